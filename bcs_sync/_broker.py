@@ -1,0 +1,65 @@
+"""Names of tasks and queues, and the one way in which tasks are sent."""
+
+from typing import Any
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import ConnectionError as RedisConnectionError
+
+from bcs_sync import _private_state, _redis
+from bcs_sync.settings import Settings
+
+CONTROL = "control"
+RECONCILE_TASK = "bcs.reconcile"
+REFRESH_TASK = "bcs.refresh"
+
+# Messages say only "there is work", so more than a few per cluster add nothing.
+_MESSAGES_PER_CLUSTER = 4
+
+
+def sync_task(target: str) -> str:
+    return f"bcs.sync.{target}"
+
+
+def shard_queue(target: str, shard: int) -> str:
+    return f"{target}.{shard}"
+
+
+def transport_options() -> dict[str, Any]:
+    return {
+        # kombu's default is no timeout: a publish on a dead link would hang for ever.
+        "socket_timeout": _redis.TIMEOUT,
+        "socket_connect_timeout": _redis.TIMEOUT,
+        "socket_keepalive": True,
+        # One Redis list per queue, under the queue's own name, so that LLEN gives its depth.
+        "priority_steps": [0],
+    }
+
+
+class Sender:
+    """Sends tasks by name, so that the watcher need not import them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._redis = _redis.connect(settings)
+        self._clusters = max(len(settings.clusters), 1)
+        self._targets = len(settings.target_names)
+        self._app = Celery(broker=_private_state.redis_url(settings), set_as_current=False)
+        self._app.conf.update(broker_transport_options=transport_options(), task_publish_retry=False)
+
+    def wake_shard(self, cluster: str, target: str, shard: int) -> None:
+        limit = _MESSAGES_PER_CLUSTER * self._clusters
+        self._send(sync_task(target), {"cluster": cluster, "shard": shard}, shard_queue(target, shard), limit)
+
+    def wake_planner(self, cluster: str, target: str) -> None:
+        self.send_control(RECONCILE_TASK, {"cluster": cluster, "target": target, "scheduled": True})
+
+    def send_control(self, task: str, kwargs: dict[str, Any]) -> None:
+        self._send(task, kwargs, CONTROL, _MESSAGES_PER_CLUSTER * self._clusters * self._targets)
+
+    def _send(self, task: str, kwargs: dict[str, Any], queue: str, limit: int) -> None:
+        if self._redis.llen(queue) >= limit:
+            return
+        try:
+            self._app.send_task(task, kwargs=kwargs, queue=queue, ignore_result=True)
+        except OperationalError as error:
+            raise RedisConnectionError(str(error)) from error

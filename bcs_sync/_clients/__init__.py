@@ -1,0 +1,1 @@
+"""Clients of outside systems. They speak the protocol, and know nothing of the ledger."""

@@ -1,0 +1,13 @@
+"""The deletion guard: is an absence too large, or too odd, to act on without an operator?"""
+
+from bcs_sync._objects import Coverage
+from bcs_sync.settings import Guard
+
+
+def reason_to_hold(guard: Guard, coverage: Coverage, *, kind: str, count: int, total: int) -> str | None:
+    """Why `count` inferred deletions out of `total` must wait, or None when they may go."""
+    if kind in coverage.absent:
+        return coverage.absent[kind]
+    if count > guard.max_count and count * 100 > total * guard.max_percent:
+        return f"{count} of {max(count, total)} would go, and the limit is {guard.max_percent:g}%"
+    return None

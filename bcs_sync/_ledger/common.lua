@@ -1,0 +1,157 @@
+-- The start of every ledger script. KEYS[1] is the cluster's prefix, ARGV[1] the operation and
+-- ARGV[2] its arguments as JSON. Times are milliseconds on Redis's clock, the only one that counts.
+--
+-- Per cluster
+--   meta        hash    format, epoch, count (of publishes in this epoch), shards, resume_at,
+--                       coverage (present only while the objects are known to follow the source),
+--                       snapshot_wanted, snapshot_began, source_error
+--   watcher     lease   only its holder publishes
+--   objects     hash    key -> the newest bytes
+--   missing     set     objects that a snapshot lacked and the guard held; always a part of `objects`
+--   events      stream  key and action of the latest changes, never content
+--
+-- Per target
+--   state       hash    seeded, baseline, context, down, probe_at, planned_epoch, planned_at, report,
+--                       plan_error, plan_failing_since, plan_retry_at
+--   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
+--                       hold anything. No entry means no record.
+--   tombstones  set     the only addresses that a sync may delete
+--   held        set     addresses whose deletion waits for approval
+--   failed      hash    key -> its last failure, as JSON
+--   moved       hash    key -> address, for the rare object whose value names another address
+--   claims      hash    address -> JSON list of keys; the inverse of `moved`
+--   planner     lease   one plan at a time
+--   plans       zset    times at which a plan is due
+--   plan-woken  flag    a plan's task is queued
+--   touched     set     addresses sent since the running plan began; its listing says nothing of them
+--
+-- Per target and shard. A key that needs work is always in one of the first three.
+--   pending     zset    key by the time it is due
+--   taken       zset    keys with the lease's holder, until it settles them
+--   parked      zset    keys that keep failing, by the time of their next try
+--   lease       lease   only its holder writes the shard's addresses
+--   woken       flag    a sync task is queued
+
+local FORMAT = '1'
+local UNKNOWN, IN_FLIGHT = '', '?'
+local WOKEN_MS = 3000
+-- bcs-storage can sit on a request for 30 s and then still apply it.
+local LATE_WRITE_MS = 35000
+
+local prefix, args = KEYS[1], cjson.decode(ARGV[2])
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local operations = {}
+
+local function at(...)
+    return prefix .. table.concat({...}, ':')
+end
+
+local function exists(name)
+    return redis.call('EXISTS', name) == 1
+end
+
+local function meta(field)
+    return redis.call('HGET', at('meta'), field)
+end
+
+local function state(target, field)
+    return redis.call('HGET', at(target, 'state'), field)
+end
+
+local function passed(time)
+    return not time or tonumber(time) <= now
+end
+
+local function earliest(name)
+    return tonumber(redis.call('ZRANGE', name, 0, 0, 'WITHSCORES')[2])
+end
+
+local function has_due(name)
+    local time = earliest(name)
+    return time ~= nil and time <= now
+end
+
+local function fenced(why)
+    return redis.error_reply('FENCED ' .. why)
+end
+
+-- Deleting is safe only while a living watcher vouches for the objects.
+local function source_is_followed()
+    return meta('coverage') ~= false and exists(at('watcher'))
+end
+
+local function mark(target, shard, key, due)
+    redis.call('ZREM', at(target, 'parked', shard), key)
+    redis.call('ZADD', at(target, 'pending', shard), 'LT', due or now, key)
+end
+
+local function bury(target, shard, address)
+    redis.call('SADD', at(target, 'tombstones'), address)
+    redis.call('SREM', at(target, 'held'), address)
+    mark(target, shard, address)
+end
+
+local function want_plan(target, time)
+    redis.call('ZADD', at(target, 'plans'), time, time)
+end
+
+local function set_written(target, address, digest)
+    if digest then
+        redis.call('HSET', at(target, 'written'), address, digest)
+    else
+        redis.call('HDEL', at(target, 'written'), address)
+    end
+    if exists(at(target, 'planner')) then
+        redis.call('SADD', at(target, 'touched'), address)
+    end
+end
+
+-- A write to this address may yet land on top of a newer one, so a later plan must look.
+local function distrust(target, address)
+    set_written(target, address, UNKNOWN)
+    want_plan(target, math.ceil((now + LATE_WRITE_MS) / 5000) * 5000)
+end
+
+-- Makes pending again what a worker took and never settled.
+local function take_back(target, shard)
+    local left = redis.call('ZRANGE', at(target, 'taken', shard), 0, -1, 'WITHSCORES')
+    for index = 1, #left, 2 do
+        mark(target, shard, left[index], left[index + 1])
+        if redis.call('HGET', at(target, 'written'), left[index]) == IN_FLIGHT then
+            distrust(target, left[index])
+        end
+    end
+    redis.call('DEL', at(target, 'taken', shard))
+end
+
+-- True when the caller must now send the shard a task.
+local function claim_wake(target, shard)
+    return not exists(at(target, 'lease', shard))
+        and (has_due(at(target, 'pending', shard))
+            or has_due(at(target, 'parked', shard))
+            or exists(at(target, 'taken', shard)))
+        and state(target, 'seeded') ~= false
+        and passed(state(target, 'probe_at'))
+        and redis.call('SET', at(target, 'woken', shard), 1, 'NX', 'PX', WOKEN_MS) ~= false
+end
+
+local function shards_to_wake(targets, shards)
+    local found = {}
+    for _, target in ipairs(targets) do
+        for shard = 0, shards - 1 do
+            if claim_wake(target, shard) then
+                table.insert(found, {target, shard})
+            end
+        end
+    end
+    return found
+end
+
+local function run()
+    local format = meta('format')
+    if format and format ~= FORMAT then
+        return redis.error_reply('FORMAT ' .. format)
+    end
+    return operations[ARGV[1]]()
+end

@@ -1,0 +1,146 @@
+-- A reconciliation's operations, all on args.target.
+
+local target = args.target
+local planner, written = at(target, 'planner'), at(target, 'written')
+
+local function leased(operation)
+    return function()
+        if redis.call('GET', planner) ~= args.token then
+            return fenced('the plan lost its lease')
+        end
+        if meta('epoch') ~= args.epoch then
+            return fenced('a watcher started a new epoch during the plan')
+        end
+        redis.call('PEXPIRE', planner, args.lease_ms)
+        return operation()
+    end
+end
+
+-- Returns false when the plan cannot or need not run now.
+function operations.acquire()
+    local shards = tonumber(meta('shards'))
+    if shards and shards ~= args.shards then
+        return fenced('the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards)
+    end
+    local last = tonumber(state(target, 'planned_at')) or 0
+    local needless = now - last < args.min_age_ms and not has_due(at(target, 'plans'))
+    if not shards or needless or not redis.call('SET', planner, args.token, 'NX', 'PX', args.lease_ms) then
+        return false
+    end
+    redis.call('UNLINK', at(target, 'touched'))
+    return {now, meta('epoch'), state(target, 'seeded') ~= false}
+end
+
+operations.renew = leased(function() end)
+
+function operations.release()
+    if redis.call('GET', planner) == args.token then
+        redis.call('UNLINK', planner, at(target, 'touched'), at(target, 'plan-woken'))
+    end
+end
+
+function operations.set_context()
+    local before = state(target, 'context')
+    if meta('epoch') and before ~= ARGV[3] then
+        redis.call('HSET', at(target, 'state'), 'context', ARGV[3])
+        if before and args.replan then
+            want_plan(target, now)
+        end
+    end
+end
+
+-- Corrects `written` from the listing. Returns the addresses that someone else had changed.
+operations.adopt = leased(function()
+    local drifted = {}
+    for _, record in ipairs(args.records) do
+        local address, listed = record.key, record.digest
+        local believed = redis.call('HGET', written, address)
+        local is_news = believed ~= listed
+            and believed ~= IN_FLIGHT
+            and redis.call('SISMEMBER', at(target, 'touched'), address) == 0
+        if is_news then
+            -- Paging can skip a record, so absence must not cancel its later deletion.
+            local in_use = redis.call('HEXISTS', at('objects'), address) == 1
+                or redis.call('HEXISTS', at(target, 'claims'), address) == 1
+                or redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
+            if listed or in_use then
+                redis.call('HSET', written, address, listed or UNKNOWN)
+            else
+                redis.call('HDEL', written, address)
+            end
+            if in_use then
+                mark(target, record.shard, address)
+            end
+            if believed ~= UNKNOWN then
+                table.insert(drifted, address)
+            end
+        end
+    end
+    return drifted
+end)
+
+operations.finish_seeding = leased(function()
+    redis.call('HSET', at(target, 'state'), 'seeded', 1, 'baseline', args.baseline)
+end)
+
+operations.mark = leased(function()
+    for _, each in ipairs(args.keys) do
+        mark(target, each.shard, each.key)
+    end
+end)
+
+operations.bury = leased(function()
+    if not source_is_followed() then
+        return fenced('the source was lost during the plan')
+    end
+    for _, each in ipairs(args.keys) do
+        bury(target, each.shard, each.key)
+    end
+end)
+
+-- An object that has returned meanwhile is no longer in `missing`, and stays.
+operations.forget_missing = leased(function()
+    for _, each in ipairs(args.keys) do
+        if redis.call('SREM', at('missing'), each.key) == 1 then
+            redis.call('HDEL', at('objects'), each.key)
+            mark(target, each.shard, each.key)
+        end
+    end
+end)
+
+operations.hold = leased(function()
+    for _, each in ipairs(args.keys) do
+        local returned = redis.call('HEXISTS', at('objects'), each.key) == 1
+            and redis.call('SISMEMBER', at('missing'), each.key) == 0
+            and redis.call('HEXISTS', at(target, 'moved'), each.key) == 0
+        if not returned then
+            redis.call('SADD', at(target, 'held'), each.key)
+        end
+    end
+end)
+
+operations.unhold = leased(function()
+    for _, each in ipairs(args.keys) do
+        redis.call('SREM', at(target, 'held'), each.key)
+    end
+end)
+
+function operations.wake()
+    return shards_to_wake({target}, args.shards)
+end
+
+operations.finish = leased(function()
+    local fields = at(target, 'state')
+    redis.call('HSET', fields, 'planned_epoch', args.epoch, 'planned_at', now, 'report', args.report)
+    redis.call('HDEL', fields, 'baseline', 'plan_error', 'plan_failing_since', 'plan_retry_at', 'down', 'probe_at')
+    redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', args.began)
+end)
+
+operations.fail = leased(function()
+    local fields = at(target, 'state')
+    redis.call('HSETNX', fields, 'plan_failing_since', now)
+    local delay = math.min(1000 + (now - state(target, 'plan_failing_since')) / 4, args.max_delay_ms)
+    redis.call('HSET', fields, 'plan_error', args.error, 'plan_retry_at', now + math.floor(delay))
+    redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', now)
+    want_plan(target, now)
+end)

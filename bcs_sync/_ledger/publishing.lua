@@ -1,0 +1,149 @@
+-- The watcher's operations. args.targets are the targets that get writes, args.planned all of them.
+
+local EVENTS_KEPT = 10000
+
+local function leading(operation)
+    return function()
+        if redis.call('GET', at('watcher')) ~= args.token then
+            return fenced('its lease is gone')
+        end
+        if meta('epoch') ~= args.epoch or tonumber(meta('count')) ~= args.count then
+            return fenced('Redis lost some of its writes')
+        end
+        redis.call('PEXPIRE', at('watcher'), args.lease_ms)
+        return operation()
+    end
+end
+
+-- The new epoch's plan marks again whatever these queues held.
+local function drop_queues(target, shards)
+    for shard = 0, shards - 1 do
+        if exists(at(target, 'taken', shard)) then
+            redis.call('HSET', at('meta'), 'resume_at', now + args.lease_ms)
+            take_back(target, shard)
+        end
+        for _, part in ipairs({'pending', 'taken', 'parked', 'lease'}) do
+            redis.call('UNLINK', at(target, part, shard))
+        end
+    end
+end
+
+function operations.lead()
+    local holder = redis.call('GET', at('watcher'))
+    if holder and holder ~= args.token then
+        return false
+    end
+    redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
+    local old_shards = tonumber(meta('shards')) or args.shards
+    for _, target in ipairs(args.planned) do
+        if old_shards ~= args.shards then
+            drop_queues(target, old_shards)
+        end
+        redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at')
+        want_plan(target, now)
+    end
+    redis.call('HDEL', at('meta'), 'coverage', 'snapshot_began', 'source_error')
+    redis.call('HSET', at('meta'), 'format', FORMAT, 'epoch', args.epoch, 'count', 0, 'shards', args.shards)
+    return true
+end
+
+function operations.resign()
+    if redis.call('GET', at('watcher')) == args.token then
+        redis.call('DEL', at('watcher'))
+    end
+end
+
+local function log_event(key, action)
+    redis.call('XADD', at('events'), 'MAXLEN', '~', EVENTS_KEPT, '*', 'key', key, 'action', action)
+end
+
+local function publish_deletion(change)
+    redis.call('SREM', at('missing'), change.key)
+    if redis.call('HDEL', at('objects'), change.key) == 1 then
+        log_event(change.key, 'delete')
+    end
+    for _, target in ipairs(change.targets) do
+        bury(target, change.shard, change.key)
+    end
+    return true
+end
+
+local function publish_content(change, content)
+    local returned = redis.call('SREM', at('missing'), change.key) == 1
+    local before = redis.call('HGET', at('objects'), change.key)
+    if before == content and not returned then
+        return false
+    end
+    redis.call('HSET', at('objects'), change.key, content)
+    log_event(change.key, before and 'update' or 'create')
+    for _, target in ipairs(change.targets) do
+        redis.call('SREM', at(target, 'tombstones'), change.key)
+        redis.call('SREM', at(target, 'held'), change.key)
+        mark(target, change.shard, change.key)
+    end
+    return true
+end
+
+-- ARGV[2 + i] holds the bytes of the i-th change. Returns the shards to wake.
+operations.publish = leading(function()
+    redis.call('HINCRBY', at('meta'), 'count', 1)
+    local wake, considered = {}, {}
+    for index, change in ipairs(args.changes) do
+        local publish = change.deleted and publish_deletion or publish_content
+        if publish(change, ARGV[2 + index]) then
+            for _, target in ipairs(change.targets) do
+                local queue = target .. '.' .. change.shard
+                if not considered[queue] and claim_wake(target, change.shard) then
+                    table.insert(wake, {target, change.shard})
+                end
+                considered[queue] = true
+            end
+        end
+    end
+    return wake
+end)
+
+operations.hold = leading(function()
+    redis.call('HINCRBY', at('meta'), 'count', 1)
+    for _, key in ipairs(args.keys) do
+        -- An approval may have removed the object since the snapshot began.
+        if redis.call('HEXISTS', at('objects'), key) == 1 then
+            redis.call('SADD', at('missing'), key)
+        end
+    end
+end)
+
+operations.finish_snapshot = leading(function()
+    redis.call('HINCRBY', at('meta'), 'count', 1)
+    redis.call('HSET', at('meta'), 'coverage', args.coverage, 'snapshot_began', args.began)
+    redis.call('HDEL', at('meta'), 'source_error')
+    for _, target in ipairs(args.replan and args.planned or {}) do
+        want_plan(target, now)
+    end
+end)
+
+operations.lose_source = leading(function()
+    redis.call('HINCRBY', at('meta'), 'count', 1)
+    redis.call('HSET', at('meta'), 'source_error', args.reason)
+    redis.call('HDEL', at('meta'), 'coverage')
+end)
+
+local function claim_plan_wake(target)
+    -- Without a snapshot, all that a plan can do is fill `written` for the first time.
+    local can_work = meta('coverage') or (#args.targets > 0 and not state(target, 'seeded'))
+    return can_work
+        and has_due(at(target, 'plans'))
+        and passed(state(target, 'plan_retry_at'))
+        and not exists(at(target, 'planner'))
+        and redis.call('SET', at(target, 'plan-woken'), 1, 'NX', 'PX', WOKEN_MS)
+end
+
+operations.heartbeat = leading(function()
+    local plans = {}
+    for _, target in ipairs(args.planned) do
+        if claim_plan_wake(target) then
+            table.insert(plans, target)
+        end
+    end
+    return {now, tonumber(meta('snapshot_wanted')) or 0, shards_to_wake(args.targets, args.shards), plans}
+end)

@@ -1,0 +1,82 @@
+"""The watcher's side of the ledger. Once `lead` has succeeded, any call may raise Fenced."""
+
+import secrets
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import orjson
+
+from bcs_sync._keys import Key, kind_of
+from bcs_sync._ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync._objects import Change, Coverage
+from bcs_sync.settings import Cluster, Settings
+
+Shard = tuple[str, int]  # a target's name and a shard's number
+
+
+class Heartbeat(NamedTuple):
+    now: int
+    snapshot_wanted: int
+    shards_to_wake: list[Shard]
+    targets_to_plan: list[str]
+
+
+class Publisher(LedgerAccess):
+    _script_name = "publishing"
+
+    def __init__(self, settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
+        """`interests` gives, for each of the cluster's targets, the kinds that it reads."""
+        self._interests = {} if cluster.dry_run else interests
+        super().__init__(settings, cluster.id, targets=list(self._interests), planned=list(interests))
+
+    def lead(self) -> bool:
+        """Take the cluster's lease, if it is free or already ours, and start a new epoch."""
+        self._arguments.update(epoch=secrets.token_hex(8), count=0)
+        return bool(self._call("lead"))
+
+    def resign(self) -> None:
+        self._call("resign")
+
+    def heartbeat(self) -> Heartbeat:
+        now, wanted, shards, targets = self._call("heartbeat")
+        return Heartbeat(now, wanted, _shards(shards), [target.decode() for target in targets])
+
+    def publish(self, changes: Iterable[Change]) -> list[Shard]:
+        """Store the changes, and return the shards that now need a task."""
+        to_wake = []
+        for chunk in in_chunks(changes):
+            described = [
+                {**self._routed(key), "deleted": content is None, "targets": self._interested_in(key)}
+                for key, content in chunk
+            ]
+            to_wake += self._write("publish", *(content or b"" for _, content in chunk), changes=described)
+        return _shards(to_wake)
+
+    def keys(self) -> set[Key]:
+        return as_keys(self._redis.hkeys(self._at("objects")))
+
+    def held(self) -> set[Key]:
+        return as_keys(self._redis.smembers(self._at("missing")))
+
+    def hold(self, missing: Iterable[Key]) -> None:
+        for chunk in in_chunks(missing):
+            self._write("hold", keys=chunk)
+
+    def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
+        self._write("finish_snapshot", coverage=orjson.dumps(coverage).decode(), began=began, replan=replan)
+
+    def lose_source(self, reason: str) -> None:
+        self._write("lose_source", reason=reason)
+
+    def _interested_in(self, key: Key) -> list[str]:
+        kind = kind_of(key)
+        return [target for target, kinds in self._interests.items() if kind in kinds]
+
+    def _write(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
+        reply = self._call(operation, *blobs, **arguments)
+        self._arguments["count"] += 1
+        return reply
+
+
+def _shards(reply: list[Any]) -> list[Shard]:
+    return [(target.decode(), shard) for target, shard in reply]

@@ -1,0 +1,65 @@
+"""The state of a cluster and its targets, for commands and for tasks that wait."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import orjson
+
+from bcs_sync._keys import Key, kind_of
+from bcs_sync._ledger.base import LedgerAccess, as_keys
+from bcs_sync._ledger.planning import Report
+from bcs_sync._ledger.syncing import Failure
+from bcs_sync._objects import Coverage
+
+
+@dataclass(frozen=True)
+class SourceState:
+    now: int
+    objects: int
+    leader: str | None = None
+    shards: int | None = None
+    coverage: Coverage | None = None  # None while no watcher follows the source
+    snapshot_began: int = 0
+    error: str | None = None
+
+    def is_read_since(self, time: int) -> bool:
+        return self.coverage is not None and self.snapshot_began >= time
+
+
+@dataclass(frozen=True)
+class TargetState:
+    records: int
+    pending: int
+    lag: float
+    failed: int
+    failures: dict[Key, Failure]  # a sample
+    held: dict[str, int]  # by kind
+    planned: bool  # in this epoch
+    plan_due: bool
+    report: Report
+    plan_age: float | None = None
+    down: str | None = None
+    plan_error: str | None = None
+
+
+class LedgerView(LedgerAccess):
+    _script_name = "reading"
+
+    def source(self) -> SourceState:
+        fields = orjson.loads(self._call("source"))
+        if "coverage" in fields:
+            fields["coverage"] = Coverage(**fields["coverage"])
+        if "leader" in fields:
+            fields["leader"] = fields["leader"].rpartition("/")[0]
+        return SourceState(**fields)
+
+    def target(self, name: str) -> TargetState:
+        fields = orjson.loads(self._call("target", target=name))
+        fields["failures"] = {key: Failure(**failure) for key, failure in sorted(fields["failures"].items())}
+        fields["report"] = Report(**fields["report"])
+        held = as_keys(self._redis.smembers(self._at(name, "held")))
+        return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, held)).items())))
+
+    def request_snapshot(self) -> int:
+        """Ask the watcher to read the source again. Pass the result to `is_read_since`."""
+        return int(self._call("request_snapshot"))

@@ -1,0 +1,178 @@
+-- A sync task's operations, all on args.target and args.shard.
+
+local PROBE_MS = 1000
+
+local target, shard = args.target, args.shard
+local lease, written = at(target, 'lease', shard), at(target, 'written')
+local pending, taken, parked = at(target, 'pending', shard), at(target, 'taken', shard), at(target, 'parked', shard)
+
+local function leased(operation)
+    return function()
+        if redis.call('GET', lease) ~= args.token then
+            return fenced('the lease is gone')
+        end
+        redis.call('PEXPIRE', lease, args.lease_ms)
+        return operation()
+    end
+end
+
+-- Returns {false, why not}, or {true, the target's context, whether it is down}.
+function operations.acquire()
+    local shards = tonumber(meta('shards'))
+    if shards and shards ~= args.shards then
+        return {false, 'the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards}
+    end
+    redis.call('DEL', at(target, 'woken', shard))
+    if not (shards and state(target, 'seeded') and passed(meta('resume_at'))) then
+        return {false, 'waiting for the first listing'}
+    end
+    if not passed(state(target, 'probe_at')) then
+        return {false, 'the target is down'}
+    end
+    if not redis.call('SET', lease, args.token, 'NX', 'PX', args.lease_ms) then
+        return {false, 'another task has this shard'}
+    end
+    take_back(target, shard)
+    local down = state(target, 'down') ~= false
+    if down then
+        redis.call('HSET', at(target, 'state'), 'probe_at', now + PROBE_MS)
+    end
+    return {true, state(target, 'context'), down}
+end
+
+operations.renew = leased(function() end)
+
+function operations.release()
+    if redis.call('GET', lease) == args.token then
+        redis.call('DEL', lease)
+    end
+    return claim_wake(target, shard)
+end
+
+local function claimants(address)
+    return cjson.decode(redis.call('HGET', at(target, 'claims'), address) or '[]')
+end
+
+operations.take = leased(function()
+    for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
+        mark(target, shard, key)
+    end
+    local due = redis.call('ZRANGE', pending, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit, 'WITHSCORES')
+    local items = {}
+    for index = 1, #due, 2 do
+        local key = due[index]
+        redis.call('ZREM', pending, key)
+        redis.call('ZADD', taken, due[index + 1], key)
+        local others = {}
+        for _, other in ipairs(claimants(key)) do
+            table.insert(others, {other, redis.call('HGET', at('objects'), other)})
+        end
+        table.insert(items, {
+            key,
+            redis.call('HGET', at('objects'), key),
+            redis.call('SISMEMBER', at(target, 'tombstones'), key),
+            redis.call('HGET', written, key),
+            redis.call('HGET', at(target, 'moved'), key),
+            redis.call('HGET', at(target, 'failed'), key),
+            others,
+        })
+    end
+    return {now, source_is_followed(), items}
+end)
+
+local function set_claim(address, key, claimed)
+    local keys = claimed and {key} or {}
+    for _, other in ipairs(claimants(address)) do
+        if other ~= key then
+            table.insert(keys, other)
+        end
+    end
+    if #keys > 0 then
+        redis.call('HSET', at(target, 'claims'), address, cjson.encode(keys))
+    else
+        redis.call('HDEL', at(target, 'claims'), address)
+    end
+end
+
+-- The object args.key gives up the address args.old and asks for args.new; either may be absent.
+operations.redirect = leased(function()
+    if args.old then
+        redis.call('HDEL', at(target, 'moved'), args.key)
+        set_claim(args.old.key, args.key, false)
+        local tell = args.vouched and bury or mark
+        tell(target, args.old.shard, args.old.key)
+    end
+    if args.new then
+        redis.call('HSET', at(target, 'moved'), args.key, args.new.key)
+        set_claim(args.new.key, args.key, true)
+        redis.call('SREM', at(target, 'held'), args.new.key)
+        mark(target, args.new.shard, args.new.key)
+        if args.leaves_record then
+            want_plan(target, now)
+        end
+    end
+end)
+
+operations.begin_writes = leased(function()
+    for _, address in ipairs(args.addresses) do
+        set_written(target, address, IN_FLIGHT)
+    end
+end)
+
+local function settle(result)
+    local key = result.key
+    local due = redis.call('ZSCORE', taken, key)
+    local marked_again = redis.call('ZSCORE', pending, key)
+    redis.call('ZREM', taken, key)
+
+    -- Anything but IN_FLIGHT means that this write was never begun, or was doubted meanwhile.
+    if redis.call('HGET', written, key) == IN_FLIGHT then
+        set_written(target, key, not result.done and UNKNOWN or result.digest)
+    end
+    if result.may_land_late then
+        distrust(target, key)
+    end
+
+    if result.failure then
+        redis.call('HSET', at(target, 'failed'), key, result.failure)
+    elseif result.done then
+        redis.call('HDEL', at(target, 'failed'), key)
+    end
+
+    if result.done then
+        if not marked_again then
+            redis.call('SREM', at(target, 'tombstones'), key)
+        end
+    elseif not result.delay then
+        mark(target, shard, key, due)
+    elseif not result.park then
+        mark(target, shard, key, now + result.delay)
+    elseif not marked_again then
+        redis.call('ZADD', parked, now + result.delay, key)
+    end
+end
+
+operations.settle = leased(function()
+    for _, result in ipairs(args.results) do
+        settle(result)
+    end
+end)
+
+-- Needs no lease: a worker that lost it mid-write may have overwritten its successor.
+function operations.doubt()
+    for _, address in ipairs(args.addresses) do
+        distrust(target, address.key)
+        if tonumber(meta('shards')) == args.shards then
+            mark(target, address.shard, address.key)
+        end
+    end
+    want_plan(target, now)
+end
+
+function operations.set_down()
+    if args.reason then
+        redis.call('HSET', at(target, 'state'), 'down', args.reason, 'probe_at', now + PROBE_MS)
+    else
+        redis.call('HDEL', at(target, 'state'), 'down', 'probe_at')
+    end
+end

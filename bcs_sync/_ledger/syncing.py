@@ -1,0 +1,135 @@
+"""A sync task's side of the ledger: one shard of one target, under its lease."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import orjson
+
+from bcs_sync._keys import Key
+from bcs_sync._ledger.base import Fenced, LedgerAccess
+from bcs_sync.settings import Settings
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str
+    attempts: int
+    since: int
+    # The object is at fault, not the target, so only a change or a plan tries it again.
+    unreadable: bool = False
+
+
+class Item(NamedTuple):
+    """A taken key, which stands both for the object and for the address of that name."""
+
+    key: Key
+    content: bytes | None
+    tombstone: bool
+    written: str | None
+    moved_to: Key | None
+    failure: Failure | None
+    # Other objects that ask for this address, with their bytes.
+    claimants: dict[Key, bytes]
+
+
+class Batch(NamedTuple):
+    now: int
+    may_delete: bool
+    items: list[Item]
+
+
+class Result(NamedTuple):
+    """With nothing but the key, it goes back to its old place in the queue."""
+
+    key: Key
+    done: bool = False
+    digest: str | None = None  # what a finished write left; None after a deletion
+    failure: Failure | None = None
+    delay: float | None = None
+    park: bool = False
+    may_land_late: bool = False
+
+
+class Grant(NamedTuple):
+    context: bytes
+    target_is_down: bool
+
+
+class ShardLedger(LedgerAccess):
+    _script_name = "syncing"
+
+    def __init__(self, settings: Settings, cluster: str, target: str, shard: int) -> None:
+        super().__init__(settings, cluster, target=target, shard=shard)
+
+    def acquire(self) -> Grant:
+        """Take the lease, or raise Fenced with the reason why there is nothing to do."""
+        granted, *details = self._call("acquire")
+        if not granted:
+            raise Fenced(details[0].decode())
+        return Grant(details[0] or b"", bool(details[1]))
+
+    def renew(self) -> None:
+        self._call("renew")
+
+    def release(self) -> bool:
+        """True when work remains, and the caller must queue the next task."""
+        return bool(self._call("release"))
+
+    def take(self, limit: int) -> Batch:
+        now, may_delete, items = self._call("take", limit=limit)
+        return Batch(now, bool(may_delete), [_item(*fields) for fields in items])
+
+    def redirect(self, item: Item, address: Key | None) -> None:
+        """Hand the object to the shard of the address that it names; None ends that."""
+        leaves_old = item.moved_to is not None and item.moved_to != address
+        self._call(
+            "redirect",
+            key=item.key,
+            old=self._routed(item.moved_to) if item.moved_to and leaves_old else None,
+            new=self._routed(address) if address else None,
+            vouched=item.content is not None or item.tombstone,
+            # The record under the object's own name is now surplus, and a plan must judge it.
+            leaves_record=item.moved_to is None and item.written is not None,
+        )
+
+    def begin_writes(self, addresses: list[Key]) -> None:
+        self._call("begin_writes", addresses=addresses)
+
+    def settle(self, results: Iterable[Result]) -> None:
+        self._call("settle", results=[_encoded(result) for result in results])
+
+    def doubt(self, addresses: Iterable[Key]) -> None:
+        self._call("doubt", addresses=[self._routed(address) for address in addresses])
+
+    def set_down(self, reason: str | None) -> None:
+        self._call("set_down", reason=reason)
+
+
+def _item(
+    key: bytes,
+    content: bytes | None,
+    tombstone: int,
+    written: bytes | None,
+    moved_to: bytes | None,
+    failure: bytes | None,
+    claimants: list[Any],
+) -> Item:
+    return Item(
+        Key(key.decode()),
+        content,
+        bool(tombstone),
+        None if written is None else written.decode(),
+        Key(moved_to.decode()) if moved_to else None,
+        Failure(**orjson.loads(failure)) if failure else None,
+        {Key(other.decode()): its_content for other, its_content in claimants if its_content is not None},
+    )
+
+
+def _encoded(result: Result) -> dict[str, Any]:
+    fields = {name: value for name, value in result._asdict().items() if value}
+    if result.failure:
+        fields["failure"] = orjson.dumps(result.failure).decode()
+    if result.delay is not None:
+        fields["delay"] = round(result.delay * 1000)
+    return fields

@@ -1,0 +1,1 @@
+"""The objects that the Mesos scheduler keeps in ZooKeeper."""

@@ -1,0 +1,194 @@
+"""Go's JSON round trip: what a value becomes when decoded into a fixed shape and encoded again.
+
+Field names match in any case, unknown ones are dropped, missing ones take their zero, optional
+empty ones are left out, and one wrong type spoils the whole value. Results share their zeros,
+so treat them as read-only. Errors name places and types, never values, which may be secret.
+"""
+
+import base64
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any, NamedTuple
+
+import orjson
+
+ZERO_TIME = "0001-01-01T00:00:00Z"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)", re.ASCII)
+_TYPE_NAMES = {
+    str: "text",
+    int: "a whole number",
+    float: "a floating-point number",
+    bool: "a boolean",
+    list: "a list",
+    dict: "an object",
+}
+_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
+
+
+class ShapeError(ValueError):
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+        self.path: list[str] = []
+
+    def inside(self, step: str | int) -> "ShapeError":
+        self.path.insert(0, str(step))
+        return self
+
+    def __str__(self) -> str:
+        return f"{'.'.join(self.path)}: {self.cause}" if self.path else self.cause
+
+
+class Shape(NamedTuple):
+    read: Callable[[Any], Any]  # never given None
+    zero: Any
+    optional: bool = False
+    is_struct: bool = False
+
+
+def _wrong_type(expected: type, value: Any) -> ShapeError:
+    return ShapeError(f"expected {_TYPE_NAMES[expected]}, found {_TYPE_NAMES[type(value)]}")
+
+
+def _exactly(expected: type) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        if type(value) is not expected:
+            raise _wrong_type(expected, value)
+        return value
+
+    return read
+
+
+def _integer(lowest: int, highest: int) -> Shape:
+    def read(value: Any) -> int:
+        if type(value) is not int:
+            raise _wrong_type(int, value)
+        if not lowest <= value <= highest:
+            raise ShapeError(f"expected a whole number from {lowest} to {highest}")
+        return value
+
+    return Shape(read, 0)
+
+
+def _number(value: Any) -> int | float:
+    if type(value) not in (int, float):
+        raise _wrong_type(float, value)
+    number = float(value)
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
+def _time(value: Any) -> str:
+    if value == ZERO_TIME:
+        return ZERO_TIME
+    try:
+        seconds, fraction, offset = _RFC_3339.fullmatch(value).groups("")  # type: ignore[union-attr]
+        datetime.fromisoformat(seconds)
+    except (AttributeError, TypeError, ValueError):
+        raise ShapeError("expected an RFC 3339 time") from None
+    return seconds + f".{fraction[:9]}".rstrip("0").rstrip(".") + ("Z" if offset[1:] == "00:00" else offset)
+
+
+def _base64(value: Any) -> str:
+    try:
+        content = base64.b64decode(re.sub(r"[\r\n]", "", value), validate=True)
+    except (TypeError, ValueError):
+        raise ShapeError("expected base64 text") from None
+    return base64.b64encode(content).decode()
+
+
+TEXT = Shape(_exactly(str), "")
+BOOL = Shape(_exactly(bool), False)
+INT = _integer(-(2**63), 2**63 - 1)
+UINT = _integer(0, 2**64 - 1)
+NUM = Shape(_number, 0)
+TIME = Shape(_time, ZERO_TIME)
+BYTES = Shape(_base64, None)
+ANY_OBJECT = Shape(_exactly(dict), None)
+
+
+def optional(shape: Shape) -> Shape:
+    return shape._replace(optional=True)
+
+
+def nullable(shape: Shape) -> Shape:
+    return shape._replace(zero=None)
+
+
+def list_of(item: Shape) -> Shape:
+    def read(value: Any) -> list[Any]:
+        if type(value) is not list:
+            raise _wrong_type(list, value)
+        items: list[Any] = []
+        try:
+            for each in value:
+                items.append(item.zero if each is None else item.read(each))
+        except ShapeError as error:
+            raise error.inside(len(items)) from None
+        return items
+
+    return Shape(read, None)
+
+
+def map_of(item: Shape) -> Shape:
+    def read(value: Any) -> dict[str, Any]:
+        if type(value) is not dict:
+            raise _wrong_type(dict, value)
+        items = {}
+        try:
+            for key, each in value.items():
+                items[key] = item.zero if each is None else item.read(each)
+        except ShapeError as error:
+            raise error.inside(key) from None
+        return items
+
+    return Shape(read, None)
+
+
+def struct(**fields: Shape) -> Shape:
+    zeros = {name: shape.zero for name, shape in fields.items()}
+    by_exact_name = {name: (name, shape.read, shape.zero) for name, shape in fields.items()}
+    by_folded_name = {name.lower(): field for name, field in by_exact_name.items()}
+    # An optional pointer to an object stays even when that object comes out as {}.
+    optionals = [(name, shape.is_struct) for name, shape in fields.items() if shape.optional]
+
+    def read(value: Any) -> dict[str, Any]:
+        if type(value) is not dict:
+            raise _wrong_type(dict, value)
+        result = zeros.copy()
+        try:
+            for key, each in value.items():
+                if field := by_exact_name.get(key) or by_folded_name.get(key.lower()):
+                    name, read_field, zero = field
+                    result[name] = zero if each is None else read_field(each)
+        except ShapeError as error:
+            raise error.inside(key) from None
+        for name, is_struct in optionals:
+            if result[name] is None or not (is_struct or result[name]):
+                del result[name]
+        return result
+
+    return Shape(read, read({}), is_struct=True)
+
+
+def decode(shape: Shape, text: str) -> dict[str, Any]:
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise ShapeError(f"not valid JSON at character {error.pos}") from None
+    decoded: dict[str, Any] = shape.zero if value is None else shape.read(value)
+    return decoded
+
+
+def encode(value: Any) -> str:
+    """JSON text as Go writes it, with keys in the order given."""
+    return orjson.dumps(value).decode().translate(_ESCAPES)
+
+
+def unix_time(seconds: int, zone: tzinfo) -> str:
+    try:
+        moment = (_EPOCH + timedelta(seconds=seconds)).astimezone(zone)
+    except OverflowError:
+        raise ShapeError("a Unix time lies outside the years 1 to 9999") from None
+    # Old local times can have seconds in their offset, which RFC 3339 cannot carry.
+    return moment.isoformat()[:25].replace("+00:00", "Z")

@@ -1,0 +1,130 @@
+"""Types of single settings. Each forgives harmless slips, and no message repeats a secret."""
+
+import re
+import zoneinfo
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlsplit
+
+import orjson
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+
+_HOST = r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\])"
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _address(text: str, *, default_port: int | None = None) -> Address:
+    match = re.fullmatch(_HOST + r"(:(?P<port>[0-9]{1,5}))?", text.strip())
+    port = match and int(match["port"] or default_port or 0)
+    if not match or not port or port > 65535:
+        raise ValueError("expected host:port, with a port from 1 to 65535")
+    return Address(match["host"].strip("[]"), port)
+
+
+def _listen(value: Any) -> Address:
+    text = str(value).strip().rstrip("/")
+    port_alone = text.lstrip(":").isdigit()
+    return _address(f"127.0.0.1:{text.lstrip(':')}" if port_alone else text)
+
+
+def _ensemble(text: str) -> str:
+    if "://" in text:
+        raise ValueError("expected host:port[,host:port]/root, without a scheme")
+    hosts, _, root = text.partition("/")
+    addresses = [str(_address(host, default_port=2181)) for host in hosts.split(",") if host.strip()]
+    steps = [step for step in root.strip().split("/") if step]
+    if not addresses or {".", ".."} & set(steps) or not root.isprintable():
+        raise ValueError("expected host:port[,host:port]/root")
+    return "/".join([",".join(addresses), *steps])
+
+
+def _check_url(text: str, *schemes: str) -> None:
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in schemes and url.hostname and url.port != 0 and not re.search(r"\s", text)
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError(f"expected a URL such as {schemes[0]}://host:port")
+
+
+def _http_url(text: str) -> str:
+    _check_url(text, "http", "https")
+    url = urlsplit(text)
+    if "@" in url.netloc or url.query or url.fragment:
+        raise ValueError("the URL cannot hold a login, a query or a fragment")
+    return url.geturl().rstrip("/")
+
+
+def _redis_url(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip().rstrip("/")
+    _check_url(text, "redis")
+    url = urlsplit(text)
+    if not re.fullmatch(r"(/[0-9]+)?", url.path) or url.query or url.fragment:
+        raise ValueError("only a database number may follow the port, as in redis://host:6379/0")
+    return SecretStr(url.geturl())
+
+
+def _login(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if not re.fullmatch(r"[^:\n]+:.+", text):
+        raise ValueError("expected user:password")
+    return SecretStr(text)
+
+
+def _time_zone(name: str) -> str:
+    try:
+        return zoneinfo.ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        for known in zoneinfo.available_timezones():
+            if known.lower() == name.lower():
+                return known
+    raise ValueError(f"{name!r} is not a time zone name such as UTC or Asia/Shanghai")
+
+
+def _cluster_id(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", text):
+        raise ValueError("expected up to 128 letters, digits, dots and dashes, such as BCS-MESOS-10001")
+    return text
+
+
+def _header(text: str) -> str:
+    if not text or not text.isprintable():
+        raise ValueError("expected one line of text")
+    return text
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    """The environment gives a list as JSON or as words between commas."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        return orjson.loads(value)
+    return [word for word in value.split(",") if word.strip()]
+
+
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+LIST = BeforeValidator(_as_list)
+
+ClusterId = Annotated[str, AfterValidator(_cluster_id)]
+Ensemble = Annotated[str, AfterValidator(_ensemble)]
+HeaderText = Annotated[str, AfterValidator(_header)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Listen = Annotated[Address, BeforeValidator(_listen)]
+Login = Annotated[SecretStr, AfterValidator(_login)]
+RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]

@@ -1,0 +1,47 @@
+"""Celery's configuration, derived from bcs-sync's settings. Each changed default has its reason."""
+
+from kombu import Queue
+
+from bcs_sync import _broker, _private_state, _redis
+from workers._runtime import settings as _load
+
+_settings = _load()
+
+broker_url = _private_state.redis_url(_settings)
+broker_transport_options = _broker.transport_options()
+# Wait for Redis for as long as it takes, and get back to work soon after it returns.
+broker_connection_retry_on_startup = True
+broker_connection_max_retries = None
+broker_channel_error_retry = True
+
+# Only manual triggers store a result. Flower reads the others from events.
+result_backend = broker_url
+result_expires = 3600
+# Lets `bcs-sync reconcile` tell a long run from a request that no worker took.
+task_track_started = True
+redis_socket_timeout = redis_socket_connect_timeout = _redis.TIMEOUT
+worker_send_task_events = True
+
+# A worker started without -Q serves them all.
+task_default_queue = _broker.CONTROL
+task_queues = [
+    Queue(_broker.CONTROL),
+    *(
+        Queue(_broker.shard_queue(target, shard))
+        for target in _settings.target_names
+        for shard in range(_settings.shards)
+    ),
+]
+task_routes = ("workers._routing.route",)
+
+# Tasks wait on the network, and threads cost far less memory than forks. Twice the shards leaves
+# room for a second cluster while the first has a backlog on every shard.
+worker_pool = "threads"
+worker_concurrency = max(16, 2 * _settings.shards)
+worker_prefetch_multiplier = 1
+# Early acknowledgement is kept on purpose: the ledger, not redelivery, recovers a dead worker's keys.
+task_acks_late = False
+worker_cancel_long_running_tasks_on_connection_loss = False
+
+# This scheduler keeps no file, so several beats can share a folder.
+beat_scheduler = "workers._beat:Scheduler"

@@ -1,0 +1,116 @@
+"""`demo`: the real fleet, Redis and ZooKeeper, around a made-up cluster and stand-ins for the targets."""
+
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bcs_sync import _logs
+from bcs_sync.errors import SyncError
+from bcs_sync.settings import Settings, load_settings
+from bcs_sync.settings._loading import CONFIG_VARIABLE
+from console._diff import compare
+from console._output import say
+from console._status import status
+from console._supervisor import Supervisor, stop_on_signal
+from console._up import FirstSync, running_fleet, supervise
+from console._wait import Rest
+from sandbox._cmdb import Cmdb, sample_business
+from sandbox._http import Server
+from sandbox._scheduler import DemoCluster, Scheduler
+from sandbox._servers import free_port, zookeeper_command
+from sandbox._store import Store
+
+_log = logging.getLogger(__name__)
+
+_CHECKED_CHANGES = 50
+_PATIENCE_SECONDS = 90
+_SETTINGS = """\
+reconcile_interval = 60
+
+[[clusters]]
+id = "BCS-MESOS-10001"
+source = "zookeeper"
+zookeeper = "{zookeeper}/blueking"
+biz_id = 3
+
+[storage]
+urls = ["{storage}"]
+
+[cmdb]
+url = "{cmdb}"
+
+[flower]
+listen = "127.0.0.1:{flower_port}"
+"""
+
+
+def demo(*, once: bool) -> None:
+    _logs.configure("demo")
+    stop = stop_on_signal()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="bcs-sync-demo-")))
+        supervisor = stack.enter_context(Supervisor())
+        port = free_port()
+        _log.info("starting ZooKeeper on 127.0.0.1:%d, and filling it with a made-up cluster", port)
+        supervisor.start_server("ZooKeeper", zookeeper_command(folder, port))
+        cluster = DemoCluster(stack.enter_context(closing(Scheduler(f"127.0.0.1:{port}"))))
+        storage = stack.enter_context(Server(stack.enter_context(closing(Store()))))
+        cmdb = stack.enter_context(Server(Cmdb(sample_business())))
+        settings = _write_settings(folder, zookeeper=f"127.0.0.1:{port}", storage=storage.url, cmdb=cmdb.url)
+        stack.enter_context(running_fleet(supervisor, settings))
+
+        first_sync, deadline = FirstSync(settings, settings.select()), time.monotonic() + _PATIENCE_SECONDS
+        supervise(supervisor, stop, until=lambda: first_sync.is_over() or time.monotonic() > deadline)
+        if once:
+            _check(settings, cluster, supervisor, stop)
+            return
+        _invite(storage.url)
+        while not stop.wait(0.5):
+            supervisor.revive()
+            cluster.change()
+
+
+def _write_settings(folder: Path, **addresses: str) -> Settings:
+    # The operator's own variables could point the demo at real servers.
+    for variable in [name for name in os.environ if name.upper().startswith(("BCS_SYNC_", "CELERY_", "FLOWER_"))]:
+        del os.environ[variable]
+    file = folder / "bcs-sync.toml"
+    file.write_text(_SETTINGS.format(**addresses, flower_port=free_port(5555)))
+    os.environ[CONFIG_VARIABLE] = str(file)
+    return load_settings()
+
+
+def _check(settings: Settings, cluster: DemoCluster, supervisor: Supervisor, stop: threading.Event) -> None:
+    pairs = settings.select()
+    _log.info("making %d changes in the cluster", _CHECKED_CHANGES)
+    for _ in range(_CHECKED_CHANGES):
+        cluster.change()
+    rest, deadline = Rest(settings, pairs), time.monotonic() + _PATIENCE_SECONDS
+    supervise(
+        supervisor, stop, until=lambda: (rest.is_reached() and not rest.explanation()) or time.monotonic() > deadline
+    )
+    if stop.is_set():
+        raise SyncError("the demo was interrupted")
+    unhealthy = status(settings, pairs, as_json=False)
+    found = compare(settings, pairs)
+    if unhealthy or found.differences or found.skipped or found.errors:
+        details = [f"{len(found.differences)} records differ", *found.skipped, *found.errors, *rest.obstacles]
+        raise SyncError(f"the demo is not in sync: {'; '.join(details)}")
+    say("In sync: ZooKeeper was read afresh and compared with every record in storage and CMDB.")
+
+
+def _invite(storage_url: str) -> None:
+    command = shutil.which("bcs-sync", path=Path(sys.executable).parent) or "bcs-sync"
+    say("")
+    say("The cluster now changes twice a second. Ctrl-C stops everything. In another terminal, try:")
+    say(f"  export {CONFIG_VARIABLE}={os.environ[CONFIG_VARIABLE]}")
+    for arguments in ("status", "diff", "reconcile"):
+        say(f"  {command} {arguments}")
+    say(f"  curl {storage_url}/bcsstorage/v1/mesos/dynamic/all_resources/clusters/BCS-MESOS-10001/service")
+    say("")

@@ -1,0 +1,121 @@
+"""Pure judgement of an observation: what is wrong, in sentences with a cause and a next step."""
+
+from collections.abc import Iterator
+
+from bcs_sync import _broker
+from bcs_sync._ledger.reading import TargetState
+from bcs_sync.settings import Settings
+from console._observe import ClusterState, Observation, Pairs
+
+_MAX_LAG_SECONDS = 30
+_ATTEMPTS_WORTH_NAMING = 3
+_REPAIRS_BY_A_RIVAL = 3
+_NAMED_AT_MOST = 20
+
+
+def problems(settings: Settings, seen: Observation) -> list[str]:
+    found = list(_process_problems(settings, seen))
+    for each in seen.clusters:
+        found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
+        for name, target in each.targets.items():
+            found += [f"{each.cluster.id} {name}: {problem}" for problem in _target_problems(settings, each, target)]
+    return found
+
+
+def settings_notes(settings: Settings, pairs: Pairs) -> list[str]:
+    notes = [
+        f"[{table}] has no effect: this release does not have that part"
+        for table in ("dns", "autoscaler", "metrics")
+        if getattr(settings, table) is not None
+    ]
+    notes += [
+        f"{each.id} has no target, and is not synced" for each in settings.clusters if not settings.targets_of(each)
+    ]
+    dry_runs = dict.fromkeys(cluster.id for cluster, _ in pairs if cluster.dry_run)
+    return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
+
+
+def source_notes(seen: Observation) -> list[str]:
+    return [
+        f"{each.cluster.id}: {next(iter(coverage.absent.values()))}; unless the cluster is new, check its root"
+        for each in seen.clusters
+        if (coverage := each.source.coverage) and coverage.rootless and coverage.absent
+    ]
+
+
+def _overdue_after(settings: Settings) -> float:
+    return 2 * settings.reconcile_interval + 60
+
+
+def _process_problems(settings: Settings, seen: Observation) -> Iterator[str]:
+    consumed = {queue for process in seen.processes for queue in process.queues}
+    targets = {name for each in seen.clusters if not each.cluster.dry_run for name in each.targets}
+    for name in sorted(targets):
+        idle = [str(n) for n in range(settings.shards) if _broker.shard_queue(name, n) not in consumed]
+        if idle:
+            which = "" if len(idle) == settings.shards else f" (shards {', '.join(idle)})"
+            yield f"no worker serves {name}{which}; start `bcs-sync worker --target {name}`"
+    if _broker.CONTROL not in consumed:
+        yield "no worker serves control, which reconciles; start `bcs-sync worker --target control`"
+    if not any(process.role == "beat" for process in seen.processes):
+        yield "beat is not running, so no reconciliation is scheduled; start `bcs-sync beat`"
+    for process in seen.processes:
+        if process.role == "worker" and process.shards != settings.shards:
+            yield (
+                f"worker {process.name} is set to {process.shards} shards, not {settings.shards}; "
+                "restart it with the same settings as the rest"
+            )
+
+
+def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
+    source = state.source
+    if not source.leader:
+        yield "no watcher is reading this cluster; start `bcs-sync watch`"
+        return
+    if source.shards != settings.shards:
+        yield f"its watcher is set to {source.shards} shards, not {settings.shards}; give every role the same settings"
+    if not source.coverage:
+        yield source.error or "its source is still being read"
+        return
+    for reason in sorted(set(source.coverage.incomplete.values())):
+        yield f"{reason}. Until then nothing of that kind is deleted for being absent"
+    if (age := (source.now - source.snapshot_began) / 1000) > _overdue_after(settings):
+        yield f"the last full read of its source was {age:.0f} s ago; see the watcher's log"
+
+
+def _target_problems(settings: Settings, state: ClusterState, target: TargetState) -> Iterator[str]:
+    if target.down:
+        yield f"the target is down, and {target.pending:,} changes wait for it: {target.down}"
+    elif target.plan_error:
+        yield f"the target cannot be listed: {target.plan_error}"
+    elif target.lag > _MAX_LAG_SECONDS:
+        yield f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s"
+    elif state.source.coverage and not target.planned:
+        yield "its first reconciliation has not finished"
+    elif state.source.coverage and (target.plan_age or 0) > _overdue_after(settings):
+        yield f"the last reconciliation was {target.plan_age:.0f} s ago; see the control pool's log"
+    for kind, count in target.held.items():
+        because = target.report.held_because.get(kind, "the guard holds them")
+        yield (
+            f"deletion of {count:,} {kind} record{'s' * (count != 1)} is held: {because}. Review with `bcs-sync diff`, "
+            f"and approve with `bcs-sync reconcile --cluster {state.cluster.id} --allow-deletes`"
+        )
+    yield from _object_problems(target)
+
+
+def _object_problems(target: TargetState) -> Iterator[str]:
+    named = [
+        f"{key} is left as it is: {failure.error}"
+        if failure.unreadable
+        else f"{key} failed {failure.attempts} times: {failure.error}"
+        for key, failure in target.failures.items()
+        if failure.unreadable or failure.attempts >= _ATTEMPTS_WORTH_NAMING
+    ]
+    yield from named[:_NAMED_AT_MOST]
+    if len(named) > _NAMED_AT_MOST:
+        yield f"{target.failed - _NAMED_AT_MOST:,} more objects have failed"
+    for key, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
+        yield f"{key} is not synced: {reason}"
+    if contested := sorted(key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_BY_A_RIVAL):
+        others = " and others" * (len(contested) > 1)
+        yield f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"

@@ -1,0 +1,78 @@
+"""`reconcile`: sends `bcs.reconcile` to the control pool, and reports its result."""
+
+import time
+from typing import Any
+
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from bcs_sync import _broker, _presence, _redis
+from bcs_sync.errors import SyncError
+from bcs_sync.settings import Settings
+from console._output import print_json, say, warn
+from workers._reconcile import require_one_holder
+
+_POLL_SECONDS = 0.1
+_WORKER_PATIENCE_SECONDS = 10
+# A request that no worker took in time is dropped, so that no approval lies in wait.
+_EXPIRES_SECONDS = 60
+_TIMEOUT_SECONDS = 3600
+
+
+def reconcile(
+    settings: Settings, cluster: str | None, target: str | None, *, allow_deletes: bool, as_json: bool
+) -> int:
+    pairs = [(each.id, name) for each, name in settings.select(cluster, target)]
+    try:
+        if allow_deletes:
+            require_one_holder(settings, pairs)
+        outcomes = _run(settings, {"cluster": cluster, "target": target, "allow_deletes": allow_deletes})
+    except (RedisError, OperationalError) as error:
+        raise SyncError(_redis.describe_error(settings, error)) from None
+    if as_json:
+        print_json(outcomes)
+    else:
+        for outcome in outcomes:
+            _print(outcome)
+    return 1 if any("error" in outcome or "skipped" in outcome for outcome in outcomes) else 0
+
+
+def _control_workers(settings: Settings) -> set[str]:
+    return {each.name for each in _presence.living(_redis.connect(settings)) if _broker.CONTROL in each.queues}
+
+
+def _run(settings: Settings, arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    from workers.celery import app
+
+    started = time.monotonic()
+    while not (workers := _control_workers(settings)):
+        if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
+            raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
+        time.sleep(_POLL_SECONDS)
+    task = app.send_task(_broker.RECONCILE_TASK, kwargs=arguments, expires=_EXPIRES_SECONDS, ignore_result=False)
+    while not task.ready():
+        waited = time.monotonic() - started
+        is_lost = not _control_workers(settings) & workers or (task.state == "PENDING" and waited > _EXPIRES_SECONDS)
+        if is_lost or waited > _TIMEOUT_SECONDS:
+            raise SyncError("no result came from the control pool; see `bcs-sync status`, and try again")
+        time.sleep(_POLL_SECONDS)
+    if not task.successful():
+        raise SyncError(f"the reconciliation failed: {task.result}")
+    return list(task.result)
+
+
+def _print(outcome: dict[str, Any]) -> None:
+    subject = f"{outcome['cluster']} {outcome['target']}"
+    if trouble := outcome.get("error") or outcome.get("skipped"):
+        warn(f"{subject}: not reconciled: {trouble}")
+        return
+    counts = [f"{outcome[action]:,} to {action}" for action in ("create", "update", "delete") if outcome[action]]
+    ending = " (a dry run: nothing is written)" if outcome["dry_run"] else ""
+    say(f"{subject}: {', '.join(counts) or ('nothing to repair' if outcome['held'] else 'in sync')}{ending}")
+    if outcome["unreadable"]:
+        say(f"  {outcome['unreadable']:,} unreadable, and left alone; `bcs-sync status` names them")
+    for kind, count in outcome["held"].items():
+        say(f"  held: deletion of {count:,} of kind {kind}, because {outcome['held_because'][kind]}")
+    if outcome["held"] and not outcome["dry_run"]:
+        approval = f"bcs-sync reconcile --cluster {outcome['cluster']} --allow-deletes"
+        say(f"  Review with `bcs-sync diff`, and approve with `{approval}`")

@@ -1,0 +1,108 @@
+"""Starts one role in this process."""
+
+import errno
+import logging
+import os
+import re
+import warnings
+from typing import Any
+
+from bcs_sync import _broker, _logs, _private_state
+from bcs_sync.errors import SyncError
+from bcs_sync.settings import Settings
+from console._supervisor import Supervisor, stop_on_signal
+
+_log = logging.getLogger(__name__)
+
+
+def pools(settings: Settings, cluster: str | None = None, target: str | None = None) -> list[str]:
+    return [*dict.fromkeys(name for _, name in settings.select(cluster, target)), _broker.CONTROL]
+
+
+def watch(settings: Settings, cluster: str | None) -> None:
+    from watcher._service import watch
+    from workers._targets import TARGETS
+
+    _logs.configure("watch")
+    clusters = {each.id: each for each, _ in settings.select(cluster)}
+    if not clusters:
+        raise SyncError(f"{cluster} has no target, so there is nothing to watch")
+    watch(settings, clusters.values(), {name: target.kinds for name, target in TARGETS.items()}, stop_on_signal())
+
+
+def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
+    numbers = _parse_shards(shards, settings.shards) if shards is not None else range(settings.shards)
+    _private_state.redis_url(settings)  # fails here, once, rather than in every pool
+    if pool is None:
+        _supervise_pools(settings, shards)
+        return
+    pool = pool.strip().lower()
+    if pool not in pools(settings):
+        raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(pools(settings))}")
+    queues = [pool] if pool == _broker.CONTROL else [_broker.shard_queue(pool, number) for number in numbers]
+    worker = _celery_app(pool).Worker(
+        hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",
+        queues=queues,
+        quiet=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    worker.start()
+    raise SystemExit(worker.exitcode)
+
+
+def beat(settings: Settings) -> None:
+    _celery_app("beat").Beat(quiet=True, socket_timeout=None).run()
+
+
+def flower(settings: Settings) -> None:
+    from celery.bin.celery import celery as celery_command
+
+    from workers import _flower
+
+    _celery_app("flower")
+    _flower.configure(settings)
+    listen = settings.flower.listen
+    login = settings.state_dir / _private_state.FLOWER_LOGIN
+    _log.info("serving http://%s%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")
+    try:
+        celery_command.main(["--quiet", "--app", "workers.celery:app", "flower", "--logging=none"])
+    except OSError as error:
+        cause = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise SyncError(f"flower.listen: cannot listen on {listen}: {cause}") from None
+
+
+def _celery_app(role: str) -> Any:
+    from celery import signals
+    from celery.exceptions import SecurityWarning
+
+    from workers.celery import app
+
+    _logs.configure(role)
+    # With any receiver on this signal, Celery leaves logging alone.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    app.conf.worker_redirect_stdouts = False
+    # Celery's warning about root is about pickle, which it is not allowed to read here.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    return app
+
+
+def _supervise_pools(settings: Settings, shards: str | None) -> None:
+    _logs.configure("worker")
+    stop = stop_on_signal()
+    with Supervisor() as supervisor:
+        for pool in pools(settings):
+            narrowing = ["--shards", shards] if shards else []
+            supervisor.start_role(f"the {pool} pool", "worker", "--target", pool, *narrowing)
+        while not stop.wait(0.2):
+            supervisor.revive()
+
+
+def _parse_shards(text: str, count: int) -> list[int]:
+    numbers: set[int] = set()
+    for piece in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", piece)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < count:
+            raise SyncError(f"--shards: expected numbers or ranges from 0 to {count - 1}, but got {piece!r}")
+        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(numbers)

@@ -1,0 +1,119 @@
+"""Runs child processes, restarts those that die, and leaves none behind. Use it from the main thread."""
+
+import ctypes
+import logging
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+_log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 8
+_STEADY_SECONDS = 10
+_FIRST_RESTART_SECONDS = 0.2
+_LONGEST_RESTART_SECONDS = 15
+_PR_SET_PDEATHSIG = 1
+_prctl = getattr(ctypes.CDLL(None), "prctl", None)
+
+
+def stop_on_signal() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+            # On another thread, since the interrupted one may be holding the event's lock.
+            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+def role_command(*arguments: str) -> list[str]:
+    # -P: a folder named `console` or `workers` where the operator stands must not be imported.
+    return [sys.executable, "-P", "-m", "console", *arguments]
+
+
+def _die_with_parent() -> None:
+    # Linux only. It covers SIGKILL, and every role is built to survive being killed.
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+@dataclass
+class _Child:
+    name: str
+    command: Sequence[str]
+    quiet: bool
+    restart_at: float | None = None
+    pause: float = _FIRST_RESTART_SECONDS
+
+    def start(self) -> None:
+        self.restart_at = None
+        self.started_at = time.monotonic()
+        # In a session of its own, Ctrl-C reaches only the supervisor, which stops things in order.
+        self.process = subprocess.Popen(
+            self.command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,  # only Celery's banners; logs go to stderr
+            stderr=subprocess.DEVNULL if self.quiet else None,
+            start_new_session=True,
+            preexec_fn=_die_with_parent,
+        )
+
+    def revive(self) -> None:
+        now = time.monotonic()
+        if self.restart_at is not None:
+            if now >= self.restart_at:
+                self.start()
+        elif (status := self.process.poll()) is not None:
+            was_steady = now - self.started_at > _STEADY_SECONDS
+            self.pause = _FIRST_RESTART_SECONDS if was_steady else min(self.pause * 2, _LONGEST_RESTART_SECONDS)
+            self.restart_at = now + self.pause
+            ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+            _log.warning("%s %s; restarting it in %.1f s", self.name, ending, self.pause)
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self._servers: list[_Child] = []
+        self._roles: list[_Child] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_roles()
+        _stop(self._servers)
+
+    def start_server(self, name: str, command: Sequence[str]) -> None:
+        self._servers.append(_started(_Child(name, command, quiet=True)))
+
+    def start_role(self, name: str, *arguments: str) -> None:
+        self._roles.append(_started(_Child(name, role_command(*arguments), quiet=False)))
+
+    def stop_roles(self) -> None:
+        _stop(self._roles)
+
+    def revive(self) -> None:
+        for child in self._servers + self._roles:
+            child.revive()
+
+
+def _started(child: _Child) -> _Child:
+    child.start()
+    return child
+
+
+def _stop(children: list[_Child]) -> None:
+    for child in children:
+        child.process.terminate()
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while children:
+        process = children.pop().process
+        try:
+            process.wait(max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

@@ -1,0 +1,166 @@
+"""The embedded store: bcs-storage's dynamic-resource API, with the real server's traps kept."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+import orjson
+
+from sandbox._http import NOT_ALLOWED, NOT_FOUND, Request, Response
+from sandbox._store_database import Database, Place
+from sandbox._store_query import Record, choose_fields, filters, seconds
+
+_RESOURCES = re.compile(
+    r"/bcsstorage/v1/(?:mesos|k8s)/dynamic/(?P<scope>namespace|cluster|all)_resources/clusters/(?P<cluster>[^/]+)"
+    r"(?:/namespaces/(?P<namespace>[^/]+))?/(?P<type>[^/]+)(?:/(?P<name>[^/]+))?"
+)
+_WATCH = re.compile(r"/bcsstorage/v1/dynamic/watch/([^/]+)/([^/]+)")
+
+_DEFAULT_LIMIT = 3000
+_MAX_BODY_BYTES = 16 << 20
+_MAX_DEPTH = 100
+_ADDED, _DELETED, _CHANGED = 1, 2, 3
+_BREAK = b'{"type":-1,"value":null}'
+
+# Holds the events of one write at a time; None ends the watch.
+_Feed = SimpleQueue[list[bytes] | None]
+
+
+def _success(data: Any) -> Response:
+    return Response(orjson.dumps({"result": True, "code": 0, "message": "success", "data": data}))
+
+
+def _failure(code: int, text: str, data: Any) -> Response:
+    return Response(orjson.dumps({"result": False, "code": code, "message": f"(bcs-storage):{text}.", "data": data}))
+
+
+class Store:
+    def __init__(self, path: Path | str = ":memory:") -> None:
+        self._database = Database(path)
+        self._lock = threading.Lock()
+        self._feeds: dict[_Feed, tuple[str, ...]] = {}
+
+    def close(self) -> None:
+        with self._lock:
+            for feed in self._feeds:
+                feed.put(None)
+            self._database.close()
+
+    def __call__(self, request: Request) -> Response:
+        path, _, query_text = request.path.partition("?")
+        path = unquote(path)
+        if watch := _WATCH.fullmatch(path):
+            return self._watch(watch.groups(), request.json()) if request.method == "POST" else NOT_ALLOWED
+        route = _RESOURCES.fullmatch(path)
+        if not route or (route["scope"] == "namespace") != bool(route["namespace"]):
+            return NOT_FOUND
+        if route["scope"] == "all" and route["name"]:
+            return NOT_FOUND
+        place, query = Place(*route.group(*Place._fields)), dict(parse_qsl(query_text))
+        with self._lock:
+            match request.method, place.name:
+                case "GET", None:
+                    return self._list(place, query)
+                case "GET", _:
+                    return self._get(place, query)
+                case "PUT", str():
+                    return self._put(place, request)
+                case "DELETE", _:
+                    return self._delete(place, query, None if place.name else request.json())
+        return NOT_ALLOWED
+
+    def _find(self, place: Place, query: Mapping[str, str], *, skip: int = 0) -> Iterator[Record]:
+        if place.type == "process":
+            # The real server reads these from the applications, so what was PUT here is unreachable.
+            place, query = place._replace(type="application"), {**query, "data.kind": "process"}
+        if not (tests := filters(query)):
+            return self._database.find(place, skip=skip)
+        return islice((each for each in self._database.find(place) if all(t(each) for t in tests)), skip, None)
+
+    def _get(self, place: Place, query: Mapping[str, str]) -> Response:
+        for record in self._find(place, query):
+            return _success(choose_fields(record, query))
+        return _failure(1405087, "resource does not exist", {})
+
+    def _list(self, place: Place, query: Mapping[str, str]) -> Response:
+        limit, offset = query.get("limit", "0"), query.get("offset", "0")
+        if not re.fullmatch(r"-?[0-9]{1,18}", limit) or not re.fullmatch(r"[0-9]{1,18}", offset):
+            return _failure(1405085, "list resource failed", [])
+        records = islice(self._find(place, query, skip=int(offset)), abs(int(limit)) or _DEFAULT_LIMIT)
+        return _success([choose_fields(record, query) for record in records])
+
+    def _put(self, place: Place, request: Request) -> Response:
+        body = request.json() if len(request.body) <= _MAX_BODY_BYTES else None
+        if not isinstance(body, dict) or not _is_storable(body.get("data"), _MAX_DEPTH):
+            return _failure(1405082, "put resource failed", {})
+        is_new = self._database.put(place, _with_dollars(body.get("data")))
+        if self._feeds:
+            [record, *_] = self._database.find(place)
+            self._announce(record, [_ADDED if is_new else _CHANGED])
+        return _success({})
+
+    def _delete(self, place: Place, query: Mapping[str, str], window: Any) -> Response:
+        begin, end = _bounds(window)
+        for record in list(self._find(place, query)):
+            if begin < seconds(record) < end:
+                self._database.delete(record)
+                self._announce(record, [_DELETED, _CHANGED])
+        return _success({})
+
+    def _announce(self, record: Record, types: list[int]) -> None:
+        for feed, subject in self._feeds.items():
+            if subject == (record["clusterId"], record["resourceType"]):
+                value = {**_with_wide_keys(record), "_isBcsObjectDeleted": _DELETED in types}
+                feed.put([orjson.dumps({"type": each, "value": value}) for each in types])
+
+    def _watch(self, subject: tuple[str, ...], options: Any) -> Response:
+        if not isinstance(options, dict):
+            return Response(_BREAK)
+        feed = _Feed()
+        with self._lock:
+            self._feeds[feed] = subject
+        limit = options.get("maxEvents")
+        return Response(self._stream(feed, limit if isinstance(limit, int) and limit > 0 else None))
+
+    def _stream(self, feed: _Feed, max_writes: int | None) -> Iterator[bytes]:
+        try:
+            for events in islice(iter(feed.get, None), max_writes):
+                yield from events
+            yield _BREAK
+        finally:
+            with self._lock:
+                del self._feeds[feed]
+
+
+def _bounds(window: Any) -> tuple[float, float]:
+    """Like the real server, this fails open: a window that it cannot read covers everything."""
+    try:
+        begin, end = (float(window.get(name, 0)) for name in ("updateTimeBegin", "updateTimeEnd"))
+    except (AttributeError, TypeError, ValueError):
+        begin = end = 0.0
+    if not (begin.is_integer() and end.is_integer()):
+        begin = end = 0.0
+    return begin, end if end > 0 else float("inf")
+
+
+def _is_storable(value: Any, depth: int) -> bool:
+    if isinstance(value, dict):
+        return "\0" not in "".join(value) and _is_storable(list(value.values()), depth)
+    if isinstance(value, list):
+        return depth > 0 and all(_is_storable(item, depth - 1) for item in value if not isinstance(item, str))
+    return not isinstance(value, int) or value < 2**63
+
+
+def _with_dollars(value: Any) -> Any:
+    return orjson.loads(orjson.dumps(value).replace("\uff04".encode(), b"$"))
+
+
+def _with_wide_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key.replace("$", "\uff04"): _with_wide_keys(item) for key, item in value.items()}
+    return [_with_wide_keys(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,90 @@
+"""bcs-storage's query parameters: filters, and the choice of fields."""
+
+import base64
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+Record = dict[str, Any]
+Filter = Callable[[Record], bool]
+
+_NOT_FILTERS = ("limit", "offset", "field")
+
+
+def seconds(record: Record) -> float:
+    return datetime.fromisoformat(record["updateTime"]).timestamp()
+
+
+def filters(query: Mapping[str, str]) -> list[Filter]:
+    found: list[Filter] = []
+    for name, text in query.items():
+        if name == "labelSelector":
+            found += [_label_filter(term) for term in re.findall(r"(?:[^,(]|\([^)]*\))+", text)]
+        elif name == "updateTimeBefore":
+            found += [_updated_before(int(text))] if text.isdecimal() else []
+        elif name == "extra":
+            found += [_one_of(path, [value]) for path, value in _extra(text).items()]
+        elif name not in _NOT_FILTERS:
+            found.append(_one_of(name, text.split(",")))
+    return found
+
+
+def choose_fields(record: Record, query: Mapping[str, str]) -> Record:
+    if not query.get("field"):
+        return record
+    paths = [path.split(".") for path in [*query["field"].split(","), "_id"]]
+    return dict(_project(record, paths))
+
+
+def _project(value: Any, paths: list[list[str]]) -> Any:
+    if [] in paths:
+        return value
+    if isinstance(value, list):
+        return [_project(item, paths) for item in value if isinstance(item, dict | list)]
+    chosen = {}
+    for name, item in value.items():
+        below = [rest for first, *rest in paths if first == name]
+        if [] in below or (below and isinstance(item, dict | list)):
+            chosen[name] = _project(item, below)
+    return chosen
+
+
+def _values_at(value: Any, path: list[str]) -> Iterator[Any]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _values_at(item, path)
+    elif not path:
+        yield value
+    elif isinstance(value, dict) and path[0] in value:
+        yield from _values_at(value[path[0]], path[1:])
+
+
+def _one_of(path: str, wanted: list[Any]) -> Filter:
+    return lambda record: any(value in wanted for value in _values_at(record, path.split(".")))
+
+
+def _updated_before(time: int) -> Filter:
+    return lambda record: seconds(record) < time
+
+
+def _extra(text: str) -> Record:
+    try:
+        return dict(orjson.loads(base64.b64decode(text)))
+    except (TypeError, ValueError):
+        return {}
+
+
+def _label_filter(term: str) -> Filter:
+    match = re.fullmatch(r"([^=!+]+)(?:(=|\+!=\+|\+in\+|\+notin\+)\(?([^=()]*)\)?)?", term)
+    if not match:
+        return lambda _: True
+    label, operator, values = match.groups()
+    # As on the real server, a dot in the label's name reads as a step of the path.
+    path = f"data.metadata.labels.{label}"
+    if operator is None:
+        return lambda record: any(True for _ in _values_at(record, path.split(".")))
+    is_among = _one_of(path, values.split(","))
+    return is_among if operator in ("=", "+in+") else lambda record: not is_among(record)

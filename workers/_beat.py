@@ -1,0 +1,59 @@
+"""Beat's schedule. Any number of beats may run: a plan that is not due ends at once."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+from celery import beat
+from redis import RedisError
+
+from bcs_sync import _broker, _presence, _redis
+from bcs_sync._logs import Complaints
+from workers import _runtime
+from workers._targets import TARGETS
+
+_complaints = Complaints(logging.getLogger(__name__))
+
+
+class Scheduler(beat.Scheduler):  # type: ignore[misc]
+    max_interval = _presence.INTERVAL
+    # Tasks go through the fleet's sender, so beat needs no connection of its own.
+    producer = None
+
+    def setup_schedule(self) -> None:
+        settings = _runtime.settings()
+        self._redis = _redis.connect(settings)
+        self._process = _presence.Process("beat", _presence.process_name(), settings.shards, [])
+        entries = {}
+        for cluster, target in settings.select():
+            pair = {"cluster": cluster.id, "target": target}
+            entries[f"reconcile {cluster.id} {target}"] = {
+                "task": _broker.RECONCILE_TASK,
+                "kwargs": {**pair, "scheduled": True},
+                "schedule": settings.reconcile_interval,
+            }
+            if interval := TARGETS[target].context_interval(settings):
+                entries[f"refresh {cluster.id} {target}"] = {
+                    "task": _broker.REFRESH_TASK,
+                    "kwargs": pair,
+                    "schedule": interval,
+                }
+        self.update_from_dict(entries)
+
+    def tick(self) -> float:
+        try:
+            _presence.announce(self._redis, self._process)
+            _complaints.clear("schedule")
+            return min(float(super().tick()), _presence.INTERVAL)
+        except RedisError as error:
+            _complaints.report("schedule", f"{_redis.describe_error(_runtime.settings(), error)}; waiting")
+            return 1
+
+    def apply_entry(self, entry: Any, producer: Any = None) -> None:
+        # An error here would drop the entry from Celery's heap for good. The next tick reports it.
+        with suppress(RedisError):
+            _runtime.sender().send_control(entry.task, entry.kwargs)
+
+    def close(self) -> None:
+        with suppress(RedisError):
+            _presence.withdraw(self._redis, self._process)

@@ -1,0 +1,57 @@
+"""What one taken key needs, and what follows a failure. Pure functions.
+
+A record is only ever written from the shard of its address. An object whose value names another
+address is handed over to that shard, so every address has one writer.
+"""
+
+from dataclasses import dataclass
+
+from bcs_sync._keys import Key
+from bcs_sync._ledger.syncing import Failure, Item, Result
+from workers._plan import precedence
+from workers._targets.base import Converter, Record, Unconvertible
+
+_FIRST_RETRY_SECONDS = 0.5
+_PARK_AFTER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Decision:
+    put: Record | None = None
+    delete: bool = False
+    # Where the object's value points, if not to its own key.
+    moved_to: Key | None = None
+    unreadable: str | None = None
+
+
+def decide(item: Item, convert: Converter) -> Decision:
+    contents = item.claimants if item.content is None else {item.key: item.content, **item.claimants}
+    moved_to = None
+    in_doubt = False
+    for key in sorted(contents, key=lambda each: precedence(each, item.key)):
+        try:
+            record = convert(key, contents[key])
+        except Unconvertible as error:
+            if key == item.key:
+                return Decision(moved_to=item.moved_to, unreadable=str(error))
+            in_doubt = True
+            continue
+        if record.address == item.key:
+            return Decision(put=None if record.digest == item.written else record, moved_to=moved_to)
+        if key == item.key:
+            moved_to = record.address
+    return Decision(delete=item.tombstone and item.written is not None and not in_doubt, moved_to=moved_to)
+
+
+def set_aside(item: Item, reason: str, *, now: int) -> Result:
+    since = item.failure.since if item.failure else now
+    return Result(item.key, done=True, failure=Failure(reason, attempts=1, since=since, unreadable=True))
+
+
+def retry_later(item: Item, error: str, *, now: int, longest: float, jitter: float) -> Result:
+    """Wait a quarter of the time that the key has been failing. `jitter` lies between 0 and 1."""
+    previous = item.failure if item.failure and not item.failure.unreadable else Failure(error, 0, now)
+    failing_for = (now - previous.since) / 1000
+    delay = min(max(failing_for / 4, _FIRST_RETRY_SECONDS), longest) * (1 - jitter / 4)
+    failure = Failure(error, previous.attempts + 1, previous.since)
+    return Result(item.key, failure=failure, delay=delay, park=failing_for >= _PARK_AFTER_SECONDS)

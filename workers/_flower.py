@@ -1,0 +1,14 @@
+"""Flower's defaults, set so that it never runs without a login, however it is started."""
+
+from bcs_sync import _private_state
+from bcs_sync.settings import Settings
+
+
+def configure(settings: Settings) -> None:
+    from flower.options import options  # only Flower's process needs Tornado
+
+    options.address, options.port = settings.flower.listen
+    options.basic_auth = [_private_state.flower_login(settings)]
+    # Its default of 100,000 remembered tasks takes hundreds of megabytes.
+    options.max_tasks = 2000
+    options.purge_offline_workers = 300

@@ -1,0 +1,33 @@
+"""Tells `status` which queues this worker consumes."""
+
+import threading
+from contextlib import suppress
+from typing import Any
+
+from celery import bootsteps
+from redis import RedisError
+
+from bcs_sync import _presence, _redis
+from workers import _runtime
+
+
+class Heartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
+    def start(self, worker: Any) -> None:
+        settings = _runtime.settings()
+        queues = sorted(worker.app.amqp.queues.consume_from)
+        self._process = _presence.Process("worker", worker.hostname, settings.shards, queues)
+        self._redis = _redis.connect(settings)
+        self._stopped = threading.Event()
+        threading.Thread(target=self._repeat, daemon=True).start()
+
+    def stop(self, worker: Any) -> None:
+        if hasattr(self, "_stopped"):
+            self._stopped.set()
+            with suppress(RedisError):
+                _presence.withdraw(self._redis, self._process)
+
+    def _repeat(self) -> None:
+        while not self._stopped.is_set():
+            with suppress(RedisError):
+                _presence.announce(self._redis, self._process)
+            self._stopped.wait(_presence.INTERVAL)

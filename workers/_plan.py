@@ -1,0 +1,113 @@
+"""The pure plan: a source's objects and a target's listing go in, and differences come out.
+
+    object        record     plan
+    readable      none       create
+    readable      differs    update
+    unreadable    any        nothing
+    none          exists     delete, if the kind was read whole and the guard agrees
+
+An object that the guard keeps in the ledger, though the source lacks it, counts as none.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Set
+from dataclasses import dataclass, field
+
+from bcs_sync._guard import reason_to_hold
+from bcs_sync._keys import Key, kind_of
+from bcs_sync._objects import Coverage
+from bcs_sync.settings import Guard
+from workers._targets.base import Converter, Unconvertible
+
+
+def precedence(key: Key, address: Key) -> tuple[bool, Key]:
+    """Of several objects that name one address, the least wins: its namesake before all others."""
+    return key != address, key
+
+
+@dataclass
+class Desired:
+    digests: dict[Key, str] = field(default_factory=dict)  # by address
+    moved: dict[Key, Key] = field(default_factory=dict)  # key to address, where the two differ
+    unreadable: dict[Key, str] = field(default_factory=dict)  # key to reason
+    duplicates: dict[Key, str] = field(default_factory=dict)  # likewise
+    # Addresses that an unreadable object may stand for.
+    untouchable: set[Key] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Plan:
+    create: list[Key]
+    update: list[Key]
+    delete: list[Key]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    allowed: set[Key]
+    held: set[Key]
+    reasons: dict[str, str]  # by kind, for deletions that are newly held
+
+
+def desire(objects: Iterable[tuple[Key, bytes]], convert: Converter, last_moved: Mapping[Key, Key]) -> Desired:
+    """Reduce objects to digests, keeping no bodies. A key may be given twice."""
+    desired = Desired()
+    owners: dict[Key, Key] = {}
+    for key, content in objects:
+        try:
+            address, _, digest = convert(key, content)
+        except Unconvertible as error:
+            desired.unreadable[key] = str(error)
+            desired.untouchable |= {key, error.address or last_moved.get(key, key)}
+            continue
+        if address != key:
+            desired.moved[key] = address
+        winner, loser = sorted((key, owners.get(address, key)), key=lambda each: precedence(each, address))
+        if winner == key:
+            owners[address], desired.digests[address] = key, digest
+        if loser != winner:
+            desired.duplicates[loser] = f"it names the same record as {winner}"
+    return desired
+
+
+def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage, *, missing: Iterable[Key] = ()) -> Plan:
+    """`missing` are addresses to give up even if the target has no record there."""
+    wanted = {address: digest for address, digest in desired.digests.items() if address not in desired.unreadable}
+    return Plan(
+        create=sorted(wanted.keys() - listing.keys()),
+        update=sorted(address for address, digest in wanted.items() if listing.get(address, digest) != digest),
+        delete=sorted(
+            address
+            for address in {*listing, *missing} - wanted.keys() - desired.untouchable
+            if kind_of(address) not in coverage.incomplete
+        ),
+    )
+
+
+def count_by_kind(keys: Iterable[Key]) -> dict[str, int]:
+    return dict(sorted(Counter(map(kind_of, keys)).items()))
+
+
+def judge_deletions(
+    deletions: Collection[Key],
+    *,
+    totals: Mapping[str, int],
+    already_held: Set[Key],
+    approved: Set[Key],
+    guard: Guard,
+    coverage: Coverage,
+) -> Verdict:
+    """What was once held stays held: a restore that is three quarters done must not free the rest."""
+    verdict = Verdict(allowed=set(deletions) & approved, held=set(), reasons={})
+    by_kind = defaultdict(set)
+    for address in deletions:
+        if address not in approved:
+            by_kind[kind_of(address)].add(address)
+    for kind, addresses in by_kind.items():
+        reason = reason_to_hold(guard, coverage, kind=kind, count=len(addresses), total=totals.get(kind, 0))
+        held = addresses if reason else addresses & already_held
+        verdict.held.update(held)
+        verdict.allowed.update(addresses - held)
+        if reason:
+            verdict.reasons[kind] = reason
+    return verdict

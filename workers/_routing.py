@@ -1,0 +1,13 @@
+"""Sends a sync task to its shard's queue, whoever calls it. All other tasks go to `control`."""
+
+from typing import Any
+
+from bcs_sync import _broker
+
+
+def route(name: str, args: Any, kwargs: Any, *_: Any, **__: Any) -> dict[str, str] | None:
+    target = name.removeprefix(_broker.sync_task(""))
+    arguments = dict(zip(("cluster", "shard"), args or (), strict=False)) | (kwargs or {})
+    if target == name or "shard" not in arguments:
+        return None
+    return {"queue": _broker.shard_queue(target, arguments["shard"])}

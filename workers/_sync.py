@@ -1,0 +1,167 @@
+"""One turn on one shard: take due keys, write what differs, and settle them.
+
+Order comes from the shard's lease, not from the queue. The keys of a batch are distinct, so they
+are sent concurrently; the next batch starts only when all have been settled.
+"""
+
+import logging
+import random
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from bcs_sync._broker import Sender
+from bcs_sync._clients.http import NoAnswer, Refused, TargetError
+from bcs_sync._keys import Key
+from bcs_sync._ledger.base import Fenced
+from bcs_sync._ledger.lease import KeptLease
+from bcs_sync._ledger.syncing import Batch, Grant, Item, Result, ShardLedger
+from workers._decide import decide, retry_later, set_aside
+from workers._targets.base import Record, Target
+
+_log = logging.getLogger(__name__)
+
+# After this the task queues itself again, so that no other cluster waits for a backlog.
+_TURN_SECONDS = 0.2
+# No write of a batch starts later than this, however slow the target is.
+_BATCH_SECONDS = 1.0
+_BATCH_PER_LANE = 4
+
+# Threads start only as needed; each task's own limit is its target's concurrency.
+_lanes = ThreadPoolExecutor(4096, thread_name_prefix="write")
+
+
+class _Write(NamedTuple):
+    item: Item
+    record: Record | None  # None deletes
+
+
+def sync_shard(target: Target, *, sender: Sender, shard: int) -> dict[str, Any]:
+    if target.cluster.dry_run:
+        return {"skipped": "dry run"}
+    ledger = ShardLedger(target.settings, target.cluster.id, target.name, shard)
+    try:
+        grant = ledger.acquire()
+    except Fenced as reason:
+        return {"skipped": str(reason)}
+    with KeptLease(ledger.renew) as lease:
+        outcome = _Turn(target, ledger, lease, grant).run()
+    # Not reached after an error: the lease then lapses, which paces the next try.
+    if ledger.release():
+        sender.wake_shard(target.cluster.id, target.name, shard)
+    return outcome
+
+
+class _Turn:
+    def __init__(self, target: Target, ledger: ShardLedger, lease: KeptLease, grant: Grant) -> None:
+        self._target = target
+        self._ledger = ledger
+        self._lease = lease
+        self._grant = grant
+        self._convert = target.converter(grant.context)
+        self._subject = f"{target.cluster.id} {target.name}"
+        self._counts: Counter[str] = Counter()
+        self._outage: str | None = None
+
+    def run(self) -> dict[str, Any]:
+        if self._grant.target_is_down and self._probe():
+            self._ledger.set_down(None)
+            _log.info("%s: the target answers again", self._subject)
+        limit = self._target.concurrency * _BATCH_PER_LANE
+        deadline = time.monotonic() + _TURN_SECONDS
+        while not self._outage:
+            batch = self._ledger.take(limit)
+            self._work(batch)
+            if len(batch.items) < limit or time.monotonic() > deadline:
+                break
+        return {**self._counts, "error": self._outage} if self._outage else dict(self._counts)
+
+    def _work(self, batch: Batch) -> None:
+        results, writes = [], []
+        for item in batch.items:
+            step = self._prepare(item, batch)
+            if isinstance(step, _Write):
+                writes.append(step)
+            else:
+                results.append(step)
+        if not writes:
+            self._ledger.settle(results)
+            return
+        self._ledger.begin_writes([write.item.key for write in writes])
+        outcomes = self._send(writes)
+        if any(outcomes.values()):
+            self._probe()
+        results += [self._result(write, outcomes, now=batch.now) for write in writes]
+        try:
+            self._ledger.settle(results)
+        except Fenced:
+            self._ledger.doubt(outcomes)
+            raise
+
+    def _prepare(self, item: Item, batch: Batch) -> _Write | Result:
+        decision = decide(item, self._convert)
+        if decision.unreadable:
+            self._counts["unreadable"] += 1
+            if not item.failure or item.failure.error != decision.unreadable:
+                _log.warning("%s: left %s as it is: %s", self._subject, item.key, decision.unreadable)
+            return set_aside(item, decision.unreadable, now=batch.now)
+        if decision.moved_to or item.moved_to:
+            self._ledger.redirect(item, decision.moved_to)
+        if decision.delete and not batch.may_delete:
+            self._counts["postponed"] += 1
+            return Result(item.key, delay=1)
+        if decision.put or decision.delete:
+            return _Write(item, decision.put)
+        self._counts["unchanged"] += 1
+        return Result(item.key, done=True)
+
+    def _send(self, writes: list[_Write]) -> dict[Key, TargetError | None]:
+        """The outcome of each write that was begun."""
+        outcomes: dict[Key, TargetError | None] = {}
+        queue = iter(writes)
+        deadline = time.monotonic() + _BATCH_SECONDS
+
+        def lane() -> None:
+            for item, record in queue:
+                if time.monotonic() > deadline or not self._lease.holds():
+                    return
+                try:
+                    if record:
+                        self._target.put(record, probably_exists=item.written is not None)
+                    else:
+                        self._target.delete(item.key)
+                    outcomes[item.key] = None
+                except TargetError as error:
+                    outcomes[item.key] = error
+
+        helpers = [_lanes.submit(lane) for _ in range(min(len(writes), self._target.concurrency) - 1)]
+        lane()
+        for helper in helpers:
+            helper.result()
+        return outcomes
+
+    def _probe(self) -> bool:
+        """A failed write is the record's fault only if reading still works."""
+        try:
+            self._target.probe()
+        except TargetError as error:
+            self._outage = str(error)
+            self._ledger.set_down(self._outage)
+        return not self._outage
+
+    def _result(self, write: _Write, outcomes: dict[Key, TargetError | None], *, now: int) -> Result:
+        item, record = write
+        if item.key not in outcomes:
+            return Result(item.key)
+        if (error := outcomes[item.key]) is None:
+            self._counts["written" if record else "deleted"] += 1
+            return Result(item.key, done=True, digest=record.digest if record else None)
+        self._counts["failed"] += 1
+        result = Result(item.key)
+        if not self._outage:
+            longest = self._target.settings.reconcile_interval
+            result = retry_later(item, str(error), now=now, longest=longest, jitter=random.random())
+            if isinstance(error, Refused) and result.failure and result.failure.attempts == 3:
+                _log.warning("%s: %s keeps failing: %s", self._subject, item.key, error)
+        return result._replace(may_land_late=isinstance(error, NoAnswer))

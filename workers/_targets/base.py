@@ -1,0 +1,87 @@
+"""What syncs and plans ask of a target."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from hashlib import blake2b
+from typing import Any, ClassVar, NamedTuple
+from zoneinfo import ZoneInfo
+
+from bcs_sync._keys import Key, kind_of
+from bcs_sync._mesos import reports
+from bcs_sync._mesos.gojson import ShapeError
+from bcs_sync._objects import FORBIDDEN
+from bcs_sync.settings import Cluster, Settings
+
+
+class Record(NamedTuple):
+    address: Key
+    body: Any
+    # Equal to the digest that `listing` gives once the target holds this body.
+    digest: str
+
+
+class Unconvertible(Exception):
+    """Trying again will not help until the object changes. Its record, if any, stays as it is."""
+
+    def __init__(self, reason: str, *, address: Key | None = None) -> None:
+        super().__init__(reason)
+        self.address = address
+
+
+# A pure function. It raises Unconvertible.
+Converter = Callable[[Key, bytes], Record]
+
+
+def digest_of(canonical: bytes) -> str:
+    return blake2b(canonical, digest_size=12).hexdigest()
+
+
+class Target(ABC):
+    """One cluster's records in one outside system. Shared between threads.
+
+    Methods that use the network raise TargetError, and NoAnswer when a write may yet land.
+    """
+
+    name: ClassVar[str]
+    kinds: ClassVar[Collection[str]]
+    concurrency: int
+
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self.settings = settings
+        self.cluster = cluster
+        self._zone = ZoneInfo(settings.timezone)
+
+    @classmethod
+    def context_interval(cls, settings: Settings) -> float | None:
+        """Seconds between two calls of `read_context`, if it reads anything."""
+        return None
+
+    def read_context(self) -> bytes:
+        """Facts of the target that conversion needs. The ledger shares them between workers."""
+        return b""
+
+    @abstractmethod
+    def converter(self, context: bytes) -> Converter: ...
+
+    @abstractmethod
+    def listing(self) -> Iterator[tuple[Key, str]]:
+        """The address and digest of every record that we own: all of them, or an error."""
+
+    @abstractmethod
+    def put(self, record: Record, *, probably_exists: bool) -> None: ...
+
+    @abstractmethod
+    def delete(self, address: Key) -> None:
+        """Succeeds when the record is already gone."""
+
+    @abstractmethod
+    def probe(self) -> None:
+        """The cheapest read that shows that the target works."""
+
+    def _report(self, key: Key, content: bytes) -> reports.Report:
+        if content == FORBIDDEN:
+            raise Unconvertible("the source forbids reading it")
+        try:
+            return reports.report(kind_of(key), content, self._zone)
+        except ShapeError as error:
+            raise Unconvertible(str(error)) from None
