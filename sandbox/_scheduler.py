@@ -1,5 +1,6 @@
 """Plays the Mesos scheduler: writes a made-up cluster into a ZooKeeper, and changes it."""
 
+import logging
 import random
 from collections.abc import Mapping
 from itertools import islice
@@ -23,6 +24,8 @@ class Scheduler:
     def __init__(self, hosts: str, root: str = "/blueking") -> None:
         self.root = root
         retry = KazooRetry(max_tries=-1, delay=0.05, max_delay=0.2)
+        # The server is still starting, and kazoo would log every refused attempt.
+        logging.getLogger("kazoo").setLevel(logging.CRITICAL)
         self.client = KazooClient(hosts, connection_retry=retry)
         self.client.start(timeout=2 * _TIMEOUT)
 

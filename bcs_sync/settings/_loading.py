@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import orjson
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -83,13 +84,21 @@ def _overlay(tables: dict[str, Any], environ: Mapping[str, str]) -> dict[_Place,
             raise SettingsError(f"{variable}: unknown key {first!r}; did you mean {meant[0]}?")
     for place in sorted(places, key=lambda place: [str(step).zfill(9) for step in place]):
         try:
-            _assign(tables, place, environ[places[place]].strip())
+            _assign(tables, place, _parse(place, environ[places[place]].strip()))
+        except orjson.JSONDecodeError as error:
+            raise SettingsError(f"{places[place]}: not valid JSON at character {error.pos}") from None
         except (AttributeError, IndexError, TypeError):
             raise SettingsError(f"{places[place]}: the settings have no place for this value") from None
     return places
 
 
-def _assign(container: Any, place: _Place, value: str) -> None:
+def _parse(place: _Place, text: str) -> Any:
+    """A list or a table is given as JSON. A login or an IPv6 address may only look like one."""
+    is_plain = str(place[-1]).endswith(("auth", "listen", "zookeeper")) or not text.startswith(("[", "{"))
+    return text if is_plain else _with_plain_keys(orjson.loads(text))
+
+
+def _assign(container: Any, place: _Place, value: Any) -> None:
     step, *rest = place
     empty: Any = [] if rest and isinstance(rest[0], int) else {}
     if isinstance(step, int):

@@ -54,8 +54,11 @@ class _Table(BaseModel):
         if not isinstance(given, dict):
             return given
         for key in given:
-            if key not in cls._keys():
-                raise ValueError(f"unknown key {key!r}; {_suggestion(key, cls._keys())}")
+            if key in cls._keys():
+                continue
+            if key in Settings._keys():
+                raise ValueError(f"{key} belongs at the top of the file, before the first table")
+            raise ValueError(f"unknown key {key!r}; {_suggestion(key, cls._keys())}")
         table = dict(given)
         for key in cls._secret_keys:
             if (name := table.pop(f"{key}_file", None)) is None:
@@ -123,7 +126,7 @@ class Settings(_Table):
     shards: Annotated[Whole, Field(ge=1, le=256)] = 8
     timezone: TimeZone = "UTC"
     state_dir: Path = Field(default=Path(".bcs-sync"), validate_default=True)
-    clusters: Annotated[list[Cluster], LIST] = []
+    clusters: list[Cluster] = []
     storage: Storage | None = None
     cmdb: Cmdb | None = None
     guard: Guard = Guard()

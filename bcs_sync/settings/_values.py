@@ -5,7 +5,6 @@ import zoneinfo
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
-import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 _HOST = r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\])"
@@ -107,12 +106,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
-    """The environment gives a list as JSON or as words between commas."""
-    if not isinstance(value, str):
-        return value
-    if value.lstrip().startswith("["):
-        return orjson.loads(value)
-    return [word for word in value.split(",") if word.strip()]
+    return [word for word in value.split(",") if word.strip()] if isinstance(value, str) else value
 
 
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

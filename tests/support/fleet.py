@@ -1,0 +1,140 @@
+"""A folder with a settings file, from which tests run the real commands as an operator would."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+from sandbox._scheduler import Scheduler
+from sandbox._servers import free_port
+from tests.support.targets import FakeCmdb, FakeStorage
+
+BIN = Path(sys.executable).parent
+
+
+def environment(**extra):
+    own = ("BCS_SYNC_", "CELERY_", "FLOWER_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(own)} | extra
+
+
+def toml(settings):
+    def lines(table):
+        return [f"{key} = {json.dumps(value)}" for key, value in table.items() if value is not None]
+
+    tables = {key: value for key, value in settings.items() if isinstance(value, dict)}
+    text = lines({key: value for key, value in settings.items() if key not in tables and key != "clusters"})
+    for cluster in settings["clusters"]:
+        text += ["[[clusters]]", *lines(cluster)]
+    for name, table in tables.items():
+        text += [f"[{name}]", *lines(table)]
+    return "\n".join(text) + "\n"
+
+
+class Mesos(Scheduler):
+    """One cluster: its tree in ZooKeeper, and what the targets hold for it."""
+
+    def __init__(self, fleet, cluster_id, zookeeper):
+        super().__init__(zookeeper.address, f"/{secrets.token_hex(4)}")
+        self.fleet, self.id = fleet, cluster_id
+
+    def stored(self, kind="taskgroup"):
+        return self.fleet.storage.records(self.id, kind)
+
+    def pods(self):
+        return self.fleet.cmdb.pods(self.id)
+
+    def writes(self):
+        return self.fleet.storage.writes(self.id) + self.fleet.cmdb.writes(self.id)
+
+    def run(self, *arguments, expect=0):
+        return self.fleet.run(*arguments, "--cluster", self.id, expect=expect)
+
+    def settle(self):
+        self.fleet.settle("--cluster", self.id)
+
+    def reconcile(self, *arguments):
+        outcomes = json.loads(self.run("reconcile", "--json", *arguments).stdout)
+        self.settle()
+        return {outcome["target"]: outcome for outcome in outcomes}
+
+    def problems(self):
+        return self.fleet.problems("--cluster", self.id)
+
+
+class Fleet:
+    def __init__(self, folder, zookeeper, redis):
+        self.folder, self.zookeeper, self.redis = folder, zookeeper, redis
+        self.storage, self.cmdb = FakeStorage(), FakeCmdb()
+        self.flower_port = free_port()
+        self.settings = {
+            "redis": redis.url,
+            "shards": 4,
+            "clusters": [],
+            "storage": {"urls": [self.storage.url]},
+            "cmdb": {"url": self.cmdb.url},
+            "flower": {"listen": f"127.0.0.1:{self.flower_port}"},
+        }
+        self.clusters = []
+        self._processes = []
+
+    def add_cluster(self, zookeeper=None, **settings):
+        zookeeper = zookeeper or self.zookeeper
+        mesos = Mesos(self, f"BCS-MESOS-{10001 + len(self.clusters)}", zookeeper)
+        mesos.settings = {"id": mesos.id, "zookeeper": zookeeper.address + mesos.root, "biz_id": 3} | settings
+        self.settings["clusters"].append(mesos.settings)
+        self.clusters.append(mesos)
+        return mesos
+
+    def _prepare(self, program, arguments):
+        draft = self.folder / "draft"
+        draft.write_text(toml(self.settings))
+        draft.replace(self.folder / "bcs-sync.toml")
+        return [str(BIN / program), *arguments]
+
+    def start(self, *arguments, program="bcs-sync", **variables):
+        with (self.folder / "log").open("a") as log:
+            command = self._prepare(program, arguments)
+            process = subprocess.Popen(command, cwd=self.folder, env=environment(**variables), stdout=log, stderr=log)
+        self._processes.append(process)
+        return process
+
+    def start_roles(self):
+        """All that syncing needs; quicker than `up`."""
+        self.start("worker")
+        return self.start("watch")
+
+    def run(self, *arguments, expect=0, program="bcs-sync"):
+        command = self._prepare(program, arguments)
+        done = subprocess.run(command, cwd=self.folder, env=environment(), capture_output=True, text=True, timeout=120)
+        assert expect is None or done.returncode == expect, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def settle(self, *arguments):
+        self.run("wait", "--timeout", "60", *arguments)
+
+    def problems(self, *arguments):
+        done = self.run("status", "--json", *arguments, expect=None)
+        status = json.loads(done.stdout)
+        assert status["healthy"] == (done.returncode == 0) == (not status["problems"])
+        return "\n".join(status["problems"])
+
+    def log(self):
+        return (self.folder / "log").read_text() if (self.folder / "log").exists() else ""
+
+    def stop(self):
+        for process in self._processes:
+            process.terminate()
+        while self._processes:
+            self._processes.pop().wait(30)
+
+    def close(self):
+        self.stop()
+        for closable in self.clusters:
+            closable.close()
+        self.storage.stop()
+        self.cmdb.stop()
+        print(self.log())
+        assert "Traceback" not in self.log()

@@ -1,0 +1,163 @@
+"""The commands and Celery's own entry points, as an operator meets them."""
+
+import json
+import re
+import signal
+import stat
+
+import psutil
+import pytest
+import requests
+
+from sandbox import _samples
+from tests.support.waiting import becomes, eventually
+
+
+def children(process):
+    return [child for child in psutil.Process(process.pid).children(recursive=True) if is_alive(child)]
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def flower(fleet, method, path, **arguments):
+    with requests.Session() as session:
+        session.trust_env = False
+        try:
+            return session.request(method, f"http://127.0.0.1:{fleet.flower_port}{path}", timeout=20, **arguments)
+        except requests.ConnectionError as error:
+            raise AssertionError("Flower is not listening") from error
+
+
+def test_up_with_nothing_but_a_cluster_keeps_everything_private_and_alive(fleet):
+    fleet.settings |= {"redis": None, "storage": None, "cmdb": None}
+    mesos = fleet.add_cluster()
+    mesos.launch("shop", "web", 5)
+    up = fleet.start("up")
+    fleet.settle()
+    eventually(lambda: "first sync done" in fleet.log())
+    assert "6 objects read, 6 in storage" in fleet.log()
+    assert fleet.run("diff").stdout == "No differences.\n"
+    assert "already using" in fleet.run("up", expect=2).stderr
+    state = fleet.folder / ".bcs-sync"
+    assert stat.S_IMODE(state.stat().st_mode) == 0o700
+    login = tuple((state / "flower-login").read_text().strip().split(":"))
+    becomes(lambda: flower(fleet, "GET", "/api/tasks", auth=login).status_code, 200)
+    assert flower(fleet, "GET", "/api/tasks").status_code == 401
+    assert login[1] not in fleet.log()
+    sockets = [each for process in [psutil.Process(up.pid), *children(up)] for each in process.net_connections()]
+    assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"] * 3
+
+    first = children(up)
+    for child in first:
+        child.kill()
+    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 9))
+    eventually(lambda: fleet.log().count("restarting it") == len(first))
+    fleet.settle()
+    becomes(fleet.problems, "")
+    assert re.search(r"BCS-MESOS-10001 +storage +7 +0 .*\n\nHealthy\.\n", fleet.run("status").stdout)
+
+    second = children(up)
+    up.send_signal(signal.SIGINT)
+    assert up.wait(30) == 0
+    assert len(second) == len(first)
+    assert not any(map(is_alive, second))
+    assert "is `bcs-sync up` running?" in fleet.problems()
+
+
+def test_even_a_killed_up_leaves_no_process(fleet):
+    fleet.settings["redis"] = None
+    fleet.add_cluster()
+    up = fleet.start("up")
+    becomes(lambda: len(children(up)), 7)
+    processes = children(up)
+    up.kill()
+    becomes(lambda: [process for process in processes if is_alive(process)], [])
+
+
+def test_beat_repairs_drift_while_a_dry_run_only_reports(fleet):
+    fleet.settings["reconcile_interval"] = 1
+    live, dry = fleet.add_cluster(), fleet.add_cluster(dry_run=True)
+    live.launch("shop", "web", 2)
+    dry.launch("shop", "cart", 2)
+    fleet.storage.put(dry.id, "taskgroup", "shop/surplus", {})
+    fleet.start_roles()
+    fleet.start("beat")
+    fleet.start("beat")
+    fleet.settle()
+    fleet.storage.put(live.id, "taskgroup", "shop/surplus", {})
+    becomes(lambda: len(live.stored()), 2)
+    assert "3 to create, 1 to delete (a dry run: nothing is written)" in dry.run("reconcile", "--allow-deletes").stdout
+    assert f"{dry.id} storage: would create 3, update 0 and delete 1" in dry.run("status").stdout
+    assert dry.writes() == []
+    assert len(live.writes()) == 3 + 2 + 1
+
+
+def test_celerys_own_commands_work(fleet):
+    fleet.settings["flower"]["basic_auth"] = "ops:a,b"
+    mesos = fleet.add_cluster()
+    mesos.launch("shop", "web", 2)
+    for role in ("worker", "beat", "flower"):
+        fleet.start("-A", "workers", role, program="celery")
+    fleet.start("watch")
+    fleet.settle()
+    becomes(fleet.problems, "")
+    fleet.storage.put(mesos.id, "taskgroup", "shop/surplus", {})
+    fleet.run("-A", "workers", "call", "bcs.reconcile", program="celery")
+    becomes(lambda: len(mesos.stored()), 2)
+
+    becomes(lambda: flower(fleet, "GET", "/").status_code, 401)
+    fleet.cmdb.add(mesos.id, "shop/surplus")
+    apply = {"method": "POST", "path": "/api/task/apply/bcs.reconcile", "auth": ("ops", "a,b")}
+    [outcome] = flower(fleet, json={"kwargs": {"cluster": mesos.id, "target": "cmdb"}}, **apply).json()["result"]
+    assert (outcome["target"], outcome["delete"]) == ("cmdb", 1)
+    assert "allow_deletes: " in flower(fleet, json={"kwargs": {"allow_deletes": "perhaps"}}, **apply).json()["result"]
+
+
+def test_status_names_each_missing_role(fleet):
+    fleet.add_cluster()
+    fleet.start("worker", "--target", "storage", "--shards", "0, 2-3")
+    eventually(lambda: "no worker serves storage (shards 1);" in fleet.problems())
+    for words in ("no worker serves cmdb;", "no worker serves control", "beat is not running", "no watcher"):
+        assert words in fleet.problems()
+
+
+def test_diff_needs_no_fleet_and_shows_names_as_text(fleet):
+    mesos = fleet.add_cluster()
+    mesos.save("secret/shop/a", {"metadata": {"namespace": "shop", "name": "[red]\x1b[2J\n"}})
+    fleet.redis.stop()
+    assert "[red]\\x1b[2J\\n" in fleet.run("diff", expect=1).stdout
+    fleet.cmdb.stop()
+    done = fleet.run("diff", "--json", expect=2)
+    assert [row["name"] for row in json.loads(done.stdout)] == ["[red]\x1b[2J\n"]
+    assert f"cmdb: {fleet.cmdb.url} cannot be reached" in done.stderr
+    assert mesos.writes() == []
+
+
+@pytest.mark.parametrize("command", [["up"], ["status"], ["worker"], ["-A", "workers", "worker"]], ids=" ".join)
+def test_a_wrong_setting_is_one_line(fleet, command):
+    fleet.add_cluster(biz_id="three")
+    done = fleet.run(*command, expect=None, program="celery" if "-A" in command else "bcs-sync")
+    [line] = done.stderr.splitlines()
+    assert done.returncode != 0
+    assert line.startswith("bcs-sync: bcs-sync.toml: clusters[0].biz_id: should be a valid integer")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["worker", "--shards", "4"], "--shards: expected numbers or ranges from 0 to 3"),
+        (["worker", "--target", "dns"], "expected one of storage, cmdb, control"),
+        (["reconcile", "--cluster", "BCS-MESOS-1001"], "did you mean BCS-MESOS-10001?"),
+        (["--config", "absent.toml", "wait"], "absent.toml: No such file"),
+        (["flower"], "the port is in use"),
+    ],
+)
+def test_a_wrong_argument_is_explained(fleet, arguments, message):
+    fleet.add_cluster()
+    fleet.settings["flower"]["listen"] = fleet.redis.address
+    assert message in fleet.run(*arguments, expect=2).stderr

@@ -1,0 +1,215 @@
+"""The ledger's scripts on a real Redis, one interleaving at a time."""
+
+import pytest
+
+from bcs_sync import _redis
+from bcs_sync._broker import Sender
+from bcs_sync._ledger.base import Fenced
+from bcs_sync._ledger.planning import PlanLedger, Report
+from bcs_sync._ledger.publishing import Publisher
+from bcs_sync._ledger.reading import LedgerView
+from bcs_sync._ledger.syncing import Failure, Result, ShardLedger
+from bcs_sync._objects import Coverage
+from bcs_sync.errors import SyncError
+from bcs_sync.settings import Settings
+
+A, B = "secret/n/a", "secret/n/b"
+
+
+class Ledger:
+    """A seeded ledger with one shard, one target and a leading watcher."""
+
+    def __init__(self, url):
+        self.settings = Settings(redis=url, shards=1, clusters=[{"id": "C", "zookeeper": "127.0.0.1"}])
+        self.redis = _redis.connect(self.settings)
+        self.view = LedgerView(self.settings, "C")
+        self.watcher = self.new_watcher()
+        assert self.watcher.lead()
+        self.watcher.finish_snapshot(Coverage(), began=1, replan=False)
+        planner = self.planner()
+        planner.finish_seeding({})
+        planner.finish(Report())
+        planner.release()
+
+    def new_watcher(self, **changes):
+        return Publisher(self.settings.model_copy(update=changes), self.settings.clusters[0], {"storage": {"secret"}})
+
+    def worker(self):
+        shard = ShardLedger(self.settings, "C", "storage", 0)
+        shard.acquire()
+        return shard
+
+    def planner(self):
+        planner = PlanLedger(self.settings, "C", "storage")
+        assert planner.acquire()
+        return planner
+
+    def lapse(self, lease):
+        assert self.redis.delete(f"bcs:{{C}}:{lease}")
+
+    def sending(self, key, content=b"1"):
+        """A worker in the middle of a write."""
+        self.watcher.publish([(key, content)])
+        worker = self.worker()
+        worker.take(10)
+        worker.begin_writes([key])
+        return worker
+
+    def plans_ahead(self):
+        now = self.view.source().now
+        return [(time - now) / 1000 for _, time in self.redis.zrange("bcs:{C}:storage:plans", 0, -1, withscores=True)]
+
+
+@pytest.fixture
+def ledger(redis):
+    return Ledger(redis.url)
+
+
+def test_many_changes_to_a_key_are_one_piece_of_work_and_one_task(ledger):
+    wakes = [ledger.watcher.publish([(A, b"%d" % number)]) for number in range(50)]
+    assert wakes[:2] == [[("storage", 0)], []]
+    assert [(item.key, item.content) for item in ledger.worker().take(10).items] == [(A, b"49")]
+
+
+def test_unchanged_bytes_and_unwanted_kinds_mark_nothing(ledger):
+    ledger.sending(A).settle([Result(A, done=True, digest="d")])
+    ledger.watcher.publish([(A, b"1"), ("service/n/a", b"1")])
+    assert ledger.view.target("storage").pending == 0
+
+
+def test_events_name_changes_but_hold_no_content(ledger):
+    ledger.watcher.publish([(A, b"hunter2"), (A, b"hunter3"), (A, None)])
+    events = [fields for _, fields in ledger.redis.xrange("bcs:{C}:events")]
+    assert events == [{b"key": A.encode(), b"action": action} for action in (b"create", b"update", b"delete")]
+
+
+def test_a_key_marked_while_it_is_sent_is_pending_again(ledger):
+    worker = ledger.sending(A)
+    ledger.watcher.publish([(A, None)])
+    worker.settle([Result(A, done=True, digest="d")])
+    [item] = worker.take(10).items
+    assert (item.content, item.tombstone, item.written) == (None, True, "d")
+
+
+def test_an_object_that_returns_loses_its_tombstone(ledger):
+    ledger.watcher.publish([(A, None), (A, b"")])
+    [item] = ledger.worker().take(10).items
+    assert (item.content, item.tombstone) == (b"", False)
+
+
+def test_a_shard_has_one_worker_and_its_holder_hands_on_new_work(ledger):
+    worker = ledger.worker()
+    with pytest.raises(Fenced, match="another task"):
+        ledger.worker()
+    assert ledger.watcher.publish([(A, b"1")]) == []
+    assert worker.release()
+
+
+def test_a_dead_workers_keys_return_in_doubt_and_a_late_plan_follows(ledger):
+    dead = ledger.sending(A)
+    ledger.lapse("storage:lease:0")
+    ledger.redis.delete("bcs:{C}:storage:woken:0")
+    assert ledger.watcher.heartbeat().shards_to_wake == [("storage", 0)]
+    [item] = ledger.worker().take(10).items
+    assert (item.key, item.written) == (A, "")
+    assert 30 < max(ledger.plans_ahead()) <= 40
+    with pytest.raises(Fenced):
+        dead.settle([Result(A, done=True, digest="stale")])
+
+
+def test_a_doubt_outlives_the_successors_confirmation(ledger):
+    thawed = ledger.sending(A)
+    ledger.lapse("storage:lease:0")
+    successor = ledger.sending(A, b"2")
+    thawed.doubt([A])
+    successor.settle([Result(A, done=True, digest="2")])
+    assert [(item.key, item.written) for item in successor.take(10).items] == [(A, "")]
+
+
+def test_a_parked_key_is_not_pending_until_it_changes(ledger):
+    worker = ledger.sending(A)
+    worker.settle([Result(A, failure=Failure("no", 9, 1), delay=100, park=True)])
+    state = ledger.view.target("storage")
+    assert (state.pending, state.failed, state.failures[A].error) == (0, 1, "no")
+    ledger.watcher.publish([(A, b"2")])
+    assert worker.take(10).items[0].failure == Failure("no", 9, 1)
+
+
+def test_one_watcher_leads_and_a_deposed_one_cannot_publish(ledger):
+    standby = ledger.new_watcher()
+    assert not standby.lead()
+    ledger.lapse("watcher")
+    assert standby.lead()
+    with pytest.raises(Fenced, match="lease"):
+        ledger.watcher.publish([(A, None)])
+
+
+def test_a_watcher_notices_that_redis_lost_its_last_write(ledger):
+    ledger.watcher.publish([(A, b"1")])
+    ledger.redis.hincrby("bcs:{C}:meta", "count", -1)
+    with pytest.raises(Fenced, match="lost"):
+        ledger.watcher.heartbeat()
+
+
+@pytest.mark.parametrize("doubt", ["new epoch", "source lost", "no watcher"])
+def test_nothing_may_be_deleted_while_no_watcher_vouches_for_the_objects(ledger, doubt):
+    worker = ledger.worker()
+    assert worker.take(1).may_delete
+    watcher = ledger.watcher
+    {"new epoch": watcher.lead, "source lost": lambda: watcher.lose_source("gone"), "no watcher": watcher.resign}[
+        doubt
+    ]()
+    assert not worker.take(1).may_delete
+
+
+def test_a_worker_that_disagrees_about_shards_does_nothing_and_says_so(ledger):
+    old = ledger.sending(A)
+    ledger.watcher.resign()
+    assert ledger.new_watcher(shards=2).lead()
+    with pytest.raises(Fenced):
+        old.settle([Result(A, done=True)])
+    with pytest.raises(Fenced, match="the ledger has 2 shards, but this worker is set to 1"):
+        ledger.worker()
+
+
+def test_a_plan_from_an_earlier_epoch_is_refused(ledger):
+    planner = ledger.planner()
+    ledger.watcher.lead()
+    with pytest.raises(Fenced, match="epoch"):
+        planner.mark([A])
+
+
+def test_a_listing_does_not_overrule_a_write_made_since_it_began(ledger):
+    ledger.watcher.publish([(B, b"1")])
+    worker = ledger.sending(A)
+    planner = ledger.planner()
+    worker.settle([Result(A, done=True, digest="new"), Result(B, done=True)])
+    assert planner.adopt({A: "old", B: "old"}) == {B}
+    assert ledger.redis.hgetall("bcs:{C}:storage:written") == {A.encode(): b"new", B.encode(): b"old"}
+
+
+def test_a_record_that_a_listing_skipped_is_still_deleted(ledger):
+    worker = ledger.sending(A)
+    worker.settle([Result(A, done=True, digest="d")])
+    ledger.watcher.publish([(A, None)])
+    ledger.planner().adopt({})
+    [item] = worker.take(10).items
+    assert (item.tombstone, item.written) == (True, "")
+
+
+def test_a_second_beat_finds_no_plan_due(ledger):
+    assert not PlanLedger(ledger.settings, "C", "storage").acquire(min_age=150)
+
+
+def test_queues_do_not_grow_while_no_worker_runs(ledger):
+    sender = Sender(ledger.settings)
+    for _ in range(30):
+        sender.wake_shard("C", "storage", 0)
+        sender.wake_planner("C", "storage")
+    assert (ledger.redis.llen("storage.0"), ledger.redis.llen("control")) == (4, 4)
+
+
+def test_a_ledger_of_a_later_format_is_refused(ledger):
+    ledger.redis.hset("bcs:{C}:meta", "format", 2)
+    with pytest.raises(SyncError, match="has format 2"):
+        ledger.new_watcher().lead()

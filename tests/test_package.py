@@ -1,0 +1,46 @@
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.fleet import environment
+
+ROOT = Path(__file__).parent.parent
+MAY_IMPORT = {
+    "bcs_sync": set(),
+    "watcher": {"bcs_sync"},
+    "workers": {"bcs_sync"},
+    "sandbox": {"bcs_sync"},
+    "console": {"bcs_sync", "watcher", "workers", "sandbox"},
+}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_point_one_way(package):
+    imported = set()
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+                imported.update(name.partition(".")[0] for name in names)
+    assert imported & MAY_IMPORT.keys() - {package} == MAY_IMPORT[package]
+
+
+def test_the_demo_passes_from_a_wheel_outside_the_checkout(tmp_path):
+    def run(*command, **variables):
+        done = subprocess.run(command, cwd=tmp_path, env=environment(**variables), capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    pip = (sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation")
+    run(*pip, "--target", "site", str(ROOT))
+    site = {"PYTHONPATH": os.fspath(tmp_path / "site")}
+    modules = ", ".join([*MAY_IMPORT, "celeryconfig"])
+    places = f"import {modules}; print(*(module.__file__ for module in ({modules})))"
+    files = run(sys.executable, "-c", places, **site, BCS_SYNC_REDIS="redis://127.0.0.1").split()
+    assert all(file.startswith(site["PYTHONPATH"]) for file in files)
+    # The demo must not obey the operator's own settings.
+    assert "In sync" in run("site/bin/bcs-sync", "demo", "--once", **site, BCS_SYNC_CLUSTERS__0__DRY_RUN="true")

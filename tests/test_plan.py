@@ -1,0 +1,130 @@
+"""The pure plan, the guard, and the pure decisions of a sync."""
+
+from collections import Counter
+
+import pytest
+
+from bcs_sync._keys import make_key, shard_of, split_key
+from bcs_sync._ledger.syncing import Item
+from bcs_sync._objects import Coverage
+from bcs_sync.settings import Guard
+from workers._decide import Decision, decide, retry_later
+from workers._plan import Plan, desire, judge_deletions, make_plan
+from workers._targets.base import Record, Unconvertible
+
+A, B, C = "k/n/a", "k/n/b", "k/n/c"
+
+
+def convert(key, content):
+    """The content is a digest, or address=digest."""
+    if not content:
+        raise Unconvertible("empty")
+    address, _, digest = content.decode().rpartition("=")
+    return Record(address or key, None, digest)
+
+
+def plan(objects, listing, coverage=None, last_moved=None):
+    return make_plan(desire(objects.items(), convert, last_moved or {}), listing, coverage or Coverage())
+
+
+def test_a_plan_creates_updates_and_deletes():
+    assert plan({A: b"1", B: b"1"}, {B: "2", C: "1"}) == Plan(create=[A], update=[B], delete=[C])
+
+
+def test_an_equal_target_needs_nothing():
+    assert plan({A: b"1", B: b"k/n/c=2"}, {A: "1", C: "2"}) == Plan([], [], [])
+
+
+def test_an_unreadable_object_keeps_its_record_wherever_it_was():
+    assert plan({A: b"", B: b""}, {A: "1", C: "1"}, last_moved={B: C}) == Plan([], [], [])
+
+
+def test_an_incomplete_kind_deletes_nothing():
+    assert plan({}, {A: "1", "other/n/a": "1"}, Coverage(incomplete={"k": "forbidden"})).delete == ["other/n/a"]
+
+
+@pytest.mark.parametrize("order", [[A, B], [B, A], [B, A, B]])
+def test_of_two_objects_with_one_address_the_namesake_wins(order):
+    objects = {A: b"k/n/b=copy", B: b"original"}
+    desired = desire([(key, objects[key]) for key in order], convert, {})
+    assert (desired.digests, list(desired.duplicates)) == ({B: "original"}, [A])
+
+
+def keys(count, start=0):
+    return {f"k/n/{number}" for number in range(start, start + count)}
+
+
+def judge(deletions, total, **given):
+    arguments = {"already_held": set(), "approved": set(), "guard": Guard(), "coverage": Coverage()} | given
+    return judge_deletions(deletions, totals={"k": total}, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("count", "total", "held"), [(10, 10, False), (11, 11, True), (30, 100, False), (31, 100, True)]
+)
+def test_the_guard_holds_what_exceeds_both_limits(count, total, held):
+    verdict = judge(keys(count), total)
+    assert (verdict.held, verdict.allowed) == ((keys(count), set()) if held else (set(), keys(count)))
+
+
+def test_limits_of_zero_hold_a_single_deletion():
+    assert judge({A}, 10_000, guard=Guard(max_count=0, max_percent=0)).held == {A}
+
+
+def test_an_absent_kind_holds_a_single_deletion():
+    assert judge({A}, 10_000, coverage=Coverage(absent={"k": "gone"})).reasons == {"k": "gone"}
+
+
+def test_what_was_held_stays_held_when_the_rest_returns():
+    verdict = judge({A, B}, 100, already_held={A})
+    assert (verdict.held, verdict.allowed) == ({A}, {B})
+
+
+def test_approval_covers_only_what_was_approved():
+    verdict = judge(keys(40), 40, already_held=keys(20), approved=keys(20))
+    assert (verdict.allowed, verdict.held) == (keys(20), keys(20, start=20))
+
+
+def item(content=None, *, tombstone=False, written="old", claimants=None, failure=None):
+    return Item(A, content, tombstone, written, None, failure, claimants or {})
+
+
+@pytest.mark.parametrize(
+    ("taken", "decision"),
+    [
+        (item(b"new"), Decision(put=Record(A, None, "new"))),
+        (item(b"old"), Decision()),
+        (item(), Decision()),
+        (item(tombstone=True), Decision(delete=True)),
+        (item(tombstone=True, written=None), Decision()),
+        (item(b"", tombstone=True), Decision(unreadable="empty")),
+        (item(b"k/n/b=1"), Decision(moved_to=B)),
+        (item(tombstone=True, claimants={B: b"k/n/a=1"}), Decision(put=Record(A, None, "1"))),
+        (item(tombstone=True, claimants={B: b""}), Decision()),
+        (item(tombstone=True, claimants={B: b"k/n/c=1"}), Decision(delete=True)),
+    ],
+)
+def test_what_a_taken_key_needs(taken, decision):
+    assert decide(taken, convert) == decision
+
+
+def test_retries_back_off_and_then_park():
+    now, failure, results = 0, None, []
+    for _ in range(40):
+        results.append(retry_later(item(failure=failure), "no", now=now, longest=300, jitter=0))
+        failure, now = results[-1].failure, now + results[-1].delay * 1000
+    delays = [result.delay for result in results]
+    assert (delays[0], delays[-1], failure.attempts) == (0.5, 300, 40)
+    assert delays == sorted(delays)
+    assert 30 <= sum(result.delay for result in results if not result.park) < 40
+
+
+def test_keys_survive_odd_names_and_never_collide():
+    parts = [("k", "a/b", "c"), ("k", "a", "b/c"), ("k", "a", "b%2Fc"), ("k", "a.b", "中 文")]
+    assert [split_key(make_key(*each)) for each in parts] == parts
+
+
+def test_shards_are_even_and_a_new_one_takes_only_from_the_others():
+    before, after = ({key: shard_of(key, shards) for key in keys(8000)} for shards in (8, 9))
+    assert all(850 < count < 1150 for count in Counter(before.values()).values())
+    assert {after[key] for key in after if after[key] != before[key]} == {8}
