@@ -9,7 +9,7 @@ _settings = _load()
 
 broker_url = _private_state.redis_url(_settings)
 broker_transport_options = _broker.transport_options()
-# Wait for Redis for as long as it takes, and get back to work soon after it returns.
+# Wait for Redis for as long as it takes.
 broker_connection_retry_on_startup = True
 broker_connection_max_retries = None
 broker_channel_error_retry = True

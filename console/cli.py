@@ -1,5 +1,6 @@
 """The `bcs-sync` command. Each command imports what it needs, so that all of them start quickly."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -34,6 +35,8 @@ _Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names need not fit the locale
     try:
         _app(prog_name="bcs-sync")
     except SyncError as error:

@@ -1,6 +1,7 @@
 """The commands and Celery's own entry points, as an operator meets them."""
 
 import json
+import os
 import re
 import signal
 import stat
@@ -77,6 +78,16 @@ def test_even_a_killed_up_leaves_no_process(fleet):
     processes = children(up)
     up.kill()
     becomes(lambda: [process for process in processes if is_alive(process)], [])
+
+
+@pytest.mark.parametrize("role", [["watch"], ["worker", "--target", "control"], ["flower"]], ids=lambda role: role[0])
+def test_a_role_stops_whichever_thread_gets_the_signal(fleet, role):
+    fleet.add_cluster()
+    process = fleet.start(*role)
+    eventually(lambda: psutil.Process(process.pid).net_connections() and psutil.Process(process.pid).num_threads() > 1)
+    eventually(lambda: role[0] != "worker" or "serves control" not in fleet.problems())
+    os.kill(psutil.Process(process.pid).threads()[1].id, signal.SIGTERM)
+    assert process.wait(30) == 0
 
 
 def test_beat_repairs_drift_while_a_dry_run_only_reports(fleet):

@@ -172,6 +172,14 @@ def test_a_worker_that_disagrees_about_shards_does_nothing_and_says_so(ledger):
         ledger.worker()
 
 
+def test_a_cluster_that_becomes_a_dry_run_has_nothing_pending(ledger):
+    ledger.watcher.publish([(A, b"1")])
+    ledger.watcher.resign()
+    dry = ledger.settings.clusters[0].model_copy(update={"dry_run": True})
+    assert Publisher(ledger.settings, dry, {"storage": {"secret"}}).lead()
+    assert ledger.view.target("storage").pending == 0
+
+
 def test_a_plan_from_an_earlier_epoch_is_refused(ledger):
     planner = ledger.planner()
     ledger.watcher.lead()

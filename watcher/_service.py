@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Mapping
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 from bcs_sync.settings import Cluster, Settings
 from watcher._reader import ClusterReader
@@ -21,7 +21,9 @@ def watch(
     ]
     with ThreadPoolExecutor(len(readers), thread_name_prefix="reader") as pool:
         running = [pool.submit(reader.run) for reader in readers]
-        wait(running, return_when=FIRST_EXCEPTION)
+        # With a timeout, since a signal that lands on another thread does not wake this one.
+        while not wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
+            pass
         stop.set()
     for reader in running:
         reader.result()

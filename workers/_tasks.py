@@ -25,7 +25,7 @@ _complaints = Complaints(logging.getLogger(__name__))
 
 def register(app: Celery) -> None:
     # A SyncError is an answer for the operator, not a crash, so it gets no traceback.
-    task = partial(app.task, throws=(SyncError,), shared=False, lazy=False)
+    task = partial(app.task, throws=(SyncError,), shared=False)
     task(name=_broker.RECONCILE_TASK)(reconcile)
     task(name=_broker.REFRESH_TASK, ignore_result=True)(refresh)
     for target in TARGETS:

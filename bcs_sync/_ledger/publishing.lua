@@ -2,6 +2,8 @@
 
 local EVENTS_KEPT = 10000
 
+local is_dry_run = #args.targets == 0
+
 local function leading(operation)
     return function()
         if redis.call('GET', at('watcher')) ~= args.token then
@@ -36,8 +38,13 @@ function operations.lead()
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
     for _, target in ipairs(args.planned) do
-        if old_shards ~= args.shards then
+        if old_shards ~= args.shards or is_dry_run then
             drop_queues(target, old_shards)
+        end
+        if is_dry_run then
+            -- Whoever writes meanwhile, the next real run starts from a listing.
+            redis.call('HDEL', at(target, 'state'), 'seeded', 'down', 'probe_at')
+            redis.call('UNLINK', at(target, 'failed'))
         end
         redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at')
         want_plan(target, now)
@@ -130,7 +137,7 @@ end)
 
 local function claim_plan_wake(target)
     -- Without a snapshot, all that a plan can do is fill `written` for the first time.
-    local can_work = meta('coverage') or (#args.targets > 0 and not state(target, 'seeded'))
+    local can_work = meta('coverage') or not (is_dry_run or state(target, 'seeded'))
     return can_work
         and has_due(at(target, 'plans'))
         and passed(state(target, 'plan_retry_at'))

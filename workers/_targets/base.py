@@ -60,8 +60,20 @@ class Target(ABC):
         """Facts of the target that conversion needs. The ledger shares them between workers."""
         return b""
 
+    def converter(self, context: bytes) -> Converter:
+        def convert(key: Key, content: bytes) -> Record:
+            try:
+                return self._convert(context, key, content)
+            except Unconvertible:
+                raise
+            except Exception as error:
+                # A fault of ours must not stop the object's whole shard. The text could quote a secret.
+                raise Unconvertible(f"converting it raised {type(error).__name__}; please report this") from None
+
+        return convert
+
     @abstractmethod
-    def converter(self, context: bytes) -> Converter: ...
+    def _convert(self, context: bytes, key: Key, content: bytes) -> Record: ...
 
     @abstractmethod
     def listing(self) -> Iterator[tuple[Key, str]]:

@@ -1,7 +1,7 @@
 """CMDB's pod API: one pod record for each taskgroup, addressed by name and never by uuid."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -10,7 +10,7 @@ from bcs_sync._clients.cmdb import DUPLICATE, NOTHING_TO_UPDATE, CmdbClient
 from bcs_sync._clients.http import Refused, TargetError
 from bcs_sync._keys import Key, make_key, split_key
 from bcs_sync.settings import Cluster, Settings
-from workers._targets.base import Converter, Record, Target, Unconvertible, digest_of
+from workers._targets.base import Record, Target, Unconvertible, digest_of
 from workers._targets.pod_records import Modules, choose_module, pod_record
 
 _FIELDS = tuple(pod_record({"metadata": {"name": "", "namespace": ""}}, cluster="", biz_id=0, module_id=0))
@@ -37,9 +37,6 @@ class CmdbTarget(Target):
             raise TargetError(f"CMDB shows no modules for business {self._biz_id}; check biz_id")
         return orjson.dumps(modules)
 
-    def converter(self, context: bytes) -> Converter:
-        return partial(self._convert, _modules_in(context))
-
     def listing(self) -> Iterator[tuple[Key, str]]:
         return ((_address(pod), _digest(pod)) for pod in self._client.pods(self.cluster.id))
 
@@ -60,9 +57,9 @@ class CmdbTarget(Target):
     def probe(self) -> None:
         self._client.probe(self.cluster.id)
 
-    def _convert(self, modules: Modules, key: Key, content: bytes) -> Record:
+    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
         namespace, _, taskgroup = self._report(key, content)
-        module_id = choose_module(taskgroup, modules)
+        module_id = choose_module(taskgroup, _modules_in(context))
         pod = pod_record(
             taskgroup, cluster=self.cluster.id, biz_id=self._biz_id, module_id=module_id or 0, namespace=namespace
         )

@@ -12,7 +12,7 @@ from bcs_sync._clients.storage import StorageClient, can_address
 from bcs_sync._keys import Key, kind_of, make_key, split_key
 from bcs_sync._mesos import reports
 from bcs_sync.settings import Cluster, Settings
-from workers._targets.base import Converter, Record, Target, Unconvertible, digest_of
+from workers._targets.base import Record, Target, Unconvertible, digest_of
 
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
 _NARROWED = str.maketrans("\uff04\uff0e", "$.")
@@ -28,9 +28,6 @@ class StorageTarget(Target):
         storage = _private_state.storage(settings)
         self.concurrency = storage.concurrency
         self._client = StorageClient(storage, cluster.id)
-
-    def converter(self, context: bytes) -> Converter:
-        return self._convert
 
     def listing(self) -> Iterator[tuple[Key, str]]:
         for kind in sorted(self.kinds):
@@ -53,7 +50,7 @@ class StorageTarget(Target):
     def probe(self) -> None:
         self._client.probe("taskgroup")
 
-    def _convert(self, key: Key, content: bytes) -> Record:
+    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
         namespace, name, data = self._report(key, content)
         for what, segment in (("namespace", namespace), ("name", name)):
             if not can_address(segment):
