@@ -8,6 +8,7 @@ from workers._runtime import settings as _load
 _settings = _load()
 
 broker_url = _private_state.redis_url(_settings)
+broker_use_ssl = redis_backend_use_ssl = _redis.tls_options(broker_url, _settings.redis_tls)
 broker_transport_options = _broker.transport_options()
 # Wait for Redis for as long as it takes.
 broker_connection_retry_on_startup = True

@@ -6,7 +6,7 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import ConnectionError as RedisConnectionError
 
-from bcs_sync import _private_state, _redis
+from bcs_sync import _private_state, _redis, _roster
 from bcs_sync.settings import Settings
 
 CONTROL = "control"
@@ -40,24 +40,34 @@ class Sender:
     """Sends tasks by name, so that the watcher need not import them."""
 
     def __init__(self, settings: Settings) -> None:
+        url = _private_state.redis_url(settings)
+        self._settings = settings
         self._redis = _redis.connect(settings)
-        self._clusters = max(len(settings.clusters), 1)
-        self._targets = len(settings.target_names)
-        self._app = Celery(broker=_private_state.redis_url(settings), set_as_current=False)
-        self._app.conf.update(broker_transport_options=transport_options(), task_publish_retry=False)
+        self._app = Celery(broker=url, set_as_current=False)
+        self._app.conf.update(
+            broker_transport_options=transport_options(),
+            broker_use_ssl=_redis.tls_options(url, settings.redis_tls),
+            task_publish_retry=False,
+        )
 
     def wake_shard(self, cluster: str, target: str, shard: int) -> None:
-        limit = _MESSAGES_PER_CLUSTER * self._clusters
-        self._send(sync_task(target), {"cluster": cluster, "shard": shard}, shard_queue(target, shard), limit)
+        self._send(sync_task(target), {"cluster": cluster, "shard": shard}, shard_queue(target, shard))
 
     def wake_planner(self, cluster: str, target: str) -> None:
         self.send_control(RECONCILE_TASK, {"cluster": cluster, "target": target, "scheduled": True})
 
     def send_control(self, task: str, kwargs: dict[str, Any]) -> None:
-        self._send(task, kwargs, CONTROL, _MESSAGES_PER_CLUSTER * self._clusters * self._targets)
+        self._send(task, kwargs, CONTROL)
 
-    def _send(self, task: str, kwargs: dict[str, Any], queue: str, limit: int) -> None:
-        if self._redis.llen(queue) >= limit:
+    def _is_full(self, queue: str) -> bool:
+        if (waiting := self._redis.llen(queue)) < _MESSAGES_PER_CLUSTER:
+            return False
+        settings = _roster.current(self._settings)
+        senders = len(settings.select()) if queue == CONTROL else len(settings.clusters)
+        return waiting >= _MESSAGES_PER_CLUSTER * senders
+
+    def _send(self, task: str, kwargs: dict[str, Any], queue: str) -> None:
+        if self._is_full(queue):
             return
         try:
             self._app.send_task(task, kwargs=kwargs, queue=queue, ignore_result=True)

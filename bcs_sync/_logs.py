@@ -2,7 +2,6 @@
 
 import logging
 import time
-from typing import Any
 
 
 def printable(text: str) -> str:
@@ -42,12 +41,13 @@ class Complaints:
 
     def __init__(self, log: logging.Logger) -> None:
         self._log = log
-        self._current: dict[Any, str] = {}
+        self._current: dict[str, str] = {}
 
-    def report(self, subject: str, problem: str) -> None:
+    def report(self, subject: str, problem: str, level: int = logging.WARNING) -> None:
         if self._current.get(subject) != problem:
             self._current[subject] = problem
-            self._log.warning("%s: %s", subject, problem)
+            self._log.log(level, "%s: %s", subject, problem)
 
-    def clear(self, subject: str) -> None:
-        self._current.pop(subject, None)
+    def clear(self, subject: str) -> bool:
+        """True when there was a problem."""
+        return self._current.pop(subject, None) is not None

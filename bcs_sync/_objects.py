@@ -8,8 +8,17 @@ from bcs_sync._keys import Key
 # An object's new bytes, or None when the source saw it deleted.
 Change = tuple[Key, bytes | None]
 
-# Stands for the bytes of an object that exists but may not be read. No JSON starts with NUL.
-FORBIDDEN = b"\0forbidden"
+# No JSON starts like this.
+_UNREADABLE = b"\0unreadable: "
+
+
+def unreadable(reason: str) -> bytes:
+    """Stands for the bytes of an object that exists, but that the source cannot give."""
+    return _UNREADABLE + reason.encode()
+
+
+def why_unreadable(content: bytes) -> str | None:
+    return content.removeprefix(_UNREADABLE).decode(errors="replace") if content.startswith(_UNREADABLE) else None
 
 
 @dataclass(frozen=True)

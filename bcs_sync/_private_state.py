@@ -5,20 +5,29 @@ import secrets
 from pathlib import Path
 
 from bcs_sync.errors import SyncError
-from bcs_sync.settings import Settings, Storage
+from bcs_sync.settings import Settings
+from bcs_sync.settings._models import Storage
 
 REDIS_URL = "redis-url"
 STORE_URL = "store-url"
 FLOWER_LOGIN = "flower-login"
+ROSTER = "roster.json"
 
 
 def folder(settings: Settings) -> Path:
+    path = settings.state_dir
     try:
-        settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        settings.state_dir.chmod(0o700)
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if path.stat().st_mode & 0o077:
+            # Others may depend on a folder that is in use, such as "." or /tmp.
+            if any(path.iterdir()):
+                raise SyncError(
+                    f"state_dir: others can read {path}; name a folder of its own, or run `chmod 700` on it"
+                )
+            path.chmod(0o700)
     except OSError as error:
-        raise SyncError(f"state_dir: cannot use {settings.state_dir}: {error.strerror}") from None
-    return settings.state_dir
+        raise SyncError(f"state_dir: cannot use {path}: {error.strerror}") from None
+    return path
 
 
 def read(settings: Settings, name: str) -> str | None:
@@ -46,8 +55,8 @@ def redis_url(settings: Settings) -> str:
 
 
 def storage(settings: Settings) -> Storage:
-    if settings.storage:
-        return settings.storage
+    if not settings.uses_embedded_store:
+        return settings.storage or Storage()
     if url := read(settings, STORE_URL):
         return Storage(urls=[url])
     raise SyncError("there is no target: add [storage] or [cmdb], or run `bcs-sync up` for the embedded store")

@@ -1,26 +1,45 @@
 """Connections to Redis."""
 
+import ssl
 from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 
 import redis
 
 from bcs_sync import _private_state
+from bcs_sync._clients.tls import describe_tls_failure
 from bcs_sync.settings import Settings
+from bcs_sync.settings._tls import Tls
 
 TIMEOUT = 5
 
 
 @cache
-def _client(url: str) -> redis.Redis:
+def _client(url: str, tls: Tls | None) -> redis.Redis:
     # from_url never retries, so no script runs twice. Callers start over instead.
-    return redis.Redis.from_url(
-        url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, max_connections=4096, protocol=2
-    )
+    limits = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "max_connections": 4096}
+    return redis.Redis.from_url(url, protocol=2, **limits, **(tls_options(url, tls) or {}))
+
+
+def tls_options(url: str, tls: Tls | None) -> dict[str, Any] | None:
+    """For redis-py and for Celery, which hands them on."""
+    if not url.startswith("rediss:"):
+        return None
+    tls = tls or Tls()
+    return {
+        "ssl_cert_reqs": ssl.CERT_REQUIRED if tls.verify else ssl.CERT_NONE,
+        "ssl_check_hostname": tls.verify and tls.check_hostname,
+        "ssl_ca_certs": tls.ca_file,
+        "ssl_certfile": tls.cert_file,
+        "ssl_keyfile": tls.key_file,
+        # A function, so that the password is not in the configuration that Flower shows.
+        "ssl_password": (lambda: password.get_secret_value()) if (password := tls.key_password) else None,
+    }
 
 
 def connect(settings: Settings) -> redis.Redis:
-    return _client(_private_state.redis_url(settings))
+    return _client(_private_state.redis_url(settings), settings.redis_tls)
 
 
 def describe_error(settings: Settings, error: Exception) -> str:
@@ -29,5 +48,7 @@ def describe_error(settings: Settings, error: Exception) -> str:
         return f"Redis at {address} refused the password; check `redis` in the settings"
     if isinstance(error, redis.ResponseError):
         return f"Redis at {address} refused a command: {error}"
+    if trouble := describe_tls_failure(error):
+        return f"Redis at {address} {trouble}"
     hint = "" if settings.redis else "; is `bcs-sync up` running?"
     return f"Redis at {address} does not answer{hint}"

@@ -16,6 +16,7 @@ from bcs_sync.settings import Settings, load_settings
 from bcs_sync.settings._loading import CONFIG_VARIABLE
 from console._diff import compare
 from console._output import say
+from console._scope import Scope
 from console._status import status
 from console._supervisor import Supervisor, stop_on_signal
 from console._up import FirstSync, running_fleet, supervise
@@ -62,13 +63,13 @@ def demo(*, once: bool) -> None:
         cluster = DemoCluster(stack.enter_context(closing(Scheduler(f"127.0.0.1:{port}"))))
         storage = stack.enter_context(Server(stack.enter_context(closing(Store()))))
         cmdb = stack.enter_context(Server(Cmdb(sample_business())))
-        settings = _write_settings(folder, zookeeper=f"127.0.0.1:{port}", storage=storage.url, cmdb=cmdb.url)
-        stack.enter_context(running_fleet(supervisor, settings))
+        scope = Scope(_write_settings(folder, zookeeper=f"127.0.0.1:{port}", storage=storage.url, cmdb=cmdb.url))
+        stack.enter_context(running_fleet(supervisor, scope))
 
-        first_sync, deadline = FirstSync(settings, settings.select()), time.monotonic() + _PATIENCE_SECONDS
+        first_sync, deadline = FirstSync(scope), time.monotonic() + _PATIENCE_SECONDS
         supervise(supervisor, stop, until=lambda: first_sync.is_over() or time.monotonic() > deadline)
         if once:
-            _check(settings, cluster, supervisor, stop)
+            _check(scope, cluster, supervisor, stop)
             return
         _invite(storage.url)
         while not stop.wait(0.5):
@@ -86,19 +87,18 @@ def _write_settings(folder: Path, **addresses: str) -> Settings:
     return load_settings()
 
 
-def _check(settings: Settings, cluster: DemoCluster, supervisor: Supervisor, stop: threading.Event) -> None:
-    pairs = settings.select()
+def _check(scope: Scope, cluster: DemoCluster, supervisor: Supervisor, stop: threading.Event) -> None:
     _log.info("making %d changes in the cluster", _CHECKED_CHANGES)
     for _ in range(_CHECKED_CHANGES):
         cluster.change()
-    rest, deadline = Rest(settings, pairs), time.monotonic() + _PATIENCE_SECONDS
+    rest, deadline = Rest(scope), time.monotonic() + _PATIENCE_SECONDS
     supervise(
         supervisor, stop, until=lambda: (rest.is_reached() and not rest.explanation()) or time.monotonic() > deadline
     )
     if stop.is_set():
         raise SyncError("the demo was interrupted")
-    unhealthy = status(settings, pairs, as_json=False)
-    found = compare(settings, pairs)
+    unhealthy = status(scope, as_json=False)
+    found = compare(scope)
     if unhealthy or found.differences or found.skipped or found.errors:
         details = [f"{len(found.differences)} records differ", *found.skipped, *found.errors, *rest.obstacles]
         raise SyncError(f"the demo is not in sync: {'; '.join(details)}")

@@ -8,8 +8,8 @@ from bcs_sync import _logs
 from bcs_sync._keys import kind_of, split_key
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
-from console._observe import Pairs, by_cluster
 from console._output import print_json, print_table, say, warn
+from console._scope import Scope, by_cluster, fresh_roster
 from watcher._sources import read_once
 from workers._plan import desire, make_plan
 from workers._targets import TARGETS
@@ -23,11 +23,12 @@ class Comparison:
     differences: list[dict[str, str]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def diff(settings: Settings, pairs: Pairs, *, as_json: bool) -> int:
+def diff(scope: Scope, *, as_json: bool) -> int:
     _logs.configure("diff")
-    found = compare(settings, pairs)
+    found = compare(scope)
     if as_json:
         print_json(found.differences)
     elif found.differences:
@@ -39,29 +40,36 @@ def diff(settings: Settings, pairs: Pairs, *, as_json: bool) -> int:
         say("No differences.")
     for line in found.skipped:
         warn(f"Not compared: {line}")
+    for line in found.notes:
+        warn(f"Note: {line}")
     for line in found.errors:
         warn(f"bcs-sync: {line}")
     return 2 if found.errors else 1 if found.differences else 0
 
 
-def compare(settings: Settings, pairs: Pairs) -> Comparison:
-    total = Comparison()
+def compare(scope: Scope) -> Comparison:
+    settings, roster = scope.settings, fresh_roster(scope.settings)
+    total = Comparison(errors=[f"paas-cc: {roster.error}"] if roster.error else [])
+    pairs = scope.pairs(roster)
     with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
         for found in pool.map(lambda each: _compare_cluster(settings, *each), by_cluster(pairs)):
             total.differences += found.differences
             total.skipped += found.skipped
             total.errors += found.errors
+            total.notes += found.notes
     return total
 
 
 def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str]) -> Comparison:
     try:
-        objects, coverage = read_once(cluster, {kind for name in names for kind in TARGETS[name].kinds})
+        kinds = {kind for name in names for kind in TARGETS[name].kinds_of(cluster)}
+        objects, coverage, problems = read_once(settings, cluster, kinds)
     except SyncError as error:
         return Comparison(errors=[f"{cluster.id}: {error}"])
     found = Comparison(errors=[f"{cluster.id}: {reason}" for reason in sorted(set(coverage.incomplete.values()))])
+    found.notes += [f"{cluster.id}: {problem}" for problem in problems]
     if coverage.rootless:
-        found.skipped += [f"{cluster.id}: {reason}" for reason in set(coverage.absent.values())]
+        found.notes += [f"{cluster.id}: {reason}; check the root" for reason in set(coverage.absent.values())]
     for name in names:
         subject = f"{cluster.id} {name}"
         try:

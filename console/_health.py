@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bcs_sync import _broker
 from bcs_sync._ledger.reading import TargetState
 from bcs_sync.settings import Settings
-from console._observe import ClusterState, Observation, Pairs
+from console._observe import ClusterState, Observation
 
 _MAX_LAG_SECONDS = 30
 _ATTEMPTS_WORTH_NAMING = 3
@@ -13,8 +13,9 @@ _REPAIRS_BY_A_RIVAL = 3
 _NAMED_AT_MOST = 20
 
 
-def problems(settings: Settings, seen: Observation) -> list[str]:
-    found = list(_process_problems(settings, seen))
+def problems(seen: Observation) -> list[str]:
+    settings = seen.scope.settings
+    found = [*_process_problems(settings, seen), *_discovery_problems(seen)]
     for each in seen.clusters:
         found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
         for name, target in each.targets.items():
@@ -22,25 +23,47 @@ def problems(settings: Settings, seen: Observation) -> list[str]:
     return found
 
 
-def settings_notes(settings: Settings, pairs: Pairs) -> list[str]:
+def settings_notes(seen: Observation) -> list[str]:
+    settings = seen.roster.apply(seen.scope.settings)
     notes = [
         f"[{table}] has no effect: this release does not have that part"
-        for table in ("dns", "autoscaler", "metrics")
+        for table in ("dns", "autoscaler")
         if getattr(settings, table) is not None
     ]
-    notes += [
-        f"{each.id} has no target, and is not synced" for each in settings.clusters if not settings.targets_of(each)
-    ]
-    dry_runs = dict.fromkeys(cluster.id for cluster, _ in pairs if cluster.dry_run)
+    if not seen.scope.awaits_paas(seen.roster):
+        idle = [each.id for each in settings.clusters if not settings.targets_of(each)]
+        notes += [f"{cluster} has no target, and is not synced" for cluster in idle]
+    dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
     return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
 
 
-def source_notes(seen: Observation) -> list[str]:
-    return [
-        f"{each.cluster.id}: {next(iter(coverage.absent.values()))}; unless the cluster is new, check its root"
-        for each in seen.clusters
-        if (coverage := each.source.coverage) and coverage.rootless and coverage.absent
-    ]
+def source_notes(seen: Observation) -> Iterator[str]:
+    settings = seen.scope.settings
+    for each in seen.clusters:
+        if (coverage := each.source.coverage) and coverage.rootless and coverage.absent:
+            [reason, *_] = coverage.absent.values()
+            yield f"{each.cluster.id}: {reason}; unless the cluster is new, check its root"
+        if each.source.sweepers:
+            yield (
+                f"{each.cluster.id}: bcs-mesos-watch is registered ({'; '.join(each.source.sweepers)}) and deletes "
+                f"what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
+                f"{settings.election.rewrite_interval:g} s; stop it to end that"
+            )
+    for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
+        yield f"{cluster} is no longer synced, and its records stay; see `bcs-sync retire {cluster}`"
+
+
+def _discovery_problems(seen: Observation) -> Iterator[str]:
+    settings, roster = seen.scope.settings, seen.roster
+    if settings.paas and roster.error:
+        yield f"paas-cc cannot be read, so the list of clusters stays as it is: {roster.error}"
+    elif seen.scope.awaits_paas(roster):
+        yield "paas-cc has not listed the clusters yet; it is the watcher that asks"
+    for cluster in filter(seen.scope.covers, roster.unusable(settings)):
+        yield (
+            f"paas-cc lists {cluster[:128]!r}, whose id is invalid or tells no type; "
+            "give it a [[clusters]] table with a type, or add it to paas.exclude"
+        )
 
 
 def _overdue_after(settings: Settings) -> float:
@@ -74,6 +97,7 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
         return
     if source.shards != settings.shards:
         yield f"its watcher is set to {source.shards} shards, not {settings.shards}; give every role the same settings"
+    yield from source.problems
     if not source.coverage:
         yield source.error or "its source is still being read"
         return
@@ -84,10 +108,16 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
 
 
 def _target_problems(settings: Settings, state: ClusterState, target: TargetState) -> Iterator[str]:
+    if not target.has_turn and state.source.leader:
+        yield f"standing by, and writing nothing: {target.obstacle or 'the watcher has stalled'}"
+    if target.context_error and not (target.down or target.plan_error):
+        yield f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
     if target.down:
         yield f"the target is down, and {target.pending:,} changes wait for it: {target.down}"
     elif target.plan_error:
         yield f"the target cannot be listed: {target.plan_error}"
+    elif not target.has_turn:
+        pass
     elif target.lag > _MAX_LAG_SECONDS:
         yield f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s"
     elif state.source.coverage and not target.planned:

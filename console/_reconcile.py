@@ -6,10 +6,11 @@ from typing import Any
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from bcs_sync import _broker, _presence, _redis
+from bcs_sync import _broker, _presence, _redis, _roster
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
 from console._output import print_json, say, warn
+from console._scope import Scope
 from workers._reconcile import require_one_holder
 
 _POLL_SECONDS = 0.1
@@ -19,14 +20,16 @@ _EXPIRES_SECONDS = 60
 _TIMEOUT_SECONDS = 3600
 
 
-def reconcile(
-    settings: Settings, cluster: str | None, target: str | None, *, allow_deletes: bool, as_json: bool
-) -> int:
-    pairs = [(each.id, name) for each, name in settings.select(cluster, target)]
+def reconcile(scope: Scope, *, allow_deletes: bool, as_json: bool) -> int:
+    settings = scope.settings
     try:
+        roster = _roster.load(settings) or _roster.Roster()
+        pairs = [(each.id, name) for each, name in scope.pairs(roster)]
+        if not pairs and scope.awaits_paas(roster):
+            raise SyncError("paas-cc has not listed the clusters yet; see `bcs-sync status`")
         if allow_deletes:
             require_one_holder(settings, pairs)
-        outcomes = _run(settings, {"cluster": cluster, "target": target, "allow_deletes": allow_deletes})
+        outcomes = _run(settings, {"cluster": scope.cluster, "target": scope.target, "allow_deletes": allow_deletes})
     except (RedisError, OperationalError) as error:
         raise SyncError(_redis.describe_error(settings, error)) from None
     if as_json:

@@ -10,24 +10,25 @@ from typing import Any
 from bcs_sync import _broker, _logs, _private_state
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
+from console._scope import Scope
 from console._supervisor import Supervisor, stop_on_signal
 
 _log = logging.getLogger(__name__)
 
 
-def pools(settings: Settings, cluster: str | None = None, target: str | None = None) -> list[str]:
-    return [*dict.fromkeys(name for _, name in settings.select(cluster, target)), _broker.CONTROL]
+def pools(scope: Scope) -> list[str]:
+    return [*scope.targets(), _broker.CONTROL]
 
 
-def watch(settings: Settings, cluster: str | None) -> None:
+def watch(scope: Scope) -> None:
     from watcher._service import watch
     from workers._targets import TARGETS
 
     _logs.configure("watch")
-    clusters = {each.id: each for each, _ in settings.select(cluster)}
-    if not clusters:
-        raise SyncError(f"{cluster} has no target, so there is nothing to watch")
-    watch(settings, clusters.values(), {name: target.kinds for name, target in TARGETS.items()}, stop_on_signal())
+    if not scope.targets():
+        raise SyncError(f"{scope.cluster} has no target, so there is nothing to watch")
+    only = scope.cluster and scope.cluster.strip()
+    watch(scope.settings, only, lambda target, cluster: TARGETS[target].kinds_of(cluster), stop_on_signal())
 
 
 def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
@@ -37,8 +38,8 @@ def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
         _supervise_pools(settings, shards)
         return
     pool = pool.strip().lower()
-    if pool not in pools(settings):
-        raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(pools(settings))}")
+    if pool not in (known := pools(Scope(settings))):
+        raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(known)}")
     queues = [pool] if pool == _broker.CONTROL else [_broker.shard_queue(pool, number) for number in numbers]
     worker = _celery_app(pool).Worker(
         hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",
@@ -74,7 +75,7 @@ def flower(settings: Settings) -> None:
 
 def _celery_app(role: str) -> Any:
     from celery import signals
-    from celery.exceptions import SecurityWarning
+    from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 
     from workers.celery import app
 
@@ -84,6 +85,9 @@ def _celery_app(role: str) -> Any:
     app.conf.worker_redirect_stdouts = False
     # Celery's warning about root is about pickle, which it is not allowed to read here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # Celery issues these at every lost connection, about options that do not apply here.
+    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
+    warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"celery\.worker\.consumer")
     return app
 
 
@@ -91,7 +95,7 @@ def _supervise_pools(settings: Settings, shards: str | None) -> None:
     _logs.configure("worker")
     stop = stop_on_signal()
     with Supervisor() as supervisor:
-        for pool in pools(settings):
+        for pool in pools(Scope(settings)):
             narrowing = ["--shards", shards] if shards else []
             supervisor.start_role(f"the {pool} pool", "worker", "--target", pool, *narrowing)
         while not stop.wait(0.2):

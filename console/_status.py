@@ -3,21 +3,21 @@
 from typing import Any
 
 from bcs_sync.errors import SyncError
-from bcs_sync.settings import Settings
 from console import _health
-from console._observe import ClusterState, Observation, Pairs, observe
+from console._observe import ClusterState, Observation, observe
 from console._output import print_json, print_table, say
+from console._scope import Scope
 
 _HEADINGS = ("CLUSTER", "TARGET", "RECORDS", "PENDING", "LAG", "FAILED", "HELD", "RECONCILED")
 
 
-def status(settings: Settings, pairs: Pairs, *, as_json: bool) -> int:
+def status(scope: Scope, *, as_json: bool) -> int:
     try:
-        seen = observe(settings, pairs)
-        problems = _health.problems(settings, seen)
+        seen = observe(scope)
+        problems = _health.problems(seen)
     except SyncError as error:
-        seen, problems = Observation([], []), [str(error)]
-    notes = _health.settings_notes(settings, pairs) + _health.source_notes(seen) + _dry_run_notes(seen)
+        seen, problems = Observation(scope), [str(error)]
+    notes = [*_health.settings_notes(seen), *_health.source_notes(seen), *_dry_run_notes(seen)]
     clusters = [_summary(each) for each in seen.clusters]
     if as_json:
         print_json({"healthy": not problems, "problems": problems, "notes": notes, "clusters": clusters})

@@ -15,9 +15,11 @@ from bcs_sync import _logs, _private_state, _redis
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
 from console._health import settings_notes
-from console._observe import Observation, Pairs, observe
+from console._observe import Observation
 from console._roles import pools
+from console._scope import Scope
 from console._supervisor import Supervisor, stop_on_signal
+from console._wait import Rest
 from sandbox._http import Server
 from sandbox._servers import free_port, redis_command
 from sandbox._store import Store
@@ -29,12 +31,11 @@ _PROGRESS_SECONDS = 1
 _REDIS_START_SECONDS = 10
 
 
-def up(settings: Settings, cluster: str | None, target: str | None) -> None:
-    pairs = settings.select(cluster, target)
+def up(scope: Scope) -> None:
     _logs.configure("up")
     stop = stop_on_signal()
-    with Supervisor() as supervisor, running_fleet(supervisor, settings, cluster, target):
-        supervise(supervisor, stop, until=FirstSync(settings, pairs).is_over)
+    with Supervisor() as supervisor, running_fleet(supervisor, scope):
+        supervise(supervisor, stop, until=FirstSync(scope).is_over)
         supervise(supervisor, stop)
         _log.info("stopping")
 
@@ -45,9 +46,8 @@ def supervise(supervisor: Supervisor, stop: threading.Event, *, until: Callable[
 
 
 @contextmanager
-def running_fleet(
-    supervisor: Supervisor, settings: Settings, cluster: str | None = None, target: str | None = None
-) -> Iterator[None]:
+def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[None]:
+    settings, narrowing = scope.settings, ["--cluster", scope.cluster] if scope.cluster else []
     with ExitStack() as stack:
         if settings.redis is None or settings.uses_embedded_store:
             stack.enter_context(_only_up_in_this_folder(settings))
@@ -55,14 +55,16 @@ def running_fleet(
             stack.enter_context(_embedded_store(settings))
         if settings.redis is None:
             _start_private_redis(supervisor, settings)
-        for note in settings_notes(settings, settings.select(cluster, target)):
+        for note in settings_notes(Observation(scope)):
             _log.info("%s", note)
         stack.callback(supervisor.stop_roles)
-        supervisor.start_role("the watcher", "watch", *(["--cluster", cluster] if cluster else []))
+        supervisor.start_role("the watcher", "watch", *narrowing)
         supervisor.start_role("beat", "beat")
-        for pool in pools(settings, cluster, target):
+        for pool in pools(scope):
             supervisor.start_role(f"the {pool} pool", "worker", "--target", pool)
         supervisor.start_role("Flower", "flower")
+        if settings.metrics:
+            supervisor.start_role("metrics", "metrics", *narrowing)
         yield
 
 
@@ -105,9 +107,8 @@ def _start_private_redis(supervisor: Supervisor, settings: Settings) -> None:
 class FirstSync:
     """Logs progress whenever it is asked and something has moved."""
 
-    def __init__(self, settings: Settings, pairs: Pairs) -> None:
-        self._settings = settings
-        self._pairs = pairs
+    def __init__(self, scope: Scope) -> None:
+        self._rest = Rest(scope, read_afresh=False)
         self._started = time.monotonic()
         self._next_look = self._started + _PROGRESS_SECONDS
         self._last_line = ""
@@ -116,11 +117,10 @@ class FirstSync:
         if time.monotonic() < self._next_look:
             return False
         self._next_look = time.monotonic() + _PROGRESS_SECONDS
-        try:
-            seen = observe(self._settings, self._pairs)
-        except SyncError:
+        is_done = self._rest.is_reached()
+        if not (seen := self._rest.seen):
             return False  # the watcher says what is wrong with Redis
-        if not seen.unfinished():
+        if is_done:
             _log.info("first sync done after %.0f s: %s", time.monotonic() - self._started, _progress(seen))
             return True
         if (line := _progress(seen)) != self._last_line and any(each.source.leader for each in seen.clusters):

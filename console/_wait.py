@@ -1,51 +1,79 @@
 """`wait`: returns once the targets hold everything that the sources held when it was called."""
 
 import time
+from collections.abc import Iterator
 
 from redis import RedisError
 
 from bcs_sync import _redis
-from bcs_sync._ledger.reading import LedgerView
+from bcs_sync._ledger.reading import LedgerView, TargetState
 from bcs_sync.errors import SyncError
-from bcs_sync.settings import Settings
 from console import _health
-from console._observe import Observation, Pairs, observe
+from console._observe import ClusterState, Observation, observe
 from console._output import say, warn
+from console._scope import Scope
+from workers._decide import PARK_AFTER_SECONDS
+from workers._sync import POSTPONE_SECONDS
 
 _POLL_SECONDS = 0.1
 
 
 class Rest:
-    """Asks for a snapshot first, since a change may still be on its way to the ledger."""
+    """Is all the work done that there was at the start? Parked keys and held deletions do not count."""
 
-    def __init__(self, settings: Settings, pairs: Pairs) -> None:
-        self._settings = settings
-        self._pairs = pairs
+    def __init__(self, scope: Scope, *, read_afresh: bool = True) -> None:
+        """A change may still be on its way to the ledger, so by default this asks for a snapshot."""
+        self._scope = scope
+        self._read_afresh = read_afresh
         self._asked_at: dict[str, int] = {}
+        self._marked_by: dict[tuple[str, str], int] = {}
         self.seen: Observation | None = None
         self.obstacles: list[str] = []
 
     def is_reached(self) -> bool:
         self.seen = None
         try:
-            for cluster, _ in self._pairs:
-                if cluster.id not in self._asked_at:
-                    self._asked_at[cluster.id] = LedgerView(self._settings, cluster.id).request_snapshot()
-            self.seen = observe(self._settings, self._pairs)
-            self.obstacles = self.seen.unfinished(self._asked_at)
+            self.seen = seen = observe(self._scope)
+            self.obstacles = ["paas-cc has not listed the clusters yet"] * self._scope.awaits_paas(seen.roster)
+            self.obstacles += [obstacle for each in seen.clusters for obstacle in self._unfinished(each)]
         except SyncError as error:
             self.obstacles = [str(error)]
         except RedisError as error:
-            self.obstacles = [_redis.describe_error(self._settings, error)]
+            self.obstacles = [_redis.describe_error(self._scope.settings, error)]
         return not self.obstacles
 
     def explanation(self) -> list[str]:
-        return self.obstacles + (_health.problems(self._settings, self.seen) if self.seen else [])
+        return self.obstacles + (_health.problems(self.seen) if self.seen else [])
+
+    def _unfinished(self, state: ClusterState) -> Iterator[str]:
+        cluster, source = state.cluster.id, state.source
+        if self._read_afresh and cluster not in self._asked_at:
+            self._asked_at[cluster] = LedgerView(self._scope.settings, cluster).request_snapshot()
+        is_read = source.coverage and not source.coverage.incomplete
+        if not (is_read := is_read and source.is_read_since(self._asked_at.get(cluster, 0))):
+            yield f"{cluster}: the source has not been read in full"
+        for name, target in state.targets.items():
+            if not (is_planned := target.has_turn and target.planned and not target.plan_due):
+                yield f"{cluster} {name}: {'a plan is due' if target.has_turn else 'it is not our turn to write'}"
+            if not (is_read and is_planned):
+                self._marked_by.pop((cluster, name), None)
+            marked_by = self._marked_by.setdefault((cluster, name), source.now) if is_read and is_planned else None
+            if target.pending and not (marked_by and _has_only_later_work(target, marked_by, now=source.now)):
+                yield f"{cluster} {name}: {target.pending:,} pending"
 
 
-def wait(settings: Settings, pairs: Pairs, *, timeout: float) -> int:
+def _has_only_later_work(target: TargetState, time: int, *, now: int) -> bool:
+    """A busy cluster always has something pending."""
+    is_retrying = any(
+        not failure.unreadable and now - failure.since < PARK_AFTER_SECONDS * 1000
+        for failure in target.failures.values()
+    )
+    return not is_retrying and now - target.lag * 1000 > time + 2 * POSTPONE_SECONDS * 1000
+
+
+def wait(scope: Scope, *, timeout: float) -> int:
     deadline = time.monotonic() + timeout
-    rest = Rest(settings, pairs)
+    rest = Rest(scope)
     while not rest.is_reached():
         if time.monotonic() >= deadline:
             warn(f"Not in sync after {timeout:g} s:")
@@ -54,8 +82,8 @@ def wait(settings: Settings, pairs: Pairs, *, timeout: float) -> int:
             return 1
         time.sleep(_POLL_SECONDS)
     targets = [target for each in (rest.seen.clusters if rest.seen else []) for target in each.targets.values()]
+    verdict = "Only later changes are pending" if any(target.pending for target in targets) else "Nothing is pending"
     if any(target.failed or target.held for target in targets):
-        say("Nothing is pending, but some objects failed or some deletions are held; see `bcs-sync status`.")
-    else:
-        say("Nothing is pending.")
+        verdict += ", but some objects failed or some deletions are held; see `bcs-sync status`"
+    say(f"{verdict}.")
     return 0

@@ -5,7 +5,7 @@ import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,9 @@ from bcs_sync._logs import printable
 from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.settings import Settings, load_settings
 from bcs_sync.settings._loading import CONFIG_VARIABLE
+
+if TYPE_CHECKING:
+    from console._scope import Scope
 
 __all__ = ["main"]
 
@@ -55,6 +58,8 @@ def _use_config(config: Path | None) -> None:
 def _settings(config: Path | None) -> Settings:
     _use_config(config)
     settings = load_settings()
+    if settings.paas:
+        return settings
     if not settings.clusters:
         raise SettingsError(
             "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml, or name a file with --config"
@@ -62,6 +67,12 @@ def _settings(config: Path | None) -> Settings:
     if not settings.select():
         raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
     return settings
+
+
+def _scope(config: Path | None, cluster: str | None, target: str | None = None) -> "Scope":
+    from console._scope import Scope
+
+    return Scope(_settings(config), cluster, target)
 
 
 @_app.callback(invoke_without_command=True)
@@ -83,7 +94,7 @@ def _up(config: _Config = None, cluster: _Cluster = None, target: _Target = None
     """Run and supervise every role on this machine."""
     from console._up import up
 
-    up(_settings(config), cluster, target)
+    up(_scope(config, cluster, target))
 
 
 @_app.command("demo", rich_help_panel="Run")
@@ -99,8 +110,7 @@ def _status(config: _Config = None, cluster: _Cluster = None, target: _Target = 
     """Show whether the fleet works. Exits 0 when healthy, else 1."""
     from console._status import status
 
-    settings = _settings(config)
-    raise typer.Exit(status(settings, settings.select(cluster, target), as_json=as_json))
+    raise typer.Exit(status(_scope(config, cluster, target), as_json=as_json))
 
 
 @_app.command("diff", rich_help_panel="Operate")
@@ -108,8 +118,7 @@ def _diff(config: _Config = None, cluster: _Cluster = None, target: _Target = No
     """List what differs, and change nothing. Exits 0 when equal, 1 when different, 2 on an error."""
     from console._diff import diff
 
-    settings = _settings(config)
-    raise typer.Exit(diff(settings, settings.select(cluster, target), as_json=as_json))
+    raise typer.Exit(diff(_scope(config, cluster, target), as_json=as_json))
 
 
 @_app.command("reconcile", rich_help_panel="Operate")
@@ -125,7 +134,7 @@ def _reconcile(
     """Compare every record with its source now, and queue the repairs."""
     from console._reconcile import reconcile
 
-    raise typer.Exit(reconcile(_settings(config), cluster, target, allow_deletes=allow_deletes, as_json=as_json))
+    raise typer.Exit(reconcile(_scope(config, cluster, target), allow_deletes=allow_deletes, as_json=as_json))
 
 
 @_app.command("wait", rich_help_panel="Operate")
@@ -138,8 +147,22 @@ def _wait(
     """Wait until every source is read, every target planned, and nothing is pending."""
     from console._wait import wait
 
-    settings = _settings(config)
-    raise typer.Exit(wait(settings, settings.select(cluster, target), timeout=timeout))
+    raise typer.Exit(wait(_scope(config, cluster, target), timeout=timeout))
+
+
+@_app.command("retire", rich_help_panel="Operate")
+def _retire(
+    cluster: Annotated[str, typer.Argument(help="A cluster that has left the settings or paas-cc's list.")],
+    config: _Config = None,
+    purge: Annotated[bool, typer.Option("--purge", help="Delete its records, and forget it.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave its records, and forget it.")] = False,
+    biz_id: Annotated[int | None, typer.Option(min=1, help="Its CMDB business, if the fleet no longer knows.")] = None,
+) -> None:
+    """Count or delete the records of a cluster that is no longer synced."""
+    from console._retire import retire
+
+    _use_config(config)
+    retire(load_settings(), cluster, purge=purge, keep=keep, biz_id=biz_id)
 
 
 @_app.command("watch", rich_help_panel="One role")
@@ -147,7 +170,7 @@ def _watch(config: _Config = None, cluster: _Cluster = None) -> None:
     """Copy the clusters' changes into Redis. Further watchers stand by."""
     from console._roles import watch
 
-    watch(_settings(config), cluster)
+    watch(_scope(config, cluster))
 
 
 @_app.command("worker", rich_help_panel="One role")
@@ -176,3 +199,39 @@ def _flower(config: _Config = None) -> None:
     from console._roles import flower
 
     flower(_settings(config))
+
+
+@_app.command("metrics", rich_help_panel="One role")
+def _metrics(config: _Config = None, cluster: _Cluster = None) -> None:
+    """Serve /metrics and /healthz for the whole fleet."""
+    from console._metrics import serve
+
+    serve(_scope(config, cluster))
+
+
+# These parse upstream's flags themselves.
+_OWN_PARSER = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
+
+
+@_app.command("mesos-watch", rich_help_panel="Replace upstream", context_settings=_OWN_PARSER)
+def _mesos_watch(context: typer.Context) -> None:
+    """Run the fleet with bcs-mesos-watch's flags and JSON file."""
+    from console._upstream.commands import drop_in
+
+    drop_in("mesos-watch", context.args)
+
+
+@_app.command("cmdb-synchronizer", rich_help_panel="Replace upstream", context_settings=_OWN_PARSER)
+def _cmdb_synchronizer(context: typer.Context) -> None:
+    """Run the fleet with bcs-bkcmdb-synchronizer's flags and JSON file."""
+    from console._upstream.commands import drop_in
+
+    drop_in("cmdb-synchronizer", context.args)
+
+
+@_app.command("import", rich_help_panel="Replace upstream")
+def _import(files: Annotated[list[Path], typer.Argument(help="JSON files of the two daemons.")]) -> None:
+    """Print the settings that equal upstream's JSON files."""
+    from console._upstream.commands import import_files
+
+    import_files(files)

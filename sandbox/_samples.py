@@ -114,5 +114,13 @@ def companions(namespace: str, app: str) -> dict[str, Json]:
         "configmap": {"datas": {"app.ini": {"type": "file", "content": "bGFuZz1lbgo="}}},
         "secret": {"datas": {"token": {"content": "ZXhhbXBsZQ=="}}},
     }
-    header = {"apiVersion": "v4", "metadata": _metadata(namespace, app, app)}
-    return {kind: {**header, "kind": kind, **body} for kind, body in bodies.items()}
+    return {
+        kind: {"apiVersion": "v4", "kind": kind, "metadata": _metadata(namespace, app, app), **body}
+        for kind, body in bodies.items()
+    }
+
+
+def exported_service(namespace: str, app: str) -> Json:
+    service = companions(namespace, app)["service"]
+    service["metadata"]["labels"]["BCSGROUP"] = "external"
+    return service

@@ -76,7 +76,9 @@ class DemoCluster:
         for namespace, apps in _DEMO_APPLICATIONS.items():
             for app in apps:
                 scheduler.launch(namespace, app, _DEMO_INSTANCES)
-                companions = _samples.companions(namespace, app)
+                companions = _samples.companions(namespace, app) | {
+                    "service": _samples.exported_service(namespace, app)
+                }
                 scheduler.save_all({f"{kind}/{namespace}/{app}": value for kind, value in companions.items()})
                 self._generations[namespace, app] = [0] * _DEMO_INSTANCES
 

@@ -19,6 +19,8 @@ _RESOURCES = re.compile(
     r"/bcsstorage/v1/(?:mesos|k8s)/dynamic/(?P<scope>namespace|cluster|all)_resources/clusters/(?P<cluster>[^/]+)"
     r"(?:/namespaces/(?P<namespace>[^/]+))?/(?P<type>[^/]+)(?:/(?P<name>[^/]+))?"
 )
+# Despite its name a plain store of its own, which holds the copy of each export service.
+_COPIES = re.compile(r"/bcsstorage/v1/(?:mesos|k8s)/watch/clusters/([^/]+)/namespaces/([^/]+)/([^/]+)(?:/([^/]+))?")
 _WATCH = re.compile(r"/bcsstorage/v1/dynamic/watch/([^/]+)/([^/]+)")
 
 _DEFAULT_LIMIT = 3000
@@ -56,6 +58,9 @@ class Store:
         path = unquote(path)
         if watch := _WATCH.fullmatch(path):
             return self._watch(watch.groups(), request.json()) if request.method == "POST" else NOT_ALLOWED
+        if copy := _COPIES.fullmatch(path):
+            with self._lock:
+                return self._serve_copy(Place(copy[1], f"watch/{copy[3]}", copy[2], copy[4]), request)
         route = _RESOURCES.fullmatch(path)
         if not route or (route["scope"] == "namespace") != bool(route["namespace"]):
             return NOT_FOUND
@@ -72,6 +77,23 @@ class Store:
                     return self._put(place, request)
                 case "DELETE", _:
                     return self._delete(place, query, None if place.name else request.json())
+        return NOT_ALLOWED
+
+    def _serve_copy(self, place: Place, request: Request) -> Response:
+        records = list(self._database.find(place))
+        match request.method, place.name:
+            case "GET", None:
+                return _success([f"{each['namespace']}.{each['resourceName']}" for each in records] or None)
+            case "GET", _:
+                if not records:
+                    return _failure(1405083, "get resource failed", {})
+                return _success({**records[0]["data"], "updateTime": records[0]["updateTime"]})
+            case "PUT", str() if isinstance(body := request.json(), dict) and isinstance(body.get("data"), dict):
+                return self._put(place, request)
+            case "PUT", str():
+                return _failure(1405082, "put resource failed", {})
+            case "DELETE", str():
+                return self._delete(place, {}, None)
         return NOT_ALLOWED
 
     def _find(self, place: Place, query: Mapping[str, str], *, skip: int = 0) -> Iterator[Record]:

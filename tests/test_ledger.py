@@ -110,11 +110,32 @@ def test_a_dead_workers_keys_return_in_doubt_and_a_late_plan_follows(ledger):
     ledger.lapse("storage:lease:0")
     ledger.redis.delete("bcs:{C}:storage:woken:0")
     assert ledger.watcher.heartbeat().shards_to_wake == [("storage", 0)]
-    [item] = ledger.worker().take(10).items
+    successor = ledger.worker()
+    [item] = successor.take(10).items
     assert (item.key, item.written) == (A, "")
+    successor.settle([Result(A, done=True)])
     assert 30 < max(ledger.plans_ahead()) <= 40
     with pytest.raises(Fenced):
         dead.settle([Result(A, done=True, digest="stale")])
+
+
+def test_a_write_that_keeps_timing_out_asks_for_no_plan_until_one_succeeds(ledger):
+    worker = ledger.sending(A)
+    for _ in range(3):
+        worker.settle([Result(A, delay=0, may_land_late=True)])
+        assert (ledger.plans_ahead(), len(worker.take(10).items)) == ([], 1)
+    worker.settle([Result(A, done=True, digest="d")])
+    [seconds] = ledger.plans_ahead()
+    assert 30 < seconds <= 40
+
+
+def test_after_a_long_gap_writes_wait_for_a_listing(ledger):
+    ledger.watcher.lead()
+    ledger.worker().release()
+    ledger.redis.hincrby("bcs:{C}:meta", "seen_at", -60_000)
+    ledger.watcher.lead()
+    with pytest.raises(Fenced, match="first listing"):
+        ledger.worker()
 
 
 def test_a_doubt_outlives_the_successors_confirmation(ledger):

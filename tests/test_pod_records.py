@@ -1,25 +1,38 @@
 import json
+from datetime import UTC
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bcs_sync._mesos import gojson
 from sandbox._cmdb_rules import check, with_blanks
 from tests.support import golden
+from workers._targets.pod_facts import KUBERNETES_POD, STORED_TASKGROUP, PodFacts, facts_of_pod, facts_of_taskgroup
 from workers._targets.pod_records import choose_module, pod_record
 
-CASES = [case for case in golden.load("cmdb/pods") if case["kind"] == "taskgroup"]
+ALL_CASES = golden.load("cmdb/pods")
+CASES = [case for case in ALL_CASES if case["kind"] == "taskgroup"]
 SET, MODULE = "set.bkcmdb.bkbcs.tencent.com", "module.bkcmdb.bkbcs.tencent.com"
 
 
 def record(metadata=None, **fields):
     taskgroup = {"metadata": {"name": "0.web.shop.10001.1", "namespace": "shop", **(metadata or {})}, **fields}
-    return pod_record(taskgroup, cluster="BCS-MESOS-10001", biz_id=0, module_id=0)
+    return pod_record(facts_of_taskgroup(taskgroup), cluster="BCS-MESOS-10001", biz_id=0, module_id=0)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["input"]["rcname"])
+def from_storage(case, zone=UTC):
+    if case["kind"] == "Pod":
+        facts = facts_of_pod(gojson.decode(KUBERNETES_POD, json.dumps(case["input"])), zone)
+    else:
+        facts = facts_of_taskgroup(gojson.decode(STORED_TASKGROUP, json.dumps(case["input"])))
+    return pod_record(facts, cluster=case["cluster"], biz_id=0, module_id=0)
+
+
+@pytest.mark.parametrize("case", ALL_CASES, ids=lambda case: case["input"]["metadata"]["name"])
 def test_the_recorded_fields(case):
-    pod = pod_record(case["input"], cluster=case["cluster"], biz_id=0, module_id=0)
+    pod = from_storage(case)
     check(with_blanks(pod))
     if case["record"]:
         assert pod.keys() == case["record"].keys()
@@ -35,6 +48,23 @@ def test_the_fields_that_upstream_loses_are_filled():
     assert json.loads(cart["bk_pod_containers"])[0]["containerPort"] == [port]
     assert json.loads(gate["bk_pod_annotations"]) == {SET: "接入层", MODULE: "网关"}
     assert tick["bk_pod_create_time"] == ""
+
+
+def test_a_kubernetes_pod_gets_what_upstream_loses_or_sends_wrong():
+    pods = [(case["input"], from_storage(case)) for case in ALL_CASES if case["kind"] == "Pod"]
+    for source, pod in pods:
+        containers = json.loads(pod["bk_pod_containers"])["containers"]
+        assert [each["image"] for each in containers] == [each["image"] for each in source["spec"]["containers"]]
+        assert pod["bk_host_innerip"] == source["status"].get("hostIP", "")
+    assert {pod["bk_pod_labels"] for source, pod in pods if "labels" not in source["metadata"]} == {"{}"}
+    [bare, *_] = [pod for source, pod in pods if "ownerReferences" not in source["metadata"]]
+    assert (bare["bk_pod_workloadtype"], bare["bk_pod_workloadname"]) == ("Pod", bare["bk_pod_name"])
+
+
+def test_a_kubernetes_time_is_put_in_the_configured_zone():
+    case = {"kind": "Pod", "cluster": "C", "input": {"metadata": {"creationTimestamp": "2024-03-09T16:00:07Z"}}}
+    pod = from_storage(case, ZoneInfo("Asia/Shanghai"))
+    assert (pod["bk_pod_create_time"], pod["bk_pod_start_time"]) == ("2024-03-10 00:00:07", "")
 
 
 def test_a_start_time_keeps_its_wall_clock_and_zero_is_no_time():
@@ -92,7 +122,7 @@ def test_long_names_stay_distinct():
 )
 def test_the_module_comes_from_both_annotations_or_is_the_default(annotations, module):
     modules = {("bkbcs", "bkbcs"): 1, ("a.b", "c"): 2, ("a", "b.c"): 3}
-    assert choose_module({"metadata": {"annotations": annotations}}, modules) == module
+    assert choose_module(PodFacts(annotations=annotations), modules) == module
 
 
 TEXT = st.builds(lambda text, times: text * times, st.text(max_size=6), st.sampled_from([1, 1, 60, 700]))

@@ -51,6 +51,11 @@ def test_a_restart_writes_only_what_changed_meanwhile_and_holds_a_mass_deletion(
         emptied.save_taskgroup(_samples.taskgroup("game", "lobby", index))
     assert emptied.reconcile()["cmdb"]["held"] == {"taskgroup": 5}
     assert emptied.writes() == []
+    if keep_redis:
+        # A held record that someone removes by hand must not come back.
+        fleet.storage.delete(emptied.id, "secret", "game/only")
+        assert emptied.reconcile()["storage"]["held"] == {"taskgroup": 5}
+        assert emptied.writes() == []
     fleet.run("reconcile", "--allow-deletes")
     fleet.settle()
     assert (len(emptied.stored()), len(emptied.pods()), emptied.stored("secret")) == (35, 35, {})

@@ -141,3 +141,8 @@ def test_a_damaged_node_is_converted_or_refused_but_never_crashes(kind, data):
     except ShapeError:
         return
     assert json.loads(json.dumps(sent, allow_nan=False))["metadata"].keys() >= {"name", "namespace"}
+
+
+def test_a_lone_surrogate_becomes_the_replacement_character():
+    content = rb'{"metadata": {"name": "\ud800 \ud83d\ude00 \\ud800"}}'
+    assert report("secret", content, UTC).name == "\ufffd \U0001f600 \\ud800"

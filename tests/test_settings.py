@@ -1,5 +1,6 @@
 import pytest
 
+from bcs_sync import _private_state
 from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.settings import load_settings
 
@@ -32,6 +33,7 @@ def test_defaults(load, tmp_path):
         (CLUSTER.replace("biz_id = 3\n", ""), TARGETS, ["storage"]),
         (CLUSTER, '[cmdb]\nurl = "http://cmdb"\n', ["cmdb"]),
         (CLUSTER, "", ["storage"]),
+        (CLUSTER + 'source = "storage"\n', TARGETS, ["cmdb"]),
     ],
 )
 def test_a_clusters_targets(load, cluster, tables, targets):
@@ -108,11 +110,20 @@ def test_a_secret_can_come_from_a_file_beside_the_settings(load, tmp_path):
         ('redis = "redis://:hunter2@host:port"', "redis: expected a URL such as redis://host:port"),
         ('redis = "redis://:hunter2@host/zero"', "redis: only a database number"),
         ('[clusters]\nid = "A"', "clusters: expected a list, written as [[clusters]]"),
-        ('[[clusters]]\nid = "A"', "clusters[0].zookeeper: this key is required"),
+        ('[[clusters]]\nid = "A"', "clusters[0]: zookeeper: this key is required"),
         ('[[clusters]]\nid = "a/b"\nzookeeper = "zk"', "clusters[0].id: expected up to 128 letters"),
         ('[[clusters]]\nid = "A"\nzookeeper = "zk:99999"', "clusters[0].zookeeper: expected host:port"),
         (CLUSTER + CLUSTER, "clusters[1].id: BCS-MESOS-10001 is already the id of clusters[0]"),
         (CLUSTER + 'source = "etcd"', "clusters[0].source: should be 'zookeeper'"),
+        (CLUSTER + 'type = "k8s"', "only a Mesos cluster can have"),
+        (CLUSTER + 'source = "storage"', "clusters[0].source: storage cannot be found"),
+        (CLUSTER + 'source = "storage"\ntargets = ["storage"]\n' + TARGETS, "never writes to it"),
+        ('[[clusters]]\nid = "A"\nsource = "storage"', "type: the id does not tell"),
+        ('[paas]\nurl = "http://paas"\nenvironment = "prod"', "there is no [cmdb] table"),
+        ('[storage.tls]\nca_file = "~nobody-at-all/ca"', "storage.tls: ca_file: cannot read"),
+        ('[storage.tls]\nca_file = "s.toml"', "holds no PEM certificate"),
+        ('[storage.tls]\ncert_file = "s.toml"', "give both cert_file and key_file"),
+        ("[redis_tls]", "redis_tls: this needs a `redis` that starts with rediss://"),
         (CLUSTER + "shards = 4", "clusters[0]: shards belongs at the top of the file"),
         (CLUSTER + 'zookeeper_auth = "hunter2"', "clusters[0].zookeeper_auth: expected user:password"),
         (CLUSTER + 'zookeeper_auth_file = "absent"', "clusters[0]: zookeeper_auth_file: cannot read"),
@@ -160,3 +171,12 @@ def test_an_unknown_cluster_or_target_gets_the_nearest_name(load):
         settings.select("BCS-MESOS-1001")
     with pytest.raises(SyncError, match="did you mean storage"):
         settings.select(target="storge")
+
+
+def test_a_state_folder_is_made_private_unless_others_use_it(load, tmp_path):
+    (tmp_path / "empty").mkdir(0o755)
+    assert _private_state.folder(load('state_dir = "empty"')).stat().st_mode & 0o777 == 0o700
+    tmp_path.chmod(0o755)
+    with pytest.raises(SyncError, match="state_dir: others can read"):
+        _private_state.folder(load('state_dir = "."'))
+    assert tmp_path.stat().st_mode & 0o777 == 0o755

@@ -1,5 +1,6 @@
 """A running fleet follows its clusters. Each test has a cluster of its own in one shared `up`."""
 
+import itertools
 import json
 
 import pytest
@@ -29,7 +30,7 @@ def test_the_recorded_trees_give_the_recorded_records(mesos, name):
     case = golden.load(f"watch/{name}")
     nodes = sorted(case["znodes"].items())[1:]
     mesos.save_all({path.removeprefix("/blueking/"): b"" if value is None else value for path, value in nodes})
-    expected = {path: body for path, body in case["stored"].items() if "/exportservice/" not in path}
+    expected = golden.with_sorted_backends(case["stored"])
 
     def sent():
         writes = mesos.fleet.storage.writes(mesos.id)
@@ -192,6 +193,36 @@ def test_the_address_follows_the_value_and_is_shared_safely(mesos):
     becomes(contents, {"shop/web": "x"})
     mesos.save("secret/shop/web", secret("renamed"))
     becomes(contents, {"shop/renamed": "x"})
+
+
+def test_two_objects_with_one_name_are_reported_for_just_as_long_as_it_lasts(mesos):
+    mesos.save_all({"secret/shop/web": secret("web"), "secret/shop/node": secret("web")})
+    eventually(lambda: "names the same record" in mesos.problems())
+    mesos.delete("secret/shop/node")
+    becomes(mesos.problems, "")
+
+
+def test_a_topology_that_cannot_be_read_is_named_while_pods_go_on(mesos):
+    mesos.fleet.cmdb.fault = lambda request: "topoinst" in request.path and Response(b"", 500)
+    mesos.launch("shop", "web", 1)
+    mesos.reconcile()
+    assert "its topology cannot be read" in mesos.problems()
+    assert len(mesos.pods()) == 1
+    mesos.fleet.cmdb.fault = None
+    becomes(mesos.problems, "")
+
+
+def test_wait_ends_on_a_cluster_that_never_rests(mesos):
+    numbers = itertools.count()
+
+    def change_again(request):
+        if request.method == "PUT" and mesos.id in request.path:
+            mesos.save("secret/shop/busy", secret("busy", content=str(next(numbers))))
+
+    mesos.fleet.storage.fault = change_again
+    mesos.save_all({"secret/shop/busy": secret("busy"), "secret/shop/calm": secret("calm")})
+    mesos.settle()
+    assert len(mesos.stored("secret")) == 2
 
 
 def test_a_taskgroup_that_two_applications_hold_outlives_one_of_them(mesos):

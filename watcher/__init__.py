@@ -1,1 +1,1 @@
-"""The watcher: copies each cluster's objects from its source into the ledger, and converts nothing."""
+"""The watcher: copies each cluster's objects from its source into the ledger."""

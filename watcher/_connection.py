@@ -1,4 +1,4 @@
-"""One ZooKeeper connection. This is the only module of the watcher that imports kazoo.
+"""One connection to the scheduler's ZooKeeper, as a stream of replies and fired watches.
 
 kazoo's threads only put notices into an inbox; everything else happens on the caller's thread.
 Replies come out in the order of asking, which is also the order of the server's history.
@@ -7,22 +7,19 @@ A connection is never revived. kazoo drops all watches at any disconnect, and a 
 refuses an old client for ever, so the first disconnect raises SourceLost.
 """
 
-import threading
 import time
 from collections import deque
 from enum import Enum, auto
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from kazoo.client import KazooClient, KazooState
+from kazoo.client import KazooState
 from kazoo.exceptions import AuthFailedError, KazooException, NoAuthError, NoNodeError
 from kazoo.protocol.states import EventType
-from kazoo.retry import KazooRetry
 
+from bcs_sync._clients.zookeeper import Ensemble, stop_client
 from watcher._source import SourceLost
 
-_SESSION_TIMEOUT = 10
-_CONNECT_TIMEOUT_PER_HOST = 3
 _REPLY_TIMEOUT = 30
 
 
@@ -53,20 +50,13 @@ class Fired(NamedTuple):
 
 
 class Connection:
-    def __init__(self, hosts: str, login: str | None) -> None:
-        self._name = f"ZooKeeper at {hosts}"
+    def __init__(self, ensemble: Ensemble) -> None:
+        self._ensemble = ensemble
         self._inbox: SimpleQueue[Fired | str | None] = SimpleQueue()
         self._asked: deque[tuple[Ask, str, Any, Any]] = deque()
         self.is_ready = False
-        self._deadline = time.monotonic() + _CONNECT_TIMEOUT_PER_HOST * len(hosts.split(","))
-        self._client = KazooClient(
-            hosts,
-            timeout=_SESSION_TIMEOUT,
-            auth_data=[("digest", login)] if login else None,
-            connection_retry=KazooRetry(max_tries=-1, delay=0.1, max_delay=0.5),
-        )
-        self._client.add_listener(self._inbox.put)
-        self._client.start_async()
+        self._deadline = time.monotonic() + ensemble.connect_timeout
+        self._client = ensemble.start_client(self._inbox.put)
 
     def ask(self, ask: Ask, path: str, tag: Any) -> None:
         """Each read arms its watch in the same call, so no write falls between the two."""
@@ -104,21 +94,13 @@ class Connection:
             elif notice == KazooState.CONNECTED and not self.is_ready:
                 self.is_ready = True
             elif notice is not None:
-                raise SourceLost(f"{self._name} dropped the connection")
+                raise SourceLost(f"{self._ensemble} dropped the connection")
         if (self._asked or not self.is_ready) and time.monotonic() > self._deadline:
-            raise SourceLost(f"{self._name} does not answer")
+            raise SourceLost(self._ensemble.why_unreachable())
         return news
 
     def close(self) -> None:
-        # Stopping waits for the server, which may be the very thing that is gone.
-        threading.Thread(target=self._stop, daemon=True).start()
-
-    def _stop(self) -> None:
-        try:
-            self._client.stop()
-            self._client.close()
-        except (KazooException, OSError):
-            pass
+        stop_client(self._client)
 
     def _reply(self, ask: Ask, path: str, tag: Any, result: Any) -> Reply:
         try:
@@ -128,9 +110,9 @@ class Connection:
         except NoAuthError:
             value = Denial.FORBIDDEN
         except AuthFailedError:
-            raise SourceLost(f"{self._name} refused the login; check zookeeper_auth") from None
+            raise SourceLost(f"{self._ensemble} refused the login; check zookeeper_auth") from None
         except KazooException:
-            raise SourceLost(f"{self._name} dropped the connection") from None
+            raise SourceLost(f"{self._ensemble} dropped the connection") from None
         else:
             if ask is Ask.DATA:
                 value = value[0] or b""

@@ -1,151 +1,161 @@
 """Follows one cluster: leads or stands by, publishes changes, and wakes the workers.
 
 Everything here runs on one thread, so changes reach the ledger in the source's order, and a
-reader that hangs loses its lease. Any doubt about Redis ends the epoch; any doubt about the
-source replaces it. Both lead to a fresh snapshot.
+reader that hangs loses its lease. Any doubt about Redis or the source ends the epoch, and the
+next begins with a fresh snapshot.
 """
 
 import logging
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 
 from redis import RedisError
 
 from bcs_sync import _redis
 from bcs_sync._broker import Sender
-from bcs_sync._guard import reason_to_hold
-from bcs_sync._keys import Key, kind_of
+from bcs_sync._keys import kind_of
 from bcs_sync._ledger.base import Fenced
-from bcs_sync._ledger.publishing import Heartbeat, Publisher, Shard
+from bcs_sync._ledger.publishing import Heartbeat, Publisher, Shard, Turn
 from bcs_sync._logs import Complaints
 from bcs_sync._objects import Coverage
 from bcs_sync.settings import Cluster, Settings
+from watcher._election import Elections
+from watcher._missing import Absentees
+from watcher._rewriter import Rewriter
 from watcher._source import Source, SourceLost
 from watcher._sources import open_source
 
 _log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.25
-
-
-@dataclass
-class _Snapshot:
-    began: int
-    known_by_kind: Counter[str]
-    # In the ledger when the snapshot began, and not heard of since.
-    unseen: set[Key]
+_LONGEST_RETRY_SECONDS = 2
+_HANDOVER_SECONDS = 1
 
 
 class ClusterReader:
-    def __init__(
-        self, settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]], stop: threading.Event
-    ) -> None:
+    def __init__(self, settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
+        self.cluster = cluster
+        self.stop = threading.Event()
         self._settings = settings
-        self._cluster = cluster
         self._kinds = {kind for kinds in interests.values() for kind in kinds}
-        self._stop = stop
         self._ledger = Publisher(settings, cluster, interests)
         self._sender = Sender(settings)
+        self._elections = Elections(settings, cluster)
+        self._rewriter = Rewriter(self._ledger, settings.election.rewrite_interval)
         self._complaints = Complaints(_log)
         self._coverage: Coverage | None = None
+        self._said: set[str] = set()
 
     def run(self) -> None:
-        cluster = self._cluster.id
-        standing_by = False
-        while not self._stop.is_set():
-            try:
-                if self._ledger.lead():
-                    standing_by = False
-                    self._lead()
-                elif not standing_by:
-                    standing_by = True
-                    _log.info("%s: another watcher holds the lease; standing by", cluster)
-            except Fenced as reason:
-                _log.warning("%s: starting over, because %s", cluster, reason)
-            except RedisError as error:
-                self._complaints.report(cluster, f"{_redis.describe_error(self._settings, error)}; waiting")
-            self._stop.wait(_HEARTBEAT_SECONDS)
-        with suppress(RedisError):
-            self._ledger.resign()
+        cluster = self.cluster.id
+        with closing(self._elections):
+            while not self.stop.is_set():
+                try:
+                    if self._ledger.lead(self._elections.turns()):
+                        self._lead()
+                        continue
+                    self._elections.withdraw()
+                    self._complaints.report(cluster, "another watcher holds the lease; standing by", logging.INFO)
+                except Fenced as reason:
+                    _log.warning("%s: starting over, because %s", cluster, reason)
+                except RedisError as error:
+                    self._complaints.report(cluster, f"{_redis.describe_error(self._settings, error)}; waiting")
+                self.stop.wait(_HEARTBEAT_SECONDS)
+            with suppress(RedisError):
+                self._hand_over()
+
+    def _hand_over(self) -> None:
+        # Whoever wins the election next must not meet our last writes.
+        deadline = time.monotonic() + _HANDOVER_SECONDS
+        while not self._ledger.resign(at_once=False) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self._ledger.resign()
 
     def _lead(self) -> None:
         self._coverage = None
-        while not self._stop.is_set():
+        pause = _HEARTBEAT_SECONDS
+        while not self.stop.is_set():
             try:
-                with closing(open_source(self._cluster, self._kinds)) as source:
+                with closing(open_source(self._settings, self.cluster, self._kinds)) as source:
                     self._follow(source)
             except SourceLost as reason:
-                self._complaints.report(self._cluster.id, f"{reason}; waiting")
+                self._complaints.report(self.cluster.id, f"{reason}; waiting")
+                if self._coverage:
+                    self._coverage, pause = None, _HEARTBEAT_SECONDS
+                    self._ledger.lead(self._elections.turns())
                 self._ledger.lose_source(str(reason))
-                self._stop.wait(_HEARTBEAT_SECONDS)
+                self.stop.wait(pause)
+                pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
 
     def _follow(self, source: Source) -> None:
         interval = self._settings.reconcile_interval * 1000
-        snapshot: _Snapshot | None = None
-        began = 0
-        next_heartbeat = 0.0
-        is_first = True
-        while not self._stop.is_set():
+        absentees: Absentees | None = None  # set while a snapshot runs
+        began, next_heartbeat = 0, 0.0
+        source_wants_snapshot = False
+        problems: Sequence[str] = ()
+        while not self.stop.is_set():
             if time.monotonic() >= next_heartbeat:
-                heartbeat = self._heartbeat()
+                heartbeat = self._heartbeat(problems)
                 next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
-                if not snapshot and (heartbeat.snapshot_wanted > began or heartbeat.now - began >= interval):
+                is_due = source_wants_snapshot or heartbeat.snapshot_wanted > began or heartbeat.now - began >= interval
+                if is_due and not absentees:
                     began = heartbeat.now
-                    known = self._ledger.keys()
-                    snapshot = _Snapshot(began, Counter(map(kind_of, known)), known)
-                    source.begin_snapshot()
-            changes, coverage = source.poll(max(next_heartbeat - time.monotonic(), 0))
+                    known = {key for key in self._ledger.known() if kind_of(key) in self._kinds}
+                    absentees = Absentees(known)
+                    source.begin_snapshot(known - self._ledger.held())
+            changes, coverage, source_wants_snapshot, problems = source.poll(max(next_heartbeat - time.monotonic(), 0))
             self._wake(self._ledger.publish(changes))
-            if snapshot:
-                snapshot.unseen.difference_update(key for key, _ in changes)
+            if absentees:
+                absentees.hear_of(changes)
             if coverage:
-                newly_held = self._judge_missing(snapshot, coverage) if snapshot else False
-                self._finish_snapshot(coverage, began=began, replan=newly_held)
-                snapshot, next_heartbeat = None, 0
-                if is_first:
-                    is_first = False
-                    self._complaints.clear(self._cluster.id)
-                    _log.info("%s: read the source, and now following its changes", self._cluster.id)
+                self._heartbeat(problems)
+                self._finish_snapshot(coverage, absentees or Absentees(()), began=began)
+                absentees, next_heartbeat = None, 0
 
-    def _heartbeat(self) -> Heartbeat:
-        heartbeat = self._ledger.heartbeat()
+    def _heartbeat(self, problems: Sequence[str]) -> Heartbeat:
+        self._elections.stand()
+        problems = problems if self._coverage else ()  # until then, the source's own error says it all
+        turns, sweepers = self._elections.turns(), self._elections.sweepers
+        heartbeat = self._ledger.heartbeat(turns, problems=problems, sweepers=sweepers)
         self._wake(heartbeat.shards_to_wake)
         for target in heartbeat.targets_to_plan:
-            self._sender.wake_planner(self._cluster.id, target)
+            self._sender.wake_planner(self.cluster.id, target)
+        if not sweepers or turns["storage"].is_rivals:
+            self._rewriter.rest()
+        elif not turns["storage"].obstacle:
+            self._rewriter.tick()
+        self._log_news(problems, turns)
         return heartbeat
+
+    def _log_news(self, problems: Sequence[str], turns: Mapping[str, Turn]) -> None:
+        for problem in set(problems) - self._said:
+            _log.warning("%s: %s", self.cluster.id, problem)
+        self._said = set(problems)
+        for target, turn in turns.items():
+            subject = f"{self.cluster.id} {target}"
+            if turn.obstacle and turn.is_decided:
+                self._complaints.report(subject, f"standing by: {turn.obstacle}")
+            elif not turn.obstacle and self._complaints.clear(subject):
+                _log.info("%s: it is our turn to write", subject)
 
     def _wake(self, shards: Iterable[Shard]) -> None:
         for target, shard in shards:
-            self._sender.wake_shard(self._cluster.id, target, shard)
+            self._sender.wake_shard(self.cluster.id, target, shard)
 
-    def _judge_missing(self, snapshot: _Snapshot, coverage: Coverage) -> bool:
-        """Delete or hold what the snapshot lacked. True when the guard held something new."""
-        missing_by_kind = defaultdict(set)
-        for key in snapshot.unseen:
-            missing_by_kind[kind_of(key)].add(key)
-        already_held = self._ledger.held()
-        newly_held = False
-        for kind, missing in missing_by_kind.items():
-            new = missing - already_held
-            if not new or kind in coverage.incomplete or kind not in self._kinds:
-                continue
-            total = snapshot.known_by_kind[kind]
-            if reason_to_hold(self._settings.guard, coverage, kind=kind, count=len(missing), total=total):
-                self._ledger.hold(new)
-                newly_held = True
-            else:
-                self._wake(self._ledger.publish((key, None) for key in new))
-        return newly_held
-
-    def _finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
+    def _finish_snapshot(self, coverage: Coverage, absentees: Absentees, *, began: int) -> None:
+        gone, held = absentees.judge(self._settings.guard, coverage, self._ledger.held())
+        self._ledger.hold(held)
+        self._wake(self._ledger.publish((key, None) for key in gone))
+        before = self._coverage
         # Plans have so far left alone the kinds that were incomplete.
-        recovered = self._coverage is not None and self._coverage.incomplete.keys() - coverage.incomplete.keys()
-        self._ledger.finish_snapshot(coverage, began=began, replan=replan or bool(recovered))
-        if self._coverage is None or coverage.incomplete != self._coverage.incomplete:
+        recovered = before is not None and before.incomplete.keys() - coverage.incomplete.keys()
+        self._ledger.finish_snapshot(coverage, began=began, replan=bool(held or recovered))
+        if before is None:
+            self._complaints.clear(self.cluster.id)
+            _log.info("%s: read the source, and now following its changes", self.cluster.id)
+        if before is None or coverage.incomplete != before.incomplete:
             for reason in sorted(set(coverage.incomplete.values())):
-                _log.warning("%s: %s", self._cluster.id, reason)
+                _log.warning("%s: %s", self.cluster.id, reason)
         self._coverage = coverage

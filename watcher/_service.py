@@ -1,29 +1,45 @@
-"""The watcher process: a reader thread for each cluster. If one dies, the process ends loudly."""
+"""The watcher process: a reader thread for each cluster, as they come and go. If one dies, all end loudly."""
 
+import logging
 import threading
-from collections.abc import Collection, Mapping
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from bcs_sync.settings import Cluster, Settings
+from watcher._discovery import RosterKeeper
 from watcher._reader import ClusterReader
+
+_log = logging.getLogger(__name__)
+
+_MAX_CLUSTERS = 10_000
+_ROSTER_SECONDS = 0.5
 
 
 def watch(
-    settings: Settings,
-    clusters: Collection[Cluster],
-    kinds_by_target: Mapping[str, Collection[str]],
-    stop: threading.Event,
+    settings: Settings, only: str | None, kinds_of: Callable[[str, Cluster], Collection[str]], stop: threading.Event
 ) -> None:
-    readers = [
-        ClusterReader(settings, cluster, {target: kinds_by_target[target] for target in targets}, stop)
-        for cluster in clusters
-        if (targets := settings.targets_of(cluster))
-    ]
-    with ThreadPoolExecutor(len(readers), thread_name_prefix="reader") as pool:
-        running = [pool.submit(reader.run) for reader in readers]
-        # With a timeout, since a signal that lands on another thread does not wake this one.
-        while not wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
-            pass
-        stop.set()
-    for reader in running:
-        reader.result()
+    """`kinds_of` gives the kinds that a target reads from a cluster."""
+    keeper = RosterKeeper(settings, stop)
+    running: dict[str, tuple[ClusterReader, Future[None]]] = {}
+    with ThreadPoolExecutor(_MAX_CLUSTERS, thread_name_prefix="reader") as pool:
+        try:
+            while not stop.is_set():
+                current = keeper.refresh()
+                wanted = {each.id: each for each, _ in current.select() if not only or each.id.lower() == only.lower()}
+                for name, (reader, future) in list(running.items()):
+                    if future.done():
+                        del running[name]
+                        future.result()
+                    elif name not in wanted or wanted[name].biz_id != reader.cluster.biz_id:
+                        if not reader.stop.is_set():
+                            _log.info("%s: %s", name, "its business changed" if name in wanted else "it left the list")
+                        reader.stop.set()
+                for name in wanted.keys() - running.keys():
+                    interests = {target: kinds_of(target, wanted[name]) for target in current.targets_of(wanted[name])}
+                    reader = ClusterReader(current, wanted[name], interests)
+                    running[name] = reader, pool.submit(reader.run)
+                # With a timeout, since a signal that lands on another thread does not wake this one.
+                stop.wait(_ROSTER_SECONDS)
+        finally:
+            for reader, _ in running.values():
+                reader.stop.set()

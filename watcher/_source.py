@@ -1,7 +1,9 @@
 """What the watcher asks of a source."""
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
+from bcs_sync._keys import Key
 from bcs_sync._objects import Change, Coverage
 from bcs_sync.errors import SyncError
 
@@ -14,11 +16,14 @@ class Delivery(NamedTuple):
     changes: list[Change]
     # Given when a snapshot ends with these changes, and whenever it has changed since.
     coverage: Coverage | None = None
+    wants_snapshot: bool = False
+    # What is wrong just now, without stopping the source.
+    problems: Sequence[str] = ()
 
 
 class Source(Protocol):
-    def begin_snapshot(self) -> None:
-        """Deliver every object again, changed or not, and then a coverage."""
+    def begin_snapshot(self, known: Collection[Key]) -> None:
+        """Deliver every object again, changed or not, and then a coverage. `known` were there last time."""
 
     def poll(self, timeout: float) -> Delivery:
         """The next changes, in order, waiting at most about `timeout`. May raise SourceLost."""

@@ -4,29 +4,34 @@ from collections.abc import Callable, Collection
 
 from bcs_sync._keys import Key
 from bcs_sync._objects import Coverage
-from bcs_sync.settings import Cluster
+from bcs_sync.settings import Cluster, Settings
+from watcher._mesos import MesosSource
 from watcher._source import Source
-from watcher._zookeeper import ZooKeeperSource
+from watcher._storage import StorageSource
 
-_SOURCES: dict[str, Callable[[Cluster, Collection[str]], Source]] = {
-    "zookeeper": ZooKeeperSource,
+_SOURCES: dict[str, Callable[[Settings, Cluster, Collection[str]], Source]] = {
+    "zookeeper": MesosSource,
+    "storage": StorageSource,
 }
 
 
-def open_source(cluster: Cluster, kinds: Collection[str]) -> Source:
-    return _SOURCES[cluster.source](cluster, kinds)
+def open_source(settings: Settings, cluster: Cluster, kinds: Collection[str]) -> Source:
+    return _SOURCES[cluster.source](settings, cluster, kinds)
 
 
-def read_once(cluster: Cluster, kinds: Collection[str]) -> tuple[dict[Key, bytes], Coverage]:
-    """One snapshot, straight from the source."""
+def read_once(
+    settings: Settings, cluster: Cluster, kinds: Collection[str]
+) -> tuple[dict[Key, bytes], Coverage, list[str]]:
+    """One snapshot, straight from the source, and the source's problems."""
     objects: dict[Key, bytes | None] = {}
-    source = open_source(cluster, kinds)
+    source = open_source(settings, cluster, kinds)
     try:
-        source.begin_snapshot()
+        source.begin_snapshot(())
         while True:
-            changes, coverage = source.poll(timeout=0.25)
-            objects.update(changes)
-            if coverage:
-                return {key: content for key, content in objects.items() if content is not None}, coverage
+            delivery = source.poll(timeout=0.25)
+            objects.update(delivery.changes)
+            if delivery.coverage:
+                existing = {key: content for key, content in objects.items() if content is not None}
+                return existing, delivery.coverage, list(delivery.problems)
     finally:
         source.close()

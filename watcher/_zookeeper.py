@@ -12,12 +12,13 @@ from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from itertools import islice
 
+from bcs_sync._clients import zookeeper
 from bcs_sync._keys import Key, make_key
-from bcs_sync._objects import FORBIDDEN, Change, Coverage
-from bcs_sync.settings import Cluster
+from bcs_sync._objects import Change, Coverage, unreadable
+from bcs_sync.settings import Cluster, Settings
 from watcher._connection import Ask, Connection, Denial, Fired, Reply
-from watcher._source import Delivery
 
+_FORBIDDEN = unreadable("the source forbids reading it")
 _DEFAULT_ROOT = "blueking"
 # kazoo has no limit on calls in flight, and blocks its caller at about 278 unsent ones.
 _WINDOW = 120
@@ -28,11 +29,12 @@ class _Lane(Enum):
     SNAPSHOT = auto()
 
 
-class ZooKeeperSource:
-    def __init__(self, cluster: Cluster, kinds: Collection[str]) -> None:
-        hosts, _, root = cluster.zookeeper.partition("/")
-        login = cluster.zookeeper_auth
-        self._connection = Connection(hosts, login.get_secret_value() if login else None)
+class SchedulerTree:
+    def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
+        ensemble = zookeeper.of_cluster(settings, cluster)
+        assert ensemble is not None
+        self._connection = Connection(ensemble)
+        root = (cluster.zookeeper or "").partition("/")[2]
         self._root = f"/{root or _DEFAULT_ROOT}"
         self._kinds = kinds
         self._branches = {self._branch_of(kind) for kind in kinds}
@@ -51,7 +53,7 @@ class ZooKeeperSource:
         # The server may be a follower that lags; sync() makes it catch up first.
         self._want(_Lane.SNAPSHOT, Ask.SYNC, self._root)
 
-    def poll(self, timeout: float) -> Delivery:
+    def poll(self, timeout: float) -> tuple[list[Change], Coverage | None]:
         self._send()
         for news in self._connection.receive(timeout):
             if isinstance(news, Fired):
@@ -61,7 +63,11 @@ class ZooKeeperSource:
                 self._handle(news)
         self._send()
         changes, self._changes = self._changes, []
-        return Delivery(changes, self._new_coverage())
+        return changes, self._new_coverage()
+
+    @property
+    def has_caught_up(self) -> bool:
+        return not (self._wanted[_Lane.LIVE] or self._in_flight[_Lane.LIVE])
 
     def close(self) -> None:
         self._connection.close()
@@ -124,7 +130,7 @@ class ZooKeeperSource:
         elif ask is Ask.CHILDREN:
             self._handle_listing(lane, path, value)
         elif key := self._key(path):
-            self._changes.append((key, FORBIDDEN if value is Denial.FORBIDDEN else value))
+            self._changes.append((key, _FORBIDDEN if value is Denial.FORBIDDEN else value))
 
     def _handle_existence(self, path: str, *, exists: bool) -> None:
         if not exists:

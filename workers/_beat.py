@@ -24,6 +24,9 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
         settings = _runtime.settings()
         self._redis = _redis.connect(settings)
         self._process = _presence.Process("beat", _presence.process_name(), settings.shards, [])
+
+    def _follow_clusters(self) -> None:
+        settings = _runtime.current_settings()
         entries = {}
         for cluster, target in settings.select():
             pair = {"cluster": cluster.id, "target": target}
@@ -38,11 +41,13 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
                     "kwargs": pair,
                     "schedule": interval,
                 }
-        self.update_from_dict(entries)
+        if entries.keys() != self.schedule.keys():
+            self.merge_inplace(entries)
 
     def tick(self) -> float:
         try:
             _presence.announce(self._redis, self._process)
+            self._follow_clusters()
             _complaints.clear("schedule")
             return min(float(super().tick()), _presence.INTERVAL)
         except RedisError as error:

@@ -12,7 +12,7 @@ from workers._plan import precedence
 from workers._targets.base import Converter, Record, Unconvertible
 
 _FIRST_RETRY_SECONDS = 0.5
-_PARK_AFTER_SECONDS = 30
+PARK_AFTER_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,11 @@ def decide(item: Item, convert: Converter) -> Decision:
                 return Decision(moved_to=item.moved_to, unreadable=str(error))
             in_doubt = True
             continue
-        if record.address == item.key:
+        if record.address == item.key and key in item.missing:
+            in_doubt = True  # it keeps a record that exists, but must not bring one back
+        elif record.address == item.key:
             return Decision(put=None if record.digest == item.written else record, moved_to=moved_to)
-        if key == item.key:
+        elif key == item.key:
             moved_to = record.address
     return Decision(delete=item.tombstone and item.written is not None and not in_doubt, moved_to=moved_to)
 
@@ -54,4 +56,4 @@ def retry_later(item: Item, error: str, *, now: int, longest: float, jitter: flo
     failing_for = (now - previous.since) / 1000
     delay = min(max(failing_for / 4, _FIRST_RETRY_SECONDS), longest) * (1 - jitter / 4)
     failure = Failure(error, previous.attempts + 1, previous.since)
-    return Result(item.key, failure=failure, delay=delay, park=failing_for >= _PARK_AFTER_SECONDS)
+    return Result(item.key, failure=failure, delay=delay, park=failing_for >= PARK_AFTER_SECONDS)

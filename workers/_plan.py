@@ -13,10 +13,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
-from bcs_sync._guard import reason_to_hold
+from bcs_sync._guard import reason_to_hold, with_origin_held
 from bcs_sync._keys import Key, kind_of
+from bcs_sync._kinds import IP_POOL_KINDS
 from bcs_sync._objects import Coverage
-from bcs_sync.settings import Guard
+from bcs_sync.settings._models import Guard
 from workers._targets.base import Converter, Unconvertible
 
 
@@ -70,16 +71,15 @@ def desire(objects: Iterable[tuple[Key, bytes]], convert: Converter, last_moved:
     return desired
 
 
-def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage, *, missing: Iterable[Key] = ()) -> Plan:
-    """`missing` are addresses to give up even if the target has no record there."""
+def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage) -> Plan:
     wanted = {address: digest for address, digest in desired.digests.items() if address not in desired.unreadable}
     return Plan(
         create=sorted(wanted.keys() - listing.keys()),
         update=sorted(address for address, digest in wanted.items() if listing.get(address, digest) != digest),
         delete=sorted(
             address
-            for address in {*listing, *missing} - wanted.keys() - desired.untouchable
-            if kind_of(address) not in coverage.incomplete
+            for address in listing.keys() - wanted.keys() - desired.untouchable
+            if kind_of(address) not in coverage.incomplete and kind_of(address) not in IP_POOL_KINDS
         ),
     )
 
@@ -110,4 +110,9 @@ def judge_deletions(
         verdict.allowed.update(addresses - held)
         if reason:
             verdict.reasons[kind] = reason
+    dependants = with_origin_held(verdict.allowed - approved, verdict.held)
+    verdict.allowed.difference_update(dependants)
+    verdict.held.update(dependants)
+    for kind in count_by_kind(dependants):
+        verdict.reasons.setdefault(kind, "they derive from objects whose deletion is held")
     return verdict

@@ -9,14 +9,17 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from bcs_sync._broker import Sender
 from bcs_sync._clients.http import TargetError
 from bcs_sync._keys import Key, kind_of
+from bcs_sync._kinds import origin_of
+from bcs_sync._ledger.base import Fenced
 from bcs_sync._ledger.lease import KeptLease
 from bcs_sync._ledger.planning import PlanLedger, Report
 from bcs_sync._ledger.reading import LedgerView
+from bcs_sync._objects import Coverage
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
 from workers._plan import Desired, Plan, Verdict, count_by_kind, desire, judge_deletions, make_plan
@@ -43,14 +46,28 @@ def require_one_holder(settings: Settings, pairs: Collection[tuple[str, str]]) -
 
 def refresh_context(target: Target) -> dict[str, Any]:
     ledger = PlanLedger(target.settings, target.cluster.id, target.name)
-    ledger.set_context(target.read_context(), replan=True)
+    _read_context(target, ledger, replan=True)
     return {}
+
+
+def _read_context(target: Target, ledger: PlanLedger, *, replan: bool) -> bytes | None:
+    try:
+        context = target.read_context()
+    except TargetError as error:
+        ledger.fail_context(str(error))
+        raise
+    if context is not None:
+        ledger.set_context(context, replan=replan)
+    return context
 
 
 def reconcile_if_due(target: Target, *, sender: Sender) -> dict[str, Any]:
     ledger = PlanLedger(target.settings, target.cluster.id, target.name)
-    if not ledger.acquire(min_age=target.settings.reconcile_interval / 2):
-        return {"skipped": "a plan is running, or ran a moment ago"}
+    try:
+        if not ledger.acquire(min_age=target.settings.reconcile_interval / 2):
+            return {"skipped": "a plan is running, or ran a moment ago"}
+    except Fenced as reason:
+        return {"skipped": str(reason)}
     return _Reconciliation(target, ledger, sender, approved=set()).run()
 
 
@@ -82,6 +99,16 @@ def _wait_for(condition: Callable[[], bool], what: str) -> None:
         time.sleep(0.1)
 
 
+class _Findings(NamedTuple):
+    desired: Desired
+    plan: Plan
+    verdict: Verdict
+    # Key to address, for the objects that the ledger keeps only because the guard said so.
+    missing: dict[Key, Key]
+    held_before: set[Key]
+    retried: set[Key]
+
+
 class _Reconciliation:
     def __init__(self, target: Target, ledger: PlanLedger, sender: Sender, *, approved: set[Key]) -> None:
         self._target = target
@@ -105,7 +132,7 @@ class _Reconciliation:
         seeding = self._writes and not self._ledger.seeded
         if not seeding and not self._view.source().coverage:
             return _NOT_READ
-        convert = self._target.converter(self._fresh_context())
+        context = self._fresh_context()
         listing = dict(self._target.listing())
         drifted = self._ledger.adopt(listing) if self._writes else set()
         if seeding:
@@ -114,12 +141,39 @@ class _Reconciliation:
         if not (coverage := self._view.source().coverage):
             return _NOT_READ
 
+        found = self._compare(context, listing, coverage)
+        doubted = found.verdict.held | (found.desired.untouchable & listing.keys())
+        keeping = self._target.context_for_doubts(doubted) if self._writes else None
+        if keeping is not None:
+            self._ledger.set_doubted(doubted if keeping else ())
+            if keeping != (context or b""):
+                self._ledger.set_context(keeping, replan=False)
+                found = self._compare(keeping, listing, coverage)
+                found.retried.update(filter(origin_of, found.desired.digests))
+        if self._writes:
+            self._apply(found, coverage)
+            unlisted = (key for key, address in found.missing.items() if address not in listing)
+            self._ledger.forget_missing(unlisted, unless_in=self._target.settings.targets_of(self._target.cluster))
+        repaired = drifted & {*found.plan.create, *found.plan.update, *found.verdict.allowed} if not seeding else set()
+        outcome = self._finish(found.plan, found.verdict, found.desired, repaired=repaired)
+        self._wake()
+        return outcome
+
+    def _fresh_context(self) -> bytes | None:
+        previous = self._ledger.context()
+        try:
+            return _read_context(self._target, self._ledger, replan=False) or previous
+        except TargetError:
+            if previous is None:
+                raise
+            return previous
+
+    def _compare(self, context: bytes | None, listing: Mapping[Key, str], coverage: Coverage) -> _Findings:
         moved, kinds = self._ledger.moved(), self._target.kinds
-        # Key to address, for the objects that the ledger keeps only because the guard said so.
         missing = {key: moved.get(key, key) for key in self._ledger.missing() if kind_of(key) in kinds}
-        objects = ((key, content) for key, content in self._ledger.objects() if kind_of(key) in kinds)
-        desired = desire((each for each in objects if each[0] not in missing), convert, moved)
-        plan = make_plan(desired, listing, coverage, missing=missing.values())
+        objects = (each for each in self._ledger.objects() if kind_of(each[0]) in kinds and each[0] not in missing)
+        desired = desire(objects, self._target.converter(context), moved)
+        plan = make_plan(desired, listing, coverage)
 
         # In this order, since a finished deletion goes from the first set to the second.
         tombstones, touched = self._ledger.members("tombstones"), self._ledger.members("touched")
@@ -135,31 +189,18 @@ class _Reconciliation:
             guard=self._target.settings.guard,
             coverage=coverage,
         )
-        if self._writes:
-            released = verdict.allowed | desired.digests.keys()
-            self._ledger.forget_missing(key for key, address in missing.items() if address in released)
-            self._ledger.bury(verdict.allowed)
-            self._ledger.hold(verdict.held - held)
-            self._ledger.unhold(key for key in held - verdict.held if kind_of(key) not in coverage.incomplete)
-            self._mark(plan, desired, also=tombstones | moved.keys())
-            self._wake()
-        repaired = drifted & {*plan.create, *plan.update, *verdict.allowed} if not seeding else set()
-        return self._finish(plan, verdict, desired, repaired=repaired)
+        retried = tombstones | moved.keys() | self._ledger.failed() | desired.unreadable.keys()
+        return _Findings(desired, plan, verdict, missing, held, retried)
 
-    def _fresh_context(self) -> bytes:
-        try:
-            context = self._target.read_context()
-        except TargetError:
-            if (previous := self._ledger.context()) is None:
-                raise
-            return previous
-        self._ledger.set_context(context, replan=False)
-        return context
-
-    def _mark(self, plan: Plan, desired: Desired, *, also: set[Key]) -> None:
+    def _apply(self, found: _Findings, coverage: Coverage) -> None:
+        desired, plan, verdict, missing, held_before, retried = found
+        released = verdict.allowed | desired.digests.keys()
+        self._ledger.forget_missing(key for key, address in missing.items() if address in released)
+        self._ledger.bury(verdict.allowed)
+        self._ledger.hold(verdict.held - held_before)
+        self._ledger.unhold(key for key in held_before - verdict.held if kind_of(key) not in coverage.incomplete)
         # A needless mark costs no write: the sync compares digests first.
-        retried = self._ledger.failed() | desired.unreadable.keys()
-        self._ledger.mark({*plan.create, *plan.update, *desired.moved} | retried | also)
+        self._ledger.mark({*plan.create, *plan.update, *desired.moved} | retried)
 
     def _wake(self) -> None:
         for shard in self._ledger.shards_to_wake():
@@ -181,7 +222,7 @@ class _Reconciliation:
             skipped=dict(islice(skipped.items(), _SAMPLE)),
             repairs={key: streak for streak, key in streaks[:_SAMPLE]},
         )
-        self._ledger.finish(report)
+        self._ledger.finish(report, writes=self._writes)
         found = report.create or report.update or report.delete
         if (found and (self._writes or report != last)) or held != last.held:
             _log.info(

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from bcs_sync import _roster
 from bcs_sync._broker import Sender
 from bcs_sync.settings import Settings, load_settings
 from workers._targets import TARGETS
@@ -18,8 +19,19 @@ def sender() -> Sender:
     return Sender(settings())
 
 
-@cache
+def current_settings() -> Settings:
+    """With the clusters that discovery has found by now."""
+    return _roster.current(settings())
+
+
+_targets: dict[tuple[str, str], Target] = {}
+
+
 def target(cluster: str, name: str) -> Target:
-    """Raises SyncError when the settings have no such pair."""
-    [(found, name)] = settings().select(cluster, name)
-    return TARGETS[name](settings(), found)
+    """Raises SyncError when there is no such pair."""
+    current = current_settings()
+    [(found, name)] = current.select(cluster, name)
+    known = _targets.get((found.id, name))
+    if known is None or known.cluster != found:
+        known = _targets[found.id, name] = TARGETS[name](current, found)
+    return known

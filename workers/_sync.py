@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 from bcs_sync._broker import Sender
 from bcs_sync._clients.http import NoAnswer, Refused, TargetError
 from bcs_sync._keys import Key
+from bcs_sync._kinds import origin_of
 from bcs_sync._ledger.base import Fenced
 from bcs_sync._ledger.lease import KeptLease
-from bcs_sync._ledger.syncing import Batch, Grant, Item, Result, ShardLedger
+from bcs_sync._ledger.syncing import Batch, Item, Result, ShardLedger
 from workers._decide import decide, retry_later, set_aside
 from workers._targets.base import Record, Target
 
@@ -27,6 +28,7 @@ _TURN_SECONDS = 0.2
 # No write of a batch starts later than this, however slow the target is.
 _BATCH_SECONDS = 1.0
 _BATCH_PER_LANE = 4
+POSTPONE_SECONDS = 0.5
 
 # Threads start only as needed; each task's own limit is its target's concurrency.
 _lanes = ThreadPoolExecutor(4096, thread_name_prefix="write")
@@ -42,11 +44,11 @@ def sync_shard(target: Target, *, sender: Sender, shard: int) -> dict[str, Any]:
         return {"skipped": "dry run"}
     ledger = ShardLedger(target.settings, target.cluster.id, target.name, shard)
     try:
-        grant = ledger.acquire()
+        was_down = ledger.acquire()
     except Fenced as reason:
         return {"skipped": str(reason)}
     with KeptLease(ledger.renew) as lease:
-        outcome = _Turn(target, ledger, lease, grant).run()
+        outcome = _Turn(target, ledger, lease).run(was_down=was_down)
     # Not reached after an error: the lease then lapses, which paces the next try.
     if ledger.release():
         sender.wake_shard(target.cluster.id, target.name, shard)
@@ -54,18 +56,16 @@ def sync_shard(target: Target, *, sender: Sender, shard: int) -> dict[str, Any]:
 
 
 class _Turn:
-    def __init__(self, target: Target, ledger: ShardLedger, lease: KeptLease, grant: Grant) -> None:
+    def __init__(self, target: Target, ledger: ShardLedger, lease: KeptLease) -> None:
         self._target = target
         self._ledger = ledger
         self._lease = lease
-        self._grant = grant
-        self._convert = target.converter(grant.context)
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
         self._outage: str | None = None
 
-    def run(self) -> dict[str, Any]:
-        if self._grant.target_is_down and self._probe():
+    def run(self, *, was_down: bool) -> dict[str, Any]:
+        if was_down and self._probe():
             self._ledger.set_down(None)
             _log.info("%s: the target answers again", self._subject)
         limit = self._target.concurrency * _BATCH_PER_LANE
@@ -94,13 +94,15 @@ class _Turn:
             self._probe()
         results += [self._result(write, outcomes, now=batch.now) for write in writes]
         try:
-            self._ledger.settle(results)
+            self._ledger.settle(results, self._target.take_counts())
         except Fenced:
             self._ledger.doubt(outcomes)
             raise
 
     def _prepare(self, item: Item, batch: Batch) -> _Write | Result:
-        decision = decide(item, self._convert)
+        if origin_of(item.key) and not batch.may_derive:
+            return self._postpone(item)
+        decision = decide(item, self._target.converter(batch.context))
         if decision.unreadable:
             self._counts["unreadable"] += 1
             if not item.failure or item.failure.error != decision.unreadable:
@@ -109,12 +111,15 @@ class _Turn:
         if decision.moved_to or item.moved_to:
             self._ledger.redirect(item, decision.moved_to)
         if decision.delete and not batch.may_delete:
-            self._counts["postponed"] += 1
-            return Result(item.key, delay=1)
+            return self._postpone(item)
         if decision.put or decision.delete:
             return _Write(item, decision.put)
         self._counts["unchanged"] += 1
         return Result(item.key, done=True)
+
+    def _postpone(self, item: Item) -> Result:
+        self._counts["postponed"] += 1
+        return Result(item.key, delay=POSTPONE_SECONDS)
 
     def _send(self, writes: list[_Write]) -> dict[Key, TargetError | None]:
         """The outcome of each write that was begun."""

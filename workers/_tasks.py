@@ -49,13 +49,15 @@ def reconcile(
     except ValidationError as error:
         first = error.errors()[0]
         raise SyncError(f"{first['loc'][0]}: {first['msg']}") from None
+    except RedisError as error:
+        raise SyncError(_redis.describe_error(_runtime.settings(), error)) from None
 
 
 @validate_call
 def _reconcile_pairs(
     *, cluster: str | None, target: str | None, allow_deletes: bool, scheduled: bool
 ) -> list[_Outcome]:
-    settings = _runtime.settings()
+    settings = _runtime.current_settings()
     pairs = [(each.id, name) for each, name in settings.select(cluster, target)]
     if allow_deletes:
         _reconcile.require_one_holder(settings, pairs)

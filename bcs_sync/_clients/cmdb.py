@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bcs_sync._clients.http import Refused, Servers, TargetError
-from bcs_sync.settings import Cmdb
+from bcs_sync._clients.http import Malformed, Servers, TargetError, data_of
+from bcs_sync.settings._models import Cmdb
 
 Pod = dict[str, Any]
 
@@ -22,7 +22,7 @@ class CmdbClient:
             "HTTP_BLUEKING_SUPPLIER_ID": settings.supplier_id,
             "HTTP_BLUEKING_LANGUAGE": "en",
         }
-        self._servers = Servers([settings.url], timeout=settings.timeout, headers=headers)
+        self._servers = Servers(lambda: [settings.url], timeout=settings.timeout, tls=settings.tls, headers=headers)
         self._biz_id = biz_id
 
     def create(self, pod: Pod) -> None:
@@ -79,17 +79,14 @@ def _condition(cluster: str, namespace: str, name: str) -> dict[str, str]:
 
 
 def _data(envelope: dict[str, Any]) -> Any:
-    code = envelope.get("bk_error_code", 0)
-    if not envelope["result"] or code != 0:
-        raise Refused(f"refused with code {code}: {str(envelope.get('bk_error_msg'))[:200]}", code=code)
-    return envelope.get("data")
+    return data_of(envelope, code_key="bk_error_code", message_key="bk_error_msg")
 
 
 def _pods(envelope: dict[str, Any]) -> list[Pod]:
     match _data(envelope):
         case {"info": list(pods)} if all(map(_is_pod, pods)):
             return pods
-    raise TargetError("answered with something other than a list of pods")
+    raise Malformed("a list of pods")
 
 
 def _is_pod(pod: Any) -> bool:
@@ -103,7 +100,7 @@ def _modules(envelope: dict[str, Any]) -> list[tuple[str, str, int]]:
     try:
         return sorted(_modules_under(_data(envelope), set_name=None))
     except (KeyError, TypeError, ValueError):
-        raise TargetError("answered with something other than a topology") from None
+        raise Malformed("a topology") from None
 
 
 def _modules_under(nodes: list[dict[str, Any]], *, set_name: str | None) -> Iterator[tuple[str, str, int]]:

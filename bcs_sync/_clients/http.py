@@ -1,15 +1,18 @@
-"""JSON over HTTP to one of several equal servers. Every request to a target leaves through here."""
+"""JSON over HTTP to one of several equal servers. Every HTTP request leaves through here."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import orjson
 import requests
 from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
-from urllib3.exceptions import ConnectTimeoutError, MaxRetryError, SSLError
+from urllib3.exceptions import ConnectTimeoutError, MaxRetryError
 
+from bcs_sync._clients.tls import describe_tls_failure
 from bcs_sync.errors import SyncError
+from bcs_sync.settings._tls import Tls
 
 _Answer = TypeVar("_Answer")
 
@@ -33,10 +36,47 @@ class NoAnswer(TargetError):
     """The request went out and no verdict came back: it may have been applied, or still be."""
 
 
+class Malformed(NoAnswer):
+    def __init__(self, expected: str) -> None:
+        super().__init__(f"gave a malformed reply; expected {expected}")
+
+
+class _Adapter(HTTPAdapter):
+    """Uses our TLS context as it is: requests alone can neither open an encrypted key nor skip the name."""
+
+    def __init__(self, tls: Tls | None) -> None:
+        super().__init__(pool_maxsize=_KEPT_CONNECTIONS)
+        self._tls = tls
+
+    @cached_property
+    def _tls_arguments(self) -> dict[str, Any]:
+        context = (self._tls or Tls())._context()
+        return {
+            "ssl_context": context,
+            "cert_reqs": context.verify_mode,
+            "assert_hostname": None if context.check_hostname else False,
+        }
+
+    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
+        host, _ = super().build_connection_pool_key_attributes(request, verify, cert)
+        return host, self._tls_arguments if host["scheme"] == "https" else {}
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        pass
+
+
 class Servers:
     """Safe to share between threads. Keeps to the server that last worked."""
 
-    def __init__(self, urls: Sequence[str], *, timeout: float, headers: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self,
+        urls: Callable[[], Sequence[str]],
+        *,
+        timeout: float,
+        tls: Tls | None,
+        headers: Mapping[str, str] = {},
+    ) -> None:
+        """`urls` is asked before every request. It gives at least one, or raises a TargetError."""
         self.timeout = timeout
         self._urls = urls
         self._preferred = 0
@@ -46,7 +86,7 @@ class Servers:
         self._headers.update({name: value.encode() for name, value in headers.items()})
         # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
         # which could turn the DELETE of one record into that of a list.
-        self._adapter = HTTPAdapter(pool_maxsize=_KEPT_CONNECTIONS)
+        self._adapter = _Adapter(tls)
 
     def call(
         self,
@@ -59,18 +99,45 @@ class Servers:
         timeout: float | None = None,
     ) -> _Answer:
         """`unwrap` turns the envelope into the answer, or raises a TargetError."""
-        payload = None if body is None else orjson.dumps(body)
-        first = self._preferred
-        errors: list[TargetError] = []
-        for step in range(len(self._urls)):
-            index = (first + step) % len(self._urls)
-            url = self._urls[index]
+
+        def exchange(url: str) -> _Answer:
+            seconds = timeout or self.timeout
             try:
-                answer = unwrap(self._exchange(method, url + path, payload, timeout or self.timeout))
+                content = self._send(method, url + path, body, seconds).content
+            except requests.RequestException as error:
+                raise _transport_error(error, seconds) from None
+            try:
+                envelope = orjson.loads(content)
+            except orjson.JSONDecodeError:
+                envelope = None
+            if not isinstance(envelope, dict):
+                raise Malformed("the JSON envelope of its API")
+            return unwrap(envelope)
+
+        return self._on_any_server(exchange, is_read=is_read)
+
+    def stream(self, method: str, path: str, body: Any, *, silence: float) -> requests.Response:
+        """An answer whose body has yet to come. Reading it fails after `silence` seconds without a byte."""
+
+        def exchange(url: str) -> requests.Response:
+            try:
+                return self._send(method, url + path, body, silence)
+            except requests.RequestException as error:
+                raise _transport_error(error, silence) from None
+
+        return self._on_any_server(exchange, is_read=True)
+
+    def _on_any_server(self, exchange: Callable[[str], _Answer], *, is_read: bool) -> _Answer:
+        urls, first = self._urls(), self._preferred
+        errors: list[TargetError] = []
+        for step in range(len(urls)):
+            index = (first + step) % len(urls)
+            try:
+                answer = exchange(urls[index])
             except TargetError as error:
-                error.args = (f"{url} {error}",)
+                error.args = (f"{urls[index]} {error}",)
                 errors.append(error)
-                self._preferred = (index + 1) % len(self._urls)
+                self._preferred = index + 1
                 # The caller must learn of a write that may still land.
                 if isinstance(error, NoAnswer) and not is_read:
                     break
@@ -80,34 +147,36 @@ class Servers:
         errors[-1].args = ("; ".join(sorted(map(str, errors))),)
         raise errors[-1]
 
-    def _exchange(self, method: str, url: str, payload: bytes | None, timeout: float) -> dict[str, Any]:
+    def _send(self, method: str, url: str, body: Any, timeout: float) -> requests.Response:
         request = requests.PreparedRequest()
-        request.method, request.url, request.body = method, url, payload
-        request.headers = self._headers.copy()
-        request.prepare_content_length(payload)
-        try:
-            response = self._adapter.send(request, timeout=(self.timeout, timeout))
-            content = response.content
-        except requests.RequestException as error:
-            raise _transport_error(error, timeout) from None
-        if response.status_code != 200:
-            failure = NoAnswer if response.status_code in _GATEWAY_GAVE_UP else TargetError
-            raise failure(f"answered HTTP {response.status_code}")
-        try:
-            envelope = orjson.loads(content)
-        except orjson.JSONDecodeError:
-            envelope = None
-        if not isinstance(envelope, dict) or not isinstance(envelope.get("result"), bool):
-            raise NoAnswer("answered, but not with the JSON envelope of its API")
-        return envelope
+        request.method, request.url, request.headers = method, url, self._headers.copy()
+        request.body = None if body is None else orjson.dumps(body)
+        request.prepare_content_length(request.body)
+        response = self._adapter.send(request, timeout=(self.timeout, timeout))
+        if (status := response.status_code) == 200:
+            return response
+        response.close()
+        if status in (401, 403):
+            raise TargetError(f"refused the token or login (HTTP {status})")
+        raise (NoAnswer if status in _GATEWAY_GAVE_UP else TargetError)(f"answered HTTP {status}")
+
+
+def data_of(envelope: dict[str, Any], *, code_key: str = "code", message_key: str = "message") -> Any:
+    """The payload of BlueKing's usual envelope, in which HTTP 200 does not mean success."""
+    if not isinstance(envelope.get("result"), bool):
+        raise Malformed("the JSON envelope of its API")
+    code = envelope.get(code_key, 0)
+    if not envelope["result"] or code != 0:
+        raise Refused(f"refused with code {code}: {str(envelope.get(message_key))[:200]}", code=code)
+    return envelope.get("data")
 
 
 def _transport_error(error: requests.RequestException, timeout: float) -> TargetError:
     cause = error.args[0].reason if error.args and isinstance(error.args[0], MaxRetryError) else None
     if isinstance(cause, ConnectTimeoutError):  # urllib3's base for every failure to connect
         return TargetError(f"cannot be reached ({getattr(cause.__cause__, 'strerror', None) or 'timed out'})")
-    if isinstance(cause, SSLError):
-        return NoAnswer(f"failed at TLS ({cause})")
+    if trouble := describe_tls_failure(error):
+        return TargetError(trouble)
     if isinstance(error, requests.Timeout):
         return NoAnswer(f"did not answer within {timeout:g} s")
     return NoAnswer("broke off its answer")

@@ -1,13 +1,19 @@
-"""bcs-storage's dynamic-resource API, for one cluster."""
+"""bcs-storage's API, for one cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from bcs_sync._clients.http import Refused, Servers, TargetError
-from bcs_sync.settings import Storage
+from bcs_sync import _private_state
+from bcs_sync._clients import zookeeper
+from bcs_sync._clients.event_stream import EventStream
+from bcs_sync._clients.http import Malformed, Refused, Servers, TargetError, data_of
+from bcs_sync._clients.registry import Addresses
+from bcs_sync.settings import Cluster, Settings
 
-_BASE = "/bcsstorage/v1/mesos/dynamic"
+Record = dict[str, Any]
+
+_DIRECT, _GATEWAY = "/bcsstorage/v1", "/bcsapi/v4/storage"
 _DELETE_FAILED = 1405084
 _NOT_FOUND = 1405087
 
@@ -17,6 +23,11 @@ _PAGE = 2000
 _OVERLAP = 100
 _LIST_TIMEOUT_FACTOR = 3
 
+# The server never forgets a watch that its client left, and after about 200 events such a watch
+# starves all others. One with a small limit expires first.
+_MAX_EVENTS = 40
+_WATCH_SILENCE_SECONDS = 600
+
 
 def can_address(segment: str) -> bool:
     """Anything else would miss every route or, worse, reach the route that deletes a whole list."""
@@ -24,28 +35,46 @@ def can_address(segment: str) -> bool:
 
 
 class StorageClient:
-    def __init__(self, settings: Storage, cluster: str) -> None:
-        self._servers = Servers(settings.urls, timeout=settings.timeout)
-        self._cluster = cluster
+    """A namespace of None stands for a record of the cluster as a whole."""
 
-    def put(self, kind: str, namespace: str, name: str, data: Any) -> None:
-        path = self._path(kind, namespace, name)
-        self._servers.call("PUT", path, {"data": data}, unwrap=_data, is_read=False)
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self.settings = storage = _private_state.storage(settings)
+        self._cluster = cluster.id
+        self._base = _GATEWAY if storage.token else _DIRECT
+        self._environment = "mesos" if cluster.is_mesos else "k8s"
+        urls: Callable[[], Sequence[str]]
+        if storage.urls:
+            urls = [url.removesuffix(_GATEWAY).removesuffix(_DIRECT) for url in storage.urls].copy
+        else:
+            ensemble = zookeeper.of_services(settings, cluster, storage.zookeeper)
+            if ensemble is None:
+                raise TargetError("storage cannot be found; give storage.urls or bcs_zookeeper")
+            urls = Addresses(ensemble, "storage")
+        headers = {"Authorization": f"Bearer {storage.token.get_secret_value()}"} if storage.token else {}
+        self._servers = Servers(urls, timeout=storage.timeout, tls=storage.tls, headers=headers)
 
-    def delete(self, kind: str, namespace: str, name: str) -> None:
-        path = self._path(kind, namespace, name)
+    def get(self, kind: str, namespace: str, name: str) -> Record | None:
+        record: Record | None = self._read(self._path(kind, namespace, name), _record_if_any)
+        return record
+
+    def put(self, kind: str, namespace: str | None, name: str, data: Any, *, watch_copy: bool = False) -> None:
+        path = self._path(kind, namespace, name, watch_copy=watch_copy)
+        self._servers.call("PUT", path, {"data": data}, unwrap=data_of, is_read=False)
+
+    def delete(self, kind: str, namespace: str, name: str, *, watch_copy: bool = False) -> None:
+        path = self._path(kind, namespace, name, watch_copy=watch_copy)
         try:
-            self._servers.call("DELETE", path, None, unwrap=_data, is_read=False)
+            self._servers.call("DELETE", path, None, unwrap=data_of, is_read=False)
         except Refused as refusal:
             # Release 1.16 also fails the deletion of a record that is already gone.
-            if refusal.code != _DELETE_FAILED or self._read(path, _exists):
+            if refusal.code != _DELETE_FAILED or watch_copy or self.get(kind, namespace, name):
                 raise
 
     def probe(self, kind: str) -> None:
         self._read(self._list_path(kind, limit=1, offset=0), _records)
 
-    def records(self, kind: str) -> Iterator[dict[str, Any]]:
-        """Every record of a kind, each once."""
+    def records(self, kind: str, *, gapless: bool = False) -> Iterator[Record]:
+        """Every record of a kind, each once. With `gapless`, pages that no longer overlap are an error."""
         seen: set[tuple[Any, Any]] = set()
         offset = 0
         while True:
@@ -57,44 +86,49 @@ class StorageClient:
                 if identity not in seen and record.get("clusterId", self._cluster) == self._cluster:
                     yield record
                 seen.add(identity)
+            if gapless and offset and len(seen) - seen_before == len(page):
+                raise TargetError(f"the list of {kind} shrank too much while it was read")
             if len(page) < _PAGE:
                 return
             if len(seen) == seen_before:
                 raise TargetError(f"the list of {kind} repeats itself from record {offset} on")
             offset += len(page) - _OVERLAP
 
+    def watch(self, kind: str) -> EventStream:
+        path = f"{self._base}/dynamic/watch/{self._cluster}/{kind}"
+        return EventStream(
+            self._servers.stream("POST", path, {"maxEvents": _MAX_EVENTS}, silence=_WATCH_SILENCE_SECONDS)
+        )
+
     def _read(self, path: str, unwrap: Callable[[dict[str, Any]], Any], timeout: float | None = None) -> Any:
         return self._servers.call("GET", path, None, unwrap=unwrap, is_read=True, timeout=timeout)
 
     def _list_path(self, kind: str, *, limit: int, offset: int) -> str:
-        return f"{_BASE}/all_resources/clusters/{self._cluster}/{kind}?limit={limit}&offset={offset}"
+        family = f"{self._base}/{self._environment}/dynamic/all_resources"
+        return f"{family}/clusters/{self._cluster}/{kind}?limit={limit}&offset={offset}"
 
-    def _path(self, kind: str, namespace: str, name: str) -> str:
-        if not (can_address(namespace) and can_address(name)):
+    def _path(self, kind: str, namespace: str | None, name: str, *, watch_copy: bool = False) -> str:
+        if not (can_address(name) and (namespace is None or can_address(namespace))):
             raise TargetError("bcs-storage has no address for this namespace and name")
-        return (
-            f"{_BASE}/namespace_resources/clusters/{self._cluster}/namespaces/{quote(namespace)}/{kind}/{quote(name)}"
-        )
+        if namespace is None:
+            family, scope = "dynamic/cluster_resources", ""
+        else:
+            family, scope = "watch" if watch_copy else "dynamic/namespace_resources", f"/namespaces/{quote(namespace)}"
+        return f"{self._base}/{self._environment}/{family}/clusters/{self._cluster}{scope}/{kind}/{quote(name)}"
 
 
-def _data(envelope: dict[str, Any]) -> Any:
-    code = envelope.get("code", 0)
-    if not envelope["result"] or code != 0:
-        raise Refused(f"refused with code {code}: {str(envelope.get('message'))[:200]}", code=code)
-    return envelope.get("data")
-
-
-def _exists(envelope: dict[str, Any]) -> bool:
+def _record_if_any(envelope: dict[str, Any]) -> Record | None:
     if envelope.get("code") == _NOT_FOUND:
-        return False
-    _data(envelope)
-    return True
+        return None
+    if not _is_record(record := data_of(envelope)):
+        raise Malformed("a record")
+    return dict(record)
 
 
-def _records(envelope: dict[str, Any]) -> list[dict[str, Any]]:
-    page = _data(envelope)
+def _records(envelope: dict[str, Any]) -> list[Record]:
+    page = data_of(envelope)
     if not isinstance(page, list) or not all(map(_is_record, page)):
-        raise TargetError("answered with something other than a list of records")
+        raise Malformed("a list of records")
     return page
 
 

@@ -2,22 +2,26 @@
 -- ARGV[2] its arguments as JSON. Times are milliseconds on Redis's clock, the only one that counts.
 --
 -- Per cluster
---   meta        hash    format, epoch, count (of publishes in this epoch), shards, resume_at,
+--   meta        hash    format, epoch, count (of publishes in this epoch), shards, resume_at, seen_at,
 --                       coverage (present only while the objects are known to follow the source),
---                       snapshot_wanted, snapshot_began, source_error
+--                       snapshot_wanted, snapshot_began, source_error, problems, sweepers
 --   watcher     lease   only its holder publishes
 --   objects     hash    key -> the newest bytes
 --   missing     set     objects that a snapshot lacked and the guard held; always a part of `objects`
 --   events      stream  key and action of the latest changes, never content
 --
 -- Per target
---   state       hash    seeded, baseline, context, down, probe_at, planned_epoch, planned_at, report,
---                       plan_error, plan_failing_since, plan_retry_at
+--   state       hash    seeded, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,
+--                       report, plan_error, plan_failing_since, plan_retry_at, and under an election
+--                       obstacle, election_failed, rival and turn_until, after which nothing may be written
 --   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
 --                       hold anything. No entry means no record.
 --   tombstones  set     the only addresses that a sync may delete
 --   held        set     addresses whose deletion waits for approval
+--   doubted     set     held or unreadable objects for whose sake the context keeps derived entries
+--   counts      hash    the target's metrics, summed over all workers
 --   failed      hash    key -> its last failure, as JSON
+--   late        hash    address -> time until which a write with no verdict may still land
 --   moved       hash    key -> address, for the rare object whose value names another address
 --   claims      hash    address -> JSON list of keys; the inverse of `moved`
 --   planner     lease   one plan at a time
@@ -81,6 +85,19 @@ local function source_is_followed()
     return meta('coverage') ~= false and exists(at('watcher'))
 end
 
+local function is_missing(key)
+    return redis.call('SISMEMBER', at('missing'), key) == 1
+end
+
+local function has_turn(target)
+    local turn_until = state(target, 'turn_until')
+    return not turn_until or tonumber(turn_until) > now
+end
+
+local function is_planned(target)
+    return meta('epoch') ~= false and state(target, 'planned_epoch') == meta('epoch')
+end
+
 local function mark(target, shard, key, due)
     redis.call('ZREM', at(target, 'parked', shard), key)
     redis.call('ZADD', at(target, 'pending', shard), 'LT', due or now, key)
@@ -107,10 +124,15 @@ local function set_written(target, address, digest)
     end
 end
 
--- A write to this address may yet land on top of a newer one, so a later plan must look.
+-- Rounded up, so that many keys share one plan.
+local function want_plan_after(target, time)
+    want_plan(target, math.ceil(math.max(time, now) / 2000) * 2000)
+end
+
+-- A write to this address may yet land on top of a newer one. Once that has been made, a plan must look.
 local function distrust(target, address)
     set_written(target, address, UNKNOWN)
-    want_plan(target, math.ceil((now + LATE_WRITE_MS) / 5000) * 5000)
+    redis.call('HSET', at(target, 'late'), address, now + LATE_WRITE_MS)
 end
 
 -- Makes pending again what a worker took and never settled.
@@ -132,6 +154,7 @@ local function claim_wake(target, shard)
             or has_due(at(target, 'parked', shard))
             or exists(at(target, 'taken', shard)))
         and state(target, 'seeded') ~= false
+        and has_turn(target)
         and passed(state(target, 'probe_at'))
         and redis.call('SET', at(target, 'woken', shard), 1, 'NX', 'PX', WOKEN_MS) ~= false
 end

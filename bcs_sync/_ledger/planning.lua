@@ -22,6 +22,9 @@ function operations.acquire()
     if shards and shards ~= args.shards then
         return fenced('the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards)
     end
+    if state(target, 'rival') then
+        return fenced('standing by: ' .. state(target, 'obstacle'))
+    end
     local last = tonumber(state(target, 'planned_at')) or 0
     local needless = now - last < args.min_age_ms and not has_due(at(target, 'plans'))
     if not shards or needless or not redis.call('SET', planner, args.token, 'NX', 'PX', args.lease_ms) then
@@ -39,7 +42,14 @@ function operations.release()
     end
 end
 
+function operations.fail_context()
+    if meta('epoch') then
+        redis.call('HSET', at(target, 'state'), 'context_error', args.error)
+    end
+end
+
 function operations.set_context()
+    redis.call('HDEL', at(target, 'state'), 'context_error')
     local before = state(target, 'context')
     if meta('epoch') and before ~= ARGV[3] then
         redis.call('HSET', at(target, 'state'), 'context', ARGV[3])
@@ -60,7 +70,7 @@ operations.adopt = leased(function()
             and redis.call('SISMEMBER', at(target, 'touched'), address) == 0
         if is_news then
             -- Paging can skip a record, so absence must not cancel its later deletion.
-            local in_use = redis.call('HEXISTS', at('objects'), address) == 1
+            local in_use = redis.call('HEXISTS', at('objects'), address) == 1 and not is_missing(address)
                 or redis.call('HEXISTS', at(target, 'claims'), address) == 1
                 or redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
             if listed or in_use then
@@ -98,10 +108,20 @@ operations.bury = leased(function()
     end
 end)
 
+local function has_record_elsewhere(key)
+    for _, each in ipairs(args.targets) do
+        local address = redis.call('HGET', at(each, 'moved'), key) or key
+        if each ~= target and redis.call('HEXISTS', at(each, 'written'), address) == 1 then
+            return true
+        end
+    end
+end
+
 -- An object that has returned meanwhile is no longer in `missing`, and stays.
 operations.forget_missing = leased(function()
     for _, each in ipairs(args.keys) do
-        if redis.call('SREM', at('missing'), each.key) == 1 then
+        if is_missing(each.key) and not (args.targets and has_record_elsewhere(each.key)) then
+            redis.call('SREM', at('missing'), each.key)
             redis.call('HDEL', at('objects'), each.key)
             mark(target, each.shard, each.key)
         end
@@ -111,7 +131,7 @@ end)
 operations.hold = leased(function()
     for _, each in ipairs(args.keys) do
         local returned = redis.call('HEXISTS', at('objects'), each.key) == 1
-            and redis.call('SISMEMBER', at('missing'), each.key) == 0
+            and not is_missing(each.key)
             and redis.call('HEXISTS', at(target, 'moved'), each.key) == 0
         if not returned then
             redis.call('SADD', at(target, 'held'), each.key)
@@ -125,12 +145,21 @@ operations.unhold = leased(function()
     end
 end)
 
+operations.add_doubted = leased(function()
+    for _, each in ipairs(args.keys) do
+        redis.call('SADD', at(target, 'doubted'), each.key)
+    end
+end)
+
 function operations.wake()
     return shards_to_wake({target}, args.shards)
 end
 
 operations.finish = leased(function()
     local fields = at(target, 'state')
+    if args.writes and not state(target, 'seeded') then
+        return fenced('a rival took the lead during the plan')
+    end
     redis.call('HSET', fields, 'planned_epoch', args.epoch, 'planned_at', now, 'report', args.report)
     redis.call('HDEL', fields, 'baseline', 'plan_error', 'plan_failing_since', 'plan_retry_at', 'down', 'probe_at')
     redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', args.began)

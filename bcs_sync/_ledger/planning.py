@@ -57,6 +57,9 @@ class PlanLedger(LedgerAccess):
     def set_context(self, context: bytes, *, replan: bool) -> None:
         self._call("set_context", context, replan=replan)
 
+    def fail_context(self, error: str) -> None:
+        self._call("fail_context", error=error)
+
     def adopt(self, listing: Mapping[Key, str]) -> set[Key]:
         """Make `written` agree with the listing, and return the addresses where it did not."""
         believed = {Key(key.decode()): digest.decode() for key, digest in self._scan(self._target, "written")}
@@ -99,8 +102,9 @@ class PlanLedger(LedgerAccess):
     def bury(self, addresses: Iterable[Key]) -> None:
         self._for_keys("bury", addresses)
 
-    def forget_missing(self, keys: Iterable[Key]) -> None:
-        self._for_keys("forget_missing", keys)
+    def forget_missing(self, keys: Iterable[Key], *, unless_in: list[str] | None = None) -> None:
+        """`unless_in` spares the objects that have a record in another of these targets."""
+        self._for_keys("forget_missing", keys, targets=unless_in)
 
     def hold(self, addresses: Iterable[Key]) -> None:
         self._for_keys("hold", addresses)
@@ -108,18 +112,23 @@ class PlanLedger(LedgerAccess):
     def unhold(self, addresses: Iterable[Key]) -> None:
         self._for_keys("unhold", addresses)
 
+    def set_doubted(self, keys: Iterable[Key]) -> None:
+        """A change to any of these brings on a plan."""
+        self._redis.unlink(self._at(self._target, "doubted"))
+        self._for_keys("add_doubted", keys)
+
     def shards_to_wake(self) -> list[int]:
         return [shard for _, shard in self._call("wake")]
 
-    def finish(self, report: Report) -> None:
-        self._call("finish", report=orjson.dumps(report).decode())
+    def finish(self, report: Report, *, writes: bool = True) -> None:
+        self._call("finish", writes=writes, report=orjson.dumps(report).decode())
 
     def fail(self, error: str) -> None:
         self._call("fail", error=error, max_delay_ms=_MAX_RETRY_SECONDS * 1000)
 
-    def _for_keys(self, operation: str, keys: Iterable[Key]) -> None:
+    def _for_keys(self, operation: str, keys: Iterable[Key], **arguments: Any) -> None:
         for chunk in in_chunks(keys):
-            self._call(operation, keys=[self._routed(key) for key in chunk])
+            self._call(operation, keys=[self._routed(key) for key in chunk], **arguments)
 
     def _state(self, name: str) -> Any:
         return self._redis.hget(self._at(self._target, "state"), name)

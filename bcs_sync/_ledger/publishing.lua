@@ -1,6 +1,8 @@
 -- The watcher's operations. args.targets are the targets that get writes, args.planned all of them.
 
 local EVENTS_KEPT = 10000
+-- After so long without a watcher, someone else may have written the targets.
+local LONG_GAP_MS = 30000
 
 local is_dry_run = #args.targets == 0
 
@@ -30,6 +32,28 @@ local function drop_queues(target, shards)
     end
 end
 
+local function record_turn(target)
+    local turn, fields = args.turns[target], at(target, 'state')
+    redis.call('HDEL', fields, 'turn_until', 'obstacle', 'election_failed', 'rival')
+    if not turn then
+        return
+    elseif turn.obstacle == '' then
+        redis.call('HSET', fields, 'turn_until', now + args.lease_ms)
+        return
+    end
+    redis.call('HSET', fields, 'turn_until', 0, 'obstacle', turn.obstacle)
+    if turn.has_failed then
+        redis.call('HSET', fields, 'election_failed', 1)
+    elseif turn.is_rivals then
+        -- The rival writes meanwhile, so our turn must start from a listing.
+        redis.call('HSET', fields, 'rival', 1)
+        redis.call('HDEL', fields, 'seeded', 'planned_epoch')
+        if not has_due(at(target, 'plans')) then
+            want_plan(target, now)
+        end
+    end
+end
+
 function operations.lead()
     local holder = redis.call('GET', at('watcher'))
     if holder and holder ~= args.token then
@@ -41,6 +65,9 @@ function operations.lead()
         if old_shards ~= args.shards or is_dry_run then
             drop_queues(target, old_shards)
         end
+        if now - (tonumber(meta('seen_at')) or now) > LONG_GAP_MS then
+            redis.call('HDEL', at(target, 'state'), 'seeded')
+        end
         if is_dry_run then
             -- Whoever writes meanwhile, the next real run starts from a listing.
             redis.call('HDEL', at(target, 'state'), 'seeded', 'down', 'probe_at')
@@ -48,16 +75,32 @@ function operations.lead()
         end
         redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at')
         want_plan(target, now)
+        record_turn(target)
     end
     redis.call('HDEL', at('meta'), 'coverage', 'snapshot_began', 'source_error')
     redis.call('HSET', at('meta'), 'format', FORMAT, 'epoch', args.epoch, 'count', 0, 'shards', args.shards)
+    redis.call('HSET', at('meta'), 'seen_at', now)
     return true
 end
 
+-- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.
 function operations.resign()
-    if redis.call('GET', at('watcher')) == args.token then
+    if redis.call('GET', at('watcher')) ~= args.token then
+        return true
+    end
+    local is_quiet = true
+    for _, target in ipairs(args.targets) do
+        if state(target, 'turn_until') then
+            redis.call('HSET', at(target, 'state'), 'turn_until', 0)
+            for shard = 0, args.shards - 1 do
+                is_quiet = is_quiet and not exists(at(target, 'lease', shard))
+            end
+        end
+    end
+    if is_quiet or args.at_once then
         redis.call('DEL', at('watcher'))
     end
+    return is_quiet
 end
 
 local function log_event(key, action)
@@ -99,6 +142,9 @@ operations.publish = leading(function()
         local publish = change.deleted and publish_deletion or publish_content
         if publish(change, ARGV[2 + index]) then
             for _, target in ipairs(change.targets) do
+                if redis.call('SREM', at(target, 'doubted'), change.key) == 1 then
+                    want_plan(target, now)
+                end
                 local queue = target .. '.' .. change.shard
                 if not considered[queue] and claim_wake(target, change.shard) then
                     table.insert(wake, {target, change.shard})
@@ -135,10 +181,21 @@ operations.lose_source = leading(function()
     redis.call('HDEL', at('meta'), 'coverage')
 end)
 
+operations.rewrite = leading(function()
+    for _, each in ipairs(args.keys) do
+        local digest = redis.call('HGET', at(args.target, 'written'), each.key)
+        if digest and digest ~= IN_FLIGHT then
+            set_written(args.target, each.key, UNKNOWN)
+            mark(args.target, each.shard, each.key)
+        end
+    end
+end)
+
 local function claim_plan_wake(target)
     -- Without a snapshot, all that a plan can do is fill `written` for the first time.
     local can_work = meta('coverage') or not (is_dry_run or state(target, 'seeded'))
     return can_work
+        and not state(target, 'rival')
         and has_due(at(target, 'plans'))
         and passed(state(target, 'plan_retry_at'))
         and not exists(at(target, 'planner'))
@@ -146,8 +203,10 @@ local function claim_plan_wake(target)
 end
 
 operations.heartbeat = leading(function()
+    redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'sweepers', args.sweepers)
     local plans = {}
     for _, target in ipairs(args.planned) do
+        record_turn(target)
         if claim_plan_wake(target) then
             table.insert(plans, target)
         end

@@ -1,7 +1,8 @@
 """The watcher's side of the ledger. Once `lead` has succeeded, any call may raise Fenced."""
 
 import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
@@ -12,6 +13,16 @@ from bcs_sync._objects import Change, Coverage
 from bcs_sync.settings import Cluster, Settings
 
 Shard = tuple[str, int]  # a target's name and a shard's number
+
+
+@dataclass(frozen=True)
+class Turn:
+    """An election's verdict on one target. Without an obstacle, it is our turn to write."""
+
+    obstacle: str = ""
+    is_rivals: bool = False
+    is_decided: bool = True
+    has_failed: bool = False
 
 
 class Heartbeat(NamedTuple):
@@ -29,16 +40,20 @@ class Publisher(LedgerAccess):
         self._interests = {} if cluster.dry_run else interests
         super().__init__(settings, cluster.id, targets=list(self._interests), planned=list(interests))
 
-    def lead(self) -> bool:
+    def lead(self, turns: Mapping[str, Turn] = {}) -> bool:
         """Take the cluster's lease, if it is free or already ours, and start a new epoch."""
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
-        return bool(self._call("lead"))
+        return bool(self._call("lead", turns=turns))
 
-    def resign(self) -> None:
-        self._call("resign")
+    def resign(self, *, at_once: bool = True) -> bool:
+        """False while writes under an election are in flight; the lease then goes only `at_once`."""
+        return bool(self._call("resign", at_once=at_once))
 
-    def heartbeat(self) -> Heartbeat:
-        now, wanted, shards, targets = self._call("heartbeat")
+    def heartbeat(
+        self, turns: Mapping[str, Turn] = {}, *, problems: Sequence[str] = (), sweepers: Sequence[str] = ()
+    ) -> Heartbeat:
+        texts = {"problems": orjson.dumps(problems).decode(), "sweepers": orjson.dumps(sweepers).decode()}
+        now, wanted, shards, targets = self._call("heartbeat", turns=turns, **texts)
         return Heartbeat(now, wanted, _shards(shards), [target.decode() for target in targets])
 
     def publish(self, changes: Iterable[Change]) -> list[Shard]:
@@ -52,11 +67,18 @@ class Publisher(LedgerAccess):
             to_wake += self._write("publish", *(content or b"" for _, content in chunk), changes=described)
         return _shards(to_wake)
 
-    def keys(self) -> set[Key]:
+    def known(self) -> set[Key]:
         return as_keys(self._redis.hkeys(self._at("objects")))
 
     def held(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))
+
+    def written(self, target: str) -> set[Key]:
+        return as_keys(self._redis.hkeys(self._at(target, "written")))
+
+    def rewrite(self, target: str, addresses: Iterable[Key]) -> None:
+        for chunk in in_chunks(addresses):
+            self._call("rewrite", target=target, keys=[self._routed(address) for address in chunk])
 
     def hold(self, missing: Iterable[Key]) -> None:
         for chunk in in_chunks(missing):

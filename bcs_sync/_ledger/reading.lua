@@ -10,6 +10,8 @@ function operations.source()
         objects = redis.call('HLEN', at('objects')),
         coverage = source_is_followed() and cjson.decode(meta('coverage')) or nil,
         snapshot_began = tonumber(meta('snapshot_began')),
+        problems = meta('problems') or '[]',
+        sweepers = meta('sweepers') or '[]',
         error = meta('source_error') or nil,
     })
 end
@@ -34,10 +36,14 @@ function operations.target()
         lag = (now - oldest) / 1000,
         failed = redis.call('HLEN', at(target, 'failed')),
         failures = failures,
-        planned = meta('epoch') ~= false and state(target, 'planned_epoch') == meta('epoch'),
+        planned = is_planned(target),
+        has_turn = has_turn(target),
+        obstacle = state(target, 'obstacle') or nil,
         plan_due = has_due(at(target, 'plans')),
         plan_age = planned_at and (now - planned_at) / 1000,
         report = cjson.decode(state(target, 'report') or '{}'),
+        election_failed = state(target, 'election_failed') ~= false,
+        context_error = state(target, 'context_error') or nil,
         down = state(target, 'down') or nil,
         plan_error = state(target, 'plan_error') or nil,
     })

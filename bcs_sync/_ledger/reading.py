@@ -2,11 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import orjson
 
 from bcs_sync._keys import Key, kind_of
-from bcs_sync._ledger.base import LedgerAccess, as_keys
+from bcs_sync._ledger.base import LedgerAccess, as_keys, in_chunks
 from bcs_sync._ledger.planning import Report
 from bcs_sync._ledger.syncing import Failure
 from bcs_sync._objects import Coverage
@@ -16,6 +17,8 @@ from bcs_sync._objects import Coverage
 class SourceState:
     now: int
     objects: int
+    problems: list[str]
+    sweepers: list[str]  # upstream's watchers that are registered
     leader: str | None = None
     shards: int | None = None
     coverage: Coverage | None = None  # None while no watcher follows the source
@@ -36,8 +39,12 @@ class TargetState:
     held: dict[str, int]  # by kind
     planned: bool  # in this epoch
     plan_due: bool
+    has_turn: bool
+    election_failed: bool
     report: Report
     plan_age: float | None = None
+    obstacle: str | None = None  # why it is not our turn
+    context_error: str | None = None
     down: str | None = None
     plan_error: str | None = None
 
@@ -47,6 +54,8 @@ class LedgerView(LedgerAccess):
 
     def source(self) -> SourceState:
         fields = orjson.loads(self._call("source"))
+        for name in ("problems", "sweepers"):
+            fields[name] = orjson.loads(fields[name]) if "leader" in fields else []
         if "coverage" in fields:
             fields["coverage"] = Coverage(**fields["coverage"])
         if "leader" in fields:
@@ -63,3 +72,16 @@ class LedgerView(LedgerAccess):
     def request_snapshot(self) -> int:
         """Ask the watcher to read the source again. Pass the result to `is_read_since`."""
         return int(self._call("request_snapshot"))
+
+    def counts(self, target: str) -> dict[str, float]:
+        stored: Any = self._redis.hgetall(self._at(target, "counts"))
+        return {name.decode(): float(amount) for name, amount in stored.items()}
+
+    def pending_by_kind(self, target: str) -> Counter[str]:
+        queues = (self._at(target, "pending", str(shard)) for shard in range(self._shards))
+        return Counter(kind_of(key) for queue in queues for key in as_keys(self._redis.zrange(queue, 0, -1)))
+
+    def erase(self) -> None:
+        """Remove the whole ledger of a cluster that no watcher reads."""
+        for names in in_chunks(self._redis.scan_iter(f"{self._prefix}*", count=1000)):
+            self._redis.unlink(*names)

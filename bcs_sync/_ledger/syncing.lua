@@ -16,7 +16,7 @@ local function leased(operation)
     end
 end
 
--- Returns {false, why not}, or {true, the target's context, whether it is down}.
+-- Returns {false, why not}, or {true, whether the target is down}.
 function operations.acquire()
     local shards = tonumber(meta('shards'))
     if shards and shards ~= args.shards then
@@ -25,6 +25,9 @@ function operations.acquire()
     redis.call('DEL', at(target, 'woken', shard))
     if not (shards and state(target, 'seeded') and passed(meta('resume_at'))) then
         return {false, 'waiting for the first listing'}
+    end
+    if not has_turn(target) then
+        return {false, 'it is not our turn to write'}
     end
     if not passed(state(target, 'probe_at')) then
         return {false, 'the target is down'}
@@ -37,7 +40,7 @@ function operations.acquire()
     if down then
         redis.call('HSET', at(target, 'state'), 'probe_at', now + PROBE_MS)
     end
-    return {true, state(target, 'context'), down}
+    return {true, down}
 end
 
 operations.renew = leased(function() end)
@@ -54,6 +57,9 @@ local function claimants(address)
 end
 
 operations.take = leased(function()
+    if not has_turn(target) then
+        return {now, false, false, false, {}}
+    end
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
         mark(target, shard, key)
     end
@@ -63,9 +69,15 @@ operations.take = leased(function()
         local key = due[index]
         redis.call('ZREM', pending, key)
         redis.call('ZADD', taken, due[index + 1], key)
-        local others = {}
+        local others, held = {}, {}
+        if is_missing(key) then
+            table.insert(held, key)
+        end
         for _, other in ipairs(claimants(key)) do
             table.insert(others, {other, redis.call('HGET', at('objects'), other)})
+            if is_missing(other) then
+                table.insert(held, other)
+            end
         end
         table.insert(items, {
             key,
@@ -75,9 +87,10 @@ operations.take = leased(function()
             redis.call('HGET', at(target, 'moved'), key),
             redis.call('HGET', at(target, 'failed'), key),
             others,
+            held,
         })
     end
-    return {now, source_is_followed(), items}
+    return {now, state(target, 'context'), source_is_followed(), is_planned(target), items}
 end)
 
 local function set_claim(address, key, claimed)
@@ -86,6 +99,11 @@ local function set_claim(address, key, claimed)
         if other ~= key then
             table.insert(keys, other)
         end
+    end
+    local has_rival = #keys > (claimed and 1 or 0)
+        or redis.call('HEXISTS', at('objects'), address) == 1 and redis.call('HEXISTS', at(target, 'moved'), address) == 0
+    if has_rival and #keys ~= #claimants(address) then
+        want_plan_after(target, now) -- it is the plan that reports two objects with one name
     end
     if #keys > 0 then
         redis.call('HSET', at(target, 'claims'), address, cjson.encode(keys))
@@ -140,6 +158,11 @@ local function settle(result)
     end
 
     if result.done then
+        local late = redis.call('HGET', at(target, 'late'), key)
+        if late then
+            redis.call('HDEL', at(target, 'late'), key)
+            want_plan_after(target, tonumber(late))
+        end
         if not marked_again then
             redis.call('SREM', at(target, 'tombstones'), key)
         end
@@ -155,6 +178,9 @@ end
 operations.settle = leased(function()
     for _, result in ipairs(args.results) do
         settle(result)
+    end
+    for name, amount in pairs(args.counts) do
+        redis.call('HINCRBYFLOAT', at(target, 'counts'), name, amount)
     end
 end)
 

@@ -1,13 +1,13 @@
 """A sync task's side of the ledger: one shard of one target, under its lease."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
 
 from bcs_sync._keys import Key
-from bcs_sync._ledger.base import Fenced, LedgerAccess
+from bcs_sync._ledger.base import Fenced, LedgerAccess, as_keys
 from bcs_sync.settings import Settings
 
 
@@ -31,11 +31,16 @@ class Item(NamedTuple):
     failure: Failure | None
     # Other objects that ask for this address, with their bytes.
     claimants: dict[Key, bytes]
+    # Those of all these objects that the source lacks, and that only the guard keeps.
+    missing: Set[Key] = frozenset()
 
 
 class Batch(NamedTuple):
     now: int
+    context: bytes
     may_delete: bool
+    # Until this epoch's first plan, the context may not yet keep what derived records must not lose.
+    may_derive: bool
     items: list[Item]
 
 
@@ -51,23 +56,18 @@ class Result(NamedTuple):
     may_land_late: bool = False
 
 
-class Grant(NamedTuple):
-    context: bytes
-    target_is_down: bool
-
-
 class ShardLedger(LedgerAccess):
     _script_name = "syncing"
 
     def __init__(self, settings: Settings, cluster: str, target: str, shard: int) -> None:
         super().__init__(settings, cluster, target=target, shard=shard)
 
-    def acquire(self) -> Grant:
-        """Take the lease, or raise Fenced with the reason why there is nothing to do."""
-        granted, *details = self._call("acquire")
+    def acquire(self) -> bool:
+        """Take the lease, or raise Fenced with the reason for doing nothing. True when the target is down."""
+        granted, detail = self._call("acquire")
         if not granted:
-            raise Fenced(details[0].decode())
-        return Grant(details[0] or b"", bool(details[1]))
+            raise Fenced(detail.decode())
+        return bool(detail)
 
     def renew(self) -> None:
         self._call("renew")
@@ -77,8 +77,8 @@ class ShardLedger(LedgerAccess):
         return bool(self._call("release"))
 
     def take(self, limit: int) -> Batch:
-        now, may_delete, items = self._call("take", limit=limit)
-        return Batch(now, bool(may_delete), [_item(*fields) for fields in items])
+        now, context, followed, planned, items = self._call("take", limit=limit)
+        return Batch(now, context or b"", bool(followed), bool(planned), [_item(*fields) for fields in items])
 
     def redirect(self, item: Item, address: Key | None) -> None:
         """Hand the object to the shard of the address that it names; None ends that."""
@@ -96,8 +96,8 @@ class ShardLedger(LedgerAccess):
     def begin_writes(self, addresses: list[Key]) -> None:
         self._call("begin_writes", addresses=addresses)
 
-    def settle(self, results: Iterable[Result]) -> None:
-        self._call("settle", results=[_encoded(result) for result in results])
+    def settle(self, results: Iterable[Result], counts: Mapping[str, float] = {}) -> None:
+        self._call("settle", results=[_encoded(result) for result in results], counts=counts)
 
     def doubt(self, addresses: Iterable[Key]) -> None:
         self._call("doubt", addresses=[self._routed(address) for address in addresses])
@@ -114,6 +114,7 @@ def _item(
     moved_to: bytes | None,
     failure: bytes | None,
     claimants: list[Any],
+    missing: list[bytes],
 ) -> Item:
     return Item(
         Key(key.decode()),
@@ -123,6 +124,7 @@ def _item(
         Key(moved_to.decode()) if moved_to else None,
         Failure(**orjson.loads(failure)) if failure else None,
         {Key(other.decode()): its_content for other, its_content in claimants if its_content is not None},
+        as_keys(missing),
     )
 
 

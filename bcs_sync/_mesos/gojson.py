@@ -25,6 +25,8 @@ _TYPE_NAMES = {
     dict: "an object",
 }
 _ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<lone>ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE)
 
 
 class ShapeError(ValueError):
@@ -171,9 +173,13 @@ def struct(**fields: Shape) -> Shape:
     return Shape(read, read({}), is_struct=True)
 
 
+def _without_lone_surrogate(escape: re.Match[str]) -> str:
+    return "\\ufffd" if escape["lone"] else escape[0]
+
+
 def decode(shape: Shape, text: str) -> dict[str, Any]:
     try:
-        value = orjson.loads(text)
+        value = orjson.loads(_ESCAPE.sub(_without_lone_surrogate, text) if _SURROGATE.search(text) else text)
     except orjson.JSONDecodeError as error:
         raise ShapeError(f"not valid JSON at character {error.pos}") from None
     decoded: dict[str, Any] = shape.zero if value is None else shape.read(value)

@@ -8,7 +8,6 @@ from bcs_sync._mesos.shapes import SHAPES, STATUS_DATA
 
 Json = dict[str, Any]
 
-KINDS = frozenset(SHAPES)
 # Their reports also carry `reportTime`, which the sender adds.
 KINDS_WITH_REPORT_TIME = frozenset({"application", "taskgroup"})
 
@@ -21,11 +20,15 @@ class Report(NamedTuple):
     data: Json
 
 
-def report(kind: str, content: bytes, zone: tzinfo) -> Report:
+def decode_node(kind: str, content: bytes) -> Json:
     """Raises ShapeError when the node cannot be read."""
     if not content:
         raise gojson.ShapeError("the node is empty")
-    value = gojson.decode(SHAPES[kind], content.decode(errors="replace"))
+    return gojson.decode(SHAPES[kind], content.decode(errors="replace"))
+
+
+def report(kind: str, content: bytes, zone: tzinfo) -> Report:
+    value = decode_node(kind, content)
     if kind == "application":
         return Report(value["RunAs"], value["ID"], _application(value, zone))
     if kind == "taskgroup":
@@ -37,7 +40,7 @@ def _unless_empty(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
-def _present(items: list[Json | None] | None) -> list[Json]:
+def present(items: list[Json | None] | None) -> list[Json]:
     return [item for item in items or () if item is not None]
 
 
@@ -57,8 +60,8 @@ def _application(application: Json, zone: tzinfo) -> Json:
 
 
 def _taskgroup(group: Json, zone: tzinfo) -> Json:
-    tasks = _present(group["Taskgroup"])
-    states = [_executor_state(task) for task in tasks]
+    tasks = present(group["Taskgroup"])
+    states = [executor_state(task) for task in tasks]
     metadata = {**group["ObjectMeta"], "name": group["ID"]}
     if tasks:
         metadata.pop("labels", None)
@@ -87,7 +90,7 @@ def _taskgroup(group: Json, zone: tzinfo) -> Json:
     }
 
 
-def _executor_state(task: Json) -> Json:
+def executor_state(task: Json) -> Json:
     """An empty or unreadable StatusData spoils only itself."""
     try:
         return gojson.decode(STATUS_DATA, task["StatusData"])
@@ -110,13 +113,13 @@ def _container(task: Json, state: Json, restarts: int, zone: tzinfo) -> Json:
             lastStatus=task["LastStatus"],
             message=state["Message"] or task["Message"],
             healCheckStatus=task["HealthCheckStatus"],
-            containerPort=[_port(mapping) for mapping in _present(task["PortMappings"])],
+            containerPort=[_port(mapping) for mapping in present(task["PortMappings"])],
             command=task["Command"],
             args=task["Arguments"],
             networkMode=task["Network"],
             labels=task["Labels"],
             env=task["Env"],
-            volumes=[_volume(volume) for volume in _present(task["Volumes"])],
+            volumes=[_volume(volume) for volume in present(task["Volumes"])],
         ),
     }
 

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings._models import Settings
+from bcs_sync.settings._table import with_home
 
 CONFIG_VARIABLE = "BCS_SYNC_CONFIG"
 _PREFIX = "BCS_SYNC_"
@@ -25,23 +26,28 @@ _Place = tuple[str | int, ...]
 def load_settings(path: str | Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
     """Read `path`, else the file in BCS_SYNC_CONFIG, else ./bcs-sync.toml if there is one."""
     named = path or environ.get(CONFIG_VARIABLE, "").strip()
-    file = Path(named or _DEFAULT_FILE).expanduser()
-    tables = _read(file) if named or file.exists() else {}
+    file = with_home(named or _DEFAULT_FILE)
+    tables = read_file(file, lambda text: _with_plain_keys(tomllib.loads(text))) if named or file.exists() else {}
+    return validate(tables, file, environ, origin=str(file) if file.exists() else "environment")
+
+
+def validate(tables: dict[str, Any], file: Path, environ: Mapping[str, str], *, origin: str) -> Settings:
+    """`tables` came from `file`, which messages call `origin`, and get the environment laid over them."""
     variables = _overlay(tables, environ)
     try:
-        return Settings.model_validate(tables, context={"folder": file.parent})
+        return Settings.model_validate(tables, context={"folder": file.parent, "top_keys": Settings._keys()})
     except ValidationError as error:
-        problems = [_describe(details, file, variables) for details in error.errors()]
+        problems = [_describe(details, origin, variables) for details in error.errors()]
         raise SettingsError("\n".join(problems)) from None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_file(file: Path, parse: Callable[[str], Any]) -> Any:
     try:
         with file.open("rb") as stream:
             content = stream.read(_MAX_FILE_BYTES + 1)
         if len(content) > _MAX_FILE_BYTES:
             raise ValueError("a settings file can be at most 1 MiB")
-        tables: dict[str, Any] = _with_plain_keys(tomllib.loads(content.decode("utf-8-sig")))
+        return parse(content.decode("utf-8-sig"))
     except OSError as error:
         raise SettingsError(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -50,7 +56,6 @@ def _read(file: Path) -> dict[str, Any]:
         raise SettingsError(f"{file}: values are nested too deeply") from None
     except ValueError as error:
         raise SettingsError(f"{file}: {error}") from None
-    return tables
 
 
 def _with_plain_keys(value: Any) -> Any:
@@ -93,8 +98,10 @@ def _overlay(tables: dict[str, Any], environ: Mapping[str, str]) -> dict[_Place,
 
 
 def _parse(place: _Place, text: str) -> Any:
-    """A list or a table is given as JSON. A login or an IPv6 address may only look like one."""
-    is_plain = str(place[-1]).endswith(("auth", "listen", "zookeeper")) or not text.startswith(("[", "{"))
+    """A list or a table is given as JSON. A secret or an IPv6 address may only look like one."""
+    is_plain = str(place[-1]).endswith(
+        ("auth", "listen", "password", "secret", "token", "zookeeper")
+    ) or not text.startswith(("[", "{"))
     return text if is_plain else _with_plain_keys(orjson.loads(text))
 
 
@@ -115,17 +122,19 @@ def _assign(container: Any, place: _Place, value: Any) -> None:
         container[step] = value
 
 
-def _describe(error: ErrorDetails, file: Path, variables: dict[_Place, str]) -> str:
-    place = error["loc"]
-    key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
-    cause = {
+def cause_of(error: ErrorDetails) -> str:
+    return {
         "missing": "this key is required",
         "model_type": "expected a table",
-        "list_type": "expected a list" + (", written as [[clusters]]" if key == "clusters" else ""),
+        "list_type": "expected a list" + (", written as [[clusters]]" if error["loc"] == ("clusters",) else ""),
         "too_short": "the list cannot be empty",
     }.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input should", "should"))
+
+
+def _describe(error: ErrorDetails, origin: str, variables: dict[_Place, str]) -> str:
+    place, cause = error["loc"], cause_of(error)
+    key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
     origins = [name for where, name in variables.items() if place[: len(where)] == where]
     if cause.startswith("unknown key"):
         origins = [name for where, name in variables.items() if f"unknown key {where[-1]!r}" in cause]
-    origin = origins[0] if origins else str(file) if file.exists() else "environment"
-    return ": ".join(part for part in (origin, key, cause) if part)
+    return ": ".join(part for part in (origins[0] if origins else origin, key, cause) if part)

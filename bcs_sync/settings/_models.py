@@ -1,12 +1,13 @@
 """The tables of the settings file, and the rules that span several keys."""
 
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from bcs_sync.errors import SyncError
+from bcs_sync.settings._table import LocalPath, Table, suggestion
+from bcs_sync.settings._tls import Tls
 from bcs_sync.settings._values import (
     ANY_CASE,
     LIST,
@@ -14,133 +15,153 @@ from bcs_sync.settings._values import (
     ClusterId,
     Ensemble,
     HeaderText,
+    Hosts,
     HttpUrl,
     Listen,
     Login,
     Number,
     RedisUrl,
     TimeZone,
+    Token,
     Whole,
 )
 
 _TARGETS = ("storage", "cmdb")
 
-
-def _suggestion(word: str, choices: list[str]) -> str:
-    close = get_close_matches(word, choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(choices)}"
-
-
-def _folder(info: ValidationInfo) -> Path:
-    """Relative paths start at the settings file."""
-    return Path((info.context or {}).get("folder", ""))
+_BizId = Annotated[Whole, Field(gt=0)]
+_Concurrency = Annotated[Whole, Field(ge=1, le=64)]
+_Interval = Annotated[Number, Field(ge=1, le=604_800)]
+_Timeout = Annotated[Number, Field(gt=0, le=120)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True, hide_input_in_errors=True
-    )
-
-    # Each of these may be given as <key>_file instead.
-    _secret_keys: ClassVar[tuple[str, ...]] = ()
-
-    @classmethod
-    def _keys(cls) -> list[str]:
-        return [*cls.model_fields, *(f"{key}_file" for key in cls._secret_keys)]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_keys_and_read_secrets(cls, given: Any, info: ValidationInfo) -> Any:
-        if not isinstance(given, dict):
-            return given
-        for key in given:
-            if key in cls._keys():
-                continue
-            if key in Settings._keys():
-                raise ValueError(f"{key} belongs at the top of the file, before the first table")
-            raise ValueError(f"unknown key {key!r}; {_suggestion(key, cls._keys())}")
-        table = dict(given)
-        for key in cls._secret_keys:
-            if (name := table.pop(f"{key}_file", None)) is None:
-                continue
-            if key in table:
-                raise ValueError(f"give {key} or {key}_file, not both")
-            path = _folder(info) / Path(str(name).strip()).expanduser()
-            try:
-                table[key] = path.read_text(encoding="utf-8-sig")
-            except OSError as error:
-                raise ValueError(f"{key}_file: cannot read {path}: {error.strerror}") from None
-            except UnicodeDecodeError:
-                raise ValueError(f"{key}_file: {path} is not UTF-8 text") from None
-        return table
-
-
-class Cluster(_Table):
+class Cluster(Table):
     _secret_keys = ("zookeeper_auth",)
 
     id: ClusterId
-    source: Annotated[Literal["zookeeper"], ANY_CASE] = "zookeeper"
-    type: Annotated[Literal["mesos"], ANY_CASE] = "mesos"
-    zookeeper: Ensemble
+    source: Annotated[Literal["zookeeper", "storage"], ANY_CASE] = "zookeeper"
+    type: Annotated[Literal["mesos", "k8s"], ANY_CASE] | None = None
+    zookeeper: Ensemble | None = None
     zookeeper_auth: Login | None = None
-    biz_id: Annotated[Whole, Field(gt=0)] | None = None
+    zookeeper_tls: Tls | None = None
+    bcs_zookeeper: Hosts | None = None
+    netservice_zookeeper: Hosts | None = None
+    biz_id: _BizId | None = None
+    former_biz_ids: Annotated[list[_BizId], LIST] = []
     targets: Annotated[list[Annotated[Literal["storage", "cmdb"], ANY_CASE]], LIST] | None = None
     dry_run: bool = False
 
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.source == "zookeeper":
+            if self.zookeeper is None:
+                raise ValueError('zookeeper: this key is required, unless source = "storage"')
+            if self.type == "k8s":
+                raise ValueError('type: only a Mesos cluster can have source = "zookeeper"')
+        elif "storage" in (self.targets or ()):
+            raise ValueError("targets: a cluster that is read from storage never writes to it")
+        elif not self.type and "mesos" not in self.id.lower() and "k8s" not in self.id.lower():
+            raise ValueError('type: the id does not tell, so give "mesos" or "k8s"')
+        return self
 
-class Storage(_Table):
-    urls: Annotated[list[HttpUrl], Field(min_length=1), LIST]
-    timeout: Annotated[Number, Field(gt=0, le=120)] = 5
-    concurrency: Annotated[Whole, Field(ge=1, le=64)] = 8
+    @property
+    def is_mesos(self) -> bool:
+        return self.type == "mesos" if self.type else self.source == "zookeeper" or "mesos" in self.id.lower()
 
 
-class Cmdb(_Table):
+class Storage(Table):
+    _secret_keys = ("token",)
+
+    urls: Annotated[list[HttpUrl], Field(min_length=1), LIST] | None = None
+    zookeeper: Hosts | None = None
+    token: Token | None = None
+    tls: Tls | None = None
+    timeout: _Timeout = 5
+    concurrency: _Concurrency = 8
+    list_interval: Annotated[Number, Field(ge=1, le=60)] = 50
+
+
+class Cmdb(Table):
     url: HttpUrl
     api: Annotated[Literal["pods"], ANY_CASE] = "pods"
     user: HeaderText = "admin"
     supplier_id: HeaderText = "0"
-    timeout: Annotated[Number, Field(gt=0, le=120)] = 5
-    concurrency: Annotated[Whole, Field(ge=1, le=64)] = 2
-    topology_interval: Annotated[Number, Field(ge=1, le=86_400)] = 100
+    tls: Tls | None = None
+    timeout: _Timeout = 5
+    concurrency: _Concurrency = 2
+    topology_interval: _Interval = 100
 
 
-class Guard(_Table):
+class Netservice(Table):
+    interval: _Interval = 60
+    timeout: _Timeout = 20
+    tls: Tls | None = None
+
+
+class Paas(Table):
+    _secret_keys = ("app_secret",)
+
+    url: HttpUrl
+    environment: str
+    app_code: HeaderText | None = None
+    app_secret: Token | None = None
+    include: Annotated[list[str], LIST] = ["*"]
+    exclude: Annotated[list[str], LIST] = []
+    dry_run: bool = False
+    interval: _Interval = 600
+    timeout: _Timeout = 20
+    tls: Tls | None = None
+
+
+class Election(Table):
+    enabled: bool = True
+    address: Annotated[str, Field(pattern=r"^[\w.:-]+$")] = "127.0.0.1"
+    scheme: Annotated[Literal["http", "https"], ANY_CASE] = "http"
+    rewrite_interval: Annotated[Number, Field(ge=1, le=200)] = 180
+
+
+class Guard(Table):
     """Inferred deletions are held when they exceed both limits."""
 
     max_count: Annotated[Whole, Field(ge=0)] = 10
     max_percent: Annotated[Number, Field(ge=0, le=100)] = 30
 
 
-class Flower(_Table):
+class Flower(Table):
     _secret_keys = ("basic_auth",)
 
     listen: Listen = Address("127.0.0.1", 5555)
     basic_auth: Login | None = None
 
 
-class Settings(_Table):
-    _secret_keys = ("redis",)
+class Metrics(Table):
+    listen: Listen = Address("127.0.0.1", 9108)
+
+
+class Settings(Table):
+    _secret_keys = ("redis", "zookeeper_auth")
 
     redis: RedisUrl | None = None
-    reconcile_interval: Annotated[Number, Field(ge=1, le=604_800)] = 300
+    redis_tls: Tls | None = None
+    reconcile_interval: _Interval = 300
     shards: Annotated[Whole, Field(ge=1, le=256)] = 8
     timezone: TimeZone = "UTC"
-    state_dir: Path = Field(default=Path(".bcs-sync"), validate_default=True)
+    state_dir: LocalPath = Field(default=Path(".bcs-sync"), validate_default=True)
+    bcs_zookeeper: Hosts | None = None
+    zookeeper_auth: Login | None = None
+    zookeeper_tls: Tls | None = None
     clusters: list[Cluster] = []
     storage: Storage | None = None
     cmdb: Cmdb | None = None
+    netservice: Netservice = Netservice()
+    paas: Paas | None = None
+    election: Election = Election()
     guard: Guard = Guard()
     flower: Flower = Flower()
+    metrics: Metrics | None = None
 
     # Reserved names: accepted, and reported by `status` as having no effect.
     dns: dict[str, Any] | None = Field(default=None, repr=False)
     autoscaler: dict[str, Any] | None = Field(default=None, repr=False)
-    metrics: dict[str, Any] | None = Field(default=None, repr=False)
-
-    @field_validator("state_dir")
-    @classmethod
-    def _beside_the_file(cls, path: Path, info: ValidationInfo) -> Path:
-        return (_folder(info) / path.expanduser()).absolute()
 
     @model_validator(mode="after")
     def _check_clusters(self) -> Self:
@@ -152,9 +173,25 @@ class Settings(_Table):
             for target in cluster.targets or ():
                 if target not in self.target_names:
                     raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
-                if target == "cmdb" and cluster.biz_id is None:
+                if target == "cmdb" and cluster.biz_id is None and not self.paas:
                     raise ValueError(f"{place}.targets: names cmdb, but the cluster has no biz_id")
+            if cluster.source == "storage" and not (self._can_find_storage or cluster.bcs_zookeeper):
+                raise ValueError(f"{place}.source: storage cannot be found; give storage.urls or bcs_zookeeper")
         return self
+
+    @model_validator(mode="after")
+    def _check_tables(self) -> Self:
+        if self.paas and not self.cmdb:
+            raise ValueError("paas: its clusters go to CMDB, but there is no [cmdb] table")
+        if self.paas and not self._can_find_storage:
+            raise ValueError("paas: its clusters are read from storage; give storage.urls or bcs_zookeeper")
+        if self.redis_tls and not (self.redis and self.redis.get_secret_value().startswith("rediss:")):
+            raise ValueError("redis_tls: this needs a `redis` that starts with rediss://")
+        return self
+
+    @property
+    def _can_find_storage(self) -> bool:
+        return bool(self.bcs_zookeeper or (self.storage and (self.storage.urls or self.storage.zookeeper)))
 
     @property
     def uses_embedded_store(self) -> bool:
@@ -169,7 +206,9 @@ class Settings(_Table):
         return [
             name
             for name in self.target_names
-            if (cluster.targets is None or name in cluster.targets) and (name != "cmdb" or cluster.biz_id is not None)
+            if (cluster.targets is None or name in cluster.targets)
+            and name != cluster.source
+            and (name != "cmdb" or cluster.biz_id is not None)
         ]
 
     def cluster(self, cluster_id: str) -> Cluster:
@@ -177,7 +216,7 @@ class Settings(_Table):
             if cluster.id.lower() == cluster_id.strip().lower():
                 return cluster
         known = [cluster.id for cluster in self.clusters]
-        hint = _suggestion(cluster_id.upper(), known) if known else "the settings name none"
+        hint = suggestion(cluster_id.upper(), known) if known else "there are none"
         raise SyncError(f"unknown cluster {cluster_id!r}; {hint}")
 
     def select(self, cluster: str | None = None, target: str | None = None) -> list[tuple[Cluster, str]]:
@@ -190,5 +229,5 @@ class Settings(_Table):
         if chosen := [pair for pair in pairs if pair[1] == wanted]:
             return chosen
         in_use = sorted({name for _, name in pairs})
-        hint = _suggestion(wanted, in_use) if in_use else "it syncs to none"
+        hint = suggestion(wanted, in_use) if in_use else "it syncs to none"
         raise SyncError(f"{cluster or 'this fleet'} has no target {target!r}; {hint}")

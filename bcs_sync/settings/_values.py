@@ -36,11 +36,17 @@ def _ensemble(text: str) -> str:
     if "://" in text:
         raise ValueError("expected host:port[,host:port]/root, without a scheme")
     hosts, _, root = text.partition("/")
-    addresses = [str(_address(host, default_port=2181)) for host in hosts.split(",") if host.strip()]
+    addresses = [str(_address(host, default_port=2181)) for host in re.split("[,;]", hosts) if host.strip()]
     steps = [step for step in root.strip().split("/") if step]
     if not addresses or {".", ".."} & set(steps) or not root.isprintable():
         raise ValueError("expected host:port[,host:port]/root")
     return "/".join([",".join(addresses), *steps])
+
+
+def _hosts(text: str) -> str:
+    if "/" in (hosts := _ensemble(text)):
+        raise ValueError("expected host:port[,host:port], without a path")
+    return hosts
 
 
 def _check_url(text: str, *schemes: str) -> None:
@@ -63,7 +69,7 @@ def _http_url(text: str) -> str:
 
 def _redis_url(secret: SecretStr) -> SecretStr:
     text = secret.get_secret_value().strip().rstrip("/")
-    _check_url(text, "redis")
+    _check_url(text, "redis", "rediss")
     url = urlsplit(text)
     if not re.fullmatch(r"(/[0-9]+)?", url.path) or url.query or url.fragment:
         raise ValueError("only a database number may follow the port, as in redis://host:6379/0")
@@ -75,6 +81,10 @@ def _login(secret: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[^:\n]+:.+", text):
         raise ValueError("expected user:password")
     return SecretStr(text)
+
+
+def _token(secret: SecretStr) -> SecretStr:
+    return SecretStr(_header(secret.get_secret_value().strip()))
 
 
 def _time_zone(name: str) -> str:
@@ -115,10 +125,12 @@ LIST = BeforeValidator(_as_list)
 ClusterId = Annotated[str, AfterValidator(_cluster_id)]
 Ensemble = Annotated[str, AfterValidator(_ensemble)]
 HeaderText = Annotated[str, AfterValidator(_header)]
+Hosts = Annotated[str, AfterValidator(_hosts)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Listen = Annotated[Address, BeforeValidator(_listen)]
 Login = Annotated[SecretStr, AfterValidator(_login)]
 RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
+Token = Annotated[SecretStr, AfterValidator(_token)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]

@@ -14,3 +14,14 @@ def without(value, *names):
     if isinstance(value, dict):
         return {key: without(item, *names) for key, item in value.items() if key not in names}
     return [without(item, *names) for item in value] if isinstance(value, list) else value
+
+
+def with_sorted_backends(value):
+    """Upstream writes them in any order."""
+    if isinstance(value, list):
+        return [with_sorted_backends(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("backends"):
+        value = value | {"backends": sorted(value["backends"], key=lambda each: (each["targetIP"], each["targetPort"]))}
+    return {key: with_sorted_backends(item) for key, item in value.items()}

@@ -1,15 +1,14 @@
 """What syncs and plans ask of a target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from hashlib import blake2b
 from typing import Any, ClassVar, NamedTuple
 from zoneinfo import ZoneInfo
 
-from bcs_sync._keys import Key, kind_of
-from bcs_sync._mesos import reports
+from bcs_sync._keys import Key
 from bcs_sync._mesos.gojson import ShapeError
-from bcs_sync._objects import FORBIDDEN
+from bcs_sync._objects import why_unreadable
 from bcs_sync.settings import Cluster, Settings
 
 
@@ -43,29 +42,46 @@ class Target(ABC):
     """
 
     name: ClassVar[str]
-    kinds: ClassVar[Collection[str]]
     concurrency: int
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self.settings = settings
         self.cluster = cluster
+        self.kinds = self.kinds_of(cluster)
         self._zone = ZoneInfo(settings.timezone)
+
+    @classmethod
+    @abstractmethod
+    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
+        """The kinds that it reads from this cluster's source, and owns in the target."""
 
     @classmethod
     def context_interval(cls, settings: Settings) -> float | None:
         """Seconds between two calls of `read_context`, if it reads anything."""
         return None
 
-    def read_context(self) -> bytes:
-        """Facts of the target that conversion needs. The ledger shares them between workers."""
-        return b""
+    def read_context(self) -> bytes | None:
+        """Facts of the target that conversion needs, if any. The ledger shares them between workers."""
+        return None
 
-    def converter(self, context: bytes) -> Converter:
+    def context_for_doubts(self, doubted: Set[Key]) -> bytes | None:
+        """A context under which no derived record loses entries for lack of these held or unreadable objects."""
+        return None
+
+    def take_counts(self) -> Mapping[str, float]:
+        """What to add to the fleet's metrics since the last call."""
+        return {}
+
+    def converter(self, context: bytes | None) -> Converter:
         def convert(key: Key, content: bytes) -> Record:
+            if reason := why_unreadable(content):
+                raise Unconvertible(reason)
             try:
-                return self._convert(context, key, content)
+                return self._convert(context or b"", key, content)
             except Unconvertible:
                 raise
+            except ShapeError as error:
+                raise Unconvertible(str(error)) from None
             except Exception as error:
                 # A fault of ours must not stop the object's whole shard. The text could quote a secret.
                 raise Unconvertible(f"converting it raised {type(error).__name__}; please report this") from None
@@ -89,11 +105,3 @@ class Target(ABC):
     @abstractmethod
     def probe(self) -> None:
         """The cheapest read that shows that the target works."""
-
-    def _report(self, key: Key, content: bytes) -> reports.Report:
-        if content == FORBIDDEN:
-            raise Unconvertible("the source forbids reading it")
-        try:
-            return reports.report(kind_of(key), content, self._zone)
-        except ShapeError as error:
-            raise Unconvertible(str(error)) from None

@@ -1,6 +1,6 @@
-"""CMDB's pod API: one pod record for each taskgroup, addressed by name and never by uuid."""
+"""CMDB's pod API: one pod record for each taskgroup or Kubernetes pod, addressed by name and never by uuid."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -9,16 +9,18 @@ import orjson
 from bcs_sync._clients.cmdb import DUPLICATE, NOTHING_TO_UPDATE, CmdbClient
 from bcs_sync._clients.http import Refused, TargetError
 from bcs_sync._keys import Key, make_key, split_key
+from bcs_sync._kinds import pod_kind
+from bcs_sync._mesos import gojson, reports
 from bcs_sync.settings import Cluster, Settings
 from workers._targets.base import Record, Target, Unconvertible, digest_of
+from workers._targets.pod_facts import KUBERNETES_POD, STORED_TASKGROUP, PodFacts, facts_of_pod, facts_of_taskgroup
 from workers._targets.pod_records import Modules, choose_module, pod_record
 
-_FIELDS = tuple(pod_record({"metadata": {"name": "", "namespace": ""}}, cluster="", biz_id=0, module_id=0))
+_FIELDS = tuple(pod_record(PodFacts(), cluster="", biz_id=0, module_id=0))
 
 
 class CmdbTarget(Target):
     name = "cmdb"
-    kinds = frozenset({"taskgroup"})
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         super().__init__(settings, cluster)
@@ -27,6 +29,12 @@ class CmdbTarget(Target):
         self.concurrency = settings.cmdb.concurrency
         self._biz_id = cluster.biz_id
         self._client = CmdbClient(settings.cmdb, cluster.biz_id)
+        self._former = [CmdbClient(settings.cmdb, each) for each in cluster.former_biz_ids if each != cluster.biz_id]
+        [self._kind] = self.kinds
+
+    @classmethod
+    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
+        return {pod_kind(is_mesos=cluster.is_mesos)}
 
     @classmethod
     def context_interval(cls, settings: Settings) -> float | None:
@@ -35,12 +43,17 @@ class CmdbTarget(Target):
     def read_context(self) -> bytes:
         if not (modules := self._client.modules()):
             raise TargetError(f"CMDB shows no modules for business {self._biz_id}; check biz_id")
-        return orjson.dumps(modules)
+        return orjson.dumps([self._biz_id, modules])
 
     def listing(self) -> Iterator[tuple[Key, str]]:
-        return ((_address(pod), _digest(pod)) for pod in self._client.pods(self.cluster.id))
+        # A pod in a former business differs by its business id. It comes last, so that it is the one that counts.
+        for client in (self._client, *self._former):
+            yield from ((self._address(pod), _digest(pod)) for pod in client.pods(self.cluster.id))
 
     def put(self, record: Record, *, probably_exists: bool) -> None:
+        # A uuid is unique across businesses, so a pod must leave the old one before it can enter the new.
+        if probably_exists:
+            self._delete_in(self._former, record.address)
         steps = [(self._client.create, DUPLICATE), (self._client.update, NOTHING_TO_UPDATE)]
         for write, wrong_guess in reversed(steps) if probably_exists else steps:
             try:
@@ -48,38 +61,52 @@ class CmdbTarget(Target):
             except Refused as refusal:
                 if refusal.code != wrong_guess:
                     raise
-        raise Refused("CMDB has a pod with this uuid in another namespace, cluster or business", code=DUPLICATE)
+        raise Refused(
+            "CMDB has a pod with this uuid in another namespace, cluster or business; see former_biz_ids",
+            code=DUPLICATE,
+        )
 
     def delete(self, address: Key) -> None:
-        _, namespace, name = split_key(address)
-        self._client.delete(self.cluster.id, namespace, name)
+        self._delete_in([*self._former, self._client], address)
 
     def probe(self) -> None:
         self._client.probe(self.cluster.id)
 
+    def _delete_in(self, clients: list[CmdbClient], address: Key) -> None:
+        _, namespace, name = split_key(address)
+        for client in clients:
+            client.delete(self.cluster.id, namespace, name)
+
+    def _address(self, pod: dict[str, Any]) -> Key:
+        return make_key(self._kind, pod["bk_pod_namespace"], pod["bk_pod_name"])
+
     def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
-        namespace, _, taskgroup = self._report(key, content)
-        module_id = choose_module(taskgroup, _modules_in(context))
-        pod = pod_record(
-            taskgroup, cluster=self.cluster.id, biz_id=self._biz_id, module_id=module_id or 0, namespace=namespace
-        )
+        biz_id, modules = _topology_in(context)
+        if self.cluster.source == "zookeeper":
+            namespace, _, taskgroup = reports.report("taskgroup", content, self._zone)
+            facts = facts_of_taskgroup(taskgroup, namespace=namespace)
+        elif self.cluster.is_mesos:
+            facts = facts_of_taskgroup(gojson.decode(STORED_TASKGROUP, content.decode()), namespace=split_key(key)[1])
+        else:
+            facts = facts_of_pod(gojson.decode(KUBERNETES_POD, content.decode()), self._zone)
+        module_id = choose_module(facts, modules)
+        pod = pod_record(facts, cluster=self.cluster.id, biz_id=self._biz_id, module_id=module_id or 0)
         if not pod["bk_pod_name"] or not pod["bk_pod_namespace"]:
             raise Unconvertible("its value lacks a name or a namespace")
+        if biz_id != self._biz_id:
+            raise Unconvertible(f"the modules of business {self._biz_id} are not known yet", address=self._address(pod))
         if module_id is None:
             raise Unconvertible(
                 f"business {self._biz_id} has no module bkbcs in a set bkbcs, and no annotation names another",
-                address=_address(pod),
+                address=self._address(pod),
             )
-        return Record(_address(pod), pod, _digest(pod))
+        return Record(self._address(pod), pod, _digest(pod))
 
 
 @lru_cache(maxsize=256)
-def _modules_in(context: bytes) -> Modules:
-    return {(set_name, name): module_id for set_name, name, module_id in orjson.loads(context)}
-
-
-def _address(pod: dict[str, Any]) -> Key:
-    return make_key("taskgroup", pod["bk_pod_namespace"], pod["bk_pod_name"])
+def _topology_in(context: bytes) -> tuple[int, Modules]:
+    biz_id, modules = orjson.loads(context)
+    return biz_id, {(set_name, name): module_id for set_name, name, module_id in modules}
 
 
 def _digest(pod: dict[str, Any]) -> str:

@@ -1,11 +1,12 @@
-"""Pure conversion of a reported taskgroup into a CMDB pod record that fits the server's limits."""
+"""Pure conversion of a pod's facts into a CMDB record that fits the server's limits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from ipaddress import IPv4Address
 from typing import Any
 
 from bcs_sync._mesos import gojson
+from workers._targets.pod_facts import PodFacts
 
 Json = dict[str, Any]
 Modules = Mapping[tuple[str, str], int]  # by set name and module name
@@ -15,43 +16,39 @@ _LONG_BYTES = 2000
 _SET_ANNOTATION = "set.bkcmdb.bkbcs.tencent.com"
 _MODULE_ANNOTATION = "module.bkcmdb.bkbcs.tencent.com"
 _DEFAULT_MODULE = ("bkbcs", "bkbcs")
-_PORT_ZEROS = {"name": "", "hostPort": 0, "containerPort": 0, "hostIP": "", "protocol": ""}
+_CONTAINER_DETAILS = ("containerPort", "ports", "resources")
 
 
-def choose_module(taskgroup: Json, modules: Modules) -> int | None:
-    annotations = taskgroup["metadata"].get("annotations") or {}
-    asked_for = annotations.get(_SET_ANNOTATION, ""), annotations.get(_MODULE_ANNOTATION, "")
+def choose_module(pod: PodFacts, modules: Modules) -> int | None:
+    asked_for = pod.annotations.get(_SET_ANNOTATION, ""), pod.annotations.get(_MODULE_ANNOTATION, "")
     return modules.get(asked_for, modules.get(_DEFAULT_MODULE))
 
 
-def pod_record(taskgroup: Json, *, cluster: str, biz_id: int, module_id: int, namespace: str = "") -> Json:
-    """`namespace` serves when the metadata has none."""
-    metadata = taskgroup["metadata"]
-    name = _identifier(metadata["name"])
-    containers = taskgroup.get("containerStatuses") or []
-    network_mode = containers[0].get("networkMode", "") if containers else ""
+def pod_record(pod: PodFacts, *, cluster: str, biz_id: int, module_id: int) -> Json:
+    name = _identifier(pod.name)
     return {
         "bk_biz_id": biz_id,
         "bk_module_id": module_id,
         "bk_cloud_id": 0,
-        "bk_host_innerip": _ipv4(taskgroup.get("hostIP", "")),
+        "bk_host_innerip": _ipv4(pod.host_ip),
         "bk_pod_name": name,
-        "bk_pod_namespace": _identifier(metadata["namespace"] or namespace),
+        "bk_pod_namespace": _identifier(pod.namespace),
         "bk_pod_cluster": cluster,
-        "bk_pod_clustertype": "mesos",
-        "bk_pod_uuid": name,
-        "bk_pod_workloadtype": "Application",
-        "bk_pod_workloadname": _short(taskgroup.get("rcname", "")) or _short(_application_in(name)) or name,
-        "bk_pod_labels": _pairs(metadata.get("labels")),
-        "bk_pod_annotations": _pairs(metadata.get("annotations")),
-        "bk_pod_ip": _ipv4(taskgroup.get("podIP", "")),
-        "bk_pod_networkmode": _short(network_mode),
-        "bk_pod_networktype": "cnm" if network_mode.lower() in ("bridge", "host") else "cni",
-        "bk_pod_containers": _containers(containers),
+        "bk_pod_clustertype": pod.cluster_type,
+        "bk_pod_uuid": _identifier(pod.uuid or f"{cluster}/{pod.namespace}/{pod.name}"),
+        # A pod without an owner is its own workload.
+        "bk_pod_workloadtype": _short(pod.workload_type) or "Pod",
+        "bk_pod_workloadname": _short(pod.workload_name) or name,
+        "bk_pod_labels": _pairs(pod.labels),
+        "bk_pod_annotations": _pairs(pod.annotations),
+        "bk_pod_ip": _ipv4(pod.pod_ip),
+        "bk_pod_networkmode": _short(pod.network_mode),
+        "bk_pod_networktype": pod.network_type,
+        "bk_pod_containers": _containers(pod),
         "bk_pod_volumes": "",
-        "bk_pod_status": _short(taskgroup.get("status", "")),
-        "bk_pod_create_time": _wall_clock(metadata.get("creationTimestamp", "")),
-        "bk_pod_start_time": _wall_clock(taskgroup.get("startTime", "")),
+        "bk_pod_status": _short(pod.status),
+        "bk_pod_create_time": _wall_clock(pod.created),
+        "bk_pod_start_time": _wall_clock(pod.started),
     }
 
 
@@ -72,11 +69,6 @@ def _identifier(text: str) -> str:
     return _short(text, _SHORT_BYTES - len(suffix)) + suffix
 
 
-def _application_in(taskgroup_id: str) -> str:
-    """An id reads <index>.<application>.<namespace>.<cluster number>.<time>."""
-    return ".".join(taskgroup_id.split(".")[1:-3])
-
-
 def _ipv4(text: str) -> str:
     try:
         return str(IPv4Address(text.strip()))
@@ -93,9 +85,9 @@ def _without_blanks(value: Any) -> str:
     return gojson.encode(value).replace(" ", "\\u0020")
 
 
-def _pairs(pairs: Mapping[str, str] | None) -> str:
+def _pairs(pairs: Mapping[str, str]) -> str:
     """As many pairs as fit, the largest left out first."""
-    kept = dict(sorted((pairs or {}).items()))
+    kept = dict(sorted(pairs.items()))
     excess = _size(_without_blanks(kept)) - _LONG_BYTES
     if excess > 0:
         # Alone in its braces, a pair is one byte longer than with the comma that it takes along.
@@ -110,24 +102,21 @@ def _pairs(pairs: Mapping[str, str] | None) -> str:
     return _without_blanks(kept)
 
 
-def _containers(statuses: list[Json]) -> str:
-    """All containers with their ports; else without ports; else as many containers as fit."""
-    containers = [
-        {
-            **{name: status.get(name, "") for name in ("name", "containerID", "status", "lastStatus", "image")},
-            "containerPort": [
-                {name: port.get(name, zero) for name, zero in _PORT_ZEROS.items()}
-                for port in status.get("containerPort") or ()
-            ]
-            or None,
-        }
-        for status in statuses
-    ]
-    if _size(text := gojson.encode(containers)) <= _LONG_BYTES:
+def _containers(pod: PodFacts) -> str:
+    """All containers in full; else without ports and resources; else as many of them as fit."""
+
+    def encoded(containers: Sequence[Json]) -> str:
+        if pod.cluster_type == "mesos":
+            return gojson.encode(containers)
+        names = {container["name"] for container in containers}
+        statuses = [status for status in pod.container_statuses if status["name"] in names]
+        return gojson.encode({"containers": containers, "containerStatuses": statuses})
+
+    if _size(text := encoded(pod.containers)) <= _LONG_BYTES:
         return text
     kept: list[Json] = []
-    for container in containers:
-        more = [*kept, {**container, "containerPort": None}]
-        if _size(gojson.encode(more)) <= _LONG_BYTES:
+    for container in pod.containers:
+        more = [*kept, {key: None if key in _CONTAINER_DETAILS else value for key, value in container.items()}]
+        if _size(encoded(more)) <= _LONG_BYTES:
             kept = more
-    return gojson.encode(kept)
+    return encoded(kept)

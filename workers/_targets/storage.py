@@ -1,18 +1,21 @@
 """bcs-storage: one record for each object."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Set
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import orjson
 
-from bcs_sync import _private_state
 from bcs_sync._clients.storage import StorageClient, can_address
 from bcs_sync._keys import Key, kind_of, make_key, split_key
+from bcs_sync._kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
 from bcs_sync._mesos import reports
 from bcs_sync.settings import Cluster, Settings
+from workers._targets import kept_backends
 from workers._targets.base import Record, Target, Unconvertible, digest_of
+from workers._targets.storage_tally import Tally
 
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
 _NARROWED = str.maketrans("\uff04\uff0e", "$.")
@@ -21,41 +24,91 @@ _MAY_COME_BACK_CHANGED = re.compile(rb"\xef\xbc[\x84\x8e]|\.0[,\]}]")
 
 class StorageTarget(Target):
     name = "storage"
-    kinds = reports.KINDS
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         super().__init__(settings, cluster)
-        storage = _private_state.storage(settings)
-        self.concurrency = storage.concurrency
-        self._client = StorageClient(storage, cluster.id)
+        self._client = StorageClient(settings, cluster)
+        self._tally = Tally()
+        self.concurrency = self._client.settings.concurrency
+
+    @classmethod
+    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
+        return {*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS}
+
+    def context_for_doubts(self, doubted: Set[Key]) -> bytes:
+        if not any(kind_of(key) == "taskgroup" for key in doubted):
+            return b""
+        taskgroups = (data for address, data in self._records("taskgroup") if address in doubted)
+        return kept_backends.find(taskgroups, self._records(EXPORT_SERVICE))
+
+    def take_counts(self) -> Mapping[str, float]:
+        return self._tally.take()
 
     def listing(self) -> Iterator[tuple[Key, str]]:
         for kind in sorted(self.kinds):
-            for record in self._client.records(kind):
-                namespace, name = record.get("namespace", ""), record["resourceName"]
-                # Deleting a record that has no namespace would remove its name from all of them.
-                if can_address(namespace) and can_address(name):
-                    yield make_key(kind, namespace, name), _digest(record.get("data"))
+            for address, data in self._records(kind):
+                yield address, _digest(_in_order(data) if kind == EXPORT_SERVICE else data)
 
     def put(self, record: Record, *, probably_exists: bool) -> None:
         kind, namespace, name = split_key(record.address)
         data = record.body
         if kind in reports.KINDS_WITH_REPORT_TIME:
             data = {**data, "reportTime": datetime.now(self._zone).isoformat().replace("+00:00", "Z")}
-        self._client.put(kind, namespace, name, data)
+        with self._tally.sync(kind, "Update" if probably_exists else "Add"):
+            for watch_copy in _copies(kind):
+                with self._tally.request(kind, "PUT", watch_copy=watch_copy):
+                    scope = None if kind in IP_POOL_KINDS else namespace
+                    self._client.put(kind, scope, name, data, watch_copy=watch_copy)
 
     def delete(self, address: Key) -> None:
-        self._client.delete(*split_key(address))
+        kind, namespace, name = split_key(address)
+        with self._tally.sync(kind, "Delete"):
+            for watch_copy in _copies(kind):
+                with self._tally.request(kind, "DELETE", watch_copy=watch_copy):
+                    self._client.delete(kind, namespace, name, watch_copy=watch_copy)
 
     def probe(self) -> None:
         self._client.probe("taskgroup")
 
+    def _records(self, kind: str) -> Iterator[tuple[Key, Any]]:
+        for record in self._client.records(kind):
+            namespace, name = record.get("namespace", ""), record["resourceName"]
+            # Deleting any other record without a namespace would remove its name from all of them.
+            if (not namespace if kind in IP_POOL_KINDS else can_address(namespace)) and can_address(name):
+                yield make_key(kind, namespace, name), record.get("data")
+
     def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
-        namespace, name, data = self._report(key, content)
+        kind = kind_of(key)
+        if kind in IP_POOL_KINDS:
+            pools = orjson.loads(content)
+            return Record(key, pools, _digest(pools))
+        if kind == EXPORT_SERVICE:
+            data = orjson.loads(content)
+            namespace, name = data["namespace"], data["serviceName"]
+            data = kept_backends.add(context, make_key(kind, namespace, name), data)
+        else:
+            namespace, name, data = reports.report(kind, content, self._zone)
         for what, segment in (("namespace", namespace), ("name", name)):
             if not can_address(segment):
                 raise Unconvertible(f"its value has the {what} {segment[:100]!r}, which storage cannot hold")
-        return Record(make_key(kind_of(key), namespace, name), data, _digest(data))
+        return Record(make_key(kind, namespace, name), data, _digest(data))
+
+
+def _copies(kind: str) -> tuple[bool, ...]:
+    # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
+    return (True, False) if kind == EXPORT_SERVICE else (False,)
+
+
+def _in_order(export: Any) -> Any:
+    """Upstream writes backends in any order, and none as either null or []."""
+    try:
+        ports = [
+            {**port, "backends": sorted(port["backends"] or (), key=itemgetter("targetIP", "targetPort")) or None}
+            for port in export["ports"] or ()
+        ]
+    except (KeyError, TypeError):
+        return export
+    return {**export, "ports": ports or None}
 
 
 def _digest(data: Any) -> str:

@@ -1,0 +1,66 @@
+"""What every table of the settings has in common."""
+
+import os
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+
+
+def suggestion(word: str, choices: list[str]) -> str:
+    close = get_close_matches(word, choices, n=1)
+    return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(choices)}"
+
+
+def with_home(path: str | Path) -> Path:
+    """Unlike Path.expanduser, this leaves the name of an unknown user as it is."""
+    return Path(os.path.expanduser(str(path).strip()))  # noqa: PTH111
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder = Path((info.context or {}).get("folder", ""))
+    return (folder / with_home(path)).absolute()
+
+
+LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+    # Each of these may be given as <key>_file instead.
+    _secret_keys: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def _keys(cls) -> list[str]:
+        return [*cls.model_fields, *(f"{key}_file" for key in cls._secret_keys)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys_and_read_secrets(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key in cls._keys():
+                continue
+            # In TOML, a key written after a table's heading belongs to that table.
+            if key in (info.context or {}).get("top_keys", ()):
+                raise ValueError(f"{key} belongs at the top of the file, before the first table")
+            raise ValueError(f"unknown key {key!r}; {suggestion(key, cls._keys())}")
+        table = dict(given)
+        for key in cls._secret_keys:
+            if (name := table.pop(f"{key}_file", None)) is None:
+                continue
+            if key in table:
+                raise ValueError(f"give {key} or {key}_file, not both")
+            path = _beside_the_file(Path(str(name)), info)
+            try:
+                table[key] = path.read_text(encoding="utf-8-sig").strip()
+            except OSError as error:
+                raise ValueError(f"{key}_file: cannot read {path}: {error.strerror}") from None
+            except UnicodeDecodeError:
+                raise ValueError(f"{key}_file: {path} is not UTF-8 text") from None
+        return table

@@ -1,0 +1,109 @@
+"""`mesos-watch`, `cmdb-synchronizer` and `import`."""
+
+import logging
+import os
+import time
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from bcs_sync import _logs, _private_state
+from bcs_sync.errors import SettingsError
+from bcs_sync.settings import load_settings
+from bcs_sync.settings._loading import CONFIG_VARIABLE, validate
+from console._output import warn
+from console._upstream.daemons import DAEMONS, Tables
+from console._upstream.reading import daemon_of, interpret, parse_flags, read_json
+
+_log = logging.getLogger(__name__)
+
+_SETTINGS_FILE = "bcs-sync.toml"
+# Two files that differ in one of these belong to two fleets. For any other key, the first file's value serves.
+_MUST_AGREE = ("storage.urls", "cmdb.url", "paas.url", "paas.environment")
+
+
+def drop_in(command: str, arguments: list[str]) -> None:
+    from console._scope import Scope
+    from console._up import up
+    from sandbox._servers import free_port
+
+    flags = parse_flags(command, arguments)
+    daemon, notes = interpret(DAEMONS[command], flags.file, read_json(flags.file) if flags.file else {}, flags.values)
+    tables = daemon.tables()
+    tables["state_dir"] = str(Path(".bcs-sync", f"{command}-{daemon.instance_name()}").absolute())
+    tables["flower"] = {"listen": f"127.0.0.1:{free_port(5555)}"}
+    if flags.redis:
+        tables["redis"] = os.environ["BCS_SYNC_REDIS"] = flags.redis  # the flag beats the environment too
+    settings = validate(deepcopy(tables), flags.file or Path(), os.environ, origin=command)
+    # The roles, and the operator's other commands, read the same settings from this file.
+    _private_state.write(settings, _SETTINGS_FILE, tomli_w.dumps(tables))
+    file = os.environ[CONFIG_VARIABLE] = str(settings.state_dir / _SETTINGS_FILE)
+    _logs.configure("up")
+    for note in notes + (_zone_notes() if settings.timezone == "UTC" else []):
+        _log.info("%s", note)
+    _log.info("to see how it is doing, run `bcs-sync status --config %s`", file)
+    up(Scope(load_settings()))
+
+
+def import_files(files: list[Path]) -> None:
+    merged: Tables = {}
+    notes: list[str] = []
+    for file in files:
+        values = read_json(file)
+        daemon, its_notes = interpret(daemon_of(file, values), file, values, {})
+        notes += [*its_notes, *_merge(merged, daemon.tables(), file)]
+    if merged.get("paas", {}).pop("app_secret", None):
+        notes.append("paas_app_secret is left out; give it as paas.app_secret_file, or in BCS_SYNC_PAAS__APP_SECRET")
+    notes.append("upstream compiles in its ZooKeeper login; give it as zookeeper_auth, or in BCS_SYNC_ZOOKEEPER_AUTH")
+    if "key_file" in merged["storage"].get("tls", {}):
+        notes.append("if the key is encrypted, give storage.tls.key_password, or BCS_SYNC_STORAGE__TLS__KEY_PASSWORD")
+    print(_as_toml(merged), end="")
+    for note in dict.fromkeys(notes + _zone_notes()):
+        warn(f"Note: {note}")
+
+
+def _as_toml(tables: Tables) -> str:
+    # tomli-w would put a short cluster on one line, where a key is hard to add.
+    scalars = {key: value for key, value in tables.items() if not isinstance(value, dict | list)}
+    parts = [tomli_w.dumps(scalars)]
+    parts += [f"[[clusters]]\n{tomli_w.dumps(cluster)}" for cluster in tables.get("clusters", ())]
+    parts += [tomli_w.dumps({key: value}) for key, value in tables.items() if isinstance(value, dict)]
+    return "\n".join(filter(None, parts))
+
+
+def _merge(merged: Tables, tables: Tables, file: Path, prefix: str = "") -> list[str]:
+    notes = []
+    for key, value in tables.items():
+        place = prefix + key
+        earlier: Any = merged.setdefault(key, value)
+        if earlier == value:
+            continue
+        if key == "clusters":
+            _add_cluster(earlier, value[0], file)
+        elif isinstance(value, dict) and key != "tls":
+            notes += _merge(earlier, value, file, f"{place}.")
+        elif place not in _MUST_AGREE:
+            notes.append(f"{file} differs from an earlier file in {place}; the earlier value is used")
+        elif not isinstance(value, list) or set(earlier) != set(value):
+            raise SettingsError(f"{file}: its {place} is not that of an earlier file; import them one at a time")
+    return notes
+
+
+def _add_cluster(clusters: list[Tables], cluster: Tables, file: Path) -> None:
+    twins = [each for each in clusters if each["id"].lower() == cluster["id"].lower()]
+    if not twins:
+        clusters.append(cluster)
+    elif twins != [cluster]:
+        raise SettingsError(f"{file}: an earlier file gives {cluster['id']} other ZooKeeper addresses")
+
+
+def _zone_notes() -> list[str]:
+    now = time.localtime()
+    if not now.tm_gmtoff:
+        return []
+    return [
+        f"times are written in UTC, but upstream writes them in this machine's zone ({now.tm_zone}); "
+        "to keep them as they are, set BCS_SYNC_TIMEZONE to its name, such as Asia/Shanghai"
+    ]

@@ -1,0 +1,34 @@
+"""Finds the objects that a snapshot lacked, and puts them before the guard."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Set
+
+from bcs_sync._guard import reason_to_hold, with_origin_held
+from bcs_sync._keys import Key, kind_of
+from bcs_sync._kinds import IP_POOL_KINDS
+from bcs_sync._objects import Change, Coverage
+from bcs_sync.settings._models import Guard
+
+
+class Absentees:
+    def __init__(self, known: Iterable[Key]) -> None:
+        """`known` were in the ledger when the snapshot began."""
+        self._unseen = {key for key in known if kind_of(key) not in IP_POOL_KINDS}
+        self._totals = Counter(map(kind_of, self._unseen))
+
+    def hear_of(self, changes: Iterable[Change]) -> None:
+        self._unseen.difference_update(key for key, _ in changes)
+
+    def judge(self, guard: Guard, coverage: Coverage, already_held: Set[Key]) -> tuple[set[Key], set[Key]]:
+        """Those to delete, and those to hold, beyond what is held already."""
+        by_kind = defaultdict(set)
+        for key in self._unseen:
+            by_kind[kind_of(key)].add(key)
+        gone: set[Key] = set()
+        held: set[Key] = set()
+        for kind, missing in by_kind.items():
+            if kind not in coverage.incomplete:
+                reason = reason_to_hold(guard, coverage, kind=kind, count=len(missing), total=self._totals[kind])
+                (held if reason else gone).update(missing - already_held)
+        dependants = with_origin_held(gone, held | already_held)
+        return gone - dependants, held | dependants
