@@ -2,17 +2,33 @@
 
 import ssl
 from functools import cache
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import redis
+from pydantic import SecretStr
 
 from bcs_sync import _private_state
-from bcs_sync._clients.tls import describe_tls_failure
+from bcs_sync._clients.tls import describe_tls_failure, try_handshake
 from bcs_sync.settings import Settings
 from bcs_sync.settings._tls import Tls
 
 TIMEOUT = 5
+
+
+class _MaskedPassword(str):
+    """Workers report their TLS options to Flower as JSON, which gets the mask. OpenSSL calls it for the rest."""
+
+    _secret: SecretStr
+
+    @classmethod
+    def of(cls, secret: SecretStr) -> Self:
+        mask = cls("********")
+        mask._secret = secret
+        return mask
+
+    def __call__(self) -> str:
+        return self._secret.get_secret_value()
 
 
 @cache
@@ -30,11 +46,10 @@ def tls_options(url: str, tls: Tls | None) -> dict[str, Any] | None:
     return {
         "ssl_cert_reqs": ssl.CERT_REQUIRED if tls.verify else ssl.CERT_NONE,
         "ssl_check_hostname": tls.verify and tls.check_hostname,
-        "ssl_ca_certs": tls.ca_file,
-        "ssl_certfile": tls.cert_file,
-        "ssl_keyfile": tls.key_file,
-        # A function, so that the password is not in the configuration that Flower shows.
-        "ssl_password": (lambda: password.get_secret_value()) if (password := tls.key_password) else None,
+        "ssl_ca_certs": tls.ca_file and str(tls.ca_file),
+        "ssl_certfile": tls.cert_file and str(tls.cert_file),
+        "ssl_keyfile": tls.key_file and str(tls.key_file),
+        "ssl_password": _MaskedPassword.of(tls.key_password) if tls.key_password else None,
     }
 
 
@@ -43,12 +58,16 @@ def connect(settings: Settings) -> redis.Redis:
 
 
 def describe_error(settings: Settings, error: Exception) -> str:
-    address = urlsplit(_private_state.redis_url(settings)).netloc.rpartition("@")[2]
+    url = urlsplit(_private_state.redis_url(settings))
+    address = url.netloc.rpartition("@")[2]
     if isinstance(error, redis.AuthenticationError):
         return f"Redis at {address} refused the password; check `redis` in the settings"
     if isinstance(error, redis.ResponseError):
         return f"Redis at {address} refused a command: {error}"
-    if trouble := describe_tls_failure(error):
+    trouble = describe_tls_failure(error)
+    if not trouble and url.scheme == "rediss":
+        trouble = try_handshake((url.hostname or "", url.port or 6379), (settings.redis_tls or Tls())._context())
+    if trouble:
         return f"Redis at {address} {trouble}"
     hint = "" if settings.redis else "; is `bcs-sync up` running?"
     return f"Redis at {address} does not answer{hint}"

@@ -3,11 +3,14 @@
 import os
 import shutil
 import socket
+from collections.abc import Mapping
 from pathlib import Path
 
 from bcs_sync.errors import SyncError
 
-_DEBIAN_CLASSPATH = "/usr/share/java/zookeeper.jar"
+_DEBIAN_JAR = "/usr/share/java/zookeeper.jar"
+# That jar's manifest leaves out two that TLS needs.
+_DEBIAN_CLASSPATH = f"{_DEBIAN_JAR}:/usr/share/java/netty-codec.jar:/usr/share/java/netty-resolver.jar"
 
 
 def free_port(preferred: int = 0) -> int:
@@ -36,9 +39,9 @@ def redis_command(folder: Path, port: int, password: str | None = None) -> list[
     return [_program("redis-server", "redis-server"), str(config), "--dir", str(folder)]
 
 
-def zookeeper_command(folder: Path, port: int) -> list[str]:
+def zookeeper_command(folder: Path, port: int, more_options: Mapping[str, object] = {}) -> list[str]:
     classpath = os.environ.get("ZOOKEEPER_CLASSPATH")
-    if not classpath and not Path(_DEBIAN_CLASSPATH).exists():
+    if not classpath and not Path(_DEBIAN_JAR).exists():
         raise SyncError("ZooKeeper is not installed; run `sudo apt-get install zookeeper`")
     config = folder / "zoo.cfg"
     options = {
@@ -51,6 +54,7 @@ def zookeeper_command(folder: Path, port: int) -> list[str]:
         "preAllocSize": 1024,
         "admin.enableServer": "false",
         "4lw.commands.whitelist": "srvr,cons",
+        **more_options,
     }
     config.write_text("".join(f"{name}={value}\n" for name, value in options.items()))
     return [

@@ -6,8 +6,9 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.fleet import Fleet  # noqa: E402
+from tests.support.registry import Registry  # noqa: E402
 from tests.support.servers import Redis, ZooKeeper  # noqa: E402
-from tests.support.targets import FakeCmdb, FakeStorage  # noqa: E402
+from tests.support.targets import FakeCmdb, FakeNetservice, FakePaas, FakeStorage  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -45,6 +46,22 @@ def cmdb():
 
 
 @pytest.fixture
+def netservice():
+    yield from _running(FakeNetservice())
+
+
+@pytest.fixture
+def paas():
+    yield from _running(FakePaas())
+
+
+@pytest.fixture
+def registry(zookeeper):
+    with closing(Registry(zookeeper.address)) as registry:
+        yield registry
+
+
+@pytest.fixture
 def fleet(tmp_path, zookeeper, redis):
     """Nothing runs until the test starts it."""
     with closing(Fleet(tmp_path, zookeeper, redis)) as fleet:
@@ -56,7 +73,7 @@ def shared_fleet(request, tmp_path_factory, zookeeper):
     """One `up` for a whole module, with an empty cluster for each test that asks for `mesos`."""
     folder = tmp_path_factory.mktemp("fleet")
     redis = Redis(folder / "redis").start()
-    with closing(Fleet(folder, zookeeper, redis)) as fleet:
+    with closing(Fleet(folder, zookeeper, redis, first_number=30001)) as fleet:
         fleet.settings["cmdb"]["topology_interval"] = 5
         tests = [item for item in request.session.items if item.module is request.module]
         fleet.unused = [fleet.add_cluster() for item in tests if "mesos" in item.fixturenames]

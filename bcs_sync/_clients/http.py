@@ -1,8 +1,10 @@
 """JSON over HTTP to one of several equal servers. Every HTTP request leaves through here."""
 
+import ssl
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import orjson
 import requests
@@ -10,7 +12,7 @@ from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
 from urllib3.exceptions import ConnectTimeoutError, MaxRetryError
 
-from bcs_sync._clients.tls import describe_tls_failure
+from bcs_sync._clients.tls import describe_tls_failure, try_handshake
 from bcs_sync.errors import SyncError
 from bcs_sync.settings._tls import Tls
 
@@ -49,8 +51,12 @@ class _Adapter(HTTPAdapter):
         self._tls = tls
 
     @cached_property
+    def tls_context(self) -> ssl.SSLContext:
+        return (self._tls or Tls())._context()
+
+    @cached_property
     def _tls_arguments(self) -> dict[str, Any]:
-        context = (self._tls or Tls())._context()
+        context = self.tls_context
         return {
             "ssl_context": context,
             "cert_reqs": context.verify_mode,
@@ -105,7 +111,7 @@ class Servers:
             try:
                 content = self._send(method, url + path, body, seconds).content
             except requests.RequestException as error:
-                raise _transport_error(error, seconds) from None
+                raise self._transport_error(error, url, seconds) from None
             try:
                 envelope = orjson.loads(content)
             except orjson.JSONDecodeError:
@@ -123,7 +129,7 @@ class Servers:
             try:
                 return self._send(method, url + path, body, silence)
             except requests.RequestException as error:
-                raise _transport_error(error, silence) from None
+                raise self._transport_error(error, url, silence) from None
 
         return self._on_any_server(exchange, is_read=True)
 
@@ -160,6 +166,18 @@ class Servers:
             raise TargetError(f"refused the token or login (HTTP {status})")
         raise (NoAnswer if status in _GATEWAY_GAVE_UP else TargetError)(f"answered HTTP {status}")
 
+    def _transport_error(self, error: requests.RequestException, url: str, timeout: float) -> TargetError:
+        cause = error.args[0].reason if error.args and isinstance(error.args[0], MaxRetryError) else None
+        if isinstance(cause, ConnectTimeoutError):  # urllib3's base for every failure to connect
+            return TargetError(f"cannot be reached ({getattr(cause.__cause__, 'strerror', None) or 'timed out'})")
+        if isinstance(error, requests.Timeout):
+            return NoAnswer(f"did not answer within {timeout:g} s")
+        trouble, place = describe_tls_failure(error), urlsplit(url)
+        if not trouble and place.scheme == "https":
+            # A server that refuses our certificate may hang up before we have read why.
+            trouble = try_handshake((place.hostname or "", place.port or 443), self._adapter.tls_context)
+        return TargetError(trouble) if trouble else NoAnswer("broke off its answer")
+
 
 def data_of(envelope: dict[str, Any], *, code_key: str = "code", message_key: str = "message") -> Any:
     """The payload of BlueKing's usual envelope, in which HTTP 200 does not mean success."""
@@ -169,14 +187,3 @@ def data_of(envelope: dict[str, Any], *, code_key: str = "code", message_key: st
     if not envelope["result"] or code != 0:
         raise Refused(f"refused with code {code}: {str(envelope.get(message_key))[:200]}", code=code)
     return envelope.get("data")
-
-
-def _transport_error(error: requests.RequestException, timeout: float) -> TargetError:
-    cause = error.args[0].reason if error.args and isinstance(error.args[0], MaxRetryError) else None
-    if isinstance(cause, ConnectTimeoutError):  # urllib3's base for every failure to connect
-        return TargetError(f"cannot be reached ({getattr(cause.__cause__, 'strerror', None) or 'timed out'})")
-    if trouble := describe_tls_failure(error):
-        return TargetError(trouble)
-    if isinstance(error, requests.Timeout):
-        return NoAnswer(f"did not answer within {timeout:g} s")
-    return NoAnswer("broke off its answer")

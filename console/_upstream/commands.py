@@ -43,7 +43,7 @@ def drop_in(command: str, arguments: list[str]) -> None:
     _logs.configure("up")
     for note in notes + (_zone_notes() if settings.timezone == "UTC" else []):
         _log.info("%s", note)
-    _log.info("to see how it is doing, run `bcs-sync status --config %s`", file)
+    _log.info("to see how it is doing, run `bcs-sync status --config %s` with the same environment", file)
     up(Scope(load_settings()))
 
 

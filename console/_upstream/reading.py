@@ -70,7 +70,7 @@ def _plain(key: str) -> str:
 
 
 def read_json(file: Path) -> dict[str, Any]:
-    values = read_file(file, lambda text: json.loads(text, object_pairs_hook=_without_repeats))
+    values = read_file(file, lambda text: json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number))
     if not isinstance(values, dict):
         raise SettingsError(f"{file}: expected a JSON object")
     if not isinstance(etcd := values.pop("etcdregistry", None) or {}, dict):
@@ -78,11 +78,17 @@ def read_json(file: Path) -> dict[str, Any]:
     return values | etcd
 
 
+def _number(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in pairs:
-        if values.setdefault(_plain(key), value) != value:
+        if _plain(key) in values and values[_plain(key)] != value:
             raise ValueError(f"{_plain(key)} is given twice, with different values")
+        values[_plain(key)] = value
     return values
 
 

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import tomli_w
+
 from sandbox._scheduler import Scheduler
 from sandbox._servers import free_port
 from tests.support.targets import FakeCmdb, FakeStorage
@@ -19,17 +21,10 @@ def environment(**extra):
     return {name: value for name, value in os.environ.items() if not name.startswith(own)} | extra
 
 
-def toml(settings):
-    def lines(table):
-        return [f"{key} = {json.dumps(value)}" for key, value in table.items() if value is not None]
-
-    tables = {key: value for key, value in settings.items() if isinstance(value, dict)}
-    text = lines({key: value for key, value in settings.items() if key not in tables and key != "clusters"})
-    for cluster in settings["clusters"]:
-        text += ["[[clusters]]", *lines(cluster)]
-    for name, table in tables.items():
-        text += [f"[{name}]", *lines(table)]
-    return "\n".join(text) + "\n"
+def _without_none(value):
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return [_without_none(item) for item in value] if isinstance(value, list) else value
 
 
 class Mesos(Scheduler):
@@ -64,7 +59,8 @@ class Mesos(Scheduler):
 
 
 class Fleet:
-    def __init__(self, folder, zookeeper, redis):
+    def __init__(self, folder, zookeeper, redis, first_number=10001):
+        self._first_number = first_number
         self.folder, self.zookeeper, self.redis = folder, zookeeper, redis
         self.storage, self.cmdb = FakeStorage(), FakeCmdb()
         self.flower_port = free_port()
@@ -81,15 +77,19 @@ class Fleet:
 
     def add_cluster(self, zookeeper=None, **settings):
         zookeeper = zookeeper or self.zookeeper
-        mesos = Mesos(self, f"BCS-MESOS-{10001 + len(self.clusters)}", zookeeper)
+        mesos = Mesos(self, f"BCS-MESOS-{self._first_number + len(self.clusters)}", zookeeper)
         mesos.settings = {"id": mesos.id, "zookeeper": zookeeper.address + mesos.root, "biz_id": 3} | settings
         self.settings["clusters"].append(mesos.settings)
         self.clusters.append(mesos)
         return mesos
 
+    def add_stored_cluster(self, cluster_id, **settings):
+        self.settings["clusters"].append({"id": cluster_id, "source": "storage", "biz_id": 3} | settings)
+        return cluster_id
+
     def _prepare(self, program, arguments):
         draft = self.folder / "draft"
-        draft.write_text(toml(self.settings))
+        draft.write_text(tomli_w.dumps(_without_none(self.settings)))
         draft.replace(self.folder / "bcs-sync.toml")
         return [str(BIN / program), *arguments]
 
@@ -105,9 +105,11 @@ class Fleet:
         self.start("worker")
         return self.start("watch")
 
-    def run(self, *arguments, expect=0, program="bcs-sync"):
+    def run(self, *arguments, expect=0, program="bcs-sync", **variables):
         command = self._prepare(program, arguments)
-        done = subprocess.run(command, cwd=self.folder, env=environment(), capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            command, cwd=self.folder, env=environment(**variables), capture_output=True, text=True, timeout=120
+        )
         assert expect is None or done.returncode == expect, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done

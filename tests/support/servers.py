@@ -19,7 +19,11 @@ class RealServer:
 
     def start(self):
         self._process = subprocess.Popen(self.command(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        eventually(lambda: self.reply in self.ask(self.greeting))
+        try:
+            eventually(lambda: self.reply in self.ask(self.greeting))
+        except AssertionError:
+            self.stop()
+            raise
         return self
 
     def stop(self):
@@ -51,7 +55,8 @@ class Redis(RealServer):
 
 
 class ZooKeeper(RealServer):
-    greeting, reply = b"srvr", b"Mode: standalone"
+    greeting, reply = b"srvr", b"Zookeeper version"
+    options = {}
 
     def command(self):
-        return zookeeper_command(self.folder, self.port)
+        return zookeeper_command(self.folder, self.port, self.options)

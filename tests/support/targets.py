@@ -3,26 +3,42 @@
 import json
 from urllib.parse import quote
 
-from sandbox._cmdb import Cmdb, sample_business
+from sandbox._cmdb import Cmdb, node, sample_business
 from sandbox._http import Request, Response, Server
 from sandbox._store import Store
 
 CMDB_HEADERS = {"bk_user": "test", "http_blueking_supplier_id": "0"}
 
 
+def answer(**fields):
+    return Response(json.dumps(fields).encode())
+
+
 def storage_refusal(code=1405082, data=None):
-    return Response(json.dumps({"result": False, "code": code, "message": "failed", "data": data}).encode())
+    return answer(result=False, code=code, message="failed", data=data)
+
+
+class _TlsServer(Server):
+    def __init__(self, application, port, context):
+        self._context = context
+        super().__init__(application, port)
+        self.url = self.url.replace("http:", "https:")
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self._context.wrap_socket(connection, server_side=True, do_handshake_on_connect=False), address
 
 
 class Observed:
     """`fault` sees each request first, and may answer in the server's place."""
 
-    def __init__(self, application):
+    def __init__(self, application, tls=None):
         self.application = application
         self.requests = []
         self.fault = None
-        self._server = Server(self._serve)
-        self.url = self._server.url
+        self.port = 0
+        self._tls = tls
+        self.start()
 
     def _serve(self, request):
         self.requests.append(request)
@@ -32,18 +48,22 @@ class Observed:
         self._server.server_close()
 
     def start(self):
-        self._server = Server(self._serve, self._server.server_address[1])
+        self._server = _TlsServer(self._serve, self.port, self._tls) if self._tls else Server(self._serve, self.port)
+        self.url, self.port = self._server.url, self._server.server_address[1]
+
+    def registration(self):
+        return {"scheme": self.url.partition(":")[0], "ip": "127.0.0.1", "port": self.port}
 
     def _call(self, method, path, body=None):
         """Behind the fleet's back: neither recorded nor faulty."""
-        answer = json.loads(self.application(Request(method, path, CMDB_HEADERS, json.dumps(body).encode())).body)
-        assert answer["result"], answer
-        return answer["data"]
+        reply = json.loads(self.application(Request(method, path, CMDB_HEADERS, json.dumps(body).encode())).body)
+        assert reply["result"], reply
+        return reply["data"]
 
 
 class FakeStorage(Observed):
-    def __init__(self):
-        super().__init__(Store())
+    def __init__(self, tls=None):
+        super().__init__(Store(), tls)
 
     def writes(self, cluster):
         return [each for each in self.requests if each.method != "GET" and f"/clusters/{cluster}/" in each.path]
@@ -51,6 +71,12 @@ class FakeStorage(Observed):
     def records(self, cluster, kind="taskgroup"):
         listed = self._call("GET", f"/bcsstorage/v1/mesos/dynamic/all_resources/clusters/{cluster}/{kind}?limit=99999")
         return {f"{each.get('namespace')}/{each['resourceName']}": each["data"] for each in listed}
+
+    def watch_copy(self, cluster, place):
+        namespace, name = place.split("/")
+        path = f"/bcsstorage/v1/mesos/watch/clusters/{cluster}/namespaces/{namespace}/exportservice/{name}"
+        data = json.loads(self.application(Request("GET", path, {}, b"")).body)["data"]
+        return {key: value for key, value in data.items() if key != "updateTime"} or None
 
     def put(self, cluster, kind, place, data):
         self._call("PUT", self._path(cluster, kind, place), {"data": data})
@@ -67,7 +93,9 @@ class FakeStorage(Observed):
 
 class FakeCmdb(Observed):
     def __init__(self):
-        super().__init__(Cmdb(sample_business()))
+        super().__init__(
+            Cmdb(sample_business(), node("biz", 4, "other", node("set", 13, "bkbcs", node("module", 61, "bkbcs"))))
+        )
 
     def writes(self, cluster):
         return [each for each in self.requests if "/find" not in each.path and f'"{cluster}"'.encode() in each.body]
@@ -85,3 +113,38 @@ class FakeCmdb(Observed):
 
     def call(self, method, verb, body, biz_id=3):
         return self._call(method, f"/api/v3/{verb}/container/bk_biz_id/{biz_id}/pod", body)
+
+
+class FakeNetservice(Observed):
+    def __init__(self, tls=None):
+        self.summary = {"poolnum": 1, "activeip": 1, "availableip": 1, "reservedip": 0, "unknown": True}
+        self.detail = [{"net": "198.51.100.0", "mask": 24, "gateway": "198.51.100.1"}]
+        super().__init__(self._answer, tls)
+
+    def _answer(self, request):
+        if request.path.endswith("?info=detail"):
+            return answer(code=0, type=5, message="success", data=self.detail, pool=self.detail)
+        return answer(code=0, type=9, message="success", data=self.summary, poolStatic=self.summary)
+
+
+class FakePaas(Observed):
+    """`projects` maps an id to a business and its clusters' environments."""
+
+    def __init__(self):
+        self.projects = {}
+        super().__init__(self._answer)
+
+    def _answer(self, request):
+        match request.path.split("/"):
+            case ["", "prod", "projects", "?desire_all_data=1"]:
+                data = [{"project_id": name, "cc_app_id": biz_id} for name, (biz_id, _) in self.projects.items()]
+            case ["", "prod", "projects", name, "clusters"]:
+                results = [{"cluster_id": each, "environment": kind} for each, kind in self.projects[name][1].items()]
+                data = {"count": len(results), "results": results}
+            case _:
+                return Response(b"", 404)
+        return answer(result=True, code=0, message="success", data=data)
+
+
+def pod(name, uid=None, phase="Running"):
+    return {"metadata": {"namespace": "shop", "name": name, "uid": uid or f"uid-{name}"}, "status": {"phase": phase}}

@@ -1,0 +1,167 @@
+"""Taking upstream's place: its flags, its election, its clean-up by age and its metrics."""
+
+import json
+import re
+from collections import Counter
+
+import requests
+from kazoo.security import make_digest_acl
+from prometheus_client.parser import text_string_to_metric_families
+
+from sandbox import _samples
+from sandbox._servers import free_port
+from tests.support.certificates import PASSWORD, Certificates
+from tests.support.registry import BASE, Registry
+from tests.support.targets import FakeStorage, pod, storage_refusal
+from tests.support.waiting import becomes, eventually
+
+
+def get(port, path):
+    with requests.Session() as session:
+        session.trust_env = False
+        try:
+            return session.get(f"http://127.0.0.1:{port}{path}", timeout=20)
+        except requests.ConnectionError as error:
+            raise AssertionError("nothing is listening") from error
+
+
+def metric(port, name, **labels):
+    families = text_string_to_metric_families(get(port, "/metrics").text)
+    samples = [each for family in families for each in family.samples if each.name == f"bkbcs_{name}"]
+    assert samples
+    return sum(each.value for each in samples if labels.items() <= each.labels.items())
+
+
+def settings_file(fleet):
+    return eventually(lambda: re.search(r"status --config (\S+)`", fleet.log()))[1]
+
+
+def test_mesos_watch_waits_behind_a_rival_then_takes_over_and_hands_back(fleet, registry, tmp_path):
+    certificates = Certificates(tmp_path / "certificates", server_name="storage.example.com")
+    fleet.storage.stop()
+    fleet.storage = FakeStorage(certificates.server_context())
+    mesos, port = fleet.add_cluster(), free_port()
+    mesos.client.add_auth("digest", "bcs:hunter2")
+    mesos.client.default_acl = [make_digest_acl("bcs", "hunter2", all=True)]
+    mesos.launch("shop", "web", 3)
+    election = f"mesosdatawatch/{mesos.id}"
+    rival = registry.register(election)
+    keys = {"cluster": "overruled", "clusterinfo": mesos.settings["zookeeper"], "log_dir": "logs", "kubeconfig": ""}
+    keys |= {"ca_file": "certificates/ca_file", "client_cert_file": "certificates/cert_file"}
+    (tmp_path / "watch.json").write_text(json.dumps(keys | {"client_key_file": "certificates/key_file"}))
+    fleet.start(
+        *("mesos-watch", "-f", "watch.json", f"--cluster={mesos.id}", "--metric-port", str(port), "--logtostderr"),
+        *("--bcs_zookeeper", fleet.zookeeper.address, "--storage-address", f"{fleet.storage.url}/;"),
+        BCS_SYNC_ZOOKEEPER_AUTH="bcs:hunter2",
+        BCS_SYNC_STORAGE__TLS__KEY_PASSWORD=PASSWORD,
+    )
+    becomes(lambda: get(port, "/healthz").status_code, 503)
+    becomes(lambda: metric(port, "mesoswatch_queue_total_num", handler="taskgroup"), 3)
+    options = ("--config", settings_file(fleet))
+    status = fleet.run("status", *options, expect=1, BCS_SYNC_STORAGE__TLS__KEY_PASSWORD=PASSWORD).stdout
+    assert "standing by, and writing nothing: an upstream instance on old-host leads the election" in status
+    assert "bcs-mesos-watch is registered" in status
+    assert fleet.log().count("these keys have no effect: log_dir, logtostderr\n") == 1
+    [_, (node, info)] = registry.members(election)
+    assert re.fullmatch(r"_c_[0-9a-f]{32}-127\.0\.0\.1[0-9]{10}", node)
+    assert (info["cluster"], info["metric_port"], info["scheme"]) == (mesos.id, port, "http")
+    assert info in [each for _, each in registry.members("mesosdatawatch")]
+    assert (metric(port, "datawatch_mesos_role_state"), fleet.storage.writes(mesos.id)) == (0, [])
+
+    registry.client.delete(rival)
+    becomes(lambda: len(mesos.stored()), 3)
+    becomes(lambda: get(port, "/healthz").status_code, 200)
+    states = [metric(port, f"datawatch_mesos_{name}_state") for name in ("role", "cluster", "storage")]
+    assert states == [1, 1, 1]
+    labels = {"cluster_id": mesos.id, "datatype": "TaskGroup", "status": "success"}
+    request = labels | {"action": "PUT", "handler": "mesos_cluster_namespace_type_name"}
+    becomes(lambda: metric(port, "mesoswatch_sync_total", action="Add", **labels), 3)
+    assert metric(port, "mesoswatch_storage_request_total_num", **request) == 3
+    assert metric(port, "mesoswatch_storage_request_latency_time_bucket", le="+Inf", **request) == 3
+    assert metric(port, "mesoswatch_queue_handler_discard_events", cluster_id=mesos.id, handler="ccstore") == 0
+
+    fleet.storage.fault = lambda _: storage_refusal()
+    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0, status="Lost"))
+    becomes(lambda: metric(port, "datawatch_mesos_storage_state"), 0)
+    eventually(lambda: metric(port, "mesoswatch_sync_total", action="Update", status="failure"))
+
+    registry.register(election)
+    fleet.stop()
+    assert [each["hostname"] for _, each in registry.members(election)] == ["old-host"]
+    assert "hunter2" not in fleet.log()
+
+
+def test_records_are_rewritten_for_as_long_as_an_upstream_standby_is_registered(fleet, registry):
+    fleet.settings["election"] = {"rewrite_interval": 1}
+    mesos = fleet.add_cluster()
+    mesos.launch("shop", "web", 3)
+    fleet.start_roles()
+    fleet.settle()
+    assert len(mesos.writes()) == 4 + 3
+    standby = registry.register(f"mesosdatawatch/{mesos.id}")
+    eventually(lambda: min(Counter(each.path for each in fleet.storage.writes(mesos.id)).values()) >= 3)
+    assert "every record is rewritten each 1 s" in fleet.run("status", expect=None).stdout
+    registry.client.delete(standby)
+    eventually(lambda: "is registered" not in fleet.run("status", expect=None).stdout)
+    fleet.settle()
+    writes = len(mesos.writes())
+    mesos.reconcile()
+    assert (len(mesos.writes()), len(fleet.cmdb.writes(mesos.id))) == (writes, 3)
+
+
+def test_it_stops_writing_when_it_loses_its_place_and_starts_again_from_a_listing(fleet, registry):
+    mesos = fleet.add_cluster(targets=["storage"])
+    [name] = mesos.launch("shop", "web", 1)
+    fleet.start_roles()
+    fleet.settle()
+    election = f"mesosdatawatch/{mesos.id}"
+    rival = registry.register(election)
+    registry.client.delete(f"{BASE}/{election}/{registry.members(election)[0][0]}")
+    eventually(lambda: "standing by" in fleet.problems())
+    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0, status="Lost"))
+    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 1))
+    eventually(lambda: "2 pending" in fleet.run("wait", "--timeout", "0", expect=1).stderr)
+    assert "standing by" in fleet.run("reconcile", expect=1).stderr
+    record = mesos.stored()[f"shop/{name}"] | {"status": "Lost", "message": "pod is lost"}
+    record["containerStatuses"][0]["status"] = "Lost"
+    fleet.storage.put(mesos.id, "taskgroup", f"shop/{name}", record)
+    assert len(mesos.writes()) == 2
+    registry.client.delete(rival)
+    fleet.settle()
+    assert (len(mesos.stored()), len(mesos.writes())) == (2, 3)
+
+
+def test_a_registry_that_refuses_the_login_is_named_and_nothing_is_written(fleet, own_zookeeper):
+    locked = Registry(own_zookeeper.address)
+    locked.client.create("/bcs", acl=[make_digest_acl("bcs", "hunter2", all=True)])
+    locked.close()
+    mesos = fleet.add_cluster(bcs_zookeeper=own_zookeeper.address, zookeeper_auth="bcs:hunter3")
+    mesos.launch("shop", "web", 1)
+    fleet.start_roles()
+    eventually(lambda: "refused the login for /bcs/services/endpoints/mesosdatawatch" in fleet.problems())
+    assert mesos.writes() == []
+    fleet.stop()
+    mesos.settings["zookeeper_auth"] = "bcs:hunter2"
+    fleet.start_roles()
+    becomes(lambda: (len(mesos.stored()), len(mesos.pods())), (1, 1))
+
+
+def test_cmdb_synchronizer_yields_to_upstream_and_then_syncs_what_paas_lists(fleet, registry, paas, tmp_path):
+    cluster = "BCS-K8S-40001"
+    paas.projects = {"p": (3, {cluster: "prod"})}
+    fleet.storage.put(cluster, "Pod", "shop/web", pod("web"))
+    registry.register("storage", fleet.storage.registration())
+    rival = registry.register("bkcmdb-synchronizer")
+    keys = dict.fromkeys(("zk", "storage_zk"), fleet.zookeeper.address)
+    keys |= {"cmdb_addr": f"127.0.0.1:{fleet.cmdb.port}", "cmdb_supplier_id": 7, "cmdb_user": "sync"}
+    keys |= {"paas_addr": f"127.0.0.1:{paas.port}", "paas_env": "prod", "paas_cluster_env": "prod"}
+    (tmp_path / "sync.json").write_text(json.dumps(keys))
+    fleet.start("cmdb-synchronizer", "--file=sync.json", "--redis", fleet.redis.url)
+    options = ("--config", settings_file(fleet))
+    eventually(lambda: "bcs-bkcmdb-synchronizer runs as an upstream instance" in fleet.problems(*options))
+    assert fleet.cmdb.writes(cluster) == []
+    registry.client.delete(rival)
+    becomes(lambda: list(fleet.cmdb.pods(cluster)), ["shop/web"])
+    [write] = fleet.cmdb.writes(cluster)
+    assert (write.headers["bk_user"], write.headers["http_blueking_supplier_id"]) == ("sync", "7")
+    assert "private Redis" not in fleet.log()
