@@ -2,14 +2,16 @@
 
 from kombu import Queue
 
-from bcs_sync import _broker, _private_state, _redis
+from bcs_sync import _broker, _redis
 from workers._runtime import settings as _load
 
 _settings = _load()
+_connection = _broker.connection_options(_settings)
 
-broker_url = _private_state.redis_url(_settings)
-broker_use_ssl = redis_backend_use_ssl = _redis.tls_options(broker_url, _settings.redis_tls)
-broker_transport_options = _broker.transport_options()
+broker_url = _connection["broker_url"]
+broker_use_ssl = redis_backend_use_ssl = _connection["broker_use_ssl"]
+broker_transport_options = _connection["broker_transport_options"]
+worker_consumer = "workers._consumer:Consumer"
 # Wait for Redis for as long as it takes.
 broker_connection_retry_on_startup = True
 broker_connection_max_retries = None
@@ -17,6 +19,7 @@ broker_channel_error_retry = True
 
 # Only manual triggers store a result. Flower reads the others from events.
 result_backend = broker_url
+result_backend_transport_options = _redis.sentinel_options(broker_url, _settings.redis_sentinel)
 result_expires = 3600
 # Lets `bcs-sync reconcile` tell a long run from a request that no worker took.
 task_track_started = True

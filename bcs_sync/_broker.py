@@ -25,14 +25,23 @@ def shard_queue(target: str, shard: int) -> str:
     return f"{target}.{shard}"
 
 
-def transport_options() -> dict[str, Any]:
+def connection_options(settings: Settings) -> dict[str, Any]:
+    """Celery's settings for reaching the broker."""
+    url = _private_state.redis_url(settings)
     return {
-        # kombu's default is no timeout: a publish on a dead link would hang for ever.
-        "socket_timeout": _redis.TIMEOUT,
-        "socket_connect_timeout": _redis.TIMEOUT,
-        "socket_keepalive": True,
-        # One Redis list per queue, under the queue's own name, so that LLEN gives its depth.
-        "priority_steps": [0],
+        "broker_url": _redis.celery_url(url),
+        "broker_use_ssl": _redis.tls_options(url, settings.redis_tls),
+        "broker_transport_options": {
+            # kombu's default is no timeout: a publish on a dead link would hang for ever.
+            "socket_timeout": _redis.TIMEOUT,
+            "socket_connect_timeout": _redis.TIMEOUT,
+            "socket_keepalive": True,
+            # A worker on a dead link notices within twice this, in place of 51 s.
+            "health_check_interval": 3,
+            # One Redis list per queue, under the queue's own name, so that LLEN gives its depth.
+            "priority_steps": [0],
+            **_redis.sentinel_options(url, settings.redis_sentinel),
+        },
     }
 
 
@@ -40,15 +49,10 @@ class Sender:
     """Sends tasks by name, so that the watcher need not import them."""
 
     def __init__(self, settings: Settings) -> None:
-        url = _private_state.redis_url(settings)
         self._settings = settings
         self._redis = _redis.connect(settings)
-        self._app = Celery(broker=url, set_as_current=False)
-        self._app.conf.update(
-            broker_transport_options=transport_options(),
-            broker_use_ssl=_redis.tls_options(url, settings.redis_tls),
-            task_publish_retry=False,
-        )
+        self._app = Celery(set_as_current=False)
+        self._app.conf.update(connection_options(settings), task_publish_retry=False)
 
     def wake_shard(self, cluster: str, target: str, shard: int) -> None:
         self._send(sync_task(target), {"cluster": cluster, "shard": shard}, shard_queue(target, shard))

@@ -20,7 +20,10 @@ class _OneLine(logging.Formatter):
 
 def _without_library_traceback(record: logging.LogRecord) -> bool:
     # Celery attaches a traceback to every lost connection. A task's own crash keeps it.
-    if record.exc_info and record.name.startswith(("celery.worker.consumer", "kombu", "flower.events")):
+    origin = type(record.exc_info[1]).__module__ if record.exc_info else ""
+    if origin.startswith(("redis.", "kombu.")) or record.name.startswith(
+        ("celery.worker.consumer", "kombu", "flower.events")
+    ):
         record.exc_info = None
     return True
 

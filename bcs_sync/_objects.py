@@ -10,11 +10,19 @@ Change = tuple[Key, bytes | None]
 
 # No JSON starts like this.
 _UNREADABLE = b"\0unreadable: "
+# ZooKeeper's own default limit is 1 MB, and etcd's 1.5 MB.
+_MAX_BYTES = 4 << 20
 
 
 def unreadable(reason: str) -> bytes:
     """Stands for the bytes of an object that exists, but that the source cannot give."""
     return _UNREADABLE + reason.encode()
+
+
+def within_limit(content: bytes) -> bytes:
+    if len(content) <= _MAX_BYTES:
+        return content
+    return unreadable(f"it has {len(content):,} bytes, and the limit is {_MAX_BYTES >> 20} MiB")
 
 
 def why_unreadable(content: bytes) -> str | None:

@@ -1,4 +1,4 @@
-"""Connections to Redis."""
+"""Connections to Redis, directly or through Sentinel."""
 
 import ssl
 from functools import cache
@@ -7,17 +7,21 @@ from urllib.parse import urlsplit
 
 import redis
 from pydantic import SecretStr
+from redis.sentinel import MasterNotFoundError
 
 from bcs_sync import _private_state
 from bcs_sync._clients.tls import describe_tls_failure, try_handshake
 from bcs_sync.settings import Settings
+from bcs_sync.settings._models import Sentinel
 from bcs_sync.settings._tls import Tls
 
 TIMEOUT = 5
+# Short, since the next sentinel can answer as well.
+_SENTINEL_TIMEOUT = 1
 
 
 class _MaskedPassword(str):
-    """Workers report their TLS options to Flower as JSON, which gets the mask. OpenSSL calls it for the rest."""
+    """Workers report their options to Flower as JSON, which gets the mask. OpenSSL and redis-py ask for the rest."""
 
     _secret: SecretStr
 
@@ -30,12 +34,50 @@ class _MaskedPassword(str):
     def __call__(self) -> str:
         return self._secret.get_secret_value()
 
+    def get_credentials(self) -> tuple[str]:
+        return (self(),)
+
 
 @cache
-def _client(url: str, tls: Tls | None) -> redis.Redis:
-    # from_url never retries, so no script runs twice. Callers start over instead.
-    limits = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "max_connections": 4096}
-    return redis.Redis.from_url(url, protocol=2, **limits, **(tls_options(url, tls) or {}))
+def _client(url: str, tls: Tls | None, sentinel: Sentinel | None) -> redis.Redis:
+    # Neither kind of pool retries, so no script runs twice. Callers start over instead.
+    limits: dict[str, Any] = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "max_connections": 4096}
+    if not (options := sentinel_options(url, sentinel)):
+        return redis.Redis.from_url(url, protocol=2, **limits, **(tls_options(url, tls) or {}))
+    urls = celery_url(url).replace("sentinel://", "redis://").split(";")
+    places = [redis.ConnectionPool.from_url(each).connection_kwargs for each in urls]
+    login = {name: places[0][name] for name in ("username", "password", "db") if name in places[0]}
+    addresses = [(each["host"], each["port"]) for each in places]
+    sentinels = redis.Sentinel(addresses, sentinel_kwargs=options["sentinel_kwargs"], protocol=2, **limits, **login)
+    master: redis.Redis = sentinels.master_for(options["master_name"])
+    return master
+
+
+def celery_url(url: str) -> str:
+    """Celery wants a whole URL for each sentinel."""
+    if not url.startswith("sentinel:"):
+        return url
+    location, slash, database = url.removeprefix("sentinel://").partition("/")
+    login, at, hosts = location.rpartition("@")
+    login = login.replace(";", "%3B")
+    return ";".join(f"sentinel://{login}{at}{host}{slash}{database}" for host in hosts.split(","))
+
+
+def sentinel_options(url: str, sentinel: Sentinel | None) -> dict[str, Any]:
+    """Celery's transport options, for its broker and its results alike."""
+    if not url.startswith("sentinel:"):
+        return {}
+    sentinel = sentinel or Sentinel()
+    return {
+        "master_name": sentinel.master,
+        "sentinel_kwargs": {
+            "socket_timeout": _SENTINEL_TIMEOUT,
+            "socket_connect_timeout": _SENTINEL_TIMEOUT,
+            "retry": None,
+            "protocol": 2,
+            "credential_provider": _MaskedPassword.of(sentinel.password) if sentinel.password else None,
+        },
+    }
 
 
 def tls_options(url: str, tls: Tls | None) -> dict[str, Any] | None:
@@ -54,18 +96,24 @@ def tls_options(url: str, tls: Tls | None) -> dict[str, Any] | None:
 
 
 def connect(settings: Settings) -> redis.Redis:
-    return _client(_private_state.redis_url(settings), settings.redis_tls)
+    return _client(_private_state.redis_url(settings), settings.redis_tls, settings.redis_sentinel)
 
 
 def describe_error(settings: Settings, error: Exception) -> str:
-    url = urlsplit(_private_state.redis_url(settings))
-    address = url.netloc.rpartition("@")[2]
+    text = _private_state.redis_url(settings)
+    address = text.split("/")[2].rpartition("@")[2]
+    if isinstance(error, MasterNotFoundError):
+        master = (settings.redis_sentinel or Sentinel()).master
+        return f"no Redis sentinel at {address} names a master for {master!r}; check them, and [redis_sentinel]"
     if isinstance(error, redis.AuthenticationError):
         return f"Redis at {address} refused the password; check `redis` in the settings"
+    if isinstance(error, redis.OutOfMemoryError):
+        return f"Redis at {address} is out of memory; raise its maxmemory"
     if isinstance(error, redis.ResponseError):
         return f"Redis at {address} refused a command: {error}"
     trouble = describe_tls_failure(error)
-    if not trouble and url.scheme == "rediss":
+    if not trouble and text.startswith("rediss:"):
+        url = urlsplit(text)
         trouble = try_handshake((url.hostname or "", url.port or 6379), (settings.redis_tls or Tls())._context())
     if trouble:
         return f"Redis at {address} {trouble}"

@@ -1,6 +1,6 @@
 """Pure judgement of an observation: what is wrong, in sentences with a cause and a next step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from bcs_sync import _broker
 from bcs_sync._ledger.reading import TargetState
@@ -18,9 +18,14 @@ def problems(seen: Observation) -> list[str]:
     found = [*_process_problems(settings, seen), *_discovery_problems(seen)]
     for each in seen.clusters:
         found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
-        for name, target in each.targets.items():
-            found += [f"{each.cluster.id} {name}: {problem}" for problem in _target_problems(settings, each, target)]
+        for name in each.targets:
+            found += [f"{each.cluster.id} {name}: {problem}" for problem in _target_problems(settings, each, name)]
     return found
+
+
+def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
+    approval = f"--cluster {cluster} --allow-deletes --target {target} --at-most {sum(held.values())}"
+    return f"Review with `bcs-sync diff`, and approve with `bcs-sync reconcile {approval}`"
 
 
 def settings_notes(seen: Observation) -> list[str]:
@@ -107,12 +112,15 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
         yield f"the last full read of its source was {age:.0f} s ago; see the watcher's log"
 
 
-def _target_problems(settings: Settings, state: ClusterState, target: TargetState) -> Iterator[str]:
+def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[str]:
+    target = state.targets[name]
     if not target.has_turn and state.source.leader:
         yield f"standing by, and writing nothing: {target.obstacle or 'the watcher has stalled'}"
     if target.context_error and not (target.down or target.plan_error):
         yield f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
-    if target.down:
+    if target.throttled and (target.lag > _MAX_LAG_SECONDS or target.plan_error):
+        yield f"{target.pending:,} changes wait, since {target.throttled}; consider max_writes_per_second"
+    elif target.down:
         yield f"the target is down, and {target.pending:,} changes wait for it: {target.down}"
     elif target.plan_error:
         yield f"the target cannot be listed: {target.plan_error}"
@@ -126,10 +134,8 @@ def _target_problems(settings: Settings, state: ClusterState, target: TargetStat
         yield f"the last reconciliation was {target.plan_age:.0f} s ago; see the control pool's log"
     for kind, count in target.held.items():
         because = target.report.held_because.get(kind, "the guard holds them")
-        yield (
-            f"deletion of {count:,} {kind} record{'s' * (count != 1)} is held: {because}. Review with `bcs-sync diff`, "
-            f"and approve with `bcs-sync reconcile --cluster {state.cluster.id} --allow-deletes`"
-        )
+        approval = how_to_approve(state.cluster.id, name, target.held)
+        yield f"deletion of {count:,} {kind} record{'s' * (count != 1)} is held: {because}. {approval}"
     yield from _object_problems(target)
 
 

@@ -9,9 +9,10 @@ from redis import RedisError
 from bcs_sync import _broker, _presence, _redis, _roster
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
+from console._health import how_to_approve
 from console._output import print_json, say, warn
 from console._scope import Scope
-from workers._reconcile import require_one_holder
+from workers._reconcile import approvals
 
 _POLL_SECONDS = 0.1
 _WORKER_PATIENCE_SECONDS = 10
@@ -20,16 +21,21 @@ _EXPIRES_SECONDS = 60
 _TIMEOUT_SECONDS = 3600
 
 
-def reconcile(scope: Scope, *, allow_deletes: bool, as_json: bool) -> int:
+def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, as_json: bool) -> int:
     settings = scope.settings
+    if at_most is not None and not allow_deletes:
+        raise SyncError("--at-most limits an approval, so it needs --allow-deletes")
     try:
         roster = _roster.load(settings) or _roster.Roster()
         pairs = [(each.id, name) for each, name in scope.pairs(roster)]
         if not pairs and scope.awaits_paas(roster):
             raise SyncError("paas-cc has not listed the clusters yet; see `bcs-sync status`")
+        arguments: dict[str, Any] = {"cluster": scope.cluster, "target": scope.target}
         if allow_deletes:
-            require_one_holder(settings, pairs)
-        outcomes = _run(settings, {"cluster": scope.cluster, "target": scope.target, "allow_deletes": allow_deletes})
+            # What is held while the request waits for a worker has not been shown to anyone.
+            most_held = max(map(len, approvals(settings, pairs, at_most=at_most).values()), default=0)
+            arguments |= {"allow_deletes": True, "at_most": most_held}
+        outcomes = _run(settings, arguments)
     except (RedisError, OperationalError) as error:
         raise SyncError(_redis.describe_error(settings, error)) from None
     if as_json:
@@ -77,5 +83,4 @@ def _print(outcome: dict[str, Any]) -> None:
     for kind, count in outcome["held"].items():
         say(f"  held: deletion of {count:,} of kind {kind}, because {outcome['held_because'][kind]}")
     if outcome["held"] and not outcome["dry_run"]:
-        approval = f"bcs-sync reconcile --cluster {outcome['cluster']} --allow-deletes"
-        say(f"  Review with `bcs-sync diff`, and approve with `{approval}`")
+        say(f"  {how_to_approve(outcome['cluster'], outcome['target'], outcome['held'])}")

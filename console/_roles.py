@@ -75,7 +75,7 @@ def flower(settings: Settings) -> None:
 
 def _celery_app(role: str) -> Any:
     from celery import signals
-    from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
+    from celery.exceptions import SecurityWarning
 
     from workers.celery import app
 
@@ -85,9 +85,6 @@ def _celery_app(role: str) -> Any:
     app.conf.worker_redirect_stdouts = False
     # Celery's warning about root is about pickle, which it is not allowed to read here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    # Celery issues these at every lost connection, about options that do not apply here.
-    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
-    warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"celery\.worker\.consumer")
     return app
 
 

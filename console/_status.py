@@ -1,5 +1,6 @@
 """`status`: a table of every cluster and target, and what is wrong."""
 
+from dataclasses import asdict
 from typing import Any
 
 from bcs_sync.errors import SyncError
@@ -20,7 +21,15 @@ def status(scope: Scope, *, as_json: bool) -> int:
     notes = [*_health.settings_notes(seen), *_health.source_notes(seen), *_dry_run_notes(seen)]
     clusters = [_summary(each) for each in seen.clusters]
     if as_json:
-        print_json({"healthy": not problems, "problems": problems, "notes": notes, "clusters": clusters})
+        print_json(
+            {
+                "healthy": not problems,
+                "problems": problems,
+                "notes": notes,
+                "clusters": clusters,
+                "processes": [asdict(each) for each in seen.processes],
+            }
+        )
     else:
         _print(clusters, problems, notes)
     return 1 if problems else 0

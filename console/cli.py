@@ -129,12 +129,16 @@ def _reconcile(
     allow_deletes: Annotated[
         bool, typer.Option("--allow-deletes", help="Approve the deletions that the guard holds.")
     ] = False,
+    at_most: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Refuse the approval if a target now holds more than N.")
+    ] = None,
     as_json: _Json = False,
 ) -> None:
     """Compare every record with its source now, and queue the repairs."""
     from console._reconcile import reconcile
 
-    raise typer.Exit(reconcile(_scope(config, cluster, target), allow_deletes=allow_deletes, as_json=as_json))
+    scope = _scope(config, cluster, target)
+    raise typer.Exit(reconcile(scope, allow_deletes=allow_deletes, at_most=at_most, as_json=as_json))
 
 
 @_app.command("wait", rich_help_panel="Operate")

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ class Request(NamedTuple):
 class Response(NamedTuple):
     body: bytes | Iterator[bytes]  # an iterator is sent in chunks
     status: int = 200
+    headers: Mapping[str, str] = {}
 
 
 Application = Callable[[Request], Response]
@@ -54,8 +55,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
         content = self.rfile.read(int(headers.get("content-length", 0)))
-        body, status = self.server.application(Request(self.command, self.path, headers, content))
+        body, status, more_headers = self.server.application(Request(self.command, self.path, headers, content))
         self.send_response(status)
+        for header in more_headers.items():
+            self.send_header(*header)
         if isinstance(body, bytes):
             self.send_header("Content-Type", "text/plain; charset=utf-8")
             self.send_header("Content-Length", str(len(body)))

@@ -53,7 +53,7 @@ def test_unix_times_use_the_configured_zone():
         ("application", b'{"Instances": -1}', "Instances: expected a whole number from 0"),
         ("application", b'{"Created": 9223372036854775807}', "outside the years"),
         ("taskgroup", b'{"Taskgroup": [{"Privileged": "no"}]}', "Taskgroup.0.Privileged: expected a boolean"),
-        pytest.param("taskgroup", b"[" * 100_000, "not valid JSON", id="deep"),
+        pytest.param("taskgroup", b"[" * 100_000, "nested too deeply", id="deep"),
     ],
 )
 def test_one_wrong_value_spoils_the_node_and_is_located_but_not_shown(kind, content, message):

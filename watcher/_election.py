@@ -55,18 +55,19 @@ def _has_died_here(member: Member) -> bool:
 
 
 class _Candidate:
-    def __init__(self, registry: Registry, service: str, info: dict[str, Any]) -> None:
+    def __init__(self, registry: Registry, service: str, name: str, info: dict[str, Any]) -> None:
         self._registry = registry
         self._service = service
         self._info = info
-        self._prefix = f"_c_{uuid.uuid4().hex}-{info['ip']}"
+        self._prefix = f"{name}-{info['ip']}"
         self._has_stood = False
 
-    def stand(self) -> list[Member]:
+    def stand(self, deposed: str | None) -> list[Member]:
         """Register if need be, and return all candidates in order."""
         self._has_stood = True
         for member in self._registry.members(self._service):
-            if (self._is_me(member) and not member.is_own) or _has_died_here(member):
+            is_deposed = member.node.startswith(f"{deposed}-")
+            if (self._is_me(member) and not member.is_own) or is_deposed or _has_died_here(member):
                 self._registry.remove(self._service, member)
         if not any(map(self._is_me, self._registry.members(self._service))):
             self._registry.register(self._service, self._prefix, self._info)
@@ -92,6 +93,8 @@ class _Candidate:
 
 class Elections:
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self.name = f"_c_{uuid.uuid4().hex}"
+        self._deposed: str | None = None
         self._candidates: dict[str, _Candidate] = {}
         self._presence: _Candidate | None = None
         self._verdicts: dict[str, tuple[Turn, float]] = {}
@@ -107,14 +110,19 @@ class Elections:
         info = _server_info(settings, cluster)
         services = {"storage": _MESOS_WATCH, "cmdb": _OWN_CMDB_ELECTION}
         for target in settings.targets_of(cluster):
-            self._candidates[target] = _Candidate(self._registry, f"{services[target]}/{cluster.id}", info)
+            self._candidates[target] = _Candidate(self._registry, f"{services[target]}/{cluster.id}", self.name, info)
         if "storage" in self._candidates and (own := zookeeper.of_cluster(settings, cluster)):
-            self._presence = _Candidate(registry_in(own), _MESOS_WATCH, info)
+            self._presence = _Candidate(registry_in(own), _MESOS_WATCH, self.name, info)
         self._thread.start()
 
     def stand(self) -> None:
         """Be a candidate for a while longer."""
         self._stand_until = time.monotonic() + _CANDIDACY_SECONDS
+
+    def succeed(self, predecessor: str) -> None:
+        """The ledger has fenced that watcher, so its node need not wait for its ZooKeeper session to expire."""
+        if predecessor != self.name:
+            self._deposed = predecessor
 
     def turns(self) -> dict[str, Turn]:
         """Targets without an election are left out."""
@@ -125,7 +133,7 @@ class Elections:
         return {target: current.get(target, _UNDECIDED) for target in self._candidates}
 
     def withdraw(self) -> None:
-        self._stand_until = 0
+        self._stand_until, self._deposed = 0, None
 
     def close(self) -> None:
         self._closed.set()
@@ -152,10 +160,10 @@ class Elections:
             return
         if self._presence:
             with suppress(RegistryError):  # it only informs
-                self._presence.stand()
+                self._presence.stand(self._deposed)
 
     def _turn(self, target: str, candidate: _Candidate) -> Turn:
-        candidates = candidate.stand()
+        candidates = candidate.stand(self._deposed)
         if target == "storage":
             self.sweepers = [_describe(member) for member in candidates if not _is_ours(member)]
         elif synchronizers := self._registry.members(_SYNCHRONIZER):

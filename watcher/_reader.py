@@ -53,7 +53,7 @@ class ClusterReader:
         with closing(self._elections):
             while not self.stop.is_set():
                 try:
-                    if self._ledger.lead(self._elections.turns()):
+                    if self._start_epoch():
                         self._lead()
                         continue
                     self._elections.withdraw()
@@ -65,6 +65,11 @@ class ClusterReader:
                 self.stop.wait(_HEARTBEAT_SECONDS)
             with suppress(RedisError):
                 self._hand_over()
+
+    def _start_epoch(self) -> bool:
+        if leads := self._ledger.lead(self._elections.turns(), candidate=self._elections.name):
+            self._elections.succeed(self._ledger.predecessor)
+        return leads
 
     def _hand_over(self) -> None:
         # Whoever wins the election next must not meet our last writes.
@@ -84,7 +89,7 @@ class ClusterReader:
                 self._complaints.report(self.cluster.id, f"{reason}; waiting")
                 if self._coverage:
                     self._coverage, pause = None, _HEARTBEAT_SECONDS
-                    self._ledger.lead(self._elections.turns())
+                    self._start_epoch()
                 self._ledger.lose_source(str(reason))
                 self.stop.wait(pause)
                 pause = min(pause * 2, _LONGEST_RETRY_SECONDS)

@@ -16,7 +16,7 @@ from bcs_sync._clients.event_stream import EventStream
 from bcs_sync._clients.http import TargetError
 from bcs_sync._clients.storage import Record, StorageClient, can_address
 from bcs_sync._keys import Key, kind_of, make_key, split_key
-from bcs_sync._objects import Change, Coverage, unreadable
+from bcs_sync._objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.settings import Cluster, Settings
 from watcher._source import Delivery, SourceLost
 
@@ -143,7 +143,7 @@ class StorageSource:
             data.pop("reportTime", None)
         try:
             # Sorted, since storage shuffles the keys on every read.
-            return orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
+            return within_limit(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
         except orjson.JSONEncodeError:
             return unreadable("it is nested too deeply")
 

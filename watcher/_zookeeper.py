@@ -14,7 +14,7 @@ from itertools import islice
 
 from bcs_sync._clients import zookeeper
 from bcs_sync._keys import Key, make_key
-from bcs_sync._objects import Change, Coverage, unreadable
+from bcs_sync._objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.settings import Cluster, Settings
 from watcher._connection import Ask, Connection, Denial, Fired, Reply
 
@@ -130,7 +130,7 @@ class SchedulerTree:
         elif ask is Ask.CHILDREN:
             self._handle_listing(lane, path, value)
         elif key := self._key(path):
-            self._changes.append((key, _FORBIDDEN if value is Denial.FORBIDDEN else value))
+            self._changes.append((key, _FORBIDDEN if value is Denial.FORBIDDEN else within_limit(value)))
 
     def _handle_existence(self, path: str, *, exists: bool) -> None:
         if not exists:

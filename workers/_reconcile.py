@@ -27,6 +27,8 @@ from workers._targets.base import Target
 
 _log = logging.getLogger(__name__)
 
+Pair = tuple[str, str]  # a cluster and a target
+
 _SAMPLE = 100
 # How long a manual run waits for a watcher that is not reading, and at most for anything.
 _SOURCE_PATIENCE = 15
@@ -38,10 +40,18 @@ def request_snapshots(settings: Settings, clusters: Iterable[str]) -> dict[str, 
     return {cluster: LedgerView(settings, cluster).request_snapshot() for cluster in clusters}
 
 
-def require_one_holder(settings: Settings, pairs: Collection[tuple[str, str]]) -> None:
-    holders = sorted({cluster for cluster, name in pairs if LedgerView(settings, cluster).target(name).held})
-    if len(holders) > 1:
+def approvals(settings: Settings, pairs: Collection[Pair], *, at_most: int | None) -> dict[Pair, set[Key]]:
+    """The deletions that are held at this moment. Approval covers these, and none that is found later."""
+    held = {pair: PlanLedger(settings, *pair).members("held") for pair in pairs}
+    if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
         raise SyncError(f"{' and '.join(holders)} hold deletions; approve one at a time with --cluster")
+    for (cluster, target), keys in held.items():
+        if at_most is not None and len(keys) > at_most:
+            raise SyncError(
+                f"{cluster} {target} now holds {len(keys):,} deletions, more than the {at_most:,} approved; "
+                "nothing was deleted. Review them again with `bcs-sync diff`"
+            )
+    return held
 
 
 def refresh_context(target: Target) -> dict[str, Any]:
@@ -72,12 +82,10 @@ def reconcile_if_due(target: Target, *, sender: Sender) -> dict[str, Any]:
 
 
 def reconcile_now(
-    target: Target, *, sender: Sender, asked_at: Mapping[str, int], allow_deletes: bool
+    target: Target, *, sender: Sender, asked_at: Mapping[str, int], approved: Mapping[Pair, set[Key]]
 ) -> dict[str, Any]:
     cluster = target.cluster.id
     view, ledger = LedgerView(target.settings, cluster), PlanLedger(target.settings, cluster, target.name)
-    # Read before the snapshot ends: approval covers what was shown, not what is found next.
-    approved = ledger.members("held") if allow_deletes else set()
 
     def source_is_read() -> bool:
         source = view.source()
@@ -88,7 +96,7 @@ def reconcile_now(
 
     _wait_for(source_is_read, "a snapshot of the source")
     _wait_for(ledger.acquire, "the plan that is already running")
-    return _Reconciliation(target, ledger, sender, approved=approved).run()
+    return _Reconciliation(target, ledger, sender, approved=approved.get((cluster, target.name), set())).run()
 
 
 def _wait_for(condition: Callable[[], bool], what: str) -> None:

@@ -9,14 +9,16 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from math import ceil
 from typing import Any, NamedTuple
 
 from bcs_sync._broker import Sender
-from bcs_sync._clients.http import NoAnswer, Refused, TargetError
+from bcs_sync._clients.http import NoAnswer, Refused, TargetError, Throttled
 from bcs_sync._keys import Key
 from bcs_sync._kinds import origin_of
 from bcs_sync._ledger.base import Fenced
 from bcs_sync._ledger.lease import KeptLease
+from bcs_sync._ledger.pacing import Pace
 from bcs_sync._ledger.syncing import Batch, Item, Result, ShardLedger
 from workers._decide import decide, retry_later, set_aside
 from workers._targets.base import Record, Target
@@ -28,6 +30,8 @@ _TURN_SECONDS = 0.2
 # No write of a batch starts later than this, however slow the target is.
 _BATCH_SECONDS = 1.0
 _BATCH_PER_LANE = 4
+# Under a rate limit, one batch from each shard takes this long.
+_PACED_ROUND_SECONDS = 0.25
 POSTPONE_SECONDS = 0.5
 
 # Threads start only as needed; each task's own limit is its target's concurrency.
@@ -60,6 +64,7 @@ class _Turn:
         self._target = target
         self._ledger = ledger
         self._lease = lease
+        self._pace = Pace(target.settings, target.cluster.id, target.name)
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
         self._outage: str | None = None
@@ -69,6 +74,8 @@ class _Turn:
             self._ledger.set_down(None)
             _log.info("%s: the target answers again", self._subject)
         limit = self._target.concurrency * _BATCH_PER_LANE
+        if rate := self._target.max_writes_per_second:
+            limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._target.settings.shards))
         deadline = time.monotonic() + _TURN_SECONDS
         while not self._outage:
             batch = self._ledger.take(limit)
@@ -88,9 +95,13 @@ class _Turn:
         if not writes:
             self._ledger.settle(results)
             return
+        if rate := self._target.max_writes_per_second:
+            time.sleep(self._pace.reserve(len(writes), per_second=rate))
         self._ledger.begin_writes([write.item.key for write in writes])
         outcomes = self._send(writes)
-        if any(outcomes.values()):
+        if throttled := next((error for error in outcomes.values() if isinstance(error, Throttled)), None):
+            self._heed(throttled)
+        elif any(outcomes.values()):
             self._probe()
         results += [self._result(write, outcomes, now=batch.now) for write in writes]
         try:
@@ -150,10 +161,16 @@ class _Turn:
         """A failed write is the record's fault only if reading still works."""
         try:
             self._target.probe()
+        except Throttled as error:
+            self._heed(error)
         except TargetError as error:
             self._outage = str(error)
             self._ledger.set_down(self._outage)
         return not self._outage
+
+    def _heed(self, error: Throttled) -> None:
+        self._outage = str(error)
+        self._pace.throttle(error.seconds, self._outage)
 
     def _result(self, write: _Write, outcomes: dict[Key, TargetError | None], *, now: int) -> Result:
         item, record = write

@@ -1,6 +1,7 @@
 """JSON over HTTP to one of several equal servers. Every HTTP request leaves through here."""
 
 import ssl
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,7 +11,8 @@ import orjson
 import requests
 from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
-from urllib3.exceptions import ConnectTimeoutError, MaxRetryError
+from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError
+from urllib3.util import Retry
 
 from bcs_sync._clients.tls import describe_tls_failure, try_handshake
 from bcs_sync.errors import SyncError
@@ -20,6 +22,11 @@ _Answer = TypeVar("_Answer")
 
 _KEPT_CONNECTIONS = 256
 _GATEWAY_GAVE_UP = (502, 504)
+_TOO_MANY_REQUESTS, _UNAVAILABLE = 429, 503
+_DEFAULT_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 600
+
+# By URL, and shared by all of this process's clients: when a pause ends, and the answer that asked for it.
+_pauses: dict[str, tuple[float, str]] = {}
 
 
 class TargetError(SyncError):
@@ -32,6 +39,14 @@ class Refused(TargetError):
     def __init__(self, message: str, *, code: object) -> None:
         super().__init__(message)
         self.code = code
+
+
+class Throttled(TargetError):
+    """The server asked to be left alone for a while."""
+
+    def __init__(self, message: str, *, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
 
 
 class NoAnswer(TargetError):
@@ -109,7 +124,7 @@ class Servers:
         def exchange(url: str) -> _Answer:
             seconds = timeout or self.timeout
             try:
-                content = self._send(method, url + path, body, seconds).content
+                content = self._send(method, url, path, body, seconds).content
             except requests.RequestException as error:
                 raise self._transport_error(error, url, seconds) from None
             try:
@@ -127,7 +142,7 @@ class Servers:
 
         def exchange(url: str) -> requests.Response:
             try:
-                return self._send(method, url + path, body, silence)
+                return self._send(method, url, path, body, silence)
             except requests.RequestException as error:
                 raise self._transport_error(error, url, silence) from None
 
@@ -153,15 +168,20 @@ class Servers:
         errors[-1].args = ("; ".join(sorted(map(str, errors))),)
         raise errors[-1]
 
-    def _send(self, method: str, url: str, body: Any, timeout: float) -> requests.Response:
+    def _send(self, method: str, url: str, path: str, body: Any, timeout: float) -> requests.Response:
+        if url in _pauses and (left := _pauses[url][0] - time.monotonic()) > 0:
+            raise Throttled(_pauses[url][1], seconds=left)
         request = requests.PreparedRequest()
-        request.method, request.url, request.headers = method, url, self._headers.copy()
+        request.method, request.url, request.headers = method, url + path, self._headers.copy()
         request.body = None if body is None else orjson.dumps(body)
         request.prepare_content_length(request.body)
         response = self._adapter.send(request, timeout=(self.timeout, timeout))
         if (status := response.status_code) == 200:
             return response
         response.close()
+        if seconds := _pause_asked_by(response):
+            _pauses[url] = time.monotonic() + seconds, f"answered HTTP {status}, and asked for a pause"
+            raise Throttled(_pauses[url][1], seconds=seconds)
         if status in (401, 403):
             raise TargetError(f"refused the token or login (HTTP {status})")
         raise (NoAnswer if status in _GATEWAY_GAVE_UP else TargetError)(f"answered HTTP {status}")
@@ -177,6 +197,16 @@ class Servers:
             # A server that refuses our certificate may hang up before we have read why.
             trouble = try_handshake((place.hostname or "", place.port or 443), self._adapter.tls_context)
         return TargetError(trouble) if trouble else NoAnswer("broke off its answer")
+
+
+def _pause_asked_by(response: requests.Response) -> float | None:
+    if response.status_code not in (_TOO_MANY_REQUESTS, _UNAVAILABLE):
+        return None
+    try:
+        seconds = Retry().parse_retry_after(response.headers["Retry-After"])
+    except (KeyError, InvalidHeader, OverflowError, ValueError):
+        return _DEFAULT_PAUSE_SECONDS if response.status_code == _TOO_MANY_REQUESTS else None
+    return min(max(seconds, _DEFAULT_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
 
 
 def data_of(envelope: dict[str, Any], *, code_key: str = "code", message_key: str = "message") -> Any:

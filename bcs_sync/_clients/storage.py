@@ -14,6 +14,7 @@ from bcs_sync.settings import Cluster, Settings
 Record = dict[str, Any]
 
 _DIRECT, _GATEWAY = "/bcsstorage/v1", "/bcsapi/v4/storage"
+_MAX_SEGMENT_BYTES = 1024
 _DELETE_FAILED = 1405084
 _NOT_FOUND = 1405087
 
@@ -31,7 +32,7 @@ _WATCH_SILENCE_SECONDS = 600
 
 def can_address(segment: str) -> bool:
     """Anything else would miss every route or, worse, reach the route that deletes a whole list."""
-    return segment not in ("", ".", "..") and "/" not in segment
+    return segment not in ("", ".", "..") and "/" not in segment and len(segment.encode()) <= _MAX_SEGMENT_BYTES
 
 
 class StorageClient:

@@ -4,7 +4,8 @@
 -- Per cluster
 --   meta        hash    format, epoch, count (of publishes in this epoch), shards, resume_at, seen_at,
 --                       coverage (present only while the objects are known to follow the source),
---                       snapshot_wanted, snapshot_began, source_error, problems, sweepers
+--                       snapshot_wanted, snapshot_began, source_error, problems, sweepers,
+--                       candidate (the leader's name in elections), server (that took the last snapshot)
 --   watcher     lease   only its holder publishes
 --   objects     hash    key -> the newest bytes
 --   missing     set     objects that a snapshot lacked and the guard held; always a part of `objects`
@@ -80,9 +81,25 @@ local function fenced(why)
     return redis.error_reply('FENCED ' .. why)
 end
 
+-- Another process than before means a restart or a failover. Empty where an ACL forbids INFO.
+local function server_id()
+    local info = redis.pcall('INFO', 'server')
+    return type(info) == 'string' and info:match('run_id:(%x+)') or ''
+end
+
+-- Until the next snapshot, the objects and tombstones may be older than what the targets hold.
+local function may_be_outdated()
+    local server = meta('server')
+    return server and server ~= server_id()
+end
+
+local function throttled(target)
+    return 'bcs:throttled:' .. target
+end
+
 -- Deleting is safe only while a living watcher vouches for the objects.
 local function source_is_followed()
-    return meta('coverage') ~= false and exists(at('watcher'))
+    return meta('coverage') ~= false and exists(at('watcher')) and not may_be_outdated()
 end
 
 local function is_missing(key)
@@ -110,7 +127,13 @@ local function bury(target, shard, address)
 end
 
 local function want_plan(target, time)
-    redis.call('ZADD', at(target, 'plans'), time, time)
+    local plans = at(target, 'plans')
+    redis.call('ZADD', plans, time, time)
+    -- A plan that answers the latest of those that are due answers them all.
+    local due = redis.call('ZCOUNT', plans, '-inf', now)
+    if due > 1 then
+        redis.call('ZREMRANGEBYRANK', plans, 0, due - 2)
+    end
 end
 
 local function set_written(target, address, digest)
@@ -156,6 +179,7 @@ local function claim_wake(target, shard)
         and state(target, 'seeded') ~= false
         and has_turn(target)
         and passed(state(target, 'probe_at'))
+        and not exists(throttled(target))
         and redis.call('SET', at(target, 'woken', shard), 1, 'NX', 'PX', WOKEN_MS) ~= false
 end
 

@@ -25,6 +25,9 @@ function operations.acquire()
     if state(target, 'rival') then
         return fenced('standing by: ' .. state(target, 'obstacle'))
     end
+    if exists(throttled(target)) then
+        return fenced('the target asked for a pause: ' .. redis.call('GET', throttled(target)))
+    end
     local last = tonumber(state(target, 'planned_at')) or 0
     local needless = now - last < args.min_age_ms and not has_due(at(target, 'plans'))
     if not shards or needless or not redis.call('SET', planner, args.token, 'NX', 'PX', args.lease_ms) then
@@ -69,10 +72,12 @@ operations.adopt = leased(function()
             and believed ~= IN_FLIGHT
             and redis.call('SISMEMBER', at(target, 'touched'), address) == 0
         if is_news then
-            -- Paging can skip a record, so absence must not cancel its later deletion.
+            -- Paging can skip a record, so absence must not cancel its later deletion. One that was never
+            -- confirmed may go, or a target that refuses every write would collect tombstones for ever.
+            local may_exist = listed or believed ~= UNKNOWN or record.has_hidden_copy
             local in_use = redis.call('HEXISTS', at('objects'), address) == 1 and not is_missing(address)
                 or redis.call('HEXISTS', at(target, 'claims'), address) == 1
-                or redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
+                or may_exist and redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
             if listed or in_use then
                 redis.call('HSET', written, address, listed or UNKNOWN)
             else

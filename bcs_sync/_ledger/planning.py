@@ -6,7 +6,8 @@ from typing import Any
 
 import orjson
 
-from bcs_sync._keys import Key
+from bcs_sync._keys import Key, kind_of
+from bcs_sync._kinds import EXPORT_SERVICE
 from bcs_sync._ledger.base import LedgerAccess, as_keys, in_chunks
 from bcs_sync.settings import Settings
 
@@ -64,7 +65,7 @@ class PlanLedger(LedgerAccess):
         """Make `written` agree with the listing, and return the addresses where it did not."""
         believed = {Key(key.decode()): digest.decode() for key, digest in self._scan(self._target, "written")}
         records = (
-            {**self._routed(key), "digest": listing.get(key, False)}
+            {**self._routed(key), "digest": listing.get(key, False), "has_hidden_copy": kind_of(key) == EXPORT_SERVICE}
             for key in believed.keys() | listing.keys()
             if believed.get(key) != listing.get(key)
         )

@@ -4,6 +4,9 @@ local EVENTS_KEPT = 10000
 -- After so long without a watcher, someone else may have written the targets.
 local LONG_GAP_MS = 30000
 
+-- Beyond one for each object.
+local SPARE_TOMBSTONES = 10000
+
 local is_dry_run = #args.targets == 0
 
 local function leading(operation)
@@ -54,6 +57,7 @@ local function record_turn(target)
     end
 end
 
+-- Returns false, or the last leader's name in elections.
 function operations.lead()
     local holder = redis.call('GET', at('watcher'))
     if holder and holder ~= args.token then
@@ -61,12 +65,17 @@ function operations.lead()
     end
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
+    local has_lost_writes = may_be_outdated() or args.knew_ledger and not meta('epoch')
     for _, target in ipairs(args.planned) do
         if old_shards ~= args.shards or is_dry_run then
             drop_queues(target, old_shards)
         end
-        if now - (tonumber(meta('seen_at')) or now) > LONG_GAP_MS then
+        if has_lost_writes or now - (tonumber(meta('seen_at')) or now) > LONG_GAP_MS then
             redis.call('HDEL', at(target, 'state'), 'seeded')
+        end
+        if has_lost_writes then
+            -- Among them may be the note of a request that is still on its way.
+            want_plan_after(target, now + LATE_WRITE_MS)
         end
         if is_dry_run then
             -- Whoever writes meanwhile, the next real run starts from a listing.
@@ -79,8 +88,9 @@ function operations.lead()
     end
     redis.call('HDEL', at('meta'), 'coverage', 'snapshot_began', 'source_error')
     redis.call('HSET', at('meta'), 'format', FORMAT, 'epoch', args.epoch, 'count', 0, 'shards', args.shards)
-    redis.call('HSET', at('meta'), 'seen_at', now)
-    return true
+    local predecessor = meta('candidate') or ''
+    redis.call('HSET', at('meta'), 'seen_at', now, 'candidate', args.candidate)
+    return predecessor
 end
 
 -- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.
@@ -107,13 +117,34 @@ local function log_event(key, action)
     redis.call('XADD', at('events'), 'MAXLEN', '~', EVENTS_KEPT, '*', 'key', key, 'action', action)
 end
 
+-- With no worker, or a dead target, objects that come and go must leave nothing behind.
+local function leaves_no_trace(target, change)
+    local function has(part)
+        return redis.call('HEXISTS', at(target, part), change.key) == 1
+    end
+    local is_taken = redis.call('ZSCORE', at(target, 'taken', change.shard), change.key)
+    if is_taken or has('written') or has('moved') or has('claims') or has('late') then
+        return false
+    end
+    -- Before the first listing it is unknown whether there is a record. Past the limit, a plan must find out.
+    return state(target, 'seeded')
+        or redis.call('SCARD', at(target, 'tombstones')) >= redis.call('HLEN', at('objects')) + SPARE_TOMBSTONES
+end
+
 local function publish_deletion(change)
     redis.call('SREM', at('missing'), change.key)
     if redis.call('HDEL', at('objects'), change.key) == 1 then
         log_event(change.key, 'delete')
     end
     for _, target in ipairs(change.targets) do
-        bury(target, change.shard, change.key)
+        if leaves_no_trace(target, change) then
+            redis.call('ZREM', at(target, 'pending', change.shard), change.key)
+            redis.call('ZREM', at(target, 'parked', change.shard), change.key)
+            redis.call('HDEL', at(target, 'failed'), change.key)
+            redis.call('SREM', at(target, 'tombstones'), change.key)
+        else
+            bury(target, change.shard, change.key)
+        end
     end
     return true
 end
@@ -168,7 +199,7 @@ end)
 
 operations.finish_snapshot = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
-    redis.call('HSET', at('meta'), 'coverage', args.coverage, 'snapshot_began', args.began)
+    redis.call('HSET', at('meta'), 'coverage', args.coverage, 'snapshot_began', args.began, 'server', server_id())
     redis.call('HDEL', at('meta'), 'source_error')
     for _, target in ipairs(args.replan and args.planned or {}) do
         want_plan(target, now)
@@ -196,6 +227,7 @@ local function claim_plan_wake(target)
     local can_work = meta('coverage') or not (is_dry_run or state(target, 'seeded'))
     return can_work
         and not state(target, 'rival')
+        and not exists(throttled(target))
         and has_due(at(target, 'plans'))
         and passed(state(target, 'plan_retry_at'))
         and not exists(at(target, 'planner'))
@@ -203,6 +235,9 @@ local function claim_plan_wake(target)
 end
 
 operations.heartbeat = leading(function()
+    if meta('coverage') and may_be_outdated() then
+        return fenced('another Redis server has taken over')
+    end
     redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'sweepers', args.sweepers)
     local plans = {}
     for _, target in ipairs(args.planned) do

@@ -39,11 +39,18 @@ class Publisher(LedgerAccess):
         """`interests` gives, for each of the cluster's targets, the kinds that it reads."""
         self._interests = {} if cluster.dry_run else interests
         super().__init__(settings, cluster.id, targets=list(self._interests), planned=list(interests))
+        self._knew_ledger = False
+        self.predecessor = ""
 
-    def lead(self, turns: Mapping[str, Turn] = {}) -> bool:
-        """Take the cluster's lease, if it is free or already ours, and start a new epoch."""
+    def lead(self, turns: Mapping[str, Turn] = {}, *, candidate: str = "") -> bool:
+        """Take the cluster's lease, if it is free or already ours, and start a new epoch.
+
+        `candidate` is our name in elections, and becomes the next leader's `predecessor`.
+        """
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
-        return bool(self._call("lead", turns=turns))
+        predecessor = self._call("lead", turns=turns, candidate=candidate, knew_ledger=self._knew_ledger)
+        self._knew_ledger, self.predecessor = True, (predecessor or b"").decode()
+        return predecessor is not None
 
     def resign(self, *, at_once: bool = True) -> bool:
         """False while writes under an election are in flight; the lease then goes only `at_once`."""

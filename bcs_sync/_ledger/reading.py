@@ -45,6 +45,7 @@ class TargetState:
     plan_age: float | None = None
     obstacle: str | None = None  # why it is not our turn
     context_error: str | None = None
+    throttled: str | None = None  # why the target asked for a pause
     down: str | None = None
     plan_error: str | None = None
 

@@ -29,6 +29,12 @@ function operations.acquire()
     if not has_turn(target) then
         return {false, 'it is not our turn to write'}
     end
+    if may_be_outdated() then
+        return {false, 'waiting for a snapshot, since another Redis server has taken over'}
+    end
+    if exists(throttled(target)) then
+        return {false, 'the target asked for a pause'}
+    end
     if not passed(state(target, 'probe_at')) then
         return {false, 'the target is down'}
     end
@@ -57,7 +63,7 @@ local function claimants(address)
 end
 
 operations.take = leased(function()
-    if not has_turn(target) then
+    if not has_turn(target) or may_be_outdated() or exists(throttled(target)) then
         return {now, false, false, false, {}}
     end
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do

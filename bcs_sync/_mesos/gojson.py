@@ -14,6 +14,10 @@ from typing import Any, NamedTuple
 import orjson
 
 ZERO_TIME = "0001-01-01T00:00:00Z"
+# MongoDB, behind storage, takes 100 levels in all.
+_MAX_NESTING = 64
+_TOO_DEEP = f"it is nested too deeply; the limit is {_MAX_NESTING} levels"
+_MAX_ITEMS = 100_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)", re.ASCII)
 _TYPE_NAMES = {
@@ -99,6 +103,17 @@ def _base64(value: Any) -> str:
     return base64.b64encode(content).decode()
 
 
+def _any_object(value: Any) -> dict[str, Any]:
+    if type(value) is not dict:
+        raise _wrong_type(dict, value)
+    level: list[Any] = [value]
+    for _ in range(_MAX_NESTING):
+        children = (child for each in level for child in (each.values() if type(each) is dict else each))
+        if not (level := [child for child in children if type(child) in (dict, list)]):
+            return value
+    raise ShapeError(_TOO_DEEP)
+
+
 TEXT = Shape(_exactly(str), "")
 BOOL = Shape(_exactly(bool), False)
 INT = _integer(-(2**63), 2**63 - 1)
@@ -106,7 +121,7 @@ UINT = _integer(0, 2**64 - 1)
 NUM = Shape(_number, 0)
 TIME = Shape(_time, ZERO_TIME)
 BYTES = Shape(_base64, None)
-ANY_OBJECT = Shape(_exactly(dict), None)
+ANY_OBJECT = Shape(_any_object, None)
 
 
 def optional(shape: Shape) -> Shape:
@@ -117,10 +132,12 @@ def nullable(shape: Shape) -> Shape:
     return shape._replace(zero=None)
 
 
-def list_of(item: Shape) -> Shape:
+def list_of(item: Shape, *, at_most: int = _MAX_ITEMS) -> Shape:
     def read(value: Any) -> list[Any]:
         if type(value) is not list:
             raise _wrong_type(list, value)
+        if len(value) > at_most:
+            raise ShapeError(f"it has {len(value):,} items, and the limit is {at_most:,}")
         items: list[Any] = []
         try:
             for each in value:
@@ -181,7 +198,7 @@ def decode(shape: Shape, text: str) -> dict[str, Any]:
     try:
         value = orjson.loads(_ESCAPE.sub(_without_lone_surrogate, text) if _SURROGATE.search(text) else text)
     except orjson.JSONDecodeError as error:
-        raise ShapeError(f"not valid JSON at character {error.pos}") from None
+        raise ShapeError(_TOO_DEEP if "depth" in error.msg else f"not valid JSON at character {error.pos}") from None
     decoded: dict[str, Any] = shape.zero if value is None else shape.read(value)
     return decoded
 

@@ -17,6 +17,8 @@ from bcs_sync._mesos.gojson import (
     struct,
 )
 
+MAX_CONTAINERS = 1000
+
 
 def _fields(names: str, shape: Shape = TEXT) -> dict[str, Shape]:
     """Several fields of one shape, which is text unless given."""
@@ -147,7 +149,7 @@ _TASKGROUP = struct(
     **_fields("LastUpdateTime StartTime UpdateTime ReschededTimes LastReschedTime", INT),
     ObjectMeta=_META,
     InstanceID=UINT,
-    Taskgroup=list_of(nullable(_TASK)),
+    Taskgroup=list_of(nullable(_TASK), at_most=MAX_CONTAINERS),
     KillPolicy=nullable(_KILL),
     RestartPolicy=nullable(_RESTART),
     Attributes=list_of(struct(name=TEXT, **_fields("scalar ranges set text", ANY_OBJECT))),

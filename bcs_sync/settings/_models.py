@@ -31,6 +31,7 @@ _TARGETS = ("storage", "cmdb")
 _BizId = Annotated[Whole, Field(gt=0)]
 _Concurrency = Annotated[Whole, Field(ge=1, le=64)]
 _Interval = Annotated[Number, Field(ge=1, le=604_800)]
+_Rate = Annotated[Number, Field(ge=1)]
 _Timeout = Annotated[Number, Field(gt=0, le=120)]
 
 
@@ -77,6 +78,7 @@ class Storage(Table):
     tls: Tls | None = None
     timeout: _Timeout = 5
     concurrency: _Concurrency = 8
+    max_writes_per_second: _Rate | None = None
     list_interval: Annotated[Number, Field(ge=1, le=60)] = 50
 
 
@@ -88,6 +90,7 @@ class Cmdb(Table):
     tls: Tls | None = None
     timeout: _Timeout = 5
     concurrency: _Concurrency = 2
+    max_writes_per_second: _Rate | None = None
     topology_interval: _Interval = 100
 
 
@@ -126,6 +129,13 @@ class Guard(Table):
     max_percent: Annotated[Number, Field(ge=0, le=100)] = 30
 
 
+class Sentinel(Table):
+    _secret_keys = ("password",)
+
+    master: HeaderText = "mymaster"
+    password: Token | None = None
+
+
 class Flower(Table):
     _secret_keys = ("basic_auth",)
 
@@ -142,6 +152,7 @@ class Settings(Table):
 
     redis: RedisUrl | None = None
     redis_tls: Tls | None = None
+    redis_sentinel: Sentinel | None = None
     reconcile_interval: _Interval = 300
     shards: Annotated[Whole, Field(ge=1, le=256)] = 8
     timezone: TimeZone = "UTC"
@@ -187,6 +198,8 @@ class Settings(Table):
             raise ValueError("paas: its clusters are read from storage; give storage.urls or bcs_zookeeper")
         if self.redis_tls and not (self.redis and self.redis.get_secret_value().startswith("rediss:")):
             raise ValueError("redis_tls: this needs a `redis` that starts with rediss://")
+        if self.redis_sentinel and not (self.redis and self.redis.get_secret_value().startswith("sentinel:")):
+            raise ValueError("redis_sentinel: this needs a `redis` that starts with sentinel://")
         return self
 
     @property

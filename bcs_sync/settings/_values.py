@@ -69,11 +69,22 @@ def _http_url(text: str) -> str:
 
 def _redis_url(secret: SecretStr) -> SecretStr:
     text = secret.get_secret_value().strip().rstrip("/")
+    if text.lower().startswith("sentinel:"):
+        return SecretStr(_sentinel_url(text))
     _check_url(text, "redis", "rediss")
     url = urlsplit(text)
     if not re.fullmatch(r"(/[0-9]+)?", url.path) or url.query or url.fragment:
         raise ValueError("only a database number may follow the port, as in redis://host:6379/0")
     return SecretStr(url.geturl())
+
+
+def _sentinel_url(text: str) -> str:
+    if not (match := re.fullmatch(r"(?i:sentinel)://([^/?#\s]*@)?([^/@]+)(/[0-9]+)?", text)):
+        raise ValueError("expected sentinel://[:password@]host:port,host:port/0")
+    hosts = [str(_address(host, default_port=26379)) for host in re.split("[,;]", match[2]) if host.strip()]
+    if not hosts:
+        raise ValueError("expected at least one sentinel's host:port")
+    return f"sentinel://{match[1] or ''}{','.join(hosts)}{match[3] or ''}"
 
 
 def _login(secret: SecretStr) -> SecretStr:

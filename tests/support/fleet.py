@@ -5,6 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import tomli_w
@@ -88,7 +89,7 @@ class Fleet:
         return cluster_id
 
     def _prepare(self, program, arguments):
-        draft = self.folder / "draft"
+        draft = self.folder / f"draft{threading.get_ident()}"
         draft.write_text(tomli_w.dumps(_without_none(self.settings)))
         draft.replace(self.folder / "bcs-sync.toml")
         return [str(BIN / program), *arguments]

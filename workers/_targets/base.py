@@ -43,6 +43,7 @@ class Target(ABC):
 
     name: ClassVar[str]
     concurrency: int
+    max_writes_per_second: float | None
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self.settings = settings

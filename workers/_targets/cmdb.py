@@ -27,6 +27,7 @@ class CmdbTarget(Target):
         assert settings.cmdb is not None
         assert cluster.biz_id is not None
         self.concurrency = settings.cmdb.concurrency
+        self.max_writes_per_second = settings.cmdb.max_writes_per_second
         self._biz_id = cluster.biz_id
         self._client = CmdbClient(settings.cmdb, cluster.biz_id)
         self._former = [CmdbClient(settings.cmdb, each) for each in cluster.former_biz_ids if each != cluster.biz_id]

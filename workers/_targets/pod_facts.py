@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
+from functools import partial
 from typing import Any, NamedTuple
 
 from bcs_sync._mesos.gojson import ANY_OBJECT, BOOL, INT, TEXT, TIME, list_of, map_of, struct
+from bcs_sync._mesos.shapes import MAX_CONTAINERS
 
 Json = dict[str, Any]
 
+_containers = partial(list_of, at_most=MAX_CONTAINERS)
 _PORT = struct(name=TEXT, hostPort=INT, containerPort=INT, hostIP=TEXT, protocol=TEXT)
 _CONTAINER_TEXTS = ("name", "containerID", "status", "lastStatus", "image")
 _METADATA = {
@@ -23,19 +26,20 @@ STORED_TASKGROUP = struct(
     metadata=struct(**_METADATA),
     **dict.fromkeys(("rcname", "status", "hostIP", "podIP"), TEXT),
     startTime=TIME,
-    containerStatuses=list_of(
+    containerStatuses=_containers(
         struct(**dict.fromkeys(_CONTAINER_TEXTS, TEXT), networkMode=TEXT, containerPort=list_of(_PORT))
     ),
 )
 KUBERNETES_POD = struct(
     metadata=struct(**_METADATA, uid=TEXT, ownerReferences=list_of(struct(kind=TEXT, name=TEXT))),
     spec=struct(
-        hostNetwork=BOOL, containers=list_of(struct(name=TEXT, image=TEXT, ports=list_of(_PORT), resources=ANY_OBJECT))
+        hostNetwork=BOOL,
+        containers=_containers(struct(name=TEXT, image=TEXT, ports=list_of(_PORT), resources=ANY_OBJECT)),
     ),
     status=struct(
         **dict.fromkeys(("phase", "hostIP", "podIP"), TEXT),
         startTime=TIME,
-        containerStatuses=list_of(struct(name=TEXT, ready=BOOL, restartCount=INT, containerID=TEXT)),
+        containerStatuses=_containers(struct(name=TEXT, ready=BOOL, restartCount=INT, containerID=TEXT)),
     ),
 )
 

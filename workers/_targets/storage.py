@@ -20,6 +20,8 @@ from workers._targets.storage_tally import Tally
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
 _NARROWED = str.maketrans("\uff04\uff0e", "$.")
 _MAY_COME_BACK_CHANGED = re.compile(rb"\xef\xbc[\x84\x8e]|\.0[,\]}]")
+# MongoDB takes 16 MiB, with storage's own fields.
+_MAX_RECORD_BYTES = 15_000_000
 
 
 class StorageTarget(Target):
@@ -30,6 +32,7 @@ class StorageTarget(Target):
         self._client = StorageClient(settings, cluster)
         self._tally = Tally()
         self.concurrency = self._client.settings.concurrency
+        self.max_writes_per_second = self._client.settings.max_writes_per_second
 
     @classmethod
     def kinds_of(cls, cluster: Cluster) -> Collection[str]:
@@ -89,9 +92,14 @@ class StorageTarget(Target):
         else:
             namespace, name, data = reports.report(kind, content, self._zone)
         for what, segment in (("namespace", namespace), ("name", name)):
-            if not can_address(segment):
+            # Listed in ASCII, a name with a full-width dollar or dot would pass for another record's.
+            if not can_address(segment) or segment.translate(_NARROWED) != segment:
                 raise Unconvertible(f"its value has the {what} {segment[:100]!r}, which storage cannot hold")
-        return Record(make_key(kind, namespace, name), data, _digest(data))
+        address, canonical = make_key(kind, namespace, name), _canonical(data)
+        if len(canonical) > _MAX_RECORD_BYTES:
+            reason = f"its record would have {len(canonical):,} bytes, and the limit is {_MAX_RECORD_BYTES:,}"
+            raise Unconvertible(reason, address=address)
+        return Record(address, data, digest_of(canonical))
 
 
 def _copies(kind: str) -> tuple[bool, ...]:
@@ -112,15 +120,19 @@ def _in_order(export: Any) -> Any:
 
 
 def _digest(data: Any) -> str:
+    return digest_of(_canonical(data))
+
+
+def _canonical(data: Any) -> bytes:
     if isinstance(data, dict) and "reportTime" in data:
         data = {name: value for name, value in data.items() if name != "reportTime"}
     try:
         text = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:
-        return "too deep"  # someone else's record; nothing that we write nests so far
+        return b"too deep"  # someone else's record; nothing that we write nests so far
     if _MAY_COME_BACK_CHANGED.search(text):
         text = orjson.dumps(_as_read_back(data), option=orjson.OPT_SORT_KEYS)
-    return digest_of(text)
+    return text
 
 
 def _as_read_back(value: Any) -> Any:

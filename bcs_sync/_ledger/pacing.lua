@@ -1,0 +1,18 @@
+-- What all clusters share for args.target:
+--   bcs:pace:<target>       the time up to which its rate limit is used up
+--   bcs:throttled:<target>  why it asked for a pause, for as long as that lasts
+
+-- Returns the milliseconds until the writes may start. First come, first served.
+function operations.reserve()
+    local name = 'bcs:pace:' .. args.target
+    local start = math.max(tonumber(redis.call('GET', name)) or 0, now)
+    local finish = start + args.writes * 1000 / args.rate
+    redis.call('SET', name, string.format('%.3f', finish), 'PX', math.ceil(finish - now))
+    return math.ceil(start - now)
+end
+
+function operations.throttle()
+    if redis.call('PTTL', throttled(args.target)) < args.ms then
+        redis.call('SET', throttled(args.target), args.reason, 'PX', args.ms)
+    end
+end

@@ -1,0 +1,1 @@
+"""Real processes under faults: shared by the tests, the recovery benchmark and the soak."""

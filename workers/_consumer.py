@@ -1,0 +1,34 @@
+"""Celery's consumer, made to find Redis again within a second. Celery's own pauses grow to 30 s."""
+
+import logging
+import warnings
+from typing import Any
+
+from celery.worker import consumer
+from celery.worker.state import maybe_shutdown
+
+from bcs_sync import _redis
+from bcs_sync._logs import Complaints
+from workers import _runtime
+
+_complaints = Complaints(logging.getLogger(__name__))
+
+_RETRY_SECONDS = 0.5
+
+
+class Consumer(consumer.Consumer):  # type: ignore[misc]
+    def start(self) -> None:
+        # At every lost connection, Celery warns of options that do not apply here.
+        warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer")
+        super().start()
+
+    def ensure_connected(self, conn: Any) -> Any:
+        conn.ensure_connection(
+            self._complain, interval_start=_RETRY_SECONDS, interval_step=0, interval_max=1, callback=maybe_shutdown
+        )
+        _complaints.clear("broker")
+        self.first_connection_attempt = False
+        return conn
+
+    def _complain(self, error: Exception, _interval: float) -> None:
+        _complaints.report("broker", f"{_redis.describe_error(_runtime.settings(), error)}; waiting")
