@@ -43,6 +43,7 @@ task_routes = ("workers._routing.route",)
 worker_pool = "threads"
 worker_concurrency = max(16, 2 * _settings.shards)
 worker_prefetch_multiplier = 1
+worker_enable_prefetch_count_reduction = False
 # Early acknowledgement is kept on purpose: the ledger, not redelivery, recovers a dead worker's keys.
 task_acks_late = False
 worker_cancel_long_running_tasks_on_connection_loss = False

@@ -38,6 +38,8 @@ def connection_options(settings: Settings) -> dict[str, Any]:
             "socket_keepalive": True,
             # A worker on a dead link notices within twice this, in place of 51 s.
             "health_check_interval": 3,
+            # The ledger, not redelivery, recovers a dead worker's keys, so Redis need not track deliveries.
+            "ack_emulation": False,
             # One Redis list per queue, under the queue's own name, so that LLEN gives its depth.
             "priority_steps": [0],
             **_redis.sentinel_options(url, settings.redis_sentinel),

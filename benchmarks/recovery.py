@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from contextlib import closing, contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +17,7 @@ FLUSH_REWRITES = "records rewritten after the flush"
 
 @contextmanager
 def large_world(**options):
-    """The fleet's log goes to stderr at the end."""
+    """After a failure, the end of the fleet's log goes to stderr."""
     with TemporaryDirectory() as folder:
         world = World(
             Path(folder),
@@ -30,9 +30,12 @@ def large_world(**options):
         try:
             yield world
             world.final_check()
+        except BaseException:
+            print(world.fleet.log()[-20_000:], file=sys.stderr)
+            raise
         finally:
-            with redirect_stdout(sys.stderr), closing(world):
-                pass
+            with redirect_stdout(None):
+                world.close()
 
 
 def measure(scenarios, **options):

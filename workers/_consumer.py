@@ -30,5 +30,11 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self.first_connection_attempt = False
         return conn
 
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        # kombu would put unstarted messages back through the dead connection, and end the worker.
+        for channel in self.connection.connection.channels if self.connection.connected else ():
+            channel.qos.restore_at_shutdown = False
+        super().on_connection_error_after_connected(exc)
+
     def _complain(self, error: Exception, _interval: float) -> None:
         _complaints.report("broker", f"{_redis.describe_error(_runtime.settings(), error)}; waiting")

@@ -33,6 +33,9 @@ _BATCH_PER_LANE = 4
 # Under a rate limit, one batch from each shard takes this long.
 _PACED_ROUND_SECONDS = 0.25
 POSTPONE_SECONDS = 0.5
+_REFUSAL_LOG_SECONDS = 10
+
+_quiet_until: dict[str, float] = {}
 
 # Threads start only as needed; each task's own limit is its target's concurrency.
 _lanes = ThreadPoolExecutor(4096, thread_name_prefix="write")
@@ -185,5 +188,11 @@ class _Turn:
             longest = self._target.settings.reconcile_interval
             result = retry_later(item, str(error), now=now, longest=longest, jitter=random.random())
             if isinstance(error, Refused) and result.failure and result.failure.attempts == 3:
-                _log.warning("%s: %s keeps failing: %s", self._subject, item.key, error)
+                self._log_refusal(item.key, error)
         return result._replace(may_land_late=isinstance(error, NoAnswer))
+
+    def _log_refusal(self, key: Key, error: Refused) -> None:
+        """A target that refuses everything must not fill the log."""
+        if time.monotonic() >= _quiet_until.get(self._subject, 0):
+            _quiet_until[self._subject] = time.monotonic() + _REFUSAL_LOG_SECONDS
+            _log.warning("%s: %s keeps failing: %s; `bcs-sync status` names any others", self._subject, key, error)

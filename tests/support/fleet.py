@@ -140,4 +140,4 @@ class Fleet:
         self.storage.stop()
         self.cmdb.stop()
         print(self.log())
-        assert "Traceback" not in self.log()
+        assert "Traceback" not in self.log(), "".join(self.log().partition("Traceback")[1:])[:20_000]
