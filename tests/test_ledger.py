@@ -242,3 +242,37 @@ def test_a_ledger_of_a_later_format_is_refused(ledger):
     ledger.redis.hset("bcs:{C}:meta", "format", 2)
     with pytest.raises(SyncError, match="has format 2"):
         ledger.new_watcher().lead()
+
+
+def ledger_size(ledger):
+    counters = {b"set": "scard", b"zset": "zcard", b"hash": "hlen"}
+    names = [(name, ledger.redis.type(name)) for name in ledger.redis.keys("bcs:*")]
+    return sum(getattr(ledger.redis, counters[kind])(name) for name, kind in names if kind in counters)
+
+
+def test_objects_that_come_and_go_while_no_worker_runs_leave_nothing_behind(ledger):
+    ledger.watcher.publish([(A, b"1")])
+    before = ledger_size(ledger)
+    for start in range(0, 12_000, 500):
+        names = [f"secret/n/{number}" for number in range(start, start + 500)]
+        ledger.watcher.publish([(name, content) for content in (b"1", None) for name in names])
+    assert ledger_size(ledger) == before
+    assert ledger.redis.xlen("bcs:{C}:events") < 10_200
+
+
+def test_records_that_a_target_never_took_leave_nothing_behind_after_a_plan(ledger):
+    worker = ledger.sending(A)
+    worker.settle([Result(A, failure=Failure("no", 9, 0), delay=300, park=True)])
+    assert ledger.view.target("storage").failures[A].error == "no"
+    ledger.watcher.publish([(A, None)])
+    ledger.planner().adopt({})
+    [item] = worker.take(10).items
+    assert (item.tombstone, item.written) == (True, None)  # so nothing needs to be sent
+    worker.settle([Result(A, done=True)])
+    assert ledger.redis.exists(*(f"bcs:{{C}}:storage:{part}" for part in ("tombstones", "failed", "parked:0"))) == 0
+
+
+def test_requests_for_a_plan_do_not_pile_up(ledger):
+    for began in range(300):
+        ledger.watcher.finish_snapshot(Coverage(), began=began, replan=True)
+    assert len(ledger.plans_ahead()) == 1

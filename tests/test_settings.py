@@ -124,6 +124,9 @@ def test_a_secret_can_come_from_a_file_beside_the_settings(load, tmp_path):
         ('[storage.tls]\nca_file = "s.toml"', "holds no PEM certificate"),
         ('[storage.tls]\ncert_file = "s.toml"', "give both cert_file and key_file"),
         ("[redis_tls]", "redis_tls: this needs a `redis` that starts with rediss://"),
+        ("[redis_sentinel]", "redis_sentinel: this needs a `redis` that starts with sentinel://"),
+        ('redis = "sentinel://:hunter2@a,b/zero"', "redis: expected sentinel://[:password@]host:port,host:port/0"),
+        ("[storage]\nmax_writes_per_second = 0", "storage.max_writes_per_second: should be greater than or equal to 1"),
         (CLUSTER + "shards = 4", "clusters[0]: shards belongs at the top of the file"),
         (CLUSTER + 'zookeeper_auth = "hunter2"', "clusters[0].zookeeper_auth: expected user:password"),
         (CLUSTER + 'zookeeper_auth_file = "absent"', "clusters[0]: zookeeper_auth_file: cannot read"),
@@ -180,3 +183,8 @@ def test_a_state_folder_is_made_private_unless_others_use_it(load, tmp_path):
     with pytest.raises(SyncError, match="state_dir: others can read"):
         _private_state.folder(load('state_dir = "."'))
     assert tmp_path.stat().st_mode & 0o777 == 0o755
+
+
+def test_sentinels_are_listed_as_people_type_them(load):
+    settings = load('redis = " SENTINEL://:p;w@a , b:26380;c/2/ "')
+    assert settings.redis.get_secret_value() == "sentinel://:p;w@a:26379,b:26380,c:26379/2"

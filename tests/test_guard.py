@@ -1,0 +1,64 @@
+"""The deletion guard, at its edges. `test_recovery.py` has restarts, rebuilt servers and mistyped roots."""
+
+import pytest
+
+from sandbox import _samples
+from tests.support.waiting import becomes, eventually
+
+
+def deletions(mesos):
+    return [write for write in mesos.writes() if write.method == "DELETE"]
+
+
+@pytest.mark.parametrize("keep_redis", [True, False])
+def test_keys_that_were_pending_are_held_like_any_others(fleet, keep_redis):
+    half_restored, emptied = clusters = fleet.add_cluster(), fleet.add_cluster()
+    names = {mesos: mesos.launch("shop", mesos.id, 30) for mesos in clusters}
+    worker, _ = fleet.start("worker"), fleet.start("watch")
+    fleet.settle()
+    worker.terminate()
+    worker.wait()
+    for mesos in clusters:
+        for index in range(30):
+            mesos.save_taskgroup(_samples.taskgroup("shop", mesos.id, index, status="Lost"))
+    eventually(lambda: fleet.run("wait", "--timeout", "0", expect=1).stderr.count("30 pending") == 4)
+    fleet.stop()
+
+    for name in names[half_restored][:15]:
+        half_restored.delete(f"application/shop/{half_restored.id}/{name}")
+    emptied.delete("")
+    if not keep_redis:
+        fleet.redis.flush()
+    fleet.start_roles()
+    fleet.settle()
+    fleet.run("reconcile")
+    assert deletions(half_restored) + deletions(emptied) == []
+    assert [each["status"] for each in half_restored.stored().values()].count("Lost") == 15
+    assert "cmdb: deletion of 15 taskgroup records is held" in half_restored.problems()
+    assert "storage: deletion of 30 taskgroup records is held" in emptied.problems()
+
+    half_restored.reconcile("--allow-deletes")
+    assert [(len(mesos.stored()), len(mesos.pods())) for mesos in clusters] == [(15, 15), (30, 30)]
+
+
+def test_thresholds_of_zero_hold_every_inferred_deletion_and_no_witnessed_one(fleet):
+    fleet.settings["guard"] = {"max_count": 0, "max_percent": 0}
+    mesos = fleet.add_cluster(targets=["storage"])
+    mesos.launch("shop", "web", 40)
+    mesos.launch("shop", "cart", 2)
+    fleet.storage.put(mesos.id, "taskgroup", "shop/shown", {})
+    fleet.start_roles()
+    fleet.settle()
+    assert "--allow-deletes --target storage --at-most 1`" in mesos.problems()
+
+    mesos.delete("application/shop/web")
+    becomes(lambda: len(mesos.stored()), 3)
+
+    fleet.storage.put(mesos.id, "taskgroup", "shop/later", {})
+    assert mesos.reconcile()["storage"]["held"] == {"taskgroup": 2}
+    refusal = mesos.run("reconcile", "--allow-deletes", "--at-most", "1", expect=2).stderr
+    assert "now holds 2 deletions, more than the 1 approved; nothing was deleted" in refusal
+
+    fleet.storage.put(mesos.id, "taskgroup", "shop/never-shown", {})
+    assert mesos.reconcile("--allow-deletes", "--at-most", "2")["storage"]["held"] == {"taskgroup": 1}
+    assert [name for name in mesos.stored() if "cart" not in name] == ["shop/never-shown"]
