@@ -12,9 +12,14 @@ from bcs_sync.settings import Settings
 CONTROL = "control"
 RECONCILE_TASK = "bcs.reconcile"
 REFRESH_TASK = "bcs.refresh"
+PROBE_TASK = "bcs.probe"
 
 # Messages say only "there is work", so more than a few per cluster add nothing.
 _MESSAGES_PER_CLUSTER = 4
+
+
+def trigger_task(name: str) -> str:
+    return f"bcs.{name}"
 
 
 def sync_task(target: str) -> str:

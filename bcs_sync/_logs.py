@@ -1,5 +1,6 @@
 """One line per event, with names from outside shown as text."""
 
+import json
 import logging
 import time
 
@@ -9,13 +10,20 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-class _OneLine(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        record.message = printable(record.message.strip())
-        return super().formatMessage(record)
+def iso_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
-    def formatTime(self, record: logging.LogRecord, datefmt: str | None = None) -> str:
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
+
+class _OneLine(logging.Formatter):
+    def __init__(self, role: str, log_format: str) -> None:
+        super().__init__()
+        self._role, self._is_json = role, log_format == "json"
+
+    def format(self, record: logging.LogRecord) -> str:
+        at, message = iso_time(record.created), super().format(record).strip()
+        if self._is_json:
+            return json.dumps({"time": at, "level": record.levelname.lower(), "role": self._role, "message": message})
+        return f"{at} {record.levelname:7} {self._role}: {printable(message)}"
 
 
 def _without_library_traceback(record: logging.LogRecord) -> bool:
@@ -24,15 +32,16 @@ def _without_library_traceback(record: logging.LogRecord) -> bool:
     if origin.startswith(("redis.", "kombu.")) or record.name.startswith(
         ("celery.worker.consumer", "kombu", "flower.events")
     ):
-        record.exc_info = None
+        record.exc_info = record.exc_text = None
     return True
 
 
-def configure(role: str) -> None:
+def configure(role: str, log_format: str = "text") -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine(f"%(asctime)s %(levelname)-7s {role}: %(message)s"))
+    handler.setFormatter(_OneLine(role, log_format))
     handler.addFilter(_without_library_traceback)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for package in ("bcs_sync", "console", "sandbox", "watcher", "workers"):
         logging.getLogger(package).setLevel(logging.INFO)
     # kazoo logs every attempt to connect; the source says it once.

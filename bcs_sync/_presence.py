@@ -1,20 +1,44 @@
-"""Which workers and beats are alive. Each repeats its own entry, which lapses when it stops."""
+"""Which watchers, workers and beats are alive. Each repeats its own entry, which lapses when it stops."""
 
 import os
 import socket
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from hashlib import blake2b
 from typing import Any
 
 import orjson
 import redis
 
+from bcs_sync.settings import Settings
+
 INTERVAL = 2
 _LIFETIME = 10
 _KEY = "bcs:processes"  # sorted set: a process as JSON, by the Redis time at which it lapses
 
+# What decides which records go where. Credentials, paths and tuning may differ between machines.
+_MUST_AGREE: dict[str, Any] = {
+    "reconcile_interval": True,
+    "timezone": True,
+    "bcs_zookeeper": True,
+    "clusters": {"__all__": {"id", "source", "type", "zookeeper", "biz_id", "former_biz_ids", "targets", "dry_run"}},
+    "storage": {"urls", "zookeeper", "max_writes_per_second"},
+    "cmdb": {"url", "api", "supplier_id", "max_writes_per_second"},
+    "paas": {"url", "environment", "include", "exclude", "dry_run"},
+    "election": {"enabled"},
+    "guard": True,
+}
+
 
 def process_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def fingerprint(settings: Settings) -> dict[str, str]:
+    """A digest for each key of the settings that all roles must share."""
+    values = settings.model_dump(include=_MUST_AGREE, mode="json")
+    values["clusters"].sort(key=lambda cluster: cluster["id"])
+    return {key: blake2b(orjson.dumps(value), digest_size=4).hexdigest() for key, value in values.items()}
 
 
 @dataclass(frozen=True)
@@ -23,6 +47,11 @@ class Process:
     name: str
     shards: int
     queues: list[str]
+    settings: dict[str, str]  # a fingerprint
+
+    @classmethod
+    def of(cls, settings: Settings, role: str, name: str = "", queues: Iterable[str] = ()) -> "Process":
+        return cls(role, name or process_name(), settings.shards, sorted(queues), fingerprint(settings))
 
 
 def announce(client: redis.Redis, process: Process) -> None:
@@ -38,4 +67,7 @@ def withdraw(client: redis.Redis, process: Process) -> None:
 def living(client: redis.Redis) -> list[Process]:
     now, _ = client.time()
     entries: Any = client.zrangebyscore(_KEY, f"({now}", "+inf")
-    return [Process(**orjson.loads(entry)) for entry in entries]
+    # By name, since another release may announce more fields, or fewer.
+    found = ({"settings": {}} | orjson.loads(entry) for entry in entries)
+    processes = (Process(*(each[field.name] for field in fields(Process))) for each in found)
+    return sorted(processes, key=lambda each: (each.role, each.name))

@@ -110,7 +110,7 @@ def _invite(storage_url: str) -> None:
     say("")
     say("The cluster now changes twice a second. Ctrl-C stops everything. In another terminal, try:")
     say(f"  export {CONFIG_VARIABLE}={os.environ[CONFIG_VARIABLE]}")
-    for arguments in ("status", "diff", "reconcile"):
+    for arguments in ("status --watch", "events --follow", "explain service/shop/web", "diff", "reconcile"):
         say(f"  {command} {arguments}")
     say(f"  curl {storage_url}/bcsstorage/v1/mesos/dynamic/all_resources/clusters/BCS-MESOS-10001/service")
     say("")

@@ -1,41 +1,45 @@
 """`diff`: the plan, made straight from the source and the target. It needs neither Redis nor a fleet."""
 
 from collections import Counter
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 from bcs_sync import _logs
-from bcs_sync._keys import kind_of, split_key
+from bcs_sync._keys import Key, kind_of, split_key
+from bcs_sync._objects import Coverage
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
-from console._output import print_json, print_table, say, warn
+from console._fields import Field, describe, differing_fields
+from console._output import print_json, progress, say, table, warn
 from console._scope import Scope, by_cluster, fresh_roster
 from watcher._sources import read_once
 from workers._plan import desire, make_plan
-from workers._targets import TARGETS
+from workers._targets import TARGETS, kinds_in
+from workers._targets.base import Target
 
-_FIELDS = ("cluster", "target", "action", "kind", "namespace", "name")
+_COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
+_STYLES = {"create": "green", "update": "yellow", "delete": "red"}
 _CLUSTERS_AT_ONCE = 4
 
 
 @dataclass
 class Comparison:
-    differences: list[dict[str, str]] = field(default_factory=list)
+    differences: list[dict[str, Any]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def diff(scope: Scope, *, as_json: bool) -> int:
+def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
     _logs.configure("diff")
-    found = compare(scope)
+    with progress("Connecting") as tell:
+        found = compare(scope, tell)
     if as_json:
-        print_json(found.differences)
+        print_json([{name: row[name] for name in _COLUMNS} if brief else row for row in found.differences])
     elif found.differences:
-        print_table([name.upper() for name in _FIELDS], [list(row.values()) for row in found.differences])
-        counts = Counter(row["action"] for row in found.differences)
-        say("")
-        say(", ".join(f"{counts[action]:,} to {action}" for action in ("create", "update", "delete")) + ".")
+        _print(found.differences, brief=brief)
     elif not found.errors:
         say("No differences.")
     for line in found.skipped:
@@ -47,12 +51,24 @@ def diff(scope: Scope, *, as_json: bool) -> int:
     return 2 if found.errors else 1 if found.differences else 0
 
 
-def compare(scope: Scope) -> Comparison:
+def _print(rows: list[dict[str, Any]], *, brief: bool) -> None:
+    heading, *lines = table([name.upper() for name in _COLUMNS], ([row[name] for name in _COLUMNS] for row in rows))
+    say(heading, "bold")
+    for row, line in zip(rows, lines, strict=True):
+        say(line, _STYLES[row["action"]])
+        for detail in describe(row["fields"]) if "fields" in row and not brief else ():
+            say(f"    {detail}")
+    counts = Counter(row["action"] for row in rows)
+    say("")
+    say(", ".join(f"{counts[action]:,} to {action}" for action in _STYLES) + ".")
+
+
+def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Comparison:
     settings, roster = scope.settings, fresh_roster(scope.settings)
     total = Comparison(errors=[f"paas-cc: {roster.error}"] if roster.error else [])
     pairs = scope.pairs(roster)
     with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
-        for found in pool.map(lambda each: _compare_cluster(settings, *each), by_cluster(pairs)):
+        for found in pool.map(lambda each: _compare_cluster(settings, each[0], each[1], tell), by_cluster(pairs)):
             total.differences += found.differences
             total.skipped += found.skipped
             total.errors += found.errors
@@ -60,10 +76,12 @@ def compare(scope: Scope) -> Comparison:
     return total
 
 
-def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str]) -> Comparison:
+def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tell: Callable[[str], None]) -> Comparison:
+    kinds = kinds_in((cluster, name) for name in names)
     try:
-        kinds = {kind for name in names for kind in TARGETS[name].kinds_of(cluster)}
-        objects, coverage, problems = read_once(settings, cluster, kinds)
+        objects, coverage, problems = read_once(
+            settings, cluster, kinds, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
+        )
     except SyncError as error:
         return Comparison(errors=[f"{cluster.id}: {error}"])
     found = Comparison(errors=[f"{cluster.id}: {reason}" for reason in sorted(set(coverage.incomplete.values()))])
@@ -71,21 +89,30 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str]) -> 
     if coverage.rootless:
         found.notes += [f"{cluster.id}: {reason}; check the root" for reason in set(coverage.absent.values())]
     for name in names:
-        subject = f"{cluster.id} {name}"
+        tell(f"Comparing {len(objects):,} objects of {cluster.id} with {name}")
         try:
-            target = TARGETS[name](settings, cluster)
-            convert = target.converter(target.read_context())
-            listing = dict(target.listing())
+            _compare_target(TARGETS[name](settings, cluster), objects, coverage, found)
         except SyncError as error:
-            found.errors.append(f"{subject}: {error}")
-            continue
-        desired = desire((each for each in objects.items() if kind_of(each[0]) in target.kinds), convert, {})
-        found.skipped += [
-            f"{subject}: {key}: {why}" for key, why in sorted((desired.unreadable | desired.duplicates).items())
-        ]
-        for action, addresses in vars(make_plan(desired, listing, coverage)).items():
-            found.differences += [
-                dict(zip(_FIELDS, (cluster.id, name, action, *split_key(address)), strict=True))
-                for address in addresses
-            ]
+            found.errors.append(f"{cluster.id} {name}: {error}")
     return found
+
+
+def _compare_target(target: Target, objects: Mapping[Key, bytes], coverage: Coverage, found: Comparison) -> None:
+    convert = target.converter(target.read_context())
+    desired = desire((each for each in objects.items() if kind_of(each[0]) in target.kinds), convert, {})
+    movers = {address: key for key, address in desired.moved.items() if key not in desired.duplicates}
+    listing: dict[Key, str] = {}
+    fields: dict[Key, list[Field]] = {}
+    for record in target.records():
+        address = record.address
+        listing[address] = record.digest
+        if desired.digests.get(address, record.digest) != record.digest:
+            key = movers.get(address, address)
+            fields[address] = differing_fields(target, record, convert(key, objects[key]))
+    subject = (target.cluster.id, target.name)
+    skipped = sorted((desired.unreadable | desired.duplicates).items())
+    found.skipped += [f"{' '.join(subject)}: {key}: {why}" for key, why in skipped]
+    for action, addresses in vars(make_plan(desired, listing, coverage)).items():
+        for address in addresses:
+            row: dict[str, Any] = dict(zip(_COLUMNS, (*subject, action, *split_key(address)), strict=True))
+            found.differences.append(row | {"fields": fields[address]} if action == "update" else row)

@@ -1,21 +1,25 @@
 """Pure judgement of an observation: what is wrong, in sentences with a cause and a next step."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from bcs_sync import _broker
+from bcs_sync import _broker, _presence
 from bcs_sync._ledger.reading import TargetState
 from bcs_sync.settings import Settings
 from console._observe import ClusterState, Observation
+from console._output import duration
 
-_MAX_LAG_SECONDS = 30
+MAX_LAG_SECONDS = 30
 _ATTEMPTS_WORTH_NAMING = 3
 _REPAIRS_BY_A_RIVAL = 3
 _NAMED_AT_MOST = 20
+_TRY_CHECK = ". Once that is put right, as `bcs-sync check` shows, the fleet catches up by itself"
+_ALIKE_NAMED_AT_MOST = 3
 
 
 def problems(seen: Observation) -> list[str]:
     settings = seen.scope.settings
-    found = [*_process_problems(settings, seen), *_discovery_problems(seen)]
+    found = [*_process_problems(seen), *_disagreements(seen), *_discovery_problems(seen)]
     for each in seen.clusters:
         found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
         for name in each.targets:
@@ -26,6 +30,21 @@ def problems(seen: Observation) -> list[str]:
 def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
     approval = f"--cluster {cluster} --allow-deletes --target {target} --at-most {sum(held.values())}"
     return f"Review with `bcs-sync diff`, and approve with `bcs-sync reconcile {approval}`"
+
+
+def notes(seen: Observation) -> list[str]:
+    return [*settings_notes(seen), *_source_notes(seen), *_target_notes(seen), *_edit_notes(seen)]
+
+
+def unserved_queues(seen: Observation) -> dict[str, list[str]]:
+    """By pool."""
+    consumed = {queue for process in seen.processes for queue in process.queues}
+    targets = {name for each in seen.clusters if not each.cluster.dry_run for name in each.targets}
+    pools = {
+        name: [_broker.shard_queue(name, n) for n in range(seen.scope.settings.shards)] for name in sorted(targets)
+    }
+    pools[_broker.CONTROL] = [_broker.CONTROL]
+    return {pool: [queue for queue in queues if queue not in consumed] for pool, queues in pools.items()}
 
 
 def settings_notes(seen: Observation) -> list[str]:
@@ -42,7 +61,7 @@ def settings_notes(seen: Observation) -> list[str]:
     return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
 
 
-def source_notes(seen: Observation) -> Iterator[str]:
+def _source_notes(seen: Observation) -> Iterator[str]:
     settings = seen.scope.settings
     for each in seen.clusters:
         if (coverage := each.source.coverage) and coverage.rootless and coverage.absent:
@@ -56,6 +75,55 @@ def source_notes(seen: Observation) -> Iterator[str]:
             )
     for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
         yield f"{cluster} is no longer synced, and its records stay; see `bcs-sync retire {cluster}`"
+
+
+def _target_notes(seen: Observation) -> Iterator[str]:
+    for each in seen.clusters:
+        for name, target in each.targets.items():
+            if target.paused_at and target.lag <= MAX_LAG_SECONDS:
+                yield f"{each.cluster.id} {name}: {_pause(each, name)}"
+            if each.cluster.dry_run and target.planned:
+                yield (
+                    f"{each.cluster.id} {name}: would create {target.report.create:,}, update {target.report.update:,} "
+                    f"and delete {target.report.delete + sum(target.report.held.values()):,}"
+                )
+
+
+def _edit_notes(seen: Observation) -> Iterator[str]:
+    for key, digest in _presence.fingerprint(seen.scope.settings).items():
+        if len(theirs := _holders(seen, key)) == 1 and digest not in theirs:
+            yield f"the running fleet has another value for `{key}` than these settings; restart it to take up an edit"
+
+
+def _holders(seen: Observation, key: str) -> dict[str, list[str]]:
+    """The processes that have each value of a setting."""
+    holders = defaultdict(list)
+    for process in seen.processes:
+        if key in process.settings:
+            holders[process.settings[key]].append(f"{process.role} {process.name}")
+    return holders
+
+
+def _disagreements(seen: Observation) -> Iterator[str]:
+    settings = seen.scope.settings
+    for process in seen.processes:
+        if process.role != "beat" and process.shards != settings.shards:
+            yield (
+                f"{process.role} {process.name} is set to {process.shards} shards, not {settings.shards}; "
+                "restart it with the same settings as the rest"
+            )
+    for key, digest in _presence.fingerprint(settings).items():
+        if len(holders := _holders(seen, key)) > 1:
+            usual = digest if digest in holders else max(holders, key=lambda each: len(holders[each]))
+            odd = [name for value, names in holders.items() if value != usual for name in names]
+            yield f"processes disagree on the setting `{key}`; restart {', '.join(odd)} with the value of the rest"
+
+
+def _pause(state: ClusterState, name: str) -> str:
+    target = state.targets[name]
+    length = duration((state.source.now - (target.paused_at or 0)) / 1000)
+    resume = f"bcs-sync resume --cluster {state.cluster.id} --target {name}"
+    return f"paused for {length}, and {target.pending:,} changes wait; run `{resume}`"
 
 
 def _discovery_problems(seen: Observation) -> Iterator[str]:
@@ -75,24 +143,17 @@ def _overdue_after(settings: Settings) -> float:
     return 2 * settings.reconcile_interval + 60
 
 
-def _process_problems(settings: Settings, seen: Observation) -> Iterator[str]:
-    consumed = {queue for process in seen.processes for queue in process.queues}
-    targets = {name for each in seen.clusters if not each.cluster.dry_run for name in each.targets}
-    for name in sorted(targets):
-        idle = [str(n) for n in range(settings.shards) if _broker.shard_queue(name, n) not in consumed]
-        if idle:
-            which = "" if len(idle) == settings.shards else f" (shards {', '.join(idle)})"
-            yield f"no worker serves {name}{which}; start `bcs-sync worker --target {name}`"
-    if _broker.CONTROL not in consumed:
-        yield "no worker serves control, which reconciles; start `bcs-sync worker --target control`"
+def _process_problems(seen: Observation) -> Iterator[str]:
+    for pool, queues in unserved_queues(seen).items():
+        if pool == _broker.CONTROL:
+            which = ", which reconciles"
+        else:
+            shards = ", ".join(queue.partition(".")[2] for queue in queues)
+            which = f" (shards {shards})" * (len(queues) < seen.scope.settings.shards)
+        if queues:
+            yield f"no worker serves {pool}{which}; start `bcs-sync worker --target {pool}`"
     if not any(process.role == "beat" for process in seen.processes):
         yield "beat is not running, so no reconciliation is scheduled; start `bcs-sync beat`"
-    for process in seen.processes:
-        if process.role == "worker" and process.shards != settings.shards:
-            yield (
-                f"worker {process.name} is set to {process.shards} shards, not {settings.shards}; "
-                "restart it with the same settings as the rest"
-            )
 
 
 def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
@@ -104,7 +165,7 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
         yield f"its watcher is set to {source.shards} shards, not {settings.shards}; give every role the same settings"
     yield from source.problems
     if not source.coverage:
-        yield source.error or "its source is still being read"
+        yield f"{source.error}{_TRY_CHECK}" if source.error else "its source is still being read; wait for it"
         return
     for reason in sorted(set(source.coverage.incomplete.values())):
         yield f"{reason}. Until then nothing of that kind is deleted for being absent"
@@ -115,21 +176,25 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
 def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[str]:
     target = state.targets[name]
     if not target.has_turn and state.source.leader:
-        yield f"standing by, and writing nothing: {target.obstacle or 'the watcher has stalled'}"
+        yield f"standing by, and writing nothing: {target.obstacle or 'the watcher has stalled'}. See docs/migrating.md"
     if target.context_error and not (target.down or target.plan_error):
         yield f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
-    if target.throttled and (target.lag > _MAX_LAG_SECONDS or target.plan_error):
+    if target.paused_at and target.lag > MAX_LAG_SECONDS:
+        yield _pause(state, name)
+    elif target.paused_at and state.source.sweepers and name == "storage":
+        yield "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
+    elif target.throttled and (target.lag > MAX_LAG_SECONDS or target.plan_error):
         yield f"{target.pending:,} changes wait, since {target.throttled}; consider max_writes_per_second"
     elif target.down:
-        yield f"the target is down, and {target.pending:,} changes wait for it: {target.down}"
+        yield f"the target is down, and {target.pending:,} changes wait for it: {target.down}{_TRY_CHECK}"
     elif target.plan_error:
-        yield f"the target cannot be listed: {target.plan_error}"
+        yield f"the target cannot be listed: {target.plan_error}{_TRY_CHECK}"
     elif not target.has_turn:
         pass
-    elif target.lag > _MAX_LAG_SECONDS:
-        yield f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s"
+    elif target.lag > MAX_LAG_SECONDS:
+        yield f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s, {_why_behind(state, name)}"
     elif state.source.coverage and not target.planned:
-        yield "its first reconciliation has not finished"
+        yield "its first reconciliation has not finished; wait for it, or see the control pool's log"
     elif state.source.coverage and (target.plan_age or 0) > _overdue_after(settings):
         yield f"the last reconciliation was {target.plan_age:.0f} s ago; see the control pool's log"
     for kind, count in target.held.items():
@@ -139,19 +204,30 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
     yield from _object_problems(target)
 
 
+def _why_behind(state: ClusterState, name: str) -> str:
+    written_at = state.targets[name].written_at
+    if written_at and state.source.now - written_at < MAX_LAG_SECONDS * 1000:
+        return f'since they come faster than {name} takes them; see "Adding workers" in docs/operations.md'
+    return f"and none is being written; see the other problems here, or else the log of the {name} pool"
+
+
 def _object_problems(target: TargetState) -> Iterator[str]:
-    named = [
-        f"{key} is left as it is: {failure.error}"
-        if failure.unreadable
-        else f"{key} failed {failure.attempts} times: {failure.error}"
-        for key, failure in target.failures.items()
-        if failure.unreadable or failure.attempts >= _ATTEMPTS_WORTH_NAMING
-    ]
+    named, refused = [], defaultdict(list)
+    for key, failure in target.failures.items():
+        if failure.unreadable:
+            named.append(f"{key} is left as it is: {failure.error}. It is synced once that changes")
+        elif failure.attempts >= _ATTEMPTS_WORTH_NAMING:
+            refused[failure.error].append(f"{key} failed {failure.attempts} times")
+    for error, keys in refused.items():
+        alike = keys if len(keys) <= _ALIKE_NAMED_AT_MOST else [f"{keys[0]}, one of {target.failed:,} failed objects"]
+        named += [
+            f"{each}: {error}. See `bcs-sync failed`, and `bcs-sync retry` once it is put right" for each in alike
+        ]
     yield from named[:_NAMED_AT_MOST]
     if len(named) > _NAMED_AT_MOST:
-        yield f"{target.failed - _NAMED_AT_MOST:,} more objects have failed"
-    for key, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
-        yield f"{key} is not synced: {reason}"
+        yield f"{target.failed:,} objects have failed in all; see `bcs-sync failed`"
+    for skipped, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
+        yield f"{skipped} is not synced: {reason}"
     if contested := sorted(key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_BY_A_RIVAL):
         others = " and others" * (len(contested) > 1)
         yield f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"

@@ -1,14 +1,17 @@
 """One look at the fleet, through Redis."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from bcs_sync import _presence, _redis, _roster
 from bcs_sync._ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync._roster import Roster
 from bcs_sync.errors import SyncError
-from bcs_sync.settings import Cluster
+from bcs_sync.settings import Cluster, Settings
 from console._scope import Scope, by_cluster
 
 
@@ -27,14 +30,21 @@ class Observation:
     processes: list[_presence.Process] = field(default_factory=list)
 
 
+@contextmanager
+def naming_redis_errors(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OperationalError) as error:
+        raise SyncError(_redis.describe_error(settings, error)) from None
+
+
 def observe(scope: Scope) -> Observation:
     settings = scope.settings
-    try:
+    with naming_redis_errors(settings):
         roster = _roster.load(settings) or Roster()
         clusters = []
         for cluster, names in by_cluster(scope.pairs(roster)):
             view = LedgerView(settings, cluster.id)
-            clusters.append(ClusterState(cluster, view.source(), {name: view.target(name) for name in names}))
+            targets = {name: view.target(name) for name in names}
+            clusters.append(ClusterState(cluster, view.source(), targets))
         return Observation(scope, roster, clusters, _presence.living(_redis.connect(settings)))
-    except RedisError as error:
-        raise SyncError(_redis.describe_error(settings, error)) from None

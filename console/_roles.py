@@ -1,15 +1,15 @@
 """Starts one role in this process."""
 
-import errno
 import logging
 import os
 import re
 import warnings
 from typing import Any
 
-from bcs_sync import _broker, _logs, _private_state
+from bcs_sync import _broker, _liveness, _logs, _private_state
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
+from console._listening import naming_port_errors
 from console._scope import Scope
 from console._supervisor import Supervisor, stop_on_signal
 
@@ -24,7 +24,7 @@ def watch(scope: Scope) -> None:
     from watcher._service import watch
     from workers._targets import TARGETS
 
-    _logs.configure("watch")
+    _logs.configure("watch", scope.settings.log_format)
     if not scope.targets():
         raise SyncError(f"{scope.cluster} has no target, so there is nothing to watch")
     only = scope.cluster and scope.cluster.strip()
@@ -41,7 +41,7 @@ def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
     if pool not in (known := pools(Scope(settings))):
         raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(known)}")
     queues = [pool] if pool == _broker.CONTROL else [_broker.shard_queue(pool, number) for number in numbers]
-    worker = _celery_app(pool).Worker(
+    worker = _celery_app(settings, pool).Worker(
         hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",
         queues=queues,
         quiet=True,
@@ -53,33 +53,34 @@ def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
 
 
 def beat(settings: Settings) -> None:
-    _celery_app("beat").Beat(quiet=True, socket_timeout=None).run()
+    _celery_app(settings, "beat").Beat(quiet=True, socket_timeout=None).run()
 
 
 def flower(settings: Settings) -> None:
     from celery.bin.celery import celery as celery_command
+    from tornado.ioloop import PeriodicCallback
 
+    from console._page import routes
     from workers import _flower
 
-    _celery_app("flower")
+    _celery_app(settings, "flower")
     _flower.configure(settings)
+    routes.install(Scope(settings))
+    PeriodicCallback(lambda: _liveness.touch(settings, "flower"), 2000).start()
     listen = settings.flower.listen
     login = settings.state_dir / _private_state.FLOWER_LOGIN
-    _log.info("serving http://%s%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")
-    try:
+    _log.info("serving http://%s/sync%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")
+    with naming_port_errors("flower.listen", listen):
         celery_command.main(["--quiet", "--app", "workers.celery:app", "flower", "--logging=none"])
-    except OSError as error:
-        cause = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
-        raise SyncError(f"flower.listen: cannot listen on {listen}: {cause}") from None
 
 
-def _celery_app(role: str) -> Any:
+def _celery_app(settings: Settings, role: str) -> Any:
     from celery import signals
     from celery.exceptions import SecurityWarning
 
     from workers.celery import app
 
-    _logs.configure(role)
+    _logs.configure(role, settings.log_format)
     # With any receiver on this signal, Celery leaves logging alone.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     app.conf.worker_redirect_stdouts = False
@@ -89,7 +90,7 @@ def _celery_app(role: str) -> Any:
 
 
 def _supervise_pools(settings: Settings, shards: str | None) -> None:
-    _logs.configure("worker")
+    _logs.configure("worker", settings.log_format)
     stop = stop_on_signal()
     with Supervisor() as supervisor:
         for pool in pools(Scope(settings)):

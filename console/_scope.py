@@ -37,6 +37,13 @@ class Scope:
                 return []
             raise
 
+    def live_pairs(self) -> Pairs:
+        """As the running fleet has them."""
+        roster = _roster.load(self.settings) or Roster()
+        if not (pairs := self.pairs(roster)) and self.awaits_paas(roster):
+            raise SyncError("paas-cc has not listed the clusters yet; see `bcs-sync status`")
+        return pairs
+
     def targets(self) -> list[str]:
         """Those that are in use, or that a discovered cluster will use."""
         discovered = ["cmdb"] if self.awaits_paas(Roster()) else []

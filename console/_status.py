@@ -1,89 +1,119 @@
-"""`status`: a table of every cluster and target, and what is wrong."""
+"""`status`: tables of the clusters, targets and processes, and what is wrong."""
 
-from dataclasses import asdict
-from typing import Any
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-from bcs_sync.errors import SyncError
-from console import _health
-from console._observe import ClusterState, Observation, observe
-from console._output import print_json, print_table, say
+from rich.live import Live
+from rich.text import Text
+
+from bcs_sync._logs import iso_time, printable
+from console._output import ago, print_json, say, table
+from console._report import Json, report
 from console._scope import Scope
+from console._supervisor import stop_on_signal
 
-_HEADINGS = ("CLUSTER", "TARGET", "RECORDS", "PENDING", "LAG", "FAILED", "HELD", "RECONCILED")
+_Line = tuple[str, str]  # with its style
+
+_WATCH_SECONDS = 2
+_TARGET_HEADINGS = (
+    "CLUSTER",
+    "TARGET",
+    "RECORDS",
+    "PENDING",
+    "LAG",
+    "FAILED",
+    "HELD",
+    "WRITTEN",
+    "RECONCILED",
+    "STATE",
+)
 
 
 def status(scope: Scope, *, as_json: bool) -> int:
-    try:
-        seen = observe(scope)
-        problems = _health.problems(seen)
-    except SyncError as error:
-        seen, problems = Observation(scope), [str(error)]
-    notes = [*_health.settings_notes(seen), *_health.source_notes(seen), *_dry_run_notes(seen)]
-    clusters = [_summary(each) for each in seen.clusters]
+    found = report(scope)
     if as_json:
-        print_json(
-            {
-                "healthy": not problems,
-                "problems": problems,
-                "notes": notes,
-                "clusters": clusters,
-                "processes": [asdict(each) for each in seen.processes],
-            }
-        )
+        print_json(found)
     else:
-        _print(clusters, problems, notes)
-    return 1 if problems else 0
+        _print(found)
+    return 0 if found["healthy"] else 1
 
 
-def _dry_run_notes(seen: Observation) -> list[str]:
-    return [
-        f"{each.cluster.id} {name}: would create {target.report.create:,}, update {target.report.update:,} "
-        f"and delete {target.report.delete + sum(target.report.held.values()):,}"
-        for each in seen.clusters
-        for name, target in each.targets.items()
-        if each.cluster.dry_run and target.planned
-    ]
+def watch_status(scope: Scope, *, as_json: bool) -> None:
+    if as_json or not sys.stdout.isatty():
+        for found in _reports(scope):
+            if as_json:
+                print_json({"time": iso_time(time.time()), **found}, one_line=True)
+            else:
+                say(iso_time(time.time()))
+                _print(found)
+                say("")
+        return
+    with Live(auto_refresh=False) as screen:
+        for found in _reports(scope):
+            lines = [(f"{iso_time(time.time())}  (Ctrl-C ends)", "dim"), *_lines(found)]
+            screen.update(Text("\n").join(Text(printable(line), style) for line, style in lines), refresh=True)
 
 
-def _summary(state: ClusterState) -> dict[str, Any]:
-    return {
-        "cluster": state.cluster.id,
-        "watcher": state.source.leader,
-        "objects": state.source.objects,
-        "dry_run": state.cluster.dry_run,
-        "targets": [
-            {
-                "target": name,
-                "records": target.records,
-                "pending": target.pending,
-                "lag_seconds": target.lag,
-                "failed": target.failed,
-                "held": target.held,
-                "seconds_since_reconciliation": target.plan_age,
-            }
-            for name, target in state.targets.items()
-        ],
-    }
+def _reports(scope: Scope) -> Iterator[Json]:
+    stop = stop_on_signal()
+    while not stop.is_set():
+        yield report(scope)
+        stop.wait(_WATCH_SECONDS)
 
 
-def _print(clusters: list[dict[str, Any]], problems: list[str], notes: list[str]) -> None:
-    rows = [
-        (
-            cluster["cluster"],
-            *(each[field] for field in ("target", "records", "pending")),
-            f"{each['lag_seconds']:.1f} s",
-            each["failed"],
-            sum(each["held"].values()),
-            "never" if (age := each["seconds_since_reconciliation"]) is None else f"{age:.0f} s ago",
-        )
-        for cluster in clusters
-        for each in cluster["targets"]
-    ]
+def _print(found: Json) -> None:
+    for line, style in _lines(found):
+        say(line, style)
+
+
+def _lines(found: Json) -> Iterator[_Line]:
+    clusters = found["clusters"]
+    yield from _section(
+        ("CLUSTER", "OBJECTS", "LEADING WATCHER", "NEWEST CHANGE"),
+        [(each["cluster"], each["objects"], each["watcher"] or "none", _change(each)) for each in clusters],
+    )
+    yield from _section(
+        ("ROLE", "PROCESS", "SERVES"),
+        [(each["role"], each["name"], _queues(each["queues"])) for each in found["processes"]],
+    )
+    yield from _section(_TARGET_HEADINGS, [_row(cluster, each) for cluster in clusters for each in cluster["targets"]])
+    yield from ((f"Note: {note}", "") for note in found["notes"])
+    yield ("Healthy.", "bold green") if found["healthy"] else ("Not healthy:", "bold red")
+    yield from ((f"  - {problem}", "") for problem in found["problems"])
+
+
+def _section(headings: Sequence[str], rows: Sequence[Sequence[str | int]]) -> Iterator[_Line]:
     if rows:
-        print_table(_HEADINGS, rows)
-        say("")
-    for note in notes:
-        say(f"Note: {note}")
-    say("Not healthy:" if problems else "Healthy.")
-    for problem in problems:
-        say(f"  - {problem}")
+        first, *rest = table(headings, rows)
+        yield first, "bold"
+        yield from ((line, "") for line in (*rest, ""))
+
+
+def _row(cluster: Json, target: Json) -> Sequence[str | int]:
+    return (
+        cluster["cluster"],
+        *(target[field] for field in ("target", "records", "pending")),
+        f"{target['lag_seconds']:.1f} s",
+        target["failed"],
+        sum(target["held"].values()),
+        ago(target["seconds_since_write"]),
+        ago(target["seconds_since_reconciliation"]),
+        target["state"],
+    )
+
+
+def _change(cluster: Json) -> str:
+    change = cluster["newest_change"]
+    return f"{ago(change['seconds_ago'])}: {change['action']} {change['key']}" if change else "none"
+
+
+def _queues(queues: list[str]) -> str:
+    """As in "control, storage 0-3,6"."""
+    pools = []
+    for pool, names in groupby(queues, key=lambda queue: queue.partition(".")[0]):
+        shards = sorted(int(shard) for name in names if (shard := name.partition(".")[2]).isdecimal())
+        runs = [[shard for _, shard in run] for _, run in groupby(enumerate(shards), lambda each: each[1] - each[0])]
+        pools.append(f"{pool} {','.join(f'{run[0]}-{run[-1]}' if run[1:] else str(run[0]) for run in runs)}".strip())
+    return ", ".join(pools)

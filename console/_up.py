@@ -32,7 +32,7 @@ _REDIS_START_SECONDS = 10
 
 
 def up(scope: Scope) -> None:
-    _logs.configure("up")
+    _logs.configure("up", scope.settings.log_format)
     stop = stop_on_signal()
     with Supervisor() as supervisor, running_fleet(supervisor, scope):
         supervise(supervisor, stop, until=FirstSync(scope).is_over)

@@ -10,7 +10,7 @@ from bcs_sync._ledger.reading import LedgerView, TargetState
 from bcs_sync.errors import SyncError
 from console import _health
 from console._observe import ClusterState, Observation, observe
-from console._output import say, warn
+from console._output import progress, say, warn
 from console._scope import Scope
 from workers._decide import PARK_AFTER_SECONDS
 from workers._sync import POSTPONE_SECONDS
@@ -74,13 +74,15 @@ def _has_only_later_work(target: TargetState, time: int, *, now: int) -> bool:
 def wait(scope: Scope, *, timeout: float) -> int:
     deadline = time.monotonic() + timeout
     rest = Rest(scope)
-    while not rest.is_reached():
-        if time.monotonic() >= deadline:
-            warn(f"Not in sync after {timeout:g} s:")
-            for line in rest.explanation():
-                warn(f"  - {line}")
-            return 1
-        time.sleep(_POLL_SECONDS)
+    with progress("Waiting") as tell:
+        while not rest.is_reached() and time.monotonic() < deadline:
+            tell(f"Waiting: {rest.obstacles[0]}")
+            time.sleep(_POLL_SECONDS)
+    if rest.obstacles:
+        warn(f"Not in sync after {timeout:g} s:")
+        for line in rest.explanation():
+            warn(f"  - {line}")
+        return 1
     targets = [target for each in (rest.seen.clusters if rest.seen else []) for target in each.targets.values()]
     verdict = "Only later changes are pending" if any(target.pending for target in targets) else "Nothing is pending"
     if any(target.failed or target.held for target in targets):

@@ -16,26 +16,30 @@ find_python() {
     done
 }
 
+install_packages() {
+    [ $# -gt 0 ] || return 0
+    command -v apt-get >/dev/null ||
+        fail "Install these, by their Debian names: $*. ZOOKEEPER_CLASSPATH can name ZooKeeper's jars."
+    echo "Installing $*" >&2
+    as_root "apt-get update -qq && apt-get install -y -qq --no-install-recommends $*"
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        DEBIAN_FRONTEND=noninteractive sh -c "$1" >&2
+    elif sudo -n true 2>/dev/null; then
+        sudo -n env DEBIAN_FRONTEND=noninteractive sh -c "$1" >&2
+    else
+        fail "Some packages are missing. Run this, then try again:"$'\n'"  sudo sh -c '$1'"
+    fi
+}
+
 missing=()
 command -v redis-server >/dev/null || missing+=(redis-server)
 command -v java >/dev/null || missing+=(default-jre-headless)
 [ -n "${ZOOKEEPER_CLASSPATH:-}" ] || [ -e /usr/share/java/zookeeper.jar ] || missing+=(zookeeper)
 [ -n "$(find_python)" ] || missing+=(python3-venv)
-
-if [ ${#missing[@]} -gt 0 ]; then
-    command -v apt-get >/dev/null ||
-        fail "Install these, by their Debian names: ${missing[*]}. ZOOKEEPER_CLASSPATH can name ZooKeeper's jars."
-    install="apt-get update -qq && apt-get install -y -qq --no-install-recommends ${missing[*]}"
-    if [ "$(id -u)" = 0 ]; then
-        as_root=()
-    elif sudo -n true 2>/dev/null; then
-        as_root=(sudo -n)
-    else
-        fail "Some packages are missing. Run this, then try again:"$'\n'"  sudo sh -c '$install'"
-    fi
-    echo "Installing ${missing[*]}" >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive sh -c "$install" >&2
-fi
+install_packages ${missing[@]+"${missing[@]}"}
 
 if ! cmp -s pyproject.toml .venv/installed-from.toml; then
     python=$(find_python)

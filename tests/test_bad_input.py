@@ -125,7 +125,9 @@ def test_no_damage_to_an_object_crashes_a_conversion(case, data):
         assert "please report this" not in outcome
 
 
-NAMES = st.text(" ./%2Ff?#中\uff0e\n", max_size=4) | st.builds("{}{}".format, st.just("n" * 255), st.text("ab", max_size=3))
+NAMES = st.text(" ./%2Ff?#中\uff0e\n", max_size=4) | st.builds(
+    "{}{}".format, st.just("n" * 255), st.text("ab", max_size=3)
+)
 
 
 @given(st.sets(st.tuples(NAMES, NAMES), min_size=2, max_size=12))

@@ -12,6 +12,7 @@ import socket
 import threading
 import time
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -40,6 +41,26 @@ def _is_ours(member: Member) -> bool:
 def _describe(member: Member) -> str:
     host = member.info.get("hostname") or member.info.get("ip") or member.node
     return f"{'another bcs-sync' if _is_ours(member) else 'an upstream instance'} on {str(host)[:100]}"
+
+
+def has_elections(settings: Settings, cluster: Cluster) -> bool:
+    takes_part = settings.election.enabled and not cluster.dry_run and not settings.uses_embedded_store
+    return takes_part and zookeeper.of_services(settings, cluster) is not None
+
+
+def rivals(registry: Registry, cluster: Cluster, targets: Collection[str]) -> list[str]:
+    """Upstream's daemons that write these targets."""
+    daemons = {
+        "storage": ("bcs-mesos-watch", f"{_MESOS_WATCH}/{cluster.id}"),
+        "cmdb": ("bcs-bkcmdb-synchronizer", _SYNCHRONIZER),
+    }
+    return [
+        f"{daemon} as {_describe(member)}"
+        for target, (daemon, service) in daemons.items()
+        if target in targets
+        for member in registry.members(service)
+        if not _is_ours(member)
+    ]
 
 
 def _has_died_here(member: Member) -> bool:
@@ -104,7 +125,7 @@ class Elections:
         # Upstream's watchers that are registered, leading or not.
         self.sweepers: list[str] = []
         ensemble = zookeeper.of_services(settings, cluster)
-        if not ensemble or not settings.election.enabled or cluster.dry_run or settings.uses_embedded_store:
+        if not ensemble or not has_elections(settings, cluster):
             return
         self._registry = registry_in(ensemble)
         info = _server_info(settings, cluster)

@@ -22,6 +22,7 @@ _POOL_PATIENCE_SECONDS = 1.0
 
 class MesosSource:
     def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
+        kinds = {*kinds, *READS} if EXPORT_SERVICE in kinds else kinds
         self._tree = SchedulerTree(settings, cluster, SCHEDULER_KINDS.intersection(kinds))
         self._exports = ExportDeriver() if EXPORT_SERVICE in kinds else None
         self._pools = IpPoolPoller(settings, cluster) if IP_POOL_KINDS.intersection(kinds) else None

@@ -38,6 +38,7 @@ class ClusterReader:
     def __init__(self, settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
         self.cluster = cluster
         self.stop = threading.Event()
+        self.stirred_at = time.monotonic()
         self._settings = settings
         self._kinds = {kind for kinds in interests.values() for kind in kinds}
         self._ledger = Publisher(settings, cluster, interests)
@@ -51,7 +52,7 @@ class ClusterReader:
     def run(self) -> None:
         cluster = self.cluster.id
         with closing(self._elections):
-            while not self.stop.is_set():
+            while self._goes_on():
                 try:
                     if self._start_epoch():
                         self._lead()
@@ -65,6 +66,10 @@ class ClusterReader:
                 self.stop.wait(_HEARTBEAT_SECONDS)
             with suppress(RedisError):
                 self._hand_over()
+
+    def _goes_on(self) -> bool:
+        self.stirred_at = time.monotonic()
+        return not self.stop.is_set()
 
     def _start_epoch(self) -> bool:
         if leads := self._ledger.lead(self._elections.turns(), candidate=self._elections.name):
@@ -81,7 +86,7 @@ class ClusterReader:
     def _lead(self) -> None:
         self._coverage = None
         pause = _HEARTBEAT_SECONDS
-        while not self.stop.is_set():
+        while self._goes_on():
             try:
                 with closing(open_source(self._settings, self.cluster, self._kinds)) as source:
                     self._follow(source)
@@ -100,7 +105,7 @@ class ClusterReader:
         began, next_heartbeat = 0, 0.0
         source_wants_snapshot = False
         problems: Sequence[str] = ()
-        while not self.stop.is_set():
+        while self._goes_on():
             if time.monotonic() >= next_heartbeat:
                 heartbeat = self._heartbeat(problems)
                 next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS

@@ -2,9 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
+from redis import RedisError
+
+from bcs_sync import _liveness, _presence, _redis
 from bcs_sync.settings import Cluster, Settings
 from watcher._discovery import RosterKeeper
 from watcher._reader import ClusterReader
@@ -20,6 +25,7 @@ def watch(
 ) -> None:
     """`kinds_of` gives the kinds that a target reads from a cluster."""
     keeper = RosterKeeper(settings, stop)
+    presence = _Presence(settings)
     running: dict[str, tuple[ClusterReader, Future[None]]] = {}
     with ThreadPoolExecutor(_MAX_CLUSTERS, thread_name_prefix="reader") as pool:
         try:
@@ -38,8 +44,30 @@ def watch(
                     interests = {target: kinds_of(target, wanted[name]) for target in current.targets_of(wanted[name])}
                     reader = ClusterReader(current, wanted[name], interests)
                     running[name] = reader, pool.submit(reader.run)
+                presence.show(reader for reader, _ in running.values())
                 # With a timeout, since a signal that lands on another thread does not wake this one.
                 stop.wait(_ROSTER_SECONDS)
         finally:
             for reader, _ in running.values():
                 reader.stop.set()
+            presence.withdraw()
+
+
+class _Presence:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._process = _presence.Process.of(settings, "watcher")
+        self._due = 0.0
+
+    def show(self, readers: Iterable[ClusterReader]) -> None:
+        if (now := time.monotonic()) < self._due:
+            return
+        self._due = now + _presence.INTERVAL
+        if all(now - reader.stirred_at < _liveness.STALE_SECONDS for reader in readers):
+            _liveness.touch(self._settings, "watcher")
+        with suppress(RedisError):
+            _presence.announce(_redis.connect(self._settings), self._process)
+
+    def withdraw(self) -> None:
+        with suppress(RedisError):
+            _presence.withdraw(_redis.connect(self._settings), self._process)

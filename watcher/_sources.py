@@ -20,7 +20,7 @@ def open_source(settings: Settings, cluster: Cluster, kinds: Collection[str]) ->
 
 
 def read_once(
-    settings: Settings, cluster: Cluster, kinds: Collection[str]
+    settings: Settings, cluster: Cluster, kinds: Collection[str], on_count: Callable[[int], None] = lambda _: None
 ) -> tuple[dict[Key, bytes], Coverage, list[str]]:
     """One snapshot, straight from the source, and the source's problems."""
     objects: dict[Key, bytes | None] = {}
@@ -30,6 +30,7 @@ def read_once(
         while True:
             delivery = source.poll(timeout=0.25)
             objects.update(delivery.changes)
+            on_count(len(objects))
             if delivery.coverage:
                 existing = {key: content for key, content in objects.items() if content is not None}
                 return existing, delivery.coverage, list(delivery.problems)

@@ -7,12 +7,14 @@ from typing import Any
 from celery import beat
 from redis import RedisError
 
-from bcs_sync import _broker, _presence, _redis
+from bcs_sync import _broker, _liveness, _presence, _redis
 from bcs_sync._logs import Complaints
 from workers import _runtime
 from workers._targets import TARGETS
 
 _complaints = Complaints(logging.getLogger(__name__))
+
+_PROBE_SECONDS = 30
 
 
 class Scheduler(beat.Scheduler):  # type: ignore[misc]
@@ -23,7 +25,7 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
     def setup_schedule(self) -> None:
         settings = _runtime.settings()
         self._redis = _redis.connect(settings)
-        self._process = _presence.Process("beat", _presence.process_name(), settings.shards, [])
+        self._process = _presence.Process.of(settings, "beat")
 
     def _follow_clusters(self) -> None:
         settings = _runtime.current_settings()
@@ -35,6 +37,11 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
                 "kwargs": {**pair, "scheduled": True},
                 "schedule": settings.reconcile_interval,
             }
+            entries[f"probe {cluster.id} {target}"] = {
+                "task": _broker.PROBE_TASK,
+                "kwargs": pair,
+                "schedule": min(_PROBE_SECONDS, settings.reconcile_interval),
+            }
             if interval := TARGETS[target].context_interval(settings):
                 entries[f"refresh {cluster.id} {target}"] = {
                     "task": _broker.REFRESH_TASK,
@@ -45,6 +52,7 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
             self.merge_inplace(entries)
 
     def tick(self) -> float:
+        _liveness.touch(_runtime.settings(), "beat")
         try:
             _presence.announce(self._redis, self._process)
             self._follow_clusters()

@@ -4,10 +4,11 @@ import logging
 import warnings
 from typing import Any
 
+from celery import signals
 from celery.worker import consumer
 from celery.worker.state import maybe_shutdown
 
-from bcs_sync import _redis
+from bcs_sync import _liveness, _redis
 from bcs_sync._logs import Complaints
 from workers import _runtime
 
@@ -20,6 +21,8 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
     def start(self) -> None:
         # At every lost connection, Celery warns of options that do not apply here.
         warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer")
+        # It is sent from the loop that takes tasks, so it ends when that hangs.
+        signals.heartbeat_sent.connect(self._show_life, weak=False)
         super().start()
 
     def ensure_connected(self, conn: Any) -> Any:
@@ -36,5 +39,10 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             channel.qos.restore_at_shutdown = False
         super().on_connection_error_after_connected(exc)
 
+    def _show_life(self, **_: Any) -> None:
+        pools = {queue.partition(".")[0] for queue in self.app.amqp.queues.consume_from}
+        _liveness.touch(_runtime.settings(), "-".join(["worker", *sorted(pools)]))
+
     def _complain(self, error: Exception, _interval: float) -> None:
+        self._show_life()
         _complaints.report("broker", f"{_redis.describe_error(_runtime.settings(), error)}; waiting")

@@ -14,8 +14,7 @@ from workers import _runtime
 class Heartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
     def start(self, worker: Any) -> None:
         settings = _runtime.settings()
-        queues = sorted(worker.app.amqp.queues.consume_from)
-        self._process = _presence.Process("worker", worker.hostname, settings.shards, queues)
+        self._process = _presence.Process.of(settings, "worker", worker.hostname, worker.app.amqp.queues.consume_from)
         self._redis = _redis.connect(settings)
         self._stopped = threading.Event()
         threading.Thread(target=self._repeat, daemon=True).start()

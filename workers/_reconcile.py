@@ -22,12 +22,11 @@ from bcs_sync._ledger.reading import LedgerView
 from bcs_sync._objects import Coverage
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
+from workers._outcomes import Pair
 from workers._plan import Desired, Plan, Verdict, count_by_kind, desire, judge_deletions, make_plan
 from workers._targets.base import Target
 
 _log = logging.getLogger(__name__)
-
-Pair = tuple[str, str]  # a cluster and a target
 
 _SAMPLE = 100
 # How long a manual run waits for a watcher that is not reading, and at most for anything.
@@ -85,18 +84,21 @@ def reconcile_now(
     target: Target, *, sender: Sender, asked_at: Mapping[str, int], approved: Mapping[Pair, set[Key]]
 ) -> dict[str, Any]:
     cluster = target.cluster.id
-    view, ledger = LedgerView(target.settings, cluster), PlanLedger(target.settings, cluster, target.name)
-
-    def source_is_read() -> bool:
-        source = view.source()
-        trouble = source.error if source.leader else "no watcher is running; start `bcs-sync watch`"
-        if trouble and source.now - asked_at[cluster] > _SOURCE_PATIENCE * 1000:
-            raise SyncError(f"the source cannot be read: {trouble}")
-        return source.is_read_since(asked_at[cluster])
-
-    _wait_for(source_is_read, "a snapshot of the source")
+    ledger = PlanLedger(target.settings, cluster, target.name)
+    await_snapshot(LedgerView(target.settings, cluster), asked_at[cluster])
     _wait_for(ledger.acquire, "the plan that is already running")
     return _Reconciliation(target, ledger, sender, approved=approved.get((cluster, target.name), set())).run()
+
+
+def await_snapshot(view: LedgerView, asked_at: int) -> None:
+    def is_read() -> bool:
+        source = view.source()
+        trouble = source.error if source.leader else "no watcher is running; start `bcs-sync watch`"
+        if trouble and source.now - asked_at > _SOURCE_PATIENCE * 1000:
+            raise SyncError(f"the source cannot be read: {trouble}")
+        return source.is_read_since(asked_at)
+
+    _wait_for(is_read, "a snapshot of the source")
 
 
 def _wait_for(condition: Callable[[], bool], what: str) -> None:
@@ -240,4 +242,10 @@ class _Reconciliation:
             )
         outcome = asdict(report) | {"dry_run": not self._writes, "unreadable": len(desired.unreadable)}
         del outcome["skipped"], outcome["repairs"]
-        return outcome
+        return {"summary": _summary(outcome), **outcome}
+
+
+def _summary(outcome: Mapping[str, Any]) -> str:
+    counts = [f"{outcome[action]:,} to {action}" for action in ("create", "update", "delete") if outcome[action]]
+    ending = " (a dry run: nothing is written)" if outcome["dry_run"] else ""
+    return f"{', '.join(counts) or ('nothing to repair' if outcome['held'] else 'in sync')}{ending}"

@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 
 from bcs_sync._broker import Sender
 from bcs_sync._clients.http import NoAnswer, Refused, TargetError, Throttled
-from bcs_sync._keys import Key
+from bcs_sync._keys import Key, kind_of
 from bcs_sync._kinds import origin_of
 from bcs_sync._ledger.base import Fenced
 from bcs_sync._ledger.lease import KeptLease
 from bcs_sync._ledger.pacing import Pace
+from bcs_sync._ledger.reading import LedgerView
 from bcs_sync._ledger.syncing import Batch, Item, Result, ShardLedger
+from bcs_sync._secrecy import without_quotes
 from workers._decide import decide, retry_later, set_aside
 from workers._targets.base import Record, Target
 
@@ -60,6 +62,23 @@ def sync_shard(target: Target, *, sender: Sender, shard: int) -> dict[str, Any]:
     if ledger.release():
         sender.wake_shard(target.cluster.id, target.name, shard)
     return outcome
+
+
+def probe_target(target: Target) -> dict[str, Any]:
+    ledger = ShardLedger(target.settings, target.cluster.id, target.name, 0)
+    state = LedgerView(target.settings, target.cluster.id).target(target.name)
+    if state.throttled or not state.has_turn:
+        return {"skipped": state.throttled or "it is not our turn to write"}
+    try:
+        target.probe()
+    except TargetError as error:
+        if not isinstance(error, Throttled):
+            ledger.set_down(str(error))
+        raise
+    if state.down:
+        ledger.set_down(None)
+        _log.info("%s %s: the target answers again", target.cluster.id, target.name)
+    return {"summary": "it answers"}
 
 
 class _Turn:
@@ -106,9 +125,10 @@ class _Turn:
             self._heed(throttled)
         elif any(outcomes.values()):
             self._probe()
+        before = self._counts.copy()
         results += [self._result(write, outcomes, now=batch.now) for write in writes]
         try:
-            self._ledger.settle(results, self._target.take_counts())
+            self._ledger.settle(results, {**(self._counts - before), **self._target.take_counts()})
         except Fenced:
             self._ledger.doubt(outcomes)
             raise
@@ -186,13 +206,20 @@ class _Turn:
         result = Result(item.key)
         if not self._outage:
             longest = self._target.settings.reconcile_interval
-            result = retry_later(item, str(error), now=now, longest=longest, jitter=random.random())
+            reason = self._reason(error, record)
+            result = retry_later(item, reason, now=now, longest=longest, jitter=random.random())
             if isinstance(error, Refused) and result.failure and result.failure.attempts == 3:
-                self._log_refusal(item.key, error)
+                self._log_refusal(item.key, reason)
         return result._replace(may_land_late=isinstance(error, NoAnswer))
 
-    def _log_refusal(self, key: Key, error: Refused) -> None:
+    def _reason(self, error: TargetError, record: Record | None) -> str:
+        ours, colon, theirs = str(error).partition(": ")
+        if record and isinstance(error, Refused):
+            theirs = without_quotes(theirs, kind_of(record.address), self._target.comparable(record.body))
+        return ours + colon + theirs
+
+    def _log_refusal(self, key: Key, reason: str) -> None:
         """A target that refuses everything must not fill the log."""
         if time.monotonic() >= _quiet_until.get(self._subject, 0):
             _quiet_until[self._subject] = time.monotonic() + _REFUSAL_LOG_SECONDS
-            _log.warning("%s: %s keeps failing: %s; `bcs-sync status` names any others", self._subject, key, error)
+            _log.warning("%s: %s keeps failing: %s; `bcs-sync failed` names any others", self._subject, key, reason)

@@ -15,6 +15,7 @@ from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError
 from urllib3.util import Retry
 
 from bcs_sync._clients.tls import describe_tls_failure, try_handshake
+from bcs_sync._secrecy import HIDDEN
 from bcs_sync.errors import SyncError
 from bcs_sync.settings._tls import Tls
 
@@ -105,6 +106,7 @@ class Servers:
             {"Accept": "application/json", "Content-Type": "application/json"}
         )
         self._headers.update({name: value.encode() for name, value in headers.items()})
+        self._token = headers.get("Authorization", "").partition(" ")[2]
         # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
         # which could turn the DELETE of one record into that of a list.
         self._adapter = _Adapter(tls)
@@ -156,7 +158,8 @@ class Servers:
             try:
                 answer = exchange(urls[index])
             except TargetError as error:
-                error.args = (f"{urls[index]} {error}",)
+                # A gateway's refusal may quote what it was given.
+                error.args = (f"{urls[index]} {str(error).replace(self._token, HIDDEN) if self._token else error}",)
                 errors.append(error)
                 self._preferred = index + 1
                 # The caller must learn of a write that may still land.

@@ -1,6 +1,6 @@
 """The ledger: one cluster's objects, and what each target still needs, kept in Redis.
 
 Each role has a class and a Lua script of the same name, in which every operation is atomic:
-`publishing` for the watcher, `syncing` for sync tasks, `planning` for reconciliation, and
-`reading` for commands. `common.lua` lists the Redis keys and what must always hold for each.
+`publishing` for the watcher, `syncing` for sync tasks, `planning` for reconciliation, `operating` for
+manual triggers and `reading` for commands. `common.lua` lists the Redis keys and what must always hold for each.
 """

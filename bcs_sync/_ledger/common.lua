@@ -13,10 +13,11 @@
 --
 -- Per target
 --   state       hash    seeded, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,
---                       report, plan_error, plan_failing_since, plan_retry_at, and under an election
---                       obstacle, election_failed, rival and turn_until, after which nothing may be written
+--                       report, plan_error, plan_failing_since, plan_retry_at, paused, written_at, and under an
+--                       election obstacle, election_failed, rival and turn_until, after which nothing may be written
 --   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
 --                       hold anything. No entry means no record.
+--   written_at  hash    address -> when the target last confirmed a write; always a part of `written`
 --   tombstones  set     the only addresses that a sync may delete
 --   held        set     addresses whose deletion waits for approval
 --   doubted     set     held or unreadable objects for whose sake the context keeps derived entries
@@ -136,14 +137,28 @@ local function want_plan(target, time)
     end
 end
 
+local function drop_written(target, address)
+    redis.call('HDEL', at(target, 'written'), address)
+    redis.call('HDEL', at(target, 'written_at'), address)
+end
+
 local function set_written(target, address, digest)
     if digest then
         redis.call('HSET', at(target, 'written'), address, digest)
     else
-        redis.call('HDEL', at(target, 'written'), address)
+        drop_written(target, address)
     end
     if exists(at(target, 'planner')) then
         redis.call('SADD', at(target, 'touched'), address)
+    end
+end
+
+-- So that the next sync sends the record, changed or not. True unless there is none, or it is being sent.
+local function forget_digest(target, address)
+    local digest = redis.call('HGET', at(target, 'written'), address)
+    if digest and digest ~= IN_FLIGHT then
+        set_written(target, address, UNKNOWN)
+        return true
     end
 end
 
@@ -178,6 +193,7 @@ local function claim_wake(target, shard)
             or exists(at(target, 'taken', shard)))
         and state(target, 'seeded') ~= false
         and has_turn(target)
+        and not state(target, 'paused')
         and passed(state(target, 'probe_at'))
         and not exists(throttled(target))
         and redis.call('SET', at(target, 'woken', shard), 1, 'NX', 'PX', WOKEN_MS) ~= false

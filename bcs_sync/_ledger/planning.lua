@@ -81,7 +81,7 @@ operations.adopt = leased(function()
             if listed or in_use then
                 redis.call('HSET', written, address, listed or UNKNOWN)
             else
-                redis.call('HDEL', written, address)
+                drop_written(target, address)
             end
             if in_use then
                 mark(target, record.shard, address)

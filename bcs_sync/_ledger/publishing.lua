@@ -57,11 +57,20 @@ local function record_turn(target)
     end
 end
 
--- Returns false, or the last leader's name in elections.
+-- Watchers remember these, so that an emptied Redis resumes nothing.
+local function pauses()
+    local since = {}
+    for _, target in ipairs(args.planned) do
+        since[target] = state(target, 'paused') or nil
+    end
+    return cjson.encode(since)
+end
+
+-- Returns the pauses, and false or the last leader's name in elections.
 function operations.lead()
     local holder = redis.call('GET', at('watcher'))
     if holder and holder ~= args.token then
-        return false
+        return {pauses(), false}
     end
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
@@ -76,6 +85,9 @@ function operations.lead()
         if has_lost_writes then
             -- Among them may be the note of a request that is still on its way.
             want_plan_after(target, now + LATE_WRITE_MS)
+            if args.pauses[target] then
+                redis.call('HSET', at(target, 'state'), 'paused', args.pauses[target])
+            end
         end
         if is_dry_run then
             -- Whoever writes meanwhile, the next real run starts from a listing.
@@ -90,7 +102,7 @@ function operations.lead()
     redis.call('HSET', at('meta'), 'format', FORMAT, 'epoch', args.epoch, 'count', 0, 'shards', args.shards)
     local predecessor = meta('candidate') or ''
     redis.call('HSET', at('meta'), 'seen_at', now, 'candidate', args.candidate)
-    return predecessor
+    return {pauses(), predecessor}
 end
 
 -- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.
@@ -214,9 +226,7 @@ end)
 
 operations.rewrite = leading(function()
     for _, each in ipairs(args.keys) do
-        local digest = redis.call('HGET', at(args.target, 'written'), each.key)
-        if digest and digest ~= IN_FLIGHT then
-            set_written(args.target, each.key, UNKNOWN)
+        if forget_digest(args.target, each.key) then
             mark(args.target, each.shard, each.key)
         end
     end
@@ -246,5 +256,5 @@ operations.heartbeat = leading(function()
             table.insert(plans, target)
         end
     end
-    return {now, tonumber(meta('snapshot_wanted')) or 0, shards_to_wake(args.targets, args.shards), plans}
+    return {now, tonumber(meta('snapshot_wanted')) or 0, shards_to_wake(args.targets, args.shards), plans, pauses()}
 end)

@@ -40,6 +40,7 @@ class Publisher(LedgerAccess):
         self._interests = {} if cluster.dry_run else interests
         super().__init__(settings, cluster.id, targets=list(self._interests), planned=list(interests))
         self._knew_ledger = False
+        self._pauses: dict[str, str] = {}
         self.predecessor = ""
 
     def lead(self, turns: Mapping[str, Turn] = {}, *, candidate: str = "") -> bool:
@@ -48,7 +49,10 @@ class Publisher(LedgerAccess):
         `candidate` is our name in elections, and becomes the next leader's `predecessor`.
         """
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
-        predecessor = self._call("lead", turns=turns, candidate=candidate, knew_ledger=self._knew_ledger)
+        pauses, predecessor = self._call(
+            "lead", turns=turns, candidate=candidate, knew_ledger=self._knew_ledger, pauses=self._pauses
+        )
+        self._pauses = orjson.loads(pauses)
         self._knew_ledger, self.predecessor = True, (predecessor or b"").decode()
         return predecessor is not None
 
@@ -60,7 +64,8 @@ class Publisher(LedgerAccess):
         self, turns: Mapping[str, Turn] = {}, *, problems: Sequence[str] = (), sweepers: Sequence[str] = ()
     ) -> Heartbeat:
         texts = {"problems": orjson.dumps(problems).decode(), "sweepers": orjson.dumps(sweepers).decode()}
-        now, wanted, shards, targets = self._call("heartbeat", turns=turns, **texts)
+        now, wanted, shards, targets, pauses = self._call("heartbeat", turns=turns, **texts)
+        self._pauses = orjson.loads(pauses)
         return Heartbeat(now, wanted, _shards(shards), [target.decode() for target in targets])
 
     def publish(self, changes: Iterable[Change]) -> list[Shard]:

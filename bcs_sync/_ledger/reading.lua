@@ -3,7 +3,9 @@
 local FAILURES_SHOWN = 50
 
 function operations.source()
+    local newest = redis.call('XREVRANGE', at('events'), '+', '-', 'COUNT', 1)[1]
     return cjson.encode({
+        newest = newest and {tonumber(newest[1]:match('%d+')), newest[2][2], newest[2][4]},
         now = now,
         leader = redis.call('GET', at('watcher')) or nil,
         shards = tonumber(meta('shards')),
@@ -25,7 +27,8 @@ function operations.target()
         end
     end
     local failures = {}
-    local sample = redis.call('HRANDFIELD', at(target, 'failed'), FAILURES_SHOWN, 'WITHVALUES')
+    -- The same ones each time, so that a page that is refreshed stands still.
+    local sample = redis.call('HSCAN', at(target, 'failed'), 0, 'COUNT', FAILURES_SHOWN)[2]
     for index = 1, #sample, 2 do
         failures[sample[index]] = cjson.decode(sample[index + 1])
     end
@@ -41,12 +44,35 @@ function operations.target()
         obstacle = state(target, 'obstacle') or nil,
         plan_due = has_due(at(target, 'plans')),
         plan_age = planned_at and (now - planned_at) / 1000,
+        planned_at = planned_at,
+        paused_at = tonumber(state(target, 'paused')),
+        written_at = tonumber(state(target, 'written_at')),
         report = cjson.decode(state(target, 'report') or '{}'),
         election_failed = state(target, 'election_failed') ~= false,
         context_error = state(target, 'context_error') or nil,
         throttled = redis.call('GET', throttled(target)) or nil,
         down = state(target, 'down') or nil,
         plan_error = state(target, 'plan_error') or nil,
+    })
+end
+
+function operations.trace()
+    local target, key, shard = args.target, args.key, args.shard
+    local function due_in(part)
+        return tonumber(redis.call('ZSCORE', at(target, part, shard), key))
+    end
+    local failure = redis.call('HGET', at(target, 'failed'), key)
+    local written = redis.call('HGET', at(target, 'written'), key)
+    return cjson.encode({
+        shard = shard,
+        is_taken = due_in('taken') ~= nil,
+        is_held = redis.call('SISMEMBER', at(target, 'held'), key) == 1,
+        is_buried = redis.call('SISMEMBER', at(target, 'tombstones'), key) == 1,
+        written = written == IN_FLIGHT and UNKNOWN or written or nil,
+        written_at = tonumber(redis.call('HGET', at(target, 'written_at'), key)),
+        due = due_in('pending') or due_in('parked'),
+        ahead = redis.call('ZRANK', at(target, 'pending', shard), key) or 0,
+        failure = failure and cjson.decode(failure) or nil,
     })
 end
 

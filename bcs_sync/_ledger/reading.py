@@ -24,6 +24,7 @@ class SourceState:
     coverage: Coverage | None = None  # None while no watcher follows the source
     snapshot_began: int = 0
     error: str | None = None
+    newest: tuple[int, Key, str] | None = None  # the last change's time, key and action
 
     def is_read_since(self, time: int) -> bool:
         return self.coverage is not None and self.snapshot_began >= time
@@ -43,6 +44,9 @@ class TargetState:
     election_failed: bool
     report: Report
     plan_age: float | None = None
+    planned_at: int | None = None
+    paused_at: int | None = None
+    written_at: int | None = None
     obstacle: str | None = None  # why it is not our turn
     context_error: str | None = None
     throttled: str | None = None  # why the target asked for a pause

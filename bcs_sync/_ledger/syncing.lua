@@ -29,6 +29,9 @@ function operations.acquire()
     if not has_turn(target) then
         return {false, 'it is not our turn to write'}
     end
+    if state(target, 'paused') then
+        return {false, 'it is paused'}
+    end
     if may_be_outdated() then
         return {false, 'waiting for a snapshot, since another Redis server has taken over'}
     end
@@ -63,7 +66,7 @@ local function claimants(address)
 end
 
 operations.take = leased(function()
-    if not has_turn(target) or may_be_outdated() or exists(throttled(target)) then
+    if not has_turn(target) or state(target, 'paused') or may_be_outdated() or exists(throttled(target)) then
         return {now, false, false, false, {}}
     end
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
@@ -152,6 +155,12 @@ local function settle(result)
     -- Anything but IN_FLIGHT means that this write was never begun, or was doubted meanwhile.
     if redis.call('HGET', written, key) == IN_FLIGHT then
         set_written(target, key, not result.done and UNKNOWN or result.digest)
+        if result.done then
+            redis.call('HSET', at(target, 'state'), 'written_at', now)
+        end
+        if result.digest then
+            redis.call('HSET', at(target, 'written_at'), key, now)
+        end
     end
     if result.may_land_late then
         distrust(target, key)

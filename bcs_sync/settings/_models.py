@@ -157,6 +157,8 @@ class Settings(Table):
     shards: Annotated[Whole, Field(ge=1, le=256)] = 8
     timezone: TimeZone = "UTC"
     state_dir: LocalPath = Field(default=Path(".bcs-sync"), validate_default=True)
+    liveness_dir: LocalPath | None = None
+    log_format: Annotated[Literal["text", "json"], ANY_CASE] = "text"
     bcs_zookeeper: Hosts | None = None
     zookeeper_auth: Login | None = None
     zookeeper_tls: Tls | None = None

@@ -40,7 +40,7 @@ def drop_in(command: str, arguments: list[str]) -> None:
     # The roles, and the operator's other commands, read the same settings from this file.
     _private_state.write(settings, _SETTINGS_FILE, tomli_w.dumps(tables))
     file = os.environ[CONFIG_VARIABLE] = str(settings.state_dir / _SETTINGS_FILE)
-    _logs.configure("up")
+    _logs.configure("up", settings.log_format)
     for note in notes + (_zone_notes() if settings.timezone == "UTC" else []):
         _log.info("%s", note)
     _log.info("to see how it is doing, run `bcs-sync status --config %s` with the same environment", file)

@@ -15,7 +15,7 @@ from bcs_sync.settings import Cluster, Settings
 class Record(NamedTuple):
     address: Key
     body: Any
-    # Equal to the digest that `listing` gives once the target holds this body.
+    # Equal to the digest that `records` gives once the target holds this body.
     digest: str
 
 
@@ -93,8 +93,23 @@ class Target(ABC):
     def _convert(self, context: bytes, key: Key, content: bytes) -> Record: ...
 
     @abstractmethod
+    def records(self) -> Iterator[Record]:
+        """Every record that we own: all of them, or an error. Of two with one address, the later counts."""
+
     def listing(self) -> Iterator[tuple[Key, str]]:
-        """The address and digest of every record that we own: all of them, or an error."""
+        return ((record.address, record.digest) for record in self.records())
+
+    def read(self, address: Key) -> Record | None:
+        return {each.address: each for each in self.records() if each.address == address}.get(address)
+
+    def comparable(self, body: Any) -> Any:
+        """A body, converted or read, as JSON in which only real differences show."""
+        return body
+
+    def check(self) -> str:
+        """Tries what syncing needs, short of writing, and says what it found."""
+        self.probe()
+        return "it answers"
 
     @abstractmethod
     def put(self, record: Record, *, probably_exists: bool) -> None: ...

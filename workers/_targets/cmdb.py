@@ -17,6 +17,7 @@ from workers._targets.pod_facts import KUBERNETES_POD, STORED_TASKGROUP, PodFact
 from workers._targets.pod_records import Modules, choose_module, pod_record
 
 _FIELDS = tuple(pod_record(PodFacts(), cluster="", biz_id=0, module_id=0))
+_JSON_FIELDS = ("bk_pod_labels", "bk_pod_annotations", "bk_pod_containers", "bk_pod_volumes")
 
 
 class CmdbTarget(Target):
@@ -46,10 +47,21 @@ class CmdbTarget(Target):
             raise TargetError(f"CMDB shows no modules for business {self._biz_id}; check biz_id")
         return orjson.dumps([self._biz_id, modules])
 
-    def listing(self) -> Iterator[tuple[Key, str]]:
+    def records(self) -> Iterator[Record]:
         # A pod in a former business differs by its business id. It comes last, so that it is the one that counts.
         for client in (self._client, *self._former):
-            yield from ((self._address(pod), _digest(pod)) for pod in client.pods(self.cluster.id))
+            yield from (Record(self._address(pod), pod, _digest(pod)) for pod in client.pods(self.cluster.id))
+
+    def comparable(self, body: Any) -> Any:
+        fields = dict(zip(_FIELDS, _values(body), strict=True))
+        return fields | {name: _parsed(fields[name]) for name in _JSON_FIELDS if fields[name]}
+
+    def check(self) -> str:
+        self.probe()
+        _, modules = _topology_in(self.read_context())
+        if choose_module(PodFacts(), modules) is None:
+            raise TargetError(f"business {self._biz_id} has no module bkbcs in a set bkbcs; create it")
+        return f"business {self._biz_id} has {len(modules):,} modules"
 
     def put(self, record: Record, *, probably_exists: bool) -> None:
         # A uuid is unique across businesses, so a pod must leave the old one before it can enter the new.
@@ -110,6 +122,17 @@ def _topology_in(context: bytes) -> tuple[int, Modules]:
     return biz_id, {(set_name, name): module_id for set_name, name, module_id in modules}
 
 
-def _digest(pod: dict[str, Any]) -> str:
+def _values(pod: dict[str, Any]) -> list[Any]:
     # A time that was never sent reads back as null.
-    return digest_of(orjson.dumps(["" if pod.get(field) is None else pod[field] for field in _FIELDS]))
+    return ["" if pod.get(field) is None else pod[field] for field in _FIELDS]
+
+
+def _digest(pod: dict[str, Any]) -> str:
+    return digest_of(orjson.dumps(_values(pod)))
+
+
+def _parsed(text: Any) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return "(not JSON)"  # which part of it is secret cannot be told

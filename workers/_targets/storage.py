@@ -47,10 +47,19 @@ class StorageTarget(Target):
     def take_counts(self) -> Mapping[str, float]:
         return self._tally.take()
 
-    def listing(self) -> Iterator[tuple[Key, str]]:
+    def records(self) -> Iterator[Record]:
         for kind in sorted(self.kinds):
-            for address, data in self._records(kind):
-                yield address, _digest(_in_order(data) if kind == EXPORT_SERVICE else data)
+            yield from (_as_record(address, data) for address, data in self._records(kind))
+
+    def read(self, address: Key) -> Record | None:
+        kind, namespace, name = split_key(address)
+        if not (can_address(namespace) and can_address(name)):
+            return next((_as_record(*each) for each in self._records(kind) if each[0] == address), None)
+        found = self._client.get(kind, namespace, name)
+        return _as_record(address, found.get("data")) if found else None
+
+    def comparable(self, body: Any) -> Any:
+        return orjson.loads(_canonical(body))
 
     def put(self, record: Record, *, probably_exists: bool) -> None:
         kind, namespace, name = split_key(record.address)
@@ -102,6 +111,11 @@ class StorageTarget(Target):
         return Record(address, data, digest_of(canonical))
 
 
+def _as_record(address: Key, data: Any) -> Record:
+    data = _in_order(data) if kind_of(address) == EXPORT_SERVICE else data
+    return Record(address, data, _digest(data))
+
+
 def _copies(kind: str) -> tuple[bool, ...]:
     # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
     return (True, False) if kind == EXPORT_SERVICE else (False,)
@@ -129,7 +143,7 @@ def _canonical(data: Any) -> bytes:
     try:
         text = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:
-        return b"too deep"  # someone else's record; nothing that we write nests so far
+        return b'"too deep"'  # someone else's record; nothing that we write nests so far
     if _MAY_COME_BACK_CHANGED.search(text):
         text = orjson.dumps(_as_read_back(data), option=orjson.OPT_SORT_KEYS)
     return text

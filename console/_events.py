@@ -1,0 +1,53 @@
+"""`events`: the changes that the watchers have published. They name objects, and never hold content."""
+
+import logging
+
+from redis import RedisError
+
+from bcs_sync import _logs, _redis
+from bcs_sync._keys import split_key
+from bcs_sync._ledger.inspecting import Event, Inspector, await_events
+from bcs_sync._selection import Selection
+from console._observe import naming_redis_errors
+from console._output import print_json, say
+from console._scope import Scope, by_cluster
+from console._supervisor import stop_on_signal
+from workers._targets import kinds_in
+
+_complaints = _logs.Complaints(logging.getLogger(__name__))
+
+
+def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: bool) -> None:
+    _logs.configure("events")
+    settings = scope.settings
+    with naming_redis_errors(settings):
+        pairs = scope.live_pairs()
+        selection = Selection.parse(text).among(kinds_in(pairs))
+        ledgers = {cluster.id: Inspector(settings, cluster.id) for cluster, _ in by_cluster(pairs)}
+        after, newest = dict.fromkeys(ledgers.values(), "0"), list[Event]()
+        for ledger in ledgers.values():
+            if kept := ledger.events():
+                after[ledger] = kept[-1].id
+                newest += [event for event in kept if selection.matches(event.key)][-last:] if last else []
+    for event in sorted(newest, key=lambda each: each.time)[-last:]:
+        _print(event, as_json=as_json)
+    stop = stop_on_signal()
+    while follow and after and not stop.is_set():
+        try:
+            for event in await_events(after):
+                after[ledgers[event.cluster]] = event.id
+                if selection.matches(event.key):
+                    _print(event, as_json=as_json)
+            _complaints.clear("following")
+        except RedisError as error:
+            _complaints.report("following", f"{_redis.describe_error(settings, error)}; waiting")
+            stop.wait(1)
+
+
+def _print(event: Event, *, as_json: bool) -> None:
+    time = _logs.iso_time(event.time / 1000)
+    if as_json:
+        parts = dict(zip(("kind", "namespace", "name"), split_key(event.key), strict=True))
+        print_json({"time": time, "cluster": event.cluster, "action": event.action, **parts}, one_line=True)
+    else:
+        say(f"{time}  {event.cluster}  {event.action}  {event.key}")

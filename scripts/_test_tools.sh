@@ -1,0 +1,20 @@
+# Sourced by scripts/test, after _setup.sh: programs that only the tests need.
+
+# Takes one program out of a Debian package, since installing it would start a server on every interface.
+unpack_program() {
+    local program=$1 package=$2 folder
+    command -v "$program" >/dev/null && return
+    command -v apt-get >/dev/null || fail "Install $program, which Debian has in its package $package."
+    echo "Unpacking $program into .venv" >&2
+    folder=$(mktemp -d)
+    (cd "$folder" && { apt-get download -qq "$package" || { as_root "apt-get update -qq" && apt-get download -qq "$package"; }; })
+    dpkg-deb --extract "$folder"/*.deb "$folder/files"
+    cp "$folder/files/usr/bin/$program" .venv/bin/
+    rm -r "$folder"
+}
+
+missing=()
+command -v chromium >/dev/null || command -v chromium-browser >/dev/null || missing+=(chromium)
+command -v docker-compose >/dev/null || missing+=(docker-compose)
+install_packages ${missing[@]+"${missing[@]}"}
+unpack_program promtool prometheus

@@ -1,0 +1,261 @@
+"""Anything happens in any order. Then the faults stop, and the promises must hold with no periodic plan."""
+
+from functools import partial
+from types import SimpleNamespace
+from unittest.mock import Mock, patch
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from bcs_sync import _redis
+from bcs_sync._keys import shard_of
+from bcs_sync._ledger.planning import PlanLedger
+from bcs_sync._ledger.reading import LedgerView
+from tests.model.outside import UNREADABLE, Cluster, Connection, Records
+from tests.model.stage import Actor, pause
+from watcher._reader import ClusterReader
+from workers._reconcile import _Reconciliation, reconcile_if_due
+from workers._sync import sync_shard
+
+KEYS = ["secret/n/a", "secret/n/b", "secret/n/c"]
+keys = st.sampled_from([KEYS[0]] * 5 + KEYS)  # most faults need several events on one key
+changes = st.sampled_from(["saved", "saved", "saved", "deleted", "deleted", "spoiled"])
+fates = st.sampled_from([None, None, "crashes", "freezes", "times out", "is refused"])
+anyone = st.integers(0, 3)
+_PREFIX = "bcs:{C}:"
+_LATE_WRITE_MS = 40_000
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, settings, stage):
+        super().__init__()
+        self.settings, self.stage = settings, stage
+        self.redis, self.view = _redis.connect(settings), LedgerView(settings, "C")
+        self.redis.flushall()
+        self._first_server = stage.server
+        self.source = Cluster()
+        self.target = Records(settings, self.source)
+        self.tasks, self.queued, self.backups, self.frozen = [], [], [], []
+        self.had_faults = False
+        self.sender = SimpleNamespace(
+            wake_shard=lambda _cluster, _target, shard: self.queued.append(partial(self._sync, shard)),
+            wake_planner=lambda *_: self.queued.append(partial(reconcile_if_due, self.target, sender=self.sender)),
+        )
+        self.patches = patch.multiple(
+            "watcher._reader", open_source=lambda *_: Connection(self.source), Sender=lambda _: self.sender, _log=Mock()
+        )
+        self.patches.start()
+        self.watchers = [self._new_watcher(), self._new_watcher()]
+
+    @initialize(existing=st.sets(st.sampled_from(KEYS)), surplus=st.sets(st.sampled_from(KEYS)))
+    def begin(self, existing, surplus):
+        self.target.values = dict.fromkeys(sorted(surplus), "0.0")
+        for key in sorted(existing):
+            self.source.save(key)
+        self._come_to_rest()
+
+    @rule(key=keys, how=changes, then=st.sampled_from(["unseen", "published", "synced", "synced"]))
+    def an_object_is(self, key, how, then):
+        self.source.delete(key) if how == "deleted" else self.source.save(key, readable=how == "saved")
+        if then != "unseen":
+            self._watchers_catch_up()
+        if then == "synced":
+            self._back_up()
+            self._run(self._start_sync(key))
+
+    @rule(key=keys, how=changes, before=st.sampled_from(["begin_writes", "write", "write", "settle"]), fate=fates)
+    def a_sync_is_interrupted(self, key, how, before, fate):
+        self.an_object_is(key, how, "published")
+        self._meet(self._run(self._start_sync(key), before), fate)
+
+    @rule(before=st.sampled_from(["listed", "listed", "SMEMBERS", "bury", "finish", "the end"]), fate=fates)
+    def a_plan_is_interrupted(self, before, fate):
+        self._meet(self._run(self._start(self._plan), before), fate)
+
+    @precondition(lambda self: self._running())
+    @rule(which=anyone, steps=st.sampled_from([1, 2, 4, 100]), fate=fates)
+    def a_task_goes_on(self, which, steps, fate):
+        task = _pick(self._running(), which)
+        for _ in range(steps):
+            task.step()
+        self._meet(task, fate)
+
+    @precondition(lambda self: self.target.on_their_way)
+    @rule(which=anyone)
+    def a_write_lands(self, which):
+        self.target.land(_pick(self.target.on_their_way, which))
+
+    @rule(blindness=st.sampled_from([None, "absent", "incomplete"]), steps=st.sampled_from([3, 6, 9, 12, 40]))
+    def the_source_reconnects(self, blindness, steps):
+        self.source.disconnect(blindness)
+        for watcher in self.watchers * steps:
+            if watcher not in self.frozen:
+                watcher.step()
+
+    @precondition(lambda self: not self.frozen)
+    @rule(key=keys, fate=st.sampled_from(["freezes", "freezes", "restarts"]))
+    def the_watcher_reads_a_change_and(self, key, fate):
+        self._watchers_catch_up()
+        self.source.save(key)
+        for which, watcher in enumerate(self.watchers):
+            if watcher.token == self.redis.get(_PREFIX + "watcher"):
+                watcher.step()
+                self._lapse("watcher")
+                if fate == "freezes":
+                    self.frozen.append(watcher)
+                else:
+                    self.watchers[which] = self._new_watcher()
+                break
+
+    @rule(milliseconds=st.sampled_from([0, 1000, _LATE_WRITE_MS]))
+    def time_passes_and_queued_tasks_run(self, milliseconds):
+        if milliseconds == _LATE_WRITE_MS:
+            for write in list(self.target.on_their_way):
+                self.target.land(write)
+            for task in self.tasks:
+                task.lease_holds = False
+        self.stage.clock += milliseconds
+        self._lapse("storage:*woken*")
+        for _ in range(3):
+            self._watchers_catch_up()
+            queued, self.queued = self.queued, []
+            for task in queued:
+                self._run(self._start(task))
+
+    @rule(backup=st.none() | st.integers(1, 4), key=keys)
+    def redis_is_flushed_or_restored(self, backup, key):
+        self.had_faults = True
+        self.redis.flushall()
+        self.queued.clear()
+        if backup:
+            self.stage.server += 1
+            for name, value in _pick(self.backups, backup).items():
+                self.redis.restore(name, 0, value)
+        self._run(self._start_sync(key))
+
+    @invariant()
+    def no_write_breaks_a_promise(self):
+        assert not self.target.offences, self.target.offences[0]
+        assert self.had_faults or not self.target.needless_writes, "it rewrote a record for no reason"
+        self._back_up()
+
+    def teardown(self):
+        try:
+            self._end_faults()
+            self._check_convergence()
+            self._check_that_a_flush_rewrites_nothing()
+            self.no_write_breaks_a_promise()
+        finally:
+            self.patches.stop()
+
+    def _meet(self, task, fate):
+        if fate and not task.dead:
+            self.had_faults = True
+            if fate == "crashes":
+                self.tasks.remove(task)
+            if fate in ("crashes", "freezes"):
+                self._lapse("storage:lease:*", "storage:planner")
+            else:
+                task.step(fate)
+                self._run(task)
+
+    def _lapse(self, *patterns):
+        for name in (name for pattern in patterns for name in self.redis.keys(_PREFIX + pattern)):
+            self.redis.delete(name)
+
+    def _back_up(self):
+        self.backups.append({name: self.redis.dump(name) for name in self.redis.keys("*")})
+
+    def _watchers_catch_up(self):
+        for watcher in self.watchers * 2:
+            if watcher not in self.frozen:
+                watcher.step()
+                self._run(watcher, "idle")
+
+    def _end_faults(self):
+        """Whatever is stale gets its best chance: it comes after everything else."""
+        if self.source.blindness:
+            self.source.disconnect(None)
+        self._free_leases_of_the_dead()
+        self.time_passes_and_queued_tasks_run(1000)
+        self.frozen.clear()
+        for task in self._running():
+            self._run(task)
+        self.time_passes_and_queued_tasks_run(1000)
+        for write in self.target.on_their_way[::-1]:
+            self.target.land(write)
+        self._come_to_rest()
+        if self.view.target("storage").held:
+            self._run(self._start(partial(self._plan, approve=True)))
+            self._come_to_rest()
+
+    def _check_convergence(self):
+        unreadable = {key for key, value in self.source.objects.items() if value.endswith(UNREADABLE)}
+        for key in sorted(set(KEYS) - unreadable):
+            assert self.target.values.get(key) == self.source.objects.get(key), f"{key} stays wrong"
+        assert self.view.target("storage").failures.keys() == unreadable, "the failures shown are not the real ones"
+        assert not self.redis.exists(_PREFIX + "storage:tombstones"), "a tombstone was left behind"
+
+    def _check_that_a_flush_rewrites_nothing(self):
+        sent = self.target.writes_sent
+        self.redis.flushall()
+        self.time_passes_and_queued_tasks_run(0)
+        assert self.target.writes_sent == sent, "a flush rewrote a record"
+
+    def _come_to_rest(self):
+        """Only the tasks that the fleet itself asks for run."""
+        for milliseconds in [0, *[_LATE_WRITE_MS] * 6]:
+            self.time_passes_and_queued_tasks_run(milliseconds)
+            state = self.view.target("storage")
+            is_idle = state.planned and not (state.pending or self.queued)
+            later = [_PREFIX + "storage:" + part for part in ("plans", "parked:0", "parked:1")]
+            if is_idle and not self.redis.exists(*later):
+                return
+        raise AssertionError(f"it never comes to rest: {state}")
+
+    def _free_leases_of_the_dead(self):
+        """A restored Redis can hold leases whose holders have long ended."""
+        if self.stage.server != self._first_server:
+            self._lapse("storage:lease:*", "storage:planner")
+        if self.redis.get(_PREFIX + "watcher") not in [each.token for each in self.watchers if each not in self.frozen]:
+            self._lapse("watcher")
+
+    def _new_watcher(self):
+        reader = ClusterReader(self.settings, self.settings.clusters[0], {"storage": {"secret"}})
+        reader.stop = SimpleNamespace(is_set=bool, wait=lambda _: pause("idle"))
+        watcher = Actor(reader.run)
+        watcher.token = reader._ledger._arguments["token"].encode()
+        watcher.step()
+        watcher.step()
+        return watcher
+
+    def _sync(self, shard):
+        sync_shard(self.target, sender=self.sender, shard=shard)
+
+    def _plan(self, *, approve=False):
+        ledger = PlanLedger(self.settings, "C", "storage")
+        if ledger.acquire():
+            _Reconciliation(
+                self.target, ledger, self.sender, approved=ledger.members("held") if approve else set()
+            ).run()
+
+    def _start(self, work):
+        task = Actor(work)
+        task.values_at_start = dict(self.target.values)
+        self.tasks.append(task)
+        return task
+
+    def _run(self, task, until="the end"):
+        while not task.dead and task.waits_at != until:
+            task.step()
+        return task
+
+    def _start_sync(self, key):
+        return self._start(partial(self._sync, shard_of(key, self.settings.shards)))
+
+    def _running(self):
+        return [task for task in self.tasks if not task.dead]
+
+
+def _pick(items, which):
+    return items[-1 - which % len(items)]

@@ -1,0 +1,144 @@
+"""The model: a source and a target that are plain dictionaries."""
+
+from dataclasses import dataclass
+from itertools import count
+
+from greenlet import getcurrent
+
+from bcs_sync._clients.http import NoAnswer, Refused
+from bcs_sync._objects import Coverage
+from tests.model.stage import pause
+from watcher._source import Delivery, SourceLost
+from workers._targets.base import Record, Target, Unconvertible
+
+UNREADABLE = "unreadable"
+
+
+def birth_of(value):
+    """A value reads birth.version, so that a name that is used again is another object."""
+    return value and value.partition(".")[0]
+
+
+def version_of(value):
+    return int(value.partition(".")[2]) if value else 0
+
+
+class Cluster:
+    def __init__(self):
+        self.objects = {}
+        self.blindness = None  # "absent" or "incomplete": what a snapshot says in place of the objects
+        self.connections = []
+        self._numbers = count(1)
+
+    def save(self, key, *, readable=True):
+        number = next(self._numbers)
+        self.objects[key] = f"{birth_of(self.objects.get(key)) or number}.{number if readable else UNREADABLE}"
+        self._announce(key)
+
+    def delete(self, key):
+        if self.objects.pop(key, None):
+            self._announce(key)
+
+    def disconnect(self, blindness):
+        self.blindness, self.connections = blindness, []
+
+    def _announce(self, key):
+        for connection in self.connections if not self.blindness else ():
+            connection.to_read.append(key)
+
+
+class Connection:
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self.to_read = []
+        self._in_snapshot = False
+        cluster.connections.append(self)
+
+    def begin_snapshot(self, known):
+        self._in_snapshot = True
+        self.to_read += [] if self._cluster.blindness else sorted(self._cluster.objects)
+
+    def poll(self, timeout):
+        is_lost = self not in self._cluster.connections
+        pause("read" if self.to_read or self._in_snapshot or is_lost else "idle")
+        if self not in self._cluster.connections:
+            raise SourceLost("gone")
+        if self.to_read:
+            key = self.to_read.pop(0)
+            value = self._cluster.objects.get(key)
+            return Delivery([(key, value and value.encode())])
+        if self._in_snapshot:
+            self._in_snapshot, blindness = False, self._cluster.blindness
+            return Delivery([], Coverage(**({blindness: {"secret": blindness}} if blindness else {})))
+        return Delivery([])
+
+    def close(self):
+        pass
+
+
+@dataclass(eq=False)
+class Write:
+    key: str
+    value: str | None
+    has_landed: bool = False
+
+
+class Records(Target):
+    name, concurrency, max_writes_per_second = "storage", 1, None
+
+    def __init__(self, settings, cluster):
+        super().__init__(settings, settings.clusters[0])
+        self._source = cluster
+        self.values, self.on_their_way = {}, []
+        self.writes_sent = 0
+        self.needless_writes = 0
+        self.offences = []
+
+    @classmethod
+    def kinds_of(cls, cluster):
+        return {"secret"}
+
+    def land(self, write):
+        if not write.has_landed:
+            write.has_landed = True
+            self.on_their_way.remove(write)
+            self.values.pop(write.key, None)
+            self.values |= {write.key: write.value} if write.value else {}
+
+    def _convert(self, context, key, content):
+        if content.endswith(UNREADABLE.encode()):
+            raise Unconvertible(UNREADABLE)
+        return Record(key, content.decode(), content.decode())
+
+    def records(self):
+        pause("list")
+        listed = dict(self.values)
+        pause("listed")
+        return [Record(key, value, value) for key, value in listed.items()]
+
+    def put(self, record, *, probably_exists):
+        if version_of(record.body) < version_of(getcurrent().values_at_start.get(record.address)):
+            self.offences.append(f"an older value was sent over a newer one of {record.address}")
+        self._send(Write(record.address, record.body))
+
+    def delete(self, address):
+        birth = birth_of(self._source.objects.get(address))
+        if birth and birth == birth_of(getcurrent().values_at_start.get(address)):
+            self.offences.append(f"the live record {address} was deleted")
+        self._send(Write(address, None))
+
+    def probe(self):
+        pass
+
+    def _send(self, write):
+        self.writes_sent += 1
+        self.needless_writes += self.values.get(write.key) == write.value
+        self.on_their_way.append(write)
+        outcome = pause("write")
+        if outcome == "times out":
+            raise NoAnswer("timed out")
+        if outcome == "is refused" and not write.has_landed:
+            self.on_their_way.remove(write)
+            write.has_landed = True
+            raise Refused("no", code=1)
+        self.land(write)

@@ -1,0 +1,93 @@
+"""Runs the fleet's code as actors that pause before every Redis command and every request.
+
+The scripts are the real ones, except that the time and the server's identity come from here.
+"""
+
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import redis
+from greenlet import getcurrent, greenlet
+
+from bcs_sync._ledger import base
+from bcs_sync.errors import SyncError
+
+_OUTSIDE_FACTS = {
+    "redis.call('TIME')": "{0, args.clock * 1000}",
+    "redis.pcall('INFO', 'server')": "'run_id:' .. args.server",
+}
+
+
+class Actor(greenlet):
+    """A process. One that is never resumed has crashed."""
+
+    def __init__(self, work):
+        super().__init__()
+        self._work = work
+        self.waits_at = None
+        self.lease_holds = True
+
+    def run(self, _=None):
+        with suppress(SyncError):  # as a task does
+            self._work()
+
+    def step(self, answer=None):
+        if not self.dead:
+            self.switch(answer)
+
+
+def pause(at):
+    actor = getcurrent()
+    if not isinstance(actor, Actor):
+        return None
+    actor.waits_at = at
+    return actor.parent.switch()
+
+
+class Stage:
+    def __init__(self):
+        self.clock, self.server = 10**12, 1
+
+    @contextmanager
+    def set(self, mutation=None):
+        """`mutation` is a piece of Lua and what replaces it."""
+        script, call, execute = base._script, base.LedgerAccess._call, redis.Redis.execute_command
+
+        @cache
+        def staged_script(client, name):
+            text = script(client, name).script
+            for real, staged in [*_OUTSIDE_FACTS.items(), *filter(None, [mutation])]:
+                text = text.replace(real, staged)
+            return client.register_script(text)
+
+        def timed_call(ledger, operation, *blobs, **arguments):
+            pause(operation)
+            self.clock += 1
+            return call(ledger, operation, *blobs, clock=self.clock, server=self.server, **arguments)
+
+        def paused_command(client, name, *arguments, **options):
+            if name not in ("EVALSHA", "SCRIPT LOAD"):
+                pause(name)
+            return execute(client, name, *arguments, **options)
+
+        def kept_lease(_renew):
+            actor = getcurrent()
+            return nullcontext(SimpleNamespace(holds=lambda: actor.lease_holds))
+
+        with (
+            patch.multiple(base, _script=staged_script, LEASE_SECONDS=3600),
+            patch.object(base.LedgerAccess, "_call", timed_call),
+            patch.object(redis.Redis, "execute_command", paused_command),
+            patch.multiple(
+                "workers._sync",
+                KeptLease=kept_lease,
+                time=SimpleNamespace(monotonic=float),
+                random=SimpleNamespace(random=float),
+            ),
+            patch("workers._reconcile.KeptLease", kept_lease),
+            patch("watcher._reader.time", SimpleNamespace(monotonic=count().__next__)),
+        ):
+            yield self

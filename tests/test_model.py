@@ -1,0 +1,66 @@
+"""The promises, under any order of events. MODEL_EXAMPLES, MODEL_STEPS and MODEL_SEED widen the search."""
+
+import os
+from importlib.resources import files
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from bcs_sync.settings import Settings
+from tests.model.machine import Machine
+from tests.model.stage import Stage
+
+SAFEGUARDS = {
+    "taking back a dead worker's keys": ("    take_back(target, shard)\n    local down", "    local down"),
+    "the plan after a late write": ("want_plan_after(target, tonumber(late))", ""),
+    "the late plan after a flush": ("want_plan_after(target, now + LATE_WRITE_MS)", ""),
+    "the plan of a new epoch": ("want_plan(target, now)\n        record_turn(target)", "record_turn(target)"),
+    "fencing a deposed watcher": (
+        "local function leading(operation)\n",
+        "local function leading(operation)\n    do return operation end\n",
+    ),
+    "waiting for a first listing": ("state(target, 'seeded')", "(state(target, 'seeded') or 1)"),
+    "noticing another server": ("return server and server ~= server_id()", "return false"),
+    "a tombstone for a key being sent": ("if is_taken or has", "if has"),
+    "sent since the listing": ("and redis.call('SISMEMBER', at(target, 'touched'), address) == 0", ""),
+    "doubting a thawed worker": (
+        "    for _, address in ipairs(args.addresses) do\n        distrust",
+        "    do return end\n    for _, address in ipairs(args.addresses) do\n        distrust",
+    ),
+}
+
+
+def search(redis, *, examples, mutation=None, **options):
+    fleet = Settings(
+        redis=redis.url,
+        shards=2,
+        reconcile_interval=604_800,
+        clusters=[{"id": "C", "zookeeper": "127.0.0.1"}],
+        election={"enabled": False},
+    )
+    limits = settings(
+        max_examples=examples,
+        stateful_step_count=int(os.getenv("MODEL_STEPS", "6")),
+        derandomize=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        **options,
+    )
+    with Stage().set(mutation) as stage:
+        run_state_machine_as_test(seed(os.getenv("MODEL_SEED", "1"))(lambda: Machine(fleet, stage)), settings=limits)
+
+
+@pytest.mark.timeout(0 if "MODEL_EXAMPLES" in os.environ else 180)
+def test_the_promises_hold_in_any_order_of_events(redis):
+    search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "150")))
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_the_model_catches_the_removal_of(redis, safeguard):
+    scripts = "".join(each.read_text() for each in files("bcs_sync._ledger").iterdir() if each.name.endswith(".lua"))
+    assert SAFEGUARDS[safeguard][0] in scripts
+    with pytest.raises(
+        AssertionError, match=r"stays wrong|live record|older value|never comes to rest|rewrote|not the real ones"
+    ):
+        search(redis, examples=400, mutation=SAFEGUARDS[safeguard], phases=[Phase.generate])

@@ -1,0 +1,51 @@
+"""Runs a task's work on pairs of a cluster and a target, so that one's trouble is only its own outcome."""
+
+import logging
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from redis import RedisError
+
+from bcs_sync import _redis
+from bcs_sync._clients.http import Throttled
+from bcs_sync._ledger.pacing import Pace
+from bcs_sync._logs import Complaints
+from bcs_sync.errors import SyncError
+from workers import _runtime
+from workers._targets.base import Target
+
+Outcome = dict[str, Any]
+Pair = tuple[str, str]  # a cluster and a target
+Work = Callable[[Target], Outcome]
+
+_PAIRS_AT_ONCE = 8
+_complaints = Complaints(logging.getLogger(__name__))
+
+
+def attempt(cluster: str, target: str, work: Work) -> Outcome:
+    subject = f"{cluster} {target}"
+    try:
+        outcome = _heeding_pauses(work, _runtime.target(cluster, target))
+    except SyncError as error:
+        outcome = {"error": str(error)}
+    except RedisError as error:
+        outcome = {"error": _redis.describe_error(_runtime.settings(), error)}
+    if "error" in outcome:
+        _complaints.report(subject, outcome["error"])
+    elif "skipped" not in outcome:
+        _complaints.clear(subject)
+    return {"cluster": cluster, "target": target, **outcome}
+
+
+def attempt_each(pairs: Iterable[Pair], work: Work) -> list[Outcome]:
+    with ThreadPoolExecutor(_PAIRS_AT_ONCE) as pool:
+        return list(pool.map(lambda pair: attempt(pair[0], pair[1], work), pairs))
+
+
+def _heeding_pauses(work: Work, target: Target) -> Outcome:
+    try:
+        return work(target)
+    except Throttled as error:
+        Pace(target.settings, target.cluster.id, target.name).throttle(error.seconds, str(error))
+        raise

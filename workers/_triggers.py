@@ -1,0 +1,185 @@
+"""What an operator can ask of the fleet. Each gives one outcome per cluster and target, with a sentence."""
+
+import inspect
+import logging
+import time
+from collections.abc import Callable, Iterable
+from functools import partial, wraps
+from typing import ParamSpec
+
+from pydantic import ConfigDict, NonNegativeInt, ValidationError, validate_call
+from redis import RedisError
+
+from bcs_sync import _redis
+from bcs_sync._keys import Key, kind_of
+from bcs_sync._ledger.inspecting import Inspector
+from bcs_sync._ledger.operating import Controls
+from bcs_sync._selection import Selection
+from bcs_sync.errors import SyncError
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings._table import suggestion
+from workers import _reconcile, _runtime
+from workers._outcomes import Outcome, Pair, attempt_each
+from workers._targets import kinds_in
+from workers._targets.base import Target
+
+_log = logging.getLogger(__name__)
+_Arguments = ParamSpec("_Arguments")
+
+# A write that has begun gets the target's timeout, and a dead worker's lease must lapse.
+_DRAIN_SECONDS = 15
+
+
+def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, list[Outcome]]:
+    """Whoever calls it, a wrong argument gets the same sentence."""
+    validated = validate_call(config=ConfigDict(coerce_numbers_to_str=True))(work)
+    names = list(inspect.signature(work).parameters)
+
+    @wraps(work)
+    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> list[Outcome]:
+        if unknown := sorted(kwargs.keys() - set(names)):
+            raise SyncError(f"unknown argument {unknown[0]!r}; {suggestion(unknown[0], names)}")
+        if len(args) > len(names):
+            raise SyncError(f"too many arguments; expected at most {', '.join(names)}")
+        try:
+            return validated(*args, **kwargs)
+        except ValidationError as error:
+            [place, *_], cause = error.errors()[0]["loc"], error.errors()[0]["msg"]
+            raise SyncError(f"{names[place] if isinstance(place, int) else place}: {cause}") from None
+        except RedisError as error:
+            raise SyncError(_redis.describe_error(_runtime.settings(), error)) from None
+
+    # Celery would check the wrapped signature as it sends, and Flower answer that with a bare 500.
+    del run.__wrapped__
+    return run
+
+
+@_trigger
+def reconcile(
+    cluster: str | None = None,
+    target: str | None = None,
+    allow_deletes: bool = False,
+    scheduled: bool = False,
+    at_most: NonNegativeInt | None = None,
+) -> list[Outcome]:
+    """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
+    settings = _runtime.current_settings()
+    pairs = _names(settings.select(cluster, target))
+    approved = _reconcile.approvals(settings, pairs, at_most=at_most) if allow_deletes else {}
+    if scheduled:
+        return attempt_each(pairs, partial(_reconcile.reconcile_if_due, sender=_runtime.sender()))
+    asked_at = _reconcile.request_snapshots(settings, {each for each, _ in pairs})
+    work = partial(_reconcile.reconcile_now, sender=_runtime.sender(), asked_at=asked_at, approved=approved)
+    return attempt_each(pairs, work)
+
+
+@_trigger
+def resync(
+    cluster: str | None = None,
+    target: str | None = None,
+    kind: str | None = None,
+    namespace: str | None = None,
+    name: str | None = None,
+) -> list[Outcome]:
+    """Read the source afresh, and write these objects again, changed or not."""
+    settings = _runtime.current_settings()
+    selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
+    if selection == Selection() and len({each for each, _ in pairs}) > 1:
+        raise SyncError("this would rewrite every record of every cluster; name a cluster, a kind or an object")
+    asked_at = _reconcile.request_snapshots(settings, {each for each, _ in pairs})
+
+    def work(target: Target) -> Outcome:
+        if target.cluster.dry_run:
+            return {"skipped": "it is a dry run"}
+        ledger = Inspector(settings, target.cluster.id)
+        _reconcile.await_snapshot(ledger, asked_at[target.cluster.id])
+        keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
+        return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
+
+    outcomes = attempt_each(pairs, work)
+    if selection.names_objects and all(outcome.get("queued") == 0 for outcome in outcomes):
+        ledgers = [Inspector(settings, each) for each in asked_at]
+        known = (key for ledger in ledgers for key in ledger.keys() - ledger.missing())
+        raise selection.not_found(known, where="the source")
+    return outcomes
+
+
+@_trigger
+def retry(
+    cluster: str | None = None,
+    target: str | None = None,
+    kind: str | None = None,
+    namespace: str | None = None,
+    name: str | None = None,
+) -> list[Outcome]:
+    """Try the failed objects again now."""
+    settings = _runtime.current_settings()
+    selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
+    failed = {(each, name): list(Inspector(settings, each).failures(name)) for each, name in pairs}
+    every = [key for keys in failed.values() for key in keys]
+    if selection.names_objects and not any(map(selection.matches, every)):
+        raise selection.not_found(every, where="the list of failed objects")
+    chosen = {pair: list(filter(selection.matches, keys)) for pair, keys in failed.items()}
+    return attempt_each(pairs, lambda target: _queue(target, chosen[target.cluster.id, target.name], rewrite=False))
+
+
+@_trigger
+def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
+    """Stop writing. Changes wait, and none is lost."""
+    settings = _runtime.current_settings()
+    controls = {pair: Controls(settings, *pair) for pair in _names(settings.select(cluster, target))}
+    changed = {pair: each.pause() for pair, each in controls.items()}
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while any(each.is_writing() for each in controls.values()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    outcomes = []
+    for (each, name), is_news in changed.items():
+        outcome = _switched(each, name, "paused" if is_news else "already paused", is_news=is_news)
+        warnings = ["a write that had begun is still on its way"] * controls[each, name].is_writing()
+        if name == "storage" and (sweepers := Inspector(settings, each).source().sweepers):
+            warnings.append(
+                f"bcs-mesos-watch is registered ({'; '.join(sweepers)}), and deletes every record that is not "
+                f"rewritten for 600 s; stop it, or resume within {600 - 2 * settings.election.rewrite_interval:g} s"
+            )
+        outcomes.append(outcome | {"warnings": warnings})
+    return outcomes
+
+
+@_trigger
+def resume(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
+    """Write again, beginning with what has waited."""
+    settings = _runtime.current_settings()
+    changed = {pair: Controls(settings, *pair).resume() for pair in _names(settings.select(cluster, target))}
+    return [
+        _switched(*pair, "resumed" if is_news else "was not paused", is_news=is_news)
+        for pair, is_news in changed.items()
+    ]
+
+
+def _switched(cluster: str, target: str, summary: str, *, is_news: bool) -> Outcome:
+    if is_news:
+        _log.info("%s %s: %s", cluster, target, summary)
+    return {"cluster": cluster, "target": target, "summary": summary, "changed": is_news}
+
+
+def _names(pairs: Iterable[tuple[Cluster, str]]) -> list[Pair]:
+    return [(cluster.id, target) for cluster, target in pairs]
+
+
+def _select(
+    settings: Settings, cluster: str | None, target: str | None, selection: Selection
+) -> tuple[Selection, list[Pair]]:
+    """The pairs that can hold what is selected."""
+    pairs = settings.select(cluster, target)
+    selection = selection.among(kinds_in(pairs))
+    return selection, _names(pair for pair in pairs if selection.kind in (None, *kinds_in([pair])))
+
+
+def _queue(target: Target, keys: list[Key], *, rewrite: bool) -> Outcome:
+    moved = Inspector(target.settings, target.cluster.id).moved(target.name)
+    addresses = [moved[key] for key in keys if key in moved]
+    Controls(target.settings, target.cluster.id, target.name).mark([*keys, *addresses], rewrite=rewrite)
+    summary = f"{len(keys):,} to write again" if rewrite else f"{len(keys):,} to try again"
+    if keys:
+        _log.info("%s %s: %s, on request", target.cluster.id, target.name, summary)
+    return {"summary": summary, "queued": len(keys)}
