@@ -1,12 +1,12 @@
 """`retire`: deals with the records of a cluster that is no longer synced."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from pydantic import ValidationError
 from redis import RedisError
 
 from bcs_sync import _redis, _roster
+from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._kinds import IP_POOL_KINDS
 from bcs_sync._ledger.reading import LedgerView
@@ -17,9 +17,7 @@ from bcs_sync.settings._table import suggestion
 from console._output import say
 from console._scope import fresh_roster
 from workers._targets import TARGETS
-from workers._targets.base import Target
-
-_DELETIONS_AT_ONCE = 8
+from workers._targets.base import Target, Write
 
 
 def retire(settings: Settings, name: str, *, purge: bool, keep: bool, biz_id: int | None) -> None:
@@ -86,9 +84,12 @@ def _addresses(target: Target) -> set[Key]:
 
 
 def _purge(target: Target) -> int:
-    addresses = _addresses(target)
-    with ThreadPoolExecutor(_DELETIONS_AT_ONCE) as pool:
-        count = len(list(pool.map(target.delete, addresses)))
+    count = len(remaining := _addresses(target))
+    while remaining:
+        outcomes = target.write([Write(each, None) for each in remaining], Lanes(target.concurrency))
+        if all(outcomes.values()):
+            raise next(filter(None, outcomes.values()))
+        remaining -= {address for address, error in outcomes.items() if not error}
     if left := _addresses(target):
         raise SyncError(
             f"{target.name} still has {len(left):,} records of {target.cluster.id}; is something writing them?"

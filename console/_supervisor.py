@@ -1,15 +1,23 @@
 """Runs child processes, restarts those that die, and leaves none behind. Use it from the main thread."""
 
 import ctypes
+import gc
 import logging
+import multiprocessing
+import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from importlib import import_module
+from typing import Self, TypeAlias
+
+from setproctitle import setproctitle
 
 _log = logging.getLogger(__name__)
 
@@ -17,13 +25,21 @@ _GRACE_SECONDS = 8
 _STEADY_SECONDS = 10
 _FIRST_RESTART_SECONDS = 0.2
 _LONGEST_RESTART_SECONDS = 15
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SHARED_MODULES = (
+    "celery.app.amqp",
+    "celery.apps.worker",
+    "celery.backends.redis",
+    "kombu.transport.redis",
+    "workers._tasks",
+)
 _PR_SET_PDEATHSIG = 1
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)
 
 
 def stop_on_signal() -> threading.Event:
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
             # On another thread, since the interrupted one may be holding the event's lock.
             signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
@@ -41,26 +57,70 @@ def _die_with_parent() -> None:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+class _Fork:
+    """A role that inherits our imports, which take it longer than all else at its start. It acts as a Popen."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._process = multiprocessing.get_context("fork").Process(target=_run_role, args=(arguments,))
+        gc.freeze()  # or each child's collector would copy the pages that it shares
+        self._process.start()
+        self.terminate, self.kill = self._process.terminate, self._process.kill
+
+    def poll(self) -> int | None:
+        return self._process.exitcode
+
+    def wait(self, timeout: float | None = None) -> None:
+        self._process.join(timeout)
+
+
+def _run_role(arguments: Sequence[str]) -> None:
+    from console.cli import main
+
+    os.setsid()
+    _die_with_parent()
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.argv = ["bcs-sync", *arguments]
+    setproctitle(" ".join(sys.argv))
+    main()
+
+
+def _spawn(command: Sequence[str], *, stderr: int | None = None) -> "subprocess.Popen[bytes]":
+    # In a session of its own, Ctrl-C reaches only the supervisor, which stops things in order.
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,  # only Celery's banners; logs go to stderr
+        stderr=stderr,
+        start_new_session=True,
+        preexec_fn=_die_with_parent,
+    )
+
+
+def _launch_role(arguments: Sequence[str]) -> "_Process":
+    # A fork could inherit a lock that another thread holds.
+    if sys.platform != "linux" or threading.active_count() > 1:
+        return _spawn(role_command(*arguments))
+    for module in _SHARED_MODULES:
+        import_module(module)
+    return _Fork(arguments)
+
+
+_Process: TypeAlias = "subprocess.Popen[bytes] | _Fork"
+
+
 @dataclass
 class _Child:
     name: str
-    command: Sequence[str]
-    quiet: bool
+    launch: Callable[[], _Process]
     restart_at: float | None = None
     pause: float = _FIRST_RESTART_SECONDS
 
     def start(self) -> None:
         self.restart_at = None
         self.started_at = time.monotonic()
-        # In a session of its own, Ctrl-C reaches only the supervisor, which stops things in order.
-        self.process = subprocess.Popen(
-            self.command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,  # only Celery's banners; logs go to stderr
-            stderr=subprocess.DEVNULL if self.quiet else None,
-            start_new_session=True,
-            preexec_fn=_die_with_parent,
-        )
+        self.process = self.launch()
 
     def revive(self) -> None:
         now = time.monotonic()
@@ -88,10 +148,10 @@ class Supervisor:
         _stop(self._servers)
 
     def start_server(self, name: str, command: Sequence[str]) -> None:
-        self._servers.append(_started(_Child(name, command, quiet=True)))
+        self._servers.append(_started(_Child(name, partial(_spawn, command, stderr=subprocess.DEVNULL))))
 
     def start_role(self, name: str, *arguments: str) -> None:
-        self._roles.append(_started(_Child(name, role_command(*arguments), quiet=False)))
+        self._roles.append(_started(_Child(name, partial(_launch_role, arguments))))
 
     def stop_roles(self) -> None:
         _stop(self._roles)
@@ -112,8 +172,7 @@ def _stop(children: list[_Child]) -> None:
     deadline = time.monotonic() + _GRACE_SECONDS
     while children:
         process = children.pop().process
-        try:
+        with suppress(subprocess.TimeoutExpired):
             process.wait(max(deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+        process.kill()
+        process.wait()

@@ -1,5 +1,6 @@
 """The `bcs-sync` command."""
 
+import gc
 import io
 import sys
 from importlib.metadata import version
@@ -28,6 +29,7 @@ for _group in (starting, looking, acting, roles, upstream):
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and batches make many objects, and hardly any cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names need not fit the locale
     try:

@@ -49,4 +49,6 @@ if ! cmp -s pyproject.toml .venv/installed-from.toml; then
     .venv/bin/pip install --quiet --editable '.[dev]' >&2
     cp pyproject.toml .venv/installed-from.toml
 fi
+# The fleet is many short processes, which would each compile it again.
+unset PYTHONDONTWRITEBYTECODE
 PATH="$PWD/.venv/bin:$PATH"

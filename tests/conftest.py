@@ -75,6 +75,8 @@ def shared_fleet(request, tmp_path_factory, zookeeper):
     redis = Redis(folder / "redis").start()
     with closing(Fleet(folder, zookeeper, redis, first_number=30001)) as fleet:
         fleet.settings["cmdb"]["topology_interval"] = 5
+        fleet.settings["flower"]["basic_auth"] = "ops:flower-marker"
+        fleet.settings["metrics"] = {"listen": fleet.metrics_port}
         tests = [item for item in request.session.items if item.module is request.module]
         fleet.unused = [fleet.add_cluster() for item in tests if "mesos" in item.fixturenames]
         fleet.start("up")

@@ -8,7 +8,6 @@ import stat
 
 import psutil
 import pytest
-import requests
 
 from sandbox import _samples
 from tests.support.waiting import becomes, eventually
@@ -25,15 +24,6 @@ def is_alive(process):
         return False
 
 
-def flower(fleet, method, path, **arguments):
-    with requests.Session() as session:
-        session.trust_env = False
-        try:
-            return session.request(method, f"http://127.0.0.1:{fleet.flower_port}{path}", timeout=20, **arguments)
-        except requests.ConnectionError as error:
-            raise AssertionError("Flower is not listening") from error
-
-
 def test_up_with_nothing_but_a_cluster_keeps_everything_private_and_alive(fleet):
     fleet.settings |= {"redis": None, "storage": None, "cmdb": None}
     mesos = fleet.add_cluster()
@@ -47,8 +37,8 @@ def test_up_with_nothing_but_a_cluster_keeps_everything_private_and_alive(fleet)
     state = fleet.folder / ".bcs-sync"
     assert stat.S_IMODE(state.stat().st_mode) == 0o700
     login = tuple((state / "flower-login").read_text().strip().split(":"))
-    becomes(lambda: flower(fleet, "GET", "/api/tasks", auth=login).status_code, 200)
-    assert flower(fleet, "GET", "/api/tasks").status_code == 401
+    becomes(lambda: fleet.flower("/api/tasks", auth=login).status_code, 200)
+    assert fleet.flower("/api/tasks").status_code == 401
     assert login[1] not in fleet.log()
     sockets = [each for process in [psutil.Process(up.pid), *children(up)] for each in process.net_connections()]
     assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"] * 3
@@ -121,12 +111,12 @@ def test_celerys_own_commands_work(fleet):
     fleet.run("-A", "workers", "call", "bcs.reconcile", program="celery")
     becomes(lambda: len(mesos.stored()), 2)
 
-    becomes(lambda: flower(fleet, "GET", "/").status_code, 401)
+    becomes(lambda: fleet.flower("/").status_code, 401)
     fleet.cmdb.add(mesos.id, "shop/surplus")
     apply = {"method": "POST", "path": "/api/task/apply/bcs.reconcile", "auth": ("ops", "a,b")}
-    [outcome] = flower(fleet, json={"kwargs": {"cluster": mesos.id, "target": "cmdb"}}, **apply).json()["result"]
+    [outcome] = fleet.flower(json={"kwargs": {"cluster": mesos.id, "target": "cmdb"}}, **apply).json()["result"]
     assert (outcome["target"], outcome["delete"]) == ("cmdb", 1)
-    assert "allow_deletes: " in flower(fleet, json={"kwargs": {"allow_deletes": "perhaps"}}, **apply).json()["result"]
+    assert "allow_deletes: " in fleet.flower(json={"kwargs": {"allow_deletes": "perhaps"}}, **apply).json()["result"]
 
 
 def test_status_names_each_missing_role(fleet):

@@ -123,7 +123,7 @@ def test_drift_is_shown_then_repaired_and_other_clusters_are_untouched(mesos):
         cmdb.add(cluster, "shop/added", bk_pod_uuid=f"added to {cluster}")
     storage.put(mesos.id, "IPPoolStatic", "shop/not-our-kind", {})
 
-    assert json.loads(mesos.run("diff", "--json", expect=1).stdout) == [
+    assert json.loads(mesos.run("diff", "--json", "--brief", expect=1).stdout) == [
         {
             "cluster": mesos.id,
             "target": target,

@@ -5,8 +5,13 @@ from bcs_sync.settings import Settings
 
 
 def configure(settings: Settings) -> None:
-    from flower.options import options  # only Flower's process needs Tornado
+    # Only Flower's process needs Tornado.
+    from flower import app
+    from flower.options import options
 
+    from workers._flower_events import Events
+
+    app.Events = Events
     options.address, options.port = settings.flower.listen
     options.basic_auth = [_private_state.flower_login(settings)]
     # Its default of 100,000 remembered tasks takes hundreds of megabytes.

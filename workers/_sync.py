@@ -8,12 +8,12 @@ import logging
 import random
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 from bcs_sync._broker import Sender
 from bcs_sync._clients.http import NoAnswer, Refused, TargetError, Throttled
+from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._kinds import origin_of
 from bcs_sync._ledger.base import Fenced
@@ -23,29 +23,18 @@ from bcs_sync._ledger.reading import LedgerView
 from bcs_sync._ledger.syncing import Batch, Item, Result, ShardLedger
 from bcs_sync._secrecy import without_quotes
 from workers._decide import decide, retry_later, set_aside
-from workers._targets.base import Record, Target
+from workers._targets.base import Outcomes, Record, Target, Write
 
 _log = logging.getLogger(__name__)
 
 # After this the task queues itself again, so that no other cluster waits for a backlog.
 _TURN_SECONDS = 0.2
-# No write of a batch starts later than this, however slow the target is.
-_BATCH_SECONDS = 1.0
-_BATCH_PER_LANE = 4
 # Under a rate limit, one batch from each shard takes this long.
 _PACED_ROUND_SECONDS = 0.25
 POSTPONE_SECONDS = 0.5
 _REFUSAL_LOG_SECONDS = 10
 
 _quiet_until: dict[str, float] = {}
-
-# Threads start only as needed; each task's own limit is its target's concurrency.
-_lanes = ThreadPoolExecutor(4096, thread_name_prefix="write")
-
-
-class _Write(NamedTuple):
-    item: Item
-    record: Record | None  # None deletes
 
 
 def sync_shard(target: Target, *, sender: Sender, shard: int) -> dict[str, Any]:
@@ -90,27 +79,28 @@ class _Turn:
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
         self._outage: str | None = None
+        self._shared_lanes = min(target.concurrency, max(2, target.concurrency // 8))
 
     def run(self, *, was_down: bool) -> dict[str, Any]:
         if was_down and self._probe():
             self._ledger.set_down(None)
             _log.info("%s: the target answers again", self._subject)
-        limit = self._target.concurrency * _BATCH_PER_LANE
+        limit = self._target.batch_size(self._target.concurrency)
         if rate := self._target.max_writes_per_second:
             limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._target.settings.shards))
         deadline = time.monotonic() + _TURN_SECONDS
         while not self._outage:
-            batch = self._ledger.take(limit)
+            batch = self._ledger.take(limit, share=self._target.batch_size(self._shared_lanes))
             self._work(batch)
-            if len(batch.items) < limit or time.monotonic() > deadline:
+            if (len(batch.items) < limit and not batch.gives_way) or time.monotonic() > deadline:
                 break
         return {**self._counts, "error": self._outage} if self._outage else dict(self._counts)
 
     def _work(self, batch: Batch) -> None:
-        results, writes = [], []
+        results, writes, items = [], [], {item.key: item for item in batch.items}
         for item in batch.items:
             step = self._prepare(item, batch)
-            if isinstance(step, _Write):
+            if isinstance(step, Write):
                 writes.append(step)
             else:
                 results.append(step)
@@ -119,21 +109,22 @@ class _Turn:
             return
         if rate := self._target.max_writes_per_second:
             time.sleep(self._pace.reserve(len(writes), per_second=rate))
-        self._ledger.begin_writes([write.item.key for write in writes])
-        outcomes = self._send(writes)
+        self._ledger.begin_writes([write.address for write in writes])
+        lanes = self._shared_lanes if batch.gives_way else self._target.concurrency
+        outcomes = self._target.write(writes, Lanes(lanes, self._lease.holds))
         if throttled := next((error for error in outcomes.values() if isinstance(error, Throttled)), None):
             self._heed(throttled)
         elif any(outcomes.values()):
             self._probe()
         before = self._counts.copy()
-        results += [self._result(write, outcomes, now=batch.now) for write in writes]
+        results += [self._result(items[write.address], write.record, outcomes, now=batch.now) for write in writes]
         try:
             self._ledger.settle(results, {**(self._counts - before), **self._target.take_counts()})
         except Fenced:
             self._ledger.doubt(outcomes)
             raise
 
-    def _prepare(self, item: Item, batch: Batch) -> _Write | Result:
+    def _prepare(self, item: Item, batch: Batch) -> Write | Result:
         if origin_of(item.key) and not batch.may_derive:
             return self._postpone(item)
         decision = decide(item, self._target.converter(batch.context))
@@ -147,38 +138,13 @@ class _Turn:
         if decision.delete and not batch.may_delete:
             return self._postpone(item)
         if decision.put or decision.delete:
-            return _Write(item, decision.put)
+            return Write(item.key, decision.put, probably_exists=item.written is not None)
         self._counts["unchanged"] += 1
         return Result(item.key, done=True)
 
     def _postpone(self, item: Item) -> Result:
         self._counts["postponed"] += 1
         return Result(item.key, delay=POSTPONE_SECONDS)
-
-    def _send(self, writes: list[_Write]) -> dict[Key, TargetError | None]:
-        """The outcome of each write that was begun."""
-        outcomes: dict[Key, TargetError | None] = {}
-        queue = iter(writes)
-        deadline = time.monotonic() + _BATCH_SECONDS
-
-        def lane() -> None:
-            for item, record in queue:
-                if time.monotonic() > deadline or not self._lease.holds():
-                    return
-                try:
-                    if record:
-                        self._target.put(record, probably_exists=item.written is not None)
-                    else:
-                        self._target.delete(item.key)
-                    outcomes[item.key] = None
-                except TargetError as error:
-                    outcomes[item.key] = error
-
-        helpers = [_lanes.submit(lane) for _ in range(min(len(writes), self._target.concurrency) - 1)]
-        lane()
-        for helper in helpers:
-            helper.result()
-        return outcomes
 
     def _probe(self) -> bool:
         """A failed write is the record's fault only if reading still works."""
@@ -195,8 +161,7 @@ class _Turn:
         self._outage = str(error)
         self._pace.throttle(error.seconds, self._outage)
 
-    def _result(self, write: _Write, outcomes: dict[Key, TargetError | None], *, now: int) -> Result:
-        item, record = write
+    def _result(self, item: Item, record: Record | None, outcomes: Outcomes, *, now: int) -> Result:
         if item.key not in outcomes:
             return Result(item.key)
         if (error := outcomes[item.key]) is None:

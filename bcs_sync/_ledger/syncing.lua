@@ -1,6 +1,10 @@
 -- A sync task's operations, all on args.target and args.shard.
 
 local PROBE_MS = 1000
+local SHARED_MS = 10000
+
+-- Shared by all clusters: the two that wrote to this target last, by time.
+local writers = 'bcs:writers:' .. args.target
 
 local target, shard = args.target, args.shard
 local lease, written = at(target, 'lease', shard), at(target, 'written')
@@ -65,14 +69,25 @@ local function claimants(address)
     return cjson.decode(redis.call('HGET', at(target, 'claims'), address) or '[]')
 end
 
+local function must_give_way()
+    for _, writer in ipairs(redis.call('ZRANGE', writers, now - SHARED_MS, '+inf', 'BYSCORE')) do
+        if writer ~= prefix then
+            return redis.call('ZCOUNT', pending, '-inf', now) > args.share
+        end
+    end
+    return false
+end
+
 operations.take = leased(function()
     if not has_turn(target) or state(target, 'paused') or may_be_outdated() or exists(throttled(target)) then
-        return {now, false, false, false, {}}
+        return {now, false, false, false, false, {}}
     end
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
         mark(target, shard, key)
     end
-    local due = redis.call('ZRANGE', pending, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit, 'WITHSCORES')
+    local gives_way = must_give_way()
+    local limit = gives_way and args.share or args.limit
+    local due = redis.call('ZRANGE', pending, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit, 'WITHSCORES')
     local items = {}
     for index = 1, #due, 2 do
         local key = due[index]
@@ -99,7 +114,7 @@ operations.take = leased(function()
             held,
         })
     end
-    return {now, state(target, 'context'), source_is_followed(), is_planned(target), items}
+    return {now, state(target, 'context'), source_is_followed(), is_planned(target), gives_way, items}
 end)
 
 local function set_claim(address, key, claimed)
@@ -141,6 +156,8 @@ operations.redirect = leased(function()
 end)
 
 operations.begin_writes = leased(function()
+    redis.call('ZADD', writers, now, prefix)
+    redis.call('ZREMRANGEBYRANK', writers, 0, -3)
     for _, address in ipairs(args.addresses) do
         set_written(target, address, IN_FLIGHT)
     end

@@ -41,6 +41,8 @@ class Batch(NamedTuple):
     may_delete: bool
     # Until this epoch's first plan, the context may not yet keep what derived records must not lose.
     may_derive: bool
+    # It is part of a backlog, while another cluster writes to the same target.
+    gives_way: bool
     items: list[Item]
 
 
@@ -76,9 +78,11 @@ class ShardLedger(LedgerAccess):
         """True when work remains, and the caller must queue the next task."""
         return bool(self._call("release"))
 
-    def take(self, limit: int) -> Batch:
-        now, context, followed, planned, items = self._call("take", limit=limit)
-        return Batch(now, context or b"", bool(followed), bool(planned), [_item(*fields) for fields in items])
+    def take(self, limit: int, *, share: int | None = None) -> Batch:
+        """A batch that gives way has at most `share` keys."""
+        now, context, *flags, items = self._call("take", limit=limit, share=min(limit, share or limit))
+        followed, planned, gives_way = map(bool, flags)
+        return Batch(now, context or b"", followed, planned, gives_way, [_item(*fields) for fields in items])
 
     def redirect(self, item: Item, address: Key | None) -> None:
         """Hand the object to the shard of the address that it names; None ends that."""

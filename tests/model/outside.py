@@ -9,7 +9,7 @@ from bcs_sync._clients.http import NoAnswer, Refused
 from bcs_sync._objects import Coverage
 from tests.model.stage import pause
 from watcher._source import Delivery, SourceLost
-from workers._targets.base import Record, Target, Unconvertible
+from workers._targets.base import PlainTarget, Record, Unconvertible
 
 UNREADABLE = "unreadable"
 
@@ -83,7 +83,7 @@ class Write:
     has_landed: bool = False
 
 
-class Records(Target):
+class Records(PlainTarget):
     name, concurrency, max_writes_per_second = "storage", 1, None
 
     def __init__(self, settings, cluster):

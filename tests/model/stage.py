@@ -87,6 +87,7 @@ class Stage:
                 time=SimpleNamespace(monotonic=float),
                 random=SimpleNamespace(random=float),
             ),
+            patch("bcs_sync._clients.lanes.time", SimpleNamespace(monotonic=float)),
             patch("workers._reconcile.KeptLease", kept_lease),
             patch("watcher._reader.time", SimpleNamespace(monotonic=count().__next__)),
         ):

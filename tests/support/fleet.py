@@ -13,6 +13,7 @@ import tomli_w
 from sandbox._scheduler import Scheduler
 from sandbox._servers import free_port
 from tests.support.targets import FakeCmdb, FakeStorage
+from tests.support.web import fetch
 
 BIN = Path(sys.executable).parent
 
@@ -64,7 +65,7 @@ class Fleet:
         self._first_number = first_number
         self.folder, self.zookeeper, self.redis = folder, zookeeper, redis
         self.storage, self.cmdb = FakeStorage(), FakeCmdb()
-        self.flower_port = free_port()
+        self.flower_port, self.metrics_port = free_port(), free_port()
         self.settings = {
             "redis": redis.url,
             "shards": 4,
@@ -123,6 +124,12 @@ class Fleet:
         status = json.loads(done.stdout)
         assert status["healthy"] == (done.returncode == 0) == (not status["problems"])
         return "\n".join(status["problems"])
+
+    def flower(self, path, **arguments):
+        return fetch(self.flower_port, path, **arguments)
+
+    def metrics(self, path="/metrics"):
+        return fetch(self.metrics_port, path)
 
     def log(self):
         return (self.folder / "log").read_text() if (self.folder / "log").exists() else ""

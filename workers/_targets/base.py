@@ -1,11 +1,13 @@
 """What syncs and plans ask of a target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from hashlib import blake2b
 from typing import Any, ClassVar, NamedTuple
 from zoneinfo import ZoneInfo
 
+from bcs_sync._clients.http import TargetError
+from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key
 from bcs_sync._mesos.gojson import ShapeError
 from bcs_sync._objects import why_unreadable
@@ -17,6 +19,16 @@ class Record(NamedTuple):
     body: Any
     # Equal to the digest that `records` gives once the target holds this body.
     digest: str
+
+
+class Write(NamedTuple):
+    address: Key
+    record: Record | None  # None deletes
+    probably_exists: bool = True
+
+
+# For each write that was begun: None, or why it failed.
+Outcomes = dict[Key, TargetError | None]
 
 
 class Unconvertible(Exception):
@@ -111,13 +123,32 @@ class Target(ABC):
         self.probe()
         return "it answers"
 
-    @abstractmethod
-    def put(self, record: Record, *, probably_exists: bool) -> None: ...
+    def batch_size(self, lanes: int) -> int:
+        return 4 * lanes
 
     @abstractmethod
-    def delete(self, address: Key) -> None:
-        """Succeeds when the record is already gone."""
+    def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
+        """The addresses are distinct. Deleting a record that is already gone succeeds."""
 
     @abstractmethod
     def probe(self) -> None:
         """The cheapest read that shows that the target works."""
+
+
+class PlainTarget(Target):
+    """A target that takes one record at a time."""
+
+    def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
+        def send(write: Write) -> None:
+            if write.record:
+                self.put(write.record, probably_exists=write.probably_exists)
+            else:
+                self.delete(write.address)
+
+        return lanes.run(send, {write.address: write for write in writes})
+
+    @abstractmethod
+    def put(self, record: Record, *, probably_exists: bool) -> None: ...
+
+    @abstractmethod
+    def delete(self, address: Key) -> None: ...

@@ -12,7 +12,7 @@ from bcs_sync._keys import Key, make_key, split_key
 from bcs_sync._kinds import pod_kind
 from bcs_sync._mesos import gojson, reports
 from bcs_sync.settings import Cluster, Settings
-from workers._targets.base import Record, Target, Unconvertible, digest_of
+from workers._targets.base import PlainTarget, Record, Unconvertible, digest_of
 from workers._targets.pod_facts import KUBERNETES_POD, STORED_TASKGROUP, PodFacts, facts_of_pod, facts_of_taskgroup
 from workers._targets.pod_records import Modules, choose_module, pod_record
 
@@ -20,7 +20,7 @@ _FIELDS = tuple(pod_record(PodFacts(), cluster="", biz_id=0, module_id=0))
 _JSON_FIELDS = ("bk_pod_labels", "bk_pod_annotations", "bk_pod_containers", "bk_pod_volumes")
 
 
-class CmdbTarget(Target):
+class CmdbTarget(PlainTarget):
     name = "cmdb"
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:

@@ -14,7 +14,7 @@ from bcs_sync._kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
 from bcs_sync._mesos import reports
 from bcs_sync.settings import Cluster, Settings
 from workers._targets import kept_backends
-from workers._targets.base import Record, Target, Unconvertible, digest_of
+from workers._targets.base import PlainTarget, Record, Unconvertible, digest_of
 from workers._targets.storage_tally import Tally
 
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
@@ -24,7 +24,7 @@ _MAY_COME_BACK_CHANGED = re.compile(rb"\xef\xbc[\x84\x8e]|\.0[,\]}]")
 _MAX_RECORD_BYTES = 15_000_000
 
 
-class StorageTarget(Target):
+class StorageTarget(PlainTarget):
     name = "storage"
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:

@@ -1,0 +1,38 @@
+"""Flower's receiver of events, with a bounded backlog and a short pause after losing Redis."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+from celery.events import EventReceiver
+from flower import events
+
+from bcs_sync import _redis
+from bcs_sync._logs import Complaints
+from workers import _runtime
+
+_complaints = Complaints(logging.getLogger(__name__))
+
+_BACKLOG = 2000
+
+
+class Events(events.Events):  # type: ignore[misc]
+    _room = threading.Semaphore(_BACKLOG)
+
+    def on_event(self, event: Any) -> None:
+        # Dropped rather than awaited, or the backlog would grow in Redis instead.
+        if self._room.acquire(blocking=False):
+            super().on_event(event)
+            self.io_loop.add_callback(self._room.release)
+
+    def run(self) -> None:
+        while True:
+            try:
+                with self.capp.connection() as connection:
+                    connection.ensure_connection(max_retries=0)
+                    _complaints.clear("events")
+                    EventReceiver(connection, handlers={"*": self.on_event}, app=self.capp).capture(wakeup=True)
+            except Exception as error:
+                _complaints.report("events", f"{_redis.describe_error(_runtime.settings(), error)}; waiting")
+                time.sleep(1)
