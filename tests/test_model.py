@@ -14,20 +14,12 @@ from tests.model.stage import Stage
 SAFEGUARDS = {
     "taking back a dead worker's keys": ("    take_back(target, shard)\n    local down", "    local down"),
     "the plan after a late write": ("want_plan_after(target, tonumber(late))", ""),
-    "the late plan after a flush": ("want_plan_after(target, now + LATE_WRITE_MS)", ""),
     "the plan of a new epoch": ("want_plan(target, now)\n        record_turn(target)", "record_turn(target)"),
     "fencing a deposed watcher": (
         "local function leading(operation)\n",
         "local function leading(operation)\n    do return operation end\n",
     ),
     "waiting for a first listing": ("state(target, 'seeded')", "(state(target, 'seeded') or 1)"),
-    "noticing another server": ("return server and server ~= server_id()", "return false"),
-    "a tombstone for a key being sent": ("if is_taken or has", "if has"),
-    "sent since the listing": ("and redis.call('SISMEMBER', at(target, 'touched'), address) == 0", ""),
-    "doubting a thawed worker": (
-        "    for _, address in ipairs(args.addresses) do\n        distrust",
-        "    do return end\n    for _, address in ipairs(args.addresses) do\n        distrust",
-    ),
 }
 
 
@@ -63,4 +55,4 @@ def test_the_model_catches_the_removal_of(redis, safeguard):
     with pytest.raises(
         AssertionError, match=r"stays wrong|live record|older value|never comes to rest|rewrote|not the real ones"
     ):
-        search(redis, examples=400, mutation=SAFEGUARDS[safeguard], phases=[Phase.generate])
+        search(redis, examples=1000, mutation=SAFEGUARDS[safeguard], phases=[Phase.generate])

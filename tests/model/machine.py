@@ -20,7 +20,8 @@ from workers._sync import sync_shard
 KEYS = ["secret/n/a", "secret/n/b", "secret/n/c"]
 keys = st.sampled_from([KEYS[0]] * 5 + KEYS)  # most faults need several events on one key
 changes = st.sampled_from(["saved", "saved", "saved", "deleted", "deleted", "spoiled"])
-fates = st.sampled_from([None, None, "crashes", "freezes", "times out", "is refused"])
+# Hypothesis favours the first of a list.
+fates = st.sampled_from(["crashes", "times out", "freezes", "is refused", None, None])
 anyone = st.integers(0, 3)
 _PREFIX = "bcs:{C}:"
 _LATE_WRITE_MS = 40_000
@@ -63,12 +64,12 @@ class Machine(RuleBasedStateMachine):
             self._back_up()
             self._run(self._start_sync(key))
 
-    @rule(key=keys, how=changes, before=st.sampled_from(["begin_writes", "write", "write", "settle"]), fate=fates)
+    @rule(key=keys, how=changes, before=st.sampled_from(["write", "write", "begin_writes", "settle"]), fate=fates)
     def a_sync_is_interrupted(self, key, how, before, fate):
-        self.an_object_is(key, how, "published")
+        self.an_object_is(key, how if key in self.target.values and how == "deleted" else "saved", "published")
         self._meet(self._run(self._start_sync(key), before), fate)
 
-    @rule(before=st.sampled_from(["listed", "listed", "SMEMBERS", "bury", "finish", "the end"]), fate=fates)
+    @rule(before=st.sampled_from(["listed", "listed", "SMEMBERS", "finish", "bury"]), fate=st.none() | fates)
     def a_plan_is_interrupted(self, before, fate):
         self._meet(self._run(self._start(self._plan), before), fate)
 
@@ -122,7 +123,7 @@ class Machine(RuleBasedStateMachine):
             for task in queued:
                 self._run(self._start(task))
 
-    @rule(backup=st.none() | st.integers(1, 4), key=keys)
+    @rule(backup=st.integers(1, 4) | st.none(), key=keys)
     def redis_is_flushed_or_restored(self, backup, key):
         self.had_faults = True
         self.redis.flushall()
