@@ -30,6 +30,7 @@ worker_send_task_events = True
 task_default_queue = _broker.CONTROL
 task_queues = [
     Queue(_broker.CONTROL),
+    *([Queue(_broker.AUTOSCALE)] if _settings.autoscaler else []),
     *(
         Queue(_broker.shard_queue(target, shard))
         for target in _settings.target_names

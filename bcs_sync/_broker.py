@@ -9,7 +9,8 @@ from redis import ConnectionError as RedisConnectionError
 from bcs_sync import _private_state, _redis, _roster
 from bcs_sync.settings import Settings
 
-CONTROL = "control"
+CONTROL, AUTOSCALE = "control", "autoscale"
+AUTOSCALE_TASK = "bcs.autoscale"
 RECONCILE_TASK = "bcs.reconcile"
 REFRESH_TASK = "bcs.refresh"
 PROBE_TASK = "bcs.probe"
@@ -68,7 +69,7 @@ class Sender:
         self.send_control(RECONCILE_TASK, {"cluster": cluster, "target": target, "scheduled": True})
 
     def send_control(self, task: str, kwargs: dict[str, Any]) -> None:
-        self._send(task, kwargs, CONTROL)
+        self._send(task, kwargs, AUTOSCALE if task == AUTOSCALE_TASK else CONTROL)
 
     def _is_full(self, queue: str) -> bool:
         if (waiting := self._redis.llen(queue)) < _MESSAGES_PER_CLUSTER:

@@ -14,7 +14,7 @@ def make_key(kind: str, namespace: str, name: str) -> Key:
 
 
 def split_key(key: Key) -> tuple[str, str, str]:
-    kind, namespace, name = map(unquote, key.split("/"))
+    kind, namespace, name = map(unquote, key.split("/")) if "%" in key else key.split("/")
     return kind, namespace, name
 
 

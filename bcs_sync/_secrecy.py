@@ -17,7 +17,8 @@ _SECRET_FIELD = re.compile(
     r"|^bcsMessage$|last-applied",
     re.IGNORECASE,
 )
-_OPEN_MAPS = ("labels", "matchLabels", "selector", "nodeSelector", "bk_pod_labels")
+_ENVIRONMENTS = ("env", "environment")
+_OPEN_MAPS = ("labels", "match_labels", "matchLabels", "selector", "nodeSelector", "bk_pod_labels")
 _QUOTE_LENGTH, _SHORTEST_SECRET = 8, 4
 
 
@@ -25,7 +26,9 @@ def is_secret(kind: str, path: Path) -> bool:
     steps = [step for step in path if isinstance(step, str)]
     if kind.lower() in _SECRET_KINDS and (not steps or steps[0] not in _OPEN_IN_SECRET_KINDS or "annotations" in steps):
         return True
-    if len(steps) > 1 and (steps[-2] in _OPEN_MAPS or (steps[-2:] == ["env", "name"] and path[-2] != "env")):
+    if len(steps) > 1 and (
+        steps[-2] in _OPEN_MAPS or (steps[-2] in _ENVIRONMENTS and steps[-1] == "name" and path[-2] != steps[-2])
+    ):
         steps = steps[:-2]
     return any(map(_SECRET_FIELD.search, steps))
 

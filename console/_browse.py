@@ -13,7 +13,7 @@ from bcs_sync.settings import Cluster, Settings
 from console._observe import naming_redis_errors
 from console._output import duration, print_json, print_table, say, warn
 from console._scope import Pairs, Scope, by_cluster
-from workers._targets import TARGETS, kinds_in
+from workers._targets import kinds_in, open_target
 from workers._targets.base import Unconvertible
 
 
@@ -21,7 +21,7 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
     settings = scope.settings
     with naming_redis_errors(settings):
         pairs = scope.live_pairs()
-        selection = Selection.parse(text).among(kinds := kinds_in(pairs))
+        selection = Selection.parse(text).among(kinds := kinds_in(settings, pairs))
         known = [
             (cluster, key)
             for cluster, _ in by_cluster(pairs)
@@ -62,11 +62,15 @@ def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, K
     if len(found) > 1:
         raise SyncError(f"it exists in {' and '.join(cluster.id for cluster, _ in found)}; choose one with --cluster")
     [(cluster, key)] = found
-    name = next(name for each, name in pairs if each.id == cluster.id and kind_of(key) in kinds_in([(each, name)]))
-    ledger, target = Inspector(settings, cluster.id), TARGETS[name](settings, cluster)
+    name = next(
+        name for each, name in pairs if each.id == cluster.id and kind_of(key) in kinds_in(settings, [(each, name)])
+    )
+    ledger, target = Inspector(settings, cluster.id), open_target(settings, cluster, name)
     convert = target.converter(ledger.context(name) or target.read_context())
     try:
-        print_json(masked(kind_of(key), target.comparable(convert(key, ledger.content(key) or b"").body)))
+        if (body := convert(key, ledger.content(key) or b"").body) is None:
+            warn(f"Note: {key} has no record in {name}")
+        print_json(masked(kind_of(key), target.comparable(body)))
     except Unconvertible as error:
         raise SyncError(f"{key} cannot be converted for {name}: {error}") from None
 
@@ -74,7 +78,7 @@ def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, K
 def failed(scope: Scope, text: str | None, *, as_json: bool) -> int:
     with naming_redis_errors(scope.settings):
         pairs = scope.live_pairs()
-        selection = Selection.parse(text).among(kinds_in(pairs))
+        selection = Selection.parse(text).among(kinds_in(scope.settings, pairs))
         rows = [row for row in failures(scope.settings, pairs) if selection.matches(row["key"])]
     if as_json:
         print_json(rows)

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,8 @@ from console._output import print_json, progress, say, table
 from console._scope import Scope, by_cluster, fresh_roster
 from watcher._election import has_elections, rivals
 from watcher._sources import read_once
-from workers._targets import TARGETS, kinds_in
+from workers._autoscaler.rounds import Rounds
+from workers._targets import kinds_in, open_target
 
 _Check = tuple[str, Callable[[], str]]
 
@@ -61,7 +62,7 @@ def _checks(scope: Scope) -> Iterator[_Check]:
     if settings.paas:
         yield "paas-cc", partial(_check_paas, roster)
     for cluster, names in by_cluster(scope.pairs(roster)):
-        kinds = kinds_in((cluster, name) for name in names)
+        kinds = kinds_in(settings, [(cluster, name) for name in names])
         yield f"{cluster.id} source", partial(_check_source, settings, cluster, kinds - IP_POOL_KINDS)
         if has_elections(settings, cluster):
             yield f"{cluster.id} election", partial(_check_election, settings, cluster)
@@ -69,6 +70,14 @@ def _checks(scope: Scope) -> Iterator[_Check]:
             yield f"{cluster.id} netservice", partial(_check_netservice, settings, cluster)
         for name in names:
             yield f"{cluster.id} {name}", partial(_check_target, settings, cluster, name)
+    for cluster in scope.autoscaled():
+        yield f"{cluster.id} autoscaler", partial(_check_autoscaler, settings, cluster)
+
+
+def _check_autoscaler(settings: Settings, cluster: Cluster) -> str:
+    rounds = Rounds(settings, cluster)
+    with closing(rounds.store):
+        return f"read {len(rounds.store.autoscalers()):,} autoscalers; the driver is at {rounds.driver.address()}"
 
 
 def _check_redis(settings: Settings) -> str:
@@ -132,4 +141,4 @@ def _check_netservice(settings: Settings, cluster: Cluster) -> str:
 def _check_target(settings: Settings, cluster: Cluster, name: str) -> str:
     if settings.uses_embedded_store:
         return "`up` starts the embedded store"
-    return TARGETS[name](settings, cluster).check()
+    return open_target(settings, cluster, name).check()

@@ -14,6 +14,7 @@ from bcs_sync import _logs
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings, load_settings
 from bcs_sync.settings._loading import CONFIG_VARIABLE
+from console._autoscalers import autoscalers
 from console._diff import compare
 from console._output import say
 from console._scope import Scope
@@ -23,12 +24,14 @@ from console._up import FirstSync, running_fleet, supervise
 from console._wait import Rest
 from sandbox._cmdb import Cmdb, sample_business
 from sandbox._http import Server
+from sandbox._scaled_application import ScaledApplications, autoscaler
 from sandbox._scheduler import DemoCluster, Scheduler
 from sandbox._servers import free_port, zookeeper_command
 from sandbox._store import Store
 
 _log = logging.getLogger(__name__)
 
+_SCALED, _BUSY_CORES = ("shop", "checkout"), 1.0
 _CHECKED_CHANGES = 50
 _PATIENCE_SECONDS = 90
 _SETTINGS = """\
@@ -46,6 +49,14 @@ urls = ["{storage}"]
 [cmdb]
 url = "{cmdb}"
 
+# Quicker than the defaults, so that there is something to see.
+[autoscaler]
+cadvisor_port = {cadvisor_port}
+interval = 1
+up_cooldown = 10
+down_cooldown = 10
+down_window = 10
+
 [flower]
 listen = "127.0.0.1:{flower_port}"
 """
@@ -60,24 +71,45 @@ def demo(*, once: bool) -> None:
         port = free_port()
         _log.info("starting ZooKeeper on 127.0.0.1:%d, and filling it with a made-up cluster", port)
         supervisor.start_server("ZooKeeper", zookeeper_command(folder, port))
-        cluster = DemoCluster(stack.enter_context(closing(Scheduler(f"127.0.0.1:{port}"))))
+        scheduler = stack.enter_context(closing(Scheduler(f"127.0.0.1:{port}")))
+        cluster, scaled = DemoCluster(scheduler), ScaledApplications(scheduler, "BCS-MESOS-10001")
+        scaled.scale(*_SCALED, 2)
+        scheduler.save("crd/autoscaler/{}/{}".format(*_SCALED), autoscaler(*_SCALED, cpu=50))
         storage = stack.enter_context(Server(stack.enter_context(closing(Store()))))
         cmdb = stack.enter_context(Server(Cmdb(sample_business())))
-        scope = Scope(_write_settings(folder, zookeeper=f"127.0.0.1:{port}", storage=storage.url, cmdb=cmdb.url))
+        addresses = {"zookeeper": f"127.0.0.1:{port}", "storage": storage.url, "cmdb": cmdb.url}
+        scope = Scope(_write_settings(folder, **addresses, cadvisor_port=_start_scaling(stack, scaled)))
         stack.enter_context(running_fleet(supervisor, scope))
 
         first_sync, deadline = FirstSync(scope), time.monotonic() + _PATIENCE_SECONDS
         supervise(supervisor, stop, until=lambda: first_sync.is_over() or time.monotonic() > deadline)
         if once:
+            supervise(supervisor, stop, until=lambda: scaled.instances[_SCALED] > 2 or time.monotonic() > deadline)
+            _share_load(scaled, cores=_BUSY_CORES)
+            if scaled.instances[_SCALED] == 2:
+                raise SyncError("the demo's busy application was not scaled")
+            autoscalers(scope, as_json=False, with_samples=False)
             _check(scope, cluster, supervisor, stop)
             return
         _invite(storage.url)
         while not stop.wait(0.5):
             supervisor.revive()
             cluster.change()
+            _share_load(scaled, cores=_BUSY_CORES if time.time() % 120 < 60 else _BUSY_CORES / 3)
 
 
-def _write_settings(folder: Path, **addresses: str) -> Settings:
+def _start_scaling(stack: ExitStack, scaled: ScaledApplications) -> int:
+    """Returns cAdvisor's port."""
+    _share_load(scaled, cores=_BUSY_CORES)
+    scaled.announce(stack.enter_context(Server(scaled.driver)).server_port)
+    return stack.enter_context(Server(scaled.cadvisor)).server_port
+
+
+def _share_load(scaled: ScaledApplications, *, cores: float) -> None:
+    scaled.cadvisor.cores = cores / scaled.instances[_SCALED]
+
+
+def _write_settings(folder: Path, **addresses: object) -> Settings:
     # The operator's own variables could point the demo at real servers.
     for variable in [name for name in os.environ if name.upper().startswith(("BCS_SYNC_", "CELERY_", "FLOWER_"))]:
         del os.environ[variable]
@@ -110,7 +142,7 @@ def _invite(storage_url: str) -> None:
     say("")
     say("The cluster now changes twice a second. Ctrl-C stops everything. In another terminal, try:")
     say(f"  export {CONFIG_VARIABLE}={os.environ[CONFIG_VARIABLE]}")
-    for arguments in ("status --watch", "events --follow", "explain service/shop/web", "diff", "reconcile"):
+    for arguments in ("status --watch", "events --follow", "explain service/shop/web", "autoscalers", "diff"):
         say(f"  {command} {arguments}")
     say(f"  curl {storage_url}/bcsstorage/v1/mesos/dynamic/all_resources/clusters/BCS-MESOS-10001/service")
     say("")

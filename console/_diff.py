@@ -16,7 +16,7 @@ from console._output import print_json, progress, say, table, warn
 from console._scope import Scope, by_cluster, fresh_roster
 from watcher._sources import read_once
 from workers._plan import desire, make_plan
-from workers._targets import TARGETS, kinds_in
+from workers._targets import kinds_in, open_target
 from workers._targets.base import Target
 
 _COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
@@ -77,7 +77,7 @@ def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Compa
 
 
 def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tell: Callable[[str], None]) -> Comparison:
-    kinds = kinds_in((cluster, name) for name in names)
+    kinds = kinds_in(settings, [(cluster, name) for name in names])
     try:
         objects, coverage, problems = read_once(
             settings, cluster, kinds, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
@@ -91,7 +91,7 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
     for name in names:
         tell(f"Comparing {len(objects):,} objects of {cluster.id} with {name}")
         try:
-            _compare_target(TARGETS[name](settings, cluster), objects, coverage, found)
+            _compare_target(open_target(settings, cluster, name), objects, coverage, found)
         except SyncError as error:
             found.errors.append(f"{cluster.id} {name}: {error}")
     return found
@@ -99,20 +99,21 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
 
 def _compare_target(target: Target, objects: Mapping[Key, bytes], coverage: Coverage, found: Comparison) -> None:
     convert = target.converter(target.read_context())
-    desired = desire((each for each in objects.items() if kind_of(each[0]) in target.kinds), convert, {})
-    movers = {address: key for key, address in desired.moved.items() if key not in desired.duplicates}
+    desired = desire(
+        (each for each in objects.items() if kind_of(each[0]) in target.kinds), convert, {}, target.ruling_kind
+    )
     listing: dict[Key, str] = {}
     fields: dict[Key, list[Field]] = {}
     for record in target.records():
         address = record.address
         listing[address] = record.digest
         if desired.digests.get(address, record.digest) != record.digest:
-            key = movers.get(address, address)
+            key = desired.owners.get(address, address)
             fields[address] = differing_fields(target, record, convert(key, objects[key]))
     subject = (target.cluster.id, target.name)
-    skipped = sorted((desired.unreadable | desired.duplicates).items())
+    skipped = sorted((desired.unreadable | desired.duplicates | desired.remarks).items())
     found.skipped += [f"{' '.join(subject)}: {key}: {why}" for key, why in skipped]
-    for action, addresses in vars(make_plan(desired, listing, coverage)).items():
+    for action, addresses in vars(make_plan(desired, listing, target.covered(coverage))).items():
         for address in addresses:
             row: dict[str, Any] = dict(zip(_COLUMNS, (*subject, action, *split_key(address)), strict=True))
             found.differences.append(row | {"fields": fields[address]} if action == "update" else row)

@@ -22,7 +22,7 @@ def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: 
     settings = scope.settings
     with naming_redis_errors(settings):
         pairs = scope.live_pairs()
-        selection = Selection.parse(text).among(kinds_in(pairs))
+        selection = Selection.parse(text).among(kinds_in(settings, pairs))
         ledgers = {cluster.id: Inspector(settings, cluster.id) for cluster, _ in by_cluster(pairs)}
         after, newest = dict.fromkeys(ledgers.values(), "0"), list[Event]()
         for ledger in ledgers.values():

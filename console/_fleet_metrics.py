@@ -38,6 +38,7 @@ def fleet_metrics(seen: Observation | None) -> Iterator[Metric]:
         yield from _processes(seen)
         yield from _states(seen)
         yield from _history(seen)
+        yield from _scaling(seen)
 
 
 def _processes(seen: Observation) -> Iterator[Metric]:
@@ -68,6 +69,7 @@ def _states(seen: Observation) -> Iterator[Metric]:
 def _history(seen: Observation) -> Iterator[Metric]:
     settings = seen.scope.settings
     writes = CounterMetricFamily("bcs_sync_writes", "Records sent to the target.", labels=(*_PAIR, "outcome"))
+    keys = CounterMetricFamily("bcs_sync_dns_keys", "Keys changed in etcd.", labels=("cluster", "operation"))
     reconciled = GaugeMetricFamily(
         "bcs_sync_last_successful_reconciliation_timestamp_seconds", "0 before the first.", labels=_PAIR
     )
@@ -76,6 +78,17 @@ def _history(seen: Observation) -> Iterator[Metric]:
             counts = LedgerView(settings, each.cluster.id).counts(target)
             for outcome in _OUTCOMES:
                 writes.add_metric((each.cluster.id, target, outcome), counts.get(outcome, 0))
+            for operation in ("put", "delete") if target == "dns" else ():
+                keys.add_metric((each.cluster.id, operation), counts.get(f"keys {operation}", 0))
             reconciled.add_metric((each.cluster.id, target), (state.planned_at or 0) / 1000)
-    yield from (writes, reconciled)
+    yield from (writes, keys, reconciled)
     yield GaugeMetricFamily("bcs_sync_reconcile_interval_seconds", "The setting.", settings.reconcile_interval)
+
+
+def _scaling(seen: Observation) -> Iterator[Metric]:
+    autoscalers = GaugeMetricFamily("bcs_sync_autoscalers", "Autoscalers, by their state.", labels=("cluster", "state"))
+    for cluster, state in seen.scaling.items():
+        failing = sum(bool(each.problem) for each in state.memories.values())
+        autoscalers.add_metric((cluster, "failing"), failing)
+        autoscalers.add_metric((cluster, "working"), len(state.memories) - failing)
+    yield autoscalers

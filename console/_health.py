@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from bcs_sync import _broker, _presence
 from bcs_sync._ledger.reading import TargetState
 from bcs_sync.settings import Settings
+from console import _autoscalers
 from console._observe import ClusterState, Observation
 from console._output import duration
 
@@ -24,7 +25,7 @@ def problems(seen: Observation) -> list[str]:
         found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
         for name in each.targets:
             found += [f"{each.cluster.id} {name}: {problem}" for problem in _target_problems(settings, each, name)]
-    return found
+    return [*found, *_autoscalers.problems(settings, seen.scaling)]
 
 
 def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
@@ -43,19 +44,18 @@ def unserved_queues(seen: Observation) -> dict[str, list[str]]:
     pools = {
         name: [_broker.shard_queue(name, n) for n in range(seen.scope.settings.shards)] for name in sorted(targets)
     }
+    pools |= {_broker.AUTOSCALE: [_broker.AUTOSCALE]} if seen.scaling else {}
     pools[_broker.CONTROL] = [_broker.CONTROL]
     return {pool: [queue for queue in queues if queue not in consumed] for pool, queues in pools.items()}
 
 
 def settings_notes(seen: Observation) -> list[str]:
     settings = seen.roster.apply(seen.scope.settings)
-    notes = [
-        f"[{table}] has no effect: this release does not have that part"
-        for table in ("dns", "autoscaler")
-        if getattr(settings, table) is not None
-    ]
+    notes = []
     if not seen.scope.awaits_paas(seen.roster):
-        idle = [each.id for each in settings.clusters if not settings.targets_of(each)]
+        idle = [
+            each.id for each in settings.clusters if not (settings.targets_of(each) or settings._autoscaled(each.id))
+        ]
         notes += [f"{cluster} has no target, and is not synced" for cluster in idle]
     dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
     return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
@@ -78,6 +78,8 @@ def _source_notes(seen: Observation) -> Iterator[str]:
 
 
 def _target_notes(seen: Observation) -> Iterator[str]:
+    for cluster in (cluster for cluster, state in seen.scaling.items() if state.paused):
+        yield f"{cluster} autoscaler: paused; run `bcs-sync resume --cluster {cluster} --target autoscaler`"
     for each in seen.clusters:
         for name, target in each.targets.items():
             if target.paused_at and target.lag <= MAX_LAG_SECONDS:
@@ -145,8 +147,8 @@ def _overdue_after(settings: Settings) -> float:
 
 def _process_problems(seen: Observation) -> Iterator[str]:
     for pool, queues in unserved_queues(seen).items():
-        if pool == _broker.CONTROL:
-            which = ", which reconciles"
+        if pool in (_broker.CONTROL, _broker.AUTOSCALE):
+            which = ", which reconciles" * (pool == _broker.CONTROL)
         else:
             shards = ", ".join(queue.partition(".")[2] for queue in queues)
             which = f" (shards {shards})" * (len(queues) < seen.scope.settings.shards)

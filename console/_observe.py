@@ -9,6 +9,7 @@ from redis import RedisError
 
 from bcs_sync import _presence, _redis, _roster
 from bcs_sync._ledger.reading import LedgerView, SourceState, TargetState
+from bcs_sync._ledger.scaling import ScalingLedger, ScalingState
 from bcs_sync._roster import Roster
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
@@ -28,6 +29,7 @@ class Observation:
     roster: Roster = field(default_factory=Roster)
     clusters: list[ClusterState] = field(default_factory=list)
     processes: list[_presence.Process] = field(default_factory=list)
+    scaling: dict[str, ScalingState] = field(default_factory=dict)  # by cluster
 
 
 @contextmanager
@@ -47,4 +49,5 @@ def observe(scope: Scope) -> Observation:
             view = LedgerView(settings, cluster.id)
             targets = {name: view.target(name) for name in names}
             clusters.append(ClusterState(cluster, view.source(), targets))
-        return Observation(scope, roster, clusters, _presence.living(_redis.connect(settings)))
+        scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
+        return Observation(scope, roster, clusters, _presence.living(_redis.connect(settings)), scaling)

@@ -8,7 +8,7 @@ from redis import RedisError
 from bcs_sync import _redis, _roster
 from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key, kind_of
-from bcs_sync._kinds import IP_POOL_KINDS
+from bcs_sync._kinds import GAME_KINDS, IP_POOL_KINDS
 from bcs_sync._ledger.reading import LedgerView
 from bcs_sync._roster import Roster
 from bcs_sync.errors import SyncError
@@ -16,7 +16,7 @@ from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings._table import suggestion
 from console._output import say
 from console._scope import fresh_roster
-from workers._targets import TARGETS
+from workers._targets import open_target
 from workers._targets.base import Target, Write
 
 
@@ -27,11 +27,11 @@ def retire(settings: Settings, name: str, *, purge: bool, keep: bool, biz_id: in
     name = next((known for known in roster.targets if known.lower() == name.strip().lower()), name.strip())
     _require_departed(settings, roster, name)
     targets = _targets_of(settings, roster, name, biz_id)
-    for target in () if keep else targets:
+    for target, views in () if keep else targets.items():
         if purge:
-            say(f"{name} {target.name}: deleted {_purge(target):,} records")
+            say(f"{name} {target}: deleted {sum(map(_purge, views)):,} records")
         else:
-            say(f"{name} {target.name}: {len(_addresses(target)):,} records")
+            say(f"{name} {target}: {sum(len(_addresses(view)) for view in views):,} records")
     if not (purge or keep):
         say("Nothing was changed. Add --purge to delete them, or --keep to leave them and forget the cluster.")
         return
@@ -60,7 +60,7 @@ def _require_departed(settings: Settings, roster: Roster, name: str) -> None:
             )
 
 
-def _targets_of(settings: Settings, roster: Roster, name: str, biz_id: int | None) -> list[Target]:
+def _targets_of(settings: Settings, roster: Roster, name: str, biz_id: int | None) -> dict[str, list[Target]]:
     businesses = [*roster.businesses.get(name, ()), *([biz_id] if biz_id else [])]
     names = sorted({*roster.targets.get(name, ()), *(["cmdb"] if biz_id else [])})
     if not names:
@@ -70,13 +70,14 @@ def _targets_of(settings: Settings, roster: Roster, name: str, biz_id: int | Non
     if absent := [each for each in names if not getattr(settings, each)]:
         raise SyncError(f"{name} has records in {absent[0]}, but there is no [{absent[0]}] table")
     try:
-        # Pods are addressed by name alone, so the type does not matter.
-        cluster = Cluster(
-            id=name, source="storage", type="mesos", biz_id=(businesses or [None])[-1], former_biz_ids=businesses
-        )
+        mesos = Cluster(id=name, zookeeper="unused", biz_id=(businesses or [None])[-1], former_biz_ids=businesses)
     except ValidationError:
         raise SyncError(f"{name!r} is not a cluster id") from None
-    return [TARGETS[each](settings, cluster) for each in names]
+    # Its type is no longer known. In CMDB, either type's kinds reach all its pods; in storage it takes both.
+    mesos = mesos.model_copy(update={"zookeeper": None})
+    kubernetes = mesos.model_copy(update={"source": "kubernetes", "extra_kinds": ["Secret", *GAME_KINDS]})
+    types = {"storage": [mesos, kubernetes], "cmdb": [kubernetes]}
+    return {each: [open_target(settings, cluster, each) for cluster in types.get(each, [mesos])] for each in names}
 
 
 def _addresses(target: Target) -> set[Key]:
@@ -94,4 +95,5 @@ def _purge(target: Target) -> int:
         raise SyncError(
             f"{target.name} still has {len(left):,} records of {target.cluster.id}; is something writing them?"
         )
+    target.forget_cluster()
     return count

@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 from bcs_sync import _broker, _liveness, _logs, _private_state
+from bcs_sync._parts import AUTOSCALER
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
 from console._listening import naming_port_errors
@@ -17,18 +18,23 @@ _log = logging.getLogger(__name__)
 
 
 def pools(scope: Scope) -> list[str]:
-    return [*scope.targets(), _broker.CONTROL]
+    return [*scope.targets(), *[_broker.AUTOSCALE] * bool(scope.autoscaled()), _broker.CONTROL]
 
 
 def watch(scope: Scope) -> None:
     from watcher._service import watch
-    from workers._targets import TARGETS
+    from workers._targets import target_type
 
     _logs.configure("watch", scope.settings.log_format)
-    if not scope.targets():
+    if not (scope.targets() or scope.autoscaled()):
         raise SyncError(f"{scope.cluster} has no target, so there is nothing to watch")
     only = scope.cluster and scope.cluster.strip()
-    watch(scope.settings, only, lambda target, cluster: TARGETS[target].kinds_of(cluster), stop_on_signal())
+    watch(
+        scope.settings,
+        only,
+        lambda target, cluster: target_type(scope.settings, target).kinds_of(cluster),
+        stop_on_signal(),
+    )
 
 
 def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
@@ -37,10 +43,14 @@ def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
     if pool is None:
         _supervise_pools(settings, shards)
         return
-    pool = pool.strip().lower()
+    pool = pool.strip().lower().replace(AUTOSCALER, _broker.AUTOSCALE)
     if pool not in (known := pools(Scope(settings))):
         raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(known)}")
-    queues = [pool] if pool == _broker.CONTROL else [_broker.shard_queue(pool, number) for number in numbers]
+    queues = (
+        [pool]
+        if pool in (_broker.CONTROL, _broker.AUTOSCALE)
+        else [_broker.shard_queue(pool, number) for number in numbers]
+    )
     worker = _celery_app(settings, pool).Worker(
         hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",
         queues=queues,

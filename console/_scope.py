@@ -44,6 +44,9 @@ class Scope:
             raise SyncError("paas-cc has not listed the clusters yet; see `bcs-sync status`")
         return pairs
 
+    def autoscaled(self) -> list[Cluster]:
+        return [each for each in self.settings._autoscaled(None, self.target) if self.covers(each.id)]
+
     def targets(self) -> list[str]:
         """Those that are in use, or that a discovered cluster will use."""
         discovered = ["cmdb"] if self.awaits_paas(Roster()) else []

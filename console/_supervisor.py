@@ -32,6 +32,7 @@ _SHARED_MODULES = (
     "celery.backends.redis",
     "kombu.transport.redis",
     "workers._tasks",
+    "workers._targets.storage",
 )
 _PR_SET_PDEATHSIG = 1
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)

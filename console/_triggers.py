@@ -46,7 +46,7 @@ def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, as_jso
     """`resync` or `retry`."""
     settings = scope.settings
     with naming_redis_errors(settings), progress("Asking the control pool") as tell:
-        selection = Selection.parse(text).among(kinds_in(scope.live_pairs()))
+        selection = Selection.parse(text).among(kinds_in(settings, scope.live_pairs()))
         outcomes = _run(settings, task, {"cluster": scope.cluster, "target": scope.target, **asdict(selection)})
         for outcome in outcomes:
             if wait and outcome.get("queued"):

@@ -16,7 +16,7 @@ from console._commands.common import Config, use_config
 __all__ = ["main"]
 
 _app = typer.Typer(
-    help="Keeps bcs-storage and CMDB equal to what your clusters really run.",
+    help="Keeps bcs-storage, CMDB and DNS equal to what your clusters really run.",
     no_args_is_help=True,
     add_completion=False,
     # Typer's own tracebacks can show local variables, and so secrets.

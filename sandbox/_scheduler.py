@@ -3,7 +3,6 @@
 import logging
 import random
 from collections.abc import Mapping
-from itertools import islice
 from typing import Any
 
 import orjson
@@ -11,6 +10,7 @@ from kazoo.client import KazooClient
 from kazoo.exceptions import NodeExistsError
 from kazoo.retry import KazooRetry
 
+from bcs_sync._batches import batched
 from sandbox import _samples
 
 _TIMEOUT = 30
@@ -38,8 +38,7 @@ class Scheduler:
 
     def save_all(self, values: Mapping[str, Any]) -> None:
         """Bytes are written as they are, anything else as JSON. Parents must come first."""
-        remaining = iter(values.items())
-        while chunk := list(islice(remaining, 100)):
+        for chunk in batched(values.items(), 100):
             nodes = {f"{self.root}/{path}": v if isinstance(v, bytes) else orjson.dumps(v) for path, v in chunk}
             creations = {path: self.client.create_async(path, data, makepath=True) for path, data in nodes.items()}
             for path, creation in creations.items():

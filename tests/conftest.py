@@ -7,7 +7,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.fleet import Fleet  # noqa: E402
 from tests.support.registry import Registry  # noqa: E402
-from tests.support.servers import Redis, ZooKeeper  # noqa: E402
+from tests.support.servers import Etcd, Redis, ZooKeeper  # noqa: E402
 from tests.support.targets import FakeCmdb, FakeNetservice, FakePaas, FakeStorage  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -33,6 +33,11 @@ def own_zookeeper(tmp_path):
 @pytest.fixture
 def redis(tmp_path):
     yield from _running(Redis(tmp_path / "redis").start())
+
+
+@pytest.fixture
+def etcd(tmp_path):
+    yield from _running(Etcd(tmp_path / "etcd").start())
 
 
 @pytest.fixture

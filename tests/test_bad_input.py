@@ -16,7 +16,7 @@ from tests.support.targets import pod
 from tests.support.waiting import becomes
 from tests.test_reports import SAMPLES, damaged
 from tests.test_targets import secret
-from workers._targets import TARGETS
+from workers._targets import open_target
 from workers._targets.base import Unconvertible
 
 ODD_NAMES = ["a b", " a", "a.b", "50%", "a%2Fb", "%2e%2e", "a?b=c", "a#b", "中文", "a+b", "a;b", "a\\b"]
@@ -29,7 +29,7 @@ def converter(target, **cluster):
         storage={"urls": ["http://127.0.0.1:1"]},
         cmdb={"url": "http://127.0.0.1:1"},
     )
-    return TARGETS[target](settings, settings.clusters[0]).converter(CONTEXTS[target])
+    return open_target(settings, settings.clusters[0], target).converter(CONTEXTS[target])
 
 
 TO_STORAGE, TO_CMDB = converter("storage"), converter("cmdb")

@@ -13,6 +13,12 @@ from sandbox import _samples
 from tests.support.waiting import becomes, eventually
 
 
+@pytest.fixture
+def fleet(fleet):
+    fleet.forks = False
+    return fleet
+
+
 def children(process):
     return [child for child in psutil.Process(process.pid).children(recursive=True) if is_alive(child)]
 
@@ -81,6 +87,7 @@ def test_a_role_stops_whichever_thread_gets_the_signal(fleet, role):
 
 
 def test_beat_repairs_drift_while_a_dry_run_only_reports(fleet):
+    fleet.forks = True
     fleet.settings["reconcile_interval"] = 1
     live, dry = fleet.add_cluster(), fleet.add_cluster(dry_run=True)
     live.launch("shop", "web", 2)

@@ -32,6 +32,7 @@ def test_nothing_runs_as_root_or_unchecked_or_on_an_outer_port():
 
 
 def test_the_demo_profile_comes_into_sync_and_passes_its_health_checks(fleet):
+    fleet.forks = False
     ports = {str(port): str(free_port()) for port in (6379, 5555, 9108, 50024, 8080)}
     ports["2181"] = str(fleet.zookeeper.port)
 

@@ -143,7 +143,7 @@ def test_metrics_follow_the_naming_rules_and_cover_the_dashboard_and_alerts(meso
     ours = "".join(line for line in mesos.fleet.metrics().text.splitlines(keepends=True) if "bkbcs_" not in line)
     linted = subprocess.run(["promtool", "check", "metrics"], input=ours, text=True, capture_output=True)
     assert linted.returncode == 0, linted.stderr
-    served = set(re.findall(r"^bcs_sync_\w+", ours, re.MULTILINE))
+    served = set(re.findall(r"# TYPE (bcs_sync_\w+)", ours))
     root = Path(__file__).parent.parent
     assert json.loads((root / "deploy/dashboard.json").read_text())["panels"]
     for file in ("deploy/dashboard.json", "deploy/alerts.yml"):

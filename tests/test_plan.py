@@ -20,7 +20,7 @@ def convert(key, content):
     if not content:
         raise Unconvertible("empty")
     address, _, digest = content.decode().rpartition("=")
-    return Record(address or key, None, digest)
+    return Record(address or key, {}, digest)
 
 
 def plan(objects, listing, coverage=None, last_moved=None):
@@ -92,14 +92,14 @@ def item(content=None, *, tombstone=False, written="old", claimants=None, failur
 @pytest.mark.parametrize(
     ("taken", "decision"),
     [
-        (item(b"new"), Decision(put=Record(A, None, "new"))),
+        (item(b"new"), Decision(put=Record(A, {}, "new"))),
         (item(b"old"), Decision()),
         (item(), Decision()),
         (item(tombstone=True), Decision(delete=True)),
         (item(tombstone=True, written=None), Decision()),
         (item(b"", tombstone=True), Decision(unreadable="empty")),
         (item(b"k/n/b=1"), Decision(moved_to=B)),
-        (item(tombstone=True, claimants={B: b"k/n/a=1"}), Decision(put=Record(A, None, "1"))),
+        (item(tombstone=True, claimants={B: b"k/n/a=1"}), Decision(put=Record(A, {}, "1"))),
         (item(tombstone=True, claimants={B: b""}), Decision()),
         (item(tombstone=True, claimants={B: b"k/n/c=1"}), Decision(delete=True)),
     ],

@@ -114,7 +114,7 @@ def test_a_secret_can_come_from_a_file_beside_the_settings(load, tmp_path):
         ('[[clusters]]\nid = "a/b"\nzookeeper = "zk"', "clusters[0].id: expected up to 128 letters"),
         ('[[clusters]]\nid = "A"\nzookeeper = "zk:99999"', "clusters[0].zookeeper: expected host:port"),
         (CLUSTER + CLUSTER, "clusters[1].id: BCS-MESOS-10001 is already the id of clusters[0]"),
-        (CLUSTER + 'source = "etcd"', "clusters[0].source: should be 'zookeeper'"),
+        (CLUSTER + 'source = "etcd"', "is unknown; expected one of zookeeper, storage, kubernetes"),
         (CLUSTER + 'type = "k8s"', "only a Mesos cluster can have"),
         (CLUSTER + 'source = "storage"', "clusters[0].source: storage cannot be found"),
         (CLUSTER + 'source = "storage"\ntargets = ["storage"]\n' + TARGETS, "never writes to it"),

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from bcs_sync._clients.http import NoAnswer, Refused, TargetError
+from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import make_key
 from bcs_sync.settings import Settings
 from sandbox import _samples
@@ -13,19 +14,32 @@ from sandbox._cmdb import node
 from sandbox._http import Request, Response
 from sandbox._servers import free_port
 from tests.support.targets import FakeStorage, storage_refusal
-from workers._targets import TARGETS
-from workers._targets.base import Unconvertible
+from workers._targets import open_target
+from workers._targets.base import Unconvertible, Write
 
 CLUSTER = {"id": "C", "zookeeper": "127.0.0.1", "biz_id": 3}
 
 
-def open_target(name, **table):
+def target_of(name, **table):
     settings = Settings(clusters=[CLUSTER], **{name: table})
-    return TARGETS[name](settings, settings.clusters[0])
+    return open_target(settings, settings.clusters[0], name)
 
 
 def convert(target, kind, value):
     return target.converter(target.read_context())(make_key(kind, "n", "n"), json.dumps(value).encode())
+
+
+def send(target, write):
+    if error := target.write([write], Lanes(1))[write.address]:
+        raise error
+
+
+def put(target, record, *, probably_exists):
+    send(target, Write(record.address, record, probably_exists))
+
+
+def delete(target, address):
+    send(target, Write(address, None))
 
 
 def secret(name="web", namespace="shop", content="x"):
@@ -34,22 +48,22 @@ def secret(name="web", namespace="shop", content="x"):
 
 @pytest.fixture
 def to_storage(storage):
-    return open_target("storage", urls=[storage.url])
+    return target_of("storage", urls=[storage.url])
 
 
 @pytest.fixture
 def to_cmdb(cmdb):
-    return open_target("cmdb", url=cmdb.url)
+    return target_of("cmdb", url=cmdb.url)
 
 
 @pytest.mark.parametrize("name", ["a b", "50%", "%2F", "a?b=c", "a#b", "中文", "a+b", "$x:y", "..."])
 def test_an_odd_name_reaches_its_own_record_and_no_other(storage, to_storage, name):
     storage.put("C", "secret", "shop/a", {})
     record = convert(to_storage, "secret", secret(name))
-    to_storage.put(record, probably_exists=False)
+    put(to_storage, record, probably_exists=False)
     assert storage.records("C", "secret").keys() == {"shop/a", f"shop/{name}"}
     assert dict(to_storage.listing())[record.address] == record.digest
-    to_storage.delete(record.address)
+    delete(to_storage, record.address)
     assert storage.records("C", "secret").keys() == {"shop/a"}
 
 
@@ -59,13 +73,13 @@ def test_a_name_that_has_no_address_is_never_sent(storage, to_storage, segment):
         with pytest.raises(Unconvertible, match="storage cannot hold"):
             convert(to_storage, "secret", secret(name, namespace))
         with pytest.raises(TargetError):
-            to_storage.delete(make_key("secret", namespace, name))
+            delete(to_storage, make_key("secret", namespace, name))
     assert storage.requests == []
 
 
 def test_what_storage_rewrites_is_no_difference(to_storage):
     record = convert(to_storage, "secret", secret(content="price \uff045"))
-    to_storage.put(record, probably_exists=False)
+    put(to_storage, record, probably_exists=False)
     assert dict(to_storage.listing()) == {record.address: record.digest}
 
 
@@ -109,23 +123,23 @@ def test_a_failed_list_is_never_an_empty_one(storage, to_storage, cmdb, to_cmdb,
 def test_http_200_is_not_success(storage, to_storage):
     storage.fault = lambda _: storage_refusal()
     with pytest.raises(Refused, match="1405082"):
-        to_storage.put(convert(to_storage, "secret", secret()), probably_exists=False)
+        put(to_storage, convert(to_storage, "secret", secret()), probably_exists=False)
 
 
 def test_on_release_1_16_a_failed_delete_is_checked_with_a_read(storage, to_storage):
     storage.put("C", "secret", "shop/there", {})
     storage.fault = lambda request: request.method == "DELETE" and storage_refusal(1405084)
-    to_storage.delete("secret/shop/gone")
+    delete(to_storage, "secret/shop/gone")
     with pytest.raises(Refused):
-        to_storage.delete("secret/shop/there")
+        delete(to_storage, "secret/shop/there")
 
 
 def test_a_dead_or_failing_server_is_passed_over_and_then_avoided(storage):
     failing = FakeStorage()
     failing.fault = lambda _: Response(b"", 500)
-    target = open_target("storage", urls=[f"http://127.0.0.1:{free_port()}", failing.url, storage.url])
+    target = target_of("storage", urls=[f"http://127.0.0.1:{free_port()}", failing.url, storage.url])
     for name in "ab":
-        target.put(convert(target, "secret", secret(name)), probably_exists=False)
+        put(target, convert(target, "secret", secret(name)), probably_exists=False)
     failing.stop()
     assert (len(storage.records("C", "secret")), len(failing.requests)) == (2, 1)
 
@@ -133,11 +147,11 @@ def test_a_dead_or_failing_server_is_passed_over_and_then_avoided(storage):
 def test_a_write_that_times_out_is_reported_and_the_next_goes_elsewhere(storage):
     hanging, release = FakeStorage(), threading.Event()
     hanging.fault = lambda _: release.wait(30) and None
-    target = open_target("storage", urls=[hanging.url, storage.url], timeout=1)
+    target = target_of("storage", urls=[hanging.url, storage.url], timeout=1)
     record = convert(target, "secret", secret())
     with pytest.raises(NoAnswer, match="did not answer within 1 s"):
-        target.put(record, probably_exists=False)
-    target.put(record, probably_exists=True)
+        put(target, record, probably_exists=False)
+    put(target, record, probably_exists=True)
     release.set()
     hanging.stop()
     assert len(storage.records("C", "secret")) == 1
@@ -150,7 +164,7 @@ def test_a_pod_lands_whether_or_not_an_older_one_has_its_name(cmdb, to_cmdb, exi
     if exists:
         cmdb.add("C", f"shop/{group['ID']}", bk_pod_uuid="an earlier pod")
     record = convert(to_cmdb, "taskgroup", group)
-    to_cmdb.put(record, probably_exists=guess)
+    put(to_cmdb, record, probably_exists=guess)
     assert dict(to_cmdb.listing()) == {record.address: record.digest}
     assert len(cmdb.writes("C")) == (1 if guess == exists else 2)
 
@@ -160,8 +174,8 @@ def test_a_uuid_that_another_cluster_uses_is_refused_and_its_pod_left_alone(cmdb
     cmdb.add("other", f"shop/{group['ID']}")
     before, record = cmdb.pods("other"), convert(to_cmdb, "taskgroup", group)
     with pytest.raises(Refused, match="uuid in another"):
-        to_cmdb.put(record, probably_exists=False)
-    to_cmdb.delete(record.address)
+        put(to_cmdb, record, probably_exists=False)
+    delete(to_cmdb, record.address)
     assert cmdb.pods("other") == before
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bcs_sync._clients.http import TargetError
+from bcs_sync._clients.lanes import Lanes
 from bcs_sync._clients.storage import StorageClient
 from bcs_sync.settings import Settings
 from sandbox._http import Response
@@ -27,7 +28,14 @@ def strangers(tmp_path):
 
 def probe(server, **table):
     settings = Settings(clusters=[{"id": "C", "zookeeper": "127.0.0.1"}], storage={"urls": [server.url], **table})
-    StorageClient(settings, settings.clusters[0]).probe("secret")
+    client = StorageClient(settings, settings.clusters[0])
+    [verdict] = client.write_all({"secret/shop/web": {}}, Lanes(1), watch_copy=False).values()
+    try:
+        client.probe("secret")
+    except TargetError:
+        assert verdict.error, "a write trusts what a read refuses"
+        raise
+    assert not verdict.error
 
 
 class SecureRedis(Redis):

@@ -1,1 +1,5 @@
-"""The watcher: copies each cluster's objects from its source into the ledger."""
+"""The watcher copies each cluster's objects into the ledger. `Informer` gives other programs the same view."""
+
+from watcher._informer import Informer, Resource
+
+__all__ = ["Informer", "Resource"]

@@ -45,7 +45,12 @@ def _describe(member: Member) -> str:
 
 def has_elections(settings: Settings, cluster: Cluster) -> bool:
     takes_part = settings.election.enabled and not cluster.dry_run and not settings.uses_embedded_store
-    return takes_part and zookeeper.of_services(settings, cluster) is not None
+    return takes_part and bool(_elections(settings, cluster)) and zookeeper.of_services(settings, cluster) is not None
+
+
+def _elections(settings: Settings, cluster: Cluster) -> dict[str, str]:
+    services = {"cmdb": _OWN_CMDB_ELECTION} | ({"storage": _MESOS_WATCH} if cluster.source == "zookeeper" else {})
+    return {target: f"{services[target]}/{cluster.id}" for target in settings.targets_of(cluster) if target in services}
 
 
 def rivals(registry: Registry, cluster: Cluster, targets: Collection[str]) -> list[str]:
@@ -129,9 +134,10 @@ class Elections:
             return
         self._registry = registry_in(ensemble)
         info = _server_info(settings, cluster)
-        services = {"storage": _MESOS_WATCH, "cmdb": _OWN_CMDB_ELECTION}
-        for target in settings.targets_of(cluster):
-            self._candidates[target] = _Candidate(self._registry, f"{services[target]}/{cluster.id}", self.name, info)
+        for target, service in _elections(settings, cluster).items():
+            self._candidates[target] = _Candidate(self._registry, service, self.name, info)
+        # It knows only the pod API.
+        self._yields_to_synchronizer = bool(settings.cmdb and settings.cmdb.api == "pods")
         if "storage" in self._candidates and (own := zookeeper.of_cluster(settings, cluster)):
             self._presence = _Candidate(registry_in(own), _MESOS_WATCH, self.name, info)
         self._thread.start()
@@ -187,7 +193,7 @@ class Elections:
         candidates = candidate.stand(self._deposed)
         if target == "storage":
             self.sweepers = [_describe(member) for member in candidates if not _is_ours(member)]
-        elif synchronizers := self._registry.members(_SYNCHRONIZER):
+        elif self._yields_to_synchronizer and (synchronizers := self._registry.members(_SYNCHRONIZER)):
             return Turn(f"bcs-bkcmdb-synchronizer runs as {_describe(synchronizers[0])}", is_rivals=True)
         return candidate.turn(candidates)
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from bcs_sync._clients import zookeeper
 from bcs_sync._keys import Key
 from bcs_sync._kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
 from bcs_sync._objects import Change, Coverage
@@ -23,7 +24,11 @@ _POOL_PATIENCE_SECONDS = 1.0
 class MesosSource:
     def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
         kinds = {*kinds, *READS} if EXPORT_SERVICE in kinds else kinds
-        self._tree = SchedulerTree(settings, cluster, SCHEDULER_KINDS.intersection(kinds))
+        ensemble = zookeeper.of_cluster(settings, cluster)
+        assert ensemble is not None
+        self._tree = SchedulerTree(
+            ensemble, zookeeper.root_of(cluster.zookeeper or ""), SCHEDULER_KINDS.intersection(kinds)
+        )
         self._exports = ExportDeriver() if EXPORT_SERVICE in kinds else None
         self._pools = IpPoolPoller(settings, cluster) if IP_POOL_KINDS.intersection(kinds) else None
         self._opened_at = self._exported_at = time.monotonic()

@@ -1,22 +1,18 @@
-"""The kinds of source, by their name in the settings."""
+"""Opens the sources that `bcs_sync._parts` lists."""
 
 from collections.abc import Callable, Collection
+from pkgutil import resolve_name
 
 from bcs_sync._keys import Key
 from bcs_sync._objects import Coverage
+from bcs_sync._parts import SOURCES
 from bcs_sync.settings import Cluster, Settings
-from watcher._mesos import MesosSource
 from watcher._source import Source
-from watcher._storage import StorageSource
-
-_SOURCES: dict[str, Callable[[Settings, Cluster, Collection[str]], Source]] = {
-    "zookeeper": MesosSource,
-    "storage": StorageSource,
-}
 
 
 def open_source(settings: Settings, cluster: Cluster, kinds: Collection[str]) -> Source:
-    return _SOURCES[cluster.source](settings, cluster, kinds)
+    source: Source = resolve_name(SOURCES[cluster.source])(settings, cluster, kinds)
+    return source
 
 
 def read_once(

@@ -1,7 +1,7 @@
-"""A cluster's pods, read from bcs-storage.
+"""A cluster's objects, read from bcs-storage.
 
 Storage's watch loses, repeats and reorders events, so an event is only a prompt to read that object,
-and lists make good what was lost. One thread listens. Another makes every read, one after the other,
+and lists make good what was lost. For each kind, one thread listens. Another makes every read, one after the other,
 so that the last change delivered for a key is the newest. The caller's thread never waits on the network.
 """
 
@@ -16,6 +16,7 @@ from bcs_sync._clients.event_stream import EventStream
 from bcs_sync._clients.http import TargetError
 from bcs_sync._clients.storage import Record, StorageClient, can_address
 from bcs_sync._keys import Key, kind_of, make_key, split_key
+from bcs_sync._kinds import may_lack_namespace
 from bcs_sync._objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.settings import Cluster, Settings
 from watcher._source import Delivery, SourceLost
@@ -26,16 +27,53 @@ _CHUNK = 500
 
 class StorageSource:
     def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
-        [self._kind] = kinds
-        self._client = StorageClient(settings, cluster)
         self._deliveries: SimpleQueue[Delivery | Exception] = SimpleQueue()
+        client = StorageClient(settings, cluster)
+        self._followers = [_Follower(client, kind, self._deliveries) for kind in kinds]
+        self._coverages: list[Coverage] = []
+
+    def begin_snapshot(self, known: Collection[Key]) -> None:
+        self._coverages = []
+        for follower in self._followers:
+            follower.begin_snapshot(known)
+
+    def poll(self, timeout: float) -> Delivery:
+        try:
+            delivery = self._deliveries.get(timeout=timeout)
+        except Empty:
+            delivery = Delivery([])
+        if isinstance(delivery, Exception):
+            raise delivery
+        self._coverages += filter(None, [delivery.coverage])
+        is_whole = len(self._coverages) == len(self._followers)
+        return Delivery(
+            delivery.changes,
+            self._merged_coverage() if is_whole and delivery.coverage else None,
+            wants_snapshot=is_whole and any(each.is_due() for each in self._followers),
+            problems=sorted({problem for each in self._followers for problem in each.watch_problems}),
+        )
+
+    def close(self) -> None:
+        for follower in self._followers:
+            follower.close()
+
+    def _merged_coverage(self) -> Coverage:
+        return Coverage(
+            {kind: reason for each in self._coverages for kind, reason in each.incomplete.items()},
+            {kind: reason for each in self._coverages for kind, reason in each.absent.items()},
+        )
+
+
+class _Follower:
+    def __init__(self, client: StorageClient, kind: str, deliveries: SimpleQueue[Delivery | Exception]) -> None:
+        self._client, self._kind, self._deliveries = client, kind, deliveries
         self._work = threading.Condition()
         self._prompts: dict[Key, None] = {}
         self._snapshot_of: set[Key] | None = None
         # Release 1.16 names a deleted record by its id alone.
         self._keys_by_id: dict[object, Key] = {}
         self._stream: EventStream | None = None
-        self._watch_problems: list[str] = []
+        self.watch_problems: list[str] = []
         self._tried_watch = threading.Event()
         self._closed = threading.Event()
         self._may_have_missed = False
@@ -49,15 +87,8 @@ class StorageSource:
             self._list_due_at = self._may_list_at = float("inf")
             self._work.notify()
 
-    def poll(self, timeout: float) -> Delivery:
-        try:
-            delivery = self._deliveries.get(timeout=timeout)
-        except Empty:
-            delivery = Delivery([])
-        if isinstance(delivery, Exception):
-            raise delivery
-        is_due = time.monotonic() >= (self._may_list_at if self._may_have_missed else self._list_due_at)
-        return delivery._replace(wants_snapshot=is_due, problems=self._watch_problems)
+    def is_due(self) -> bool:
+        return time.monotonic() >= (self._may_list_at if self._may_have_missed else self._list_due_at)
 
     def close(self) -> None:
         with self._work:
@@ -80,7 +111,7 @@ class StorageSource:
                 had_events = self._listen_until_break()
             except TargetError as error:
                 had_events = False
-                self._watch_problems = [f"changes arrive only with each list, since storage's watch {error}"]
+                self.watch_problems = [f"changes arrive only with each list, since storage's watch {error}"]
             self._tried_watch.set()
             self._closed.wait(0 if had_events else _REOPEN_SECONDS)
 
@@ -89,7 +120,7 @@ class StorageSource:
         if self._closed.is_set():
             stream.interrupt()
         # Whatever was written while no watch was open is lost, so a list must follow.
-        self._may_have_missed, self._watch_problems = True, []
+        self._may_have_missed, self.watch_problems = True, []
         self._tried_watch.set()
         had_events = False
         for record in stream:
@@ -107,7 +138,10 @@ class StorageSource:
                 self._may_have_missed = True
 
     def _key(self, record: Record) -> Key | None:
-        namespace, name = record.get("namespace"), record.get("resourceName")
+        namespace, name = (
+            record.get("namespace", "" if may_lack_namespace(self._kind) else None),
+            record.get("resourceName"),
+        )
         return make_key(self._kind, namespace, name) if isinstance(namespace, str) and isinstance(name, str) else None
 
     def _read(self) -> None:
@@ -178,7 +212,7 @@ class StorageSource:
             if self._closed.is_set():
                 break
             try:
-                if all(map(can_address, split_key(key))) and (content := self._get(key)):
+                if all(map(can_address, filter(None, split_key(key)))) and (content := self._get(key)):
                     self._deliveries.put(Delivery([(key, content)]))
             except TargetError as error:
                 return {self._kind: f"the absence of {key} cannot be confirmed: {error}"}

@@ -12,14 +12,12 @@ from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from itertools import islice
 
-from bcs_sync._clients import zookeeper
+from bcs_sync._clients.zookeeper import Ensemble
 from bcs_sync._keys import Key, make_key
 from bcs_sync._objects import Change, Coverage, unreadable, within_limit
-from bcs_sync.settings import Cluster, Settings
 from watcher._connection import Ask, Connection, Denial, Fired, Reply
 
 _FORBIDDEN = unreadable("the source forbids reading it")
-_DEFAULT_ROOT = "blueking"
 # kazoo has no limit on calls in flight, and blocks its caller at about 278 unsent ones.
 _WINDOW = 120
 
@@ -30,12 +28,9 @@ class _Lane(Enum):
 
 
 class SchedulerTree:
-    def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
-        ensemble = zookeeper.of_cluster(settings, cluster)
-        assert ensemble is not None
+    def __init__(self, ensemble: Ensemble, root: str, kinds: Collection[str]) -> None:
         self._connection = Connection(ensemble)
-        root = (cluster.zookeeper or "").partition("/")[2]
-        self._root = f"/{root or _DEFAULT_ROOT}"
+        self._root = root
         self._kinds = kinds
         self._branches = {self._branch_of(kind) for kind in kinds}
         # Ordered sets: a read that is wanted twice waits once.

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from celery import beat
@@ -10,7 +11,7 @@ from redis import RedisError
 from bcs_sync import _broker, _liveness, _presence, _redis
 from bcs_sync._logs import Complaints
 from workers import _runtime
-from workers._targets import TARGETS
+from workers._targets import target_type
 
 _complaints = Complaints(logging.getLogger(__name__))
 
@@ -42,12 +43,19 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
                 "kwargs": pair,
                 "schedule": min(_PROBE_SECONDS, settings.reconcile_interval),
             }
-            if interval := TARGETS[target].context_interval(settings):
+            if interval := target_type(settings, target).context_interval(settings):
                 entries[f"refresh {cluster.id} {target}"] = {
                     "task": _broker.REFRESH_TASK,
                     "kwargs": pair,
                     "schedule": interval,
                 }
+        for cluster in settings._autoscaled():
+            entries[f"autoscale {cluster.id}"] = {
+                "task": _broker.AUTOSCALE_TASK,
+                "kwargs": {"cluster": cluster.id},
+                "schedule": settings.autoscaler and settings.autoscaler.interval,
+                "last_run_at": datetime.fromtimestamp(0, UTC),  # the first round need not wait
+            }
         if entries.keys() != self.schedule.keys():
             self.merge_inplace(entries)
 

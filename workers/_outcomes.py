@@ -24,9 +24,13 @@ _complaints = Complaints(logging.getLogger(__name__))
 
 
 def attempt(cluster: str, target: str, work: Work) -> Outcome:
+    return outcome_of(cluster, target, lambda: _heeding_pauses(work, _runtime.target(cluster, target)))
+
+
+def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcome:
     subject = f"{cluster} {target}"
     try:
-        outcome = _heeding_pauses(work, _runtime.target(cluster, target))
+        outcome = work()
     except SyncError as error:
         outcome = {"error": str(error)}
     except RedisError as error:

@@ -3,6 +3,7 @@
     object        record     plan
     readable      none       create
     readable      differs    update
+    wants none    exists     delete
     unreadable    any        nothing
     none          exists     delete, if the kind was read whole and the guard agrees
 
@@ -21,9 +22,9 @@ from bcs_sync.settings._models import Guard
 from workers._targets.base import Converter, Unconvertible
 
 
-def precedence(key: Key, address: Key) -> tuple[bool, Key]:
+def precedence(key: Key, address: Key, ruling_kind: str | None) -> tuple[bool, bool, bool, Key]:
     """Of several objects that name one address, the least wins: its namesake before all others."""
-    return key != address, key
+    return key != address, kind_of(key) != ruling_kind, key.partition("/")[2] != address.partition("/")[2], key
 
 
 @dataclass
@@ -32,6 +33,11 @@ class Desired:
     moved: dict[Key, Key] = field(default_factory=dict)  # key to address, where the two differ
     unreadable: dict[Key, str] = field(default_factory=dict)  # key to reason
     duplicates: dict[Key, str] = field(default_factory=dict)  # likewise
+    remarks: dict[Key, str] = field(default_factory=dict)  # likewise
+    owners: dict[Key, Key] = field(default_factory=dict)  # address to key, where the two differ
+    # Addresses whose object says that there must be no record.
+    vacant: set[Key] = field(default_factory=set)
+    needed: set[Key] = field(default_factory=set)
     # Addresses that an unreadable object may stand for.
     untouchable: set[Key] = field(default_factory=set)
 
@@ -50,24 +56,41 @@ class Verdict:
     reasons: dict[str, str]  # by kind, for deletions that are newly held
 
 
-def desire(objects: Iterable[tuple[Key, bytes]], convert: Converter, last_moved: Mapping[Key, Key]) -> Desired:
+def desire(
+    objects: Iterable[tuple[Key, bytes]],
+    convert: Converter,
+    last_moved: Mapping[Key, Key],
+    ruling_kind: str | None = None,
+) -> Desired:
     """Reduce objects to digests, keeping no bodies. A key may be given twice."""
     desired = Desired()
-    owners: dict[Key, Key] = {}
     for key, content in objects:
         try:
-            address, _, digest = convert(key, content)
+            record = convert(key, content)
         except Unconvertible as error:
             desired.unreadable[key] = str(error)
             desired.untouchable |= {key, error.address or last_moved.get(key, key)}
             continue
+        address = record.address
+        desired.needed.update(record.needs)
+        if record.remark:
+            desired.remarks[key] = record.remark
         if address != key:
             desired.moved[key] = address
-        winner, loser = sorted((key, owners.get(address, key)), key=lambda each: precedence(each, address))
-        if winner == key:
-            owners[address], desired.digests[address] = key, digest
-        if loser != winner:
-            desired.duplicates[loser] = f"it names the same record as {winner}"
+        if address in desired.digests and (owner := desired.owners.get(address, address)) != key:
+            winner, loser = sorted((key, owner), key=lambda each: precedence(each, address, ruling_kind))
+            if kind_of(loser) == kind_of(winner):
+                desired.duplicates[loser] = f"it names the same record as {winner}"
+            if winner != key:
+                continue
+        desired.digests[address] = record.digest
+        if address == key:
+            desired.owners.pop(address, None)
+        else:
+            desired.owners[address] = key
+    desired.vacant = {address for address, digest in desired.digests.items() if not digest}
+    for address in desired.vacant:
+        del desired.digests[address]
     return desired
 
 
@@ -78,7 +101,7 @@ def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage) 
         update=sorted(address for address, digest in wanted.items() if listing.get(address, digest) != digest),
         delete=sorted(
             address
-            for address in listing.keys() - wanted.keys() - desired.untouchable
+            for address in listing.keys() - wanted.keys() - desired.untouchable - desired.needed
             if kind_of(address) not in coverage.incomplete and kind_of(address) not in IP_POOL_KINDS
         ),
     )

@@ -151,6 +151,7 @@ class _Reconciliation:
         if not (coverage := self._view.source().coverage):
             return _NOT_READ
 
+        coverage = self._target.covered(coverage)
         found = self._compare(context, listing, coverage)
         doubted = found.verdict.held | (found.desired.untouchable & listing.keys())
         keeping = self._target.context_for_doubts(doubted) if self._writes else None
@@ -182,7 +183,12 @@ class _Reconciliation:
         moved, kinds = self._ledger.moved(), self._target.kinds
         missing = {key: moved.get(key, key) for key in self._ledger.missing() if kind_of(key) in kinds}
         objects = (each for each in self._ledger.objects() if kind_of(each[0]) in kinds and each[0] not in missing)
-        desired = desire(objects, self._target.converter(context), moved)
+        desired = desire(objects, self._target.converter(context), moved, ruling_kind := self._target.ruling_kind)
+        for key, address in missing.items():
+            # An object that is held keeps its record from the next in line, too.
+            if kind_of(key) == ruling_kind and kind_of(desired.owners.get(address, key)) != ruling_kind:
+                desired.digests.pop(address, None)
+                desired.vacant.discard(address)
         plan = make_plan(desired, listing, coverage)
 
         # In this order, since a finished deletion goes from the first set to the second.
@@ -191,7 +197,7 @@ class _Reconciliation:
         held = self._ledger.members("held")
         suspects = held | set(missing.values())
         verdict = judge_deletions(
-            set(plan.delete) - deleting - (touched - suspects),
+            set(plan.delete) - desired.vacant - deleting - (touched - suspects),
             # Our own first writes must not dilute the share: after a mistyped root they could be many.
             totals=count_by_kind(listing) | self._ledger.baseline(),
             already_held=suspects,
@@ -204,13 +210,15 @@ class _Reconciliation:
 
     def _apply(self, found: _Findings, coverage: Coverage) -> None:
         desired, plan, verdict, missing, held_before, retried = found
-        released = verdict.allowed | desired.digests.keys()
+        released = verdict.allowed | desired.digests.keys() | desired.vacant
         self._ledger.forget_missing(key for key, address in missing.items() if address in released)
         self._ledger.bury(verdict.allowed)
         self._ledger.hold(verdict.held - held_before)
         self._ledger.unhold(key for key in held_before - verdict.held if kind_of(key) not in coverage.incomplete)
         # A needless mark costs no write: the sync compares digests first.
-        self._ledger.mark({*plan.create, *plan.update, *desired.moved} | retried)
+        self._ledger.mark(
+            {*plan.create, *plan.update, *desired.moved, *desired.vacant.intersection(plan.delete)} | retried
+        )
 
     def _wake(self) -> None:
         for shard in self._ledger.shards_to_wake():
@@ -221,12 +229,12 @@ class _Reconciliation:
         held = count_by_kind(verdict.held)
         reasons = last.held_because | verdict.reasons
         # In a dry run no sync meets the unreadable objects, so the plan must name them.
-        skipped = desired.duplicates | ({} if self._writes else desired.unreadable)
+        skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
         streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)
         report = Report(
             create=len(plan.create),
             update=len(plan.update),
-            delete=len(verdict.allowed),
+            delete=len(verdict.allowed | desired.vacant.intersection(plan.delete)),
             held=held,
             held_because={kind: reasons.get(kind, "the source's last snapshot lacked too many") for kind in held},
             skipped=dict(islice(skipped.items(), _SAMPLE)),

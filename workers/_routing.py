@@ -1,4 +1,4 @@
-"""Sends a sync task to its shard's queue, whoever calls it. All other tasks go to `control`."""
+"""Sends a task to its pool's or shard's queue, whoever calls it. The rest go to `control`."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ from bcs_sync import _broker
 
 
 def route(name: str, args: Any, kwargs: Any, *_: Any, **__: Any) -> dict[str, str] | None:
+    if name == _broker.AUTOSCALE_TASK:
+        return {"queue": _broker.AUTOSCALE}
     target = name.removeprefix(_broker.sync_task(""))
     arguments = dict(zip(("cluster", "shard"), args or (), strict=False)) | (kwargs or {})
     if target == name or "shard" not in arguments:

@@ -5,7 +5,7 @@ from functools import cache
 from bcs_sync import _roster
 from bcs_sync._broker import Sender
 from bcs_sync.settings import Settings, load_settings
-from workers._targets import TARGETS
+from workers._targets import open_target
 from workers._targets.base import Target
 
 
@@ -33,5 +33,5 @@ def target(cluster: str, name: str) -> Target:
     [(found, name)] = current.select(cluster, name)
     known = _targets.get((found.id, name))
     if known is None or known.cluster != found:
-        known = _targets[found.id, name] = TARGETS[name](current, found)
+        known = _targets[found.id, name] = open_target(current, found, name)
     return known

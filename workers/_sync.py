@@ -12,17 +12,16 @@ from math import ceil
 from typing import Any
 
 from bcs_sync._broker import Sender
-from bcs_sync._clients.http import NoAnswer, Refused, TargetError, Throttled
+from bcs_sync._clients.http import Blocked, NoAnswer, Refused, TargetError, Throttled
 from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key, kind_of
-from bcs_sync._kinds import origin_of
 from bcs_sync._ledger.base import Fenced
 from bcs_sync._ledger.lease import KeptLease
 from bcs_sync._ledger.pacing import Pace
 from bcs_sync._ledger.reading import LedgerView
 from bcs_sync._ledger.syncing import Batch, Item, Result, ShardLedger
 from bcs_sync._secrecy import without_quotes
-from workers._decide import decide, retry_later, set_aside
+from workers._decide import decide, retry_later, set_aside, wait_for_others
 from workers._targets.base import Outcomes, Record, Target, Write
 
 _log = logging.getLogger(__name__)
@@ -87,10 +86,13 @@ class _Turn:
             _log.info("%s: the target answers again", self._subject)
         limit = self._target.batch_size(self._target.concurrency)
         if rate := self._target.max_writes_per_second:
-            limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._target.settings.shards))
+            shards = 1 if self._target.settings._is_serial(self._target.name) else self._target.settings.shards
+            limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / shards))
         deadline = time.monotonic() + _TURN_SECONDS
         while not self._outage:
-            batch = self._ledger.take(limit, share=self._target.batch_size(self._shared_lanes))
+            batch = self._ledger.take(
+                limit, share=self._target.batch_size(self._shared_lanes), ruling_kind=self._target.ruling_kind
+            )
             self._work(batch)
             if (len(batch.items) < limit and not batch.gives_way) or time.monotonic() > deadline:
                 break
@@ -114,7 +116,7 @@ class _Turn:
         outcomes = self._target.write(writes, Lanes(lanes, self._lease.holds))
         if throttled := next((error for error in outcomes.values() if isinstance(error, Throttled)), None):
             self._heed(throttled)
-        elif any(outcomes.values()):
+        elif any(error and not isinstance(error, Blocked) for error in outcomes.values()):
             self._probe()
         before = self._counts.copy()
         results += [self._result(items[write.address], write.record, outcomes, now=batch.now) for write in writes]
@@ -123,11 +125,13 @@ class _Turn:
         except Fenced:
             self._ledger.doubt(outcomes)
             raise
+        if removed := self._target.take_removed():
+            self._ledger.doubt(removed)
 
     def _prepare(self, item: Item, batch: Batch) -> Write | Result:
-        if origin_of(item.key) and not batch.may_derive:
+        if not self._target.may_write(item.key, batch):
             return self._postpone(item)
-        decision = decide(item, self._target.converter(batch.context))
+        decision = decide(item, self._target.converter(batch.context), self._target.ruling_kind)
         if decision.unreadable:
             self._counts["unreadable"] += 1
             if not item.failure or item.failure.error != decision.unreadable:
@@ -168,6 +172,8 @@ class _Turn:
             self._counts["written" if record else "deleted"] += 1
             return Result(item.key, done=True, digest=record.digest if record else None)
         self._counts["failed"] += 1
+        if isinstance(error, Blocked):
+            return wait_for_others(item, error, now=now, jitter=random.random())
         result = Result(item.key)
         if not self._outage:
             longest = self._target.settings.reconcile_interval

@@ -6,11 +6,12 @@ from functools import partial
 from celery import Celery
 
 from bcs_sync import _broker
+from bcs_sync._parts import TARGET_NAMES
 from bcs_sync.errors import SyncError
 from workers import _reconcile, _runtime, _triggers
+from workers._autoscaler.task import autoscale
 from workers._outcomes import Outcome, attempt
 from workers._sync import probe_target, sync_shard
-from workers._targets import TARGETS
 
 _TRIGGERS = (_triggers.reconcile, _triggers.resync, _triggers.retry, _triggers.pause, _triggers.resume)
 
@@ -22,7 +23,8 @@ def register(app: Celery) -> None:
         task(name=_broker.trigger_task(trigger.__name__))(trigger)
     task(name=_broker.REFRESH_TASK, ignore_result=True)(refresh)
     task(name=_broker.PROBE_TASK, ignore_result=True)(probe)
-    for target in TARGETS:
+    task(name=_broker.AUTOSCALE_TASK, ignore_result=True)(autoscale)
+    for target in TARGET_NAMES:
         task(name=_broker.sync_task(target), ignore_result=True)(_sync_task(target))
 
 

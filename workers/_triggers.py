@@ -14,6 +14,7 @@ from bcs_sync import _redis
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._ledger.inspecting import Inspector
 from bcs_sync._ledger.operating import Controls
+from bcs_sync._parts import AUTOSCALER
 from bcs_sync._selection import Selection
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
@@ -127,7 +128,7 @@ def retry(
 def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
     """Stop writing. Changes wait, and none is lost."""
     settings = _runtime.current_settings()
-    controls = {pair: Controls(settings, *pair) for pair in _names(settings.select(cluster, target))}
+    controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
     changed = {pair: each.pause() for pair, each in controls.items()}
     deadline = time.monotonic() + _DRAIN_SECONDS
     while any(each.is_writing() for each in controls.values()) and time.monotonic() < deadline:
@@ -149,7 +150,7 @@ def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome
 def resume(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
     """Write again, beginning with what has waited."""
     settings = _runtime.current_settings()
-    changed = {pair: Controls(settings, *pair).resume() for pair in _names(settings.select(cluster, target))}
+    changed = {pair: Controls(settings, *pair).resume() for pair in _pausable(settings, cluster, target)}
     return [
         _switched(*pair, "resumed" if is_news else "was not paused", is_news=is_news)
         for pair, is_news in changed.items()
@@ -162,6 +163,12 @@ def _switched(cluster: str, target: str, summary: str, *, is_news: bool) -> Outc
     return {"cluster": cluster, "target": target, "summary": summary, "changed": is_news}
 
 
+def _pausable(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:
+    return _names(settings.select(cluster, target)) + [
+        (each.id, AUTOSCALER) for each in settings._autoscaled(cluster, target)
+    ]
+
+
 def _names(pairs: Iterable[tuple[Cluster, str]]) -> list[Pair]:
     return [(cluster.id, target) for cluster, target in pairs]
 
@@ -171,8 +178,8 @@ def _select(
 ) -> tuple[Selection, list[Pair]]:
     """The pairs that can hold what is selected."""
     pairs = settings.select(cluster, target)
-    selection = selection.among(kinds_in(pairs))
-    return selection, _names(pair for pair in pairs if selection.kind in (None, *kinds_in([pair])))
+    selection = selection.among(kinds_in(settings, pairs))
+    return selection, _names(pair for pair in pairs if selection.kind in (None, *kinds_in(settings, [pair])))
 
 
 def _queue(target: Target, keys: list[Key], *, rewrite: bool) -> Outcome:

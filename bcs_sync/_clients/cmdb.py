@@ -15,13 +15,13 @@ _PAGE = 500
 _LIST_TIMEOUT_FACTOR = 3
 
 
+def identity_headers(settings: Cmdb) -> dict[str, str]:
+    return {"BK_User": settings.user, "HTTP_BLUEKING_SUPPLIER_ID": settings.supplier_id, "HTTP_BLUEKING_LANGUAGE": "en"}
+
+
 class CmdbClient:
     def __init__(self, settings: Cmdb, biz_id: int) -> None:
-        headers = {
-            "BK_User": settings.user,
-            "HTTP_BLUEKING_SUPPLIER_ID": settings.supplier_id,
-            "HTTP_BLUEKING_LANGUAGE": "en",
-        }
+        headers = identity_headers(settings)
         self._servers = Servers(lambda: [settings.url], timeout=settings.timeout, tls=settings.tls, headers=headers)
         self._biz_id = biz_id
 

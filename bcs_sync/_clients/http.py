@@ -1,8 +1,9 @@
-"""JSON over HTTP to one of several equal servers. Every HTTP request leaves through here."""
+"""JSON over HTTP to one of several equal servers. `bulk` adds the sending of many writes at once."""
 
 import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -42,6 +43,22 @@ class Refused(TargetError):
         self.code = code
 
 
+class BadStatus(TargetError):
+    def __init__(self, status: int) -> None:
+        super().__init__(
+            f"refused the token or login (HTTP {status})" if status in (401, 403) else f"answered HTTP {status}"
+        )
+        self.status = status
+
+
+class Blocked(TargetError):
+    """A record waits for something else, such as its parent. When that is routine, it is not reported at first."""
+
+    def __init__(self, message: str, *, is_routine: bool = False) -> None:
+        super().__init__(message)
+        self.is_routine = is_routine
+
+
 class Throttled(TargetError):
     """The server asked to be left alone for a while."""
 
@@ -62,9 +79,9 @@ class Malformed(NoAnswer):
 class _Adapter(HTTPAdapter):
     """Uses our TLS context as it is: requests alone can neither open an encrypted key nor skip the name."""
 
-    def __init__(self, tls: Tls | None) -> None:
+    def __init__(self, tls: Tls | None, server_name: str | None) -> None:
         super().__init__(pool_maxsize=_KEPT_CONNECTIONS)
-        self._tls = tls
+        self._tls, self._server_name = tls, server_name
 
     @cached_property
     def tls_context(self) -> ssl.SSLContext:
@@ -75,6 +92,7 @@ class _Adapter(HTTPAdapter):
         context = self.tls_context
         return {
             "ssl_context": context,
+            "server_hostname": self._server_name,
             "cert_reqs": context.verify_mode,
             "assert_hostname": None if context.check_hostname else False,
         }
@@ -97,19 +115,22 @@ class Servers:
         timeout: float,
         tls: Tls | None,
         headers: Mapping[str, str] = {},
+        secret: str = "",
+        server_name: str | None = None,
     ) -> None:
         """`urls` is asked before every request. It gives at least one, or raises a TargetError."""
         self.timeout = timeout
         self._urls = urls
         self._preferred = 0
+        headers = {"Accept": "application/json", "Content-Type": "application/json", **headers}
         self._headers: CaseInsensitiveDict[Any] = CaseInsensitiveDict(
-            {"Accept": "application/json", "Content-Type": "application/json"}
+            {name: text.encode() for name, text in headers.items()}
         )
-        self._headers.update({name: value.encode() for name, value in headers.items()})
-        self._token = headers.get("Authorization", "").partition(" ")[2]
+        self._secret = secret or headers.get("Authorization", "").partition(" ")[2]
+        self._tls = tls
         # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
         # which could turn the DELETE of one record into that of a list.
-        self._adapter = _Adapter(tls)
+        self._adapter = _Adapter(tls, server_name)
 
     def call(
         self,
@@ -129,13 +150,7 @@ class Servers:
                 content = self._send(method, url, path, body, seconds).content
             except requests.RequestException as error:
                 raise self._transport_error(error, url, seconds) from None
-            try:
-                envelope = orjson.loads(content)
-            except orjson.JSONDecodeError:
-                envelope = None
-            if not isinstance(envelope, dict):
-                raise Malformed("the JSON envelope of its API")
-            return unwrap(envelope)
+            return unwrap(envelope_in(content))
 
         return self._on_any_server(exchange, is_read=is_read)
 
@@ -158,9 +173,7 @@ class Servers:
             try:
                 answer = exchange(urls[index])
             except TargetError as error:
-                # A gateway's refusal may quote what it was given.
-                error.args = (f"{urls[index]} {str(error).replace(self._token, HIDDEN) if self._token else error}",)
-                errors.append(error)
+                errors.append(self._naming(urls[index], error))
                 self._preferred = index + 1
                 # The caller must learn of a write that may still land.
                 if isinstance(error, NoAnswer) and not is_read:
@@ -171,23 +184,22 @@ class Servers:
         errors[-1].args = ("; ".join(sorted(map(str, errors))),)
         raise errors[-1]
 
+    def _naming(self, url: str, error: TargetError) -> TargetError:
+        # A gateway's refusal may quote what it was given.
+        error.args = (f"{url} {str(error).replace(self._secret, HIDDEN) if self._secret else error}",)
+        return error
+
     def _send(self, method: str, url: str, path: str, body: Any, timeout: float) -> requests.Response:
-        if url in _pauses and (left := _pauses[url][0] - time.monotonic()) > 0:
-            raise Throttled(_pauses[url][1], seconds=left)
+        check_pause(url)
         request = requests.PreparedRequest()
         request.method, request.url, request.headers = method, url + path, self._headers.copy()
         request.body = None if body is None else orjson.dumps(body)
         request.prepare_content_length(request.body)
         response = self._adapter.send(request, timeout=(self.timeout, timeout))
-        if (status := response.status_code) == 200:
-            return response
-        response.close()
-        if seconds := _pause_asked_by(response):
-            _pauses[url] = time.monotonic() + seconds, f"answered HTTP {status}, and asked for a pause"
-            raise Throttled(_pauses[url][1], seconds=seconds)
-        if status in (401, 403):
-            raise TargetError(f"refused the token or login (HTTP {status})")
-        raise (NoAnswer if status in _GATEWAY_GAVE_UP else TargetError)(f"answered HTTP {status}")
+        if response.status_code != 200:
+            response.close()
+            check_status(url, response.status_code, response.headers.get("Retry-After", ""))
+        return response
 
     def _transport_error(self, error: requests.RequestException, url: str, timeout: float) -> TargetError:
         cause = error.args[0].reason if error.args and isinstance(error.args[0], MaxRetryError) else None
@@ -202,13 +214,34 @@ class Servers:
         return TargetError(trouble) if trouble else NoAnswer("broke off its answer")
 
 
-def _pause_asked_by(response: requests.Response) -> float | None:
-    if response.status_code not in (_TOO_MANY_REQUESTS, _UNAVAILABLE):
+def check_pause(url: str) -> None:
+    if url in _pauses and (left := _pauses[url][0] - time.monotonic()) > 0:
+        raise Throttled(_pauses[url][1], seconds=left)
+
+
+def check_status(url: str, status: int, retry_after: str) -> None:
+    if status == 200:
+        return
+    if seconds := _pause_asked_by(status, retry_after):
+        _pauses[url] = time.monotonic() + seconds, f"answered HTTP {status}, and asked for a pause"
+        raise Throttled(_pauses[url][1], seconds=seconds)
+    raise NoAnswer(f"answered HTTP {status}") if status in _GATEWAY_GAVE_UP else BadStatus(status)
+
+
+def envelope_in(content: bytes) -> dict[str, Any]:
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(envelope := orjson.loads(content), dict):
+            return envelope
+    raise Malformed("the JSON envelope of its API")
+
+
+def _pause_asked_by(status: int, retry_after: str) -> float | None:
+    if status not in (_TOO_MANY_REQUESTS, _UNAVAILABLE):
         return None
     try:
-        seconds = Retry().parse_retry_after(response.headers["Retry-After"])
-    except (KeyError, InvalidHeader, OverflowError, ValueError):
-        return _DEFAULT_PAUSE_SECONDS if response.status_code == _TOO_MANY_REQUESTS else None
+        seconds = Retry().parse_retry_after(retry_after)
+    except (InvalidHeader, OverflowError, ValueError):
+        return _DEFAULT_PAUSE_SECONDS if status == _TOO_MANY_REQUESTS else None
     return min(max(seconds, _DEFAULT_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
 
 

@@ -24,15 +24,15 @@ def list_clusters(settings: Paas) -> Listing:
         login = {"app_code": settings.app_code, "app_secret": settings.app_secret.get_secret_value()}
     headers = {"X-Bkapi-Authorization": json.dumps({f"bk_{key}": value for key, value in login.items()})}
     servers = Servers(
-        lambda: [settings.url], timeout=settings.timeout, tls=settings.tls, headers=headers if login else {}
+        lambda: [settings.url],
+        timeout=settings.timeout,
+        tls=settings.tls,
+        headers=headers if login else {},
+        secret=login.get("app_secret", ""),
     )
 
     def ask(path: str, unwrap: Callable[[dict[str, Any]], Any]) -> Any:
-        try:
-            return servers.call("GET", path, login, unwrap=unwrap, is_read=True)
-        except TargetError as error:
-            # A gateway's refusal may quote what it was given.
-            raise TargetError(str(error).replace(login["app_secret"], "***") if login else str(error)) from None
+        return servers.call("GET", path, login, unwrap=unwrap, is_read=True)
 
     listing = Listing({}, [])
     for project, biz_id in ask("/projects/?desire_all_data=1", _projects):

@@ -167,7 +167,8 @@ class Addresses:
     def __call__(self) -> list[str]:
         if urls := self.known():
             return urls
-        raise RegistryError(f"no {self._service} is registered in {self._registry.ensemble}; give its URLs instead")
+        hint = "; give its URLs instead" * (self._service == "storage")
+        raise RegistryError(f"no {self._service} is registered in {self._registry.ensemble}{hint}")
 
 
 def _as_object(content: bytes | None) -> dict[str, Any]:

@@ -1,14 +1,19 @@
 """bcs-storage's API, for one cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 from bcs_sync import _private_state
 from bcs_sync._clients import zookeeper
+from bcs_sync._clients.bulk import BulkServers, Call, Verdict
 from bcs_sync._clients.event_stream import EventStream
-from bcs_sync._clients.http import Malformed, Refused, Servers, TargetError, data_of
+from bcs_sync._clients.http import Malformed, TargetError, data_of
+from bcs_sync._clients.lanes import Lanes
 from bcs_sync._clients.registry import Addresses
+from bcs_sync._keys import Key, split_key
+from bcs_sync._kinds import may_lack_namespace
 from bcs_sync.settings import Cluster, Settings
 
 Record = dict[str, Any]
@@ -36,7 +41,7 @@ def can_address(segment: str) -> bool:
 
 
 class StorageClient:
-    """A namespace of None stands for a record of the cluster as a whole."""
+    """An empty namespace stands for a record of the cluster as a whole."""
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self.settings = storage = _private_state.storage(settings)
@@ -52,24 +57,29 @@ class StorageClient:
                 raise TargetError("storage cannot be found; give storage.urls or bcs_zookeeper")
             urls = Addresses(ensemble, "storage")
         headers = {"Authorization": f"Bearer {storage.token.get_secret_value()}"} if storage.token else {}
-        self._servers = Servers(urls, timeout=storage.timeout, tls=storage.tls, headers=headers)
+        self._servers = BulkServers(urls, timeout=storage.timeout, tls=storage.tls, headers=headers)
 
     def get(self, kind: str, namespace: str, name: str) -> Record | None:
         record: Record | None = self._read(self._path(kind, namespace, name), _record_if_any)
         return record
 
-    def put(self, kind: str, namespace: str | None, name: str, data: Any, *, watch_copy: bool = False) -> None:
-        path = self._path(kind, namespace, name, watch_copy=watch_copy)
-        self._servers.call("PUT", path, {"data": data}, unwrap=data_of, is_read=False)
-
-    def delete(self, kind: str, namespace: str, name: str, *, watch_copy: bool = False) -> None:
-        path = self._path(kind, namespace, name, watch_copy=watch_copy)
-        try:
-            self._servers.call("DELETE", path, None, unwrap=data_of, is_read=False)
-        except Refused as refusal:
-            # Release 1.16 also fails the deletion of a record that is already gone.
-            if refusal.code != _DELETE_FAILED or watch_copy or self.get(kind, namespace, name):
-                raise
+    def write_all(self, records: Mapping[Key, Any], lanes: Lanes, *, watch_copy: bool) -> dict[Key, Verdict]:
+        """None deletes. Gives a verdict for each write that was begun."""
+        calls, verdicts = {}, {}
+        for key, data in records.items():
+            try:
+                path = self._path(*split_key(key), watch_copy=watch_copy)
+                calls[key] = Call("DELETE", path) if data is None else Call("PUT", path, {"data": data})
+            except TargetError as error:
+                verdicts[key] = Verdict(error)
+        verdicts |= self._servers.write_all(calls, lanes, unwrap=data_of)
+        # Release 1.16 also fails the deletion of a record that is already gone.
+        unsure = {key: each for key, each in verdicts.items() if getattr(each.error, "code", 0) == _DELETE_FAILED}
+        for key, verdict in () if watch_copy else lanes.admit(unsure):
+            with suppress(TargetError):
+                if not self.get(*split_key(key)):
+                    verdicts[key] = verdict._replace(error=None)
+        return verdicts
 
     def probe(self, kind: str) -> None:
         self._read(self._list_path(kind, limit=1, offset=0), _records)
@@ -108,10 +118,11 @@ class StorageClient:
         family = f"{self._base}/{self._environment}/dynamic/all_resources"
         return f"{family}/clusters/{self._cluster}/{kind}?limit={limit}&offset={offset}"
 
-    def _path(self, kind: str, namespace: str | None, name: str, *, watch_copy: bool = False) -> str:
-        if not (can_address(name) and (namespace is None or can_address(namespace))):
+    def _path(self, kind: str, namespace: str, name: str, *, watch_copy: bool = False) -> str:
+        # On the route without a namespace, a deletion would remove the name from all of them.
+        if not (can_address(name) and (can_address(namespace) if namespace else may_lack_namespace(kind))):
             raise TargetError("bcs-storage has no address for this namespace and name")
-        if namespace is None:
+        if not namespace:
             family, scope = "dynamic/cluster_resources", ""
         else:
             family, scope = "watch" if watch_copy else "dynamic/namespace_resources", f"/namespaces/{quote(namespace)}"

@@ -16,6 +16,7 @@ from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings._tls import Tls
 
 SESSION_SECONDS = 10
+_DEFAULT_ROOT = "blueking"
 _CONNECT_SECONDS_PER_HOST = 3
 
 
@@ -58,6 +59,10 @@ def stop_client(client: Any) -> None:
             client.close()
 
     threading.Thread(target=stop, daemon=True).start()
+
+
+def root_of(address: str) -> str:
+    return "/" + (address.partition("/")[2] or _DEFAULT_ROOT)
 
 
 def of_cluster(settings: Settings, cluster: Cluster) -> Ensemble | None:

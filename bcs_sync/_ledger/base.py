@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
-from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
 import orjson
@@ -12,6 +11,7 @@ import redis
 from redis.commands.core import Script
 
 from bcs_sync import _presence, _redis
+from bcs_sync._batches import batched
 from bcs_sync._keys import Key, shard_of
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
@@ -34,9 +34,7 @@ def _script(client: redis.Redis, name: str) -> Script:
 
 
 def in_chunks(items: Iterable[_Item]) -> Iterator[list[_Item]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, _KEYS_PER_CALL)):
-        yield chunk
+    return batched(items, _KEYS_PER_CALL)
 
 
 def as_keys(names: Iterable[Any]) -> set[Key]:
@@ -51,7 +49,7 @@ class LedgerAccess:
         self._redis = _redis.connect(settings)
         self._cluster = cluster
         self._prefix = f"bcs:{{{cluster}}}:"
-        self._shards = settings.shards
+        self._settings, self._shards = settings, settings.shards
         self._arguments = {
             "shards": settings.shards,
             "token": f"{_presence.process_name()}/{secrets.token_hex(6)}",
@@ -62,8 +60,9 @@ class LedgerAccess:
     def _at(self, *parts: str) -> str:
         return self._prefix + ":".join(parts)
 
-    def _routed(self, key: Key) -> dict[str, Any]:
-        return {"key": key, "shard": shard_of(key, self._shards)}
+    def _routed(self, key: Key, target: str | None = None) -> dict[str, Any]:
+        is_serial = self._settings._is_serial(target or self._arguments.get("target", ""))
+        return {"key": key, "shard": shard_of(Key(self._cluster) if is_serial else key, self._shards)}
 
     def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
         # Lua's JSON null is not nil, so None is left out.

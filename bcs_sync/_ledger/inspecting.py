@@ -68,7 +68,7 @@ class Inspector(LedgerView):
         return {Key(key.decode()): Failure(**orjson.loads(failure)) for key, failure in sorted(pairs)}
 
     def trace(self, target: str, key: Key) -> Trace:
-        fields = orjson.loads(self._call("trace", target=target, **self._routed(key)))
+        fields = orjson.loads(self._call("trace", target=target, **self._routed(key, target)))
         return Trace(**fields | {"failure": Failure(**fields["failure"]) if "failure" in fields else None})
 
     def events(self) -> list[Event]:

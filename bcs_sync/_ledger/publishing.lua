@@ -9,6 +9,10 @@ local SPARE_TOMBSTONES = 10000
 
 local is_dry_run = #args.targets == 0
 
+local function shard_in(target, change)
+    return args.only_shard[target] or change.shard
+end
+
 local function leading(operation)
     return function()
         if redis.call('GET', at('watcher')) ~= args.token then
@@ -60,7 +64,7 @@ end
 -- Watchers remember these, so that an emptied Redis resumes nothing.
 local function pauses()
     local since = {}
-    for _, target in ipairs(args.planned) do
+    for _, target in ipairs(args.pausable) do
         since[target] = state(target, 'paused') or nil
     end
     return cjson.encode(since)
@@ -75,6 +79,9 @@ function operations.lead()
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
     local has_lost_writes = may_be_outdated() or args.knew_ledger and not meta('epoch')
+    for target, since in pairs(has_lost_writes and args.pauses or {}) do
+        redis.call('HSET', at(target, 'state'), 'paused', since)
+    end
     for _, target in ipairs(args.planned) do
         if old_shards ~= args.shards or is_dry_run then
             drop_queues(target, old_shards)
@@ -85,9 +92,6 @@ function operations.lead()
         if has_lost_writes then
             -- Among them may be the note of a request that is still on its way.
             want_plan_after(target, now + LATE_WRITE_MS)
-            if args.pauses[target] then
-                redis.call('HSET', at(target, 'state'), 'paused', args.pauses[target])
-            end
         end
         if is_dry_run then
             -- Whoever writes meanwhile, the next real run starts from a listing.
@@ -134,7 +138,7 @@ local function leaves_no_trace(target, change)
     local function has(part)
         return redis.call('HEXISTS', at(target, part), change.key) == 1
     end
-    local is_taken = redis.call('ZSCORE', at(target, 'taken', change.shard), change.key)
+    local is_taken = redis.call('ZSCORE', at(target, 'taken', shard_in(target, change)), change.key)
     if is_taken or has('written') or has('moved') or has('claims') or has('late') then
         return false
     end
@@ -150,12 +154,12 @@ local function publish_deletion(change)
     end
     for _, target in ipairs(change.targets) do
         if leaves_no_trace(target, change) then
-            redis.call('ZREM', at(target, 'pending', change.shard), change.key)
-            redis.call('ZREM', at(target, 'parked', change.shard), change.key)
+            redis.call('ZREM', at(target, 'pending', shard_in(target, change)), change.key)
+            redis.call('ZREM', at(target, 'parked', shard_in(target, change)), change.key)
             redis.call('HDEL', at(target, 'failed'), change.key)
             redis.call('SREM', at(target, 'tombstones'), change.key)
         else
-            bury(target, change.shard, change.key)
+            bury(target, shard_in(target, change), change.key)
         end
     end
     return true
@@ -172,7 +176,7 @@ local function publish_content(change, content)
     for _, target in ipairs(change.targets) do
         redis.call('SREM', at(target, 'tombstones'), change.key)
         redis.call('SREM', at(target, 'held'), change.key)
-        mark(target, change.shard, change.key)
+        mark(target, shard_in(target, change), change.key)
     end
     return true
 end
@@ -188,9 +192,9 @@ operations.publish = leading(function()
                 if redis.call('SREM', at(target, 'doubted'), change.key) == 1 then
                     want_plan(target, now)
                 end
-                local queue = target .. '.' .. change.shard
-                if not considered[queue] and claim_wake(target, change.shard) then
-                    table.insert(wake, {target, change.shard})
+                local queue = target .. '.' .. shard_in(target, change)
+                if not considered[queue] and claim_wake(target, shard_in(target, change)) then
+                    table.insert(wake, {target, shard_in(target, change)})
                 end
                 considered[queue] = true
             end

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from bcs_sync._keys import Key, kind_of
+from bcs_sync._keys import Key, kind_of, shard_of
 from bcs_sync._ledger.base import LedgerAccess, as_keys, in_chunks
 from bcs_sync._objects import Change, Coverage
+from bcs_sync._parts import AUTOSCALER
 from bcs_sync.settings import Cluster, Settings
 
 Shard = tuple[str, int]  # a target's name and a shard's number
@@ -38,7 +39,16 @@ class Publisher(LedgerAccess):
     def __init__(self, settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
         """`interests` gives, for each of the cluster's targets, the kinds that it reads."""
         self._interests = {} if cluster.dry_run else interests
-        super().__init__(settings, cluster.id, targets=list(self._interests), planned=list(interests))
+        super().__init__(
+            settings,
+            cluster.id,
+            targets=list(self._interests),
+            planned=list(interests),
+            pausable=[*interests, AUTOSCALER],
+            only_shard={
+                name: shard_of(Key(cluster.id), settings.shards) for name in interests if settings._is_serial(name)
+            },
+        )
         self._knew_ledger = False
         self._pauses: dict[str, str] = {}
         self.predecessor = ""

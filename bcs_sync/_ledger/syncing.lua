@@ -78,9 +78,17 @@ local function must_give_way()
     return false
 end
 
+local function with_ruler(address, keys)
+    local ruler = args.ruling_kind and address:gsub('^[^/]*', args.ruling_kind)
+    if ruler and ruler ~= address and redis.call('HEXISTS', at(target, 'claims'), address) == 1 then
+        table.insert(keys, ruler)
+    end
+    return keys
+end
+
 operations.take = leased(function()
     if not has_turn(target) or state(target, 'paused') or may_be_outdated() or exists(throttled(target)) then
-        return {now, false, false, false, false, {}}
+        return {now, false, false, false, false, false, {}}
     end
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
         mark(target, shard, key)
@@ -97,7 +105,7 @@ operations.take = leased(function()
         if is_missing(key) then
             table.insert(held, key)
         end
-        for _, other in ipairs(claimants(key)) do
+        for _, other in ipairs(with_ruler(key, claimants(key))) do
             table.insert(others, {other, redis.call('HGET', at('objects'), other)})
             if is_missing(other) then
                 table.insert(held, other)
@@ -114,18 +122,21 @@ operations.take = leased(function()
             held,
         })
     end
-    return {now, state(target, 'context'), source_is_followed(), is_planned(target), gives_way, items}
+    local is_followed = source_is_followed()
+    local coverage = is_followed and meta('coverage')
+    return {now, state(target, 'context'), coverage, is_followed, is_planned(target), gives_way, items}
 end)
 
 local function set_claim(address, key, claimed)
     local keys = claimed and {key} or {}
+    local has_rival = redis.call('HEXISTS', at('objects'), address) == 1
+        and redis.call('HEXISTS', at(target, 'moved'), address) == 0
     for _, other in ipairs(claimants(address)) do
         if other ~= key then
             table.insert(keys, other)
+            has_rival = has_rival or other:match('^[^/]*') == key:match('^[^/]*')
         end
     end
-    local has_rival = #keys > (claimed and 1 or 0)
-        or redis.call('HEXISTS', at('objects'), address) == 1 and redis.call('HEXISTS', at(target, 'moved'), address) == 0
     if has_rival and #keys ~= #claimants(address) then
         want_plan_after(target, now) -- it is the plan that reports two objects with one name
     end
@@ -147,7 +158,13 @@ operations.redirect = leased(function()
     if args.new then
         redis.call('HSET', at(target, 'moved'), args.key, args.new.key)
         set_claim(args.new.key, args.key, true)
-        redis.call('SREM', at(target, 'held'), args.new.key)
+        local is_awaited = false
+        for _, other in ipairs(claimants(args.new.key)) do
+            is_awaited = is_awaited or is_missing(other)
+        end
+        if not is_awaited then
+            redis.call('SREM', at(target, 'held'), args.new.key)
+        end
         mark(target, args.new.shard, args.new.key)
         if args.leaves_record then
             want_plan(target, now)

@@ -38,9 +38,10 @@ class Item(NamedTuple):
 class Batch(NamedTuple):
     now: int
     context: bytes
+    coverage: bytes  # as JSON; empty while no watcher follows the source
     may_delete: bool
     # Until this epoch's first plan, the context may not yet keep what derived records must not lose.
-    may_derive: bool
+    is_planned: bool
     # It is part of a backlog, while another cluster writes to the same target.
     gives_way: bool
     items: list[Item]
@@ -78,11 +79,14 @@ class ShardLedger(LedgerAccess):
         """True when work remains, and the caller must queue the next task."""
         return bool(self._call("release"))
 
-    def take(self, limit: int, *, share: int | None = None) -> Batch:
+    def take(self, limit: int, *, share: int | None = None, ruling_kind: str | None = None) -> Batch:
         """A batch that gives way has at most `share` keys."""
-        now, context, *flags, items = self._call("take", limit=limit, share=min(limit, share or limit))
+        reply = self._call("take", limit=limit, share=min(limit, share or limit), ruling_kind=ruling_kind)
+        now, context, coverage, *flags, items = reply
         followed, planned, gives_way = map(bool, flags)
-        return Batch(now, context or b"", followed, planned, gives_way, [_item(*fields) for fields in items])
+        return Batch(
+            now, context or b"", coverage or b"", followed, planned, gives_way, [_item(*each) for each in items]
+        )
 
     def redirect(self, item: Item, address: Key | None) -> None:
         """Hand the object to the shard of the address that it names; None ends that."""

@@ -1,6 +1,7 @@
 """The settings file and the environment, read and validated."""
 
+from bcs_sync.settings._clusters import Cluster
 from bcs_sync.settings._loading import load_settings
-from bcs_sync.settings._models import Cluster, Cmdb, Flower, Guard, Metrics, Settings, Storage
+from bcs_sync.settings._models import Autoscaler, Cmdb, Dns, Flower, Guard, Metrics, Settings, Storage
 
-__all__ = ["Cluster", "Cmdb", "Flower", "Guard", "Metrics", "Settings", "Storage", "load_settings"]
+__all__ = ["Autoscaler", "Cluster", "Cmdb", "Dns", "Flower", "Guard", "Metrics", "Settings", "Storage", "load_settings"]

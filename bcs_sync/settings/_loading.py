@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from pydantic import ValidationError
@@ -13,13 +13,14 @@ from pydantic_core import ErrorDetails
 
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings._models import Settings
-from bcs_sync.settings._table import with_home
+from bcs_sync.settings._table import Table, with_home
 
 CONFIG_VARIABLE = "BCS_SYNC_CONFIG"
 _PREFIX = "BCS_SYNC_"
 _DEFAULT_FILE = "bcs-sync.toml"
 _MAX_FILE_BYTES = 1 << 20
 
+_Table = TypeVar("_Table", bound=Table)
 _Place = tuple[str | int, ...]
 
 
@@ -39,6 +40,14 @@ def validate(tables: dict[str, Any], file: Path, environ: Mapping[str, str], *, 
     except ValidationError as error:
         problems = [_describe(details, origin, variables) for details in error.errors()]
         raise SettingsError("\n".join(problems)) from None
+
+
+def checked(table: type[_Table], **values: Any) -> _Table:
+    """For values that a program gives."""
+    try:
+        return table(**values)
+    except ValidationError as error:
+        raise SettingsError("\n".join(_describe(details, "", {}) for details in error.errors())) from None
 
 
 def read_file(file: Path, parse: Callable[[str], Any]) -> Any:

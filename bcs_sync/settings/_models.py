@@ -1,19 +1,20 @@
 """The tables of the settings file, and the rules that span several keys."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from bcs_sync._parts import AUTOSCALER, TARGET_NAMES
 from bcs_sync.errors import SyncError
+from bcs_sync.settings._clusters import Cluster
 from bcs_sync.settings._table import LocalPath, Table, suggestion
 from bcs_sync.settings._tls import Tls
 from bcs_sync.settings._values import (
     ANY_CASE,
     LIST,
     Address,
-    ClusterId,
-    Ensemble,
+    EtcdPath,
     HeaderText,
     Hosts,
     HttpUrl,
@@ -24,49 +25,14 @@ from bcs_sync.settings._values import (
     TimeZone,
     Token,
     Whole,
+    Zone,
 )
 
-_TARGETS = ("storage", "cmdb")
-
-_BizId = Annotated[Whole, Field(gt=0)]
 _Concurrency = Annotated[Whole, Field(ge=1, le=64)]
 _Interval = Annotated[Number, Field(ge=1, le=604_800)]
+_Pause = Annotated[Number, Field(ge=0, le=86_400)]
 _Rate = Annotated[Number, Field(ge=1)]
 _Timeout = Annotated[Number, Field(gt=0, le=120)]
-
-
-class Cluster(Table):
-    _secret_keys = ("zookeeper_auth",)
-
-    id: ClusterId
-    source: Annotated[Literal["zookeeper", "storage"], ANY_CASE] = "zookeeper"
-    type: Annotated[Literal["mesos", "k8s"], ANY_CASE] | None = None
-    zookeeper: Ensemble | None = None
-    zookeeper_auth: Login | None = None
-    zookeeper_tls: Tls | None = None
-    bcs_zookeeper: Hosts | None = None
-    netservice_zookeeper: Hosts | None = None
-    biz_id: _BizId | None = None
-    former_biz_ids: Annotated[list[_BizId], LIST] = []
-    targets: Annotated[list[Annotated[Literal["storage", "cmdb"], ANY_CASE]], LIST] | None = None
-    dry_run: bool = False
-
-    @model_validator(mode="after")
-    def _check_source(self) -> Self:
-        if self.source == "zookeeper":
-            if self.zookeeper is None:
-                raise ValueError('zookeeper: this key is required, unless source = "storage"')
-            if self.type == "k8s":
-                raise ValueError('type: only a Mesos cluster can have source = "zookeeper"')
-        elif "storage" in (self.targets or ()):
-            raise ValueError("targets: a cluster that is read from storage never writes to it")
-        elif not self.type and "mesos" not in self.id.lower() and "k8s" not in self.id.lower():
-            raise ValueError('type: the id does not tell, so give "mesos" or "k8s"')
-        return self
-
-    @property
-    def is_mesos(self) -> bool:
-        return self.type == "mesos" if self.type else self.source == "zookeeper" or "mesos" in self.id.lower()
 
 
 class Storage(Table):
@@ -77,14 +43,16 @@ class Storage(Table):
     token: Token | None = None
     tls: Tls | None = None
     timeout: _Timeout = 5
-    concurrency: _Concurrency = 8
+    concurrency: _Concurrency = 32
     max_writes_per_second: _Rate | None = None
     list_interval: Annotated[Number, Field(ge=1, le=60)] = 50
 
 
 class Cmdb(Table):
+    _secret_keys = ("app_secret",)
+
     url: HttpUrl
-    api: Annotated[Literal["pods"], ANY_CASE] = "pods"
+    api: Annotated[Literal["pods", "kube"], ANY_CASE] = "pods"
     user: HeaderText = "admin"
     supplier_id: HeaderText = "0"
     tls: Tls | None = None
@@ -92,6 +60,41 @@ class Cmdb(Table):
     concurrency: _Concurrency = 2
     max_writes_per_second: _Rate | None = None
     topology_interval: _Interval = 100
+    app_code: HeaderText | None = None
+    app_secret: Token | None = None
+    tenant_id: HeaderText | None = None
+    record_environment: bool = False
+    record_arguments: bool = False
+
+    @model_validator(mode="after")
+    def _check_gateway(self) -> Self:
+        if (self.app_code is None) != (self.app_secret is None):
+            raise ValueError("give both app_code and app_secret, or neither")
+        if self.app_code and self.api != "kube":
+            raise ValueError('app_code: the API gateway has only api = "kube"')
+        return self
+
+
+class Dns(Table):
+    etcd: Annotated[list[HttpUrl], Field(min_length=1), LIST]
+    zone: Zone = "bcs.com"
+    path: EtcdPath = "/bluekingdns"
+    ttl: Annotated[Whole, Field(ge=1, le=86_400)] = 5
+    tls: Tls | None = None
+    timeout: _Timeout = 5
+    concurrency: _Concurrency = 8
+    max_writes_per_second: _Rate | None = None
+
+
+class Autoscaler(Table):
+    cadvisor_port: Annotated[Whole, Field(ge=1, le=65535)] = 4194
+    interval: Annotated[Number, Field(ge=0.1, le=3600)] = 10
+    timeout: _Timeout = 3
+    tolerance: Annotated[Number, Field(ge=0, lt=1)] = 0.2
+    up_cooldown: _Pause = 180
+    down_cooldown: _Pause = 300
+    down_window: _Pause = 300
+    tls: Tls | None = None
 
 
 class Netservice(Table):
@@ -171,10 +174,15 @@ class Settings(Table):
     guard: Guard = Guard()
     flower: Flower = Flower()
     metrics: Metrics | None = None
+    dns: Dns | None = None
+    autoscaler: Autoscaler | None = None
 
-    # Reserved names: accepted, and reported by `status` as having no effect.
-    dns: dict[str, Any] | None = Field(default=None, repr=False)
-    autoscaler: dict[str, Any] | None = Field(default=None, repr=False)
+    # A target without a model of its own gets its table as it was written.
+    model_config = ConfigDict(extra="allow")
+
+    @classmethod
+    def _keys(cls) -> list[str]:
+        return list(dict.fromkeys([*super()._keys(), *TARGET_NAMES]))
 
     @model_validator(mode="after")
     def _check_clusters(self) -> Self:
@@ -184,12 +192,21 @@ class Settings(Table):
             if (first := seen.setdefault(cluster.id.lower(), index)) != index:
                 raise ValueError(f"{place}.id: {cluster.id} is already the id of clusters[{first}]")
             for target in cluster.targets or ():
-                if target not in self.target_names:
+                if target not in self.target_names and not (target == AUTOSCALER and self.autoscaler):
                     raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
                 if target == "cmdb" and cluster.biz_id is None and not self.paas:
                     raise ValueError(f"{place}.targets: names cmdb, but the cluster has no biz_id")
             if cluster.source == "storage" and not (self._can_find_storage or cluster.bcs_zookeeper):
                 raise ValueError(f"{place}.source: storage cannot be found; give storage.urls or bcs_zookeeper")
+            if (
+                cluster.source == "kubernetes"
+                and not self.uses_embedded_store
+                and self.storage
+                and not (self._can_find_storage or cluster.bcs_zookeeper)
+            ):
+                raise ValueError(f"{place}: storage cannot be found; give storage.urls or bcs_zookeeper")
+            if "dns" in self.targets_of(cluster) and (first := seen.setdefault(f" {cluster._number}", index)) != index:
+                raise ValueError(f"{place}.id: its DNS names would be those of clusters[{first}], whose id ends alike")
         return self
 
     @model_validator(mode="after")
@@ -210,12 +227,13 @@ class Settings(Table):
 
     @property
     def uses_embedded_store(self) -> bool:
-        return not any(getattr(self, name) for name in _TARGETS)
+        return all(getattr(self, name, None) is None for name in (*TARGET_NAMES, AUTOSCALER))
 
     @property
     def target_names(self) -> list[str]:
         """The targets that are set up. The embedded store counts as storage."""
-        return [name for name in _TARGETS if getattr(self, name)] or ["storage"]
+        named = [name for name in TARGET_NAMES if getattr(self, name, None) is not None]
+        return ["storage"] if self.uses_embedded_store else named
 
     def targets_of(self, cluster: Cluster) -> list[str]:
         return [
@@ -224,7 +242,22 @@ class Settings(Table):
             if (cluster.targets is None or name in cluster.targets)
             and name != cluster.source
             and (name != "cmdb" or cluster.biz_id is not None)
+            and (name != "dns" or cluster.source == "zookeeper")
         ]
+
+    def _autoscaled(self, cluster: str | None = None, target: str | None = None) -> list[Cluster]:
+        if not self.autoscaler or (target or AUTOSCALER).strip().lower() != AUTOSCALER:
+            return []
+        clusters = self.clusters if cluster is None else [self.cluster(cluster)]
+        return [
+            each
+            for each in clusters
+            if each.source == "zookeeper" and (each.targets is None or AUTOSCALER in each.targets)
+        ]
+
+    def _is_serial(self, target: str) -> bool:
+        """Its records depend on each other, so all those of one cluster go through one shard."""
+        return target == "dns" or (target == "cmdb" and self.cmdb is not None and self.cmdb.api == "kube")
 
     def cluster(self, cluster_id: str) -> Cluster:
         for cluster in self.clusters:
@@ -241,8 +274,8 @@ class Settings(Table):
         if target is None:
             return pairs
         wanted = target.strip().lower()
-        if chosen := [pair for pair in pairs if pair[1] == wanted]:
+        if (chosen := [pair for pair in pairs if pair[1] == wanted]) or self._autoscaled(cluster, target):
             return chosen
-        in_use = sorted({name for _, name in pairs})
+        in_use = sorted({name for _, name in pairs} | {AUTOSCALER for _ in self._autoscaled(cluster)})
         hint = suggestion(wanted, in_use) if in_use else "it syncs to none"
         raise SyncError(f"{cluster or 'this fleet'} has no target {target!r}; {hint}")

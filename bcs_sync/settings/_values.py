@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
+from bcs_sync.settings._table import suggestion
+
 _HOST = r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\])"
 
 
@@ -130,6 +132,27 @@ def _as_list(value: Any) -> Any:
     return [word for word in value.split(",") if word.strip()] if isinstance(value, str) else value
 
 
+def _zone(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,9}", zone := text.lower().strip(".")):
+        raise ValueError("expected a DNS name, such as bcs.com")
+    return zone
+
+
+def _etcd_path(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", path := text.strip("/"), re.ASCII):
+        raise ValueError("expected a path, such as /bluekingdns")
+    return f"/{path}"
+
+
+def one_of(choices: list[str]) -> AfterValidator:
+    def check(word: str) -> str:
+        if word not in choices:
+            raise ValueError(f"{word[:100]!r} is unknown; {suggestion(word[:100], choices)}")
+        return word
+
+    return AfterValidator(check)
+
+
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 LIST = BeforeValidator(_as_list)
 
@@ -145,3 +168,6 @@ TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
+BizId = Annotated[Whole, Field(gt=0)]
+Zone = Annotated[str, AfterValidator(_zone)]
+EtcdPath = Annotated[str, AfterValidator(_etcd_path)]

@@ -18,7 +18,7 @@ Config = Annotated[
     typer.Option("--config", "-c", help="The settings file. By default BCS_SYNC_CONFIG, then ./bcs-sync.toml."),
 ]
 Cluster = Annotated[str | None, typer.Option(metavar="ID", help="Only this cluster.")]
-Target = Annotated[str | None, typer.Option(metavar="NAME", help="Only this target: storage or cmdb.")]
+Target = Annotated[str | None, typer.Option(metavar="NAME", help="Only this target: storage, cmdb, dns or autoscaler.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Objects = Annotated[
     str | None,
@@ -46,7 +46,7 @@ def settings(config: Path | None) -> Settings:
             "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml (`bcs-sync init` writes one), "
             "or name a file with --config"
         )
-    if not loaded.select():
+    if not (loaded.select() or loaded._autoscaled()):
         raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
     return loaded
 

@@ -97,6 +97,19 @@ def _events(
     events(scope(config, cluster, target), objects, last=last, follow=follow, as_json=as_json)
 
 
+@_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))
+def _autoscalers(
+    config: Config = None,
+    cluster: Cluster = None,
+    samples: Annotated[bool, typer.Option("--samples", help="Show each taskgroup's figures.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show each autoscaler's samples and its last decision."""
+    from console._autoscalers import autoscalers
+
+    autoscalers(scope(config, cluster), as_json=as_json, with_samples=samples)
+
+
 @_command("wait", epilog=examples("wait --timeout 60 && ./deploy"))
 def _wait(
     config: Config = None,

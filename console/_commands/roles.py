@@ -22,7 +22,9 @@ def _watch(config: Config = None, cluster: Cluster = None) -> None:
 @_command("worker", epilog=examples("worker", "worker --target storage --shards 0-3"))
 def _worker(
     config: Config = None,
-    target: Annotated[str | None, typer.Option(metavar="POOL", help="Only storage, cmdb or control.")] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="POOL", help="Only storage, cmdb, dns, autoscale or control.")
+    ] = None,
     shards: Annotated[str | None, typer.Option(metavar="LIST", help="Only these shards, as in 0-3,6.")] = None,
 ) -> None:
     """Write to the targets and reconcile them. Runs every pool unless narrowed."""

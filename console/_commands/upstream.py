@@ -31,8 +31,10 @@ def _cmdb_synchronizer(context: typer.Context) -> None:
 
 
 @_command("import", epilog=examples("import bcs-mesos-watch.json > bcs-sync.toml"))
-def _import(files: Annotated[list[Path], typer.Argument(help="JSON files of the two daemons.")]) -> None:
-    """Print the settings that equal upstream's JSON files."""
+def _import(
+    files: Annotated[list[Path], typer.Argument(help="The daemons' JSON files, and bcs-dns's Corefile.")],
+) -> None:
+    """Print the settings that equal upstream's files."""
     from console._upstream.commands import import_files
 
     import_files(files)

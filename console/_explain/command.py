@@ -34,7 +34,7 @@ def _story(facts: Facts, shards: int) -> dict[str, Any]:
         "key": facts.key,
         "source": _source(facts),
         "ledger": _ledger(facts),
-        "shard": shard_of(facts.key, shards),
+        "shard": next(iter(facts.ledger.traces.values())).shard if facts.ledger else shard_of(facts.key, shards),
         "targets": [
             {
                 "target": name,

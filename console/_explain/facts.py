@@ -17,7 +17,7 @@ from console._fields import Field, differing_fields
 from console._observe import ClusterState, Observation, observe
 from console._scope import Scope, by_cluster, fresh_roster
 from watcher._sources import read_once
-from workers._targets import TARGETS, kinds_in
+from workers._targets import kinds_in, open_target, target_type
 from workers._targets.base import Record, Unconvertible
 
 _CLUSTERS_AT_ONCE = 4
@@ -54,6 +54,7 @@ class Facts:
     ledger_error: str | None = None
     targets: dict[str, InTarget] = field(default_factory=dict)
     neighbours: set[Key] = field(default_factory=set)
+    rulers: dict[Key, bytes] = field(default_factory=dict)  # its namesakes of a ruling kind
 
     @property
     def is_anywhere(self) -> bool:
@@ -65,9 +66,9 @@ def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> l
     """For each cluster in which the object or a record of it exists."""
     settings = scope.settings
     pairs = scope.pairs(fresh_roster(settings))
-    selection = selection.among(kinds_in(pairs))
+    selection = selection.among(kinds_in(settings, pairs))
     key = selection.as_key()
-    clusters = by_cluster([pair for pair in pairs if kind_of(key) in kinds_in([pair])])
+    clusters = by_cluster([pair for pair in pairs if kind_of(key) in kinds_in(settings, [pair])])
     with suppress(RedisError, SyncError):  # this spares reading every source
         clusters = [each for each in clusters if Inspector(settings, each[0].id).content(key) is not None] or clusters
     with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
@@ -83,7 +84,13 @@ def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> l
 def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key, tell: Callable[[str], None]) -> Facts:
     facts, kind = Facts(cluster, key), kind_of(key)
     try:
-        objects, coverage, _ = read_once(settings, cluster, {kind}, lambda n: tell(f"Reading {cluster.id}: {n:,}"))
+        rulers = {target_type(settings, name).ruling_kind or kind for name in names}
+        objects, coverage, _ = read_once(
+            settings, cluster, {kind, *rulers}, lambda n: tell(f"Reading {cluster.id}: {n:,}")
+        )
+        facts.rulers = {
+            each: objects[each] for ruler in rulers if (each := Key(ruler + key.removeprefix(kind))) in objects
+        }
         facts.content, facts.neighbours = objects.get(key), {each for each in objects if kind_of(each) == kind}
         facts.source_error = coverage.incomplete.get(kind) if facts.content is None else None
     except SyncError as error:
@@ -119,11 +126,14 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
     found = InTarget(ledger.moved[name] if ledger else facts.key)
     content = ledger.content if facts.source_error and ledger else facts.content
     try:
-        target = TARGETS[name](settings, facts.cluster)
+        target = open_target(settings, facts.cluster, name)
         try:
             if content is not None:
-                found.wanted = target.converter(target.read_context())(facts.key, content)
-                found.address = found.wanted.address
+                convert = target.converter(target.read_context())
+                record = convert(facts.key, content)
+                rulings = (convert(*each) for each in facts.rulers.items() if kind_of(each[0]) == target.ruling_kind)
+                record = next((each for each in rulings if each.address == record.address), record)
+                found.wanted, found.address = None if record.body is None else record, record.address
         except Unconvertible as error:
             found.unconvertible, found.address = str(error), error.address or found.address
         found.held = target.read(found.address)

@@ -2,7 +2,10 @@
 
 import logging
 import os
+import re
 import time
+from collections import defaultdict
+from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -14,14 +17,15 @@ from bcs_sync.errors import SettingsError
 from bcs_sync.settings import load_settings
 from bcs_sync.settings._loading import CONFIG_VARIABLE, validate
 from console._output import warn
-from console._upstream.daemons import DAEMONS, Tables
-from console._upstream.reading import daemon_of, interpret, parse_flags, read_json
+from console._upstream.daemons import DAEMONS, NO_ETCD, Tables
+from console._upstream.reading import daemon_of, interpret, parse_flags, read_keys
 
 _log = logging.getLogger(__name__)
 
+_PER_CLUSTER = ("storage", "dns", "autoscaler")
 _SETTINGS_FILE = "bcs-sync.toml"
 # Two files that differ in one of these belong to two fleets. For any other key, the first file's value serves.
-_MUST_AGREE = ("storage.urls", "cmdb.url", "paas.url", "paas.environment")
+_MUST_AGREE = ("storage.urls", "cmdb.url", "paas.url", "paas.environment", "dns.etcd", "dns.zone")
 
 
 def drop_in(command: str, arguments: list[str]) -> None:
@@ -30,7 +34,7 @@ def drop_in(command: str, arguments: list[str]) -> None:
     from sandbox._servers import free_port
 
     flags = parse_flags(command, arguments)
-    daemon, notes = interpret(DAEMONS[command], flags.file, read_json(flags.file) if flags.file else {}, flags.values)
+    daemon, notes = interpret(DAEMONS[command], flags.file, read_keys(flags.file) if flags.file else {}, flags.values)
     tables = daemon.tables()
     tables["state_dir"] = str(Path(".bcs-sync", f"{command}-{daemon.instance_name()}").absolute())
     tables["flower"] = {"listen": f"127.0.0.1:{free_port(5555)}"}
@@ -50,18 +54,35 @@ def drop_in(command: str, arguments: list[str]) -> None:
 def import_files(files: list[Path]) -> None:
     merged: Tables = {}
     notes: list[str] = []
+    served: defaultdict[str, set[str]] = defaultdict(set)
     for file in files:
-        values = read_json(file)
+        values = read_keys(file)
         daemon, its_notes = interpret(daemon_of(file, values), file, values, {})
-        notes += [*its_notes, *_merge(merged, daemon.tables(), file)]
+        tables = daemon.tables()
+        for cluster in tables.get("clusters", ()):
+            served[cluster["id"].lower()] |= tables.keys() & set(_PER_CLUSTER)
+        notes += [*its_notes, *_merge(merged, tables, file)]
     if merged.get("paas", {}).pop("app_secret", None):
         notes.append("paas_app_secret is left out; give it as paas.app_secret_file, or in BCS_SYNC_PAAS__APP_SECRET")
     notes.append("upstream compiles in its ZooKeeper login; give it as zookeeper_auth, or in BCS_SYNC_ZOOKEEPER_AUTH")
-    if "key_file" in merged["storage"].get("tls", {}):
-        notes.append("if the key is encrypted, give storage.tls.key_password, or BCS_SYNC_STORAGE__TLS__KEY_PASSWORD")
+    for name, table in merged.items():
+        if isinstance(table, dict) and "key_file" in table.get("tls", {}):
+            notes.append(
+                f"if the key is encrypted, give {name}.tls.key_password, or BCS_SYNC_{name.upper()}__TLS__KEY_PASSWORD"
+            )
+    if merged.get("dns", {}).get("etcd") == [NO_ETCD]:
+        notes.append(f"check dns.etcd: {NO_ETCD} also stands there when the Corefile has no `storage`")
+    _keep_to_own_targets(merged, served)
     print(_as_toml(merged), end="")
     for note in dict.fromkeys(notes + _zone_notes()):
         warn(f"Note: {note}")
+
+
+def _keep_to_own_targets(merged: Tables, served: Mapping[str, set[str]]) -> None:
+    """One cluster's daemon must not switch its part on for the others."""
+    for cluster in merged.get("clusters", ()):
+        if (own := served[cluster["id"].lower()]) != merged.keys() & set(_PER_CLUSTER):
+            cluster["targets"] = sorted(own | (merged.keys() & {"cmdb"}))
 
 
 def _as_toml(tables: Tables) -> str:
@@ -95,8 +116,11 @@ def _add_cluster(clusters: list[Tables], cluster: Tables, file: Path) -> None:
     twins = [each for each in clusters if each["id"].lower() == cluster["id"].lower()]
     if not twins:
         clusters.append(cluster)
-    elif twins != [cluster]:
-        raise SettingsError(f"{file}: an earlier file gives {cluster['id']} other ZooKeeper addresses")
+        return
+    for key, value in cluster.items():
+        # The same servers may stand in another order.
+        if key != "id" and set(re.split("[,/]", str(twins[0].setdefault(key, value)))) != set(re.split("[,/]", value)):
+            raise SettingsError(f"{file}: an earlier file gives {cluster['id']} other ZooKeeper addresses")
 
 
 def _zone_notes() -> list[str]:

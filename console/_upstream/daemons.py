@@ -7,10 +7,11 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from bcs_sync.settings._table import with_home
-from bcs_sync.settings._values import ANY_CASE, Address, ClusterId, Ensemble, HeaderText, Hosts, HttpUrl, Whole
+from bcs_sync.settings._values import ANY_CASE, Address, ClusterId, Ensemble, HeaderText, Hosts, HttpUrl, Whole, Zone
 
 Tables = dict[str, Any]
 
+NO_ETCD = "http://127.0.0.1:2379"
 SWITCHES = frozenset({"logtostderr", "alsologtostderr", "is_external", "etcd_feature"})
 _COMMON_WITHOUT_EFFECT = (
     *("port", "ipv6_address", "insecure_address", "insecure_port", "external_ip", "external_ipv6", "external_port"),
@@ -159,6 +160,51 @@ class Synchronizer(Daemon):
 
     def instance_name(self) -> str:
         return self.address
+
+
+class HpaController(Daemon):
+    without_effect = (*_COMMON_WITHOUT_EFFECT, "kubeconfig", "metric_port", "server_cert_file", "server_key_file")
+    tls_keys = MesosWatch.tls_keys
+
+    clusterid: ClusterId
+    cluster_zookeeper: Hosts
+    bcs_zookeeper: Hosts = "127.0.0.1:2181"
+    cadvisor_port: Annotated[Whole, Field(ge=1, le=65535)] | None = None
+    ca_file: _File | None = None
+    client_cert_file: _File | None = None
+    client_key_file: _File | None = None
+
+    def tables(self) -> Tables:
+        cluster = {
+            "id": self.clusterid,
+            "zookeeper": f"{self.cluster_zookeeper}/blueking",
+            "bcs_zookeeper": self.bcs_zookeeper,
+        }
+        return {"clusters": [cluster], "autoscaler": _given(cadvisor_port=self.cadvisor_port, tls=self._tls())}
+
+
+class DnsPlugin(Daemon):
+    without_effect = (
+        *("resyncperiod", "registery", "storage_path", "endpoints_tls"),
+        *("upstream", "fallthrough", "metric_port", "kubeconfig"),
+    )
+    tls_keys = Synchronizer.tls_keys
+
+    zone: Zone = "bcs.com"
+    cluster: ClusterId
+    endpoints: Hosts
+    endpoints_path: str = "/blueking"
+    storage: Annotated[list[_Site], BeforeValidator(_split)] = []
+    storage_ca: _File | None = None
+    storage_cert: _File | None = None
+    storage_key: _File | None = None
+
+    def tables(self) -> Tables:
+        cluster = {
+            "id": f"BCS-MESOS-{self.cluster}" if self.cluster.isdecimal() else self.cluster,
+            "zookeeper": f"{self.endpoints}/{self.endpoints_path.strip('/')}",
+        }
+        return {"clusters": [cluster], "dns": _given(etcd=self.storage or [NO_ETCD], zone=self.zone, tls=self._tls())}
 
 
 DAEMONS: dict[str, type[Daemon]] = {"mesos-watch": MesosWatch, "cmdb-synchronizer": Synchronizer}

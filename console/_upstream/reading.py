@@ -11,8 +11,10 @@ from pydantic import ValidationError
 
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings._loading import cause_of, read_file
-from console._upstream.daemons import DAEMONS, SWITCHES, Daemon, MesosWatch, Synchronizer
+from console._upstream import corefile
+from console._upstream.daemons import DAEMONS, SWITCHES, Daemon, DnsPlugin, HpaController, MesosWatch, Synchronizer
 
+_KNOWN: tuple[type[Daemon], ...] = (MesosWatch, Synchronizer, HpaController)
 _SHORT_FLAGS = {"address": "-a", "port": "-p", "v": "-v"}
 
 
@@ -69,8 +71,14 @@ def _plain(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def read_json(file: Path) -> dict[str, Any]:
-    values = read_file(file, lambda text: json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number))
+def _parse(text: str) -> Any:
+    if corefile.is_corefile(text):
+        return corefile.read_block(text)
+    return json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number)
+
+
+def read_keys(file: Path) -> dict[str, Any]:
+    values = read_file(file, _parse)
     if not isinstance(values, dict):
         raise SettingsError(f"{file}: expected a JSON object")
     if not isinstance(etcd := values.pop("etcdregistry", None) or {}, dict):
@@ -93,16 +101,18 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def daemon_of(file: Path, values: dict[str, Any]) -> type[Daemon]:
-    def own_keys(daemon: type[Daemon], other: type[Daemon]) -> set[str]:
-        return values.keys() & daemon.model_fields.keys() - {*other.model_fields, *other.without_effect}
+    def has_own_keys(daemon: type[Daemon]) -> bool:
+        shared = {key for other in _KNOWN if other != daemon for key in (*other.model_fields, *other.without_effect)}
+        return bool(values.keys() & daemon.model_fields.keys() - shared)
 
-    is_watch, is_synchronizer = bool(own_keys(MesosWatch, Synchronizer)), bool(own_keys(Synchronizer, MesosWatch))
-    if is_watch == is_synchronizer:
+    if "zone" in values:
+        return DnsPlugin
+    if len(found := [each for each in _KNOWN if has_own_keys(each)]) != 1:
         raise SettingsError(
-            f"{file}: expected the keys of either bcs-mesos-watch, such as cluster, "
-            "or bcs-bkcmdb-synchronizer, such as paas_addr"
+            f"{file}: expected the keys of one daemon: bcs-mesos-watch, such as cluster; bcs-bkcmdb-synchronizer, "
+            "such as paas_addr; bcs-hpacontroller, such as clusterid; or a Corefile with a bcsscheduler block"
         )
-    return MesosWatch if is_watch else Synchronizer
+    return found[0]
 
 
 def interpret(

@@ -12,7 +12,8 @@ import tomli_w
 
 from sandbox._scheduler import Scheduler
 from sandbox._servers import free_port
-from tests.support.targets import FakeCmdb, FakeStorage
+from tests.support.forked import Forked
+from tests.support.targets import FakeCmdb, FakeKubeCmdb, FakeStorage
 from tests.support.web import fetch
 
 BIN = Path(sys.executable).parent
@@ -75,6 +76,7 @@ class Fleet:
             "flower": {"listen": f"127.0.0.1:{self.flower_port}"},
         }
         self.clusters = []
+        self.forks = True  # or else it runs the installed program
         self._processes = []
 
     def add_cluster(self, zookeeper=None, **settings):
@@ -95,11 +97,21 @@ class Fleet:
         draft.replace(self.folder / "bcs-sync.toml")
         return [str(BIN / program), *arguments]
 
+    def use_kube_api(self):
+        self.cmdb.stop()
+        self.cmdb = FakeKubeCmdb()
+        self.settings["cmdb"] = {"url": self.cmdb.url, "api": "kube"}
+        return self.cmdb
+
+    def _launch(self, arguments, program, variables, stdout, stderr):
+        command, place = self._prepare(program, arguments), {"cwd": self.folder, "env": environment(**variables)}
+        if program == "bcs-sync" and self.forks:
+            return Forked(arguments, **place, stdout=stdout, stderr=stderr)
+        with stdout.open("a") as out, stderr.open("a") as errors:
+            return subprocess.Popen(command, **place, stdout=out, stderr=errors)
+
     def start(self, *arguments, program="bcs-sync", **variables):
-        with (self.folder / "log").open("a") as log:
-            command = self._prepare(program, arguments)
-            process = subprocess.Popen(command, cwd=self.folder, env=environment(**variables), stdout=log, stderr=log)
-        self._processes.append(process)
+        self._processes.append(process := self._launch(arguments, program, variables, *[self.folder / "log"] * 2))
         return process
 
     def start_roles(self):
@@ -108,10 +120,14 @@ class Fleet:
         return self.start("watch")
 
     def run(self, *arguments, expect=0, program="bcs-sync", **variables):
-        command = self._prepare(program, arguments)
-        done = subprocess.run(
-            command, cwd=self.folder, env=environment(**variables), capture_output=True, text=True, timeout=120
-        )
+        files = [self.folder / f"{name}{threading.get_ident()}" for name in ("stdout", "stderr")]
+        for file in files:
+            file.write_text("")
+        process = self._launch(arguments, program, variables, *files)
+        try:
+            done = subprocess.CompletedProcess(process.args, process.wait(120), *(file.read_text() for file in files))
+        finally:
+            process.kill()
         assert expect is None or done.returncode == expect, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done

@@ -2,9 +2,11 @@
 
 import socket
 import subprocess
+from base64 import b64decode, b64encode
 
 from sandbox._servers import free_port, redis_command, zookeeper_command
 from tests.support.waiting import eventually
+from tests.support.web import fetch
 
 
 class RealServer:
@@ -20,11 +22,14 @@ class RealServer:
     def start(self):
         self._process = subprocess.Popen(self.command(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
-            eventually(lambda: self.reply in self.ask(self.greeting))
+            eventually(self.is_ready)
         except AssertionError:
             self.stop()
             raise
         return self
+
+    def is_ready(self):
+        return self.reply in self.ask(self.greeting)
 
     def stop(self):
         if self._process:
@@ -60,3 +65,42 @@ class ZooKeeper(RealServer):
 
     def command(self):
         return zookeeper_command(self.folder, self.port, self.options)
+
+
+class Etcd(RealServer):
+    """With `certificates`, it also serves mutual TLS at `secure_url`."""
+
+    greeting, reply = b"GET /health HTTP/1.0\r\n\r\n", b'"true"'
+
+    def __init__(self, folder, certificates=None):
+        super().__init__(folder)
+        self.url, self.secure_url = f"http://{self.address}", f"https://127.0.0.1:{free_port()}"
+        self._certificates, self._peer = certificates, f"http://127.0.0.1:{free_port()}"
+
+    def command(self):
+        urls, tls = self.url, []
+        if self._certificates:
+            urls, server = f"{urls},{self.secure_url}", self._certificates.server_file
+            authority = self._certificates.table["ca_file"]
+            tls = [
+                f"--cert-file={server}",
+                f"--key-file={server}",
+                f"--trusted-ca-file={authority}",
+                "--client-cert-auth",
+            ]
+        return [
+            *("etcd", f"--data-dir={self.folder / 'data'}", f"--initial-cluster=default={self._peer}", *tls),
+            *(f"--{flag}-client-urls={urls}" for flag in ("listen", "advertise")),
+            *(f"--{flag}-peer-urls={self._peer}" for flag in ("listen", "initial-advertise")),
+        ]
+
+    def call(self, verb, **body):
+        body = {name: b64encode(value).decode() if isinstance(value, bytes) else value for name, value in body.items()}
+        answer = fetch(self.port, f"/v3/kv/{verb}", "POST", json=body)
+        assert answer.ok, answer.text
+        return answer.json()
+
+    def keys(self):
+        """Each with the revision of its last write."""
+        pairs = self.call("range", key=b"/", range_end=b"0").get("kvs", ())
+        return {b64decode(each["key"]).decode(): each["mod_revision"] for each in pairs}

@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from sandbox._cmdb import Cmdb, node, sample_business
 from sandbox._http import Request, Response, Server
+from sandbox._kube import KubeCmdb
 from sandbox._store import Store
 
 CMDB_HEADERS = {"bk_user": "test", "http_blueking_supplier_id": "0"}
@@ -113,6 +114,30 @@ class FakeCmdb(Observed):
 
     def call(self, method, verb, body, biz_id=3):
         return self._call(method, f"/api/v3/{verb}/container/bk_biz_id/{biz_id}/pod", body)
+
+
+class FakeKubeCmdb(Observed):
+    def __init__(self):
+        super().__init__(KubeCmdb())
+        self.add_host = self.application.add_host
+
+    def writes(self, _cluster=None):
+        return [each for each in self.requests if "/findmany/" not in each.path and "/hosts/" not in each.path]
+
+    def records(self, table, namespace=None):
+        found = self.application.tables[table].copy().values()
+        return {each["name"]: each for each in found if namespace in (None, each.get("namespace"))}
+
+    def add(self, table, biz_id=3, **record):
+        """As another tool would. Returns its id."""
+        if table == "cluster":
+            return self._call("POST", "/api/v3/create/kube/cluster", {"bk_biz_id": biz_id} | record)["id"]
+        body = (
+            {"data": [{"bk_biz_id": biz_id, "pods": [record]}]}
+            if table == "pod"
+            else {"bk_biz_id": biz_id, "data": [record]}
+        )
+        return self._call("POST", f"/api/v3/createmany/kube/{table}", body)["ids"][0]
 
 
 class FakeNetservice(Observed):

@@ -1,14 +1,21 @@
-"""The targets, by their name in the settings."""
+"""Opens the targets that `bcs_sync._parts` lists."""
 
 from collections.abc import Iterable
+from pkgutil import resolve_name
 
-from bcs_sync.settings import Cluster
+from bcs_sync._parts import TARGETS
+from bcs_sync.settings import Cluster, Settings
 from workers._targets.base import Target
-from workers._targets.cmdb import CmdbTarget
-from workers._targets.storage import StorageTarget
-
-TARGETS: dict[str, type[Target]] = {target.name: target for target in (StorageTarget, CmdbTarget)}
 
 
-def kinds_in(pairs: Iterable[tuple[Cluster, str]]) -> set[str]:
-    return {kind for cluster, target in pairs for kind in TARGETS[target].kinds_of(cluster)}
+def target_type(settings: Settings, name: str) -> type[Target]:
+    found: type[Target] = resolve_name(TARGETS.get(name) or TARGETS[f"{name}.{getattr(settings, name).api}"])
+    return found
+
+
+def open_target(settings: Settings, cluster: Cluster, name: str) -> Target:
+    return target_type(settings, name)(settings, cluster)
+
+
+def kinds_in(settings: Settings, pairs: Iterable[tuple[Cluster, str]]) -> set[str]:
+    return {kind for cluster, name in pairs for kind in target_type(settings, name).kinds_of(cluster)}

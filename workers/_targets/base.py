@@ -9,8 +9,9 @@ from zoneinfo import ZoneInfo
 from bcs_sync._clients.http import TargetError
 from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key
+from bcs_sync._ledger.syncing import Batch
 from bcs_sync._mesos.gojson import ShapeError
-from bcs_sync._objects import why_unreadable
+from bcs_sync._objects import Coverage, why_unreadable
 from bcs_sync.settings import Cluster, Settings
 
 
@@ -19,6 +20,15 @@ class Record(NamedTuple):
     body: Any
     # Equal to the digest that `records` gives once the target holds this body.
     digest: str
+    # Records that are made along with this one if need be, and so are not surplus.
+    needs: tuple[Key, ...] = ()
+    # What had to be left out.
+    remark: str = ""
+
+
+def no_record(address: Key) -> Record:
+    """The object was read, and what it says is that there must be no record here."""
+    return Record(address, None, "")
 
 
 class Write(NamedTuple):
@@ -54,8 +64,10 @@ class Target(ABC):
     """
 
     name: ClassVar[str]
-    concurrency: int
-    max_writes_per_second: float | None
+    concurrency: int = 4
+    max_writes_per_second: float | None = None
+    # The object of this kind always has a say in the record of its namespace and name.
+    ruling_kind: ClassVar[str | None] = None
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self.settings = settings
@@ -80,6 +92,21 @@ class Target(ABC):
     def context_for_doubts(self, doubted: Set[Key]) -> bytes | None:
         """A context under which no derived record loses entries for lack of these held or unreadable objects."""
         return None
+
+    def may_write(self, address: Key, batch: Batch) -> bool:
+        """A record that comes from several objects must wait until they are all there."""
+        return True
+
+    def covered(self, coverage: Coverage) -> Coverage:
+        """The source's coverage, extended to the kinds of record that only this target has."""
+        return coverage
+
+    def take_removed(self) -> Collection[Key]:
+        """Records that other writes have had to remove since the last call, and that must be written again."""
+        return ()
+
+    def forget_cluster(self) -> None:  # noqa: B027
+        """Removes what is left of a retired cluster once its records are gone."""
 
     def take_counts(self) -> Mapping[str, float]:
         """What to add to the fleet's metrics since the last call."""

@@ -1,30 +1,32 @@
 """bcs-storage: one record for each object."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
 import orjson
 
+from bcs_sync import _kubernetes
+from bcs_sync._clients.lanes import Lanes
 from bcs_sync._clients.storage import StorageClient, can_address
 from bcs_sync._keys import Key, kind_of, make_key, split_key
-from bcs_sync._kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
-from bcs_sync._mesos import reports
+from bcs_sync._kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS, WORKLOAD_FIELD, may_lack_namespace, pod_kind
+from bcs_sync._ledger.syncing import Batch
+from bcs_sync._mesos import gojson, reports
 from bcs_sync.settings import Cluster, Settings
 from workers._targets import kept_backends
-from workers._targets.base import PlainTarget, Record, Unconvertible, digest_of
+from workers._targets.base import Outcomes, Record, Target, Unconvertible, Write, digest_of
 from workers._targets.storage_tally import Tally
 
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
 _NARROWED = str.maketrans("\uff04\uff0e", "$.")
-_MAY_COME_BACK_CHANGED = re.compile(rb"\xef\xbc[\x84\x8e]|\.0[,\]}]")
+_MAY_COME_BACK_CHANGED = (b"\xef\xbc", b".0,", b".0]", b".0}")
 # MongoDB takes 16 MiB, with storage's own fields.
 _MAX_RECORD_BYTES = 15_000_000
 
 
-class StorageTarget(PlainTarget):
+class StorageTarget(Target):
     name = "storage"
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
@@ -36,7 +38,15 @@ class StorageTarget(PlainTarget):
 
     @classmethod
     def kinds_of(cls, cluster: Cluster) -> Collection[str]:
+        if cluster.source == "kubernetes":
+            return cluster._kubernetes_kinds().keys()
         return {*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS}
+
+    def batch_size(self, lanes: int) -> int:
+        return 2 * lanes
+
+    def may_write(self, address: Key, batch: Batch) -> bool:
+        return batch.is_planned or kind_of(address) != EXPORT_SERVICE
 
     def context_for_doubts(self, doubted: Set[Key]) -> bytes:
         if not any(kind_of(key) == "taskgroup" for key in doubted):
@@ -53,7 +63,7 @@ class StorageTarget(PlainTarget):
 
     def read(self, address: Key) -> Record | None:
         kind, namespace, name = split_key(address)
-        if not (can_address(namespace) and can_address(name)):
+        if kind in IP_POOL_KINDS or not ((not namespace or can_address(namespace)) and can_address(name)):
             return next((_as_record(*each) for each in self._records(kind) if each[0] == address), None)
         found = self._client.get(kind, namespace, name)
         return _as_record(address, found.get("data")) if found else None
@@ -61,33 +71,47 @@ class StorageTarget(PlainTarget):
     def comparable(self, body: Any) -> Any:
         return orjson.loads(_canonical(body))
 
-    def put(self, record: Record, *, probably_exists: bool) -> None:
-        kind, namespace, name = split_key(record.address)
-        data = record.body
-        if kind in reports.KINDS_WITH_REPORT_TIME:
-            data = {**data, "reportTime": datetime.now(self._zone).isoformat().replace("+00:00", "Z")}
-        with self._tally.sync(kind, "Update" if probably_exists else "Add"):
-            for watch_copy in _copies(kind):
-                with self._tally.request(kind, "PUT", watch_copy=watch_copy):
-                    scope = None if kind in IP_POOL_KINDS else namespace
-                    self._client.put(kind, scope, name, data, watch_copy=watch_copy)
-
-    def delete(self, address: Key) -> None:
-        kind, namespace, name = split_key(address)
-        with self._tally.sync(kind, "Delete"):
-            for watch_copy in _copies(kind):
-                with self._tally.request(kind, "DELETE", watch_copy=watch_copy):
-                    self._client.delete(kind, namespace, name, watch_copy=watch_copy)
+    def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
+        now = datetime.now(self._zone).isoformat().replace("+00:00", "Z")
+        records = {address: record and _stamped(record, now) for address, record, _ in writes}
+        # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
+        copies = {address: data for address, data in records.items() if kind_of(address) == EXPORT_SERVICE}
+        outcomes = self._send(copies, lanes, watch_copy=True) if copies else {}
+        for address in copies:
+            if address not in outcomes or outcomes[address]:
+                del records[address]
+            else:
+                del outcomes[address]
+        outcomes |= self._send(records, lanes, watch_copy=False)
+        for address, record, exists in writes:
+            if address in outcomes:
+                action = "Delete" if not record else "Update" if exists else "Add"
+                self._tally.sync(kind_of(address), action, failed=bool(outcomes[address]))
+        return outcomes
 
     def probe(self) -> None:
-        self._client.probe("taskgroup")
+        self._client.probe(pod_kind(is_mesos=self.cluster.is_mesos))
+
+    def _send(self, records: Mapping[Key, Any], lanes: Lanes, *, watch_copy: bool) -> Outcomes:
+        verdicts = self._client.write_all(records, lanes, watch_copy=watch_copy)
+        for address, verdict in verdicts.items():
+            self._tally.request(
+                address, "DELETE" if records[address] is None else "PUT", verdict, watch_copy=watch_copy
+            )
+        return {address: verdict.error for address, verdict in verdicts.items()}
 
     def _records(self, kind: str) -> Iterator[tuple[Key, Any]]:
+        is_clusterwide, clusterwide = may_lack_namespace(kind), []
         for record in self._client.records(kind):
             namespace, name = record.get("namespace", ""), record["resourceName"]
-            # Deleting any other record without a namespace would remove its name from all of them.
-            if (not namespace if kind in IP_POOL_KINDS else can_address(namespace)) and can_address(name):
+            if not namespace and can_address(name):
+                clusterwide.append((make_key(kind, "", name), record.get("data")))
+            elif can_address(namespace) and can_address(name) and kind not in IP_POOL_KINDS:
+                is_clusterwide = False
                 yield make_key(kind, namespace, name), record.get("data")
+        # Otherwise deleting a record without a namespace would remove its name from all of them.
+        if is_clusterwide:
+            yield from clusterwide
 
     def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
         kind = kind_of(key)
@@ -98,9 +122,13 @@ class StorageTarget(PlainTarget):
             data = orjson.loads(content)
             namespace, name = data["namespace"], data["serviceName"]
             data = kept_backends.add(context, make_key(kind, namespace, name), data)
+        elif self.cluster.source == "kubernetes":
+            _, namespace, name = split_key(key)
+            data = gojson.decode(gojson.ANY_OBJECT, content.decode())
+            data.pop(WORKLOAD_FIELD, None)
         else:
             namespace, name, data = reports.report(kind, content, self._zone)
-        for what, segment in (("namespace", namespace), ("name", name)):
+        for what, segment in (("namespace", namespace), ("name", name))[not namespace and may_lack_namespace(kind) :]:
             # Listed in ASCII, a name with a full-width dollar or dot would pass for another record's.
             if not can_address(segment) or segment.translate(_NARROWED) != segment:
                 raise Unconvertible(f"its value has the {what} {segment[:100]!r}, which storage cannot hold")
@@ -116,9 +144,10 @@ def _as_record(address: Key, data: Any) -> Record:
     return Record(address, data, _digest(data))
 
 
-def _copies(kind: str) -> tuple[bool, ...]:
-    # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
-    return (True, False) if kind == EXPORT_SERVICE else (False,)
+def _stamped(record: Record, now: str) -> Any:
+    return (
+        {**record.body, "reportTime": now} if kind_of(record.address) in reports.KINDS_WITH_REPORT_TIME else record.body
+    )
 
 
 def _in_order(export: Any) -> Any:
@@ -140,11 +169,12 @@ def _digest(data: Any) -> str:
 def _canonical(data: Any) -> bytes:
     if isinstance(data, dict) and "reportTime" in data:
         data = {name: value for name, value in data.items() if name != "reportTime"}
+    data = _kubernetes.without_heartbeats(data)
     try:
         text = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:
         return b'"too deep"'  # someone else's record; nothing that we write nests so far
-    if _MAY_COME_BACK_CHANGED.search(text):
+    if any(mark in text for mark in _MAY_COME_BACK_CHANGED):
         text = orjson.dumps(_as_read_back(data), option=orjson.OPT_SORT_KEYS)
     return text
 

@@ -1,21 +1,21 @@
 """Counts writes to storage under bcs-mesos-watch's label values. Names are words joined by spaces."""
 
 import threading
-import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
+from bcs_sync._clients.bulk import Verdict
+from bcs_sync._keys import Key, kind_of
 from bcs_sync._kinds import IP_POOL_KINDS
 
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3)
 
+_STATUSES = ("success", "failure")
 _DATATYPES = {"taskgroup": "TaskGroup", "exportservice": "ExportService"} | {kind: kind for kind in IP_POOL_KINDS}
 
 
 def _datatype(kind: str) -> str:
-    return _DATATYPES.get(kind) or kind.capitalize()
+    return _DATATYPES.get(kind) or kind[:1].upper() + kind[1:]
 
 
 class Tally:
@@ -28,28 +28,17 @@ class Tally:
             counts, self._counts = self._counts, defaultdict(float)
         return dict(counts)
 
-    @contextmanager
-    def sync(self, kind: str, action: str) -> Iterator[None]:
+    def sync(self, kind: str, action: str, *, failed: bool) -> None:
         """Counts "sync <datatype> <action> <status>"."""
-        status = "failure"
-        try:
-            yield
-            status = "success"
-        finally:
-            with self._lock:
-                self._counts[f"sync {_datatype(kind)} {action} {status}"] += 1
+        with self._lock:
+            self._counts[f"sync {_datatype(kind)} {action} {_STATUSES[failed]}"] += 1
 
-    @contextmanager
-    def request(self, kind: str, method: str, *, watch_copy: bool) -> Iterator[None]:
+    def request(self, address: Key, method: str, verdict: Verdict, *, watch_copy: bool) -> None:
         """Counts "request <datatype> <method> <handler> <status> <the bucket's index, or sum>"."""
-        scope = "cluster" if kind in IP_POOL_KINDS else "watch_cluster_namespace" if watch_copy else "cluster_namespace"
-        status, started = "failure", time.monotonic()
-        try:
-            yield
-            status = "success"
-        finally:
-            seconds = time.monotonic() - started
-            name = f"request {_datatype(kind)} {method} mesos_{scope}_type_name {status}"
-            with self._lock:
-                self._counts[f"{name} {bisect_left(BUCKETS, seconds)}"] += 1
-                self._counts[f"{name} sum"] += seconds
+        scope = "cluster" if "//" in address else "watch_cluster_namespace" if watch_copy else "cluster_namespace"
+        name = (
+            f"request {_datatype(kind_of(address))} {method} mesos_{scope}_type_name {_STATUSES[bool(verdict.error)]}"
+        )
+        with self._lock:
+            self._counts[f"{name} {bisect_left(BUCKETS, verdict.seconds)}"] += 1
+            self._counts[f"{name} sum"] += verdict.seconds

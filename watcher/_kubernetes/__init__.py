@@ -1,0 +1,1 @@
+"""A Kubernetes cluster, read from its API server."""

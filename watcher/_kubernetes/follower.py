@@ -1,0 +1,170 @@
+"""One kind, on a thread of its own: a list for each snapshot, and a watch from there on.
+
+It lists only when asked. When its watch may have missed something it asks for a snapshot instead,
+so that whatever is then absent faces the guard.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from bcs_sync._clients.http import BadStatus, Malformed, TargetError, Throttled
+from bcs_sync._clients.kubernetes import EXPIRED, KubernetesClient, NotServed, Resource, Watch
+from bcs_sync._keys import Key
+from bcs_sync._kinds import WORKLOAD_FIELD
+from bcs_sync._objects import Change
+from bcs_sync.settings import Cluster
+from watcher._kubernetes.content import content_of, key_of
+from watcher._kubernetes.owners import Owners
+from watcher._source import SourceLost
+
+_LIST_ATTEMPTS = 3
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 15
+_PARENT_PATIENCE_SECONDS = 10
+_REPLICA_SETS = Resource("apps/v1", "replicasets")
+
+
+class Listed(NamedTuple):
+    kind: str
+    keys: set[Key]
+
+
+class Unlisted(NamedTuple):
+    kind: str
+    reason: str
+    is_absent: bool
+    ends_list: bool  # rather than a watch
+
+
+class Unsure:
+    """A snapshot is needed."""
+
+
+News = list[Change] | Listed | Unlisted | Unsure | Exception
+
+
+class Follower:
+    def __init__(
+        self, client: KubernetesClient, cluster: Cluster, kind: str, owners: Owners, tell: Callable[[News], None]
+    ) -> None:
+        self._client, self._cluster, self._kind, self._owners, self._tell = client, cluster, kind, owners, tell
+        self._asked, self.has_listed = threading.Event(), threading.Event()
+        self._is_closed = False
+        self._parents: Sequence[Follower] = ()
+        self._watch: Watch | None = None
+        self._resource: Resource | None = None
+        self._fingerprints: dict[Key, int] = {}
+        self._retry_seconds = _FIRST_RETRY_SECONDS
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def ask_for_list(self, *, after: Sequence["Follower"]) -> None:
+        self._parents = after
+        self.has_listed.clear()
+        self._interrupt()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        self._asked.set()
+        if watch := self._watch:
+            watch.interrupt()
+
+    def _run(self) -> None:
+        try:
+            while self._asked.wait() and not self._is_closed:
+                self._asked.clear()
+                if self._is_closed:
+                    return
+                self._list_and_watch()
+        except TargetError as error:
+            self._tell(SourceLost(f"Kubernetes cannot be read: {error}"))
+        except Exception as error:
+            self._tell(error)
+
+    def _list_and_watch(self) -> None:
+        deadline = time.monotonic() + _PARENT_PATIENCE_SECONDS
+        for parent in self._parents:
+            parent.has_listed.wait(deadline - time.monotonic())
+        has_listed = False
+        try:
+            resource, version = self._list()
+            has_listed = True
+            self.has_listed.set()
+            while not self._asked.is_set():
+                version = self._watch_from(resource, version)
+        except (BadStatus, Malformed, NotServed, Throttled) as error:
+            self._resource = None
+            if (status := getattr(error, "status", None)) == 401:
+                raise
+            if status != EXPIRED or not has_listed:
+                self._tell(Unlisted(self._kind, self._describe(error), isinstance(error, NotServed), not has_listed))
+                self.has_listed.set()
+                self._await_recovery()
+            if not self._asked.is_set():
+                self._tell(Unsure())
+
+    def _describe(self, error: TargetError) -> str:
+        if isinstance(error, BadStatus) and error.status == 403:
+            return f"Kubernetes forbids reading {self._kind}; grant list and watch on it"
+        return str(error) if isinstance(error, NotServed) else f"{self._kind} cannot be read: {error}"
+
+    def _await_recovery(self) -> None:
+        while not self._asked.wait(self._retry_seconds):
+            self._retry_seconds = min(self._retry_seconds * 2, _LONGEST_RETRY_SECONDS)
+            with suppress(TargetError):
+                _, version = next(self._client.pages(resource := self._discover(), limit=1))
+                self._client.watch(resource, version).interrupt()
+                return
+
+    def _discover(self) -> Resource:
+        return self._resource or self._client.discover(self._kind, self._cluster._kubernetes_kinds()[self._kind])
+
+    def _list(self, attempts: int = _LIST_ATTEMPTS) -> tuple[Resource, str]:
+        self._resource = resource = self._discover()
+        self._fingerprints, version = {}, ""
+        try:
+            for items, version in self._client.pages(resource):  # noqa: B007
+                if self._is_closed:
+                    raise TargetError("it was closed")
+                self._tell([change for item in items for change in self._news_of(item, resource, is_live=False)])
+        except BadStatus as error:
+            if error.status != EXPIRED or attempts == 1:
+                raise
+            return self._list(attempts - 1)
+        if self._kind == "ReplicaSet":
+            self._owners.keep_only(self._fingerprints.keys())
+        self._tell(Listed(self._kind, set(self._fingerprints)))
+        return resource, version
+
+    def _watch_from(self, resource: Resource, version: str) -> str:
+        opened_at = time.monotonic()
+        self._watch = watch = self._client.watch(resource, version)
+        if self._asked.is_set():
+            watch.interrupt()
+        for action, value in watch:
+            version, self._retry_seconds = value["metadata"]["resourceVersion"], _FIRST_RETRY_SECONDS
+            if action == "DELETED":
+                self._fingerprints.pop(key := key_of(self._kind, value), None)
+                self._tell([(key, None)])
+            elif action != "BOOKMARK" and (changes := self._news_of(value, resource, is_live=True)):
+                self._tell(changes)
+        self._asked.wait(opened_at + 0.5 - time.monotonic())  # a proxy may end every stream at once
+        return version
+
+    def _news_of(self, value: dict[str, Any], resource: Resource, *, is_live: bool) -> list[Change]:
+        key = key_of(self._kind, value)
+        value |= {"apiVersion": resource.api_version, "kind": self._kind}  # the items of a list lack them
+        if self._kind == "ReplicaSet" and self._owners.note(key, value) and is_live:
+            self._tell(Unsure())
+        if self._kind == "Pod":
+            with suppress(BadStatus):  # without ReplicaSets, the target goes by the pod's own labels
+                workload = self._owners.workload_of(value, lambda *place: self._client.find(_REPLICA_SETS, *place))
+                value |= {} if workload is None else {WORKLOAD_FIELD: workload}
+        content, fingerprint = content_of(value, self._cluster.masks)
+        is_heartbeat = is_live and self._fingerprints.get(key) == fingerprint
+        self._fingerprints[key] = fingerprint
+        return [] if is_heartbeat else [(key, content)]

@@ -1,0 +1,55 @@
+"""The fields that we record, in the one form in which a wanted and a stored record compare. Pure."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+NODE, NAMESPACE, POD = "node", "namespace", "pod"
+# The kind and name of the workload that holds a namespace's pods that have no other.
+HOLDER = "pods"
+
+# Each editable field with its empty value, which an update must send to clear it.
+_NODE = {
+    **dict.fromkeys(("roles", "hostname", "runtime_component", "pod_cidr"), ""),
+    "labels": {},
+    "taints": {},
+    "unschedulable": False,
+    "internal_ip": [],
+    "external_ip": [],
+}
+_WORKLOAD = {"labels": {}, "selector": {}, "replicas": 0, "min_ready_seconds": 0}
+_STRATEGY = {"strategy_type": "", "rolling_update_strategy": {}}
+_WITHOUT_STRATEGY = ("workload/job", "workload/cronJob", f"workload/{HOLDER}")
+_POD = ("labels", "priority", "ip", "ips", "node_name", "ref", "containers")
+_CONTAINER = ("name", "container_uid", "image", "ports", "mounts", "args", "environment")
+_VERBATIM = ("labels", "taints", "match_labels")
+
+
+def editable(table: str) -> Json:
+    if table == NODE:
+        return _NODE
+    if table == NAMESPACE:
+        return {"labels": {}}
+    return _WORKLOAD if table in _WITHOUT_STRATEGY else _WORKLOAD | _STRATEGY
+
+
+def canonical(table: str, record: Json) -> Json:
+    """CMDB gives an unset field as absent, null or empty, so all three are left out."""
+    if table != POD:
+        names = [*editable(table), *["bk_biz_id"] * (table == NAMESPACE)]
+        return dict(_pruned({name: record.get(name) for name in names}))
+    containers = [{name: each.get(name) for name in _CONTAINER} for each in record.get("containers") or ()]
+    reference = {name: (record.get("ref") or {}).get(name) for name in ("kind", "name")}
+    own = {"ref": reference, "containers": sorted(containers, key=lambda each: str(each["name"]))}
+    return dict(_pruned({name: record.get(name) for name in _POD} | own))
+
+
+def _pruned(value: Any, name: str = "") -> Any:
+    if isinstance(value, list):
+        return [_pruned(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if name in _VERBATIM:
+        # Some installations hold a full-width dot in a key.
+        return {key.replace("\uff0e", "."): each for key, each in value.items()}
+    return {key: kept for key, each in value.items() if (kept := _pruned(each, key))}

@@ -1,0 +1,202 @@
+"""Converts objects, lists the records, and hands batches to `writing`."""
+
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import orjson
+
+from bcs_sync._clients.cmdb_kube import KubeClient
+from bcs_sync._clients.http import Malformed, Refused, TargetError
+from bcs_sync._clients.lanes import Lanes
+from bcs_sync._keys import Key, make_key, split_key
+from bcs_sync._mesos import gojson, reports
+from bcs_sync.settings import Cluster, Settings
+from workers._targets.base import Outcomes, Record, Target, Unconvertible, Write, digest_of, no_record
+from workers._targets.kube import from_kubernetes, from_mesos
+from workers._targets.kube.fields import HOLDER, NAMESPACE, NODE, POD, canonical
+from workers._targets.kube.from_kubernetes import part
+from workers._targets.kube.hosts import Hosts
+from workers._targets.kube.tree import Place, Tree, find_cluster, parents_of, place_of
+from workers._targets.kube.writing import Interrupted, Writing
+
+Json = dict[str, Any]
+
+_PROJECT_ANNOTATION = "io.tencent.bcs.projectcode"
+_HOLDERS = f"workload/{HOLDER}"
+_SHARED = "SHARE_CLUSTER"
+_DUPLICATE = 1199014
+
+
+class KubeTarget(Target):
+    name = "cmdb"
+
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        super().__init__(settings, cluster)
+        assert settings.cmdb is not None
+        assert cluster.biz_id is not None
+        self._cmdb = settings.cmdb
+        self.max_writes_per_second = settings.cmdb.max_writes_per_second
+        self._client = KubeClient(settings.cmdb, cluster.biz_id)
+        self._tables = from_mesos.READ | from_mesos.IMPLIED
+        if not cluster.is_mesos:
+            self._tables = {kind: from_kubernetes.TABLES[kind] for kind in self.kinds}
+        self._kinds_by_table = {table: kind for kind, table in self._tables.items()}
+        self._removed: set[Key] = set()
+
+    @classmethod
+    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
+        return (
+            from_mesos.READ.keys() if cluster.is_mesos else from_kubernetes.TABLES.keys() & cluster._kubernetes_kinds()
+        )
+
+    def batch_size(self, lanes: int) -> int:
+        return 1000
+
+    def read_context(self) -> bytes:
+        """The namespaces of other businesses. One that the settings do not place stays where it is."""
+        tree = self._tree()
+        businesses = {each.get("name"): each.get("bk_biz_id") for each in (tree.every(NAMESPACE) if tree else ())}
+        others = {name: biz_id for name, biz_id in businesses.items() if name and biz_id != self._client.biz_id}
+        return orjson.dumps({"businesses": others}, option=orjson.OPT_SORT_KEYS)
+
+    def records(self) -> Iterator[Record]:
+        if not (tree := self._tree()):
+            return
+        seen: set[Place] = set()
+        in_use: set[Place] = set()
+        for table in sorted(self._kinds_by_table, key=lambda each: (each != POD, each in (NODE, NAMESPACE))):
+            for record in tree.with_containers(tree.every(POD)) if table == POD else tree.every(table):
+                place = place_of(table, record)
+                in_use.update(parents_of(place, record))
+                # A record that Mesos only implies has no object to differ from, and is surplus once unused.
+                if tree.is_ours(table, record) and (self._kinds_by_table[table] in self.kinds or place not in in_use):
+                    yield self._record(place, record | {"labels": {"recorded": "twice"}} if place in seen else record)
+                    seen.add(place)
+
+    def read(self, address: Key) -> Record | None:
+        place, tree = self._place(address), self._tree()
+        if not (tree and (found := tree.at([place]).get(place))):
+            return None
+        return self._record(place, next(tree.with_containers(found)) if place.table == POD else found[0])
+
+    def comparable(self, body: Any) -> Any:
+        return body and canonical(body["table"], body)
+
+    def check(self) -> str:
+        list(self._client.hosts(["192.0.2.1"]))  # it takes a grant of its own
+        return f"the cluster is {'already' if self._tree() else 'not yet'} registered in business {self._client.biz_id}"
+
+    def probe(self) -> None:
+        self._tree()
+
+    def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
+        wanted = {self._place(address): record and record.body for address, record, _ in writes}
+        outcomes: dict[Place, TargetError | None] = {}
+        writing = None
+        try:
+            if not (tree := self._registered() if any(wanted.values()) else self._tree()):
+                return dict.fromkeys(write.address for write in writes)
+            hosts = Hosts(self._client, self.cluster.cloud_id)
+            writing = Writing(
+                tree, hosts, business_of=self._business_of, operator=self._cmdb.user, may_send=lanes.may_send
+            )
+            writing.apply(wanted)
+        except TargetError as error:
+            outcomes = dict.fromkeys(wanted, error)
+        except Interrupted:
+            pass
+        if writing:
+            outcomes |= writing.outcomes
+            self._removed |= {self._address(place) for place in writing.removed if place.table != _HOLDERS}
+        return {self._address(place): outcomes[place] for place in wanted if place in outcomes}
+
+    def take_removed(self) -> Collection[Key]:
+        removed, self._removed = self._removed, set()
+        return removed
+
+    def forget_cluster(self) -> None:
+        if tree := self._tree():
+            self._client.write(
+                "DELETE", "/delete/kube/cluster", {"bk_biz_id": self._client.biz_id, "ids": [tree.cluster["id"]]}
+            )
+
+    def _tree(self) -> Tree | None:
+        cluster = find_cluster(self._client, self.cluster.id)
+        return Tree(self._client, cluster, {*self._kinds_by_table, _HOLDERS}) if cluster else None
+
+    def _registered(self) -> Tree:
+        """A record that is already there is left as it is, since someone may have given it a better name."""
+        business, is_shared = {"bk_biz_id": self._client.biz_id}, bool(self.cluster.businesses)
+        if not (tree := self._tree()):
+            record = {
+                "name": self.cluster.id,
+                "uid": self.cluster.id,
+                "type": _SHARED if is_shared else "INDEPENDENT_CLUSTER",
+            }
+            record["scheduling_engine"] = "mesos" if self.cluster.is_mesos else "k8s"
+            try:
+                self._client.write("POST", "/create/kube/cluster", business | record)
+            except Refused as refusal:
+                if refusal.code == _DUPLICATE:
+                    raise Refused(
+                        "another business has this cluster; check biz_id, or retire it there", code=_DUPLICATE
+                    ) from None
+                raise
+            if not (tree := self._tree()):
+                raise Malformed("the cluster that it has just made")
+        if is_shared and tree.cluster.get("type") != _SHARED:
+            self._client.write(
+                "PUT", "/update/kube/cluster/type", business | {"id": tree.cluster["id"], "type": _SHARED}
+            )
+        return tree
+
+    def _business_of(self, namespace: str, project: str | None = None, otherwise: int | None = None) -> int:
+        for business in self.cluster.businesses:
+            if project in business.projects or any(fnmatchcase(namespace, each) for each in business.namespaces):
+                return business.biz_id
+        return otherwise or self._client.biz_id
+
+    def _place(self, address: Key) -> Place:
+        kind, namespace, name = split_key(address)
+        return Place(self._tables.get(kind, ""), namespace, name)
+
+    def _address(self, place: Place) -> Key:
+        return make_key(self._kinds_by_table[place.table], place.namespace, place.name)
+
+    def _record(self, place: Place, fields: Json) -> Record:
+        digest = digest_of(orjson.dumps(canonical(place.table, fields), option=orjson.OPT_SORT_KEYS))
+        needs = tuple(self._address(each) for each in parents_of(place, fields) if each.table != _HOLDERS)
+        return Record(self._address(place), fields | {"table": place.table}, digest, needs)
+
+    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
+        kind, namespace, name = split_key(key)
+        if self.cluster.source == "zookeeper":
+            namespace, name, value = reports.report(kind, content, self._zone)
+        else:
+            value = gojson.decode(gojson.ANY_OBJECT, content.decode()) or {}
+        place = Place(self._tables[kind], namespace, name)
+        if not name or not (namespace or place.table in (NODE, NAMESPACE)):
+            raise Unconvertible("its value lacks a name or a namespace")
+        try:
+            fields = self._fields(place, kind, value, context)
+            return no_record(self._address(place)) if fields is None else self._record(place, fields)
+        except (AttributeError, KeyError, TypeError):
+            raise Unconvertible(f"it does not have the shape of a {kind}") from None
+
+    def _fields(self, place: Place, kind: str, value: Json, context: bytes) -> Json | None:
+        if place.table == NODE:
+            return from_kubernetes.node(value)
+        if place.table == NAMESPACE:
+            project = part(value, "metadata", "annotations", _PROJECT_ANNOTATION)
+            biz_id = self._business_of(place.name, project, orjson.loads(context)["businesses"].get(place.name))
+            return {"labels": part(value, "metadata", "labels"), "bk_biz_id": biz_id}
+        if place.table != POD:
+            return (from_mesos.workload if self.cluster.is_mesos else from_kubernetes.workload)(kind, value)
+        pod = from_mesos.pod(place.name, value) if self.cluster.is_mesos else from_kubernetes.pod(value, self._tables)
+        for container in pod["containers"] if pod else ():
+            if not self._cmdb.record_arguments:
+                del container["args"]
+            if not self._cmdb.record_environment:
+                del container["environment"]
+        return pod
