@@ -28,13 +28,14 @@ def measure(scheduler, zookeeper, folder, run):
         for namespace, applications in APPLICATIONS.items():
             delays, cpu_before = [], up.cpu_seconds()
             for number in range(CHANGES):
+                port = 1 + run * CHANGES + number
                 group = _samples.taskgroup(namespace, f"app{number % applications}", number % INSTANCES)
-                group["Taskgroup"][0]["PortMappings"][0]["HostPort"] = 1 + run * CHANGES + number
+                group["Taskgroup"][0]["PortMappings"][0]["HostPort"] = port
                 path = f"{scheduler.root}/application/{namespace}/{group['AppID']}/{group['ID']}"
-                # The taskgroup, and both copies of the export service.
-                expected, started = storage.writes + 3, time.perf_counter()
+                storage.expect(b'"targetPort":%d}' % (port), 1)
+                started = time.perf_counter()
                 scheduler.client.set(path, orjson.dumps(group))
-                delays.append((storage.wait_for_writes(expected) - started) * 1000)
+                delays.append((storage.arrival() - started) * 1000)
                 time.sleep(0.05)  # each change meets an idle fleet
             cpu[namespace] = (up.cpu_seconds() - cpu_before) / CHANGES * 1000
             figures[delay_name(namespace)] = statistics.median(delays)

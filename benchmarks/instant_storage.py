@@ -1,61 +1,94 @@
-"""A storage that answers at once, so that a benchmark measures the fleet and not its target."""
+"""A storage that costs next to nothing, so that a benchmark measures the writer. It can be made slow."""
 
 import asyncio
 import re
 import threading
 import time
 from collections import defaultdict
+from itertools import islice
 from urllib.parse import parse_qsl, urlsplit
 
 import orjson
 
+_LENGTH = re.compile(rb"(?i)content-length: (\d+)")
+_DONE = b'{"result":true,"code":0,"data":{}}'
+
 
 class InstantStorage:
     def __init__(self):
-        self.bodies = defaultdict(dict)  # by kind, then by namespace and name
+        self.delay = 0  # before each write's answer
+        self.rate = None  # writes a second, one after the other
         self.writes = 0
-        self.last_write_at = 0.0
-        self._awaited = 0
-        self._changed = threading.Condition()
-        loop = asyncio.new_event_loop()
-        server = loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=1024))
-        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        threading.Thread(target=loop.run_forever, daemon=True).start()
+        self._bodies = defaultdict(dict)  # by cluster and kind, then by namespace and name
+        self._free_at = 0
+        self.expect(b"", 0)
+        self._loop = asyncio.new_event_loop()
+        listening = self._loop.create_server(lambda: _Connection(self), "127.0.0.1", 0, backlog=4096)
+        self.url = f"http://127.0.0.1:{self._loop.run_until_complete(listening).sockets[0].getsockname()[1]}"
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
-    def wait_for_writes(self, count, timeout=600):
-        """Returns the time at which the last of them arrived."""
-        with self._changed:
-            self._awaited = count
-            if not self._changed.wait_for(lambda: self.writes >= count, timeout):
-                raise TimeoutError(f"only {self.writes} of {count} writes arrived")
-            return self.last_write_at
+    def expect(self, marker, count):
+        """Call it before the change that is to bring `count` records that hold the marker."""
+        self._marker, self._count, self._arrived, self._all_arrived = marker, count, set(), threading.Event()
 
-    async def _serve(self, reader, writer):
-        try:
-            while True:
-                head = await reader.readuntil(b"\r\n\r\n")
-                length = re.search(rb"(?i)content-length: (\d+)", head)
-                body = await reader.readexactly(int(length[1]) if length else 0)
-                method, path, _ = head.decode().split(" ", 2)
-                reply = orjson.dumps({"result": True, "code": 0, "data": self._answer(method, path, body)})
-                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(reply), reply))
-        except (asyncio.IncompleteReadError, ConnectionError):
-            writer.close()
+    def arrival(self, timeout=600):
+        """The time at which the last of them was stored."""
+        if not self._all_arrived.wait(timeout):
+            raise TimeoutError(f"only {len(self._arrived)} of {self._count} records arrived")
+        return self._arrived_at
 
-    def _answer(self, method, path, body):
+    def serve(self, method, path, body, answer):
         if method == "GET":
-            url = urlsplit(path)
-            query = {name: int(value) for name, value in parse_qsl(url.query)}
-            page = list(self.bodies[url.path.rpartition("/")[2]].items())[query["offset"] :][: query["limit"]]
-            return [{"namespace": ns, "resourceName": name, **orjson.loads(body)} for (ns, name), body in page]
-        namespace, kind, name = path.split("/")[-3:]
-        if method == "PUT":
-            self.bodies[kind][namespace, name] = body
+            answer(self._list(urlsplit(path)))
+            return
+        wait = self.delay
+        if self.rate:
+            self._free_at = max(self._free_at, now := time.monotonic()) + 1 / self.rate
+            wait += self._free_at - now
+        if wait:
+            self._loop.call_later(wait, self._write, method, path, body, answer)
         else:
-            self.bodies[kind].pop((namespace, name), None)
-        with self._changed:
-            self.writes += 1
-            self.last_write_at = time.perf_counter()
-            if self.writes >= self._awaited:
-                self._changed.notify()
-        return {}
+            self._write(method, path, body, answer)
+
+    def _list(self, url):
+        query = {name: int(value) for name, value in parse_qsl(url.query)}
+        page = islice(
+            self._bodies[tuple(url.path.split("/")[-2:])].items(), query["offset"], query["offset"] + query["limit"]
+        )
+        records = (
+            orjson.dumps({"namespace": ns, "resourceName": name})[:-1] + b"," + body[1:] for (ns, name), body in page
+        )
+        return b'{"result":true,"code":0,"data":[%b]}' % b",".join(records)
+
+    def _write(self, method, path, body, answer):
+        cluster, _, namespace, kind, name = path.split("/")[-5:]
+        self.writes += 1
+        if method == "DELETE":
+            self._bodies[cluster, kind].pop((namespace, name), None)
+        elif "/watch/" not in path:
+            self._bodies[cluster, kind][namespace, name] = body
+            if self._marker in body and not self._all_arrived.is_set():
+                self._arrived.add(path)
+                if len(self._arrived) == self._count:
+                    self._arrived_at = time.perf_counter()
+                    self._all_arrived.set()
+        answer(_DONE)
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, storage):
+        self._storage, self._buffer = storage, b""
+
+    def connection_made(self, transport):
+        self._transport = transport
+
+    def data_received(self, data):
+        self._buffer += data
+        head, ended, body = self._buffer.partition(b"\r\n\r\n")
+        if ended and len(body) >= int((_LENGTH.search(head) or (0, 0))[1]):
+            self._buffer = b""
+            method, path, _ = head.decode().split(" ", 2)
+            self._storage.serve(method, path, body, self._answer)
+
+    def _answer(self, body):
+        self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))

@@ -1,4 +1,4 @@
-"""What the benchmarks share: a ZooKeeper, a running `up`, and a table of results."""
+"""What the benchmarks share: a ZooKeeper, a running program, and a table of results."""
 
 import os
 import statistics
@@ -9,72 +9,118 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import orjson
 import psutil
+import tomli_w
 
+from bcs_sync._batches import batched
 from console._supervisor import Supervisor, role_command
+from sandbox import _samples
 from sandbox._scheduler import Scheduler
 from sandbox._servers import free_port, zookeeper_command
+
+CLUSTER = "BCS-MESOS-10001"
+INSTANCES = 50
 
 
 @contextmanager
 def empty_cluster():
     """Gives a scheduler, ZooKeeper's address and a folder."""
-    for variable in [name for name in os.environ if name.startswith("BCS_SYNC_")]:
+    for variable in [name for name in os.environ if name.startswith("BCS_SYNC_") or name.lower().endswith("_proxy")]:
         del os.environ[variable]
     with TemporaryDirectory() as folder, Supervisor() as supervisor:
         address = f"127.0.0.1:{(port := free_port())}"
-        supervisor.start_server("ZooKeeper", zookeeper_command(Path(folder), port))
+        supervisor.start_server("ZooKeeper", zookeeper_command(Path(folder), port, heap="2g"))
         with closing(Scheduler(address)) as scheduler:
             yield scheduler, address, Path(folder)
 
 
-class Up:
-    """`bcs-sync up` with default settings, for as long as it is entered."""
+def fill(scheduler, taskgroups):
+    """Applications of 50 taskgroups. Returns the count of objects."""
+    apps = range(taskgroups // INSTANCES)
+    for number in apps:
+        scheduler.launch("bench", f"app{number}", INSTANCES)
+    return taskgroups + len(apps)
 
-    def __init__(self, folder, zookeeper, storage):
-        self.peak_memory = 0  # the summed RSS of `up` and all its children, Redis included
-        self._config = folder / "bcs-sync.toml"
-        self._config.write_text(
-            f'[[clusters]]\nid = "BCS-MESOS-10001"\nzookeeper = "{zookeeper}"\n'
-            f'[storage]\nurls = ["{storage.url}"]\n[flower]\nlisten = "127.0.0.1:{free_port()}"\n'
-        )
+
+def changes(scheduler, numbers, marker):
+    """Transactions that put the marker into these taskgroups, made beforehand so that they cost little to commit."""
+    transactions = []
+    for chunk in batched(numbers, 100):
+        transactions.append(transaction := scheduler.client.transaction())
+        for number in chunk:
+            group = _samples.taskgroup("bench", f"app{number // INSTANCES}", number % INSTANCES) | {"Message": marker}
+            transaction.set_data(
+                f"{scheduler.root}/application/bench/{group['AppID']}/{group['ID']}", orjson.dumps(group)
+            )
+    return transactions
+
+
+def time_changes(storage, transactions, marker):
+    storage.expect(marker.encode(), sum(len(each.operations) for each in transactions))
+    started = time.perf_counter()
+    for transaction in transactions:
+        transaction.commit()
+    return storage.arrival() - started
+
+
+class Program:
+    """Runs for as long as it is entered. Its memory is the PSS of all its processes, so shared pages count once."""
+
+    def __init__(self, folder, command, *, samples_memory=False):
+        self.folder, self._command, self._samples_memory = folder, command, samples_memory
+        self.peak_memory = 0
 
     def __enter__(self):
-        with (self._config.parent / "up.log").open("a") as log:
-            self._process = subprocess.Popen(role_command("up", "--config", str(self._config)), stderr=log)
-        threading.Thread(target=self._sample_memory, args=(self._process,), daemon=True).start()
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(self._command, cwd=self.folder, stdout=log, stderr=log)
+        if self._samples_memory:
+            threading.Thread(target=self._sample_memory, args=(self.process,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
-        self._process.terminate()
-        self._process.wait()
+        self.process.terminate()
+        self.process.wait()
 
-    def command(self, name):
-        subprocess.run(role_command(name, "--config", str(self._config)), check=True, stdout=subprocess.DEVNULL)
+    def processes(self):
+        root = psutil.Process(self.process.pid)
+        return [root, *root.children(recursive=True)]
 
     def cpu_seconds(self):
-        return sum(sum(each.cpu_times()[:2]) for each in self._processes())
+        return sum(sum(each.cpu_times()[:2]) for each in self.processes())
 
-    def _processes(self):
-        root = psutil.Process(self._process.pid)
-        return [root, *root.children(recursive=True)]
+    def memory(self, named=""):
+        return sum(each.memory_full_info().pss for each in self.processes() if named in " ".join(each.cmdline()))
 
     def _sample_memory(self, process):
         while process.poll() is None:
             with suppress(psutil.Error):
-                self.peak_memory = max(self.peak_memory, sum(each.memory_info().rss for each in self._processes()))
-            time.sleep(0.25)
+                self.peak_memory = max(self.peak_memory, self.memory())
+            time.sleep(0.5)
+
+
+class Up(Program):
+    """`bcs-sync up`, with default settings but for `tables`."""
+
+    def __init__(self, folder, zookeeper=None, storage=None, *, samples_memory=False, **tables):
+        settings = {"clusters": [{"id": CLUSTER, "zookeeper": zookeeper}], "flower": {"listen": free_port()}}
+        settings |= {"storage": {"urls": [storage.url]}} if storage else {}
+        (folder / "bcs-sync.toml").write_text(tomli_w.dumps(settings | tables))
+        super().__init__(folder, role_command("up"), samples_memory=samples_memory)
+
+    def command(self, *arguments):
+        return subprocess.run(role_command(*arguments), cwd=self.folder, check=True, stdout=subprocess.PIPE).stdout
 
 
 def report(runs, limits):
     """Prints each figure of the runs. True when a median misses its limit."""
     width = max(map(len, runs[0])) + 2
-    print(f"{f'{os.cpu_count()} cores, {len(runs)} runs':{width}}{'median':>8}{'worst':>8}{'limit':>8}")
+    print(f"{f'{os.cpu_count()} cores, {len(runs)} runs':{width}}{'median':>9}{'worst':>9}{'limit':>9}")
     missed = False
     for name in runs[0]:
         values, limit = [run[name] for run in runs], limits.get(name)
         over = limit is not None and statistics.median(values) >= limit
         missed |= over
         shown = f"< {limit}" if limit else ""
-        print(f"{name:{width}}{statistics.median(values):8.1f}{max(values):8.1f}{shown:>8}{'  MISSED' * over}")
+        print(f"{name:{width}}{statistics.median(values):9.1f}{max(values):9.1f}{shown:>9}{'  MISSED' * over}")
     return missed

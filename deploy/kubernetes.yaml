@@ -98,7 +98,7 @@ spec:
   template:
     metadata: {labels: {app: bcs-sync, role: watcher}}
     spec:
-      AC2
+      serviceAccountName: watcher
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
       volumes: [{name: settings, secret: {secretName: settings}}]
@@ -120,7 +120,7 @@ spec:
   template:
     metadata: {labels: {app: bcs-sync, role: worker}}
     spec:
-      AC2
+      automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
       volumes: [{name: settings, secret: {secretName: settings}}]
@@ -142,7 +142,7 @@ spec:
   template:
     metadata: {labels: {app: bcs-sync, role: beat}}
     spec:
-      AC1
+      automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
       volumes: [{name: settings, secret: {secretName: settings}}]
@@ -164,7 +164,7 @@ spec:
   template:
     metadata: {labels: {app: bcs-sync, role: metrics}}
     spec:
-      AC1
+      automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
       volumes: [{name: settings, secret: {secretName: settings}}]
@@ -187,7 +187,7 @@ spec:
   template:
     metadata: {labels: {app: bcs-sync, role: flower}}
     spec:
-      AC1
+      automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
       volumes: [{name: settings, secret: {secretName: settings}}]

@@ -39,7 +39,9 @@ def redis_command(folder: Path, port: int, password: str | None = None) -> list[
     return [_program("redis-server", "redis-server"), str(config), "--dir", str(folder)]
 
 
-def zookeeper_command(folder: Path, port: int, more_options: Mapping[str, object] = {}) -> list[str]:
+def zookeeper_command(
+    folder: Path, port: int, more_options: Mapping[str, object] = {}, *, heap: str = "512m"
+) -> list[str]:
     classpath = os.environ.get("ZOOKEEPER_CLASSPATH")
     if not classpath and not Path(_DEBIAN_JAR).exists():
         raise SyncError("ZooKeeper is not installed; run `sudo apt-get install zookeeper`")
@@ -59,6 +61,6 @@ def zookeeper_command(folder: Path, port: int, more_options: Mapping[str, object
     config.write_text("".join(f"{name}={value}\n" for name, value in options.items()))
     return [
         _program("java", "default-jre-headless"),
-        *("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", classpath or _DEBIAN_CLASSPATH),
+        *(f"-Xmx{heap}", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", classpath or _DEBIAN_CLASSPATH),
         *("org.apache.zookeeper.server.ZooKeeperServerMain", str(config)),
     ]

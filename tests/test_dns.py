@@ -73,6 +73,7 @@ def test_differences_are_written_and_leftovers_removed(fleet, mesos, etcd, ask):
             "endpoint/shop/web2": endpoint("shop", "web2", ["10.2.0.1"]),
         }
     )
+    mesos.save("service/shop/web2", vip("web2", kind=""))
     fleet.settings["metrics"] = {"listen": fleet.metrics_port}
     fleet.start("metrics")
     fleet.start_roles()

@@ -27,6 +27,31 @@ def run_import(tmp_path, capsys):
     return run
 
 
+COREFILE = b""".:53 {
+    bcsscheduler bcs.com. {  # ours
+        cluster 10001
+        resyncperiod 30
+        endpoints zk1:2181
+        storage http://etcd1:2379 http://etcd2:2379
+        fallthrough
+    }
+}
+"""
+
+
+def test_the_autoscalers_file_and_a_corefile_join_their_own_clusters(run_import, tmp_path):
+    scaler = {"clusterid": "BCS-MESOS-10002", "cluster_zookeeper": "zk2:2181", "cadvisor_port": 8080, "v": 3}
+    printed = run_import(WATCH, COREFILE, scaler)
+    (tmp_path / "out.toml").write_text(printed.out)
+    settings = load_settings(tmp_path / "out.toml", {})
+    assert [each.targets for each in settings.clusters] == [["dns", "storage"], ["autoscaler"]]
+    assert (settings.dns.etcd, settings.dns.zone) == (["http://etcd1:2379", "http://etcd2:2379"], "bcs.com")
+    assert settings.autoscaler.cadvisor_port == 8080
+    assert "no effect: resyncperiod, fallthrough" in printed.err
+    with pytest.raises(SettingsError, match="line 3: write out the value"):
+        run_import(COREFILE.replace(b"10001", b"{$CLUSTER}"))
+
+
 def test_the_files_of_both_daemons_become_one_set_of_settings(run_import, tmp_path):
     second = WATCH | {
         "cluster": "BCS-MESOS-10002",

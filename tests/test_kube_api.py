@@ -90,7 +90,8 @@ def test_a_node_waits_for_its_host_in_its_cloud_area_and_follows_a_new_one(cmdb)
     cmdb.add_host("192.0.2.11")
     host = cmdb.add_host("192.0.2.99,192.0.2.11", cloud_id=5)
     assert "give the cluster a cloud_id" in str(apply(target_for(cmdb), moved)["Node//node-a"])
-    assert apply(target := target_for(cmdb, cloud_id=5), moved) == {}
+    target = target_for(cmdb, cloud_id=5)
+    assert apply(target, moved) == {}
     assert target.take_removed() == {"Pod/shop/web-0"}
     assert apply(target, POD) == {}
     assert cmdb.records("pod")["web-0"]["bk_host_id"] == host
@@ -111,7 +112,8 @@ def test_a_namespace_moves_only_to_a_business_that_the_settings_name(cmdb):
 
 def test_through_the_gateway_with_environment_and_arguments_on_request(cmdb):
     table = {"app_code": "sync", "app_secret": "s3cret", "record_environment": True, "record_arguments": True}
-    assert apply(target := target_for(cmdb, table), NODE, POD) == {}
+    target = target_for(cmdb, table)
+    assert apply(target, NODE, POD) == {}
     assert json.loads(cmdb.requests[0].headers["x-bkapi-authorization"])["bk_app_secret"] == "s3cret"
     assert cmdb.records("container")["app"]["environment"] == [{"name": "PASSWORD", "value": "hunter2"}]
     cmdb.fault = lambda _: answer(result=False, code=1640001, message="wrong secret s3cret")

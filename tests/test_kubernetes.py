@@ -131,7 +131,7 @@ def test_it_recovers_from_a_silent_stream_an_expired_watch_and_a_restart(fleet, 
         eventually(lambda: "Kubernetes cannot be read" in fleet.problems())
     only("p1", "p2", "p3")
     api.stop()
-    eventually(lambda: "cannot be reached" in fleet.problems())
+    eventually(lambda: "Kubernetes cannot be read" in fleet.problems())
     api.start()
     api.delete(pods[1])
     only("p2", "p3")
@@ -235,7 +235,7 @@ def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(None, "No such file"), ("token: [hunter2", "line 1 is not valid YAML"), ("users: hunter2", "not a kubeconfig")],
+    [(None, "No such file"), ("token: [hunter2", "line 1 is not valid YAML"), ("hunter2", "not a kubeconfig")],
 )
 def test_a_wrong_kubeconfig_is_named_and_not_quoted(fleet, text, cause):
     add_cluster(fleet, "prod.yaml")

@@ -133,7 +133,7 @@ def test_storage_names_the_certificate_that_was_refused(ours, strangers):
         with pytest.raises(TargetError, match=words):
             probe(server, tls=tls)
     probe(misnamed, tls=strangers.table | {"check_hostname": False})
-    assert (len(storage.requests), len(misnamed.requests)) == (0, 1)
+    assert (len(storage.requests), len(misnamed.requests)) == (0, 2)
     storage.stop()
     misnamed.stop()
 

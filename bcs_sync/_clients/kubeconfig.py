@@ -1,5 +1,6 @@
 """The API server's address and our credentials, from a kubeconfig or the pod's service account."""
 
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -75,7 +76,8 @@ def _describe(error: Exception) -> str:
     if isinstance(error, ValidationError):
         return cause_of(error.errors()[0])
     if isinstance(error, config.ConfigException):
-        return str(error).partition("/{")[0][:200]
+        # It names a broken entry by printing all of it.
+        return re.split(r"/?[{\[]", str(error))[0][:200]
     if mark := getattr(error, "problem_mark", None):
         return f"line {mark.line + 1} is not valid YAML"
     return "it is not UTF-8 text" if isinstance(error, UnicodeError) else "it is not a kubeconfig"

@@ -99,7 +99,8 @@ class ApiServer(RealServer):
 def path_of(value):
     version, namespace = value["apiVersion"], value["metadata"].get("namespace")
     scope = f"/namespaces/{namespace}" if namespace else ""
-    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{_PLURALS.get(value['kind'], value['kind'].lower() + 's')}"
+    plural = _PLURALS.get(value["kind"], value["kind"].lower() + "s")
+    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}"
 
 
 def resource(version, kind, namespace, name, *, owner=None, **metadata):

@@ -55,11 +55,14 @@ class Writing:
             parent: self._stand_in(parent, body) for at, body in puts.items() for parent in parents_of(at, body)
         }
         self._stored = self._tree.at([*wanted, *stand_ins])
-        puts = {place: body for place, body in stand_ins.items() if place not in self._stored} | puts
         self._delete(place for place in gone if place.table == POD)
-        for table in sorted({place.table for place in puts}, key=_rank):
+        for table in sorted({place.table for place in (*puts, *stand_ins)}, key=_rank):
+            # Only now, since replacing a namespace takes its workloads with it.
+            lacking = {place: body for place, body in stand_ins.items() if place not in self._stored}
             ready = {
-                place: body for place, body in puts.items() if place.table == table and self._has_parents(place, body)
+                place: body
+                for place, body in (lacking | puts).items()
+                if place.table == table and self._has_parents(place, body)
             }
             if table == POD:
                 self._put_pods(ready)
