@@ -39,10 +39,10 @@ task_queues = [
 ]
 task_routes = ("workers._routing.route",)
 
-# Tasks wait on the network, and threads cost far less memory than forks. Twice the shards leaves
-# room for a second cluster while the first has a backlog on every shard.
+# Tasks wait on the network, and threads cost far less memory than forks. Twice the default shards
+# leave room for a second cluster while the first has a backlog on every shard.
 worker_pool = "threads"
-worker_concurrency = max(16, 2 * _settings.shards)
+worker_concurrency = 16
 worker_prefetch_multiplier = 1
 worker_enable_prefetch_count_reduction = False
 # Early acknowledgement is kept on purpose: the ledger, not redelivery, recovers a dead worker's keys.

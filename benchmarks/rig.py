@@ -102,9 +102,11 @@ class Program:
 class Up(Program):
     """`bcs-sync up`, with default settings but for `tables`."""
 
-    def __init__(self, folder, zookeeper=None, storage=None, *, samples_memory=False, **tables):
+    def __init__(self, folder, zookeeper=None, storage=None, *, samples_memory=False, concurrency=None, **tables):
         settings = {"clusters": [{"id": CLUSTER, "zookeeper": zookeeper}], "flower": {"listen": free_port()}}
         settings |= {"storage": {"urls": [storage.url]}} if storage else {}
+        if concurrency:
+            settings["storage"]["concurrency"] = concurrency
         (folder / "bcs-sync.toml").write_text(tomli_w.dumps(settings | tables))
         super().__init__(folder, role_command("up"), samples_memory=samples_memory)
 

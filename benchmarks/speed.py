@@ -125,10 +125,8 @@ def main():
 
 
 def print_table(ours, theirs):
-    ratios = {}
-    print(
-        f"{f'Medians of {len(ours)} runs, in seconds':48}{'ours':>10}{'upstream':>10}{'ratio':>9}{'at most':>9}{'aim':>7}"
-    )
+    ratios, title = {}, f"Medians of {len(ours)} runs, in seconds"
+    print(f"{title:48}{'ours':>10}{'upstream':>10}{'ratio':>9}{'at most':>9}{'aim':>7}")
     for name in ours[0]:
         medians = [statistics.median(run[name] for run in runs) for runs in (ours, theirs) if runs and name in runs[0]]
         line = f"{name:48}" + "".join(f"{each:10.4g}" for each in medians)

@@ -51,6 +51,8 @@ def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
         if pool in (_broker.CONTROL, _broker.AUTOSCALE)
         else [_broker.shard_queue(pool, number) for number in numbers]
     )
+    if pool == _broker.CONTROL:
+        os.nice(5)  # on a busy machine, changes come before plans
     worker = _celery_app(settings, pool).Worker(
         hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",
         queues=queues,
@@ -67,6 +69,7 @@ def beat(settings: Settings) -> None:
 
 
 def flower(settings: Settings) -> None:
+    os.nice(10)  # it reads three events for each task, and must not slow the fleet that it shows
     from celery.bin.celery import celery as celery_command
     from tornado.ioloop import PeriodicCallback
 

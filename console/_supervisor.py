@@ -77,7 +77,7 @@ class _Fork:
 def _run_role(arguments: Sequence[str]) -> None:
     from console.cli import main
 
-    os.setsid()
+    os.setpgid(0, 0)
     _die_with_parent()
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
@@ -88,13 +88,13 @@ def _run_role(arguments: Sequence[str]) -> None:
 
 
 def _spawn(command: Sequence[str], *, stderr: int | None = None) -> "subprocess.Popen[bytes]":
-    # In a session of its own, Ctrl-C reaches only the supervisor, which stops things in order.
+    # In a process group of its own, Ctrl-C reaches only the supervisor, which stops things in order.
     return subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,  # only Celery's banners; logs go to stderr
         stderr=stderr,
-        start_new_session=True,
+        process_group=0,
         preexec_fn=_die_with_parent,
     )
 

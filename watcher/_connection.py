@@ -1,6 +1,6 @@
 """One connection to the scheduler's ZooKeeper, as a stream of replies and fired watches.
 
-kazoo's threads only put notices into an inbox; everything else happens on the caller's thread.
+kazoo's thread only puts notices into an inbox; everything else happens on the caller's thread.
 Replies come out in the order of asking, which is also the order of the server's history.
 
 A connection is never revived. kazoo drops all watches at any disconnect, and a rebuilt ensemble
@@ -21,6 +21,7 @@ from bcs_sync._clients.zookeeper import Ensemble, stop_client
 from watcher._source import SourceLost
 
 _REPLY_TIMEOUT = 30
+_BUSY_READS, _GATHER_SECONDS = 20, 0.008
 
 
 class Ask(Enum):
@@ -78,6 +79,8 @@ class Connection:
     def receive(self, timeout: float) -> list[Reply | Fired]:
         """Whatever has arrived, waiting up to `timeout` for the first."""
         notices = []
+        if len(self._asked) > _BUSY_READS:
+            time.sleep(_GATHER_SECONDS)  # so that they are published in batches
         try:
             notices.append(self._inbox.get(timeout=timeout))
             while True:

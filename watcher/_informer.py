@@ -197,4 +197,4 @@ class Informer:
 def _decoded(content: bytes) -> dict[str, Any]:
     if reason := why_unreadable(content):
         raise gojson.ShapeError(reason)
-    return gojson.decode(gojson.ANY_OBJECT, content.decode(errors="replace")) or {}
+    return gojson.decode(gojson.ANY_OBJECT, content) or {}

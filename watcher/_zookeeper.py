@@ -19,7 +19,7 @@ from watcher._connection import Ask, Connection, Denial, Fired, Reply
 
 _FORBIDDEN = unreadable("the source forbids reading it")
 # kazoo has no limit on calls in flight, and blocks its caller at about 278 unsent ones.
-_WINDOW = 120
+_WINDOW = 200
 
 
 class _Lane(Enum):

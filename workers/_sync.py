@@ -28,6 +28,8 @@ _log = logging.getLogger(__name__)
 
 # After this the task queues itself again, so that no other cluster waits for a backlog.
 _TURN_SECONDS = 0.2
+# In a burst, waiting a moment for more keys costs less than a task for every few.
+_BURST, _GATHER_SECONDS = 2, 0.02
 # Under a rate limit, one batch from each shard takes this long.
 _PACED_ROUND_SECONDS = 0.25
 POSTPONE_SECONDS = 0.5
@@ -94,8 +96,10 @@ class _Turn:
                 limit, share=self._target.batch_size(self._shared_lanes), ruling_kind=self._target.ruling_kind
             )
             self._work(batch)
-            if (len(batch.items) < limit and not batch.gives_way) or time.monotonic() > deadline:
+            if time.monotonic() > deadline or len(batch.items) < min(limit, _BURST):
                 break
+            if len(batch.items) < limit:
+                time.sleep(_GATHER_SECONDS)
         return {**self._counts, "error": self._outage} if self._outage else dict(self._counts)
 
     def _work(self, batch: Batch) -> None:

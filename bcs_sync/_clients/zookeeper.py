@@ -11,6 +11,7 @@ from kazoo.hosts import collect_hosts
 from kazoo.retry import KazooRetry
 from pydantic import SecretStr
 
+from bcs_sync._clients.kazoo_handler import InlineHandler
 from bcs_sync._clients.tls import try_handshake
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings._tls import Tls
@@ -40,6 +41,7 @@ class Ensemble(NamedTuple):
         """Returns at once, and connects in the background."""
         client = KazooClient(
             self.hosts,
+            handler=InlineHandler(),
             timeout=SESSION_SECONDS,
             auth_data=[("digest", self.login.get_secret_value())] if self.login else None,
             connection_retry=KazooRetry(max_tries=-1, delay=0.1, max_delay=0.5),

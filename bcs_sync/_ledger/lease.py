@@ -1,8 +1,9 @@
-"""Keeps a lease alive while its holder waits on a target."""
+"""Keeps leases alive while their holders wait on a target."""
 
 import threading
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Self
 
 from redis import RedisError
@@ -10,34 +11,51 @@ from redis import RedisError
 from bcs_sync._ledger.base import LEASE_SECONDS
 from bcs_sync.errors import SyncError
 
+_RENEW_SECONDS = LEASE_SECONDS / 6
+
 
 class KeptLease:
-    """Enter it right after taking the lease. It renews on a thread of its own until the exit."""
+    """Enter it right after taking the lease. One thread renews them all, since most end before their first renewal."""
 
     def __init__(self, renew: Callable[[], None]) -> None:
         self._renew = renew
         self._renewed_at = time.monotonic()
-        self._finished = threading.Event()
 
     def holds(self) -> bool:
         # The margin leaves time for a request that starts now to arrive.
         return time.monotonic() - self._renewed_at < LEASE_SECONDS / 2
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._keep, daemon=True).start()
+        _kept().add(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._finished.set()
+        _kept().discard(self)
 
-    def _keep(self) -> None:
-        while not self._finished.wait(LEASE_SECONDS / 6):
-            asked_at = time.monotonic()
-            try:
-                self._renew()
-            except RedisError:
-                continue
-            except SyncError:
-                self._renewed_at = float("-inf")
-                return
+    def _renew_if_due(self) -> None:
+        if (asked_at := time.monotonic()) - self._renewed_at < _RENEW_SECONDS:
+            return
+        try:
+            self._renew()
             self._renewed_at = asked_at
+        except RedisError:
+            pass
+        except SyncError:
+            self._renewed_at = float("-inf")
+            self.__exit__()
+
+
+_leases: set[KeptLease] = set()
+
+
+@cache
+def _kept() -> set[KeptLease]:
+    threading.Thread(target=_keep, daemon=True).start()
+    return _leases
+
+
+def _keep() -> None:
+    while True:
+        time.sleep(_RENEW_SECONDS / 4)
+        for lease in _leases.copy():
+            lease._renew_if_due()

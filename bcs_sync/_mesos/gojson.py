@@ -9,6 +9,8 @@ import base64
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+from types import NoneType
 from typing import Any, NamedTuple
 
 import orjson
@@ -29,7 +31,6 @@ _TYPE_NAMES = {
     dict: "an object",
 }
 _ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<lone>ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE)
 
 
@@ -51,6 +52,7 @@ class Shape(NamedTuple):
     zero: Any
     optional: bool = False
     is_struct: bool = False
+    plain: type | None = None  # a value of this type needs no reading
 
 
 def _wrong_type(expected: type, value: Any) -> ShapeError:
@@ -78,6 +80,8 @@ def _integer(lowest: int, highest: int) -> Shape:
 
 
 def _number(value: Any) -> int | float:
+    if type(value) is int and -(2**53) < value < 2**53:
+        return value
     if type(value) not in (int, float):
         raise _wrong_type(float, value)
     number = float(value)
@@ -114,8 +118,8 @@ def _any_object(value: Any) -> dict[str, Any]:
     raise ShapeError(_TOO_DEEP)
 
 
-TEXT = Shape(_exactly(str), "")
-BOOL = Shape(_exactly(bool), False)
+TEXT = Shape(_exactly(str), "", plain=str)
+BOOL = Shape(_exactly(bool), False, plain=bool)
 INT = _integer(-(2**63), 2**63 - 1)
 UINT = _integer(0, 2**64 - 1)
 NUM = Shape(_number, 0)
@@ -171,15 +175,28 @@ def struct(**fields: Shape) -> Shape:
     # An optional pointer to an object stays even when that object comes out as {}.
     optionals = [(name, shape.is_struct) for name, shape in fields.items() if shape.optional]
 
+    @lru_cache(maxsize=64)
+    def unchecked(keys: tuple[str, ...], types: tuple[type, ...]) -> list[str] | None:
+        """For values with these keys and types, the fields that cannot be taken as they are. None for odd keys."""
+        if not fields.keys() >= set(keys):
+            return None
+        return [
+            key
+            for key, found in zip(keys, types, strict=True)
+            if not (fields[key].zero is None if found is NoneType else fields[key].plain is found)
+        ]
+
     def read(value: Any) -> dict[str, Any]:
         if type(value) is not dict:
             raise _wrong_type(dict, value)
-        result = zeros.copy()
+        # One writer makes nearly all values, so they come in a few layouts.
+        keys = unchecked(tuple(value), tuple(map(type, value.values()))) if 4 < len(value) <= len(fields) else None
+        result = zeros.copy() if keys is None else zeros | value
         try:
-            for key, each in value.items():
+            for key in value if keys is None else keys:
                 if field := by_exact_name.get(key) or by_folded_name.get(key.lower()):
                     name, read_field, zero = field
-                    result[name] = zero if each is None else read_field(each)
+                    result[name] = zero if (each := value[key]) is None else read_field(each)
         except ShapeError as error:
             raise error.inside(key) from None
         for name, is_struct in optionals:
@@ -194,11 +211,19 @@ def _without_lone_surrogate(escape: re.Match[str]) -> str:
     return "\\ufffd" if escape["lone"] else escape[0]
 
 
-def decode(shape: Shape, text: str) -> dict[str, Any]:
+def _parse_leniently(text: str) -> Any:
+    """Go reads broken Unicode as a replacement character."""
     try:
-        value = orjson.loads(_ESCAPE.sub(_without_lone_surrogate, text) if _SURROGATE.search(text) else text)
+        return orjson.loads(_ESCAPE.sub(_without_lone_surrogate, text))
     except orjson.JSONDecodeError as error:
         raise ShapeError(_TOO_DEEP if "depth" in error.msg else f"not valid JSON at character {error.pos}") from None
+
+
+def decode(shape: Shape, content: str | bytes) -> dict[str, Any]:
+    try:
+        value = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        value = _parse_leniently(content if isinstance(content, str) else content.decode(errors="replace"))
     decoded: dict[str, Any] = shape.zero if value is None else shape.read(value)
     return decoded
 
@@ -208,6 +233,7 @@ def encode(value: Any) -> str:
     return orjson.dumps(value).decode().translate(_ESCAPES)
 
 
+@lru_cache(maxsize=4096)
 def unix_time(seconds: int, zone: tzinfo) -> str:
     try:
         moment = (_EPOCH + timedelta(seconds=seconds)).astimezone(zone)

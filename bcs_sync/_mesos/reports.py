@@ -24,7 +24,7 @@ def decode_node(kind: str, content: bytes) -> Json:
     """Raises ShapeError when the node cannot be read."""
     if not content:
         raise gojson.ShapeError("the node is empty")
-    return gojson.decode(SHAPES[kind], content.decode(errors="replace"))
+    return gojson.decode(SHAPES[kind], content)
 
 
 def report(kind: str, content: bytes, zone: tzinfo) -> Report:

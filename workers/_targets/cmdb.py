@@ -99,9 +99,9 @@ class CmdbTarget(PlainTarget):
             namespace, _, taskgroup = reports.report("taskgroup", content, self._zone)
             facts = facts_of_taskgroup(taskgroup, namespace=namespace)
         elif self.cluster.is_mesos:
-            facts = facts_of_taskgroup(gojson.decode(STORED_TASKGROUP, content.decode()), namespace=split_key(key)[1])
+            facts = facts_of_taskgroup(gojson.decode(STORED_TASKGROUP, content), namespace=split_key(key)[1])
         else:
-            facts = facts_of_pod(gojson.decode(KUBERNETES_POD, content.decode()), self._zone)
+            facts = facts_of_pod(gojson.decode(KUBERNETES_POD, content), self._zone)
         module_id = choose_module(facts, modules)
         pod = pod_record(facts, cluster=self.cluster.id, biz_id=self._biz_id, module_id=module_id or 0)
         if not pod["bk_pod_name"] or not pod["bk_pod_namespace"]:

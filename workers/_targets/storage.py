@@ -1,5 +1,6 @@
 """bcs-storage: one record for each object."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from datetime import datetime
 from operator import itemgetter
@@ -21,7 +22,7 @@ from workers._targets.storage_tally import Tally
 
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
 _NARROWED = str.maketrans("\uff04\uff0e", "$.")
-_MAY_COME_BACK_CHANGED = (b"\xef\xbc", b".0,", b".0]", b".0}")
+_WIDE, _WHOLE_FLOAT = b"\xef", re.compile(rb"\.0[,\]}]")
 # MongoDB takes 16 MiB, with storage's own fields.
 _MAX_RECORD_BYTES = 15_000_000
 
@@ -124,13 +125,13 @@ class StorageTarget(Target):
             data = kept_backends.add(context, make_key(kind, namespace, name), data)
         elif self.cluster.source == "kubernetes":
             _, namespace, name = split_key(key)
-            data = gojson.decode(gojson.ANY_OBJECT, content.decode())
+            data = gojson.decode(gojson.ANY_OBJECT, content)
             data.pop(WORKLOAD_FIELD, None)
         else:
             namespace, name, data = reports.report(kind, content, self._zone)
         for what, segment in (("namespace", namespace), ("name", name))[not namespace and may_lack_namespace(kind) :]:
             # Listed in ASCII, a name with a full-width dollar or dot would pass for another record's.
-            if not can_address(segment) or segment.translate(_NARROWED) != segment:
+            if not can_address(segment) or not (segment.isascii() or segment.translate(_NARROWED) == segment):
                 raise Unconvertible(f"its value has the {what} {segment[:100]!r}, which storage cannot hold")
         address, canonical = make_key(kind, namespace, name), _canonical(data)
         if len(canonical) > _MAX_RECORD_BYTES:
@@ -174,7 +175,7 @@ def _canonical(data: Any) -> bytes:
         text = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:
         return b'"too deep"'  # someone else's record; nothing that we write nests so far
-    if any(mark in text for mark in _MAY_COME_BACK_CHANGED):
+    if _WIDE in text or _WHOLE_FLOAT.search(text):
         text = orjson.dumps(_as_read_back(data), option=orjson.OPT_SORT_KEYS)
     return text
 

@@ -174,7 +174,7 @@ class KubeTarget(Target):
         if self.cluster.source == "zookeeper":
             namespace, name, value = reports.report(kind, content, self._zone)
         else:
-            value = gojson.decode(gojson.ANY_OBJECT, content.decode()) or {}
+            value = gojson.decode(gojson.ANY_OBJECT, content) or {}
         place = Place(self._tables[kind], namespace, name)
         if not name or not (namespace or place.table in (NODE, NAMESPACE)):
             raise Unconvertible("its value lacks a name or a namespace")
