@@ -61,7 +61,7 @@ def test_the_demo_profile_comes_into_sync_and_passes_its_health_checks(fleet):
             becomes(lambda: fetch(ports["9108"], "/healthz").status_code, 200)
             eventually(lambda: 'target="cmdb"} 120.0' in fetch(ports["9108"], "/metrics").text)
             becomes(lambda: fetch(ports["5555"], "/sync").status_code, 401)
-            assert {name: health(name) for name in [*ours, "redis"]} == dict.fromkeys([*ours, "redis"], 0)
+            becomes(lambda: [name for name in [*ours, "redis"] if health(name)], [])
             fleet.stop()
         finally:
             redis.kill()

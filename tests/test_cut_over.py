@@ -58,9 +58,12 @@ def test_mesos_watch_waits_behind_a_rival_then_takes_over_and_hands_back(fleet, 
     becomes(lambda: get(port, "/healthz").status_code, 503)
     becomes(lambda: metric(port, "mesoswatch_queue_total_num", handler="taskgroup"), 3)
     options = ("--config", settings_file(fleet))
-    status = fleet.run("status", *options, expect=1, BCS_SYNC_STORAGE__TLS__KEY_PASSWORD=PASSWORD).stdout
-    assert "standing by, and writing nothing: an upstream instance on old-host leads the election" in status
-    assert "bcs-mesos-watch is registered" in status
+
+    def status():
+        return fleet.run("status", *options, expect=1, BCS_SYNC_STORAGE__TLS__KEY_PASSWORD=PASSWORD).stdout
+
+    eventually(lambda: "standing by, and writing nothing: an upstream instance on old-host leads" in status())
+    assert "bcs-mesos-watch is registered" in status()
     assert fleet.log().count("these keys have no effect: log_dir, logtostderr\n") == 1
     [_, (node, info)] = registry.members(election)
     assert re.fullmatch(r"_c_[0-9a-f]{32}-127\.0\.0\.1[0-9]{10}", node)

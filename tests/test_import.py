@@ -105,7 +105,7 @@ def test_certificates_are_checked_but_not_their_names(run_import):
         ([SYNC | {"full_sync_interval": 5}], "0.json: full_sync_interval: should be greater than or equal to 10"),
         ([WATCH, WATCH | {"storage_address": "http://c"}], "1.json: its storage.urls is not that of an earlier file"),
         ([WATCH, WATCH | {"clusterinfo": "zk2"}], "1.json: an earlier file gives BCS-MESOS-10001 other ZooKeeper"),
-        ([{"port": 1}], "0.json: expected the keys of either"),
+        ([{"port": 1}], "0.json: expected the keys of one daemon"),
         ([[]], "0.json: expected a JSON object"),
         ([b'{"port": ${port}}'], "0.json: Expecting value: line 1 column 10"),
         ([b'{"cluster": "A", "Cluster": "B"}'], "0.json: cluster is given twice"),

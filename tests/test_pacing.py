@@ -8,7 +8,7 @@ import pytest
 from bcs_sync._clients.http import TargetError, Throttled
 from sandbox._http import Response
 from tests.support.waiting import becomes, eventually
-from tests.test_targets import open_target
+from tests.test_targets import target_of
 
 RATE = 25
 
@@ -74,5 +74,5 @@ def test_retry_after_is_read_within_bounds(storage, monkeypatch, status, header,
         header = formatdate(time.time() + 3600, usegmt=True)
     storage.fault = lambda _: Response(b"", status, {"Retry-After": header} if header else {})
     with pytest.raises(TargetError) as raised:
-        open_target("storage", urls=[storage.url]).probe()
+        target_of("storage", urls=[storage.url]).probe()
     assert (raised.value.seconds if isinstance(raised.value, Throttled) else None) == seconds

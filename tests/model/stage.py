@@ -84,7 +84,7 @@ class Stage:
             patch.multiple(
                 "workers._sync",
                 KeptLease=kept_lease,
-                time=SimpleNamespace(monotonic=float),
+                time=SimpleNamespace(monotonic=float, sleep=float),
                 random=SimpleNamespace(random=float),
             ),
             patch("bcs_sync._clients.lanes.time", SimpleNamespace(monotonic=float)),
