@@ -82,6 +82,19 @@ local function fenced(why)
     return redis.error_reply('FENCED ' .. why)
 end
 
+-- Wraps operations that only the lease's holder may run. Each of them renews it.
+local function under_lease(lease, complaint)
+    return function(operation)
+        return function()
+            if redis.call('GET', lease) ~= args.token then
+                return fenced(complaint)
+            end
+            redis.call('PEXPIRE', lease, args.lease_ms)
+            return operation()
+        end
+    end
+end
+
 -- Another process than before means a restart or a failover. Empty where an ACL forbids INFO.
 local function server_id()
     local info = redis.pcall('INFO', 'server')

@@ -33,7 +33,6 @@ class Trace:
     shard: int
     is_taken: bool
     is_held: bool
-    is_buried: bool
     written: str | None = None  # a digest; empty when the target may hold anything
     written_at: int | None = None
     due: int | None = None

@@ -4,16 +4,12 @@ local target = args.target
 local planner, written = at(target, 'planner'), at(target, 'written')
 
 local function leased(operation)
-    return function()
-        if redis.call('GET', planner) ~= args.token then
-            return fenced('the plan lost its lease')
-        end
+    return under_lease(planner, 'the plan lost its lease')(function()
         if meta('epoch') ~= args.epoch then
             return fenced('a watcher started a new epoch during the plan')
         end
-        redis.call('PEXPIRE', planner, args.lease_ms)
         return operation()
-    end
+    end)
 end
 
 -- Returns false when the plan cannot or need not run now.

@@ -67,7 +67,6 @@ function operations.trace()
         shard = shard,
         is_taken = due_in('taken') ~= nil,
         is_held = redis.call('SISMEMBER', at(target, 'held'), key) == 1,
-        is_buried = redis.call('SISMEMBER', at(target, 'tombstones'), key) == 1,
         written = written == IN_FLIGHT and UNKNOWN or written or nil,
         written_at = tonumber(redis.call('HGET', at(target, 'written_at'), key)),
         due = due_in('pending') or due_in('parked'),

@@ -6,15 +6,7 @@
 
 local lease, fields, memory = at('autoscaler', 'lease'), at('autoscaler', 'state'), at('autoscaler', 'memory')
 
-local function leased(operation)
-    return function()
-        if redis.call('GET', lease) ~= args.token then
-            return fenced('the round lost its lease')
-        end
-        redis.call('PEXPIRE', lease, args.lease_ms)
-        return operation()
-    end
-end
+local leased = under_lease(lease, 'the round lost its lease')
 
 function operations.acquire()
     local is_early = now - (tonumber(state('autoscaler', 'began')) or 0) < args.min_age_ms

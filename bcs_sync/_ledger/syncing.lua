@@ -10,15 +10,7 @@ local target, shard = args.target, args.shard
 local lease, written = at(target, 'lease', shard), at(target, 'written')
 local pending, taken, parked = at(target, 'pending', shard), at(target, 'taken', shard), at(target, 'parked', shard)
 
-local function leased(operation)
-    return function()
-        if redis.call('GET', lease) ~= args.token then
-            return fenced('the lease is gone')
-        end
-        redis.call('PEXPIRE', lease, args.lease_ms)
-        return operation()
-    end
-end
+local leased = under_lease(lease, 'the lease is gone')
 
 -- Returns {false, why not}, or {true, whether the target is down}.
 function operations.acquire()

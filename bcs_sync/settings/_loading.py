@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings._models import Settings
 from bcs_sync.settings._table import Table, with_home
+from bcs_sync.settings._whole import Settings
 
 CONFIG_VARIABLE = "BCS_SYNC_CONFIG"
 _PREFIX = "BCS_SYNC_"

@@ -171,3 +171,4 @@ Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boole
 BizId = Annotated[Whole, Field(gt=0)]
 Zone = Annotated[str, AfterValidator(_zone)]
 EtcdPath = Annotated[str, AfterValidator(_etcd_path)]
+Interval = Annotated[Number, Field(ge=1, le=604_800)]
