@@ -1,15 +1,10 @@
 """The tables of the settings file, other than a cluster's."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from bcs_sync._parts import AUTOSCALER, TARGET_NAMES
-from bcs_sync.settings._values import Interval
-from bcs_sync.errors import SyncError
-from bcs_sync.settings._clusters import Cluster
-from bcs_sync.settings._table import LocalPath, Table, suggestion
+from bcs_sync.settings._table import Table
 from bcs_sync.settings._tls import Tls
 from bcs_sync.settings._values import (
     ANY_CASE,
@@ -19,11 +14,10 @@ from bcs_sync.settings._values import (
     HeaderText,
     Hosts,
     HttpUrl,
+    Interval,
     Listen,
     Login,
     Number,
-    RedisUrl,
-    TimeZone,
     Token,
     Whole,
     Zone,
@@ -59,7 +53,8 @@ class Cmdb(Table):
     timeout: _Timeout = 5
     concurrency: _Concurrency = 2
     max_writes_per_second: _Rate | None = None
-    topology_interval:     app_code: HeaderText | None = None
+    topology_interval: Interval = 100
+    app_code: HeaderText | None = None
     app_secret: Token | None = None
     tenant_id: HeaderText | None = None
     record_environment: bool = False
@@ -97,7 +92,8 @@ class Autoscaler(Table):
 
 
 class Netservice(Table):
-    interval:     timeout: _Timeout = 20
+    interval: Interval = 60
+    timeout: _Timeout = 20
     tls: Tls | None = None
 
 
@@ -111,7 +107,8 @@ class Paas(Table):
     include: Annotated[list[str], LIST] = ["*"]
     exclude: Annotated[list[str], LIST] = []
     dry_run: bool = False
-    interval:     timeout: _Timeout = 20
+    interval: Interval = 600
+    timeout: _Timeout = 20
     tls: Tls | None = None
 
 
@@ -145,5 +142,3 @@ class Flower(Table):
 
 class Metrics(Table):
     listen: Listen = Address("127.0.0.1", 9108)
-
-
