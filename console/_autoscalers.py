@@ -52,6 +52,8 @@ def autoscalers(scope: Scope, *, as_json: bool, with_samples: bool) -> None:
             ),
         )
     for cluster, state in states.items():
+        if state.paused:
+            warn(f"Note: {cluster}: scaling is paused; `bcs-sync resume --target autoscaler` ends that")
         for problem in _round_problems(scope.settings, state):
             warn(f"Note: {cluster}: {problem}")
 

@@ -94,7 +94,7 @@ def demo(*, once: bool) -> None:
         _invite(storage.url)
         while not stop.wait(0.5):
             supervisor.revive()
-            cluster.change()
+            cluster.change_if_possible()
             _share_load(scaled, cores=_BUSY_CORES if time.time() % 120 < 60 else _BUSY_CORES / 3)
 
 

@@ -39,7 +39,7 @@ def sandbox(*, zookeeper: str, storage: str, cmdb: str) -> None:
         cluster = DemoCluster(scheduler)
         _log.info("the cluster at %s%s now changes twice a second", zookeeper, _ROOT)
         while not stop.wait(0.5):
-            cluster.change()
+            cluster.change_if_possible()
 
 
 def _serve(application: Application, option: str, text: str) -> Server:

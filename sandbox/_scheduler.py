@@ -3,11 +3,13 @@
 import logging
 import random
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import orjson
 from kazoo.client import KazooClient
-from kazoo.exceptions import NodeExistsError
+from kazoo.exceptions import KazooException, NodeExistsError, NoNodeError
+from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.retry import KazooRetry
 
 from bcs_sync._batches import batched
@@ -81,6 +83,11 @@ class DemoCluster:
                 scheduler.save_all({f"{kind}/{namespace}/{app}": value for kind, value in companions.items()})
                 self._generations[namespace, app] = [0] * _DEMO_INSTANCES
 
+    def change_if_possible(self) -> None:
+        """Whoever tries the demo may well stop its ZooKeeper, to see what happens."""
+        with suppress(KazooException, KazooTimeoutError):
+            self.change()
+
     def change(self) -> None:
         """One taskgroup changes its status, or is rescheduled."""
         (namespace, app), generations = self._random.choice(list(self._generations.items()))
@@ -88,7 +95,8 @@ class DemoCluster:
         status = self._random.choice(("Running", "Running", "Lost"))
         if self._random.random() < 0.5:
             old_id = _samples.taskgroup_id(namespace, app, index, generations[index])
-            self._scheduler.delete(f"application/{namespace}/{app}/{old_id}")
+            with suppress(NoNodeError):  # an earlier change was cut short
+                self._scheduler.delete(f"application/{namespace}/{app}/{old_id}")
             generations[index] += 1
         self._scheduler.save_taskgroup(_samples.taskgroup(namespace, app, index, generations[index], status))
         ids = [_samples.taskgroup_id(namespace, app, *pair) for pair in enumerate(generations)]

@@ -4,8 +4,11 @@ import json
 from contextlib import closing
 
 import pytest
+from kazoo.security import OPEN_ACL_UNSAFE, make_acl
 
 from bcs_sync._clients.zookeeper import Ensemble
+from bcs_sync._ledger.scaling import Memory, ScalingLedger
+from bcs_sync.settings import Settings
 from sandbox import _samples
 from sandbox._http import Response
 from sandbox._scaled_application import ScaledApplications, autoscaler
@@ -96,6 +99,7 @@ def test_nothing_scales_on_an_edit_a_refusal_a_pause_or_without_samples(fleet, s
     fleet.run("pause", "--target", "autoscaler")
     scaled.agent.fault = None
     eventually(lambda: "is paused, and would scale from 4 to 2" in fleet.run("autoscalers").stdout)
+    assert "scaling is paused" in fleet.run("autoscalers").stderr
     assert scaled.calls() == []
 
     scaled.driver_server.fault = lambda _: answer(result=False, code=1405200, message="it is operating")
@@ -104,6 +108,43 @@ def test_nothing_scales_on_an_edit_a_refusal_a_pause_or_without_samples(fleet, s
     assert node(scaled)[0]["Status"]["ScaleNumber"] == 0
     scaled.driver_server.fault = None
     becomes(lambda: scaled.instances["shop", "web"], 2)
+
+
+def test_forbidden_nodes_a_double_claim_and_a_scale_in_the_future_harm_no_other(fleet, scaled):
+    mesos, by_deployment = scaled.mesos, autoscaler("shop", "web", memory=25)
+    by_deployment["spec"]["scaleTargetRef"] = {"kind": "Deployment", "name": "front"}
+    mesos.save("deployment/shop/front", _samples.companions("shop", "web")["deployment"])
+    from_the_future = autoscaler("shop", "web", memory=25) | {
+        "Status": {"LastScaleTime": "2999-01-01T00:00:00Z", "LastScaleOPeratorType": "scaleUp"}
+    }
+    mesos.save_all(
+        {
+            "crd/autoscaler/closed/any": {},
+            "crd/autoscaler/shop/a": from_the_future,
+            "crd/autoscaler/shop/b": by_deployment,
+        }
+    )
+    for path, may_read in (("closed", False), ("shop/a", True)):
+        mesos.client.set_acls(
+            f"{mesos.root}/crd/autoscaler/{path}", [make_acl("world", "anyone", read=may_read, admin=True)]
+        )
+    fleet.start("beat")
+    fleet.start("worker")
+    becomes(scaled.calls, ["applications/web/scale/8"])
+    for words in (
+        "closed/*: it is invalid: ZooKeeper forbids listing its namespace",
+        "shop/a: ZooKeeper forbids writing its status",
+        "shop/b: shop/a scales the same application",
+    ):
+        eventually(lambda words=words: words in fleet.problems())
+    mesos.client.set_acls(f"{mesos.root}/crd/autoscaler/closed", OPEN_ACL_UNSAFE)
+
+
+def test_an_empty_redis_holds_scaling_until_a_watcher_can_have_restored_a_pause(fleet, scaled):
+    ledger = ScalingLedger(Settings(redis=fleet.redis.url), scaled.mesos.id)
+    assert ledger.acquire(min_age=0)
+    assert "Redis is empty" in ledger.note_scale("shop/web", Memory())
+    becomes(lambda: ledger.note_scale("shop/web", Memory()), "")
 
 
 def test_a_dry_run_only_says_what_it_would_do(fleet, scaled):

@@ -130,3 +130,20 @@ def test_bad_names_are_reported_and_a_missing_or_unreadable_service_keeps_its_an
     assert ask("db.shop") == ["10.9.0.1"]
     mesos.reconcile("--allow-deletes")
     becomes(lambda: ask("db.shop"), ["10.0.0.7"])
+
+
+def test_a_name_catches_up_once_its_service_is_readable_and_a_vip_takes_no_other_name(fleet, mesos, etcd, ask):
+    mesos.save_all(
+        {"service/shop/web": vip("web", kind=""), "endpoint/shop/web": endpoint("shop", "web", ["10.0.0.1"])}
+    )
+    fleet.start_roles()
+    fleet.settle()
+    mesos.save("service/shop/web", b"{")
+    mesos.save("endpoint/shop/web", endpoint("shop", "web", ["10.0.0.2"]))
+    fleet.settle()
+    mesos.save("service/shop/web", vip("web", kind=""))
+    becomes(lambda: ask("web.shop"), ["10.0.0.2"])
+
+    mesos.save("service/shop/WEB", vip("WEB", "10.9.0.1"))
+    eventually(lambda: "WEB is not synced: it names the same record as endpoint/shop/web" in fleet.problems())
+    assert ask("web.shop") == ["10.0.0.2"]

@@ -50,6 +50,8 @@ def test_the_autoscalers_file_and_a_corefile_join_their_own_clusters(run_import,
     assert "no effect: resyncperiod, fallthrough" in printed.err
     with pytest.raises(SettingsError, match="line 3: write out the value"):
         run_import(COREFILE.replace(b"10001", b"{$CLUSTER}"))
+    with pytest.raises(SettingsError, match=r"names would move to svc\.10001"):
+        run_import(COREFILE.replace(b"10001", b"mesos-10001"))
 
 
 def test_the_files_of_both_daemons_become_one_set_of_settings(run_import, tmp_path):

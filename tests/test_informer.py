@@ -59,6 +59,17 @@ def test_a_resync_repeats_each_object(scheduler, zookeeper):
         becomes(lambda: heard[:3], [("add", "web"), *[("update", {"v": 1}, {"v": 1})] * 2])
 
 
+def test_a_mistyped_root_is_a_problem_until_it_exists(scheduler, zookeeper):
+    with Informer(zookeeper.address + scheduler.root, "service") as informer:
+        heard = record(informer)
+        assert informer.wait_for_sync()
+        assert "check the root" in informer.problem
+        scheduler.save("service/shop/web", {"v": 1})
+        becomes(lambda: informer.problem, None)
+        scheduler.save("service/shop/cart", {})
+        becomes(lambda: heard, [("add", "web"), ("add", "cart")])
+
+
 def test_a_wrong_argument_is_named():
     with pytest.raises(SettingsError, match="zookeeper_auth: expected user:password"):
         Informer("127.0.0.1", "service", auth="hunter2")

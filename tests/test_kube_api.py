@@ -10,11 +10,12 @@ from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import make_key
 from bcs_sync.settings import Settings
 from sandbox import _samples
+from sandbox._http import Response
 from tests.support import kubernetes as k8s
 from tests.support.targets import FakeKubeCmdb, answer
 from tests.support.waiting import becomes, eventually
 from workers._targets import open_target
-from workers._targets.base import Write
+from workers._targets.base import Unconvertible, Write
 
 NODE, SHOP = k8s.node("node-a", "192.0.2.10"), k8s.resource("v1", "Namespace", "", "shop")
 WEB = k8s.workload("StatefulSet", "shop", "web")
@@ -103,11 +104,74 @@ def test_a_namespace_moves_only_to_a_business_that_the_settings_name(cmdb):
 
     assert apply(target_for(cmdb), SHOP, NODE, POD) == {}
     target = target_for(cmdb, businesses=[{"biz_id": 7, "projects": ["red"]}, {"biz_id": 8, "namespaces": ["game-*"]}])
-    assert apply(target, of_project("red"), POD, k8s.pod("game-1", "bare", "node-a")) == {}
+    stale_context, bare = target.read_context(), k8s.pod("game-1", "bare", "node-a")
+    assert "waits for its namespace game-1" in str(apply(target, bare)["Pod/game-1/bare"])
+    assert apply(target, of_project("red"), POD, bare, k8s.resource("v1", "Namespace", "", "game-1")) == {}
     assert {name: pod["bk_biz_id"] for name, pod in cmdb.records("pod").items()} == {"web-0": 7, "bare": 8}
     writes = cmdb.writes()
     assert apply(target, of_project("unknown")) == {}
+    record = target.converter(stale_context)(key_of(SHOP), json.dumps(SHOP).encode())
+    assert target.write([Write(record.address, record)], Lanes(1)) == {record.address: None}
     assert cmdb.writes() == writes
+
+
+def test_another_tools_workload_stops_a_move_before_it_deletes_and_its_pod_is_not_recorded_twice(cmdb):
+    assert apply(target_for(cmdb), SHOP, NODE, POD) == {}
+    custom = cmdb.add("workload/customResource", bk_namespace_id=cmdb.records("namespace")["shop"]["id"], name="theirs")
+    before, moving = cmdb.records("pod")["web-0"], target_for(cmdb, businesses=[{"biz_id": 7, "namespaces": ["shop"]}])
+    assert "another tool has the customResource theirs" in str(apply(moving, SHOP)["Namespace//shop"])
+    add_foreign_pod(cmdb, "game-0", custom)
+    failures = apply(target_for(cmdb), k8s.pod("shop", "game-0", "node-a"))
+    assert "another tool has recorded it under its customResource theirs" in str(failures["Pod/shop/game-0"])
+    assert cmdb.records("pod")["web-0"] == before
+    assert len(cmdb.application.tables["pod"]) == 2
+
+
+def add_foreign_pod(cmdb, name, workload_id):
+    links = {link: cmdb.records("pod")["web-0"][link] for link in ("bk_cluster_id", "bk_namespace_id", "bk_node_id")}
+    spec = links | {"ref": {"kind": "customResource", "id": workload_id}}
+    cmdb.add("pod", name=name, bk_host_id=501, operator=[""], spec=spec)
+
+
+def test_no_pod_counts_as_written_when_its_batch_breaks_off_after_the_deletions(cmdb):
+    assert apply(target := target_for(cmdb), NODE, POD) == {}
+    changed = deepcopy(POD)
+    changed["status"]["podIP"] = "198.51.100.6"
+    cmdb.fault = lambda each: "/deletemany" in each.path and Response(b"", 500)
+    assert apply(target, k8s.pod("shop", "new", "node-a"), changed).keys() == {"Pod/shop/new", "Pod/shop/web-0"}
+
+
+def test_a_zero_is_recorded(cmdb):
+    web = k8s.workload("Deployment", "shop", "web")
+    web["spec"] |= {"replicas": 0, "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0}}}
+    assert apply(target_for(cmdb), web) == {}
+    stored = cmdb.records("workload/deployment")["web"]
+    assert (stored["replicas"], stored["rolling_update_strategy"]["max_unavailable"]["int_val"]) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("Pod/shop/web-0", None),
+        ("Pod/shop/web-0", {}),
+        ("Pod/shop/web-0", k8s.pod("shop", "web-0", 7)),
+        ("Pod/shop/web-0", POD | {"status": POD["status"] | {"hostIP": ["192.0.2.10"]}}),
+        ("Node//node-a", k8s.node("node-a", 7)),
+    ],
+)
+def test_an_empty_or_misshapen_object_is_unreadable_and_so_neither_deleted_nor_sent(cmdb, key, value):
+    with pytest.raises(Unconvertible, match=r"is empty|does not have the shape"):
+        target_for(cmdb).converter(b"")(key, json.dumps(value).encode())
+
+
+def test_an_implied_node_that_is_in_use_again_stays(cmdb):
+    cmdb.add_host("192.0.2.1")
+    target, group = target_for(cmdb, source="zookeeper", zookeeper="127.0.0.1:1"), _samples.taskgroup("shop", "web", 0)
+    record = target.converter(b"")(f"taskgroup/shop/{group['ID']}", json.dumps(group).encode())
+    assert set(target.write([Write(record.address, record), Write("node//192.0.2.1", None)], Lanes(1)).values()) == {
+        None
+    }
+    assert cmdb.records("node").keys() == {"192.0.2.1"}
 
 
 def test_through_the_gateway_with_environment_and_arguments_on_request(cmdb):
@@ -191,14 +255,7 @@ def test_clusters_in_storage_arrive_and_a_mass_absence_is_held(fleet):
 
     fleet.stop()
     custom = cmdb.add("workload/customResource", bk_namespace_id=cmdb.records("namespace")["shop"]["id"], name="theirs")
-    links = {name: cmdb.records("pod")["web-0"][name] for name in ("bk_cluster_id", "bk_namespace_id", "bk_node_id")}
-    cmdb.add(
-        "pod",
-        name="theirs",
-        bk_host_id=501,
-        operator=[""],
-        spec=links | {"ref": {"kind": "customResource", "id": custom}},
-    )
+    add_foreign_pod(cmdb, "theirs", custom)
     for number in range(1, 12):
         fleet.storage.delete(cluster, "Pod", f"shop/web-{number}")
     fleet.start_roles()

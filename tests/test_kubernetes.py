@@ -1,6 +1,7 @@
 """A real API server as the source, into storage and CMDB's kube API."""
 
 import json
+import os
 import shutil
 import sys
 import tomllib
@@ -10,7 +11,7 @@ import pytest
 import yaml
 
 from bcs_sync._clients import kubernetes as client_module
-from bcs_sync._clients.http import BadStatus
+from bcs_sync._clients.http import BadStatus, NoAnswer, TargetError
 from bcs_sync.settings import Cluster, Settings
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
@@ -196,6 +197,43 @@ def test_credentials_by_certificate_plugin_and_rotating_file(api, tmp_path):
         client.discover("Node", "")
     (tmp_path / "token").write_text(f"{k8s.TOKEN}\n")
     assert client.discover("Ingress", None) == ("networking.k8s.io/v1", "ingresses")
+
+
+def test_a_plugin_that_fails_is_no_anonymous_login_and_the_context_stays_as_it_first_was(api, tmp_path):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "false"}
+    cluster = follow(api, tmp_path, (), exec=plugin)[1]
+    with pytest.raises(TargetError, match="gives no token or certificate"):
+        client_module.KubernetesClient(cluster).probe()
+    config = yaml.safe_load(Path(api.kubeconfig(cluster.kubeconfig)).read_text()) | {"current-context": "other"}
+    config["contexts"].append({"name": "other", "context": {"cluster": "test", "user": "nobody"}})
+    cluster.kubeconfig.write_text(yaml.safe_dump(config))
+    assert client_module.KubernetesClient(cluster).discover("Node", "").plural == "nodes"
+
+
+def test_a_plugin_that_hangs_is_started_once(api, tmp_path, monkeypatch):
+    monkeypatch.setattr("bcs_sync._clients.kubeconfig._LOAD_SECONDS", 0.2)
+    os.mkfifo(gate := tmp_path / "gate")
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", "echo >>runs; cat gate"]}
+    cluster = follow(api, tmp_path, (), exec=plugin)[1]
+    for _ in range(3):
+        with pytest.raises(TargetError, match="exec plugin did not end"):
+            client_module.KubernetesClient(cluster).probe()
+    gate.write_text("")
+    assert (tmp_path / "runs").read_text() == "\n"
+
+
+def test_a_kind_that_gets_no_answer_stops_no_other(api, tmp_path, monkeypatch):
+    def pages(client, resource, pages=client_module.KubernetesClient.pages, **options):
+        if resource.plural == "services":
+            raise NoAnswer("answered HTTP 504")
+        return pages(client, resource, **options)
+
+    monkeypatch.setattr(client_module.KubernetesClient, "pages", pages)
+    objects, coverage, _ = read_once(*follow(api, tmp_path, {"Service", "Node"}))
+    assert ("Node//node-a" in objects, coverage.incomplete) == (
+        True,
+        {"Service": "Service cannot be read: answered HTTP 504"},
+    )
 
 
 def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, api, tmp_path, monkeypatch):

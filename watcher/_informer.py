@@ -27,7 +27,7 @@ from watcher._zookeeper import SchedulerTree
 _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS, _REREAD_SECONDS = 0.5, 5
 _CUSTOM_KINDS = ("autoscaler",)
 
 
@@ -148,23 +148,25 @@ class Informer:
 
     def _follow(self, tree: SchedulerTree) -> None:
         unseen: set[Key] | None = None  # set while a snapshot runs
-        due, is_resync = 0.0, False
+        due, resync_at, is_resync = 0.0, time.monotonic() + self._interval, False
         while not self._stopped.is_set():
             if unseen is None and time.monotonic() >= due:
-                unseen, is_resync = set(self._cache), due > 0
+                unseen, is_resync = set(self._cache), due >= resync_at
                 tree.begin_snapshot()
             changes, coverage = tree.poll(_POLL_SECONDS)
             for change in changes:
                 self._apply(change, even_unchanged=is_resync and change[0] in (unseen or ()))
                 (unseen or set()).discard(change[0])
             if coverage:
-                self._complain(coverage.incomplete.get(self.kind))
+                no_root = coverage.rootless and f"{coverage.absent.get(self.kind)}; check the root"
+                self._complain(coverage.incomplete.get(self.kind) or no_root or None)
                 if not coverage.incomplete:
                     # These went while we were not connected.
                     for key in unseen or ():
                         self._apply((key, None))
                     self._synced.set()
-                unseen, due = None, time.monotonic() + (_RETRY_SECONDS * 10 if coverage.incomplete else self._interval)
+                resync_at = time.monotonic() + self._interval if is_resync else resync_at
+                unseen, due = None, min(resync_at, time.monotonic() + _REREAD_SECONDS) if self.problem else resync_at
 
     def _apply(self, change: Change, *, even_unchanged: bool = False) -> None:
         key, content = change

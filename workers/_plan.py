@@ -24,7 +24,11 @@ from workers._targets.base import Converter, Unconvertible
 
 def precedence(key: Key, address: Key, ruling_kind: str | None) -> tuple[bool, bool, bool, Key]:
     """Of several objects that name one address, the least wins: its namesake before all others."""
-    return key != address, kind_of(key) != ruling_kind, key.partition("/")[2] != address.partition("/")[2], key
+    return key != address, _place(key) != _place(address), kind_of(key) != ruling_kind, key
+
+
+def _place(key: Key) -> str:
+    return key.partition("/")[2]
 
 
 @dataclass
@@ -79,7 +83,7 @@ def desire(
             desired.moved[key] = address
         if address in desired.digests and (owner := desired.owners.get(address, address)) != key:
             winner, loser = sorted((key, owner), key=lambda each: precedence(each, address, ruling_kind))
-            if kind_of(loser) == kind_of(winner):
+            if _place(loser) != _place(winner):
                 desired.duplicates[loser] = f"it names the same record as {winner}"
             if winner != key:
                 continue

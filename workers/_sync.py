@@ -141,6 +141,8 @@ class _Turn:
             if not item.failure or item.failure.error != decision.unreadable:
                 _log.warning("%s: left %s as it is: %s", self._subject, item.key, decision.unreadable)
             return set_aside(item, decision.unreadable, now=batch.now)
+        if item.failure and item.failure.unreadable and kind_of(item.key) == self._target.ruling_kind:
+            self._ledger.want_plan()  # meanwhile, changes to the record that it rules were passed over
         if decision.moved_to or item.moved_to:
             self._ledger.redirect(item, decision.moved_to)
         if decision.delete and not batch.may_delete:

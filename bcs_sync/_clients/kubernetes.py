@@ -17,7 +17,7 @@ _Answer = TypeVar("_Answer")
 
 EXPIRED = 410
 _PAGE = 500
-_LIST_SECONDS = 60
+_LIST_SECONDS, _PROBE_SECONDS = 60, 3
 # Beyond the time after which the server ends a watch itself.
 _SILENCE_SECONDS = 5
 
@@ -100,16 +100,17 @@ class KubernetesClient:
         path, silence = f"{resource.path()}?{urlencode(query)}", self._watch_seconds + _SILENCE_SECONDS
         return Watch(self._authorized(lambda servers: servers.stream("GET", path, None, silence=silence)))
 
+    def probe(self) -> None:
+        self._get("/version", dict, timeout=_PROBE_SECONDS)
+
     def _versions(self, group: str | None) -> list[str]:
         if group in ("", "apps"):
             return [f"{group}/v1".lstrip("/")]
         versions = [each for each in self._get("/apis", _group_versions) if group in (None, each.partition("/")[0])]
         return versions if group else ["v1", *versions]
 
-    def _get(self, path: str, unwrap: Callable[[Json], _Answer]) -> _Answer:
-        return self._authorized(
-            lambda each: each.call("GET", path, None, unwrap=unwrap, is_read=True, timeout=_LIST_SECONDS)
-        )
+    def _get(self, path: str, unwrap: Callable[[Json], _Answer], *, timeout: float = _LIST_SECONDS) -> _Answer:
+        return self._authorized(lambda each: each.call("GET", path, None, unwrap=unwrap, is_read=True, timeout=timeout))
 
     def _authorized(self, ask: Callable[[Servers], _Answer]) -> _Answer:
         servers = self._credentials.servers()

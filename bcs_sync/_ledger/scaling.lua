@@ -1,8 +1,11 @@
 -- The autoscaler's operations. Its keys:
 --   lease    only its holder decides
---   state    hash    paused, began (the last round), ended, error, driver (at which the kind is registered)
+--   state    hash    paused, since (the first round), began (the last), ended, error, driver (that knows the kind)
 --   memory   hash    namespace/name -> what is remembered of that autoscaler, as JSON
 --   samples  JSON    the newest of each container
+
+-- For a watcher to bring back a pause that Redis has lost.
+local RESTORE_MS = 3000
 
 local lease, fields, memory = at('autoscaler', 'lease'), at('autoscaler', 'state'), at('autoscaler', 'memory')
 
@@ -14,18 +17,25 @@ function operations.acquire()
         return false
     end
     redis.call('HSET', fields, 'began', now)
+    redis.call('HSETNX', fields, 'since', now)
     return true
 end
 
 operations.renew = leased(function() end)
 
--- True when it was kept. A scale is noted before it is asked for, and so never under a pause.
 operations.remember = leased(function()
-    if args.unless_paused and state('autoscaler', 'paused') then
-        return false
+    redis.call('HSET', memory, args.name, ARGV[3])
+end)
+
+-- Returns why it may not scale, if so. A scale is noted before it is asked for, and so never under a pause.
+operations.note_scale = leased(function()
+    if state('autoscaler', 'paused') then
+        return 'is paused'
+    end
+    if not meta('epoch') and now - state('autoscaler', 'since') < RESTORE_MS then
+        return 'waits a moment, since Redis is empty'
     end
     redis.call('HSET', memory, args.name, ARGV[3])
-    return true
 end)
 
 operations.keep = leased(function()

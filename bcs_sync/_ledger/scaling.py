@@ -48,8 +48,12 @@ class ScalingLedger(LedgerAccess):
     def release(self, error: str) -> None:
         self._call("release", error=error)
 
-    def remember(self, name: str, memory: Memory, *, unless_paused: bool = False) -> bool:
-        return bool(self._call("remember", orjson.dumps(memory), name=name, unless_paused=unless_paused))
+    def remember(self, name: str, memory: Memory) -> None:
+        self._call("remember", orjson.dumps(memory), name=name)
+
+    def note_scale(self, name: str, memory: Memory) -> str:
+        """Remembers it, or says why there must be no scale now."""
+        return bytes(self._call("note_scale", orjson.dumps(memory), name=name) or b"").decode()
 
     def keep(self, samples: Mapping[str, tuple[Any, ...]], *, gone: Collection[str]) -> None:
         self._call("keep", orjson.dumps({name: list(each) for name, each in samples.items()}), gone=list(gone))

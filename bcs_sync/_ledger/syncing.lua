@@ -126,7 +126,7 @@ local function set_claim(address, key, claimed)
     for _, other in ipairs(claimants(address)) do
         if other ~= key then
             table.insert(keys, other)
-            has_rival = has_rival or other:match('^[^/]*') == key:match('^[^/]*')
+            has_rival = has_rival or other:match('/.*') ~= key:match('/.*')
         end
     end
     if has_rival and #keys ~= #claimants(address) then
@@ -234,6 +234,10 @@ function operations.doubt()
         end
     end
     want_plan(target, now)
+end
+
+function operations.want_plan()
+    want_plan_after(target, now)
 end
 
 function operations.set_down()

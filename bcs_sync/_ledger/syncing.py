@@ -110,6 +110,9 @@ class ShardLedger(LedgerAccess):
     def doubt(self, addresses: Iterable[Key]) -> None:
         self._call("doubt", addresses=[self._routed(address) for address in addresses])
 
+    def want_plan(self) -> None:
+        self._call("want_plan")
+
     def set_down(self, reason: str | None) -> None:
         self._call("set_down", reason=reason)
 

@@ -4,7 +4,16 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from bcs_sync.settings._table import with_home
 from bcs_sync.settings._values import ANY_CASE, Address, ClusterId, Ensemble, HeaderText, Hosts, HttpUrl, Whole, Zone
@@ -198,6 +207,13 @@ class DnsPlugin(Daemon):
     storage_ca: _File | None = None
     storage_cert: _File | None = None
     storage_key: _File | None = None
+
+    @field_validator("cluster")
+    @classmethod
+    def _keeps_its_names(cls, cluster: str) -> str:
+        if (last := re.split("[-.]", cluster)[-1]) != cluster:
+            raise ValueError(f"names would move to svc.{last.lower()}, since only an id's last part goes into them")
+        return cluster
 
     def tables(self) -> Tables:
         cluster = {

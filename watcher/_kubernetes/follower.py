@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from bcs_sync._clients.http import BadStatus, Malformed, TargetError, Throttled
+from bcs_sync._clients.http import BadStatus, NoAnswer, TargetError, Throttled
 from bcs_sync._clients.kubernetes import EXPIRED, KubernetesClient, NotServed, Resource, Watch
 from bcs_sync._keys import Key
 from bcs_sync._kinds import WORKLOAD_FIELD
@@ -20,6 +20,7 @@ from watcher._kubernetes.content import content_of, key_of
 from watcher._kubernetes.owners import Owners
 from watcher._source import SourceLost
 
+_FORBIDDEN = 403
 _LIST_ATTEMPTS = 3
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 15
 _PARENT_PATIENCE_SECONDS = 10
@@ -51,7 +52,7 @@ class Follower:
     ) -> None:
         self._client, self._cluster, self._kind, self._owners, self._tell = client, cluster, kind, owners, tell
         self._asked, self.has_listed = threading.Event(), threading.Event()
-        self._is_closed = False
+        self._is_closed, self._may_find = False, True
         self._parents: Sequence[Follower] = ()
         self._watch: Watch | None = None
         self._resource: Resource | None = None
@@ -96,8 +97,10 @@ class Follower:
             self.has_listed.set()
             while not self._asked.is_set():
                 version = self._watch_from(resource, version)
-        except (BadStatus, Malformed, NotServed, Throttled) as error:
+        except (BadStatus, NoAnswer, NotServed, Throttled) as error:
             self._resource = None
+            if isinstance(error, NoAnswer):
+                self._client.probe()  # if the server answers that, the trouble is this kind's alone
             if (status := getattr(error, "status", None)) == 401:
                 raise
             if status != EXPIRED or not has_listed:
@@ -108,7 +111,7 @@ class Follower:
                 self._tell(Unsure())
 
     def _describe(self, error: TargetError) -> str:
-        if isinstance(error, BadStatus) and error.status == 403:
+        if isinstance(error, BadStatus) and error.status == _FORBIDDEN:
             return f"Kubernetes forbids reading {self._kind}; grant list and watch on it"
         return str(error) if isinstance(error, NotServed) else f"{self._kind} cannot be read: {error}"
 
@@ -125,7 +128,7 @@ class Follower:
 
     def _list(self, attempts: int = _LIST_ATTEMPTS) -> tuple[Resource, str]:
         self._resource = resource = self._discover()
-        self._fingerprints, version = {}, ""
+        self._fingerprints, self._may_find, version = {}, True, ""
         try:
             for items, version in self._client.pages(resource):  # noqa: B007
                 if self._is_closed:
@@ -162,9 +165,19 @@ class Follower:
             self._tell(Unsure())
         if self._kind == "Pod":
             with suppress(BadStatus):  # without ReplicaSets, the target goes by the pod's own labels
-                workload = self._owners.workload_of(value, lambda *place: self._client.find(_REPLICA_SETS, *place))
+                workload = self._owners.workload_of(value, self._find_replica_set)
                 value |= {} if workload is None else {WORKLOAD_FIELD: workload}
         content, fingerprint = content_of(value, self._cluster.masks)
         is_heartbeat = is_live and self._fingerprints.get(key) == fingerprint
         self._fingerprints[key] = fingerprint
         return [] if is_heartbeat else [(key, content)]
+
+    def _find_replica_set(self, namespace: str, name: str) -> dict[str, Any] | None:
+        """Once forbidden, it does not ask again for every pod, but at the next list."""
+        if not self._may_find:
+            raise BadStatus(_FORBIDDEN)
+        try:
+            return self._client.find(_REPLICA_SETS, namespace, name)
+        except BadStatus as error:
+            self._may_find = error.status != _FORBIDDEN
+            raise

@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from workers._autoscaler import sampling
 from workers._autoscaler.decision import DOWN, UP, Decision, LastScale, average, decide
 from workers._autoscaler.objects import RESOURCES, Autoscaler
 from workers._autoscaler.status import new_status, recall
-from workers._autoscaler.store import Edited, Store, Unusable
+from workers._autoscaler.store import Edited, Forbidden, Store, Unusable
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +33,13 @@ class _Scaled(NamedTuple):
     instances: int | None = None
     running: tuple[Json, ...] = ()
     problem: str = ""
+    application: str = ""
+
+
+def _claim(autoscaler: Autoscaler, target: _Scaled) -> tuple[str, ...]:
+    """One autoscaler may name a deployment, and another its application."""
+    what = ("application", target.application) if target.application else (autoscaler.spec.kind, autoscaler.spec.name)
+    return autoscaler.namespace, *what
 
 
 class Rounds:
@@ -82,10 +88,8 @@ class Rounds:
             before = state.memories.get(name)
             if isinstance(autoscaler, Unusable):
                 memory = self._refused(before, f"it is invalid: {autoscaler.reason}")
-            elif (
-                first := claims.setdefault((autoscaler.namespace, autoscaler.spec.kind, autoscaler.spec.name), name)
-            ) != name:
-                memory = self._refused(before, f"{first} scales the same {autoscaler.spec.kind}")
+            elif (first := claims.setdefault(_claim(autoscaler, targets[name]), name)) != name:
+                memory = self._refused(before, f"{first} scales the same application")
             else:
                 memory = recall(autoscaler, before, now=state.now, window=self._rules.down_window)
                 memory = self._attend(ledger, name, autoscaler, memory, targets[name], samples, now=state.now)
@@ -110,14 +114,13 @@ class Rounds:
                 name = deployment["application"]["name"]
             if not (application := self.store.application(namespace, name)):
                 return _Scaled("none", problem=f"there is no application {name}")
-        except ShapeError as error:
+            if application["Status"] not in ("Running", "Abnormal"):
+                return _Scaled(application["Status"], application=name)
+            groups = self.store.application_taskgroups(namespace, name)
+        except (ShapeError, Forbidden) as error:
             return _Scaled("none", problem=f"its {spec.kind} cannot be read: {error}")
-        if application["Status"] not in ("Running", "Abnormal"):
-            return _Scaled(application["Status"])
-        running = (
-            group for group in self.store.application_taskgroups(namespace, name) if group["Status"] == "Running"
-        )
-        return _Scaled(application["Status"], application["Instances"], tuple(running))
+        running = tuple(group for group in groups if group["Status"] == "Running")
+        return _Scaled(application["Status"], application["Instances"], running, application=name)
 
     def _attend(
         self,
@@ -161,8 +164,12 @@ class Rounds:
             memory = self._act(ledger, name, autoscaler, memory, decision, count=target.instances, now=now)
         status = new_status(autoscaler, memory, target_status=target.status, now=now)
         if status and not self._cluster.dry_run:
-            with suppress(Edited):  # the next round writes it
+            try:
                 self.store.update(autoscaler, status)
+            except Edited:
+                pass  # the next round writes it
+            except Forbidden:
+                memory.problem = memory.problem or "ZooKeeper forbids writing its status"
         return memory
 
     def _act(
@@ -189,8 +196,8 @@ class Rounds:
         try:
             self.store.require_unchanged(autoscaler)
             # Noted first, so that the cool-down holds even if this process dies during the call.
-            if not ledger.remember(name, scaled, unless_paused=True):
-                return replace(memory, decision=f"is paused, and would scale {step}")
+            if obstacle := ledger.note_scale(name, scaled):
+                return replace(memory, decision=f"{obstacle}, and would scale {step}")
             self.driver.scale(autoscaler.spec.kind, autoscaler.namespace, autoscaler.spec.name, decision.instances)
         except Edited:
             return replace(memory, decision="was edited during the round, and is read again")

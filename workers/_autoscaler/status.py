@@ -10,6 +10,9 @@ from workers._autoscaler.objects import Autoscaler, Metric, seconds_of
 
 Json = dict[str, Any]
 
+# A last scale that lies further in the future is a mistake, and must not stop all scaling until then.
+_CLOCK_SKEW_SECONDS = 60
+
 
 def recall(autoscaler: Autoscaler, remembered: Memory | None, *, now: float, window: float) -> Memory:
     """A user's edit wipes the status, and Redis may be emptied, so the later scale of the two counts."""
@@ -20,7 +23,7 @@ def recall(autoscaler: Autoscaler, remembered: Memory | None, *, now: float, win
         stamps = [seconds_of(each["Timestamp"]) for each in status["CurrentMetrics"] or ()]
         wishes = [(min(at, now), status["CurrentInstance"]) for at in stamps if now - at < window]
     memory = replace(memory, wishes=wishes, scales=max(memory.scales, status["ScaleNumber"]), problem="")
-    if (scaled_at := seconds_of(status["LastScaleTime"])) > memory.scaled_at + 1:
+    if memory.scaled_at + 1 < (scaled_at := seconds_of(status["LastScaleTime"])) < now + _CLOCK_SKEW_SECONDS:
         direction, desired = status["LastScaleOPeratorType"], status["DesiredInstance"]
         return replace(memory, scaled_at=scaled_at, direction=direction, desired=desired)
     return memory

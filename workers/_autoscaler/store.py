@@ -30,6 +30,10 @@ class Edited(SyncError):
     """The autoscaler was changed or deleted since it was read, and nothing was written."""
 
 
+class Forbidden(SyncError):
+    """ZooKeeper's ACL keeps us from a node."""
+
+
 class Store:
     def __init__(self, ensemble: Ensemble, root: str) -> None:
         self._ensemble, self._root = ensemble, root
@@ -44,8 +48,14 @@ class Store:
 
     def autoscalers(self) -> list[Autoscaler | Unusable]:
         [namespaces] = self._children([self._base])
-        listed = zip(namespaces, self._children([f"{self._base}/{each}" for each in namespaces]), strict=True)
-        return self._read_autoscalers([(namespace, name) for namespace, names in listed for name in names])
+        paths = [f"{self._base}/{each}" for each in namespaces]
+        listed = dict(zip(namespaces, self._each("get_children_async", paths, forbidden=False), strict=True))
+        places = [(namespace, name) for namespace, names in listed.items() for name in sorted(names or ())]
+        unlisted = (namespace for namespace, names in listed.items() if names is False)
+        return [
+            *self._read_autoscalers(places),
+            *(Unusable(namespace, "*", "ZooKeeper forbids listing its namespace") for namespace in unlisted),
+        ]
 
     def by_uuid(self, uuid: str) -> Autoscaler | None:
         # Either name may hold an underscore, so each way of splitting them is tried.
@@ -99,7 +109,7 @@ class Store:
     def _object(self, kind: str, namespace: str, name: str) -> Json | None:
         if name in ("", ".", "..") or "/" in name:
             return None
-        [found] = self._each("get_async", [f"{self._root}/{kind}/{namespace}/{name}"])
+        [found] = self._each("get_async", [f"{self._root}/{kind}/{namespace}/{name}"], forbidden=NoAuthError)
         return decode_node(kind, found[0]) if found else None
 
     def _read_autoscalers(self, places: Sequence[tuple[str, str]]) -> list[Autoscaler | Unusable]:
@@ -148,6 +158,6 @@ class Store:
         try:
             yield self._client
         except NoAuthError:
-            raise SyncError(f"{self._ensemble} refused the login; check zookeeper_auth") from None
+            raise Forbidden(f"{self._ensemble} refused the login; check zookeeper_auth") from None
         except (KazooException, KazooTimeoutError):
             raise SyncError(f"{self._ensemble} does not answer") from None

@@ -44,12 +44,18 @@ def canonical(table: str, record: Json) -> Json:
     return dict(_pruned({name: record.get(name) for name in _POD} | own))
 
 
-def _pruned(value: Any, name: str = "") -> Any:
+def as_sent(table: str, record: Json) -> Json:
+    """A parent's editable fields. No replicas, or none unavailable, is a value all the same."""
+    return dict(_pruned({name: record.get(name) for name in editable(table)}, keeps_zero=True))
+
+
+def _pruned(value: Any, name: str = "", *, keeps_zero: bool = False) -> Any:
     if isinstance(value, list):
-        return [_pruned(item) for item in value]
+        return [_pruned(item, keeps_zero=keeps_zero) for item in value]
     if not isinstance(value, dict):
         return value
     if name in _VERBATIM:
         # Some installations hold a full-width dot in a key.
         return {key.replace("\uff0e", "."): each for key, each in value.items()}
-    return {key: kept for key, each in value.items() if (kept := _pruned(each, key))}
+    pruned = {key: _pruned(each, key, keeps_zero=keeps_zero) for key, each in value.items()}
+    return {key: each for key, each in pruned.items() if each or (keeps_zero and each == 0)}

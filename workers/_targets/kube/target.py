@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from bcs_sync._clients.cmdb_kube import KubeClient
-from bcs_sync._clients.http import Malformed, Refused, TargetError
+from bcs_sync._clients.http import Blocked, Malformed, Refused, TargetError
 from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key, make_key, split_key
 from bcs_sync._mesos import gojson, reports
@@ -99,7 +99,7 @@ class KubeTarget(Target):
                 return dict.fromkeys(write.address for write in writes)
             hosts = Hosts(self._client, self.cluster.cloud_id)
             writing = Writing(
-                tree, hosts, business_of=self._business_of, operator=self._cmdb.user, may_send=lanes.may_send
+                tree, hosts, business_of=self._business_unseen, operator=self._cmdb.user, may_send=lanes.may_send
             )
             writing.apply(wanted)
         except TargetError as error:
@@ -109,6 +109,10 @@ class KubeTarget(Target):
         if writing:
             outcomes |= writing.outcomes
             self._removed |= {self._address(place) for place in writing.removed if place.table != _HOLDERS}
+        for place in wanted:
+            # A record that Mesos only implies was surplus, and has come into use again since.
+            if isinstance(outcomes.get(place), Blocked) and self._kinds_by_table.get(place.table) not in self.kinds:
+                outcomes[place] = None
         return {self._address(place): outcomes[place] for place in wanted if place in outcomes}
 
     def take_removed(self) -> Collection[Key]:
@@ -151,11 +155,17 @@ class KubeTarget(Target):
             )
         return tree
 
-    def _business_of(self, namespace: str, project: str | None = None, otherwise: int | None = None) -> int:
+    def _business_named(self, namespace: str, project: str | None = None) -> int | None:
         for business in self.cluster.businesses:
             if project in business.projects or any(fnmatchcase(namespace, each) for each in business.namespaces):
                 return business.biz_id
-        return otherwise or self._client.biz_id
+        return None
+
+    def _business_unseen(self, namespace: str) -> int | None:
+        """For a namespace whose own object has not come yet. None if its project could decide."""
+        if not self.cluster.is_mesos and any(each.projects for each in self.cluster.businesses):
+            return None
+        return self._business_named(namespace) or self._client.biz_id
 
     def _place(self, address: Key) -> Place:
         kind, namespace, name = split_key(address)
@@ -173,14 +183,17 @@ class KubeTarget(Target):
         kind, namespace, name = split_key(key)
         if self.cluster.source == "zookeeper":
             namespace, name, value = reports.report(kind, content, self._zone)
-        else:
-            value = gojson.decode(gojson.ANY_OBJECT, content) or {}
+        elif not (value := gojson.decode(gojson.ANY_OBJECT, content)):
+            raise Unconvertible("its value is empty")
         place = Place(self._tables[kind], namespace, name)
         if not name or not (namespace or place.table in (NODE, NAMESPACE)):
             raise Unconvertible("its value lacks a name or a namespace")
         try:
             fields = self._fields(place, kind, value, context)
-            return no_record(self._address(place)) if fields is None else self._record(place, fields)
+            if fields is None:
+                return no_record(self._address(place))
+            _require_text_links(place, fields)
+            return self._record(place, fields)
         except (AttributeError, KeyError, TypeError):
             raise Unconvertible(f"it does not have the shape of a {kind}") from None
 
@@ -189,8 +202,9 @@ class KubeTarget(Target):
             return from_kubernetes.node(value)
         if place.table == NAMESPACE:
             project = part(value, "metadata", "annotations", _PROJECT_ANNOTATION)
-            biz_id = self._business_of(place.name, project, orjson.loads(context)["businesses"].get(place.name))
-            return {"labels": part(value, "metadata", "labels"), "bk_biz_id": biz_id}
+            named = self._business_named(place.name, project)
+            biz_id = named or orjson.loads(context)["businesses"].get(place.name) or self._client.biz_id
+            return {"labels": part(value, "metadata", "labels"), "bk_biz_id": biz_id, "is_placed": bool(named)}
         if place.table != POD:
             return (from_mesos.workload if self.cluster.is_mesos else from_kubernetes.workload)(kind, value)
         pod = from_mesos.pod(place.name, value) if self.cluster.is_mesos else from_kubernetes.pod(value, self._tables)
@@ -200,3 +214,10 @@ class KubeTarget(Target):
             if not self._cmdb.record_environment:
                 del container["environment"]
         return pod
+
+
+def _require_text_links(place: Place, fields: Json) -> None:
+    """These are looked up for a whole batch at once, so one that is not text would fail the others too."""
+    addresses = [*fields.get("internal_ip", ()), *fields.get("external_ip", ()), fields.get("host_ip") or ""]
+    if not all(isinstance(each, str) for each in (*addresses, *(parent.name for parent in parents_of(place, fields)))):
+        raise TypeError

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple
 from bcs_sync._batches import batched
 from bcs_sync._clients.cmdb_kube import KubeClient, equal
 from bcs_sync._clients.http import Malformed, Refused
-from workers._targets.kube.fields import NAMESPACE, NODE, POD
+from workers._targets.kube.fields import HOLDER, NAMESPACE, NODE, POD
+from workers._targets.kube.from_kubernetes import TABLES
 
 Json = dict[str, Any]
 
 _BAD_REQUEST = (1199006, 1199010, 1199011)
+_CUSTOM = "workload/customResource"  # from 3.14.7
+_WORKLOAD_TABLES = (
+    *(table for table in TABLES.values() if table.startswith("workload/")),
+    f"workload/{HOLDER}",
+    _CUSTOM,
+)
 
 
 class Place(NamedTuple):
@@ -50,7 +57,8 @@ class Tree:
     def __init__(self, client: KubeClient, cluster: Json, tables: Collection[str]) -> None:
         """`tables` are those that we own. A pod under any other workload is someone else's."""
         self.client, self.cluster, self._tables = client, cluster, tables
-        self.workload_tables = [table for table in tables if table.startswith("workload/")]
+        # The workload of each pod that `at` has passed over as someone else's.
+        self.foreign_pods: dict[Place, Place] = {}
         self._in_cluster = equal("bk_cluster_id", cluster["id"])
 
     def is_ours(self, table: str, record: Json) -> bool:
@@ -67,7 +75,18 @@ class Tree:
             for record in self._own(self.client.find_among(table, "name", names, self._in_cluster)):
                 if (place := place_of(table, record)) in wanted and self.is_ours(table, record):
                     found[place].append(record)
+                elif place in wanted:
+                    self.foreign_pods[place] = workload_of(place.namespace, record)
         return dict(found)
+
+    def below(self, parent_table: str, parent_id: int) -> Iterator[tuple[str, Json]]:
+        """All that keeps a node or a namespace from being deleted, ours or not."""
+        for table in (POD, *(_WORKLOAD_TABLES if parent_table == NAMESPACE else ())):
+            try:
+                yield from ((table, each) for each in self.every(table, equal(f"bk_{parent_table}_id", parent_id)))
+            except Refused as refusal:
+                if table != _CUSTOM or refusal.code not in _BAD_REQUEST:
+                    raise
 
     def with_containers(self, pods: Iterable[Json]) -> Iterator[Json]:
         for chunk in batched(pods, 500):

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from bcs_sync._batches import batched
-from bcs_sync._clients.cmdb_kube import equal
 from bcs_sync._clients.http import Blocked, Refused, TargetError
-from workers._targets.kube.fields import HOLDER, NAMESPACE, NODE, POD, canonical, editable
+from workers._targets.kube.fields import HOLDER, NAMESPACE, NODE, POD, as_sent, canonical, editable
 from workers._targets.kube.hosts import Hosts
 from workers._targets.kube.tree import Place, Tree, parents_of, place_of
 
@@ -36,7 +35,7 @@ class Writing:
         tree: Tree,
         hosts: Hosts,
         *,
-        business_of: Callable[[str], int],
+        business_of: Callable[[str], int | None],
         operator: str,
         may_send: Callable[[], bool],
     ) -> None:
@@ -58,7 +57,7 @@ class Writing:
         self._delete(place for place in gone if place.table == POD)
         for table in sorted({place.table for place in (*puts, *stand_ins)}, key=_rank):
             # Only now, since replacing a namespace takes its workloads with it.
-            lacking = {place: body for place, body in stand_ins.items() if place not in self._stored}
+            lacking = {at: body for at, body in stand_ins.items() if body is not None and at not in self._stored}
             ready = {
                 place: body
                 for place, body in (lacking | puts).items()
@@ -72,19 +71,22 @@ class Writing:
         self._stored |= self._tree.at(holders := [Place(f"workload/{HOLDER}", each.name, HOLDER) for each in emptied])
         self._delete([*holders, *(place for place in gone if place.table != POD)])
 
-    def _stand_in(self, parent: Place, child: Json) -> Json:
-        """A parent that has no record yet, as far as its child tells of it."""
+    def _stand_in(self, parent: Place, child: Json) -> Json | None:
+        """A parent that has no record yet, as far as its child tells of it. None if that is too little."""
         if parent.table == NODE:
             return {
                 "internal_ip": [child["host_ip"]] if child.get("host_ip") else [],
                 "hostname": child.get("hostname"),
             }
-        return {"bk_biz_id": self._business_of(parent.name)} if parent.table == NAMESPACE else {}
+        if parent.table == NAMESPACE:
+            return {"bk_biz_id": biz_id} if (biz_id := self._business_of(parent.name)) else None
+        return {}
 
     def _has_parents(self, place: Place, body: Json) -> bool:
         for parent in parents_of(place, body):
             if parent not in self._stored:
-                self.outcomes[place] = Blocked(f"it waits for its {parent}: {self.outcomes.get(parent)}")
+                cause = self.outcomes.get(parent) or "that has no record yet"
+                self.outcomes[place] = Blocked(f"it waits for its {parent}: {cause}")
                 return False
         return True
 
@@ -100,11 +102,11 @@ class Writing:
                 fixed = self._fixed_fields(place, body)
                 if place in self._stored and any(self._id(place, name) != fixed[name] for name in _replacing(table)):
                     self._remove_with_dependants(place)
-                fields = canonical(table, body)
+                fields = as_sent(table, body)
                 if place not in self._stored:
                     new[place] = fields | fixed | {"name": place.name}
                     continue
-                if fields != canonical(table, self._stored[place][0]):
+                if canonical(table, body | fixed) != canonical(table, self._stored[place][0]):
                     self._check_lease()
                     update = {name: fields.get(name, empty) for name, empty in editable(table).items()}
                     self._client.update(
@@ -119,7 +121,10 @@ class Writing:
         if place.table == NODE:
             return {"bk_cluster_id": self._tree.cluster["id"], "bk_host_id": self._hosts.of(body)}
         if place.table == NAMESPACE:
-            return {"bk_cluster_id": self._tree.cluster["id"], "bk_biz_id": body["bk_biz_id"]}
+            # Unless the settings place it, its business is only what an earlier look at CMDB found.
+            stays = place in self._stored and not body.get("is_placed")
+            biz_id = self._id(place, "bk_biz_id") if stays else body["bk_biz_id"]
+            return {"bk_cluster_id": self._tree.cluster["id"], "bk_biz_id": biz_id}
         return {"bk_namespace_id": self._id(Place(NAMESPACE, "", place.namespace))}
 
     def _put_pods(self, wanted: Mapping[Place, Json]) -> None:
@@ -129,11 +134,17 @@ class Writing:
                 self.outcomes[place] = None
         # CMDB cannot update a pod.
         changed = [place for place in wanted if place not in self.outcomes]
-        self._delete(changed)
-        cleared = [place for place in changed if self.outcomes[place] is None]
-        for place in cleared:
-            del self.outcomes[place]
-        self._create(POD, {place: self._new_pod(place, wanted[place]) for place in cleared})
+        try:
+            self._delete(changed)
+        finally:
+            # Being deleted is only half of their write, even if the batch ends here.
+            cleared = [place for place in changed if place in self.outcomes and self.outcomes[place] is None]
+            for place in cleared:
+                del self.outcomes[place]
+        for place in self._tree.foreign_pods.keys() & cleared:
+            self.outcomes[place] = Blocked(f"another tool has recorded it under its {self._tree.foreign_pods[place]}")
+        new = {place: self._new_pod(place, wanted[place]) for place in cleared if place not in self.outcomes}
+        self._create(POD, new)
 
     def _new_pod(self, place: Place, body: Json) -> Json:
         namespace, node, workload = parents_of(place, body)
@@ -207,13 +218,12 @@ class Writing:
                 attempt(chunk, biz_id)
 
     def _remove_with_dependants(self, parent: Place) -> None:
-        rule = equal(f"bk_{parent.table}_id", self._id(parent))
         below: defaultdict[Place, list[Json]] = defaultdict(list)
-        for table in (POD, *(self._tree.workload_tables if parent.table == NAMESPACE else ())):
-            for record in self._tree.every(table, rule):
-                if not self._tree.is_ours(table, record):
-                    raise Blocked(f"it must be made anew, but another tool has the pod {record.get('name')} below it")
-                below[place_of(table, record)].append(record)
+        for table, record in self._tree.below(parent.table, self._id(parent)):
+            place = place_of(table, record)
+            if not self._tree.is_ours(table, record):
+                raise Blocked(f"it must be made anew, but another tool has the {place} below it")
+            below[place].append(record)
         self._stored |= below
         self.removed.update(below)
         earlier = dict(self.outcomes)
