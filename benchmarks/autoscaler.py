@@ -1,5 +1,6 @@
 """A round over 200 autoscalers and 2,000 containers, a tenth of whose 50 agents hang. Exits 1 on a missed limit."""
 
+import logging
 import socket
 import sys
 import time
@@ -19,6 +20,7 @@ ROUND = "one round (s)"
 
 
 def main():
+    logging.disable(logging.WARNING)  # of each autoscaler whose agent hangs
     with empty_cluster() as (scheduler, zookeeper, folder), ExitStack() as stack:
         stack.callback((redis := Redis(folder / "redis").start()).stop)
         apps, port = ScaledApplications(scheduler, CLUSTER), free_port()

@@ -117,7 +117,7 @@ class Up(Program):
 def report(runs, limits):
     """Prints each figure of the runs. True when a median misses its limit."""
     width = max(map(len, runs[0])) + 2
-    print(f"{f'{os.cpu_count()} cores, {len(runs)} runs':{width}}{'median':>9}{'worst':>9}{'limit':>9}")
+    print(f"{f'{os.cpu_count()} cores, {len(runs)} run(s)':{width}}{'median':>9}{'worst':>9}{'limit':>9}")
     missed = False
     for name in runs[0]:
         values, limit = [run[name] for run in runs], limits.get(name)

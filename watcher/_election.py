@@ -27,7 +27,8 @@ _SYNCHRONIZER = "bkcmdb-synchronizer"
 _OWN_CMDB_ELECTION = "bcs-sync-cmdb"
 _PRODUCT = "bcs-sync"
 
-_ROUND_SECONDS = 0.1
+# Slower once all are won, since with many clusters these rounds would be most of an idle watcher's work.
+_ROUND_SECONDS, _LEADING_ROUND_SECONDS = 0.1, 0.5
 _VERDICT_SECONDS = 2
 # A watcher that has not reached Redis for this long makes way for others.
 _CANDIDACY_SECONDS = 20
@@ -168,12 +169,15 @@ class Elections:
             self._thread.join(_VERDICT_SECONDS)
 
     def _run(self) -> None:
-        while not self._closed.wait(_ROUND_SECONDS):
+        while not self._closed.wait(_LEADING_ROUND_SECONDS if self._leads_all() else _ROUND_SECONDS):
             if time.monotonic() < self._stand_until:
                 self._hold_round()
             else:
                 self._leave()
         self._leave()
+
+    def _leads_all(self) -> bool:
+        return not any(turn.obstacle for turn in self.turns().values())
 
     def _hold_round(self) -> None:
         try:
