@@ -71,6 +71,18 @@ def test_many_changes_to_a_key_are_one_piece_of_work_and_one_task(ledger):
     assert [(item.key, item.content) for item in ledger.worker().take(10).items] == [(A, b"49")]
 
 
+def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
+    ledger.watcher.publish([(f"secret/n/{number}", b"1") for number in range(20)])
+    worker = ledger.worker()
+    worker.begin_writes([])
+    batches = [worker.take(10, share=4)]
+    neighbour = ShardLedger(ledger.settings, "D", "storage", 0)
+    ledger.redis.set("bcs:{D}:storage:lease:0", neighbour._arguments["token"])
+    neighbour.begin_writes([])
+    batches += [worker.take(10, share=4) for _ in range(3)]
+    assert [(len(each.items), each.gives_way) for each in batches] == [(10, False), (4, True), (4, True), (2, False)]
+
+
 def test_unchanged_bytes_and_unwanted_kinds_mark_nothing(ledger):
     ledger.sending(A).settle([Result(A, done=True, digest="d")])
     ledger.watcher.publish([(A, b"1"), ("service/n/a", b"1")])

@@ -80,7 +80,9 @@ class _Turn:
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
         self._outage: str | None = None
-        self._shared_lanes = min(target.concurrency, max(2, target.concurrency // 8))
+        self._shards = 1 if target.settings._is_serial(target.name) else target.settings.shards
+        # Divided, so that more shards put no more requests in front of another cluster's.
+        self._shared_lanes = min(target.concurrency, max(2, target.concurrency // self._shards))
 
     def run(self, *, was_down: bool) -> dict[str, Any]:
         if was_down and self._probe():
@@ -88,8 +90,7 @@ class _Turn:
             _log.info("%s: the target answers again", self._subject)
         limit = self._target.batch_size(self._target.concurrency)
         if rate := self._target.max_writes_per_second:
-            shards = 1 if self._target.settings._is_serial(self._target.name) else self._target.settings.shards
-            limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / shards))
+            limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._shards))
         deadline = time.monotonic() + _TURN_SECONDS
         while not self._outage:
             batch = self._ledger.take(

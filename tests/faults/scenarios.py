@@ -266,8 +266,9 @@ SCENARIOS = [
     Scenario("ZooKeeper expires our connection", "zookeeper", 15, _zookeeper_expires_us),
     Scenario("ZooKeeper changes leader", "zookeeper", 15, _zookeeper_changes_leader),
     Scenario("every link is slow", None, 10, _links_are_slow),
-    Scenario("shards change", None, 20, _shards_change),
     Scenario("all start in a random order", None, 15, _anything_starts_first),
     Scenario("a timed-out write lands late", "target", 45, _a_write_lands_late),
     Scenario("another cluster has a backlog", None, 3, _a_neighbour_has_a_backlog),
+    # Last, so that the others are measured with the default.
+    Scenario("shards change", None, 20, _shards_change),
 ]
