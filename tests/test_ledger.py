@@ -5,6 +5,7 @@ import pytest
 from bcs_sync import _redis
 from bcs_sync._broker import Sender
 from bcs_sync._ledger.base import Fenced
+from bcs_sync._ledger.operating import Controls
 from bcs_sync._ledger.planning import PlanLedger, Report
 from bcs_sync._ledger.publishing import Publisher
 from bcs_sync._ledger.reading import LedgerView
@@ -12,6 +13,7 @@ from bcs_sync._ledger.syncing import Failure, Result, ShardLedger
 from bcs_sync._objects import Coverage
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
+from tests.support.waiting import eventually
 
 A, B = "secret/n/a", "secret/n/b"
 
@@ -81,6 +83,16 @@ def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
     neighbour.begin_writes([])
     batches += [worker.take(10, share=4) for _ in range(3)]
     assert [(len(each.items), each.gives_way) for each in batches] == [(10, False), (4, True), (4, True), (2, False)]
+
+
+def test_a_pause_is_unheard_until_the_watcher_could_restore_it(ledger):
+    controls = Controls(ledger.settings, "C", "storage")
+    controls.pause()
+    assert controls.is_pause_unheard()
+    eventually(lambda: ledger.watcher.heartbeat() and not controls.is_pause_unheard())
+    ledger.redis.flushdb()
+    ledger.watcher.lead()
+    assert controls.resume()
 
 
 def test_unchanged_bytes_and_unwanted_kinds_mark_nothing(ledger):

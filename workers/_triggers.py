@@ -131,8 +131,9 @@ def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome
     controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
     changed = {pair: each.pause() for pair, each in controls.items()}
     deadline = time.monotonic() + _DRAIN_SECONDS
-    while any(each.is_writing() for each in controls.values()) and time.monotonic() < deadline:
-        time.sleep(0.05)
+    for control in controls.values():
+        while (control.is_writing() or control.is_pause_unheard()) and time.monotonic() < deadline:
+            time.sleep(0.05)
     outcomes = []
     for (each, name), is_news in changed.items():
         outcome = _switched(each, name, "paused" if is_news else "already paused", is_news=is_news)

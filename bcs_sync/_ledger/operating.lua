@@ -12,6 +12,12 @@ function operations.resume()
     return redis.call('HDEL', fields, 'paused') == 1
 end
 
+-- The leading watcher hears of a pause with its next heartbeat. Until then, the loss of Redis would end it.
+function operations.is_pause_unheard()
+    local since = tonumber(state(target, 'paused'))
+    return since ~= nil and exists(at('watcher')) and (tonumber(meta('seen_at')) or 0) <= since
+end
+
 function operations.is_writing()
     for shard = 0, (tonumber(meta('shards')) or 0) - 1 do
         if exists(at(target, 'lease', shard)) and exists(at(target, 'taken', shard)) then

@@ -23,6 +23,9 @@ class Controls(LedgerAccess):
         """False when it was not paused."""
         return bool(self._call("resume"))
 
+    def is_pause_unheard(self) -> bool:
+        return bool(self._call("is_pause_unheard"))
+
     def is_writing(self) -> bool:
         return bool(self._call("is_writing"))
 
