@@ -12,8 +12,8 @@ from benchmarks.speed import at_once, median_delay, rest
 from console._supervisor import role_command
 
 TIME_RATIO, PER_OBJECT = "first sync, 100,000 over 10,000", "growth of peak memory (kB an object)"
-GROWTH = "growth of memory over the second half (%)"
-LIMITS = {TIME_RATIO: 12, PER_OBJECT: 7, GROWTH: 5}
+GROWTH, FLOWERS_GROWTH = "growth of memory over the second half (%)", "of Flower's alone (%)"
+LIMITS = {TIME_RATIO: 12, PER_OBJECT: 7, GROWTH: 3, FLOWERS_GROWTH: 3}
 
 
 def first_sync(stack, folder, zookeeper, objects, **tables):
@@ -92,7 +92,8 @@ def long_run(minutes):
             readings.append((up.memory() / 1e6, up.memory("flower") / 1e6))
     figures = {f"memory after {minutes * (n + 1) / 4:g} min (MB)": total for n, (total, _) in enumerate(readings)}
     figures |= {f"Flower's after {minutes * (n + 1) / 4:g} min (MB)": flower for n, (_, flower) in enumerate(readings)}
-    return figures | {"writes": storage.writes, GROWTH: (readings[3][0] / readings[1][0] - 1) * 100}
+    total, flower = ((last / middle - 1) * 100 for middle, last in zip(readings[1], readings[3], strict=True))
+    return figures | {"writes": storage.writes, GROWTH: total, FLOWERS_GROWTH: flower}
 
 
 def main():

@@ -1,5 +1,6 @@
 """Starts one role in this process."""
 
+import gc
 import logging
 import os
 import re
@@ -80,6 +81,7 @@ def flower(settings: Settings) -> None:
     _flower.configure(settings)
     routes.install(Scope(settings))
     PeriodicCallback(lambda: _liveness.touch(settings, "flower"), 2000).start()
+    PeriodicCallback(gc.collect, 10_000).start()  # each task that it forgets is a cycle, and would linger for minutes
     listen = settings.flower.listen
     login = settings.state_dir / _private_state.FLOWER_LOGIN
     _log.info("serving http://%s/sync%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")
