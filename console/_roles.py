@@ -81,12 +81,17 @@ def flower(settings: Settings) -> None:
     _flower.configure(settings)
     routes.install(Scope(settings))
     PeriodicCallback(lambda: _liveness.touch(settings, "flower"), 2000).start()
-    PeriodicCallback(gc.collect, 10_000).start()  # each task that it forgets is a cycle, and would linger for minutes
+    PeriodicCallback(_collect_garbage, 10_000).start()
     listen = settings.flower.listen
     login = settings.state_dir / _private_state.FLOWER_LOGIN
     _log.info("serving http://%s/sync%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")
     with naming_port_errors("flower.listen", listen):
         celery_command.main(["--quiet", "--app", "workers.celery:app", "flower", "--logging=none"])
+
+
+def _collect_garbage() -> None:
+    """Each task that Flower forgets is a cycle, and would linger for many minutes."""
+    gc.collect()
 
 
 def _celery_app(settings: Settings, role: str) -> Any:
