@@ -52,6 +52,11 @@ class Business(Table):
     projects: Annotated[list[str], LIST] = []
 
 
+def number_in(cluster_id: str) -> str:
+    """The part of an id that goes into DNS names."""
+    return re.split("[-.]", cluster_id)[-1].lower()
+
+
 class Cluster(Table):
     _secret_keys = ("zookeeper_auth",)
 
@@ -114,7 +119,7 @@ class Cluster(Table):
 
     @property
     def _number(self) -> str:
-        return re.split("[-.]", self.id)[-1].lower()
+        return number_in(self.id)
 
     def _kubernetes_kinds(self) -> dict[str, str | None]:
         """Each with its API group, if that is known."""

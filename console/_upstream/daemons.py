@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from bcs_sync.settings._clusters import number_in
 from bcs_sync.settings._table import with_home
 from bcs_sync.settings._values import ANY_CASE, Address, ClusterId, Ensemble, HeaderText, Hosts, HttpUrl, Whole, Zone
 
@@ -211,8 +212,8 @@ class DnsPlugin(Daemon):
     @field_validator("cluster")
     @classmethod
     def _keeps_its_names(cls, cluster: str) -> str:
-        if (last := re.split("[-.]", cluster)[-1]) != cluster:
-            raise ValueError(f"names would move to svc.{last.lower()}, since only an id's last part goes into them")
+        if (number := number_in(cluster)) != cluster.lower():
+            raise ValueError(f"names would move to svc.{number}, since only an id's last part goes into them")
         return cluster
 
     def tables(self) -> Tables:

@@ -47,7 +47,7 @@ class Store:
         self._client = None
 
     def autoscalers(self) -> list[Autoscaler | Unusable]:
-        [namespaces] = self._children([self._base])
+        namespaces = self._children(self._base)
         paths = [f"{self._base}/{each}" for each in namespaces]
         listed = dict(zip(namespaces, self._each("get_children_async", paths, forbidden=False), strict=True))
         places = [(namespace, name) for namespace, names in listed.items() for name in sorted(names or ())]
@@ -92,7 +92,7 @@ class Store:
 
     def application_taskgroups(self, namespace: str, name: str) -> list[Json]:
         """Without those that cannot be read."""
-        [names] = self._children([parent := f"{self._root}/application/{namespace}/{name}"])
+        names = self._children(parent := f"{self._root}/application/{namespace}/{name}")
         groups = []
         for found in self._each("get_async", [f"{parent}/{each}" for each in names]):
             with suppress(ShapeError):
@@ -124,8 +124,9 @@ class Store:
                 read.append(Unusable(namespace, name, str(error)))
         return read
 
-    def _children(self, paths: Iterable[str]) -> list[list[str]]:
-        return [sorted(names or ()) for names in self._each("get_children_async", paths, forbidden=NoAuthError)]
+    def _children(self, path: str) -> list[str]:
+        [names] = self._each("get_children_async", [path], forbidden=NoAuthError)
+        return sorted(names or ())
 
     def _each(self, method: str, paths: Iterable[str], *, forbidden: Any = None) -> list[Any]:
         """None for a node that is not there. `forbidden` stands for one that may not be read, or is raised."""

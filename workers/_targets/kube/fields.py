@@ -7,6 +7,7 @@ Json = dict[str, Any]
 NODE, NAMESPACE, POD = "node", "namespace", "pod"
 # The kind and name of the workload that holds a namespace's pods that have no other.
 HOLDER = "pods"
+HOLDER_TABLE = f"workload/{HOLDER}"
 
 # Each editable field with its empty value, which an update must send to clear it.
 _NODE = {
@@ -19,7 +20,7 @@ _NODE = {
 }
 _WORKLOAD = {"labels": {}, "selector": {}, "replicas": 0, "min_ready_seconds": 0}
 _STRATEGY = {"strategy_type": "", "rolling_update_strategy": {}}
-_WITHOUT_STRATEGY = ("workload/job", "workload/cronJob", f"workload/{HOLDER}")
+_WITHOUT_STRATEGY = ("workload/job", "workload/cronJob", HOLDER_TABLE)
 _POD = ("labels", "priority", "ip", "ips", "node_name", "ref", "containers")
 _CONTAINER = ("name", "container_uid", "image", "ports", "mounts", "args", "environment")
 _VERBATIM = ("labels", "taints", "match_labels")

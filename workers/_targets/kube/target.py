@@ -14,7 +14,7 @@ from bcs_sync._mesos import gojson, reports
 from bcs_sync.settings import Cluster, Settings
 from workers._targets.base import Outcomes, Record, Target, Unconvertible, Write, digest_of, no_record
 from workers._targets.kube import from_kubernetes, from_mesos
-from workers._targets.kube.fields import HOLDER, NAMESPACE, NODE, POD, canonical
+from workers._targets.kube.fields import HOLDER_TABLE, NAMESPACE, NODE, POD, canonical
 from workers._targets.kube.from_kubernetes import part
 from workers._targets.kube.hosts import Hosts
 from workers._targets.kube.tree import Place, Tree, find_cluster, parents_of, place_of
@@ -23,7 +23,6 @@ from workers._targets.kube.writing import Interrupted, Writing
 Json = dict[str, Any]
 
 _PROJECT_ANNOTATION = "io.tencent.bcs.projectcode"
-_HOLDERS = f"workload/{HOLDER}"
 _SHARED = "SHARE_CLUSTER"
 _DUPLICATE = 1199014
 
@@ -108,7 +107,7 @@ class KubeTarget(Target):
             pass
         if writing:
             outcomes |= writing.outcomes
-            self._removed |= {self._address(place) for place in writing.removed if place.table != _HOLDERS}
+            self._removed |= {self._address(place) for place in writing.removed if place.table != HOLDER_TABLE}
         for place in wanted:
             # A record that Mesos only implies was surplus, and has come into use again since.
             if isinstance(outcomes.get(place), Blocked) and self._kinds_by_table.get(place.table) not in self.kinds:
@@ -127,7 +126,7 @@ class KubeTarget(Target):
 
     def _tree(self) -> Tree | None:
         cluster = find_cluster(self._client, self.cluster.id)
-        return Tree(self._client, cluster, {*self._kinds_by_table, _HOLDERS}) if cluster else None
+        return Tree(self._client, cluster, {*self._kinds_by_table, HOLDER_TABLE}) if cluster else None
 
     def _registered(self) -> Tree:
         """A record that is already there is left as it is, since someone may have given it a better name."""
@@ -176,7 +175,7 @@ class KubeTarget(Target):
 
     def _record(self, place: Place, fields: Json) -> Record:
         digest = digest_of(orjson.dumps(canonical(place.table, fields), option=orjson.OPT_SORT_KEYS))
-        needs = tuple(self._address(each) for each in parents_of(place, fields) if each.table != _HOLDERS)
+        needs = tuple(self._address(each) for each in parents_of(place, fields) if each.table != HOLDER_TABLE)
         return Record(self._address(place), fields | {"table": place.table}, digest, needs)
 
     def _convert(self, context: bytes, key: Key, content: bytes) -> Record:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from bcs_sync._batches import batched
 from bcs_sync._clients.cmdb_kube import KubeClient, equal
 from bcs_sync._clients.http import Malformed, Refused
-from workers._targets.kube.fields import HOLDER, NAMESPACE, NODE, POD
+from workers._targets.kube.fields import HOLDER_TABLE, NAMESPACE, NODE, POD
 from workers._targets.kube.from_kubernetes import TABLES
 
 Json = dict[str, Any]
@@ -16,7 +16,7 @@ _BAD_REQUEST = (1199006, 1199010, 1199011)
 _CUSTOM = "workload/customResource"  # from 3.14.7
 _WORKLOAD_TABLES = (
     *(table for table in TABLES.values() if table.startswith("workload/")),
-    f"workload/{HOLDER}",
+    HOLDER_TABLE,
     _CUSTOM,
 )
 

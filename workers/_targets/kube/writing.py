@@ -9,7 +9,7 @@ from typing import Any
 
 from bcs_sync._batches import batched
 from bcs_sync._clients.http import Blocked, Refused, TargetError
-from workers._targets.kube.fields import HOLDER, NAMESPACE, NODE, POD, as_sent, canonical, editable
+from workers._targets.kube.fields import HOLDER, HOLDER_TABLE, NAMESPACE, NODE, POD, as_sent, canonical, editable
 from workers._targets.kube.hosts import Hosts
 from workers._targets.kube.tree import Place, Tree, parents_of, place_of
 
@@ -68,7 +68,7 @@ class Writing:
             else:
                 self._put_parents(table, ready)
         emptied = [place for place in gone if place.table == NAMESPACE]
-        self._stored |= self._tree.at(holders := [Place(f"workload/{HOLDER}", each.name, HOLDER) for each in emptied])
+        self._stored |= self._tree.at(holders := [Place(HOLDER_TABLE, each.name, HOLDER) for each in emptied])
         self._delete([*holders, *(place for place in gone if place.table != POD)])
 
     def _stand_in(self, parent: Place, child: Json) -> Json | None:
