@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from enum import IntEnum
 from hashlib import blake2b
 from typing import Any, ClassVar, NamedTuple
 from zoneinfo import ZoneInfo
@@ -24,6 +25,8 @@ class Record(NamedTuple):
     needs: tuple[Key, ...] = ()
     # What had to be left out.
     remark: str = ""
+    # A digest of the parts that the target cannot change in place. If it differs, an update replaces the record.
+    identity: str = ""
 
 
 def no_record(address: Key) -> Record:
@@ -31,10 +34,31 @@ def no_record(address: Key) -> Record:
     return Record(address, None, "")
 
 
+class Replacing(IntEnum):
+    """What a write may delete in order to make it again."""
+
+    NOTHING = 0
+    ITSELF = 1
+    WITH_DEPENDANTS = 2
+
+
 class Write(NamedTuple):
     address: Key
     record: Record | None  # None deletes
     probably_exists: bool = True
+    may_replace: Replacing = Replacing.WITH_DEPENDANTS
+
+
+class WouldReplace(TargetError):
+    """The write needs to replace more than it may, and has changed nothing. A plan puts that before the guard."""
+
+
+class Altered(TargetError):
+    """The target took the record, but holds something else, whose digest this is. Writing again would not help."""
+
+    def __init__(self, message: str, *, digest: str) -> None:
+        super().__init__(message)
+        self.digest = digest
 
 
 # For each write that was begun: None, or why it failed.
