@@ -74,7 +74,7 @@ class StorageTarget(Target):
 
     def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
         now = datetime.now(self._zone).isoformat().replace("+00:00", "Z")
-        records = {address: record and _stamped(record, now) for address, record, _ in writes}
+        records = {address: record and _stamped(record, now) for address, record, *_ in writes}
         # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
         copies = {address: data for address, data in records.items() if kind_of(address) == EXPORT_SERVICE}
         outcomes = self._send(copies, lanes, watch_copy=True) if copies else {}
@@ -84,7 +84,7 @@ class StorageTarget(Target):
             else:
                 del outcomes[address]
         outcomes |= self._send(records, lanes, watch_copy=False)
-        for address, record, exists in writes:
+        for address, record, exists, _ in writes:
             if address in outcomes:
                 action = "Delete" if not record else "Update" if exists else "Add"
                 self._tally.sync(kind_of(address), action, failed=bool(outcomes[address]))

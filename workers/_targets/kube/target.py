@@ -90,7 +90,7 @@ class KubeTarget(Target):
         self._tree()
 
     def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
-        wanted = {self._place(address): record and record.body for address, record, _ in writes}
+        wanted = {self._place(address): record and record.body for address, record, *_ in writes}
         outcomes: dict[Place, TargetError | None] = {}
         writing = None
         try:
