@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from bcs_sync._clients import curl
-from bcs_sync._clients.http import NoAnswer, Servers, TargetError, Throttled, check_pause, check_status, envelope_in
+from bcs_sync._clients.http import NoAnswer, Servers, TargetError, Throttled, check_pause, envelope_in
 from bcs_sync._clients.lanes import Lanes
 
 _Name = TypeVar("_Name")
@@ -57,13 +57,14 @@ class BulkServers(Servers):
                 except Throttled as error:
                     paused[name] = Verdict(self._naming(url, error))
 
-        headers = tuple(b"%b: %b" % (name.encode(), value) for name, value in self._headers.items())
+        headers = tuple(f"{name}: {value}".encode("latin-1") for name, value in self._headers.items())
         replies = curl.transport(self._tls, headers).exchange(requests(), at_once=lanes.width, timeout=self.timeout)
         for name, reply in replies:
             try:
                 if not reply.status:
                     raise self._failure(reply)
-                check_status(url, reply.status, str(reply.retry_after or ""))
+                if reply.status != 200:
+                    raise self._refusal(url, reply.status, str(reply.retry_after or ""), reply.body)
                 unwrap(envelope_in(reply.body))
             except TargetError as error:
                 yield name, Verdict(self._naming(url, error), reply.seconds)

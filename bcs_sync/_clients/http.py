@@ -1,20 +1,20 @@
 """JSON over HTTP to one of several equal servers. `bulk` adds the sending of many writes at once."""
 
+import io
 import ssl
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import orjson
 import requests
-from requests.adapters import HTTPAdapter
-from requests.structures import CaseInsensitiveDict
-from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError
+from urllib3 import HTTPHeaderDict
+from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError, ProxyError, ReadTimeoutError
 from urllib3.util import Retry
 
+from bcs_sync._clients.adapter import Adapter, deadline
 from bcs_sync._clients.tls import describe_tls_failure, try_handshake
 from bcs_sync._secrecy import HIDDEN
 from bcs_sync.errors import SyncError
@@ -22,7 +22,12 @@ from bcs_sync.settings._tls import Tls
 
 _Answer = TypeVar("_Answer")
 
-_KEPT_CONNECTIONS = 256
+MAX_ANSWER_BYTES = 1 << 30
+# A timeout limits each silence. A whole answer may take this many of them.
+_TIMEOUTS_PER_ANSWER = 4
+_CHUNK_BYTES = _MAX_REFUSAL_BYTES = 1 << 16
+_MESSAGE_LENGTH = 300
+_MESSAGE_KEYS = ("message", "bk_error_msg", "error", "msg")
 _GATEWAY_GAVE_UP = (502, 504)
 _TOO_MANY_REQUESTS, _UNAVAILABLE = 429, 503
 _DEFAULT_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 600
@@ -44,11 +49,12 @@ class Refused(TargetError):
 
 
 class BadStatus(TargetError):
-    def __init__(self, status: int) -> None:
-        super().__init__(
-            f"refused the token or login (HTTP {status})" if status in (401, 403) else f"answered HTTP {status}"
-        )
-        self.status = status
+    """`message` is the server's own text, if it gave any."""
+
+    def __init__(self, status: int, message: str = "") -> None:
+        self.status, self.message = status, _one_short_line(message)
+        text = f"refused the token or login (HTTP {status})" if status in (401, 403) else f"answered HTTP {status}"
+        super().__init__(f"{text}: {self.message}" if self.message else text)
 
 
 class Blocked(TargetError):
@@ -76,33 +82,9 @@ class Malformed(NoAnswer):
         super().__init__(f"gave a malformed reply; expected {expected}")
 
 
-class _Adapter(HTTPAdapter):
-    """Uses our TLS context as it is: requests alone can neither open an encrypted key nor skip the name."""
-
-    def __init__(self, tls: Tls | None, server_name: str | None) -> None:
-        super().__init__(pool_maxsize=_KEPT_CONNECTIONS)
-        self._tls, self._server_name = tls, server_name
-
-    @cached_property
-    def tls_context(self) -> ssl.SSLContext:
-        return (self._tls or Tls())._context()
-
-    @cached_property
-    def _tls_arguments(self) -> dict[str, Any]:
-        context = self.tls_context
-        return {
-            "ssl_context": context,
-            "server_hostname": self._server_name,
-            "cert_reqs": context.verify_mode,
-            "assert_hostname": None if context.check_hostname else False,
-        }
-
-    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
-        host, _ = super().build_connection_pool_key_attributes(request, verify, cert)
-        return host, self._tls_arguments if host["scheme"] == "https" else {}
-
-    def cert_verify(self, *_: Any, **__: Any) -> None:
-        pass
+class TooLarge(NoAnswer):
+    def __init__(self, max_bytes: int) -> None:
+        super().__init__(f"gave an answer of more than {max_bytes / (1 << 20):g} MiB")
 
 
 class Servers:
@@ -113,24 +95,34 @@ class Servers:
         urls: Callable[[], Sequence[str]],
         *,
         timeout: float,
-        tls: Tls | None,
-        headers: Mapping[str, str] = {},
+        tls: Tls | None = None,
+        context: ssl.SSLContext | None = None,
+        headers: Mapping[str, str] | Iterable[tuple[str, str]] = (),
         secret: str = "",
         server_name: str | None = None,
+        proxy: str | None = None,
+        shares_pauses: bool = True,
     ) -> None:
-        """`urls` is asked before every request. It gives at least one, or raises a TargetError."""
+        """`urls` is asked before every request. It gives at least one, or raises a TargetError.
+
+        `context` takes the place of `tls`. Without `shares_pauses`, a request to pause concerns only the call that
+        got it; otherwise this whole process leaves that server alone.
+        """
         self.timeout = timeout
         self._urls = urls
         self._preferred = 0
-        headers = {"Accept": "application/json", "Content-Type": "application/json", **headers}
-        self._headers: CaseInsensitiveDict[Any] = CaseInsensitiveDict(
-            {name: text.encode() for name, text in headers.items()}
-        )
-        self._secret = secret or headers.get("Authorization", "").partition(" ")[2]
+        pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
+        # http.client sends Latin-1, and servers expect UTF-8.
+        self._headers = HTTPHeaderDict([(name, text.encode().decode("latin-1")) for name, text in pairs])
+        for name in ("Accept", "Content-Type"):
+            self._headers.setdefault(name, "application/json")
+        self._secret = secret or dict(pairs).get("Authorization", "").partition(" ")[2]
+        self._proxies = {"all": proxy} if proxy else {}
+        self._shares_pauses = shares_pauses
         self._tls = tls
         # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
         # which could turn the DELETE of one record into that of a list.
-        self._adapter = _Adapter(tls, server_name)
+        self._adapter = Adapter(lambda: context or (tls or Tls())._context(), server_name)
 
     def call(
         self,
@@ -141,16 +133,16 @@ class Servers:
         unwrap: Callable[[dict[str, Any]], _Answer],
         is_read: bool,
         timeout: float | None = None,
+        decode: Callable[[bytes], dict[str, Any]] | None = None,
+        max_bytes: int = MAX_ANSWER_BYTES,
     ) -> _Answer:
-        """`unwrap` turns the envelope into the answer, or raises a TargetError."""
+        """`decode` turns the body into the envelope, and `unwrap` that into the answer. Both may raise TargetError."""
 
         def exchange(url: str) -> _Answer:
             seconds = timeout or self.timeout
-            try:
-                content = self._send(method, url, path, body, seconds).content
-            except requests.RequestException as error:
-                raise self._transport_error(error, url, seconds) from None
-            return unwrap(envelope_in(content))
+            with self._attempt(url, seconds):
+                content = _content_of(self._send(method, url, path, body, seconds), max_bytes)
+            return unwrap((decode or envelope_in)(content))
 
         return self._on_any_server(exchange, is_read=is_read)
 
@@ -158,12 +150,20 @@ class Servers:
         """An answer whose body has yet to come. Reading it fails after `silence` seconds without a byte."""
 
         def exchange(url: str) -> requests.Response:
-            try:
+            with self._attempt(url, silence):
                 return self._send(method, url, path, body, silence)
-            except requests.RequestException as error:
-                raise self._transport_error(error, url, silence) from None
 
         return self._on_any_server(exchange, is_read=True)
+
+    @contextmanager
+    def _attempt(self, url: str, timeout: float) -> Iterator[None]:
+        began, longest = time.monotonic(), timeout * _TIMEOUTS_PER_ANSWER
+        try:
+            with deadline(longest):
+                yield
+        except requests.RequestException as error:
+            is_overdue = time.monotonic() - began >= longest
+            raise self._transport_error(error, url, longest if is_overdue else timeout) from None
 
     def _on_any_server(self, exchange: Callable[[str], _Answer], *, is_read: bool) -> _Answer:
         urls, first = self._urls(), self._preferred
@@ -185,30 +185,50 @@ class Servers:
         raise errors[-1]
 
     def _naming(self, url: str, error: TargetError) -> TargetError:
-        # A gateway's refusal may quote what it was given.
-        error.args = (f"{url} {str(error).replace(self._secret, HIDDEN) if self._secret else error}",)
+        error.args = (f"{url} {self._without_secret(str(error))}",)
         return error
 
+    def _without_secret(self, text: str) -> str:
+        """A gateway's refusal may quote what it was given."""
+        return text.replace(self._secret, HIDDEN) if self._secret else text
+
     def _send(self, method: str, url: str, path: str, body: Any, timeout: float) -> requests.Response:
-        check_pause(url)
-        request = requests.PreparedRequest()
+        if self._shares_pauses:
+            check_pause(url)
+        request: Any = requests.PreparedRequest()
         request.method, request.url, request.headers = method, url + path, self._headers.copy()
         request.body = None if body is None else orjson.dumps(body)
         request.prepare_content_length(request.body)
-        response = self._adapter.send(request, timeout=(self.timeout, timeout))
+        response = self._adapter.send(request, timeout=(self.timeout, timeout), proxies=self._proxies)
         if response.status_code != 200:
-            response.close()
-            check_status(url, response.status_code, response.headers.get("Retry-After", ""))
+            content = b""
+            with suppress(requests.RequestException, TooLarge):
+                content = _content_of(response, _MAX_REFUSAL_BYTES)
+            raise self._refusal(url, response.status_code, response.headers.get("Retry-After", ""), content)
         return response
 
+    def _refusal(self, url: str, status: int, retry_after: str, content: bytes) -> TargetError:
+        if seconds := _pause_asked_by(status, retry_after):
+            text = f"answered HTTP {status}, and asked for a pause"
+            if self._shares_pauses:
+                _pauses[url] = time.monotonic() + seconds, text
+            return Throttled(text, seconds=seconds)
+        if status in _GATEWAY_GAVE_UP:
+            return NoAnswer(f"answered HTTP {status}")
+        return BadStatus(status, self._without_secret(_message_in(content)))
+
     def _transport_error(self, error: requests.RequestException, url: str, timeout: float) -> TargetError:
-        cause = error.args[0].reason if error.args and isinstance(error.args[0], MaxRetryError) else None
+        wrapped = error.args[0] if error.args else None
+        cause = wrapped.reason if isinstance(wrapped, MaxRetryError) else wrapped
+        if isinstance(cause, ProxyError):
+            reason = getattr(cause.original_error.__cause__, "strerror", None) or str(cause.original_error)
+            return TargetError(f"cannot be reached through the proxy ({_one_short_line(reason)})")
         if isinstance(cause, ConnectTimeoutError):  # urllib3's base for every failure to connect
             return TargetError(f"cannot be reached ({getattr(cause.__cause__, 'strerror', None) or 'timed out'})")
-        if isinstance(error, requests.Timeout):
+        if isinstance(error, requests.Timeout) or isinstance(cause, ReadTimeoutError):
             return NoAnswer(f"did not answer within {timeout:g} s")
         trouble, place = describe_tls_failure(error), urlsplit(url)
-        if not trouble and place.scheme == "https":
+        if not trouble and place.scheme == "https" and not self._proxies:
             # A server that refuses our certificate may hang up before we have read why.
             trouble = try_handshake((place.hostname or "", place.port or 443), self._adapter.tls_context)
         return TargetError(trouble) if trouble else NoAnswer("broke off its answer")
@@ -219,13 +239,31 @@ def check_pause(url: str) -> None:
         raise Throttled(_pauses[url][1], seconds=left)
 
 
-def check_status(url: str, status: int, retry_after: str) -> None:
-    if status == 200:
-        return
-    if seconds := _pause_asked_by(status, retry_after):
-        _pauses[url] = time.monotonic() + seconds, f"answered HTTP {status}, and asked for a pause"
-        raise Throttled(_pauses[url][1], seconds=seconds)
-    raise NoAnswer(f"answered HTTP {status}") if status in _GATEWAY_GAVE_UP else BadStatus(status)
+def _content_of(response: requests.Response, max_bytes: int) -> bytes:
+    content = io.BytesIO()
+    with response:
+        if (response.raw.length_remaining or 0) > max_bytes:
+            raise TooLarge(max_bytes)
+        for chunk in response.iter_content(_CHUNK_BYTES):
+            content.write(chunk)
+            if content.tell() > max_bytes:
+                raise TooLarge(max_bytes)
+    return content.getvalue()
+
+
+def _message_in(content: bytes) -> str:
+    """Other fields of a refusal may repeat the request, and a page of HTML says no more than its status."""
+    try:
+        envelope = envelope_in(content)
+    except Malformed:
+        text = content.decode(errors="replace").strip()
+        return "" if text.startswith(("<", "{", "[")) else text
+    return next((text for text in map(envelope.get, _MESSAGE_KEYS) if text and isinstance(text, str)), "")
+
+
+def _one_short_line(text: str) -> str:
+    line = "".join(filter(str.isprintable, " ".join(text.split())))
+    return line if len(line) <= _MESSAGE_LENGTH else f"{line[:_MESSAGE_LENGTH]}..."
 
 
 def envelope_in(content: bytes) -> dict[str, Any]:
@@ -251,5 +289,5 @@ def data_of(envelope: dict[str, Any], *, code_key: str = "code", message_key: st
         raise Malformed("the JSON envelope of its API")
     code = envelope.get(code_key, 0)
     if not envelope["result"] or code != 0:
-        raise Refused(f"refused with code {code}: {str(envelope.get(message_key))[:200]}", code=code)
+        raise Refused(f"refused with code {code}: {_one_short_line(str(envelope.get(message_key)))}", code=code)
     return envelope.get("data")

@@ -1,0 +1,130 @@
+"""What every client gets from `Servers`: deadlines, limits, and the server's own words."""
+
+import gzip
+import socket
+import socketserver
+import threading
+import time
+from contextlib import ExitStack, suppress
+from itertools import repeat
+
+import pytest
+
+from bcs_sync._clients.http import BadStatus, NoAnswer, Servers, TargetError, Throttled, TooLarge
+from sandbox._http import Response, Server
+from sandbox._servers import free_port
+
+
+@pytest.fixture
+def serve():
+    with ExitStack() as stack:
+        yield lambda application: stack.enter_context(Server(application)).url
+
+
+@pytest.fixture
+def serve_bytes():
+    """Answers with the chunks that a function makes of the request's bytes."""
+
+    def start(answer):
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self):
+                with suppress(OSError):
+                    for chunk in answer(self.request.recv(1 << 16)):
+                        self.request.sendall(chunk)
+                    self.request.shutdown(socket.SHUT_WR)
+
+        server = stack.enter_context(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        stack.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_address[1]}"
+
+    with ExitStack() as stack:
+        yield start
+
+
+def read(url, *, servers=None, **options):
+    client = Servers(lambda: [url], **{"timeout": 10} | (servers or {}))
+    return client.call("GET", "/list", None, unwrap=dict, is_read=True, **options)
+
+
+def trickle(start):
+    yield start
+    while True:
+        time.sleep(0.01)
+        yield b"0"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"HTTP/1.1 200 OK\r\nX-Slow: ",
+        b"HTTP/1.1 200 OK\r\nContent-Length: 9999999\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n",
+    ],
+)
+def test_an_answer_that_trickles_for_ever_is_given_up(serve_bytes, start):
+    with pytest.raises(NoAnswer, match="did not answer within"):
+        read(serve_bytes(lambda _: trickle(start)), timeout=0.15)
+
+
+def test_a_stream_outlasts_the_deadline_of_a_call(serve):
+    url = serve(lambda _: Response(trickle(b"0")))
+    with Servers(lambda: [url], timeout=10).stream("GET", "/", None, silence=0.4) as response:
+        chunks = response.iter_content(None)
+        assert b"".join(next(chunks) for _ in range(170)) == b"0" * 170
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        Response(repeat(b" " * 9999)),
+        Response(b" " * (2 << 20)),
+        Response(gzip.compress(b" " * (9 << 20)), headers={"Content-Encoding": "gzip"}),
+    ],
+    ids=["endless", "announced", "compressed"],
+)
+def test_an_answer_past_the_limit_is_refused(serve, response):
+    with pytest.raises(TooLarge, match="more than 1 MiB"):
+        read(serve(lambda _: response), max_bytes=1 << 20)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (b'{"error": "no space", "code": 8}', "no space"),
+        (b'{"bk_error_msg": "no such route", "data": "private"}', "no such route"),
+        (b"two\r\nlines\x1b[2J\n", "two lines[2J"),
+        (b"<html>Internal Server Error</html>", ""),
+        (b"x" * 295 + b"the-token", "x" * 295 + "(hidd..."),
+    ],
+)
+def test_a_refusal_carries_the_words_of_the_server(serve, body, message):
+    with pytest.raises(BadStatus) as caught:
+        read(serve(lambda _: Response(body, 500)), servers={"headers": {"Authorization": "Bearer the-token"}})
+    assert caught.value.message == message
+    assert str(caught.value).endswith(message or "HTTP 500")
+
+
+def test_a_pause_that_is_not_shared_delays_only_its_call(serve):
+    answers = [Response(b"{}"), Response(b"", 429, {"Retry-After": "60"})]
+    url = serve(lambda _: answers.pop())
+    with pytest.raises(Throttled):
+        read(url, servers={"shares_pauses": False})
+    assert read(url) == {}
+
+
+def test_a_header_can_repeat(serve_bytes):
+    url = serve_bytes(lambda request: [b"HTTP/1.0 200 OK\r\n\r\n", request])
+    headers = [("Impersonate-Group", "a"), ("Impersonate-Group", "运维")]
+    sent = read(url, servers={"headers": headers}, decode=lambda content: {"text": content.decode()})
+    assert "Impersonate-Group: a\r\nImpersonate-Group: 运维\r\n" in sent["text"]
+
+
+def test_a_request_goes_through_the_proxy(serve):
+    proxy, url = serve(lambda request: Response(b'{"asked": "%b"}' % request.path.encode())), "http://127.0.0.1:1"
+    assert read(url, servers={"proxy": proxy}) == {"asked": f"{url}/list"}
+
+
+def test_a_proxy_that_is_down_is_named():
+    with pytest.raises(TargetError, match=r"through the proxy \(Connection refused\)"):
+        read("https://127.0.0.1:1", servers={"proxy": f"http://127.0.0.1:{free_port()}"})
