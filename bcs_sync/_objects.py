@@ -19,10 +19,10 @@ def unreadable(reason: str) -> bytes:
     return _UNREADABLE + reason.encode()
 
 
-def within_limit(content: bytes) -> bytes:
-    if len(content) <= _MAX_BYTES:
+def within_limit(content: bytes, limit: int = _MAX_BYTES) -> bytes:
+    if len(content) <= limit:
         return content
-    return unreadable(f"it has {len(content):,} bytes, and the limit is {_MAX_BYTES >> 20} MiB")
+    return unreadable(f"it has {len(content):,} bytes, and the limit is {limit >> 20} MiB")
 
 
 def why_unreadable(content: bytes) -> str | None:

@@ -1,8 +1,10 @@
 """The embedded store: bcs-storage's dynamic-resource API, with the real server's traps kept."""
 
+import json
 import re
 import threading
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
@@ -26,6 +28,8 @@ _WATCH = re.compile(r"/bcsstorage/v1/dynamic/watch/([^/]+)/([^/]+)")
 _DEFAULT_LIMIT = 3000
 _MAX_BODY_BYTES = 16 << 20
 _MAX_DEPTH = 100
+_LONG_NEGATIVE = re.compile(rb"-[0-9]{19}")
+_LARGE_FLOAT = re.compile(rb"e\+?1[89]")
 _ADDED, _DELETED, _CHANGED = 1, 2, 3
 _BREAK = b'{"type":-1,"value":null}'
 
@@ -118,9 +122,9 @@ class Store:
 
     def _put(self, place: Place, request: Request) -> Response:
         body = request.json() if len(request.body) <= _MAX_BODY_BYTES else None
-        if not isinstance(body, dict) or not _is_storable(body.get("data"), _MAX_DEPTH):
+        if not isinstance(body, dict) or not _is_storable(body.get("data"), _MAX_DEPTH) or _underflows(request.body):
             return _failure(1405082, "put resource failed", {})
-        is_new = self._database.put(place, _with_dollars(body.get("data")))
+        is_new = self._database.put(place, _as_read_back(body.get("data")))
         if self._feeds:
             [record, *_] = self._database.find(place)
             self._announce(record, [_ADDED if is_new else _CHANGED])
@@ -178,8 +182,22 @@ def _is_storable(value: Any, depth: int) -> bool:
     return not isinstance(value, int) or value < 2**63
 
 
-def _with_dollars(value: Any) -> Any:
-    return orjson.loads(orjson.dumps(value).replace("\uff04".encode(), b"$"))
+def _underflows(body: bytes) -> bool:
+    """orjson reads an integer below -2^63 as a float, but the real server refuses it."""
+    literals: list[str] = []
+    if _LONG_NEGATIVE.search(body):
+        json.loads(body, parse_int=literals.append)
+    return any(-(2**64) < int(each) < -(2**63) for each in literals)
+
+
+def _as_read_back(value: Any) -> Any:
+    text = orjson.dumps(value).replace("\uff04".encode(), b"$")
+    return json.loads(text, parse_float=_float_as_read_back) if _LARGE_FLOAT.search(text) else orjson.loads(text)
+
+
+def _float_as_read_back(literal: str) -> float:
+    """The real server writes a large float without an exponent, so that it looks like an integer."""
+    return int(Decimal(literal)) if 2**63 <= float(literal) < 2**64 else float(literal)
 
 
 def _with_wide_keys(value: Any) -> Any:

@@ -18,7 +18,6 @@ import orjson
 ZERO_TIME = "0001-01-01T00:00:00Z"
 # MongoDB, behind storage, takes 100 levels in all.
 _MAX_NESTING = 64
-_TOO_DEEP = f"it is nested too deeply; the limit is {_MAX_NESTING} levels"
 _MAX_ITEMS = 100_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)", re.ASCII)
@@ -107,15 +106,22 @@ def _base64(value: Any) -> str:
     return base64.b64encode(content).decode()
 
 
-def _any_object(value: Any) -> dict[str, Any]:
-    if type(value) is not dict:
-        raise _wrong_type(dict, value)
-    level: list[Any] = [value]
-    for _ in range(_MAX_NESTING):
-        children = (child for each in level for child in (each.values() if type(each) is dict else each))
-        if not (level := [child for child in children if type(child) in (dict, list)]):
-            return value
-    raise ShapeError(_TOO_DEEP)
+def too_deep(levels: int) -> str:
+    return f"it is nested too deeply; the limit is {levels} levels"
+
+
+def any_object(*, levels: int) -> Shape:
+    def read(value: Any) -> dict[str, Any]:
+        if type(value) is not dict:
+            raise _wrong_type(dict, value)
+        level: list[Any] = [value]
+        for _ in range(levels):
+            children = (child for each in level for child in (each.values() if type(each) is dict else each))
+            if not (level := [child for child in children if type(child) in (dict, list)]):
+                return value
+        raise ShapeError(too_deep(levels))
+
+    return Shape(read, None)
 
 
 TEXT = Shape(_exactly(str), "", plain=str)
@@ -125,7 +131,7 @@ UINT = _integer(0, 2**64 - 1)
 NUM = Shape(_number, 0)
 TIME = Shape(_time, ZERO_TIME)
 BYTES = Shape(_base64, None)
-ANY_OBJECT = Shape(_any_object, None)
+ANY_OBJECT = any_object(levels=_MAX_NESTING)
 
 
 def optional(shape: Shape) -> Shape:
@@ -211,19 +217,25 @@ def _without_lone_surrogate(escape: re.Match[str]) -> str:
     return "\\ufffd" if escape["lone"] else escape[0]
 
 
-def _parse_leniently(text: str) -> Any:
+def mended(content: str | bytes) -> str:
     """Go reads broken Unicode as a replacement character."""
+    text = content if isinstance(content, str) else content.decode(errors="replace")
+    return _ESCAPE.sub(_without_lone_surrogate, text)
+
+
+def _parse_leniently(content: str | bytes) -> Any:
     try:
-        return orjson.loads(_ESCAPE.sub(_without_lone_surrogate, text))
+        return orjson.loads(mended(content))
     except orjson.JSONDecodeError as error:
-        raise ShapeError(_TOO_DEEP if "depth" in error.msg else f"not valid JSON at character {error.pos}") from None
+        cause = too_deep(_MAX_NESTING) if "depth" in error.msg else f"not valid JSON at character {error.pos}"
+        raise ShapeError(cause) from None
 
 
 def decode(shape: Shape, content: str | bytes) -> dict[str, Any]:
     try:
         value = orjson.loads(content)
     except orjson.JSONDecodeError:
-        value = _parse_leniently(content if isinstance(content, str) else content.decode(errors="replace"))
+        value = _parse_leniently(content)
     decoded: dict[str, Any] = shape.zero if value is None else shape.read(value)
     return decoded
 

@@ -35,6 +35,7 @@ class Tls(Table):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = self.verify and self.check_hostname
         context.verify_mode = ssl.CERT_REQUIRED if self.verify else ssl.CERT_NONE
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # like Go and libcurl, trust an intermediate CA alone
         try:
             context.load_verify_locations(self.ca_file) if self.ca_file else context.load_default_certs()
         except ssl.SSLError:

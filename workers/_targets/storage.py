@@ -23,8 +23,11 @@ from workers._targets.storage_tally import Tally
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
 _NARROWED = str.maketrans("\uff04\uff0e", "$.")
 _WIDE, _WHOLE_FLOAT = b"\xef", re.compile(rb"\.0[,\]}]")
+_LARGE_FLOAT = re.compile(rb"e\+?1[6-8][,\]}]")
 # MongoDB takes 16 MiB, with storage's own fields.
 _MAX_RECORD_BYTES = 15_000_000
+# It takes 100 levels, and storage's own record is the first.
+_KUBERNETES_OBJECT = gojson.any_object(levels=99)
 
 
 class StorageTarget(Target):
@@ -118,15 +121,16 @@ class StorageTarget(Target):
         kind = kind_of(key)
         if kind in IP_POOL_KINDS:
             pools = orjson.loads(content)
-            return Record(key, pools, _digest(pools))
+            return Record(key, _storable(pools), _digest(pools))
         if kind == EXPORT_SERVICE:
             data = orjson.loads(content)
             namespace, name = data["namespace"], data["serviceName"]
             data = kept_backends.add(context, make_key(kind, namespace, name), data)
         elif self.cluster.source == "kubernetes":
             _, namespace, name = split_key(key)
-            data = gojson.decode(gojson.ANY_OBJECT, content)
-            data.pop(WORKLOAD_FIELD, None)
+            data = gojson.decode(_KUBERNETES_OBJECT, content)
+            if kind == "Pod":
+                data.pop(WORKLOAD_FIELD, None)
         else:
             namespace, name, data = reports.report(kind, content, self._zone)
         for what, segment in (("namespace", namespace), ("name", name))[not namespace and may_lack_namespace(kind) :]:
@@ -137,7 +141,9 @@ class StorageTarget(Target):
         if len(canonical) > _MAX_RECORD_BYTES:
             reason = f"its record would have {len(canonical):,} bytes, and the limit is {_MAX_RECORD_BYTES:,}"
             raise Unconvertible(reason, address=address)
-        return Record(address, data, digest_of(canonical))
+        if b"\\u0000" in canonical and _has_nul_in_key(data):
+            raise Unconvertible("a key holds a NUL character, which storage cannot hold", address=address)
+        return Record(address, _storable(data), digest_of(canonical))
 
 
 def _as_record(address: Key, data: Any) -> Record:
@@ -172,12 +178,38 @@ def _canonical(data: Any) -> bytes:
         data = {name: value for name, value in data.items() if name != "reportTime"}
     data = _kubernetes.without_heartbeats(data)
     try:
-        text = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
-    except orjson.JSONEncodeError:
+        text = orjson.dumps(data := _storable(data), option=orjson.OPT_SORT_KEYS)
+    except (orjson.JSONEncodeError, RecursionError):
         return b'"too deep"'  # someone else's record; nothing that we write nests so far
-    if _WIDE in text or _WHOLE_FLOAT.search(text):
+    if _WIDE in text or _WHOLE_FLOAT.search(text) or _LARGE_FLOAT.search(text):
         text = orjson.dumps(_as_read_back(data), option=orjson.OPT_SORT_KEYS)
     return text
+
+
+def _storable(data: Any) -> Any:
+    """Storage refuses an integer from 2^63 on. It takes it as a float, and may give that back as an integer."""
+    try:
+        orjson.dumps(data, option=orjson.OPT_STRICT_INTEGER)  # far quicker than looking for a large one ourselves
+    except orjson.JSONEncodeError:
+        return _with_floats(data)
+    return data
+
+
+def _with_floats(value: Any) -> Any:
+    match value:
+        case int() if value >= 2**63:
+            return float(value)
+        case list():
+            return [_with_floats(item) for item in value]
+        case dict():
+            return {key: _with_floats(item) for key, item in value.items()}
+    return value
+
+
+def _has_nul_in_key(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any("\0" in key or _has_nul_in_key(item) for key, item in value.items())
+    return isinstance(value, list) and any(map(_has_nul_in_key, value))
 
 
 def _as_read_back(value: Any) -> Any:
