@@ -6,11 +6,12 @@ from typing import Any
 
 import orjson
 
+from bcs_sync import _kubernetes
 from bcs_sync._clients.cmdb_kube import KubeClient
 from bcs_sync._clients.http import Blocked, Malformed, Refused, TargetError
 from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key, make_key, split_key
-from bcs_sync._mesos import gojson, reports
+from bcs_sync._mesos import reports
 from bcs_sync.settings import Cluster, Settings
 from workers._targets.base import Outcomes, Record, Target, Unconvertible, Write, digest_of, no_record
 from workers._targets.kube import from_kubernetes, from_mesos
@@ -182,7 +183,7 @@ class KubeTarget(Target):
         kind, namespace, name = split_key(key)
         if self.cluster.source == "zookeeper":
             namespace, name, value = reports.report(kind, content, self._zone)
-        elif not (value := gojson.decode(gojson.ANY_OBJECT, content)):
+        elif not (value := _kubernetes.decode(content)):
             raise Unconvertible("its value is empty")
         place = Place(self._tables[kind], namespace, name)
         if not name or not (namespace or place.table in (NODE, NAMESPACE)):
