@@ -12,7 +12,7 @@ from math import ceil
 from typing import Any
 
 from bcs_sync._broker import Sender
-from bcs_sync._clients.http import Blocked, NoAnswer, Refused, TargetError, Throttled
+from bcs_sync._clients.http import BadStatus, Blocked, NoAnswer, Refused, TargetError, Throttled
 from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._ledger.base import Fenced
@@ -192,7 +192,7 @@ class _Turn:
 
     def _reason(self, error: TargetError, record: Record | None) -> str:
         ours, colon, theirs = str(error).partition(": ")
-        if record and isinstance(error, Refused):
+        if record and isinstance(error, Refused | BadStatus | Throttled):
             theirs = without_quotes(theirs, kind_of(record.address), self._target.comparable(record.body))
         return ours + colon + theirs
 
