@@ -1,222 +1,255 @@
-"""A stand-in for CMDB's kube API, kept in memory. It follows the server's source, and no recording."""
+"""A stand-in for CMDB's kube API, kept in memory. It replays recordings of releases 3.14.7 and 3.12.4."""
 
 import itertools
 import re
 import threading
+import time
 from collections import defaultdict
 from typing import Any
 
 import orjson
 
+from sandbox import _kube_hosts as hosts
 from sandbox import _kube_rules as rules
+from sandbox import _kube_shapes as shapes
 from sandbox._http import NOT_FOUND, Request, Response
-from sandbox._kube_rules import INVALID, MISSING, NO_PARENT, NOT_SET, OTHER, WORKLOADS, Json, Refusal, picked, require
+from sandbox._kube_rules import INVALID, MISSING, NO_PARENT, NOT_SET, OTHER, Json, Refusal, require
+
+RELEASES = ("3.14.7", "3.12.4")
 
 _ROUTE = re.compile(
     r"/api/v3/(create|update|delete|find)(?:many)?/kube/(cluster|node|namespace|pod|container|workload/\w+)"
 )
 _HOSTS = re.compile(r"/api/v3/hosts/app/(\d+)/list_hosts")
 _METHODS = {"create": "POST", "update": "PUT", "delete": "DELETE", "find": "POST"}
+_UNIQUE_FIELDS = {
+    "cluster": ("uid",),
+    "node": ("bk_cluster_id", "name"),
+    "namespace": ("bk_cluster_id", "name"),
+    "workload/customResource": ("bk_namespace_id", "name", "cr_kind", "cr_api_version"),
+    "pod": ("ref.id", "ref.kind", "name"),
+    "container": ("bk_pod_id", "container_uid"),
+}
+_OLD_INDEXES = {
+    "pod": "cmdb.cc_PodBase index: bkcc_unique_bk_reference_id_reference_kind_name",
+    "container": "cmdb.cc_ContainerBase index: bkcc_unique_bk_pod_id_container_uid",
+}
+_DEPENDANTS = {"cluster": "%!s(MISSING)", "node": "no pods can exist under the node"}
 
 
-def _unique_key(table: str, record: Json) -> tuple[Any, ...]:
-    if table == "pod":
-        return table, record["ref"]["kind"], record["ref"]["id"], record["name"]
-    return table, record.get("uid") or (record["bk_cluster_id"], record.get("bk_namespace_id"), record["name"])
+def _unique_key(table: str, record: Json) -> tuple[str, str]:
+    """As the server's refusal quotes it."""
+    values = record | {f"ref.{name}": value for name, value in record.get("ref", {}).items()}
+    names = _UNIQUE_FIELDS.get(table, ("bk_namespace_id", "name"))
+    return table, ", ".join(f"{name}: {orjson.dumps(values[name]).decode()}" for name in names)
 
 
 class KubeCmdb:
-    def __init__(self) -> None:
+    def __init__(self, release: str = RELEASES[0]) -> None:
+        self.businesses = set(range(2, 100))
         self.hosts: list[Json] = []
         self.tables: defaultdict[str, dict[int, Json]] = defaultdict(dict)
-        self.lists_containers_by_pod_only = False  # as before 3.13.10
-        self._keys: set[tuple[Any, ...]] = set()
+        self._is_old = release == "3.12.4"
+        self._keys: set[tuple[str, str]] = set()
         self._ids: defaultdict[str, itertools.count[int]] = defaultdict(lambda: itertools.count(1))
         self._lock = threading.Lock()
 
-    def add_host(self, address: str, *, biz_id: int = 3, cloud_id: int = 0) -> int:
-        host = {
-            "bk_host_id": 501 + len(self.hosts),
-            "bk_host_innerip": address,
-            "bk_cloud_id": cloud_id,
-            "bk_biz_id": biz_id,
-        }
-        self.hosts.append(host)
-        return 500 + len(self.hosts)
+    def add_host(self, addresses: str, *, biz_id: int = 3, cloud_id: int = 0, host_id: int | None = None) -> int:
+        """Its addresses, of either family, are separated by commas."""
+        host_id = host_id or 501 + len(self.hosts)
+        self.hosts.append(hosts.new_host(host_id, addresses, biz_id=biz_id, cloud_id=cloud_id))
+        return host_id
 
     def __call__(self, request: Request) -> Response:
-        through_gateway, code, message = "x-bkapi-authorization" in request.headers, 0, "success"
+        through_gateway, code, message, status = "x-bkapi-authorization" in request.headers, 0, "success", 200
         data: object = None
         try:
-            require(
-                through_gateway or {"bk_user", "http_blueking_supplier_id"} <= request.headers.keys(),
-                rules.NO_IDENTITY,
-                "no user",
-            )
-            require(isinstance(body := request.json(), dict), rules.UNDECODABLE, "the body cannot be decoded")
+            for header, subject in (("bk_user", "user"), ("http_blueking_supplier_id", "owner_id")):
+                if not through_gateway and header not in request.headers:
+                    raise Refusal(rules.NO_IDENTITY, subject, status=500)
+            require(isinstance(body := request.json(), dict), rules.UNDECODABLE)
             with self._lock:
                 data = self._answer(request.method, request.path, body)
         except Refusal as refusal:
-            code, message = refusal.code, str(refusal)
+            code, message, status = refusal.code, str(refusal), refusal.status
         if data is NOT_FOUND:
-            return NOT_FOUND
+            return Response(NOT_FOUND.body)  # with HTTP 200
         names = ("code", "message") if through_gateway else ("bk_error_code", "bk_error_msg")
-        envelope = {
-            "result": not code,
-            **dict(zip(names, (code, message), strict=True)),
-            "permission": None,
-            "data": data,
-        }
-        return Response(orjson.dumps(envelope), 500 if code == rules.NO_IDENTITY else 200)
+        verdict = dict(zip(names, (code, message), strict=True))
+        return Response(orjson.dumps({"result": not code, **verdict, "permission": None, "data": data}), status)
 
     def _answer(self, method: str, path: str, body: Json) -> Any:
-        if hosts := _HOSTS.fullmatch(path):
-            matches = rules.matcher(body.get("host_property_filter"))
-            own = (host for host in self.hosts if host["bk_biz_id"] == int(hosts[1]))
-            found = [
-                host
-                for host in own
-                if any(matches({"bk_host_innerip": ip}) for ip in host["bk_host_innerip"].split(","))
-            ]
-            return {"count": len(found), "info": found}
+        if route := _HOSTS.fullmatch(path):
+            return hosts.list_hosts(self.hosts, int(route[1]), body)
+        if path.startswith("/api/v3/biz/search/"):
+            return hosts.search_businesses(self.businesses, body)
+        if "/kube/" not in path:
+            complaint = "rewrite request failed, unknown requested with backend process"
+            raise Refusal(rules.NO_BACKEND if self._is_old else OTHER, complaint, status=500)
         if (method, path) == ("PUT", "/api/v3/update/kube/cluster/type"):
-            return self._parent("cluster", body["id"], OTHER).update(type=body["type"])
+            return self._set_type(body)
         if not (route := _ROUTE.fullmatch(path)) or _METHODS[route[1]] != method:
             return NOT_FOUND
         verb, table = route.groups()
-        require(table in WORKLOADS or "/" not in table, OTHER, "the workload kind is unknown")
+        if (verb, table) == ("update", "pod") or (table == "container" and verb != "find"):
+            return NOT_FOUND
+        if "/" in table and (table not in shapes.EDITABLE or (self._is_old and table == "workload/customResource")):
+            require(verb != "find", INVALID, "kind")
+            raise Refusal(OTHER, f"can not support this type of workload, kind: {table.removeprefix('workload/')}")
         if table == "pod" and verb != "find":
-            require(len(body.get("data") or ()) == 1, NOT_SET, "this stand-in takes one business in a call")
+            require(len(body.get("data") or ()) == 1, OTHER, "this stand-in takes one business in a call")
             body = {"data": body["data"][0].get("pods")} | body["data"][0]
-        require(body.get("bk_biz_id"), NOT_SET, "bk_biz_id is not set")
+        require(body.get("bk_biz_id"), NOT_SET, "bk_biz_id")
         return getattr(self, f"_{verb}")(table, body["bk_biz_id"], body)
 
-    def _sees(self, biz_id: int, record: Json) -> bool:
+    def _set_type(self, body: Json) -> None:
+        cluster = self._chosen("update", "cluster", body["bk_biz_id"], [body["id"]])[0]
+        require(body["type"] == "SHARE_CLUSTER" or not self._guests(cluster), INVALID, "bk_cluster_id")
+        cluster["type"] = body["type"]
+
+    def _guests(self, cluster: Json) -> set[int]:
+        namespaces = (each for each in self.tables["namespace"].values() if each["bk_cluster_id"] == cluster["id"])
+        return {each["bk_biz_id"] for each in namespaces} - {cluster["bk_biz_id"]}
+
+    def _may_change(self, biz_id: int, record: Json) -> bool:
         cluster = self.tables["cluster"].get(record.get("bk_cluster_id", 0), record)
         return biz_id in (record["bk_biz_id"], cluster["bk_biz_id"])
 
-    def _parent(self, table: str, record_id: Any, code: int) -> Json:
-        require(record_id in self.tables[table], code, f"the {table} does not exist")
+    def _parent(self, table: str, record_id: Any, code: int, subject: str = "") -> Json:
+        require(record_id in self.tables[table], code, subject)
         return self.tables[table][record_id]
 
     def _find(self, table: str, biz_id: int, body: Json) -> Json:
-        page, matches = body.get("page") or {}, rules.matcher(body.get("filter"))
-        require(page.get("limit"), MISSING, "page.limit is missing")
-        require(page["limit"] <= 500, rules.PAGE_TOO_LARGE, "the page is too large")
-        pod_id = body.get("bk_pod_id")
-        require(
-            pod_id or table != "container" or not self.lists_containers_by_pod_only, MISSING, "bk_pod_id is missing"
+        page, pod_id = body.get("page") or {}, body.get("bk_pod_id")
+        require(pod_id or table != "container" or not self._is_old, NOT_SET, "bk_pod_id")
+        matches = rules.matcher(body.get("filter"))
+        records = (
+            each
+            for each in self.tables[table].values()
+            if (not pod_id or each["bk_pod_id"] == pod_id)
+            and matches(each)
+            and (self._may_change(biz_id, each) or (table == "cluster" and biz_id in self._guests(each)))
         )
-        records = (each for each in self.tables[table].values() if matches(each) and self._sees(biz_id, each))
-        records = (each for each in records if not pod_id or each["bk_pod_id"] == pod_id)
-        return {
-            "count": 0,
-            "info": list(itertools.islice(records, start := page.get("start", 0), start + page["limit"])),
-        }
+        if page.get("enable_count"):
+            require(not any(map(page.get, ("start", "limit", "sort"))), INVALID, "page")
+            return {"count": sum(1 for _ in records), "info": []}
+        require(page.get("limit"), NOT_SET if self._is_old else MISSING, "page.limit")
+        require(page["limit"] <= 500, rules.PAGE_TOO_LARGE)
+        found = list(itertools.islice(records, start := page.get("start", 0), start + page["limit"]))
+        if table == "node":
+            in_use = {pod["bk_node_id"] for pod in self.tables["pod"].values()}
+            found = [each | {"has_pod": each["id"] in in_use} for each in found]
+        if fields := body.get("fields"):
+            blank = {"bk_supplier_account": ""} if table in ("cluster", "container") else {}
+            found = [blank | {name: each[name] for name in fields if name in each} for each in found]
+        return {"count": 0, "info": found}
 
     def _create(self, table: str, biz_id: int, body: Json) -> Json:
-        rules.check_batch("create", table, given := [body] if table == "cluster" else body.get("data"))
-        assert given is not None
-        records = [self._new(table, biz_id, each) for each in given]
-        keys = {_unique_key(table, record) for record in records}
-        require(len(keys) == len(records) and keys.isdisjoint(self._keys), rules.DUPLICATE, "the key is a duplicate")
-        self._keys |= keys
-        for record in records:
-            self._insert(table, record)
+        rules.check_batch("create", table, given := [body] if table == "cluster" else body.get("data") or [])
+        records = [shapes.new_record(table, each) for each in given]
+        for each in given:
+            rules.check_new(table, each)
+            if table == "namespace" and (cluster := self.tables["cluster"].get(each.get("bk_cluster_id", 0))):
+                require(cluster["bk_biz_id"] == biz_id or cluster["type"] == "SHARE_CLUSTER", INVALID, "type")
+        # From here on, a failed call uses up its ids.
+        records = [self._stamped(table, record) for record in records]
+        new = []
+        for record, each in zip(records, given, strict=True):
+            record |= self._links(table, biz_id, each)
+            new.append((table, record))
             for container in record.pop("containers", ()):
                 links = {name: record[name] for name in ("bk_biz_id", "bk_cluster_id", "bk_namespace_id")}
-                self._insert("container", container | links | {"bk_pod_id": record["id"]})
+                links |= {"bk_pod_id": record["id"], "ref": each["spec"]["ref"]}
+                new.append(("container", self._stamped("container", container | links)))
+        self._insert(new)
         return {"id": records[0]["id"]} if table == "cluster" else {"ids": [record["id"] for record in records]}
 
-    def _insert(self, table: str, record: Json) -> None:
-        record["id"] = next(self._ids[table])
-        self.tables[table][record["id"]] = record
+    def _stamped(self, table: str, record: Json) -> Json:
+        stamps = dict.fromkeys(("creator", "modifier"), "admin") | {"bk_supplier_account": "0"}
+        times = dict.fromkeys(("create_time", "last_time"), int(time.time()))
+        return record | stamps | times | {"id": next(self._ids[table])}
 
-    def _new(self, table: str, biz_id: int, given: Json) -> Json:
-        if table == "pod":
-            return self._new_pod(biz_id, given)
-        require("name" in given, MISSING, "name is missing")
-        record = picked(given, ["name", *rules.EDITABLE[table]]) | {"bk_biz_id": biz_id}
-        if table == "cluster":
-            require(
-                given.get("uid") and given.get("type") in ("INDEPENDENT_CLUSTER", "SHARE_CLUSTER"),
-                MISSING,
-                "uid or type",
-            )
-            return record | picked(given, ["type", *rules.NOT_EDITABLE[table]])
-        if table in WORKLOADS:
-            return record | self._below(self._parent("namespace", given.get("bk_namespace_id"), NO_PARENT), biz_id)
-        cluster = self._parent("cluster", given.get("bk_cluster_id"), INVALID if table == "node" else NO_PARENT)
-        is_shared = table == "namespace" and cluster["type"] == "SHARE_CLUSTER"
-        require(cluster["bk_biz_id"] == biz_id or is_shared, INVALID, "the cluster is of another business")
+    def _insert(self, new: list[tuple[str, Json]]) -> None:
+        keys = set()
+        for table, record in new:
+            if (key := _unique_key(table, record)) in keys or key in self._keys:
+                raise self._duplicate(*key)
+            keys.add(key)
+        self._keys |= keys
+        for table, record in new:
+            self.tables[table][record["id"]] = record
+
+    def _duplicate(self, table: str, key: str) -> Refusal:
+        if not self._is_old:
+            return Refusal(rules.DUPLICATE, key)
+        if index := _OLD_INDEXES.get(table):
+            cause = f"E11000 duplicate key error collection: {index} dup key: {{ {key} }}"
+            return Refusal(OTHER, f"bulk write exception: write errors: [{cause}]")
         if table == "node":
-            hosts = {(host["bk_host_id"], host["bk_biz_id"]) for host in self.hosts}
-            require((given.get("bk_host_id"), biz_id) in hosts, INVALID, "the host is not of this business")
-            require(given.get("internal_ip") or given.get("external_ip"), MISSING, "internal_ip is missing")
-            record["bk_host_id"] = given["bk_host_id"]
-        return record | {"bk_cluster_id": cluster["id"], "cluster_uid": cluster["uid"]}
+            return Refusal(INVALID, "duplicate node name has been created")
+        return Refusal(rules.NOT_INSERTED)
+
+    def _links(self, table: str, biz_id: int, given: Json) -> Json:
+        if table == "cluster":
+            return {"bk_biz_id": biz_id}
+        if table == "pod":
+            return self._links_of_pod(biz_id, given["spec"])
+        if "/" in table:
+            return self._below(self._parent("namespace", given.get("bk_namespace_id"), NO_PARENT), biz_id)
+        code = INVALID if table == "node" else NO_PARENT
+        cluster = self._parent("cluster", given.get("bk_cluster_id"), code, "bk_cluster_id")
+        if table == "node":
+            require(cluster["bk_biz_id"] == biz_id, INVALID, "bk_cluster_id")
+            own = (host["bk_host_id"] for host in self.hosts if host["bk_biz_id"] == biz_id)
+            require(given.get("bk_host_id") in own, INVALID, "bk_host_id")
+        return {"bk_biz_id": biz_id, "bk_cluster_id": cluster["id"], "cluster_uid": cluster["uid"]}
 
     def _below(self, namespace: Json, biz_id: int) -> Json:
-        require(self._sees(biz_id, namespace), INVALID, "the namespace is of another business")
-        inherited = picked(namespace, ["bk_biz_id", "bk_cluster_id", "cluster_uid"])
+        require(self._may_change(biz_id, namespace), INVALID, "bk_biz_id")
+        inherited = {name: namespace[name] for name in ("bk_biz_id", "bk_cluster_id", "cluster_uid")}
         return inherited | {"bk_namespace_id": namespace["id"], "namespace": namespace["name"]}
 
-    def _new_pod(self, biz_id: int, given: Json) -> Json:
-        spec, containers = given.get("spec") or {}, given.get("containers") or []
-        require(
-            all(map(spec.get, ("bk_cluster_id", "bk_namespace_id", "bk_node_id", "ref"))), MISSING, "spec is invalid"
-        )
-        require(
-            all(map(given.get, ("name", "operator", "bk_host_id"))), NOT_SET, "name, operator or bk_host_id is not set"
-        )
-        for container in containers:
-            require(not container.keys() & {"limits", "requests"}, rules.UNDECODABLE, "a quantity cannot be decoded")
-            require(
-                container.get("name") and container.get("container_uid") and "image" in container, MISSING, "container"
-            )
-        require(
-            len({each["container_uid"] for each in containers}) == len(containers), rules.DUPLICATE, "container_uid"
-        )
-        namespace, node = (self._parent(table, spec[f"bk_{table}_id"], INVALID) for table in ("namespace", "node"))
-        workload = self._parent(f"workload/{spec['ref']['kind']}", spec["ref"]["id"], INVALID)
-        require(workload["bk_namespace_id"] == namespace["id"], INVALID, "the workload is of another namespace")
-        require(
-            node["bk_cluster_id"] == namespace["bk_cluster_id"] == spec["bk_cluster_id"], INVALID, "another cluster"
-        )
+    def _links_of_pod(self, biz_id: int, spec: Json) -> Json:
+        namespace, node = (self._parent(each, spec[f"bk_{each}_id"], INVALID, each) for each in ("namespace", "node"))
+        workload = self._parent(f"workload/{spec['ref']['kind']}", spec["ref"]["id"], INVALID, "workload")
+        require(workload["bk_namespace_id"] == namespace["id"], INVALID, "workload")
+        require(node["bk_cluster_id"] == namespace["bk_cluster_id"] == spec["bk_cluster_id"], INVALID, "node")
         links = {"bk_node_id": node["id"], "node_name": node["name"], "ref": spec["ref"] | {"name": workload["name"]}}
-        own = picked(given, rules.POD_FIELDS) | {
-            "containers": [picked(each, rules.CONTAINER_FIELDS) for each in containers]
-        }
-        return own | links | self._below(namespace, biz_id)
+        return links | self._below(namespace, biz_id)
 
-    def _chosen(self, verb: str, table: str, biz_id: int, body: Json) -> list[Json]:
-        rules.check_batch(verb, table, body.get("ids"))
-        records = [self.tables[table][each] for each in set(body["ids"]) if each in self.tables[table]]
-        require(all(self._sees(biz_id, each) for each in records), INVALID, "a record is of another business")
+    def _chosen(self, verb: str, table: str, biz_id: int, ids: Any) -> list[Json]:
+        rules.check_batch(verb, table, ids)
+        records = [self.tables[table][each] for each in set(ids) if each in self.tables[table]]
+        own = [each for each in records if self._may_change(biz_id, each)]
+        if verb == "update" and table in ("cluster", "node"):
+            require(len(own) == len(ids), OTHER, f"the {table}IDs must all be under the given business")
+        if (verb, table) == ("delete", "cluster"):
+            require(own, OTHER, "node ids exist in different businesses")
+        if verb == "update" and "/" in table:
+            require(records, OTHER, "no workload founded")
+        require(len(own) == len(records), INVALID, "bk_biz_id")
         return records
 
     def _update(self, table: str, biz_id: int, body: Json) -> None:
-        require(table in rules.EDITABLE, OTHER, f"a {table} cannot be updated")
-        require(rules.NOT_EDITABLE.get(table, set()).isdisjoint(body["data"]), MISSING, "a field is not editable")
-        records = self._chosen("update", table, biz_id, body)
-        least = {"namespace": 0, "node": len(body["ids"]), "cluster": len(body["ids"])}.get(table, 1)
-        require(len(records) >= least, OTHER, "a record does not exist")
-        for record in records:
-            record.update(picked(body["data"], rules.EDITABLE[table]))
+        changes = shapes.changes(table, body["data"])
+        for name in shapes.NOT_EDITABLE.get(table, ()):
+            require(name not in body["data"], MISSING, name)
+        has_no_address = changes.get("internal_ip") == changes.get("external_ip") == []
+        require(not has_no_address, MISSING, "internal_ip or external_ip")
+        for record in self._chosen("update", table, biz_id, body.get("ids")):
+            record.update(changes, last_time=int(time.time()))
 
     def _delete(self, table: str, biz_id: int, body: Json) -> None:
-        ids = {record["id"] for record in self._chosen("delete", table, biz_id, body)}
-        if table in WORKLOADS:
-            used = {
-                pod["ref"]["id"] for pod in self.tables["pod"].values() if f"workload/{pod['ref']['kind']}" == table
-            }
+        ids = {record["id"] for record in self._chosen("delete", table, biz_id, body.get("ids"))}
+        if "/" in table:
+            references = (pod["ref"] for pod in self.tables["pod"].values())
+            used = {each["id"] for each in references if f"workload/{each['kind']}" == table}
         else:
             others = (records for name, records in self.tables.items() if name != "container")
             used = {record.get(f"bk_{table}_id") for records in others for record in records.values()}
-        require(ids.isdisjoint(used), INVALID, "a record has dependants")
-        for record_id in ids:
-            self._keys.remove(_unique_key(table, self.tables[table].pop(record_id)))
+        require(ids.isdisjoint(used), INVALID, _DEPENDANTS.get(table, "id"))
+        gone = [(table, each) for each in ids]
         if table == "pod":
-            self.tables["container"] = {
-                at: each for at, each in self.tables["container"].items() if each["bk_pod_id"] not in ids
-            }
+            gone += [("container", at) for at, each in self.tables["container"].items() if each["bk_pod_id"] in ids]
+        for name, record_id in gone:
+            self._keys.discard(_unique_key(name, self.tables[name].pop(record_id)))

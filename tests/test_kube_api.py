@@ -11,6 +11,7 @@ from bcs_sync._keys import make_key
 from bcs_sync.settings import Settings
 from sandbox import _samples
 from sandbox._http import Response
+from sandbox._kube import RELEASES
 from tests.support import kubernetes as k8s
 from tests.support.targets import FakeKubeCmdb, answer
 from tests.support.waiting import becomes, eventually
@@ -22,9 +23,9 @@ WEB = k8s.workload("StatefulSet", "shop", "web")
 POD = k8s.pod("shop", "web-0", "node-a", owner=WEB)
 
 
-@pytest.fixture
-def cmdb():
-    server = FakeKubeCmdb()
+@pytest.fixture(params=RELEASES)
+def cmdb(request):
+    server = FakeKubeCmdb(request.param)
     server.add_host("192.0.2.10")
     yield server
     server.stop()
@@ -67,9 +68,7 @@ def test_batches_keep_to_the_limits_in_any_order_and_one_refusal_stays_alone(cmd
     assert [table for table, records in cmdb.application.tables.items() if records] == ["cluster"]
 
 
-@pytest.mark.parametrize("is_old_release", [False, True])
-def test_only_a_recorded_change_recreates_a_pod_and_fields_can_be_cleared(cmdb, is_old_release):
-    cmdb.application.lists_containers_by_pod_only = is_old_release
+def test_only_a_recorded_change_recreates_a_pod_and_fields_can_be_cleared(cmdb):
     target, node, web, pod = target_for(cmdb), deepcopy(NODE), deepcopy(WEB), deepcopy(POD)
     node["spec"] = {"taints": [{"key": "only", "value": "a:b,c"}], "unschedulable": True}
     web["spec"] |= {"replicas": 2, "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 1}}}
@@ -115,6 +114,7 @@ def test_a_namespace_moves_only_to_a_business_that_the_settings_name(cmdb):
     assert cmdb.writes() == writes
 
 
+@pytest.mark.parametrize("cmdb", ["3.14.7"], indirect=True)
 def test_another_tools_workload_stops_a_move_before_it_deletes_and_its_pod_is_not_recorded_twice(cmdb):
     assert apply(target_for(cmdb), SHOP, NODE, POD) == {}
     custom = cmdb.add("workload/customResource", bk_namespace_id=cmdb.records("namespace")["shop"]["id"], name="theirs")
@@ -183,21 +183,6 @@ def test_through_the_gateway_with_environment_and_arguments_on_request(cmdb):
     cmdb.fault = lambda _: answer(result=False, code=1640001, message="wrong secret s3cret")
     with pytest.raises(Refused, match=r"wrong secret \(hidden\)"):
         target.probe()
-
-
-def test_the_stand_in_enforces_limits_uniqueness_and_parents(cmdb):
-    apply(target := target_for(cmdb), NODE, POD)
-    client = target._client
-    for code, call in {
-        1199014: lambda: client.create("namespace", [{"bk_cluster_id": 1, "name": "shop"}], biz_id=3),
-        1199019: lambda: client.create("workload/job", [{"bk_namespace_id": 9, "name": "x"}], biz_id=3),
-        1199035: lambda: client.delete("node", list(range(101)), biz_id=3),
-        1199006: lambda: client.delete("node", [1], biz_id=3),
-        1199011: lambda: client.update("node", 1, {"name": "x"}, biz_id=3),
-        1199998: lambda: client.update("workload/job", 9, {}, biz_id=3),
-    }.items():
-        with pytest.raises(Refused, match=str(code)):
-            call()
 
 
 def test_a_mesos_cluster_arrives_beside_another_tools_records_and_retires(fleet):

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from sandbox._cmdb import Cmdb, node, sample_business
 from sandbox._http import Request, Response, Server
-from sandbox._kube import KubeCmdb
+from sandbox._kube import RELEASES, KubeCmdb
 from sandbox._store import Store
 
 CMDB_HEADERS = {"bk_user": "test", "http_blueking_supplier_id": "0"}
@@ -117,12 +117,12 @@ class FakeCmdb(Observed):
 
 
 class FakeKubeCmdb(Observed):
-    def __init__(self):
-        super().__init__(KubeCmdb())
+    def __init__(self, release=RELEASES[0]):
+        super().__init__(KubeCmdb(release))
         self.add_host = self.application.add_host
 
     def writes(self, _cluster=None):
-        return [each for each in self.requests if "/findmany/" not in each.path and "/hosts/" not in each.path]
+        return [each for each in self.requests if "/kube/" in each.path and "/findmany/" not in each.path]
 
     def records(self, table, namespace=None):
         found = self.application.tables[table].copy().values()
@@ -132,6 +132,8 @@ class FakeKubeCmdb(Observed):
         """As another tool would. Returns its id."""
         if table == "cluster":
             return self._call("POST", "/api/v3/create/kube/cluster", {"bk_biz_id": biz_id} | record)["id"]
+        if table == "workload/customResource":
+            record |= {"cr_kind": "Database", "cr_api_version": "example.com/v1"}
         body = (
             {"data": [{"bk_biz_id": biz_id, "pods": [record]}]}
             if table == "pod"
