@@ -20,6 +20,7 @@ broker_channel_error_retry = True
 # Only manual triggers store a result. Flower reads the others from events.
 result_backend = broker_url
 result_backend_transport_options = _redis.sentinel_options(broker_url, _settings.redis_sentinel)
+override_backends = dict.fromkeys(("redis", "rediss"), "workers._results:Backend")
 result_expires = 3600
 # Lets `bcs-sync reconcile` tell a long run from a request that no worker took.
 task_track_started = True

@@ -4,9 +4,10 @@ from typing import Any
 
 from celery import Celery
 from kombu.exceptions import OperationalError
+from kombu.transport.redis import Channel
 from redis import ConnectionError as RedisConnectionError
 
-from bcs_sync import _private_state, _redis, _roster
+from bcs_sync import _private_state, _redis, _redis_failover, _roster
 from bcs_sync.settings import Settings
 
 CONTROL, AUTOSCALE = "control", "autoscale"
@@ -17,6 +18,10 @@ PROBE_TASK = "bcs.probe"
 
 # Messages say only "there is work", so more than a few per cluster add nothing.
 _MESSAGES_PER_CLUSTER = 4
+
+# kombu 5.7 has no option for this, and a transport of our own would change the URL that Flower reads.
+Channel.connection_class = _redis_failover.Connection
+Channel.connection_class_ssl = _redis_failover.TlsConnection
 
 
 def trigger_task(name: str) -> str:

@@ -1,9 +1,10 @@
 """Connections to Redis, directly or through Sentinel."""
 
 import ssl
+from contextlib import suppress
 from functools import cache
 from typing import Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import redis
 from pydantic import SecretStr
@@ -11,6 +12,7 @@ from redis.sentinel import MasterNotFoundError
 
 from bcs_sync import _private_state
 from bcs_sync._clients.tls import describe_tls_failure, try_handshake
+from bcs_sync._redis_failover import Connection, NotMaster, SentinelConnection, TlsConnection
 from bcs_sync.settings import Settings
 from bcs_sync.settings._models import Sentinel
 from bcs_sync.settings._tls import Tls
@@ -24,18 +26,19 @@ class _MaskedPassword(str):
     """Workers report their options to Flower as JSON, which gets the mask. OpenSSL and redis-py ask for the rest."""
 
     _secret: SecretStr
+    _user: str | None
 
     @classmethod
-    def of(cls, secret: SecretStr) -> Self:
+    def of(cls, secret: SecretStr, user: str | None = None) -> Self:
         mask = cls("********")
-        mask._secret = secret
+        mask._secret, mask._user = secret, user
         return mask
 
     def __call__(self) -> str:
         return self._secret.get_secret_value()
 
-    def get_credentials(self) -> tuple[str]:
-        return (self(),)
+    def get_credentials(self) -> tuple[str, ...]:
+        return (self._user, self()) if self._user else (self(),)
 
 
 @cache
@@ -43,24 +46,37 @@ def _client(url: str, tls: Tls | None, sentinel: Sentinel | None) -> redis.Redis
     # Neither kind of pool retries, so no script runs twice. Callers start over instead.
     limits: dict[str, Any] = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "max_connections": 4096}
     if not (options := sentinel_options(url, sentinel)):
-        return redis.Redis.from_url(url, protocol=2, **limits, **(tls_options(url, tls) or {}))
+        secure = tls_options(url, tls) or {}
+        pool = redis.ConnectionPool.from_url(celery_url(url), protocol=2, **limits, **secure)
+        pool.connection_class = TlsConnection if secure else Connection
+        return redis.Redis(connection_pool=pool)
     urls = celery_url(url).replace("sentinel://", "redis://").split(";")
     places = [redis.ConnectionPool.from_url(each).connection_kwargs for each in urls]
     login = {name: places[0][name] for name in ("username", "password", "db") if name in places[0]}
     addresses = [(each["host"], each["port"]) for each in places]
     sentinels = redis.Sentinel(addresses, sentinel_kwargs=options["sentinel_kwargs"], protocol=2, **limits, **login)
-    master: redis.Redis = sentinels.master_for(options["master_name"])
+    master: redis.Redis = sentinels.master_for(options["master_name"], connection_class=SentinelConnection)
     return master
 
 
 def celery_url(url: str) -> str:
-    """Celery wants a whole URL for each sentinel."""
-    if not url.startswith("sentinel:"):
-        return url
-    location, slash, database = url.removeprefix("sentinel://").partition("/")
-    login, at, hosts = location.rpartition("@")
-    login = login.replace(";", "%3B")
-    return ";".join(f"sentinel://{login}{at}{host}{slash}{database}" for host in hosts.split(","))
+    """With a login that no parser can take for anything else, and a whole URL for each sentinel."""
+    scheme, login, hosts, database = _parts(url)
+    login = ":".join(map(_escaped, login.split(":", 1))) + "@" if login else ""
+    return ";".join(f"{scheme}://{login}{host}{database}" for host in hosts.split(","))
+
+
+def _parts(url: str) -> tuple[str, str, str, str]:
+    scheme, _, rest = url.partition("://")
+    login, _, place = rest.rpartition("@")
+    hosts, slash, database = place.partition("/")
+    return scheme, login, hosts, slash + database
+
+
+def _escaped(text: str) -> str:
+    with suppress(UnicodeDecodeError):  # then its percent signs are no escapes
+        text = unquote(text, errors="strict")
+    return quote(text, safe="")
 
 
 def sentinel_options(url: str, sentinel: Sentinel | None) -> dict[str, Any]:
@@ -75,7 +91,7 @@ def sentinel_options(url: str, sentinel: Sentinel | None) -> dict[str, Any]:
             "socket_connect_timeout": _SENTINEL_TIMEOUT,
             "retry": None,
             "protocol": 2,
-            "credential_provider": _MaskedPassword.of(sentinel.password) if sentinel.password else None,
+            "credential_provider": _MaskedPassword.of(sentinel.password, sentinel.user) if sentinel.password else None,
         },
     }
 
@@ -101,21 +117,29 @@ def connect(settings: Settings) -> redis.Redis:
 
 def describe_error(settings: Settings, error: Exception) -> str:
     text = _private_state.redis_url(settings)
-    address = text.split("/")[2].rpartition("@")[2]
+    _, login, address, _ = _parts(text)
+    if isinstance(error, NotMaster):
+        return f"Redis at {address} is a replica; unless a failover is under way, name the master"
     if isinstance(error, MasterNotFoundError):
         master = (settings.redis_sentinel or Sentinel()).master
         return f"no Redis sentinel at {address} names a master for {master!r}; check them, and [redis_sentinel]"
     if isinstance(error, redis.AuthenticationError):
-        return f"Redis at {address} refused the password; check `redis` in the settings"
+        return f"Redis at {address} refused the password; check `redis` in the settings{_login_hint(login)}"
     if isinstance(error, redis.OutOfMemoryError):
         return f"Redis at {address} is out of memory; raise its maxmemory"
     if isinstance(error, redis.ResponseError):
         return f"Redis at {address} refused a command: {error}"
     trouble = describe_tls_failure(error)
     if not trouble and text.startswith("rediss:"):
-        url = urlsplit(text)
+        url = urlsplit(f"//{address}")
         trouble = try_handshake((url.hostname or "", url.port or 6379), (settings.redis_tls or Tls())._context())
     if trouble:
         return f"Redis at {address} {trouble}"
     hint = "" if settings.redis else "; is `bcs-sync up` running?"
     return f"Redis at {address} does not answer{hint}"
+
+
+def _login_hint(login: str) -> str:
+    if login and ":" not in login:
+        return ", where a colon comes before the password"
+    return ", where a percent sign is written as %25" if "%" in login else ""

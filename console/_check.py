@@ -14,6 +14,7 @@ from bcs_sync._clients import zookeeper
 from bcs_sync._clients.netservice import NetserviceClient
 from bcs_sync._clients.registry import registry_in
 from bcs_sync._kinds import IP_POOL_KINDS
+from bcs_sync._redis_rights import missing_rights
 from bcs_sync._roster import Roster
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
@@ -87,7 +88,6 @@ def _check_redis(settings: Settings) -> str:
         return "`up` starts a private one"
     with naming_redis_errors(settings):
         client = _redis.connect(settings)
-        client.eval("return 1", 0)
         info: Any = {}
         with suppress(ResponseError):
             info = client.info()
@@ -102,6 +102,9 @@ def _check_redis(settings: Settings) -> str:
     }
     if found := [fault for fault, applies in faults.items() if applies]:
         raise SyncError("; ".join(found))
+    with naming_redis_errors(settings):
+        if missing := missing_rights(settings):
+            raise SyncError(f"its ACL forbids {', '.join(missing)}; docs/operations.md gives one that suffices")
     return f"version {version}"
 
 

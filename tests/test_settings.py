@@ -109,6 +109,9 @@ def test_a_secret_can_come_from_a_file_beside_the_settings(load, tmp_path):
         ('timezone = "Mars/Olympus"', "timezone: 'Mars/Olympus' is not a time zone"),
         ('redis = "redis://:hunter2@host:port"', "redis: expected a URL such as redis://host:port"),
         ('redis = "redis://:hunter2@host/zero"', "redis: only a database number"),
+        ('redis = "unix:///run/redis.sock"', "redis: a Unix socket cannot be used"),
+        ('redis = "redis://:hunter2@a..b"', "redis: a part of the host's name is empty"),
+        ('[storage]\nurls = "http://a..b"', "storage.urls[0]: a part of the host's name is empty"),
         ('[clusters]\nid = "A"', "clusters: expected a list, written as [[clusters]]"),
         ('[[clusters]]\nid = "A"', "clusters[0]: zookeeper: this key is required"),
         ('[[clusters]]\nid = "a/b"\nzookeeper = "zk"', "clusters[0].id: expected up to 128 letters"),
@@ -183,6 +186,11 @@ def test_a_state_folder_is_made_private_unless_others_use_it(load, tmp_path):
     with pytest.raises(SyncError, match="state_dir: others can read"):
         _private_state.folder(load('state_dir = "."'))
     assert tmp_path.stat().st_mode & 0o777 == 0o755
+
+
+@pytest.mark.parametrize("url", ["REDIS://[::1]:7/2/", "valkey://[::1]:7/2", "redis://[::1]:7?db=2"])
+def test_the_forms_of_a_redis_url_mean_the_same(load, url):
+    assert load(f'redis = "{url}"').redis.get_secret_value() == "redis://[::1]:7/2"
 
 
 def test_sentinels_are_listed_as_people_type_them(load):

@@ -15,6 +15,17 @@ from workers import _runtime
 _complaints = Complaints(logging.getLogger(__name__))
 
 _BACKLOG = 2000
+_MASTER_CHECK_SECONDS = 2
+
+
+class _Receiver(EventReceiver):  # type: ignore[misc]
+    _checked_at = 0.0
+
+    def on_iteration(self) -> None:
+        # A subscriber is never told that its Redis has become a replica. A write is, though it changes nothing.
+        if time.monotonic() - self._checked_at > _MASTER_CHECK_SECONDS:
+            self._checked_at = time.monotonic()
+            self.channel.client.unlink("bcs:nothing")
 
 
 class Events(events.Events):  # type: ignore[misc]
@@ -32,7 +43,7 @@ class Events(events.Events):  # type: ignore[misc]
                 with self.capp.connection() as connection:
                     connection.ensure_connection(max_retries=0)
                     _complaints.clear("events")
-                    EventReceiver(connection, handlers={"*": self.on_event}, app=self.capp).capture(wakeup=True)
+                    _Receiver(connection, handlers={"*": self.on_event}, app=self.capp).capture(wakeup=True)
             except Exception as error:
                 _complaints.report("events", f"{_redis.describe_error(_runtime.settings(), error)}; waiting")
                 time.sleep(1)

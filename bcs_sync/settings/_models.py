@@ -130,6 +130,7 @@ class Sentinel(Table):
     _secret_keys = ("password",)
 
     master: HeaderText = "mymaster"
+    user: HeaderText | None = None
     password: Token | None = None
 
 

@@ -25,7 +25,16 @@ def _address(text: str, *, default_port: int | None = None) -> Address:
     port = match and int(match["port"] or default_port or 0)
     if not match or not port or port > 65535:
         raise ValueError("expected host:port, with a port from 1 to 65535")
-    return Address(match["host"].strip("[]"), port)
+    return Address(_host(match["host"].strip("[]")), port)
+
+
+def _host(name: str) -> str:
+    """Resolvers raise an error of their own for these, which no client expects."""
+    try:
+        name.encode("idna")
+    except UnicodeError:
+        raise ValueError("a part of the host's name is empty or too long") from None
+    return name
 
 
 def _listen(value: Any) -> Address:
@@ -59,6 +68,7 @@ def _check_url(text: str, *schemes: str) -> None:
         usable = False
     if not usable:
         raise ValueError(f"expected a URL such as {schemes[0]}://host:port")
+    _host(url.hostname or "")
 
 
 def _http_url(text: str) -> str:
@@ -70,23 +80,31 @@ def _http_url(text: str) -> str:
 
 
 def _redis_url(secret: SecretStr) -> SecretStr:
-    text = secret.get_secret_value().strip().rstrip("/")
-    if text.lower().startswith("sentinel:"):
-        return SecretStr(_sentinel_url(text))
-    _check_url(text, "redis", "rediss")
-    url = urlsplit(text)
-    if not re.fullmatch(r"(/[0-9]+)?", url.path) or url.query or url.fragment:
-        raise ValueError("only a database number may follow the port, as in redis://host:6379/0")
-    return SecretStr(url.geturl())
+    scheme, _, rest = secret.get_secret_value().strip().partition("://")
+    scheme = scheme.lower().replace("valkey", "redis")
+    # A password may hold any character, so the login is all that comes before the last "@".
+    login, at, place = rest.rpartition("@")
+    place = re.sub(r"/?\?db=([0-9]+)$", r"/\1", place.rstrip("/"))
+    if scheme == "sentinel":
+        return SecretStr(f"sentinel://{login}{at}{_sentinels(place)}")
+    if scheme in ("unix", "socket", "redis+socket"):
+        raise ValueError("a Unix socket cannot be used; give a URL such as redis://host:port")
+    _check_url(f"{scheme}://{place}", "redis", "rediss")
+    url = urlsplit(f"//{place}")
+    if not re.fullmatch(r"(/[0-9]{1,9})?", url.path) or url.query or url.fragment or re.search("[,;]", place):
+        raise ValueError(
+            "only a database number may follow the port, as in redis://host:6379/0; options for TLS go in [redis_tls]"
+        )
+    return SecretStr(f"{scheme}://{login}{at}{url.netloc}{url.path}")
 
 
-def _sentinel_url(text: str) -> str:
-    if not (match := re.fullmatch(r"(?i:sentinel)://([^/?#\s]*@)?([^/@]+)(/[0-9]+)?", text)):
+def _sentinels(place: str) -> str:
+    if not (match := re.fullmatch(r"([^/]+)(/[0-9]+)?", place)):
         raise ValueError("expected sentinel://[:password@]host:port,host:port/0")
-    hosts = [str(_address(host, default_port=26379)) for host in re.split("[,;]", match[2]) if host.strip()]
+    hosts = [str(_address(host, default_port=26379)) for host in re.split("[,;]", match[1]) if host.strip()]
     if not hosts:
         raise ValueError("expected at least one sentinel's host:port")
-    return f"sentinel://{match[1] or ''}{','.join(hosts)}{match[3] or ''}"
+    return ",".join(hosts) + (match[2] or "")
 
 
 def _login(secret: SecretStr) -> SecretStr:
@@ -139,7 +157,7 @@ def _zone(text: str) -> str:
 
 
 def _etcd_path(text: str) -> str:
-    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", path := text.strip("/"), re.ASCII):
+    if not re.fullmatch(r"[^\s/]+(/[^\s/]+)*", path := text.strip("/")) or not path.isprintable():
         raise ValueError("expected a path, such as /bluekingdns")
     return f"/{path}"
 

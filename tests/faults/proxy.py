@@ -19,7 +19,7 @@ def _run(coroutine):
 
 class Proxy:
     def __init__(self, port):
-        self._upstream_port = port
+        self.upstream_port = port
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._delay = 0
@@ -63,7 +63,7 @@ class Proxy:
     async def _serve(self, client_reader, client_writer):
         writers = {client_writer}
         with suppress(OSError):
-            server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self._upstream_port)
+            server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self.upstream_port)
             writers.add(server_writer)
             self._writers |= writers
             await asyncio.gather(self._pump(client_reader, server_writer), self._pump(server_reader, client_writer))
