@@ -1,0 +1,102 @@
+"""What the installed code offers to programs. Run as a script, it prints that as JSON."""
+
+import inspect
+import json
+import os
+import re
+import subprocess
+import sys
+from importlib import import_module
+
+import typer
+from pydantic import BaseModel
+
+MODULES = ("watcher", "bcs_sync.settings", "bcs_sync.errors", "workers.celery", "workers.tasks", "console.cli")
+_EVERY_TABLE = {
+    "redis": "rediss://127.0.0.1",
+    "redis_tls": {},
+    "state_dir": "/state",
+    "clusters": [
+        {"id": "BCS-MESOS-10001", "zookeeper": "127.0.0.1", "businesses": [{"biz_id": 4}]},
+        {"id": "BCS-K8S-40001", "source": "kubernetes", "masks": [{"kind": "Pod", "path": "spec"}]},
+    ],
+    "storage": {"urls": ["http://127.0.0.1"]},
+    "cmdb": {"url": "http://127.0.0.1"},
+    "paas": {"url": "http://127.0.0.1", "environment": "prod"},
+    "dns": {"etcd": ["http://127.0.0.1"]},
+    "autoscaler": {},
+    "metrics": {},
+}
+
+
+def parameters(function):
+    return [
+        [each.name, each.kind.name, each.default is not each.empty]
+        for each in inspect.signature(function).parameters.values()
+    ]
+
+
+def names():
+    """Each public name, with its parameters if it can be called."""
+    found = {}
+    for module in map(import_module, MODULES):
+        for name in getattr(module, "__all__", None) or [each for each in vars(module) if not each.startswith("_")]:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            found[path] = parameters(value) if inspect.isfunction(value) else None
+            if inspect.isclass(value):
+                found |= {f"{path}.{member}": signature for member, signature in _members(value)}
+    return found
+
+
+def _members(cls):
+    inherited = {*dir(BaseModel), *dir(Exception), *dir(tuple)} - {"__init__"}
+    for name in {*dir(cls), *getattr(cls, "model_fields", ()), *inspect.get_annotations(cls)} - inherited:
+        member = getattr(cls, name, None)
+        if name == "__init__" and (issubclass(cls, BaseModel) or not inspect.isfunction(member)):
+            continue
+        if not name.startswith("_") or name in ("__init__", "__enter__", "__exit__"):
+            yield name, parameters(member) if inspect.isfunction(member) else None
+
+
+def flags():
+    """By command. An argument is named by its position."""
+    import_module("console.cli")
+    [app] = {each for each in vars(sys.modules[import_module("console.cli").main.__module__]).values() if _is_app(each)}
+    root = typer.main.get_command(app)
+    found = {}
+    for name, command in {"": root, **root.commands}.items():
+        options = [flag for each in command.params if each.param_type_name == "option" for flag in each.opts]
+        arguments = [each for each in command.params if each.param_type_name == "argument"]
+        found[name] = sorted([*options, *(f"argument {number}" for number, _ in enumerate(arguments, 1))])
+    for name in ("mesos-watch", "cmdb-synchronizer"):
+        text = subprocess.check_output([sys.executable, "-m", "console", name, "--help"], text=True)
+        found[name] = sorted(set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", text)))
+    return found
+
+
+def _is_app(value):
+    return isinstance(value, typer.Typer)
+
+
+def tasks():
+    app = import_module("workers.celery").app
+    found = {}
+    for name, task in app.tasks.items():
+        if name.startswith("bcs."):
+            work = inspect.getclosurevars(task.run).nonlocals.get("names")  # a trigger checks its own keywords
+            found[name] = work or list(inspect.signature(task.run).parameters)
+    return found
+
+
+def settings():
+    """Every key, with its default."""
+    from bcs_sync.settings import Settings
+
+    sentinel = Settings(redis="sentinel://127.0.0.1", redis_sentinel={}).model_dump(mode="json")["redis_sentinel"]
+    return Settings(**_EVERY_TABLE).model_dump(mode="json") | {"redis_sentinel": sentinel}
+
+
+if __name__ == "__main__":
+    os.environ["BCS_SYNC_REDIS"] = "redis://127.0.0.1"
+    surface = {"names": names(), "flags": flags(), "tasks": tasks(), "settings": settings()}
+    print(json.dumps(surface, indent=1, sort_keys=True))
