@@ -70,7 +70,7 @@ def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, K
     try:
         if (body := convert(key, ledger.content(key) or b"").body) is None:
             warn(f"Note: {key} has no record in {name}")
-        print_json(masked(kind_of(key), target.comparable(body)))
+        print_json(masked(kind_of(key), target.comparable(body), shown=settings.show_fields))
     except Unconvertible as error:
         raise SyncError(f"{key} cannot be converted for {name}: {error}") from None
 

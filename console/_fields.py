@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -18,12 +19,12 @@ _VALUE_WIDTH = 100
 
 
 def differing_fields(target: Target, held: Record, wanted: Record) -> list[Field]:
-    kind = kind_of(wanted.address)
+    hide = partial(masked, kind_of(wanted.address), shown=target.settings.show_fields)
     fields = []
     for path, *values in _differences(target.comparable(held.body), target.comparable(wanted.body), ()):
         sides = zip(("target", "source"), values, strict=True)
         place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
-        fields.append({"path": place} | {side: masked(kind, each, path) for side, each in sides if each is not _ABSENT})
+        fields.append({"path": place} | {side: hide(each, path) for side, each in sides if each is not _ABSENT})
     return fields
 
 

@@ -1,15 +1,30 @@
 """etcd's JSON gateway: ranges and transactions."""
 
+import threading
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
+from pydantic import SecretStr
+
 from bcs_sync._batches import batched
-from bcs_sync._clients.http import Malformed, Servers
+from bcs_sync._clients.http import Malformed, NoAnswer, Servers, TargetError
 from bcs_sync.settings import Dns
+from bcs_sync.settings._tls import Tls
 
 _PAGE = 5000
 _OPERATIONS_PER_TRANSACTION = 128
+# etcd's own words, since several of these share one status.
+_NO_LOGIN = "user name is empty"
+_TOKEN_FAULTS = (_NO_LOGIN, "invalid auth token", "revision of auth store is old")
+_LOGINS_ARE_OFF = "authentication is not enabled"
+_NEXT_STEPS = {
+    _NO_LOGIN: "give dns.user and dns.password",
+    "permission denied": "grant dns.user readwrite on the keys below dns.path",
+    "database space exceeded": "compact and defragment etcd, then disarm its alarm",
+    "too many operations": f"set etcd's --max-txn-ops to at least {_OPERATIONS_PER_TRANSACTION}",
+}
 
 
 def _encoded(text: str) -> str:
@@ -31,9 +46,63 @@ def _checked(answer: dict[str, Any]) -> dict[str, Any]:
     return answer
 
 
+def _token_in(answer: dict[str, Any]) -> str:
+    if not (isinstance(token := answer.get("token"), str) and token.isprintable()):
+        raise Malformed("a token")
+    return token
+
+
+class _Session:
+    """Safe to share between threads. Logs in when etcd first asks for it, and again when its token has ended."""
+
+    def __init__(
+        self, urls: tuple[str, ...], timeout: float, tls: Tls | None, user: str | None, password: SecretStr | None
+    ) -> None:
+        self._urls, self._timeout, self._tls = urls, timeout, tls
+        self._login = {"name": user, "password": password.get_secret_value()} if password else None
+        self._lock = threading.Lock()
+        self._servers = self._with_token("")
+
+    def call(self, path: str, body: Mapping[str, Any], *, is_read: bool) -> dict[str, Any]:
+        servers = self._servers
+        try:
+            return servers.call("POST", path, body, unwrap=_checked, is_read=is_read)
+        except TargetError as error:
+            may_land = isinstance(error, NoAnswer) and not is_read
+            if may_land or not self._login or not any(words in str(error) for words in _TOKEN_FAULTS):
+                raise
+        with self._lock:
+            if self._servers is servers:
+                self._servers = self._with_token(self._new_token())
+        return self._servers.call("POST", path, body, unwrap=_checked, is_read=is_read)
+
+    def _new_token(self) -> str:
+        try:
+            return self._with_token("").call(
+                "POST", "/v3/auth/authenticate", self._login, unwrap=_token_in, is_read=True
+            )
+        except TargetError as error:
+            if _LOGINS_ARE_OFF in str(error):
+                return ""
+            raise TargetError(str(error)) from None  # whatever became of the login, no write was made
+
+    def _with_token(self, token: str) -> Servers:
+        headers = {"Authorization": token} if token else {}
+        # A full database answers HTTP 429.
+        return Servers(
+            lambda: self._urls, timeout=self._timeout, tls=self._tls, headers=headers, secret=token, quotes_pauses=True
+        )
+
+
+# A login costs etcd a tenth of a second, so all clusters share one.
+_shared_session = cache(_Session)
+
+
 class EtcdClient:
     def __init__(self, settings: Dns) -> None:
-        self._servers = Servers(settings.etcd.copy, timeout=settings.timeout, tls=settings.tls)
+        self._session = _shared_session(
+            tuple(settings.etcd), settings.timeout, settings.tls, settings.user, settings.password
+        )
 
     def below(self, folder: str, *, limit: int = _PAGE) -> Iterator[tuple[str, bytes]]:
         """The keys that start with the folder and a slash, in order."""
@@ -61,5 +130,14 @@ class EtcdClient:
         for chunk in batched(operations, _OPERATIONS_PER_TRANSACTION):
             self._call("txn", {"success": chunk}, is_read=False)
 
+    def try_write(self, folder: str) -> None:
+        """etcd checks our rights and its space for both branches of a transaction, and this one is never taken."""
+        self._call("txn", {"failure": [{"request_put": {"key": _encoded(f"{folder}/check")}}]}, is_read=True)
+
     def _call(self, verb: str, body: Mapping[str, Any], *, is_read: bool) -> dict[str, Any]:
-        return self._servers.call("POST", f"/v3/kv/{verb}", body, unwrap=_checked, is_read=is_read)
+        try:
+            return self._session.call(f"/v3/kv/{verb}", body, is_read=is_read)
+        except TargetError as error:
+            steps = [step for words, step in _NEXT_STEPS.items() if words in str(error)]
+            error.args = ("; ".join([str(error), *steps]),)
+            raise

@@ -102,11 +102,13 @@ class Servers:
         server_name: str | None = None,
         proxy: str | None = None,
         shares_pauses: bool = True,
+        quotes_pauses: bool = False,
     ) -> None:
         """`urls` is asked before every request. It gives at least one, or raises a TargetError.
 
         `context` takes the place of `tls`. Without `shares_pauses`, a request to pause concerns only the call that
-        got it; otherwise this whole process leaves that server alone.
+        got it; otherwise this whole process leaves that server alone. `quotes_pauses` adds the server's reason, which
+        is safe only where no request holds a secret.
         """
         self.timeout = timeout
         self._urls = urls
@@ -118,7 +120,7 @@ class Servers:
             self._headers.setdefault(name, "application/json")
         self._secret = secret or dict(pairs).get("Authorization", "").partition(" ")[2]
         self._proxies = {"all": proxy} if proxy else {}
-        self._shares_pauses = shares_pauses
+        self._shares_pauses, self._quotes_pauses = shares_pauses, quotes_pauses
         self._tls = tls
         # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
         # which could turn the DELETE of one record into that of a list.
@@ -208,14 +210,16 @@ class Servers:
         return response
 
     def _refusal(self, url: str, status: int, retry_after: str, content: bytes) -> TargetError:
+        message = _one_short_line(self._without_secret(_message_in(content)))
+        quoted = f": {message}" if message and self._quotes_pauses else ""
         if seconds := _pause_asked_by(status, retry_after):
             text = f"answered HTTP {status}, and asked for a pause"
             if self._shares_pauses:
-                _pauses[url] = time.monotonic() + seconds, text
-            return Throttled(text, seconds=seconds)
+                _pauses[url] = time.monotonic() + seconds, text + quoted
+            return Throttled(text + quoted, seconds=seconds)
         if status in _GATEWAY_GAVE_UP:
             return NoAnswer(f"answered HTTP {status}")
-        return BadStatus(status, self._without_secret(_message_in(content)))
+        return BadStatus(status, message)
 
     def _transport_error(self, error: requests.RequestException, url: str, timeout: float) -> TargetError:
         wrapped = error.args[0] if error.args else None

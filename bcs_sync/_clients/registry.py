@@ -14,6 +14,7 @@ import orjson
 from kazoo.client import KazooState
 from kazoo.exceptions import KazooException, NoAuthError, NodeExistsError, NoNodeError
 from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.security import ACL, OPEN_ACL_UNSAFE, READ_ACL_UNSAFE, Permissions, make_digest_acl
 
 from bcs_sync._clients.http import TargetError
 from bcs_sync._clients.zookeeper import SESSION_SECONDS, Ensemble, stop_client
@@ -88,10 +89,12 @@ class Registry:
             members.append(Member(node, _as_object(content), stat.ephemeralOwner == (client.client_id or [0])[0]))
         return members
 
-    def _ensure(self, client: Any, path: str) -> Any:
-        """Creates what is missing of the path, and returns its ACL. A new node gets its parent's."""
+    def _ensure(self, client: Any, path: str) -> list[Any]:
+        """Creates what is missing of the path, and returns the ACL for a node below it."""
         try:
-            return client.get_acls_async(path).get(timeout=_TIMEOUT)[0]
+            return _acl_below(client.get_acls_async(path).get(timeout=_TIMEOUT)[0], self.ensemble)
+        except NoAuthError:  # we may still have the right to create
+            return _acl_below([], self.ensemble)
         except NoNodeError:
             acl = self._ensure(client, path.rpartition("/")[0] or "/")
         with suppress(NodeExistsError):
@@ -137,6 +140,20 @@ class Registry:
 
     def _on_change(self, event: Any) -> None:
         self._cache.pop(event.path, None)
+
+
+def _acl_below(parents: list[Any], ensemble: Ensemble) -> list[Any]:
+    """The parent's, so that upstream's daemons can use the node too, and every right for ourselves."""
+    # ZooKeeper shows "user:x" to those who may not administer the parent.
+    acl = [each for each in parents if not (each.id.scheme == "digest" and each.id.id.endswith(":x"))]
+    if len(acl) < len(parents) or not parents:
+        acl += READ_ACL_UNSAFE  # whoever the hidden ones are, they must see that we stand in the election
+    if ensemble.login:
+        user, _, password = ensemble.login.get_secret_value().partition(":")
+        return [*acl, make_digest_acl(user, password, all=True)]
+    # Without a login, we are one of those who may create by their address, their certificate, or as anyone.
+    ours = [each.id for each in acl if each.perms & Permissions.CREATE and each.id.scheme not in ("digest", "sasl")]
+    return acl + ([ACL(Permissions.ALL, each) for each in ours] or OPEN_ACL_UNSAFE)
 
 
 _registries: dict[Ensemble, Registry] = {}

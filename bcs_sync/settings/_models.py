@@ -1,6 +1,6 @@
 """The tables of the settings file, other than a cluster's."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -21,6 +21,8 @@ from bcs_sync.settings._values import (
     Token,
     Whole,
     Zone,
+    as_list,
+    with_scheme,
 )
 
 _Concurrency = Annotated[Whole, Field(ge=1, le=64)]
@@ -70,7 +72,11 @@ class Cmdb(Table):
 
 
 class Dns(Table):
+    _secret_keys = ("password",)
+
     etcd: Annotated[list[HttpUrl], Field(min_length=1), LIST]
+    user: HeaderText | None = None
+    password: Token | None = None
     zone: Zone = "bcs.com"
     path: EtcdPath = "/bluekingdns"
     ttl: Annotated[Whole, Field(ge=1, le=86_400)] = 5
@@ -78,6 +84,21 @@ class Dns(Table):
     timeout: _Timeout = 5
     concurrency: _Concurrency = 8
     max_writes_per_second: _Rate | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_schemes(cls, given: Any) -> Any:
+        """etcdctl takes a bare host:port too."""
+        if not isinstance(given, dict) or not isinstance(endpoints := as_list(given.get("etcd")), list):
+            return given
+        scheme = "http" if given.get("tls") is None else "https"
+        return given | {"etcd": [with_scheme(each, scheme) for each in endpoints]}
+
+    @model_validator(mode="after")
+    def _check_login(self) -> Self:
+        if (self.user is None) != (self.password is None):
+            raise ValueError("give both user and password, or neither")
+        return self
 
 
 class Autoscaler(Table):

@@ -146,8 +146,18 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [word for word in value.split(",") if word.strip()] if isinstance(value, str) else value
+
+
+def with_scheme(value: Any, scheme: str = "http") -> Any:
+    return f"{scheme}://{value.strip()}" if isinstance(value, str) and "://" not in value else value
+
+
+def _shown_field(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9.-]*(:[^.\s]+(\.[^.\s]+)*)?", text):
+        raise ValueError("expected Kind or Kind:path, such as Ingress:spec.rules")
+    return text
 
 
 def _zone(text: str) -> str:
@@ -172,7 +182,7 @@ def one_of(choices: list[str]) -> AfterValidator:
 
 
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-LIST = BeforeValidator(_as_list)
+LIST = BeforeValidator(as_list)
 
 ClusterId = Annotated[str, AfterValidator(_cluster_id)]
 Ensemble = Annotated[str, AfterValidator(_ensemble)]
@@ -182,6 +192,7 @@ HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Listen = Annotated[Address, BeforeValidator(_listen)]
 Login = Annotated[SecretStr, AfterValidator(_login)]
 RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
+ShownField = Annotated[str, AfterValidator(_shown_field)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]

@@ -25,10 +25,12 @@ from bcs_sync.settings._table import LocalPath, Table, suggestion
 from bcs_sync.settings._tls import Tls
 from bcs_sync.settings._values import (
     ANY_CASE,
+    LIST,
     Hosts,
     Interval,
     Login,
     RedisUrl,
+    ShownField,
     TimeZone,
     Whole,
 )
@@ -46,6 +48,7 @@ class Settings(Table):
     state_dir: LocalPath = Field(default=Path(".bcs-sync"), validate_default=True)
     liveness_dir: LocalPath | None = None
     log_format: Annotated[Literal["text", "json"], ANY_CASE] = "text"
+    show_fields: Annotated[list[ShownField], LIST] = []
     bcs_zookeeper: Hosts | None = None
     zookeeper_auth: Login | None = None
     zookeeper_tls: Tls | None = None

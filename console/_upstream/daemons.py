@@ -17,7 +17,18 @@ from pydantic import (
 
 from bcs_sync.settings._clusters import number_in
 from bcs_sync.settings._table import with_home
-from bcs_sync.settings._values import ANY_CASE, Address, ClusterId, Ensemble, HeaderText, Hosts, HttpUrl, Whole, Zone
+from bcs_sync.settings._values import (
+    ANY_CASE,
+    Address,
+    ClusterId,
+    Ensemble,
+    HeaderText,
+    Hosts,
+    HttpUrl,
+    Whole,
+    Zone,
+    with_scheme,
+)
 
 Tables = dict[str, Any]
 
@@ -34,10 +45,6 @@ def _split(value: Any) -> Any:
     return [word for word in re.split("[,;]", value) if word.strip()] if isinstance(value, str) else value
 
 
-def _with_scheme(value: Any) -> Any:
-    return f"http://{value.strip()}" if isinstance(value, str) and "://" not in value else value
-
-
 def _zookeeper_only(driver: str) -> str:
     if driver != "zookeeper":
         raise ValueError("bcs-sync reads Mesos clusters from ZooKeeper alone")
@@ -52,7 +59,7 @@ def _off(is_on: bool) -> bool:
 
 _File = Annotated[Path, AfterValidator(lambda path: with_home(path).absolute())]
 _Interval = Annotated[Whole, Field(ge=10, le=604_800)]
-_Site = Annotated[HttpUrl, BeforeValidator(_with_scheme)]
+_Site = Annotated[HttpUrl, BeforeValidator(lambda value: with_scheme(value))]
 
 
 class Daemon(BaseModel):

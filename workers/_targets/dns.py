@@ -92,6 +92,8 @@ class DnsTarget(PlainTarget):
 
     def check(self) -> str:
         self.probe()
+        if not self.cluster.dry_run:
+            self._etcd.try_write(self._root)
         return f"it answers; names go under svc.{self._zone_name}"
 
     def _folder(self, address: Key) -> str:

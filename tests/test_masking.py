@@ -1,0 +1,50 @@
+"""What `get`, `diff` and `explain` print of an object."""
+
+import pytest
+
+from bcs_sync._secrecy import HIDDEN, masked
+from bcs_sync.settings import Settings
+from console._fields import differing_fields
+from workers._targets import open_target
+from workers._targets.base import Record
+
+WIDGET = {
+    "kind": "Widget",
+    "metadata": {"name": "a", "labels": {"tier": "web"}, "annotations": {"note": "zq7"}},
+    "spec": {"conn": "zq7", "pin": 7777, "metadata": {"name": "zq7"}, "parts": [{"size": 3, "password": "zq7"}]},
+    "status": {"phase": "Up", "conditions": [{"type": "Ready", "message": "zq7"}]},
+}
+
+
+@pytest.mark.parametrize("kind", ["Widget", "Application"])
+def test_of_an_unknown_kind_only_what_is_known_to_be_safe_is_shown(kind):
+    assert masked(kind, WIDGET) == {
+        "kind": "Widget",
+        "metadata": {"name": "a", "labels": {"tier": "web"}, "annotations": {"note": HIDDEN}},
+        "spec": {
+            "conn": HIDDEN,
+            "pin": HIDDEN,
+            "metadata": {"name": HIDDEN},
+            "parts": [{"size": HIDDEN, "password": HIDDEN}],
+        },
+        "status": {"phase": "Up", "conditions": [{"type": "Ready", "message": HIDDEN}]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("shown", "size"), [([], HIDDEN), (["widget:spec.parts"], 3), (["Widget"], 3), (["Gadget"], HIDDEN)]
+)
+def test_the_settings_can_show_more_but_no_password(shown, size):
+    cluster = {"id": "C", "source": "kubernetes", "extra_kinds": ["Widget"]}
+    settings = Settings(show_fields=shown, clusters=[cluster], storage={"urls": "http://127.0.0.1:1"})
+    target = open_target(settings, settings.clusters[0], "storage")
+    held, wanted = (Record("Widget/a/a", body, b"") for body in ({"spec": {}}, {"spec": WIDGET["spec"]}))
+    fields = {each["path"]: each["source"] for each in differing_fields(target, held, wanted)}
+    assert fields["spec.parts"] == [{"size": size, "password": HIDDEN}]
+
+
+def test_a_known_kind_hides_keys_and_copies_of_itself_in_annotations():
+    annotations = {"owner": "shop", "kapp.k14s.io/original": '{"spec": "zq7"}', "apiKey": "zq7", "sentry/dsn": "zq7"}
+    shown = masked("Deployment", {"metadata": {"annotations": annotations}, "spec": {"replicas": 2}})
+    assert shown["metadata"]["annotations"] == dict.fromkeys(annotations, HIDDEN) | {"owner": "shop"}
+    assert shown["spec"] == {"replicas": 2}
