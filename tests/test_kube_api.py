@@ -7,49 +7,19 @@ import pytest
 
 from bcs_sync._clients.http import Blocked, Refused
 from bcs_sync._clients.lanes import Lanes
-from bcs_sync._keys import make_key
-from bcs_sync.settings import Settings
 from sandbox import _samples
 from sandbox._http import Response
 from sandbox._kube import RELEASES
 from tests.support import kubernetes as k8s
-from tests.support.targets import FakeKubeCmdb, answer
+from tests.support.kube_target import NODE, POD, SHOP, WEB, apply, key_of, serving, target_for
+from tests.support.targets import answer
 from tests.support.waiting import becomes, eventually
-from workers._targets import open_target
 from workers._targets.base import Unconvertible, Write
-
-NODE, SHOP = k8s.node("node-a", "192.0.2.10"), k8s.resource("v1", "Namespace", "", "shop")
-WEB = k8s.workload("StatefulSet", "shop", "web")
-POD = k8s.pod("shop", "web-0", "node-a", owner=WEB)
 
 
 @pytest.fixture(params=RELEASES)
 def cmdb(request):
-    server = FakeKubeCmdb(request.param)
-    server.add_host("192.0.2.10")
-    yield server
-    server.stop()
-
-
-def target_for(cmdb, table=None, **cluster):
-    cluster = {"id": "C", "source": "kubernetes", "biz_id": 3} | cluster
-    settings = Settings(clusters=[cluster], cmdb={"url": cmdb.url, "api": "kube"} | (table or {}))
-    return open_target(settings, settings.clusters[0], "cmdb")
-
-
-def key_of(value):
-    return make_key(value["kind"], value["metadata"]["namespace"], value["metadata"]["name"])
-
-
-def apply(target, *values, gone=()):
-    """Returns the failures. Whatever succeeded must read back as it was wanted."""
-    convert = target.converter(target.read_context())
-    records = [convert(key_of(value), json.dumps(value).encode()) for value in values]
-    writes = [Write(key_of(value), None) for value in gone] + [Write(each.address, each) for each in records]
-    outcomes, listing = target.write(writes, Lanes(1)), dict(target.listing())
-    for address, record, _ in writes:
-        assert outcomes[address] or listing.get(address) == (record and record.digest)
-    return {address: error for address, error in outcomes.items() if error}
+    yield from serving(request.param)
 
 
 def test_batches_keep_to_the_limits_in_any_order_and_one_refusal_stays_alone(cmdb):

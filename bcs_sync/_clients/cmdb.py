@@ -1,15 +1,19 @@
 """CMDB's 2020 pod API and its business topology, for one business."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from bcs_sync._clients.http import Malformed, Servers, TargetError, data_of
+from bcs_sync._clients.http import BadStatus, Malformed, Servers, TargetError, data_of
 from bcs_sync.settings._models import Cmdb
 
 Pod = dict[str, Any]
 
 DUPLICATE = 1199014
 NOTHING_TO_UPDATE = 1199019
+
+# With HTTP 500, this is how CMDB's API server answers a path that none of its services has.
+NO_SUCH_SERVICE = "unknown requested with backend process"
 
 _PAGE = 500
 _LIST_TIMEOUT_FACTOR = 3
@@ -65,13 +69,25 @@ class CmdbClient:
             "pod_property_filter": {"condition": "AND", "rules": rules},
             "page": {"start": 0, "limit": limit, "sort": "bk_pod_id"},
         }
-        return self._servers.call("POST", self._path("findmany"), body, unwrap=_pods, is_read=True, timeout=timeout)
+        with _explaining_absence():
+            return self._servers.call("POST", self._path("findmany"), body, unwrap=_pods, is_read=True, timeout=timeout)
 
     def _write(self, method: str, verb: str, body: dict[str, Any]) -> None:
-        self._servers.call(method, self._path(verb), body, unwrap=_data, is_read=False)
+        with _explaining_absence():
+            self._servers.call(method, self._path(verb), body, unwrap=_data, is_read=False)
 
     def _path(self, verb: str) -> str:
         return f"/api/v3/{verb}/container/bk_biz_id/{self._biz_id}/pod"
+
+
+@contextmanager
+def _explaining_absence() -> Iterator[None]:
+    try:
+        yield
+    except BadStatus as error:
+        if NO_SUCH_SERVICE in error.message:
+            raise TargetError(f'this CMDB has no pod API; set cmdb.api = "kube" ({error})') from None
+        raise
 
 
 def _condition(cluster: str, namespace: str, name: str) -> dict[str, str]:

@@ -67,6 +67,7 @@ class CmdbTarget(PlainTarget):
         # A uuid is unique across businesses, so a pod must leave the old one before it can enter the new.
         if probably_exists:
             self._delete_in(self._former, record.address)
+        refusals = {}
         steps = [(self._client.create, DUPLICATE), (self._client.update, NOTHING_TO_UPDATE)]
         for write, wrong_guess in reversed(steps) if probably_exists else steps:
             try:
@@ -74,8 +75,10 @@ class CmdbTarget(PlainTarget):
             except Refused as refusal:
                 if refusal.code != wrong_guess:
                     raise
+                refusals[wrong_guess] = refusal
         raise Refused(
-            "CMDB has a pod with this uuid in another namespace, cluster or business; see former_biz_ids",
+            "CMDB has a pod with this uuid in another namespace, cluster or business; see former_biz_ids "
+            f"({refusals[DUPLICATE]})",
             code=DUPLICATE,
         )
 

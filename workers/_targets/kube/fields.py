@@ -2,12 +2,18 @@
 
 from typing import Any
 
+import orjson
+
+from workers._targets.base import digest_of
+
 Json = dict[str, Any]
 
 NODE, NAMESPACE, POD = "node", "namespace", "pod"
 # The kind and name of the workload that holds a namespace's pods that have no other.
 HOLDER = "pods"
 HOLDER_TABLE = f"workload/{HOLDER}"
+# Not CMDB's fields: under these, a stored record says what is wrong with it that its object cannot tell.
+DUPLICATE, WRONG_HOST = "duplicate", "wrong_host"
 
 # Each editable field with its empty value, which an update must send to clear it.
 _NODE = {
@@ -36,13 +42,38 @@ def editable(table: str) -> Json:
 
 def canonical(table: str, record: Json) -> Json:
     """CMDB gives an unset field as absent, null or empty, so all three are left out."""
+    faults = {name: record[name] for name in (DUPLICATE, WRONG_HOST) if record.get(name)}
     if table != POD:
-        names = [*editable(table), *["bk_biz_id"] * (table == NAMESPACE)]
-        return dict(_pruned({name: record.get(name) for name in names}))
+        names = ["labels", "bk_biz_id"] if table == NAMESPACE else list(editable(table))
+        return dict(_pruned({name: record.get(name) for name in names})) | faults
     containers = [{name: each.get(name) for name in _CONTAINER} for each in record.get("containers") or ()]
     reference = {name: (record.get("ref") or {}).get(name) for name in ("kind", "name")}
     own = {"ref": reference, "containers": sorted(containers, key=lambda each: str(each["name"]))}
-    return dict(_pruned({name: record.get(name) for name in _POD} | own))
+    return dict(_pruned({name: record.get(name) for name in _POD} | own)) | faults
+
+
+def digest(table: str, record: Json) -> str:
+    return digest_of(orjson.dumps(canonical(table, record), option=orjson.OPT_SORT_KEYS))
+
+
+def differing(table: str, one: Json, other: Json) -> list[str]:
+    """The names of the fields that differ, and nothing of their values."""
+    one, other = canonical(table, one), canonical(table, other)
+    names = _differing_keys(one, other)
+    if "containers" in names and len(one.get("containers", ())) == len(other.get("containers", ())):
+        pairs = zip(one["containers"], other["containers"], strict=True)
+        names = names - {"containers"} | {f"containers.{name}" for pair in pairs for name in _differing_keys(*pair)}
+    return sorted(names)
+
+
+def _differing_keys(one: Json, other: Json) -> set[str]:
+    return {name for name in one.keys() | other.keys() if one.get(name) != other.get(name)}
+
+
+def as_update(table: str, wanted: Json, stored: Json) -> Json:
+    """An empty value is sent only to clear a field, or a DaemonSet would get zero replicas."""
+    held = canonical(table, stored)
+    return {name: empty for name, empty in editable(table).items() if name in held} | as_sent(table, wanted)
 
 
 def as_sent(table: str, record: Json) -> Json:

@@ -1,5 +1,6 @@
 """The fields of CMDB's records, drawn from Kubernetes objects. Pure. An object from storage may lack anything."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,14 +10,18 @@ from workers._targets.kube.fields import HOLDER, NAMESPACE, NODE, POD
 
 Json = dict[str, Any]
 
+# Before Kubernetes 1.16, some kinds of "apps" were also served as "extensions".
+_GROUPS = {
+    **dict.fromkeys(("Deployment", "DaemonSet", "ReplicaSet"), ("apps", "extensions")),
+    "StatefulSet": ("apps",),
+    **dict.fromkeys(("Job", "CronJob"), ("batch",)),
+    **dict.fromkeys(("GameDeployment", "GameStatefulSet"), ("tkex.tencent.com",)),
+}
 TABLES = {
     "Namespace": NAMESPACE,
     "Node": NODE,
     "Pod": POD,
-    **{
-        kind: f"workload/{kind[0].lower()}{kind[1:]}"
-        for kind in ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "GameDeployment", "GameStatefulSet")
-    },
+    **{kind: f"workload/{kind[0].lower()}{kind[1:]}" for kind in _GROUPS if kind != "ReplicaSet"},
 }
 
 _ROLE_PREFIX = "node-role.kubernetes.io/"
@@ -32,6 +37,11 @@ def part(value: Any, *path: str) -> Any:
     for step in path:
         value = (value or {}).get(step)
     return value
+
+
+def is_namesake(kind: str, group: str | None) -> bool:
+    """Whether it has only the name of a workload that we know. An unknown group is taken on trust."""
+    return bool(group) and kind in _GROUPS and group not in _GROUPS[kind]
 
 
 def node(value: Json) -> Json:
@@ -70,11 +80,19 @@ def workload(kind: str, value: Json) -> Json:
         "min_ready_seconds": spec.get("minReadySeconds"),
         "strategy_type": strategy.get("type"),
         "rolling_update_strategy": {
-            _STRATEGY_FIELDS[key]: amount if (kind, key) == ("StatefulSet", "partition") else _number_or_text(amount)
+            _STRATEGY_FIELDS[key]: _partition(amount, spec) if key == "partition" else _number_or_text(amount)
             for key in _STRATEGY_KEYS.get(kind, _STRATEGY_FIELDS)
             if (amount := parameters.get(key)) is not None
         },
     }
+
+
+def _partition(amount: object, spec: Json) -> int | None:
+    """CMDB takes only a number of pods. A percentage is one of the replicas, rounded up."""
+    if not (match := re.fullmatch(r"([0-9]{1,9})(?:\.0|(%))?", str(amount))):
+        return None
+    replicas = 1 if spec.get("replicas") is None else spec["replicas"]
+    return -(-int(match[1]) * replicas // 100) if match[2] else int(match[1])
 
 
 def _number_or_text(amount: int | str) -> Json:
@@ -86,7 +104,10 @@ def pod(value: Json, tables: Mapping[str, str]) -> Json | None:
     spec, status = value.get("spec") or {}, value.get("status") or {}
     if status.get("phase") != "Running" or not spec.get("nodeName"):
         return None
-    ids = {each.get("name"): each.get("containerID") for each in status.get("containerStatuses") or ()}
+    statuses = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+    ids = {each.get("name"): each.get("containerID") for each in statuses}
+    sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
+    containers = [*sidecars, *(spec.get("containers") or ())]
     kind, name = _owner(value)
     is_workload = tables.get(kind, "").startswith("workload/") and name
     return {
@@ -98,9 +119,7 @@ def pod(value: Json, tables: Mapping[str, str]) -> Json | None:
         "ref": {"kind": tables[kind].partition("/")[2], "name": name}
         if is_workload
         else {"kind": HOLDER, "name": HOLDER},
-        "containers": [
-            _container(each, ids[each["name"]]) for each in spec.get("containers") or () if ids.get(each["name"])
-        ],
+        "containers": [_container(each, ids[each["name"]]) for each in containers if ids.get(each["name"])],
         "host_ip": status.get("hostIP"),
         "creator": part(value, "metadata", "labels", "io.tencent.paas.creator"),
     }
@@ -112,6 +131,8 @@ def _owner(value: Json) -> tuple[str, str]:
     if len(owners) != 1:
         return "", ""
     kind, name = owners[0].get("kind", ""), owners[0].get("name", "")
+    if is_namesake(kind, (owners[0].get("apiVersion") or "").partition("/")[0]):
+        return "", ""
     if kind != "ReplicaSet":
         return kind, name
     if WORKLOAD_FIELD in value:

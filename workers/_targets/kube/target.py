@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from bcs_sync import _kubernetes
-from bcs_sync._clients.cmdb_kube import KubeClient
+from bcs_sync._clients.cmdb_kube import IPV4_FIELD, Interrupted, KubeClient
 from bcs_sync._clients.http import Blocked, Malformed, Refused, TargetError
 from bcs_sync._clients.lanes import Lanes
 from bcs_sync._keys import Key, make_key, split_key
@@ -15,17 +15,22 @@ from bcs_sync._mesos import reports
 from bcs_sync.settings import Cluster, Settings
 from workers._targets.base import Outcomes, Record, Target, Unconvertible, Write, digest_of, no_record
 from workers._targets.kube import from_kubernetes, from_mesos
-from workers._targets.kube.fields import HOLDER_TABLE, NAMESPACE, NODE, POD, canonical
+from workers._targets.kube.businesses import Businesses, no_such_business
+from workers._targets.kube.containers import Containers
+from workers._targets.kube.fields import DUPLICATE, HOLDER_TABLE, NAMESPACE, NODE, POD, canonical, digest
 from workers._targets.kube.from_kubernetes import part
-from workers._targets.kube.hosts import Hosts
+from workers._targets.kube.hosts import Hosts, binding_of
+from workers._targets.kube.reading import Reading
 from workers._targets.kube.tree import Place, Tree, find_cluster, parents_of, place_of
-from workers._targets.kube.writing import Interrupted, Writing
+from workers._targets.kube.writing import Writing
 
 Json = dict[str, Any]
 
 _PROJECT_ANNOTATION = "io.tencent.bcs.projectcode"
+_RECORDED_TWICE = {DUPLICATE: "it has more than one record"}
 _SHARED = "SHARE_CLUSTER"
-_DUPLICATE = 1199014
+# Release 3.12 reports a duplicate as a failed insert.
+_DUPLICATE = (1199014, 1199018)
 
 
 class KubeTarget(Target):
@@ -38,6 +43,7 @@ class KubeTarget(Target):
         self._cmdb = settings.cmdb
         self.max_writes_per_second = settings.cmdb.max_writes_per_second
         self._client = KubeClient(settings.cmdb, cluster.biz_id)
+        self._businesses, self._containers = Businesses(self._client), Containers(self._client)
         self._tables = from_mesos.READ | from_mesos.IMPLIED
         if not cluster.is_mesos:
             self._tables = {kind: from_kubernetes.TABLES[kind] for kind in self.kinds}
@@ -46,9 +52,11 @@ class KubeTarget(Target):
 
     @classmethod
     def kinds_of(cls, cluster: Cluster) -> Collection[str]:
-        return (
-            from_mesos.READ.keys() if cluster.is_mesos else from_kubernetes.TABLES.keys() & cluster._kubernetes_kinds()
-        )
+        if cluster.is_mesos:
+            return from_mesos.READ.keys()
+        groups = cluster._kubernetes_kinds()
+        kinds = from_kubernetes.TABLES.keys() & groups
+        return {kind for kind in kinds if not from_kubernetes.is_namesake(kind, groups[kind])}
 
     def batch_size(self, lanes: int) -> int:
         return 1000
@@ -56,50 +64,64 @@ class KubeTarget(Target):
     def read_context(self) -> bytes:
         """The namespaces of other businesses. One that the settings do not place stays where it is."""
         tree = self._tree()
+        self._businesses.require(self._client.biz_id)
         businesses = {each.get("name"): each.get("bk_biz_id") for each in (tree.every(NAMESPACE) if tree else ())}
         others = {name: biz_id for name, biz_id in businesses.items() if name and biz_id != self._client.biz_id}
-        return orjson.dumps({"businesses": others}, option=orjson.OPT_SORT_KEYS)
+        missing = sorted({each for each in set(others.values()) if each and self._businesses.is_missing(each)})
+        return orjson.dumps({"businesses": others, "missing": missing}, option=orjson.OPT_SORT_KEYS)
 
     def records(self) -> Iterator[Record]:
         if not (tree := self._tree()):
             return
+        reading = self._reading(tree)
         seen: set[Place] = set()
         in_use: set[Place] = set()
         for table in sorted(self._kinds_by_table, key=lambda each: (each != POD, each in (NODE, NAMESPACE))):
-            for record in tree.with_containers(tree.every(POD)) if table == POD else tree.every(table):
+            for record in reading.completed(table, tree.every(table)):
                 place = place_of(table, record)
                 in_use.update(parents_of(place, record))
                 # A record that Mesos only implies has no object to differ from, and is surplus once unused.
                 if tree.is_ours(table, record) and (self._kinds_by_table[table] in self.kinds or place not in in_use):
-                    yield self._record(place, record | {"labels": {"recorded": "twice"}} if place in seen else record)
+                    yield self._record(place, record | _RECORDED_TWICE if place in seen else record)
                     seen.add(place)
+        self._containers.forget_unused()
 
     def read(self, address: Key) -> Record | None:
         place, tree = self._place(address), self._tree()
         if not (tree and (found := tree.at([place]).get(place))):
             return None
-        return self._record(place, next(tree.with_containers(found)) if place.table == POD else found[0])
+        [record] = self._reading(tree).completed(place.table, found[-1:])
+        return self._record(place, record | _RECORDED_TWICE if found[1:] else record)
 
     def comparable(self, body: Any) -> Any:
         return body and canonical(body["table"], body)
 
     def check(self) -> str:
-        list(self._client.hosts(["192.0.2.1"]))  # it takes a grant of its own
-        return f"the cluster is {'already' if self._tree() else 'not yet'} registered in business {self._client.biz_id}"
+        found = (
+            f"the cluster is {'already' if self._tree() else 'not yet'} registered in business {self._client.biz_id}"
+        )
+        doubt = self._businesses.check([self._client.biz_id, *(each.biz_id for each in self.cluster.businesses)])
+        list(self._client.hosts(IPV4_FIELD, ["192.0.2.1"]))  # it takes a grant of its own
+        return f"{found}; {doubt}" if doubt else found
 
     def probe(self) -> None:
         self._tree()
+        self._businesses.require(self._client.biz_id)
 
     def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
-        wanted = {self._place(address): record and record.body for address, record, *_ in writes}
+        wanted = {self._place(each.address): each.record and each.record.body for each in writes}
+        client = self._client.gated(lanes.may_send)
         outcomes: dict[Place, TargetError | None] = {}
         writing = None
         try:
-            if not (tree := self._registered() if any(wanted.values()) else self._tree()):
+            if not (tree := self._registered(client) if any(wanted.values()) else self._tree(client)):
                 return dict.fromkeys(write.address for write in writes)
-            hosts = Hosts(self._client, self.cluster.cloud_id)
             writing = Writing(
-                tree, hosts, business_of=self._business_unseen, operator=self._cmdb.user, may_send=lanes.may_send
+                self._reading(tree),
+                may_replace={self._place(each.address): each.may_replace for each in writes},
+                business_of=self._business_unseen,
+                is_missing=self._businesses.is_missing,
+                operator=self._cmdb.user,
             )
             writing.apply(wanted)
         except TargetError as error:
@@ -125,14 +147,20 @@ class KubeTarget(Target):
                 "DELETE", "/delete/kube/cluster", {"bk_biz_id": self._client.biz_id, "ids": [tree.cluster["id"]]}
             )
 
-    def _tree(self) -> Tree | None:
+    def _tree(self, client: KubeClient | None = None) -> Tree | None:
         cluster = find_cluster(self._client, self.cluster.id)
-        return Tree(self._client, cluster, {*self._kinds_by_table, HOLDER_TABLE}) if cluster else None
+        return Tree(client or self._client, cluster, {*self._kinds_by_table, HOLDER_TABLE}) if cluster else None
 
-    def _registered(self) -> Tree:
+    def _reading(self, tree: Tree) -> Reading:
+        hosts = Hosts(self._client, self.cluster.cloud_id)
+        return Reading(tree, hosts, self._containers, has_implied_nodes=self.cluster.is_mesos)
+
+    def _registered(self, client: KubeClient) -> Tree:
         """A record that is already there is left as it is, since someone may have given it a better name."""
-        business, is_shared = {"bk_biz_id": self._client.biz_id}, bool(self.cluster.businesses)
-        if not (tree := self._tree()):
+        business, is_shared = {"bk_biz_id": client.biz_id}, bool(self.cluster.businesses)
+        tree = self._tree(client)
+        self._businesses.require(client.biz_id)
+        if not tree:
             record = {
                 "name": self.cluster.id,
                 "uid": self.cluster.id,
@@ -140,19 +168,16 @@ class KubeTarget(Target):
             }
             record["scheduling_engine"] = "mesos" if self.cluster.is_mesos else "k8s"
             try:
-                self._client.write("POST", "/create/kube/cluster", business | record)
+                client.write("POST", "/create/kube/cluster", business | record)
             except Refused as refusal:
-                if refusal.code == _DUPLICATE:
-                    raise Refused(
-                        "another business has this cluster; check biz_id, or retire it there", code=_DUPLICATE
-                    ) from None
+                if refusal.code in _DUPLICATE:
+                    advice = "another business seems to have this cluster; check biz_id, or retire it there"
+                    raise Refused(f"{advice} ({refusal})", code=refusal.code) from None
                 raise
-            if not (tree := self._tree()):
+            if not (tree := self._tree(client)):
                 raise Malformed("the cluster that it has just made")
         if is_shared and tree.cluster.get("type") != _SHARED:
-            self._client.write(
-                "PUT", "/update/kube/cluster/type", business | {"id": tree.cluster["id"], "type": _SHARED}
-            )
+            client.write("PUT", "/update/kube/cluster/type", business | {"id": tree.cluster["id"], "type": _SHARED})
         return tree
 
     def _business_named(self, namespace: str, project: str | None = None) -> int | None:
@@ -175,9 +200,10 @@ class KubeTarget(Target):
         return make_key(self._kinds_by_table[place.table], place.namespace, place.name)
 
     def _record(self, place: Place, fields: Json) -> Record:
-        digest = digest_of(orjson.dumps(canonical(place.table, fields), option=orjson.OPT_SORT_KEYS))
+        whole = digest(place.table, fields)
         needs = tuple(self._address(each) for each in parents_of(place, fields) if each.table != HOLDER_TABLE)
-        return Record(self._address(place), fields | {"table": place.table}, digest, needs)
+        identity = whole if place.table == POD else _identity_of_parent(place.table, fields)
+        return Record(self._address(place), fields | {"table": place.table}, whole, needs, identity=identity)
 
     def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
         kind, namespace, name = split_key(key)
@@ -193,7 +219,7 @@ class KubeTarget(Target):
             if fields is None:
                 return no_record(self._address(place))
             _require_text_links(place, fields)
-            return self._record(place, fields)
+            return self._record(place, fields)._replace(remark=_remark(place, context))
         except (AttributeError, KeyError, TypeError):
             raise Unconvertible(f"it does not have the shape of a {kind}") from None
 
@@ -214,6 +240,21 @@ class KubeTarget(Target):
             if not self._cmdb.record_environment:
                 del container["environment"]
         return pod
+
+
+def _identity_of_parent(table: str, fields: Json) -> str:
+    if table == NODE:
+        return digest_of(binding_of(fields).encode())
+    return digest_of(str(fields.get("bk_biz_id")).encode()) if table == NAMESPACE else ""
+
+
+def _remark(place: Place, context: bytes) -> str:
+    """A namespace that already lies in a business that does not exist needs no write, so none would fail."""
+    if place.table != NAMESPACE:
+        return ""
+    facts = orjson.loads(context)
+    biz_id = facts["businesses"].get(place.name)
+    return no_such_business(biz_id) if biz_id in facts.get("missing", ()) else ""
 
 
 def _require_text_links(place: Place, fields: Json) -> None:

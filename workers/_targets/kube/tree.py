@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from bcs_sync._batches import batched
 from bcs_sync._clients.cmdb_kube import KubeClient, equal
-from bcs_sync._clients.http import Malformed, Refused
+from bcs_sync._clients.http import Malformed, Refused, TargetError
 from workers._targets.kube.fields import HOLDER_TABLE, NAMESPACE, NODE, POD
 from workers._targets.kube.from_kubernetes import TABLES
 
 Json = dict[str, Any]
 
-_BAD_REQUEST = (1199006, 1199010, 1199011)
+BAD_REQUEST = (1199006, 1199010, 1199011)
 _CUSTOM = "workload/customResource"  # from 3.14.7
 _WORKLOAD_TABLES = (
     *(table for table in TABLES.values() if table.startswith("workload/")),
@@ -50,7 +49,14 @@ def parents_of(place: Place, record: Json) -> list[Place]:
 
 
 def find_cluster(client: KubeClient, uid: str) -> Json | None:
-    return next((each for each in client.find("cluster", equal("uid", uid)) if each.get("uid") == uid), None)
+    cluster = next((each for each in client.find("cluster", equal("uid", uid)) if each.get("uid") == uid), None)
+    # A shared cluster also shows to the businesses that have a namespace in it.
+    if cluster and (owner := cluster.get("bk_biz_id", client.biz_id)) != client.biz_id:
+        raise TargetError(
+            f"this cluster belongs to business {owner}, and business {client.biz_id} is only its guest; "
+            f"set biz_id = {owner}, and name the guest in [[clusters.businesses]]"
+        )
+    return cluster
 
 
 class Tree:
@@ -79,31 +85,25 @@ class Tree:
                     self.foreign_pods[place] = workload_of(place.namespace, record)
         return dict(found)
 
-    def below(self, parent_table: str, parent_id: int) -> Iterator[tuple[str, Json]]:
-        """All that keeps a node or a namespace from being deleted, ours or not."""
-        for table in (POD, *(_WORKLOAD_TABLES if parent_table == NAMESPACE else ())):
+    def below(self, table: str, parents: Collection[Json]) -> Iterator[tuple[Place, Json]]:
+        """All that keeps these nodes, namespaces or workloads from being deleted, ours or not."""
+        ids = {each["id"] for each in parents}
+        if table not in (NODE, NAMESPACE):
+            pods = self._linked(POD, "bk_namespace_id", {each["bk_namespace_id"] for each in parents})
+            yield from (
+                (at, pod) for at, pod in pods if workload_of("", pod).table == table and pod["ref"]["id"] in ids
+            )
+            return
+        for child in (POD, *(_WORKLOAD_TABLES if table == NAMESPACE else ())):
             try:
-                yield from ((table, each) for each in self.every(table, equal(f"bk_{parent_table}_id", parent_id)))
+                yield from self._linked(child, f"bk_{table}_id", ids)
             except Refused as refusal:
-                if table != _CUSTOM or refusal.code not in _BAD_REQUEST:
+                if child != _CUSTOM or refusal.code not in BAD_REQUEST:
                     raise
 
-    def with_containers(self, pods: Iterable[Json]) -> Iterator[Json]:
-        for chunk in batched(pods, 500):
-            by_id: dict[Any, Json] = {pod["id"]: pod | {"containers": []} for pod in chunk}
-            for container in self._containers(by_id):
-                if pod := by_id.get(container.get("bk_pod_id")):
-                    pod["containers"].append(container)
-            yield from by_id.values()
-
-    def _containers(self, pod_ids: Collection[int]) -> list[Json]:
-        try:
-            return list(self.client.find_among("container", "bk_pod_id", pod_ids))
-        except Refused as refusal:
-            if refusal.code not in _BAD_REQUEST:
-                raise
-        # Before 3.13.10, it lists only one pod's.
-        return [each for pod_id in pod_ids for each in self.client.find("container", bk_pod_id=pod_id)]
+    def _linked(self, table: str, link: str, ids: Collection[int]) -> Iterator[tuple[Place, Json]]:
+        records = self._own(self.client.find_among(table, link, ids, self._in_cluster))
+        return ((place_of(table, each), each) for each in records)
 
     def _own(self, records: Iterable[Json]) -> Iterator[Json]:
         return (each for each in records if each.get("bk_cluster_id") == self.cluster["id"])

@@ -5,13 +5,16 @@ A cluster's batches run one at a time, and each looks its records up afresh, so 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from bcs_sync._batches import batched
 from bcs_sync._clients.http import Blocked, Refused, TargetError
-from workers._targets.kube.fields import HOLDER, HOLDER_TABLE, NAMESPACE, NODE, POD, as_sent, canonical, editable
-from workers._targets.kube.hosts import Hosts
-from workers._targets.kube.tree import Place, Tree, parents_of, place_of
+from workers._targets.base import Replacing, WouldReplace
+from workers._targets.kube.businesses import no_such_business
+from workers._targets.kube.fields import HOLDER, HOLDER_TABLE, NAMESPACE, NODE, POD, as_sent, as_update, canonical
+from workers._targets.kube.reading import Reading
+from workers._targets.kube.tree import Place, parents_of, place_of
 
 Json = dict[str, Any]
 
@@ -21,10 +24,6 @@ _INVALID = 1199006
 _ABOUT_THE_WHOLE_CALL = (9900403, 1199017, 1199066)
 
 
-class Interrupted(Exception):
-    """The lease is running out."""
-
-
 def _rank(table: str) -> int:
     return {NAMESPACE: 0, NODE: 1, POD: 3}.get(table, 2)
 
@@ -32,15 +31,18 @@ def _rank(table: str) -> int:
 class Writing:
     def __init__(
         self,
-        tree: Tree,
-        hosts: Hosts,
+        reading: Reading,
         *,
+        may_replace: Mapping[Place, Replacing],
         business_of: Callable[[str], int | None],
+        is_missing: Callable[[int], bool],
         operator: str,
-        may_send: Callable[[], bool],
     ) -> None:
-        self._tree, self._client, self._hosts = tree, tree.client, hosts
-        self._business_of, self._operator, self._may_send = business_of, operator, may_send
+        self._reading, self._tree, self._client, self._hosts = reading, reading.tree, reading.tree.client, reading.hosts
+        self._business_of, self._is_missing, self._operator = business_of, cache(is_missing), operator
+        self._may_replace = dict(may_replace)
+        # What was made or updated, as it should read back.
+        self._sent: dict[Place, Json] = {}
         self._stored: dict[Place, list[Json]] = {}
         self.outcomes: dict[Place, TargetError | None] = {}
         # Records that had to go with a parent that could only be replaced.
@@ -55,13 +57,17 @@ class Writing:
         }
         self._stored = self._tree.at([*wanted, *stand_ins])
         self._delete(place for place in gone if place.table == POD)
+        if self._reading.has_implied_nodes:
+            self._rebind_implied_nodes(
+                {at: body for at, body in puts.items() if at.table == POD and at in self._stored}
+            )
         for table in sorted({place.table for place in (*puts, *stand_ins)}, key=_rank):
             # Only now, since replacing a namespace takes its workloads with it.
             lacking = {at: body for at, body in stand_ins.items() if body is not None and at not in self._stored}
             ready = {
                 place: body
                 for place, body in (lacking | puts).items()
-                if place.table == table and self._has_parents(place, body)
+                if place.table == table and place not in self.outcomes and self._is_ready(place, body)
             }
             if table == POD:
                 self._put_pods(ready)
@@ -70,6 +76,22 @@ class Writing:
         emptied = [place for place in gone if place.table == NAMESPACE]
         self._stored |= self._tree.at(holders := [Place(HOLDER_TABLE, each.name, HOLDER) for each in emptied])
         self._delete([*holders, *(place for place in gone if place.table != POD)])
+        landed = {place: body for place, body in self._sent.items() if place in puts and not self.outcomes[place]}
+        self.outcomes |= self._reading.altered({place: (self._id(place), body) for place, body in landed.items()})
+
+    def _rebind_implied_nodes(self, pods: Mapping[Place, Json]) -> None:
+        """No object stands for such a node, so it is replaced on behalf of its pods."""
+        pods_of = defaultdict(list)
+        for place, body in pods.items():
+            if (node := Place(NODE, "", body["node_name"])) in self._stored:
+                pods_of[node].append(place)
+        self._hosts.look_up(self._stored[node][0] for node in pods_of)
+        for node, places in pods_of.items():
+            if self._hosts.belongs_elsewhere(stored := self._stored[node][0]):
+                self._may_replace[node] = max(self._may_replace[place] for place in places)
+                self._put_parents(NODE, {node: stored})
+                if error := self.outcomes[node]:
+                    self.outcomes |= dict.fromkeys(places, error)
 
     def _stand_in(self, parent: Place, child: Json) -> Json | None:
         """A parent that has no record yet, as far as its child tells of it. None if that is too little."""
@@ -82,12 +104,15 @@ class Writing:
             return {"bk_biz_id": biz_id} if (biz_id := self._business_of(parent.name)) else None
         return {}
 
-    def _has_parents(self, place: Place, body: Json) -> bool:
+    def _is_ready(self, place: Place, body: Json) -> bool:
         for parent in parents_of(place, body):
             if parent not in self._stored:
                 cause = self.outcomes.get(parent) or "that has no record yet"
                 self.outcomes[place] = Blocked(f"it waits for its {parent}: {cause}")
                 return False
+        if place.namespace and self._is_missing(biz_id := self._business(place, {})):
+            self.outcomes[place] = Blocked(no_such_business(biz_id))
+            return False
         return True
 
     def _id(self, place: Place, field: str = "id") -> Any:
@@ -102,37 +127,44 @@ class Writing:
                 fixed = self._fixed_fields(place, body)
                 if place in self._stored and any(self._id(place, name) != fixed[name] for name in _replacing(table)):
                     self._remove_with_dependants(place)
-                fields = as_sent(table, body)
                 if place not in self._stored:
-                    new[place] = fields | fixed | {"name": place.name}
+                    new[place] = as_sent(table, body) | fixed | {"name": place.name}
+                    self._sent[place] = new[place]
                     continue
-                if canonical(table, body | fixed) != canonical(table, self._stored[place][0]):
-                    self._check_lease()
-                    update = {name: fields.get(name, empty) for name, empty in editable(table).items()}
-                    self._client.update(
-                        table, self._id(place), update, biz_id=self._id(place, "bk_biz_id") or self._client.biz_id
-                    )
+                if canonical(table, body | fixed) != canonical(table, stored := self._stored[place][0]):
+                    update = as_update(table, body, stored)
+                    self._client.update(table, stored["id"], update, biz_id=self._business(place, stored))
+                    self._sent[place] = body | fixed
                 self.outcomes[place] = None
-            except (Blocked, Refused) as error:
+            except (Blocked, Refused, WouldReplace) as error:
                 self.outcomes[place] = error
         self._create(table, new)
 
     def _fixed_fields(self, place: Place, body: Json) -> Json:
         if place.table == NODE:
-            return {"bk_cluster_id": self._tree.cluster["id"], "bk_host_id": self._hosts.of(body)}
+            bound_to = self._id(place, "bk_host_id") if place in self._stored else None
+            return {"bk_cluster_id": self._tree.cluster["id"], "bk_host_id": self._hosts.of(body, bound_to)}
         if place.table == NAMESPACE:
             # Unless the settings place it, its business is only what an earlier look at CMDB found.
             stays = place in self._stored and not body.get("is_placed")
             biz_id = self._id(place, "bk_biz_id") if stays else body["bk_biz_id"]
+            if self._is_missing(biz_id):
+                raise Blocked(no_such_business(biz_id))
             return {"bk_cluster_id": self._tree.cluster["id"], "bk_biz_id": biz_id}
         return {"bk_namespace_id": self._id(Place(NAMESPACE, "", place.namespace))}
 
     def _put_pods(self, wanted: Mapping[Place, Json]) -> None:
         single = [self._stored[place][0] for place in wanted if len(self._stored.get(place, ())) == 1]
-        for pod in self._tree.with_containers(single):
-            if canonical(POD, pod) == canonical(POD, wanted[place := place_of(POD, pod)]):
+        for pod in self._reading.containers.added_to(single):
+            place = place_of(POD, pod)
+            host_id = self._id(Place(NODE, "", wanted[place]["node_name"]), "bk_host_id")
+            if canonical(POD, pod) == canonical(POD, wanted[place]) and pod.get("bk_host_id") == host_id:
                 self.outcomes[place] = None
-        # CMDB cannot update a pod.
+        for place in wanted.keys() - self.outcomes.keys():
+            if workload := self._tree.foreign_pods.get(place):
+                self.outcomes[place] = Blocked(f"another tool has recorded it under its {workload}")
+            elif place in self._stored and self._may_replace[place] < Replacing.ITSELF:
+                self.outcomes[place] = WouldReplace("CMDB cannot update a pod, so it must be deleted and made again")
         changed = [place for place in wanted if place not in self.outcomes]
         try:
             self._delete(changed)
@@ -141,10 +173,8 @@ class Writing:
             cleared = [place for place in changed if place in self.outcomes and self.outcomes[place] is None]
             for place in cleared:
                 del self.outcomes[place]
-        for place in self._tree.foreign_pods.keys() & cleared:
-            self.outcomes[place] = Blocked(f"another tool has recorded it under its {self._tree.foreign_pods[place]}")
-        new = {place: self._new_pod(place, wanted[place]) for place in cleared if place not in self.outcomes}
-        self._create(POD, new)
+        self._sent |= {place: wanted[place] for place in cleared}
+        self._create(POD, {place: self._new_pod(place, wanted[place]) for place in cleared})
 
     def _new_pod(self, place: Place, body: Json) -> Json:
         namespace, node, workload = parents_of(place, body)
@@ -186,9 +216,24 @@ class Writing:
                 self.outcomes[place] = None
         for table in sorted(by_table, key=_rank, reverse=True):
             self._in_calls(table, by_table[table], delete)
-            for place in by_table[table] if table != POD else ():
-                if getattr(self.outcomes[place], "code", None) == _INVALID:
-                    self.outcomes[place] = Blocked("it is deleted once the records below it have gone", is_routine=True)
+            refused = [each for each in by_table[table] if getattr(self.outcomes[each], "code", None) == _INVALID]
+            if refused and table != POD:
+                self._explain_refused_deletions(table, refused)
+
+    def _explain_refused_deletions(self, table: str, places: Sequence[Place]) -> None:
+        """The code for "it has dependants" is that of any invalid request, so only a look can tell."""
+        parents: dict[Place, Place | None] = {}
+        for child, record in self._tree.below(table, [self._stored[place][0] for place in places]):
+            foreign = None if self._tree.is_ours(child.table, record) else child
+            for parent in parents_of(child, record):
+                parents[parent] = parents.get(parent) or foreign
+        for place in parents.keys() & places:
+            refusal = self.outcomes[place]
+            if foreign := parents[place]:
+                self.outcomes[place] = Blocked(f"another tool has the {foreign} below it ({refusal})")
+            else:
+                waiting = f"it is deleted once the records below it have gone ({refusal})"
+                self.outcomes[place] = Blocked(waiting, is_routine=True)
 
     def _business(self, place: Place, record: Json) -> int:
         """Below a namespace of a shared cluster, records belong to that namespace's business."""
@@ -200,7 +245,6 @@ class Writing:
         self, table: str, businesses: Mapping[Place, int], send: Callable[[Sequence[Place], int], None]
     ) -> None:
         def attempt(places: Sequence[Place], biz_id: int) -> None:
-            self._check_lease()
             try:
                 send(places, biz_id)
                 self.outcomes |= dict.fromkeys(places)
@@ -219,11 +263,11 @@ class Writing:
 
     def _remove_with_dependants(self, parent: Place) -> None:
         below: defaultdict[Place, list[Json]] = defaultdict(list)
-        for table, record in self._tree.below(parent.table, self._id(parent)):
-            place = place_of(table, record)
-            if not self._tree.is_ours(table, record):
+        for place, record in self._tree.below(parent.table, self._stored[parent]):
+            if not self._tree.is_ours(place.table, record):
                 raise Blocked(f"it must be made anew, but another tool has the {place} below it")
             below[place].append(record)
+        self._require_leave(parent, [place for place in below if place.table != HOLDER_TABLE])
         self._stored |= below
         self.removed.update(below)
         earlier = dict(self.outcomes)
@@ -235,9 +279,14 @@ class Writing:
         if error:
             raise error
 
-    def _check_lease(self) -> None:
-        if not self._may_send():
-            raise Interrupted
+    def _require_leave(self, parent: Place, dependants: Sequence[Place]) -> None:
+        allowed = self._may_replace.get(parent, Replacing.NOTHING)
+        if self._reading.has_implied_nodes and all(map(self._may_replace.get, dependants)):
+            dependants = ()  # each has its own leave
+        if allowed < (Replacing.WITH_DEPENDANTS if dependants else Replacing.ITSELF):
+            change = "host" if parent.table == NODE else "business"
+            rest = f", with the {len(dependants):,} records below it" if dependants else ""
+            raise WouldReplace(f"to change its {change}, the {parent} must be deleted and made again{rest}")
 
 
 def _replacing(table: str) -> tuple[str, ...]:
