@@ -1,7 +1,6 @@
 """A real API server as the source, into storage and CMDB's kube API."""
 
 import json
-import os
 import shutil
 import sys
 import tomllib
@@ -110,7 +109,7 @@ def test_creations_changes_and_deletions_reach_both_targets_and_idleness_writes_
     fleet.run("diff")
 
 
-def test_it_recovers_from_a_silent_stream_an_expired_watch_and_a_restart(fleet, api, request):
+def test_it_recovers_from_a_silent_stream_and_a_restart(fleet, api, request):
     link = Proxy(api.port)
     request.addfinalizer(link.stop)
     add_cluster(fleet, api.kubeconfig(fleet.folder / "prod.yaml", port=link.address.split(":")[1]), watch_timeout=1)
@@ -128,7 +127,6 @@ def test_it_recovers_from_a_silent_stream_an_expired_watch_and_a_restart(fleet, 
 
     with link.stalled():
         api.delete(pods[0])
-        api.expire_history()
         eventually(lambda: "Kubernetes cannot be read" in fleet.problems())
     only("p1", "p2", "p3")
     api.stop()
@@ -141,13 +139,17 @@ def test_it_recovers_from_a_silent_stream_an_expired_watch_and_a_restart(fleet, 
 
 def follow(api, tmp_path, kinds, **user):
     cluster = Cluster(
-        id=ID, source="kubernetes", kubeconfig=api.kubeconfig(tmp_path / "k.yaml", **user), watch_timeout=1
+        id=ID,
+        source="kubernetes",
+        kubeconfig=api.kubeconfig(tmp_path / "k.yaml", **user),
+        watch_timeout=1,
+        extra_kinds=list(kinds),
     )
     return Settings(), cluster, kinds
 
 
 def test_a_watch_that_has_expired_asks_for_a_snapshot(api, tmp_path, request):
-    source = open_source(*follow(api, tmp_path, {"Service"}))
+    source = open_source(*follow(api, tmp_path, {k8s.UNCACHED}))
     request.addfinalizer(source.close)
     source.begin_snapshot(())
     assert not eventually(lambda: source.poll(0.1).coverage).incomplete
@@ -161,7 +163,7 @@ def test_an_expired_page_starts_the_list_again_and_an_unfinished_one_proves_noth
 ):
     shop, pages, expired = api.namespace(), client_module.KubernetesClient.pages, []
     for number in range(3):
-        api.create(k8s.resource("v1", "ConfigMap", shop, f"c{number}"))
+        api.create(k8s.resource("v1", k8s.UNCACHED, shop, f"c{number}"))
 
     def small_pages(client, resource, **_):
         try:
@@ -174,10 +176,10 @@ def test_an_expired_page_starts_the_list_again_and_an_unfinished_one_proves_noth
             raise
 
     monkeypatch.setattr(client_module.KubernetesClient, "pages", small_pages)
-    objects, coverage, _ = read_once(*follow(api, tmp_path, {"ConfigMap"}))
+    objects, coverage, _ = read_once(*follow(api, tmp_path, {k8s.UNCACHED}))
     assert set(expired) == {410}
-    assert ("ConfigMap" in coverage.incomplete) == (expires == "always")
-    assert expires == "always" or {f"ConfigMap/{shop}/c{number}" for number in range(3)} <= objects.keys()
+    assert (k8s.UNCACHED in coverage.incomplete) == (expires == "always")
+    assert expires == "always" or {f"{k8s.UNCACHED}/{shop}/c{number}" for number in range(3)} <= objects.keys()
 
 
 def test_credentials_by_certificate_plugin_and_rotating_file(api, tmp_path):
@@ -202,24 +204,12 @@ def test_credentials_by_certificate_plugin_and_rotating_file(api, tmp_path):
 def test_a_plugin_that_fails_is_no_anonymous_login_and_the_context_stays_as_it_first_was(api, tmp_path):
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "false"}
     cluster = follow(api, tmp_path, (), exec=plugin)[1]
-    with pytest.raises(TargetError, match="gives no token or certificate"):
+    with pytest.raises(TargetError, match="exec plugin false ended with code 1"):
         client_module.KubernetesClient(cluster).probe()
     config = yaml.safe_load(Path(api.kubeconfig(cluster.kubeconfig)).read_text()) | {"current-context": "other"}
     config["contexts"].append({"name": "other", "context": {"cluster": "test", "user": "nobody"}})
     cluster.kubeconfig.write_text(yaml.safe_dump(config))
     assert client_module.KubernetesClient(cluster).discover("Node", "").plural == "nodes"
-
-
-def test_a_plugin_that_hangs_is_started_once(api, tmp_path, monkeypatch):
-    monkeypatch.setattr("bcs_sync._clients.kubeconfig._LOAD_SECONDS", 0.2)
-    os.mkfifo(gate := tmp_path / "gate")
-    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", "echo >>runs; cat gate"]}
-    cluster = follow(api, tmp_path, (), exec=plugin)[1]
-    for _ in range(3):
-        with pytest.raises(TargetError, match="exec plugin did not end"):
-            client_module.KubernetesClient(cluster).probe()
-    gate.write_text("")
-    assert (tmp_path / "runs").read_text() == "\n"
 
 
 def test_a_kind_that_gets_no_answer_stops_no_other(api, tmp_path, monkeypatch):
@@ -247,8 +237,7 @@ def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, 
 
     (tmp_path / "token").write_text(token)
     shutil.copy(api.folder / "ca.pem", tmp_path / "ca.crt")
-    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
+    monkeypatch.setattr("bcs_sync._clients.kube_access._SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
     [cluster] = settings.clusters

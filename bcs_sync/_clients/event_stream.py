@@ -7,26 +7,46 @@ from contextlib import suppress
 from typing import Any
 
 import requests
+import urllib3
 
-from bcs_sync._clients.http import Malformed
+from bcs_sync._clients.http import Malformed, NoAnswer
 
 _BREAK = -1
 # Twice the largest record that the server stores.
 _MAX_EVENT_CHARACTERS = 32 << 20
+_CHUNK_BYTES = 1 << 16
+
+
+def chunks_of(response: requests.Response) -> Iterator[bytes]:
+    """As they arrive, until the stream ends, breaks or goes silent. `iter_content` would hold any amount at once."""
+    with suppress(urllib3.exceptions.HTTPError, OSError):
+        while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=True):
+            yield chunk
+
+
+def interrupt(response: requests.Response) -> None:
+    """Ends `chunks_of`, from another thread."""
+    with suppress(OSError, RuntimeError, ValueError):  # it has ended already
+        response.raw.shutdown()
 
 
 def parse_events(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
-    decoder, text = json.JSONDecoder(), ""
+    decoder, text, tried = json.JSONDecoder(), "", 0
     for piece in codecs.iterdecode(chunks, "utf-8", errors="replace"):
         text = (text + piece).lstrip()
-        while text.startswith("{") and "}" in piece:
+        # Parsing a huge event again for each piece would take minutes. Where a piece ends inside one, more follows.
+        is_worth_trying = tried < _CHUNK_BYTES or len(text) > 2 * tried
+        while text.startswith("{") and "}" in piece and (is_worth_trying or piece.rstrip().endswith("}")):
             try:
                 event, end = decoder.raw_decode(text)
             except (ValueError, RecursionError):
+                tried = len(text)
                 break  # the rest has yet to come
             yield event
-            text = text[end:].lstrip()
-        if text[:1] not in ("", "{") or len(text) > _MAX_EVENT_CHARACTERS:
+            text, tried = text[end:].lstrip(), 0
+        if len(text) > _MAX_EVENT_CHARACTERS:
+            raise NoAnswer(f"sent an event of more than {_MAX_EVENT_CHARACTERS >> 20} MiB, which is the limit")
+        if text[:1] not in ("", "{"):
             break
     if text:
         raise Malformed("a stream of events")
@@ -39,8 +59,8 @@ class EventStream:
         self._response = response
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        with self._response, suppress(requests.RequestException):
-            for event in parse_events(self._response.iter_content(chunk_size=None)):
+        with self._response:
+            for event in parse_events(chunks_of(self._response)):
                 if not isinstance(event.get("type"), int):
                     raise Malformed("a stream of events")
                 if event["type"] == _BREAK:
@@ -50,5 +70,4 @@ class EventStream:
 
     def interrupt(self) -> None:
         """Ends the iteration, from another thread."""
-        with suppress(OSError, RuntimeError, ValueError):  # it has ended already
-            self._response.raw.shutdown()
+        interrupt(self._response)

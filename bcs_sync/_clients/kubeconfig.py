@@ -1,111 +1,193 @@
-"""The API server's address and our credentials, from a kubeconfig or the pod's service account."""
+"""One context of a kubeconfig. Like kubectl, this passes over unknown keys and over the other contexts' entries.
 
-import re
-import threading
-import time
-from concurrent.futures import Future
+No error quotes the file, which holds secrets.
+"""
+
+import base64
+import json
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple, TypeVar
 
-from kubernetes import client, config
-from pydantic import ValidationError
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from bcs_sync._clients.http import Servers, TargetError
-from bcs_sync.settings import Cluster
 from bcs_sync.settings._loading import cause_of
-from bcs_sync.settings._tls import Tls
+from bcs_sync.settings._table import suggestion
 
-_TIMEOUT = 10
-_LOAD_SECONDS = 30
-# A refused token is read again at once.
-_RELOAD_SECONDS = 300
-
-# By cluster and file, and outlasting the clients: the latest load, and the context that was current at the first.
-_loads: dict[tuple[str, Path | None], Future[Any]] = {}
-_first_contexts: dict[tuple[str, Path | None], str] = {}
+_MAX_BYTES = 16 << 20
 
 
-class Credentials:
-    """Safe to share between threads."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._key = cluster, (cluster.id, cluster.kubeconfig)
-        self._lock = threading.Lock()
-        self._servers: Servers | None = None
-        self._loaded_at = 0.0
-
-    def servers(self, *, refused: Servers | None = None) -> Servers:
-        with self._lock:
-            if not self._servers or self._servers is refused or time.monotonic() - self._loaded_at > _RELOAD_SECONDS:
-                self._servers, self._loaded_at = self._connect(), time.monotonic()
-            return self._servers
-
-    def _connect(self) -> Servers:
-        origin = self._cluster.kubeconfig or "there is no `kubeconfig`, and the pod's service account"
-        try:
-            found = self._begin_load().result(_LOAD_SECONDS)
-            tls = Tls(
-                ca_file=found.ssl_ca_cert, cert_file=found.cert_file, key_file=found.key_file, verify=found.verify_ssl
-            )
-        except Exception as error:
-            raise TargetError(f"{origin} cannot be used: {_describe(error)}") from None
-        token = (found.api_key.get("BearerToken") or found.api_key.get("authorization") or "").strip()
-        if not token.isprintable():
-            raise TargetError(f"{origin} cannot be used: its token is not one line of text")
-        if found.host.startswith("https://") and not (token or found.cert_file):
-            # The library only logs a plugin's failure, and would go on without a login.
-            raise TargetError(f"{origin} cannot be used: it gives no token or certificate; try its exec plugin, if any")
-        headers = {"Authorization": token} if token else {}
-        return Servers(
-            lambda: [found.host], timeout=_TIMEOUT, tls=tls, headers=headers, server_name=found.tls_server_name
-        )
-
-    def _begin_load(self) -> Future[Any]:
-        """The library gives an exec plugin no time limit. One that hangs gets one thread, which exit abandons."""
-
-        def load(future: Future[Any]) -> None:
-            try:
-                future.set_result(self._load())
-            except Exception as error:
-                future.set_exception(error)
-
-        future = _loads.get(self._key)
-        if not future or future.done():
-            future = _loads[self._key] = Future()
-            threading.Thread(target=load, args=[future], daemon=True).start()
-        return future
-
-    def _context_in(self, path: Path) -> str:
-        """`kubectl config use-context` must not make us sync another cluster under this one's id."""
-        if self._cluster.context:
-            return self._cluster.context
-        if self._key not in _first_contexts:
-            _first_contexts[self._key] = config.list_kube_config_contexts(str(path))[1]["name"]
-        return _first_contexts[self._key]
-
-    def _load(self) -> Any:
-        found = client.Configuration(host="")
-        if path := self._cluster.kubeconfig:
-            path.open().close()  # the library passes over a file that is missing
-            config.load_kube_config(str(path), self._context_in(path), found, persist_config=False)
-        else:
-            config.load_incluster_config(found, try_refresh_token=False)
-        if not found.host.startswith(("http://", "https://")):
-            raise config.ConfigException("its cluster has no server such as https://host:6443")
-        return found
+class Unusable(Exception):
+    """Its text follows "<the file> cannot be used:"."""
 
 
-def _describe(error: Exception) -> str:
-    """Never in a parser's own words, which quote the file."""
-    if isinstance(error, TimeoutError):
-        return f"its exec plugin did not end within {_LOAD_SECONDS} s"
-    if isinstance(error, OSError):
-        return str(error.strerror)
-    if isinstance(error, ValidationError):
-        return cause_of(error.errors()[0])
-    if isinstance(error, config.ConfigException):
-        # It names a broken entry by printing all of it.
-        return re.split(r"/?[{\[]", str(error))[0][:200]
-    if mark := getattr(error, "problem_mark", None):
-        return f"line {mark.line + 1} is not valid YAML"
-    return "it is not UTF-8 text" if isinstance(error, UnicodeError) else "it is not a kubeconfig"
+def _from_base64(text: Any) -> bytes:
+    if isinstance(text, bytes):  # YAML's own !!binary
+        return text
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except (AttributeError, ValueError):
+        raise ValueError("expected base64 text") from None
+
+
+_Data = Annotated[bytes, BeforeValidator(_from_base64)]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=lambda name: name.replace("_", "-"), coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+class _Extension(Entry):
+    name: str = ""
+    extension: Any = None
+
+
+class Server(Entry):
+    server: str = ""
+    certificate_authority: str = ""
+    certificate_authority_data: _Data = b""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    extensions: list[_Extension] = []
+
+
+class _Variable(Entry):
+    name: str
+    value: str = ""
+
+
+class Plugin(Entry):
+    api_version: str = Field(alias="apiVersion")
+    command: str
+    args: list[str] = []
+    env: list[_Variable] = []
+    provide_cluster_info: bool = Field(False, alias="provideClusterInfo")
+    interactive_mode: str = Field("", alias="interactiveMode")
+
+
+class Oidc(Entry):
+    id_token: str = ""
+    refresh_token: str = ""
+    idp_issuer_url: str = ""
+    client_id: str = ""
+    client_secret: str = ""
+    idp_certificate_authority: str = ""
+    idp_certificate_authority_data: _Data = b""
+
+
+class _Provider(Entry):
+    name: str
+    config: Oidc = Oidc()
+
+
+class User(Entry):
+    token: str = ""
+    token_file: str = Field("", alias="tokenFile")
+    username: str = ""
+    password: str = ""
+    client_certificate: str = ""
+    client_certificate_data: _Data = b""
+    client_key: str = ""
+    client_key_data: _Data = b""
+    exec: Plugin | None = None
+    auth_provider: _Provider | None = None
+    as_user: str = Field("", alias="as")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+
+
+class _Names(Entry):
+    cluster: str = ""
+    user: str = ""
+
+
+class _Named(Entry):
+    name: str = ""
+    cluster: Any = None
+    context: Any = None
+    user: Any = None
+
+
+class _File(Entry):
+    current_context: str = ""
+    clusters: list[_Named] = []
+    contexts: list[_Named] = []
+    users: list[_Named] = []
+
+
+class Context(NamedTuple):
+    name: str
+    cluster: Server
+    user: User
+
+
+_Entry = TypeVar("_Entry", bound=Entry)
+
+
+def read_context(path: Path, name: str | None) -> Context:
+    """Without a name, the file's current context."""
+    file = validated(_File, _document(read_file(path)), "")
+    if not (name := name or file.current_context):
+        raise Unusable("it has no current-context; give `context` in the settings")
+    names = _chosen(_Names, file.contexts, "context", name)
+    user = _chosen(User, file.users, "user", names.user) if names.user else User.model_validate({})
+    return Context(name, _chosen(Server, file.clusters, "cluster", names.cluster), user)
+
+
+def read_file(path: Path, key: str = "") -> bytes:
+    """`key` is the one that names the file."""
+    try:
+        with path.open("rb") as file:
+            if len(content := file.read(_MAX_BYTES + 1)) <= _MAX_BYTES:
+                return content
+        cause = f"it is larger than {_MAX_BYTES >> 20} MiB"
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+    # What stands for a path may be a key that was pasted in the wrong place.
+    shown = path if len(str(path)) < 200 and str(path).isprintable() else "the file"
+    raise Unusable(f"{key}: cannot read {shown}: {cause}" if key else cause)
+
+
+def validated(model: type[_Entry], value: Any, place: str) -> _Entry:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Unusable(": ".join(filter(None, (place, ".".join(map(str, first["loc"])), cause_of(first))))) from None
+
+
+def _document(content: bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(document := json.loads(content), dict):  # PyYAML refuses JSON that is indented with tabs
+            return document
+    try:
+        document = next(yaml.safe_load_all(content), None)
+    except yaml.MarkedYAMLError as error:
+        raise Unusable(f"line {error.problem_mark.line + 1 if error.problem_mark else 1} is not valid YAML") from None
+    except yaml.YAMLError:
+        raise Unusable("it is not UTF-8 text") from None
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        raise Unusable("it is not a kubeconfig")
+    return document
+
+
+def _chosen(model: type[_Entry], entries: list[_Named], what: str, name: str) -> _Entry:
+    found = [getattr(each, what) or {} for each in entries if each.name == name]
+    if not found:
+        hint = f"; {suggestion(name, [each.name for each in entries])}" if entries else ""
+        raise Unusable(f"it has no {what} {name!r}{hint}"[:300])
+    if len(found) > 1:
+        raise Unusable(f"it has more than one {what} {name!r}")
+    return validated(model, found[0], f"{what} {name!r}")

@@ -103,12 +103,18 @@ class Cluster(Table):
         for key in ("kubeconfig", "context", "masks"):
             if getattr(self, key) and self.source != "kubernetes":
                 raise ValueError(f'{key}: this needs source = "kubernetes"')
-        kinds = {kind.lower(): kind for kind in self._kubernetes_kinds()}
-        for index, mask in enumerate(self.masks):
-            if mask.kind.lower() not in kinds:
+        groups = self._kubernetes_kinds()
+        for kind, _, group in (each.partition(".") for each in self.extra_kinds):
+            if group and group != groups[kind]:
+                other = f"{kind}.{groups[kind]}" if groups[kind] else f"Kubernetes's own {kind}"
                 raise ValueError(
-                    f"masks[{index}].kind: {mask.kind} is not synced; {suggestion(mask.kind, [*kinds.values()])}"
+                    f"extra_kinds: {kind}.{group} cannot be synced beside {other}, "
+                    "because storage knows a kind by its name alone; leave it out"
                 )
+        names = [*groups, *(f"{kind}.{group}" for kind, group in groups.items() if group)]
+        for index, mask in enumerate(self.masks):
+            if mask.kind.lower() not in map(str.lower, names):
+                raise ValueError(f"masks[{index}].kind: {mask.kind} is not synced; {suggestion(mask.kind, names)}")
         return self
 
     @property
@@ -123,5 +129,7 @@ class Cluster(Table):
 
     def _kubernetes_kinds(self) -> dict[str, str | None]:
         """Each with its API group, if that is known."""
-        extra = {kind: group or None for kind, _, group in (each.partition(".") for each in self.extra_kinds)}
+        extra: dict[str, str | None] = {}
+        for kind, _, group in (each.partition(".") for each in self.extra_kinds):
+            extra[kind] = extra.get(kind) or group or None
         return extra | KUBERNETES_KINDS

@@ -2,14 +2,17 @@
 
 import json
 import secrets
+from pathlib import Path
 
 import requests
 import trustme
 import yaml
 
 from tests.support.servers import RealServer
+from tests.support.waiting import eventually
 
 TOKEN = "admin-token"
+UNCACHED = "ServiceAccount"
 _PLURALS = {"NetworkPolicy": "networkpolicies", "Endpoints": "endpoints", "Ingress": "ingresses"}
 
 
@@ -38,8 +41,8 @@ class ApiServer(RealServer):
             *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"),
             *("--service-account-issuer=test", "--service-cluster-ip-range=10.96.0.0/24"),
             *("--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount"),
-            # So that compacting etcd expires a watch or a page token at once.
-            "--watch-cache=false",
+            # The watch cache is on, as in a real cluster. Without it, compacting etcd expires a watch at once.
+            f"--watch-cache-sizes={UNCACHED.lower()}s#0",
             *(f"--{flag}={self.folder / name}" for flag, name in files.items()),
         ]
 
@@ -51,11 +54,10 @@ class ApiServer(RealServer):
 
     def call(self, method, path, body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        answer = self._session.request(
-            method, self.url + path, data=body and json.dumps(body), headers={"Content-Type": kind}, timeout=30
-        )
+        data = json.dumps(body) if isinstance(body, dict) else body
+        answer = self._session.request(method, self.url + path, data=data, headers={"Content-Type": kind}, timeout=30)
         assert answer.ok, answer.text
-        return answer.json()
+        return answer.text if isinstance(body, str) else answer.json()
 
     def create(self, value, query=""):
         created = self.call("POST", path_of(value) + query, value)
@@ -76,7 +78,21 @@ class ApiServer(RealServer):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         return self.call("POST", path, {"spec": {}})["status"]["token"]
 
+    def define(self, kind, group):
+        """A custom kind that keeps any field."""
+        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+        definition = resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", f"{names['plural']}.{group}")
+        self.create(
+            definition | {"spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]}}
+        )
+        eventually(lambda: kind in [each["kind"] for each in self.call("GET", f"/apis/{group}/v1")["resources"]])
+        eventually(lambda: group in [each["name"] for each in self.call("GET", "/apis")["groups"]])
+        return definition
+
     def expire_history(self):
+        """That of the kind UNCACHED."""
         for _ in range(2):
             version = self.create(resource("v1", "Secret", "default", secrets.token_hex(4)))["metadata"][
                 "resourceVersion"
@@ -94,6 +110,11 @@ class ApiServer(RealServer):
         }
         file.write_text(yaml.safe_dump(config))
         return str(file)
+
+
+def case(name):
+    """The documents of a file in tests/cases."""
+    return list(yaml.safe_load_all((Path(__file__).parent.parent / "cases" / f"{name}.yaml").read_text()))
 
 
 def path_of(value):

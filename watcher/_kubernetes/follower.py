@@ -11,12 +11,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from bcs_sync._clients.http import BadStatus, NoAnswer, TargetError, Throttled
-from bcs_sync._clients.kubernetes import EXPIRED, KubernetesClient, NotServed, Resource, Watch
+from bcs_sync._clients.kube_discovery import NotServed, Resource, Undiscovered
+from bcs_sync._clients.kubernetes import EXPIRED, KubernetesClient, Watch
 from bcs_sync._keys import Key
 from bcs_sync._kinds import WORKLOAD_FIELD
 from bcs_sync._objects import Change
 from bcs_sync.settings import Cluster
 from watcher._kubernetes.content import content_of, key_of
+from watcher._kubernetes.masks import Masks
 from watcher._kubernetes.owners import Owners
 from watcher._source import SourceLost
 
@@ -25,6 +27,8 @@ _LIST_ATTEMPTS = 3
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 15
 _PARENT_PATIENCE_SECONDS = 10
 _REPLICA_SETS = Resource("apps/v1", "replicasets")
+# These may concern one kind alone.
+_ERRORS_OF_A_KIND = (BadStatus, NoAnswer, NotServed, Throttled, Undiscovered)
 
 
 class Listed(NamedTuple):
@@ -39,11 +43,16 @@ class Unlisted(NamedTuple):
     ends_list: bool  # rather than a watch
 
 
+class IdleMasks(NamedTuple):
+    kind: str
+    problems: list[str]
+
+
 class Unsure:
     """A snapshot is needed."""
 
 
-News = list[Change] | Listed | Unlisted | Unsure | Exception
+News = list[Change] | Listed | Unlisted | IdleMasks | Unsure | Exception
 
 
 class Follower:
@@ -57,7 +66,9 @@ class Follower:
         self._watch: Watch | None = None
         self._resource: Resource | None = None
         self._fingerprints: dict[Key, int] = {}
-        self._retry_seconds = _FIRST_RETRY_SECONDS
+        self._masks = Masks(cluster.masks, kind)
+        self._mask_problems: list[str] = []
+        self._retry_seconds: float = _FIRST_RETRY_SECONDS
         threading.Thread(target=self._run, daemon=True).start()
 
     def ask_for_list(self, *, after: Sequence["Follower"]) -> None:
@@ -97,31 +108,38 @@ class Follower:
             self.has_listed.set()
             while not self._asked.is_set():
                 version = self._watch_from(resource, version)
-        except (BadStatus, NoAnswer, NotServed, Throttled) as error:
+        except _ERRORS_OF_A_KIND as error:
             self._resource = None
             if isinstance(error, NoAnswer):
                 self._client.probe()  # if the server answers that, the trouble is this kind's alone
             if (status := getattr(error, "status", None)) == 401:
                 raise
             if status != EXPIRED or not has_listed:
-                self._tell(Unlisted(self._kind, self._describe(error), isinstance(error, NotServed), not has_listed))
+                trouble = Unlisted(self._kind, self._describe(error), isinstance(error, NotServed), not has_listed)
+                self._tell(trouble)
                 self.has_listed.set()
-                self._await_recovery()
+                self._await_recovery(trouble, _pause_asked_by(error))
             if not self._asked.is_set():
                 self._tell(Unsure())
 
     def _describe(self, error: TargetError) -> str:
         if isinstance(error, BadStatus) and error.status == _FORBIDDEN:
+            if "cannot impersonate" in error.message:
+                return f"Kubernetes forbids the kubeconfig's `as`: {error.message}"
             return f"Kubernetes forbids reading {self._kind}; grant list and watch on it"
         return str(error) if isinstance(error, NotServed) else f"{self._kind} cannot be read: {error}"
 
-    def _await_recovery(self) -> None:
-        while not self._asked.wait(self._retry_seconds):
+    def _await_recovery(self, trouble: Unlisted, pause: float) -> None:
+        while not self._asked.wait(max(self._retry_seconds, pause)):
             self._retry_seconds = min(self._retry_seconds * 2, _LONGEST_RETRY_SECONDS)
-            with suppress(TargetError):
+            try:
                 _, version = next(self._client.pages(resource := self._discover(), limit=1))
-                self._client.watch(resource, version).interrupt()
+                self._client.watch(resource, version).close()
                 return
+            except TargetError as error:
+                # Discovery tells more than the watch that broke off: an API that is down, or a kind that is gone.
+                self._tell(trouble._replace(reason=self._describe(error), ends_list=False))
+                pause = _pause_asked_by(error)
 
     def _discover(self) -> Resource:
         return self._resource or self._client.discover(self._kind, self._cluster._kubernetes_kinds()[self._kind])
@@ -129,6 +147,7 @@ class Follower:
     def _list(self, attempts: int = _LIST_ATTEMPTS) -> tuple[Resource, str]:
         self._resource = resource = self._discover()
         self._fingerprints, self._may_find, version = {}, True, ""
+        self._masks.forget_matches()
         try:
             for items, version in self._client.pages(resource):  # noqa: B007
                 if self._is_closed:
@@ -140,6 +159,7 @@ class Follower:
             return self._list(attempts - 1)
         if self._kind == "ReplicaSet":
             self._owners.keep_only(self._fingerprints.keys())
+        self._report_masks()
         self._tell(Listed(self._kind, set(self._fingerprints)))
         return resource, version
 
@@ -155,8 +175,14 @@ class Follower:
                 self._tell([(key, None)])
             elif action != "BOOKMARK" and (changes := self._news_of(value, resource, is_live=True)):
                 self._tell(changes)
+                self._report_masks()
         self._asked.wait(opened_at + 0.5 - time.monotonic())  # a proxy may end every stream at once
         return version
+
+    def _report_masks(self) -> None:
+        if (problems := self._masks.problems()) != self._mask_problems:
+            self._mask_problems = problems
+            self._tell(IdleMasks(self._kind, problems))
 
     def _news_of(self, value: dict[str, Any], resource: Resource, *, is_live: bool) -> list[Change]:
         key = key_of(self._kind, value)
@@ -167,7 +193,7 @@ class Follower:
             with suppress(BadStatus):  # without ReplicaSets, the target goes by the pod's own labels
                 workload = self._owners.workload_of(value, self._find_replica_set)
                 value |= {} if workload is None else {WORKLOAD_FIELD: workload}
-        content, fingerprint = content_of(value, self._cluster.masks)
+        content, fingerprint = content_of(value, self._masks)
         is_heartbeat = is_live and self._fingerprints.get(key) == fingerprint
         self._fingerprints[key] = fingerprint
         return [] if is_heartbeat else [(key, content)]
@@ -181,3 +207,7 @@ class Follower:
         except BadStatus as error:
             self._may_find = error.status != _FORBIDDEN
             raise
+
+
+def _pause_asked_by(error: TargetError) -> float:
+    return error.seconds if isinstance(error, Throttled) else 0

@@ -4,13 +4,21 @@ from collections.abc import Callable, Set
 from typing import Any
 
 from bcs_sync._keys import Key, make_key, split_key
+from bcs_sync._kubernetes import group_of
 
 Json = dict[str, Any]
 
 
 def _owner(value: Json | None, kind: str) -> str | None:
-    references = (value or {}).get("metadata", {}).get("ownerReferences") or ()
-    return next((each["name"] for each in references if each.get("kind") == kind), None)
+    """The name of its controller, or of any owner if none controls it, where that is of Kubernetes's own `kind`."""
+    references = value and value["metadata"].get("ownerReferences")
+    owners = [each for each in references if isinstance(each, dict)] if isinstance(references, list) else []
+    for owner in [each for each in owners if each.get("controller")] or owners:
+        match owner:
+            case {"apiVersion": str(version), "name": str(name)} if owner.get("kind") == kind:
+                if group_of(version) in ("apps", "extensions"):
+                    return name
+    return None
 
 
 class Owners:

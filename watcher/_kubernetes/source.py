@@ -9,7 +9,8 @@ from bcs_sync._clients.kubernetes import KubernetesClient
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._objects import Change, Coverage
 from bcs_sync.settings import Cluster, Settings
-from watcher._kubernetes.follower import Follower, Listed, News, Unlisted, Unsure
+from watcher._kubernetes.follower import Follower, IdleMasks, Listed, News, Unlisted, Unsure
+from watcher._kubernetes.liveness import Liveness
 from watcher._kubernetes.owners import Owners
 from watcher._source import Delivery
 
@@ -22,12 +23,14 @@ class KubernetesSource:
     def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
         client, owners = KubernetesClient(cluster), Owners()
         self._kinds = kinds
+        self._liveness = Liveness(client)
         self._news: SimpleQueue[News] = SimpleQueue()
         followed = sorted({*kinds, "ReplicaSet"} if "Pod" in kinds else kinds, key=_stage)
         self._followers = {kind: Follower(client, cluster, kind, owners, self._news.put) for kind in followed}
         # For each kind that the running snapshot still lacks, the keys that it has delivered.
         self._heard: dict[str, set[Key]] = {}
         self._troubles: dict[str, Unlisted] = {}
+        self._mask_problems: dict[str, list[str]] = {}
         self._reported: Coverage | None = None
         self._wants_snapshot = False
 
@@ -40,6 +43,7 @@ class KubernetesSource:
             )
 
     def poll(self, timeout: float) -> Delivery:
+        self._liveness.check()
         changes: list[Change] = []
         with suppress(Empty):
             self._take(self._news.get(timeout=timeout), changes)
@@ -47,9 +51,11 @@ class KubernetesSource:
                 self._take(self._news.get_nowait(), changes)
         coverage = self._new_coverage()
         problems = [each.reason for each in self._troubles.values() if each.is_absent or each.kind not in self._kinds]
+        problems += [each for kind in self._kinds for each in self._mask_problems.get(kind, ())]
         return Delivery(changes, coverage, self._wants_snapshot, sorted(problems))
 
     def close(self) -> None:
+        self._liveness.close()
         for follower in self._followers.values():
             follower.close()
 
@@ -59,6 +65,8 @@ class KubernetesSource:
                 raise news
             case Unsure():
                 self._wants_snapshot = True
+            case IdleMasks():
+                self._mask_problems[news.kind] = news.problems
             case Unlisted():
                 self._troubles[news.kind] = news
                 if news.ends_list:

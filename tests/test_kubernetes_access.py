@@ -1,0 +1,201 @@
+"""Kubeconfigs as people and their tools write them."""
+
+import base64
+import json
+import ssl
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs
+
+import pytest
+import trustme
+import yaml
+
+from bcs_sync._clients.http import TargetError
+from bcs_sync._clients.kube_access import Credentials
+from bcs_sync._clients.kubernetes import KubernetesClient
+from bcs_sync.settings import Cluster
+from bcs_sync.settings._tls import Tls
+from sandbox._http import Response
+from tests.support import kubernetes as k8s
+from tests.support.targets import Observed, answer
+
+EXEC = "client.authentication.k8s.io/v1"
+
+
+def config_of(user=None, **cluster):
+    [config] = k8s.case("intermediate-ca")
+    config["clusters"][0]["cluster"] = {"server": "https://127.0.0.1:6443"} | cluster
+    config["users"][0]["user"] = user or {"token": "made-up"}
+    return config
+
+
+def saved(folder, config):
+    (folder / "k.yaml").write_bytes(config if isinstance(config, bytes) else yaml.safe_dump(config).encode())
+    return Cluster(id="C", source="kubernetes", kubeconfig=folder / "k.yaml")
+
+
+def access(folder, user=None, **cluster):
+    return Credentials(saved(folder, config_of(user, **cluster))).access()
+
+
+def plugin(script, **keys):
+    return {"exec": {"apiVersion": EXEC, "command": sys.executable, "args": ["-c", script], **keys}}
+
+
+def encoded(blob):
+    return base64.b64encode(blob.bytes()).decode()
+
+
+@pytest.fixture
+def secure():
+    """A server whose certificate comes from an intermediate authority."""
+    middle = trustme.CA().create_child_ca()
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    middle.issue_cert("127.0.0.1").configure_cert(context)
+    server = Observed(lambda _: answer(), context)
+    server.middle, server.context = middle, context
+    yield server
+    server.stop()
+
+
+def test_an_intermediate_authority_alone_is_trusted(tmp_path, secure):
+    [config] = k8s.case("intermediate-ca")
+    config["clusters"][0]["cluster"]["server"] = secure.url
+    secure.middle.cert_pem.write_to_path(tmp_path / "middle.crt")
+    KubernetesClient(saved(tmp_path, config)).probe()
+    assert [each.headers["authorization"] for each in secure.requests] == ["Bearer made-up"]
+    assert Tls(ca_file=tmp_path / "middle.crt")._context().verify_flags & ssl.VERIFY_X509_PARTIAL_CHAIN
+
+
+def test_a_refused_certificate_names_the_keys_of_the_kubeconfig(tmp_path, secure):
+    config = config_of(server=secure.url, **{"certificate-authority-data": encoded(trustme.CA().cert_pem)})
+    with pytest.raises(TargetError, match="check certificate-authority and tls-server-name"):
+        KubernetesClient(saved(tmp_path, config)).probe()
+
+
+def test_an_embedded_client_key_is_used_and_never_written_to_a_file(tmp_path, secure, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    root = trustme.CA()
+    client = root.create_child_ca().issue_cert("admin")
+    secure.context.verify_mode = ssl.CERT_REQUIRED
+    root.configure_trust(secure.context)
+    chain = base64.b64encode(b"".join(each.bytes() for each in client.cert_chain_pems)).decode()
+    user = {"client-certificate-data": chain, "client-key-data": encoded(client.private_key_pem)}
+    config = config_of(user, server=secure.url, **{"certificate-authority-data": encoded(secure.middle.cert_pem)})
+    KubernetesClient(saved(tmp_path, config)).probe()
+    assert (len(secure.requests), list(temporary.iterdir())) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda config: yaml.safe_dump(config).replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda config: yaml.safe_dump(config).encode("utf-16"),
+        lambda config: json.dumps(config, indent="\t").encode(),
+        lambda config: f"---\n{yaml.safe_dump(config | {'preferences': None})}---\n".encode(),
+        lambda config: yaml.safe_dump(
+            config | {"users": [*config["users"], {"name": "x", "user": {"exec": 1}}]}
+        ).encode(),
+    ],
+    ids=["windows", "powershell", "tabs", "documents", "another user is broken"],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, save):
+    assert Credentials(saved(tmp_path, save(config_of()))).access() == access(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("server", "url"),
+    [("HTTPS://a:1/", "https://a:1"), ("a:1", "https://a:1"), ("https://a/clusters/C/ ", "https://a/clusters/C")],
+)
+def test_a_server_may_lack_its_scheme_or_have_a_path(tmp_path, server, url):
+    assert access(tmp_path, server=server, **{"insecure-skip-tls-verify": True}).server == url
+
+
+def test_a_login_and_every_key_of_impersonation_become_headers(tmp_path):
+    user = {"username": "a", "password": "b", "as": "c", "as-uid": "1", "as-groups": ["d", "e"]}
+    assert access(tmp_path, user | {"as-user-extra": {"x/y": ["z"]}}).headers == (
+        *(("Authorization", "Basic YTpi"), ("Impersonate-User", "c"), ("Impersonate-Uid", "1")),
+        *(("Impersonate-Group", "d"), ("Impersonate-Group", "e"), ("Impersonate-Extra-x%2Fy", "z")),
+    )
+
+
+@pytest.mark.parametrize(
+    ("user", "cluster", "message"),
+    [
+        (None, {"proxy-url": "socks5://a:hunter2@127.0.0.1:1"}, "proxy-url: only http"),
+        (None, {"server": "https://a:hunter2@127.0.0.1"}, "server: expected a URL"),
+        (None, {"certificate-authority": "absent"}, "certificate-authority: cannot read .*absent"),
+        (None, {"certificate-authority-data": "hunter2!"}, "certificate-authority-data: expected base64"),
+        ({"auth-provider": {"name": "gcp"}}, {}, "auth-provider: 'gcp' is not supported"),
+        ({"token": "hunter2", "as-groups": ["a"]}, {}, "need `as`"),
+        ({"token": "hunter2\nb"}, {}, "its token is not one line"),
+        ({"token": ["hunter2"]}, {}, "user 'u': token: "),
+        ({"client-certificate-data": "aHVudGVyMg=="}, {}, "both a client certificate and a client key"),
+        ({"tokenfile": "misspelt"}, {}, "gives no token or certificate"),
+        (plugin("", interactiveMode="Always"), {}, "interactiveMode"),
+        (plugin("print('hunter2')"), {}, "did not print an ExecCredential"),
+        (plugin("exit('hunter2')"), {}, "ended with code 1"),
+        (plugin("", command="./absent"), {}, "cannot be started: No such file"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name_and_shows_no_secret(
+    tmp_path, capfd, caplog, user, cluster, message
+):
+    with pytest.raises(TargetError, match=message) as raised:
+        access(tmp_path, user, **cluster)
+    assert "hunter2" not in f"{raised.value}{capfd.readouterr()}{caplog.text}"
+
+
+def test_a_plugin_gets_its_variables_and_its_cluster_and_runs_again_once_its_token_expires(tmp_path, monkeypatch):
+    monkeypatch.setattr("bcs_sync._clients.kube_access._SOONEST_RELOAD_SECONDS", 0)
+    script = """import json, os
+server = json.loads(os.environ["KUBERNETES_EXEC_INFO"])["spec"]["cluster"]["server"]
+token = f"{os.environ['WHO']} {server} {os.getpid()}"
+print(json.dumps({"status": {"token": token, "expirationTimestamp": "2020-01-01T00:00:00Z"}}))"""
+    user = plugin(script, env=[{"name": "WHO", "value": "me"}], provideClusterInfo=True)
+    credentials = Credentials(saved(tmp_path, config_of(user)))
+    first = credentials.access()
+    assert first.headers[0][1].startswith("Bearer me https://127.0.0.1:6443 ")
+    assert credentials.access() != first
+
+
+def test_a_plugin_that_hangs_is_ended_and_is_started_once_for_all_who_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr("bcs_sync._clients.kube_plugin._SECONDS", 1)
+    user = plugin("", command="sh", args=["-c", "echo >>runs; sleep 600"])
+    credentials = Credentials(saved(tmp_path, config_of(user)))
+    with ThreadPoolExecutor(3) as pool:
+        attempts = [pool.submit(credentials.access) for _ in range(3)]
+    assert all("did not end within 1 s" in str(each.exception()) for each in attempts)
+    assert (tmp_path / "runs").read_text() == "\n"
+
+
+def id_token(seconds):
+    claims = json.dumps({"exp": time.time() + seconds}).encode()
+    return f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.c2ln"
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_an_expired_id_token_is_renewed_although_each_refresh_token_works_once(tmp_path, secure, monkeypatch, is_saved):
+    if not is_saved:
+        monkeypatch.setattr("bcs_sync._clients.kube_oidc._save", lambda *_: None)
+    refresh_tokens, issued = [f"refresh-{is_saved}-{number}" for number in range(3)], [id_token(-1), id_token(600)]
+    last_token = issued[-1]
+
+    def issuer(request):
+        if request.method == "GET":
+            return answer(token_endpoint=f"{secure.url}/token")
+        if parse_qs(request.body.decode())["refresh_token"] != [refresh_tokens.pop(0)]:
+            return Response(b"", 400)
+        return answer(id_token=issued.pop(0), refresh_token=refresh_tokens[0])
+
+    secure.fault = issuer
+    oidc = {"id-token": id_token(-1), "refresh-token": refresh_tokens[0], "client-id": "a", "client-secret": "b"}
+    oidc |= {"idp-issuer-url": secure.url, "idp-certificate-authority-data": encoded(secure.middle.cert_pem)}
+    cluster = saved(tmp_path, config_of({"auth-provider": {"name": "oidc", "config": oidc}}))
+    headers = [Credentials(cluster).access().headers for _ in range(3)]
+    assert headers[1] == headers[2] == (("Authorization", f"Bearer {last_token}"),)
+    assert (refresh_tokens[0] in cluster.kubeconfig.read_text()) == is_saved
