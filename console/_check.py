@@ -1,5 +1,6 @@
 """`check`: tries every connection that the settings name. It writes nothing, and needs no fleet."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from bcs_sync._redis_rights import missing_rights
 from bcs_sync._roster import Roster
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings._idle import idle_settings
 from console._observe import naming_redis_errors
 from console._output import print_json, progress, say, table
 from console._scope import Scope, by_cluster, fresh_roster
@@ -30,6 +32,9 @@ _Check = tuple[str, Callable[[], str]]
 
 _CHECKS_AT_ONCE = 8
 _OLDEST_REDIS = (6, 2)
+_STYLES = {"ok": "", "warning": "yellow", "FAILED": "red"}
+# Celery lets these beat its configuration.
+_CELERYS_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND")
 
 
 def check(scope: Scope, *, as_json: bool) -> int:
@@ -40,13 +45,27 @@ def check(scope: Scope, *, as_json: bool) -> int:
         for result in pool.map(_run, checks):
             results.append(result)
             tell(f"Checked {len(results)} of {len(checks)}")
+    results += [{"subject": "settings", "ok": True, "warning": True, "detail": each} for each in _warnings(scope)]
     if as_json:
         print_json(results)
     else:
-        rows = (("ok" if each["ok"] else "FAILED", each["subject"], each["detail"]) for each in results)
-        for line, result in zip(table(("", "", ""), rows)[1:], results, strict=True):
-            say(line, "" if result["ok"] else "red")
+        rows = [(_verdict(each), each["subject"], each["detail"]) for each in results]
+        for line, row in zip(table(("", "", ""), rows)[1:], rows, strict=True):
+            say(line, _STYLES[row[0]])
     return 0 if all(each["ok"] for each in results) else 1
+
+
+def _verdict(result: dict[str, Any]) -> str:
+    if not result["ok"]:
+        return "FAILED"
+    return "warning" if result.get("warning") else "ok"
+
+
+def _warnings(scope: Scope) -> Iterator[str]:
+    yield from idle_settings(scope.settings)
+    for variable in _CELERYS_VARIABLES:
+        if os.environ.get(variable):
+            yield f"`redis` has no effect on Celery while {variable} is set; unset it"
 
 
 def _run(check: _Check) -> dict[str, Any]:
