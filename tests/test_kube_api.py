@@ -217,3 +217,12 @@ def test_clusters_in_storage_arrive_and_a_mass_absence_is_held(fleet):
     eventually(lambda: "deletion of 11 Pod records is held" in fleet.problems())
     fleet.run("reconcile", "--allow-deletes")
     becomes(lambda: cmdb.records("pod", "shop").keys(), {"web-0", "theirs"})
+
+
+def test_check_and_status_name_a_business_that_does_not_exist(fleet):
+    cmdb, cluster = fleet.use_kube_api(), fleet.add_stored_cluster("BCS-K8S-40001", biz_id=999)
+    fleet.storage.put(cluster, "StatefulSet", "shop/web", WEB)
+    assert "no business 999" in fleet.run("check", expect=1).stdout
+    fleet.start_roles()
+    eventually(lambda: "no business 999" in fleet.problems())
+    assert cmdb.writes() == []

@@ -306,6 +306,15 @@ def test_only_a_change_that_cmdb_cannot_make_in_place_changes_the_identity(cmdb)
     assert replaces(target_for(cmdb, **GUEST), SHOP)
 
 
+def test_a_node_that_is_bound_by_its_second_address_counts_as_replaced_when_that_changes(cmdb):
+    def with_addresses(*addresses):
+        return NODE | {"status": {"addresses": [{"type": "InternalIP", "address": each} for each in addresses]}}
+
+    assert apply(target := target_for(cmdb), with_addresses("198.51.100.1", "192.0.2.10")) == {}
+    assert not replaces(target, with_addresses("192.0.2.10", "198.51.100.1"))
+    assert replaces(target, with_addresses("198.51.100.1", "192.0.2.11"))
+
+
 @pytest.mark.parametrize(
     ("value", "needed"),
     [(CHANGED_POD, Replacing.ITSELF), (MOVED_NODE, Replacing.WITH_DEPENDANTS), (SHOP, Replacing.WITH_DEPENDANTS)],

@@ -32,10 +32,10 @@ def _addresses(node: Json) -> list[str]:
 
 
 def binding_of(node: Json) -> str:
-    """What stands for its host without asking CMDB. A second family of addresses does not change it."""
+    """Stands for its host, which a conversion cannot look up: any change of address may mean another."""
     if node.get(_BELONGS_ELSEWHERE):
         return f"host {node.get('bk_host_id')}"
-    return min(_addresses(node), key=lambda each: ":" in each, default="")
+    return ",".join(sorted(_addresses(node)))
 
 
 class Hosts:
