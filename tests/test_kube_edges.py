@@ -197,7 +197,7 @@ def test_a_cluster_of_another_business_is_named_as_such_with_the_servers_words(c
 
 def test_the_pod_api_of_a_released_cmdb_points_to_the_kube_api(cmdb):
     target = target_for(cmdb, {"api": "pods"})
-    for step in (target.check, lambda: list(target.records()), lambda: target.delete(key_of(POD))):
+    for step in (target.check, target.read_context, lambda: list(target.records()), lambda: target.delete(key_of(POD))):
         with pytest.raises(TargetError, match=r'has no pod API; set cmdb.api = "kube".*rewrite request failed'):
             step()
 

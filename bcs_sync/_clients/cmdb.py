@@ -57,7 +57,8 @@ class CmdbClient:
     def modules(self) -> list[tuple[str, str, int]]:
         """Each module's set name, own name and id."""
         path = f"/api/v3/find/topoinst_with_statistics/biz/{self._biz_id}"
-        return self._servers.call("POST", path, {}, unwrap=_modules, is_read=True)
+        with _explaining_absence():
+            return self._servers.call("POST", path, {}, unwrap=_modules, is_read=True)
 
     def _page(self, cluster: str, *, after: int, limit: int, timeout: float) -> list[Pod]:
         rules = [
