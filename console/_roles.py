@@ -106,6 +106,8 @@ def _celery_app(settings: Settings, role: str) -> Any:
     app.conf.worker_redirect_stdouts = False
     # Celery's warning about root is about pickle, which it is not allowed to read here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # Celery 5.7 says this of a URL that it only parses, when Flower asks for a worker's options.
+    logging.getLogger("kombu.connection").addFilter(lambda record: "Secure redis scheme" not in record.getMessage())
     return app
 
 

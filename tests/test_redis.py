@@ -64,7 +64,9 @@ def test_a_fleet_under_the_acl_of_the_manual_follows_a_new_master_behind_one_add
     fleet.settings["flower"]["basic_auth"] = "ops:ops"
     mesos = fleet.add_cluster()
     mesos.launch("shop", "web", 1)
-    fleet.start("up")
+    fleet.forks = False  # so that warnings are shown
+    fleet.start("up", PYTHONWARNINGS="default")
+    fleet.forks = True
     fleet.settle()
     mesos.reconcile()
     becomes(lambda: len(fleet.flower("/api/workers?refresh=1", auth=("ops", "ops")).json()), 2)
@@ -83,6 +85,7 @@ def test_a_fleet_under_the_acl_of_the_manual_follows_a_new_master_behind_one_add
     becomes(fleet.problems, "")
     fleet.stop()
     assert "zq7" not in fleet.log()
+    assert "DeprecationWarning" not in fleet.log()
     for server in (fleet.redis, successor):
         with admin(server) as client:
             refused = {each["object"] for each in client.acl_log()}

@@ -20,7 +20,7 @@ _RETRY_SECONDS = 0.5
 class Consumer(consumer.Consumer):  # type: ignore[misc]
     def start(self) -> None:
         # At every lost connection, Celery warns of options that do not apply here.
-        warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer")
+        warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer|workers\._consumer")
         # It is sent from the loop that takes tasks, so it ends when that hangs.
         signals.heartbeat_sent.connect(self._show_life, weak=False)
         super().start()
