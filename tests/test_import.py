@@ -108,6 +108,7 @@ def test_certificates_are_checked_but_not_their_names(run_import):
         ([WATCH, WATCH | {"storage_address": "http://c"}], "1.json: its storage.urls is not that of an earlier file"),
         ([WATCH, WATCH | {"clusterinfo": "zk2"}], "1.json: an earlier file gives BCS-MESOS-10001 other ZooKeeper"),
         ([{"port": 1}], "0.json: expected the keys of one daemon"),
+        ([b""], "0.json: expected a JSON object, which starts with {, or a Corefile"),
         ([[]], "0.json: expected a JSON object"),
         ([b'{"port": ${port}}'], "0.json: Expecting value: line 1 column 10"),
         ([b'{"cluster": "A", "Cluster": "B"}'], "0.json: cluster is given twice"),

@@ -41,7 +41,8 @@ def _is_ours(member: Member) -> bool:
 
 def _describe(member: Member) -> str:
     host = member.info.get("hostname") or member.info.get("ip") or member.node
-    return f"{'another bcs-sync' if _is_ours(member) else 'an upstream instance'} on {str(host)[:100]}"
+    shown = "".join(filter(str.isprintable, str(host)[:100]))
+    return f"{'another bcs-sync' if _is_ours(member) else 'an upstream instance'} on {shown}"
 
 
 def has_elections(settings: Settings, cluster: Cluster) -> bool:

@@ -18,6 +18,7 @@ from kazoo.security import ACL, OPEN_ACL_UNSAFE, READ_ACL_UNSAFE, Permissions, m
 
 from bcs_sync._clients.http import TargetError
 from bcs_sync._clients.zookeeper import SESSION_SECONDS, Ensemble, stop_client
+from bcs_sync.settings._values import Address, bare_host
 
 _BASE = "/bcs/services/endpoints"
 _TIMEOUT = 5
@@ -34,9 +35,9 @@ class Member(NamedTuple):
 
     def url(self) -> str | None:
         scheme, ip, port = (self.info.get(field) for field in ("scheme", "ip", "port"))
-        if scheme in ("http", "https") and re.fullmatch(r"[\w.:-]+", str(ip or ""), re.ASCII) and type(port) is int:
-            host = f"[{ip}]" if ":" in str(ip) else ip
-            return f"{scheme}://{host}:{port}" if 0 < port < 65536 else None
+        if scheme in ("http", "https") and isinstance(ip, str) and type(port) is int:
+            with suppress(ValueError):
+                return f"{scheme}://{Address(bare_host(ip), port)}" if 0 < port < 65536 else None
         return None
 
 
@@ -191,5 +192,6 @@ class Addresses:
 def _as_object(content: bytes | None) -> dict[str, Any]:
     with suppress(orjson.JSONDecodeError):
         if isinstance(value := orjson.loads(content or b""), dict):
-            return value
+            # Every field that we use is plain, and a deep one could not even be printed.
+            return {name: each for name, each in value.items() if not isinstance(each, dict | list)}
     return {}

@@ -2,6 +2,8 @@
 
 import re
 import zoneinfo
+from contextlib import suppress
+from ipaddress import IPv6Address
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -30,11 +32,24 @@ def _address(text: str, *, default_port: int | None = None) -> Address:
 
 def _host(name: str) -> str:
     """Resolvers raise an error of their own for these, which no client expects."""
+    if ":" in name:
+        with suppress(ValueError):
+            IPv6Address(name)
+            return name
+        raise ValueError("expected an IPv6 address between the brackets")
     try:
         name.encode("idna")
     except UnicodeError:
         raise ValueError("a part of the host's name is empty or too long") from None
     return name
+
+
+def bare_host(text: str) -> str:
+    """A name or an address, without a port."""
+    with suppress(ValueError):
+        if text.isascii():
+            return _address(str(Address(text.strip("[]"), 1))).host
+    raise ValueError("expected a host's name or address")
 
 
 def _listen(value: Any) -> Address:
@@ -187,6 +202,7 @@ LIST = BeforeValidator(as_list)
 ClusterId = Annotated[str, AfterValidator(_cluster_id)]
 Ensemble = Annotated[str, AfterValidator(_ensemble)]
 HeaderText = Annotated[str, AfterValidator(_header)]
+Host = Annotated[str, AfterValidator(bare_host)]
 Hosts = Annotated[str, AfterValidator(_hosts)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Listen = Annotated[Address, BeforeValidator(_listen)]

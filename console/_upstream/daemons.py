@@ -23,6 +23,7 @@ from bcs_sync.settings._values import (
     ClusterId,
     Ensemble,
     HeaderText,
+    Host,
     Hosts,
     HttpUrl,
     Whole,
@@ -69,7 +70,7 @@ class Daemon(BaseModel):
     # The keys of the authority, the certificate and its key.
     tls_keys: ClassVar[tuple[str, str, str]]
 
-    address: Annotated[str, Field(pattern=r"^[\w.:-]+$")] = "127.0.0.1"
+    address: Host = "127.0.0.1"
 
     @model_validator(mode="after")
     def _check_pair(self) -> Self:
@@ -216,9 +217,18 @@ class DnsPlugin(Daemon):
     storage_cert: _File | None = None
     storage_key: _File | None = None
 
+    @field_validator("endpoints_path")
+    @classmethod
+    def _is_a_path(cls, path: str) -> str:
+        if {".", ".."} & set(path.split("/")) or "://" in path or not path.isprintable():
+            raise ValueError("expected a path, such as /blueking")
+        return path
+
     @field_validator("cluster")
     @classmethod
     def _keeps_its_names(cls, cluster: str) -> str:
+        if len(cluster) > 63:
+            raise ValueError("a part of a DNS name can have at most 63 characters")
         if (number := number_in(cluster)) != cluster.lower():
             raise ValueError(f"names would move to svc.{number}, since only an id's last part goes into them")
         return cluster

@@ -16,6 +16,7 @@ from console._upstream.daemons import DAEMONS, SWITCHES, Daemon, DnsPlugin, HpaC
 
 _KNOWN: tuple[type[Daemon], ...] = (MesosWatch, Synchronizer, HpaController)
 _SHORT_FLAGS = {"address": "-a", "port": "-p", "v": "-v"}
+_MAX_KEYS = 1000
 
 
 class Flags(NamedTuple):
@@ -74,6 +75,8 @@ def _plain(key: str) -> str:
 def _parse(text: str) -> Any:
     if corefile.is_corefile(text):
         return corefile.read_block(text)
+    if not text.lstrip().startswith(("{", "[")):
+        raise ValueError("expected a JSON object, which starts with {, or a Corefile with a bcsscheduler block")
     return json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number)
 
 
@@ -83,6 +86,8 @@ def read_keys(file: Path) -> dict[str, Any]:
         raise SettingsError(f"{file}: expected a JSON object")
     if not isinstance(etcd := values.pop("etcdregistry", None) or {}, dict):
         raise SettingsError(f"{file}: etcdRegistry: expected a JSON object")
+    if (count := len(values) + len(etcd)) > _MAX_KEYS:
+        raise SettingsError(f"{file}: it has {count:,} keys, and the limit is {_MAX_KEYS:,}")
     return values | etcd
 
 
@@ -95,7 +100,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in pairs:
         if _plain(key) in values and values[_plain(key)] != value:
-            raise ValueError(f"{_plain(key)} is given twice, with different values")
+            raise ValueError(f"{repr(_plain(key)[:100])[1:-1]} is given twice, with different values")
         values[_plain(key)] = value
     return values
 
