@@ -162,14 +162,18 @@ def test_the_server_is_reached_through_the_proxy_of_the_kubeconfig(api, tmp_path
 def test_odd_objects_land_once_and_an_idle_mask_shows_in_check_and_status(fleet, api):
     masks = [{"kind": "Secret", "path": "data"}, {"kind": "Secret", "path": "metadata.labels.later"}]
     kinds = ["Secret", "CustomResourceDefinition"]
-    add_cluster(fleet, api.kubeconfig(fleet.folder / "prod.yaml"), extra_kinds=kinds, masks=masks, targets=["storage"])
+    add_cluster(fleet, api.kubeconfig(fleet.folder / "prod.yaml"), extra_kinds=kinds, masks=masks)
     [secret], [definition] = k8s.case("mask-misses-kapp-copy"), k8s.case("number-past-int64")
     shop = secret["metadata"]["namespace"] = api.namespace()
     api.create(secret)
     api.create(definition)
+    for pod in (*k8s.case("sidecar"), *k8s.case("foreign-owner-with-builtin-kind")):
+        pod["metadata"]["namespace"], pod["spec"]["nodeName"] = shop, "node-a"
+        api.create(pod)
     idle = "the mask 'metadata.labels.later' matches no Secret"
     assert idle in fleet.run("check", expect=1).stdout
     fleet.start_roles()
+    fleet.start("beat")
     eventually(lambda: idle in fleet.problems())
 
     api.patch(secret, {"metadata": {"labels": {"later": "x"}}})
@@ -180,4 +184,9 @@ def test_odd_objects_land_once_and_an_idle_mask_shows_in_check_and_status(fleet,
     path = ("spec", "versions", 0, "schema", "openAPIV3Schema", "properties", "bytes", "maximum")
     record = fleet.storage.records(ID, "CustomResourceDefinition")["None/quotas.example.com"]
     assert float(reduce(lambda value, step: value[step], path, record)) == 2.0**63
-    fleet.run("diff")
+    assert {name: pod["ref"]["kind"] for name, pod in fleet.cmdb.records("pod", shop).items()} == {
+        "sidecar": "pods",
+        "cache-0": "pods",
+    }
+    assert fleet.run("reconcile").stdout.count("in sync") == 2
+    becomes(fleet.problems, "")

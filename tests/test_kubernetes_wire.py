@@ -191,3 +191,12 @@ def test_a_gateway_that_forbids_the_probe_is_not_lost(server, monkeypatch):
     server.fault = lambda request: request.path == "/version" and Response(b"", 403)
     with closing(open_source(*server.source)) as source:
         eventually(lambda: source.poll(0.1) and len(server.requests) >= 4)
+
+
+def test_a_watch_that_is_throttled_at_first_goes_on_without_a_new_list(server):
+    refusals = [Response(iter([line(item("b"))])), Response(b"", 429, {"Retry-After": "1"})]
+    server.fault = lambda request: "/nodes?watch" in request.path and refusals and refusals.pop()
+    with closing(open_source(*server.source)) as source:
+        source.begin_snapshot(())
+        eventually(lambda: "Node//b" in dict(source.poll(0.1).changes), timeout=15)
+        assert not source.poll(0).wants_snapshot

@@ -17,6 +17,8 @@ from bcs_sync._clients.http import TargetError
 from bcs_sync._clients.storage import Record, StorageClient, can_address
 from bcs_sync._keys import Key, kind_of, make_key, split_key
 from bcs_sync._kinds import may_lack_namespace
+from bcs_sync._kubernetes import MAX_LEVELS
+from bcs_sync._mesos.gojson import too_deep
 from bcs_sync._objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.settings import Cluster, Settings
 from watcher._source import Delivery, SourceLost
@@ -179,7 +181,7 @@ class _Follower:
             # Sorted, since storage shuffles the keys on every read.
             return within_limit(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
         except orjson.JSONEncodeError:
-            return unreadable("it is nested too deeply")
+            return unreadable(too_deep(MAX_LEVELS))
 
     def _snapshot(self, known: set[Key]) -> None:
         began = time.monotonic()

@@ -20,13 +20,13 @@ _MARGIN_SECONDS = 10
 _MAX_ANSWER_BYTES = 1 << 20
 
 # An issuer may take each refresh token only once, and several clusters may share one user.
-_lock = threading.Lock()
+_locks: dict[str, threading.Lock] = {}
 # By a refresh token that the file has held: the newest tokens that came of it.
 _renewed: dict[str, Oidc] = {}
 
 
 def id_token(config: Oidc, ca: bytes, kubeconfig: Path) -> str:
-    with _lock:
+    with _locks.setdefault(config.idp_issuer_url, threading.Lock()):
         known = _renewed.get(config.refresh_token, config)
         for token in (config.id_token, known.id_token):
             if expiry_of(token) > time.time():

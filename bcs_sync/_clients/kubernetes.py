@@ -18,7 +18,7 @@ _Answer = TypeVar("_Answer")
 
 EXPIRED = 410
 _PAGE, _MAX_PAGE_BYTES = 500, 256 << 20
-_CONNECT_SECONDS, _LIST_SECONDS, _DISCOVERY_SECONDS, _PROBE_SECONDS = 10, 60, 10, 3
+_CONNECT_SECONDS, _LIST_SECONDS, _DISCOVERY_SECONDS, _PROBE_SECONDS = 10, 60, 10, 5
 # Beyond the time after which the server ends a watch itself.
 _SILENCE_SECONDS = 5
 # A kind whose cache is starting answers 429 for a moment.

@@ -11,7 +11,8 @@ from bcs_sync._clients.kubernetes import KubernetesClient
 from watcher._source import SourceLost
 
 _PROBE_AFTER_SECONDS = 5
-_PATIENCE_SECONDS = 7
+# Time for a second probe, since the first may have met a dead connection.
+_PATIENCE_SECONDS = 8
 _RETRY_SECONDS = 0.5
 
 
