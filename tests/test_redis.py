@@ -12,6 +12,7 @@ from bcs_sync import _broker, _redis
 from bcs_sync._redis_rights import COMMANDS, missing_rights
 from bcs_sync.settings import Settings
 from tests.faults.proxy import Proxy
+from tests.faults.servers import PASSWORD, SENTINEL_PASSWORD, SentinelRedis
 from tests.support.servers import Redis
 from tests.support.waiting import becomes, eventually
 
@@ -131,3 +132,23 @@ def test_check_asks_for_every_command_of_the_scripts():
     used = set(re.findall(r"redis\.p?call\('(\w+)'", scripts))
     assert "HSET" in used
     assert used <= COMMANDS.keys()
+
+
+def test_an_ipv6_address_reaches_the_ledger_and_the_broker(redis):
+    with admin(redis) as client:
+        client.config_set("bind", "127.0.0.1 ::1")
+    settings = Settings(redis=f"redis://[::1]:{redis.port}")
+    app = Celery(set_as_current=False)
+    app.conf.update(_broker.connection_options(settings))
+    app.send_task("any", queue="queue", ignore_result=True)
+    assert _redis.connect(settings).llen("queue") == 1
+
+
+def test_sentinels_take_a_user_of_their_own(tmp_path, request):
+    group = SentinelRedis(tmp_path)
+    request.addfinalizer(group.stop)
+    address = group.start().url.partition("@")[2].partition(",")[0]
+    with closing(Client.from_url(f"redis://:{SENTINEL_PASSWORD}@{address}", protocol=2)) as sentinel:
+        sentinel.execute_command("ACL", "SETUSER", "ops", "on", ">other", "+@all")
+    table = group.table | {"user": "ops", "password": "other"}
+    assert _redis.connect(Settings(redis=f"sentinel://:{PASSWORD}@{address}", redis_sentinel=table)).ping()
