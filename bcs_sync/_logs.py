@@ -3,6 +3,8 @@
 import json
 import logging
 import time
+import traceback
+from pathlib import Path
 
 
 def printable(text: str) -> str:
@@ -63,3 +65,9 @@ class Complaints:
     def clear(self, subject: str) -> bool:
         """True when there was a problem."""
         return self._current.pop(subject, None) is not None
+
+
+def describe_fault(error: Exception) -> str:
+    """For an exception that nobody expected. Its own text could quote a secret."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}; please report this"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from bcs_sync._keys import Key
 
@@ -39,3 +40,11 @@ class Coverage:
     absent: Mapping[str, str] = field(default_factory=dict)
     # The root is gone too: the cluster is brand new, or its address is mistyped.
     rootless: bool = False
+
+
+class Replacing(IntEnum):
+    """What a write may delete in order to make it again."""
+
+    NOTHING = 0
+    ITSELF = 1
+    WITH_DEPENDANTS = 2

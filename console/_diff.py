@@ -15,7 +15,7 @@ from console._fields import Field, describe, differing_fields
 from console._output import print_json, progress, say, table, warn
 from console._scope import Scope, by_cluster, fresh_roster
 from watcher._sources import read_once
-from workers._plan import desire, make_plan
+from workers._plan import Listing, describe_unread, desire, make_plan, replacements, unread_kinds
 from workers._targets import kinds_in, open_target
 from workers._targets.base import Target
 
@@ -37,7 +37,7 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
     with progress("Connecting") as tell:
         found = compare(scope, tell)
     if as_json:
-        print_json([{name: row[name] for name in _COLUMNS} if brief else row for row in found.differences])
+        print_json([{name: row[name] for name in row if name != "fields" or not brief} for row in found.differences])
     elif found.differences:
         _print(found.differences, brief=brief)
     elif not found.errors:
@@ -55,12 +55,21 @@ def _print(rows: list[dict[str, Any]], *, brief: bool) -> None:
     heading, *lines = table([name.upper() for name in _COLUMNS], ([row[name] for name in _COLUMNS] for row in rows))
     say(heading, "bold")
     for row, line in zip(rows, lines, strict=True):
-        say(line, _STYLES[row["action"]])
-        for detail in describe(row["fields"]) if "fields" in row and not brief else ():
+        say(line + _replacement_note(row), _STYLES[row["action"]])
+        has_details = row.get("fields") if "along_with" in row else "fields" in row
+        for detail in describe(row["fields"]) if has_details and not brief else ():
             say(f"    {detail}")
     counts = Counter(row["action"] for row in rows)
     say("")
     say(", ".join(f"{counts[action]:,} to {action}" for action in _STYLES) + ".")
+    if replaced := sum("replaces" in row for row in rows):
+        say(f"{replaced:,} of the updates delete a record and make it again. The guard counts them as deletions.")
+
+
+def _replacement_note(row: dict[str, Any]) -> str:
+    if "along_with" in row:
+        return f"  (replaces the record, along with {row['along_with']})"
+    return "  (replaces the record)" if "replaces" in row else ""
 
 
 def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Comparison:
@@ -84,8 +93,9 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
         )
     except SyncError as error:
         return Comparison(errors=[f"{cluster.id}: {error}"])
-    found = Comparison(errors=[f"{cluster.id}: {reason}" for reason in sorted(set(coverage.incomplete.values()))])
-    found.notes += [f"{cluster.id}: {problem}" for problem in problems]
+    unread = unread_kinds(kinds, coverage, problems)
+    found = Comparison(errors=[f"{cluster.id}: {describe_unread(unread)}"] if unread else [])
+    found.notes += [f"{cluster.id}: {problem}" for problem in problems if problem not in unread.values()]
     if coverage.rootless:
         found.notes += [f"{cluster.id}: {reason}; check the root" for reason in set(coverage.absent.values())]
     for name in names:
@@ -102,18 +112,27 @@ def _compare_target(target: Target, objects: Mapping[Key, bytes], coverage: Cove
     desired = desire(
         (each for each in objects.items() if kind_of(each[0]) in target.kinds), convert, {}, target.ruling_kind
     )
-    listing: dict[Key, str] = {}
+    listing = Listing()
     fields: dict[Key, list[Field]] = {}
     for record in target.records():
         address = record.address
-        listing[address] = record.digest
+        listing.add(record)
         if desired.digests.get(address, record.digest) != record.digest:
             key = desired.owners.get(address, address)
             fields[address] = differing_fields(target, record, convert(key, objects[key]))
     subject = (target.cluster.id, target.name)
     skipped = sorted((desired.unreadable | desired.duplicates | desired.remarks).items())
     found.skipped += [f"{' '.join(subject)}: {key}: {why}" for key, why in skipped]
-    for action, addresses in vars(make_plan(desired, listing, target.covered(coverage))).items():
+    plan = make_plan(desired, listing.digests, target.covered(coverage))
+    replaced = replacements(plan, desired, listing)
+    goes_with = {each: parent for parent, below in replaced.items() for each in below.difference(plan.delete)}
+    for action, addresses in (vars(plan) | {"update": sorted({*plan.update, *goes_with})}).items():
         for address in addresses:
             row: dict[str, Any] = dict(zip(_COLUMNS, (*subject, action, *split_key(address)), strict=True))
-            found.differences.append(row | {"fields": fields[address]} if action == "update" else row)
+            if action == "update":
+                row["fields"] = fields.get(address, [])
+            if address in replaced or address in goes_with:
+                row["replaces"] = True
+            if address in goes_with:
+                row["along_with"] = goes_with[address]
+            found.differences.append(row)

@@ -7,6 +7,7 @@ from bcs_sync import _broker, _presence
 from bcs_sync._ledger.reading import TargetState
 from bcs_sync.settings import Settings
 from console import _autoscalers
+from console._leftovers import leftover_notes
 from console._observe import ClusterState, Observation
 from console._output import duration
 
@@ -20,7 +21,7 @@ _ALIKE_NAMED_AT_MOST = 3
 
 def problems(seen: Observation) -> list[str]:
     settings = seen.scope.settings
-    found = [*_process_problems(seen), *_disagreements(seen), *_discovery_problems(seen)]
+    found = [*_process_problems(seen), *_disagreements(seen), *_discovery_problems(seen), *seen.errors]
     for each in seen.clusters:
         found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
         for name in each.targets:
@@ -73,6 +74,9 @@ def _source_notes(seen: Observation) -> Iterator[str]:
                 f"what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
                 f"{settings.election.rewrite_interval:g} s; stop it to end that"
             )
+    for synced in seen.roster.apply(settings).clusters:
+        if seen.scope.covers(synced.id) and not seen.scope.awaits_paas(seen.roster):
+            yield from leftover_notes(settings, seen.roster, synced)
     for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
         yield f"{cluster} is no longer synced, and its records stay; see `bcs-sync retire {cluster}`"
 
@@ -203,6 +207,7 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
         because = target.report.held_because.get(kind, "the guard holds them")
         approval = how_to_approve(state.cluster.id, name, target.held)
         yield f"deletion of {count:,} {kind} record{'s' * (count != 1)} is held: {because}. {approval}"
+    yield from failure_problems(target)
     yield from _object_problems(target)
 
 
@@ -213,7 +218,7 @@ def _why_behind(state: ClusterState, name: str) -> str:
     return f"and none is being written; see the other problems here, or else the log of the {name} pool"
 
 
-def _object_problems(target: TargetState) -> Iterator[str]:
+def failure_problems(target: TargetState) -> Iterator[str]:
     named, refused = [], defaultdict(list)
     for key, failure in target.failures.items():
         if failure.unreadable:
@@ -228,6 +233,12 @@ def _object_problems(target: TargetState) -> Iterator[str]:
     yield from named[:_NAMED_AT_MOST]
     if len(named) > _NAMED_AT_MOST:
         yield f"{target.failed:,} objects have failed in all; see `bcs-sync failed`"
+
+
+def _object_problems(target: TargetState) -> Iterator[str]:
+    for key, alteration in list(target.alterations.items())[:_ALIKE_NAMED_AT_MOST]:
+        others = f" (one of {target.altered:,} such records)" if target.altered > _ALIKE_NAMED_AT_MOST else ""
+        yield f"{key} was written{others}, but {alteration.reason}. It is not written again until it changes"
     for skipped, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
         yield f"{skipped} is not synced: {reason}"
     if contested := sorted(key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_BY_A_RIVAL):

@@ -30,6 +30,7 @@ class Observation:
     clusters: list[ClusterState] = field(default_factory=list)
     processes: list[_presence.Process] = field(default_factory=list)
     scaling: dict[str, ScalingState] = field(default_factory=dict)  # by cluster
+    errors: list[str] = field(default_factory=list)  # of the clusters whose ledger cannot be read
 
 
 @contextmanager
@@ -44,10 +45,13 @@ def observe(scope: Scope) -> Observation:
     settings = scope.settings
     with naming_redis_errors(settings):
         roster = _roster.load(settings) or Roster()
-        clusters = []
+        clusters, errors = [], []
         for cluster, names in by_cluster(scope.pairs(roster)):
             view = LedgerView(settings, cluster.id)
-            targets = {name: view.target(name) for name in names}
-            clusters.append(ClusterState(cluster, view.source(), targets))
+            try:
+                targets = {name: view.target(name) for name in names}
+                clusters.append(ClusterState(cluster, view.source(), targets))
+            except SyncError as error:
+                errors.append(str(error))
         scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
-        return Observation(scope, roster, clusters, _presence.living(_redis.connect(settings)), scaling)
+        return Observation(scope, roster, clusters, _presence.living(_redis.connect(settings)), scaling, errors)

@@ -70,8 +70,8 @@ def _in_a_word(state: ClusterState, target: TargetState) -> str:
         "throttled": target.throttled,
         "starting": not target.planned,
         "behind": target.lag > _health.MAX_LAG_SECONDS,
-        "failing": target.failed,
+        "failing": any(_health.failure_problems(target)),
         "held": target.held,
-        "syncing": target.pending,
+        "syncing": target.pending or target.failed,
     }
     return next((word for word, applies in words.items() if applies), "synced")

@@ -125,8 +125,8 @@ def _print(outcome: Outcome) -> None:
     subject = f"{outcome['cluster']} {outcome['target']}"
     if trouble := outcome.get("error") or outcome.get("skipped"):
         warn(f"{subject}: not done: {trouble}")
-        return
-    say(f"{subject}: {outcome['summary']}")
+    else:
+        say(f"{subject}: {outcome['summary']}")
     for warning in outcome.get("warnings", ()):
         warn(f"  Warning: {warning}")
     if outcome.get("unreadable"):

@@ -35,6 +35,7 @@ class Rest:
         try:
             self.seen = seen = observe(self._scope)
             self.obstacles = ["paas-cc has not listed the clusters yet"] * self._scope.awaits_paas(seen.roster)
+            self.obstacles += seen.errors
             self.obstacles += [obstacle for each in seen.clusters for obstacle in self._unfinished(each)]
         except SyncError as error:
             self.obstacles = [str(error)]

@@ -80,6 +80,7 @@ def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
     batches = [worker.take(10, share=4)]
     neighbour = ShardLedger(ledger.settings, "D", "storage", 0)
     ledger.redis.set("bcs:{D}:storage:lease:0", neighbour._arguments["token"])
+    ledger.redis.hset("bcs:{D}:storage:state", "seeded", 1)
     neighbour.begin_writes([])
     batches += [worker.take(10, share=4) for _ in range(3)]
     assert [(len(each.items), each.gives_way) for each in batches] == [(10, False), (4, True), (4, True), (2, False)]

@@ -9,6 +9,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from bcs_sync.settings import Settings
 from tests.model.machine import Machine
+from tests.model.operated import OperatedMachine
 from tests.model.stage import Stage
 
 SAFEGUARDS = {
@@ -21,9 +22,17 @@ SAFEGUARDS = {
     ),
     "waiting for a first listing": ("state(target, 'seeded')", "(state(target, 'seeded') or 1)"),
 }
+# These need an operator to show. The search for the others is quicker without one.
+OPERATED_SAFEGUARDS = {
+    "dropping the objects of a former kind": ("redis.call('HDEL', at('objects'), unpack(args.keys))", ""),
+    "waiting for a snapshot after a long stop": ("redis.call('HSET', at('meta'), 'awaits_snapshot', 1)", ""),
+    "leaving alone what a snapshot could not read": ("redis.call('SADD', at('unconfirmed'), key)", ""),
+    "heeding a pause within a batch": ("leased(function()\n    return write_obstacle(target)", "leased(function()"),
+}
+BROKEN_PROMISES = "stays wrong|live record|older value|never comes to rest|rewrote|not the real ones|not synced|a pause"
 
 
-def search(redis, *, examples, mutation=None, **options):
+def search(redis, *, examples, machine=OperatedMachine, mutation=None, **options):
     fleet = Settings(
         redis=redis.url,
         shards=2,
@@ -40,19 +49,19 @@ def search(redis, *, examples, mutation=None, **options):
         **options,
     )
     with Stage().set(mutation) as stage:
-        run_state_machine_as_test(seed(os.getenv("MODEL_SEED", "1"))(lambda: Machine(fleet, stage)), settings=limits)
+        run_state_machine_as_test(seed(os.getenv("MODEL_SEED", "1"))(lambda: machine(fleet, stage)), settings=limits)
 
 
 @pytest.mark.timeout(0 if "MODEL_EXAMPLES" in os.environ else 180)
 def test_the_promises_hold_in_any_order_of_events(redis):
-    search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "150")))
+    search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "100")))
 
 
-@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+@pytest.mark.parametrize("safeguard", SAFEGUARDS | OPERATED_SAFEGUARDS)
 def test_the_model_catches_the_removal_of(redis, safeguard):
     scripts = "".join(each.read_text() for each in files("bcs_sync._ledger").iterdir() if each.name.endswith(".lua"))
-    assert SAFEGUARDS[safeguard][0] in scripts
-    with pytest.raises(
-        AssertionError, match=r"stays wrong|live record|older value|never comes to rest|rewrote|not the real ones"
-    ):
-        search(redis, examples=1000, mutation=SAFEGUARDS[safeguard], phases=[Phase.generate])
+    mutation = (SAFEGUARDS | OPERATED_SAFEGUARDS)[safeguard]
+    machine = Machine if safeguard in SAFEGUARDS else OperatedMachine
+    assert mutation[0] in scripts
+    with pytest.raises(AssertionError, match=BROKEN_PROMISES):
+        search(redis, examples=1000, machine=machine, mutation=mutation, phases=[Phase.generate])

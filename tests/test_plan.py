@@ -9,7 +9,8 @@ from bcs_sync._ledger.syncing import Item
 from bcs_sync._objects import Coverage
 from bcs_sync.settings import Guard
 from workers._decide import Decision, decide, retry_later
-from workers._plan import Plan, desire, judge_deletions, make_plan
+from workers._plan import Plan, desire, make_plan
+from workers._repairs import judge_deletions
 from workers._targets.base import Record, Unconvertible
 
 A, B, C = "k/n/a", "k/n/b", "k/n/c"

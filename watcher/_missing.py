@@ -11,13 +11,20 @@ from bcs_sync.settings._models import Guard
 
 
 class Absentees:
-    def __init__(self, known: Iterable[Key]) -> None:
-        """`known` were in the ledger when the snapshot began."""
+    def __init__(self, known: Iterable[Key], tombstones: Iterable[Key] = ()) -> None:
+        """`known` were in the ledger when the snapshot began, and `tombstones` are those that it must confirm."""
+        self._tombstones = set(tombstones)
         self._unseen = {key for key in known if kind_of(key) not in IP_POOL_KINDS}
         self._totals = Counter(map(kind_of, self._unseen))
 
     def hear_of(self, changes: Iterable[Change]) -> None:
-        self._unseen.difference_update(key for key, _ in changes)
+        keys = [key for key, _ in changes]
+        self._unseen.difference_update(keys)
+        self._tombstones.difference_update(keys)
+
+    def unconfirmed(self, coverage: Coverage) -> set[Key]:
+        """Those of which the snapshot cannot say whether they exist."""
+        return {key for key in self._unseen | self._tombstones if kind_of(key) in coverage.incomplete}
 
     def judge(self, guard: Guard, coverage: Coverage, already_held: Set[Key]) -> tuple[set[Key], set[Key]]:
         """Those to delete, and those to hold, beyond what is held already."""

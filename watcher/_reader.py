@@ -10,28 +10,32 @@ import threading
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
+from queue import SimpleQueue
 
 from redis import RedisError
 
 from bcs_sync import _redis
 from bcs_sync._broker import Sender
-from bcs_sync._keys import kind_of
+from bcs_sync._keys import Key, kind_of
 from bcs_sync._ledger.base import Fenced
 from bcs_sync._ledger.publishing import Heartbeat, Publisher, Shard, Turn
-from bcs_sync._logs import Complaints
+from bcs_sync._logs import Complaints, describe_fault
 from bcs_sync._objects import Coverage
+from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
 from watcher._election import Elections
 from watcher._missing import Absentees
 from watcher._rewriter import Rewriter
 from watcher._source import Source, SourceLost
-from watcher._sources import open_source
+from watcher._sources import can_be_read, open_source
 
 _log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 2
 _HANDOVER_SECONDS = 1
+# A standby tries the source itself once the leader has failed for this long.
+_RELIEF_SECONDS = 3
 
 
 class ClusterReader:
@@ -39,6 +43,9 @@ class ClusterReader:
         self.cluster = cluster
         self.stop = threading.Event()
         self.stirred_at = time.monotonic()
+        # Targets and kinds, of records that earlier settings left behind.
+        self.found_records: SimpleQueue[tuple[str, str]] = SimpleQueue()
+        self._relieve_at = self.stirred_at + _RELIEF_SECONDS
         self._settings = settings
         self._kinds = {kind for kinds in interests.values() for kind in kinds}
         self._ledger = Publisher(settings, cluster, interests)
@@ -50,29 +57,45 @@ class ClusterReader:
         self._said: set[str] = set()
 
     def run(self) -> None:
-        cluster = self.cluster.id
+        cluster, pause = self.cluster.id, _HEARTBEAT_SECONDS
         with closing(self._elections):
             while self._goes_on():
                 try:
-                    if self._start_epoch():
+                    if self._start_epoch() or self._relieves_leader():
                         self._lead()
                         continue
                     self._elections.withdraw()
                     self._complaints.report(cluster, "another watcher holds the lease; standing by", logging.INFO)
+                    pause = _HEARTBEAT_SECONDS
                 except Fenced as reason:
                     _log.warning("%s: starting over, because %s", cluster, reason)
                 except RedisError as error:
                     self._complaints.report(cluster, f"{_redis.describe_error(self._settings, error)}; waiting")
+                except Exception as error:
+                    self._complaints.report(cluster, f"{_describe(error)}; waiting")
+                    self.stop.wait(pause := min(pause * 2, _LONGEST_RETRY_SECONDS))
                 self.stop.wait(_HEARTBEAT_SECONDS)
-            with suppress(RedisError):
+            with suppress(RedisError, SyncError):
                 self._hand_over()
+
+    def _relieves_leader(self) -> bool:
+        """Takes over from a leader that cannot read the source, if we can."""
+        epoch, now = self._ledger.failing_epoch, time.monotonic()
+        if not epoch or now < self._relieve_at:
+            self._relieve_at = self._relieve_at if epoch else now + _RELIEF_SECONDS
+            return False
+        can_read = can_be_read(self._settings, self.cluster, self._kinds, goes_on=self._goes_on)
+        self._relieve_at = time.monotonic() + _RELIEF_SECONDS
+        if can_read:
+            _log.info("%s: taking over from a watcher that cannot read the source", self.cluster.id)
+        return can_read and self._start_epoch(depose=epoch)
 
     def _goes_on(self) -> bool:
         self.stirred_at = time.monotonic()
         return not self.stop.is_set()
 
-    def _start_epoch(self) -> bool:
-        if leads := self._ledger.lead(self._elections.turns(), candidate=self._elections.name):
+    def _start_epoch(self, depose: str | None = None) -> bool:
+        if leads := self._ledger.lead(self._elections.turns(), candidate=self._elections.name, depose=depose):
             self._elections.succeed(self._ledger.predecessor)
         return leads
 
@@ -90,12 +113,16 @@ class ClusterReader:
             try:
                 with closing(open_source(self._settings, self.cluster, self._kinds)) as source:
                     self._follow(source)
-            except SourceLost as reason:
-                self._complaints.report(self.cluster.id, f"{reason}; waiting")
+            except (Fenced, RedisError):
+                raise
+            except Exception as error:
+                self._complaints.report(self.cluster.id, f"{_describe(error)}; waiting")
                 if self._coverage:
-                    self._coverage, pause = None, _HEARTBEAT_SECONDS
+                    self._coverage = None
                     self._start_epoch()
-                self._ledger.lose_source(str(reason))
+                    if isinstance(error, SourceLost):  # a fault of ours would come straight back
+                        pause = _HEARTBEAT_SECONDS
+                self._ledger.lose_source(_describe(error))
                 self.stop.wait(pause)
                 pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
 
@@ -112,8 +139,8 @@ class ClusterReader:
                 is_due = source_wants_snapshot or heartbeat.snapshot_wanted > began or heartbeat.now - began >= interval
                 if is_due and not absentees:
                     began = heartbeat.now
-                    known = {key for key in self._ledger.known() if kind_of(key) in self._kinds}
-                    absentees = Absentees(known)
+                    known = self._forget_former_kinds(self._ledger.known())
+                    absentees = Absentees(known, self._ledger.outdated_tombstones())
                     source.begin_snapshot(known - self._ledger.held())
             changes, coverage, source_wants_snapshot, problems = source.poll(max(next_heartbeat - time.monotonic(), 0))
             self._wake(self._ledger.publish(changes))
@@ -123,6 +150,14 @@ class ClusterReader:
                 self._heartbeat(problems)
                 self._finish_snapshot(coverage, absentees or Absentees(()), began=began)
                 absentees, next_heartbeat = None, 0
+
+    def _forget_former_kinds(self, known: set[Key]) -> set[Key]:
+        """Returns the rest."""
+        former = {key for key in known if kind_of(key) not in self._kinds}
+        for kind in set(map(kind_of, former)):
+            for target in self._ledger.forget(key for key in former if kind_of(key) == kind):
+                self.found_records.put((target, kind))
+        return known - former
 
     def _heartbeat(self, problems: Sequence[str]) -> Heartbeat:
         self._elections.stand()
@@ -157,6 +192,7 @@ class ClusterReader:
     def _finish_snapshot(self, coverage: Coverage, absentees: Absentees, *, began: int) -> None:
         gone, held = absentees.judge(self._settings.guard, coverage, self._ledger.held())
         self._ledger.hold(held)
+        self._ledger.mark_unconfirmed(absentees.unconfirmed(coverage))
         self._wake(self._ledger.publish((key, None) for key in gone))
         before = self._coverage
         # Plans have so far left alone the kinds that were incomplete.
@@ -169,3 +205,7 @@ class ClusterReader:
             for reason in sorted(set(coverage.incomplete.values())):
                 _log.warning("%s: %s", self.cluster.id, reason)
         self._coverage = coverage
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, SyncError) else f"reading it raised {describe_fault(error)}"

@@ -1,17 +1,17 @@
-"""The watcher process: a reader thread for each cluster, as they come and go. If one dies, all end loudly."""
+"""The watcher process: a reader thread for each cluster, as they come and go."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from redis import RedisError
 
 from bcs_sync import _liveness, _presence, _redis
-from bcs_sync.settings import Cluster, Settings
-from watcher._discovery import RosterKeeper
+from bcs_sync.settings import Settings
+from watcher._discovery import KindsOf, RosterKeeper
 from watcher._reader import ClusterReader
 
 _log = logging.getLogger(__name__)
@@ -20,11 +20,9 @@ _MAX_CLUSTERS = 10_000
 _ROSTER_SECONDS = 0.5
 
 
-def watch(
-    settings: Settings, only: str | None, kinds_of: Callable[[str, Cluster], Collection[str]], stop: threading.Event
-) -> None:
+def watch(settings: Settings, only: str | None, kinds_of: KindsOf, stop: threading.Event) -> None:
     """`kinds_of` gives the kinds that a target reads from a cluster."""
-    keeper = RosterKeeper(settings, stop)
+    keeper = RosterKeeper(settings, kinds_of, stop)
     presence = _Presence(settings)
     running: dict[str, tuple[ClusterReader, Future[None]]] = {}
     with ThreadPoolExecutor(_MAX_CLUSTERS, thread_name_prefix="reader") as pool:
@@ -33,6 +31,8 @@ def watch(
                 current = keeper.refresh()
                 wanted = {each.id: each for each, _ in current.select() if not only or each.id.lower() == only.lower()}
                 for name, (reader, future) in list(running.items()):
+                    while not reader.found_records.empty():
+                        keeper.remember(name, *reader.found_records.get())
                     if future.done():
                         del running[name]
                         future.result()

@@ -1,11 +1,14 @@
 """Opens the sources that `bcs_sync._parts` lists."""
 
 from collections.abc import Callable, Collection
+from contextlib import closing, suppress
 from pkgutil import resolve_name
 
-from bcs_sync._keys import Key
+from bcs_sync._keys import Key, kind_of
+from bcs_sync._kinds import IP_POOL_KINDS
 from bcs_sync._objects import Coverage
 from bcs_sync._parts import SOURCES
+from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
 from watcher._source import Source
 
@@ -13,6 +16,19 @@ from watcher._source import Source
 def open_source(settings: Settings, cluster: Cluster, kinds: Collection[str]) -> Source:
     source: Source = resolve_name(SOURCES[cluster.source])(settings, cluster, kinds)
     return source
+
+
+def can_be_read(settings: Settings, cluster: Cluster, kinds: Collection[str], *, goes_on: Callable[[], bool]) -> bool:
+    """Whether the source gives this process any object, or at least one whole kind."""
+    with suppress(SyncError), closing(open_source(settings, cluster, kinds)) as source:
+        source.begin_snapshot(())
+        while goes_on():
+            delivery = source.poll(timeout=0.25)
+            if delivery.coverage:
+                return not delivery.coverage.incomplete.keys() >= set(kinds)
+            if any(kind_of(key) not in IP_POOL_KINDS for key, _ in delivery.changes):
+                return True
+    return False
 
 
 def read_once(

@@ -52,6 +52,13 @@ def set_aside(item: Item, reason: str, *, now: int) -> Result:
     return Result(item.key, done=True, failure=Failure(reason, attempts=1, since=since, unreadable=True))
 
 
+def await_permit(item: Item, reason: str, *, now: int) -> Result:
+    """Only a plan tries it again."""
+    previous = item.failure if item.failure and not item.failure.unreadable else Failure(reason, 0, now)
+    failure = Failure(reason, previous.attempts + 1, previous.since)
+    return Result(item.key, done=True, digest=item.written, failure=failure, needs_permit=True)
+
+
 def retry_later(item: Item, error: str, *, now: int, longest: float, jitter: float) -> Result:
     """Wait a quarter of the time that the key has been failing. `jitter` lies between 0 and 1."""
     previous = item.failure if item.failure and not item.failure.unreadable else Failure(error, 0, now)

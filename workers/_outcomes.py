@@ -10,7 +10,7 @@ from redis import RedisError
 from bcs_sync import _redis
 from bcs_sync._clients.http import Throttled
 from bcs_sync._ledger.pacing import Pace
-from bcs_sync._logs import Complaints
+from bcs_sync._logs import Complaints, describe_fault
 from bcs_sync.errors import SyncError
 from workers import _runtime
 from workers._targets.base import Target
@@ -35,6 +35,8 @@ def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcom
         outcome = {"error": str(error)}
     except RedisError as error:
         outcome = {"error": _redis.describe_error(_runtime.settings(), error)}
+    except Exception as error:
+        outcome = {"error": f"the task raised {describe_fault(error)}"}
     if "error" in outcome:
         _complaints.report(subject, outcome["error"])
     elif "skipped" not in outcome:

@@ -2,7 +2,7 @@
 
     object        record     plan
     readable      none       create
-    readable      differs    update
+    readable      differs    update; if that replaces the record, only if the guard agrees
     wants none    exists     delete
     unreadable    any        nothing
     none          exists     delete, if the kind was read whole and the guard agrees
@@ -10,16 +10,14 @@
 An object that the guard keeps in the ledger, though the source lacks it, counts as none.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from bcs_sync._guard import reason_to_hold, with_origin_held
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._kinds import IP_POOL_KINDS
 from bcs_sync._objects import Coverage
-from bcs_sync.settings._models import Guard
-from workers._targets.base import Converter, Unconvertible
+from workers._targets.base import Converter, Record, Unconvertible
 
 
 def precedence(key: Key, address: Key, ruling_kind: str | None) -> tuple[bool, bool, bool, Key]:
@@ -34,6 +32,7 @@ def _place(key: Key) -> str:
 @dataclass
 class Desired:
     digests: dict[Key, str] = field(default_factory=dict)  # by address
+    identities: dict[Key, str] = field(default_factory=dict)  # likewise
     moved: dict[Key, Key] = field(default_factory=dict)  # key to address, where the two differ
     unreadable: dict[Key, str] = field(default_factory=dict)  # key to reason
     duplicates: dict[Key, str] = field(default_factory=dict)  # likewise
@@ -45,6 +44,15 @@ class Desired:
     # Addresses that an unreadable object may stand for.
     untouchable: set[Key] = field(default_factory=set)
 
+    def leave_alone(self, missing: Mapping[Key, Key], unconfirmed: Mapping[Key, Key], ruling_kind: str | None) -> None:
+        """Both give the addresses of objects that were not converted, since the source does not vouch for them."""
+        self.untouchable |= {*unconfirmed, *unconfirmed.values()}
+        for key, address in (*missing.items(), *unconfirmed.items()):
+            # Such an object keeps its record from the next in line, too.
+            if kind_of(key) == ruling_kind and kind_of(self.owners.get(address, key)) != ruling_kind:
+                self.digests.pop(address, None)
+                self.vacant.discard(address)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -53,11 +61,28 @@ class Plan:
     delete: list[Key]
 
 
-@dataclass(frozen=True)
-class Verdict:
-    allowed: set[Key]
-    held: set[Key]
-    reasons: dict[str, str]  # by kind, for deletions that are newly held
+@dataclass
+class Listing:
+    """What a target holds, by address, without the bodies."""
+
+    digests: dict[Key, str] = field(default_factory=dict)
+    identities: dict[Key, str] = field(default_factory=dict)
+    needs: dict[Key, tuple[Key, ...]] = field(default_factory=dict)
+
+    def add(self, record: Record) -> None:
+        self.digests[record.address] = record.digest
+        if record.identity:
+            self.identities[record.address] = record.identity
+        if record.needs:
+            self.needs[record.address] = record.needs
+
+    def dependants(self, parents: Collection[Key]) -> dict[Key, set[Key]]:
+        """For each parent, the records that cannot outlast it."""
+        found: dict[Key, set[Key]] = {parent: set() for parent in parents}
+        for address, needs in self.needs.items() if found else ():
+            for parent in found.keys() & needs:
+                found[parent].add(address)
+        return found
 
 
 def desire(
@@ -88,6 +113,8 @@ def desire(
             if winner != key:
                 continue
         desired.digests[address] = record.digest
+        if record.identity:
+            desired.identities[address] = record.identity
         if address == key:
             desired.owners.pop(address, None)
         else:
@@ -111,35 +138,31 @@ def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage) 
     )
 
 
+def replacements(plan: Plan, desired: Desired, listing: Listing) -> dict[Key, set[Key]]:
+    """The updates that delete a record and make it again, each with the records that go along with it."""
+    identities = desired.identities
+    return listing.dependants(
+        [
+            each
+            for each in plan.update
+            if each in identities and listing.identities.get(each, "") not in ("", identities[each])
+        ]
+    )
+
+
 def count_by_kind(keys: Iterable[Key]) -> dict[str, int]:
     return dict(sorted(Counter(map(kind_of, keys)).items()))
 
 
-def judge_deletions(
-    deletions: Collection[Key],
-    *,
-    totals: Mapping[str, int],
-    already_held: Set[Key],
-    approved: Set[Key],
-    guard: Guard,
-    coverage: Coverage,
-) -> Verdict:
-    """What was once held stays held: a restore that is three quarters done must not free the rest."""
-    verdict = Verdict(allowed=set(deletions) & approved, held=set(), reasons={})
-    by_kind = defaultdict(set)
-    for address in deletions:
-        if address not in approved:
-            by_kind[kind_of(address)].add(address)
-    for kind, addresses in by_kind.items():
-        reason = reason_to_hold(guard, coverage, kind=kind, count=len(addresses), total=totals.get(kind, 0))
-        held = addresses if reason else addresses & already_held
-        verdict.held.update(held)
-        verdict.allowed.update(addresses - held)
-        if reason:
-            verdict.reasons[kind] = reason
-    dependants = with_origin_held(verdict.allowed - approved, verdict.held)
-    verdict.allowed.difference_update(dependants)
-    verdict.held.update(dependants)
-    for kind in count_by_kind(dependants):
-        verdict.reasons.setdefault(kind, "they derive from objects whose deletion is held")
-    return verdict
+def unread_kinds(
+    kinds: Collection[str], coverage: Coverage, problems: Collection[str], watched: Collection[str] | None = None
+) -> dict[str, str]:
+    """Those that cannot be compared, and why. An absent kind is one of them if its source calls that a problem."""
+    reasons = {kind: reason for kind, reason in coverage.absent.items() if reason in problems} | {**coverage.incomplete}
+    if watched is not None:
+        reasons |= {kind: "the watcher's settings lack that kind" for kind in kinds if kind not in watched}
+    return {kind: reasons[kind] for kind in sorted(kinds) if kind in reasons}
+
+
+def describe_unread(unread: Mapping[str, str]) -> str:
+    return f"{', '.join(unread)} could not be read: {'; '.join(dict.fromkeys(unread.values()))}"

@@ -7,23 +7,28 @@ that a sync has sent since the plan began, so the ledger leaves those alone.
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from redis import RedisError
 
 from bcs_sync._broker import Sender
 from bcs_sync._clients.http import TargetError
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._kinds import origin_of
 from bcs_sync._ledger.base import Fenced
-from bcs_sync._ledger.lease import KeptLease
+from bcs_sync._ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync._ledger.planning import PlanLedger, Report
 from bcs_sync._ledger.reading import LedgerView
+from bcs_sync._logs import describe_fault
 from bcs_sync._objects import Coverage
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
 from workers._outcomes import Pair
-from workers._plan import Desired, Plan, Verdict, count_by_kind, desire, judge_deletions, make_plan
+from workers._plan import Desired, Listing, count_by_kind, describe_unread, desire, unread_kinds
+from workers._repairs import LedgerFacts, Repairs, decide_repairs
 from workers._targets.base import Target
 
 _log = logging.getLogger(__name__)
@@ -36,12 +41,17 @@ _NOT_READ = {"skipped": "the source has not been read yet"}
 
 
 def request_snapshots(settings: Settings, clusters: Iterable[str]) -> dict[str, int]:
-    return {cluster: LedgerView(settings, cluster).request_snapshot() for cluster in clusters}
+    """A cluster whose ledger cannot be used is left out. Its own outcome then says why."""
+    asked_at = {}
+    for cluster in clusters:
+        with suppress(SyncError):
+            asked_at[cluster] = LedgerView(settings, cluster).request_snapshot()
+    return asked_at
 
 
 def approvals(settings: Settings, pairs: Collection[Pair], *, at_most: int | None) -> dict[Pair, set[Key]]:
     """The deletions that are held at this moment. Approval covers these, and none that is found later."""
-    held = {pair: PlanLedger(settings, *pair).members("held") for pair in pairs}
+    held = {pair: PlanLedger(settings, *pair).all_held() for pair in pairs}
     if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
         raise SyncError(f"{' and '.join(holders)} hold deletions; approve one at a time with --cluster")
     for (cluster, target), keys in held.items():
@@ -85,7 +95,7 @@ def reconcile_now(
 ) -> dict[str, Any]:
     cluster = target.cluster.id
     ledger = PlanLedger(target.settings, cluster, target.name)
-    await_snapshot(LedgerView(target.settings, cluster), asked_at[cluster])
+    await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
     _wait_for(ledger.acquire, "the plan that is already running")
     return _Reconciliation(target, ledger, sender, approved=approved.get((cluster, target.name), set())).run()
 
@@ -109,16 +119,6 @@ def _wait_for(condition: Callable[[], bool], what: str) -> None:
         time.sleep(0.1)
 
 
-class _Findings(NamedTuple):
-    desired: Desired
-    plan: Plan
-    verdict: Verdict
-    # Key to address, for the objects that the ledger keeps only because the guard said so.
-    missing: dict[Key, Key]
-    held_before: set[Key]
-    retried: set[Key]
-
-
 class _Reconciliation:
     def __init__(self, target: Target, ledger: PlanLedger, sender: Sender, *, approved: set[Key]) -> None:
         self._target = target
@@ -130,45 +130,50 @@ class _Reconciliation:
 
     def run(self) -> dict[str, Any]:
         try:
-            with KeptLease(self._ledger.renew):
-                return self._plan()
+            with KeptLease(self._ledger.renew) as lease:
+                return self._plan(lease)
         except TargetError as error:
             self._ledger.fail(str(error))
+            raise
+        except (SyncError, RedisError):
+            raise
+        except Exception as error:
+            self._ledger.fail(f"planning raised {describe_fault(error)}")
             raise
         finally:
             self._ledger.release()
 
-    def _plan(self) -> dict[str, Any]:
+    def _plan(self, lease: KeptLease) -> dict[str, Any]:
         seeding = self._writes and not self._ledger.seeded
         if not seeding and not self._view.source().coverage:
             return _NOT_READ
         context = self._fresh_context()
-        listing = dict(self._target.listing())
-        drifted = self._ledger.adopt(listing) if self._writes else set()
+        listing = self._list(lease)
+        drifted = self._ledger.adopt(listing.digests) if self._writes else set()
         if seeding:
-            self._ledger.finish_seeding(count_by_kind(listing))
+            self._ledger.finish_seeding(count_by_kind(listing.digests))
             self._wake()
-        if not (coverage := self._view.source().coverage):
+        if not (source := self._view.source()).coverage:
             return _NOT_READ
 
-        coverage = self._target.covered(coverage)
-        found = self._compare(context, listing, coverage)
-        doubted = found.verdict.held | (found.desired.untouchable & listing.keys())
-        keeping = self._target.context_for_doubts(doubted) if self._writes else None
+        unread = unread_kinds(self._target.kinds, source.coverage, source.problems, watched=source.kinds)
+        # An absent kind was read, and found empty. Only approval deletes its records.
+        unknown = {kind: reason for kind, reason in unread.items() if kind not in source.coverage.absent}
+        coverage = self._target.covered(replace(source.coverage, incomplete={**source.coverage.incomplete, **unknown}))
+        desired, repairs = self._compare(context, listing, coverage)
+        keeping = self._target.context_for_doubts(repairs.protected_keys) if self._writes else None
         if keeping is not None:
-            self._ledger.set_doubted(doubted if keeping else ())
+            self._ledger.set_doubted(repairs.protected_keys if keeping else ())
             if keeping != (context or b""):
                 self._ledger.set_context(keeping, replan=False)
-                found = self._compare(keeping, listing, coverage)
-                found.retried.update(filter(origin_of, found.desired.digests))
+                desired, repairs = self._compare(keeping, listing, coverage)
+                repairs.mark.update(filter(origin_of, desired.digests))
         if self._writes:
-            self._apply(found, coverage)
-            unlisted = (key for key, address in found.missing.items() if address not in listing)
-            self._ledger.forget_missing(unlisted, unless_in=self._target.settings.targets_of(self._target.cluster))
-        repaired = drifted & {*found.plan.create, *found.plan.update, *found.verdict.allowed} if not seeding else set()
-        outcome = self._finish(found.plan, found.verdict, found.desired, repaired=repaired)
+            self._apply(repairs)
+        changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
+        outcome = self._finish(repairs, desired, repaired=set() if seeding else drifted & changed)
         self._wake()
-        return outcome
+        return outcome | _about_unread(unread, outcome["summary"])
 
     def _fresh_context(self) -> bytes | None:
         previous = self._ledger.context()
@@ -179,62 +184,73 @@ class _Reconciliation:
                 raise
             return previous
 
-    def _compare(self, context: bytes | None, listing: Mapping[Key, str], coverage: Coverage) -> _Findings:
-        moved, kinds = self._ledger.moved(), self._target.kinds
-        missing = {key: moved.get(key, key) for key in self._ledger.missing() if kind_of(key) in kinds}
-        objects = (each for each in self._ledger.objects() if kind_of(each[0]) in kinds and each[0] not in missing)
-        desired = desire(objects, self._target.converter(context), moved, ruling_kind := self._target.ruling_kind)
-        for key, address in missing.items():
-            # An object that is held keeps its record from the next in line, too.
-            if kind_of(key) == ruling_kind and kind_of(desired.owners.get(address, key)) != ruling_kind:
-                desired.digests.pop(address, None)
-                desired.vacant.discard(address)
-        plan = make_plan(desired, listing, coverage)
+    def _list(self, lease: KeptLease) -> Listing:
+        listing, altered = Listing(), self._ledger.altered()
+        for record in self._target.records():
+            if lease.is_overdue():
+                raise TargetError(f"its listing did not end within {LONGEST_HOLD_SECONDS} s")
+            known = altered.get(record.address)
+            listing.add(record._replace(digest=known.sent) if known and known.held == record.digest else record)
+        return listing
 
-        # In this order, since a finished deletion goes from the first set to the second.
-        tombstones, touched = self._ledger.members("tombstones"), self._ledger.members("touched")
-        deleting = tombstones | {moved[key] for key in tombstones & moved.keys()}
-        held = self._ledger.members("held")
-        suspects = held | set(missing.values())
-        verdict = judge_deletions(
-            set(plan.delete) - desired.vacant - deleting - (touched - suspects),
-            # Our own first writes must not dilute the share: after a mistyped root they could be many.
-            totals=count_by_kind(listing) | self._ledger.baseline(),
-            already_held=suspects,
-            approved=self._approved,
-            guard=self._target.settings.guard,
-            coverage=coverage,
+    def _compare(self, context: bytes | None, listing: Listing, coverage: Coverage) -> tuple[Desired, Repairs]:
+        ledger, kinds = self._ledger, self._target.kinds
+        moved = ledger.moved()
+        missing, unconfirmed = (
+            {key: moved.get(key, key) for key in keys if kind_of(key) in kinds}
+            for keys in (ledger.missing(), ledger.unconfirmed())
         )
-        retried = tombstones | moved.keys() | self._ledger.failed() | desired.unreadable.keys()
-        return _Findings(desired, plan, verdict, missing, held, retried)
+        objects = (
+            (key, content)
+            for key, content in ledger.objects()
+            if kind_of(key) in kinds and key not in missing and key not in unconfirmed
+        )
+        desired = desire(objects, self._target.converter(context), moved, self._target.ruling_kind)
+        desired.leave_alone(missing, unconfirmed, self._target.ruling_kind)
+        # In this order, since a finished write goes from the first two to the third.
+        tombstones, permits, touched = ledger.members("tombstones"), ledger.permits(), ledger.members("touched")
+        facts = LedgerFacts(
+            missing=missing,
+            moved=moved,
+            tombstones=tombstones,
+            touched=touched,
+            held=ledger.members("held"),
+            held_replacements=ledger.members("held-replacements"),
+            permits=permits,
+            written=ledger.written(touched & desired.identities.keys()),
+            failed=ledger.failed(),
+            baseline=ledger.baseline(),
+        )
+        guard = self._target.settings.guard
+        return desired, decide_repairs(desired, listing, facts, coverage=coverage, guard=guard, approved=self._approved)
 
-    def _apply(self, found: _Findings, coverage: Coverage) -> None:
-        desired, plan, verdict, missing, held_before, retried = found
-        released = verdict.allowed | desired.digests.keys() | desired.vacant
-        self._ledger.forget_missing(key for key, address in missing.items() if address in released)
-        self._ledger.bury(verdict.allowed)
-        self._ledger.hold(verdict.held - held_before)
-        self._ledger.unhold(key for key in held_before - verdict.held if kind_of(key) not in coverage.incomplete)
-        # A needless mark costs no write: the sync compares digests first.
-        self._ledger.mark(
-            {*plan.create, *plan.update, *desired.moved, *desired.vacant.intersection(plan.delete)} | retried
-        )
+    def _apply(self, repairs: Repairs) -> None:
+        ledger = self._ledger
+        ledger.forget_missing(repairs.released)
+        ledger.bury(repairs.delete)
+        ledger.hold(repairs.held)
+        ledger.unhold(repairs.unhold)
+        ledger.hold_replacements(repairs.held_replacements)
+        ledger.unhold_replacements(ledger.members("held-replacements") - repairs.held_replacements)
+        ledger.permit_replacing(repairs.replace)
+        ledger.mark(repairs.mark)
+        ledger.forget_missing(repairs.unlisted, unless_in=self._target.settings.targets_of(self._target.cluster))
 
     def _wake(self) -> None:
         for shard in self._ledger.shards_to_wake():
             self._sender.wake_shard(self._target.cluster.id, self._target.name, shard)
 
-    def _finish(self, plan: Plan, verdict: Verdict, desired: Desired, *, repaired: set[Key]) -> dict[str, Any]:
-        last = self._ledger.last_report()
-        held = count_by_kind(verdict.held)
-        reasons = last.held_because | verdict.reasons
+    def _finish(self, repairs: Repairs, desired: Desired, *, repaired: set[Key]) -> dict[str, Any]:
+        last, plan = self._ledger.last_report(), repairs.plan
+        held = count_by_kind(repairs.held | repairs.held_replacements)
+        reasons = last.held_because | repairs.reasons
         # In a dry run no sync meets the unreadable objects, so the plan must name them.
         skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
         streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)
         report = Report(
             create=len(plan.create),
-            update=len(plan.update),
-            delete=len(verdict.allowed | desired.vacant.intersection(plan.delete)),
+            update=len(set(plan.update) - repairs.held_replacements),
+            delete=len(repairs.delete | repairs.emptied),
             held=held,
             held_because={kind: reasons.get(kind, "the source's last snapshot lacked too many") for kind in held},
             skipped=dict(islice(skipped.items(), _SAMPLE)),
@@ -246,14 +262,27 @@ class _Reconciliation:
             _log.info(
                 "%s %s: %s%d to create, %d to update, %d to delete, %d held",
                 *(self._target.cluster.id, self._target.name, "" if self._writes else "dry run: "),
-                *(report.create, report.update, report.delete, len(verdict.held)),
+                *(report.create, report.update, report.delete, sum(held.values())),
             )
-        outcome = asdict(report) | {"dry_run": not self._writes, "unreadable": len(desired.unreadable)}
+        outcome = asdict(report) | {
+            "replace": len(repairs.replace),
+            "dry_run": not self._writes,
+            "unreadable": len(desired.unreadable),
+        }
         del outcome["skipped"], outcome["repairs"]
         return {"summary": _summary(outcome), **outcome}
 
 
 def _summary(outcome: Mapping[str, Any]) -> str:
     counts = [f"{outcome[action]:,} to {action}" for action in ("create", "update", "delete") if outcome[action]]
-    ending = " (a dry run: nothing is written)" if outcome["dry_run"] else ""
-    return f"{', '.join(counts) or ('nothing to repair' if outcome['held'] else 'in sync')}{ending}"
+    summary = ", ".join(counts) or ("nothing to repair" if outcome["held"] else "in sync")
+    if outcome["replace"]:
+        summary += f"; {outcome['replace']:,} of the updates delete a record and make it again"
+    return f"{summary} (a dry run: nothing is written)" if outcome["dry_run"] else summary
+
+
+def _about_unread(unread: Mapping[str, str], summary: str) -> dict[str, Any]:
+    if not unread:
+        return {}
+    summary = f"of the other kinds, {summary.replace('in sync', 'nothing to repair')}"
+    return {"unread": dict(unread), "summary": summary, "error": f"{describe_unread(unread)}; {summary}"}

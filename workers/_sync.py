@@ -19,10 +19,12 @@ from bcs_sync._ledger.base import Fenced
 from bcs_sync._ledger.lease import KeptLease
 from bcs_sync._ledger.pacing import Pace
 from bcs_sync._ledger.reading import LedgerView
-from bcs_sync._ledger.syncing import Batch, Item, Result, ShardLedger
+from bcs_sync._ledger.syncing import Alteration, Batch, Item, Result, ShardLedger
+from bcs_sync._logs import describe_fault
 from bcs_sync._secrecy import without_quotes
-from workers._decide import decide, retry_later, set_aside, wait_for_others
-from workers._targets.base import Outcomes, Record, Target, Write
+from workers._decide import await_permit, decide, retry_later, set_aside, wait_for_others
+from workers._permit import WritePermit
+from workers._targets.base import Altered, Outcomes, Record, Target, WouldReplace, Write
 
 _log = logging.getLogger(__name__)
 
@@ -75,7 +77,7 @@ class _Turn:
     def __init__(self, target: Target, ledger: ShardLedger, lease: KeptLease) -> None:
         self._target = target
         self._ledger = ledger
-        self._lease = lease
+        self._permit = WritePermit(ledger, lease)
         self._pace = Pace(target.settings, target.cluster.id, target.name)
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
@@ -92,7 +94,7 @@ class _Turn:
         if rate := self._target.max_writes_per_second:
             limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._shards))
         deadline = time.monotonic() + _TURN_SECONDS
-        while not self._outage:
+        while not (self._outage or self._permit.has_ended):
             batch = self._ledger.take(
                 limit, share=self._target.batch_size(self._shared_lanes), ruling_kind=self._target.ruling_kind
             )
@@ -115,13 +117,16 @@ class _Turn:
             self._ledger.settle(results)
             return
         if rate := self._target.max_writes_per_second:
-            time.sleep(self._pace.reserve(len(writes), per_second=rate))
-        self._ledger.begin_writes([write.address for write in writes])
+            self._permit.wait(self._pace.reserve(len(writes), per_second=rate))
+        if self._permit.has_ended or not self._ledger.begin_writes([write.address for write in writes]):
+            self._permit.has_ended = True
+            self._ledger.settle([*results, *(Result(write.address) for write in writes)])
+            return
         lanes = self._shared_lanes if batch.gives_way else self._target.concurrency
-        outcomes = self._target.write(writes, Lanes(lanes, self._lease.holds))
+        outcomes = self._write(writes, Lanes(lanes, self._permit.holds))
         if throttled := next((error for error in outcomes.values() if isinstance(error, Throttled)), None):
             self._heed(throttled)
-        elif any(error and not isinstance(error, Blocked) for error in outcomes.values()):
+        elif any(error and not isinstance(error, Blocked | WouldReplace | Altered) for error in outcomes.values()):
             self._probe()
         before = self._counts.copy()
         results += [self._result(items[write.address], write.record, outcomes, now=batch.now) for write in writes]
@@ -133,7 +138,23 @@ class _Turn:
         if removed := self._target.take_removed():
             self._ledger.doubt(removed)
 
+    def _write(self, writes: list[Write], lanes: Lanes) -> Outcomes:
+        """A fault in the target's code fails only the record that brings it on."""
+        try:
+            return self._target.write(writes, lanes)
+        except TargetError as error:
+            return dict.fromkeys((write.address for write in writes), error)
+        except Exception as error:
+            if len(writes) == 1:
+                return {writes[0].address: NoAnswer(f"writing it raised {describe_fault(error)}")}
+        half = len(writes) // 2
+        return self._write(writes[:half], lanes) | self._write(writes[half:], lanes)
+
     def _prepare(self, item: Item, batch: Batch) -> Write | Result:
+        if kind_of(item.key) not in self._target.record_kinds:
+            if item.moved_to:
+                self._ledger.redirect(item._replace(content=None, tombstone=False), None)
+            return Result(item.key, done=True, forget=True)
         if not self._target.may_write(item.key, batch):
             return self._postpone(item)
         decision = decide(item, self._target.converter(batch.context), self._target.ruling_kind)
@@ -149,7 +170,7 @@ class _Turn:
         if decision.delete and not batch.may_delete:
             return self._postpone(item)
         if decision.put or decision.delete:
-            return Write(item.key, decision.put, probably_exists=item.written is not None)
+            return Write(item.key, decision.put, probably_exists=item.written is not None, may_replace=item.permit)
         self._counts["unchanged"] += 1
         return Result(item.key, done=True)
 
@@ -178,6 +199,12 @@ class _Turn:
         if (error := outcomes[item.key]) is None:
             self._counts["written" if record else "deleted"] += 1
             return Result(item.key, done=True, digest=record.digest if record else None)
+        if isinstance(error, WouldReplace):
+            return await_permit(item, str(error), now=now)
+        if isinstance(error, Altered) and record:
+            self._counts["written"] += 1
+            altered = Alteration(sent=record.digest, held=error.digest, reason=str(error))
+            return Result(item.key, done=True, digest=record.digest, altered=altered)
         self._counts["failed"] += 1
         if isinstance(error, Blocked):
             return wait_for_others(item, error, now=now, jitter=random.random())

@@ -20,7 +20,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings._table import suggestion
 from workers import _reconcile, _runtime
-from workers._outcomes import Outcome, Pair, attempt_each
+from workers._outcomes import Outcome, Pair, attempt_each, outcome_of
 from workers._targets import kinds_in
 from workers._targets.base import Target
 
@@ -93,7 +93,7 @@ def resync(
         if target.cluster.dry_run:
             return {"skipped": "it is a dry run"}
         ledger = Inspector(settings, target.cluster.id)
-        _reconcile.await_snapshot(ledger, asked_at[target.cluster.id])
+        _reconcile.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
         keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
         return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
 
@@ -129,39 +129,41 @@ def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome
     """Stop writing. Changes wait, and none is lost."""
     settings = _runtime.current_settings()
     controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
-    changed = {pair: each.pause() for pair, each in controls.items()}
+    outcomes = {
+        pair: outcome_of(*pair, partial(_switch, each, pair, to_paused=True)) for pair, each in controls.items()
+    }
+    controls = {pair: each for pair, each in controls.items() if "error" not in outcomes[pair]}
     deadline = time.monotonic() + _DRAIN_SECONDS
     for control in controls.values():
         while (control.is_writing() or control.is_pause_unheard()) and time.monotonic() < deadline:
             time.sleep(0.05)
-    outcomes = []
-    for (each, name), is_news in changed.items():
-        outcome = _switched(each, name, "paused" if is_news else "already paused", is_news=is_news)
-        warnings = ["a write that had begun is still on its way"] * controls[each, name].is_writing()
+    for (each, name), control in controls.items():
+        warnings = ["a write that had begun is still on its way"] if control.is_writing() else []
         if name == "storage" and (sweepers := Inspector(settings, each).source().sweepers):
             warnings.append(
                 f"bcs-mesos-watch is registered ({'; '.join(sweepers)}), and deletes every record that is not "
                 f"rewritten for 600 s; stop it, or resume within {600 - 2 * settings.election.rewrite_interval:g} s"
             )
-        outcomes.append(outcome | {"warnings": warnings})
-    return outcomes
+        outcomes[each, name]["warnings"] = warnings
+    return list(outcomes.values())
 
 
 @_trigger
 def resume(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
     """Write again, beginning with what has waited."""
     settings = _runtime.current_settings()
-    changed = {pair: Controls(settings, *pair).resume() for pair in _pausable(settings, cluster, target)}
     return [
-        _switched(*pair, "resumed" if is_news else "was not paused", is_news=is_news)
-        for pair, is_news in changed.items()
+        outcome_of(*pair, partial(_switch, Controls(settings, *pair), pair, to_paused=False))
+        for pair in _pausable(settings, cluster, target)
     ]
 
 
-def _switched(cluster: str, target: str, summary: str, *, is_news: bool) -> Outcome:
-    if is_news:
-        _log.info("%s %s: %s", cluster, target, summary)
-    return {"cluster": cluster, "target": target, "summary": summary, "changed": is_news}
+def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
+    if not (controls.pause() if to_paused else controls.resume()):
+        return {"summary": "already paused" if to_paused else "was not paused", "changed": False}
+    summary = "paused" if to_paused else "resumed"
+    _log.info("%s %s: %s", *pair, summary)
+    return {"summary": summary, "changed": True}
 
 
 def _pausable(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
-from bcs_sync._clients.http import TargetError
+from bcs_sync._clients.http import NoAnswer, TargetError
+from bcs_sync._logs import describe_fault
 
 _Name = TypeVar("_Name")
 _Job = TypeVar("_Job")
@@ -38,6 +39,8 @@ class Lanes(NamedTuple):
                     outcomes[name] = None
                 except TargetError as error:
                     outcomes[name] = error
+                except Exception as error:
+                    outcomes[name] = NoAnswer(f"writing it raised {describe_fault(error)}")
 
         helpers = [_threads.submit(lane) for _ in range(min(len(jobs), self.width) - 1)]
         lane()

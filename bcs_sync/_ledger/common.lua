@@ -5,10 +5,13 @@
 --   meta        hash    format, epoch, count (of publishes in this epoch), shards, resume_at, seen_at,
 --                       coverage (present only while the objects are known to follow the source),
 --                       snapshot_wanted, snapshot_began, source_error, problems, sweepers,
---                       candidate (the leader's name in elections), server (that took the last snapshot)
+--                       candidate (the leader's name in elections), server (that took the last snapshot),
+--                       and, if `described` equals `epoch`: view (a digest of the settings behind the objects),
+--                       kinds (that are read), targets, awaits_snapshot (nothing may be written before the next)
 --   watcher     lease   only its holder publishes
 --   objects     hash    key -> the newest bytes
 --   missing     set     objects that a snapshot lacked and the guard held; always a part of `objects`
+--   unconfirmed set     objects that the last snapshot could not read; none is written. A part of `objects`
 --   events      stream  key and action of the latest changes, never content
 --
 -- Per target
@@ -20,6 +23,10 @@
 --   written_at  hash    address -> when the target last confirmed a write; always a part of `written`
 --   tombstones  set     the only addresses that a sync may delete
 --   held        set     addresses whose deletion waits for approval
+--   permits     hash    address -> what its next write may delete in order to make it again; by default nothing
+--   held-replacements
+--               set     addresses that would be deleted and made again, and wait for approval
+--   altered     hash    address -> the digests that were sent and that the target kept, and how they differ
 --   doubted     set     held or unreadable objects for whose sake the context keeps derived entries
 --   counts      hash    the target's metrics, summed over all workers
 --   failed      hash    key -> its last failure, as JSON
@@ -43,6 +50,8 @@ local UNKNOWN, IN_FLIGHT = '', '?'
 local WOKEN_MS = 3000
 -- bcs-storage can sit on a request for 30 s and then still apply it.
 local LATE_WRITE_MS = 35000
+-- After so long without a watcher, someone else may have written the targets.
+local LONG_GAP_MS = 30000
 
 local prefix, args = KEYS[1], cjson.decode(ARGV[2])
 local clock = redis.call('TIME')
@@ -96,15 +105,32 @@ local function under_lease(lease, complaint)
 end
 
 -- Another process than before means a restart or a failover. Empty where an ACL forbids INFO.
+local run_id
 local function server_id()
-    local info = redis.pcall('INFO', 'server')
-    return type(info) == 'string' and info:match('run_id:(%x+)') or ''
+    if not run_id then
+        local info = redis.pcall('INFO', 'server')
+        run_id = type(info) == 'string' and info:match('run_id:(%x+)') or ''
+    end
+    return run_id
 end
 
 -- Until the next snapshot, the objects and tombstones may be older than what the targets hold.
 local function may_be_outdated()
     local server = meta('server')
     return server and server ~= server_id()
+end
+
+local function has_long_gap()
+    return now - (tonumber(meta('seen_at')) or now) > LONG_GAP_MS
+end
+
+-- A watcher of an earlier release does not keep up what a later one noted.
+local function is_described()
+    return meta('epoch') ~= false and meta('described') == meta('epoch')
+end
+
+local function is_unconfirmed(key)
+    return redis.call('SISMEMBER', at('unconfirmed'), key) == 1 and is_described()
 end
 
 local function throttled(target)
@@ -123,6 +149,23 @@ end
 local function has_turn(target)
     local turn_until = state(target, 'turn_until')
     return not turn_until or tonumber(turn_until) > now
+end
+
+-- May we write? Returns why not, or nil.
+local function write_obstacle(target)
+    if not (state(target, 'seeded') and passed(meta('resume_at'))) then
+        return 'waiting for the first listing'
+    elseif not has_turn(target) then
+        return 'it is not our turn to write'
+    elseif state(target, 'paused') then
+        return 'it is paused'
+    elseif exists(throttled(target)) then
+        return 'the target asked for a pause'
+    elseif has_long_gap() or (meta('awaits_snapshot') and is_described()) then
+        return 'waiting for a snapshot, since the source may have changed unseen'
+    elseif may_be_outdated() then
+        return 'waiting for a snapshot, since another Redis server has taken over'
+    end
 end
 
 local function is_planned(target)
@@ -153,6 +196,7 @@ end
 local function drop_written(target, address)
     redis.call('HDEL', at(target, 'written'), address)
     redis.call('HDEL', at(target, 'written_at'), address)
+    redis.call('HDEL', at(target, 'altered'), address)
 end
 
 local function set_written(target, address, digest)
@@ -204,11 +248,8 @@ local function claim_wake(target, shard)
         and (has_due(at(target, 'pending', shard))
             or has_due(at(target, 'parked', shard))
             or exists(at(target, 'taken', shard)))
-        and state(target, 'seeded') ~= false
-        and has_turn(target)
-        and not state(target, 'paused')
         and passed(state(target, 'probe_at'))
-        and not exists(throttled(target))
+        and not write_obstacle(target)
         and redis.call('SET', at(target, 'woken', shard), 1, 'NX', 'PX', WOKEN_MS) ~= false
 end
 

@@ -33,6 +33,7 @@ class Trace:
     shard: int
     is_taken: bool
     is_held: bool
+    is_replacement_held: bool
     written: str | None = None  # a digest; empty when the target may hold anything
     written_at: int | None = None
     due: int | None = None
@@ -54,9 +55,6 @@ class Inspector(LedgerView):
     def context(self, target: str) -> bytes | None:
         context: Any = self._redis.hget(self._at(target, "state"), "context")
         return None if context is None else bytes(context)
-
-    def held(self, target: str) -> set[Key]:
-        return as_keys(self._redis.smembers(self._at(target, "held")))
 
     def moved(self, target: str) -> dict[Key, Key]:
         pairs = self._redis.hscan_iter(self._at(target, "moved"), count=500)

@@ -11,15 +11,21 @@ from redis import RedisError
 from bcs_sync._ledger.base import LEASE_SECONDS
 from bcs_sync.errors import SyncError
 
+LONGEST_HOLD_SECONDS = 1800
 _RENEW_SECONDS = LEASE_SECONDS / 6
 
 
 class KeptLease:
     """Enter it right after taking the lease. One thread renews them all, since most end before their first renewal."""
 
-    def __init__(self, renew: Callable[[], None]) -> None:
+    def __init__(self, renew: Callable[[], object], *, longest: float = LONGEST_HOLD_SECONDS) -> None:
+        """After `longest` seconds it is left to lapse, so that work that hangs keeps nobody else from it."""
         self._renew = renew
         self._renewed_at = time.monotonic()
+        self._deadline = self._renewed_at + longest
+
+    def is_overdue(self) -> bool:
+        return time.monotonic() > self._deadline
 
     def holds(self) -> bool:
         # The margin leaves time for a request that starts now to arrive.
@@ -33,7 +39,7 @@ class KeptLease:
         _kept().discard(self)
 
     def _renew_if_due(self) -> None:
-        if (asked_at := time.monotonic()) - self._renewed_at < _RENEW_SECONDS:
+        if (asked_at := time.monotonic()) - self._renewed_at < _RENEW_SECONDS or self.is_overdue():
             return
         try:
             self._renew()

@@ -146,6 +146,29 @@ operations.unhold = leased(function()
     end
 end)
 
+operations.hold_replacements = leased(function()
+    for _, each in ipairs(args.keys) do
+        redis.call('SADD', at(target, 'held-replacements'), each.key)
+        redis.call('HDEL', at(target, 'failed'), each.key)
+    end
+end)
+
+operations.unhold_replacements = leased(function()
+    for _, each in ipairs(args.keys) do
+        redis.call('SREM', at(target, 'held-replacements'), each.key)
+    end
+end)
+
+operations.permit = leased(function()
+    if not source_is_followed() then
+        return fenced('the source was lost during the plan')
+    end
+    for _, each in ipairs(args.keys) do
+        redis.call('HSET', at(target, 'permits'), each.key, args.permit)
+        mark(target, each.shard, each.key)
+    end
+end)
+
 operations.add_doubted = leased(function()
     for _, each in ipairs(args.keys) do
         redis.call('SADD', at(target, 'doubted'), each.key)

@@ -9,6 +9,8 @@ import orjson
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._kinds import EXPORT_SERVICE
 from bcs_sync._ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync._ledger.syncing import Alteration
+from bcs_sync._objects import Replacing
 from bcs_sync.settings import Settings
 
 _MAX_RETRY_SECONDS = 6
@@ -84,6 +86,27 @@ class PlanLedger(LedgerAccess):
     def missing(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))
 
+    def unconfirmed(self) -> set[Key]:
+        described, epoch = self._redis.hmget(self._at("meta"), "described", "epoch")
+        return as_keys(self._redis.smembers(self._at("unconfirmed"))) if described == epoch else set()
+
+    def permits(self) -> dict[Key, Replacing]:
+        return {Key(key.decode()): Replacing(int(permit)) for key, permit in self._scan(self._target, "permits")}
+
+    def written(self, addresses: Iterable[Key]) -> dict[Key, str]:
+        name = self._at(self._target, "written")
+        pairs = (pair for chunk in in_chunks(addresses) for pair in zip(chunk, self._hmget(name, chunk), strict=True))
+        return {address: digest.decode() for address, digest in pairs if digest is not None}
+
+    def altered(self) -> dict[Key, Alteration]:
+        return {
+            Key(key.decode()): Alteration(**orjson.loads(text)) for key, text in self._scan(self._target, "altered")
+        }
+
+    def all_held(self) -> set[Key]:
+        """Deletions and replacements that wait for approval."""
+        return self.members("held") | self.members("held-replacements")
+
     def moved(self) -> dict[Key, Key]:
         return {Key(key.decode()): Key(address.decode()) for key, address in self._scan(self._target, "moved")}
 
@@ -91,7 +114,7 @@ class PlanLedger(LedgerAccess):
         return as_keys(self._redis.hkeys(self._at(self._target, "failed")))
 
     def members(self, name: str) -> set[Key]:
-        """One of the target's sets: held, tombstones or touched."""
+        """One of the target's sets: held, held-replacements, tombstones or touched."""
         return as_keys(self._redis.smembers(self._at(self._target, name)))
 
     def last_report(self) -> Report:
@@ -113,6 +136,15 @@ class PlanLedger(LedgerAccess):
     def unhold(self, addresses: Iterable[Key]) -> None:
         self._for_keys("unhold", addresses)
 
+    def hold_replacements(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("hold_replacements", addresses)
+
+    def unhold_replacements(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("unhold_replacements", addresses)
+
+    def permit_replacing(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("permit", addresses, permit=Replacing.WITH_DEPENDANTS)
+
     def set_doubted(self, keys: Iterable[Key]) -> None:
         """A change to any of these brings on a plan."""
         self._redis.unlink(self._at(self._target, "doubted"))
@@ -130,6 +162,9 @@ class PlanLedger(LedgerAccess):
     def _for_keys(self, operation: str, keys: Iterable[Key], **arguments: Any) -> None:
         for chunk in in_chunks(keys):
             self._call(operation, keys=[self._routed(key) for key in chunk], **arguments)
+
+    def _hmget(self, name: str, fields: list[Key]) -> Any:
+        return self._redis.hmget(name, fields)
 
     def _state(self, name: str) -> Any:
         return self._redis.hget(self._at(self._target, "state"), name)

@@ -1,8 +1,7 @@
 -- The watcher's operations. args.targets are the targets that get writes, args.planned all of them.
 
 local EVENTS_KEPT = 10000
--- After so long without a watcher, someone else may have written the targets.
-local LONG_GAP_MS = 30000
+local MAY_REPLACE_ITSELF = 1
 
 -- Beyond one for each object.
 local SPARE_TOMBSTONES = 10000
@@ -70,11 +69,35 @@ local function pauses()
     return cjson.encode(since)
 end
 
--- Returns the pauses, and false or the last leader's name in elections.
+-- Its pause and its counts stay, in case it comes back.
+local function drop_target(target, shards)
+    drop_queues(target, shards)
+    for part in ('written written_at tombstones held held-replacements permits altered failed late'):gmatch('%S+') do
+        redis.call('UNLINK', at(target, part))
+    end
+    redis.call('UNLINK', at(target, 'moved'), at(target, 'claims'), at(target, 'doubted'), at(target, 'plans'))
+    redis.call('HDEL', at(target, 'state'), 'seeded', 'context', 'report')
+end
+
+local function drop_former_targets(shards)
+    local is_planned_now = {}
+    for _, target in ipairs(args.planned) do
+        is_planned_now[target] = true
+    end
+    for _, target in ipairs(cjson.decode(meta('targets') or '[]')) do
+        if not is_planned_now[target] then
+            drop_target(target, shards)
+        end
+    end
+end
+
+-- Returns the pauses, and the last leader's name in elections. If another watcher leads, it returns false
+-- for that name, and then the epoch of a leader that cannot read the source. Passing it as args.depose ends it.
 function operations.lead()
     local holder = redis.call('GET', at('watcher'))
-    if holder and holder ~= args.token then
-        return {pauses(), false}
+    local failing_epoch = meta('source_error') and meta('epoch')
+    if holder and holder ~= args.token and not (failing_epoch and failing_epoch == args.depose) then
+        return {pauses(), false, failing_epoch}
     end
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
@@ -82,12 +105,20 @@ function operations.lead()
     for target, since in pairs(has_lost_writes and args.pauses or {}) do
         redis.call('HSET', at(target, 'state'), 'paused', since)
     end
+    local has_other_view = meta('view') and meta('view') ~= args.view
+    local is_outdated = has_lost_writes or has_long_gap() or has_other_view
+    local awaits_snapshot = meta('epoch') and (is_outdated or not is_described() or meta('awaits_snapshot'))
+    drop_former_targets(old_shards)
     for _, target in ipairs(args.planned) do
         if old_shards ~= args.shards or is_dry_run then
             drop_queues(target, old_shards)
         end
-        if has_lost_writes or now - (tonumber(meta('seen_at')) or now) > LONG_GAP_MS then
+        if is_outdated then
             redis.call('HDEL', at(target, 'state'), 'seeded')
+            redis.call('UNLINK', at(target, 'permits'))
+        end
+        if has_other_view then
+            redis.call('HDEL', at(target, 'state'), 'context')
         end
         if has_lost_writes then
             -- Among them may be the note of a request that is still on its way.
@@ -102,11 +133,16 @@ function operations.lead()
         want_plan(target, now)
         record_turn(target)
     end
-    redis.call('HDEL', at('meta'), 'coverage', 'snapshot_began', 'source_error')
+    redis.call('HDEL', at('meta'), 'coverage', 'snapshot_began', 'source_error', 'awaits_snapshot')
     redis.call('HSET', at('meta'), 'format', FORMAT, 'epoch', args.epoch, 'count', 0, 'shards', args.shards)
+    redis.call('HSET', at('meta'), 'described', args.epoch, 'view', args.view, 'kinds', args.kinds)
+    redis.call('HSET', at('meta'), 'targets', cjson.encode(args.planned))
+    if awaits_snapshot then
+        redis.call('HSET', at('meta'), 'awaits_snapshot', 1)
+    end
     local predecessor = meta('candidate') or ''
     redis.call('HSET', at('meta'), 'seen_at', now, 'candidate', args.candidate)
-    return {pauses(), predecessor}
+    return {pauses(), predecessor, false}
 end
 
 -- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.
@@ -149,6 +185,7 @@ end
 
 local function publish_deletion(change)
     redis.call('SREM', at('missing'), change.key)
+    redis.call('SREM', at('unconfirmed'), change.key)
     if redis.call('HDEL', at('objects'), change.key) == 1 then
         log_event(change.key, 'delete')
     end
@@ -157,6 +194,7 @@ local function publish_deletion(change)
             redis.call('ZREM', at(target, 'pending', shard_in(target, change)), change.key)
             redis.call('ZREM', at(target, 'parked', shard_in(target, change)), change.key)
             redis.call('HDEL', at(target, 'failed'), change.key)
+            redis.call('HDEL', at(target, 'permits'), change.key)
             redis.call('SREM', at(target, 'tombstones'), change.key)
         else
             bury(target, shard_in(target, change), change.key)
@@ -165,8 +203,10 @@ local function publish_deletion(change)
     return true
 end
 
+local plans_are_done = {}
+
 local function publish_content(change, content)
-    local returned = redis.call('SREM', at('missing'), change.key) == 1
+    local returned = redis.call('SREM', at('missing'), change.key) + redis.call('SREM', at('unconfirmed'), change.key) > 0
     local before = redis.call('HGET', at('objects'), change.key)
     if before == content and not returned then
         return false
@@ -176,6 +216,10 @@ local function publish_content(change, content)
     for _, target in ipairs(change.targets) do
         redis.call('SREM', at(target, 'tombstones'), change.key)
         redis.call('SREM', at(target, 'held'), change.key)
+        -- A change that is seen as it happens needs no approval, just as such a deletion needs none.
+        if plans_are_done[target] and redis.call('SISMEMBER', at(target, 'held-replacements'), change.key) == 0 then
+            redis.call('HSETNX', at(target, 'permits'), change.key, MAY_REPLACE_ITSELF)
+        end
         mark(target, shard_in(target, change), change.key)
     end
     return true
@@ -185,6 +229,9 @@ end
 operations.publish = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
     local wake, considered = {}, {}
+    for _, target in ipairs(args.targets) do
+        plans_are_done[target] = is_planned(target)
+    end
     for index, change in ipairs(args.changes) do
         local publish = change.deleted and publish_deletion or publish_content
         if publish(change, ARGV[2 + index]) then
@@ -209,14 +256,50 @@ operations.hold = leading(function()
         -- An approval may have removed the object since the snapshot began.
         if redis.call('HEXISTS', at('objects'), key) == 1 then
             redis.call('SADD', at('missing'), key)
+            redis.call('SREM', at('unconfirmed'), key)
         end
     end
+end)
+
+-- Of a deletion that can no longer be confirmed, a later plan must find out again.
+operations.mark_unconfirmed = leading(function()
+    redis.call('HINCRBY', at('meta'), 'count', 1)
+    for _, key in ipairs(args.keys) do
+        if redis.call('HEXISTS', at('objects'), key) == 1 then
+            redis.call('SADD', at('unconfirmed'), key)
+        else
+            for _, target in ipairs(args.targets) do
+                redis.call('SREM', at(target, 'tombstones'), key)
+            end
+        end
+    end
+end)
+
+-- For objects of a kind that is no longer read. Returns the targets that hold a record of any of them.
+operations.forget = leading(function()
+    redis.call('HINCRBY', at('meta'), 'count', 1)
+    local holders = {}
+    for _, target in ipairs(args.targets) do
+        for _, digest in ipairs(redis.call('HMGET', at(target, 'written'), unpack(args.keys))) do
+            if digest then
+                table.insert(holders, target)
+                break
+            end
+        end
+    end
+    redis.call('HDEL', at('objects'), unpack(args.keys))
+    redis.call('SREM', at('missing'), unpack(args.keys))
+    redis.call('SREM', at('unconfirmed'), unpack(args.keys))
+    return holders
 end)
 
 operations.finish_snapshot = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
     redis.call('HSET', at('meta'), 'coverage', args.coverage, 'snapshot_began', args.began, 'server', server_id())
-    redis.call('HDEL', at('meta'), 'source_error')
+    redis.call('HDEL', at('meta'), 'source_error', 'awaits_snapshot')
+    if args.error then
+        redis.call('HSET', at('meta'), 'source_error', args.error)
+    end
     for _, target in ipairs(args.replan and args.planned or {}) do
         want_plan(target, now)
     end
@@ -224,7 +307,7 @@ end)
 
 operations.lose_source = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
-    redis.call('HSET', at('meta'), 'source_error', args.reason)
+    redis.call('HSET', at('meta'), 'source_error', args.reason, 'seen_at', now)
     redis.call('HDEL', at('meta'), 'coverage')
 end)
 

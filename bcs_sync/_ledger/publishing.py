@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import orjson
@@ -49,19 +50,32 @@ class Publisher(LedgerAccess):
                 name: shard_of(Key(cluster.id), settings.shards) for name in interests if settings._is_serial(name)
             },
         )
+        self._kinds = sorted({kind for kinds in interests.values() for kind in kinds})
+        self._view = _view(settings, cluster, interests)
         self._knew_ledger = False
         self._pauses: dict[str, str] = {}
         self.predecessor = ""
+        # Set while another watcher leads, and cannot read the source.
+        self.failing_epoch: str | None = None
 
-    def lead(self, turns: Mapping[str, Turn] = {}, *, candidate: str = "") -> bool:
+    def lead(self, turns: Mapping[str, Turn] = {}, *, candidate: str = "", depose: str | None = None) -> bool:
         """Take the cluster's lease, if it is free or already ours, and start a new epoch.
 
         `candidate` is our name in elections, and becomes the next leader's `predecessor`.
+        `depose` is a `failing_epoch`, whose leader then loses the lease.
         """
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
-        pauses, predecessor = self._call(
-            "lead", turns=turns, candidate=candidate, knew_ledger=self._knew_ledger, pauses=self._pauses
+        pauses, predecessor, failing_epoch = self._call(
+            "lead",
+            turns=turns,
+            candidate=candidate,
+            depose=depose,
+            knew_ledger=self._knew_ledger,
+            pauses=self._pauses,
+            view=self._view,
+            kinds=orjson.dumps(self._kinds).decode(),
         )
+        self.failing_epoch = failing_epoch and failing_epoch.decode()
         self._pauses = orjson.loads(pauses)
         self._knew_ledger, self.predecessor = True, (predecessor or b"").decode()
         return predecessor is not None
@@ -95,6 +109,22 @@ class Publisher(LedgerAccess):
     def held(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))
 
+    def outdated_tombstones(self) -> set[Key]:
+        """Those from before a long stop or a change of settings, which the next snapshot must confirm."""
+        if not self._redis.hexists(self._at("meta"), "awaits_snapshot"):
+            return set()
+        return {
+            key for target in self._interests for key in as_keys(self._redis.smembers(self._at(target, "tombstones")))
+        }
+
+    def mark_unconfirmed(self, keys: Iterable[Key]) -> None:
+        for chunk in in_chunks(keys):
+            self._write("mark_unconfirmed", keys=chunk)
+
+    def forget(self, keys: Iterable[Key]) -> set[str]:
+        """Drops objects, and deletes no record. Returns the targets that hold a record of any."""
+        return {target.decode() for chunk in in_chunks(keys) for target in self._write("forget", keys=chunk)}
+
     def written(self, target: str) -> set[Key]:
         return as_keys(self._redis.hkeys(self._at(target, "written")))
 
@@ -107,7 +137,11 @@ class Publisher(LedgerAccess):
             self._write("hold", keys=chunk)
 
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
-        self._write("finish_snapshot", coverage=orjson.dumps(coverage).decode(), began=began, replan=replan)
+        is_blind = bool(coverage.incomplete) and coverage.incomplete.keys() >= set(self._kinds)
+        error = min(coverage.incomplete.values()) if is_blind else None
+        self._write(
+            "finish_snapshot", coverage=orjson.dumps(coverage).decode(), began=began, replan=replan, error=error
+        )
 
     def lose_source(self, reason: str) -> None:
         self._write("lose_source", reason=reason)
@@ -120,6 +154,13 @@ class Publisher(LedgerAccess):
         reply = self._call(operation, *blobs, **arguments)
         self._arguments["count"] += 1
         return reply
+
+
+def _view(settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> str:
+    """A digest of the settings that decide what the objects are, and what becomes of them."""
+    kinds = {settings._variant(target): sorted(kinds) for target, kinds in interests.items()}
+    table = cluster.model_dump(mode="json", exclude={"former_biz_ids"}, exclude_defaults=True)
+    return blake2b(orjson.dumps([table, kinds], option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest()
 
 
 def _shards(reply: list[Any]) -> list[Shard]:

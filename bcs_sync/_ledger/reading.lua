@@ -2,6 +2,15 @@
 
 local FAILURES_SHOWN = 50
 
+-- The same ones each time, so that a page that is refreshed stands still.
+local function sample_of(hash)
+    local found, sample = {}, redis.call('HSCAN', hash, 0, 'COUNT', FAILURES_SHOWN)[2]
+    for index = 1, #sample, 2 do
+        found[sample[index]] = cjson.decode(sample[index + 1])
+    end
+    return found
+end
+
 function operations.source()
     local newest = redis.call('XREVRANGE', at('events'), '+', '-', 'COUNT', 1)[1]
     return cjson.encode({
@@ -11,6 +20,7 @@ function operations.source()
         shards = tonumber(meta('shards')),
         objects = redis.call('HLEN', at('objects')),
         coverage = source_is_followed() and cjson.decode(meta('coverage')) or nil,
+        kinds = is_described() and meta('kinds') or nil,
         snapshot_began = tonumber(meta('snapshot_began')),
         problems = meta('problems') or '[]',
         sweepers = meta('sweepers') or '[]',
@@ -26,19 +36,15 @@ function operations.target()
             oldest = math.min(oldest, earliest(at(target, part, shard)) or now)
         end
     end
-    local failures = {}
-    -- The same ones each time, so that a page that is refreshed stands still.
-    local sample = redis.call('HSCAN', at(target, 'failed'), 0, 'COUNT', FAILURES_SHOWN)[2]
-    for index = 1, #sample, 2 do
-        failures[sample[index]] = cjson.decode(sample[index + 1])
-    end
     local planned_at = tonumber(state(target, 'planned_at'))
     return cjson.encode({
         records = redis.call('HLEN', at(target, 'written')),
         pending = waiting,
         lag = (now - oldest) / 1000,
         failed = redis.call('HLEN', at(target, 'failed')),
-        failures = failures,
+        failures = sample_of(at(target, 'failed')),
+        altered = redis.call('HLEN', at(target, 'altered')),
+        alterations = sample_of(at(target, 'altered')),
         planned = is_planned(target),
         has_turn = has_turn(target),
         obstacle = state(target, 'obstacle') or nil,
@@ -69,6 +75,7 @@ function operations.trace()
         is_held = redis.call('SISMEMBER', at(target, 'held'), key) == 1,
         written = written == IN_FLIGHT and UNKNOWN or written or nil,
         written_at = tonumber(redis.call('HGET', at(target, 'written_at'), key)),
+        is_replacement_held = redis.call('SISMEMBER', at(target, 'held-replacements'), key) == 1,
         due = due_in('pending') or due_in('parked'),
         ahead = redis.call('ZRANK', at(target, 'pending', shard), key) or 0,
         failure = failure and cjson.decode(failure) or nil,

@@ -9,7 +9,7 @@ import orjson
 from bcs_sync._keys import Key, kind_of
 from bcs_sync._ledger.base import LedgerAccess, as_keys, in_chunks
 from bcs_sync._ledger.planning import Report
-from bcs_sync._ledger.syncing import Failure
+from bcs_sync._ledger.syncing import Alteration, Failure
 from bcs_sync._objects import Coverage
 
 
@@ -22,6 +22,7 @@ class SourceState:
     leader: str | None = None
     shards: int | None = None
     coverage: Coverage | None = None  # None while no watcher follows the source
+    kinds: list[str] | None = None  # that the watcher reads, if it says
     snapshot_began: int = 0
     error: str | None = None
     newest: tuple[int, Key, str] | None = None  # the last change's time, key and action
@@ -37,7 +38,9 @@ class TargetState:
     lag: float
     failed: int
     failures: dict[Key, Failure]  # a sample
-    held: dict[str, int]  # by kind
+    altered: int
+    alterations: dict[Key, Alteration]  # a sample
+    held: dict[str, int]  # by kind, with replacements
     planned: bool  # in this epoch
     plan_due: bool
     has_turn: bool
@@ -61,6 +64,8 @@ class LedgerView(LedgerAccess):
         fields = orjson.loads(self._call("source"))
         for name in ("problems", "sweepers"):
             fields[name] = orjson.loads(fields[name]) if "leader" in fields else []
+        if "kinds" in fields:
+            fields["kinds"] = orjson.loads(fields["kinds"])
         if "coverage" in fields:
             fields["coverage"] = Coverage(**fields["coverage"])
         if "leader" in fields:
@@ -71,8 +76,11 @@ class LedgerView(LedgerAccess):
         fields = orjson.loads(self._call("target", target=name))
         fields["failures"] = {key: Failure(**failure) for key, failure in sorted(fields["failures"].items())}
         fields["report"] = Report(**fields["report"])
-        held = as_keys(self._redis.smembers(self._at(name, "held")))
-        return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, held)).items())))
+        fields["alterations"] = {key: Alteration(**each) for key, each in sorted(fields["alterations"].items())}
+        return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, self.held(name))).items())))
+
+    def held(self, target: str) -> set[Key]:
+        return as_keys(self._redis.sunion([self._at(target, "held"), self._at(target, "held-replacements")]))
 
     def request_snapshot(self) -> int:
         """Ask the watcher to read the source again. Pass the result to `is_read_since`."""

@@ -2,6 +2,8 @@
 
 local PROBE_MS = 1000
 local SHARED_MS = 10000
+-- A target that asks for a permit which no plan gives must not bring on plans for ever.
+local PLANS_FOR_A_PERMIT = 3
 
 -- Shared by all clusters: the two that wrote to this target last, by time.
 local writers = 'bcs:writers:' .. args.target
@@ -19,20 +21,9 @@ function operations.acquire()
         return {false, 'the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards}
     end
     redis.call('DEL', at(target, 'woken', shard))
-    if not (shards and state(target, 'seeded') and passed(meta('resume_at'))) then
-        return {false, 'waiting for the first listing'}
-    end
-    if not has_turn(target) then
-        return {false, 'it is not our turn to write'}
-    end
-    if state(target, 'paused') then
-        return {false, 'it is paused'}
-    end
-    if may_be_outdated() then
-        return {false, 'waiting for a snapshot, since another Redis server has taken over'}
-    end
-    if exists(throttled(target)) then
-        return {false, 'the target asked for a pause'}
+    local obstacle = not shards and 'waiting for the first listing' or write_obstacle(target)
+    if obstacle then
+        return {false, obstacle}
     end
     if not passed(state(target, 'probe_at')) then
         return {false, 'the target is down'}
@@ -48,7 +39,10 @@ function operations.acquire()
     return {true, down}
 end
 
-operations.renew = leased(function() end)
+-- Returns why no request may begin now, if so.
+operations.renew = leased(function()
+    return write_obstacle(target)
+end)
 
 function operations.release()
     if redis.call('GET', lease) == args.token then
@@ -79,7 +73,7 @@ local function with_ruler(address, keys)
 end
 
 operations.take = leased(function()
-    if not has_turn(target) or state(target, 'paused') or may_be_outdated() or exists(throttled(target)) then
+    if write_obstacle(target) then
         return {now, false, false, false, false, false, {}}
     end
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
@@ -94,12 +88,12 @@ operations.take = leased(function()
         redis.call('ZREM', pending, key)
         redis.call('ZADD', taken, due[index + 1], key)
         local others, held = {}, {}
-        if is_missing(key) then
+        if is_missing(key) or is_unconfirmed(key) then
             table.insert(held, key)
         end
         for _, other in ipairs(with_ruler(key, claimants(key))) do
             table.insert(others, {other, redis.call('HGET', at('objects'), other)})
-            if is_missing(other) then
+            if is_missing(other) or is_unconfirmed(other) then
                 table.insert(held, other)
             end
         end
@@ -112,6 +106,7 @@ operations.take = leased(function()
             redis.call('HGET', at(target, 'failed'), key),
             others,
             held,
+            tonumber(redis.call('HGET', at(target, 'permits'), key)) or 0,
         })
     end
     local is_followed = source_is_followed()
@@ -164,7 +159,12 @@ operations.redirect = leased(function()
     end
 end)
 
+-- Returns why they may not begin, if so.
 operations.begin_writes = leased(function()
+    local obstacle = write_obstacle(target)
+    if obstacle then
+        return obstacle
+    end
     redis.call('ZADD', writers, now, prefix)
     redis.call('ZREMRANGEBYRANK', writers, 0, -3)
     for _, address in ipairs(args.addresses) do
@@ -179,8 +179,24 @@ local function settle(result)
     redis.call('ZREM', taken, key)
 
     -- Anything but IN_FLIGHT means that this write was never begun, or was doubted meanwhile.
-    if redis.call('HGET', written, key) == IN_FLIGHT then
+    local was_in_flight = redis.call('HGET', written, key) == IN_FLIGHT
+    if result.forget then
+        drop_written(target, key)
+        redis.call('SREM', at(target, 'held'), key)
+    elseif was_in_flight and result.needs_permit then
+        set_written(target, key, result.digest or UNKNOWN)
+        if redis.call('SISMEMBER', at(target, 'held-replacements'), key) == 1 then
+            result.failure = nil
+        elseif cjson.decode(result.failure).attempts <= PLANS_FOR_A_PERMIT then
+            want_plan_after(target, now)
+        end
+    elseif was_in_flight then
         set_written(target, key, not result.done and UNKNOWN or result.digest)
+        if result.altered then
+            redis.call('HSET', at(target, 'altered'), key, result.altered)
+        elseif result.done then
+            redis.call('HDEL', at(target, 'altered'), key)
+        end
         if result.done then
             redis.call('HSET', at(target, 'state'), 'written_at', now)
         end
@@ -206,6 +222,7 @@ local function settle(result)
         end
         if not marked_again then
             redis.call('SREM', at(target, 'tombstones'), key)
+            redis.call('HDEL', at(target, 'permits'), key)
         end
     elseif not result.delay then
         mark(target, shard, key, due)

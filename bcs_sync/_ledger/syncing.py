@@ -8,6 +8,7 @@ import orjson
 
 from bcs_sync._keys import Key
 from bcs_sync._ledger.base import Fenced, LedgerAccess, as_keys
+from bcs_sync._objects import Replacing
 from bcs_sync.settings import Settings
 
 
@@ -18,6 +19,15 @@ class Failure:
     since: int
     # The object is at fault, not the target, so only a change or a plan tries it again.
     unreadable: bool = False
+
+
+@dataclass(frozen=True)
+class Alteration:
+    """The target took one record, and holds another."""
+
+    sent: str  # a digest
+    held: str  # likewise
+    reason: str
 
 
 class Item(NamedTuple):
@@ -31,8 +41,9 @@ class Item(NamedTuple):
     failure: Failure | None
     # Other objects that ask for this address, with their bytes.
     claimants: dict[Key, bytes]
-    # Those of all these objects that the source lacks, and that only the guard keeps.
+    # Those of all these objects that the source lacks, or that the last snapshot could not read.
     missing: Set[Key] = frozenset()
+    permit: Replacing = Replacing.NOTHING
 
 
 class Batch(NamedTuple):
@@ -57,6 +68,10 @@ class Result(NamedTuple):
     delay: float | None = None
     park: bool = False
     may_land_late: bool = False
+    # The record is as it was, and `digest` says how that is. A plan must permit replacing it.
+    needs_permit: bool = False
+    altered: Alteration | None = None
+    forget: bool = False  # its kind is no longer this target's
 
 
 class ShardLedger(LedgerAccess):
@@ -72,8 +87,9 @@ class ShardLedger(LedgerAccess):
             raise Fenced(detail.decode())
         return bool(detail)
 
-    def renew(self) -> None:
-        self._call("renew")
+    def renew(self) -> bool:
+        """False when no request may begin now, as under a pause."""
+        return self._call("renew") is None
 
     def release(self) -> bool:
         """True when work remains, and the caller must queue the next task."""
@@ -101,8 +117,9 @@ class ShardLedger(LedgerAccess):
             leaves_record=item.moved_to is None and item.written is not None,
         )
 
-    def begin_writes(self, addresses: list[Key]) -> None:
-        self._call("begin_writes", addresses=addresses)
+    def begin_writes(self, addresses: list[Key]) -> bool:
+        """False when they may not begin."""
+        return self._call("begin_writes", addresses=addresses) is None
 
     def settle(self, results: Iterable[Result], counts: Mapping[str, float] = {}) -> None:
         self._call("settle", results=[_encoded(result) for result in results], counts=counts)
@@ -126,6 +143,7 @@ def _item(
     failure: bytes | None,
     claimants: list[Any],
     missing: list[bytes],
+    permit: int,
 ) -> Item:
     return Item(
         Key(key.decode()),
@@ -136,6 +154,7 @@ def _item(
         Failure(**orjson.loads(failure)) if failure else None,
         {Key(other.decode()): its_content for other, its_content in claimants if its_content is not None},
         as_keys(missing),
+        Replacing(permit),
     )
 
 
@@ -143,6 +162,8 @@ def _encoded(result: Result) -> dict[str, Any]:
     fields = {name: value for name, value in result._asdict().items() if value}
     if result.failure:
         fields["failure"] = orjson.dumps(result.failure).decode()
+    if result.altered:
+        fields["altered"] = orjson.dumps(result.altered).decode()
     if result.delay is not None:
         fields["delay"] = round(result.delay * 1000)
     return fields

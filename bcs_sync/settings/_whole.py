@@ -142,6 +142,11 @@ class Settings(Table):
             if each.source == "zookeeper" and (each.targets is None or AUTOSCALER in each.targets)
         ]
 
+    def _variant(self, target: str) -> str:
+        """Its name, and after a dot whatever makes its records different ones, as in "cmdb.kube"."""
+        api = "embedded" if self.uses_embedded_store else getattr(getattr(self, target, None), "api", None)
+        return f"{target}.{api}" if api else target
+
     def _is_serial(self, target: str) -> bool:
         """Its records depend on each other, so all those of one cluster go through one shard."""
         return target == "dns" or (target == "cmdb" and self.cmdb is not None and self.cmdb.api == "kube")

@@ -79,16 +79,18 @@ def _resume(config: Config = None, cluster: Cluster = None, target: Target = Non
     raise typer.Exit(switch(scope(config, cluster, target), paused=False, as_json=as_json))
 
 
-@_command("retire", epilog=examples("retire BCS-K8S-40002", "retire BCS-K8S-40002 --purge"))
+@_command("retire", epilog=examples("retire BCS-K8S-40002", "retire BCS-K8S-40001 --kind Secret --purge"))
 def _retire(
     cluster: Annotated[str, typer.Argument(help="A cluster that has left the settings or paas-cc's list.")],
     config: Config = None,
     purge: Annotated[bool, typer.Option("--purge", help="Delete its records, and forget it.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Leave its records, and forget it.")] = False,
     biz_id: Annotated[int | None, typer.Option(min=1, help="Its CMDB business, if the fleet no longer knows.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind, which has left the cluster's settings.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="NAME", help="Only what was left in this target.")] = None,
 ) -> None:
-    """Count or delete the records of a cluster that is no longer synced."""
+    """Count or delete the records of a cluster, a target or a kind that is no longer synced."""
     from console._retire import retire
 
     use_config(config)
-    retire(load_settings(), cluster, purge=purge, keep=keep, biz_id=biz_id)
+    retire(load_settings(), cluster, purge=purge, keep=keep, biz_id=biz_id, kind=kind, target=target)

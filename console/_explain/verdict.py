@@ -42,6 +42,10 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> str:
         return f"stale, since the watcher has not read the source: {source.error or 'it is still reading'}"
     if facts.content is None and (trace.is_held or ledger.is_missing):
         return f"its deletion is held by the guard. {how_to_approve(cluster, name, target.held)}"
+    if trace.is_replacement_held:
+        return (
+            f"it would be deleted and made again, which the guard holds. {how_to_approve(cluster, name, target.held)}"
+        )
     if ledger.content != facts.content:
         return f"the ledger has another version. If that lasts, run `bcs-sync reconcile {narrowing}`"
     if target.paused_at:

@@ -8,23 +8,24 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from bcs_sync import _redis
-from bcs_sync._keys import shard_of
+from bcs_sync._keys import kind_of, shard_of
 from bcs_sync._ledger.planning import PlanLedger
 from bcs_sync._ledger.reading import LedgerView
-from tests.model.outside import UNREADABLE, Cluster, Connection, Records
+from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection, Records
 from tests.model.stage import Actor, pause
 from watcher._reader import ClusterReader
 from workers._reconcile import _Reconciliation, reconcile_if_due
 from workers._sync import sync_shard
 
-KEYS = ["secret/n/a", "secret/n/b", "secret/n/c"]
+ADDRESSES = ["secret/n/a", ALIASED, "configmap/n/c"]
+KEYS = [*ADDRESSES, ALIAS]
 keys = st.sampled_from([KEYS[0]] * 5 + KEYS)  # most faults need several events on one key
 changes = st.sampled_from(["saved", "saved", "saved", "deleted", "deleted", "spoiled"])
 # Hypothesis favours the first of a list.
 fates = st.sampled_from(["crashes", "times out", "freezes", "is refused", None, None])
 anyone = st.integers(0, 3)
 _PREFIX = "bcs:{C}:"
-_LATE_WRITE_MS = 40_000
+LATE_WRITE_MS = 40_000
 
 
 class Machine(RuleBasedStateMachine):
@@ -43,12 +44,16 @@ class Machine(RuleBasedStateMachine):
             wake_planner=lambda *_: self.queued.append(partial(reconcile_if_due, self.target, sender=self.sender)),
         )
         self.patches = patch.multiple(
-            "watcher._reader", open_source=lambda *_: Connection(self.source), Sender=lambda _: self.sender, _log=Mock()
+            "watcher._reader",
+            open_source=lambda _settings, _cluster, kinds: Connection(self.source, kinds),
+            can_be_read=lambda *_, **__: False,
+            Sender=lambda _: self.sender,
+            _log=Mock(),
         )
         self.patches.start()
         self.watchers = [self._new_watcher(), self._new_watcher()]
 
-    @initialize(existing=st.sets(st.sampled_from(KEYS)), surplus=st.sets(st.sampled_from(KEYS)))
+    @initialize(existing=st.sets(st.sampled_from(KEYS)), surplus=st.sets(st.sampled_from(ADDRESSES)))
     def begin(self, existing, surplus):
         self.target.values = dict.fromkeys(sorted(surplus), "0.0")
         for key in sorted(existing):
@@ -108,9 +113,9 @@ class Machine(RuleBasedStateMachine):
                     self.watchers[which] = self._new_watcher()
                 break
 
-    @rule(milliseconds=st.sampled_from([0, 1000, _LATE_WRITE_MS]))
+    @rule(milliseconds=st.sampled_from([0, 1000, LATE_WRITE_MS]))
     def time_passes_and_queued_tasks_run(self, milliseconds):
-        if milliseconds == _LATE_WRITE_MS:
+        if milliseconds == LATE_WRITE_MS:
             for write in list(self.target.on_their_way):
                 self.target.land(write)
             for task in self.tasks:
@@ -148,6 +153,10 @@ class Machine(RuleBasedStateMachine):
             self.no_write_breaks_a_promise()
         finally:
             self.patches.stop()
+
+    def _wanted(self, address):
+        objects = self.source.objects
+        return objects.get(address) or (objects.get(ALIAS) if address == ALIASED else None)
 
     def _meet(self, task, fate):
         if fate and not task.dead:
@@ -192,8 +201,12 @@ class Machine(RuleBasedStateMachine):
 
     def _check_convergence(self):
         unreadable = {key for key, value in self.source.objects.items() if value.endswith(UNREADABLE)}
-        for key in sorted(set(KEYS) - unreadable):
-            assert self.target.values.get(key) == self.source.objects.get(key), f"{key} stays wrong"
+        unreadable = {key for key in unreadable if kind_of(key) in self.target.kinds}
+        for address in ADDRESSES:
+            if kind_of(address) in self.target.kinds and not (self._wanted(address) or "").endswith(UNREADABLE):
+                assert self.target.values.get(address) == self._wanted(address), f"{address} stays wrong"
+        stored = {kind_of(key.decode()) for key in self.redis.hkeys(_PREFIX + "objects")}
+        assert stored <= self.target.kinds, "a kind that is not synced stays in Redis"
         assert self.view.target("storage").failures.keys() == unreadable, "the failures shown are not the real ones"
         assert not self.redis.exists(_PREFIX + "storage:tombstones"), "a tombstone was left behind"
 
@@ -205,7 +218,7 @@ class Machine(RuleBasedStateMachine):
 
     def _come_to_rest(self):
         """Only the tasks that the fleet itself asks for run."""
-        for milliseconds in [0, *[_LATE_WRITE_MS] * 6]:
+        for milliseconds in [0, *[LATE_WRITE_MS] * 6]:
             self.time_passes_and_queued_tasks_run(milliseconds)
             state = self.view.target("storage")
             is_idle = state.planned and not (state.pending or self.queued)
@@ -222,7 +235,7 @@ class Machine(RuleBasedStateMachine):
             self._lapse("watcher")
 
     def _new_watcher(self):
-        reader = ClusterReader(self.settings, self.settings.clusters[0], {"storage": {"secret"}})
+        reader = ClusterReader(self.settings, self.settings.clusters[0], {"storage": self.target.kinds})
         reader.stop = SimpleNamespace(is_set=bool, wait=lambda _: pause("idle"))
         watcher = Actor(reader.run)
         watcher.token = reader._ledger._arguments["token"].encode()

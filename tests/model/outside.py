@@ -6,12 +6,19 @@ from itertools import count
 from greenlet import getcurrent
 
 from bcs_sync._clients.http import NoAnswer, Refused
+from bcs_sync._keys import kind_of
 from bcs_sync._objects import Coverage
 from tests.model.stage import pause
 from watcher._source import Delivery, SourceLost
 from workers._targets.base import PlainTarget, Record, Unconvertible
 
 UNREADABLE = "unreadable"
+# The value of this object names another's record.
+ALIAS, ALIASED = "secret/n/alias", "secret/n/b"
+
+
+def address_of(key):
+    return ALIASED if key == ALIAS else key
 
 
 def birth_of(value):
@@ -44,19 +51,24 @@ class Cluster:
 
     def _announce(self, key):
         for connection in self.connections if not self.blindness else ():
-            connection.to_read.append(key)
+            if kind_of(key) in connection.kinds:
+                connection.to_read.append(key)
 
 
 class Connection:
-    def __init__(self, cluster):
-        self._cluster = cluster
+    def __init__(self, cluster, kinds):
+        self._cluster, self.kinds = cluster, kinds
         self.to_read = []
         self._in_snapshot = False
         cluster.connections.append(self)
 
     def begin_snapshot(self, known):
         self._in_snapshot = True
-        self.to_read += [] if self._cluster.blindness else sorted(self._cluster.objects)
+        self.to_read += (
+            []
+            if self._cluster.blindness
+            else sorted(key for key in self._cluster.objects if kind_of(key) in self.kinds)
+        )
 
     def poll(self, timeout):
         is_lost = self not in self._cluster.connections
@@ -69,7 +81,7 @@ class Connection:
             return Delivery([(key, value and value.encode())])
         if self._in_snapshot:
             self._in_snapshot, blindness = False, self._cluster.blindness
-            return Delivery([], Coverage(**({blindness: {"secret": blindness}} if blindness else {})))
+            return Delivery([], Coverage(**({blindness: dict.fromkeys(self.kinds, blindness)} if blindness else {})))
         return Delivery([])
 
     def close(self):
@@ -93,10 +105,12 @@ class Records(PlainTarget):
         self.writes_sent = 0
         self.needless_writes = 0
         self.offences = []
+        self.is_paused = False
+        self.removed_by_others = set()  # values, whose objects have gone
 
     @classmethod
     def kinds_of(cls, cluster):
-        return {"secret"}
+        return {"secret", "configmap"}
 
     def land(self, write):
         if not write.has_landed:
@@ -107,18 +121,24 @@ class Records(PlainTarget):
 
     def _convert(self, context, key, content):
         if content.endswith(UNREADABLE.encode()):
-            raise Unconvertible(UNREADABLE)
-        return Record(key, content.decode(), content.decode())
+            raise Unconvertible(UNREADABLE, address=address_of(key))
+        return Record(address_of(key), content.decode(), content.decode())
 
     def records(self):
         pause("list")
         listed = dict(self.values)
         pause("listed")
-        return [Record(key, value, value) for key, value in listed.items()]
+        return [Record(key, value, value) for key, value in listed.items() if kind_of(key) in self.kinds]
 
     def put(self, record, *, probably_exists):
-        if version_of(record.body) < version_of(getcurrent().values_at_start.get(record.address)):
+        before = getcurrent().values_at_start.get(record.address)
+        # Of two objects with one address, the one that is left may well be the older.
+        if version_of(record.body) < version_of(before) and (
+            record.address != ALIASED or birth_of(before) == birth_of(record.body)
+        ):
             self.offences.append(f"an older value was sent over a newer one of {record.address}")
+        if record.body in self.removed_by_others:
+            self.offences.append(f"an older value of {record.address} was brought back")
         self._send(Write(record.address, record.body))
 
     def delete(self, address):
@@ -131,6 +151,10 @@ class Records(PlainTarget):
         pass
 
     def _send(self, write):
+        if self.is_paused:
+            self.offences.append(f"a request for {write.key} began under a pause")
+        if kind_of(write.key) not in self.kinds:
+            self.offences.append(f"{write.key} was sent, though its kind is not synced")
         self.writes_sent += 1
         self.needless_writes += self.values.get(write.key) == write.value
         self.on_their_way.append(write)

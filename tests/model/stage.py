@@ -75,7 +75,7 @@ class Stage:
 
         def kept_lease(_renew):
             actor = getcurrent()
-            return nullcontext(SimpleNamespace(holds=lambda: actor.lease_holds))
+            return nullcontext(SimpleNamespace(holds=lambda: actor.lease_holds, is_overdue=bool))
 
         with (
             patch.multiple(base, _script=staged_script, LEASE_SECONDS=3600),
@@ -89,6 +89,7 @@ class Stage:
             ),
             patch("bcs_sync._clients.lanes.time", SimpleNamespace(monotonic=float)),
             patch("workers._reconcile.KeptLease", kept_lease),
+            patch("workers._permit.time", SimpleNamespace(monotonic=count().__next__)),
             patch("watcher._reader.time", SimpleNamespace(monotonic=count().__next__)),
         ):
             yield self

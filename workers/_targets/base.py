@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
-from enum import IntEnum
 from hashlib import blake2b
 from typing import Any, ClassVar, NamedTuple
 from zoneinfo import ZoneInfo
@@ -13,6 +12,7 @@ from bcs_sync._keys import Key
 from bcs_sync._ledger.syncing import Batch
 from bcs_sync._mesos.gojson import ShapeError
 from bcs_sync._objects import Coverage, why_unreadable
+from bcs_sync._objects import Replacing as Replacing
 from bcs_sync.settings import Cluster, Settings
 
 
@@ -32,14 +32,6 @@ class Record(NamedTuple):
 def no_record(address: Key) -> Record:
     """The object was read, and what it says is that there must be no record here."""
     return Record(address, None, "")
-
-
-class Replacing(IntEnum):
-    """What a write may delete in order to make it again."""
-
-    NOTHING = 0
-    ITSELF = 1
-    WITH_DEPENDANTS = 2
 
 
 class Write(NamedTuple):
@@ -103,6 +95,11 @@ class Target(ABC):
     @abstractmethod
     def kinds_of(cls, cluster: Cluster) -> Collection[str]:
         """The kinds that it reads from this cluster's source, and owns in the target."""
+
+    @property
+    def record_kinds(self) -> Collection[str]:
+        """Those that it reads, and any that only its records have."""
+        return self.kinds
 
     @classmethod
     def context_interval(cls, settings: Settings) -> float | None:

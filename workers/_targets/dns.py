@@ -43,6 +43,10 @@ class DnsTarget(PlainTarget):
     def kinds_of(cls, cluster: Cluster) -> Collection[str]:
         return _READS
 
+    @property
+    def record_kinds(self) -> Collection[str]:
+        return (*_READS, DNS_NAME)
+
     def may_write(self, address: Key, batch: Batch) -> bool:
         if kind_of(address) != DNS_NAME:
             return True

@@ -58,6 +58,10 @@ class KubeTarget(Target):
         kinds = from_kubernetes.TABLES.keys() & groups
         return {kind for kind in kinds if not from_kubernetes.is_namesake(kind, groups[kind])}
 
+    @property
+    def record_kinds(self) -> Collection[str]:
+        return self._tables.keys()
+
     def batch_size(self, lanes: int) -> int:
         return 1000
 
