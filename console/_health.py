@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from bcs_sync import _broker, _presence
 from bcs_sync._ledger.reading import TargetState
 from bcs_sync.settings import Settings
+from bcs_sync.settings._idle import idle_settings
 from console import _autoscalers
 from console._leftovers import leftover_notes
 from console._observe import ClusterState, Observation
@@ -59,6 +60,7 @@ def settings_notes(seen: Observation) -> list[str]:
         ]
         notes += [f"{cluster} has no target, and is not synced" for cluster in idle]
     dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
+    notes += idle_settings(seen.scope.settings)
     return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
 
 
@@ -238,7 +240,7 @@ def failure_problems(target: TargetState) -> Iterator[str]:
 def _object_problems(target: TargetState) -> Iterator[str]:
     for key, alteration in list(target.alterations.items())[:_ALIKE_NAMED_AT_MOST]:
         others = f" (one of {target.altered:,} such records)" if target.altered > _ALIKE_NAMED_AT_MOST else ""
-        yield f"{key} was written{others}, but {alteration.reason}. It is not written again until it changes"
+        yield f"{key}{others}: {alteration.reason}. It is not written again until it changes"
     for skipped, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
         yield f"{skipped} is not synced: {reason}"
     if contested := sorted(key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_BY_A_RIVAL):

@@ -6,6 +6,8 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.fleet import Fleet  # noqa: E402
+from tests.support.kubernetes import ApiServer, node  # noqa: E402
+from tests.support.ledger import Ledger  # noqa: E402
 from tests.support.registry import Registry  # noqa: E402
 from tests.support.servers import Etcd, Redis, ZooKeeper  # noqa: E402
 from tests.support.targets import FakeCmdb, FakeNetservice, FakePaas, FakeStorage  # noqa: E402
@@ -100,3 +102,20 @@ def mesos(shared_fleet):
         cluster.delete("")
     for pod in cluster.pods().values():
         shared_fleet.cmdb.call("DELETE", "delete", {"condition": {"bk_pod_uuid": pod["bk_pod_uuid"]}})
+
+
+@pytest.fixture
+def ledger(redis):
+    return Ledger(redis.url)
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    """A real kube-apiserver with one node."""
+    folder = tmp_path_factory.mktemp("kubernetes")
+    etcd = Etcd(folder / "etcd").start()
+    server = ApiServer(folder / "api", etcd).start()
+    server.create(node("node-a", "192.0.2.10"))
+    yield server
+    server.stop()
+    etcd.stop()

@@ -14,22 +14,10 @@ from bcs_sync._clients.http import BadStatus, NoAnswer, TargetError
 from bcs_sync.settings import Cluster, Settings
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
-from tests.support.servers import Etcd
 from tests.support.waiting import becomes, eventually
 from watcher._sources import open_source, read_once
 
 ID = "BCS-K8S-40001"
-
-
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("kubernetes")
-    etcd = Etcd(folder / "etcd").start()
-    server = k8s.ApiServer(folder / "api", etcd).start()
-    server.create(k8s.node("node-a", "192.0.2.10"))
-    yield server
-    server.stop()
-    etcd.stop()
 
 
 def add_cluster(fleet, kubeconfig, **settings):

@@ -15,10 +15,8 @@ from bcs_sync._objects import why_unreadable
 from bcs_sync.settings import Cluster, Settings
 from tests.support import kubernetes as k8s
 from tests.support.waiting import becomes, eventually
-from tests.test_kubernetes import ID, add_cluster, api, stored  # noqa: F401
+from tests.test_kubernetes import ID, add_cluster, stored
 from watcher._sources import open_source, read_once
-
-# ruff: noqa: F811
 
 
 def reading(api, tmp_path, kind, *, cluster_id=ID, masks=(), **user):

@@ -1,0 +1,55 @@
+"""A ledger on a real Redis, with each role's side of it."""
+
+from bcs_sync import _redis
+from bcs_sync._ledger.planning import PlanLedger, Report
+from bcs_sync._ledger.publishing import Publisher
+from bcs_sync._ledger.reading import LedgerView
+from bcs_sync._ledger.syncing import ShardLedger
+from bcs_sync._objects import Coverage
+from bcs_sync.settings import Settings
+
+A, B = "secret/n/a", "secret/n/b"
+
+
+class Ledger:
+    """A seeded ledger with one shard, one target and a leading watcher."""
+
+    def __init__(self, url):
+        self.settings = Settings(redis=url, shards=1, clusters=[{"id": "C", "zookeeper": "127.0.0.1"}])
+        self.redis = _redis.connect(self.settings)
+        self.view = LedgerView(self.settings, "C")
+        self.watcher = self.new_watcher()
+        assert self.watcher.lead()
+        self.watcher.finish_snapshot(Coverage(), began=1, replan=False)
+        planner = self.planner()
+        planner.finish_seeding({})
+        planner.finish(Report())
+        planner.release()
+
+    def new_watcher(self, **changes):
+        return Publisher(self.settings.model_copy(update=changes), self.settings.clusters[0], {"storage": {"secret"}})
+
+    def worker(self):
+        shard = ShardLedger(self.settings, "C", "storage", 0)
+        shard.acquire()
+        return shard
+
+    def planner(self):
+        planner = PlanLedger(self.settings, "C", "storage")
+        assert planner.acquire()
+        return planner
+
+    def lapse(self, lease):
+        assert self.redis.delete(f"bcs:{{C}}:{lease}")
+
+    def sending(self, key, content=b"1"):
+        """A worker in the middle of a write."""
+        self.watcher.publish([(key, content)])
+        worker = self.worker()
+        worker.take(10)
+        worker.begin_writes([key])
+        return worker
+
+    def plans_ahead(self):
+        now = self.view.source().now
+        return [(time - now) / 1000 for _, time in self.redis.zrange("bcs:{C}:storage:plans", 0, -1, withscores=True)]
