@@ -16,10 +16,10 @@ _ANY_ID = "00000000-0000-0000-0000-000000000000"
 COMMANDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("EXEC", "INFO", "MULTI", "PING", "PUNSUBSCRIBE", "TIME", "UNSUBSCRIBE", "UNWATCH"), ()),
     **dict.fromkeys(("SCAN", "SCRIPT EXISTS", "SCRIPT LOAD", "SELECT"), ("0",)),
-    **dict.fromkeys(("DEL", "EXISTS", "GET", "PTTL", "UNLINK", "WATCH"), (_KEY,)),
+    **dict.fromkeys(("DEL", "EXISTS", "GET", "MGET", "PTTL", "SUNION", "UNLINK", "WATCH"), (_KEY,)),
     **dict.fromkeys(("HGETALL", "HKEYS", "HLEN", "LLEN", "RPOP", "SCARD", "SMEMBERS", "ZCARD"), (_KEY,)),
-    **dict.fromkeys(("BRPOP", "EXPIRE", "LPUSH", "PEXPIRE", "RPUSH", "SET"), (_KEY, "0")),
-    **dict.fromkeys(("HDEL", "HEXISTS", "HGET", "HSCAN", "ZRANK", "ZREM", "ZSCORE"), (_KEY, "0")),
+    **dict.fromkeys(("BRPOP", "EXPIRE", "LPUSH", "MSET", "PEXPIRE", "RPUSH", "SET"), (_KEY, "0")),
+    **dict.fromkeys(("HDEL", "HEXISTS", "HGET", "HMGET", "HSCAN", "ZRANK", "ZREM", "ZSCORE"), (_KEY, "0")),
     **dict.fromkeys(("SADD", "SISMEMBER", "SMISMEMBER", "SREM", "SSCAN"), (_KEY, "0")),
     **dict.fromkeys(("HINCRBY", "HINCRBYFLOAT", "HSET", "HSETNX", "SETEX", "XRANGE", "XREVRANGE"), (_KEY, "0", "0")),
     **dict.fromkeys(("ZADD", "ZCOUNT", "ZRANGE", "ZRANGEBYSCORE"), (_KEY, "0", "0")),
