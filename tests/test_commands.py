@@ -32,7 +32,7 @@ def is_alive(process):
 
 def test_up_with_nothing_but_a_cluster_keeps_everything_private_and_alive(fleet):
     fleet.settings |= {"redis": None, "storage": None, "cmdb": None}
-    mesos = fleet.add_cluster()
+    mesos = fleet.add_cluster(biz_id=None)
     mesos.launch("shop", "web", 5)
     up = fleet.start("up")
     fleet.settle()

@@ -102,7 +102,7 @@ def test_pods_that_change_under_a_running_fleet_are_remade_without_approval(flee
     fleet.settle()
     for number in range(3):
         api.patch(k8s.pod(shop, f"web-{number}", ""), {"metadata": {"labels": {"tier": "b"}}})
-    becomes(lambda: [each["labels"] for each in fleet.cmdb.records("pod", shop).values()], [{"tier": "b"}] * 3)
+    becomes(lambda: [each.get("labels") for each in fleet.cmdb.records("pod", shop).values()], [{"tier": "b"}] * 3)
 
 
 def test_a_pod_that_cmdb_alters_is_written_once_and_shown(fleet, shop):
