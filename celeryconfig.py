@@ -2,16 +2,17 @@
 
 from kombu import Queue
 
-from bcs_sync import _broker, _redis
-from workers._runtime import settings as _load
+from bcs_sync.fleet import broker
+from bcs_sync.ledger import redis_client
+from workers.shared import settings as _load
 
 _settings = _load()
-_connection = _broker.connection_options(_settings)
+_connection = broker.connection_options(_settings)
 
 broker_url = _connection["broker_url"]
 broker_use_ssl = redis_backend_use_ssl = _connection["broker_use_ssl"]
 broker_transport_options = _connection["broker_transport_options"]
-worker_consumer = "workers._consumer:Consumer"
+worker_consumer = "workers.runtime.consumer:Consumer"
 # Wait for Redis for as long as it takes.
 broker_connection_retry_on_startup = True
 broker_connection_max_retries = None
@@ -19,26 +20,26 @@ broker_channel_error_retry = True
 
 # Only manual triggers store a result. Flower reads the others from events.
 result_backend = broker_url
-result_backend_transport_options = _redis.sentinel_options(broker_url, _settings.redis_sentinel)
-override_backends = dict.fromkeys(("redis", "rediss"), "workers._results:Backend")
+result_backend_transport_options = redis_client.sentinel_options(broker_url, _settings.redis_sentinel)
+override_backends = dict.fromkeys(("redis", "rediss"), "workers.runtime.results:Backend")
 result_expires = 3600
 # Lets `bcs-sync reconcile` tell a long run from a request that no worker took.
 task_track_started = True
-redis_socket_timeout = redis_socket_connect_timeout = _redis.TIMEOUT
+redis_socket_timeout = redis_socket_connect_timeout = redis_client.TIMEOUT
 worker_send_task_events = True
 
 # A worker started without -Q serves them all.
-task_default_queue = _broker.CONTROL
+task_default_queue = broker.CONTROL
 task_queues = [
-    Queue(_broker.CONTROL),
-    *([Queue(_broker.AUTOSCALE)] if _settings.autoscaler else []),
+    Queue(broker.CONTROL),
+    *([Queue(broker.AUTOSCALE)] if _settings.autoscaler else []),
     *(
-        Queue(_broker.shard_queue(target, shard))
+        Queue(broker.shard_queue(target, shard))
         for target in _settings.target_names
         for shard in range(_settings.shards)
     ),
 ]
-task_routes = ("workers._routing.route",)
+task_routes = ("workers.runtime.routing.route",)
 
 # Tasks wait on the network, and threads cost far less memory than forks. Twice the default shards
 # leave room for a second cluster while the first has a backlog on every shard.
@@ -51,4 +52,4 @@ task_acks_late = False
 worker_cancel_long_running_tasks_on_connection_loss = False
 
 # This scheduler keeps no file, so several beats can share a folder.
-beat_scheduler = "workers._beat:Scheduler"
+beat_scheduler = "workers.beat:Scheduler"

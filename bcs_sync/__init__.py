@@ -1,1 +1,1 @@
-"""What the watcher and the workers share: settings, resource shapes, the ledger and clients."""
+"""The engine's shared parts, the outside systems, and the command. docs/contributing.md has a map."""

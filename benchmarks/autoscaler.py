@@ -6,14 +6,14 @@ import sys
 import time
 from contextlib import ExitStack
 
-from bcs_sync._ledger.scaling import ScalingLedger
+from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
+from bcs_sync.ledger.scaling import ScalingLedger
+from bcs_sync.local.servers import free_port
+from bcs_sync.net.server import Server
 from bcs_sync.settings import Settings
 from benchmarks.rig import CLUSTER, empty_cluster, report
-from sandbox._http import Server
-from sandbox._scaled_application import ScaledApplications, autoscaler
-from sandbox._servers import free_port
 from tests.support.servers import Redis
-from workers._autoscaler.rounds import Rounds
+from workers.autoscaler.rounds import Rounds
 
 AUTOSCALERS, INSTANCES, AGENTS, ROUNDS = 200, 10, 50, 3
 ROUND = "one round (s)"

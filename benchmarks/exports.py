@@ -7,9 +7,9 @@ import time
 
 import orjson
 
+from bcs_sync.demo import samples
 from benchmarks.instant_storage import InstantStorage
 from benchmarks.rig import Up, empty_cluster, report
-from sandbox import _samples
 
 INSTANCES = 50
 APPLICATIONS = {"small": 1, "large": 100}  # by namespace; each has an exported service
@@ -29,7 +29,7 @@ def measure(scheduler, zookeeper, folder, run):
             delays, cpu_before = [], up.cpu_seconds()
             for number in range(CHANGES):
                 port = 1 + run * CHANGES + number
-                group = _samples.taskgroup(namespace, f"app{number % applications}", number % INSTANCES)
+                group = samples.taskgroup(namespace, f"app{number % applications}", number % INSTANCES)
                 group["Taskgroup"][0]["PortMappings"][0]["HostPort"] = port
                 path = f"{scheduler.root}/application/{namespace}/{group['AppID']}/{group['ID']}"
                 storage.expect(b'"targetPort":%d}' % (port), 1)
@@ -51,7 +51,7 @@ def main():
         for namespace, applications in APPLICATIONS.items():
             for app in (f"app{number}" for number in range(applications)):
                 scheduler.launch(namespace, app, INSTANCES)
-                scheduler.save(f"service/{namespace}/{app}", _samples.exported_service(namespace, app))
+                scheduler.save(f"service/{namespace}/{app}", samples.exported_service(namespace, app))
         runs = [measure(scheduler, zookeeper, folder, run) for run in range(arguments.runs)]
     sys.exit(report(runs, {RATIO: 1.5} | {delay_name(namespace): 100 for namespace in APPLICATIONS}))
 

@@ -13,11 +13,11 @@ import orjson
 import psutil
 import tomli_w
 
-from bcs_sync._batches import batched
-from console._supervisor import Supervisor, role_command
-from sandbox import _samples
-from sandbox._scheduler import Scheduler
-from sandbox._servers import free_port, zookeeper_command
+from bcs_sync.demo import samples
+from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.local.servers import free_port, zookeeper_command
+from bcs_sync.local.supervisor import Supervisor, role_command
+from bcs_sync.model.batches import batched
 
 CLUSTER = "BCS-MESOS-10001"
 INSTANCES = 50
@@ -49,7 +49,7 @@ def changes(scheduler, numbers, marker):
     for chunk in batched(numbers, 100):
         transactions.append(transaction := scheduler.client.transaction())
         for number in chunk:
-            group = _samples.taskgroup("bench", f"app{number // INSTANCES}", number % INSTANCES) | {"Message": marker}
+            group = samples.taskgroup("bench", f"app{number // INSTANCES}", number % INSTANCES) | {"Message": marker}
             transaction.set_data(
                 f"{scheduler.root}/application/bench/{group['AppID']}/{group['ID']}", orjson.dumps(group)
             )

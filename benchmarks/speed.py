@@ -8,11 +8,11 @@ import sys
 import time
 from pathlib import Path
 
+from bcs_sync.demo import samples
+from bcs_sync.local.servers import free_port
 from benchmarks.instant_storage import InstantStorage
 from benchmarks.plot import plot_ratios
 from benchmarks.rig import CLUSTER, Program, Up, changes, empty_cluster, fill, time_changes
-from sandbox import _samples
-from sandbox._servers import free_port
 
 TASKGROUPS = 10_000
 REWRITES = "Writes when idle, and at a restart"
@@ -52,7 +52,7 @@ def ten_times(scheduler, storage):
 
 
 def service_change(scheduler, storage):
-    service, marker = _samples.companions("bench", "app0")["service"], next(_markers)
+    service, marker = samples.companions("bench", "app0")["service"], next(_markers)
     service["metadata"]["labels"]["change"] = marker
     storage.expect(marker.encode(), 1)
     started = time.perf_counter()
@@ -110,7 +110,7 @@ def main():
     ours, theirs = [], []
     with empty_cluster() as (scheduler, zookeeper, folder):
         objects = fill(scheduler, TASKGROUPS) + 1
-        scheduler.save("service/bench/app0", _samples.companions("bench", "app0")["service"])
+        scheduler.save("service/bench/app0", samples.companions("bench", "app0")["service"])
         # Or upstream's two registrations race to make it, and the loser waits for 3 s.
         scheduler.client.ensure_path(f"/bcs/services/endpoints/mesosdatawatch/{CLUSTER}")
         for _ in range(arguments.runs):

@@ -1,1 +1,1 @@
-"""The `bcs-sync` command, and the supervisor behind `up`."""
+"""Keeps `console.cli.main` and `python -m console` working. The command is in `bcs_sync.cli`."""

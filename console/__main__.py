@@ -1,3 +1,3 @@
-from console.cli import main
+from bcs_sync.cli.main import main
 
 main()

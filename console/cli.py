@@ -1,55 +1,5 @@
-"""The `bcs-sync` command."""
+"""The `bcs-sync` command, under the name by which programs know it."""
 
-import gc
-import io
-import sys
-from importlib.metadata import version
-from typing import Annotated
-
-import typer
-
-from bcs_sync._logs import printable
-from bcs_sync.errors import SettingsError, SyncError
-from console._commands import acting, looking, roles, starting, upstream
-from console._commands.common import Config, use_config
+from bcs_sync.cli.main import main
 
 __all__ = ["main"]
-
-_app = typer.Typer(
-    help="Keeps bcs-storage, CMDB and DNS equal to what your clusters really run.",
-    no_args_is_help=True,
-    add_completion=False,
-    # Typer's own tracebacks can show local variables, and so secrets.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-for _group in (starting, looking, acting, roles, upstream):
-    _app.add_typer(_group.app)
-
-
-def main() -> None:
-    gc.set_threshold(50_000)  # imports and batches make many objects, and hardly any cycles
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names need not fit the locale
-    try:
-        _app(prog_name="bcs-sync")
-    except SyncError as error:
-        lines = str(error).split("\n") if isinstance(error, SettingsError) else [str(error)]
-        for line in lines:
-            print(f"bcs-sync: {printable(line)}", file=sys.stderr)
-        sys.exit(2)
-
-
-@_app.callback(invoke_without_command=True)
-def _options(
-    context: typer.Context,
-    config: Config = None,
-    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    if show_version:
-        print(f"bcs-sync {version('bcs-sync')}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        context.fail("Missing command.")
-    use_config(config)

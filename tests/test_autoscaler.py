@@ -6,15 +6,15 @@ from contextlib import closing
 import pytest
 from kazoo.security import OPEN_ACL_UNSAFE, make_acl
 
-from bcs_sync._clients.zookeeper import Ensemble
-from bcs_sync._ledger.scaling import Memory, ScalingLedger
+from bcs_sync.demo import samples
+from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
+from bcs_sync.ledger.scaling import Memory, ScalingLedger
+from bcs_sync.net.server import Response
+from bcs_sync.net.zookeeper import Ensemble
 from bcs_sync.settings import Settings
-from sandbox import _samples
-from sandbox._http import Response
-from sandbox._scaled_application import ScaledApplications, autoscaler
 from tests.support.targets import Observed, answer
 from tests.support.waiting import becomes, eventually
-from workers._autoscaler.store import Edited, Store
+from workers.autoscaler.store import Edited, Store
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def let_rounds_pass(scaled, count=4):
 
 def test_two_beats_and_two_workers_scale_once_and_the_cool_down_outlasts_an_edit_and_a_flush(fleet, scaled):
     mesos, written = scaled.mesos, autoscaler("shop", "web", cpu=50) | {"unknown": "kept"}
-    mesos.save("deployment/shop/front", _samples.companions("shop", "web")["deployment"])
+    mesos.save("deployment/shop/front", samples.companions("shop", "web")["deployment"])
     written["spec"]["scaleTargetRef"] = {"kind": "Deployment", "name": "front"}
     scaled.driver._scale = lambda namespace, _, count: scaled.scale(namespace, "web", count)
     mesos.save_all({"crd/autoscaler/shop/web_hpa": written, "crd/autoscaler/shop/broken": {"spec": {}}})
@@ -113,7 +113,7 @@ def test_nothing_scales_on_an_edit_a_refusal_a_pause_or_without_samples(fleet, s
 def test_forbidden_nodes_a_double_claim_and_a_scale_in_the_future_harm_no_other(fleet, scaled):
     mesos, by_deployment = scaled.mesos, autoscaler("shop", "web", memory=25)
     by_deployment["spec"]["scaleTargetRef"] = {"kind": "Deployment", "name": "front"}
-    mesos.save("deployment/shop/front", _samples.companions("shop", "web")["deployment"])
+    mesos.save("deployment/shop/front", samples.companions("shop", "web")["deployment"])
     from_the_future = autoscaler("shop", "web", memory=25) | {
         "Status": {"LastScaleTime": "2999-01-01T00:00:00Z", "LastScaleOPeratorType": "scaleUp"}
     }
@@ -159,7 +159,7 @@ def test_a_dry_run_only_says_what_it_would_do(fleet, scaled):
 def test_the_store_finds_by_uuid_and_never_overwrites_a_newer_node(scaled, zookeeper):
     mesos, written = scaled.mesos, autoscaler("a_b", "c_d", cpu=50)
     mesos.save("crd/autoscaler/a_b/c_d", written)
-    mesos.save("deployment/shop/web", _samples.companions("shop", "web")["deployment"])
+    mesos.save("deployment/shop/web", samples.companions("shop", "web")["deployment"])
     with closing(Store(Ensemble(zookeeper.address, None, None), mesos.root)) as store:
         [found] = store.autoscalers()
         assert (store.by_uuid(found.uuid), store.by_uuid("a_b_c_d_1")) == (found, None)

@@ -5,12 +5,12 @@ from fractions import Fraction
 
 import pytest
 
-from bcs_sync._mesos.gojson import ShapeError
+from bcs_sync.demo.scaled_application import autoscaler
 from bcs_sync.settings import Autoscaler
-from sandbox._scaled_application import autoscaler
-from workers._autoscaler.decision import DOWN, UP, LastScale, decide, exact
-from workers._autoscaler.objects import parse
-from workers._autoscaler.sampling import Sample, following, fresh
+from bcs_sync.systems.gojson import ShapeError
+from workers.autoscaler.decision import DOWN, UP, LastScale, decide, exact
+from workers.autoscaler.objects import parse
+from workers.autoscaler.sampling import Sample, following, fresh
 
 RULES = Autoscaler()
 

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync._keys import make_key, split_key
-from bcs_sync._objects import within_limit
+from bcs_sync.api.target import Unconvertible
+from bcs_sync.demo import samples
+from bcs_sync.fleet.routes import open_target
+from bcs_sync.model.keys import make_key, split_key
+from bcs_sync.model.objects import within_limit
 from bcs_sync.settings import Settings
-from sandbox import _samples
 from tests.support.targets import pod
 from tests.support.waiting import becomes
 from tests.test_reports import SAMPLES, damaged
 from tests.test_targets import secret
-from workers._targets import open_target
-from workers._targets.base import Unconvertible
 
 ODD_NAMES = ["a b", " a", "a.b", "50%", "a%2Fb", "%2e%2e", "a?b=c", "a#b", "中文", "a+b", "a;b", "a\\b"]
 CONTEXTS = {"storage": b"", "cmdb": b'[3, [["bkbcs", "bkbcs", 59]]]'}
@@ -37,7 +37,7 @@ POD_TO_CMDB = converter("cmdb", source="storage", type="k8s")
 
 
 def named(namespace, name):
-    group = _samples.taskgroup("shop", "web", 0)
+    group = samples.taskgroup("shop", "web", 0)
     return group | {"ID": name, "RunAs": namespace, "ObjectMeta": {"namespace": namespace, "name": name}}
 
 
@@ -69,7 +69,7 @@ def test_odd_names_reach_their_own_records_and_no_other(mesos):
 
 
 def test_nodes_of_a_megabyte_are_synced_and_a_deep_one_is_named(mesos):
-    group = _samples.taskgroup("shop", "web", 0)
+    group = samples.taskgroup("shop", "web", 0)
     group["Taskgroup"][0]["Labels"] = {"large": "x" * 1_000_000, "small": "y"}
     mesos.save_taskgroup(group)
     large = secret("large") | {"datas": {"file": {"content": "A" * 1_000_000}}}

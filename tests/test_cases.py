@@ -2,8 +2,8 @@
 
 import pytest
 
-from sandbox._kube import RELEASES, KubeCmdb
 from tests.support import kubernetes as k8s
+from tests.support.kube_cmdb.server import RELEASES, KubeCmdb
 from tests.support.waiting import becomes
 from tests.test_kubernetes import ID, add_cluster, stored
 

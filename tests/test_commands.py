@@ -9,7 +9,7 @@ import stat
 import psutil
 import pytest
 
-from sandbox import _samples
+from bcs_sync.demo import samples
 from tests.support.waiting import becomes, eventually
 
 
@@ -52,7 +52,7 @@ def test_up_with_nothing_but_a_cluster_keeps_everything_private_and_alive(fleet)
     first = children(up)
     for child in first:
         child.kill()
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 9))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 9))
     eventually(lambda: fleet.log().count("restarting it") == len(first))
     fleet.settle()
     becomes(fleet.problems, "")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from sandbox._servers import free_port
+from bcs_sync.local.servers import free_port
 from tests.support.fleet import BIN, environment
 from tests.support.waiting import becomes, eventually
 from tests.support.web import fetch

@@ -8,8 +8,8 @@ import requests
 from kazoo.security import make_digest_acl
 from prometheus_client.parser import text_string_to_metric_families
 
-from sandbox import _samples
-from sandbox._servers import free_port
+from bcs_sync.demo import samples
+from bcs_sync.local.servers import free_port
 from tests.support.certificates import PASSWORD, Certificates
 from tests.support.registry import BASE, Registry
 from tests.support.targets import FakeStorage, pod, storage_refusal
@@ -84,7 +84,7 @@ def test_mesos_watch_waits_behind_a_rival_then_takes_over_and_hands_back(fleet, 
     assert metric(port, "mesoswatch_queue_handler_discard_events", cluster_id=mesos.id, handler="ccstore") == 0
 
     fleet.storage.fault = lambda _: storage_refusal()
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
     becomes(lambda: metric(port, "datawatch_mesos_storage_state"), 0)
     eventually(lambda: metric(port, "mesoswatch_sync_total", action="Update", status="failure"))
 
@@ -121,8 +121,8 @@ def test_it_stops_writing_when_it_loses_its_place_and_starts_again_from_a_listin
     rival = registry.register(election)
     registry.client.delete(f"{BASE}/{election}/{registry.members(election)[0][0]}")
     eventually(lambda: "standing by" in fleet.problems())
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0, status="Lost"))
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 1))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 1))
     eventually(lambda: "2 pending" in fleet.run("wait", "--timeout", "0", expect=1).stderr)
     assert "standing by" in fleet.run("reconcile", expect=1).stderr
     record = mesos.stored()[f"shop/{name}"] | {"status": "Lost", "message": "pod is lost"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandbox._servers import free_port
+from bcs_sync.local.servers import free_port
 from tests.support import golden
 from tests.support.certificates import Certificates
 from tests.support.dns import CoreDns, endpoint

@@ -4,11 +4,11 @@ from base64 import b64encode
 
 import pytest
 
-from bcs_sync._clients.etcd import EtcdClient
-from bcs_sync._clients.http import TargetError
+from bcs_sync.fleet.routes import open_target
+from bcs_sync.net.http import TargetError
 from bcs_sync.settings import Dns, Settings
+from bcs_sync.systems.dns.etcd import EtcdClient
 from tests.support.web import fetch
-from workers._targets import open_target
 
 PASSWORD = "zq7:a;/中 b"
 

@@ -3,9 +3,9 @@
 import json
 import random
 
-from sandbox import _samples
+from bcs_sync.demo import samples
+from bcs_sync.systems.mesos.export_deriver import ExportDeriver
 from tests.support.waiting import becomes, eventually
-from watcher._exports import ExportDeriver
 
 
 def ports_in(export):
@@ -30,29 +30,29 @@ def history(mesos):
 def launch_exported(mesos, instances):
     ids = mesos.launch("shop", "web", instances)
     becomes(lambda: len(mesos.stored()), instances)
-    mesos.save("service/shop/web", _samples.exported_service("shop", "web"))
+    mesos.save("service/shop/web", samples.exported_service("shop", "web"))
     becomes(lambda: backends(mesos), list(range(instances)))
     return ids
 
 
 def test_backends_follow_taskgroups_that_come_go_and_move(mesos):
     first, *_ = launch_exported(mesos, 2)
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 2))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 2))
     becomes(lambda: backends(mesos), [0, 1, 2])
     mesos.delete(f"application/shop/web/{first}")
     becomes(lambda: backends(mesos), [1, 2])
-    moved = _samples.taskgroup("shop", "web", 1)
+    moved = samples.taskgroup("shop", "web", 1)
     moved["Taskgroup"][0]["PortMappings"][0]["HostPort"] = 31007
     mesos.save_taskgroup(moved)
     becomes(lambda: backends(mesos), [2, 7])
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 2, status="Failed"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 2, status="Failed"))
     becomes(lambda: backends(mesos), [7])
     assert len(history(mesos)) == 5
 
 
 def test_an_edit_keeps_the_backends_and_removing_the_group_deletes_both_copies(mesos):
     launch_exported(mesos, 3)
-    service = _samples.exported_service("shop", "web")
+    service = samples.exported_service("shop", "web")
     service["metadata"]["labels"]["BCSBALANCE"] = "source"
     mesos.save("service/shop/web", service)
     becomes(lambda: mesos.stored("exportservice")["shop/web"]["balance"], "source")
@@ -69,19 +69,19 @@ def test_an_edit_keeps_the_backends_and_removing_the_group_deletes_both_copies(m
 def test_a_rolling_update_never_leaves_it_without_backends(mesos):
     launch_exported(mesos, 1)
     for index in range(1, 30):
-        mesos.save_taskgroup(_samples.taskgroup("shop", f"v{index}", index) | {"Taskgroup": web_tasks(index)})
+        mesos.save_taskgroup(samples.taskgroup("shop", f"v{index}", index) | {"Taskgroup": web_tasks(index)})
         mesos.delete(f"application/shop/{f'v{index - 1}' if index > 1 else 'web'}")
     becomes(lambda: backends(mesos), [29])
     assert all(history(mesos))
 
 
 def web_tasks(index):
-    return _samples.taskgroup("shop", "web", index)["Taskgroup"]
+    return samples.taskgroup("shop", "web", index)["Taskgroup"]
 
 
 def test_a_change_that_leaves_the_backends_alone_writes_nothing(mesos):
     launch_exported(mesos, 2)
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
     mesos.launch("shop", "cart", 2)
     export = mesos.stored("exportservice")["shop/web"]
     export["ports"][0]["backends"].reverse()  # as upstream may have left it
@@ -92,7 +92,7 @@ def test_a_change_that_leaves_the_backends_alone_writes_nothing(mesos):
 
 def test_it_appears_without_any_application_and_a_surplus_one_goes(mesos):
     mesos.fleet.storage.put(mesos.id, "exportservice", "shop/left-by-upstream", {})
-    mesos.save("service/shop/web", _samples.exported_service("shop", "web"))
+    mesos.save("service/shop/web", samples.exported_service("shop", "web"))
     becomes(lambda: backends(mesos), [])
     mesos.reconcile()
     assert list(mesos.stored("exportservice")) == ["shop/web"]
@@ -101,21 +101,21 @@ def test_it_appears_without_any_application_and_a_surplus_one_goes(mesos):
 def test_an_unreadable_taskgroup_or_service_takes_nothing_away(mesos):
     first, *_ = launch_exported(mesos, 2)
     mesos.save(f"application/shop/web/{first}", b"{")
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 5) | {"Taskgroup": []})
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 2))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 5) | {"Taskgroup": []})
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 2))
     becomes(lambda: backends(mesos), [0, 1, 2])
     mesos.save("service/shop/web", b"")
     eventually(lambda: "exportservice/shop/web is left as it is" in mesos.problems())
     mesos.reconcile()
     assert backends(mesos) == [0, 1, 2]
-    mesos.save("service/shop/web", _samples.exported_service("shop", "web"))
+    mesos.save("service/shop/web", samples.exported_service("shop", "web"))
     mesos.delete(f"application/shop/web/{first}")
     becomes(lambda: backends(mesos), [1, 2])
 
 
 def test_names_with_dots_do_not_collide(mesos):
     for namespace, name in (("a.b", "c"), ("a", "b.c")):
-        mesos.save(f"service/{namespace}/{name}", _samples.exported_service(namespace, name))
+        mesos.save(f"service/{namespace}/{name}", samples.exported_service(namespace, name))
     mesos.settle()
     mesos.reconcile()
     assert (mesos.stored("exportservice").keys(), len(mesos.writes())) == ({"a.b/c", "a/b.c"}, 6)
@@ -129,7 +129,7 @@ def test_held_taskgroups_stay_backends_until_approved_even_when_redis_is_lost_to
     watcher.wait()
     for name in ids[:15]:
         mesos.delete(f"application/shop/web/{name}")
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 20))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 20))
     fleet.redis.flush()
     fleet.start("watch")
     fleet.settle()
@@ -139,13 +139,13 @@ def test_held_taskgroups_stay_backends_until_approved_even_when_redis_is_lost_to
 
 
 def test_the_order_of_events_does_not_matter():
-    twin = _samples.taskgroup("shop", "other", 0) | {"Taskgroup": web_tasks(0)}
-    stray = _samples.taskgroup("shop", "web", 3) | {"ObjectMeta": {}}
+    twin = samples.taskgroup("shop", "other", 0) | {"Taskgroup": web_tasks(0)}
+    stray = samples.taskgroup("shop", "web", 3) | {"ObjectMeta": {}}
     values = {
-        "service/shop/web": _samples.exported_service("shop", "web"),
-        "taskgroup/shop/first": _samples.taskgroup("shop", "web", 0),
+        "service/shop/web": samples.exported_service("shop", "web"),
+        "taskgroup/shop/first": samples.taskgroup("shop", "web", 0),
         "taskgroup/shop/twin": twin,
-        "taskgroup/shop/second": _samples.taskgroup("shop", "web", 1),
+        "taskgroup/shop/second": samples.taskgroup("shop", "web", 1),
         "taskgroup/shop/stray": stray,
     }
     changes = [(key, json.dumps(value).encode()) for key, value in values.items()]

@@ -11,18 +11,18 @@ from collections import Counter
 
 import pytest
 
-from bcs_sync._clients.registry import Member, _as_object
+from bcs_sync.api.target import Unconvertible
+from bcs_sync.cli.upstream.commands import import_files
 from bcs_sync.errors import SettingsError
+from bcs_sync.fleet.routes import open_target
+from bcs_sync.net.registry import Member, _as_object
 from bcs_sync.settings import Settings
-from bcs_sync.settings._loading import validate
-from console._upstream.commands import import_files
+from bcs_sync.settings.loading import validate
+from bcs_sync.systems.mesos.export_deriver import ExportDeriver
 from tests.support.dns import endpoint
 from tests.test_import import COREFILE, SYNC, WATCH
 from tests.test_reports import SAMPLES
-from watcher._election import _describe, _has_died_here
-from watcher._exports import ExportDeriver
-from workers._targets import open_target
-from workers._targets.base import Unconvertible
+from watcher.handover.elections import _describe, _has_died_here
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 400))
 ODD_VALUES = [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandbox import _samples
+from bcs_sync.demo import samples
 from tests.support.waiting import becomes, eventually
 
 
@@ -20,7 +20,7 @@ def test_keys_that_were_pending_are_held_like_any_others(fleet, keep_redis):
     worker.wait()
     for mesos in clusters:
         for index in range(30):
-            mesos.save_taskgroup(_samples.taskgroup("shop", mesos.id, index, status="Lost"))
+            mesos.save_taskgroup(samples.taskgroup("shop", mesos.id, index, status="Lost"))
     eventually(lambda: fleet.run("wait", "--timeout", "0", expect=1).stderr.count("30 pending") == 4)
     fleet.stop()
 

@@ -10,9 +10,9 @@ from itertools import repeat
 
 import pytest
 
-from bcs_sync._clients.http import BadStatus, NoAnswer, Servers, TargetError, Throttled, TooLarge
-from sandbox._http import Response, Server
-from sandbox._servers import free_port
+from bcs_sync.local.servers import free_port
+from bcs_sync.net.http import BadStatus, NoAnswer, Servers, TargetError, Throttled, TooLarge
+from bcs_sync.net.server import Response, Server
 
 
 @pytest.fixture

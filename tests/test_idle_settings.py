@@ -6,9 +6,9 @@ from copy import deepcopy
 
 import pytest
 
+from bcs_sync.cli.upstream.daemons import DnsPlugin, HpaController, MesosWatch, Synchronizer
 from bcs_sync.settings import Settings
-from bcs_sync.settings._idle import idle_settings
-from console._upstream.daemons import DnsPlugin, HpaController, MesosWatch, Synchronizer
+from bcs_sync.settings.idle import idle_settings
 
 MESOS = {"id": "BCS-MESOS-1", "zookeeper": "zk"}
 K8S = {"id": "BCS-K8S-2", "source": "kubernetes"}

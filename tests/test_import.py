@@ -5,11 +5,11 @@ import tomllib
 
 import pytest
 
+from bcs_sync.cli.upstream.commands import import_files
+from bcs_sync.cli.upstream.daemons import MesosWatch
+from bcs_sync.cli.upstream.reading import interpret, parse_flags
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings import load_settings
-from console._upstream.commands import import_files
-from console._upstream.daemons import MesosWatch
-from console._upstream.reading import interpret, parse_flags
 
 WATCH = {"cluster": "BCS-MESOS-10001", "clusterinfo": "zk1:2181/blueking", "storage_address": "http://a:1;http://b:1"}
 SYNC = {"cmdb_addr": "cmdb:8080", "paas_addr": "paas/api", "paas_env": "prod", "paas_cluster_env": "debug"}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from bcs_sync.demo import samples
+from bcs_sync.demo.scheduler import Scheduler
 from bcs_sync.errors import SettingsError
-from sandbox import _samples
-from sandbox._scheduler import Scheduler
 from tests.faults.proxy import Proxy
 from tests.support.waiting import becomes, eventually
 from watcher import Informer
@@ -76,7 +76,7 @@ def test_a_wrong_argument_is_named():
 
 
 def test_the_example_in_the_docs_runs_without_redis_or_celery(scheduler, zookeeper):
-    scheduler.save("service/shop/web", _samples.companions("shop", "web")["service"])
+    scheduler.save("service/shop/web", samples.companions("shop", "web")["service"])
     example = re.search(
         r"```python\n(.*?)```", (Path(__file__).parent.parent / "docs/informer.md").read_text(), re.DOTALL
     )[1]

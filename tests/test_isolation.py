@@ -6,10 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from bcs_sync._clients.http import TargetError
-from bcs_sync._ledger import lease
-from bcs_sync._ledger.lease import KeptLease
-from bcs_sync._objects import Coverage
+from bcs_sync.api.source import Delivery
+from bcs_sync.api.target import PlainTarget, Record
+from bcs_sync.ledger import lease
+from bcs_sync.ledger.lease import KeptLease
+from bcs_sync.model.objects import Coverage
+from bcs_sync.net.http import TargetError
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
 from tests.support.ledger import A, B
@@ -17,11 +19,9 @@ from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 from tests.test_kubernetes import ID, add_cluster, stored  # noqa: F401
 from tests.test_outdated_state import ledger_of
-from watcher._reader import ClusterReader
-from watcher._source import Delivery
-from workers import _reconcile
-from workers._sync import sync_shard
-from workers._targets.base import PlainTarget, Record
+from watcher.reader import ClusterReader
+from workers.reconcile import reconciliation
+from workers.sync.run import sync_shard
 
 NOBODY = SimpleNamespace(wake_shard=lambda *_: None)
 
@@ -66,9 +66,9 @@ def test_an_unexpected_exception_fails_only_its_record_with_unknown_outcome(ledg
 
 
 def test_a_listing_that_never_ends_gives_up_its_lease(ledger, monkeypatch):
-    monkeypatch.setattr(_reconcile, "KeptLease", lambda renew: KeptLease(renew, longest=0))
+    monkeypatch.setattr(reconciliation, "KeptLease", lambda renew: KeptLease(renew, longest=0))
     with pytest.raises(TargetError, match="its listing did not end within"):
-        _reconcile._Reconciliation(Faulty(ledger.settings), ledger.planner(), NOBODY, approved=set()).run()
+        reconciliation._Reconciliation(Faulty(ledger.settings), ledger.planner(), NOBODY, approved=set()).run()
     assert "did not end" in ledger.view.target("storage").plan_error
     ledger.planner()
 
@@ -90,7 +90,7 @@ def test_a_reader_that_fails_says_so_and_starts_again(ledger, monkeypatch):
         return Delivery([(A, b"1")], Coverage()) if is_mended.wait(0.01) else [][0]
 
     source = SimpleNamespace(begin_snapshot=len, poll=poll, close=bool)
-    monkeypatch.setattr("watcher._reader.open_source", lambda *_: source)
+    monkeypatch.setattr("watcher.reader.open_source", lambda *_: source)
     ledger.watcher.resign()
     settings = ledger.settings.model_copy(
         update={"election": ledger.settings.election.model_copy(update={"enabled": False})}

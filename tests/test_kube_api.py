@@ -5,16 +5,16 @@ from copy import deepcopy
 
 import pytest
 
-from bcs_sync._clients.http import Blocked, Refused
-from bcs_sync._clients.lanes import Lanes
-from sandbox import _samples
-from sandbox._http import Response
-from sandbox._kube import RELEASES
+from bcs_sync.api.gate import Lanes
+from bcs_sync.api.target import Unconvertible, Write
+from bcs_sync.demo import samples
+from bcs_sync.net.http import Blocked, Refused
+from bcs_sync.net.server import Response
 from tests.support import kubernetes as k8s
+from tests.support.kube_cmdb.server import RELEASES
 from tests.support.kube_target import NODE, POD, SHOP, WEB, apply, key_of, serving, target_for
 from tests.support.targets import answer
 from tests.support.waiting import becomes, eventually
-from workers._targets.base import Unconvertible, Write
 
 
 @pytest.fixture(params=RELEASES)
@@ -136,7 +136,7 @@ def test_an_empty_or_misshapen_object_is_unreadable_and_so_neither_deleted_nor_s
 
 def test_an_implied_node_that_is_in_use_again_stays(cmdb):
     cmdb.add_host("192.0.2.1")
-    target, group = target_for(cmdb, source="zookeeper", zookeeper="127.0.0.1:1"), _samples.taskgroup("shop", "web", 0)
+    target, group = target_for(cmdb, source="zookeeper", zookeeper="127.0.0.1:1"), samples.taskgroup("shop", "web", 0)
     record = target.converter(b"")(f"taskgroup/shop/{group['ID']}", json.dumps(group).encode())
     assert set(target.write([Write(record.address, record), Write("node//192.0.2.1", None)], Lanes(1)).values()) == {
         None
@@ -165,7 +165,7 @@ def test_a_mesos_cluster_arrives_beside_another_tools_records_and_retires(fleet)
     )
     theirs = deepcopy(dict(cmdb.application.tables))
     first, second = mesos.launch("shop", "web", 2)
-    mesos.save("deployment/shop/web", _samples.companions("shop", "web")["deployment"])
+    mesos.save("deployment/shop/web", samples.companions("shop", "web")["deployment"])
     fleet.start_roles()
     eventually(lambda: "has no host with the address 192.0.2.2" in fleet.problems())
     assert cmdb.records("pod").keys() == {first}

@@ -5,16 +5,16 @@ from copy import deepcopy
 
 import pytest
 
-from bcs_sync._clients.http import Blocked, TargetError
-from bcs_sync._clients.lanes import Lanes
-from console._fields import describe, differing_fields
-from sandbox import _samples
-from sandbox._http import Response
-from sandbox._kube import RELEASES
+from bcs_sync.api.gate import Lanes
+from bcs_sync.api.target import Altered, Replacing, WouldReplace, Write
+from bcs_sync.demo import samples
+from bcs_sync.net.http import Blocked, TargetError
+from bcs_sync.net.server import Response
+from bcs_sync.report.fields import describe, differing_fields
 from tests.support import kubernetes as k8s
+from tests.support.kube_cmdb.server import RELEASES
 from tests.support.kube_target import NODE, POD, SHOP, WEB, apply, key_of, serving, target_for
 from tests.support.targets import answer
-from workers._targets.base import Altered, Replacing, WouldReplace, Write
 
 GAMES = {"extra_kinds": ["GameDeployment.tkex.tencent.com", "GameStatefulSet.tkex.tencent.com"]}
 GUEST = {"businesses": [{"biz_id": 7, "namespaces": ["shop"]}]}
@@ -271,7 +271,7 @@ def test_a_pod_on_another_host_than_its_node_shows_and_is_replaced(cmdb):
 def test_a_mesos_agent_on_the_wrong_host_shows_in_its_pods_and_is_replaced_with_them(cmdb):
     right = cmdb.add_host("192.0.2.1")
     target = target_for(cmdb, source="zookeeper", zookeeper="127.0.0.1:1")
-    groups = [_samples.taskgroup("shop", name, 0) for name in ("web", "db")]
+    groups = [samples.taskgroup("shop", name, 0) for name in ("web", "db")]
     records = [target.converter(b"")(f"taskgroup/shop/{each['ID']}", json.dumps(each).encode()) for each in groups]
     writes = [Write(each.address, each, may_replace=Replacing.ITSELF) for each in records]
     target.write(writes, Lanes(1))

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from sandbox._http import Request
-from sandbox._kube import RELEASES, KubeCmdb
+from bcs_sync.net.server import Request
 from tests.support import golden
+from tests.support.kube_cmdb.server import RELEASES, KubeCmdb
 from tests.support.targets import CMDB_HEADERS
 
 # As the recordings' first exchanges show them. Host 3 never shows.

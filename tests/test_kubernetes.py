@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from bcs_sync._clients import kubernetes as client_module
-from bcs_sync._clients.http import BadStatus, NoAnswer, TargetError
+from bcs_sync.fleet.sources import open_source, read_once
+from bcs_sync.net.http import BadStatus, NoAnswer, TargetError
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes import client as client_module
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
 from tests.support.waiting import becomes, eventually
-from watcher._sources import open_source, read_once
 
 ID = "BCS-K8S-40001"
 
@@ -225,7 +225,7 @@ def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, 
 
     (tmp_path / "token").write_text(token)
     shutil.copy(api.folder / "ca.pem", tmp_path / "ca.crt")
-    monkeypatch.setattr("bcs_sync._clients.kube_access._SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr("bcs_sync.systems.kubernetes.access.credentials._SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
     [cluster] = settings.clusters

@@ -13,12 +13,12 @@ import pytest
 import trustme
 import yaml
 
-from bcs_sync._clients.http import TargetError
-from bcs_sync._clients.kube_access import Credentials
-from bcs_sync._clients.kubernetes import KubernetesClient
+from bcs_sync.api.tls import Tls
+from bcs_sync.net.http import TargetError
+from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster
-from bcs_sync.settings._tls import Tls
-from sandbox._http import Response
+from bcs_sync.systems.kubernetes.access.credentials import Credentials
+from bcs_sync.systems.kubernetes.client import KubernetesClient
 from tests.support import kubernetes as k8s
 from tests.support.targets import Observed, answer
 
@@ -151,7 +151,7 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_shows_no_secret(
 
 
 def test_a_plugin_gets_its_variables_and_its_cluster_and_runs_again_once_its_token_expires(tmp_path, monkeypatch):
-    monkeypatch.setattr("bcs_sync._clients.kube_access._SOONEST_RELOAD_SECONDS", 0)
+    monkeypatch.setattr("bcs_sync.systems.kubernetes.access.credentials._SOONEST_RELOAD_SECONDS", 0)
     script = """import json, os
 server = json.loads(os.environ["KUBERNETES_EXEC_INFO"])["spec"]["cluster"]["server"]
 token = f"{os.environ['WHO']} {server} {os.getpid()}"
@@ -164,7 +164,7 @@ print(json.dumps({"status": {"token": token, "expirationTimestamp": "2020-01-01T
 
 
 def test_a_plugin_that_hangs_is_ended_and_is_started_once_for_all_who_wait(tmp_path, monkeypatch):
-    monkeypatch.setattr("bcs_sync._clients.kube_plugin._SECONDS", 1)
+    monkeypatch.setattr("bcs_sync.systems.kubernetes.access.exec_plugin._SECONDS", 1)
     user = plugin("", command="sh", args=["-c", "echo >>runs; sleep 600"])
     credentials = Credentials(saved(tmp_path, config_of(user)))
     with ThreadPoolExecutor(3) as pool:
@@ -181,7 +181,7 @@ def id_token(seconds):
 @pytest.mark.parametrize("is_saved", [True, False])
 def test_an_expired_id_token_is_renewed_although_each_refresh_token_works_once(tmp_path, secure, monkeypatch, is_saved):
     if not is_saved:
-        monkeypatch.setattr("bcs_sync._clients.kube_oidc._save", lambda *_: None)
+        monkeypatch.setattr("bcs_sync.systems.kubernetes.access.oidc._save", lambda *_: None)
     refresh_tokens, issued = [f"refresh-{is_saved}-{number}" for number in range(3)], [id_token(-1), id_token(600)]
     last_token = issued[-1]
 

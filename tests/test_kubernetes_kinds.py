@@ -11,12 +11,12 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
-from bcs_sync._objects import why_unreadable
+from bcs_sync.fleet.sources import open_source, read_once
+from bcs_sync.model.objects import why_unreadable
 from bcs_sync.settings import Cluster, Settings
 from tests.support import kubernetes as k8s
 from tests.support.waiting import becomes, eventually
 from tests.test_kubernetes import ID, add_cluster, stored
-from watcher._sources import open_source, read_once
 
 
 def reading(api, tmp_path, kind, *, cluster_id=ID, masks=(), **user):

@@ -10,11 +10,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync._objects import why_unreadable
-from bcs_sync.settings._clusters import Mask
+from bcs_sync.model.objects import why_unreadable
+from bcs_sync.settings.clusters import Mask
+from bcs_sync.systems.kubernetes.content import content_of
+from bcs_sync.systems.kubernetes.masks import Masks
 from tests.support import kubernetes as k8s
-from watcher._kubernetes.content import content_of
-from watcher._kubernetes.masks import Masks
 
 
 def masks_of(*paths, **mask):

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from bcs_sync._kubernetes import without_heartbeats
+from bcs_sync.api.target import Unconvertible
+from bcs_sync.fleet.routes import open_target
+from bcs_sync.net.server import Request
 from bcs_sync.settings import Settings
-from sandbox._http import Request
+from bcs_sync.systems.kubernetes.objects import without_heartbeats
 from tests.test_bad_input import nested
-from workers._targets import open_target
-from workers._targets.base import Unconvertible
 
 KEY = "Quota/shop/a"
 PATH = "/bcsstorage/v1/k8s/dynamic/namespace_resources/clusters/C/namespaces/shop/Quota/a"

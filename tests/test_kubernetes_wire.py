@@ -10,23 +10,22 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync._clients import kube_json
-from bcs_sync._clients.event_stream import parse_events
-from bcs_sync._clients.http import NoAnswer, TargetError
-from bcs_sync._clients.kube_json import document_in, events_in, page_in
-from bcs_sync._objects import why_unreadable
+from bcs_sync.api.source import SourceLost
+from bcs_sync.fleet.sources import open_source, read_once
+from bcs_sync.model.objects import why_unreadable
+from bcs_sync.net.event_stream import parse_events
+from bcs_sync.net.http import NoAnswer, TargetError
+from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster, Settings
-from sandbox._http import Response
+from bcs_sync.systems.kubernetes import liveness, wire
+from bcs_sync.systems.kubernetes.content import content_of
+from bcs_sync.systems.kubernetes.owners import Owners
+from bcs_sync.systems.kubernetes.wire import document_in, events_in, page_in
 from tests.support import kubernetes as k8s
 from tests.support.targets import Observed, answer
 from tests.support.waiting import eventually
 from tests.test_kubernetes_masks import masks_of
 from tests.test_reports import damaged
-from watcher._kubernetes import liveness
-from watcher._kubernetes.content import content_of
-from watcher._kubernetes.owners import Owners
-from watcher._source import SourceLost
-from watcher._sources import open_source, read_once
 
 
 def item(name, spec=b"1"):
@@ -69,7 +68,7 @@ def test_a_config_map_full_of_control_characters_is_within_the_limit():
 
 
 def test_a_line_that_trickles_for_ever_is_given_up(monkeypatch):
-    monkeypatch.setattr(kube_json, "_LINE_SECONDS", 0.01)
+    monkeypatch.setattr(wire, "_LINE_SECONDS", 0.01)
     with pytest.raises(NoAnswer, match="did not finish a line"):
         list(events_in(repeat(b" ")))
 
@@ -159,7 +158,7 @@ def test_a_kind_whose_cache_is_starting_is_asked_again(server):
 
 
 def test_a_page_that_is_too_large_is_asked_for_in_smaller_parts(server, monkeypatch):
-    monkeypatch.setattr("bcs_sync._clients.kubernetes._MAX_PAGE_BYTES", 1000)
+    monkeypatch.setattr("bcs_sync.systems.kubernetes.client._MAX_PAGE_BYTES", 1000)
     server.fault = lambda request: "limit=500" in request.path and Response(b" " * 1001)
     assert set(read_once(*server.source)[0]) == {"Node//a", "Service//a"}
 

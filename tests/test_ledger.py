@@ -2,14 +2,14 @@
 
 import pytest
 
-from bcs_sync._broker import Sender
-from bcs_sync._ledger.base import Fenced
-from bcs_sync._ledger.operating import Controls
-from bcs_sync._ledger.planning import PlanLedger
-from bcs_sync._ledger.publishing import Publisher
-from bcs_sync._ledger.syncing import Failure, Result, ShardLedger
-from bcs_sync._objects import Coverage
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.broker import Sender
+from bcs_sync.ledger.base import Fenced
+from bcs_sync.ledger.operating import Controls
+from bcs_sync.ledger.planning import PlanLedger
+from bcs_sync.ledger.publishing import Publisher
+from bcs_sync.ledger.syncing import Failure, Result, ShardLedger
+from bcs_sync.model.objects import Coverage
 from tests.support.ledger import A, B
 from tests.support.waiting import eventually
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from bcs_sync._secrecy import HIDDEN, masked
+from bcs_sync.api.target import Record
+from bcs_sync.fleet.routes import open_target
+from bcs_sync.model.secrecy import HIDDEN, masked
+from bcs_sync.report.fields import differing_fields
 from bcs_sync.settings import Settings
-from console._fields import differing_fields
-from workers._targets import open_target
-from workers._targets.base import Record
 
 WIDGET = {
     "kind": "Widget",

@@ -59,7 +59,7 @@ def test_the_promises_hold_in_any_order_of_events(redis):
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS | OPERATED_SAFEGUARDS)
 def test_the_model_catches_the_removal_of(redis, safeguard):
-    scripts = "".join(each.read_text() for each in files("bcs_sync._ledger").iterdir() if each.name.endswith(".lua"))
+    scripts = "".join(each.read_text() for each in files("bcs_sync.ledger").iterdir() if each.name.endswith(".lua"))
     mutation = (SAFEGUARDS | OPERATED_SAFEGUARDS)[safeguard]
     machine = Machine if safeguard in SAFEGUARDS else OperatedMachine
     assert mutation[0] in scripts

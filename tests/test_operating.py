@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from sandbox import _samples
+from bcs_sync.demo import samples
 from tests.support.fleet import BIN, environment
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 
 LOGIN = ("ops", "flower-marker")
-SERVICE = _samples.companions("shop", "web")["service"]
+SERVICE = samples.companions("shop", "web")["service"]
 
 
 def with_service(mesos):

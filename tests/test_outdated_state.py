@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from bcs_sync import _redis, _roster
-from bcs_sync._roster import Roster
+from bcs_sync.demo import samples
+from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.roster_store import Roster
+from bcs_sync.ledger import redis_client
+from bcs_sync.net.server import Response
 from bcs_sync.settings import load_settings
-from sandbox import _samples
-from sandbox._http import Response
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
 from tests.support.targets import pod
@@ -19,7 +20,7 @@ GAME_GROUP = "tkex.tencent.com"
 
 
 def ledger_of(fleet):
-    return _redis.connect(load_settings(fleet.folder / "bcs-sync.toml", {}))
+    return redis_client.connect(load_settings(fleet.folder / "bcs-sync.toml", {}))
 
 
 def notes(fleet):
@@ -127,7 +128,7 @@ def test_after_a_long_stop_nothing_from_before_it_is_written(fleet, zookeeper):
     fleet.stop()
     ledger_of(fleet).hincrby(f"bcs:{{{mesos.id}}}:meta", "seen_at", -60_000)
     mesos.delete(f"application/shop/web/{dead}")
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 1, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 1, status="Lost"))
     fleet.storage.delete(mesos.id, "taskgroup", f"shop/{dead}")
     fleet.storage.put(mesos.id, "taskgroup", f"shop/{changed}", {"status": "Lost"})
     before = len(mesos.writes())
@@ -156,9 +157,9 @@ def test_a_restored_redis_does_not_bring_back_an_older_list_of_clusters(fleet, p
     paas.projects = {"p": (4, {ID: "prod"})}
     eventually(lambda: fleet.cmdb.pods(ID, 4))
     paas.fault = lambda _: Response(b"", 500)
-    eventually(lambda: _roster.load(settings).error)
+    eventually(lambda: roster_store.load(settings).error)
     ledger_of(fleet).mset(dump)
-    becomes(lambda: _roster.load(settings).listed, {ID: 4})
+    becomes(lambda: roster_store.load(settings).listed, {ID: 4})
 
 
 def test_an_answer_to_an_earlier_request_does_not_replace_a_later_ones():

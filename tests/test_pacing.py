@@ -5,8 +5,8 @@ from email.utils import formatdate
 
 import pytest
 
-from bcs_sync._clients.http import TargetError, Throttled
-from sandbox._http import Response
+from bcs_sync.net.http import TargetError, Throttled
+from bcs_sync.net.server import Response
 from tests.support.waiting import becomes, eventually
 from tests.test_targets import target_of
 
@@ -69,7 +69,7 @@ def test_writes_go_on_once_the_pause_is_over(fleet):
     ],
 )
 def test_retry_after_is_read_within_bounds(storage, monkeypatch, status, header, seconds):
-    monkeypatch.setattr("bcs_sync._clients.http._pauses", {})
+    monkeypatch.setattr("bcs_sync.net.http._pauses", {})
     if header == "an hour from now":
         header = formatdate(time.time() + 3600, usegmt=True)
     storage.fault = lambda _: Response(b"", status, {"Retry-After": header} if header else {})

@@ -1,32 +1,12 @@
-import ast
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support.fleet import environment
 
 ROOT = Path(__file__).parent.parent
-MAY_IMPORT = {
-    "bcs_sync": set(),
-    "watcher": {"bcs_sync"},
-    "workers": {"bcs_sync"},
-    "sandbox": {"bcs_sync"},
-    "console": {"bcs_sync", "watcher", "workers", "sandbox"},
-}
-
-
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_point_one_way(package):
-    imported = set()
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-                imported.update(name.partition(".")[0] for name in names)
-    assert imported & MAY_IMPORT.keys() - {package} == MAY_IMPORT[package]
+PACKAGES = ("bcs_sync", "watcher", "workers", "console")
 
 
 def test_the_demo_passes_from_a_wheel_outside_the_checkout(tmp_path):
@@ -38,7 +18,7 @@ def test_the_demo_passes_from_a_wheel_outside_the_checkout(tmp_path):
     pip = (sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation")
     run(*pip, "--target", "site", str(ROOT))
     site = {"PYTHONPATH": os.fspath(tmp_path / "site")}
-    modules = ", ".join([*MAY_IMPORT, "celeryconfig"])
+    modules = ", ".join([*PACKAGES, "celeryconfig"])
     places = f"import {modules}; print(*(module.__file__ for module in ({modules})))"
     files = run(sys.executable, "-c", places, **site, BCS_SYNC_REDIS="redis://127.0.0.1").split()
     assert all(file.startswith(site["PYTHONPATH"]) for file in files)

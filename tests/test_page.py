@@ -6,8 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from sandbox import _samples
-from sandbox._http import Response, Server
+from bcs_sync.demo import samples
+from bcs_sync.net.server import Response, Server
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes
 
@@ -33,7 +33,7 @@ def test_an_operator_reviews_and_repairs_from_the_page(fleet, page):
     mesos.launch("shop", "web", 20)
     other.launch("game", "lobby", 45)
     for number in range(14):
-        fleet.storage.put(mesos.id, "taskgroup", f"shop/{_samples.taskgroup_id('shop', 'old', number)}", {})
+        fleet.storage.put(mesos.id, "taskgroup", f"shop/{samples.taskgroup_id('shop', 'old', number)}", {})
     fleet.start("up")
     becomes(lambda: [fleet.flower(path).status_code for path in ("/sync", "/sync/state", "/api/tasks")], [401] * 3)
     origin, asked, complaints = f"http://127.0.0.1:{fleet.flower_port}", [], []
@@ -43,7 +43,7 @@ def test_an_operator_reviews_and_repairs_from_the_page(fleet, page):
     page.goto(f"{origin}/sync/")
 
     fleet.storage.fault = lambda each: each.method == "PUT" and "/service/" in each.path and storage_refusal()
-    other.save("service/game/lobby", _samples.companions("game", "lobby")["service"])
+    other.save("service/game/lobby", samples.companions("game", "lobby")["service"])
     expect(page.locator("#problems")).to_contain_text("service/game/lobby failed")
     expect(page.locator("#failed")).to_contain_text("refused with code")
     expect(page.locator("#held-count")).to_have_text("14")

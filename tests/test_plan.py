@@ -4,14 +4,14 @@ from collections import Counter
 
 import pytest
 
-from bcs_sync._keys import make_key, shard_of, split_key
-from bcs_sync._ledger.syncing import Item
-from bcs_sync._objects import Coverage
+from bcs_sync.api.target import Record, Unconvertible
+from bcs_sync.ledger.syncing import Item
+from bcs_sync.model.keys import make_key, shard_of, split_key
+from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Guard
-from workers._decide import Decision, decide, retry_later
-from workers._plan import Plan, desire, make_plan
-from workers._repairs import judge_deletions
-from workers._targets.base import Record, Unconvertible
+from workers.reconcile.plan import Plan, desire, make_plan
+from workers.reconcile.repairs import judge_deletions
+from workers.sync.decide import Decision, decide, retry_later
 
 A, B, C = "k/n/a", "k/n/b", "k/n/c"
 

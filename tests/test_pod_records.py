@@ -6,11 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync._mesos import gojson
-from sandbox._cmdb_rules import check, with_blanks
+from bcs_sync.demo.cmdb_rules import check, with_blanks
+from bcs_sync.systems import gojson
+from bcs_sync.systems.cmdb.pods.facts import (
+    KUBERNETES_POD,
+    STORED_TASKGROUP,
+    PodFacts,
+    facts_of_pod,
+    facts_of_taskgroup,
+)
+from bcs_sync.systems.cmdb.pods.records import choose_module, pod_record
 from tests.support import golden
-from workers._targets.pod_facts import KUBERNETES_POD, STORED_TASKGROUP, PodFacts, facts_of_pod, facts_of_taskgroup
-from workers._targets.pod_records import choose_module, pod_record
 
 ALL_CASES = golden.load("cmdb/pods")
 CASES = [case for case in ALL_CASES if case["kind"] == "taskgroup"]

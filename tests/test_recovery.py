@@ -7,8 +7,8 @@ import threading
 import pytest
 from kazoo.security import OPEN_ACL_UNSAFE, make_digest_acl
 
-from sandbox import _samples
-from sandbox._scheduler import Scheduler
+from bcs_sync.demo import samples
+from bcs_sync.demo.scheduler import Scheduler
 from tests.support.waiting import becomes, eventually
 
 
@@ -28,7 +28,7 @@ def test_a_restart_writes_only_what_changed_meanwhile_and_holds_a_mass_deletion(
     fleet.stop()
 
     mesos.delete(f"application/shop/web/{gone}")
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 1, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 1, status="Lost"))
     emptied.delete("secret")
     for name in lost:
         emptied.delete(f"application/game/lobby/{name}")
@@ -48,7 +48,7 @@ def test_a_restart_writes_only_what_changed_meanwhile_and_holds_a_mass_deletion(
     assert [row["action"] for row in json.loads(emptied.run("diff", "--json", expect=1).stdout)] == ["delete"] * 41
 
     for index in range(15):
-        emptied.save_taskgroup(_samples.taskgroup("game", "lobby", index))
+        emptied.save_taskgroup(samples.taskgroup("game", "lobby", index))
     assert emptied.reconcile()["cmdb"]["held"] == {"taskgroup": 5}
     assert emptied.writes() == []
     if keep_redis:
@@ -104,7 +104,7 @@ def test_zookeeper_restarts_and_is_then_rebuilt_empty(fleet, own_zookeeper):
     own_zookeeper.start()
     mesos.client.retry(mesos.client.exists, "/")
     mesos.delete(f"application/shop/web/{gone}")
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 1, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 1, status="Lost"))
     becomes(lambda: statuses(mesos), ["Lost", "Running"])
 
     own_zookeeper.stop()
@@ -129,7 +129,7 @@ def test_redis_is_emptied_and_restarted_under_a_running_fleet(fleet):
     fleet.settle()
     assert len(mesos.writes()) == writes
     fleet.redis.stop()
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
     fleet.redis.start()
     fleet.settle()
     assert (statuses(mesos)[0], len(mesos.writes())) == ("Lost", writes + 2)
@@ -146,12 +146,12 @@ def test_standbys_take_over_from_a_killed_watcher_and_worker(fleet):
 
     arrived = threading.Event()
     fleet.storage.fault = lambda request: request.method == "PUT" and (arrived.set() or worker.wait(30))
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
     assert arrived.wait(30)
     fleet.storage.fault = None
     worker.kill()
     leader.kill()
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 1, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 1, status="Lost"))
     fleet.start("worker", "--target", "storage")
     becomes(lambda: statuses(mesos), ["Lost"] * 2 + ["Running"] * 3)
     assert fleet.cmdb.requests == []

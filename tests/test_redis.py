@@ -8,8 +8,9 @@ import pytest
 from celery import Celery
 from redis import Redis as Client
 
-from bcs_sync import _broker, _redis
-from bcs_sync._redis_rights import COMMANDS, missing_rights
+from bcs_sync.fleet import broker
+from bcs_sync.ledger import redis_client
+from bcs_sync.report.redis_rights import COMMANDS, missing_rights
 from bcs_sync.settings import Settings
 from tests.faults.proxy import Proxy
 from tests.faults.servers import PASSWORD, SENTINEL_PASSWORD, SentinelRedis
@@ -45,11 +46,11 @@ def test_any_password_reaches_the_ledger_the_broker_and_the_results(redis, user,
         client.execute_command("ACL", "SETUSER", user or "default", "on", f">{password}", "~*", "&*", "+@all")
     settings = Settings(redis=f"redis://{user}:{written}@{redis.address}/2")
     app = Celery(set_as_current=False)
-    app.conf.update(options := _broker.connection_options(settings), result_backend=options["broker_url"])
+    app.conf.update(options := broker.connection_options(settings), result_backend=options["broker_url"])
     app.send_task("any", queue="queue", ignore_result=True)
-    assert _redis.connect(settings).llen("queue") == app.backend.client.llen("queue") == 1
-    assert _redis.connect(settings).acl_whoami() == (user or "default")
-    assert _redis.describe_error(settings, OSError()) == f"Redis at {redis.address} does not answer"
+    assert redis_client.connect(settings).llen("queue") == app.backend.client.llen("queue") == 1
+    assert redis_client.connect(settings).acl_whoami() == (user or "default")
+    assert redis_client.describe_error(settings, OSError()) == f"Redis at {redis.address} does not answer"
 
 
 def test_a_fleet_under_the_acl_of_the_manual_follows_a_new_master_behind_one_address(fleet, tmp_path, request):
@@ -139,9 +140,9 @@ def test_an_ipv6_address_reaches_the_ledger_and_the_broker(redis):
         client.config_set("bind", "127.0.0.1 ::1")
     settings = Settings(redis=f"redis://[::1]:{redis.port}")
     app = Celery(set_as_current=False)
-    app.conf.update(_broker.connection_options(settings))
+    app.conf.update(broker.connection_options(settings))
     app.send_task("any", queue="queue", ignore_result=True)
-    assert _redis.connect(settings).llen("queue") == 1
+    assert redis_client.connect(settings).llen("queue") == 1
 
 
 def test_sentinels_take_a_user_of_their_own(tmp_path, request):
@@ -151,4 +152,4 @@ def test_sentinels_take_a_user_of_their_own(tmp_path, request):
     with closing(Client.from_url(f"redis://:{SENTINEL_PASSWORD}@{address}", protocol=2)) as sentinel:
         sentinel.execute_command("ACL", "SETUSER", "ops", "on", ">other", "+@all")
     table = group.table | {"user": "ops", "password": "other"}
-    assert _redis.connect(Settings(redis=f"sentinel://:{PASSWORD}@{address}", redis_sentinel=table)).ping()
+    assert redis_client.connect(Settings(redis=f"sentinel://:{PASSWORD}@{address}", redis_sentinel=table)).ping()

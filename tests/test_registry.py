@@ -8,8 +8,8 @@ from kazoo.exceptions import NoAuthError
 from kazoo.security import make_acl, make_digest_acl
 from pydantic import SecretStr
 
-from bcs_sync._clients.registry import registry_in
-from bcs_sync._clients.zookeeper import Ensemble
+from bcs_sync.net.registry import registry_in
+from bcs_sync.net.zookeeper import Ensemble
 from tests.support.registry import BASE, Registry
 
 OWNER = make_digest_acl("owner", "x", all=True)

@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from bcs_sync._objects import Coverage, Replacing
+from bcs_sync.api.target import Record
+from bcs_sync.model.objects import Coverage, Replacing
 from bcs_sync.settings import Guard
 from tests.support import kubernetes as k8s
 from tests.support.waiting import becomes, eventually
 from tests.test_kube_edges import dropping
 from tests.test_kubernetes import ID, add_cluster  # noqa: F401
-from workers._plan import Desired, Listing
-from workers._repairs import LedgerFacts, decide_repairs
-from workers._targets.base import Record
+from workers.reconcile.plan import Desired, Listing
+from workers.reconcile.repairs import LedgerFacts, decide_repairs
 
 SHOP, PODS = "Namespace//shop", [f"Pod/shop/{number}" for number in range(20)]
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync._mesos.gojson import ShapeError
-from bcs_sync._mesos.reports import report
-from sandbox import _samples
+from bcs_sync.demo import samples
+from bcs_sync.systems.gojson import ShapeError
+from bcs_sync.systems.mesos.reports import report
 
 
 def convert(kind, value, zone=UTC):
@@ -115,9 +115,9 @@ def test_reported_resources_need_a_data_class():
 
 
 SAMPLES = {
-    "application": _samples.application("shop", "web", ["g"]),
-    "taskgroup": _samples.taskgroup("shop", "web", 0),
-    **_samples.companions("shop", "web"),
+    "application": samples.application("shop", "web", ["g"]),
+    "taskgroup": samples.taskgroup("shop", "web", 0),
+    **samples.companions("shop", "web"),
 }
 ANY_JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=5),

@@ -8,10 +8,10 @@ from http.client import HTTPConnection
 
 import pytest
 
+from bcs_sync.demo.cmdb import node
 from bcs_sync.errors import SyncError
-from sandbox._cmdb import node
-from sandbox._http import Request
-from sandbox._store import Store
+from bcs_sync.local.store.routes import Store
+from bcs_sync.net.server import Request
 from tests.support import golden
 
 RECORD = "/bcsstorage/v1/mesos/dynamic/namespace_resources/clusters/C/namespaces/shop/secret/web"

@@ -2,7 +2,7 @@
 
 import json
 
-from sandbox import _samples
+from bcs_sync.demo import samples
 from tests.support.targets import answer
 from tests.support.waiting import becomes, eventually
 
@@ -12,9 +12,9 @@ LOGIN = ("ops", f"{MARKER}-flower")
 
 def save_secrets(mesos, version):
     for kind in ("secret", "configmap"):
-        value = _samples.companions("shop", "web")[kind]
+        value = samples.companions("shop", "web")[kind]
         mesos.save(f"{kind}/shop/web", value | {"datas": {"key": {"content": f"{MARKER}-{kind}-{version}"}}})
-    group = _samples.taskgroup("shop", "web", 0)
+    group = samples.taskgroup("shop", "web", 0)
     group["Taskgroup"][0] |= {"Env": {"PLAIN": f"{MARKER}-env-{version}"}, "Arguments": [f"{MARKER}-{version}"]}
     mesos.save_taskgroup(group)
     return ["secret/shop/web", "configmap/shop/web", f"taskgroup/shop/{group['ID']}"]

@@ -5,8 +5,8 @@ import os
 import re
 import stat
 
+from bcs_sync.net.server import Response
 from bcs_sync.settings import load_settings
-from sandbox._http import Response
 from tests.support.waiting import becomes, eventually
 
 

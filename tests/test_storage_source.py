@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from bcs_sync._clients.event_stream import parse_events
-from bcs_sync._clients.http import Malformed
-from sandbox._http import Response
+from bcs_sync.net.event_stream import parse_events
+from bcs_sync.net.http import Malformed
+from bcs_sync.net.server import Response
 from tests.support import golden
 from tests.support.targets import answer, pod, storage_refusal
 from tests.support.waiting import becomes, eventually

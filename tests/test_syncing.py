@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from sandbox import _samples
-from sandbox._cmdb import node
-from sandbox._http import Response
+from bcs_sync.demo import samples
+from bcs_sync.demo.cmdb import node
+from bcs_sync.net.server import Response
 from tests.support import golden
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
@@ -46,16 +46,16 @@ def test_the_recorded_trees_give_the_recorded_records(mesos, name):
 def test_every_kind_is_created_changed_and_deleted_by_watch(mesos):
     # No `wait` here: its snapshot would hide a watch that was not armed.
     [group] = mesos.launch("shop", "web", 1)
-    companions = _samples.companions("shop", "web")
+    companions = samples.companions("shop", "web")
     mesos.save_all({f"{kind}/shop/web": value for kind, value in companions.items()})
     becomes(lambda: [len(mesos.stored(kind)) for kind in KINDS] + [len(mesos.pods())], [1] * 8)
 
     for kind, value in companions.items():
         mesos.save(f"{kind}/shop/web", value | {"metadata": value["metadata"] | {"labels": {"v": "2"}}})
     mesos.save(
-        "application/shop/web", _samples.application("shop", "web", [group]) | {"ObjectMeta": {"labels": {"v": "2"}}}
+        "application/shop/web", samples.application("shop", "web", [group]) | {"ObjectMeta": {"labels": {"v": "2"}}}
     )
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0, status="Lost"))
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
     others = [kind for kind in KINDS if kind != "taskgroup"]
     becomes(lambda: [mesos.stored(kind)["shop/web"]["metadata"]["labels"] for kind in others], [{"v": "2"}] * 6)
     becomes(lambda: statuses(mesos), (["Lost"], ["Lost"]))
@@ -71,7 +71,7 @@ def test_two_back_to_back_writes_leave_none_of_200_stale(mesos):
     becomes(lambda: statuses(mesos), (["Running"] * 200,) * 2)
     for index, name in enumerate(ids):
         for status in ("Killing", "Killed"):
-            content = json.dumps(_samples.taskgroup("shop", "web", index, status=status)).encode()
+            content = json.dumps(samples.taskgroup("shop", "web", index, status=status)).encode()
             mesos.client.set(f"{mesos.root}/application/shop/web/{name}", content)
     becomes(lambda: statuses(mesos), (["Killed"] * 200,) * 2)
     mesos.delete("application/shop/web")
@@ -87,22 +87,22 @@ def test_a_node_deleted_and_created_at_once_ends_up_there(mesos):
 
 
 def test_nodes_that_are_filled_in_late(mesos):
-    group = _samples.taskgroup("shop", "web", 0)
+    group = samples.taskgroup("shop", "web", 0)
     mesos.save(f"application/shop/web/{group['ID']}/a-task", {})
     eventually(lambda: f"taskgroup/shop/{group['ID']} is left as it is: the node is empty" in mesos.problems())
     mesos.save_taskgroup(group)
     becomes(lambda: statuses(mesos), (["Running"], ["Running"]))
-    mesos.save("application/shop/web", _samples.application("shop", "web", []))
+    mesos.save("application/shop/web", samples.application("shop", "web", []))
     becomes(lambda: list(mesos.stored("application")), ["shop/web"])
     becomes(mesos.problems, "")
 
 
 def test_what_changes_nothing_writes_nothing(mesos):
     mesos.launch("shop", "web", 3)
-    mesos.save_all({f"{kind}/shop/web": value for kind, value in _samples.companions("shop", "web").items()})
+    mesos.save_all({f"{kind}/shop/web": value for kind, value in samples.companions("shop", "web").items()})
     mesos.settle()
     assert len(mesos.writes()) == 9 + 3
-    mesos.save_taskgroup(_samples.taskgroup("shop", "web", 0) | {"LastUpdateTime": 1})
+    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0) | {"LastUpdateTime": 1})
     for outcome in mesos.reconcile().values():
         assert (outcome["create"], outcome["update"], outcome["delete"]) == (0, 0, 0)
     assert mesos.run("diff", "--json").stdout == "[]\n"
@@ -157,7 +157,7 @@ def test_bad_nodes_delete_nothing_are_named_and_stop_nothing(mesos):
     ids = mesos.launch("shop", "web", 7)
     mesos.settle()
     before = mesos.stored(), mesos.pods()
-    groups = [_samples.taskgroup("shop", "web", index) for index in range(7)]
+    groups = [samples.taskgroup("shop", "web", index) for index in range(7)]
     bad = [b"", b'{"ID": hunter2', groups[2] | {"StartTime": "hunter2"}, b"null"]
     odd = [groups[4] | {"Taskgroup": [None]}, groups[5] | {"Taskgroup": None}, groups[6] | {"Status": "Lost"}]
     mesos.save_all({f"application/shop/web/{name}": value for name, value in zip(ids, bad + odd, strict=True)})
@@ -226,7 +226,7 @@ def test_wait_ends_on_a_cluster_that_never_rests(mesos):
 
 
 def test_a_taskgroup_that_two_applications_hold_outlives_one_of_them(mesos):
-    group = _samples.taskgroup("shop", "web", 0)
+    group = samples.taskgroup("shop", "web", 0)
     mesos.save(f"application/shop/old/{group['ID']}", group)
     mesos.save(f"application/shop/web/{group['ID']}", group)
     mesos.settle()
@@ -237,7 +237,7 @@ def test_a_taskgroup_that_two_applications_hold_outlives_one_of_them(mesos):
 
 
 def test_a_pod_moves_when_its_module_appears(mesos):
-    group = _samples.taskgroup("shop", "web", 0)
+    group = samples.taskgroup("shop", "web", 0)
     group["ObjectMeta"]["annotations"] = {
         "set.bkcmdb.bkbcs.tencent.com": "a b",
         "module.bkcmdb.bkbcs.tencent.com": "新",

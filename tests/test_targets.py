@@ -5,17 +5,17 @@ import threading
 
 import pytest
 
-from bcs_sync._clients.http import NoAnswer, Refused, TargetError
-from bcs_sync._clients.lanes import Lanes
-from bcs_sync._keys import make_key
+from bcs_sync.api.gate import Lanes
+from bcs_sync.api.target import Unconvertible, Write
+from bcs_sync.demo import samples
+from bcs_sync.demo.cmdb import node
+from bcs_sync.fleet.routes import open_target
+from bcs_sync.local.servers import free_port
+from bcs_sync.model.keys import make_key
+from bcs_sync.net.http import NoAnswer, Refused, TargetError
+from bcs_sync.net.server import Request, Response
 from bcs_sync.settings import Settings
-from sandbox import _samples
-from sandbox._cmdb import node
-from sandbox._http import Request, Response
-from sandbox._servers import free_port
 from tests.support.targets import FakeStorage, storage_refusal
-from workers._targets import open_target
-from workers._targets.base import Unconvertible, Write
 
 CLUSTER = {"id": "C", "zookeeper": "127.0.0.1", "biz_id": 3}
 
@@ -160,7 +160,7 @@ def test_a_write_that_times_out_is_reported_and_the_next_goes_elsewhere(storage)
 @pytest.mark.parametrize("guess", [True, False])
 @pytest.mark.parametrize("exists", [True, False])
 def test_a_pod_lands_whether_or_not_an_older_one_has_its_name(cmdb, to_cmdb, exists, guess):
-    group = _samples.taskgroup("shop", "web", 0)
+    group = samples.taskgroup("shop", "web", 0)
     if exists:
         cmdb.add("C", f"shop/{group['ID']}", bk_pod_uuid="an earlier pod")
     record = convert(to_cmdb, "taskgroup", group)
@@ -170,7 +170,7 @@ def test_a_pod_lands_whether_or_not_an_older_one_has_its_name(cmdb, to_cmdb, exi
 
 
 def test_a_uuid_that_another_cluster_uses_is_refused_and_its_pod_left_alone(cmdb, to_cmdb):
-    group = _samples.taskgroup("shop", "web", 0)
+    group = samples.taskgroup("shop", "web", 0)
     cmdb.add("other", f"shop/{group['ID']}")
     before, record = cmdb.pods("other"), convert(to_cmdb, "taskgroup", group)
     with pytest.raises(Refused, match="uuid in another"):
@@ -189,13 +189,13 @@ def test_pods_are_listed_in_pages(cmdb, to_cmdb):
 def test_the_topology_is_walked_by_object_type(cmdb, to_cmdb):
     business = cmdb.application.businesses[3]
     business["child"] = [node("region", 7, "bkbcs", *business["child"])]
-    assert convert(to_cmdb, "taskgroup", _samples.taskgroup("shop", "web", 0)).body["bk_module_id"] == 59
+    assert convert(to_cmdb, "taskgroup", samples.taskgroup("shop", "web", 0)).body["bk_module_id"] == 59
 
 
 def test_an_unknown_business_and_a_missing_default_module_are_named(cmdb, to_cmdb):
     del cmdb.application.businesses[3]["child"][0]
     with pytest.raises(Unconvertible, match="no module bkbcs"):
-        convert(to_cmdb, "taskgroup", _samples.taskgroup("shop", "web", 0))
+        convert(to_cmdb, "taskgroup", samples.taskgroup("shop", "web", 0))
     cmdb.application.businesses.clear()
     with pytest.raises(TargetError, match="business 3; check biz_id"):
         to_cmdb.read_context()

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from bcs_sync._clients.http import TargetError
-from bcs_sync._clients.lanes import Lanes
-from bcs_sync._clients.storage import StorageClient
+from bcs_sync.api.gate import Lanes
+from bcs_sync.local.servers import free_port
+from bcs_sync.net.http import TargetError
+from bcs_sync.net.server import Response
 from bcs_sync.settings import Settings
-from sandbox._http import Response
-from sandbox._servers import free_port
+from bcs_sync.systems.storage.client import StorageClient
 from tests.support.certificates import Certificates
 from tests.support.servers import Redis, ZooKeeper
 from tests.support.targets import FakeNetservice, FakeStorage

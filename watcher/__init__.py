@@ -1,5 +1,5 @@
 """The watcher copies each cluster's objects into the ledger. `Informer` gives other programs the same view."""
 
-from watcher._informer import Informer, Resource
+from watcher.informer import Informer, Resource
 
 __all__ = ["Informer", "Resource"]

@@ -1,6 +1,6 @@
 """The manual triggers, as Celery tasks: `resync.delay(kind="service").get(timeout=60)`."""
 
-from bcs_sync._broker import trigger_task as _name
+from bcs_sync.fleet.broker import trigger_task as _name
 from workers.celery import app as _app
 
 __all__ = ["pause", "reconcile", "resume", "resync", "retry"]

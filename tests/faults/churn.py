@@ -9,7 +9,7 @@ from itertools import count
 from kazoo.exceptions import KazooException, NoNodeError
 from kazoo.handlers.threading import KazooTimeoutError
 
-from sandbox import _samples
+from bcs_sync.demo import samples
 from tests.faults.checker import version_in_zookeeper
 
 _INSTANCES = 50
@@ -27,8 +27,8 @@ class Churn:
         self._thread = threading.Thread(target=self._run, daemon=True)
         self.made = 0
         for app in self._apps:
-            mesos.save(f"application/shop/{app}", _samples.application("shop", app, []))
-            mesos.save(f"service/shop/{app}", _samples.exported_service("shop", app))
+            mesos.save(f"application/shop/{app}", samples.application("shop", app, []))
+            mesos.save(f"service/shop/{app}", samples.exported_service("shop", app))
         for place in self._generations:
             self._save(*place, generation=0)
         self.change_the_still_one()
@@ -68,14 +68,14 @@ class Churn:
                 self.made += 1
 
     def _save(self, app, index, *, generation):
-        group, version = _samples.taskgroup("shop", app, index, generation), next(self._versions)
+        group, version = samples.taskgroup("shop", app, index, generation), next(self._versions)
         group["Taskgroup"][0]["Labels"]["version"] = str(version)
         self._checker.source_changes(group["ID"], version)
         self._persistently(self._mesos.save_taskgroup, group)
         return group["ID"], version
 
     def _delete(self, app, index, *, generation):
-        name = _samples.taskgroup_id("shop", app, index, generation)
+        name = samples.taskgroup_id("shop", app, index, generation)
         self._checker.source_changes(name, None)
         self._persistently(self._mesos.delete, f"application/shop/{app}/{name}")
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from sandbox._http import Response
+from bcs_sync.net.server import Response
 from tests.faults.world import ROLES
 from tests.support.targets import answer, storage_refusal
 from tests.support.waiting import eventually

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import redis
 
-from sandbox._servers import free_port, redis_command
+from bcs_sync.local.servers import free_port, redis_command
 from tests.support.servers import RealServer, Redis, ZooKeeper
 from tests.support.waiting import eventually
 

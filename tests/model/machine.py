@@ -7,15 +7,15 @@ from unittest.mock import Mock, patch
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from bcs_sync import _redis
-from bcs_sync._keys import kind_of, shard_of
-from bcs_sync._ledger.planning import PlanLedger
-from bcs_sync._ledger.reading import LedgerView
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.planning import PlanLedger
+from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.model.keys import kind_of, shard_of
 from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection, Records
 from tests.model.stage import Actor, pause
-from watcher._reader import ClusterReader
-from workers._reconcile import _Reconciliation, reconcile_if_due
-from workers._sync import sync_shard
+from watcher.reader import ClusterReader
+from workers.reconcile.reconciliation import _Reconciliation, reconcile_if_due
+from workers.sync.run import sync_shard
 
 ADDRESSES = ["secret/n/a", ALIASED, "configmap/n/c"]
 KEYS = [*ADDRESSES, ALIAS]
@@ -32,7 +32,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, settings, stage):
         super().__init__()
         self.settings, self.stage = settings, stage
-        self.redis, self.view = _redis.connect(settings), LedgerView(settings, "C")
+        self.redis, self.view = redis_client.connect(settings), LedgerView(settings, "C")
         self.redis.flushall()
         self._first_server = stage.server
         self.source = Cluster()
@@ -44,7 +44,7 @@ class Machine(RuleBasedStateMachine):
             wake_planner=lambda *_: self.queued.append(partial(reconcile_if_due, self.target, sender=self.sender)),
         )
         self.patches = patch.multiple(
-            "watcher._reader",
+            "watcher.reader",
             open_source=lambda _settings, _cluster, kinds: Connection(self.source, kinds),
             can_be_read=lambda *_, **__: False,
             Sender=lambda _: self.sender,

@@ -5,12 +5,12 @@ from itertools import count
 
 from greenlet import getcurrent
 
-from bcs_sync._clients.http import NoAnswer, Refused
-from bcs_sync._keys import kind_of
-from bcs_sync._objects import Coverage
+from bcs_sync.api.source import Delivery, SourceLost
+from bcs_sync.api.target import PlainTarget, Record, Unconvertible
+from bcs_sync.model.keys import kind_of
+from bcs_sync.model.objects import Coverage
+from bcs_sync.net.http import NoAnswer, Refused
 from tests.model.stage import pause
-from watcher._source import Delivery, SourceLost
-from workers._targets.base import PlainTarget, Record, Unconvertible
 
 UNREADABLE = "unreadable"
 # The value of this object names another's record.

@@ -12,8 +12,8 @@ from unittest.mock import patch
 import redis
 from greenlet import getcurrent, greenlet
 
-from bcs_sync._ledger import base
 from bcs_sync.errors import SyncError
+from bcs_sync.ledger import base
 
 _OUTSIDE_FACTS = {
     "redis.call('TIME')": "{0, args.clock * 1000}",
@@ -82,14 +82,14 @@ class Stage:
             patch.object(base.LedgerAccess, "_call", timed_call),
             patch.object(redis.Redis, "execute_command", paused_command),
             patch.multiple(
-                "workers._sync",
+                "workers.sync.run",
                 KeptLease=kept_lease,
                 time=SimpleNamespace(monotonic=float, sleep=float),
                 random=SimpleNamespace(random=float),
             ),
-            patch("bcs_sync._clients.lanes.time", SimpleNamespace(monotonic=float)),
-            patch("workers._reconcile.KeptLease", kept_lease),
-            patch("workers._permit.time", SimpleNamespace(monotonic=count().__next__)),
-            patch("watcher._reader.time", SimpleNamespace(monotonic=count().__next__)),
+            patch("bcs_sync.api.gate.time", SimpleNamespace(monotonic=float)),
+            patch("workers.reconcile.reconciliation.KeptLease", kept_lease),
+            patch("workers.sync.permit.time", SimpleNamespace(monotonic=count().__next__)),
+            patch("watcher.reader.time", SimpleNamespace(monotonic=count().__next__)),
         ):
             yield self

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import tomli_w
 
-from sandbox._scheduler import Scheduler
-from sandbox._servers import free_port
+from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.local.servers import free_port
 from tests.support.forked import Forked
 from tests.support.targets import FakeCmdb, FakeKubeCmdb, FakeStorage
 from tests.support.web import fetch

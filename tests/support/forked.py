@@ -6,20 +6,15 @@ import signal
 import subprocess
 import sys
 
-from console.cli import main
+from bcs_sync.cli.main import main
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
-        *(
-            __name__,
-            "console._up",
-            "console._status",
-            "console._check",
-            "console._triggers",
-            "console._explain.command",
-        ),
-        *("watcher._service", "watcher._mesos", "workers._tasks", "workers._targets.storage", "workers._targets.cmdb"),
+        __name__,
+        *(f"bcs_sync.cli.{name}" for name in ("status", "check", "triggers", "explain")),
+        *(f"bcs_sync.systems.{name}" for name in ("mesos.source", "storage.target", "cmdb.pods.target")),
+        *("bcs_sync.local.up", "watcher.service", "workers.registration"),
         *("celery.app.amqp", "celery.apps.worker", "celery.backends.redis", "kombu.transport.redis"),
     ]
 )

@@ -2,13 +2,13 @@
 
 import json
 
-from bcs_sync._clients.lanes import Lanes
-from bcs_sync._keys import make_key
+from bcs_sync.api.gate import Lanes
+from bcs_sync.api.target import Write
+from bcs_sync.fleet.routes import open_target
+from bcs_sync.model.keys import make_key
 from bcs_sync.settings import Settings
 from tests.support import kubernetes as k8s
 from tests.support.targets import FakeKubeCmdb
-from workers._targets import open_target
-from workers._targets.base import Write
 
 NODE, SHOP = k8s.node("node-a", "192.0.2.10"), k8s.resource("v1", "Namespace", "", "shop")
 WEB = k8s.workload("StatefulSet", "shop", "web")

@@ -1,11 +1,11 @@
 """A ledger on a real Redis, with each role's side of it."""
 
-from bcs_sync import _redis
-from bcs_sync._ledger.planning import PlanLedger, Report
-from bcs_sync._ledger.publishing import Publisher
-from bcs_sync._ledger.reading import LedgerView
-from bcs_sync._ledger.syncing import ShardLedger
-from bcs_sync._objects import Coverage
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.planning import PlanLedger, Report
+from bcs_sync.ledger.publishing import Publisher
+from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.ledger.syncing import ShardLedger
+from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Settings
 
 A, B = "secret/n/a", "secret/n/b"
@@ -16,7 +16,7 @@ class Ledger:
 
     def __init__(self, url):
         self.settings = Settings(redis=url, shards=1, clusters=[{"id": "C", "zookeeper": "127.0.0.1"}])
-        self.redis = _redis.connect(self.settings)
+        self.redis = redis_client.connect(self.settings)
         self.view = LedgerView(self.settings, "C")
         self.watcher = self.new_watcher()
         assert self.watcher.lead()

@@ -3,7 +3,7 @@
 import json
 import secrets
 
-from sandbox._scheduler import Scheduler
+from bcs_sync.demo.scheduler import Scheduler
 
 BASE = "/bcs/services/endpoints"
 UPSTREAM = {"ip": "192.0.2.9", "hostname": "old-host", "version": "Version  :1.21.1\nTag      :v1.21.1\n", "pid": 1}

@@ -4,7 +4,7 @@ import socket
 import subprocess
 from base64 import b64decode, b64encode
 
-from sandbox._servers import free_port, redis_command, zookeeper_command
+from bcs_sync.local.servers import free_port, redis_command, zookeeper_command
 from tests.support.waiting import eventually
 from tests.support.web import fetch
 

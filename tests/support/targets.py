@@ -3,10 +3,10 @@
 import json
 from urllib.parse import quote
 
-from sandbox._cmdb import Cmdb, node, sample_business
-from sandbox._http import Request, Response, Server
-from sandbox._kube import RELEASES, KubeCmdb
-from sandbox._store import Store
+from bcs_sync.demo.cmdb import Cmdb, node, sample_business
+from bcs_sync.local.store.routes import Store
+from bcs_sync.net.server import Request, Response, Server
+from tests.support.kube_cmdb.server import RELEASES, KubeCmdb
 
 CMDB_HEADERS = {"bk_user": "test", "http_blueking_supplier_id": "0"}
 

@@ -1,1 +1,0 @@
-"""The objects that the Mesos scheduler keeps in ZooKeeper."""

@@ -1,0 +1,65 @@
+"""The table that sets up one TLS connection."""
+
+import ssl
+from typing import Self
+
+from pydantic import SecretStr, model_validator
+
+from bcs_sync.api.table import LocalPath, Table
+
+
+class Tls(Table):
+    _secret_keys = ("key_password",)
+
+    ca_file: LocalPath | None = None
+    cert_file: LocalPath | None = None
+    key_file: LocalPath | None = None
+    key_password: SecretStr | None = None
+    verify: bool = True
+    check_hostname: bool = True
+
+    @model_validator(mode="after")
+    def _check_files(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("give both cert_file and key_file, or neither")
+        for key in ("ca_file", "cert_file", "key_file"):
+            try:
+                if path := getattr(self, key):
+                    path.open().close()
+            except OSError as error:
+                raise ValueError(f"{key}: cannot read {path}: {error.strerror}") from None
+        self._context()
+        return self
+
+    def _context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = self.verify and self.check_hostname
+        context.verify_mode = ssl.CERT_REQUIRED if self.verify else ssl.CERT_NONE
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # like Go and libcurl, trust an intermediate CA alone
+        try:
+            context.load_verify_locations(self.ca_file) if self.ca_file else context.load_default_certs()
+        except ssl.SSLError:
+            raise ValueError(f"ca_file: {self.ca_file} holds no PEM certificate") from None
+        if self.cert_file:
+            self._load_identity(context)
+        return context
+
+    def _load_identity(self, context: ssl.SSLContext) -> None:
+        is_encrypted = False
+
+        # Without this callback, OpenSSL would prompt at the terminal.
+        def password() -> str:
+            nonlocal is_encrypted
+            is_encrypted = True
+            if self.key_password is None:
+                raise ValueError(f"key_password: {self.key_file} is encrypted, so its password is required")
+            return self.key_password.get_secret_value()
+
+        try:
+            context.load_cert_chain(str(self.cert_file), self.key_file, password)
+        except ssl.SSLError as error:
+            if error.reason == "KEY_VALUES_MISMATCH":
+                raise ValueError(f"key_file: {self.key_file} is not the key of {self.cert_file}") from None
+            if is_encrypted:
+                raise ValueError(f"key_password: this password does not open {self.key_file}") from None
+            raise ValueError(f"{self.cert_file} and {self.key_file} are not a PEM certificate and key") from None

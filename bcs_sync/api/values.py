@@ -1,0 +1,219 @@
+"""Types of single settings. Each forgives harmless slips, and no message repeats a secret."""
+
+import re
+import zoneinfo
+from contextlib import suppress
+from ipaddress import IPv6Address
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+
+from bcs_sync.api.table import suggestion
+
+_HOST = r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\])"
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _address(text: str, *, default_port: int | None = None) -> Address:
+    match = re.fullmatch(_HOST + r"(:(?P<port>[0-9]{1,5}))?", text.strip())
+    port = match and int(match["port"] or default_port or 0)
+    if not match or not port or port > 65535:
+        raise ValueError("expected host:port, with a port from 1 to 65535")
+    return Address(_host(match["host"].strip("[]")), port)
+
+
+def _host(name: str) -> str:
+    """Resolvers raise an error of their own for these, which no client expects."""
+    if ":" in name:
+        with suppress(ValueError):
+            IPv6Address(name)
+            return name
+        raise ValueError("expected an IPv6 address between the brackets")
+    try:
+        name.encode("idna")
+    except UnicodeError:
+        raise ValueError("a part of the host's name is empty or too long") from None
+    return name
+
+
+def bare_host(text: str) -> str:
+    """A name or an address, without a port."""
+    with suppress(ValueError):
+        if text.isascii():
+            return _address(str(Address(text.strip("[]"), 1))).host
+    raise ValueError("expected a host's name or address")
+
+
+def _listen(value: Any) -> Address:
+    text = str(value).strip().rstrip("/")
+    port_alone = text.lstrip(":").isdigit()
+    return _address(f"127.0.0.1:{text.lstrip(':')}" if port_alone else text)
+
+
+def _ensemble(text: str) -> str:
+    if "://" in text:
+        raise ValueError("expected host:port[,host:port]/root, without a scheme")
+    hosts, _, root = text.partition("/")
+    addresses = [str(_address(host, default_port=2181)) for host in re.split("[,;]", hosts) if host.strip()]
+    steps = [step for step in root.strip().split("/") if step]
+    if not addresses or {".", ".."} & set(steps) or not root.isprintable():
+        raise ValueError("expected host:port[,host:port]/root")
+    return "/".join([",".join(addresses), *steps])
+
+
+def _hosts(text: str) -> str:
+    if "/" in (hosts := _ensemble(text)):
+        raise ValueError("expected host:port[,host:port], without a path")
+    return hosts
+
+
+def _check_url(text: str, *schemes: str) -> None:
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in schemes and url.hostname and url.port != 0 and not re.search(r"\s", text)
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError(f"expected a URL such as {schemes[0]}://host:port")
+    _host(url.hostname or "")
+
+
+def _http_url(text: str) -> str:
+    _check_url(text, "http", "https")
+    url = urlsplit(text)
+    if "@" in url.netloc or url.query or url.fragment:
+        raise ValueError("the URL cannot hold a login, a query or a fragment")
+    return url.geturl().rstrip("/")
+
+
+def _redis_url(secret: SecretStr) -> SecretStr:
+    scheme, _, rest = secret.get_secret_value().strip().partition("://")
+    scheme = scheme.lower().replace("valkey", "redis")
+    # A password may hold any character, so the login is all that comes before the last "@".
+    login, at, place = rest.rpartition("@")
+    place = re.sub(r"/?\?db=([0-9]+)$", r"/\1", place.rstrip("/"))
+    if scheme == "sentinel":
+        return SecretStr(f"sentinel://{login}{at}{_sentinels(place)}")
+    if scheme in ("unix", "socket", "redis+socket"):
+        raise ValueError("a Unix socket cannot be used; give a URL such as redis://host:port")
+    _check_url(f"{scheme}://{place}", "redis", "rediss")
+    url = urlsplit(f"//{place}")
+    if not re.fullmatch(r"(/[0-9]{1,9})?", url.path) or url.query or url.fragment or re.search("[,;]", place):
+        raise ValueError(
+            "only a database number may follow the port, as in redis://host:6379/0; options for TLS go in [redis_tls]"
+        )
+    return SecretStr(f"{scheme}://{login}{at}{url.netloc}{url.path}")
+
+
+def _sentinels(place: str) -> str:
+    if not (match := re.fullmatch(r"([^/]+)(/[0-9]+)?", place)):
+        raise ValueError("expected sentinel://[:password@]host:port,host:port/0")
+    hosts = [str(_address(host, default_port=26379)) for host in re.split("[,;]", match[1]) if host.strip()]
+    if not hosts:
+        raise ValueError("expected at least one sentinel's host:port")
+    return ",".join(hosts) + (match[2] or "")
+
+
+def _login(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if not re.fullmatch(r"[^:\n]+:.+", text):
+        raise ValueError("expected user:password")
+    return SecretStr(text)
+
+
+def _token(secret: SecretStr) -> SecretStr:
+    return SecretStr(_header(secret.get_secret_value().strip()))
+
+
+def _time_zone(name: str) -> str:
+    try:
+        return zoneinfo.ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        for known in zoneinfo.available_timezones():
+            if known.lower() == name.lower():
+                return known
+    raise ValueError(f"{name!r} is not a time zone name such as UTC or Asia/Shanghai")
+
+
+def _cluster_id(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", text):
+        raise ValueError("expected up to 128 letters, digits, dots and dashes, such as BCS-MESOS-10001")
+    return text
+
+
+def _header(text: str) -> str:
+    if not text or not text.isprintable():
+        raise ValueError("expected one line of text")
+    return text
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+def as_list(value: Any) -> Any:
+    return [word for word in value.split(",") if word.strip()] if isinstance(value, str) else value
+
+
+def with_scheme(value: Any, scheme: str = "http") -> Any:
+    return f"{scheme}://{value.strip()}" if isinstance(value, str) and "://" not in value else value
+
+
+def _shown_field(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9.-]*(:[^.\s]+(\.[^.\s]+)*)?", text):
+        raise ValueError("expected Kind or Kind:path, such as Ingress:spec.rules")
+    return text
+
+
+def _zone(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,9}", zone := text.lower().strip(".")):
+        raise ValueError("expected a DNS name, such as bcs.com")
+    return zone
+
+
+def _etcd_path(text: str) -> str:
+    if not re.fullmatch(r"[^\s/]+(/[^\s/]+)*", path := text.strip("/")) or not path.isprintable():
+        raise ValueError("expected a path, such as /bluekingdns")
+    return f"/{path}"
+
+
+def one_of(choices: list[str]) -> AfterValidator:
+    def check(word: str) -> str:
+        if word not in choices:
+            raise ValueError(f"{word[:100]!r} is unknown; {suggestion(word[:100], choices)}")
+        return word
+
+    return AfterValidator(check)
+
+
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+LIST = BeforeValidator(as_list)
+
+ClusterId = Annotated[str, AfterValidator(_cluster_id)]
+Ensemble = Annotated[str, AfterValidator(_ensemble)]
+HeaderText = Annotated[str, AfterValidator(_header)]
+Host = Annotated[str, AfterValidator(bare_host)]
+Hosts = Annotated[str, AfterValidator(_hosts)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Listen = Annotated[Address, BeforeValidator(_listen)]
+Login = Annotated[SecretStr, AfterValidator(_login)]
+RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
+ShownField = Annotated[str, AfterValidator(_shown_field)]
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
+Token = Annotated[SecretStr, AfterValidator(_token)]
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
+BizId = Annotated[Whole, Field(gt=0)]
+Zone = Annotated[str, AfterValidator(_zone)]
+EtcdPath = Annotated[str, AfterValidator(_etcd_path)]
+Interval = Annotated[Number, Field(ge=1, le=604_800)]

@@ -1,0 +1,1 @@
+"""The `bcs-sync` command."""

@@ -1,0 +1,116 @@
+"""`get` and `failed`: lists of what the ledger holds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from bcs_sync.api.target import Unconvertible
+from bcs_sync.cli.output import duration, print_json, print_table, say, warn
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import kinds_in, open_target
+from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.model.keys import Key, kind_of, split_key
+from bcs_sync.model.secrecy import masked
+from bcs_sync.model.selection import Selection
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.scope import Pairs, Scope, by_cluster
+from bcs_sync.settings import Cluster, Settings
+
+
+def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
+    settings = scope.settings
+    with naming_redis_errors(settings):
+        pairs = scope.live_pairs()
+        selection = Selection.parse(text).among(kinds := kinds_in(settings, pairs))
+        known = [
+            (cluster, key)
+            for cluster, _ in by_cluster(pairs)
+            for key in sorted(_followed(settings, cluster).keys())
+            if selection.kind in (None, kind_of(key)) and kind_of(key) in kinds
+        ]
+        found = [(cluster, key) for cluster, key in known if selection.matches(key)]
+        if selection.names_objects and not found:
+            raise selection.not_found((key for _, key in known), where="the ledger")
+        if selection.name is not None or (selection.names_objects and not split_key(found[0][1])[1]):
+            _print_record(settings, pairs, found)
+            return
+    rows: list[dict[str, Any]]
+    if selection.kind:
+        rows = [{"cluster": cluster.id, **_parts(key)} for cluster, key in found]
+    else:
+        counts = Counter((cluster.id, kind_of(key)) for cluster, key in found)
+        rows = [{"cluster": cluster, "kind": kind, "objects": count} for (cluster, kind), count in counts.items()]
+    if as_json:
+        print_json(rows)
+    elif not rows:
+        warn("There are none.")
+    elif selection.kind:
+        print_table(("CLUSTER", "OBJECT"), ((cluster.id, key) for cluster, key in found))
+    else:
+        print_table(("CLUSTER", "KIND", "OBJECTS"), (list(row.values()) for row in rows))
+
+
+def _followed(settings: Settings, cluster: Cluster) -> Inspector:
+    ledger = Inspector(settings, cluster.id)
+    if not ledger.source().coverage:
+        warn(f"Note: {cluster.id} is not being read, so this may be out of date; see `bcs-sync status`")
+    return ledger
+
+
+def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, Key]]) -> None:
+    """As converted, since the scheduler's own nodes hide secrets in too many places."""
+    if len(found) > 1:
+        raise SyncError(f"it exists in {' and '.join(cluster.id for cluster, _ in found)}; choose one with --cluster")
+    [(cluster, key)] = found
+    name = next(
+        name for each, name in pairs if each.id == cluster.id and kind_of(key) in kinds_in(settings, [(each, name)])
+    )
+    ledger, target = Inspector(settings, cluster.id), open_target(settings, cluster, name)
+    convert = target.converter(ledger.context(name) or target.read_context())
+    try:
+        if (body := convert(key, ledger.content(key) or b"").body) is None:
+            warn(f"Note: {key} has no record in {name}")
+        print_json(masked(kind_of(key), target.comparable(body), shown=settings.show_fields))
+    except Unconvertible as error:
+        raise SyncError(f"{key} cannot be converted for {name}: {error}") from None
+
+
+def failed(scope: Scope, text: str | None, *, as_json: bool) -> int:
+    with naming_redis_errors(scope.settings):
+        pairs = scope.live_pairs()
+        selection = Selection.parse(text).among(kinds_in(scope.settings, pairs))
+        rows = [row for row in failures(scope.settings, pairs) if selection.matches(row["key"])]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(
+            ("CLUSTER", "TARGET", "OBJECT", "TRIES", "FOR", "ERROR"),
+            (
+                (row["cluster"], row["target"], row["key"], row["attempts"], duration(row["seconds"]), row["error"])
+                for row in rows
+            ),
+        )
+    else:
+        say(f"Nothing{f' of {selection}' * bool(selection.kind)} has failed.")
+    return 1 if rows else 0
+
+
+def failures(settings: Settings, pairs: Pairs, *, sample: bool = False) -> Iterator[dict[str, Any]]:
+    for cluster, name in pairs:
+        ledger = Inspector(settings, cluster.id)
+        now = ledger.source().now
+        for key, failure in (ledger.target(name).failures if sample else ledger.failures(name)).items():
+            yield {
+                "cluster": cluster.id,
+                "target": name,
+                "key": key,
+                **_parts(key),
+                "attempts": failure.attempts,
+                "seconds": (now - failure.since) / 1000,
+                "unreadable": failure.unreadable,
+                "error": failure.error,
+            }
+
+
+def _parts(key: Key) -> dict[str, str]:
+    return dict(zip(("kind", "namespace", "name"), split_key(key), strict=True))

@@ -1,0 +1,96 @@
+"""Commands that put things right."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, use_config
+from bcs_sync.settings import load_settings
+
+app = typer.Typer()
+_command = partial(app.command, rich_help_panel="Act")
+_NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as they are queued.")]
+
+
+@_command("reconcile", epilog=examples("reconcile", "reconcile --cluster BCS-MESOS-10001 --allow-deletes --at-most 40"))
+def _reconcile(
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    allow_deletes: Annotated[
+        bool, typer.Option("--allow-deletes", help="Approve the deletions that the guard holds.")
+    ] = False,
+    at_most: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Refuse the approval if a target now holds more than N.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare every record with its source now, and queue the repairs."""
+    from bcs_sync.cli.triggers import reconcile
+
+    chosen = scope(config, cluster, target)
+    raise typer.Exit(reconcile(chosen, allow_deletes=allow_deletes, at_most=at_most, as_json=as_json))
+
+
+@_command("resync", epilog=examples("resync service/shop/web", "resync taskgroup", "resync --cluster BCS-MESOS-10001"))
+def _resync(
+    objects: Objects = None,
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    no_wait: _NoWait = False,
+    as_json: Json = False,
+) -> None:
+    """Write an object, a kind or a cluster again, changed or not."""
+    from bcs_sync.cli.triggers import queue_again
+
+    raise typer.Exit(queue_again("resync", scope(config, cluster, target), objects, wait=not no_wait, as_json=as_json))
+
+
+@_command("retry", epilog=examples("retry", "retry taskgroup/shop --target cmdb"))
+def _retry(
+    objects: Objects = None,
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    no_wait: _NoWait = False,
+    as_json: Json = False,
+) -> None:
+    """Try the failed objects again now. Exits 1 when any fails again."""
+    from bcs_sync.cli.triggers import queue_again
+
+    raise typer.Exit(queue_again("retry", scope(config, cluster, target), objects, wait=not no_wait, as_json=as_json))
+
+
+@_command("pause", epilog=examples("pause --target cmdb", "pause --cluster BCS-MESOS-10001"))
+def _pause(config: Config = None, cluster: Cluster = None, target: Target = None, as_json: Json = False) -> None:
+    """Stop writing. Changes wait, and none is lost."""
+    from bcs_sync.cli.triggers import switch
+
+    raise typer.Exit(switch(scope(config, cluster, target), paused=True, as_json=as_json))
+
+
+@_command("resume", epilog=examples("resume", "resume --target cmdb"))
+def _resume(config: Config = None, cluster: Cluster = None, target: Target = None, as_json: Json = False) -> None:
+    """Write again after a pause."""
+    from bcs_sync.cli.triggers import switch
+
+    raise typer.Exit(switch(scope(config, cluster, target), paused=False, as_json=as_json))
+
+
+@_command("retire", epilog=examples("retire BCS-K8S-40002", "retire BCS-K8S-40001 --kind Secret --purge"))
+def _retire(
+    cluster: Annotated[str, typer.Argument(help="A cluster that has left the settings or paas-cc's list.")],
+    config: Config = None,
+    purge: Annotated[bool, typer.Option("--purge", help="Delete its records, and forget it.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave its records, and forget it.")] = False,
+    biz_id: Annotated[int | None, typer.Option(min=1, help="Its CMDB business, if the fleet no longer knows.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind, which has left the cluster's settings.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="NAME", help="Only what was left in this target.")] = None,
+) -> None:
+    """Count or delete the records of a cluster, a target or a kind that is no longer synced."""
+    from bcs_sync.cli.retire import retire
+
+    use_config(config)
+    retire(load_settings(), cluster, purge=purge, keep=keep, biz_id=biz_id, kind=kind, target=target)

@@ -1,0 +1,57 @@
+"""Options that many commands take, and the settings that follow from them."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bcs_sync.errors import SettingsError
+from bcs_sync.settings import Settings, load_settings
+from bcs_sync.settings.loading import CONFIG_VARIABLE
+
+if TYPE_CHECKING:
+    from bcs_sync.report.scope import Scope
+
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", help="The settings file. By default BCS_SYNC_CONFIG, then ./bcs-sync.toml."),
+]
+Cluster = Annotated[str | None, typer.Option(metavar="ID", help="Only this cluster.")]
+Target = Annotated[str | None, typer.Option(metavar="NAME", help="Only this target: storage, cmdb, dns or autoscaler.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Objects = Annotated[
+    str | None,
+    typer.Argument(metavar="OBJECTS", help="KIND, KIND/NAMESPACE or KIND/NAMESPACE/NAME.", show_default=False),
+]
+
+
+def examples(*lines: str) -> str:
+    return "\n\n".join(["Examples:", *(f"bcs-sync {line}" for line in lines)])
+
+
+def use_config(config: Path | None) -> None:
+    # Through the environment it also reaches Celery's app and the roles that `up` starts.
+    if config:
+        os.environ[CONFIG_VARIABLE] = str(config)
+
+
+def settings(config: Path | None) -> Settings:
+    use_config(config)
+    loaded = load_settings()
+    if loaded.paas:
+        return loaded
+    if not loaded.clusters:
+        raise SettingsError(
+            "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml (`bcs-sync init` writes one), "
+            "or name a file with --config"
+        )
+    if not (loaded.select() or loaded._autoscaled()):
+        raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
+    return loaded
+
+
+def scope(config: Path | None, cluster: str | None, target: str | None = None) -> "Scope":
+    from bcs_sync.report.scope import Scope
+
+    return Scope(settings(config), cluster, target)

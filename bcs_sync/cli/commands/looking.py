@@ -1,0 +1,123 @@
+"""Commands that change nothing."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope
+
+app = typer.Typer()
+_command = partial(app.command, rich_help_panel="Look")
+
+
+@_command("status", epilog=examples("status --watch", "status --json | jq .problems"))
+def _status(
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Show it again every 2 s.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show whether the fleet works. Exits 0 when healthy, else 1."""
+    from bcs_sync.cli.status import status, watch_status
+
+    raise typer.Exit((watch_status if watch else status)(scope(config, cluster, target), as_json=as_json) or 0)
+
+
+@_command("explain", epilog=examples("explain service/shop/web", "explain secret/shop/web --target storage --json"))
+def _explain(
+    key: Annotated[str, typer.Argument(metavar="KIND/NAMESPACE/NAME", show_default=False)],
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    as_json: Json = False,
+) -> None:
+    """Follow one object from its source into each target. Exits 0 when in sync, else 1."""
+    from bcs_sync.cli.explain import explain
+
+    raise typer.Exit(explain(scope(config, cluster, target), key, as_json=as_json))
+
+
+@_command("diff", epilog=examples("diff --cluster BCS-MESOS-10001 --target cmdb", "diff --brief | grep delete"))
+def _diff(
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    brief: Annotated[bool, typer.Option("--brief", help="Name the records, without their fields.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what differs, field by field. Needs no fleet. Exits 0 when equal, 1 when different, 2 on an error."""
+    from bcs_sync.cli.diff import diff
+
+    raise typer.Exit(diff(scope(config, cluster, target), as_json=as_json, brief=brief))
+
+
+@_command("failed", epilog=examples("failed", "failed taskgroup/shop --target cmdb"))
+def _failed(
+    objects: Objects = None,
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    as_json: Json = False,
+) -> None:
+    """List the objects that cannot be read or written, and why. Exits 1 when there are any."""
+    from bcs_sync.cli.browse import failed
+
+    raise typer.Exit(failed(scope(config, cluster, target), objects, as_json=as_json))
+
+
+@_command("get", epilog=examples("get", "get taskgroup/shop", "get service/shop/web | jq .spec"))
+def _get(
+    objects: Objects = None,
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    as_json: Json = False,
+) -> None:
+    """Count or list objects, or print one as it is sent to a target, with secrets hidden."""
+    from bcs_sync.cli.browse import get
+
+    get(scope(config, cluster, target), objects, as_json=as_json)
+
+
+@_command("events", epilog=examples("events --follow", "events taskgroup/shop --last 100 --json"))
+def _events(
+    objects: Objects = None,
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    last: Annotated[int, typer.Option(metavar="N", min=0, help="Begin with this many past events.")] = 20,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new ones.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the latest changes of the sources."""
+    from bcs_sync.cli.events import events
+
+    events(scope(config, cluster, target), objects, last=last, follow=follow, as_json=as_json)
+
+
+@_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))
+def _autoscalers(
+    config: Config = None,
+    cluster: Cluster = None,
+    samples: Annotated[bool, typer.Option("--samples", help="Show each taskgroup's figures.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show each autoscaler's samples and its last decision."""
+    from bcs_sync.cli.autoscalers import autoscalers
+
+    autoscalers(scope(config, cluster), as_json=as_json, with_samples=samples)
+
+
+@_command("wait", epilog=examples("wait --timeout 60 && ./deploy"))
+def _wait(
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="Exit 1 after this long.")] = 300,
+) -> None:
+    """Wait until every source is read, every target planned, and nothing is pending."""
+    from bcs_sync.cli.wait import wait
+
+    raise typer.Exit(wait(scope(config, cluster, target), timeout=timeout))

@@ -1,0 +1,65 @@
+"""Commands that run one role."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from bcs_sync.cli.commands.common import Cluster, Config, examples, scope, settings
+
+app = typer.Typer()
+_command = partial(app.command, rich_help_panel="One role")
+
+
+@_command("watch", epilog=examples("watch", "watch --cluster BCS-MESOS-10001"))
+def _watch(config: Config = None, cluster: Cluster = None) -> None:
+    """Copy the clusters' changes into Redis. Further watchers stand by."""
+    from bcs_sync.cli.roles import watch
+
+    watch(scope(config, cluster))
+
+
+@_command("worker", epilog=examples("worker", "worker --target storage --shards 0-3"))
+def _worker(
+    config: Config = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="POOL", help="Only storage, cmdb, dns, autoscale or control.")
+    ] = None,
+    shards: Annotated[str | None, typer.Option(metavar="LIST", help="Only these shards, as in 0-3,6.")] = None,
+) -> None:
+    """Write to the targets and reconcile them. Runs every pool unless narrowed."""
+    from bcs_sync.cli.roles import worker
+
+    worker(settings(config), target, shards)
+
+
+@_command("beat", epilog=examples("beat"))
+def _beat(config: Config = None) -> None:
+    """Schedule the periodic reconciliations."""
+    from bcs_sync.cli.roles import beat
+
+    beat(settings(config))
+
+
+@_command("flower", epilog=examples("flower"))
+def _flower(config: Config = None) -> None:
+    """Serve Flower, Celery's web console, and the page at /sync, behind a login."""
+    from bcs_sync.cli.roles import flower
+
+    flower(settings(config))
+
+
+@_command("metrics", epilog=examples("metrics"))
+def _metrics(config: Config = None, cluster: Cluster = None) -> None:
+    """Serve /metrics, /healthz and /livez for the whole fleet."""
+    from bcs_sync.web.metrics import serve
+
+    serve(scope(config, cluster))
+
+
+@_command("alive", epilog=examples("alive"))
+def _alive(config: Config = None) -> None:
+    """Exit 0 unless a role that shares this liveness_dir hangs. For a container's health check."""
+    from bcs_sync.cli.alive import alive
+
+    raise typer.Exit(alive(settings(config)))

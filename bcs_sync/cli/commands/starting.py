@@ -1,0 +1,58 @@
+"""Commands for setting up and running the whole fleet."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Target, examples, scope
+
+app = typer.Typer()
+_command = partial(app.command, rich_help_panel="Start")
+
+
+@_command("init", epilog=examples("init", "init - | less"))
+def _init(
+    path: Annotated[Path, typer.Argument(help="Where to write it; - prints it.")] = Path("bcs-sync.toml"),
+) -> None:
+    """Write a commented settings file. It never overwrites one."""
+    from bcs_sync.cli.init import init
+
+    init(path)
+
+
+@_command("check", epilog=examples("check", "check --config new.toml --cluster BCS-MESOS-10001"))
+def _check(config: Config = None, cluster: Cluster = None, target: Target = None, as_json: Json = False) -> None:
+    """Try every connection, and write nothing. Exits 0 when all work, else 1."""
+    from bcs_sync.cli.check import check
+
+    raise typer.Exit(check(scope(config, cluster, target), as_json=as_json))
+
+
+@_command("up", epilog=examples("up", "up --config /etc/bcs-sync.toml --target storage"))
+def _up(config: Config = None, cluster: Cluster = None, target: Target = None) -> None:
+    """Run and supervise every role on this machine."""
+    from bcs_sync.local.up import up
+
+    up(scope(config, cluster, target))
+
+
+@_command("demo", epilog=examples("demo", "demo --once"))
+def _demo(once: Annotated[bool, typer.Option("--once", help="Check that all is in sync, and exit.")] = False) -> None:
+    """Run the fleet on a made-up cluster, with its own ZooKeeper and stand-ins."""
+    from bcs_sync.cli.demo import demo
+
+    demo(once=once)
+
+
+@_command("sandbox", epilog=examples("sandbox --zookeeper 127.0.0.1:2181"))
+def _sandbox(
+    zookeeper: Annotated[str, typer.Option(metavar="HOST:PORT", help="Gets the cluster, under /bcs-sync-demo.")],
+    storage: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:50024",
+    cmdb: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:8080",
+) -> None:
+    """Run only the demo's made-up cluster and stand-ins."""
+    from bcs_sync.cli.sandbox import sandbox
+
+    sandbox(zookeeper=zookeeper, storage=storage, cmdb=cmdb)

@@ -1,0 +1,54 @@
+"""`events`: the changes that the watchers have published. They name objects, and never hold content."""
+
+import logging
+
+from redis import RedisError
+
+from bcs_sync import logs
+from bcs_sync.cli.output import print_json, say
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.inspecting import Event, Inspector, await_events
+from bcs_sync.local.supervisor import stop_on_signal
+from bcs_sync.model.keys import split_key
+from bcs_sync.model.selection import Selection
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.scope import Scope, by_cluster
+
+_complaints = logs.Complaints(logging.getLogger(__name__))
+
+
+def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: bool) -> None:
+    logs.configure("events")
+    settings = scope.settings
+    with naming_redis_errors(settings):
+        pairs = scope.live_pairs()
+        selection = Selection.parse(text).among(kinds_in(settings, pairs))
+        ledgers = {cluster.id: Inspector(settings, cluster.id) for cluster, _ in by_cluster(pairs)}
+        after, newest = dict.fromkeys(ledgers.values(), "0"), list[Event]()
+        for ledger in ledgers.values():
+            if kept := ledger.events():
+                after[ledger] = kept[-1].id
+                newest += [event for event in kept if selection.matches(event.key)][-last:] if last else []
+    for event in sorted(newest, key=lambda each: each.time)[-last:]:
+        _print(event, as_json=as_json)
+    stop = stop_on_signal()
+    while follow and after and not stop.is_set():
+        try:
+            for event in await_events(after):
+                after[ledgers[event.cluster]] = event.id
+                if selection.matches(event.key):
+                    _print(event, as_json=as_json)
+            _complaints.clear("following")
+        except RedisError as error:
+            _complaints.report("following", f"{redis_client.describe_error(settings, error)}; waiting")
+            stop.wait(1)
+
+
+def _print(event: Event, *, as_json: bool) -> None:
+    time = logs.iso_time(event.time / 1000)
+    if as_json:
+        parts = dict(zip(("kind", "namespace", "name"), split_key(event.key), strict=True))
+        print_json({"time": time, "cluster": event.cluster, "action": event.action, **parts}, one_line=True)
+    else:
+        say(f"{time}  {event.cluster}  {event.action}  {event.key}")

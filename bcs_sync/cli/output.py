@@ -1,0 +1,85 @@
+"""Printing that suits both a terminal and a pipe, and shows outside names as text."""
+
+import json
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from bcs_sync.logs import printable
+
+_PIPED_PROGRESS_SECONDS = 10
+
+
+@cache
+def _terminal() -> Console:
+    return Console(soft_wrap=True)
+
+
+def say(line: str, style: str = "") -> None:
+    if style and sys.stdout.isatty():
+        _terminal().print(Text(printable(line), style))
+    else:
+        print(printable(line), flush=True)
+
+
+def warn(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def print_json(value: Any, *, one_line: bool = False) -> None:
+    # The standard library's, since it can escape everything that is not plain ASCII.
+    print(json.dumps(value, indent=None if one_line else 2), flush=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> list[str]:
+    """One line for each row, however wide, so that grep and cut work."""
+    cells = [[f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> None:
+    for number, line in enumerate(table(headings, rows)):
+        say(line, "" if number else "bold")
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def ago(seconds: float | None) -> str:
+    return "never" if seconds is None else f"{duration(seconds)} ago"
+
+
+@contextmanager
+def progress(text: str) -> Iterator[Callable[[str], None]]:
+    """On stderr: a spinner in a terminal, and elsewhere a line now and then. Gives a way to change the text."""
+    if sys.stderr.isatty():
+        with Console(stderr=True).status(Text(text)) as spinner:
+            yield lambda news: spinner.update(Text(printable(news)))
+        return
+    latest, started, finished = {"text": text}, time.monotonic(), threading.Event()
+
+    def repeat() -> None:
+        while not finished.wait(_PIPED_PROGRESS_SECONDS):
+            warn(f"{latest['text']} ({duration(time.monotonic() - started)} so far)")
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield lambda news: latest.update(text=news)
+    finally:
+        finished.set()

@@ -1,0 +1,202 @@
+"""`retire`: deals with the records of a cluster, a target or a kind that is no longer synced."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+from redis import RedisError
+
+from bcs_sync.api.gate import Lanes
+from bcs_sync.api.table import suggestion
+from bcs_sync.api.target import Target, Write
+from bcs_sync.cli.output import say
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.roster_store import Roster, target_of
+from bcs_sync.fleet.routes import kinds_in, open_target
+from bcs_sync.ledger.reading import LedgerView, SourceState
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.kinds import GAME_KINDS, IP_POOL_KINDS
+from bcs_sync.report.leftovers import leftover_notes, leftovers
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.scope import fresh_roster
+from bcs_sync.settings import Cluster, Settings
+from workers.reconcile.plan import Listing
+
+
+def retire(
+    settings: Settings,
+    name: str,
+    *,
+    purge: bool,
+    keep: bool,
+    biz_id: int | None,
+    kind: str | None = None,
+    target: str | None = None,
+) -> None:
+    if purge and keep:
+        raise SyncError("give --purge or --keep, not both")
+    roster = fresh_roster(settings)
+    known = [*roster.targets, *roster.kinds]
+    name = next((each for each in known if each.lower() == name.strip().lower()), name.strip())
+    businesses = [*roster.businesses.get(name, ()), *([biz_id] if biz_id else [])]
+    if is_partial := bool(kind or target):
+        chosen = _former_parts(settings, roster, name, kind=kind, target=target)
+        current = roster.apply(settings)
+        in_use = {settings._variant(each) for each in current.targets_of(current.cluster(name))}
+    else:
+        _require_departed(settings, roster, name)
+        chosen, in_use = _all_parts(settings, roster, name, biz_id), set()
+    parts = [
+        _open(settings, name, variant, kinds, businesses, is_narrowed=bool(kind) or variant in in_use)
+        for variant, kinds in chosen.items()
+        if not keep
+    ]
+    for part in parts:
+        subject = f"{name} {target_of(part.variant)}"
+        say(f"{subject}: deleted {part.purge():,} records" if purge else f"{subject}: {part.count():,} records")
+        if remaining := part.never_deleted():
+            say(f"{subject}: the records of {' and '.join(remaining)} remain, since those kinds are never deleted")
+    if not (purge or keep):
+        what = "them" if is_partial else "the cluster"
+        say(f"Nothing was changed. Add --purge to delete them, or --keep to leave them and forget {what}.")
+    elif is_partial:
+        roster_store.amend(settings, lambda each: each.without_kinds(name, chosen))
+        say("They stay, and `status` no longer names them." if keep else "Done.")
+    else:
+        roster_store.amend(settings, lambda each: each.forgetting(name))
+        with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
+            LedgerView(settings, name).erase()
+        say(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
+
+
+def _former_parts(
+    settings: Settings, roster: Roster, name: str, *, kind: str | None, target: str | None
+) -> dict[str, list[str]]:
+    current = roster.apply(settings)
+    found = leftovers(current, roster, cluster := current.cluster(name))
+    chosen = {each: kinds for each, kinds in found.items() if not target or target_of(each) == target.strip().lower()}
+    if kind:
+        wanted = kind.strip().partition(".")[0].lower()
+        matches = {variant: [each for each in kinds if each.lower() == wanted] for variant, kinds in chosen.items()}
+        chosen = {variant: kinds for variant, kinds in matches.items() if kinds}
+    if not chosen:
+        notes = (
+            "; ".join(leftover_notes(current, roster, cluster)) or "all that it ever synced is still in its settings"
+        )
+        raise SyncError(f"{name} has nothing of that to retire: {notes}")
+    in_use = kinds_in(current, [(cluster, each) for each in current.targets_of(cluster)])
+    if (source := _source_state(settings, name)) and source.leader and not set(source.kinds or ()) <= in_use:
+        raise SyncError(f"the watcher {source.leader} still reads more of {name} than these settings; restart it first")
+    return chosen
+
+
+def _require_departed(settings: Settings, roster: Roster, name: str) -> None:
+    if roster.error:
+        raise SyncError(f"it is unknown whether {name} is still in use, since paas-cc cannot be read: {roster.error}")
+    if any(each.id.lower() == name.lower() for each in roster.apply(settings).clusters):
+        raise SyncError(
+            f"{name} is still synced; remove it from the settings, or add it to paas.exclude. "
+            "For a kind or a target that has left its settings, give --kind or --target"
+        )
+    if (source := _source_state(settings, name)) and source.leader:
+        raise SyncError(
+            f"the watcher {source.leader} still reads {name}; wait for its next look at paas-cc, or restart it"
+        )
+
+
+def _source_state(settings: Settings, name: str) -> SourceState | None:
+    """None if the private Redis is not running."""
+    try:
+        with naming_redis_errors(settings):
+            return LedgerView(settings, name).source()
+    except SyncError:
+        if settings.redis:
+            raise
+        return None
+
+
+def _all_parts(settings: Settings, roster: Roster, name: str, biz_id: int | None) -> dict[str, list[str]]:
+    parts = {
+        variant: kinds
+        for variant, kinds in roster.kinds.get(name, {}).items()
+        if settings.uses_embedded_store or not variant.endswith(".embedded")
+    }
+    for target in {*roster.targets.get(name, ()), *(["cmdb"] if biz_id else [])} - set(map(target_of, parts)):
+        parts[settings._variant(target)] = []
+    if not parts:
+        departed = roster.departed(settings)
+        hint = suggestion(name.upper(), departed) if departed else "to purge its pods from CMDB anyway, give --biz-id"
+        raise SyncError(f"this fleet knows of no records of {name!r}; {hint}")
+    return dict(sorted(parts.items()))
+
+
+def _open(
+    settings: Settings, name: str, variant: str, kinds: list[str], businesses: list[int], *, is_narrowed: bool
+) -> "_Records":
+    target, _, api = variant.partition(".")
+    if target not in settings.target_names:
+        raise SyncError(
+            f"{name} has records in {target}, but there is no [{target}] table; add it again, or give --keep"
+        )
+    if variant != settings._variant(target):
+        settings = settings.model_copy(update={target: getattr(settings, target).model_copy(update={"api": api})})
+    try:
+        mesos = Cluster(
+            id=name, zookeeper="unused", biz_id=businesses[-1] if businesses else None, former_biz_ids=businesses
+        )
+    except ValidationError:
+        raise SyncError(f"{name!r} is not a cluster id") from None
+    # Its type is no longer known. In CMDB, either type's kinds reach all its pods; in storage it takes both.
+    mesos = mesos.model_copy(update={"zookeeper": None})
+    extra_kinds = sorted({"Secret", *GAME_KINDS, *kinds} - kinds_in(settings, [(mesos, target)]))
+    kubernetes = mesos.model_copy(update={"source": "kubernetes", "extra_kinds": extra_kinds})
+    clusters = {"storage": [mesos, kubernetes], "cmdb": [kubernetes]}.get(target, [mesos])
+    views = [open_target(settings, cluster, target) for cluster in clusters]
+    return _Records(variant, views, only=kinds if is_narrowed else None)
+
+
+@dataclass(frozen=True)
+class _Records:
+    """One cluster's records in one target: all of them, or only those of some kinds and what hangs on them."""
+
+    variant: str
+    views: list[Target]
+    only: Collection[str] | None
+
+    def count(self) -> int:
+        return sum(len(self._addresses(view)) for view in self.views)
+
+    def never_deleted(self) -> list[str]:
+        if self.only is not None:
+            return []
+        pools = (view for view in self.views if IP_POOL_KINDS.intersection(view.kinds))
+        return sorted({kind_of(address) for view in pools for address, _ in view.listing()} & IP_POOL_KINDS)
+
+    def purge(self) -> int:
+        return sum(map(self._purge, self.views))
+
+    def _addresses(self, target: Target) -> set[Key]:
+        listing = Listing()
+        for record in target.records():
+            listing.add(record)
+        if self.only is None:
+            return {address for address in listing.digests if kind_of(address) not in IP_POOL_KINDS}
+        chosen = {address for address in listing.digests if kind_of(address) in self.only}
+        return chosen.union(*listing.dependants(chosen).values())
+
+    def _purge(self, target: Target) -> int:
+        count = len(remaining := self._addresses(target))
+        while remaining:
+            outcomes = target.write([Write(each, None) for each in remaining], Lanes(target.concurrency))
+            if all(outcomes.values()):
+                raise next(filter(None, outcomes.values()))
+            remaining -= {address for address, error in outcomes.items() if not error}
+        if left := self._addresses(target):
+            raise SyncError(
+                f"{target.name} still has {len(left):,} records of {target.cluster.id}; is something writing them?"
+            )
+        if self.only is None:
+            target.forget_cluster()
+        return count

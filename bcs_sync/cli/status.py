@@ -1,0 +1,119 @@
+"""`status`: tables of the clusters, targets and processes, and what is wrong."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich.live import Live
+from rich.text import Text
+
+from bcs_sync.cli.output import ago, print_json, say, table
+from bcs_sync.local.supervisor import stop_on_signal
+from bcs_sync.logs import iso_time, printable
+from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import Json, report
+
+_Line = tuple[str, str]  # with its style
+
+_WATCH_SECONDS = 2
+_TARGET_HEADINGS = (
+    "CLUSTER",
+    "TARGET",
+    "RECORDS",
+    "PENDING",
+    "LAG",
+    "FAILED",
+    "HELD",
+    "WRITTEN",
+    "RECONCILED",
+    "STATE",
+)
+
+
+def status(scope: Scope, *, as_json: bool) -> int:
+    found = report(scope)
+    if as_json:
+        print_json(found)
+    else:
+        _print(found)
+    return 0 if found["healthy"] else 1
+
+
+def watch_status(scope: Scope, *, as_json: bool) -> None:
+    if as_json or not sys.stdout.isatty():
+        for found in _reports(scope):
+            if as_json:
+                print_json({"time": iso_time(time.time()), **found}, one_line=True)
+            else:
+                say(iso_time(time.time()))
+                _print(found)
+                say("")
+        return
+    with Live(auto_refresh=False) as screen:
+        for found in _reports(scope):
+            lines = [(f"{iso_time(time.time())}  (Ctrl-C ends)", "dim"), *_lines(found)]
+            screen.update(Text("\n").join(Text(printable(line), style) for line, style in lines), refresh=True)
+
+
+def _reports(scope: Scope) -> Iterator[Json]:
+    stop = stop_on_signal()
+    while not stop.is_set():
+        yield report(scope)
+        stop.wait(_WATCH_SECONDS)
+
+
+def _print(found: Json) -> None:
+    for line, style in _lines(found):
+        say(line, style)
+
+
+def _lines(found: Json) -> Iterator[_Line]:
+    clusters = found["clusters"]
+    yield from _section(
+        ("CLUSTER", "OBJECTS", "LEADING WATCHER", "NEWEST CHANGE"),
+        [(each["cluster"], each["objects"], each["watcher"] or "none", _change(each)) for each in clusters],
+    )
+    yield from _section(
+        ("ROLE", "PROCESS", "SERVES"),
+        [(each["role"], each["name"], _queues(each["queues"])) for each in found["processes"]],
+    )
+    yield from _section(_TARGET_HEADINGS, [_row(cluster, each) for cluster in clusters for each in cluster["targets"]])
+    yield from ((f"Note: {note}", "") for note in found["notes"])
+    yield ("Healthy.", "bold green") if found["healthy"] else ("Not healthy:", "bold red")
+    yield from ((f"  - {problem}", "") for problem in found["problems"])
+
+
+def _section(headings: Sequence[str], rows: Sequence[Sequence[str | int]]) -> Iterator[_Line]:
+    if rows:
+        first, *rest = table(headings, rows)
+        yield first, "bold"
+        yield from ((line, "") for line in (*rest, ""))
+
+
+def _row(cluster: Json, target: Json) -> Sequence[str | int]:
+    return (
+        cluster["cluster"],
+        *(target[field] for field in ("target", "records", "pending")),
+        f"{target['lag_seconds']:.1f} s",
+        target["failed"],
+        sum(target["held"].values()),
+        ago(target["seconds_since_write"]),
+        ago(target["seconds_since_reconciliation"]),
+        target["state"],
+    )
+
+
+def _change(cluster: Json) -> str:
+    change = cluster["newest_change"]
+    return f"{ago(change['seconds_ago'])}: {change['action']} {change['key']}" if change else "none"
+
+
+def _queues(queues: list[str]) -> str:
+    """As in "control, storage 0-3,6"."""
+    pools = []
+    for pool, names in groupby(queues, key=lambda queue: queue.partition(".")[0]):
+        shards = sorted(int(shard) for name in names if (shard := name.partition(".")[2]).isdecimal())
+        runs = [[shard for _, shard in run] for _, run in groupby(enumerate(shards), lambda each: each[1] - each[0])]
+        pools.append(f"{pool} {','.join(f'{run[0]}-{run[-1]}' if run[1:] else str(run[0]) for run in runs)}".strip())
+    return ", ".join(pools)

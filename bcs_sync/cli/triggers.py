@@ -1,0 +1,138 @@
+"""The commands that send a task to the control pool, and report its outcome."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from bcs_sync.cli.output import print_json, progress, say, warn
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import broker, presence
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.model.selection import Selection
+from bcs_sync.report.health import how_to_approve
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.scope import Scope
+from bcs_sync.settings import Settings
+from workers import operations
+from workers.outcomes import Outcome
+from workers.reconcile.reconciliation import approvals
+
+_POLL_SECONDS = 0.1
+_WORKER_PATIENCE_SECONDS = 10
+# A request that no worker took in time is dropped, so that no approval lies in wait.
+_EXPIRES_SECONDS = 60
+_TIMEOUT_SECONDS = 3600
+_STALLED_SECONDS = 15
+
+
+def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, as_json: bool) -> int:
+    if at_most is not None and not allow_deletes:
+        raise SyncError("--at-most limits an approval, so it needs --allow-deletes")
+    arguments: dict[str, Any] = {"cluster": scope.cluster, "target": scope.target}
+    with naming_redis_errors(scope.settings), progress("Reading the source and listing the targets"):
+        pairs = [(each.id, name) for each, name in scope.live_pairs()]
+        if allow_deletes:
+            # What is held while the request waits for a worker has not been shown to anyone.
+            most_held = max(map(len, approvals(scope.settings, pairs, at_most=at_most).values()), default=0)
+            arguments |= {"allow_deletes": True, "at_most": most_held}
+        outcomes = _run(scope.settings, "reconcile", arguments)
+    return _report(outcomes, as_json=as_json)
+
+
+def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, as_json: bool) -> int:
+    """`resync` or `retry`."""
+    settings = scope.settings
+    with naming_redis_errors(settings), progress("Asking the control pool") as tell:
+        selection = Selection.parse(text).among(kinds_in(settings, scope.live_pairs()))
+        outcomes = _run(settings, task, {"cluster": scope.cluster, "target": scope.target, **asdict(selection)})
+        for outcome in outcomes:
+            if wait and outcome.get("queued"):
+                outcome |= _follow(settings, outcome, selection, tell)
+    return _report(outcomes, as_json=as_json)
+
+
+def switch(scope: Scope, *, paused: bool, as_json: bool) -> int:
+    """The tasks' own functions, run here: stopping writes must not depend on a free control worker."""
+    with naming_redis_errors(scope.settings), progress("Waiting for writes that have begun"):
+        scope.live_pairs()
+        outcomes = (operations.pause if paused else operations.resume)(scope.cluster, scope.target)
+    if paused and not scope.settings.redis:
+        warn("Note: the private Redis keeps nothing, so a restart of `bcs-sync up` also resumes.")
+    return _report(outcomes, as_json=as_json)
+
+
+def _control_workers(settings: Settings) -> set[str]:
+    return {each.name for each in presence.living(redis_client.connect(settings)) if broker.CONTROL in each.queues}
+
+
+def _run(settings: Settings, name: str, arguments: dict[str, Any]) -> list[Outcome]:
+    from workers.celery import app
+
+    started = time.monotonic()
+    while not (workers := _control_workers(settings)):
+        if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
+            raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
+        time.sleep(_POLL_SECONDS)
+    task = app.send_task(broker.trigger_task(name), kwargs=arguments, expires=_EXPIRES_SECONDS, ignore_result=False)
+    while not task.ready():
+        waited = time.monotonic() - started
+        is_lost = not _control_workers(settings) & workers or (task.state == "PENDING" and waited > _EXPIRES_SECONDS)
+        if is_lost or waited > _TIMEOUT_SECONDS:
+            raise SyncError("no result came from the control pool; see `bcs-sync status`, and try again")
+        time.sleep(_POLL_SECONDS)
+    if not task.successful():
+        raise SyncError(str(task.result))
+    return list(task.result)
+
+
+def _follow(settings: Settings, outcome: Outcome, selection: Selection, tell: Callable[[str], None]) -> Outcome:
+    """Waits until all that is queued now has been tried, or until the queue stands still."""
+    cluster, name = outcome["cluster"], outcome["target"]
+    view = LedgerView(settings, cluster)
+    queued_by = moved_at = view.source().now
+    oldest = 0.0
+    while (target := view.target(name)).pending:
+        now = view.source().now
+        if (head := now - target.lag * 1000) > queued_by:
+            break
+        if head > oldest + 100 or (target.written_at or 0) > moved_at:
+            oldest, moved_at = head, now
+        obstacle = "it is paused" if target.paused_at else target.down or target.throttled or target.obstacle
+        if obstacle or now - moved_at > _STALLED_SECONDS * 1000:
+            return {"error": f"{outcome['summary']}, but they wait: {obstacle or 'see `bcs-sync status`'}"}
+        tell(f"{cluster} {name}: {target.pending:,} pending")
+        time.sleep(_POLL_SECONDS)
+    failures = Inspector(settings, cluster).failures(name)
+    if failed := [key for key in failures if selection.matches(key)]:
+        cause = f"{failed[0]}: {failures[failed[0]].error}"
+        return {"error": f"{len(failed):,} of {outcome['queued']:,} failed, such as {cause}; see `bcs-sync failed`"}
+    return {"summary": f"{outcome['queued']:,} done"}
+
+
+def _report(outcomes: list[Outcome], *, as_json: bool) -> int:
+    if as_json:
+        print_json(outcomes)
+    else:
+        for outcome in outcomes:
+            _print(outcome)
+    return 1 if any("error" in outcome or "skipped" in outcome for outcome in outcomes) else 0
+
+
+def _print(outcome: Outcome) -> None:
+    subject = f"{outcome['cluster']} {outcome['target']}"
+    if trouble := outcome.get("error") or outcome.get("skipped"):
+        warn(f"{subject}: not done: {trouble}")
+    else:
+        say(f"{subject}: {outcome['summary']}")
+    for warning in outcome.get("warnings", ()):
+        warn(f"  Warning: {warning}")
+    if outcome.get("unreadable"):
+        say(f"  {outcome['unreadable']:,} unreadable, and left alone; `bcs-sync failed` names them")
+    for kind, count in outcome.get("held", {}).items():
+        say(f"  held: deletion of {count:,} of kind {kind}, because {outcome['held_because'][kind]}")
+    if outcome.get("held") and not outcome["dry_run"]:
+        say(f"  {how_to_approve(outcome['cluster'], outcome['target'], outcome['held'])}")

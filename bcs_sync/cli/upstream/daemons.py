@@ -1,0 +1,248 @@
+"""Each daemon's keys, and the settings that they amount to."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from bcs_sync.api.table import with_home
+from bcs_sync.api.values import (
+    ANY_CASE,
+    Address,
+    ClusterId,
+    Ensemble,
+    HeaderText,
+    Host,
+    Hosts,
+    HttpUrl,
+    Whole,
+    Zone,
+    with_scheme,
+)
+from bcs_sync.settings.clusters import number_in
+
+Tables = dict[str, Any]
+
+NO_ETCD = "http://127.0.0.1:2379"
+SWITCHES = frozenset({"logtostderr", "alsologtostderr", "is_external", "etcd_feature"})
+_COMMON_WITHOUT_EFFECT = (
+    *("port", "ipv6_address", "insecure_address", "insecure_port", "external_ip", "external_ipv6", "external_port"),
+    *("log_dir", "log_max_size", "log_max_num", "logtostderr", "alsologtostderr", "v", "vmodule"),
+    *("stderrthreshold", "log_backtrace_at", "log_flush_frequency", "pid_dir"),
+)
+
+
+def _split(value: Any) -> Any:
+    return [word for word in re.split("[,;]", value) if word.strip()] if isinstance(value, str) else value
+
+
+def _zookeeper_only(driver: str) -> str:
+    if driver != "zookeeper":
+        raise ValueError("bcs-sync reads Mesos clusters from ZooKeeper alone")
+    return driver
+
+
+def _off(is_on: bool) -> bool:
+    if is_on:
+        raise ValueError("bcs-sync cannot register in etcd; switch this off")
+    return is_on
+
+
+_File = Annotated[Path, AfterValidator(lambda path: with_home(path).absolute())]
+_Interval = Annotated[Whole, Field(ge=10, le=604_800)]
+_Site = Annotated[HttpUrl, BeforeValidator(lambda value: with_scheme(value))]
+
+
+class Daemon(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
+
+    without_effect: ClassVar[tuple[str, ...]]
+    # The keys of the authority, the certificate and its key.
+    tls_keys: ClassVar[tuple[str, str, str]]
+
+    address: Host = "127.0.0.1"
+
+    @model_validator(mode="after")
+    def _check_pair(self) -> Self:
+        _, certificate, key = self.tls_keys
+        if (getattr(self, certificate) is None) != (getattr(self, key) is None):
+            raise ValueError(f"give both {certificate} and {key}, or neither")
+        return self
+
+    def tables(self) -> Tables:
+        raise NotImplementedError
+
+    def instance_name(self) -> str:
+        """Tells apart the instances that may share a machine."""
+        raise NotImplementedError
+
+    def _tls(self) -> Tables | None:
+        files = zip(("ca_file", "cert_file", "key_file"), (getattr(self, key) for key in self.tls_keys), strict=True)
+        if not (table := {name: str(path) for name, path in files if path}):
+            return None
+        # Upstream verifies nothing, so its certificates seldom name the address in use.
+        return table | {"check_hostname": False}
+
+
+class MesosWatch(Daemon):
+    without_effect = (
+        *_COMMON_WITHOUT_EFFECT,
+        *("app_threads", "taskgroup_threads", "exportservice_threads", "is_external", "kubeconfig"),
+        *("bcs_zookeeper_ipv6", "ls_address", "ls_ca_file", "ls_client_cert_file", "ls_client_key_file"),
+        *("etcd_address", "etcd_ca", "etcd_cert", "etcd_key"),
+    )
+    tls_keys = ("ca_file", "client_cert_file", "client_key_file")
+
+    cluster: ClusterId
+    clusterinfo: Ensemble = "127.0.0.1:2181/blueking"
+    bcs_zookeeper: Hosts = "127.0.0.1:2181"
+    netservice_zookeeper: Hosts | None = None
+    storage_address: Annotated[list[HttpUrl], BeforeValidator(_split)] = []
+    metric_port: Annotated[Whole, Field(ge=0, le=65535)] = 8081
+    ca_file: _File | None = None
+    client_cert_file: _File | None = None
+    client_key_file: _File | None = None
+    server_cert_file: str | None = None
+    server_key_file: str | None = None
+    store_driver: Annotated[str, ANY_CASE, AfterValidator(_zookeeper_only)] = "zookeeper"
+    etcd_feature: Annotated[bool, AfterValidator(_off)] = False
+
+    def tables(self) -> Tables:
+        cluster = {
+            "id": self.cluster,
+            "zookeeper": self.clusterinfo,
+            "bcs_zookeeper": self.bcs_zookeeper,
+            "netservice_zookeeper": self.netservice_zookeeper,
+        }
+        scheme = "https" if self.server_cert_file and self.server_key_file else None
+        return _given(
+            clusters=[_given(**cluster)],
+            storage=_given(urls=self.storage_address or None, tls=self._tls()),
+            election=_given(address=self.address, scheme=scheme),
+            metrics={"listen": str(Address(self.address, self.metric_port))} if self.metric_port else None,
+        )
+
+    def instance_name(self) -> str:
+        return f"{self.cluster}-{self.metric_port}"
+
+
+class Synchronizer(Daemon):
+    without_effect = (
+        *_COMMON_WITHOUT_EFFECT,
+        *("metric_port", "task_manager_type", "task_file"),
+        *("ca_file", "server_cert_file", "server_key_file", "client_cert_file", "client_key_file"),
+    )
+    tls_keys = ("storage_ca", "storage_cert", "storage_key")
+
+    zk: Hosts = "127.0.0.1:2181"
+    storage_zk: Hosts = "127.0.0.1:2181"
+    storage_ca: _File | None = None
+    storage_cert: _File | None = None
+    storage_key: _File | None = None
+    cmdb_addr: _Site
+    cmdb_supplier_id: HeaderText = "0"
+    cmdb_user: HeaderText | None = None
+    paas_addr: _Site
+    paas_env: Annotated[str, Field(pattern=r"^[\w-]*$")] = ""
+    paas_cluster_env: str = ""
+    paas_app_code: HeaderText | None = None
+    paas_app_secret: SecretStr | None = None
+    cluster_pull_interval: _Interval = 600
+    full_sync_interval: _Interval = 600
+
+    def tables(self) -> Tables:
+        return {
+            "reconcile_interval": self.full_sync_interval,
+            "bcs_zookeeper": self.zk,
+            "storage": _given(zookeeper=self.storage_zk, tls=self._tls()),
+            "cmdb": _given(url=self.cmdb_addr, user=self.cmdb_user, supplier_id=self.cmdb_supplier_id),
+            "paas": _given(
+                url=f"{self.paas_addr}/{self.paas_env}".rstrip("/"),
+                environment=self.paas_cluster_env,
+                app_code=self.paas_app_code,
+                app_secret=self.paas_app_secret and self.paas_app_secret.get_secret_value(),
+                interval=self.cluster_pull_interval,
+            ),
+            "election": {"address": self.address},
+        }
+
+    def instance_name(self) -> str:
+        return self.address
+
+
+class HpaController(Daemon):
+    without_effect = (*_COMMON_WITHOUT_EFFECT, "kubeconfig", "metric_port", "server_cert_file", "server_key_file")
+    tls_keys = MesosWatch.tls_keys
+
+    clusterid: ClusterId
+    cluster_zookeeper: Hosts
+    bcs_zookeeper: Hosts = "127.0.0.1:2181"
+    cadvisor_port: Annotated[Whole, Field(ge=1, le=65535)] | None = None
+    ca_file: _File | None = None
+    client_cert_file: _File | None = None
+    client_key_file: _File | None = None
+
+    def tables(self) -> Tables:
+        cluster = {
+            "id": self.clusterid,
+            "zookeeper": f"{self.cluster_zookeeper}/blueking",
+            "bcs_zookeeper": self.bcs_zookeeper,
+        }
+        return {"clusters": [cluster], "autoscaler": _given(cadvisor_port=self.cadvisor_port, tls=self._tls())}
+
+
+class DnsPlugin(Daemon):
+    without_effect = (
+        *("resyncperiod", "registery", "storage_path", "endpoints_tls"),
+        *("upstream", "fallthrough", "metric_port", "kubeconfig"),
+    )
+    tls_keys = Synchronizer.tls_keys
+
+    zone: Zone = "bcs.com"
+    cluster: ClusterId
+    endpoints: Hosts
+    endpoints_path: str = "/blueking"
+    storage: Annotated[list[_Site], BeforeValidator(_split)] = []
+    storage_ca: _File | None = None
+    storage_cert: _File | None = None
+    storage_key: _File | None = None
+
+    @field_validator("endpoints_path")
+    @classmethod
+    def _is_a_path(cls, path: str) -> str:
+        if {".", ".."} & set(path.split("/")) or "://" in path or not path.isprintable():
+            raise ValueError("expected a path, such as /blueking")
+        return path
+
+    @field_validator("cluster")
+    @classmethod
+    def _keeps_its_names(cls, cluster: str) -> str:
+        if len(cluster) > 63:
+            raise ValueError("a part of a DNS name can have at most 63 characters")
+        if (number := number_in(cluster)) != cluster.lower():
+            raise ValueError(f"names would move to svc.{number}, since only an id's last part goes into them")
+        return cluster
+
+    def tables(self) -> Tables:
+        cluster = {
+            "id": f"BCS-MESOS-{self.cluster}" if self.cluster.isdecimal() else self.cluster,
+            "zookeeper": f"{self.endpoints}/{self.endpoints_path.strip('/')}",
+        }
+        return {"clusters": [cluster], "dns": _given(etcd=self.storage or [NO_ETCD], zone=self.zone, tls=self._tls())}
+
+
+DAEMONS: dict[str, type[Daemon]] = {"mesos-watch": MesosWatch, "cmdb-synchronizer": Synchronizer}
+
+
+def _given(**values: Any) -> Tables:
+    return {key: value for key, value in values.items() if value is not None}

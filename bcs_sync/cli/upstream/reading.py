@@ -1,0 +1,149 @@
+"""Reads a daemon's keys from a JSON file and from flags, as upstream does: a flag beats the file."""
+
+import argparse
+import json
+from difflib import get_close_matches
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from pydantic import ValidationError
+
+from bcs_sync.cli.upstream import corefile
+from bcs_sync.cli.upstream.daemons import DAEMONS, SWITCHES, Daemon, DnsPlugin, HpaController, MesosWatch, Synchronizer
+from bcs_sync.errors import SettingsError
+from bcs_sync.settings.loading import cause_of, read_file
+
+_KNOWN: tuple[type[Daemon], ...] = (MesosWatch, Synchronizer, HpaController)
+_SHORT_FLAGS = {"address": "-a", "port": "-p", "v": "-v"}
+_MAX_KEYS = 1000
+
+
+class Flags(NamedTuple):
+    file: Path | None
+    redis: str | None
+    values: dict[str, Any]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SettingsError(message)
+
+
+def parse_flags(command: str, arguments: list[str]) -> Flags:
+    daemon = DAEMONS[command]
+    parser = _Parser(
+        prog=f"bcs-sync {command}",
+        usage="%(prog)s [-f FILE] [--KEY VALUE ...]",
+        description="Runs the whole fleet with upstream's keys. Dashes and underscores in a flag are the same.",
+        epilog=f"Accepted without effect: {', '.join(daemon.without_effect)}. ZooKeeper's login comes from "
+        "BCS_SYNC_ZOOKEEPER_AUTH, and the key's passphrase from BCS_SYNC_STORAGE__TLS__KEY_PASSWORD.",
+        allow_abbrev=False,
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.add_argument("--version", action="version", version=f"bcs-sync {version('bcs-sync')}")
+    parser.add_argument("-f", "--file", type=Path, help="a JSON file with these keys; a flag beats it")
+    parser.add_argument("--redis", metavar="URL", help="by default a private one is started")
+    for key in (*daemon.model_fields, *daemon.without_effect):
+        names = [f"--{key}", *filter(None, [_SHORT_FLAGS.get(key)])]
+        value: dict[str, Any] = {"nargs": "?", "const": "true"} if key in SWITCHES else {}
+        parser.add_argument(*names, **value, metavar="VALUE", help=_help(daemon, key))
+    parsed, unknown = parser.parse_known_args(list(map(_with_underscores, arguments)))
+    if flags := [word.partition("=")[0] for word in unknown if word.startswith("-")]:
+        raise SettingsError(f"{flags[0]}: there is no such flag{_hint(daemon, flags[0].lstrip('-'))}")
+    if unknown:  # not quoted, since it may be a secret that lost its flag
+        raise SettingsError("a value stands without a flag; a JSON file is given with -f")
+    values = vars(parsed)
+    return Flags(values.pop("file", None), values.pop("redis", None), values)
+
+
+def _help(daemon: type[Daemon], key: str) -> str:
+    if not (field := daemon.model_fields.get(key)):
+        return argparse.SUPPRESS
+    return "required" if field.is_required() else f"by default {field.default}" if field.default else ""
+
+
+def _with_underscores(word: str) -> str:
+    name, equals, value = word.partition("=")
+    return f"--{_plain(name[2:])}{equals}{value}" if name.startswith("--") else word
+
+
+def _plain(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _parse(text: str) -> Any:
+    if corefile.is_corefile(text):
+        return corefile.read_block(text)
+    if not text.lstrip().startswith(("{", "[")):
+        raise ValueError("expected a JSON object, which starts with {, or a Corefile with a bcsscheduler block")
+    return json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number)
+
+
+def read_keys(file: Path) -> dict[str, Any]:
+    values = read_file(file, _parse)
+    if not isinstance(values, dict):
+        raise SettingsError(f"{file}: expected a JSON object")
+    if not isinstance(etcd := values.pop("etcdregistry", None) or {}, dict):
+        raise SettingsError(f"{file}: etcdRegistry: expected a JSON object")
+    if (count := len(values) + len(etcd)) > _MAX_KEYS:
+        raise SettingsError(f"{file}: it has {count:,} keys, and the limit is {_MAX_KEYS:,}")
+    return values | etcd
+
+
+def _number(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if _plain(key) in values and values[_plain(key)] != value:
+            raise ValueError(f"{repr(_plain(key)[:100])[1:-1]} is given twice, with different values")
+        values[_plain(key)] = value
+    return values
+
+
+def daemon_of(file: Path, values: dict[str, Any]) -> type[Daemon]:
+    def has_own_keys(daemon: type[Daemon]) -> bool:
+        shared = {key for other in _KNOWN if other != daemon for key in (*other.model_fields, *other.without_effect)}
+        return bool(values.keys() & daemon.model_fields.keys() - shared)
+
+    if "zone" in values:
+        return DnsPlugin
+    if len(found := [each for each in _KNOWN if has_own_keys(each)]) != 1:
+        raise SettingsError(
+            f"{file}: expected the keys of one daemon: bcs-mesos-watch, such as cluster; bcs-bkcmdb-synchronizer, "
+            "such as paas_addr; bcs-hpacontroller, such as clusterid; or a Corefile with a bcsscheduler block"
+        )
+    return found[0]
+
+
+def interpret(
+    daemon: type[Daemon], file: Path | None, in_file: dict[str, Any], flags: dict[str, Any]
+) -> tuple[Daemon, list[str]]:
+    """The daemon's configuration, and notes on the keys that were left aside."""
+    # Upstream's templates leave "" where a value was not filled in.
+    given = {key: value for key, value in (in_file | flags).items() if value is not None and str(value).strip()}
+    notes = [
+        f"{file}: unknown key {key[:100]!r} is ignored, as upstream ignores it{_hint(daemon, key)}"
+        for key in in_file
+        if key not in (*daemon.model_fields, *daemon.without_effect)
+    ]
+    if idle := [key for key in daemon.without_effect if key in given]:
+        notes.append(f"these keys have no effect: {', '.join(idle)}")
+    try:
+        return daemon.model_validate(given), notes
+    except ValidationError as error:
+        lines = []
+        for details in error.errors():
+            key = str(details["loc"][0]) if details["loc"] else ""
+            place = [file, key] if file and key not in flags else [key and f"--{key}"]
+            lines.append(": ".join(map(str, filter(None, [*place, cause_of(details)]))))
+        raise SettingsError("\n".join(lines)) from None
+
+
+def _hint(daemon: type[Daemon], key: str) -> str:
+    close = get_close_matches(key[:100], [*daemon.model_fields, *daemon.without_effect], n=1)
+    return f"; did you mean {close[0]}?" if close else ""

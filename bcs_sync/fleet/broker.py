@@ -1,0 +1,93 @@
+"""Names of tasks and queues, and the one way in which tasks are sent."""
+
+from typing import Any
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from kombu.transport.redis import Channel
+from redis import ConnectionError as RedisConnectionError
+
+from bcs_sync.fleet import roster_store
+from bcs_sync.ledger import failover, redis_client
+from bcs_sync.settings import Settings, state_dir
+
+CONTROL, AUTOSCALE = "control", "autoscale"
+AUTOSCALE_TASK = "bcs.autoscale"
+RECONCILE_TASK = "bcs.reconcile"
+REFRESH_TASK = "bcs.refresh"
+PROBE_TASK = "bcs.probe"
+
+# Messages say only "there is work", so more than a few per cluster add nothing.
+_MESSAGES_PER_CLUSTER = 4
+
+# kombu 5.7 has no option for this, and a transport of our own would change the URL that Flower reads.
+Channel.connection_class = failover.Connection
+Channel.connection_class_ssl = failover.TlsConnection
+
+
+def trigger_task(name: str) -> str:
+    return f"bcs.{name}"
+
+
+def sync_task(target: str) -> str:
+    return f"bcs.sync.{target}"
+
+
+def shard_queue(target: str, shard: int) -> str:
+    return f"{target}.{shard}"
+
+
+def connection_options(settings: Settings) -> dict[str, Any]:
+    """Celery's settings for reaching the broker."""
+    url = state_dir.redis_url(settings)
+    return {
+        "broker_url": redis_client.celery_url(url),
+        "broker_use_ssl": redis_client.tls_options(url, settings.redis_tls),
+        "broker_transport_options": {
+            # kombu's default is no timeout: a publish on a dead link would hang for ever.
+            "socket_timeout": redis_client.TIMEOUT,
+            "socket_connect_timeout": redis_client.TIMEOUT,
+            "socket_keepalive": True,
+            # A worker on a dead link notices within twice this, in place of 51 s.
+            "health_check_interval": 3,
+            # The ledger, not redelivery, recovers a dead worker's keys, so Redis need not track deliveries.
+            "ack_emulation": False,
+            # One Redis list per queue, under the queue's own name, so that LLEN gives its depth.
+            "priority_steps": [0],
+            **redis_client.sentinel_options(url, settings.redis_sentinel),
+        },
+    }
+
+
+class Sender:
+    """Sends tasks by name, so that the watcher need not import them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._redis = redis_client.connect(settings)
+        self._app = Celery(set_as_current=False)
+        self._app.conf.update(connection_options(settings), task_publish_retry=False)
+
+    def wake_shard(self, cluster: str, target: str, shard: int) -> None:
+        self._send(sync_task(target), {"cluster": cluster, "shard": shard}, shard_queue(target, shard))
+
+    def wake_planner(self, cluster: str, target: str) -> None:
+        self.send_control(RECONCILE_TASK, {"cluster": cluster, "target": target, "scheduled": True})
+
+    def send_control(self, task: str, kwargs: dict[str, Any]) -> None:
+        self._send(task, kwargs, AUTOSCALE if task == AUTOSCALE_TASK else CONTROL)
+
+    def _is_full(self, queue: str) -> bool:
+        if (waiting := self._redis.llen(queue)) < _MESSAGES_PER_CLUSTER:
+            return False
+        settings = roster_store.current(self._settings)
+        senders = len(settings.select()) if queue == CONTROL else len(settings.clusters)
+        return waiting >= _MESSAGES_PER_CLUSTER * senders
+
+    def _send(self, task: str, kwargs: dict[str, Any], queue: str) -> None:
+        if self._is_full(queue):
+            return
+        try:
+            self._app.send_task(task, kwargs=kwargs, queue=queue, ignore_result=True)
+        except OperationalError as error:
+            raise RedisConnectionError(str(error)) from error

@@ -1,0 +1,83 @@
+"""How the ledger's scripts are called."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.resources import files
+from typing import Any, ClassVar, TypeVar
+
+import orjson
+import redis
+from redis.commands.core import Script
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import presence
+from bcs_sync.ledger import redis_client
+from bcs_sync.model.batches import batched
+from bcs_sync.model.keys import Key, shard_of
+from bcs_sync.settings import Settings
+
+_Item = TypeVar("_Item")
+
+LEASE_SECONDS = 6
+# Redis runs one script at a time, so none gets more keys than this.
+_KEYS_PER_CALL = 500
+
+
+class Fenced(SyncError):
+    """The caller's lease or epoch is over, and the operation did nothing."""
+
+
+@cache
+def _script(client: redis.Redis, name: str) -> Script:
+    common, own = (files(__package__).joinpath(f"{part}.lua").read_text() for part in ("common", name))
+    return client.register_script(f"{common}\n{own}\nreturn run()")
+
+
+def in_chunks(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    return batched(items, _KEYS_PER_CALL)
+
+
+def as_keys(names: Iterable[Any]) -> set[Key]:
+    return {Key(name.decode()) for name in names}
+
+
+class LedgerAccess:
+    _script_name: ClassVar[str]
+
+    def __init__(self, settings: Settings, cluster: str, **arguments: Any) -> None:
+        """`arguments` go to every operation."""
+        self._redis = redis_client.connect(settings)
+        self._cluster = cluster
+        self._prefix = f"bcs:{{{cluster}}}:"
+        self._settings, self._shards = settings, settings.shards
+        self._arguments = {
+            "shards": settings.shards,
+            "token": f"{presence.process_name()}/{secrets.token_hex(6)}",
+            "lease_ms": LEASE_SECONDS * 1000,
+            **arguments,
+        }
+
+    def _at(self, *parts: str) -> str:
+        return self._prefix + ":".join(parts)
+
+    def _routed(self, key: Key, target: str | None = None) -> dict[str, Any]:
+        is_serial = self._settings._is_serial(target or self._arguments.get("target", ""))
+        return {"key": key, "shard": shard_of(Key(self._cluster) if is_serial else key, self._shards)}
+
+    def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
+        # Lua's JSON null is not nil, so None is left out.
+        given = {name: value for name, value in (self._arguments | arguments).items() if value is not None}
+        script = _script(self._redis, self._script_name)
+        try:
+            return script(keys=[self._prefix], args=[operation, orjson.dumps(given), *blobs])
+        except redis.ResponseError as error:
+            code, _, detail = str(error).partition(" ")
+            if code == "FENCED":
+                raise Fenced(detail) from None
+            if code == "FORMAT":
+                raise SyncError(
+                    f"the ledger of {self._cluster} has format {detail}, which this release cannot read; "
+                    "upgrade bcs-sync, or give it an empty Redis database"
+                ) from None
+            raise

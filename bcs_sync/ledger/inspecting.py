@@ -1,0 +1,86 @@
+"""Single objects and events, for an operator who looks into the ledger."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import orjson
+
+from bcs_sync.ledger.base import as_keys
+from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.ledger.syncing import Failure
+from bcs_sync.model.keys import Key
+
+# Well inside the socket's timeout.
+_BLOCK_MS = 1000
+
+
+class Event(NamedTuple):
+    id: str
+    cluster: str
+    key: Key
+    action: str
+
+    @property
+    def time(self) -> int:
+        return int(self.id.partition("-")[0])
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What the ledger holds on one key for one target. Times are Redis's milliseconds."""
+
+    shard: int
+    is_taken: bool
+    is_held: bool
+    is_replacement_held: bool
+    written: str | None = None  # a digest; empty when the target may hold anything
+    written_at: int | None = None
+    due: int | None = None
+    ahead: int = 0  # in its queue
+    failure: Failure | None = None
+
+
+class Inspector(LedgerView):
+    def keys(self) -> set[Key]:
+        return as_keys(self._redis.hkeys(self._at("objects")))
+
+    def missing(self) -> set[Key]:
+        return as_keys(self._redis.smembers(self._at("missing")))
+
+    def content(self, key: Key) -> bytes | None:
+        content: Any = self._redis.hget(self._at("objects"), key)
+        return None if content is None else bytes(content)
+
+    def context(self, target: str) -> bytes | None:
+        context: Any = self._redis.hget(self._at(target, "state"), "context")
+        return None if context is None else bytes(context)
+
+    def moved(self, target: str) -> dict[Key, Key]:
+        pairs = self._redis.hscan_iter(self._at(target, "moved"), count=500)
+        return {Key(key.decode()): Key(address.decode()) for key, address in pairs}
+
+    def failures(self, target: str) -> dict[Key, Failure]:
+        pairs = self._redis.hscan_iter(self._at(target, "failed"), count=500)
+        return {Key(key.decode()): Failure(**orjson.loads(failure)) for key, failure in sorted(pairs)}
+
+    def trace(self, target: str, key: Key) -> Trace:
+        fields = orjson.loads(self._call("trace", target=target, **self._routed(key, target)))
+        return Trace(**fields | {"failure": Failure(**fields["failure"]) if "failure" in fields else None})
+
+    def events(self) -> list[Event]:
+        """All that are kept, the oldest first."""
+        return list(self._events(self._redis.xrange(self._at("events"))))
+
+    def _events(self, entries: Any) -> Iterator[Event]:
+        for number, fields in entries:
+            yield Event(number.decode(), self._cluster, Key(fields[b"key"].decode()), fields[b"action"].decode())
+
+
+def await_events(after: Mapping[Inspector, str]) -> list[Event]:
+    """Those that follow each cluster's id, waiting a moment for the first."""
+    streams = {each._at("events"): each for each in after}
+    client = next(iter(after))._redis
+    reply: Any = client.xread({name: after[each] for name, each in streams.items()}, block=_BLOCK_MS)
+    events = (event for name, entries in reply for event in streams[name.decode()]._events(entries))
+    return sorted(events, key=lambda event: event.time)

@@ -1,0 +1,35 @@
+"""An operator's side of the ledger: one target of one cluster."""
+
+from collections.abc import Iterable
+
+from bcs_sync.ledger.base import LedgerAccess, in_chunks
+from bcs_sync.model.keys import Key
+from bcs_sync.settings import Settings
+
+
+class Controls(LedgerAccess):
+    """The watcher's next heartbeat wakes the shards that these leave work for."""
+
+    _script_name = "operating"
+
+    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
+        super().__init__(settings, cluster, target=target)
+
+    def pause(self) -> bool:
+        """False when it was paused already."""
+        return bool(self._call("pause"))
+
+    def resume(self) -> bool:
+        """False when it was not paused."""
+        return bool(self._call("resume"))
+
+    def is_pause_unheard(self) -> bool:
+        return bool(self._call("is_pause_unheard"))
+
+    def is_writing(self) -> bool:
+        return bool(self._call("is_writing"))
+
+    def mark(self, keys: Iterable[Key], *, rewrite: bool = False) -> None:
+        """With `rewrite`, a record is sent even if the target is believed to hold it."""
+        for chunk in in_chunks(keys):
+            self._call("mark", keys=[self._routed(key) for key in chunk], rewrite=rewrite)

@@ -1,0 +1,173 @@
+"""A reconciliation's side of the ledger: one target of one cluster, under the planner's lease."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.syncing import Alteration
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.kinds import EXPORT_SERVICE
+from bcs_sync.model.objects import Replacing
+from bcs_sync.settings import Settings
+
+_MAX_RETRY_SECONDS = 6
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the last plan found."""
+
+    create: int = 0
+    update: int = 0
+    delete: int = 0
+    held: dict[str, int] = field(default_factory=dict)  # by kind
+    held_because: dict[str, str] = field(default_factory=dict)
+    # Samples. Objects that cannot be synced and why, and how many plans in a row repaired an address.
+    skipped: dict[str, str] = field(default_factory=dict)
+    repairs: dict[str, int] = field(default_factory=dict)
+
+
+class PlanLedger(LedgerAccess):
+    _script_name = "planning"
+
+    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
+        super().__init__(settings, cluster, target=target)
+        self._target = target
+        self.seeded = False
+
+    def acquire(self, *, min_age: float = 0) -> bool:
+        """Take the lease, unless no plan is due and the last one is younger than `min_age`."""
+        if not (reply := self._call("acquire", min_age_ms=min_age * 1000)):
+            return False
+        began, epoch, seeded = reply
+        self._arguments.update(began=began, epoch=epoch.decode())
+        self.seeded = bool(seeded)
+        return True
+
+    def renew(self) -> None:
+        self._call("renew")
+
+    def release(self) -> None:
+        self._call("release")
+
+    def context(self) -> bytes | None:
+        context: bytes | None = self._state("context")
+        return context
+
+    def set_context(self, context: bytes, *, replan: bool) -> None:
+        self._call("set_context", context, replan=replan)
+
+    def fail_context(self, error: str) -> None:
+        self._call("fail_context", error=error)
+
+    def adopt(self, listing: Mapping[Key, str]) -> set[Key]:
+        """Make `written` agree with the listing, and return the addresses where it did not."""
+        believed = {Key(key.decode()): digest.decode() for key, digest in self._scan(self._target, "written")}
+        records = (
+            {**self._routed(key), "digest": listing.get(key, False), "has_hidden_copy": kind_of(key) == EXPORT_SERVICE}
+            for key in believed.keys() | listing.keys()
+            if believed.get(key) != listing.get(key)
+        )
+        return as_keys(key for chunk in in_chunks(records) for key in self._call("adopt", records=chunk))
+
+    def finish_seeding(self, records_by_kind: Mapping[str, int]) -> None:
+        self._call("finish_seeding", baseline=orjson.dumps(records_by_kind).decode())
+
+    def baseline(self) -> dict[str, int]:
+        """How many records the target had before our first write; empty after the first plan."""
+        return dict(orjson.loads(self._state("baseline") or b"{}"))
+
+    def objects(self) -> Iterator[tuple[Key, bytes]]:
+        return ((Key(key.decode()), content) for key, content in self._scan("objects"))
+
+    def missing(self) -> set[Key]:
+        return as_keys(self._redis.smembers(self._at("missing")))
+
+    def unconfirmed(self) -> set[Key]:
+        described, epoch = self._redis.hmget(self._at("meta"), "described", "epoch")
+        return as_keys(self._redis.smembers(self._at("unconfirmed"))) if described == epoch else set()
+
+    def permits(self) -> dict[Key, Replacing]:
+        return {Key(key.decode()): Replacing(int(permit)) for key, permit in self._scan(self._target, "permits")}
+
+    def written(self, addresses: Iterable[Key]) -> dict[Key, str]:
+        name = self._at(self._target, "written")
+        pairs = (pair for chunk in in_chunks(addresses) for pair in zip(chunk, self._hmget(name, chunk), strict=True))
+        return {address: digest.decode() for address, digest in pairs if digest is not None}
+
+    def altered(self) -> dict[Key, Alteration]:
+        return {
+            Key(key.decode()): Alteration(**orjson.loads(text)) for key, text in self._scan(self._target, "altered")
+        }
+
+    def all_held(self) -> set[Key]:
+        """Deletions and replacements that wait for approval."""
+        return self.members("held") | self.members("held-replacements")
+
+    def moved(self) -> dict[Key, Key]:
+        return {Key(key.decode()): Key(address.decode()) for key, address in self._scan(self._target, "moved")}
+
+    def failed(self) -> set[Key]:
+        return as_keys(self._redis.hkeys(self._at(self._target, "failed")))
+
+    def members(self, name: str) -> set[Key]:
+        """One of the target's sets: held, held-replacements, tombstones or touched."""
+        return as_keys(self._redis.smembers(self._at(self._target, name)))
+
+    def last_report(self) -> Report:
+        return Report(**orjson.loads(self._state("report") or b"{}"))
+
+    def mark(self, keys: Iterable[Key]) -> None:
+        self._for_keys("mark", keys)
+
+    def bury(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("bury", addresses)
+
+    def forget_missing(self, keys: Iterable[Key], *, unless_in: list[str] | None = None) -> None:
+        """`unless_in` spares the objects that have a record in another of these targets."""
+        self._for_keys("forget_missing", keys, targets=unless_in)
+
+    def hold(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("hold", addresses)
+
+    def unhold(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("unhold", addresses)
+
+    def hold_replacements(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("hold_replacements", addresses)
+
+    def unhold_replacements(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("unhold_replacements", addresses)
+
+    def permit_replacing(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("permit", addresses, permit=Replacing.WITH_DEPENDANTS)
+
+    def set_doubted(self, keys: Iterable[Key]) -> None:
+        """A change to any of these brings on a plan."""
+        self._redis.unlink(self._at(self._target, "doubted"))
+        self._for_keys("add_doubted", keys)
+
+    def shards_to_wake(self) -> list[int]:
+        return [shard for _, shard in self._call("wake")]
+
+    def finish(self, report: Report, *, writes: bool = True) -> None:
+        self._call("finish", writes=writes, report=orjson.dumps(report).decode())
+
+    def fail(self, error: str) -> None:
+        self._call("fail", error=error, max_delay_ms=_MAX_RETRY_SECONDS * 1000)
+
+    def _for_keys(self, operation: str, keys: Iterable[Key], **arguments: Any) -> None:
+        for chunk in in_chunks(keys):
+            self._call(operation, keys=[self._routed(key) for key in chunk], **arguments)
+
+    def _hmget(self, name: str, fields: list[Key]) -> Any:
+        return self._redis.hmget(name, fields)
+
+    def _state(self, name: str) -> Any:
+        return self._redis.hget(self._at(self._target, "state"), name)
+
+    def _scan(self, *parts: str) -> Iterator[tuple[Any, Any]]:
+        return self._redis.hscan_iter(self._at(*parts), count=500)

@@ -1,0 +1,167 @@
+"""The watcher's side of the ledger. Once `lead` has succeeded, any call may raise Fenced."""
+
+import secrets
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import orjson
+
+from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync.model.keys import Key, kind_of, shard_of
+from bcs_sync.model.objects import Change, Coverage
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.plugins import AUTOSCALER
+
+Shard = tuple[str, int]  # a target's name and a shard's number
+
+
+@dataclass(frozen=True)
+class Turn:
+    """An election's verdict on one target. Without an obstacle, it is our turn to write."""
+
+    obstacle: str = ""
+    is_rivals: bool = False
+    is_decided: bool = True
+    has_failed: bool = False
+
+
+class Heartbeat(NamedTuple):
+    now: int
+    snapshot_wanted: int
+    shards_to_wake: list[Shard]
+    targets_to_plan: list[str]
+
+
+class Publisher(LedgerAccess):
+    _script_name = "publishing"
+
+    def __init__(self, settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
+        """`interests` gives, for each of the cluster's targets, the kinds that it reads."""
+        self._interests = {} if cluster.dry_run else interests
+        super().__init__(
+            settings,
+            cluster.id,
+            targets=list(self._interests),
+            planned=list(interests),
+            pausable=[*interests, AUTOSCALER],
+            only_shard={
+                name: shard_of(Key(cluster.id), settings.shards) for name in interests if settings._is_serial(name)
+            },
+        )
+        self._kinds = sorted({kind for kinds in interests.values() for kind in kinds})
+        self._view = _view(settings, cluster, interests)
+        self._knew_ledger = False
+        self._pauses: dict[str, str] = {}
+        self.predecessor = ""
+        # Set while another watcher leads, and cannot read the source.
+        self.failing_epoch: str | None = None
+
+    def lead(self, turns: Mapping[str, Turn] = {}, *, candidate: str = "", depose: str | None = None) -> bool:
+        """Take the cluster's lease, if it is free or already ours, and start a new epoch.
+
+        `candidate` is our name in elections, and becomes the next leader's `predecessor`.
+        `depose` is a `failing_epoch`, whose leader then loses the lease.
+        """
+        self._arguments.update(epoch=secrets.token_hex(8), count=0)
+        pauses, predecessor, failing_epoch = self._call(
+            "lead",
+            turns=turns,
+            candidate=candidate,
+            depose=depose,
+            knew_ledger=self._knew_ledger,
+            pauses=self._pauses,
+            view=self._view,
+            kinds=orjson.dumps(self._kinds).decode(),
+        )
+        self.failing_epoch = failing_epoch and failing_epoch.decode()
+        self._pauses = orjson.loads(pauses)
+        self._knew_ledger, self.predecessor = True, (predecessor or b"").decode()
+        return predecessor is not None
+
+    def resign(self, *, at_once: bool = True) -> bool:
+        """False while writes under an election are in flight; the lease then goes only `at_once`."""
+        return bool(self._call("resign", at_once=at_once))
+
+    def heartbeat(
+        self, turns: Mapping[str, Turn] = {}, *, problems: Sequence[str] = (), sweepers: Sequence[str] = ()
+    ) -> Heartbeat:
+        texts = {"problems": orjson.dumps(problems).decode(), "sweepers": orjson.dumps(sweepers).decode()}
+        now, wanted, shards, targets, pauses = self._call("heartbeat", turns=turns, **texts)
+        self._pauses = orjson.loads(pauses)
+        return Heartbeat(now, wanted, _shards(shards), [target.decode() for target in targets])
+
+    def publish(self, changes: Iterable[Change]) -> list[Shard]:
+        """Store the changes, and return the shards that now need a task."""
+        to_wake = []
+        for chunk in in_chunks(changes):
+            described = [
+                {**self._routed(key), "deleted": content is None, "targets": self._interested_in(key)}
+                for key, content in chunk
+            ]
+            to_wake += self._write("publish", *(content or b"" for _, content in chunk), changes=described)
+        return _shards(to_wake)
+
+    def known(self) -> set[Key]:
+        return as_keys(self._redis.hkeys(self._at("objects")))
+
+    def held(self) -> set[Key]:
+        return as_keys(self._redis.smembers(self._at("missing")))
+
+    def outdated_tombstones(self) -> set[Key]:
+        """Those from before a long stop or a change of settings, which the next snapshot must confirm."""
+        if not self._redis.hexists(self._at("meta"), "awaits_snapshot"):
+            return set()
+        return {
+            key for target in self._interests for key in as_keys(self._redis.smembers(self._at(target, "tombstones")))
+        }
+
+    def mark_unconfirmed(self, keys: Iterable[Key]) -> None:
+        for chunk in in_chunks(keys):
+            self._write("mark_unconfirmed", keys=chunk)
+
+    def forget(self, keys: Iterable[Key]) -> set[str]:
+        """Drops objects, and deletes no record. Returns the targets that hold a record of any."""
+        return {target.decode() for chunk in in_chunks(keys) for target in self._write("forget", keys=chunk)}
+
+    def written(self, target: str) -> set[Key]:
+        return as_keys(self._redis.hkeys(self._at(target, "written")))
+
+    def rewrite(self, target: str, addresses: Iterable[Key]) -> None:
+        for chunk in in_chunks(addresses):
+            self._call("rewrite", target=target, keys=[self._routed(address) for address in chunk])
+
+    def hold(self, missing: Iterable[Key]) -> None:
+        for chunk in in_chunks(missing):
+            self._write("hold", keys=chunk)
+
+    def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
+        is_blind = bool(coverage.incomplete) and coverage.incomplete.keys() >= set(self._kinds)
+        error = min(coverage.incomplete.values()) if is_blind else None
+        self._write(
+            "finish_snapshot", coverage=orjson.dumps(coverage).decode(), began=began, replan=replan, error=error
+        )
+
+    def lose_source(self, reason: str) -> None:
+        self._write("lose_source", reason=reason)
+
+    def _interested_in(self, key: Key) -> list[str]:
+        kind = kind_of(key)
+        return [target for target, kinds in self._interests.items() if kind in kinds]
+
+    def _write(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
+        reply = self._call(operation, *blobs, **arguments)
+        self._arguments["count"] += 1
+        return reply
+
+
+def _view(settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> str:
+    """A digest of the settings that decide what the objects are, and what becomes of them."""
+    kinds = {settings._variant(target): sorted(kinds) for target, kinds in interests.items()}
+    table = cluster.model_dump(mode="json", exclude={"former_biz_ids"}, exclude_defaults=True)
+    return blake2b(orjson.dumps([table, kinds], option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest()
+
+
+def _shards(reply: list[Any]) -> list[Shard]:
+    return [(target.decode(), shard) for target, shard in reply]

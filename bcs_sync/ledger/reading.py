@@ -1,0 +1,100 @@
+"""The state of a cluster and its targets, for commands and for tasks that wait."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.planning import Report
+from bcs_sync.ledger.syncing import Alteration, Failure
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.objects import Coverage
+
+
+@dataclass(frozen=True)
+class SourceState:
+    now: int
+    objects: int
+    problems: list[str]
+    sweepers: list[str]  # upstream's watchers that are registered
+    leader: str | None = None
+    shards: int | None = None
+    coverage: Coverage | None = None  # None while no watcher follows the source
+    kinds: list[str] | None = None  # that the watcher reads, if it says
+    snapshot_began: int = 0
+    error: str | None = None
+    newest: tuple[int, Key, str] | None = None  # the last change's time, key and action
+
+    def is_read_since(self, time: int) -> bool:
+        return self.coverage is not None and self.snapshot_began >= time
+
+
+@dataclass(frozen=True)
+class TargetState:
+    records: int
+    pending: int
+    lag: float
+    failed: int
+    failures: dict[Key, Failure]  # a sample
+    altered: int
+    alterations: dict[Key, Alteration]  # a sample
+    held: dict[str, int]  # by kind, with replacements
+    planned: bool  # in this epoch
+    plan_due: bool
+    has_turn: bool
+    election_failed: bool
+    report: Report
+    plan_age: float | None = None
+    planned_at: int | None = None
+    paused_at: int | None = None
+    written_at: int | None = None
+    obstacle: str | None = None  # why it is not our turn
+    context_error: str | None = None
+    throttled: str | None = None  # why the target asked for a pause
+    down: str | None = None
+    plan_error: str | None = None
+
+
+class LedgerView(LedgerAccess):
+    _script_name = "reading"
+
+    def source(self) -> SourceState:
+        fields = orjson.loads(self._call("source"))
+        for name in ("problems", "sweepers"):
+            fields[name] = orjson.loads(fields[name]) if "leader" in fields else []
+        if "kinds" in fields:
+            fields["kinds"] = orjson.loads(fields["kinds"])
+        if "coverage" in fields:
+            fields["coverage"] = Coverage(**fields["coverage"])
+        if "leader" in fields:
+            fields["leader"] = fields["leader"].rpartition("/")[0]
+        return SourceState(**fields)
+
+    def target(self, name: str) -> TargetState:
+        fields = orjson.loads(self._call("target", target=name))
+        fields["failures"] = {key: Failure(**failure) for key, failure in sorted(fields["failures"].items())}
+        fields["report"] = Report(**fields["report"])
+        fields["alterations"] = {key: Alteration(**each) for key, each in sorted(fields["alterations"].items())}
+        return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, self.held(name))).items())))
+
+    def held(self, target: str) -> set[Key]:
+        return as_keys(self._redis.sunion([self._at(target, "held"), self._at(target, "held-replacements")]))
+
+    def request_snapshot(self) -> int:
+        """Ask the watcher to read the source again. Pass the result to `is_read_since`."""
+        return int(self._call("request_snapshot"))
+
+    def counts(self, target: str) -> dict[str, float]:
+        stored: Any = self._redis.hgetall(self._at(target, "counts"))
+        return {name.decode(): float(amount) for name, amount in stored.items()}
+
+    def pending_by_kind(self, target: str) -> Counter[str]:
+        queues = (self._at(target, "pending", str(shard)) for shard in range(self._shards))
+        return Counter(kind_of(key) for queue in queues for key in as_keys(self._redis.zrange(queue, 0, -1)))
+
+    def erase(self) -> None:
+        """Remove the whole ledger of a cluster that no watcher reads."""
+        for names in in_chunks(self._redis.scan_iter(f"{self._prefix}*", count=1000)):
+            self._redis.unlink(*names)

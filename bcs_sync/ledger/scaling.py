@@ -1,0 +1,81 @@
+"""The autoscaler's side of the ledger: its lease, and what it remembers from round to round."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import orjson
+
+from bcs_sync.ledger.base import LedgerAccess
+
+
+@dataclass
+class Memory:
+    """Of one autoscaler. Times are Redis's, in seconds."""
+
+    scaled_at: float = 0
+    direction: str = "none"
+    scales: int = 0
+    desired: int = 0
+    wishes: list[tuple[float, int]] = field(default_factory=list)
+    # The rest is for operators.
+    target: str = ""
+    instances: int | None = None
+    usage: dict[str, float | None] = field(default_factory=dict)
+    samples: dict[str, dict[str, float]] = field(default_factory=dict)  # by taskgroup
+    decision: str = ""
+    problem: str = ""
+
+
+class ScalingState(NamedTuple):
+    now: float
+    paused: bool
+    seconds_since_round: float | None
+    error: str
+    driver: str
+    memories: dict[str, Memory]  # by namespace/name
+
+
+class ScalingLedger(LedgerAccess):
+    _script_name = "scaling"
+
+    def acquire(self, *, min_age: float) -> bool:
+        return bool(self._call("acquire", min_age_ms=min_age * 1000))
+
+    def renew(self) -> None:
+        self._call("renew")
+
+    def release(self, error: str) -> None:
+        self._call("release", error=error)
+
+    def remember(self, name: str, memory: Memory) -> None:
+        self._call("remember", orjson.dumps(memory), name=name)
+
+    def note_scale(self, name: str, memory: Memory) -> str:
+        """Remembers it, or says why there must be no scale now."""
+        return bytes(self._call("note_scale", orjson.dumps(memory), name=name) or b"").decode()
+
+    def keep(self, samples: Mapping[str, tuple[Any, ...]], *, gone: Collection[str]) -> None:
+        self._call("keep", orjson.dumps({name: list(each) for name, each in samples.items()}), gone=list(gone))
+
+    def registered(self, driver: str) -> None:
+        self._call("registered", driver=driver)
+
+    def samples(self) -> dict[str, list[Any]]:
+        return dict(orjson.loads(self._redis.get(self._at("autoscaler", "samples")) or b"{}"))
+
+    def state(self) -> ScalingState:
+        seconds, microseconds = self._redis.time()
+        now, (fields, memories) = seconds + microseconds / 1e6, map(self._hash, ("state", "memory"))
+        return ScalingState(
+            now,
+            paused="paused" in fields,
+            seconds_since_round=now - int(fields["ended"]) / 1000 if "ended" in fields else None,
+            error=fields.get("error", ""),
+            driver=fields.get("driver", ""),
+            memories={name: Memory(**orjson.loads(text)) for name, text in sorted(memories.items())},
+        )
+
+    def _hash(self, part: str) -> dict[str, str]:
+        stored: Any = self._redis.hgetall(self._at("autoscaler", part))
+        return {name.decode(): value.decode() for name, value in stored.items()}

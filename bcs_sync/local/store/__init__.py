@@ -1,0 +1,1 @@
+"""The embedded store, which speaks bcs-storage's API."""

@@ -1,0 +1,206 @@
+"""The embedded store: bcs-storage's dynamic-resource API, with the real server's traps kept."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+import orjson
+
+from bcs_sync.local.store.database import Database, Place
+from bcs_sync.local.store.query import Record, choose_fields, filters, seconds
+from bcs_sync.net.server import NOT_ALLOWED, NOT_FOUND, Request, Response
+
+_RESOURCES = re.compile(
+    r"/bcsstorage/v1/(?:mesos|k8s)/dynamic/(?P<scope>namespace|cluster|all)_resources/clusters/(?P<cluster>[^/]+)"
+    r"(?:/namespaces/(?P<namespace>[^/]+))?/(?P<type>[^/]+)(?:/(?P<name>[^/]+))?"
+)
+# Despite its name a plain store of its own, which holds the copy of each export service.
+_COPIES = re.compile(r"/bcsstorage/v1/(?:mesos|k8s)/watch/clusters/([^/]+)/namespaces/([^/]+)/([^/]+)(?:/([^/]+))?")
+_WATCH = re.compile(r"/bcsstorage/v1/dynamic/watch/([^/]+)/([^/]+)")
+
+_DEFAULT_LIMIT = 3000
+_MAX_BODY_BYTES = 16 << 20
+_MAX_DEPTH = 100
+_LONG_NEGATIVE = re.compile(rb"-[0-9]{19}")
+_LARGE_FLOAT = re.compile(rb"e\+?1[89]")
+_ADDED, _DELETED, _CHANGED = 1, 2, 3
+_BREAK = b'{"type":-1,"value":null}'
+
+# Holds the events of one write at a time; None ends the watch.
+_Feed = SimpleQueue[list[bytes] | None]
+
+
+def _success(data: Any) -> Response:
+    return Response(orjson.dumps({"result": True, "code": 0, "message": "success", "data": data}))
+
+
+def _failure(code: int, text: str, data: Any) -> Response:
+    return Response(orjson.dumps({"result": False, "code": code, "message": f"(bcs-storage):{text}.", "data": data}))
+
+
+class Store:
+    def __init__(self, path: Path | str = ":memory:") -> None:
+        self._database = Database(path)
+        self._lock = threading.Lock()
+        self._feeds: dict[_Feed, tuple[str, ...]] = {}
+
+    def close(self) -> None:
+        with self._lock:
+            for feed in self._feeds:
+                feed.put(None)
+            self._database.close()
+
+    def __call__(self, request: Request) -> Response:
+        path, _, query_text = request.path.partition("?")
+        path = unquote(path)
+        if watch := _WATCH.fullmatch(path):
+            return self._watch(watch.groups(), request.json()) if request.method == "POST" else NOT_ALLOWED
+        if copy := _COPIES.fullmatch(path):
+            with self._lock:
+                return self._serve_copy(Place(copy[1], f"watch/{copy[3]}", copy[2], copy[4]), request)
+        route = _RESOURCES.fullmatch(path)
+        if not route or (route["scope"] == "namespace") != bool(route["namespace"]):
+            return NOT_FOUND
+        if route["scope"] == "all" and route["name"]:
+            return NOT_FOUND
+        place, query = Place(*route.group(*Place._fields)), dict(parse_qsl(query_text))
+        with self._lock:
+            match request.method, place.name:
+                case "GET", None:
+                    return self._list(place, query)
+                case "GET", _:
+                    return self._get(place, query)
+                case "PUT", str():
+                    return self._put(place, request)
+                case "DELETE", _:
+                    return self._delete(place, query, None if place.name else request.json())
+        return NOT_ALLOWED
+
+    def _serve_copy(self, place: Place, request: Request) -> Response:
+        records = list(self._database.find(place))
+        match request.method, place.name:
+            case "GET", None:
+                return _success([f"{each['namespace']}.{each['resourceName']}" for each in records] or None)
+            case "GET", _:
+                if not records:
+                    return _failure(1405083, "get resource failed", {})
+                return _success({**records[0]["data"], "updateTime": records[0]["updateTime"]})
+            case "PUT", str() if isinstance(body := request.json(), dict) and isinstance(body.get("data"), dict):
+                return self._put(place, request)
+            case "PUT", str():
+                return _failure(1405082, "put resource failed", {})
+            case "DELETE", str():
+                return self._delete(place, {}, None)
+        return NOT_ALLOWED
+
+    def _find(self, place: Place, query: Mapping[str, str], *, skip: int = 0) -> Iterator[Record]:
+        if place.type == "process":
+            # The real server reads these from the applications, so what was PUT here is unreachable.
+            place, query = place._replace(type="application"), {**query, "data.kind": "process"}
+        if not (tests := filters(query)):
+            return self._database.find(place, skip=skip)
+        return islice((each for each in self._database.find(place) if all(t(each) for t in tests)), skip, None)
+
+    def _get(self, place: Place, query: Mapping[str, str]) -> Response:
+        for record in self._find(place, query):
+            return _success(choose_fields(record, query))
+        return _failure(1405087, "resource does not exist", {})
+
+    def _list(self, place: Place, query: Mapping[str, str]) -> Response:
+        limit, offset = query.get("limit", "0"), query.get("offset", "0")
+        if not re.fullmatch(r"-?[0-9]{1,18}", limit) or not re.fullmatch(r"[0-9]{1,18}", offset):
+            return _failure(1405085, "list resource failed", [])
+        records = islice(self._find(place, query, skip=int(offset)), abs(int(limit)) or _DEFAULT_LIMIT)
+        return _success([choose_fields(record, query) for record in records])
+
+    def _put(self, place: Place, request: Request) -> Response:
+        body = request.json() if len(request.body) <= _MAX_BODY_BYTES else None
+        if not isinstance(body, dict) or not _is_storable(body.get("data"), _MAX_DEPTH) or _underflows(request.body):
+            return _failure(1405082, "put resource failed", {})
+        is_new = self._database.put(place, _as_read_back(body.get("data")))
+        if self._feeds:
+            [record, *_] = self._database.find(place)
+            self._announce(record, [_ADDED if is_new else _CHANGED])
+        return _success({})
+
+    def _delete(self, place: Place, query: Mapping[str, str], window: Any) -> Response:
+        begin, end = _bounds(window)
+        for record in list(self._find(place, query)):
+            if begin < seconds(record) < end:
+                self._database.delete(record)
+                self._announce(record, [_DELETED, _CHANGED])
+        return _success({})
+
+    def _announce(self, record: Record, types: list[int]) -> None:
+        for feed, subject in self._feeds.items():
+            if subject == (record["clusterId"], record["resourceType"]):
+                value = {**_with_wide_keys(record), "_isBcsObjectDeleted": _DELETED in types}
+                feed.put([orjson.dumps({"type": each, "value": value}) for each in types])
+
+    def _watch(self, subject: tuple[str, ...], options: Any) -> Response:
+        if not isinstance(options, dict):
+            return Response(_BREAK)
+        feed = _Feed()
+        with self._lock:
+            self._feeds[feed] = subject
+        limit = options.get("maxEvents")
+        return Response(self._stream(feed, limit if isinstance(limit, int) and limit > 0 else None))
+
+    def _stream(self, feed: _Feed, max_writes: int | None) -> Iterator[bytes]:
+        try:
+            for events in islice(iter(feed.get, None), max_writes):
+                yield from events
+            yield _BREAK
+        finally:
+            with self._lock:
+                del self._feeds[feed]
+
+
+def _bounds(window: Any) -> tuple[float, float]:
+    """Like the real server, this fails open: a window that it cannot read covers everything."""
+    try:
+        begin, end = (float(window.get(name, 0)) for name in ("updateTimeBegin", "updateTimeEnd"))
+    except (AttributeError, TypeError, ValueError):
+        begin = end = 0.0
+    if not (begin.is_integer() and end.is_integer()):
+        begin = end = 0.0
+    return begin, end if end > 0 else float("inf")
+
+
+def _is_storable(value: Any, depth: int) -> bool:
+    if isinstance(value, dict):
+        return "\0" not in "".join(value) and _is_storable(list(value.values()), depth)
+    if isinstance(value, list):
+        return depth > 0 and all(_is_storable(item, depth - 1) for item in value if not isinstance(item, str))
+    return not isinstance(value, int) or value < 2**63
+
+
+def _underflows(body: bytes) -> bool:
+    """orjson reads an integer below -2^63 as a float, but the real server refuses it."""
+    literals: list[str] = []
+    if _LONG_NEGATIVE.search(body):
+        json.loads(body, parse_int=literals.append)
+    return any(-(2**64) < int(each) < -(2**63) for each in literals)
+
+
+def _as_read_back(value: Any) -> Any:
+    text = orjson.dumps(value).replace("\uff04".encode(), b"$")
+    return json.loads(text, parse_float=_float_as_read_back) if _LARGE_FLOAT.search(text) else orjson.loads(text)
+
+
+def _float_as_read_back(literal: str) -> float:
+    """The real server writes a large float without an exponent, so that it looks like an integer."""
+    return int(Decimal(literal)) if 2**63 <= float(literal) < 2**64 else float(literal)
+
+
+def _with_wide_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key.replace("$", "\uff04"): _with_wide_keys(item) for key, item in value.items()}
+    return [_with_wide_keys(item) for item in value] if isinstance(value, list) else value

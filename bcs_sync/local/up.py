@@ -1,0 +1,147 @@
+"""`up`: every role under one supervisor, with a private Redis and the embedded store where needed."""
+
+import fcntl
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from urllib.parse import urlsplit
+
+from redis import RedisError
+
+from bcs_sync import logs
+from bcs_sync.cli.roles import pools
+from bcs_sync.cli.wait import Rest
+from bcs_sync.errors import SyncError
+from bcs_sync.ledger import redis_client
+from bcs_sync.local.servers import free_port, redis_command
+from bcs_sync.local.store.routes import Store
+from bcs_sync.local.supervisor import Supervisor, stop_on_signal
+from bcs_sync.net.server import Server
+from bcs_sync.report.health import settings_notes
+from bcs_sync.report.observe import Observation
+from bcs_sync.report.scope import Scope
+from bcs_sync.settings import Settings, state_dir
+
+_log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.1
+_PROGRESS_SECONDS = 1
+_REDIS_START_SECONDS = 10
+
+
+def up(scope: Scope) -> None:
+    logs.configure("up", scope.settings.log_format)
+    stop = stop_on_signal()
+    with Supervisor() as supervisor, running_fleet(supervisor, scope):
+        supervise(supervisor, stop, until=FirstSync(scope).is_over)
+        supervise(supervisor, stop)
+        _log.info("stopping")
+
+
+def supervise(supervisor: Supervisor, stop: threading.Event, *, until: Callable[[], bool] = bool) -> None:
+    while not stop.wait(_TICK_SECONDS) and not until():
+        supervisor.revive()
+
+
+@contextmanager
+def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[None]:
+    settings, narrowing = scope.settings, ["--cluster", scope.cluster] if scope.cluster else []
+    with ExitStack() as stack:
+        if settings.redis is None or settings.uses_embedded_store:
+            stack.enter_context(_only_up_in_this_folder(settings))
+        if settings.uses_embedded_store:
+            stack.enter_context(_embedded_store(settings))
+        if settings.redis is None:
+            _start_private_redis(supervisor, settings)
+        for note in settings_notes(Observation(scope)):
+            _log.info("%s", note)
+        stack.callback(supervisor.stop_roles)
+        supervisor.start_role("the watcher", "watch", *narrowing)
+        supervisor.start_role("beat", "beat")
+        for pool in pools(scope):
+            supervisor.start_role(f"the {pool} pool", "worker", "--target", pool)
+        supervisor.start_role("Flower", "flower")
+        if settings.metrics:
+            supervisor.start_role("metrics", "metrics", *narrowing)
+        yield
+
+
+@contextmanager
+def _only_up_in_this_folder(settings: Settings) -> Iterator[None]:
+    with (state_dir.folder(settings) / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SyncError(f"another `bcs-sync up` is already using {settings.state_dir}") from None
+        yield
+
+
+@contextmanager
+def _embedded_store(settings: Settings) -> Iterator[None]:
+    last_port = urlsplit(state_dir.read(settings, state_dir.STORE_URL) or "").port
+    path = state_dir.folder(settings) / "store.sqlite"
+    with closing(Store(path)) as store, Server(store, free_port(last_port or 0)) as server:
+        state_dir.write(settings, state_dir.STORE_URL, server.url)
+        _log.info("no target is set up, so records go to the embedded store at %s", server.url)
+        yield
+
+
+def _start_private_redis(supervisor: Supervisor, settings: Settings) -> None:
+    # The same address as last time, so that roles started by hand find it again.
+    last = urlsplit(state_dir.read(settings, state_dir.REDIS_URL) or "")
+    port, password = free_port(last.port or 0), last.password or secrets.token_hex(24)
+    supervisor.start_server("the private Redis", redis_command(state_dir.folder(settings), port, password))
+    state_dir.write(settings, state_dir.REDIS_URL, f"redis://:{password}@127.0.0.1:{port}/0")
+    deadline = time.monotonic() + _REDIS_START_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(RedisError):
+            redis_client.connect(settings).ping()
+            _log.info("started a private Redis on 127.0.0.1:%d", port)
+            return
+        time.sleep(0.02)
+    raise SyncError(f"the private Redis did not start; try `redis-server {settings.state_dir}/redis.conf`")
+
+
+class FirstSync:
+    """Logs progress whenever it is asked and something has moved."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._rest = Rest(scope, read_afresh=False)
+        self._started = time.monotonic()
+        self._next_look = self._started + _PROGRESS_SECONDS
+        self._last_line = ""
+
+    def is_over(self) -> bool:
+        if time.monotonic() < self._next_look:
+            return False
+        self._next_look = time.monotonic() + _PROGRESS_SECONDS
+        is_done = self._rest.is_reached()
+        if not (seen := self._rest.seen):
+            return False  # the watcher says what is wrong with Redis
+        if is_done:
+            _log.info("first sync done after %.0f s: %s", time.monotonic() - self._started, _progress(seen))
+            return True
+        if (line := _progress(seen)) != self._last_line and any(each.source.leader for each in seen.clusters):
+            self._last_line = line
+            _log.info("first sync: %s", line)
+        return False
+
+
+def _progress(seen: Observation) -> str:
+    records: dict[str, int] = {}
+    pending = failed = held = 0
+    for each in seen.clusters:
+        for name, target in each.targets.items():
+            records[name] = records.get(name, 0) + target.records
+            pending, failed, held = pending + target.pending, failed + target.failed, held + sum(target.held.values())
+    counts = {"pending": pending, "failed": failed, "deletions held (see `bcs-sync status`)": held}
+    return ", ".join(
+        [
+            f"{sum(each.source.objects for each in seen.clusters):,} objects read",
+            *(f"{count:,} in {name}" for name, count in records.items()),
+            *(f"{count:,} {what}" for what, count in counts.items() if count),
+        ]
+    )

@@ -1,0 +1,70 @@
+"""What an operator means by KIND, KIND/NAMESPACE or KIND/NAMESPACE/NAME."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+from urllib.parse import unquote
+
+from bcs_sync.api.table import suggestion
+from bcs_sync.errors import SyncError
+from bcs_sync.model.keys import Key, make_key, split_key
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A part that is None matches anything."""
+
+    kind: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+
+    @classmethod
+    def parse(cls, text: str | None) -> Self:
+        """Takes a key as the commands print it."""
+        if text is None:
+            return cls()
+        parts = text.strip().strip("/").split("/")
+        if not parts[0] or len(parts) > 3:
+            raise SyncError(
+                f"{text!r} is not KIND, KIND/NAMESPACE or KIND/NAMESPACE/NAME; write a slash in a name as %2F"
+            )
+        return cls(*map(unquote, parts))
+
+    def __str__(self) -> str:
+        parts = ("*" if part is None else part for part in (self.kind, self.namespace, self.name))
+        return make_key(*parts).removesuffix("/*").removesuffix("/*")
+
+    @property
+    def names_objects(self) -> bool:
+        """True when it is an error that nothing matches."""
+        return self.namespace is not None or self.name is not None
+
+    def among(self, kinds: Collection[str]) -> Self:
+        """With its kind spelled as in `kinds`."""
+        if self.kind is None:
+            return self
+        known, wanted = {kind.lower(): kind for kind in sorted(kinds)}, self.kind.strip().lower()
+        if wanted not in known:
+            raise SyncError(f"unknown kind {self.kind!r}; {suggestion(wanted, list(known))}")
+        return replace(self, kind=known[wanted])
+
+    def as_key(self) -> Key:
+        if self.kind is None or self.namespace is None:
+            raise SyncError(f"name one object, as KIND/NAMESPACE/NAME; `bcs-sync get {self}` lists them")
+        if self.name is None:
+            return make_key(self.kind, "", self.namespace)
+        return make_key(self.kind, self.namespace, self.name)
+
+    def matches(self, key: Key) -> bool:
+        kind, namespace, name = split_key(key)
+        if not namespace and self.name is None:
+            namespace = name  # so that KIND/NAME finds an object of the cluster as a whole
+        return self.kind in (None, kind) and self.namespace in (None, namespace) and self.name in (None, name)
+
+    def not_found(self, keys: Iterable[Key], *, where: str) -> SyncError:
+        from rapidfuzz import fuzz, process  # difflib needs a minute for a large cluster
+
+        depth = 2 if self.name is None else 3
+        choices = sorted({key if "//" in key else "/".join(key.split("/")[:depth]) for key in keys})
+        nearest = process.extractOne(str(self)[:2000], choices, scorer=fuzz.ratio, processor=str.lower)
+        return SyncError(f"there is no {self} in {where}" + (f"; did you mean {nearest[0]}?" if nearest else ""))

@@ -1,0 +1,1 @@
+"""HTTP, TLS and ZooKeeper, for any system that needs them."""

@@ -1,0 +1,197 @@
+"""BCS's registry in ZooKeeper, where each running service keeps a node under /bcs/services/endpoints.
+
+One client serves a whole process. Lists are cached until a watch fires, so asking often costs nothing.
+"""
+
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import orjson
+from kazoo.client import KazooState
+from kazoo.exceptions import KazooException, NoAuthError, NodeExistsError, NoNodeError
+from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.security import ACL, OPEN_ACL_UNSAFE, READ_ACL_UNSAFE, Permissions, make_digest_acl
+
+from bcs_sync.api.values import Address, bare_host
+from bcs_sync.net.http import TargetError
+from bcs_sync.net.zookeeper import SESSION_SECONDS, Ensemble, stop_client
+
+_BASE = "/bcs/services/endpoints"
+_TIMEOUT = 5
+
+
+class RegistryError(TargetError):
+    pass
+
+
+class Member(NamedTuple):
+    node: str
+    info: dict[str, Any]
+    is_own: bool  # it belongs to this process's present ZooKeeper session
+
+    def url(self) -> str | None:
+        scheme, ip, port = (self.info.get(field) for field in ("scheme", "ip", "port"))
+        if scheme in ("http", "https") and isinstance(ip, str) and type(port) is int:
+            with suppress(ValueError):
+                return f"{scheme}://{Address(bare_host(ip), port)}" if 0 < port < 65536 else None
+        return None
+
+
+class Registry:
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.ensemble = ensemble
+        self._lock = threading.Lock()
+        self._client: Any = None
+        self._connected = threading.Event()
+        self._waiting_since = 0.0
+        self._is_new = True
+        # Path to a slot for its members. A watch drops the slot, even while a read is filling it.
+        self._cache: dict[str, list[list[Member]]] = {}
+
+    def members(self, service: str) -> list[Member]:
+        """In the order of registering, which is the order of an election."""
+        path = f"{_BASE}/{service}"
+        with self._session(path) as client:
+            if not (slot := self._cache.setdefault(path, [])):
+                slot.append(self._read(client, path))
+            return slot[0]
+
+    def register(self, service: str, prefix: str, info: dict[str, Any]) -> None:
+        path = f"{_BASE}/{service}"
+        with self._session(path) as client:
+            acl = self._ensure(client, path)
+            creation = client.create_async(f"{path}/{prefix}", orjson.dumps(info), acl, ephemeral=True, sequence=True)
+            try:
+                creation.get(timeout=_TIMEOUT)
+            finally:
+                self._cache.pop(path, None)
+
+    def remove(self, service: str, member: Member) -> None:
+        path = f"{_BASE}/{service}"
+        with self._session(path) as client, suppress(NoNodeError):
+            client.delete_async(f"{path}/{member.node}").get(timeout=_TIMEOUT)
+        self._cache.pop(path, None)
+
+    def _read(self, client: Any, path: str) -> list[Member]:
+        try:
+            nodes = client.get_children_async(path, self._on_change).get(timeout=_TIMEOUT)
+        except NoNodeError:
+            return self._read(client, path) if client.exists_async(path, self._on_change).get(timeout=_TIMEOUT) else []
+        members = []
+        for node in sorted((each for each in nodes if re.fullmatch(r".+[0-9]{10}", each)), key=lambda each: each[-10:]):
+            try:
+                content, stat = client.get_async(f"{path}/{node}").get(timeout=_TIMEOUT)
+            except NoNodeError:
+                continue
+            members.append(Member(node, _as_object(content), stat.ephemeralOwner == (client.client_id or [0])[0]))
+        return members
+
+    def _ensure(self, client: Any, path: str) -> list[Any]:
+        """Creates what is missing of the path, and returns the ACL for a node below it."""
+        try:
+            return _acl_below(client.get_acls_async(path).get(timeout=_TIMEOUT)[0], self.ensemble)
+        except NoAuthError:  # we may still have the right to create
+            return _acl_below([], self.ensemble)
+        except NoNodeError:
+            acl = self._ensure(client, path.rpartition("/")[0] or "/")
+        with suppress(NodeExistsError):
+            client.create_async(path, acl=acl).get(timeout=_TIMEOUT)
+        return acl
+
+    @contextmanager
+    def _session(self, path: str) -> Iterator[Any]:
+        client = self._connected_client()
+        try:
+            yield client
+        except NoAuthError:
+            raise RegistryError(f"{self.ensemble} refused the login for {path}; check zookeeper_auth") from None
+        except (KazooException, KazooTimeoutError):
+            raise RegistryError(f"{self.ensemble} does not answer") from None
+
+    def _connected_client(self) -> Any:
+        with self._lock:
+            # A short break keeps the session, and with it our place in an election.
+            # After a long one only a new client will do, since a rebuilt ensemble refuses an old one.
+            patience = self.ensemble.connect_timeout if self._is_new else SESSION_SECONDS
+            if not self._client or (not self._connected.is_set() and time.monotonic() - self._waiting_since > patience):
+                self._replace_client()
+            client, connected = self._client, self._connected
+            wait = self._waiting_since + self.ensemble.connect_timeout - time.monotonic() if self._is_new else 0
+        if not connected.wait(wait):
+            raise RegistryError(self.ensemble.why_unreachable())
+        return client
+
+    def _replace_client(self) -> None:
+        if self._client:
+            stop_client(self._client)
+        connected = self._connected = threading.Event()
+        self._is_new, self._waiting_since = True, time.monotonic()
+
+        def on_state(state: str) -> None:
+            if connected is self._connected:
+                self._cache = {}
+                self._is_new, self._waiting_since = False, time.monotonic()
+                connected.set() if state == KazooState.CONNECTED else connected.clear()
+
+        self._client = self.ensemble.start_client(on_state)
+
+    def _on_change(self, event: Any) -> None:
+        self._cache.pop(event.path, None)
+
+
+def _acl_below(parents: list[Any], ensemble: Ensemble) -> list[Any]:
+    """The parent's, so that upstream's daemons can use the node too, and every right for ourselves."""
+    # ZooKeeper shows "user:x" to those who may not administer the parent.
+    acl = [each for each in parents if not (each.id.scheme == "digest" and each.id.id.endswith(":x"))]
+    if len(acl) < len(parents) or not parents:
+        acl += READ_ACL_UNSAFE  # whoever the hidden ones are, they must see that we stand in the election
+    if ensemble.login:
+        user, _, password = ensemble.login.get_secret_value().partition(":")
+        return [*acl, make_digest_acl(user, password, all=True)]
+    # Without a login, we are one of those who may create by their address, their certificate, or as anyone.
+    ours = [each.id for each in acl if each.perms & Permissions.CREATE and each.id.scheme not in ("digest", "sasl")]
+    return acl + ([ACL(Permissions.ALL, each) for each in ours] or OPEN_ACL_UNSAFE)
+
+
+_registries: dict[Ensemble, Registry] = {}
+
+
+def registry_in(ensemble: Ensemble) -> Registry:
+    return _registries.get(ensemble) or _registries.setdefault(ensemble, Registry(ensemble))
+
+
+class Addresses:
+    """A service's URLs. While none is registered or ZooKeeper is away, the last known ones serve."""
+
+    def __init__(self, ensemble: Ensemble, service: str) -> None:
+        self._registry = registry_in(ensemble)
+        self._service = service
+        self._last: list[str] = []
+
+    def known(self) -> list[str]:
+        try:
+            urls = [url for member in self._registry.members(self._service) if (url := member.url())]
+        except RegistryError:
+            if not self._last:
+                raise
+        else:
+            self._last = urls or self._last
+        return self._last
+
+    def __call__(self) -> list[str]:
+        if urls := self.known():
+            return urls
+        hint = "; give its URLs instead" * (self._service == "storage")
+        raise RegistryError(f"no {self._service} is registered in {self._registry.ensemble}{hint}")
+
+
+def _as_object(content: bytes | None) -> dict[str, Any]:
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(value := orjson.loads(content or b""), dict):
+            # Every field that we use is plain, and a deep one could not even be printed.
+            return {name: each for name, each in value.items() if not isinstance(each, dict | list)}
+    return {}

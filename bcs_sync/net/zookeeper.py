@@ -1,0 +1,97 @@
+"""Which ZooKeeper to use for what, and how a kazoo client for it is started and stopped."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kazoo.client import KazooClient
+from kazoo.exceptions import KazooException
+from kazoo.hosts import collect_hosts
+from kazoo.retry import KazooRetry
+from pydantic import SecretStr
+
+from bcs_sync.api.tls import Tls
+from bcs_sync.net.kazoo_handler import InlineHandler
+from bcs_sync.net.tls import try_handshake
+from bcs_sync.settings import Cluster, Settings
+
+SESSION_SECONDS = 10
+_DEFAULT_ROOT = "blueking"
+_CONNECT_SECONDS_PER_HOST = 3
+
+
+class Ensemble(NamedTuple):
+    hosts: str
+    login: SecretStr | None
+    tls: Tls | None
+
+    def __str__(self) -> str:
+        return f"ZooKeeper at {self.hosts}"
+
+    @property
+    def connect_timeout(self) -> float:
+        return _CONNECT_SECONDS_PER_HOST * len(self.hosts.split(","))
+
+    def why_unreachable(self) -> str:
+        [first, *_], _ = collect_hosts(self.hosts)
+        return f"{self} {(self.tls and try_handshake(first, self.tls._context())) or 'does not answer'}"
+
+    def start_client(self, on_state: Callable[[str], None]) -> Any:
+        """Returns at once, and connects in the background."""
+        client = KazooClient(
+            self.hosts,
+            handler=InlineHandler(),
+            timeout=SESSION_SECONDS,
+            auth_data=[("digest", self.login.get_secret_value())] if self.login else None,
+            connection_retry=KazooRetry(max_tries=-1, delay=0.1, max_delay=0.5),
+            **(_tls_options(self.tls) if self.tls else {}),
+        )
+        client.add_listener(on_state)
+        client.start_async()
+        return client
+
+
+def stop_client(client: Any) -> None:
+    """On a thread: stopping waits for the server, which may be the very thing that is gone."""
+
+    def stop() -> None:
+        with suppress(KazooException, OSError):
+            client.stop()
+            client.close()
+
+    threading.Thread(target=stop, daemon=True).start()
+
+
+def root_of(address: str) -> str:
+    return "/" + (address.partition("/")[2] or _DEFAULT_ROOT)
+
+
+def of_cluster(settings: Settings, cluster: Cluster) -> Ensemble | None:
+    if cluster.zookeeper is None:
+        return None
+    hosts = cluster.zookeeper.partition("/")[0]
+    return Ensemble(
+        hosts, cluster.zookeeper_auth or settings.zookeeper_auth, cluster.zookeeper_tls or settings.zookeeper_tls
+    )
+
+
+def of_services(settings: Settings, cluster: Cluster, hosts: str | None = None) -> Ensemble | None:
+    """The ZooKeeper that holds /bcs/services, unless `hosts` names another."""
+    own = of_cluster(settings, cluster)
+    hosts = hosts or cluster.bcs_zookeeper or settings.bcs_zookeeper
+    if hosts is None or (own and own.hosts == hosts):
+        return own
+    return Ensemble(hosts, settings.zookeeper_auth or cluster.zookeeper_auth, settings.zookeeper_tls)
+
+
+def _tls_options(tls: Tls) -> dict[str, Any]:
+    return {
+        "use_ssl": True,
+        "ca": tls.ca_file,
+        "certfile": tls.cert_file,
+        "keyfile": tls.key_file,
+        "keyfile_password": tls.key_password and tls.key_password.get_secret_value(),
+        "verify_certs": tls.verify,
+        "check_hostname": tls.verify and tls.check_hostname,
+    }

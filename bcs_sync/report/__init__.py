@@ -1,0 +1,1 @@
+"""What commands and the page tell, as data. Nothing here prints."""

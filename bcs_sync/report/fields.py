@@ -1,0 +1,55 @@
+"""How a target's record differs from the one that it should hold, field by field and without secrets."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+from bcs_sync.api.target import Record, Target
+from bcs_sync.model.keys import kind_of
+from bcs_sync.model.secrecy import Path, masked
+
+# "path", and "target" and "source" unless the field is absent there.
+Field = dict[str, Any]
+
+_ABSENT = object()
+_FIELDS_SHOWN = 20
+_VALUE_WIDTH = 100
+
+
+def differing_fields(target: Target, held: Record, wanted: Record) -> list[Field]:
+    hide = partial(masked, kind_of(wanted.address), shown=target.settings.show_fields)
+    fields = []
+    for path, *values in _differences(target.comparable(held.body), target.comparable(wanted.body), ()):
+        sides = zip(("target", "source"), values, strict=True)
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+        fields.append({"path": place} | {side: hide(each, path) for side, each in sides if each is not _ABSENT})
+    return fields
+
+
+def describe(fields: list[Field]) -> list[str]:
+    lines = [
+        f"{field['path'] or 'the whole record'}: {_value(field, 'target')} -> {_value(field, 'source')}"
+        for field in fields[:_FIELDS_SHOWN]
+    ]
+    more = [f"and {len(fields) - len(lines):,} more fields; `diff --json` has all"] * (len(fields) > len(lines))
+    return lines + more or ["the same values, written another way"]
+
+
+def _differences(held: Any, wanted: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:
+    if isinstance(held, dict) and isinstance(wanted, dict):
+        for name in sorted(held.keys() | wanted.keys()):
+            yield from _differences(held.get(name, _ABSENT), wanted.get(name, _ABSENT), (*path, name))
+    elif isinstance(held, list) and isinstance(wanted, list):
+        for index, (old, new) in enumerate(zip_longest(held, wanted, fillvalue=_ABSENT)):
+            yield from _differences(old, new, (*path, index))
+    elif held != wanted or type(held) is not type(wanted):
+        yield path, held, wanted
+
+
+def _value(field: Field, side: str) -> str:
+    if side not in field:
+        return "(absent)"
+    text = json.dumps(field[side], ensure_ascii=False)
+    return text if len(text) <= _VALUE_WIDTH else f"{text[:_VALUE_WIDTH]}... ({len(text):,} characters)"

@@ -1,0 +1,246 @@
+"""Pure judgement of an observation: what is wrong, in sentences with a cause and a next step."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from bcs_sync.cli import autoscalers
+from bcs_sync.cli.output import duration
+from bcs_sync.fleet import broker, presence
+from bcs_sync.ledger.reading import TargetState
+from bcs_sync.report.leftovers import leftover_notes
+from bcs_sync.report.observe import ClusterState, Observation
+from bcs_sync.settings import Settings
+from bcs_sync.settings.idle import idle_settings
+
+MAX_LAG_SECONDS = 30
+_ATTEMPTS_WORTH_NAMING = 3
+_REPAIRS_BY_A_RIVAL = 3
+_NAMED_AT_MOST = 20
+_TRY_CHECK = ". Once that is put right, as `bcs-sync check` shows, the fleet catches up by itself"
+_ALIKE_NAMED_AT_MOST = 3
+
+
+def problems(seen: Observation) -> list[str]:
+    settings = seen.scope.settings
+    found = [*_process_problems(seen), *_disagreements(seen), *_discovery_problems(seen), *seen.errors]
+    for each in seen.clusters:
+        found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
+        for name in each.targets:
+            found += [f"{each.cluster.id} {name}: {problem}" for problem in _target_problems(settings, each, name)]
+    return [*found, *autoscalers.problems(settings, seen.scaling)]
+
+
+def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
+    approval = f"--cluster {cluster} --allow-deletes --target {target} --at-most {sum(held.values())}"
+    return f"Review with `bcs-sync diff`, and approve with `bcs-sync reconcile {approval}`"
+
+
+def notes(seen: Observation) -> list[str]:
+    return [*settings_notes(seen), *_source_notes(seen), *_target_notes(seen), *_edit_notes(seen)]
+
+
+def unserved_queues(seen: Observation) -> dict[str, list[str]]:
+    """By pool."""
+    consumed = {queue for process in seen.processes for queue in process.queues}
+    targets = {name for each in seen.clusters if not each.cluster.dry_run for name in each.targets}
+    pools = {name: [broker.shard_queue(name, n) for n in range(seen.scope.settings.shards)] for name in sorted(targets)}
+    pools |= {broker.AUTOSCALE: [broker.AUTOSCALE]} if seen.scaling else {}
+    pools[broker.CONTROL] = [broker.CONTROL]
+    return {pool: [queue for queue in queues if queue not in consumed] for pool, queues in pools.items()}
+
+
+def settings_notes(seen: Observation) -> list[str]:
+    settings = seen.roster.apply(seen.scope.settings)
+    notes = []
+    if not seen.scope.awaits_paas(seen.roster):
+        idle = [
+            each.id for each in settings.clusters if not (settings.targets_of(each) or settings._autoscaled(each.id))
+        ]
+        notes += [f"{cluster} has no target, and is not synced" for cluster in idle]
+    dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
+    notes += idle_settings(seen.scope.settings)
+    return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
+
+
+def _source_notes(seen: Observation) -> Iterator[str]:
+    settings = seen.scope.settings
+    for each in seen.clusters:
+        if (coverage := each.source.coverage) and coverage.rootless and coverage.absent:
+            [reason, *_] = coverage.absent.values()
+            yield f"{each.cluster.id}: {reason}; unless the cluster is new, check its root"
+        if each.source.sweepers:
+            yield (
+                f"{each.cluster.id}: bcs-mesos-watch is registered ({'; '.join(each.source.sweepers)}) and deletes "
+                f"what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
+                f"{settings.election.rewrite_interval:g} s; stop it to end that"
+            )
+    for synced in seen.roster.apply(settings).clusters:
+        if seen.scope.covers(synced.id) and not seen.scope.awaits_paas(seen.roster):
+            yield from leftover_notes(settings, seen.roster, synced)
+    for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
+        yield f"{cluster} is no longer synced, and its records stay; see `bcs-sync retire {cluster}`"
+
+
+def _target_notes(seen: Observation) -> Iterator[str]:
+    for cluster in (cluster for cluster, state in seen.scaling.items() if state.paused):
+        yield f"{cluster} autoscaler: paused; run `bcs-sync resume --cluster {cluster} --target autoscaler`"
+    for each in seen.clusters:
+        for name, target in each.targets.items():
+            if target.paused_at and target.lag <= MAX_LAG_SECONDS:
+                yield f"{each.cluster.id} {name}: {_pause(each, name)}"
+            if each.cluster.dry_run and target.planned:
+                yield (
+                    f"{each.cluster.id} {name}: would create {target.report.create:,}, update {target.report.update:,} "
+                    f"and delete {target.report.delete + sum(target.report.held.values()):,}"
+                )
+
+
+def _edit_notes(seen: Observation) -> Iterator[str]:
+    for key, digest in presence.fingerprint(seen.scope.settings).items():
+        if len(theirs := _holders(seen, key)) == 1 and digest not in theirs:
+            yield f"the running fleet has another value for `{key}` than these settings; restart it to take up an edit"
+
+
+def _holders(seen: Observation, key: str) -> dict[str, list[str]]:
+    """The processes that have each value of a setting."""
+    holders = defaultdict(list)
+    for process in seen.processes:
+        if key in process.settings:
+            holders[process.settings[key]].append(f"{process.role} {process.name}")
+    return holders
+
+
+def _disagreements(seen: Observation) -> Iterator[str]:
+    settings = seen.scope.settings
+    for process in seen.processes:
+        if process.role != "beat" and process.shards != settings.shards:
+            yield (
+                f"{process.role} {process.name} is set to {process.shards} shards, not {settings.shards}; "
+                "restart it with the same settings as the rest"
+            )
+    for key, digest in presence.fingerprint(settings).items():
+        if len(holders := _holders(seen, key)) > 1:
+            usual = digest if digest in holders else max(holders, key=lambda each: len(holders[each]))
+            odd = [name for value, names in holders.items() if value != usual for name in names]
+            yield f"processes disagree on the setting `{key}`; restart {', '.join(odd)} with the value of the rest"
+
+
+def _pause(state: ClusterState, name: str) -> str:
+    target = state.targets[name]
+    length = duration((state.source.now - (target.paused_at or 0)) / 1000)
+    resume = f"bcs-sync resume --cluster {state.cluster.id} --target {name}"
+    return f"paused for {length}, and {target.pending:,} changes wait; run `{resume}`"
+
+
+def _discovery_problems(seen: Observation) -> Iterator[str]:
+    settings, roster = seen.scope.settings, seen.roster
+    if settings.paas and roster.error:
+        yield f"paas-cc cannot be read, so the list of clusters stays as it is: {roster.error}"
+    elif seen.scope.awaits_paas(roster):
+        yield "paas-cc has not listed the clusters yet; it is the watcher that asks"
+    for cluster in filter(seen.scope.covers, roster.unusable(settings)):
+        yield (
+            f"paas-cc lists {cluster[:128]!r}, whose id is invalid or tells no type; "
+            "give it a [[clusters]] table with a type, or add it to paas.exclude"
+        )
+
+
+def _overdue_after(settings: Settings) -> float:
+    return 2 * settings.reconcile_interval + 60
+
+
+def _process_problems(seen: Observation) -> Iterator[str]:
+    for pool, queues in unserved_queues(seen).items():
+        if pool in (broker.CONTROL, broker.AUTOSCALE):
+            which = ", which reconciles" * (pool == broker.CONTROL)
+        else:
+            shards = ", ".join(queue.partition(".")[2] for queue in queues)
+            which = f" (shards {shards})" * (len(queues) < seen.scope.settings.shards)
+        if queues:
+            yield f"no worker serves {pool}{which}; start `bcs-sync worker --target {pool}`"
+    if not any(process.role == "beat" for process in seen.processes):
+        yield "beat is not running, so no reconciliation is scheduled; start `bcs-sync beat`"
+
+
+def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
+    source = state.source
+    if not source.leader:
+        yield "no watcher is reading this cluster; start `bcs-sync watch`"
+        return
+    if source.shards != settings.shards:
+        yield f"its watcher is set to {source.shards} shards, not {settings.shards}; give every role the same settings"
+    yield from source.problems
+    if not source.coverage:
+        yield f"{source.error}{_TRY_CHECK}" if source.error else "its source is still being read; wait for it"
+        return
+    for reason in sorted(set(source.coverage.incomplete.values())):
+        yield f"{reason}. Until then nothing of that kind is deleted for being absent"
+    if (age := (source.now - source.snapshot_began) / 1000) > _overdue_after(settings):
+        yield f"the last full read of its source was {age:.0f} s ago; see the watcher's log"
+
+
+def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[str]:
+    target = state.targets[name]
+    if not target.has_turn and state.source.leader:
+        yield f"standing by, and writing nothing: {target.obstacle or 'the watcher has stalled'}. See docs/migrating.md"
+    if target.context_error and not (target.down or target.plan_error):
+        yield f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
+    if target.paused_at and target.lag > MAX_LAG_SECONDS:
+        yield _pause(state, name)
+    elif target.paused_at and state.source.sweepers and name == "storage":
+        yield "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
+    elif target.throttled and (target.lag > MAX_LAG_SECONDS or target.plan_error):
+        yield f"{target.pending:,} changes wait, since {target.throttled}; consider max_writes_per_second"
+    elif target.down:
+        yield f"the target is down, and {target.pending:,} changes wait for it: {target.down}{_TRY_CHECK}"
+    elif target.plan_error:
+        yield f"the target cannot be listed: {target.plan_error}{_TRY_CHECK}"
+    elif not target.has_turn:
+        pass
+    elif target.lag > MAX_LAG_SECONDS:
+        yield f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s, {_why_behind(state, name)}"
+    elif state.source.coverage and not target.planned:
+        yield "its first reconciliation has not finished; wait for it, or see the control pool's log"
+    elif state.source.coverage and (target.plan_age or 0) > _overdue_after(settings):
+        yield f"the last reconciliation was {target.plan_age:.0f} s ago; see the control pool's log"
+    for kind, count in target.held.items():
+        because = target.report.held_because.get(kind, "the guard holds them")
+        approval = how_to_approve(state.cluster.id, name, target.held)
+        yield f"deletion of {count:,} {kind} record{'s' * (count != 1)} is held: {because}. {approval}"
+    yield from failure_problems(target)
+    yield from _object_problems(target)
+
+
+def _why_behind(state: ClusterState, name: str) -> str:
+    written_at = state.targets[name].written_at
+    if written_at and state.source.now - written_at < MAX_LAG_SECONDS * 1000:
+        return f'since they come faster than {name} takes them; see "Adding workers" in docs/operations.md'
+    return f"and none is being written; see the other problems here, or else the log of the {name} pool"
+
+
+def failure_problems(target: TargetState) -> Iterator[str]:
+    named, refused = [], defaultdict(list)
+    for key, failure in target.failures.items():
+        if failure.unreadable:
+            named.append(f"{key} is left as it is: {failure.error}. It is synced once that changes")
+        elif failure.attempts >= _ATTEMPTS_WORTH_NAMING:
+            refused[failure.error].append(f"{key} failed {failure.attempts} times")
+    for error, keys in refused.items():
+        alike = keys if len(keys) <= _ALIKE_NAMED_AT_MOST else [f"{keys[0]}, one of {target.failed:,} failed objects"]
+        named += [
+            f"{each}: {error}. See `bcs-sync failed`, and `bcs-sync retry` once it is put right" for each in alike
+        ]
+    yield from named[:_NAMED_AT_MOST]
+    if len(named) > _NAMED_AT_MOST:
+        yield f"{target.failed:,} objects have failed in all; see `bcs-sync failed`"
+
+
+def _object_problems(target: TargetState) -> Iterator[str]:
+    for key, alteration in list(target.alterations.items())[:_ALIKE_NAMED_AT_MOST]:
+        others = f" (one of {target.altered:,} such records)" if target.altered > _ALIKE_NAMED_AT_MOST else ""
+        yield f"{key}{others}: {alteration.reason}. It is not written again until it changes"
+    for skipped, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
+        yield f"{skipped} is not synced: {reason}"
+    if contested := sorted(key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_BY_A_RIVAL):
+        others = " and others" * (len(contested) > 1)
+        yield f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"

@@ -1,0 +1,144 @@
+"""Asks the source, the ledger and the targets about one object. Any of them may be away."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from redis import RedisError
+
+from bcs_sync.api.target import Record, Unconvertible
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import kinds_in, open_target, target_type
+from bcs_sync.fleet.sources import read_once
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.inspecting import Event, Inspector, Trace
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.selection import Selection
+from bcs_sync.report.fields import Field, differing_fields
+from bcs_sync.report.observe import ClusterState, Observation, observe
+from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
+from bcs_sync.settings import Cluster, Settings
+
+_CLUSTERS_AT_ONCE = 4
+
+
+@dataclass
+class InLedger:
+    fleet: Observation
+    state: ClusterState
+    content: bytes | None
+    is_missing: bool
+    change: Event | None
+    moved: dict[str, Key]  # by target
+    traces: dict[str, Trace]
+
+
+@dataclass
+class InTarget:
+    address: Key
+    wanted: Record | None = None
+    held: Record | None = None
+    fields: list[Field] = field(default_factory=list)
+    unconvertible: str | None = None
+    error: str | None = None
+
+
+@dataclass
+class Facts:
+    cluster: Cluster
+    key: Key
+    content: bytes | None = None  # at the source
+    source_error: str | None = None
+    ledger: InLedger | None = None
+    ledger_error: str | None = None
+    targets: dict[str, InTarget] = field(default_factory=dict)
+    neighbours: set[Key] = field(default_factory=set)
+    rulers: dict[Key, bytes] = field(default_factory=dict)  # its namesakes of a ruling kind
+
+    @property
+    def is_anywhere(self) -> bool:
+        in_ledger = self.ledger and (self.ledger.content is not None or self.ledger.change)
+        return bool(self.content is not None or in_ledger or any(each.held for each in self.targets.values()))
+
+
+def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> list[Facts]:
+    """For each cluster in which the object or a record of it exists."""
+    settings = scope.settings
+    pairs = scope.pairs(fresh_roster(settings))
+    selection = selection.among(kinds_in(settings, pairs))
+    key = selection.as_key()
+    clusters = by_cluster([pair for pair in pairs if kind_of(key) in kinds_in(settings, [pair])])
+    with suppress(RedisError, SyncError):  # this spares reading every source
+        clusters = [each for each in clusters if Inspector(settings, each[0].id).content(key) is not None] or clusters
+    with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
+        every = list(pool.map(lambda each: _in_cluster(settings, each[0], each[1], key, tell), clusters))
+    if found := [facts for facts in every if facts.is_anywhere] or [facts for facts in every if facts.source_error]:
+        return found
+    neighbours = {neighbour for facts in every for neighbour in facts.neighbours}
+    if selection.name is None and any(map(selection.matches, neighbours)):
+        raise SyncError(f"name one object, as KIND/NAMESPACE/NAME; `bcs-sync get {selection}` lists them")
+    raise selection.not_found(neighbours, where=every[0].cluster.id if len(every) == 1 else "any cluster")
+
+
+def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key, tell: Callable[[str], None]) -> Facts:
+    facts, kind = Facts(cluster, key), kind_of(key)
+    try:
+        rulers = {target_type(settings, name).ruling_kind or kind for name in names}
+        objects, coverage, _ = read_once(
+            settings, cluster, {kind, *rulers}, lambda n: tell(f"Reading {cluster.id}: {n:,}")
+        )
+        facts.rulers = {
+            each: objects[each] for ruler in rulers if (each := Key(ruler + key.removeprefix(kind))) in objects
+        }
+        facts.content, facts.neighbours = objects.get(key), {each for each in objects if kind_of(each) == kind}
+        facts.source_error = coverage.incomplete.get(kind) if facts.content is None else None
+    except SyncError as error:
+        facts.source_error = str(error)
+    try:
+        facts.ledger = _in_ledger(Scope(settings, cluster.id), names, key)
+    except SyncError as error:
+        facts.ledger_error = str(error)
+    except RedisError as error:
+        facts.ledger_error = redis_client.describe_error(settings, error)
+    for name in names:
+        tell(f"Asking {name}")
+        facts.targets[name] = _in_target(settings, name, facts)
+    return facts
+
+
+def _in_ledger(scope: Scope, names: list[str], key: Key) -> InLedger:
+    fleet = observe(scope)
+    if not fleet.clusters:
+        raise SyncError(fleet.errors[0] if fleet.errors else "the fleet has not heard of this cluster yet")
+    [state] = fleet.clusters
+    ledger = Inspector(scope.settings, state.cluster.id)
+    moved = {name: ledger.moved(name).get(key, key) for name in names}
+    traces = {name: ledger.trace(name, address) for name, address in moved.items()}
+    # An object that names another record waits first under its own key, and then under that one.
+    traces |= {name: own for name in names if (own := ledger.trace(name, key)).due or own.failure}
+    change = next((event for event in reversed(ledger.events()) if event.key == key), None)
+    return InLedger(fleet, state, ledger.content(key), key in ledger.missing(), change, moved, traces)
+
+
+def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
+    ledger = facts.ledger
+    found = InTarget(ledger.moved[name] if ledger else facts.key)
+    content = ledger.content if facts.source_error and ledger else facts.content
+    try:
+        target = open_target(settings, facts.cluster, name)
+        try:
+            if content is not None:
+                convert = target.converter(target.read_context())
+                record = convert(facts.key, content)
+                rulings = (convert(*each) for each in facts.rulers.items() if kind_of(each[0]) == target.ruling_kind)
+                record = next((each for each in rulings if each.address == record.address), record)
+                found.wanted, found.address = None if record.body is None else record, record.address
+        except Unconvertible as error:
+            found.unconvertible, found.address = str(error), error.address or found.address
+        found.held = target.read(found.address)
+    except SyncError as error:
+        found.error = str(error)
+    if found.held and found.wanted and found.held.digest != found.wanted.digest:
+        found.fields = differing_fields(target, found.held, found.wanted)
+    return found

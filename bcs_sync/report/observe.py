@@ -1,0 +1,58 @@
+"""One look at the fleet, through Redis."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import presence, roster_store
+from bcs_sync.fleet.roster_store import Roster
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
+from bcs_sync.ledger.scaling import ScalingLedger, ScalingState
+from bcs_sync.report.scope import Scope, by_cluster
+from bcs_sync.settings import Cluster, Settings
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    cluster: Cluster
+    source: SourceState
+    targets: dict[str, TargetState]
+
+
+@dataclass(frozen=True)
+class Observation:
+    scope: Scope
+    roster: Roster = field(default_factory=Roster)
+    clusters: list[ClusterState] = field(default_factory=list)
+    processes: list[presence.Process] = field(default_factory=list)
+    scaling: dict[str, ScalingState] = field(default_factory=dict)  # by cluster
+    errors: list[str] = field(default_factory=list)  # of the clusters whose ledger cannot be read
+
+
+@contextmanager
+def naming_redis_errors(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OperationalError) as error:
+        raise SyncError(redis_client.describe_error(settings, error)) from None
+
+
+def observe(scope: Scope) -> Observation:
+    settings = scope.settings
+    with naming_redis_errors(settings):
+        roster = roster_store.load(settings) or Roster()
+        clusters, errors = [], []
+        for cluster, names in by_cluster(scope.pairs(roster)):
+            view = LedgerView(settings, cluster.id)
+            try:
+                targets = {name: view.target(name) for name in names}
+                clusters.append(ClusterState(cluster, view.source(), targets))
+            except SyncError as error:
+                errors.append(str(error))
+        scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
+        return Observation(scope, roster, clusters, presence.living(redis_client.connect(settings)), scaling, errors)

@@ -1,0 +1,84 @@
+"""What the roles need of Redis's ACL, and a way to ask for it that changes nothing."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from redis import ResponseError
+from redis.exceptions import NoPermissionError
+
+from bcs_sync.fleet import broker
+from bcs_sync.ledger import redis_client
+from bcs_sync.settings import Settings
+
+_KEY = "bcs:processes"
+_ANY_ID = "00000000-0000-0000-0000-000000000000"
+
+# With arguments enough for each, since Redis counts them before it looks at the ACL.
+COMMANDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("EXEC", "INFO", "MULTI", "PING", "PUNSUBSCRIBE", "TIME", "UNSUBSCRIBE", "UNWATCH"), ()),
+    **dict.fromkeys(("SCAN", "SCRIPT EXISTS", "SCRIPT LOAD", "SELECT"), ("0",)),
+    **dict.fromkeys(("DEL", "EXISTS", "GET", "MGET", "PTTL", "SUNION", "UNLINK", "WATCH"), (_KEY,)),
+    **dict.fromkeys(("HGETALL", "HKEYS", "HLEN", "LLEN", "RPOP", "SCARD", "SMEMBERS", "ZCARD"), (_KEY,)),
+    **dict.fromkeys(("BRPOP", "EXPIRE", "LPUSH", "MSET", "PEXPIRE", "RPUSH", "SET"), (_KEY, "0")),
+    **dict.fromkeys(("HDEL", "HEXISTS", "HGET", "HMGET", "HSCAN", "ZRANK", "ZREM", "ZSCORE"), (_KEY, "0")),
+    **dict.fromkeys(("SADD", "SISMEMBER", "SMISMEMBER", "SREM", "SSCAN"), (_KEY, "0")),
+    **dict.fromkeys(("HINCRBY", "HINCRBYFLOAT", "HSET", "HSETNX", "SETEX", "XRANGE", "XREVRANGE"), (_KEY, "0", "0")),
+    **dict.fromkeys(("ZADD", "ZCOUNT", "ZRANGE", "ZRANGEBYSCORE"), (_KEY, "0", "0")),
+    **dict.fromkeys(("ZREMRANGEBYRANK", "ZREMRANGEBYSCORE"), (_KEY, "0", "0")),
+    "EVALSHA": ("0", "0"),
+    "XADD": (_KEY, "*", "0", "0"),
+    "XREAD": ("STREAMS", _KEY, "0"),
+    "PUBLISH": (f"celery-task-meta-{_ANY_ID}", "0"),
+    "SUBSCRIBE": (f"celery-task-meta-{_ANY_ID}",),
+    "PSUBSCRIBE": ("/{db}.celery.pidbox",),
+}
+
+
+def missing_rights(settings: Settings) -> list[str]:
+    """Redis judges a command as it joins a transaction, and this transaction is never run."""
+    pool = redis_client.connect(settings).connection_pool
+    connection: Any = pool.get_connection()
+    try:
+        # Nothing may follow a MULTI that was refused, since it would be run.
+        for name in ("MULTI", "EXEC", "MULTI"):
+            if _refusal(connection, name):
+                return [name]
+        questions = _questions(settings, connection.db)
+        return [subject for subject, words in questions if _forbids(_refusal(connection, *words))]
+    finally:
+        connection.disconnect()
+        pool.release(connection)
+
+
+def _questions(settings: Settings, database: int) -> Iterator[tuple[str, tuple[str, ...]]]:
+    for name, arguments in sorted(COMMANDS.items()):
+        if name not in ("MULTI", "EXEC") and (name != "SELECT" or database):
+            yield name, (*name.split(), *(each.format(db=database) for each in arguments))
+    for key in _keys(settings):
+        yield f"the key {key}", ("RPOP", key)  # it takes the rights to read and to write
+    for pattern in (f"/{database}.celery.pidbox", f"/{database}.celeryev/*"):
+        yield f"the channel {pattern}", ("PSUBSCRIBE", pattern)
+
+
+def _keys(settings: Settings) -> Iterator[str]:
+    yield from (_KEY, "bcs:roster", broker.CONTROL)
+    yield from (f"bcs:{{{cluster.id}}}:meta" for cluster in settings.clusters)
+    yield from (broker.shard_queue(target, settings.shards - 1) for target in settings.target_names)
+    if settings.autoscaler:
+        yield broker.AUTOSCALE
+    yield from (f"_kombu.binding.{name}" for name in (broker.CONTROL, "celeryev", "celery.pidbox"))
+    yield from (f"celery-task-meta-{_ANY_ID}", f"{_ANY_ID}.reply.celery.pidbox")
+
+
+def _refusal(connection: Any, *words: str) -> ResponseError | None:
+    connection.send_command(*words)
+    try:
+        connection.read_response()
+    except ResponseError as error:
+        return error
+    return None
+
+
+def _forbids(refusal: ResponseError | None) -> bool:
+    """Managed services also take commands away by renaming them."""
+    return isinstance(refusal, NoPermissionError) or "unknown command" in str(refusal)

@@ -1,0 +1,80 @@
+"""Pure judgement of the facts: is a record right, and if not, why and what to do."""
+
+import shlex
+
+from bcs_sync.cli.output import duration
+from bcs_sync.fleet import broker
+from bcs_sync.ledger.inspecting import Trace
+from bcs_sync.report.health import how_to_approve
+from bcs_sync.report.object_facts import Facts, InLedger, InTarget
+
+
+def is_right(facts: Facts, found: InTarget) -> bool:
+    if facts.source_error or found.error or found.unconvertible:
+        return False
+    return (found.held and found.held.digest) == (found.wanted and found.wanted.digest)
+
+
+def verdict(facts: Facts, name: str) -> str:
+    found, ledger = facts.targets[name], facts.ledger
+    if is_right(facts, found):
+        return "in sync"
+    if found.unconvertible:
+        return f"left as it is, since the object cannot be converted: {found.unconvertible}"
+    if facts.source_error:
+        return "unknown, since the source cannot be read; see `bcs-sync check`"
+    if found.error:
+        return f"unknown, since {name} cannot be read; changes wait until it can"
+    if facts.cluster.dry_run:
+        return "left as it is, since this cluster is a dry run"
+    if not ledger:
+        return "stale, and no fleet can be reached to put it right"
+    return _why_stale(facts, ledger, name)
+
+
+def _why_stale(facts: Facts, ledger: InLedger, name: str) -> str:
+    cluster, trace, target = facts.cluster.id, ledger.traces[name], ledger.state.targets[name]
+    source, found = ledger.state.source, facts.targets[name]
+    narrowing = f"--cluster {cluster} --target {name}"
+    if not source.leader:
+        return "stale, since no watcher reads this cluster; start `bcs-sync watch`"
+    if not source.coverage:
+        return f"stale, since the watcher has not read the source: {source.error or 'it is still reading'}"
+    if facts.content is None and (trace.is_held or ledger.is_missing):
+        return f"its deletion is held by the guard. {how_to_approve(cluster, name, target.held)}"
+    if trace.is_replacement_held:
+        return (
+            f"it would be deleted and made again, which the guard holds. {how_to_approve(cluster, name, target.held)}"
+        )
+    if ledger.content != facts.content:
+        return f"the ledger has another version. If that lasts, run `bcs-sync reconcile {narrowing}`"
+    if target.paused_at:
+        return f"waits, since {name} is paused; run `bcs-sync resume {narrowing}`"
+    if not target.has_turn:
+        return f"waits, since it is not our turn to write: {target.obstacle or 'the watcher has stalled'}"
+    if trace.due or trace.is_taken:
+        return _why_waiting(ledger, name, trace, retry=f"bcs-sync retry {shlex.quote(facts.key)} {narrowing}")
+    if not target.planned:
+        return "waits for the first reconciliation; see `bcs-sync status`"
+    if found.wanted is None:
+        return f"the record is surplus, and the next reconciliation deletes it; run `bcs-sync reconcile {narrowing}`"
+    cause = "something else changed the record"
+    if trace.written != found.wanted.digest:
+        cause = "the fleet converts it differently, with other settings or an older topology"
+    resync = f"bcs-sync resync {shlex.quote(facts.key)} {narrowing}"
+    return f"stale, since {cause}. The next reconciliation repairs it; or run `{resync}`"
+
+
+def _why_waiting(ledger: InLedger, name: str, trace: Trace, *, retry: str) -> str:
+    target, queue = ledger.state.targets[name], broker.shard_queue(name, trace.shard)
+    if not any(queue in process.queues for process in ledger.fleet.processes):
+        return f"waits, since no worker serves {queue}; start `bcs-sync worker --target {name}`"
+    if trouble := target.down or target.throttled or (not target.planned and target.plan_error):
+        return f"waits for {name}: {trouble}"
+    waited = (ledger.state.source.now - (trace.due or 0)) / 1000
+    if failure := trace.failure:
+        when = "is under way" if trace.is_taken else f"is in {duration(-waited)}"
+        return f"failed {failure.attempts} times: {failure.error}. The next try {when}; or run `{retry}`"
+    if trace.is_taken:
+        return "a worker is sending it now"
+    return f"has waited {duration(waited)} in queue {queue}, behind {trace.ahead:,} others"

@@ -1,0 +1,77 @@
+"""The fleet's state as JSON, for `status` and the page."""
+
+from typing import Any
+
+from bcs_sync.errors import SyncError
+from bcs_sync.ledger.reading import TargetState
+from bcs_sync.report import health
+from bcs_sync.report.observe import ClusterState, Observation, observe
+from bcs_sync.report.scope import Scope
+
+Json = dict[str, Any]
+
+
+def report(scope: Scope) -> Json:
+    try:
+        seen = observe(scope)
+        problems = health.problems(seen)
+    except SyncError as error:
+        seen, problems = Observation(scope), [str(error)]
+    return {
+        "healthy": not problems,
+        "problems": problems,
+        "notes": health.notes(seen),
+        "clusters": [_cluster(each) for each in seen.clusters],
+        "processes": [
+            {"role": each.role, "name": each.name, "shards": each.shards, "queues": each.queues}
+            for each in seen.processes
+        ],
+    }
+
+
+def _cluster(state: ClusterState) -> Json:
+    source = state.source
+
+    def age(time: int | None) -> float | None:
+        return (source.now - time) / 1000 if time else None
+
+    time, key, action = source.newest or (0, "", "")
+    return {
+        "cluster": state.cluster.id,
+        "watcher": source.leader,
+        "objects": source.objects,
+        "dry_run": state.cluster.dry_run,
+        "newest_change": {"key": key, "action": action, "seconds_ago": age(time)} if time else None,
+        "targets": [
+            {
+                "target": name,
+                "state": _in_a_word(state, target),
+                "paused": target.paused_at is not None,
+                "records": target.records,
+                "pending": target.pending,
+                "lag_seconds": target.lag,
+                "failed": target.failed,
+                "held": target.held,
+                "seconds_since_write": age(target.written_at),
+                "seconds_since_reconciliation": target.plan_age,
+            }
+            for name, target in state.targets.items()
+        ],
+    }
+
+
+def _in_a_word(state: ClusterState, target: TargetState) -> str:
+    words = {
+        "paused": target.paused_at,
+        "down": target.down or target.plan_error,
+        "unread": not state.source.coverage or state.source.coverage.incomplete,
+        "dry-run": state.cluster.dry_run,
+        "standby": not target.has_turn,
+        "throttled": target.throttled,
+        "starting": not target.planned,
+        "behind": target.lag > health.MAX_LAG_SECONDS,
+        "failing": any(health.failure_problems(target)),
+        "held": target.held,
+        "syncing": target.pending or target.failed,
+    }
+    return next((word for word, applies in words.items() if applies), "synced")

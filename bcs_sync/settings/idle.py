@@ -1,0 +1,230 @@
+"""Settings that are given, but have no effect with the others."""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from bcs_sync.api.table import Table
+from bcs_sync.api.tls import Tls
+from bcs_sync.model.kinds import GAME_KINDS, KUBERNETES_KINDS
+from bcs_sync.settings.clusters import Cluster
+from bcs_sync.settings.whole import Settings
+
+# A setting's place, and why it has no effect.
+_Found = Iterator[tuple[str, str]]
+
+_NEEDS_KUBE_API = 'it needs cmdb.api = "kube"'
+_NEEDS_POD_API = 'it needs cmdb.api = "pods"'
+
+
+class _Use(NamedTuple):
+    """What the fleet does with one cluster. A dry run counts as a real one, which it is soon to become."""
+
+    cluster: Cluster
+    targets: list[str]
+    is_autoscaled: bool
+    has_pools: bool
+    has_election: bool
+    reads_services: bool  # of the ZooKeeper that `bcs_zookeeper` names
+    reads_own_zookeeper: bool
+    reads_other_zookeeper: bool
+
+
+def idle_settings(settings: Settings) -> list[str]:
+    """A sentence for each. `settings` are as loaded, without what the roster adds."""
+    uses = [_use_of(settings, cluster) for cluster in settings.clusters]
+    found = [each for index, use in enumerate(uses) for each in _of_cluster(settings, use, f"clusters[{index}]")]
+    if settings.paas:
+        uses.append(_use_of(settings, Cluster(id="listed-by-paas", source="storage", type="k8s")))
+    for rules in (_of_top_level, _of_storage, _of_cmdb, _of_other_tables):
+        found += rules(settings, uses)
+    reasons: dict[str, str] = {}
+    for place, why in [*found, *_of_tls_tables(settings)]:
+        # Of a table that is idle as a whole, no single key is named.
+        if reasons.keys().isdisjoint(accumulate(place.split("."), "{}.{}".format)):
+            reasons[place] = why
+    return [f"{place} has no effect: {why}" for place, why in reasons.items()]
+
+
+def _use_of(settings: Settings, cluster: Cluster) -> _Use:
+    targets = settings.targets_of(cluster.model_copy(update={"biz_id": 1}) if settings.paas else cluster)
+    is_autoscaled = cluster.source == "zookeeper" and bool(settings._autoscaled(cluster.id))
+    has_pools = cluster.source == "zookeeper" and "storage" in targets
+    is_real = not settings.uses_embedded_store
+    has_election = is_real and settings.election.enabled and (has_pools or "cmdb" in targets)
+    storage = settings.storage
+    finds_storage = is_real and "storage" in (cluster.source, *targets) and not (storage and storage.urls)
+    storage_zookeeper = finds_storage and bool(storage and storage.zookeeper)
+    pools_zookeeper = has_pools and bool(cluster.netservice_zookeeper)
+    reads_services = (
+        has_election
+        or is_autoscaled
+        or (finds_storage and not storage_zookeeper)
+        or (has_pools and not pools_zookeeper)
+    )
+    names_services = bool(cluster.bcs_zookeeper or settings.bcs_zookeeper)
+    return _Use(
+        cluster,
+        targets,
+        is_autoscaled,
+        has_pools,
+        has_election and (names_services or bool(cluster.zookeeper)),
+        reads_services,
+        bool(cluster.zookeeper) and (cluster.source == "zookeeper" or (reads_services and not names_services)),
+        (reads_services and names_services) or storage_zookeeper or pools_zookeeper,
+    )
+
+
+def _given(table: Table | None, place: str, keys: Iterable[str], why: str) -> _Found:
+    for key in keys:
+        if table and key in table.model_fields_set and getattr(table, key) not in (None, []):
+            yield f"{place}.{key}".lstrip("."), why
+
+
+def _of_cluster(settings: Settings, use: _Use, place: str) -> _Found:
+    cluster = use.cluster
+    if not (use.targets or use.is_autoscaled):
+        hint = "; CMDB needs its biz_id" if settings.cmdb and cluster.biz_id is None else ""
+        yield place, f"{cluster.id} goes to no target{hint}"
+        return
+    if cluster.source != "kubernetes":
+        yield from _given(cluster, place, ["watch_timeout"], 'it needs source = "kubernetes"')
+    elif not cluster.kubeconfig:
+        yield from _given(cluster, place, ["context"], "there is no kubeconfig, so the pod's service account is used")
+    yield from _of_clusters_zookeepers(settings, use, place)
+    yield from _of_businesses(settings, use, place)
+    yield from _of_extra_kinds(settings, use, place)
+
+
+def _of_clusters_zookeepers(settings: Settings, use: _Use, place: str) -> _Found:
+    cluster = use.cluster
+    if not use.reads_services:
+        yield from _given(cluster, place, ["bcs_zookeeper"], "the cluster has no election, and no service to look up")
+    if not use.has_pools:
+        why = "IP pools go only from a Mesos cluster's ZooKeeper to storage"
+        yield from _given(cluster, place, ["netservice_zookeeper"], why)
+    if not use.reads_own_zookeeper:
+        why = f"the cluster is read from {cluster.source}, and has no use for a ZooKeeper of its own"
+        yield from _given(cluster, place, ["zookeeper", "zookeeper_tls"], why)
+        if settings.zookeeper_auth or not use.reads_other_zookeeper:
+            yield from _given(cluster, place, ["zookeeper_auth"], why)
+
+
+def _of_businesses(settings: Settings, use: _Use, place: str) -> _Found:
+    cluster = use.cluster
+    if not settings.cmdb or "cmdb" not in use.targets:
+        keys = ["biz_id", "former_biz_ids", "cloud_id", "businesses"]
+        yield from _given(cluster, place, keys, "the cluster does not go to CMDB")
+    elif settings.cmdb.api == "pods":
+        yield from _given(cluster, place, ["cloud_id", "businesses"], _NEEDS_KUBE_API)
+    else:
+        yield from _given(cluster, place, ["former_biz_ids"], _NEEDS_POD_API)
+        for index, business in enumerate(cluster.businesses):
+            if cluster.is_mesos:
+                why = "a Mesos cluster's namespaces have no project"
+                yield from _given(business, f"{place}.businesses[{index}]", ["projects"], why)
+
+
+def _of_extra_kinds(settings: Settings, use: _Use, place: str) -> _Found:
+    has_kube_api = "cmdb" in use.targets and settings.cmdb is not None and settings.cmdb.api == "kube"
+    for index, entry in enumerate(use.cluster.extra_kinds):
+        kind, _, group = entry.partition(".")
+        subject = f"{place}.extra_kinds[{index}]"
+        if use.cluster.is_mesos:
+            yield subject, "a Mesos cluster has no further kinds"
+        elif kind in KUBERNETES_KINDS and group in ("", KUBERNETES_KINDS[kind]):
+            yield subject, f"{kind} is one of the usual kinds"
+        elif "storage" not in use.targets and not (has_kube_api and kind in GAME_KINDS):
+            yield subject, f"no target of the cluster takes {kind}"
+
+
+def _of_top_level(settings: Settings, uses: list[_Use]) -> _Found:
+    if not any(use.reads_services and not use.cluster.bcs_zookeeper for use in uses):
+        yield from _given(settings, "", ["bcs_zookeeper"], "each cluster has its own, or needs none")
+    for key in ("zookeeper_auth", "zookeeper_tls"):
+        if not any(
+            use.reads_other_zookeeper or (use.reads_own_zookeeper and not getattr(use.cluster, key)) for use in uses
+        ):
+            yield from _given(settings, "", [key], "each cluster has its own, or uses no ZooKeeper")
+    has_pod_api = settings.cmdb is not None and settings.cmdb.api == "pods"
+    if not has_pod_api and not any(use.cluster.is_mesos and {"storage", "cmdb"} & {*use.targets} for use in uses):
+        yield from _given(settings, "", ["timezone"], "only Mesos records and CMDB's pod API have times to convert")
+    extra = {kind.partition(".")[0].lower() for use in uses for kind in use.cluster.extra_kinds}
+    for index, entry in enumerate(settings.show_fields):
+        kind = entry.partition(":")[0].partition(".")[0]
+        if kind.lower() in ("secret", "configmap"):
+            yield f"show_fields[{index}]", f"the contents of a {kind} are never shown"
+        elif kind.lower() not in extra:
+            yield f"show_fields[{index}]", f"no cluster has {kind} in extra_kinds"
+
+
+def _of_storage(settings: Settings, uses: list[_Use]) -> _Found:
+    storage = settings.storage
+    is_read = any(use.cluster.source == "storage" for use in uses)
+    is_written = any("storage" in use.targets for use in uses)
+    if storage and not (is_read or is_written):
+        yield "storage", "no cluster goes to storage, or is read from it"
+    if storage and storage.urls:
+        yield from _given(storage, "storage", ["zookeeper"], "storage.urls is given")
+    if not is_read:
+        yield from _given(storage, "storage", ["list_interval"], "no cluster is read from storage")
+    if not is_written:
+        yield from _given(storage, "storage", ["concurrency", "max_writes_per_second"], "no cluster goes to storage")
+    serves_netservice = not settings.netservice.tls and any(use.has_pools for use in uses)
+    if storage and storage.urls and not serves_netservice:
+        yield from _unless_https(storage, "storage", storage.urls)
+
+
+def _of_cmdb(settings: Settings, uses: list[_Use]) -> _Found:
+    if not (cmdb := settings.cmdb):
+        return
+    if not any("cmdb" in use.targets for use in uses):
+        yield "cmdb", "no cluster goes to CMDB; one needs a biz_id, and cmdb among its targets"
+    if cmdb.api == "pods":
+        yield from _given(cmdb, "cmdb", ["tenant_id", "record_environment", "record_arguments"], _NEEDS_KUBE_API)
+    else:
+        yield from _given(cmdb, "cmdb", ["topology_interval", "concurrency"], _NEEDS_POD_API)
+    yield from _unless_https(cmdb, "cmdb", [cmdb.url])
+
+
+def _of_other_tables(settings: Settings, uses: list[_Use]) -> _Found:
+    if settings.dns:
+        if not any("dns" in use.targets for use in uses):
+            yield "dns", "no Mesos cluster goes to DNS"
+        yield from _unless_https(settings.dns, "dns", settings.dns.etcd)
+    if settings.paas:
+        if not settings.paas.include or "*" in settings.paas.exclude:
+            yield "paas", "its include and exclude leave no cluster"
+        yield from _unless_https(settings.paas, "paas", [settings.paas.url])
+    if not any(use.is_autoscaled for use in uses):
+        yield from _given(settings, "", ["autoscaler"], "no Mesos cluster has it among its targets")
+    if not any(use.has_pools for use in uses):
+        yield from _given(settings, "", ["netservice"], "no Mesos cluster goes to storage")
+    if not any(use.has_election for use in uses):
+        keys = ["address", "scheme", "rewrite_interval", *(["enabled"] if settings.election.enabled else [])]
+        yield from _given(settings.election, "election", keys, "no cluster takes part in an election")
+    elif not any(use.has_election and use.has_pools for use in uses):
+        yield from _given(settings.election, "election", ["rewrite_interval"], "no Mesos cluster goes to storage")
+    if settings.redis_sentinel and not settings.redis_sentinel.password:
+        yield from _given(settings.redis_sentinel, "redis_sentinel", ["user"], "there is no password")
+
+
+def _unless_https(table: Table, place: str, urls: Iterable[str]) -> _Found:
+    if not any(url.startswith("https:") for url in urls):
+        yield from _given(table, place, ["tls"], "no URL starts with https://, so nothing is encrypted")
+
+
+def _of_tls_tables(table: Table, place: str = "") -> _Found:
+    if isinstance(table, Tls):
+        if not table.verify:
+            keys = ["ca_file", *(["check_hostname"] if table.check_hostname else [])]
+            yield from _given(table, place, keys, "verify = false accepts any certificate")
+        if not table.key_file:
+            yield from _given(table, place, ["key_password"], "there is no key_file")
+    for key, value in table:
+        if isinstance(value, Table):
+            yield from _of_tls_tables(value, f"{place}.{key}".lstrip("."))
+        elif isinstance(value, list):
+            for index, each in enumerate(value):
+                if isinstance(each, Table):
+                    yield from _of_tls_tables(each, f"{key}[{index}]")

@@ -1,0 +1,149 @@
+"""Finds the settings file, lays the environment over it and words what is wrong."""
+
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+import orjson
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from bcs_sync.api.table import Table, with_home
+from bcs_sync.errors import SettingsError
+from bcs_sync.settings.whole import Settings
+
+CONFIG_VARIABLE = "BCS_SYNC_CONFIG"
+_PREFIX = "BCS_SYNC_"
+_DEFAULT_FILE = "bcs-sync.toml"
+_MAX_FILE_BYTES = 1 << 20
+
+_Table = TypeVar("_Table", bound=Table)
+_Place = tuple[str | int, ...]
+
+
+def load_settings(path: str | Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
+    """Read `path`, else the file in BCS_SYNC_CONFIG, else ./bcs-sync.toml if there is one."""
+    named = path or environ.get(CONFIG_VARIABLE, "").strip()
+    file = with_home(named or _DEFAULT_FILE)
+    tables = read_file(file, lambda text: _with_plain_keys(tomllib.loads(text))) if named or file.exists() else {}
+    return validate(tables, file, environ, origin=str(file) if file.exists() else "environment")
+
+
+def validate(tables: dict[str, Any], file: Path, environ: Mapping[str, str], *, origin: str) -> Settings:
+    """`tables` came from `file`, which messages call `origin`, and get the environment laid over them."""
+    variables = _overlay(tables, environ)
+    try:
+        return Settings.model_validate(tables, context={"folder": file.parent, "top_keys": Settings._keys()})
+    except ValidationError as error:
+        problems = [_describe(details, origin, variables) for details in error.errors()]
+        raise SettingsError("\n".join(problems)) from None
+
+
+def checked(table: type[_Table], **values: Any) -> _Table:
+    """For values that a program gives."""
+    try:
+        return table(**values)
+    except ValidationError as error:
+        raise SettingsError("\n".join(_describe(details, "", {}) for details in error.errors())) from None
+
+
+def read_file(file: Path, parse: Callable[[str], Any]) -> Any:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(_MAX_FILE_BYTES + 1)
+        if len(content) > _MAX_FILE_BYTES:
+            raise ValueError("a settings file can be at most 1 MiB")
+        return parse(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"{file}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{file}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    except RecursionError:
+        raise SettingsError(f"{file}: values are nested too deeply") from None
+    except ValueError as error:
+        raise SettingsError(f"{file}: {error}") from None
+
+
+def _with_plain_keys(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_with_plain_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    table = {}
+    for written, item in value.items():
+        key = written.strip().lower().replace("-", "_")
+        if key in table:
+            raise ValueError(f"{key} is given twice, in two spellings")
+        table[key] = _with_plain_keys(item)
+    return table
+
+
+def _overlay(tables: dict[str, Any], environ: Mapping[str, str]) -> dict[_Place, str]:
+    """Put each BCS_SYNC_A__B into tables["a"]["b"], and return which variable set which place.
+
+    pydantic-settings cannot reach into a list, which a cluster's password needs.
+    """
+    places: dict[_Place, str] = {}
+    for variable, value in environ.items():
+        if not variable.upper().startswith(_PREFIX) or not value.strip():
+            continue
+        first, *rest = variable[len(_PREFIX) :].lower().split("__")
+        if first in Settings._keys():
+            places[(first, *(int(step) if step.isdecimal() else step for step in rest))] = variable
+        # Other names are no error: Kubernetes sets BCS_SYNC_PORT and more for a service named bcs-sync.
+        elif meant := get_close_matches(first, Settings._keys(), n=1, cutoff=0.85):
+            raise SettingsError(f"{variable}: unknown key {first!r}; did you mean {meant[0]}?")
+    for place in sorted(places, key=lambda place: [str(step).zfill(9) for step in place]):
+        try:
+            _assign(tables, place, _parse(place, environ[places[place]].strip()))
+        except orjson.JSONDecodeError as error:
+            raise SettingsError(f"{places[place]}: not valid JSON at character {error.pos}") from None
+        except (AttributeError, IndexError, TypeError):
+            raise SettingsError(f"{places[place]}: the settings have no place for this value") from None
+    return places
+
+
+def _parse(place: _Place, text: str) -> Any:
+    """A list or a table is given as JSON. A secret or an IPv6 address may only look like one."""
+    is_plain = str(place[-1]).endswith(
+        ("auth", "listen", "password", "secret", "token", "zookeeper")
+    ) or not text.startswith(("[", "{"))
+    return text if is_plain else _with_plain_keys(orjson.loads(text))
+
+
+def _assign(container: Any, place: _Place, value: Any) -> None:
+    step, *rest = place
+    empty: Any = [] if rest and isinstance(rest[0], int) else {}
+    if isinstance(step, int):
+        if step == len(container):
+            container.append(empty)
+    elif rest:
+        container.setdefault(step, empty)
+    else:
+        # The variable also beats the file's other way of giving the same secret.
+        container.pop(step.removesuffix("_file") if step.endswith("_file") else f"{step}_file", None)
+    if rest:
+        _assign(container[step], tuple(rest), value)
+    else:
+        container[step] = value
+
+
+def cause_of(error: ErrorDetails) -> str:
+    return {
+        "missing": "this key is required",
+        "model_type": "expected a table",
+        "list_type": "expected a list" + (", written as [[clusters]]" if error["loc"] == ("clusters",) else ""),
+        "too_short": "the list cannot be empty",
+    }.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input should", "should"))
+
+
+def _describe(error: ErrorDetails, origin: str, variables: dict[_Place, str]) -> str:
+    place, cause = error["loc"], cause_of(error)
+    key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
+    origins = [name for where, name in variables.items() if place[: len(where)] == where]
+    if cause.startswith("unknown key"):
+        origins = [name for where, name in variables.items() if f"unknown key {where[-1]!r}" in cause]
+    return ": ".join(part for part in (origins[0] if origins else origin, key, cause) if part)

@@ -1,0 +1,1 @@
+"""BlueKing CMDB as a target, through either of its two APIs."""

@@ -1,0 +1,162 @@
+"""The fields of CMDB's records, drawn from Kubernetes objects. Pure. An object from storage may lack anything."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bcs_sync.api.target import Unconvertible
+from bcs_sync.model.kinds import WORKLOAD_FIELD
+from bcs_sync.systems.cmdb.kube.fields import HOLDER, NAMESPACE, NODE, POD
+
+Json = dict[str, Any]
+
+# Before Kubernetes 1.16, some kinds of "apps" were also served as "extensions".
+_GROUPS = {
+    **dict.fromkeys(("Deployment", "DaemonSet", "ReplicaSet"), ("apps", "extensions")),
+    "StatefulSet": ("apps",),
+    **dict.fromkeys(("Job", "CronJob"), ("batch",)),
+    **dict.fromkeys(("GameDeployment", "GameStatefulSet"), ("tkex.tencent.com",)),
+}
+TABLES = {
+    "Namespace": NAMESPACE,
+    "Node": NODE,
+    "Pod": POD,
+    **{kind: f"workload/{kind[0].lower()}{kind[1:]}" for kind in _GROUPS if kind != "ReplicaSet"},
+}
+
+_ROLE_PREFIX = "node-role.kubernetes.io/"
+_STRATEGY_KEYS = {
+    "Deployment": ("maxUnavailable", "maxSurge"),
+    "DaemonSet": ("maxUnavailable", "maxSurge"),
+    "StatefulSet": ("partition", "maxUnavailable"),
+}
+_STRATEGY_FIELDS = {"partition": "partition", "maxUnavailable": "max_unavailable", "maxSurge": "max_surge"}
+
+
+def part(value: Any, *path: str) -> Any:
+    for step in path:
+        value = (value or {}).get(step)
+    return value
+
+
+def is_namesake(kind: str, group: str | None) -> bool:
+    """Whether it has only the name of a workload that we know. An unknown group is taken on trust."""
+    return bool(group) and kind in _GROUPS and group not in _GROUPS[kind]
+
+
+def node(value: Json) -> Json:
+    def addresses(kind: str) -> list[str]:
+        return [each["address"] for each in part(value, "status", "addresses") or () if each.get("type") == kind]
+
+    if not (addresses("InternalIP") or addresses("ExternalIP")):
+        raise Unconvertible("it has no address yet, so its host in CMDB cannot be found")
+    labels = part(value, "metadata", "labels") or {}
+    return {
+        "roles": ",".join(
+            sorted(label.removeprefix(_ROLE_PREFIX) for label in labels if label.startswith(_ROLE_PREFIX))
+        ),
+        "labels": labels,
+        "taints": {each["key"]: each.get("value", "") for each in part(value, "spec", "taints") or ()},
+        "unschedulable": part(value, "spec", "unschedulable"),
+        "internal_ip": addresses("InternalIP"),
+        "external_ip": addresses("ExternalIP"),
+        "hostname": next(iter(addresses("Hostname")), part(value, "metadata", "name")),
+        "runtime_component": part(value, "status", "nodeInfo", "containerRuntimeVersion"),
+        "pod_cidr": part(value, "spec", "podCIDR"),
+    }
+
+
+def workload(kind: str, value: Json) -> Json:
+    spec = value.get("spec") or {}
+    strategy = spec.get("strategy") or spec.get("updateStrategy") or {}
+    parameters = strategy.get("rollingUpdate") or strategy
+    return {
+        "labels": part(value, "metadata", "labels"),
+        "selector": {
+            "match_labels": part(spec, "selector", "matchLabels"),
+            "match_expressions": part(spec, "selector", "matchExpressions"),
+        },
+        "replicas": spec.get("replicas"),
+        "min_ready_seconds": spec.get("minReadySeconds"),
+        "strategy_type": strategy.get("type"),
+        "rolling_update_strategy": {
+            _STRATEGY_FIELDS[key]: _partition(amount, spec) if key == "partition" else _number_or_text(amount)
+            for key in _STRATEGY_KEYS.get(kind, _STRATEGY_FIELDS)
+            if (amount := parameters.get(key)) is not None
+        },
+    }
+
+
+def _partition(amount: object, spec: Json) -> int | None:
+    """CMDB takes only a number of pods. A percentage is one of the replicas, rounded up."""
+    if not (match := re.fullmatch(r"([0-9]{1,9})(?:\.0|(%))?", str(amount))):
+        return None
+    replicas = 1 if spec.get("replicas") is None else spec["replicas"]
+    return -(-int(match[1]) * replicas // 100) if match[2] else int(match[1])
+
+
+def _number_or_text(amount: int | str) -> Json:
+    return {"type": 1, "str_val": amount} if isinstance(amount, str) else {"type": 0, "int_val": amount}
+
+
+def pod(value: Json, tables: Mapping[str, str]) -> Json | None:
+    """None for a pod that is not running. `tables` has the kinds that are synced."""
+    spec, status = value.get("spec") or {}, value.get("status") or {}
+    if status.get("phase") != "Running" or not spec.get("nodeName"):
+        return None
+    statuses = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+    ids = {each.get("name"): each.get("containerID") for each in statuses}
+    sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
+    containers = [*sidecars, *(spec.get("containers") or ())]
+    kind, name = _owner(value)
+    is_workload = tables.get(kind, "").startswith("workload/") and name
+    return {
+        "labels": part(value, "metadata", "labels"),
+        "priority": spec.get("priority"),
+        "ip": status.get("podIP"),
+        "ips": status.get("podIPs"),
+        "node_name": spec["nodeName"],
+        "ref": {"kind": tables[kind].partition("/")[2], "name": name}
+        if is_workload
+        else {"kind": HOLDER, "name": HOLDER},
+        "containers": [_container(each, ids[each["name"]]) for each in containers if ids.get(each["name"])],
+        "host_ip": status.get("hostIP"),
+        "creator": part(value, "metadata", "labels", "io.tencent.paas.creator"),
+    }
+
+
+def _owner(value: Json) -> tuple[str, str]:
+    owners = part(value, "metadata", "ownerReferences") or []
+    owners = [each for each in owners if each.get("controller")] or owners
+    if len(owners) != 1:
+        return "", ""
+    kind, name = owners[0].get("kind", ""), owners[0].get("name", "")
+    if is_namesake(kind, (owners[0].get("apiVersion") or "").partition("/")[0]):
+        return "", ""
+    if kind != "ReplicaSet":
+        return kind, name
+    if WORKLOAD_FIELD in value:
+        kind, name = value[WORKLOAD_FIELD] or ("", "")
+        return kind, name
+    # Today's bcs-k8s-watch notes the workload. Failing that, a Deployment names its ReplicaSets after itself.
+    noted = [part(value, "metadata", "annotations", f"workload.bkbcs.tencent.com/{each}") for each in ("kind", "name")]
+    if all(noted):
+        return noted[0], noted[1]
+    suffix = f"-{part(value, 'metadata', 'labels', 'pod-template-hash')}"
+    return ("Deployment", name.removesuffix(suffix)) if name.endswith(suffix) else ("", "")
+
+
+def _container(container: Json, uid: str) -> Json:
+    return {
+        "name": container["name"],
+        "container_uid": uid,
+        "image": container.get("image"),
+        "ports": container.get("ports"),
+        # Only fields that CMDB's older copy of these types has too, or the pod would never read back equal.
+        "mounts": [
+            {field: each.get(field) for field in ("name", "mountPath", "subPath", "readOnly")}
+            for each in container.get("volumeMounts") or ()
+        ],
+        "args": container.get("args"),
+        "environment": [{"name": each["name"], "value": each.get("value")} for each in container.get("env") or ()],
+    }

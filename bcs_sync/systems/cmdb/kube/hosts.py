@@ -1,0 +1,83 @@
+"""Finds the CMDB host that each node is bound to."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import IPv6Address
+from typing import Any
+
+from bcs_sync.net.http import Blocked
+from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, IPV6_FIELD, KubeClient
+from bcs_sync.systems.cmdb.kube.fields import WRONG_HOST
+
+Json = dict[str, Any]
+
+_BELONGS_ELSEWHERE = "belongs_elsewhere"
+
+
+def _as_ipv6(address: str) -> str | None:
+    with suppress(ValueError):
+        if ":" in address and not (parsed := IPv6Address(address)).scope_id:
+            return str(parsed)
+    return None
+
+
+def _normal(address: str) -> str:
+    """CMDB gives an IPv6 address fully expanded."""
+    return _as_ipv6(address.strip()) or address.strip()
+
+
+def _addresses(node: Json) -> list[str]:
+    return [_normal(each) for each in node.get("internal_ip") or node.get("external_ip") or ()]
+
+
+def binding_of(node: Json) -> str:
+    """Stands for its host, which a conversion cannot look up: any change of address may mean another."""
+    if node.get(_BELONGS_ELSEWHERE):
+        return f"host {node.get('bk_host_id')}"
+    return ",".join(sorted(_addresses(node)))
+
+
+class Hosts:
+    """Remembers what it has looked up, so it serves one batch or one listing."""
+
+    def __init__(self, client: KubeClient, cloud_id: int | None) -> None:
+        self._client, self._cloud_id = client, cloud_id
+        self._ids: defaultdict[str, set[int]] = defaultdict(set)
+        self._asked: set[str] = set()
+
+    def look_up(self, nodes: Iterable[Json]) -> None:
+        addresses = {address for node in nodes for address in _addresses(node)} - self._asked
+        ipv6 = set(filter(_as_ipv6, addresses))
+        for field, some in ((IPV4_FIELD, addresses - ipv6), (IPV6_FIELD, ipv6)):
+            for host in self._client.hosts(field, some):
+                if self._cloud_id in (None, host.get("bk_cloud_id")):
+                    for address in str(host.get(field)).split(","):
+                        self._ids[_normal(address)].add(host["bk_host_id"])
+        self._asked |= addresses
+
+    def of(self, node: Json, bound_to: int | None) -> int:
+        """A binding lasts as long as its host has one of the node's addresses."""
+        if bound_to is not None and bound_to in self._candidates(node):
+            return bound_to
+        for address in _addresses(node):
+            if len(ids := self._ids[address]) > 1:
+                raise Blocked(f"several hosts have the address {address}; give the cluster a cloud_id")
+            if ids:
+                return min(ids)
+        addresses = " or ".join(_addresses(node)) or "of this node, which is not known yet"
+        area = "" if self._cloud_id is None else f" in cloud area {self._cloud_id}"
+        raise Blocked(f"business {self._client.biz_id} has no host with the address {addresses}{area}; add it to CMDB")
+
+    def belongs_elsewhere(self, stored: Json) -> bool:
+        return bool(candidates := self._candidates(stored)) and stored.get("bk_host_id") not in candidates
+
+    def faults_of(self, stored: Json) -> Json:
+        if (host_id := stored.get("bk_host_id")) in (candidates := self._candidates(stored)):
+            return {}
+        right = f"host {' or '.join(map(str, sorted(candidates)))}" if candidates else "no host"
+        fault = f"bound to host {host_id}, but its address is that of {right}"
+        return {WRONG_HOST: fault, _BELONGS_ELSEWHERE: bool(candidates)}
+
+    def _candidates(self, node: Json) -> set[int]:
+        return {host_id for address in _addresses(node) for host_id in self._ids[address]}

@@ -1,0 +1,294 @@
+"""Applies one batch: parents are made first and deleted last, and a record's failure stays its own.
+
+A cluster's batches run one at a time, and each looks its records up afresh, so no id is ever out of date.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from bcs_sync.api.target import Replacing, WouldReplace
+from bcs_sync.model.batches import batched
+from bcs_sync.net.http import Blocked, Refused, TargetError
+from bcs_sync.systems.cmdb.kube.businesses import no_such_business
+from bcs_sync.systems.cmdb.kube.fields import HOLDER, HOLDER_TABLE, NAMESPACE, NODE, POD, as_sent, as_update, canonical
+from bcs_sync.systems.cmdb.kube.reading import Reading
+from bcs_sync.systems.cmdb.kube.tree import Place, parents_of, place_of
+
+Json = dict[str, Any]
+
+_NODES_PER_CALL, _RECORDS_PER_CALL = 100, 200
+_INVALID = 1199006
+# No permission, or the database's own trouble: no single record is to blame.
+_ABOUT_THE_WHOLE_CALL = (9900403, 1199017, 1199066)
+
+
+def _rank(table: str) -> int:
+    return {NAMESPACE: 0, NODE: 1, POD: 3}.get(table, 2)
+
+
+class Writing:
+    def __init__(
+        self,
+        reading: Reading,
+        *,
+        may_replace: Mapping[Place, Replacing],
+        business_of: Callable[[str], int | None],
+        is_missing: Callable[[int], bool],
+        operator: str,
+    ) -> None:
+        self._reading, self._tree, self._client, self._hosts = reading, reading.tree, reading.tree.client, reading.hosts
+        self._business_of, self._is_missing, self._operator = business_of, cache(is_missing), operator
+        self._may_replace = dict(may_replace)
+        # What was made or updated, as it should read back.
+        self._sent: dict[Place, Json] = {}
+        self._stored: dict[Place, list[Json]] = {}
+        self.outcomes: dict[Place, TargetError | None] = {}
+        # Records that had to go with a parent that could only be replaced.
+        self.removed: set[Place] = set()
+
+    def apply(self, wanted: Mapping[Place, Json | None]) -> None:
+        """None deletes. Raises what concerns the whole batch, with `outcomes` filled as far as it came."""
+        puts = {place: body for place, body in wanted.items() if body is not None}
+        gone = [place for place, body in wanted.items() if body is None]
+        stand_ins = {
+            parent: self._stand_in(parent, body) for at, body in puts.items() for parent in parents_of(at, body)
+        }
+        self._stored = self._tree.at([*wanted, *stand_ins])
+        self._delete(place for place in gone if place.table == POD)
+        if self._reading.has_implied_nodes:
+            self._rebind_implied_nodes(
+                {at: body for at, body in puts.items() if at.table == POD and at in self._stored}
+            )
+        for table in sorted({place.table for place in (*puts, *stand_ins)}, key=_rank):
+            # Only now, since replacing a namespace takes its workloads with it.
+            lacking = {at: body for at, body in stand_ins.items() if body is not None and at not in self._stored}
+            ready = {
+                place: body
+                for place, body in (lacking | puts).items()
+                if place.table == table and place not in self.outcomes and self._is_ready(place, body)
+            }
+            if table == POD:
+                self._put_pods(ready)
+            else:
+                self._put_parents(table, ready)
+        emptied = [place for place in gone if place.table == NAMESPACE]
+        self._stored |= self._tree.at(holders := [Place(HOLDER_TABLE, each.name, HOLDER) for each in emptied])
+        self._delete([*holders, *(place for place in gone if place.table != POD)])
+        landed = {place: body for place, body in self._sent.items() if place in puts and not self.outcomes[place]}
+        self.outcomes |= self._reading.altered({place: (self._id(place), body) for place, body in landed.items()})
+
+    def _rebind_implied_nodes(self, pods: Mapping[Place, Json]) -> None:
+        """No object stands for such a node, so it is replaced on behalf of its pods."""
+        pods_of = defaultdict(list)
+        for place, body in pods.items():
+            if (node := Place(NODE, "", body["node_name"])) in self._stored:
+                pods_of[node].append(place)
+        self._hosts.look_up(self._stored[node][0] for node in pods_of)
+        for node, places in pods_of.items():
+            if self._hosts.belongs_elsewhere(stored := self._stored[node][0]):
+                self._may_replace[node] = max(self._may_replace[place] for place in places)
+                self._put_parents(NODE, {node: stored})
+                if error := self.outcomes[node]:
+                    self.outcomes |= dict.fromkeys(places, error)
+
+    def _stand_in(self, parent: Place, child: Json) -> Json | None:
+        """A parent that has no record yet, as far as its child tells of it. None if that is too little."""
+        if parent.table == NODE:
+            return {
+                "internal_ip": [child["host_ip"]] if child.get("host_ip") else [],
+                "hostname": child.get("hostname"),
+            }
+        if parent.table == NAMESPACE:
+            return {"bk_biz_id": biz_id} if (biz_id := self._business_of(parent.name)) else None
+        return {}
+
+    def _is_ready(self, place: Place, body: Json) -> bool:
+        for parent in parents_of(place, body):
+            if parent not in self._stored:
+                cause = self.outcomes.get(parent) or "that has no record yet"
+                self.outcomes[place] = Blocked(f"it waits for its {parent}: {cause}")
+                return False
+        if place.namespace and self._is_missing(biz_id := self._business(place, {})):
+            self.outcomes[place] = Blocked(no_such_business(biz_id))
+            return False
+        return True
+
+    def _id(self, place: Place, field: str = "id") -> Any:
+        return self._stored[place][0].get(field)
+
+    def _put_parents(self, table: str, wanted: Mapping[Place, Json]) -> None:
+        if table == NODE:
+            self._hosts.look_up(wanted.values())
+        new = {}
+        for place, body in wanted.items():
+            try:
+                fixed = self._fixed_fields(place, body)
+                if place in self._stored and any(self._id(place, name) != fixed[name] for name in _replacing(table)):
+                    self._remove_with_dependants(place)
+                if place not in self._stored:
+                    new[place] = as_sent(table, body) | fixed | {"name": place.name}
+                    self._sent[place] = new[place]
+                    continue
+                if canonical(table, body | fixed) != canonical(table, stored := self._stored[place][0]):
+                    update = as_update(table, body, stored)
+                    self._client.update(table, stored["id"], update, biz_id=self._business(place, stored))
+                    self._sent[place] = body | fixed
+                self.outcomes[place] = None
+            except (Blocked, Refused, WouldReplace) as error:
+                self.outcomes[place] = error
+        self._create(table, new)
+
+    def _fixed_fields(self, place: Place, body: Json) -> Json:
+        if place.table == NODE:
+            bound_to = self._id(place, "bk_host_id") if place in self._stored else None
+            return {"bk_cluster_id": self._tree.cluster["id"], "bk_host_id": self._hosts.of(body, bound_to)}
+        if place.table == NAMESPACE:
+            # Unless the settings place it, its business is only what an earlier look at CMDB found.
+            stays = place in self._stored and not body.get("is_placed")
+            biz_id = self._id(place, "bk_biz_id") if stays else body["bk_biz_id"]
+            if self._is_missing(biz_id):
+                raise Blocked(no_such_business(biz_id))
+            return {"bk_cluster_id": self._tree.cluster["id"], "bk_biz_id": biz_id}
+        return {"bk_namespace_id": self._id(Place(NAMESPACE, "", place.namespace))}
+
+    def _put_pods(self, wanted: Mapping[Place, Json]) -> None:
+        single = [self._stored[place][0] for place in wanted if len(self._stored.get(place, ())) == 1]
+        for pod in self._reading.containers.added_to(single):
+            place = place_of(POD, pod)
+            host_id = self._id(Place(NODE, "", wanted[place]["node_name"]), "bk_host_id")
+            if canonical(POD, pod) == canonical(POD, wanted[place]) and pod.get("bk_host_id") == host_id:
+                self.outcomes[place] = None
+        for place in wanted.keys() - self.outcomes.keys():
+            if workload := self._tree.foreign_pods.get(place):
+                self.outcomes[place] = Blocked(f"another tool has recorded it under its {workload}")
+            elif place in self._stored and self._may_replace[place] < Replacing.ITSELF:
+                self.outcomes[place] = WouldReplace("CMDB cannot update a pod, so it must be deleted and made again")
+        changed = [place for place in wanted if place not in self.outcomes]
+        try:
+            self._delete(changed)
+        finally:
+            # Being deleted is only half of their write, even if the batch ends here.
+            cleared = [place for place in changed if place in self.outcomes and self.outcomes[place] is None]
+            for place in cleared:
+                del self.outcomes[place]
+        self._sent |= {place: wanted[place] for place in cleared}
+        self._create(POD, {place: self._new_pod(place, wanted[place]) for place in cleared})
+
+    def _new_pod(self, place: Place, body: Json) -> Json:
+        namespace, node, workload = parents_of(place, body)
+        fields = canonical(POD, body)
+        return {name: fields[name] for name in ("labels", "priority", "ip", "ips") if name in fields} | {
+            "spec": {
+                "bk_cluster_id": self._tree.cluster["id"],
+                "bk_namespace_id": self._id(namespace),
+                "bk_node_id": self._id(node),
+                "ref": {"kind": body["ref"]["kind"], "id": self._id(workload)},
+            },
+            "bk_host_id": self._id(node, "bk_host_id"),
+            "name": place.name,
+            "operator": [body.get("creator") or self._operator],
+            "containers": [{"image": ""} | each for each in fields.get("containers", ())],
+        }
+
+    def _create(self, table: str, records: Mapping[Place, Json]) -> None:
+        def create(places: Sequence[Place], biz_id: int) -> None:
+            ids = self._client.create(table, [records[place] for place in places], biz_id=biz_id)
+            for place, record_id in zip(places, ids, strict=True):
+                self._stored[place] = [{"bk_biz_id": biz_id, "id": record_id} | records[place]]
+
+        self._in_calls(table, {place: self._business(place, record) for place, record in records.items()}, create)
+
+    def _delete(self, places: Iterable[Place]) -> None:
+        def delete(chunk: Sequence[Place], biz_id: int) -> None:
+            ids = [record["id"] for place in chunk for record in self._stored[place]]
+            for some in batched(ids, _RECORDS_PER_CALL):
+                self._client.delete(chunk[0].table, some, biz_id=biz_id)
+            for place in chunk:
+                del self._stored[place]
+
+        by_table: defaultdict[str, dict[Place, int]] = defaultdict(dict)
+        for place in places:
+            if place in self._stored:
+                by_table[place.table][place] = self._business(place, self._stored[place][0])
+            else:
+                self.outcomes[place] = None
+        for table in sorted(by_table, key=_rank, reverse=True):
+            self._in_calls(table, by_table[table], delete)
+            refused = [each for each in by_table[table] if getattr(self.outcomes[each], "code", None) == _INVALID]
+            if refused and table != POD:
+                self._explain_refused_deletions(table, refused)
+
+    def _explain_refused_deletions(self, table: str, places: Sequence[Place]) -> None:
+        """The code for "it has dependants" is that of any invalid request, so only a look can tell."""
+        parents: dict[Place, Place | None] = {}
+        for child, record in self._tree.below(table, [self._stored[place][0] for place in places]):
+            foreign = None if self._tree.is_ours(child.table, record) else child
+            for parent in parents_of(child, record):
+                parents[parent] = parents.get(parent) or foreign
+        for place in parents.keys() & places:
+            refusal = self.outcomes[place]
+            if foreign := parents[place]:
+                self.outcomes[place] = Blocked(f"another tool has the {foreign} below it ({refusal})")
+            else:
+                waiting = f"it is deleted once the records below it have gone ({refusal})"
+                self.outcomes[place] = Blocked(waiting, is_routine=True)
+
+    def _business(self, place: Place, record: Json) -> int:
+        """Below a namespace of a shared cluster, records belong to that namespace's business."""
+        namespace = Place(NAMESPACE, "", place.namespace)
+        inherited = self._id(namespace, "bk_biz_id") if namespace in self._stored else None
+        return int(record.get("bk_biz_id") or inherited or self._client.biz_id)
+
+    def _in_calls(
+        self, table: str, businesses: Mapping[Place, int], send: Callable[[Sequence[Place], int], None]
+    ) -> None:
+        def attempt(places: Sequence[Place], biz_id: int) -> None:
+            try:
+                send(places, biz_id)
+                self.outcomes |= dict.fromkeys(places)
+            except Refused as refusal:
+                if len(places) == 1 or refusal.code in _ABOUT_THE_WHOLE_CALL:
+                    self.outcomes |= dict.fromkeys(places, refusal)
+                    return
+                # A call is all or nothing, and its error names no record.
+                attempt(places[: len(places) // 2], biz_id)
+                attempt(places[len(places) // 2 :], biz_id)
+
+        for biz_id in set(businesses.values()):
+            places = (place for place, each in businesses.items() if each == biz_id)
+            for chunk in batched(places, _NODES_PER_CALL if table == NODE else _RECORDS_PER_CALL):
+                attempt(chunk, biz_id)
+
+    def _remove_with_dependants(self, parent: Place) -> None:
+        below: defaultdict[Place, list[Json]] = defaultdict(list)
+        for place, record in self._tree.below(parent.table, self._stored[parent]):
+            if not self._tree.is_ours(place.table, record):
+                raise Blocked(f"it must be made anew, but another tool has the {place} below it")
+            below[place].append(record)
+        self._require_leave(parent, [place for place in below if place.table != HOLDER_TABLE])
+        self._stored |= below
+        self.removed.update(below)
+        earlier = dict(self.outcomes)
+        try:
+            self._delete([*below, parent])
+            error = self.outcomes[parent]
+        finally:
+            self.outcomes = earlier
+        if error:
+            raise error
+
+    def _require_leave(self, parent: Place, dependants: Sequence[Place]) -> None:
+        allowed = self._may_replace.get(parent, Replacing.NOTHING)
+        if self._reading.has_implied_nodes and all(map(self._may_replace.get, dependants)):
+            dependants = ()  # each has its own leave
+        if allowed < (Replacing.WITH_DEPENDANTS if dependants else Replacing.ITSELF):
+            change = "host" if parent.table == NODE else "business"
+            rest = f", with the {len(dependants):,} records below it" if dependants else ""
+            raise WouldReplace(f"to change its {change}, the {parent} must be deleted and made again{rest}")
+
+
+def _replacing(table: str) -> tuple[str, ...]:
+    """The fields that cannot be edited, so that a change takes a new record."""
+    return {NODE: ("bk_host_id",), NAMESPACE: ("bk_biz_id",)}.get(table, ())

@@ -1,0 +1,1 @@
+"""CMDB's pod API."""

@@ -1,0 +1,129 @@
+"""CMDB's 2020 pod API and its business topology, for one business."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from bcs_sync.net.http import BadStatus, Malformed, Servers, TargetError, data_of
+from bcs_sync.settings.tables import Cmdb
+
+Pod = dict[str, Any]
+
+DUPLICATE = 1199014
+NOTHING_TO_UPDATE = 1199019
+
+# With HTTP 500, this is how CMDB's API server answers a path that none of its services has.
+NO_SUCH_SERVICE = "unknown requested with backend process"
+
+_PAGE = 500
+_LIST_TIMEOUT_FACTOR = 3
+
+
+def identity_headers(settings: Cmdb) -> dict[str, str]:
+    return {"BK_User": settings.user, "HTTP_BLUEKING_SUPPLIER_ID": settings.supplier_id, "HTTP_BLUEKING_LANGUAGE": "en"}
+
+
+class CmdbClient:
+    def __init__(self, settings: Cmdb, biz_id: int) -> None:
+        headers = identity_headers(settings)
+        self._servers = Servers(lambda: [settings.url], timeout=settings.timeout, tls=settings.tls, headers=headers)
+        self._biz_id = biz_id
+
+    def create(self, pod: Pod) -> None:
+        # One at a time: the batch route fails as soon as two pods share a module.
+        self._write("POST", "create", {"pod": pod})
+
+    def update(self, pod: Pod) -> None:
+        condition = _condition(pod["bk_pod_cluster"], pod["bk_pod_namespace"], pod["bk_pod_name"])
+        self._write("PUT", "update", {"condition": condition, "data": pod})
+
+    def delete(self, cluster: str, namespace: str, name: str) -> None:
+        self._write("DELETE", "delete", {"condition": _condition(cluster, namespace, name)})
+
+    def probe(self, cluster: str) -> None:
+        self._page(cluster, after=0, limit=1, timeout=self._servers.timeout)
+
+    def pods(self, cluster: str) -> Iterator[Pod]:
+        """Paged by id, so that writes between two pages hide nothing."""
+        timeout = self._servers.timeout * _LIST_TIMEOUT_FACTOR
+        after = 0
+        while page := self._page(cluster, after=after, limit=_PAGE, timeout=timeout):
+            yield from (pod for pod in page if pod.get("bk_pod_cluster") == cluster)
+            last = max(pod["bk_pod_id"] for pod in page)
+            if last <= after:
+                raise TargetError(f"the list of pods repeats itself from id {after} on")
+            after = last
+
+    def modules(self) -> list[tuple[str, str, int]]:
+        """Each module's set name, own name and id."""
+        path = f"/api/v3/find/topoinst_with_statistics/biz/{self._biz_id}"
+        with _explaining_absence():
+            return self._servers.call("POST", path, {}, unwrap=_modules, is_read=True)
+
+    def _page(self, cluster: str, *, after: int, limit: int, timeout: float) -> list[Pod]:
+        rules = [
+            {"field": "bk_pod_cluster", "operator": "equal", "value": cluster},
+            {"field": "bk_pod_id", "operator": "greater", "value": after},
+        ]
+        body = {
+            "bk_biz_id": self._biz_id,
+            "pod_property_filter": {"condition": "AND", "rules": rules},
+            "page": {"start": 0, "limit": limit, "sort": "bk_pod_id"},
+        }
+        with _explaining_absence():
+            return self._servers.call("POST", self._path("findmany"), body, unwrap=_pods, is_read=True, timeout=timeout)
+
+    def _write(self, method: str, verb: str, body: dict[str, Any]) -> None:
+        with _explaining_absence():
+            self._servers.call(method, self._path(verb), body, unwrap=_data, is_read=False)
+
+    def _path(self, verb: str) -> str:
+        return f"/api/v3/{verb}/container/bk_biz_id/{self._biz_id}/pod"
+
+
+@contextmanager
+def _explaining_absence() -> Iterator[None]:
+    try:
+        yield
+    except BadStatus as error:
+        if NO_SUCH_SERVICE in error.message:
+            raise TargetError(f'this CMDB has no pod API; set cmdb.api = "kube" ({error})') from None
+        raise
+
+
+def _condition(cluster: str, namespace: str, name: str) -> dict[str, str]:
+    return {"bk_pod_cluster": cluster, "bk_pod_namespace": namespace, "bk_pod_name": name}
+
+
+def _data(envelope: dict[str, Any]) -> Any:
+    return data_of(envelope, code_key="bk_error_code", message_key="bk_error_msg")
+
+
+def _pods(envelope: dict[str, Any]) -> list[Pod]:
+    match _data(envelope):
+        case {"info": list(pods)} if all(map(_is_pod, pods)):
+            return pods
+    raise Malformed("a list of pods")
+
+
+def _is_pod(pod: Any) -> bool:
+    match pod:
+        case {"bk_pod_id": int(), "bk_pod_namespace": str(), "bk_pod_name": str()}:
+            return True
+    return False
+
+
+def _modules(envelope: dict[str, Any]) -> list[tuple[str, str, int]]:
+    try:
+        return sorted(_modules_under(_data(envelope), set_name=None))
+    except (KeyError, TypeError, ValueError):
+        raise Malformed("a topology") from None
+
+
+def _modules_under(nodes: list[dict[str, Any]], *, set_name: str | None) -> Iterator[tuple[str, str, int]]:
+    # By object type, not by depth: administrators can add levels above the sets.
+    for node in nodes:
+        level, name = node["bk_obj_id"], str(node["bk_inst_name"])
+        if level == "module" and set_name is not None:
+            yield set_name, name, int(node["bk_inst_id"])
+        yield from _modules_under(node.get("child") or [], set_name=name if level == "set" else set_name)

@@ -1,0 +1,148 @@
+"""CMDB's pod API: one pod record for each taskgroup or Kubernetes pod, addressed by name and never by uuid."""
+
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from bcs_sync.api.target import PlainTarget, Record, Unconvertible, digest_of
+from bcs_sync.model.keys import Key, make_key, split_key
+from bcs_sync.model.kinds import pod_kind
+from bcs_sync.net.http import Refused, TargetError
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems import gojson
+from bcs_sync.systems.cmdb.pods.client import DUPLICATE, NOTHING_TO_UPDATE, CmdbClient
+from bcs_sync.systems.cmdb.pods.facts import (
+    KUBERNETES_POD,
+    STORED_TASKGROUP,
+    PodFacts,
+    facts_of_pod,
+    facts_of_taskgroup,
+)
+from bcs_sync.systems.cmdb.pods.records import Modules, choose_module, pod_record
+from bcs_sync.systems.mesos import reports
+
+_FIELDS = tuple(pod_record(PodFacts(), cluster="", biz_id=0, module_id=0))
+_JSON_FIELDS = ("bk_pod_labels", "bk_pod_annotations", "bk_pod_containers", "bk_pod_volumes")
+
+
+class CmdbTarget(PlainTarget):
+    name = "cmdb"
+
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        super().__init__(settings, cluster)
+        assert settings.cmdb is not None
+        assert cluster.biz_id is not None
+        self.concurrency = settings.cmdb.concurrency
+        self.max_writes_per_second = settings.cmdb.max_writes_per_second
+        self._biz_id = cluster.biz_id
+        self._client = CmdbClient(settings.cmdb, cluster.biz_id)
+        self._former = [CmdbClient(settings.cmdb, each) for each in cluster.former_biz_ids if each != cluster.biz_id]
+        [self._kind] = self.kinds
+
+    @classmethod
+    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
+        return {pod_kind(is_mesos=cluster.is_mesos)}
+
+    @classmethod
+    def context_interval(cls, settings: Settings) -> float | None:
+        return settings.cmdb.topology_interval if settings.cmdb else None
+
+    def read_context(self) -> bytes:
+        if not (modules := self._client.modules()):
+            raise TargetError(f"CMDB shows no modules for business {self._biz_id}; check biz_id")
+        return orjson.dumps([self._biz_id, modules])
+
+    def records(self) -> Iterator[Record]:
+        # A pod in a former business differs by its business id. It comes last, so that it is the one that counts.
+        for client in (self._client, *self._former):
+            yield from (Record(self._address(pod), pod, _digest(pod)) for pod in client.pods(self.cluster.id))
+
+    def comparable(self, body: Any) -> Any:
+        fields = dict(zip(_FIELDS, _values(body), strict=True))
+        return fields | {name: _parsed(fields[name]) for name in _JSON_FIELDS if fields[name]}
+
+    def check(self) -> str:
+        self.probe()
+        _, modules = _topology_in(self.read_context())
+        if choose_module(PodFacts(), modules) is None:
+            raise TargetError(f"business {self._biz_id} has no module bkbcs in a set bkbcs; create it")
+        return f"business {self._biz_id} has {len(modules):,} modules"
+
+    def put(self, record: Record, *, probably_exists: bool) -> None:
+        # A uuid is unique across businesses, so a pod must leave the old one before it can enter the new.
+        if probably_exists:
+            self._delete_in(self._former, record.address)
+        refusals = {}
+        steps = [(self._client.create, DUPLICATE), (self._client.update, NOTHING_TO_UPDATE)]
+        for write, wrong_guess in reversed(steps) if probably_exists else steps:
+            try:
+                return write(record.body)
+            except Refused as refusal:
+                if refusal.code != wrong_guess:
+                    raise
+                refusals[wrong_guess] = refusal
+        raise Refused(
+            "CMDB has a pod with this uuid in another namespace, cluster or business; see former_biz_ids "
+            f"({refusals[DUPLICATE]})",
+            code=DUPLICATE,
+        )
+
+    def delete(self, address: Key) -> None:
+        self._delete_in([*self._former, self._client], address)
+
+    def probe(self) -> None:
+        self._client.probe(self.cluster.id)
+
+    def _delete_in(self, clients: list[CmdbClient], address: Key) -> None:
+        _, namespace, name = split_key(address)
+        for client in clients:
+            client.delete(self.cluster.id, namespace, name)
+
+    def _address(self, pod: dict[str, Any]) -> Key:
+        return make_key(self._kind, pod["bk_pod_namespace"], pod["bk_pod_name"])
+
+    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
+        biz_id, modules = _topology_in(context)
+        if self.cluster.source == "zookeeper":
+            namespace, _, taskgroup = reports.report("taskgroup", content, self._zone)
+            facts = facts_of_taskgroup(taskgroup, namespace=namespace)
+        elif self.cluster.is_mesos:
+            facts = facts_of_taskgroup(gojson.decode(STORED_TASKGROUP, content), namespace=split_key(key)[1])
+        else:
+            facts = facts_of_pod(gojson.decode(KUBERNETES_POD, content), self._zone)
+        module_id = choose_module(facts, modules)
+        pod = pod_record(facts, cluster=self.cluster.id, biz_id=self._biz_id, module_id=module_id or 0)
+        if not pod["bk_pod_name"] or not pod["bk_pod_namespace"]:
+            raise Unconvertible("its value lacks a name or a namespace")
+        if biz_id != self._biz_id:
+            raise Unconvertible(f"the modules of business {self._biz_id} are not known yet", address=self._address(pod))
+        if module_id is None:
+            raise Unconvertible(
+                f"business {self._biz_id} has no module bkbcs in a set bkbcs, and no annotation names another",
+                address=self._address(pod),
+            )
+        return Record(self._address(pod), pod, _digest(pod))
+
+
+@lru_cache(maxsize=256)
+def _topology_in(context: bytes) -> tuple[int, Modules]:
+    biz_id, modules = orjson.loads(context)
+    return biz_id, {(set_name, name): module_id for set_name, name, module_id in modules}
+
+
+def _values(pod: dict[str, Any]) -> list[Any]:
+    # A time that was never sent reads back as null.
+    return ["" if pod.get(field) is None else pod[field] for field in _FIELDS]
+
+
+def _digest(pod: dict[str, Any]) -> str:
+    return digest_of(orjson.dumps(_values(pod)))
+
+
+def _parsed(text: Any) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return "(not JSON)"  # which part of it is secret cannot be told

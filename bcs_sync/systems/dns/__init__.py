@@ -1,0 +1,1 @@
+"""DNS as a target: the keys that CoreDNS reads from etcd."""

@@ -1,0 +1,192 @@
+"""How to reach an API server and log in, from a kubeconfig or the pod's service account. It knows no HTTP library."""
+
+import base64
+import codecs
+import math
+import os
+import re
+import ssl
+import threading
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from bcs_sync.api.values import Address
+from bcs_sync.net.http import TargetError
+from bcs_sync.net.pem import context_from
+from bcs_sync.settings import Cluster
+from bcs_sync.systems.kubernetes.access import oidc
+from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
+from bcs_sync.systems.kubernetes.access.kubeconfig import Context, Server, Unusable, User, read_context, read_file
+
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_RELOAD_SECONDS, _SOONEST_RELOAD_SECONDS = 300, 1
+
+# By cluster and file, and outlasting the clients: the context that was current at the first reading.
+# `kubectl config use-context` must not make us sync another cluster under this one's id.
+_first_contexts: dict[tuple[str, Path], str] = {}
+
+
+@dataclass(frozen=True, repr=False)
+class Access:
+    """Certificates and the key are PEM. What is not given is empty."""
+
+    server: str
+    ca: bytes
+    verify: bool
+    server_name: str
+    certificate_chain: bytes
+    key: bytes
+    headers: tuple[tuple[str, str], ...]
+    proxy: str
+    expires_at: float = field(compare=False)  # Unix time
+
+    @cached_property
+    def tls_context(self) -> ssl.SSLContext:
+        return context_from(ca=self.ca, certificate=self.certificate_chain, key=self.key, verify=self.verify)
+
+
+class Credentials:
+    """Keeps one cluster's access fresh. Safe to share between threads."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._lock = threading.Lock()
+        self._access: Access | None = None
+        self._failure = ""
+        self._read_at = self._due_at = -math.inf
+
+    def access(self, *, refused: Access | None = None) -> Access:
+        """It is read again when it is old, or is the one that the server has `refused`. Raises TargetError."""
+        asked_at = time.monotonic()
+        with self._lock:
+            # Threads that waited for one reading share its outcome, so that a plugin runs once.
+            if self._read_at < asked_at and (self._access is refused or self._due_at < asked_at):
+                self._read()
+            if not self._access:
+                raise TargetError(self._failure)
+            return self._access
+
+    def _read(self) -> None:
+        seconds = 0.0
+        try:
+            self._access = _access_of(self._cluster)
+            seconds = max(min(self._access.expires_at - time.time(), _RELOAD_SECONDS), _SOONEST_RELOAD_SECONDS)
+        except (Unusable, ValueError) as error:
+            origin = self._cluster.kubeconfig or "there is no `kubeconfig`, and the pod's service account"
+            cause = "it holds broken Unicode" if isinstance(error, UnicodeError) else error
+            self._access, self._failure = None, f"{origin} cannot be used: {cause}"
+        self._read_at = time.monotonic()
+        self._due_at = self._read_at + seconds
+
+
+def _access_of(cluster: Cluster) -> Access:
+    if not (path := cluster.kubeconfig):
+        if cluster.context:
+            raise Unusable("`context` needs a `kubeconfig`")
+        return _resolve(_pods_context(), _SERVICE_ACCOUNT / "token")
+    context = read_context(path, cluster.context or _first_contexts.get((cluster.id, path)))
+    _first_contexts.setdefault((cluster.id, path), context.name)
+    return _resolve(context, path)
+
+
+def _pods_context() -> Context:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "")
+    if not host or not port.isdigit():
+        raise Unusable("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set, so this is no pod")
+    server = {"server": f"https://{Address(host, int(port))}", "certificate-authority": "ca.crt"}
+    return Context("", Server.model_validate(server), User.model_validate({"tokenFile": "token"}))
+
+
+def _resolve(context: Context, origin: Path) -> Access:
+    """Paths are relative to the folder of `origin`."""
+    _, cluster, user = context
+
+    def content(data: bytes, name: str, key: str) -> bytes:
+        return data or (read_file(origin.parent / name, key).removeprefix(codecs.BOM_UTF8) if name else b"")
+
+    ca = content(cluster.certificate_authority_data, cluster.certificate_authority, "certificate-authority")
+    chain = content(user.client_certificate_data, user.client_certificate, "client-certificate")
+    key = content(user.client_key_data, user.client_key, "client-key")
+    server = _server_url(cluster.server, has_tls=bool(ca or chain or cluster.insecure_skip_tls_verify))
+    token, expires_at = user.token, math.inf
+    if user.token_file and (not token or (origin.parent / user.token_file).exists()):
+        token = content(b"", user.token_file, "tokenFile").decode()
+    if provider := None if token else user.auth_provider:
+        if provider.name != "oidc":
+            raise Unusable(f"auth-provider: {provider.name!r} is not supported; use its exec plugin")
+        config = provider.config
+        issuers_ca = content(
+            config.idp_certificate_authority_data, config.idp_certificate_authority, "idp-certificate-authority"
+        )
+        token = oidc.id_token(config, issuers_ca, origin)
+        expires_at = oidc.expiry_of(token)
+    elif user.exec and not (token or chain or user.username):
+        issued = run_plugin(user.exec, cluster, ca, origin.parent)
+        token, chain, key = issued.token, issued.certificate.encode(), issued.key.encode()
+        expires_at = issued.expires.timestamp() if issued.expires else math.inf
+    login = _login(token.strip(), user)
+    if server.startswith("https:") and not (login or chain):
+        raise Unusable("it gives no token or certificate")
+    access = Access(
+        server=server,
+        ca=ca,
+        verify=not cluster.insecure_skip_tls_verify,
+        server_name=cluster.tls_server_name,
+        certificate_chain=chain,
+        key=key,
+        headers=(*login, *_impersonation(user)),
+        proxy=_proxy_url(cluster.proxy_url.strip()),
+        expires_at=expires_at,
+    )
+    _ = access.tls_context  # so that a broken certificate is named here
+    return access
+
+
+def _server_url(text: str, *, has_tls: bool) -> str:
+    url = text.strip().rstrip("/")
+    if "://" not in url:
+        url = f"{'https' if has_tls else 'http'}://{url}"
+    if _scheme_of(url) not in ("http", "https") or re.search(r"[@?#]", url):
+        raise Unusable("server: expected a URL such as https://host:6443")
+    return urlsplit(url).geturl()
+
+
+def _proxy_url(url: str) -> str:
+    if url and _scheme_of(url) not in ("http", "https"):
+        raise Unusable("proxy-url: only http:// and https:// proxies are supported")
+    return url
+
+
+def _scheme_of(url: str) -> str:
+    """Empty when the URL is broken."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme if parts.hostname and parts.port != 0 and re.fullmatch(r"[!-~]+", url) else ""
+    except ValueError:
+        return ""
+
+
+def _login(token: str, user: User) -> list[tuple[str, str]]:
+    if not token.isprintable():
+        raise Unusable("its token is not one line of text")
+    if token:
+        return [("Authorization", f"Bearer {token}")]
+    if user.username:
+        return [("Authorization", f"Basic {base64.b64encode(f'{user.username}:{user.password}'.encode()).decode()}")]
+    return []
+
+
+def _impersonation(user: User) -> list[tuple[str, str]]:
+    headers = [("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
+    headers += [("Impersonate-Group", group) for group in user.as_groups]
+    for name, values in user.as_user_extra.items():
+        headers += [(f"Impersonate-Extra-{quote(name, safe='')}", value) for value in values]
+    headers = [(name, value.strip()) for name, value in headers if value]
+    if headers and not user.as_user:
+        raise Unusable("as-uid, as-groups and as-user-extra need `as`")
+    if not all(value.isprintable() for _, value in headers):
+        raise Unusable("as, as-uid, as-groups and as-user-extra must each be one line of text")
+    return headers

@@ -1,0 +1,193 @@
+"""One context of a kubeconfig. Like kubectl, this passes over unknown keys and over the other contexts' entries.
+
+No error quotes the file, which holds secrets.
+"""
+
+import base64
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from bcs_sync.api.table import suggestion
+from bcs_sync.settings.loading import cause_of
+
+_MAX_BYTES = 16 << 20
+
+
+class Unusable(Exception):
+    """Its text follows "<the file> cannot be used:"."""
+
+
+def _from_base64(text: Any) -> bytes:
+    if isinstance(text, bytes):  # YAML's own !!binary
+        return text
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except (AttributeError, ValueError):
+        raise ValueError("expected base64 text") from None
+
+
+_Data = Annotated[bytes, BeforeValidator(_from_base64)]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=lambda name: name.replace("_", "-"), coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+class _Extension(Entry):
+    name: str = ""
+    extension: Any = None
+
+
+class Server(Entry):
+    server: str = ""
+    certificate_authority: str = ""
+    certificate_authority_data: _Data = b""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    extensions: list[_Extension] = []
+
+
+class _Variable(Entry):
+    name: str
+    value: str = ""
+
+
+class Plugin(Entry):
+    api_version: str = Field(alias="apiVersion")
+    command: str
+    args: list[str] = []
+    env: list[_Variable] = []
+    provide_cluster_info: bool = Field(False, alias="provideClusterInfo")
+    interactive_mode: str = Field("", alias="interactiveMode")
+
+
+class Oidc(Entry):
+    id_token: str = ""
+    refresh_token: str = ""
+    idp_issuer_url: str = ""
+    client_id: str = ""
+    client_secret: str = ""
+    idp_certificate_authority: str = ""
+    idp_certificate_authority_data: _Data = b""
+
+
+class _Provider(Entry):
+    name: str
+    config: Oidc = Oidc()
+
+
+class User(Entry):
+    token: str = ""
+    token_file: str = Field("", alias="tokenFile")
+    username: str = ""
+    password: str = ""
+    client_certificate: str = ""
+    client_certificate_data: _Data = b""
+    client_key: str = ""
+    client_key_data: _Data = b""
+    exec: Plugin | None = None
+    auth_provider: _Provider | None = None
+    as_user: str = Field("", alias="as")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+
+
+class _Names(Entry):
+    cluster: str = ""
+    user: str = ""
+
+
+class _Named(Entry):
+    name: str = ""
+    cluster: Any = None
+    context: Any = None
+    user: Any = None
+
+
+class _File(Entry):
+    current_context: str = ""
+    clusters: list[_Named] = []
+    contexts: list[_Named] = []
+    users: list[_Named] = []
+
+
+class Context(NamedTuple):
+    name: str
+    cluster: Server
+    user: User
+
+
+_Entry = TypeVar("_Entry", bound=Entry)
+
+
+def read_context(path: Path, name: str | None) -> Context:
+    """Without a name, the file's current context."""
+    file = validated(_File, _document(read_file(path)), "")
+    if not (name := name or file.current_context):
+        raise Unusable("it has no current-context; give `context` in the settings")
+    names = _chosen(_Names, file.contexts, "context", name)
+    user = _chosen(User, file.users, "user", names.user) if names.user else User.model_validate({})
+    return Context(name, _chosen(Server, file.clusters, "cluster", names.cluster), user)
+
+
+def read_file(path: Path, key: str = "") -> bytes:
+    """`key` is the one that names the file."""
+    try:
+        with path.open("rb") as file:
+            if len(content := file.read(_MAX_BYTES + 1)) <= _MAX_BYTES:
+                return content
+        cause = f"it is larger than {_MAX_BYTES >> 20} MiB"
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+    # What stands for a path may be a key that was pasted in the wrong place.
+    shown = path if len(str(path)) < 200 and str(path).isprintable() else "the file"
+    raise Unusable(f"{key}: cannot read {shown}: {cause}" if key else cause)
+
+
+def validated(model: type[_Entry], value: Any, place: str) -> _Entry:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Unusable(": ".join(filter(None, (place, ".".join(map(str, first["loc"])), cause_of(first))))) from None
+
+
+def _document(content: bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(document := json.loads(content), dict):  # PyYAML refuses JSON that is indented with tabs
+            return document
+    try:
+        document = next(yaml.safe_load_all(content), None)
+    except yaml.MarkedYAMLError as error:
+        raise Unusable(f"line {error.problem_mark.line + 1 if error.problem_mark else 1} is not valid YAML") from None
+    except yaml.YAMLError:
+        raise Unusable("it is not UTF-8 text") from None
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        raise Unusable("it is not a kubeconfig")
+    return document
+
+
+def _chosen(model: type[_Entry], entries: list[_Named], what: str, name: str) -> _Entry:
+    found = [getattr(each, what) or {} for each in entries if each.name == name]
+    if not found:
+        hint = f"; {suggestion(name, [each.name for each in entries])}" if entries else ""
+        raise Unusable(f"it has no {what} {name!r}{hint}"[:300])
+    if len(found) > 1:
+        raise Unusable(f"it has more than one {what} {name!r}")
+    return validated(model, found[0], f"{what} {name!r}")

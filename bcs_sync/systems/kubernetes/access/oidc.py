@@ -1,0 +1,93 @@
+"""A kubeconfig's `oidc` provider: an id token, renewed at its issuer once it has expired."""
+
+import base64
+import json
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import quote_plus, urlencode
+
+import urllib3
+
+from bcs_sync.net.pem import context_from
+from bcs_sync.systems.kubernetes.access.kubeconfig import Oidc, Unusable
+
+_TIMEOUT = 10
+_MARGIN_SECONDS = 10
+_MAX_ANSWER_BYTES = 1 << 20
+
+# An issuer may take each refresh token only once, and several clusters may share one user.
+_locks: dict[str, threading.Lock] = {}
+# By a refresh token that the file has held: the newest tokens that came of it.
+_renewed: dict[str, Oidc] = {}
+
+
+def id_token(config: Oidc, ca: bytes, kubeconfig: Path) -> str:
+    with _locks.setdefault(config.idp_issuer_url, threading.Lock()):
+        known = _renewed.get(config.refresh_token, config)
+        for token in (config.id_token, known.id_token):
+            if expiry_of(token) > time.time():
+                return token
+        if not (known.refresh_token and known.idp_issuer_url):
+            raise Unusable("its id-token has expired, and it lacks a refresh-token or idp-issuer-url; log in again")
+        _renewed[config.refresh_token] = renewed = _renew(known, ca)
+        if renewed.refresh_token != known.refresh_token:
+            _save(kubeconfig, config, renewed)
+        return renewed.id_token
+
+
+def expiry_of(token: str) -> float:
+    """In Unix time, and a little early."""
+    try:
+        return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"]) - _MARGIN_SECONDS
+    except (LookupError, TypeError, ValueError):
+        return 0
+
+
+def _renew(config: Oidc, ca: bytes) -> Oidc:
+    form = {"grant_type": "refresh_token", "refresh_token": config.refresh_token}
+    client = {"client_id": config.client_id, "client_secret": config.client_secret}
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+    with urllib3.PoolManager(ssl_context=context_from(ca=ca), timeout=_TIMEOUT, retries=False) as pool:
+        metadata = _ask(pool, "GET", f"{config.idp_issuer_url.rstrip('/')}/.well-known/openid-configuration")
+        methods = metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
+        if config.client_secret and "client_secret_basic" in methods:
+            headers |= urllib3.make_headers(basic_auth=":".join(map(quote_plus, client.values())))
+        else:
+            form |= {key: value for key, value in client.items() if value}
+        answer = _ask(pool, "POST", str(metadata.get("token_endpoint")), body=urlencode(form), headers=headers)
+    if not isinstance(token := answer.get("id_token"), str):
+        raise Unusable("its OIDC issuer gave no id_token; log in again, with the scope openid")
+    return config.model_copy(
+        update={"id_token": token, "refresh_token": str(answer.get("refresh_token") or config.refresh_token)}
+    )
+
+
+def _ask(pool: urllib3.PoolManager, method: str, url: str, **request: Any) -> dict[str, Any]:
+    try:
+        with pool.request(method, url, preload_content=False, **request) as response:
+            content = response.read(_MAX_ANSWER_BYTES)
+    except urllib3.exceptions.HTTPError as error:
+        raise Unusable(f"its OIDC issuer cannot be reached ({type(error).__name__}); check idp-issuer-url") from None
+    if response.status != 200:
+        raise Unusable(f"its OIDC issuer answered HTTP {response.status} when asked for a new id-token; log in again")
+    with suppress(ValueError, RecursionError):
+        if isinstance(answer := json.loads(content), dict):
+            return answer
+    raise Unusable("its OIDC issuer did not answer in JSON; check idp-issuer-url")
+
+
+def _save(kubeconfig: Path, old: Oidc, new: Oidc) -> None:
+    """As kubectl does, since the old refresh token no longer works. For a read-only file, memory must do."""
+    path = kubeconfig.resolve()
+    with suppress(OSError), path.open("r+b") as file, TemporaryDirectory(dir=path.parent) as folder:
+        content = file.read()
+        if content.count(old.refresh_token.encode()) == 1:
+            draft = Path(folder, path.name)
+            draft.write_bytes(content.replace(old.refresh_token.encode(), new.refresh_token.encode()))
+            draft.chmod(path.stat().st_mode)
+            draft.replace(path)
+            _renewed[new.refresh_token] = new

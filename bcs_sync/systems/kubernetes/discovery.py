@@ -1,0 +1,110 @@
+"""Finds the resource that serves a kind."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+from urllib.parse import quote
+
+from bcs_sync.api.table import suggestion
+from bcs_sync.net.http import BadStatus, Malformed, NoAnswer, TargetError, Throttled
+from bcs_sync.systems.kubernetes.objects import group_of
+from bcs_sync.systems.kubernetes.wire import Json
+
+# Kubernetes's own groups. Where two of them have one kind, as with Event, they serve the same objects.
+_BUILT_IN = frozenset(
+    {"", "apps", "autoscaling", "batch", "extensions", "policy"}
+    | {
+        f"{name}.k8s.io"
+        for name in (
+            *("admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination"),
+            *("discovery", "events", "flowcontrol.apiserver", "internal.apiserver", "networking", "node"),
+            *("rbac.authorization", "resource", "scheduling", "storage", "storagemigration"),
+        )
+    }
+)
+
+# By cluster and kind, and outlasting the clients: the groups in which a kind without a group was first found.
+_first_groups: dict[tuple[str, str], frozenset[str]] = {}
+
+
+class NotServed(TargetError):
+    """The cluster has no such kind."""
+
+
+class Undiscovered(TargetError):
+    """The cluster may have the kind, so its absence proves nothing."""
+
+
+class Resource(NamedTuple):
+    api_version: str
+    plural: str
+
+    def path(self, namespace: str = "") -> str:
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        return f"{_base(self.api_version)}{scope}/{quote(self.plural, safe='')}"
+
+
+def discover(get: Callable[[str], Json], cluster_id: str, kind: str, group: str | None) -> Resource:
+    """Without a group: Kubernetes's own kind, or else the only one of that name. It then stays in that group."""
+    groups = _first_groups.get((cluster_id, kind)) if group is None else frozenset({group})
+    found: dict[str, Resource] = {}
+    offered: list[str] = []
+    outages: list[str] = []
+    for version in _versions(get, groups):
+        if (its_group := group_of(version)) in found:
+            continue
+        try:
+            resources = _resources(get(_base(version)))
+        except (BadStatus, NoAnswer, Throttled) as error:
+            if (status := getattr(error, "status", 503)) == 404:
+                continue
+            if status == 401 or its_group in _BUILT_IN or (groups and status < 500):
+                raise
+            outages.append(_outage(version, error))
+            continue
+        offered += resources
+        if kind in resources:
+            found[its_group] = Resource(version, resources[kind])
+            if its_group in _BUILT_IN:
+                break
+    if len(found) > 1:
+        names = " or ".join(f"{kind}.{each}" for each in sorted(found))
+        raise Undiscovered(f"more than one API group has this kind; write {names} in extra_kinds")
+    if found:
+        [(its_group, resource)] = found.items()
+        if group is None:
+            _first_groups[cluster_id, kind] = _BUILT_IN if its_group in _BUILT_IN else frozenset({its_group})
+        return resource
+    hint = suggestion(kind, offered) if offered else ""
+    hint = f"; {hint}" if hint.startswith("did you") else ""
+    if outages:
+        raise Undiscovered(outages[0] if groups else f"{outages[0]}. No API that answers has this kind{hint}")
+    name = f"{kind}.{min(groups)}".rstrip(".") if groups else kind
+    raise NotServed(f"the cluster has no kind {name}{hint}")
+
+
+def _outage(version: str, error: TargetError) -> str:
+    group, _, number = version.partition("/")
+    return f"the aggregated API {version} is down ({error}); see `kubectl get apiservice {number}.{group}`"
+
+
+def _versions(get: Callable[[str], Json], groups: frozenset[str] | None) -> list[str]:
+    """Kubernetes's own come first, and each group's in the server's order of preference."""
+    if groups and groups <= {"", "apps"}:
+        return ["v1" if "" in groups else "apps/v1"]
+    try:
+        listed = [str(version["groupVersion"]) for group in get("/apis")["groups"] for version in group["versions"]]
+    except (KeyError, TypeError):
+        raise Malformed("a list of API groups") from None
+    versions = [each for each in ("v1", *listed) if groups is None or group_of(each) in groups]
+    return sorted(versions, key=lambda each: group_of(each) not in _BUILT_IN)
+
+
+def _resources(answer: Json) -> dict[str, str]:
+    try:
+        return {each["kind"]: each["name"] for each in answer["resources"] or () if "/" not in each["name"]}
+    except (KeyError, TypeError):
+        raise Malformed("a list of resources") from None
+
+
+def _base(api_version: str) -> str:
+    return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"

@@ -1,0 +1,157 @@
+"""Removes what masks name from an object, and the copies of it that apply tools keep in annotations. Pure."""
+
+import base64
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from bcs_sync.settings.clusters import Mask
+
+Json = dict[str, Any]
+# A list or an object, and the index or key in it.
+_Place = tuple[Any, Any]
+
+# A step in brackets, as in containers[*], containers[0] and annotations['a.b/c']; or else one up to the next dot.
+_STEP = re.compile(r"""\[(?:(?P<index>\*|-?[0-9]+|)|'(?P<single>[^']+)'|"(?P<double>[^"]+)")\]|(?P<key>[^.\[]+)|\.""")
+_INDEX = re.compile(r"-?[0-9]{1,9}")
+
+# Those of kubectl, kapp, Rancher, Banzai Cloud's operators, Metacontroller and their like.
+_NAME_OF_COPY = re.compile(r"last-?applied(?!-?(at|by|time|hash|version|revision))|/applied$|/original(-diff)?$", re.I)
+_KEYS_OF_COPY = ("apiVersion", "metadata", "spec", "data", "stringData", "binaryData")
+# How gzip and zip begin in base64.
+_PACKED = ("H4sI", "UEsDB")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{8,}={0,2}")
+
+
+class _Key(NamedTuple):
+    """A key may hold dots itself, as most annotations do, and so take several steps."""
+
+    text: str
+    matches: Callable[[str], object] | None  # for one with a wildcard
+    next_step: int
+
+
+class _Path:
+    def __init__(self, steps: Sequence[str]) -> None:
+        self.steps = steps
+        self._keys = [
+            [_key(".".join(steps[start:end]), end) for end in range(start + 1, len(steps) + 1)]
+            for start in range(len(steps))
+        ]
+
+    def places_in(self, value: Json) -> Iterator[_Place]:
+        """Without recursion, and no value twice at one step, however deep the object and however wild the path."""
+        waiting: list[tuple[Any, int]] = [(value, 0)]
+        seen = set()
+        while waiting:
+            parent, step = waiting.pop()
+            children = self._fields if isinstance(parent, dict) else self._items
+            for key, next_step in children(parent, step):
+                if next_step == len(self.steps):
+                    yield parent, key
+                elif isinstance(child := parent[key], dict | list) and (id(child), next_step) not in seen:
+                    seen.add((id(child), next_step))
+                    waiting.append((child, next_step))
+
+    def _fields(self, parent: Json, step: int) -> Iterator[tuple[Any, int]]:
+        for text, matches, next_step in self._keys[step]:
+            if matches:
+                yield from ((key, next_step) for key in parent if matches(key))
+            elif text in parent:
+                yield text, next_step
+
+    def _items(self, parent: list[Any], step: int) -> Iterator[tuple[Any, int]]:
+        text = self.steps[step]
+        if text == "*":
+            yield from ((index, step + 1) for index in range(len(parent)))
+        elif _INDEX.fullmatch(text):
+            if -len(parent) <= int(text) < len(parent):
+                yield int(text) % len(parent), step + 1
+            yield from ((index, step) for index, item in enumerate(parent) if isinstance(item, dict))
+        else:
+            yield from ((index, step) for index in range(len(parent)))
+
+
+class Masks:
+    """Those of one kind. It remembers which of them have matched."""
+
+    def __init__(self, masks: Iterable[Mask], kind: str) -> None:
+        self._masks = [
+            (mask, [_Path(steps) for steps in _readings(mask.path)])
+            for mask in masks
+            if mask.kind.partition(".")[0].lower() == kind.lower()
+        ]
+        self.forget_matches()
+
+    def forget_matches(self) -> None:
+        self._matched: set[int] = set()
+        self._has_objects = False
+
+    def apply(self, value: Json) -> None:
+        self._has_objects = True
+        metadata = value["metadata"]
+        places: list[_Place] = []
+        keys: set[str] = set()
+        for number, (mask, paths) in enumerate(self._masks):
+            if mask.namespace in ("", metadata.get("namespace", "")):
+                keys.update(step for path in paths for step in (path.steps[0], path.steps[-1]))
+                if found := [place for path in paths for place in path.places_in(value)]:
+                    self._matched.add(number)
+                    places += found
+        if keys and isinstance(annotations := metadata.get("annotations"), dict):
+            places += [(annotations, name) for name, text in annotations.items() if _is_copy(name, text, keys)]
+        _remove(places)
+
+    def problems(self) -> list[str]:
+        """A kind without objects shows nothing about its masks."""
+        return [
+            _describe(mask)
+            for number, (mask, _) in enumerate(self._masks)
+            if self._has_objects and number not in self._matched
+        ]
+
+
+def _describe(mask: Mask) -> str:
+    scope = f" in the namespace {mask.namespace!r}" if mask.namespace else ""
+    path = ".".join(mask.path)
+    return f"the mask {path!r} matches no {mask.kind}{scope}, so it hides nothing; correct it or remove it"
+
+
+def _readings(path: Sequence[str]) -> set[tuple[str, ...]]:
+    """As it is written, since a key may hold brackets, and with its brackets read as steps."""
+    text = ".".join(path).removeprefix("$.").replace("\\.", ".")
+    found = list(_STEP.finditer(text))
+    steps = tuple(each[each.lastgroup] or "*" for each in found if each.lastgroup)
+    is_whole = steps and sum(len(each[0]) for each in found) == len(text)
+    return {tuple(path), steps} if is_whole else {tuple(path)}
+
+
+def _key(text: str, next_step: int) -> _Key:
+    if "*" not in text:
+        return _Key(text, None, next_step)
+    pattern = re.sub(r"[\[?]", r"[\g<0>]", text)
+    return _Key(text, lambda key: fnmatch.fnmatchcase(key, pattern), next_step)
+
+
+def _is_copy(name: str, text: Any, masked_keys: set[str]) -> bool:
+    """Goes by its looks too, since there are more apply tools than we know."""
+    if _NAME_OF_COPY.search(name):
+        return True
+    if not isinstance(text, str):
+        return False
+    if text.startswith(_PACKED):
+        return True
+    if _BASE64.fullmatch(text):
+        with suppress(ValueError):
+            text = base64.b64decode(text).decode()
+    keys = "|".join(map(re.escape, sorted({*_KEYS_OF_COPY, *masked_keys})))
+    return bool(re.search(rf'"({keys})\\*"\s*:|^({keys}):\s', text, re.MULTILINE))
+
+
+def _remove(places: Iterable[_Place]) -> None:
+    """A list's items go from the last to the first, so that each index means what it did."""
+    distinct = {(id(parent), key): parent for parent, key in places}
+    for identity, key in sorted(distinct, reverse=True):
+        del distinct[identity, key][key]

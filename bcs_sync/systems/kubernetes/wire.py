@@ -1,0 +1,111 @@
+"""The API server's pages and watch lines. One odd object spoils neither its page nor its stream."""
+
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from bcs_sync.net.http import BadStatus, Malformed, NoAnswer
+from bcs_sync.systems.gojson import mended
+from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
+
+Json = dict[str, Any]
+
+# Above the limit of an object, which is measured without its managed fields and with fewer escapes.
+MAX_LINE_BYTES = 32 << 20
+_LINE_SECONDS = 60
+# So far past the limit that an object cut here is still refused, and not taken for whole.
+_CUT_LEVEL = MAX_LEVELS + 100
+_UP_TO_A_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])', re.DOTALL)
+
+
+class OutOfRange:
+    """Stands for a number that no float holds, so that its object cannot be written as JSON."""
+
+
+def document_in(content: bytes) -> Json:
+    try:
+        document = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        document = None
+        with suppress(ValueError):
+            text = _without_depths(mended(content))
+            document = json.loads(text, parse_int=_number, parse_float=_number, parse_constant=_number)
+    if not isinstance(document, dict):
+        raise Malformed("JSON from an API server")
+    return document
+
+
+def page_in(answer: Json) -> tuple[list[Json], Json]:
+    """The objects, and the list's metadata."""
+    match answer:
+        case {"items": list() | None as items, "metadata": {"resourceVersion": str()}} if all(
+            map(_is_object, items or ())
+        ):
+            return items or [], answer["metadata"]
+    raise Malformed("a list of objects")
+
+
+def events_in(chunks: Iterable[bytes]) -> Iterator[tuple[str, Json]]:
+    """Each event's type and object. A line that the end of the stream cuts off is dropped."""
+    line, began = bytearray(), 0.0
+    for chunk in chunks:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            if whole := (line + end).strip():
+                yield _event(document_in(bytes(whole)))
+            line.clear()
+        if not line:
+            began = time.monotonic()
+        line += rest
+        if len(line) > MAX_LINE_BYTES:
+            raise NoAnswer(f"its watch sent a line of more than {MAX_LINE_BYTES >> 20} MiB, which is the limit")
+        if time.monotonic() - began > _LINE_SECONDS:
+            raise NoAnswer(f"its watch did not finish a line within {_LINE_SECONDS} s")
+
+
+def _event(event: Json) -> tuple[str, Json]:
+    match event:
+        case {"type": "ERROR", "object": {"code": int(code)} as status}:
+            raise BadStatus(code, message if isinstance(message := status.get("message"), str) else "")
+        case {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": str()}}}:
+            return event["type"], event["object"]
+        case {"type": "ADDED" | "MODIFIED" | "DELETED", "object": value} if _is_object(value):
+            return event["type"], value
+    raise Malformed("a stream of events")
+
+
+def _is_object(value: Any) -> bool:
+    match value:
+        case {"metadata": {"name": str(), "resourceVersion": str()} as metadata}:
+            return isinstance(metadata.get("namespace", ""), str)
+    return False
+
+
+def _number(literal: str) -> Any:
+    try:
+        return orjson.loads(literal)
+    except orjson.JSONDecodeError:
+        return OutOfRange()
+
+
+def _without_depths(text: str) -> str:
+    """The API server allows 10,000 levels, and no parser of ours does."""
+    kept, start, position, level = [], 0, 0, 0
+    while found := _UP_TO_A_BRACKET.match(text, position):
+        position = found.end()
+        if found[1] in "[{":
+            level += 1
+            if level == _CUT_LEVEL:
+                kept.append(text[start : position - 1] + "[]")
+                start = len(text)
+        else:
+            if level == _CUT_LEVEL:
+                start = position
+            if (level := level - 1) <= 0:
+                break
+    return "".join(kept) + text[start:]

@@ -1,0 +1,62 @@
+"""Asks netservice about a cluster's IP pools, on a thread, since it has no watch and may be slow."""
+
+import threading
+import time
+
+import orjson
+
+from bcs_sync.model.keys import Key, make_key
+from bcs_sync.model.kinds import IP_POOL_KINDS
+from bcs_sync.model.objects import Change
+from bcs_sync.net.http import TargetError
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.mesos.netservice import NetserviceClient
+
+_RETRY_SECONDS = 5
+
+
+class IpPoolPoller:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self._client = NetserviceClient(settings, cluster)
+        self._cluster = cluster.id
+        self._interval = settings.netservice.interval
+        self._news: dict[Key, bytes] = {}
+        self._closed = threading.Event()
+        self.has_tried = threading.Event()
+        self.problems: list[str] = []
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def take(self) -> list[Change]:
+        return [(key, self._news.pop(key)) for key in list(self._news)]
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _run(self) -> None:
+        due = 0.0
+        while not self._closed.is_set():
+            if time.monotonic() >= due:
+                due = time.monotonic() + self._ask()
+                self.has_tried.set()
+            self._closed.wait(0.5)
+
+    def _ask(self) -> float:
+        """Returns how long to wait."""
+        try:
+            # Many clusters have no netservice. The list is kept by a watch, so looking again is free.
+            if not self._client.addresses.known():
+                self.problems = []
+                return 0
+        except TargetError as error:
+            self.problems = [f"netservice cannot be found: {error}"]
+            return 0
+        problems = set()
+        for kind in sorted(IP_POOL_KINDS):
+            try:
+                if (pools := self._client.pools(kind)) is not None:
+                    key = make_key(kind, "", f"{kind}-{self._cluster}")
+                    self._news[key] = orjson.dumps(pools, option=orjson.OPT_SORT_KEYS)
+            except (TargetError, orjson.JSONEncodeError) as error:
+                problems.add(f"its IP pools are left as they are: netservice {error}")
+        self.problems = sorted(problems)
+        return min(self._interval, _RETRY_SECONDS) if problems else self._interval

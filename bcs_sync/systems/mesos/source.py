@@ -1,0 +1,79 @@
+"""A Mesos cluster as a whole: the scheduler's tree, the export services that follow from it, and IP pools."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from bcs_sync.api.source import Delivery
+from bcs_sync.model.keys import Key
+from bcs_sync.model.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
+from bcs_sync.model.objects import Change, Coverage
+from bcs_sync.net import zookeeper
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.mesos.export_deriver import READS, ExportDeriver
+from bcs_sync.systems.mesos.ip_pools import IpPoolPoller
+from bcs_sync.systems.mesos.tree import SchedulerTree
+
+# A deletion takes fewer reads than a creation, and can overtake it. So export services wait
+# until the tree has caught up, but no longer than this.
+_CATCH_UP_SECONDS = 1.0
+# The first snapshot gives netservice this long, so that `wait` and `diff` normally cover the pools.
+_POOL_PATIENCE_SECONDS = 1.0
+
+
+class MesosSource:
+    def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
+        kinds = {*kinds, *READS} if EXPORT_SERVICE in kinds else kinds
+        ensemble = zookeeper.of_cluster(settings, cluster)
+        assert ensemble is not None
+        self._tree = SchedulerTree(
+            ensemble, zookeeper.root_of(cluster.zookeeper or ""), SCHEDULER_KINDS.intersection(kinds)
+        )
+        self._exports = ExportDeriver() if EXPORT_SERVICE in kinds else None
+        self._pools = IpPoolPoller(settings, cluster) if IP_POOL_KINDS.intersection(kinds) else None
+        self._opened_at = self._exported_at = time.monotonic()
+        self._may_export = False
+
+    def begin_snapshot(self, known: Collection[Key]) -> None:
+        self._tree.begin_snapshot()
+
+    def poll(self, timeout: float) -> Delivery:
+        changes, coverage = self._tree.poll(timeout)
+        if self._exports:
+            changes += self._derive(self._exports, changes, coverage)
+            coverage = coverage and _covering_exports(coverage)
+        if not self._pools:
+            return Delivery(changes, coverage)
+        if coverage:
+            self._pools.has_tried.wait(self._opened_at + _POOL_PATIENCE_SECONDS - time.monotonic())
+        return Delivery(changes + self._pools.take(), coverage, problems=self._pools.problems)
+
+    def close(self) -> None:
+        self._tree.close()
+        if self._pools:
+            self._pools.close()
+
+    def _derive(self, exports: ExportDeriver, changes: list[Change], coverage: Coverage | None) -> list[Change]:
+        now = time.monotonic()
+        if not exports.stale:
+            self._exported_at = now
+        exports.feed(changes)
+        if coverage:
+            self._may_export = _first(coverage.incomplete, READS) is None
+        is_due = coverage or self._tree.has_caught_up or now - self._exported_at > _CATCH_UP_SECONDS
+        if not (self._may_export and is_due):
+            return []
+        self._exported_at = now
+        return exports.take(everything=coverage is not None)
+
+
+def _first(reasons: Mapping[str, str], kinds: Collection[str]) -> str | None:
+    return next((reasons[kind] for kind in kinds if kind in reasons), None)
+
+
+def _covering_exports(coverage: Coverage) -> Coverage:
+    if reason := _first(coverage.incomplete, READS):
+        coverage = replace(coverage, incomplete={**coverage.incomplete, EXPORT_SERVICE: reason})
+    if reason := coverage.absent.get("service"):
+        coverage = replace(coverage, absent={**coverage.absent, EXPORT_SERVICE: reason})
+    return coverage

@@ -1,0 +1,1 @@
+"""paas-cc, which lists clusters."""

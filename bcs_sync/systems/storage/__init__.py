@@ -1,0 +1,1 @@
+"""bcs-storage, as a target and as a source."""

@@ -1,0 +1,151 @@
+"""bcs-storage's API, for one cluster."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from bcs_sync.api.gate import Lanes
+from bcs_sync.model.keys import Key, split_key
+from bcs_sync.model.kinds import may_lack_namespace
+from bcs_sync.net import zookeeper
+from bcs_sync.net.bulk import BulkServers, Call, Verdict
+from bcs_sync.net.event_stream import EventStream
+from bcs_sync.net.http import Malformed, TargetError, data_of
+from bcs_sync.net.registry import Addresses
+from bcs_sync.settings import Cluster, Settings, state_dir
+
+Record = dict[str, Any]
+
+_DIRECT, _GATEWAY = "/bcsstorage/v1", "/bcsapi/v4/storage"
+_MAX_SEGMENT_BYTES = 1024
+_DELETE_FAILED = 1405084
+_NOT_FOUND = 1405087
+
+# Below the server's silent cut at 3000. Pages overlap, so that deletions between two of them
+# do not shift records out of sight.
+_PAGE = 2000
+_OVERLAP = 100
+_LIST_TIMEOUT_FACTOR = 3
+
+# The server never forgets a watch that its client left, and after about 200 events such a watch
+# starves all others. One with a small limit expires first.
+_MAX_EVENTS = 40
+_WATCH_SILENCE_SECONDS = 600
+
+
+def can_address(segment: str) -> bool:
+    """Anything else would miss every route or, worse, reach the route that deletes a whole list."""
+    return segment not in ("", ".", "..") and "/" not in segment and len(segment.encode()) <= _MAX_SEGMENT_BYTES
+
+
+class StorageClient:
+    """An empty namespace stands for a record of the cluster as a whole."""
+
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self.settings = storage = state_dir.storage(settings)
+        self._cluster = cluster.id
+        self._base = _GATEWAY if storage.token else _DIRECT
+        self._environment = "mesos" if cluster.is_mesos else "k8s"
+        urls: Callable[[], Sequence[str]]
+        if storage.urls:
+            urls = [url.removesuffix(_GATEWAY).removesuffix(_DIRECT) for url in storage.urls].copy
+        else:
+            ensemble = zookeeper.of_services(settings, cluster, storage.zookeeper)
+            if ensemble is None:
+                raise TargetError("storage cannot be found; give storage.urls or bcs_zookeeper")
+            urls = Addresses(ensemble, "storage")
+        headers = {"Authorization": f"Bearer {storage.token.get_secret_value()}"} if storage.token else {}
+        self._servers = BulkServers(urls, timeout=storage.timeout, tls=storage.tls, headers=headers)
+
+    def get(self, kind: str, namespace: str, name: str) -> Record | None:
+        record: Record | None = self._read(self._path(kind, namespace, name), _record_if_any)
+        return record
+
+    def write_all(self, records: Mapping[Key, Any], lanes: Lanes, *, watch_copy: bool) -> dict[Key, Verdict]:
+        """None deletes. Gives a verdict for each write that was begun."""
+        calls, verdicts = {}, {}
+        for key, data in records.items():
+            try:
+                path = self._path(*split_key(key), watch_copy=watch_copy)
+                calls[key] = Call("DELETE", path) if data is None else Call("PUT", path, {"data": data})
+            except TargetError as error:
+                verdicts[key] = Verdict(error)
+        verdicts |= self._servers.write_all(calls, lanes, unwrap=data_of)
+        # Release 1.16 also fails the deletion of a record that is already gone.
+        unsure = {key: each for key, each in verdicts.items() if getattr(each.error, "code", 0) == _DELETE_FAILED}
+        for key, verdict in () if watch_copy else lanes.admit(unsure):
+            with suppress(TargetError):
+                if not self.get(*split_key(key)):
+                    verdicts[key] = verdict._replace(error=None)
+        return verdicts
+
+    def probe(self, kind: str) -> None:
+        self._read(self._list_path(kind, limit=1, offset=0), _records)
+
+    def records(self, kind: str, *, gapless: bool = False) -> Iterator[Record]:
+        """Every record of a kind, each once. With `gapless`, pages that no longer overlap are an error."""
+        seen: set[tuple[Any, Any]] = set()
+        offset = 0
+        while True:
+            path = self._list_path(kind, limit=_PAGE, offset=offset)
+            page = self._read(path, _records, self._servers.timeout * _LIST_TIMEOUT_FACTOR)
+            seen_before = len(seen)
+            for record in page:
+                identity = record.get("namespace"), record["resourceName"]
+                if identity not in seen and record.get("clusterId", self._cluster) == self._cluster:
+                    yield record
+                seen.add(identity)
+            if gapless and offset and len(seen) - seen_before == len(page):
+                raise TargetError(f"the list of {kind} shrank too much while it was read")
+            if len(page) < _PAGE:
+                return
+            if len(seen) == seen_before:
+                raise TargetError(f"the list of {kind} repeats itself from record {offset} on")
+            offset += len(page) - _OVERLAP
+
+    def watch(self, kind: str) -> EventStream:
+        path = f"{self._base}/dynamic/watch/{self._cluster}/{kind}"
+        return EventStream(
+            self._servers.stream("POST", path, {"maxEvents": _MAX_EVENTS}, silence=_WATCH_SILENCE_SECONDS)
+        )
+
+    def _read(self, path: str, unwrap: Callable[[dict[str, Any]], Any], timeout: float | None = None) -> Any:
+        return self._servers.call("GET", path, None, unwrap=unwrap, is_read=True, timeout=timeout)
+
+    def _list_path(self, kind: str, *, limit: int, offset: int) -> str:
+        family = f"{self._base}/{self._environment}/dynamic/all_resources"
+        return f"{family}/clusters/{self._cluster}/{kind}?limit={limit}&offset={offset}"
+
+    def _path(self, kind: str, namespace: str, name: str, *, watch_copy: bool = False) -> str:
+        # On the route without a namespace, a deletion would remove the name from all of them.
+        if not (can_address(name) and (can_address(namespace) if namespace else may_lack_namespace(kind))):
+            raise TargetError("bcs-storage has no address for this namespace and name")
+        if not namespace:
+            family, scope = "dynamic/cluster_resources", ""
+        else:
+            family, scope = "watch" if watch_copy else "dynamic/namespace_resources", f"/namespaces/{quote(namespace)}"
+        return f"{self._base}/{self._environment}/{family}/clusters/{self._cluster}{scope}/{kind}/{quote(name)}"
+
+
+def _record_if_any(envelope: dict[str, Any]) -> Record | None:
+    if envelope.get("code") == _NOT_FOUND:
+        return None
+    if not _is_record(record := data_of(envelope)):
+        raise Malformed("a record")
+    return dict(record)
+
+
+def _records(envelope: dict[str, Any]) -> list[Record]:
+    page = data_of(envelope)
+    if not isinstance(page, list) or not all(map(_is_record, page)):
+        raise Malformed("a list of records")
+    return page
+
+
+def _is_record(record: Any) -> bool:
+    return (
+        isinstance(record, dict)
+        and isinstance(record.get("resourceName"), str)
+        and isinstance(record.get("namespace", ""), str)
+    )

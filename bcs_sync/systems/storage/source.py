@@ -1,0 +1,221 @@
+"""A cluster's objects, read from bcs-storage.
+
+Storage's watch loses, repeats and reorders events, so an event is only a prompt to read that object,
+and lists make good what was lost. For each kind, one thread listens. Another makes every read, one after the other,
+so that the last change delivered for a key is the newest. The caller's thread never waits on the network.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Collection
+from queue import Empty, SimpleQueue
+
+import orjson
+
+from bcs_sync.api.source import Delivery, SourceLost
+from bcs_sync.model.keys import Key, kind_of, make_key, split_key
+from bcs_sync.model.kinds import may_lack_namespace
+from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
+from bcs_sync.net.event_stream import EventStream
+from bcs_sync.net.http import TargetError
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.gojson import too_deep
+from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
+from bcs_sync.systems.storage.client import Record, StorageClient, can_address
+
+_REOPEN_SECONDS = 2
+_CHUNK = 500
+
+
+class StorageSource:
+    def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
+        self._deliveries: SimpleQueue[Delivery | Exception] = SimpleQueue()
+        client = StorageClient(settings, cluster)
+        self._followers = [_Follower(client, kind, self._deliveries) for kind in kinds]
+        self._coverages: list[Coverage] = []
+
+    def begin_snapshot(self, known: Collection[Key]) -> None:
+        self._coverages = []
+        for follower in self._followers:
+            follower.begin_snapshot(known)
+
+    def poll(self, timeout: float) -> Delivery:
+        try:
+            delivery = self._deliveries.get(timeout=timeout)
+        except Empty:
+            delivery = Delivery([])
+        if isinstance(delivery, Exception):
+            raise delivery
+        self._coverages += filter(None, [delivery.coverage])
+        is_whole = len(self._coverages) == len(self._followers)
+        return Delivery(
+            delivery.changes,
+            self._merged_coverage() if is_whole and delivery.coverage else None,
+            wants_snapshot=is_whole and any(each.is_due() for each in self._followers),
+            problems=sorted({problem for each in self._followers for problem in each.watch_problems}),
+        )
+
+    def close(self) -> None:
+        for follower in self._followers:
+            follower.close()
+
+    def _merged_coverage(self) -> Coverage:
+        return Coverage(
+            {kind: reason for each in self._coverages for kind, reason in each.incomplete.items()},
+            {kind: reason for each in self._coverages for kind, reason in each.absent.items()},
+        )
+
+
+class _Follower:
+    def __init__(self, client: StorageClient, kind: str, deliveries: SimpleQueue[Delivery | Exception]) -> None:
+        self._client, self._kind, self._deliveries = client, kind, deliveries
+        self._work = threading.Condition()
+        self._prompts: dict[Key, None] = {}
+        self._snapshot_of: set[Key] | None = None
+        # Release 1.16 names a deleted record by its id alone.
+        self._keys_by_id: dict[object, Key] = {}
+        self._stream: EventStream | None = None
+        self.watch_problems: list[str] = []
+        self._tried_watch = threading.Event()
+        self._closed = threading.Event()
+        self._may_have_missed = False
+        self._list_due_at = self._may_list_at = float("inf")
+        for work in (self._listen, self._read):
+            threading.Thread(target=self._loudly, args=(work,), daemon=True).start()
+
+    def begin_snapshot(self, known: Collection[Key]) -> None:
+        with self._work:
+            self._snapshot_of = {key for key in known if kind_of(key) == self._kind}
+            self._list_due_at = self._may_list_at = float("inf")
+            self._work.notify()
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= (self._may_list_at if self._may_have_missed else self._list_due_at)
+
+    def close(self) -> None:
+        with self._work:
+            self._closed.set()
+            self._work.notify()
+        if self._stream:
+            self._stream.interrupt()
+
+    def _loudly(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except TargetError as error:
+            self._deliveries.put(SourceLost(f"storage cannot be read: {error}"))
+        except Exception as error:
+            self._deliveries.put(error)
+
+    def _listen(self) -> None:
+        while not self._closed.is_set():
+            try:
+                had_events = self._listen_until_break()
+            except TargetError as error:
+                had_events = False
+                self.watch_problems = [f"changes arrive only with each list, since storage's watch {error}"]
+            self._tried_watch.set()
+            self._closed.wait(0 if had_events else _REOPEN_SECONDS)
+
+    def _listen_until_break(self) -> bool:
+        self._stream = stream = self._client.watch(self._kind)
+        if self._closed.is_set():
+            stream.interrupt()
+        # Whatever was written while no watch was open is lost, so a list must follow.
+        self._may_have_missed, self.watch_problems = True, []
+        self._tried_watch.set()
+        had_events = False
+        for record in stream:
+            had_events = True
+            self._prompt(record)
+        return had_events
+
+    def _prompt(self, record: Record) -> None:
+        key = self._key(record) or self._keys_by_id.get(str(record.get("_id")))
+        with self._work:
+            if key:
+                self._prompts[key] = None
+                self._work.notify()
+            else:
+                self._may_have_missed = True
+
+    def _key(self, record: Record) -> Key | None:
+        namespace, name = (
+            record.get("namespace", "" if may_lack_namespace(self._kind) else None),
+            record.get("resourceName"),
+        )
+        return make_key(self._kind, namespace, name) if isinstance(namespace, str) and isinstance(name, str) else None
+
+    def _read(self) -> None:
+        self._tried_watch.wait()
+        while True:
+            with self._work:
+                self._work.wait_for(lambda: self._prompts or self._snapshot_of is not None or self._closed.is_set())
+                known, self._snapshot_of = self._snapshot_of, None
+            if self._closed.is_set():
+                return
+            if known is not None:
+                self._snapshot(known)
+            self._answer_prompts()
+
+    def _answer_prompts(self) -> None:
+        with self._work:
+            prompts, self._prompts = self._prompts, {}
+        for key in prompts:
+            if self._closed.is_set():
+                return
+            try:
+                self._deliveries.put(Delivery([(key, self._get(key))]))
+            except TargetError:
+                self._may_have_missed = True  # the list will bring it, or say what is wrong
+
+    def _get(self, key: Key) -> bytes | None:
+        record = self._client.get(*split_key(key))
+        return self._content(key, record) if record else None
+
+    def _content(self, key: Key, record: Record) -> bytes:
+        self._keys_by_id[str(record.get("_id"))] = key
+        if isinstance(data := record.get("data"), dict):
+            data.pop("reportTime", None)
+        try:
+            # Sorted, since storage shuffles the keys on every read.
+            return within_limit(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
+        except orjson.JSONEncodeError:
+            return unreadable(too_deep(MAX_LEVELS))
+
+    def _snapshot(self, known: set[Key]) -> None:
+        began = time.monotonic()
+        self._may_have_missed = False
+        earlier_ids, self._keys_by_id = self._keys_by_id, {}
+        listed: set[Key] = set()
+        changes: list[Change] = []
+        for record in self._client.records(self._kind, gapless=True):
+            if key := self._key(record):
+                listed.add(key)
+                changes.append((key, self._content(key, record)))
+            if len(changes) == _CHUNK:
+                self._deliveries.put(Delivery(changes))
+                changes = []
+        self._deliveries.put(Delivery(changes))
+        unlisted = known - listed
+        self._keys_by_id |= {record_id: key for record_id, key in earlier_ids.items() if key in unlisted}
+        absent = {} if listed else {self._kind: f"storage lists no {self._kind} at all"}
+        coverage = Coverage(self._confirm_absence(unlisted), absent)
+        now = time.monotonic()
+        self._list_due_at = began + self._client.settings.list_interval
+        # Breaks come every few events in a busy cluster; lists must leave time for the events.
+        self._may_list_at = min(now + max(1, now - began), self._list_due_at)
+        self._deliveries.put(Delivery([], coverage))
+
+    def _confirm_absence(self, keys: set[Key]) -> dict[str, str]:
+        """What is really gone is left out of the snapshot, for the guard. Returns why that is unsure."""
+        for key in keys:
+            self._answer_prompts()
+            if self._closed.is_set():
+                break
+            try:
+                if all(map(can_address, filter(None, split_key(key)))) and (content := self._get(key)):
+                    self._deliveries.put(Delivery([(key, content)]))
+            except TargetError as error:
+                return {self._kind: f"the absence of {key} cannot be confirmed: {error}"}
+        return {}

@@ -1,0 +1,233 @@
+"""bcs-storage: one record for each object."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from datetime import datetime
+from operator import itemgetter
+from typing import Any
+
+import orjson
+
+from bcs_sync.api.gate import Lanes
+from bcs_sync.api.target import Outcomes, Record, Target, Unconvertible, Write, digest_of
+from bcs_sync.ledger.syncing import Batch
+from bcs_sync.model.keys import Key, kind_of, make_key, split_key
+from bcs_sync.model.kinds import (
+    EXPORT_SERVICE,
+    IP_POOL_KINDS,
+    SCHEDULER_KINDS,
+    WORKLOAD_FIELD,
+    may_lack_namespace,
+    pod_kind,
+)
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems import gojson
+from bcs_sync.systems.kubernetes import objects
+from bcs_sync.systems.mesos import reports
+from bcs_sync.systems.storage import kept_backends
+from bcs_sync.systems.storage.client import StorageClient, can_address
+from bcs_sync.systems.storage.tally import Tally
+
+# Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
+_NARROWED = str.maketrans("\uff04\uff0e", "$.")
+_WIDE, _WHOLE_FLOAT = b"\xef", re.compile(rb"\.0[,\]}]")
+_LARGE_FLOAT = re.compile(rb"e\+?1[6-8][,\]}]")
+# MongoDB takes 16 MiB, with storage's own fields.
+_MAX_RECORD_BYTES = 15_000_000
+# It takes 100 levels, and storage's own record is the first.
+_KUBERNETES_OBJECT = gojson.any_object(levels=99)
+
+
+class StorageTarget(Target):
+    name = "storage"
+
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        super().__init__(settings, cluster)
+        self._client = StorageClient(settings, cluster)
+        self._tally = Tally()
+        self.concurrency = self._client.settings.concurrency
+        self.max_writes_per_second = self._client.settings.max_writes_per_second
+
+    @classmethod
+    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
+        if cluster.source == "kubernetes":
+            return cluster._kubernetes_kinds().keys()
+        return {*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS}
+
+    def batch_size(self, lanes: int) -> int:
+        return 2 * lanes
+
+    def may_write(self, address: Key, batch: Batch) -> bool:
+        return batch.is_planned or kind_of(address) != EXPORT_SERVICE
+
+    def context_for_doubts(self, doubted: Set[Key]) -> bytes:
+        if not any(kind_of(key) == "taskgroup" for key in doubted):
+            return b""
+        taskgroups = (data for address, data in self._records("taskgroup") if address in doubted)
+        return kept_backends.find(taskgroups, self._records(EXPORT_SERVICE))
+
+    def take_counts(self) -> Mapping[str, float]:
+        return self._tally.take()
+
+    def records(self) -> Iterator[Record]:
+        for kind in sorted(self.kinds):
+            yield from (_as_record(address, data) for address, data in self._records(kind))
+
+    def read(self, address: Key) -> Record | None:
+        kind, namespace, name = split_key(address)
+        if kind in IP_POOL_KINDS or not ((not namespace or can_address(namespace)) and can_address(name)):
+            return next((_as_record(*each) for each in self._records(kind) if each[0] == address), None)
+        found = self._client.get(kind, namespace, name)
+        return _as_record(address, found.get("data")) if found else None
+
+    def comparable(self, body: Any) -> Any:
+        return orjson.loads(_canonical(body))
+
+    def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
+        now = datetime.now(self._zone).isoformat().replace("+00:00", "Z")
+        records = {address: record and _stamped(record, now) for address, record, *_ in writes}
+        # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
+        copies = {address: data for address, data in records.items() if kind_of(address) == EXPORT_SERVICE}
+        outcomes = self._send(copies, lanes, watch_copy=True) if copies else {}
+        for address in copies:
+            if address not in outcomes or outcomes[address]:
+                del records[address]
+            else:
+                del outcomes[address]
+        outcomes |= self._send(records, lanes, watch_copy=False)
+        for address, record, exists, _ in writes:
+            if address in outcomes:
+                action = "Delete" if not record else "Update" if exists else "Add"
+                self._tally.sync(kind_of(address), action, failed=bool(outcomes[address]))
+        return outcomes
+
+    def probe(self) -> None:
+        self._client.probe(pod_kind(is_mesos=self.cluster.is_mesos))
+
+    def _send(self, records: Mapping[Key, Any], lanes: Lanes, *, watch_copy: bool) -> Outcomes:
+        verdicts = self._client.write_all(records, lanes, watch_copy=watch_copy)
+        for address, verdict in verdicts.items():
+            self._tally.request(
+                address, "DELETE" if records[address] is None else "PUT", verdict, watch_copy=watch_copy
+            )
+        return {address: verdict.error for address, verdict in verdicts.items()}
+
+    def _records(self, kind: str) -> Iterator[tuple[Key, Any]]:
+        is_clusterwide, clusterwide = may_lack_namespace(kind), []
+        for record in self._client.records(kind):
+            namespace, name = record.get("namespace", ""), record["resourceName"]
+            if not namespace and can_address(name):
+                clusterwide.append((make_key(kind, "", name), record.get("data")))
+            elif can_address(namespace) and can_address(name) and kind not in IP_POOL_KINDS:
+                is_clusterwide = False
+                yield make_key(kind, namespace, name), record.get("data")
+        # Otherwise deleting a record without a namespace would remove its name from all of them.
+        if is_clusterwide:
+            yield from clusterwide
+
+    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
+        kind = kind_of(key)
+        if kind in IP_POOL_KINDS:
+            pools = orjson.loads(content)
+            return Record(key, _storable(pools), _digest(pools))
+        if kind == EXPORT_SERVICE:
+            data = orjson.loads(content)
+            namespace, name = data["namespace"], data["serviceName"]
+            data = kept_backends.add(context, make_key(kind, namespace, name), data)
+        elif self.cluster.source == "kubernetes":
+            _, namespace, name = split_key(key)
+            data = gojson.decode(_KUBERNETES_OBJECT, content)
+            if kind == "Pod":
+                data.pop(WORKLOAD_FIELD, None)
+        else:
+            namespace, name, data = reports.report(kind, content, self._zone)
+        for what, segment in (("namespace", namespace), ("name", name))[not namespace and may_lack_namespace(kind) :]:
+            # Listed in ASCII, a name with a full-width dollar or dot would pass for another record's.
+            if not can_address(segment) or not (segment.isascii() or segment.translate(_NARROWED) == segment):
+                raise Unconvertible(f"its value has the {what} {segment[:100]!r}, which storage cannot hold")
+        address, canonical = make_key(kind, namespace, name), _canonical(data)
+        if len(canonical) > _MAX_RECORD_BYTES:
+            reason = f"its record would have {len(canonical):,} bytes, and the limit is {_MAX_RECORD_BYTES:,}"
+            raise Unconvertible(reason, address=address)
+        if b"\\u0000" in canonical and _has_nul_in_key(data):
+            raise Unconvertible("a key holds a NUL character, which storage cannot hold", address=address)
+        return Record(address, _storable(data), digest_of(canonical))
+
+
+def _as_record(address: Key, data: Any) -> Record:
+    data = _in_order(data) if kind_of(address) == EXPORT_SERVICE else data
+    return Record(address, data, _digest(data))
+
+
+def _stamped(record: Record, now: str) -> Any:
+    return (
+        {**record.body, "reportTime": now} if kind_of(record.address) in reports.KINDS_WITH_REPORT_TIME else record.body
+    )
+
+
+def _in_order(export: Any) -> Any:
+    """Upstream writes backends in any order, and none as either null or []."""
+    try:
+        ports = [
+            {**port, "backends": sorted(port["backends"] or (), key=itemgetter("targetIP", "targetPort")) or None}
+            for port in export["ports"] or ()
+        ]
+    except (KeyError, TypeError):
+        return export
+    return {**export, "ports": ports or None}
+
+
+def _digest(data: Any) -> str:
+    return digest_of(_canonical(data))
+
+
+def _canonical(data: Any) -> bytes:
+    if isinstance(data, dict) and "reportTime" in data:
+        data = {name: value for name, value in data.items() if name != "reportTime"}
+    data = objects.without_heartbeats(data)
+    try:
+        text = orjson.dumps(data := _storable(data), option=orjson.OPT_SORT_KEYS)
+    except (orjson.JSONEncodeError, RecursionError):
+        return b'"too deep"'  # someone else's record; nothing that we write nests so far
+    if _WIDE in text or _WHOLE_FLOAT.search(text) or _LARGE_FLOAT.search(text):
+        text = orjson.dumps(_as_read_back(data), option=orjson.OPT_SORT_KEYS)
+    return text
+
+
+def _storable(data: Any) -> Any:
+    """Storage refuses an integer from 2^63 on. It takes it as a float, and may give that back as an integer."""
+    try:
+        orjson.dumps(data, option=orjson.OPT_STRICT_INTEGER)  # far quicker than looking for a large one ourselves
+    except orjson.JSONEncodeError:
+        return _with_floats(data)
+    return data
+
+
+def _with_floats(value: Any) -> Any:
+    match value:
+        case int() if value >= 2**63:
+            return float(value)
+        case list():
+            return [_with_floats(item) for item in value]
+        case dict():
+            return {key: _with_floats(item) for key, item in value.items()}
+    return value
+
+
+def _has_nul_in_key(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any("\0" in key or _has_nul_in_key(item) for key, item in value.items())
+    return isinstance(value, list) and any(map(_has_nul_in_key, value))
+
+
+def _as_read_back(value: Any) -> Any:
+    match value:
+        case str():
+            return value.translate(_NARROWED)
+        case float() if value.is_integer() and abs(value) < 2**63:
+            return int(value)
+        case list():
+            return [_as_read_back(item) for item in value]
+        case dict():
+            return {key.translate(_NARROWED): _as_read_back(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,1 @@
+"""What the fleet serves over HTTP: its page and its metrics."""

@@ -1,0 +1,64 @@
+"""`metrics`: the whole fleet's figures, read from Redis at each request, and its health."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from prometheus_client import generate_latest
+from prometheus_client.core import Metric
+
+from bcs_sync import logs
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import liveness
+from bcs_sync.local.supervisor import stop_on_signal
+from bcs_sync.net.listening import naming_port_errors
+from bcs_sync.net.server import NOT_FOUND, Request, Response, Server
+from bcs_sync.report.observe import naming_redis_errors, observe
+from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import report
+from bcs_sync.settings import Metrics
+from bcs_sync.web.fleet_metrics import fleet_metrics
+from bcs_sync.web.upstream_metrics import UpstreamMetrics
+
+_log = logging.getLogger(__name__)
+
+
+def serve(scope: Scope) -> None:
+    settings = scope.settings
+    logs.configure("metrics", settings.log_format)
+    stop, listen = stop_on_signal(), (settings.metrics or Metrics()).listen
+    with naming_port_errors("metrics.listen", listen):
+        server = Server(partial(_answer, scope), listen.port, listen.host)
+    with server:
+        _log.info("serving http://%s/metrics", listen)
+        while not stop.wait(0.5):
+            liveness.touch(settings, "metrics")
+
+
+def _answer(scope: Scope, request: Request) -> Response:
+    match request.path.partition("?")[0].rstrip("/"):
+        case "/metrics":
+            return Response(generate_latest(_read(scope)))
+        case "/healthz" if not report(scope)["healthy"]:
+            return Response(b"not healthy; see `bcs-sync status`\n", 503)  # no details, since there is no login
+        case "/healthz" | "/livez":
+            return Response(b"ok\n")
+    return NOT_FOUND
+
+
+@dataclass
+class _Reading:
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def _read(scope: Scope) -> _Reading:
+    try:
+        with naming_redis_errors(scope.settings):
+            seen = observe(scope)
+            return _Reading([*fleet_metrics(seen), *UpstreamMetrics(scope, seen.clusters).collect()])
+    except SyncError:
+        return _Reading(list(fleet_metrics(None)))

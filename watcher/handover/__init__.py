@@ -1,0 +1,1 @@
+"""Taking over from upstream's daemons, and handing back to them."""

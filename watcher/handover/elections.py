@@ -1,0 +1,222 @@
+"""Decides whose turn it is to write a cluster's targets: this fleet's, another's, or upstream's.
+
+For storage we join bcs-mesos-watch's own election. For CMDB we stay out of bcs-bkcmdb-synchronizer's,
+whose master would hand us a share of its clusters; we yield while any of them is registered, and hold
+an election of our own.
+
+A thread makes the ZooKeeper calls. The reader takes its latest verdicts, which go stale if it stalls.
+"""
+
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Collection
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+from bcs_sync.ledger.publishing import Turn
+from bcs_sync.net import zookeeper
+from bcs_sync.net.registry import Member, Registry, RegistryError, registry_in
+from bcs_sync.settings import Cluster, Settings
+
+_MESOS_WATCH = "mesosdatawatch"
+_SYNCHRONIZER = "bkcmdb-synchronizer"
+_OWN_CMDB_ELECTION = "bcs-sync-cmdb"
+_PRODUCT = "bcs-sync"
+
+# Slower once all are won, since with many clusters these rounds would be most of an idle watcher's work.
+_ROUND_SECONDS, _LEADING_ROUND_SECONDS = 0.1, 0.5
+_VERDICT_SECONDS = 2
+# A watcher that has not reached Redis for this long makes way for others.
+_CANDIDACY_SECONDS = 20
+_UNDECIDED = Turn("the election is not decided yet", is_decided=False)
+
+
+def _is_ours(member: Member) -> bool:
+    return str(member.info.get("version")).startswith(_PRODUCT)
+
+
+def _describe(member: Member) -> str:
+    host = member.info.get("hostname") or member.info.get("ip") or member.node
+    shown = "".join(filter(str.isprintable, str(host)[:100]))
+    return f"{'another bcs-sync' if _is_ours(member) else 'an upstream instance'} on {shown}"
+
+
+def has_elections(settings: Settings, cluster: Cluster) -> bool:
+    takes_part = settings.election.enabled and not cluster.dry_run and not settings.uses_embedded_store
+    return takes_part and bool(_elections(settings, cluster)) and zookeeper.of_services(settings, cluster) is not None
+
+
+def _elections(settings: Settings, cluster: Cluster) -> dict[str, str]:
+    services = {"cmdb": _OWN_CMDB_ELECTION} | ({"storage": _MESOS_WATCH} if cluster.source == "zookeeper" else {})
+    return {target: f"{services[target]}/{cluster.id}" for target in settings.targets_of(cluster) if target in services}
+
+
+def rivals(registry: Registry, cluster: Cluster, targets: Collection[str]) -> list[str]:
+    """Upstream's daemons that write these targets."""
+    daemons = {
+        "storage": ("bcs-mesos-watch", f"{_MESOS_WATCH}/{cluster.id}"),
+        "cmdb": ("bcs-bkcmdb-synchronizer", _SYNCHRONIZER),
+    }
+    return [
+        f"{daemon} as {_describe(member)}"
+        for target, (daemon, service) in daemons.items()
+        if target in targets
+        for member in registry.members(service)
+        if not _is_ours(member)
+    ]
+
+
+def _has_died_here(member: Member) -> bool:
+    """Saves waiting for the ZooKeeper session of a killed predecessor to expire."""
+    pid = member.info.get("pid")
+    if not (_is_ours(member) and member.info.get("hostname") == socket.gethostname() and type(pid) is int and pid > 0):
+        return False
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+class _Candidate:
+    def __init__(self, registry: Registry, service: str, name: str, info: dict[str, Any]) -> None:
+        self._registry = registry
+        self._service = service
+        self._info = info
+        self._prefix = f"{name}-{info['ip']}"
+        self._has_stood = False
+
+    def stand(self, deposed: str | None) -> list[Member]:
+        """Register if need be, and return all candidates in order."""
+        self._has_stood = True
+        for member in self._registry.members(self._service):
+            is_deposed = member.node.startswith(f"{deposed}-")
+            if (self._is_me(member) and not member.is_own) or is_deposed or _has_died_here(member):
+                self._registry.remove(self._service, member)
+        if not any(map(self._is_me, self._registry.members(self._service))):
+            self._registry.register(self._service, self._prefix, self._info)
+        return self._registry.members(self._service)
+
+    def turn(self, candidates: list[Member]) -> Turn:
+        if not candidates:
+            return _UNDECIDED
+        if self._is_me(first := candidates[0]):
+            return Turn() if first.is_own else _UNDECIDED
+        return Turn(f"{_describe(first)} leads the election", is_rivals=True)
+
+    def withdraw(self) -> None:
+        if self._has_stood:
+            with suppress(RegistryError):
+                for member in filter(self._is_me, self._registry.members(self._service)):
+                    self._registry.remove(self._service, member)
+                self._has_stood = False
+
+    def _is_me(self, member: Member) -> bool:
+        return member.node.startswith(self._prefix)
+
+
+class Elections:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self.name = f"_c_{uuid.uuid4().hex}"
+        self._deposed: str | None = None
+        self._candidates: dict[str, _Candidate] = {}
+        self._presence: _Candidate | None = None
+        self._verdicts: dict[str, tuple[Turn, float]] = {}
+        self._stand_until = 0.0
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        # Upstream's watchers that are registered, leading or not.
+        self.sweepers: list[str] = []
+        ensemble = zookeeper.of_services(settings, cluster)
+        if not ensemble or not has_elections(settings, cluster):
+            return
+        self._registry = registry_in(ensemble)
+        info = _server_info(settings, cluster)
+        for target, service in _elections(settings, cluster).items():
+            self._candidates[target] = _Candidate(self._registry, service, self.name, info)
+        # It knows only the pod API.
+        self._yields_to_synchronizer = bool(settings.cmdb and settings.cmdb.api == "pods")
+        if "storage" in self._candidates and (own := zookeeper.of_cluster(settings, cluster)):
+            self._presence = _Candidate(registry_in(own), _MESOS_WATCH, self.name, info)
+        self._thread.start()
+
+    def stand(self) -> None:
+        """Be a candidate for a while longer."""
+        self._stand_until = time.monotonic() + _CANDIDACY_SECONDS
+
+    def succeed(self, predecessor: str) -> None:
+        """The ledger has fenced that watcher, so its node need not wait for its ZooKeeper session to expire."""
+        if predecessor != self.name:
+            self._deposed = predecessor
+
+    def turns(self) -> dict[str, Turn]:
+        """Targets without an election are left out."""
+        now, verdicts = time.monotonic(), self._verdicts.copy()
+        current = {
+            target: turn for target, (turn, at) in verdicts.items() if turn.obstacle or now - at < _VERDICT_SECONDS
+        }
+        return {target: current.get(target, _UNDECIDED) for target in self._candidates}
+
+    def withdraw(self) -> None:
+        self._stand_until, self._deposed = 0, None
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._thread.is_alive():
+            self._thread.join(_VERDICT_SECONDS)
+
+    def _run(self) -> None:
+        while not self._closed.wait(_LEADING_ROUND_SECONDS if self._leads_all() else _ROUND_SECONDS):
+            if time.monotonic() < self._stand_until:
+                self._hold_round()
+            else:
+                self._leave()
+        self._leave()
+
+    def _leads_all(self) -> bool:
+        return not any(turn.obstacle for turn in self.turns().values())
+
+    def _hold_round(self) -> None:
+        try:
+            for target, candidate in self._candidates.items():
+                asked_at = time.monotonic()
+                self._verdicts[target] = self._turn(target, candidate), asked_at
+        except RegistryError as error:
+            self._verdicts = dict.fromkeys(
+                self._candidates, (Turn(f"the election cannot be held: {error}", has_failed=True), 0)
+            )
+            return
+        if self._presence:
+            with suppress(RegistryError):  # it only informs
+                self._presence.stand(self._deposed)
+
+    def _turn(self, target: str, candidate: _Candidate) -> Turn:
+        candidates = candidate.stand(self._deposed)
+        if target == "storage":
+            self.sweepers = [_describe(member) for member in candidates if not _is_ours(member)]
+        elif self._yields_to_synchronizer and (synchronizers := self._registry.members(_SYNCHRONIZER)):
+            return Turn(f"bcs-bkcmdb-synchronizer runs as {_describe(synchronizers[0])}", is_rivals=True)
+        return candidate.turn(candidates)
+
+    def _leave(self) -> None:
+        self._verdicts, self.sweepers = {}, []
+        for candidate in filter(None, (*self._candidates.values(), self._presence)):
+            candidate.withdraw()
+
+
+def _server_info(settings: Settings, cluster: Cluster) -> dict[str, Any]:
+    return {
+        **dict.fromkeys(("ipv6", "external_ip", "external_ipv6"), ""),
+        **dict.fromkeys(("port", "grpc_port", "external_port"), 0),
+        "ip": settings.election.address,
+        "metric_port": settings.metrics.listen.port if settings.metrics else 0,
+        "hostname": socket.gethostname(),
+        "scheme": settings.election.scheme,
+        "version": f"{_PRODUCT} {version(_PRODUCT)}",
+        "cluster": cluster.id,
+        "pid": os.getpid(),
+    }

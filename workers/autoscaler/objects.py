@@ -1,0 +1,123 @@
+"""The autoscaler object as users and upstream write it, with keys in any letter case. Pure."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from bcs_sync.systems import gojson
+from bcs_sync.systems.gojson import INT, NUM, TEXT, TIME, ShapeError, list_of, nullable, struct
+
+Json = dict[str, Any]
+
+RESOURCES = ("cpu", "memory")
+_AMOUNT = nullable(struct(Type=TEXT, averageUtilization=NUM))
+_DEFINITION = struct(
+    metadata=struct(creationTimestamp=TIME),
+    Spec=nullable(
+        struct(
+            ScaleTargetRef=nullable(struct(kind=TEXT, name=TEXT)),
+            MinInstance=INT,
+            MaxInstance=INT,
+            metrics=list_of(struct(Type=TEXT, Name=TEXT, Description=TEXT, Target=_AMOUNT), at_most=100),
+        )
+    ),
+)
+_STATUS = struct(
+    **dict.fromkeys(("ScaleNumber", "CurrentInstance", "DesiredInstance"), INT),
+    LastScaleTime=TIME,
+    LastScaleOPeratorType=TEXT,
+    CurrentMetrics=list_of(struct(Type=TEXT, Name=TEXT, Description=TEXT, Current=_AMOUNT, Timestamp=TIME)),
+    TargetRefStatus=TEXT,
+)
+
+
+@dataclass(frozen=True)
+class Metric:
+    type: str
+    name: str
+    description: str
+    target: float | None  # in percent; None for a metric that is never measured
+
+    @property
+    def resource(self) -> str:
+        return self.name.strip().lower()
+
+
+@dataclass(frozen=True)
+class Spec:
+    kind: str
+    name: str
+    minimum: int
+    maximum: int
+    metrics: tuple[Metric, ...]
+
+
+@dataclass(frozen=True)
+class Autoscaler:
+    namespace: str
+    name: str
+    created: int  # Unix seconds
+    spec: Spec
+    status: Json
+    # The node as it was read, and ZooKeeper's stat of it.
+    document: Json = field(repr=False)
+    stat: Any = field(default=None, repr=False)
+
+    @property
+    def uuid(self) -> str:
+        return f"{self.namespace}_{self.name}_{self.created}"
+
+    def with_status(self, status: Json) -> bytes:
+        """Everything else stays as its author wrote it, unknown keys too."""
+        rest = {key: value for key, value in self.document.items() if key.lower() != "status"}
+        return orjson.dumps(rest | {"Status": status})
+
+
+def seconds_of(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()
+
+
+def parse(namespace: str, name: str, content: bytes, stat: Any = None) -> Autoscaler:
+    """Raises ShapeError, with what is wrong."""
+    if not content:
+        raise ShapeError("the node is empty")
+    document = gojson.decode(gojson.ANY_OBJECT, content.decode("utf-8-sig", errors="replace")) or {}
+    definition = _DEFINITION.read(document)
+    try:
+        status = struct(Status=_STATUS).read(document)["Status"]
+    except ShapeError:
+        status = _STATUS.zero  # it is ours to write
+    created = int(seconds_of(definition["metadata"]["creationTimestamp"]))
+    return Autoscaler(namespace, name, created, _spec(definition["Spec"]), status, document, stat)
+
+
+def _spec(spec: Json | None) -> Spec:
+    if not spec or not spec["ScaleTargetRef"]:
+        raise ShapeError("it has no spec.scaleTargetRef")
+    kind, name = spec["ScaleTargetRef"]["kind"].strip().lower(), spec["ScaleTargetRef"]["name"].strip()
+    if kind not in ("deployment", "application"):
+        raise ShapeError("scaleTargetRef.kind must be Deployment or Application")
+    if name in ("", ".", "..") or "/" in name or not name.isprintable():
+        raise ShapeError("scaleTargetRef.name is not a name")
+    minimum, maximum = spec["MinInstance"] or 1, spec["MaxInstance"] or 2
+    if not 0 < minimum <= maximum:
+        raise ShapeError(f"minInstance ({minimum}) must lie between 1 and maxInstance ({maximum})")
+    metrics = tuple(_metric(index, each) for index, each in enumerate(spec["metrics"] or ()))
+    if not any(metric.target for metric in metrics):
+        raise ShapeError("it needs a Resource metric named cpu or memory, with an AverageUtilization")
+    return Spec(kind, name, minimum, maximum, metrics)
+
+
+def _metric(index: int, metric: Json) -> Metric:
+    if not (target := metric["Target"]):
+        raise ShapeError(f"metrics[{index}] has no target")
+    words = (metric["Type"], target["Type"], metric["Name"])
+    kind, measure, resource = (word.strip().lower() for word in words)
+    is_measured = (kind, measure) == ("resource", "averageutilization") and resource in RESOURCES
+    if is_measured and target["averageUtilization"] <= 0:
+        raise ShapeError(f"metrics[{index}].target.averageUtilization must be above 0")
+    return Metric(
+        metric["Type"], metric["Name"], metric["Description"], target["averageUtilization"] if is_measured else None
+    )

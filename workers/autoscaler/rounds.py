@@ -1,0 +1,211 @@
+"""One round over a cluster's autoscalers, under its lease: read, sample, decide, scale and write the status."""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from bcs_sync.errors import SyncError
+from bcs_sync.ledger.lease import KeptLease
+from bcs_sync.ledger.scaling import Memory, ScalingLedger, ScalingState
+from bcs_sync.net import zookeeper
+from bcs_sync.net.http import Malformed, NoAnswer, TargetError
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.gojson import ShapeError
+from bcs_sync.systems.mesos.reports import Json
+from workers.autoscaler import sampling
+from workers.autoscaler.decision import DOWN, UP, Decision, LastScale, average, decide
+from workers.autoscaler.driver import DriverClient
+from workers.autoscaler.objects import RESOURCES, Autoscaler
+from workers.autoscaler.status import new_status, recall
+from workers.autoscaler.store import Edited, Forbidden, Store, Unusable
+
+_log = logging.getLogger(__name__)
+
+# A second beat's task, or one that waited in the queue, finds that a round has just begun.
+_LEAST_SHARE_OF_INTERVAL = 0.7
+
+
+class _Scaled(NamedTuple):
+    """What an autoscaler scales. It has no `instances` while it may not be scaled."""
+
+    status: str
+    instances: int | None = None
+    running: tuple[Json, ...] = ()
+    problem: str = ""
+    application: str = ""
+
+
+def _claim(autoscaler: Autoscaler, target: _Scaled) -> tuple[str, ...]:
+    """One autoscaler may name a deployment, and another its application."""
+    what = ("application", target.application) if target.application else (autoscaler.spec.kind, autoscaler.spec.name)
+    return autoscaler.namespace, *what
+
+
+class Rounds:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        ensemble = zookeeper.of_cluster(settings, cluster)
+        assert ensemble is not None
+        assert settings.autoscaler is not None
+        self._settings, self._cluster, self._rules = settings, cluster, settings.autoscaler
+        self.store = Store(ensemble, zookeeper.root_of(cluster.zookeeper or ""))
+        self.driver = DriverClient(settings, cluster)
+
+    def run(self) -> dict[str, Any]:
+        ledger = ScalingLedger(self._settings, self._cluster.id)
+        if not ledger.acquire(min_age=self._rules.interval * _LEAST_SHARE_OF_INTERVAL):
+            return {"skipped": "a round is running, or ran a moment ago"}
+        with KeptLease(ledger.renew):
+            try:
+                counts = self._round(ledger, state := ledger.state())
+                self._register(ledger, state)
+            except SyncError as error:
+                ledger.release(str(error))
+                raise
+        ledger.release("")
+        return dict(counts)
+
+    def _register(self, ledger: ScalingLedger, state: ScalingState) -> None:
+        """Until this has been done once, users cannot create autoscalers."""
+        if not self._cluster.dry_run and (address := self.driver.address()) != state.driver:
+            self.driver.register_autoscalers()
+            ledger.registered(address)
+
+    def _round(self, ledger: ScalingLedger, state: ScalingState) -> Counter[str]:
+        listed = {f"{each.namespace}/{each.name}": each for each in self.store.autoscalers()}
+        usable = {name: each for name, each in listed.items() if not isinstance(each, Unusable)}
+        targets = {name: self._read_target(each) for name, each in usable.items()}
+        containers = [
+            each for target in targets.values() for group in target.running for each in sampling.containers_of(group)
+        ]
+        earlier = {name: sampling.Sample(*fields) for name, fields in ledger.samples().items()}
+        samples = sampling.take_samples(containers, earlier, self._rules, now=state.now)
+        ledger.keep(samples, gone=state.memories.keys() - listed.keys())
+        samples = sampling.fresh(samples, self._rules, now=state.now)
+
+        counts, claims = Counter(autoscalers=len(listed)), dict[tuple[str, ...], str]()
+        for name, autoscaler in listed.items():
+            before = state.memories.get(name)
+            if isinstance(autoscaler, Unusable):
+                memory = self._refused(before, f"it is invalid: {autoscaler.reason}")
+            elif (first := claims.setdefault(_claim(autoscaler, targets[name]), name)) != name:
+                memory = self._refused(before, f"{first} scales the same application")
+            else:
+                memory = recall(autoscaler, before, now=state.now, window=self._rules.down_window)
+                memory = self._attend(ledger, name, autoscaler, memory, targets[name], samples, now=state.now)
+            counts["scaled"] += memory.scaled_at == state.now
+            if memory.problem and memory.problem != (before and before.problem):
+                _log.warning("%s autoscaler %s: %s", self._cluster.id, name, memory.problem)
+            if memory != before:
+                ledger.remember(name, memory)
+        return counts
+
+    def _refused(self, before: Memory | None, problem: str) -> Memory:
+        return replace(before or Memory(), problem=problem, decision=f"does nothing: {problem}", usage={}, samples={})
+
+    def _read_target(self, autoscaler: Autoscaler) -> _Scaled:
+        namespace, spec, name = autoscaler.namespace, autoscaler.spec, autoscaler.spec.name
+        try:
+            if spec.kind == "deployment":
+                if not (deployment := self.store.deployment(namespace, name)):
+                    return _Scaled("none", problem=f"there is no deployment {name}")
+                if deployment["status"] != "Running" or not deployment["application"]:
+                    return _Scaled(deployment["status"])
+                name = deployment["application"]["name"]
+            if not (application := self.store.application(namespace, name)):
+                return _Scaled("none", problem=f"there is no application {name}")
+            if application["Status"] not in ("Running", "Abnormal"):
+                return _Scaled(application["Status"], application=name)
+            groups = self.store.application_taskgroups(namespace, name)
+        except (ShapeError, Forbidden) as error:
+            return _Scaled("none", problem=f"its {spec.kind} cannot be read: {error}")
+        running = tuple(group for group in groups if group["Status"] == "Running")
+        return _Scaled(application["Status"], application["Instances"], running, application=name)
+
+    def _attend(
+        self,
+        ledger: ScalingLedger,
+        name: str,
+        autoscaler: Autoscaler,
+        memory: Memory,
+        target: _Scaled,
+        samples: dict[str, sampling.Sample],
+        *,
+        now: float,
+    ) -> Memory:
+        by_group = {group["ID"]: sampling.usage_of(group, samples) for group in target.running}
+        usage = {resource: [each[resource] for each in by_group.values() if resource in each] for resource in RESOURCES}
+        memory = replace(
+            memory,
+            target=f"{autoscaler.spec.kind}/{autoscaler.spec.name}",
+            instances=target.instances,
+            usage={resource: float(average(values) or 0) if values else None for resource, values in usage.items()},
+            samples={
+                group: {name: round(float(value), 2) for name, value in each.items()}
+                for group, each in by_group.items()
+            },
+        )
+        if target.instances is None:
+            waits = f"waits, since its {autoscaler.spec.kind} is {target.status or 'without a status'}"
+            memory = replace(
+                memory, problem=target.problem, decision=f"does nothing: {target.problem}" if target.problem else waits
+            )
+        else:
+            last = LastScale(memory.direction, now - memory.scaled_at) if memory.scaled_at > 0 else None
+            highest = max((wish for _, wish in memory.wishes), default=0)
+            decision = decide(
+                autoscaler.spec, target.instances, usage, rules=self._rules, last=last, highest_wish=highest
+            )
+            if decision.wish is not None:
+                # An earlier wish that is no higher can never count again.
+                memory.wishes = [*(each for each in memory.wishes if each[1] > decision.wish), (now, decision.wish)]
+            if target.running and not any(by_group.values()):
+                memory.problem = "cAdvisor gives no sample of any taskgroup; check it, and cadvisor_port"
+            memory = self._act(ledger, name, autoscaler, memory, decision, count=target.instances, now=now)
+        status = new_status(autoscaler, memory, target_status=target.status, now=now)
+        if status and not self._cluster.dry_run:
+            try:
+                self.store.update(autoscaler, status)
+            except Edited:
+                pass  # the next round writes it
+            except Forbidden:
+                memory.problem = memory.problem or "ZooKeeper forbids writing its status"
+        return memory
+
+    def _act(
+        self,
+        ledger: ScalingLedger,
+        name: str,
+        autoscaler: Autoscaler,
+        memory: Memory,
+        decision: Decision,
+        *,
+        count: int,
+        now: float,
+    ) -> Memory:
+        if decision.instances == count:
+            return replace(memory, decision=f"stays at {count}: {decision.because}")
+        step = f"from {count} to {decision.instances}: {decision.because}"
+        if self._cluster.dry_run:
+            return replace(memory, decision=f"is a dry run, and would scale {step}")
+        direction = UP if decision.instances > count else DOWN
+        scaled = replace(
+            memory, scaled_at=now, direction=direction, desired=decision.instances, decision=f"scaled {step}"
+        )
+        scaled.scales += 1
+        try:
+            self.store.require_unchanged(autoscaler)
+            # Noted first, so that the cool-down holds even if this process dies during the call.
+            if obstacle := ledger.note_scale(name, scaled):
+                return replace(memory, decision=f"{obstacle}, and would scale {step}")
+            self.driver.scale(autoscaler.spec.kind, autoscaler.namespace, autoscaler.spec.name, decision.instances)
+        except Edited:
+            return replace(memory, decision="was edited during the round, and is read again")
+        except TargetError as error:
+            # A scheduler that is not the master gives an empty reply, and does nothing.
+            may_have_scaled = isinstance(error, NoAnswer) and not isinstance(error, Malformed)
+            problem = f"scaling {'may have' if may_have_scaled else 'has'} failed: {error}"
+            ledger.remember(name, memory := replace(scaled if may_have_scaled else memory, problem=problem))
+            return replace(memory, decision=f"tried to scale {step}")
+        _log.info("%s autoscaler %s: %s", self._cluster.id, name, scaled.decision)
+        return scaled

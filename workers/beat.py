@@ -1,0 +1,81 @@
+"""Beat's schedule. Any number of beats may run: a plan that is not due ends at once."""
+
+import logging
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from celery import beat
+from redis import RedisError
+
+from bcs_sync.fleet import broker, liveness, presence
+from bcs_sync.fleet.routes import target_type
+from bcs_sync.ledger import redis_client
+from bcs_sync.logs import Complaints
+from workers import shared
+
+_complaints = Complaints(logging.getLogger(__name__))
+
+_PROBE_SECONDS = 30
+
+
+class Scheduler(beat.Scheduler):  # type: ignore[misc]
+    max_interval = presence.INTERVAL
+    # Tasks go through the fleet's sender, so beat needs no connection of its own.
+    producer = None
+
+    def setup_schedule(self) -> None:
+        settings = shared.settings()
+        self._redis = redis_client.connect(settings)
+        self._process = presence.Process.of(settings, "beat")
+
+    def _follow_clusters(self) -> None:
+        settings = shared.current_settings()
+        entries = {}
+        for cluster, target in settings.select():
+            pair = {"cluster": cluster.id, "target": target}
+            entries[f"reconcile {cluster.id} {target}"] = {
+                "task": broker.RECONCILE_TASK,
+                "kwargs": {**pair, "scheduled": True},
+                "schedule": settings.reconcile_interval,
+            }
+            entries[f"probe {cluster.id} {target}"] = {
+                "task": broker.PROBE_TASK,
+                "kwargs": pair,
+                "schedule": min(_PROBE_SECONDS, settings.reconcile_interval),
+            }
+            if interval := target_type(settings, target).context_interval(settings):
+                entries[f"refresh {cluster.id} {target}"] = {
+                    "task": broker.REFRESH_TASK,
+                    "kwargs": pair,
+                    "schedule": interval,
+                }
+        for cluster in settings._autoscaled():
+            entries[f"autoscale {cluster.id}"] = {
+                "task": broker.AUTOSCALE_TASK,
+                "kwargs": {"cluster": cluster.id},
+                "schedule": settings.autoscaler and settings.autoscaler.interval,
+                "last_run_at": datetime.fromtimestamp(0, UTC),  # the first round need not wait
+            }
+        if entries.keys() != self.schedule.keys():
+            self.merge_inplace(entries)
+
+    def tick(self) -> float:
+        liveness.touch(shared.settings(), "beat")
+        try:
+            presence.announce(self._redis, self._process)
+            self._follow_clusters()
+            _complaints.clear("schedule")
+            return min(float(super().tick()), presence.INTERVAL)
+        except RedisError as error:
+            _complaints.report("schedule", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
+            return 1
+
+    def apply_entry(self, entry: Any, producer: Any = None) -> None:
+        # An error here would drop the entry from Celery's heap for good. The next tick reports it.
+        with suppress(RedisError):
+            shared.sender().send_control(entry.task, entry.kwargs)
+
+    def close(self) -> None:
+        with suppress(RedisError):
+            presence.withdraw(self._redis, self._process)

@@ -1,0 +1,196 @@
+"""What an operator can ask of the fleet. Each gives one outcome per cluster and target, with a sentence."""
+
+import inspect
+import logging
+import time
+from collections.abc import Callable, Iterable
+from functools import partial, wraps
+from typing import ParamSpec
+
+from pydantic import ConfigDict, NonNegativeInt, ValidationError, validate_call
+from redis import RedisError
+
+from bcs_sync.api.table import suggestion
+from bcs_sync.api.target import Target
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.ledger.operating import Controls
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.selection import Selection
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.plugins import AUTOSCALER
+from workers import shared
+from workers.outcomes import Outcome, Pair, attempt_each, outcome_of
+from workers.reconcile import reconciliation
+
+_log = logging.getLogger(__name__)
+_Arguments = ParamSpec("_Arguments")
+
+# A write that has begun gets the target's timeout, and a dead worker's lease must lapse.
+_DRAIN_SECONDS = 15
+
+
+def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, list[Outcome]]:
+    """Whoever calls it, a wrong argument gets the same sentence."""
+    validated = validate_call(config=ConfigDict(coerce_numbers_to_str=True))(work)
+    names = list(inspect.signature(work).parameters)
+
+    @wraps(work)
+    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> list[Outcome]:
+        if unknown := sorted(kwargs.keys() - set(names)):
+            raise SyncError(f"unknown argument {unknown[0]!r}; {suggestion(unknown[0], names)}")
+        if len(args) > len(names):
+            raise SyncError(f"too many arguments; expected at most {', '.join(names)}")
+        try:
+            return validated(*args, **kwargs)
+        except ValidationError as error:
+            [place, *_], cause = error.errors()[0]["loc"], error.errors()[0]["msg"]
+            raise SyncError(f"{names[place] if isinstance(place, int) else place}: {cause}") from None
+        except RedisError as error:
+            raise SyncError(redis_client.describe_error(shared.settings(), error)) from None
+
+    # Celery would check the wrapped signature as it sends, and Flower answer that with a bare 500.
+    del run.__wrapped__
+    return run
+
+
+@_trigger
+def reconcile(
+    cluster: str | None = None,
+    target: str | None = None,
+    allow_deletes: bool = False,
+    scheduled: bool = False,
+    at_most: NonNegativeInt | None = None,
+) -> list[Outcome]:
+    """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
+    settings = shared.current_settings()
+    pairs = _names(settings.select(cluster, target))
+    approved = reconciliation.approvals(settings, pairs, at_most=at_most) if allow_deletes else {}
+    if scheduled:
+        return attempt_each(pairs, partial(reconciliation.reconcile_if_due, sender=shared.sender()))
+    asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
+    work = partial(reconciliation.reconcile_now, sender=shared.sender(), asked_at=asked_at, approved=approved)
+    return attempt_each(pairs, work)
+
+
+@_trigger
+def resync(
+    cluster: str | None = None,
+    target: str | None = None,
+    kind: str | None = None,
+    namespace: str | None = None,
+    name: str | None = None,
+) -> list[Outcome]:
+    """Read the source afresh, and write these objects again, changed or not."""
+    settings = shared.current_settings()
+    selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
+    if selection == Selection() and len({each for each, _ in pairs}) > 1:
+        raise SyncError("this would rewrite every record of every cluster; name a cluster, a kind or an object")
+    asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
+
+    def work(target: Target) -> Outcome:
+        if target.cluster.dry_run:
+            return {"skipped": "it is a dry run"}
+        ledger = Inspector(settings, target.cluster.id)
+        reconciliation.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
+        keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
+        return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
+
+    outcomes = attempt_each(pairs, work)
+    if selection.names_objects and all(outcome.get("queued") == 0 for outcome in outcomes):
+        ledgers = [Inspector(settings, each) for each in asked_at]
+        known = (key for ledger in ledgers for key in ledger.keys() - ledger.missing())
+        raise selection.not_found(known, where="the source")
+    return outcomes
+
+
+@_trigger
+def retry(
+    cluster: str | None = None,
+    target: str | None = None,
+    kind: str | None = None,
+    namespace: str | None = None,
+    name: str | None = None,
+) -> list[Outcome]:
+    """Try the failed objects again now."""
+    settings = shared.current_settings()
+    selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
+    failed = {(each, name): list(Inspector(settings, each).failures(name)) for each, name in pairs}
+    every = [key for keys in failed.values() for key in keys]
+    if selection.names_objects and not any(map(selection.matches, every)):
+        raise selection.not_found(every, where="the list of failed objects")
+    chosen = {pair: list(filter(selection.matches, keys)) for pair, keys in failed.items()}
+    return attempt_each(pairs, lambda target: _queue(target, chosen[target.cluster.id, target.name], rewrite=False))
+
+
+@_trigger
+def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
+    """Stop writing. Changes wait, and none is lost."""
+    settings = shared.current_settings()
+    controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
+    outcomes = {
+        pair: outcome_of(*pair, partial(_switch, each, pair, to_paused=True)) for pair, each in controls.items()
+    }
+    controls = {pair: each for pair, each in controls.items() if "error" not in outcomes[pair]}
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    for control in controls.values():
+        while (control.is_writing() or control.is_pause_unheard()) and time.monotonic() < deadline:
+            time.sleep(0.05)
+    for (each, name), control in controls.items():
+        warnings = ["a write that had begun is still on its way"] if control.is_writing() else []
+        if name == "storage" and (sweepers := Inspector(settings, each).source().sweepers):
+            warnings.append(
+                f"bcs-mesos-watch is registered ({'; '.join(sweepers)}), and deletes every record that is not "
+                f"rewritten for 600 s; stop it, or resume within {600 - 2 * settings.election.rewrite_interval:g} s"
+            )
+        outcomes[each, name]["warnings"] = warnings
+    return list(outcomes.values())
+
+
+@_trigger
+def resume(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
+    """Write again, beginning with what has waited."""
+    settings = shared.current_settings()
+    return [
+        outcome_of(*pair, partial(_switch, Controls(settings, *pair), pair, to_paused=False))
+        for pair in _pausable(settings, cluster, target)
+    ]
+
+
+def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
+    if not (controls.pause() if to_paused else controls.resume()):
+        return {"summary": "already paused" if to_paused else "was not paused", "changed": False}
+    summary = "paused" if to_paused else "resumed"
+    _log.info("%s %s: %s", *pair, summary)
+    return {"summary": summary, "changed": True}
+
+
+def _pausable(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:
+    return _names(settings.select(cluster, target)) + [
+        (each.id, AUTOSCALER) for each in settings._autoscaled(cluster, target)
+    ]
+
+
+def _names(pairs: Iterable[tuple[Cluster, str]]) -> list[Pair]:
+    return [(cluster.id, target) for cluster, target in pairs]
+
+
+def _select(
+    settings: Settings, cluster: str | None, target: str | None, selection: Selection
+) -> tuple[Selection, list[Pair]]:
+    """The pairs that can hold what is selected."""
+    pairs = settings.select(cluster, target)
+    selection = selection.among(kinds_in(settings, pairs))
+    return selection, _names(pair for pair in pairs if selection.kind in (None, *kinds_in(settings, [pair])))
+
+
+def _queue(target: Target, keys: list[Key], *, rewrite: bool) -> Outcome:
+    moved = Inspector(target.settings, target.cluster.id).moved(target.name)
+    addresses = [moved[key] for key in keys if key in moved]
+    Controls(target.settings, target.cluster.id, target.name).mark([*keys, *addresses], rewrite=rewrite)
+    summary = f"{len(keys):,} to write again" if rewrite else f"{len(keys):,} to try again"
+    if keys:
+        _log.info("%s %s: %s, on request", target.cluster.id, target.name, summary)
+    return {"summary": summary, "queued": len(keys)}

@@ -1,0 +1,57 @@
+"""Runs a task's work on pairs of a cluster and a target, so that one's trouble is only its own outcome."""
+
+import logging
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from redis import RedisError
+
+from bcs_sync.api.target import Target
+from bcs_sync.errors import SyncError
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.pacing import Pace
+from bcs_sync.logs import Complaints, describe_fault
+from bcs_sync.net.http import Throttled
+from workers import shared
+
+Outcome = dict[str, Any]
+Pair = tuple[str, str]  # a cluster and a target
+Work = Callable[[Target], Outcome]
+
+_PAIRS_AT_ONCE = 8
+_complaints = Complaints(logging.getLogger(__name__))
+
+
+def attempt(cluster: str, target: str, work: Work) -> Outcome:
+    return outcome_of(cluster, target, lambda: _heeding_pauses(work, shared.target(cluster, target)))
+
+
+def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcome:
+    subject = f"{cluster} {target}"
+    try:
+        outcome = work()
+    except SyncError as error:
+        outcome = {"error": str(error)}
+    except RedisError as error:
+        outcome = {"error": redis_client.describe_error(shared.settings(), error)}
+    except Exception as error:
+        outcome = {"error": f"the task raised {describe_fault(error)}"}
+    if "error" in outcome:
+        _complaints.report(subject, outcome["error"])
+    elif "skipped" not in outcome:
+        _complaints.clear(subject)
+    return {"cluster": cluster, "target": target, **outcome}
+
+
+def attempt_each(pairs: Iterable[Pair], work: Work) -> list[Outcome]:
+    with ThreadPoolExecutor(_PAIRS_AT_ONCE) as pool:
+        return list(pool.map(lambda pair: attempt(pair[0], pair[1], work), pairs))
+
+
+def _heeding_pauses(work: Work, target: Target) -> Outcome:
+    try:
+        return work(target)
+    except Throttled as error:
+        Pace(target.settings, target.cluster.id, target.name).throttle(error.seconds, str(error))
+        raise

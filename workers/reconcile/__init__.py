@@ -1,0 +1,1 @@
+"""Reconciliation: `plan` and `repairs` are pure, and `reconciliation` runs them."""

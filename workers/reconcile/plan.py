@@ -1,0 +1,168 @@
+"""The pure plan: a source's objects and a target's listing go in, and differences come out.
+
+    object        record     plan
+    readable      none       create
+    readable      differs    update; if that replaces the record, only if the guard agrees
+    wants none    exists     delete
+    unreadable    any        nothing
+    none          exists     delete, if the kind was read whole and the guard agrees
+
+An object that the guard keeps in the ledger, though the source lacks it, counts as none.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from bcs_sync.api.target import Converter, Record, Unconvertible
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.kinds import IP_POOL_KINDS
+from bcs_sync.model.objects import Coverage
+
+
+def precedence(key: Key, address: Key, ruling_kind: str | None) -> tuple[bool, bool, bool, Key]:
+    """Of several objects that name one address, the least wins: its namesake before all others."""
+    return key != address, _place(key) != _place(address), kind_of(key) != ruling_kind, key
+
+
+def _place(key: Key) -> str:
+    return key.partition("/")[2]
+
+
+@dataclass
+class Desired:
+    digests: dict[Key, str] = field(default_factory=dict)  # by address
+    identities: dict[Key, str] = field(default_factory=dict)  # likewise
+    moved: dict[Key, Key] = field(default_factory=dict)  # key to address, where the two differ
+    unreadable: dict[Key, str] = field(default_factory=dict)  # key to reason
+    duplicates: dict[Key, str] = field(default_factory=dict)  # likewise
+    remarks: dict[Key, str] = field(default_factory=dict)  # likewise
+    owners: dict[Key, Key] = field(default_factory=dict)  # address to key, where the two differ
+    # Addresses whose object says that there must be no record.
+    vacant: set[Key] = field(default_factory=set)
+    needed: set[Key] = field(default_factory=set)
+    # Addresses that an unreadable object may stand for.
+    untouchable: set[Key] = field(default_factory=set)
+
+    def leave_alone(self, missing: Mapping[Key, Key], unconfirmed: Mapping[Key, Key], ruling_kind: str | None) -> None:
+        """Both give the addresses of objects that were not converted, since the source does not vouch for them."""
+        self.untouchable |= {*unconfirmed, *unconfirmed.values()}
+        for key, address in (*missing.items(), *unconfirmed.items()):
+            # Such an object keeps its record from the next in line, too.
+            if kind_of(key) == ruling_kind and kind_of(self.owners.get(address, key)) != ruling_kind:
+                self.digests.pop(address, None)
+                self.vacant.discard(address)
+
+
+@dataclass(frozen=True)
+class Plan:
+    create: list[Key]
+    update: list[Key]
+    delete: list[Key]
+
+
+@dataclass
+class Listing:
+    """What a target holds, by address, without the bodies."""
+
+    digests: dict[Key, str] = field(default_factory=dict)
+    identities: dict[Key, str] = field(default_factory=dict)
+    needs: dict[Key, tuple[Key, ...]] = field(default_factory=dict)
+
+    def add(self, record: Record) -> None:
+        self.digests[record.address] = record.digest
+        if record.identity:
+            self.identities[record.address] = record.identity
+        if record.needs:
+            self.needs[record.address] = record.needs
+
+    def dependants(self, parents: Collection[Key]) -> dict[Key, set[Key]]:
+        """For each parent, the records that cannot outlast it."""
+        found: dict[Key, set[Key]] = {parent: set() for parent in parents}
+        for address, needs in self.needs.items() if found else ():
+            for parent in found.keys() & needs:
+                found[parent].add(address)
+        return found
+
+
+def desire(
+    objects: Iterable[tuple[Key, bytes]],
+    convert: Converter,
+    last_moved: Mapping[Key, Key],
+    ruling_kind: str | None = None,
+) -> Desired:
+    """Reduce objects to digests, keeping no bodies. A key may be given twice."""
+    desired = Desired()
+    for key, content in objects:
+        try:
+            record = convert(key, content)
+        except Unconvertible as error:
+            desired.unreadable[key] = str(error)
+            desired.untouchable |= {key, error.address or last_moved.get(key, key)}
+            continue
+        address = record.address
+        desired.needed.update(record.needs)
+        if record.remark:
+            desired.remarks[key] = record.remark
+        if address != key:
+            desired.moved[key] = address
+        if address in desired.digests and (owner := desired.owners.get(address, address)) != key:
+            winner, loser = sorted((key, owner), key=lambda each: precedence(each, address, ruling_kind))
+            if _place(loser) != _place(winner):
+                desired.duplicates[loser] = f"it names the same record as {winner}"
+            if winner != key:
+                continue
+        desired.digests[address] = record.digest
+        if record.identity:
+            desired.identities[address] = record.identity
+        if address == key:
+            desired.owners.pop(address, None)
+        else:
+            desired.owners[address] = key
+    desired.vacant = {address for address, digest in desired.digests.items() if not digest}
+    for address in desired.vacant:
+        del desired.digests[address]
+    return desired
+
+
+def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage) -> Plan:
+    wanted = {address: digest for address, digest in desired.digests.items() if address not in desired.unreadable}
+    return Plan(
+        create=sorted(wanted.keys() - listing.keys()),
+        update=sorted(address for address, digest in wanted.items() if listing.get(address, digest) != digest),
+        delete=sorted(
+            address
+            for address in listing.keys() - wanted.keys() - desired.untouchable - desired.needed
+            if kind_of(address) not in coverage.incomplete and kind_of(address) not in IP_POOL_KINDS
+        ),
+    )
+
+
+def replacements(plan: Plan, desired: Desired, listing: Listing) -> dict[Key, set[Key]]:
+    """The updates that delete a record and make it again, each with the records that go along with it."""
+    identities = desired.identities
+    return listing.dependants(
+        [
+            each
+            for each in plan.update
+            if each in identities and listing.identities.get(each, "") not in ("", identities[each])
+        ]
+    )
+
+
+def count_by_kind(keys: Iterable[Key]) -> dict[str, int]:
+    return dict(sorted(Counter(map(kind_of, keys)).items()))
+
+
+def unread_kinds(
+    kinds: Collection[str], coverage: Coverage, problems: Collection[str], watched: Collection[str] | None = None
+) -> dict[str, str]:
+    """Those that cannot be compared, and why. An absent kind is one of them if its source calls that a problem."""
+    reasons = {kind: reason for kind, reason in coverage.absent.items() if reason in problems} | {**coverage.incomplete}
+    if watched is not None:
+        reasons |= {kind: "the watcher's settings lack that kind" for kind in kinds if kind not in watched}
+    return {kind: reasons[kind] for kind in sorted(kinds) if kind in reasons}
+
+
+def describe_unread(unread: Mapping[str, str]) -> str:
+    return f"{', '.join(unread)} could not be read: {'; '.join(dict.fromkeys(unread.values()))}"

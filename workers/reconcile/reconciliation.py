@@ -1,0 +1,288 @@
+"""Reconciliation: lists a target, plans, and marks what differs. It never writes to the target.
+
+One plan runs per cluster and target, while syncs go on. The listing says nothing of an address
+that a sync has sent since the plan began, so the ledger leaves those alone.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from itertools import islice
+from typing import Any
+
+from redis import RedisError
+
+from bcs_sync.api.target import Target
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.broker import Sender
+from bcs_sync.ledger.base import Fenced
+from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
+from bcs_sync.ledger.planning import PlanLedger, Report
+from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.logs import describe_fault
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.kinds import origin_of
+from bcs_sync.model.objects import Coverage
+from bcs_sync.net.http import TargetError
+from bcs_sync.settings import Settings
+from workers.outcomes import Pair
+from workers.reconcile.plan import Desired, Listing, count_by_kind, describe_unread, desire, unread_kinds
+from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
+
+_log = logging.getLogger(__name__)
+
+_SAMPLE = 100
+# How long a manual run waits for a watcher that is not reading, and at most for anything.
+_SOURCE_PATIENCE = 15
+_PATIENCE = 600
+_NOT_READ = {"skipped": "the source has not been read yet"}
+
+
+def request_snapshots(settings: Settings, clusters: Iterable[str]) -> dict[str, int]:
+    """A cluster whose ledger cannot be used is left out. Its own outcome then says why."""
+    asked_at = {}
+    for cluster in clusters:
+        with suppress(SyncError):
+            asked_at[cluster] = LedgerView(settings, cluster).request_snapshot()
+    return asked_at
+
+
+def approvals(settings: Settings, pairs: Collection[Pair], *, at_most: int | None) -> dict[Pair, set[Key]]:
+    """The deletions that are held at this moment. Approval covers these, and none that is found later."""
+    held = {pair: PlanLedger(settings, *pair).all_held() for pair in pairs}
+    if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
+        raise SyncError(f"{' and '.join(holders)} hold deletions; approve one at a time with --cluster")
+    for (cluster, target), keys in held.items():
+        if at_most is not None and len(keys) > at_most:
+            raise SyncError(
+                f"{cluster} {target} now holds {len(keys):,} deletions, more than the {at_most:,} approved; "
+                "nothing was deleted. Review them again with `bcs-sync diff`"
+            )
+    return held
+
+
+def refresh_context(target: Target) -> dict[str, Any]:
+    ledger = PlanLedger(target.settings, target.cluster.id, target.name)
+    _read_context(target, ledger, replan=True)
+    return {}
+
+
+def _read_context(target: Target, ledger: PlanLedger, *, replan: bool) -> bytes | None:
+    try:
+        context = target.read_context()
+    except TargetError as error:
+        ledger.fail_context(str(error))
+        raise
+    if context is not None:
+        ledger.set_context(context, replan=replan)
+    return context
+
+
+def reconcile_if_due(target: Target, *, sender: Sender) -> dict[str, Any]:
+    ledger = PlanLedger(target.settings, target.cluster.id, target.name)
+    try:
+        if not ledger.acquire(min_age=target.settings.reconcile_interval / 2):
+            return {"skipped": "a plan is running, or ran a moment ago"}
+    except Fenced as reason:
+        return {"skipped": str(reason)}
+    return _Reconciliation(target, ledger, sender, approved=set()).run()
+
+
+def reconcile_now(
+    target: Target, *, sender: Sender, asked_at: Mapping[str, int], approved: Mapping[Pair, set[Key]]
+) -> dict[str, Any]:
+    cluster = target.cluster.id
+    ledger = PlanLedger(target.settings, cluster, target.name)
+    await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
+    _wait_for(ledger.acquire, "the plan that is already running")
+    return _Reconciliation(target, ledger, sender, approved=approved.get((cluster, target.name), set())).run()
+
+
+def await_snapshot(view: LedgerView, asked_at: int) -> None:
+    def is_read() -> bool:
+        source = view.source()
+        trouble = source.error if source.leader else "no watcher is running; start `bcs-sync watch`"
+        if trouble and source.now - asked_at > _SOURCE_PATIENCE * 1000:
+            raise SyncError(f"the source cannot be read: {trouble}")
+        return source.is_read_since(asked_at)
+
+    _wait_for(is_read, "a snapshot of the source")
+
+
+def _wait_for(condition: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise SyncError(f"gave up after waiting {_PATIENCE} s for {what}")
+        time.sleep(0.1)
+
+
+class _Reconciliation:
+    def __init__(self, target: Target, ledger: PlanLedger, sender: Sender, *, approved: set[Key]) -> None:
+        self._target = target
+        self._ledger = ledger
+        self._sender = sender
+        self._approved = approved
+        self._view = LedgerView(target.settings, target.cluster.id)
+        self._writes = not target.cluster.dry_run
+
+    def run(self) -> dict[str, Any]:
+        try:
+            with KeptLease(self._ledger.renew) as lease:
+                return self._plan(lease)
+        except TargetError as error:
+            self._ledger.fail(str(error))
+            raise
+        except (SyncError, RedisError):
+            raise
+        except Exception as error:
+            self._ledger.fail(f"planning raised {describe_fault(error)}")
+            raise
+        finally:
+            self._ledger.release()
+
+    def _plan(self, lease: KeptLease) -> dict[str, Any]:
+        seeding = self._writes and not self._ledger.seeded
+        if not seeding and not self._view.source().coverage:
+            return _NOT_READ
+        context = self._fresh_context()
+        listing = self._list(lease)
+        drifted = self._ledger.adopt(listing.digests) if self._writes else set()
+        if seeding:
+            self._ledger.finish_seeding(count_by_kind(listing.digests))
+            self._wake()
+        if not (source := self._view.source()).coverage:
+            return _NOT_READ
+
+        unread = unread_kinds(self._target.kinds, source.coverage, source.problems, watched=source.kinds)
+        # An absent kind was read, and found empty. Only approval deletes its records.
+        unknown = {kind: reason for kind, reason in unread.items() if kind not in source.coverage.absent}
+        coverage = self._target.covered(replace(source.coverage, incomplete={**source.coverage.incomplete, **unknown}))
+        desired, repairs = self._compare(context, listing, coverage)
+        keeping = self._target.context_for_doubts(repairs.protected_keys) if self._writes else None
+        if keeping is not None:
+            self._ledger.set_doubted(repairs.protected_keys if keeping else ())
+            if keeping != (context or b""):
+                self._ledger.set_context(keeping, replan=False)
+                desired, repairs = self._compare(keeping, listing, coverage)
+                repairs.mark.update(filter(origin_of, desired.digests))
+        if self._writes:
+            self._apply(repairs)
+        changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
+        outcome = self._finish(repairs, desired, repaired=set() if seeding else drifted & changed)
+        self._wake()
+        return outcome | _about_unread(unread, outcome["summary"])
+
+    def _fresh_context(self) -> bytes | None:
+        previous = self._ledger.context()
+        try:
+            return _read_context(self._target, self._ledger, replan=False) or previous
+        except TargetError:
+            if previous is None:
+                raise
+            return previous
+
+    def _list(self, lease: KeptLease) -> Listing:
+        listing, altered = Listing(), self._ledger.altered()
+        for record in self._target.records():
+            if lease.is_overdue():
+                raise TargetError(f"its listing did not end within {LONGEST_HOLD_SECONDS} s")
+            known = altered.get(record.address)
+            listing.add(record._replace(digest=known.sent) if known and known.held == record.digest else record)
+        return listing
+
+    def _compare(self, context: bytes | None, listing: Listing, coverage: Coverage) -> tuple[Desired, Repairs]:
+        ledger, kinds = self._ledger, self._target.kinds
+        moved = ledger.moved()
+        missing, unconfirmed = (
+            {key: moved.get(key, key) for key in keys if kind_of(key) in kinds}
+            for keys in (ledger.missing(), ledger.unconfirmed())
+        )
+        objects = (
+            (key, content)
+            for key, content in ledger.objects()
+            if kind_of(key) in kinds and key not in missing and key not in unconfirmed
+        )
+        desired = desire(objects, self._target.converter(context), moved, self._target.ruling_kind)
+        desired.leave_alone(missing, unconfirmed, self._target.ruling_kind)
+        # In this order, since a finished write goes from the first two to the third.
+        tombstones, permits, touched = ledger.members("tombstones"), ledger.permits(), ledger.members("touched")
+        facts = LedgerFacts(
+            missing=missing,
+            moved=moved,
+            tombstones=tombstones,
+            touched=touched,
+            held=ledger.members("held"),
+            held_replacements=ledger.members("held-replacements"),
+            permits=permits,
+            written=ledger.written(touched & desired.identities.keys()),
+            failed=ledger.failed(),
+            baseline=ledger.baseline(),
+        )
+        guard = self._target.settings.guard
+        return desired, decide_repairs(desired, listing, facts, coverage=coverage, guard=guard, approved=self._approved)
+
+    def _apply(self, repairs: Repairs) -> None:
+        ledger = self._ledger
+        ledger.forget_missing(repairs.released)
+        ledger.bury(repairs.delete)
+        ledger.hold(repairs.held)
+        ledger.unhold(repairs.unhold)
+        ledger.hold_replacements(repairs.held_replacements)
+        ledger.unhold_replacements(ledger.members("held-replacements") - repairs.held_replacements)
+        ledger.permit_replacing(repairs.replace)
+        ledger.mark(repairs.mark)
+        ledger.forget_missing(repairs.unlisted, unless_in=self._target.settings.targets_of(self._target.cluster))
+
+    def _wake(self) -> None:
+        for shard in self._ledger.shards_to_wake():
+            self._sender.wake_shard(self._target.cluster.id, self._target.name, shard)
+
+    def _finish(self, repairs: Repairs, desired: Desired, *, repaired: set[Key]) -> dict[str, Any]:
+        last, plan = self._ledger.last_report(), repairs.plan
+        held = count_by_kind(repairs.held | repairs.held_replacements)
+        reasons = last.held_because | repairs.reasons
+        # In a dry run no sync meets the unreadable objects, so the plan must name them.
+        skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
+        streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)
+        report = Report(
+            create=len(plan.create),
+            update=len(set(plan.update) - repairs.held_replacements),
+            delete=len(repairs.delete | repairs.emptied),
+            held=held,
+            held_because={kind: reasons.get(kind, "the source's last snapshot lacked too many") for kind in held},
+            skipped=dict(islice(skipped.items(), _SAMPLE)),
+            repairs={key: streak for streak, key in streaks[:_SAMPLE]},
+        )
+        self._ledger.finish(report, writes=self._writes)
+        found = report.create or report.update or report.delete
+        if (found and (self._writes or report != last)) or held != last.held:
+            _log.info(
+                "%s %s: %s%d to create, %d to update, %d to delete, %d held",
+                *(self._target.cluster.id, self._target.name, "" if self._writes else "dry run: "),
+                *(report.create, report.update, report.delete, sum(held.values())),
+            )
+        outcome = asdict(report) | {
+            "replace": len(repairs.replace),
+            "dry_run": not self._writes,
+            "unreadable": len(desired.unreadable),
+        }
+        del outcome["skipped"], outcome["repairs"]
+        return {"summary": _summary(outcome), **outcome}
+
+
+def _summary(outcome: Mapping[str, Any]) -> str:
+    counts = [f"{outcome[action]:,} to {action}" for action in ("create", "update", "delete") if outcome[action]]
+    summary = ", ".join(counts) or ("nothing to repair" if outcome["held"] else "in sync")
+    if outcome["replace"]:
+        summary += f"; {outcome['replace']:,} of the updates delete a record and make it again"
+    return f"{summary} (a dry run: nothing is written)" if outcome["dry_run"] else summary
+
+
+def _about_unread(unread: Mapping[str, str], summary: str) -> dict[str, Any]:
+    if not unread:
+        return {}
+    summary = f"of the other kinds, {summary.replace('in sync', 'nothing to repair')}"
+    return {"unread": dict(unread), "summary": summary, "error": f"{describe_unread(unread)}; {summary}"}

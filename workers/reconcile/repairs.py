@@ -1,0 +1,141 @@
+"""What a reconciliation does about a plan, and above all what it may delete. Pure."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Set
+from dataclasses import dataclass, field
+
+from bcs_sync.model.guard import reason_to_hold, with_origin_held
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.objects import Coverage, Replacing
+from bcs_sync.settings.tables import Guard
+from workers.reconcile.plan import Desired, Listing, Plan, count_by_kind, make_plan, replacements
+
+_REPLACED = "the target cannot change them in place, so they would be deleted and made again"
+
+
+@dataclass(frozen=True)
+class LedgerFacts:
+    """What the ledger knows of one target, read after its objects."""
+
+    # Key to address, for the objects that the ledger keeps only because the guard said so.
+    missing: Mapping[Key, Key] = field(default_factory=dict)
+    moved: Mapping[Key, Key] = field(default_factory=dict)
+    tombstones: Set[Key] = frozenset()
+    # Addresses that a sync has sent since the listing began, which therefore says nothing of them.
+    touched: Set[Key] = frozenset()
+    held: Set[Key] = frozenset()
+    held_replacements: Set[Key] = frozenset()
+    permits: Mapping[Key, Replacing] = field(default_factory=dict)
+    written: Mapping[Key, str] = field(default_factory=dict)  # digests of the touched addresses
+    failed: Set[Key] = frozenset()
+    # Records by kind before our first write, which must not dilute the guard's share.
+    baseline: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class GuardDecision:
+    allowed: set[Key]
+    held: set[Key]
+    reasons: dict[str, str]  # by kind, for what is newly held
+
+
+@dataclass(frozen=True)
+class Repairs:
+    plan: Plan
+    delete: set[Key]  # these get a tombstone
+    emptied: set[Key]  # records whose own object says that they must go
+    replace: set[Key]  # these get a permit
+    held: set[Key]
+    held_replacements: set[Key]
+    reasons: dict[str, str]
+    unhold: set[Key]
+    mark: set[Key]
+    # Missing objects that the ledger can drop: for good, and if no other target has a record of them.
+    released: set[Key]
+    unlisted: set[Key]
+    # Held or unreadable records, from which derived records must go on taking entries.
+    protected_keys: set[Key]
+
+
+def decide_repairs(
+    desired: Desired, listing: Listing, facts: LedgerFacts, *, coverage: Coverage, guard: Guard, approved: Set[Key]
+) -> Repairs:
+    plan, listed = make_plan(desired, listing.digests, coverage), listing.digests.keys()
+    once_held = {*facts.held, *facts.missing.values()}
+    being_deleted = {*facts.tombstones, *(facts.moved[key] for key in facts.moved.keys() & facts.tombstones)}
+    surplus = set(plan.delete) - desired.vacant - being_deleted - (facts.touched - once_held)
+    replaced = _unpermitted(replacements(plan, desired, listing), desired, facts)
+    dependants = {each for below in replaced.values() for each in below} - being_deleted
+    # What cannot be read could not be made again.
+    irreplaceable = {each for each in dependants if each in desired.untouchable or kind_of(each) in coverage.incomplete}
+    decision = judge_deletions(
+        surplus | replaced.keys() | dependants,
+        totals={**count_by_kind(listed), **facts.baseline},
+        already_held=once_held | facts.held_replacements | irreplaceable,
+        approved=approved,
+        guard=guard,
+        coverage=coverage,
+    )
+    waiting = {address for address, below in replaced.items() if not decision.held.isdisjoint({address, *below})}
+    delete, held = decision.allowed & surplus, decision.held & surplus
+    held_replacements = waiting | (decision.held - surplus)
+    reasons = dict(decision.reasons)
+    for kind in count_by_kind(held_replacements):
+        reasons[kind] = f"{reasons[kind]}; {_REPLACED}" if kind in reasons else _REPLACED
+    emptied, settled = desired.vacant.intersection(plan.delete), delete | desired.digests.keys() | desired.vacant
+    retried = {*facts.tombstones, *facts.moved, *facts.failed, *desired.unreadable}
+    return Repairs(
+        plan=plan,
+        delete=delete,
+        emptied=emptied,
+        replace=replaced.keys() - waiting,
+        held=held,
+        held_replacements=held_replacements,
+        reasons=reasons,
+        unhold={address for address in facts.held - held if kind_of(address) not in coverage.incomplete},
+        # A needless mark costs no write: the sync compares digests first.
+        mark={*plan.create, *plan.update, *desired.moved, *emptied, *retried} - waiting,
+        released={key for key, address in facts.missing.items() if address in settled},
+        unlisted={key for key, address in facts.missing.items() if address not in listed},
+        protected_keys=held | (desired.untouchable & listed),
+    )
+
+
+def _unpermitted(replaced: Mapping[Key, set[Key]], desired: Desired, facts: LedgerFacts) -> dict[Key, set[Key]]:
+    """Leaves out those that a sync may make anyway, or has made since the listing."""
+    return {
+        address: below
+        for address, below in replaced.items()
+        if facts.permits.get(address, Replacing.NOTHING) < (Replacing.WITH_DEPENDANTS if below else Replacing.ITSELF)
+        and facts.written.get(address) != desired.digests[address]
+    }
+
+
+def judge_deletions(
+    deletions: Collection[Key],
+    *,
+    totals: Mapping[str, int],
+    already_held: Set[Key],
+    approved: Set[Key],
+    guard: Guard,
+    coverage: Coverage,
+) -> GuardDecision:
+    """What was once held stays held: a restore that is three quarters done must not free the rest."""
+    decision = GuardDecision(allowed=set(deletions) & approved, held=set(), reasons={})
+    by_kind = defaultdict(set)
+    for address in deletions:
+        if address not in approved:
+            by_kind[kind_of(address)].add(address)
+    for kind, addresses in by_kind.items():
+        reason = reason_to_hold(guard, coverage, kind=kind, count=len(addresses), total=totals.get(kind, 0))
+        held = addresses if reason else addresses & already_held
+        decision.held.update(held)
+        decision.allowed.update(addresses - held)
+        if reason:
+            decision.reasons[kind] = reason
+    derived = with_origin_held(decision.allowed - approved, decision.held)
+    decision.allowed.difference_update(derived)
+    decision.held.update(derived)
+    for kind in count_by_kind(derived):
+        decision.reasons.setdefault(kind, "they derive from objects whose deletion is held")
+    return decision

@@ -1,0 +1,47 @@
+"""The named tasks. Each is a few lines around a plain function, and returns counts for Flower."""
+
+from collections.abc import Callable
+from functools import partial
+
+from celery import Celery
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import broker
+from bcs_sync.settings.plugins import TARGET_NAMES
+from workers import operations, shared
+from workers.autoscaler.task import autoscale
+from workers.outcomes import Outcome, attempt
+from workers.reconcile import reconciliation
+from workers.sync.run import probe_target, sync_shard
+
+_TRIGGERS = (operations.reconcile, operations.resync, operations.retry, operations.pause, operations.resume)
+
+
+def register(app: Celery) -> None:
+    # A SyncError is an answer for the operator, not a crash, so it gets no traceback.
+    task = partial(app.task, throws=(SyncError,), shared=False)
+    for trigger in _TRIGGERS:
+        task(name=broker.trigger_task(trigger.__name__))(trigger)
+    task(name=broker.REFRESH_TASK, ignore_result=True)(refresh)
+    task(name=broker.PROBE_TASK, ignore_result=True)(probe)
+    task(name=broker.AUTOSCALE_TASK, ignore_result=True)(autoscale)
+    for target in TARGET_NAMES:
+        task(name=broker.sync_task(target), ignore_result=True)(_sync_task(target))
+
+
+def _sync_task(target: str) -> Callable[[str, int], Outcome]:
+    def sync(cluster: str, shard: int) -> Outcome:
+        """Work on one shard for a moment, and queue again if more remains."""
+        return attempt(cluster, target, partial(sync_shard, sender=shared.sender(), shard=shard))
+
+    return sync
+
+
+def refresh(cluster: str, target: str) -> Outcome:
+    """Read again what a target's records depend on, such as CMDB's topology."""
+    return attempt(cluster, target, reconciliation.refresh_context)
+
+
+def probe(cluster: str, target: str) -> Outcome:
+    """Find out whether a target works, even while there is nothing to write."""
+    return attempt(cluster, target, probe_target)

@@ -1,0 +1,49 @@
+"""Celery's consumer, made to find Redis again within a second. Celery's own pauses grow to 30 s."""
+
+import logging
+import warnings
+from typing import Any
+
+from celery import signals
+from celery.worker import consumer
+from celery.worker.state import maybe_shutdown
+
+from bcs_sync.fleet import liveness
+from bcs_sync.ledger import redis_client
+from bcs_sync.logs import Complaints
+from workers import shared
+
+_complaints = Complaints(logging.getLogger(__name__))
+
+_RETRY_SECONDS = 0.5
+
+
+class Consumer(consumer.Consumer):  # type: ignore[misc]
+    def start(self) -> None:
+        # At every lost connection, Celery warns of options that do not apply here.
+        warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer|workers\.runtime\.consumer")
+        # It is sent from the loop that takes tasks, so it ends when that hangs.
+        signals.heartbeat_sent.connect(self._show_life, weak=False)
+        super().start()
+
+    def ensure_connected(self, conn: Any) -> Any:
+        conn.ensure_connection(
+            self._complain, interval_start=_RETRY_SECONDS, interval_step=0, interval_max=1, callback=maybe_shutdown
+        )
+        _complaints.clear("broker")
+        self.first_connection_attempt = False
+        return conn
+
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        # kombu would put unstarted messages back through the dead connection, and end the worker.
+        for channel in self.connection.connection.channels if self.connection.connected else ():
+            channel.qos.restore_at_shutdown = False
+        super().on_connection_error_after_connected(exc)
+
+    def _show_life(self, **_: Any) -> None:
+        pools = {queue.partition(".")[0] for queue in self.app.amqp.queues.consume_from}
+        liveness.touch(shared.settings(), "-".join(["worker", *sorted(pools)]))
+
+    def _complain(self, error: Exception, _interval: float) -> None:
+        self._show_life()
+        _complaints.report("broker", f"{redis_client.describe_error(shared.settings(), error)}; waiting")

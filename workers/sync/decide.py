@@ -1,0 +1,77 @@
+"""What one taken key needs, and what follows a failure. Pure functions.
+
+A record is only ever written from the shard of its address. An object whose value names another
+address is handed over to that shard, so every address has one writer.
+"""
+
+from dataclasses import dataclass, replace
+
+from bcs_sync.api.target import Converter, Record, Unconvertible
+from bcs_sync.ledger.syncing import Failure, Item, Result
+from bcs_sync.model.keys import Key
+from bcs_sync.net.http import Blocked
+from workers.reconcile.plan import precedence
+
+_FIRST_RETRY_SECONDS = 0.5
+PARK_AFTER_SECONDS = 30
+_PARK_BLOCKED_AFTER_SECONDS, _LONGEST_WAIT_SECONDS, _ROUTINE_SECONDS = 3, 10, 120
+
+
+@dataclass(frozen=True)
+class Decision:
+    put: Record | None = None
+    delete: bool = False
+    # Where the object's value points, if not to its own key.
+    moved_to: Key | None = None
+    unreadable: str | None = None
+
+
+def decide(item: Item, convert: Converter, ruling_kind: str | None = None) -> Decision:
+    contents = item.claimants if item.content is None else {item.key: item.content, **item.claimants}
+    moved_to = None
+    for key in sorted(contents, key=lambda each: precedence(each, item.key, ruling_kind)):
+        try:
+            record = convert(key, contents[key])
+        except Unconvertible as error:
+            if key == item.key:
+                return Decision(moved_to=item.moved_to, unreadable=str(error))
+            return Decision(moved_to=moved_to)
+        if record.address != item.key:
+            moved_to = record.address if key == item.key else moved_to
+        elif key in item.missing:
+            return Decision(moved_to=moved_to)  # it keeps a record that exists, but must not bring one back
+        elif record.body is None:
+            return Decision(delete=item.written is not None, moved_to=moved_to)
+        else:
+            return Decision(put=None if record.digest == item.written else record, moved_to=moved_to)
+    return Decision(delete=item.tombstone and item.written is not None, moved_to=moved_to)
+
+
+def set_aside(item: Item, reason: str, *, now: int) -> Result:
+    since = item.failure.since if item.failure else now
+    return Result(item.key, done=True, failure=Failure(reason, attempts=1, since=since, unreadable=True))
+
+
+def await_permit(item: Item, reason: str, *, now: int) -> Result:
+    """Only a plan tries it again."""
+    previous = item.failure if item.failure and not item.failure.unreadable else Failure(reason, 0, now)
+    failure = Failure(reason, previous.attempts + 1, previous.since)
+    return Result(item.key, done=True, digest=item.written, failure=failure, needs_permit=True)
+
+
+def retry_later(item: Item, error: str, *, now: int, longest: float, jitter: float) -> Result:
+    """Wait a quarter of the time that the key has been failing. `jitter` lies between 0 and 1."""
+    previous = item.failure if item.failure and not item.failure.unreadable else Failure(error, 0, now)
+    failing_for = (now - previous.since) / 1000
+    delay = min(max(failing_for / 4, _FIRST_RETRY_SECONDS), longest) * (1 - jitter / 4)
+    failure = Failure(error, previous.attempts + 1, previous.since)
+    return Result(item.key, failure=failure, delay=delay, park=failing_for >= PARK_AFTER_SECONDS)
+
+
+def wait_for_others(item: Item, error: Blocked, *, now: int, jitter: float) -> Result:
+    """What it waits for sends no signal, so it is tried often, and soon stops counting as pending."""
+    result = retry_later(item, str(error), now=now, longest=_LONGEST_WAIT_SECONDS, jitter=jitter)
+    assert result.failure is not None
+    seconds = (now - result.failure.since) / 1000
+    failure = replace(result.failure, attempts=1) if error.is_routine and seconds < _ROUTINE_SECONDS else result.failure
+    return result._replace(failure=failure, park=seconds >= _PARK_BLOCKED_AFTER_SECONDS)

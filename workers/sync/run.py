@@ -1,0 +1,230 @@
+"""One turn on one shard: take due keys, write what differs, and settle them.
+
+Order comes from the shard's lease, not from the queue. The keys of a batch are distinct, so they
+are sent concurrently; the next batch starts only when all have been settled.
+"""
+
+import logging
+import random
+import time
+from collections import Counter
+from math import ceil
+from typing import Any
+
+from bcs_sync.api.gate import Lanes
+from bcs_sync.api.target import Altered, Outcomes, Record, Target, WouldReplace, Write
+from bcs_sync.fleet.broker import Sender
+from bcs_sync.ledger.base import Fenced
+from bcs_sync.ledger.lease import KeptLease
+from bcs_sync.ledger.pacing import Pace
+from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.ledger.syncing import Alteration, Batch, Item, Result, ShardLedger
+from bcs_sync.logs import describe_fault
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.secrecy import without_quotes
+from bcs_sync.net.http import BadStatus, Blocked, NoAnswer, Refused, TargetError, Throttled
+from workers.sync.decide import await_permit, decide, retry_later, set_aside, wait_for_others
+from workers.sync.permit import WritePermit
+
+_log = logging.getLogger(__name__)
+
+# After this the task queues itself again, so that no other cluster waits for a backlog.
+_TURN_SECONDS = 0.2
+# In a burst, waiting a moment for more keys costs less than a task for every few.
+_BURST, _GATHER_SECONDS = 2, 0.02
+# Under a rate limit, one batch from each shard takes this long.
+_PACED_ROUND_SECONDS = 0.25
+POSTPONE_SECONDS = 0.5
+_REFUSAL_LOG_SECONDS = 10
+
+_quiet_until: dict[str, float] = {}
+
+
+def sync_shard(target: Target, *, sender: Sender, shard: int) -> dict[str, Any]:
+    if target.cluster.dry_run:
+        return {"skipped": "dry run"}
+    ledger = ShardLedger(target.settings, target.cluster.id, target.name, shard)
+    try:
+        was_down = ledger.acquire()
+    except Fenced as reason:
+        return {"skipped": str(reason)}
+    with KeptLease(ledger.renew) as lease:
+        outcome = _Turn(target, ledger, lease).run(was_down=was_down)
+    # Not reached after an error: the lease then lapses, which paces the next try.
+    if ledger.release():
+        sender.wake_shard(target.cluster.id, target.name, shard)
+    return outcome
+
+
+def probe_target(target: Target) -> dict[str, Any]:
+    ledger = ShardLedger(target.settings, target.cluster.id, target.name, 0)
+    state = LedgerView(target.settings, target.cluster.id).target(target.name)
+    if state.throttled or not state.has_turn:
+        return {"skipped": state.throttled or "it is not our turn to write"}
+    try:
+        target.probe()
+    except TargetError as error:
+        if not isinstance(error, Throttled):
+            ledger.set_down(str(error))
+        raise
+    if state.down:
+        ledger.set_down(None)
+        _log.info("%s %s: the target answers again", target.cluster.id, target.name)
+    return {"summary": "it answers"}
+
+
+class _Turn:
+    def __init__(self, target: Target, ledger: ShardLedger, lease: KeptLease) -> None:
+        self._target = target
+        self._ledger = ledger
+        self._permit = WritePermit(ledger, lease)
+        self._pace = Pace(target.settings, target.cluster.id, target.name)
+        self._subject = f"{target.cluster.id} {target.name}"
+        self._counts: Counter[str] = Counter()
+        self._outage: str | None = None
+        self._shards = 1 if target.settings._is_serial(target.name) else target.settings.shards
+        # Divided, so that more shards put no more requests in front of another cluster's.
+        self._shared_lanes = min(target.concurrency, max(2, target.concurrency // self._shards))
+
+    def run(self, *, was_down: bool) -> dict[str, Any]:
+        if was_down and self._probe():
+            self._ledger.set_down(None)
+            _log.info("%s: the target answers again", self._subject)
+        limit = self._target.batch_size(self._target.concurrency)
+        if rate := self._target.max_writes_per_second:
+            limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._shards))
+        deadline = time.monotonic() + _TURN_SECONDS
+        while not (self._outage or self._permit.has_ended):
+            batch = self._ledger.take(
+                limit, share=self._target.batch_size(self._shared_lanes), ruling_kind=self._target.ruling_kind
+            )
+            self._work(batch)
+            if time.monotonic() > deadline or len(batch.items) < min(limit, _BURST):
+                break
+            if len(batch.items) < limit:
+                time.sleep(_GATHER_SECONDS)
+        return {**self._counts, "error": self._outage} if self._outage else dict(self._counts)
+
+    def _work(self, batch: Batch) -> None:
+        results, writes, items = [], [], {item.key: item for item in batch.items}
+        for item in batch.items:
+            step = self._prepare(item, batch)
+            if isinstance(step, Write):
+                writes.append(step)
+            else:
+                results.append(step)
+        if not writes:
+            self._ledger.settle(results)
+            return
+        if rate := self._target.max_writes_per_second:
+            self._permit.wait(self._pace.reserve(len(writes), per_second=rate))
+        if self._permit.has_ended or not self._ledger.begin_writes([write.address for write in writes]):
+            self._permit.has_ended = True
+            self._ledger.settle([*results, *(Result(write.address) for write in writes)])
+            return
+        lanes = self._shared_lanes if batch.gives_way else self._target.concurrency
+        outcomes = self._write(writes, Lanes(lanes, self._permit.holds))
+        if throttled := next((error for error in outcomes.values() if isinstance(error, Throttled)), None):
+            self._heed(throttled)
+        elif any(error and not isinstance(error, Blocked | WouldReplace | Altered) for error in outcomes.values()):
+            self._probe()
+        before = self._counts.copy()
+        results += [self._result(items[write.address], write.record, outcomes, now=batch.now) for write in writes]
+        try:
+            self._ledger.settle(results, {**(self._counts - before), **self._target.take_counts()})
+        except Fenced:
+            self._ledger.doubt(outcomes)
+            raise
+        if removed := self._target.take_removed():
+            self._ledger.doubt(removed)
+
+    def _write(self, writes: list[Write], lanes: Lanes) -> Outcomes:
+        """A fault in the target's code fails only the record that brings it on."""
+        try:
+            return self._target.write(writes, lanes)
+        except TargetError as error:
+            return dict.fromkeys((write.address for write in writes), error)
+        except Exception as error:
+            if len(writes) == 1:
+                return {writes[0].address: NoAnswer(f"writing it raised {describe_fault(error)}")}
+        half = len(writes) // 2
+        return self._write(writes[:half], lanes) | self._write(writes[half:], lanes)
+
+    def _prepare(self, item: Item, batch: Batch) -> Write | Result:
+        if kind_of(item.key) not in self._target.record_kinds:
+            if item.moved_to:
+                self._ledger.redirect(item._replace(content=None, tombstone=False), None)
+            return Result(item.key, done=True, forget=True)
+        if not self._target.may_write(item.key, batch):
+            return self._postpone(item)
+        decision = decide(item, self._target.converter(batch.context), self._target.ruling_kind)
+        if decision.unreadable:
+            self._counts["unreadable"] += 1
+            if not item.failure or item.failure.error != decision.unreadable:
+                _log.warning("%s: left %s as it is: %s", self._subject, item.key, decision.unreadable)
+            return set_aside(item, decision.unreadable, now=batch.now)
+        if item.failure and item.failure.unreadable and kind_of(item.key) == self._target.ruling_kind:
+            self._ledger.want_plan()  # meanwhile, changes to the record that it rules were passed over
+        if decision.moved_to or item.moved_to:
+            self._ledger.redirect(item, decision.moved_to)
+        if decision.delete and not batch.may_delete:
+            return self._postpone(item)
+        if decision.put or decision.delete:
+            return Write(item.key, decision.put, probably_exists=item.written is not None, may_replace=item.permit)
+        self._counts["unchanged"] += 1
+        return Result(item.key, done=True)
+
+    def _postpone(self, item: Item) -> Result:
+        self._counts["postponed"] += 1
+        return Result(item.key, delay=POSTPONE_SECONDS)
+
+    def _probe(self) -> bool:
+        """A failed write is the record's fault only if reading still works."""
+        try:
+            self._target.probe()
+        except Throttled as error:
+            self._heed(error)
+        except TargetError as error:
+            self._outage = str(error)
+            self._ledger.set_down(self._outage)
+        return not self._outage
+
+    def _heed(self, error: Throttled) -> None:
+        self._outage = str(error)
+        self._pace.throttle(error.seconds, self._outage)
+
+    def _result(self, item: Item, record: Record | None, outcomes: Outcomes, *, now: int) -> Result:
+        if item.key not in outcomes:
+            return Result(item.key)
+        if (error := outcomes[item.key]) is None:
+            self._counts["written" if record else "deleted"] += 1
+            return Result(item.key, done=True, digest=record.digest if record else None)
+        if isinstance(error, WouldReplace):
+            return await_permit(item, str(error), now=now)
+        if isinstance(error, Altered) and record:
+            self._counts["written"] += 1
+            altered = Alteration(sent=record.digest, held=error.digest, reason=str(error))
+            return Result(item.key, done=True, digest=record.digest, altered=altered)
+        self._counts["failed"] += 1
+        if isinstance(error, Blocked):
+            return wait_for_others(item, error, now=now, jitter=random.random())
+        result = Result(item.key)
+        if not self._outage:
+            longest = self._target.settings.reconcile_interval
+            reason = self._reason(error, record)
+            result = retry_later(item, reason, now=now, longest=longest, jitter=random.random())
+            if isinstance(error, Refused) and result.failure and result.failure.attempts == 3:
+                self._log_refusal(item.key, reason)
+        return result._replace(may_land_late=isinstance(error, NoAnswer))
+
+    def _reason(self, error: TargetError, record: Record | None) -> str:
+        ours, colon, theirs = str(error).partition(": ")
+        if record and isinstance(error, Refused | BadStatus | Throttled):
+            theirs = without_quotes(theirs, kind_of(record.address), self._target.comparable(record.body))
+        return ours + colon + theirs
+
+    def _log_refusal(self, key: Key, reason: str) -> None:
+        """A target that refuses everything must not fill the log."""
+        if time.monotonic() >= _quiet_until.get(self._subject, 0):
+            _quiet_until[self._subject] = time.monotonic() + _REFUSAL_LOG_SECONDS
+            _log.warning("%s: %s keeps failing: %s; `bcs-sync failed` names any others", self._subject, key, reason)
