@@ -2,7 +2,7 @@
 
 from kombu import Queue
 
-from bcs_sync.fleet import broker
+from bcs_sync.fleet import broker, task_names
 from bcs_sync.ledger import redis_client
 from workers.shared import settings as _load
 
@@ -29,12 +29,12 @@ redis_socket_timeout = redis_socket_connect_timeout = redis_client.TIMEOUT
 worker_send_task_events = True
 
 # A worker started without -Q serves them all.
-task_default_queue = broker.CONTROL
+task_default_queue = task_names.CONTROL
 task_queues = [
-    Queue(broker.CONTROL),
-    *([Queue(broker.AUTOSCALE)] if _settings.autoscaler else []),
+    Queue(task_names.CONTROL),
+    *([Queue(task_names.AUTOSCALE)] if _settings.autoscaler else []),
     *(
-        Queue(broker.shard_queue(target, shard))
+        Queue(task_names.shard_queue(target, shard))
         for target in _settings.target_names
         for shard in range(_settings.shards)
     ),

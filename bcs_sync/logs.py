@@ -50,7 +50,7 @@ def configure(role: str, log_format: str = "text") -> None:
     logging.getLogger("kazoo").setLevel(logging.CRITICAL)
 
 
-class Complaints:
+class LogOnce:
     """Logs a lasting problem when it starts or changes, rather than at every attempt."""
 
     def __init__(self, log: logging.Logger) -> None:

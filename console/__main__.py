@@ -1,3 +1,3 @@
-from bcs_sync.cli.main import main
+from console.cli import main
 
 main()

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync.api.target import Unconvertible
+from bcs_sync.api.errors import Unconvertible
 from bcs_sync.demo import samples
-from bcs_sync.fleet.routes import open_target
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.keys import make_key, split_key
 from bcs_sync.model.objects import within_limit
 from bcs_sync.settings import Settings

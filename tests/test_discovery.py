@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from bcs_sync.net.http import TargetError
+from bcs_sync.api.errors import TargetError
 from bcs_sync.net.server import Response
-from bcs_sync.settings.tables import Paas
 from bcs_sync.systems.paas.provider import list_clusters
+from bcs_sync.systems.paas.settings import Paas
 from tests.support.targets import FakeStorage, answer, pod
 from tests.support.waiting import becomes, eventually
 

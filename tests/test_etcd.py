@@ -4,8 +4,8 @@ from base64 import b64encode
 
 import pytest
 
-from bcs_sync.fleet.routes import open_target
-from bcs_sync.net.http import TargetError
+from bcs_sync.api.errors import TargetError
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.settings import Dns, Settings
 from bcs_sync.systems.dns.etcd import EtcdClient
 from tests.support.web import fetch

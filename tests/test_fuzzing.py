@@ -11,10 +11,10 @@ from collections import Counter
 
 import pytest
 
-from bcs_sync.api.target import Unconvertible
+from bcs_sync.api.errors import Unconvertible
 from bcs_sync.cli.upstream.commands import import_files
 from bcs_sync.errors import SettingsError
-from bcs_sync.fleet.routes import open_target
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.net.registry import Member, _as_object
 from bcs_sync.settings import Settings
 from bcs_sync.settings.loading import validate

@@ -10,8 +10,9 @@ from itertools import repeat
 
 import pytest
 
+from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
 from bcs_sync.local.servers import free_port
-from bcs_sync.net.http import BadStatus, NoAnswer, Servers, TargetError, Throttled, TooLarge
+from bcs_sync.net.http import BadStatus, Servers, TooLarge
 from bcs_sync.net.server import Response, Server
 
 

@@ -6,12 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from bcs_sync.api import Applied
+from bcs_sync.api.errors import TargetError
 from bcs_sync.api.source import Delivery
-from bcs_sync.api.target import PlainTarget, Record
+from bcs_sync.api.target import Record, SimpleTarget
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import lease
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.model.objects import Coverage
-from bcs_sync.net.http import TargetError
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
 from tests.support.ledger import A, B
@@ -26,18 +28,11 @@ from workers.sync.run import sync_shard
 NOBODY = SimpleNamespace(wake_shard=lambda *_: None)
 
 
-class Faulty(PlainTarget):
-    name = "storage"
-
-    def __init__(self, settings):
-        super().__init__(settings, settings.clusters[0])
+class Faulty(SimpleTarget):
+    def __init__(self):
         self.held = set()
 
-    @classmethod
-    def kinds_of(cls, cluster):
-        return {"secret"}
-
-    def _convert(self, context, key, content):
+    def convert(self, key, content, context):
         return Record(key, content, "digest")
 
     def put(self, record, *, probably_exists):
@@ -51,15 +46,19 @@ class Faulty(PlainTarget):
 
 
 class FaultyAsAWhole(Faulty):
-    def write(self, writes, lanes):
+    def apply(self, writes, gate):
         self.held |= {{B: B}[write.address] for write in writes}
-        return dict.fromkeys(write.address for write in writes)
+        return Applied(dict.fromkeys(write.address for write in writes))
+
+
+def opened(ledger, target):
+    return OpenTarget(ledger.settings, ledger.settings.clusters[0], "storage", target)
 
 
 @pytest.mark.parametrize("kind", [Faulty, FaultyAsAWhole])
 def test_an_unexpected_exception_fails_only_its_record_with_unknown_outcome(ledger, kind):
     ledger.watcher.publish([(A, b"1"), (B, b"1")])
-    sync_shard(target := kind(ledger.settings), sender=NOBODY, shard=0)
+    sync_shard(opened(ledger, target := kind()), sender=NOBODY, shard=0)
     assert target.held == {B}
     assert ledger.view.target("storage").failures[A].error.startswith("writing it raised KeyError at test_isolation.py")
     assert ledger.redis.hgetall("bcs:{C}:storage:written") == {A.encode(): b"", B.encode(): b"digest"}
@@ -68,7 +67,7 @@ def test_an_unexpected_exception_fails_only_its_record_with_unknown_outcome(ledg
 def test_a_listing_that_never_ends_gives_up_its_lease(ledger, monkeypatch):
     monkeypatch.setattr(reconciliation, "KeptLease", lambda renew: KeptLease(renew, longest=0))
     with pytest.raises(TargetError, match="its listing did not end within"):
-        reconciliation._Reconciliation(Faulty(ledger.settings), ledger.planner(), NOBODY, approved=set()).run()
+        reconciliation._Reconciliation(opened(ledger, Faulty()), ledger.planner(), NOBODY, approved=set()).run()
     assert "did not end" in ledger.view.target("storage").plan_error
     ledger.planner()
 

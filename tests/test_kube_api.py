@@ -5,10 +5,10 @@ from copy import deepcopy
 
 import pytest
 
-from bcs_sync.api.gate import Lanes
-from bcs_sync.api.target import Unconvertible, Write
+from bcs_sync.api.errors import Blocked, Refused, Unconvertible
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.target import Write
 from bcs_sync.demo import samples
-from bcs_sync.net.http import Blocked, Refused
 from bcs_sync.net.server import Response
 from tests.support import kubernetes as k8s
 from tests.support.kube_cmdb.server import RELEASES
@@ -61,8 +61,9 @@ def test_a_node_waits_for_its_host_in_its_cloud_area_and_follows_a_new_one(cmdb)
     host = cmdb.add_host("192.0.2.99,192.0.2.11", cloud_id=5)
     assert "give the cluster a cloud_id" in str(apply(target_for(cmdb), moved)["Node//node-a"])
     target = target_for(cmdb, cloud_id=5)
-    assert apply(target, moved) == {}
-    assert target.take_removed() == {"Pod/shop/web-0"}
+    record = target.converter(target.read_context())(key_of(moved), json.dumps(moved).encode())
+    applied = target.apply([Write(record.address, record)], WriteGate(1))
+    assert (applied.outcomes, applied.removed) == ({record.address: None}, {"Pod/shop/web-0"})
     assert apply(target, POD) == {}
     assert cmdb.records("pod")["web-0"]["bk_host_id"] == host
 
@@ -80,7 +81,7 @@ def test_a_namespace_moves_only_to_a_business_that_the_settings_name(cmdb):
     writes = cmdb.writes()
     assert apply(target, of_project("unknown")) == {}
     record = target.converter(stale_context)(key_of(SHOP), json.dumps(SHOP).encode())
-    assert target.write([Write(record.address, record)], Lanes(1)) == {record.address: None}
+    assert target.apply([Write(record.address, record)], WriteGate(1)).outcomes == {record.address: None}
     assert cmdb.writes() == writes
 
 
@@ -138,9 +139,9 @@ def test_an_implied_node_that_is_in_use_again_stays(cmdb):
     cmdb.add_host("192.0.2.1")
     target, group = target_for(cmdb, source="zookeeper", zookeeper="127.0.0.1:1"), samples.taskgroup("shop", "web", 0)
     record = target.converter(b"")(f"taskgroup/shop/{group['ID']}", json.dumps(group).encode())
-    assert set(target.write([Write(record.address, record), Write("node//192.0.2.1", None)], Lanes(1)).values()) == {
-        None
-    }
+    assert set(
+        target.apply([Write(record.address, record), Write("node//192.0.2.1", None)], WriteGate(1)).outcomes.values()
+    ) == {None}
     assert cmdb.records("node").keys() == {"192.0.2.1"}
 
 

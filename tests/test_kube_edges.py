@@ -5,16 +5,17 @@ from copy import deepcopy
 
 import pytest
 
-from bcs_sync.api.gate import Lanes
-from bcs_sync.api.target import Altered, Replacing, WouldReplace, Write
+from bcs_sync.api.errors import Altered, Blocked, TargetError, WouldReplace
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.target import Write
 from bcs_sync.demo import samples
-from bcs_sync.net.http import Blocked, TargetError
+from bcs_sync.model.objects import Replacing
 from bcs_sync.net.server import Response
 from bcs_sync.report.fields import describe, differing_fields
 from tests.support import kubernetes as k8s
 from tests.support.kube_cmdb.server import RELEASES
 from tests.support.kube_target import NODE, POD, SHOP, WEB, apply, key_of, serving, target_for
-from tests.support.targets import answer
+from tests.support.targets import answer, digests
 
 GAMES = {"extra_kinds": ["GameDeployment.tkex.tencent.com", "GameStatefulSet.tkex.tencent.com"]}
 GUEST = {"businesses": [{"biz_id": 7, "namespaces": ["shop"]}]}
@@ -38,7 +39,7 @@ def listed(target, value):
 
 def write(target, value, may_replace=Replacing.WITH_DEPENDANTS):
     record = desired(target, value)
-    return target.write([Write(record.address, record, may_replace=may_replace)], Lanes(1))[record.address]
+    return target.apply([Write(record.address, record, may_replace=may_replace)], WriteGate(1)).outcomes[record.address]
 
 
 def shown(target, value):
@@ -111,7 +112,9 @@ def test_a_business_that_does_not_exist_is_named_and_gets_nothing(cmdb):
     for step in (target.check, target.probe, target.read_context):
         with pytest.raises(TargetError, match="no business 999"):
             step()
-    assert "no business 999" in str(target.write([Write(record.address, record)], Lanes(1))[record.address])
+    assert "no business 999" in str(
+        target.apply([Write(record.address, record)], WriteGate(1)).outcomes[record.address]
+    )
     assert cmdb.writes() == []
 
 
@@ -120,7 +123,7 @@ def test_records_in_a_business_that_does_not_exist_can_be_purged(cmdb):
         "namespace", 999, name="shop", bk_cluster_id=cmdb.add("cluster", 999, name="C", uid="C", type="SHARE_CLUSTER")
     )
     [address] = dict((target := target_for(cmdb, biz_id=999)).listing())
-    assert target.write([Write(address, None)], Lanes(1)) == {address: None}
+    assert target.apply([Write(address, None)], WriteGate(1)).outcomes == {address: None}
     target.forget_cluster()
     assert not any(cmdb.application.tables.values())
 
@@ -174,7 +177,7 @@ def test_a_business_with_hosts_exists_though_the_user_may_not_see_it(cmdb):
 def test_a_lookup_that_breaks_off_lets_nothing_into_a_doubtful_business(cmdb):
     record = desired(target := target_for(cmdb, **MISSING_GUEST), SHOP)
     cmdb.fault = lambda each: "/biz/search" in each.path and Response(b"", 504)
-    assert "504" in str(target.write([Write(record.address, record)], Lanes(1))[record.address])
+    assert "504" in str(target.apply([Write(record.address, record)], WriteGate(1)).outcomes[record.address])
     assert cmdb.records("namespace") == {}
 
 
@@ -184,7 +187,7 @@ def test_a_guest_is_not_taken_for_the_owner_of_a_shared_cluster(cmdb):
     for step in (guest.check, guest.probe, guest.forget_cluster, lambda: list(guest.records())):
         with pytest.raises(TargetError, match="belongs to business 3"):
             step()
-    assert "belongs to business 3" in str(guest.write([Write(key_of(POD), None)], Lanes(1))[key_of(POD)])
+    assert "belongs to business 3" in str(guest.apply([Write(key_of(POD), None)], WriteGate(1)).outcomes[key_of(POD)])
     assert cmdb.writes() == writes
 
 
@@ -274,13 +277,13 @@ def test_a_mesos_agent_on_the_wrong_host_shows_in_its_pods_and_is_replaced_with_
     groups = [samples.taskgroup("shop", name, 0) for name in ("web", "db")]
     records = [target.converter(b"")(f"taskgroup/shop/{each['ID']}", json.dumps(each).encode()) for each in groups]
     writes = [Write(each.address, each, may_replace=Replacing.ITSELF) for each in records]
-    target.write(writes, Lanes(1))
+    target.apply(writes, WriteGate(1))
     for record in (*cmdb.records("node").values(), *cmdb.records("pod").values()):
         record["bk_host_id"] = 501
-    assert all(dict(target.listing())[each.address] != each.digest for each in records)
-    assert [type(each) for each in target.write(writes[:1], Lanes(1)).values()] == [WouldReplace]
-    assert list(target.write(writes, Lanes(1)).values()) == [None, None]
-    assert all(dict(target.listing())[each.address] == each.digest for each in records)
+    assert all(digests(target)[each.address] != each.digest for each in records)
+    assert [type(each) for each in target.apply(writes[:1], WriteGate(1)).outcomes.values()] == [WouldReplace]
+    assert list(target.apply(writes, WriteGate(1)).outcomes.values()) == [None, None]
+    assert all(digests(target)[each.address] == each.digest for each in records)
     assert {each["bk_host_id"] for each in cmdb.records("pod").values()} == {right}
 
 
@@ -325,7 +328,7 @@ def test_nothing_is_deleted_beyond_what_the_write_may_replace(cmdb, value, neede
     target, writes = target_for(cmdb, **GUEST), cmdb.writes()
     for allowed in range(needed):
         assert isinstance(write(target, value, Replacing(allowed)), WouldReplace)
-    assert (cmdb.writes(), set(target.take_removed())) == (writes, set())
+    assert cmdb.writes() == writes
     assert write(target, value, needed) is None
 
 
@@ -378,17 +381,17 @@ def test_a_second_listing_makes_no_call_for_each_pod(cmdb):
     apply(target_for(cmdb), NODE, *(k8s.pod("shop", f"p{number}", "node-a") for number in range(30)))
     first = dict((target := target_for(cmdb)).listing())
     cmdb.requests.clear()
-    assert dict(target.listing()) == first
+    assert digests(target) == first
     assert sum("/container" in each.path for each in cmdb.requests) == 1
 
 
 def test_no_write_begins_once_the_gate_has_closed(cmdb):
     def after(allowed, target, *values):
         limit, records = len(cmdb.writes()) + allowed, [desired(target, each) for each in values]
-        lanes = Lanes(1, lambda: len(cmdb.writes()) < limit)
-        outcomes = target.write([Write(each.address, each) for each in records], lanes)
+        gate = WriteGate(1, lambda: len(cmdb.writes()) < limit)
+        outcomes = target.apply([Write(each.address, each) for each in records], gate).outcomes
         assert len(cmdb.writes()) <= limit
-        assert all(dict(target.listing())[each.address] == each.digest for each in records if each.address in outcomes)
+        assert all(digests(target)[each.address] == each.digest for each in records if each.address in outcomes)
         return len(outcomes) == len(values)
 
     cmdb.add_host("192.0.2.11")

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.fleet.sources import open_source, read_once
-from bcs_sync.net.http import BadStatus, NoAnswer, TargetError
+from bcs_sync.net.http import BadStatus
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes import client as client_module
 from tests.faults.proxy import Proxy
@@ -229,9 +230,9 @@ def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, 
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
     [cluster] = settings.clusters
-    becomes(lambda: read_once(settings, cluster, cluster._kubernetes_kinds())[1].incomplete, {})
+    becomes(lambda: read_once(settings, cluster, cluster.kubernetes_kinds())[1].incomplete, {})
     role = next(each for each in manifests if each["kind"] == "ClusterRole")
-    assert sum(len(rule["resources"]) for rule in role["rules"]) == len(cluster._kubernetes_kinds())
+    assert sum(len(rule["resources"]) for rule in role["rules"]) == len(cluster.kubernetes_kinds())
 
     add_cluster(fleet, api.kubeconfig(fleet.folder / "prod.yaml", token=token), extra_kinds=["secret", "Ingres"])
     fleet.storage.put(ID, "Secret", "shop/left-alone", {})

@@ -13,8 +13,8 @@ import pytest
 import trustme
 import yaml
 
+from bcs_sync.api.errors import TargetError
 from bcs_sync.api.tls import Tls
-from bcs_sync.net.http import TargetError
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes.access.credentials import Credentials
@@ -67,7 +67,7 @@ def test_an_intermediate_authority_alone_is_trusted(tmp_path, secure):
     secure.middle.cert_pem.write_to_path(tmp_path / "middle.crt")
     KubernetesClient(saved(tmp_path, config)).probe()
     assert [each.headers["authorization"] for each in secure.requests] == ["Bearer made-up"]
-    assert Tls(ca_file=tmp_path / "middle.crt")._context().verify_flags & ssl.VERIFY_X509_PARTIAL_CHAIN
+    assert Tls(ca_file=tmp_path / "middle.crt").ssl_context().verify_flags & ssl.VERIFY_X509_PARTIAL_CHAIN
 
 
 def test_a_refused_certificate_names_the_keys_of_the_kubeconfig(tmp_path, secure):

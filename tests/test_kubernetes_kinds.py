@@ -41,7 +41,7 @@ def test_two_kinds_of_one_name_are_refused(kinds, message):
 def test_a_kind_that_is_named_twice_keeps_its_group():
     masks = [{"kind": "Quota.example.com", "path": "spec"}]
     cluster = Cluster(id=ID, source="kubernetes", extra_kinds=["Quota.example.com", "Quota", "Job.batch"], masks=masks)
-    assert cluster._kubernetes_kinds()["Quota"] == "example.com"
+    assert cluster.kubernetes_kinds()["Quota"] == "example.com"
 
 
 def test_a_mask_for_another_groups_kind_is_refused():

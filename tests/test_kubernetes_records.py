@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from bcs_sync.api.target import Unconvertible
-from bcs_sync.fleet.routes import open_target
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.net.server import Request
 from bcs_sync.settings import Settings
 from bcs_sync.systems.kubernetes.objects import without_heartbeats

@@ -10,11 +10,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync.api.source import SourceLost
+from bcs_sync.api.errors import NoAnswer, SourceLost, TargetError
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.net.event_stream import parse_events
-from bcs_sync.net.http import NoAnswer, TargetError
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes import liveness, wire

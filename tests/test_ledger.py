@@ -114,7 +114,7 @@ def test_a_doubt_outlives_the_successors_confirmation(ledger):
     thawed = ledger.sending(A)
     ledger.lapse("storage:lease:0")
     successor = ledger.sending(A, b"2")
-    thawed.doubt([A])
+    thawed.mark_outcome_unknown([A])
     successor.settle([Result(A, done=True, digest="2")])
     assert [(item.key, item.written) for item in successor.take(10).items] == [(A, "")]
 
@@ -185,7 +185,7 @@ def test_a_listing_does_not_overrule_a_write_made_since_it_began(ledger):
     worker = ledger.sending(A)
     planner = ledger.planner()
     worker.settle([Result(A, done=True, digest="new"), Result(B, done=True)])
-    assert planner.adopt({A: "old", B: "old"}) == {B}
+    assert planner.record_listing({A: "old", B: "old"}) == {B}
     assert ledger.redis.hgetall("bcs:{C}:storage:written") == {A.encode(): b"new", B.encode(): b"old"}
 
 
@@ -193,7 +193,7 @@ def test_a_record_that_a_listing_skipped_is_still_deleted(ledger):
     worker = ledger.sending(A)
     worker.settle([Result(A, done=True, digest="d")])
     ledger.watcher.publish([(A, None)])
-    ledger.planner().adopt({})
+    ledger.planner().record_listing({})
     [item] = worker.take(10).items
     assert (item.tombstone, item.written) == (True, "")
 
@@ -237,7 +237,7 @@ def test_records_that_a_target_never_took_leave_nothing_behind_after_a_plan(ledg
     worker.settle([Result(A, failure=Failure("no", 9, 0), delay=300, park=True)])
     assert ledger.view.target("storage").failures[A].error == "no"
     ledger.watcher.publish([(A, None)])
-    ledger.planner().adopt({})
+    ledger.planner().record_listing({})
     [item] = worker.take(10).items
     assert (item.tombstone, item.written) == (True, None)  # so nothing needs to be sent
     worker.settle([Result(A, done=True)])

@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from bcs_sync.net.http import TargetError, Throttled
+from bcs_sync.api.errors import TargetError, Throttled
 from bcs_sync.net.server import Response
 from tests.support.waiting import becomes, eventually
 from tests.test_targets import target_of

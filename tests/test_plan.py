@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from bcs_sync.api.target import Record, Unconvertible
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.api.target import Record
 from bcs_sync.ledger.syncing import Item
 from bcs_sync.model.keys import make_key, shard_of, split_key
 from bcs_sync.model.objects import Coverage
@@ -86,8 +87,8 @@ def test_approval_covers_only_what_was_approved():
     assert (verdict.allowed, verdict.held) == (keys(20), keys(20, start=20))
 
 
-def item(content=None, *, tombstone=False, written="old", claimants=None, failure=None):
-    return Item(A, content, tombstone, written, None, failure, claimants or {})
+def item(content=None, *, tombstone=False, written="old", candidates=None, failure=None):
+    return Item(A, content, tombstone, written, None, failure, candidates or {})
 
 
 @pytest.mark.parametrize(
@@ -100,9 +101,9 @@ def item(content=None, *, tombstone=False, written="old", claimants=None, failur
         (item(tombstone=True, written=None), Decision()),
         (item(b"", tombstone=True), Decision(unreadable="empty")),
         (item(b"k/n/b=1"), Decision(moved_to=B)),
-        (item(tombstone=True, claimants={B: b"k/n/a=1"}), Decision(put=Record(A, {}, "1"))),
-        (item(tombstone=True, claimants={B: b""}), Decision()),
-        (item(tombstone=True, claimants={B: b"k/n/c=1"}), Decision(delete=True)),
+        (item(tombstone=True, candidates={B: b"k/n/a=1"}), Decision(put=Record(A, {}, "1"))),
+        (item(tombstone=True, candidates={B: b""}), Decision()),
+        (item(tombstone=True, candidates={B: b"k/n/c=1"}), Decision(delete=True)),
     ],
 )
 def test_what_a_taken_key_needs(taken, decision):

@@ -5,17 +5,17 @@ import threading
 
 import pytest
 
-from bcs_sync.api.gate import Lanes
-from bcs_sync.api.target import Unconvertible, Write
+from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Unconvertible
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.target import Write
 from bcs_sync.demo import samples
 from bcs_sync.demo.cmdb import node
-from bcs_sync.fleet.routes import open_target
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.local.servers import free_port
 from bcs_sync.model.keys import make_key
-from bcs_sync.net.http import NoAnswer, Refused, TargetError
 from bcs_sync.net.server import Request, Response
 from bcs_sync.settings import Settings
-from tests.support.targets import FakeStorage, storage_refusal
+from tests.support.targets import FakeStorage, digests, storage_refusal
 
 CLUSTER = {"id": "C", "zookeeper": "127.0.0.1", "biz_id": 3}
 
@@ -30,7 +30,7 @@ def convert(target, kind, value):
 
 
 def send(target, write):
-    if error := target.write([write], Lanes(1))[write.address]:
+    if error := target.apply([write], WriteGate(1)).outcomes[write.address]:
         raise error
 
 
@@ -62,7 +62,7 @@ def test_an_odd_name_reaches_its_own_record_and_no_other(storage, to_storage, na
     record = convert(to_storage, "secret", secret(name))
     put(to_storage, record, probably_exists=False)
     assert storage.records("C", "secret").keys() == {"shop/a", f"shop/{name}"}
-    assert dict(to_storage.listing())[record.address] == record.digest
+    assert digests(to_storage)[record.address] == record.digest
     delete(to_storage, record.address)
     assert storage.records("C", "secret").keys() == {"shop/a"}
 
@@ -80,7 +80,7 @@ def test_a_name_that_has_no_address_is_never_sent(storage, to_storage, segment):
 def test_what_storage_rewrites_is_no_difference(to_storage):
     record = convert(to_storage, "secret", secret(content="price \uff045"))
     put(to_storage, record, probably_exists=False)
-    assert dict(to_storage.listing()) == {record.address: record.digest}
+    assert digests(to_storage) == {record.address: record.digest}
 
 
 def test_a_long_list_is_read_whole_even_while_records_go(storage, to_storage):
@@ -92,13 +92,13 @@ def test_a_long_list_is_read_whole_even_while_records_go(storage, to_storage):
             storage.delete("C", "secret", f"shop/{len(storage.requests):04}")
 
     storage.fault = delete_between_pages
-    assert len(list(to_storage.listing())) == 4500
+    assert len(list(to_storage.records())) == 4500
 
 
 def test_a_record_without_a_namespace_is_not_ours(storage, to_storage):
     storage.application(Request("PUT", "/bcsstorage/v1/mesos/dynamic/cluster_resources/clusters/C/secret/a", {}, b"{}"))
     assert len(storage.records("C", "secret")) == 1
-    assert list(to_storage.listing()) == []
+    assert list(to_storage.records()) == []
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_record_without_a_namespace_is_not_ours(storage, to_storage):
 )
 def test_a_failed_list_is_never_an_empty_one(storage, to_storage, cmdb, to_cmdb, answer):
     storage.fault = cmdb.fault = lambda _: answer
-    for read in (lambda: list(to_storage.listing()), lambda: list(to_cmdb.listing()), to_cmdb.read_context):
+    for read in (lambda: list(to_storage.records()), lambda: list(to_cmdb.records()), to_cmdb.read_context):
         with pytest.raises(TargetError, match=r"http://127\.0\.0\.1"):
             read()
 
@@ -165,7 +165,7 @@ def test_a_pod_lands_whether_or_not_an_older_one_has_its_name(cmdb, to_cmdb, exi
         cmdb.add("C", f"shop/{group['ID']}", bk_pod_uuid="an earlier pod")
     record = convert(to_cmdb, "taskgroup", group)
     put(to_cmdb, record, probably_exists=guess)
-    assert dict(to_cmdb.listing()) == {record.address: record.digest}
+    assert digests(to_cmdb) == {record.address: record.digest}
     assert len(cmdb.writes("C")) == (1 if guess == exists else 2)
 
 
@@ -182,7 +182,7 @@ def test_a_uuid_that_another_cluster_uses_is_refused_and_its_pod_left_alone(cmdb
 def test_pods_are_listed_in_pages(cmdb, to_cmdb):
     for number in range(1100):
         cmdb.add("C" if number % 20 else "other", f"shop/{number}")
-    assert len(dict(to_cmdb.listing())) == 1045
+    assert len(digests(to_cmdb)) == 1045
     assert len(cmdb.requests) > 2
 
 

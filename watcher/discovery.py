@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection
 from dataclasses import replace
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -12,16 +11,14 @@ from redis import RedisError
 
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.roster_store import Roster
-from bcs_sync.logs import Complaints
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.tables import Paas
+from bcs_sync.fleet.routes import Route
+from bcs_sync.logs import LogOnce
+from bcs_sync.settings import Settings
+from bcs_sync.systems.paas.settings import Paas
 
-_complaints = Complaints(logging.getLogger(__name__))
+_complaints = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 10
-
-
-KindsOf = Callable[[str, Cluster], Collection[str]]
 
 
 class _Answer(NamedTuple):
@@ -31,8 +28,8 @@ class _Answer(NamedTuple):
 
 
 class RosterKeeper:
-    def __init__(self, settings: Settings, kinds_of: KindsOf, stop: threading.Event) -> None:
-        self._settings, self._kinds_of = settings, kinds_of
+    def __init__(self, settings: Settings, stop: threading.Event) -> None:
+        self._settings = settings
         self._answers: SimpleQueue[_Answer] = SimpleQueue()
         self._unsaved_answer: _Answer | None = None
         self._unsaved_kinds: list[tuple[str, str, list[str]]] = []
@@ -44,7 +41,7 @@ class RosterKeeper:
 
     def remember(self, cluster: str, target: str, kind: str) -> None:
         """The target has records of this kind, from before the roster knew of kinds."""
-        self._unsaved_kinds.append((cluster, self._settings._variant(target), [kind]))
+        self._unsaved_kinds.append((cluster, self._settings.variant_of(target), [kind]))
 
     def refresh(self) -> Settings:
         """The settings with the clusters that there are now."""
@@ -71,7 +68,7 @@ class RosterKeeper:
         if roster == self._roster and not (self._is_fresh or self._unsaved_kinds):
             return roster
         synced = [
-            (cluster.id, self._settings._variant(target), self._kinds_of(target, cluster))
+            (cluster.id, self._settings.variant_of(target), Route(self._settings, cluster, target).kinds)
             for cluster, target in roster.apply(self._settings).select()
             if not cluster.dry_run
         ]

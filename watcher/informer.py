@@ -13,15 +13,16 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, Self
 
-from bcs_sync.api.source import SourceLost
+from bcs_sync.api.errors import SourceLost
 from bcs_sync.errors import SettingsError
+from bcs_sync.fleet.site import site_of
 from bcs_sync.model.keys import Key, make_key, split_key
-from bcs_sync.model.kinds import SCHEDULER_KINDS
 from bcs_sync.model.objects import Change, why_unreadable
 from bcs_sync.net import zookeeper
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.loading import checked
 from bcs_sync.systems import gojson
+from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
 from bcs_sync.systems.mesos.tree import SchedulerTree
 
 _log = logging.getLogger(__name__)
@@ -135,7 +136,7 @@ class Informer:
         return self._cache.get(make_key(self.kind, namespace, name))
 
     def _run(self) -> None:
-        ensemble = zookeeper.of_cluster(Settings(), self._cluster)
+        ensemble = zookeeper.of_cluster(site_of(Settings()), self._cluster)
         assert ensemble is not None
         root = zookeeper.root_of(self._cluster.zookeeper or "") + "/crd" * (self.kind in _CUSTOM_KINDS)
         while not self._stopped.is_set():

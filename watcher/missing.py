@@ -3,18 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
 
-from bcs_sync.model.guard import reason_to_hold, with_origin_held
+from bcs_sync.model.guard import GuardLimits, reason_to_hold, with_origin_held
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import IP_POOL_KINDS
+from bcs_sync.model.kinds import KindTraits
 from bcs_sync.model.objects import Change, Coverage
-from bcs_sync.settings.tables import Guard
 
 
-class Absentees:
-    def __init__(self, known: Iterable[Key], tombstones: Iterable[Key] = ()) -> None:
+class MissingObjects:
+    def __init__(self, traits: KindTraits, known: Iterable[Key] = (), tombstones: Iterable[Key] = ()) -> None:
         """`known` were in the ledger when the snapshot began, and `tombstones` are those that it must confirm."""
+        self._traits = traits
         self._tombstones = set(tombstones)
-        self._unseen = {key for key in known if kind_of(key) not in IP_POOL_KINDS}
+        self._unseen = {key for key in known if kind_of(key) not in traits.never_deleted}
         self._totals = Counter(map(kind_of, self._unseen))
 
     def hear_of(self, changes: Iterable[Change]) -> None:
@@ -26,7 +26,7 @@ class Absentees:
         """Those of which the snapshot cannot say whether they exist."""
         return {key for key in self._unseen | self._tombstones if kind_of(key) in coverage.incomplete}
 
-    def judge(self, guard: Guard, coverage: Coverage, already_held: Set[Key]) -> tuple[set[Key], set[Key]]:
+    def judge(self, guard: GuardLimits, coverage: Coverage, already_held: Set[Key]) -> tuple[set[Key], set[Key]]:
         """Those to delete, and those to hold, beyond what is held already."""
         by_kind = defaultdict(set)
         for key in self._unseen:
@@ -37,5 +37,5 @@ class Absentees:
             if kind not in coverage.incomplete:
                 reason = reason_to_hold(guard, coverage, kind=kind, count=len(missing), total=self._totals[kind])
                 (held if reason else gone).update(missing - already_held)
-        dependants = with_origin_held(gone, held | already_held)
+        dependants = with_origin_held(gone, held | already_held, self._traits)
         return gone - dependants, held | dependants

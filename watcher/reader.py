@@ -14,20 +14,22 @@ from queue import SimpleQueue
 
 from redis import RedisError
 
-from bcs_sync.api.source import Source, SourceLost
+from bcs_sync.api.errors import SourceLost
+from bcs_sync.api.source import Source
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
+from bcs_sync.fleet.routes import traits_of
 from bcs_sync.fleet.sources import can_be_read, open_source
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.publishing import Heartbeat, Publisher, Shard, Turn
-from bcs_sync.logs import Complaints, describe_fault
+from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Cluster, Settings
 from watcher.handover.elections import Elections
 from watcher.handover.rewriter import Rewriter
-from watcher.missing import Absentees
+from watcher.missing import MissingObjects
 
 _log = logging.getLogger(__name__)
 
@@ -46,13 +48,13 @@ class ClusterReader:
         # Targets and kinds, of records that earlier settings left behind.
         self.found_records: SimpleQueue[tuple[str, str]] = SimpleQueue()
         self._relieve_at = self.stirred_at + _RELIEF_SECONDS
-        self._settings = settings
+        self._settings, self._traits = settings, traits_of(cluster)
         self._kinds = {kind for kinds in interests.values() for kind in kinds}
         self._ledger = Publisher(settings, cluster, interests)
         self._sender = Sender(settings)
         self._elections = Elections(settings, cluster)
         self._rewriter = Rewriter(self._ledger, settings.election.rewrite_interval)
-        self._complaints = Complaints(_log)
+        self._complaints = LogOnce(_log)
         self._coverage: Coverage | None = None
         self._said: set[str] = set()
 
@@ -128,7 +130,7 @@ class ClusterReader:
 
     def _follow(self, source: Source) -> None:
         interval = self._settings.reconcile_interval * 1000
-        absentees: Absentees | None = None  # set while a snapshot runs
+        missing_objects: MissingObjects | None = None  # set while a snapshot runs
         began, next_heartbeat = 0, 0.0
         source_wants_snapshot = False
         problems: Sequence[str] = ()
@@ -137,19 +139,19 @@ class ClusterReader:
                 heartbeat = self._heartbeat(problems)
                 next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
                 is_due = source_wants_snapshot or heartbeat.snapshot_wanted > began or heartbeat.now - began >= interval
-                if is_due and not absentees:
+                if is_due and not missing_objects:
                     began = heartbeat.now
                     known = self._forget_former_kinds(self._ledger.known())
-                    absentees = Absentees(known, self._ledger.outdated_tombstones())
+                    missing_objects = MissingObjects(self._traits, known, self._ledger.outdated_tombstones())
                     source.begin_snapshot(known - self._ledger.held())
             changes, coverage, source_wants_snapshot, problems = source.poll(max(next_heartbeat - time.monotonic(), 0))
             self._wake(self._ledger.publish(changes))
-            if absentees:
-                absentees.hear_of(changes)
+            if missing_objects:
+                missing_objects.hear_of(changes)
             if coverage:
                 self._heartbeat(problems)
-                self._finish_snapshot(coverage, absentees or Absentees(()), began=began)
-                absentees, next_heartbeat = None, 0
+                self._finish_snapshot(coverage, missing_objects or MissingObjects(self._traits), began=began)
+                missing_objects, next_heartbeat = None, 0
 
     def _forget_former_kinds(self, known: set[Key]) -> set[Key]:
         """Returns the rest."""
@@ -162,15 +164,12 @@ class ClusterReader:
     def _heartbeat(self, problems: Sequence[str]) -> Heartbeat:
         self._elections.stand()
         problems = problems if self._coverage else ()  # until then, the source's own error says it all
-        turns, sweepers = self._elections.turns(), self._elections.sweepers
-        heartbeat = self._ledger.heartbeat(turns, problems=problems, sweepers=sweepers)
+        turns, upstream_watchers = self._elections.turns(), self._elections.upstream_watchers
+        heartbeat = self._ledger.heartbeat(turns, problems=problems, upstream_watchers=upstream_watchers)
         self._wake(heartbeat.shards_to_wake)
         for target in heartbeat.targets_to_plan:
             self._sender.wake_planner(self.cluster.id, target)
-        if not sweepers or turns["storage"].is_rivals:
-            self._rewriter.rest()
-        elif not turns["storage"].obstacle:
-            self._rewriter.tick()
+        self._rewriter.follow(turns, is_needed=bool(upstream_watchers))
         self._log_news(problems, turns)
         return heartbeat
 
@@ -180,19 +179,19 @@ class ClusterReader:
         self._said = set(problems)
         for target, turn in turns.items():
             subject = f"{self.cluster.id} {target}"
-            if turn.obstacle and turn.is_decided:
-                self._complaints.report(subject, f"standing by: {turn.obstacle}")
-            elif not turn.obstacle and self._complaints.clear(subject):
+            if turn.standby_reason and turn.is_decided:
+                self._complaints.report(subject, f"standing by: {turn.standby_reason}")
+            elif not turn.standby_reason and self._complaints.clear(subject):
                 _log.info("%s: it is our turn to write", subject)
 
     def _wake(self, shards: Iterable[Shard]) -> None:
         for target, shard in shards:
             self._sender.wake_shard(self.cluster.id, target, shard)
 
-    def _finish_snapshot(self, coverage: Coverage, absentees: Absentees, *, began: int) -> None:
-        gone, held = absentees.judge(self._settings.guard, coverage, self._ledger.held())
+    def _finish_snapshot(self, coverage: Coverage, missing_objects: MissingObjects, *, began: int) -> None:
+        gone, held = missing_objects.judge(self._settings.guard, coverage, self._ledger.held())
         self._ledger.hold(held)
-        self._ledger.mark_unconfirmed(absentees.unconfirmed(coverage))
+        self._ledger.mark_unconfirmed(missing_objects.unconfirmed(coverage))
         self._wake(self._ledger.publish((key, None) for key in gone))
         before = self._coverage
         # Plans have so far left alone the kinds that were incomplete.

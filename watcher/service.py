@@ -10,9 +10,10 @@ from contextlib import suppress
 from redis import RedisError
 
 from bcs_sync.fleet import liveness, presence
+from bcs_sync.fleet.routes import Route
 from bcs_sync.ledger import redis_client
 from bcs_sync.settings import Settings
-from watcher.discovery import KindsOf, RosterKeeper
+from watcher.discovery import RosterKeeper
 from watcher.reader import ClusterReader
 
 _log = logging.getLogger(__name__)
@@ -21,9 +22,8 @@ _MAX_CLUSTERS = 10_000
 _ROSTER_SECONDS = 0.5
 
 
-def watch(settings: Settings, only: str | None, kinds_of: KindsOf, stop: threading.Event) -> None:
-    """`kinds_of` gives the kinds that a target reads from a cluster."""
-    keeper = RosterKeeper(settings, kinds_of, stop)
+def watch(settings: Settings, only: str | None, stop: threading.Event) -> None:
+    keeper = RosterKeeper(settings, stop)
     presence = _Presence(settings)
     running: dict[str, tuple[ClusterReader, Future[None]]] = {}
     with ThreadPoolExecutor(_MAX_CLUSTERS, thread_name_prefix="reader") as pool:
@@ -42,7 +42,10 @@ def watch(settings: Settings, only: str | None, kinds_of: KindsOf, stop: threadi
                             _log.info("%s: %s", name, "its business changed" if name in wanted else "it left the list")
                         reader.stop.set()
                 for name in wanted.keys() - running.keys():
-                    interests = {target: kinds_of(target, wanted[name]) for target in current.targets_of(wanted[name])}
+                    interests = {
+                        target: Route(current, wanted[name], target).kinds
+                        for target in current.targets_of(wanted[name])
+                    }
                     reader = ClusterReader(current, wanted[name], interests)
                     running[name] = reader, pool.submit(reader.run)
                 presence.show(reader for reader, _ in running.values())

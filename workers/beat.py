@@ -8,13 +8,12 @@ from typing import Any
 from celery import beat
 from redis import RedisError
 
-from bcs_sync.fleet import broker, liveness, presence
-from bcs_sync.fleet.routes import target_type
+from bcs_sync.fleet import liveness, presence, task_names
 from bcs_sync.ledger import redis_client
-from bcs_sync.logs import Complaints
+from bcs_sync.logs import LogOnce
 from workers import shared
 
-_complaints = Complaints(logging.getLogger(__name__))
+_complaints = LogOnce(logging.getLogger(__name__))
 
 _PROBE_SECONDS = 30
 
@@ -35,24 +34,24 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
         for cluster, target in settings.select():
             pair = {"cluster": cluster.id, "target": target}
             entries[f"reconcile {cluster.id} {target}"] = {
-                "task": broker.RECONCILE_TASK,
+                "task": task_names.RECONCILE_TASK,
                 "kwargs": {**pair, "scheduled": True},
                 "schedule": settings.reconcile_interval,
             }
             entries[f"probe {cluster.id} {target}"] = {
-                "task": broker.PROBE_TASK,
+                "task": task_names.PROBE_TASK,
                 "kwargs": pair,
                 "schedule": min(_PROBE_SECONDS, settings.reconcile_interval),
             }
-            if interval := target_type(settings, target).context_interval(settings):
+            if interval_of := settings.target_spec(target).context_interval:
                 entries[f"refresh {cluster.id} {target}"] = {
-                    "task": broker.REFRESH_TASK,
+                    "task": task_names.REFRESH_TASK,
                     "kwargs": pair,
-                    "schedule": interval,
+                    "schedule": interval_of(getattr(settings, target)),
                 }
-        for cluster in settings._autoscaled():
+        for cluster in settings.autoscaled():
             entries[f"autoscale {cluster.id}"] = {
-                "task": broker.AUTOSCALE_TASK,
+                "task": task_names.AUTOSCALE_TASK,
                 "kwargs": {"cluster": cluster.id},
                 "schedule": settings.autoscaler and settings.autoscaler.interval,
                 "last_run_at": datetime.fromtimestamp(0, UTC),  # the first round need not wait

@@ -10,15 +10,16 @@ from typing import ParamSpec
 from pydantic import ConfigDict, NonNegativeInt, ValidationError, validate_call
 from redis import RedisError
 
-from bcs_sync.api.table import suggestion
-from bcs_sync.api.target import Target
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.handover import pause_warnings
 from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.selection import Selection
+from bcs_sync.model.words import suggestion
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
@@ -90,7 +91,7 @@ def resync(
         raise SyncError("this would rewrite every record of every cluster; name a cluster, a kind or an object")
     asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
 
-    def work(target: Target) -> Outcome:
+    def work(target: OpenTarget) -> Outcome:
         if target.cluster.dry_run:
             return {"skipped": "it is a dry run"}
         ledger = Inspector(settings, target.cluster.id)
@@ -140,11 +141,7 @@ def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome
             time.sleep(0.05)
     for (each, name), control in controls.items():
         warnings = ["a write that had begun is still on its way"] if control.is_writing() else []
-        if name == "storage" and (sweepers := Inspector(settings, each).source().sweepers):
-            warnings.append(
-                f"bcs-mesos-watch is registered ({'; '.join(sweepers)}), and deletes every record that is not "
-                f"rewritten for 600 s; stop it, or resume within {600 - 2 * settings.election.rewrite_interval:g} s"
-            )
+        warnings += pause_warnings(settings, name, Inspector(settings, each).source())
         outcomes[each, name]["warnings"] = warnings
     return list(outcomes.values())
 
@@ -169,7 +166,7 @@ def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
 
 def _pausable(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:
     return _names(settings.select(cluster, target)) + [
-        (each.id, AUTOSCALER) for each in settings._autoscaled(cluster, target)
+        (each.id, AUTOSCALER) for each in settings.autoscaled(cluster, target)
     ]
 
 
@@ -186,7 +183,7 @@ def _select(
     return selection, _names(pair for pair in pairs if selection.kind in (None, *kinds_in(settings, [pair])))
 
 
-def _queue(target: Target, keys: list[Key], *, rewrite: bool) -> Outcome:
+def _queue(target: OpenTarget, keys: list[Key], *, rewrite: bool) -> Outcome:
     moved = Inspector(target.settings, target.cluster.id).moved(target.name)
     addresses = [moved[key] for key in keys if key in moved]
     Controls(target.settings, target.cluster.id, target.name).mark([*keys, *addresses], rewrite=rewrite)

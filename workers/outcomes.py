@@ -7,20 +7,20 @@ from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.api.target import Target
+from bcs_sync.api.errors import Throttled
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.pacing import Pace
-from bcs_sync.logs import Complaints, describe_fault
-from bcs_sync.net.http import Throttled
+from bcs_sync.logs import LogOnce, describe_fault
 from workers import shared
 
 Outcome = dict[str, Any]
 Pair = tuple[str, str]  # a cluster and a target
-Work = Callable[[Target], Outcome]
+Work = Callable[[OpenTarget], Outcome]
 
 _PAIRS_AT_ONCE = 8
-_complaints = Complaints(logging.getLogger(__name__))
+_complaints = LogOnce(logging.getLogger(__name__))
 
 
 def attempt(cluster: str, target: str, work: Work) -> Outcome:
@@ -49,7 +49,7 @@ def attempt_each(pairs: Iterable[Pair], work: Work) -> list[Outcome]:
         return list(pool.map(lambda pair: attempt(pair[0], pair[1], work), pairs))
 
 
-def _heeding_pauses(work: Work, target: Target) -> Outcome:
+def _heeding_pauses(work: Work, target: OpenTarget) -> Outcome:
     try:
         return work(target)
     except Throttled as error:

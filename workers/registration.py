@@ -6,27 +6,33 @@ from functools import partial
 from celery import Celery
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import broker
-from bcs_sync.settings.plugins import TARGET_NAMES
+from bcs_sync.fleet import task_names
+from bcs_sync.settings.plugins import TARGETS
 from workers import operations, shared
 from workers.autoscaler.task import autoscale
 from workers.outcomes import Outcome, attempt
 from workers.reconcile import reconciliation
 from workers.sync.run import probe_target, sync_shard
 
-_TRIGGERS = (operations.reconcile, operations.resync, operations.retry, operations.pause, operations.resume)
+_OPERATIONS = {
+    task_names.RECONCILE_TASK: operations.reconcile,
+    task_names.RESYNC_TASK: operations.resync,
+    task_names.RETRY_TASK: operations.retry,
+    task_names.PAUSE_TASK: operations.pause,
+    task_names.RESUME_TASK: operations.resume,
+}
 
 
 def register(app: Celery) -> None:
     # A SyncError is an answer for the operator, not a crash, so it gets no traceback.
     task = partial(app.task, throws=(SyncError,), shared=False)
-    for trigger in _TRIGGERS:
-        task(name=broker.trigger_task(trigger.__name__))(trigger)
-    task(name=broker.REFRESH_TASK, ignore_result=True)(refresh)
-    task(name=broker.PROBE_TASK, ignore_result=True)(probe)
-    task(name=broker.AUTOSCALE_TASK, ignore_result=True)(autoscale)
-    for target in TARGET_NAMES:
-        task(name=broker.sync_task(target), ignore_result=True)(_sync_task(target))
+    for name, operation in _OPERATIONS.items():
+        task(name=name)(operation)
+    task(name=task_names.REFRESH_TASK, ignore_result=True)(refresh)
+    task(name=task_names.PROBE_TASK, ignore_result=True)(probe)
+    task(name=task_names.AUTOSCALE_TASK, ignore_result=True)(autoscale)
+    for target in TARGETS.names:
+        task(name=task_names.sync_task(target), ignore_result=True)(_sync_task(target))
 
 
 def _sync_task(target: str) -> Callable[[str, int], Outcome]:
@@ -38,7 +44,7 @@ def _sync_task(target: str) -> Callable[[str, int], Outcome]:
 
 
 def refresh(cluster: str, target: str) -> Outcome:
-    """Read again what a target's records depend on, such as CMDB's topology."""
+    """Read again what a target's records depend on, such as a topology."""
     return attempt(cluster, target, reconciliation.refresh_context)
 
 

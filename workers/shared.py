@@ -2,10 +2,9 @@
 
 from functools import cache
 
-from bcs_sync.api.target import Target
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.broker import Sender
-from bcs_sync.fleet.routes import open_target
+from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.settings import Settings, load_settings
 
 
@@ -24,10 +23,10 @@ def current_settings() -> Settings:
     return roster_store.current(settings())
 
 
-_targets: dict[tuple[str, str], Target] = {}
+_targets: dict[tuple[str, str], OpenTarget] = {}
 
 
-def target(cluster: str, name: str) -> Target:
+def target(cluster: str, name: str) -> OpenTarget:
     """Raises SyncError when there is no such pair."""
     current = current_settings()
     [(found, name)] = current.select(cluster, name)

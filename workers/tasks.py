@@ -1,12 +1,12 @@
 """The manual triggers, as Celery tasks: `resync.delay(kind="service").get(timeout=60)`."""
 
-from bcs_sync.fleet.broker import trigger_task as _name
-from workers.celery import app as _app
+from bcs_sync.fleet import task_names
+from workers.celery import app
 
 __all__ = ["pause", "reconcile", "resume", "resync", "retry"]
 
-reconcile = _app.tasks[_name("reconcile")]
-resync = _app.tasks[_name("resync")]
-retry = _app.tasks[_name("retry")]
-pause = _app.tasks[_name("pause")]
-resume = _app.tasks[_name("resume")]
+reconcile = app.tasks[task_names.RECONCILE_TASK]
+resync = app.tasks[task_names.RESYNC_TASK]
+retry = app.tasks[task_names.RETRY_TASK]
+pause = app.tasks[task_names.PAUSE_TASK]
+resume = app.tasks[task_names.RESUME_TASK]

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
+from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.logs import describe_fault
-from bcs_sync.net.http import NoAnswer, TargetError
 
 _Name = TypeVar("_Name")
 _Job = TypeVar("_Job")
@@ -18,12 +18,13 @@ _ROUND_SECONDS = 1.0
 _threads = ThreadPoolExecutor(4096, thread_name_prefix="write")
 
 
-class Lanes(NamedTuple):
-    width: int
+class WriteGate(NamedTuple):
+    width: int  # requests at once
+    # False once the target is paused, or the lease or the election is lost.
     may_send: Callable[[], bool] = lambda: True
 
     def admit(self, jobs: Mapping[_Name, _Job]) -> Iterator[tuple[_Name, _Job]]:
-        """Take each one just as it starts."""
+        """Gives jobs for as long as they may begin. Take each one just as it starts."""
         deadline = time.monotonic() + _ROUND_SECONDS
         return takewhile(lambda _: time.monotonic() <= deadline and self.may_send(), jobs.items())
 

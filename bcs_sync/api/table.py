@@ -1,16 +1,13 @@
 """What every table of the settings has in common."""
 
 import os
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails
 
-
-def suggestion(word: str, choices: list[str]) -> str:
-    close = get_close_matches(word, choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(choices)}"
+from bcs_sync.model.words import suggestion
 
 
 def with_home(path: str | Path) -> Path:
@@ -27,16 +24,18 @@ LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
 
 
 class Table(BaseModel):
+    """A pydantic model that refuses unknown keys, and cannot be changed."""
+
     model_config = ConfigDict(
         frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True, hide_input_in_errors=True
     )
 
     # Each of these may be given as <key>_file instead.
-    _secret_keys: ClassVar[tuple[str, ...]] = ()
+    secret_keys: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def _keys(cls) -> list[str]:
-        return [*cls.model_fields, *(f"{key}_file" for key in cls._secret_keys)]
+    def known_keys(cls) -> list[str]:
+        return [*cls.model_fields, *(f"{key}_file" for key in cls.secret_keys)]
 
     @model_validator(mode="before")
     @classmethod
@@ -44,14 +43,14 @@ class Table(BaseModel):
         if not isinstance(given, dict):
             return given
         for key in given:
-            if key in cls._keys():
+            if key in cls.known_keys():
                 continue
             # In TOML, a key written after a table's heading belongs to that table.
             if key in (info.context or {}).get("top_keys", ()):
                 raise ValueError(f"{key} belongs at the top of the file, before the first table")
-            raise ValueError(f"unknown key {key!r}; {suggestion(key, cls._keys())}")
+            raise ValueError(f"unknown key {key!r}; {suggestion(key, cls.known_keys())}")
         table = dict(given)
-        for key in cls._secret_keys:
+        for key in cls.secret_keys:
             if (name := table.pop(f"{key}_file", None)) is None:
                 continue
             if key in table:
@@ -64,3 +63,12 @@ class Table(BaseModel):
             except UnicodeDecodeError:
                 raise ValueError(f"{key}_file: {path} is not UTF-8 text") from None
         return table
+
+
+def cause_of(error: ErrorDetails) -> str:
+    return {
+        "missing": "this key is required",
+        "model_type": "expected a table",
+        "list_type": "expected a list" + (", written as [[clusters]]" if error["loc"] == ("clusters",) else ""),
+        "too_short": "the list cannot be empty",
+    }.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input should", "should"))

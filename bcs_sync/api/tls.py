@@ -9,7 +9,7 @@ from bcs_sync.api.table import LocalPath, Table
 
 
 class Tls(Table):
-    _secret_keys = ("key_password",)
+    secret_keys = ("key_password",)
 
     ca_file: LocalPath | None = None
     cert_file: LocalPath | None = None
@@ -28,10 +28,10 @@ class Tls(Table):
                     path.open().close()
             except OSError as error:
                 raise ValueError(f"{key}: cannot read {path}: {error.strerror}") from None
-        self._context()
+        self.ssl_context()
         return self
 
-    def _context(self) -> ssl.SSLContext:
+    def ssl_context(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = self.verify and self.check_hostname
         context.verify_mode = ssl.CERT_REQUIRED if self.verify else ssl.CERT_NONE

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
-from bcs_sync.api.table import suggestion
+from bcs_sync.model.words import suggestion
 
 _HOST = r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\])"
 
@@ -217,3 +217,6 @@ BizId = Annotated[Whole, Field(gt=0)]
 Zone = Annotated[str, AfterValidator(_zone)]
 EtcdPath = Annotated[str, AfterValidator(_etcd_path)]
 Interval = Annotated[Number, Field(ge=1, le=604_800)]
+Concurrency = Annotated[Whole, Field(ge=1, le=64)]
+Rate = Annotated[Number, Field(ge=1)]
+Timeout = Annotated[Number, Field(gt=0, le=120)]

@@ -1,8 +1,9 @@
 """`alive`: a liveness check that asks no server, so that an outage elsewhere restarts nothing."""
 
-from bcs_sync.cli.output import duration, say
+from bcs_sync.cli.output import say
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness
+from bcs_sync.model.words import duration
 from bcs_sync.settings import Settings
 
 

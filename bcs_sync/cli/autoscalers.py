@@ -1,16 +1,14 @@
 """`autoscalers`: each one's samples and last decision, and what `status` has to say of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 
-from bcs_sync.cli.output import ago, duration, print_json, print_table, say, warn
+from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger.scaling import ScalingState
+from bcs_sync.model.words import ago
 from bcs_sync.report.observe import observe
+from bcs_sync.report.scaling import round_problems
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Settings
-
-_NAMED_AT_MOST = 10
 
 
 def autoscalers(scope: Scope, *, as_json: bool, with_samples: bool) -> None:
@@ -54,30 +52,9 @@ def autoscalers(scope: Scope, *, as_json: bool, with_samples: bool) -> None:
     for cluster, state in states.items():
         if state.paused:
             warn(f"Note: {cluster}: scaling is paused; `bcs-sync resume --target autoscaler` ends that")
-        for problem in _round_problems(scope.settings, state):
+        for problem in round_problems(scope.settings, state):
             warn(f"Note: {cluster}: {problem}")
 
 
 def _percentages(usage: Mapping[str, float | None]) -> list[str]:
     return ["-" if usage.get(resource) is None else f"{usage[resource]:g}%" for resource in ("cpu", "memory")]
-
-
-def problems(settings: Settings, states: Mapping[str, ScalingState]) -> Iterator[str]:
-    for cluster, state in states.items():
-        yield from (f"{cluster} autoscaler: {problem}" for problem in _round_problems(settings, state))
-        named = [
-            f"{cluster} autoscaler {name}: {each.problem}" for name, each in state.memories.items() if each.problem
-        ]
-        yield from named[:_NAMED_AT_MOST]
-        if len(named) > _NAMED_AT_MOST:
-            yield f"{cluster}: {len(named):,} autoscalers have a problem in all; see `bcs-sync autoscalers`"
-
-
-def _round_problems(settings: Settings, state: ScalingState) -> Iterator[str]:
-    assert settings.autoscaler is not None
-    if state.error:
-        yield f"its last round failed: {state.error}"
-    if state.seconds_since_round is None:
-        yield "no round has run yet; it takes beat and a worker of the autoscale pool"
-    elif state.seconds_since_round > 2 * settings.autoscaler.interval + 30:
-        yield f"its last round was {duration(state.seconds_since_round)} ago; see the autoscale pool's log"

@@ -1,20 +1,22 @@
 """`get` and `failed`: lists of what the ledger holds."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
-from bcs_sync.api.target import Unconvertible
-from bcs_sync.cli.output import duration, print_json, print_table, say, warn
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import kinds_in, open_target
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.keys import Key, kind_of, split_key
-from bcs_sync.model.secrecy import masked
 from bcs_sync.model.selection import Selection
+from bcs_sync.model.words import duration
+from bcs_sync.report.failures import failures, key_parts
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Pairs, Scope, by_cluster
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.secrecy import masked
 
 
 def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
@@ -36,7 +38,7 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
             return
     rows: list[dict[str, Any]]
     if selection.kind:
-        rows = [{"cluster": cluster.id, **_parts(key)} for cluster, key in found]
+        rows = [{"cluster": cluster.id, **key_parts(key)} for cluster, key in found]
     else:
         counts = Counter((cluster.id, kind_of(key)) for cluster, key in found)
         rows = [{"cluster": cluster, "kind": kind, "objects": count} for (cluster, kind), count in counts.items()]
@@ -93,24 +95,3 @@ def failed(scope: Scope, text: str | None, *, as_json: bool) -> int:
     else:
         say(f"Nothing{f' of {selection}' * bool(selection.kind)} has failed.")
     return 1 if rows else 0
-
-
-def failures(settings: Settings, pairs: Pairs, *, sample: bool = False) -> Iterator[dict[str, Any]]:
-    for cluster, name in pairs:
-        ledger = Inspector(settings, cluster.id)
-        now = ledger.source().now
-        for key, failure in (ledger.target(name).failures if sample else ledger.failures(name)).items():
-            yield {
-                "cluster": cluster.id,
-                "target": name,
-                "key": key,
-                **_parts(key),
-                "attempts": failure.attempts,
-                "seconds": (now - failure.since) / 1000,
-                "unreadable": failure.unreadable,
-                "error": failure.error,
-            }
-
-
-def _parts(key: Key) -> dict[str, str]:
-    return dict(zip(("kind", "namespace", "name"), split_key(key), strict=True))

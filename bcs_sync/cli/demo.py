@@ -12,10 +12,8 @@ from tempfile import TemporaryDirectory
 
 from bcs_sync import logs
 from bcs_sync.cli.autoscalers import autoscalers
-from bcs_sync.cli.diff import compare
 from bcs_sync.cli.output import say
 from bcs_sync.cli.status import status
-from bcs_sync.cli.wait import Rest
 from bcs_sync.demo.cmdb import Cmdb, sample_business
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
 from bcs_sync.demo.scheduler import DemoCluster, Scheduler
@@ -25,6 +23,8 @@ from bcs_sync.local.store.routes import Store
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.local.up import FirstSync, running_fleet, supervise
 from bcs_sync.net.server import Server
+from bcs_sync.report.comparison import compare
+from bcs_sync.report.rest import Rest
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings, load_settings
 from bcs_sync.settings.loading import CONFIG_VARIABLE

@@ -15,7 +15,7 @@ from bcs_sync.model.selection import Selection
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, by_cluster
 
-_complaints = logs.Complaints(logging.getLogger(__name__))
+_complaints = logs.LogOnce(logging.getLogger(__name__))
 
 
 def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: bool) -> None:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from bcs_sync import logs
-from bcs_sync.cli.output import ago, print_json, progress, say
+from bcs_sync.cli.output import print_json, progress, say
 from bcs_sync.logs import iso_time
 from bcs_sync.model.keys import shard_of
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.model.selection import Selection
+from bcs_sync.model.words import ago
 from bcs_sync.report.fields import describe
 from bcs_sync.report.object_facts import Facts, gather
 from bcs_sync.report.scope import Scope

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bcs_sync.logs import printable
+from bcs_sync.model.words import duration
 
 _PIPED_PROGRESS_SECONDS = 10
 
@@ -52,17 +53,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> list[
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> None:
     for number, line in enumerate(table(headings, rows)):
         say(line, "" if number else "bold")
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit}"
-    return f"{max(seconds, 0):.0f} s"
-
-
-def ago(seconds: float | None) -> str:
-    return "never" if seconds is None else f"{duration(seconds)} ago"
 
 
 @contextmanager

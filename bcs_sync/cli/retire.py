@@ -7,21 +7,23 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 from redis import RedisError
 
-from bcs_sync.api.gate import Lanes
-from bcs_sync.api.table import suggestion
-from bcs_sync.api.target import Target, Write
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.target import Write
 from bcs_sync.cli.output import say
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.roster_store import Roster, target_of
-from bcs_sync.fleet.routes import kinds_in, open_target
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import GAME_KINDS, IP_POOL_KINDS
+from bcs_sync.model.words import suggestion
 from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import fresh_roster
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
+from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
 from workers.reconcile.plan import Listing
 
 
@@ -44,7 +46,7 @@ def retire(
     if is_partial := bool(kind or target):
         chosen = _former_parts(settings, roster, name, kind=kind, target=target)
         current = roster.apply(settings)
-        in_use = {settings._variant(each) for each in current.targets_of(current.cluster(name))}
+        in_use = {settings.variant_of(each) for each in current.targets_of(current.cluster(name))}
     else:
         _require_departed(settings, roster, name)
         chosen, in_use = _all_parts(settings, roster, name, biz_id), set()
@@ -124,7 +126,7 @@ def _all_parts(settings: Settings, roster: Roster, name: str, biz_id: int | None
         if settings.uses_embedded_store or not variant.endswith(".embedded")
     }
     for target in {*roster.targets.get(name, ()), *(["cmdb"] if biz_id else [])} - set(map(target_of, parts)):
-        parts[settings._variant(target)] = []
+        parts[settings.variant_of(target)] = []
     if not parts:
         departed = roster.departed(settings)
         hint = suggestion(name.upper(), departed) if departed else "to purge its pods from CMDB anyway, give --biz-id"
@@ -140,7 +142,7 @@ def _open(
         raise SyncError(
             f"{name} has records in {target}, but there is no [{target}] table; add it again, or give --keep"
         )
-    if variant != settings._variant(target):
+    if variant != settings.variant_of(target):
         settings = settings.model_copy(update={target: getattr(settings, target).model_copy(update={"api": api})})
     try:
         mesos = Cluster(
@@ -152,7 +154,9 @@ def _open(
     mesos = mesos.model_copy(update={"zookeeper": None})
     extra_kinds = sorted({"Secret", *GAME_KINDS, *kinds} - kinds_in(settings, [(mesos, target)]))
     kubernetes = mesos.model_copy(update={"source": "kubernetes", "extra_kinds": extra_kinds})
-    clusters = {"storage": [mesos, kubernetes], "cmdb": [kubernetes]}.get(target, [mesos])
+    clusters = {"storage": [mesos, kubernetes], "cmdb": [kubernetes]}.get(
+        target, [mesos] if target == "dns" else [mesos, kubernetes]
+    )
     views = [open_target(settings, cluster, target) for cluster in clusters]
     return _Records(variant, views, only=kinds if is_narrowed else None)
 
@@ -162,7 +166,7 @@ class _Records:
     """One cluster's records in one target: all of them, or only those of some kinds and what hangs on them."""
 
     variant: str
-    views: list[Target]
+    views: list[OpenTarget]
     only: Collection[str] | None
 
     def count(self) -> int:
@@ -172,12 +176,12 @@ class _Records:
         if self.only is not None:
             return []
         pools = (view for view in self.views if IP_POOL_KINDS.intersection(view.kinds))
-        return sorted({kind_of(address) for view in pools for address, _ in view.listing()} & IP_POOL_KINDS)
+        return sorted({kind_of(address) for view in pools for address, *_ in view.records()} & IP_POOL_KINDS)
 
     def purge(self) -> int:
         return sum(map(self._purge, self.views))
 
-    def _addresses(self, target: Target) -> set[Key]:
+    def _addresses(self, target: OpenTarget) -> set[Key]:
         listing = Listing()
         for record in target.records():
             listing.add(record)
@@ -186,10 +190,12 @@ class _Records:
         chosen = {address for address in listing.digests if kind_of(address) in self.only}
         return chosen.union(*listing.dependants(chosen).values())
 
-    def _purge(self, target: Target) -> int:
+    def _purge(self, target: OpenTarget) -> int:
         count = len(remaining := self._addresses(target))
         while remaining:
-            outcomes = target.write([Write(each, None) for each in remaining], Lanes(target.concurrency))
+            outcomes = target.apply(
+                [Write(each, None) for each in remaining], WriteGate(target.limits.concurrency)
+            ).outcomes
             if all(outcomes.values()):
                 raise next(filter(None, outcomes.values()))
             remaining -= {address for address, error in outcomes.items() if not error}

@@ -9,34 +9,24 @@ from typing import Any
 
 from bcs_sync import logs
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import broker, liveness
+from bcs_sync.fleet import liveness, task_names
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.net.listening import naming_port_errors
-from bcs_sync.report.scope import Scope
+from bcs_sync.report.scope import Scope, pools
 from bcs_sync.settings import Settings, state_dir
 from bcs_sync.settings.plugins import AUTOSCALER
 
 _log = logging.getLogger(__name__)
 
 
-def pools(scope: Scope) -> list[str]:
-    return [*scope.targets(), *[broker.AUTOSCALE] * bool(scope.autoscaled()), broker.CONTROL]
-
-
 def watch(scope: Scope) -> None:
-    from bcs_sync.fleet.routes import target_type
     from watcher.service import watch
 
     logs.configure("watch", scope.settings.log_format)
     if not (scope.targets() or scope.autoscaled()):
         raise SyncError(f"{scope.cluster} has no target, so there is nothing to watch")
     only = scope.cluster and scope.cluster.strip()
-    watch(
-        scope.settings,
-        only,
-        lambda target, cluster: target_type(scope.settings, target).kinds_of(cluster),
-        stop_on_signal(),
-    )
+    watch(scope.settings, only, stop_on_signal())
 
 
 def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
@@ -45,15 +35,15 @@ def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
     if pool is None:
         _supervise_pools(settings, shards)
         return
-    pool = pool.strip().lower().replace(AUTOSCALER, broker.AUTOSCALE)
+    pool = pool.strip().lower().replace(AUTOSCALER, task_names.AUTOSCALE)
     if pool not in (known := pools(Scope(settings))):
         raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(known)}")
     queues = (
         [pool]
-        if pool in (broker.CONTROL, broker.AUTOSCALE)
-        else [broker.shard_queue(pool, number) for number in numbers]
+        if pool in (task_names.CONTROL, task_names.AUTOSCALE)
+        else [task_names.shard_queue(pool, number) for number in numbers]
     )
-    if pool == broker.CONTROL:
+    if pool == task_names.CONTROL:
         os.nice(5)  # on a busy machine, changes come before plans
     worker = _celery_app(settings, pool).Worker(
         hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",

@@ -8,9 +8,10 @@ from itertools import groupby
 from rich.live import Live
 from rich.text import Text
 
-from bcs_sync.cli.output import ago, print_json, say, table
+from bcs_sync.cli.output import print_json, say, table
 from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.logs import iso_time, printable
+from bcs_sync.model.words import ago
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
 

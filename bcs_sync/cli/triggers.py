@@ -7,7 +7,7 @@ from typing import Any
 
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import broker, presence
+from bcs_sync.fleet import presence, task_names
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Inspector
@@ -39,7 +39,7 @@ def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, as_json
             # What is held while the request waits for a worker has not been shown to anyone.
             most_held = max(map(len, approvals(scope.settings, pairs, at_most=at_most).values()), default=0)
             arguments |= {"allow_deletes": True, "at_most": most_held}
-        outcomes = _run(scope.settings, "reconcile", arguments)
+        outcomes = _run(scope.settings, task_names.RECONCILE_TASK, arguments)
     return _report(outcomes, as_json=as_json)
 
 
@@ -66,7 +66,7 @@ def switch(scope: Scope, *, paused: bool, as_json: bool) -> int:
 
 
 def _control_workers(settings: Settings) -> set[str]:
-    return {each.name for each in presence.living(redis_client.connect(settings)) if broker.CONTROL in each.queues}
+    return {each.name for each in presence.living(redis_client.connect(settings)) if task_names.CONTROL in each.queues}
 
 
 def _run(settings: Settings, name: str, arguments: dict[str, Any]) -> list[Outcome]:
@@ -77,7 +77,7 @@ def _run(settings: Settings, name: str, arguments: dict[str, Any]) -> list[Outco
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
             raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
         time.sleep(_POLL_SECONDS)
-    task = app.send_task(broker.trigger_task(name), kwargs=arguments, expires=_EXPIRES_SECONDS, ignore_result=False)
+    task = app.send_task(name, kwargs=arguments, expires=_EXPIRES_SECONDS, ignore_result=False)
     while not task.ready():
         waited = time.monotonic() - started
         is_lost = not _control_workers(settings) & workers or (task.state == "PENDING" and waited > _EXPIRES_SECONDS)
@@ -101,7 +101,7 @@ def _follow(settings: Settings, outcome: Outcome, selection: Selection, tell: Ca
             break
         if head > oldest + 100 or (target.written_at or 0) > moved_at:
             oldest, moved_at = head, now
-        obstacle = "it is paused" if target.paused_at else target.down or target.throttled or target.obstacle
+        obstacle = "it is paused" if target.paused_at else target.down or target.throttled or target.standby_reason
         if obstacle or now - moved_at > _STALLED_SECONDS * 1000:
             return {"error": f"{outcome['summary']}, but they wait: {obstacle or 'see `bcs-sync status`'}"}
         tell(f"{cluster} {name}: {target.pending:,} pending")

@@ -1,4 +1,4 @@
-"""Names of tasks and queues, and the one way in which tasks are sent."""
+"""The one way in which tasks are sent."""
 
 from typing import Any
 
@@ -8,14 +8,16 @@ from kombu.transport.redis import Channel
 from redis import ConnectionError as RedisConnectionError
 
 from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.task_names import (
+    AUTOSCALE,
+    AUTOSCALE_TASK,
+    CONTROL,
+    RECONCILE_TASK,
+    shard_queue,
+    sync_task,
+)
 from bcs_sync.ledger import failover, redis_client
 from bcs_sync.settings import Settings, state_dir
-
-CONTROL, AUTOSCALE = "control", "autoscale"
-AUTOSCALE_TASK = "bcs.autoscale"
-RECONCILE_TASK = "bcs.reconcile"
-REFRESH_TASK = "bcs.refresh"
-PROBE_TASK = "bcs.probe"
 
 # Messages say only "there is work", so more than a few per cluster add nothing.
 _MESSAGES_PER_CLUSTER = 4
@@ -23,18 +25,6 @@ _MESSAGES_PER_CLUSTER = 4
 # kombu 5.7 has no option for this, and a transport of our own would change the URL that Flower reads.
 Channel.connection_class = failover.Connection
 Channel.connection_class_ssl = failover.TlsConnection
-
-
-def trigger_task(name: str) -> str:
-    return f"bcs.{name}"
-
-
-def sync_task(target: str) -> str:
-    return f"bcs.sync.{target}"
-
-
-def shard_queue(target: str, shard: int) -> str:
-    return f"{target}.{shard}"
 
 
 def connection_options(settings: Settings) -> dict[str, Any]:

@@ -1,16 +1,17 @@
 """Which watchers, workers and beats are alive. Each repeats its own entry, which lapses when it stops."""
 
-import os
-import socket
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
 
 import orjson
 import redis
 
-from bcs_sync.settings import Settings
+from bcs_sync.ledger.base import process_name
+from bcs_sync.ledger.codecs import Codec
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.plugins import TARGETS
 
 INTERVAL = 2
 _LIFETIME = 10
@@ -21,40 +22,34 @@ _MUST_AGREE: dict[str, Any] = {
     "reconcile_interval": True,
     "timezone": True,
     "bcs_zookeeper": True,
-    "clusters": {
-        "__all__": {
-            "id",
-            "source",
-            "type",
-            "zookeeper",
-            "biz_id",
-            "former_biz_ids",
-            "targets",
-            "dry_run",
-            "extra_kinds",
-            "masks",
-            "businesses",
-        }
-    },
-    "storage": {"urls", "zookeeper", "max_writes_per_second"},
-    "cmdb": {"url", "api", "supplier_id", "max_writes_per_second", "record_environment", "record_arguments"},
-    "dns": {"etcd", "zone", "path", "ttl", "max_writes_per_second"},
     "autoscaler": {"interval", "tolerance", "up_cooldown", "down_cooldown", "down_window"},
     "paas": {"url", "environment", "include", "exclude", "dry_run"},
     "election": {"enabled"},
     "guard": True,
 }
-
-
-def process_name() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
+# In the order in which the first release digests them.
+_OF_A_CLUSTER = (
+    *("id", "source", "type", "zookeeper", "biz_id", "former_biz_ids", "targets", "dry_run"),
+    *("extra_kinds", "masks", "businesses"),
+)
 
 
 def fingerprint(settings: Settings) -> dict[str, str]:
     """A digest for each key of the settings that all roles must share."""
     values = settings.model_dump(include=_MUST_AGREE, mode="json")
-    values["clusters"].sort(key=lambda cluster: cluster["id"])
+    values["clusters"] = [_agreed_keys(cluster) for cluster in sorted(settings.clusters, key=lambda each: each.id)]
+    for name in TARGETS.names:
+        table = getattr(settings, name, None)
+        keys = table and TARGETS.load(name).agreed_keys
+        values[name] = table and table.model_dump(include=None if keys is None else set(keys), mode="json")
     return {key: blake2b(orjson.dumps(value), digest_size=4).hexdigest() for key, value in values.items()}
+
+
+def _agreed_keys(cluster: Cluster) -> dict[str, Any]:
+    """With all those that its source's plugin adds."""
+    keys = [*_OF_A_CLUSTER, *(key for key in type(cluster).model_fields if key not in Cluster.model_fields)]
+    values = cluster.model_dump(include=set(keys), mode="json")
+    return {key: values[key] for key in keys}
 
 
 @dataclass(frozen=True)
@@ -70,20 +65,21 @@ class Process:
         return cls(role, name or process_name(), settings.shards, sorted(queues), fingerprint(settings))
 
 
+_PROCESS = Codec(Process, "role", "name", "shards", "queues", "settings")
+
+
 def announce(client: redis.Redis, process: Process) -> None:
     now, _ = client.time()
     client.zremrangebyscore(_KEY, "-inf", now)
-    client.zadd(_KEY, {orjson.dumps(process): now + _LIFETIME})
+    client.zadd(_KEY, {_PROCESS.encode(process): now + _LIFETIME})
 
 
 def withdraw(client: redis.Redis, process: Process) -> None:
-    client.zrem(_KEY, orjson.dumps(process))
+    client.zrem(_KEY, _PROCESS.encode(process))
 
 
 def living(client: redis.Redis) -> list[Process]:
     now, _ = client.time()
     entries: Any = client.zrangebyscore(_KEY, f"({now}", "+inf")
-    # By name, since another release may announce more fields, or fewer.
-    found = ({"settings": {}} | orjson.loads(entry) for entry in entries)
-    processes = (Process(*(each[field.name] for field in fields(Process))) for each in found)
+    processes = map(_PROCESS.decode, entries)
     return sorted(processes, key=lambda each: (each.role, each.name))

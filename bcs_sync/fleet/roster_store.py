@@ -15,12 +15,12 @@ import orjson
 from pydantic import ValidationError
 from redis import RedisError
 
+from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
-from bcs_sync.net.http import TargetError
 from bcs_sync.settings import Cluster, Settings, state_dir
-from bcs_sync.settings.tables import Paas
 from bcs_sync.systems.paas.provider import list_clusters
+from bcs_sync.systems.paas.settings import Paas
 
 _FORMAT = 1
 # The first release fails on a field that it does not know, so later ones are stored apart.
@@ -37,7 +37,7 @@ class Roster:
     error: str | None = None
     businesses: dict[str, list[int]] = field(default_factory=dict)  # the newest last
     targets: dict[str, list[str]] = field(default_factory=dict)
-    # By cluster, and by target as `Settings._variant` names it: the kinds that were ever synced there.
+    # By cluster, and by target as `Settings.variant_of` names it: the kinds that were ever synced there.
     kinds: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     # Redis's milliseconds: when the request that gave `listed` began, and the last change of any field.
     listed_at: int = 0

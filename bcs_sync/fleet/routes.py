@@ -1,21 +1,55 @@
-"""Opens the targets that `bcs_sync._parts` lists."""
+"""A route leads from one cluster to one of its targets. All that is known of it here comes from the specs."""
 
 from collections.abc import Iterable
-from pkgutil import resolve_name
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from bcs_sync.api.target import Target
+from bcs_sync.api import Coverage, KindTraits, TargetSpec
+from bcs_sync.model.precedence import Precedence
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import TARGETS
+from bcs_sync.settings.plugins import SOURCES
 
 
-def target_type(settings: Settings, name: str) -> type[Target]:
-    found: type[Target] = resolve_name(TARGETS.get(name) or TARGETS[f"{name}.{getattr(settings, name).api}"])
-    return found
+@dataclass(frozen=True, eq=False)
+class Route:
+    settings: Settings
+    cluster: Cluster
+    name: str  # the target's
+
+    @cached_property
+    def spec(self) -> TargetSpec:
+        return self.settings.target_spec(self.name)
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        """Those that the target takes from the source."""
+        return frozenset((self.spec.kinds or SOURCES.load(self.cluster.source).kinds)(self.cluster))
+
+    @cached_property
+    def record_kinds(self) -> frozenset[str]:
+        return self.kinds.union(self.spec.derived_kinds)
+
+    @cached_property
+    def precedence(self) -> Precedence:
+        return Precedence(self.spec.winning_kind)
+
+    @cached_property
+    def traits(self) -> KindTraits:
+        return traits_of(self.cluster)
+
+    def covered(self, coverage: Coverage) -> Coverage:
+        """The source's coverage, extended to the kinds that only the target's records have."""
+        incomplete, absent = dict(coverage.incomplete), dict(coverage.absent)
+        for reasons in (incomplete, absent):
+            for kind, origins in self.spec.derived_kinds.items():
+                if reason := next(filter(None, map(reasons.get, origins)), None):
+                    reasons[kind] = reason
+        return replace(coverage, incomplete=incomplete, absent=absent)
 
 
-def open_target(settings: Settings, cluster: Cluster, name: str) -> Target:
-    return target_type(settings, name)(settings, cluster)
+def traits_of(cluster: Cluster) -> KindTraits:
+    return SOURCES.load(cluster.source).traits
 
 
 def kinds_in(settings: Settings, pairs: Iterable[tuple[Cluster, str]]) -> set[str]:
-    return {kind for cluster, name in pairs for kind in target_type(settings, name).kinds_of(cluster)}
+    return {kind for cluster, name in pairs for kind in Route(settings, cluster, name).kinds}

@@ -1,20 +1,21 @@
-"""Opens the sources that `bcs_sync._parts` lists."""
+"""Opens a cluster's source."""
 
 from collections.abc import Callable, Collection
 from contextlib import closing, suppress
-from pkgutil import resolve_name
 
+from bcs_sync.api import Setup
 from bcs_sync.api.source import Source
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import traits_of
+from bcs_sync.fleet.site import site_of
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import IP_POOL_KINDS
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import SOURCES
+from bcs_sync.settings.plugins import SOURCES, resolve
 
 
 def open_source(settings: Settings, cluster: Cluster, kinds: Collection[str]) -> Source:
-    source: Source = resolve_name(SOURCES[cluster.source])(settings, cluster, kinds)
+    source: Source = resolve(SOURCES.load(cluster.source).open)(Setup(None, cluster, kinds, site_of(settings)))
     return source
 
 
@@ -26,7 +27,7 @@ def can_be_read(settings: Settings, cluster: Cluster, kinds: Collection[str], *,
             delivery = source.poll(timeout=0.25)
             if delivery.coverage:
                 return not delivery.coverage.incomplete.keys() >= set(kinds)
-            if any(kind_of(key) not in IP_POOL_KINDS for key, _ in delivery.changes):
+            if any(kind_of(key) not in traits_of(cluster).never_deleted for key, _ in delivery.changes):
                 return True
     return False
 

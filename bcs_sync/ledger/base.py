@@ -1,6 +1,8 @@
 """How the ledger's scripts are called."""
 
+import os
 import secrets
+import socket
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
@@ -11,7 +13,6 @@ import redis
 from redis.commands.core import Script
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import presence
 from bcs_sync.ledger import redis_client
 from bcs_sync.model.batches import batched
 from bcs_sync.model.keys import Key, shard_of
@@ -53,7 +54,7 @@ class LedgerAccess:
         self._settings, self._shards = settings, settings.shards
         self._arguments = {
             "shards": settings.shards,
-            "token": f"{presence.process_name()}/{secrets.token_hex(6)}",
+            "token": f"{process_name()}/{secrets.token_hex(6)}",
             "lease_ms": LEASE_SECONDS * 1000,
             **arguments,
         }
@@ -62,7 +63,9 @@ class LedgerAccess:
         return self._prefix + ":".join(parts)
 
     def _routed(self, key: Key, target: str | None = None) -> dict[str, Any]:
-        is_serial = self._settings._is_serial(target or self._arguments.get("target", ""))
+        is_serial = (
+            self._settings.target_spec(name).one_shard if (name := target or self._arguments.get("target")) else False
+        )
         return {"key": key, "shard": shard_of(Key(self._cluster) if is_serial else key, self._shards)}
 
     def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
@@ -81,3 +84,7 @@ class LedgerAccess:
                     "upgrade bcs-sync, or give it an empty Redis database"
                 ) from None
             raise
+
+
+def process_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"

@@ -48,14 +48,15 @@
 local FORMAT = '1'
 local UNKNOWN, IN_FLIGHT = '', '?'
 local WOKEN_MS = 3000
--- bcs-storage can sit on a request for 30 s and then still apply it.
-local LATE_WRITE_MS = 35000
+local DEFAULT_LATE_WRITE_MS = 35000
 -- After so long without a watcher, someone else may have written the targets.
 local LONG_GAP_MS = 30000
 
 local prefix, args = KEYS[1], cjson.decode(ARGV[2])
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+-- For so long, a target may sit on a request and then still apply it.
+local LATE_WRITE_MS = args.late_write_ms or DEFAULT_LATE_WRITE_MS
 local operations = {}
 
 local function at(...)
@@ -85,6 +86,33 @@ end
 local function has_due(name)
     local time = earliest(name)
     return time ~= nil and time <= now
+end
+
+-- Redis passes on only lists, and JSON cannot carry bytes. codecs.py reads these two.
+local function by_name(fields)
+    local reply = {}
+    for name, value in pairs(fields) do
+        table.insert(reply, name)
+        table.insert(reply, value)
+    end
+    return reply
+end
+
+-- Many tables with the same names, which are sent only once.
+local function rows(tables)
+    local names = {}
+    for name in pairs(tables[1] or {}) do
+        table.insert(names, name)
+    end
+    local reply = {names}
+    for index, fields in ipairs(tables) do
+        local row = {}
+        for column, name in ipairs(names) do
+            row[column] = fields[name]
+        end
+        reply[index + 1] = row
+    end
+    return reply
 end
 
 local function fenced(why)
@@ -177,7 +205,7 @@ local function mark(target, shard, key, due)
     redis.call('ZADD', at(target, 'pending', shard), 'LT', due or now, key)
 end
 
-local function bury(target, shard, address)
+local function set_tombstone(target, shard, address)
     redis.call('SADD', at(target, 'tombstones'), address)
     redis.call('SREM', at(target, 'held'), address)
     mark(target, shard, address)
@@ -225,7 +253,7 @@ local function want_plan_after(target, time)
 end
 
 -- A write to this address may yet land on top of a newer one. Once that has been made, a plan must look.
-local function distrust(target, address)
+local function mark_outcome_unknown(target, address)
     set_written(target, address, UNKNOWN)
     redis.call('HSET', at(target, 'late'), address, now + LATE_WRITE_MS)
 end
@@ -236,7 +264,7 @@ local function take_back(target, shard)
     for index = 1, #left, 2 do
         mark(target, shard, left[index], left[index + 1])
         if redis.call('HGET', at(target, 'written'), left[index]) == IN_FLIGHT then
-            distrust(target, left[index])
+            mark_outcome_unknown(target, left[index])
         end
     end
     redis.call('DEL', at(target, 'taken', shard))
@@ -258,11 +286,11 @@ local function shards_to_wake(targets, shards)
     for _, target in ipairs(targets) do
         for shard = 0, shards - 1 do
             if claim_wake(target, shard) then
-                table.insert(found, {target, shard})
+                table.insert(found, {target = target, shard = shard})
             end
         end
     end
-    return found
+    return rows(found)
 end
 
 local function run()

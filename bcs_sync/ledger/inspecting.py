@@ -8,7 +8,7 @@ import orjson
 
 from bcs_sync.ledger.base import as_keys
 from bcs_sync.ledger.reading import LedgerView
-from bcs_sync.ledger.syncing import Failure
+from bcs_sync.ledger.syncing import FAILURE, Failure
 from bcs_sync.model.keys import Key
 
 # Well inside the socket's timeout.
@@ -62,11 +62,11 @@ class Inspector(LedgerView):
 
     def failures(self, target: str) -> dict[Key, Failure]:
         pairs = self._redis.hscan_iter(self._at(target, "failed"), count=500)
-        return {Key(key.decode()): Failure(**orjson.loads(failure)) for key, failure in sorted(pairs)}
+        return {Key(key.decode()): FAILURE.decode(failure) for key, failure in sorted(pairs)}
 
     def trace(self, target: str, key: Key) -> Trace:
         fields = orjson.loads(self._call("trace", target=target, **self._routed(key, target)))
-        return Trace(**fields | {"failure": Failure(**fields["failure"]) if "failure" in fields else None})
+        return Trace(**fields | {"failure": FAILURE.from_fields(fields["failure"]) if "failure" in fields else None})
 
     def events(self) -> list[Event]:
         """All that are kept, the oldest first."""

@@ -30,7 +30,7 @@ function operations.acquire()
         return false
     end
     redis.call('UNLINK', at(target, 'touched'))
-    return {now, meta('epoch'), state(target, 'seeded') ~= false}
+    return by_name({began = now, epoch = meta('epoch'), has_listing = state(target, 'seeded') ~= false})
 end
 
 operations.renew = leased(function() end)
@@ -59,7 +59,7 @@ function operations.set_context()
 end
 
 -- Corrects `written` from the listing. Returns the addresses that someone else had changed.
-operations.adopt = leased(function()
+operations.record_listing = leased(function()
     local drifted = {}
     for _, record in ipairs(args.records) do
         local address, listed = record.key, record.digest
@@ -90,7 +90,7 @@ operations.adopt = leased(function()
     return drifted
 end)
 
-operations.finish_seeding = leased(function()
+operations.finish_first_listing = leased(function()
     redis.call('HSET', at(target, 'state'), 'seeded', 1, 'baseline', args.baseline)
 end)
 
@@ -100,12 +100,12 @@ operations.mark = leased(function()
     end
 end)
 
-operations.bury = leased(function()
+operations.set_tombstone = leased(function()
     if not source_is_followed() then
         return fenced('the source was lost during the plan')
     end
     for _, each in ipairs(args.keys) do
-        bury(target, each.shard, each.key)
+        set_tombstone(target, each.shard, each.key)
     end
 end)
 
@@ -169,7 +169,7 @@ operations.permit = leased(function()
     end
 end)
 
-operations.add_doubted = leased(function()
+operations.add_protected_keys = leased(function()
     for _, each in ipairs(args.keys) do
         redis.call('SADD', at(target, 'doubted'), each.key)
     end

@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 
 from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
-from bcs_sync.ledger.syncing import Alteration
+from bcs_sync.ledger.codecs import Codec, by_name, rows
+from bcs_sync.ledger.syncing import ALTERATION, Alteration
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import EXPORT_SERVICE
 from bcs_sync.model.objects import Replacing
 from bcs_sync.settings import Settings
 
@@ -30,21 +30,24 @@ class Report:
     repairs: dict[str, int] = field(default_factory=dict)
 
 
+REPORT = Codec(Report, "create", "update", "delete", "held", "held_because", "skipped", "repairs")
+
+
 class PlanLedger(LedgerAccess):
     _script_name = "planning"
 
     def __init__(self, settings: Settings, cluster: str, target: str) -> None:
         super().__init__(settings, cluster, target=target)
         self._target = target
-        self.seeded = False
+        self.has_listing = False
 
     def acquire(self, *, min_age: float = 0) -> bool:
         """Take the lease, unless no plan is due and the last one is younger than `min_age`."""
         if not (reply := self._call("acquire", min_age_ms=min_age * 1000)):
             return False
-        began, epoch, seeded = reply
-        self._arguments.update(began=began, epoch=epoch.decode())
-        self.seeded = bool(seeded)
+        fields = by_name(reply)
+        self._arguments.update(began=fields["began"], epoch=fields["epoch"].decode())
+        self.has_listing = bool(fields["has_listing"])
         return True
 
     def renew(self) -> None:
@@ -63,18 +66,19 @@ class PlanLedger(LedgerAccess):
     def fail_context(self, error: str) -> None:
         self._call("fail_context", error=error)
 
-    def adopt(self, listing: Mapping[Key, str]) -> set[Key]:
+    def record_listing(self, listing: Mapping[Key, str]) -> set[Key]:
         """Make `written` agree with the listing, and return the addresses where it did not."""
         believed = {Key(key.decode()): digest.decode() for key, digest in self._scan(self._target, "written")}
+        unlisted_kinds = self._settings.target_spec(self._target).unlisted_kinds
         records = (
-            {**self._routed(key), "digest": listing.get(key, False), "has_hidden_copy": kind_of(key) == EXPORT_SERVICE}
+            {**self._routed(key), "digest": listing.get(key, False), "has_hidden_copy": kind_of(key) in unlisted_kinds}
             for key in believed.keys() | listing.keys()
             if believed.get(key) != listing.get(key)
         )
-        return as_keys(key for chunk in in_chunks(records) for key in self._call("adopt", records=chunk))
+        return as_keys(key for chunk in in_chunks(records) for key in self._call("record_listing", records=chunk))
 
-    def finish_seeding(self, records_by_kind: Mapping[str, int]) -> None:
-        self._call("finish_seeding", baseline=orjson.dumps(records_by_kind).decode())
+    def finish_first_listing(self, records_by_kind: Mapping[str, int]) -> None:
+        self._call("finish_first_listing", baseline=orjson.dumps(records_by_kind).decode())
 
     def baseline(self) -> dict[str, int]:
         """How many records the target had before our first write; empty after the first plan."""
@@ -99,9 +103,7 @@ class PlanLedger(LedgerAccess):
         return {address: digest.decode() for address, digest in pairs if digest is not None}
 
     def altered(self) -> dict[Key, Alteration]:
-        return {
-            Key(key.decode()): Alteration(**orjson.loads(text)) for key, text in self._scan(self._target, "altered")
-        }
+        return {Key(key.decode()): ALTERATION.decode(text) for key, text in self._scan(self._target, "altered")}
 
     def all_held(self) -> set[Key]:
         """Deletions and replacements that wait for approval."""
@@ -118,13 +120,13 @@ class PlanLedger(LedgerAccess):
         return as_keys(self._redis.smembers(self._at(self._target, name)))
 
     def last_report(self) -> Report:
-        return Report(**orjson.loads(self._state("report") or b"{}"))
+        return REPORT.decode(self._state("report") or b"{}")
 
     def mark(self, keys: Iterable[Key]) -> None:
         self._for_keys("mark", keys)
 
-    def bury(self, addresses: Iterable[Key]) -> None:
-        self._for_keys("bury", addresses)
+    def set_tombstone(self, addresses: Iterable[Key]) -> None:
+        self._for_keys("set_tombstone", addresses)
 
     def forget_missing(self, keys: Iterable[Key], *, unless_in: list[str] | None = None) -> None:
         """`unless_in` spares the objects that have a record in another of these targets."""
@@ -145,16 +147,16 @@ class PlanLedger(LedgerAccess):
     def permit_replacing(self, addresses: Iterable[Key]) -> None:
         self._for_keys("permit", addresses, permit=Replacing.WITH_DEPENDANTS)
 
-    def set_doubted(self, keys: Iterable[Key]) -> None:
+    def set_protected_keys(self, keys: Iterable[Key]) -> None:
         """A change to any of these brings on a plan."""
         self._redis.unlink(self._at(self._target, "doubted"))
-        self._for_keys("add_doubted", keys)
+        self._for_keys("add_protected_keys", keys)
 
     def shards_to_wake(self) -> list[int]:
-        return [shard for _, shard in self._call("wake")]
+        return [row["shard"] for row in rows(self._call("wake"))]
 
     def finish(self, report: Report, *, writes: bool = True) -> None:
-        self._call("finish", writes=writes, report=orjson.dumps(report).decode())
+        self._call("finish", writes=writes, report=REPORT.encode(report))
 
     def fail(self, error: str) -> None:
         self._call("fail", error=error, max_delay_ms=_MAX_RETRY_SECONDS * 1000)

@@ -43,15 +43,15 @@ local function record_turn(target)
     redis.call('HDEL', fields, 'turn_until', 'obstacle', 'election_failed', 'rival')
     if not turn then
         return
-    elseif turn.obstacle == '' then
+    elseif turn.standby_reason == '' then
         redis.call('HSET', fields, 'turn_until', now + args.lease_ms)
         return
     end
-    redis.call('HSET', fields, 'turn_until', 0, 'obstacle', turn.obstacle)
+    redis.call('HSET', fields, 'turn_until', 0, 'obstacle', turn.standby_reason)
     if turn.has_failed then
         redis.call('HSET', fields, 'election_failed', 1)
-    elseif turn.is_rivals then
-        -- The rival writes meanwhile, so our turn must start from a listing.
+    elseif turn.has_other_writer then
+        -- The other writes meanwhile, so our turn must start from a listing.
         redis.call('HSET', fields, 'rival', 1)
         redis.call('HDEL', fields, 'seeded', 'planned_epoch')
         if not has_due(at(target, 'plans')) then
@@ -91,13 +91,12 @@ local function drop_former_targets(shards)
     end
 end
 
--- Returns the pauses, and the last leader's name in elections. If another watcher leads, it returns false
--- for that name, and then the epoch of a leader that cannot read the source. Passing it as args.depose ends it.
+-- failing_epoch is that of another leader, which cannot read the source. Passing it as args.depose ends it.
 function operations.lead()
     local holder = redis.call('GET', at('watcher'))
     local failing_epoch = meta('source_error') and meta('epoch')
     if holder and holder ~= args.token and not (failing_epoch and failing_epoch == args.depose) then
-        return {pauses(), false, failing_epoch}
+        return by_name({pauses = pauses(), failing_epoch = failing_epoch})
     end
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
@@ -142,7 +141,7 @@ function operations.lead()
     end
     local predecessor = meta('candidate') or ''
     redis.call('HSET', at('meta'), 'seen_at', now, 'candidate', args.candidate)
-    return {pauses(), predecessor, false}
+    return by_name({pauses = pauses(), leads = true, predecessor = predecessor})
 end
 
 -- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.
@@ -197,7 +196,7 @@ local function publish_deletion(change)
             redis.call('HDEL', at(target, 'permits'), change.key)
             redis.call('SREM', at(target, 'tombstones'), change.key)
         else
-            bury(target, shard_in(target, change), change.key)
+            set_tombstone(target, shard_in(target, change), change.key)
         end
     end
     return true
@@ -241,13 +240,13 @@ operations.publish = leading(function()
                 end
                 local queue = target .. '.' .. shard_in(target, change)
                 if not considered[queue] and claim_wake(target, shard_in(target, change)) then
-                    table.insert(wake, {target, shard_in(target, change)})
+                    table.insert(wake, {target = target, shard = shard_in(target, change)})
                 end
                 considered[queue] = true
             end
         end
     end
-    return wake
+    return rows(wake)
 end)
 
 operations.hold = leading(function()
@@ -343,5 +342,11 @@ operations.heartbeat = leading(function()
             table.insert(plans, target)
         end
     end
-    return {now, tonumber(meta('snapshot_wanted')) or 0, shards_to_wake(args.targets, args.shards), plans, pauses()}
+    return by_name({
+        now = now,
+        snapshot_wanted = tonumber(meta('snapshot_wanted')) or 0,
+        shards = shards_to_wake(args.targets, args.shards),
+        plans = plans,
+        pauses = pauses(),
+    })
 end)

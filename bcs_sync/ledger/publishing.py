@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.codecs import COVERAGE, by_name, rows
 from bcs_sync.model.keys import Key, kind_of, shard_of
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.settings import Cluster, Settings
@@ -19,10 +20,10 @@ Shard = tuple[str, int]  # a target's name and a shard's number
 
 @dataclass(frozen=True)
 class Turn:
-    """An election's verdict on one target. Without an obstacle, it is our turn to write."""
+    """An election's result for one target. Without a reason to stand by, it is our turn to write."""
 
-    obstacle: str = ""
-    is_rivals: bool = False
+    standby_reason: str = ""
+    has_other_writer: bool = False
     is_decided: bool = True
     has_failed: bool = False
 
@@ -47,7 +48,9 @@ class Publisher(LedgerAccess):
             planned=list(interests),
             pausable=[*interests, AUTOSCALER],
             only_shard={
-                name: shard_of(Key(cluster.id), settings.shards) for name in interests if settings._is_serial(name)
+                name: shard_of(Key(cluster.id), settings.shards)
+                for name in interests
+                if settings.target_spec(name).one_shard
             },
         )
         self._kinds = sorted({kind for kinds in interests.values() for kind in kinds})
@@ -65,7 +68,7 @@ class Publisher(LedgerAccess):
         `depose` is a `failing_epoch`, whose leader then loses the lease.
         """
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
-        pauses, predecessor, failing_epoch = self._call(
+        reply = self._call(
             "lead",
             turns=turns,
             candidate=candidate,
@@ -75,22 +78,24 @@ class Publisher(LedgerAccess):
             view=self._view,
             kinds=orjson.dumps(self._kinds).decode(),
         )
-        self.failing_epoch = failing_epoch and failing_epoch.decode()
-        self._pauses = orjson.loads(pauses)
-        self._knew_ledger, self.predecessor = True, (predecessor or b"").decode()
-        return predecessor is not None
+        fields = by_name(reply)
+        self._pauses, self._knew_ledger = orjson.loads(fields["pauses"]), True
+        self.predecessor = (fields.get("predecessor") or b"").decode()
+        self.failing_epoch = (fields.get("failing_epoch") or b"").decode() or None
+        return bool(fields.get("leads"))
 
     def resign(self, *, at_once: bool = True) -> bool:
         """False while writes under an election are in flight; the lease then goes only `at_once`."""
         return bool(self._call("resign", at_once=at_once))
 
     def heartbeat(
-        self, turns: Mapping[str, Turn] = {}, *, problems: Sequence[str] = (), sweepers: Sequence[str] = ()
+        self, turns: Mapping[str, Turn] = {}, *, problems: Sequence[str] = (), upstream_watchers: Sequence[str] = ()
     ) -> Heartbeat:
-        texts = {"problems": orjson.dumps(problems).decode(), "sweepers": orjson.dumps(sweepers).decode()}
-        now, wanted, shards, targets, pauses = self._call("heartbeat", turns=turns, **texts)
-        self._pauses = orjson.loads(pauses)
-        return Heartbeat(now, wanted, _shards(shards), [target.decode() for target in targets])
+        texts = {"problems": orjson.dumps(problems).decode(), "sweepers": orjson.dumps(upstream_watchers).decode()}
+        reply = by_name(self._call("heartbeat", turns=turns, **texts))
+        self._pauses = orjson.loads(reply["pauses"])
+        plans = [target.decode() for target in reply["plans"]]
+        return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans)
 
     def publish(self, changes: Iterable[Change]) -> list[Shard]:
         """Store the changes, and return the shards that now need a task."""
@@ -100,8 +105,8 @@ class Publisher(LedgerAccess):
                 {**self._routed(key), "deleted": content is None, "targets": self._interested_in(key)}
                 for key, content in chunk
             ]
-            to_wake += self._write("publish", *(content or b"" for _, content in chunk), changes=described)
-        return _shards(to_wake)
+            to_wake += _shards(self._write("publish", *(content or b"" for _, content in chunk), changes=described))
+        return to_wake
 
     def known(self) -> set[Key]:
         return as_keys(self._redis.hkeys(self._at("objects")))
@@ -139,9 +144,7 @@ class Publisher(LedgerAccess):
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
         is_blind = bool(coverage.incomplete) and coverage.incomplete.keys() >= set(self._kinds)
         error = min(coverage.incomplete.values()) if is_blind else None
-        self._write(
-            "finish_snapshot", coverage=orjson.dumps(coverage).decode(), began=began, replan=replan, error=error
-        )
+        self._write("finish_snapshot", coverage=COVERAGE.encode(coverage), began=began, replan=replan, error=error)
 
     def lose_source(self, reason: str) -> None:
         self._write("lose_source", reason=reason)
@@ -158,10 +161,10 @@ class Publisher(LedgerAccess):
 
 def _view(settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> str:
     """A digest of the settings that decide what the objects are, and what becomes of them."""
-    kinds = {settings._variant(target): sorted(kinds) for target, kinds in interests.items()}
+    kinds = {settings.variant_of(target): sorted(kinds) for target, kinds in interests.items()}
     table = cluster.model_dump(mode="json", exclude={"former_biz_ids"}, exclude_defaults=True)
     return blake2b(orjson.dumps([table, kinds], option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest()
 
 
 def _shards(reply: list[Any]) -> list[Shard]:
-    return [(target.decode(), shard) for target, shard in reply]
+    return [(row["target"].decode(), row["shard"]) for row in rows(reply)]

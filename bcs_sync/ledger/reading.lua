@@ -23,7 +23,7 @@ function operations.source()
         kinds = is_described() and meta('kinds') or nil,
         snapshot_began = tonumber(meta('snapshot_began')),
         problems = meta('problems') or '[]',
-        sweepers = meta('sweepers') or '[]',
+        upstream_watchers = meta('sweepers') or '[]',
         error = meta('source_error') or nil,
     })
 end
@@ -47,7 +47,7 @@ function operations.target()
         alterations = sample_of(at(target, 'altered')),
         planned = is_planned(target),
         has_turn = has_turn(target),
-        obstacle = state(target, 'obstacle') or nil,
+        standby_reason = state(target, 'obstacle') or nil,
         plan_due = has_due(at(target, 'plans')),
         plan_age = planned_at and (now - planned_at) / 1000,
         planned_at = planned_at,

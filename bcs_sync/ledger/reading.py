@@ -7,8 +7,9 @@ from typing import Any
 import orjson
 
 from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
-from bcs_sync.ledger.planning import Report
-from bcs_sync.ledger.syncing import Alteration, Failure
+from bcs_sync.ledger.codecs import COVERAGE
+from bcs_sync.ledger.planning import REPORT, Report
+from bcs_sync.ledger.syncing import ALTERATION, FAILURE, Alteration, Failure
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 
@@ -18,7 +19,7 @@ class SourceState:
     now: int
     objects: int
     problems: list[str]
-    sweepers: list[str]  # upstream's watchers that are registered
+    upstream_watchers: list[str]  # upstream's watchers that are registered
     leader: str | None = None
     shards: int | None = None
     coverage: Coverage | None = None  # None while no watcher follows the source
@@ -50,7 +51,7 @@ class TargetState:
     planned_at: int | None = None
     paused_at: int | None = None
     written_at: int | None = None
-    obstacle: str | None = None  # why it is not our turn
+    standby_reason: str | None = None  # why it is not our turn
     context_error: str | None = None
     throttled: str | None = None  # why the target asked for a pause
     down: str | None = None
@@ -62,21 +63,23 @@ class LedgerView(LedgerAccess):
 
     def source(self) -> SourceState:
         fields = orjson.loads(self._call("source"))
-        for name in ("problems", "sweepers"):
+        for name in ("problems", "upstream_watchers"):
             fields[name] = orjson.loads(fields[name]) if "leader" in fields else []
         if "kinds" in fields:
             fields["kinds"] = orjson.loads(fields["kinds"])
         if "coverage" in fields:
-            fields["coverage"] = Coverage(**fields["coverage"])
+            fields["coverage"] = COVERAGE.from_fields(fields["coverage"])
         if "leader" in fields:
             fields["leader"] = fields["leader"].rpartition("/")[0]
         return SourceState(**fields)
 
     def target(self, name: str) -> TargetState:
         fields = orjson.loads(self._call("target", target=name))
-        fields["failures"] = {key: Failure(**failure) for key, failure in sorted(fields["failures"].items())}
-        fields["report"] = Report(**fields["report"])
-        fields["alterations"] = {key: Alteration(**each) for key, each in sorted(fields["alterations"].items())}
+        fields["failures"] = {key: FAILURE.from_fields(failure) for key, failure in sorted(fields["failures"].items())}
+        fields["report"] = REPORT.from_fields(fields["report"])
+        fields["alterations"] = {
+            key: ALTERATION.from_fields(each) for key, each in sorted(fields["alterations"].items())
+        }
         return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, self.held(name))).items())))
 
     def held(self, target: str) -> set[Key]:

@@ -131,7 +131,7 @@ def describe_error(settings: Settings, error: Exception) -> str:
     trouble = describe_tls_failure(error)
     if not trouble and text.startswith("rediss:"):
         url = urlsplit(f"//{address}")
-        trouble = try_handshake((url.hostname or "", url.port or 6379), (settings.redis_tls or Tls())._context())
+        trouble = try_handshake((url.hostname or "", url.port or 6379), (settings.redis_tls or Tls()).ssl_context())
     if trouble:
         return f"Redis at {address} {trouble}"
     hint = "" if settings.redis else "; is `bcs-sync up` running?"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from bcs_sync.ledger.base import LedgerAccess
+from bcs_sync.ledger.codecs import Codec
 
 
 @dataclass
@@ -25,6 +26,13 @@ class Memory:
     samples: dict[str, dict[str, float]] = field(default_factory=dict)  # by taskgroup
     decision: str = ""
     problem: str = ""
+
+
+MEMORY = Codec(
+    Memory,
+    *("scaled_at", "direction", "scales", "desired", "wishes"),
+    *("target", "instances", "usage", "samples", "decision", "problem"),
+)
 
 
 class ScalingState(NamedTuple):
@@ -49,11 +57,11 @@ class ScalingLedger(LedgerAccess):
         self._call("release", error=error)
 
     def remember(self, name: str, memory: Memory) -> None:
-        self._call("remember", orjson.dumps(memory), name=name)
+        self._call("remember", MEMORY.encode(memory).encode(), name=name)
 
     def note_scale(self, name: str, memory: Memory) -> str:
         """Remembers it, or says why there must be no scale now."""
-        return bytes(self._call("note_scale", orjson.dumps(memory), name=name) or b"").decode()
+        return bytes(self._call("note_scale", MEMORY.encode(memory).encode(), name=name) or b"").decode()
 
     def keep(self, samples: Mapping[str, tuple[Any, ...]], *, gone: Collection[str]) -> None:
         self._call("keep", orjson.dumps({name: list(each) for name, each in samples.items()}), gone=list(gone))
@@ -73,7 +81,7 @@ class ScalingLedger(LedgerAccess):
             seconds_since_round=now - int(fields["ended"]) / 1000 if "ended" in fields else None,
             error=fields.get("error", ""),
             driver=fields.get("driver", ""),
-            memories={name: Memory(**orjson.loads(text)) for name, text in sorted(memories.items())},
+            memories={name: MEMORY.decode(text) for name, text in sorted(memories.items())},
         )
 
     def _hash(self, part: str) -> dict[str, str]:

@@ -14,29 +14,29 @@ local pending, taken, parked = at(target, 'pending', shard), at(target, 'taken',
 
 local leased = under_lease(lease, 'the lease is gone')
 
--- Returns {false, why not}, or {true, whether the target is down}.
+-- Returns whether the target is down.
 function operations.acquire()
     local shards = tonumber(meta('shards'))
     if shards and shards ~= args.shards then
-        return {false, 'the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards}
+        return fenced('the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards)
     end
     redis.call('DEL', at(target, 'woken', shard))
     local obstacle = not shards and 'waiting for the first listing' or write_obstacle(target)
     if obstacle then
-        return {false, obstacle}
+        return fenced(obstacle)
     end
     if not passed(state(target, 'probe_at')) then
-        return {false, 'the target is down'}
+        return fenced('the target is down')
     end
     if not redis.call('SET', lease, args.token, 'NX', 'PX', args.lease_ms) then
-        return {false, 'another task has this shard'}
+        return fenced('another task has this shard')
     end
     take_back(target, shard)
     local down = state(target, 'down') ~= false
     if down then
         redis.call('HSET', at(target, 'state'), 'probe_at', now + PROBE_MS)
     end
-    return {true, down}
+    return down
 end
 
 -- Returns why no request may begin now, if so.
@@ -51,7 +51,7 @@ function operations.release()
     return claim_wake(target, shard)
 end
 
-local function claimants(address)
+local function candidates(address)
     return cjson.decode(redis.call('HGET', at(target, 'claims'), address) or '[]')
 end
 
@@ -64,17 +64,17 @@ local function must_give_way()
     return false
 end
 
-local function with_ruler(address, keys)
-    local ruler = args.ruling_kind and address:gsub('^[^/]*', args.ruling_kind)
-    if ruler and ruler ~= address and redis.call('HEXISTS', at(target, 'claims'), address) == 1 then
-        table.insert(keys, ruler)
+local function with_winning_namesake(address, keys)
+    local namesake = args.winning_kind and address:gsub('^[^/]*', args.winning_kind)
+    if namesake and namesake ~= address and redis.call('HEXISTS', at(target, 'claims'), address) == 1 then
+        table.insert(keys, namesake)
     end
     return keys
 end
 
 operations.take = leased(function()
     if write_obstacle(target) then
-        return {now, false, false, false, false, false, {}}
+        return by_name({now = now, items = {}})
     end
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
         mark(target, shard, key)
@@ -91,40 +91,45 @@ operations.take = leased(function()
         if is_missing(key) or is_unconfirmed(key) then
             table.insert(held, key)
         end
-        for _, other in ipairs(with_ruler(key, claimants(key))) do
-            table.insert(others, {other, redis.call('HGET', at('objects'), other)})
+        for _, other in ipairs(with_winning_namesake(key, candidates(key))) do
+            table.insert(others, {key = other, content = redis.call('HGET', at('objects'), other)})
             if is_missing(other) or is_unconfirmed(other) then
                 table.insert(held, other)
             end
         end
         table.insert(items, {
-            key,
-            redis.call('HGET', at('objects'), key),
-            redis.call('SISMEMBER', at(target, 'tombstones'), key),
-            redis.call('HGET', written, key),
-            redis.call('HGET', at(target, 'moved'), key),
-            redis.call('HGET', at(target, 'failed'), key),
-            others,
-            held,
-            tonumber(redis.call('HGET', at(target, 'permits'), key)) or 0,
+            key = key,
+            content = redis.call('HGET', at('objects'), key),
+            tombstone = redis.call('SISMEMBER', at(target, 'tombstones'), key),
+            written = redis.call('HGET', written, key),
+            moved_to = redis.call('HGET', at(target, 'moved'), key),
+            failure = redis.call('HGET', at(target, 'failed'), key),
+            candidates = #others > 0 and rows(others),
+            missing = held,
+            permit = tonumber(redis.call('HGET', at(target, 'permits'), key)) or 0,
         })
     end
-    local is_followed = source_is_followed()
-    local coverage = is_followed and meta('coverage')
-    return {now, state(target, 'context'), coverage, is_followed, is_planned(target), gives_way, items}
+    return by_name({
+        now = now,
+        items = rows(items),
+        context = state(target, 'context'),
+        coverage = source_is_followed() and meta('coverage'),
+        is_planned = is_planned(target),
+        gives_way = gives_way,
+    })
 end)
 
 local function set_claim(address, key, claimed)
     local keys = claimed and {key} or {}
     local has_rival = redis.call('HEXISTS', at('objects'), address) == 1
         and redis.call('HEXISTS', at(target, 'moved'), address) == 0
-    for _, other in ipairs(claimants(address)) do
+    for _, other in ipairs(candidates(address)) do
         if other ~= key then
             table.insert(keys, other)
             has_rival = has_rival or other:match('/.*') ~= key:match('/.*')
         end
     end
-    if has_rival and #keys ~= #claimants(address) then
+    if has_rival and #keys ~= #candidates(address) then
         want_plan_after(target, now) -- it is the plan that reports two objects with one name
     end
     if #keys > 0 then
@@ -139,14 +144,14 @@ operations.redirect = leased(function()
     if args.old then
         redis.call('HDEL', at(target, 'moved'), args.key)
         set_claim(args.old.key, args.key, false)
-        local tell = args.vouched and bury or mark
+        local tell = args.source_confirmed and set_tombstone or mark
         tell(target, args.old.shard, args.old.key)
     end
     if args.new then
         redis.call('HSET', at(target, 'moved'), args.key, args.new.key)
         set_claim(args.new.key, args.key, true)
         local is_awaited = false
-        for _, other in ipairs(claimants(args.new.key)) do
+        for _, other in ipairs(candidates(args.new.key)) do
             is_awaited = is_awaited or is_missing(other)
         end
         if not is_awaited then
@@ -205,7 +210,7 @@ local function settle(result)
         end
     end
     if result.may_land_late then
-        distrust(target, key)
+        mark_outcome_unknown(target, key)
     end
 
     if result.failure then
@@ -243,9 +248,9 @@ operations.settle = leased(function()
 end)
 
 -- Needs no lease: a worker that lost it mid-write may have overwritten its successor.
-function operations.doubt()
+function operations.mark_outcome_unknown()
     for _, address in ipairs(args.addresses) do
-        distrust(target, address.key)
+        mark_outcome_unknown(target, address.key)
         if tonumber(meta('shards')) == args.shards then
             mark(target, address.shard, address.key)
         end

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import orjson
-
-from bcs_sync.ledger.base import Fenced, LedgerAccess, as_keys
+from bcs_sync.api import Limits, Target
+from bcs_sync.ledger.base import LedgerAccess, as_keys
+from bcs_sync.ledger.codecs import COVERAGE, Codec, by_name, rows
 from bcs_sync.model.keys import Key
-from bcs_sync.model.objects import Replacing
+from bcs_sync.model.objects import Coverage, Replacing
 from bcs_sync.settings import Settings
 
 
@@ -30,6 +30,10 @@ class Alteration:
     reason: str
 
 
+FAILURE = Codec(Failure, "error", "attempts", "since", "unreadable")
+ALTERATION = Codec(Alteration, "sent", "held", "reason")
+
+
 class Item(NamedTuple):
     """A taken key, which stands both for the object and for the address of that name."""
 
@@ -40,7 +44,7 @@ class Item(NamedTuple):
     moved_to: Key | None
     failure: Failure | None
     # Other objects that ask for this address, with their bytes.
-    claimants: dict[Key, bytes]
+    candidates: dict[Key, bytes]
     # Those of all these objects that the source lacks, or that the last snapshot could not read.
     missing: Set[Key] = frozenset()
     permit: Replacing = Replacing.NOTHING
@@ -49,13 +53,16 @@ class Item(NamedTuple):
 class Batch(NamedTuple):
     now: int
     context: bytes
-    coverage: bytes  # as JSON; empty while no watcher follows the source
-    may_delete: bool
+    coverage: Coverage | None  # None while no watcher follows the source
     # Until this epoch's first plan, the context may not yet keep what derived records must not lose.
     is_planned: bool
     # It is part of a backlog, while another cluster writes to the same target.
     gives_way: bool
     items: list[Item]
+
+    @property
+    def may_delete(self) -> bool:
+        return self.coverage is not None
 
 
 class Result(NamedTuple):
@@ -77,15 +84,15 @@ class Result(NamedTuple):
 class ShardLedger(LedgerAccess):
     _script_name = "syncing"
 
-    def __init__(self, settings: Settings, cluster: str, target: str, shard: int) -> None:
-        super().__init__(settings, cluster, target=target, shard=shard)
+    def __init__(
+        self, settings: Settings, cluster: str, target: str, shard: int, limits: Limits = Target.limits
+    ) -> None:
+        late_write_ms = round(limits.late_write_seconds * 1000)
+        super().__init__(settings, cluster, target=target, shard=shard, late_write_ms=late_write_ms)
 
     def acquire(self) -> bool:
         """Take the lease, or raise Fenced with the reason for doing nothing. True when the target is down."""
-        granted, detail = self._call("acquire")
-        if not granted:
-            raise Fenced(detail.decode())
-        return bool(detail)
+        return bool(self._call("acquire"))
 
     def renew(self) -> bool:
         """False when no request may begin now, as under a pause."""
@@ -95,13 +102,16 @@ class ShardLedger(LedgerAccess):
         """True when work remains, and the caller must queue the next task."""
         return bool(self._call("release"))
 
-    def take(self, limit: int, *, share: int | None = None, ruling_kind: str | None = None) -> Batch:
+    def take(self, limit: int, *, share: int | None = None, winning_kind: str | None = None) -> Batch:
         """A batch that gives way has at most `share` keys."""
-        reply = self._call("take", limit=limit, share=min(limit, share or limit), ruling_kind=ruling_kind)
-        now, context, coverage, *flags, items = reply
-        followed, planned, gives_way = map(bool, flags)
+        reply = by_name(self._call("take", limit=limit, share=min(limit, share or limit), winning_kind=winning_kind))
         return Batch(
-            now, context or b"", coverage or b"", followed, planned, gives_way, [_item(*each) for each in items]
+            now=reply["now"],
+            context=reply.get("context") or b"",
+            coverage=COVERAGE.decode(reply["coverage"]) if reply.get("coverage") else None,
+            is_planned=bool(reply.get("is_planned")),
+            gives_way=bool(reply.get("gives_way")),
+            items=[_item(row) for row in rows(reply["items"])],
         )
 
     def redirect(self, item: Item, address: Key | None) -> None:
@@ -112,7 +122,7 @@ class ShardLedger(LedgerAccess):
             key=item.key,
             old=self._routed(item.moved_to) if item.moved_to and leaves_old else None,
             new=self._routed(address) if address else None,
-            vouched=item.content is not None or item.tombstone,
+            source_confirmed=item.content is not None or item.tombstone,
             # The record under the object's own name is now surplus, and a plan must judge it.
             leaves_record=item.moved_to is None and item.written is not None,
         )
@@ -124,8 +134,8 @@ class ShardLedger(LedgerAccess):
     def settle(self, results: Iterable[Result], counts: Mapping[str, float] = {}) -> None:
         self._call("settle", results=[_encoded(result) for result in results], counts=counts)
 
-    def doubt(self, addresses: Iterable[Key]) -> None:
-        self._call("doubt", addresses=[self._routed(address) for address in addresses])
+    def mark_outcome_unknown(self, addresses: Iterable[Key]) -> None:
+        self._call("mark_outcome_unknown", addresses=[self._routed(address) for address in addresses])
 
     def want_plan(self) -> None:
         self._call("want_plan")
@@ -134,36 +144,27 @@ class ShardLedger(LedgerAccess):
         self._call("set_down", reason=reason)
 
 
-def _item(
-    key: bytes,
-    content: bytes | None,
-    tombstone: int,
-    written: bytes | None,
-    moved_to: bytes | None,
-    failure: bytes | None,
-    claimants: list[Any],
-    missing: list[bytes],
-    permit: int,
-) -> Item:
+def _item(row: dict[str, Any]) -> Item:
+    candidates = rows(row["candidates"]) if row["candidates"] else ()
     return Item(
-        Key(key.decode()),
-        content,
-        bool(tombstone),
-        None if written is None else written.decode(),
-        Key(moved_to.decode()) if moved_to else None,
-        Failure(**orjson.loads(failure)) if failure else None,
-        {Key(other.decode()): its_content for other, its_content in claimants if its_content is not None},
-        as_keys(missing),
-        Replacing(permit),
+        key=Key(row["key"].decode()),
+        content=row["content"],
+        tombstone=bool(row["tombstone"]),
+        written=None if row["written"] is None else row["written"].decode(),
+        moved_to=Key(row["moved_to"].decode()) if row["moved_to"] else None,
+        failure=FAILURE.decode(row["failure"]) if row["failure"] else None,
+        candidates={Key(each["key"].decode()): each["content"] for each in candidates if each["content"] is not None},
+        missing=as_keys(row["missing"]),
+        permit=Replacing(row["permit"]),
     )
 
 
 def _encoded(result: Result) -> dict[str, Any]:
     fields = {name: value for name, value in result._asdict().items() if value}
     if result.failure:
-        fields["failure"] = orjson.dumps(result.failure).decode()
+        fields["failure"] = FAILURE.encode(result.failure)
     if result.altered:
-        fields["altered"] = orjson.dumps(result.altered).decode()
+        fields["altered"] = ALTERATION.encode(result.altered)
     if result.delay is not None:
         fields["delay"] = round(result.delay * 1000)
     return fields

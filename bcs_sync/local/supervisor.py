@@ -5,6 +5,7 @@ import gc
 import logging
 import multiprocessing
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from setproctitle import setproctitle
 
 _log = logging.getLogger(__name__)
 
+_COMMAND = "bcs_sync.cli"
 _GRACE_SECONDS = 8
 _STEADY_SECONDS = 10
 _FIRST_RESTART_SECONDS = 0.2
@@ -48,8 +50,8 @@ def stop_on_signal() -> threading.Event:
 
 
 def role_command(*arguments: str) -> list[str]:
-    # -P: a folder named `console` or `workers` where the operator stands must not be imported.
-    return [sys.executable, "-P", "-m", "console", *arguments]
+    # -P: a folder named `watcher` or `workers` where the operator stands must not be imported.
+    return [sys.executable, "-P", "-m", _COMMAND, *arguments]
 
 
 def _die_with_parent() -> None:
@@ -75,8 +77,6 @@ class _Fork:
 
 
 def _run_role(arguments: Sequence[str]) -> None:
-    from bcs_sync.cli.main import main
-
     os.setpgid(0, 0)
     _die_with_parent()
     for number in _STOP_SIGNALS:
@@ -84,7 +84,7 @@ def _run_role(arguments: Sequence[str]) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.argv = ["bcs-sync", *arguments]
     setproctitle(" ".join(sys.argv))
-    main()
+    runpy.run_module(_COMMAND, run_name="__main__")
 
 
 def _spawn(command: Sequence[str], *, stderr: int | None = None) -> "subprocess.Popen[bytes]":

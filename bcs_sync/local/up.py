@@ -12,8 +12,6 @@ from urllib.parse import urlsplit
 from redis import RedisError
 
 from bcs_sync import logs
-from bcs_sync.cli.roles import pools
-from bcs_sync.cli.wait import Rest
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port, redis_command
@@ -22,7 +20,8 @@ from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.net.server import Server
 from bcs_sync.report.health import settings_notes
 from bcs_sync.report.observe import Observation
-from bcs_sync.report.scope import Scope
+from bcs_sync.report.rest import Rest
+from bcs_sync.report.scope import Scope, pools
 from bcs_sync.settings import Settings, state_dir
 
 _log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import unquote
 
-from bcs_sync.api.table import suggestion
 from bcs_sync.errors import SyncError
 from bcs_sync.model.keys import Key, make_key, split_key
+from bcs_sync.model.words import suggestion
 
 
 @dataclass(frozen=True)

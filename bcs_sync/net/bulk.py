@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
-from bcs_sync.api.gate import Lanes
+from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
+from bcs_sync.api.gate import WriteGate
 from bcs_sync.net import curl
-from bcs_sync.net.http import NoAnswer, Servers, TargetError, Throttled, check_pause, envelope_in
+from bcs_sync.net.http import Servers, check_pause, envelope_in
 
 _Name = TypeVar("_Name")
 
@@ -18,47 +19,47 @@ class Call(NamedTuple):
     body: Any = None
 
 
-class Verdict(NamedTuple):
+class WriteResult(NamedTuple):
     error: TargetError | None
     seconds: float = 0
 
 
 class BulkServers(Servers):
     def write_all(
-        self, calls: Mapping[_Name, Call], lanes: Lanes, *, unwrap: Callable[[dict[str, Any]], object]
-    ) -> dict[_Name, Verdict]:
-        """A verdict for each call that was begun."""
+        self, calls: Mapping[_Name, Call], gate: WriteGate, *, unwrap: Callable[[dict[str, Any]], object]
+    ) -> dict[_Name, WriteResult]:
+        """A result for each call that was begun."""
         try:
             urls, first = self._urls(), self._preferred
         except TargetError as error:
-            return dict.fromkeys(calls, Verdict(error))
-        verdicts: dict[_Name, Verdict] = {}
+            return dict.fromkeys(calls, WriteResult(error))
+        results: dict[_Name, WriteResult] = {}
         for index in range(first, first + len(urls)):
-            found = dict(self._write_to(urls[index % len(urls)], calls, lanes, unwrap))
-            verdicts |= found
+            found = dict(self._write_to(urls[index % len(urls)], calls, gate, unwrap))
+            results |= found
             if found:
                 self._preferred = index + all(error for error, _ in found.values())
             # The caller must learn of a write that may still land.
             calls = {
                 name: calls[name] for name, (error, _) in found.items() if error and not isinstance(error, NoAnswer)
             }
-        return verdicts
+        return results
 
     def _write_to(
-        self, url: str, calls: Mapping[_Name, Call], lanes: Lanes, unwrap: Callable[[dict[str, Any]], object]
-    ) -> Iterator[tuple[_Name, Verdict]]:
-        paused: dict[_Name, Verdict] = {}
+        self, url: str, calls: Mapping[_Name, Call], gate: WriteGate, unwrap: Callable[[dict[str, Any]], object]
+    ) -> Iterator[tuple[_Name, WriteResult]]:
+        paused: dict[_Name, WriteResult] = {}
 
         def requests() -> Iterator[tuple[_Name, curl.Request]]:
-            for name, (method, path, body) in lanes.admit(calls):
+            for name, (method, path, body) in gate.admit(calls):
                 try:
                     check_pause(url)
                     yield name, curl.Request(method, url + path, None if body is None else orjson.dumps(body))
                 except Throttled as error:
-                    paused[name] = Verdict(self._naming(url, error))
+                    paused[name] = WriteResult(self._naming(url, error))
 
         headers = tuple(f"{name}: {value}".encode("latin-1") for name, value in self._headers.items())
-        replies = curl.transport(self._tls, headers).exchange(requests(), at_once=lanes.width, timeout=self.timeout)
+        replies = curl.transport(self._tls, headers).exchange(requests(), at_once=gate.width, timeout=self.timeout)
         for name, reply in replies:
             try:
                 if not reply.status:
@@ -67,9 +68,9 @@ class BulkServers(Servers):
                     raise self._refusal(url, reply.status, str(reply.retry_after or ""), reply.body)
                 unwrap(envelope_in(reply.body))
             except TargetError as error:
-                yield name, Verdict(self._naming(url, error), reply.seconds)
+                yield name, WriteResult(self._naming(url, error), reply.seconds)
             else:
-                yield name, Verdict(None, reply.seconds)
+                yield name, WriteResult(None, reply.seconds)
         yield from paused.items()
 
     def _failure(self, reply: curl.Reply) -> TargetError:

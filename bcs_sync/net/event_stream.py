@@ -9,7 +9,8 @@ from typing import Any
 import requests
 import urllib3
 
-from bcs_sync.net.http import Malformed, NoAnswer
+from bcs_sync.api.errors import NoAnswer
+from bcs_sync.net.http import Malformed
 
 _BREAK = -1
 # Twice the largest record that the server stores.

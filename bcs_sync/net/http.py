@@ -14,9 +14,9 @@ from urllib3 import HTTPHeaderDict
 from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError, ProxyError, ReadTimeoutError
 from urllib3.util import Retry
 
+from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
 from bcs_sync.api.tls import Tls
-from bcs_sync.errors import SyncError
-from bcs_sync.model.secrecy import HIDDEN
+from bcs_sync.model.words import HIDDEN
 from bcs_sync.net.adapter import Adapter, deadline
 from bcs_sync.net.tls import describe_tls_failure, try_handshake
 
@@ -36,18 +36,6 @@ _DEFAULT_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 600
 _pauses: dict[str, tuple[float, str]] = {}
 
 
-class TargetError(SyncError):
-    """A request failed, and changed nothing."""
-
-
-class Refused(TargetError):
-    """The server said no in its envelope."""
-
-    def __init__(self, message: str, *, code: object) -> None:
-        super().__init__(message)
-        self.code = code
-
-
 class BadStatus(TargetError):
     """`message` is the server's own text, if it gave any."""
 
@@ -55,26 +43,6 @@ class BadStatus(TargetError):
         self.status, self.message = status, _one_short_line(message)
         text = f"refused the token or login (HTTP {status})" if status in (401, 403) else f"answered HTTP {status}"
         super().__init__(f"{text}: {self.message}" if self.message else text)
-
-
-class Blocked(TargetError):
-    """A record waits for something else, such as its parent. When that is routine, it is not reported at first."""
-
-    def __init__(self, message: str, *, is_routine: bool = False) -> None:
-        super().__init__(message)
-        self.is_routine = is_routine
-
-
-class Throttled(TargetError):
-    """The server asked to be left alone for a while."""
-
-    def __init__(self, message: str, *, seconds: float) -> None:
-        super().__init__(message)
-        self.seconds = seconds
-
-
-class NoAnswer(TargetError):
-    """The request went out and no verdict came back: it may have been applied, or still be."""
 
 
 class Malformed(NoAnswer):
@@ -124,7 +92,7 @@ class Servers:
         self._tls = tls
         # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
         # which could turn the DELETE of one record into that of a list.
-        self._adapter = Adapter(lambda: context or (tls or Tls())._context(), server_name)
+        self._adapter = Adapter(lambda: context or (tls or Tls()).ssl_context(), server_name)
 
     def call(
         self,

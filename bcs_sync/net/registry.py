@@ -16,8 +16,8 @@ from kazoo.exceptions import KazooException, NoAuthError, NodeExistsError, NoNod
 from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.security import ACL, OPEN_ACL_UNSAFE, READ_ACL_UNSAFE, Permissions, make_digest_acl
 
+from bcs_sync.api.errors import TargetError
 from bcs_sync.api.values import Address, bare_host
-from bcs_sync.net.http import TargetError
 from bcs_sync.net.zookeeper import SESSION_SECONDS, Ensemble, stop_client
 
 _BASE = "/bcs/services/endpoints"

@@ -11,10 +11,11 @@ from kazoo.hosts import collect_hosts
 from kazoo.retry import KazooRetry
 from pydantic import SecretStr
 
+from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.specs import Site
 from bcs_sync.api.tls import Tls
 from bcs_sync.net.kazoo_handler import InlineHandler
 from bcs_sync.net.tls import try_handshake
-from bcs_sync.settings import Cluster, Settings
 
 SESSION_SECONDS = 10
 _DEFAULT_ROOT = "blueking"
@@ -35,7 +36,7 @@ class Ensemble(NamedTuple):
 
     def why_unreachable(self) -> str:
         [first, *_], _ = collect_hosts(self.hosts)
-        return f"{self} {(self.tls and try_handshake(first, self.tls._context())) or 'does not answer'}"
+        return f"{self} {(self.tls and try_handshake(first, self.tls.ssl_context())) or 'does not answer'}"
 
     def start_client(self, on_state: Callable[[str], None]) -> Any:
         """Returns at once, and connects in the background."""
@@ -67,22 +68,20 @@ def root_of(address: str) -> str:
     return "/" + (address.partition("/")[2] or _DEFAULT_ROOT)
 
 
-def of_cluster(settings: Settings, cluster: Cluster) -> Ensemble | None:
+def of_cluster(site: Site, cluster: Cluster) -> Ensemble | None:
     if cluster.zookeeper is None:
         return None
     hosts = cluster.zookeeper.partition("/")[0]
-    return Ensemble(
-        hosts, cluster.zookeeper_auth or settings.zookeeper_auth, cluster.zookeeper_tls or settings.zookeeper_tls
-    )
+    return Ensemble(hosts, cluster.zookeeper_auth or site.zookeeper_auth, cluster.zookeeper_tls or site.zookeeper_tls)
 
 
-def of_services(settings: Settings, cluster: Cluster, hosts: str | None = None) -> Ensemble | None:
+def of_services(site: Site, cluster: Cluster, hosts: str | None = None) -> Ensemble | None:
     """The ZooKeeper that holds /bcs/services, unless `hosts` names another."""
-    own = of_cluster(settings, cluster)
-    hosts = hosts or cluster.bcs_zookeeper or settings.bcs_zookeeper
+    own = of_cluster(site, cluster)
+    hosts = hosts or cluster.bcs_zookeeper or site.bcs_zookeeper
     if hosts is None or (own and own.hosts == hosts):
         return own
-    return Ensemble(hosts, settings.zookeeper_auth or cluster.zookeeper_auth, settings.zookeeper_tls)
+    return Ensemble(hosts, site.zookeeper_auth or cluster.zookeeper_auth, site.zookeeper_tls)
 
 
 def _tls_options(tls: Tls) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from bcs_sync.api.target import Record, Target
+from bcs_sync.api.target import Record
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.model.keys import kind_of
-from bcs_sync.model.secrecy import Path, masked
+from bcs_sync.systems.secrecy import Path, masked
 
 # "path", and "target" and "source" unless the field is absent there.
 Field = dict[str, Any]
@@ -18,7 +19,7 @@ _FIELDS_SHOWN = 20
 _VALUE_WIDTH = 100
 
 
-def differing_fields(target: Target, held: Record, wanted: Record) -> list[Field]:
+def differing_fields(target: OpenTarget, held: Record, wanted: Record) -> list[Field]:
     hide = partial(masked, kind_of(wanted.address), shown=target.settings.show_fields)
     fields = []
     for path, *values in _differences(target.comparable(held.body), target.comparable(wanted.body), ()):

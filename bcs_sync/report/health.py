@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from bcs_sync.cli import autoscalers
-from bcs_sync.cli.output import duration
-from bcs_sync.fleet import broker, presence
+from bcs_sync.fleet import presence, task_names
 from bcs_sync.ledger.reading import TargetState
+from bcs_sync.model.words import duration
+from bcs_sync.report import scaling
 from bcs_sync.report.leftovers import leftover_notes
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.settings import Settings
@@ -14,7 +14,7 @@ from bcs_sync.settings.idle import idle_settings
 
 MAX_LAG_SECONDS = 30
 _ATTEMPTS_WORTH_NAMING = 3
-_REPAIRS_BY_A_RIVAL = 3
+_REPAIRS_THAT_SHOW_ANOTHER_WRITER = 3
 _NAMED_AT_MOST = 20
 _TRY_CHECK = ". Once that is put right, as `bcs-sync check` shows, the fleet catches up by itself"
 _ALIKE_NAMED_AT_MOST = 3
@@ -27,7 +27,7 @@ def problems(seen: Observation) -> list[str]:
         found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
         for name in each.targets:
             found += [f"{each.cluster.id} {name}: {problem}" for problem in _target_problems(settings, each, name)]
-    return [*found, *autoscalers.problems(settings, seen.scaling)]
+    return [*found, *scaling.problems(settings, seen.scaling)]
 
 
 def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
@@ -43,9 +43,11 @@ def unserved_queues(seen: Observation) -> dict[str, list[str]]:
     """By pool."""
     consumed = {queue for process in seen.processes for queue in process.queues}
     targets = {name for each in seen.clusters if not each.cluster.dry_run for name in each.targets}
-    pools = {name: [broker.shard_queue(name, n) for n in range(seen.scope.settings.shards)] for name in sorted(targets)}
-    pools |= {broker.AUTOSCALE: [broker.AUTOSCALE]} if seen.scaling else {}
-    pools[broker.CONTROL] = [broker.CONTROL]
+    pools = {
+        name: [task_names.shard_queue(name, n) for n in range(seen.scope.settings.shards)] for name in sorted(targets)
+    }
+    pools |= {task_names.AUTOSCALE: [task_names.AUTOSCALE]} if seen.scaling else {}
+    pools[task_names.CONTROL] = [task_names.CONTROL]
     return {pool: [queue for queue in queues if queue not in consumed] for pool, queues in pools.items()}
 
 
@@ -54,7 +56,7 @@ def settings_notes(seen: Observation) -> list[str]:
     notes = []
     if not seen.scope.awaits_paas(seen.roster):
         idle = [
-            each.id for each in settings.clusters if not (settings.targets_of(each) or settings._autoscaled(each.id))
+            each.id for each in settings.clusters if not (settings.targets_of(each) or settings.autoscaled(each.id))
         ]
         notes += [f"{cluster} has no target, and is not synced" for cluster in idle]
     dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
@@ -68,10 +70,10 @@ def _source_notes(seen: Observation) -> Iterator[str]:
         if (coverage := each.source.coverage) and coverage.rootless and coverage.absent:
             [reason, *_] = coverage.absent.values()
             yield f"{each.cluster.id}: {reason}; unless the cluster is new, check its root"
-        if each.source.sweepers:
+        if each.source.upstream_watchers:
             yield (
-                f"{each.cluster.id}: bcs-mesos-watch is registered ({'; '.join(each.source.sweepers)}) and deletes "
-                f"what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
+                f"{each.cluster.id}: bcs-mesos-watch is registered ({'; '.join(each.source.upstream_watchers)}) "
+                "and deletes what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
                 f"{settings.election.rewrite_interval:g} s; stop it to end that"
             )
     for synced in seen.roster.apply(settings).clusters:
@@ -151,8 +153,8 @@ def _overdue_after(settings: Settings) -> float:
 
 def _process_problems(seen: Observation) -> Iterator[str]:
     for pool, queues in unserved_queues(seen).items():
-        if pool in (broker.CONTROL, broker.AUTOSCALE):
-            which = ", which reconciles" * (pool == broker.CONTROL)
+        if pool in (task_names.CONTROL, task_names.AUTOSCALE):
+            which = ", which reconciles" * (pool == task_names.CONTROL)
         else:
             shards = ", ".join(queue.partition(".")[2] for queue in queues)
             which = f" (shards {shards})" * (len(queues) < seen.scope.settings.shards)
@@ -182,12 +184,13 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
 def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[str]:
     target = state.targets[name]
     if not target.has_turn and state.source.leader:
-        yield f"standing by, and writing nothing: {target.obstacle or 'the watcher has stalled'}. See docs/migrating.md"
+        reason = target.standby_reason or "the watcher has stalled"
+        yield f"standing by, and writing nothing: {reason}. See docs/migrating.md"
     if target.context_error and not (target.down or target.plan_error):
         yield f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
     if target.paused_at and target.lag > MAX_LAG_SECONDS:
         yield _pause(state, name)
-    elif target.paused_at and state.source.sweepers and name == "storage":
+    elif target.paused_at and state.source.upstream_watchers and name == "storage":
         yield "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
     elif target.throttled and (target.lag > MAX_LAG_SECONDS or target.plan_error):
         yield f"{target.pending:,} changes wait, since {target.throttled}; consider max_writes_per_second"
@@ -241,6 +244,8 @@ def _object_problems(target: TargetState) -> Iterator[str]:
         yield f"{key}{others}: {alteration.reason}. It is not written again until it changes"
     for skipped, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
         yield f"{skipped} is not synced: {reason}"
-    if contested := sorted(key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_BY_A_RIVAL):
+    if contested := sorted(
+        key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_THAT_SHOW_ANOTHER_WRITER
+    ):
         others = " and others" * (len(contested) > 1)
         yield f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"

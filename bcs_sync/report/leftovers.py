@@ -9,7 +9,7 @@ from bcs_sync.settings import Cluster, Settings
 
 def leftovers(settings: Settings, roster: Roster, cluster: Cluster) -> dict[str, list[str]]:
     """The kinds that were once synced and are not now, by the target's variant. An empty list stands for all."""
-    synced = {settings._variant(name): kinds_in(settings, [(cluster, name)]) for name in settings.targets_of(cluster)}
+    synced = {settings.variant_of(name): kinds_in(settings, [(cluster, name)]) for name in settings.targets_of(cluster)}
     remembered = roster.kinds.get(cluster.id, {})
     found = {
         variant: former
@@ -18,11 +18,11 @@ def leftovers(settings: Settings, roster: Roster, cluster: Cluster) -> dict[str,
         and (settings.uses_embedded_store or not variant.endswith(".embedded"))
     }
     known = {*map(target_of, remembered), *settings.targets_of(cluster)}
-    return found | {settings._variant(name): [] for name in roster.targets.get(cluster.id, ()) if name not in known}
+    return found | {settings.variant_of(name): [] for name in roster.targets.get(cluster.id, ()) if name not in known}
 
 
 def leftover_notes(settings: Settings, roster: Roster, cluster: Cluster) -> Iterator[str]:
-    synced = {settings._variant(name) for name in settings.targets_of(cluster)}
+    synced = {settings.variant_of(name) for name in settings.targets_of(cluster)}
     for variant, kinds in leftovers(settings, roster, cluster).items():
         target = target_of(variant)
         if variant in synced:

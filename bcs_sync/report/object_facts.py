@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 from redis import RedisError
 
-from bcs_sync.api.target import Record, Unconvertible
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.api.target import Record
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import kinds_in, open_target, target_type
+from bcs_sync.fleet.routes import Route, kinds_in
 from bcs_sync.fleet.sources import read_once
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Event, Inspector, Trace
 from bcs_sync.model.keys import Key, kind_of
@@ -54,7 +56,7 @@ class Facts:
     ledger_error: str | None = None
     targets: dict[str, InTarget] = field(default_factory=dict)
     neighbours: set[Key] = field(default_factory=set)
-    rulers: dict[Key, bytes] = field(default_factory=dict)  # its namesakes of a ruling kind
+    namesakes: dict[Key, bytes] = field(default_factory=dict)  # those that may win its record
 
     @property
     def is_anywhere(self) -> bool:
@@ -84,13 +86,11 @@ def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> l
 def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key, tell: Callable[[str], None]) -> Facts:
     facts, kind = Facts(cluster, key), kind_of(key)
     try:
-        rulers = {target_type(settings, name).ruling_kind or kind for name in names}
+        namesakes = {Route(settings, cluster, name).precedence.winning_namesake(key) or key for name in names}
         objects, coverage, _ = read_once(
-            settings, cluster, {kind, *rulers}, lambda n: tell(f"Reading {cluster.id}: {n:,}")
+            settings, cluster, {kind, *map(kind_of, namesakes)}, lambda n: tell(f"Reading {cluster.id}: {n:,}")
         )
-        facts.rulers = {
-            each: objects[each] for ruler in rulers if (each := Key(ruler + key.removeprefix(kind))) in objects
-        }
+        facts.namesakes = {each: objects[each] for each in namesakes if each in objects}
         facts.content, facts.neighbours = objects.get(key), {each for each in objects if kind_of(each) == kind}
         facts.source_error = coverage.incomplete.get(kind) if facts.content is None else None
     except SyncError as error:
@@ -131,8 +131,15 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
             if content is not None:
                 convert = target.converter(target.read_context())
                 record = convert(facts.key, content)
-                rulings = (convert(*each) for each in facts.rulers.items() if kind_of(each[0]) == target.ruling_kind)
-                record = next((each for each in rulings if each.address == record.address), record)
+                rivals = {
+                    each: convert(each, its)
+                    for each, its in facts.namesakes.items()
+                    if target.precedence.is_winning(each)
+                }
+                candidates = {each: its for each, its in rivals.items() if its.address == record.address} | {
+                    facts.key: record
+                }
+                record = candidates[target.precedence.ranked(record.address, candidates)[0]]
                 found.wanted, found.address = None if record.body is None else record, record.address
         except Unconvertible as error:
             found.unconvertible, found.address = str(error), error.address or found.address

@@ -6,7 +6,7 @@ from typing import Any
 from redis import ResponseError
 from redis.exceptions import NoPermissionError
 
-from bcs_sync.fleet import broker
+from bcs_sync.fleet import task_names
 from bcs_sync.ledger import redis_client
 from bcs_sync.settings import Settings
 
@@ -61,12 +61,12 @@ def _questions(settings: Settings, database: int) -> Iterator[tuple[str, tuple[s
 
 
 def _keys(settings: Settings) -> Iterator[str]:
-    yield from (_KEY, "bcs:roster", broker.CONTROL)
+    yield from (_KEY, "bcs:roster", task_names.CONTROL)
     yield from (f"bcs:{{{cluster.id}}}:meta" for cluster in settings.clusters)
-    yield from (broker.shard_queue(target, settings.shards - 1) for target in settings.target_names)
+    yield from (task_names.shard_queue(target, settings.shards - 1) for target in settings.target_names)
     if settings.autoscaler:
-        yield broker.AUTOSCALE
-    yield from (f"_kombu.binding.{name}" for name in (broker.CONTROL, "celeryev", "celery.pidbox"))
+        yield task_names.AUTOSCALE
+    yield from (f"_kombu.binding.{name}" for name in (task_names.CONTROL, "celeryev", "celery.pidbox"))
     yield from (f"celery-task-meta-{_ANY_ID}", f"{_ANY_ID}.reply.celery.pidbox")
 
 

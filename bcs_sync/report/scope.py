@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
+from bcs_sync.fleet import roster_store, task_names
 from bcs_sync.fleet.roster_store import Roster
 from bcs_sync.settings import Cluster, Settings
 
@@ -45,7 +45,7 @@ class Scope:
         return pairs
 
     def autoscaled(self) -> list[Cluster]:
-        return [each for each in self.settings._autoscaled(None, self.target) if self.covers(each.id)]
+        return [each for each in self.settings.autoscaled(None, self.target) if self.covers(each.id)]
 
     def targets(self) -> list[str]:
         """Those that are in use, or that a discovered cluster will use."""
@@ -64,3 +64,8 @@ def fresh_roster(settings: Settings) -> Roster:
     """For commands that need no fleet. They ask paas-cc themselves."""
     roster = roster_store.last_known(settings)
     return roster.with_answer(*roster_store.ask_paas(settings.paas)) if settings.paas else roster
+
+
+def pools(scope: Scope) -> list[str]:
+    autoscale = [task_names.AUTOSCALE] if scope.autoscaled() else []
+    return [*scope.targets(), *autoscale, task_names.CONTROL]

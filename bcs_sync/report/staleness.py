@@ -2,9 +2,9 @@
 
 import shlex
 
-from bcs_sync.cli.output import duration
-from bcs_sync.fleet import broker
+from bcs_sync.fleet import task_names
 from bcs_sync.ledger.inspecting import Trace
+from bcs_sync.model.words import duration
 from bcs_sync.report.health import how_to_approve
 from bcs_sync.report.object_facts import Facts, InLedger, InTarget
 
@@ -51,7 +51,7 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> str:
     if target.paused_at:
         return f"waits, since {name} is paused; run `bcs-sync resume {narrowing}`"
     if not target.has_turn:
-        return f"waits, since it is not our turn to write: {target.obstacle or 'the watcher has stalled'}"
+        return f"waits, since it is not our turn to write: {target.standby_reason or 'the watcher has stalled'}"
     if trace.due or trace.is_taken:
         return _why_waiting(ledger, name, trace, retry=f"bcs-sync retry {shlex.quote(facts.key)} {narrowing}")
     if not target.planned:
@@ -66,7 +66,7 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> str:
 
 
 def _why_waiting(ledger: InLedger, name: str, trace: Trace, *, retry: str) -> str:
-    target, queue = ledger.state.targets[name], broker.shard_queue(name, trace.shard)
+    target, queue = ledger.state.targets[name], task_names.shard_queue(name, trace.shard)
     if not any(queue in process.queues for process in ledger.fleet.processes):
         return f"waits, since no worker serves {queue}; start `bcs-sync worker --target {name}`"
     if trouble := target.down or target.throttled or (not target.planned and target.plan_error):

@@ -2,7 +2,10 @@
 
 from bcs_sync.settings.clusters import Cluster
 from bcs_sync.settings.loading import load_settings
-from bcs_sync.settings.tables import Autoscaler, Cmdb, Dns, Flower, Guard, Metrics, Storage
+from bcs_sync.settings.tables import Autoscaler, Flower, Guard, Metrics
 from bcs_sync.settings.whole import Settings
+from bcs_sync.systems.cmdb.settings import Cmdb
+from bcs_sync.systems.dns.settings import Dns
+from bcs_sync.systems.storage.settings import Storage
 
 __all__ = ["Autoscaler", "Cluster", "Cmdb", "Dns", "Flower", "Guard", "Metrics", "Settings", "Storage", "load_settings"]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
-from bcs_sync.model.kinds import GAME_KINDS, KUBERNETES_KINDS
 from bcs_sync.settings.clusters import Cluster
 from bcs_sync.settings.whole import Settings
+from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
 
 # A setting's place, and why it has no effect.
 _Found = Iterator[tuple[str, str]]
@@ -48,7 +48,7 @@ def idle_settings(settings: Settings) -> list[str]:
 
 def _use_of(settings: Settings, cluster: Cluster) -> _Use:
     targets = settings.targets_of(cluster.model_copy(update={"biz_id": 1}) if settings.paas else cluster)
-    is_autoscaled = cluster.source == "zookeeper" and bool(settings._autoscaled(cluster.id))
+    is_autoscaled = cluster.source == "zookeeper" and bool(settings.autoscaled(cluster.id))
     has_pools = cluster.source == "zookeeper" and "storage" in targets
     is_real = not settings.uses_embedded_store
     has_election = is_real and settings.election.enabled and (has_pools or "cmdb" in targets)

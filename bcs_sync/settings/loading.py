@@ -11,7 +11,7 @@ import orjson
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from bcs_sync.api.table import Table, with_home
+from bcs_sync.api.table import Table, cause_of, with_home
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings.whole import Settings
 
@@ -36,7 +36,7 @@ def validate(tables: dict[str, Any], file: Path, environ: Mapping[str, str], *, 
     """`tables` came from `file`, which messages call `origin`, and get the environment laid over them."""
     variables = _overlay(tables, environ)
     try:
-        return Settings.model_validate(tables, context={"folder": file.parent, "top_keys": Settings._keys()})
+        return Settings.model_validate(tables, context={"folder": file.parent, "top_keys": Settings.known_keys()})
     except ValidationError as error:
         problems = [_describe(details, origin, variables) for details in error.errors()]
         raise SettingsError("\n".join(problems)) from None
@@ -91,10 +91,10 @@ def _overlay(tables: dict[str, Any], environ: Mapping[str, str]) -> dict[_Place,
         if not variable.upper().startswith(_PREFIX) or not value.strip():
             continue
         first, *rest = variable[len(_PREFIX) :].lower().split("__")
-        if first in Settings._keys():
+        if first in Settings.known_keys():
             places[(first, *(int(step) if step.isdecimal() else step for step in rest))] = variable
         # Other names are no error: Kubernetes sets BCS_SYNC_PORT and more for a service named bcs-sync.
-        elif meant := get_close_matches(first, Settings._keys(), n=1, cutoff=0.85):
+        elif meant := get_close_matches(first, Settings.known_keys(), n=1, cutoff=0.85):
             raise SettingsError(f"{variable}: unknown key {first!r}; did you mean {meant[0]}?")
     for place in sorted(places, key=lambda place: [str(step).zfill(9) for step in place]):
         try:
@@ -129,15 +129,6 @@ def _assign(container: Any, place: _Place, value: Any) -> None:
         _assign(container[step], tuple(rest), value)
     else:
         container[step] = value
-
-
-def cause_of(error: ErrorDetails) -> str:
-    return {
-        "missing": "this key is required",
-        "model_type": "expected a table",
-        "list_type": "expected a list" + (", written as [[clusters]]" if error["loc"] == ("clusters",) else ""),
-        "too_short": "the list cannot be empty",
-    }.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input should", "should"))
 
 
 def _describe(error: ErrorDetails, origin: str, variables: dict[_Place, str]) -> str:

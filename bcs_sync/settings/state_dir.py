@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
-from bcs_sync.settings.tables import Storage
+from bcs_sync.systems.storage.settings import Storage
 
 REDIS_URL = "redis-url"
 STORE_URL = "store-url"
@@ -54,9 +54,7 @@ def redis_url(settings: Settings) -> str:
     return url
 
 
-def storage(settings: Settings) -> Storage:
-    if not settings.uses_embedded_store:
-        return settings.storage or Storage()
+def embedded_store(settings: Settings) -> Storage:
     if url := read(settings, STORE_URL):
         return Storage(urls=[url])
     raise SyncError("there is no target: add [storage] or [cmdb], or run `bcs-sync up` for the embedded store")

@@ -1,33 +1,29 @@
 """The settings as a whole: the rules that span several tables, and which clusters go to which targets."""
 
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
-from bcs_sync.api.table import LocalPath, Table, suggestion
+from bcs_sync.api.specs import TargetSpec
+from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import ANY_CASE, LIST, Hosts, Interval, Login, RedisUrl, ShownField, TimeZone, Whole
 from bcs_sync.errors import SyncError
-from bcs_sync.settings.clusters import Cluster
-from bcs_sync.settings.plugins import AUTOSCALER, TARGET_NAMES
-from bcs_sync.settings.tables import (
-    Autoscaler,
-    Cmdb,
-    Dns,
-    Election,
-    Flower,
-    Guard,
-    Metrics,
-    Netservice,
-    Paas,
-    Sentinel,
-    Storage,
-)
+from bcs_sync.model.words import suggestion
+from bcs_sync.settings.clusters import AnyCluster, Cluster
+from bcs_sync.settings.plugins import AUTOSCALER, TARGETS
+from bcs_sync.settings.tables import Autoscaler, Election, Flower, Guard, Metrics, Sentinel
+from bcs_sync.systems.cmdb.settings import Cmdb
+from bcs_sync.systems.dns.settings import Dns, number_in
+from bcs_sync.systems.mesos.settings import Netservice
+from bcs_sync.systems.paas.settings import Paas
+from bcs_sync.systems.storage.settings import Storage
 
 
 class Settings(Table):
-    _secret_keys = ("redis", "zookeeper_auth")
+    secret_keys = ("redis", "zookeeper_auth")
 
     redis: RedisUrl | None = None
     redis_tls: Tls | None = None
@@ -42,7 +38,7 @@ class Settings(Table):
     bcs_zookeeper: Hosts | None = None
     zookeeper_auth: Login | None = None
     zookeeper_tls: Tls | None = None
-    clusters: list[Cluster] = []
+    clusters: list[AnyCluster] = []
     storage: Storage | None = None
     cmdb: Cmdb | None = None
     netservice: Netservice = Netservice()
@@ -54,12 +50,24 @@ class Settings(Table):
     dns: Dns | None = None
     autoscaler: Autoscaler | None = None
 
-    # A target without a model of its own gets its table as it was written.
+    # The tables of plugins' targets.
     model_config = ConfigDict(extra="allow")
 
     @classmethod
-    def _keys(cls) -> list[str]:
-        return list(dict.fromkeys([*super()._keys(), *TARGET_NAMES]))
+    def known_keys(cls) -> list[str]:
+        return list(dict.fromkeys([*super().known_keys(), *TARGETS.names]))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _validate_plugins_tables(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        names = [name for name in TARGETS.names if name not in cls.model_fields and given.get(name) is not None]
+        if not names:
+            return given
+        # Within a model, so that an error names the table.
+        fields: dict[str, Any] = {name: (TARGETS.load(name).settings, ...) for name in names}
+        return given | dict(create_model("Tables", **fields).model_validate(given, context=info.context))
 
     @model_validator(mode="after")
     def _check_clusters(self) -> Self:
@@ -73,6 +81,9 @@ class Settings(Table):
                     raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
                 if target == "cmdb" and cluster.biz_id is None and not self.paas:
                     raise ValueError(f"{place}.targets: names cmdb, but the cluster has no biz_id")
+                listed = cluster.model_copy(update={"biz_id": 1})  # paas-cc may yet give it one
+                if target != AUTOSCALER and not self.target_spec(target).accepts(listed):
+                    raise ValueError(f"{place}.targets: {target} does not take this cluster")
             if cluster.source == "storage" and not (self._can_find_storage or cluster.bcs_zookeeper):
                 raise ValueError(f"{place}.source: storage cannot be found; give storage.urls or bcs_zookeeper")
             if (
@@ -82,7 +93,10 @@ class Settings(Table):
                 and not (self._can_find_storage or cluster.bcs_zookeeper)
             ):
                 raise ValueError(f"{place}: storage cannot be found; give storage.urls or bcs_zookeeper")
-            if "dns" in self.targets_of(cluster) and (first := seen.setdefault(f" {cluster._number}", index)) != index:
+            if (
+                "dns" in self.targets_of(cluster)
+                and (first := seen.setdefault(f" {number_in(cluster.id)}", index)) != index
+            ):
                 raise ValueError(f"{place}.id: its DNS names would be those of clusters[{first}], whose id ends alike")
         return self
 
@@ -104,25 +118,28 @@ class Settings(Table):
 
     @property
     def uses_embedded_store(self) -> bool:
-        return all(getattr(self, name, None) is None for name in (*TARGET_NAMES, AUTOSCALER))
+        return not (self._named_targets() or self.autoscaler)
 
     @property
     def target_names(self) -> list[str]:
         """The targets that are set up. The embedded store counts as storage."""
-        named = [name for name in TARGET_NAMES if getattr(self, name, None) is not None]
-        return ["storage"] if self.uses_embedded_store else named
+        return ["storage"] if self.uses_embedded_store else self._named_targets()
+
+    def _named_targets(self) -> list[str]:
+        return [name for name in _targets_in_order() if getattr(self, name, None) is not None]
 
     def targets_of(self, cluster: Cluster) -> list[str]:
         return [
             name
             for name in self.target_names
-            if (cluster.targets is None or name in cluster.targets)
-            and name != cluster.source
-            and (name != "cmdb" or cluster.biz_id is not None)
-            and (name != "dns" or cluster.source == "zookeeper")
+            if (cluster.targets is None or name in cluster.targets) and self.target_spec(name).accepts(cluster)
         ]
 
-    def _autoscaled(self, cluster: str | None = None, target: str | None = None) -> list[Cluster]:
+    def target_spec(self, target: str) -> TargetSpec:
+        spec = TARGETS.load(target)
+        return spec.variants.get(getattr(getattr(self, target, None), "api", ""), spec) if spec.variants else spec
+
+    def autoscaled(self, cluster: str | None = None, target: str | None = None) -> list[Cluster]:
         if not self.autoscaler or (target or AUTOSCALER).strip().lower() != AUTOSCALER:
             return []
         clusters = self.clusters if cluster is None else [self.cluster(cluster)]
@@ -132,14 +149,12 @@ class Settings(Table):
             if each.source == "zookeeper" and (each.targets is None or AUTOSCALER in each.targets)
         ]
 
-    def _variant(self, target: str) -> str:
+    def variant_of(self, target: str) -> str:
         """Its name, and after a dot whatever makes its records different ones, as in "cmdb.kube"."""
-        api = "embedded" if self.uses_embedded_store else getattr(getattr(self, target, None), "api", None)
-        return f"{target}.{api}" if api else target
-
-    def _is_serial(self, target: str) -> bool:
-        """Its records depend on each other, so all those of one cluster go through one shard."""
-        return target == "dns" or (target == "cmdb" and self.cmdb is not None and self.cmdb.api == "kube")
+        if self.uses_embedded_store:
+            return f"{target}.embedded"
+        table = getattr(self, target, None)
+        return f"{target}.{table.api}" if table and TARGETS.load(target).variants else target
 
     def cluster(self, cluster_id: str) -> Cluster:
         for cluster in self.clusters:
@@ -156,8 +171,13 @@ class Settings(Table):
         if target is None:
             return pairs
         wanted = target.strip().lower()
-        if (chosen := [pair for pair in pairs if pair[1] == wanted]) or self._autoscaled(cluster, target):
+        if (chosen := [pair for pair in pairs if pair[1] == wanted]) or self.autoscaled(cluster, target):
             return chosen
-        in_use = sorted({name for _, name in pairs} | {AUTOSCALER for _ in self._autoscaled(cluster)})
+        in_use = sorted({name for _, name in pairs} | {AUTOSCALER for _ in self.autoscaled(cluster)})
         hint = suggestion(wanted, in_use) if in_use else "it syncs to none"
         raise SyncError(f"{cluster or 'this fleet'} has no target {target!r}; {hint}")
+
+
+@cache
+def _targets_in_order() -> list[str]:
+    return [name for name in Settings.known_keys() if name in TARGETS.names]

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from bcs_sync.api.errors import Unconvertible
+
 ZERO_TIME = "0001-01-01T00:00:00Z"
 # MongoDB, behind storage, takes 100 levels in all.
 _MAX_NESTING = 64
@@ -33,7 +35,7 @@ _ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
 _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<lone>ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE)
 
 
-class ShapeError(ValueError):
+class ShapeError(Unconvertible, ValueError):
     def __init__(self, cause: str) -> None:
         self.cause = cause
         self.path: list[str] = []

@@ -8,9 +8,9 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric, UnknownMetricFamily
 
 from bcs_sync.ledger.reading import LedgerView
-from bcs_sync.model.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
 from bcs_sync.report.observe import ClusterState
 from bcs_sync.report.scope import Scope
+from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
 from bcs_sync.systems.storage.tally import BUCKETS
 
 _REQUEST_LABELS = ("cluster_id", "datatype", "action", "handler", "status")

@@ -7,6 +7,7 @@ from unittest.mock import Mock, patch
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView
@@ -36,12 +37,12 @@ class Machine(RuleBasedStateMachine):
         self.redis.flushall()
         self._first_server = stage.server
         self.source = Cluster()
-        self.target = Records(settings, self.source)
+        self.target = Records(self.source)
         self.tasks, self.queued, self.backups, self.frozen = [], [], [], []
         self.had_faults = False
         self.sender = SimpleNamespace(
             wake_shard=lambda _cluster, _target, shard: self.queued.append(partial(self._sync, shard)),
-            wake_planner=lambda *_: self.queued.append(partial(reconcile_if_due, self.target, sender=self.sender)),
+            wake_planner=lambda *_: self.queued.append(partial(reconcile_if_due, self._opened(), sender=self.sender)),
         )
         self.patches = patch.multiple(
             "watcher.reader",
@@ -74,7 +75,7 @@ class Machine(RuleBasedStateMachine):
         self.an_object_is(key, how if key in self.target.values and how == "deleted" else "saved", "published")
         self._meet(self._run(self._start_sync(key), before), fate)
 
-    @rule(before=st.sampled_from(["listed", "listed", "SMEMBERS", "finish", "bury"]), fate=st.none() | fates)
+    @rule(before=st.sampled_from(["listed", "listed", "SMEMBERS", "finish", "set_tombstone"]), fate=st.none() | fates)
     def a_plan_is_interrupted(self, before, fate):
         self._meet(self._run(self._start(self._plan), before), fate)
 
@@ -243,14 +244,19 @@ class Machine(RuleBasedStateMachine):
         watcher.step()
         return watcher
 
+    def _opened(self):
+        opened = OpenTarget(self.settings, self.settings.clusters[0], "storage", self.target)
+        vars(opened)["kinds"] = frozenset(self.target.kinds)  # a Mesos cluster's settings cannot change them
+        return opened
+
     def _sync(self, shard):
-        sync_shard(self.target, sender=self.sender, shard=shard)
+        sync_shard(self._opened(), sender=self.sender, shard=shard)
 
     def _plan(self, *, approve=False):
         ledger = PlanLedger(self.settings, "C", "storage")
         if ledger.acquire():
             _Reconciliation(
-                self.target, ledger, self.sender, approved=ledger.members("held") if approve else set()
+                self._opened(), ledger, self.sender, approved=ledger.members("held") if approve else set()
             ).run()
 
     def _start(self, work):

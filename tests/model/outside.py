@@ -5,11 +5,12 @@ from itertools import count
 
 from greenlet import getcurrent
 
-from bcs_sync.api.source import Delivery, SourceLost
-from bcs_sync.api.target import PlainTarget, Record, Unconvertible
+from bcs_sync.api import Limits
+from bcs_sync.api.errors import NoAnswer, Refused, SourceLost, Unconvertible
+from bcs_sync.api.source import Delivery
+from bcs_sync.api.target import Record, SimpleTarget
 from bcs_sync.model.keys import kind_of
 from bcs_sync.model.objects import Coverage
-from bcs_sync.net.http import NoAnswer, Refused
 from tests.model.stage import pause
 
 UNREADABLE = "unreadable"
@@ -95,11 +96,11 @@ class Write:
     has_landed: bool = False
 
 
-class Records(PlainTarget):
-    name, concurrency, max_writes_per_second = "storage", 1, None
+class Records(SimpleTarget):
+    limits = Limits(concurrency=1, batch_size=4)
 
-    def __init__(self, settings, cluster):
-        super().__init__(settings, settings.clusters[0])
+    def __init__(self, cluster):
+        self.kinds = {"secret", "configmap"}
         self._source = cluster
         self.values, self.on_their_way = {}, []
         self.writes_sent = 0
@@ -108,10 +109,6 @@ class Records(PlainTarget):
         self.is_paused = False
         self.removed_by_others = set()  # values, whose objects have gone
 
-    @classmethod
-    def kinds_of(cls, cluster):
-        return {"secret", "configmap"}
-
     def land(self, write):
         if not write.has_landed:
             write.has_landed = True
@@ -119,7 +116,7 @@ class Records(PlainTarget):
             self.values.pop(write.key, None)
             self.values |= {write.key: write.value} if write.value else {}
 
-    def _convert(self, context, key, content):
+    def convert(self, key, content, context):
         if content.endswith(UNREADABLE.encode()):
             raise Unconvertible(UNREADABLE, address=address_of(key))
         return Record(address_of(key), content.decode(), content.decode())

@@ -2,13 +2,13 @@
 
 import json
 
-from bcs_sync.api.gate import Lanes
+from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Write
-from bcs_sync.fleet.routes import open_target
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.keys import make_key
 from bcs_sync.settings import Settings
 from tests.support import kubernetes as k8s
-from tests.support.targets import FakeKubeCmdb
+from tests.support.targets import FakeKubeCmdb, digests
 
 NODE, SHOP = k8s.node("node-a", "192.0.2.10"), k8s.resource("v1", "Namespace", "", "shop")
 WEB = k8s.workload("StatefulSet", "shop", "web")
@@ -37,7 +37,7 @@ def apply(target, *values, gone=()):
     convert = target.converter(target.read_context())
     records = [convert(key_of(value), json.dumps(value).encode()) for value in values]
     writes = [Write(key_of(value), None) for value in gone] + [Write(each.address, each) for each in records]
-    outcomes, listing = target.write(writes, Lanes(1)), dict(target.listing())
+    outcomes, listing = target.apply(writes, WriteGate(1)).outcomes, digests(target)
     for address, record, *_ in writes:
         assert outcomes[address] or listing.get(address) == (record and record.digest)
     return {address: error for address, error in outcomes.items() if error}

@@ -22,7 +22,7 @@ class Ledger:
         assert self.watcher.lead()
         self.watcher.finish_snapshot(Coverage(), began=1, replan=False)
         planner = self.planner()
-        planner.finish_seeding({})
+        planner.finish_first_listing({})
         planner.finish(Report())
         planner.release()
 

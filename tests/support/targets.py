@@ -175,3 +175,7 @@ class FakePaas(Observed):
 
 def pod(name, uid=None, phase="Running"):
     return {"metadata": {"namespace": "shop", "name": name, "uid": uid or f"uid-{name}"}, "status": {"phase": phase}}
+
+
+def digests(target):
+    return {record.address: record.digest for record in target.records()}

@@ -4,7 +4,7 @@ For storage we join bcs-mesos-watch's own election. For CMDB we stay out of bcs-
 whose master would hand us a share of its clusters; we yield while any of them is registered, and hold
 an election of our own.
 
-A thread makes the ZooKeeper calls. The reader takes its latest verdicts, which go stale if it stalls.
+A thread makes the ZooKeeper calls. The reader takes its latest results, which go stale if it stalls.
 """
 
 import os
@@ -17,6 +17,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
+from bcs_sync.fleet.site import site_of
 from bcs_sync.ledger.publishing import Turn
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import Member, Registry, RegistryError, registry_in
@@ -29,7 +30,7 @@ _PRODUCT = "bcs-sync"
 
 # Slower once all are won, since with many clusters these rounds would be most of an idle watcher's work.
 _ROUND_SECONDS, _LEADING_ROUND_SECONDS = 0.1, 0.5
-_VERDICT_SECONDS = 2
+_RESULT_SECONDS = 2
 # A watcher that has not reached Redis for this long makes way for others.
 _CANDIDACY_SECONDS = 20
 _UNDECIDED = Turn("the election is not decided yet", is_decided=False)
@@ -47,7 +48,11 @@ def _describe(member: Member) -> str:
 
 def has_elections(settings: Settings, cluster: Cluster) -> bool:
     takes_part = settings.election.enabled and not cluster.dry_run and not settings.uses_embedded_store
-    return takes_part and bool(_elections(settings, cluster)) and zookeeper.of_services(settings, cluster) is not None
+    return (
+        takes_part
+        and bool(_elections(settings, cluster))
+        and zookeeper.of_services(site_of(settings), cluster) is not None
+    )
 
 
 def _elections(settings: Settings, cluster: Cluster) -> dict[str, str]:
@@ -55,7 +60,7 @@ def _elections(settings: Settings, cluster: Cluster) -> dict[str, str]:
     return {target: f"{services[target]}/{cluster.id}" for target in settings.targets_of(cluster) if target in services}
 
 
-def rivals(registry: Registry, cluster: Cluster, targets: Collection[str]) -> list[str]:
+def other_writers(registry: Registry, cluster: Cluster, targets: Collection[str]) -> list[str]:
     """Upstream's daemons that write these targets."""
     daemons = {
         "storage": ("bcs-mesos-watch", f"{_MESOS_WATCH}/{cluster.id}"),
@@ -106,7 +111,7 @@ class _Candidate:
             return _UNDECIDED
         if self._is_me(first := candidates[0]):
             return Turn() if first.is_own else _UNDECIDED
-        return Turn(f"{_describe(first)} leads the election", is_rivals=True)
+        return Turn(f"{_describe(first)} leads the election", has_other_writer=True)
 
     def withdraw(self) -> None:
         if self._has_stood:
@@ -125,13 +130,13 @@ class Elections:
         self._deposed: str | None = None
         self._candidates: dict[str, _Candidate] = {}
         self._presence: _Candidate | None = None
-        self._verdicts: dict[str, tuple[Turn, float]] = {}
+        self._results: dict[str, tuple[Turn, float]] = {}
         self._stand_until = 0.0
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         # Upstream's watchers that are registered, leading or not.
-        self.sweepers: list[str] = []
-        ensemble = zookeeper.of_services(settings, cluster)
+        self.upstream_watchers: list[str] = []
+        ensemble = zookeeper.of_services(site_of(settings), cluster)
         if not ensemble or not has_elections(settings, cluster):
             return
         self._registry = registry_in(ensemble)
@@ -140,7 +145,7 @@ class Elections:
             self._candidates[target] = _Candidate(self._registry, service, self.name, info)
         # It knows only the pod API.
         self._yields_to_synchronizer = bool(settings.cmdb and settings.cmdb.api == "pods")
-        if "storage" in self._candidates and (own := zookeeper.of_cluster(settings, cluster)):
+        if "storage" in self._candidates and (own := zookeeper.of_cluster(site_of(settings), cluster)):
             self._presence = _Candidate(registry_in(own), _MESOS_WATCH, self.name, info)
         self._thread.start()
 
@@ -155,9 +160,9 @@ class Elections:
 
     def turns(self) -> dict[str, Turn]:
         """Targets without an election are left out."""
-        now, verdicts = time.monotonic(), self._verdicts.copy()
+        now, results = time.monotonic(), self._results.copy()
         current = {
-            target: turn for target, (turn, at) in verdicts.items() if turn.obstacle or now - at < _VERDICT_SECONDS
+            target: turn for target, (turn, at) in results.items() if turn.standby_reason or now - at < _RESULT_SECONDS
         }
         return {target: current.get(target, _UNDECIDED) for target in self._candidates}
 
@@ -167,7 +172,7 @@ class Elections:
     def close(self) -> None:
         self._closed.set()
         if self._thread.is_alive():
-            self._thread.join(_VERDICT_SECONDS)
+            self._thread.join(_RESULT_SECONDS)
 
     def _run(self) -> None:
         while not self._closed.wait(_LEADING_ROUND_SECONDS if self._leads_all() else _ROUND_SECONDS):
@@ -178,15 +183,15 @@ class Elections:
         self._leave()
 
     def _leads_all(self) -> bool:
-        return not any(turn.obstacle for turn in self.turns().values())
+        return not any(turn.standby_reason for turn in self.turns().values())
 
     def _hold_round(self) -> None:
         try:
             for target, candidate in self._candidates.items():
                 asked_at = time.monotonic()
-                self._verdicts[target] = self._turn(target, candidate), asked_at
+                self._results[target] = self._turn(target, candidate), asked_at
         except RegistryError as error:
-            self._verdicts = dict.fromkeys(
+            self._results = dict.fromkeys(
                 self._candidates, (Turn(f"the election cannot be held: {error}", has_failed=True), 0)
             )
             return
@@ -197,13 +202,13 @@ class Elections:
     def _turn(self, target: str, candidate: _Candidate) -> Turn:
         candidates = candidate.stand(self._deposed)
         if target == "storage":
-            self.sweepers = [_describe(member) for member in candidates if not _is_ours(member)]
+            self.upstream_watchers = [_describe(member) for member in candidates if not _is_ours(member)]
         elif self._yields_to_synchronizer and (synchronizers := self._registry.members(_SYNCHRONIZER)):
-            return Turn(f"bcs-bkcmdb-synchronizer runs as {_describe(synchronizers[0])}", is_rivals=True)
+            return Turn(f"bcs-bkcmdb-synchronizer runs as {_describe(synchronizers[0])}", has_other_writer=True)
         return candidate.turn(candidates)
 
     def _leave(self) -> None:
-        self._verdicts, self.sweepers = {}, []
+        self._results, self.upstream_watchers = {}, []
         for candidate in filter(None, (*self._candidates.values(), self._presence)):
             candidate.withdraw()
 

@@ -5,11 +5,12 @@ Each record has a fixed moment in every period, taken from its key, so the write
 
 import time
 from bisect import bisect_left
+from collections.abc import Mapping
 from zlib import crc32
 
-from bcs_sync.ledger.publishing import Publisher
+from bcs_sync.ledger.publishing import Publisher, Turn
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import SCHEDULER_KINDS
+from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
 
 _TARGET = "storage"
 # Records that appear in between have just been written, and can wait that much longer.
@@ -24,7 +25,13 @@ class Rewriter:
         self._listed_at = float("-inf")
         self._done_until: float | None = None
 
-    def tick(self) -> None:
+    def follow(self, turns: Mapping[str, Turn], *, is_needed: bool) -> None:
+        if not is_needed or turns[_TARGET].has_other_writer:
+            self._schedule, self._done_until = [], None
+        elif not turns[_TARGET].standby_reason:
+            self._tick()
+
+    def _tick(self) -> None:
         """Mark the records whose moment has come since the last call, however long ago that was."""
         now = time.time()
         if now - self._listed_at > self._period / _LISTINGS_PER_PERIOD or not self._schedule:
@@ -41,6 +48,3 @@ class Rewriter:
             due = self._schedule[start:] + self._schedule[:end]
         self._ledger.rewrite(_TARGET, (key for _, key in due))
         self._done_until = now
-
-    def rest(self) -> None:
-        self._schedule, self._done_until = [], None

@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
+from bcs_sync.fleet.site import site_of
 from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Servers, data_of
 from bcs_sync.net.registry import Addresses
@@ -13,7 +14,7 @@ _TIMEOUT = 10
 
 class DriverClient:
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        ensemble = zookeeper.of_services(settings, cluster)
+        ensemble = zookeeper.of_services(site_of(settings), cluster)
         assert ensemble is not None
         assert settings.autoscaler is not None
         self._addresses = Addresses(ensemble, f"mesosdriver/{cluster.id}")

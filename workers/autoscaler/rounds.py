@@ -5,11 +5,13 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.site import site_of
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.scaling import Memory, ScalingLedger, ScalingState
 from bcs_sync.net import zookeeper
-from bcs_sync.net.http import Malformed, NoAnswer, TargetError
+from bcs_sync.net.http import Malformed
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.mesos.reports import Json
@@ -44,7 +46,7 @@ def _claim(autoscaler: Autoscaler, target: _Scaled) -> tuple[str, ...]:
 
 class Rounds:
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        ensemble = zookeeper.of_cluster(settings, cluster)
+        ensemble = zookeeper.of_cluster(site_of(settings), cluster)
         assert ensemble is not None
         assert settings.autoscaler is not None
         self._settings, self._cluster, self._rules = settings, cluster, settings.autoscaler

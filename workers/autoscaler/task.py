@@ -15,5 +15,5 @@ def _rounds(cluster: str) -> Rounds:
 
 def autoscale(cluster: str | None = None) -> list[Outcome]:
     """Sample and scale the targets of every autoscaler, unless that has just been done."""
-    clusters = [each.id for each in shared.settings()._autoscaled(cluster)]
+    clusters = [each.id for each in shared.settings().autoscaled(cluster)]
     return [outcome_of(each, AUTOSCALER, partial(Rounds.run, _rounds(each))) for each in clusters]

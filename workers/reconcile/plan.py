@@ -14,19 +14,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from bcs_sync.api.target import Converter, Record, Unconvertible
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.api.target import Converter, Record
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import IP_POOL_KINDS
+from bcs_sync.model.kinds import NO_TRAITS, KindTraits
 from bcs_sync.model.objects import Coverage
-
-
-def precedence(key: Key, address: Key, ruling_kind: str | None) -> tuple[bool, bool, bool, Key]:
-    """Of several objects that name one address, the least wins: its namesake before all others."""
-    return key != address, _place(key) != _place(address), kind_of(key) != ruling_kind, key
-
-
-def _place(key: Key) -> str:
-    return key.partition("/")[2]
+from bcs_sync.model.precedence import NO_PRECEDENCE, Precedence, are_namesakes
 
 
 @dataclass
@@ -39,19 +32,19 @@ class Desired:
     remarks: dict[Key, str] = field(default_factory=dict)  # likewise
     owners: dict[Key, Key] = field(default_factory=dict)  # address to key, where the two differ
     # Addresses whose object says that there must be no record.
-    vacant: set[Key] = field(default_factory=set)
+    must_not_exist: set[Key] = field(default_factory=set)
     needed: set[Key] = field(default_factory=set)
     # Addresses that an unreadable object may stand for.
     untouchable: set[Key] = field(default_factory=set)
 
-    def leave_alone(self, missing: Mapping[Key, Key], unconfirmed: Mapping[Key, Key], ruling_kind: str | None) -> None:
+    def leave_alone(self, missing: Mapping[Key, Key], unconfirmed: Mapping[Key, Key], precedence: Precedence) -> None:
         """Both give the addresses of objects that were not converted, since the source does not vouch for them."""
         self.untouchable |= {*unconfirmed, *unconfirmed.values()}
         for key, address in (*missing.items(), *unconfirmed.items()):
             # Such an object keeps its record from the next in line, too.
-            if kind_of(key) == ruling_kind and kind_of(self.owners.get(address, key)) != ruling_kind:
+            if precedence.is_winning(key) and not precedence.is_winning(self.owners.get(address, key)):
                 self.digests.pop(address, None)
-                self.vacant.discard(address)
+                self.must_not_exist.discard(address)
 
 
 @dataclass(frozen=True)
@@ -89,7 +82,7 @@ def desire(
     objects: Iterable[tuple[Key, bytes]],
     convert: Converter,
     last_moved: Mapping[Key, Key],
-    ruling_kind: str | None = None,
+    precedence: Precedence = NO_PRECEDENCE,
 ) -> Desired:
     """Reduce objects to digests, keeping no bodies. A key may be given twice."""
     desired = Desired()
@@ -107,8 +100,8 @@ def desire(
         if address != key:
             desired.moved[key] = address
         if address in desired.digests and (owner := desired.owners.get(address, address)) != key:
-            winner, loser = sorted((key, owner), key=lambda each: precedence(each, address, ruling_kind))
-            if _place(loser) != _place(winner):
+            winner, loser = precedence.ranked(address, (key, owner))
+            if not are_namesakes(loser, winner):
                 desired.duplicates[loser] = f"it names the same record as {winner}"
             if winner != key:
                 continue
@@ -119,13 +112,13 @@ def desire(
             desired.owners.pop(address, None)
         else:
             desired.owners[address] = key
-    desired.vacant = {address for address, digest in desired.digests.items() if not digest}
-    for address in desired.vacant:
+    desired.must_not_exist = {address for address, digest in desired.digests.items() if not digest}
+    for address in desired.must_not_exist:
         del desired.digests[address]
     return desired
 
 
-def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage) -> Plan:
+def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage, traits: KindTraits = NO_TRAITS) -> Plan:
     wanted = {address: digest for address, digest in desired.digests.items() if address not in desired.unreadable}
     return Plan(
         create=sorted(wanted.keys() - listing.keys()),
@@ -133,7 +126,7 @@ def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage) 
         delete=sorted(
             address
             for address in listing.keys() - wanted.keys() - desired.untouchable - desired.needed
-            if kind_of(address) not in coverage.incomplete and kind_of(address) not in IP_POOL_KINDS
+            if kind_of(address) not in coverage.incomplete and kind_of(address) not in traits.never_deleted
         ),
     )
 

@@ -14,18 +14,17 @@ from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.api.target import Target
+from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import PlanLedger, Report
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import origin_of
 from bcs_sync.model.objects import Coverage
-from bcs_sync.net.http import TargetError
 from bcs_sync.settings import Settings
 from workers.outcomes import Pair
 from workers.reconcile.plan import Desired, Listing, count_by_kind, describe_unread, desire, unread_kinds
@@ -63,13 +62,13 @@ def approvals(settings: Settings, pairs: Collection[Pair], *, at_most: int | Non
     return held
 
 
-def refresh_context(target: Target) -> dict[str, Any]:
+def refresh_context(target: OpenTarget) -> dict[str, Any]:
     ledger = PlanLedger(target.settings, target.cluster.id, target.name)
     _read_context(target, ledger, replan=True)
     return {}
 
 
-def _read_context(target: Target, ledger: PlanLedger, *, replan: bool) -> bytes | None:
+def _read_context(target: OpenTarget, ledger: PlanLedger, *, replan: bool) -> bytes | None:
     try:
         context = target.read_context()
     except TargetError as error:
@@ -80,7 +79,7 @@ def _read_context(target: Target, ledger: PlanLedger, *, replan: bool) -> bytes 
     return context
 
 
-def reconcile_if_due(target: Target, *, sender: Sender) -> dict[str, Any]:
+def reconcile_if_due(target: OpenTarget, *, sender: Sender) -> dict[str, Any]:
     ledger = PlanLedger(target.settings, target.cluster.id, target.name)
     try:
         if not ledger.acquire(min_age=target.settings.reconcile_interval / 2):
@@ -91,7 +90,7 @@ def reconcile_if_due(target: Target, *, sender: Sender) -> dict[str, Any]:
 
 
 def reconcile_now(
-    target: Target, *, sender: Sender, asked_at: Mapping[str, int], approved: Mapping[Pair, set[Key]]
+    target: OpenTarget, *, sender: Sender, asked_at: Mapping[str, int], approved: Mapping[Pair, set[Key]]
 ) -> dict[str, Any]:
     cluster = target.cluster.id
     ledger = PlanLedger(target.settings, cluster, target.name)
@@ -120,7 +119,7 @@ def _wait_for(condition: Callable[[], bool], what: str) -> None:
 
 
 class _Reconciliation:
-    def __init__(self, target: Target, ledger: PlanLedger, sender: Sender, *, approved: set[Key]) -> None:
+    def __init__(self, target: OpenTarget, ledger: PlanLedger, sender: Sender, *, approved: set[Key]) -> None:
         self._target = target
         self._ledger = ledger
         self._sender = sender
@@ -144,14 +143,14 @@ class _Reconciliation:
             self._ledger.release()
 
     def _plan(self, lease: KeptLease) -> dict[str, Any]:
-        seeding = self._writes and not self._ledger.seeded
+        seeding = self._writes and not self._ledger.has_listing
         if not seeding and not self._view.source().coverage:
             return _NOT_READ
         context = self._fresh_context()
         listing = self._list(lease)
-        drifted = self._ledger.adopt(listing.digests) if self._writes else set()
+        drifted = self._ledger.record_listing(listing.digests) if self._writes else set()
         if seeding:
-            self._ledger.finish_seeding(count_by_kind(listing.digests))
+            self._ledger.finish_first_listing(count_by_kind(listing.digests))
             self._wake()
         if not (source := self._view.source()).coverage:
             return _NOT_READ
@@ -161,13 +160,13 @@ class _Reconciliation:
         unknown = {kind: reason for kind, reason in unread.items() if kind not in source.coverage.absent}
         coverage = self._target.covered(replace(source.coverage, incomplete={**source.coverage.incomplete, **unknown}))
         desired, repairs = self._compare(context, listing, coverage)
-        keeping = self._target.context_for_doubts(repairs.protected_keys) if self._writes else None
+        keeping = self._target.context_protecting(repairs.protected_keys) if self._writes else None
         if keeping is not None:
-            self._ledger.set_doubted(repairs.protected_keys if keeping else ())
+            self._ledger.set_protected_keys(repairs.protected_keys if keeping else ())
             if keeping != (context or b""):
                 self._ledger.set_context(keeping, replan=False)
                 desired, repairs = self._compare(keeping, listing, coverage)
-                repairs.mark.update(filter(origin_of, desired.digests))
+                repairs.mark.update(filter(self._target.traits.origin_of, desired.digests))
         if self._writes:
             self._apply(repairs)
         changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
@@ -205,8 +204,8 @@ class _Reconciliation:
             for key, content in ledger.objects()
             if kind_of(key) in kinds and key not in missing and key not in unconfirmed
         )
-        desired = desire(objects, self._target.converter(context), moved, self._target.ruling_kind)
-        desired.leave_alone(missing, unconfirmed, self._target.ruling_kind)
+        desired = desire(objects, self._target.converter(context), moved, self._target.precedence)
+        desired.leave_alone(missing, unconfirmed, self._target.precedence)
         # In this order, since a finished write goes from the first two to the third.
         tombstones, permits, touched = ledger.members("tombstones"), ledger.permits(), ledger.members("touched")
         facts = LedgerFacts(
@@ -221,13 +220,15 @@ class _Reconciliation:
             failed=ledger.failed(),
             baseline=ledger.baseline(),
         )
-        guard = self._target.settings.guard
-        return desired, decide_repairs(desired, listing, facts, coverage=coverage, guard=guard, approved=self._approved)
+        guard, traits = self._target.settings.guard, self._target.traits
+        return desired, decide_repairs(
+            desired, listing, facts, coverage=coverage, guard=guard, approved=self._approved, traits=traits
+        )
 
     def _apply(self, repairs: Repairs) -> None:
         ledger = self._ledger
         ledger.forget_missing(repairs.released)
-        ledger.bury(repairs.delete)
+        ledger.set_tombstone(repairs.delete)
         ledger.hold(repairs.held)
         ledger.unhold(repairs.unhold)
         ledger.hold_replacements(repairs.held_replacements)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 
-from bcs_sync.model.guard import reason_to_hold, with_origin_held
+from bcs_sync.model.guard import GuardLimits, reason_to_hold, with_origin_held
 from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.kinds import NO_TRAITS, KindTraits
 from bcs_sync.model.objects import Coverage, Replacing
-from bcs_sync.settings.tables import Guard
 from workers.reconcile.plan import Desired, Listing, Plan, count_by_kind, make_plan, replacements
 
 _REPLACED = "the target cannot change them in place, so they would be deleted and made again"
@@ -58,12 +58,19 @@ class Repairs:
 
 
 def decide_repairs(
-    desired: Desired, listing: Listing, facts: LedgerFacts, *, coverage: Coverage, guard: Guard, approved: Set[Key]
+    desired: Desired,
+    listing: Listing,
+    facts: LedgerFacts,
+    *,
+    coverage: Coverage,
+    guard: GuardLimits,
+    approved: Set[Key],
+    traits: KindTraits = NO_TRAITS,
 ) -> Repairs:
-    plan, listed = make_plan(desired, listing.digests, coverage), listing.digests.keys()
+    plan, listed = make_plan(desired, listing.digests, coverage, traits), listing.digests.keys()
     once_held = {*facts.held, *facts.missing.values()}
     being_deleted = {*facts.tombstones, *(facts.moved[key] for key in facts.moved.keys() & facts.tombstones)}
-    surplus = set(plan.delete) - desired.vacant - being_deleted - (facts.touched - once_held)
+    surplus = set(plan.delete) - desired.must_not_exist - being_deleted - (facts.touched - once_held)
     replaced = _unpermitted(replacements(plan, desired, listing), desired, facts)
     dependants = {each for below in replaced.values() for each in below} - being_deleted
     # What cannot be read could not be made again.
@@ -75,6 +82,7 @@ def decide_repairs(
         approved=approved,
         guard=guard,
         coverage=coverage,
+        traits=traits,
     )
     waiting = {address for address, below in replaced.items() if not decision.held.isdisjoint({address, *below})}
     delete, held = decision.allowed & surplus, decision.held & surplus
@@ -82,7 +90,10 @@ def decide_repairs(
     reasons = dict(decision.reasons)
     for kind in count_by_kind(held_replacements):
         reasons[kind] = f"{reasons[kind]}; {_REPLACED}" if kind in reasons else _REPLACED
-    emptied, settled = desired.vacant.intersection(plan.delete), delete | desired.digests.keys() | desired.vacant
+    emptied, settled = (
+        desired.must_not_exist.intersection(plan.delete),
+        delete | desired.digests.keys() | desired.must_not_exist,
+    )
     retried = {*facts.tombstones, *facts.moved, *facts.failed, *desired.unreadable}
     return Repairs(
         plan=plan,
@@ -117,8 +128,9 @@ def judge_deletions(
     totals: Mapping[str, int],
     already_held: Set[Key],
     approved: Set[Key],
-    guard: Guard,
+    guard: GuardLimits,
     coverage: Coverage,
+    traits: KindTraits = NO_TRAITS,
 ) -> GuardDecision:
     """What was once held stays held: a restore that is three quarters done must not free the rest."""
     decision = GuardDecision(allowed=set(deletions) & approved, held=set(), reasons={})
@@ -133,7 +145,7 @@ def judge_deletions(
         decision.allowed.update(addresses - held)
         if reason:
             decision.reasons[kind] = reason
-    derived = with_origin_held(decision.allowed - approved, decision.held)
+    derived = with_origin_held(decision.allowed - approved, decision.held, traits)
     decision.allowed.difference_update(derived)
     decision.held.update(derived)
     for kind in count_by_kind(derived):

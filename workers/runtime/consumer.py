@@ -10,10 +10,10 @@ from celery.worker.state import maybe_shutdown
 
 from bcs_sync.fleet import liveness
 from bcs_sync.ledger import redis_client
-from bcs_sync.logs import Complaints
+from bcs_sync.logs import LogOnce
 from workers import shared
 
-_complaints = Complaints(logging.getLogger(__name__))
+_complaints = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 0.5
 

@@ -9,10 +9,10 @@ from celery.events import EventReceiver
 from flower import events
 
 from bcs_sync.ledger import redis_client
-from bcs_sync.logs import Complaints
+from bcs_sync.logs import LogOnce
 from workers import shared
 
-_complaints = Complaints(logging.getLogger(__name__))
+_complaints = LogOnce(logging.getLogger(__name__))
 
 _BACKLOG = 2000
 _MASTER_CHECK_SECONDS = 2

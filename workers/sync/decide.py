@@ -6,11 +6,11 @@ address is handed over to that shard, so every address has one writer.
 
 from dataclasses import dataclass, replace
 
-from bcs_sync.api.target import Converter, Record, Unconvertible
+from bcs_sync.api.errors import Blocked, Unconvertible
+from bcs_sync.api.target import Converter, Record
 from bcs_sync.ledger.syncing import Failure, Item, Result
 from bcs_sync.model.keys import Key
-from bcs_sync.net.http import Blocked
-from workers.reconcile.plan import precedence
+from bcs_sync.model.precedence import NO_PRECEDENCE, Precedence
 
 _FIRST_RETRY_SECONDS = 0.5
 PARK_AFTER_SECONDS = 30
@@ -26,10 +26,10 @@ class Decision:
     unreadable: str | None = None
 
 
-def decide(item: Item, convert: Converter, ruling_kind: str | None = None) -> Decision:
-    contents = item.claimants if item.content is None else {item.key: item.content, **item.claimants}
+def decide(item: Item, convert: Converter, precedence: Precedence = NO_PRECEDENCE) -> Decision:
+    contents = item.candidates if item.content is None else {item.key: item.content, **item.candidates}
     moved_to = None
-    for key in sorted(contents, key=lambda each: precedence(each, item.key, ruling_kind)):
+    for key in precedence.ranked(item.key, contents):
         try:
             record = convert(key, contents[key])
         except Unconvertible as error:

@@ -1,4 +1,4 @@
-"""One turn on one shard: take due keys, write what differs, and settle them.
+"""One run on one shard: take due keys, write what differs, and settle them.
 
 Order comes from the shard's lease, not from the queue. The keys of a batch are distinct, so they
 are sent concurrently; the next batch starts only when all have been settled.
@@ -11,25 +11,24 @@ from collections import Counter
 from math import ceil
 from typing import Any
 
-from bcs_sync.api.gate import Lanes
-from bcs_sync.api.target import Altered, Outcomes, Record, Target, WouldReplace, Write
+from bcs_sync.api.errors import Altered, Blocked, NoAnswer, Refused, TargetError, Throttled, WouldReplace
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.target import Outcomes, Record, Write
 from bcs_sync.fleet.broker import Sender
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.syncing import Alteration, Batch, Item, Result, ShardLedger
-from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.secrecy import without_quotes
-from bcs_sync.net.http import BadStatus, Blocked, NoAnswer, Refused, TargetError, Throttled
 from workers.sync.decide import await_permit, decide, retry_later, set_aside, wait_for_others
 from workers.sync.permit import WritePermit
 
 _log = logging.getLogger(__name__)
 
 # After this the task queues itself again, so that no other cluster waits for a backlog.
-_TURN_SECONDS = 0.2
+_RUN_SECONDS = 0.2
 # In a burst, waiting a moment for more keys costs less than a task for every few.
 _BURST, _GATHER_SECONDS = 2, 0.02
 # Under a rate limit, one batch from each shard takes this long.
@@ -40,23 +39,23 @@ _REFUSAL_LOG_SECONDS = 10
 _quiet_until: dict[str, float] = {}
 
 
-def sync_shard(target: Target, *, sender: Sender, shard: int) -> dict[str, Any]:
+def sync_shard(target: OpenTarget, *, sender: Sender, shard: int) -> dict[str, Any]:
     if target.cluster.dry_run:
         return {"skipped": "dry run"}
-    ledger = ShardLedger(target.settings, target.cluster.id, target.name, shard)
+    ledger = ShardLedger(target.settings, target.cluster.id, target.name, shard, target.limits)
     try:
         was_down = ledger.acquire()
     except Fenced as reason:
         return {"skipped": str(reason)}
     with KeptLease(ledger.renew) as lease:
-        outcome = _Turn(target, ledger, lease).run(was_down=was_down)
+        outcome = _ShardRun(target, ledger, lease).run(was_down=was_down)
     # Not reached after an error: the lease then lapses, which paces the next try.
     if ledger.release():
         sender.wake_shard(target.cluster.id, target.name, shard)
     return outcome
 
 
-def probe_target(target: Target) -> dict[str, Any]:
+def probe_target(target: OpenTarget) -> dict[str, Any]:
     ledger = ShardLedger(target.settings, target.cluster.id, target.name, 0)
     state = LedgerView(target.settings, target.cluster.id).target(target.name)
     if state.throttled or not state.has_turn:
@@ -73,8 +72,8 @@ def probe_target(target: Target) -> dict[str, Any]:
     return {"summary": "it answers"}
 
 
-class _Turn:
-    def __init__(self, target: Target, ledger: ShardLedger, lease: KeptLease) -> None:
+class _ShardRun:
+    def __init__(self, target: OpenTarget, ledger: ShardLedger, lease: KeptLease) -> None:
         self._target = target
         self._ledger = ledger
         self._permit = WritePermit(ledger, lease)
@@ -82,22 +81,22 @@ class _Turn:
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
         self._outage: str | None = None
-        self._shards = 1 if target.settings._is_serial(target.name) else target.settings.shards
+        self._limits = target.limits
+        self._shards = 1 if target.spec.one_shard else target.settings.shards
         # Divided, so that more shards put no more requests in front of another cluster's.
-        self._shared_lanes = min(target.concurrency, max(2, target.concurrency // self._shards))
+        self._shared_width = min(self._limits.concurrency, max(2, self._limits.concurrency // self._shards))
 
     def run(self, *, was_down: bool) -> dict[str, Any]:
         if was_down and self._probe():
             self._ledger.set_down(None)
             _log.info("%s: the target answers again", self._subject)
-        limit = self._target.batch_size(self._target.concurrency)
-        if rate := self._target.max_writes_per_second:
+        limit = self._limits.batch_size
+        share = max(limit * self._shared_width // self._limits.concurrency, 1)
+        if rate := self._limits.max_writes_per_second:
             limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._shards))
-        deadline = time.monotonic() + _TURN_SECONDS
+        deadline = time.monotonic() + _RUN_SECONDS
         while not (self._outage or self._permit.has_ended):
-            batch = self._ledger.take(
-                limit, share=self._target.batch_size(self._shared_lanes), ruling_kind=self._target.ruling_kind
-            )
+            batch = self._ledger.take(limit, share=share, winning_kind=self._target.spec.winning_kind)
             self._work(batch)
             if time.monotonic() > deadline or len(batch.items) < min(limit, _BURST):
                 break
@@ -116,14 +115,15 @@ class _Turn:
         if not writes:
             self._ledger.settle(results)
             return
-        if rate := self._target.max_writes_per_second:
+        if rate := self._limits.max_writes_per_second:
             self._permit.wait(self._pace.reserve(len(writes), per_second=rate))
         if self._permit.has_ended or not self._ledger.begin_writes([write.address for write in writes]):
             self._permit.has_ended = True
             self._ledger.settle([*results, *(Result(write.address) for write in writes)])
             return
-        lanes = self._shared_lanes if batch.gives_way else self._target.concurrency
-        outcomes = self._write(writes, Lanes(lanes, self._permit.holds))
+        width = self._shared_width if batch.gives_way else self._limits.concurrency
+        applied = self._target.apply(writes, WriteGate(width, self._permit.holds))
+        outcomes = applied.outcomes
         if throttled := next((error for error in outcomes.values() if isinstance(error, Throttled)), None):
             self._heed(throttled)
         elif any(error and not isinstance(error, Blocked | WouldReplace | Altered) for error in outcomes.values()):
@@ -131,40 +131,28 @@ class _Turn:
         before = self._counts.copy()
         results += [self._result(items[write.address], write.record, outcomes, now=batch.now) for write in writes]
         try:
-            self._ledger.settle(results, {**(self._counts - before), **self._target.take_counts()})
+            self._ledger.settle(results, {**(self._counts - before), **applied.counts})
         except Fenced:
-            self._ledger.doubt(outcomes)
+            self._ledger.mark_outcome_unknown(outcomes)
             raise
-        if removed := self._target.take_removed():
-            self._ledger.doubt(removed)
-
-    def _write(self, writes: list[Write], lanes: Lanes) -> Outcomes:
-        """A fault in the target's code fails only the record that brings it on."""
-        try:
-            return self._target.write(writes, lanes)
-        except TargetError as error:
-            return dict.fromkeys((write.address for write in writes), error)
-        except Exception as error:
-            if len(writes) == 1:
-                return {writes[0].address: NoAnswer(f"writing it raised {describe_fault(error)}")}
-        half = len(writes) // 2
-        return self._write(writes[:half], lanes) | self._write(writes[half:], lanes)
+        if applied.removed:
+            self._ledger.mark_outcome_unknown(applied.removed)
 
     def _prepare(self, item: Item, batch: Batch) -> Write | Result:
         if kind_of(item.key) not in self._target.record_kinds:
             if item.moved_to:
                 self._ledger.redirect(item._replace(content=None, tombstone=False), None)
             return Result(item.key, done=True, forget=True)
-        if not self._target.may_write(item.key, batch):
+        if self._awaits_origins(item.key, batch):
             return self._postpone(item)
-        decision = decide(item, self._target.converter(batch.context), self._target.ruling_kind)
+        decision = decide(item, self._target.converter(batch.context), self._target.precedence)
         if decision.unreadable:
             self._counts["unreadable"] += 1
             if not item.failure or item.failure.error != decision.unreadable:
                 _log.warning("%s: left %s as it is: %s", self._subject, item.key, decision.unreadable)
             return set_aside(item, decision.unreadable, now=batch.now)
-        if item.failure and item.failure.unreadable and kind_of(item.key) == self._target.ruling_kind:
-            self._ledger.want_plan()  # meanwhile, changes to the record that it rules were passed over
+        if item.failure and item.failure.unreadable and self._target.precedence.is_winning(item.key):
+            self._ledger.want_plan()  # meanwhile, changes to the record that it wins were passed over
         if decision.moved_to or item.moved_to:
             self._ledger.redirect(item, decision.moved_to)
         if decision.delete and not batch.may_delete:
@@ -173,6 +161,13 @@ class _Turn:
             return Write(item.key, decision.put, probably_exists=item.written is not None, may_replace=item.permit)
         self._counts["unchanged"] += 1
         return Result(item.key, done=True)
+
+    def _awaits_origins(self, address: Key, batch: Batch) -> bool:
+        """A record that comes from several objects must wait until they are all there."""
+        kind = kind_of(address)
+        if (origins := self._target.spec.derived_kinds.get(kind)) is None:
+            return kind in self._target.traits.origins and not batch.is_planned
+        return not (batch.is_planned and batch.coverage and batch.coverage.incomplete.keys().isdisjoint(origins))
 
     def _postpone(self, item: Item) -> Result:
         self._counts["postponed"] += 1
@@ -219,8 +214,8 @@ class _Turn:
 
     def _reason(self, error: TargetError, record: Record | None) -> str:
         ours, colon, theirs = str(error).partition(": ")
-        if record and isinstance(error, Refused | BadStatus | Throttled):
-            theirs = without_quotes(theirs, kind_of(record.address), self._target.comparable(record.body))
+        if record and not isinstance(error, NoAnswer):
+            theirs = self._target.without_secrets(theirs, record)
         return ours + colon + theirs
 
     def _log_refusal(self, key: Key, reason: str) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, use_config
+from bcs_sync.fleet.task_names import RESYNC_TASK, RETRY_TASK
 from bcs_sync.settings import load_settings
 
 app = typer.Typer()
@@ -45,7 +46,9 @@ def _resync(
     """Write an object, a kind or a cluster again, changed or not."""
     from bcs_sync.cli.triggers import queue_again
 
-    raise typer.Exit(queue_again("resync", scope(config, cluster, target), objects, wait=not no_wait, as_json=as_json))
+    raise typer.Exit(
+        queue_again(RESYNC_TASK, scope(config, cluster, target), objects, wait=not no_wait, as_json=as_json)
+    )
 
 
 @_command("retry", epilog=examples("retry", "retry taskgroup/shop --target cmdb"))
@@ -60,7 +63,9 @@ def _retry(
     """Try the failed objects again now. Exits 1 when any fails again."""
     from bcs_sync.cli.triggers import queue_again
 
-    raise typer.Exit(queue_again("retry", scope(config, cluster, target), objects, wait=not no_wait, as_json=as_json))
+    raise typer.Exit(
+        queue_again(RETRY_TASK, scope(config, cluster, target), objects, wait=not no_wait, as_json=as_json)
+    )
 
 
 @_command("pause", epilog=examples("pause --target cmdb", "pause --cluster BCS-MESOS-10001"))

@@ -46,7 +46,7 @@ def settings(config: Path | None) -> Settings:
             "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml (`bcs-sync init` writes one), "
             "or name a file with --config"
         )
-    if not (loaded.select() or loaded._autoscaled()):
+    if not (loaded.select() or loaded.autoscaled()):
         raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
     return loaded
 

@@ -29,7 +29,7 @@ from bcs_sync.api.values import (
     Zone,
     with_scheme,
 )
-from bcs_sync.settings.clusters import number_in
+from bcs_sync.systems.dns.settings import number_in
 
 Tables = dict[str, Any]
 

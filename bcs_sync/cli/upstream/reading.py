@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from pydantic import ValidationError
 
+from bcs_sync.api.table import cause_of
 from bcs_sync.cli.upstream import corefile
 from bcs_sync.cli.upstream.daemons import DAEMONS, SWITCHES, Daemon, DnsPlugin, HpaController, MesosWatch, Synchronizer
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings.loading import cause_of, read_file
+from bcs_sync.settings.loading import read_file
 
 _KNOWN: tuple[type[Daemon], ...] = (MesosWatch, Synchronizer, HpaController)
 _SHORT_FLAGS = {"address": "-a", "port": "-p", "v": "-v"}

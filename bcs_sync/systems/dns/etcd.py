@@ -8,10 +8,11 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.api.tls import Tls
 from bcs_sync.model.batches import batched
-from bcs_sync.net.http import Malformed, NoAnswer, Servers, TargetError
-from bcs_sync.settings import Dns
+from bcs_sync.net.http import Malformed, Servers
+from bcs_sync.systems.dns.settings import Dns
 
 _PAGE = 5000
 _OPERATIONS_PER_TRANSACTION = 128

@@ -1,72 +1,34 @@
 """DNS: one record for each service's name, made of all the keys at and below it in etcd.
 
-A VIP service and the endpoint of its name both ask for that record, and the service rules.
+A VIP service and the endpoint of its name both ask for that record, and the service wins.
 """
 
-import threading
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import orjson
 
-from bcs_sync.api.target import PlainTarget, Record, Unconvertible, digest_of, no_record
-from bcs_sync.ledger.syncing import Batch
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.specs import Setup
+from bcs_sync.api.target import Applied, Limits, Record, Target, Write, digest_of, no_record
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
-from bcs_sync.model.kinds import DNS_NAME
-from bcs_sync.model.objects import Coverage
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.dns import dns_keys
 from bcs_sync.systems.dns.etcd import EtcdClient
+from bcs_sync.systems.dns.settings import Dns, number_in
+from bcs_sync.systems.dns.spec import DNS_NAME
 from bcs_sync.systems.mesos.reports import decode_node
 
-_READS = ("service", "endpoint")
 
-
-class DnsTarget(PlainTarget):
-    name = "dns"
-    ruling_kind = "service"
-
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        super().__init__(settings, cluster)
-        assert settings.dns is not None
-        self.concurrency, self.max_writes_per_second = settings.dns.concurrency, settings.dns.max_writes_per_second
-        self._ttl, self._zone_name = settings.dns.ttl, f"{cluster._number}.{settings.dns.zone}"
-        self._root = "/".join([settings.dns.path, *reversed(self._zone_name.split(".")), "svc"])
-        self._etcd = EtcdClient(settings.dns)
-        self._lock = threading.Lock()
-        self._counts: Counter[str] = Counter()
-
-    @classmethod
-    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
-        return _READS
-
-    @property
-    def record_kinds(self) -> Collection[str]:
-        return (*_READS, DNS_NAME)
-
-    def may_write(self, address: Key, batch: Batch) -> bool:
-        if kind_of(address) != DNS_NAME:
-            return True
-        return (
-            batch.is_planned
-            and bool(batch.coverage)
-            and orjson.loads(batch.coverage)["incomplete"].keys().isdisjoint(_READS)
-        )
-
-    def covered(self, coverage: Coverage) -> Coverage:
-        def extended(reasons: Mapping[str, str]) -> dict[str, str]:
-            reason = next(filter(None, map(reasons.get, _READS)), None)
-            return {**reasons, DNS_NAME: reason} if reason else dict(reasons)
-
-        return replace(coverage, incomplete=extended(coverage.incomplete), absent=extended(coverage.absent))
-
-    def take_counts(self) -> Mapping[str, float]:
-        with self._lock:
-            counts, self._counts = self._counts, Counter()
-        return counts
+class DnsTarget(Target):
+    def __init__(self, setup: Setup[Dns]) -> None:
+        table, self._cluster = setup.settings, setup.cluster
+        self.limits = Limits(table.concurrency, 4 * table.concurrency, table.max_writes_per_second)
+        self._ttl, self._zone_name = table.ttl, f"{number_in(setup.cluster.id)}.{table.zone}"
+        self._root = "/".join([table.path, *reversed(self._zone_name.split(".")), "svc"])
+        self._etcd = EtcdClient(table)
 
     def records(self) -> Iterator[Record]:
         names: dict[Key, dict[str, Any]] = {}
@@ -85,34 +47,36 @@ class DnsTarget(PlainTarget):
             else None
         )
 
-    def put(self, record: Record, *, probably_exists: bool) -> None:
-        self._make(record.address, record.body)
+    def apply(self, writes: Sequence[Write], gate: WriteGate) -> Applied:
+        counts: list[Counter[str]] = []
 
-    def delete(self, address: Key) -> None:
-        self._make(address, {})
+        def send(write: Write) -> None:
+            counts.append(self._make(write.address, write.record.body if write.record else {}))
+
+        outcomes = gate.run(send, {write.address: write for write in writes})
+        return Applied(outcomes, counts=sum(counts, Counter()))
 
     def probe(self) -> None:
         next(self._etcd.below(self._root, limit=1), None)
 
     def check(self) -> str:
         self.probe()
-        if not self.cluster.dry_run:
+        if not self._cluster.dry_run:
             self._etcd.try_write(self._root)
         return f"it answers; names go under svc.{self._zone_name}"
 
     def _folder(self, address: Key) -> str:
         return "/".join([self._root, *split_key(address)[1:]])
 
-    def _make(self, address: Key, values: Mapping[str, Any]) -> None:
+    def _make(self, address: Key, values: Mapping[str, Any]) -> Counter[str]:
         folder = self._folder(address)
         stored, wanted = self._etcd.at_and_below(folder), {f"{folder}/{rest}": value for rest, value in values.items()}
         puts = {key: orjson.dumps(value) for key, value in wanted.items() if _parsed(stored.get(key, b"")) != value}
         deletions = stored.keys() - wanted.keys()
         self._etcd.change(puts, deletions)
-        with self._lock:
-            self._counts.update({"keys put": len(puts), "keys delete": len(deletions)})
+        return Counter({"keys put": len(puts), "keys delete": len(deletions)})
 
-    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
+    def convert(self, key: Key, content: bytes, context: bytes) -> Record:
         kind = kind_of(key)
         value = decode_node(kind, content)
         if kind == "service" and not dns_keys.is_vip(value):

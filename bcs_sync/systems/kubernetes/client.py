@@ -7,11 +7,12 @@ from urllib.parse import urlencode
 
 import requests
 
+from bcs_sync.api.errors import TargetError, Throttled
 from bcs_sync.net.event_stream import chunks_of, interrupt
-from bcs_sync.net.http import BadStatus, Servers, TargetError, Throttled, TooLarge
-from bcs_sync.settings import Cluster
+from bcs_sync.net.http import BadStatus, Servers, TooLarge
 from bcs_sync.systems.kubernetes.access.credentials import Access, Credentials
 from bcs_sync.systems.kubernetes.discovery import Resource, discover
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.wire import Json, document_in, events_in, page_in
 
 _Answer = TypeVar("_Answer")
@@ -52,7 +53,7 @@ class Watch:
 class KubernetesClient:
     """Safe to share between threads."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: KubernetesCluster) -> None:
         self._cluster = cluster
         self._credentials = Credentials(cluster)
         self._connected: tuple[Access, Servers] | None = None

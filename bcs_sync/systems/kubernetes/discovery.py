@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote
 
-from bcs_sync.api.table import suggestion
-from bcs_sync.net.http import BadStatus, Malformed, NoAnswer, TargetError, Throttled
+from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
+from bcs_sync.model.words import suggestion
+from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.wire import Json
 

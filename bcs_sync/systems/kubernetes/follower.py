@@ -10,17 +10,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from bcs_sync.api.source import SourceLost
+from bcs_sync.api.errors import NoAnswer, SourceLost, TargetError, Throttled
 from bcs_sync.model.keys import Key
-from bcs_sync.model.kinds import WORKLOAD_FIELD
 from bcs_sync.model.objects import Change
-from bcs_sync.net.http import BadStatus, NoAnswer, TargetError, Throttled
-from bcs_sync.settings import Cluster
+from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.client import EXPIRED, KubernetesClient, Watch
 from bcs_sync.systems.kubernetes.content import content_of, key_of
 from bcs_sync.systems.kubernetes.discovery import NotServed, Resource, Undiscovered
+from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.owners import Owners
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 _FORBIDDEN = 403
 _LIST_ATTEMPTS = 3
@@ -48,16 +48,21 @@ class IdleMasks(NamedTuple):
     problems: list[str]
 
 
-class Unsure:
+class RelistNeeded:
     """A snapshot is needed."""
 
 
-News = list[Change] | Listed | Unlisted | IdleMasks | Unsure | Exception
+News = list[Change] | Listed | Unlisted | IdleMasks | RelistNeeded | Exception
 
 
 class Follower:
     def __init__(
-        self, client: KubernetesClient, cluster: Cluster, kind: str, owners: Owners, tell: Callable[[News], None]
+        self,
+        client: KubernetesClient,
+        cluster: KubernetesCluster,
+        kind: str,
+        owners: Owners,
+        tell: Callable[[News], None],
     ) -> None:
         self._client, self._cluster, self._kind, self._owners, self._tell = client, cluster, kind, owners, tell
         self._asked, self.has_listed = threading.Event(), threading.Event()
@@ -120,7 +125,7 @@ class Follower:
                 self.has_listed.set()
                 self._await_recovery(trouble, _pause_asked_by(error))
             if not self._asked.is_set():
-                self._tell(Unsure())
+                self._tell(RelistNeeded())
 
     def _describe(self, error: TargetError) -> str:
         if isinstance(error, BadStatus) and error.status == _FORBIDDEN:
@@ -142,7 +147,7 @@ class Follower:
                 pause = _pause_asked_by(error)
 
     def _discover(self) -> Resource:
-        return self._resource or self._client.discover(self._kind, self._cluster._kubernetes_kinds()[self._kind])
+        return self._resource or self._client.discover(self._kind, self._cluster.kubernetes_kinds()[self._kind])
 
     def _list(self, attempts: int = _LIST_ATTEMPTS) -> tuple[Resource, str]:
         self._resource = resource = self._discover()
@@ -188,7 +193,7 @@ class Follower:
         key = key_of(self._kind, value)
         value |= {"apiVersion": resource.api_version, "kind": self._kind}  # the items of a list lack them
         if self._kind == "ReplicaSet" and self._owners.note(key, value) and is_live:
-            self._tell(Unsure())
+            self._tell(RelistNeeded())
         if self._kind == "Pod":
             with suppress(BadStatus):  # without ReplicaSets, the target goes by the pod's own labels
                 workload = self._owners.workload_of(value, self._find_replica_set)

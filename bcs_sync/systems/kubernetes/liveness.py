@@ -6,8 +6,7 @@ One thread asks, and the caller's thread judges by the clock, so the verdict wai
 import threading
 import time
 
-from bcs_sync.api.source import SourceLost
-from bcs_sync.net.http import TargetError
+from bcs_sync.api.errors import SourceLost, TargetError
 from bcs_sync.systems.kubernetes.client import KubernetesClient
 
 _PROBE_AFTER_SECONDS = 5

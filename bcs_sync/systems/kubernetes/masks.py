@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from bcs_sync.settings.clusters import Mask
+from bcs_sync.systems.kubernetes.settings import Mask
 
 Json = dict[str, Any]
 # A list or an object, and the index or key in it.

@@ -6,13 +6,14 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from bcs_sync.api.source import Delivery
+from bcs_sync.api.specs import Setup
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes.client import KubernetesClient
-from bcs_sync.systems.kubernetes.follower import Follower, IdleMasks, Listed, News, Unlisted, Unsure
+from bcs_sync.systems.kubernetes.follower import Follower, IdleMasks, Listed, News, RelistNeeded, Unlisted
 from bcs_sync.systems.kubernetes.liveness import Liveness
 from bcs_sync.systems.kubernetes.owners import Owners
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 _CHANGES_PER_POLL = 1000
 # Parents are listed first, so that they also reach a target first.
@@ -20,7 +21,8 @@ _STAGES = {"Namespace": 0, "Node": 0, "Pod": 2}
 
 
 class KubernetesSource:
-    def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
+    def __init__(self, setup: Setup[None, KubernetesCluster]) -> None:
+        cluster, kinds = setup.cluster, setup.kinds
         client, owners = KubernetesClient(cluster), Owners()
         self._kinds = kinds
         self._liveness = Liveness(client)
@@ -63,7 +65,7 @@ class KubernetesSource:
         match news:
             case Exception():
                 raise news
-            case Unsure():
+            case RelistNeeded():
                 self._wants_snapshot = True
             case IdleMasks():
                 self._mask_problems[news.kind] = news.problems

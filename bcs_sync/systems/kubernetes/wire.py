@@ -9,7 +9,8 @@ from typing import Any
 
 import orjson
 
-from bcs_sync.net.http import BadStatus, Malformed, NoAnswer
+from bcs_sync.api.errors import NoAnswer
+from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.gojson import mended
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
 

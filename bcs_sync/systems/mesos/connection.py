@@ -17,7 +17,7 @@ from kazoo.client import KazooState
 from kazoo.exceptions import AuthFailedError, KazooException, NoAuthError, NoNodeError
 from kazoo.protocol.states import EventType
 
-from bcs_sync.api.source import SourceLost
+from bcs_sync.api.errors import SourceLost
 from bcs_sync.net.zookeeper import Ensemble, stop_client
 
 _REPLY_TIMEOUT = 30

@@ -11,10 +11,10 @@ from collections.abc import Iterable
 import orjson
 
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import EXPORT_SERVICE
 from bcs_sync.model.objects import Change, unreadable
 from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.mesos.exports import Supply, export_service, is_exported, supply_of
+from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE
 from bcs_sync.systems.mesos.reports import Json, decode_node
 
 READS = ("service", "taskgroup")

@@ -5,21 +5,22 @@ import time
 
 import orjson
 
+from bcs_sync.api.errors import TargetError
+from bcs_sync.api.specs import Site
 from bcs_sync.model.keys import Key, make_key
-from bcs_sync.model.kinds import IP_POOL_KINDS
 from bcs_sync.model.objects import Change
-from bcs_sync.net.http import TargetError
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
 from bcs_sync.systems.mesos.netservice import NetserviceClient
+from bcs_sync.systems.mesos.settings import MesosCluster
 
 _RETRY_SECONDS = 5
 
 
 class IpPoolPoller:
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        self._client = NetserviceClient(settings, cluster)
+    def __init__(self, site: Site, cluster: MesosCluster) -> None:
+        self._client = NetserviceClient(site, cluster)
         self._cluster = cluster.id
-        self._interval = settings.netservice.interval
+        self._interval = site.table("netservice").interval
         self._news: dict[Key, bytes] = {}
         self._closed = threading.Event()
         self.has_tried = threading.Event()

@@ -3,10 +3,12 @@
 from functools import partial
 from typing import Any
 
+from bcs_sync.api.errors import Refused
+from bcs_sync.api.specs import Site
 from bcs_sync.net import zookeeper
-from bcs_sync.net.http import Malformed, Refused, Servers
+from bcs_sync.net.http import Malformed, Servers
 from bcs_sync.net.registry import Addresses
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.mesos.settings import MesosCluster
 
 # By the kind under which storage keeps it: the query, and the answer's type number and JSON type.
 _QUESTIONS: dict[str, tuple[str, int, type]] = {
@@ -16,12 +18,13 @@ _QUESTIONS: dict[str, tuple[str, int, type]] = {
 
 
 class NetserviceClient:
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        ensemble = zookeeper.of_services(settings, cluster, cluster.netservice_zookeeper)
+    def __init__(self, site: Site, cluster: MesosCluster) -> None:
+        ensemble = zookeeper.of_services(site, cluster, cluster.netservice_zookeeper)
         assert ensemble is not None
         self.addresses = Addresses(ensemble, "netservice")
-        tls = settings.netservice.tls or (settings.storage.tls if settings.storage else None)
-        self._servers = Servers(self.addresses, timeout=settings.netservice.timeout, tls=tls)
+        netservice, storage = site.table("netservice"), site.table("storage")
+        tls = netservice.tls or (storage.tls if storage else None)
+        self._servers = Servers(self.addresses, timeout=netservice.timeout, tls=tls)
         self._cluster = cluster.id
 
     def pools(self, kind: str) -> Any:

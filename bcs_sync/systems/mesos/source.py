@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from bcs_sync.api.source import Delivery
+from bcs_sync.api.specs import Setup
 from bcs_sync.model.keys import Key
-from bcs_sync.model.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.net import zookeeper
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.mesos.export_deriver import READS, ExportDeriver
 from bcs_sync.systems.mesos.ip_pools import IpPoolPoller
+from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
+from bcs_sync.systems.mesos.settings import MesosCluster
 from bcs_sync.systems.mesos.tree import SchedulerTree
 
 # A deletion takes fewer reads than a creation, and can overtake it. So export services wait
@@ -22,15 +23,16 @@ _POOL_PATIENCE_SECONDS = 1.0
 
 
 class MesosSource:
-    def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
-        kinds = {*kinds, *READS} if EXPORT_SERVICE in kinds else kinds
-        ensemble = zookeeper.of_cluster(settings, cluster)
+    def __init__(self, setup: Setup[None, MesosCluster]) -> None:
+        cluster = setup.cluster
+        kinds = {*setup.kinds, *READS} if EXPORT_SERVICE in setup.kinds else setup.kinds
+        ensemble = zookeeper.of_cluster(setup.site, cluster)
         assert ensemble is not None
         self._tree = SchedulerTree(
             ensemble, zookeeper.root_of(cluster.zookeeper or ""), SCHEDULER_KINDS.intersection(kinds)
         )
         self._exports = ExportDeriver() if EXPORT_SERVICE in kinds else None
-        self._pools = IpPoolPoller(settings, cluster) if IP_POOL_KINDS.intersection(kinds) else None
+        self._pools = IpPoolPoller(setup.site, cluster) if IP_POOL_KINDS.intersection(kinds) else None
         self._opened_at = self._exported_at = time.monotonic()
         self._may_export = False
 

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from bcs_sync.net.http import Malformed, Servers, TargetError, data_of
-from bcs_sync.settings.tables import Paas
+from bcs_sync.api.errors import TargetError
+from bcs_sync.net.http import Malformed, Servers, data_of
+from bcs_sync.systems.paas.settings import Paas
 
 
 class Listing(NamedTuple):

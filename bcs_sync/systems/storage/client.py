@@ -5,15 +5,18 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from bcs_sync.api.gate import Lanes
+from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.errors import TargetError
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.specs import Site
 from bcs_sync.model.keys import Key, split_key
-from bcs_sync.model.kinds import may_lack_namespace
 from bcs_sync.net import zookeeper
-from bcs_sync.net.bulk import BulkServers, Call, Verdict
+from bcs_sync.net.bulk import BulkServers, Call, WriteResult
 from bcs_sync.net.event_stream import EventStream
-from bcs_sync.net.http import Malformed, TargetError, data_of
+from bcs_sync.net.http import Malformed, data_of
 from bcs_sync.net.registry import Addresses
-from bcs_sync.settings import Cluster, Settings, state_dir
+from bcs_sync.systems.storage.kinds import may_lack_namespace
+from bcs_sync.systems.storage.settings import Storage
 
 Record = dict[str, Any]
 
@@ -42,8 +45,8 @@ def can_address(segment: str) -> bool:
 class StorageClient:
     """An empty namespace stands for a record of the cluster as a whole."""
 
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        self.settings = storage = state_dir.storage(settings)
+    def __init__(self, storage: Storage, site: Site, cluster: Cluster) -> None:
+        self.settings = storage
         self._cluster = cluster.id
         self._base = _GATEWAY if storage.token else _DIRECT
         self._environment = "mesos" if cluster.is_mesos else "k8s"
@@ -51,7 +54,7 @@ class StorageClient:
         if storage.urls:
             urls = [url.removesuffix(_GATEWAY).removesuffix(_DIRECT) for url in storage.urls].copy
         else:
-            ensemble = zookeeper.of_services(settings, cluster, storage.zookeeper)
+            ensemble = zookeeper.of_services(site, cluster, storage.zookeeper)
             if ensemble is None:
                 raise TargetError("storage cannot be found; give storage.urls or bcs_zookeeper")
             urls = Addresses(ensemble, "storage")
@@ -62,23 +65,23 @@ class StorageClient:
         record: Record | None = self._read(self._path(kind, namespace, name), _record_if_any)
         return record
 
-    def write_all(self, records: Mapping[Key, Any], lanes: Lanes, *, watch_copy: bool) -> dict[Key, Verdict]:
-        """None deletes. Gives a verdict for each write that was begun."""
-        calls, verdicts = {}, {}
+    def write_all(self, records: Mapping[Key, Any], gate: WriteGate, *, watch_copy: bool) -> dict[Key, WriteResult]:
+        """None deletes. Gives a result for each write that was begun."""
+        calls, results = {}, {}
         for key, data in records.items():
             try:
                 path = self._path(*split_key(key), watch_copy=watch_copy)
                 calls[key] = Call("DELETE", path) if data is None else Call("PUT", path, {"data": data})
             except TargetError as error:
-                verdicts[key] = Verdict(error)
-        verdicts |= self._servers.write_all(calls, lanes, unwrap=data_of)
+                results[key] = WriteResult(error)
+        results |= self._servers.write_all(calls, gate, unwrap=data_of)
         # Release 1.16 also fails the deletion of a record that is already gone.
-        unsure = {key: each for key, each in verdicts.items() if getattr(each.error, "code", 0) == _DELETE_FAILED}
-        for key, verdict in () if watch_copy else lanes.admit(unsure):
+        unsure = {key: each for key, each in results.items() if getattr(each.error, "code", 0) == _DELETE_FAILED}
+        for key, result in () if watch_copy else gate.admit(unsure):
             with suppress(TargetError):
                 if not self.get(*split_key(key)):
-                    verdicts[key] = verdict._replace(error=None)
-        return verdicts
+                    results[key] = result._replace(error=None)
+        return results
 
     def probe(self, kind: str) -> None:
         self._read(self._list_path(kind, limit=1, offset=0), _records)

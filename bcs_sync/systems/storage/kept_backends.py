@@ -1,7 +1,7 @@
 """Backends that export services keep for taskgroups that are held or unreadable.
 
 The source no longer tells of them, and Redis may never have known them. So they are taken from storage:
-the backends that an export service has there, and that a doubted taskgroup's record can account for.
+the backends that an export service has there, and that a protected taskgroup's record can account for.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,9 +15,9 @@ from bcs_sync.model.keys import Key
 from bcs_sync.systems.mesos.exports import Backend, backends_of, with_backends
 
 
-def find(doubted_taskgroups: Iterable[Any], exports: Iterable[tuple[Key, Any]]) -> bytes:
+def find(protected_taskgroups: Iterable[Any], exports: Iterable[tuple[Key, Any]]) -> bytes:
     """Both are storage's records. The result is a context for `add`."""
-    sockets = {socket for taskgroup in doubted_taskgroups for socket in _sockets_of(taskgroup)}
+    sockets = {socket for taskgroup in protected_taskgroups for socket in _sockets_of(taskgroup)}
     kept = {}
     for address, export in exports:
         with suppress(TypeError, ValueError):

@@ -12,26 +12,27 @@ from queue import Empty, SimpleQueue
 
 import orjson
 
-from bcs_sync.api.source import Delivery, SourceLost
+from bcs_sync.api.errors import SourceLost, TargetError
+from bcs_sync.api.source import Delivery
+from bcs_sync.api.specs import Setup
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
-from bcs_sync.model.kinds import may_lack_namespace
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.net.event_stream import EventStream
-from bcs_sync.net.http import TargetError
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.gojson import too_deep
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
 from bcs_sync.systems.storage.client import Record, StorageClient, can_address
+from bcs_sync.systems.storage.kinds import may_lack_namespace
+from bcs_sync.systems.storage.settings import Storage
 
 _REOPEN_SECONDS = 2
 _CHUNK = 500
 
 
 class StorageSource:
-    def __init__(self, settings: Settings, cluster: Cluster, kinds: Collection[str]) -> None:
+    def __init__(self, setup: Setup) -> None:
         self._deliveries: SimpleQueue[Delivery | Exception] = SimpleQueue()
-        client = StorageClient(settings, cluster)
-        self._followers = [_Follower(client, kind, self._deliveries) for kind in kinds]
+        client = StorageClient(setup.site.table("storage") or Storage(), setup.site, setup.cluster)
+        self._followers = [_Follower(client, kind, self._deliveries) for kind in setup.kinds]
         self._coverages: list[Coverage] = []
 
     def begin_snapshot(self, known: Collection[Key]) -> None:

@@ -1,12 +1,11 @@
 """Counts writes to storage under bcs-mesos-watch's label values. Names are words joined by spaces."""
 
-import threading
 from bisect import bisect_left
 from collections import defaultdict
 
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import IP_POOL_KINDS
-from bcs_sync.net.bulk import Verdict
+from bcs_sync.net.bulk import WriteResult
+from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
 
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3)
 
@@ -20,25 +19,15 @@ def _datatype(kind: str) -> str:
 
 class Tally:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._counts: defaultdict[str, float] = defaultdict(float)
-
-    def take(self) -> dict[str, float]:
-        with self._lock:
-            counts, self._counts = self._counts, defaultdict(float)
-        return dict(counts)
+        self.counts: defaultdict[str, float] = defaultdict(float)
 
     def sync(self, kind: str, action: str, *, failed: bool) -> None:
         """Counts "sync <datatype> <action> <status>"."""
-        with self._lock:
-            self._counts[f"sync {_datatype(kind)} {action} {_STATUSES[failed]}"] += 1
+        self.counts[f"sync {_datatype(kind)} {action} {_STATUSES[failed]}"] += 1
 
-    def request(self, address: Key, method: str, verdict: Verdict, *, watch_copy: bool) -> None:
+    def request(self, address: Key, method: str, result: WriteResult, *, watch_copy: bool) -> None:
         """Counts "request <datatype> <method> <handler> <status> <the bucket's index, or sum>"."""
         scope = "cluster" if "//" in address else "watch_cluster_namespace" if watch_copy else "cluster_namespace"
-        name = (
-            f"request {_datatype(kind_of(address))} {method} mesos_{scope}_type_name {_STATUSES[bool(verdict.error)]}"
-        )
-        with self._lock:
-            self._counts[f"{name} {bisect_left(BUCKETS, verdict.seconds)}"] += 1
-            self._counts[f"{name} sum"] += verdict.seconds
+        name = f"request {_datatype(kind_of(address))} {method} mesos_{scope}_type_name {_STATUSES[bool(result.error)]}"
+        self.counts[f"{name} {bisect_left(BUCKETS, result.seconds)}"] += 1
+        self.counts[f"{name} sum"] += result.seconds

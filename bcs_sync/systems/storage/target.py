@@ -1,31 +1,27 @@
 """bcs-storage: one record for each object."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
 import orjson
 
-from bcs_sync.api.gate import Lanes
-from bcs_sync.api.target import Outcomes, Record, Target, Unconvertible, Write, digest_of
-from bcs_sync.ledger.syncing import Batch
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.specs import Setup
+from bcs_sync.api.target import Applied, Limits, Outcomes, Record, Target, Write, digest_of
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
-from bcs_sync.model.kinds import (
-    EXPORT_SERVICE,
-    IP_POOL_KINDS,
-    SCHEDULER_KINDS,
-    WORKLOAD_FIELD,
-    may_lack_namespace,
-    pod_kind,
-)
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems import gojson
 from bcs_sync.systems.kubernetes import objects
+from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
 from bcs_sync.systems.mesos import reports
+from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS
 from bcs_sync.systems.storage import kept_backends
 from bcs_sync.systems.storage.client import StorageClient, can_address
+from bcs_sync.systems.storage.kinds import may_lack_namespace, pod_kind
+from bcs_sync.systems.storage.settings import Storage
 from bcs_sync.systems.storage.tally import Tally
 
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
@@ -39,38 +35,19 @@ _KUBERNETES_OBJECT = gojson.any_object(levels=99)
 
 
 class StorageTarget(Target):
-    name = "storage"
+    def __init__(self, setup: Setup[Storage]) -> None:
+        table, self._cluster, self._kinds, self._zone = setup.settings, setup.cluster, setup.kinds, setup.site.timezone
+        self._client = StorageClient(table, setup.site, setup.cluster)
+        self.limits = Limits(table.concurrency, 2 * table.concurrency, table.max_writes_per_second)
 
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        super().__init__(settings, cluster)
-        self._client = StorageClient(settings, cluster)
-        self._tally = Tally()
-        self.concurrency = self._client.settings.concurrency
-        self.max_writes_per_second = self._client.settings.max_writes_per_second
-
-    @classmethod
-    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
-        if cluster.source == "kubernetes":
-            return cluster._kubernetes_kinds().keys()
-        return {*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS}
-
-    def batch_size(self, lanes: int) -> int:
-        return 2 * lanes
-
-    def may_write(self, address: Key, batch: Batch) -> bool:
-        return batch.is_planned or kind_of(address) != EXPORT_SERVICE
-
-    def context_for_doubts(self, doubted: Set[Key]) -> bytes:
-        if not any(kind_of(key) == "taskgroup" for key in doubted):
+    def context_protecting(self, protected_keys: Set[Key]) -> bytes:
+        if not any(kind_of(key) == "taskgroup" for key in protected_keys):
             return b""
-        taskgroups = (data for address, data in self._records("taskgroup") if address in doubted)
+        taskgroups = (data for address, data in self._records("taskgroup") if address in protected_keys)
         return kept_backends.find(taskgroups, self._records(EXPORT_SERVICE))
 
-    def take_counts(self) -> Mapping[str, float]:
-        return self._tally.take()
-
     def records(self) -> Iterator[Record]:
-        for kind in sorted(self.kinds):
+        for kind in sorted(self._kinds):
             yield from (_as_record(address, data) for address, data in self._records(kind))
 
     def read(self, address: Key) -> Record | None:
@@ -83,34 +60,33 @@ class StorageTarget(Target):
     def comparable(self, body: Any) -> Any:
         return orjson.loads(_canonical(body))
 
-    def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
+    def apply(self, writes: Sequence[Write], gate: WriteGate) -> Applied:
+        tally = Tally()
         now = datetime.now(self._zone).isoformat().replace("+00:00", "Z")
         records = {address: record and _stamped(record, now) for address, record, *_ in writes}
         # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
         copies = {address: data for address, data in records.items() if kind_of(address) == EXPORT_SERVICE}
-        outcomes = self._send(copies, lanes, watch_copy=True) if copies else {}
+        outcomes = self._send(copies, gate, tally, watch_copy=True) if copies else {}
         for address in copies:
             if address not in outcomes or outcomes[address]:
                 del records[address]
             else:
                 del outcomes[address]
-        outcomes |= self._send(records, lanes, watch_copy=False)
+        outcomes |= self._send(records, gate, tally, watch_copy=False)
         for address, record, exists, _ in writes:
             if address in outcomes:
                 action = "Delete" if not record else "Update" if exists else "Add"
-                self._tally.sync(kind_of(address), action, failed=bool(outcomes[address]))
-        return outcomes
+                tally.sync(kind_of(address), action, failed=bool(outcomes[address]))
+        return Applied(outcomes, counts=tally.counts)
 
     def probe(self) -> None:
-        self._client.probe(pod_kind(is_mesos=self.cluster.is_mesos))
+        self._client.probe(pod_kind(is_mesos=self._cluster.is_mesos))
 
-    def _send(self, records: Mapping[Key, Any], lanes: Lanes, *, watch_copy: bool) -> Outcomes:
-        verdicts = self._client.write_all(records, lanes, watch_copy=watch_copy)
-        for address, verdict in verdicts.items():
-            self._tally.request(
-                address, "DELETE" if records[address] is None else "PUT", verdict, watch_copy=watch_copy
-            )
-        return {address: verdict.error for address, verdict in verdicts.items()}
+    def _send(self, records: Mapping[Key, Any], gate: WriteGate, tally: Tally, *, watch_copy: bool) -> Outcomes:
+        results = self._client.write_all(records, gate, watch_copy=watch_copy)
+        for address, result in results.items():
+            tally.request(address, "DELETE" if records[address] is None else "PUT", result, watch_copy=watch_copy)
+        return {address: result.error for address, result in results.items()}
 
     def _records(self, kind: str) -> Iterator[tuple[Key, Any]]:
         is_clusterwide, clusterwide = may_lack_namespace(kind), []
@@ -125,7 +101,7 @@ class StorageTarget(Target):
         if is_clusterwide:
             yield from clusterwide
 
-    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
+    def convert(self, key: Key, content: bytes, context: bytes) -> Record:
         kind = kind_of(key)
         if kind in IP_POOL_KINDS:
             pools = orjson.loads(content)
@@ -134,7 +110,7 @@ class StorageTarget(Target):
             data = orjson.loads(content)
             namespace, name = data["namespace"], data["serviceName"]
             data = kept_backends.add(context, make_key(kind, namespace, name), data)
-        elif self.cluster.source == "kubernetes":
+        elif self._cluster.source != "zookeeper":
             _, namespace, name = split_key(key)
             data = gojson.decode(_KUBERNETES_OBJECT, content)
             if kind == "Pod":

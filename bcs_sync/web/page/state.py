@@ -7,9 +7,9 @@ from contextlib import suppress
 from heapq import nsmallest
 from itertools import islice
 
-from bcs_sync.cli.browse import failures
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors, observe
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report

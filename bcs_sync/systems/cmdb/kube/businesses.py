@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from bcs_sync.net.http import BadStatus, Malformed, Refused, TargetError
+from bcs_sync.api.errors import Refused, TargetError
+from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.cmdb.kube.client import KubeClient, NoSuchRoute
 
 _TRUSTED_SECONDS = 600

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any, Self
 from urllib.parse import quote
 
+from bcs_sync.api.errors import Refused, TargetError, Throttled
 from bcs_sync.model.batches import batched
-from bcs_sync.net.http import BadStatus, Malformed, Refused, Servers, TargetError, Throttled, data_of, envelope_in
-from bcs_sync.settings import Cmdb
+from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of, envelope_in
 from bcs_sync.systems.cmdb.pods.client import NO_SUCH_SERVICE, identity_headers
+from bcs_sync.systems.cmdb.settings import Cmdb
 
 Json = dict[str, Any]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
+from bcs_sync.api.errors import Refused
 from bcs_sync.model.batches import batched
-from bcs_sync.net.http import Refused
 from bcs_sync.systems.cmdb.kube.client import KubeClient
 from bcs_sync.systems.cmdb.kube.tree import BAD_REQUEST
 

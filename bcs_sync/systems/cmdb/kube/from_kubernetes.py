@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from bcs_sync.api.target import Unconvertible
-from bcs_sync.model.kinds import WORKLOAD_FIELD
+from bcs_sync.api.errors import Unconvertible
 from bcs_sync.systems.cmdb.kube.fields import HOLDER, NAMESPACE, NODE, POD
+from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
 
 Json = dict[str, Any]
 

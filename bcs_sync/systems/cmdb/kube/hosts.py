@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import IPv6Address
 from typing import Any
 
-from bcs_sync.net.http import Blocked
+from bcs_sync.api.errors import Blocked
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, IPV6_FIELD, KubeClient
 from bcs_sync.systems.cmdb.kube.fields import WRONG_HOST
 

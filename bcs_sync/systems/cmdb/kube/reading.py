@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from bcs_sync.api.target import Altered
+from bcs_sync.api.errors import Altered
 from bcs_sync.model.batches import batched
 from bcs_sync.systems.cmdb.kube.containers import Containers
 from bcs_sync.systems.cmdb.kube.fields import NODE, POD, WRONG_HOST, differing, digest

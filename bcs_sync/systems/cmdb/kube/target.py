@@ -1,16 +1,17 @@
 """Converts objects, lists the records, and hands batches to `writing`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 import orjson
 
-from bcs_sync.api.gate import Lanes
-from bcs_sync.api.target import Outcomes, Record, Target, Unconvertible, Write, digest_of, no_record
+from bcs_sync.api.errors import Blocked, Refused, TargetError, Unconvertible
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.specs import Setup
+from bcs_sync.api.target import Applied, Limits, Record, Target, Write, digest_of, no_record
 from bcs_sync.model.keys import Key, make_key, split_key
-from bcs_sync.net.http import Blocked, Malformed, Refused, TargetError
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.net.http import Malformed
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos
 from bcs_sync.systems.cmdb.kube.businesses import Businesses, no_such_business
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, Interrupted, KubeClient
@@ -21,6 +22,7 @@ from bcs_sync.systems.cmdb.kube.hosts import Hosts, binding_of
 from bcs_sync.systems.cmdb.kube.reading import Reading
 from bcs_sync.systems.cmdb.kube.tree import Place, Tree, find_cluster, parents_of, place_of
 from bcs_sync.systems.cmdb.kube.writing import Writing
+from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.mesos import reports
 
@@ -34,36 +36,17 @@ _DUPLICATE = (1199014, 1199018)
 
 
 class KubeTarget(Target):
-    name = "cmdb"
-
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        super().__init__(settings, cluster)
-        assert settings.cmdb is not None
-        assert cluster.biz_id is not None
-        self._cmdb = settings.cmdb
-        self.max_writes_per_second = settings.cmdb.max_writes_per_second
-        self._client = KubeClient(settings.cmdb, cluster.biz_id)
+    def __init__(self, setup: Setup[Cmdb, CmdbCluster]) -> None:
+        self._cmdb, self._cluster, self._kinds = setup.settings, setup.cluster, setup.kinds
+        assert self._cluster.biz_id is not None
+        self.limits = Limits(batch_size=1000, max_writes_per_second=self._cmdb.max_writes_per_second)
+        self._zone = setup.site.timezone
+        self._client = KubeClient(self._cmdb, self._cluster.biz_id)
         self._businesses, self._containers = Businesses(self._client), Containers(self._client)
         self._tables = from_mesos.READ | from_mesos.IMPLIED
-        if not cluster.is_mesos:
-            self._tables = {kind: from_kubernetes.TABLES[kind] for kind in self.kinds}
+        if not self._cluster.is_mesos:
+            self._tables = {kind: from_kubernetes.TABLES[kind] for kind in self._kinds}
         self._kinds_by_table = {table: kind for kind, table in self._tables.items()}
-        self._removed: set[Key] = set()
-
-    @classmethod
-    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
-        if cluster.is_mesos:
-            return from_mesos.READ.keys()
-        groups = cluster._kubernetes_kinds()
-        kinds = from_kubernetes.TABLES.keys() & groups
-        return {kind for kind in kinds if not from_kubernetes.is_namesake(kind, groups[kind])}
-
-    @property
-    def record_kinds(self) -> Collection[str]:
-        return self._tables.keys()
-
-    def batch_size(self, lanes: int) -> int:
-        return 1000
 
     def read_context(self) -> bytes:
         """The namespaces of other businesses. One that the settings do not place stays where it is."""
@@ -85,7 +68,7 @@ class KubeTarget(Target):
                 place = place_of(table, record)
                 in_use.update(parents_of(place, record))
                 # A record that Mesos only implies has no object to differ from, and is surplus once unused.
-                if tree.is_ours(table, record) and (self._kinds_by_table[table] in self.kinds or place not in in_use):
+                if tree.is_ours(table, record) and (self._kinds_by_table[table] in self._kinds or place not in in_use):
                     yield self._record(place, record | _RECORDED_TWICE if place in seen else record)
                     seen.add(place)
         self._containers.forget_unused()
@@ -104,7 +87,7 @@ class KubeTarget(Target):
         found = (
             f"the cluster is {'already' if self._tree() else 'not yet'} registered in business {self._client.biz_id}"
         )
-        doubt = self._businesses.check([self._client.biz_id, *(each.biz_id for each in self.cluster.businesses)])
+        doubt = self._businesses.check([self._client.biz_id, *(each.biz_id for each in self._cluster.businesses)])
         list(self._client.hosts(IPV4_FIELD, ["192.0.2.1"]))  # it takes a grant of its own
         return f"{found}; {doubt}" if doubt else found
 
@@ -112,14 +95,14 @@ class KubeTarget(Target):
         self._tree()
         self._businesses.require(self._client.biz_id)
 
-    def write(self, writes: Sequence[Write], lanes: Lanes) -> Outcomes:
+    def apply(self, writes: Sequence[Write], gate: WriteGate) -> Applied:
         wanted = {self._place(each.address): each.record and each.record.body for each in writes}
-        client = self._client.gated(lanes.may_send)
+        client = self._client.gated(gate.may_send)
         outcomes: dict[Place, TargetError | None] = {}
         writing = None
         try:
             if not (tree := self._registered(client) if any(wanted.values()) else self._tree(client)):
-                return dict.fromkeys(write.address for write in writes)
+                return Applied(dict.fromkeys(write.address for write in writes))
             writing = Writing(
                 self._reading(tree),
                 may_replace={self._place(each.address): each.may_replace for each in writes},
@@ -132,18 +115,15 @@ class KubeTarget(Target):
             outcomes = dict.fromkeys(wanted, error)
         except Interrupted:
             pass
+        removed = set()
         if writing:
             outcomes |= writing.outcomes
-            self._removed |= {self._address(place) for place in writing.removed if place.table != HOLDER_TABLE}
+            removed = {self._address(place) for place in writing.removed if place.table != HOLDER_TABLE}
         for place in wanted:
             # A record that Mesos only implies was surplus, and has come into use again since.
-            if isinstance(outcomes.get(place), Blocked) and self._kinds_by_table.get(place.table) not in self.kinds:
+            if isinstance(outcomes.get(place), Blocked) and self._kinds_by_table.get(place.table) not in self._kinds:
                 outcomes[place] = None
-        return {self._address(place): outcomes[place] for place in wanted if place in outcomes}
-
-    def take_removed(self) -> Collection[Key]:
-        removed, self._removed = self._removed, set()
-        return removed
+        return Applied({self._address(place): outcomes[place] for place in wanted if place in outcomes}, removed)
 
     def forget_cluster(self) -> None:
         if tree := self._tree():
@@ -152,25 +132,25 @@ class KubeTarget(Target):
             )
 
     def _tree(self, client: KubeClient | None = None) -> Tree | None:
-        cluster = find_cluster(self._client, self.cluster.id)
+        cluster = find_cluster(self._client, self._cluster.id)
         return Tree(client or self._client, cluster, {*self._kinds_by_table, HOLDER_TABLE}) if cluster else None
 
     def _reading(self, tree: Tree) -> Reading:
-        hosts = Hosts(self._client, self.cluster.cloud_id)
-        return Reading(tree, hosts, self._containers, has_implied_nodes=self.cluster.is_mesos)
+        hosts = Hosts(self._client, self._cluster.cloud_id)
+        return Reading(tree, hosts, self._containers, has_implied_nodes=self._cluster.is_mesos)
 
     def _registered(self, client: KubeClient) -> Tree:
         """A record that is already there is left as it is, since someone may have given it a better name."""
-        business, is_shared = {"bk_biz_id": client.biz_id}, bool(self.cluster.businesses)
+        business, is_shared = {"bk_biz_id": client.biz_id}, bool(self._cluster.businesses)
         tree = self._tree(client)
         self._businesses.require(client.biz_id)
         if not tree:
             record = {
-                "name": self.cluster.id,
-                "uid": self.cluster.id,
+                "name": self._cluster.id,
+                "uid": self._cluster.id,
                 "type": _SHARED if is_shared else "INDEPENDENT_CLUSTER",
             }
-            record["scheduling_engine"] = "mesos" if self.cluster.is_mesos else "k8s"
+            record["scheduling_engine"] = "mesos" if self._cluster.is_mesos else "k8s"
             try:
                 client.write("POST", "/create/kube/cluster", business | record)
             except Refused as refusal:
@@ -185,14 +165,14 @@ class KubeTarget(Target):
         return tree
 
     def _business_named(self, namespace: str, project: str | None = None) -> int | None:
-        for business in self.cluster.businesses:
+        for business in self._cluster.businesses:
             if project in business.projects or any(fnmatchcase(namespace, each) for each in business.namespaces):
                 return business.biz_id
         return None
 
     def _business_unseen(self, namespace: str) -> int | None:
         """For a namespace whose own object has not come yet. None if its project could decide."""
-        if not self.cluster.is_mesos and any(each.projects for each in self.cluster.businesses):
+        if not self._cluster.is_mesos and any(each.projects for each in self._cluster.businesses):
             return None
         return self._business_named(namespace) or self._client.biz_id
 
@@ -209,9 +189,9 @@ class KubeTarget(Target):
         identity = whole if place.table == POD else _identity_of_parent(place.table, fields)
         return Record(self._address(place), fields | {"table": place.table}, whole, needs, identity=identity)
 
-    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
+    def convert(self, key: Key, content: bytes, context: bytes) -> Record:
         kind, namespace, name = split_key(key)
-        if self.cluster.source == "zookeeper":
+        if self._cluster.source == "zookeeper":
             namespace, name, value = reports.report(kind, content, self._zone)
         elif not (value := objects.decode(content)):
             raise Unconvertible("its value is empty")
@@ -236,8 +216,8 @@ class KubeTarget(Target):
             biz_id = named or orjson.loads(context)["businesses"].get(place.name) or self._client.biz_id
             return {"labels": part(value, "metadata", "labels"), "bk_biz_id": biz_id, "is_placed": bool(named)}
         if place.table != POD:
-            return (from_mesos.workload if self.cluster.is_mesos else from_kubernetes.workload)(kind, value)
-        pod = from_mesos.pod(place.name, value) if self.cluster.is_mesos else from_kubernetes.pod(value, self._tables)
+            return (from_mesos.workload if self._cluster.is_mesos else from_kubernetes.workload)(kind, value)
+        pod = from_mesos.pod(place.name, value) if self._cluster.is_mesos else from_kubernetes.pod(value, self._tables)
         for container in pod["containers"] if pod else ():
             if not self._cmdb.record_arguments:
                 del container["args"]

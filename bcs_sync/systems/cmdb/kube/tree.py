@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from bcs_sync.net.http import Malformed, Refused, TargetError
+from bcs_sync.api.errors import Refused, TargetError
+from bcs_sync.net.http import Malformed
 from bcs_sync.systems.cmdb.kube.client import KubeClient, equal
 from bcs_sync.systems.cmdb.kube.fields import HOLDER_TABLE, NAMESPACE, NODE, POD
 from bcs_sync.systems.cmdb.kube.from_kubernetes import TABLES

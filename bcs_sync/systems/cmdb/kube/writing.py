@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from bcs_sync.api.target import Replacing, WouldReplace
+from bcs_sync.api.errors import Blocked, Refused, TargetError, WouldReplace
 from bcs_sync.model.batches import batched
-from bcs_sync.net.http import Blocked, Refused, TargetError
+from bcs_sync.model.objects import Replacing
 from bcs_sync.systems.cmdb.kube.businesses import no_such_business
 from bcs_sync.systems.cmdb.kube.fields import HOLDER, HOLDER_TABLE, NAMESPACE, NODE, POD, as_sent, as_update, canonical
 from bcs_sync.systems.cmdb.kube.reading import Reading

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bcs_sync.net.http import BadStatus, Malformed, Servers, TargetError, data_of
-from bcs_sync.settings.tables import Cmdb
+from bcs_sync.api.errors import TargetError
+from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of
+from bcs_sync.systems.cmdb.settings import Cmdb
 
 Pod = dict[str, Any]
 

@@ -1,16 +1,15 @@
 """CMDB's pod API: one pod record for each taskgroup or Kubernetes pod, addressed by name and never by uuid."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 import orjson
 
-from bcs_sync.api.target import PlainTarget, Record, Unconvertible, digest_of
+from bcs_sync.api.errors import Refused, TargetError, Unconvertible
+from bcs_sync.api.specs import Setup
+from bcs_sync.api.target import Limits, Record, SimpleTarget, digest_of
 from bcs_sync.model.keys import Key, make_key, split_key
-from bcs_sync.model.kinds import pod_kind
-from bcs_sync.net.http import Refused, TargetError
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems import gojson
 from bcs_sync.systems.cmdb.pods.client import DUPLICATE, NOTHING_TO_UPDATE, CmdbClient
 from bcs_sync.systems.cmdb.pods.facts import (
@@ -21,33 +20,22 @@ from bcs_sync.systems.cmdb.pods.facts import (
     facts_of_taskgroup,
 )
 from bcs_sync.systems.cmdb.pods.records import Modules, choose_module, pod_record
+from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.mesos import reports
 
 _FIELDS = tuple(pod_record(PodFacts(), cluster="", biz_id=0, module_id=0))
 _JSON_FIELDS = ("bk_pod_labels", "bk_pod_annotations", "bk_pod_containers", "bk_pod_volumes")
 
 
-class CmdbTarget(PlainTarget):
-    name = "cmdb"
-
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        super().__init__(settings, cluster)
-        assert settings.cmdb is not None
+class CmdbTarget(SimpleTarget):
+    def __init__(self, setup: Setup[Cmdb, CmdbCluster]) -> None:
+        table, cluster = setup.settings, setup.cluster
         assert cluster.biz_id is not None
-        self.concurrency = settings.cmdb.concurrency
-        self.max_writes_per_second = settings.cmdb.max_writes_per_second
-        self._biz_id = cluster.biz_id
-        self._client = CmdbClient(settings.cmdb, cluster.biz_id)
-        self._former = [CmdbClient(settings.cmdb, each) for each in cluster.former_biz_ids if each != cluster.biz_id]
-        [self._kind] = self.kinds
-
-    @classmethod
-    def kinds_of(cls, cluster: Cluster) -> Collection[str]:
-        return {pod_kind(is_mesos=cluster.is_mesos)}
-
-    @classmethod
-    def context_interval(cls, settings: Settings) -> float | None:
-        return settings.cmdb.topology_interval if settings.cmdb else None
+        self.limits = Limits(table.concurrency, 4 * table.concurrency, table.max_writes_per_second)
+        self._cluster, self._biz_id, self._zone = cluster, cluster.biz_id, setup.site.timezone
+        self._client = CmdbClient(table, cluster.biz_id)
+        self._former = [CmdbClient(table, each) for each in cluster.former_biz_ids if each != cluster.biz_id]
+        [self._kind] = setup.kinds
 
     def read_context(self) -> bytes:
         if not (modules := self._client.modules()):
@@ -57,7 +45,7 @@ class CmdbTarget(PlainTarget):
     def records(self) -> Iterator[Record]:
         # A pod in a former business differs by its business id. It comes last, so that it is the one that counts.
         for client in (self._client, *self._former):
-            yield from (Record(self._address(pod), pod, _digest(pod)) for pod in client.pods(self.cluster.id))
+            yield from (Record(self._address(pod), pod, _digest(pod)) for pod in client.pods(self._cluster.id))
 
     def comparable(self, body: Any) -> Any:
         fields = dict(zip(_FIELDS, _values(body), strict=True))
@@ -93,27 +81,27 @@ class CmdbTarget(PlainTarget):
         self._delete_in([*self._former, self._client], address)
 
     def probe(self) -> None:
-        self._client.probe(self.cluster.id)
+        self._client.probe(self._cluster.id)
 
     def _delete_in(self, clients: list[CmdbClient], address: Key) -> None:
         _, namespace, name = split_key(address)
         for client in clients:
-            client.delete(self.cluster.id, namespace, name)
+            client.delete(self._cluster.id, namespace, name)
 
     def _address(self, pod: dict[str, Any]) -> Key:
         return make_key(self._kind, pod["bk_pod_namespace"], pod["bk_pod_name"])
 
-    def _convert(self, context: bytes, key: Key, content: bytes) -> Record:
+    def convert(self, key: Key, content: bytes, context: bytes) -> Record:
         biz_id, modules = _topology_in(context)
-        if self.cluster.source == "zookeeper":
+        if self._cluster.source == "zookeeper":
             namespace, _, taskgroup = reports.report("taskgroup", content, self._zone)
             facts = facts_of_taskgroup(taskgroup, namespace=namespace)
-        elif self.cluster.is_mesos:
+        elif self._cluster.is_mesos:
             facts = facts_of_taskgroup(gojson.decode(STORED_TASKGROUP, content), namespace=split_key(key)[1])
         else:
             facts = facts_of_pod(gojson.decode(KUBERNETES_POD, content), self._zone)
         module_id = choose_module(facts, modules)
-        pod = pod_record(facts, cluster=self.cluster.id, biz_id=self._biz_id, module_id=module_id or 0)
+        pod = pod_record(facts, cluster=self._cluster.id, biz_id=self._biz_id, module_id=module_id or 0)
         if not pod["bk_pod_name"] or not pod["bk_pod_namespace"]:
             raise Unconvertible("its value lacks a name or a namespace")
         if biz_id != self._biz_id:

@@ -13,13 +13,13 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+from bcs_sync.api.errors import TargetError
 from bcs_sync.api.values import Address
-from bcs_sync.net.http import TargetError
 from bcs_sync.net.pem import context_from
-from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes.access import oidc
 from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
 from bcs_sync.systems.kubernetes.access.kubeconfig import Context, Server, Unusable, User, read_context, read_file
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _RELOAD_SECONDS, _SOONEST_RELOAD_SECONDS = 300, 1
@@ -51,7 +51,7 @@ class Access:
 class Credentials:
     """Keeps one cluster's access fresh. Safe to share between threads."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: KubernetesCluster) -> None:
         self._cluster = cluster
         self._lock = threading.Lock()
         self._access: Access | None = None
@@ -82,7 +82,7 @@ class Credentials:
         self._due_at = self._read_at + seconds
 
 
-def _access_of(cluster: Cluster) -> Access:
+def _access_of(cluster: KubernetesCluster) -> Access:
     if not (path := cluster.kubeconfig):
         if cluster.context:
             raise Unusable("`context` needs a `kubeconfig`")

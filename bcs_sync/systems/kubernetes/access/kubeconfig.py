@@ -12,8 +12,8 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from bcs_sync.api.table import suggestion
-from bcs_sync.settings.loading import cause_of
+from bcs_sync.api.table import cause_of
+from bcs_sync.model.words import suggestion
 
 _MAX_BYTES = 16 << 20
 

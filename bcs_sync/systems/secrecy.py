@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from bcs_sync.model.kinds import DNS_NAME, EXPORT_SERVICE, GAME_KINDS, IP_POOL_KINDS, KUBERNETES_KINDS, SCHEDULER_KINDS
+from bcs_sync.model.words import HIDDEN
+from bcs_sync.systems.dns.spec import DNS_NAME
+from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
+from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
 
 Path = tuple[str | int, ...]
 
-HIDDEN = "(hidden)"
 
 _KNOWN_KINDS = {*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS, DNS_NAME, *KUBERNETES_KINDS, *GAME_KINDS}
 # Of any other kind, only what Kubernetes itself or its conventions define.

@@ -1,0 +1,81 @@
+"""What an entry point names. A spec is cheap to import: it gives its class as text, for the process that needs it."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic
+from zoneinfo import ZoneInfo
+
+from pydantic import SecretStr
+from typing_extensions import TypeVar
+
+from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.source import Source
+from bcs_sync.api.table import Table
+from bcs_sync.api.target import Target
+from bcs_sync.api.tls import Tls
+from bcs_sync.model.kinds import NO_TRAITS, KindTraits
+
+_Settings = TypeVar("_Settings", covariant=True, default=None)
+_Cluster = TypeVar("_Cluster", covariant=True, bound=Cluster, default=Cluster)
+
+
+@dataclass(frozen=True)
+class Site:
+    """What all of an installation's clusters share."""
+
+    timezone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
+    bcs_zookeeper: str | None = None
+    zookeeper_auth: SecretStr | None = None
+    zookeeper_tls: Tls | None = None
+    # Gives any table of the settings by its name, or None.
+    table: Callable[[str], Any] = lambda _: None
+
+
+@dataclass(frozen=True)
+class Setup(Generic[_Settings, _Cluster]):
+    """All that a source or a target is made from."""
+
+    settings: _Settings  # a target's own table; None for a source
+    cluster: _Cluster
+    kinds: Collection[str]  # those that it is to deliver, or to keep records of
+    site: Site = field(default_factory=Site)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSpec:
+    """Its entry point's name is what a cluster gives as its `source`."""
+
+    # The class, or "module:Class". It is called with a Setup, and may raise SourceLost.
+    open: str | Callable[[Any], Source]
+    # Every kind that it can deliver for a cluster.
+    kinds: Callable[[Any], Collection[str]]
+    # A subclass, if it adds keys to [[clusters]].
+    cluster: type[Cluster] = Cluster
+    traits: KindTraits = NO_TRAITS
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetSpec:
+    """Its entry point's name is that of its table in the settings, and of its pool of workers."""
+
+    settings: type[Table]
+    # The class, or "module:Class". It is called with a Setup, and should not use the network.
+    open: str | Callable[[Any], Target]
+    # Which clusters it serves.
+    accepts: Callable[[Any], bool] = lambda _: True
+    # The kinds that it wants from a cluster. By default, all that the source has.
+    kinds: Callable[[Any], Collection[str]] | None = None
+    # The keys of its table on which all roles must agree. By default, all but its secrets.
+    agreed_keys: Collection[str] | None = None
+    # Its records depend on each other, so all those of one cluster are written in order, by one task at a time.
+    one_shard: bool = False
+    # Kinds that only its records have, each with the kinds that it is made from. Those must have been read whole.
+    derived_kinds: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # When two objects with one namespace and name ask for the same record, the one of this kind wins.
+    winning_kind: str | None = None
+    # Records of these kinds have a copy that `records` cannot list, so their absence from it proves nothing.
+    unlisted_kinds: Collection[str] = ()
+    # Given its table, the seconds between two calls of `read_context` outside plans.
+    context_interval: Callable[[Any], float] | None = None
+    # If its table has a key `api`: for each value, the spec that takes this one's place.
+    variants: Mapping[str, "TargetSpec"] = field(default_factory=dict)

@@ -1,0 +1,3 @@
+from bcs_sync.cli.main import main
+
+main()

@@ -1,0 +1,19 @@
+"""The names of tasks and queues. Old and new roles must agree on them, so none ever changes."""
+
+CONTROL, AUTOSCALE = "control", "autoscale"
+AUTOSCALE_TASK = "bcs.autoscale"
+RECONCILE_TASK = "bcs.reconcile"
+REFRESH_TASK = "bcs.refresh"
+RESYNC_TASK = "bcs.resync"
+RETRY_TASK = "bcs.retry"
+PAUSE_TASK = "bcs.pause"
+RESUME_TASK = "bcs.resume"
+PROBE_TASK = "bcs.probe"
+
+
+def sync_task(target: str) -> str:
+    return f"bcs.sync.{target}"
+
+
+def shard_queue(target: str, shard: int) -> str:
+    return f"{target}.{shard}"

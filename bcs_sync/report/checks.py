@@ -1,0 +1,139 @@
+"""Tries every connection that the settings name. It writes nothing, and needs no fleet."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any
+
+from redis import ResponseError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.roster_store import Roster
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.sources import read_once
+from bcs_sync.fleet.targets import open_target
+from bcs_sync.ledger import redis_client
+from bcs_sync.net import zookeeper
+from bcs_sync.net.registry import registry_in
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.redis_rights import missing_rights
+from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.idle import idle_settings
+from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
+from bcs_sync.systems.mesos.netservice import NetserviceClient
+from watcher.handover.elections import has_elections, other_writers
+from workers.autoscaler.rounds import Rounds
+
+_Check = tuple[str, Callable[[], str]]
+_OLDEST_REDIS = (6, 2)
+# Celery lets these beat its configuration.
+_CELERYS_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND")
+
+
+def settings_warnings(scope: Scope) -> Iterator[str]:
+    yield from idle_settings(scope.settings)
+    for variable in _CELERYS_VARIABLES:
+        if os.environ.get(variable):
+            yield f"`redis` has no effect on Celery while {variable} is set; unset it"
+
+
+def run_check(check: _Check) -> dict[str, Any]:
+    subject, work = check
+    try:
+        return {"subject": subject, "ok": True, "detail": work()}
+    except SyncError as error:
+        return {"subject": subject, "ok": False, "detail": str(error)}
+
+
+def checks_of(scope: Scope) -> Iterator[_Check]:
+    settings, roster = scope.settings, fresh_roster(scope.settings)
+    yield "Redis", partial(_check_redis, settings)
+    if settings.paas:
+        yield "paas-cc", partial(_check_paas, roster)
+    for cluster, names in by_cluster(scope.pairs(roster)):
+        kinds = kinds_in(settings, [(cluster, name) for name in names])
+        yield f"{cluster.id} source", partial(_check_source, settings, cluster, kinds - IP_POOL_KINDS)
+        if has_elections(settings, cluster):
+            yield f"{cluster.id} election", partial(_check_election, settings, cluster)
+        if kinds & IP_POOL_KINDS:
+            yield f"{cluster.id} netservice", partial(_check_netservice, settings, cluster)
+        for name in names:
+            yield f"{cluster.id} {name}", partial(_check_target, settings, cluster, name)
+    for cluster in scope.autoscaled():
+        yield f"{cluster.id} autoscaler", partial(_check_autoscaler, settings, cluster)
+
+
+def _check_autoscaler(settings: Settings, cluster: Cluster) -> str:
+    rounds = Rounds(settings, cluster)
+    with closing(rounds.store):
+        return f"read {len(rounds.store.autoscalers()):,} autoscalers; the driver is at {rounds.driver.address()}"
+
+
+def _check_redis(settings: Settings) -> str:
+    if not settings.redis:
+        if not shutil.which("redis-server"):
+            raise SyncError("`up` needs redis-server for its private Redis; install it, or set `redis`")
+        return "`up` starts a private one"
+    with naming_redis_errors(settings):
+        client = redis_client.connect(settings)
+        info: Any = {}
+        with suppress(ResponseError):
+            info = client.info()
+    if not (version := str(info.get("redis_version", ""))):
+        raise SyncError("it forbids INFO, so a failover or a restore would go unnoticed; allow it in the ACL")
+    faults = {
+        f"it is version {version}; use 6.2 or later": tuple(map(int, version.split(".")[:2])) < _OLDEST_REDIS,
+        "it is a replica; name the master": info.get("role") != "master",
+        "it is a Redis Cluster, which Celery cannot use": info.get("cluster_enabled"),
+        "it may evict keys; set maxmemory-policy to noeviction": info.get("maxmemory")
+        and info.get("maxmemory_policy") != "noeviction",
+    }
+    if found := [fault for fault, applies in faults.items() if applies]:
+        raise SyncError("; ".join(found))
+    with naming_redis_errors(settings):
+        if missing := missing_rights(settings):
+            raise SyncError(f"its ACL forbids {', '.join(missing)}; docs/operations.md gives one that suffices")
+    return f"version {version}"
+
+
+def _check_paas(roster: Roster) -> str:
+    if roster.error:
+        raise SyncError(roster.error)
+    return f"it lists {len(roster.listed or ()):,} clusters"
+
+
+def _check_source(settings: Settings, cluster: Cluster, kinds: set[str]) -> str:
+    objects, coverage, problems = read_once(settings, cluster, kinds)
+    if coverage.rootless and coverage.absent:
+        raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
+    if faults := [*sorted(set(coverage.incomplete.values())), *problems]:
+        raise SyncError(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
+    return f"read {len(objects):,} objects from {cluster.source}"
+
+
+def _check_election(settings: Settings, cluster: Cluster) -> str:
+    ensemble = zookeeper.of_services(site_of(settings), cluster)
+    assert ensemble is not None
+    found = other_writers(registry_in(ensemble), cluster, settings.targets_of(cluster))
+    return (
+        f"registered in {ensemble}: {', '.join(found)}" if found else f"no upstream daemon is registered in {ensemble}"
+    )
+
+
+def _check_netservice(settings: Settings, cluster: Cluster) -> str:
+    client = NetserviceClient(site_of(settings), cluster)
+    if not client.addresses.known():
+        return "none is registered, so there are no IP pools"
+    for kind in sorted(IP_POOL_KINDS):
+        client.pools(kind)
+    return "it answers"
+
+
+def _check_target(settings: Settings, cluster: Cluster, name: str) -> str:
+    if settings.uses_embedded_store:
+        return "`up` starts the embedded store"
+    return open_target(settings, cluster, name).check()

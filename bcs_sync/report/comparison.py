@@ -1,0 +1,94 @@
+"""The plan, made straight from the source and the target. It needs neither Redis nor a fleet."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.sources import read_once
+from bcs_sync.fleet.targets import OpenTarget, open_target
+from bcs_sync.model.keys import Key, kind_of, split_key
+from bcs_sync.model.objects import Coverage
+from bcs_sync.report.fields import Field, differing_fields
+from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
+from bcs_sync.settings import Cluster, Settings
+from workers.reconcile.plan import Listing, describe_unread, desire, make_plan, replacements, unread_kinds
+
+COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
+_CLUSTERS_AT_ONCE = 4
+
+
+@dataclass
+class Comparison:
+    differences: list[dict[str, Any]] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Comparison:
+    settings, roster = scope.settings, fresh_roster(scope.settings)
+    total = Comparison(errors=[f"paas-cc: {roster.error}"] if roster.error else [])
+    pairs = scope.pairs(roster)
+    with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
+        for found in pool.map(lambda each: _compare_cluster(settings, each[0], each[1], tell), by_cluster(pairs)):
+            total.differences += found.differences
+            total.skipped += found.skipped
+            total.errors += found.errors
+            total.notes += found.notes
+    return total
+
+
+def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tell: Callable[[str], None]) -> Comparison:
+    kinds = kinds_in(settings, [(cluster, name) for name in names])
+    try:
+        objects, coverage, problems = read_once(
+            settings, cluster, kinds, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
+        )
+    except SyncError as error:
+        return Comparison(errors=[f"{cluster.id}: {error}"])
+    unread = unread_kinds(kinds, coverage, problems)
+    found = Comparison(errors=[f"{cluster.id}: {describe_unread(unread)}"] if unread else [])
+    found.notes += [f"{cluster.id}: {problem}" for problem in problems if problem not in unread.values()]
+    if coverage.rootless:
+        found.notes += [f"{cluster.id}: {reason}; check the root" for reason in set(coverage.absent.values())]
+    for name in names:
+        tell(f"Comparing {len(objects):,} objects of {cluster.id} with {name}")
+        try:
+            _compare_target(open_target(settings, cluster, name), objects, coverage, found)
+        except SyncError as error:
+            found.errors.append(f"{cluster.id} {name}: {error}")
+    return found
+
+
+def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: Coverage, found: Comparison) -> None:
+    convert = target.converter(target.read_context())
+    desired = desire(
+        (each for each in objects.items() if kind_of(each[0]) in target.kinds), convert, {}, target.precedence
+    )
+    listing = Listing()
+    fields: dict[Key, list[Field]] = {}
+    for record in target.records():
+        address = record.address
+        listing.add(record)
+        if desired.digests.get(address, record.digest) != record.digest:
+            key = desired.owners.get(address, address)
+            fields[address] = differing_fields(target, record, convert(key, objects[key]))
+    subject = (target.cluster.id, target.name)
+    skipped = sorted((desired.unreadable | desired.duplicates | desired.remarks).items())
+    found.skipped += [f"{' '.join(subject)}: {key}: {why}" for key, why in skipped]
+    plan = make_plan(desired, listing.digests, target.covered(coverage), target.traits)
+    replaced = replacements(plan, desired, listing)
+    goes_with = {each: parent for parent, below in replaced.items() for each in below.difference(plan.delete)}
+    for action, addresses in (vars(plan) | {"update": sorted({*plan.update, *goes_with})}).items():
+        for address in addresses:
+            row: dict[str, Any] = dict(zip(COLUMNS, (*subject, action, *split_key(address)), strict=True))
+            if action == "update":
+                row["fields"] = fields.get(address, [])
+            if address in replaced or address in goes_with:
+                row["replaces"] = True
+            if address in goes_with:
+                row["along_with"] = goes_with[address]
+            found.differences.append(row)

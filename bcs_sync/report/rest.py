@@ -1,0 +1,68 @@
+"""Whether the fleet has done all the work that it had at some moment."""
+
+from collections.abc import Iterator
+
+from redis import RedisError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.reading import LedgerView, TargetState
+from bcs_sync.report import health
+from bcs_sync.report.observe import ClusterState, Observation, observe
+from bcs_sync.report.scope import Scope
+from workers.sync.decide import PARK_AFTER_SECONDS
+from workers.sync.run import POSTPONE_SECONDS
+
+
+class Rest:
+    """Is all the work done that there was at the start? Parked keys and held deletions do not count."""
+
+    def __init__(self, scope: Scope, *, read_afresh: bool = True) -> None:
+        """A change may still be on its way to the ledger, so by default this asks for a snapshot."""
+        self._scope = scope
+        self._read_afresh = read_afresh
+        self._asked_at: dict[str, int] = {}
+        self._marked_by: dict[tuple[str, str], int] = {}
+        self.seen: Observation | None = None
+        self.obstacles: list[str] = []
+
+    def is_reached(self) -> bool:
+        self.seen = None
+        try:
+            self.seen = seen = observe(self._scope)
+            self.obstacles = ["paas-cc has not listed the clusters yet"] * self._scope.awaits_paas(seen.roster)
+            self.obstacles += seen.errors
+            self.obstacles += [obstacle for each in seen.clusters for obstacle in self._unfinished(each)]
+        except SyncError as error:
+            self.obstacles = [str(error)]
+        except RedisError as error:
+            self.obstacles = [redis_client.describe_error(self._scope.settings, error)]
+        return not self.obstacles
+
+    def explanation(self) -> list[str]:
+        return self.obstacles + (health.problems(self.seen) if self.seen else [])
+
+    def _unfinished(self, state: ClusterState) -> Iterator[str]:
+        cluster, source = state.cluster.id, state.source
+        if self._read_afresh and cluster not in self._asked_at:
+            self._asked_at[cluster] = LedgerView(self._scope.settings, cluster).request_snapshot()
+        is_read = source.coverage and not source.coverage.incomplete
+        if not (is_read := is_read and source.is_read_since(self._asked_at.get(cluster, 0))):
+            yield f"{cluster}: the source has not been read in full"
+        for name, target in state.targets.items():
+            if not (is_planned := target.has_turn and target.planned and not target.plan_due):
+                yield f"{cluster} {name}: {'a plan is due' if target.has_turn else 'it is not our turn to write'}"
+            if not (is_read and is_planned):
+                self._marked_by.pop((cluster, name), None)
+            marked_by = self._marked_by.setdefault((cluster, name), source.now) if is_read and is_planned else None
+            if target.pending and not (marked_by and _has_only_later_work(target, marked_by, now=source.now)):
+                yield f"{cluster} {name}: {target.pending:,} pending"
+
+
+def _has_only_later_work(target: TargetState, time: int, *, now: int) -> bool:
+    """A busy cluster always has something pending."""
+    is_retrying = any(
+        not failure.unreadable and now - failure.since < PARK_AFTER_SECONDS * 1000
+        for failure in target.failures.values()
+    )
+    return not is_retrying and now - target.lag * 1000 > time + 2 * POSTPONE_SECONDS * 1000

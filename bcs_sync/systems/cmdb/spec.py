@@ -1,0 +1,37 @@
+"""The target "cmdb", in a variant for each of CMDB's APIs."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from bcs_sync.api import TargetSpec
+from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos
+from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
+from bcs_sync.systems.storage.kinds import pod_kind
+
+
+def _kinds_of_kube_api(cluster: CmdbCluster) -> Collection[str]:
+    if cluster.is_mesos:
+        return from_mesos.READ.keys()
+    groups = cluster.kubernetes_kinds()
+    return {
+        kind for kind in from_kubernetes.TABLES.keys() & groups if not from_kubernetes.is_namesake(kind, groups[kind])
+    }
+
+
+_PODS = TargetSpec(
+    settings=Cmdb,
+    open="bcs_sync.systems.cmdb.pods.target:CmdbTarget",
+    accepts=lambda cluster: cluster.biz_id is not None and cluster.source in ("zookeeper", "kubernetes", "storage"),
+    kinds=lambda cluster: {pod_kind(is_mesos=cluster.is_mesos)},
+    agreed_keys=("url", "api", "supplier_id", "max_writes_per_second", "record_environment", "record_arguments"),
+    context_interval=lambda table: table.topology_interval,
+)
+_KUBE = replace(
+    _PODS,
+    open="bcs_sync.systems.cmdb.kube.target:KubeTarget",
+    kinds=_kinds_of_kube_api,
+    one_shard=True,
+    derived_kinds=dict.fromkeys(from_mesos.IMPLIED, ()),
+    context_interval=None,
+)
+TARGET = replace(_PODS, variants={"pods": _PODS, "kube": _KUBE})

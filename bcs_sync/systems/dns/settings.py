@@ -1,0 +1,58 @@
+"""The [dns] table."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from bcs_sync.api.table import Table
+from bcs_sync.api.tls import Tls
+from bcs_sync.api.values import (
+    LIST,
+    Concurrency,
+    EtcdPath,
+    HeaderText,
+    HttpUrl,
+    Rate,
+    Timeout,
+    Token,
+    Whole,
+    Zone,
+    as_list,
+    with_scheme,
+)
+
+
+class Dns(Table):
+    secret_keys = ("password",)
+
+    etcd: Annotated[list[HttpUrl], Field(min_length=1), LIST]
+    user: HeaderText | None = None
+    password: Token | None = None
+    zone: Zone = "bcs.com"
+    path: EtcdPath = "/bluekingdns"
+    ttl: Annotated[Whole, Field(ge=1, le=86_400)] = 5
+    tls: Tls | None = None
+    timeout: Timeout = 5
+    concurrency: Concurrency = 8
+    max_writes_per_second: Rate | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_schemes(cls, given: Any) -> Any:
+        """etcdctl takes a bare host:port too."""
+        if not isinstance(given, dict) or not isinstance(endpoints := as_list(given.get("etcd")), list):
+            return given
+        scheme = "http" if given.get("tls") is None else "https"
+        return given | {"etcd": [with_scheme(each, scheme) for each in endpoints]}
+
+    @model_validator(mode="after")
+    def _check_login(self) -> Self:
+        if (self.user is None) != (self.password is None):
+            raise ValueError("give both user and password, or neither")
+        return self
+
+
+def number_in(cluster_id: str) -> str:
+    """The part of an id that goes into DNS names."""
+    return re.split("[-.]", cluster_id)[-1].lower()

@@ -1,0 +1,18 @@
+"""The target "dns"."""
+
+from bcs_sync.api import TargetSpec
+from bcs_sync.systems.dns.settings import Dns
+
+DNS_NAME = "dns"
+_READS = ("service", "endpoint")
+
+TARGET = TargetSpec(
+    settings=Dns,
+    open="bcs_sync.systems.dns.target:DnsTarget",
+    accepts=lambda cluster: cluster.source == "zookeeper",
+    kinds=lambda _: _READS,
+    agreed_keys=("etcd", "zone", "path", "ttl", "max_writes_per_second"),
+    one_shard=True,
+    derived_kinds={DNS_NAME: _READS},
+    winning_kind="service",
+)

@@ -1,0 +1,32 @@
+"""The [netservice] table, and the keys of a Mesos cluster."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.table import Table
+from bcs_sync.api.tls import Tls
+from bcs_sync.api.values import (
+    Hosts,
+    Interval,
+    Timeout,
+)
+
+
+class Netservice(Table):
+    interval: Interval = 60
+    timeout: Timeout = 20
+    tls: Tls | None = None
+
+
+class MesosCluster(Cluster):
+    netservice_zookeeper: Hosts | None = None
+
+    @model_validator(mode="after")
+    def _check_mesos(self) -> Self:
+        if self.source == "zookeeper" and self.zookeeper is None:
+            raise ValueError("zookeeper: this key is required, unless there is another `source`")
+        if self.source == "zookeeper" and self.type == "k8s":
+            raise ValueError('type: only a Mesos cluster can have source = "zookeeper"')
+        return self

@@ -1,0 +1,12 @@
+"""The source "zookeeper"."""
+
+from bcs_sync.api import KindTraits, SourceSpec
+from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
+from bcs_sync.systems.mesos.settings import MesosCluster
+
+SOURCE = SourceSpec(
+    open="bcs_sync.systems.mesos.source:MesosSource",
+    kinds=lambda _: {*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS},
+    cluster=MesosCluster,
+    traits=KindTraits(never_deleted=IP_POOL_KINDS, origins={EXPORT_SERVICE: "service"}),
+)

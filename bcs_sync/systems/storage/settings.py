@@ -1,0 +1,44 @@
+"""The [storage] table."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from bcs_sync.api.table import Table
+from bcs_sync.api.tls import Tls
+from bcs_sync.api.values import (
+    LIST,
+    Concurrency,
+    Hosts,
+    HttpUrl,
+    Number,
+    Rate,
+    Timeout,
+    Token,
+)
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+
+
+class Storage(Table):
+    secret_keys = ("token",)
+
+    urls: Annotated[list[HttpUrl], Field(min_length=1), LIST] | None = None
+    zookeeper: Hosts | None = None
+    token: Token | None = None
+    tls: Tls | None = None
+    timeout: Timeout = 5
+    concurrency: Concurrency = 32
+    max_writes_per_second: Rate | None = None
+    list_interval: Annotated[Number, Field(ge=1, le=60)] = 50
+
+
+class StoredCluster(KubernetesCluster):
+    """One that may be read from storage."""
+
+    @model_validator(mode="after")
+    def _check_stored(self) -> Self:
+        if self.source == "storage" and "storage" in (self.targets or ()):
+            raise ValueError("targets: a cluster that is read from storage never writes to it")
+        if self.source == "storage" and not (self.type or "mesos" in self.id.lower() or "k8s" in self.id.lower()):
+            raise ValueError('type: the id does not tell, so give "mesos" or "k8s"')
+        return self

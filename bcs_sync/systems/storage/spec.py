@@ -1,0 +1,18 @@
+"""The source and the target "storage"."""
+
+from bcs_sync.api import SourceSpec, TargetSpec
+from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
+from bcs_sync.systems.storage.settings import Storage, StoredCluster
+
+SOURCE = SourceSpec(
+    open="bcs_sync.systems.storage.source:StorageSource",
+    kinds=lambda cluster: SCHEDULER_KINDS if cluster.is_mesos else cluster.kubernetes_kinds(),
+    cluster=StoredCluster,
+)
+TARGET = TargetSpec(
+    settings=Storage,
+    open="bcs_sync.systems.storage.target:StorageTarget",
+    accepts=lambda cluster: cluster.source != "storage",
+    agreed_keys=("urls", "zookeeper", "max_writes_per_second"),
+    unlisted_kinds=(EXPORT_SERVICE,),
+)
