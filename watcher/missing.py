@@ -1,12 +1,12 @@
 """Finds the objects that a snapshot lacked, and puts them before the guard."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Collection, Iterable, Set
 
 from bcs_sync.model.guard import GuardLimits, reason_to_hold, with_origin_held
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kinds import KindTraits
-from bcs_sync.model.objects import Change, Coverage
+from bcs_sync.model.objects import Coverage
 
 
 class MissingObjects:
@@ -17,8 +17,7 @@ class MissingObjects:
         self._unseen = {key for key in known if kind_of(key) not in traits.never_deleted}
         self._totals = Counter(map(kind_of, self._unseen))
 
-    def hear_of(self, changes: Iterable[Change]) -> None:
-        keys = [key for key, _ in changes]
+    def hear_of(self, keys: Collection[Key]) -> None:
         self._unseen.difference_update(keys)
         self._tombstones.difference_update(keys)
 

@@ -132,25 +132,27 @@ class ClusterReader:
         interval = self._settings.reconcile_interval * 1000
         missing_objects: MissingObjects | None = None  # set while a snapshot runs
         began, next_heartbeat = 0, 0.0
-        source_wants_snapshot = False
+        wanted_kinds: Collection[str] = ()
         problems: Sequence[str] = ()
         while self._goes_on():
             if time.monotonic() >= next_heartbeat:
                 heartbeat = self._heartbeat(problems)
                 next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
-                is_due = source_wants_snapshot or heartbeat.snapshot_wanted > began or heartbeat.now - began >= interval
-                if is_due and not missing_objects:
-                    began = heartbeat.now
-                    known = self._forget_former_kinds(self._ledger.known())
+                is_due = heartbeat.snapshot_wanted > began or heartbeat.now - began >= interval
+                if (is_due or wanted_kinds) and not missing_objects:
+                    kinds = self._kinds if is_due else self._kinds.intersection(wanted_kinds)
+                    began = heartbeat.now if kinds == self._kinds else began
+                    known = {key for key in self._forget_former_kinds(self._ledger.known()) if kind_of(key) in kinds}
                     missing_objects = MissingObjects(self._traits, known, self._ledger.outdated_tombstones())
-                    source.begin_snapshot(known - self._ledger.held())
-            changes, coverage, source_wants_snapshot, problems = source.poll(max(next_heartbeat - time.monotonic(), 0))
-            self._wake(self._ledger.publish(changes))
+                    source.begin_snapshot(known - self._ledger.held() - self._ledger.unconfirmed(), kinds)
+            delivery = source.poll(max(next_heartbeat - time.monotonic(), 0))
+            wanted_kinds, problems = delivery.wants_snapshot, delivery.problems
+            self._wake(self._ledger.publish(delivery.changes))
             if missing_objects:
-                missing_objects.hear_of(changes)
-            if coverage:
+                missing_objects.hear_of([*(key for key, _ in delivery.changes), *delivery.unchanged])
+            if delivery.coverage:
                 self._heartbeat(problems)
-                self._finish_snapshot(coverage, missing_objects or MissingObjects(self._traits), began=began)
+                self._finish_snapshot(delivery.coverage, missing_objects or MissingObjects(self._traits), began=began)
                 missing_objects, next_heartbeat = None, 0
 
     def _forget_former_kinds(self, known: set[Key]) -> set[Key]:

@@ -11,20 +11,25 @@ class Delivery(NamedTuple):
     changes: list[Change]
     # Given when a snapshot ends with these changes, and whenever it has changed since.
     coverage: Coverage | None = None
-    # The source may have missed something, and asks for `begin_snapshot`.
-    wants_snapshot: bool = False
+    # Kinds of which the source may have missed a change. It asks until `begin_snapshot` is called for them.
+    wants_snapshot: Collection[str] = ()
     # What is wrong just now, without stopping the source. `status` shows it.
     problems: Sequence[str] = ()
+    # During a snapshot: objects of `known` that are still as this source last delivered them.
+    unchanged: Collection[Key] = ()
+    # True when the changes come from a snapshot, so that live ones may overtake them on their way to a target.
+    is_listing: bool = False
 
 
 class Source(Protocol):
     """One cluster's objects. Its methods are called one at a time, though not always from the same thread."""
 
-    def begin_snapshot(self, known: Collection[Key]) -> None:
-        """Later polls must deliver every object again, changed or not, and then a coverage.
+    def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
+        """Later polls must deliver every object of these kinds, or name it as unchanged, and then give a coverage.
 
-        `known` are the objects that were there last time. One that the snapshot lacks faces the guard, so do not
-        deliver it as deleted. It should return at once.
+        `kinds` are all of them, unless the source has asked for fewer. `known` are their objects that were there last
+        time. One that the snapshot lacks faces the guard, so do not deliver it as deleted. The coverage always tells
+        of all kinds. It should return at once, and is not called while a snapshot runs.
         """
 
     def poll(self, timeout: float) -> Delivery:

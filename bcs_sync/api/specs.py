@@ -39,6 +39,8 @@ class Setup(Generic[_Settings, _Cluster]):
     cluster: _Cluster
     kinds: Collection[str]  # those that it is to deliver, or to keep records of
     site: Site = field(default_factory=Site)
+    # See `SourceSpec.notifies`. Any thread may call it.
+    notify: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,9 @@ class SourceSpec:
     # A subclass, if it adds keys to [[clusters]].
     cluster: type[Cluster] = Cluster
     traits: KindTraits = NO_TRAITS
+    # True if none of its methods ever waits when `timeout` is 0, and it calls `Setup.notify` whenever `poll` has
+    # something to give, also after a poll that left some behind. Its clusters then need no thread each.
+    notifies: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,15 +14,17 @@ from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import SOURCES, resolve
 
 
-def open_source(settings: Settings, cluster: Cluster, kinds: Collection[str]) -> Source:
-    source: Source = resolve(SOURCES.load(cluster.source).open)(Setup(None, cluster, kinds, site_of(settings)))
+def open_source(
+    settings: Settings, cluster: Cluster, kinds: Collection[str], notify: Callable[[], None] = lambda: None
+) -> Source:
+    source: Source = resolve(SOURCES.load(cluster.source).open)(Setup(None, cluster, kinds, site_of(settings), notify))
     return source
 
 
 def can_be_read(settings: Settings, cluster: Cluster, kinds: Collection[str], *, goes_on: Callable[[], bool]) -> bool:
     """Whether the source gives this process any object, or at least one whole kind."""
     with suppress(SyncError), closing(open_source(settings, cluster, kinds)) as source:
-        source.begin_snapshot(())
+        source.begin_snapshot((), kinds)
         while goes_on():
             delivery = source.poll(timeout=0.25)
             if delivery.coverage:
@@ -39,7 +41,7 @@ def read_once(
     objects: dict[Key, bytes | None] = {}
     source = open_source(settings, cluster, kinds)
     try:
-        source.begin_snapshot(())
+        source.begin_snapshot((), kinds)
         while True:
             delivery = source.poll(timeout=0.25)
             objects.update(delivery.changes)

@@ -114,6 +114,9 @@ class Publisher(LedgerAccess):
     def held(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))
 
+    def unconfirmed(self) -> set[Key]:
+        return as_keys(self._redis.smembers(self._at("unconfirmed")))
+
     def outdated_tombstones(self) -> set[Key]:
         """Those from before a long stop or a change of settings, which the next snapshot must confirm."""
         if not self._redis.hexists(self._at("meta"), "awaits_snapshot"):

@@ -63,7 +63,7 @@ class Connection:
         self._in_snapshot = False
         cluster.connections.append(self)
 
-    def begin_snapshot(self, known):
+    def begin_snapshot(self, known, kinds):
         self._in_snapshot = True
         self.to_read += (
             []

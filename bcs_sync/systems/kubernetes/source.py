@@ -36,7 +36,7 @@ class KubernetesSource:
         self._reported: Coverage | None = None
         self._wants_snapshot = False
 
-    def begin_snapshot(self, known: Collection[Key]) -> None:
+    def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
         self._heard = {kind: set() for kind in self._followers}
         self._reported, self._wants_snapshot = None, False
         for kind, follower in self._followers.items():
@@ -54,7 +54,7 @@ class KubernetesSource:
         coverage = self._new_coverage()
         problems = [each.reason for each in self._troubles.values() if each.is_absent or each.kind not in self._kinds]
         problems += [each for kind in self._kinds for each in self._mask_problems.get(kind, ())]
-        return Delivery(changes, coverage, self._wants_snapshot, sorted(problems))
+        return Delivery(changes, coverage, self._kinds if self._wants_snapshot else (), sorted(problems))
 
     def close(self) -> None:
         self._liveness.close()

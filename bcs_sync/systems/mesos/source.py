@@ -36,7 +36,7 @@ class MesosSource:
         self._opened_at = self._exported_at = time.monotonic()
         self._may_export = False
 
-    def begin_snapshot(self, known: Collection[Key]) -> None:
+    def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
         self._tree.begin_snapshot()
 
     def poll(self, timeout: float) -> Delivery:

@@ -33,9 +33,10 @@ class StorageSource:
         self._deliveries: SimpleQueue[Delivery | Exception] = SimpleQueue()
         client = StorageClient(setup.site.table("storage") or Storage(), setup.site, setup.cluster)
         self._followers = [_Follower(client, kind, self._deliveries) for kind in setup.kinds]
+        self._kinds = setup.kinds
         self._coverages: list[Coverage] = []
 
-    def begin_snapshot(self, known: Collection[Key]) -> None:
+    def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
         self._coverages = []
         for follower in self._followers:
             follower.begin_snapshot(known)
@@ -52,7 +53,7 @@ class StorageSource:
         return Delivery(
             delivery.changes,
             self._merged_coverage() if is_whole and delivery.coverage else None,
-            wants_snapshot=is_whole and any(each.is_due() for each in self._followers),
+            wants_snapshot=self._kinds if is_whole and any(each.is_due() for each in self._followers) else (),
             problems=sorted({problem for each in self._followers for problem in each.watch_problems}),
         )
 
