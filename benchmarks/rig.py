@@ -124,5 +124,5 @@ def report(runs, limits):
         over = limit is not None and statistics.median(values) >= limit
         missed |= over
         shown = f"< {limit}" if limit else ""
-        print(f"{name:{width}}{statistics.median(values):9.1f}{max(values):9.1f}{shown:>9}{'  MISSED' * over}")
+        print(f"{name:{width}}{statistics.median(values):9.1f}{max(values):9.1f}{shown:>9}{'  MISSED' if over else ''}")
     return missed

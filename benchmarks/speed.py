@@ -132,7 +132,7 @@ def print_table(ours, theirs):
         line = f"{name:48}" + "".join(f"{each:10.4g}" for each in medians)
         if theirs and name in RATIOS:
             ratio = ratios[name] = medians[0] / medians[1]
-            line += f"{ratio:9.3g}{RATIOS[name][0]:9}{RATIOS[name][1]:7}{'  MISSED' * (ratio > RATIOS[name][0])}"
+            line += f"{ratio:9.3g}{RATIOS[name][0]:9}{RATIOS[name][1]:7}{'  MISSED' if ratio > RATIOS[name][0] else ''}"
         print(line)
     return ratios
 

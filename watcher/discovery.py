@@ -16,7 +16,7 @@ from bcs_sync.logs import LogOnce
 from bcs_sync.settings import Settings
 from bcs_sync.systems.paas.settings import Paas
 
-_complaints = LogOnce(logging.getLogger(__name__))
+_log_once = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 10
 
@@ -80,7 +80,7 @@ class RosterKeeper:
             businesses, errors = roster_store.ask_paas(paas)
             self._answers.put(_Answer(businesses, errors, asked_at))
             if errors:
-                _complaints.report("paas-cc", f"{errors[0]}; no cluster is dropped meanwhile")
+                _log_once.report("paas-cc", f"{errors[0]}; no cluster is dropped meanwhile")
             else:
-                _complaints.clear("paas-cc")
+                _log_once.clear("paas-cc")
             stop.wait(min(paas.interval, _RETRY_SECONDS) if errors else paas.interval)

@@ -138,7 +138,9 @@ class Informer:
     def _run(self) -> None:
         ensemble = zookeeper.of_cluster(site_of(Settings()), self._cluster)
         assert ensemble is not None
-        root = zookeeper.root_of(self._cluster.zookeeper or "") + "/crd" * (self.kind in _CUSTOM_KINDS)
+        root = zookeeper.root_of(self._cluster.zookeeper or "")
+        if self.kind in _CUSTOM_KINDS:
+            root += "/crd"
         while not self._stopped.is_set():
             try:
                 with closing(SchedulerTree(ensemble, root, [self.kind])) as tree:

@@ -22,7 +22,7 @@ from bcs_sync.fleet.routes import traits_of
 from bcs_sync.fleet.sources import can_be_read, open_source
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import Fenced
-from bcs_sync.ledger.publishing import Heartbeat, Publisher, Shard, Turn
+from bcs_sync.ledger.publishing import ElectionResult, Heartbeat, Publisher, Shard
 from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
@@ -54,7 +54,7 @@ class ClusterReader:
         self._sender = Sender(settings)
         self._elections = Elections(settings, cluster)
         self._rewriter = Rewriter(self._ledger, settings.election.rewrite_interval)
-        self._complaints = LogOnce(_log)
+        self._log_once = LogOnce(_log)
         self._coverage: Coverage | None = None
         self._said: set[str] = set()
 
@@ -67,14 +67,14 @@ class ClusterReader:
                         self._lead()
                         continue
                     self._elections.withdraw()
-                    self._complaints.report(cluster, "another watcher holds the lease; standing by", logging.INFO)
+                    self._log_once.report(cluster, "another watcher holds the lease; standing by", logging.INFO)
                     pause = _HEARTBEAT_SECONDS
                 except Fenced as reason:
                     _log.warning("%s: starting over, because %s", cluster, reason)
                 except RedisError as error:
-                    self._complaints.report(cluster, f"{redis_client.describe_error(self._settings, error)}; waiting")
+                    self._log_once.report(cluster, f"{redis_client.describe_error(self._settings, error)}; waiting")
                 except Exception as error:
-                    self._complaints.report(cluster, f"{_describe(error)}; waiting")
+                    self._log_once.report(cluster, f"{_describe(error)}; waiting")
                     self.stop.wait(pause := min(pause * 2, _LONGEST_RETRY_SECONDS))
                 self.stop.wait(_HEARTBEAT_SECONDS)
             with suppress(RedisError, SyncError):
@@ -97,7 +97,7 @@ class ClusterReader:
         return not self.stop.is_set()
 
     def _start_epoch(self, depose: str | None = None) -> bool:
-        if leads := self._ledger.lead(self._elections.turns(), candidate=self._elections.name, depose=depose):
+        if leads := self._ledger.lead(self._elections.results(), candidate=self._elections.name, depose=depose):
             self._elections.succeed(self._ledger.predecessor)
         return leads
 
@@ -118,7 +118,7 @@ class ClusterReader:
             except (Fenced, RedisError):
                 raise
             except Exception as error:
-                self._complaints.report(self.cluster.id, f"{_describe(error)}; waiting")
+                self._log_once.report(self.cluster.id, f"{_describe(error)}; waiting")
                 if self._coverage:
                     self._coverage = None
                     self._start_epoch()
@@ -166,24 +166,24 @@ class ClusterReader:
     def _heartbeat(self, problems: Sequence[str]) -> Heartbeat:
         self._elections.stand()
         problems = problems if self._coverage else ()  # until then, the source's own error says it all
-        turns, upstream_watchers = self._elections.turns(), self._elections.upstream_watchers
-        heartbeat = self._ledger.heartbeat(turns, problems=problems, upstream_watchers=upstream_watchers)
+        results, upstream_watchers = self._elections.results(), self._elections.upstream_watchers
+        heartbeat = self._ledger.heartbeat(results, problems=problems, upstream_watchers=upstream_watchers)
         self._wake(heartbeat.shards_to_wake)
         for target in heartbeat.targets_to_plan:
             self._sender.wake_planner(self.cluster.id, target)
-        self._rewriter.follow(turns, is_needed=bool(upstream_watchers))
-        self._log_news(problems, turns)
+        self._rewriter.follow(results, is_needed=bool(upstream_watchers))
+        self._log_news(problems, results)
         return heartbeat
 
-    def _log_news(self, problems: Sequence[str], turns: Mapping[str, Turn]) -> None:
+    def _log_news(self, problems: Sequence[str], results: Mapping[str, ElectionResult]) -> None:
         for problem in set(problems) - self._said:
             _log.warning("%s: %s", self.cluster.id, problem)
         self._said = set(problems)
-        for target, turn in turns.items():
+        for target, result in results.items():
             subject = f"{self.cluster.id} {target}"
-            if turn.standby_reason and turn.is_decided:
-                self._complaints.report(subject, f"standing by: {turn.standby_reason}")
-            elif not turn.standby_reason and self._complaints.clear(subject):
+            if result.standby_reason and result.is_decided:
+                self._log_once.report(subject, f"standing by: {result.standby_reason}")
+            elif not result.standby_reason and self._log_once.clear(subject):
                 _log.info("%s: it is our turn to write", subject)
 
     def _wake(self, shards: Iterable[Shard]) -> None:
@@ -200,7 +200,7 @@ class ClusterReader:
         recovered = before is not None and before.incomplete.keys() - coverage.incomplete.keys()
         self._ledger.finish_snapshot(coverage, began=began, replan=bool(held or recovered))
         if before is None:
-            self._complaints.clear(self.cluster.id)
+            self._log_once.clear(self.cluster.id)
             _log.info("%s: read the source, and now following its changes", self.cluster.id)
         if before is None or coverage.incomplete != before.incomplete:
             for reason in sorted(set(coverage.incomplete.values())):

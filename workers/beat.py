@@ -13,7 +13,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
 
-_complaints = LogOnce(logging.getLogger(__name__))
+_log_once = LogOnce(logging.getLogger(__name__))
 
 _PROBE_SECONDS = 30
 
@@ -64,10 +64,10 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
         try:
             presence.announce(self._redis, self._process)
             self._follow_clusters()
-            _complaints.clear("schedule")
+            _log_once.clear("schedule")
             return min(float(super().tick()), presence.INTERVAL)
         except RedisError as error:
-            _complaints.report("schedule", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
+            _log_once.report("schedule", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
             return 1
 
     def apply_entry(self, entry: Any, producer: Any = None) -> None:

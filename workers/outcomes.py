@@ -20,7 +20,7 @@ Pair = tuple[str, str]  # a cluster and a target
 Work = Callable[[OpenTarget], Outcome]
 
 _PAIRS_AT_ONCE = 8
-_complaints = LogOnce(logging.getLogger(__name__))
+_log_once = LogOnce(logging.getLogger(__name__))
 
 
 def attempt(cluster: str, target: str, work: Work) -> Outcome:
@@ -38,9 +38,9 @@ def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcom
     except Exception as error:
         outcome = {"error": f"the task raised {describe_fault(error)}"}
     if "error" in outcome:
-        _complaints.report(subject, outcome["error"])
+        _log_once.report(subject, outcome["error"])
     elif "skipped" not in outcome:
-        _complaints.clear(subject)
+        _log_once.clear(subject)
     return {"cluster": cluster, "target": target, **outcome}
 
 

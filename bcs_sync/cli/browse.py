@@ -93,5 +93,5 @@ def failed(scope: Scope, text: str | None, *, as_json: bool) -> int:
             ),
         )
     else:
-        say(f"Nothing{f' of {selection}' * bool(selection.kind)} has failed.")
+        say(f"Nothing of {selection} has failed." if selection.kind else "Nothing has failed.")
     return 1 if rows else 0

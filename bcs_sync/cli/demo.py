@@ -132,7 +132,7 @@ def _check(scope: Scope, cluster: DemoCluster, supervisor: Supervisor, stop: thr
     unhealthy = status(scope, as_json=False)
     found = compare(scope)
     if unhealthy or found.differences or found.skipped or found.errors:
-        details = [f"{len(found.differences)} records differ", *found.skipped, *found.errors, *rest.obstacles]
+        details = [f"{len(found.differences)} records differ", *found.skipped, *found.errors, *rest.waiting_for]
         raise SyncError(f"the demo is not in sync: {'; '.join(details)}")
     say("In sync: ZooKeeper was read afresh and compared with every record in storage and CMDB.")
 

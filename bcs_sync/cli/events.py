@@ -15,7 +15,7 @@ from bcs_sync.model.selection import Selection
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, by_cluster
 
-_complaints = logs.LogOnce(logging.getLogger(__name__))
+_log_once = logs.LogOnce(logging.getLogger(__name__))
 
 
 def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: bool) -> None:
@@ -39,9 +39,9 @@ def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: 
                 after[ledgers[event.cluster]] = event.id
                 if selection.matches(event.key):
                     _print(event, as_json=as_json)
-            _complaints.clear("following")
+            _log_once.clear("following")
         except RedisError as error:
-            _complaints.report("following", f"{redis_client.describe_error(settings, error)}; waiting")
+            _log_once.report("following", f"{redis_client.describe_error(settings, error)}; waiting")
             stop.wait(1)
 
 

@@ -101,9 +101,9 @@ def _follow(settings: Settings, outcome: Outcome, selection: Selection, tell: Ca
             break
         if head > oldest + 100 or (target.written_at or 0) > moved_at:
             oldest, moved_at = head, now
-        obstacle = "it is paused" if target.paused_at else target.down or target.throttled or target.standby_reason
-        if obstacle or now - moved_at > _STALLED_SECONDS * 1000:
-            return {"error": f"{outcome['summary']}, but they wait: {obstacle or 'see `bcs-sync status`'}"}
+        reason = "it is paused" if target.paused_at else target.down or target.throttled or target.standby_reason
+        if reason or now - moved_at > _STALLED_SECONDS * 1000:
+            return {"error": f"{outcome['summary']}, but they wait: {reason or 'see `bcs-sync status`'}"}
         tell(f"{cluster} {name}: {target.pending:,} pending")
         time.sleep(_POLL_SECONDS)
     failures = Inspector(settings, cluster).failures(name)

@@ -14,9 +14,9 @@ def wait(scope: Scope, *, timeout: float) -> int:
     rest = Rest(scope)
     with progress("Waiting") as tell:
         while not rest.is_reached() and time.monotonic() < deadline:
-            tell(f"Waiting: {rest.obstacles[0]}")
+            tell(f"Waiting: {rest.waiting_for[0]}")
             time.sleep(_POLL_SECONDS)
-    if rest.obstacles:
+    if rest.waiting_for:
         warn(f"Not in sync after {timeout:g} s:")
         for line in rest.explanation():
             warn(f"  - {line}")

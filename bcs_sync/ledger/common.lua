@@ -120,11 +120,11 @@ local function fenced(why)
 end
 
 -- Wraps operations that only the lease's holder may run. Each of them renews it.
-local function under_lease(lease, complaint)
+local function under_lease(lease, reason)
     return function(operation)
         return function()
             if redis.call('GET', lease) ~= args.token then
-                return fenced(complaint)
+                return fenced(reason)
             end
             redis.call('PEXPIRE', lease, args.lease_ms)
             return operation()
@@ -165,7 +165,7 @@ local function throttled(target)
     return 'bcs:throttled:' .. target
 end
 
--- Deleting is safe only while a living watcher vouches for the objects.
+-- Deleting is safe only while a living watcher confirms the objects from the source.
 local function source_is_followed()
     return meta('coverage') ~= false and exists(at('watcher')) and not may_be_outdated()
 end
@@ -180,7 +180,7 @@ local function has_turn(target)
 end
 
 -- May we write? Returns why not, or nil.
-local function write_obstacle(target)
+local function why_not_write(target)
     if not (state(target, 'seeded') and passed(meta('resume_at'))) then
         return 'waiting for the first listing'
     elseif not has_turn(target) then
@@ -277,7 +277,7 @@ local function claim_wake(target, shard)
             or has_due(at(target, 'parked', shard))
             or exists(at(target, 'taken', shard)))
         and passed(state(target, 'probe_at'))
-        and not write_obstacle(target)
+        and not why_not_write(target)
         and redis.call('SET', at(target, 'woken', shard), 1, 'NX', 'PX', WOKEN_MS) ~= false
 end
 

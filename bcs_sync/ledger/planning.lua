@@ -182,7 +182,7 @@ end
 operations.finish = leased(function()
     local fields = at(target, 'state')
     if args.writes and not state(target, 'seeded') then
-        return fenced('a rival took the lead during the plan')
+        return fenced('another writer took the lead during the plan')
     end
     redis.call('HSET', fields, 'planned_epoch', args.epoch, 'planned_at', now, 'report', args.report)
     redis.call('HDEL', fields, 'baseline', 'plan_error', 'plan_failing_since', 'plan_retry_at', 'down', 'probe_at')

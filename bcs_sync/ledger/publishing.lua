@@ -39,18 +39,18 @@ local function drop_queues(target, shards)
 end
 
 local function record_turn(target)
-    local turn, fields = args.turns[target], at(target, 'state')
+    local result, fields = args.election_results[target], at(target, 'state')
     redis.call('HDEL', fields, 'turn_until', 'obstacle', 'election_failed', 'rival')
-    if not turn then
+    if not result then
         return
-    elseif turn.standby_reason == '' then
+    elseif result.standby_reason == '' then
         redis.call('HSET', fields, 'turn_until', now + args.lease_ms)
         return
     end
-    redis.call('HSET', fields, 'turn_until', 0, 'obstacle', turn.standby_reason)
-    if turn.has_failed then
+    redis.call('HSET', fields, 'turn_until', 0, 'obstacle', result.standby_reason)
+    if result.has_failed then
         redis.call('HSET', fields, 'election_failed', 1)
-    elseif turn.has_other_writer then
+    elseif result.has_other_writer then
         -- The other writes meanwhile, so our turn must start from a listing.
         redis.call('HSET', fields, 'rival', 1)
         redis.call('HDEL', fields, 'seeded', 'planned_epoch')
@@ -334,7 +334,7 @@ operations.heartbeat = leading(function()
     if meta('coverage') and may_be_outdated() then
         return fenced('another Redis server has taken over')
     end
-    redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'sweepers', args.sweepers)
+    redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'sweepers', args.upstream_watchers)
     local plans = {}
     for _, target in ipairs(args.planned) do
         record_turn(target)

@@ -19,7 +19,7 @@ Shard = tuple[str, int]  # a target's name and a shard's number
 
 
 @dataclass(frozen=True)
-class Turn:
+class ElectionResult:
     """An election's result for one target. Without a reason to stand by, it is our turn to write."""
 
     standby_reason: str = ""
@@ -61,7 +61,9 @@ class Publisher(LedgerAccess):
         # Set while another watcher leads, and cannot read the source.
         self.failing_epoch: str | None = None
 
-    def lead(self, turns: Mapping[str, Turn] = {}, *, candidate: str = "", depose: str | None = None) -> bool:
+    def lead(
+        self, election_results: Mapping[str, ElectionResult] = {}, *, candidate: str = "", depose: str | None = None
+    ) -> bool:
         """Take the cluster's lease, if it is free or already ours, and start a new epoch.
 
         `candidate` is our name in elections, and becomes the next leader's `predecessor`.
@@ -70,7 +72,7 @@ class Publisher(LedgerAccess):
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
         reply = self._call(
             "lead",
-            turns=turns,
+            election_results=election_results,
             candidate=candidate,
             depose=depose,
             knew_ledger=self._knew_ledger,
@@ -89,10 +91,17 @@ class Publisher(LedgerAccess):
         return bool(self._call("resign", at_once=at_once))
 
     def heartbeat(
-        self, turns: Mapping[str, Turn] = {}, *, problems: Sequence[str] = (), upstream_watchers: Sequence[str] = ()
+        self,
+        election_results: Mapping[str, ElectionResult] = {},
+        *,
+        problems: Sequence[str] = (),
+        upstream_watchers: Sequence[str] = (),
     ) -> Heartbeat:
-        texts = {"problems": orjson.dumps(problems).decode(), "sweepers": orjson.dumps(upstream_watchers).decode()}
-        reply = by_name(self._call("heartbeat", turns=turns, **texts))
+        texts = {
+            "problems": orjson.dumps(problems).decode(),
+            "upstream_watchers": orjson.dumps(upstream_watchers).decode(),
+        }
+        reply = by_name(self._call("heartbeat", election_results=election_results, **texts))
         self._pauses = orjson.loads(reply["pauses"])
         plans = [target.decode() for target in reply["plans"]]
         return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans)

@@ -21,9 +21,9 @@ function operations.acquire()
         return fenced('the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards)
     end
     redis.call('DEL', at(target, 'woken', shard))
-    local obstacle = not shards and 'waiting for the first listing' or write_obstacle(target)
-    if obstacle then
-        return fenced(obstacle)
+    local reason = not shards and 'waiting for the first listing' or why_not_write(target)
+    if reason then
+        return fenced(reason)
     end
     if not passed(state(target, 'probe_at')) then
         return fenced('the target is down')
@@ -41,7 +41,7 @@ end
 
 -- Returns why no request may begin now, if so.
 operations.renew = leased(function()
-    return write_obstacle(target)
+    return why_not_write(target)
 end)
 
 function operations.release()
@@ -73,7 +73,7 @@ local function with_winning_namesake(address, keys)
 end
 
 operations.take = leased(function()
-    if write_obstacle(target) then
+    if why_not_write(target) then
         return by_name({now = now, items = {}})
     end
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
@@ -121,15 +121,15 @@ end)
 
 local function set_claim(address, key, claimed)
     local keys = claimed and {key} or {}
-    local has_rival = redis.call('HEXISTS', at('objects'), address) == 1
+    local is_contested = redis.call('HEXISTS', at('objects'), address) == 1
         and redis.call('HEXISTS', at(target, 'moved'), address) == 0
     for _, other in ipairs(candidates(address)) do
         if other ~= key then
             table.insert(keys, other)
-            has_rival = has_rival or other:match('/.*') ~= key:match('/.*')
+            is_contested = is_contested or other:match('/.*') ~= key:match('/.*')
         end
     end
-    if has_rival and #keys ~= #candidates(address) then
+    if is_contested and #keys ~= #candidates(address) then
         want_plan_after(target, now) -- it is the plan that reports two objects with one name
     end
     if #keys > 0 then
@@ -166,9 +166,9 @@ end)
 
 -- Returns why they may not begin, if so.
 operations.begin_writes = leased(function()
-    local obstacle = write_obstacle(target)
-    if obstacle then
-        return obstacle
+    local reason = why_not_write(target)
+    if reason then
+        return reason
     end
     redis.call('ZADD', writers, now, prefix)
     redis.call('ZREMRANGEBYRANK', writers, 0, -3)
@@ -183,7 +183,7 @@ local function settle(result)
     local marked_again = redis.call('ZSCORE', pending, key)
     redis.call('ZREM', taken, key)
 
-    -- Anything but IN_FLIGHT means that this write was never begun, or was doubted meanwhile.
+    -- Anything but IN_FLIGHT means that this write was never begun, or its outcome was marked unknown meanwhile.
     local was_in_flight = redis.call('HGET', written, key) == IN_FLIGHT
     if result.forget then
         drop_written(target, key)

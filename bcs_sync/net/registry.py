@@ -185,7 +185,7 @@ class Addresses:
     def __call__(self) -> list[str]:
         if urls := self.known():
             return urls
-        hint = "; give its URLs instead" * (self._service == "storage")
+        hint = "; give its URLs instead" if self._service == "storage" else ""
         raise RegistryError(f"no {self._service} is registered in {self._registry.ensemble}{hint}")
 
 

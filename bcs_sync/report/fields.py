@@ -34,8 +34,9 @@ def describe(fields: list[Field]) -> list[str]:
         f"{field['path'] or 'the whole record'}: {_value(field, 'target')} -> {_value(field, 'source')}"
         for field in fields[:_FIELDS_SHOWN]
     ]
-    more = [f"and {len(fields) - len(lines):,} more fields; `diff --json` has all"] * (len(fields) > len(lines))
-    return lines + more or ["the same values, written another way"]
+    if len(fields) > len(lines):
+        lines.append(f"and {len(fields) - len(lines):,} more fields; `diff --json` has all")
+    return lines or ["the same values, written another way"]
 
 
 def _differences(held: Any, wanted: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:

@@ -154,10 +154,10 @@ def _overdue_after(settings: Settings) -> float:
 def _process_problems(seen: Observation) -> Iterator[str]:
     for pool, queues in unserved_queues(seen).items():
         if pool in (task_names.CONTROL, task_names.AUTOSCALE):
-            which = ", which reconciles" * (pool == task_names.CONTROL)
+            which = ", which reconciles" if pool == task_names.CONTROL else ""
         else:
             shards = ", ".join(queue.partition(".")[2] for queue in queues)
-            which = f" (shards {shards})" * (len(queues) < seen.scope.settings.shards)
+            which = f" (shards {shards})" if len(queues) < seen.scope.settings.shards else ""
         if queues:
             yield f"no worker serves {pool}{which}; start `bcs-sync worker --target {pool}`"
     if not any(process.role == "beat" for process in seen.processes):
@@ -209,7 +209,7 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
     for kind, count in target.held.items():
         because = target.report.held_because.get(kind, "the guard holds them")
         approval = how_to_approve(state.cluster.id, name, target.held)
-        yield f"deletion of {count:,} {kind} record{'s' * (count != 1)} is held: {because}. {approval}"
+        yield f"deletion of {count:,} {kind} record{'' if count == 1 else 's'} is held: {because}. {approval}"
     yield from failure_problems(target)
     yield from _object_problems(target)
 
@@ -247,5 +247,5 @@ def _object_problems(target: TargetState) -> Iterator[str]:
     if contested := sorted(
         key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_THAT_SHOW_ANOTHER_WRITER
     ):
-        others = " and others" * (len(contested) > 1)
+        others = " and others" if len(contested) > 1 else ""
         yield f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"

@@ -131,12 +131,12 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
             if content is not None:
                 convert = target.converter(target.read_context())
                 record = convert(facts.key, content)
-                rivals = {
+                others = {
                     each: convert(each, its)
                     for each, its in facts.namesakes.items()
                     if target.precedence.is_winning(each)
                 }
-                candidates = {each: its for each, its in rivals.items() if its.address == record.address} | {
+                candidates = {each: its for each, its in others.items() if its.address == record.address} | {
                     facts.key: record
                 }
                 record = candidates[target.precedence.ranked(record.address, candidates)[0]]

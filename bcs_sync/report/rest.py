@@ -24,23 +24,25 @@ class Rest:
         self._asked_at: dict[str, int] = {}
         self._marked_by: dict[tuple[str, str], int] = {}
         self.seen: Observation | None = None
-        self.obstacles: list[str] = []
+        self.waiting_for: list[str] = []
 
     def is_reached(self) -> bool:
         self.seen = None
         try:
             self.seen = seen = observe(self._scope)
-            self.obstacles = ["paas-cc has not listed the clusters yet"] * self._scope.awaits_paas(seen.roster)
-            self.obstacles += seen.errors
-            self.obstacles += [obstacle for each in seen.clusters for obstacle in self._unfinished(each)]
+            self.waiting_for = []
+            if self._scope.awaits_paas(seen.roster):
+                self.waiting_for.append("paas-cc has not listed the clusters yet")
+            self.waiting_for += seen.errors
+            self.waiting_for += [work for each in seen.clusters for work in self._unfinished(each)]
         except SyncError as error:
-            self.obstacles = [str(error)]
+            self.waiting_for = [str(error)]
         except RedisError as error:
-            self.obstacles = [redis_client.describe_error(self._scope.settings, error)]
-        return not self.obstacles
+            self.waiting_for = [redis_client.describe_error(self._scope.settings, error)]
+        return not self.waiting_for
 
     def explanation(self) -> list[str]:
-        return self.obstacles + (health.problems(self.seen) if self.seen else [])
+        return self.waiting_for + (health.problems(self.seen) if self.seen else [])
 
     def _unfinished(self, state: ClusterState) -> Iterator[str]:
         cluster, source = state.cluster.id, state.source

@@ -27,7 +27,7 @@ OPERATED_SAFEGUARDS = {
     "dropping the objects of a former kind": ("redis.call('HDEL', at('objects'), unpack(args.keys))", ""),
     "waiting for a snapshot after a long stop": ("redis.call('HSET', at('meta'), 'awaits_snapshot', 1)", ""),
     "leaving alone what a snapshot could not read": ("redis.call('SADD', at('unconfirmed'), key)", ""),
-    "heeding a pause within a batch": ("leased(function()\n    return write_obstacle(target)", "leased(function()"),
+    "heeding a pause within a batch": ("leased(function()\n    return why_not_write(target)", "leased(function()"),
 }
 BROKEN_PROMISES = "stays wrong|live record|older value|never comes to rest|rewrote|not the real ones|not synced|a pause"
 

@@ -18,7 +18,7 @@ from importlib.metadata import version
 from typing import Any
 
 from bcs_sync.fleet.site import site_of
-from bcs_sync.ledger.publishing import Turn
+from bcs_sync.ledger.publishing import ElectionResult
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import Member, Registry, RegistryError, registry_in
 from bcs_sync.settings import Cluster, Settings
@@ -33,7 +33,7 @@ _ROUND_SECONDS, _LEADING_ROUND_SECONDS = 0.1, 0.5
 _RESULT_SECONDS = 2
 # A watcher that has not reached Redis for this long makes way for others.
 _CANDIDACY_SECONDS = 20
-_UNDECIDED = Turn("the election is not decided yet", is_decided=False)
+_UNDECIDED = ElectionResult("the election is not decided yet", is_decided=False)
 
 
 def _is_ours(member: Member) -> bool:
@@ -106,12 +106,12 @@ class _Candidate:
             self._registry.register(self._service, self._prefix, self._info)
         return self._registry.members(self._service)
 
-    def turn(self, candidates: list[Member]) -> Turn:
+    def result(self, candidates: list[Member]) -> ElectionResult:
         if not candidates:
             return _UNDECIDED
         if self._is_me(first := candidates[0]):
-            return Turn() if first.is_own else _UNDECIDED
-        return Turn(f"{_describe(first)} leads the election", has_other_writer=True)
+            return ElectionResult() if first.is_own else _UNDECIDED
+        return ElectionResult(f"{_describe(first)} leads the election", has_other_writer=True)
 
     def withdraw(self) -> None:
         if self._has_stood:
@@ -130,7 +130,7 @@ class Elections:
         self._deposed: str | None = None
         self._candidates: dict[str, _Candidate] = {}
         self._presence: _Candidate | None = None
-        self._results: dict[str, tuple[Turn, float]] = {}
+        self._results: dict[str, tuple[ElectionResult, float]] = {}
         self._stand_until = 0.0
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -158,11 +158,13 @@ class Elections:
         if predecessor != self.name:
             self._deposed = predecessor
 
-    def turns(self) -> dict[str, Turn]:
+    def results(self) -> dict[str, ElectionResult]:
         """Targets without an election are left out."""
         now, results = time.monotonic(), self._results.copy()
         current = {
-            target: turn for target, (turn, at) in results.items() if turn.standby_reason or now - at < _RESULT_SECONDS
+            target: result
+            for target, (result, at) in results.items()
+            if result.standby_reason or now - at < _RESULT_SECONDS
         }
         return {target: current.get(target, _UNDECIDED) for target in self._candidates}
 
@@ -183,29 +185,31 @@ class Elections:
         self._leave()
 
     def _leads_all(self) -> bool:
-        return not any(turn.standby_reason for turn in self.turns().values())
+        return not any(result.standby_reason for result in self.results().values())
 
     def _hold_round(self) -> None:
         try:
             for target, candidate in self._candidates.items():
                 asked_at = time.monotonic()
-                self._results[target] = self._turn(target, candidate), asked_at
+                self._results[target] = self._result(target, candidate), asked_at
         except RegistryError as error:
             self._results = dict.fromkeys(
-                self._candidates, (Turn(f"the election cannot be held: {error}", has_failed=True), 0)
+                self._candidates, (ElectionResult(f"the election cannot be held: {error}", has_failed=True), 0)
             )
             return
         if self._presence:
             with suppress(RegistryError):  # it only informs
                 self._presence.stand(self._deposed)
 
-    def _turn(self, target: str, candidate: _Candidate) -> Turn:
+    def _result(self, target: str, candidate: _Candidate) -> ElectionResult:
         candidates = candidate.stand(self._deposed)
         if target == "storage":
             self.upstream_watchers = [_describe(member) for member in candidates if not _is_ours(member)]
         elif self._yields_to_synchronizer and (synchronizers := self._registry.members(_SYNCHRONIZER)):
-            return Turn(f"bcs-bkcmdb-synchronizer runs as {_describe(synchronizers[0])}", has_other_writer=True)
-        return candidate.turn(candidates)
+            return ElectionResult(
+                f"bcs-bkcmdb-synchronizer runs as {_describe(synchronizers[0])}", has_other_writer=True
+            )
+        return candidate.result(candidates)
 
     def _leave(self) -> None:
         self._results, self.upstream_watchers = {}, []

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from zlib import crc32
 
-from bcs_sync.ledger.publishing import Publisher, Turn
+from bcs_sync.ledger.publishing import ElectionResult, Publisher
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
 
@@ -25,10 +25,10 @@ class Rewriter:
         self._listed_at = float("-inf")
         self._done_until: float | None = None
 
-    def follow(self, turns: Mapping[str, Turn], *, is_needed: bool) -> None:
-        if not is_needed or turns[_TARGET].has_other_writer:
+    def follow(self, election_results: Mapping[str, ElectionResult], *, is_needed: bool) -> None:
+        if not is_needed or election_results[_TARGET].has_other_writer:
             self._schedule, self._done_until = [], None
-        elif not turns[_TARGET].standby_reason:
+        elif not election_results[_TARGET].standby_reason:
             self._tick()
 
     def _tick(self) -> None:

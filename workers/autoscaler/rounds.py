@@ -198,8 +198,8 @@ class Rounds:
         try:
             self.store.require_unchanged(autoscaler)
             # Noted first, so that the cool-down holds even if this process dies during the call.
-            if obstacle := ledger.note_scale(name, scaled):
-                return replace(memory, decision=f"{obstacle}, and would scale {step}")
+            if refusal := ledger.note_scale(name, scaled):
+                return replace(memory, decision=f"{refusal}, and would scale {step}")
             self.driver.scale(autoscaler.spec.kind, autoscaler.namespace, autoscaler.spec.name, decision.instances)
         except Edited:
             return replace(memory, decision="was edited during the round, and is read again")

@@ -38,7 +38,7 @@ class Desired:
     untouchable: set[Key] = field(default_factory=set)
 
     def leave_alone(self, missing: Mapping[Key, Key], unconfirmed: Mapping[Key, Key], precedence: Precedence) -> None:
-        """Both give the addresses of objects that were not converted, since the source does not vouch for them."""
+        """Both give the addresses of objects that were not converted, since the source has not confirmed them."""
         self.untouchable |= {*unconfirmed, *unconfirmed.values()}
         for key, address in (*missing.items(), *unconfirmed.items()):
             # Such an object keeps its record from the next in line, too.

@@ -13,7 +13,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
 
-_complaints = LogOnce(logging.getLogger(__name__))
+_log_once = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 0.5
 
@@ -30,7 +30,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         conn.ensure_connection(
             self._complain, interval_start=_RETRY_SECONDS, interval_step=0, interval_max=1, callback=maybe_shutdown
         )
-        _complaints.clear("broker")
+        _log_once.clear("broker")
         self.first_connection_attempt = False
         return conn
 
@@ -46,4 +46,4 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
     def _complain(self, error: Exception, _interval: float) -> None:
         self._show_life()
-        _complaints.report("broker", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
+        _log_once.report("broker", f"{redis_client.describe_error(shared.settings(), error)}; waiting")

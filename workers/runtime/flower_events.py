@@ -12,7 +12,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
 
-_complaints = LogOnce(logging.getLogger(__name__))
+_log_once = LogOnce(logging.getLogger(__name__))
 
 _BACKLOG = 2000
 _MASTER_CHECK_SECONDS = 2
@@ -42,8 +42,8 @@ class Events(events.Events):  # type: ignore[misc]
             try:
                 with self.capp.connection() as connection:
                     connection.ensure_connection(max_retries=0)
-                    _complaints.clear("events")
+                    _log_once.clear("events")
                     _Receiver(connection, handlers={"*": self.on_event}, app=self.capp).capture(wakeup=True)
             except Exception as error:
-                _complaints.report("events", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
+                _log_once.report("events", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
                 time.sleep(1)

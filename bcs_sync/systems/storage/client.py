@@ -76,8 +76,10 @@ class StorageClient:
                 results[key] = WriteResult(error)
         results |= self._servers.write_all(calls, gate, unwrap=data_of)
         # Release 1.16 also fails the deletion of a record that is already gone.
-        unsure = {key: each for key, each in results.items() if getattr(each.error, "code", 0) == _DELETE_FAILED}
-        for key, result in () if watch_copy else gate.admit(unsure):
+        failed_deletions = {
+            key: each for key, each in results.items() if getattr(each.error, "code", 0) == _DELETE_FAILED
+        }
+        for key, result in () if watch_copy else gate.admit(failed_deletions):
             with suppress(TargetError):
                 if not self.get(*split_key(key)):
                     results[key] = result._replace(error=None)

@@ -87,9 +87,9 @@ class KubeTarget(Target):
         found = (
             f"the cluster is {'already' if self._tree() else 'not yet'} registered in business {self._client.biz_id}"
         )
-        doubt = self._businesses.check([self._client.biz_id, *(each.biz_id for each in self._cluster.businesses)])
+        warning = self._businesses.check([self._client.biz_id, *(each.biz_id for each in self._cluster.businesses)])
         list(self._client.hosts(IPV4_FIELD, ["192.0.2.1"]))  # it takes a grant of its own
-        return f"{found}; {doubt}" if doubt else found
+        return f"{found}; {warning}" if warning else found
 
     def probe(self) -> None:
         self._tree()
