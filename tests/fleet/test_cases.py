@@ -4,8 +4,8 @@ import pytest
 
 from tests.support import kubernetes as k8s
 from tests.support.kube_cmdb.server import RELEASES, KubeCmdb
+from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.waiting import becomes
-from tests.systems.kubernetes.test_kubernetes import ID, add_cluster, stored
 
 OBJECTS = (
     "sidecar",

@@ -15,12 +15,12 @@ from bcs_sync.ledger import lease
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.model.objects import Coverage
 from tests.faults.proxy import Proxy
-from tests.fleet.test_outdated_state import ledger_of
 from tests.support import kubernetes as k8s
+from tests.support.fleet import ledger_of
+from tests.support.kube_fleet import ID, add_cluster
 from tests.support.ledger import A, B
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
-from tests.systems.kubernetes.test_kubernetes import ID, add_cluster, stored  # noqa: F401
 from watcher.reader import ClusterReader
 from workers.reconcile import reconciliation
 from workers.sync.run import sync_shard

@@ -7,20 +7,16 @@ import pytest
 from bcs_sync.demo import samples
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.roster_store import Roster
-from bcs_sync.ledger import redis_client
 from bcs_sync.net.server import Response
 from bcs_sync.settings import load_settings
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
+from tests.support.fleet import ledger_of
+from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.targets import pod
 from tests.support.waiting import becomes, eventually
-from tests.systems.kubernetes.test_kubernetes import ID, add_cluster, stored
 
 GAME_GROUP = "tkex.tencent.com"
-
-
-def ledger_of(fleet):
-    return redis_client.connect(load_settings(fleet.folder / "bcs-sync.toml", {}))
 
 
 def notes(fleet):

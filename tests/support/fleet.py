@@ -11,7 +11,9 @@ from pathlib import Path
 import tomli_w
 
 from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port
+from bcs_sync.settings import load_settings
 from tests.support.forked import Forked
 from tests.support.targets import FakeCmdb, FakeKubeCmdb, FakeStorage
 from tests.support.web import fetch
@@ -164,3 +166,7 @@ class Fleet:
         self.cmdb.stop()
         print(self.log())
         assert "Traceback" not in self.log(), "".join(self.log().partition("Traceback")[1:])[:20_000]
+
+
+def ledger_of(fleet):
+    return redis_client.connect(load_settings(fleet.folder / "bcs-sync.toml", {}))

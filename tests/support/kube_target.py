@@ -41,3 +41,12 @@ def apply(target, *values, gone=()):
     for address, record, *_ in writes:
         assert outcomes[address] or listing.get(address) == (record and record.digest)
     return {address: error for address, error in outcomes.items() if error}
+
+
+def dropping(cmdb, field):
+    def serve(request):
+        if request.method != "DELETE" and "/findmany" not in request.path:
+            return cmdb.application(request._replace(body=request.body.replace(f'"{field}"'.encode(), b'"unknown"')))
+        return None
+
+    cmdb.fault = serve

@@ -4,8 +4,10 @@ import json
 from urllib.parse import quote
 
 from bcs_sync.demo.cmdb import Cmdb, node, sample_business
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.local.store.routes import Store
 from bcs_sync.net.server import Request, Response, Server
+from bcs_sync.settings import Settings
 from tests.support.kube_cmdb.server import RELEASES, KubeCmdb
 
 CMDB_HEADERS = {"bk_user": "test", "http_blueking_supplier_id": "0"}
@@ -179,3 +181,11 @@ def pod(name, uid=None, phase="Running"):
 
 def digests(target):
     return {record.address: record.digest for record in target.records()}
+
+
+CLUSTER = {"id": "C", "zookeeper": "127.0.0.1", "biz_id": 3}
+
+
+def target_of(name, **table):
+    settings = Settings(clusters=[CLUSTER], **{name: table})
+    return open_target(settings, settings.clusters[0], name)

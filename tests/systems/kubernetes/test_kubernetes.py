@@ -17,20 +17,8 @@ from bcs_sync.systems.kubernetes import client as client_module
 from tests.faults.proxy import Proxy
 from tests.support import ROOT
 from tests.support import kubernetes as k8s
+from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.waiting import becomes, eventually
-
-ID = "BCS-K8S-40001"
-
-
-def add_cluster(fleet, kubeconfig, **settings):
-    cluster = {"id": ID, "source": "kubernetes", "kubeconfig": kubeconfig, "biz_id": 3}
-    fleet.settings["clusters"].append(cluster | settings)
-    fleet.use_kube_api().add_host("192.0.2.10")
-
-
-def stored(fleet, kind, namespace):
-    records = fleet.storage.records(ID, kind).items()
-    return {place.partition("/")[2]: data for place, data in records if place.startswith(f"{namespace}/")}
 
 
 def test_creations_changes_and_deletions_reach_both_targets_and_idleness_writes_nothing(fleet, api):

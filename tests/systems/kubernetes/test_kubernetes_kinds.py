@@ -7,46 +7,20 @@ import threading
 from contextlib import closing
 from functools import reduce
 
-import pytest
 import yaml
-from pydantic import ValidationError
 
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.settings import Cluster, Settings
 from tests.support import kubernetes as k8s
+from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.waiting import becomes, eventually
-from tests.systems.kubernetes.test_kubernetes import ID, add_cluster, stored
 
 
 def reading(api, tmp_path, kind, *, cluster_id=ID, masks=(), **user):
     kubeconfig = api.kubeconfig(tmp_path / "k.yaml", **user)
     cluster = Cluster(id=cluster_id, source="kubernetes", kubeconfig=kubeconfig, extra_kinds=[kind], masks=masks)
     return Settings(), cluster, {kind.partition(".")[0]}
-
-
-@pytest.mark.parametrize(
-    ("kinds", "message"),
-    [
-        (["Certificate.one.example.com", "certificate.two.example.com"], "beside Certificate.one.example.com"),
-        (["Service.serving.example.com"], "beside Kubernetes's own Service"),
-        (["Job.batch.volcano.sh"], "beside Job.batch,"),
-    ],
-)
-def test_two_kinds_of_one_name_are_refused(kinds, message):
-    with pytest.raises(ValidationError, match=message):
-        Cluster(id=ID, source="kubernetes", extra_kinds=kinds)
-
-
-def test_a_kind_that_is_named_twice_keeps_its_group():
-    masks = [{"kind": "Quota.example.com", "path": "spec"}]
-    cluster = Cluster(id=ID, source="kubernetes", extra_kinds=["Quota.example.com", "Quota", "Job.batch"], masks=masks)
-    assert cluster.kubernetes_kinds()["Quota"] == "example.com"
-
-
-def test_a_mask_for_another_groups_kind_is_refused():
-    with pytest.raises(ValidationError, match=r"Job\.batch\.volcano\.sh is not synced"):
-        Cluster(id=ID, source="kubernetes", masks=[{"kind": "Job.batch.volcano.sh", "path": "spec"}])
 
 
 def test_a_kind_without_a_group_stays_in_its_first_and_is_otherwise_ambiguous(api, tmp_path):

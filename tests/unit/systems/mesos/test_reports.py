@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync.demo import samples
 from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.mesos.reports import report
+from tests.support.values import SAMPLES, damaged
 
 
 def convert(kind, value, zone=UTC):
@@ -112,26 +112,6 @@ def test_unreadable_status_data_spoils_only_itself():
 def test_reported_resources_need_a_data_class():
     [container] = with_tasks({"StatusData": '{"Resource": {"Cpus": 1}}'})["containerStatuses"]
     assert container["resources"] == {"limits": {}, "requests": {}}
-
-
-SAMPLES = {
-    "application": samples.application("shop", "web", ["g"]),
-    "taskgroup": samples.taskgroup("shop", "web", 0),
-    **samples.companions("shop", "web"),
-}
-ANY_JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=5), inner, max_size=2),
-)
-
-
-def damaged(value, data):
-    if not value or not isinstance(value, dict | list) or data.draw(st.integers(0, 5)) == 0:
-        return data.draw(ANY_JSON)
-    copy = value.copy()
-    step = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
-    copy[step] = damaged(value[step], data)
-    return copy
 
 
 @given(st.sampled_from(sorted(SAMPLES)), st.data())

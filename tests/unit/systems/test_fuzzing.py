@@ -1,6 +1,6 @@
 """Damaged ZooKeeper nodes and upstream files give a result or a plain refusal, never a crash.
 
-For a long run: FUZZ_ROUNDS=1000000 pytest --timeout=0 tests/systems/test_fuzzing.py
+For a long run: FUZZ_ROUNDS=1000000 pytest --timeout=0 tests/unit/systems/test_fuzzing.py
 """
 
 import json
@@ -19,9 +19,9 @@ from bcs_sync.net.registry import Member, _as_object
 from bcs_sync.settings import Settings
 from bcs_sync.settings.loading import validate
 from bcs_sync.systems.mesos.export_deriver import ExportDeriver
-from tests.cli.test_import import COREFILE, SYNC, WATCH
 from tests.support.dns import endpoint
-from tests.systems.mesos.test_reports import SAMPLES
+from tests.support.upstream import COREFILE, SYNC, WATCH
+from tests.support.values import SAMPLES
 from watcher.handover.elections import _describe, _has_died_here
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 400))

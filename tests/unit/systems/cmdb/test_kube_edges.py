@@ -14,7 +14,7 @@ from bcs_sync.net.server import Response
 from bcs_sync.report.fields import describe, differing_fields
 from tests.support import kubernetes as k8s
 from tests.support.kube_cmdb.server import RELEASES
-from tests.support.kube_target import NODE, POD, SHOP, WEB, apply, key_of, serving, target_for
+from tests.support.kube_target import NODE, POD, SHOP, WEB, apply, dropping, key_of, serving, target_for
 from tests.support.targets import answer, digests
 
 GAMES = {"extra_kinds": ["GameDeployment.tkex.tencent.com", "GameStatefulSet.tkex.tencent.com"]}
@@ -353,15 +353,6 @@ def test_a_pod_that_cannot_be_made_again_is_not_deleted(cmdb):
     cmdb.add("pod", name="web-0", bk_host_id=501, operator=[""], spec=spec)
     assert "another tool" in str(write(target, pod))
     assert before["id"] in cmdb.application.tables["pod"]
-
-
-def dropping(cmdb, field):
-    def serve(request):
-        if request.method != "DELETE" and "/findmany" not in request.path:
-            return cmdb.application(request._replace(body=request.body.replace(f'"{field}"'.encode(), b'"unknown"')))
-        return None
-
-    cmdb.fault = serve
 
 
 @pytest.mark.parametrize(("value", "field", "path"), [(POD, "ports", "containers.ports"), (POD, "ip", "ip")])

@@ -10,9 +10,7 @@ from bcs_sync.cli.upstream.daemons import MesosWatch
 from bcs_sync.cli.upstream.reading import interpret, parse_flags
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings import load_settings
-
-WATCH = {"cluster": "BCS-MESOS-10001", "clusterinfo": "zk1:2181/blueking", "storage_address": "http://a:1;http://b:1"}
-SYNC = {"cmdb_addr": "cmdb:8080", "paas_addr": "paas/api", "paas_env": "prod", "paas_cluster_env": "debug"}
+from tests.support.upstream import COREFILE, SYNC, WATCH
 
 
 @pytest.fixture
@@ -25,18 +23,6 @@ def run_import(tmp_path, capsys):
         return capsys.readouterr()
 
     return run
-
-
-COREFILE = b""".:53 {
-    bcsscheduler bcs.com. {  # ours
-        cluster 10001
-        resyncperiod 30
-        endpoints zk1:2181
-        storage http://etcd1:2379 http://etcd2:2379
-        fallthrough
-    }
-}
-"""
 
 
 def test_the_autoscalers_file_and_a_corefile_join_their_own_clusters(run_import, tmp_path):

@@ -10,19 +10,11 @@ from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Write
 from bcs_sync.demo import samples
 from bcs_sync.demo.cmdb import node
-from bcs_sync.fleet.targets import open_target
 from bcs_sync.local.servers import free_port
 from bcs_sync.model.keys import make_key
 from bcs_sync.net.server import Request, Response
-from bcs_sync.settings import Settings
-from tests.support.targets import FakeStorage, digests, storage_refusal
-
-CLUSTER = {"id": "C", "zookeeper": "127.0.0.1", "biz_id": 3}
-
-
-def target_of(name, **table):
-    settings = Settings(clusters=[CLUSTER], **{name: table})
-    return open_target(settings, settings.clusters[0], name)
+from tests.support.targets import FakeStorage, digests, storage_refusal, target_of
+from tests.support.values import secret
 
 
 def convert(target, kind, value):
@@ -40,10 +32,6 @@ def put(target, record, *, probably_exists):
 
 def delete(target, address):
     send(target, Write(address, None))
-
-
-def secret(name="web", namespace="shop", content="x"):
-    return {"metadata": {"namespace": namespace, "name": name}, "datas": {content: {"content": content}}}
 
 
 @pytest.fixture

@@ -15,10 +15,7 @@ from bcs_sync.systems.kubernetes.content import content_of
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.settings import Mask
 from tests.support import kubernetes as k8s
-
-
-def masks_of(*paths, **mask):
-    return Masks([Mask(kind="Pod", path=path, **mask) for path in paths], "Pod")
+from tests.support.values import masks_of
 
 
 def pod(annotations=None, **fields):

@@ -9,7 +9,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.net.server import Request
 from bcs_sync.settings import Settings
 from bcs_sync.systems.kubernetes.objects import without_heartbeats
-from tests.fleet.test_bad_input import nested
+from tests.support.values import nested
 
 KEY = "Quota/shop/a"
 PATH = "/bcsstorage/v1/k8s/dynamic/namespace_resources/clusters/C/namespaces/shop/Quota/a"

@@ -22,9 +22,8 @@ from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.wire import document_in, events_in, page_in
 from tests.support import kubernetes as k8s
 from tests.support.targets import Observed, answer
+from tests.support.values import damaged, masks_of
 from tests.support.waiting import eventually
-from tests.systems.kubernetes.test_kubernetes_masks import masks_of
-from tests.systems.mesos.test_reports import damaged
 
 
 def item(name, spec=b"1"):

@@ -1,6 +1,5 @@
 """A setting that has no effect with the others is named, and one that has is not."""
 
-import json
 import tomllib
 from copy import deepcopy
 
@@ -91,13 +90,3 @@ def test_a_setting_with_an_indirect_effect_is_not_named(cluster, text):
 )
 def test_what_upstreams_keys_amount_to_has_no_idle_setting(daemon):
     assert idle_settings(Settings(**daemon.tables())) == []
-
-
-def test_check_warns_and_still_passes(fleet):
-    fleet.settings["cmdb"] = None
-    fleet.add_cluster().launch("shop", "web", 1)
-    results = json.loads(fleet.run("check", "--json", CELERY_BROKER_URL="redis://127.0.0.1:1").stdout)
-    assert [each["detail"] for each in results if each.get("warning")] == [
-        "clusters[0].biz_id has no effect: the cluster does not go to CMDB",
-        "`redis` has no effect on Celery while CELERY_BROKER_URL is set; unset it",
-    ]
