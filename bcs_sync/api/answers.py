@@ -1,0 +1,71 @@
+"""What is wrong with a value that a plugin gave back, if anything. No text quotes the value, which may be secret."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from bcs_sync.api.errors import TargetError
+from bcs_sync.api.source import Delivery
+from bcs_sync.api.target import Applied, Record
+from bcs_sync.model.objects import Coverage
+
+
+def fault_in_record(record: object) -> str | None:
+    if not isinstance(record, Record):
+        return _in_place_of(record, "a Record")
+    if not (_is_key(record.address) and all(map(_is_key, record.needs))):
+        return "an address that make_key did not make"
+    if not isinstance(record.digest, str) or (record.body is not None and not record.digest):
+        return "a Record without a digest in text"
+    return None
+
+
+def fault_in_applied(applied: object) -> str | None:
+    if not isinstance(applied, Applied):
+        return _in_place_of(applied, "an Applied")
+    if not isinstance(applied.outcomes, dict):
+        return _in_place_of(applied.outcomes, "a dict of outcomes")
+    for outcome in applied.outcomes.values():
+        if not (outcome is None or isinstance(outcome, TargetError)):
+            return _in_place_of(outcome, "None or a TargetError")
+    if not (isinstance(applied.removed, Collection) and all(map(_is_key, applied.removed))):
+        return "an address that make_key did not make"
+    if not (
+        isinstance(applied.counts, Mapping) and all(isinstance(each, int | float) for each in applied.counts.values())
+    ):
+        return "counts that are not numbers"
+    return None
+
+
+def fault_in_delivery(delivery: object) -> str | None:
+    if not isinstance(delivery, Delivery):
+        return _in_place_of(delivery, "a Delivery")
+    if not isinstance(delivery.changes, list):
+        return _in_place_of(delivery.changes, "a list of changes")
+    for change in delivery.changes:
+        if not (isinstance(change, tuple) and len(change) == 2):
+            return _in_place_of(change, "a pair of a key and its content")
+        if not _is_key(change[0]):
+            return "a key that make_key did not make"
+        if not (change[1] is None or isinstance(change[1], bytes)):
+            return _in_place_of(change[1], "bytes or None")
+    if not (delivery.coverage is None or isinstance(delivery.coverage, Coverage)):
+        return _in_place_of(delivery.coverage, "a Coverage")
+    if not (isinstance(delivery.problems, Sequence) and are_words(delivery.problems)):
+        return _in_place_of(delivery.problems, "a list of problems")
+    if not are_words(delivery.wants_snapshot):
+        return _in_place_of(delivery.wants_snapshot, "a collection of kinds")
+    return None
+
+
+def are_words(values: object) -> bool:
+    """One text is a collection of texts too, but is never meant as one."""
+    return (
+        isinstance(values, Collection) and not isinstance(values, str) and all(isinstance(each, str) for each in values)
+    )
+
+
+def _is_key(key: object) -> bool:
+    return isinstance(key, str) and key.count("/") == 2
+
+
+def _in_place_of(value: object, wanted: str) -> str:
+    return f"{'None' if value is None else f'a {type(value).__name__}'} in place of {wanted}"
