@@ -1,4 +1,4 @@
-"""Keeps the roster in Redis: asks paas-cc on a thread, and puts back what Redis loses."""
+"""Keeps the roster in Redis: asks each provider on a thread, and puts back what Redis loses."""
 
 import logging
 import threading
@@ -9,35 +9,36 @@ from typing import NamedTuple
 
 from redis import RedisError
 
-from bcs_sync.fleet import roster_store
-from bcs_sync.fleet.roster_store import Roster
+from bcs_sync.api import ProviderTable
+from bcs_sync.fleet import providers, roster_store
+from bcs_sync.fleet.providers import Answer
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import Route
 from bcs_sync.logs import LogOnce
 from bcs_sync.settings import Settings
-from bcs_sync.systems.paas.settings import Paas
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 10
 
 
-class _Answer(NamedTuple):
-    businesses: dict[str, int] | None
-    errors: list[str]
+class _Reply(NamedTuple):
+    provider: str
+    answer: Answer
     asked_at: float  # on this process's monotonic clock
 
 
 class RosterKeeper:
     def __init__(self, settings: Settings, stop: threading.Event) -> None:
         self._settings = settings
-        self._answers: SimpleQueue[_Answer] = SimpleQueue()
-        self._unsaved_answer: _Answer | None = None
+        self._replies: SimpleQueue[_Reply] = SimpleQueue()
+        self._unsaved_replies: dict[str, _Reply] = {}
         self._unsaved_kinds: list[tuple[str, str, list[str]]] = []
         self._roster = roster_store.load_mirror(settings)
         self._applied = self._roster.apply(settings)
         self._is_fresh = True
-        if settings.paas:
-            threading.Thread(target=self._ask, args=(settings.paas, stop), daemon=True).start()
+        for provider, table in settings.providers.items():
+            threading.Thread(target=self._ask, args=(provider, table, stop), daemon=True).start()
 
     def remember(self, cluster: str, target: str, kind: str) -> None:
         """The target has records of this kind, from before the roster knew of kinds."""
@@ -45,13 +46,14 @@ class RosterKeeper:
 
     def refresh(self) -> Settings:
         """The settings with the clusters that there are now."""
-        while not self._answers.empty():
-            self._unsaved_answer = self._answers.get()
+        while not self._replies.empty():
+            reply = self._replies.get()
+            self._unsaved_replies[reply.provider] = reply
         try:
             roster = roster_store.update(self._settings, self._merged)
         except RedisError:  # the readers say what is wrong with Redis
             return self._applied
-        self._unsaved_answer, self._unsaved_kinds = None, []
+        self._unsaved_replies, self._unsaved_kinds = {}, []
         if roster != self._roster or self._is_fresh:
             self._roster, self._applied, self._is_fresh = roster, roster.apply(self._settings), False
             roster_store.save_mirror(self._settings, roster)
@@ -60,11 +62,12 @@ class RosterKeeper:
     def _merged(self, stored: Roster | None, now: int) -> Roster:
         # A Redis that was restored holds an older roster than ours.
         roster = stored if stored and stored.changed_at >= self._roster.changed_at else self._roster
-        if roster.listed_at < self._roster.listed_at:
-            roster = replace(roster, listed=self._roster.listed, listed_at=self._roster.listed_at)
-        if answer := self._unsaved_answer:
-            asked_at = now - round((time.monotonic() - answer.asked_at) * 1000)
-            roster = roster.with_answer(answer.businesses, answer.errors, asked_at=asked_at)
+        for provider, answer in self._roster.answers.items():
+            if roster.answer_of(provider).asked_at < answer.asked_at:
+                roster = replace(roster, answers=roster.answers | {provider: answer})
+        for provider, answer, asked_at in self._unsaved_replies.values():
+            age = round((time.monotonic() - asked_at) * 1000)
+            roster = roster.with_answer(provider, replace(answer, asked_at=now - age))
         if roster == self._roster and not (self._is_fresh or self._unsaved_kinds):
             return roster
         synced = [
@@ -74,13 +77,14 @@ class RosterKeeper:
         ]
         return roster.remembering(self._settings).with_kinds([*synced, *self._unsaved_kinds])
 
-    def _ask(self, paas: Paas, stop: threading.Event) -> None:
+    def _ask(self, provider: str, table: ProviderTable, stop: threading.Event) -> None:
+        title = providers.title_of(provider)
         while not stop.is_set():
             asked_at = time.monotonic()
-            businesses, errors = roster_store.ask_paas(paas)
-            self._answers.put(_Answer(businesses, errors, asked_at))
-            if errors:
-                _log_once.report("paas-cc", f"{errors[0]}; no cluster is dropped meanwhile")
+            answer = providers.ask(provider, table)
+            self._replies.put(_Reply(provider, answer, asked_at))
+            if answer.error:
+                _log_once.report(title, f"{answer.error}; no cluster is dropped meanwhile")
             else:
-                _log_once.clear("paas-cc")
-            stop.wait(min(paas.interval, _RETRY_SECONDS) if errors else paas.interval)
+                _log_once.clear(title)
+            stop.wait(min(table.interval, _RETRY_SECONDS) if answer.error else table.interval)

@@ -13,8 +13,9 @@ from bcs_sync.api.errors import (
     WouldReplace,
 )
 from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.provider import ClusterProvider, Listing, ProviderTable
 from bcs_sync.api.source import Delivery, Source
-from bcs_sync.api.specs import Setup, Site, SourceSpec, TargetSpec
+from bcs_sync.api.specs import ProviderSpec, Setup, Site, SourceSpec, TargetSpec
 from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.target import (
     Applied,
@@ -45,15 +46,19 @@ __all__ = [
     "Change",
     "ChecksAccess",
     "Cluster",
+    "ClusterProvider",
     "Coverage",
     "Delivery",
     "KeepsDerivedEntries",
     "Key",
     "KindTraits",
     "Limits",
+    "Listing",
     "LocalPath",
     "NoAnswer",
     "Outcomes",
+    "ProviderSpec",
+    "ProviderTable",
     "ReadsContext",
     "ReadsOneRecord",
     "Record",

@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from typing_extensions import TypeVar
 
 from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.provider import ClusterProvider, ProviderTable
 from bcs_sync.api.source import Source
 from bcs_sync.api.table import Table
 from bcs_sync.api.target import Target
@@ -74,6 +75,8 @@ class TargetSpec:
     agreed_keys: Collection[str] | None = None
     # Its records depend on each other, so all those of one cluster are written in order, by one task at a time.
     one_shard: bool = False
+    # Its records belong to the cluster's business, so the fleet remembers former ones, as `former_biz_ids`.
+    files_by_business: bool = False
     # Kinds that only its records have, each with the kinds that it is made from. Those must have been read whole.
     derived_kinds: Mapping[str, Collection[str]] = field(default_factory=dict)
     # When two objects with one namespace and name ask for the same record, the one of this kind wins.
@@ -84,3 +87,22 @@ class TargetSpec:
     context_interval: Callable[[Any], float] | None = None
     # If its table has a key `api`: for each value, the spec that takes this one's place.
     variants: Mapping[str, "TargetSpec"] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderSpec:
+    """Its entry point's name is that of its table in the settings."""
+
+    settings: type[ProviderTable]
+    # The class, or "module:Class". It is called with its table, and should not use the network.
+    open: str | Callable[[Any], ClusterProvider]
+    # What messages call it. By default, its name.
+    title: str = ""
+    # Given its table and a cluster's id, the keys that the listing leaves out: those that all share, and secrets.
+    cluster_keys: Callable[[Any, str], Mapping[str, Any]] = lambda table, cluster_id: {}
+    # The keys that a cluster with its own [[clusters]] table takes from the listing, if the table lacks them.
+    completes: Collection[str] = ()
+    # The only targets that its clusters can have. By default, any.
+    targets: Collection[str] | None = None
+    # The keys of its table on which all roles must agree. By default, all but its secrets.
+    agreed_keys: Collection[str] | None = None

@@ -12,7 +12,7 @@ from bcs_sync.api.target import Write
 from bcs_sync.cli.output import say
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
-from bcs_sync.fleet.roster_store import Roster, target_of
+from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger.reading import LedgerView, SourceState
@@ -20,7 +20,7 @@ from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.words import suggestion
 from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.scope import fresh_roster
+from bcs_sync.report.scope import fresh_roster, provider_errors
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
@@ -95,16 +95,16 @@ def _former_parts(
 
 
 def _require_departed(settings: Settings, roster: Roster, name: str) -> None:
-    if roster.error:
-        raise SyncError(f"it is unknown whether {name} is still in use, since paas-cc cannot be read: {roster.error}")
+    for title, error in provider_errors(settings, roster).items():
+        raise SyncError(f"it is unknown whether {name} is still in use, since {title} cannot be read: {error}")
     if any(each.id.lower() == name.lower() for each in roster.apply(settings).clusters):
         raise SyncError(
-            f"{name} is still synced; remove it from the settings, or add it to paas.exclude. "
+            f"{name} is still synced; remove it from the settings, or add it to its provider's `exclude`. "
             "For a kind or a target that has left its settings, give --kind or --target"
         )
     if (source := _source_state(settings, name)) and source.leader:
         raise SyncError(
-            f"the watcher {source.leader} still reads {name}; wait for its next look at paas-cc, or restart it"
+            f"the watcher {source.leader} still reads {name}; wait until it learns that it left, or restart it"
         )
 
 

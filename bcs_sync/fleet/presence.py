@@ -1,6 +1,6 @@
 """Which watchers, workers and beats are alive. Each repeats its own entry, which lapses when it stops."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import orjson
 import redis
 
+from bcs_sync.api import Table
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import TARGETS
+from bcs_sync.settings.plugins import PROVIDERS, TARGETS
 
 INTERVAL = 2
 _LIFETIME = 10
@@ -23,7 +24,6 @@ _MUST_AGREE: dict[str, Any] = {
     "timezone": True,
     "bcs_zookeeper": True,
     "autoscaler": {"interval", "tolerance", "up_cooldown", "down_cooldown", "down_window"},
-    "paas": {"url", "environment", "include", "exclude", "dry_run"},
     "election": {"enabled"},
     "guard": True,
 }
@@ -42,13 +42,20 @@ def fingerprint(settings: Settings) -> dict[str, str]:
         table = getattr(settings, name, None)
         keys = table and TARGETS.load(name).agreed_keys
         values[name] = table and table.model_dump(include=None if keys is None else set(keys), mode="json")
+    for name in PROVIDERS.names:
+        table = getattr(settings, name, None)
+        values[name] = table and _in_order(table, PROVIDERS.load(name).agreed_keys or type(table).model_fields)
     return {key: blake2b(orjson.dumps(value), digest_size=4).hexdigest() for key, value in values.items()}
 
 
 def _agreed_keys(cluster: Cluster) -> dict[str, Any]:
     """With all those that its source's plugin adds."""
     keys = [*_OF_A_CLUSTER, *(key for key in type(cluster).model_fields if key not in Cluster.model_fields)]
-    values = cluster.model_dump(include=set(keys), mode="json")
+    return _in_order(cluster, keys)
+
+
+def _in_order(table: Table, keys: Collection[str]) -> dict[str, Any]:
+    values = table.model_dump(include=set(keys), mode="json")
     return {key: values[key] for key in keys}
 
 

@@ -1,178 +1,67 @@
-"""The roster: which clusters paas-cc lists, and where each cluster's records have ever gone.
+"""Where the roster is kept.
 
 Watchers keep it in Redis, and every other role reads it from there, so that all agree on the clusters
 without a restart.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from dataclasses import replace
 from typing import Any
 
 import orjson
-from pydantic import ValidationError
 from redis import RedisError
 
-from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.providers import Answer
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
-from bcs_sync.settings import Cluster, Settings, state_dir
-from bcs_sync.systems.paas.provider import list_clusters
-from bcs_sync.systems.paas.settings import Paas
+from bcs_sync.settings import Settings, state_dir
 
 _FORMAT = 1
 # The first release fails on a field that it does not know, so later ones are stored apart.
-_KEYS = ("bcs:roster", "bcs:roster:more")
-_FILES = (state_dir.ROSTER, "roster-more.json")
-_FIELDS = (("listed", "error", "businesses", "targets"), ("kinds", "listed_at", "changed_at"))
-# Each former business costs a call in every plan and every deletion.
-_BUSINESSES_REMEMBERED = 5
+_FIRST, _ANSWERS, _MORE = _KEYS = ("bcs:roster", "bcs:roster:answers", "bcs:roster:more")
+_FILES = {_FIRST: state_dir.ROSTER, _MORE: "roster-more.json"}
+# It had this one provider, whose clusters it stores as their businesses.
+_FIRST_PROVIDER = "paas"
 
 
-@dataclass(frozen=True)
-class Roster:
-    listed: dict[str, int] | None = None  # business by cluster id; None until paas-cc has answered
-    error: str | None = None
-    businesses: dict[str, list[int]] = field(default_factory=dict)  # the newest last
-    targets: dict[str, list[str]] = field(default_factory=dict)
-    # By cluster, and by target as `Settings.variant_of` names it: the kinds that were ever synced there.
-    kinds: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    # Redis's milliseconds: when the request that gave `listed` began, and the last change of any field.
-    listed_at: int = 0
-    changed_at: int = 0
-
-    def apply(self, settings: Settings) -> Settings:
-        """The settings with the listed clusters added, and each cluster's former businesses."""
-        listed = self._wanted(settings.paas)
-        clusters = [
-            each if each.biz_id else each.model_copy(update={"biz_id": listed.get(each.id)})
-            for each in settings.clusters
-        ]
-        named = {each.id.lower() for each in clusters}
-        dry_run = bool(settings.paas and settings.paas.dry_run)
-        clusters += [
-            cluster
-            for name, biz_id in sorted(listed.items())
-            if name.lower() not in named and (cluster := _discovered(name, biz_id, dry_run))
-        ]
-        return settings.model_copy(update={"clusters": [self._with_history(each) for each in clusters]})
-
-    def unusable(self, settings: Settings) -> list[str]:
-        named = {each.id for each in settings.clusters}
-        return [name for name in self._wanted(settings.paas) if name not in named and not _discovered(name, 1, False)]
-
-    def departed(self, settings: Settings) -> list[str]:
-        if settings.paas and self.listed is None:
-            return []
-        return sorted(self.targets.keys() - {each.id for each in self.apply(settings).clusters})
-
-    def remembering(self, settings: Settings) -> "Roster":
-        """With the present targets and businesses added to the history."""
-        businesses, targets = dict(self.businesses), dict(self.targets)
-        for cluster, target in self.apply(settings).select():
-            if cluster.dry_run or settings.uses_embedded_store:
-                continue
-            targets[cluster.id] = sorted({*targets.get(cluster.id, ()), target})
-            if target == "cmdb" and cluster.biz_id:
-                earlier = [each for each in businesses.get(cluster.id, ()) if each != cluster.biz_id]
-                businesses[cluster.id] = [*earlier, cluster.biz_id][-_BUSINESSES_REMEMBERED:]
-        return replace(self, businesses=businesses, targets=targets)
-
-    def with_kinds(self, synced: Iterable[tuple[str, str, Iterable[str]]]) -> "Roster":
-        """Each is a cluster, a target's variant, and kinds that are synced there."""
-        kinds = {cluster: dict(variants) for cluster, variants in self.kinds.items()}
-        for cluster, variant, more in synced:
-            variants = kinds.setdefault(cluster, {})
-            variants[variant] = sorted({*variants.get(variant, ()), *more})
-        return replace(self, kinds=kinds)
-
-    def without_kinds(self, cluster: str, retired: Mapping[str, Collection[str]]) -> "Roster":
-        """`retired` is by variant. A target that is left with no kind is forgotten."""
-        kept = {
-            variant: rest
-            for variant, kinds in self.kinds.get(cluster, {}).items()
-            if (rest := [kind for kind in kinds if kind not in retired.get(variant, ())])
-        }
-        gone = {target_of(variant) for variant in retired} - {target_of(variant) for variant in kept}
-        targets = {
-            name: [each for each in names if name != cluster or each not in gone]
-            for name, names in self.targets.items()
-        }
-        return replace(self, kinds=self.kinds | {cluster: kept}, targets=targets)
-
-    def forgetting(self, cluster: str) -> "Roster":
-        return replace(
-            self,
-            businesses={name: each for name, each in self.businesses.items() if name != cluster},
-            targets={name: each for name, each in self.targets.items() if name != cluster},
-            kinds={name: each for name, each in self.kinds.items() if name != cluster},
-        )
-
-    def with_answer(
-        self, businesses: dict[str, int] | None, errors: list[str], *, asked_at: int | None = None
-    ) -> "Roster":
-        """After any error no cluster leaves, since its project may be the one that failed."""
-        if asked_at is not None and asked_at < self.listed_at:
-            return self  # another watcher has asked since
-        error = errors[0] if errors else None
-        if businesses is None:
-            return replace(self, error=error)
-        listed = (self.listed or {}) | businesses if errors else businesses
-        return replace(self, listed=listed, error=error, listed_at=asked_at or self.listed_at)
-
-    def _wanted(self, paas: Paas | None) -> dict[str, int]:
-        def matches(name: str, patterns: list[str]) -> bool:
-            return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
-
-        if paas is None or self.listed is None:
-            return {}
-        return {
-            name: biz
-            for name, biz in self.listed.items()
-            if matches(name, paas.include) and not matches(name, paas.exclude)
-        }
-
-    def _with_history(self, cluster: Cluster) -> Cluster:
-        former = {*cluster.former_biz_ids, *self.businesses.get(cluster.id, ())} - {cluster.biz_id}
-        return cluster.model_copy(update={"former_biz_ids": sorted(each for each in former if each)})
-
-
-def target_of(variant: str) -> str:
-    return variant.partition(".")[0]
-
-
-@lru_cache(maxsize=4096)
-def _discovered(name: str, biz_id: int, dry_run: bool) -> Cluster | None:
-    try:
-        return Cluster(id=name, source="storage", biz_id=biz_id, dry_run=dry_run)
-    except ValidationError:
-        return None
-
-
-def ask_paas(paas: Paas) -> tuple[dict[str, int] | None, list[str]]:
-    """The arguments of `Roster.with_answer`."""
-    try:
-        return list_clusters(paas)
-    except TargetError as error:
-        return None, [str(error)]
+def _fields_in(content: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = orjson.loads(content) if content else {"format": _FORMAT}
+    if fields["format"] != _FORMAT:
+        raise SyncError(f"the roster has format {fields['format']}, which this release cannot read; upgrade bcs-sync")
+    return fields
 
 
 def _decode(parts: Iterable[Any]) -> Roster:
-    known: dict[str, Any] = {}
-    for names, content in zip(_FIELDS, parts, strict=False):
-        fields = orjson.loads(content) if content else {"format": _FORMAT}
-        if fields["format"] != _FORMAT:
-            raise SyncError(
-                f"the roster has format {fields['format']}, which this release cannot read; upgrade bcs-sync"
-            )
-        known |= {name: fields[name] for name in names if name in fields}
-    return Roster(**known)
+    first, others, more = map(_fields_in, parts)
+    answers = {
+        provider: Answer(each["clusters"], each["error"], each["asked_at"])
+        for provider, each in others.get("answers", {}).items()
+    }
+    listed = first.get("listed")
+    if listed is not None or first.get("error"):
+        clusters = None if listed is None else {name: {"biz_id": biz_id} for name, biz_id in listed.items()}
+        answers[_FIRST_PROVIDER] = Answer(clusters, first.get("error"), more.get("listed_at", 0))
+    return Roster(
+        answers, first.get("businesses", {}), first.get("targets", {}), more.get("kinds", {}), more.get("changed_at", 0)
+    )
 
 
-def _encode(roster: Roster) -> list[bytes]:
-    return [orjson.dumps({name: getattr(roster, name) for name in names} | {"format": _FORMAT}) for names in _FIELDS]
+def _encode(roster: Roster) -> dict[str, bytes]:
+    own = roster.answer_of(_FIRST_PROVIDER)
+    listed = None if own.clusters is None else {name: keys["biz_id"] for name, keys in own.clusters.items()}
+    answers = {
+        provider: {"clusters": each.clusters, "error": each.error, "asked_at": each.asked_at}
+        for provider, each in roster.answers.items()
+        if provider != _FIRST_PROVIDER
+    }
+    parts: dict[str, dict[str, Any]] = {
+        _FIRST: {"listed": listed, "error": own.error, "businesses": roster.businesses, "targets": roster.targets},
+        _ANSWERS: {"answers": answers},
+        _MORE: {"kinds": roster.kinds, "listed_at": own.asked_at, "changed_at": roster.changed_at},
+    }
+    return {key: orjson.dumps(fields | {"format": _FORMAT}) for key, fields in parts.items()}
 
 
 def load(settings: Settings) -> Roster | None:
@@ -189,7 +78,7 @@ def update(settings: Settings, change: Callable[[Roster | None, int], Roster]) -
         if (roster := change(stored, now)) != stored:
             roster = replace(roster, changed_at=max(now, roster.changed_at + 1))
             pipeline.multi()
-            pipeline.mset(dict(zip(_KEYS, _encode(roster), strict=True)))
+            pipeline.mset(_encode(roster))
         return roster
 
     client: Any = redis_client.connect(settings)
@@ -199,17 +88,20 @@ def update(settings: Settings, change: Callable[[Roster | None, int], Roster]) -
 
 def load_mirror(settings: Settings) -> Roster:
     """The private Redis forgets all at each restart, but a business that changed meanwhile must be noticed."""
-    return Roster() if settings.redis else _decode(state_dir.read(settings, name) for name in _FILES)
+    if settings.redis:
+        return Roster()
+    return _decode(key in _FILES and state_dir.read(settings, _FILES[key]) for key in _KEYS)
 
 
 def save_mirror(settings: Settings, roster: Roster) -> None:
     if not settings.redis:
-        for name, content in zip(_FILES, _encode(_history(roster)), strict=True):
-            state_dir.write(settings, name, content.decode())
+        parts = _encode(_history(roster))
+        for key, name in _FILES.items():
+            state_dir.write(settings, name, parts[key].decode())
 
 
 def _history(roster: Roster) -> Roster:
-    return replace(roster, listed=None, error=None, listed_at=0)
+    return replace(roster, answers={})
 
 
 def last_known(settings: Settings) -> Roster:
@@ -234,7 +126,8 @@ _last_applied: tuple[Settings, Any, Settings] | None = None
 def current(settings: Settings) -> Settings:
     """The settings as the roster completes them now. Every task asks, so the last result is kept."""
     global _last_applied
-    content, last = redis_client.connect(settings).get(_KEYS[0]), _last_applied
+    content: Any = redis_client.connect(settings).mget(_FIRST, _ANSWERS)
+    last = _last_applied
     if not last or last[0] is not settings or last[1] != content:
-        last = _last_applied = settings, content, _decode([content]).apply(settings)
+        last = _last_applied = settings, content, _decode([*content, None]).apply(settings)
     return last[2]

@@ -10,7 +10,7 @@ from typing import Any
 from redis import ResponseError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.roster_store import Roster
+from bcs_sync.fleet.providers import Answer, title_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.sources import read_once
@@ -52,8 +52,8 @@ def run_check(check: _Check) -> dict[str, Any]:
 def checks_of(scope: Scope) -> Iterator[_Check]:
     settings, roster = scope.settings, fresh_roster(scope.settings)
     yield "Redis", partial(_check_redis, settings)
-    if settings.paas:
-        yield "paas-cc", partial(_check_paas, roster)
+    for provider in settings.providers:
+        yield title_of(provider), partial(_check_provider, roster.answer_of(provider))
     for cluster, names in by_cluster(scope.pairs(roster)):
         kinds = kinds_in(settings, [(cluster, name) for name in names])
         yield f"{cluster.id} source", partial(_check_source, settings, cluster, kinds - IP_POOL_KINDS)
@@ -100,10 +100,10 @@ def _check_redis(settings: Settings) -> str:
     return f"version {version}"
 
 
-def _check_paas(roster: Roster) -> str:
-    if roster.error:
-        raise SyncError(roster.error)
-    return f"it lists {len(roster.listed or ()):,} clusters"
+def _check_provider(answer: Answer) -> str:
+    if answer.error:
+        raise SyncError(answer.error)
+    return f"it lists {len(answer.clusters or ()):,} clusters"
 
 
 def _check_source(settings: Settings, cluster: Cluster, kinds: set[str]) -> str:

@@ -12,7 +12,7 @@ from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report.fields import Field, differing_fields
-from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
+from bcs_sync.report.scope import Scope, by_cluster, fresh_roster, provider_errors
 from bcs_sync.settings import Cluster, Settings
 from workers.reconcile.plan import Listing, describe_unread, desire, make_plan, replacements, unread_kinds
 
@@ -30,7 +30,7 @@ class Comparison:
 
 def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Comparison:
     settings, roster = scope.settings, fresh_roster(scope.settings)
-    total = Comparison(errors=[f"paas-cc: {roster.error}"] if roster.error else [])
+    total = Comparison(errors=[f"{title}: {error}" for title, error in provider_errors(settings, roster).items()])
     pairs = scope.pairs(roster)
     with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
         for found in pool.map(lambda each: _compare_cluster(settings, each[0], each[1], tell), by_cluster(pairs)):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from bcs_sync.fleet import presence, task_names
+from bcs_sync.fleet import presence, providers, task_names
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.words import duration
 from bcs_sync.report import scaling
@@ -54,7 +54,7 @@ def unserved_queues(seen: Observation) -> dict[str, list[str]]:
 def settings_notes(seen: Observation) -> list[str]:
     settings = seen.roster.apply(seen.scope.settings)
     notes = []
-    if not seen.scope.awaits_paas(seen.roster):
+    if not seen.scope.awaited(seen.roster):
         idle = [
             each.id for each in settings.clusters if not (settings.targets_of(each) or settings.autoscaled(each.id))
         ]
@@ -77,7 +77,7 @@ def _source_notes(seen: Observation) -> Iterator[str]:
                 f"{settings.election.rewrite_interval:g} s; stop it to end that"
             )
     for synced in seen.roster.apply(settings).clusters:
-        if seen.scope.covers(synced.id) and not seen.scope.awaits_paas(seen.roster):
+        if seen.scope.covers(synced.id) and not seen.scope.awaited(seen.roster):
             yield from leftover_notes(settings, seen.roster, synced)
     for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
         yield f"{cluster} is no longer synced, and its records stay; see `bcs-sync retire {cluster}`"
@@ -136,15 +136,15 @@ def _pause(state: ClusterState, name: str) -> str:
 
 def _discovery_problems(seen: Observation) -> Iterator[str]:
     settings, roster = seen.scope.settings, seen.roster
-    if settings.paas and roster.error:
-        yield f"paas-cc cannot be read, so the list of clusters stays as it is: {roster.error}"
-    elif seen.scope.awaits_paas(roster):
-        yield "paas-cc has not listed the clusters yet; it is the watcher that asks"
-    for cluster in filter(seen.scope.covers, roster.unusable(settings)):
-        yield (
-            f"paas-cc lists {cluster[:128]!r}, whose id is invalid or tells no type; "
-            "give it a [[clusters]] table with a type, or add it to paas.exclude"
-        )
+    for provider in settings.providers:
+        title = providers.title_of(provider)
+        if error := roster.answer_of(provider).error:
+            yield f"{title} cannot be read, so the list of clusters stays as it is: {error}"
+        elif provider in seen.scope.awaited(roster):
+            yield f"{title} has not listed the clusters yet; it is the watcher that asks"
+    for cluster, refusal in providers.listed_clusters(settings, roster.answers).refusals.items():
+        if seen.scope.covers(cluster):
+            yield refusal
 
 
 def _overdue_after(settings: Settings) -> float:

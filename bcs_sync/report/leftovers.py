@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bcs_sync.fleet.roster_store import Roster, target_of
+from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.settings import Cluster, Settings
 

@@ -9,7 +9,7 @@ from redis import RedisError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, roster_store
-from bcs_sync.fleet.roster_store import Roster
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.ledger.scaling import ScalingLedger, ScalingState

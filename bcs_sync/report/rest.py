@@ -30,9 +30,7 @@ class Rest:
         self.seen = None
         try:
             self.seen = seen = observe(self._scope)
-            self.waiting_for = []
-            if self._scope.awaits_paas(seen.roster):
-                self.waiting_for.append("paas-cc has not listed the clusters yet")
+            self.waiting_for = self._scope.waiting_reasons(seen.roster)
             self.waiting_for += seen.errors
             self.waiting_for += [work for each in seen.clusters for work in self._unfinished(each)]
         except SyncError as error:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store, task_names
-from bcs_sync.fleet.roster_store import Roster
+from bcs_sync.fleet import providers, roster_store, task_names
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.plugins import PROVIDERS
 
 Pairs = list[tuple[Cluster, str]]
 
@@ -22,26 +23,38 @@ class Scope:
     def covers(self, cluster: str) -> bool:
         return self.cluster is None or self.cluster.strip().lower() == cluster.lower()
 
-    def awaits_paas(self, roster: Roster) -> bool:
-        """True while paas-cc has yet to say something that this scope depends on."""
-        if not self.settings.paas or roster.listed is not None or (self.target or "cmdb").strip().lower() != "cmdb":
+    def awaited(self, roster: Roster) -> list[str]:
+        """The providers that have yet to say something that this scope depends on."""
+        return [
+            name for name in self.settings.providers if roster.answer_of(name).clusters is None and self._needs(name)
+        ]
+
+    def _needs(self, provider: str) -> bool:
+        spec = PROVIDERS.load(provider)
+        if self.target and self.target.strip().lower() not in (spec.targets or self.settings.target_names):
             return False
-        return not self.cluster or not any(self.covers(each.id) and each.biz_id for each in self.settings.clusters)
+        return not self.cluster or not any(
+            self.covers(each.id) and all(getattr(each, key, None) for key in spec.completes)
+            for each in self.settings.clusters
+        )
+
+    def waiting_reasons(self, roster: Roster) -> list[str]:
+        return [f"{providers.title_of(name)} has not listed the clusters yet" for name in self.awaited(roster)]
 
     def pairs(self, roster: Roster) -> Pairs:
-        """Raises SyncError for a name that is unknown, and that paas-cc will not bring either."""
+        """Raises SyncError for a name that is unknown, and that no provider will bring either."""
         try:
             return roster.apply(self.settings).select(self.cluster, self.target)
         except SyncError:
-            if self.awaits_paas(roster):
+            if self.awaited(roster):
                 return []
             raise
 
     def live_pairs(self) -> Pairs:
         """As the running fleet has them."""
         roster = roster_store.load(self.settings) or Roster()
-        if not (pairs := self.pairs(roster)) and self.awaits_paas(roster):
-            raise SyncError("paas-cc has not listed the clusters yet; see `bcs-sync status`")
+        if not (pairs := self.pairs(roster)) and (reasons := self.waiting_reasons(roster)):
+            raise SyncError(f"{reasons[0]}; see `bcs-sync status`")
         return pairs
 
     def autoscaled(self) -> list[Cluster]:
@@ -49,7 +62,12 @@ class Scope:
 
     def targets(self) -> list[str]:
         """Those that are in use, or that a discovered cluster will use."""
-        discovered = ["cmdb"] if self.awaits_paas(Roster()) else []
+        discovered = [
+            name
+            for provider in self.awaited(Roster())
+            for name in PROVIDERS.load(provider).targets or self.settings.target_names
+            if name == (self.target or name).strip().lower()
+        ]
         return list(dict.fromkeys([*(name for _, name in self.pairs(Roster())), *discovered]))
 
 
@@ -61,9 +79,16 @@ def by_cluster(pairs: Pairs) -> list[tuple[Cluster, list[str]]]:
 
 
 def fresh_roster(settings: Settings) -> Roster:
-    """For commands that need no fleet. They ask paas-cc themselves."""
+    """For commands that need no fleet. They ask the providers themselves."""
     roster = roster_store.last_known(settings)
-    return roster.with_answer(*roster_store.ask_paas(settings.paas)) if settings.paas else roster
+    for provider, table in settings.providers.items():
+        roster = roster.with_answer(provider, providers.ask(provider, table))
+    return roster
+
+
+def provider_errors(settings: Settings, roster: Roster) -> dict[str, str]:
+    """By the provider's title."""
+    return {providers.title_of(name): error for name in settings.providers if (error := roster.answer_of(name).error)}
 
 
 def pools(scope: Scope) -> list[str]:

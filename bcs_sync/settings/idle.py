@@ -30,12 +30,22 @@ class _Use(NamedTuple):
     reads_other_zookeeper: bool
 
 
+# What a plugin's provider may list.
+_ANY_CLUSTERS = (
+    Cluster(id="listed-1", zookeeper="listed:2181"),
+    Cluster(id="listed-2", source="kubernetes"),
+    Cluster(id="listed-3", source="storage", type="k8s"),
+)
+
+
 def idle_settings(settings: Settings) -> list[str]:
     """A sentence for each. `settings` are as loaded, without what the roster adds."""
     uses = [_use_of(settings, cluster) for cluster in settings.clusters]
     found = [each for index, use in enumerate(uses) for each in _of_cluster(settings, use, f"clusters[{index}]")]
     if settings.paas:
         uses.append(_use_of(settings, Cluster(id="listed-by-paas", source="storage", type="k8s")))
+    if settings.providers.keys() - {"paas"}:
+        uses += [_use_of(settings, each) for each in _ANY_CLUSTERS]
     for rules in (_of_top_level, _of_storage, _of_cmdb, _of_other_tables):
         found += rules(settings, uses)
     reasons: dict[str, str] = {}
@@ -47,7 +57,7 @@ def idle_settings(settings: Settings) -> list[str]:
 
 
 def _use_of(settings: Settings, cluster: Cluster) -> _Use:
-    targets = settings.targets_of(cluster.model_copy(update={"biz_id": 1}) if settings.paas else cluster)
+    targets = settings.targets_of(cluster.model_copy(update={"biz_id": 1}) if settings.providers else cluster)
     is_autoscaled = cluster.source == "zookeeper" and bool(settings.autoscaled(cluster.id))
     has_pools = cluster.source == "zookeeper" and "storage" in targets
     is_real = not settings.uses_embedded_store
@@ -192,9 +202,10 @@ def _of_other_tables(settings: Settings, uses: list[_Use]) -> _Found:
         if not any("dns" in use.targets for use in uses):
             yield "dns", "no Mesos cluster goes to DNS"
         yield from _unless_https(settings.dns, "dns", settings.dns.etcd)
+    for provider, table in settings.providers.items():
+        if not table.include or "*" in table.exclude:
+            yield provider, "its include and exclude leave no cluster"
     if settings.paas:
-        if not settings.paas.include or "*" in settings.paas.exclude:
-            yield "paas", "its include and exclude leave no cluster"
         yield from _unless_https(settings.paas, "paas", [settings.paas.url])
     if not any(use.is_autoscaled for use in uses):
         yield from _given(settings, "", ["autoscaler"], "no Mesos cluster has it among its targets")

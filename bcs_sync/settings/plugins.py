@@ -1,10 +1,10 @@
-"""The installed sources and targets, built-in ones included, by the names of their entry points."""
+"""The installed sources, targets and providers, built-in ones included, by the names of their entry points."""
 
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
-from bcs_sync.api.specs import SourceSpec, TargetSpec
+from bcs_sync.api.specs import ProviderSpec, SourceSpec, TargetSpec
 from bcs_sync.errors import SettingsError
 
 # It can be chosen and paused like a target, but keeps no records.
@@ -54,3 +54,4 @@ def resolve(named: Any) -> Any:
 
 SOURCES = Plugins("bcs_sync.sources", SourceSpec)
 TARGETS = Plugins("bcs_sync.targets", TargetSpec)
+PROVIDERS = Plugins("bcs_sync.clusters", ProviderSpec)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
+from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.specs import TargetSpec
 from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.tls import Tls
@@ -13,7 +14,7 @@ from bcs_sync.api.values import ANY_CASE, LIST, Hosts, Interval, Login, RedisUrl
 from bcs_sync.errors import SyncError
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, Cluster
-from bcs_sync.settings.plugins import AUTOSCALER, TARGETS
+from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, TARGETS
 from bcs_sync.settings.tables import Autoscaler, Election, Flower, Guard, Metrics, Sentinel
 from bcs_sync.systems.cmdb.settings import Cmdb
 from bcs_sync.systems.dns.settings import Dns, number_in
@@ -50,23 +51,27 @@ class Settings(Table):
     dns: Dns | None = None
     autoscaler: Autoscaler | None = None
 
-    # The tables of plugins' targets.
+    # The tables of plugins' targets and providers.
     model_config = ConfigDict(extra="allow")
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return list(dict.fromkeys([*super().known_keys(), *TARGETS.names]))
+        return list(dict.fromkeys([*super().known_keys(), *TARGETS.names, *PROVIDERS.names]))
 
     @model_validator(mode="before")
     @classmethod
     def _validate_plugins_tables(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, dict):
             return given
-        names = [name for name in TARGETS.names if name not in cls.model_fields and given.get(name) is not None]
-        if not names:
+        fields: dict[str, Any] = {
+            name: (plugins.load(name).settings, ...)
+            for plugins in (TARGETS, PROVIDERS)
+            for name in plugins.names
+            if name not in cls.model_fields and given.get(name) is not None
+        }
+        if not fields:
             return given
         # Within a model, so that an error names the table.
-        fields: dict[str, Any] = {name: (TARGETS.load(name).settings, ...) for name in names}
         return given | dict(create_model("Tables", **fields).model_validate(given, context=info.context))
 
     @model_validator(mode="after")
@@ -79,9 +84,9 @@ class Settings(Table):
             for target in cluster.targets or ():
                 if target not in self.target_names and not (target == AUTOSCALER and self.autoscaler):
                     raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
-                if target == "cmdb" and cluster.biz_id is None and not self.paas:
+                if target == "cmdb" and cluster.biz_id is None and not self.providers:
                     raise ValueError(f"{place}.targets: names cmdb, but the cluster has no biz_id")
-                listed = cluster.model_copy(update={"biz_id": 1})  # paas-cc may yet give it one
+                listed = cluster.model_copy(update={"biz_id": 1})  # a provider may yet give it one
                 if target != AUTOSCALER and not self.target_spec(target).accepts(listed):
                     raise ValueError(f"{place}.targets: {target} does not take this cluster")
             if cluster.source == "storage" and not (self._can_find_storage or cluster.bcs_zookeeper):
@@ -119,6 +124,11 @@ class Settings(Table):
     @property
     def uses_embedded_store(self) -> bool:
         return not (self._named_targets() or self.autoscaler)
+
+    @property
+    def providers(self) -> dict[str, ProviderTable]:
+        """The tables of the providers that are set up."""
+        return {name: table for name in PROVIDERS.names if (table := getattr(self, name, None)) is not None}
 
     @property
     def target_names(self) -> list[str]:

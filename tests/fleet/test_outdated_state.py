@@ -6,7 +6,7 @@ import pytest
 
 from bcs_sync.demo import samples
 from bcs_sync.fleet import roster_store
-from bcs_sync.fleet.roster_store import Roster
+from bcs_sync.fleet.providers import Answer
 from bcs_sync.net.server import Response
 from bcs_sync.settings import load_settings
 from tests.faults.proxy import Proxy
@@ -153,11 +153,11 @@ def test_a_restored_redis_does_not_bring_back_an_older_list_of_clusters(fleet, p
     paas.projects = {"p": (4, {ID: "prod"})}
     eventually(lambda: fleet.cmdb.pods(ID, 4))
     paas.fault = lambda _: Response(b"", 500)
-    eventually(lambda: roster_store.load(settings).error)
+    eventually(lambda: roster_store.load(settings).answer_of("paas").error)
     ledger_of(fleet).mset(dump)
-    becomes(lambda: roster_store.load(settings).listed, {ID: 4})
+    becomes(lambda: roster_store.load(settings).answer_of("paas").clusters, {ID: {"biz_id": 4}})
 
 
 def test_an_answer_to_an_earlier_request_does_not_replace_a_later_ones():
-    later = Roster().with_answer({ID: 4}, [], asked_at=2000)
-    assert later.with_answer({ID: 3}, [], asked_at=1000).listed == {ID: 4}
+    later = Answer({ID: {"biz_id": 4}}, asked_at=2000)
+    assert later.followed_by(Answer({ID: {"biz_id": 3}}, asked_at=1000)) == later

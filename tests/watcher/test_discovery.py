@@ -6,7 +6,7 @@ import pytest
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.net.server import Response
-from bcs_sync.systems.paas.provider import list_clusters
+from bcs_sync.systems.paas.provider import PaasProvider
 from bcs_sync.systems.paas.settings import Paas
 from tests.support.targets import FakeStorage, answer, pod
 from tests.support.waiting import becomes, eventually
@@ -132,8 +132,8 @@ def test_a_bad_answer_from_paas_is_never_an_empty_list(paas, reply):
     settings = Paas(url=f"{paas.url}/prod", environment="prod")
     paas.projects = {"p": (3, {ONE: "prod"})}
     paas.fault = lambda request: "/clusters" in request.path and reply
-    [error] = list_clusters(settings).errors
+    [error] = PaasProvider(settings).list_clusters().errors
     assert error.startswith(f"project p: {paas.url}")
     paas.fault = lambda _: reply
     with pytest.raises(TargetError, match=r"malformed|refused"):
-        list_clusters(settings)
+        PaasProvider(settings).list_clusters()

@@ -86,7 +86,7 @@ def _resume(config: Config = None, cluster: Cluster = None, target: Target = Non
 
 @_command("retire", epilog=examples("retire BCS-K8S-40002", "retire BCS-K8S-40001 --kind Secret --purge"))
 def _retire(
-    cluster: Annotated[str, typer.Argument(help="A cluster that has left the settings or paas-cc's list.")],
+    cluster: Annotated[str, typer.Argument(help="A cluster that has left the settings or its provider's list.")],
     config: Config = None,
     purge: Annotated[bool, typer.Option("--purge", help="Delete its records, and forget it.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Leave its records, and forget it.")] = False,

@@ -39,7 +39,7 @@ def use_config(config: Path | None) -> None:
 def settings(config: Path | None) -> Settings:
     use_config(config)
     loaded = load_settings()
-    if loaded.paas:
+    if loaded.providers:
         return loaded
     if not loaded.clusters:
         raise SettingsError(

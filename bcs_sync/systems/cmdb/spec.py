@@ -24,6 +24,7 @@ _PODS = TargetSpec(
     accepts=lambda cluster: cluster.biz_id is not None and cluster.source in ("zookeeper", "kubernetes", "storage"),
     kinds=lambda cluster: {pod_kind(is_mesos=cluster.is_mesos)},
     agreed_keys=("url", "api", "supplier_id", "max_writes_per_second", "record_environment", "record_arguments"),
+    files_by_business=True,
     context_interval=lambda table: table.topology_interval,
 )
 _KUBE = replace(

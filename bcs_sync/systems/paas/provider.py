@@ -3,46 +3,45 @@
 import json
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.api.provider import Listing
 from bcs_sync.net.http import Malformed, Servers, data_of
 from bcs_sync.systems.paas.settings import Paas
 
 
-class Listing(NamedTuple):
-    businesses: dict[str, int]  # by cluster id
-    # Why some project's clusters are unknown. A cluster's absence then proves nothing.
-    errors: list[str]
+class PaasProvider:
+    def __init__(self, settings: Paas) -> None:
+        self._environment = settings.environment
+        # The API gateway reads credentials from a header; the older ESB reads them from the body.
+        self._login = {}
+        if settings.app_code and settings.app_secret:
+            self._login = {"app_code": settings.app_code, "app_secret": settings.app_secret.get_secret_value()}
+        header = json.dumps({f"bk_{key}": value for key, value in self._login.items()})
+        self._servers = Servers(
+            lambda: [settings.url],
+            timeout=settings.timeout,
+            tls=settings.tls,
+            headers={"X-Bkapi-Authorization": header} if self._login else {},
+            secret=self._login.get("app_secret", ""),
+        )
 
+    def list_clusters(self) -> Listing:
+        clusters, errors = {}, []
+        for project, biz_id in self._ask("/projects/?desire_all_data=1", _projects):
+            try:
+                names = self._ask(
+                    f"/projects/{quote(project, safe='')}/clusters", partial(_clusters, self._environment)
+                )
+                clusters.update({name: {"biz_id": biz_id} for name in names})
+            except TargetError as error:
+                errors.append(f"project {project}: {error}")
+        return Listing(clusters, errors)
 
-def list_clusters(settings: Paas) -> Listing:
-    """Raises TargetError when the projects cannot be listed."""
-    # The API gateway reads credentials from this header; the older ESB reads them from the body.
-    login = {}
-    if settings.app_code and settings.app_secret:
-        login = {"app_code": settings.app_code, "app_secret": settings.app_secret.get_secret_value()}
-    headers = {"X-Bkapi-Authorization": json.dumps({f"bk_{key}": value for key, value in login.items()})}
-    servers = Servers(
-        lambda: [settings.url],
-        timeout=settings.timeout,
-        tls=settings.tls,
-        headers=headers if login else {},
-        secret=login.get("app_secret", ""),
-    )
-
-    def ask(path: str, unwrap: Callable[[dict[str, Any]], Any]) -> Any:
-        return servers.call("GET", path, login, unwrap=unwrap, is_read=True)
-
-    listing = Listing({}, [])
-    for project, biz_id in ask("/projects/?desire_all_data=1", _projects):
-        try:
-            clusters = ask(f"/projects/{quote(project, safe='')}/clusters", partial(_clusters, settings.environment))
-            listing.businesses.update(dict.fromkeys(clusters, biz_id))
-        except TargetError as error:
-            listing.errors.append(f"project {project}: {error}")
-    return listing
+    def _ask(self, path: str, unwrap: Callable[[dict[str, Any]], Any]) -> Any:
+        return self._servers.call("GET", path, self._login, unwrap=unwrap, is_read=True)
 
 
 def _projects(envelope: dict[str, Any]) -> list[tuple[str, int]]:

@@ -1,0 +1,32 @@
+"""What the watcher asks of a provider, which is a system that knows which clusters there are."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple, Protocol
+
+from bcs_sync.api.table import Table
+from bcs_sync.api.values import LIST, Interval
+
+
+class ProviderTable(Table):
+    """The keys that every provider's table has. The fleet applies them; the provider need not."""
+
+    include: Annotated[list[str], LIST] = ["*"]
+    exclude: Annotated[list[str], LIST] = []
+    dry_run: bool = False
+    interval: Interval = 600
+
+
+class Listing(NamedTuple):
+    # By id, keys of the cluster's [[clusters]] table. They are kept in Redis as JSON, so none may be a secret.
+    clusters: Mapping[str, Mapping[str, Any]]
+    # Why some clusters may be lacking. While there is any, no cluster leaves.
+    errors: Sequence[str] = ()
+
+
+class ClusterProvider(Protocol):
+    def list_clusters(self) -> Listing:
+        """Called every `interval` on one thread of each watcher, and by commands. It may wait, with a timeout.
+
+        A cluster that is no longer listed is no longer synced, and its records stay. After any exception the last
+        listing stays in force, and `status` shows the text of a TargetError.
+        """

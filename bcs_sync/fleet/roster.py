@@ -1,0 +1,87 @@
+"""The roster: which clusters the providers list, and where each cluster's records have ever gone."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from bcs_sync.fleet.providers import Answer, completed, listed_clusters
+from bcs_sync.settings import Cluster, Settings
+
+# Each former business costs a call in every plan and every deletion.
+_BUSINESSES_REMEMBERED = 5
+
+
+@dataclass(frozen=True)
+class Roster:
+    answers: dict[str, Answer] = field(default_factory=dict)  # by provider
+    businesses: dict[str, list[int]] = field(default_factory=dict)  # the newest last
+    targets: dict[str, list[str]] = field(default_factory=dict)
+    # By cluster, and by target as `Settings.variant_of` names it: the kinds that were ever synced there.
+    kinds: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    changed_at: int = 0  # Redis's milliseconds
+
+    def apply(self, settings: Settings) -> Settings:
+        """The settings with the listed clusters added, and each cluster's former businesses."""
+        clusters = [completed(each, settings, self.answers) for each in settings.clusters]
+        clusters += listed_clusters(settings, self.answers).usable
+        return settings.model_copy(update={"clusters": [self._with_history(each) for each in clusters]})
+
+    def answer_of(self, provider: str) -> Answer:
+        return self.answers.get(provider, Answer())
+
+    def with_answer(self, provider: str, answer: Answer) -> "Roster":
+        return replace(self, answers=self.answers | {provider: self.answer_of(provider).followed_by(answer)})
+
+    def departed(self, settings: Settings) -> list[str]:
+        if any(self.answer_of(provider).clusters is None for provider in settings.providers):
+            return []
+        return sorted(self.targets.keys() - {each.id for each in self.apply(settings).clusters})
+
+    def remembering(self, settings: Settings) -> "Roster":
+        """With the present targets and businesses added to the history."""
+        businesses, targets = dict(self.businesses), dict(self.targets)
+        for cluster, target in self.apply(settings).select():
+            if cluster.dry_run or settings.uses_embedded_store:
+                continue
+            targets[cluster.id] = sorted({*targets.get(cluster.id, ()), target})
+            if cluster.biz_id and settings.target_spec(target).files_by_business:
+                earlier = [each for each in businesses.get(cluster.id, ()) if each != cluster.biz_id]
+                businesses[cluster.id] = [*earlier, cluster.biz_id][-_BUSINESSES_REMEMBERED:]
+        return replace(self, businesses=businesses, targets=targets)
+
+    def with_kinds(self, synced: Iterable[tuple[str, str, Iterable[str]]]) -> "Roster":
+        """Each is a cluster, a target's variant, and kinds that are synced there."""
+        kinds = {cluster: dict(variants) for cluster, variants in self.kinds.items()}
+        for cluster, variant, more in synced:
+            variants = kinds.setdefault(cluster, {})
+            variants[variant] = sorted({*variants.get(variant, ()), *more})
+        return replace(self, kinds=kinds)
+
+    def without_kinds(self, cluster: str, retired: Mapping[str, Collection[str]]) -> "Roster":
+        """`retired` is by variant. A target that is left with no kind is forgotten."""
+        kept = {
+            variant: rest
+            for variant, kinds in self.kinds.get(cluster, {}).items()
+            if (rest := [kind for kind in kinds if kind not in retired.get(variant, ())])
+        }
+        gone = {target_of(variant) for variant in retired} - {target_of(variant) for variant in kept}
+        targets = {
+            name: [each for each in names if name != cluster or each not in gone]
+            for name, names in self.targets.items()
+        }
+        return replace(self, kinds=self.kinds | {cluster: kept}, targets=targets)
+
+    def forgetting(self, cluster: str) -> "Roster":
+        return replace(
+            self,
+            businesses={name: each for name, each in self.businesses.items() if name != cluster},
+            targets={name: each for name, each in self.targets.items() if name != cluster},
+            kinds={name: each for name, each in self.kinds.items() if name != cluster},
+        )
+
+    def _with_history(self, cluster: Cluster) -> Cluster:
+        former = {*cluster.former_biz_ids, *self.businesses.get(cluster.id, ())} - {cluster.biz_id}
+        return cluster.model_copy(update={"former_biz_ids": sorted(each for each in former if each)})
+
+
+def target_of(variant: str) -> str:
+    return variant.partition(".")[0]
