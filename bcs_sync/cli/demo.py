@@ -67,7 +67,7 @@ def demo(*, once: bool) -> None:
     stop = stop_on_signal()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="bcs-sync-demo-")))
-        supervisor = stack.enter_context(Supervisor())
+        supervisor = stack.enter_context(Supervisor(forks=False))  # the stand-ins run on threads
         port = free_port()
         _log.info("starting ZooKeeper on 127.0.0.1:%d, and filling it with a made-up cluster", port)
         supervisor.start_server("ZooKeeper", zookeeper_command(folder, port))

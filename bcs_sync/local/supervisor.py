@@ -28,13 +28,17 @@ _STEADY_SECONDS = 10
 _FIRST_RESTART_SECONDS = 0.2
 _LONGEST_RESTART_SECONDS = 15
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Imported before the first fork, since several roles need them.
 _SHARED_MODULES = (
     "celery.app.amqp",
     "celery.apps.worker",
     "celery.backends.redis",
+    "celery.concurrency.thread",
+    "celery.worker.components",
+    "celery.worker.consumer",
     "kombu.transport.redis",
     "workers.registration",
-    "bcs_sync.systems.storage.target",
+    "bcs_sync.net.bulk",
 )
 _PR_SET_PDEATHSIG = 1
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)
@@ -50,8 +54,12 @@ def stop_on_signal() -> threading.Event:
 
 
 def role_command(*arguments: str) -> list[str]:
+    return _module_command(_COMMAND, arguments)
+
+
+def _module_command(module: str, arguments: Sequence[str]) -> list[str]:
     # -P: a folder named `watcher` or `workers` where the operator stands must not be imported.
-    return [sys.executable, "-P", "-m", _COMMAND, *arguments]
+    return [sys.executable, "-P", "-m", module, *arguments]
 
 
 def _die_with_parent() -> None:
@@ -61,10 +69,12 @@ def _die_with_parent() -> None:
 
 
 class _Fork:
-    """A role that inherits our imports, which take it longer than all else at its start. It acts as a Popen."""
+    """A child that inherits our imports, which take it longer than all else at its start. It acts as a Popen."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
-        self._process = multiprocessing.get_context("fork").Process(target=_run_role, args=(arguments,))
+    def __init__(self, module: str, arguments: Sequence[str]) -> None:
+        for shared in _SHARED_MODULES:
+            import_module(shared)
+        self._process = multiprocessing.get_context("fork").Process(target=_run_module, args=(module, arguments))
         gc.freeze()  # or each child's collector would copy the pages that it shares
         self._process.start()
         self.terminate, self.kill = self._process.terminate, self._process.kill
@@ -76,7 +86,7 @@ class _Fork:
         self._process.join(timeout)
 
 
-def _run_role(arguments: Sequence[str]) -> None:
+def _run_module(module: str, arguments: Sequence[str]) -> None:
     os.setpgid(0, 0)
     _die_with_parent()
     for number in _STOP_SIGNALS:
@@ -84,7 +94,7 @@ def _run_role(arguments: Sequence[str]) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.argv = ["bcs-sync", *arguments]
     setproctitle(" ".join(sys.argv))
-    runpy.run_module(_COMMAND, run_name="__main__")
+    runpy.run_module(module, run_name="__main__")
 
 
 def _spawn(command: Sequence[str], *, stderr: int | None = None) -> "subprocess.Popen[bytes]":
@@ -97,15 +107,6 @@ def _spawn(command: Sequence[str], *, stderr: int | None = None) -> "subprocess.
         process_group=0,
         preexec_fn=_die_with_parent,
     )
-
-
-def _launch_role(arguments: Sequence[str]) -> "_Process":
-    # A fork could inherit a lock that another thread holds.
-    if sys.platform != "linux" or threading.active_count() > 1:
-        return _spawn(role_command(*arguments))
-    for module in _SHARED_MODULES:
-        import_module(module)
-    return _Fork(arguments)
 
 
 _Process: TypeAlias = "subprocess.Popen[bytes] | _Fork"
@@ -137,7 +138,15 @@ class _Child:
 
 
 class Supervisor:
-    def __init__(self) -> None:
+    """Servers are stopped after the roles that use them."""
+
+    def __init__(self, *, forks: bool = False) -> None:
+        """With `forks`, children in Python start sooner and share our memory. Only Linux can do that safely.
+
+        The caller must then start no thread, now or later: a dead child is forked again at any time, and would
+        inherit the locks that another thread holds.
+        """
+        self._forks = forks and sys.platform == "linux"
         self._servers: list[_Child] = []
         self._roles: list[_Child] = []
 
@@ -151,8 +160,11 @@ class Supervisor:
     def start_server(self, name: str, command: Sequence[str]) -> None:
         self._servers.append(_started(_Child(name, partial(_spawn, command, stderr=subprocess.DEVNULL))))
 
+    def start_python_server(self, name: str, module: str, *arguments: str) -> None:
+        self._servers.append(_started(_Child(name, partial(self._launch, module, arguments))))
+
     def start_role(self, name: str, *arguments: str) -> None:
-        self._roles.append(_started(_Child(name, partial(_launch_role, arguments))))
+        self._roles.append(_started(_Child(name, partial(self._launch, _COMMAND, arguments))))
 
     def stop_roles(self) -> None:
         _stop(self._roles)
@@ -160,6 +172,9 @@ class Supervisor:
     def revive(self) -> None:
         for child in self._servers + self._roles:
             child.revive()
+
+    def _launch(self, module: str, arguments: Sequence[str]) -> _Process:
+        return _Fork(module, arguments) if self._forks else _spawn(_module_command(module, arguments))
 
 
 def _started(child: _Child) -> _Child:

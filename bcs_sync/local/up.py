@@ -3,10 +3,11 @@
 import fcntl
 import logging
 import secrets
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
 from redis import RedisError
@@ -15,9 +16,8 @@ from bcs_sync import logs
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port, redis_command
-from bcs_sync.local.store.routes import Store
+from bcs_sync.local.store.database import Database
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
-from bcs_sync.net.server import Server
 from bcs_sync.report.health import settings_notes
 from bcs_sync.report.observe import Observation
 from bcs_sync.report.rest import Rest
@@ -28,13 +28,13 @@ _log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
 _PROGRESS_SECONDS = 1
-_REDIS_START_SECONDS = 10
+_START_SECONDS = 10
 
 
 def up(scope: Scope) -> None:
     logs.configure("up", scope.settings.log_format)
     stop = stop_on_signal()
-    with Supervisor() as supervisor, running_fleet(supervisor, scope):
+    with Supervisor(forks=True) as supervisor, running_fleet(supervisor, scope):
         supervise(supervisor, stop, until=FirstSync(scope).is_over)
         supervise(supervisor, stop)
         _log.info("stopping")
@@ -52,7 +52,7 @@ def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[None]:
         if settings.redis is None or settings.uses_embedded_store:
             stack.enter_context(_only_up_in_this_folder(settings))
         if settings.uses_embedded_store:
-            stack.enter_context(_embedded_store(settings))
+            _start_embedded_store(supervisor, settings)
         if settings.redis is None:
             _start_private_redis(supervisor, settings)
         for note in settings_notes(Observation(scope)):
@@ -78,14 +78,15 @@ def _only_up_in_this_folder(settings: Settings) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _embedded_store(settings: Settings) -> Iterator[None]:
-    last_port = urlsplit(state_dir.read(settings, state_dir.STORE_URL) or "").port
+def _start_embedded_store(supervisor: Supervisor, settings: Settings) -> None:
     path = state_dir.folder(settings) / "store.sqlite"
-    with closing(Store(path)) as store, Server(store, free_port(last_port or 0)) as server:
-        state_dir.write(settings, state_dir.STORE_URL, server.url)
-        _log.info("no target is set up, so records go to the embedded store at %s", server.url)
-        yield
+    Database(path).close()  # a file that cannot be used fails here, once, rather than at every restart
+    port = free_port(urlsplit(state_dir.read(settings, state_dir.STORE_URL) or "").port or 0)
+    supervisor.start_python_server("the embedded store", "bcs_sync.local.store", str(path), str(port))
+    if not _comes_up(lambda: socket.create_connection(("127.0.0.1", port), _START_SECONDS).close()):
+        raise SyncError(f"the embedded store did not start on 127.0.0.1:{port}")
+    state_dir.write(settings, state_dir.STORE_URL, url := f"http://127.0.0.1:{port}")
+    _log.info("no target is set up, so records go to the embedded store at %s", url)
 
 
 def _start_private_redis(supervisor: Supervisor, settings: Settings) -> None:
@@ -94,14 +95,19 @@ def _start_private_redis(supervisor: Supervisor, settings: Settings) -> None:
     port, password = free_port(last.port or 0), last.password or secrets.token_hex(24)
     supervisor.start_server("the private Redis", redis_command(state_dir.folder(settings), port, password))
     state_dir.write(settings, state_dir.REDIS_URL, f"redis://:{password}@127.0.0.1:{port}/0")
-    deadline = time.monotonic() + _REDIS_START_SECONDS
+    if not _comes_up(redis_client.connect(settings).ping):
+        raise SyncError(f"the private Redis did not start; try `redis-server {settings.state_dir}/redis.conf`")
+    _log.info("started a private Redis on 127.0.0.1:%d", port)
+
+
+def _comes_up(ask: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
-        with suppress(RedisError):
-            redis_client.connect(settings).ping()
-            _log.info("started a private Redis on 127.0.0.1:%d", port)
-            return
+        with suppress(OSError, RedisError):
+            ask()
+            return True
         time.sleep(0.02)
-    raise SyncError(f"the private Redis did not start; try `redis-server {settings.state_dir}/redis.conf`")
+    return False
 
 
 class FirstSync:

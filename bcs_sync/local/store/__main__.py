@@ -1,0 +1,20 @@
+"""The embedded store as a process of its own, since `up` forks and so can have no threads. `up` starts it."""
+
+import sys
+from contextlib import closing
+
+from bcs_sync.local.store.routes import Store
+from bcs_sync.local.supervisor import stop_on_signal
+from bcs_sync.net.server import Server
+
+
+def _serve(path: str, port: str) -> None:
+    stop = stop_on_signal()
+    with closing(Store(path)) as store, Server(store, int(port)):
+        # With a timeout, since a signal that lands on another thread does not wake this one.
+        while not stop.wait(0.2):
+            pass
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])
