@@ -29,7 +29,7 @@ class _OneLine(logging.Formatter):
 
 
 def _without_library_traceback(record: logging.LogRecord) -> bool:
-    # Celery attaches a traceback to every lost connection. A task's own crash keeps it.
+    # Celery 5.7 attaches a traceback to every lost connection. A task's own crash keeps it.
     origin = type(record.exc_info[1]).__module__ if record.exc_info else ""
     if origin.startswith(("redis.", "kombu.")) or record.name.startswith(
         ("celery.worker.consumer", "kombu", "flower.events")
@@ -46,7 +46,7 @@ def configure(role: str, log_format: str = "text") -> None:
     logging.captureWarnings(True)
     for package in ("bcs_sync", "watcher", "workers"):
         logging.getLogger(package).setLevel(logging.INFO)
-    # kazoo logs every attempt to connect; the source says it once.
+    # kazoo 2.11 logs every attempt to connect; the source says it once.
     logging.getLogger("kazoo").setLevel(logging.CRITICAL)
 
 

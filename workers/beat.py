@@ -3,25 +3,22 @@
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
-from celery import beat
 from redis import RedisError
 
 from bcs_sync.fleet import liveness, presence, task_names
 from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
+from workers.runtime.scheduler import SendingScheduler
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
 _PROBE_SECONDS = 30
 
 
-class Scheduler(beat.Scheduler):  # type: ignore[misc]
+class Scheduler(SendingScheduler):
     max_interval = presence.INTERVAL
-    # Tasks go through the fleet's sender, so beat needs no connection of its own.
-    producer = None
 
     def setup_schedule(self) -> None:
         settings = shared.settings()
@@ -69,11 +66,6 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
         except RedisError as error:
             _log_once.report("schedule", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
             return 1
-
-    def apply_entry(self, entry: Any, producer: Any = None) -> None:
-        # An error here would drop the entry from Celery's heap for good. The next tick reports it.
-        with suppress(RedisError):
-            shared.sender().send_control(entry.task, entry.kwargs)
 
     def close(self) -> None:
         with suppress(RedisError):

@@ -8,6 +8,15 @@ from pydantic import SecretStr, model_validator
 from bcs_sync.api.table import LocalPath, Table
 
 
+def client_context(*, verify: bool, check_hostname: bool) -> ssl.SSLContext:
+    """It trusts nobody yet."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = check_hostname
+    context.verify_mode = ssl.CERT_REQUIRED if verify else ssl.CERT_NONE
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # like Go and libcurl, trust an intermediate CA alone
+    return context
+
+
 class Tls(Table):
     secret_keys = ("key_password",)
 
@@ -31,11 +40,12 @@ class Tls(Table):
         self.ssl_context()
         return self
 
+    @property
+    def verifies_hostname(self) -> bool:
+        return self.verify and self.check_hostname
+
     def ssl_context(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname = self.verify and self.check_hostname
-        context.verify_mode = ssl.CERT_REQUIRED if self.verify else ssl.CERT_NONE
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # like Go and libcurl, trust an intermediate CA alone
+        context = client_context(verify=self.verify, check_hostname=self.verifies_hostname)
         try:
             context.load_verify_locations(self.ca_file) if self.ca_file else context.load_default_certs()
         except ssl.SSLError:

@@ -52,7 +52,7 @@ def bare_host(text: str) -> str:
     raise ValueError("expected a host's name or address")
 
 
-def _listen(value: Any) -> Address:
+def parse_listen(value: Any) -> Address:
     text = str(value).strip().rstrip("/")
     port_alone = text.lstrip(":").isdigit()
     return _address(f"127.0.0.1:{text.lstrip(':')}" if port_alone else text)
@@ -69,7 +69,7 @@ def _ensemble(text: str) -> str:
     return "/".join([",".join(addresses), *steps])
 
 
-def _hosts(text: str) -> str:
+def parse_hosts(text: str) -> str:
     if "/" in (hosts := _ensemble(text)):
         raise ValueError("expected host:port[,host:port], without a path")
     return hosts
@@ -203,9 +203,9 @@ ClusterId = Annotated[str, AfterValidator(_cluster_id)]
 Ensemble = Annotated[str, AfterValidator(_ensemble)]
 HeaderText = Annotated[str, AfterValidator(_header)]
 Host = Annotated[str, AfterValidator(bare_host)]
-Hosts = Annotated[str, AfterValidator(_hosts)]
+Hosts = Annotated[str, AfterValidator(parse_hosts)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
-Listen = Annotated[Address, BeforeValidator(_listen)]
+Listen = Annotated[Address, BeforeValidator(parse_listen)]
 Login = Annotated[SecretStr, AfterValidator(_login)]
 RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
 ShownField = Annotated[str, AfterValidator(_shown_field)]

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from kazoo.handlers.threading import KazooTimeoutError
 
 from bcs_sync import logs
-from bcs_sync.api.values import _hosts, _listen
+from bcs_sync.api.values import parse_hosts, parse_listen
 from bcs_sync.demo.cmdb import Cmdb, sample_business
 from bcs_sync.demo.scheduler import DemoCluster, Scheduler
 from bcs_sync.errors import SyncError
@@ -28,7 +28,7 @@ def sandbox(*, zookeeper: str, storage: str, cmdb: str) -> None:
         stack.enter_context(_serve(store, "--storage", storage))
         stack.enter_context(_serve(Cmdb(sample_business()), "--cmdb", cmdb))
         try:
-            scheduler = stack.enter_context(closing(Scheduler(_hosts(zookeeper), _ROOT)))
+            scheduler = stack.enter_context(closing(Scheduler(parse_hosts(zookeeper), _ROOT)))
         except ValueError as error:
             raise SyncError(f"--zookeeper: {error}") from None
         except KazooTimeoutError:
@@ -44,7 +44,7 @@ def sandbox(*, zookeeper: str, storage: str, cmdb: str) -> None:
 
 def _serve(application: Application, option: str, text: str) -> Server:
     try:
-        address = _listen(text)
+        address = parse_listen(text)
     except ValueError as error:
         raise SyncError(f"{option}: {error}") from None
     with naming_port_errors(option, address):

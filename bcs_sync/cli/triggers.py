@@ -18,6 +18,7 @@ from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings
 from workers import operations
+from workers.celery import app
 from workers.outcomes import Outcome
 from workers.reconcile.reconciliation import approvals
 
@@ -70,8 +71,6 @@ def _control_workers(settings: Settings) -> set[str]:
 
 
 def _run(settings: Settings, name: str, arguments: dict[str, Any]) -> list[Outcome]:
-    from workers.celery import app
-
     started = time.monotonic()
     while not (workers := _control_workers(settings)):
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:

@@ -8,12 +8,12 @@ from typing import Any
 
 import orjson
 from kazoo.client import KazooClient
-from kazoo.exceptions import KazooException, NodeExistsError, NoNodeError
-from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.exceptions import NodeExistsError, NoNodeError
 from kazoo.retry import KazooRetry
 
 from bcs_sync.demo import samples
 from bcs_sync.model.batches import batched
+from bcs_sync.net.kazoo_workarounds import KAZOO_ERRORS
 
 _TIMEOUT = 30
 _DEMO_APPLICATIONS = {"shop": ("web", "cart", "search"), "game": ("lobby", "match"), "batch": ("report",)}
@@ -83,7 +83,7 @@ class DemoCluster:
 
     def change_if_possible(self) -> None:
         """Whoever tries the demo may well stop its ZooKeeper, to see what happens."""
-        with suppress(KazooException, KazooTimeoutError):
+        with suppress(*KAZOO_ERRORS):
             self.change()
 
     def change(self) -> None:

@@ -34,7 +34,7 @@ def connection_options(settings: Settings) -> dict[str, Any]:
         "broker_url": redis_client.celery_url(url),
         "broker_use_ssl": redis_client.tls_options(url, settings.redis_tls),
         "broker_transport_options": {
-            # kombu's default is no timeout: a publish on a dead link would hang for ever.
+            # kombu 5.7's default is no timeout: a publish on a dead link would hang for ever.
             "socket_timeout": redis_client.TIMEOUT,
             "socket_connect_timeout": redis_client.TIMEOUT,
             "socket_keepalive": True,

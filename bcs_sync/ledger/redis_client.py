@@ -12,7 +12,7 @@ from redis.sentinel import MasterNotFoundError
 
 from bcs_sync.api.tls import Tls
 from bcs_sync.ledger.failover import Connection, NotMaster, SentinelConnection, TlsConnection
-from bcs_sync.net.tls import describe_tls_failure, try_handshake
+from bcs_sync.net.tls import describe_tls_failure
 from bcs_sync.settings import Settings, state_dir
 from bcs_sync.settings.tables import Sentinel
 
@@ -22,7 +22,7 @@ _SENTINEL_TIMEOUT = 1
 
 
 class _MaskedPassword(str):
-    """Workers report their options to Flower as JSON, which gets the mask. OpenSSL and redis-py ask for the rest."""
+    """Celery 5.7 reports its options to Flower as JSON, which gets the mask. OpenSSL and redis-py ask for the rest."""
 
     _secret: SecretStr
     _user: str | None
@@ -59,7 +59,7 @@ def _client(url: str, tls: Tls | None, sentinel: Sentinel | None) -> redis.Redis
 
 
 def celery_url(url: str) -> str:
-    """With a login that no parser can take for anything else, and a whole URL for each sentinel."""
+    """With a login that no parser can take for anything else, and for kombu 5.7 a whole URL for each sentinel."""
     scheme, login, hosts, database = _parts(url)
     login = ":".join(map(_escaped, login.split(":", 1))) + "@" if login else ""
     return ";".join(f"{scheme}://{login}{host}{database}" for host in hosts.split(","))
@@ -102,7 +102,7 @@ def tls_options(url: str, tls: Tls | None) -> dict[str, Any] | None:
     tls = tls or Tls()
     return {
         "ssl_cert_reqs": ssl.CERT_REQUIRED if tls.verify else ssl.CERT_NONE,
-        "ssl_check_hostname": tls.verify and tls.check_hostname,
+        "ssl_check_hostname": tls.verifies_hostname,
         "ssl_ca_certs": tls.ca_file and str(tls.ca_file),
         "ssl_certfile": tls.cert_file and str(tls.cert_file),
         "ssl_keyfile": tls.key_file and str(tls.key_file),
@@ -128,14 +128,15 @@ def describe_error(settings: Settings, error: Exception) -> str:
         return f"Redis at {address} is out of memory; raise its maxmemory"
     if isinstance(error, redis.ResponseError):
         return f"Redis at {address} refused a command: {error}"
-    trouble = describe_tls_failure(error)
-    if not trouble and text.startswith("rediss:"):
-        url = urlsplit(f"//{address}")
-        trouble = try_handshake((url.hostname or "", url.port or 6379), (settings.redis_tls or Tls()).ssl_context())
-    if trouble:
+    if text.startswith("rediss:") and (trouble := _tls_trouble(settings, address, error)):
         return f"Redis at {address} {trouble}"
     hint = "" if settings.redis else "; is `bcs-sync up` running?"
     return f"Redis at {address} does not answer{hint}"
+
+
+def _tls_trouble(settings: Settings, address: str, error: Exception) -> str | None:
+    url, tls = urlsplit(f"//{address}"), settings.redis_tls or Tls()
+    return describe_tls_failure(error, (url.hostname or "", url.port or 6379), tls.ssl_context)
 
 
 def _login_hint(login: str) -> str:

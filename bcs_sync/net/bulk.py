@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
-from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
+from bcs_sync.api.errors import TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.net import curl
-from bcs_sync.net.http import Servers, check_pause, envelope_in
+from bcs_sync.net.http import Servers, broken_off, check_pause, envelope_in, timed_out, unreachable
+from bcs_sync.net.rotation import may_try_another
 
 _Name = TypeVar("_Name")
 
@@ -30,18 +31,19 @@ class BulkServers(Servers):
     ) -> dict[_Name, WriteResult]:
         """A result for each call that was begun."""
         try:
-            urls, first = self._urls(), self._preferred
+            servers = self._rotation.in_order()
         except TargetError as error:
             return dict.fromkeys(calls, WriteResult(error))
         results: dict[_Name, WriteResult] = {}
-        for index in range(first, first + len(urls)):
-            found = dict(self._write_to(urls[index % len(urls)], calls, gate, unwrap))
+        for place, url in servers:
+            found = dict(self._write_to(url, calls, gate, unwrap))
             results |= found
             if found:
-                self._preferred = index + all(error for error, _ in found.values())
-            # The caller must learn of a write that may still land.
+                self._rotation.note(place, has_worked=not all(error for error, _ in found.values()))
             calls = {
-                name: calls[name] for name, (error, _) in found.items() if error and not isinstance(error, NoAnswer)
+                name: calls[name]
+                for name, (error, _) in found.items()
+                if error and may_try_another(error, is_read=False)
             }
         return results
 
@@ -76,5 +78,5 @@ class BulkServers(Servers):
     def _failure(self, reply: curl.Reply) -> TargetError:
         """The read that follows any failed write finds out more, such as what is wrong with TLS."""
         if not reply.was_sent:
-            return TargetError("cannot be reached")
-        return NoAnswer(f"did not answer within {self.timeout:g} s" if reply.timed_out else "broke off its answer")
+            return unreachable()
+        return timed_out(self.timeout) if reply.timed_out else broken_off()

@@ -138,6 +138,6 @@ def _tls_options(tls: Tls) -> dict[int, Any]:
         | {option: str(value).encode() for option, value in files.items() if value}
         | {
             pycurl.SSL_VERIFYPEER: tls.verify,
-            pycurl.SSL_VERIFYHOST: 2 * (tls.verify and tls.check_hostname),
+            pycurl.SSL_VERIFYHOST: 2 if tls.verifies_hostname else 0,
         }
     )

@@ -18,7 +18,8 @@ from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
 from bcs_sync.api.tls import Tls
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.net.adapter import Adapter, deadline
-from bcs_sync.net.tls import describe_tls_failure, try_handshake
+from bcs_sync.net.rotation import Rotation, may_try_another
+from bcs_sync.net.tls import describe_tls_failure
 
 _Answer = TypeVar("_Answer")
 
@@ -55,6 +56,18 @@ class TooLarge(NoAnswer):
         super().__init__(f"gave an answer of more than {max_bytes / (1 << 20):g} MiB")
 
 
+def unreachable(reason: str = "") -> TargetError:
+    return TargetError(f"cannot be reached ({reason})" if reason else "cannot be reached")
+
+
+def timed_out(seconds: float) -> NoAnswer:
+    return NoAnswer(f"did not answer within {seconds:g} s")
+
+
+def broken_off() -> NoAnswer:
+    return NoAnswer("broke off its answer")
+
+
 class Servers:
     """Safe to share between threads. Keeps to the server that last worked."""
 
@@ -79,8 +92,7 @@ class Servers:
         is safe only where no request holds a secret.
         """
         self.timeout = timeout
-        self._urls = urls
-        self._preferred = 0
+        self._rotation = Rotation(urls)
         pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
         # http.client sends Latin-1, and servers expect UTF-8.
         self._headers = HTTPHeaderDict([(name, text.encode().decode("latin-1")) for name, text in pairs])
@@ -136,20 +148,17 @@ class Servers:
             raise self._transport_error(error, url, longest if is_overdue else timeout) from None
 
     def _on_any_server(self, exchange: Callable[[str], _Answer], *, is_read: bool) -> _Answer:
-        urls, first = self._urls(), self._preferred
         errors: list[TargetError] = []
-        for step in range(len(urls)):
-            index = (first + step) % len(urls)
+        for place, url in self._rotation.in_order():
             try:
-                answer = exchange(urls[index])
+                answer = exchange(url)
             except TargetError as error:
-                errors.append(self._naming(urls[index], error))
-                self._preferred = index + 1
-                # The caller must learn of a write that may still land.
-                if isinstance(error, NoAnswer) and not is_read:
+                errors.append(self._naming(url, error))
+                self._rotation.note(place, has_worked=False)
+                if not may_try_another(error, is_read=is_read):
                     break
             else:
-                self._preferred = index
+                self._rotation.note(place, has_worked=True)
                 return answer
         errors[-1].args = ("; ".join(sorted(map(str, errors))),)
         raise errors[-1]
@@ -196,14 +205,13 @@ class Servers:
             reason = getattr(cause.original_error.__cause__, "strerror", None) or str(cause.original_error)
             return TargetError(f"cannot be reached through the proxy ({_one_short_line(reason)})")
         if isinstance(cause, ConnectTimeoutError):  # urllib3's base for every failure to connect
-            return TargetError(f"cannot be reached ({getattr(cause.__cause__, 'strerror', None) or 'timed out'})")
+            return unreachable(getattr(cause.__cause__, "strerror", None) or "timed out")
         if isinstance(error, requests.Timeout) or isinstance(cause, ReadTimeoutError):
-            return NoAnswer(f"did not answer within {timeout:g} s")
-        trouble, place = describe_tls_failure(error), urlsplit(url)
-        if not trouble and place.scheme == "https" and not self._proxies:
-            # A server that refuses our certificate may hang up before we have read why.
-            trouble = try_handshake((place.hostname or "", place.port or 443), self._adapter.tls_context)
-        return TargetError(trouble) if trouble else NoAnswer("broke off its answer")
+            return timed_out(timeout)
+        place = urlsplit(url)
+        make_context = (lambda: self._adapter.tls_context) if place.scheme == "https" and not self._proxies else None
+        trouble = describe_tls_failure(error, (place.hostname or "", place.port or 443), make_context)
+        return TargetError(trouble) if trouble else broken_off()
 
 
 def check_pause(url: str) -> None:

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import orjson
 from kazoo.client import KazooState
-from kazoo.exceptions import KazooException, NoAuthError, NodeExistsError, NoNodeError
-from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.exceptions import NoAuthError, NodeExistsError, NoNodeError
 from kazoo.security import ACL, OPEN_ACL_UNSAFE, READ_ACL_UNSAFE, Permissions, make_digest_acl
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.values import Address, bare_host
-from bcs_sync.net.zookeeper import SESSION_SECONDS, Ensemble, stop_client
+from bcs_sync.net.kazoo_workarounds import KAZOO_ERRORS, stop_client
+from bcs_sync.net.zookeeper import SESSION_SECONDS, Ensemble
 
 _BASE = "/bcs/services/endpoints"
 _TIMEOUT = 5
@@ -109,7 +109,7 @@ class Registry:
             yield client
         except NoAuthError:
             raise RegistryError(f"{self.ensemble} refused the login for {path}; check zookeeper_auth") from None
-        except (KazooException, KazooTimeoutError):
+        except KAZOO_ERRORS:
             raise RegistryError(f"{self.ensemble} does not answer") from None
 
     def _connected_client(self) -> Any:

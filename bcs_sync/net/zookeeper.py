@@ -1,12 +1,9 @@
-"""Which ZooKeeper to use for what, and how a kazoo client for it is started and stopped."""
+"""Which ZooKeeper to use for what, and how a kazoo client for it is started."""
 
-import threading
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kazoo.client import KazooClient
-from kazoo.exceptions import KazooException
 from kazoo.hosts import collect_hosts
 from kazoo.retry import KazooRetry
 from pydantic import SecretStr
@@ -14,8 +11,8 @@ from pydantic import SecretStr
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.specs import Site
 from bcs_sync.api.tls import Tls
-from bcs_sync.net.kazoo_handler import InlineHandler
-from bcs_sync.net.tls import try_handshake
+from bcs_sync.net.kazoo_workarounds import InlineHandler
+from bcs_sync.net.tls import describe_tls_failure
 
 SESSION_SECONDS = 10
 _DEFAULT_ROOT = "blueking"
@@ -36,7 +33,8 @@ class Ensemble(NamedTuple):
 
     def why_unreachable(self) -> str:
         [first, *_], _ = collect_hosts(self.hosts)
-        return f"{self} {(self.tls and try_handshake(first, self.tls.ssl_context())) or 'does not answer'}"
+        trouble = describe_tls_failure(None, first, self.tls.ssl_context if self.tls else None)
+        return f"{self} {trouble or 'does not answer'}"
 
     def start_client(self, on_state: Callable[[str], None]) -> Any:
         """Returns at once, and connects in the background."""
@@ -51,17 +49,6 @@ class Ensemble(NamedTuple):
         client.add_listener(on_state)
         client.start_async()
         return client
-
-
-def stop_client(client: Any) -> None:
-    """On a thread: stopping waits for the server, which may be the very thing that is gone."""
-
-    def stop() -> None:
-        with suppress(KazooException, OSError):
-            client.stop()
-            client.close()
-
-    threading.Thread(target=stop, daemon=True).start()
 
 
 def root_of(address: str) -> str:
@@ -92,5 +79,5 @@ def _tls_options(tls: Tls) -> dict[str, Any]:
         "keyfile": tls.key_file,
         "keyfile_password": tls.key_password and tls.key_password.get_secret_value(),
         "verify_certs": tls.verify,
-        "check_hostname": tls.verify and tls.check_hostname,
+        "check_hostname": tls.verifies_hostname,
     }

@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from kazoo.client import KazooState
-from kazoo.exceptions import BadVersionError, KazooException, NoAuthError, NoNodeError
-from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.exceptions import BadVersionError, NoAuthError, NoNodeError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.model.batches import batched
-from bcs_sync.net.zookeeper import Ensemble, stop_client
+from bcs_sync.net.kazoo_workarounds import KAZOO_ERRORS, stop_client
+from bcs_sync.net.zookeeper import Ensemble
 from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.mesos.reports import Json, decode_node
 from workers.autoscaler.objects import Autoscaler, parse
@@ -160,5 +160,5 @@ class Store:
             yield self._client
         except NoAuthError:
             raise Forbidden(f"{self._ensemble} refused the login; check zookeeper_auth") from None
-        except (KazooException, KazooTimeoutError):
+        except KAZOO_ERRORS:
             raise SyncError(f"{self._ensemble} does not answer") from None

@@ -1,4 +1,4 @@
-"""Celery's consumer, made to find Redis again within a second. Celery's own pauses grow to 30 s."""
+"""Celery 5.7's consumer, made to find Redis again within a second. Celery's own pauses grow to 30 s."""
 
 import logging
 import warnings
@@ -20,7 +20,7 @@ _RETRY_SECONDS = 0.5
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
     def start(self) -> None:
-        # At every lost connection, Celery warns of options that do not apply here.
+        # At every lost connection, Celery 5.7 warns of options that do not apply here.
         warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer|workers\.runtime\.consumer")
         # It is sent from the loop that takes tasks, so it ends when that hangs.
         signals.heartbeat_sent.connect(self._show_life, weak=False)
@@ -35,7 +35,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         return conn
 
     def on_connection_error_after_connected(self, exc: Exception) -> None:
-        # kombu would put unstarted messages back through the dead connection, and end the worker.
+        # kombu 5.7 would put unstarted messages back through the dead connection, and end the worker.
         for channel in self.connection.connection.channels if self.connection.connected else ():
             channel.qos.restore_at_shutdown = False
         super().on_connection_error_after_connected(exc)

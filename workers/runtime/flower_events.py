@@ -1,4 +1,4 @@
-"""Flower's receiver of events, with a bounded backlog and a short pause after losing Redis."""
+"""Flower 2.2's receiver of events, with a bounded backlog and a short pause after losing Redis."""
 
 import logging
 import threading

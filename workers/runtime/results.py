@@ -1,4 +1,4 @@
-"""Celery's store of results, on connections that follow a new master."""
+"""Celery 5.7's store of results, on connections that follow a new master. It has no option for their class."""
 
 from typing import Any
 

@@ -1,5 +1,6 @@
 """Commands that run one role."""
 
+import os
 from functools import partial
 from typing import Annotated
 
@@ -14,7 +15,7 @@ _command = partial(app.command, rich_help_panel="One role")
 @_command("watch", epilog=examples("watch", "watch --cluster BCS-MESOS-10001"))
 def _watch(config: Config = None, cluster: Cluster = None) -> None:
     """Copy the clusters' changes into Redis. Further watchers stand by."""
-    from bcs_sync.cli.roles import watch
+    from bcs_sync.cli.roles.watch import watch
 
     watch(scope(config, cluster))
 
@@ -28,7 +29,7 @@ def _worker(
     shards: Annotated[str | None, typer.Option(metavar="LIST", help="Only these shards, as in 0-3,6.")] = None,
 ) -> None:
     """Write to the targets and reconcile them. Runs every pool unless narrowed."""
-    from bcs_sync.cli.roles import worker
+    from bcs_sync.cli.roles.celery import worker
 
     worker(settings(config), target, shards)
 
@@ -36,7 +37,7 @@ def _worker(
 @_command("beat", epilog=examples("beat"))
 def _beat(config: Config = None) -> None:
     """Schedule the periodic reconciliations."""
-    from bcs_sync.cli.roles import beat
+    from bcs_sync.cli.roles.celery import beat
 
     beat(settings(config))
 
@@ -44,7 +45,9 @@ def _beat(config: Config = None) -> None:
 @_command("flower", epilog=examples("flower"))
 def _flower(config: Config = None) -> None:
     """Serve Flower, Celery's web console, and the page at /sync, behind a login."""
-    from bcs_sync.cli.roles import flower
+    # It reads three events for each task. Neither that nor its imports may slow the fleet that it shows.
+    os.nice(10)
+    from bcs_sync.cli.roles.flower import flower
 
     flower(settings(config))
 

@@ -17,6 +17,7 @@ from bcs_sync.cli.output import warn
 from bcs_sync.cli.upstream.daemons import DAEMONS, NO_ETCD, Tables
 from bcs_sync.cli.upstream.reading import daemon_of, interpret, parse_flags, read_keys
 from bcs_sync.errors import SettingsError
+from bcs_sync.local.servers import free_port
 from bcs_sync.settings import load_settings, state_dir
 from bcs_sync.settings.loading import CONFIG_VARIABLE, validate
 
@@ -29,7 +30,6 @@ _MUST_AGREE = ("storage.urls", "cmdb.url", "paas.url", "paas.environment", "dns.
 
 
 def drop_in(command: str, arguments: list[str]) -> None:
-    from bcs_sync.local.servers import free_port
     from bcs_sync.local.up import up
     from bcs_sync.report.scope import Scope
 

@@ -3,8 +3,7 @@
 kazoo's thread only puts notices into an inbox; everything else happens on the caller's thread.
 Replies come out in the order of asking, which is also the order of the server's history.
 
-A connection is never revived. kazoo drops all watches at any disconnect, and a rebuilt ensemble
-refuses an old client for ever, so the first disconnect raises SourceLost.
+A connection is never revived (`kazoo_workarounds` says why), so the first disconnect raises SourceLost.
 """
 
 import time
@@ -18,7 +17,8 @@ from kazoo.exceptions import AuthFailedError, KazooException, NoAuthError, NoNod
 from kazoo.protocol.states import EventType
 
 from bcs_sync.api.errors import SourceLost
-from bcs_sync.net.zookeeper import Ensemble, stop_client
+from bcs_sync.net.kazoo_workarounds import stop_client
+from bcs_sync.net.zookeeper import Ensemble
 
 _REPLY_TIMEOUT = 30
 _BUSY_READS, _GATHER_SECONDS = 20, 0.008

@@ -14,12 +14,11 @@ from itertools import islice
 
 from bcs_sync.model.keys import Key, make_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
+from bcs_sync.net.kazoo_workarounds import MAX_CALLS_IN_FLIGHT
 from bcs_sync.net.zookeeper import Ensemble
 from bcs_sync.systems.mesos.connection import Ask, Connection, Denial, Fired, Reply
 
 _FORBIDDEN = unreadable("the source forbids reading it")
-# kazoo has no limit on calls in flight, and blocks its caller at about 278 unsent ones.
-_WINDOW = 200
 
 
 class _Lane(Enum):
@@ -102,7 +101,7 @@ class SchedulerTree:
         if not self._connection.is_ready:
             return
         for lane, wanted in self._wanted.items():
-            for ask, path in list(islice(wanted, _WINDOW - self._in_flight[lane])):
+            for ask, path in list(islice(wanted, MAX_CALLS_IN_FLIGHT - self._in_flight[lane])):
                 del wanted[ask, path]
                 self._in_flight[lane] += 1
                 self._connection.ask(ask, path, lane)

@@ -3,13 +3,13 @@
 from importlib.resources import files
 from mimetypes import guess_type
 
-from flower import urls
 from flower.views import BaseHandler
 from tornado.ioloop import IOLoop
 from tornado.web import authenticated
 
 from bcs_sync.report.scope import Scope
 from bcs_sync.web.page.state import PageState
+from workers.runtime.flower import add_route
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
@@ -20,8 +20,7 @@ _POLICY = (
 def install(scope: Scope) -> None:
     state = PageState(scope)
     state.start_sampling()
-    # Flower's last route catches everything.
-    urls.handlers[-1:-1] = [(r"/sync(?:/(page\.js|page\.css|state)?)?", type("Page", (_Page,), {"state": state}))]
+    add_route(r"/sync(?:/(page\.js|page\.css|state)?)?", type("Page", (_Page,), {"state": state}))
 
 
 class _Page(BaseHandler):  # type: ignore[misc]

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.values import Address
-from bcs_sync.net.pem import context_from
+from bcs_sync.net.tls import context_from
 from bcs_sync.systems.kubernetes.access import oidc
 from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
 from bcs_sync.systems.kubernetes.access.kubeconfig import Context, Server, Unusable, User, read_context, read_file

@@ -12,7 +12,7 @@ from urllib.parse import quote_plus, urlencode
 
 import urllib3
 
-from bcs_sync.net.pem import context_from
+from bcs_sync.net.tls import context_from
 from bcs_sync.systems.kubernetes.access.kubeconfig import Oidc, Unusable
 
 _TIMEOUT = 10

@@ -1,0 +1,68 @@
+"""`worker` and `beat`."""
+
+import os
+import re
+
+from bcs_sync import logs
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import task_names
+from bcs_sync.local.supervisor import Supervisor, stop_on_signal
+from bcs_sync.report.scope import Scope, pools
+from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings.plugins import AUTOSCALER
+from workers.celery import app
+from workers.runtime import own_logging
+
+
+def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
+    numbers = _parse_shards(shards, settings.shards) if shards is not None else range(settings.shards)
+    state_dir.redis_url(settings)  # fails here, once, rather than in every pool
+    if pool is None:
+        _supervise_pools(settings, shards)
+        return
+    pool = pool.strip().lower().replace(AUTOSCALER, task_names.AUTOSCALE)
+    if pool not in (known := pools(Scope(settings))):
+        raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(known)}")
+    queues = (
+        [pool]
+        if pool in (task_names.CONTROL, task_names.AUTOSCALE)
+        else [task_names.shard_queue(pool, number) for number in numbers]
+    )
+    if pool == task_names.CONTROL:
+        os.nice(5)  # on a busy machine, changes come before plans
+    own_logging.configure(app, pool, settings.log_format)
+    worker = app.Worker(
+        hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",
+        queues=queues,
+        quiet=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    worker.start()
+    raise SystemExit(worker.exitcode)
+
+
+def beat(settings: Settings) -> None:
+    own_logging.configure(app, "beat", settings.log_format)
+    app.Beat(quiet=True, socket_timeout=None).run()
+
+
+def _supervise_pools(settings: Settings, shards: str | None) -> None:
+    logs.configure("worker", settings.log_format)
+    stop = stop_on_signal()
+    with Supervisor(forks=True) as supervisor:
+        for pool in pools(Scope(settings)):
+            narrowing = ["--shards", shards] if shards else []
+            supervisor.start_role(f"the {pool} pool", "worker", "--target", pool, *narrowing)
+        while not stop.wait(0.2):
+            supervisor.revive()
+
+
+def _parse_shards(text: str, count: int) -> list[int]:
+    numbers: set[int] = set()
+    for piece in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", piece)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < count:
+            raise SyncError(f"--shards: expected numbers or ranges from 0 to {count - 1}, but got {piece!r}")
+        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(numbers)

@@ -1,0 +1,30 @@
+"""`flower`."""
+
+import logging
+
+from celery.bin.celery import celery as celery_command
+from tornado.ioloop import PeriodicCallback
+
+from bcs_sync.fleet import liveness
+from bcs_sync.net.listening import naming_port_errors
+from bcs_sync.report.scope import Scope
+from bcs_sync.settings import Settings, state_dir
+from bcs_sync.web.page import routes
+from workers.celery import app
+from workers.runtime import flower as runtime
+from workers.runtime import own_logging
+
+_log = logging.getLogger(__name__)
+
+
+def flower(settings: Settings) -> None:
+    own_logging.configure(app, "flower", settings.log_format)
+    runtime.configure(settings)
+    runtime.start_collecting_garbage()
+    routes.install(Scope(settings))
+    PeriodicCallback(lambda: liveness.touch(settings, "flower"), 2000).start()
+    listen = settings.flower.listen
+    login = settings.state_dir / state_dir.FLOWER_LOGIN
+    _log.info("serving http://%s/sync%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")
+    with naming_port_errors("flower.listen", listen):
+        celery_command.main(["--quiet", "--app", "workers.celery:app", "flower", "--logging=none"])

@@ -1,0 +1,34 @@
+"""Flower 2.2's defaults and routes. It never runs without a login, however it is started."""
+
+import gc
+from typing import Any
+
+from flower import app, urls
+from flower.options import options
+from tornado.ioloop import PeriodicCallback
+
+from bcs_sync.settings import Settings, state_dir
+from workers.runtime.flower_events import Events
+
+
+def configure(settings: Settings) -> None:
+    app.Events = Events  # Flower 2.2 has no option for this class
+    options.address, options.port = settings.flower.listen
+    options.basic_auth = [state_dir.flower_login(settings)]
+    # Its default of 100,000 remembered tasks takes hundreds of megabytes.
+    options.max_tasks = 2000
+    options.purge_offline_workers = 300
+
+
+def add_route(pattern: str, handler: Any) -> None:
+    """Flower 2.2 has no hook for this, and its last route catches everything."""
+    urls.handlers.insert(-1, (pattern, handler))
+
+
+def start_collecting_garbage() -> None:
+    """Each task that Flower 2.2 forgets is a cycle, and would linger for many minutes."""
+
+    def collect() -> None:
+        gc.collect()  # Tornado would try to await its result
+
+    PeriodicCallback(collect, 10_000).start()
