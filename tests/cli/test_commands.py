@@ -82,6 +82,7 @@ def test_a_role_stops_whichever_thread_gets_the_signal(fleet, role):
     process = fleet.start(*role)
     eventually(lambda: psutil.Process(process.pid).net_connections() and psutil.Process(process.pid).num_threads() > 1)
     eventually(lambda: role[0] != "worker" or "serves control" not in fleet.problems())
+    eventually(lambda: role[0] != "flower" or fleet.flower("/healthcheck").ok)  # only then does it handle signals
     os.kill(psutil.Process(process.pid).threads()[1].id, signal.SIGTERM)
     assert process.wait(30) == 0
 
