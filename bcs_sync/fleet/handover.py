@@ -4,8 +4,13 @@ from bcs_sync.ledger.reading import SourceState
 from bcs_sync.settings import Settings
 
 
+def is_swept_by_upstream(target: str, source: SourceState) -> bool:
+    """Whether bcs-mesos-watch deletes those of the target's records that nobody rewrites."""
+    return target == "storage" and bool(source.upstream_watchers)
+
+
 def pause_warnings(settings: Settings, target: str, source: SourceState) -> list[str]:
-    if target != "storage" or not source.upstream_watchers:
+    if not is_swept_by_upstream(target, source):
         return []
     return [
         f"bcs-mesos-watch is registered ({'; '.join(source.upstream_watchers)}), and deletes every record that is not "

@@ -87,7 +87,7 @@ class Registry:
                 content, stat = client.get_async(f"{path}/{node}").get(timeout=_TIMEOUT)
             except NoNodeError:
                 continue
-            members.append(Member(node, _as_object(content), stat.ephemeralOwner == (client.client_id or [0])[0]))
+            members.append(Member(node, parse_info(content), stat.ephemeralOwner == (client.client_id or [0])[0]))
         return members
 
     def _ensure(self, client: Any, path: str) -> list[Any]:
@@ -189,7 +189,7 @@ class Addresses:
         raise RegistryError(f"no {self._service} is registered in {self._registry.ensemble}{hint}")
 
 
-def _as_object(content: bytes | None) -> dict[str, Any]:
+def parse_info(content: bytes | None) -> dict[str, Any]:
     with suppress(orjson.JSONDecodeError):
         if isinstance(value := orjson.loads(content or b""), dict):
             # Every field that we use is plain, and a deep one could not even be printed.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from bcs_sync.fleet import presence, providers, task_names
+from bcs_sync.fleet import handover, presence, providers, task_names
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.words import duration
 from bcs_sync.report import scaling
@@ -190,7 +190,7 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
         yield f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
     if target.paused_at and target.lag > MAX_LAG_SECONDS:
         yield _pause(state, name)
-    elif target.paused_at and state.source.upstream_watchers and name == "storage":
+    elif target.paused_at and handover.is_swept_by_upstream(name, state.source):
         yield "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
     elif target.throttled and (target.lag > MAX_LAG_SECONDS or target.plan_error):
         yield f"{target.pending:,} changes wait, since {target.throttled}; consider max_writes_per_second"

@@ -67,7 +67,7 @@ def test_an_unexpected_exception_fails_only_its_record_with_unknown_outcome(ledg
 def test_a_listing_that_never_ends_gives_up_its_lease(ledger, monkeypatch):
     monkeypatch.setattr(reconciliation, "KeptLease", lambda renew: KeptLease(renew, longest=0))
     with pytest.raises(TargetError, match="its listing did not end within"):
-        reconciliation._Reconciliation(opened(ledger, Faulty()), ledger.planner(), NOBODY, approved=set()).run()
+        reconciliation.Reconciliation(opened(ledger, Faulty()), ledger.planner(), NOBODY, approved=set()).run()
     assert "did not end" in ledger.view.target("storage").plan_error
     ledger.planner()
 

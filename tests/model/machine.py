@@ -15,7 +15,7 @@ from bcs_sync.model.keys import kind_of, shard_of
 from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection, Records
 from tests.model.stage import Actor, pause
 from watcher.reader import ClusterReader
-from workers.reconcile.reconciliation import _Reconciliation, reconcile_if_due
+from workers.reconcile.reconciliation import Reconciliation, reconcile_if_due
 from workers.sync.run import sync_shard
 
 ADDRESSES = ["secret/n/a", ALIASED, "configmap/n/c"]
@@ -255,7 +255,7 @@ class Machine(RuleBasedStateMachine):
     def _plan(self, *, approve=False):
         ledger = PlanLedger(self.settings, "C", "storage")
         if ledger.acquire():
-            _Reconciliation(
+            Reconciliation(
                 self._opened(), ledger, self.sender, approved=ledger.members("held") if approve else set()
             ).run()
 

@@ -40,7 +40,7 @@ def _is_ours(member: Member) -> bool:
     return str(member.info.get("version")).startswith(_PRODUCT)
 
 
-def _describe(member: Member) -> str:
+def describe_member(member: Member) -> str:
     host = member.info.get("hostname") or member.info.get("ip") or member.node
     shown = "".join(filter(str.isprintable, str(host)[:100]))
     return f"{'another bcs-sync' if _is_ours(member) else 'an upstream instance'} on {shown}"
@@ -67,7 +67,7 @@ def other_writers(registry: Registry, cluster: Cluster, targets: Collection[str]
         "cmdb": ("bcs-bkcmdb-synchronizer", _SYNCHRONIZER),
     }
     return [
-        f"{daemon} as {_describe(member)}"
+        f"{daemon} as {describe_member(member)}"
         for target, (daemon, service) in daemons.items()
         if target in targets
         for member in registry.members(service)
@@ -75,7 +75,7 @@ def other_writers(registry: Registry, cluster: Cluster, targets: Collection[str]
     ]
 
 
-def _has_died_here(member: Member) -> bool:
+def has_died_here(member: Member) -> bool:
     """Saves waiting for the ZooKeeper session of a killed predecessor to expire."""
     pid = member.info.get("pid")
     if not (_is_ours(member) and member.info.get("hostname") == socket.gethostname() and type(pid) is int and pid > 0):
@@ -100,7 +100,7 @@ class _Candidate:
         self._has_stood = True
         for member in self._registry.members(self._service):
             is_deposed = member.node.startswith(f"{deposed}-")
-            if (self._is_me(member) and not member.is_own) or is_deposed or _has_died_here(member):
+            if (self._is_me(member) and not member.is_own) or is_deposed or has_died_here(member):
                 self._registry.remove(self._service, member)
         if not any(map(self._is_me, self._registry.members(self._service))):
             self._registry.register(self._service, self._prefix, self._info)
@@ -111,7 +111,7 @@ class _Candidate:
             return _UNDECIDED
         if self._is_me(first := candidates[0]):
             return ElectionResult() if first.is_own else _UNDECIDED
-        return ElectionResult(f"{_describe(first)} leads the election", has_other_writer=True)
+        return ElectionResult(f"{describe_member(first)} leads the election", has_other_writer=True)
 
     def withdraw(self) -> None:
         if self._has_stood:
@@ -204,10 +204,10 @@ class Elections:
     def _result(self, target: str, candidate: _Candidate) -> ElectionResult:
         candidates = candidate.stand(self._deposed)
         if target == "storage":
-            self.upstream_watchers = [_describe(member) for member in candidates if not _is_ours(member)]
+            self.upstream_watchers = [describe_member(member) for member in candidates if not _is_ours(member)]
         elif self._yields_to_synchronizer and (synchronizers := self._registry.members(_SYNCHRONIZER)):
             return ElectionResult(
-                f"bcs-bkcmdb-synchronizer runs as {_describe(synchronizers[0])}", has_other_writer=True
+                f"bcs-bkcmdb-synchronizer runs as {describe_member(synchronizers[0])}", has_other_writer=True
             )
         return candidate.result(candidates)
 

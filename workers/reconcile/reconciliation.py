@@ -86,7 +86,7 @@ def reconcile_if_due(target: OpenTarget, *, sender: Sender) -> dict[str, Any]:
             return {"skipped": "a plan is running, or ran a moment ago"}
     except Fenced as reason:
         return {"skipped": str(reason)}
-    return _Reconciliation(target, ledger, sender, approved=set()).run()
+    return Reconciliation(target, ledger, sender, approved=set()).run()
 
 
 def reconcile_now(
@@ -96,7 +96,7 @@ def reconcile_now(
     ledger = PlanLedger(target.settings, cluster, target.name)
     await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
     _wait_for(ledger.acquire, "the plan that is already running")
-    return _Reconciliation(target, ledger, sender, approved=approved.get((cluster, target.name), set())).run()
+    return Reconciliation(target, ledger, sender, approved=approved.get((cluster, target.name), set())).run()
 
 
 def await_snapshot(view: LedgerView, asked_at: int) -> None:
@@ -118,7 +118,7 @@ def _wait_for(condition: Callable[[], bool], what: str) -> None:
         time.sleep(0.1)
 
 
-class _Reconciliation:
+class Reconciliation:
     def __init__(self, target: OpenTarget, ledger: PlanLedger, sender: Sender, *, approved: set[Key]) -> None:
         self._target = target
         self._ledger = ledger

@@ -15,14 +15,14 @@ from bcs_sync.api.errors import Unconvertible
 from bcs_sync.cli.upstream.commands import import_files
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.net.registry import Member, _as_object
+from bcs_sync.net.registry import Member, parse_info
 from bcs_sync.settings import Settings
 from bcs_sync.settings.loading import validate
 from bcs_sync.systems.mesos.export_deriver import ExportDeriver
 from tests.support.dns import endpoint
 from tests.support.upstream import COREFILE, SYNC, WATCH
 from tests.support.values import SAMPLES
-from watcher.handover.elections import _describe, _has_died_here
+from watcher.handover.elections import describe_member, has_died_here
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 400))
 ODD_VALUES = [
@@ -122,9 +122,9 @@ def test_no_registration_crashes_an_election_or_a_lookup():
     chance, urls = random.Random(2), set()
     sample = {"ip": "10.0.0.1", "port": 80, "scheme": "http", "hostname": "old", "version": "1.21", "pid": 1}
     for _ in range(ROUNDS):
-        member = Member("node", _as_object(damaged(sample, chance)), is_own=False)
-        assert _describe(member).isprintable()
-        assert not _has_died_here(member)
+        member = Member("node", parse_info(damaged(sample, chance)), is_own=False)
+        assert describe_member(member).isprintable()
+        assert not has_died_here(member)
         urls.add(member.url())
     assert {None, "http://10.0.0.1:80"} <= urls
     assert Settings(storage={"urls": sorted(urls - {None})}).storage.urls == sorted(urls - {None})
@@ -132,7 +132,7 @@ def test_no_registration_crashes_an_election_or_a_lookup():
 
 def test_a_deep_registration_counts_as_a_rival():
     content = b'{"ip": "10.0.0.1", "version": ' + b"[" * 1020 + b"]" * 1020 + b"}"
-    assert _describe(Member("node", _as_object(content), is_own=False)) == "an upstream instance on 10.0.0.1"
+    assert describe_member(Member("node", parse_info(content), is_own=False)) == "an upstream instance on 10.0.0.1"
 
 
 FILES = [
