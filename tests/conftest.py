@@ -16,9 +16,35 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Long modules start first and the shortest last, so that the processes end together."""
+    items.sort(key=lambda item: (not item.get_closest_marker("long"), item.nodeid.startswith("tests/unit/")))
+
+
 def _running(server):
     yield server
     server.stop()
+
+
+def _own_fleet(tmp_path_factory, zookeeper, first_number):
+    folder = tmp_path_factory.mktemp("fleet")
+    redis = Redis(folder / "redis").start()
+    try:
+        with closing(Fleet(folder, zookeeper, redis, first_number)) as fleet:
+            yield fleet
+    finally:
+        redis.stop()
+
+
+def _borrowed_cluster(fleet):
+    cluster = fleet.unused.pop()
+    yield cluster
+    fleet.storage.fault = fleet.cmdb.fault = None
+    # A pod's uuid is unique across clusters, and the next test uses the same names.
+    if cluster.client.exists(cluster.root):
+        cluster.delete("")
+    for pod in cluster.pods().values():
+        fleet.cmdb.call("DELETE", "delete", {"condition": {"bk_pod_uuid": pod["bk_pod_uuid"]}})
 
 
 @pytest.fixture(scope="session")
@@ -76,32 +102,41 @@ def fleet(tmp_path, zookeeper, redis):
 
 
 @pytest.fixture(scope="module")
-def shared_fleet(request, tmp_path_factory, zookeeper):
-    """One `up` for a whole module, with an empty cluster for each test that asks for `mesos`."""
-    folder = tmp_path_factory.mktemp("fleet")
-    redis = Redis(folder / "redis").start()
-    with closing(Fleet(folder, zookeeper, redis, first_number=30001)) as fleet:
-        fleet.settings["cmdb"]["topology_interval"] = 5
-        fleet.settings["flower"]["basic_auth"] = "ops:flower-marker"
-        fleet.settings["metrics"] = {"listen": fleet.metrics_port}
-        tests = [item for item in request.session.items if item.module is request.module]
-        fleet.unused = [fleet.add_cluster() for item in tests if "mesos" in item.fixturenames]
-        fleet.start("up")
-        fleet.settle()
-        yield fleet
-    redis.stop()
+def module_fleet(tmp_path_factory, zookeeper):
+    """For a module's own fixture to set up and start."""
+    yield from _own_fleet(tmp_path_factory, zookeeper, first_number=30001)
+
+
+@pytest.fixture(scope="class")
+def class_fleet(tmp_path_factory, zookeeper):
+    """For a situation that is slow to reach, and at which the tests of a class only look."""
+    yield from _own_fleet(tmp_path_factory, zookeeper, first_number=20001)
+
+
+@pytest.fixture(scope="module")
+def shared_fleet(request, module_fleet):
+    """One `up` for a whole module, with an empty cluster for each `mesos` and `class_mesos`."""
+    fleet = module_fleet
+    fleet.settings["cmdb"]["topology_interval"] = 5
+    fleet.settings["flower"]["basic_auth"] = "ops:flower-marker"
+    fleet.settings["metrics"] = {"listen": fleet.metrics_port}
+    tests = [item for item in request.session.items if item.module is request.module]
+    users = {item for item in tests if "mesos" in item.fixturenames}
+    users |= {item.cls for item in tests if "class_mesos" in item.fixturenames}
+    fleet.unused = [fleet.add_cluster() for _ in users]
+    fleet.start("up")
+    fleet.settle()
+    return fleet
 
 
 @pytest.fixture
 def mesos(shared_fleet):
-    cluster = shared_fleet.unused.pop()
-    yield cluster
-    shared_fleet.storage.fault = shared_fleet.cmdb.fault = None
-    # A pod's uuid is unique across clusters, and the next test uses the same names.
-    if cluster.client.exists(cluster.root):
-        cluster.delete("")
-    for pod in cluster.pods().values():
-        shared_fleet.cmdb.call("DELETE", "delete", {"condition": {"bk_pod_uuid": pod["bk_pod_uuid"]}})
+    yield from _borrowed_cluster(shared_fleet)
+
+
+@pytest.fixture(scope="class")
+def class_mesos(shared_fleet):
+    yield from _borrowed_cluster(shared_fleet)
 
 
 @pytest.fixture

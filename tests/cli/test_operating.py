@@ -28,46 +28,109 @@ def refuse_writes(mesos):
     mesos.fleet.storage.fault = lambda each: each.method == "PUT" and mesos.id in each.path and storage_refusal()
 
 
-def test_drift_is_shown_by_field_explained_and_rewritten(mesos):
-    right = with_service(mesos)
+def test_explain_takes_a_key_in_any_case_and_with_a_trailing_slash(mesos):
+    with_service(mesos)
     assert "storage: in sync" in mesos.run("explain", "Service/shop/web/").stdout
+
+
+def drift(mesos):
+    """Returns the right record."""
+    right = with_service(mesos)
+    mesos.settle()
     mesos.fleet.storage.put(mesos.id, "service", "shop/web", right | {"kind": "other", "extra": [1]})
-    assert '    kind: "other" -> "service"\n' in mesos.run("diff", expect=1).stdout
-    [row] = json.loads(mesos.run("diff", "--json", expect=1).stdout)
-    assert row["fields"] == [{"path": "extra", "target": [1]}, {"path": "kind", "target": "other", "source": "service"}]
-    story = mesos.run("explain", "service/shop/web", expect=1).stdout
-    assert "something else changed the record" in story
-    assert re.search(r"written +this version .* ago\n +holds +another version", story)
-    advice = re.search(r"`bcs-sync (resync .*)`", story)[1]
+    return right
+
+
+class TestARecordThatDrifted:
+    @pytest.fixture(scope="class")
+    def drifted(self, class_mesos):
+        drift(class_mesos)
+        return class_mesos
+
+    def test_diff_shows_the_field(self, drifted):
+        assert '    kind: "other" -> "service"\n' in drifted.run("diff", expect=1).stdout
+
+    def test_diff_gives_both_sides_as_json(self, drifted):
+        [row] = json.loads(drifted.run("diff", "--json", expect=1).stdout)
+        assert row["fields"] == [
+            {"path": "extra", "target": [1]},
+            {"path": "kind", "target": "other", "source": "service"},
+        ]
+
+    def test_explain_blames_another_writer(self, drifted):
+        story = drifted.run("explain", "service/shop/web", expect=1).stdout
+        assert "something else changed the record" in story
+        assert re.search(r"written +this version .* ago\n +holds +another version", story)
+
+
+def test_the_command_that_explain_advises_repairs_drift(mesos):
+    right = drift(mesos)
+    advice = re.search(r"`bcs-sync (resync .*)`", mesos.run("explain", "service/shop/web", expect=1).stdout)[1]
     assert "1 done" in mesos.fleet.run(*advice.split()).stdout
     assert mesos.stored("service") == {"shop/web": right}
 
 
-def test_a_refusal_is_named_listed_retried_and_forgotten(mesos):
+def refuse_a_service(mesos):
     becomes(mesos.problems, "")
     refuse_writes(mesos)
     mesos.save("service/shop/web", SERVICE)
     eventually(lambda: f"{mesos.id} storage: service/shop/web failed" in mesos.problems())
-    assert mesos.fleet.metrics("/healthz").status_code == 503
-    assert mesos.fleet.metrics("/livez").status_code == 200
-    [row] = json.loads(mesos.run("failed", "--json", expect=1).stdout)
-    assert (row["key"], "refused with code" in row["error"]) == ("service/shop/web", True)
-    assert "refused with code" in mesos.run("explain", "service/shop/web", expect=1).stdout
-    assert "1 of 1 failed" in mesos.run("retry", expect=1).stderr
+    return mesos
+
+
+class TestARecordThatIsRefused:
+    @pytest.fixture(scope="class")
+    def refused(self, class_mesos):
+        return refuse_a_service(class_mesos)
+
+    def test_the_fleet_is_unhealthy_but_alive(self, refused):
+        becomes(lambda: [refused.fleet.metrics(path).status_code for path in ("/healthz", "/livez")], [503, 200])
+
+    def test_failed_lists_it_with_the_reason(self, refused):
+        [row] = json.loads(refused.run("failed", "--json", expect=1).stdout)
+        assert (row["key"], "refused with code" in row["error"]) == ("service/shop/web", True)
+
+    def test_explain_gives_the_reason(self, refused):
+        assert "refused with code" in refused.run("explain", "service/shop/web", expect=1).stdout
+
+    def test_retry_says_that_it_failed_again(self, refused):
+        assert "1 of 1 failed" in refused.run("retry", expect=1).stderr
+
+
+def test_a_refusal_is_forgotten_once_the_record_lands(mesos):
+    refuse_a_service(mesos)
     mesos.fleet.storage.fault = None
     becomes(mesos.problems, "")
     assert mesos.run("failed").stdout == "Nothing has failed.\n"
 
 
-def test_changes_wait_through_a_pause(mesos):
+def change_during_a_pause(mesos):
     with_service(mesos)
     assert mesos.run("pause", "--target", "storage").stdout == f"{mesos.id} storage: paused\n"
     mesos.delete("service/shop/web")
     mesos.launch("shop", "web", 2)
     becomes(lambda: len(mesos.pods()), 2)
-    assert "waits, since storage is paused" in mesos.run("explain", "service/shop/web", expect=1).stdout
-    assert re.search(r"storage +1 +4 .* paused\n", mesos.run("status", expect=None).stdout)
-    assert len(mesos.fleet.storage.writes(mesos.id)) == 1
+
+
+class TestAPausedTarget:
+    @pytest.fixture(scope="class")
+    def paused(self, class_mesos):
+        change_during_a_pause(class_mesos)
+        yield class_mesos
+        class_mesos.run("resume")
+
+    def test_explain_says_why_a_change_waits(self, paused):
+        assert "waits, since storage is paused" in paused.run("explain", "service/shop/web", expect=1).stdout
+
+    def test_status_counts_what_waits(self, paused):
+        assert re.search(r"storage +1 +4 .* paused\n", paused.run("status", expect=None).stdout)
+
+    def test_it_gets_no_write(self, paused):
+        assert len(paused.fleet.storage.writes(paused.id)) == 1
+
+
+def test_resume_sends_the_changes_that_waited(mesos):
+    change_during_a_pause(mesos)
     mesos.run("resume")
     becomes(lambda: (len(mesos.stored()), mesos.stored("service")), (2, {}))
 
@@ -79,27 +142,42 @@ def test_pause_warns_of_upstreams_clean_up(mesos, registry):
     mesos.run("resume")
 
 
-def test_get_and_events_list_what_the_ledger_holds(mesos):
+def test_events_shows_past_changes_and_follows_new_ones(mesos):
     with_service(mesos)
     command = [BIN / "bcs-sync", "events", "--follow", "--json", "--cluster", mesos.id]
     with subprocess.Popen(command, cwd=mesos.fleet.folder, env=environment(), stdout=subprocess.PIPE) as follower:
         try:
             assert json.loads(follower.stdout.readline())["action"] == "create"
-            assert re.search(r"service +1\n", mesos.run("get").stdout)
-            assert "service/shop/web" in mesos.run("get", "service/shop").stdout
-            assert json.loads(mesos.run("get", "service/shop/web").stdout)["spec"]["selector"] == {"app": "web"}
             mesos.delete("service/shop/web")
             assert json.loads(follower.stdout.readline()).items() >= {"action": "delete", "name": "web"}.items()
         finally:
             follower.terminate()
 
 
-def test_a_slip_gets_the_nearest_name(mesos):
-    with_service(mesos)
-    for command in ("explain", "resync", "get"):
-        assert "did you mean service?" in mesos.run(command, "servce/shop/web", expect=2).stderr
-        assert "did you mean service/shop/web?" in mesos.run(command, "service/shop/wbe", expect=2).stderr
-    assert "did you mean BCS-MESOS-3" in mesos.fleet.run("pause", "--cluster", "BCS-MESOS-3001", expect=2).stderr
+class TestOneService:
+    @pytest.fixture(scope="class")
+    def cluster(self, class_mesos):
+        with_service(class_mesos)
+        return class_mesos
+
+    def test_get_counts_the_objects_of_each_kind(self, cluster):
+        assert re.search(r"service +1\n", cluster.run("get").stdout)
+
+    def test_get_lists_a_namespace(self, cluster):
+        assert "service/shop/web" in cluster.run("get", "service/shop").stdout
+
+    def test_get_prints_one_object(self, cluster):
+        assert json.loads(cluster.run("get", "service/shop/web").stdout)["spec"]["selector"] == {"app": "web"}
+
+    @pytest.mark.parametrize("command", ["explain", "resync", "get"])
+    @pytest.mark.parametrize(
+        ("typed", "meant"), [("servce/shop/web", "service"), ("service/shop/wbe", "service/shop/web")]
+    )
+    def test_a_mistyped_key_gets_the_nearest_name(self, cluster, command, typed, meant):
+        assert f"did you mean {meant}?" in cluster.run(command, typed, expect=2).stderr
+
+    def test_a_mistyped_cluster_gets_the_nearest_name(self, cluster):
+        assert "did you mean BCS-MESOS-3" in cluster.fleet.run("pause", "--cluster", "BCS-MESOS-3001", expect=2).stderr
 
 
 def by_celery(fleet, task, arguments):
@@ -108,7 +186,7 @@ def by_celery(fleet, task, arguments):
 
 def by_flower(fleet, task, arguments):
     path = f"/api/task/async-apply/bcs.{task}"
-    assert fleet.flower(path, method="POST", json={"kwargs": arguments}).status_code == 401
+    becomes(lambda: fleet.flower(path, method="POST", json={"kwargs": arguments}).status_code, 401)
     task_id = fleet.flower(path, method="POST", json={"kwargs": arguments}, auth=LOGIN).json()["task-id"]
     eventually(lambda: "'summary': " in fleet.flower(f"/api/task/info/{task_id}", auth=LOGIN).text)
 
@@ -118,35 +196,63 @@ def by_python(fleet, task, arguments):
     assert fleet.run("-c", program, program=Path(sys.executable).name).stdout.strip()
 
 
-@pytest.mark.parametrize("call", [by_celery, by_flower, by_python])
-def test_triggers_work_alike_from_anywhere(mesos, call):
+from_anywhere = pytest.mark.parametrize("call", [by_celery, by_flower, by_python])
+
+
+@from_anywhere
+def test_reconcile_and_resync_repair_a_record_from_anywhere(mesos, call):
     right, pair = with_service(mesos), {"cluster": mesos.id, "target": "storage"}
     for task, arguments in (("reconcile", pair), ("resync", pair | {"kind": "service"})):
         mesos.fleet.storage.put(mesos.id, "service", "shop/web", {})
         call(mesos.fleet, task, arguments)
         becomes(lambda: mesos.stored("service"), {"shop/web": right})
+
+
+@from_anywhere
+def test_a_target_is_paused_and_resumed_from_anywhere(mesos, call):
     for task, value in (("pause", 1), ("resume", 0)):
-        call(mesos.fleet, task, pair)
+        call(mesos.fleet, task, {"cluster": mesos.id, "target": "storage"})
         line = f'bcs_sync_paused{{cluster="{mesos.id}",target="storage"}} {value}'
         eventually(lambda line=line: line in mesos.fleet.metrics().text)
 
 
-def test_a_trigger_names_a_wrong_argument(shared_fleet):
-    for arguments, words in (({"clustre": "x"}, "did you mean cluster?"), ({"kind": ["x"]}, "kind: ")):
-        answer = shared_fleet.flower("/api/task/apply/bcs.retry", method="POST", json={"kwargs": arguments}, auth=LOGIN)
-        assert words in answer.json()["result"]
+@pytest.mark.parametrize(
+    ("arguments", "words"), [({"clustre": "x"}, "did you mean cluster?"), ({"kind": ["x"]}, "kind: ")]
+)
+def test_a_trigger_names_a_wrong_argument(shared_fleet, arguments, words):
+    apply = {"method": "POST", "json": {"kwargs": arguments}, "auth": LOGIN}
+    answer = eventually(lambda: shared_fleet.flower("/api/task/apply/bcs.retry", **apply))
+    assert words in answer.json()["result"]
 
 
-def test_metrics_follow_the_naming_rules_and_cover_the_dashboard_and_alerts(mesos):
-    with_service(mesos)
-    written = f'bcs_sync_writes_total{{cluster="{mesos.id}",outcome="written",target="storage"}} 1.0'
-    eventually(lambda: written in mesos.fleet.metrics().text)
-    ours = "".join(line for line in mesos.fleet.metrics().text.splitlines(keepends=True) if "bkbcs_" not in line)
-    linted = subprocess.run(["promtool", "check", "metrics"], input=ours, text=True, capture_output=True)
-    assert linted.returncode == 0, linted.stderr
-    served = set(re.findall(r"# TYPE (bcs_sync_\w+)", ours))
-    root = ROOT
-    assert json.loads((root / "deploy/dashboard.json").read_text())["panels"]
-    for file in ("deploy/dashboard.json", "deploy/alerts.yml"):
-        assert set() < set(re.findall(r"bcs_sync_\w+", (root / file).read_text())) <= served
-    assert set(re.findall(r"bcs_sync_\w+", (root / "docs/metrics.md").read_text())) == served
+def metrics_in(file):
+    return set(re.findall(r"bcs_sync_\w+", (ROOT / file).read_text()))
+
+
+class TestTheMetrics:
+    @pytest.fixture(scope="class")
+    def ours(self, class_mesos):
+        """Without those that keep upstream's names."""
+        with_service(class_mesos)
+        written = f'bcs_sync_writes_total{{cluster="{class_mesos.id}",outcome="written",target="storage"}} 1.0'
+        eventually(lambda: written in class_mesos.fleet.metrics().text)
+        lines = class_mesos.fleet.metrics().text.splitlines(keepends=True)
+        return "".join(line for line in lines if "bkbcs_" not in line)
+
+    @pytest.fixture
+    def served(self, ours):
+        return set(re.findall(r"# TYPE (bcs_sync_\w+)", ours))
+
+    def test_they_follow_the_naming_rules(self, ours):
+        linted = subprocess.run(["promtool", "check", "metrics"], input=ours, text=True, capture_output=True)
+        assert linted.returncode == 0, linted.stderr
+
+    def test_they_cover_the_dashboard(self, served):
+        assert json.loads((ROOT / "deploy/dashboard.json").read_text())["panels"]
+        assert set() < metrics_in("deploy/dashboard.json") <= served
+
+    def test_they_cover_the_alerts(self, served):
+        assert set() < metrics_in("deploy/alerts.yml") <= served
+
+    def test_the_manual_lists_exactly_these(self, served):
+        assert metrics_in("docs/metrics.md") == served

@@ -4,13 +4,13 @@ from contextlib import closing
 
 import pytest
 
-from tests.faults.scenarios import SCENARIOS, SENTINEL
-from tests.faults.servers import PASSWORD, SENTINEL_PASSWORD
-from tests.faults.world import World
+from tests.faults.scenarios import SCENARIOS
+from tests.faults.world import SMALL, World
 
 # Both targets fail through the same code.
 SHORT_SET = [each for each in SCENARIOS if each.name not in ("cmdb answers 500", "cmdb hangs")]
-SMALL = {"taskgroups": 100, "per_second": 15, "changes_per_fault": 20, "changes_to_confirm": 8}
+
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="class")
@@ -35,15 +35,3 @@ class TestOneFleet:
         world.fleet.run("reconcile")
         world.recover()
         assert world.checker.holds("storage", name) == version
-
-
-def test_sentinel_fails_over_and_its_passwords_stay_hidden(tmp_path):
-    with closing(World(tmp_path, sentinel=True, **SMALL)) as world:
-        SENTINEL.run(world)
-        shown = world.fleet.run("reconcile").stdout
-        for question in ("stats", "conf", "report"):
-            shown += world.fleet.run("-A", "workers", "inspect", question, program="celery").stdout
-        world.final_check()
-        assert "ledger" in shown
-        for password in (PASSWORD.partition(";")[0], SENTINEL_PASSWORD):
-            assert password not in shown + world.fleet.log()

@@ -28,6 +28,8 @@ ROLES = {
 # A change that takes no longer than this to arrive has not been held up.
 USUAL_LAG = 1.0
 _PATIENCE = 120
+# For the tests; the benchmarks ask for more.
+SMALL = {"taskgroups": 100, "per_second": 15, "changes_per_fault": 20, "changes_to_confirm": 8}
 
 
 class World:

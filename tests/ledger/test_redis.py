@@ -65,9 +65,7 @@ def test_a_fleet_under_the_acl_of_the_manual_follows_a_new_master_behind_one_add
     fleet.settings["flower"]["basic_auth"] = "ops:ops"
     mesos = fleet.add_cluster()
     mesos.launch("shop", "web", 1)
-    fleet.forks = False  # so that warnings are shown
-    fleet.start("up", PYTHONWARNINGS="default")
-    fleet.forks = True
+    fleet.start("up", forks=False, PYTHONWARNINGS="default")
     fleet.settle()
     mesos.reconcile()
     becomes(lambda: len(fleet.flower("/api/workers?refresh=1", auth=("ops", "ops")).json()), 2)

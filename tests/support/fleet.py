@@ -14,7 +14,7 @@ from bcs_sync.demo.scheduler import Scheduler
 from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port
 from bcs_sync.settings import load_settings
-from tests.support.forked import Forked
+from tests.support.forked import ENTRY_POINTS, Forked
 from tests.support.targets import FakeCmdb, FakeKubeCmdb, FakeStorage
 from tests.support.web import fetch
 
@@ -78,7 +78,7 @@ class Fleet:
             "flower": {"listen": f"127.0.0.1:{self.flower_port}"},
         }
         self.clusters = []
-        self.forks = True  # or else it runs the installed program
+        self.forks = True  # or else it runs the installed program, as one call with `forks=False` does
         self._processes = []
 
     def add_cluster(self, zookeeper=None, **settings):
@@ -105,15 +105,16 @@ class Fleet:
         self.settings["cmdb"] = {"url": self.cmdb.url, "api": "kube"}
         return self.cmdb
 
-    def _launch(self, arguments, program, variables, stdout, stderr):
+    def _launch(self, arguments, program, variables, stdout, stderr, *, forks):
         command, place = self._prepare(program, arguments), {"cwd": self.folder, "env": environment(**variables)}
-        if program == "bcs-sync" and self.forks:
-            return Forked(arguments, **place, stdout=stdout, stderr=stderr)
+        if program in ENTRY_POINTS and self.forks and forks:
+            return Forked(arguments, program=program, **place, stdout=stdout, stderr=stderr)
         with stdout.open("a") as out, stderr.open("a") as errors:
             return subprocess.Popen(command, **place, stdout=out, stderr=errors)
 
-    def start(self, *arguments, program="bcs-sync", **variables):
-        self._processes.append(process := self._launch(arguments, program, variables, *[self.folder / "log"] * 2))
+    def start(self, *arguments, program="bcs-sync", forks=True, **variables):
+        log = self.folder / "log"
+        self._processes.append(process := self._launch(arguments, program, variables, log, log, forks=forks))
         return process
 
     def start_roles(self):
@@ -121,11 +122,11 @@ class Fleet:
         self.start("worker")
         return self.start("watch")
 
-    def run(self, *arguments, expect=0, program="bcs-sync", **variables):
+    def run(self, *arguments, expect=0, program="bcs-sync", forks=True, **variables):
         files = [self.folder / f"{name}{threading.get_ident()}" for name in ("stdout", "stderr")]
         for file in files:
             file.write_text("")
-        process = self._launch(arguments, program, variables, *files)
+        process = self._launch(arguments, program, variables, *files, forks=forks)
         try:
             done = subprocess.CompletedProcess(process.args, process.wait(120), *(file.read_text() for file in files))
         finally:

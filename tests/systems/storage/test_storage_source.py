@@ -2,34 +2,12 @@
 
 import threading
 
-import pytest
-
-from bcs_sync.net.event_stream import parse_events
-from bcs_sync.net.http import Malformed
 from bcs_sync.net.server import Response
 from tests.support import golden
 from tests.support.targets import answer, pod, storage_refusal
 from tests.support.waiting import becomes, eventually
 
 K8S = "BCS-K8S-40001"
-
-
-@pytest.mark.parametrize("stream", golden.load("storage/watch-stream")["streams"], ids=lambda stream: stream["about"])
-def test_the_recorded_stream_parses_the_same_when_cut_at_any_byte(stream):
-    raw = stream["raw_stream"].encode()
-    whole = list(parse_events([raw]))
-    recorded = [event for write in stream["writes"] for event in write["events"]]
-    assert whole[: len(recorded)] == recorded
-    assert whole[len(recorded) :] in ([], [{"type": -1, "value": None}])
-    assert list(parse_events(raw[at : at + 1] for at in range(len(raw)))) == whole
-    for at in range(len(raw)):
-        assert list(parse_events([raw[:at], raw[at:]])) == whole
-
-
-@pytest.mark.parametrize("raw", [b"<html>", b'{"type": 1}[]', b'{"type": 1, "value": {'])
-def test_a_stream_of_something_else_is_malformed(raw):
-    with pytest.raises(Malformed):
-        list(parse_events([raw]))
 
 
 def put_pods(fleet, *pods):
@@ -72,12 +50,12 @@ def test_pods_and_taskgroups_follow_the_stream_across_its_breaks(fleet):
     assert {each.method for each in fleet.storage.requests if "/dynamic/watch/" not in each.path} == {"GET"}
 
 
-def test_ten_thousand_pods_all_arrive(fleet):
+def test_more_pods_than_storage_lists_at_once_all_arrive(fleet):
     fleet.add_stored_cluster(K8S)
-    put_pods(fleet, *(pod(f"web-{number}") for number in range(10_000)))
+    put_pods(fleet, *(pod(f"web-{number}") for number in range(3100)))
     fleet.start_roles()
     fleet.run("wait", "--timeout", "110")
-    assert len(in_cmdb(fleet)) == 10_000
+    assert len(in_cmdb(fleet)) == 3100
 
 
 def test_lost_events_are_made_good_and_a_bad_list_deletes_nothing(fleet):

@@ -1,0 +1,19 @@
+"""A failover of Redis under a changing cluster."""
+
+from contextlib import closing
+
+from tests.faults.scenarios import SENTINEL
+from tests.faults.servers import PASSWORD, SENTINEL_PASSWORD
+from tests.faults.world import SMALL, World
+
+
+def test_sentinel_fails_over_and_its_passwords_stay_hidden(tmp_path):
+    with closing(World(tmp_path, sentinel=True, **SMALL)) as world:
+        SENTINEL.run(world)
+        shown = world.fleet.run("reconcile").stdout
+        for question in ("stats", "conf", "report"):
+            shown += world.fleet.run("-A", "workers", "inspect", question, program="celery").stdout
+        world.final_check()
+        assert "ledger" in shown
+        for password in (PASSWORD.partition(";")[0], SENTINEL_PASSWORD):
+            assert password not in shown + world.fleet.log()

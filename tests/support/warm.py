@@ -1,0 +1,21 @@
+"""Importing this does the work that every command would repeat. Only the fork server imports it."""
+
+import gc
+from importlib import import_module
+
+from bcs_sync.settings import Settings
+
+# Not workers.celery, which reads the settings of the command that imports it.
+_MODULES = (
+    *(f"bcs_sync.cli.{name}" for name in ("main", "status", "check", "triggers", "explain", "diff", "wait", "roles")),
+    *(f"bcs_sync.systems.{name}" for name in ("mesos.source", "kubernetes.source", "storage.target")),
+    *(f"bcs_sync.systems.cmdb.{name}.target" for name in ("pods", "kube")),
+    *("bcs_sync.local.up", "watcher.service", "workers.registration"),
+    *("celery.app.amqp", "celery.apps.worker", "celery.backends.redis", "celery.worker.consumer", "celery.beat"),
+    *("celery.events.receiver", "kombu.transport.redis"),
+)
+
+for _name in _MODULES:
+    import_module(_name)
+Settings(clusters=[{"id": "C", "zookeeper": "127.0.0.1"}])  # loads the plugins, and builds the validators
+gc.freeze()

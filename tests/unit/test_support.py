@@ -1,0 +1,19 @@
+"""What the other tests rely on."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+from tests.support.servers import Redis
+
+
+def test_a_unit_test_cannot_start_a_server(tmp_path):
+    with pytest.raises(pytest.fail.Exception, match="move it out of tests/unit"):
+        Redis(tmp_path).start()
+
+
+def test_every_module_that_the_fork_server_preloads_exists():
+    # The fork server would hide an ImportError, and the suite would only be slower.
+    assert subprocess.run([sys.executable, "-c", "import tests.support.warm"], cwd=ROOT).returncode == 0
