@@ -5,7 +5,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support.fleet import Fleet  # noqa: E402
+from tests.support.fleet import Fleet, own_fleet  # noqa: E402
 from tests.support.kubernetes import ApiServer, node  # noqa: E402
 from tests.support.ledger import Ledger  # noqa: E402
 from tests.support.registry import Registry  # noqa: E402
@@ -24,16 +24,6 @@ def pytest_collection_modifyitems(items):
 def _running(server):
     yield server
     server.stop()
-
-
-def _own_fleet(tmp_path_factory, zookeeper, first_number):
-    folder = tmp_path_factory.mktemp("fleet")
-    redis = Redis(folder / "redis").start()
-    try:
-        with closing(Fleet(folder, zookeeper, redis, first_number)) as fleet:
-            yield fleet
-    finally:
-        redis.stop()
 
 
 def _borrowed_cluster(fleet):
@@ -104,13 +94,15 @@ def fleet(tmp_path, zookeeper, redis):
 @pytest.fixture(scope="module")
 def module_fleet(tmp_path_factory, zookeeper):
     """For a module's own fixture to set up and start."""
-    yield from _own_fleet(tmp_path_factory, zookeeper, first_number=30001)
+    with own_fleet(tmp_path_factory.mktemp("fleet"), zookeeper, first_number=30001) as fleet:
+        yield fleet
 
 
 @pytest.fixture(scope="class")
 def class_fleet(tmp_path_factory, zookeeper):
     """For a situation that is slow to reach, and at which the tests of a class only look."""
-    yield from _own_fleet(tmp_path_factory, zookeeper, first_number=20001)
+    with own_fleet(tmp_path_factory.mktemp("fleet"), zookeeper) as fleet:
+        yield fleet
 
 
 @pytest.fixture(scope="module")

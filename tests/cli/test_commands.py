@@ -36,7 +36,8 @@ def start_with_nothing_but_a_cluster(fleet, **how):
 
 class TestUpWithNothingButACluster:
     @pytest.fixture(scope="class")
-    def fleet(self, class_fleet):
+    @classmethod
+    def fleet(cls, class_fleet):
         return start_with_nothing_but_a_cluster(class_fleet, forks=False)
 
     def test_it_fills_the_embedded_store(self, fleet):
@@ -134,7 +135,8 @@ class TestRolesThatCeleryStarts:
     APPLY = {"method": "POST", "path": "/api/task/apply/bcs.reconcile", "auth": ("ops", "a,b")}
 
     @pytest.fixture(scope="class")
-    def cluster(self, class_fleet):
+    @classmethod
+    def cluster(cls, class_fleet):
         class_fleet.settings["flower"]["basic_auth"] = "ops:a,b"
         mesos = class_fleet.add_cluster()
         mesos.launch("shop", "web", 2)

@@ -43,7 +43,8 @@ def drift(mesos):
 
 class TestARecordThatDrifted:
     @pytest.fixture(scope="class")
-    def drifted(self, class_mesos):
+    @classmethod
+    def drifted(cls, class_mesos):
         drift(class_mesos)
         return class_mesos
 
@@ -80,7 +81,8 @@ def refuse_a_service(mesos):
 
 class TestARecordThatIsRefused:
     @pytest.fixture(scope="class")
-    def refused(self, class_mesos):
+    @classmethod
+    def refused(cls, class_mesos):
         return refuse_a_service(class_mesos)
 
     def test_the_fleet_is_unhealthy_but_alive(self, refused):
@@ -114,7 +116,8 @@ def change_during_a_pause(mesos):
 
 class TestAPausedTarget:
     @pytest.fixture(scope="class")
-    def paused(self, class_mesos):
+    @classmethod
+    def paused(cls, class_mesos):
         change_during_a_pause(class_mesos)
         yield class_mesos
         class_mesos.run("resume")
@@ -156,7 +159,8 @@ def test_events_shows_past_changes_and_follows_new_ones(mesos):
 
 class TestOneService:
     @pytest.fixture(scope="class")
-    def cluster(self, class_mesos):
+    @classmethod
+    def cluster(cls, class_mesos):
         with_service(class_mesos)
         return class_mesos
 
@@ -231,7 +235,8 @@ def metrics_in(file):
 
 class TestTheMetrics:
     @pytest.fixture(scope="class")
-    def ours(self, class_mesos):
+    @classmethod
+    def ours(cls, class_mesos):
         """Without those that keep upstream's names."""
         with_service(class_mesos)
         written = f'bcs_sync_writes_total{{cluster="{class_mesos.id}",outcome="written",target="storage"}} 1.0'

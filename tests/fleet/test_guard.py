@@ -1,4 +1,4 @@
-"""The deletion guard, at its edges. `test_recovery.py` has restarts, rebuilt servers and mistyped roots."""
+"""The deletion guard, at its edges. `test_restarting.py` and `test_recovery.py` have the usual cases."""
 
 import pytest
 

@@ -1,6 +1,5 @@
-"""Restarts, outages and the deletion guard, each with a fleet of its own."""
+"""Outages, wrong roots and changes of the fleet, each with a fleet of its own."""
 
-import json
 import shutil
 import threading
 
@@ -14,52 +13,6 @@ from tests.support.waiting import becomes, eventually
 
 def statuses(mesos):
     return sorted(each["status"] for each in mesos.stored().values())
-
-
-@pytest.mark.parametrize("keep_redis", [True, False])
-def test_a_restart_writes_only_what_changed_meanwhile_and_holds_a_mass_deletion(fleet, keep_redis):
-    mesos, emptied = fleet.add_cluster(), fleet.add_cluster()
-    gone, *_ = mesos.launch("shop", "web", 40)
-    mesos.save("secret/shop/node", {"metadata": {"namespace": "shop", "name": "another-name"}})
-    lost = emptied.launch("game", "lobby", 40)[:20]
-    emptied.save("secret/game/only", {"metadata": {"namespace": "game", "name": "only"}})
-    fleet.start_roles()
-    fleet.settle()
-    fleet.stop()
-
-    mesos.delete(f"application/shop/web/{gone}")
-    mesos.save_taskgroup(samples.taskgroup("shop", "web", 1, status="Lost"))
-    emptied.delete("secret")
-    for name in lost:
-        emptied.delete(f"application/game/lobby/{name}")
-    if not keep_redis:
-        fleet.redis.flush()
-    fleet.storage.requests.clear()
-    fleet.cmdb.requests.clear()
-    fleet.start_roles()
-    fleet.settle()
-    assert sorted(write.method for write in mesos.writes()) == ["DELETE", "DELETE", "PUT", "PUT"]
-    assert (statuses(mesos), len(mesos.pods())) == (["Lost"] + ["Running"] * 38, 39)
-
-    assert emptied.writes() == []
-    problems = emptied.problems()
-    assert "storage: deletion of 20 taskgroup records is held: 20 of 40 would go" in problems
-    assert f"deletion of 1 secret record is held: {emptied.root}/secret does not exist" in problems
-    assert [row["action"] for row in json.loads(emptied.run("diff", "--json", expect=1).stdout)] == ["delete"] * 41
-
-    for index in range(15):
-        emptied.save_taskgroup(samples.taskgroup("game", "lobby", index))
-    assert emptied.reconcile()["cmdb"]["held"] == {"taskgroup": 5}
-    assert emptied.writes() == []
-    if keep_redis:
-        # A held record that someone removes by hand must not come back.
-        fleet.storage.delete(emptied.id, "secret", "game/only")
-        assert emptied.reconcile()["storage"]["held"] == {"taskgroup": 5}
-        assert emptied.writes() == []
-    fleet.run("reconcile", "--allow-deletes")
-    fleet.settle()
-    assert (len(emptied.stored()), len(emptied.pods()), emptied.stored("secret")) == (35, 35, {})
-    assert "held" not in fleet.problems()
 
 
 def test_a_mistyped_root_deletes_nothing_however_much_it_adds(fleet):
@@ -95,7 +48,7 @@ def test_servers_that_are_down_at_the_start_are_named_and_waited_for(fleet, own_
     becomes(fleet.problems, "")
 
 
-def test_zookeeper_restarts_and_is_then_rebuilt_empty(fleet, own_zookeeper):
+def test_changes_arrive_after_zookeeper_restarts(fleet, own_zookeeper):
     mesos = fleet.add_cluster(own_zookeeper)
     gone, *_ = mesos.launch("shop", "web", 3)
     fleet.start_roles()
@@ -106,7 +59,14 @@ def test_zookeeper_restarts_and_is_then_rebuilt_empty(fleet, own_zookeeper):
     mesos.delete(f"application/shop/web/{gone}")
     mesos.save_taskgroup(samples.taskgroup("shop", "web", 1, status="Lost"))
     becomes(lambda: statuses(mesos), ["Lost", "Running"])
+    assert [write.method for write in fleet.storage.writes(mesos.id)].count("DELETE") == 1
 
+
+def test_a_zookeeper_that_is_rebuilt_empty_deletes_nothing_and_is_followed_once_restored(fleet, own_zookeeper):
+    mesos = fleet.add_cluster(own_zookeeper)
+    mesos.launch("shop", "web", 2)
+    fleet.start_roles()
+    fleet.settle()
     own_zookeeper.stop()
     shutil.rmtree(own_zookeeper.folder / "zookeeper")
     own_zookeeper.start()
@@ -116,23 +76,32 @@ def test_zookeeper_restarts_and_is_then_rebuilt_empty(fleet, own_zookeeper):
     restorer.close()
     becomes(lambda: statuses(mesos), ["Running"] * 3)
     assert "held" not in fleet.problems()
-    assert [write.method for write in fleet.storage.writes(mesos.id)].count("DELETE") == 1
+    assert "DELETE" not in {write.method for write in mesos.writes()}
 
 
-def test_redis_is_emptied_and_restarted_under_a_running_fleet(fleet):
+@pytest.fixture
+def synced(fleet):
     mesos = fleet.add_cluster()
     mesos.launch("shop", "web", 20)
     fleet.start_roles()
     fleet.settle()
-    writes = len(mesos.writes())
+    return mesos
+
+
+def test_a_redis_that_is_emptied_causes_no_write(fleet, synced):
+    writes = len(synced.writes())
     fleet.redis.flush()
     fleet.settle()
-    assert len(mesos.writes()) == writes
+    assert len(synced.writes()) == writes
+
+
+def test_after_redis_restarts_only_what_changed_meanwhile_is_written(fleet, synced):
+    writes = len(synced.writes())
     fleet.redis.stop()
-    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
+    synced.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
     fleet.redis.start()
     fleet.settle()
-    assert (statuses(mesos)[0], len(mesos.writes())) == ("Lost", writes + 2)
+    assert (statuses(synced)[0], len(synced.writes())) == ("Lost", writes + 2)
 
 
 def test_standbys_take_over_from_a_killed_watcher_and_worker(fleet):
@@ -157,13 +126,17 @@ def test_standbys_take_over_from_a_killed_watcher_and_worker(fleet):
     assert fleet.cmdb.requests == []
 
 
-def test_digest_authentication_and_forbidden_nodes(fleet):
-    allowed, refused = fleet.add_cluster(zookeeper_auth="bcs:hunter2"), fleet.add_cluster(zookeeper_auth="bcs:hunter3")
-    for mesos in (allowed, refused):
-        mesos.client.add_auth("digest", "bcs:hunter2")
-        mesos.client.default_acl = [make_digest_acl("bcs", "hunter2", all=True)]
-        mesos.launch("shop", mesos.id, 2)
-        fleet.storage.put(mesos.id, "taskgroup", "shop/surplus", {})
+def add_locked_cluster(fleet, login):
+    mesos = fleet.add_cluster(zookeeper_auth=login)
+    mesos.client.add_auth("digest", "bcs:hunter2")
+    mesos.client.default_acl = [make_digest_acl("bcs", "hunter2", all=True)]
+    mesos.launch("shop", mesos.id, 2)
+    fleet.storage.put(mesos.id, "taskgroup", "shop/surplus", {})
+    return mesos
+
+
+def test_a_wrong_zookeeper_login_is_named_deletes_nothing_and_stops_no_other_cluster(fleet):
+    allowed, refused = add_locked_cluster(fleet, "bcs:hunter2"), add_locked_cluster(fleet, "bcs:hunter3")
     fleet.start_roles()
     allowed.settle()
     assert len(allowed.stored()) == 2
@@ -171,7 +144,13 @@ def test_digest_authentication_and_forbidden_nodes(fleet):
     refused.run("reconcile", "--allow-deletes")
     assert "forbids" in refused.run("diff", expect=2).stderr
     assert refused.writes() == []
+    assert "hunter" not in fleet.log() + fleet.problems()
 
+
+def test_the_records_of_a_forbidden_node_stay_until_it_can_be_read_again(fleet):
+    allowed = add_locked_cluster(fleet, "bcs:hunter2")
+    fleet.start_roles()
+    allowed.settle()
     application = f"{allowed.root}/application/shop/{allowed.id}"
     allowed.client.add_auth("digest", "admin:x")
     allowed.client.set_acls(application, [make_digest_acl("admin", "x", all=True)])

@@ -43,14 +43,17 @@ def test_the_recorded_trees_give_the_recorded_records(mesos, name):
     }
 
 
-def test_every_kind_is_created_changed_and_deleted_by_watch(mesos):
-    # No `wait` here: its snapshot would hide a watch that was not armed.
+def create_every_kind(mesos):
+    # No `wait` here or in the callers: its snapshot would hide a watch that was not armed.
     [group] = mesos.launch("shop", "web", 1)
-    companions = samples.companions("shop", "web")
-    mesos.save_all({f"{kind}/shop/web": value for kind, value in companions.items()})
+    mesos.save_all({f"{kind}/shop/web": value for kind, value in samples.companions("shop", "web").items()})
     becomes(lambda: [len(mesos.stored(kind)) for kind in KINDS] + [len(mesos.pods())], [1] * 8)
+    return group
 
-    for kind, value in companions.items():
+
+def test_a_change_of_every_kind_arrives_by_watch(mesos):
+    group = create_every_kind(mesos)
+    for kind, value in samples.companions("shop", "web").items():
         mesos.save(f"{kind}/shop/web", value | {"metadata": value["metadata"] | {"labels": {"v": "2"}}})
     mesos.save(
         "application/shop/web", samples.application("shop", "web", [group]) | {"ObjectMeta": {"labels": {"v": "2"}}}
@@ -60,6 +63,9 @@ def test_every_kind_is_created_changed_and_deleted_by_watch(mesos):
     becomes(lambda: [mesos.stored(kind)["shop/web"]["metadata"]["labels"] for kind in others], [{"v": "2"}] * 6)
     becomes(lambda: statuses(mesos), (["Lost"], ["Lost"]))
 
+
+def test_a_root_that_is_deleted_takes_every_kind_along_and_is_still_watched(mesos):
+    create_every_kind(mesos)
     mesos.delete("")
     becomes(lambda: [mesos.stored(kind) for kind in KINDS] + [mesos.pods()], [{}] * 8)
     mesos.save("secret/shop/again", secret("again"))
@@ -109,20 +115,29 @@ def test_what_changes_nothing_writes_nothing(mesos):
     assert len(mesos.writes()) == 9 + 3
 
 
-def test_drift_is_shown_then_repaired_and_other_clusters_are_untouched(mesos):
+def records(mesos):
+    return golden.without([mesos.stored(), mesos.pods()], "reportTime", "bk_pod_id", "create_time", "last_time")
+
+
+def drift(mesos, neighbour):
+    """Changes, removes and adds a record in both targets. Returns the first two names, and the right records."""
     storage, cmdb = mesos.fleet.storage, mesos.fleet.cmdb
     changed, removed, _ = mesos.launch("shop", "web", 3)
     mesos.settle()
-    right = golden.without([mesos.stored(), mesos.pods()], "reportTime", "bk_pod_id", "create_time", "last_time")
+    right = records(mesos)
     storage.put(mesos.id, "taskgroup", f"shop/{changed}", {"status": "wrong"})
     storage.delete(mesos.id, "taskgroup", f"shop/{removed}")
     cmdb.call("PUT", "update", {"condition": {"bk_pod_uuid": changed}, "data": {"bk_pod_workloadname": "wrong"}})
     cmdb.call("DELETE", "delete", {"condition": {"bk_pod_uuid": removed}})
-    for cluster in (mesos.id, "OTHER"):
+    for cluster in (mesos.id, neighbour):
         storage.put(cluster, "taskgroup", "shop/added", {})
         cmdb.add(cluster, "shop/added", bk_pod_uuid=f"added to {cluster}")
     storage.put(mesos.id, "IPPoolStatic", "shop/not-our-kind", {})
+    return changed, removed, right
 
+
+def test_diff_lists_drift_in_both_targets_and_nothing_of_another_owner(mesos):
+    changed, removed, _ = drift(mesos, "NEIGHBOUR")
     assert json.loads(mesos.run("diff", "--json", "--brief", expect=1).stdout) == [
         {
             "cluster": mesos.id,
@@ -135,11 +150,14 @@ def test_drift_is_shown_then_repaired_and_other_clusters_are_untouched(mesos):
         for target in ("storage", "cmdb")
         for action, name in (("create", removed), ("update", changed), ("delete", "added"))
     ]
+
+
+def test_reconcile_repairs_drift_and_touches_no_other_cluster_or_kind(mesos):
+    storage, cmdb = mesos.fleet.storage, mesos.fleet.cmdb
+    *_, right = drift(mesos, "OTHER")
     assert "storage: 1 to create, 1 to update, 1 to delete" in mesos.run("reconcile").stdout
     mesos.settle()
-    assert (
-        golden.without([mesos.stored(), mesos.pods()], "reportTime", "bk_pod_id", "create_time", "last_time") == right
-    )
+    assert records(mesos) == right
     assert (len(storage.records("OTHER")), len(cmdb.pods("OTHER")), len(mesos.stored("IPPoolStatic"))) == (1, 1, 1)
 
 
@@ -171,28 +189,40 @@ def test_bad_nodes_delete_nothing_are_named_and_stop_nothing(mesos):
     assert "hunter2" not in problems + mesos.fleet.log() + mesos.run("diff").stderr
 
 
-def test_the_address_follows_the_value_and_is_shared_safely(mesos):
-    def contents():
-        return {place: each["datas"]["a"]["content"] for place, each in mesos.stored("secret").items()}
+def contents(mesos):
+    return {place: each["datas"]["a"]["content"] for place, each in mesos.stored("secret").items()}
 
-    mesos.save("secret/shop/node", secret("first", "elsewhere"))
-    becomes(contents, {"elsewhere/first": "x"})
+
+@pytest.mark.parametrize(("namespace", "name"), [("elsewhere", "first"), ("shop", "node")])
+def test_a_record_moves_when_its_value_names_another(mesos, namespace, name):
+    mesos.save("secret/shop/node", secret(name, namespace))
+    becomes(lambda: contents(mesos), {f"{namespace}/{name}": "x"})
+    mesos.save("secret/shop/node", secret("renamed"))
+    becomes(lambda: contents(mesos), {"shop/renamed": "x"})
+
+
+def share_an_address(mesos):
     mesos.save("secret/shop/node", secret("web", content="copy"))
-    becomes(contents, {"shop/web": "copy"})
+    becomes(lambda: contents(mesos), {"shop/web": "copy"})
     mesos.save("secret/shop/web", secret("web", content="original"))
-    becomes(contents, {"shop/web": "original"})
+    becomes(lambda: contents(mesos), {"shop/web": "original"})
     mesos.reconcile()
-    assert "secret/shop/node is not synced: it names the same record as secret/shop/web" in mesos.problems()
-    mesos.delete("secret/shop/web")
-    becomes(contents, {"shop/web": "copy"})
-    assert not [write for write in mesos.writes() if write.method == "DELETE" and write.path.endswith("/web")]
-    mesos.delete("secret/shop/node")
-    becomes(contents, {})
 
+
+def test_the_node_with_the_records_own_name_wins_a_shared_address(mesos):
+    share_an_address(mesos)
+    assert "secret/shop/node is not synced: it names the same record as secret/shop/web" in mesos.problems()
+
+
+def test_a_shared_record_is_deleted_only_with_the_last_of_its_nodes(mesos):
+    share_an_address(mesos)
+    mesos.delete("secret/shop/web")
+    becomes(lambda: contents(mesos), {"shop/web": "copy"})
+    assert not [write for write in mesos.writes() if write.method == "DELETE"]
+    mesos.delete("secret/shop/node")
+    becomes(lambda: contents(mesos), {})
     mesos.save("secret/shop/web", secret("web"))
-    becomes(contents, {"shop/web": "x"})
-    mesos.save("secret/shop/web", secret("renamed"))
-    becomes(contents, {"shop/renamed": "x"})
+    becomes(lambda: contents(mesos), {"shop/web": "x"})
 
 
 def test_two_objects_with_one_name_are_reported_for_just_as_long_as_it_lasts(mesos):

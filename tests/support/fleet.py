@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import sys
 import threading
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import tomli_w
@@ -15,6 +16,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port
 from bcs_sync.settings import load_settings
 from tests.support.forked import ENTRY_POINTS, Forked
+from tests.support.servers import Redis
 from tests.support.targets import FakeCmdb, FakeKubeCmdb, FakeStorage
 from tests.support.web import fetch
 
@@ -171,3 +173,14 @@ class Fleet:
 
 def ledger_of(fleet):
     return redis_client.connect(load_settings(fleet.folder / "bcs-sync.toml", {}))
+
+
+@contextmanager
+def own_fleet(folder, zookeeper, first_number=20001):
+    """With a Redis of its own."""
+    redis = Redis(folder / "redis").start()
+    try:
+        with closing(Fleet(folder, zookeeper, redis, first_number)) as fleet:
+            yield fleet
+    finally:
+        redis.stop()

@@ -19,6 +19,7 @@ def _become_the_command(command, folder, variables, outputs):
     os.environ.update(variables)
     for number, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), number)
+    os.nice = lambda _: 0  # or Flower and the control pool would wait behind the fleets of all other tests
     sys.argv = command
     sys.exit(resolve_name(ENTRY_POINTS[command[0]])())
 

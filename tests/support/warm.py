@@ -12,7 +12,7 @@ _MODULES = (
     *(f"bcs_sync.systems.cmdb.{name}.target" for name in ("pods", "kube")),
     *("bcs_sync.local.up", "watcher.service", "workers.registration"),
     *("celery.app.amqp", "celery.apps.worker", "celery.backends.redis", "celery.worker.consumer", "celery.beat"),
-    *("celery.events.receiver", "kombu.transport.redis"),
+    *("celery.events.receiver", "celery.bin.celery", "tornado.web", "kombu.transport.redis"),
 )
 
 for _name in _MODULES:

@@ -3,8 +3,10 @@
 import json
 import re
 from collections import Counter
+from contextlib import closing
+from types import SimpleNamespace
 
-import requests
+import pytest
 from kazoo.security import make_digest_acl
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -14,19 +16,11 @@ from tests.support.certificates import PASSWORD, Certificates
 from tests.support.registry import BASE, Registry
 from tests.support.targets import FakeStorage, pod, storage_refusal
 from tests.support.waiting import becomes, eventually
-
-
-def get(port, path):
-    with requests.Session() as session:
-        session.trust_env = False
-        try:
-            return session.get(f"http://127.0.0.1:{port}{path}", timeout=20)
-        except requests.ConnectionError as error:
-            raise AssertionError("nothing is listening") from error
+from tests.support.web import fetch
 
 
 def metric(port, name, **labels):
-    families = text_string_to_metric_families(get(port, "/metrics").text)
+    families = text_string_to_metric_families(fetch(port, "/metrics").text)
     samples = [each for family in families for each in family.samples if each.name == f"bkbcs_{name}"]
     assert samples
     return sum(each.value for each in samples if labels.items() <= each.labels.items())
@@ -36,8 +30,9 @@ def settings_file(fleet):
     return eventually(lambda: re.search(r"status --config (\S+)`", fleet.log()))[1]
 
 
-def test_mesos_watch_waits_behind_a_rival_then_takes_over_and_hands_back(fleet, registry, tmp_path):
-    certificates = Certificates(tmp_path / "certificates", server_name="storage.example.com")
+def start_mesos_watch(fleet, registry):
+    """With upstream's file and flags, behind an upstream instance."""
+    certificates = Certificates(fleet.folder / "certificates", server_name="storage.example.com")
     fleet.storage.stop()
     fleet.storage = FakeStorage(certificates.server_context())
     mesos, port = fleet.add_cluster(), free_port()
@@ -48,49 +43,93 @@ def test_mesos_watch_waits_behind_a_rival_then_takes_over_and_hands_back(fleet, 
     rival = registry.register(election)
     keys = {"cluster": "overruled", "clusterinfo": mesos.settings["zookeeper"], "log_dir": "logs", "kubeconfig": ""}
     keys |= {"ca_file": "certificates/ca_file", "client_cert_file": "certificates/cert_file"}
-    (tmp_path / "watch.json").write_text(json.dumps(keys | {"client_key_file": "certificates/key_file"}))
+    (fleet.folder / "watch.json").write_text(json.dumps(keys | {"client_key_file": "certificates/key_file"}))
     fleet.start(
         *("mesos-watch", "-f", "watch.json", f"--cluster={mesos.id}", "--metric-port", str(port), "--logtostderr"),
         *("--bcs_zookeeper", fleet.zookeeper.address, "--storage-address", f"{fleet.storage.url}/;"),
         BCS_SYNC_ZOOKEEPER_AUTH="bcs:hunter2",
         BCS_SYNC_STORAGE__TLS__KEY_PASSWORD=PASSWORD,
     )
-    becomes(lambda: get(port, "/healthz").status_code, 503)
     becomes(lambda: metric(port, "mesoswatch_queue_total_num", handler="taskgroup"), 3)
     options = ("--config", settings_file(fleet))
 
     def status():
         return fleet.run("status", *options, expect=1, BCS_SYNC_STORAGE__TLS__KEY_PASSWORD=PASSWORD).stdout
 
-    eventually(lambda: "standing by, and writing nothing: an upstream instance on old-host leads" in status())
-    assert "bcs-mesos-watch is registered" in status()
-    assert fleet.log().count("these keys have no effect: log_dir, logtostderr\n") == 1
-    [_, (node, info)] = registry.members(election)
-    assert re.fullmatch(r"_c_[0-9a-f]{32}-127\.0\.0\.1[0-9]{10}", node)
-    assert (info["cluster"], info["metric_port"], info["scheme"]) == (mesos.id, port, "http")
-    assert info in [each for _, each in registry.members("mesosdatawatch")]
-    assert (metric(port, "datawatch_mesos_role_state"), fleet.storage.writes(mesos.id)) == (0, [])
+    eventually(lambda: "standing by" in status())
+    return SimpleNamespace(mesos=mesos, port=port, registry=registry, election=election, rival=rival, status=status)
 
-    registry.client.delete(rival)
-    becomes(lambda: len(mesos.stored()), 3)
-    becomes(lambda: get(port, "/healthz").status_code, 200)
-    states = [metric(port, f"datawatch_mesos_{name}_state") for name in ("role", "cluster", "storage")]
-    assert states == [1, 1, 1]
-    labels = {"cluster_id": mesos.id, "datatype": "TaskGroup", "status": "success"}
-    request = labels | {"action": "PUT", "handler": "mesos_cluster_namespace_type_name"}
-    becomes(lambda: metric(port, "mesoswatch_sync_total", action="Add", **labels), 3)
-    assert metric(port, "mesoswatch_storage_request_total_num", **request) == 3
-    assert metric(port, "mesoswatch_storage_request_latency_time_bucket", le="+Inf", **request) == 3
-    assert metric(port, "mesoswatch_queue_handler_discard_events", cluster_id=mesos.id, handler="ccstore") == 0
 
+def take_over(watch):
+    watch.registry.client.delete(watch.rival)
+    becomes(lambda: len(watch.mesos.stored()), 3)
+    return watch
+
+
+@pytest.fixture(scope="class")
+def standby(class_fleet):
+    with closing(Registry(class_fleet.zookeeper.address)) as registry:
+        yield start_mesos_watch(class_fleet, registry)
+
+
+class TestMesosWatchBehindAnUpstreamInstance:
+    def test_it_writes_nothing(self, standby):
+        assert (metric(standby.port, "datawatch_mesos_role_state"), standby.mesos.writes()) == (0, [])
+
+    def test_its_health_check_fails(self, standby):
+        assert fetch(standby.port, "/healthz").status_code == 503
+
+    def test_status_names_the_leader(self, standby):
+        eventually(
+            lambda: "standing by, and writing nothing: an upstream instance on old-host leads" in standby.status()
+        )
+        assert "bcs-mesos-watch is registered" in standby.status()
+
+    def test_keys_without_effect_are_logged_once(self, standby, class_fleet):
+        assert class_fleet.log().count("these keys have no effect: log_dir, logtostderr\n") == 1
+
+    def test_it_registers_as_upstream_does(self, standby):
+        [_, (node, info)] = standby.registry.members(standby.election)
+        assert re.fullmatch(r"_c_[0-9a-f]{32}-127\.0\.0\.1[0-9]{10}", node)
+        assert (info["cluster"], info["metric_port"], info["scheme"]) == (standby.mesos.id, standby.port, "http")
+        assert info in [each for _, each in standby.registry.members("mesosdatawatch")]
+
+
+class TestMesosWatchOnceUpstreamHasLeft:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def leader(cls, standby):
+        return take_over(standby)
+
+    def test_it_is_healthy(self, leader):
+        becomes(lambda: fetch(leader.port, "/healthz").status_code, 200)
+        assert [metric(leader.port, f"datawatch_mesos_{name}_state") for name in ("role", "cluster", "storage")] == [
+            1
+        ] * 3
+
+    def test_upstreams_metrics_count_its_writes(self, leader):
+        port, cluster = leader.port, leader.mesos.id
+        labels = {"cluster_id": cluster, "datatype": "TaskGroup", "status": "success"}
+        request = labels | {"action": "PUT", "handler": "mesos_cluster_namespace_type_name"}
+        becomes(lambda: metric(port, "mesoswatch_sync_total", action="Add", **labels), 3)
+        assert metric(port, "mesoswatch_storage_request_total_num", **request) == 3
+        assert metric(port, "mesoswatch_storage_request_latency_time_bucket", le="+Inf", **request) == 3
+        assert metric(port, "mesoswatch_queue_handler_discard_events", cluster_id=cluster, handler="ccstore") == 0
+
+
+def test_upstreams_metrics_show_a_refused_write(fleet, registry):
+    watch = take_over(start_mesos_watch(fleet, registry))
     fleet.storage.fault = lambda _: storage_refusal()
-    mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
-    becomes(lambda: metric(port, "datawatch_mesos_storage_state"), 0)
-    eventually(lambda: metric(port, "mesoswatch_sync_total", action="Update", status="failure"))
+    watch.mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
+    becomes(lambda: metric(watch.port, "datawatch_mesos_storage_state"), 0)
+    eventually(lambda: metric(watch.port, "mesoswatch_sync_total", action="Update", status="failure"))
 
-    registry.register(election)
+
+def test_mesos_watch_hands_back_when_it_stops_and_has_logged_no_password(fleet, registry):
+    watch = take_over(start_mesos_watch(fleet, registry))
+    registry.register(watch.election)
     fleet.stop()
-    assert [each["hostname"] for _, each in registry.members(election)] == ["old-host"]
+    assert [each["hostname"] for _, each in registry.members(watch.election)] == ["old-host"]
     assert "hunter2" not in fleet.log()
 
 

@@ -5,6 +5,7 @@ import shutil
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -21,70 +22,120 @@ from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.waiting import becomes, eventually
 
 
-def test_creations_changes_and_deletions_reach_both_targets_and_idleness_writes_nothing(fleet, api):
-    masks = [{"kind": "configmap", "path": "data.pass.word"}]
-    add_cluster(fleet, api.kubeconfig(fleet.folder / "prod.yaml"), masks=masks)
-    cmdb, shop = fleet.cmdb, api.namespace()
-    web = k8s.workload("Deployment", shop, "web")
-    replicas = k8s.workload("ReplicaSet", shop, "any-name", owner=web)
-    owned, bare, waiting = (
-        k8s.pod(shop, "web-1", "node-a", owner=replicas),
-        k8s.pod(shop, "bare", "node-a"),
-        k8s.pod(shop, "new", ""),
-    )
-    config = k8s.resource("v1", "ConfigMap", shop, "app") | {"data": {"pass.word": "hunter2", "mode": "live"}}
-    for value in (web, replicas, owned, config, k8s.resource("v1", "Secret", shop, "key")):
+def deploy(api):
+    """Fills a new namespace."""
+    name = api.namespace()
+    web = k8s.workload("Deployment", name, "web")
+    replicas = k8s.workload("ReplicaSet", name, "any-name", owner=web)
+    owned, bare = k8s.pod(name, "web-1", "node-a", owner=replicas), k8s.pod(name, "bare", "node-a")
+    config = k8s.resource("v1", "ConfigMap", name, "app") | {"data": {"pass.word": "hunter2", "mode": "live"}}
+    for value in (
+        web,
+        replicas,
+        config,
+        k8s.resource("v1", "Secret", name, "key"),
+        k8s.pod(name, "new", ""),
+        owned,
+        bare,
+    ):
         api.create(value)
-    fleet.start_roles()
-    fleet.settle()
-    for value in (bare, waiting):
-        api.create(value)
-    becomes(
-        lambda: {name: pod["ref"]["name"] for name, pod in cmdb.records("pod", shop).items()},
-        {"web-1": "web", "bare": "pods"},
-    )
-    fleet.settle()
-    expected = api.call("GET", f"{k8s.path_of(owned)}/web-1")
-    del expected["metadata"]["managedFields"]
-    assert stored(fleet, "Pod", shop)["web-1"] == expected
-    assert stored(fleet, "ConfigMap", shop)["app"]["data"] == {"mode": "live"}
-    assert stored(fleet, "Secret", shop) == {}
-    assert f"/bcsstorage/v1/k8s/dynamic/cluster_resources/clusters/{ID}/Node/node-a" in {
-        each.path for each in fleet.storage.requests
-    }
-    assert not any(b"hunter2" in each.body for each in cmdb.requests)
+    return SimpleNamespace(name=name, web=web, replicas=replicas, owned=owned, bare=bare)
 
-    writes = fleet.storage.writes(ID), cmdb.writes()
-    for number in range(20):
-        api.patch(k8s.node("node-a", ""), k8s.heartbeat(number), "/status")
-    assert fleet.run("reconcile").stdout.count("in sync") == 2
-    fleet.redis.flush()
-    fleet.settle()
-    assert (fleet.storage.writes(ID), cmdb.writes()) == writes
 
-    before = cmdb.records("pod", shop)
-    api.patch(bare, {"metadata": {"annotations": {"not": "recorded"}}})
-    for value in (owned, web):
-        api.patch(value, {"metadata": {"labels": {"tier": "a.b"}}})
-    fleet.settle()
-    assert (
-        cmdb.records("pod", shop)["web-1"]["labels"]
-        == cmdb.records("workload/deployment", shop)["web"]["labels"]
-        == {"tier": "a.b"}
-    )
-    assert stored(fleet, "Deployment", shop)["web"]["metadata"]["labels"] == {"tier": "a.b"}
-    assert cmdb.records("pod", shop)["bare"] == before["bare"]
-    assert fleet.run("explain", f"pod/{shop}/new").stdout.count("in sync") == 2
-    assert fleet.run("explain", "node/node-a").stdout.count("in sync") == 2
+def owners(fleet, namespace):
+    return {name: pod["ref"]["name"] for name, pod in fleet.cmdb.records("pod", namespace).items()}
 
-    api.patch(replicas, {"metadata": {"ownerReferences": None}})
-    becomes(lambda: cmdb.records("pod", shop).get("web-1", {}).get("ref", {}).get("kind"), "pods")
-    api.patch(bare, {"status": {"phase": "Succeeded"}}, "/status")
-    for value in (web, owned):
-        api.delete(value)
-    becomes(lambda: cmdb.records("pod", shop) | cmdb.records("workload/deployment", shop), {})
-    becomes(lambda: stored(fleet, "Pod", shop).keys(), {"bare", "new"})
-    fleet.run("diff")
+
+def arrived(fleet, shop):
+    becomes(lambda: owners(fleet, shop.name), {"web-1": "web", "bare": "pods"})
+    fleet.settle()
+    return shop
+
+
+class TestARunningFleet:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def fleet(cls, class_fleet, api):
+        masks = [{"kind": "configmap", "path": "data.pass.word"}]
+        add_cluster(class_fleet, api.kubeconfig(class_fleet.folder / "prod.yaml"), masks=masks)
+        return class_fleet
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def listed(cls, fleet, api):
+        """It was there before the fleet, and stays as it is."""
+        shop = deploy(api)
+        fleet.start_roles()
+        return arrived(fleet, shop)
+
+    @pytest.fixture
+    def shop(self, fleet, api, listed):
+        """It came by watch, and is the test's to change."""
+        return arrived(fleet, deploy(api))
+
+    def test_storage_gets_the_whole_object_but_its_managed_fields(self, fleet, api, listed):
+        expected = api.call("GET", f"{k8s.path_of(listed.owned)}/web-1")
+        del expected["metadata"]["managedFields"]
+        assert stored(fleet, "Pod", listed.name)["web-1"] == expected
+
+    def test_a_masked_field_is_left_out(self, fleet, listed):
+        assert stored(fleet, "ConfigMap", listed.name)["app"]["data"] == {"mode": "live"}
+
+    def test_secrets_are_not_synced_unless_asked_for(self, fleet, listed):
+        assert stored(fleet, "Secret", listed.name) == {}
+
+    def test_a_node_goes_to_the_path_without_a_namespace(self, fleet, listed):
+        path = f"/bcsstorage/v1/k8s/dynamic/cluster_resources/clusters/{ID}/Node/node-a"
+        assert path in {each.path for each in fleet.storage.requests}
+
+    def test_cmdb_gets_no_argument_or_environment(self, fleet, listed):
+        assert not any(b"hunter2" in each.body for each in fleet.cmdb.requests)
+
+    def test_explain_finds_a_node_and_an_unscheduled_pod_in_sync(self, fleet, listed):
+        for key in (f"pod/{listed.name}/new", "node/node-a"):
+            assert fleet.run("explain", key).stdout.count("in sync") == 2
+
+    def test_heartbeats_a_reconciliation_and_a_flush_write_nothing(self, fleet, api, listed):
+        fleet.settle()
+        writes = fleet.storage.writes(ID), fleet.cmdb.writes()
+        for number in range(20):
+            api.patch(k8s.node("node-a", ""), k8s.heartbeat(number), "/status")
+        assert fleet.run("reconcile").stdout.count("in sync") == 2
+        fleet.redis.flush()
+        fleet.settle()
+        assert (fleet.storage.writes(ID), fleet.cmdb.writes()) == writes
+
+    def test_a_new_label_reaches_both_targets(self, fleet, api, shop):
+        for value in (shop.owned, shop.web):
+            api.patch(value, {"metadata": {"labels": {"tier": "a.b"}}})
+        fleet.settle()
+        assert fleet.cmdb.records("pod", shop.name)["web-1"]["labels"] == {"tier": "a.b"}
+        assert fleet.cmdb.records("workload/deployment", shop.name)["web"]["labels"] == {"tier": "a.b"}
+        assert stored(fleet, "Deployment", shop.name)["web"]["metadata"]["labels"] == {"tier": "a.b"}
+
+    def test_a_field_that_cmdb_does_not_record_leaves_its_pod_alone(self, fleet, api, shop):
+        before = fleet.cmdb.records("pod", shop.name)["bare"]
+        api.patch(shop.bare, {"metadata": {"annotations": {"not": "recorded"}}})
+        fleet.settle()
+        assert fleet.cmdb.records("pod", shop.name)["bare"] == before
+
+    def test_a_pod_leaves_its_deployment_when_its_replica_set_does(self, fleet, api, shop):
+        api.patch(shop.replicas, {"metadata": {"ownerReferences": None}})
+        becomes(lambda: fleet.cmdb.records("pod", shop.name).get("web-1", {}).get("ref", {}).get("kind"), "pods")
+
+    def test_a_pod_that_has_ended_leaves_cmdb_and_stays_in_storage(self, fleet, api, shop):
+        api.patch(shop.bare, {"status": {"phase": "Succeeded"}}, "/status")
+        becomes(lambda: owners(fleet, shop.name), {"web-1": "web"})
+        becomes(lambda: stored(fleet, "Pod", shop.name)["bare"]["status"]["phase"], "Succeeded")
+
+    def test_deletions_reach_both_targets(self, fleet, api, shop):
+        for value in (shop.web, shop.owned):
+            api.delete(value)
+        becomes(lambda: fleet.cmdb.records("workload/deployment", shop.name), {})
+        becomes(lambda: owners(fleet, shop.name), {"bare": "pods"})
+        becomes(lambda: stored(fleet, "Pod", shop.name).keys(), {"bare", "new"})
+        fleet.settle()
+        fleet.run("diff")
 
 
 def test_it_recovers_from_a_silent_stream_and_a_restart(fleet, api, request):
