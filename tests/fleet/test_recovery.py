@@ -141,7 +141,7 @@ def test_a_wrong_zookeeper_login_is_named_deletes_nothing_and_stops_no_other_clu
     allowed.settle()
     assert len(allowed.stored()) == 2
     eventually(lambda: f"forbids listing {refused.root}/application; check zookeeper_auth" in refused.problems())
-    refused.run("reconcile", "--allow-deletes")
+    refused.run("reconcile", "--allow-deletes", expect=1)
     assert "forbids" in refused.run("diff", expect=2).stderr
     assert refused.writes() == []
     assert "hunter" not in fleet.log() + fleet.problems()

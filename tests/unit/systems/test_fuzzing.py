@@ -89,7 +89,7 @@ def converters():
         tables = {"storage": {"urls": url}, "dns": {"etcd": url}, "cmdb": {"url": url, "api": api}}
         settings = Settings(clusters=[{"id": "C", "zookeeper": "z", "biz_id": 3}], timezone="Asia/Shanghai", **tables)
         opened = open_target(settings, settings.clusters[0], target)
-        yield opened.converter(context), opened.kinds_of(settings.clusters[0])
+        yield opened.converter(context), opened.kinds
 
 
 def test_no_node_of_the_scheduler_crashes_the_watcher_or_a_target():
