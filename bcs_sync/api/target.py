@@ -64,6 +64,12 @@ class Limits:
     batch_size: int = 16
     max_writes_per_second: float | None = None  # for the whole fleet
     late_write_seconds: float = 35  # how long after a timeout a write can still land
+    # A read that takes this long counts as failed, though its thread runs on. A listing has it for every 100 records.
+    hang_seconds: float = 300
+
+    def __post_init__(self) -> None:
+        if min(self.concurrency, self.batch_size, self.hang_seconds) <= 0:
+            raise ValueError("concurrency, batch_size and hang_seconds must be above 0")
 
 
 class Target(ABC):

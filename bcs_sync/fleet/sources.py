@@ -1,24 +1,64 @@
-"""Opens a cluster's source."""
+"""Opens a cluster's source, and turns its faults into errors."""
 
-from collections.abc import Callable, Collection
-from contextlib import closing, suppress
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
 
 from bcs_sync.api import Setup
-from bcs_sync.api.source import Source
+from bcs_sync.api.answers import fault_in_delivery
+from bcs_sync.api.source import Delivery, Source
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import traits_of
 from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.watchdog import Hung, Watchdog
+from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import SOURCES, resolve
 
+# How long a command waits for a snapshot's next object.
+_HANG_SECONDS = 300
+
+
+class _CheckedSource:
+    """It raises only SyncError, and lets nothing malformed into the ledger."""
+
+    def __init__(self, plugin: Source) -> None:
+        self._plugin = plugin
+
+    def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
+        with _as_sync_error():
+            self._plugin.begin_snapshot(known, kinds)
+
+    def poll(self, timeout: float) -> Delivery:
+        with _as_sync_error():
+            delivery = self._plugin.poll(timeout)
+        if fault := fault_in_delivery(delivery):
+            raise SyncError(f"reading it gave {fault}")
+        return delivery
+
+    def close(self) -> None:
+        with _as_sync_error():
+            self._plugin.close()
+
+
+@contextmanager
+def _as_sync_error() -> Iterator[None]:
+    try:
+        yield
+    except SyncError:
+        raise
+    except Exception as error:
+        raise SyncError(f"reading it raised {describe_fault(error)}") from None
+
 
 def open_source(
     settings: Settings, cluster: Cluster, kinds: Collection[str], notify: Callable[[], None] = lambda: None
 ) -> Source:
-    source: Source = resolve(SOURCES.load(cluster.source).open)(Setup(None, cluster, kinds, site_of(settings), notify))
-    return source
+    make = resolve(SOURCES.load(cluster.source).open)
+    with _as_sync_error():
+        return _CheckedSource(make(Setup(None, cluster, kinds, site_of(settings), notify)))
 
 
 def can_be_read(settings: Settings, cluster: Cluster, kinds: Collection[str], *, goes_on: Callable[[], bool]) -> bool:
@@ -39,15 +79,24 @@ def read_once(
 ) -> tuple[dict[Key, bytes], Coverage, list[str]]:
     """One snapshot, straight from the source, and the source's problems."""
     objects: dict[Key, bytes | None] = {}
-    source = open_source(settings, cluster, kinds)
+    is_over = threading.Event()
+
+    def news() -> Iterator[Delivery]:
+        with closing(open_source(settings, cluster, kinds)) as source:
+            source.begin_snapshot((), kinds)
+            while not ((delivery := source.poll(timeout=0.25)).coverage or is_over.is_set()):
+                if delivery.changes:
+                    yield delivery
+        yield delivery
+
     try:
-        source.begin_snapshot((), kinds)
-        while True:
-            delivery = source.poll(timeout=0.25)
+        for delivery in Watchdog(_HANG_SECONDS).each(news):
             objects.update(delivery.changes)
             on_count(len(objects))
-            if delivery.coverage:
-                existing = {key: content for key, content in objects.items() if content is not None}
-                return existing, delivery.coverage, list(delivery.problems)
+    except Hung:
+        raise SyncError(f"its snapshot gave neither an object nor a coverage for {_HANG_SECONDS:g} s") from None
     finally:
-        source.close()
+        is_over.set()
+    assert delivery.coverage is not None
+    existing = {key: content for key, content in objects.items() if content is not None}
+    return existing, delivery.coverage, list(delivery.problems)

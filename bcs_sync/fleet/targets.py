@@ -1,24 +1,35 @@
-"""Opens a route's target, and stands in for the optional methods that it lacks."""
+"""Opens a route's target, stands in for the optional methods that it lacks, and turns its faults into errors."""
 
-from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from bcs_sync import api
 from bcs_sync.api import Applied, Key, Limits, NoAnswer, Record, Setup, TargetError, Unconvertible, Write, WriteGate
+from bcs_sync.api.answers import fault_in_applied, fault_in_record
 from bcs_sync.api.target import Converter
+from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.batches import batched
 from bcs_sync.model.objects import why_unreadable
+from bcs_sync.model.words import HIDDEN
 from bcs_sync.settings import Cluster, Settings, state_dir
 from bcs_sync.settings.plugins import resolve
 from bcs_sync.systems.secrecy import without_quotes
+
+_Result = TypeVar("_Result")
+
+_RECORDS_AT_ONCE = 100
 
 
 @dataclass(frozen=True, eq=False)
 class OpenTarget(Route):
     plugin: api.Target
+    watchdog: Watchdog = field(default_factory=lambda: Watchdog(None))
 
     @property
     def limits(self) -> Limits:
@@ -31,18 +42,24 @@ class OpenTarget(Route):
             if reason := why_unreadable(content):
                 raise Unconvertible(reason)
             try:
-                return self.plugin.convert(key, content, context or b"")
+                record = self.plugin.convert(key, content, context or b"")
             except Unconvertible:
                 raise
             except Exception as error:
                 raise Unconvertible(f"converting it raised {describe_fault(error)}") from None
+            if fault := fault_in_record(record):
+                raise Unconvertible(f"converting it gave {fault}")
+            return record
 
         return convert
 
     def apply(self, writes: Sequence[Write], gate: WriteGate) -> Applied:
         """It never raises. A fault in the target's code fails only the record that brings it on."""
         try:
-            return self.plugin.apply(writes, gate)
+            applied = self.plugin.apply(writes, gate)
+            if fault := fault_in_applied(applied):
+                raise NoAnswer(f"writing it gave {fault}")
+            return applied
         except TargetError as error:
             return Applied(dict.fromkeys((write.address for write in writes), error))
         except Exception as error:
@@ -56,44 +73,89 @@ class OpenTarget(Route):
 
     def records(self) -> Iterator[Record]:
         """Without those of other kinds, which are not ours."""
-        return (record for record in self.plugin.records() if api.kind_of(record.address) in self.record_kinds)
+        chunks = self.watchdog.each(lambda: batched(self.plugin.records(), _RECORDS_AT_ONCE))
+        with _as_target_error("listing it"), closing(chunks):
+            for chunk in chunks:
+                for record in chunk:
+                    if fault := fault_in_record(record):
+                        raise TargetError(f"listing it gave {fault}")
+                    if api.kind_of(record.address) in self.record_kinds:
+                        yield record
 
     def probe(self) -> None:
-        self.plugin.probe()
+        self._ask("probing it", self.plugin.probe)
 
     def read_context(self) -> bytes | None:
-        return self.plugin.read_context() if isinstance(self.plugin, api.ReadsContext) else None
+        if not isinstance(self.plugin, api.ReadsContext):
+            return None
+        return self._ask("reading its context", self.plugin.read_context, gives=bytes)
 
     def context_protecting(self, protected_keys: Set[Key]) -> bytes | None:
-        if isinstance(self.plugin, api.KeepsDerivedEntries):
-            return self.plugin.context_protecting(protected_keys)
-        return None
+        if not isinstance(plugin := self.plugin, api.KeepsDerivedEntries):
+            return None
+        return self._ask("reading its context", lambda: plugin.context_protecting(protected_keys), gives=bytes)
 
     def read(self, address: Key) -> Record | None:
-        if isinstance(self.plugin, api.ReadsOneRecord):
-            return self.plugin.read(address)
-        return {each.address: each for each in self.records() if each.address == address}.get(address)
+        if not isinstance(plugin := self.plugin, api.ReadsOneRecord):
+            return {each.address: each for each in self.records() if each.address == address}.get(address)
+        record = self._ask("reading a record", lambda: plugin.read(address))
+        if record is not None and (fault := fault_in_record(record)):
+            raise TargetError(f"reading a record gave {fault}")
+        return record
 
     def comparable(self, body: Any) -> Any:
-        return self.plugin.comparable(body) if isinstance(self.plugin, api.ShowsBodies) else body
+        try:
+            return self.plugin.comparable(body) if isinstance(self.plugin, api.ShowsBodies) else body
+        except Exception as error:
+            raise TargetError(f"showing a record raised {describe_fault(error)}") from None
 
     def check(self) -> str:
         if isinstance(self.plugin, api.ChecksAccess):
-            return self.plugin.check()
+            return self._ask("checking it", self.plugin.check, gives=str)
         self.probe()
         return "it answers"
 
     def forget_cluster(self) -> None:
         if isinstance(self.plugin, api.RegistersCluster):
-            self.plugin.forget_cluster()
+            with _as_target_error("forgetting the cluster"):
+                self.plugin.forget_cluster()
 
     def without_secrets(self, answer: str, record: Record) -> str:
         """A server's refusal may quote the record."""
-        return without_quotes(answer, api.kind_of(record.address), self.comparable(record.body))
+        try:
+            return without_quotes(answer, api.kind_of(record.address), self.comparable(record.body))
+        except TargetError:
+            return HIDDEN
+
+    def _ask(self, doing: str, work: Callable[[], _Result], gives: type = object) -> _Result:
+        with _as_target_error(doing):
+            result = self.watchdog.call(work)
+        if not isinstance(result, gives):
+            raise TargetError(f"{doing} gave {type(result).__name__} in place of {gives.__name__}")
+        return result
+
+
+@contextmanager
+def _as_target_error(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except SyncError:
+        raise
+    except Hung as error:
+        raise TargetError(f"{doing} {error}") from None
+    except Exception as error:
+        raise TargetError(f"{doing} raised {describe_fault(error)}") from None
 
 
 def open_target(settings: Settings, cluster: Cluster, name: str) -> OpenTarget:
     route = Route(settings, cluster, name)
     table = state_dir.embedded_store(settings) if settings.uses_embedded_store else getattr(settings, name)
     setup = Setup(table, cluster, route.kinds, site_of(settings))
-    return OpenTarget(settings, cluster, name, resolve(route.spec.open)(setup))
+    make = resolve(route.spec.open)
+    with _as_target_error("opening it"):
+        plugin = Watchdog(Limits.hang_seconds).call(lambda: make(setup))
+    if not isinstance(plugin, api.Target):
+        raise TargetError(f"opening it gave {type(plugin).__name__} in place of a Target")
+    if not isinstance(plugin.limits, Limits):
+        raise TargetError(f"its limits are {type(plugin.limits).__name__} in place of Limits")
+    return OpenTarget(settings, cluster, name, plugin, Watchdog(plugin.limits.hang_seconds))
