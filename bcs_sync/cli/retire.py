@@ -170,7 +170,7 @@ class _Records:
     only: Collection[str] | None
 
     def count(self) -> int:
-        return sum(len(self._addresses(view)) for view in self.views)
+        return len({address for view in self.views for address in self._addresses(view)})
 
     def never_deleted(self) -> list[str]:
         if self.only is not None:

@@ -41,17 +41,21 @@ def fingerprint(settings: Settings) -> dict[str, str]:
     for name in TARGETS.names:
         table = getattr(settings, name, None)
         keys = table and TARGETS.load(name).agreed_keys
-        values[name] = table and table.model_dump(include=None if keys is None else set(keys), mode="json")
+        values[name] = table and table.model_dump(include=set(_open_keys(table) if keys is None else keys), mode="json")
     for name in PROVIDERS.names:
         table = getattr(settings, name, None)
-        values[name] = table and _in_order(table, PROVIDERS.load(name).agreed_keys or type(table).model_fields)
+        values[name] = table and _in_order(table, PROVIDERS.load(name).agreed_keys or _open_keys(table))
     return {key: blake2b(orjson.dumps(value), digest_size=4).hexdigest() for key, value in values.items()}
 
 
 def _agreed_keys(cluster: Cluster) -> dict[str, Any]:
     """With all those that its source's plugin adds."""
-    keys = [*_OF_A_CLUSTER, *(key for key in type(cluster).model_fields if key not in Cluster.model_fields)]
+    keys = [*_OF_A_CLUSTER, *(key for key in _open_keys(cluster) if key not in Cluster.model_fields)]
     return _in_order(cluster, keys)
+
+
+def _open_keys(table: Table) -> list[str]:
+    return [key for key in type(table).model_fields if key not in table.secret_keys]
 
 
 def _in_order(table: Table, keys: Collection[str]) -> dict[str, Any]:

@@ -3,9 +3,17 @@
 from functools import cache
 from typing import Annotated, Any, Self
 
-from pydantic import SerializeAsAny, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import (
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from bcs_sync.api.values import ANY_CASE, LIST, one_of
+from bcs_sync.logs import describe_fault
 from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, TARGETS
 from bcs_sync.systems.cmdb.settings import CmdbCluster
 from bcs_sync.systems.mesos.settings import MesosCluster
@@ -33,7 +41,13 @@ def cluster_type(source: str) -> type[Cluster]:
 def _with_its_sources_keys(given: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
     if not isinstance(given, dict):
         return validate(given)
-    return cluster_type(str(given.get("source")).strip().lower()).model_validate(given, context=info.context)
+    model = cluster_type(str(given.get("source")).strip().lower())
+    try:
+        return model.model_validate(given, context=info.context)
+    except ValidationError:
+        raise
+    except Exception as error:
+        raise ValueError(f"its source's validator raised {describe_fault(error)}") from None
 
 
 AnyCluster = Annotated[SerializeAsAny[Cluster], WrapValidator(_with_its_sources_keys)]

@@ -7,14 +7,17 @@ from typing import NamedTuple
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.settings.clusters import Cluster
+from bcs_sync.settings.plugins import SOURCES
 from bcs_sync.settings.whole import Settings
-from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
+from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
 
 # A setting's place, and why it has no effect.
 _Found = Iterator[tuple[str, str]]
 
 _NEEDS_KUBE_API = 'it needs cmdb.api = "kube"'
 _NEEDS_POD_API = 'it needs cmdb.api = "pods"'
+
+_BUILT_IN = ("zookeeper", "kubernetes", "storage")
 
 
 class _Use(NamedTuple):
@@ -136,7 +139,6 @@ def _of_businesses(settings: Settings, use: _Use, place: str) -> _Found:
 
 
 def _of_extra_kinds(settings: Settings, use: _Use, place: str) -> _Found:
-    has_kube_api = "cmdb" in use.targets and settings.cmdb is not None and settings.cmdb.api == "kube"
     for index, entry in enumerate(use.cluster.extra_kinds):
         kind, _, group = entry.partition(".")
         subject = f"{place}.extra_kinds[{index}]"
@@ -144,8 +146,13 @@ def _of_extra_kinds(settings: Settings, use: _Use, place: str) -> _Found:
             yield subject, "a Mesos cluster has no further kinds"
         elif kind in KUBERNETES_KINDS and group in ("", KUBERNETES_KINDS[kind]):
             yield subject, f"{kind} is one of the usual kinds"
-        elif "storage" not in use.targets and not (has_kube_api and kind in GAME_KINDS):
+        elif kind not in _kinds_taken(settings, use):
             yield subject, f"no target of the cluster takes {kind}"
+
+
+def _kinds_taken(settings: Settings, use: _Use) -> set[str]:
+    of_source = SOURCES.load(use.cluster.source).kinds
+    return {kind for name in use.targets for kind in (settings.target_spec(name).kinds or of_source)(use.cluster)}
 
 
 def _of_top_level(settings: Settings, uses: list[_Use]) -> _Found:
@@ -160,6 +167,9 @@ def _of_top_level(settings: Settings, uses: list[_Use]) -> _Found:
     if not has_pod_api and not any(use.cluster.is_mesos and {"storage", "cmdb"} & {*use.targets} for use in uses):
         yield from _given(settings, "", ["timezone"], "only Mesos records and CMDB's pod API have times to convert")
     extra = {kind.partition(".")[0].lower() for use in uses for kind in use.cluster.extra_kinds}
+    extra |= {
+        kind.lower() for use in uses if use.cluster.source not in _BUILT_IN for kind in _kinds_taken(settings, use)
+    }
     for index, entry in enumerate(settings.show_fields):
         kind = entry.partition(":")[0].partition(".")[0]
         if kind.lower() in ("secret", "configmap"):

@@ -1,11 +1,17 @@
 """The installed sources, targets and providers, built-in ones included, by the names of their entry points."""
 
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
+from bcs_sync.api.answers import are_words
+from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.specs import ProviderSpec, SourceSpec, TargetSpec
+from bcs_sync.api.table import Table
 from bcs_sync.errors import SettingsError
+from bcs_sync.logs import describe_fault
 
 # It can be chosen and paused like a target, but keeps no records.
 AUTOSCALER = "autoscaler"
@@ -23,6 +29,12 @@ class Plugins(Generic[_Spec]):
         self._entries: list[EntryPoint] = list(_INSTALLED.select(group=group))
         self._loaded: dict[str, _Spec] = {}
         self.names = sorted({entry.name for entry in self._entries})
+        self.ignored: list[str] = []
+
+    def reserve(self, names: Collection[str]) -> None:
+        """A plugin with one of these names is ignored, since its table would be taken for something else."""
+        self.ignored += [name for name in self.names if name in names]
+        self.names = [name for name in self.names if name not in names]
 
     def load(self, name: str) -> _Spec:
         if name not in self._loaded:
@@ -41,14 +53,45 @@ class Plugins(Generic[_Spec]):
             raise SettingsError(
                 f"the plugin {name} names {entries[0].value}, which is not a {self._spec_type.__name__}"
             )
-        return spec
+        checked: _Spec = _checked(name, spec)
+        return checked
+
+
+def _checked(name: str, spec: Any) -> Any:
+    """The same spec, whose functions raise only SettingsError."""
+    field, base = ("cluster", Cluster) if isinstance(spec, SourceSpec) else ("settings", Table)
+    if not (isinstance(model := getattr(spec, field), type) and issubclass(model, base)):
+        raise SettingsError(f"the plugin {name} is broken: its `{field}` is not a subclass of {base.__name__}")
+    if unknown := set(getattr(spec, "agreed_keys", None) or ()) - model.model_fields.keys():
+        raise SettingsError(f"the plugin {name} is broken: its `agreed_keys` name the unknown key {min(unknown)!r}")
+    changes: dict[str, Any] = {
+        field: _checked_function(name, field, function)
+        for field in ("accepts", "kinds", "context_interval")
+        if (function := getattr(spec, field, None)) is not None
+    }
+    if variants := getattr(spec, "variants", None):
+        changes["variants"] = {api: _checked(name, each) for api, each in variants.items()}
+    return replace(spec, **changes)
+
+
+def _checked_function(name: str, field: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def call(argument: Any) -> Any:
+        try:
+            result = function(argument)
+        except Exception as error:
+            raise SettingsError(f"the plugin {name} is broken: its `{field}` raised {describe_fault(error)}") from None
+        if field == "kinds" and not are_words(result):
+            raise SettingsError(f"the plugin {name} is broken: its `kinds` gave no collection of names")
+        return result
+
+    return call
 
 
 def resolve(named: Any) -> Any:
     """What "module:name" names. Anything else comes back as it is."""
     try:
         return resolve_name(named) if isinstance(named, str) else named
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SettingsError(f"the plugin's {named} cannot be imported: {type(error).__name__}: {error}") from None
 
 

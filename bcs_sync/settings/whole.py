@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
+from pydantic import ConfigDict, Field, ValidationError, ValidationInfo, create_model, model_validator
 
 from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.specs import TargetSpec
@@ -12,9 +12,10 @@ from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import ANY_CASE, LIST, Hosts, Interval, Login, RedisUrl, ShownField, TimeZone, Whole
 from bcs_sync.errors import SyncError
+from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, Cluster
-from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, TARGETS
+from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, SOURCES, TARGETS
 from bcs_sync.settings.tables import Autoscaler, Election, Flower, Guard, Metrics, Sentinel
 from bcs_sync.systems.cmdb.settings import Cmdb
 from bcs_sync.systems.dns.settings import Dns, number_in
@@ -63,6 +64,9 @@ class Settings(Table):
     def _validate_plugins_tables(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, dict):
             return given
+        for name, value in given.items():
+            if isinstance(value, dict) and name not in cls.known_keys():
+                raise ValueError(_why_unknown(name, cls.known_keys()))
         fields: dict[str, Any] = {
             name: (plugins.load(name).settings, ...)
             for plugins in (TARGETS, PROVIDERS)
@@ -72,7 +76,12 @@ class Settings(Table):
         if not fields:
             return given
         # Within a model, so that an error names the table.
-        return given | dict(create_model("Tables", **fields).model_validate(given, context=info.context))
+        try:
+            return given | dict(create_model("Tables", **fields).model_validate(given, context=info.context))
+        except ValidationError:
+            raise
+        except Exception as error:
+            raise ValueError(f"{', '.join(fields)}: the plugin's validator raised {describe_fault(error)}") from None
 
     @model_validator(mode="after")
     def _check_clusters(self) -> Self:
@@ -103,6 +112,16 @@ class Settings(Table):
                 and (first := seen.setdefault(f" {number_in(cluster.id)}", index)) != index
             ):
                 raise ValueError(f"{place}.id: its DNS names would be those of clusters[{first}], whose id ends alike")
+        return self
+
+    @model_validator(mode="after")
+    def _try_specs(self) -> Self:
+        """So that a broken one is named at the start, and does not stop a watcher that also serves others."""
+        for cluster in self.clusters:
+            SOURCES.load(cluster.source).kinds(cluster)
+            for target in self.targets_of(cluster):
+                if kinds := self.target_spec(target).kinds:
+                    kinds(cluster)
         return self
 
     @model_validator(mode="after")
@@ -186,6 +205,18 @@ class Settings(Table):
         in_use = sorted({name for _, name in pairs} | {AUTOSCALER for _ in self.autoscaled(cluster)})
         hint = suggestion(wanted, in_use) if in_use else "it syncs to none"
         raise SyncError(f"{cluster or 'this fleet'} has no target {target!r}; {hint}")
+
+
+# "control" and "autoscale" are the pools that belong to no target.
+_TAKEN = {*dir(Settings), *Settings.model_fields, "control", "autoscale"}
+TARGETS.reserve(_TAKEN - {"storage", "cmdb", "dns"})
+PROVIDERS.reserve({*_TAKEN, *TARGETS.names} - {"paas"})
+
+
+def _why_unknown(table: str, known: list[str]) -> str:
+    if table in (*TARGETS.ignored, *PROVIDERS.ignored):
+        return f"the plugin {table} cannot be used, since bcs-sync has another use for its name; rename its entry point"
+    return f"unknown key {table!r}, and no plugin of that name is installed; {suggestion(table, known)}"
 
 
 @cache
