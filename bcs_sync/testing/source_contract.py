@@ -9,7 +9,7 @@ from bcs_sync.api.answers import fault_in_delivery
 from bcs_sync.testing.require import require
 
 _POLL_SECONDS = 0.05
-# A watcher that is silent for a few seconds loses its lease.
+# While a call blocks, the watcher does nothing else for the cluster.
 _LONGEST_CALL_SECONDS = 3.0
 
 

@@ -182,14 +182,15 @@ def troubled(tmp_path_factory, zookeeper):
             {"id": name.upper(), "source": name, "targets": ["storage"]} for name in ("raising", "hanging", "garbling")
         ]
         fleet.mesos.launch("shop", "web", 1)
-        fleet.start_roles()
+        watcher = fleet.start_roles()
         yield fleet
+        watcher.kill()  # it would wait for its hanging reader
 
 
 @pytest.fixture(scope="module")
 def problems(troubled):
-    """Once the hanging source has lost its lease, which takes longest."""
-    return eventually(lambda: "HANGING: no watcher" in (found := troubled.problems()) and "hung" in found and found)
+    """Once the hanging target has been given up on, which takes longest."""
+    return eventually(lambda: "hung" in (found := troubled.problems()) and "raising: the target" in found and found)
 
 
 @pytest.mark.parametrize(
@@ -198,6 +199,7 @@ def problems(troubled):
         "39101 raising: the target cannot be listed: listing it raised RuntimeError at broken.py",
         "39101 hanging: the target cannot be listed: listing it",
         "RAISING: reading it raised RuntimeError at broken.py",
+        "HANGING: ",
         "GARBLING: reading it gave a key that make_key did not make",
     ],
 )

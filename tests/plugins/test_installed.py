@@ -17,6 +17,8 @@ from tests.support import ROOT
 from tests.support import kubernetes as k8s
 from tests.support.waiting import becomes, eventually
 
+pytestmark = pytest.mark.long
+
 K8S, NOTES = "BCS-K8S-40001", "NOTES-1"
 MANUAL = (ROOT / "docs/plugins.md").read_text()
 
