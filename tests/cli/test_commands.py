@@ -12,6 +12,8 @@ import pytest
 from bcs_sync.demo import samples
 from tests.support.waiting import becomes, eventually
 
+pytestmark = pytest.mark.long
+
 
 def children(process):
     return [child for child in psutil.Process(process.pid).children(recursive=True) if is_alive(child)]

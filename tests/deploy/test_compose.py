@@ -8,7 +8,7 @@ import yaml
 
 from bcs_sync.local.servers import free_port
 from tests.support import ROOT
-from tests.support.fleet import BIN, environment
+from tests.support.fleet import BIN
 from tests.support.waiting import becomes, eventually
 from tests.support.web import fetch
 
@@ -31,7 +31,6 @@ def test_nothing_runs_as_root_or_unchecked_or_on_an_outer_port():
 
 
 def test_the_demo_profile_comes_into_sync_and_passes_its_health_checks(fleet):
-    fleet.forks = False
     ports = {str(port): str(free_port()) for port in (6379, 5555, 9108, 50024, 8080)}
     ports["2181"] = str(fleet.zookeeper.port)
 
@@ -47,8 +46,9 @@ def test_the_demo_profile_comes_into_sync_and_passes_its_health_checks(fleet):
 
     def health(name):
         program, *arguments = map(local, services()[name]["healthcheck"]["test"][1:])
-        command = [BIN / program if (BIN / program).exists() else program, *arguments]
-        return subprocess.run(command, cwd=fleet.folder, env=environment(**variables(name))).returncode
+        if (BIN / program).exists():
+            return fleet.run(*arguments, program=program, expect=None, **variables(name)).returncode
+        return subprocess.run([program, *arguments]).returncode
 
     (fleet.folder / "demo.toml").write_text(local((ROOT / "deploy/demo.toml").read_text()))
     ours = [name for name, service in services().items() if "build" in service]
@@ -60,7 +60,8 @@ def test_the_demo_profile_comes_into_sync_and_passes_its_health_checks(fleet):
             becomes(lambda: fetch(ports["9108"], "/healthz").status_code, 200)
             eventually(lambda: 'target="cmdb"} 120.0' in fetch(ports["9108"], "/metrics").text)
             becomes(lambda: fetch(ports["5555"], "/sync").status_code, 401)
-            becomes(lambda: [name for name in [*ours, "redis"] if health(name)], [])
+            for name in [*ours, "redis"]:
+                becomes(lambda name=name: (name, health(name)), (name, 0))
             fleet.stop()
         finally:
             redis.kill()

@@ -2,9 +2,13 @@
 
 from contextlib import closing
 
+import pytest
+
 from tests.faults.scenarios import SENTINEL
 from tests.faults.servers import PASSWORD, SENTINEL_PASSWORD
 from tests.faults.world import SMALL, World
+
+pytestmark = pytest.mark.long
 
 
 def test_sentinel_fails_over_and_its_passwords_stay_hidden(tmp_path):

@@ -25,6 +25,8 @@ from watcher.reader import ClusterReader
 from workers.reconcile import reconciliation
 from workers.sync.run import sync_shard
 
+pytestmark = pytest.mark.long
+
 NOBODY = SimpleNamespace(wake_shard=lambda *_: None)
 
 

@@ -16,6 +16,8 @@ from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.targets import pod
 from tests.support.waiting import becomes, eventually
 
+pytestmark = pytest.mark.long
+
 GAME_GROUP = "tkex.tencent.com"
 
 

@@ -10,6 +10,8 @@ from bcs_sync.demo import samples
 from bcs_sync.demo.scheduler import Scheduler
 from tests.support.waiting import becomes, eventually
 
+pytestmark = pytest.mark.long
+
 
 def statuses(mesos):
     return sorted(each["status"] for each in mesos.stored().values())

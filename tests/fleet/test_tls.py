@@ -77,49 +77,88 @@ class SecureZooKeeper(ZooKeeper):
         }
 
 
-def test_a_whole_fleet_over_mutual_tls_with_an_encrypted_key(fleet, tmp_path, ours, strangers, request):
-    redis, zookeeper = SecureRedis(tmp_path / "r", ours).start(), SecureZooKeeper(tmp_path / "z", ours).start()
+@pytest.fixture(scope="module")
+def secure(module_fleet, request):
+    """A fleet whose every link is mutual TLS, with an encrypted key."""
+    fleet, ours = module_fleet, Certificates(module_fleet.folder / "ours")
     fleet.storage.stop()
     fleet.storage, netservice = FakeStorage(ours.server_context()), FakeNetservice(ours.server_context())
+    redis, zookeeper = SecureRedis(fleet.folder / "r", ours), SecureZooKeeper(fleet.folder / "z", ours)
     for server in (redis, zookeeper, netservice):
         request.addfinalizer(server.stop)
+    request.addfinalizer(fleet.stop)
+    redis.start()
+    zookeeper.start()
     mesos = fleet.add_cluster(zookeeper, targets=["storage"])
     mesos.settings["zookeeper"] = f"127.0.0.1:{zookeeper.secure_port}{mesos.root}"
     mesos.launch("shop", "web", 2)
     registration = json.dumps(netservice.registration()).encode()
     mesos.client.create("/bcs/services/endpoints/netservice/n", registration, sequence=True, makepath=True)
-    right = fleet.settings | {
+    fleet.settings |= {
         "redis": f"rediss://sync:hunter2@127.0.0.1:{redis.secure_port}/0",
         "redis_tls": ours.table,
         "zookeeper_tls": ours.table,
         "storage": {"urls": [fleet.storage.url], "tls": ours.table},
     }
-    fleet.settings = right
     fleet.start("up")
-    becomes(lambda: (len(mesos.stored()), len(mesos.stored("IPPoolStatic"))), (2, 1))
-    fleet.run("reconcile")
-    becomes(fleet.problems, "")
-    for report in ("stats", "conf"):
-        shown = fleet.run("-A", "workers", "inspect", "--timeout", "3", report, program="celery").stdout
-        assert "ssl_password" in shown
-        assert "hunter2" not in shown
-    fleet.stop()
+    fleet.settle()
+    return fleet
 
-    unknown_client = strangers.table | {"ca_file": ours.table["ca_file"]}
-    unknown_server = ours.table | {"ca_file": strangers.table["ca_file"]}
-    for command, wrong, words in (
-        ("status", {"redis_tls": unknown_server}, "has a certificate that we refuse"),
-        ("status", {"redis_tls": unknown_client}, "refused our certificate"),
-        ("status", {"redis": right["redis"].replace("hunter2", "hunter3")}, "refused the password"),
-        ("diff", {"zookeeper_tls": unknown_server}, "has a certificate that we refuse"),
-        ("diff", {"zookeeper_tls": unknown_client}, "refused our certificate"),
-        ("diff", {"zookeeper_tls": ours.table | {"key_password": "hunter3"}}, "this password does not open"),
-        ("diff", {"zookeeper_tls": ours.table | {"key_password": None}}, "is encrypted, so its password is required"),
-    ):
-        fleet.settings = right | wrong
+
+def test_a_whole_fleet_works_over_mutual_tls(secure):
+    [mesos] = secure.clusters
+    becomes(lambda: (len(mesos.stored()), len(mesos.stored("IPPoolStatic"))), (2, 1))
+    secure.run("reconcile")
+    becomes(secure.problems, "")
+    assert "hunter" not in secure.log()
+
+
+@pytest.mark.parametrize("report", ["stats", "conf"])
+def test_celery_does_not_show_the_password_of_the_key(secure, report):
+    shown = secure.run("-A", "workers", "inspect", "--timeout", "3", report, program="celery").stdout
+    assert "ssl_password" in shown
+    assert "hunter2" not in shown
+
+
+def shown_with(fleet, command, **wrong):
+    """Checks that it shows no password."""
+    right, fleet.settings = fleet.settings, fleet.settings | wrong
+    try:
         done = fleet.run(command, expect=None)
-        assert words in done.stdout + done.stderr
-        assert "hunter" not in done.stdout + done.stderr + fleet.log()
+    finally:
+        fleet.settings = right
+    assert "hunter" not in done.stdout + done.stderr + fleet.log()
+    return done.stdout + done.stderr
+
+
+each_link = pytest.mark.parametrize(("command", "table"), [("status", "redis_tls"), ("diff", "zookeeper_tls")])
+
+
+@each_link
+def test_a_server_of_an_unknown_authority_is_refused(secure, strangers, command, table):
+    wrong = secure.settings[table] | {"ca_file": strangers.table["ca_file"]}
+    assert "has a certificate that we refuse" in shown_with(secure, command, **{table: wrong})
+
+
+@each_link
+def test_a_client_certificate_that_is_refused_is_named(secure, strangers, command, table):
+    wrong = strangers.table | {"ca_file": secure.settings[table]["ca_file"]}
+    assert "refused our certificate" in shown_with(secure, command, **{table: wrong})
+
+
+def test_a_wrong_redis_password_is_named(secure):
+    wrong = secure.settings["redis"].replace("hunter2", "hunter3")
+    assert "refused the password" in shown_with(secure, "status", redis=wrong)
+
+
+@pytest.mark.parametrize(
+    ("password", "words"),
+    [("hunter3", "this password does not open"), (None, "is encrypted, so its password is required")],
+    ids=["wrong", "missing"],
+)
+def test_a_key_that_cannot_be_opened_is_named(secure, password, words):
+    wrong = secure.settings["zookeeper_tls"] | {"key_password": password}
+    assert words in shown_with(secure, "diff", zookeeper_tls=wrong)
 
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS")

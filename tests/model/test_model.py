@@ -12,6 +12,8 @@ from tests.model.machine import Machine
 from tests.model.operated import OperatedMachine
 from tests.model.stage import Stage
 
+pytestmark = pytest.mark.long
+
 SAFEGUARDS = {
     "taking back a dead worker's keys": ("    take_back(target, shard)\n    local down", "    local down"),
     "the plan after a late write": ("want_plan_after(target, tonumber(late))", ""),

@@ -5,14 +5,14 @@ from importlib import import_module
 
 from bcs_sync.settings import Settings
 
-# Not workers.celery, which reads the settings of the command that imports it.
 _MODULES = (
-    *(f"bcs_sync.cli.{name}" for name in ("main", "status", "check", "triggers", "explain", "diff", "wait", "roles")),
+    *(f"bcs_sync.cli.{name}" for name in ("main", "status", "check", "triggers", "explain", "diff", "wait")),
+    *(f"bcs_sync.cli.roles.{name}" for name in ("watch", "celery", "flower")),
     *(f"bcs_sync.systems.{name}" for name in ("mesos.source", "kubernetes.source", "storage.target")),
     *(f"bcs_sync.systems.cmdb.{name}.target" for name in ("pods", "kube")),
     *("bcs_sync.local.up", "watcher.service", "workers.registration"),
     *("celery.app.amqp", "celery.apps.worker", "celery.backends.redis", "celery.worker.consumer", "celery.beat"),
-    *("celery.events.receiver", "celery.bin.celery", "tornado.web", "kombu.transport.redis"),
+    *("celery.events.receiver", "kombu.transport.redis"),
 )
 
 for _name in _MODULES:

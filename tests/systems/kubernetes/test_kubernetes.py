@@ -21,6 +21,8 @@ from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.waiting import becomes, eventually
 
+pytestmark = pytest.mark.long
+
 
 def deploy(api):
     """Fills a new namespace."""
