@@ -1,0 +1,45 @@
+"""What the README and the manual point at exists."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FOLDERS = "bcs_sync|benchmarks|console|deploy|docs|examples|scripts|tests|watcher|workers"
+# From the root of the checkout. It is not the tail of a longer path or of a URL.
+SOURCE_PATH = re.compile(rf"(?<![\w./-])(?:\./)?((?:{FOLDERS})/[\w./-]*)")
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    url = urlsplit(link)
+    if url.scheme:
+        return True
+    file = page.parent / unquote(url.path) if url.path else page
+    return file.exists() and (not url.fragment or url.fragment in anchors(file))
+
+
+@each_page
+def test_every_relative_link_leads_to_a_file_and_its_heading(page):
+    links = re.findall(r"\]\(([^)\s]+)\)", prose(page))
+    assert [link for link in links if not leads_somewhere(page, link)] == []
+
+
+@each_page
+def test_every_source_path_exists(page):
+    paths = [path.rstrip(".") for path in SOURCE_PATH.findall(page.read_text())]
+    assert [path for path in paths if not (ROOT / path).exists()] == []
