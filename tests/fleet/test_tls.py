@@ -78,15 +78,12 @@ class SecureZooKeeper(ZooKeeper):
 
 
 @pytest.fixture(scope="module")
-def secure(module_fleet, request):
+def secure(module_fleet):
     """A fleet whose every link is mutual TLS, with an encrypted key."""
     fleet, ours = module_fleet, Certificates(module_fleet.folder / "ours")
     fleet.storage.stop()
     fleet.storage, netservice = FakeStorage(ours.server_context()), FakeNetservice(ours.server_context())
     redis, zookeeper = SecureRedis(fleet.folder / "r", ours), SecureZooKeeper(fleet.folder / "z", ours)
-    for server in (redis, zookeeper, netservice):
-        request.addfinalizer(server.stop)
-    request.addfinalizer(fleet.stop)
     redis.start()
     zookeeper.start()
     mesos = fleet.add_cluster(zookeeper, targets=["storage"])
@@ -102,7 +99,9 @@ def secure(module_fleet, request):
     }
     fleet.start("up")
     fleet.settle()
-    return fleet
+    yield fleet
+    for running in (fleet, redis, zookeeper, netservice):
+        running.stop()
 
 
 def test_a_whole_fleet_works_over_mutual_tls(secure):
