@@ -40,6 +40,10 @@ class RosterKeeper:
         for provider, table in settings.providers.items():
             threading.Thread(target=self._ask, args=(provider, table, stop), daemon=True).start()
 
+    @property
+    def roster(self) -> Roster:
+        return self._roster
+
     def remember(self, cluster: str, target: str, kind: str) -> None:
         """The target has records of this kind, from before the roster knew of kinds."""
         self._unsaved_kinds.append((cluster, self._settings.variant_of(target), [kind]))

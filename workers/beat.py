@@ -1,72 +1,60 @@
-"""Beat's schedule. Any number of beats may run: a plan that is not due ends at once."""
+"""Beat. Any number may run: a plan that is not due ends at once."""
 
 import logging
+import time
 from contextlib import suppress
-from datetime import UTC, datetime
 
+from celery import beat
 from redis import RedisError
 
+from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness, presence, task_names
 from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.logs import LogOnce
+from bcs_sync.settings import Settings
 from workers import shared
-from workers.runtime.scheduler import SendingScheduler
+from workers.schedule import Entry, Schedule
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
-_PROBE_SECONDS = 30
+_TICK_SECONDS = 0.5
 
 
-class Scheduler(SendingScheduler):
-    max_interval = presence.INTERVAL
+class Scheduler(beat.Scheduler):  # type: ignore[misc]
+    max_interval = _TICK_SECONDS
 
     def setup_schedule(self) -> None:
         settings = shared.settings()
         self._redis = redis_client.connect(settings)
         self._process = presence.Process.of(settings, "beat")
-
-    def _follow_clusters(self) -> None:
-        settings = shared.current_settings()
-        entries = {}
-        for cluster, target in settings.select():
-            pair = {"cluster": cluster.id, "target": target}
-            entries[f"reconcile {cluster.id} {target}"] = {
-                "task": task_names.RECONCILE_TASK,
-                "kwargs": {**pair, "scheduled": True},
-                "schedule": settings.reconcile_interval,
-            }
-            entries[f"probe {cluster.id} {target}"] = {
-                "task": task_names.PROBE_TASK,
-                "kwargs": pair,
-                "schedule": min(_PROBE_SECONDS, settings.reconcile_interval),
-            }
-            if interval_of := settings.target_spec(target).context_interval:
-                entries[f"refresh {cluster.id} {target}"] = {
-                    "task": task_names.REFRESH_TASK,
-                    "kwargs": pair,
-                    "schedule": interval_of(getattr(settings, target)),
-                }
-        for cluster in settings.autoscaled():
-            entries[f"autoscale {cluster.id}"] = {
-                "task": task_names.AUTOSCALE_TASK,
-                "kwargs": {"cluster": cluster.id},
-                "schedule": settings.autoscaler and settings.autoscaler.interval,
-                "last_run_at": datetime.fromtimestamp(0, UTC),  # the first round need not wait
-            }
-        if entries.keys() != self.schedule.keys():
-            self.merge_inplace(entries)
+        self._schedule = Schedule()
+        self._announce_at = 0.0
 
     def tick(self) -> float:
-        liveness.touch(shared.settings(), "beat")
         try:
-            presence.announce(self._redis, self._process)
-            self._follow_clusters()
+            self._announce()
+            settings = shared.current_settings()
+            for entry in self._schedule.take_due(settings, time.time()):
+                _send(settings, entry)
             _log_once.clear("schedule")
-            return min(float(super().tick()), presence.INTERVAL)
         except RedisError as error:
             _log_once.report("schedule", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
-            return 1
+        return _TICK_SECONDS
 
     def close(self) -> None:
         with suppress(RedisError):
             presence.withdraw(self._redis, self._process)
+
+    def _announce(self) -> None:
+        if time.monotonic() >= self._announce_at:
+            self._announce_at = time.monotonic() + presence.INTERVAL
+            liveness.touch(shared.settings(), "beat")
+            presence.announce(self._redis, self._process)
+
+
+def _send(settings: Settings, entry: Entry) -> None:
+    if not shared.sender().send_control(entry.task, entry.kwargs) and entry.task == task_names.RECONCILE_TASK:
+        # The queue is full. The watcher goes on asking for a plan that the ledger has as due.
+        with suppress(SyncError):
+            PlanLedger(settings, entry.kwargs["cluster"], entry.kwargs["target"]).want_plan()

@@ -58,6 +58,8 @@ class SourceSpec:
     # True if none of its methods ever waits when `timeout` is 0, and it calls `Setup.notify` whenever `poll` has
     # something to give, also after a poll that left some behind. Its clusters then need no thread each.
     notifies: bool = False
+    # False if it never looks at `Setup.site`. It then stays open when the rest of the settings changes.
+    reads_site: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from bcs_sync.fleet.task_names import (
     AUTOSCALE,
     AUTOSCALE_TASK,
     CONTROL,
+    PROBE_TASK,
     RECONCILE_TASK,
     shard_queue,
     sync_task,
@@ -64,20 +65,25 @@ class Sender:
     def wake_planner(self, cluster: str, target: str) -> None:
         self.send_control(RECONCILE_TASK, {"cluster": cluster, "target": target, "scheduled": True})
 
-    def send_control(self, task: str, kwargs: dict[str, Any]) -> None:
-        self._send(task, kwargs, AUTOSCALE if task == AUTOSCALE_TASK else CONTROL)
+    def probe(self, cluster: str, target: str) -> None:
+        self.send_control(PROBE_TASK, {"cluster": cluster, "target": target})
+
+    def send_control(self, task: str, kwargs: dict[str, Any]) -> bool:
+        """False when the queue is full, and the task was dropped."""
+        return self._send(task, kwargs, AUTOSCALE if task == AUTOSCALE_TASK else CONTROL)
 
     def _is_full(self, queue: str) -> bool:
         if (waiting := self._redis.llen(queue)) < _MESSAGES_PER_CLUSTER:
             return False
         settings = roster_store.current(self._settings)
-        senders = len(settings.select()) if queue == CONTROL else len(settings.clusters)
+        senders = len(settings.clusters) * (len(settings.target_names) if queue == CONTROL else 1)
         return waiting >= _MESSAGES_PER_CLUSTER * senders
 
-    def _send(self, task: str, kwargs: dict[str, Any], queue: str) -> None:
+    def _send(self, task: str, kwargs: dict[str, Any], queue: str) -> bool:
         if self._is_full(queue):
-            return
+            return False
         try:
             self._app.send_task(task, kwargs=kwargs, queue=queue, ignore_result=True)
         except OperationalError as error:
             raise RedisConnectionError(str(error)) from error
+        return True

@@ -2,17 +2,16 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
 from bcs_sync.api import Setup
 from bcs_sync.api.answers import fault_in_delivery
 from bcs_sync.api.source import Delivery, Source
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import traits_of
 from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
-from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import SOURCES, resolve
@@ -61,17 +60,8 @@ def open_source(
         return _CheckedSource(make(Setup(None, cluster, kinds, site_of(settings), notify)))
 
 
-def can_be_read(settings: Settings, cluster: Cluster, kinds: Collection[str], *, goes_on: Callable[[], bool]) -> bool:
-    """Whether the source gives this process any object, or at least one whole kind."""
-    with suppress(SyncError), closing(open_source(settings, cluster, kinds)) as source:
-        source.begin_snapshot((), kinds)
-        while goes_on():
-            delivery = source.poll(timeout=0.25)
-            if delivery.coverage:
-                return not delivery.coverage.incomplete.keys() >= set(kinds)
-            if any(kind_of(key) not in traits_of(cluster).never_deleted for key, _ in delivery.changes):
-                return True
-    return False
+def notifies(cluster: Cluster) -> bool:
+    return SOURCES.load(cluster.source).notifies
 
 
 def read_once(

@@ -21,12 +21,16 @@ from bcs_sync.settings import Settings
 _Item = TypeVar("_Item")
 
 LEASE_SECONDS = 6
-# Redis runs one script at a time, so none gets more keys than this.
-_KEYS_PER_CALL = 500
+# Redis runs one script at a time, so none gets more keys than this, nor much more content.
+KEYS_PER_CALL, BYTES_PER_CALL = 500, 2 * 2**20
 
 
 class Fenced(SyncError):
     """The caller's lease or epoch is over, and the operation did nothing."""
+
+
+class Deposed(Fenced):
+    """Another watcher leads the cluster now."""
 
 
 @cache
@@ -36,7 +40,7 @@ def _script(client: redis.Redis, name: str) -> Script:
 
 
 def in_chunks(items: Iterable[_Item]) -> Iterator[list[_Item]]:
-    return batched(items, _KEYS_PER_CALL)
+    return batched(items, KEYS_PER_CALL)
 
 
 def as_keys(names: Iterable[Any]) -> set[Key]:
@@ -78,6 +82,8 @@ class LedgerAccess:
             code, _, detail = str(error).partition(" ")
             if code == "FENCED":
                 raise Fenced(detail) from None
+            if code == "DEPOSED":
+                raise Deposed(detail) from None
             if code == "FORMAT":
                 raise SyncError(
                     f"the ledger of {self._cluster} has format {detail}, which this release cannot read; "

@@ -36,12 +36,14 @@
 --   planner     lease   one plan at a time
 --   plans       zset    times at which a plan is due
 --   plan-woken  flag    a plan's task is queued
+--   probe-woken flag    a probe's task was sent a moment ago
 --   touched     set     addresses sent since the running plan began; its listing says nothing of them
 --
 -- Per target and shard. A key that needs work is always in one of the first three.
 --   pending     zset    key by the time it is due
 --   taken       zset    keys with the lease's holder, until it settles them
 --   parked      zset    keys that keep failing, by the time of their next try
+--   express     zset    keys that overtake the rest of `pending`, if they are still in it
 --   lease       lease   only its holder writes the shard's addresses
 --   woken       flag    a sync task is queued
 
@@ -281,10 +283,20 @@ local function claim_wake(target, shard)
         and redis.call('SET', at(target, 'woken', shard), 1, 'NX', 'PX', WOKEN_MS) ~= false
 end
 
+local function has_keys(target, shards)
+    local queues = {}
+    for shard = 0, shards - 1 do
+        for _, part in ipairs({':pending:', ':taken:', ':parked:'}) do
+            table.insert(queues, prefix .. target .. part .. shard)
+        end
+    end
+    return redis.call('EXISTS', unpack(queues)) > 0
+end
+
 local function shards_to_wake(targets, shards)
     local found = {}
     for _, target in ipairs(targets) do
-        for shard = 0, shards - 1 do
+        for shard = 0, has_keys(target, shards) and shards - 1 or -1 do
             if claim_wake(target, shard) then
                 table.insert(found, {target = target, shard = shard})
             end

@@ -41,6 +41,12 @@ function operations.release()
     end
 end
 
+function operations.want_plan()
+    if meta('epoch') then
+        want_plan(target, now)
+    end
+end
+
 function operations.fail_context()
     if meta('epoch') then
         redis.call('HSET', at(target, 'state'), 'context_error', args.error)

@@ -63,6 +63,9 @@ class PlanLedger(LedgerAccess):
     def set_context(self, context: bytes, *, replan: bool) -> None:
         self._call("set_context", context, replan=replan)
 
+    def want_plan(self) -> None:
+        self._call("want_plan")
+
     def fail_context(self, error: str) -> None:
         self._call("fail_context", error=error)
 

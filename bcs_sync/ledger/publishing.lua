@@ -3,6 +3,11 @@
 local EVENTS_KEPT = 10000
 local MAY_REPLACE_ITSELF = 1
 
+-- In each shard. More would be a backlog of their own.
+local EXPRESS_KEYS = 100
+-- A target that is down is probed at least this often, even with nothing to write.
+local IDLE_PROBE_MS = 10000
+
 -- Beyond one for each object.
 local SPARE_TOMBSTONES = 10000
 
@@ -12,15 +17,18 @@ local function shard_in(target, change)
     return args.only_shard[target] or change.shard
 end
 
+-- A lease that lapsed is taken up again. Nobody else has led meanwhile, or the epoch would be another.
 local function leading(operation)
     return function()
-        if redis.call('GET', at('watcher')) ~= args.token then
+        local holder, is_our_epoch = redis.call('GET', at('watcher')), meta('epoch') == args.epoch
+        if holder and holder ~= args.token then
+            return redis.error_reply('DEPOSED another watcher has taken over')
+        elseif not holder and (not is_our_epoch or has_long_gap()) then
             return fenced('its lease is gone')
-        end
-        if meta('epoch') ~= args.epoch or tonumber(meta('count')) ~= args.count then
+        elseif not is_our_epoch or tonumber(meta('count')) ~= args.count then
             return fenced('Redis lost some of its writes')
         end
-        redis.call('PEXPIRE', at('watcher'), args.lease_ms)
+        redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
         return operation()
     end
 end
@@ -32,7 +40,7 @@ local function drop_queues(target, shards)
             redis.call('HSET', at('meta'), 'resume_at', now + args.lease_ms)
             take_back(target, shard)
         end
-        for _, part in ipairs({'pending', 'taken', 'parked', 'lease'}) do
+        for _, part in ipairs({'pending', 'express', 'taken', 'parked', 'lease'}) do
             redis.call('UNLINK', at(target, part, shard))
         end
     end
@@ -91,12 +99,28 @@ local function drop_former_targets(shards)
     end
 end
 
--- failing_epoch is that of another leader, which cannot read the source. Passing it as args.depose ends it.
+-- For a cluster that has left. True once nothing but its pauses is left.
+function operations.free()
+    if exists(at('watcher')) or now - (tonumber(meta('seen_at')) or 0) < args.unwatched_ms then
+        return false
+    end
+    for _, target in ipairs(meta('targets') and cjson.decode(meta('targets')) or args.planned) do
+        local paused = state(target, 'paused')
+        drop_target(target, tonumber(meta('shards')) or 0)
+        redis.call('UNLINK', at(target, 'state'), at(target, 'counts'), at(target, 'touched'))
+        if paused then
+            redis.call('HSET', at(target, 'state'), 'paused', paused)
+        end
+    end
+    redis.call('UNLINK', at('meta'), at('objects'), at('missing'), at('unconfirmed'), at('events'))
+    return true
+end
+
 function operations.lead()
-    local holder = redis.call('GET', at('watcher'))
-    local failing_epoch = meta('source_error') and meta('epoch')
-    if holder and holder ~= args.token and not (failing_epoch and failing_epoch == args.depose) then
-        return by_name({pauses = pauses(), failing_epoch = failing_epoch})
+    local holder, is_failing = redis.call('GET', at('watcher')), meta('source_error') ~= false
+    local is_deposed = holder == args.depose and (is_failing or not args.only_if_failing)
+    if holder and holder ~= args.token and not is_deposed then
+        return by_name({pauses = pauses(), leader = holder, is_failing = is_failing})
     end
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
@@ -224,6 +248,16 @@ local function publish_content(change, content)
     return true
 end
 
+local function let_overtake(target, change)
+    local shard = shard_in(target, change)
+    -- Where the order matters, a new record may need one that waits before it.
+    local needs_order = args.only_shard[target] and redis.call('HEXISTS', at(target, 'written'), change.key) == 0
+    if not needs_order and (redis.call('ZRANK', at(target, 'pending', shard), change.key) or 0) > 0 then
+        redis.call('ZADD', at(target, 'express', shard), 'NX', now, change.key)
+        redis.call('ZREMRANGEBYRANK', at(target, 'express', shard), 0, -EXPRESS_KEYS - 1)
+    end
+end
+
 -- ARGV[2 + i] holds the bytes of the i-th change. Returns the shards to wake.
 operations.publish = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
@@ -237,6 +271,9 @@ operations.publish = leading(function()
             for _, target in ipairs(change.targets) do
                 if redis.call('SREM', at(target, 'doubted'), change.key) == 1 then
                     want_plan(target, now)
+                end
+                if change.express then
+                    let_overtake(target, change)
                 end
                 local queue = target .. '.' .. shard_in(target, change)
                 if not considered[queue] and claim_wake(target, shard_in(target, change)) then
@@ -330,16 +367,26 @@ local function claim_plan_wake(target)
         and redis.call('SET', at(target, 'plan-woken'), 1, 'NX', 'PX', WOKEN_MS)
 end
 
+local function claim_probe(target)
+    local probe_at = tonumber(state(target, 'probe_at'))
+    return probe_at
+        and probe_at + IDLE_PROBE_MS <= now
+        and redis.call('SET', at(target, 'probe-woken'), 1, 'NX', 'PX', IDLE_PROBE_MS)
+end
+
 operations.heartbeat = leading(function()
     if meta('coverage') and may_be_outdated() then
         return fenced('another Redis server has taken over')
     end
     redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'sweepers', args.upstream_watchers)
-    local plans = {}
+    local plans, probes = {}, {}
     for _, target in ipairs(args.planned) do
         record_turn(target)
         if claim_plan_wake(target) then
             table.insert(plans, target)
+        end
+        if claim_probe(target) then
+            table.insert(probes, target)
         end
     end
     return by_name({
@@ -347,6 +394,7 @@ operations.heartbeat = leading(function()
         snapshot_wanted = tonumber(meta('snapshot_wanted')) or 0,
         shards = shards_to_wake(args.targets, args.shards),
         plans = plans,
+        probes = probes,
         pauses = pauses(),
     })
 end)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import COVERAGE, by_name, rows
+from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.keys import Key, kind_of, shard_of
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.settings import Cluster, Settings
@@ -33,6 +34,18 @@ class Heartbeat(NamedTuple):
     snapshot_wanted: int
     shards_to_wake: list[Shard]
     targets_to_plan: list[str]
+    targets_to_probe: list[str]
+
+
+class Leader(NamedTuple):
+    """Another watcher, which holds the lease."""
+
+    token: str = ""
+    is_failing: bool = False  # it cannot read the source
+
+    @property
+    def process(self) -> str:
+        return self.token.rpartition("/")[0]
 
 
 class Publisher(LedgerAccess):
@@ -53,21 +66,25 @@ class Publisher(LedgerAccess):
                 if settings.target_spec(name).one_shard
             },
         )
-        self._kinds = sorted({kind for kinds in interests.values() for kind in kinds})
+        self.kinds = frozenset(kind for kinds in interests.values() for kind in kinds)
         self._view = _view(settings, cluster, interests)
         self._knew_ledger = False
         self._pauses: dict[str, str] = {}
         self.predecessor = ""
-        # Set while another watcher leads, and cannot read the source.
-        self.failing_epoch: str | None = None
+        self.leader = Leader()  # as the last call of `lead` found it
 
     def lead(
-        self, election_results: Mapping[str, ElectionResult] = {}, *, candidate: str = "", depose: str | None = None
+        self,
+        election_results: Mapping[str, ElectionResult] = {},
+        *,
+        candidate: str = "",
+        depose: str | None = None,
+        only_if_failing: bool = False,
     ) -> bool:
         """Take the cluster's lease, if it is free or already ours, and start a new epoch.
 
         `candidate` is our name in elections, and becomes the next leader's `predecessor`.
-        `depose` is a `failing_epoch`, whose leader then loses the lease.
+        `depose` is the token of a leader, which then loses the lease.
         """
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
         reply = self._call(
@@ -75,15 +92,16 @@ class Publisher(LedgerAccess):
             election_results=election_results,
             candidate=candidate,
             depose=depose,
+            only_if_failing=only_if_failing,
             knew_ledger=self._knew_ledger,
             pauses=self._pauses,
             view=self._view,
-            kinds=orjson.dumps(self._kinds).decode(),
+            kinds=orjson.dumps(sorted(self.kinds)).decode(),
         )
         fields = by_name(reply)
         self._pauses, self._knew_ledger = orjson.loads(fields["pauses"]), True
         self.predecessor = (fields.get("predecessor") or b"").decode()
-        self.failing_epoch = (fields.get("failing_epoch") or b"").decode() or None
+        self.leader = Leader((fields.get("leader") or b"").decode(), bool(fields.get("is_failing")))
         return bool(fields.get("leads"))
 
     def resign(self, *, at_once: bool = True) -> bool:
@@ -103,15 +121,20 @@ class Publisher(LedgerAccess):
         }
         reply = by_name(self._call("heartbeat", election_results=election_results, **texts))
         self._pauses = orjson.loads(reply["pauses"])
-        plans = [target.decode() for target in reply["plans"]]
-        return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans)
+        plans, probes = ([target.decode() for target in reply[name]] for name in ("plans", "probes"))
+        return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans, probes)
 
-    def publish(self, changes: Iterable[Change]) -> list[Shard]:
-        """Store the changes, and return the shards that now need a task."""
+    def publish(self, changes: Iterable[Change], *, express: Collection[Key] = ()) -> list[Shard]:
+        """Store the changes, and return the shards that now need a task. `express` keys overtake a backlog."""
         to_wake = []
-        for chunk in in_chunks(changes):
+        for chunk in batched_by_weight(changes, KEYS_PER_CALL, weight_of=_size, enough=BYTES_PER_CALL):
             described = [
-                {**self._routed(key), "deleted": content is None, "targets": self._interested_in(key)}
+                {
+                    **self._routed(key),
+                    "deleted": content is None,
+                    "targets": self._interested_in(key),
+                    "express": key in express,
+                }
                 for key, content in chunk
             ]
             to_wake += _shards(self._write("publish", *(content or b"" for _, content in chunk), changes=described))
@@ -154,7 +177,7 @@ class Publisher(LedgerAccess):
             self._write("hold", keys=chunk)
 
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
-        is_blind = bool(coverage.incomplete) and coverage.incomplete.keys() >= set(self._kinds)
+        is_blind = bool(coverage.incomplete) and coverage.incomplete.keys() >= self.kinds
         error = min(coverage.incomplete.values()) if is_blind else None
         self._write("finish_snapshot", coverage=COVERAGE.encode(coverage), began=began, replan=replan, error=error)
 
@@ -169,6 +192,29 @@ class Publisher(LedgerAccess):
         reply = self._call(operation, *blobs, **arguments)
         self._arguments["count"] += 1
         return reply
+
+
+def extend_leases(publishers: Sequence[Publisher]) -> None:
+    """In one round trip. It may lengthen a successor's lease a little, which only that successor would miss."""
+    if publishers:
+        with publishers[0]._redis.pipeline(transaction=False) as pipeline:
+            for publisher in publishers:
+                pipeline.pexpire(publisher._at("watcher"), LEASE_SECONDS * 1000)
+            pipeline.execute()
+
+
+class _Departed(LedgerAccess):
+    _script_name = "publishing"
+
+
+def free_ledger(settings: Settings, cluster: str, *, unwatched_for: float) -> bool:
+    """Drops all but its pauses, once no watcher has read it for so many seconds. True when done."""
+    ledger = _Departed(settings, cluster, targets=[], planned=settings.target_names)
+    return bool(ledger._call("free", unwatched_ms=unwatched_for * 1000))
+
+
+def _size(change: Change) -> int:
+    return len(change[1] or b"")
 
 
 def _view(settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> str:

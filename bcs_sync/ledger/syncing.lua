@@ -72,6 +72,28 @@ local function with_winning_namesake(address, keys)
     return keys
 end
 
+-- Keys by turns with their times. Up to half of them, rounded up, have overtaken the rest.
+local function next_due(limit)
+    local due, is_chosen = {}, {}
+    local function choose(key, time)
+        if time and tonumber(time) <= now and not is_chosen[key] and #due < 2 * limit then
+            is_chosen[key] = true
+            table.insert(due, key)
+            table.insert(due, time)
+        end
+    end
+    local express = at(target, 'express', shard)
+    for _, key in ipairs(redis.call('ZRANGE', express, 0, math.ceil(limit / 2) - 1)) do
+        redis.call('ZREM', express, key)
+        choose(key, redis.call('ZSCORE', pending, key))
+    end
+    local oldest = redis.call('ZRANGE', pending, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit, 'WITHSCORES')
+    for index = 1, #oldest, 2 do
+        choose(oldest[index], oldest[index + 1])
+    end
+    return due
+end
+
 operations.take = leased(function()
     if why_not_write(target) then
         return by_name({now = now, items = {}})
@@ -81,10 +103,14 @@ operations.take = leased(function()
     end
     local gives_way = must_give_way()
     local limit = gives_way and args.share or args.limit
-    local due = redis.call('ZRANGE', pending, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit, 'WITHSCORES')
-    local items = {}
+    local due, items, bytes = next_due(limit), {}, 0
     for index = 1, #due, 2 do
+        if bytes >= args.enough_bytes then
+            break
+        end
         local key = due[index]
+        local content = redis.call('HGET', at('objects'), key)
+        bytes = bytes + #(content or '')
         redis.call('ZREM', pending, key)
         redis.call('ZADD', taken, due[index + 1], key)
         local others, held = {}, {}
@@ -99,7 +125,7 @@ operations.take = leased(function()
         end
         table.insert(items, {
             key = key,
-            content = redis.call('HGET', at('objects'), key),
+            content = content,
             tombstone = redis.call('SISMEMBER', at(target, 'tombstones'), key),
             written = redis.call('HGET', written, key),
             moved_to = redis.call('HGET', at(target, 'moved'), key),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bcs_sync.api import Limits, Target
-from bcs_sync.ledger.base import LedgerAccess, as_keys
+from bcs_sync.ledger.base import BYTES_PER_CALL, LedgerAccess, as_keys
 from bcs_sync.ledger.codecs import COVERAGE, Codec, by_name, rows
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage, Replacing
@@ -104,7 +104,8 @@ class ShardLedger(LedgerAccess):
 
     def take(self, limit: int, *, share: int | None = None, winning_kind: str | None = None) -> Batch:
         """A batch that gives way has at most `share` keys."""
-        reply = by_name(self._call("take", limit=limit, share=min(limit, share or limit), winning_kind=winning_kind))
+        bounds = {"limit": limit, "share": min(limit, share or limit), "enough_bytes": BYTES_PER_CALL}
+        reply = by_name(self._call("take", **bounds, winning_kind=winning_kind))
         return Batch(
             now=reply["now"],
             context=reply.get("context") or b"",

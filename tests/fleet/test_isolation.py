@@ -10,6 +10,7 @@ from bcs_sync.api import Applied
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.source import Delivery
 from bcs_sync.api.target import Record, SimpleTarget
+from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import lease
 from bcs_sync.ledger.lease import KeptLease
@@ -22,6 +23,8 @@ from tests.support.ledger import A, B
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 from watcher.reader import ClusterReader
+from watcher.shared import Shared
+from watcher.steps import StepPool
 from workers.reconcile import reconciliation
 from workers.sync.run import sync_shard
 
@@ -96,12 +99,12 @@ def test_a_reader_that_fails_says_so_and_starts_again(ledger, monkeypatch):
     settings = ledger.settings.model_copy(
         update={"election": ledger.settings.election.model_copy(update={"enabled": False})}
     )
-    reader = ClusterReader(settings, settings.clusters[0], {"storage": {"secret"}})
-    threading.Thread(target=reader.run, daemon=True).start()
+    reader = ClusterReader(Shared(settings, Sender(settings)), settings.clusters[0], {"storage": {"secret"}})
+    StepPool().start(reader.steps(), may_wait=True)
     eventually(lambda: "reading it raised IndexError" in (ledger.view.source().error or ""))
     is_mended.set()
     eventually(lambda: ledger.view.source().coverage)
-    reader.stop.set()
+    reader.is_stopping = True
 
 
 def test_a_ledger_of_a_later_format_stops_only_its_cluster(fleet):

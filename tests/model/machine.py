@@ -15,6 +15,7 @@ from bcs_sync.model.keys import kind_of, shard_of
 from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection, Records
 from tests.model.stage import Actor, pause
 from watcher.reader import ClusterReader
+from watcher.shared import Shared
 from workers.reconcile.reconciliation import Reconciliation, reconcile_if_due
 from workers.sync.run import sync_shard
 
@@ -42,13 +43,13 @@ class Machine(RuleBasedStateMachine):
         self.had_faults = False
         self.sender = SimpleNamespace(
             wake_shard=lambda _cluster, _target, shard: self.queued.append(partial(self._sync, shard)),
+            probe=lambda *_: None,
             wake_planner=lambda *_: self.queued.append(partial(reconcile_if_due, self._opened(), sender=self.sender)),
         )
         self.patches = patch.multiple(
             "watcher.reader",
-            open_source=lambda _settings, _cluster, kinds: Connection(self.source, kinds),
-            can_be_read=lambda *_, **__: False,
-            Sender=lambda _: self.sender,
+            open_source=lambda _settings, _cluster, kinds, _notify: Connection(self.source, kinds),
+            _RELIEF_SECONDS=float("inf"),
             _log=Mock(),
         )
         self.patches.start()
@@ -236,10 +237,10 @@ class Machine(RuleBasedStateMachine):
             self._lapse("watcher")
 
     def _new_watcher(self):
-        reader = ClusterReader(self.settings, self.settings.clusters[0], {"storage": self.target.kinds})
-        reader.stop = SimpleNamespace(is_set=bool, wait=lambda _: pause("idle"))
-        watcher = Actor(reader.run)
-        watcher.token = reader._ledger._arguments["token"].encode()
+        shared = Shared(self.settings, self.sender)
+        reader = ClusterReader(shared, self.settings.clusters[0], {"storage": self.target.kinds})
+        watcher = Actor(lambda: [pause("idle") for seconds in reader.steps() if seconds])
+        watcher.token = reader.ledger._arguments["token"].encode()
         watcher.step()
         watcher.step()
         return watcher

@@ -90,6 +90,7 @@ class Stage:
             patch("bcs_sync.api.gate.time", SimpleNamespace(monotonic=float)),
             patch("workers.reconcile.reconciliation.KeptLease", kept_lease),
             patch("workers.sync.permit.time", SimpleNamespace(monotonic=count().__next__)),
+            patch("watcher.heartbeat.time", SimpleNamespace(monotonic=count().__next__)),
             patch("watcher.reader.time", SimpleNamespace(monotonic=count().__next__)),
         ):
             yield self

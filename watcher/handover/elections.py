@@ -4,16 +4,17 @@ For storage we join bcs-mesos-watch's own election. For CMDB we stay out of bcs-
 whose master would hand us a share of its clusters; we yield while any of them is registered, and hold
 an election of our own.
 
-A thread makes the ZooKeeper calls. The reader takes its latest results, which go stale if it stalls.
+One thread makes the ZooKeeper calls for all clusters with the same ensembles. The reader takes its latest
+results, which go stale if it stalls.
 """
 
 import os
 import socket
-import threading
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -22,6 +23,7 @@ from bcs_sync.ledger.publishing import ElectionResult
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import Member, Registry, RegistryError, registry_in
 from bcs_sync.settings import Cluster, Settings
+from watcher.handover import rounds
 
 _MESOS_WATCH = "mesosdatawatch"
 _SYNCHRONIZER = "bkcmdb-synchronizer"
@@ -29,7 +31,7 @@ _OWN_CMDB_ELECTION = "bcs-sync-cmdb"
 _PRODUCT = "bcs-sync"
 
 # Slower once all are won, since with many clusters these rounds would be most of an idle watcher's work.
-_ROUND_SECONDS, _LEADING_ROUND_SECONDS = 0.1, 0.5
+_LEADING_ROUND_SECONDS = 0.5
 _RESULT_SECONDS = 2
 # A watcher that has not reached Redis for this long makes way for others.
 _CANDIDACY_SECONDS = 20
@@ -125,15 +127,16 @@ class _Candidate:
 
 
 class Elections:
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+    def __init__(self, settings: Settings, cluster: Cluster, *, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
         self.name = f"_c_{uuid.uuid4().hex}"
         self._deposed: str | None = None
         self._candidates: dict[str, _Candidate] = {}
         self._presence: _Candidate | None = None
         self._results: dict[str, tuple[ElectionResult, float]] = {}
         self._stand_until = 0.0
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._is_closed, self._has_left = False, True
+        self._next_round = 0.0
         # Upstream's watchers that are registered, leading or not.
         self.upstream_watchers: list[str] = []
         ensemble = zookeeper.of_services(site_of(settings), cluster)
@@ -145,9 +148,11 @@ class Elections:
             self._candidates[target] = _Candidate(self._registry, service, self.name, info)
         # It knows only the pod API.
         self._yields_to_synchronizer = bool(settings.cmdb and settings.cmdb.api == "pods")
-        if "storage" in self._candidates and (own := zookeeper.of_cluster(site_of(settings), cluster)):
+        own = zookeeper.of_cluster(site_of(settings), cluster) if "storage" in self._candidates else None
+        if own:
             self._presence = _Candidate(registry_in(own), _MESOS_WATCH, self.name, info)
-        self._thread.start()
+        self._has_left = False
+        rounds.join((ensemble, own), self._take_part)
 
     def stand(self) -> None:
         """Be a candidate for a while longer."""
@@ -172,17 +177,25 @@ class Elections:
         self._stand_until, self._deposed = 0, None
 
     def close(self) -> None:
-        self._closed.set()
-        if self._thread.is_alive():
-            self._thread.join(_RESULT_SECONDS)
+        self._is_closed = True
 
-    def _run(self) -> None:
-        while not self._closed.wait(_LEADING_ROUND_SECONDS if self._leads_all() else _ROUND_SECONDS):
-            if time.monotonic() < self._stand_until:
-                self._hold_round()
-            else:
-                self._leave()
-        self._leave()
+    def has_left(self) -> bool:
+        return self._has_left
+
+    def _take_part(self) -> bool:
+        """False once it has left for good."""
+        if self._is_closed:
+            self._leave()
+            self._has_left = True
+        elif (now := time.monotonic()) >= self._stand_until:
+            self._leave()
+        elif now >= self._next_round:
+            before = self.results()
+            self._hold_round()
+            self._next_round = now + _LEADING_ROUND_SECONDS if self._leads_all() else 0
+            if self.results() != before:
+                self._on_change()
+        return not self._has_left
 
     def _leads_all(self) -> bool:
         return not any(result.standby_reason for result in self.results().values())
@@ -217,6 +230,11 @@ class Elections:
             candidate.withdraw()
 
 
+@cache
+def _own_version() -> str:
+    return f"{_PRODUCT} {version(_PRODUCT)}"
+
+
 def _server_info(settings: Settings, cluster: Cluster) -> dict[str, Any]:
     return {
         **dict.fromkeys(("ipv6", "external_ip", "external_ipv6"), ""),
@@ -225,7 +243,7 @@ def _server_info(settings: Settings, cluster: Cluster) -> dict[str, Any]:
         "metric_port": settings.metrics.listen.port if settings.metrics else 0,
         "hostname": socket.gethostname(),
         "scheme": settings.election.scheme,
-        "version": f"{_PRODUCT} {version(_PRODUCT)}",
+        "version": _own_version(),
         "cluster": cluster.id,
         "pid": os.getpid(),
     }

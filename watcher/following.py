@@ -1,0 +1,117 @@
+"""Follows one connection to a source: publishes what it delivers, and takes a snapshot whenever one is due."""
+
+import logging
+from collections.abc import Callable, Collection, Sequence, Set
+
+from bcs_sync.api.source import Delivery, Source
+from bcs_sync.fleet.routes import traits_of
+from bcs_sync.fleet.sources import notifies
+from bcs_sync.ledger.publishing import Heartbeat, Publisher
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.objects import Coverage
+from bcs_sync.model.phases import period_of
+from bcs_sync.settings import Cluster
+from watcher.express import ExpressLane
+from watcher.heartbeat import Heartbeats
+from watcher.missing import MissingObjects
+from watcher.shared import Shared
+
+_log = logging.getLogger(__name__)
+
+
+class Following:
+    def __init__(
+        self, cluster: Cluster, shared: Shared, ledger: Publisher, heartbeats: Heartbeats, wake: Callable[[], None]
+    ) -> None:
+        self.coverage: Coverage | None = None  # None until the first snapshot has ended
+        self.on_first_snapshot: Callable[[], None] = lambda: None
+        self.on_found_record: Callable[[tuple[str, str]], None] = lambda _: None
+        self._cluster, self._shared, self._ledger, self._heartbeats = cluster.id, shared, ledger, heartbeats
+        self._wake = wake
+        self._traits, self._notifies = traits_of(cluster), notifies(cluster)
+        self._express = ExpressLane()
+        self._missing: MissingObjects | None = None  # set while a snapshot runs
+        self._due_kinds: Set[str] = set()  # of a snapshot that waits for its slot
+        self._wanted_kinds: Collection[str] = ()
+        self._problems: Sequence[str] = ()
+        # Redis's milliseconds: the last heartbeat, and the start of the last snapshot of all kinds.
+        self._now = self._began = 0
+        heartbeats.hurry()
+
+    def step(self, source: Source) -> float:
+        """Returns how long the next step can wait, unless the source notifies."""
+        if not self._heartbeats.seconds_left():
+            self._note_due_snapshot(self._beat())
+        if self._due_kinds and self._shared.slots.take(self._wake):
+            self._begin_snapshot(source)
+        # A source that does not notify has a thread to wait on, but then cannot be told that a slot is free.
+        timeout = 0 if self._notifies else min(self._heartbeats.seconds_left(), 0.05 if self._due_kinds else 1)
+        self._publish(source.poll(timeout))
+        return self._heartbeats.seconds_left() if self._notifies else 0
+
+    def close(self) -> None:
+        self._shared.slots.release(self._wake)
+
+    def _beat(self) -> Heartbeat:
+        # Until the first snapshot, the source's own error says it all.
+        heartbeat = self._heartbeats.beat(self._problems if self.coverage else ())
+        self._now = heartbeat.now
+        return heartbeat
+
+    def _note_due_snapshot(self, heartbeat: Heartbeat) -> None:
+        if self._missing:
+            return
+        interval = self._shared.settings.reconcile_interval * 1000
+        then, now = (period_of(self._cluster, time, interval) for time in (self._began, self._now))
+        is_routine = now > then and self._now - self._began >= interval / 2
+        if is_routine or heartbeat.snapshot_wanted > self._began:
+            self._due_kinds = self._ledger.kinds
+        elif self._wanted_kinds:
+            self._due_kinds = self._ledger.kinds.intersection(self._wanted_kinds)
+
+    def _begin_snapshot(self, source: Source) -> None:
+        ledger, kinds, self._due_kinds = self._ledger, self._due_kinds, set()
+        if kinds == ledger.kinds:
+            self._began = self._now
+        known = {key for key in self._forget_former_kinds(ledger.known()) if kind_of(key) in kinds}
+        self._missing = MissingObjects(self._traits, known, ledger.outdated_tombstones())
+        source.begin_snapshot(known - ledger.held() - ledger.unconfirmed(), kinds)
+
+    def _forget_former_kinds(self, known: set[Key]) -> set[Key]:
+        """Returns the rest."""
+        former = {key for key in known if kind_of(key) not in self._ledger.kinds}
+        for kind in set(map(kind_of, former)):
+            for target in self._ledger.forget(key for key in former if kind_of(key) == kind):
+                self.on_found_record((target, kind))
+        return known - former
+
+    def _publish(self, delivery: Delivery) -> None:
+        self._wanted_kinds, self._problems = delivery.wants_snapshot, delivery.problems
+        keys = [key for key, _ in delivery.changes]
+        express = () if delivery.is_listing else self._express.admit(keys)
+        self._heartbeats.wake_shards(self._ledger.publish(delivery.changes, express=express))
+        if self._missing and (keys or delivery.unchanged):
+            self._missing.hear_of([*keys, *delivery.unchanged])
+            self._shared.slots.keep(self._wake)
+        if delivery.coverage:
+            self._beat()
+            self._finish_snapshot(delivery.coverage)
+
+    def _finish_snapshot(self, coverage: Coverage) -> None:
+        ledger, before, missing = self._ledger, self.coverage, self._missing or MissingObjects(self._traits)
+        gone, held = missing.judge(self._shared.settings.guard, coverage, ledger.held())
+        ledger.hold(held)
+        ledger.mark_unconfirmed(missing.unconfirmed(coverage))
+        self._heartbeats.wake_shards(ledger.publish((key, None) for key in gone))
+        # Plans have so far left alone the kinds that were incomplete.
+        recovered = before is not None and before.incomplete.keys() - coverage.incomplete.keys()
+        ledger.finish_snapshot(coverage, began=self._began, replan=bool(held or recovered))
+        if self._missing:
+            self._shared.slots.release(self._wake)
+        self.coverage, self._missing = coverage, None
+        self._heartbeats.hurry()
+        if before is None:
+            self.on_first_snapshot()
+        if before is None or coverage.incomplete != before.incomplete:
+            for reason in sorted(set(coverage.incomplete.values())):
+                _log.warning("%s: %s", self._cluster, reason)

@@ -1,0 +1,58 @@
+"""A leader's heartbeat tells the ledger how the source and the elections stand, and sends the tasks that are due."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+from bcs_sync.ledger.publishing import ElectionResult, Heartbeat, Publisher, Shard
+from bcs_sync.logs import LogOnce
+from watcher.handover.elections import Elections
+from watcher.handover.rewriter import Rewriter
+from watcher.shared import Shared
+
+_log = logging.getLogger(__name__)
+
+
+class Heartbeats:
+    def __init__(self, cluster: str, shared: Shared, ledger: Publisher, elections: Elections) -> None:
+        self._cluster, self._shared, self._ledger, self._elections = cluster, shared, ledger, elections
+        self._rewriter = Rewriter(ledger, shared.settings.election.rewrite_interval)
+        self._log_once = LogOnce(_log)
+        self._problems: set[str] = set()
+        self._results: Mapping[str, ElectionResult] = {}
+        self._due = 0.0
+
+    def seconds_left(self) -> float:
+        return max(self._due - time.monotonic(), 0) if self._elections.results() == self._results else 0
+
+    def hurry(self) -> None:
+        self._due = float("-inf")
+
+    def beat(self, problems: Sequence[str]) -> Heartbeat:
+        self._elections.stand()
+        self._results, upstream_watchers = self._elections.results(), self._elections.upstream_watchers
+        heartbeat = self._ledger.heartbeat(self._results, problems=problems, upstream_watchers=upstream_watchers)
+        self._due = time.monotonic() + self._shared.heartbeat_seconds
+        self.wake_shards(heartbeat.shards_to_wake)
+        for target in heartbeat.targets_to_plan:
+            self._shared.sender.wake_planner(self._cluster, target)
+        for target in heartbeat.targets_to_probe:
+            self._shared.sender.probe(self._cluster, target)
+        self._rewriter.follow(self._results, is_needed=bool(upstream_watchers))
+        self._log_news(problems)
+        return heartbeat
+
+    def wake_shards(self, shards: Iterable[Shard]) -> None:
+        for target, shard in shards:
+            self._shared.sender.wake_shard(self._cluster, target, shard)
+
+    def _log_news(self, problems: Sequence[str]) -> None:
+        for problem in set(problems) - self._problems:
+            _log.warning("%s: %s", self._cluster, problem)
+        self._problems = set(problems)
+        for target, result in self._results.items():
+            subject = f"{self._cluster} {target}"
+            if result.standby_reason and result.is_decided:
+                self._log_once.report(subject, f"standing by: {result.standby_reason}")
+            elif not result.standby_reason and self._log_once.clear(subject):
+                _log.info("%s: it is our turn to write", subject)
