@@ -133,7 +133,7 @@ def test_one_watcher_leads_and_a_deposed_one_cannot_publish(ledger):
     assert not standby.lead()
     ledger.lapse("watcher")
     assert standby.lead()
-    with pytest.raises(Fenced, match="lease"):
+    with pytest.raises(Fenced, match="another watcher has taken over"):
         ledger.watcher.publish([(A, None)])
 
 

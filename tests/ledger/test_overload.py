@@ -1,0 +1,89 @@
+"""What the ledger does for a fleet that has more work than time, and for clusters that come and go."""
+
+import pytest
+
+from bcs_sync.ledger.base import BYTES_PER_CALL, Fenced
+from bcs_sync.ledger.operating import Controls
+from bcs_sync.ledger.publishing import extend_leases, free_ledger
+from tests.support.ledger import A
+
+BACKLOG = [(f"secret/backlog/{number:02}", b"1") for number in range(30)]
+LATE = "secret/z/late"
+
+
+def test_a_lease_that_lapsed_unused_is_taken_up_in_the_same_epoch(ledger):
+    ledger.lapse("watcher")
+    ledger.watcher.publish([(A, b"1")])
+    assert ledger.view.source().coverage is not None
+    assert not ledger.new_watcher().lead()
+
+
+def test_a_lease_is_not_taken_up_after_another_watcher_has_led(ledger):
+    ledger.lapse("watcher")
+    other = ledger.new_watcher()
+    other.lead()
+    other.resign()
+    with pytest.raises(Fenced, match="its lease is gone"):
+        ledger.watcher.publish([(A, None)])
+
+
+def test_a_lease_is_not_taken_up_after_a_long_gap(ledger):
+    ledger.lapse("watcher")
+    ledger.redis.hincrby("bcs:{C}:meta", "seen_at", -60_000)
+    with pytest.raises(Fenced, match="its lease is gone"):
+        ledger.watcher.publish([(A, None)])
+
+
+def test_a_lease_is_extended_without_its_reader(ledger):
+    ledger.redis.pexpire("bcs:{C}:watcher", 2000)
+    extend_leases([ledger.watcher])
+    assert ledger.redis.pttl("bcs:{C}:watcher") > 2000
+
+
+def test_a_leader_is_deposed_only_by_a_watcher_that_names_it(ledger):
+    other = ledger.new_watcher()
+    assert not other.lead(depose="a former leader")
+    assert other.lead(depose=other.leader.token)
+
+
+def test_an_express_change_overtakes_a_backlog(ledger):
+    ledger.watcher.publish(BACKLOG)
+    ledger.watcher.publish([(LATE, b"1")], express=[LATE])
+    assert [item.key for item in ledger.worker().take(2).items] == [LATE, BACKLOG[0][0]]
+
+
+def test_express_changes_leave_half_of_each_batch_to_the_backlog(ledger):
+    ledger.watcher.publish(BACKLOG)
+    express = [f"secret/z/{number}" for number in range(20)]
+    ledger.watcher.publish([(key, b"1") for key in express], express=express)
+    assert sum(item.key in express for item in ledger.worker().take(10).items) == 5
+
+
+def test_a_batch_of_large_objects_ends_at_its_bytes(ledger):
+    ledger.watcher.publish([(key, b"x" * (BYTES_PER_CALL // 2)) for key, _ in BACKLOG[:5]])
+    worker = ledger.worker()
+    assert [len(worker.take(10).items) for _ in range(3)] == [2, 2, 1]
+
+
+def test_a_departed_cluster_leaves_nothing(ledger):
+    ledger.sending(A).release()
+    ledger.watcher.resign()
+    assert free_ledger(ledger.settings, "C", unwatched_for=0)
+    assert [key for key in ledger.redis.keys("bcs:{C}:*") if ledger.redis.pttl(key) < 0] == []
+
+
+def test_a_departed_cluster_keeps_its_pause(ledger):
+    controls = Controls(ledger.settings, "C", "storage")
+    controls.pause()
+    ledger.watcher.resign()
+    assert free_ledger(ledger.settings, "C", unwatched_for=0)
+    assert controls.resume()
+
+
+def test_a_cluster_that_a_watcher_leads_is_not_freed(ledger):
+    assert not free_ledger(ledger.settings, "C", unwatched_for=0)
+
+
+def test_a_cluster_that_was_read_a_moment_ago_is_not_freed(ledger):
+    ledger.watcher.resign()
+    assert not free_ledger(ledger.settings, "C", unwatched_for=60)
