@@ -159,7 +159,7 @@ def test_the_records_of_a_forbidden_node_stay_until_it_can_be_read_again(fleet):
     fleet.stop()
     fleet.start_roles()
     eventually(lambda: f"application/shop/{allowed.id} is left as it is: the source forbids" in allowed.problems())
-    assert "taskgroup could not be read" in allowed.run("reconcile", expect=1).stdout
+    assert "taskgroup could not be read" in allowed.run("reconcile", expect=1).stderr
     assert (len(allowed.stored()), len(allowed.stored("application")), len(allowed.pods())) == (2, 1, 2)
     allowed.client.set_acls(application, OPEN_ACL_UNSAFE)
     allowed.settle()

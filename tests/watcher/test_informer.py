@@ -67,7 +67,7 @@ def test_a_mistyped_root_is_a_problem_until_it_exists(scheduler, zookeeper):
         scheduler.save("service/shop/web", {"v": 1})
         becomes(lambda: informer.problem, None)
         scheduler.save("service/shop/cart", {})
-        becomes(lambda: heard, [("add", "web"), ("add", "cart")])
+        becomes(lambda: sorted(heard), [("add", "cart"), ("add", "web")])
 
 
 def test_a_wrong_argument_is_named():

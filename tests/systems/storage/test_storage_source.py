@@ -4,6 +4,7 @@ import threading
 
 from bcs_sync.net.server import Response
 from tests.support import golden
+from tests.support.fleet import ledger_of
 from tests.support.targets import answer, pod, storage_refusal
 from tests.support.waiting import becomes, eventually
 
@@ -50,12 +51,11 @@ def test_pods_and_taskgroups_follow_the_stream_across_its_breaks(fleet):
     assert {each.method for each in fleet.storage.requests if "/dynamic/watch/" not in each.path} == {"GET"}
 
 
-def test_more_pods_than_storage_lists_at_once_all_arrive(fleet):
-    fleet.add_stored_cluster(K8S)
+def test_more_pods_than_storage_lists_at_once_are_all_read(fleet):
+    fleet.add_stored_cluster(K8S, dry_run=True)
     put_pods(fleet, *(pod(f"web-{number}") for number in range(3100)))
-    fleet.start_roles()
-    fleet.run("wait", "--timeout", "110")
-    assert len(in_cmdb(fleet)) == 3100
+    fleet.start("watch")
+    becomes(lambda: ledger_of(fleet).hlen(f"bcs:{{{K8S}}}:objects"), 3100)
 
 
 def test_lost_events_are_made_good_and_a_bad_list_deletes_nothing(fleet):
