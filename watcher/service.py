@@ -11,6 +11,7 @@ from bcs_sync.fleet.broker import Sender
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import LEASE_SECONDS
 from bcs_sync.ledger.publishing import extend_leases
+from bcs_sync.net import open_files
 from bcs_sync.settings import Settings
 from watcher.departures import Departures
 from watcher.discovery import RosterKeeper
@@ -21,6 +22,7 @@ _ROUND_SECONDS = 0.5
 
 
 def watch(settings: Settings, only: str | None, stop: threading.Event) -> None:
+    open_files.raise_limit()
     keeper, departures = RosterKeeper(settings, stop), Departures()
     with closing(_Presence(settings)) as shown, closing(Readers(Shared(settings, Sender(settings)), only)) as readers:
         threading.Thread(target=_keep_leases, args=(readers, stop), name="leases", daemon=True).start()

@@ -187,16 +187,10 @@ class Servers:
         return response
 
     def _refusal(self, url: str, status: int, retry_after: str, content: bytes) -> TargetError:
-        message = _one_short_line(self._without_secret(_message_in(content)))
-        quoted = f": {message}" if message and self._quotes_pauses else ""
-        if seconds := _pause_asked_by(status, retry_after):
-            text = f"answered HTTP {status}, and asked for a pause"
-            if self._shares_pauses:
-                _pauses[url] = time.monotonic() + seconds, text + quoted
-            return Throttled(text + quoted, seconds=seconds)
-        if status in _GATEWAY_GAVE_UP:
-            return NoAnswer(f"answered HTTP {status}")
-        return BadStatus(status, message)
+        error = refusal(status, retry_after, content, self._secret, quotes_pauses=self._quotes_pauses)
+        if isinstance(error, Throttled) and self._shares_pauses:
+            _pauses[url] = time.monotonic() + error.seconds, str(error)
+        return error
 
     def _transport_error(self, error: requests.RequestException, url: str, timeout: float) -> TargetError:
         wrapped = error.args[0] if error.args else None
@@ -212,6 +206,18 @@ class Servers:
         make_context = (lambda: self._adapter.tls_context) if place.scheme == "https" and not self._proxies else None
         trouble = describe_tls_failure(error, (place.hostname or "", place.port or 443), make_context)
         return TargetError(trouble) if trouble else broken_off()
+
+
+def refusal(status: int, retry_after: str, content: bytes, secret: str, *, quotes_pauses: bool = False) -> TargetError:
+    """What an answer other than 200 means. `secret` is hidden, since a gateway may quote what it was given."""
+    message = _message_in(content)
+    message = _one_short_line(message.replace(secret, HIDDEN) if secret else message)
+    if seconds := _pause_asked_by(status, retry_after):
+        quoted = f": {message}" if message and quotes_pauses else ""
+        return Throttled(f"answered HTTP {status}, and asked for a pause{quoted}", seconds=seconds)
+    if status in _GATEWAY_GAVE_UP:
+        return NoAnswer(f"answered HTTP {status}")
+    return BadStatus(status, message)
 
 
 def check_pause(url: str) -> None:

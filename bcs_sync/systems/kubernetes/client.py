@@ -1,161 +1,175 @@
-"""The Kubernetes API's paged lists and watches, as plain JSON."""
+"""Requests to one API server, as tasks."""
 
 import time
-from collections.abc import Callable, Iterator
-from typing import TypeVar
-from urllib.parse import urlencode
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 
-import requests
-
-from bcs_sync.api.errors import TargetError, Throttled
-from bcs_sync.net.event_stream import chunks_of, interrupt
-from bcs_sync.net.http import BadStatus, Servers, TooLarge
-from bcs_sync.systems.kubernetes.access.credentials import Access, Credentials
+from bcs_sync.api.errors import SourceLost, TargetError, Throttled
+from bcs_sync.net.http import BadStatus, Malformed, TooLarge, refusal, timed_out
+from bcs_sync.net.multiplex import Session, Transfer
+from bcs_sync.systems.kubernetes.access.credentials import Access
+from bcs_sync.systems.kubernetes.access.login import Login
 from bcs_sync.systems.kubernetes.discovery import Resource, discover
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.wire import Json, document_in, events_in, page_in
-
-_Answer = TypeVar("_Answer")
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.transport import error_of, options_for
+from bcs_sync.systems.kubernetes.wire import Json, document_in
 
 EXPIRED = 410
-_PAGE, _MAX_PAGE_BYTES = 500, 256 << 20
-_CONNECT_SECONDS, _LIST_SECONDS, _DISCOVERY_SECONDS, _PROBE_SECONDS = 10, 60, 10, 5
-# Beyond the time after which the server ends a watch itself.
-_SILENCE_SECONDS = 5
+JSON = "application/json"
+MAX_ANSWER_BYTES = 256 << 20
+_MAX_REFUSAL_BYTES = 1 << 16
+_PIECE_BYTES = 1 << 20
+_LIST_SECONDS, _DISCOVERY_SECONDS, _PROBE_SECONDS = 60, 10, 8
+# Those limit each silence. A whole answer may take this many of them.
+_SILENCES_PER_ANSWER = 4
 # A kind whose cache is starting answers 429 for a moment.
 _THROTTLE_PATIENCE_SECONDS = 5
-# What a kubeconfig calls the keys that an error of TLS names.
-_TLS_KEYS = {
-    "ca_file and check_hostname": "certificate-authority and tls-server-name",
-    "cert_file and key_file": "client-certificate and client-key",
-}
-
-
-class Watch:
-    """Gives each event's type and object, until the stream ends or goes silent."""
-
-    def __init__(self, response: requests.Response, on_event: Callable[[], None]) -> None:
-        self._response, self._on_event = response, on_event
-
-    def __iter__(self) -> Iterator[tuple[str, Json]]:
-        with self._response:
-            for event in events_in(chunks_of(self._response)):
-                self._on_event()
-                yield event
-
-    def interrupt(self) -> None:
-        interrupt(self._response)
-
-    def close(self) -> None:
-        self._response.close()
 
 
 class KubernetesClient:
-    """Safe to share between threads."""
+    """`notify` is called, from any thread, when one of its tasks may be able to go on."""
 
-    def __init__(self, cluster: KubernetesCluster) -> None:
+    def __init__(self, cluster: KubernetesCluster, notify: Callable[[], None]) -> None:
+        self.login, self.session = Login(cluster, notify), Session(notify)
+        self.heard_at = time.monotonic()
         self._cluster = cluster
-        self._credentials = Credentials(cluster)
-        self._connected: tuple[Access, Servers] | None = None
-        self.heard_at = time.monotonic()
+        self._access: Access | None = None  # the last one used
+        self._discoveries: dict[str, Future[Json]] = {}
+        self._probe: Future[None] | None = None
 
-    def discover(self, kind: str, group: str | None) -> Resource:
-        return discover(lambda path: self._get(path, timeout=_DISCOVERY_SECONDS), self._cluster.id, kind, group)
+    def discover(self, kind: str, group: str | None) -> Task[Resource]:
+        return discover(self._discovery_document, self._cluster.id, kind, group)
 
-    def pages(self, resource: Resource, *, limit: int = _PAGE) -> Iterator[tuple[list[Json], str]]:
-        """Each with the version to watch from. Raises BadStatus(EXPIRED) when the list must start again."""
-        query: dict[str, object] = {}
-        while True:
+    def get(
+        self, path: str, *, accept: str = JSON, silence: float = _LIST_SECONDS, max_bytes: int = MAX_ANSWER_BYTES
+    ) -> Task[bytes]:
+        transfer = yield from self.open(path, {"Accept": accept, "Accept-Encoding": "gzip"}, silence)
+        with closing(transfer):
             try:
-                items, metadata = page_in(self._get(f"{resource.path()}?{urlencode({'limit': limit} | query)}"))
-            except TooLarge:
-                if limit == 1:
-                    raise
-                limit = max(limit // 5, 1)
-                continue
-            yield items, metadata["resourceVersion"]
-            if not metadata.get("continue"):
-                return
-            query["continue"] = metadata["continue"]
+                return (yield from self._body_of(transfer, silence, max_bytes))
+            except TargetError as error:
+                raise self._named(error) from None
 
-    def find(self, resource: Resource, namespace: str, name: str) -> Json | None:
-        """By a list, so that it takes no right to `get`."""
-        escaped = "".join(f"\\{char}" if char in "\\,=" else char for char in name)
-        query = urlencode({"fieldSelector": f"metadata.name={escaped}"})
-        return next(iter(page_in(self._get(f"{resource.path(namespace)}?{query}"))[0]), None)
-
-    def watch(self, resource: Resource, version: str) -> Watch:
-        seconds = self._cluster.watch_timeout
-        query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        path, silence = f"{resource.path()}?{urlencode(query)}", seconds + _SILENCE_SECONDS
-        return Watch(self._patiently(lambda each: each.stream("GET", path, None, silence=silence)), self._hear)
-
-    def log_in(self) -> None:
-        """Renews the credentials, if they are due."""
-        self._credentials.access()
-
-    def probe(self) -> None:
-        """Raises TargetError unless the API server is there, and takes our login."""
-        try:
-            self._authorized(_getting("/version", _PROBE_SECONDS))
-        except Throttled:
-            self._hear()
-        except BadStatus as error:
-            if error.status == 401 or error.status >= 500:
-                raise
-            self._hear()  # a gateway need not pass this path on
-
-    def _hear(self) -> None:
-        self.heard_at = time.monotonic()
-
-    def _get(self, path: str, *, timeout: float = _LIST_SECONDS) -> Json:
-        return self._patiently(_getting(path, timeout))
-
-    def _patiently(self, ask: Callable[[Servers], _Answer]) -> _Answer:
+    def open(self, path: str, headers: Mapping[str, str], silence: float) -> Task[Transfer]:
+        """An answer of status 200, whose body has yet to be taken."""
         deadline = time.monotonic() + _THROTTLE_PATIENCE_SECONDS
         while True:
             try:
-                return self._authorized(ask)
+                return (yield from self._open_logged_in(path, headers, silence))
             except Throttled as error:
                 if time.monotonic() + error.seconds > deadline:
                     raise
-                time.sleep(error.seconds)
+                yield from sleep(error.seconds)
 
-    def _authorized(self, ask: Callable[[Servers], _Answer]) -> _Answer:
-        access = self._credentials.access()
+    def probe(self) -> Task[None]:
+        """Raises TargetError unless the API server is there, and takes our login."""
+        if not self._probe or self._probe.is_done:
+            self._probe = Future(self._ask_for_version())
+        return self._probe.result()
+
+    def hear(self) -> None:
+        self.heard_at = time.monotonic()
+
+    def close(self) -> None:
+        for future in self._discoveries.values():
+            future.close()
+        if self._probe:
+            self._probe.close()
+        self.login.close()
+        self.session.close()
+
+    def _ask_for_version(self) -> Task[None]:
         try:
-            return self._ask(access, ask)
+            with closing((yield from self._open_logged_in("/version", {"Accept": JSON}, _PROBE_SECONDS))) as transfer:
+                yield from self._short_body_of(transfer)  # or its connection could not be used again
+        except Throttled:
+            self.hear()
+        except BadStatus as error:
+            if error.status == 401 or error.status >= 500:
+                raise
+            self.hear()  # a gateway need not pass this path on
+
+    def _discovery_document(self, path: str) -> Task[Json]:
+        """Kinds that ask at the same time share one request."""
+        if path not in self._discoveries:
+            self._discoveries[path] = Future(self._document(path))
+        future = self._discoveries[path]
+        try:
+            return (yield from future.result())
+        finally:
+            if future.is_done and self._discoveries.get(path) is future:
+                del self._discoveries[path]
+
+    def _document(self, path: str) -> Task[Json]:
+        content = yield from self.get(path, silence=_DISCOVERY_SECONDS)
+        try:
+            return document_in(content)
+        except Malformed as error:
+            raise self._named(error) from None
+
+    def _open_logged_in(self, path: str, headers: Mapping[str, str], silence: float) -> Task[Transfer]:
+        access = yield from self.login.access()
+        try:
+            return (yield from self._open(access, path, headers, silence))
         except BadStatus as error:
             if error.status != 401:
                 raise
-        return self._ask(self._credentials.access(refused=access), ask)
+        return (yield from self._open((yield from self.login.access(refused=access)), path, headers, silence))
 
-    def _ask(self, access: Access, ask: Callable[[Servers], _Answer]) -> _Answer:
-        if not (connected := self._connected) or connected[0] != access:
-            self._connected = connected = access, _servers_for(access)
+    def _open(self, access: Access, path: str, headers: Mapping[str, str], silence: float) -> Task[Transfer]:
+        if self._access and self._access.server != access.server:
+            raise SourceLost("the kubeconfig names another server now")
+        self._access = access
+        transfer = self.session.start(options_for(access, path, headers.items()))
         try:
-            answer = ask(connected[1])
-        except TargetError as error:
-            for ours, theirs in _TLS_KEYS.items():
-                error.args = (str(error).replace(ours, theirs),)
+            yield from wait_until(lambda: transfer.status or transfer.is_over, silence)
+            if not transfer.status:
+                raise error_of(transfer.failure, access) if transfer.failure else timed_out(silence)
+            if transfer.status != 200:
+                content = yield from self._short_body_of(transfer)
+                raise refusal(transfer.status, transfer.headers.get("retry-after", ""), content, access.secret)
+        except BaseException as error:
+            transfer.close()
+            if isinstance(error, TargetError):
+                self._named(error)
             raise
-        self._hear()
-        return answer
+        self.hear()
+        return transfer
 
+    def _short_body_of(self, transfer: Transfer) -> Task[bytes]:
+        with suppress(TargetError):
+            return (yield from self._body_of(transfer, _PROBE_SECONDS, _MAX_REFUSAL_BYTES))
+        return b""
 
-def _getting(path: str, timeout: float) -> Callable[[Servers], Json]:
-    return lambda servers: servers.call(
-        "GET", path, None, decode=document_in, unwrap=dict, is_read=True, timeout=timeout, max_bytes=_MAX_PAGE_BYTES
-    )
+    def _body_of(self, transfer: Transfer, silence: float, max_bytes: int) -> Task[bytes]:
+        is_packed = transfer.headers.get("content-encoding", "").lower() == "gzip"
+        unpacker, pieces, room = zlib.decompressobj(zlib.MAX_WBITS | 16), [], max_bytes
+        deadline = time.monotonic() + (longest := silence * _SILENCES_PER_ANSWER)
+        while not transfer.is_over:
+            if time.monotonic() >= deadline:
+                raise timed_out(longest)
+            if piece := transfer.take(_PIECE_BYTES):
+                try:
+                    pieces.append(unpacker.decompress(piece, room + 1) if is_packed else piece)
+                except zlib.error:
+                    raise Malformed("gzip") from None
+                if (room := room - len(pieces[-1])) < 0:
+                    raise TooLarge(max_bytes)
+                if transfer.status == 200:
+                    self.hear()
+            elif time.monotonic() >= transfer.heard_at + silence:
+                raise timed_out(silence)
+            elif not transfer.is_over:
+                yield min(transfer.heard_at + silence, deadline)
+            if len(piece) >= _PIECE_BYTES:
+                yield AT_ONCE
+        if transfer.failure and self._access:
+            raise error_of(transfer.failure, self._access)
+        return b"".join(pieces)
 
-
-def _servers_for(access: Access) -> Servers:
-    return Servers(
-        lambda: [access.server],
-        timeout=_CONNECT_SECONDS,
-        context=access.tls_context,
-        headers=access.headers,
-        server_name=access.server_name or None,
-        proxy=access.proxy or None,
-        shares_pauses=False,
-    )
+    def _named(self, error: TargetError) -> TargetError:
+        if self._access:
+            error.args = (f"{self._access.server} {error}",)
+        return error

@@ -8,6 +8,7 @@ from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
 from bcs_sync.model.words import suggestion
 from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.kubernetes.objects import group_of
+from bcs_sync.systems.kubernetes.tasks import Task
 from bcs_sync.systems.kubernetes.wire import Json
 
 # Kubernetes's own groups. Where two of them have one kind, as with Event, they serve the same objects.
@@ -44,17 +45,17 @@ class Resource(NamedTuple):
         return f"{_base(self.api_version)}{scope}/{quote(self.plural, safe='')}"
 
 
-def discover(get: Callable[[str], Json], cluster_id: str, kind: str, group: str | None) -> Resource:
+def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group: str | None) -> Task[Resource]:
     """Without a group: Kubernetes's own kind, or else the only one of that name. It then stays in that group."""
     groups = _first_groups.get((cluster_id, kind)) if group is None else frozenset({group})
     found: dict[str, Resource] = {}
     offered: list[str] = []
     outages: list[str] = []
-    for version in _versions(get, groups):
+    for version in (yield from _versions(get, groups)):
         if (its_group := group_of(version)) in found:
             continue
         try:
-            resources = _resources(get(_base(version)))
+            resources = _resources((yield from get(_base(version))))
         except (BadStatus, NoAnswer, Throttled) as error:
             if (status := getattr(error, "status", 503)) == 404:
                 continue
@@ -88,12 +89,13 @@ def _outage(version: str, error: TargetError) -> str:
     return f"the aggregated API {version} is down ({error}); see `kubectl get apiservice {number}.{group}`"
 
 
-def _versions(get: Callable[[str], Json], groups: frozenset[str] | None) -> list[str]:
+def _versions(get: Callable[[str], Task[Json]], groups: frozenset[str] | None) -> Task[list[str]]:
     """Kubernetes's own come first, and each group's in the server's order of preference."""
     if groups and groups <= {"", "apps"}:
         return ["v1" if "" in groups else "apps/v1"]
+    answer = yield from get("/apis")
     try:
-        listed = [str(version["groupVersion"]) for group in get("/apis")["groups"] for version in group["versions"]]
+        listed = [str(version["groupVersion"]) for group in answer["groups"] for version in group["versions"]]
     except (KeyError, TypeError):
         raise Malformed("a list of API groups") from None
     versions = [each for each in ("v1", *listed) if groups is None or group_of(each) in groups]

@@ -1,217 +1,243 @@
-"""One kind, on a thread of its own: a list for each snapshot, and a watch from there on.
+"""One stream of objects, which is all those of one kind: a watch, and beside it a list for each snapshot.
 
 It lists only when asked. When its watch may have missed something it asks for a snapshot instead,
 so that whatever is then absent faces the guard.
+
+Versions cannot be compared, so order comes from the watch. It starts at the version of a list's first page.
+Whatever it then says of an object is newer than the list, which passes over that object.
 """
 
-import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Container, Sequence
+from contextlib import closing
+from typing import NamedTuple
 
-from bcs_sync.api.errors import NoAnswer, SourceLost, TargetError, Throttled
-from bcs_sync.model.keys import Key
-from bcs_sync.model.objects import Change
+from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
+from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net.http import BadStatus
-from bcs_sync.systems.kubernetes.client import EXPIRED, KubernetesClient, Watch
-from bcs_sync.systems.kubernetes.content import content_of, key_of
+from bcs_sync.systems.kubernetes.client import EXPIRED, KubernetesClient
+from bcs_sync.systems.kubernetes.content import key_of
 from bcs_sync.systems.kubernetes.discovery import NotServed, Resource, Undiscovered
-from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
+from bcs_sync.systems.kubernetes.lists import Pages, PageSize, current_version, find
 from bcs_sync.systems.kubernetes.masks import Masks
+from bcs_sync.systems.kubernetes.mirror import Mirror, Outbox, Workload
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Slot, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.watch import Watch
+from bcs_sync.systems.kubernetes.wire import Json
 
 _FORBIDDEN = 403
 _LIST_ATTEMPTS = 3
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 15
 _PARENT_PATIENCE_SECONDS = 10
-_REPLICA_SETS = Resource("apps/v1", "replicasets")
+# For a watch to catch up with a list: while it is silent, and in all.
+_LAG_SECONDS, _LONGEST_LAG_SECONDS = 1, 30
+# Up to this many objects are fetched one by one, or a twentieth of all, and never more than the most.
+_FEW_FETCHES, _MOST_FETCHES = 3, 500
 # These may concern one kind alone.
 _ERRORS_OF_A_KIND = (BadStatus, NoAnswer, NotServed, Throttled, Undiscovered)
 
 
-class Listed(NamedTuple):
-    kind: str
-    keys: set[Key]
-
-
-class Unlisted(NamedTuple):
-    kind: str
+class Trouble(NamedTuple):
     reason: str
     is_absent: bool
-    ends_list: bool  # rather than a watch
 
 
-class IdleMasks(NamedTuple):
-    kind: str
-    problems: list[str]
-
-
-class RelistNeeded:
-    """A snapshot is needed."""
-
-
-News = list[Change] | Listed | Unlisted | IdleMasks | RelistNeeded | Exception
+class _Listed(NamedTuple):
+    keys: set[Key]
+    differing: set[Key]  # from the mirror, and not delivered
 
 
 class Follower:
     def __init__(
-        self,
-        client: KubernetesClient,
-        cluster: KubernetesCluster,
-        kind: str,
-        owners: Owners,
-        tell: Callable[[News], None],
+        self, client: KubernetesClient, cluster: KubernetesCluster, kind: str, owners: Owners, outbox: Outbox | None
     ) -> None:
-        self._client, self._cluster, self._kind, self._owners, self._tell = client, cluster, kind, owners, tell
-        self._asked, self.has_listed = threading.Event(), threading.Event()
-        self._is_closed, self._may_find = False, True
-        self._parents: Sequence[Follower] = ()
-        self._watch: Watch | None = None
+        self.kind = kind
+        self.watching, self.listing, self.recovering = Slot(), Slot(), Slot()
+        self.trouble: Trouble | None = None
+        self.wants_list = False
+        self._client, self._owners = client, owners
+        self._group, self._watch_seconds = cluster.kubernetes_kinds()[kind], cluster.watch_timeout
+        self._mirror = Mirror(kind, Masks(cluster.masks, kind), outbox)
         self._resource: Resource | None = None
-        self._fingerprints: dict[Key, int] = {}
-        self._masks = Masks(cluster.masks, kind)
+        self._page_sizes = {True: PageSize(), False: PageSize()}  # with only metadata, and without
+        self._is_whole = False  # the mirror has all objects, as far as the watch has come
+        self._touched: set[Key] | None = None  # by the watch, since the running list began
+        self._event_at = 0.0
         self._mask_problems: list[str] = []
         self._retry_seconds: float = _FIRST_RETRY_SECONDS
-        threading.Thread(target=self._run, daemon=True).start()
 
-    def ask_for_list(self, *, after: Sequence["Follower"]) -> None:
-        self._parents = after
-        self.has_listed.clear()
-        self._interrupt()
+    def begin_list(self, known: Container[Key], *, after: Sequence["Follower"]) -> None:
+        self.recovering.stop()
+        self.listing.stop()
+        self._is_whole &= self._mirror.begin_snapshot(known)
+        self.wants_list = False
+        self.listing.start(self._noting_trouble(self._list(after), is_watch=False))
+
+    def mask_problems(self) -> list[str]:
+        if self._is_whole:
+            self._mask_problems = self._mirror.mask_problems()
+        return self._mask_problems
 
     def close(self) -> None:
-        self._is_closed = True
-        self._interrupt()
+        for slot in (self.watching, self.listing, self.recovering):
+            slot.stop()
 
-    def _interrupt(self) -> None:
-        self._asked.set()
-        if watch := self._watch:
-            watch.interrupt()
-
-    def _run(self) -> None:
+    def _list(self, parents: Sequence["Follower"]) -> Task[None]:
         try:
-            while self._asked.wait() and not self._is_closed:
-                self._asked.clear()
-                if self._is_closed:
-                    return
-                self._list_and_watch()
-        except TargetError as error:
-            self._tell(SourceLost(f"Kubernetes cannot be read: {error}"))
-        except Exception as error:
-            self._tell(error)
+            self._resource = resource = yield from self._discover()
+            yield from wait_until(lambda: not any(each.listing for each in parents), _PARENT_PATIENCE_SECONDS)
+            existing = yield from self._check_watch(resource)
+            if existing is None:
+                existing = yield from self._start_over(resource)
+            self.wants_list |= not self._mirror.end_snapshot(existing | (self._touched or set()))
+        finally:
+            self._mirror.abandon_snapshot()
+            self._touched = None
+        self._is_whole = True
+        if self.kind == "ReplicaSet":
+            self._owners.keep_only(self._mirror.keys())
+        if not self.recovering:
+            self.trouble = None
 
-    def _list_and_watch(self) -> None:
-        deadline = time.monotonic() + _PARENT_PATIENCE_SECONDS
-        for parent in self._parents:
-            parent.has_listed.wait(deadline - time.monotonic())
-        has_listed = False
+    def _check_watch(self, resource: Resource) -> Task[set[Key] | None]:
+        """The keys of all objects, if their metadata shows that the watch has missed nothing. It runs on meanwhile."""
+        if not (self.watching and self._is_whole) or (self.kind == "Pod" and self._owners.have_changed):
+            return None
+        listed = yield from self._read(resource, only_metadata=True, restarts_watch=False)
+        has_caught_up = yield from self._await_watch(listed.differing | (self._mirror.keys() - listed.keys))
+        return listed.keys if has_caught_up and self.watching else None
+
+    def _start_over(self, resource: Resource) -> Task[set[Key]]:
+        """With a new watch. Returns the keys of all objects."""
+        self._is_whole = False
+        if self._mirror.keys():
+            keys, differing = yield from self._read(resource, only_metadata=True, restarts_watch=True)
+            if len(differing) <= max(_FEW_FETCHES, min(len(keys) // 20, _MOST_FETCHES)):
+                for key in sorted(differing):
+                    if not (yield from self._fetch(resource, key)):
+                        keys.remove(key)
+                return keys
+        return (yield from self._read(resource, only_metadata=False, restarts_watch=True)).keys
+
+    def _read(self, resource: Resource, *, only_metadata: bool, restarts_watch: bool) -> Task[_Listed]:
+        for _ in range(_LIST_ATTEMPTS - 1):
+            try:
+                return (yield from self._read_pages(resource, only_metadata, restarts_watch))
+            except BadStatus as error:
+                if error.status != EXPIRED:
+                    raise
+        return (yield from self._read_pages(resource, only_metadata, restarts_watch))
+
+    def _read_pages(self, resource: Resource, only_metadata: bool, restarts_watch: bool) -> Task[_Listed]:
+        if restarts_watch:
+            self.watching.stop()
+            self.recovering.stop()
+            self._mirror.api_version, self.wants_list = resource.api_version, False
+        if self.kind == "Pod":
+            self._owners.forget_answers()
+        listed, self._touched = _Listed(set(), set()), set()
+        size = self._page_sizes[only_metadata]
+        with closing(Pages(self._client, resource, size, only_metadata=only_metadata)) as pages:
+            while (items := (yield from pages.next())) is not None:
+                if restarts_watch:
+                    watch = Watch(self._client, resource, pages.version, seconds=self._watch_seconds)
+                    self.watching.start(self._noting_trouble(watch.follow(self._on_event), is_watch=True))
+                    restarts_watch = False
+                while items:  # each is freed as it is done
+                    key = key_of(self.kind, value := items.pop(0))
+                    listed.keys.add(key)
+                    is_news = yield from self._take(key, value, only_metadata=only_metadata)
+                    if is_news and only_metadata:
+                        listed.differing.add(key)
+                yield AT_ONCE
+        return listed
+
+    def _fetch(self, resource: Resource, key: Key) -> Task[bool]:
+        """False if it is gone."""
+        if value := (yield from find(self._client, resource, *split_key(key)[1:])):
+            yield from self._take(key, value, only_metadata=False)
+        return value is not None
+
+    def _take(self, key: Key, value: Json, *, only_metadata: bool) -> Task[bool]:
+        """An object of a list. True if it is news."""
+        workload = yield from self._workload_of(value)
+        if key in (self._touched or ()):
+            return False
+        if self.kind == "ReplicaSet":
+            self._owners.note(key, value)
+        if self._mirror.confirm(key, value, workload):
+            return False
+        if not only_metadata:
+            self._mirror.put(key, value, workload)
+        return True
+
+    def _on_event(self, action: str, value: Json) -> Task[None]:
+        self._retry_seconds = _FIRST_RETRY_SECONDS
+        if action == "BOOKMARK":
+            return
+        key = key_of(self.kind, value)
+        if action == "DELETED":
+            self._mirror.delete(key)
+        else:
+            if self.kind == "ReplicaSet":
+                self._owners.note(key, value)
+            self._mirror.put(key, value, (yield from self._workload_of(value)))
+        if self._touched is not None:
+            self._touched.add(key)
+            self._event_at = time.monotonic()
+
+    def _workload_of(self, value: Json) -> Task[Workload]:
+        return (yield from self._owners.workload_of(value)) if self.kind == "Pod" else None
+
+    def _await_watch(self, keys: set[Key]) -> Task[bool]:
+        """True once it has told of them all."""
+        began = time.monotonic()
+        while keys := keys - (self._touched or set()):
+            deadline = min(max(began, self._event_at) + _LAG_SECONDS, began + _LONGEST_LAG_SECONDS)
+            if time.monotonic() >= deadline or not self.watching:
+                return False
+            yield deadline
+        return True
+
+    def _noting_trouble(self, task: Task[None], *, is_watch: bool) -> Task[None]:
         try:
-            resource, version = self._list()
-            has_listed = True
-            self.has_listed.set()
-            while not self._asked.is_set():
-                version = self._watch_from(resource, version)
+            yield from task
         except _ERRORS_OF_A_KIND as error:
-            self._resource = None
             if isinstance(error, NoAnswer):
-                self._client.probe()  # if the server answers that, the trouble is this kind's alone
+                yield from self._client.probe()  # if the server answers that, the trouble is this kind's alone
             if (status := getattr(error, "status", None)) == 401:
                 raise
-            if status != EXPIRED or not has_listed:
-                trouble = Unlisted(self._kind, self._describe(error), isinstance(error, NotServed), not has_listed)
-                self._tell(trouble)
-                self.has_listed.set()
-                self._await_recovery(trouble, _pause_asked_by(error))
-            if not self._asked.is_set():
-                self._tell(RelistNeeded())
+            self._resource = None
+            if status == EXPIRED and is_watch:
+                self.wants_list = True
+            else:
+                self.trouble = Trouble(self._describe(error), isinstance(error, NotServed))
+                self.recovering.start(self._recover(self.trouble, _pause_asked_by(error)))
+
+    def _recover(self, trouble: Trouble, pause: float) -> Task[None]:
+        while not self.wants_list:
+            yield from sleep(max(self._retry_seconds, pause))
+            self._retry_seconds = min(self._retry_seconds * 2, _LONGEST_RETRY_SECONDS)
+            try:
+                version = yield from current_version(self._client, resource := (yield from self._discover()))
+                (yield from Watch(self._client, resource, version, seconds=None).open(_LONGEST_RETRY_SECONDS)).close()
+                self.wants_list = True
+            except TargetError as error:
+                # Discovery tells more than the watch that broke off: an API that is down, or a kind that is gone.
+                self.trouble = trouble._replace(reason=self._describe(error))
+                pause = _pause_asked_by(error)
+
+    def _discover(self) -> Task[Resource]:
+        return self._resource or (yield from self._client.discover(self.kind, self._group))
 
     def _describe(self, error: TargetError) -> str:
         if isinstance(error, BadStatus) and error.status == _FORBIDDEN:
             if "cannot impersonate" in error.message:
                 return f"Kubernetes forbids the kubeconfig's `as`: {error.message}"
-            return f"Kubernetes forbids reading {self._kind}; grant list and watch on it"
-        return str(error) if isinstance(error, NotServed) else f"{self._kind} cannot be read: {error}"
-
-    def _await_recovery(self, trouble: Unlisted, pause: float) -> None:
-        while not self._asked.wait(max(self._retry_seconds, pause)):
-            self._retry_seconds = min(self._retry_seconds * 2, _LONGEST_RETRY_SECONDS)
-            try:
-                _, version = next(self._client.pages(resource := self._discover(), limit=1))
-                self._client.watch(resource, version).close()
-                return
-            except TargetError as error:
-                # Discovery tells more than the watch that broke off: an API that is down, or a kind that is gone.
-                self._tell(trouble._replace(reason=self._describe(error), ends_list=False))
-                pause = _pause_asked_by(error)
-
-    def _discover(self) -> Resource:
-        return self._resource or self._client.discover(self._kind, self._cluster.kubernetes_kinds()[self._kind])
-
-    def _list(self, attempts: int = _LIST_ATTEMPTS) -> tuple[Resource, str]:
-        self._resource = resource = self._discover()
-        self._fingerprints, self._may_find, version = {}, True, ""
-        self._masks.forget_matches()
-        try:
-            for items, version in self._client.pages(resource):  # noqa: B007
-                if self._is_closed:
-                    raise TargetError("it was closed")
-                self._tell([change for item in items for change in self._news_of(item, resource, is_live=False)])
-        except BadStatus as error:
-            if error.status != EXPIRED or attempts == 1:
-                raise
-            return self._list(attempts - 1)
-        if self._kind == "ReplicaSet":
-            self._owners.keep_only(self._fingerprints.keys())
-        self._report_masks()
-        self._tell(Listed(self._kind, set(self._fingerprints)))
-        return resource, version
-
-    def _watch_from(self, resource: Resource, version: str) -> str:
-        opened_at = time.monotonic()
-        self._watch = watch = self._client.watch(resource, version)
-        if self._asked.is_set():
-            watch.interrupt()
-        for action, value in watch:
-            version, self._retry_seconds = value["metadata"]["resourceVersion"], _FIRST_RETRY_SECONDS
-            if action == "DELETED":
-                self._fingerprints.pop(key := key_of(self._kind, value), None)
-                self._tell([(key, None)])
-            elif action != "BOOKMARK" and (changes := self._news_of(value, resource, is_live=True)):
-                self._tell(changes)
-                self._report_masks()
-        self._asked.wait(opened_at + 0.5 - time.monotonic())  # a proxy may end every stream at once
-        return version
-
-    def _report_masks(self) -> None:
-        if (problems := self._masks.problems()) != self._mask_problems:
-            self._mask_problems = problems
-            self._tell(IdleMasks(self._kind, problems))
-
-    def _news_of(self, value: dict[str, Any], resource: Resource, *, is_live: bool) -> list[Change]:
-        key = key_of(self._kind, value)
-        value |= {"apiVersion": resource.api_version, "kind": self._kind}  # the items of a list lack them
-        if self._kind == "ReplicaSet" and self._owners.note(key, value) and is_live:
-            self._tell(RelistNeeded())
-        if self._kind == "Pod":
-            with suppress(BadStatus):  # without ReplicaSets, the target goes by the pod's own labels
-                workload = self._owners.workload_of(value, self._find_replica_set)
-                value |= {} if workload is None else {WORKLOAD_FIELD: workload}
-        content, fingerprint = content_of(value, self._masks)
-        is_heartbeat = is_live and self._fingerprints.get(key) == fingerprint
-        self._fingerprints[key] = fingerprint
-        return [] if is_heartbeat else [(key, content)]
-
-    def _find_replica_set(self, namespace: str, name: str) -> dict[str, Any] | None:
-        """Once forbidden, it does not ask again for every pod, but at the next list."""
-        if not self._may_find:
-            raise BadStatus(_FORBIDDEN)
-        try:
-            return self._client.find(_REPLICA_SETS, namespace, name)
-        except BadStatus as error:
-            self._may_find = error.status != _FORBIDDEN
-            raise
+            return f"Kubernetes forbids reading {self.kind}; grant list and watch on it"
+        return str(error) if isinstance(error, NotServed) else f"{self.kind} cannot be read: {error}"
 
 
 def _pause_asked_by(error: TargetError) -> float:

@@ -39,7 +39,7 @@ class KubernetesCluster(Cluster):
     context: str | None = None
     extra_kinds: Annotated[list[_Kind], LIST] = []
     masks: list[Mask] = []
-    watch_timeout: Annotated[Whole, Field(ge=1, le=3600)] = 20
+    watch_timeout: Annotated[Whole, Field(ge=1, le=3600)] | None = None
 
     @model_validator(mode="after")
     def _check_kubernetes(self) -> Self:

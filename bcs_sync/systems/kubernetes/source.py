@@ -1,99 +1,160 @@
-"""Gathers the news of all kinds on the caller's thread, which never waits on the network."""
+"""Steps the tasks of all kinds on the caller's thread, and gathers their news."""
 
-from collections import defaultdict
-from collections.abc import Collection
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+import threading
+import time
+from collections.abc import Collection, Iterable, Set
+from functools import partial
 
+from bcs_sync.api.errors import SourceLost, TargetError
 from bcs_sync.api.source import Delivery
 from bcs_sync.api.specs import Setup
-from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.objects import Change, Coverage
+from bcs_sync.model.keys import Key
+from bcs_sync.model.objects import Coverage
+from bcs_sync.net.open_files import exhausted_limit
 from bcs_sync.systems.kubernetes.client import KubernetesClient
-from bcs_sync.systems.kubernetes.follower import Follower, IdleMasks, Listed, News, RelistNeeded, Unlisted
-from bcs_sync.systems.kubernetes.liveness import Liveness
+from bcs_sync.systems.kubernetes.discovery import Resource
+from bcs_sync.systems.kubernetes.follower import Follower
+from bcs_sync.systems.kubernetes.lists import find
+from bcs_sync.systems.kubernetes.liveness import keep_in_touch
+from bcs_sync.systems.kubernetes.mirror import Outbox
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot
 
-_CHANGES_PER_POLL = 1000
 # Parents are listed first, so that they also reach a target first.
 _STAGES = {"Namespace": 0, "Node": 0, "Pod": 2}
+_ENOUGH_BYTES = 1 << 20
+_REPLICA_SETS = Resource("apps/v1", "replicasets")
 
 
 class KubernetesSource:
     def __init__(self, setup: Setup[None, KubernetesCluster]) -> None:
-        cluster, kinds = setup.cluster, setup.kinds
-        client, owners = KubernetesClient(cluster), Owners()
-        self._kinds = kinds
-        self._liveness = Liveness(client)
-        self._news: SimpleQueue[News] = SimpleQueue()
-        followed = sorted({*kinds, "ReplicaSet"} if "Pod" in kinds else kinds, key=_stage)
-        self._followers = {kind: Follower(client, cluster, kind, owners, self._news.put) for kind in followed}
-        # For each kind that the running snapshot still lacks, the keys that it has delivered.
-        self._heard: dict[str, set[Key]] = {}
-        self._troubles: dict[str, Unlisted] = {}
-        self._mask_problems: dict[str, list[str]] = {}
+        cluster, self._kinds, self._notify = setup.cluster, frozenset(setup.kinds), setup.notify
+        self._has_news = threading.Event()
+        self._client = client = KubernetesClient(cluster, self._wake)
+        self._outbox, self._owners = Outbox(), Owners(partial(find, client, _REPLICA_SETS))
+        # ReplicaSets are followed for the pods' sake, even where nobody wants them.
+        followed = self._kinds | {"ReplicaSet"} if "Pod" in self._kinds else self._kinds
+        self._followers = [
+            Follower(client, cluster, kind, self._owners, self._outbox if kind in self._kinds else None)
+            for kind in sorted(followed, key=lambda kind: (_stage(kind), kind))
+        ]
+        self._upkeep = [Slot(), Slot()]
+        self._upkeep[0].start(client.login.keep_fresh())
+        self._upkeep[1].start(keep_in_touch(client))
+        self._in_snapshot: list[Follower] | None = None  # None until the first begins
         self._reported: Coverage | None = None
-        self._wants_snapshot = False
+        self._is_turn_of_lists = False
 
     def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
-        self._heard = {kind: set() for kind in self._followers}
-        self._reported, self._wants_snapshot = None, False
-        for kind, follower in self._followers.items():
-            follower.ask_for_list(
-                after=[each for other, each in self._followers.items() if _stage(other) < _stage(kind)]
-            )
+        is_full = self._kinds <= set(kinds)
+        self._in_snapshot = [each for each in self._followers if is_full or each.kind in kinds]
+        self._reported = None
+        known = known if isinstance(known, Set) else set(known)
+        for follower in self._in_snapshot:
+            follower.begin_list(known, after=[each for each in self._followers if _is_parent(each, follower)])
+        self._wake()
 
     def poll(self, timeout: float) -> Delivery:
-        self._liveness.check()
-        changes: list[Change] = []
-        with suppress(Empty):
-            self._take(self._news.get(timeout=timeout), changes)
-            while len(changes) < _CHANGES_PER_POLL:
-                self._take(self._news.get_nowait(), changes)
-        coverage = self._new_coverage()
-        problems = [each.reason for each in self._troubles.values() if each.is_absent or each.kind not in self._kinds]
-        problems += [each for kind in self._kinds for each in self._mask_problems.get(kind, ())]
-        return Delivery(changes, coverage, self._kinds if self._wants_snapshot else (), sorted(problems))
+        deadline = time.monotonic() + timeout
+        while True:
+            self._has_news.clear()
+            try:
+                is_listing, due = self._step()
+            except TargetError as error:
+                raise SourceLost(f"Kubernetes cannot be read: {_shortage_of_files() or error}") from None
+            if due <= (now := time.monotonic()):
+                self._wake()
+            else:
+                self._client.session.notify_by(due)
+            delivery = self._delivery(is_listing)
+            if delivery.changes or delivery.unchanged or delivery.coverage or now >= deadline:
+                return delivery
+            self._has_news.wait(deadline - now)
 
     def close(self) -> None:
-        self._liveness.close()
-        for follower in self._followers.values():
+        self._notify = lambda: None
+        for slot in self._upkeep:
+            slot.stop()
+        for follower in self._followers:
             follower.close()
+        self._followers = self._in_snapshot = []
+        self._client.close()
 
-    def _take(self, news: News, changes: list[Change]) -> None:
-        match news:
-            case Exception():
-                raise news
-            case RelistNeeded():
-                self._wants_snapshot = True
-            case IdleMasks():
-                self._mask_problems[news.kind] = news.problems
-            case Unlisted():
-                self._troubles[news.kind] = news
-                if news.ends_list:
-                    self._heard.pop(news.kind, None)
-            case Listed(kind, keys):
-                self._troubles.pop(kind, None)
-                # An object went between its event, or an abandoned page, and the list.
-                self._wants_snapshot |= bool(self._heard.pop(kind, set()) - keys)
-            case _:
-                for key, content in news:
-                    if (heard := self._heard.get(kind := kind_of(key))) is not None:
-                        heard.discard(key) if content is None else heard.add(key)
-                    if kind in self._kinds:
-                        changes.append((key, content))
+    def _wake(self) -> None:
+        self._has_news.set()
+        self._notify()
+
+    def _step(self) -> tuple[bool, float]:
+        """Whether the outbox was filled by lists, and when the next step is due.
+
+        A delivery is of lists or of watches, and nothing is left over to be overtaken. When both have news, they
+        take turns.
+        """
+        followers = self._followers
+        due = _step_all([*self._upkeep, *(each.recovering for each in followers if each.recovering)])
+        for follower in followers:
+            if follower.wants_list and follower.kind not in self._kinds:
+                follower.begin_list((), after=())  # it has no records to put before the guard
+        for of_lists in (self._is_turn_of_lists, not self._is_turn_of_lists):
+            due = min(due, self._step_lists() if of_lists else _step_all(each.watching for each in followers))
+            if self._outbox.changes or self._outbox.unchanged:
+                self._is_turn_of_lists = not of_lists and any(each.listing for each in followers)
+                return of_lists, AT_ONCE if of_lists or self._is_turn_of_lists else due
+        return False, due
+
+    def _step_lists(self) -> float:
+        due = ON_NEWS
+        for follower in self._followers:
+            due = min(due, follower.listing.step())
+            if sum(len(content or b"") for _, content in self._outbox.changes) >= _ENOUGH_BYTES:
+                break
+        return due
+
+    def _delivery(self, is_listing: bool) -> Delivery:
+        outbox, wanted, problems = self._outbox, set(), set()
+        changes, unchanged, outbox.changes, outbox.unchanged = outbox.changes, outbox.unchanged, [], []
+        for follower in self._followers:
+            is_delivered = follower.kind in self._kinds
+            if follower.wants_list and is_delivered:
+                wanted.add(follower.kind)
+            if follower.trouble and (follower.trouble.is_absent or not is_delivered):
+                problems.add(follower.trouble.reason)
+            problems.update(follower.mask_problems())
+            if follower.kind == "Pod" and self._owners.have_changed and not follower.listing:
+                wanted.add("Pod")
+        if self._client.login.problem:
+            problems.add(self._client.login.problem)
+        return Delivery(changes, self._new_coverage(), wanted, sorted(problems), unchanged, is_listing)
 
     def _new_coverage(self) -> Coverage | None:
-        reasons: defaultdict[bool, dict[str, str]] = defaultdict(dict)
-        for kind in self._troubles.keys() & self._kinds:
-            reasons[self._troubles[kind].is_absent][kind] = self._troubles[kind].reason
-        coverage = Coverage(incomplete=reasons[False], absent=reasons[True])
-        if self._heard or coverage == self._reported:
+        if self._in_snapshot is None or any(each.listing for each in self._in_snapshot):
+            return None
+        self._in_snapshot = []
+        troubles = {each.kind: each.trouble for each in self._followers if each.trouble and each.kind in self._kinds}
+        coverage = Coverage(
+            incomplete={kind: trouble.reason for kind, trouble in troubles.items() if not trouble.is_absent},
+            absent={kind: trouble.reason for kind, trouble in troubles.items() if trouble.is_absent},
+        )
+        if coverage == self._reported:
             return None
         self._reported = coverage
         return coverage
 
 
+def _step_all(slots: Iterable[Slot]) -> float:
+    return min([slot.step() for slot in slots], default=ON_NEWS)
+
+
 def _stage(kind: str) -> int:
     return _STAGES.get(kind, 1)
+
+
+def _is_parent(one: Follower, other: Follower) -> bool:
+    return _stage(one.kind) < _stage(other.kind)
+
+
+def _shortage_of_files() -> str:
+    limit = exhausted_limit()
+    advice = "raise it (`ulimit -n`, or systemd's LimitNOFILE) to 256 plus 20 for each cluster"
+    return f"this process has reached its limit of {limit} open files; {advice}" if limit else ""

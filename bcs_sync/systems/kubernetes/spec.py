@@ -7,4 +7,6 @@ SOURCE = SourceSpec(
     open="bcs_sync.systems.kubernetes.source:KubernetesSource",
     kinds=KubernetesCluster.kubernetes_kinds,
     cluster=KubernetesCluster,
+    notifies=True,
+    reads_site=False,
 )

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -51,21 +51,26 @@ def page_in(answer: Json) -> tuple[list[Json], Json]:
     raise Malformed("a list of objects")
 
 
-def events_in(chunks: Iterable[bytes]) -> Iterator[tuple[str, Json]]:
-    """Each event's type and object. A line that the end of the stream cuts off is dropped."""
-    line, began = bytearray(), 0.0
-    for chunk in chunks:
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            if whole := (line + end).strip():
-                yield _event(document_in(bytes(whole)))
-            line.clear()
-        if not line:
-            began = time.monotonic()
-        line += rest
-        if len(line) > MAX_LINE_BYTES:
+class Events:
+    """Those of one stream. A line that the end of the stream cuts off is never given."""
+
+    def __init__(self) -> None:
+        self._line, self._began = bytearray(), 0.0
+
+    def feed(self, chunk: bytes) -> Iterator[tuple[str, Json]]:
+        """The type and object of each event that this chunk completes."""
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._line:
+            lines[0], self._line = bytes(self._line) + lines[0], bytearray()
+        for line in lines:
+            if line and not line.isspace():
+                yield _event(document_in(line))
+        if not self._line:
+            self._began = time.monotonic()
+        self._line += rest
+        if len(self._line) > MAX_LINE_BYTES:
             raise NoAnswer(f"its watch sent a line of more than {MAX_LINE_BYTES >> 20} MiB, which is the limit")
-        if time.monotonic() - began > _LINE_SECONDS:
+        if time.monotonic() - self._began > _LINE_SECONDS:
             raise NoAnswer(f"its watch did not finish a line within {_LINE_SECONDS} s")
 
 

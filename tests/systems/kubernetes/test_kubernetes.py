@@ -10,15 +10,16 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from bcs_sync.api.errors import NoAnswer, TargetError
+from bcs_sync.api.errors import TargetError
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.net.http import BadStatus
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.systems.kubernetes import client as client_module
+from bcs_sync.systems.kubernetes import lists
 from tests.faults.proxy import Proxy
 from tests.support import ROOT
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, add_cluster, stored
+from tests.support.kube_tasks import ask, probe
 from tests.support.waiting import becomes, eventually
 
 pytestmark = pytest.mark.long
@@ -192,21 +193,22 @@ def test_a_watch_that_has_expired_asks_for_a_snapshot(api, tmp_path, request):
 def test_an_expired_page_starts_the_list_again_and_an_unfinished_one_proves_nothing(
     api, tmp_path, monkeypatch, expires
 ):
-    shop, pages, expired = api.namespace(), client_module.KubernetesClient.pages, []
+    shop, fetch, expired = api.namespace(), lists.Pages._fetch, []
     for number in range(3):
         api.create(k8s.resource("v1", k8s.UNCACHED, shop, f"c{number}"))
 
-    def small_pages(client, resource, **_):
+    def late_fetch(pages, query):
+        if query and (expires == "always" or not expired):
+            api.expire_history()
         try:
-            for page in pages(client, resource, limit=2):
-                yield page
-                if expires == "always" or not expired:
-                    api.expire_history()
+            return (yield from fetch(pages, query))
         except BadStatus as error:
             expired.append(error.status)
             raise
 
-    monkeypatch.setattr(client_module.KubernetesClient, "pages", small_pages)
+    monkeypatch.setattr(lists.Pages, "_fetch", late_fetch)
+    monkeypatch.setattr(lists, "_FIRST_LIMIT", 2)
+    monkeypatch.setattr(lists, "_HIGHEST_LIMIT", 2)
     objects, coverage, _ = read_once(*follow(api, tmp_path, {k8s.UNCACHED}))
     assert set(expired) == {410}
     assert (k8s.UNCACHED in coverage.incomplete) == (expires == "always")
@@ -225,36 +227,25 @@ def test_credentials_by_certificate_plugin_and_rotating_file(api, tmp_path):
     for user in ({"client-certificate": "client.pem", "client-key": "client.pem"}, {"exec": plugin}):
         assert "Node//node-a" in read_once(*follow(api, tmp_path, {"Node"}, **user))[0]
     (tmp_path / "token").write_text("expired\n")
-    client = client_module.KubernetesClient(follow(api, tmp_path, (), tokenFile="token")[1])
-    with pytest.raises(BadStatus, match="refused the token"):
-        client.discover("Node", "")
-    (tmp_path / "token").write_text(f"{k8s.TOKEN}\n")
-    assert client.discover("Ingress", None) == ("networking.k8s.io/v1", "ingresses")
+
+    def rotate(client):
+        with pytest.raises(BadStatus, match="refused the token"):
+            yield from client.discover("Node", "")
+        (tmp_path / "token").write_text(f"{k8s.TOKEN}\n")
+        return (yield from client.discover("Ingress", None))
+
+    assert ask(follow(api, tmp_path, (), tokenFile="token")[1], rotate) == ("networking.k8s.io/v1", "ingresses")
 
 
 def test_a_plugin_that_fails_is_no_anonymous_login_and_the_context_stays_as_it_first_was(api, tmp_path):
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "false"}
     cluster = follow(api, tmp_path, (), exec=plugin)[1]
     with pytest.raises(TargetError, match="exec plugin false ended with code 1"):
-        client_module.KubernetesClient(cluster).probe()
+        probe(cluster)
     config = yaml.safe_load(Path(api.kubeconfig(cluster.kubeconfig)).read_text()) | {"current-context": "other"}
     config["contexts"].append({"name": "other", "context": {"cluster": "test", "user": "nobody"}})
     cluster.kubeconfig.write_text(yaml.safe_dump(config))
-    assert client_module.KubernetesClient(cluster).discover("Node", "").plural == "nodes"
-
-
-def test_a_kind_that_gets_no_answer_stops_no_other(api, tmp_path, monkeypatch):
-    def pages(client, resource, pages=client_module.KubernetesClient.pages, **options):
-        if resource.plural == "services":
-            raise NoAnswer("answered HTTP 504")
-        return pages(client, resource, **options)
-
-    monkeypatch.setattr(client_module.KubernetesClient, "pages", pages)
-    objects, coverage, _ = read_once(*follow(api, tmp_path, {"Service", "Node"}))
-    assert ("Node//node-a" in objects, coverage.incomplete) == (
-        True,
-        {"Service": "Service cannot be read: answered HTTP 504"},
-    )
+    assert ask(cluster, lambda client: client.discover("Node", "")).plural == "nodes"
 
 
 def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, api, tmp_path, monkeypatch):

@@ -5,11 +5,10 @@ import codecs
 import math
 import os
 import re
-import ssl
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -42,10 +41,15 @@ class Access:
     headers: tuple[tuple[str, str], ...]
     proxy: str
     expires_at: float = field(compare=False)  # Unix time
+    files: Mapping[Path, object] = field(compare=False)  # those that it was read from, each with its stamp
 
-    @cached_property
-    def tls_context(self) -> ssl.SSLContext:
-        return context_from(ca=self.ca, certificate=self.certificate_chain, key=self.key, verify=self.verify)
+    @property
+    def secret(self) -> str:
+        return dict(self.headers).get("Authorization", "").partition(" ")[2]
+
+
+class MustWait(Exception):
+    """Logging in takes a plugin or an issuer."""
 
 
 class Credentials:
@@ -58,21 +62,27 @@ class Credentials:
         self._failure = ""
         self._read_at = self._due_at = -math.inf
 
-    def access(self, *, refused: Access | None = None) -> Access:
+    def access(self, *, refused: Access | None = None, may_wait: bool = True) -> Access:
         """It is read again when it is old, or is the one that the server has `refused`. Raises TargetError."""
         asked_at = time.monotonic()
         with self._lock:
             # Threads that waited for one reading share its outcome, so that a plugin runs once.
             if self._read_at < asked_at and (self._access is refused or self._due_at < asked_at):
-                self._read()
+                self._read(may_wait)
             if not self._access:
                 raise TargetError(self._failure)
             return self._access
 
-    def _read(self) -> None:
+    def is_outdated(self) -> bool:
+        """It is old, or one of its files has changed. This never waits."""
+        if not (access := self._access) or self._due_at < time.monotonic():
+            return True
+        return any(_stamp_of(path) != stamp for path, stamp in access.files.items())
+
+    def _read(self, may_wait: bool) -> None:
         seconds = 0.0
         try:
-            self._access = _access_of(self._cluster)
+            self._access = _access_of(self._cluster, may_wait)
             seconds = max(min(self._access.expires_at - time.time(), _RELOAD_SECONDS), _SOONEST_RELOAD_SECONDS)
         except (Unusable, ValueError) as error:
             origin = self._cluster.kubeconfig or "there is no `kubeconfig`, and the pod's service account"
@@ -82,14 +92,24 @@ class Credentials:
         self._due_at = self._read_at + seconds
 
 
-def _access_of(cluster: KubernetesCluster) -> Access:
+def _stamp_of(path: Path) -> object:
+    """It follows links, so it also changes when a mounted Secret is swapped."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def _access_of(cluster: KubernetesCluster, may_wait: bool) -> Access:
     if not (path := cluster.kubeconfig):
         if cluster.context:
             raise Unusable("`context` needs a `kubeconfig`")
-        return _resolve(_pods_context(), _SERVICE_ACCOUNT / "token")
+        return _resolve(_pods_context(), _SERVICE_ACCOUNT / "token", {}, may_wait)
+    files = {path: _stamp_of(path)}
     context = read_context(path, cluster.context or _first_contexts.get((cluster.id, path)))
     _first_contexts.setdefault((cluster.id, path), context.name)
-    return _resolve(context, path)
+    return _resolve(context, path, files, may_wait)
 
 
 def _pods_context() -> Context:
@@ -100,12 +120,15 @@ def _pods_context() -> Context:
     return Context("", Server.model_validate(server), User.model_validate({"tokenFile": "token"}))
 
 
-def _resolve(context: Context, origin: Path) -> Access:
+def _resolve(context: Context, origin: Path, files: dict[Path, object], may_wait: bool) -> Access:
     """Paths are relative to the folder of `origin`."""
     _, cluster, user = context
 
     def content(data: bytes, name: str, key: str) -> bytes:
-        return data or (read_file(origin.parent / name, key).removeprefix(codecs.BOM_UTF8) if name else b"")
+        if data or not name:
+            return data
+        files[origin.parent / name] = _stamp_of(origin.parent / name)
+        return read_file(origin.parent / name, key).removeprefix(codecs.BOM_UTF8)
 
     ca = content(cluster.certificate_authority_data, cluster.certificate_authority, "certificate-authority")
     chain = content(user.client_certificate_data, user.client_certificate, "client-certificate")
@@ -117,6 +140,8 @@ def _resolve(context: Context, origin: Path) -> Access:
     if provider := None if token else user.auth_provider:
         if provider.name != "oidc":
             raise Unusable(f"auth-provider: {provider.name!r} is not supported; use its exec plugin")
+        if not may_wait:
+            raise MustWait
         config = provider.config
         issuers_ca = content(
             config.idp_certificate_authority_data, config.idp_certificate_authority, "idp-certificate-authority"
@@ -124,13 +149,16 @@ def _resolve(context: Context, origin: Path) -> Access:
         token = oidc.id_token(config, issuers_ca, origin)
         expires_at = oidc.expiry_of(token)
     elif user.exec and not (token or chain or user.username):
+        if not may_wait:
+            raise MustWait
         issued = run_plugin(user.exec, cluster, ca, origin.parent)
         token, chain, key = issued.token, issued.certificate.encode(), issued.key.encode()
         expires_at = issued.expires.timestamp() if issued.expires else math.inf
     login = _login(token.strip(), user)
     if server.startswith("https:") and not (login or chain):
         raise Unusable("it gives no token or certificate")
-    access = Access(
+    context_from(ca=ca, certificate=chain, key=key, verify=False)  # so that a broken certificate is named here
+    return Access(
         server=server,
         ca=ca,
         verify=not cluster.insecure_skip_tls_verify,
@@ -140,9 +168,8 @@ def _resolve(context: Context, origin: Path) -> Access:
         headers=(*login, *_impersonation(user)),
         proxy=_proxy_url(cluster.proxy_url.strip()),
         expires_at=expires_at,
+        files=files,
     )
-    _ = access.tls_context  # so that a broken certificate is named here
-    return access
 
 
 def _server_url(text: str, *, has_tls: bool) -> str:

@@ -6,6 +6,7 @@ No error quotes the file, which holds secrets.
 import base64
 import json
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -136,7 +137,7 @@ _Entry = TypeVar("_Entry", bound=Entry)
 
 def read_context(path: Path, name: str | None) -> Context:
     """Without a name, the file's current context."""
-    file = validated(_File, _document(read_file(path)), "")
+    file = _parsed(read_file(path))
     if not (name := name or file.current_context):
         raise Unusable("it has no current-context; give `context` in the settings")
     names = _chosen(_Names, file.contexts, "context", name)
@@ -164,6 +165,12 @@ def validated(model: type[_Entry], value: Any, place: str) -> _Entry:
     except ValidationError as error:
         first = error.errors()[0]
         raise Unusable(": ".join(filter(None, (place, ".".join(map(str, first["loc"])), cause_of(first))))) from None
+
+
+@lru_cache(maxsize=4)
+def _parsed(content: bytes) -> _File:
+    """Hundreds of clusters may share one file, and YAML is slow."""
+    return validated(_File, _document(content), "")
 
 
 def _document(content: bytes) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from bcs_sync.api.tls import Tls
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes.access.credentials import Credentials
-from bcs_sync.systems.kubernetes.client import KubernetesClient
 from tests.support import kubernetes as k8s
+from tests.support.kube_tasks import probe
 from tests.support.targets import Observed, answer
 
 EXEC = "client.authentication.k8s.io/v1"
@@ -65,7 +65,7 @@ def test_an_intermediate_authority_alone_is_trusted(tmp_path, secure):
     [config] = k8s.case("intermediate-ca")
     config["clusters"][0]["cluster"]["server"] = secure.url
     secure.middle.cert_pem.write_to_path(tmp_path / "middle.crt")
-    KubernetesClient(saved(tmp_path, config)).probe()
+    probe(saved(tmp_path, config))
     assert [each.headers["authorization"] for each in secure.requests] == ["Bearer made-up"]
     assert Tls(ca_file=tmp_path / "middle.crt").ssl_context().verify_flags & ssl.VERIFY_X509_PARTIAL_CHAIN
 
@@ -73,7 +73,7 @@ def test_an_intermediate_authority_alone_is_trusted(tmp_path, secure):
 def test_a_refused_certificate_names_the_keys_of_the_kubeconfig(tmp_path, secure):
     config = config_of(server=secure.url, **{"certificate-authority-data": encoded(trustme.CA().cert_pem)})
     with pytest.raises(TargetError, match="check certificate-authority and tls-server-name"):
-        KubernetesClient(saved(tmp_path, config)).probe()
+        probe(saved(tmp_path, config))
 
 
 def test_an_embedded_client_key_is_used_and_never_written_to_a_file(tmp_path, secure, monkeypatch):
@@ -86,7 +86,7 @@ def test_an_embedded_client_key_is_used_and_never_written_to_a_file(tmp_path, se
     chain = base64.b64encode(b"".join(each.bytes() for each in client.cert_chain_pems)).decode()
     user = {"client-certificate-data": chain, "client-key-data": encoded(client.private_key_pem)}
     config = config_of(user, server=secure.url, **{"certificate-authority-data": encoded(secure.middle.cert_pem)})
-    KubernetesClient(saved(tmp_path, config)).probe()
+    probe(saved(tmp_path, config))
     assert (len(secure.requests), list(temporary.iterdir())) == (1, [])
 
 

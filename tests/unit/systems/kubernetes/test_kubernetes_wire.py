@@ -19,8 +19,9 @@ from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes import liveness, wire
 from bcs_sync.systems.kubernetes.content import content_of
 from bcs_sync.systems.kubernetes.owners import Owners
-from bcs_sync.systems.kubernetes.wire import document_in, events_in, page_in
+from bcs_sync.systems.kubernetes.wire import Events, document_in, page_in
 from tests.support import kubernetes as k8s
+from tests.support.kube_tasks import finished
 from tests.support.targets import Observed, answer
 from tests.support.values import damaged, masks_of
 from tests.support.waiting import eventually
@@ -36,6 +37,19 @@ def page(*items):
 
 def line(value):
     return b'{"type": "ADDED", "object": %b}\n' % value
+
+
+def events_in(chunks):
+    events = Events()
+    return (event for chunk in chunks for event in events.feed(chunk))
+
+
+def workload_of(pod, replica_set):
+    def find(*_):
+        yield from ()
+        return replica_set
+
+    return finished(Owners(find).workload_of(pod))
 
 
 def read(values):
@@ -87,7 +101,7 @@ def test_no_damage_to_a_watch_line_crashes_its_reader(data):
     for attempt in (content, content[:at] + data.draw(JUNK) + content[at + 1 :]):
         with suppress(TargetError):
             for _, value in events_in([attempt, b"\n"]):
-                Owners().workload_of(value, lambda *_, found=value: found)
+                workload_of(value, value)
                 result, _ = content_of(value, masks_of("spec.containers[*].env", "metadata.*.0"))
                 assert why_unreadable(result) or isinstance(json.loads(result), dict)
 
@@ -103,12 +117,12 @@ def test_events_are_the_same_wherever_the_stream_is_cut(texts, cuts, ending):
 @pytest.mark.parametrize(("group", "workload"), [("apps", ["Deployment", "web"]), ("other.example", [])])
 def test_only_the_built_in_deployment_owns_a_replica_set(group, workload):
     owner = k8s.resource(f"{group}/v1", "Deployment", "shop", "web")
-    assert Owners().workload_of(POD, lambda *_: k8s.workload("ReplicaSet", "shop", "web", owner=owner)) == workload
+    assert workload_of(POD, k8s.workload("ReplicaSet", "shop", "web", owner=owner)) == workload
 
 
 def test_a_foreign_replica_set_is_not_taken_for_the_built_in_one():
     pod = k8s.pod("shop", "a", "node", owner=k8s.resource("other.example/v1", "ReplicaSet", "shop", "web"))
-    assert Owners().workload_of(pod, lambda *_: None) is None
+    assert workload_of(pod, None) is None
 
 
 @pytest.fixture
@@ -148,6 +162,13 @@ def test_a_kind_that_is_throttled_for_long_delays_no_other(server):
     assert (set(objects), set(coverage.incomplete)) == ({"Service//a"}, {"Node"})
 
 
+def test_a_kind_that_gets_no_answer_stops_no_other(server):
+    server.fault = lambda request: "/services" in request.path and Response(b"", 504)
+    objects, coverage, _ = read_once(*server.source)
+    assert set(objects) == {"Node//a"}
+    assert coverage.incomplete == {"Service": f"Service cannot be read: {server.url} answered HTTP 504"}
+
+
 def test_a_kind_whose_cache_is_starting_is_asked_again(server):
     refusals = [Response(b"", 429, {"Retry-After": "1"})]
     server.fault = lambda request: "/nodes" in request.path and refusals and refusals.pop()
@@ -156,8 +177,8 @@ def test_a_kind_whose_cache_is_starting_is_asked_again(server):
 
 
 def test_a_page_that_is_too_large_is_asked_for_in_smaller_parts(server, monkeypatch):
-    monkeypatch.setattr("bcs_sync.systems.kubernetes.client._MAX_PAGE_BYTES", 1000)
-    server.fault = lambda request: "limit=500" in request.path and Response(b" " * 1001)
+    monkeypatch.setattr("bcs_sync.systems.kubernetes.lists._MAX_PAGE_BYTES", 1000)
+    server.fault = lambda request: "limit=100" in request.path and Response(b" " * 1001)
     assert set(read_once(*server.source)[0]) == {"Node//a", "Service//a"}
 
 
@@ -175,8 +196,9 @@ def test_a_server_that_is_gone_behind_quiet_watches_is_a_lost_source(server, mon
     with closing(open_source(*server.source)) as source:
         source.begin_snapshot((), {"Node", "Service"})
         eventually(lambda: source.poll(0.1).coverage)
-        eventually(lambda: sum("watch=" in each.path for each in server.requests) == 2)
+        eventually(lambda: source.poll(0.1) and sum("watch=" in each.path for each in server.requests) == 2)
         monkeypatch.setattr(liveness, "_PATIENCE_SECONDS", 0.2)
+        monkeypatch.setattr("bcs_sync.systems.kubernetes.client._PROBE_SECONDS", 0.5)
         server.fault = lambda _: server.ended.wait(60) and None if fault == "silent" else Response(b"", fault)
         with pytest.raises(SourceLost, match="Kubernetes cannot be read"):
             eventually(lambda: source.poll(0.1) and False, timeout=15)

@@ -1,0 +1,80 @@
+"""Lists, in pages of about the same number of bytes."""
+
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from bcs_sync.net.http import TooLarge
+from bcs_sync.systems.kubernetes.client import JSON, MAX_ANSWER_BYTES, KubernetesClient
+from bcs_sync.systems.kubernetes.discovery import Resource
+from bcs_sync.systems.kubernetes.tasks import Future, Task
+from bcs_sync.systems.kubernetes.wire import Json, document_in, page_in
+
+# A server that cannot leave out the rest sends whole objects, which serve as well.
+_METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_FIRST_LIMIT, _HIGHEST_LIMIT = 100, 1000
+_PAGE_BYTES, _MAX_PAGE_BYTES = 2 << 20, 16 << 20
+
+
+@dataclass
+class PageSize:
+    """The server limits a page only by its count of objects. So we learn how many fit."""
+
+    limit: int = 0
+
+    def fit(self, count: int, size: int) -> None:
+        if count:
+            self.limit = max(min(count * _PAGE_BYTES // size, _HIGHEST_LIMIT), 1)
+
+
+class Pages:
+    """One list. Each page is asked for while the one before it is worked on."""
+
+    def __init__(
+        self, client: KubernetesClient, resource: Resource, size: PageSize, *, only_metadata: bool = False
+    ) -> None:
+        self.version = ""  # from which to watch; known after the first page
+        self._client, self._resource, self._size = client, resource, size
+        self._accept = _METADATA if only_metadata else JSON
+        self._next: Future[bytes] | None = Future(self._fetch({}))
+
+    def next(self) -> Task[list[Json] | None]:
+        """None after the last. Raises BadStatus(EXPIRED) when the list must start again."""
+        if not self._next:
+            return None
+        content = yield from self._next.result()
+        items, metadata = page_in(document_in(content))
+        self._size.fit(len(items), len(content))
+        self.version = metadata["resourceVersion"]
+        self._next = Future(self._fetch({"continue": metadata["continue"]})) if metadata.get("continue") else None
+        return items
+
+    def close(self) -> None:
+        if self._next:
+            self._next.close()
+
+    def _fetch(self, query: Json) -> Task[bytes]:
+        while True:
+            limit = self._size.limit or _FIRST_LIMIT
+            path = f"{self._resource.path()}?{urlencode({'limit': limit} | query)}"
+            # Not every aggregated API obeys the limit.
+            max_bytes = _MAX_PAGE_BYTES if limit > 1 else MAX_ANSWER_BYTES
+            try:
+                return (yield from self._client.get(path, accept=self._accept, max_bytes=max_bytes))
+            except TooLarge:
+                if limit == 1:
+                    raise
+                self._size.limit = max(limit // 10, 1)
+
+
+def current_version(client: KubernetesClient, resource: Resource) -> Task[str]:
+    content = yield from client.get(f"{resource.path()}?limit=1", accept=_METADATA)
+    return str(page_in(document_in(content))[1]["resourceVersion"])
+
+
+def find(client: KubernetesClient, resource: Resource, namespace: str, name: str) -> Task[Json | None]:
+    """By a list, so that it takes no right to `get`."""
+    escaped = "".join(f"\\{char}" if char in "\\,=" else char for char in name)
+    content = yield from client.get(
+        f"{resource.path(namespace)}?{urlencode({'fieldSelector': f'metadata.name={escaped}'})}"
+    )
+    return next((each for each in page_in(document_in(content))[0] if each["metadata"]["name"] == name), None)

@@ -1,0 +1,100 @@
+"""What the ledger has been told of one stream's objects, and so what is news. It keeps two numbers for each. Pure."""
+
+from collections.abc import Container, Set
+from dataclasses import dataclass, field
+
+from bcs_sync.model.keys import Key
+from bcs_sync.model.objects import Change
+from bcs_sync.systems.kubernetes.content import content_of
+from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
+from bcs_sync.systems.kubernetes.masks import Masks
+from bcs_sync.systems.kubernetes.wire import Json
+
+Workload = list[str] | None
+
+
+@dataclass
+class Outbox:
+    """The next delivery."""
+
+    changes: list[Change] = field(default_factory=list)
+    unchanged: list[Key] = field(default_factory=list)
+
+
+class Mirror:
+    def __init__(self, kind: str, masks: Masks, outbox: Outbox | None) -> None:
+        """Without an outbox, the objects are followed but not delivered."""
+        self.api_version = ""
+        self._kind, self._masks, self._outbox = kind, masks, outbox
+        # A stamp tells from an object's metadata that it is the same. A fingerprint tells that only heartbeats differ.
+        self._stamps: dict[Key, int] = {}
+        self._fingerprints: dict[Key, int] = {}
+        self._named: set[Key] | None = None  # those that the running snapshot has delivered or called unchanged
+
+    def keys(self) -> Set[Key]:
+        return self._stamps.keys()
+
+    def begin_snapshot(self, known: Container[Key]) -> bool:
+        """Forgets what the ledger lacks, so that it is delivered again. False if there was any."""
+        self._named = set()
+        lost = [key for key in self._stamps if key not in known] if self._outbox else []
+        for key in lost:
+            self._forget(key)
+        if not self._stamps:
+            self._masks.forget_matches()
+        return not lost
+
+    def end_snapshot(self, existing: Container[Key]) -> bool:
+        """False if it has named an object that is gone, which only another snapshot can put before the guard."""
+        for key in [key for key in self._stamps if key not in existing]:
+            self._forget(key)
+        named, self._named = self._named or set(), None
+        if self._outbox:
+            self._outbox.unchanged += self._stamps.keys() - named
+        return named <= self._stamps.keys()
+
+    def abandon_snapshot(self) -> None:
+        self._named = None
+
+    def confirm(self, key: Key, value: Json, workload: Workload) -> bool:
+        """True if the ledger has this version. `value` needs only its metadata."""
+        if self._stamps.get(key) != self._stamp(value, workload):
+            return False
+        if self._outbox and self._named is not None and key not in self._named:
+            self._named.add(key)
+            self._outbox.unchanged.append(key)
+        return True
+
+    def put(self, key: Key, value: Json, workload: Workload) -> None:
+        """It changes `value`."""
+        self._stamps[key] = self._stamp(value, workload)
+        if not self._outbox:
+            return
+        value["apiVersion"], value["kind"] = self.api_version, self._kind  # the items of a list lack them
+        if workload is not None:
+            value[WORKLOAD_FIELD] = workload
+        content, fingerprint = content_of(value, self._masks)
+        if self._fingerprints.get(key) != fingerprint:
+            self._fingerprints[key] = fingerprint
+            self._outbox.changes.append((key, content))
+            if self._named is not None:
+                self._named.add(key)
+
+    def delete(self, key: Key) -> None:
+        self._forget(key)
+        if self._named:
+            self._named.discard(key)
+        if self._outbox:
+            self._outbox.changes.append((key, None))
+
+    def mask_problems(self) -> list[str]:
+        return self._masks.problems() if self._fingerprints else []
+
+    def _forget(self, key: Key) -> None:
+        self._stamps.pop(key, None)
+        self._fingerprints.pop(key, None)
+
+    def _stamp(self, value: Json, workload: Workload) -> int:
+        metadata = value["metadata"]
+        owner = None if workload is None else tuple(workload)
+        return hash((metadata["resourceVersion"], str(metadata.get("uid")), self.api_version, owner))

@@ -1,0 +1,72 @@
+"""A watch that goes on, request after request, from the last version that it has seen."""
+
+import random
+import time
+from collections.abc import Callable
+from contextlib import closing
+from urllib.parse import urlencode
+
+from bcs_sync.net.multiplex import Transfer
+from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
+from bcs_sync.systems.kubernetes.discovery import Resource
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Task, sleep
+from bcs_sync.systems.kubernetes.wire import Events, Json
+
+# How long a request lasts, at random so that they do not all end together.
+_LONG_SECONDS, _SHORT_SECONDS = (300, 600), (50, 55)
+# A server that sends bookmarks sends one this often. It need not send any, and many do not for a quiet kind.
+_BOOKMARK_SECONDS = 60
+# How late a bookmark or the end of a request may be.
+_GRACE_SECONDS = 5
+_ANSWER_SECONDS = 30
+# A proxy may end every stream at once.
+_SHORTEST_SECONDS = 0.5
+# Of one step, so that a kind's backlog does not hold up the others.
+_STEP_BYTES = 1 << 20
+
+
+class Watch:
+    def __init__(self, client: KubernetesClient, resource: Resource, version: str, *, seconds: int | None) -> None:
+        """`seconds` is how long each request lasts, if the settings say so."""
+        self._client, self._resource, self._version, self._seconds = client, resource, version, seconds
+        self._is_short = False
+
+    def follow(self, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
+        """It ends only by an error."""
+        while True:
+            began = time.monotonic()
+            seconds = self._seconds or random.randint(*_SHORT_SECONDS if self._is_short else _LONG_SECONDS)
+            with closing((yield from self.open(seconds))) as transfer:
+                yield from self._read(transfer, seconds, on_event)
+            yield from sleep(began + _SHORTEST_SECONDS - time.monotonic())
+
+    def open(self, seconds: int) -> Task[Transfer]:
+        query = {"watch": 1, "resourceVersion": self._version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        patience = min(seconds + _GRACE_SECONDS, _ANSWER_SECONDS)
+        return self._client.open(f"{self._resource.path()}?{urlencode(query)}", {"Accept": JSON}, patience)
+
+    def _read(self, transfer: Transfer, seconds: int, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
+        events, login = Events(), self._client.login
+        ends_at, logins = time.monotonic() + seconds, login.changes
+        # Whatever else comes over a shared connection shows that it works. On its own one, a watch must speak itself.
+        must_speak = not transfer.shares_connection
+        while not transfer.is_over and login.changes == logins:
+            if piece := transfer.take(_STEP_BYTES):
+                for action, value in events.feed(piece):
+                    self._client.hear()
+                    if action == "BOOKMARK":
+                        must_speak, self._is_short = True, False
+                    yield from on_event(action, value)
+                    self._version = value["metadata"]["resourceVersion"]
+                if len(piece) >= _STEP_BYTES:
+                    yield AT_ONCE
+                    continue
+            expected = ends_at
+            if must_speak and not self._seconds:
+                expected = min(ends_at, transfer.heard_at + _BOOKMARK_SECONDS)
+            if time.monotonic() >= (given_up_at := max(expected, transfer.heard_at) + _GRACE_SECONDS):
+                # Giving up costs such a watch its connection. So let the server end the next ones in time.
+                self._is_short = not transfer.shares_connection
+                return
+            if not transfer.is_over:
+                yield AT_ONCE if transfer.has_bytes else given_up_at
