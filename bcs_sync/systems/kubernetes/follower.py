@@ -46,7 +46,7 @@ class Trouble(NamedTuple):
 
 class _Listed(NamedTuple):
     keys: set[Key]
-    differing: set[Key]  # from the mirror, and not delivered
+    differing: dict[Key, str]  # the versions of those that differ from the mirror, and were not delivered
 
 
 class Follower:
@@ -106,7 +106,7 @@ class Follower:
         if not (self.watching and self._is_whole) or (self.kind == "Pod" and self._owners.have_changed):
             return None
         listed = yield from self._read(resource, only_metadata=True, restarts_watch=False)
-        has_caught_up = yield from self._await_watch(listed.differing | (self._mirror.keys() - listed.keys))
+        has_caught_up = yield from self._await_watch(listed.differing.keys() | (self._mirror.keys() - listed.keys))
         return listed.keys if has_caught_up and self.watching else None
 
     def _start_over(self, resource: Resource) -> Task[set[Key]]:
@@ -115,8 +115,8 @@ class Follower:
         if self._mirror.keys():
             keys, differing = yield from self._read(resource, only_metadata=True, restarts_watch=True)
             if len(differing) <= max(_FEW_FETCHES, min(len(keys) // 20, _MOST_FETCHES)):
-                for key in sorted(differing):
-                    if not (yield from self._fetch(resource, key)):
+                for key, version in differing.items():
+                    if not (yield from self._fetch(resource, key, version)):
                         keys.remove(key)
                 return keys
         return (yield from self._read(resource, only_metadata=False, restarts_watch=True)).keys
@@ -137,7 +137,7 @@ class Follower:
             self._mirror.api_version, self.wants_list = resource.api_version, False
         if self.kind == "Pod":
             self._owners.forget_answers()
-        listed, self._touched = _Listed(set(), set()), set()
+        listed, self._touched = _Listed(set(), {}), set()
         size = self._page_sizes[only_metadata]
         with closing(Pages(self._client, resource, size, only_metadata=only_metadata)) as pages:
             while (items := (yield from pages.next())) is not None:
@@ -150,13 +150,15 @@ class Follower:
                     listed.keys.add(key)
                     is_news = yield from self._take(key, value, only_metadata=only_metadata)
                     if is_news and only_metadata:
-                        listed.differing.add(key)
+                        listed.differing[key] = value["metadata"]["resourceVersion"]
                 yield AT_ONCE
         return listed
 
-    def _fetch(self, resource: Resource, key: Key) -> Task[bool]:
+    def _fetch(self, resource: Resource, key: Key, listed_version: str) -> Task[bool]:
         """False if it is gone."""
         if value := (yield from find(self._client, resource, *split_key(key)[1:])):
+            if value["metadata"]["resourceVersion"] != listed_version:
+                yield from self._await_watch({key})  # or it might follow this version with an older one
             yield from self._take(key, value, only_metadata=False)
         return value is not None
 

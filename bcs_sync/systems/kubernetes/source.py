@@ -121,7 +121,7 @@ class KubernetesSource:
             if follower.trouble and (follower.trouble.is_absent or not is_delivered):
                 problems.add(follower.trouble.reason)
             problems.update(follower.mask_problems())
-            if follower.kind == "Pod" and self._owners.have_changed and not follower.listing:
+            if follower.kind == "Pod" and self._owners.have_changed and not (follower.listing or follower.trouble):
                 wanted.add("Pod")
         if self._client.login.problem:
             problems.add(self._client.login.problem)
@@ -156,5 +156,5 @@ def _is_parent(one: Follower, other: Follower) -> bool:
 
 def _shortage_of_files() -> str:
     limit = exhausted_limit()
-    advice = "raise it (`ulimit -n`, or systemd's LimitNOFILE) to 256 plus 20 for each cluster"
+    advice = "raise it (`ulimit -n`, or systemd's LimitNOFILE) to 256 plus 30 for each cluster"
     return f"this process has reached its limit of {limit} open files; {advice}" if limit else ""
