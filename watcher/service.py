@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 
 from redis import RedisError
 
+from bcs_sync import open_files
 from bcs_sync.fleet import liveness, presence
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import LEASE_SECONDS
 from bcs_sync.ledger.publishing import extend_leases
-from bcs_sync.net import open_files
 from bcs_sync.settings import Settings
 from watcher.departures import Departures
 from watcher.discovery import RosterKeeper

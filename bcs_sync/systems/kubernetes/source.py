@@ -10,7 +10,7 @@ from bcs_sync.api.source import Delivery
 from bcs_sync.api.specs import Setup
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage
-from bcs_sync.net.open_files import exhausted_limit
+from bcs_sync.open_files import exhausted_limit
 from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import Resource
 from bcs_sync.systems.kubernetes.follower import Follower
