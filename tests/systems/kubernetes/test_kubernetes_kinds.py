@@ -7,13 +7,16 @@ import threading
 from contextlib import closing
 from functools import reduce
 
+import psutil
 import yaml
 
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes import lists
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, add_cluster, stored
+from tests.support.kube_reader import Reader, note_requests
 from tests.support.waiting import becomes, eventually
 
 
@@ -162,3 +165,44 @@ def test_odd_objects_land_once_and_an_idle_mask_shows_in_check_and_status(fleet,
     }
     assert fleet.run("reconcile").stdout.count("in sync") == 2
     becomes(fleet.problems, "")
+
+
+def test_pods_come_in_pages_and_a_second_snapshot_reads_only_their_metadata(api, tmp_path, monkeypatch):
+    shop, requests = api.namespace(), note_requests(monkeypatch)
+    for number in range(5):
+        api.create(k8s.pod(shop, f"p{number}", "node-a"))
+    monkeypatch.setattr(lists, "_FIRST_LIMIT", 2)
+    monkeypatch.setattr(lists, "_HIGHEST_LIMIT", 2)
+    with closing(Reader(*reading(api, tmp_path, "Pod")[1:])) as reader:
+        assert {f"Pod/{shop}/p{number}" for number in range(5)} <= reader.snapshot().objects.keys()
+        assert requests.count(("pods", "list")) >= 3
+        requests.clear()
+        assert (reader.snapshot().delivered, reader.unchanged) == ([], reader.objects.keys())
+        assert set(requests) == {("pods", "metadata"), ("replicasets", "metadata")}
+
+
+def test_a_pod_whose_replica_set_changes_owner_is_fetched_alone(api, tmp_path, monkeypatch):
+    shop, requests = api.namespace(), note_requests(monkeypatch)
+    replicas = k8s.workload("ReplicaSet", shop, "web-1", owner=k8s.workload("Deployment", shop, "web"))
+    for value in (replicas, k8s.pod(shop, "owned", "node-a", owner=replicas), k8s.pod(shop, "bare", "node-a")):
+        api.create(value)
+    with closing(Reader(*reading(api, tmp_path, "Pod")[1:])) as reader:
+        assert reader.snapshot().objects[key := f"Pod/{shop}/owned"]["_workload"] == ["Deployment", "web"]
+        api.patch(replicas, {"metadata": {"ownerReferences": None}})
+        reader.until(lambda: reader.last.wants_snapshot == {"Pod"})
+        requests.clear()
+        assert (reader.snapshot().delivered, reader.objects[key]["_workload"]) == ([key], [])
+        assert ("pods", "owned") in requests
+        assert ("pods", "list") not in requests
+
+
+def test_all_kinds_share_one_connection_which_goes_with_the_source(api, tmp_path):
+    def connections():
+        return {each.laddr for each in psutil.Process().net_connections() if each.raddr[1:] == (api.port,)} - before
+
+    before = set()
+    before, cluster = connections(), reading(api, tmp_path, "Pod")[1]
+    with closing(Reader(cluster, set(cluster.kubernetes_kinds()))) as reader:
+        reader.snapshot()
+        assert len(connections()) == 1
+    becomes(connections, set())

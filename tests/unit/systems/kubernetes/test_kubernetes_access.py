@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from urllib.parse import parse_qs
 
 import pytest
@@ -17,6 +18,7 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.api.tls import Tls
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster
+from bcs_sync.systems.kubernetes import transport
 from bcs_sync.systems.kubernetes.access.credentials import Credentials
 from tests.support import kubernetes as k8s
 from tests.support.kube_tasks import probe
@@ -74,6 +76,29 @@ def test_a_refused_certificate_names_the_keys_of_the_kubeconfig(tmp_path, secure
     config = config_of(server=secure.url, **{"certificate-authority-data": encoded(trustme.CA().cert_pem)})
     with pytest.raises(TargetError, match="check certificate-authority and tls-server-name"):
         probe(saved(tmp_path, config))
+
+
+def test_the_certificate_is_checked_against_tls_server_name(tmp_path, secure):
+    secure.middle.issue_cert("api.example.com").configure_cert(secure.context)
+    cluster = {"server": secure.url, "certificate-authority-data": encoded(secure.middle.cert_pem)}
+    with pytest.raises(TargetError, match="has a certificate that we refuse"):
+        probe(saved(tmp_path, config_of(**cluster)))
+    probe(saved(tmp_path, config_of(**cluster, **{"tls-server-name": "api.example.com"})))
+    assert [each.headers["host"] for each in secure.requests] == [f"127.0.0.1:{secure.port}"]
+
+
+@pytest.mark.parametrize("is_own_given", [False, True])
+def test_the_authorities_of_the_system_are_trusted_only_without_one_in_the_kubeconfig(
+    tmp_path, secure, monkeypatch, request, is_own_given
+):
+    secure.middle.cert_pem.write_to_path(tmp_path / "system.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
+    transport._system_authorities.cache_clear()
+    request.addfinalizer(transport._system_authorities.cache_clear)
+    own = {"certificate-authority-data": encoded(trustme.CA().cert_pem)} if is_own_given else {}
+    with pytest.raises(TargetError, match="we refuse") if is_own_given else nullcontext():
+        probe(saved(tmp_path, config_of(server=secure.url, **own)))
+    assert len(secure.requests) == (not is_own_given)
 
 
 def test_an_embedded_client_key_is_used_and_never_written_to_a_file(tmp_path, secure, monkeypatch):
