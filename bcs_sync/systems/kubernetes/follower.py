@@ -58,7 +58,7 @@ class Follower:
         self.trouble: Trouble | None = None
         self.wants_list = False
         self._client, self._owners = client, owners
-        self._group, self._watch_seconds = cluster.kubernetes_kinds()[kind], cluster.watch_timeout
+        self._group, self._watch_seconds = cluster.kubernetes_kinds()[kind], cluster.watch_seconds()
         self._mirror = Mirror(kind, Masks(cluster.masks, kind), outbox)
         self._resource: Resource | None = None
         self._page_sizes = {True: PageSize(), False: PageSize()}  # with only metadata, and without

@@ -39,7 +39,7 @@ class KubernetesCluster(Cluster):
     context: str | None = None
     extra_kinds: Annotated[list[_Kind], LIST] = []
     masks: list[Mask] = []
-    watch_timeout: Annotated[Whole, Field(ge=1, le=3600)] | None = None
+    watch_timeout: Annotated[Whole, Field(ge=1, le=3600)] = 20  # it counts only when it is given
 
     @model_validator(mode="after")
     def _check_kubernetes(self) -> Self:
@@ -61,6 +61,10 @@ class KubernetesCluster(Cluster):
             if mask.kind.lower() not in map(str.lower, names):
                 raise ValueError(f"masks[{index}].kind: {mask.kind} is not synced; {suggestion(mask.kind, names)}")
         return self
+
+    def watch_seconds(self) -> int | None:
+        """None leaves it to the watcher."""
+        return self.watch_timeout if "watch_timeout" in self.model_fields_set else None
 
     def kubernetes_kinds(self) -> dict[str, str | None]:
         """Each with its API group, if that is known."""
