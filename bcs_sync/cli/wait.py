@@ -13,9 +13,12 @@ def wait(scope: Scope, *, timeout: float) -> int:
     deadline = time.monotonic() + timeout
     rest = Rest(scope)
     with progress("Waiting") as tell:
-        while not rest.is_reached() and time.monotonic() < deadline:
+        began = time.thread_time()
+        while not rest.is_reached() and (left := deadline - time.monotonic()) > 0:
             tell(f"Waiting: {rest.waiting_for[0]}")
-            time.sleep(_POLL_SECONDS)
+            # A look at hundreds of clusters must leave the processor to the fleet.
+            time.sleep(min(max(_POLL_SECONDS, 4 * (time.thread_time() - began)), left))
+            began = time.thread_time()
     if rest.waiting_for:
         warn(f"Not in sync after {timeout:g} s:")
         for line in rest.explanation():

@@ -28,19 +28,35 @@ function operations.source()
     })
 end
 
-function operations.target()
-    local target, waiting, oldest = args.target, 0, now
-    for shard = 0, (tonumber(meta('shards')) or 0) - 1 do
+-- How many keys wait, and for how many seconds the oldest has.
+local function backlog(target)
+    local shards, waiting, oldest = tonumber(meta('shards')) or 0, 0, now
+    for shard = 0, shards > 0 and has_keys(target, shards) and shards - 1 or -1 do
         for _, part in ipairs({'pending', 'taken'}) do
             waiting = waiting + redis.call('ZCARD', at(target, part, shard))
             oldest = math.min(oldest, earliest(at(target, part, shard)) or now)
         end
     end
+    return waiting, (now - oldest) / 1000
+end
+
+function operations.lags()
+    local lags = {}
+    for _, target in ipairs(args.targets) do
+        lags[target] = select(2, backlog(target))
+    end
+    return cjson.encode(lags)
+end
+
+function operations.target()
+    local target = args.target
+    local waiting, lag = backlog(target)
     local planned_at = tonumber(state(target, 'planned_at'))
     return cjson.encode({
         records = redis.call('HLEN', at(target, 'written')),
         pending = waiting,
-        lag = (now - oldest) / 1000,
+        lag = lag,
+        holds = exists(at(target, 'held')) or exists(at(target, 'held-replacements')),
         failed = redis.call('HLEN', at(target, 'failed')),
         failures = sample_of(at(target, 'failed')),
         altered = redis.call('HLEN', at(target, 'altered')),

@@ -80,7 +80,12 @@ class LedgerView(LedgerAccess):
         fields["alterations"] = {
             key: ALTERATION.from_fields(each) for key, each in sorted(fields["alterations"].items())
         }
-        return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, self.held(name))).items())))
+        held = self.held(name) if fields.pop("holds") else ()
+        return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, held)).items())))
+
+    def lags(self, targets: list[str]) -> dict[str, float]:
+        lags: dict[str, float] = orjson.loads(self._call("lags", targets=targets))
+        return lags
 
     def held(self, target: str) -> set[Key]:
         return as_keys(self._redis.sunion([self._at(target, "held"), self._at(target, "held-replacements")]))

@@ -1,6 +1,6 @@
 """bcs-mesos-watch's metrics, under its names and labels."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
@@ -57,8 +57,9 @@ class UpstreamMetrics:
         dropped = UnknownMetricFamily(
             "bkbcs_mesoswatch_queue_handler_discard_events", "None is ever dropped.", **family
         )
-        for cluster, view in self._views.items():
-            pending = view.pending_by_kind("storage")
+        for each in self._clusters:
+            cluster, is_busy = each.cluster.id, each.targets["storage"].pending
+            pending = self._views[cluster].pending_by_kind("storage") if is_busy else Counter()
             by_handler = {kind: pending[kind] for kind in (*SCHEDULER_KINDS, EXPORT_SERVICE)}
             for handler, count in sorted((by_handler | {"ccstore": pending.total()}).items()):
                 waiting.add_metric((cluster, handler), count)

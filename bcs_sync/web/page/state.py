@@ -7,14 +7,19 @@ from contextlib import suppress
 from heapq import nsmallest
 from itertools import islice
 
+from redis import RedisError
+
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.report.failures import failures
-from bcs_sync.report.observe import naming_redis_errors, observe
-from bcs_sync.report.scope import Scope
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.scope import Scope, by_cluster
 from bcs_sync.report.status import Json, report
 
 _SAMPLE_SECONDS = 2
+# With hundreds of clusters, samples become rarer to keep within this.
+_SAMPLING_SHARE_OF_A_CORE = 0.01
 _PLOT_SECONDS = 900
 _FAILURES_SHOWN = 100
 _HELD_SHOWN = 500
@@ -32,7 +37,7 @@ class PageState:
     def read(self) -> Json:
         settings, now = self._scope.settings, time.time()
         state = report(self._scope) | {"failed": [], "held": [], "plot_seconds": _PLOT_SECONDS}
-        state["lag"] = [(round(at - now, 1), lags) for at, lags in self._lags.copy()]
+        state["lag"] = [(round(at - now, 1), lags) for at, lags in self._lags.copy() if now - at <= _PLOT_SECONDS]
         with suppress(SyncError), naming_redis_errors(settings):  # the report names it
             pairs = self._scope.live_pairs()
             state["failed"] = list(islice(failures(settings, pairs, sample=True), _FAILURES_SHOWN))
@@ -45,9 +50,15 @@ class PageState:
 
     def _sample(self) -> None:
         while True:
-            lags: dict[str, float] = {}
-            with suppress(SyncError):
-                for cluster in observe(self._scope).clusters:
-                    lags |= {name: max(target.lag, lags.get(name, 0)) for name, target in cluster.targets.items()}
-            self._lags.append((time.time(), lags))
-            time.sleep(_SAMPLE_SECONDS)
+            began = time.thread_time()
+            self._lags.append((time.time(), self._worst_lags()))
+            time.sleep(max(_SAMPLE_SECONDS, (time.thread_time() - began) / _SAMPLING_SHARE_OF_A_CORE))
+
+    def _worst_lags(self) -> dict[str, float]:
+        lags: dict[str, float] = {}
+        with suppress(SyncError, RedisError):
+            for cluster, names in by_cluster(self._scope.live_pairs()):
+                with suppress(SyncError):
+                    found = LedgerView(self._scope.settings, cluster.id).lags(names)
+                    lags |= {name: max(lag, lags.get(name, 0)) for name, lag in found.items()}
+        return lags
