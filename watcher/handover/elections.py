@@ -152,7 +152,7 @@ class Elections:
         if own:
             self._presence = _Candidate(registry_in(own), _MESOS_WATCH, self.name, info)
         self._has_left = False
-        rounds.join((ensemble, own), self._take_part)
+        rounds.join((ensemble, own), self)
 
     def stand(self) -> None:
         """Be a candidate for a while longer."""
@@ -182,8 +182,11 @@ class Elections:
     def has_left(self) -> bool:
         return self._has_left
 
-    def _take_part(self) -> bool:
-        """False once it has left for good."""
+    def has_won(self) -> bool:
+        """In the last round, however long ago that was."""
+        return bool(self._results) and not any(result.standby_reason for result, _ in self._results.values())
+
+    def take_part(self) -> bool:
         if self._is_closed:
             self._leave()
             self._has_left = True
@@ -192,13 +195,10 @@ class Elections:
         elif now >= self._next_round:
             before = self.results()
             self._hold_round()
-            self._next_round = now + _LEADING_ROUND_SECONDS if self._leads_all() else 0
+            self._next_round = now + _LEADING_ROUND_SECONDS if self.has_won() else 0
             if self.results() != before:
                 self._on_change()
         return not self._has_left
-
-    def _leads_all(self) -> bool:
-        return not any(result.standby_reason for result in self.results().values())
 
     def _hold_round(self) -> None:
         try:
