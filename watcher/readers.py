@@ -116,6 +116,7 @@ class Readers:
                 interests = {target: Route(settings, cluster, target).kinds for target in targets}
                 basis = [
                     [value for key, value in cluster if key != "former_biz_ids"],
+                    cluster.model_fields_set - {"former_biz_ids"},
                     interests,
                     [settings.variant_of(target) for target in targets],
                     [settings.election, settings.bcs_zookeeper, settings.zookeeper_auth, settings.zookeeper_tls],

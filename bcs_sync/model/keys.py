@@ -10,6 +10,8 @@ Key = NewType("Key", str)
 
 
 def make_key(kind: str, namespace: str, name: str) -> Key:
+    if "%" not in (plain := f"{kind}/{namespace}/{name}") and plain.count("/") == 2:
+        return Key(plain)
     return Key("/".join(part.replace("%", "%25").replace("/", "%2F") for part in (kind, namespace, name)))
 
 

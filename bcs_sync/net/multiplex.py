@@ -48,6 +48,7 @@ class Transfer:
         self.shares_connection = False
         self.failure: Failure | None = None
         self.heard_at = time.monotonic()
+        self.notifies = True  # the owner clears it while it lets bytes gather
         self._session, self._loop = session, session.loop
         self._chunks: deque[bytes] = deque()
         self._waiting_bytes = self._announced_status = 0
@@ -122,7 +123,8 @@ class Transfer:
 
     def _hear(self) -> None:
         self.heard_at = time.monotonic()
-        self._loop.with_news.add(self._session)
+        if self.notifies:
+            self._loop.with_news.add(self._session)
 
     def _is_full(self) -> bool:
         return (

@@ -8,7 +8,7 @@ from bcs_sync.model.keys import Key, make_key
 from bcs_sync.model.objects import unreadable, within_limit
 from bcs_sync.systems.gojson import too_deep
 from bcs_sync.systems.kubernetes.masks import Masks
-from bcs_sync.systems.kubernetes.objects import MAX_BYTES, MAX_LEVELS, without_heartbeats
+from bcs_sync.systems.kubernetes.objects import MAX_BYTES, MAX_LEVELS, may_have_heartbeats, without_heartbeats
 
 
 def key_of(kind: str, value: dict[str, Any]) -> Key:
@@ -21,9 +21,11 @@ def content_of(value: dict[str, Any], masks: Masks) -> tuple[bytes, int]:
     masks.apply(value)
     metadata.pop("managedFields", None)
     try:
-        content, steady = (
-            orjson.dumps(each, option=orjson.OPT_SORT_KEYS) for each in (value, without_heartbeats(value))
-        )
+        content = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+        if may_have_heartbeats(content):
+            steady = orjson.dumps(without_heartbeats(value), option=orjson.OPT_SORT_KEYS)
+        else:
+            steady = content.replace(b'"resourceVersion":' + orjson.dumps(metadata.get("resourceVersion")), b"", 1)
     except orjson.JSONEncodeError as error:
         reason = "it holds a number that is out of range" if "OutOfRange" in str(error) else too_deep(MAX_LEVELS)
         return unreadable(reason), hash(reason)

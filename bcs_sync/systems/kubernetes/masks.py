@@ -5,6 +5,7 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bcs_sync.systems.kubernetes.settings import Mask
@@ -90,6 +91,8 @@ class Masks:
         self._has_objects = False
 
     def apply(self, value: Json) -> None:
+        if not self._masks:
+            return
         self._has_objects = True
         metadata = value["metadata"]
         places: list[_Place] = []
@@ -146,8 +149,13 @@ def _is_copy(name: str, text: Any, masked_keys: set[str]) -> bool:
     if _BASE64.fullmatch(text):
         with suppress(ValueError):
             text = base64.b64decode(text).decode()
+    return bool(_pattern_of_copy(frozenset(masked_keys)).search(text))
+
+
+@lru_cache(maxsize=256)
+def _pattern_of_copy(masked_keys: frozenset[str]) -> re.Pattern[str]:
     keys = "|".join(map(re.escape, sorted({*_KEYS_OF_COPY, *masked_keys})))
-    return bool(re.search(rf'"({keys})\\*"\s*:|^({keys}):\s', text, re.MULTILINE))
+    return re.compile(rf'"({keys})\\*"\s*:|^({keys}):\s', re.MULTILINE)
 
 
 def _remove(places: Iterable[_Place]) -> None:

@@ -22,6 +22,11 @@ def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
+def may_have_heartbeats(content: bytes) -> bool:
+    """Other than its version. A quick look, to spare most objects `without_heartbeats`."""
+    return b"lastHeartbeatTime" in content or b"renewTime" in content or _LEADER_ANNOTATION.encode() in content
+
+
 def without_heartbeats(value: Any) -> Any:
     """Anything that is not a Kubernetes object comes back as it is."""
     if not isinstance(value, dict) or not isinstance(metadata := value.get("metadata"), dict):

@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 from urllib.parse import urlencode
@@ -23,6 +24,8 @@ _ANSWER_SECONDS = 30
 _SHORTEST_SECONDS = 0.5
 # Of one step, so that a kind's backlog does not hold up the others.
 _STEP_BYTES = 1 << 20
+# With more events than this in a tenth of a second, they are taken in batches, which costs far less for each.
+_BUSY_EVENTS, _BATCH_SECONDS = 20, 0.025
 
 
 class Watch:
@@ -30,6 +33,7 @@ class Watch:
         """`seconds` is how long each request lasts, if the settings say so."""
         self._client, self._resource, self._version, self._seconds = client, resource, version, seconds
         self._is_short = False
+        self._event_times: deque[float] = deque(maxlen=_BUSY_EVENTS)
 
     def follow(self, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
         """It ends only by an error."""
@@ -54,12 +58,18 @@ class Watch:
             if piece := transfer.take(_STEP_BYTES):
                 for action, value in events.feed(piece):
                     self._client.hear()
+                    self._event_times.append(time.monotonic())
                     if action == "BOOKMARK":
                         must_speak, self._is_short = True, False
                     yield from on_event(action, value)
                     self._version = value["metadata"]["resourceVersion"]
                 if len(piece) >= _STEP_BYTES:
                     yield AT_ONCE
+                    continue
+                if len(self._event_times) == _BUSY_EVENTS and time.monotonic() - self._event_times[0] < 0.1:
+                    transfer.notifies = False
+                    yield from sleep(_BATCH_SECONDS)
+                    transfer.notifies = True
                     continue
             expected = ends_at
             if must_speak and not self._seconds:

@@ -22,6 +22,7 @@ _LINE_SECONDS = 60
 # So far past the limit that an object cut here is still refused, and not taken for whole.
 _CUT_LEVEL = MAX_LEVELS + 100
 _UP_TO_A_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])', re.DOTALL)
+_MANAGED_FIELDS = re.compile(rb'"managedFields":\[[^\]]*\]?')
 
 
 class OutOfRange:
@@ -29,8 +30,9 @@ class OutOfRange:
 
 
 def document_in(content: bytes) -> Json:
+    """Its objects may lack the content of their managed fields."""
     try:
-        document = orjson.loads(content)
+        document = _without_managed_fields(content) or orjson.loads(content)
     except orjson.JSONDecodeError:
         document = None
         with suppress(ValueError):
@@ -72,6 +74,21 @@ class Events:
             raise NoAnswer(f"its watch sent a line of more than {MAX_LINE_BYTES >> 20} MiB, which is the limit")
         if time.monotonic() - self._began > _LINE_SECONDS:
             raise NoAnswer(f"its watch did not finish a line within {_LINE_SECONDS} s")
+
+
+def _without_managed_fields(content: bytes) -> Json | None:
+    """A page or an event, parsed in half the time. None unless each cut took exactly one object's managed fields.
+
+    A cut that ends too early leaves no valid JSON, and one in another place leaves its 0 there.
+    """
+    lean, cuts = _MANAGED_FIELDS.subn(b'"managedFields":0', content)
+    with suppress(orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
+        if cuts:
+            document: Json = orjson.loads(lean)
+            values = document.get("items") or [document["object"]]
+            if sum(each["metadata"].get("managedFields") == 0 for each in values) == cuts:
+                return document
+    return None
 
 
 def _event(event: Json) -> tuple[str, Json]:

@@ -75,6 +75,21 @@ def test_an_odd_object_spoils_neither_its_page_nor_its_stream(spec, outcome):
     assert read(value for _, value in events_in(map(line, items))) == expected
 
 
+TRICKY = st.lists(st.sampled_from(["]", "[", "}", '"', "\\", ",", '"managedFields":[', "managedFields"])).map("".join)
+FIELDS = st.recursive(TRICKY, lambda inner: st.lists(inner) | st.dictionaries(TRICKY, inner), max_leaves=4)
+
+
+@given(st.lists(st.tuples(st.lists(FIELDS, max_size=2), FIELDS | st.just({"managedFields": [1]})), max_size=3))
+def test_passing_over_managed_fields_takes_nothing_else(parts):
+    values = [
+        {"metadata": {"managedFields": fields, "name": "a", "resourceVersion": "1"}, "spec": spec}
+        for fields, spec in parts
+    ]
+    items, specs = [json.dumps(each, separators=(",", ":")).encode() for each in values], [spec for _, spec in parts]
+    assert read(page_in(document_in(page(*items)))[0]) == specs
+    assert read(value for _, value in events_in(map(line, items))) == specs
+
+
 def test_a_config_map_full_of_control_characters_is_within_the_limit():
     assert read([json.loads(item("a", json.dumps("\1" * 2**20).encode()))]) == ["\1" * 2**20]
 
