@@ -63,9 +63,9 @@ def _timed(connection_class: type) -> type:
 class Adapter(HTTPAdapter):
     """Uses our TLS context as it is: requests alone can neither open an encrypted key nor skip the name."""
 
-    def __init__(self, make_context: Callable[[], ssl.SSLContext], server_name: str | None) -> None:
+    def __init__(self, make_context: Callable[[], ssl.SSLContext]) -> None:
         super().__init__(pool_maxsize=_KEPT_CONNECTIONS)
-        self._make_context, self._server_name = make_context, server_name
+        self._make_context = make_context
 
     @cached_property
     def tls_context(self) -> ssl.SSLContext:
@@ -76,7 +76,6 @@ class Adapter(HTTPAdapter):
         context = self.tls_context
         return {
             "ssl_context": context,
-            "server_hostname": self._server_name,
             "cert_reqs": context.verify_mode,
             "assert_hostname": None if context.check_hostname else False,
         }

@@ -1,9 +1,8 @@
 """JSON over HTTP to one of several equal servers. `bulk` adds the sending of many writes at once."""
 
 import io
-import ssl
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 import orjson
 import requests
 from urllib3 import HTTPHeaderDict
-from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError, ProxyError, ReadTimeoutError
+from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError, ReadTimeoutError
 from urllib3.util import Retry
 
 from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
@@ -77,34 +76,27 @@ class Servers:
         *,
         timeout: float,
         tls: Tls | None = None,
-        context: ssl.SSLContext | None = None,
-        headers: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        headers: Mapping[str, str] = {},
         secret: str = "",
-        server_name: str | None = None,
-        proxy: str | None = None,
-        shares_pauses: bool = True,
         quotes_pauses: bool = False,
     ) -> None:
         """`urls` is asked before every request. It gives at least one, or raises a TargetError.
 
-        `context` takes the place of `tls`. Without `shares_pauses`, a request to pause concerns only the call that
-        got it; otherwise this whole process leaves that server alone. `quotes_pauses` adds the server's reason, which
-        is safe only where no request holds a secret.
+        When a server asks for a pause, this whole process leaves it alone. `quotes_pauses` adds the server's reason,
+        which is safe only where no request holds a secret.
         """
         self.timeout = timeout
         self._rotation = Rotation(urls)
-        pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
         # http.client sends Latin-1, and servers expect UTF-8.
-        self._headers = HTTPHeaderDict([(name, text.encode().decode("latin-1")) for name, text in pairs])
+        self._headers = HTTPHeaderDict([(name, text.encode().decode("latin-1")) for name, text in headers.items()])
         for name in ("Accept", "Content-Type"):
             self._headers.setdefault(name, "application/json")
-        self._secret = secret or dict(pairs).get("Authorization", "").partition(" ")[2]
-        self._proxies = {"all": proxy} if proxy else {}
-        self._shares_pauses, self._quotes_pauses = shares_pauses, quotes_pauses
+        self._secret = secret or headers.get("Authorization", "").partition(" ")[2]
+        self._quotes_pauses = quotes_pauses
         self._tls = tls
         # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
         # which could turn the DELETE of one record into that of a list.
-        self._adapter = Adapter(lambda: context or (tls or Tls()).ssl_context(), server_name)
+        self._adapter = Adapter((tls or Tls()).ssl_context)
 
     def call(
         self,
@@ -172,13 +164,12 @@ class Servers:
         return text.replace(self._secret, HIDDEN) if self._secret else text
 
     def _send(self, method: str, url: str, path: str, body: Any, timeout: float) -> requests.Response:
-        if self._shares_pauses:
-            check_pause(url)
+        check_pause(url)
         request: Any = requests.PreparedRequest()
         request.method, request.url, request.headers = method, url + path, self._headers.copy()
         request.body = None if body is None else orjson.dumps(body)
         request.prepare_content_length(request.body)
-        response = self._adapter.send(request, timeout=(self.timeout, timeout), proxies=self._proxies)
+        response = self._adapter.send(request, timeout=(self.timeout, timeout))
         if response.status_code != 200:
             content = b""
             with suppress(requests.RequestException, TooLarge):
@@ -188,22 +179,19 @@ class Servers:
 
     def _refusal(self, url: str, status: int, retry_after: str, content: bytes) -> TargetError:
         error = refusal(status, retry_after, content, self._secret, quotes_pauses=self._quotes_pauses)
-        if isinstance(error, Throttled) and self._shares_pauses:
+        if isinstance(error, Throttled):
             _pauses[url] = time.monotonic() + error.seconds, str(error)
         return error
 
     def _transport_error(self, error: requests.RequestException, url: str, timeout: float) -> TargetError:
         wrapped = error.args[0] if error.args else None
         cause = wrapped.reason if isinstance(wrapped, MaxRetryError) else wrapped
-        if isinstance(cause, ProxyError):
-            reason = getattr(cause.original_error.__cause__, "strerror", None) or str(cause.original_error)
-            return TargetError(f"cannot be reached through the proxy ({_one_short_line(reason)})")
         if isinstance(cause, ConnectTimeoutError):  # urllib3's base for every failure to connect
             return unreachable(getattr(cause.__cause__, "strerror", None) or "timed out")
         if isinstance(error, requests.Timeout) or isinstance(cause, ReadTimeoutError):
             return timed_out(timeout)
         place = urlsplit(url)
-        make_context = (lambda: self._adapter.tls_context) if place.scheme == "https" and not self._proxies else None
+        make_context = (lambda: self._adapter.tls_context) if place.scheme == "https" else None
         trouble = describe_tls_failure(error, (place.hostname or "", place.port or 443), make_context)
         return TargetError(trouble) if trouble else broken_off()
 

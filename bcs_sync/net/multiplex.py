@@ -157,7 +157,10 @@ class Session:
         self._sockets: set[int] = set()
 
     def start(self, options: Mapping[int, Any]) -> Transfer:
-        """`options` are libcurl's. None unsets one."""
+        """`options` are libcurl's. None unsets one.
+
+        Give a host's addresses under RESOLVE. Closing a session waits for libcurl's own lookups, and so would the loop.
+        """
         self.loop.post(self._add, transfer := Transfer(self), options)
         return transfer
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
 from bcs_sync.fleet.sources import open_source
@@ -36,10 +37,15 @@ def note_requests(monkeypatch):
 
 class Reader:
     def __init__(self, cluster, kinds):
-        self.kinds, self.source = kinds, open_source(Settings(), cluster, kinds)
+        self.cluster, self.kinds = cluster, kinds
         self.objects, self.coverage, self.last = {}, None, None
         # Since the last snapshot began.
         self.deliveries = []
+
+    @cached_property
+    def source(self):
+        """Opened late, so that a test can first change its limits."""
+        return open_source(Settings(), self.cluster, self.kinds)
 
     @property
     def delivered(self):

@@ -13,7 +13,7 @@ from bcs_sync.systems.kubernetes.access.login import Login
 from bcs_sync.systems.kubernetes.discovery import Resource, discover
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, sleep, wait_until
-from bcs_sync.systems.kubernetes.transport import error_of, options_for
+from bcs_sync.systems.kubernetes.transport import error_of, options_for, route_to
 from bcs_sync.systems.kubernetes.wire import Json, document_in
 
 EXPIRED = 410
@@ -122,7 +122,11 @@ class KubernetesClient:
         if self._access and self._access.server != access.server:
             raise SourceLost("the kubeconfig names another server now")
         self._access = access
-        transfer = self.session.start(options_for(access, path, headers.items()))
+        try:
+            route = yield from route_to(access, self.session.notify)
+        except TargetError as error:
+            raise self._named(error) from None
+        transfer = self.session.start(route | options_for(access, path, headers.items()))
         try:
             yield from wait_until(lambda: transfer.status or transfer.is_over, silence)
             if not transfer.status:

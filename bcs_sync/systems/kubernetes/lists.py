@@ -1,6 +1,5 @@
 """Lists, in pages of about the same number of bytes."""
 
-from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from bcs_sync.net.http import TooLarge
@@ -15,15 +14,16 @@ _FIRST_LIMIT, _HIGHEST_LIMIT = 100, 1000
 _PAGE_BYTES, _MAX_PAGE_BYTES = 2 << 20, 16 << 20
 
 
-@dataclass
 class PageSize:
     """The server limits a page only by its count of objects. So we learn how many fit."""
 
-    limit: int = 0
+    def __init__(self) -> None:
+        self.limit = _FIRST_LIMIT
 
     def fit(self, count: int, size: int) -> None:
+        """It grows by steps, since a few small objects may lie among large ones."""
         if count:
-            self.limit = max(min(count * _PAGE_BYTES // size, _HIGHEST_LIMIT), 1)
+            self.limit = max(min(count * _PAGE_BYTES // size, self.limit * 4, _HIGHEST_LIMIT), 1)
 
 
 class Pages:
@@ -54,7 +54,7 @@ class Pages:
 
     def _fetch(self, query: Json) -> Task[bytes]:
         while True:
-            limit = self._size.limit or _FIRST_LIMIT
+            limit = self._size.limit
             path = f"{self._resource.path()}?{urlencode({'limit': limit} | query)}"
             # Not every aggregated API obeys the limit.
             max_bytes = _MAX_PAGE_BYTES if limit > 1 else MAX_ANSWER_BYTES

@@ -3,8 +3,10 @@
 import os
 import re
 import ssl
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,9 +17,26 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.net.http import broken_off, unreachable
 from bcs_sync.net.multiplex import Failure
 from bcs_sync.systems.kubernetes.access.credentials import Access
+from bcs_sync.systems.kubernetes.names import addresses_of
+from bcs_sync.systems.kubernetes.tasks import Task
 
 _CONNECT_SECONDS = 8
 _ALERT_ABOUT_OUR_CERTIFICATE = re.compile(r"alert [a-z ]*(certificate|unknown ca|handshake failure)[a-z ]*")
+
+
+def route_to(access: Access, notify: Callable[[], None]) -> Task[dict[int, Any]]:
+    """Options that say where the connection goes. Raises TargetError."""
+    url = urlsplit(access.proxy or access.server)
+    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+    options: dict[int, Any] = {pycurl.PROXY: access.proxy, pycurl.NOPROXY: ""}
+    if access.proxy:
+        options |= {pycurl.PROXYPORT: port, **_system_authorities(pycurl.PROXY_CAINFO, pycurl.PROXY_CAPATH)}
+    with suppress(ValueError):
+        ip_address(host)
+        return options
+    if not (addresses := (yield from addresses_of(host, notify))):
+        raise _unreachable(access, "no address was found for its name")
+    return options | {pycurl.RESOLVE: [f"{host}:{port}:{','.join(map(_bracketed, addresses))}"]}
 
 
 def options_for(access: Access, path: str, headers: Iterable[tuple[str, str]]) -> dict[int, Any]:
@@ -25,12 +44,8 @@ def options_for(access: Access, path: str, headers: Iterable[tuple[str, str]]) -
     options: dict[int, Any] = {
         pycurl.CONNECTTIMEOUT: _CONNECT_SECONDS,
         pycurl.USERAGENT: "bcs-sync",
-        pycurl.PROXY: access.proxy,
-        pycurl.NOPROXY: "",
         pycurl.PATH_AS_IS: True,
     }
-    if access.proxy.lower().startswith("https:"):
-        options |= _system_authorities(pycurl.PROXY_CAINFO, pycurl.PROXY_CAPATH)
     if server.scheme == "https":
         options |= _tls_options(access)
         if access.server_name:  # libcurl checks the name in the URL, so only the connection goes to the server
@@ -44,8 +59,6 @@ def error_of(failure: Failure, access: Access) -> TargetError:
     """Its text follows the server's name."""
     reason = {
         pycurl.E_COULDNT_CONNECT: os.strerror(failure.errno) if failure.errno else "no connection",
-        pycurl.E_COULDNT_RESOLVE_HOST: "its name is not known",
-        pycurl.E_COULDNT_RESOLVE_PROXY: "the proxy's name is not known",
         pycurl.E_OPERATION_TIMEDOUT: "timed out",
         pycurl.E_URL_MALFORMAT: "its address is malformed",
         pycurl.E_FAILED_INIT: failure.text,
@@ -53,7 +66,7 @@ def error_of(failure: Failure, access: Access) -> TargetError:
     if failure.proxy_status >= 300:
         reason = f"it answered HTTP {failure.proxy_status}"
     if reason:
-        return TargetError(f"cannot be reached through the proxy ({reason})") if access.proxy else unreachable(reason)
+        return _unreachable(access, reason)
     if failure.code == pycurl.E_PEER_FAILED_VERIFICATION:
         cause = failure.text.rpartition(": ")[2]
         return TargetError(
@@ -64,6 +77,10 @@ def error_of(failure: Failure, access: Access) -> TargetError:
     if failure.code in (pycurl.E_SSL_CONNECT_ERROR, pycurl.E_SSL_CERTPROBLEM, pycurl.E_SSL_CACERT_BADFILE):
         return TargetError(f"failed at TLS ({failure.text})")
     return broken_off()
+
+
+def _unreachable(access: Access, reason: str) -> TargetError:
+    return TargetError(f"cannot be reached through the proxy ({reason})") if access.proxy else unreachable(reason)
 
 
 def _tls_options(access: Access) -> dict[int, Any]:

@@ -10,8 +10,7 @@ from itertools import repeat
 
 import pytest
 
-from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
-from bcs_sync.local.servers import free_port
+from bcs_sync.api.errors import NoAnswer
 from bcs_sync.net.http import BadStatus, Servers, TooLarge
 from bcs_sync.net.server import Response, Server
 
@@ -106,26 +105,7 @@ def test_a_refusal_carries_the_words_of_the_server(serve, body, message):
     assert str(caught.value).endswith(message or "HTTP 500")
 
 
-def test_a_pause_that_is_not_shared_delays_only_its_call(serve):
-    answers = [Response(b"{}"), Response(b"", 429, {"Retry-After": "60"})]
-    url = serve(lambda _: answers.pop())
-    with pytest.raises(Throttled):
-        read(url, servers={"shares_pauses": False})
-    assert read(url) == {}
-
-
-def test_a_header_can_repeat(serve_bytes):
+def test_a_header_goes_out_in_utf_8(serve_bytes):
     url = serve_bytes(lambda request: [b"HTTP/1.0 200 OK\r\n\r\n", request])
-    headers = [("Impersonate-Group", "a"), ("Impersonate-Group", "运维")]
-    sent = read(url, servers={"headers": headers}, decode=lambda content: {"text": content.decode()})
-    assert "Impersonate-Group: a\r\nImpersonate-Group: 运维\r\n" in sent["text"]
-
-
-def test_a_request_goes_through_the_proxy(serve):
-    proxy, url = serve(lambda request: Response(b'{"asked": "%b"}' % request.path.encode())), "http://127.0.0.1:1"
-    assert read(url, servers={"proxy": proxy}) == {"asked": f"{url}/list"}
-
-
-def test_a_proxy_that_is_down_is_named():
-    with pytest.raises(TargetError, match=r"through the proxy \(Connection refused\)"):
-        read("https://127.0.0.1:1", servers={"proxy": f"http://127.0.0.1:{free_port()}"})
+    sent = read(url, servers={"headers": {"User": "运维"}}, decode=lambda content: {"text": content.decode()})
+    assert "User: 运维\r\n" in sent["text"]

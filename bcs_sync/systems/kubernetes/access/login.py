@@ -1,59 +1,20 @@
 """Credentials for a task, which must not wait. Files are read, and plugins run, on a few threads of the process."""
 
-import os
-import threading
 import time
 from collections.abc import Callable
-from concurrent import futures
-from functools import cache
-from queue import SimpleQueue
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.systems.kubernetes.access.credentials import Access, Credentials, MustWait
+from bcs_sync.systems.kubernetes.pools import Pool
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import Future, Task, sleep, wait_until
 
 _CHECK_SECONDS = 8
 # Apart, so that plugins that hang hold up neither plain kubeconfigs nor, after their first failure, other plugins.
-_THREADS = {"kubeconfigs": 2, "logins": 12, "failed logins": 4}
+_FILES, _LOGINS, _FAILED_LOGINS = Pool("kubeconfigs", 2), Pool("logins", 12), Pool("failed logins", 4)
 
 # The clusters whose plugin or issuer failed last time. It outlasts their sources.
 _failed: set[str] = set()
-
-
-class _Pool:
-    """Unlike an executor's, its threads do not delay the end of the process."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._jobs: SimpleQueue[tuple[Callable[[], Access], futures.Future[Access]]] = SimpleQueue()
-        self._idle, self._unborn = threading.Semaphore(0), threading.Semaphore(_THREADS[name])
-
-    def submit(self, read: Callable[[], Access]) -> futures.Future[Access]:
-        future: futures.Future[Access] = futures.Future()
-        self._jobs.put((read, future))
-        if not self._idle.acquire(blocking=False) and self._unborn.acquire(blocking=False):
-            threading.Thread(target=self._work, name=self._name, daemon=True).start()
-        return future
-
-    def _work(self) -> None:
-        while True:
-            _run(*self._jobs.get())
-            self._idle.release()
-
-
-def _run(read: Callable[[], Access], future: futures.Future[Access]) -> None:
-    if future.set_running_or_notify_cancel():
-        try:
-            future.set_result(read())
-        except Exception as error:
-            future.set_exception(error)
-
-
-@cache
-def _pool(name: str, process: int) -> _Pool:
-    """A fork has no threads, and needs its own."""
-    return _Pool(name)
 
 
 class Login:
@@ -91,9 +52,9 @@ class Login:
 
     def _read(self, refused: Access | None) -> Task[Access]:
         try:
-            access = yield from self._read_in("kubeconfigs", refused, may_wait=False)
+            access = yield from self._read_in(_FILES, refused, may_wait=False)
         except MustWait:
-            pool = "failed logins" if self._cluster in _failed else "logins"
+            pool = _FAILED_LOGINS if self._cluster in _failed else _LOGINS
             try:
                 access = yield from self._read_in(pool, refused, may_wait=True)
             except TargetError:
@@ -104,8 +65,8 @@ class Login:
         self._access, self.problem = access, ""
         return access
 
-    def _read_in(self, pool: str, refused: Access | None, *, may_wait: bool) -> Task[Access]:
-        future = _pool(pool, os.getpid()).submit(lambda: self._credentials.access(refused=refused, may_wait=may_wait))
+    def _read_in(self, pool: Pool, refused: Access | None, *, may_wait: bool) -> Task[Access]:
+        future = pool.submit(lambda: self._credentials.access(refused=refused, may_wait=may_wait))
         future.add_done_callback(lambda _: self._notify())
         try:
             yield from wait_until(future.done)

@@ -16,6 +16,7 @@ import yaml
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.tls import Tls
+from bcs_sync.local.servers import free_port
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes import transport
@@ -99,6 +100,20 @@ def test_the_authorities_of_the_system_are_trusted_only_without_one_in_the_kubec
     with pytest.raises(TargetError, match="we refuse") if is_own_given else nullcontext():
         probe(saved(tmp_path, config_of(server=secure.url, **own)))
     assert len(secure.requests) == (not is_own_given)
+
+
+def test_a_proxy_that_is_down_is_named(tmp_path):
+    config = config_of(server="https://127.0.0.1:1", **{"proxy-url": f"http://a:hunter2@127.0.0.1:{free_port()}"})
+    with pytest.raises(TargetError, match=r"1 cannot be reached through the proxy \(Connection refused\)$"):
+        probe(saved(tmp_path, config))
+
+
+def test_a_refusal_that_quotes_the_token_is_shown_without_it(tmp_path, secure):
+    secure.fault = lambda _: Response(b'{"message": "made-up has expired"}', 401)
+    config = config_of(server=secure.url, **{"certificate-authority-data": encoded(secure.middle.cert_pem)})
+    with pytest.raises(TargetError, match=r"refused the token or login \(HTTP 401\): .+ has expired") as raised:
+        probe(saved(tmp_path, config))
+    assert "made-up" not in str(raised.value)
 
 
 def test_an_embedded_client_key_is_used_and_never_written_to_a_file(tmp_path, secure, monkeypatch):

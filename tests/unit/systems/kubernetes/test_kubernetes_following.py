@@ -3,6 +3,7 @@
 import gzip
 import json
 import resource
+import socket
 import threading
 from collections import defaultdict
 from contextlib import closing
@@ -18,7 +19,7 @@ from bcs_sync.fleet.sources import open_source
 from bcs_sync.net import multiplex
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.systems.kubernetes import follower, lists, watch
+from bcs_sync.systems.kubernetes import follower, lists, names, watch
 from bcs_sync.systems.kubernetes.access import login
 from tests.support.kube_reader import Reader, note_requests, parts_of
 from tests.support.targets import Observed, answer
@@ -349,9 +350,36 @@ def test_plugins_that_hang_hold_up_no_other_cluster_and_take_few_threads(api, re
     for each in hanging:
         request.addfinalizer(each.close)
         each.begin()
-    becomes(busy_threads, login._THREADS["logins"])
+    becomes(busy_threads, login._LOGINS.threads)
     assert len(reader.snapshot().objects) == 4
-    assert busy_threads() == login._THREADS["logins"]
+    assert busy_threads() == login._LOGINS.threads
+
+
+def test_a_name_that_hangs_holds_up_no_other_and_one_that_fails_later_keeps_its_address(api, monkeypatch, request):
+    answers, ended = {"api.test": [(0, 0, 0, "", ("127.0.0.1", 0))]}, threading.Event()
+
+    def look_up(name, *_, **__):
+        if name == "hangs.test":
+            ended.wait(60)
+        if name not in answers:
+            raise socket.gaierror
+        return answers.pop(name)
+
+    def reader_of(name):
+        file = api.cluster.kubeconfig.with_name(name)
+        file.write_text(api.cluster.kubeconfig.read_text().replace("127.0.0.1", name))
+        request.addfinalizer((reader := Reader(Cluster(id=name, source="kubernetes", kubeconfig=file), KINDS)).close)
+        return reader
+
+    request.addfinalizer(ended.set)
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    monkeypatch.setattr(names, "_FRESH_SECONDS", 0)
+    (hanging := reader_of("hangs.test")).begin()
+    hanging.source.poll(0.2)
+    assert len(reader_of("api.test").snapshot().snapshot().unchanged) == 4
+    ended.set()
+    with pytest.raises(SourceLost, match=r"hangs\.test:\d+ cannot be reached \(no address was found for its name"):
+        hanging.until(lambda: False)
 
 
 @pytest.fixture
@@ -368,6 +396,7 @@ def test_the_soft_limit_on_open_files_is_raised(file_limit):
 
 
 def test_running_out_of_files_names_the_limit(reader, file_limit):
+    reader.begin()
     file_limit(3)
     with pytest.raises(SourceLost, match="reached its limit of 3 open files; raise it"):
-        reader.snapshot()
+        reader.until(lambda: reader.coverage)
