@@ -7,7 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.rig import report
-from tests.faults.scenarios import SCENARIOS, SENTINEL
+from tests.faults.scenarios import ON_REDIS_CLUSTER, SCENARIOS, SENTINEL
+from tests.faults.servers import RedisCluster
 from tests.faults.world import World
 
 PER_SECOND = 50
@@ -51,6 +52,17 @@ def measure(scenarios, **options):
     return figures
 
 
+def measure_on_redis_cluster(scenarios, **options):
+    if not scenarios:
+        return {}
+    with TemporaryDirectory() as folder:
+        ledger = RedisCluster(Path(folder), node_timeout=15)  # Redis's default
+        try:
+            return measure(scenarios, ledger=ledger.start(), **options)
+        finally:
+            ledger.stop()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1)
@@ -60,13 +72,19 @@ def main():
     def chosen(scenarios):
         return [each for each in scenarios if arguments.only.lower() in each.name.lower()]
 
-    if not chosen([*SCENARIOS, SENTINEL]):
+    if not chosen([*SCENARIOS, SENTINEL, *ON_REDIS_CLUSTER]):
         parser.error(f"no fault has {arguments.only!r} in its name")
     runs = [
-        measure(chosen(SCENARIOS), seed=run) | measure(chosen([SENTINEL]), sentinel=True, seed=run)
+        measure(chosen(SCENARIOS), seed=run)
+        | measure(chosen([SENTINEL]), sentinel=True, seed=run)
+        | measure_on_redis_cluster(chosen(ON_REDIS_CLUSTER), seed=run)
         for run in range(arguments.runs)
     ]
-    sys.exit(report(runs, {each.name: each.limit for each in (*SCENARIOS, SENTINEL)} | {FLUSH_REWRITES: 1}))
+    sys.exit(
+        report(
+            runs, {each.name: each.limit for each in (*SCENARIOS, SENTINEL, *ON_REDIS_CLUSTER)} | {FLUSH_REWRITES: 1}
+        )
+    )
 
 
 if __name__ == "__main__":

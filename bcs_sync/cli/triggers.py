@@ -61,7 +61,7 @@ def switch(scope: Scope, *, paused: bool, as_json: bool) -> int:
     with naming_redis_errors(scope.settings), progress("Waiting for writes that have begun"):
         scope.live_pairs()
         outcomes = (operations.pause if paused else operations.resume)(scope.cluster, scope.target)
-    if paused and not scope.settings.redis:
+    if paused and not (scope.settings.redis or scope.settings.ledger):
         warn("Note: the private Redis keeps nothing, so a restart of `bcs-sync up` also resumes.")
     return _report(outcomes, as_json=as_json)
 

@@ -11,6 +11,7 @@ import redis
 from bcs_sync.api import Table
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
+from bcs_sync.ledger.servers import separate_ledger
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import PROVIDERS, TARGETS
 
@@ -38,6 +39,7 @@ def fingerprint(settings: Settings) -> dict[str, str]:
     """A digest for each key of the settings that all roles must share."""
     values = settings.model_dump(include=_MUST_AGREE, mode="json")
     values["clusters"] = [_agreed_keys(cluster) for cluster in sorted(settings.clusters, key=lambda each: each.id)]
+    values["ledger"] = (ledger := separate_ledger(settings)) and ledger.address
     for name in TARGETS.names:
         table = getattr(settings, name, None)
         keys = table and TARGETS.load(name).agreed_keys

@@ -4,16 +4,16 @@ import os
 import secrets
 import socket
 from collections.abc import Iterable, Iterator
-from functools import cache
-from importlib.resources import files
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import orjson
 import redis
-from redis.commands.core import Script
 
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import redis_client, servers, throttles
+from bcs_sync.ledger.moving import Move
+from bcs_sync.ledger.scripts import prefix_of, script
 from bcs_sync.model.batches import batched
 from bcs_sync.model.keys import Key, shard_of
 from bcs_sync.settings import Settings
@@ -33,10 +33,8 @@ class Deposed(Fenced):
     """Another watcher leads the cluster now."""
 
 
-@cache
-def _script(client: redis.Redis, name: str) -> Script:
-    common, own = (files(__package__).joinpath(f"{part}.lua").read_text() for part in ("common", name))
-    return client.register_script(f"{common}\n{own}\nreturn run()")
+class _NotHere(SyncError):
+    """The ledger has left this server, or has not arrived on it."""
 
 
 def in_chunks(items: Iterable[_Item]) -> Iterator[list[_Item]]:
@@ -49,12 +47,14 @@ def as_keys(names: Iterable[Any]) -> set[Key]:
 
 class LedgerAccess:
     _script_name: ClassVar[str]
+    # These fetch the ledger if it is still on another server. The rest then raise Elsewhere.
+    _moving_operations: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: Settings, cluster: str, **arguments: Any) -> None:
         """`arguments` go to every operation."""
-        self._redis = redis_client.connect(settings)
+        self._separate = servers.separate_ledger(settings)
         self._cluster = cluster
-        self._prefix = f"bcs:{{{cluster}}}:"
+        self._prefix = prefix_of(cluster)
         self._settings, self._shards = settings, settings.shards
         self._arguments = {
             "shards": settings.shards,
@@ -62,6 +62,10 @@ class LedgerAccess:
             "lease_ms": LEASE_SECONDS * 1000,
             **arguments,
         }
+
+    @cached_property
+    def _redis(self) -> redis.Redis:
+        return redis_client.connect_to(self._separate) if self._separate else redis_client.connect(self._settings)
 
     def _at(self, *parts: str) -> str:
         return self._prefix + ":".join(parts)
@@ -75,15 +79,31 @@ class LedgerAccess:
     def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
         # Lua's JSON null is not nil, so None is left out.
         given = {name: value for name, value in (self._arguments | arguments).items() if value is not None}
-        script = _script(self._redis, self._script_name)
+        if self._separate:
+            given.update(is_separate=True, throttles=throttles.current(self._settings))
         try:
-            return script(keys=[self._prefix], args=[operation, orjson.dumps(given), *blobs])
+            return self._run(operation, given, blobs)
+        except _NotHere:
+            move = Move(self._settings, self._cluster)
+        if operation in self._moving_operations:
+            move.make()
+        else:
+            move.require_none()
+            given["may_be_empty"] = True
+        return self._run(operation, given, blobs)
+
+    def _run(self, operation: str, given: dict[str, Any], blobs: Iterable[bytes]) -> Any:
+        run = script(self._redis, self._script_name)
+        try:
+            return run(keys=[self._prefix], args=[operation, orjson.dumps(given), *blobs])
         except redis.ResponseError as error:
             code, _, detail = str(error).partition(" ")
             if code == "FENCED":
                 raise Fenced(detail) from None
             if code == "DEPOSED":
                 raise Deposed(detail) from None
+            if code == "ELSEWHERE":
+                raise _NotHere(f"the ledger of {self._cluster} has just moved to another server") from None
             if code == "FORMAT":
                 raise SyncError(
                     f"the ledger of {self._cluster} has format {detail}, which this release cannot read; "

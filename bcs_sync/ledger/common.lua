@@ -8,6 +8,7 @@
 --                       candidate (the leader's name in elections), server (that took the last snapshot),
 --                       and, if `described` equals `epoch`: view (a digest of the settings behind the objects),
 --                       kinds (that are read), targets, awaits_snapshot (nothing may be written before the next)
+--                       (moving.lua has the fields that say on which server the ledger is)
 --   watcher     lease   only its holder publishes
 --   objects     hash    key -> the newest bytes
 --   missing     set     objects that a snapshot lacked and the guard held; always a part of `objects`
@@ -46,13 +47,18 @@
 --   express     zset    keys that overtake the rest of `pending`, if they are still in it
 --   lease       lease   only its holder writes the shard's addresses
 --   woken       flag    a sync task is queued
+--
+-- A script may touch other keys than its cluster's only on the broker, so never under `args.is_separate`.
+-- A move to another server takes along every hash, set, sorted set and string that does not expire.
 
-local FORMAT = '1'
+local FORMAT, MOVED = '1', 'moved'
 local UNKNOWN, IN_FLIGHT = '', '?'
 local WOKEN_MS = 3000
 local DEFAULT_LATE_WRITE_MS = 35000
 -- After so long without a watcher, someone else may have written the targets.
 local LONG_GAP_MS = 30000
+-- For so long after a cluster's last write, the others share the target with it.
+local SHARED_MS = 10000
 
 local prefix, args = KEYS[1], cjson.decode(ARGV[2])
 local clock = redis.call('TIME')
@@ -163,8 +169,26 @@ local function is_unconfirmed(key)
     return redis.call('SISMEMBER', at('unconfirmed'), key) == 1 and is_described()
 end
 
+-- Why the target asked for a pause, while that lasts.
 local function throttled(target)
-    return 'bcs:throttled:' .. target
+    if args.is_separate then
+        return args.throttles[target]
+    end
+    return redis.call('GET', 'bcs:throttled:' .. target)
+end
+
+local function note_writer(target)
+    redis.call('ZADD', 'bcs:writers:' .. target, now, prefix)
+    redis.call('ZREMRANGEBYRANK', 'bcs:writers:' .. target, 0, -3)
+end
+
+local function has_other_writer(target)
+    for _, writer in ipairs(redis.call('ZRANGE', 'bcs:writers:' .. target, now - SHARED_MS, '+inf', 'BYSCORE')) do
+        if writer ~= prefix then
+            return true
+        end
+    end
+    return false
 end
 
 -- Deleting is safe only while a living watcher confirms the objects from the source.
@@ -189,7 +213,7 @@ local function why_not_write(target)
         return 'it is not our turn to write'
     elseif state(target, 'paused') then
         return 'it is paused'
-    elseif exists(throttled(target)) then
+    elseif throttled(target) then
         return 'the target asked for a pause'
     elseif has_long_gap() or (meta('awaits_snapshot') and is_described()) then
         return 'waiting for a snapshot, since the source may have changed unseen'
@@ -307,8 +331,12 @@ end
 
 local function run()
     local format = meta('format')
-    if format and format ~= FORMAT then
+    if format and format ~= FORMAT and format ~= MOVED then
         return redis.error_reply('FORMAT ' .. format)
+    end
+    local is_elsewhere = format == MOVED or args.is_separate and not (args.may_be_empty or meta('home'))
+    if is_elsewhere and not args.runs_anywhere then
+        return redis.error_reply('ELSEWHERE is the ledger')
     end
     return operations[ARGV[1]]()
 end

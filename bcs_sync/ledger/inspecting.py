@@ -1,5 +1,6 @@
 """Single objects and events, for an operator who looks into the ledger."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,11 +9,13 @@ import orjson
 
 from bcs_sync.ledger.base import as_keys
 from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.ledger.redis_cluster import ClusterClient
 from bcs_sync.ledger.syncing import FAILURE, Failure
 from bcs_sync.model.keys import Key
 
 # Well inside the socket's timeout.
 _BLOCK_MS = 1000
+_POLL_SECONDS = 0.25
 
 
 class Event(NamedTuple):
@@ -81,6 +84,11 @@ def await_events(after: Mapping[Inspector, str]) -> list[Event]:
     """Those that follow each cluster's id, waiting a moment for the first."""
     streams = {each._at("events"): each for each in after}
     client = next(iter(after))._redis
-    reply: Any = client.xread({name: after[each] for name, each in streams.items()}, block=_BLOCK_MS)
+    reply: Any
+    if isinstance(client, ClusterClient):  # there, one command can wait on only one slot
+        reply = [found for name, each in streams.items() for found in each._redis.xread({name: after[each]})]
+        time.sleep(0 if reply else _POLL_SECONDS)
+    else:
+        reply = client.xread({name: after[each] for name, each in streams.items()}, block=_BLOCK_MS)
     events = (event for name, entries in reply for event in streams[name.decode()]._events(entries))
     return sorted(events, key=lambda event: event.time)

@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from bcs_sync.ledger import throttles
 from bcs_sync.ledger.base import LedgerAccess
 from bcs_sync.settings import Settings
 
@@ -10,7 +11,8 @@ class Pace(LedgerAccess):
     _script_name = "pacing"
 
     def __init__(self, settings: Settings, cluster: str, target: str) -> None:
-        super().__init__(settings, cluster, target=target)
+        super().__init__(settings, cluster, target=target, runs_anywhere=True)
+        self._separate = None
 
     def reserve(self, writes: int, *, per_second: float) -> float:
         """Seconds until these writes may start."""
@@ -19,3 +21,11 @@ class Pace(LedgerAccess):
     def throttle(self, seconds: float, reason: str) -> None:
         """No sync or plan of any cluster starts for this long."""
         self._call("throttle", ms=max(ceil(seconds * 1000), 1), reason=reason)
+        throttles.forget()
+
+    def note_writer(self) -> None:
+        self._call("note_writer")
+
+    def has_other_writer(self) -> bool:
+        """Whether another cluster has written to the target lately."""
+        return bool(self._call("has_other_writer"))

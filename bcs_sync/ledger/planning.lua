@@ -21,8 +21,8 @@ function operations.acquire()
     if state(target, 'rival') then
         return fenced('standing by: ' .. state(target, 'obstacle'))
     end
-    if exists(throttled(target)) then
-        return fenced('the target asked for a pause: ' .. redis.call('GET', throttled(target)))
+    if throttled(target) then
+        return fenced('the target asked for a pause: ' .. throttled(target))
     end
     local last = tonumber(state(target, 'planned_at')) or 0
     local needless = now - last < args.min_age_ms and not has_due(at(target, 'plans'))

@@ -136,7 +136,8 @@ function operations.lead()
         if old_shards ~= args.shards or is_dry_run then
             drop_queues(target, old_shards)
         end
-        if is_outdated then
+        -- A master that died while its slot moved leaves any part of the keys, perhaps without `meta`.
+        if is_outdated or not meta('epoch') then
             redis.call('HDEL', at(target, 'state'), 'seeded')
             redis.call('UNLINK', at(target, 'permits'))
         end
@@ -360,7 +361,7 @@ local function claim_plan_wake(target)
     local can_work = meta('coverage') or not (is_dry_run or state(target, 'seeded'))
     return can_work
         and not state(target, 'rival')
-        and not exists(throttled(target))
+        and not throttled(target)
         and has_due(at(target, 'plans'))
         and passed(state(target, 'plan_retry_at'))
         and not exists(at(target, 'planner'))

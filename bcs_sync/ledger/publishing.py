@@ -1,15 +1,21 @@
 """The watcher's side of the ledger. Once `lead` has succeeded, any call may raise Fenced."""
 
 import secrets
+import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import orjson
+from redis import RedisError
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import COVERAGE, by_name, rows
+from bcs_sync.ledger.moving import SIGNPOST_SECONDS, Move
+from bcs_sync.ledger.redis_cluster import node_of
 from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.keys import Key, kind_of, shard_of
 from bcs_sync.model.objects import Change, Coverage
@@ -50,6 +56,7 @@ class Leader(NamedTuple):
 
 class Publisher(LedgerAccess):
     _script_name = "publishing"
+    _moving_operations = ("lead",)
 
     def __init__(self, settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
         """`interests` gives, for each of the cluster's targets, the kinds that it reads."""
@@ -69,6 +76,7 @@ class Publisher(LedgerAccess):
         self.kinds = frozenset(kind for kinds in interests.values() for kind in kinds)
         self._view = _view(settings, cluster, interests)
         self._knew_ledger = False
+        self._signpost_due = 0.0
         self._pauses: dict[str, str] = {}
         self.predecessor = ""
         self.leader = Leader()  # as the last call of `lead` found it
@@ -121,6 +129,9 @@ class Publisher(LedgerAccess):
         }
         reply = by_name(self._call("heartbeat", election_results=election_results, **texts))
         self._pauses = orjson.loads(reply["pauses"])
+        if self._separate and time.monotonic() >= self._signpost_due:
+            Move(self._settings, self._cluster).renew_signpost()
+            self._signpost_due = time.monotonic() + SIGNPOST_SECONDS
         plans, probes = ([target.decode() for target in reply[name]] for name in ("plans", "probes"))
         return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans, probes)
 
@@ -195,16 +206,22 @@ class Publisher(LedgerAccess):
 
 
 def extend_leases(publishers: Sequence[Publisher]) -> None:
-    """In one round trip. It may lengthen a successor's lease a little, which only that successor would miss."""
-    if publishers:
-        with publishers[0]._redis.pipeline(transaction=False) as pipeline:
-            for publisher in publishers:
-                pipeline.pexpire(publisher._at("watcher"), LEASE_SECONDS * 1000)
+    """In one round trip to each node. It may lengthen a successor's lease a little, which only that one would miss."""
+    by_node = defaultdict(list)
+    for publisher in publishers:
+        lease = publisher._at("watcher")
+        by_node[node_of(publisher._redis, lease)].append(lease)
+    for node, leases in by_node.items():
+        # The readers say what is wrong with a node.
+        with suppress(RedisError), node.pipeline(transaction=False) as pipeline:
+            for lease in leases:
+                pipeline.pexpire(lease, LEASE_SECONDS * 1000)
             pipeline.execute()
 
 
 class _Departed(LedgerAccess):
     _script_name = "publishing"
+    _moving_operations = ("free",)
 
 
 def free_ledger(settings: Settings, cluster: str, *, unwatched_for: float) -> bool:

@@ -72,7 +72,7 @@ function operations.target()
         report = cjson.decode(state(target, 'report') or '{}'),
         election_failed = state(target, 'election_failed') ~= false,
         context_error = state(target, 'context_error') or nil,
-        throttled = redis.call('GET', throttled(target)) or nil,
+        throttled = throttled(target) or nil,
         down = state(target, 'down') or nil,
         plan_error = state(target, 'plan_error') or nil,
     })

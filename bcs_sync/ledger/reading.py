@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import COVERAGE
 from bcs_sync.ledger.planning import REPORT, Report
@@ -104,5 +105,6 @@ class LedgerView(LedgerAccess):
 
     def erase(self) -> None:
         """Remove the whole ledger of a cluster that no watcher reads."""
-        for names in in_chunks(self._redis.scan_iter(f"{self._prefix}*", count=1000)):
-            self._redis.unlink(*names)
+        for client in {self._redis, redis_client.connect(self._settings)}:
+            for names in in_chunks(client.scan_iter(f"{self._prefix}*", count=1000)):
+                client.unlink(*names)

@@ -1,17 +1,23 @@
-"""Connections to Redis, directly or through Sentinel."""
+"""Connections to Redis: directly, through Sentinel, or to a Redis Cluster."""
 
 import ssl
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, cast
 from urllib.parse import quote, unquote, urlsplit
 
 import redis
 from pydantic import SecretStr
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, NoPermissionError
 from redis.sentinel import MasterNotFoundError
 
 from bcs_sync.api.tls import Tls
+from bcs_sync.ledger import servers
 from bcs_sync.ledger.failover import Connection, NotMaster, SentinelConnection, TlsConnection
+from bcs_sync.ledger.redis_cluster import ClusterClient, SlotMoving, Unavailable
+from bcs_sync.ledger.servers import Server, parts_of
 from bcs_sync.net.tls import describe_tls_failure
 from bcs_sync.settings import Settings, state_dir
 from bcs_sync.settings.tables import Sentinel
@@ -19,6 +25,8 @@ from bcs_sync.settings.tables import Sentinel
 TIMEOUT = 5
 # Short, since the next sentinel can answer as well.
 _SENTINEL_TIMEOUT = 1
+# No client retries, so no script runs twice. Callers start over instead.
+_LIMITS: dict[str, Any] = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "max_connections": 4096}
 
 
 class _MaskedPassword(str):
@@ -40,36 +48,74 @@ class _MaskedPassword(str):
         return (self._user, self()) if self._user else (self(),)
 
 
+@contextmanager
+def blaming(server: Server) -> Iterator[None]:
+    """So that `describe_error` names this server, and not the broker."""
+    try:
+        yield
+    except redis.RedisError as error:
+        vars(error).setdefault("server", server)
+        raise
+
+
+class _Blaming:
+    server: Server
+
+    def execute_command(self, *arguments: Any, **options: Any) -> Any:
+        with blaming(self.server):
+            return super().execute_command(*arguments, **options)  # type: ignore[misc]
+
+
+class _SeparateRedis(_Blaming, redis.Redis):
+    pass
+
+
+class _SeparateCluster(_Blaming, ClusterClient):
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        places = _places(server.url)
+        nodes, tls = [(each["host"], each["port"]) for each in places], tls_options(server.url, server.tls)
+        with blaming(server):
+            super().__init__(nodes, tls, protocol=2, **_LIMITS, **_login(places[0]))
+
+
 @cache
-def _client(url: str, tls: Tls | None, sentinel: Sentinel | None) -> redis.Redis:
-    # Neither kind of pool retries, so no script runs twice. Callers start over instead.
-    limits: dict[str, Any] = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "max_connections": 4096}
+def _client(url: str, tls: Tls | None, sentinel: Sentinel | None, kind: type[redis.Redis] = redis.Redis) -> redis.Redis:
     if not (options := sentinel_options(url, sentinel)):
         secure = tls_options(url, tls) or {}
-        pool = redis.ConnectionPool.from_url(celery_url(url), protocol=2, **limits, **secure)
+        pool = redis.ConnectionPool.from_url(celery_url(url), protocol=2, **_LIMITS, **secure)
         pool.connection_class = TlsConnection if secure else Connection
-        return redis.Redis(connection_pool=pool)
-    urls = celery_url(url).replace("sentinel://", "redis://").split(";")
-    places = [redis.ConnectionPool.from_url(each).connection_kwargs for each in urls]
-    login = {name: places[0][name] for name in ("username", "password", "db") if name in places[0]}
-    addresses = [(each["host"], each["port"]) for each in places]
-    sentinels = redis.Sentinel(addresses, sentinel_kwargs=options["sentinel_kwargs"], protocol=2, **limits, **login)
-    master: redis.Redis = sentinels.master_for(options["master_name"], connection_class=SentinelConnection)
+        return kind(connection_pool=pool)
+    places = _places(url)
+    addresses, login = [(each["host"], each["port"]) for each in places], _login(places[0])
+    sentinels = redis.Sentinel(addresses, sentinel_kwargs=options["sentinel_kwargs"], protocol=2, **_LIMITS, **login)
+    master: redis.Redis = sentinels.master_for(options["master_name"], kind, connection_class=SentinelConnection)
     return master
+
+
+@cache
+def _separate_client(server: Server) -> redis.Redis:
+    if server.is_cluster:
+        return cast("redis.Redis", _SeparateCluster(server))  # it has all the commands that the ledger uses
+    client = cast("_SeparateRedis", _client.__wrapped__(server.url, server.tls, server.sentinel, _SeparateRedis))
+    client.server = server
+    return client
+
+
+def _places(url: str) -> list[dict[str, Any]]:
+    urls = celery_url(f"redis://{url.partition('://')[2]}").split(";")
+    return [redis.ConnectionPool.from_url(each).connection_kwargs for each in urls]
+
+
+def _login(place: dict[str, Any]) -> dict[str, Any]:
+    return {name: place[name] for name in ("username", "password", "db") if name in place}
 
 
 def celery_url(url: str) -> str:
     """With a login that no parser can take for anything else, and for kombu 5.7 a whole URL for each sentinel."""
-    scheme, login, hosts, database = _parts(url)
+    scheme, login, hosts, database = parts_of(url)
     login = ":".join(map(_escaped, login.split(":", 1))) + "@" if login else ""
     return ";".join(f"{scheme}://{login}{host}{database}" for host in hosts.split(","))
-
-
-def _parts(url: str) -> tuple[str, str, str, str]:
-    scheme, _, rest = url.partition("://")
-    login, _, place = rest.rpartition("@")
-    hosts, slash, database = place.partition("/")
-    return scheme, login, hosts, slash + database
 
 
 def _escaped(text: str) -> str:
@@ -97,7 +143,7 @@ def sentinel_options(url: str, sentinel: Sentinel | None) -> dict[str, Any]:
 
 def tls_options(url: str, tls: Tls | None) -> dict[str, Any] | None:
     """For redis-py and for Celery, which hands them on."""
-    if not url.startswith("rediss:"):
+    if not url.startswith("rediss"):
         return None
     tls = tls or Tls()
     return {
@@ -111,31 +157,90 @@ def tls_options(url: str, tls: Tls | None) -> dict[str, Any] | None:
 
 
 def connect(settings: Settings) -> redis.Redis:
+    """To the broker, which also holds what the whole fleet shares."""
     return _client(state_dir.redis_url(settings), settings.redis_tls, settings.redis_sentinel)
 
 
+@cache
+def _lock_of(_server: Server) -> threading.Lock:
+    return threading.Lock()
+
+
+def connect_to(server: Server) -> redis.Redis:
+    """For a Redis Cluster, this raises RedisError until a node has answered."""
+    if server.is_broker:
+        return _client(server.url, server.tls, server.sentinel)
+    with _lock_of(server):
+        return _separate_client(server)
+
+
 def describe_error(settings: Settings, error: Exception) -> str:
-    text = state_dir.redis_url(settings)
-    _, login, address, _ = _parts(text)
+    server: Server = getattr(error, "server", None) or servers.broker(settings)
+    title, (_, login, hosts, _) = server.title, parts_of(server.url)
+    if server.is_cluster:
+        error = _first_cause(error)
+    if trouble := _cluster_trouble(error) if server.is_cluster else _mistaken_node(server, error):
+        return f"{title} {trouble}"
     if isinstance(error, NotMaster):
-        return f"Redis at {address} is a replica; unless a failover is under way, name the master"
+        return f"{title} is a replica; unless a failover is under way, name the master"
     if isinstance(error, MasterNotFoundError):
-        master = (settings.redis_sentinel or Sentinel()).master
-        return f"no Redis sentinel at {address} names a master for {master!r}; check them, and [redis_sentinel]"
+        master, table = (server.sentinel or Sentinel()).master, "redis" if server.is_broker else "ledger"
+        return f"no Redis sentinel at {hosts} names a master for {master!r}; check them, and [{table}_sentinel]"
     if isinstance(error, redis.AuthenticationError):
-        return f"Redis at {address} refused the password; check `redis` in the settings{_login_hint(login)}"
+        return f"{title} refused the password; check `{server.setting}` in the settings{_login_hint(login)}"
     if isinstance(error, redis.OutOfMemoryError):
-        return f"Redis at {address} is out of memory; raise its maxmemory"
+        return f"{title} is out of memory; raise its maxmemory"
     if isinstance(error, redis.ResponseError):
-        return f"Redis at {address} refused a command: {error}"
-    if text.startswith("rediss:") and (trouble := _tls_trouble(settings, address, error)):
-        return f"Redis at {address} {trouble}"
-    hint = "" if settings.redis else "; is `bcs-sync up` running?"
-    return f"Redis at {address} does not answer{hint}"
+        return f"{title} refused a command: {error}"
+    node = _failed_node(error) if server.is_cluster else None
+    if server.url.startswith("rediss") and (trouble := _tls_trouble(server, node or hosts.partition(",")[0], error)):
+        return f"{title} {trouble}"
+    if node:
+        return f"{title} has a node that does not answer, {node}"
+    hint = "; is `bcs-sync up` running?" if server.is_broker and not settings.redis else ""
+    return f"{title} does not answer{hint}"
 
 
-def _tls_trouble(settings: Settings, address: str, error: Exception) -> str | None:
-    url, tls = urlsplit(f"//{address}"), settings.redis_tls or Tls()
+def _first_cause(error: Exception) -> Exception:
+    """redis-py words every failure to learn the slots alike."""
+    cause: BaseException | None = error if isinstance(error, Unavailable) else None
+    while cause := cause and (cause.__cause__ or cause.__context__):
+        if isinstance(cause, redis.RedisError):
+            return cause
+    return error
+
+
+def _cluster_trouble(error: Exception) -> str | None:
+    if isinstance(error, SlotMoving):
+        return "is moving a slot, whose clusters wait; unless it is being resharded, run `redis-cli --cluster fix`"
+    if isinstance(error, ClusterDownError) or "not covered" in str(error):
+        return "has slots without a master; unless a failover is under way, run `redis-cli --cluster check`"
+    if "cluster support disabled" in str(error):
+        return "is a single server; write its URL without +cluster"
+    if isinstance(error, NoPermissionError):
+        return f"refused a command: {error}; docs/operations.md gives an ACL that suffices"
+    return None
+
+
+def _mistaken_node(server: Server, error: Exception) -> str | None:
+    if isinstance(error, AskError | ClusterCrossSlotError | ClusterDownError) or "in cluster mode" in str(error):
+        return f"is {as_a_node(server)}"
+    return None
+
+
+def as_a_node(server: Server) -> str:
+    if server.is_broker:
+        return "a node of a Redis Cluster, which Celery cannot use; give it as `ledger`, and one server as `redis`"
+    return f"a node of a Redis Cluster; begin `{server.setting}` with {parts_of(server.url)[0]}+cluster://"
+
+
+def _failed_node(error: Exception) -> str | None:
+    place = getattr(error, "connection", None)
+    return place and f"{f'[{place.host}]' if ':' in place.host else place.host}:{place.port}"
+
+
+def _tls_trouble(server: Server, address: str, error: Exception) -> str | None:
+    url, tls = urlsplit(f"//{address}"), server.tls or Tls()
     return describe_tls_failure(error, (url.hostname or "", url.port or 6379), tls.ssl_context)
 
 

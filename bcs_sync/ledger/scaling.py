@@ -8,6 +8,7 @@ import orjson
 
 from bcs_sync.ledger.base import LedgerAccess
 from bcs_sync.ledger.codecs import Codec
+from bcs_sync.ledger.redis_cluster import on_node_of
 
 
 @dataclass
@@ -46,6 +47,7 @@ class ScalingState(NamedTuple):
 
 class ScalingLedger(LedgerAccess):
     _script_name = "scaling"
+    _moving_operations = ("acquire",)  # a cluster that is only scaled has no watcher
 
     def acquire(self, *, min_age: float) -> bool:
         return bool(self._call("acquire", min_age_ms=min_age * 1000))
@@ -73,7 +75,7 @@ class ScalingLedger(LedgerAccess):
         return dict(orjson.loads(self._redis.get(self._at("autoscaler", "samples")) or b"{}"))
 
     def state(self) -> ScalingState:
-        seconds, microseconds = self._redis.time()
+        seconds, microseconds = self._redis.time(**on_node_of(self._redis, self._prefix))
         now, (fields, memories) = seconds + microseconds / 1e6, map(self._hash, ("state", "memory"))
         return ScalingState(
             now,

@@ -1,12 +1,8 @@
 -- A sync task's operations, all on args.target and args.shard.
 
 local PROBE_MS = 1000
-local SHARED_MS = 10000
 -- A target that asks for a permit which no plan gives must not bring on plans for ever.
 local PLANS_FOR_A_PERMIT = 3
-
--- Shared by all clusters: the two that wrote to this target last, by time.
-local writers = 'bcs:writers:' .. args.target
 
 local target, shard = args.target, args.shard
 local lease, written = at(target, 'lease', shard), at(target, 'written')
@@ -56,12 +52,8 @@ local function candidates(address)
 end
 
 local function must_give_way()
-    for _, writer in ipairs(redis.call('ZRANGE', writers, now - SHARED_MS, '+inf', 'BYSCORE')) do
-        if writer ~= prefix then
-            return redis.call('ZCOUNT', pending, '-inf', now) > args.share
-        end
-    end
-    return false
+    local is_shared = args.is_shared or not args.is_separate and has_other_writer(target)
+    return is_shared and redis.call('ZCOUNT', pending, '-inf', now) > args.share
 end
 
 local function with_winning_namesake(address, keys)
@@ -196,8 +188,9 @@ operations.begin_writes = leased(function()
     if reason then
         return reason
     end
-    redis.call('ZADD', writers, now, prefix)
-    redis.call('ZREMRANGEBYRANK', writers, 0, -3)
+    if not args.is_separate then
+        note_writer(target)
+    end
     for _, address in ipairs(args.addresses) do
         set_written(target, address, IN_FLIGHT)
     end

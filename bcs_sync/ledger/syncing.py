@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from bcs_sync.api import Limits, Target
 from bcs_sync.ledger.base import BYTES_PER_CALL, LedgerAccess, as_keys
 from bcs_sync.ledger.codecs import COVERAGE, Codec, by_name, rows
+from bcs_sync.ledger.pacing import Pace
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage, Replacing
 from bcs_sync.settings import Settings
@@ -89,6 +90,8 @@ class ShardLedger(LedgerAccess):
     ) -> None:
         late_write_ms = round(limits.late_write_seconds * 1000)
         super().__init__(settings, cluster, target=target, shard=shard, late_write_ms=late_write_ms)
+        # On the broker, the script itself notes and sees who writes.
+        self._pace = Pace(settings, cluster, target) if self._separate else None
 
     def acquire(self) -> bool:
         """Take the lease, or raise Fenced with the reason for doing nothing. True when the target is down."""
@@ -105,7 +108,8 @@ class ShardLedger(LedgerAccess):
     def take(self, limit: int, *, share: int | None = None, winning_kind: str | None = None) -> Batch:
         """A batch that gives way has at most `share` keys."""
         bounds = {"limit": limit, "share": min(limit, share or limit), "enough_bytes": BYTES_PER_CALL}
-        reply = by_name(self._call("take", **bounds, winning_kind=winning_kind))
+        is_shared = self._pace and self._pace.has_other_writer()
+        reply = by_name(self._call("take", **bounds, winning_kind=winning_kind, is_shared=is_shared))
         return Batch(
             now=reply["now"],
             context=reply.get("context") or b"",
@@ -130,6 +134,8 @@ class ShardLedger(LedgerAccess):
 
     def begin_writes(self, addresses: list[Key]) -> bool:
         """False when they may not begin."""
+        if self._pace:
+            self._pace.note_writer()
         return self._call("begin_writes", addresses=addresses) is None
 
     def settle(self, results: Iterable[Result], counts: Mapping[str, float] = {}) -> None:

@@ -3,11 +3,9 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from typing import Any
-
-from redis import ResponseError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.providers import Answer, title_of
@@ -15,11 +13,10 @@ from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import servers
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import registry_in
-from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.redis_rights import missing_rights
+from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.idle import idle_settings
@@ -29,7 +26,6 @@ from watcher.handover.elections import has_elections, other_writers
 from workers.autoscaler.rounds import Rounds
 
 _Check = tuple[str, Callable[[], str]]
-_OLDEST_REDIS = (6, 2)
 # Celery lets these beat its configuration.
 _CELERYS_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND")
 
@@ -52,6 +48,10 @@ def run_check(check: _Check) -> dict[str, Any]:
 def checks_of(scope: Scope) -> Iterator[_Check]:
     settings, roster = scope.settings, fresh_roster(scope.settings)
     yield "Redis", partial(_check_redis, settings)
+    if ledger := servers.separate_ledger(settings):
+        yield "Ledger", partial(check_server, settings, ledger)
+    if former := servers.former_ledger(settings):
+        yield "Former ledger", partial(check_server, settings, former)
     for provider in settings.providers:
         yield title_of(provider), partial(_check_provider, roster.answer_of(provider))
     for cluster, names in by_cluster(scope.pairs(roster)):
@@ -78,26 +78,7 @@ def _check_redis(settings: Settings) -> str:
         if not shutil.which("redis-server"):
             raise SyncError("`up` needs redis-server for its private Redis; install it, or set `redis`")
         return "`up` starts a private one"
-    with naming_redis_errors(settings):
-        client = redis_client.connect(settings)
-        info: Any = {}
-        with suppress(ResponseError):
-            info = client.info()
-    if not (version := str(info.get("redis_version", ""))):
-        raise SyncError("it forbids INFO, so a failover or a restore would go unnoticed; allow it in the ACL")
-    faults = {
-        f"it is version {version}; use 6.2 or later": tuple(map(int, version.split(".")[:2])) < _OLDEST_REDIS,
-        "it is a replica; name the master": info.get("role") != "master",
-        "it is a Redis Cluster, which Celery cannot use": info.get("cluster_enabled"),
-        "it may evict keys; set maxmemory-policy to noeviction": info.get("maxmemory")
-        and info.get("maxmemory_policy") != "noeviction",
-    }
-    if found := [fault for fault, applies in faults.items() if applies]:
-        raise SyncError("; ".join(found))
-    with naming_redis_errors(settings):
-        if missing := missing_rights(settings):
-            raise SyncError(f"its ACL forbids {', '.join(missing)}; docs/operations.md gives one that suffices")
-    return f"version {version}"
+    return check_server(settings, servers.broker(settings))
 
 
 def _check_provider(answer: Answer) -> str:

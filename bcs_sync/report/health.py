@@ -98,6 +98,9 @@ def _target_notes(seen: Observation) -> Iterator[str]:
 
 
 def _edit_notes(seen: Observation) -> Iterator[str]:
+    has_moved = seen.clusters and not seen.errors and all(each.source.leader for each in seen.clusters)
+    if seen.scope.settings.former_ledger and has_moved and not seen.scope.cluster:
+        yield "former_ledger has no effect any more: every ledger has moved; remove it"
     for key, digest in presence.fingerprint(seen.scope.settings).items():
         if len(theirs := _holders(seen, key)) == 1 and digest not in theirs:
             yield f"the running fleet has another value for `{key}` than these settings; restart it to take up an edit"

@@ -12,6 +12,7 @@ from bcs_sync.fleet import presence, roster_store
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
+from bcs_sync.ledger.redis_cluster import SlotMoving
 from bcs_sync.ledger.scaling import ScalingLedger, ScalingState
 from bcs_sync.report.scope import Scope, by_cluster
 from bcs_sync.settings import Cluster, Settings
@@ -54,5 +55,7 @@ def observe(scope: Scope) -> Observation:
                 clusters.append(ClusterState(cluster, view.source(), targets))
             except SyncError as error:
                 errors.append(str(error))
+            except SlotMoving as error:
+                errors.append(f"{cluster.id}: {redis_client.describe_error(settings, error)}")
         scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
         return Observation(scope, roster, clusters, presence.living(redis_client.connect(settings)), scaling, errors)

@@ -1,13 +1,14 @@
 """What the roles need of Redis's ACL, and a way to ask for it that changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from redis import ResponseError
+from redis import Redis, ResponseError
 from redis.exceptions import NoPermissionError
 
 from bcs_sync.fleet import task_names
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import redis_client, servers
+from bcs_sync.ledger.servers import Server
 from bcs_sync.settings import Settings
 
 _KEY = "bcs:processes"
@@ -32,28 +33,50 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "SUBSCRIBE": (f"celery-task-meta-{_ANY_ID}",),
     "PSUBSCRIBE": ("/{db}.celery.pidbox",),
 }
+# Celery's and the roster's, which a separate ledger does without.
+_ONLY_ON_THE_BROKER = {
+    *("BRPOP", "EXPIRE", "LLEN", "LPUSH", "MGET", "MSET", "RPOP", "RPUSH", "SETEX", "UNWATCH", "WATCH"),
+    *("PSUBSCRIBE", "PUBLISH", "PUNSUBSCRIBE", "SUBSCRIBE", "UNSUBSCRIBE"),
+}
+FOR_A_MOVE: dict[str, tuple[str, ...]] = {"TYPE": (_KEY,)}
+ON_A_CLUSTER: dict[str, tuple[str, ...]] = {"CLUSTER NODES": (), "CLUSTER SLOTS": (), "COMMAND": (), "EVAL": ("0", "0")}
+
+_Question = tuple[str, tuple[str, ...]]
 
 
-def missing_rights(settings: Settings) -> list[str]:
-    """Redis judges a command as it joins a transaction, and this transaction is never run."""
-    pool = redis_client.connect(settings).connection_pool
+def missing_rights(settings: Settings, server: Server | None = None, node: Redis | None = None) -> list[str]:
+    """Of the broker by default. Redis judges a command as it joins a transaction, and this one is never run."""
+    server = server or servers.broker(settings)
+    pool = (node or redis_client.connect_to(server)).connection_pool
     connection: Any = pool.get_connection()
     try:
         # Nothing may follow a MULTI that was refused, since it would be run.
         for name in ("MULTI", "EXEC", "MULTI"):
             if _refusal(connection, name):
                 return [name]
-        questions = _questions(settings, connection.db)
+        questions = (_of_the_broker if server.is_broker else _of_a_ledger)(settings, server, connection.db)
         return [subject for subject, words in questions if _forbids(_refusal(connection, *words))]
     finally:
         connection.disconnect()
         pool.release(connection)
 
 
-def _questions(settings: Settings, database: int) -> Iterator[tuple[str, tuple[str, ...]]]:
-    for name, arguments in sorted(COMMANDS.items()):
+def _commands(commands: Mapping[str, tuple[str, ...]], database: int, key: str = _KEY) -> Iterator[_Question]:
+    for name, arguments in sorted(commands.items()):
         if name not in ("MULTI", "EXEC") and (name != "SELECT" or database):
-            yield name, (*name.split(), *(each.format(db=database) for each in arguments))
+            yield name, (*name.split(), *(key if each == _KEY else each.format(db=database) for each in arguments))
+
+
+def _of_a_ledger(settings: Settings, server: Server, database: int) -> Iterator[_Question]:
+    own = {name: arguments for name, arguments in COMMANDS.items() if name not in _ONLY_ON_THE_BROKER}
+    keys = [f"bcs:{{{cluster.id}}}:meta" for cluster in settings.clusters] or ["bcs:{any}:meta"]
+    yield from _commands(own | FOR_A_MOVE | (ON_A_CLUSTER if server.is_cluster else {}), database, keys[0])
+    for key in keys:
+        yield f"the key {key}", ("HINCRBY", key, "0", "0")
+
+
+def _of_the_broker(settings: Settings, _server: Server, database: int) -> Iterator[_Question]:
+    yield from _commands(COMMANDS | (FOR_A_MOVE if settings.ledger else {}), database)
     for key in _keys(settings):
         yield f"the key {key}", ("RPOP", key)  # it takes the rights to read and to write
     for pattern in (f"/{database}.celery.pidbox", f"/{database}.celeryev/*"):

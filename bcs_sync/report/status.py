@@ -6,6 +6,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.report import health
 from bcs_sync.report.observe import ClusterState, Observation, observe
+from bcs_sync.report.redis_servers import ledger_notes
 from bcs_sync.report.scope import Scope
 
 Json = dict[str, Any]
@@ -20,7 +21,7 @@ def report(scope: Scope) -> Json:
     return {
         "healthy": not problems,
         "problems": problems,
-        "notes": health.notes(seen),
+        "notes": [*health.notes(seen), *ledger_notes(scope.settings)],
         "clusters": [_cluster(each) for each in seen.clusters],
         "processes": [
             {"role": each.role, "name": each.name, "shards": each.shards, "queues": each.queues}

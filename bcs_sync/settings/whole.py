@@ -10,7 +10,19 @@ from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.specs import TargetSpec
 from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import ANY_CASE, LIST, Hosts, Interval, Login, RedisUrl, ShownField, TimeZone, Whole
+from bcs_sync.api.values import (
+    ANY_CASE,
+    LIST,
+    FormerLedgerUrl,
+    Hosts,
+    Interval,
+    LedgerUrl,
+    Login,
+    RedisUrl,
+    ShownField,
+    TimeZone,
+    Whole,
+)
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
@@ -25,11 +37,15 @@ from bcs_sync.systems.storage.settings import Storage
 
 
 class Settings(Table):
-    secret_keys = ("redis", "zookeeper_auth")
+    secret_keys = ("redis", "ledger", "former_ledger", "zookeeper_auth")
 
     redis: RedisUrl | None = None
     redis_tls: Tls | None = None
     redis_sentinel: Sentinel | None = None
+    ledger: LedgerUrl | None = None
+    former_ledger: FormerLedgerUrl | None = None
+    ledger_tls: Tls | None = None
+    ledger_sentinel: Sentinel | None = None
     reconcile_interval: Interval = 300
     shards: Annotated[Whole, Field(ge=1, le=256)] = 8
     timezone: TimeZone = "UTC"
@@ -134,6 +150,11 @@ class Settings(Table):
             raise ValueError("redis_tls: this needs a `redis` that starts with rediss://")
         if self.redis_sentinel and not (self.redis and self.redis.get_secret_value().startswith("sentinel:")):
             raise ValueError("redis_sentinel: this needs a `redis` that starts with sentinel://")
+        ledgers = [url.get_secret_value() for url in (self.ledger, self.former_ledger) if url]
+        if self.ledger_tls and not any(url.startswith("rediss") for url in ledgers):
+            raise ValueError("ledger_tls: this needs a `ledger` that starts with rediss:// or rediss+cluster://")
+        if self.ledger_sentinel and not any(url.startswith("sentinel:") for url in ledgers):
+            raise ValueError("ledger_sentinel: this needs a `ledger` that starts with sentinel://")
         return self
 
     @property

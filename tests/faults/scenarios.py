@@ -146,6 +146,23 @@ def _sentinel_fails_over(world):
     return seconds
 
 
+def _the_ledgers_master_dies(world):
+    old_master = world.ledger.kill_the_master_of(world.mesos.id)
+    seconds = world.recover()
+    old_master.start()
+    return seconds
+
+
+def _the_ledgers_slot_moves(world):
+    """The worst half goes first: without the objects, every record would look surplus."""
+    move = world.ledger.begin_moving(world.mesos.id)
+    move.carry([key for key in move.keys_left() if key.endswith((b":objects", b":written"))])
+    world.let_changes_pass()
+    assert f"{world.mesos.id}: the ledger's Redis Cluster at {world.ledger.hosts} is moving" in world.fleet.problems()
+    move.finish()
+    return world.recover()
+
+
 def _zookeeper_restarts(world):
     world.zookeeper.stop()
     world.zookeeper.start()
@@ -244,6 +261,10 @@ def _a_neighbour_has_a_backlog(world):
 
 _FAILURES = {"answers 500": _errors, "refuses with HTTP 200": _refusals, "hangs": _hanging}
 SENTINEL = Scenario("Sentinel fails over", "redis", 20, _sentinel_fails_over)
+ON_REDIS_CLUSTER = [
+    Scenario("Redis Cluster is resharded", "redis", 30, _the_ledgers_slot_moves),
+    Scenario("Redis Cluster loses a master", "redis", 30, _the_ledgers_master_dies),
+]
 SCENARIOS = [
     *(
         Scenario(f"{name} {what}", "target", 10, partial(_target_fails, fault, name))

@@ -33,10 +33,22 @@ SMALL = {"taskgroups": 100, "per_second": 15, "changes_per_fault": 20, "changes_
 
 
 class World:
-    """A fault lasts for `changes_per_fault` changes, and is over once `changes_to_confirm` have arrived in time."""
+    """A fault lasts for `changes_per_fault` changes, and is over once `changes_to_confirm` have arrived in time.
+
+    `ledger` is a running RedisCluster.
+    """
 
     def __init__(
-        self, folder, *, taskgroups, per_second, changes_per_fault, changes_to_confirm, sentinel=False, seed=1
+        self,
+        folder,
+        *,
+        taskgroups,
+        per_second,
+        changes_per_fault,
+        changes_to_confirm,
+        sentinel=False,
+        ledger=None,
+        seed=1,
     ):
         self.random = random.Random(seed)
         self.changes_per_fault, self._changes_to_confirm = changes_per_fault, changes_to_confirm
@@ -46,6 +58,7 @@ class World:
             self.redis = self._kept(stack, SentinelRedis(folder) if sentinel else Redis(folder / "redis")).start()
             self.fleet = stack.enter_context(closing(Fleet(folder, self.zookeeper, self.redis)))
             self._connect(stack, sentinel=sentinel)
+            self.ledger, self.fleet.settings["ledger"] = ledger, ledger and ledger.url
             self.churn = self._kept(
                 stack, Churn(self.mesos, self.checker, taskgroups=taskgroups, per_second=per_second, seed=seed)
             )

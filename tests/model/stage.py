@@ -54,7 +54,7 @@ class Stage:
     @contextmanager
     def set(self, mutation=None):
         """`mutation` is a piece of Lua and what replaces it."""
-        script, call, execute = base._script, base.LedgerAccess._call, redis.Redis.execute_command
+        script, call, execute = base.script, base.LedgerAccess._call, redis.Redis.execute_command
 
         @cache
         def staged_script(client, name):
@@ -78,7 +78,7 @@ class Stage:
             return nullcontext(SimpleNamespace(holds=lambda: actor.lease_holds, is_overdue=bool))
 
         with (
-            patch.multiple(base, _script=staged_script, LEASE_SECONDS=3600),
+            patch.multiple(base, script=staged_script, LEASE_SECONDS=3600),
             patch.object(base.LedgerAccess, "_call", timed_call),
             patch.object(redis.Redis, "execute_command", paused_command),
             patch.multiple(

@@ -1,6 +1,5 @@
 """A ledger on a real Redis, with each role's side of it."""
 
-from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.planning import PlanLedger, Report
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
@@ -14,10 +13,10 @@ A, B = "secret/n/a", "secret/n/b"
 class Ledger:
     """A seeded ledger with one shard, one target and a leading watcher."""
 
-    def __init__(self, url):
-        self.settings = Settings(redis=url, shards=1, clusters=[{"id": "C", "zookeeper": "127.0.0.1"}])
-        self.redis = redis_client.connect(self.settings)
+    def __init__(self, url, **settings):
+        self.settings = Settings(redis=url, **settings, shards=1, clusters=[{"id": "C", "zookeeper": "127.0.0.1"}])
         self.view = LedgerView(self.settings, "C")
+        self.redis = self.view._redis
         self.watcher = self.new_watcher()
         assert self.watcher.lead()
         self.watcher.finish_snapshot(Coverage(), began=1, replan=False)

@@ -125,6 +125,14 @@ def test_a_secret_can_come_from_a_file_beside_the_settings(load, tmp_path):
         ('[storage.tls]\nca_file = "~nobody-at-all/ca"', "storage.tls: ca_file: cannot read"),
         ('[storage.tls]\nca_file = "s.toml"', "holds no PEM certificate"),
         ('[storage.tls]\ncert_file = "s.toml"', "give both cert_file and key_file"),
+        ('redis = "redis+cluster://:hunter2@a"', "redis: Celery's broker cannot be a Redis Cluster; give this URL as"),
+        ('ledger = "redis://:hunter2@a,b"', "ledger: a Redis Cluster is written as redis+cluster://"),
+        ('ledger = "redis+cluster://:hunter2@a/1"', "ledger: nothing may follow the nodes"),
+        ('ledger = "redis+cluster://a:hunter2"', "ledger: expected redis+cluster://"),
+        ('ledger = "redis+cluster://"', "ledger: expected redis+cluster://"),
+        ('ledger = "lost"', "ledger: expected a URL"),
+        ('ledger = "redis+cluster://a"\n[ledger_tls]', "ledger_tls: this needs a `ledger` that starts with rediss://"),
+        ("[ledger_sentinel]", "ledger_sentinel: this needs a `ledger` that starts with sentinel://"),
         ("[redis_tls]", "redis_tls: this needs a `redis` that starts with rediss://"),
         ("[redis_sentinel]", "redis_sentinel: this needs a `redis` that starts with sentinel://"),
         ('redis = "sentinel://:hunter2@a,b/zero"', "redis: expected sentinel://[:password@]host:port,host:port/0"),
@@ -195,3 +203,8 @@ def test_the_forms_of_a_redis_url_mean_the_same(load, url):
 def test_sentinels_are_listed_as_people_type_them(load):
     settings = load('redis = " SENTINEL://:p;w@a , b:26380;c/2/ "')
     assert settings.redis.get_secret_value() == "sentinel://:p;w@a:26379,b:26380,c:26379/2"
+
+
+def test_a_redis_cluster_is_read_as_people_write_it(load):
+    settings = load('ledger = " Valkey+Cluster://u:p,w@a , b:7000;[::1]:7001/0/ "')
+    assert settings.ledger.get_secret_value() == "redis+cluster://u:p,w@a:6379,b:7000,[::1]:7001"

@@ -1,0 +1,130 @@
+"""Whether the Redis servers are fit for the fleet: the broker, and a separate ledger with each of its nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from redis import Redis, RedisError, ResponseError
+from redis.exceptions import NoPermissionError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.ledger import redis_client, servers
+from bcs_sync.ledger.servers import Server
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.redis_rights import missing_rights
+from bcs_sync.settings import Settings
+
+_OLDEST_REDIS = (6, 2)
+
+_Members = Mapping[str, Mapping[str, Any]]  # what CLUSTER NODES says, by address
+
+
+def check_server(settings: Settings, server: Server) -> str:
+    """Describes it, or raises SyncError."""
+    with naming_redis_errors(settings), redis_client.blaming(server):
+        client = redis_client.connect_to(server)
+        return _check_cluster(settings, server, client) if server.is_cluster else _check_node(settings, server, client)
+
+
+def ledger_notes(settings: Settings) -> list[str]:
+    """What endangers a separate ledger. What has stopped it shows as its clusters' problem."""
+    if not (server := servers.separate_ledger(settings)):
+        return []
+    found: list[str] = []
+    with suppress(RedisError):
+        client = redis_client.connect_to(server)
+        if server.is_cluster:
+            members = _members(client)
+            found += [*_cluster_faults(members), *_cluster_weaknesses(members)]
+            for address, node in _living_nodes(client, members):
+                found += [f"{address}: {fault}" for fault in _node_faults(server, _info(node))]
+        else:
+            found += _node_faults(server, _info(client))
+    return [f"{server.title}: {each}" for each in found]
+
+
+def _info(node: Redis) -> Any:
+    """Empty where it is forbidden."""
+    with suppress(NoPermissionError):
+        node.ping()  # so that a refusal of the database is not taken for one of INFO
+    with suppress(ResponseError):
+        return node.info()
+    return {}
+
+
+def _check_node(settings: Settings, server: Server, node: Redis) -> str:
+    info = _info(node)
+    if faults := _node_faults(server, info):
+        raise SyncError("; ".join(faults))
+    if missing := missing_rights(settings, server, node):
+        raise SyncError(f"its ACL forbids {', '.join(missing)}; docs/operations.md gives one that suffices")
+    # Valkey gives the version of Redis from which it was forked.
+    return f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"version {info['redis_version']}"
+
+
+def _node_faults(server: Server, info: Mapping[str, Any]) -> list[str]:
+    if not (version := str(info.get("redis_version", ""))):
+        return ["it forbids INFO, so a failover or a restore would go unnoticed; allow it in the ACL"]
+    if info.get("cluster_enabled") and not server.is_cluster:
+        return [f"it is {redis_client.as_a_node(server)}"]
+    faults = {
+        f"it is version {version}; use 6.2 or later": tuple(map(int, version.split(".")[:2])) < _OLDEST_REDIS,
+        "it is a replica; name the master": info.get("role") != "master" and not server.is_cluster,
+        "it may evict keys; set maxmemory-policy to noeviction": info.get("maxmemory")
+        and info.get("maxmemory_policy") != "noeviction",
+    }
+    return [fault for fault, applies in faults.items() if applies]
+
+
+def _check_cluster(settings: Settings, server: Server, client: Any) -> str:
+    """Replicas too, since each node has an ACL and a configuration of its own."""
+    members, versions, nodes_by_fault = _members(client), set(), defaultdict(list)
+    for address, node in _living_nodes(client, members):
+        try:
+            with redis_client.blaming(server):
+                versions.add(_check_node(settings, server, node))
+        except SyncError as error:
+            nodes_by_fault[str(error)].append(address)
+        except RedisError as error:
+            nodes_by_fault[redis_client.describe_error(settings, error).replace(server.title, "it")].append(address)
+    faults = [f"{', '.join(nodes)}: {fault}" for fault, nodes in nodes_by_fault.items()]
+    if faults := [*_cluster_faults(members), *faults]:
+        raise SyncError("; ".join(faults))
+    masters = sum(bool(each["slots"]) for each in members.values())
+    summary = f"a Redis Cluster of {len(members)} nodes, with slots on {masters}, {' and '.join(sorted(versions))}"
+    return "; ".join([summary, *_cluster_weaknesses(members)])
+
+
+def _members(client: Any) -> _Members:
+    """From the first node that answers."""
+    *others, last = client.get_nodes()
+    for node in others:
+        with suppress(RedisError):
+            return dict(client.execute_command("CLUSTER NODES", target_nodes=node))
+    return dict(client.execute_command("CLUSTER NODES", target_nodes=last))
+
+
+def _has_failed(member: Mapping[str, Any]) -> bool:
+    return "fail" in member["flags"]
+
+
+def _living_nodes(client: Any, members: _Members) -> Iterator[tuple[str, Redis]]:
+    for node in sorted(client.get_nodes(), key=lambda each: each.name):
+        if node.name not in members or not _has_failed(members[node.name]):
+            yield node.name, client.get_redis_connection(node)
+
+
+def _cluster_faults(members: _Members) -> Iterator[str]:
+    for address, member in sorted(members.items()):
+        if member["slots"] and _has_failed(member):
+            yield f"the master {address} has failed, and no replica has taken over yet"
+
+
+def _cluster_weaknesses(members: _Members) -> Iterator[str]:
+    replicated = {each["master_id"] for each in members.values() if not _has_failed(each)}
+    for address, member in sorted(members.items()):
+        if _has_failed(member) and not member["slots"]:
+            yield f"the node {address} has failed"
+        elif member["slots"] and not _has_failed(member) and member["node_id"] not in replicated:
+            yield f"the master {address} has no replica"
