@@ -176,7 +176,7 @@ class Move:
                 return old
             where = state.moved_to
         remedy = "remove `ledger`" if where == _BROKER else "set `ledger` to that, or `former_ledger` to move it here"
-        raise Elsewhere(f"the ledger of {self._cluster} has moved to {where}; {remedy}. See docs/operations.md")
+        raise Elsewhere(f"the ledger of {self._cluster} has moved to {where}; {remedy}. See docs/ledger.md")
 
     def _waiting(self, old: _Place | None, *, is_in_use: bool) -> Elsewhere:
         if is_in_use:

@@ -58,3 +58,16 @@ def test_a_mass_deletion_is_held(mesos):
     mesos.run("reconcile", expect=None)
     assert "held" in mesos.problems()
     assert len(mesos.stored("configmap")) == 40
+
+
+def test_the_release_refuses_a_ledger_that_has_moved(mesos):
+    """Last, since it ends the fleet."""
+    fleet = mesos.fleet
+    fleet.stop()
+    fleet.settings["ledger"] = fleet.redis.url.replace("/0", "/1")
+    fleet.start_roles()
+    fleet.settle()
+    fleet.stop()
+    fleet.settings["ledger"] = None
+    fleet.start("-m", "console", "watch", program="python", PYTHONPATH=str(fleet.folder / "released"))
+    eventually(lambda: f"the ledger of {mesos.id} has format moved" in fleet.log())

@@ -113,7 +113,7 @@ class SentinelRedis:
         return is_replicated and self._ask(sentinel)["num-other-sentinels"] == 2
 
 
-class _ClusterNode(_Node):
+class ClusterNode(_Node):
     def __init__(self, folder, options):
         super().__init__(folder)
         self.options = [*options, "--cluster-enabled", "yes", "--cluster-port", str(free_port())]
@@ -137,7 +137,7 @@ class RedisCluster:
         options = ["--cluster-node-timeout", str(node_timeout * 1000), "--cluster-allow-replica-migration", "no"]
         # A replica that has seen no write yet is otherwise not taken for one until the master's first ping.
         options += ["--repl-ping-replica-period", "1"]
-        self.nodes = [_ClusterNode(folder / f"node{number}", options) for number in range(6)]
+        self.nodes = [ClusterNode(folder / f"node{number}", options) for number in range(6)]
         self.hosts = ",".join(node.address for node in self.nodes)
         self.url = f"redis+cluster://:{PASSWORD}@{self.hosts}"
 

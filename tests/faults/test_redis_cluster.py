@@ -15,12 +15,14 @@ from bcs_sync.ledger.publishing import extend_leases
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.redis_cluster import SlotMoving
 from bcs_sync.ledger.scaling import ScalingLedger
+from bcs_sync.local.servers import free_port
 from bcs_sync.report.redis_servers import check_server, ledger_notes
 from bcs_sync.settings import Settings
 from tests.faults.scenarios import ON_REDIS_CLUSTER
-from tests.faults.servers import PASSWORD, RedisCluster
+from tests.faults.servers import PASSWORD, ClusterNode, RedisCluster
 from tests.faults.world import SMALL, World
 from tests.ledger.test_redis import rules_in_the_manual
+from tests.support.certificates import Certificates
 from tests.support.ledger import A, B, Ledger
 from tests.support.waiting import becomes, eventually
 
@@ -228,3 +230,18 @@ def test_status_notes_a_dead_replica(cluster, ledger):
     finally:
         replica.start()
     becomes(lambda: ledger_notes(ledger.settings), [])
+
+
+def test_a_cluster_is_reached_over_tls(redis, tmp_path, request):
+    certificates = Certificates(tmp_path / "certificates")
+    node, port = ClusterNode(tmp_path / "node", []), free_port()
+    node.options += ["--tls-port", str(port), "--tls-cluster", "yes", "--cluster-announce-ip", "127.0.0.1"]
+    node.options += ["--tls-cert-file", certificates.server_file, "--tls-key-file", certificates.server_file]
+    node.options += ["--tls-ca-cert-file", certificates.table["ca_file"]]
+    request.addfinalizer(node.stop)
+    node.start().cluster("ADDSLOTSRANGE", 0, 16383)
+    eventually(lambda: b"cluster_state:ok" in node.cluster("INFO"))
+    url = f"rediss+cluster://:{PASSWORD}@127.0.0.1:{port}"
+    assert Ledger(redis.url, ledger=url, ledger_tls=certificates.table).view.source().leader
+    with pytest.raises(SyncError, match=r"the ledger's Redis Cluster .*certificate"):
+        checked(Settings(redis=redis.url, ledger=url))

@@ -14,6 +14,7 @@ from bcs_sync.settings import Settings
 from tests.faults.proxy import Proxy
 from tests.faults.servers import PASSWORD, SENTINEL_PASSWORD, SentinelRedis
 from tests.support import ROOT
+from tests.support.ledger import Ledger
 from tests.support.servers import Redis
 from tests.support.waiting import becomes, eventually
 
@@ -150,3 +151,11 @@ def test_sentinels_take_a_user_of_their_own(tmp_path, request):
         sentinel.execute_command("ACL", "SETUSER", "ops", "on", ">other", "+@all")
     table = group.table | {"user": "ops", "password": "other"}
     assert redis_client.connect(Settings(redis=f"sentinel://:{PASSWORD}@{address}", redis_sentinel=table)).ping()
+
+
+def test_the_ledger_can_have_sentinels_of_its_own(redis, tmp_path, request):
+    group = SentinelRedis(tmp_path)
+    request.addfinalizer(group.stop)
+    ledger = Ledger(redis.url, ledger=group.start().url, ledger_sentinel=group.table)
+    assert ledger.redis.exists("bcs:{C}:watcher")
+    assert not redis_client.connect(ledger.settings).exists("bcs:{C}:watcher")
