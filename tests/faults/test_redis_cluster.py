@@ -67,6 +67,7 @@ class TestAFleetUnderFaults:
 
 
 def test_a_fleet_moves_there_and_back_with_its_pause_and_its_hold_and_rewrites_nothing(fleet, cluster):
+    cluster.flush()  # another fleet may have used the same id
     mesos = fleet.add_cluster()
     mesos.launch("shop", "web", 3)
     secrets = {f"secret/shop/{name}": {"metadata": {"namespace": "shop", "name": name}} for name in "abcdefghijkl"}
