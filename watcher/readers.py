@@ -23,7 +23,16 @@ _HANG_SECONDS = 20
 _BARRED_SECONDS = 60
 _STOP_SECONDS = 10
 # Readers take these keys from the latest settings as they go, or never need them.
-_NOT_OF_A_SOURCE = {"clusters", "defaults", "guard", "reconcile_interval", "flower", "show_fields", "autoscaler"}
+_NOT_OF_A_SOURCE = {
+    "clusters",
+    "include",
+    "defaults",
+    "guard",
+    "reconcile_interval",
+    "flower",
+    "show_fields",
+    "autoscaler",
+}
 
 
 class _Wanted(NamedTuple):

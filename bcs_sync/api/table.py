@@ -23,6 +23,12 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
 LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
 
 
+def note_file(path: Path, info: ValidationInfo) -> None:
+    """Running roles then read their settings again whenever this file changes."""
+    if note := (info.context or {}).get("note_file"):
+        note(path)
+
+
 class Table(BaseModel):
     """A pydantic model that refuses unknown keys, and cannot be changed."""
 
@@ -56,6 +62,7 @@ class Table(BaseModel):
             if key in table:
                 raise ValueError(f"give {key} or {key}_file, not both")
             path = _beside_the_file(Path(str(name)), info)
+            note_file(path, info)
             try:
                 table[key] = path.read_text(encoding="utf-8-sig").strip()
             except OSError as error:

@@ -1,11 +1,14 @@
 """The table that sets up one TLS connection."""
 
 import ssl
+from hashlib import blake2b
 from typing import Self
 
-from pydantic import SecretStr, model_validator
+from pydantic import PrivateAttr, SecretStr, ValidationInfo, model_validator
 
-from bcs_sync.api.table import LocalPath, Table
+from bcs_sync.api.table import LocalPath, Table, note_file
+
+_DIGESTED_BYTES = 1 << 20
 
 
 def client_context(*, verify: bool, check_hostname: bool) -> ssl.SSLContext:
@@ -27,17 +30,26 @@ class Tls(Table):
     verify: bool = True
     check_hostname: bool = True
 
+    # A table whose files have been replaced is another table, so nothing keeps a client with the old certificate.
+    _digest: bytes = PrivateAttr(b"")
+
     @model_validator(mode="after")
-    def _check_files(self) -> Self:
+    def _check_files(self, info: ValidationInfo) -> Self:
+        if self._digest:
+            return self  # it comes from [defaults], and is checked already
         if (self.cert_file is None) != (self.key_file is None):
             raise ValueError("give both cert_file and key_file, or neither")
+        digest = blake2b(digest_size=16)
         for key in ("ca_file", "cert_file", "key_file"):
             try:
                 if path := getattr(self, key):
-                    path.open().close()
+                    note_file(path, info)
+                    with path.open("rb") as stream:
+                        digest.update(stream.read(_DIGESTED_BYTES))
             except OSError as error:
                 raise ValueError(f"{key}: cannot read {path}: {error.strerror}") from None
         self.ssl_context()
+        self._digest = digest.digest()
         return self
 
     @property

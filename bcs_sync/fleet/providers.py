@@ -14,6 +14,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.logs import describe_fault
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.clusters import cluster_type
+from bcs_sync.settings.defaults import inherited, keys_of
 from bcs_sync.settings.plugins import PROVIDERS, resolve
 
 _Keys = dict[str, Any]
@@ -62,7 +63,7 @@ def listed_clusters(settings: Settings, answers: Mapping[str, Answer]) -> Listed
             if name.lower() in named:
                 continue
             named.add(name.lower())
-            if isinstance(cluster := _cluster(provider, table, name, keys), Cluster):
+            if isinstance(cluster := _cluster(provider, table, name, keys, settings.defaults), Cluster):
                 found.usable.append(cluster)
             else:
                 found.refusals[name] = (
@@ -79,7 +80,16 @@ def completed(cluster: Cluster, settings: Settings, answers: Mapping[str, Answer
         if keys and _is_wanted(table, cluster.id):
             lacking = (key for key in PROVIDERS.load(provider).completes if not getattr(cluster, key, None))
             cluster = cluster.model_copy(update={key: keys[key] for key in lacking if key in keys})
-    return cluster
+    return _with_last_defaults(cluster, settings, answers) if settings.defaults else cluster
+
+
+def _with_last_defaults(cluster: Cluster, settings: Settings, answers: Mapping[str, Answer]) -> Cluster:
+    """A default for a key that a provider may give waits for its answer, or pods would go to another business first."""
+    if any(answers.get(provider, Answer()).clusters is None for provider in settings.providers):
+        return cluster
+    keys = {key for provider in settings.providers for key in PROVIDERS.load(provider).completes}
+    lacking = (keys & settings.defaults.keys() & keys_of(cluster.source)) - cluster.model_fields_set
+    return cluster.model_copy(update={key: settings.defaults[key] for key in lacking})
 
 
 def _wanted(table: ProviderTable, answer: Answer | None) -> dict[str, _Keys]:
@@ -94,9 +104,12 @@ def _is_wanted(table: ProviderTable, name: str) -> bool:
     return matches(table.include) and not matches(table.exclude)
 
 
-def _cluster(provider: str, table: ProviderTable, name: str, listed: _Keys) -> Cluster | str:
+def _cluster(provider: str, table: ProviderTable, name: str, listed: _Keys, defaults: _Keys) -> Cluster | str:
     """Or what is wrong with it."""
     keys = {**listed, **PROVIDERS.load(provider).cluster_keys(table, name), "id": name, "dry_run": table.dry_run}
+    if "dry_run" not in table.model_fields_set:
+        keys["dry_run"] = defaults.get("dry_run", table.dry_run)
+    keys |= inherited(defaults, keys)
     try:
         return cluster_type(str(keys.get("source"))).model_validate(keys)
     except ValidationError as error:

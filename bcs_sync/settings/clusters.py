@@ -1,7 +1,9 @@
 """A cluster's table, with the keys of every built-in system and of its own source."""
 
+from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import (
     SerializeAsAny,
@@ -38,12 +40,30 @@ def cluster_type(source: str) -> type[Cluster]:
     return type(own.__name__, (own, Cluster), {"secret_keys": (*own.secret_keys, *Cluster.secret_keys)})
 
 
+class ClusterTable(NamedTuple):
+    """A [[clusters]] table that is yet to be validated."""
+
+    keys: Any
+    file: Path | None = None  # if it is an included one
+    number: int = 0  # within its file
+    inherited: Mapping[str, Any] = {}
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}: clusters[{self.number}]" if self.file else f"clusters[{self.number}]"
+
+
 def _with_its_sources_keys(given: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
-    if not isinstance(given, dict):
-        return validate(given)
-    model = cluster_type(str(given.get("source")).strip().lower())
+    table = given if isinstance(given, ClusterTable) else ClusterTable(given)
+    if not isinstance(table.keys, dict):
+        return validate(table.keys)
+    keys = {**table.inherited, **table.keys}
+    model = cluster_type(str(keys.get("source")).strip().lower())
+    context = {**(info.context or {}), "folder": table.file.parent} if table.file else info.context
     try:
-        return model.model_validate(given, context=info.context)
+        cluster = model.model_validate(keys, context=context)
+        cluster.model_fields_set.difference_update(table.inherited)  # it tells a cluster's own keys from the defaults
+        return cluster
     except ValidationError:
         raise
     except Exception as error:

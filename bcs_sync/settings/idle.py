@@ -1,5 +1,6 @@
 """Settings that are given, but have no effect with the others."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.settings.clusters import Cluster
+from bcs_sync.settings.defaults import inherited
 from bcs_sync.settings.plugins import SOURCES
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
@@ -44,12 +46,12 @@ _ANY_CLUSTERS = (
 def idle_settings(settings: Settings) -> list[str]:
     """A sentence for each. `settings` are as loaded, without what the roster adds."""
     uses = [_use_of(settings, cluster) for cluster in settings.clusters]
-    found = [each for index, use in enumerate(uses) for each in _of_cluster(settings, use, f"clusters[{index}]")]
+    found = [each for index, use in enumerate(uses) for each in _of_own_keys(settings, use, settings.place_of(index))]
     if settings.paas:
         uses.append(_use_of(settings, Cluster(id="listed-by-paas", source="storage", type="k8s")))
     if settings.providers.keys() - {"paas"}:
         uses += [_use_of(settings, each) for each in _ANY_CLUSTERS]
-    for rules in (_of_top_level, _of_storage, _of_cmdb, _of_other_tables):
+    for rules in (_of_defaults, _of_top_level, _of_storage, _of_cmdb, _of_other_tables):
         found += rules(settings, uses)
     reasons: dict[str, str] = {}
     for place, why in [*found, *_of_tls_tables(settings)]:
@@ -92,6 +94,36 @@ def _given(table: Table | None, place: str, keys: Iterable[str], why: str) -> _F
     for key in keys:
         if table and key in table.model_fields_set and getattr(table, key) not in (None, []):
             yield f"{place}.{key}".lstrip("."), why
+
+
+def _of_own_keys(settings: Settings, use: _Use, place: str) -> _Found:
+    for where, why in _of_cluster(settings, use, ""):
+        if not where or _key_in(where) in use.cluster.model_fields_set:
+            yield f"{place}.{where.lstrip('.')}".rstrip("."), why
+
+
+def _key_in(place: str) -> str:
+    return re.split(r"[.\[]", place.lstrip("."))[0]
+
+
+def _of_defaults(settings: Settings, uses: list[_Use]) -> _Found:
+    """A default is idle only where it is so for every cluster that takes it."""
+    idle: dict[str, dict[str, str]] = {}  # by key, and then by place
+    for index, use in enumerate(uses):
+        own = dict.fromkeys(use.cluster.model_fields_set) if index < len(settings.clusters) else {}
+        if not (taken := inherited(settings.defaults, own | {"source": use.cluster.source})):
+            continue
+        found = [*_of_cluster(settings, use._replace(cluster=use.cluster.model_copy(update=taken)), "")]
+        for key in taken:
+            places = {where.lstrip("."): why for where, why in found if _key_in(where) == key}
+            idle[key] = {where: why for where, why in idle.get(key, places).items() if where in places}
+    takes_source = any("source" not in each.model_fields_set for each in settings.clusters) or settings.providers
+    for key in settings.defaults:
+        if key not in idle and not (key == "source" and takes_source):
+            yield f"defaults.{key}", "each cluster has its own, or a source without this key"
+        yield from ((f"defaults.{where}", why) for where, why in idle.get(key, {}).items())
+    if tls := settings.defaults.get("zookeeper_tls"):
+        yield from _of_tls_tables(tls, "defaults.zookeeper_tls")
 
 
 def _of_cluster(settings: Settings, use: _Use, place: str) -> _Found:
@@ -156,6 +188,8 @@ def _kinds_taken(settings: Settings, use: _Use) -> set[str]:
 
 
 def _of_top_level(settings: Settings, uses: list[_Use]) -> _Found:
+    if not (settings.clusters and settings.place_of(len(settings.clusters) - 1).rpartition(": ")[0]):
+        yield from _given(settings, "", ["include"], "no file that matches holds a cluster yet")
     if not any(use.reads_services and not use.cluster.bcs_zookeeper for use in uses):
         yield from _given(settings, "", ["bcs_zookeeper"], "each cluster has its own, or needs none")
     for key in ("zookeeper_auth", "zookeeper_tls"):
@@ -243,9 +277,10 @@ def _of_tls_tables(table: Table, place: str = "") -> _Found:
         if not table.key_file:
             yield from _given(table, place, ["key_password"], "there is no key_file")
     for key, value in table:
-        if isinstance(value, Table):
+        if isinstance(value, Table) and key in table.model_fields_set:
             yield from _of_tls_tables(value, f"{place}.{key}".lstrip("."))
         elif isinstance(value, list):
             for index, each in enumerate(value):
                 if isinstance(each, Table):
-                    yield from _of_tls_tables(each, f"{key}[{index}]")
+                    where = table.place_of(index) if isinstance(table, Settings) else f"{key}[{index}]"
+                    yield from _of_tls_tables(each, where)

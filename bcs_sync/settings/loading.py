@@ -1,8 +1,8 @@
-"""Finds the settings file, lays the environment over it and words what is wrong."""
+"""Finds the settings file, adds those that it includes, lays the environment over it and words what is wrong."""
 
 import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,12 +13,13 @@ from pydantic_core import ErrorDetails
 
 from bcs_sync.api.table import Table, cause_of, with_home
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings.whole import Settings
+from bcs_sync.settings.clusters import ClusterTable
+from bcs_sync.settings.inputs import MAX_FILE_BYTES, Inputs, matches
+from bcs_sync.settings.whole import Patterns, Settings
 
 CONFIG_VARIABLE = "BCS_SYNC_CONFIG"
 _PREFIX = "BCS_SYNC_"
 _DEFAULT_FILE = "bcs-sync.toml"
-_MAX_FILE_BYTES = 1 << 20
 
 _Table = TypeVar("_Table", bound=Table)
 _Place = tuple[str | int, ...]
@@ -26,20 +27,96 @@ _Place = tuple[str | int, ...]
 
 def load_settings(path: str | Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
     """Read `path`, else the file in BCS_SYNC_CONFIG, else ./bcs-sync.toml if there is one."""
+    return load_noting(None, path, environ)
+
+
+def load_noting(inputs: Inputs | None, path: str | Path | None, environ: Mapping[str, str]) -> Settings:
+    """`inputs` learns of every file that is read or missed, also when the settings are refused."""
+    file, is_named = settings_file(path, environ)
+    if inputs:
+        inputs.note_file(file)
+    tables = read_file(file, parse_toml) if is_named or file.exists() else {}
+    return validate(tables, file, environ, origin=str(file) if file.exists() else "environment", inputs=inputs)
+
+
+def settings_file(path: str | Path | None, environ: Mapping[str, str]) -> tuple[Path, bool]:
+    """And whether somebody named it."""
     named = path or environ.get(CONFIG_VARIABLE, "").strip()
-    file = with_home(named or _DEFAULT_FILE)
-    tables = read_file(file, lambda text: _with_plain_keys(tomllib.loads(text))) if named or file.exists() else {}
-    return validate(tables, file, environ, origin=str(file) if file.exists() else "environment")
+    return with_home(named or _DEFAULT_FILE), bool(named)
 
 
-def validate(tables: dict[str, Any], file: Path, environ: Mapping[str, str], *, origin: str) -> Settings:
+def parse_toml(text: str) -> Any:
+    return _with_plain_keys(tomllib.loads(text))
+
+
+def validate(
+    tables: dict[str, Any], file: Path, environ: Mapping[str, str], *, origin: str, inputs: Inputs | None = None
+) -> Settings:
     """`tables` came from `file`, which messages call `origin`, and get the environment laid over them."""
     variables = _overlay(tables, environ)
+    context = {"folder": file.parent, "top_keys": Settings.known_keys(), "note_file": inputs and inputs.note_file}
+    clusters: list[ClusterTable] = []
     try:
-        return Settings.model_validate(tables, context={"folder": file.parent, "top_keys": Settings.known_keys()})
+        patterns = _Include.model_validate({"include": tables.get("include", [])}).include
+        if patterns and isinstance(own := tables.get("clusters", []), list):
+            clusters = [ClusterTable(keys, None, number) for number, keys in enumerate(own)]
+            for each in included_files(file, patterns, inputs):
+                clusters += _clusters_in(each)
+            tables, context = tables | {"clusters": clusters}, context | {"places": [each.place for each in clusters]}
+        return Settings.model_validate(tables, context=context)
     except ValidationError as error:
-        problems = [_describe(details, origin, variables) for details in error.errors()]
+        problems = [_describe(details, origin, variables, clusters) for details in error.errors()]
         raise SettingsError("\n".join(problems)) from None
+
+
+class _Include(Table):
+    include: Patterns
+
+
+def included_files(file: Path, patterns: list[str], inputs: Inputs | None = None) -> list[Path]:
+    found: dict[str, Path] = {}
+    for pattern in patterns:
+        if "\0" in pattern:
+            raise SettingsError(f"{file}: include: a pattern cannot hold a NUL character")
+        names, whole = matches(file.parent, pattern), file.parent / with_home(pattern)
+        if inputs:
+            inputs.note_pattern(file.parent, pattern, names)
+        if os.path.isdir(whole):  # noqa: PTH112
+            raise SettingsError(f'{file}: include: {whole} is a folder; write "{with_home(pattern) / "*.toml"}"')
+        if os.path.exists(whole.parent) and not os.access(whole.parent, os.R_OK | os.X_OK):  # noqa: PTH110
+            raise SettingsError(f"{file}: include: cannot read the folder {whole.parent}")
+        # A plain name must exist, so reading it says that it does not.
+        for path in [file.parent / name for name in names] if set("*?[") & set(pattern) else [whole]:
+            if not os.path.isdir(path):  # noqa: PTH112
+                found.setdefault(os.path.abspath(path), path)  # noqa: PTH100
+    found.pop(os.path.abspath(file), None)  # noqa: PTH100
+    if inputs:
+        for path in found.values():
+            inputs.note_file(path)
+    return list(found.values())
+
+
+def _clusters_in(file: Path) -> list[ClusterTable]:
+    tables = read_file(file, parse_toml)
+    if other := sorted(tables.keys() - {"clusters"}):
+        raise SettingsError(f"{file}: {other[0]}: an included file can hold only [[clusters]] tables")
+    if not isinstance(clusters := tables.get("clusters", []), list):
+        raise SettingsError(f"{file}: clusters: expected a list, written as [[clusters]]")
+    return [ClusterTable(keys, file, number) for number, keys in enumerate(clusters)]
+
+
+def require_work(settings: Settings) -> Settings:
+    """Most commands refuse settings that leave the fleet nothing to do, unless clusters may yet come."""
+    if settings.providers or (settings.include and not settings.clusters):
+        return settings
+    if not settings.clusters:
+        raise SettingsError(
+            "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml (`bcs-sync init` writes one), "
+            "or name a file with --config"
+        )
+    if not (settings.select() or settings.autoscaled()):
+        raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
+    return settings
 
 
 def checked(table: type[_Table], **values: Any) -> _Table:
@@ -53,8 +130,8 @@ def checked(table: type[_Table], **values: Any) -> _Table:
 def read_file(file: Path, parse: Callable[[str], Any]) -> Any:
     try:
         with file.open("rb") as stream:
-            content = stream.read(_MAX_FILE_BYTES + 1)
-        if len(content) > _MAX_FILE_BYTES:
+            content = stream.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
             raise ValueError("a settings file can be at most 1 MiB")
         return parse(content.decode("utf-8-sig"))
     except OSError as error:
@@ -131,8 +208,13 @@ def _assign(container: Any, place: _Place, value: Any) -> None:
         container[step] = value
 
 
-def _describe(error: ErrorDetails, origin: str, variables: dict[_Place, str]) -> str:
+def _describe(
+    error: ErrorDetails, origin: str, variables: dict[_Place, str], clusters: Sequence[ClusterTable] = ()
+) -> str:
     place, cause = error["loc"], cause_of(error)
+    match place:
+        case ("clusters", int(index), *rest) if clusters and clusters[index].file:
+            origin, place, variables = str(clusters[index].file), ("clusters", clusters[index].number, *rest), {}
     key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
     origins = [name for where, name in variables.items() if place[: len(where)] == where]
     if cause.startswith("unknown key"):

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, ValidationInfo, create_model, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, ValidationError, ValidationInfo, create_model, model_validator
 
 from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.specs import TargetSpec
@@ -26,7 +26,8 @@ from bcs_sync.api.values import (
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings.clusters import AnyCluster, Cluster
+from bcs_sync.settings.clusters import AnyCluster, Cluster, ClusterTable
+from bcs_sync.settings.defaults import inherited, validated
 from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, SOURCES, TARGETS
 from bcs_sync.settings.tables import Autoscaler, Election, Flower, Guard, Metrics, Sentinel
 from bcs_sync.systems.cmdb.settings import Cmdb
@@ -34,6 +35,8 @@ from bcs_sync.systems.dns.settings import Dns, number_in
 from bcs_sync.systems.mesos.settings import Netservice
 from bcs_sync.systems.paas.settings import Paas
 from bcs_sync.systems.storage.settings import Storage
+
+Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], LIST]
 
 
 class Settings(Table):
@@ -56,6 +59,8 @@ class Settings(Table):
     bcs_zookeeper: Hosts | None = None
     zookeeper_auth: Login | None = None
     zookeeper_tls: Tls | None = None
+    include: Patterns = []
+    defaults: dict[str, Any] = {}
     clusters: list[AnyCluster] = []
     storage: Storage | None = None
     cmdb: Cmdb | None = None
@@ -70,6 +75,9 @@ class Settings(Table):
 
     # The tables of plugins' targets and providers.
     model_config = ConfigDict(extra="allow")
+
+    # Where each of `clusters` is written, if any file is included.
+    _places: list[str] = PrivateAttr([])
 
     @classmethod
     def known_keys(cls) -> list[str]:
@@ -99,13 +107,31 @@ class Settings(Table):
         except Exception as error:
             raise ValueError(f"{', '.join(fields)}: the plugin's validator raised {describe_fault(error)}") from None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_defaults(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict) or given.get("defaults") is None:
+            return given
+        defaults = validated(given["defaults"], info.context)
+        if not isinstance(clusters := given.get("clusters", []), list):
+            return given
+        # A provider knows these better, so `providers.completed` asks it first.
+        later = [key for name in PROVIDERS.names if given.get(name) for key in PROVIDERS.load(name).completes]
+        tables = [each if isinstance(each, ClusterTable) else ClusterTable(each) for each in clusters]
+        tables = [
+            each._replace(inherited=inherited(defaults, each.keys, but=later)) if isinstance(each.keys, dict) else each
+            for each in tables
+        ]
+        return given | {"defaults": defaults, "clusters": tables}
+
     @model_validator(mode="after")
-    def _check_clusters(self) -> Self:
+    def _check_clusters(self, info: ValidationInfo) -> Self:
+        self._places = (info.context or {}).get("places", self._places)
         seen: dict[str, int] = {}
         for index, cluster in enumerate(self.clusters):
-            place = f"clusters[{index}]"
+            place = self.place_of(index)
             if (first := seen.setdefault(cluster.id.lower(), index)) != index:
-                raise ValueError(f"{place}.id: {cluster.id} is already the id of clusters[{first}]")
+                raise ValueError(f"{place}.id: {cluster.id} is already the id of {self.place_of(first)}")
             for target in cluster.targets or ():
                 if target not in self.target_names and not (target == AUTOSCALER and self.autoscaler):
                     raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
@@ -127,7 +153,8 @@ class Settings(Table):
                 "dns" in self.targets_of(cluster)
                 and (first := seen.setdefault(f" {number_in(cluster.id)}", index)) != index
             ):
-                raise ValueError(f"{place}.id: its DNS names would be those of clusters[{first}], whose id ends alike")
+                other = self.place_of(first)
+                raise ValueError(f"{place}.id: its DNS names would be those of {other}, whose id ends alike")
         return self
 
     @model_validator(mode="after")
@@ -156,6 +183,10 @@ class Settings(Table):
         if self.ledger_sentinel and not any(url.startswith("sentinel:") for url in ledgers):
             raise ValueError("ledger_sentinel: this needs a `ledger` that starts with sentinel://")
         return self
+
+    def place_of(self, index: int) -> str:
+        """Where one of `clusters` is written, for a message."""
+        return self._places[index] if index < len(self._places) else f"clusters[{index}]"
 
     @property
     def _can_find_storage(self) -> bool:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bcs_sync.errors import SettingsError
 from bcs_sync.settings import Settings, load_settings
-from bcs_sync.settings.loading import CONFIG_VARIABLE
+from bcs_sync.settings.loading import CONFIG_VARIABLE, require_work
 
 if TYPE_CHECKING:
     from bcs_sync.report.scope import Scope
@@ -38,17 +37,7 @@ def use_config(config: Path | None) -> None:
 
 def settings(config: Path | None) -> Settings:
     use_config(config)
-    loaded = load_settings()
-    if loaded.providers:
-        return loaded
-    if not loaded.clusters:
-        raise SettingsError(
-            "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml (`bcs-sync init` writes one), "
-            "or name a file with --config"
-        )
-    if not (loaded.select() or loaded.autoscaled()):
-        raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
-    return loaded
+    return require_work(load_settings())
 
 
 def scope(config: Path | None, cluster: str | None, target: str | None = None) -> "Scope":

@@ -1,6 +1,6 @@
 """The [storage] table."""
 
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -34,6 +34,9 @@ class Storage(Table):
 
 class StoredCluster(KubernetesCluster):
     """One that may be read from storage."""
+
+    # They concern an API server, so [defaults] does not give them to such a cluster.
+    unused_keys: ClassVar[tuple[str, ...]] = ("kubeconfig", "context", "masks", "watch_timeout")
 
     @model_validator(mode="after")
     def _check_stored(self) -> Self:

@@ -1,0 +1,61 @@
+"""The [defaults] table: keys for every cluster whose source has them, and that does not give its own."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from pydantic import create_model
+
+from bcs_sync.api.cluster import Cluster as BaseCluster
+from bcs_sync.api.table import Table
+from bcs_sync.errors import SettingsError
+from bcs_sync.settings.clusters import Cluster, cluster_type
+from bcs_sync.settings.plugins import SOURCES
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+from bcs_sync.systems.mesos.settings import MesosCluster
+
+# `Cluster` takes these from any cluster, but they belong to one source or another.
+_OF_SOME_SOURCES = {*KubernetesCluster.model_fields, *MesosCluster.model_fields} - BaseCluster.model_fields.keys()
+
+
+def validated(given: Any, context: Any) -> dict[str, Any]:
+    """Each value by itself. So its paths start at the main file, and its secrets are read once for all clusters."""
+    keys = list(given) if isinstance(given, dict) else []
+    models = [Cluster]
+    if not set(keys).issubset(Cluster.known_keys()):
+        for source in SOURCES.names:
+            with suppress(SettingsError):  # a broken plugin harms only those who use it
+                models.append(cluster_type(source))
+    fields: dict[str, Any] = {
+        key: (field.rebuild_annotation(), None)
+        for model in reversed(models)
+        for key, field in model.model_fields.items()
+    }
+    secret_keys = tuple({key: None for model in models for key in model.secret_keys})
+    table: Any = create_model("Defaults", __base__=type("Keys", (Table,), {"secret_keys": secret_keys}), **fields)
+    # Within a model, so that an error names the table.
+    holder = create_model("Tables", defaults=(table, ...)).model_validate({"defaults": given}, context=context)
+    values = dict(holder)["defaults"]
+    if "id" in keys:
+        raise ValueError("defaults.id: each cluster needs an id of its own")
+    return {key: value for key, value in values if key in values.model_fields_set}
+
+
+def inherited(defaults: Mapping[str, Any], own: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[str, Any]:
+    """What a cluster with the keys `own` takes."""
+    source = str(own.get("source", defaults.get("source", "zookeeper"))).strip().lower()
+    if not defaults or source not in SOURCES.names:
+        return {}
+    return {
+        key: value
+        for key, value in defaults.items()
+        if key in keys_of(source) and key not in but and key not in own and f"{key}_file" not in own
+    }
+
+
+@cache
+def keys_of(source: str) -> frozenset[str]:
+    own = SOURCES.load(source).cluster
+    lacking = _OF_SOME_SOURCES.difference(own.model_fields).union(getattr(own, "unused_keys", ()))
+    return frozenset(cluster_type(source).model_fields.keys() - lacking)
