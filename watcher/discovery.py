@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -29,16 +30,18 @@ class _Reply(NamedTuple):
 
 
 class RosterKeeper:
-    def __init__(self, settings: Settings, stop: threading.Event) -> None:
-        self._settings = settings
+    def __init__(self, latest: Callable[[], Settings]) -> None:
+        self._latest = latest
+        self._settings = settings = latest()
+        # By provider: the table with which a thread asks it, and what stops that thread.
+        self._askers: dict[str, tuple[ProviderTable, threading.Event]] = {}
         self._replies: SimpleQueue[_Reply] = SimpleQueue()
         self._unsaved_replies: dict[str, _Reply] = {}
         self._unsaved_kinds: list[tuple[str, str, list[str]]] = []
         self._roster = roster_store.load_mirror(settings)
         self._applied = self._roster.apply(settings)
         self._is_fresh = True
-        for provider, table in settings.providers.items():
-            threading.Thread(target=self._ask, args=(provider, table, stop), daemon=True).start()
+        self._follow_providers()
 
     @property
     def roster(self) -> Roster:
@@ -50,6 +53,9 @@ class RosterKeeper:
 
     def refresh(self) -> Settings:
         """The settings with the clusters that there are now."""
+        if (settings := self._latest()) is not self._settings:
+            self._settings, self._is_fresh = settings, True
+            self._follow_providers()
         while not self._replies.empty():
             reply = self._replies.get()
             self._unsaved_replies[reply.provider] = reply
@@ -62,6 +68,21 @@ class RosterKeeper:
             self._roster, self._applied, self._is_fresh = roster, roster.apply(self._settings), False
             roster_store.save_mirror(self._settings, roster)
         return self._applied
+
+    def close(self) -> None:
+        for _, stop in self._askers.values():
+            stop.set()
+
+    def _follow_providers(self) -> None:
+        """One whose table has changed is asked again at once. Its last answer stays in force until then."""
+        wanted = self._settings.providers
+        for provider, (table, stop) in list(self._askers.items()):
+            if wanted.get(provider) != table:
+                stop.set()
+                del self._askers[provider]
+        for provider in wanted.keys() - self._askers.keys():
+            asker = self._askers[provider] = wanted[provider], threading.Event()
+            threading.Thread(target=self._ask, args=(provider, *asker), daemon=True).start()
 
     def _merged(self, stored: Roster | None, now: int) -> Roster:
         # A Redis that was restored holds an older roster than ours.
@@ -86,6 +107,8 @@ class RosterKeeper:
         while not stop.is_set():
             asked_at = time.monotonic()
             answer = providers.ask(provider, table)
+            if stop.is_set():
+                return
             self._replies.put(_Reply(provider, answer, asked_at))
             if answer.error:
                 _log_once.report(title, f"{answer.error}; no cluster is dropped meanwhile")

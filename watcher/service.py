@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 
 from redis import RedisError
@@ -9,7 +10,6 @@ from redis import RedisError
 from bcs_sync import open_files
 from bcs_sync.fleet import liveness, presence
 from bcs_sync.fleet.broker import Sender
-from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import LEASE_SECONDS
 from bcs_sync.ledger.publishing import extend_leases
 from bcs_sync.settings import Settings
@@ -21,10 +21,12 @@ from watcher.shared import Shared
 _ROUND_SECONDS = 0.5
 
 
-def watch(settings: Settings, only: str | None, stop: threading.Event) -> None:
+def watch(latest: Callable[[], Settings], only: str | None, stop: threading.Event) -> None:
+    """`latest` gives the settings as their files have them."""
     open_files.raise_limit()
-    keeper, departures = RosterKeeper(settings, stop), Departures()
-    with closing(_Presence(settings)) as shown, closing(Readers(Shared(settings, Sender(settings)), only)) as readers:
+    keeper, departures = RosterKeeper(latest), Departures()
+    shared = Shared(latest(), Sender(latest(), latest))
+    with closing(keeper), closing(_Presence(latest)) as shown, closing(Readers(shared, only)) as readers:
         threading.Thread(target=_keep_leases, args=(readers, stop), name="leases", daemon=True).start()
         while not stop.is_set():
             for found in readers.found_records():
@@ -46,9 +48,9 @@ def _keep_leases(readers: Readers, stop: threading.Event) -> None:
 
 
 class _Presence:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._process = presence.Process.of(settings, "watcher")
+    def __init__(self, latest: Callable[[], Settings]) -> None:
+        self._latest = latest
+        self._presence = presence.Presence("watcher")
         self._due = 0.0
 
     def show(self, readers: Readers) -> None:
@@ -56,10 +58,10 @@ class _Presence:
             return
         self._due = now + presence.INTERVAL
         if not readers.any_has_stalled(liveness.STALE_SECONDS):
-            liveness.touch(self._settings, "watcher")
+            liveness.touch(self._latest(), "watcher")
         with suppress(RedisError):
-            presence.announce(redis_client.connect(self._settings), self._process)
+            self._presence.announce(self._latest())
 
     def close(self) -> None:
         with suppress(RedisError):
-            presence.withdraw(redis_client.connect(self._settings), self._process)
+            self._presence.withdraw()

@@ -9,6 +9,7 @@ from redis import RedisError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness, presence, task_names
+from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.logs import LogOnce
@@ -25,9 +26,8 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
     max_interval = _TICK_SECONDS
 
     def setup_schedule(self) -> None:
-        settings = shared.settings()
-        self._redis = redis_client.connect(settings)
-        self._process = presence.Process.of(settings, "beat")
+        Reloader("beat").start()
+        self._presence = presence.Presence("beat")
         self._schedule = Schedule()
         self._announce_at = 0.0
 
@@ -44,13 +44,13 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
 
     def close(self) -> None:
         with suppress(RedisError):
-            presence.withdraw(self._redis, self._process)
+            self._presence.withdraw()
 
     def _announce(self) -> None:
         if time.monotonic() >= self._announce_at:
             self._announce_at = time.monotonic() + presence.INTERVAL
             liveness.touch(shared.settings(), "beat")
-            presence.announce(self._redis, self._process)
+            self._presence.announce(shared.settings())
 
 
 def _send(settings: Settings, entry: Entry) -> None:

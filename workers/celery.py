@@ -3,12 +3,13 @@
 from celery import Celery
 
 from workers import registration
-from workers.runtime import command, heartbeat
+from workers.runtime import command, heartbeat, reloading
 
 __all__ = ["app"]
 
 app = Celery("bcs-sync")
 app.config_from_object("celeryconfig")
 app.steps["worker"].add(heartbeat.Heartbeat)
+app.steps["worker"].add(reloading.Reloading)
 registration.register(app)
 command.prepare(app)

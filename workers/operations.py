@@ -23,7 +23,7 @@ from bcs_sync.model.words import suggestion
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
-from workers.outcomes import Outcome, Pair, attempt_each, outcome_of
+from workers.outcomes import Outcome, Pair, attempt, attempt_each, outcome_of
 from workers.reconcile import reconciliation
 
 _log = logging.getLogger(__name__)
@@ -66,7 +66,9 @@ def reconcile(
     at_most: NonNegativeInt | None = None,
 ) -> list[Outcome]:
     """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
-    settings = shared.current_settings()
+    if scheduled and cluster and target and not allow_deletes:
+        return [attempt(cluster, target, partial(reconciliation.reconcile_if_due, sender=shared.sender()))]
+    settings = shared.newest_settings()
     pairs = _names(settings.select(cluster, target))
     approved = reconciliation.approvals(settings, pairs, at_most=at_most) if allow_deletes else {}
     if scheduled:
@@ -85,7 +87,7 @@ def resync(
     name: str | None = None,
 ) -> list[Outcome]:
     """Read the source afresh, and write these objects again, changed or not."""
-    settings = shared.current_settings()
+    settings = shared.newest_settings()
     selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
     if selection == Selection() and len({each for each, _ in pairs}) > 1:
         raise SyncError("this would rewrite every record of every cluster; name a cluster, a kind or an object")
@@ -116,7 +118,7 @@ def retry(
     name: str | None = None,
 ) -> list[Outcome]:
     """Try the failed objects again now."""
-    settings = shared.current_settings()
+    settings = shared.newest_settings()
     selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
     failed = {(each, name): list(Inspector(settings, each).failures(name)) for each, name in pairs}
     every = [key for keys in failed.values() for key in keys]
@@ -129,7 +131,7 @@ def retry(
 @_trigger
 def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
     """Stop writing. Changes wait, and none is lost."""
-    settings = shared.current_settings()
+    settings = shared.newest_settings()
     controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
     outcomes = {
         pair: outcome_of(*pair, partial(_switch, each, pair, to_paused=True)) for pair, each in controls.items()
@@ -149,7 +151,7 @@ def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome
 @_trigger
 def resume(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
     """Write again, beginning with what has waited."""
-    settings = shared.current_settings()
+    settings = shared.newest_settings()
     return [
         outcome_of(*pair, partial(_switch, Controls(settings, *pair), pair, to_paused=False))
         for pair in _pausable(settings, cluster, target)

@@ -31,6 +31,9 @@ def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcom
     subject = f"{cluster} {target}"
     try:
         outcome = work()
+    except shared.NotOurs as reason:
+        # Nothing is lost: the work is in the ledger, and the watcher sends another task for it.
+        outcome = {"skipped": str(reason)}
     except SyncError as error:
         outcome = {"error": str(error)}
     except RedisError as error:

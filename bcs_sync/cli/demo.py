@@ -18,6 +18,7 @@ from bcs_sync.demo.cmdb import Cmdb, sample_business
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
 from bcs_sync.demo.scheduler import DemoCluster, Scheduler
 from bcs_sync.errors import SyncError
+from bcs_sync.local.roles import Roles
 from bcs_sync.local.servers import free_port, zookeeper_command
 from bcs_sync.local.store.routes import Store
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
@@ -79,21 +80,21 @@ def demo(*, once: bool) -> None:
         cmdb = stack.enter_context(Server(Cmdb(sample_business())))
         addresses = {"zookeeper": f"127.0.0.1:{port}", "storage": storage.url, "cmdb": cmdb.url}
         scope = Scope(_write_settings(folder, **addresses, cadvisor_port=_start_scaling(stack, scaled)))
-        stack.enter_context(running_fleet(supervisor, scope))
+        roles = stack.enter_context(running_fleet(supervisor, scope))
 
         first_sync, deadline = FirstSync(scope), time.monotonic() + _PATIENCE_SECONDS
-        supervise(supervisor, stop, until=lambda: first_sync.is_over() or time.monotonic() > deadline)
+        supervise(roles, stop, until=lambda: first_sync.is_over() or time.monotonic() > deadline)
         if once:
-            supervise(supervisor, stop, until=lambda: scaled.instances[_SCALED] > 2 or time.monotonic() > deadline)
+            supervise(roles, stop, until=lambda: scaled.instances[_SCALED] > 2 or time.monotonic() > deadline)
             _share_load(scaled, cores=_BUSY_CORES)
             if scaled.instances[_SCALED] == 2:
                 raise SyncError("the demo's busy application was not scaled")
             autoscalers(scope, as_json=False, with_samples=False)
-            _check(scope, cluster, supervisor, stop)
+            _check(scope, cluster, roles, stop)
             return
         _invite(storage.url)
         while not stop.wait(0.5):
-            supervisor.revive()
+            roles.tend()
             cluster.change_if_possible()
             _share_load(scaled, cores=_BUSY_CORES if time.time() % 120 < 60 else _BUSY_CORES / 3)
 
@@ -119,14 +120,12 @@ def _write_settings(folder: Path, **addresses: object) -> Settings:
     return load_settings()
 
 
-def _check(scope: Scope, cluster: DemoCluster, supervisor: Supervisor, stop: threading.Event) -> None:
+def _check(scope: Scope, cluster: DemoCluster, roles: Roles, stop: threading.Event) -> None:
     _log.info("making %d changes in the cluster", _CHECKED_CHANGES)
     for _ in range(_CHECKED_CHANGES):
         cluster.change()
     rest, deadline = Rest(scope), time.monotonic() + _PATIENCE_SECONDS
-    supervise(
-        supervisor, stop, until=lambda: (rest.is_reached() and not rest.explanation()) or time.monotonic() > deadline
-    )
+    supervise(roles, stop, until=lambda: (rest.is_reached() and not rest.explanation()) or time.monotonic() > deadline)
     if stop.is_set():
         raise SyncError("the demo was interrupted")
     unhealthy = status(scope, as_json=False)

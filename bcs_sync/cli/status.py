@@ -2,18 +2,22 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 
 from rich.live import Live
 from rich.text import Text
 
 from bcs_sync.cli.output import print_json, say, table
+from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.logs import iso_time, printable
 from bcs_sync.model.words import ago
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
+from bcs_sync.settings import Settings
+from bcs_sync.settings.salvage import salvaged_settings
 
 _Line = tuple[str, str]  # with its style
 
@@ -33,7 +37,30 @@ _TARGET_HEADINGS = (
 
 
 def status(scope: Scope, *, as_json: bool) -> int:
-    found = report(scope)
+    return show(report(scope), as_json=as_json)
+
+
+def read_status(read: Callable[[], Scope], cluster: str | None, target: str | None) -> Json:
+    """A fleet outlives a broken file, so what is left of that is used to find it. Without one, the error is all."""
+    try:
+        return report(read())
+    except SettingsError as error:
+        if not str(error).upper().startswith("BCS_SYNC_"):  # a variable is this command's own
+            with suppress(SyncError):
+                found = report(_scope_within(salvaged_settings(), cluster, target), str(error))
+                if found["processes"]:
+                    return found
+        raise
+
+
+def _scope_within(settings: Settings, cluster: str | None, target: str | None) -> Scope:
+    try:
+        return Scope(settings, cluster, target)
+    except SyncError:  # it is among what was lost
+        return Scope(settings.model_copy(update={"clusters": []}))
+
+
+def show(found: Json, *, as_json: bool) -> int:
     if as_json:
         print_json(found)
     else:
@@ -41,9 +68,9 @@ def status(scope: Scope, *, as_json: bool) -> int:
     return 0 if found["healthy"] else 1
 
 
-def watch_status(scope: Scope, *, as_json: bool) -> None:
+def watch_status(look: Callable[[], Json], *, as_json: bool) -> None:
     if as_json or not sys.stdout.isatty():
-        for found in _reports(scope):
+        for found in _reports(look):
             if as_json:
                 print_json({"time": iso_time(time.time()), **found}, one_line=True)
             else:
@@ -52,15 +79,15 @@ def watch_status(scope: Scope, *, as_json: bool) -> None:
                 say("")
         return
     with Live(auto_refresh=False) as screen:
-        for found in _reports(scope):
+        for found in _reports(look):
             lines = [(f"{iso_time(time.time())}  (Ctrl-C ends)", "dim"), *_lines(found)]
             screen.update(Text("\n").join(Text(printable(line), style) for line, style in lines), refresh=True)
 
 
-def _reports(scope: Scope) -> Iterator[Json]:
+def _reports(look: Callable[[], Json]) -> Iterator[Json]:
     stop = stop_on_signal()
     while not stop.is_set():
-        yield report(scope)
+        yield look()
         stop.wait(_WATCH_SECONDS)
 
 

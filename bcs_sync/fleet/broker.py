@@ -1,5 +1,6 @@
 """The one way in which tasks are sent."""
 
+from collections.abc import Callable
 from typing import Any
 
 from celery import Celery
@@ -53,8 +54,9 @@ def connection_options(settings: Settings) -> dict[str, Any]:
 class Sender:
     """Sends tasks by name, so that the watcher need not import them."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, latest: Callable[[], Settings] | None = None) -> None:
+        """`latest` gives the settings of a role that follows its files."""
+        self._latest = latest or (lambda: settings)
         self._redis = redis_client.connect(settings)
         self._app = Celery(set_as_current=False)
         self._app.conf.update(connection_options(settings), task_publish_retry=False)
@@ -75,7 +77,7 @@ class Sender:
     def _is_full(self, queue: str) -> bool:
         if (waiting := self._redis.llen(queue)) < _MESSAGES_PER_CLUSTER:
             return False
-        settings = roster_store.current(self._settings)
+        settings = roster_store.current(self._latest())
         senders = len(settings.clusters) * (len(settings.target_names) if queue == CONTROL else 1)
         return waiting >= _MESSAGES_PER_CLUSTER * senders
 

@@ -7,8 +7,11 @@ from typing import Any
 
 import orjson
 import redis
+from pydantic_core import to_jsonable_python
 
 from bcs_sync.api import Table
+from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
 from bcs_sync.ledger.servers import separate_ledger
@@ -40,6 +43,8 @@ def fingerprint(settings: Settings) -> dict[str, str]:
     values = settings.model_dump(include=_MUST_AGREE, mode="json")
     values["clusters"] = [_agreed_keys(cluster) for cluster in sorted(settings.clusters, key=lambda each: each.id)]
     values["ledger"] = (ledger := separate_ledger(settings)) and ledger.address
+    shared = {key: value for key, value in settings.defaults.items() if key in _OF_A_CLUSTER}
+    values["defaults"] = to_jsonable_python(shared)
     for name in TARGETS.names:
         table = getattr(settings, name, None)
         keys = table and TARGETS.load(name).agreed_keys
@@ -81,18 +86,26 @@ class Process:
 _PROCESS = Codec(Process, "role", "name", "shards", "queues", "settings")
 
 
-def announce(client: redis.Redis, process: Process) -> None:
-    now, _ = client.time()
-    client.zremrangebyscore(_KEY, "-inf", now)
-    client.zadd(_KEY, {_PROCESS.encode(process): now + _LIFETIME})
+class Presence:
+    """One process's entry, which follows its settings."""
 
+    def __init__(self, role: str, name: str = "", queues: Iterable[str] = ()) -> None:
+        self._role, self._name, self._queues = role, name, list(queues)
+        self._entry = LapsingEntry(_KEY, _LIFETIME)
+        self._settings: Settings | None = None
+        self._text = ""
 
-def withdraw(client: redis.Redis, process: Process) -> None:
-    client.zrem(_KEY, _PROCESS.encode(process))
+    def announce(self, settings: Settings) -> None:
+        if settings is not self._settings:
+            self._text = _PROCESS.encode(Process.of(settings, self._role, self._name, self._queues))
+            self._settings = settings
+        self._entry.show(redis_client.connect(settings), self._text)
+
+    def withdraw(self) -> None:
+        if self._settings:
+            self._entry.show(redis_client.connect(self._settings), None)
 
 
 def living(client: redis.Redis) -> list[Process]:
-    now, _ = client.time()
-    entries: Any = client.zrangebyscore(_KEY, f"({now}", "+inf")
-    processes = map(_PROCESS.decode, entries)
+    processes = map(_PROCESS.decode, entries_in(client, _KEY))
     return sorted(processes, key=lambda each: (each.role, each.name))

@@ -4,10 +4,11 @@ Watchers keep it in Redis, and every other role reads it from there, so that all
 without a restart.
 """
 
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from redis import RedisError
@@ -21,6 +22,10 @@ from bcs_sync.settings import Settings, state_dir
 _FORMAT = 1
 # The first release fails on a field that it does not know, so later ones are stored apart.
 _FIRST, _ANSWERS, _MORE = _KEYS = ("bcs:roster", "bcs:roster:answers", "bcs:roster:more")
+# The roster's `changed_at`, which is cheaper to ask for than all of it.
+_STAMP = "bcs:roster:stamp"
+# The first release changes the roster without it, so the roster is read this often anyway.
+_UNSTAMPED_SECONDS = 2
 _FILES = {_FIRST: state_dir.ROSTER, _MORE: "roster-more.json"}
 # It had this one provider, whose clusters it stores as their businesses.
 _FIRST_PROVIDER = "paas"
@@ -78,7 +83,7 @@ def update(settings: Settings, change: Callable[[Roster | None, int], Roster]) -
         if (roster := change(stored, now)) != stored:
             roster = replace(roster, changed_at=max(now, roster.changed_at + 1))
             pipeline.multi()
-            pipeline.mset(_encode(roster))
+            pipeline.mset({**_encode(roster), _STAMP: roster.changed_at})
         return roster
 
     client: Any = redis_client.connect(settings)
@@ -120,14 +125,28 @@ def amend(settings: Settings, change: Callable[[Roster], Roster]) -> None:
             update(settings, lambda stored, _: change(stored or loaded))
 
 
-_last_applied: tuple[Settings, Any, Settings] | None = None
+class _Applied(NamedTuple):
+    given: Settings
+    stamp: Any
+    read_at: float
+    content: Any
+    completed: Settings
+
+
+_last_applied: _Applied | None = None
 
 
 def current(settings: Settings) -> Settings:
     """The settings as the roster completes them now. Every task asks, so the last result is kept."""
     global _last_applied
-    content: Any = redis_client.connect(settings).mget(_FIRST, _ANSWERS)
-    last = _last_applied
-    if not last or last[0] is not settings or last[1] != content:
-        last = _last_applied = settings, content, _decode([*content, None]).apply(settings)
-    return last[2]
+    client, last, now = redis_client.connect(settings), _last_applied, time.monotonic()
+    stamp = client.get(_STAMP)
+    if last and last.given is settings and last.stamp == stamp and now - last.read_at < _UNSTAMPED_SECONDS:
+        return last.completed
+    content: Any = client.mget(_FIRST, _ANSWERS)
+    if last and last.given is settings and last.content == content:
+        completed = last.completed
+    else:
+        completed = _decode([*content, None]).apply(settings)
+    _last_applied = _Applied(settings, stamp, now, content, completed)
+    return completed

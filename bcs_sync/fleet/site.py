@@ -5,6 +5,8 @@ from zoneinfo import ZoneInfo
 from bcs_sync.api import Site
 from bcs_sync.settings import Settings
 
+_OF_NO_CLIENT = {"clusters", "include", "defaults", "guard", "reconcile_interval", "flower", "show_fields"}
+
 
 def site_of(settings: Settings) -> Site:
     return Site(
@@ -14,3 +16,8 @@ def site_of(settings: Settings) -> Site:
         zookeeper_tls=settings.zookeeper_tls,
         table=lambda name: getattr(settings, name, None),
     )
+
+
+def basis_of_clients(settings: Settings) -> list[object]:
+    """All that a client of a target may be made from, besides its cluster."""
+    return [value for key, value in settings if key not in _OF_NO_CLIENT]

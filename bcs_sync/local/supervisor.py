@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +20,8 @@ from typing import Self, TypeAlias
 
 from setproctitle import setproctitle
 
+from bcs_sync.settings.live import live_settings
+
 _log = logging.getLogger(__name__)
 
 _COMMAND = "bcs_sync.cli"
@@ -27,7 +29,7 @@ _GRACE_SECONDS = 8
 _STEADY_SECONDS = 10
 _FIRST_RESTART_SECONDS = 0.2
 _LONGEST_RESTART_SECONDS = 15
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Imported before the first fork, since several roles need them.
 _SHARED_MODULES = (
     "celery.app.amqp",
@@ -46,10 +48,11 @@ _prctl = getattr(ctypes.CDLL(None), "prctl", None)
 
 def stop_on_signal() -> threading.Event:
     stop = threading.Event()
-    for number in _STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
-            # On another thread, since the interrupted one may be holding the event's lock.
-            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    # Not under nohup, nor in a role, which reads its settings again on SIGHUP.
+    hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
+    for number in (*_STOP_SIGNALS, *hangup):
+        # On another thread, since the interrupted one may be holding the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop
 
 
@@ -79,6 +82,10 @@ class _Fork:
         self._process.start()
         self.terminate, self.kill = self._process.terminate, self._process.kill
 
+    def send_signal(self, number: int) -> None:
+        if self._process.pid and self.poll() is None:
+            os.kill(self._process.pid, number)
+
     def poll(self) -> int | None:
         return self._process.exitcode
 
@@ -91,10 +98,17 @@ def _run_module(module: str, arguments: Sequence[str]) -> None:
     _die_with_parent()
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
+    if live_settings.cache_info().currsize:
+        live_settings().is_quiet = True
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.argv = ["bcs-sync", *arguments]
     setproctitle(" ".join(sys.argv))
     runpy.run_module(module, run_name="__main__")
+
+
+def _prepare_program() -> None:
+    _die_with_parent()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until it has a handler of its own
 
 
 def _spawn(command: Sequence[str], *, stderr: int | None = None) -> "subprocess.Popen[bytes]":
@@ -105,7 +119,7 @@ def _spawn(command: Sequence[str], *, stderr: int | None = None) -> "subprocess.
         stdout=subprocess.DEVNULL,  # only Celery's banners; logs go to stderr
         stderr=stderr,
         process_group=0,
-        preexec_fn=_die_with_parent,
+        preexec_fn=_prepare_program,
     )
 
 
@@ -165,6 +179,20 @@ class Supervisor:
 
     def start_role(self, name: str, *arguments: str) -> None:
         self._roles.append(_started(_Child(name, partial(self._launch, _COMMAND, arguments))))
+
+    def keep_roles(self, wanted: Mapping[str, Sequence[str]]) -> None:
+        """Stops those that are not named, and starts those that are missing, each with its arguments."""
+        unwanted = [child for child in self._roles if child.name not in wanted]
+        self._roles = [child for child in self._roles if child.name in wanted]
+        _stop(unwanted)
+        running = {child.name for child in self._roles}
+        for name, arguments in wanted.items():
+            if name not in running:
+                self.start_role(name, *arguments)
+
+    def hang_up_roles(self) -> None:
+        for child in self._roles:
+            child.process.send_signal(signal.SIGHUP)
 
     def stop_roles(self) -> None:
         _stop(self._roles)

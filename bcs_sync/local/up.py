@@ -15,14 +15,16 @@ from redis import RedisError
 from bcs_sync import logs
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
+from bcs_sync.local.roles import Roles, Wanted, pool_roles
 from bcs_sync.local.servers import free_port, redis_command
 from bcs_sync.local.store.database import Database
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.report.health import settings_notes
 from bcs_sync.report.observe import Observation
 from bcs_sync.report.rest import Rest
-from bcs_sync.report.scope import Scope, pools
+from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings.live import catch_hangups
 
 _log = logging.getLogger(__name__)
 
@@ -33,21 +35,22 @@ _START_SECONDS = 10
 
 def up(scope: Scope) -> None:
     logs.configure("up", scope.settings.log_format)
+    catch_hangups()
     stop = stop_on_signal()
-    with Supervisor(forks=True) as supervisor, running_fleet(supervisor, scope):
-        supervise(supervisor, stop, until=FirstSync(scope).is_over)
-        supervise(supervisor, stop)
+    with Supervisor(forks=True) as supervisor, running_fleet(supervisor, scope) as roles:
+        supervise(roles, stop, until=FirstSync(scope).is_over)
+        supervise(roles, stop)
         _log.info("stopping")
 
 
-def supervise(supervisor: Supervisor, stop: threading.Event, *, until: Callable[[], bool] = bool) -> None:
+def supervise(roles: Roles, stop: threading.Event, *, until: Callable[[], bool] = bool) -> None:
     while not stop.wait(_TICK_SECONDS) and not until():
-        supervisor.revive()
+        roles.tend()
 
 
 @contextmanager
-def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[None]:
-    settings, narrowing = scope.settings, ["--cluster", scope.cluster] if scope.cluster else []
+def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[Roles]:
+    settings = scope.settings
     with ExitStack() as stack:
         if settings.redis is None or settings.uses_embedded_store:
             stack.enter_context(_only_up_in_this_folder(settings))
@@ -58,14 +61,13 @@ def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[None]:
         for note in settings_notes(Observation(scope)):
             _log.info("%s", note)
         stack.callback(supervisor.stop_roles)
-        supervisor.start_role("the watcher", "watch", *narrowing)
-        supervisor.start_role("beat", "beat")
-        for pool in pools(scope):
-            supervisor.start_role(f"the {pool} pool", "worker", "--target", pool)
-        supervisor.start_role("Flower", "flower")
-        if settings.metrics:
-            supervisor.start_role("metrics", "metrics", *narrowing)
-        yield
+        yield Roles(supervisor, "up", scope, _roles_of)
+
+
+def _roles_of(scope: Scope) -> Wanted:
+    narrowing = ["--cluster", scope.cluster] if scope.cluster else []
+    roles = {"the watcher": ["watch", *narrowing], "beat": ["beat"], **pool_roles(scope), "Flower": ["flower"]}
+    return roles | {"metrics": ["metrics", *narrowing]} if scope.settings.metrics else roles
 
 
 @contextmanager

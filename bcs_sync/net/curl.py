@@ -3,7 +3,7 @@
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from queue import Empty, LifoQueue
 from typing import Any, NamedTuple, TypeVar
 
@@ -107,7 +107,7 @@ class Transport:
         self._idle.put(pool)  # not after an error, which may leave requests in it
 
 
-@cache
+@lru_cache(maxsize=8)  # so the connections of a rotated token are closed in the end
 def transport(tls: Tls | None, headers: tuple[bytes, ...]) -> Transport:
     """One for all clusters, or each would keep its own hundreds of connections."""
     return Transport(tls, headers)

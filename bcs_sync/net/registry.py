@@ -6,8 +6,10 @@ One client serves a whole process. Lists are cached until a watch fires, so aski
 import re
 import threading
 import time
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
@@ -51,6 +53,9 @@ class Registry:
         self._is_new = True
         # Path to a slot for its members. A watch drops the slot, even while a read is filling it.
         self._cache: dict[str, list[list[Member]]] = {}
+        # The client's thread must not keep this alive, since the client is stopped once nobody uses it.
+        self._on_change = _weakly(self._drop_slot)
+        self._stop_client: Callable[[], object] = lambda: None
 
     def members(self, service: str) -> list[Member]:
         """In the order of registering, which is the order of an election."""
@@ -126,21 +131,31 @@ class Registry:
         return client
 
     def _replace_client(self) -> None:
-        if self._client:
-            stop_client(self._client)
-        connected = self._connected = threading.Event()
+        self._stop_client()
+        self._connected = threading.Event()
         self._is_new, self._waiting_since = True, time.monotonic()
+        self._client = self.ensemble.start_client(partial(_weakly(self._on_state), self._connected))
+        self._stop_client = stopping = weakref.finalize(self, stop_client, self._client)
+        stopping.atexit = False
 
-        def on_state(state: str) -> None:
-            if connected is self._connected:
-                self._cache = {}
-                self._is_new, self._waiting_since = False, time.monotonic()
-                connected.set() if state == KazooState.CONNECTED else connected.clear()
+    def _on_state(self, connected: threading.Event, state: str) -> None:
+        if connected is self._connected:
+            self._cache = {}
+            self._is_new, self._waiting_since = False, time.monotonic()
+            connected.set() if state == KazooState.CONNECTED else connected.clear()
 
-        self._client = self.ensemble.start_client(on_state)
-
-    def _on_change(self, event: Any) -> None:
+    def _drop_slot(self, event: Any) -> None:
         self._cache.pop(event.path, None)
+
+
+def _weakly(method: Callable[..., None]) -> Callable[..., None]:
+    reference = weakref.WeakMethod(method)
+
+    def call(*arguments: Any) -> None:
+        if living := reference():
+            living(*arguments)
+
+    return call
 
 
 def _acl_below(parents: list[Any], ensemble: Ensemble) -> list[Any]:
@@ -157,11 +172,13 @@ def _acl_below(parents: list[Any], ensemble: Ensemble) -> list[Any]:
     return acl + ([ACL(Permissions.ALL, each) for each in ours] or OPEN_ACL_UNSAFE)
 
 
-_registries: dict[Ensemble, Registry] = {}
+_registries: weakref.WeakValueDictionary[Ensemble, Registry] = weakref.WeakValueDictionary()
+_registries_lock = threading.Lock()
 
 
 def registry_in(ensemble: Ensemble) -> Registry:
-    return _registries.get(ensemble) or _registries.setdefault(ensemble, Registry(ensemble))
+    with _registries_lock:
+        return _registries.get(ensemble) or _registries.setdefault(ensemble, Registry(ensemble))
 
 
 class Addresses:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from bcs_sync.fleet import handover, presence, providers, task_names
+from bcs_sync.fleet import handover, providers, task_names
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.words import duration
-from bcs_sync.report import scaling
+from bcs_sync.report import agreement, scaling
 from bcs_sync.report.leftovers import leftover_notes
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.settings import Settings
@@ -22,7 +22,7 @@ _ALIKE_NAMED_AT_MOST = 3
 
 def problems(seen: Observation) -> list[str]:
     settings = seen.scope.settings
-    found = [*_process_problems(seen), *_disagreements(seen), *_discovery_problems(seen), *seen.errors]
+    found = [*_process_problems(seen), *agreement.problems(seen), *_discovery_problems(seen), *seen.errors]
     for each in seen.clusters:
         found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
         for name in each.targets:
@@ -36,7 +36,7 @@ def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
 
 
 def notes(seen: Observation) -> list[str]:
-    return [*settings_notes(seen), *_source_notes(seen), *_target_notes(seen), *_edit_notes(seen)]
+    return [*settings_notes(seen), *_source_notes(seen), *_target_notes(seen), *agreement.notes(seen)]
 
 
 def unserved_queues(seen: Observation) -> dict[str, list[str]]:
@@ -95,39 +95,6 @@ def _target_notes(seen: Observation) -> Iterator[str]:
                     f"{each.cluster.id} {name}: would create {target.report.create:,}, update {target.report.update:,} "
                     f"and delete {target.report.delete + sum(target.report.held.values()):,}"
                 )
-
-
-def _edit_notes(seen: Observation) -> Iterator[str]:
-    has_moved = seen.clusters and not seen.errors and all(each.source.leader for each in seen.clusters)
-    if seen.scope.settings.former_ledger and has_moved and not seen.scope.cluster:
-        yield "former_ledger has no effect any more: every ledger has moved; remove it"
-    for key, digest in presence.fingerprint(seen.scope.settings).items():
-        if len(theirs := _holders(seen, key)) == 1 and digest not in theirs:
-            yield f"the running fleet has another value for `{key}` than these settings; restart it to take up an edit"
-
-
-def _holders(seen: Observation, key: str) -> dict[str, list[str]]:
-    """The processes that have each value of a setting."""
-    holders = defaultdict(list)
-    for process in seen.processes:
-        if key in process.settings:
-            holders[process.settings[key]].append(f"{process.role} {process.name}")
-    return holders
-
-
-def _disagreements(seen: Observation) -> Iterator[str]:
-    settings = seen.scope.settings
-    for process in seen.processes:
-        if process.role != "beat" and process.shards != settings.shards:
-            yield (
-                f"{process.role} {process.name} is set to {process.shards} shards, not {settings.shards}; "
-                "restart it with the same settings as the rest"
-            )
-    for key, digest in presence.fingerprint(settings).items():
-        if len(holders := _holders(seen, key)) > 1:
-            usual = digest if digest in holders else max(holders, key=lambda each: len(holders[each]))
-            odd = [name for value, names in holders.items() if value != usual for name in names]
-            yield f"processes disagree on the setting `{key}`; restart {', '.join(odd)} with the value of the rest"
 
 
 def _pause(state: ClusterState, name: str) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import presence, roster_store
+from bcs_sync.fleet import presence, reloading, roster_store
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
@@ -33,6 +33,7 @@ class Observation:
     processes: list[presence.Process] = field(default_factory=list)
     scaling: dict[str, ScalingState] = field(default_factory=dict)  # by cluster
     errors: list[str] = field(default_factory=list)  # of the clusters whose ledger cannot be read
+    notices: list[reloading.Notice] = field(default_factory=list)
 
 
 @contextmanager
@@ -46,6 +47,12 @@ def naming_redis_errors(settings: Settings) -> Iterator[None]:
 def observe(scope: Scope) -> Observation:
     settings = scope.settings
     with naming_redis_errors(settings):
+        processes = presence.living(redis_client.connect(settings))
+        notices = reloading.notices(redis_client.connect(settings))
+        running = {each.shards for each in processes}
+        if len(running) == 1 and any(each.error or "shards" in each.needs_restart for each in notices):
+            settings = settings.model_copy(update={"shards": running.pop()})  # or every queue would seem unserved
+            scope = replace(scope, settings=settings)
         roster = roster_store.load(settings) or Roster()
         clusters, errors = [], []
         for cluster, names in by_cluster(scope.pairs(roster)):
@@ -58,4 +65,4 @@ def observe(scope: Scope) -> Observation:
             except SlotMoving as error:
                 errors.append(f"{cluster.id}: {redis_client.describe_error(settings, error)}")
         scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
-        return Observation(scope, roster, clusters, presence.living(redis_client.connect(settings)), scaling, errors)
+        return Observation(scope, roster, clusters, processes, scaling, errors, notices)

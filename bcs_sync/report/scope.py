@@ -1,11 +1,13 @@
 """What a command is about: the clusters and targets that its options name, among those that there are now."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import providers, roster_store, task_names
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.live import live_settings
 from bcs_sync.settings.plugins import PROVIDERS
 
 Pairs = list[tuple[Cluster, str]]
@@ -69,6 +71,20 @@ class Scope:
             if name == (self.target or name).strip().lower()
         ]
         return list(dict.fromkeys([*(name for _, name in self.pairs(Roster())), *discovered]))
+
+
+class LiveScope:
+    """The same scope, under the settings that this process has now."""
+
+    def __init__(self, first: Scope) -> None:
+        self._scope, self._tried = first, first.settings
+
+    def __call__(self) -> Scope:
+        if (settings := live_settings().current) is not self._tried:
+            self._tried = settings
+            with suppress(SyncError):  # its one cluster has been removed, and is then shown as unread
+                self._scope = replace(self._scope, settings=settings)
+        return self._scope
 
 
 def by_cluster(pairs: Pairs) -> list[tuple[Cluster, list[str]]]:

@@ -11,17 +11,24 @@ from bcs_sync.report.scope import Scope
 
 Json = dict[str, Any]
 
+_PARTLY_READ = "this report covers only the clusters and targets whose settings could be read"
 
-def report(scope: Scope) -> Json:
+
+def report(scope: Scope, settings_error: str = "") -> Json:
+    """With `settings_error`, the scope has only what could be read of the settings."""
     try:
         seen = observe(scope)
         problems = health.problems(seen)
     except SyncError as error:
         seen, problems = Observation(scope), [str(error)]
+    if settings_error:
+        # The roles' own word is enough, if it is about the same file.
+        is_named = any(settings_error.split("\n")[0].rpartition("/")[2] in each.error for each in seen.notices)
+        problems = problems if is_named else [*settings_error.split("\n"), *problems]
     return {
         "healthy": not problems,
         "problems": problems,
-        "notes": [*health.notes(seen), *ledger_notes(scope.settings)],
+        "notes": [_PARTLY_READ] if settings_error else [*health.notes(seen), *ledger_notes(scope.settings)],
         "clusters": [_cluster(each) for each in seen.clusters],
         "processes": [
             {"role": each.role, "name": each.name, "shards": each.shards, "queues": each.queues}

@@ -49,6 +49,13 @@ class Inputs:
             files |= {path: self._content(path) for path in found}
         return files, patterns
 
+    def emptied_since(self, earlier: "Inputs") -> str | None:
+        """A shell empties a file at once, however long the program takes that is to fill it."""
+        for path, content in self.files.items():
+            if content.is_blank and not earlier.files.get(path, content).is_blank:
+                return path
+        return None
+
     def _content(self, path: str) -> Content:
         try:
             facts = os.stat(path)  # noqa: PTH116

@@ -11,11 +11,12 @@ from prometheus_client.core import Metric
 from bcs_sync import logs
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness
+from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.net.listening import naming_port_errors
 from bcs_sync.net.server import NOT_FOUND, Request, Response, Server
 from bcs_sync.report.observe import naming_redis_errors, observe
-from bcs_sync.report.scope import Scope
+from bcs_sync.report.scope import LiveScope, Scope
 from bcs_sync.report.status import report
 from bcs_sync.settings import Metrics
 from bcs_sync.web.fleet_metrics import fleet_metrics
@@ -27,16 +28,18 @@ _log = logging.getLogger(__name__)
 def serve(scope: Scope) -> None:
     settings = scope.settings
     logs.configure("metrics", settings.log_format)
+    Reloader("metrics").start()
     stop, listen = stop_on_signal(), (settings.metrics or Metrics()).listen
     with naming_port_errors("metrics.listen", listen):
-        server = Server(partial(_answer, scope), listen.port, listen.host)
+        server = Server(partial(_answer, LiveScope(scope)), listen.port, listen.host)
     with server:
         _log.info("serving http://%s/metrics", listen)
         while not stop.wait(0.5):
             liveness.touch(settings, "metrics")
 
 
-def _answer(scope: Scope, request: Request) -> Response:
+def _answer(current: LiveScope, request: Request) -> Response:
+    scope = current()
     match request.path.partition("?")[0].rstrip("/"):
         case "/metrics":
             return Response(generate_latest(_read(scope)))

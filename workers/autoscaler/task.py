@@ -1,19 +1,28 @@
 """`bcs.autoscale`."""
 
-from functools import cache, partial
+import weakref
+from functools import partial
 
+from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
 from workers.autoscaler.rounds import Rounds
 from workers.outcomes import Outcome, outcome_of
 
 
-@cache
-def _rounds(cluster: str) -> Rounds:
-    return Rounds(shared.settings(), shared.settings().cluster(cluster))
-
-
 def autoscale(cluster: str | None = None) -> list[Outcome]:
     """Sample and scale the targets of every autoscaler, unless that has just been done."""
-    clusters = [each.id for each in shared.settings().autoscaled(cluster)]
-    return [outcome_of(each, AUTOSCALER, partial(Rounds.run, _rounds(each))) for each in clusters]
+    known = {each.id.lower(): each.id for each in shared.settings().autoscaled()}
+    clusters = known.values() if cluster is None else [known.get(cluster.strip().lower(), cluster)]
+    return [outcome_of(each, AUTOSCALER, partial(_run, each)) for each in clusters]
+
+
+def _run(cluster: str) -> Outcome:
+    return shared.autoscaler(cluster, _open).run()
+
+
+def _open(settings: Settings, cluster: Cluster) -> Rounds:
+    rounds = Rounds(settings, cluster)
+    # Not as soon as the settings change, since a round may still be running.
+    weakref.finalize(rounds, rounds.store.close).atexit = False
+    return rounds

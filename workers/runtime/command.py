@@ -17,5 +17,6 @@ def prepare(app: Celery) -> None:
             from workers.runtime import flower
 
             flower.configure(shared.settings())
+            flower.follow_settings()
     except SyncError as error:
         raise SystemExit(f"bcs-sync: {error}") from None

@@ -7,7 +7,9 @@ from flower import app, urls
 from flower.options import options
 from tornado.ioloop import PeriodicCallback
 
+from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.settings import Settings, state_dir
+from workers import shared
 from workers.runtime.flower_events import Events
 
 
@@ -18,6 +20,18 @@ def configure(settings: Settings) -> None:
     # Its default of 100,000 remembered tasks takes hundreds of megabytes.
     options.max_tasks = 2000
     options.purge_offline_workers = 300
+
+
+def follow_settings() -> None:
+    """Flower 2.2 reads its logins at each request."""
+    known = shared.settings()
+
+    def renew_login() -> None:
+        nonlocal known
+        if (settings := shared.settings()) is not known:
+            options.basic_auth, known = [state_dir.flower_login(settings)], settings
+
+    Reloader("flower").start(after_each_look=renew_login)
 
 
 def add_route(pattern: str, handler: Any) -> None:

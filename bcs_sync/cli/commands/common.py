@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bcs_sync.settings import Settings, load_settings
+from bcs_sync.settings.live import catch_hangups, live_settings
 from bcs_sync.settings.loading import CONFIG_VARIABLE, require_work
 
 if TYPE_CHECKING:
@@ -44,3 +45,17 @@ def scope(config: Path | None, cluster: str | None, target: str | None = None) -
     from bcs_sync.report.scope import Scope
 
     return Scope(settings(config), cluster, target)
+
+
+def role_settings(config: Path | None) -> Settings:
+    """For a process that runs on, and follows them. Call it before the slow imports, since it catches SIGHUP."""
+    catch_hangups()
+    use_config(config)
+    return require_work(live_settings().current)
+
+
+def role_scope(config: Path | None, cluster: str | None, target: str | None = None) -> "Scope":
+    loaded = role_settings(config)
+    from bcs_sync.report.scope import Scope
+
+    return Scope(loaded, cluster, target)

@@ -20,9 +20,13 @@ def _status(
     as_json: Json = False,
 ) -> None:
     """Show whether the fleet works. Exits 0 when healthy, else 1."""
-    from bcs_sync.cli.status import status, watch_status
+    from bcs_sync.cli.status import read_status, show, watch_status
 
-    raise typer.Exit((watch_status if watch else status)(scope(config, cluster, target), as_json=as_json) or 0)
+    look = partial(read_status, partial(scope, config, cluster, target), cluster, target)
+    if watch:
+        watch_status(look, as_json=as_json)
+    else:
+        raise typer.Exit(show(look(), as_json=as_json))
 
 
 @_command("explain", epilog=examples("explain service/shop/web", "explain secret/shop/web --target storage --json"))

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, examples, scope, settings
+from bcs_sync.cli.commands.common import Cluster, Config, examples, role_scope, role_settings, settings
+from bcs_sync.errors import SettingsError
+from bcs_sync.settings.salvage import salvaged_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="One role")
@@ -15,9 +17,10 @@ _command = partial(app.command, rich_help_panel="One role")
 @_command("watch", epilog=examples("watch", "watch --cluster BCS-MESOS-10001"))
 def _watch(config: Config = None, cluster: Cluster = None) -> None:
     """Copy the clusters' changes into Redis. Further watchers stand by."""
+    scope = role_scope(config, cluster)
     from bcs_sync.cli.roles.watch import watch
 
-    watch(scope(config, cluster))
+    watch(scope)
 
 
 @_command("worker", epilog=examples("worker", "worker --target storage --shards 0-3"))
@@ -29,17 +32,19 @@ def _worker(
     shards: Annotated[str | None, typer.Option(metavar="LIST", help="Only these shards, as in 0-3,6.")] = None,
 ) -> None:
     """Write to the targets and reconcile them. Runs every pool unless narrowed."""
+    loaded = role_settings(config)
     from bcs_sync.cli.roles.celery import worker
 
-    worker(settings(config), target, shards)
+    worker(loaded, target, shards)
 
 
 @_command("beat", epilog=examples("beat"))
 def _beat(config: Config = None) -> None:
     """Schedule the periodic reconciliations."""
+    loaded = role_settings(config)
     from bcs_sync.cli.roles.celery import beat
 
-    beat(settings(config))
+    beat(loaded)
 
 
 @_command("flower", epilog=examples("flower"))
@@ -47,17 +52,19 @@ def _flower(config: Config = None) -> None:
     """Serve Flower, Celery's web console, and the page at /sync, behind a login."""
     # It reads three events for each task. Neither that nor its imports may slow the fleet that it shows.
     os.nice(10)
+    loaded = role_settings(config)
     from bcs_sync.cli.roles.flower import flower
 
-    flower(settings(config))
+    flower(loaded)
 
 
 @_command("metrics", epilog=examples("metrics"))
 def _metrics(config: Config = None, cluster: Cluster = None) -> None:
     """Serve /metrics, /healthz and /livez for the whole fleet."""
+    scope = role_scope(config, cluster)
     from bcs_sync.web.metrics import serve
 
-    serve(scope(config, cluster))
+    serve(scope)
 
 
 @_command("alive", epilog=examples("alive"))
@@ -65,4 +72,11 @@ def _alive(config: Config = None) -> None:
     """Exit 0 unless a role that shares this liveness_dir hangs. For a container's health check."""
     from bcs_sync.cli.alive import alive
 
-    raise typer.Exit(alive(settings(config)))
+    try:
+        loaded = settings(config)
+    except SettingsError:
+        # The roles run on with their last good settings, and could not start again with these.
+        loaded = salvaged_settings()
+        if not loaded.liveness_dir:
+            raise
+    raise typer.Exit(alive(loaded))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, Json, Target, examples, scope
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Target, examples, role_scope, scope
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Start")
@@ -33,9 +33,10 @@ def _check(config: Config = None, cluster: Cluster = None, target: Target = None
 @_command("up", epilog=examples("up", "up --config /etc/bcs-sync.toml --target storage"))
 def _up(config: Config = None, cluster: Cluster = None, target: Target = None) -> None:
     """Run and supervise every role on this machine."""
+    chosen = role_scope(config, cluster, target)
     from bcs_sync.local.up import up
 
-    up(scope(config, cluster, target))
+    up(chosen)
 
 
 @_command("demo", epilog=examples("demo", "demo --once"))

@@ -6,6 +6,7 @@ import re
 from bcs_sync import logs
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
+from bcs_sync.local.roles import Roles, pool_roles
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.report.scope import Scope, pools
 from bcs_sync.settings import Settings, state_dir
@@ -21,7 +22,8 @@ def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
         _supervise_pools(settings, shards)
         return
     pool = pool.strip().lower().replace(AUTOSCALER, task_names.AUTOSCALE)
-    if pool not in (known := pools(Scope(settings))):
+    awaited = settings.target_names if settings.include else []  # their clusters may yet come
+    if pool not in (known := list(dict.fromkeys([*awaited, *pools(Scope(settings))]))):
         raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(known)}")
     queues = (
         [pool]
@@ -51,11 +53,10 @@ def _supervise_pools(settings: Settings, shards: str | None) -> None:
     logs.configure("worker", settings.log_format)
     stop = stop_on_signal()
     with Supervisor(forks=True) as supervisor:
-        for pool in pools(Scope(settings)):
-            narrowing = ["--shards", shards] if shards else []
-            supervisor.start_role(f"the {pool} pool", "worker", "--target", pool, *narrowing)
+        narrowing = ["--shards", shards] if shards else []
+        roles = Roles(supervisor, "worker", Scope(settings), lambda scope: pool_roles(scope, *narrowing))
         while not stop.wait(0.2):
-            supervisor.revive()
+            roles.tend()
 
 
 def _parse_shards(text: str, count: int) -> list[int]:

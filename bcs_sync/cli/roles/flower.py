@@ -7,7 +7,7 @@ from tornado.ioloop import PeriodicCallback
 
 from bcs_sync.fleet import liveness
 from bcs_sync.net.listening import naming_port_errors
-from bcs_sync.report.scope import Scope
+from bcs_sync.report.scope import LiveScope, Scope
 from bcs_sync.settings import Settings, state_dir
 from bcs_sync.web.page import routes
 from workers.celery import app
@@ -21,7 +21,8 @@ def flower(settings: Settings) -> None:
     own_logging.configure(app, "flower", settings.log_format)
     runtime.configure(settings)
     runtime.start_collecting_garbage()
-    routes.install(Scope(settings))
+    runtime.follow_settings()
+    routes.install(LiveScope(Scope(settings)))
     PeriodicCallback(lambda: liveness.touch(settings, "flower"), 2000).start()
     listen = settings.flower.listen
     login = settings.state_dir / state_dir.FLOWER_LOGIN

@@ -7,7 +7,7 @@ from flower.views import BaseHandler
 from tornado.ioloop import IOLoop
 from tornado.web import authenticated
 
-from bcs_sync.report.scope import Scope
+from bcs_sync.report.scope import LiveScope
 from bcs_sync.web.page.state import PageState
 from workers.runtime.flower import add_route
 
@@ -17,7 +17,7 @@ _POLICY = (
 )
 
 
-def install(scope: Scope) -> None:
+def install(scope: LiveScope) -> None:
     state = PageState(scope)
     state.start_sampling()
     add_route(r"/sync(?:/(page\.js|page\.css|state)?)?", type("Page", (_Page,), {"state": state}))

@@ -1,0 +1,67 @@
+"""Keeps a role's settings up to date, and tells `status` when it cannot."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import redis
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.base import process_name
+from bcs_sync.ledger.codecs import Codec
+from bcs_sync.settings.live import LOOK_SECONDS, catch_hangups, live_settings, wait_for_hangup
+
+_KEY = "bcs:processes:notices"  # sorted set: a Notice as JSON, by the Redis time at which it lapses
+_LIFETIME = 5
+# For this long after one role has taken up a change, the others may not have.
+_CHANGING_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Notice:
+    """What one process has to say of its settings. Most of the time none has any."""
+
+    role: str
+    name: str
+    error: str  # why it refuses its files
+    needs_restart: list[str]
+    is_changing: bool
+
+
+_NOTICE = Codec(Notice, "role", "name", "error", "needs_restart", "is_changing")
+
+
+def notices(client: redis.Redis) -> list[Notice]:
+    return sorted(map(_NOTICE.decode, entries_in(client, _KEY)), key=lambda each: (each.role, each.name))
+
+
+class Reloader:
+    def __init__(self, role: str) -> None:
+        self._live = live_settings()
+        self._live.role = role
+        self._entry = LapsingEntry(_KEY, _LIFETIME)
+
+    def start(self, after_each_look: Callable[[], object] = lambda: None) -> None:
+        """From the main thread. It then looks on a thread of its own, and at once on SIGHUP."""
+        catch_hangups()
+
+        def run() -> None:
+            while True:
+                self.look(at_once=wait_for_hangup(LOOK_SECONDS))
+                with suppress(redis.RedisError, SyncError):
+                    after_each_look()
+
+        threading.Thread(target=run, name="settings", daemon=True).start()
+
+    def look(self, *, at_once: bool) -> None:
+        live = self._live
+        live.refresh(at_once=at_once)
+        is_changing = live.has_pending_change or time.monotonic() - live.changed_at < _CHANGING_SECONDS
+        notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing)
+        has_news = notice.error or notice.needs_restart or is_changing
+        with suppress(redis.RedisError, SyncError):  # others say what is wrong with Redis
+            self._entry.show(redis_client.connect(live.current), _NOTICE.encode(notice) if has_news else None)

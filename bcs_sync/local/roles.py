@@ -1,0 +1,37 @@
+"""A supervisor's roles, which follow the settings: a target that comes into use gets its pool."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from bcs_sync.fleet.reloading import Reloader
+from bcs_sync.local.supervisor import Supervisor
+from bcs_sync.report.scope import LiveScope, Scope, pools
+from bcs_sync.settings.live import LOOK_SECONDS, wait_for_hangup
+
+Wanted = Mapping[str, Sequence[str]]  # by name, a role's arguments
+
+
+def pool_roles(scope: Scope, *options: str) -> Wanted:
+    return {f"the {pool} pool": ["worker", "--target", pool, *options] for pool in pools(scope)}
+
+
+class Roles:
+    """It starts no thread, since its supervisor may fork. Call `tend` several times a second."""
+
+    def __init__(self, supervisor: Supervisor, role: str, scope: Scope, wanted: Callable[[Scope], Wanted]) -> None:
+        self._supervisor, self._wanted = supervisor, wanted
+        self._reloader = Reloader(role)
+        self._latest, self._scope = LiveScope(scope), scope
+        self._look_at = 0.0
+        supervisor.keep_roles(wanted(scope))
+
+    def tend(self) -> None:
+        if has_hangup := wait_for_hangup(0):
+            self._supervisor.hang_up_roles()
+        if has_hangup or time.monotonic() >= self._look_at:
+            self._look_at = time.monotonic() + LOOK_SECONDS
+            self._reloader.look(at_once=has_hangup)
+            if (scope := self._latest()) is not self._scope:
+                self._scope = scope
+                self._supervisor.keep_roles(self._wanted(scope))
+        self._supervisor.revive()

@@ -1,0 +1,143 @@
+"""A role's settings, which follow their files.
+
+One thread calls `refresh`. Any thread may read `current`, which is replaced and never changed.
+"""
+
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from queue import Empty, SimpleQueue
+
+from bcs_sync.errors import SettingsError
+from bcs_sync.logs import describe_fault
+from bcs_sync.settings.inputs import Inputs
+from bcs_sync.settings.loading import load_noting, require_work, settings_file
+from bcs_sync.settings.restart import concerns, with_running_values
+from bcs_sync.settings.whole import Settings
+
+_log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 1
+# A file that is being written can be valid and lack a `dry_run` or a mask, so files must first lie still.
+_STILL_SECONDS = 2
+# Longer, so that the workers know a new cluster before its first task is sent.
+_WATCHERS_STILL_SECONDS = 3
+_ERRORS_NAMED = 3
+
+_hangups: SimpleQueue[None] = SimpleQueue()  # unlike an Event, it may be used in a signal handler
+
+
+class LiveSettings:
+    def __init__(self, environ: Mapping[str, str] = os.environ, clock: Callable[[], float] = time.monotonic) -> None:
+        self.role = ""
+        self.is_quiet = False  # its supervisor writes the same to the same log
+        self._environ, self._clock = environ, clock
+        self._inputs = self._good_inputs = Inputs()
+        self.current = load_noting(self._inputs, None, environ)
+        self.file = settings_file(None, environ)[0]
+        self._path = self.file if self.file.exists() else None  # so that it is missed when it goes
+        self.error = ""  # why the files are refused
+        self.changed_at = float("-inf")
+        self._kept: list[str] = []
+        self._seen, self._seen_at = self._inputs.as_read(), clock()
+
+    @property
+    def needs_restart(self) -> list[str]:
+        """The keys whose new value this role is not using."""
+        return [name for name in self._kept if concerns(name, self.role)]
+
+    @property
+    def has_pending_change(self) -> bool:
+        return self._seen != self._inputs.as_read()
+
+    def is_outdated(self) -> bool:
+        """Looks at the files. Any thread may ask."""
+        inputs = self._inputs
+        return inputs.as_now() != inputs.as_read()
+
+    def refresh(self, *, at_once: bool = False) -> None:
+        """Takes up a change once the files have lain still, or `at_once`."""
+        began, seen = self._clock(), self._inputs.as_now()
+        if seen != self._seen:
+            self._seen, self._seen_at = seen, began
+        still_seconds = _WATCHERS_STILL_SECONDS if self.role == "watcher" else _STILL_SECONDS
+        if at_once or (self.has_pending_change and began - self._seen_at >= still_seconds):
+            self._reload()
+
+    def _reload(self) -> None:
+        inputs, loaded, error = Inputs(), self.current, ""
+        try:
+            loaded, kept = with_running_values(self.current, load_noting(inputs, self._path, self._environ))
+            require_work(loaded)
+        except SettingsError as refusal:
+            lines = str(refusal).split("\n")
+            more = [f"and {len(lines) - _ERRORS_NAMED:,} more"] if len(lines) > _ERRORS_NAMED else []
+            error = "; ".join([*lines[:_ERRORS_NAMED], *more])
+        except Exception as fault:
+            error = f"reading them raised {describe_fault(fault)}"
+        if inputs.as_now() != inputs.as_read():
+            self._seen_at = self._clock()  # they changed while they were read
+            return
+        if emptied := inputs.emptied_since(self._good_inputs):
+            error = f"{emptied} has been emptied; write it again, or delete it if it is no longer needed"
+        if not error:
+            self._take(loaded, kept)
+            self._good_inputs = inputs
+        elif error != self.error:
+            self._say(logging.ERROR, f"the settings are refused, so the last good ones stay in use: {error}")
+        self.error, self._inputs, self._seen = error, inputs, inputs.as_read()
+
+    def _take(self, loaded: Settings, kept: list[str]) -> None:
+        waiting, self._kept = self.needs_restart, kept
+        if loaded != self.current:
+            self._say(logging.INFO, f"took up new settings: {_changes(self.current, loaded)}")
+            self.changed_at, self.current = self._clock(), loaded
+        elif self.error:
+            self._say(logging.INFO, "the settings can be read again")
+        if names := [name for name in self.needs_restart if name not in waiting]:
+            self._say(logging.WARNING, f"a restart is needed to take up {', '.join(names)}")
+
+    def _say(self, level: int, message: str) -> None:
+        if not self.is_quiet:
+            _log.log(level, "%s", message)
+
+
+def _changes(old: Settings, new: Settings) -> str:
+    before, after = ({each.id: each for each in settings.clusters} for settings in (old, new))
+    keys = dict.fromkeys(key for key, _ in (*old, *new) if key != "clusters")
+    groups = {
+        "added": [name for name in after if name not in before],
+        "changed": [
+            *(key for key in keys if getattr(old, key, None) != getattr(new, key, None)),
+            *(name for name, each in after.items() if before.get(name, each) != each),
+        ],
+        "removed": [name for name in before if name not in after],
+    }
+    phrases = [
+        f"{verb} {', '.join(names[:5])}{f' and {len(names) - 5:,} more' if names[5:] else ''}"
+        for verb, names in groups.items()
+        if names
+    ]
+    return "; ".join(phrases) or "the same clusters, in other places"
+
+
+@cache
+def live_settings() -> LiveSettings:
+    """This process's own. A forked role inherits its supervisor's, so it also starts while the file is broken."""
+    return LiveSettings()
+
+
+def catch_hangups() -> None:
+    """From the main thread. SIGHUP then ends nothing, and `wait_for_hangup` tells of it."""
+    signal.signal(signal.SIGHUP, lambda *_: _hangups.put(None))
+
+
+def wait_for_hangup(seconds: float) -> bool:
+    with suppress(Empty):
+        _hangups.get(timeout=seconds)
+        return True
+    return False

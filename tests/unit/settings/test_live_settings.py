@@ -1,0 +1,161 @@
+import logging
+
+import pytest
+import trustme
+
+from bcs_sync.settings.live import LiveSettings
+from bcs_sync.settings.salvage import salvaged_settings
+
+TOP = 'redis = "redis://r"\ninclude = ["conf.d/*.toml"]\n'
+STORAGE = '[storage]\nurls = ["http://storage"]\n'
+CMDB = '[cmdb]\nurl = "http://cmdb"\n'
+
+
+def cluster(name):
+    return f'[[clusters]]\nid = "{name}"\nsource = "kubernetes"\n'
+
+
+class Role:
+    """Its clock moves only when it looks."""
+
+    def __init__(self, folder):
+        self.folder, self.now = folder, 0
+        self.environ = {"BCS_SYNC_CONFIG": str(folder / "s.toml")}
+        (folder / "conf.d").mkdir()
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+
+    def start(self, text=TOP + STORAGE):
+        self.write("s.toml", text)
+        self.write("conf.d/a.toml", cluster("a"))
+        self.live = LiveSettings(self.environ, lambda: self.now)
+        return self.live
+
+    def look(self, times=3):
+        for _ in range(times):
+            self.now += 1
+            self.live.refresh()
+        return [each.id for each in self.live.current.clusters]
+
+
+@pytest.fixture
+def role(tmp_path):
+    return Role(tmp_path)
+
+
+def test_new_and_removed_files_are_noticed(role):
+    role.start()
+    role.write("conf.d/b.toml", cluster("b"))
+    assert role.look() == ["a", "b"]
+    (role.folder / "conf.d/a.toml").unlink()
+    assert role.look() == ["b"]
+
+
+def test_a_file_that_is_written_again_unchanged_changes_nothing(role):
+    before = role.start().current
+    role.write("s.toml", TOP + STORAGE)
+    role.look(1)
+    assert not role.live.has_pending_change
+    role.live.refresh(at_once=True)
+    assert role.live.current is before
+
+
+def test_a_file_that_is_still_growing_is_not_taken_up(role):
+    role.start()
+    text = ""
+    for line in (cluster("b"), "biz_id = 3\n", "cloud_id = 0\n", "dry_run = true\n"):
+        role.write("conf.d/b.toml", text := text + line)
+        assert role.look(2) == ["a"]
+    assert (role.look(1), role.live.current.clusters[1].dry_run) == (["a", "b"], True)
+
+
+@pytest.mark.parametrize("name", ["s.toml", "conf.d/a.toml", "token"])
+def test_an_emptied_file_is_refused(role, name):
+    role.write("token", "word")
+    before = role.start(TOP + STORAGE + 'token_file = "token"').current
+    role.write(name, "\n")
+    role.look()
+    assert role.live.current is before
+    assert f"{name} has been emptied" in role.live.error
+
+
+def test_a_file_that_was_never_named_is_missed_when_it_goes(role, monkeypatch):
+    monkeypatch.chdir(role.folder)
+    role.write("bcs-sync.toml", TOP + STORAGE)
+    role.environ = {"BCS_SYNC_INCLUDE": "conf.d/*.toml"}
+    role.start()
+    (role.folder / "bcs-sync.toml").unlink()
+    role.look()
+    assert role.live.error == "bcs-sync.toml: No such file or directory"
+
+
+def test_an_error_is_logged_once_and_ends_when_a_missing_secret_arrives(role, caplog):
+    role.start()
+    role.write("s.toml", TOP + STORAGE + 'token_file = "token"')
+    role.look(9)
+    role.live.refresh(at_once=True)
+    assert [each.levelno for each in caplog.records if "token_file: cannot read" in each.message] == [logging.ERROR]
+    role.write("token", "word")
+    role.look()
+    assert (role.live.error, role.live.current.storage.token.get_secret_value()) == ("", "word")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (TOP.replace("//r", "//:password@r") + STORAGE, ["redis"]),
+        (
+            "shards = 3\nstate_dir = 'other'\ntimezone = 'Asia/Shanghai'\n" + TOP + STORAGE,
+            ["shards", "timezone", "state_dir"],
+        ),
+        (TOP + STORAGE.replace("//storage", "//other") + "token = 'of-the-other'", ["storage.urls", "storage.token"]),
+        (TOP, ["storage"]),
+    ],
+)
+def test_a_key_that_needs_a_restart_keeps_its_value(role, text, names):
+    before = role.start().current
+    role.write("s.toml", text)
+    role.look()
+    assert (role.live.current, role.live.needs_restart) == (before, names)
+
+
+def test_cmdbs_api_stays_while_other_changes_are_taken_up(role):
+    role.start(TOP + STORAGE + CMDB)
+    role.write("s.toml", TOP + STORAGE + "concurrency = 3\nmax_writes_per_second = 5\n" + CMDB + 'api = "kube"')
+    role.look()
+    settings = role.live.current
+    assert (settings.cmdb.api, settings.storage.concurrency, role.live.needs_restart) == ("pods", 3, ["cmdb.api"])
+
+
+@pytest.mark.parametrize(("name", "names"), [("flower", ["flower.listen"]), ("watcher", [])])
+def test_only_the_role_that_listens_must_restart_for_its_address(role, name, names):
+    role.start().role = name
+    role.write("s.toml", TOP + STORAGE + "[flower]\nlisten = 5556")
+    role.look(4)
+    assert role.live.needs_restart == names
+
+
+def test_a_replaced_certificate_makes_another_table(role):
+    role.write("ca", trustme.CA().cert_pem.bytes().decode())
+    before = role.start(TOP + STORAGE + 'tls.ca_file = "ca"').current
+    role.write("ca", trustme.CA().cert_pem.bytes().decode())
+    role.look()
+    assert (role.live.current.storage == before.storage, role.live.needs_restart) == (False, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "clusters"),
+    [
+        ("s.toml", TOP + "shards = \n" + STORAGE + cluster("own"), ["own", "a"]),
+        ("s.toml", TOP + "shrads = 3\n" + STORAGE + cluster("own") + cluster("bad") + "biz_id = 0", ["own", "a"]),
+        ("s.toml", TOP + STORAGE + cluster("a") + "masks = [", ["a"]),
+        ("conf.d/b.toml", "[[clusters", ["a"]),
+    ],
+)
+def test_broken_settings_still_tell_where_the_fleet_is(role, name, text, clusters):
+    role.start()
+    role.write(name, text)
+    settings = salvaged_settings(role.environ)
+    assert (settings.redis.get_secret_value(), settings.storage.urls) == ("redis://r", ["http://storage"])
+    assert [each.id for each in settings.clusters] == clusters
