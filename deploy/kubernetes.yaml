@@ -5,6 +5,7 @@ metadata:
   name: bcs-sync
   labels: {pod-security.kubernetes.io/enforce: restricted, pod-security.kubernetes.io/warn: restricted}
 ---
+# The roles follow edits of this. Mount it whole, as below: the kubelet never updates a `subPath`.
 apiVersion: v1
 kind: Secret
 metadata: {name: settings, namespace: bcs-sync}

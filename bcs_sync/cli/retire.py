@@ -90,7 +90,9 @@ def _former_parts(
         raise SyncError(f"{name} has nothing of that to retire: {notes}")
     in_use = kinds_in(current, [(cluster, each) for each in current.targets_of(cluster)])
     if (source := _source_state(settings, name)) and source.leader and not set(source.kinds or ()) <= in_use:
-        raise SyncError(f"the watcher {source.leader} still reads more of {name} than these settings; restart it first")
+        raise SyncError(
+            f"the watcher {source.leader} still reads more of {name} than these settings; wait until it has them"
+        )
     return chosen
 
 

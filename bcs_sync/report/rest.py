@@ -1,10 +1,12 @@
 """Whether the fleet has done all the work that it had at some moment."""
 
+import time
 from collections.abc import Iterator
 
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet import presence
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, TargetState
 from bcs_sync.report import health
@@ -12,6 +14,9 @@ from bcs_sync.report.observe import ClusterState, Observation, observe
 from bcs_sync.report.scope import Scope
 from workers.sync.decide import PARK_AFTER_SECONDS
 from workers.sync.run import POSTPONE_SECONDS
+
+# A role that has other settings after this long reads another file, or needs a restart.
+_TAKING_UP_SECONDS = 10
 
 
 class Rest:
@@ -21,6 +26,8 @@ class Rest:
         """A change may still be on its way to the ledger, so by default this asks for a snapshot."""
         self._scope = scope
         self._read_afresh = read_afresh
+        self._fingerprint = presence.fingerprint(scope.settings)
+        self._taken_up_by = time.monotonic() + _TAKING_UP_SECONDS
         self._asked_at: dict[str, int] = {}
         self._marked_by: dict[tuple[str, str], int] = {}
         self.seen: Observation | None = None
@@ -30,6 +37,9 @@ class Rest:
         self.seen = None
         try:
             self.seen = seen = observe(self._scope)
+            if time.monotonic() < self._taken_up_by and any(map(self._has_other_settings, seen.processes)):
+                self.waiting_for = ["the roles have not taken up these settings"]
+                return False
             self.waiting_for = self._scope.waiting_reasons(seen.roster)
             self.waiting_for += seen.errors
             self.waiting_for += [work for each in seen.clusters for work in self._unfinished(each)]
@@ -41,6 +51,9 @@ class Rest:
 
     def explanation(self) -> list[str]:
         return self.waiting_for + (health.problems(self.seen) if self.seen else [])
+
+    def _has_other_settings(self, process: presence.Process) -> bool:
+        return any(process.settings.get(key, digest) != digest for key, digest in self._fingerprint.items())
 
     def _unfinished(self, state: ClusterState) -> Iterator[str]:
         cluster, source = state.cluster.id, state.source
@@ -59,10 +72,10 @@ class Rest:
                 yield f"{cluster} {name}: {target.pending:,} pending"
 
 
-def _has_only_later_work(target: TargetState, time: int, *, now: int) -> bool:
+def _has_only_later_work(target: TargetState, marked_by: int, *, now: int) -> bool:
     """A busy cluster always has something pending."""
     is_retrying = any(
         not failure.unreadable and now - failure.since < PARK_AFTER_SECONDS * 1000
         for failure in target.failures.values()
     )
-    return not is_retrying and now - target.lag * 1000 > time + 2 * POSTPONE_SECONDS * 1000
+    return not is_retrying and now - target.lag * 1000 > marked_by + 2 * POSTPONE_SECONDS * 1000

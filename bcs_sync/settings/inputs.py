@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Container
 from glob import glob
 from hashlib import blake2b
 from pathlib import Path
@@ -23,36 +24,44 @@ def matches(folder: Path, pattern: str) -> list[str]:
     return sorted(glob(str(with_home(pattern)), root_dir=folder))  # noqa: PTH207
 
 
+class Look(NamedTuple):
+    files: dict[str, Content]
+    matched: dict[tuple[Path, str], list[str]]  # by folder and pattern
+
+
 class Inputs:
     """Paths are never resolved, since a symbolic link in one may be swapped at any time."""
 
-    def __init__(self) -> None:
-        self.files: dict[str, Content] = {}  # as they were just before they were read
-        self._patterns: dict[tuple[Path, str], list[str]] = {}
+    def __init__(self, only: Container[str] | None = None) -> None:
+        """With `only`, patterns match no other files."""
+        self.as_read = Look({}, {})  # each file as it was just before it was read
+        self._only = only
         self._cache: dict[str, tuple[tuple[int, ...], Content]] = {}
 
     def note_file(self, path: Path) -> None:
-        self.files.setdefault(str(path), self._content(str(path)))
+        self.as_read.files.setdefault(str(path), self._content(str(path)))
 
-    def note_pattern(self, folder: Path, pattern: str, names: list[str]) -> None:
-        self._patterns[folder, pattern] = names
+    def match(self, folder: Path, pattern: str) -> list[str]:
+        names = [name for name in matches(folder, pattern) if self._only is None or str(folder / name) in self._only]
+        self.as_read.matched[folder, pattern] = names
+        return names
 
-    def as_read(self) -> object:
-        return self.files, self._patterns
-
-    def as_now(self) -> object:
+    def as_now(self) -> Look:
         """Equal to `as_read` unless something has changed. A file is read only if its times have moved."""
-        files = {path: self._content(path) for path in self.files}
-        patterns = {each: matches(*each) for each in self._patterns}
-        if patterns != self._patterns:  # a new file may still be growing
-            found = (str(folder / name) for (folder, _), names in patterns.items() for name in names)
-            files |= {path: self._content(path) for path in found}
-        return files, patterns
+        files = {path: self._content(path) for path in self.as_read.files}
+        matched = {each: matches(*each) for each in self.as_read.matched}
+        if matched != self.as_read.matched:  # a new file may still be growing
+            found = {str(folder / name) for (folder, _), names in matched.items() for name in names}
+            files |= {path: self._content(path) for path in found - files.keys()}
+        return Look(files, matched)
+
+    def were_read_whole(self) -> bool:
+        return all(self._content(path) == content for path, content in self.as_read.files.items())
 
     def emptied_since(self, earlier: "Inputs") -> str | None:
         """A shell empties a file at once, however long the program takes that is to fill it."""
-        for path, content in self.files.items():
-            if content.is_blank and not earlier.files.get(path, content).is_blank:
+        for path, content in self.as_read.files.items():
+            if content.is_blank and not earlier.as_read.files.get(path, content).is_blank:
                 return path
         return None
 

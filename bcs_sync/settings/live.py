@@ -26,6 +26,8 @@ LOOK_SECONDS = 1
 _STILL_SECONDS = 2
 # Longer, so that the workers know a new cluster before its first task is sent.
 _WATCHERS_STILL_SECONDS = 3
+# Included files may come and go without end. After this long, those that lie still are taken up anyway.
+_OVERDUE_SECONDS = 4
 _ERRORS_NAMED = 3
 
 _hangups: SimpleQueue[None] = SimpleQueue()  # unlike an Event, it may be used in a signal handler
@@ -38,12 +40,13 @@ class LiveSettings:
         self._environ, self._clock = environ, clock
         self._inputs = self._good_inputs = Inputs()
         self.current = load_noting(self._inputs, None, environ)
-        self.file = settings_file(None, environ)[0]
-        self._path = self.file if self.file.exists() else None  # so that it is missed when it goes
+        file, _ = settings_file(None, environ)
+        self._path = file if file.exists() else None  # so that it is missed when it goes
         self.error = ""  # why the files are refused
         self.changed_at = float("-inf")
         self._kept: list[str] = []
-        self._seen, self._seen_at = self._inputs.as_read(), clock()
+        self._seen, self._in_step_at = self._inputs.as_read, clock()
+        self._touched_at: dict[str, float] = {}  # when each file was last seen to change, if lately
 
     @property
     def needs_restart(self) -> list[str]:
@@ -52,24 +55,31 @@ class LiveSettings:
 
     @property
     def has_pending_change(self) -> bool:
-        return self._seen != self._inputs.as_read()
+        return self._seen != self._inputs.as_read
 
     def is_outdated(self) -> bool:
         """Looks at the files. Any thread may ask."""
         inputs = self._inputs
-        return inputs.as_now() != inputs.as_read()
+        return inputs.as_now() != inputs.as_read
 
     def refresh(self, *, at_once: bool = False) -> None:
         """Takes up a change once the files have lain still, or `at_once`."""
-        began, seen = self._clock(), self._inputs.as_now()
-        if seen != self._seen:
-            self._seen, self._seen_at = seen, began
+        now, seen = self._clock(), self._inputs.as_now()
         still_seconds = _WATCHERS_STILL_SECONDS if self.role == "watcher" else _STILL_SECONDS
-        if at_once or (self.has_pending_change and began - self._seen_at >= still_seconds):
-            self._reload()
+        touched = {path: now for path, content in seen.files.items() if self._seen.files.get(path) != content}
+        self._touched_at = {path: at for path, at in self._touched_at.items() if now - at < still_seconds} | touched
+        self._seen, known = seen, self._inputs.as_read.files
+        if at_once or (self.has_pending_change and not self._touched_at):
+            self._reload(Inputs())
+        elif not self.has_pending_change:
+            self._in_step_at = now
+        elif now - self._in_step_at >= _OVERDUE_SECONDS and not any(
+            path in known and not content.error for path, content in seen.files.items() if path in self._touched_at
+        ):
+            self._reload(Inputs(only={*seen.files, *self._good_inputs.as_read.files} - self._touched_at.keys()))
 
-    def _reload(self) -> None:
-        inputs, loaded, error = Inputs(), self.current, ""
+    def _reload(self, inputs: Inputs) -> None:
+        loaded, error = self.current, ""
         try:
             loaded, kept = with_running_values(self.current, load_noting(inputs, self._path, self._environ))
             require_work(loaded)
@@ -79,8 +89,7 @@ class LiveSettings:
             error = "; ".join([*lines[:_ERRORS_NAMED], *more])
         except Exception as fault:
             error = f"reading them raised {describe_fault(fault)}"
-        if inputs.as_now() != inputs.as_read():
-            self._seen_at = self._clock()  # they changed while they were read
+        if not inputs.were_read_whole():
             return
         if emptied := inputs.emptied_since(self._good_inputs):
             error = f"{emptied} has been emptied; write it again, or delete it if it is no longer needed"
@@ -89,7 +98,12 @@ class LiveSettings:
             self._good_inputs = inputs
         elif error != self.error:
             self._say(logging.ERROR, f"the settings are refused, so the last good ones stay in use: {error}")
-        self.error, self._inputs, self._seen = error, inputs, inputs.as_read()
+        self.error, self._inputs, self._in_step_at = error, inputs, self._clock()
+        # A file that was left out stays pending, and keeps its time.
+        self._touched_at = {path: at for path, at in self._touched_at.items() if path not in inputs.as_read.files}
+        seen = inputs.as_now()
+        waiting = {path: content for path, content in self._seen.files.items() if path in seen.files}
+        self._seen = seen._replace(files=waiting | inputs.as_read.files)
 
     def _take(self, loaded: Settings, kept: list[str]) -> None:
         waiting, self._kept = self.needs_restart, kept

@@ -78,9 +78,7 @@ def included_files(file: Path, patterns: list[str], inputs: Inputs | None = None
     for pattern in patterns:
         if "\0" in pattern:
             raise SettingsError(f"{file}: include: a pattern cannot hold a NUL character")
-        names, whole = matches(file.parent, pattern), file.parent / with_home(pattern)
-        if inputs:
-            inputs.note_pattern(file.parent, pattern, names)
+        names, whole = (inputs.match if inputs else matches)(file.parent, pattern), file.parent / with_home(pattern)
         if os.path.isdir(whole):  # noqa: PTH112
             raise SettingsError(f'{file}: include: {whole} is a folder; write "{with_home(pattern) / "*.toml"}"')
         if os.path.exists(whole.parent) and not os.access(whole.parent, os.R_OK | os.X_OK):  # noqa: PTH110

@@ -8,7 +8,7 @@ from bcs_sync.settings.whole import Settings
 
 # Celery's connections and queues, the process's own files and log, and what all records depend on.
 _AT_THE_TOP = ("shards", "state_dir", "liveness_dir", "log_format", "timezone", "bcs_zookeeper")
-_OF_REDIS = ("redis", "ledger")  # also the tables whose names begin so
+_OF_REDIS = ("redis", "ledger", "former_ledger")  # also the tables whose names begin so
 
 
 def with_running_values(running: Settings, loaded: Settings) -> tuple[Settings, list[str]]:

@@ -116,8 +116,9 @@ def test_a_target_that_comes_into_use_gets_its_pool_and_its_records(mount):
     mount.hang_up()
     eventually(mesos.pods)
     mesos.settings["biz_id"] = 4
-    mount.hang_up()
-    becomes(lambda: [len(mount.fleet.cmdb.pods(mesos.id, business)) for business in (3, 4)], [0, 1])
+    mount.swap()
+    mount.run("wait", "--cluster", mesos.id)
+    assert [len(mount.fleet.cmdb.pods(mesos.id, business)) for business in (3, 4)] == [0, 1]
 
 
 def test_sighup_ends_no_role_and_brings_rotated_secrets(mount):

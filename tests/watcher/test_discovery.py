@@ -1,8 +1,10 @@
 """What is found at run time: storage and netservice through ZooKeeper, clusters through paas-cc."""
 
 import json
+from contextlib import closing
 
 import pytest
+from pydantic import SecretStr
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.net.server import Response
@@ -10,6 +12,7 @@ from bcs_sync.systems.paas.provider import PaasProvider
 from bcs_sync.systems.paas.settings import Paas
 from tests.support.targets import FakeStorage, answer, pod
 from tests.support.waiting import becomes, eventually
+from watcher.discovery import RosterKeeper
 
 ONE, TWO = "BCS-K8S-40001", "BCS-K8S-40002"
 
@@ -137,3 +140,15 @@ def test_a_bad_answer_from_paas_is_never_an_empty_list(paas, reply):
     paas.fault = lambda _: reply
     with pytest.raises(TargetError, match=r"malformed|refused"):
         PaasProvider(settings).list_clusters()
+
+
+def test_a_provider_is_asked_again_at_once_with_a_rotated_secret(ledger, paas):
+    paas.projects = {"p": (3, {ONE: "prod"})}
+    paas.fault = lambda request: None if b"second" in request.body else Response(b"", 401)
+    table = Paas(url=f"{paas.url}/prod", environment="prod", app_code="sync", app_secret="first")
+    versions = [ledger.settings.model_copy(update={"paas": table})]
+    with closing(RosterKeeper(lambda: versions[-1])) as keeper:
+        eventually(lambda: keeper.refresh() and keeper.roster.answer_of("paas").error)
+        rotated = table.model_copy(update={"app_secret": SecretStr("second")})
+        versions.append(ledger.settings.model_copy(update={"paas": rotated}))
+        eventually(lambda: ONE in [each.id for each in keeper.refresh().clusters])

@@ -159,3 +159,22 @@ def test_broken_settings_still_tell_where_the_fleet_is(role, name, text, cluster
     settings = salvaged_settings(role.environ)
     assert (settings.redis.get_secret_value(), settings.storage.urls) == ("redis://r", ["http://storage"])
     assert [each.id for each in settings.clusters] == clusters
+
+
+def test_files_that_come_and_go_without_end_hold_up_no_others(role):
+    role.start().role = "watcher"
+    for second in range(30):
+        role.write(f"conf.d/{second}.toml", cluster(f"c{second}"))
+        (role.folder / f"conf.d/{second - 15}.toml").unlink(missing_ok=True)
+        taken = set(role.look(1))
+        assert taken >= {f"c{each}" for each in range(max(second - 14, 0), second - 7)}
+        assert taken.isdisjoint(f"c{each}" for each in (second, second - 1, second - 23))
+    assert len(role.look(4)) == 16
+
+
+def test_a_file_that_is_rewritten_slowly_is_never_taken_up_in_part(role):
+    before = role.start().current
+    for second in range(30):
+        role.write("conf.d/a.toml", "".join(cluster(f"c{each}") for each in range(second + 1)))
+        role.look(1)
+    assert role.live.current is before
