@@ -1,8 +1,9 @@
 """The [cmdb] table, and the keys of a cluster that concern CMDB."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
@@ -18,8 +19,41 @@ from bcs_sync.api.values import (
     Timeout,
     Token,
     Whole,
+    as_list,
 )
+from bcs_sync.model.words import suggestion
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+
+INDEPENDENT, SHARED = "INDEPENDENT_CLUSTER", "SHARE_CLUSTER"
+EDITABLE_CLUSTER_FIELDS = ("name", "version", "network_type", "region", "environment", "network")
+FIXED_CLUSTER_FIELDS = ("xid", "vpc", "scheduling_engine")
+_CLUSTER_FIELDS = [*EDITABLE_CLUSTER_FIELDS, *FIXED_CLUSTER_FIELDS, "type"]
+
+
+def _annotation(text: str) -> str:
+    if not re.fullmatch(r"([A-Za-z0-9.-]{1,253}/)?[A-Za-z0-9._-]{1,63}", text):
+        raise ValueError("expected the key of an annotation, such as io.tencent.bcs.projectcode")
+    return text
+
+
+def _cluster_fields(given: dict[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in given.items():
+        if (name := key.lower()) not in _CLUSTER_FIELDS:
+            raise ValueError(f"unknown key {key[:100]!r}; {suggestion(name[:100], _CLUSTER_FIELDS)}")
+        values = as_list(value) if name == "network" else [value]
+        if not (isinstance(values, list) and all(isinstance(each, str) for each in values)):
+            raise ValueError(f"{name}: expected {'a list of texts' if name == 'network' else 'text'} in quotes")
+        fields[name] = [each.strip() for each in values] if name == "network" else value.strip()
+    if "type" in fields and fields["type"].upper() not in (INDEPENDENT, SHARED):
+        raise ValueError(f"type: expected {INDEPENDENT} or {SHARED}")
+    return fields | ({"type": fields["type"].upper()} if "type" in fields else {})
+
+
+def _custom_workload(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,62}", text):
+        raise ValueError("expected a kind without its group, such as BkApp; the group goes in extra_kinds")
+    return text[0].upper() + text[1:]
 
 
 class Cmdb(Table):
@@ -39,6 +73,7 @@ class Cmdb(Table):
     tenant_id: HeaderText | None = None
     record_environment: bool = False
     record_arguments: bool = False
+    project_annotation: Annotated[str, AfterValidator(_annotation)] = "io.tencent.bcs.projectcode"
 
     @model_validator(mode="after")
     def _check_gateway(self) -> Self:
@@ -61,3 +96,9 @@ class CmdbCluster(KubernetesCluster):
     former_biz_ids: Annotated[list[BizId], LIST] = []
     cloud_id: Annotated[Whole, Field(ge=0)] | None = None
     businesses: list[Business] = []
+    # A plain table, because a provider's listing completes it as it is.
+    cmdb_fields: Annotated[dict[str, Any], AfterValidator(_cluster_fields)] = {}
+    tenant_id: HeaderText | None = None
+    host_id: Annotated[Whole, Field(gt=0)] | None = None
+    operator: HeaderText | None = None
+    custom_workloads: Annotated[list[Annotated[str, AfterValidator(_custom_workload)]], LIST] = []
