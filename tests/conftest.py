@@ -6,6 +6,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.fleet import Fleet, own_fleet  # noqa: E402
+from tests.support.gateway import FakeGateway  # noqa: E402
 from tests.support.kubernetes import ApiServer, node  # noqa: E402
 from tests.support.ledger import Ledger  # noqa: E402
 from tests.support.registry import Registry  # noqa: E402
@@ -76,6 +77,11 @@ def netservice():
 @pytest.fixture
 def paas():
     yield from _running(FakePaas())
+
+
+@pytest.fixture
+def gateway():
+    yield from _running(FakeGateway())
 
 
 @pytest.fixture

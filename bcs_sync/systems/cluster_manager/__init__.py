@@ -1,0 +1,1 @@
+"""cluster-manager and project-manager, behind BCS's API gateway."""

@@ -1,0 +1,49 @@
+"""The [cluster_manager] table."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    TypeAdapter,
+    ValidationInfo,
+    model_validator,
+)
+
+from bcs_sync.api.provider import ProviderTable
+from bcs_sync.api.table import LocalPath
+from bcs_sync.api.tls import Tls
+from bcs_sync.api.values import HttpUrl, Interval, Timeout, Token
+from bcs_sync.systems.kubernetes.gateway import Gateway
+
+
+def _root(url: str) -> str:
+    """People often know the gateway by the prefix of its services."""
+    return re.sub(r"(?<!/)/bcsapi(/v4(/.*)?)?$", "", url)
+
+
+class ClusterManager(ProviderTable):
+    secret_keys = ("token",)
+
+    url: Annotated[HttpUrl, AfterValidator(_root)]
+    token: Token
+    tls: Tls | None = None
+    timeout: Timeout = 20
+    interval: Interval = 60
+
+    _token_file: Path | None = PrivateAttr(None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_token_file(cls, given: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        table = validate(given)
+        if isinstance(given, dict) and (name := given.get("token_file")) is not None:
+            table._token_file = TypeAdapter(LocalPath).validate_python(str(name), context=info.context)
+        return table
+
+    @property
+    def gateway(self) -> Gateway:
+        return Gateway(self.url, self._token_file or self.token, self.tls)
