@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from pydantic import create_model
+from pydantic import BaseModel, create_model
 
 from bcs_sync.api.cluster import Cluster as BaseCluster
 from bcs_sync.api.table import Table
@@ -27,6 +27,16 @@ def validated(given: Any, context: Any) -> dict[str, Any]:
         for source in SOURCES.names:
             with suppress(SettingsError):  # a broken plugin harms only those who use it
                 models.append(cluster_type(source))
+    holder = _holder(*models).model_validate({"defaults": given}, context=context)
+    values = dict(holder)["defaults"]
+    if "id" in keys:
+        raise ValueError("defaults.id: each cluster needs an id of its own")
+    return {key: value for key, value in values if key in values.model_fields_set}
+
+
+@cache
+def _holder(*models: type[Cluster]) -> type[BaseModel]:
+    """A model around the table, so that an error names the table."""
     fields: dict[str, Any] = {
         key: (field.rebuild_annotation(), None)
         for model in reversed(models)
@@ -34,12 +44,7 @@ def validated(given: Any, context: Any) -> dict[str, Any]:
     }
     secret_keys = tuple({key: None for model in models for key in model.secret_keys})
     table: Any = create_model("Defaults", __base__=type("Keys", (Table,), {"secret_keys": secret_keys}), **fields)
-    # Within a model, so that an error names the table.
-    holder = create_model("Tables", defaults=(table, ...)).model_validate({"defaults": given}, context=context)
-    values = dict(holder)["defaults"]
-    if "id" in keys:
-        raise ValueError("defaults.id: each cluster needs an id of its own")
-    return {key: value for key, value in values if key in values.model_fields_set}
+    return create_model("Tables", defaults=(table, ...))
 
 
 def inherited(defaults: Mapping[str, Any], own: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[str, Any]:
