@@ -24,13 +24,13 @@ def problems(seen: Observation) -> Iterator[str]:
 
 
 def notes(seen: Observation) -> Iterator[str]:
-    has_moved = seen.clusters and not seen.errors and all(each.source.leader for each in seen.clusters)
-    if seen.scope.settings.former_ledger and has_moved and not seen.scope.cluster:
-        yield "former_ledger has no effect any more: every ledger has moved; remove it"
     waiting = defaultdict(list)
     for notice in seen.notices:
         for key in notice.needs_restart:
             waiting[key].append(notice)
+    has_moved = seen.clusters and not seen.errors and all(each.source.leader for each in seen.clusters)
+    if seen.scope.settings.former_ledger and has_moved and not seen.scope.cluster and "former_ledger" not in waiting:
+        yield "former_ledger has no effect any more: every ledger has moved; remove it"
     for key, notices in waiting.items():
         yield f"`{key}` has changed, but keeps its running value until you restart {_who(notices)}"
     if any(notice.error for notice in seen.notices):

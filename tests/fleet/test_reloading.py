@@ -172,6 +172,17 @@ def test_a_key_that_needs_a_restart_keeps_its_value_and_is_named(mount):
     eventually(lambda: "restart" not in "".join(mount.status()["notes"]))
 
 
+def test_a_former_ledger_that_awaits_a_restart_is_not_called_spent(mount):
+    before = mount.main
+    mount.main = before | {"former_ledger": "lost"}
+    mount.hang_up()
+    notes = eventually(lambda: "`former_ledger` has changed" in (text := "".join(mount.status()["notes"])) and text)
+    mount.main = before
+    mount.hang_up()
+    eventually(lambda: "restart" not in "".join(mount.status()["notes"]))
+    assert "has no effect any more" not in notes
+
+
 def test_a_task_for_a_cluster_that_a_worker_does_not_know_is_no_failure(mount):
     call = {"kwargs": {"cluster": "BCS-MESOS-99999", "target": "storage", "scheduled": True}}
     reply = eventually(

@@ -111,6 +111,7 @@ def test_an_error_is_logged_once_and_ends_when_a_missing_secret_arrives(role, ca
         ),
         (TOP + STORAGE.replace("//storage", "//other") + "token = 'of-the-other'", ["storage.urls", "storage.token"]),
         (TOP, ["storage"]),
+        ('ledger = "redis://new"\nformer_ledger = "redis://old"\n' + TOP + STORAGE, ["ledger", "former_ledger"]),
     ],
 )
 def test_a_key_that_needs_a_restart_keeps_its_value(role, text, names):
