@@ -16,7 +16,7 @@ _command = partial(app.command, rich_help_panel="One role")
 
 @_command("watch", epilog=examples("watch", "watch --cluster BCS-MESOS-10001"))
 def _watch(config: Config = None, cluster: Cluster = None) -> None:
-    """Copy the clusters' changes into Redis. Further watchers stand by."""
+    """Copy the clusters' changes into Redis. Several watchers share the clusters."""
     scope = role_scope(config, cluster)
     from bcs_sync.cli.roles.watch import watch
 
