@@ -88,8 +88,11 @@ class RosterKeeper:
         # A Redis that was restored holds an older roster than ours.
         roster = stored if stored and stored.changed_at >= self._roster.changed_at else self._roster
         for provider, answer in self._roster.answers.items():
-            if roster.answer_of(provider).asked_at < answer.asked_at:
+            if (theirs := roster.answer_of(provider)).asked_at < answer.asked_at:
                 roster = replace(roster, answers=roster.answers | {provider: answer})
+            elif answer.deleted is not None and theirs != answer:
+                # Another watcher may have begun anew on an emptied Redis, from a list that lacks some.
+                roster = replace(roster, answers=roster.answers | {provider: answer.followed_by(theirs)})
         for provider, answer, asked_at in self._unsaved_replies.values():
             age = round((time.monotonic() - asked_at) * 1000)
             roster = roster.with_answer(provider, replace(answer, asked_at=now - age))
@@ -106,7 +109,7 @@ class RosterKeeper:
         title = providers.title_of(provider)
         while not stop.is_set():
             asked_at = time.monotonic()
-            answer = providers.ask(provider, table)
+            answer = providers.ask(provider, table, self._roster.answer_of(provider))
             if stop.is_set():
                 return
             self._replies.put(_Reply(provider, answer, asked_at))

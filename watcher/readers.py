@@ -33,6 +33,8 @@ _NOT_OF_A_SOURCE = {
     "show_fields",
     "autoscaler",
 }
+# A cluster's keys that only the workers use, and that change while its settings do not.
+_NOT_OF_A_READER = {"former_biz_ids", "cmdb_fields"}
 
 
 class _Wanted(NamedTuple):
@@ -124,8 +126,8 @@ class Readers:
             if targets and (not self._only or cluster.id.lower() == self._only.lower()):
                 interests = {target: Route(settings, cluster, target).kinds for target in targets}
                 basis = [
-                    [value for key, value in cluster if key != "former_biz_ids"],
-                    cluster.model_fields_set - {"former_biz_ids"},
+                    [value for key, value in cluster if key not in _NOT_OF_A_READER],
+                    cluster.model_fields_set - _NOT_OF_A_READER,
                     interests,
                     [settings.variant_of(target) for target in targets],
                     [settings.election, settings.bcs_zookeeper, settings.zookeeper_auth, settings.zookeeper_tls],

@@ -1,6 +1,6 @@
 """What the watcher asks of a provider, which is a system that knows which clusters there are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, Protocol
 
 from bcs_sync.api.table import Table
@@ -21,6 +21,10 @@ class Listing(NamedTuple):
     clusters: Mapping[str, Mapping[str, Any]]
     # Why some clusters may be lacking. While there is any, no cluster leaves.
     errors: Sequence[str] = ()
+    # With `ProviderSpec.reports_deletions`, the ids of the only clusters that leave.
+    deleted: Collection[str] = ()
+    # By id, what `status` should tell of a cluster, listed or not. Each is a phrase, such as "being created".
+    notes: Mapping[str, str] = {}
 
 
 class ClusterProvider(Protocol):
@@ -28,5 +32,5 @@ class ClusterProvider(Protocol):
         """Called every `interval` on one thread of each watcher, and by commands. It may wait, with a timeout.
 
         A cluster that is no longer listed is no longer synced, and its records stay. After any exception the last
-        listing stays in force, and `status` shows the text of a TargetError.
+        listing stays in force, and `status` shows the text of a TargetError. See also `ProviderSpec.reports_deletions`.
         """

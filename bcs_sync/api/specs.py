@@ -104,6 +104,11 @@ class ProviderSpec:
     cluster_keys: Callable[[Any, str], Mapping[str, Any]] = lambda table, cluster_id: {}
     # The keys that a cluster with its own [[clusters]] table takes from the listing, if the table lacks them.
     completes: Collection[str] = ()
+    # Given its table and the keys of a [[clusters]] table as they are written, keys to lay over those.
+    table_keys: Callable[[Any, Mapping[str, Any]], Mapping[str, Any]] = lambda table, own: {}
+    # True if absence from its listing proves nothing. A cluster then stays until it is in `Listing.deleted`, and
+    # `list_clusters` is called with the clusters that the fleet knows, so that it can ask after the absent ones.
+    reports_deletions: bool = False
     # The only targets that its clusters can have. By default, any.
     targets: Collection[str] | None = None
     # The keys of its table on which all roles must agree. By default, all but its secrets.

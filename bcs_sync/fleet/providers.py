@@ -1,7 +1,7 @@
 """Asks the providers, and turns their answers into clusters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -25,6 +25,9 @@ class Answer:
     clusters: dict[str, _Keys] | None = None  # None until the provider has listed any
     error: str | None = None
     asked_at: int = 0  # Redis's milliseconds when the request for `clusters` began
+    # From a provider that reports deletions: the only clusters that have left. None from any other.
+    deleted: list[str] | None = None
+    notes: dict[str, str] = field(default_factory=dict)  # by id
 
     def followed_by(self, later: "Answer") -> "Answer":
         """After any error no cluster leaves, since it may be among those that could not be read."""
@@ -32,7 +35,17 @@ class Answer:
             return self  # another watcher has asked since
         if later.clusters is None:
             return replace(self, error=later.error)
+        if later.deleted is not None:
+            deleted = {*(self.deleted or ()), *later.deleted} - later.clusters.keys()
+            kept = {name: keys for name, keys in (self.clusters or {}).items() if name not in deleted}
+            return replace(later, clusters=kept | later.clusters, deleted=sorted(deleted))
         return replace(later, clusters=(self.clusters or {}) | later.clusters) if later.error else later
+
+    def without(self, cluster: str) -> "Answer":
+        """A retired cluster that is merely absent would otherwise be kept for ever."""
+        if self.deleted is None or cluster not in (self.clusters or ()):
+            return self
+        return self.followed_by(replace(self, clusters={}, deleted=[cluster]))
 
 
 class ListedClusters(NamedTuple):
@@ -44,11 +57,18 @@ def title_of(provider: str) -> str:
     return PROVIDERS.load(provider).title or provider
 
 
-def ask(provider: str, table: ProviderTable) -> Answer:
+def ask(provider: str, table: ProviderTable, last: Answer) -> Answer:
     try:
-        listing = resolve(PROVIDERS.load(provider).open)(table).list_clusters()
+        spec = PROVIDERS.load(provider)
+        known = [last.clusters or {}] if spec.reports_deletions else []
+        listing = resolve(spec.open)(table).list_clusters(*known)
         clusters = TypeAdapter(dict[str, _Keys]).validate_json(orjson.dumps(listing.clusters, default=dict))
-        return Answer(clusters, next(map(str, listing.errors), None))
+        return Answer(
+            clusters,
+            next(map(str, listing.errors), None),
+            deleted=sorted(map(str, listing.deleted)) if spec.reports_deletions else None,
+            notes={str(name): str(note) for name, note in sorted(listing.notes.items())},
+        )
     except (SyncError, TargetError) as error:
         return Answer(error=str(error))
     except Exception as error:
@@ -77,10 +97,14 @@ def completed(cluster: Cluster, settings: Settings, answers: Mapping[str, Answer
     """A cluster of the settings, with the keys that it leaves to a provider."""
     for provider, table in settings.providers.items():
         keys = (answers.get(provider, Answer()).clusters or {}).get(cluster.id)
-        if keys and _is_wanted(table, cluster.id):
-            lacking = (key for key in PROVIDERS.load(provider).completes if not getattr(cluster, key, None))
-            cluster = cluster.model_copy(update={key: keys[key] for key in lacking if key in keys})
+        if keys and is_wanted(table, cluster.id):
+            given = {key: keys[key] for key in PROVIDERS.load(provider).completes if key in keys}
+            cluster = cluster.model_copy(update={key: _under(getattr(cluster, key, None), given[key]) for key in given})
     return _with_last_defaults(cluster, settings, answers) if settings.defaults else cluster
+
+
+def _under(own: Any, listed: Any) -> Any:
+    return listed | own if isinstance(own, dict) and isinstance(listed, dict) else own or listed
 
 
 def _with_last_defaults(cluster: Cluster, settings: Settings, answers: Mapping[str, Answer]) -> Cluster:
@@ -94,10 +118,10 @@ def _with_last_defaults(cluster: Cluster, settings: Settings, answers: Mapping[s
 
 def _wanted(table: ProviderTable, answer: Answer | None) -> dict[str, _Keys]:
     listed = (answer and answer.clusters) or {}
-    return {name: keys for name, keys in listed.items() if _is_wanted(table, name)}
+    return {name: keys for name, keys in listed.items() if is_wanted(table, name)}
 
 
-def _is_wanted(table: ProviderTable, name: str) -> bool:
+def is_wanted(table: ProviderTable, name: str) -> bool:
     def matches(patterns: list[str]) -> bool:
         return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
 

@@ -73,6 +73,7 @@ class Roster:
     def forgetting(self, cluster: str) -> "Roster":
         return replace(
             self,
+            answers={provider: answer.without(cluster) for provider, answer in self.answers.items()},
             businesses={name: each for name, each in self.businesses.items() if name != cluster},
             targets={name: each for name, each in self.targets.items() if name != cluster},
             kinds={name: each for name, each in self.kinds.items() if name != cluster},

@@ -26,7 +26,7 @@ _FIRST, _ANSWERS, _MORE = _KEYS = ("bcs:roster", "bcs:roster:answers", "bcs:rost
 _STAMP = "bcs:roster:stamp"
 # The first release changes the roster without it, so the roster is read this often anyway.
 _UNSTAMPED_SECONDS = 2
-_FILES = {_FIRST: state_dir.ROSTER, _MORE: "roster-more.json"}
+_FILES = {_FIRST: state_dir.ROSTER, _ANSWERS: "roster-answers.json", _MORE: "roster-more.json"}
 # It had this one provider, whose clusters it stores as their businesses.
 _FIRST_PROVIDER = "paas"
 
@@ -41,7 +41,7 @@ def _fields_in(content: Any) -> dict[str, Any]:
 def _decode(parts: Iterable[Any]) -> Roster:
     first, others, more = map(_fields_in, parts)
     answers = {
-        provider: Answer(each["clusters"], each["error"], each["asked_at"])
+        provider: Answer(each["clusters"], each["error"], each["asked_at"], each.get("deleted"), each.get("notes", {}))
         for provider, each in others.get("answers", {}).items()
     }
     listed = first.get("listed")
@@ -57,7 +57,7 @@ def _encode(roster: Roster) -> dict[str, bytes]:
     own = roster.answer_of(_FIRST_PROVIDER)
     listed = None if own.clusters is None else {name: keys["biz_id"] for name, keys in own.clusters.items()}
     answers = {
-        provider: {"clusters": each.clusters, "error": each.error, "asked_at": each.asked_at}
+        provider: {key: getattr(each, key) for key in ("clusters", "error", "asked_at", "deleted", "notes")}
         for provider, each in roster.answers.items()
         if provider != _FIRST_PROVIDER
     }
@@ -95,7 +95,7 @@ def load_mirror(settings: Settings) -> Roster:
     """The private Redis forgets all at each restart, but a business that changed meanwhile must be noticed."""
     if settings.redis:
         return Roster()
-    return _decode(key in _FILES and state_dir.read(settings, _FILES[key]) for key in _KEYS)
+    return _decode(state_dir.read(settings, _FILES[key]) for key in _KEYS)
 
 
 def save_mirror(settings: Settings, roster: Roster) -> None:
@@ -106,7 +106,13 @@ def save_mirror(settings: Settings, roster: Roster) -> None:
 
 
 def _history(roster: Roster) -> Roster:
-    return replace(roster, answers={})
+    """The clusters of a provider that reports deletions are history too, since its next listing may lack some."""
+    answers = {
+        provider: Answer(each.clusters, deleted=each.deleted)
+        for provider, each in roster.answers.items()
+        if each.deleted is not None
+    }
+    return replace(roster, answers=answers)
 
 
 def last_known(settings: Settings) -> Roster:

@@ -16,6 +16,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import servers
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import registry_in
+from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
 from bcs_sync.settings import Cluster, Settings
@@ -53,7 +54,10 @@ def checks_of(scope: Scope) -> Iterator[_Check]:
     if former := servers.former_ledger(settings):
         yield "Former ledger", partial(check_server, settings, former)
     for provider in settings.providers:
-        yield title_of(provider), partial(_check_provider, roster.answer_of(provider))
+        yield (
+            title_of(provider),
+            partial(_check_provider, roster.answer_of(provider), list(listing_notes(scope, roster, provider))),
+        )
     for cluster, names in by_cluster(scope.pairs(roster)):
         kinds = kinds_in(settings, [(cluster, name) for name in names])
         yield f"{cluster.id} source", partial(_check_source, settings, cluster, kinds - IP_POOL_KINDS)
@@ -81,10 +85,10 @@ def _check_redis(settings: Settings) -> str:
     return check_server(settings, servers.broker(settings))
 
 
-def _check_provider(answer: Answer) -> str:
+def _check_provider(answer: Answer, notes: list[str]) -> str:
     if answer.error:
         raise SyncError(answer.error)
-    return f"it lists {len(answer.clusters or ()):,} clusters"
+    return ". ".join([f"it lists {len(answer.clusters or ()):,} clusters", *notes])
 
 
 def _check_source(settings: Settings, cluster: Cluster, kinds: set[str]) -> str:

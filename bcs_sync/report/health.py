@@ -8,6 +8,7 @@ from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.words import duration
 from bcs_sync.report import agreement, scaling
 from bcs_sync.report.leftovers import leftover_notes
+from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.settings import Settings
 from bcs_sync.settings.idle import idle_settings
@@ -79,6 +80,8 @@ def _source_notes(seen: Observation) -> Iterator[str]:
     for synced in seen.roster.apply(settings).clusters:
         if seen.scope.covers(synced.id) and not seen.scope.awaited(seen.roster):
             yield from leftover_notes(settings, seen.roster, synced)
+    for provider in settings.providers:
+        yield from listing_notes(seen.scope, seen.roster, provider)
     for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
         yield f"{cluster} is no longer synced, and its records stay; see `bcs-sync retire {cluster}`"
 

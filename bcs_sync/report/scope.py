@@ -98,7 +98,7 @@ def fresh_roster(settings: Settings) -> Roster:
     """For commands that need no fleet. They ask the providers themselves."""
     roster = roster_store.last_known(settings)
     for provider, table in settings.providers.items():
-        roster = roster.with_answer(provider, providers.ask(provider, table))
+        roster = roster.with_answer(provider, providers.ask(provider, table, roster.answer_of(provider)))
     return roster
 
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel, create_model
 from bcs_sync.api.cluster import Cluster as BaseCluster
 from bcs_sync.api.table import Table
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings.clusters import Cluster, cluster_type
-from bcs_sync.settings.plugins import SOURCES
+from bcs_sync.settings.clusters import Cluster, ClusterTable, cluster_type
+from bcs_sync.settings.plugins import PROVIDERS, SOURCES
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.settings import MesosCluster
 
@@ -45,6 +45,18 @@ def _holder(*models: type[Cluster]) -> type[BaseModel]:
     secret_keys = tuple({key: None for model in models for key in model.secret_keys})
     table: Any = create_model("Defaults", __base__=type("Keys", (Table,), {"secret_keys": secret_keys}), **fields)
     return create_model("Tables", defaults=(table, ...))
+
+
+def completed_table(table: ClusterTable, defaults: Mapping[str, Any], providers: Mapping[str, Any]) -> ClusterTable:
+    """With what it takes from the providers' tables, and then from the defaults."""
+    if not isinstance(keys := table.keys, dict):
+        return table
+    source = {"source": defaults["source"]} if "source" in defaults else {}
+    for name, settings in providers.items():
+        keys = keys | dict(PROVIDERS.load(name).table_keys(settings, source | keys))
+    # A provider knows these better, so `providers.completed` asks it first.
+    later = [key for name in providers for key in PROVIDERS.load(name).completes]
+    return table._replace(keys=keys, inherited=inherited(defaults, keys, but=later))
 
 
 def inherited(defaults: Mapping[str, Any], own: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.settings.clusters import Cluster
 from bcs_sync.settings.defaults import inherited
-from bcs_sync.settings.plugins import SOURCES
+from bcs_sync.settings.plugins import PROVIDERS, SOURCES
 from bcs_sync.settings.whole import Settings
+from bcs_sync.systems.cluster_manager.settings import ClusterManager
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
 
 # A setting's place, and why it has no effect.
@@ -19,6 +20,7 @@ _Found = Iterator[tuple[str, str]]
 _NEEDS_KUBE_API = 'it needs cmdb.api = "kube"'
 _NEEDS_POD_API = 'it needs cmdb.api = "pods"'
 
+_MANAGER = "cluster_manager"
 _BUILT_IN = ("zookeeper", "kubernetes", "storage")
 
 
@@ -49,7 +51,9 @@ def idle_settings(settings: Settings) -> list[str]:
     found = [each for index, use in enumerate(uses) for each in _of_own_keys(settings, use, settings.place_of(index))]
     if settings.paas:
         uses.append(_use_of(settings, Cluster(id="listed-by-paas", source="storage", type="k8s")))
-    if settings.providers.keys() - {"paas"}:
+    if manager := settings.providers.get(_MANAGER):
+        uses.append(_use_of(settings, Cluster(**PROVIDERS.load(_MANAGER).cluster_keys(manager, "BCS-K8S-0"))))
+    if settings.providers.keys() - {"paas", _MANAGER}:
         uses += [_use_of(settings, each) for each in _ANY_CLUSTERS]
     for rules in (_of_defaults, _of_top_level, _of_storage, _of_cmdb, _of_other_tables):
         found += rules(settings, uses)
@@ -110,20 +114,27 @@ def _of_defaults(settings: Settings, uses: list[_Use]) -> _Found:
     """A default is idle only where it is so for every cluster that takes it."""
     idle: dict[str, dict[str, str]] = {}  # by key, and then by place
     for index, use in enumerate(uses):
-        own = dict.fromkeys(use.cluster.model_fields_set) if index < len(settings.clusters) else {}
+        own = (
+            dict.fromkeys(use.cluster.model_fields_set) if index < len(settings.clusters) or use.cluster.gateway else {}
+        )
         if not (taken := inherited(settings.defaults, own | {"source": use.cluster.source})):
             continue
         found = [*_of_cluster(settings, use._replace(cluster=use.cluster.model_copy(update=taken)), "")]
         for key in taken:
             places = {where.lstrip("."): why for where, why in found if _key_in(where) == key}
             idle[key] = {where: why for where, why in idle.get(key, places).items() if where in places}
-    takes_source = any("source" not in each.model_fields_set for each in settings.clusters) or settings.providers
+    takes_source = any("source" not in each.model_fields_set for each in settings.clusters)
+    takes_source |= bool(settings.providers.keys() - {_MANAGER})
     for key in settings.defaults:
-        if key not in idle and not (key == "source" and takes_source):
+        if key not in idle and not (key == "source" and (takes_source or _agrees_with_manager(settings))):
             yield f"defaults.{key}", "each cluster has its own, or a source without this key"
         yield from ((f"defaults.{where}", why) for where, why in idle.get(key, {}).items())
     if tls := settings.defaults.get("zookeeper_tls"):
         yield from _of_tls_tables(tls, "defaults.zookeeper_tls")
+
+
+def _agrees_with_manager(settings: Settings) -> bool:
+    return _MANAGER in settings.providers and settings.defaults.get("source") == "kubernetes"
 
 
 def _of_cluster(settings: Settings, use: _Use, place: str) -> _Found:
@@ -136,6 +147,9 @@ def _of_cluster(settings: Settings, use: _Use, place: str) -> _Found:
         yield from _given(cluster, place, ["watch_timeout"], 'it needs source = "kubernetes"')
     elif not cluster.kubeconfig:
         yield from _given(cluster, place, ["context"], "there is no kubeconfig, so the pod's service account is used")
+    declines_gateway = "gateway" in cluster.model_fields_set and not cluster.gateway
+    if declines_gateway and (_MANAGER not in settings.providers or cluster.kubeconfig):
+        yield f"{place}.gateway", "only [cluster_manager] gives one, and only to a cluster without a kubeconfig"
     yield from _of_clusters_zookeepers(settings, use, place)
     yield from _of_businesses(settings, use, place)
     yield from _of_extra_kinds(settings, use, place)
@@ -251,6 +265,8 @@ def _of_other_tables(settings: Settings, uses: list[_Use]) -> _Found:
             yield provider, "its include and exclude leave no cluster"
     if settings.paas:
         yield from _unless_https(settings.paas, "paas", [settings.paas.url])
+    if isinstance(manager := settings.providers.get(_MANAGER), ClusterManager):
+        yield from _unless_https(manager, _MANAGER, [manager.url])
     if not any(use.is_autoscaled for use in uses):
         yield from _given(settings, "", ["autoscaler"], "no Mesos cluster has it among its targets")
     if not any(use.has_pools for use in uses):

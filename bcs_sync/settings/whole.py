@@ -27,7 +27,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, Cluster, ClusterTable
-from bcs_sync.settings.defaults import inherited, validated
+from bcs_sync.settings.defaults import completed_table, validated
 from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, SOURCES, TARGETS
 from bcs_sync.settings.tables import Autoscaler, Election, Flower, Guard, Metrics, Sentinel
 from bcs_sync.systems.cmdb.settings import Cmdb
@@ -83,6 +83,20 @@ class Settings(Table):
     def known_keys(cls) -> list[str]:
         return list(dict.fromkeys([*super().known_keys(), *TARGETS.names, *PROVIDERS.names]))
 
+    # It runs after the next, whose tables it needs.
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_clusters(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if given.get("defaults") is not None:
+            given = given | {"defaults": validated(given["defaults"], info.context)}
+        providers = {name: given[name] for name in PROVIDERS.names if given.get(name)}
+        if not isinstance(clusters := given.get("clusters"), list) or not (providers or given.get("defaults")):
+            return given
+        tables = [each if isinstance(each, ClusterTable) else ClusterTable(each) for each in clusters]
+        return given | {"clusters": [completed_table(each, given.get("defaults") or {}, providers) for each in tables]}
+
     @model_validator(mode="before")
     @classmethod
     def _validate_plugins_tables(cls, given: Any, info: ValidationInfo) -> Any:
@@ -106,23 +120,6 @@ class Settings(Table):
             raise
         except Exception as error:
             raise ValueError(f"{', '.join(fields)}: the plugin's validator raised {describe_fault(error)}") from None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _apply_defaults(cls, given: Any, info: ValidationInfo) -> Any:
-        if not isinstance(given, dict) or given.get("defaults") is None:
-            return given
-        defaults = validated(given["defaults"], info.context)
-        if not isinstance(clusters := given.get("clusters", []), list):
-            return given
-        # A provider knows these better, so `providers.completed` asks it first.
-        later = [key for name in PROVIDERS.names if given.get(name) for key in PROVIDERS.load(name).completes]
-        tables = [each if isinstance(each, ClusterTable) else ClusterTable(each) for each in clusters]
-        tables = [
-            each._replace(inherited=inherited(defaults, each.keys, but=later)) if isinstance(each.keys, dict) else each
-            for each in tables
-        ]
-        return given | {"defaults": defaults, "clusters": tables}
 
     @model_validator(mode="after")
     def _check_clusters(self, info: ValidationInfo) -> Self:

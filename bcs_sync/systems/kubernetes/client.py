@@ -10,6 +10,7 @@ from bcs_sync.net.http import BadStatus, Malformed, TooLarge, refusal, timed_out
 from bcs_sync.net.multiplex import Session, Transfer
 from bcs_sync.systems.kubernetes.access.credentials import Access
 from bcs_sync.systems.kubernetes.access.login import Login
+from bcs_sync.systems.kubernetes.access.refusals import as_seen_through
 from bcs_sync.systems.kubernetes.discovery import Resource, discover
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, sleep, wait_until
@@ -133,7 +134,8 @@ class KubernetesClient:
                 raise error_of(transfer.failure, access) if transfer.failure else timed_out(silence)
             if transfer.status != 200:
                 content = yield from self._short_body_of(transfer)
-                raise refusal(transfer.status, transfer.headers.get("retry-after", ""), content, access.secret)
+                refused = refusal(transfer.status, transfer.headers.get("retry-after", ""), content, access.secret)
+                raise as_seen_through(access.server, refused, content)
         except BaseException as error:
             transfer.close()
             if isinstance(error, TargetError):

@@ -9,6 +9,7 @@ from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.values import LIST, Whole
 from bcs_sync.model.words import suggestion
+from bcs_sync.systems.kubernetes.gateway import GatewayKey
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
 
 _USUAL_KINDS = {kind.lower(): kind for kind in (*KUBERNETES_KINDS, *GAME_KINDS, "Secret", "Ingress")}
@@ -37,6 +38,7 @@ class Mask(Table):
 class KubernetesCluster(Cluster):
     kubeconfig: LocalPath | None = None
     context: str | None = None
+    gateway: GatewayKey = None
     extra_kinds: Annotated[list[_Kind], LIST] = []
     masks: list[Mask] = []
     watch_timeout: Annotated[Whole, Field(ge=1, le=3600)] = 20  # it counts only when it is given

@@ -69,11 +69,11 @@ def error_of(failure: Failure, access: Access) -> TargetError:
         return _unreachable(access, reason)
     if failure.code == pycurl.E_PEER_FAILED_VERIFICATION:
         cause = failure.text.rpartition(": ")[2]
-        return TargetError(
-            f"has a certificate that we refuse ({cause}); check certificate-authority and tls-server-name"
-        )
+        keys = access.tls_table or "certificate-authority and tls-server-name"
+        return TargetError(f"has a certificate that we refuse ({cause}); check {keys}")
     if alert := _ALERT_ABOUT_OUR_CERTIFICATE.search(failure.text):
-        return TargetError(f"refused our certificate ({alert[0]}); check client-certificate and client-key")
+        keys = access.tls_table or "client-certificate and client-key"
+        return TargetError(f"refused our certificate ({alert[0]}); check {keys}")
     if failure.code in (pycurl.E_SSL_CONNECT_ERROR, pycurl.E_SSL_CERTPROBLEM, pycurl.E_SSL_CACERT_BADFILE):
         return TargetError(f"failed at TLS ({failure.text})")
     return broken_off()
@@ -89,7 +89,7 @@ def _tls_options(access: Access) -> dict[int, Any]:
         pycurl.PIPEWAIT: True,
         pycurl.SSLVERSION: pycurl.SSLVERSION_TLSv1_2,
         pycurl.SSL_VERIFYPEER: access.verify,
-        pycurl.SSL_VERIFYHOST: 2 if access.verify else 0,
+        pycurl.SSL_VERIFYHOST: 2 if access.verify and access.check_hostname else 0,
         # Or those that libcurl was built with would be trusted too.
         pycurl.CAINFO: None,
         pycurl.CAPATH: None,
@@ -100,6 +100,8 @@ def _tls_options(access: Access) -> dict[int, Any]:
         options |= _system_authorities(pycurl.CAINFO, pycurl.CAPATH)
     if access.key:
         options |= {pycurl.SSLCERT_BLOB: access.certificate_chain, pycurl.SSLKEY_BLOB: access.key}
+    if access.key_password:
+        options[pycurl.KEYPASSWD] = access.key_password.encode()
     return options
 
 

@@ -1,4 +1,4 @@
-"""How to reach an API server and log in, from a kubeconfig or the pod's service account. It knows no HTTP library."""
+"""How to reach an API server and log in, by a kubeconfig, BCS's gateway or the pod's service account."""
 
 import base64
 import codecs
@@ -13,11 +13,13 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import Address
 from bcs_sync.net.tls import context_from
 from bcs_sync.systems.kubernetes.access import oidc
 from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
 from bcs_sync.systems.kubernetes.access.kubeconfig import Context, Server, Unusable, User, read_context, read_file
+from bcs_sync.systems.kubernetes.gateway import Gateway
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -42,6 +44,9 @@ class Access:
     proxy: str
     expires_at: float = field(compare=False)  # Unix time
     files: Mapping[Path, object] = field(compare=False)  # those that it was read from, each with its stamp
+    check_hostname: bool = True
+    key_password: str = ""
+    tls_table: str = ""  # where its TLS is set, if not in a kubeconfig
 
     @property
     def secret(self) -> str:
@@ -86,6 +91,7 @@ class Credentials:
             seconds = max(min(self._access.expires_at - time.time(), _RELOAD_SECONDS), _SOONEST_RELOAD_SECONDS)
         except (Unusable, ValueError) as error:
             origin = self._cluster.kubeconfig or "there is no `kubeconfig`, and the pod's service account"
+            origin = "[cluster_manager]" if self._cluster.gateway else origin
             cause = "it holds broken Unicode" if isinstance(error, UnicodeError) else error
             self._access, self._failure = None, f"{origin} cannot be used: {cause}"
         self._read_at = time.monotonic()
@@ -102,6 +108,8 @@ def _stamp_of(path: Path) -> object:
 
 
 def _access_of(cluster: KubernetesCluster, may_wait: bool) -> Access:
+    if cluster.gateway:
+        return _through(cluster.gateway, cluster.id)
     if not (path := cluster.kubeconfig):
         if cluster.context:
             raise Unusable("`context` needs a `kubeconfig`")
@@ -110,6 +118,36 @@ def _access_of(cluster: KubernetesCluster, may_wait: bool) -> Access:
     context = read_context(path, cluster.context or _first_contexts.get((cluster.id, path)))
     _first_contexts.setdefault((cluster.id, path), context.name)
     return _resolve(context, path, files, may_wait)
+
+
+def _through(gateway: Gateway, cluster_id: str) -> Access:
+    files: dict[Path, object] = {}
+
+    def content(path: Path | None, key: str) -> bytes:
+        if not path:
+            return b""
+        files[path] = _stamp_of(path)
+        return read_file(path, key).removeprefix(codecs.BOM_UTF8)
+
+    tls, given = gateway.tls or Tls.model_construct(), gateway.token
+    token = content(given, "token_file").decode().strip() if isinstance(given, Path) else given.get_secret_value()
+    if not token:
+        raise Unusable("its token_file is empty")
+    return Access(
+        server=f"{gateway.url}/clusters/{cluster_id}",
+        ca=content(tls.ca_file, "ca_file"),
+        verify=tls.verify,
+        server_name="",
+        certificate_chain=content(tls.cert_file, "cert_file"),
+        key=content(tls.key_file, "key_file"),
+        headers=tuple(_login(token, User.model_validate({}))),
+        proxy="",
+        expires_at=math.inf,
+        files=files,
+        check_hostname=tls.check_hostname,
+        key_password=tls.key_password.get_secret_value() if tls.key_password else "",
+        tls_table="[cluster_manager.tls]",
+    )
 
 
 def _pods_context() -> Context:

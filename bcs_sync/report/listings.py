@@ -1,0 +1,25 @@
+"""What the providers say of single clusters, short of a problem."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bcs_sync.fleet.providers import is_wanted, title_of
+from bcs_sync.fleet.roster import Roster
+from bcs_sync.report.scope import Scope
+
+_NAMED_AT_MOST = 5
+
+
+def listing_notes(scope: Scope, roster: Roster, provider: str) -> Iterator[str]:
+    """Clusters that are alike share a sentence."""
+    own, table = {each.id for each in scope.settings.clusters}, scope.settings.providers[provider]
+    answer, title, alike = roster.answer_of(provider), title_of(provider), defaultdict(list)
+    for name, note in answer.notes.items():
+        if scope.covers(name) and is_wanted(table, name):
+            is_synced = name in own or name in (answer.clusters or ())
+            alike[f"{note}, says {title}; {'synced all the same' if is_synced else 'not synced'}"].append(name)
+    for name in filter(scope.covers, sorted(own.intersection(answer.deleted or ()))):
+        alike[f"deleted, says {title}; remove its [[clusters]] table, and see `bcs-sync retire`"].append(name)
+    for text, names in alike.items():
+        more = f" and {len(names) - _NAMED_AT_MOST:,} more" if names[_NAMED_AT_MOST:] else ""
+        yield f"{', '.join(names[:_NAMED_AT_MOST])}{more}: {text}"

@@ -1,0 +1,70 @@
+"""One cluster as cluster-manager describes it, and the keys that follow for us. Pure."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from bcs_sync.systems.cluster_manager.client import business_in
+from bcs_sync.systems.cmdb.settings import INDEPENDENT, SHARED
+from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
+
+Entry = dict[str, Any]
+
+RUNNING, DELETED = "RUNNING", "DELETED"
+# The second is one failed probe, and reverts by itself.
+IN_SERVICE = (RUNNING, "CONNECT-FAILURE")
+_LONGEST_TEXT = 256
+
+
+def text_in(entry: Entry, *path: str) -> str:
+    """An object that is not set is null."""
+    value: Any = entry
+    for step in path:
+        value = value.get(step) if isinstance(value, dict) else None
+    return "".join(filter(str.isprintable, value[:_LONGEST_TEXT])).strip() if isinstance(value, str) else ""
+
+
+def why_unfit(entry: Entry) -> str | None:
+    """Whatever its status."""
+    if text_in(entry, "clusterType") == "virtual":
+        return "virtual, with its objects in a host cluster"
+    if text_in(entry, "engineType") != "k8s":
+        return "not a Kubernetes cluster"
+    if not CLUSTER_ID.fullmatch(text_in(entry, "clusterID")):
+        return "under an id that the gateway does not route"
+    return None
+
+
+def is_shared(keys: Mapping[str, Any]) -> bool:
+    return bool(keys.get("cmdb_fields", {}).get("type") == SHARED)
+
+
+def keys_of(entry: Entry) -> dict[str, Any]:
+    keys: dict[str, Any] = {"cmdb_fields": _cmdb_fields(entry)}
+    with suppress(ValueError):
+        if biz_id := business_in(entry):
+            keys["biz_id"] = biz_id
+    if tenant := text_in(entry, "tenantID"):
+        keys["tenant_id"] = tenant
+    return keys
+
+
+def _cmdb_fields(entry: Entry) -> dict[str, Any]:
+    network = []
+    if isinstance(settings := entry.get("networkSettings"), dict):
+        more = settings.get("multiClusterCIDR")
+        # Upstream keeps the empty ones too.
+        network = [text_in(settings, "clusterIPv4CIDR"), text_in(settings, "serviceIPv4CIDR")]
+        network += [each.strip() for each in more if isinstance(each, str)] if isinstance(more, list) else []
+    return {
+        "name": text_in(entry, "clusterName") or text_in(entry, "clusterID"),
+        "xid": text_in(entry, "systemID"),
+        "vpc": text_in(entry, "vpcID"),
+        "region": text_in(entry, "region"),
+        "environment": text_in(entry, "environment"),
+        "network_type": text_in(entry, "networkType"),
+        "version": text_in(entry, "clusterBasicSettings", "version"),
+        "network": network,
+        "type": SHARED if entry.get("is_shared") is True else INDEPENDENT,
+        "scheduling_engine": text_in(entry, "engineType"),
+    }

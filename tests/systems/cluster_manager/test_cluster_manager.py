@@ -1,0 +1,137 @@
+"""One fleet with nothing but [cluster_manager], and a real API server behind the gateway."""
+
+import json
+from contextlib import closing
+from itertools import count
+
+import pytest
+
+from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.providers import Answer
+from bcs_sync.fleet.roster import Roster
+from bcs_sync.ledger import redis_client
+from bcs_sync.settings import Settings
+from tests.support.fleet import ledger_of
+from tests.support.gateway import DATABASE_FAILURE, TOKEN, FakeGateway
+from tests.support.kube_fleet import ID, stored
+from tests.support.kubernetes import pod, resource
+from tests.support.waiting import becomes, eventually
+from watcher.discovery import RosterKeeper
+
+_numbers = count()
+
+
+class Estate:
+    def __init__(self, fleet, api):
+        self.fleet, self.api, self.gateway = fleet, api, FakeGateway()
+        self.token_file = fleet.folder / "token"
+        self.token_file.write_text(TOKEN)
+        fleet.use_kube_api().add_host("192.0.2.10")
+        fleet.settings["cluster_manager"] = self.gateway.table | {"token": None, "token_file": "token"}
+        fleet.settings["defaults"] = {"masks": [{"kind": "ConfigMap", "path": "data"}]}
+        self.namespace = api.namespace()
+        api.create(pod(self.namespace, "web", "node-a"))
+        fleet.start("worker")
+        fleet.start("beat")
+        self.watcher = fleet.start("watch")
+        becomes(fleet.problems, "")
+        self.gateway.add(ID, api)
+        eventually(lambda: "web" in fleet.cmdb.records("pod", self.namespace))
+        fleet.settle()
+
+    def notes(self):
+        return "\n".join(json.loads(self.fleet.run("status", "--json", expect=None).stdout)["notes"])
+
+    def synced_change(self):
+        name = f"change-{next(_numbers)}"
+        self.api.create(resource("v1", "ConfigMap", self.namespace, name) | {"data": {"a": "b"}})
+        return eventually(lambda: stored(self.fleet, "ConfigMap", self.namespace).get(name))
+
+    def deletions(self):
+        return [each for each in (*self.fleet.storage.requests, *self.fleet.cmdb.requests) if each.method == "DELETE"]
+
+    def await_listings(self, number=3):
+        before = len(self.gateway.paths("/clustermanager/"))
+        eventually(lambda: len(self.gateway.paths("/clustermanager/")) >= before + number)
+
+
+@pytest.fixture(scope="module")
+def running(module_fleet, api):
+    estate = Estate(module_fleet, api)
+    yield estate
+    module_fleet.stop()
+    estate.gateway.stop()
+
+
+@pytest.fixture
+def estate(running):
+    yield running
+    running.gateway.fault = None
+    running.gateway.add(ID, running.api)
+
+
+def test_a_cluster_that_appears_reaches_storage_and_cmdb(estate):
+    fleet = estate.fleet
+    assert stored(fleet, "Pod", estate.namespace).keys() == {"web"}
+    assert fleet.cmdb.records("pod", estate.namespace)["web"]["bk_biz_id"] == 3
+    assert "data" not in estate.synced_change()
+    assert fleet.problems() == ""
+    assert "it lists 1 clusters" in fleet.run("check").stdout
+    assert "No differences" in fleet.run("diff").stdout
+
+
+def test_a_change_of_the_clusters_fields_does_not_restart_its_reader(estate):
+    estate.gateway.clusters[ID]["clusterName"] = "renamed"
+    eventually(lambda: b"renamed" in ledger_of(estate.fleet).get("bcs:roster:answers"))
+    estate.await_listings()
+    assert "its settings changed" not in estate.fleet.log()
+
+
+def test_a_rotated_token_is_taken_up_and_neither_is_kept(estate):
+    estate.gateway.tokens.add(new := f"rotated-{TOKEN}")
+    estate.token_file.write_text(new)
+    estate.gateway.tokens.remove(TOKEN)
+    estate.fleet.run("reconcile")
+    estate.synced_change()
+    eventually(lambda: estate.gateway.requests[-1].headers["authorization"].endswith(new))
+    becomes(estate.fleet.problems, "")
+    assert "its settings changed" not in estate.fleet.log()
+    client = ledger_of(estate.fleet)
+    client.config_set("rdbcompression", "no")
+    everything = b"".join(client.dump(key) or b"" for key in client.scan_iter())
+    assert b"cls-example1" in everything
+    assert TOKEN not in everything.decode(errors="replace") + estate.fleet.log()
+
+
+def test_a_watcher_that_restarts_on_a_failed_and_then_an_empty_list_goes_on_syncing(estate):
+    estate.gateway.fault = lambda request: "/clustermanager/" in request.path and DATABASE_FAILURE
+    estate.watcher.terminate()
+    estate.watcher.wait(30)
+    estate.watcher = estate.fleet.start("watch")
+    estate.synced_change()
+    eventually(lambda: "cluster-manager cannot be read" in estate.fleet.problems())
+    estate.gateway.clusters.clear()
+    estate.gateway.fault = None
+    eventually(lambda: "not known to be DELETED" in estate.notes())
+    estate.synced_change()
+    assert "retire" not in estate.notes()
+    assert "is still synced" in estate.fleet.run("retire", ID, "--purge", expect=2).stderr
+    assert estate.deletions() == []
+
+
+def test_a_deleted_cluster_is_offered_for_retirement(estate):
+    estate.gateway.clusters[ID]["status"] = "DELETED"
+    eventually(lambda: f"see `bcs-sync retire {ID}`" in estate.notes())
+    assert estate.deletions() == []
+    eventually(lambda: estate.fleet.run("retire", ID, "--purge", expect=None).returncode == 0)
+    assert stored(estate.fleet, "Pod", estate.namespace) == estate.fleet.cmdb.records("pod") == {}
+
+
+def test_a_watcher_puts_back_the_clusters_that_another_began_without(redis, gateway):
+    gateway.add(ID)
+    settings = Settings(redis=redis.url, cluster_manager=gateway.table | {"interval": 600})
+    with closing(RosterKeeper(lambda: settings)) as keeper:
+        eventually(lambda: keeper.refresh().clusters)
+        redis_client.connect(settings).flushall()
+        roster_store.update(settings, lambda _, now: Roster({"cluster_manager": Answer({}, None, now + 1, [])}))
+        assert [each.id for each in keeper.refresh().clusters] == [ID]

@@ -1,0 +1,186 @@
+"""What cluster-manager's answers do to the roster."""
+
+import pytest
+
+from bcs_sync.fleet import providers, roster_store
+from bcs_sync.fleet.roster import Roster
+from bcs_sync.report.listings import listing_notes
+from bcs_sync.report.scope import Scope
+from bcs_sync.settings import Settings
+from tests.support.gateway import DATABASE_FAILURE, REFUSALS, SAMPLES, TOKEN
+from tests.support.targets import answer
+
+ONE, TWO = "BCS-K8S-40001", "BCS-K8S-40002"
+TARGETS = {"storage": {"urls": ["http://127.0.0.1:1"]}, "cmdb": {"url": "http://127.0.0.1:1", "api": "kube"}}
+
+
+class Estate:
+    def __init__(self, gateway, **settings):
+        self.settings, self.roster = Settings(cluster_manager=gateway.table, **TARGETS, **settings), Roster()
+
+    def ask(self):
+        """The clusters that are then synced."""
+        reply = providers.ask("cluster_manager", self.settings.cluster_manager, self.answer)
+        self.roster = self.roster.with_answer("cluster_manager", reply).remembering(self.settings)
+        return {each.id: each for each in self.roster.apply(self.settings).clusters}
+
+    @property
+    def answer(self):
+        return self.roster.answer_of("cluster_manager")
+
+    @property
+    def departed(self):
+        return self.roster.departed(self.settings)
+
+    @property
+    def notes(self):
+        return "\n".join(listing_notes(Scope(self.settings), self.roster, "cluster_manager"))
+
+
+@pytest.fixture
+def estate(gateway, tmp_path):
+    """Two clusters are known."""
+    gateway.add(ONE)
+    gateway.add(TWO, is_shared=True)
+    estate = Estate(gateway, state_dir=tmp_path / "state")
+    assert estate.ask().keys() == {ONE, TWO}
+    return estate
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["in order", "reversed"])
+def test_the_sample_gives_its_clusters_businesses_and_fields(gateway, step):
+    sample = SAMPLES["list_clusters_response"]
+    gateway.fault = lambda _: answer(**sample | {"data": sample["data"][::step]})
+    clusters = (estate := Estate(gateway)).ask()
+    assert {name: each.biz_id for name, each in clusters.items()} == {ONE: 7, TWO: 2, "BCS-K8S-25003": 7}
+    assert clusters[ONE].cmdb_fields == {
+        "name": "arcade", "xid": "cls-example1", "vpc": "vpc-example1", "region": "south", "environment": "prod",
+        "network_type": "overlay", "version": "1.28.3", "type": "INDEPENDENT_CLUSTER", "scheduling_engine": "k8s",
+        "network": ["198.51.100.0/24", "203.0.113.0/24", "192.0.2.128/25"],
+    }
+    assert clusters[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
+    assert estate.notes.splitlines() == [
+        "BCS-K8S-25003: in the status CONNECT-FAILURE, says cluster-manager; synced all the same",
+        "BCS-K8S-40004: virtual, with its objects in a host cluster, says cluster-manager; not synced",
+        "BCS-K8S-40005: in the status INITIALIZATION, says cluster-manager; not synced",
+    ]
+
+
+@pytest.mark.parametrize(
+    "status", ["INITIALIZATION", "CREATE-FAILURE", "IMPORT-FAILURE", "DELETING", "DELETE-FAILURE", "NEW", None]
+)
+def test_a_status_out_of_service_neither_starts_nor_stops_a_cluster(gateway, estate, status):
+    gateway.clusters[ONE]["status"] = status
+    gateway.add("BCS-K8S-40003", status=status)
+    assert estate.ask().keys() == {ONE, TWO}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        DATABASE_FAILURE,
+        answer(code=0, result=True, data=[]),
+        answer(code=0, result=True, data=None),
+        *REFUSALS.values(),
+    ],
+)
+def test_a_failed_or_empty_list_changes_nothing(gateway, estate, reply):
+    before = estate.ask()
+    gateway.fault = lambda _: reply
+    assert estate.ask() == before
+    assert estate.departed == []
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 429, 503])
+def test_the_gateways_refusal_is_named(gateway, estate, status):
+    gateway.fault = lambda _: REFUSALS[status]
+    estate.ask()
+    assert f"refused by BCS's gateway with HTTP {status}" in estate.answer.error
+
+
+def test_a_cluster_that_no_get_finds_stays(gateway, estate):
+    del gateway.clusters[ONE]
+    assert estate.ask().keys() == {ONE, TWO}
+    assert f"{ONE}: missing from the list, but not known to be DELETED" in estate.notes
+
+
+def test_a_cluster_past_the_end_of_the_list_is_kept_current(gateway, estate):
+    gateway.unlisted.add(ONE)
+    gateway.clusters[ONE]["businessID"] = "4"
+    assert (estate.ask()[ONE].biz_id, estate.notes) == (4, "")
+
+
+def test_a_deleted_cluster_departs_and_may_return(gateway, estate):
+    gateway.clusters[ONE]["status"] = "DELETED"
+    assert (estate.ask().keys(), estate.departed) == ({TWO}, [ONE])
+    gateway.clusters[ONE]["status"] = "RUNNING"
+    assert (estate.ask().keys(), estate.departed) == ({ONE, TWO}, [])
+
+
+def test_a_list_without_the_second_entry_leaves_a_cluster_shared(gateway, estate):
+    first_entries = [each | {"is_shared": False} for each in gateway.clusters.values()]
+    listing = answer(code=0, result=True, data=first_entries)
+    gateway.fault = lambda request: listing if request.path.endswith("/cluster") else DATABASE_FAILURE
+    assert estate.ask()[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
+
+
+def test_a_cluster_can_stop_being_shared(gateway, estate):
+    gateway.clusters[TWO]["is_shared"] = False
+    assert estate.ask()[TWO].cmdb_fields["type"] == "INDEPENDENT_CLUSTER"
+
+
+def test_an_empty_list_of_500_known_clusters_takes_a_bounded_number_of_gets(gateway):
+    for number in range(500):
+        gateway.add(f"BCS-K8S-{number}")
+    (estate := Estate(gateway)).ask()
+    gateway.clusters.clear()
+    assert len(estate.ask()) == 500
+    assert len(gateway.paths("/cluster/")) == 100
+    assert "and 495 more: missing from the list" in estate.notes
+
+
+def test_a_strange_entry_harms_only_itself(gateway, estate):
+    gateway.add("BCS-K8S-3", businessID="", clusterName=7, networkSettings=[], tenantID="blue")
+    gateway.add("BCS-MESOS-4", engineType="mesos")
+    gateway.add("../x")
+    clusters = estate.ask()
+    assert clusters.keys() == {ONE, TWO, "BCS-K8S-3"}
+    assert (clusters["BCS-K8S-3"].biz_id, clusters["BCS-K8S-3"].tenant_id) == (None, "blue")
+    assert "BCS-K8S-3: without a business" in estate.notes
+
+
+def test_the_clusters_outlast_a_private_redis(gateway, estate):
+    roster_store.save_mirror(estate.settings, estate.roster)
+    assert not any(TOKEN in file.read_text() for file in estate.settings.state_dir.iterdir())
+    estate.roster = roster_store.load_mirror(estate.settings)
+    gateway.clusters.clear()
+    assert (estate.ask().keys(), estate.departed) == ({ONE, TWO}, [])
+
+
+def test_a_retired_cluster_is_no_longer_asked_after(gateway, estate):
+    del gateway.clusters[ONE]
+    estate.roster = estate.roster.forgetting(ONE)
+    assert (estate.ask().keys(), gateway.paths("/cluster/")) == ({TWO}, [])
+
+
+def test_defaults_apply_but_never_a_kubeconfig_or_a_known_business(gateway):
+    gateway.add(ONE)
+    defaults = {"extra_kinds": ["Ingress"], "kubeconfig": "other.yaml", "biz_id": 9}
+    cluster = Estate(gateway, defaults=defaults).ask()[ONE]
+    assert (cluster.extra_kinds, cluster.kubeconfig, cluster.biz_id) == (["Ingress"], None, 3)
+
+
+def test_a_table_overrides_keys_and_takes_the_rest_from_the_list(gateway):
+    gateway.add(ONE)
+    table = {"id": ONE.lower(), "biz_id": 4, "cmdb_fields": {"name": "ours"}}
+    [cluster] = Estate(gateway, clusters=[table]).ask().values()
+    assert (cluster.id, cluster.biz_id, cluster.gateway.url) == (ONE, 4, gateway.url)
+    assert (cluster.cmdb_fields["name"], cluster.cmdb_fields["region"]) == ("ours", "south")
+
+
+def test_a_table_of_a_deleted_cluster_is_named(gateway):
+    gateway.add(ONE)
+    (estate := Estate(gateway, clusters=[{"id": ONE}])).ask()
+    gateway.clusters[ONE]["status"] = "DELETED"
+    estate.ask()
+    assert f"{ONE}: deleted, says cluster-manager; remove its [[clusters]] table" in estate.notes
