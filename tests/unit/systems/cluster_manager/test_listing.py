@@ -54,8 +54,15 @@ def test_the_sample_gives_its_clusters_businesses_and_fields(gateway, step):
     clusters = (estate := Estate(gateway)).ask()
     assert {name: each.biz_id for name, each in clusters.items()} == {ONE: 7, TWO: 2, "BCS-K8S-25003": 7}
     assert clusters[ONE].cmdb_fields == {
-        "name": "arcade", "xid": "cls-example1", "vpc": "vpc-example1", "region": "south", "environment": "prod",
-        "network_type": "overlay", "version": "1.28.3", "type": "INDEPENDENT_CLUSTER", "scheduling_engine": "k8s",
+        "name": "arcade",
+        "xid": "cls-example1",
+        "vpc": "vpc-example1",
+        "region": "south",
+        "environment": "prod",
+        "network_type": "overlay",
+        "version": "1.28.3",
+        "type": "INDEPENDENT_CLUSTER",
+        "scheduling_engine": "k8s",
         "network": ["198.51.100.0/24", "203.0.113.0/24", "192.0.2.128/25"],
     }
     assert clusters[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
