@@ -191,7 +191,7 @@ def describe_error(settings: Settings, error: Exception) -> str:
     if isinstance(error, redis.OutOfMemoryError):
         return f"{title} is out of memory; raise its maxmemory"
     if isinstance(error, redis.ResponseError):
-        return f"{title} refused a command: {error}"
+        return f"{title} {_refusal(server, error)}"
     node = _failed_node(error) if server.is_cluster else None
     if server.url.startswith("rediss") and (trouble := _tls_trouble(server, node or hosts.partition(",")[0], error)):
         return f"{title} {trouble}"
@@ -199,6 +199,13 @@ def describe_error(settings: Settings, error: Exception) -> str:
         return f"{title} has a node that does not answer, {node}"
     hint = "; is `bcs-sync up` running?" if server.is_broker and not settings.redis else ""
     return f"{title} does not answer{hint}"
+
+
+def _refusal(server: Server, error: redis.ResponseError) -> str:
+    if "DB index is out of range" not in str(error):
+        return f"refused a command: {error}"
+    # A node of Valkey's cluster answers so too.
+    return f"has no such database; correct the number in `{server.setting}`. Or it is {as_a_node(server)}"
 
 
 def _first_cause(error: Exception) -> Exception:

@@ -50,12 +50,14 @@ def missing_rights(settings: Settings, server: Server | None = None, node: Redis
     pool = (node or redis_client.connect_to(server)).connection_pool
     connection: Any = pool.get_connection()
     try:
+        # Valkey refuses WATCH in a transaction before it looks at the ACL.
+        outside = ["WATCH"] if server.is_broker and _forbids(_refusal(connection, "WATCH", _KEY)) else []
         # Nothing may follow a MULTI that was refused, since it would be run.
         for name in ("MULTI", "EXEC", "MULTI"):
             if _refusal(connection, name):
                 return [name]
         questions = (_of_the_broker if server.is_broker else _of_a_ledger)(settings, server, connection.db)
-        return [subject for subject, words in questions if _forbids(_refusal(connection, *words))]
+        return outside + [subject for subject, words in questions if _forbids(_refusal(connection, *words))]
     finally:
         connection.disconnect()
         pool.release(connection)
@@ -63,7 +65,7 @@ def missing_rights(settings: Settings, server: Server | None = None, node: Redis
 
 def _commands(commands: Mapping[str, tuple[str, ...]], database: int, key: str = _KEY) -> Iterator[_Question]:
     for name, arguments in sorted(commands.items()):
-        if name not in ("MULTI", "EXEC") and (name != "SELECT" or database):
+        if name not in ("MULTI", "EXEC", "WATCH") and (name != "SELECT" or database):
             yield name, (*name.split(), *(key if each == _KEY else each.format(db=database) for each in arguments))
 
 
