@@ -75,13 +75,23 @@ class ClusterClient(RedisCluster):
         deadline = time.monotonic() + _MOVE_SECONDS
         while True:
             try:
-                return super().execute_command(*arguments, **options)  # type: ignore[no-untyped-call]
+                return self._send(*arguments, **options)
             except RedisClusterException as error:
                 raise Unavailable(str(error)) from error
             except SlotMoving:
                 if time.monotonic() > deadline:
                     raise
             time.sleep(_MOVE_STEP_SECONDS)
+
+    def _send(self, *arguments: Any, **options: Any) -> Any:
+        """A node that takes no connection was sent nothing. The second try asks afresh who has its slots."""
+        try:
+            return super().execute_command(*arguments, **options)  # type: ignore[no-untyped-call]
+        except redis.ConnectionError as error:
+            # redis-py 8.2 notes the node on the error where it had no connection to note.
+            if not isinstance(getattr(error, "connection", None), ClusterNode):
+                raise
+        return super().execute_command(*arguments, **options)  # type: ignore[no-untyped-call]
 
     def register_script(self, script: Any) -> Script:
         return _Script(self, script)

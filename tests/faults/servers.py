@@ -170,6 +170,15 @@ class RedisCluster:
             and all(node.client.info("replication").get("master_link_status", "up") == "up" for node in self.nodes)
         )
 
+    def has_replaced(self, dead):
+        """As all other nodes see it."""
+        return all(
+            dead.port not in {each[2][1] for each in node.cluster("SLOTS")}
+            and b"cluster_state:ok" in node.cluster("INFO")
+            for node in self.nodes
+            if node is not dead
+        )
+
     def masters(self):
         return [node for node in self.nodes if node.is_running() and node.client.role()[0] == b"master"]
 

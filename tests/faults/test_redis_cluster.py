@@ -112,6 +112,17 @@ def test_no_script_runs_on_half_of_the_keys(cluster, ledger, first):
     assert not worker.renew()  # until a snapshot
 
 
+def test_the_first_call_after_a_failover_reaches_the_new_master(cluster, ledger):
+    ledger.view.source()
+    dead = cluster.kill_the_master_of("C")
+    try:
+        eventually(lambda: cluster.has_replaced(dead))
+        assert ledger.view.source().now
+    finally:
+        dead.start()
+    eventually(cluster.is_whole)
+
+
 def test_the_node_of_a_cluster_is_given_the_script_that_it_lacks(cluster, ledger):
     cluster.master_of("C").client.script_flush()
     ledger.watcher.publish([(A, b"1")])
@@ -206,6 +217,7 @@ def test_check_and_status_name_the_node_that_may_evict(cluster, ledger):
         ({"ledger": "redis+cluster://{single}"}, "is a single server; write its URL without +cluster"),
         ({"ledger": "redis://:{password}@{node}"}, "begin `ledger` with redis+cluster://"),
         ({"ledger": "redis://:{password}@{node}/1"}, "begin `ledger` with redis+cluster://"),
+        ({"ledger": "redis://{single}/99"}, "has no such database; correct the number in `ledger`"),
         ({"redis": "redis://:{password}@{node}"}, "a node of a Redis Cluster, which Celery cannot use"),
     ],
 )
