@@ -18,14 +18,27 @@ class InstantStorage:
     def __init__(self):
         self.delay = 0  # before each write's answer
         self.rate = None  # writes a second, one after the other
-        self.writes = 0
+        self.writes = self.deletions = 0
         self._bodies = defaultdict(dict)  # by cluster and kind, then by namespace and name
         self._free_at = 0
         self.expect(b"", 0)
         self._loop = asyncio.new_event_loop()
         listening = self._loop.create_server(lambda: _Connection(self), "127.0.0.1", 0, backlog=4096)
-        self.url = f"http://127.0.0.1:{self._loop.run_until_complete(listening).sockets[0].getsockname()[1]}"
+        self._server = self._loop.run_until_complete(listening)
+        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for ending in (self._server.close, self._bodies.clear, self._loop.stop):
+            self._loop.call_soon_threadsafe(ending)
+
+    def count(self, kind, namespace):
+        """In all clusters."""
+        tables = [list(table) for (_, each), table in list(self._bodies.items()) if each == kind]
+        return sum(each == namespace for table in tables for each, _ in table)
 
     def expect(self, marker, count):
         """Call it before the change that is to bring `count` records that hold the marker."""
@@ -51,19 +64,20 @@ class InstantStorage:
             self._write(method, path, body, answer)
 
     def _list(self, url):
-        query = {name: int(value) for name, value in parse_qsl(url.query)}
-        page = islice(
-            self._bodies[tuple(url.path.split("/")[-2:])].items(), query["offset"], query["offset"] + query["limit"]
-        )
+        query = dict(parse_qsl(url.query))
+        offset, limit = int(query.get("offset", 0)), int(query.get("limit", 3000))
+        page = islice(self._bodies[tuple(url.path.split("/")[-2:])].items(), offset, offset + limit)
         records = (
             orjson.dumps({"namespace": ns, "resourceName": name})[:-1] + b"," + body[1:] for (ns, name), body in page
         )
         return b'{"result":true,"code":0,"data":[%b]}' % b",".join(records)
 
     def _write(self, method, path, body, answer):
-        cluster, _, namespace, kind, name = path.split("/")[-5:]
+        cluster, *scope, kind, name = path.partition("/clusters/")[2].split("/")
+        namespace = scope[-1] if scope else ""
         self.writes += 1
         if method == "DELETE":
+            self.deletions += 1
             self._bodies[cluster, kind].pop((namespace, name), None)
         elif "/watch/" not in path:
             self._bodies[cluster, kind][namespace, name] = body

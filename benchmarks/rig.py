@@ -1,8 +1,10 @@
 """What the benchmarks share: a ZooKeeper, a running program, and a table of results."""
 
 import os
+import re
 import statistics
 import subprocess
+import sys
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -23,11 +25,15 @@ CLUSTER = "BCS-MESOS-10001"
 INSTANCES = 50
 
 
+def clean_environment():
+    for variable in [name for name in os.environ if name.startswith("BCS_SYNC_") or name.lower().endswith("_proxy")]:
+        del os.environ[variable]
+
+
 @contextmanager
 def empty_cluster():
     """Gives a scheduler, ZooKeeper's address and a folder."""
-    for variable in [name for name in os.environ if name.startswith("BCS_SYNC_") or name.lower().endswith("_proxy")]:
-        del os.environ[variable]
+    clean_environment()
     with TemporaryDirectory() as folder, Supervisor() as supervisor:
         address = f"127.0.0.1:{(port := free_port())}"
         supervisor.start_server("ZooKeeper", zookeeper_command(Path(folder), port, heap="2g"))
@@ -78,19 +84,33 @@ class Program:
             threading.Thread(target=self._sample_memory, args=(self.process,), daemon=True).start()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, error_type, *_):
         self.process.terminate()
         self.process.wait()
+        if error_type:
+            print(self.log()[-5000:], file=sys.stderr)
 
-    def processes(self):
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def processes(self, named=""):
         root = psutil.Process(self.process.pid)
-        return [root, *root.children(recursive=True)]
+        return [each for each in (root, *root.children(recursive=True)) if named in " ".join(each.cmdline())]
+
+    def threads(self, named):
+        [process] = self.processes(named)
+        return process.num_threads()
+
+    def peak_rss(self, named):
+        """The kernel's own record, which misses no peak. It counts shared pages whole."""
+        [process] = self.processes(named)
+        return int(re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024
 
     def cpu_seconds(self):
         return sum(sum(each.cpu_times()[:2]) for each in self.processes())
 
     def memory(self, named=""):
-        return sum(each.memory_full_info().pss for each in self.processes() if named in " ".join(each.cmdline()))
+        return sum(each.memory_full_info().pss for each in self.processes(named))
 
     def _sample_memory(self, process):
         while process.poll() is None:
@@ -112,6 +132,20 @@ class Up(Program):
 
     def command(self, *arguments):
         return subprocess.run(role_command(*arguments), cwd=self.folder, check=True, stdout=subprocess.PIPE).stdout
+
+
+def median_delay(change, count, *, pause):
+    # Uneven pauses, so that changes meet an idle program, and a polling one at any moment.
+    return statistics.median(time.sleep(pause * (1 + number * 0.618 % 1)) or change(number) for number in range(count))
+
+
+def rest(program):
+    """Until it uses less than a fifth of a core."""
+    while True:
+        before = program.cpu_seconds()
+        time.sleep(0.5)
+        if program.cpu_seconds() - before < 0.1:
+            return
 
 
 def report(runs, limits):

@@ -12,7 +12,7 @@ from bcs_sync.demo import samples
 from bcs_sync.local.servers import free_port
 from benchmarks.instant_storage import InstantStorage
 from benchmarks.plot import plot_ratios
-from benchmarks.rig import CLUSTER, Program, Up, changes, empty_cluster, fill, time_changes
+from benchmarks.rig import CLUSTER, Program, Up, changes, empty_cluster, fill, median_delay, rest, time_changes
 
 TASKGROUPS = 10_000
 REWRITES = "Writes when idle, and at a restart"
@@ -60,11 +60,6 @@ def service_change(scheduler, storage):
     return storage.arrival() - started
 
 
-def median_delay(change, count, *, pause):
-    # Uneven pauses, so that changes meet an idle program, and a polling one at any moment.
-    return statistics.median(time.sleep(pause * (1 + number * 0.618 % 1)) or change(number) for number in range(count))
-
-
 def measure(program, scheduler, storage, objects):
     storage.expect(b"", objects)
     started = time.perf_counter()
@@ -92,21 +87,14 @@ def measure(program, scheduler, storage, objects):
     return figures
 
 
-def rest(program):
-    """Until it uses less than a fifth of a core."""
-    while True:
-        before = program.cpu_seconds()
-        time.sleep(0.5)
-        if program.cpu_seconds() - before < 0.1:
-            return
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--upstream", type=Path, metavar="PATH", help="a bcs-mesos-watch 1.21.1 binary")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="an SVG of the ratios; needs --upstream")
     arguments = parser.parse_args()
+    if arguments.upstream and "k8s" in arguments.upstream.name:
+        parser.error(f"for bcs-k8s-watch, run `./scripts/benchmark kubernetes --upstream {arguments.upstream}`")
     ours, theirs = [], []
     with empty_cluster() as (scheduler, zookeeper, folder):
         objects = fill(scheduler, TASKGROUPS) + 1
