@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import Codec, by_name, rows
 from bcs_sync.ledger.syncing import ALTERATION, Alteration
 from bcs_sync.model.keys import Key, kind_of
@@ -14,6 +14,7 @@ from bcs_sync.model.objects import Replacing
 from bcs_sync.settings import Settings
 
 _MAX_RETRY_SECONDS = 6
+_FIRST_PAGE = 8
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,16 @@ class PlanLedger(LedgerAccess):
         return dict(orjson.loads(self._state("baseline") or b"{}"))
 
     def objects(self) -> Iterator[tuple[Key, bytes]]:
-        return ((Key(key.decode()), content) for key, content in self._scan("objects"))
+        """A scan's page can be limited only by count, so each count follows from the bytes of the page before."""
+        cursor, count = 0, _FIRST_PAGE
+        while True:
+            reply: Any = self._redis.hscan(self._at("objects"), cursor, count=count)
+            cursor, page = reply
+            yield from ((Key(key.decode()), content) for key, content in page.items())
+            if not cursor:
+                return
+            fitting = count * BYTES_PER_CALL // (sum(map(len, page.values())) + 1)
+            count = max(min(fitting, 2 * count, KEYS_PER_CALL), 1)
 
     def missing(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))

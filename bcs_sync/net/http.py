@@ -144,6 +144,8 @@ class Servers:
         for place, url in self._rotation.in_order():
             try:
                 answer = exchange(url)
+            except TooLarge as error:  # an equal server's would be too
+                raise self._naming(url, error) from None
             except TargetError as error:
                 errors.append(self._naming(url, error))
                 self._rotation.note(place, has_worked=False)

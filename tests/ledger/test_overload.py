@@ -65,6 +65,15 @@ def test_a_batch_of_large_objects_ends_at_its_bytes(ledger):
     assert [len(worker.take(10).items) for _ in range(3)] == [2, 2, 1]
 
 
+def test_a_plan_reads_large_objects_a_few_at_a_time(ledger, monkeypatch):
+    objects = {f"secret/large/{number}": b"x" * (BYTES_PER_CALL // 8) for number in range(60)}
+    ledger.watcher.publish(objects.items())
+    pages, scan = [], ledger.redis.hscan
+    monkeypatch.setattr(ledger.redis, "hscan", lambda *a, **k: pages.append(scan(*a, **k)) or pages[-1])
+    assert dict(ledger.planner().objects()) == objects
+    assert 0 < max(len(page) for _, page in pages) < 20
+
+
 def test_a_departed_cluster_leaves_nothing(ledger):
     ledger.sending(A).release()
     ledger.watcher.resign()

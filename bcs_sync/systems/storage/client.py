@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +14,7 @@ from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net import zookeeper
 from bcs_sync.net.bulk import BulkServers, Call, WriteResult
 from bcs_sync.net.event_stream import EventStream
-from bcs_sync.net.http import Malformed, data_of
+from bcs_sync.net.http import Malformed, TooLarge, data_of
 from bcs_sync.net.registry import Addresses
 from bcs_sync.systems.storage.kinds import may_lack_namespace
 from bcs_sync.systems.storage.settings import Storage
@@ -25,10 +26,10 @@ _MAX_SEGMENT_BYTES = 1024
 _DELETE_FAILED = 1405084
 _NOT_FOUND = 1405087
 
-# Below the server's silent cut at 3000. Pages overlap, so that deletions between two of them
-# do not shift records out of sight.
-_PAGE = 2000
-_OVERLAP = 100
+# Records to a page, from the most that stays below the server's silent cut at 3000. A page of too many bytes is asked
+# for again in the next size. Pages overlap, so that deletions between two of them do not shift records out of sight.
+_PAGE_SIZES = (2000, 200, 20, 4)
+_MAX_PAGE_BYTES = 32 << 20
 _LIST_TIMEOUT_FACTOR = 3
 
 # The server never forgets a watch that its client left, and after about 200 events such a watch
@@ -91,10 +92,9 @@ class StorageClient:
     def records(self, kind: str, *, gapless: bool = False) -> Iterator[Record]:
         """Every record of a kind, each once. With `gapless`, pages that no longer overlap are an error."""
         seen: set[tuple[Any, Any]] = set()
-        offset = 0
+        offset, size = 0, _PAGE_SIZES[0]
         while True:
-            path = self._list_path(kind, limit=_PAGE, offset=offset)
-            page = self._read(path, _records, self._servers.timeout * _LIST_TIMEOUT_FACTOR)
+            page, size = self._page(kind, offset, at_most=size)
             seen_before = len(seen)
             for record in page:
                 identity = record.get("namespace"), record["resourceName"]
@@ -103,11 +103,11 @@ class StorageClient:
                 seen.add(identity)
             if gapless and offset and len(seen) - seen_before == len(page):
                 raise TargetError(f"the list of {kind} shrank too much while it was read")
-            if len(page) < _PAGE:
+            if len(page) < size:
                 return
             if len(seen) == seen_before:
                 raise TargetError(f"the list of {kind} repeats itself from record {offset} on")
-            offset += len(page) - _OVERLAP
+            offset += len(page) - max(size // 20, 1)
 
     def watch(self, kind: str) -> EventStream:
         path = f"{self._base}/dynamic/watch/{self._cluster}/{kind}"
@@ -115,8 +115,17 @@ class StorageClient:
             self._servers.stream("POST", path, {"maxEvents": _MAX_EVENTS}, silence=_WATCH_SILENCE_SECONDS)
         )
 
-    def _read(self, path: str, unwrap: Callable[[dict[str, Any]], Any], timeout: float | None = None) -> Any:
-        return self._servers.call("GET", path, None, unwrap=unwrap, is_read=True, timeout=timeout)
+    def _page(self, kind: str, offset: int, *, at_most: int) -> tuple[list[Record], int]:
+        """With the size that was asked for."""
+        *sizes, least = (size for size in _PAGE_SIZES if size <= at_most)
+        read = partial(self._read, unwrap=_records, timeout=self._servers.timeout * _LIST_TIMEOUT_FACTOR)
+        for size in sizes:
+            with suppress(TooLarge):
+                return read(self._list_path(kind, limit=size, offset=offset), max_bytes=_MAX_PAGE_BYTES), size
+        return read(self._list_path(kind, limit=least, offset=offset)), least
+
+    def _read(self, path: str, unwrap: Callable[[dict[str, Any]], Any], **limits: Any) -> Any:
+        return self._servers.call("GET", path, None, unwrap=unwrap, is_read=True, **limits)
 
     def _list_path(self, kind: str, *, limit: int, offset: int) -> str:
         family = f"{self._base}/{self._environment}/dynamic/all_resources"

@@ -88,6 +88,12 @@ def test_an_answer_past_the_limit_is_refused(serve, response):
         read(serve(lambda _: response), max_bytes=1 << 20)
 
 
+def test_an_answer_past_the_limit_is_not_asked_of_the_next_server(serve):
+    urls = [serve(lambda _: Response(b" " * 999)), serve(lambda _: Response(b"{}"))]
+    with pytest.raises(TooLarge):
+        Servers(lambda: urls, timeout=10).call("GET", "/list", None, unwrap=dict, is_read=True, max_bytes=99)
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
