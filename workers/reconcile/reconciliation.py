@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from redis import RedisError
 
@@ -27,6 +28,7 @@ from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Settings
 from workers.outcomes import Pair
+from workers.reconcile.conversions import Conversions
 from workers.reconcile.plan import Desired, Listing, count_by_kind, describe_unread, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
 
@@ -37,6 +39,8 @@ _SAMPLE = 100
 _SOURCE_PATIENCE = 15
 _PATIENCE = 600
 _NOT_READ = {"skipped": "the source has not been read yet"}
+
+_conversions: WeakKeyDictionary[OpenTarget, Conversions] = WeakKeyDictionary()
 
 
 def request_snapshots(settings: Settings, clusters: Iterable[str]) -> dict[str, int]:
@@ -204,7 +208,9 @@ class Reconciliation:
             for key, content in ledger.objects()
             if kind_of(key) in kinds and key not in missing and key not in unconfirmed
         )
-        desired = desire(objects, self._target.converter(context), moved, self._target.precedence)
+        conversions = _conversions.setdefault(self._target, Conversions())
+        convert = conversions.reusing(self._target.converter(context), context)
+        desired = desire(objects, convert, moved, self._target.precedence)
         desired.leave_alone(missing, unconfirmed, self._target.precedence)
         # In this order, since a finished write goes from the first two to the third.
         tombstones, permits, touched = ledger.members("tombstones"), ledger.permits(), ledger.members("touched")
