@@ -162,7 +162,10 @@ def _canonical(data: Any) -> bytes:
         data = {name: value for name, value in data.items() if name != "reportTime"}
     data = objects.without_heartbeats(data)
     try:
-        text = orjson.dumps(data := _storable(data), option=orjson.OPT_SORT_KEYS)
+        try:
+            text = orjson.dumps(data, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
+        except orjson.JSONEncodeError:
+            text = orjson.dumps(data := _with_floats(data), option=orjson.OPT_SORT_KEYS)
     except (orjson.JSONEncodeError, RecursionError):
         return b'"too deep"'  # someone else's record; nothing that we write nests so far
     if _WIDE in text or _WHOLE_FLOAT.search(text) or _LARGE_FLOAT.search(text):
