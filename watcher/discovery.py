@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -38,6 +38,7 @@ class RosterKeeper:
         self._replies: SimpleQueue[_Reply] = SimpleQueue()
         self._unsaved_replies: dict[str, _Reply] = {}
         self._unsaved_kinds: list[tuple[str, str, list[str]]] = []
+        self._unsaved_finds: dict[str, Mapping[str, str]] = {}
         self._roster = roster_store.load_mirror(settings)
         self._applied = self._roster.apply(settings)
         self._is_fresh = True
@@ -51,6 +52,9 @@ class RosterKeeper:
         """The target has records of this kind, from before the roster knew of kinds."""
         self._unsaved_kinds.append((cluster, self._settings.variant_of(target), [kind]))
 
+    def add_found_kinds(self, cluster: str, kinds: Mapping[str, str]) -> None:
+        self._unsaved_finds[cluster] = kinds
+
     def refresh(self) -> Settings:
         """The settings with the clusters that there are now."""
         if (settings := self._latest()) is not self._settings:
@@ -63,7 +67,7 @@ class RosterKeeper:
             roster = roster_store.update(self._settings, self._merged)
         except RedisError:  # the readers say what is wrong with Redis
             return self._applied
-        self._unsaved_replies, self._unsaved_kinds = {}, []
+        self._unsaved_replies, self._unsaved_kinds, self._unsaved_finds = {}, [], {}
         if roster != self._roster or self._is_fresh:
             self._roster, self._applied, self._is_fresh = roster, roster.apply(self._settings), False
             roster_store.save_mirror(self._settings, roster)
@@ -96,6 +100,8 @@ class RosterKeeper:
         for provider, answer, asked_at in self._unsaved_replies.values():
             age = round((time.monotonic() - asked_at) * 1000)
             roster = roster.with_answer(provider, replace(answer, asked_at=now - age))
+        for name, kinds in self._unsaved_finds.items():
+            roster = roster.with_found_kinds(name, kinds)
         if roster == self._roster and not (self._is_fresh or self._unsaved_kinds):
             return roster
         synced = [

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable, Collection, Sequence, Set
 
-from bcs_sync.api.source import Delivery, Source
+from bcs_sync.api.source import Delivery
 from bcs_sync.fleet.routes import traits_of
-from bcs_sync.fleet.sources import notifies
+from bcs_sync.fleet.sources import OpenSource, notifies
 from bcs_sync.ledger.publishing import Heartbeat, Publisher
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
@@ -13,6 +13,7 @@ from bcs_sync.model.phases import period_of
 from bcs_sync.settings import Cluster
 from watcher.express import ExpressLane
 from watcher.heartbeat import Heartbeats
+from watcher.log_feed import LogFeed
 from watcher.missing import MissingObjects
 from watcher.shared import Shared
 
@@ -29,24 +30,27 @@ class Following:
         self._cluster, self._shared, self._ledger, self._heartbeats = cluster.id, shared, ledger, heartbeats
         self._wake = wake
         self._traits, self._notifies = traits_of(cluster), notifies(cluster)
-        self._express = ExpressLane()
+        self._selection = cluster
+        self._express, self._log_feed = ExpressLane(), LogFeed(cluster.id, ledger.log_targets, shared)
         self._missing: MissingObjects | None = None  # set while a snapshot runs
-        self._due_kinds: Set[str] = set()  # of a snapshot that waits for its slot
+        self._due_kinds: Set[str] | None = None  # of a snapshot that waits for its slot
         self._wanted_kinds: Collection[str] = ()
         self._problems: Sequence[str] = ()
         # Redis's milliseconds: the last heartbeat, and the start of the last snapshot of all kinds.
         self._now = self._began = 0
         heartbeats.hurry()
 
-    def step(self, source: Source) -> float:
+    def step(self, source: OpenSource) -> float:
         """Returns how long the next step can wait, unless the source notifies."""
-        if not self._heartbeats.seconds_left():
+        if is_heartbeat := not self._heartbeats.seconds_left():
             self._note_due_snapshot(self._beat())
-        if self._due_kinds and self._shared.slots.take(self._wake):
-            self._begin_snapshot(source)
+        if self._due_kinds is not None and self._shared.slots.take(self._wake):
+            self._begin_snapshot(source, self._due_kinds)
         # A source that does not notify has a thread to wait on, but then cannot be told that a slot is free.
         timeout = 0 if self._notifies else min(self._heartbeats.seconds_left(), 0.05 if self._due_kinds else 1)
         self._publish(source.poll(timeout))
+        if self.coverage:
+            self._log_feed.step(source, is_heartbeat=is_heartbeat)
         return self._heartbeats.seconds_left() if self._notifies else 0
 
     def close(self) -> None:
@@ -67,23 +71,32 @@ class Following:
         if is_routine or heartbeat.snapshot_wanted > self._began:
             self._due_kinds = self._ledger.kinds
         elif self._wanted_kinds:
-            self._due_kinds = self._ledger.kinds.intersection(self._wanted_kinds)
+            self._due_kinds = self._ledger.kinds.intersection(self._wanted_kinds) or None
 
-    def _begin_snapshot(self, source: Source) -> None:
-        ledger, kinds, self._due_kinds = self._ledger, self._due_kinds, set()
+    def _begin_snapshot(self, source: OpenSource, kinds: Set[str]) -> None:
+        ledger, self._due_kinds = self._ledger, None
         if kinds == ledger.kinds:
             self._began = self._now
-        known = {key for key in self._forget_former_kinds(ledger.known()) if kind_of(key) in kinds}
+        known = {key for key in self._forget_unselected(ledger.known()) if kind_of(key) in kinds}
         self._missing = MissingObjects(self._traits, known, ledger.outdated_tombstones())
         source.begin_snapshot(known - ledger.held() - ledger.unconfirmed(), kinds)
 
-    def _forget_former_kinds(self, known: set[Key]) -> set[Key]:
-        """Returns the rest."""
+    def _forget_unselected(self, known: set[Key]) -> set[Key]:
+        """Those that earlier settings took, by their kind, namespace or name. Returns the rest."""
         former = {key for key in known if kind_of(key) not in self._ledger.kinds}
         for kind in set(map(kind_of, former)):
             for target in self._ledger.forget(key for key in former if kind_of(key) == kind):
                 self.on_found_record((target, kind))
-        return known - former
+        unselected = {key for key in known - former if not self._selection.selects(key)}
+        self._ledger.forget(unselected)
+        return known - former - unselected
+
+    def _forget_by_labels(self, missing: MissingObjects) -> None:
+        """An object that has stopped matching is deleted. One that only an earlier selector took is not."""
+        contents = self._ledger.contents(missing.unseen) if self._selection.selection() else ()
+        unselected = [key for key, content in contents if not self._selection.selects_content(kind_of(key), content)]
+        self._ledger.forget(unselected)
+        missing.hear_of(unselected)
 
     def _publish(self, delivery: Delivery) -> None:
         self._wanted_kinds, self._problems = delivery.wants_snapshot, delivery.problems
@@ -99,6 +112,7 @@ class Following:
 
     def _finish_snapshot(self, coverage: Coverage) -> None:
         ledger, before, missing = self._ledger, self.coverage, self._missing or MissingObjects(self._traits)
+        self._forget_by_labels(missing)
         gone, held = missing.judge(self._shared.settings.guard, coverage, ledger.held())
         ledger.hold(held)
         ledger.mark_unconfirmed(missing.unconfirmed(coverage))

@@ -14,21 +14,21 @@ class MissingObjects:
         """`known` were in the ledger when the snapshot began, and `tombstones` are those that it must confirm."""
         self._traits = traits
         self._tombstones = set(tombstones)
-        self._unseen = {key for key in known if kind_of(key) not in traits.never_deleted}
-        self._totals = Counter(map(kind_of, self._unseen))
+        self.unseen = {key for key in known if kind_of(key) not in traits.never_deleted}
+        self._totals = Counter(map(kind_of, self.unseen))
 
     def hear_of(self, keys: Collection[Key]) -> None:
-        self._unseen.difference_update(keys)
+        self.unseen.difference_update(keys)
         self._tombstones.difference_update(keys)
 
     def unconfirmed(self, coverage: Coverage) -> set[Key]:
         """Those of which the snapshot cannot say whether they exist."""
-        return {key for key in self._unseen | self._tombstones if kind_of(key) in coverage.incomplete}
+        return {key for key in self.unseen | self._tombstones if kind_of(key) in coverage.incomplete}
 
     def judge(self, guard: GuardLimits, coverage: Coverage, already_held: Set[Key]) -> tuple[set[Key], set[Key]]:
         """Those to delete, and those to hold, beyond what is held already."""
         by_kind = defaultdict(set)
-        for key in self._unseen:
+        for key in self.unseen:
             by_kind[kind_of(key)].add(key)
         gone: set[Key] = set()
         held: set[Key] = set()

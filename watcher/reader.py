@@ -12,11 +12,10 @@ from queue import SimpleQueue
 
 from redis import RedisError
 
-from bcs_sync.api.errors import SourceLost
-from bcs_sync.api.source import Source
+from bcs_sync.api.errors import FoundKinds, SourceLost
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import traits_of
-from bcs_sync.fleet.sources import notifies, open_source
+from bcs_sync.fleet.sources import OpenSource, notifies, open_source
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import Deposed, Fenced
 from bcs_sync.ledger.publishing import Publisher
@@ -50,6 +49,7 @@ class ClusterReader:
         self.failed_trial_at = float("-inf")
         # Targets and kinds, of records that earlier settings left behind.
         self.found_records: SimpleQueue[tuple[str, str]] = SimpleQueue()
+        self.found_kinds: Mapping[str, str] = {}  # that the cluster lacks
         self._shared = shared
         self._kinds = {kind for kinds in interests.values() for kind in kinds}
         self._elections = Elections(shared.settings, cluster, on_change=self._wake)
@@ -125,7 +125,7 @@ class ClusterReader:
                 yield SHORTEST_HEARTBEAT_SECONDS - timeout
         return False
 
-    def _open_source(self) -> Source:
+    def _open_source(self) -> OpenSource:
         return open_source(self._shared.settings, self.cluster, self._kinds, self._wake)
 
     def _start_epoch(self, depose: str | None = None, *, only_if_failing: bool = False) -> bool:
@@ -151,6 +151,12 @@ class ClusterReader:
                             yield following.step(source)
                 except (Fenced, RedisError):
                     raise
+                except FoundKinds as found:
+                    _log.info("%s: %s", self.cluster.id, found)
+                    self.found_kinds = found.kinds
+                    yield from self._sleep(_LONGEST_RETRY_SECONDS)  # the service replaces this reader meanwhile
+                    if not self.is_stopping:
+                        self._start_epoch()
                 except Exception as error:
                     self._log_once.report(self.cluster.id, f"{_describe(error)}; waiting")
                     if following.coverage:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from bcs_sync.fleet.routes import Route
@@ -86,6 +86,12 @@ class Readers:
             while not reader.found_records.empty():
                 yield name, *reader.found_records.get()
 
+    def found_kinds(self) -> Iterator[tuple[str, Mapping[str, str]]]:
+        for name, (reader, _, _) in self._running.items():
+            if kinds := reader.found_kinds:
+                reader.found_kinds = {}
+                yield name, kinds
+
     def balance(self) -> None:
         readers, now = [each.reader for each in self._running.values()], time.monotonic()
         if any(reader.wants_lead for reader in readers):
@@ -128,7 +134,7 @@ class Readers:
                 basis = [
                     [value for key, value in cluster if key not in _NOT_OF_A_READER],
                     cluster.model_fields_set - _NOT_OF_A_READER,
-                    interests,
+                    [interests, cluster.found_kinds],
                     [settings.variant_of(target) for target in targets],
                     [settings.election, settings.bcs_zookeeper, settings.zookeeper_auth, settings.zookeeper_tls],
                     site if SOURCES.load(cluster.source).reads_site else None,

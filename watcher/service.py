@@ -31,6 +31,8 @@ def watch(latest: Callable[[], Settings], only: str | None, stop: threading.Even
         while not stop.is_set():
             for found in readers.found_records():
                 keeper.remember(*found)
+            for cluster, kinds in readers.found_kinds():
+                keeper.add_found_kinds(cluster, kinds)
             current = keeper.refresh()
             departures.add(readers.follow(current))
             departures.free(current, keeper.roster)

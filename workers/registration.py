@@ -12,6 +12,7 @@ from workers import operations, shared
 from workers.autoscaler.task import autoscale
 from workers.outcomes import Outcome, attempt
 from workers.reconcile import reconciliation
+from workers.sync.log import send_log
 from workers.sync.run import probe_target, sync_shard
 
 _OPERATIONS = {
@@ -29,6 +30,7 @@ def register(app: Celery) -> None:
     for name, operation in _OPERATIONS.items():
         task(name=name)(operation)
     task(name=task_names.REFRESH_TASK, ignore_result=True)(refresh)
+    task(name=task_names.LOG_TASK, ignore_result=True)(log)
     task(name=task_names.PROBE_TASK, ignore_result=True)(probe)
     task(name=task_names.AUTOSCALE_TASK, ignore_result=True)(autoscale)
     for target in TARGETS.names:
@@ -41,6 +43,11 @@ def _sync_task(target: str) -> Callable[[str, int], Outcome]:
         return attempt(cluster, target, partial(sync_shard, sender=shared.sender(), shard=shard))
 
     return sync
+
+
+def log(cluster: str, target: str) -> Outcome:
+    """Send a cluster's Events for a moment, and queue again if more remain."""
+    return attempt(cluster, target, partial(send_log, sender=shared.sender()))
 
 
 def refresh(cluster: str, target: str) -> Outcome:

@@ -4,6 +4,7 @@ from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.errors import (
     Altered,
     Blocked,
+    FoundKinds,
     NoAnswer,
     Refused,
     SourceLost,
@@ -14,10 +15,11 @@ from bcs_sync.api.errors import (
 )
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.provider import ClusterProvider, Listing, ProviderTable
-from bcs_sync.api.source import Delivery, Source
+from bcs_sync.api.source import Delivery, KeepsLog, LogDelivery, LogEntry, Source
 from bcs_sync.api.specs import ProviderSpec, Setup, Site, SourceSpec, TargetSpec
 from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.target import (
+    AppendsLog,
     Applied,
     ChecksAccess,
     KeepsDerivedEntries,
@@ -41,6 +43,7 @@ from bcs_sync.model.objects import Change, Coverage, Replacing, unreadable
 
 __all__ = [
     "Altered",
+    "AppendsLog",
     "Applied",
     "Blocked",
     "Change",
@@ -49,12 +52,16 @@ __all__ = [
     "ClusterProvider",
     "Coverage",
     "Delivery",
+    "FoundKinds",
     "KeepsDerivedEntries",
+    "KeepsLog",
     "Key",
     "KindTraits",
     "Limits",
     "Listing",
     "LocalPath",
+    "LogDelivery",
+    "LogEntry",
     "NoAnswer",
     "Outcomes",
     "ProviderSpec",

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from bcs_sync.api.errors import TargetError
-from bcs_sync.api.source import Delivery
+from bcs_sync.api.source import Delivery, LogDelivery
 from bcs_sync.api.target import Applied, Record
 from bcs_sync.model.objects import Coverage
 
@@ -54,6 +54,14 @@ def fault_in_delivery(delivery: object) -> str | None:
     if not are_words(delivery.wants_snapshot):
         return _in_place_of(delivery.wants_snapshot, "a collection of kinds")
     return None
+
+
+def fault_in_log(delivery: object) -> str | None:
+    if not (isinstance(delivery, LogDelivery) and isinstance(delivery.entries, Sequence)):
+        return _in_place_of(delivery, "a LogDelivery")
+    if fault := fault_in_delivery(Delivery(list(delivery.entries))):
+        return fault
+    return "an entry without bytes" if any(content is None for _, content in delivery.entries) else None
 
 
 def are_words(values: object) -> bool:

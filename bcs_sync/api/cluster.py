@@ -1,10 +1,14 @@
 """What the settings say of every cluster. A source or a target can add keys in a subclass."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import PrivateAttr
 
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import ANY_CASE, LIST, BizId, ClusterId, Ensemble, Hosts, Login
+from bcs_sync.model.keys import Key
 
 
 class Cluster(Table):
@@ -21,8 +25,37 @@ class Cluster(Table):
     targets: Annotated[list[Annotated[str, ANY_CASE]], LIST] | None = None
     dry_run: bool = False
 
+    _found_kinds: Mapping[str, str] = PrivateAttr({})
+
     @property
     def is_mesos(self) -> bool:
         if self.type or self.source == "kubernetes":
             return self.type == "mesos"
         return self.source == "zookeeper" or "mesos" in self.id.lower()
+
+    @property
+    def found_kinds(self) -> Mapping[str, str]:
+        """All that its source has ever raised with FoundKinds."""
+        return self._found_kinds
+
+    def with_found_kinds(self, kinds: Mapping[str, str]) -> Self:
+        cluster = self.model_copy()
+        cluster._found_kinds = {**self._found_kinds, **kinds}
+        return cluster
+
+    # A subclass whose keys choose some of a kind's objects overrides the rest. Other records are not ours to delete.
+
+    def selects(self, key: Key) -> bool:
+        return True
+
+    def selects_labels(self, kind: str, labels: Mapping[str, object] | None) -> bool:
+        """Given the labels of a record, or None if its target cannot tell."""
+        return True
+
+    def selects_content(self, kind: str, content: bytes) -> bool:
+        """The same for an object, which may have been delivered under other settings."""
+        return True
+
+    def selection(self) -> str:
+        """A text that changes whenever those three answer differently. Empty if they select everything."""
+        return ""

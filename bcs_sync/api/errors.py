@@ -1,11 +1,22 @@
 """What sources and targets raise or return. An operator reads each text, so it names the cause and no secret."""
 
+from collections.abc import Mapping
+
 from bcs_sync.errors import SyncError
 from bcs_sync.model.keys import Key
 
 
 class SourceLost(SyncError):
     """The source may have missed changes. It is closed, and a new one is opened and asked for a snapshot."""
+
+
+class FoundKinds(SourceLost):
+    """The cluster has kinds that its `found_kinds` lack. The source is opened again once they are among them."""
+
+    def __init__(self, kinds: Mapping[str, str]) -> None:
+        """Each comes with any text that the source needs in order to read it."""
+        super().__init__(f"it has new kinds ({', '.join(sorted(kinds))}), which are about to be read")
+        self.kinds = dict(kinds)
 
 
 class Unconvertible(Exception):

@@ -1,7 +1,7 @@
 """What the watcher asks of a source."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Change, Coverage
@@ -42,3 +42,25 @@ class Source(Protocol):
 
     def close(self) -> None:
         """Ends its threads and connections. No other call follows."""
+
+
+# A key that no other entry has, and the entry's bytes.
+LogEntry = tuple[Key, bytes]
+
+
+class LogDelivery(NamedTuple):
+    entries: Sequence[LogEntry] = ()
+    # False while it has older entries yet to give.
+    has_caught_up: bool = True
+
+
+@runtime_checkable
+class KeepsLog(Protocol):
+    """A source may have this too. A log's entries are only ever added, and go to the targets that take it."""
+
+    def read_log(self, room: int, *, again: bool) -> LogDelivery:
+        """All entries that are new since the last call, and at most `room` older ones. It must not wait.
+
+        It is called after each poll, from the end of the first snapshot on. At first, and whenever `again` is true,
+        the source goes through all the entries that it still has. Repeats do no harm.
+        """

@@ -85,6 +85,8 @@ class TargetSpec:
     winning_kind: str | None = None
     # Records of these kinds have a copy that `records` cannot list, so their absence from it proves nothing.
     unlisted_kinds: Collection[str] = ()
+    # Whether it takes a cluster's log. It must then be an AppendsLog.
+    takes_log: Callable[[Any], bool] = lambda _: False
     # Given its table, the seconds between two calls of `read_context` outside plans.
     context_interval: Callable[[Any], float] | None = None
     # If its table has a key `api`: for each value, the spec that takes this one's place.

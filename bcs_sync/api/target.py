@@ -25,6 +25,10 @@ class Record(NamedTuple):
     remark: str = ""
     # A digest of the parts that the target cannot change in place. If it differs, an update replaces the record.
     identity: str = ""
+    # Of a listed record: its object's labels. Without them, it is deleted under a label selector only when seen to go.
+    labels: Mapping[str, object] | None = None
+    # Of a listed record: when anyone last wrote it, in seconds on the target's clock. It shows another writer.
+    written_at: float | None = None
 
 
 def no_record(address: Key) -> Record:
@@ -162,3 +166,9 @@ class KeepsDerivedEntries(Protocol):
 class RegistersCluster(Protocol):
     def forget_cluster(self) -> None:
         """For `retire --purge`: removes what is left of the cluster once its records are gone."""
+
+
+@runtime_checkable
+class AppendsLog(Protocol):
+    def append(self, entries: Mapping[Key, bytes], gate: WriteGate) -> Applied:
+        """Adds entries of the source's log, as `apply` writes records. One may come twice, and in any order."""

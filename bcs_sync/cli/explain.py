@@ -54,6 +54,8 @@ def _story(facts: Facts, shards: int) -> dict[str, Any]:
 def _source(facts: Facts) -> str:
     if trouble := facts.source_error or why_unreadable(facts.content or b""):
         return f"cannot be read: {trouble}"
+    if not facts.cluster.selects(facts.key):
+        return "is not read, since the settings leave out its namespace or its name"
     found = "does not exist" if facts.content is None else f"exists, with {len(facts.content):,} bytes,"
     return f"{found} in {facts.cluster.source}"
 

@@ -9,22 +9,24 @@ from redis import RedisError
 
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Write
-from bcs_sync.cli.output import say
+from bcs_sync.cli.output import progress, say
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget, open_target
+from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.words import suggestion
+from bcs_sync.report.comparison import compare
 from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.scope import fresh_roster, provider_errors
+from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
-from workers.reconcile.plan import Listing
+from workers.reconcile.plan import Listing, count_by_kind
 
 
 def retire(
@@ -71,6 +73,43 @@ def retire(
         with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
             LedgerView(settings, name).erase()
         say(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
+
+
+def retire_unselected(settings: Settings, name: str, *, purge: bool, target: str | None) -> None:
+    scope = Scope(settings, name, target)
+    with progress("Connecting") as tell:
+        found = compare(scope, tell)
+    for error in found.errors:
+        raise SyncError(f"it is unknown which records are outside the selection: {error}")
+    if not found.unselected:
+        say("No record lies outside the selection.")
+        return
+    for route, addresses in found.unselected:
+        cluster, counts = route.cluster, ", ".join(f"{n:,} {kind}" for kind, n in count_by_kind(addresses).items())
+        if purge:
+            source = _source_state(settings, cluster.id)
+            if cluster.dry_run:
+                raise SyncError(f"{cluster.id} is a dry run, so its records are still another writer's")
+            if source and source.leader and source.selection != cluster.selection():
+                raise SyncError(f"the watcher {source.leader} selects other objects than these settings; wait for it")
+            _delete(open_target(route.settings, cluster.without_selection(), route.name), addresses)
+        say(f"{cluster.id} {route.name}: {'deleted ' if purge else ''}{len(addresses):,} records ({counts})")
+        if purge:
+            with suppress(RedisError, SyncError):  # so that `status` counts them again
+                PlanLedger(settings, cluster.id, route.name).want_plan()
+    if not purge:
+        say("Nothing was changed. Add --purge to delete them.")
+
+
+def _delete(target: OpenTarget, addresses: set[Key]) -> None:
+    remaining = set(addresses)
+    while remaining:
+        outcomes = target.apply(
+            [Write(each, None) for each in remaining], WriteGate(target.limits.concurrency)
+        ).outcomes
+        if all(outcomes.values()):
+            raise next(filter(None, outcomes.values()))
+        remaining -= {address for address, error in outcomes.items() if not error}
 
 
 def _former_parts(
@@ -193,18 +232,11 @@ class _Records:
         return chosen.union(*listing.dependants(chosen).values())
 
     def _purge(self, target: OpenTarget) -> int:
-        count = len(remaining := self._addresses(target))
-        while remaining:
-            outcomes = target.apply(
-                [Write(each, None) for each in remaining], WriteGate(target.limits.concurrency)
-            ).outcomes
-            if all(outcomes.values()):
-                raise next(filter(None, outcomes.values()))
-            remaining -= {address for address, error in outcomes.items() if not error}
+        _delete(target, addresses := self._addresses(target))
         if left := self._addresses(target):
             raise SyncError(
                 f"{target.name} still has {len(left):,} records of {target.cluster.id}; is something writing them?"
             )
         if self.only is None:
             target.forget_cluster()
-        return count
+        return len(addresses)

@@ -13,12 +13,14 @@ from bcs_sync.fleet.task_names import (
     AUTOSCALE,
     AUTOSCALE_TASK,
     CONTROL,
+    LOG_TASK,
     PROBE_TASK,
     RECONCILE_TASK,
     shard_queue,
     sync_task,
 )
 from bcs_sync.ledger import failover, redis_client
+from bcs_sync.model.keys import Key, shard_of
 from bcs_sync.settings import Settings, state_dir
 
 # Messages say only "there is work", so more than a few per cluster add nothing.
@@ -57,12 +59,16 @@ class Sender:
     def __init__(self, settings: Settings, latest: Callable[[], Settings] | None = None) -> None:
         """`latest` gives the settings of a role that follows its files."""
         self._latest = latest or (lambda: settings)
-        self._redis = redis_client.connect(settings)
+        self._redis, self._shards = redis_client.connect(settings), settings.shards
         self._app = Celery(set_as_current=False)
         self._app.conf.update(connection_options(settings), task_publish_retry=False)
 
     def wake_shard(self, cluster: str, target: str, shard: int) -> None:
         self._send(sync_task(target), {"cluster": cluster, "shard": shard}, shard_queue(target, shard))
+
+    def wake_log(self, cluster: str, target: str) -> None:
+        queue = shard_queue(target, shard_of(Key(cluster), self._shards))
+        self._send(LOG_TASK, {"cluster": cluster, "target": target}, queue)
 
     def wake_planner(self, cluster: str, target: str) -> None:
         self.send_control(RECONCILE_TASK, {"cluster": cluster, "target": target, "scheduled": True})

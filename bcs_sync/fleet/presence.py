@@ -36,6 +36,11 @@ _OF_A_CLUSTER = (
     *("id", "source", "type", "zookeeper", "biz_id", "former_biz_ids", "targets", "dry_run"),
     *("extra_kinds", "masks", "businesses"),
 )
+# The first release lacks these.
+_IF_GIVEN = {
+    *("kinds", "exclude_kinds", "namespaces", "exclude_namespaces", "exclude_names", "unfiltered_kinds"),
+    *("label_selectors", "events", "system_events", "managed_fields"),
+}
 
 
 def fingerprint(settings: Settings) -> dict[str, str]:
@@ -43,7 +48,7 @@ def fingerprint(settings: Settings) -> dict[str, str]:
     values = settings.model_dump(include=_MUST_AGREE, mode="json")
     values["clusters"] = [_agreed_keys(cluster) for cluster in sorted(settings.clusters, key=lambda each: each.id)]
     values["ledger"] = (ledger := separate_ledger(settings)) and ledger.address
-    shared = {key: value for key, value in settings.defaults.items() if key in _OF_A_CLUSTER}
+    shared = {key: value for key, value in settings.defaults.items() if key in (*_OF_A_CLUSTER, *_IF_GIVEN)}
     values["defaults"] = to_jsonable_python(shared)
     for name in TARGETS.names:
         table = getattr(settings, name, None)
@@ -58,7 +63,7 @@ def fingerprint(settings: Settings) -> dict[str, str]:
 def _agreed_keys(cluster: Cluster) -> dict[str, Any]:
     """With all those that its source's plugin adds."""
     keys = [*_OF_A_CLUSTER, *(key for key in _open_keys(cluster) if key not in Cluster.model_fields)]
-    return _in_order(cluster, keys)
+    return _in_order(cluster, keys) | cluster.model_dump(include=_IF_GIVEN, exclude_defaults=True, mode="json")
 
 
 def _open_keys(table: Table) -> list[str]:

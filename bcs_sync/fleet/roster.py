@@ -18,6 +18,7 @@ class Roster:
     # By cluster, and by target as `Settings.variant_of` names it: the kinds that were ever synced there.
     kinds: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     changed_at: int = 0  # Redis's milliseconds
+    found_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # by cluster
 
     def apply(self, settings: Settings) -> Settings:
         """The settings with the listed clusters added, and each cluster's former businesses."""
@@ -56,6 +57,9 @@ class Roster:
             variants[variant] = sorted({*variants.get(variant, ()), *more})
         return replace(self, kinds=kinds)
 
+    def with_found_kinds(self, cluster: str, kinds: Mapping[str, str]) -> "Roster":
+        return replace(self, found_kinds=self.found_kinds | {cluster: {**self.found_kinds.get(cluster, {}), **kinds}})
+
     def without_kinds(self, cluster: str, retired: Mapping[str, Collection[str]]) -> "Roster":
         """`retired` is by variant. A target that is left with no kind is forgotten."""
         kept = {
@@ -77,9 +81,12 @@ class Roster:
             businesses={name: each for name, each in self.businesses.items() if name != cluster},
             targets={name: each for name, each in self.targets.items() if name != cluster},
             kinds={name: each for name, each in self.kinds.items() if name != cluster},
+            found_kinds={name: each for name, each in self.found_kinds.items() if name != cluster},
         )
 
     def _with_history(self, cluster: Cluster) -> Cluster:
+        if found := self.found_kinds.get(cluster.id):
+            cluster = cluster.with_found_kinds(found)
         former = {*cluster.former_biz_ids, *self.businesses.get(cluster.id, ())} - {cluster.biz_id}
         return cluster.model_copy(update={"former_biz_ids": sorted(each for each in former if each)})
 

@@ -49,7 +49,12 @@ def _decode(parts: Iterable[Any]) -> Roster:
         clusters = None if listed is None else {name: {"biz_id": biz_id} for name, biz_id in listed.items()}
         answers[_FIRST_PROVIDER] = Answer(clusters, first.get("error"), more.get("listed_at", 0))
     return Roster(
-        answers, first.get("businesses", {}), first.get("targets", {}), more.get("kinds", {}), more.get("changed_at", 0)
+        answers,
+        first.get("businesses", {}),
+        first.get("targets", {}),
+        more.get("kinds", {}),
+        more.get("changed_at", 0),
+        others.get("found_kinds", {}),
     )
 
 
@@ -63,7 +68,7 @@ def _encode(roster: Roster) -> dict[str, bytes]:
     }
     parts: dict[str, dict[str, Any]] = {
         _FIRST: {"listed": listed, "error": own.error, "businesses": roster.businesses, "targets": roster.targets},
-        _ANSWERS: {"answers": answers},
+        _ANSWERS: {"answers": answers, "found_kinds": roster.found_kinds},
         _MORE: {"kinds": roster.kinds, "listed_at": own.asked_at, "changed_at": roster.changed_at},
     }
     return {key: orjson.dumps(fields | {"format": _FORMAT}) for key, fields in parts.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bcs_sync.api import Coverage, KindTraits, TargetSpec
+from bcs_sync.api import Coverage, Key, KindTraits, TargetSpec, kind_of
 from bcs_sync.model.precedence import Precedence
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import SOURCES
@@ -36,6 +36,13 @@ class Route:
     @cached_property
     def traits(self) -> KindTraits:
         return traits_of(self.cluster)
+
+    @property
+    def takes_log(self) -> bool:
+        return not self.cluster.dry_run and self.spec.takes_log(self.cluster)
+
+    def owns(self, address: Key) -> bool:
+        return kind_of(address) in self.record_kinds and self.cluster.selects(address)
 
     def covered(self, coverage: Coverage) -> Coverage:
         """The source's coverage, extended to the kinds that only the target's records have."""

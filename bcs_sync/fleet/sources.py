@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 
 from bcs_sync.api import Setup
-from bcs_sync.api.answers import fault_in_delivery
-from bcs_sync.api.source import Delivery, Source
+from bcs_sync.api.answers import fault_in_delivery, fault_in_log
+from bcs_sync.api.errors import FoundKinds
+from bcs_sync.api.source import Delivery, KeepsLog, LogDelivery, Source
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.watchdog import Hung, Watchdog
@@ -18,13 +19,17 @@ from bcs_sync.settings.plugins import SOURCES, resolve
 
 # How long a command waits for a snapshot's next object.
 _HANG_SECONDS = 300
+_READS_FOR_FOUND_KINDS = 5
+
+_Snapshot = tuple[dict[Key, bytes], Coverage, list[str]]
 
 
-class _CheckedSource:
+class OpenSource:
     """It raises only SyncError, and lets nothing malformed into the ledger."""
 
     def __init__(self, plugin: Source) -> None:
         self._plugin = plugin
+        self._log = plugin if isinstance(plugin, KeepsLog) else None
 
     def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
         with _as_sync_error():
@@ -35,6 +40,13 @@ class _CheckedSource:
             delivery = self._plugin.poll(timeout)
         if fault := fault_in_delivery(delivery):
             raise SyncError(f"reading it gave {fault}")
+        return delivery
+
+    def read_log(self, room: int, *, again: bool) -> LogDelivery:
+        with _as_sync_error():
+            delivery = self._log.read_log(room, again=again) if self._log else LogDelivery()
+        if fault := fault_in_log(delivery):
+            raise SyncError(f"reading its log gave {fault}")
         return delivery
 
     def close(self) -> None:
@@ -54,10 +66,10 @@ def _as_sync_error() -> Iterator[None]:
 
 def open_source(
     settings: Settings, cluster: Cluster, kinds: Collection[str], notify: Callable[[], None] = lambda: None
-) -> Source:
+) -> OpenSource:
     make = resolve(SOURCES.load(cluster.source).open)
     with _as_sync_error():
-        return _CheckedSource(make(Setup(None, cluster, kinds, site_of(settings), notify)))
+        return OpenSource(make(Setup(None, cluster, kinds, site_of(settings), notify)))
 
 
 def notifies(cluster: Cluster) -> bool:
@@ -66,8 +78,26 @@ def notifies(cluster: Cluster) -> bool:
 
 def read_once(
     settings: Settings, cluster: Cluster, kinds: Collection[str], on_count: Callable[[int], None] = lambda _: None
-) -> tuple[dict[Key, bytes], Coverage, list[str]]:
+) -> _Snapshot:
     """One snapshot, straight from the source, and the source's problems."""
+    return read_with_found_kinds(settings, cluster, lambda _: kinds, on_count)[1]
+
+
+def read_with_found_kinds(
+    settings: Settings,
+    cluster: Cluster,
+    kinds_of: Callable[[Cluster], Collection[str]],
+    on_count: Callable[[int], None] = lambda _: None,
+) -> tuple[Cluster, _Snapshot]:
+    for _ in range(_READS_FOR_FOUND_KINDS):
+        try:
+            return cluster, _read(settings, cluster, kinds_of(cluster), on_count)
+        except FoundKinds as found:
+            cluster = cluster.with_found_kinds(found.kinds)
+    raise SyncError("it keeps getting new kinds; try again in a moment")
+
+
+def _read(settings: Settings, cluster: Cluster, kinds: Collection[str], on_count: Callable[[int], None]) -> _Snapshot:
     objects: dict[Key, bytes | None] = {}
     is_over = threading.Event()
 

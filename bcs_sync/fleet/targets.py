@@ -1,6 +1,6 @@
 """Opens a route's target, stands in for the optional methods that it lacks, and turns its faults into errors."""
 
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -71,16 +71,35 @@ class OpenTarget(Route):
         }
         return Applied(first.outcomes | second.outcomes, {*first.removed, *second.removed}, counts)
 
-    def records(self) -> Iterator[Record]:
-        """Without those of other kinds, which are not ours."""
+    def append(self, entries: Mapping[Key, bytes], gate: WriteGate) -> Applied:
+        """It never raises."""
+        try:
+            if not isinstance(self.plugin, api.AppendsLog):
+                raise TargetError("its spec takes the log, but it has no method `append`")
+            with _as_target_error("appending to it"):
+                applied = self.plugin.append(entries, gate)
+            if fault := fault_in_applied(applied):
+                raise NoAnswer(f"appending to it gave {fault}")
+            return applied
+        except TargetError as error:
+            return Applied(dict.fromkeys(entries, error))
+
+    def selects(self, record: Record) -> bool:
+        """By its labels. If not, it is ours only for as long as an object asks for it."""
+        return self.cluster.selects_labels(api.kind_of(record.address), record.labels)
+
+    def records(self, on_unselected: Callable[[Key], None] = lambda _: None) -> Iterator[Record]:
+        """Without those of other kinds, namespaces or names, which are not ours."""
         chunks = self.watchdog.each(lambda: batched(self.plugin.records(), _RECORDS_AT_ONCE))
         with _as_target_error("listing it"), closing(chunks):
             for chunk in chunks:
                 for record in chunk:
                     if fault := fault_in_record(record):
                         raise TargetError(f"listing it gave {fault}")
-                    if api.kind_of(record.address) in self.record_kinds:
+                    if self.owns(record.address):
                         yield record
+                    elif api.kind_of(record.address) in self.record_kinds:
+                        on_unselected(record.address)
 
     def probe(self) -> None:
         self._ask("probing it", self.plugin.probe)

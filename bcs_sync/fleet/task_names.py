@@ -9,6 +9,7 @@ RETRY_TASK = "bcs.retry"
 PAUSE_TASK = "bcs.pause"
 RESUME_TASK = "bcs.resume"
 PROBE_TASK = "bcs.probe"
+LOG_TASK = "bcs.log"
 
 
 def sync_task(target: str) -> str:

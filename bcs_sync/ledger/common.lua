@@ -7,7 +7,8 @@
 --                       snapshot_wanted, snapshot_began, source_error, problems, sweepers,
 --                       candidate (the leader's name in elections), server (that took the last snapshot),
 --                       and, if `described` equals `epoch`: view (a digest of the settings behind the objects),
---                       kinds (that are read), targets, awaits_snapshot (nothing may be written before the next)
+--                       kinds (that are read), selection, targets,
+--                       awaits_snapshot (nothing may be written before the next)
 --                       (moving.lua has the fields that say on which server the ledger is)
 --   watcher     lease   only its holder publishes
 --   objects     hash    key -> the newest bytes
@@ -17,8 +18,8 @@
 --
 -- Per target
 --   state       hash    seeded, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,
---                       report, plan_error, plan_failing_since, plan_retry_at, paused, written_at, and under an
---                       election obstacle, election_failed, rival and turn_until, after which nothing may be written
+--                       report, findings, plan_error, plan_failing_since, plan_retry_at, paused, written_at, and
+--                       under an election obstacle, election_failed, rival and turn_until, after which nothing may be written
 --   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
 --                       hold anything. No entry means no record.
 --   written_at  hash    address -> when the target last confirmed a write; always a part of `written`
@@ -39,6 +40,15 @@
 --   plan-woken  flag    a plan's task is queued
 --   probe-woken flag    a probe's task was sent a moment ago
 --   touched     set     addresses sent since the running plan began; its listing says nothing of them
+--
+-- Per target that takes the source's log
+--   log         zset    key of each entry that waits, by the time it is due
+--   log-entries hash    key -> bytes, for those
+--   log-failing hash    key -> when it first failed
+--   logged      zset    keys that wait or were sent, by the time they came
+--   log-state   hash    bytes, error, failing_since, dropped_at, has_dropped, reread_at, caught_up (an epoch)
+--   log-lease   lease   only its holder sends
+--   log-woken   flag    a task is queued
 --
 -- Per target and shard. A key that needs work is always in one of the first three.
 --   pending     zset    key by the time it is due

@@ -181,6 +181,18 @@ operations.add_protected_keys = leased(function()
     end
 end)
 
+function operations.unwritten_since()
+    local found = {}
+    for _, key in ipairs(args.keys) do
+        local digest = redis.call('HGET', written, key)
+        local is_settled = digest and digest ~= UNKNOWN and digest ~= IN_FLIGHT
+        if is_settled and (tonumber(redis.call('HGET', at(target, 'written_at'), key)) or 0) < args.time then
+            table.insert(found, key)
+        end
+    end
+    return found
+end
+
 function operations.wake()
     return shards_to_wake({target}, args.shards)
 end
@@ -191,6 +203,7 @@ operations.finish = leased(function()
         return fenced('another writer took the lead during the plan')
     end
     redis.call('HSET', fields, 'planned_epoch', args.epoch, 'planned_at', now, 'report', args.report)
+    redis.call('HSET', fields, 'findings', args.findings)
     redis.call('HDEL', fields, 'baseline', 'plan_error', 'plan_failing_since', 'plan_retry_at', 'down', 'probe_at')
     redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', args.began)
 end)

@@ -34,13 +34,29 @@ class Report:
 REPORT = Codec(Report, "create", "update", "delete", "held", "held_because", "skipped", "repairs")
 
 
+@dataclass(frozen=True)
+class Findings:
+    """What else the last plan saw in its listing."""
+
+    unselected: dict[str, int] = field(default_factory=dict)  # records outside the selection, by kind
+    began: int = 0
+    newest_write: float = 0  # on the target's clock
+    # Records that something else has written since the plan before, and how many plans in a row have found any.
+    rewritten: int = 0
+    example: str = ""
+    plans_with_rewrites: int = 0
+
+
+FINDINGS = Codec(Findings, "unselected", "began", "newest_write", "rewritten", "example", "plans_with_rewrites")
+
+
 class PlanLedger(LedgerAccess):
     _script_name = "planning"
 
     def __init__(self, settings: Settings, cluster: str, target: str) -> None:
         super().__init__(settings, cluster, target=target)
         self._target = target
-        self.has_listing = False
+        self.has_listing, self.began = False, 0
 
     def acquire(self, *, min_age: float = 0) -> bool:
         """Take the lease, unless no plan is due and the last one is younger than `min_age`."""
@@ -48,7 +64,7 @@ class PlanLedger(LedgerAccess):
             return False
         fields = by_name(reply)
         self._arguments.update(began=fields["began"], epoch=fields["epoch"].decode())
-        self.has_listing = bool(fields["has_listing"])
+        self.has_listing, self.began = bool(fields["has_listing"]), fields["began"]
         return True
 
     def renew(self) -> None:
@@ -135,6 +151,14 @@ class PlanLedger(LedgerAccess):
     def last_report(self) -> Report:
         return REPORT.decode(self._state("report") or b"{}")
 
+    def last_findings(self) -> Findings:
+        return FINDINGS.decode(self._state("findings") or b"{}")
+
+    def unwritten_since(self, addresses: Iterable[Key], time: int) -> set[Key]:
+        """Those to which no write of ours can have gone since."""
+        chunks = (self._call("unwritten_since", keys=chunk, time=time) for chunk in in_chunks(addresses))
+        return as_keys(key for chunk in chunks for key in chunk)
+
     def mark(self, keys: Iterable[Key]) -> None:
         self._for_keys("mark", keys)
 
@@ -168,8 +192,9 @@ class PlanLedger(LedgerAccess):
     def shards_to_wake(self) -> list[int]:
         return [row["shard"] for row in rows(self._call("wake"))]
 
-    def finish(self, report: Report, *, writes: bool = True) -> None:
-        self._call("finish", writes=writes, report=REPORT.encode(report))
+    def finish(self, report: Report, findings: Findings | None = None, *, writes: bool = True) -> None:
+        texts = {"report": REPORT.encode(report), "findings": FINDINGS.encode(findings or Findings())}
+        self._call("finish", writes=writes, **texts)
 
     def fail(self, error: str) -> None:
         self._call("fail", error=error, max_delay_ms=_MAX_RETRY_SECONDS * 1000)

@@ -77,14 +77,21 @@ local function pauses()
     return cjson.encode(since)
 end
 
+local function drop_log(target)
+    for _, part in ipairs({'log', 'log-entries', 'log-failing', 'logged', 'log-state'}) do
+        redis.call('UNLINK', at(target, part))
+    end
+end
+
 -- Its pause and its counts stay, in case it comes back.
 local function drop_target(target, shards)
     drop_queues(target, shards)
+    drop_log(target)
     for part in ('written written_at tombstones held held-replacements permits altered failed late'):gmatch('%S+') do
         redis.call('UNLINK', at(target, part))
     end
     redis.call('UNLINK', at(target, 'moved'), at(target, 'claims'), at(target, 'doubted'), at(target, 'plans'))
-    redis.call('HDEL', at(target, 'state'), 'seeded', 'context', 'report')
+    redis.call('HDEL', at(target, 'state'), 'seeded', 'context', 'report', 'findings')
 end
 
 local function drop_former_targets(shards)
@@ -136,6 +143,9 @@ function operations.lead()
         if old_shards ~= args.shards or is_dry_run then
             drop_queues(target, old_shards)
         end
+        if not args.takes_log[target] and exists(at(target, 'log-state')) then
+            drop_log(target)
+        end
         -- A master that died while its slot moved leaves any part of the keys, perhaps without `meta`.
         if is_outdated or not meta('epoch') then
             redis.call('HDEL', at(target, 'state'), 'seeded')
@@ -160,7 +170,7 @@ function operations.lead()
     redis.call('HDEL', at('meta'), 'coverage', 'snapshot_began', 'source_error', 'awaits_snapshot')
     redis.call('HSET', at('meta'), 'format', FORMAT, 'epoch', args.epoch, 'count', 0, 'shards', args.shards)
     redis.call('HSET', at('meta'), 'described', args.epoch, 'view', args.view, 'kinds', args.kinds)
-    redis.call('HSET', at('meta'), 'targets', cjson.encode(args.planned))
+    redis.call('HSET', at('meta'), 'targets', cjson.encode(args.planned), 'selection', args.selection)
     if awaits_snapshot then
         redis.call('HSET', at('meta'), 'awaits_snapshot', 1)
     end

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -16,13 +16,15 @@ from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, L
 from bcs_sync.ledger.codecs import COVERAGE, by_name, rows
 from bcs_sync.ledger.moving import SIGNPOST_SECONDS, Move
 from bcs_sync.ledger.redis_cluster import node_of
-from bcs_sync.model.batches import batched_by_weight
+from bcs_sync.model.batches import batched, batched_by_weight
 from bcs_sync.model.keys import Key, kind_of, shard_of
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 
 Shard = tuple[str, int]  # a target's name and a shard's number
+
+_CONTENTS_PER_CALL = 100
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Publisher(LedgerAccess):
         )
         self.kinds = frozenset(kind for kinds in interests.values() for kind in kinds)
         self._view = _view(settings, cluster, interests)
+        self._selection = cluster.selection()
+        self.log_targets = [name for name in self._interests if settings.target_spec(name).takes_log(cluster)]
         self._knew_ledger = False
         self._signpost_due = 0.0
         self._pauses: dict[str, str] = {}
@@ -104,6 +108,8 @@ class Publisher(LedgerAccess):
             knew_ledger=self._knew_ledger,
             pauses=self._pauses,
             view=self._view,
+            selection=self._selection,
+            takes_log=dict.fromkeys(self.log_targets, True),
             kinds=orjson.dumps(sorted(self.kinds)).decode(),
         )
         fields = by_name(reply)
@@ -153,6 +159,11 @@ class Publisher(LedgerAccess):
 
     def known(self) -> set[Key]:
         return as_keys(self._redis.hkeys(self._at("objects")))
+
+    def contents(self, keys: Iterable[Key]) -> Iterator[tuple[Key, bytes]]:
+        for chunk in batched(keys, _CONTENTS_PER_CALL):
+            stored: Any = self._redis.hmget(self._at("objects"), chunk)
+            yield from ((key, content) for key, content in zip(chunk, stored, strict=True) if content is not None)
 
     def held(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))

@@ -21,6 +21,7 @@ function operations.source()
         objects = redis.call('HLEN', at('objects')),
         coverage = source_is_followed() and cjson.decode(meta('coverage')) or nil,
         kinds = is_described() and meta('kinds') or nil,
+        selection = is_described() and meta('selection') or nil,
         snapshot_began = tonumber(meta('snapshot_began')),
         problems = meta('problems') or '[]',
         upstream_watchers = meta('sweepers') or '[]',
@@ -48,6 +49,21 @@ function operations.lags()
     return cjson.encode(lags)
 end
 
+local function log_state(target)
+    local function field(name)
+        return redis.call('HGET', at(target, 'log-state'), name) or nil
+    end
+    return exists(at(target, 'log-state')) and {
+        pending = redis.call('ZCARD', at(target, 'log')),
+        lag = math.max(now - (earliest(at(target, 'log')) or now), 0) / 1000,
+        failing = redis.call('HLEN', at(target, 'log-failing')),
+        failing_since = tonumber(field('failing_since')),
+        error = field('error'),
+        dropped_at = tonumber(field('dropped_at')),
+        has_caught_up = field('caught_up') == meta('epoch') and not field('has_dropped'),
+    } or nil
+end
+
 function operations.target()
     local target = args.target
     local waiting, lag = backlog(target)
@@ -70,6 +86,8 @@ function operations.target()
         paused_at = tonumber(state(target, 'paused')),
         written_at = tonumber(state(target, 'written_at')),
         report = cjson.decode(state(target, 'report') or '{}'),
+        findings = cjson.decode(state(target, 'findings') or '{}'),
+        log = log_state(target),
         election_failed = state(target, 'election_failed') ~= false,
         context_error = state(target, 'context_error') or nil,
         throttled = throttled(target) or nil,

@@ -1,7 +1,7 @@
 """The state of a cluster and its targets, for commands and for tasks that wait."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -9,7 +9,7 @@ import orjson
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import COVERAGE
-from bcs_sync.ledger.planning import REPORT, Report
+from bcs_sync.ledger.planning import FINDINGS, REPORT, Findings, Report
 from bcs_sync.ledger.syncing import ALTERATION, FAILURE, Alteration, Failure
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
@@ -25,12 +25,24 @@ class SourceState:
     shards: int | None = None
     coverage: Coverage | None = None  # None while no watcher follows the source
     kinds: list[str] | None = None  # that the watcher reads, if it says
+    selection: str = ""  # as the watcher's settings have it
     snapshot_began: int = 0
     error: str | None = None
     newest: tuple[int, Key, str] | None = None  # the last change's time, key and action
 
     def is_read_since(self, time: int) -> bool:
         return self.coverage is not None and self.snapshot_began >= time
+
+
+@dataclass(frozen=True)
+class LogState:
+    pending: int = 0
+    lag: float = 0
+    failing: int = 0
+    failing_since: int | None = None
+    error: str | None = None
+    dropped_at: int | None = None
+    has_caught_up: bool = False  # the source has no older entries to give
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,8 @@ class TargetState:
     has_turn: bool
     election_failed: bool
     report: Report
+    findings: Findings = field(default_factory=Findings)
+    log: LogState = field(default_factory=LogState)
     plan_age: float | None = None
     planned_at: int | None = None
     paused_at: int | None = None
@@ -78,6 +92,7 @@ class LedgerView(LedgerAccess):
         fields = orjson.loads(self._call("target", target=name))
         fields["failures"] = {key: FAILURE.from_fields(failure) for key, failure in sorted(fields["failures"].items())}
         fields["report"] = REPORT.from_fields(fields["report"])
+        fields["findings"], fields["log"] = FINDINGS.from_fields(fields["findings"]), LogState(**fields.get("log", {}))
         fields["alterations"] = {
             key: ALTERATION.from_fields(each) for key, each in sorted(fields["alterations"].items())
         }

@@ -11,7 +11,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.providers import Answer, title_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.site import site_of
-from bcs_sync.fleet.sources import read_once
+from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import servers
 from bcs_sync.net import zookeeper
@@ -60,7 +60,7 @@ def checks_of(scope: Scope) -> Iterator[_Check]:
         )
     for cluster, names in by_cluster(scope.pairs(roster)):
         kinds = kinds_in(settings, [(cluster, name) for name in names])
-        yield f"{cluster.id} source", partial(_check_source, settings, cluster, kinds - IP_POOL_KINDS)
+        yield f"{cluster.id} source", partial(_check_source, settings, cluster, names)
         if has_elections(settings, cluster):
             yield f"{cluster.id} election", partial(_check_election, settings, cluster)
         if kinds & IP_POOL_KINDS:
@@ -91,13 +91,16 @@ def _check_provider(answer: Answer, notes: list[str]) -> str:
     return ". ".join([f"it lists {len(answer.clusters or ()):,} clusters", *notes])
 
 
-def _check_source(settings: Settings, cluster: Cluster, kinds: set[str]) -> str:
-    objects, coverage, problems = read_once(settings, cluster, kinds)
+def _check_source(settings: Settings, cluster: Cluster, names: list[str]) -> str:
+    cluster, (objects, coverage, problems) = read_with_found_kinds(
+        settings, cluster, lambda each: kinds_in(settings, [(each, name) for name in names]) - IP_POOL_KINDS
+    )
     if coverage.rootless and coverage.absent:
         raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
     if faults := [*sorted(set(coverage.incomplete.values())), *problems]:
         raise SyncError(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
-    return f"read {len(objects):,} objects from {cluster.source}"
+    found = f"; its patterns match {', '.join(sorted(matched))}" if (matched := cluster.matched_kinds()) else ""
+    return f"read {len(objects):,} objects from {cluster.source}{found}"
 
 
 def _check_election(settings: Settings, cluster: Cluster) -> str:

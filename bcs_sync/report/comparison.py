@@ -7,14 +7,23 @@ from typing import Any
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import kinds_in
-from bcs_sync.fleet.sources import read_once
+from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report.fields import Field, differing_fields
+from bcs_sync.report.leftovers import describe_unselected
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster, provider_errors
 from bcs_sync.settings import Cluster, Settings
-from workers.reconcile.plan import Listing, describe_unread, desire, make_plan, replacements, unread_kinds
+from workers.reconcile.plan import (
+    Listing,
+    count_by_kind,
+    describe_unread,
+    desire,
+    make_plan,
+    replacements,
+    unread_kinds,
+)
 
 COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
 _CLUSTERS_AT_ONCE = 4
@@ -26,6 +35,7 @@ class Comparison:
     skipped: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unselected: list[tuple[OpenTarget, set[Key]]] = field(default_factory=list)
 
 
 def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Comparison:
@@ -38,18 +48,21 @@ def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Compa
             total.skipped += found.skipped
             total.errors += found.errors
             total.notes += found.notes
+            total.unselected += found.unselected
     return total
 
 
 def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tell: Callable[[str], None]) -> Comparison:
-    kinds = kinds_in(settings, [(cluster, name) for name in names])
+    def kinds_of(each: Cluster) -> set[str]:
+        return kinds_in(settings, [(each, name) for name in names])
+
     try:
-        objects, coverage, problems = read_once(
-            settings, cluster, kinds, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
+        cluster, (objects, coverage, problems) = read_with_found_kinds(
+            settings, cluster, kinds_of, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
         )
     except SyncError as error:
         return Comparison(errors=[f"{cluster.id}: {error}"])
-    unread = unread_kinds(kinds, coverage, problems)
+    unread = unread_kinds(kinds_of(cluster), coverage, problems)
     found = Comparison(errors=[f"{cluster.id}: {describe_unread(unread)}"] if unread else [])
     found.notes += [f"{cluster.id}: {problem}" for problem in problems if problem not in unread.values()]
     if coverage.rootless:
@@ -70,16 +83,19 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     )
     listing = Listing()
     fields: dict[Key, list[Field]] = {}
-    for record in target.records():
+    for record in target.records(on_unselected=listing.unselected.add):
         address = record.address
-        listing.add(record)
+        listing.add(record, is_selected=target.selects(record))
         if desired.digests.get(address, record.digest) != record.digest:
             key = desired.owners.get(address, address)
             fields[address] = differing_fields(target, record, convert(key, objects[key]))
     subject = (target.cluster.id, target.name)
     skipped = sorted((desired.unreadable | desired.duplicates | desired.remarks).items())
     found.skipped += [f"{' '.join(subject)}: {key}: {why}" for key, why in skipped]
-    plan = make_plan(desired, listing.digests, target.covered(coverage), target.traits)
+    plan = make_plan(desired, listing.selected(desired), target.covered(coverage), target.traits)
+    if left := listing.unselected_among(desired):
+        found.unselected.append((target, left))
+        found.notes.append(describe_unselected(*subject, count_by_kind(left)))
     replaced = replacements(plan, desired, listing)
     goes_with = {each: parent for parent, below in replaced.items() for each in below.difference(plan.delete)}
     for action, addresses in (vars(plan) | {"update": sorted({*plan.update, *goes_with})}).items():

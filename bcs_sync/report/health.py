@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from bcs_sync.fleet import handover, providers, task_names
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.words import duration
-from bcs_sync.report import agreement, scaling
-from bcs_sync.report.leftovers import leftover_notes
+from bcs_sync.report import agreement, events, scaling
+from bcs_sync.report.leftovers import describe_unselected, idle_patterns, leftover_notes
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.settings import Settings
@@ -77,6 +77,7 @@ def _source_notes(seen: Observation) -> Iterator[str]:
                 "and deletes what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
                 f"{settings.election.rewrite_interval:g} s; stop it to end that"
             )
+    yield from idle_patterns(each.cluster for each in seen.clusters if each.source.coverage)
     for synced in seen.roster.apply(settings).clusters:
         if seen.scope.covers(synced.id) and not seen.scope.awaited(seen.roster):
             yield from leftover_notes(settings, seen.roster, synced)
@@ -93,6 +94,11 @@ def _target_notes(seen: Observation) -> Iterator[str]:
         for name, target in each.targets.items():
             if target.paused_at and target.lag <= MAX_LAG_SECONDS:
                 yield f"{each.cluster.id} {name}: {_pause(each, name)}"
+            yield from (f"{each.cluster.id} {name}: {note}" for note in events.notes(each, name))
+            if target.findings.unselected and target.planned:
+                yield describe_unselected(each.cluster.id, name, target.findings.unselected)
+            if 0 < target.findings.plans_with_rewrites < _REPAIRS_THAT_SHOW_ANOTHER_WRITER:
+                yield f"{each.cluster.id} {name}: {_rewrites(target)} between the last two reconciliations"
             if each.cluster.dry_run and target.planned:
                 yield (
                     f"{each.cluster.id} {name}: would create {target.report.create:,}, update {target.report.update:,} "
@@ -185,6 +191,18 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
         yield f"deletion of {count:,} {kind} record{'' if count == 1 else 's'} is held: {because}. {approval}"
     yield from failure_problems(target)
     yield from _object_problems(target)
+    yield from events.problems(state, name)
+    if (plans := target.findings.plans_with_rewrites) >= _REPAIRS_THAT_SHOW_ANOTHER_WRITER:
+        daemon = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
+        yield (
+            f"{_rewrites(target)}, and has written some before each of the last {plans} reconciliations. "
+            f"If {daemon} or a second fleet still runs for this cluster, stop it; see docs/migrating.md"
+        )
+
+
+def _rewrites(target: TargetState) -> str:
+    others = f" and {more:,} more records" if (more := target.findings.rewritten - 1) else ""
+    return f"another writer rewrote {target.findings.example}{others}"
 
 
 def _why_behind(state: ClusterState, name: str) -> str:

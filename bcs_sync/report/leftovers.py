@@ -1,10 +1,11 @@
 """Records that a cluster's earlier settings left in a target. Nothing deletes them but `retire`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes.kinds import entry_of
 
 
 def leftovers(settings: Settings, roster: Roster, cluster: Cluster) -> dict[str, list[str]]:
@@ -39,3 +40,23 @@ def leftover_notes(settings: Settings, roster: Roster, cluster: Cluster) -> Iter
 def describe_variant(variant: str) -> str:
     target, _, api = variant.partition(".")
     return f"the {api} API of {target}" if api and api != "embedded" else target
+
+
+def describe_unselected(cluster: str, target: str, by_kind: Mapping[str, int]) -> str:
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in by_kind.items())
+    advice = f"see `bcs-sync retire {cluster} --unselected --target {target}`"
+    return f"{cluster} {target}: records outside the selection remain, and are not kept current ({counts}); {advice}"
+
+
+def idle_patterns(clusters: Iterable[Cluster]) -> list[str]:
+    """Those that have matched no kind in any cluster. One may be misspelt, or wait for a definition."""
+    given, matched = set(), set()
+    for cluster in clusters:
+        for text in (each for each in (*(cluster.kinds or ()), *cluster.extra_kinds) if "*" in each):
+            given.add(text)
+            versions = ((kind, each.rpartition("/")) for kind, each in cluster.found_kinds.items())
+            if text in matched or any(
+                entry_of(text).covers(kind, group, version) for kind, (group, _, version) in versions
+            ):
+                matched.add(text)
+    return [f"no cluster has had a kind that matches {', '.join(sorted(idle))}"] if (idle := given - matched) else []

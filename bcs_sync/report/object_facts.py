@@ -43,6 +43,7 @@ class InTarget:
     held: Record | None = None
     fields: list[Field] = field(default_factory=list)
     unconvertible: str | None = None
+    is_unselected: bool = False
     error: str | None = None
 
 
@@ -61,7 +62,11 @@ class Facts:
     @property
     def is_anywhere(self) -> bool:
         in_ledger = self.ledger and (self.ledger.content is not None or self.ledger.change)
-        return bool(self.content is not None or in_ledger or any(each.held for each in self.targets.values()))
+        return bool(
+            self.content is not None
+            or in_ledger
+            or any(each.held or each.is_unselected for each in self.targets.values())
+        )
 
 
 def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> list[Facts]:
@@ -144,6 +149,8 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
         except Unconvertible as error:
             found.unconvertible, found.address = str(error), error.address or found.address
         found.held = target.read(found.address)
+        is_left = content is None and found.held and not target.selects(found.held)
+        found.is_unselected = bool(is_left) or not facts.cluster.selects(facts.key)
     except SyncError as error:
         found.error = str(error)
     if found.held and found.wanted and found.held.digest != found.wanted.digest:

@@ -7,6 +7,7 @@ from redis import RedisError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
+from bcs_sync.fleet.routes import Route
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, TargetState
 from bcs_sync.report import health
@@ -30,6 +31,7 @@ class Rest:
         self._taken_up_by = time.monotonic() + _TAKING_UP_SECONDS
         self._asked_at: dict[str, int] = {}
         self._marked_by: dict[tuple[str, str], int] = {}
+        self._read_by: dict[tuple[str, str], int] = {}
         self.seen: Observation | None = None
         self.waiting_for: list[str] = []
 
@@ -70,6 +72,18 @@ class Rest:
             marked_by = self._marked_by.setdefault((cluster, name), source.now) if is_read and is_planned else None
             if target.pending and not (marked_by and _has_only_later_work(target, marked_by, now=source.now)):
                 yield f"{cluster} {name}: {target.pending:,} pending"
+            if Route(self._scope.settings, state.cluster, name).takes_log:
+                yield from (f"{cluster} {name}: {each}" for each in self._unsent_events(state, name))
+
+    def _unsent_events(self, state: ClusterState, name: str) -> Iterator[str]:
+        log, now, pair = state.targets[name].log, state.source.now, (state.cluster.id, name)
+        if not log.has_caught_up:
+            self._read_by.pop(pair, None)
+            yield "its Events have not all been read"
+            return
+        read_by = self._read_by.setdefault(pair, now)
+        if log.pending > log.failing and now - log.lag * 1000 <= read_by:
+            yield f"{log.pending:,} Events wait"
 
 
 def _has_only_later_work(target: TargetState, marked_by: int, *, now: int) -> bool:

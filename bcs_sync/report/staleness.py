@@ -12,11 +12,14 @@ from bcs_sync.report.object_facts import Facts, InLedger, InTarget
 def is_right(facts: Facts, found: InTarget) -> bool:
     if facts.source_error or found.error or found.unconvertible:
         return False
-    return (found.held and found.held.digest) == (found.wanted and found.wanted.digest)
+    return found.is_unselected or (found.held and found.held.digest) == (found.wanted and found.wanted.digest)
 
 
 def verdict(facts: Facts, name: str) -> str:
     found, ledger = facts.targets[name], facts.ledger
+    if found.is_unselected:
+        record = f"; for its record, see `bcs-sync retire {facts.cluster.id} --unselected`" if found.held else ""
+        return f"not synced, since it lies outside the cluster's selection{record}"
     if is_right(facts, found):
         return "in sync"
     if found.unconvertible:

@@ -60,6 +60,8 @@ def _cluster(state: ClusterState) -> Json:
                 "lag_seconds": target.lag,
                 "failed": target.failed,
                 "held": target.held,
+                "unselected": target.findings.unselected,
+                "pending_events": target.log.pending,
                 "seconds_since_write": age(target.written_at),
                 "seconds_since_reconciliation": target.plan_age,
             }

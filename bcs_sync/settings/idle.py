@@ -12,7 +12,7 @@ from bcs_sync.settings.defaults import inherited
 from bcs_sync.settings.plugins import PROVIDERS, SOURCES
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
-from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
+from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, entry_of
 
 # A setting's place, and why it has no effect.
 _Found = Iterator[tuple[str, str]]
@@ -96,7 +96,7 @@ def _use_of(settings: Settings, cluster: Cluster) -> _Use:
 
 def _given(table: Table | None, place: str, keys: Iterable[str], why: str) -> _Found:
     for key in keys:
-        if table and key in table.model_fields_set and getattr(table, key) not in (None, []):
+        if table and key in table.model_fields_set and getattr(table, key) not in (None, [], {}):
             yield f"{place}.{key}".lstrip("."), why
 
 
@@ -152,6 +152,7 @@ def _of_cluster(settings: Settings, use: _Use, place: str) -> _Found:
         yield f"{place}.gateway", "only [cluster_manager] gives one, and only to a cluster without a kubeconfig"
     yield from _of_clusters_zookeepers(settings, use, place)
     yield from _of_businesses(settings, use, place)
+    yield from _of_selection(settings, use, place)
     yield from _of_extra_kinds(settings, use, place)
 
 
@@ -184,15 +185,43 @@ def _of_businesses(settings: Settings, use: _Use, place: str) -> _Found:
                 yield from _given(business, f"{place}.businesses[{index}]", ["projects"], why)
 
 
+def _of_selection(settings: Settings, use: _Use, place: str) -> _Found:
+    cluster = use.cluster
+    if cluster.is_mesos:
+        keys = ["kinds", "exclude_kinds", "namespaces", "exclude_namespaces", "exclude_names", "unfiltered_kinds"]
+        yield from _given(cluster, place, keys, "a Mesos cluster is synced whole")
+    if cluster.source != "kubernetes":
+        keys = ["label_selectors", "events", "system_events", "managed_fields"]
+        yield from _given(cluster, place, keys, 'it needs source = "kubernetes"')
+    elif cluster.events and not any(settings.target_spec(name).takes_log(cluster) for name in use.targets):
+        yield f"{place}.events", "Events go only to storage"
+    if not cluster.events:
+        yield from _given(cluster, place, ["system_events"], "it needs events = true")
+    if not (cluster.exclude_namespaces or cluster.exclude_names):
+        yield from _given(cluster, place, ["unfiltered_kinds"], "no namespace or name is excluded")
+    if cluster.source == "kubernetes" and not cluster.kind_patterns():
+        read = {kind.lower() for kind in (*cluster.kubernetes_kinds(), *([EVENT] if cluster.events else []))}
+        for kind in (each for each in cluster.label_selectors if each.lower() not in read):
+            yield f"{place}.label_selectors.{kind}", f"{kind} is not synced"
+        for index, mask in enumerate(cluster.masks):
+            if entry_of(mask.kind).kind.lower() not in read:
+                yield f"{place}.masks[{index}]", f"{mask.kind} is not synced"
+        offered = cluster.model_copy(update={"exclude_kinds": []}).kubernetes_kinds().items()
+        for index, text in enumerate(cluster.exclude_kinds):
+            if not any(entry_of(text).covers(*each) for each in offered):
+                yield f"{place}.exclude_kinds[{index}]", f"{text} is not among the kinds"
+
+
 def _of_extra_kinds(settings: Settings, use: _Use, place: str) -> _Found:
-    for index, entry in enumerate(use.cluster.extra_kinds):
-        kind, _, group = entry.partition(".")
-        subject = f"{place}.extra_kinds[{index}]"
+    for index, text in enumerate(use.cluster.extra_kinds):
+        (kind, group, _), subject = entry_of(text), f"{place}.extra_kinds[{index}]"
         if use.cluster.is_mesos:
             yield subject, "a Mesos cluster has no further kinds"
-        elif kind in KUBERNETES_KINDS and group in ("", KUBERNETES_KINDS[kind]):
+        elif use.cluster.kinds is None and kind in KUBERNETES_KINDS and group in (None, KUBERNETES_KINDS[kind]):
             yield subject, f"{kind} is one of the usual kinds"
-        elif kind not in _kinds_taken(settings, use):
+        elif kind != "*" and kind not in use.cluster.kubernetes_kinds():
+            yield subject, f"exclude_kinds has {kind}"
+        elif kind != "*" and kind not in _kinds_taken(settings, use):
             yield subject, f"no target of the cluster takes {kind}"
 
 
@@ -214,7 +243,7 @@ def _of_top_level(settings: Settings, uses: list[_Use]) -> _Found:
     has_pod_api = settings.cmdb is not None and settings.cmdb.api == "pods"
     if not has_pod_api and not any(use.cluster.is_mesos and {"storage", "cmdb"} & {*use.targets} for use in uses):
         yield from _given(settings, "", ["timezone"], "only Mesos records and CMDB's pod API have times to convert")
-    extra = {kind.partition(".")[0].lower() for use in uses for kind in use.cluster.extra_kinds}
+    extra = {each.kind.lower() for use in uses for each in use.cluster.named_kinds()}
     extra |= {
         kind.lower() for use in uses if use.cluster.source not in _BUILT_IN for kind in _kinds_taken(settings, use)
     }
@@ -222,7 +251,7 @@ def _of_top_level(settings: Settings, uses: list[_Use]) -> _Found:
         kind = entry.partition(":")[0].partition(".")[0]
         if kind.lower() in ("secret", "configmap"):
             yield f"show_fields[{index}]", f"the contents of a {kind} are never shown"
-        elif kind.lower() not in extra:
+        elif extra.isdisjoint({kind.lower(), "*"}):
             yield f"show_fields[{index}]", f"no cluster has {kind} in extra_kinds"
 
 

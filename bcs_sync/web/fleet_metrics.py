@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from bcs_sync.ledger import log
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.report import health
 from bcs_sync.report.observe import Observation
@@ -19,6 +20,7 @@ _OF_SOURCE: dict[str, tuple[str, Callable[[SourceState], float]]] = {
 _OF_TARGET: dict[str, tuple[str, Callable[[TargetState], float]]] = {
     "lag_seconds": ("How long the oldest pending change has waited.", lambda target: target.lag),
     "pending_changes": ("Changes that wait to be written.", lambda target: target.pending),
+    "pending_events": ("Events that wait to be sent.", lambda target: target.log.pending),
     "failed_objects": ("Objects that the target refuses, or that cannot be read.", lambda target: target.failed),
     "held_deletions": ("Deletions that wait for approval.", lambda target: sum(target.held.values())),
     "records": ("Records that the target is known to hold.", lambda target: target.records),
@@ -69,6 +71,7 @@ def _states(seen: Observation) -> Iterator[Metric]:
 def _history(seen: Observation) -> Iterator[Metric]:
     settings = seen.scope.settings
     writes = CounterMetricFamily("bcs_sync_writes", "Records sent to the target.", labels=(*_PAIR, "outcome"))
+    events = CounterMetricFamily("bcs_sync_events", "Events sent or dropped.", labels=(*_PAIR, "outcome"))
     keys = CounterMetricFamily("bcs_sync_dns_keys", "Keys changed in etcd.", labels=("cluster", "operation"))
     reconciled = GaugeMetricFamily(
         "bcs_sync_last_successful_reconciliation_timestamp_seconds", "0 before the first.", labels=_PAIR
@@ -78,10 +81,12 @@ def _history(seen: Observation) -> Iterator[Metric]:
             counts = LedgerView(settings, each.cluster.id).counts(target)
             for outcome in _OUTCOMES:
                 writes.add_metric((each.cluster.id, target, outcome), counts.get(outcome, 0))
+            for outcome, name in (("sent", log.SENT), ("dropped", log.DROPPED)) if each.cluster.events else ():
+                events.add_metric((each.cluster.id, target, outcome), counts.get(name, 0))
             for operation in ("put", "delete") if target == "dns" else ():
                 keys.add_metric((each.cluster.id, operation), counts.get(f"keys {operation}", 0))
             reconciled.add_metric((each.cluster.id, target), (state.planned_at or 0) / 1000)
-    yield from (writes, keys, reconciled)
+    yield from (writes, events, keys, reconciled)
     yield GaugeMetricFamily("bcs_sync_reconcile_interval_seconds", "The setting.", settings.reconcile_interval)
 
 

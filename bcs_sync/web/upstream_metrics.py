@@ -39,7 +39,7 @@ class UpstreamMetrics:
                     case ["sync", datatype, action, status]:
                         labels = {"cluster_id": cluster, "datatype": datatype, "action": action, "status": status}
                         syncs.add_sample(f"{syncs.name}_total", labels, amount)
-                    case ["request", *values, part]:
+                    case ["request", *values, part] if "events" not in values:
                         requests[cluster, *values][part] = amount
         prefix = "bkbcs_mesoswatch_storage_request"
         totals = UnknownMetricFamily(f"{prefix}_total_num", "Requests to storage.", labels=_REQUEST_LABELS)

@@ -5,13 +5,13 @@
     readable      differs    update; if that replaces the record, only if the guard agrees
     wants none    exists     delete
     unreadable    any        nothing
-    none          exists     delete, if the kind was read whole and the guard agrees
+    none          exists     delete, if the kind was read whole, the record is selected and the guard agrees
 
 An object that the guard keeps in the ledger, though the source lacks it, counts as none.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 from bcs_sync.api.errors import Unconvertible
@@ -61,13 +61,26 @@ class Listing:
     digests: dict[Key, str] = field(default_factory=dict)
     identities: dict[Key, str] = field(default_factory=dict)
     needs: dict[Key, tuple[Key, ...]] = field(default_factory=dict)
+    # Those outside the selection. The ones that only their labels put there are among the digests too.
+    unselected: set[Key] = field(default_factory=set)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, *, is_selected: bool = True) -> None:
         self.digests[record.address] = record.digest
+        if not is_selected:
+            self.unselected.add(record.address)
         if record.identity:
             self.identities[record.address] = record.identity
         if record.needs:
             self.needs[record.address] = record.needs
+
+    def unselected_among(self, desired: Desired, ours: Set[Key] = frozenset()) -> set[Key]:
+        """Those that are not ours, since no selected object asks for them either."""
+        asked_for = (desired.digests, desired.must_not_exist, desired.untouchable, desired.needed, ours)
+        return {each for each in self.unselected if not any(each in addresses for addresses in asked_for)}
+
+    def selected(self, desired: Desired, ours: Set[Key] = frozenset()) -> dict[Key, str]:
+        others = self.unselected_among(desired, ours)
+        return {key: digest for key, digest in self.digests.items() if key not in others} if others else self.digests
 
     def dependants(self, parents: Collection[Key]) -> dict[Key, set[Key]]:
         """For each parent, the records that cannot outlast it."""

@@ -21,7 +21,7 @@ from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
-from bcs_sync.ledger.planning import PlanLedger, Report
+from bcs_sync.ledger.planning import Findings, PlanLedger, Report
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
@@ -29,6 +29,7 @@ from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Settings
 from workers.outcomes import Pair
 from workers.reconcile.conversions import Conversions
+from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.plan import Desired, Listing, count_by_kind, describe_unread, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
 
@@ -151,7 +152,8 @@ class Reconciliation:
         if not seeding and not self._view.source().coverage:
             return _NOT_READ
         context = self._fresh_context()
-        listing = self._list(lease)
+        other_writer = OtherWriter(Findings() if seeding else self._ledger.last_findings(), self._ledger.began)
+        listing = self._list(lease, other_writer)
         drifted = self._ledger.record_listing(listing.digests) if self._writes else set()
         if seeding:
             self._ledger.finish_first_listing(count_by_kind(listing.digests))
@@ -160,6 +162,8 @@ class Reconciliation:
             return _NOT_READ
 
         unread = unread_kinds(self._target.kinds, source.coverage, source.problems, watched=source.kinds)
+        if source.selection != self._target.cluster.selection():
+            unread = dict.fromkeys(sorted(self._target.kinds), "the watcher's settings select other objects than these")
         # An absent kind was read, and found empty. Only approval deletes its records.
         unknown = {kind: reason for kind, reason in unread.items() if kind not in source.coverage.absent}
         coverage = self._target.covered(replace(source.coverage, incomplete={**source.coverage.incomplete, **unknown}))
@@ -174,7 +178,13 @@ class Reconciliation:
         if self._writes:
             self._apply(repairs)
         changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
-        outcome = self._finish(repairs, desired, repaired=set() if seeding else drifted & changed)
+        findings = other_writer.findings(
+            count_by_kind(repairs.unselected),
+            lambda keys, since: (
+                self._ledger.unwritten_since(set(keys) - repairs.unselected, since) if self._writes else set()
+            ),
+        )
+        outcome = self._finish(repairs, desired, findings, repaired=set() if seeding else drifted & changed)
         self._wake()
         return outcome | _about_unread(unread, outcome["summary"])
 
@@ -187,13 +197,16 @@ class Reconciliation:
                 raise
             return previous
 
-    def _list(self, lease: KeptLease) -> Listing:
+    def _list(self, lease: KeptLease, other_writer: OtherWriter) -> Listing:
         listing, altered = Listing(), self._ledger.altered()
-        for record in self._target.records():
+        for record in self._target.records(on_unselected=listing.unselected.add):
             if lease.is_overdue():
                 raise TargetError(f"its listing did not end within {LONGEST_HOLD_SECONDS} s")
             known = altered.get(record.address)
-            listing.add(record._replace(digest=known.sent) if known and known.held == record.digest else record)
+            if known and known.held == record.digest:
+                record = record._replace(digest=known.sent)
+            listing.add(record, is_selected=self._target.selects(record))
+            other_writer.see(record)
         return listing
 
     def _compare(self, context: bytes | None, listing: Listing, coverage: Coverage) -> tuple[Desired, Repairs]:
@@ -206,7 +219,10 @@ class Reconciliation:
         objects = (
             (key, content)
             for key, content in ledger.objects()
-            if kind_of(key) in kinds and key not in missing and key not in unconfirmed
+            if kind_of(key) in kinds
+            and self._target.cluster.selects(key)
+            and key not in missing
+            and key not in unconfirmed
         )
         conversions = _conversions.setdefault(self._target, Conversions())
         convert = conversions.reusing(self._target.converter(context), context)
@@ -247,7 +263,7 @@ class Reconciliation:
         for shard in self._ledger.shards_to_wake():
             self._sender.wake_shard(self._target.cluster.id, self._target.name, shard)
 
-    def _finish(self, repairs: Repairs, desired: Desired, *, repaired: set[Key]) -> dict[str, Any]:
+    def _finish(self, repairs: Repairs, desired: Desired, findings: Findings, *, repaired: set[Key]) -> dict[str, Any]:
         last, plan = self._ledger.last_report(), repairs.plan
         held = count_by_kind(repairs.held | repairs.held_replacements)
         reasons = last.held_because | repairs.reasons
@@ -263,7 +279,7 @@ class Reconciliation:
             skipped=dict(islice(skipped.items(), _SAMPLE)),
             repairs={key: streak for streak, key in streaks[:_SAMPLE]},
         )
-        self._ledger.finish(report, writes=self._writes)
+        self._ledger.finish(report, findings, writes=self._writes)
         found = report.create or report.update or report.delete
         if (found and (self._writes or report != last)) or held != last.held:
             _log.info(

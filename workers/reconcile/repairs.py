@@ -55,6 +55,7 @@ class Repairs:
     unlisted: set[Key]
     # Held or unreadable records, from which derived records must go on taking entries.
     protected_keys: set[Key]
+    unselected: set[Key]  # records that are left as they are
 
 
 def decide_repairs(
@@ -67,7 +68,9 @@ def decide_repairs(
     approved: Set[Key],
     traits: KindTraits = NO_TRAITS,
 ) -> Repairs:
-    plan, listed = make_plan(desired, listing.digests, coverage, traits), listing.digests.keys()
+    ours = {*facts.missing.values(), *facts.tombstones}
+    selected = listing.selected(desired, ours)
+    plan, listed = make_plan(desired, selected, coverage, traits), selected.keys()
     once_held = {*facts.held, *facts.missing.values()}
     being_deleted = {*facts.tombstones, *(facts.moved[key] for key in facts.moved.keys() & facts.tombstones)}
     surplus = set(plan.delete) - desired.must_not_exist - being_deleted - (facts.touched - once_held)
@@ -75,6 +78,7 @@ def decide_repairs(
     dependants = {each for below in replaced.values() for each in below} - being_deleted
     # What cannot be read could not be made again.
     irreplaceable = {each for each in dependants if each in desired.untouchable or kind_of(each) in coverage.incomplete}
+    irreplaceable |= dependants - listed
     decision = judge_deletions(
         surplus | replaced.keys() | dependants,
         totals={**count_by_kind(listed), **facts.baseline},
@@ -109,6 +113,7 @@ def decide_repairs(
         released={key for key, address in facts.missing.items() if address in settled},
         unlisted={key for key, address in facts.missing.items() if address not in listed},
         protected_keys=held | (desired.untouchable & listed),
+        unselected=listing.unselected_among(desired, ours),
     )
 
 

@@ -6,6 +6,7 @@ from redis import RedisError
 
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.lease import KeptLease
+from bcs_sync.ledger.log import LogLedger
 from bcs_sync.ledger.syncing import ShardLedger
 
 # Asking before every request would double the calls to Redis.
@@ -16,7 +17,7 @@ _WAIT_STEP_SECONDS = 0.25
 class WritePermit:
     """It ends for good with the lease, with our turn in an election, and with a pause."""
 
-    def __init__(self, ledger: ShardLedger, lease: KeptLease) -> None:
+    def __init__(self, ledger: ShardLedger | LogLedger, lease: KeptLease) -> None:
         self._ledger, self._lease = ledger, lease
         self._checked_at = time.monotonic()
         self.has_ended = False

@@ -139,7 +139,7 @@ class _ShardRun:
             self._ledger.mark_outcome_unknown(applied.removed)
 
     def _prepare(self, item: Item, batch: Batch) -> Write | Result:
-        if kind_of(item.key) not in self._target.record_kinds:
+        if not self._target.owns(item.key):
             if item.moved_to:
                 self._ledger.redirect(item._replace(content=None, tombstone=False), None)
             return Result(item.key, done=True, forget=True)

@@ -93,9 +93,17 @@ def _retire(
     biz_id: Annotated[int | None, typer.Option(min=1, help="Its CMDB business, if the fleet no longer knows.")] = None,
     kind: Annotated[str | None, typer.Option(help="Only this kind, which has left the cluster's settings.")] = None,
     target: Annotated[str | None, typer.Option(metavar="NAME", help="Only what was left in this target.")] = None,
+    unselected: Annotated[
+        bool, typer.Option("--unselected", help="Only the records outside its namespaces, names and labels.")
+    ] = False,
 ) -> None:
     """Count or delete the records of a cluster, a target or a kind that is no longer synced."""
-    from bcs_sync.cli.retire import retire
+    from bcs_sync.cli.retire import retire, retire_unselected
 
     use_config(config)
+    if unselected and (keep or kind or biz_id):
+        raise typer.BadParameter("it goes only with --target and --purge", param_hint="--unselected")
+    if unselected:
+        retire_unselected(load_settings(), cluster, purge=purge, target=target)
+        return
     retire(load_settings(), cluster, purge=purge, keep=keep, biz_id=biz_id, kind=kind, target=target)

@@ -1,4 +1,4 @@
-"""The embedded store: bcs-storage's dynamic-resource API, with the real server's traps kept."""
+"""The embedded store: bcs-storage's dynamic resources and events, with the real server's traps kept."""
 
 import json
 import re
@@ -37,12 +37,13 @@ _BREAK = b'{"type":-1,"value":null}'
 _Feed = SimpleQueue[list[bytes] | None]
 
 
-def _success(data: Any) -> Response:
-    return Response(orjson.dumps({"result": True, "code": 0, "message": "success", "data": data}))
+def _success(data: Any, **more: Any) -> Response:
+    return Response(orjson.dumps({"result": True, "code": 0, "message": "success", "data": data, **more}))
 
 
-def _failure(code: int, text: str, data: Any) -> Response:
-    return Response(orjson.dumps({"result": False, "code": code, "message": f"(bcs-storage):{text}.", "data": data}))
+def _failure(code: int, text: str, data: Any, **more: Any) -> Response:
+    message = f"(bcs-storage):{text}."
+    return Response(orjson.dumps({"result": False, "code": code, "message": message, "data": data, **more}))
 
 
 class Store:
@@ -62,6 +63,9 @@ class Store:
         path = unquote(path)
         if watch := _WATCH.fullmatch(path):
             return self._watch(watch.groups(), request.json()) if request.method == "POST" else NOT_ALLOWED
+        if path == "/bcsstorage/v1/events":
+            with self._lock:
+                return self._serve_events(request, dict(parse_qsl(query_text)))
         if copy := _COPIES.fullmatch(path):
             with self._lock:
                 return self._serve_copy(Place(copy[1], f"watch/{copy[3]}", copy[2], copy[4]), request)
@@ -82,6 +86,18 @@ class Store:
                 case "DELETE", _:
                     return self._delete(place, query, None if place.name else request.json())
         return NOT_ALLOWED
+
+    def _serve_events(self, request: Request, query: Mapping[str, str]) -> Response:
+        if request.method == "PUT":
+            is_added = len(request.body) <= _MAX_BODY_BYTES and self._database.events.add(request.json())
+            return _success({}) if is_added else _failure(1405082, "put resource failed", {})
+        if request.method != "GET":
+            return NOT_ALLOWED
+        try:
+            rows, total = self._database.events.find(query)
+        except (KeyError, ValueError):
+            return _failure(1405085, "list resource failed", [], total=0)
+        return _success(rows, total=total)
 
     def _serve_copy(self, place: Place, request: Request) -> Response:
         records = list(self._database.find(place))
@@ -111,6 +127,10 @@ class Store:
     def _get(self, place: Place, query: Mapping[str, str]) -> Response:
         for record in self._find(place, query):
             return _success(choose_fields(record, query))
+        if place.type == "Event" and (
+            event := self._database.events.as_record(place.cluster, place.namespace, place.name)
+        ):
+            return _success(choose_fields(event, query))
         return _failure(1405087, "resource does not exist", {})
 
     def _list(self, place: Place, query: Mapping[str, str]) -> Response:

@@ -35,13 +35,14 @@ class KubernetesClient:
     def __init__(self, cluster: KubernetesCluster, notify: Callable[[], None]) -> None:
         self.login, self.session = Login(cluster, notify), Session(notify)
         self.heard_at = time.monotonic()
+        self.keeps_managed_fields = cluster.managed_fields
         self._cluster = cluster
         self._access: Access | None = None  # the last one used
         self._discoveries: dict[str, Future[Json]] = {}
         self._probe: Future[None] | None = None
 
     def discover(self, kind: str, group: str | None) -> Task[Resource]:
-        return discover(self._discovery_document, self._cluster.id, kind, group)
+        return discover(self.discovery_document, self._cluster.id, kind, group)
 
     def get(
         self, path: str, *, accept: str = JSON, silence: float = _LIST_SECONDS, max_bytes: int = MAX_ANSWER_BYTES
@@ -92,7 +93,7 @@ class KubernetesClient:
                 raise
             self.hear()  # a gateway need not pass this path on
 
-    def _discovery_document(self, path: str) -> Task[Json]:
+    def discovery_document(self, path: str) -> Task[Json]:
         """Kinds that ask at the same time share one request."""
         if path not in self._discoveries:
             self._discoveries[path] = Future(self._document(path))

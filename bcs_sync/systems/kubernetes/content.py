@@ -15,11 +15,12 @@ def key_of(kind: str, value: dict[str, Any]) -> Key:
     return make_key(kind, value["metadata"].get("namespace", ""), value["metadata"]["name"])
 
 
-def content_of(value: dict[str, Any], masks: Masks) -> tuple[bytes, int]:
+def content_of(value: dict[str, Any], masks: Masks, *, keeps_managed_fields: bool = False) -> tuple[bytes, int]:
     """Its bytes, and a fingerprint that heartbeats leave alone. It changes `value`."""
     metadata = value["metadata"]
     masks.apply(value)
-    metadata.pop("managedFields", None)
+    if not keeps_managed_fields:
+        metadata.pop("managedFields", None)
     try:
         content = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
         if may_have_heartbeats(content):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
 from bcs_sync.model.words import suggestion
@@ -12,7 +12,7 @@ from bcs_sync.systems.kubernetes.tasks import Task
 from bcs_sync.systems.kubernetes.wire import Json
 
 # Kubernetes's own groups. Where two of them have one kind, as with Event, they serve the same objects.
-_BUILT_IN = frozenset(
+BUILT_IN_GROUPS = frozenset(
     {"", "apps", "autoscaling", "batch", "extensions", "policy"}
     | {
         f"{name}.k8s.io"
@@ -39,10 +39,33 @@ class Undiscovered(TargetError):
 class Resource(NamedTuple):
     api_version: str
     plural: str
+    is_namespaced: bool = True
+    # These narrow every list and watch of it.
+    namespace: str = ""
+    fields: tuple[str, ...] = ()
+    labels: str = ""
 
-    def path(self, namespace: str = "") -> str:
-        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
-        return f"{_base(self.api_version)}{scope}/{quote(self.plural, safe='')}"
+    def url(self, query: Json) -> str:
+        scope = f"/namespaces/{quote(self.namespace, safe='')}" if self.namespace else ""
+        selectors = {"fieldSelector": ",".join(self.fields), "labelSelector": self.labels}
+        query = query | {name: text for name, text in selectors.items() if text}
+        return f"{path_of(self.api_version)}{scope}/{quote(self.plural, safe='')}?{urlencode(query)}"
+
+
+def field_selector(field: str, operator: str, value: str) -> str:
+    return field + operator + "".join(f"\\{char}" if char in "\\,=" else char for char in value)
+
+
+def discover_at(get: Callable[[str], Task[Json]], kind: str, api_version: str) -> Task[Resource]:
+    try:
+        resources = resources_in((yield from get(path_of(api_version))), api_version)
+    except BadStatus as error:
+        if error.status != 404:
+            raise
+        resources = {}
+    if kind not in resources:
+        raise NotServed(f"the cluster no longer has the kind {kind} of {api_version}")
+    return resources[kind]
 
 
 def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group: str | None) -> Task[Resource]:
@@ -51,22 +74,22 @@ def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group
     found: dict[str, Resource] = {}
     offered: list[str] = []
     outages: list[str] = []
-    for version in (yield from _versions(get, groups)):
+    for version in (yield from versions_of(get, groups)):
         if (its_group := group_of(version)) in found:
             continue
         try:
-            resources = _resources((yield from get(_base(version))))
+            resources = resources_in((yield from get(path_of(version))), version)
         except (BadStatus, NoAnswer, Throttled) as error:
             if (status := getattr(error, "status", 503)) == 404:
                 continue
-            if status == 401 or its_group in _BUILT_IN or (groups and status < 500):
+            if status == 401 or its_group in BUILT_IN_GROUPS or (groups and status < 500):
                 raise
             outages.append(_outage(version, error))
             continue
         offered += resources
         if kind in resources:
-            found[its_group] = Resource(version, resources[kind])
-            if its_group in _BUILT_IN:
+            found[its_group] = resources[kind]
+            if its_group in BUILT_IN_GROUPS:
                 break
     if len(found) > 1:
         names = " or ".join(f"{kind}.{each}" for each in sorted(found))
@@ -74,7 +97,9 @@ def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group
     if found:
         [(its_group, resource)] = found.items()
         if group is None:
-            _first_groups[cluster_id, kind] = _BUILT_IN if its_group in _BUILT_IN else frozenset({its_group})
+            _first_groups[cluster_id, kind] = (
+                BUILT_IN_GROUPS if its_group in BUILT_IN_GROUPS else frozenset({its_group})
+            )
         return resource
     hint = suggestion(kind, offered) if offered else ""
     hint = f"; {hint}" if hint.startswith("did you") else ""
@@ -89,7 +114,7 @@ def _outage(version: str, error: TargetError) -> str:
     return f"the aggregated API {version} is down ({error}); see `kubectl get apiservice {number}.{group}`"
 
 
-def _versions(get: Callable[[str], Task[Json]], groups: frozenset[str] | None) -> Task[list[str]]:
+def versions_of(get: Callable[[str], Task[Json]], groups: frozenset[str] | None) -> Task[list[str]]:
     """Kubernetes's own come first, and each group's in the server's order of preference."""
     if groups and groups <= {"", "apps"}:
         return ["v1" if "" in groups else "apps/v1"]
@@ -99,15 +124,19 @@ def _versions(get: Callable[[str], Task[Json]], groups: frozenset[str] | None) -
     except (KeyError, TypeError):
         raise Malformed("a list of API groups") from None
     versions = [each for each in ("v1", *listed) if groups is None or group_of(each) in groups]
-    return sorted(versions, key=lambda each: group_of(each) not in _BUILT_IN)
+    return sorted(versions, key=lambda each: group_of(each) not in BUILT_IN_GROUPS)
 
 
-def _resources(answer: Json) -> dict[str, str]:
+def resources_in(answer: Json, api_version: str) -> dict[str, Resource]:
     try:
-        return {each["kind"]: each["name"] for each in answer["resources"] or () if "/" not in each["name"]}
+        return {
+            each["kind"]: Resource(api_version, each["name"], bool(each.get("namespaced", True)))
+            for each in answer["resources"] or ()
+            if "/" not in each["name"]
+        }
     except (KeyError, TypeError):
         raise Malformed("a list of resources") from None
 
 
-def _base(api_version: str) -> str:
+def path_of(api_version: str) -> str:
     return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"

@@ -1,4 +1,4 @@
-"""One stream of objects, which is all those of one kind: a watch, and beside it a list for each snapshot.
+"""The objects of one kind, in one namespace or in all: a watch, and beside it a list for each snapshot.
 
 It lists only when asked. When its watch may have missed something it asks for a snapshot instead,
 so that whatever is then absent faces the guard.
@@ -17,17 +17,19 @@ from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.client import EXPIRED, KubernetesClient
 from bcs_sync.systems.kubernetes.content import key_of
-from bcs_sync.systems.kubernetes.discovery import NotServed, Resource, Undiscovered
+from bcs_sync.systems.kubernetes.discovery import NotServed, Resource, Undiscovered, discover_at
+from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
 from bcs_sync.systems.kubernetes.lists import Pages, PageSize, current_version, find
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.mirror import Mirror, Outbox, Workload
+from bcs_sync.systems.kubernetes.narrowing import narrowed
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Slot, Task, sleep, wait_until
 from bcs_sync.systems.kubernetes.watch import Watch
 from bcs_sync.systems.kubernetes.wire import Json
 
-_FORBIDDEN = 403
+_FORBIDDEN, _NOT_FOUND = 403, 404
 _LIST_ATTEMPTS = 3
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 15
 _PARENT_PATIENCE_SECONDS = 10
@@ -42,6 +44,7 @@ _ERRORS_OF_A_KIND = (BadStatus, NoAnswer, NotServed, Throttled, Undiscovered)
 class Trouble(NamedTuple):
     reason: str
     is_absent: bool
+    is_expected: bool = False  # no problem by itself, though the guard holds the records that it leaves
 
 
 class _Listed(NamedTuple):
@@ -51,21 +54,28 @@ class _Listed(NamedTuple):
 
 class Follower:
     def __init__(
-        self, client: KubernetesClient, cluster: KubernetesCluster, kind: str, owners: Owners, outbox: Outbox | None
+        self,
+        client: KubernetesClient,
+        cluster: KubernetesCluster,
+        kind: str,
+        *,
+        namespace: str,
+        owners: Owners,
+        outbox: Outbox | None,
     ) -> None:
-        self.kind = kind
+        self.kind, self.owners = kind, owners
         self.watching, self.listing, self.recovering = Slot(), Slot(), Slot()
         self.trouble: Trouble | None = None
         self.wants_list = False
-        self._client, self._owners = client, owners
-        self._group, self._watch_seconds = cluster.kubernetes_kinds()[kind], cluster.watch_seconds()
-        self._mirror = Mirror(kind, Masks(cluster.masks, kind), outbox)
+        self._client, self._cluster, self._namespace = client, cluster, namespace
+        self._found_version = cluster.matched_kinds().get(kind)
+        self._mirror = Mirror(kind, Masks(cluster.masks, kind), outbox, keeps_managed_fields=cluster.managed_fields)
         self._resource: Resource | None = None
         self._page_sizes = {True: PageSize(), False: PageSize()}  # with only metadata, and without
         self._is_whole = False  # the mirror has all objects, as far as the watch has come
         self._touched: set[Key] | None = None  # by the watch, since the running list began
         self._event_at = 0.0
-        self._mask_problems: list[str] = []
+        self._mask_problems: list[str] | None = None
         self._retry_seconds: float = _FIRST_RETRY_SECONDS
 
     def begin_list(self, known: Container[Key], *, after: Sequence["Follower"]) -> None:
@@ -75,7 +85,8 @@ class Follower:
         self.wants_list = False
         self.listing.start(self._noting_trouble(self._list(after), is_watch=False))
 
-    def mask_problems(self) -> list[str]:
+    def mask_problems(self) -> list[str] | None:
+        """None without objects, which show nothing about masks."""
         if self._is_whole:
             self._mask_problems = self._mirror.mask_problems()
         return self._mask_problems
@@ -87,6 +98,9 @@ class Follower:
     def _list(self, parents: Sequence["Follower"]) -> Task[None]:
         try:
             self._resource = resource = yield from self._discover()
+            if not resource.is_namespaced and self._namespace > min(self._cluster.listed_namespaces(), default=""):
+                self.trouble = None
+                return  # the follower of the first namespace reads it
             yield from wait_until(lambda: not any(each.listing for each in parents), _PARENT_PATIENCE_SECONDS)
             existing = yield from self._check_watch(resource)
             if existing is None:
@@ -97,13 +111,13 @@ class Follower:
             self._touched = None
         self._is_whole = True
         if self.kind == "ReplicaSet":
-            self._owners.keep_only(self._mirror.keys())
+            self.owners.keep_only(self._mirror.keys())
         if not self.recovering:
             self.trouble = None
 
     def _check_watch(self, resource: Resource) -> Task[set[Key] | None]:
         """The keys of all objects, if their metadata shows that the watch has missed nothing. It runs on meanwhile."""
-        if not (self.watching and self._is_whole) or (self.kind == "Pod" and self._owners.have_changed):
+        if not (self.watching and self._is_whole) or (self.kind == "Pod" and self.owners.have_changed):
             return None
         listed = yield from self._read(resource, only_metadata=True, restarts_watch=False)
         has_caught_up = yield from self._await_watch(listed.differing.keys() | (self._mirror.keys() - listed.keys))
@@ -136,17 +150,19 @@ class Follower:
             self.recovering.stop()
             self._mirror.api_version, self.wants_list = resource.api_version, False
         if self.kind == "Pod":
-            self._owners.forget_answers()
+            self.owners.forget_answers()
         listed, self._touched = _Listed(set(), {}), set()
         size = self._page_sizes[only_metadata]
         with closing(Pages(self._client, resource, size, only_metadata=only_metadata)) as pages:
             while (items := (yield from pages.next())) is not None:
                 if restarts_watch:
-                    watch = Watch(self._client, resource, pages.version, seconds=self._watch_seconds)
+                    watch = Watch(self._client, resource, pages.version, seconds=self._cluster.watch_seconds())
                     self.watching.start(self._noting_trouble(watch.follow(self._on_event), is_watch=True))
                     restarts_watch = False
                 while items:  # each is freed as it is done
                     key = key_of(self.kind, value := items.pop(0))
+                    if not self._cluster.selects(key):
+                        continue
                     listed.keys.add(key)
                     is_news = yield from self._take(key, value, only_metadata=only_metadata)
                     if is_news and only_metadata:
@@ -168,7 +184,7 @@ class Follower:
         if key in (self._touched or ()):
             return False
         if self.kind == "ReplicaSet":
-            self._owners.note(key, value)
+            self.owners.note(key, value)
         if self._mirror.confirm(key, value, workload):
             return False
         if not only_metadata:
@@ -177,21 +193,20 @@ class Follower:
 
     def _on_event(self, action: str, value: Json) -> Task[None]:
         self._retry_seconds = _FIRST_RETRY_SECONDS
-        if action == "BOOKMARK":
+        if action == "BOOKMARK" or not self._cluster.selects(key := key_of(self.kind, value)):
             return
-        key = key_of(self.kind, value)
         if action == "DELETED":
             self._mirror.delete(key)
         else:
             if self.kind == "ReplicaSet":
-                self._owners.note(key, value)
+                self.owners.note(key, value)
             self._mirror.put(key, value, (yield from self._workload_of(value)))
         if self._touched is not None:
             self._touched.add(key)
             self._event_at = time.monotonic()
 
     def _workload_of(self, value: Json) -> Task[Workload]:
-        return (yield from self._owners.workload_of(value)) if self.kind == "Pod" else None
+        return (yield from self.owners.workload_of(value)) if self.kind == "Pod" else None
 
     def _await_watch(self, keys: set[Key]) -> Task[bool]:
         """True once it has told of them all."""
@@ -211,34 +226,56 @@ class Follower:
                 yield from self._client.probe()  # if the server answers that, the trouble is this kind's alone
             if (status := getattr(error, "status", None)) == 401:
                 raise
-            self._resource = None
-            if status == EXPIRED and is_watch:
+            resource, self._resource = self._resource, None
+            if is_watch and (status == EXPIRED or (status == _NOT_FOUND and self._found_version)):
                 self.wants_list = True
+            elif self._is_expected(error, resource):
+                self.trouble = Trouble(self._describe(error, resource), is_absent=True, is_expected=True)
             else:
-                self.trouble = Trouble(self._describe(error), isinstance(error, NotServed))
+                self.trouble = Trouble(self._describe(error, resource), isinstance(error, NotServed))
                 self.recovering.start(self._recover(self.trouble, _pause_asked_by(error)))
+
+    def _is_expected(self, error: TargetError, resource: Resource | None) -> bool:
+        """A pattern's kind may leave, and an account for some namespaces need not read what lies in none."""
+        if isinstance(error, NotServed):
+            return bool(self._found_version)
+        is_optional = self._namespace and all(each.kind != self.kind for each in self._cluster.named_kinds())
+        is_forbidden = getattr(error, "status", None) == _FORBIDDEN
+        return bool(
+            is_optional and is_forbidden and resource and not resource.is_namespaced and not self._mirror.keys()
+        )
 
     def _recover(self, trouble: Trouble, pause: float) -> Task[None]:
         while not self.wants_list:
             yield from sleep(max(self._retry_seconds, pause))
             self._retry_seconds = min(self._retry_seconds * 2, _LONGEST_RETRY_SECONDS)
+            resource = None
             try:
                 version = yield from current_version(self._client, resource := (yield from self._discover()))
                 (yield from Watch(self._client, resource, version, seconds=None).open(_LONGEST_RETRY_SECONDS)).close()
                 self.wants_list = True
             except TargetError as error:
+                self.wants_list = isinstance(error, NotServed) and bool(self._found_version)
                 # Discovery tells more than the watch that broke off: an API that is down, or a kind that is gone.
-                self.trouble = trouble._replace(reason=self._describe(error))
+                self.trouble = trouble._replace(reason=self._describe(error, resource))
                 pause = _pause_asked_by(error)
 
     def _discover(self) -> Task[Resource]:
-        return self._resource or (yield from self._client.discover(self.kind, self._group))
+        if self._resource:
+            return self._resource
+        if self._found_version:
+            resource = yield from discover_at(self._client.discovery_document, self.kind, self._found_version)
+        else:
+            group = self._cluster.kubernetes_kinds().get(self.kind, KUBERNETES_KINDS.get(self.kind))
+            resource = yield from self._client.discover(self.kind, group)
+        return narrowed(resource, self._cluster, self.kind, self._namespace)
 
-    def _describe(self, error: TargetError) -> str:
+    def _describe(self, error: TargetError, resource: Resource | None) -> str:
         if isinstance(error, BadStatus) and error.status == _FORBIDDEN:
             if "cannot impersonate" in error.message:
                 return f"Kubernetes forbids the kubeconfig's `as`: {error.message}"
-            return f"Kubernetes forbids reading {self.kind}; grant list and watch on it"
+            where = f" in {resource.namespace}" if resource and resource.namespace else ""
+            return f"Kubernetes forbids reading {self.kind}{where}; grant list and watch on it"
         return str(error) if isinstance(error, NotServed) else f"{self.kind} cannot be read: {error}"
 
 

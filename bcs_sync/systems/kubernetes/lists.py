@@ -1,10 +1,8 @@
 """Lists, in pages of about the same number of bytes."""
 
-from urllib.parse import urlencode
-
 from bcs_sync.net.http import TooLarge
 from bcs_sync.systems.kubernetes.client import JSON, MAX_ANSWER_BYTES, KubernetesClient
-from bcs_sync.systems.kubernetes.discovery import Resource
+from bcs_sync.systems.kubernetes.discovery import Resource, field_selector
 from bcs_sync.systems.kubernetes.tasks import Future, Task
 from bcs_sync.systems.kubernetes.wire import Json, document_in, page_in
 
@@ -17,13 +15,13 @@ _PAGE_BYTES, _MAX_PAGE_BYTES = 2 << 20, 16 << 20
 class PageSize:
     """The server limits a page only by its count of objects. So we learn how many fit."""
 
-    def __init__(self) -> None:
-        self.limit = _FIRST_LIMIT
+    def __init__(self, highest: int | None = None) -> None:
+        self.limit, self._highest = _FIRST_LIMIT, highest or _HIGHEST_LIMIT
 
     def fit(self, count: int, size: int) -> None:
         """It grows by steps, since a few small objects may lie among large ones."""
         if count:
-            self.limit = max(min(count * _PAGE_BYTES // size, self.limit * 4, _HIGHEST_LIMIT), 1)
+            self.limit = max(min(count * _PAGE_BYTES // size, self.limit * 4, self._highest), 1)
 
 
 class Pages:
@@ -42,7 +40,7 @@ class Pages:
         if not self._next:
             return None
         content = yield from self._next.result()
-        items, metadata = page_in(document_in(content))
+        items, metadata = page_in(document_in(content, is_whole=self._client.keeps_managed_fields))
         self._size.fit(len(items), len(content))
         self.version = metadata["resourceVersion"]
         self._next = Future(self._fetch({"continue": metadata["continue"]})) if metadata.get("continue") else None
@@ -55,7 +53,7 @@ class Pages:
     def _fetch(self, query: Json) -> Task[bytes]:
         while True:
             limit = self._size.limit
-            path = f"{self._resource.path()}?{urlencode({'limit': limit} | query)}"
+            path = self._resource.url({"limit": limit} | query)
             # Not every aggregated API obeys the limit.
             max_bytes = _MAX_PAGE_BYTES if limit > 1 else MAX_ANSWER_BYTES
             try:
@@ -67,14 +65,14 @@ class Pages:
 
 
 def current_version(client: KubernetesClient, resource: Resource) -> Task[str]:
-    content = yield from client.get(f"{resource.path()}?limit=1", accept=_METADATA)
+    # With selectors, the server might go through every object to find the first.
+    content = yield from client.get(resource._replace(fields=(), labels="").url({"limit": 1}), accept=_METADATA)
     return str(page_in(document_in(content))[1]["resourceVersion"])
 
 
 def find(client: KubernetesClient, resource: Resource, namespace: str, name: str) -> Task[Json | None]:
     """By a list, so that it takes no right to `get`."""
-    escaped = "".join(f"\\{char}" if char in "\\,=" else char for char in name)
-    content = yield from client.get(
-        f"{resource.path(namespace)}?{urlencode({'fieldSelector': f'metadata.name={escaped}'})}"
-    )
-    return next((each for each in page_in(document_in(content))[0] if each["metadata"]["name"] == name), None)
+    one = resource._replace(namespace=namespace, fields=(field_selector("metadata.name", "=", name),))
+    content = yield from client.get(one.url({}))
+    items, _ = page_in(document_in(content, is_whole=client.keeps_managed_fields))
+    return next((each for each in items if each["metadata"]["name"] == name), None)

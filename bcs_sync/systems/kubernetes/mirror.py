@@ -22,10 +22,11 @@ class Outbox:
 
 
 class Mirror:
-    def __init__(self, kind: str, masks: Masks, outbox: Outbox | None) -> None:
+    def __init__(self, kind: str, masks: Masks, outbox: Outbox | None, *, keeps_managed_fields: bool) -> None:
         """Without an outbox, the objects are followed but not delivered."""
         self.api_version = ""
         self._kind, self._masks, self._outbox = kind, masks, outbox
+        self._keeps_managed_fields = keeps_managed_fields
         # A stamp tells from an object's metadata that it is the same. A fingerprint tells that only heartbeats differ.
         self._stamps: dict[Key, int] = {}
         self._fingerprints: dict[Key, int] = {}
@@ -73,7 +74,7 @@ class Mirror:
         value["apiVersion"], value["kind"] = self.api_version, self._kind  # the items of a list lack them
         if workload is not None:
             value[WORKLOAD_FIELD] = workload
-        content, fingerprint = content_of(value, self._masks)
+        content, fingerprint = content_of(value, self._masks, keeps_managed_fields=self._keeps_managed_fields)
         if self._fingerprints.get(key) != fingerprint:
             self._fingerprints[key] = fingerprint
             self._outbox.changes.append((key, content))
@@ -87,8 +88,8 @@ class Mirror:
         if self._outbox:
             self._outbox.changes.append((key, None))
 
-    def mask_problems(self) -> list[str]:
-        return self._masks.problems() if self._fingerprints else []
+    def mask_problems(self) -> list[str] | None:
+        return self._masks.problems() if self._fingerprints else None
 
     def _forget(self, key: Key) -> None:
         self._stamps.pop(key, None)

@@ -6,24 +6,28 @@ from collections.abc import Collection, Iterable, Set
 from functools import partial
 
 from bcs_sync.api.errors import SourceLost, TargetError
-from bcs_sync.api.source import Delivery
+from bcs_sync.api.source import Delivery, LogDelivery
 from bcs_sync.api.specs import Setup
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.open_files import exhausted_limit
 from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import Resource
+from bcs_sync.systems.kubernetes.events import EventStream
+from bcs_sync.systems.kubernetes.finder import KindFinder
 from bcs_sync.systems.kubernetes.follower import Follower
 from bcs_sync.systems.kubernetes.lists import find
 from bcs_sync.systems.kubernetes.liveness import keep_in_touch
 from bcs_sync.systems.kubernetes.mirror import Outbox
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot, Task
 
 # Parents are listed first, so that they also reach a target first.
 _STAGES = {"Namespace": 0, "Node": 0, "Pod": 2}
 _ENOUGH_BYTES = 1 << 20
+# A snapshot waits this long to learn whether Events can be read.
+_EVENTS_PATIENCE_SECONDS = 2
 _REPLICA_SETS = Resource("apps/v1", "replicasets")
 
 
@@ -32,16 +36,26 @@ class KubernetesSource:
         cluster, self._kinds, self._notify = setup.cluster, frozenset(setup.kinds), setup.notify
         self._has_news = threading.Event()
         self._client = client = KubernetesClient(cluster, self._wake)
-        self._outbox, self._owners = Outbox(), Owners(partial(find, client, _REPLICA_SETS))
+        self._outbox, self._finder = Outbox(), KindFinder(client, cluster, self._list_again)
+        namespaces = cluster.listed_namespaces() or [""]
+        owners = {each: Owners(partial(find, client, _REPLICA_SETS)) for each in namespaces}
         # ReplicaSets are followed for the pods' sake, even where nobody wants them.
         followed = self._kinds | {"ReplicaSet"} if "Pod" in self._kinds else self._kinds
+        outboxes = dict.fromkeys(self._kinds, self._outbox)
         self._followers = [
-            Follower(client, cluster, kind, self._owners, self._outbox if kind in self._kinds else None)
+            Follower(client, cluster, kind, namespace=each, owners=owners[each], outbox=outboxes.get(kind))
             for kind in sorted(followed, key=lambda kind: (_stage(kind), kind))
+            for each in namespaces
         ]
-        self._upkeep = [Slot(), Slot()]
-        self._upkeep[0].start(client.login.keep_fresh())
-        self._upkeep[1].start(keep_in_touch(client))
+        self._events = [EventStream(client, cluster, each) for each in namespaces if cluster.events]
+        self._upkeep = _started(
+            client.login.keep_fresh(),
+            keep_in_touch(client),
+            self._finder.watch_definitions(),
+            self._finder.look(),
+            *(task for each in self._events for task in (each.watch(), each.list_when_needed())),
+        )
+        self._events_due_by = ON_NEWS
         self._in_snapshot: list[Follower] | None = None  # None until the first begins
         self._reported: Coverage | None = None
         self._is_turn_of_lists = False
@@ -53,6 +67,7 @@ class KubernetesSource:
         known = known if isinstance(known, Set) else set(known)
         for follower in self._in_snapshot:
             follower.begin_list(known, after=[each for each in self._followers if _is_parent(each, follower)])
+        self._events_due_by = time.monotonic() + _EVENTS_PATIENCE_SECONDS
         self._wake()
 
     def poll(self, timeout: float) -> Delivery:
@@ -72,6 +87,17 @@ class KubernetesSource:
                 return delivery
             self._has_news.wait(deadline - now)
 
+    def read_log(self, room: int, *, again: bool) -> LogDelivery:
+        entries = []
+        for stream in self._events:
+            listed, stream.listed = stream.listed[:room], stream.listed[room:]
+            if again or not stream.is_wanted or (listed and not stream.listed):
+                self._wake()
+            entries += stream.live + listed
+            stream.live, stream.is_wanted, room = [], True, room - len(listed)
+            stream.needs_list |= again
+        return LogDelivery(entries, all(each.has_caught_up for each in self._events))
+
     def close(self) -> None:
         self._notify = lambda: None
         for slot in self._upkeep:
@@ -85,6 +111,10 @@ class KubernetesSource:
         self._has_news.set()
         self._notify()
 
+    def _list_again(self, kinds: Set[str]) -> None:
+        for follower in self._followers:
+            follower.wants_list |= follower.kind in kinds
+
     def _step(self) -> tuple[bool, float]:
         """Whether the outbox was filled by lists, and when the next step is due.
 
@@ -93,6 +123,10 @@ class KubernetesSource:
         """
         followers = self._followers
         due = _step_all([*self._upkeep, *(each.recovering for each in followers if each.recovering)])
+        if self._awaits_events():
+            due = min(due, self._events_due_by)
+        if not self._finder.has_looked:
+            return False, due  # a pod's record may depend on kinds that are yet to be found
         for follower in followers:
             if follower.wants_list and follower.kind not in self._kinds:
                 follower.begin_list((), after=())  # it has no records to put before the guard
@@ -112,23 +146,32 @@ class KubernetesSource:
         return due
 
     def _delivery(self, is_listing: bool) -> Delivery:
-        outbox, wanted, problems = self._outbox, set(), set()
+        outbox, wanted, problems = self._outbox, set(), set(self._finder.problems)
         changes, unchanged, outbox.changes, outbox.unchanged = outbox.changes, outbox.unchanged, [], []
+        idle_masks: dict[str, set[str]] = {}  # those that match in no namespace
         for follower in self._followers:
-            is_delivered = follower.kind in self._kinds
+            kind, trouble = follower.kind, follower.trouble
+            is_delivered = kind in self._kinds
             if follower.wants_list and is_delivered:
-                wanted.add(follower.kind)
-            if follower.trouble and (follower.trouble.is_absent or not is_delivered):
-                problems.add(follower.trouble.reason)
-            problems.update(follower.mask_problems())
-            if follower.kind == "Pod" and self._owners.have_changed and not (follower.listing or follower.trouble):
+                wanted.add(kind)
+            if trouble and not trouble.is_expected and (trouble.is_absent or not is_delivered):
+                problems.add(trouble.reason)
+            if (idle := follower.mask_problems()) is not None:
+                idle_masks[kind] = idle_masks.get(kind, set(idle)).intersection(idle)
+            if kind == "Pod" and follower.owners.have_changed and not (follower.listing or trouble):
                 wanted.add("Pod")
+        problems.update(*idle_masks.values(), *(each.problems.values() for each in self._events))
         if self._client.login.problem:
             problems.add(self._client.login.problem)
         return Delivery(changes, self._new_coverage(), wanted, sorted(problems), unchanged, is_listing)
 
+    def _awaits_events(self) -> bool:
+        return not all(each.has_tried for each in self._events) and time.monotonic() < self._events_due_by
+
     def _new_coverage(self) -> Coverage | None:
         if self._in_snapshot is None or any(each.listing for each in self._in_snapshot):
+            return None
+        if not self._finder.has_looked or self._awaits_events():
             return None
         self._in_snapshot = []
         troubles = {each.kind: each.trouble for each in self._followers if each.trouble and each.kind in self._kinds}
@@ -140,6 +183,13 @@ class KubernetesSource:
             return None
         self._reported = coverage
         return coverage
+
+
+def _started(*tasks: Task[None]) -> list[Slot]:
+    slots = [Slot() for _ in tasks]
+    for slot, task in zip(slots, tasks, strict=True):
+        slot.start(task)
+    return slots
 
 
 def _step_all(slots: Iterable[Slot]) -> float:

@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
-from urllib.parse import urlencode
 
 from bcs_sync.net.multiplex import Transfer
 from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
@@ -47,10 +46,10 @@ class Watch:
     def open(self, seconds: int) -> Task[Transfer]:
         query = {"watch": 1, "resourceVersion": self._version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         patience = min(seconds + _GRACE_SECONDS, _ANSWER_SECONDS)
-        return self._client.open(f"{self._resource.path()}?{urlencode(query)}", {"Accept": JSON}, patience)
+        return self._client.open(self._resource.url(query), {"Accept": JSON}, patience)
 
     def _read(self, transfer: Transfer, seconds: int, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
-        events, login = Events(), self._client.login
+        events, login = Events(are_whole=self._client.keeps_managed_fields), self._client.login
         ends_at, logins = time.monotonic() + seconds, login.changes
         # Whatever else comes over a shared connection shows that it works. On its own one, a watch must speak itself.
         must_speak = not transfer.shares_connection

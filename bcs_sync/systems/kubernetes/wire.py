@@ -29,10 +29,10 @@ class OutOfRange:
     """Stands for a number that no float holds, so that its object cannot be written as JSON."""
 
 
-def document_in(content: bytes) -> Json:
-    """Its objects may lack the content of their managed fields."""
+def document_in(content: bytes, *, is_whole: bool = False) -> Json:
+    """Unless it must be whole, its objects may lack the content of their managed fields."""
     try:
-        document = _without_managed_fields(content) or orjson.loads(content)
+        document = (None if is_whole else _without_managed_fields(content)) or orjson.loads(content)
     except orjson.JSONDecodeError:
         document = None
         with suppress(ValueError):
@@ -56,8 +56,8 @@ def page_in(answer: Json) -> tuple[list[Json], Json]:
 class Events:
     """Those of one stream. A line that the end of the stream cuts off is never given."""
 
-    def __init__(self) -> None:
-        self._line, self._began = bytearray(), 0.0
+    def __init__(self, *, are_whole: bool = False) -> None:
+        self._line, self._began, self._are_whole = bytearray(), 0.0, are_whole
 
     def feed(self, chunk: bytes) -> Iterator[tuple[str, Json]]:
         """The type and object of each event that this chunk completes."""
@@ -66,7 +66,7 @@ class Events:
             lines[0], self._line = bytes(self._line) + lines[0], bytearray()
         for line in lines:
             if line and not line.isspace():
-                yield _event(document_in(line))
+                yield _event(document_in(line, is_whole=self._are_whole))
         if not self._line:
             self._began = time.monotonic()
         self._line += rest

@@ -86,6 +86,10 @@ class StorageClient:
                     results[key] = result._replace(error=None)
         return results
 
+    def add_events(self, rows: Mapping[Key, Any], gate: WriteGate) -> dict[Key, WriteResult]:
+        calls = {key: Call("PUT", f"{self._base}/events", row) for key, row in rows.items()}
+        return self._servers.write_all(calls, gate, unwrap=data_of)
+
     def probe(self, kind: str) -> None:
         self._read(self._list_path(kind, limit=1, offset=0), _records)
 

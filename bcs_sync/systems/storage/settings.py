@@ -36,7 +36,10 @@ class StoredCluster(KubernetesCluster):
     """One that may be read from storage."""
 
     # They concern an API server, so [defaults] does not give them to such a cluster.
-    unused_keys: ClassVar[tuple[str, ...]] = ("kubeconfig", "context", "masks", "watch_timeout")
+    unused_keys: ClassVar[tuple[str, ...]] = (
+        *("kubeconfig", "context", "masks", "watch_timeout", "managed_fields"),
+        *("label_selectors", "events", "system_events"),
+    )
 
     @model_validator(mode="after")
     def _check_stored(self) -> Self:

@@ -33,7 +33,7 @@ class StorageSource:
         self._deliveries: SimpleQueue[Delivery | Exception] = SimpleQueue()
         client = StorageClient(setup.site.table("storage") or Storage(), setup.site, setup.cluster)
         self._followers = [_Follower(client, kind, self._deliveries) for kind in setup.kinds]
-        self._kinds = setup.kinds
+        self._kinds, self._selects = setup.kinds, setup.cluster.selects
         self._coverages: list[Coverage] = []
 
     def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
@@ -51,7 +51,7 @@ class StorageSource:
         self._coverages += filter(None, [delivery.coverage])
         is_whole = len(self._coverages) == len(self._followers)
         return Delivery(
-            delivery.changes,
+            [change for change in delivery.changes if self._selects(change[0])],
             self._merged_coverage() if is_whole and delivery.coverage else None,
             wants_snapshot=self._kinds if is_whole and any(each.is_due() for each in self._followers) else (),
             problems=sorted({problem for each in self._followers for problem in each.watch_problems}),

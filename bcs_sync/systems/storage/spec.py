@@ -14,5 +14,6 @@ TARGET = TargetSpec(
     open="bcs_sync.systems.storage.target:StorageTarget",
     accepts=lambda cluster: cluster.source != "storage",
     agreed_keys=("urls", "zookeeper", "max_writes_per_second"),
+    takes_log=lambda cluster: cluster.events and cluster.source == "kubernetes",
     unlisted_kinds=(EXPORT_SERVICE,),
 )

@@ -28,6 +28,12 @@ class Tally:
     def request(self, address: Key, method: str, result: WriteResult, *, watch_copy: bool) -> None:
         """Counts "request <datatype> <method> <handler> <status> <the bucket's index, or sum>"."""
         scope = "cluster" if "//" in address else "watch_cluster_namespace" if watch_copy else "cluster_namespace"
-        name = f"request {_datatype(kind_of(address))} {method} mesos_{scope}_type_name {_STATUSES[bool(result.error)]}"
+        self._count(f"{_datatype(kind_of(address))} {method} mesos_{scope}_type_name", result)
+
+    def event(self, result: WriteResult) -> None:
+        self._count("Event PUT events", result)
+
+    def _count(self, labels: str, result: WriteResult) -> None:
+        name = f"request {labels} {_STATUSES[bool(result.error)]}"
         self.counts[f"{name} {bisect_left(BUCKETS, result.seconds)}"] += 1
         self.counts[f"{name} sum"] += result.seconds

@@ -8,18 +8,21 @@ from typing import Any
 
 import orjson
 
-from bcs_sync.api.errors import Unconvertible
+from bcs_sync.api.errors import Refused, Unconvertible
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Applied, Limits, Outcomes, Record, Target, Write, digest_of
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
+from bcs_sync.model.objects import why_unreadable
 from bcs_sync.systems import gojson
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
+from bcs_sync.systems.kubernetes.selection import labels_of
 from bcs_sync.systems.mesos import reports
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS
 from bcs_sync.systems.storage import kept_backends
 from bcs_sync.systems.storage.client import StorageClient, can_address
+from bcs_sync.systems.storage.events import event_row, is_addressed
 from bcs_sync.systems.storage.kinds import may_lack_namespace, pod_kind
 from bcs_sync.systems.storage.settings import Storage
 from bcs_sync.systems.storage.tally import Tally
@@ -48,14 +51,14 @@ class StorageTarget(Target):
 
     def records(self) -> Iterator[Record]:
         for kind in sorted(self._kinds):
-            yield from (_as_record(address, data) for address, data in self._records(kind))
+            yield from (_as_record(address, stored) for address, stored in self._stored(kind))
 
     def read(self, address: Key) -> Record | None:
         kind, namespace, name = split_key(address)
         if kind in IP_POOL_KINDS or not ((not namespace or can_address(namespace)) and can_address(name)):
-            return next((_as_record(*each) for each in self._records(kind) if each[0] == address), None)
+            return next((_as_record(*each) for each in self._stored(kind) if each[0] == address), None)
         found = self._client.get(kind, namespace, name)
-        return _as_record(address, found.get("data")) if found else None
+        return _as_record(address, found) if found else None
 
     def comparable(self, body: Any) -> Any:
         return orjson.loads(_canonical(body))
@@ -79,6 +82,19 @@ class StorageTarget(Target):
                 tally.sync(kind_of(address), action, failed=bool(outcomes[address]))
         return Applied(outcomes, counts=tally.counts)
 
+    def append(self, entries: Mapping[Key, bytes], gate: WriteGate) -> Applied:
+        rows, tally = {}, Tally()
+        outcomes: Outcomes = {}
+        for key, content in entries.items():
+            try:
+                rows[key] = event_row(self._cluster.id, _storable(_event_in(content)))
+            except Unconvertible as error:
+                outcomes[key] = Refused(str(error))
+        for key, result in self._client.add_events(rows, gate).items():
+            outcomes[key] = result.error
+            tally.event(result)
+        return Applied(outcomes, counts=tally.counts)
+
     def probe(self) -> None:
         self._client.probe(pod_kind(is_mesos=self._cluster.is_mesos))
 
@@ -89,14 +105,17 @@ class StorageTarget(Target):
         return {address: result.error for address, result in results.items()}
 
     def _records(self, kind: str) -> Iterator[tuple[Key, Any]]:
+        return ((address, stored.get("data")) for address, stored in self._stored(kind))
+
+    def _stored(self, kind: str) -> Iterator[tuple[Key, dict[str, Any]]]:
         is_clusterwide, clusterwide = may_lack_namespace(kind), []
         for record in self._client.records(kind):
             namespace, name = record.get("namespace", ""), record["resourceName"]
             if not namespace and can_address(name):
-                clusterwide.append((make_key(kind, "", name), record.get("data")))
+                clusterwide.append((make_key(kind, "", name), record))
             elif can_address(namespace) and can_address(name) and kind not in IP_POOL_KINDS:
                 is_clusterwide = False
-                yield make_key(kind, namespace, name), record.get("data")
+                yield make_key(kind, namespace, name), record
         # Otherwise deleting a record without a namespace would remove its name from all of them.
         if is_clusterwide:
             yield from clusterwide
@@ -130,9 +149,24 @@ class StorageTarget(Target):
         return Record(address, _storable(data), digest_of(canonical))
 
 
-def _as_record(address: Key, data: Any) -> Record:
-    data = _in_order(data) if kind_of(address) == EXPORT_SERVICE else data
-    return Record(address, data, _digest(data))
+def _event_in(content: bytes) -> dict[str, Any]:
+    if reason := why_unreadable(content):
+        raise Unconvertible(reason)
+    if not is_addressed(event := gojson.decode(_KUBERNETES_OBJECT, content)):
+        raise Unconvertible("a mask has removed its name or its namespace")
+    return dict(event)
+
+
+def _as_record(address: Key, stored: dict[str, Any]) -> Record:
+    data = _in_order(stored.get("data")) if kind_of(address) == EXPORT_SERVICE else stored.get("data")
+    return Record(address, data, _digest(data), labels=labels_of(data), written_at=_seconds(stored.get("updateTime")))
+
+
+def _seconds(time: Any) -> float | None:
+    try:
+        return datetime.fromisoformat(time).timestamp()
+    except (TypeError, ValueError):
+        return None
 
 
 def _stamped(record: Record, now: str) -> Any:

@@ -1,0 +1,58 @@
+"""A source's log on its way to one target: the watcher appends to it, and a task with its lease sends it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess
+from bcs_sync.ledger.codecs import by_name, rows
+from bcs_sync.model.batches import batched_by_weight
+from bcs_sync.model.keys import Key
+from bcs_sync.settings import Settings
+
+# Among the target's counts.
+SENT, DROPPED = "log sent", "log dropped"
+
+
+class Appended(NamedTuple):
+    room: int = 0  # for older entries
+    again: bool = False  # entries were dropped, and there is room to read them again
+    is_idle: bool = False
+    needs_task: bool = False
+
+
+class LogLedger(LedgerAccess):
+    _script_name = "log"
+
+    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
+        super().__init__(settings, cluster, target=target)
+
+    def append(self, entries: Sequence[tuple[Key, bytes]], *, has_caught_up: bool) -> Appended:
+        chunks = [
+            *batched_by_weight(entries, KEYS_PER_CALL, weight_of=lambda each: len(each[1]), enough=BYTES_PER_CALL)
+        ]
+        needs_task = False
+        for chunk in chunks or [[]]:
+            keys, is_last = [key for key, _ in chunk], not chunks or chunk is chunks[-1]
+            contents = (content for _, content in chunk)
+            reply = by_name(self._call("append", *contents, keys=keys, has_caught_up=has_caught_up and is_last))
+            needs_task |= bool(reply["wake"])
+        return Appended(reply["room"], bool(reply["again"]), bool(reply["is_idle"]), needs_task)
+
+    def acquire(self) -> None:
+        """Raises Fenced when nothing may be sent now."""
+        self._call("acquire")
+
+    def renew(self) -> bool:
+        """False when no request may begin."""
+        return self._call("renew") is None
+
+    def release(self) -> bool:
+        """True when the caller must send another task."""
+        return bool(self._call("release"))
+
+    def take(self, limit: int) -> dict[Key, bytes]:
+        return {Key(row["key"].decode()): row["content"] for row in rows(self._call("take", limit=limit))}
+
+    def settle(self, sent: Collection[Key], failed: Mapping[Key, str], counts: Mapping[str, float]) -> None:
+        error = next((f"{key}: {reason}" for key, reason in failed.items()), None)
+        self._call("settle", sent=list(sent), failed=list(failed), error=error, counts={**counts, SENT: len(sent)})

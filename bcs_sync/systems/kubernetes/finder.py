@@ -1,0 +1,132 @@
+"""Finds the kinds that the patterns match, and looks again whenever a CustomResourceDefinition changes."""
+
+import base64
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Set
+from contextlib import suppress
+
+from bcs_sync.api.errors import FoundKinds, NoAnswer, TargetError, Throttled
+from bcs_sync.net.http import BadStatus
+from bcs_sync.systems.kubernetes.client import KubernetesClient
+from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS, Resource, path_of, resources_in, versions_of
+from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS, full_name
+from bcs_sync.systems.kubernetes.lists import current_version
+from bcs_sync.systems.kubernetes.objects import group_of
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+from bcs_sync.systems.kubernetes.tasks import Task, sleep
+from bcs_sync.systems.kubernetes.watch import Watch
+from bcs_sync.systems.kubernetes.wire import Json
+
+_DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", is_namespaced=False)
+# Discovery follows a definition with some delay, and an installer brings several.
+_SECONDS_AFTER_A_CHANGE = (1, 4, 15)
+_ROUTINE_SECONDS, _RETRY_SECONDS = 300, 15
+
+
+class KindFinder:
+    def __init__(
+        self, client: KubernetesClient, cluster: KubernetesCluster, on_return: Callable[[Set[str]], None]
+    ) -> None:
+        """`on_return` is told of kinds that the cluster serves again."""
+        self._client, self._cluster, self._on_return = client, cluster, on_return
+        self._groups = frozenset(each.group or "" for each in cluster.kind_patterns())
+        self.has_looked = not self._groups
+        self.problems: list[str] = []
+        self._served: Set[str] | None = None
+        self._due = [0.0]
+
+    def look(self) -> Task[None]:
+        """It ends by FoundKinds, or at once if there is no pattern."""
+        while self._groups:
+            while time.monotonic() < min(self._due):
+                yield min(self._due)
+            self._due = [each for each in self._due if each > time.monotonic()] or [time.monotonic() + _ROUTINE_SECONDS]
+            problems: list[str] = []
+            offers = yield from self._offers(problems)
+            if problems:
+                self._due.append(time.monotonic() + _RETRY_SECONDS)
+            found = self._unambiguous(offers, problems)
+            if new := dict(found.items() - self._cluster.found_kinds.items()):
+                raise FoundKinds(new)
+            if self._served is not None:
+                self._on_return(found.keys() - self._served)
+            self._served, self.problems, self.has_looked = found.keys(), problems, True
+
+    def watch_definitions(self) -> Task[None]:
+        """Without the right to, it looks at each retry instead."""
+        while self._groups - BUILT_IN_GROUPS:
+            with suppress(TargetError):
+                version = yield from current_version(self._client, _DEFINITIONS)
+                self._due.append(time.monotonic() + _SECONDS_AFTER_A_CHANGE[1])
+                yield from Watch(self._client, _DEFINITIONS, version, seconds=None).follow(self._on_definition)
+            yield from sleep(_RETRY_SECONDS)
+            self._due.append(0)
+
+    def _on_definition(self, action: str, value: Json) -> Task[None]:
+        if action != "BOOKMARK" and value["metadata"]["name"].partition(".")[2] in self._groups:
+            self._due = [time.monotonic() + seconds for seconds in _SECONDS_AFTER_A_CHANGE]
+        yield from ()
+
+    def _offers(self, problems: list[str]) -> Task[dict[str, list[str]]]:
+        """For each kind, its API version in each group that has it."""
+        chosen: dict[tuple[str, str], str] = {}
+        unread = set()
+        try:
+            versions = yield from versions_of(self._client.discovery_document, self._groups)
+        except (BadStatus, NoAnswer, Throttled) as error:
+            if getattr(error, "status", None) == 401 or not self.has_looked:
+                raise
+            problems.append(f"new kinds cannot be found: {error}")
+            return {}
+        for version in versions:
+            try:
+                answer = yield from self._client.discovery_document(path_of(version))
+            except (BadStatus, NoAnswer, Throttled) as error:
+                if getattr(error, "status", None) != 404:
+                    problems.append(f"new kinds of {version} cannot be found: {error}")
+                    unread.add(group_of(version))
+                continue
+            for kind, is_stored_here in _watchable(answer, version).items():
+                if is_stored_here or (kind, group_of(version)) not in chosen:
+                    chosen[kind, group_of(version)] = version
+        offers = defaultdict(list)
+        for (kind, group), version in chosen.items():
+            if group not in unread and self._cluster.wants(kind, version):
+                offers[kind].append(version)
+        return offers
+
+    def _unambiguous(self, offers: dict[str, list[str]], problems: list[str]) -> dict[str, str]:
+        """Storage knows a kind by its name alone, so a name stays with the group that has it."""
+        found, fixed, matched = {}, self._cluster.fixed_kinds(), self._cluster.matched_kinds()
+        for kind, versions in offers.items():
+            groups = {group_of(each): each for each in versions}
+            owners = [KUBERNETES_KINDS.get(kind), fixed.get(kind)]
+            owners += [group for group in groups if kind in matched and group == group_of(matched[kind])]
+            owners += [group for group in groups if group in BUILT_IN_GROUPS or len(groups) == 1]
+            owner = next((each for each in owners if each is not None), None)
+            if owner in groups and kind not in fixed:
+                found[kind] = groups[owner]
+            problems += [
+                f"{full_name(kind, group)} is not synced, because storage knows a kind by its name alone and another "
+                "kind has that name; add one of them to exclude_kinds"
+                for group in sorted(groups.keys() - {owner} - BUILT_IN_GROUPS)
+            ]
+        return found
+
+
+def _watchable(answer: Json, api_version: str) -> dict[str, bool]:
+    """Each kind, and whether it is a custom one that is stored at this version."""
+    plurals = {resource.plural: kind for kind, resource in resources_in(answer, api_version).items()}
+    return {
+        kind: group_of(api_version) not in BUILT_IN_GROUPS
+        and each.get("storageVersionHash") == _hash(api_version, kind)
+        for each in answer["resources"] or ()
+        if (kind := plurals.get(each["name"])) and {"list", "watch"}.issubset(each.get("verbs") or ())
+    }
+
+
+def _hash(api_version: str, kind: str) -> str:
+    """As the API server makes it. It tells the storage version without the right to read definitions."""
+    return base64.b64encode(hashlib.sha256(f"{api_version}/{kind}".encode()).digest()[:8]).decode()

@@ -1,0 +1,192 @@
+"""The keys that choose what of a Kubernetes cluster is synced. Pure."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Annotated, Self
+
+import orjson
+from pydantic import AfterValidator, Field, model_validator
+
+from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.values import LIST
+from bcs_sync.model.keys import Key, split_key
+from bcs_sync.systems.kubernetes import labels as selectors
+from bcs_sync.systems.kubernetes.kinds import (
+    EVENT,
+    KUBERNETES_KINDS,
+    ONLY_BY_NAME,
+    KindEntry,
+    checked_entry,
+    checked_kind,
+    entry_of,
+)
+
+_SYSTEM = "kube-system"
+_OF_OBJECTS = ("namespaces", "exclude_namespaces", "exclude_names", "unfiltered_kinds", "label_selectors")
+
+
+def _namespace_pattern(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9*?\[\]!-]{1,200}", pattern := text.lower().strip("/")):
+        raise ValueError("expected a namespace, or a pattern such as shop-*")
+    return pattern
+
+
+def _one_selector_for_each_kind(given: dict[str, str]) -> dict[str, str]:
+    found = {entry_of(checked_kind(kind)).kind: selector for kind, selector in given.items()}
+    if len(set(map(str.lower, found))) < len(given):
+        raise ValueError("a kind has two selectors; join them with a comma")
+    return found
+
+
+_AT_MOST = Field(max_length=1000)
+_Kinds = Annotated[list[Annotated[str, AfterValidator(checked_entry)]], _AT_MOST, LIST]
+_Namespaces = Annotated[list[Annotated[str, AfterValidator(_namespace_pattern)]], _AT_MOST, LIST]
+_Names = Annotated[list[Annotated[str, Field(min_length=1, max_length=253)]], _AT_MOST, LIST]
+_Selectors = Annotated[
+    dict[str, Annotated[str, AfterValidator(selectors.checked_selector)]], AfterValidator(_one_selector_for_each_kind)
+]
+
+
+class SelectingCluster(Cluster):
+    kinds: Annotated[_Kinds, Field(min_length=1)] | None = None
+    extra_kinds: _Kinds = []
+    exclude_kinds: _Kinds = []
+    namespaces: Annotated[_Namespaces, Field(min_length=1)] | None = None
+    exclude_namespaces: _Namespaces = []
+    exclude_names: _Names = []
+    unfiltered_kinds: _Kinds = []
+    label_selectors: _Selectors = {}
+    events: bool = False
+    system_events: _Names | None = None
+
+    @model_validator(mode="after")
+    def _check_selection(self) -> Self:
+        groups = self.kubernetes_kinds()
+        for key in ("kinds", "extra_kinds"):
+            for text in getattr(self, key) or ():
+                kind, group, _ = entry = entry_of(text)
+                if entry.is_pattern and self.source != "kubernetes":
+                    raise ValueError(f'{key}: {text} needs source = "kubernetes"; name each kind')
+                if group is not None and group != (own := KUBERNETES_KINDS.get(kind, groups.get(kind, group))):
+                    other = f"{kind}.{own}" if own else f"Kubernetes's own {kind}"
+                    raise ValueError(
+                        f"{key}: {text} cannot be synced beside {other}, "
+                        "because storage knows a kind by its name alone; leave it out"
+                    )
+        if self.events and EVENT in groups:
+            raise ValueError("events: storage makes the records of the kind Event itself; take Event out of the kinds")
+        if not (groups or self.kind_patterns() or self.events):
+            raise ValueError("exclude_kinds: it leaves no kind")
+        return self
+
+    def named_kinds(self) -> list[KindEntry]:
+        """With the patterns."""
+        return [entry_of(each) for each in (*(self.kinds or ()), *self.extra_kinds)]
+
+    def kind_patterns(self) -> list[KindEntry]:
+        return [each for each in self.named_kinds() if each.is_pattern]
+
+    def kubernetes_kinds(self) -> dict[str, str | None]:
+        """Each with its API group, if that is known."""
+        found = {kind: version.rpartition("/")[0] for kind, version in self.matched_kinds().items()}
+        return found | self.fixed_kinds()
+
+    def fixed_kinds(self) -> dict[str, str | None]:
+        """Those that no pattern had to find."""
+        groups: dict[str, str | None] = {}
+        for kind, group, _ in self.named_kinds():
+            if kind != "*":
+                groups[kind] = KUBERNETES_KINDS.get(kind, group if groups.get(kind) is None else groups[kind])
+        groups |= KUBERNETES_KINDS if self.kinds is None else {}
+        return {kind: group for kind, group in groups.items() if not self._excludes(kind, group)}
+
+    def matched_kinds(self) -> dict[str, str]:
+        """Those that were found and that a pattern still wants, each with the API version at which it is read."""
+        fixed = self.fixed_kinds() if self.found_kinds else {}
+        return {kind: each for kind, each in self.found_kinds.items() if kind not in fixed and self.wants(kind, each)}
+
+    def wants(self, kind: str, api_version: str) -> bool:
+        """By a pattern."""
+        group, _, version = api_version.rpartition("/")
+        is_matched = any(each.covers(kind, group, version) for each in self.kind_patterns())
+        return is_matched and kind not in ONLY_BY_NAME and not self._excludes(kind, group, version)
+
+    def _excludes(self, kind: str, group: str | None, version: str = "") -> bool:
+        return any(entry_of(each).covers(kind, group, version) for each in self.exclude_kinds)
+
+    def listed_namespaces(self) -> list[str]:
+        """Those to read one by one. Empty if it takes a read of the whole cluster."""
+        names = self.namespaces or []
+        return sorted(set(names)) if all(map(is_literal, names)) else []
+
+    def is_filtered(self, kind: str) -> bool:
+        """Whether `exclude_namespaces` and `exclude_names` apply to it."""
+        if not self.unfiltered_kinds:
+            return True
+        group = "" if kind == EVENT else self.kubernetes_kinds().get(kind)
+        return not any(entry_of(each).covers(kind, group) for each in self.unfiltered_kinds)
+
+    def selects(self, key: Key) -> bool:
+        if not (self.namespaces or self.exclude_namespaces or self.exclude_names) or self.is_mesos:
+            return True
+        kind, namespace, name = split_key(key)
+        if (namespace := name if kind == "Namespace" else namespace) and not _fits(namespace, self.namespaces or "*"):
+            return False
+        is_excluded = _fits(name, self.exclude_names) or (namespace and _fits(namespace, self.exclude_namespaces))
+        return not (is_excluded and self.is_filtered(kind))
+
+    def selects_event(self, key: Key) -> bool:
+        _, namespace, name = split_key(key)
+        if namespace == _SYSTEM and self.system_events is not None:
+            return _fits(namespace, self.namespaces or "*") and _fits(name, self.system_events)
+        return self.selects(key)
+
+    def label_selector(self, kind: str) -> str:
+        if self.source != "kubernetes":
+            return ""
+        return next((each for name, each in self.label_selectors.items() if name.lower() == kind.lower()), "")
+
+    def selects_labels(self, kind: str, labels: Mapping[str, object] | None) -> bool:
+        if not (self.label_selectors and (selector := self.label_selector(kind))):
+            return True
+        return labels is not None and selectors.matches(selector, labels)
+
+    def selects_content(self, kind: str, content: bytes) -> bool:
+        return not self.label_selector(kind) or self.selects_labels(kind, labels_in(content))
+
+    def selection(self) -> str:
+        given = self.model_dump(include=set(_OF_OBJECTS), exclude_defaults=True)
+        return orjson.dumps(given, option=orjson.OPT_SORT_KEYS).decode() if given else ""
+
+    def without_selection(self) -> Self:
+        return self.model_copy(update={key: type(self).model_fields[key].default for key in _OF_OBJECTS})
+
+
+def is_literal(pattern: str) -> bool:
+    return not re.search(r"[*?\[]", pattern)
+
+
+def labels_of(value: object) -> Mapping[str, object] | None:
+    """None for what is not a Kubernetes object."""
+    match value:
+        case {"metadata": dict(metadata)}:
+            return labels if isinstance(labels := metadata.get("labels"), dict) else {}
+    return None
+
+
+def labels_in(content: bytes) -> Mapping[str, object] | None:
+    try:
+        return labels_of(orjson.loads(content))
+    except orjson.JSONDecodeError:
+        return None
+
+
+def _fits(text: str, patterns: list[str] | str) -> bool:
+    return bool(patterns and _matcher(tuple(patterns))(text))
+
+
+@lru_cache(maxsize=2048)
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
+    return re.compile("|".join(map(fnmatch.translate, patterns))).match
