@@ -75,6 +75,10 @@ class FakeStorage(Observed):
         listed = self._call("GET", f"/bcsstorage/v1/mesos/dynamic/all_resources/clusters/{cluster}/{kind}?limit=99999")
         return {f"{each.get('namespace')}/{each['resourceName']}": each["data"] for each in listed}
 
+    def events(self, cluster, namespace=None):
+        rows = self._call("GET", f"/bcsstorage/v1/events?clusterId={cluster}&length=99999")
+        return [each for each in rows if namespace in (None, each["data"]["metadata"]["namespace"])]
+
     def watch_copy(self, cluster, place):
         namespace, name = place.split("/")
         path = f"/bcsstorage/v1/mesos/watch/clusters/{cluster}/namespaces/{namespace}/exportservice/{name}"

@@ -46,6 +46,16 @@ def test_the_store_replays_the_storage_transcript(storage):
         assert by_form(replay(storage.url, exchange)) == by_form(exchange["response"]), exchange["about"]
 
 
+def test_the_store_replays_the_events_transcript(storage):
+    """But for the crash of the real handler, which we never bring on."""
+    for exchange in (each for each in golden.load("today/events-transcript") if each["status"]):
+        raw = {"raw_body": exchange["body"]} if isinstance(exchange["body"], str) else {}
+        answer = replay(storage.url, exchange | raw | {"about": exchange["name"]})
+        assert by_form(golden.without(answer, "")) == by_form(golden.without(exchange["response"], "")), exchange[
+            "name"
+        ]
+
+
 def read_event(response):
     text = b""
     while True:

@@ -1,0 +1,238 @@
+"""Kinds, namespaces, names, labels and Events, on one real API server."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from bcs_sync.fleet.sources import read_with_found_kinds
+from bcs_sync.net.server import Response
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes import client
+from tests.support import kubernetes as k8s
+from tests.support.kube_fleet import ID, stored
+from tests.support.kube_reader import Reader
+from tests.support.waiting import becomes, eventually
+
+pytestmark = pytest.mark.long
+
+
+def cluster_of(api, folder, token=k8s.TOKEN, **keys):
+    return Cluster(id=ID, source="kubernetes", kubeconfig=api.kubeconfig(folder / "k.yaml", token=token), **keys)
+
+
+def read(cluster):
+    _, (objects, coverage, problems) = read_with_found_kinds(Settings(), cluster, Cluster.kubernetes_kinds)
+    return {key: json.loads(content) for key, content in objects.items()}, [*coverage.incomplete.values(), *problems]
+
+
+def config_map(namespace, name, **labels):
+    return k8s.resource("v1", "ConfigMap", namespace, name, labels=labels)
+
+
+def event(namespace, name):
+    subject = {"kind": "Pod", "namespace": namespace, "name": "web"}
+    return k8s.resource("v1", "Event", namespace, name) | {"involvedObject": subject, "reason": "Started", "count": 1}
+
+
+def limited_token(api, namespace, resources=("*",)):
+    version = "rbac.authorization.k8s.io/v1"
+    api.create(k8s.resource("v1", "ServiceAccount", namespace, "reader"))
+    rule = {"apiGroups": ["*"], "resources": list(resources), "verbs": ["list", "watch"]}
+    api.create(k8s.resource(version, "Role", namespace, "reader") | {"rules": [rule]})
+    subject = {"kind": "ServiceAccount", "namespace": namespace, "name": "reader"}
+    binding = {"roleRef": {"kind": "Role", "name": "reader"}, "subjects": [subject]}
+    api.create(k8s.resource(version, "RoleBinding", namespace, "reader") | binding)
+    return api.token_of(namespace, "reader")
+
+
+def test_the_api_server_leaves_out_excluded_namespaces_names_and_labels(api, tmp_path, monkeypatch):
+    shop, other, answers, get = api.namespace(), api.namespace(), [], client.KubernetesClient.get
+    for each in (("a", shop, "web"), ("b", shop, "batch"), ("skipped", shop, "web"), ("c", other, "web")):
+        api.create(config_map(each[1], each[0], tier=each[2], test="server"))
+
+    def noting(*arguments, **options):
+        answers.append(answer := (yield from get(*arguments, **options)))
+        return answer
+
+    monkeypatch.setattr(client.KubernetesClient, "get", noting)
+    selection = {"exclude_namespaces": [other], "exclude_names": ["skipped"]}
+    selectors = {"configmap": "test=server, tier notin (batch)"}
+    objects, _ = read(cluster_of(api, tmp_path, kinds=["ConfigMap"], label_selectors=selectors, **selection))
+    assert set(objects) == {f"ConfigMap/{shop}/a"}
+    assert b"".join(answers).count(b'"test":"server"') == 1
+
+
+def test_a_pattern_of_namespaces_keeps_the_nodes_and_its_own_namespaces(api, tmp_path):
+    shop, other = api.namespace(), api.namespace()
+    api.create(config_map(shop, "a"))
+    api.create(config_map(other, "b"))
+    objects, _ = read(cluster_of(api, tmp_path, namespaces=[f"{shop}*"]))
+    assert set(objects) == {f"ConfigMap/{shop}/a", f"Namespace//{shop}", "Node//node-a"}
+
+
+def test_several_named_namespaces_give_each_object_once(api, tmp_path):
+    names = [api.namespace(), api.namespace()]
+    for each in names:
+        api.create(config_map(each, "a"))
+    cluster = cluster_of(api, tmp_path, kinds=["Node", "ConfigMap"], namespaces=names)
+    with closing(Reader(cluster, {"Node", "ConfigMap"})) as reader:
+        assert sorted(reader.snapshot().delivered) == [*sorted(f"ConfigMap/{each}/a" for each in names), "Node//node-a"]
+
+
+def test_an_account_of_one_namespace_is_enough_for_that_namespace(api, tmp_path):
+    api.create(k8s.pod(shop := api.namespace(), "web", "node-a"))
+    cluster = cluster_of(api, tmp_path, limited_token(api, shop), namespaces=[shop], events=True)
+    becomes(lambda: (set((found := read(cluster))[0]), found[1]), ({f"Pod/{shop}/web"}, []))
+
+
+def test_a_forbidden_kind_that_the_settings_name_is_a_problem(api, tmp_path):
+    token = limited_token(api, shop := api.namespace(), ["configmaps"])
+    cluster = cluster_of(api, tmp_path, token, namespaces=[shop], kinds=["Node", "ConfigMap"], events=True)
+    advice = "; grant list and watch on it"
+    expected = [f"Kubernetes forbids reading Node{advice}", f"Kubernetes forbids reading Event in {shop}{advice}"]
+    becomes(lambda: read(cluster)[1], expected)
+
+
+def test_a_pattern_reads_a_kind_at_its_storage_version_and_not_the_preferred_one(api, tmp_path):
+    shop, definition = api.namespace(), api.define("Lamp", "versions.example.com")
+    [first] = api.call("GET", f"{k8s.path_of(definition)}/lamps.versions.example.com")["spec"]["versions"]
+    api.patch(definition, {"spec": {"versions": [first, first | {"name": "v2", "storage": False}]}})
+    becomes(lambda: api.call("GET", "/apis/versions.example.com")["preferredVersion"]["version"], "v2")
+    api.create(k8s.resource("versions.example.com/v2", "Lamp", shop, "a"))
+    objects, _ = read(cluster_of(api, tmp_path, kinds=["*.versions.example.com"]))
+    assert objects[f"Lamp/{shop}/a"]["apiVersion"] == "versions.example.com/v1"
+    assert read(cluster_of(api, tmp_path, kinds=["*.versions.example.com/v2"])) == ({}, [])
+
+
+def test_a_found_kind_with_the_name_of_a_usual_one_is_left_out_and_named(api, tmp_path):
+    api.define("Service", "serving.example.com")
+    api.create(k8s.resource("serving.example.com/v1", "Service", api.namespace(), "a"))
+    objects, [problem] = read(cluster_of(api, tmp_path, kinds=["*.serving.example.com"]))
+    assert not objects
+    assert problem.startswith("Service.serving.example.com is not synced")
+
+
+def test_the_pattern_of_the_core_group_finds_neither_secrets_nor_events(api, tmp_path):
+    shop = api.namespace()
+    for value in (
+        k8s.resource("v1", "Secret", shop, "a"),
+        event(shop, "a"),
+        k8s.resource("v1", "LimitRange", shop, "a"),
+    ):
+        api.create(value)
+    objects, problems = read(cluster_of(api, tmp_path, kinds=["*.core"], exclude_kinds=["Node"], namespaces=[shop]))
+    assert (set(objects), problems) == ({f"LimitRange/{shop}/a", f"Namespace//{shop}"}, [])
+
+
+def test_managed_fields_are_kept_when_asked_for(api, tmp_path):
+    created = api.create(config_map(shop := api.namespace(), "a") | {"data": {"mode": "live"}})
+    objects, _ = read(cluster_of(api, tmp_path, kinds=["ConfigMap"], namespaces=[shop], managed_fields=True))
+    assert objects[f"ConfigMap/{shop}/a"]["metadata"]["managedFields"] == created["metadata"]["managedFields"]
+
+
+class TestARunningFleet:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def fleet(cls, class_fleet, api):
+        keys = {"kinds": ["ConfigMap", "*.shop.example.com"], "namespaces": ["ns-*"], "events": True}
+        kubeconfig = api.kubeconfig(class_fleet.folder / "prod.yaml")
+        class_fleet.settings["clusters"].append({"id": ID, "source": "kubernetes", "kubeconfig": kubeconfig} | keys)
+        class_fleet.settings["cmdb"] = None
+        class_fleet.watcher = class_fleet.start_roles()
+        class_fleet.start("beat")
+        class_fleet.settle()
+        return class_fleet
+
+    def change(self, fleet, **keys):
+        fleet.settings["clusters"][0].update(keys)
+        fleet.settle()
+
+    def notes(self, fleet):
+        return "\n".join(json.loads(fleet.run("status", "--json", expect=None).stdout)["notes"])
+
+    def events(self, fleet, namespace):
+        rows = fleet.storage.events(ID, namespace)
+        return sorted((each["data"]["metadata"]["name"], each["data"]["count"]) for each in rows)
+
+    def test_a_pattern_that_has_matched_nothing_is_named(self, fleet):
+        assert "no cluster has had a kind that matches *.shop.example.com" in self.notes(fleet)
+
+    def test_a_kind_is_followed_from_its_installation_to_its_removal(self, fleet, api):
+        shop, definition = api.namespace(), api.define("Widget", "shop.example.com")
+        api.create(k8s.resource("shop.example.com/v1", "Widget", shop, "a"))
+        becomes(lambda: set(stored(fleet, "Widget", shop)), {"a"})
+        fleet.settle()
+        api.delete(definition)
+        becomes(lambda: stored(fleet, "Widget", shop), {})
+        fleet.settle()
+        becomes(fleet.problems, "")
+        assert "Widget" not in self.notes(fleet)
+
+    def test_a_kind_that_is_installed_again_is_followed_again(self, fleet, api):
+        api.define("Widget", "shop.example.com")
+        api.create(k8s.resource("shop.example.com/v1", "Widget", shop := api.namespace(), "b"))
+        becomes(lambda: set(stored(fleet, "Widget", shop)), {"b"})
+
+    def test_a_narrower_selection_deletes_nothing_until_it_is_retired(self, fleet, api):
+        shop, gone = api.namespace(), api.namespace()
+        for value in (config_map(shop, "web"), config_map(shop, "job", tier="batch"), config_map(gone, "web")):
+            api.create(value)
+        eventually(lambda: stored(fleet, "ConfigMap", gone))
+        self.change(fleet, exclude_namespaces=[gone], label_selectors={"ConfigMap": "tier!=batch"})
+        assert "in sync" in fleet.run("reconcile").stdout
+        assert (set(stored(fleet, "ConfigMap", shop)), set(stored(fleet, "ConfigMap", gone))) == (
+            {"web", "job"},
+            {"web"},
+        )
+        assert f" ConfigMap); see `bcs-sync retire {ID} --unselected --target storage`" in self.notes(fleet)
+        assert "outside the cluster's selection" in fleet.run("explain", f"ConfigMap/{gone}/web").stdout
+
+        fleet.run("retire", ID, "--unselected", "--purge")
+        assert (set(stored(fleet, "ConfigMap", shop)), stored(fleet, "ConfigMap", gone)) == ({"web"}, {})
+        eventually(lambda: "outside the selection" not in self.notes(fleet))
+
+    def test_an_object_that_stops_matching_is_deleted(self, fleet, api):
+        self.change(fleet, label_selectors={"ConfigMap": "tier!=batch"})
+        api.create(value := config_map(shop := api.namespace(), "a"))
+        eventually(lambda: stored(fleet, "ConfigMap", shop))
+        api.patch(value, {"metadata": {"labels": {"tier": "batch"}}})
+        becomes(lambda: stored(fleet, "ConfigMap", shop), {})
+
+    def test_what_happened_while_no_watcher_ran_arrives_and_no_event_is_sent_twice(self, fleet, api):
+        self.change(fleet, label_selectors={"ConfigMap": "tier!=batch"})
+        api.create(value := config_map(shop := api.namespace(), "a"))
+        api.create(event(shop, "before"))
+        eventually(lambda: stored(fleet, "ConfigMap", shop) and self.events(fleet, shop))
+        fleet.watcher.terminate()
+        fleet.watcher.wait(30)
+        api.patch(value, {"metadata": {"labels": {"tier": "batch"}}})
+        api.create(event(shop, "meanwhile"))
+        fleet.storage.requests.clear()
+        fleet.watcher = fleet.start("watch")
+        fleet.settle()
+        fleet.run("reconcile")
+        assert stored(fleet, "ConfigMap", shop) == {}
+        sent = [each.json() for each in fleet.storage.requests if each.path.endswith("/events")]
+        assert [each["data"]["metadata"]["name"] for each in sent] == ["meanwhile"]
+
+    def test_every_version_of_an_event_outlasts_an_outage_and_its_own_deletion(self, fleet, api):
+        fleet.storage.fault = lambda _: Response(b"", status=503)
+        api.create(value := event(shop := api.namespace(), "a"))
+        eventually(lambda: "the target is down" in fleet.problems())
+        api.patch(value, {"count": 2})
+        api.delete(value)
+        fleet.storage.fault = None
+        becomes(lambda: self.events(fleet, shop), [("a", 1), ("a", 2)])
+
+    def test_another_writer_of_equal_records_is_noticed(self, fleet, api):
+        api.create(config_map(shop := api.namespace(), "a"))
+        record = eventually(lambda: stored(fleet, "ConfigMap", shop))["a"]
+        fleet.settle()
+        fleet.run("reconcile")
+        for _ in range(3):
+            fleet.storage.put(ID, "ConfigMap", f"{shop}/a", record)
+            assert "in sync" in fleet.run("reconcile").stdout
+        assert f"another writer rewrote ConfigMap/{shop}/a" in fleet.problems()
+        fleet.run("reconcile")
+        assert "another writer" not in fleet.problems() + self.notes(fleet)
