@@ -48,9 +48,11 @@ class Following:
             self._begin_snapshot(source, self._due_kinds)
         # A source that does not notify has a thread to wait on, but then cannot be told that a slot is free.
         timeout = 0 if self._notifies else min(self._heartbeats.seconds_left(), 0.05 if self._due_kinds else 1)
-        self._publish(source.poll(timeout))
+        delivery = source.poll(timeout)
         if self.coverage:
-            self._log_feed.step(source, is_heartbeat=is_heartbeat)
+            # Before the end of a snapshot too, so that `wait` sees the entries that came until then.
+            self._log_feed.step(source, may_wait=not (is_heartbeat or delivery.coverage))
+        self._publish(delivery)
         return self._heartbeats.seconds_left() if self._notifies else 0
 
     def close(self) -> None:

@@ -18,7 +18,7 @@ class LogFeed:
         self._bytes = 0
         self._had_caught_up = self._again = False
 
-    def step(self, source: OpenSource, *, is_heartbeat: bool) -> None:
+    def step(self, source: OpenSource, *, may_wait: bool) -> None:
         """A few entries wait for the heartbeat, and an idle log costs no call."""
         if not self._ledgers:
             return
@@ -27,7 +27,7 @@ class LogFeed:
         self._entries, self._again = [*self._entries, *entries], False
         self._bytes += sum(len(content) for _, content in entries)
         has_news = self._entries or has_caught_up != self._had_caught_up or not all(each.is_idle for each in self._last)
-        if (is_heartbeat and has_news) or len(self._entries) >= KEYS_PER_CALL or self._bytes >= BYTES_PER_CALL:
+        if (has_news and not may_wait) or len(self._entries) >= KEYS_PER_CALL or self._bytes >= BYTES_PER_CALL:
             self._append(has_caught_up)
 
     def _append(self, has_caught_up: bool) -> None:

@@ -72,7 +72,7 @@ class Rest:
             marked_by = self._marked_by.setdefault((cluster, name), source.now) if is_read and is_planned else None
             if target.pending and not (marked_by and _has_only_later_work(target, marked_by, now=source.now)):
                 yield f"{cluster} {name}: {target.pending:,} pending"
-            if Route(self._scope.settings, state.cluster, name).takes_log:
+            if is_read and Route(self._scope.settings, state.cluster, name).takes_log:
                 yield from (f"{cluster} {name}: {each}" for each in self._unsent_events(state, name))
 
     def _unsent_events(self, state: ClusterState, name: str) -> Iterator[str]:

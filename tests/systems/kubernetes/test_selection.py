@@ -236,3 +236,12 @@ class TestARunningFleet:
         assert f"another writer rewrote ConfigMap/{shop}/a" in fleet.problems()
         fleet.run("reconcile")
         assert "another writer" not in fleet.problems() + self.notes(fleet)
+
+    def test_a_worker_that_has_yet_to_narrow_its_selection_deletes_nothing(self, fleet, api):
+        api.create(config_map(shop := api.namespace(), "left"))
+        eventually(lambda: stored(fleet, "ConfigMap", shop))
+        fleet.watcher.terminate()
+        fleet.watcher.wait(30)
+        fleet.watcher = fleet.start("watch", BCS_SYNC_CLUSTERS__0__EXCLUDE_NAMES="left")
+        assert "select other objects than these" in fleet.run("reconcile", expect=1).stderr
+        assert set(stored(fleet, "ConfigMap", shop)) == {"left"}
