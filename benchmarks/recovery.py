@@ -52,11 +52,11 @@ def measure(scenarios, **options):
     return figures
 
 
-def measure_on_redis_cluster(scenarios, **options):
+def measure_on_redis_cluster(scenarios, node_timeout, **options):
     if not scenarios:
         return {}
     with TemporaryDirectory() as folder:
-        ledger = RedisCluster(Path(folder), node_timeout=15)  # Redis's default
+        ledger = RedisCluster(Path(folder), node_timeout)
         try:
             return measure(scenarios, ledger=ledger.start(), **options)
         finally:
@@ -67,6 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--only", default="", help="a part of a fault's name")
+    parser.add_argument("--node-timeout", type=int, default=5, help="of Redis Cluster, in seconds; Redis's own is 15")
     arguments = parser.parse_args()
 
     def chosen(scenarios):
@@ -77,7 +78,7 @@ def main():
     runs = [
         measure(chosen(SCENARIOS), seed=run)
         | measure(chosen([SENTINEL]), sentinel=True, seed=run)
-        | measure_on_redis_cluster(chosen(ON_REDIS_CLUSTER), seed=run)
+        | measure_on_redis_cluster(chosen(ON_REDIS_CLUSTER), arguments.node_timeout, seed=run)
         for run in range(arguments.runs)
     ]
     sys.exit(

@@ -142,8 +142,9 @@ class RedisCluster:
         self.url = f"redis+cluster://:{PASSWORD}@{self.hosts}"
 
     def start(self):
-        for number, node in enumerate(self.nodes):
+        for node in self.nodes:  # first, or a link between two of them may take the port of a third
             node.start()
+        for number, node in enumerate(self.nodes):
             node.id = node.cluster("MYID").decode()
             node.cluster("SET-CONFIG-EPOCH", number + 1)
             if number < 3:
