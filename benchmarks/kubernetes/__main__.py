@@ -11,12 +11,21 @@ from tempfile import TemporaryDirectory
 from benchmarks.kubernetes import scenarios
 from benchmarks.kubernetes.cluster import running_cluster
 from benchmarks.kubernetes.cmdb import cmdb
+from benchmarks.kubernetes.recovery import recovery
 from benchmarks.rig import clean_environment
 
 # By rising size of the clusters, which they share.
 SCENARIOS = {
     each.__name__: each
-    for each in (scenarios.many, scenarios.idle, scenarios.config_maps, cmdb, scenarios.changes, scenarios.large)
+    for each in (
+        scenarios.many,
+        scenarios.idle,
+        scenarios.config_maps,
+        recovery,
+        cmdb,
+        scenarios.changes,
+        scenarios.large,
+    )
 }
 _ROW = "{:58}{:>9}{:>10}{:>7}{:>15}  {}"
 

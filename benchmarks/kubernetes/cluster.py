@@ -22,6 +22,7 @@ ANY_POD = b'"change-'  # the start of every marker
 _PODS_KEY = f"/registry/pods/{pods.NAMESPACE}/"
 _PODS_PATH = f"/api/v1/namespaces/{pods.NAMESPACE}/pods"
 _AT_ONCE = 50
+_LAST_NUMBER = 999_999
 _markers = (f"change-{number:08}" for number in itertools.count())
 
 
@@ -30,11 +31,6 @@ def new_marker():
 
 
 class _ApiServer(k8s.ApiServer):
-    flags = ()
-
-    def command(self):
-        return [*super().command(), *self.flags]
-
     @contextmanager
     def frozen(self):
         self._process.send_signal(signal.SIGSTOP)
@@ -47,12 +43,11 @@ class _ApiServer(k8s.ApiServer):
 
 
 @contextmanager
-def running_cluster(folder, *flags):
+def running_cluster(folder):
     folder.mkdir()
     with ExitStack() as stack:
         stack.callback((etcd := BulkEtcd(folder / "etcd").start()).stop)
         api = _ApiServer(folder / "api", etcd)
-        api.flags = flags
         stack.callback(api.start().stop)
         yield Cluster(api)
 
@@ -73,12 +68,14 @@ class Cluster:
 
     def resize(self, count):
         """Returns once the API server serves so many pods."""
-        if count < self.pods:
-            first, end = ((_PODS_KEY + _name(number)).encode() for number in (count, self.pods))
-            self.api.etcd.call("deleterange", key=first, range_end=end)
+        self.delete(count, _LAST_NUMBER)
         self.write(range(self.pods, count), new_marker())
         self.pods = count
         eventually(lambda: self._served_pods() == count, 120)
+
+    def delete(self, first, end):
+        first, end = ((_PODS_KEY + pod_name(number)).encode() for number in (first, end))
+        self.api.etcd.call("deleterange", key=first, range_end=end)
 
     def write(self, numbers, marker):
         for batch in self.batches(numbers, marker):
@@ -100,7 +97,7 @@ class Cluster:
         """From the request to the API server until the record is stored."""
         storage.expect((marker := new_marker()).encode(), readers)
         started = time.perf_counter()
-        self.api.call("PATCH", f"{_PODS_PATH}/{_name(number)}", {"metadata": {"labels": {"change": marker}}})
+        self.api.call("PATCH", f"{_PODS_PATH}/{pod_name(number)}", {"metadata": {"labels": {"change": marker}}})
         return storage.arrival() - started
 
     @contextmanager
@@ -119,7 +116,7 @@ class Cluster:
 
     def _put_request(self, number, marker):
         """The template is Protocol Buffers, so each text must keep its length."""
-        name, value = _name(number), self._template
+        name, value = pod_name(number), self._template
         texts = {pods.NAME: name, pods.MARKER: marker, self._uid: str(uuid.uuid5(uuid.NAMESPACE_DNS, name))}
         texts |= {each: sha256((each + name).encode()).hexdigest() for each in pods.CONTAINER_IDS.values()}
         for old, new in texts.items():
@@ -127,5 +124,5 @@ class Cluster:
         return put_request((_PODS_KEY + name).encode(), value)
 
 
-def _name(number):
+def pod_name(number):
     return f"{pods.NAME[:-6]}{number:06}"
