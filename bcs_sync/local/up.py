@@ -29,7 +29,7 @@ from bcs_sync.settings.live import catch_hangups
 _log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
-_PROGRESS_SECONDS = 1
+_PROGRESS_SECONDS, _RAREST_PROGRESS_SECONDS = 1, 20
 _START_SECONDS = 10
 
 
@@ -122,10 +122,11 @@ class FirstSync:
         self._last_line = ""
 
     def is_over(self) -> bool:
-        if time.monotonic() < self._next_look:
+        if (began := time.monotonic()) < self._next_look:
             return False
-        self._next_look = time.monotonic() + _PROGRESS_SECONDS
         is_done = self._rest.is_reached()
+        # A look at hundreds of clusters would otherwise compete with their sync.
+        self._next_look = began + min(max(_PROGRESS_SECONDS, 20 * (time.monotonic() - began)), _RAREST_PROGRESS_SECONDS)
         if not (seen := self._rest.seen):
             return False  # the watcher says what is wrong with Redis
         if is_done:
