@@ -7,7 +7,7 @@ from bcs_sync.settings import Settings
 from watcher.slots import SnapshotSlots
 
 # Heartbeats are most of an idle watcher's work, so with many clusters each has fewer.
-_HEARTBEATS_PER_SECOND = 200
+_HEARTBEATS_PER_SECOND = 50
 SHORTEST_HEARTBEAT_SECONDS, _LONGEST_HEARTBEAT_SECONDS = 0.25, 2.5
 
 
