@@ -20,11 +20,15 @@ from bcs_sync.fleet.task_names import (
     sync_task,
 )
 from bcs_sync.ledger import failover, redis_client
+from bcs_sync.ledger.wakes import Wakes
 from bcs_sync.model.keys import Key, shard_of
 from bcs_sync.settings import Settings, state_dir
 
 # Messages say only "there is work", so more than a few per cluster add nothing.
 _MESSAGES_PER_CLUSTER = 4
+# A task that has not begun after 3 s counts as lost, and is sent again. Far back in a queue it gets longer, or the
+# repeats would soon be most of the queue.
+_LONG_QUEUE, _SECONDS_PER_PLACE, _LONGEST_WAIT_SECONDS = 8, 0.5, 60
 
 # kombu 5.7 has no option for this, and a transport of our own would change the URL that Flower reads.
 Channel.connection_class = failover.Connection
@@ -64,34 +68,44 @@ class Sender:
         self._app.conf.update(connection_options(settings), task_publish_retry=False)
 
     def wake_shard(self, cluster: str, target: str, shard: int) -> None:
-        self._send(sync_task(target), {"cluster": cluster, "shard": shard}, shard_queue(target, shard))
+        queue = shard_queue(target, shard)
+        if (place := self._send(sync_task(target), {"cluster": cluster, "shard": shard}, queue)) > _LONG_QUEUE:
+            Wakes(self._latest(), cluster, target).expect_sync(shard, within=_longest_wait(place))
 
     def wake_log(self, cluster: str, target: str) -> None:
         queue = shard_queue(target, shard_of(Key(cluster), self._shards))
         self._send(LOG_TASK, {"cluster": cluster, "target": target}, queue)
 
     def wake_planner(self, cluster: str, target: str) -> None:
-        self.send_control(RECONCILE_TASK, {"cluster": cluster, "target": target, "scheduled": True})
+        kwargs = {"cluster": cluster, "target": target, "scheduled": True}
+        if (place := self._send(RECONCILE_TASK, kwargs, CONTROL)) > _LONG_QUEUE:
+            Wakes(self._latest(), cluster, target).expect_plan(within=_longest_wait(place))
 
     def probe(self, cluster: str, target: str) -> None:
         self.send_control(PROBE_TASK, {"cluster": cluster, "target": target})
 
     def send_control(self, task: str, kwargs: dict[str, Any]) -> bool:
         """False when the queue is full, and the task was dropped."""
-        return self._send(task, kwargs, AUTOSCALE if task == AUTOSCALE_TASK else CONTROL)
+        return self._send(task, kwargs, AUTOSCALE if task == AUTOSCALE_TASK else CONTROL) > 0
 
-    def _is_full(self, queue: str) -> bool:
-        if (waiting := self._redis.llen(queue)) < _MESSAGES_PER_CLUSTER:
+    def _is_full(self, queue: str, waiting: int) -> bool:
+        if waiting < _MESSAGES_PER_CLUSTER:
             return False
         settings = roster_store.current(self._latest())
         senders = len(settings.clusters) * (len(settings.target_names) if queue == CONTROL else 1)
         return waiting >= _MESSAGES_PER_CLUSTER * senders
 
-    def _send(self, task: str, kwargs: dict[str, Any], queue: str) -> bool:
-        if self._is_full(queue):
-            return False
+    def _send(self, task: str, kwargs: dict[str, Any], queue: str) -> int:
+        """Returns the task's place in the queue, from 1; or 0 if it was dropped."""
+        waiting: Any = self._redis.llen(queue)
+        if self._is_full(queue, waiting):
+            return 0
         try:
             self._app.send_task(task, kwargs=kwargs, queue=queue, ignore_result=True)
         except OperationalError as error:
             raise RedisConnectionError(str(error)) from error
-        return True
+        return int(waiting) + 1
+
+
+def _longest_wait(place: int) -> float:
+    return min(place * _SECONDS_PER_PLACE, _LONGEST_WAIT_SECONDS)

@@ -51,9 +51,15 @@ local function candidates(address)
     return cjson.decode(redis.call('HGET', at(target, 'claims'), address) or '[]')
 end
 
-local function must_give_way()
+-- How many keys to take, and whether they give way.
+local function next_size()
     local is_shared = args.is_shared or not args.is_separate and has_other_writer(target)
-    return is_shared and redis.call('ZCOUNT', pending, '-inf', now) > args.share
+    local backlog = is_shared and redis.call('ZCOUNT', pending, '-inf', now) or 0
+    if backlog <= args.share then
+        return args.limit, false
+    end
+    -- A small rest goes along, since it would cost a task of its own.
+    return backlog < 3 * args.share and math.min(backlog, args.limit) or args.share, true
 end
 
 local function with_winning_namesake(address, keys)
@@ -93,8 +99,7 @@ operations.take = leased(function()
     for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
         mark(target, shard, key)
     end
-    local gives_way = must_give_way()
-    local limit = gives_way and args.share or args.limit
+    local limit, gives_way = next_size()
     local due, items, bytes = next_due(limit), {}, 0
     for index = 1, #due, 2 do
         if bytes >= args.enough_bytes then

@@ -106,7 +106,7 @@ class ShardLedger(LedgerAccess):
         return bool(self._call("release"))
 
     def take(self, limit: int, *, share: int | None = None, winning_kind: str | None = None) -> Batch:
-        """A batch that gives way has at most `share` keys."""
+        """A batch that gives way has `share` keys, or all that are due if those are fewer than three times that."""
         bounds = {"limit": limit, "share": min(limit, share or limit), "enough_bytes": BYTES_PER_CALL}
         is_shared = self._pace and self._pace.has_other_writer()
         reply = by_name(self._call("take", **bounds, winning_kind=winning_kind, is_shared=is_shared))

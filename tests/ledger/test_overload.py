@@ -2,6 +2,7 @@
 
 import pytest
 
+from bcs_sync.fleet.broker import Sender
 from bcs_sync.ledger.base import BYTES_PER_CALL, Fenced
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.ledger.publishing import extend_leases, free_ledger
@@ -72,6 +73,34 @@ def test_a_plan_reads_large_objects_a_few_at_a_time(ledger, monkeypatch):
     monkeypatch.setattr(ledger.redis, "hscan", lambda *a, **k: pages.append(scan(*a, **k)) or pages[-1])
     assert dict(ledger.planner().objects()) == objects
     assert 0 < max(len(page) for _, page in pages) < 20
+
+
+def _among_many(ledger, waiting):
+    """A sender of a fleet with many clusters, whose queues hold so many tasks."""
+    for queue in ("storage.0", "control") if waiting else ():
+        ledger.redis.lpush(queue, *["a task"] * waiting)
+    clusters = [ledger.settings.clusters[0].model_copy(update={"id": f"C{number}"}) for number in range(100)]
+    return Sender(ledger.settings.model_copy(update={"clusters": clusters}))
+
+
+@pytest.mark.parametrize(("waiting", "seconds"), [(0, 3), (39, 20), (300, 60)])
+def test_a_task_far_back_in_its_queue_is_not_soon_sent_again(ledger, waiting, seconds):
+    sender = _among_many(ledger, waiting)
+    assert ledger.watcher.publish([(A, b"1")]) == [("storage", 0)]
+    sender.wake_shard("C", "storage", 0)
+    ledger.planner().want_plan()
+    ledger.lapse("storage:planner")
+    assert ledger.watcher.heartbeat().targets_to_plan == ["storage"]
+    sender.wake_planner("C", "storage")
+    for flag in ("woken:0", "plan-woken"):
+        assert seconds - 3 < ledger.redis.pttl(f"bcs:{{C}}:storage:{flag}") / 1000 <= seconds
+
+
+def test_a_task_that_has_begun_is_not_waited_for(ledger):
+    ledger.watcher.publish([(A, b"1")])
+    worker = ledger.worker()
+    _among_many(ledger, 300).wake_shard("C", "storage", 0)
+    assert worker.release()
 
 
 def test_a_departed_cluster_leaves_nothing(ledger):

@@ -113,7 +113,8 @@ class _ShardRun:
             else:
                 results.append(step)
         if not writes:
-            self._ledger.settle(results)
+            if results:
+                self._ledger.settle(results)
             return
         if rate := self._limits.max_writes_per_second:
             self._permit.wait(self._pace.reserve(len(writes), per_second=rate))
