@@ -34,7 +34,7 @@ _NOT_OF_A_SOURCE = {
     "autoscaler",
 }
 # A cluster's keys that only the workers use, and that change while its settings do not.
-_NOT_OF_A_READER = {"former_biz_ids", "cmdb_fields"}
+_NOT_OF_A_READER = {"former_biz_ids", "cmdb_fields", "operator"}
 
 
 class _Wanted(NamedTuple):

@@ -15,6 +15,8 @@ def fault_in_record(record: object) -> str | None:
         return "an address that make_key did not make"
     if not isinstance(record.digest, str) or (record.body is not None and not record.digest):
         return "a Record without a digest in text"
+    if record.alternatives and not are_words(record.alternatives):
+        return _in_place_of(record.alternatives, "a tuple of alternatives")
     return None
 
 

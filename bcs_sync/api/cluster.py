@@ -26,6 +26,7 @@ class Cluster(Table):
     dry_run: bool = False
 
     _found_kinds: Mapping[str, str] = PrivateAttr({})
+    _awaits_listing: bool = PrivateAttr(False)
 
     @property
     def is_mesos(self) -> bool:
@@ -41,6 +42,16 @@ class Cluster(Table):
     def with_found_kinds(self, kinds: Mapping[str, str]) -> Self:
         cluster = self.model_copy()
         cluster._found_kinds = {**self._found_kinds, **kinds}
+        return cluster
+
+    @property
+    def awaits_listing(self) -> bool:
+        """A provider that may complete its keys has never answered."""
+        return self._awaits_listing
+
+    def awaiting_listing(self) -> Self:
+        cluster = self.model_copy()
+        cluster._awaits_listing = True
         return cluster
 
     # A subclass whose keys choose some of a kind's objects overrides the rest. Other records are not ours to delete.

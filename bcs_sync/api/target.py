@@ -1,7 +1,7 @@
 """What the workers ask of a target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -29,6 +29,11 @@ class Record(NamedTuple):
     labels: Mapping[str, object] | None = None
     # Of a listed record: when anyone last wrote it, in seconds on the target's clock. It shows another writer.
     written_at: float | None = None
+    # Of a converted record: the digests and identities of other records that will do in its place.
+    alternatives: tuple[str, ...] = ()
+
+    def is_met_by(self, digest: str | None) -> bool:
+        return digest == self.digest or digest in self.alternatives
 
 
 def no_record(address: Key) -> Record:
@@ -136,6 +141,21 @@ class SimpleTarget(Target):
 class ReadsContext(Protocol):
     def read_context(self) -> bytes:
         """Facts of the target that conversion needs. Each plan reads them, and all workers then use the same."""
+
+
+ObjectsOfKind = Callable[[str], Iterable[tuple[Key, bytes]]]
+
+
+@runtime_checkable
+class ReadsContextForObjects(Protocol):
+    def read_context_for(self, objects_of: ObjectsOfKind) -> bytes:
+        """In place of `read_context`, for facts about what objects name. `convert` also gets newer objects."""
+
+
+@runtime_checkable
+class HasStandingRecords(Protocol):
+    def standing_records(self) -> Collection[Record]:
+        """Records that the settings ask for, and no object. Their kinds are among the spec's `derived_kinds`."""
 
 
 @runtime_checkable

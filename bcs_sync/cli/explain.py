@@ -80,7 +80,7 @@ def _written(facts: Facts, name: str) -> str:
         return "nothing"
     if not trace.written:
         return "unconfirmed" + (f"; last confirmed {_when(facts, trace.written_at)}" if trace.written_at else "")
-    version = "this version" if wanted and wanted.digest == trace.written else "another version"
+    version = "this version" if wanted and wanted.is_met_by(trace.written) else "another version"
     when = _when(facts, trace.written_at) if trace.written_at else "which a listing found already there"
     return f"{version} (digest {trace.written[:8]}), {when}"
 
@@ -91,7 +91,7 @@ def _holds(facts: Facts, name: str) -> str:
         return f"cannot be read: {found.error}"
     if not found.held:
         return "no record"
-    version = "this version" if found.wanted and found.wanted.digest == found.held.digest else "another version"
+    version = "this version" if found.wanted and found.wanted.is_met_by(found.held.digest) else "another version"
     return f"{version if found.wanted else 'a record'} (digest {found.held.digest[:8]})"
 
 

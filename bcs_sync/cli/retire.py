@@ -52,8 +52,9 @@ def retire(
     else:
         _require_departed(settings, roster, name)
         chosen, in_use = _all_parts(settings, roster, name, biz_id), set()
+    tenant = roster.tenants.get(name)
     parts = [
-        _open(settings, name, variant, kinds, businesses, is_narrowed=bool(kind) or variant in in_use)
+        _open(settings, name, variant, kinds, businesses, tenant=tenant, is_narrowed=bool(kind) or variant in in_use)
         for variant, kinds in chosen.items()
         if not keep
     ]
@@ -176,7 +177,14 @@ def _all_parts(settings: Settings, roster: Roster, name: str, biz_id: int | None
 
 
 def _open(
-    settings: Settings, name: str, variant: str, kinds: list[str], businesses: list[int], *, is_narrowed: bool
+    settings: Settings,
+    name: str,
+    variant: str,
+    kinds: list[str],
+    businesses: list[int],
+    *,
+    tenant: str | None,
+    is_narrowed: bool,
 ) -> "_Records":
     target, _, api = variant.partition(".")
     if target not in settings.target_names:
@@ -192,9 +200,11 @@ def _open(
     except ValidationError:
         raise SyncError(f"{name!r} is not a cluster id") from None
     # Its type is no longer known. In CMDB, either type's kinds reach all its pods; in storage it takes both.
-    mesos = mesos.model_copy(update={"zookeeper": None})
+    mesos = mesos.model_copy(update={"zookeeper": None, "tenant_id": tenant})
     extra_kinds = sorted({"Secret", *GAME_KINDS, *kinds} - kinds_in(settings, [(mesos, target)]))
-    kubernetes = mesos.model_copy(update={"source": "kubernetes", "extra_kinds": extra_kinds})
+    # Any further kind that went to CMDB did so as a custom workload.
+    keys = {"source": "kubernetes", "extra_kinds": extra_kinds, "custom_workloads": kinds}
+    kubernetes = mesos.model_copy(update=keys)
     clusters = {"storage": [mesos, kubernetes], "cmdb": [kubernetes]}.get(
         target, [mesos] if target == "dns" else [mesos, kubernetes]
     )

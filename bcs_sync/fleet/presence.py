@@ -36,10 +36,12 @@ _OF_A_CLUSTER = (
     *("id", "source", "type", "zookeeper", "biz_id", "former_biz_ids", "targets", "dry_run"),
     *("extra_kinds", "masks", "businesses"),
 )
+_OF_CMDB_SINCE_THE_FIRST_RELEASE = ("replace_inherited_pods", "operator_chain", "project_annotation")
 # The first release lacks these.
 _IF_GIVEN = {
     *("kinds", "exclude_kinds", "namespaces", "exclude_namespaces", "exclude_names", "unfiltered_kinds"),
     *("label_selectors", "events", "system_events", "managed_fields"),
+    *("cmdb_fields", "tenant_id", "host_id", "operator", "custom_workloads"),
 }
 
 
@@ -54,6 +56,8 @@ def fingerprint(settings: Settings) -> dict[str, str]:
         table = getattr(settings, name, None)
         keys = table and TARGETS.load(name).agreed_keys
         values[name] = table and table.model_dump(include=set(_open_keys(table) if keys is None else keys), mode="json")
+    for key in _OF_CMDB_SINCE_THE_FIRST_RELEASE:
+        values[f"cmdb.{key}"] = getattr(settings.cmdb, key, None)
     for name in PROVIDERS.names:
         table = getattr(settings, name, None)
         values[name] = table and _in_order(table, PROVIDERS.load(name).agreed_keys or _open_keys(table))

@@ -96,8 +96,10 @@ def listed_clusters(settings: Settings, answers: Mapping[str, Answer]) -> Listed
 def completed(cluster: Cluster, settings: Settings, answers: Mapping[str, Answer]) -> Cluster:
     """A cluster of the settings, with the keys that it leaves to a provider."""
     for provider, table in settings.providers.items():
-        keys = (answers.get(provider, Answer()).clusters or {}).get(cluster.id)
-        if keys and is_wanted(table, cluster.id):
+        listed = answers.get(provider, Answer()).clusters
+        if listed is None and is_wanted(table, cluster.id):
+            cluster = cluster.awaiting_listing()
+        if (keys := (listed or {}).get(cluster.id)) and is_wanted(table, cluster.id):
             given = {key: keys[key] for key in PROVIDERS.load(provider).completes if key in keys}
             cluster = cluster.model_copy(update={key: _under(getattr(cluster, key, None), given[key]) for key in given})
     return _with_last_defaults(cluster, settings, answers) if settings.defaults else cluster

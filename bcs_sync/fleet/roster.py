@@ -19,6 +19,7 @@ class Roster:
     kinds: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     changed_at: int = 0  # Redis's milliseconds
     found_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # by cluster
+    tenants: dict[str, str] = field(default_factory=dict)  # likewise: the last in which its business lay
 
     def apply(self, settings: Settings) -> Settings:
         """The settings with the listed clusters added, and each cluster's former businesses."""
@@ -39,7 +40,7 @@ class Roster:
 
     def remembering(self, settings: Settings) -> "Roster":
         """With the present targets and businesses added to the history."""
-        businesses, targets = dict(self.businesses), dict(self.targets)
+        businesses, targets, tenants = dict(self.businesses), dict(self.targets), dict(self.tenants)
         for cluster, target in self.apply(settings).select():
             if cluster.dry_run or settings.uses_embedded_store:
                 continue
@@ -47,7 +48,11 @@ class Roster:
             if cluster.biz_id and settings.target_spec(target).files_by_business:
                 earlier = [each for each in businesses.get(cluster.id, ()) if each != cluster.biz_id]
                 businesses[cluster.id] = [*earlier, cluster.biz_id][-_BUSINESSES_REMEMBERED:]
-        return replace(self, businesses=businesses, targets=targets)
+                if cluster.tenant_id:
+                    tenants[cluster.id] = cluster.tenant_id
+                else:
+                    tenants.pop(cluster.id, None)
+        return replace(self, businesses=businesses, targets=targets, tenants=tenants)
 
     def with_kinds(self, synced: Iterable[tuple[str, str, Iterable[str]]]) -> "Roster":
         """Each is a cluster, a target's variant, and kinds that are synced there."""
@@ -82,6 +87,7 @@ class Roster:
             targets={name: each for name, each in self.targets.items() if name != cluster},
             kinds={name: each for name, each in self.kinds.items() if name != cluster},
             found_kinds={name: each for name, each in self.found_kinds.items() if name != cluster},
+            tenants={name: each for name, each in self.tenants.items() if name != cluster},
         )
 
     def _with_history(self, cluster: Cluster) -> Cluster:

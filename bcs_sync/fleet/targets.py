@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from bcs_sync import api
 from bcs_sync.api import Applied, Key, Limits, NoAnswer, Record, Setup, TargetError, Unconvertible, Write, WriteGate
 from bcs_sync.api.answers import fault_in_applied, fault_in_record
-from bcs_sync.api.target import Converter
+from bcs_sync.api.target import Converter, ObjectsOfKind
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.site import site_of
@@ -30,6 +30,8 @@ _RECORDS_AT_ONCE = 100
 class OpenTarget(Route):
     plugin: api.Target
     watchdog: Watchdog = field(default_factory=lambda: Watchdog(None))
+    # The converter gives each of these for its address, whatever the content.
+    standing: Mapping[Key, Record] = field(default_factory=dict)
 
     @property
     def limits(self) -> Limits:
@@ -39,6 +41,8 @@ class OpenTarget(Route):
         """Whatever goes wrong in it, it raises only Unconvertible."""
 
         def convert(key: Key, content: bytes) -> Record:
+            if key in self.standing:
+                return self.standing[key]
             if reason := why_unreadable(content):
                 raise Unconvertible(reason)
             try:
@@ -84,6 +88,9 @@ class OpenTarget(Route):
         except TargetError as error:
             return Applied(dict.fromkeys(entries, error))
 
+    def owns(self, address: Key) -> bool:
+        return address in self.standing or super().owns(address)
+
     def selects(self, record: Record) -> bool:
         """By its labels. If not, it is ours only for as long as an object asks for it."""
         return self.cluster.selects_labels(api.kind_of(record.address), record.labels)
@@ -104,7 +111,9 @@ class OpenTarget(Route):
     def probe(self) -> None:
         self._ask("probing it", self.plugin.probe)
 
-    def read_context(self) -> bytes | None:
+    def read_context(self, objects_of: ObjectsOfKind = lambda _: ()) -> bytes | None:
+        if isinstance(plugin := self.plugin, api.ReadsContextForObjects):
+            return self._ask("reading its context", lambda: plugin.read_context_for(objects_of), gives=bytes)
         if not isinstance(self.plugin, api.ReadsContext):
             return None
         return self._ask("reading its context", self.plugin.read_context, gives=bytes)
@@ -177,4 +186,12 @@ def open_target(settings: Settings, cluster: Cluster, name: str) -> OpenTarget:
         raise TargetError(f"opening it gave {type(plugin).__name__} in place of a Target")
     if not isinstance(plugin.limits, Limits):
         raise TargetError(f"its limits are {type(plugin.limits).__name__} in place of Limits")
-    return OpenTarget(settings, cluster, name, plugin, Watchdog(plugin.limits.hang_seconds))
+    return OpenTarget(settings, cluster, name, plugin, Watchdog(plugin.limits.hang_seconds), _standing_records(plugin))
+
+
+def _standing_records(plugin: api.Target) -> dict[Key, Record]:
+    with _as_target_error("opening it"):
+        records = list(plugin.standing_records()) if isinstance(plugin, api.HasStandingRecords) else []
+    for fault in filter(None, map(fault_in_record, records)):
+        raise TargetError(f"its standing records have {fault}")
+    return {each.address: each for each in records}

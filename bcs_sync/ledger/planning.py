@@ -116,6 +116,10 @@ class PlanLedger(LedgerAccess):
             fitting = count * BYTES_PER_CALL // (sum(map(len, page.values())) + 1)
             count = max(min(fitting, 2 * count, KEYS_PER_CALL), 1)
 
+    def objects_of(self, kind: str) -> Iterator[tuple[Key, bytes]]:
+        found = self._redis.hscan_iter(self._at("objects"), match=f"{kind}/*", count=500)
+        return ((Key(key.decode()), content) for key, content in found)
+
     def missing(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from bcs_sync.errors import SyncError
@@ -77,18 +78,18 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
 
 
 def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: Coverage, found: Comparison) -> None:
-    convert = target.converter(target.read_context())
-    desired = desire(
-        (each for each in objects.items() if kind_of(each[0]) in target.kinds), convert, {}, target.precedence
-    )
+    context = target.read_context(lambda kind: (each for each in objects.items() if kind_of(each[0]) == kind))
+    convert, standing = target.converter(context), dict.fromkeys(target.standing, b"")
+    taken = (each for each in objects.items() if kind_of(each[0]) in target.kinds)
+    desired = desire(chain(taken, standing.items()), convert, {}, target.precedence)
     listing = Listing()
     fields: dict[Key, list[Field]] = {}
     for record in target.records(on_unselected=listing.unselected.add):
         address = record.address
         listing.add(record, is_selected=target.selects(record))
-        if desired.digests.get(address, record.digest) != record.digest:
+        if desired.differs(address, record.digest):
             key = desired.owners.get(address, address)
-            fields[address] = differing_fields(target, record, convert(key, objects[key]))
+            fields[address] = differing_fields(target, record, convert(key, objects.get(key, b"")))
     subject = (target.cluster.id, target.name)
     skipped = sorted((desired.unreadable | desired.duplicates | desired.remarks).items())
     found.skipped += [f"{' '.join(subject)}: {key}: {why}" for key, why in skipped]

@@ -134,7 +134,8 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
         target = open_target(settings, facts.cluster, name)
         try:
             if content is not None:
-                convert = target.converter(target.read_context())
+                own = {kind_of(facts.key): [(facts.key, content)]}
+                convert = target.converter(target.read_context(lambda kind: own.get(kind, ())))
                 record = convert(facts.key, content)
                 others = {
                     each: convert(each, its)
@@ -153,6 +154,6 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
         found.is_unselected = bool(is_left) or not facts.cluster.selects(facts.key)
     except SyncError as error:
         found.error = str(error)
-    if found.held and found.wanted and found.held.digest != found.wanted.digest:
+    if found.held and found.wanted and not found.wanted.is_met_by(found.held.digest):
         found.fields = differing_fields(target, found.held, found.wanted)
     return found

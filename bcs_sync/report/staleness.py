@@ -12,7 +12,9 @@ from bcs_sync.report.object_facts import Facts, InLedger, InTarget
 def is_right(facts: Facts, found: InTarget) -> bool:
     if facts.source_error or found.error or found.unconvertible:
         return False
-    return found.is_unselected or (found.held and found.held.digest) == (found.wanted and found.wanted.digest)
+    if found.is_unselected or not (found.held or found.wanted):
+        return True
+    return bool(found.held and found.wanted and found.wanted.is_met_by(found.held.digest))
 
 
 def verdict(facts: Facts, name: str) -> str:
@@ -62,7 +64,7 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> str:
     if found.wanted is None:
         return f"the record is surplus, and the next reconciliation deletes it; run `bcs-sync reconcile {narrowing}`"
     cause = "something else changed the record"
-    if trace.written != found.wanted.digest:
+    if not found.wanted.is_met_by(trace.written):
         cause = "the fleet converts it differently, with other settings or an older topology"
     resync = f"bcs-sync resync {shlex.quote(facts.key)} {narrowing}"
     return f"stale, since {cause}. The next reconciliation repairs it; or run `{resync}`"

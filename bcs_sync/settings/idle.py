@@ -12,7 +12,7 @@ from bcs_sync.settings.defaults import inherited
 from bcs_sync.settings.plugins import PROVIDERS, SOURCES
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
-from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, entry_of
+from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS, KUBERNETES_KINDS, entry_of
 
 # A setting's place, and why it has no effect.
 _Found = Iterator[tuple[str, str]]
@@ -21,6 +21,14 @@ _NEEDS_KUBE_API = 'it needs cmdb.api = "kube"'
 _NEEDS_POD_API = 'it needs cmdb.api = "pods"'
 
 _MANAGER = "cluster_manager"
+_KUBE_KEYS_OF_A_CLUSTER = (
+    *("cloud_id", "businesses", "cmdb_fields", "tenant_id", "host_id", "operator", "custom_workloads"),
+)
+_KUBE_KEYS = (
+    *("tenant_id", "tenant_users", "record_environment", "record_arguments", "replace_inherited_pods"),
+    *("operator_chain", "project_annotation"),
+)
+
 _BUILT_IN = ("zookeeper", "kubernetes", "storage")
 
 
@@ -173,11 +181,12 @@ def _of_clusters_zookeepers(settings: Settings, use: _Use, place: str) -> _Found
 def _of_businesses(settings: Settings, use: _Use, place: str) -> _Found:
     cluster = use.cluster
     if not settings.cmdb or "cmdb" not in use.targets:
-        keys = ["biz_id", "former_biz_ids", "cloud_id", "businesses"]
+        keys = ["biz_id", "former_biz_ids", *_KUBE_KEYS_OF_A_CLUSTER]
         yield from _given(cluster, place, keys, "the cluster does not go to CMDB")
     elif settings.cmdb.api == "pods":
-        yield from _given(cluster, place, ["cloud_id", "businesses"], _NEEDS_KUBE_API)
+        yield from _given(cluster, place, _KUBE_KEYS_OF_A_CLUSTER, _NEEDS_KUBE_API)
     else:
+        yield from _of_custom_workloads(cluster, place)
         yield from _given(cluster, place, ["former_biz_ids"], _NEEDS_POD_API)
         for index, business in enumerate(cluster.businesses):
             if cluster.is_mesos:
@@ -210,6 +219,18 @@ def _of_selection(settings: Settings, use: _Use, place: str) -> _Found:
         for index, text in enumerate(cluster.exclude_kinds):
             if not any(entry_of(text).covers(*each) for each in offered):
                 yield f"{place}.exclude_kinds[{index}]", f"{text} is not among the kinds"
+
+
+def _of_custom_workloads(cluster: Cluster, place: str) -> _Found:
+    usual, taken = (set(map(str.lower, each)) for each in ((*KUBERNETES_KINDS, *GAME_KINDS), cluster.custom_kinds()))
+    for index, kind in enumerate(cluster.custom_workloads):
+        subject = f"{place}.custom_workloads[{index}]"
+        if cluster.is_mesos:
+            yield subject, "a Mesos cluster has no further kinds"
+        elif kind.lower() in usual:
+            yield subject, f"{kind} is no custom kind to CMDB"
+        elif kind.lower() not in taken:
+            yield subject, f"{kind} is not read; add it to extra_kinds"
 
 
 def _of_extra_kinds(settings: Settings, use: _Use, place: str) -> _Found:
@@ -278,9 +299,17 @@ def _of_cmdb(settings: Settings, uses: list[_Use]) -> _Found:
     if not any("cmdb" in use.targets for use in uses):
         yield "cmdb", "no cluster goes to CMDB; one needs a biz_id, and cmdb among its targets"
     if cmdb.api == "pods":
-        yield from _given(cmdb, "cmdb", ["tenant_id", "record_environment", "record_arguments"], _NEEDS_KUBE_API)
+        yield from _given(cmdb, "cmdb", _KUBE_KEYS, _NEEDS_KUBE_API)
     else:
         yield from _given(cmdb, "cmdb", ["topology_interval", "concurrency"], _NEEDS_POD_API)
+        has_manager = _MANAGER in settings.providers
+        if not (has_manager or any(each.projects for use in uses for each in use.cluster.businesses)):
+            why = "there is no [cluster_manager] table, and no [[clusters.businesses]] table has projects"
+            yield from _given(cmdb, "cmdb", ["project_annotation"], why)
+        if not has_manager and cmdb.tenant_users.keys().isdisjoint(
+            use.cluster.tenant_id or cmdb.tenant_id for use in uses
+        ):
+            yield from _given(cmdb, "cmdb", ["tenant_users"], "no cluster belongs to any of these tenants")
     yield from _unless_https(cmdb, "cmdb", [cmdb.url])
 
 

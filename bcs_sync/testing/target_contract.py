@@ -8,6 +8,7 @@ from bcs_sync.api import (
     Key,
     Outcomes,
     ReadsContext,
+    ReadsContextForObjects,
     ReadsOneRecord,
     Record,
     ShowsBodies,
@@ -192,6 +193,8 @@ class _Cluster:
             self._parents.add(parent.address)
 
     def context(self) -> bytes:
+        if isinstance(self.target, ReadsContextForObjects):
+            return self.target.read_context_for(lambda _: ())
         return self.target.read_context() if isinstance(self.target, ReadsContext) else b""
 
     def record(self, name: str, version: int = 1) -> Record:

@@ -5,7 +5,9 @@ import json
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Write
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.model.keys import make_key
+from bcs_sync.model.keys import kind_of, make_key
+from bcs_sync.model.objects import Coverage, Replacing
+from bcs_sync.report.comparison import Comparison, _compare_target
 from bcs_sync.settings import Settings
 from tests.support import kubernetes as k8s
 from tests.support.targets import FakeKubeCmdb, digests
@@ -22,9 +24,10 @@ def serving(release):
     server.stop()
 
 
-def target_for(cmdb, table=None, **cluster):
+def target_for(cmdb, table=None, *, gateway=None, **cluster):
     cluster = {"id": "C", "source": "kubernetes", "biz_id": 3} | cluster
-    settings = Settings(clusters=[cluster], cmdb={"url": cmdb.url, "api": "kube"} | (table or {}))
+    tables = {"cluster_manager": gateway.table} if gateway else {}
+    settings = Settings(clusters=[cluster], cmdb={"url": cmdb.url, "api": "kube"} | (table or {}), **tables)
     return open_target(settings, settings.clusters[0], "cmdb")
 
 
@@ -41,6 +44,29 @@ def apply(target, *values, gone=()):
     for address, record, *_ in writes:
         assert outcomes[address] or listing.get(address) == (record and record.digest)
     return {address: error for address, error in outcomes.items() if error}
+
+
+def planned(target, *values):
+    """What `diff` finds: the changed fields of each update, or else the action, and then the remarks."""
+    found = Comparison()
+    _compare_target(target, {key_of(each): json.dumps(each).encode() for each in values}, Coverage(), found)
+    rows = {}
+    for row in found.differences:
+        paths = " ".join(each["path"] for each in row.get("fields", ()))
+        action = "replace" if row.get("replaces") else row["action"]
+        rows[make_key(row["kind"], row["namespace"], row["name"])] = f"{action} {paths}".strip()
+    return rows | ({"remarks": found.skipped} if found.skipped else {})
+
+
+def write_all(target, *values, may_replace=Replacing.NOTHING, context=None):
+    """As a first sync does, which has no leave to replace anything. Returns the failures."""
+    objects = [(key_of(each), json.dumps(each).encode()) for each in values]
+    convert = target.converter(
+        context or target.read_context(lambda kind: [o for o in objects if kind_of(o[0]) == kind])
+    )
+    records = [*target.standing.values(), *(convert(*each) for each in objects)]
+    writes = [Write(each.address, each if each.body else None, may_replace=may_replace) for each in records]
+    return {address: error for address, error in target.apply(writes, WriteGate(1)).outcomes.items() if error}
 
 
 def dropping(cmdb, field):

@@ -139,7 +139,7 @@ class FakeKubeCmdb(Observed):
         if table == "cluster":
             return self._call("POST", "/api/v3/create/kube/cluster", {"bk_biz_id": biz_id} | record)["id"]
         if table == "workload/customResource":
-            record |= {"cr_kind": "Database", "cr_api_version": "example.com/v1"}
+            record = {"cr_kind": "Database", "cr_api_version": "example.com/v1"} | record
         body = (
             {"data": [{"bk_biz_id": biz_id, "pods": [record]}]}
             if table == "pod"

@@ -26,6 +26,7 @@ from bcs_sync.model.precedence import NO_PRECEDENCE, Precedence, are_namesakes
 class Desired:
     digests: dict[Key, str] = field(default_factory=dict)  # by address
     identities: dict[Key, str] = field(default_factory=dict)  # likewise
+    alternatives: dict[Key, tuple[str, ...]] = field(default_factory=dict)  # likewise
     moved: dict[Key, Key] = field(default_factory=dict)  # key to address, where the two differ
     unreadable: dict[Key, str] = field(default_factory=dict)  # key to reason
     duplicates: dict[Key, str] = field(default_factory=dict)  # likewise
@@ -36,6 +37,9 @@ class Desired:
     needed: set[Key] = field(default_factory=set)
     # Addresses that an unreadable object may stand for.
     untouchable: set[Key] = field(default_factory=set)
+
+    def differs(self, address: Key, digest: str) -> bool:
+        return self.digests.get(address, digest) != digest and digest not in self.alternatives.get(address, ())
 
     def leave_alone(self, missing: Mapping[Key, Key], unconfirmed: Mapping[Key, Key], precedence: Precedence) -> None:
         """Both give the addresses of objects that were not converted, since the source has not confirmed them."""
@@ -121,6 +125,10 @@ def desire(
         desired.digests[address] = record.digest
         if record.identity:
             desired.identities[address] = record.identity
+        if record.alternatives:
+            desired.alternatives[address] = record.alternatives
+        else:
+            desired.alternatives.pop(address, None)
         if address == key:
             desired.owners.pop(address, None)
         else:
@@ -135,7 +143,7 @@ def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage, 
     wanted = {address: digest for address, digest in desired.digests.items() if address not in desired.unreadable}
     return Plan(
         create=sorted(wanted.keys() - listing.keys()),
-        update=sorted(address for address, digest in wanted.items() if listing.get(address, digest) != digest),
+        update=sorted(each for each, digest in wanted.items() if desired.differs(each, listing.get(each, digest))),
         delete=sorted(
             address
             for address in listing.keys() - wanted.keys() - desired.untouchable - desired.needed
@@ -151,7 +159,8 @@ def replacements(plan: Plan, desired: Desired, listing: Listing) -> dict[Key, se
         [
             each
             for each in plan.update
-            if each in identities and listing.identities.get(each, "") not in ("", identities[each])
+            if each in identities
+            and listing.identities.get(each, "") not in ("", identities[each], *desired.alternatives.get(each, ()))
         ]
     )
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -75,7 +75,7 @@ def refresh_context(target: OpenTarget) -> dict[str, Any]:
 
 def _read_context(target: OpenTarget, ledger: PlanLedger, *, replan: bool) -> bytes | None:
     try:
-        context = target.read_context()
+        context = target.read_context(ledger.objects_of)
     except TargetError as error:
         ledger.fail_context(str(error))
         raise
@@ -226,7 +226,8 @@ class Reconciliation:
         )
         conversions = _conversions.setdefault(self._target, Conversions())
         convert = conversions.reusing(self._target.converter(context), context)
-        desired = desire(objects, convert, moved, self._target.precedence)
+        standing = dict.fromkeys(self._target.standing, b"").items()
+        desired = desire(chain(objects, standing), convert, moved, self._target.precedence)
         desired.leave_alone(missing, unconfirmed, self._target.precedence)
         # In this order, since a finished write goes from the first two to the third.
         tombstones, permits, touched = ledger.members("tombstones"), ledger.permits(), ledger.members("touched")

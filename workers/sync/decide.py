@@ -43,7 +43,7 @@ def decide(item: Item, convert: Converter, precedence: Precedence = NO_PRECEDENC
         elif record.body is None:
             return Decision(delete=item.written is not None, moved_to=moved_to)
         else:
-            return Decision(put=None if record.digest == item.written else record, moved_to=moved_to)
+            return Decision(put=None if record.is_met_by(item.written) else record, moved_to=moved_to)
     return Decision(delete=item.tombstone and item.written is not None, moved_to=moved_to)
 
 

@@ -146,6 +146,8 @@ class _ShardRun:
             return Result(item.key, done=True, forget=True)
         if self._awaits_origins(item.key, batch):
             return self._postpone(item)
+        if item.key in self._target.standing:
+            item = item._replace(content=b"")
         decision = decide(item, self._target.converter(batch.context), self._target.precedence)
         if decision.unreadable:
             self._counts["unreadable"] += 1

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 from bcs_sync.systems.cluster_manager.client import business_in
-from bcs_sync.systems.cmdb.settings import INDEPENDENT, SHARED
 from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
 
 Entry = dict[str, Any]
@@ -13,6 +12,7 @@ Entry = dict[str, Any]
 RUNNING, DELETED = "RUNNING", "DELETED"
 # The second is one failed probe, and reverts by itself.
 IN_SERVICE = (RUNNING, "CONNECT-FAILURE")
+INDEPENDENT, SHARED = "INDEPENDENT_CLUSTER", "SHARE_CLUSTER"  # in CMDB's words
 _LONGEST_TEXT = 256
 
 
@@ -46,6 +46,8 @@ def keys_of(entry: Entry) -> dict[str, Any]:
             keys["biz_id"] = biz_id
     if tenant := text_in(entry, "tenantID"):
         keys["tenant_id"] = tenant
+    if operator := text_in(entry, "creator") or text_in(entry, "updater"):
+        keys["operator"] = operator
     return keys
 
 

@@ -29,7 +29,7 @@ PROVIDER = ProviderSpec(
     title="cluster-manager",
     cluster_keys=_through_gateway,
     table_keys=_for_table,
-    completes=("biz_id", "cmdb_fields", "tenant_id"),
+    completes=("biz_id", "cmdb_fields", "tenant_id", "operator"),
     reports_deletions=True,
     agreed_keys=("url", "include", "exclude", "dry_run"),
 )

@@ -22,6 +22,7 @@ from bcs_sync.api.values import (
     as_list,
 )
 from bcs_sync.model.words import suggestion
+from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 INDEPENDENT, SHARED = "INDEPENDENT_CLUSTER", "SHARE_CLUSTER"
@@ -73,6 +74,9 @@ class Cmdb(Table):
     tenant_id: HeaderText | None = None
     record_environment: bool = False
     record_arguments: bool = False
+    replace_inherited_pods: bool = False
+    operator_chain: bool | None = None
+    tenant_users: dict[HeaderText, HeaderText] = {}
     project_annotation: Annotated[str, AfterValidator(_annotation)] = "io.tencent.bcs.projectcode"
 
     @model_validator(mode="after")
@@ -82,6 +86,16 @@ class Cmdb(Table):
         if self.app_code and self.api != "kube":
             raise ValueError('app_code: the API gateway has only api = "kube"')
         return self
+
+    def unrecorded_fields(self) -> list[str]:
+        """Those of a container."""
+        choices = {"args": self.record_arguments, "environment": self.record_environment}
+        return [name for name, is_recorded in choices.items() if not is_recorded]
+
+    def as_seen_by(self, cluster: "CmdbCluster") -> Self:
+        """With that cluster's tenant, and the user in it."""
+        tenant = cluster.tenant_id or self.tenant_id
+        return self.model_copy(update={"tenant_id": tenant, "user": self.tenant_users.get(tenant or "", self.user)})
 
 
 class Business(Table):
@@ -102,3 +116,9 @@ class CmdbCluster(KubernetesCluster):
     host_id: Annotated[Whole, Field(gt=0)] | None = None
     operator: HeaderText | None = None
     custom_workloads: Annotated[list[Annotated[str, AfterValidator(_custom_workload)]], LIST] = []
+
+    def custom_kinds(self) -> list[str]:
+        """Those of `custom_workloads` that are read, and are none of the kinds that Kubernetes or CMDB has anyway."""
+        wanted = set(map(str.lower, self.custom_workloads))
+        read = self.kubernetes_kinds() if wanted and not self.is_mesos else ()
+        return [kind for kind in read if kind.lower() in wanted and kind not in (*KUBERNETES_KINDS, *GAME_KINDS)]

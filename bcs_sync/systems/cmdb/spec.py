@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from bcs_sync.api import TargetSpec
-from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos
+from bcs_sync.systems.cmdb.kube import fields, from_kubernetes, from_mesos
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.storage.kinds import pod_kind
 
@@ -13,9 +13,8 @@ def _kinds_of_kube_api(cluster: CmdbCluster) -> Collection[str]:
     if cluster.is_mesos:
         return from_mesos.READ.keys()
     groups = cluster.kubernetes_kinds()
-    return {
-        kind for kind in from_kubernetes.TABLES.keys() & groups if not from_kubernetes.is_namesake(kind, groups[kind])
-    }
+    kinds = {*from_kubernetes.TABLES, *cluster.custom_kinds()} & groups.keys()
+    return {kind for kind in kinds if not from_kubernetes.is_namesake(kind, groups[kind])}
 
 
 _PODS = TargetSpec(
@@ -32,7 +31,7 @@ _KUBE = replace(
     open="bcs_sync.systems.cmdb.kube.target:KubeTarget",
     kinds=_kinds_of_kube_api,
     one_shard=True,
-    derived_kinds=dict.fromkeys(from_mesos.IMPLIED, ()),
+    derived_kinds=dict.fromkeys((*from_mesos.IMPLIED, fields.CLUSTER), ()),
     context_interval=None,
 )
 TARGET = replace(_PODS, variants={"pods": _PODS, "kube": _KUBE})

@@ -110,8 +110,8 @@ class Follower:
             self._mirror.abandon_snapshot()
             self._touched = None
         self._is_whole = True
-        if self.kind == "ReplicaSet":
-            self.owners.keep_only(self._mirror.keys())
+        if self.kind in self.owners.kinds:
+            self.owners.keep_only(self.kind, self._mirror.keys())
         if not self.recovering:
             self.trouble = None
 
@@ -183,7 +183,7 @@ class Follower:
         workload = yield from self._workload_of(value)
         if key in (self._touched or ()):
             return False
-        if self.kind == "ReplicaSet":
+        if self.kind in self.owners.kinds:
             self.owners.note(key, value)
         if self._mirror.confirm(key, value, workload):
             return False
@@ -198,7 +198,7 @@ class Follower:
         if action == "DELETED":
             self._mirror.delete(key)
         else:
-            if self.kind == "ReplicaSet":
+            if self.kind in self.owners.kinds:
                 self.owners.note(key, value)
             self._mirror.put(key, value, (yield from self._workload_of(value)))
         if self._touched is not None:

@@ -10,7 +10,7 @@ KUBERNETES_KINDS = {
     **dict.fromkeys(("Job", "CronJob"), "batch"),
 }
 GAME_KINDS = ("GameDeployment", "GameStatefulSet")
-# The watcher adds this field to a pod of a ReplicaSet, whose Deployment the pod itself does not name.
+# The watcher adds this field to a pod, for the workloads above it that the pod itself does not name.
 WORKLOAD_FIELD = "_workload"
 EVENT = "Event"
 # A pattern never finds these. Secrets are read only when they are named, and Events are a log.

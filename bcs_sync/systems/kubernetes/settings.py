@@ -45,6 +45,10 @@ class KubernetesCluster(SelectingCluster):
                 raise ValueError(f"masks[{index}].kind: {mask.kind} is not synced; {suggestion(mask.kind, names)}")
         return self
 
+    def custom_kinds(self) -> list[str]:
+        """Those that a target takes for workloads. The watcher tells each pod which of them is above it."""
+        return []
+
     def watch_seconds(self) -> int | None:
         """None leaves it to the watcher."""
         return self.watch_timeout if "watch_timeout" in self.model_fields_set else None

@@ -22,13 +22,13 @@ from bcs_sync.systems.kubernetes.mirror import Outbox
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot, Task
+from bcs_sync.systems.kubernetes.wire import Json
 
 # Parents are listed first, so that they also reach a target first.
 _STAGES = {"Namespace": 0, "Node": 0, "Pod": 2}
 _ENOUGH_BYTES = 1 << 20
 # A snapshot waits this long to learn whether Events can be read.
 _EVENTS_PATIENCE_SECONDS = 2
-_REPLICA_SETS = Resource("apps/v1", "replicasets")
 
 
 class KubernetesSource:
@@ -38,9 +38,9 @@ class KubernetesSource:
         self._client = client = KubernetesClient(cluster, self._wake)
         self._outbox, self._finder = Outbox(), KindFinder(client, cluster, self._list_again)
         namespaces = cluster.listed_namespaces() or [""]
-        owners = {each: Owners(partial(find, client, _REPLICA_SETS)) for each in namespaces}
-        # ReplicaSets are followed for the pods' sake, even where nobody wants them.
-        followed = self._kinds | {"ReplicaSet"} if "Pod" in self._kinds else self._kinds
+        owners = {each: Owners(partial(_find_owner, client), cluster.custom_kinds()) for each in namespaces}
+        # The kinds between a pod and its workload are followed for the pods' sake, even where nobody wants them.
+        followed = self._kinds | owners[namespaces[0]].kinds if "Pod" in self._kinds else self._kinds
         outboxes = dict.fromkeys(self._kinds, self._outbox)
         self._followers = [
             Follower(client, cluster, kind, namespace=each, owners=owners[each], outbox=outboxes.get(kind))
@@ -183,6 +183,10 @@ class KubernetesSource:
             return None
         self._reported = coverage
         return coverage
+
+
+def _find_owner(client: KubernetesClient, kind: str, namespace: str, name: str) -> Task[Json | None]:
+    return find(client, Resource("apps/v1", f"{kind.lower()}s"), namespace, name)
 
 
 def _started(*tasks: Task[None]) -> list[Slot]:

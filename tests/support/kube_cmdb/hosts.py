@@ -29,12 +29,16 @@ def new_host(host_id: int, addresses: str, *, biz_id: int, cloud_id: int) -> Jso
 def list_hosts(hosts: list[Json], biz_id: int, body: Json) -> Json:
     limit = (body.get("page") or {}).get("limit", 0)
     require(0 < limit <= 1000, INVALID, "page.limit")
-    matches = matcher(_with_expanded_addresses(body.get("host_property_filter") or {}), (_V4, _V6))
+    matches = matcher(_with_expanded_addresses(body.get("host_property_filter") or {}), (_V4, _V6, "bk_host_id"))
     found = [
         {name: host[name] for name in body.get("fields") or host}
         for host in hosts
         if host["bk_biz_id"] == biz_id
-        and any(matches({field: address}) for field in (_V4, _V6) for address in host[field].split(","))
+        and any(
+            matches({field: address, "bk_host_id": host["bk_host_id"]})
+            for field in (_V4, _V6)
+            for address in host[field].split(",")
+        )
     ]
     return {"count": len(found), "info": found[body["page"].get("start", 0) :][:limit]}
 

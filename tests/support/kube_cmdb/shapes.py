@@ -57,6 +57,7 @@ NOT_EDITABLE = {
 }
 
 _PORT = {"name": str, "hostPort": int, "containerPort": _Always(int, 0), "protocol": str, "hostIP": str}
+_MOUNT = {"name": _Always(str, ""), "mountPath": _Always(str, ""), "subPath": str, "subPathExpr": str, "readOnly": bool}
 _CONTAINER = {
     **dict.fromkeys(("name", "container_uid", "image"), str),
     **dict.fromkeys(("limits", "requests"), _Map(dict)),
@@ -64,7 +65,7 @@ _CONTAINER = {
     "host_ports": [_PORT],
     "args": [str],
     "environment": [{"name": _Always(str, ""), "value": str}],
-    "mounts": [{"name": _Always(str, ""), "mountPath": _Always(str, ""), "subPath": str, "readOnly": bool}],
+    "mounts": [_MOUNT],
     "started": int,
     "liveness": {"httpGet": {"path": str, "port": dict}, "tcpSocket": {"port": dict}, "exec": dict},
 }

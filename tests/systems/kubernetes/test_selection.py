@@ -10,7 +10,7 @@ from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes import client
 from tests.support import kubernetes as k8s
-from tests.support.kube_fleet import ID, stored
+from tests.support.kube_fleet import ID, limited_token, stored
 from tests.support.kube_reader import Reader
 from tests.support.waiting import becomes, eventually
 
@@ -33,17 +33,6 @@ def config_map(namespace, name, **labels):
 def event(namespace, name):
     subject = {"kind": "Pod", "namespace": namespace, "name": "web"}
     return k8s.resource("v1", "Event", namespace, name) | {"involvedObject": subject, "reason": "Started", "count": 1}
-
-
-def limited_token(api, namespace, resources=("*",)):
-    version = "rbac.authorization.k8s.io/v1"
-    api.create(k8s.resource("v1", "ServiceAccount", namespace, "reader"))
-    rule = {"apiGroups": ["*"], "resources": list(resources), "verbs": ["list", "watch"]}
-    api.create(k8s.resource(version, "Role", namespace, "reader") | {"rules": [rule]})
-    subject = {"kind": "ServiceAccount", "namespace": namespace, "name": "reader"}
-    binding = {"roleRef": {"kind": "Role", "name": "reader"}, "subjects": [subject]}
-    api.create(k8s.resource(version, "RoleBinding", namespace, "reader") | binding)
-    return api.token_of(namespace, "reader")
 
 
 def test_the_api_server_leaves_out_excluded_namespaces_names_and_labels(api, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from bcs_sync.api.errors import Refused, TargetError, Throttled
 from bcs_sync.model.batches import batched
 from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of, envelope_in
+from bcs_sync.systems.cmdb.kube.fields import cmdb_name
 from bcs_sync.systems.cmdb.pods.client import NO_SUCH_SERVICE, identity_headers
 from bcs_sync.systems.cmdb.settings import Cmdb
 
@@ -80,7 +81,7 @@ class KubeClient:
                 },
                 "page": {"start": 0, "limit": _PAGE, "sort": "id"},
             }
-            page = self._read(f"/findmany/kube/{table}", body | more, "id", is_bulk=table != "cluster")
+            page = self._read(f"/findmany/kube/{cmdb_name(table)}", body | more, "id", is_bulk=table != "cluster")
             yield from page
             if len(page) < _PAGE:
                 return
@@ -103,8 +104,10 @@ class KubeClient:
             }
             yield from self._read(f"/hosts/app/{self.biz_id}/list_hosts", body, "bk_host_id", is_bulk=True)
 
-    def has_hosts(self, biz_id: int) -> bool:
-        body = {"fields": ["bk_host_id"], "page": {"start": 0, "limit": 1}}
+    def has_hosts(self, biz_id: int, *rules: Json) -> bool:
+        body: Json = {"fields": ["bk_host_id"], "page": {"start": 0, "limit": 1}}
+        if rules:
+            body["host_property_filter"] = {"condition": "AND", "rules": rules}
         return bool(self._read(f"/hosts/app/{biz_id}/list_hosts", body, "bk_host_id", is_bulk=False))
 
     def shows_business(self, biz_id: int) -> bool:
@@ -116,17 +119,18 @@ class KubeClient:
         body: Json = {"bk_biz_id": biz_id, "data": records}
         if table == "pod":
             body = {"data": [{"bk_biz_id": biz_id, "pods": records}]}
-        match self.write("POST", f"/createmany/kube/{table}", body):
+        match self.write("POST", f"/createmany/kube/{cmdb_name(table)}", body):
             case {"ids": list(ids)} if len(ids) == len(records):
                 return ids
         raise Malformed("an id for each record")
 
     def update(self, table: str, record_id: int, fields: Json, *, biz_id: int) -> None:
-        self.write("PUT", f"/updatemany/kube/{table}", {"bk_biz_id": biz_id, "ids": [record_id], "data": fields})
+        body = {"bk_biz_id": biz_id, "ids": [record_id], "data": fields}
+        self.write("PUT", f"/updatemany/kube/{cmdb_name(table)}", body)
 
     def delete(self, table: str, ids: Sequence[int], *, biz_id: int) -> None:
         body = {"bk_biz_id": biz_id, "ids": ids}
-        self.write("DELETE", f"/deletemany/kube/{table}", {"data": [body]} if table == "pod" else body)
+        self.write("DELETE", f"/deletemany/kube/{cmdb_name(table)}", {"data": [body]} if table == "pod" else body)
 
     def write(self, method: str, path: str, body: Json) -> Any:
         if not self._may_send():

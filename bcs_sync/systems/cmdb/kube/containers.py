@@ -8,7 +8,10 @@ import orjson
 from bcs_sync.api.errors import Refused
 from bcs_sync.model.batches import batched
 from bcs_sync.systems.cmdb.kube.client import KubeClient
+from bcs_sync.systems.cmdb.kube.fields import COMPARES_ALL, MOUNT
+from bcs_sync.systems.cmdb.kube.inherited import IS_KEPT, is_inherited
 from bcs_sync.systems.cmdb.kube.tree import BAD_REQUEST
+from bcs_sync.systems.cmdb.settings import Cmdb
 
 Json = dict[str, Any]
 
@@ -19,8 +22,9 @@ _MOST_PODS = 100_000
 class Containers:
     """CMDB can neither change a container nor add one to a pod, so what is kept never goes out of date."""
 
-    def __init__(self, client: KubeClient) -> None:
-        self._client = client
+    def __init__(self, client: KubeClient, settings: Cmdb) -> None:
+        self._client, self._unrecorded = client, settings.unrecorded_fields()
+        self._compares_all = settings.replace_inherited_pods
         self._used: dict[tuple[Any, ...], bytes] = {}
         self._unused: dict[tuple[Any, ...], bytes] = {}
 
@@ -28,7 +32,16 @@ class Containers:
         for chunk in batched(pods, 500):
             found = self._of_all(chunk)
             for pod in chunk:
-                yield pod | {"containers": self._of_one(pod) if found is None else found[pod["id"]]}
+                yield self._compared(pod | {"containers": self._of_one(pod) if found is None else found[pod["id"]]})
+
+    def _compared(self, pod: Json) -> Json:
+        """Without the fields that we do not record."""
+        is_kept = not self._compares_all and is_inherited(pod, self._unrecorded)
+        for container in pod["containers"]:
+            for name in () if self._compares_all else self._unrecorded:
+                container.pop(name, None)
+            container["mounts"] = [{name: each.get(name) for name in MOUNT} for each in container.get("mounts") or ()]
+        return pod | {IS_KEPT: is_kept, COMPARES_ALL: self._compares_all}
 
     def forget_unused(self) -> None:
         """Those that nobody has asked for since the last call."""

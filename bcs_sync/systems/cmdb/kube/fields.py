@@ -8,12 +8,17 @@ from bcs_sync.api.target import digest_of
 
 Json = dict[str, Any]
 
-NODE, NAMESPACE, POD = "node", "namespace", "pod"
+CLUSTER, NODE, NAMESPACE, POD = "cluster", "node", "namespace", "pod"
 # The kind and name of the workload that holds a namespace's pods that have no other.
 HOLDER = "pods"
 HOLDER_TABLE = f"workload/{HOLDER}"
+# CMDB has one table for all custom kinds. We add the kind after a colon, as in workload/customResource:BkApp.
+CUSTOM = "customResource"
+CUSTOM_TABLE = f"workload/{CUSTOM}"
 # Not CMDB's fields: under these, a stored record says what is wrong with it that its object cannot tell.
 DUPLICATE, WRONG_HOST = "duplicate", "wrong_host"
+# Nor is this, which every pod has under cmdb.replace_inherited_pods. Other digests end all notes that a pod was kept.
+COMPARES_ALL = "compares_all"
 
 # Each editable field with its empty value, which an update must send to clear it.
 _NODE = {
@@ -29,10 +34,26 @@ _STRATEGY = {"strategy_type": "", "rolling_update_strategy": {}}
 _WITHOUT_STRATEGY = ("workload/job", "workload/cronJob", HOLDER_TABLE)
 _POD = ("labels", "priority", "ip", "ips", "node_name", "ref", "containers")
 _CONTAINER = ("name", "container_uid", "image", "ports", "mounts", "args", "environment")
+# Only fields that every release's copy of this type has, or a pod would never read back equal.
+MOUNT = ("name", "mountPath", "subPath", "readOnly")
 _VERBATIM = ("labels", "taints", "match_labels")
 
 
+def cmdb_name(table: str) -> str:
+    return table.partition(":")[0]
+
+
+def is_custom(table: str) -> bool:
+    return cmdb_name(table) == CUSTOM_TABLE
+
+
+def labels_of(record: Json) -> Json:
+    return dict(_pruned(record.get("labels") or {}, "labels"))
+
+
 def editable(table: str) -> Json:
+    if is_custom(table):
+        return {"labels": {}, "replicas": 0}
     if table == NODE:
         return _NODE
     if table == NAMESPACE:
@@ -42,7 +63,7 @@ def editable(table: str) -> Json:
 
 def canonical(table: str, record: Json) -> Json:
     """CMDB gives an unset field as absent, null or empty, so all three are left out."""
-    faults = {name: record[name] for name in (DUPLICATE, WRONG_HOST) if record.get(name)}
+    faults = {name: record[name] for name in (DUPLICATE, WRONG_HOST, COMPARES_ALL) if record.get(name)}
     if table != POD:
         names = ["labels", "bk_biz_id"] if table == NAMESPACE else list(editable(table))
         return dict(_pruned({name: record.get(name) for name in names})) | faults

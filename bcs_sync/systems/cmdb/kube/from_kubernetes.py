@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from bcs_sync.api.errors import Unconvertible
-from bcs_sync.systems.cmdb.kube.fields import HOLDER, NAMESPACE, NODE, POD
-from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
+from bcs_sync.systems.cmdb.kube.fields import CUSTOM, HOLDER, MOUNT, NAMESPACE, NODE, POD
+from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS, WORKLOAD_FIELD
 
 Json = dict[str, Any]
+# Kinds, each with its API group if that is known.
+Groups = Mapping[str, str | None]
 
 # Before Kubernetes 1.16, some kinds of "apps" were also served as "extensions".
 _GROUPS = {
@@ -23,7 +25,9 @@ TABLES = {
     "Pod": POD,
     **{kind: f"workload/{kind[0].lower()}{kind[1:]}" for kind in _GROUPS if kind != "ReplicaSet"},
 }
+USUAL_WORKLOADS = {kind: table for kind, table in TABLES.items() if "/" in table and kind in KUBERNETES_KINDS}
 
+_PARTS_OF_CUSTOM_WORKLOADS = ("Deployment", "StatefulSet")
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 _STRATEGY_KEYS = {
     "Deployment": ("maxUnavailable", "maxSurge"),
@@ -87,6 +91,25 @@ def workload(kind: str, value: Json) -> Json:
     }
 
 
+def custom_workload(kind: str, value: Json) -> Json:
+    replicas = spec.get("replicas") if isinstance(spec := value.get("spec"), dict) else None
+    return {
+        "labels": part(value, "metadata", "labels"),
+        "replicas": int(replicas) if isinstance(replicas, int | float) and 0 <= replicas < 2**31 else None,
+        "custom": {"cr_kind": kind, "cr_api_version": value["apiVersion"]},
+    }
+
+
+def is_part_of(kind: str, value: Json, custom: Groups) -> bool:
+    """Whether a custom workload stands for this workload."""
+    return bool(custom) and kind in _PARTS_OF_CUSTOM_WORKLOADS and _is_custom(_controller(value), custom)
+
+
+def _is_custom(owner: Json, custom: Groups) -> bool:
+    kind = owner.get("kind", "")
+    return kind in custom and custom[kind] in (None, (owner.get("apiVersion") or "").rpartition("/")[0])
+
+
 def _partition(amount: object, spec: Json) -> int | None:
     """CMDB takes only a number of pods. A percentage is one of the replicas, rounded up."""
     if not (match := re.fullmatch(r"([0-9]{1,9})(?:\.0|(%))?", str(amount))):
@@ -99,8 +122,8 @@ def _number_or_text(amount: int | str) -> Json:
     return {"type": 1, "str_val": amount} if isinstance(amount, str) else {"type": 0, "int_val": amount}
 
 
-def pod(value: Json, tables: Mapping[str, str]) -> Json | None:
-    """None for a pod that is not running. `tables` has the kinds that are synced."""
+def pod(value: Json, tables: Mapping[str, str], custom: Groups) -> Json | None:
+    """None for a pod that is not running. `tables` and `custom` have the kinds that are synced."""
     spec, status = value.get("spec") or {}, value.get("status") or {}
     if status.get("phase") != "Running" or not spec.get("nodeName"):
         return None
@@ -108,35 +131,50 @@ def pod(value: Json, tables: Mapping[str, str]) -> Json | None:
     ids = {each.get("name"): each.get("containerID") for each in statuses}
     sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
     containers = [*sidecars, *(spec.get("containers") or ())]
-    kind, name = _owner(value)
-    is_workload = tables.get(kind, "").startswith("workload/") and name
     return {
         "labels": part(value, "metadata", "labels"),
         "priority": spec.get("priority"),
         "ip": status.get("podIP"),
         "ips": status.get("podIPs"),
         "node_name": spec["nodeName"],
-        "ref": {"kind": tables[kind].partition("/")[2], "name": name}
-        if is_workload
-        else {"kind": HOLDER, "name": HOLDER},
+        **_references(value, tables, custom),
+        "sidecars": [each["name"] for each in sidecars],
         "containers": [_container(each, ids[each["name"]]) for each in containers if ids.get(each["name"])],
         "host_ip": status.get("hostIP"),
         "creator": part(value, "metadata", "labels", "io.tencent.paas.creator"),
     }
 
 
-def _owner(value: Json) -> tuple[str, str]:
+def _references(value: Json, tables: Mapping[str, str], custom: Groups) -> Json:
+    # The watcher notes a custom workload above the pod's own workload.
+    noted = dict(zip(("kind", "name", "apiVersion"), (value.get(WORKLOAD_FIELD) or ())[2:], strict=False))
+    for owner in (_controller(value), noted) if custom else ():
+        if _is_custom(owner, custom):
+            fields = {"cr_kind": owner["kind"], "cr_api_version": owner["apiVersion"]}
+            return {"ref": {"kind": f"{CUSTOM}:{owner['kind']}", "name": owner["name"]}, "custom": fields}
+    kind, name = _owner(value)
+    if name and "/" in tables.get(kind, ""):
+        return {"ref": {"kind": tables[kind].partition("/")[2], "name": name}}
+    unsynced = {"kind": USUAL_WORKLOADS[kind].partition("/")[2], "name": name} if kind in USUAL_WORKLOADS else None
+    return {"ref": {"kind": HOLDER, "name": HOLDER}, "unsynced_ref": unsynced}
+
+
+def _controller(value: Json) -> Json:
+    """Empty unless it has one, or else a single owner."""
     owners = part(value, "metadata", "ownerReferences") or []
     owners = [each for each in owners if each.get("controller")] or owners
-    if len(owners) != 1:
-        return "", ""
-    kind, name = owners[0].get("kind", ""), owners[0].get("name", "")
-    if is_namesake(kind, (owners[0].get("apiVersion") or "").partition("/")[0]):
+    return owners[0] if len(owners) == 1 else {}
+
+
+def _owner(value: Json) -> tuple[str, str]:
+    owner = _controller(value)
+    kind, name = owner.get("kind", ""), owner.get("name", "")
+    if is_namesake(kind, (owner.get("apiVersion") or "").partition("/")[0]):
         return "", ""
     if kind != "ReplicaSet":
         return kind, name
     if WORKLOAD_FIELD in value:
-        kind, name = value[WORKLOAD_FIELD] or ("", "")
+        kind, name = value[WORKLOAD_FIELD][:2] if value[WORKLOAD_FIELD] else ("", "")
         return kind, name
     # Today's bcs-k8s-watch notes the workload. Failing that, a Deployment names its ReplicaSets after itself.
     noted = [part(value, "metadata", "annotations", f"workload.bkbcs.tencent.com/{each}") for each in ("kind", "name")]
@@ -152,11 +190,7 @@ def _container(container: Json, uid: str) -> Json:
         "container_uid": uid,
         "image": container.get("image"),
         "ports": container.get("ports"),
-        # Only fields that CMDB's older copy of these types has too, or the pod would never read back equal.
-        "mounts": [
-            {field: each.get(field) for field in ("name", "mountPath", "subPath", "readOnly")}
-            for each in container.get("volumeMounts") or ()
-        ],
+        "mounts": [{field: each.get(field) for field in MOUNT} for each in container.get("volumeMounts") or ()],
         "args": container.get("args"),
         "environment": [{"name": each["name"], "value": each.get("value")} for each in container.get("env") or ()],
     }

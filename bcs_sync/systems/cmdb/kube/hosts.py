@@ -6,8 +6,8 @@ from contextlib import suppress
 from ipaddress import IPv6Address
 from typing import Any
 
-from bcs_sync.api.errors import Blocked
-from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, IPV6_FIELD, KubeClient
+from bcs_sync.api.errors import Blocked, Refused
+from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, IPV6_FIELD, KubeClient, equal
 from bcs_sync.systems.cmdb.kube.fields import WRONG_HOST
 
 Json = dict[str, Any]
@@ -41,7 +41,9 @@ def binding_of(node: Json) -> str:
 class Hosts:
     """Remembers what it has looked up, so it serves one batch or one listing."""
 
-    def __init__(self, client: KubeClient, cloud_id: int | None) -> None:
+    def __init__(self, client: KubeClient, cloud_id: int | None, fixed_host: int | None) -> None:
+        """A new node is bound to `fixed_host`, whatever its address."""
+        self._fixed_host, self._has_fixed_host = fixed_host, False
         self._client, self._cloud_id = client, cloud_id
         self._ids: defaultdict[str, set[int]] = defaultdict(set)
         self._asked: set[str] = set()
@@ -60,6 +62,9 @@ class Hosts:
         """A binding lasts as long as its host has one of the node's addresses."""
         if bound_to is not None and bound_to in self._candidates(node):
             return bound_to
+        if self._fixed_host:
+            self.require_fixed_host()
+            return self._fixed_host
         for address in _addresses(node):
             if len(ids := self._ids[address]) > 1:
                 raise Blocked(f"several hosts have the address {address}; give the cluster a cloud_id")
@@ -69,6 +74,14 @@ class Hosts:
         area = "" if self._cloud_id is None else f" in cloud area {self._cloud_id}"
         raise Blocked(f"business {self._client.biz_id} has no host with the address {addresses}{area}; add it to CMDB")
 
+    def require_fixed_host(self) -> None:
+        if not self._fixed_host or self._has_fixed_host:
+            return
+        with suppress(Refused):  # the write will tell
+            if not self._client.has_hosts(self._client.biz_id, equal("bk_host_id", self._fixed_host)):
+                raise Blocked(f"business {self._client.biz_id} has no host {self._fixed_host}; check host_id")
+        self._has_fixed_host = True
+
     def belongs_elsewhere(self, stored: Json) -> bool:
         return bool(candidates := self._candidates(stored)) and stored.get("bk_host_id") not in candidates
 
@@ -76,8 +89,10 @@ class Hosts:
         if (host_id := stored.get("bk_host_id")) in (candidates := self._candidates(stored)):
             return {}
         right = f"host {' or '.join(map(str, sorted(candidates)))}" if candidates else "no host"
-        fault = f"bound to host {host_id}, but its address is that of {right}"
+        reason = f"host_id is {self._fixed_host}" if self._fixed_host else f"its address is that of {right}"
+        fault = f"bound to host {host_id}, but {reason}"
         return {WRONG_HOST: fault, _BELONGS_ELSEWHERE: bool(candidates)}
 
     def _candidates(self, node: Json) -> set[int]:
-        return {host_id for address in _addresses(node) for host_id in self._ids[address]}
+        by_address = {host_id for address in _addresses(node) for host_id in self._ids[address]}
+        return by_address | {self._fixed_host} if self._fixed_host else by_address

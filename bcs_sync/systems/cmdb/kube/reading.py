@@ -8,7 +8,8 @@ from bcs_sync.model.batches import batched
 from bcs_sync.systems.cmdb.kube.containers import Containers
 from bcs_sync.systems.cmdb.kube.fields import NODE, POD, WRONG_HOST, differing, digest
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
-from bcs_sync.systems.cmdb.kube.tree import Place, Tree, place_of
+from bcs_sync.systems.cmdb.kube.places import Place, place_of
+from bcs_sync.systems.cmdb.kube.tree import Tree
 
 Json = dict[str, Any]
 

@@ -8,13 +8,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from bcs_sync.api.errors import Blocked, Refused, TargetError, WouldReplace
+from bcs_sync.api.errors import Altered, Blocked, Refused, TargetError, WouldReplace
 from bcs_sync.model.batches import batched
 from bcs_sync.model.objects import Replacing
+from bcs_sync.systems.cmdb.kube import inherited
 from bcs_sync.systems.cmdb.kube.businesses import no_such_business
-from bcs_sync.systems.cmdb.kube.fields import HOLDER, HOLDER_TABLE, NAMESPACE, NODE, POD, as_sent, as_update, canonical
+from bcs_sync.systems.cmdb.kube.fields import (
+    HOLDER,
+    HOLDER_TABLE,
+    NAMESPACE,
+    NODE,
+    POD,
+    as_sent,
+    as_update,
+    canonical,
+    cmdb_name,
+    digest,
+)
+from bcs_sync.systems.cmdb.kube.operators import Operators
+from bcs_sync.systems.cmdb.kube.placement import Placement
+from bcs_sync.systems.cmdb.kube.places import Place, parents_of, place_of
 from bcs_sync.systems.cmdb.kube.reading import Reading
-from bcs_sync.systems.cmdb.kube.tree import Place, parents_of, place_of
 
 Json = dict[str, Any]
 
@@ -22,6 +36,10 @@ _NODES_PER_CALL, _RECORDS_PER_CALL = 100, 200
 _INVALID = 1199006
 # No permission, or the database's own trouble: no single record is to blame.
 _ABOUT_THE_WHOLE_CALL = (9900403, 1199017, 1199066)
+_NEEDS_ITS_OBJECT = (
+    "its project decides its business, so it is made only from its own object; "
+    "if Namespaces are not read, name it in `namespaces` of the first [[clusters.businesses]]"
+)
 
 
 def _rank(table: str) -> int:
@@ -34,12 +52,14 @@ class Writing:
         reading: Reading,
         *,
         may_replace: Mapping[Place, Replacing],
-        business_of: Callable[[str], int | None],
+        placement: Placement,
+        takes_guests: bool,
         is_missing: Callable[[int], bool],
-        operator: str,
+        operators: Operators,
     ) -> None:
         self._reading, self._tree, self._client, self._hosts = reading, reading.tree, reading.tree.client, reading.hosts
-        self._business_of, self._is_missing, self._operator = business_of, cache(is_missing), operator
+        self._placement, self._takes_guests = placement, takes_guests
+        self._is_missing, self._operators, self._ownership = cache(is_missing), operators, self._tree.ownership
         self._may_replace = dict(may_replace)
         # What was made or updated, as it should read back.
         self._sent: dict[Place, Json] = {}
@@ -101,13 +121,16 @@ class Writing:
                 "hostname": child.get("hostname"),
             }
         if parent.table == NAMESPACE:
-            return {"bk_biz_id": biz_id} if (biz_id := self._business_of(parent.name)) else None
-        return {}
+            biz_id = self._placement.business_unseen(parent.name, takes_guests=self._takes_guests)
+            return {"bk_biz_id": biz_id} if biz_id else None
+        return {"custom": child["custom"]} if "custom" in child else {}
 
     def _is_ready(self, place: Place, body: Json) -> bool:
         for parent in parents_of(place, body):
             if parent not in self._stored:
-                cause = self.outcomes.get(parent) or "that has no record yet"
+                cause = self.outcomes.get(parent) or (
+                    _NEEDS_ITS_OBJECT if parent.table == NAMESPACE else "that has no record yet"
+                )
                 self.outcomes[place] = Blocked(f"it waits for its {parent}: {cause}")
                 return False
         if place.namespace and self._is_missing(biz_id := self._business(place, {})):
@@ -135,6 +158,7 @@ class Writing:
                     update = as_update(table, body, stored)
                     self._client.update(table, stored["id"], update, biz_id=self._business(place, stored))
                     self._sent[place] = body | fixed
+                    self._stored[place][0] = stored | update
                 self.outcomes[place] = None
             except (Blocked, Refused, WouldReplace) as error:
                 self.outcomes[place] = error
@@ -145,24 +169,21 @@ class Writing:
             bound_to = self._id(place, "bk_host_id") if place in self._stored else None
             return {"bk_cluster_id": self._tree.cluster["id"], "bk_host_id": self._hosts.of(body, bound_to)}
         if place.table == NAMESPACE:
-            # Unless the settings place it, its business is only what an earlier look at CMDB found.
-            stays = place in self._stored and not body.get("is_placed")
-            biz_id = self._id(place, "bk_biz_id") if stays else body["bk_biz_id"]
+            current = self._id(place, "bk_biz_id") if place in self._stored else None
+            biz_id = self._placement.business_for(body, current, takes_guests=self._takes_guests)
             if self._is_missing(biz_id):
                 raise Blocked(no_such_business(biz_id))
             return {"bk_cluster_id": self._tree.cluster["id"], "bk_biz_id": biz_id}
-        return {"bk_namespace_id": self._id(Place(NAMESPACE, "", place.namespace))}
+        return {"bk_namespace_id": self._id(Place(NAMESPACE, "", place.namespace)), **body.get("custom", {})}
 
     def _put_pods(self, wanted: Mapping[Place, Json]) -> None:
         single = [self._stored[place][0] for place in wanted if len(self._stored.get(place, ())) == 1]
         for pod in self._reading.containers.added_to(single):
-            place = place_of(POD, pod)
-            host_id = self._id(Place(NODE, "", wanted[place]["node_name"]), "bk_host_id")
-            if canonical(POD, pod) == canonical(POD, wanted[place]) and pod.get("bk_host_id") == host_id:
-                self.outcomes[place] = None
+            self._leave_if_possible(place := place_of(POD, pod), pod, wanted[place])
         for place in wanted.keys() - self.outcomes.keys():
             if workload := self._tree.foreign_pods.get(place):
-                self.outcomes[place] = Blocked(f"another tool has recorded it under its {workload}")
+                advice = self._ownership.way_to_adopt(workload)
+                self.outcomes[place] = Blocked(f"another tool has recorded it under its {workload}{advice}")
             elif place in self._stored and self._may_replace[place] < Replacing.ITSELF:
                 self.outcomes[place] = WouldReplace("CMDB cannot update a pod, so it must be deleted and made again")
         changed = [place for place in wanted if place not in self.outcomes]
@@ -176,6 +197,14 @@ class Writing:
         self._sent |= {place: wanted[place] for place in cleared}
         self._create(POD, {place: self._new_pod(place, wanted[place]) for place in cleared})
 
+    def _leave_if_possible(self, place: Place, stored: Json, wanted: Json) -> None:
+        if stored.get("bk_host_id") != self._id(Place(NODE, "", wanted["node_name"]), "bk_host_id"):
+            return
+        if (held := digest(POD, stored)) in (digest(POD, wanted), *inherited.other_forms(wanted)):
+            self.outcomes[place] = None
+        elif inherited.is_kept(stored, wanted) and self._may_replace[place] < Replacing.ITSELF:
+            self.outcomes[place] = Altered(inherited.why_kept(stored, wanted), digest=held)
+
     def _new_pod(self, place: Place, body: Json) -> Json:
         namespace, node, workload = parents_of(place, body)
         fields = canonical(POD, body)
@@ -184,11 +213,11 @@ class Writing:
                 "bk_cluster_id": self._tree.cluster["id"],
                 "bk_namespace_id": self._id(namespace),
                 "bk_node_id": self._id(node),
-                "ref": {"kind": body["ref"]["kind"], "id": self._id(workload)},
+                "ref": {"kind": cmdb_name(body["ref"]["kind"]), "id": self._id(workload)},
             },
             "bk_host_id": self._id(node, "bk_host_id"),
             "name": place.name,
-            "operator": [body.get("creator") or self._operator],
+            "operator": [self._operators.of(body, (self._stored[each][0] for each in (workload, namespace)))],
             "containers": [{"image": ""} | each for each in fields.get("containers", ())],
         }
 
@@ -222,15 +251,14 @@ class Writing:
 
     def _explain_refused_deletions(self, table: str, places: Sequence[Place]) -> None:
         """The code for "it has dependants" is that of any invalid request, so only a look can tell."""
-        parents: dict[Place, Place | None] = {}
+        obstacles: dict[Place, str] = {}
         for child, record in self._tree.below(table, [self._stored[place][0] for place in places]):
-            foreign = None if self._tree.is_ours(child.table, record) else child
             for parent in parents_of(child, record):
-                parents[parent] = parents.get(parent) or foreign
-        for place in parents.keys() & places:
+                obstacles[parent] = obstacles.get(parent) or self._ownership.obstacle(child, record)
+        for place in obstacles.keys() & places:
             refusal = self.outcomes[place]
-            if foreign := parents[place]:
-                self.outcomes[place] = Blocked(f"another tool has the {foreign} below it ({refusal})")
+            if obstacles[place]:
+                self.outcomes[place] = Blocked(f"{obstacles[place]} ({refusal})")
             else:
                 waiting = f"it is deleted once the records below it have gone ({refusal})"
                 self.outcomes[place] = Blocked(waiting, is_routine=True)
@@ -264,8 +292,8 @@ class Writing:
     def _remove_with_dependants(self, parent: Place) -> None:
         below: defaultdict[Place, list[Json]] = defaultdict(list)
         for place, record in self._tree.below(parent.table, self._stored[parent]):
-            if not self._tree.is_ours(place.table, record):
-                raise Blocked(f"it must be made anew, but another tool has the {place} below it")
+            if obstacle := self._ownership.obstacle(place, record):
+                raise Blocked(f"it must be made anew, but {obstacle}")
             below[place].append(record)
         self._require_leave(parent, [place for place in below if place.table != HOLDER_TABLE])
         self._stored |= below

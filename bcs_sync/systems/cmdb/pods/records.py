@@ -1,9 +1,12 @@
 """Pure conversion of a pod's facts into a CMDB record that fits the server's limits."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from ipaddress import IPv4Address
 from typing import Any
+
+import orjson
 
 from bcs_sync.systems import gojson
 from bcs_sync.systems.cmdb.pods.facts import PodFacts
@@ -13,6 +16,7 @@ Modules = Mapping[tuple[str, str], int]  # by set name and module name
 
 _SHORT_BYTES = 256
 _LONG_BYTES = 2000
+_LONGEST_LABEL_BYTES = 386  # that Kubernetes allows, as a pair of JSON
 _SET_ANNOTATION = "set.bkcmdb.bkbcs.tencent.com"
 _MODULE_ANNOTATION = "module.bkcmdb.bkbcs.tencent.com"
 _DEFAULT_MODULE = ("bkbcs", "bkbcs")
@@ -100,6 +104,16 @@ def _pairs(pairs: Mapping[str, str]) -> str:
     if len(kept) == 1 and not all(*kept.items()):
         return "{}"
     return _without_blanks(kept)
+
+
+def labels_in(record: Json) -> dict[str, Any] | None:
+    """None if they cannot be read, or if some may have been left out for lack of room."""
+    text = record.get("bk_pod_labels") or "{}"
+    if isinstance(text, str) and _size(text) <= _LONG_BYTES - _LONGEST_LABEL_BYTES:
+        with suppress(ValueError):
+            if isinstance(labels := orjson.loads(text), dict):
+                return {key.replace("\uff0e", "."): value for key, value in labels.items()}
+    return None
 
 
 def _containers(pod: PodFacts) -> str:

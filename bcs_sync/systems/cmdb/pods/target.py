@@ -19,7 +19,7 @@ from bcs_sync.systems.cmdb.pods.facts import (
     facts_of_pod,
     facts_of_taskgroup,
 )
-from bcs_sync.systems.cmdb.pods.records import Modules, choose_module, pod_record
+from bcs_sync.systems.cmdb.pods.records import Modules, choose_module, labels_in, pod_record
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.mesos import reports
 
@@ -45,7 +45,8 @@ class CmdbTarget(SimpleTarget):
     def records(self) -> Iterator[Record]:
         # A pod in a former business differs by its business id. It comes last, so that it is the one that counts.
         for client in (self._client, *self._former):
-            yield from (Record(self._address(pod), pod, _digest(pod)) for pod in client.pods(self._cluster.id))
+            for pod in client.pods(self._cluster.id):
+                yield Record(self._address(pod), pod, _digest(pod), labels=labels_in(pod))
 
     def comparable(self, body: Any) -> Any:
         fields = dict(zip(_FIELDS, _values(body), strict=True))

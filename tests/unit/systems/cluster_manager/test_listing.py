@@ -66,6 +66,7 @@ def test_the_sample_gives_its_clusters_businesses_and_fields(gateway, step):
         "network": ["198.51.100.0/24", "203.0.113.0/24", "192.0.2.128/25"],
     }
     assert clusters[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
+    assert (clusters[ONE].operator, clusters[TWO].operator) == ("operator-a", "platform")
     assert estate.notes.splitlines() == [
         "BCS-K8S-25003: in the status CONNECT-FAILURE, says cluster-manager; synced all the same",
         "BCS-K8S-40004: virtual, with its objects in a host cluster, says cluster-manager; not synced",

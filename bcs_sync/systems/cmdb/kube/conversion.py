@@ -1,0 +1,114 @@
+"""Turns objects into wanted records, and stored records into listed ones. Pure."""
+
+from typing import Any
+
+import orjson
+
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.api.specs import Setup
+from bcs_sync.api.target import Record, digest_of, no_record
+from bcs_sync.model.keys import Key, split_key
+from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos, inherited
+from bcs_sync.systems.cmdb.kube.context import Context, context_in
+from bcs_sync.systems.cmdb.kube.fields import COMPARES_ALL, NAMESPACE, NODE, POD, digest, is_custom, labels_of
+from bcs_sync.systems.cmdb.kube.from_kubernetes import part
+from bcs_sync.systems.cmdb.kube.hosts import binding_of
+from bcs_sync.systems.cmdb.kube.ownership import Ownership
+from bcs_sync.systems.cmdb.kube.placement import IS_UNASKED, Placement
+from bcs_sync.systems.cmdb.kube.places import Place, parents_of
+from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
+from bcs_sync.systems.kubernetes import objects
+from bcs_sync.systems.mesos import reports
+
+Json = dict[str, Any]
+
+NO_CUSTOM_WORKLOADS = "this CMDB has no custom workloads, which came with release 3.14.7; take out custom_workloads"
+
+
+class Conversion:
+    def __init__(self, setup: Setup[Cmdb, CmdbCluster], ownership: Ownership, placement: Placement) -> None:
+        self._cmdb, self._cluster, self._zone = setup.settings, setup.cluster, setup.site.timezone
+        self._ownership, self._placement = ownership, placement
+        self._unrecorded = self._cmdb.unrecorded_fields()
+        self._usual_tables = {kind: table for kind, table in ownership.tables.items() if not is_custom(table)}
+        self._custom_groups = {
+            kind: self._cluster.kubernetes_kinds()[kind] for kind in ownership.tables.keys() - self._usual_tables
+        }
+
+    def listed(self, place: Place, stored: Json) -> Record:
+        record = self._record(place, stored)._replace(labels=labels_of(stored))
+        return record._replace(identity=inherited.run_of(stored)) if stored.get(inherited.IS_KEPT) else record
+
+    def wanted(self, key: Key, content: bytes, context: bytes) -> Record:
+        kind, namespace, name = split_key(key)
+        if self._cluster.source == "zookeeper":
+            namespace, name, value = reports.report(kind, content, self._zone)
+        elif not (value := objects.decode(content)):
+            raise Unconvertible("its value is empty")
+        place = Place(self._ownership.tables[kind], namespace, name)
+        if not name or not (namespace or place.table in (NODE, NAMESPACE)):
+            raise Unconvertible("its value lacks a name or a namespace")
+        try:
+            if place.table == NODE:
+                return self._checked(place, from_kubernetes.node(value))
+            if place.table == NAMESPACE:
+                return self._namespace(place, value, context_in(context))
+            if place.table == POD:
+                return self._pod(place, value, context_in(context))
+            return self._workload(place, kind, value, context_in(context))
+        except (AttributeError, KeyError, TypeError):
+            raise Unconvertible(f"it does not have the shape of a {kind}") from None
+
+    def _namespace(self, place: Place, value: Json, context: Context) -> Record:
+        fields = {"labels": part(value, "metadata", "labels"), **self._placement.fields(place.name, value, context)}
+        record = self._checked(place, fields)._replace(remark=self._placement.remark(place.name, fields, context))
+        if fields.get(IS_UNASKED):  # no record has this digest, so there is a write, which looks the project up
+            return record._replace(digest=digest_of(orjson.dumps([record.digest, fields["project"]])))
+        return record
+
+    def _workload(self, place: Place, kind: str, value: Json, context: Context) -> Record:
+        if self._cluster.is_mesos:
+            return self._checked(place, from_mesos.workload(kind, value))
+        if is_custom(place.table):
+            if context.lacks_custom_workloads:
+                return no_record(self._ownership.address(place))._replace(remark=NO_CUSTOM_WORKLOADS)
+            return self._checked(place, from_kubernetes.custom_workload(kind, value))
+        # Only our own watcher tells a pod what its workload belongs to.
+        if self._cluster.source == "kubernetes" and from_kubernetes.is_part_of(kind, value, self._custom(context)):
+            return no_record(self._ownership.address(place))
+        return self._checked(place, from_kubernetes.workload(kind, value))
+
+    def _pod(self, place: Place, value: Json, context: Context) -> Record:
+        if self._cluster.is_mesos:
+            pod = from_mesos.pod(place.name, value)
+        else:
+            pod = from_kubernetes.pod(value, self._usual_tables, self._custom(context))
+        if pod is None:
+            return no_record(self._ownership.address(place))
+        for container in pod["containers"]:
+            for name in self._unrecorded:
+                del container[name]
+        pod[COMPARES_ALL] = self._cmdb.replace_inherited_pods
+        return self._checked(place, pod)._replace(alternatives=(inherited.run_of(pod), *inherited.other_forms(pod)))
+
+    def _custom(self, context: Context) -> dict[str, str | None]:
+        return {} if context.lacks_custom_workloads else self._custom_groups
+
+    def _checked(self, place: Place, fields: Json) -> Record:
+        """Links are looked up for a whole batch at once, so one that is not text would fail the others too."""
+        addresses = [*fields.get("internal_ip", ()), *fields.get("external_ip", ()), fields.get("host_ip") or ""]
+        if not all(isinstance(each, str) for each in (*addresses, *(at.name for at in parents_of(place, fields)))):
+            raise TypeError
+        return self._record(place, fields)
+
+    def _record(self, place: Place, fields: Json) -> Record:
+        whole = digest(place.table, fields)
+        needs = tuple(self._ownership.addresses(parents_of(place, fields)))
+        identity = whole if place.table == POD else _identity_of_parent(place.table, fields)
+        return Record(self._ownership.address(place), fields | {"table": place.table}, whole, needs, identity=identity)
+
+
+def _identity_of_parent(table: str, fields: Json) -> str:
+    if table == NODE:
+        return digest_of(binding_of(fields).encode())
+    return digest_of(str(fields.get("bk_biz_id")).encode()) if table == NAMESPACE else ""

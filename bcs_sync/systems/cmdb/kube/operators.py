@@ -1,0 +1,23 @@
+"""Who is named as the operator of a new pod. Pure."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from bcs_sync.systems.cmdb.kube.fields import labels_of
+from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
+
+Json = dict[str, Any]
+
+_LABELS = ("io.tencent.paas.creator", "io.tencent.paas.updater")
+
+
+class Operators:
+    def __init__(self, cmdb: Cmdb, cluster: CmdbCluster, *, has_cluster_manager: bool) -> None:
+        is_implied = has_cluster_manager or cluster.operator is not None
+        self._has_chain = is_implied if cmdb.operator_chain is None else cmdb.operator_chain
+        self._last = cluster.operator or cmdb.user
+
+    def of(self, pod: Json, parents: Iterable[Json]) -> str:
+        """`parents` are the records of its workload and its namespace."""
+        names = (labels_of(each).get(label) for each in parents for label in _LABELS if self._has_chain)
+        return str(pod.get("creator") or next(filter(None, names), self._last))

@@ -1,0 +1,67 @@
+"""Which of a cluster's records are ours, and the address of each. Pure."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from bcs_sync.model.keys import Key, make_key, split_key
+from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos
+from bcs_sync.systems.cmdb.kube.fields import CUSTOM_TABLE, HOLDER_TABLE, POD, is_custom, labels_of
+from bcs_sync.systems.cmdb.kube.places import Place, workload_of
+from bcs_sync.systems.cmdb.settings import CmdbCluster
+from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
+
+Json = dict[str, Any]
+
+_GAME_KINDS_BY_TABLE = {from_kubernetes.TABLES[kind]: kind for kind in GAME_KINDS}
+
+
+class Ownership:
+    def __init__(self, cluster: CmdbCluster, kinds: Collection[str]) -> None:
+        self._cluster = cluster
+        self.tables = from_mesos.READ | from_mesos.IMPLIED
+        self._pods_parents = {*self.tables.values(), HOLDER_TABLE}
+        if not cluster.is_mesos:
+            self.tables = {kind: from_kubernetes.TABLES.get(kind, f"{CUSTOM_TABLE}:{kind}") for kind in kinds}
+            self._pods_parents = {*self.tables.values(), *from_kubernetes.USUAL_WORKLOADS.values(), HOLDER_TABLE}
+        self.kinds_by_table = {table: kind for kind, table in self.tables.items()}
+        self.has_custom_workloads = any(map(is_custom, self.kinds_by_table))
+
+    def place(self, address: Key) -> Place:
+        kind, namespace, name = split_key(address)
+        return Place(self.tables.get(kind, ""), namespace, name)
+
+    def address(self, place: Place) -> Key:
+        return make_key(self.kinds_by_table[place.table], place.namespace, place.name)
+
+    def addresses(self, places: Iterable[Place]) -> Iterator[Key]:
+        """A holder has none, nor has a record of a kind that is not synced."""
+        return (self.address(each) for each in places if each.table in self.kinds_by_table)
+
+    def is_foreign_pod(self, table: str, record: Json) -> bool:
+        """Such a pod lies under a workload of a kind that only another tool records."""
+        return table == POD and workload_of("", record).table not in self._pods_parents
+
+    def obstacle(self, place: Place, record: Json) -> str:
+        """Why a record below another must stay, as the end of a sentence about that other. Empty if it may go."""
+        if place.table == HOLDER_TABLE:
+            return ""
+        workload = workload_of("", record) if place.table == POD else place
+        if place.table not in (POD, *self._pods_parents) or self.is_foreign_pod(place.table, record):
+            return f"another tool has the {place} below it{self.way_to_adopt(workload)}"
+        if not self._is_selected(place, record):
+            return f"the {place} below it is outside the cluster's selection"
+        return ""
+
+    def _is_selected(self, place: Place, record: Json) -> bool:
+        if not (kind := self.kinds_by_table.get(place.table)):
+            return False
+        return self._cluster.selects(self.address(place)) and self._cluster.selects_labels(kind, labels_of(record))
+
+    def way_to_adopt(self, workload: Place) -> str:
+        if self._cluster.is_mesos:
+            return ""
+        if kind := _GAME_KINDS_BY_TABLE.get(workload.table):
+            return f"; to take it over, add {kind}.tkex.tencent.com to extra_kinds"
+        if is_custom(workload.table):
+            return "; to take it over, add its kind to extra_kinds and to custom_workloads"
+        return ""
