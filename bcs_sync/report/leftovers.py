@@ -52,7 +52,7 @@ def idle_patterns(clusters: Iterable[Cluster]) -> list[str]:
     """Those that have matched no kind in any cluster. One may be misspelt, or wait for a definition."""
     given, matched = set(), set()
     for cluster in clusters:
-        for text in (each for each in (*(cluster.kinds or ()), *cluster.extra_kinds) if "*" in each):
+        for text in (each for each in (*(cluster.kinds or ()), *cluster.extra_kinds) if entry_of(each).is_pattern):
             given.add(text)
             versions = ((kind, each.rpartition("/")) for kind, each in cluster.found_kinds.items())
             if text in matched or any(

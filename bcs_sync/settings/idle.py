@@ -235,14 +235,15 @@ def _of_custom_workloads(cluster: Cluster, place: str) -> _Found:
 
 def _of_extra_kinds(settings: Settings, use: _Use, place: str) -> _Found:
     for index, text in enumerate(use.cluster.extra_kinds):
-        (kind, group, _), subject = entry_of(text), f"{place}.extra_kinds[{index}]"
+        kind, group, _ = entry = entry_of(text)
+        subject = f"{place}.extra_kinds[{index}]"
         if use.cluster.is_mesos:
             yield subject, "a Mesos cluster has no further kinds"
         elif use.cluster.kinds is None and kind in KUBERNETES_KINDS and group in (None, KUBERNETES_KINDS[kind]):
             yield subject, f"{kind} is one of the usual kinds"
-        elif kind != "*" and kind not in use.cluster.kubernetes_kinds():
+        elif not entry.is_pattern and kind not in use.cluster.kubernetes_kinds():
             yield subject, f"exclude_kinds has {kind}"
-        elif kind != "*" and kind not in _kinds_taken(settings, use):
+        elif not entry.is_pattern and kind not in _kinds_taken(settings, use):
             yield subject, f"no target of the cluster takes {kind}"
 
 

@@ -63,3 +63,4 @@ class Flower(Table):
 
 class Metrics(Table):
     listen: Listen = Address("127.0.0.1", 9108)
+    liveness_listen: Listen | None = None

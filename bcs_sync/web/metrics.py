@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,13 +30,22 @@ def serve(scope: Scope) -> None:
     settings = scope.settings
     logs.configure("metrics", settings.log_format)
     Reloader("metrics").start()
-    stop, listen = stop_on_signal(), (settings.metrics or Metrics()).listen
-    with naming_port_errors("metrics.listen", listen):
-        server = Server(partial(_answer, LiveScope(scope)), listen.port, listen.host)
-    with server:
+    stop, table = stop_on_signal(), settings.metrics or Metrics()
+    with ExitStack() as servers:
+        with naming_port_errors("metrics.listen", listen := table.listen):
+            servers.enter_context(Server(partial(_answer, LiveScope(scope)), listen.port, listen.host))
         _log.info("serving http://%s/metrics", listen)
+        if other := table.liveness_listen:
+            with naming_port_errors("metrics.liveness_listen", other):
+                servers.enter_context(Server(_answer_as_upstream, other.port, other.host))
+            _log.info("serving http://%s/healthz", other)
         while not stop.wait(0.5):
             liveness.touch(settings, "metrics")
+
+
+def _answer_as_upstream(request: Request) -> Response:
+    """bcs-k8s-watch's route serves as a probe for restarts, so it must not fail with storage."""
+    return Response(b"ok") if request.path.partition("?")[0].rstrip("/") == "/healthz" else NOT_FOUND
 
 
 def _answer(current: LiveScope, request: Request) -> Response:

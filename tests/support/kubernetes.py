@@ -13,12 +13,18 @@ from tests.support.waiting import eventually
 
 TOKEN = "admin-token"
 UNCACHED = "ServiceAccount"
-_PLURALS = {"NetworkPolicy": "networkpolicies", "Endpoints": "endpoints", "Ingress": "ingresses"}
+_PLURALS = {
+    "StorageClass": "storageclasses",
+    "NetworkPolicy": "networkpolicies",
+    "Endpoints": "endpoints",
+    "Ingress": "ingresses",
+}
 
 
 class ApiServer(RealServer):
-    def __init__(self, folder, etcd):
+    def __init__(self, folder, etcd, service_range="10.96.0.0/24"):
         super().__init__(folder)
+        self._service_range = service_range
         self.etcd, self.url = etcd, f"https://{self.address}"
         self.authority = trustme.CA()
         self.authority.cert_pem.write_to_path(folder / "ca.pem")
@@ -39,7 +45,7 @@ class ApiServer(RealServer):
         return [
             *("kube-apiserver", f"--etcd-servers={self.etcd.url}", f"--secure-port={self.port}"),
             *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"),
-            *("--service-account-issuer=test", "--service-cluster-ip-range=10.96.0.0/24"),
+            *("--service-account-issuer=test", f"--service-cluster-ip-range={self._service_range}"),
             *("--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount"),
             # The watch cache is on, as in a real cluster. Without it, compacting etcd expires a watch at once.
             f"--watch-cache-sizes={UNCACHED.lower()}s#0",

@@ -30,11 +30,24 @@ def _cmdb_synchronizer(context: typer.Context) -> None:
     drop_in("cmdb-synchronizer", context.args)
 
 
-@_command("import", epilog=examples("import bcs-mesos-watch.json > bcs-sync.toml"))
+@_command("k8s-watch", context_settings=_OWN_PARSER)
+def _k8s_watch(context: typer.Context) -> None:
+    """Run the fleet with bcs-k8s-watch's flags, variables, JSON file and filter file."""
+    from bcs_sync.cli.upstream.commands import k8s_watch
+
+    k8s_watch(context.args)
+
+
+@_command(
+    "import",
+    epilog=examples(
+        "import bcs-mesos-watch.json > bcs-sync.toml", "import */bcs-k8s-watch.json synchronizer.json > bcs-sync.toml"
+    ),
+)
 def _import(
     files: Annotated[list[Path], typer.Argument(help="The daemons' JSON files, and bcs-dns's Corefile.")],
 ) -> None:
     """Print the settings that equal upstream's files."""
-    from bcs_sync.cli.upstream.commands import import_files
+    from bcs_sync.cli.upstream.importing import import_files
 
     import_files(files)

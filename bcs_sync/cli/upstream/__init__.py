@@ -1,1 +1,1 @@
-"""Takes the flags and JSON files of bcs-mesos-watch and bcs-bkcmdb-synchronizer, and turns them into settings."""
+"""Takes the flags and files of upstream's daemons, and turns them into settings."""

@@ -1,4 +1,4 @@
-"""Each daemon's keys, and the settings that they amount to."""
+"""The keys of each daemon of release 1.21, and the settings that they amount to."""
 
 import re
 from pathlib import Path
@@ -35,14 +35,14 @@ Tables = dict[str, Any]
 
 NO_ETCD = "http://127.0.0.1:2379"
 SWITCHES = frozenset({"logtostderr", "alsologtostderr", "is_external", "etcd_feature"})
-_COMMON_WITHOUT_EFFECT = (
+COMMON_WITHOUT_EFFECT = (
     *("port", "ipv6_address", "insecure_address", "insecure_port", "external_ip", "external_ipv6", "external_port"),
     *("log_dir", "log_max_size", "log_max_num", "logtostderr", "alsologtostderr", "v", "vmodule"),
     *("stderrthreshold", "log_backtrace_at", "log_flush_frequency", "pid_dir"),
 )
 
 
-def _split(value: Any) -> Any:
+def split(value: Any) -> Any:
     return [word for word in re.split("[,;]", value) if word.strip()] if isinstance(value, str) else value
 
 
@@ -58,9 +58,9 @@ def _off(is_on: bool) -> bool:
     return is_on
 
 
-_File = Annotated[Path, AfterValidator(lambda path: with_home(path).absolute())]
+File = Annotated[Path, AfterValidator(lambda path: with_home(path).absolute())]
 _Interval = Annotated[Whole, Field(ge=10, le=604_800)]
-_Site = Annotated[HttpUrl, BeforeValidator(lambda value: with_scheme(value))]
+Site = Annotated[HttpUrl, BeforeValidator(lambda value: with_scheme(value))]
 
 
 class Daemon(BaseModel):
@@ -87,16 +87,12 @@ class Daemon(BaseModel):
         raise NotImplementedError
 
     def _tls(self) -> Tables | None:
-        files = zip(("ca_file", "cert_file", "key_file"), (getattr(self, key) for key in self.tls_keys), strict=True)
-        if not (table := {name: str(path) for name, path in files if path}):
-            return None
-        # Upstream verifies nothing, so its certificates seldom name the address in use.
-        return table | {"check_hostname": False}
+        return tls_table(*(getattr(self, key) for key in self.tls_keys))
 
 
 class MesosWatch(Daemon):
     without_effect = (
-        *_COMMON_WITHOUT_EFFECT,
+        *COMMON_WITHOUT_EFFECT,
         *("app_threads", "taskgroup_threads", "exportservice_threads", "is_external", "kubeconfig"),
         *("bcs_zookeeper_ipv6", "ls_address", "ls_ca_file", "ls_client_cert_file", "ls_client_key_file"),
         *("etcd_address", "etcd_ca", "etcd_cert", "etcd_key"),
@@ -107,11 +103,11 @@ class MesosWatch(Daemon):
     clusterinfo: Ensemble = "127.0.0.1:2181/blueking"
     bcs_zookeeper: Hosts = "127.0.0.1:2181"
     netservice_zookeeper: Hosts | None = None
-    storage_address: Annotated[list[HttpUrl], BeforeValidator(_split)] = []
+    storage_address: Annotated[list[HttpUrl], BeforeValidator(split)] = []
     metric_port: Annotated[Whole, Field(ge=0, le=65535)] = 8081
-    ca_file: _File | None = None
-    client_cert_file: _File | None = None
-    client_key_file: _File | None = None
+    ca_file: File | None = None
+    client_cert_file: File | None = None
+    client_key_file: File | None = None
     server_cert_file: str | None = None
     server_key_file: str | None = None
     store_driver: Annotated[str, ANY_CASE, AfterValidator(_zookeeper_only)] = "zookeeper"
@@ -125,10 +121,10 @@ class MesosWatch(Daemon):
             "netservice_zookeeper": self.netservice_zookeeper,
         }
         scheme = "https" if self.server_cert_file and self.server_key_file else None
-        return _given(
-            clusters=[_given(**cluster)],
-            storage=_given(urls=self.storage_address or None, tls=self._tls()),
-            election=_given(address=self.address, scheme=scheme),
+        return given(
+            clusters=[given(**cluster)],
+            storage=given(urls=self.storage_address or None, tls=self._tls()),
+            election=given(address=self.address, scheme=scheme),
             metrics={"listen": str(Address(self.address, self.metric_port))} if self.metric_port else None,
         )
 
@@ -138,7 +134,7 @@ class MesosWatch(Daemon):
 
 class Synchronizer(Daemon):
     without_effect = (
-        *_COMMON_WITHOUT_EFFECT,
+        *COMMON_WITHOUT_EFFECT,
         *("metric_port", "task_manager_type", "task_file"),
         *("ca_file", "server_cert_file", "server_key_file", "client_cert_file", "client_key_file"),
     )
@@ -146,13 +142,13 @@ class Synchronizer(Daemon):
 
     zk: Hosts = "127.0.0.1:2181"
     storage_zk: Hosts = "127.0.0.1:2181"
-    storage_ca: _File | None = None
-    storage_cert: _File | None = None
-    storage_key: _File | None = None
-    cmdb_addr: _Site
+    storage_ca: File | None = None
+    storage_cert: File | None = None
+    storage_key: File | None = None
+    cmdb_addr: Site
     cmdb_supplier_id: HeaderText = "0"
     cmdb_user: HeaderText | None = None
-    paas_addr: _Site
+    paas_addr: Site
     paas_env: Annotated[str, Field(pattern=r"^[\w-]*$")] = ""
     paas_cluster_env: str = ""
     paas_app_code: HeaderText | None = None
@@ -164,9 +160,9 @@ class Synchronizer(Daemon):
         return {
             "reconcile_interval": self.full_sync_interval,
             "bcs_zookeeper": self.zk,
-            "storage": _given(zookeeper=self.storage_zk, tls=self._tls()),
-            "cmdb": _given(url=self.cmdb_addr, user=self.cmdb_user, supplier_id=self.cmdb_supplier_id),
-            "paas": _given(
+            "storage": given(zookeeper=self.storage_zk, tls=self._tls()),
+            "cmdb": given(url=self.cmdb_addr, user=self.cmdb_user, supplier_id=self.cmdb_supplier_id),
+            "paas": given(
                 url=f"{self.paas_addr}/{self.paas_env}".rstrip("/"),
                 environment=self.paas_cluster_env,
                 app_code=self.paas_app_code,
@@ -181,16 +177,16 @@ class Synchronizer(Daemon):
 
 
 class HpaController(Daemon):
-    without_effect = (*_COMMON_WITHOUT_EFFECT, "kubeconfig", "metric_port", "server_cert_file", "server_key_file")
+    without_effect = (*COMMON_WITHOUT_EFFECT, "kubeconfig", "metric_port", "server_cert_file", "server_key_file")
     tls_keys = MesosWatch.tls_keys
 
     clusterid: ClusterId
     cluster_zookeeper: Hosts
     bcs_zookeeper: Hosts = "127.0.0.1:2181"
     cadvisor_port: Annotated[Whole, Field(ge=1, le=65535)] | None = None
-    ca_file: _File | None = None
-    client_cert_file: _File | None = None
-    client_key_file: _File | None = None
+    ca_file: File | None = None
+    client_cert_file: File | None = None
+    client_key_file: File | None = None
 
     def tables(self) -> Tables:
         cluster = {
@@ -198,7 +194,7 @@ class HpaController(Daemon):
             "zookeeper": f"{self.cluster_zookeeper}/blueking",
             "bcs_zookeeper": self.bcs_zookeeper,
         }
-        return {"clusters": [cluster], "autoscaler": _given(cadvisor_port=self.cadvisor_port, tls=self._tls())}
+        return {"clusters": [cluster], "autoscaler": given(cadvisor_port=self.cadvisor_port, tls=self._tls())}
 
 
 class DnsPlugin(Daemon):
@@ -212,10 +208,10 @@ class DnsPlugin(Daemon):
     cluster: ClusterId
     endpoints: Hosts
     endpoints_path: str = "/blueking"
-    storage: Annotated[list[_Site], BeforeValidator(_split)] = []
-    storage_ca: _File | None = None
-    storage_cert: _File | None = None
-    storage_key: _File | None = None
+    storage: Annotated[list[Site], BeforeValidator(split)] = []
+    storage_ca: File | None = None
+    storage_cert: File | None = None
+    storage_key: File | None = None
 
     @field_validator("endpoints_path")
     @classmethod
@@ -238,11 +234,19 @@ class DnsPlugin(Daemon):
             "id": f"BCS-MESOS-{self.cluster}" if self.cluster.isdecimal() else self.cluster,
             "zookeeper": f"{self.endpoints}/{self.endpoints_path.strip('/')}",
         }
-        return {"clusters": [cluster], "dns": _given(etcd=self.storage or [NO_ETCD], zone=self.zone, tls=self._tls())}
+        return {"clusters": [cluster], "dns": given(etcd=self.storage or [NO_ETCD], zone=self.zone, tls=self._tls())}
 
 
 DAEMONS: dict[str, type[Daemon]] = {"mesos-watch": MesosWatch, "cmdb-synchronizer": Synchronizer}
 
 
-def _given(**values: Any) -> Tables:
+def given(**values: Any) -> Tables:
     return {key: value for key, value in values.items() if value is not None}
+
+
+def tls_table(authority: Path | None, certificate: Path | None, key: Path | None) -> Tables | None:
+    files = {"ca_file": authority, "cert_file": certificate, "key_file": key}
+    if not (table := {name: str(path) for name, path in files.items() if path}):
+        return None
+    # Upstream verifies nothing, so its certificates seldom name the address in use.
+    return table | {"check_hostname": False}

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 from bcs_sync.api.table import cause_of
 from bcs_sync.cli.upstream import corefile
 from bcs_sync.cli.upstream.daemons import DAEMONS, SWITCHES, Daemon, DnsPlugin, HpaController, MesosWatch, Synchronizer
+from bcs_sync.cli.upstream.sections import plain
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings.loading import read_file
 
@@ -33,25 +35,34 @@ class _Parser(argparse.ArgumentParser):
 
 def parse_flags(command: str, arguments: list[str]) -> Flags:
     daemon = DAEMONS[command]
+    helps = {key: _help(daemon, key) for key in (*daemon.model_fields, *daemon.without_effect)}
+    epilog = (
+        f"Accepted without effect: {', '.join(daemon.without_effect)}. ZooKeeper's login comes from "
+        "BCS_SYNC_ZOOKEEPER_AUTH, and the key's passphrase from BCS_SYNC_STORAGE__TLS__KEY_PASSWORD."
+    )
+    return parse_flags_of(command, helps, epilog, arguments)
+
+
+def parse_flags_of(command: str, helps: dict[str, str], epilog: str, arguments: list[str]) -> Flags:
+    """`helps` has each key in plain spelling."""
     parser = _Parser(
         prog=f"bcs-sync {command}",
         usage="%(prog)s [-f FILE] [--KEY VALUE ...]",
         description="Runs the whole fleet with upstream's keys. Dashes and underscores in a flag are the same.",
-        epilog=f"Accepted without effect: {', '.join(daemon.without_effect)}. ZooKeeper's login comes from "
-        "BCS_SYNC_ZOOKEEPER_AUTH, and the key's passphrase from BCS_SYNC_STORAGE__TLS__KEY_PASSWORD.",
+        epilog=epilog,
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("--version", action="version", version=f"bcs-sync {version('bcs-sync')}")
     parser.add_argument("-f", "--file", type=Path, help="a JSON file with these keys; a flag beats it")
     parser.add_argument("--redis", metavar="URL", help="by default a private one is started")
-    for key in (*daemon.model_fields, *daemon.without_effect):
+    for key, text in helps.items():
         names = [f"--{key}", *filter(None, [_SHORT_FLAGS.get(key)])]
         value: dict[str, Any] = {"nargs": "?", "const": "true"} if key in SWITCHES else {}
-        parser.add_argument(*names, **value, metavar="VALUE", help=_help(daemon, key))
+        parser.add_argument(*names, **value, metavar="VALUE", help=text)
     parsed, unknown = parser.parse_known_args(list(map(_with_underscores, arguments)))
     if flags := [word.partition("=")[0] for word in unknown if word.startswith("-")]:
-        raise SettingsError(f"{flags[0]}: there is no such flag{_hint(daemon, flags[0].lstrip('-'))}")
+        raise SettingsError(f"{flags[0]}: there is no such flag{_hint(helps, flags[0].lstrip('-'))}")
     if unknown:  # not quoted, since it may be a secret that lost its flag
         raise SettingsError("a value stands without a flag; a JSON file is given with -f")
     values = vars(parsed)
@@ -66,30 +77,36 @@ def _help(daemon: type[Daemon], key: str) -> str:
 
 def _with_underscores(word: str) -> str:
     name, equals, value = word.partition("=")
-    return f"--{_plain(name[2:])}{equals}{value}" if name.startswith("--") else word
+    return f"--{plain(name[2:])}{equals}{value}" if name.startswith("--") else word
 
 
-def _plain(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
-
-
-def _parse(text: str) -> Any:
+def parse_any(text: str) -> Any:
     if corefile.is_corefile(text):
         return corefile.read_block(text)
     if not text.lstrip().startswith(("{", "[")):
         raise ValueError("expected a JSON object, which starts with {, or a Corefile with a bcsscheduler block")
+    return parse_json(text)
+
+
+def parse_json(text: str) -> Any:
     return json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number)
 
 
-def read_keys(file: Path) -> dict[str, Any]:
-    values = read_file(file, _parse)
+def read_object(file: Path, parse: Callable[[str], Any] = parse_any) -> dict[str, Any]:
+    values = read_file(file, parse)
     if not isinstance(values, dict):
         raise SettingsError(f"{file}: expected a JSON object")
+    return values
+
+
+def flat_keys(file: Path, written: dict[str, Any]) -> dict[str, Any]:
+    """Those of a daemon of release 1.21, in plain spelling."""
+    values = {plain(key): value for key, value in written.items()}
     if not isinstance(etcd := values.pop("etcdregistry", None) or {}, dict):
         raise SettingsError(f"{file}: etcdRegistry: expected a JSON object")
     if (count := len(values) + len(etcd)) > _MAX_KEYS:
         raise SettingsError(f"{file}: it has {count:,} keys, and the limit is {_MAX_KEYS:,}")
-    return values | etcd
+    return values | {plain(key): value for key, value in etcd.items()}
 
 
 def _number(text: str) -> float:
@@ -100,10 +117,10 @@ def _number(text: str) -> float:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in pairs:
-        if _plain(key) in values and values[_plain(key)] != value:
-            raise ValueError(f"{repr(_plain(key)[:100])[1:-1]} is given twice, with different values")
-        values[_plain(key)] = value
-    return values
+        if plain(key) in values and values[plain(key)] != value:
+            raise ValueError(f"{repr(plain(key)[:100])[1:-1]} is given twice, with different values")
+        values[plain(key)] = value
+    return dict(pairs)
 
 
 def daemon_of(file: Path, values: dict[str, Any]) -> type[Daemon]:
@@ -116,7 +133,8 @@ def daemon_of(file: Path, values: dict[str, Any]) -> type[Daemon]:
     if len(found := [each for each in _KNOWN if has_own_keys(each)]) != 1:
         raise SettingsError(
             f"{file}: expected the keys of one daemon: bcs-mesos-watch, such as cluster; bcs-bkcmdb-synchronizer, "
-            "such as paas_addr; bcs-hpacontroller, such as clusterid; or a Corefile with a bcsscheduler block"
+            "such as paas_addr or bcsapi; bcs-k8s-watch, such as default; "
+            "bcs-hpacontroller, such as clusterid; or a Corefile with a bcsscheduler block"
         )
     return found[0]
 
@@ -127,10 +145,11 @@ def interpret(
     """The daemon's configuration, and notes on the keys that were left aside."""
     # Upstream's templates leave "" where a value was not filled in.
     given = {key: value for key, value in (in_file | flags).items() if value is not None and str(value).strip()}
+    known = (*daemon.model_fields, *daemon.without_effect)
     notes = [
-        f"{file}: unknown key {key[:100]!r} is ignored, as upstream ignores it{_hint(daemon, key)}"
+        f"{file}: unknown key {key[:100]!r} is ignored, as upstream ignores it{_hint(known, key)}"
         for key in in_file
-        if key not in (*daemon.model_fields, *daemon.without_effect)
+        if key not in known
     ]
     if idle := [key for key in daemon.without_effect if key in given]:
         notes.append(f"these keys have no effect: {', '.join(idle)}")
@@ -145,6 +164,6 @@ def interpret(
         raise SettingsError("\n".join(lines)) from None
 
 
-def _hint(daemon: type[Daemon], key: str) -> str:
-    close = get_close_matches(key[:100], [*daemon.model_fields, *daemon.without_effect], n=1)
+def _hint(known: Iterable[str], key: str) -> str:
+    close = get_close_matches(key[:100], list(known), n=1)
     return f"; did you mean {close[0]}?" if close else ""

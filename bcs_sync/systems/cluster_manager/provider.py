@@ -31,6 +31,7 @@ _ABSENT = "missing from the list, but not known to be DELETED"
 class ClusterManagerProvider:
     def __init__(self, settings: ClusterManager) -> None:
         self._service = Service(settings, "clustermanager", right=_RIGHT)
+        self._business = {"biz_id": settings.biz_id} if settings.biz_id else {}
 
     def list_clusters(self, known: Mapping[str, Mapping[str, Any]] = {}) -> Listing:
         # Without `all=true`, since deleted clusters would count towards the 5,000 at which the list stops.
@@ -52,7 +53,7 @@ class ClusterManagerProvider:
                 notes[name] = reason
             else:
                 if status in IN_SERVICE or name in known:
-                    clusters[name] = keys_of(entry)
+                    clusters[name] = keys_of(entry) | self._business
                 if status != RUNNING:
                     notes[name] = f"in the status {status or 'of no name'}"
                 elif "biz_id" not in clusters[name]:

@@ -16,7 +16,7 @@ from pydantic import (
 from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.table import LocalPath
 from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import HttpUrl, Interval, Timeout, Token
+from bcs_sync.api.values import BizId, HttpUrl, Interval, Timeout, Token
 from bcs_sync.systems.kubernetes.gateway import Gateway
 
 
@@ -33,6 +33,7 @@ class ClusterManager(ProviderTable):
     tls: Tls | None = None
     timeout: Timeout = 20
     interval: Interval = 60
+    biz_id: BizId | None = None
 
     _token_file: Path | None = PrivateAttr(None)
 

@@ -31,7 +31,7 @@ FIXED_CLUSTER_FIELDS = ("xid", "vpc", "scheduling_engine")
 _CLUSTER_FIELDS = [*EDITABLE_CLUSTER_FIELDS, *FIXED_CLUSTER_FIELDS, "type"]
 
 
-def _annotation(text: str) -> str:
+def checked_annotation(text: str) -> str:
     if not re.fullmatch(r"([A-Za-z0-9.-]{1,253}/)?[A-Za-z0-9._-]{1,63}", text):
         raise ValueError("expected the key of an annotation, such as io.tencent.bcs.projectcode")
     return text
@@ -77,7 +77,7 @@ class Cmdb(Table):
     replace_inherited_pods: bool = False
     operator_chain: bool | None = None
     tenant_users: dict[HeaderText, HeaderText] = {}
-    project_annotation: Annotated[str, AfterValidator(_annotation)] = "io.tencent.bcs.projectcode"
+    project_annotation: Annotated[str, AfterValidator(checked_annotation)] = "io.tencent.bcs.projectcode"
 
     @model_validator(mode="after")
     def _check_gateway(self) -> Self:

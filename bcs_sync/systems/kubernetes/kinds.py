@@ -22,7 +22,7 @@ _GROUP = r"[A-Za-z0-9.-]{1,253}"
 
 
 class KindEntry(NamedTuple):
-    """Kind, Kind.group, or a pattern: *.group or *.group/version."""
+    """Kind, Kind.group, or a pattern: *.group, *.group/version or Kind.group/version."""
 
     kind: str
     group: str | None  # empty for the core group
@@ -30,13 +30,15 @@ class KindEntry(NamedTuple):
 
     @property
     def is_pattern(self) -> bool:
-        return self.kind == "*"
+        return self.kind == "*" or bool(self.version)
 
     def covers(self, kind: str, group: str | None, version: str = "") -> bool:
         """What is unknown of the kind counts as equal, but a pattern needs its group."""
+        if self.kind.lower() not in ("*", kind.lower()):
+            return False
         if self.is_pattern:
             return group == self.group and (not version or self.version in ("", version))
-        return kind.lower() == self.kind.lower() and (None in (group, self.group) or group == self.group)
+        return None in (group, self.group) or group == self.group
 
 
 def entry_of(text: str) -> KindEntry:
@@ -53,6 +55,10 @@ def checked_kind(text: str) -> str:
 
 
 def checked_entry(text: str) -> str:
+    if match := re.fullmatch(r"([^*/]+\.[^*/]+)/([A-Za-z0-9-]{1,63})/?", text):
+        if entry_of(kind := checked_kind(match[1])).kind in ONLY_BY_NAME:
+            raise ValueError(f"write {entry_of(kind).kind} without a version")
+        return f"{kind}/{match[2].lower()}"
     if "*" not in text:
         return checked_kind(text)
     if not re.fullmatch(rf"\*\.{_GROUP}(/[A-Za-z0-9-]{{1,63}})?", text := text.rstrip("/")):

@@ -8,6 +8,9 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
+from bcs_sync.systems.kubernetes.kinds import entry_of
+from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.settings import Mask
 
 Json = dict[str, Any]
@@ -79,11 +82,9 @@ class Masks:
     """Those of one kind. It remembers which of them have matched."""
 
     def __init__(self, masks: Iterable[Mask], kind: str) -> None:
-        self._masks = [
-            (mask, [_Path(steps) for steps in _readings(mask.path)])
-            for mask in masks
-            if mask.kind.partition(".")[0].lower() == kind.lower()
-        ]
+        masks = [mask for mask in masks if mask.kind.partition(".")[0].lower() == kind.lower()]
+        self._masks = [(mask, [_Path(steps) for steps in _readings(mask.path)]) for mask in masks if not mask.exact]
+        self._exact = [mask for mask in masks if mask.exact]
         self.forget_matches()
 
     def forget_matches(self) -> None:
@@ -91,11 +92,11 @@ class Masks:
         self._has_objects = False
 
     def apply(self, value: Json) -> None:
-        if not self._masks:
+        if not (self._masks or self._exact):
             return
         self._has_objects = True
         metadata = value["metadata"]
-        places: list[_Place] = []
+        places = [place for mask in self._exact for place in _exact_places(mask, value)]
         keys: set[str] = set()
         for number, (mask, paths) in enumerate(self._masks):
             if mask.namespace in ("", metadata.get("namespace", "")):
@@ -114,6 +115,24 @@ class Masks:
             for number, (mask, _) in enumerate(self._masks)
             if self._has_objects and number not in self._matched
         ]
+
+
+def _exact_places(mask: Mask, value: Json) -> Iterator[_Place]:
+    """As bcs-k8s-watch reads a mask: a step is a whole key, or an index that leads to an object in a list."""
+    group, wanted = group_of(str(value.get("apiVersion", ""))), entry_of(mask.kind).group
+    is_of_the_kind = group in BUILT_IN_GROUPS if wanted is None else group == wanted
+    if not is_of_the_kind or mask.namespace not in ("", value["metadata"].get("namespace", "")):
+        return
+    parent: Any = value
+    *way, last = mask.path
+    for step in way:
+        if isinstance(parent, list):
+            is_index = re.fullmatch(r"\+?[0-9]{1,9}", step) and int(step) < len(parent)
+            parent = parent[int(step)] if is_index and isinstance(parent[int(step)], dict) else None
+        else:
+            parent = parent.get(step) if isinstance(parent, dict) else None
+    if isinstance(parent, dict) and last in parent:
+        yield parent, last
 
 
 def _describe(mask: Mask) -> str:

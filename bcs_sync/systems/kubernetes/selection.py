@@ -69,6 +69,8 @@ class SelectingCluster(Cluster):
                 kind, group, _ = entry = entry_of(text)
                 if entry.is_pattern and self.source != "kubernetes":
                     raise ValueError(f'{key}: {text} needs source = "kubernetes"; name each kind')
+                if entry.is_pattern:
+                    continue
                 if group is not None and group != (own := KUBERNETES_KINDS.get(kind, groups.get(kind, group))):
                     other = f"{kind}.{own}" if own else f"Kubernetes's own {kind}"
                     raise ValueError(
@@ -96,9 +98,8 @@ class SelectingCluster(Cluster):
     def fixed_kinds(self) -> dict[str, str | None]:
         """Those that no pattern had to find."""
         groups: dict[str, str | None] = {}
-        for kind, group, _ in self.named_kinds():
-            if kind != "*":
-                groups[kind] = KUBERNETES_KINDS.get(kind, group if groups.get(kind) is None else groups[kind])
+        for kind, group, _ in (each for each in self.named_kinds() if not each.is_pattern):
+            groups[kind] = KUBERNETES_KINDS.get(kind, group if groups.get(kind) is None else groups[kind])
         groups |= KUBERNETES_KINDS if self.kinds is None else {}
         return {kind: group for kind, group in groups.items() if not self._excludes(kind, group)}
 

@@ -1,8 +1,15 @@
 """The keys of a Kubernetes cluster."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.values import Whole
@@ -20,6 +27,12 @@ class Mask(Table):
         Field(min_length=1, max_length=64),
         BeforeValidator(lambda value: value.split(".") if isinstance(value, str) else value),
     ]
+    exact: bool = False
+
+    @model_serializer(mode="wrap")
+    def _as_before(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Roles compare a digest of this, and release 0.1.0 has no `exact`."""
+        return {key: value for key, value in dump(self).items() if key != "exact" or value}
 
 
 class KubernetesCluster(SelectingCluster):
@@ -41,7 +54,7 @@ class KubernetesCluster(SelectingCluster):
         groups = {**KUBERNETES_KINDS, EVENT: "", **self.kubernetes_kinds()}
         names = [*groups, *(f"{kind}.{group}" for kind, group in groups.items() if group)]
         for index, mask in enumerate(self.masks):
-            if mask.kind.lower() not in map(str.lower, names) and not self.kind_patterns():
+            if mask.kind.lower() not in map(str.lower, names) and not (mask.exact or self.kind_patterns()):
                 raise ValueError(f"masks[{index}].kind: {mask.kind} is not synced; {suggestion(mask.kind, names)}")
         return self
 

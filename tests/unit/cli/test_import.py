@@ -5,8 +5,8 @@ import tomllib
 
 import pytest
 
-from bcs_sync.cli.upstream.commands import import_files
 from bcs_sync.cli.upstream.daemons import MesosWatch
+from bcs_sync.cli.upstream.importing import import_files
 from bcs_sync.cli.upstream.reading import interpret, parse_flags
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings import load_settings

@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from bcs_sync.api.errors import Unconvertible
-from bcs_sync.cli.upstream.commands import import_files
+from bcs_sync.cli.upstream.importing import import_files
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.net.registry import Member, parse_info
@@ -20,7 +20,7 @@ from bcs_sync.settings import Settings
 from bcs_sync.settings.loading import validate
 from bcs_sync.systems.mesos.export_deriver import ExportDeriver
 from tests.support.dns import endpoint
-from tests.support.upstream import COREFILE, SYNC, WATCH
+from tests.support.upstream import COREFILE, FILTER, K8S_WATCH, KUBE_SYNC, SYNC, WATCH, watcher_file
 from tests.support.values import SAMPLES
 from watcher.handover.elections import describe_member, has_died_here
 
@@ -141,21 +141,29 @@ FILES = [
     WATCH | {"ca_file": "ca", "server_cert_file": "a", "store_driver": "zookeeper", "log_dir": "logs"},
     SYNC | {"zk": "z", "cmdb_user": "u", "paas_app_code": "c", "paas_app_secret": "s", "full_sync_interval": 60},
     {"clusterid": "BCS-MESOS-10001", "cluster_zookeeper": "zk1:2181", "cadvisor_port": 8080},
+    K8S_WATCH | {"k8s": {"kubeconfig": "own"}},
+    KUBE_SYNC | {"synchronizer": {"bkBizID": 1, "hostID": 2, "customResourceTypes": {"BCS-K8S-1": ["App"]}}},
+    FILTER,
 ]
 
 
 def test_upstreams_files_become_settings_that_load_or_are_refused_by_name(tmp_path, capsys):
     chance, file, imported = random.Random(3), tmp_path / "upstream", 0
+    (watcher := tmp_path / "watcher").write_text(json.dumps(watcher_file(filterConfigPath="upstream")))
+    (tmp_path / "filter.json").write_text(json.dumps(FILTER))
+    for secret in ("bcs-token", "cmdb-app-secret"):
+        (tmp_path / secret).write_text("made-up")
     for _ in range(ROUNDS):
-        file.write_bytes(content := damaged(chance.choice(FILES), chance))
+        file.write_bytes(content := damaged(sample := chance.choice(FILES), chance))
         try:
-            import_files([file])
+            import_files([watcher if sample is FILTER else file])
         except SettingsError as error:
             refusal = str(error)
         else:
             refusal, imported = "", imported + 1
             tables = tomllib.loads(capsys.readouterr().out)
-            tables.get("storage", {}).pop("tls", None)  # its files are on another machine
+            for table in ("storage", "cluster_manager"):
+                tables.get(table, {}).pop("tls", None)  # its files are on another machine
             validate(tables, file, {}, origin=repr(content))
         assert all(line.startswith(str(file)) and line.isprintable() for line in refusal.splitlines()), content
     assert ROUNDS / 20 < imported < ROUNDS
