@@ -6,21 +6,23 @@ from collections.abc import Iterator
 from bcs_sync.fleet import presence
 from bcs_sync.fleet.reloading import Notice
 from bcs_sync.report.observe import Observation
+from bcs_sync.report.problem import Problem
 
 _NAMED_AT_MOST = 3
 
 
-def problems(seen: Observation) -> Iterator[str]:
+def problems(seen: Observation) -> Iterator[Problem]:
     refusing = defaultdict(list)
     for notice in seen.notices:
         if notice.error:
             refusing[notice.error].append(notice)
     for error, notices in refusing.items():
-        yield (
+        yield Problem(
+            "settings refused",
             f"the settings are refused by {_who(notices)}, so the last good ones stay in use: {error}. "
-            "Put that right before any role restarts"
+            "Put that right before any role restarts",
         )
-    yield from _disagreements(seen)
+    yield from (Problem("settings differ", each) for each in _disagreements(seen))
 
 
 def notes(seen: Observation) -> Iterator[str]:

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 
 from bcs_sync.model.words import duration
 from bcs_sync.report.observe import ClusterState
+from bcs_sync.report.problem import Problem
 
 _PATIENCE_SECONDS = 30
 _RECENT_SECONDS = 600
 
 
-def problems(state: ClusterState, name: str) -> Iterator[str]:
+def problems(state: ClusterState, name: str) -> Iterator[Problem]:
     target, now = state.targets[name], state.source.now
     if (log := target.log).failing_since and now - log.failing_since > _PATIENCE_SECONDS * 1000:
-        yield f"{log.failing:,} Events keep failing, such as {log.error}"
+        yield Problem("Events failing", f"{log.failing:,} Events keep failing, such as {log.error}")
     if log.lag > _PATIENCE_SECONDS and not (target.down or target.plan_error):
         why = "since it is paused" if target.paused_at else f"so {name} is too slow for them, or has no worker"
-        yield f"{log.pending:,} Events wait, the oldest for {log.lag:.0f} s, {why}"
+        yield Problem("Events behind", f"{log.pending:,} Events wait, the oldest for {log.lag:.0f} s, {why}")
 
 
 def notes(state: ClusterState, name: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Pure judgement of an observation: what is wrong, in sentences with a cause and a next step."""
+"""Pure judgement of an observation: its problems, each with a cause and a next step, and its notes."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,7 @@ from bcs_sync.report import agreement, events, scaling
 from bcs_sync.report.leftovers import describe_unselected, idle_patterns, leftover_notes
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.observe import ClusterState, Observation
+from bcs_sync.report.problem import Problem
 from bcs_sync.settings import Settings
 from bcs_sync.settings.idle import idle_settings
 
@@ -21,14 +22,22 @@ _TRY_CHECK = ". Once that is put right, as `bcs-sync check` shows, the fleet cat
 _ALIKE_NAMED_AT_MOST = 3
 
 
-def problems(seen: Observation) -> list[str]:
+def problems(seen: Observation) -> list[Problem]:
     settings = seen.scope.settings
-    found = [*_process_problems(seen), *agreement.problems(seen), *_discovery_problems(seen), *seen.errors]
+    found = [*_process_problems(seen), *agreement.problems(seen), *_discovery_problems(seen)]
+    found += [Problem("ledger unreadable", error, cluster) for cluster, error in seen.errors.items()]
     for each in seen.clusters:
-        found += [f"{each.cluster.id}: {problem}" for problem in _source_problems(settings, each)]
+        found += [problem.about(each.cluster.id) for problem in _source_problems(settings, each)]
         for name in each.targets:
-            found += [f"{each.cluster.id} {name}: {problem}" for problem in _target_problems(settings, each, name)]
+            found += [problem.about(each.cluster.id, name) for problem in _target_problems(settings, each, name)]
     return [*found, *scaling.problems(settings, seen.scaling)]
+
+
+def unhealthy_clusters(seen: Observation, found: list[Problem]) -> set[str]:
+    """Those that have a problem of their own, or write to a target that has one in every cluster."""
+    targets = {problem.target for problem in found if not problem.cluster}
+    writing = {each.cluster.id for each in seen.clusters if targets & each.targets.keys() and not each.cluster.dry_run}
+    return writing | {problem.cluster for problem in found if problem.cluster}
 
 
 def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
@@ -113,91 +122,117 @@ def _pause(state: ClusterState, name: str) -> str:
     return f"paused for {length}, and {target.pending:,} changes wait; run `{resume}`"
 
 
-def _discovery_problems(seen: Observation) -> Iterator[str]:
+def _discovery_problems(seen: Observation) -> Iterator[Problem]:
     settings, roster = seen.scope.settings, seen.roster
     for provider in settings.providers:
         title = providers.title_of(provider)
         if error := roster.answer_of(provider).error:
-            yield f"{title} cannot be read, so the list of clusters stays as it is: {error}"
+            yield Problem("provider down", f"{title} cannot be read, so the list of clusters stays as it is: {error}")
         elif provider in seen.scope.awaited(roster):
-            yield f"{title} has not listed the clusters yet; it is the watcher that asks"
+            yield Problem("provider unread", f"{title} has not listed the clusters yet; it is the watcher that asks")
     for cluster, refusal in providers.listed_clusters(settings, roster.answers).refusals.items():
         if seen.scope.covers(cluster):
-            yield refusal
+            yield Problem("cluster refused", refusal, cluster)
 
 
 def _overdue_after(settings: Settings) -> float:
     return 2 * settings.reconcile_interval + 60
 
 
-def _process_problems(seen: Observation) -> Iterator[str]:
+def _process_problems(seen: Observation) -> Iterator[Problem]:
     for pool, queues in unserved_queues(seen).items():
         if pool in (task_names.CONTROL, task_names.AUTOSCALE):
-            which = ", which reconciles" if pool == task_names.CONTROL else ""
+            which, target = ", which reconciles" if pool == task_names.CONTROL else "", None
         else:
             shards = ", ".join(queue.partition(".")[2] for queue in queues)
-            which = f" (shards {shards})" if len(queues) < seen.scope.settings.shards else ""
+            which, target = f" (shards {shards})" if len(queues) < seen.scope.settings.shards else "", pool
         if queues:
-            yield f"no worker serves {pool}{which}; start `bcs-sync worker --target {pool}`"
+            detail = f"no worker serves {pool}{which}; start `bcs-sync worker --target {pool}`"
+            yield Problem("no worker", detail, target=target)
     if not any(process.role == "beat" for process in seen.processes):
-        yield "beat is not running, so no reconciliation is scheduled; start `bcs-sync beat`"
+        yield Problem("no beat", "beat is not running, so no reconciliation is scheduled; start `bcs-sync beat`")
 
 
-def _source_problems(settings: Settings, state: ClusterState) -> Iterator[str]:
+def _source_problems(settings: Settings, state: ClusterState) -> Iterator[Problem]:
     source = state.source
     if not source.leader:
-        yield "no watcher is reading this cluster; start `bcs-sync watch`"
+        yield Problem("no watcher", "no watcher is reading this cluster; start `bcs-sync watch`")
         return
     if source.shards != settings.shards:
-        yield f"its watcher is set to {source.shards} shards, not {settings.shards}; give every role the same settings"
-    yield from source.problems
+        yield Problem(
+            "settings differ",
+            f"its watcher is set to {source.shards} shards, not {settings.shards}; give every role the same settings",
+        )
+    yield from (Problem("source troubled", each) for each in source.problems)
     if not source.coverage:
-        yield f"{source.error}{_TRY_CHECK}" if source.error else "its source is still being read; wait for it"
+        if source.error:
+            yield Problem("source down", f"{source.error}{_TRY_CHECK}")
+        else:
+            yield Problem("source unread", "its source is still being read; wait for it")
         return
     for reason in sorted(set(source.coverage.incomplete.values())):
-        yield f"{reason}. Until then nothing of that kind is deleted for being absent"
+        yield Problem("source incomplete", f"{reason}. Until then nothing of that kind is deleted for being absent")
     if (age := (source.now - source.snapshot_began) / 1000) > _overdue_after(settings):
-        yield f"the last full read of its source was {age:.0f} s ago; see the watcher's log"
+        yield Problem(
+            "snapshot overdue", f"the last full read of its source was {age:.0f} s ago; see the watcher's log"
+        )
 
 
-def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[str]:
+def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[Problem]:
     target = state.targets[name]
     if not target.has_turn and state.source.leader:
         reason = target.standby_reason or "the watcher has stalled"
-        yield f"standing by, and writing nothing: {reason}. See docs/migrating.md"
+        yield Problem("standing by", f"standing by, and writing nothing: {reason}. See docs/migrating.md")
     if target.context_error and not (target.down or target.plan_error):
-        yield f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
-    if target.paused_at and target.lag > MAX_LAG_SECONDS:
-        yield _pause(state, name)
-    elif target.paused_at and handover.is_swept_by_upstream(name, state.source):
-        yield "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
-    elif target.throttled and (target.lag > MAX_LAG_SECONDS or target.plan_error):
-        yield f"{target.pending:,} changes wait, since {target.throttled}; consider max_writes_per_second"
-    elif target.down:
-        yield f"the target is down, and {target.pending:,} changes wait for it: {target.down}{_TRY_CHECK}"
-    elif target.plan_error:
-        yield f"the target cannot be listed: {target.plan_error}{_TRY_CHECK}"
-    elif not target.has_turn:
-        pass
-    elif target.lag > MAX_LAG_SECONDS:
-        yield f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s, {_why_behind(state, name)}"
-    elif state.source.coverage and not target.planned:
-        yield "its first reconciliation has not finished; wait for it, or see the control pool's log"
-    elif state.source.coverage and (target.plan_age or 0) > _overdue_after(settings):
-        yield f"the last reconciliation was {target.plan_age:.0f} s ago; see the control pool's log"
+        detail = f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
+        yield Problem("context unread", detail)
+    if problem := _why_not_in_step(settings, state, name):
+        yield problem
     for kind, count in target.held.items():
         because = target.report.held_because.get(kind, "the guard holds them")
         approval = how_to_approve(state.cluster.id, name, target.held)
-        yield f"deletion of {count:,} {kind} record{'' if count == 1 else 's'} is held: {because}. {approval}"
+        detail = f"deletion of {count:,} {kind} record{'' if count == 1 else 's'} is held: {because}. {approval}"
+        yield Problem("deletions held", detail)
     yield from failure_problems(target)
     yield from _object_problems(target)
     yield from events.problems(state, name)
     if (plans := target.findings.plans_with_rewrites) >= _REPAIRS_THAT_SHOW_ANOTHER_WRITER:
         daemon = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
-        yield (
+        yield Problem(
+            "second writer",
             f"{_rewrites(target)}, and has written some before each of the last {plans} reconciliations. "
-            f"If {daemon} or a second fleet still runs for this cluster, stop it; see docs/migrating.md"
+            f"If {daemon} or a second fleet still runs for this cluster, stop it; see docs/migrating.md",
         )
+
+
+def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Problem | None:
+    """Only the first reason, since the later ones follow from it."""
+    target = state.targets[name]
+    if target.paused_at and target.lag > MAX_LAG_SECONDS:
+        return Problem("paused", _pause(state, name))
+    if target.paused_at and handover.is_swept_by_upstream(name, state.source):
+        detail = "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
+        return Problem("paused", detail)
+    if target.throttled and (target.lag > MAX_LAG_SECONDS or target.plan_error):
+        detail = f"{target.pending:,} changes wait, since {target.throttled}; consider max_writes_per_second"
+        return Problem("throttled", detail)
+    if target.down:
+        detail = f"the target is down, and {target.pending:,} changes wait for it: {target.down}{_TRY_CHECK}"
+        return Problem("target down", detail)
+    if target.plan_error:
+        return Problem("target down", f"the target cannot be listed: {target.plan_error}{_TRY_CHECK}")
+    if not target.has_turn:
+        return None
+    if target.lag > MAX_LAG_SECONDS:
+        detail = f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s"
+        return Problem("behind", f"{detail}, {_why_behind(state, name)}")
+    if state.source.coverage and not target.planned:
+        detail = "its first reconciliation has not finished; wait for it, or see the control pool's log"
+        return Problem("not reconciled", detail)
+    if state.source.coverage and (target.plan_age or 0) > _overdue_after(settings):
+        detail = f"the last reconciliation was {target.plan_age:.0f} s ago; see the control pool's log"
+        return Problem("not reconciled", detail)
+    return None
 
 
 def _rewrites(target: TargetState) -> str:
@@ -212,7 +247,7 @@ def _why_behind(state: ClusterState, name: str) -> str:
     return f"and none is being written; see the other problems here, or else the log of the {name} pool"
 
 
-def failure_problems(target: TargetState) -> Iterator[str]:
+def failure_problems(target: TargetState) -> Iterator[Problem]:
     named, refused = [], defaultdict(list)
     for key, failure in target.failures.items():
         if failure.unreadable:
@@ -224,19 +259,22 @@ def failure_problems(target: TargetState) -> Iterator[str]:
         named += [
             f"{each}: {error}. See `bcs-sync failed`, and `bcs-sync retry` once it is put right" for each in alike
         ]
-    yield from named[:_NAMED_AT_MOST]
     if len(named) > _NAMED_AT_MOST:
-        yield f"{target.failed:,} objects have failed in all; see `bcs-sync failed`"
+        named[_NAMED_AT_MOST:] = [f"{target.failed:,} objects have failed in all; see `bcs-sync failed`"]
+    yield from (Problem("objects failing", each) for each in named)
 
 
-def _object_problems(target: TargetState) -> Iterator[str]:
+def _object_problems(target: TargetState) -> Iterator[Problem]:
     for key, alteration in list(target.alterations.items())[:_ALIKE_NAMED_AT_MOST]:
         others = f" (one of {target.altered:,} such records)" if target.altered > _ALIKE_NAMED_AT_MOST else ""
-        yield f"{key}{others}: {alteration.reason}. It is not written again until it changes"
+        yield Problem(
+            "records altered", f"{key}{others}: {alteration.reason}. It is not written again until it changes"
+        )
     for skipped, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
-        yield f"{skipped} is not synced: {reason}"
+        yield Problem("objects skipped", f"{skipped} is not synced: {reason}")
     if contested := sorted(
         key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_THAT_SHOW_ANOTHER_WRITER
     ):
         others = " and others" if len(contested) > 1 else ""
-        yield f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"
+        detail = f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"
+        yield Problem("second writer", detail)

@@ -115,7 +115,7 @@ def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key
 def _in_ledger(scope: Scope, names: list[str], key: Key) -> InLedger:
     fleet = observe(scope)
     if not fleet.clusters:
-        raise SyncError(fleet.errors[0] if fleet.errors else "the fleet has not heard of this cluster yet")
+        raise SyncError(next(iter(fleet.errors.values()), "the fleet has not heard of this cluster yet"))
     [state] = fleet.clusters
     ledger = Inspector(scope.settings, state.cluster.id)
     moved = {name: ledger.moved(name).get(key, key) for name in names}

@@ -32,7 +32,7 @@ class Observation:
     clusters: list[ClusterState] = field(default_factory=list)
     processes: list[presence.Process] = field(default_factory=list)
     scaling: dict[str, ScalingState] = field(default_factory=dict)  # by cluster
-    errors: list[str] = field(default_factory=list)  # of the clusters whose ledger cannot be read
+    errors: dict[str, str] = field(default_factory=dict)  # by cluster, for those whose ledger cannot be read
     notices: list[reloading.Notice] = field(default_factory=list)
 
 
@@ -54,15 +54,15 @@ def observe(scope: Scope) -> Observation:
             settings = settings.model_copy(update={"shards": running.pop()})  # or every queue would seem unserved
             scope = replace(scope, settings=settings)
         roster = roster_store.load(settings) or Roster()
-        clusters, errors = [], []
+        clusters, errors = [], {}
         for cluster, names in by_cluster(scope.pairs(roster)):
             view = LedgerView(settings, cluster.id)
             try:
                 targets = {name: view.target(name) for name in names}
                 clusters.append(ClusterState(cluster, view.source(), targets))
             except SyncError as error:
-                errors.append(str(error))
+                errors[cluster.id] = str(error)
             except SlotMoving as error:
-                errors.append(f"{cluster.id}: {redis_client.describe_error(settings, error)}")
+                errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(settings, error)}"
         scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
         return Observation(scope, roster, clusters, processes, scaling, errors, notices)

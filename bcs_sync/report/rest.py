@@ -43,7 +43,7 @@ class Rest:
                 self.waiting_for = ["the roles have not taken up these settings"]
                 return False
             self.waiting_for = self._scope.waiting_reasons(seen.roster)
-            self.waiting_for += seen.errors
+            self.waiting_for += seen.errors.values()
             self.waiting_for += [work for each in seen.clusters for work in self._unfinished(each)]
         except SyncError as error:
             self.waiting_for = [str(error)]
@@ -52,7 +52,7 @@ class Rest:
         return not self.waiting_for
 
     def explanation(self) -> list[str]:
-        return self.waiting_for + (health.problems(self.seen) if self.seen else [])
+        return self.waiting_for + [str(each) for each in (health.problems(self.seen) if self.seen else ())]
 
     def _has_other_settings(self, process: presence.Process) -> bool:
         return any(process.settings.get(key, digest) != digest for key, digest in self._fingerprint.items())

@@ -4,20 +4,26 @@ from collections.abc import Iterator, Mapping
 
 from bcs_sync.ledger.scaling import ScalingState
 from bcs_sync.model.words import duration
+from bcs_sync.report.problem import Problem
 from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import AUTOSCALER
 
 _NAMED_AT_MOST = 10
 
 
-def problems(settings: Settings, states: Mapping[str, ScalingState]) -> Iterator[str]:
+def problems(settings: Settings, states: Mapping[str, ScalingState]) -> Iterator[Problem]:
     for cluster, state in states.items():
-        yield from (f"{cluster} autoscaler: {problem}" for problem in round_problems(settings, state))
+        for detail in round_problems(settings, state):
+            yield Problem("not scaling", detail).about(cluster, AUTOSCALER)
         named = [
-            f"{cluster} autoscaler {name}: {each.problem}" for name, each in state.memories.items() if each.problem
+            Problem("autoscaler failing", each.problem, cluster, AUTOSCALER, subject=f"{cluster} autoscaler {name}")
+            for name, each in state.memories.items()
+            if each.problem
         ]
         yield from named[:_NAMED_AT_MOST]
         if len(named) > _NAMED_AT_MOST:
-            yield f"{cluster}: {len(named):,} autoscalers have a problem in all; see `bcs-sync autoscalers`"
+            detail = f"{len(named):,} autoscalers have a problem in all; see `bcs-sync autoscalers`"
+            yield Problem("autoscaler failing", detail, cluster, AUTOSCALER, subject=cluster)
 
 
 def round_problems(settings: Settings, state: ScalingState) -> Iterator[str]:

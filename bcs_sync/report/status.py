@@ -6,6 +6,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.report import health
 from bcs_sync.report.observe import ClusterState, Observation, observe
+from bcs_sync.report.problem import Problem
 from bcs_sync.report.redis_servers import ledger_notes
 from bcs_sync.report.scope import Scope
 
@@ -18,9 +19,10 @@ def report(scope: Scope, settings_error: str = "") -> Json:
     """With `settings_error`, the scope has only what could be read of the settings."""
     try:
         seen = observe(scope)
-        problems = health.problems(seen)
+        found = health.problems(seen)
     except SyncError as error:
-        seen, problems = Observation(scope), [str(error)]
+        seen, found = Observation(scope), [Problem("ledger unreadable", str(error))]
+    problems, unhealthy = [str(each) for each in found], health.unhealthy_clusters(seen, found)
     if settings_error:
         # The roles' own word is enough, if it is about the same file.
         is_named = any(settings_error.split("\n")[0].rpartition("/")[2] in each.error for each in seen.notices)
@@ -29,7 +31,7 @@ def report(scope: Scope, settings_error: str = "") -> Json:
         "healthy": not problems,
         "problems": problems,
         "notes": [_PARTLY_READ] if settings_error else [*health.notes(seen), *ledger_notes(scope.settings)],
-        "clusters": [_cluster(each) for each in seen.clusters],
+        "clusters": [_cluster(each, is_healthy=each.cluster.id not in unhealthy) for each in seen.clusters],
         "processes": [
             {"role": each.role, "name": each.name, "shards": each.shards, "queues": each.queues}
             for each in seen.processes
@@ -37,7 +39,7 @@ def report(scope: Scope, settings_error: str = "") -> Json:
     }
 
 
-def _cluster(state: ClusterState) -> Json:
+def _cluster(state: ClusterState, *, is_healthy: bool) -> Json:
     source = state.source
 
     def age(time: int | None) -> float | None:
@@ -46,6 +48,7 @@ def _cluster(state: ClusterState) -> Json:
     time, key, action = source.newest or (0, "", "")
     return {
         "cluster": state.cluster.id,
+        "healthy": is_healthy,
         "watcher": source.leader,
         "objects": source.objects,
         "dry_run": state.cluster.dry_run,

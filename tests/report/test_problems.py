@@ -1,0 +1,47 @@
+"""Each problem knows its cause and its place, and so each cluster its own health."""
+
+import time
+
+import pytest
+
+from bcs_sync.fleet.presence import Presence
+from bcs_sync.model.objects import Coverage
+from bcs_sync.report import health
+from bcs_sync.report.observe import observe
+from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import report
+from bcs_sync.settings import Settings
+from tests.support.ledger import Ledger
+
+
+@pytest.fixture
+def scope(redis):
+    """C is in step, and nobody watches D."""
+    storage = {"urls": ["http://127.0.0.1:1"]}
+    Ledger(redis.url, storage=storage).watcher.finish_snapshot(
+        Coverage(), began=round(time.time() * 1000), replan=False
+    )
+    clusters = [{"id": name, "zookeeper": f"127.0.0.1/{name}"} for name in "CD"]
+    return Scope(Settings(redis=redis.url, shards=1, storage=storage, clusters=clusters))
+
+
+def health_by_cluster(scope):
+    return {each["cluster"]: each["healthy"] for each in report(scope)["clusters"]}
+
+
+def test_a_problem_has_its_cause_cluster_and_target(scope):
+    assert [(each.cause, each.cluster, each.target) for each in health.problems(observe(scope))] == [
+        ("no worker", None, "storage"),
+        ("no worker", None, None),
+        ("no beat", None, None),
+        ("no watcher", "D", None),
+    ]
+
+
+def test_one_clusters_problem_leaves_the_other_healthy(scope):
+    Presence("worker", queues=["storage.0", "control"]).announce(scope.settings)
+    assert health_by_cluster(scope) == {"C": True, "D": False}
+
+
+def test_a_cluster_whose_target_has_no_worker_is_not_healthy(scope):
+    assert health_by_cluster(scope) == {"C": False, "D": False}
