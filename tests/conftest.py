@@ -3,12 +3,15 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
+from bcs_sync.settings import Settings
+
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.fleet import Fleet, own_fleet  # noqa: E402
 from tests.support.gateway import FakeGateway  # noqa: E402
 from tests.support.kubernetes import ApiServer, node  # noqa: E402
 from tests.support.ledger import Ledger  # noqa: E402
+from tests.support.postgresql import PostgreSql  # noqa: E402
 from tests.support.registry import Registry  # noqa: E402
 from tests.support.servers import Etcd, Redis, ZooKeeper  # noqa: E402
 from tests.support.targets import FakeCmdb, FakeNetservice, FakePaas, FakeStorage  # noqa: E402
@@ -57,6 +60,25 @@ def redis(tmp_path):
 @pytest.fixture
 def etcd(tmp_path):
     yield from _running(Etcd(tmp_path / "etcd").start())
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    yield from _running(PostgreSql().start())
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """Runs the test on an empty database of each sort. It is a value for `history.url`."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'history.db'}"
+    return request.getfixturevalue("postgresql").new_database()
+
+
+@pytest.fixture
+def database(database_url):
+    """Settings with nothing but that database."""
+    return Settings(history={"url": database_url})
 
 
 @pytest.fixture

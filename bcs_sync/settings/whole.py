@@ -28,6 +28,7 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, Cluster, ClusterTable
 from bcs_sync.settings.defaults import completed_table, validated
+from bcs_sync.settings.history import History
 from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, SOURCES, TARGETS
 from bcs_sync.settings.tables import Autoscaler, Election, Flower, Guard, Metrics, Sentinel
 from bcs_sync.systems.cmdb.settings import Cmdb
@@ -68,6 +69,7 @@ class Settings(Table):
     paas: Paas | None = None
     election: Election = Election()
     guard: Guard = Guard()
+    history: History = History()
     flower: Flower = Flower()
     metrics: Metrics | None = None
     dns: Dns | None = None

@@ -1,0 +1,154 @@
+"""The one way into the database.
+
+Each transaction has a connection of its own. So it is safe in any thread and after a fork, and follows the settings.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from sqlalchemy import Connection, StaticPool, Table, create_engine, inspect, select, text
+from sqlalchemy.dialects import postgresql as postgresql_sql
+from sqlalchemy.dialects import sqlite as sqlite_sql
+from sqlalchemy.exc import DBAPIError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.history import sqlite
+from bcs_sync.history.errors import DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.history.location import database_name, sqlite_file
+from bcs_sync.history.tables import database_format
+from bcs_sync.settings import Settings, state_dir
+
+__all__ = ["DatabaseUnavailable", "NoDatabaseYet", "identity", "insert", "lock", "transaction"]
+
+FORMAT_VERSION = 1
+LAST_STEP = 1
+_UPGRADE_SECONDS = 60
+_UPGRADE_LOCK = 0
+
+
+@contextmanager
+def transaction(settings: Settings, *, read_only: bool = False, timeout: float = 5) -> Iterator[Connection]:
+    """Commits unless the block raises. A writer first makes the database, or brings its tables up to date.
+
+    Connecting may take `timeout` seconds, and so may the rest. Every failure of the database is raised as
+    `DatabaseUnavailable`. If the commit itself fails, it may still have happened.
+    """
+    with _connected(settings, read_only, timeout) as connection:
+        step = _step_of(connection, settings)
+        if step >= LAST_STEP:
+            yield connection
+            return
+    if read_only and not step:
+        raise NoDatabaseYet(f"the database {database_name(settings)} is empty")
+    _upgrade(settings)
+    with _connected(settings, read_only, timeout) as connection:
+        yield connection
+
+
+def insert(connection: Connection, table: Table) -> postgresql_sql.Insert | sqlite_sql.Insert:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return sqlite_sql.insert(table) if connection.dialect.name == "sqlite" else postgresql_sql.insert(table)
+
+
+def lock(connection: Connection, number: int) -> None:
+    """Waits for every other writer that has taken this lock. SQLite has only one writer at a time anyway."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('bcs-sync'), :number)"), {"number": number})
+
+
+def identity(connection: Connection) -> str:
+    return str(connection.scalar(select(database_format.c.identity)))
+
+
+def _step_of(connection: Connection, settings: Settings) -> int:
+    """The last migration that it has had. A later release may have added steps that we do not know."""
+    if not inspect(connection).has_table(database_format.name):
+        if inspect(connection).has_table("alembic_version"):
+            raise DatabaseUnavailable(
+                f"the database {database_name(settings)} belongs to another program; give history.url one of its own"
+            )
+        return 0
+    if (version := connection.scalar(select(database_format.c.version))) != FORMAT_VERSION:
+        raise DatabaseUnavailable(
+            f"the database {database_name(settings)} has format {version}, and this release knows only format "
+            f"{FORMAT_VERSION}; upgrade bcs-sync"
+        )
+    return int(connection.scalar(text("SELECT version_num FROM alembic_version")))
+
+
+def _upgrade(settings: Settings) -> None:
+    from bcs_sync.history.migrations.upgrade import upgrade
+
+    with _connected(settings, False, _UPGRADE_SECONDS) as connection:
+        lock(connection, _UPGRADE_LOCK)
+        if _step_of(connection, settings) < LAST_STEP:  # unless another process was quicker
+            upgrade(connection)
+
+
+@contextmanager
+def _connected(settings: Settings, read_only: bool, timeout: float) -> Iterator[Connection]:
+    dialect, driver_error, connecting = _driver(settings, read_only, timeout)
+    is_late, is_connected = threading.Event(), False
+    try:
+        with connecting as (raw, interrupt), _deadline(timeout, is_late.set, interrupt):
+            is_connected = True
+            engine = create_engine(dialect, creator=lambda: raw, poolclass=StaticPool, hide_parameters=True)
+            with engine.begin() as connection:
+                if dialect == sqlite.DIALECT:
+                    # A writer that took its lock only later could not wait for it.
+                    connection.exec_driver_sql("BEGIN" if read_only else "BEGIN IMMEDIATE")
+                else:
+                    _limit_server(connection, timeout)
+                yield connection
+    except (DBAPIError, driver_error, OSError) as error:
+        if isinstance(error, OSError) and is_connected:
+            raise  # the caller's own
+        cause = f"no answer within {timeout:g} s" if is_late.is_set() else _cause_of(error)
+        raise DatabaseUnavailable(f"the database {database_name(settings)} cannot be used: {cause}") from None
+
+
+def _driver(
+    settings: Settings, read_only: bool, timeout: float
+) -> tuple[str, type[Exception], AbstractContextManager[tuple[Any, Callable[[], None]]]]:
+    if settings.history.url is None and not read_only:
+        try:
+            state_dir.folder(settings)
+        except SyncError as error:
+            raise DatabaseUnavailable(f"the database cannot be made: {error}") from None
+    if file := sqlite_file(settings):
+        return sqlite.DIALECT, sqlite.Error, sqlite.connect(file, read_only=read_only, timeout=timeout)
+    from bcs_sync.history import postgresql
+
+    assert settings.history.url
+    url = settings.history.url.get_secret_value()
+    return postgresql.DIALECT, postgresql.Error, postgresql.connect(url, timeout=timeout)
+
+
+def _limit_server(connection: Connection, timeout: float) -> None:
+    """So that it does not go on working, or hold locks, for a client that has given up or died."""
+    for name in ("statement_timeout", "idle_in_transaction_session_timeout"):
+        connection.exec_driver_sql(f"SET LOCAL {name} = {int(timeout * 1000) + 1000}")
+
+
+@contextmanager
+def _deadline(seconds: float, *actions: Callable[[], None]) -> Iterator[None]:
+    def act() -> None:
+        for action in actions:
+            action()
+
+    timer = threading.Timer(seconds, act)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def _cause_of(error: BaseException) -> str:
+    """The first line alone, since the later ones quote values."""
+    error = getattr(error, "orig", None) or error
+    return getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]

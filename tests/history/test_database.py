@@ -1,0 +1,132 @@
+"""Opening the database, on real SQLite and PostgreSQL."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import select, text
+
+from bcs_sync.errors import SettingsError
+from bcs_sync.history.database import LAST_STEP, DatabaseUnavailable, NoDatabaseYet, identity, insert, transaction
+from bcs_sync.history.location import sqlite_file
+from bcs_sync.history.tables import decisions, metadata
+from bcs_sync.local.servers import free_port
+from bcs_sync.settings import Settings, load_settings
+
+
+def decide(connection, content="paused"):
+    connection.execute(insert(connection, decisions).values(cluster="a", read_at=1.5, content=content))
+
+
+def decided(database):
+    with transaction(database, read_only=True) as connection:
+        return list(connection.scalars(select(decisions.c.content)))
+
+
+def run(database, statement, **options):
+    with transaction(database, **options) as connection:
+        connection.execute(text(statement))
+
+
+def test_the_migrations_give_todays_tables(database):
+    with transaction(database) as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, metadata) == []
+        assert context.get_current_revision() == str(LAST_STEP)
+
+
+def test_writers_that_start_at_once_share_one_database(database):
+    def start(_):
+        with transaction(database, timeout=30) as connection:
+            return identity(connection)
+
+    with ThreadPoolExecutor(6) as pool:
+        assert len(set(pool.map(start, range(6)))) == 1
+
+
+def test_a_block_that_raises_stores_nothing(database):
+    def fail():
+        with transaction(database) as connection:
+            decide(connection)
+            raise FileNotFoundError
+
+    with pytest.raises(FileNotFoundError):
+        fail()
+    assert decided(database) == []
+
+
+def test_text_that_no_database_takes_is_spelt_out(database):
+    with transaction(database) as connection:
+        decide(connection, "a\0b\udc80 é")
+    assert decided(database) == ["a\\x00b\\udc80 é"]
+
+
+def test_a_reader_makes_no_database(database, tmp_path):
+    with pytest.raises(NoDatabaseYet):
+        decided(database)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_newer_format_is_refused(database):
+    run(database, "UPDATE database_format SET version = 2")
+    with pytest.raises(DatabaseUnavailable, match=r"has format 2.*upgrade bcs-sync"):
+        decided(database)
+
+
+def test_a_later_step_of_the_same_format_is_accepted(database):
+    run(database, "UPDATE alembic_version SET version_num = '999'")
+    with transaction(database) as connection:
+        decide(connection)
+    assert decided(database) == ["paused"]
+
+
+def test_an_endless_query_is_cut_off(database):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
+    run(database, "SELECT 1")
+    with pytest.raises(DatabaseUnavailable, match=r"no answer within 0\.3 s"):
+        run(database, endless, timeout=0.3)
+
+
+def test_a_server_that_hangs_is_given_up(postgresql):
+    database, frozen = Settings(history={"url": postgresql.new_database()}), []
+
+    def freeze_and_ask():
+        with transaction(database, timeout=1) as connection:
+            frozen.append(connection.scalar(text("SELECT pg_backend_pid()")))
+            os.kill(frozen[0], signal.SIGSTOP)
+            decide(connection)
+
+    with pytest.raises(DatabaseUnavailable, match="no answer within 1 s"):
+        freeze_and_ask()
+    os.kill(frozen[0], signal.SIGCONT)
+
+
+@pytest.mark.parametrize("form", ["sync:marker@{}/fleet", "{}/fleet?password=marker", "{}/fleet?password=marker%"])
+def test_an_error_names_the_database_and_not_its_password(form):
+    address = f"127.0.0.1:{free_port()}"
+    with pytest.raises(DatabaseUnavailable, match=f"postgresql://{address}/fleet cannot be used") as caught:
+        decided(Settings(history={"url": f"postgresql://{form.format(address)}"}))
+    assert "marker" not in str(caught.value)
+
+
+def test_the_default_file_is_private_in_the_state_dir(tmp_path):
+    run(Settings(state_dir=tmp_path / "state"), "SELECT 1")
+    assert (tmp_path / "state/history.db").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_relative_file_lies_beside_the_settings(tmp_path):
+    (tmp_path / "a.toml").write_text('[history]\nurl = " SQLite:///data/past.db "')
+    assert sqlite_file(load_settings(tmp_path / "a.toml", {})) == tmp_path / "data/past.db"
+
+
+@pytest.mark.parametrize(
+    "url", ["mysql://u:marker@db/x", "sqlite://past.db", "sqlite:///:memory:", "postgresql://u:marker/x", "past.db"]
+)
+def test_a_wrong_url_is_refused_and_not_repeated(url, tmp_path):
+    (tmp_path / "a.toml").write_text(f'[history]\nurl = "{url}"')
+    with pytest.raises(SettingsError, match=r"history\.url: ") as caught:
+        load_settings(tmp_path / "a.toml", {})
+    assert "marker" not in str(caught.value)
