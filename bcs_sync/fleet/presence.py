@@ -58,6 +58,7 @@ def fingerprint(settings: Settings) -> dict[str, str]:
         values[name] = table and table.model_dump(include=set(_open_keys(table) if keys is None else keys), mode="json")
     for key in _OF_CMDB_SINCE_THE_FIRST_RELEASE:
         values[f"cmdb.{key}"] = getattr(settings.cmdb, key, None)
+    values["cluster_manager.tenants"] = sorted(getattr(settings.providers.get("cluster_manager"), "tenants", ()))
     for name in PROVIDERS.names:
         table = getattr(settings, name, None)
         values[name] = table and _in_order(table, PROVIDERS.load(name).agreed_keys or _open_keys(table))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.systems.kubernetes.kinds import entry_of
+from bcs_sync.systems.kubernetes.kinds import EVENT, entry_of
 
 
 def leftovers(settings: Settings, roster: Roster, cluster: Cluster) -> dict[str, list[str]]:
@@ -49,6 +49,28 @@ def describe_unselected(cluster: str, target: str, by_kind: Mapping[str, int]) -
 
 
 def idle_patterns(clusters: Iterable[Cluster]) -> list[str]:
+    """What the settings alone cannot tell, since it depends on the kinds that the clusters have."""
+    clusters = list(clusters)
+    return [*_unmatched_patterns(clusters), *_keys_for_unfound_kinds(clusters)]
+
+
+def _keys_for_unfound_kinds(clusters: list[Cluster]) -> Iterator[str]:
+    given, used = set(), set()
+    for cluster in clusters:
+        read = {kind.lower() for kind in (*cluster.kubernetes_kinds(), *([EVENT] if cluster.events else []))}
+        entries = {
+            *(("label_selectors", kind) for kind in cluster.label_selectors),
+            *(("masks", entry_of(mask.kind).kind) for mask in cluster.masks if not mask.exact),
+            *(("custom_workloads", kind) for kind in cluster.custom_workloads),
+        }
+        used |= {(key, kind) for key, kind in entries if kind.lower() in read}
+        if cluster.kind_patterns():
+            given |= entries
+    for key, kind in sorted(given - used):
+        yield f"{key}: no cluster syncs {kind}, so that entry has no effect"
+
+
+def _unmatched_patterns(clusters: list[Cluster]) -> list[str]:
     """Those that have matched no kind in any cluster. One may be misspelt, or wait for a definition."""
     given, matched = set(), set()
     for cluster in clusters:

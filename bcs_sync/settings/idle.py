@@ -229,7 +229,7 @@ def _of_custom_workloads(cluster: Cluster, place: str) -> _Found:
             yield subject, "a Mesos cluster has no further kinds"
         elif kind.lower() in usual:
             yield subject, f"{kind} is no custom kind to CMDB"
-        elif kind.lower() not in taken:
+        elif kind.lower() not in taken and not cluster.kind_patterns():
             yield subject, f"{kind} is not read; add it to extra_kinds"
 
 

@@ -1,6 +1,7 @@
 """BCS's API gateway, with cluster-manager and project-manager behind it, and real API servers as its clusters.
 
-No recording of these exists. They follow the source of BCS 1.30 and golden/today/samples.json.
+No recording of these exists. They follow the source of BCS 1.30 and golden/today/samples.json. Tenants follow the
+source of 1.31.0-alpha.32-tenant.
 """
 
 import json
@@ -46,6 +47,7 @@ class FakeGateway(Observed):
         self.tokens = {TOKEN}
         self.clusters = {}  # cluster-manager's database, by id
         self.unlisted = set()  # those that its list leaves out, as it does past 5,000
+        self.tenants = {}  # by id, if it has tenants; no entry tells them
         self.api_servers = {}  # by id; any other cluster has no tunnel
         self.projects = {}  # each code's businessID, as text
         self.is_exempt = True  # the token is a client's, and not a user's
@@ -80,12 +82,12 @@ class FakeGateway(Observed):
         if route := re.fullmatch(r"/clusters/(BCS-K8S-\d+)(/.*)", request.path):
             return self._pass_on(request, *route.groups())
         url = urlsplit(request.path)
-        query = dict(parse_qsl(url.query))
+        query, tenant = dict(parse_qsl(url.query)), request.headers.get("x-bk-tenant-id", "default")
         match unquote(url.path).split("/")[1:]:
             case ["bcsapi", "v4", "clustermanager", "v1", "cluster"]:
-                return self._list_clusters(query)
+                return self._list_clusters(query, tenant)
             case ["bcsapi", "v4", "clustermanager", "v1", "cluster", name]:
-                if name not in self.clusters:
+                if name not in self.clusters or self.tenants.get(name, tenant) != tenant:
                     return answer(code=1405420, message="record not found", result=False, data=None)
                 return answer(code=0, message="success", result=True, data=self.clusters[name])
             case ["bcsapi", "v4", "bcsproject", "v1", "projects"]:
@@ -99,13 +101,14 @@ class FakeGateway(Observed):
                 return answer(**SAMPLES["get_project_failure"]) if self.is_exempt else project_failure(40404, "none")
         return REFUSALS[404]
 
-    def _list_clusters(self, query):
+    def _list_clusters(self, query, tenant):
         listed = [
             each
             for name, each in self.clusters.copy().items()
             if name not in self.unlisted and (each["status"] != "DELETED" or query.get("all") == "true")
         ]
-        data = [*(each | {"is_shared": False} for each in listed), *(each for each in listed if each["is_shared"])]
+        own = [each for each in listed if self.tenants.get(each["clusterID"], tenant) == tenant]
+        data = [*(each | {"is_shared": False} for each in own), *(each for each in listed if each["is_shared"])]
         return answer(**SAMPLES["list_clusters_response"] | {"data": data})
 
     def _project(self, code):

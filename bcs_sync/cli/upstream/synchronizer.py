@@ -41,6 +41,7 @@ class _Own(Section):
     include: _Ids = Field([], alias="whiteList")
     exclude: _Ids = Field([], alias="blackList")
     custom_kinds: dict[_Id, Annotated[list[Kind], BeforeValidator(split)]] = Field({}, alias="customResourceTypes")
+    has_tenants: bool | None = Field(None, alias="enableMultiTenantMode")  # None in a release without tenants
 
 
 class _Client(Section):
@@ -89,7 +90,7 @@ class _SharedCluster(Section):
 
 
 class KubeSynchronizer(Section):
-    without_effect = ("bcslog", "rabbitmq", "metrics")
+    without_effect = ("bcslog", "rabbitmq", "metrics", "bkUser")
 
     synchronizer: _Own = _Own.model_validate({})
     client: _Client = _Client()
@@ -109,6 +110,7 @@ class KubeSynchronizer(Section):
                 include=own.include or None,
                 exclude=own.exclude or None,
                 biz_id=own.biz_id or None,
+                tenants=[""] if own.has_tenants else None,
                 tls=tls,
             ),
             "cmdb": given(
@@ -117,6 +119,7 @@ class KubeSynchronizer(Section):
                 user=_unless_encrypted(cmdb.bk_username),
                 app_code=_unless_encrypted(cmdb.app_code),
                 app_secret_file=cmdb.app_code and _SECRET_FILE,
+                tenant_id="default" if own.has_tenants is False else None,
                 project_annotation=self.shared_cluster.annotation_key_proj_code,
             ),
         }
@@ -144,6 +147,11 @@ class KubeSynchronizer(Section):
         for key, ours in (("app_code", "app_code"), ("bk_username", "user")):
             if _unless_encrypted(getattr(self.cmdb, key)) == "":
                 yield f"cmdb.{key} looks encrypted, and is left empty; give it again as cmdb.{ours}"
+        if self.synchronizer.has_tenants:
+            yield (
+                "the tenants are not looked up in bk-user; name them in cluster_manager.tenants, "
+                "and give cmdb.user's name in each as cmdb.tenant_users"
+            )
         if not self.bcsapi.has_gateway:
             yield "check cluster_manager.url: it must be the HTTP address of BCS's API gateway"
         yield "clusters are read through the gateway and not from storage, so the token needs a grant of GET on each"

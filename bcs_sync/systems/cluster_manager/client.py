@@ -14,9 +14,11 @@ _MAX_ANSWER_BYTES = 256 << 20
 
 
 class Service:
-    def __init__(self, table: ClusterManager, name: str, *, right: str) -> None:
+    def __init__(self, table: ClusterManager, name: str, *, right: str, tenant: str | None) -> None:
         self._url, self._right = f"{table.url}/bcsapi/v4/{name}/v1", right
         headers = {"Authorization": f"Bearer {table.token.get_secret_value()}"}
+        if tenant:
+            headers["X-Bk-Tenant-Id"] = tenant
         self._servers = Servers(lambda: [self._url], timeout=table.timeout, tls=table.tls, headers=headers)
 
     def get(self, path: str, read: Callable[[Any], _Answer]) -> _Answer:

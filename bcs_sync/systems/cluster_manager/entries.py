@@ -13,6 +13,7 @@ RUNNING, DELETED = "RUNNING", "DELETED"
 # The second is one failed probe, and reverts by itself.
 IN_SERVICE = (RUNNING, "CONNECT-FAILURE")
 INDEPENDENT, SHARED = "INDEPENDENT_CLUSTER", "SHARE_CLUSTER"  # in CMDB's words
+TENANT = "tenantID"  # the provider adds it, since cluster-manager tells it only by whose list has the entry
 _LONGEST_TEXT = 256
 
 
@@ -44,7 +45,7 @@ def keys_of(entry: Entry) -> dict[str, Any]:
     with suppress(ValueError):
         if biz_id := business_in(entry):
             keys["biz_id"] = biz_id
-    if tenant := text_in(entry, "tenantID"):
+    if tenant := text_in(entry, TENANT):
         keys["tenant_id"] = tenant
     if operator := text_in(entry, "creator") or text_in(entry, "updater"):
         keys["operator"] = operator

@@ -30,12 +30,12 @@ _RIGHT = "the right to read projects (BCSProject.GetProject)"
 class Projects:
     """Safe to share between threads. All those of a process share what they learn, for the table's `interval`."""
 
-    def __init__(self, table: ClusterManager) -> None:
-        global _directory
+    def __init__(self, table: ClusterManager, tenant: str | None = None) -> None:
+        tenant = tenant if table.tenants else None  # or else only CMDB has tenants
         with _lock:
-            if not _directory or _directory.table != table:
-                _directory = _Directory(table)
-            self._directory = _directory
+            if tenant not in _directories or _directories[tenant].table != table:
+                _directories[tenant] = _Directory(table, tenant)
+            self._directory = _directories[tenant]
 
     def business_of(self, code: str) -> int | None:
         """None if the project certainly has no business, or certainly does not exist. Any doubt is a TargetError."""
@@ -44,9 +44,9 @@ class Projects:
 
 
 class _Directory:
-    def __init__(self, table: ClusterManager) -> None:
+    def __init__(self, table: ClusterManager, tenant: str | None) -> None:
         self.table = table
-        self._service = Service(table, "bcsproject", right=_RIGHT)
+        self._service = Service(table, "bcsproject", right=_RIGHT, tenant=tenant)
         self._lock = threading.Lock()
         self._answers: dict[str, tuple[float, int | TargetError | None]] = {}  # each with the time at which it lapses
         self._outage: tuple[float, TargetError] | None = None
@@ -112,7 +112,7 @@ class _Directory:
         return self._service.get(f"/projects?{urlencode({'all': 'true', 'projectCode': code})}", _listed).get(code)
 
 
-_directory: _Directory | None = None
+_directories: dict[str | None, _Directory] = {}  # by tenant
 _lock = threading.Lock()
 
 

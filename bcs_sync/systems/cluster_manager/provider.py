@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -14,6 +14,7 @@ from bcs_sync.systems.cluster_manager.entries import (
     DELETED,
     IN_SERVICE,
     RUNNING,
+    TENANT,
     Entry,
     is_shared,
     keys_of,
@@ -26,16 +27,17 @@ from bcs_sync.systems.cluster_manager.settings import ClusterManager
 _SINGLE_GETS = 100
 _RIGHT = "the right to list and get clusters (ClusterManager.ListCluster and GetCluster)"
 _ABSENT = "missing from the list, but not known to be DELETED"
+_FOREIGN = "of a tenant that cluster_manager.tenants does not name"
 
 
 class ClusterManagerProvider:
     def __init__(self, settings: ClusterManager) -> None:
-        self._service = Service(settings, "clustermanager", right=_RIGHT)
+        self._service = cache(partial(Service, settings, "clustermanager", right=_RIGHT))
+        self._tenants = list(dict.fromkeys(settings.tenants))
         self._business = {"biz_id": settings.biz_id} if settings.biz_id else {}
 
     def list_clusters(self, known: Mapping[str, Mapping[str, Any]] = {}) -> Listing:
-        # Without `all=true`, since deleted clusters would count towards the 5,000 at which the list stops.
-        entries = self._service.get("/cluster", _entries)
+        entries, foreign = self._of_all_tenants() if self._tenants else (_by_id(self._list(None)), set())
         # A list that lacks only a shared cluster's second entry calls it independent.
         doubtful = [
             name
@@ -43,8 +45,9 @@ class ClusterManagerProvider:
             if name not in entries or (is_shared(keys) and not entries[name].get("is_shared"))
         ]
         entries |= {name: entries[name] | {"is_shared": True} for name in doubtful if name in entries}
-        entries |= self._singly(doubtful)
-        clusters, deleted, notes = {}, [], dict.fromkeys(known.keys() - entries.keys(), _ABSENT)
+        entries |= self._singly({name: known[name].get("tenant_id") for name in doubtful})
+        clusters, deleted = {}, []
+        notes = {name: _FOREIGN if name in foreign else _ABSENT for name in {*known, *foreign} - entries.keys()}
         for name, entry in entries.items():
             status = text_in(entry, "status")
             if status == DELETED:
@@ -60,28 +63,51 @@ class ClusterManagerProvider:
                     notes[name] = "without a business, which CMDB needs"
         return Listing(clusters, deleted=deleted, notes=notes)
 
-    def _singly(self, names: list[str]) -> Iterator[tuple[str, Entry]]:
-        for name in random.sample(names, min(len(names), _SINGLE_GETS)):
+    def _list(self, tenant: str | None) -> list[Entry]:
+        # Without `all=true`, since deleted clusters would count towards the 5,000 at which the list stops.
+        return self._service(tenant=tenant).get("/cluster", _entries)
+
+    def _of_all_tenants(self) -> tuple[dict[str, Entry], set[str]]:
+        """Their clusters; and the shared ones of other tenants, whose second entries are in every list."""
+        listed, owners = [], dict[str, str]()
+        for tenant in self._tenants:
             try:
-                yield name, self._service.get(f"/cluster/{quote(name, safe='')}", partial(_entry, name))
+                listed += (its_entries := self._list(tenant))
+            except TargetError as error:
+                raise TargetError(f"for the tenant {tenant}, {error}") from None
+            for name in (text_in(each, "clusterID") for each in its_entries if not each.get("is_shared")):
+                if owners.setdefault(name, tenant) != tenant:
+                    raise TargetError(
+                        f"it lists {name} for both {owners[name]} and {tenant}, so it has no tenants; "
+                        "remove cluster_manager.tenants, and give each cluster its tenant_id"
+                    )
+        entries = _by_id(listed)
+        return {name: entries[name] | {TENANT: owners[name]} for name in owners}, entries.keys() - owners.keys()
+
+    def _singly(self, tenants: Mapping[str, str | None]) -> Iterator[tuple[str, Entry]]:
+        """`tenants` has that of each cluster to ask for."""
+        for name in random.sample(list(tenants), min(len(tenants), _SINGLE_GETS)):
+            service, path = self._service(tenant=tenants[name]), f"/cluster/{quote(name, safe='')}"
+            try:
+                yield name, {TENANT: tenants[name]} | service.get(path, partial(_entry, name))
             except (Refused, Malformed):
                 continue  # an unknown id gets the code of a failed database
             except TargetError:
                 return  # each of the rest would wait as long
 
 
-def _entries(data: Any) -> dict[str, Entry]:
+def _entries(data: Any) -> list[Entry]:
     if not isinstance(data, list):
         raise Malformed("a list of clusters")
-    entries: dict[str, Entry] = {}
-    for entry in data:
-        name = text_in(entry, "clusterID")
-        # A shared cluster comes twice, and only one entry says that it is shared.
-        if name and not entries.get(name, {}).get("is_shared"):
-            entries[name] = entry
+    entries = [each for each in data if text_in(each, "clusterID")]
     if data and not entries:
         raise Malformed("a clusterID for each cluster")
     return entries
+
+
+def _by_id(entries: list[Entry]) -> dict[str, Entry]:
+    """A shared cluster comes twice, and only one entry says that it is shared."""
+    return {text_in(each, "clusterID"): each for each in sorted(entries, key=lambda each: bool(each.get("is_shared")))}
 
 
 def _entry(name: str, data: Any) -> Entry:

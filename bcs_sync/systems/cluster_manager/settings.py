@@ -16,7 +16,7 @@ from pydantic import (
 from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.table import LocalPath
 from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import BizId, HttpUrl, Interval, Timeout, Token
+from bcs_sync.api.values import LIST, BizId, HeaderText, HttpUrl, Interval, Timeout, Token
 from bcs_sync.systems.kubernetes.gateway import Gateway
 
 
@@ -34,6 +34,7 @@ class ClusterManager(ProviderTable):
     timeout: Timeout = 20
     interval: Interval = 60
     biz_id: BizId | None = None
+    tenants: Annotated[list[HeaderText], LIST] = []
 
     _token_file: Path | None = PrivateAttr(None)
 

@@ -74,10 +74,10 @@ def test_the_first_sync_remakes_no_pod_and_old_values_go_only_on_request_and_app
 
 def test_a_shared_cluster_follows_cluster_manager_and_its_projects_and_retires_in_its_tenant(fleet, api, gateway):
     (cmdb := fleet.use_kube_api()).add_host("192.0.2.10")
-    fleet.settings["cluster_manager"] = gateway.table
+    fleet.settings["cluster_manager"] = gateway.table | {"tenants": ["default", "blue"]}
     fleet.settings["defaults"] = {"targets": ["cmdb"], "label_selectors": {"Namespace": "shared", "Pod": "shared"}}
     fleet.settings["defaults"]["kinds"] = ["Namespace", "Node", "Pod"]
-    entry = gateway.add(ID, api, is_shared=True, tenantID="blue")
+    entry, gateway.tenants[ID] = gateway.add(ID, api, is_shared=True), "blue"
 
     def arrive(project):
         name = api.namespace(annotations={PROJECT: project}, labels={"shared": ""})
@@ -106,7 +106,8 @@ def test_a_shared_cluster_follows_cluster_manager_and_its_projects_and_retires_i
     entry["status"] = "DELETED"
     eventually(lambda: fleet.run("retire", ID, "--purge", expect=None).returncode == 0)
     assert not any(cmdb.application.tables.values())
-    assert {each.headers.get("x-bk-tenant-id") for each in cmdb.requests} == {"blue"}
+    calls = [*cmdb.requests, *(each for each in gateway.requests if "/bcsproject/" in each.path)]
+    assert {each.headers.get("x-bk-tenant-id") for each in calls} == {"blue"}
 
 
 def test_an_account_of_one_namespace_syncs_its_custom_workloads_and_leaves_the_rest(fleet, api):

@@ -1,6 +1,7 @@
 """`import` with the files of today's watchers and synchronizer."""
 
 import json
+import re
 import tomllib
 from types import SimpleNamespace
 
@@ -123,6 +124,18 @@ def test_the_synchronizers_file_gives_the_gateway_and_cmdb(run_import):
     )
     assert (cmdb["api"], cmdb["user"], cmdb["app_code"]) == ("kube", "admin", "example-app")
     assert cmdb["project_annotation"] == "io.tencent.bcs.projectcode"
+
+
+def test_a_synchronizer_with_tenants_asks_for_their_names(run_import):
+    done = run_import(synchronizer(enableMultiTenantMode=True) | {"bkUser": {"appSecret": "hunter2"}})
+    assert "name them in cluster_manager.tenants" in done.notes
+    assert not re.search("unknown key|hunter2", done.text)
+    with pytest.raises(SettingsError, match=r"cluster_manager.tenants"):
+        done.load()
+
+
+def test_a_synchronizer_whose_tenants_are_off_keeps_to_the_default_one(run_import):
+    assert run_import(synchronizer(enableMultiTenantMode=False)).load().cmdb.tenant_id == "default"
 
 
 def listed(settings, gateway):

@@ -15,8 +15,9 @@ TARGETS = {"storage": {"urls": ["http://127.0.0.1:1"]}, "cmdb": {"url": "http://
 
 
 class Estate:
-    def __init__(self, gateway, **settings):
-        self.settings, self.roster = Settings(cluster_manager=gateway.table, **TARGETS, **settings), Roster()
+    def __init__(self, gateway, tenants=(), **settings):
+        self.settings = Settings(cluster_manager=gateway.table | {"tenants": list(tenants)}, **TARGETS, **settings)
+        self.roster = Roster()
 
     def ask(self):
         """The clusters that are then synced."""
@@ -148,12 +149,12 @@ def test_an_empty_list_of_500_known_clusters_takes_a_bounded_number_of_gets(gate
 
 
 def test_a_strange_entry_harms_only_itself(gateway, estate):
-    gateway.add("BCS-K8S-3", businessID="", clusterName=7, networkSettings=[], tenantID="blue")
+    gateway.add("BCS-K8S-3", businessID="", clusterName=7, networkSettings=[])
     gateway.add("BCS-MESOS-4", engineType="mesos")
     gateway.add("../x")
     clusters = estate.ask()
     assert clusters.keys() == {ONE, TWO, "BCS-K8S-3"}
-    assert (clusters["BCS-K8S-3"].biz_id, clusters["BCS-K8S-3"].tenant_id) == (None, "blue")
+    assert clusters["BCS-K8S-3"].biz_id is None
     assert "BCS-K8S-3: without a business" in estate.notes
 
 
@@ -192,3 +193,45 @@ def test_a_table_of_a_deleted_cluster_is_named(gateway):
     gateway.clusters[ONE]["status"] = "DELETED"
     estate.ask()
     assert f"{ONE}: deleted, says cluster-manager; remove its [[clusters]] table" in estate.notes
+
+
+class TestTenants:
+    @pytest.fixture(autouse=True)
+    def _two_tenants(self, gateway):
+        gateway.add(ONE)
+        gateway.add(TWO, is_shared=True)
+        gateway.tenants = {ONE: "blue", TWO: "red"}
+
+    def tenants(self, estate):
+        return {name: each.tenant_id for name, each in estate.ask().items()}
+
+    @pytest.mark.parametrize("named", [["blue", "red"], ["red", "blue", "red"]])
+    def test_each_cluster_has_its_own_though_every_list_has_the_shared_ones(self, gateway, named):
+        assert self.tenants(estate := Estate(gateway, named)) == gateway.tenants
+        assert estate.ask()[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
+
+    def test_a_shared_cluster_of_another_is_passed_over(self, gateway):
+        assert self.tenants(estate := Estate(gateway, ["blue"])) == {ONE: "blue"}
+        assert f"{TWO}: of a tenant that cluster_manager.tenants does not name" in estate.notes
+
+    def test_a_missing_cluster_is_asked_after_in_its_own(self, gateway):
+        (estate := Estate(gateway, ["blue", "red"])).ask()
+        gateway.unlisted.add(TWO)
+        gateway.clusters[ONE]["status"] = "DELETED"
+        assert (self.tenants(estate), estate.notes) == ({TWO: "red"}, "")
+
+    def test_a_cluster_stays_in_one_that_is_no_longer_named(self, gateway):
+        (estate := Estate(gateway, ["blue", "red"])).ask()
+        estate.settings = Estate(gateway, ["blue"]).settings
+        assert self.tenants(estate) == gateway.tenants
+
+    def test_a_failed_list_names_its_tenant_and_changes_nothing(self, gateway):
+        before = (estate := Estate(gateway, ["blue", "red"])).ask()
+        gateway.fault = lambda request: request.headers["x-bk-tenant-id"] == "red" and DATABASE_FAILURE
+        assert estate.ask() == before
+        assert estate.answer.error.startswith("for the tenant red, ")
+
+    def test_a_release_without_them_is_named(self, gateway):
+        gateway.tenants.clear()
+        assert (estate := Estate(gateway, ["blue", "red"])).ask() == {}
+        assert "remove cluster_manager.tenants" in estate.answer.error

@@ -83,3 +83,11 @@ def test_a_changed_business_is_noticed(gateway):
     assert projects.business_of("red") == 7
     gateway.projects["red"] = "8"
     eventually(lambda: projects.business_of("red") == 8)
+
+
+@pytest.mark.parametrize(("tenants", "asked_in"), [(["blue", "red"], ["blue", "red"]), ([], [None])])
+def test_projects_are_asked_for_in_the_clusters_tenant_if_bcs_has_tenants(gateway, tenants, asked_in):
+    table = ClusterManager(**gateway.table | {"interval": 600, "tenants": tenants})
+    for tenant in ("blue", "red", "blue"):
+        Projects(table, tenant).business_of("shop")
+    assert [each.headers.get("x-bk-tenant-id") for each in gateway.requests] == asked_in

@@ -3,6 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
+from bcs_sync.report.leftovers import idle_patterns
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.systems.kubernetes.labels import checked_selector, matches
@@ -95,3 +96,19 @@ def test_a_record_whose_labels_are_unknown_is_not_ours_under_a_selector():
 def test_a_key_without_effect_is_named(keys, place):
     [sentence] = idle_settings(Settings(clusters=[{"id": "K", "source": "kubernetes"} | keys]))
     assert sentence.startswith(f"clusters[0].{place} has no effect")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"label_selectors": {"Widget": "a"}},
+        {"masks": [{"kind": "widget.a.io", "path": "spec"}]},
+        {"custom_workloads": ["Widget"]},
+    ],
+)
+def test_a_key_for_a_kind_that_a_pattern_may_find_is_named_until_some_cluster_has_that_kind(keys):
+    table = {"id": "K", "source": "kubernetes", "biz_id": 3, "extra_kinds": ["*.a.io"]} | keys
+    settings = Settings(clusters=[table], cmdb={"url": "http://127.0.0.1:1", "api": "kube"})
+    lacking, having = (settings.clusters[0].with_found_kinds({kind: "a.io/v1"}) for kind in ("Gadget", "Widget"))
+    assert idle_settings(settings) == idle_patterns([lacking, having]) == []
+    assert idle_patterns([lacking]) == [f"{next(iter(keys))}: no cluster syncs Widget, so that entry has no effect"]
