@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bcs_sync.fleet.providers import is_wanted, title_of
+from bcs_sync.fleet.providers import completed, is_wanted, title_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.report.scope import Scope
 
 _NAMED_AT_MOST = 5
+_SKIPS_CMDB = "skips CMDB, since {}; give it a biz_id, or take cmdb out of its targets"
 
 
 def listing_notes(scope: Scope, roster: Roster, provider: str) -> Iterator[str]:
@@ -20,6 +21,19 @@ def listing_notes(scope: Scope, roster: Roster, provider: str) -> Iterator[str]:
             alike[f"{note}, says {title}; {'synced all the same' if is_synced else 'not synced'}"].append(name)
     for name in filter(scope.covers, sorted(own.intersection(answer.deleted or ()))):
         alike[f"deleted, says {title}; remove its [[clusters]] table, and see `bcs-sync retire`"].append(name)
+    for name in _without_business(scope, roster):
+        if not is_wanted(table, name):
+            alike[_SKIPS_CMDB.format(f"{provider}.include and exclude leave it out")].append(name)
+        elif name not in answer.notes and name not in (answer.deleted or ()) and name not in (answer.clusters or ()):
+            alike[_SKIPS_CMDB.format(f"{title} lacks it")].append(name)
     for text, names in alike.items():
         more = f" and {len(names) - _NAMED_AT_MOST:,} more" if names[_NAMED_AT_MOST:] else ""
         yield f"{', '.join(names[:_NAMED_AT_MOST])}{more}: {text}"
+
+
+def _without_business(scope: Scope, roster: Roster) -> Iterator[str]:
+    """The tables that name CMDB, and were accepted only because a provider might give their business."""
+    for cluster in () if scope.awaited(roster) else scope.settings.clusters:
+        names_cmdb = scope.covers(cluster.id) and "cmdb" in (cluster.targets or ())
+        if names_cmdb and completed(cluster, scope.settings, roster.answers).biz_id is None:
+            yield cluster.id

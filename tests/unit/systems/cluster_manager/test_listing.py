@@ -15,8 +15,9 @@ TARGETS = {"storage": {"urls": ["http://127.0.0.1:1"]}, "cmdb": {"url": "http://
 
 
 class Estate:
-    def __init__(self, gateway, tenants=(), **settings):
-        self.settings = Settings(cluster_manager=gateway.table | {"tenants": list(tenants)}, **TARGETS, **settings)
+    def __init__(self, gateway, tenants=(), exclude=(), **settings):
+        table = gateway.table | {"tenants": list(tenants), "exclude": list(exclude)}
+        self.settings = Settings(cluster_manager=table, **TARGETS, **settings)
         self.roster = Roster()
 
     def ask(self):
@@ -193,6 +194,23 @@ def test_a_table_of_a_deleted_cluster_is_named(gateway):
     gateway.clusters[ONE]["status"] = "DELETED"
     estate.ask()
     assert f"{ONE}: deleted, says cluster-manager; remove its [[clusters]] table" in estate.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [(ONE, "cluster_manager.include and exclude leave it out"), (TWO, "cluster-manager lacks it")]
+)
+def test_a_table_that_names_cmdb_and_gets_no_business_is_named(gateway, name, cause):
+    gateway.add(ONE)
+    estate = Estate(gateway, exclude=[ONE], clusters=[{"id": name, "targets": ["cmdb", "storage"]}])
+    assert estate.notes == ""
+    estate.ask()
+    assert estate.notes == f"{name}: skips CMDB, since {cause}; give it a biz_id, or take cmdb out of its targets"
+
+
+@pytest.mark.parametrize("keys", [{"targets": ["storage"]}, {"targets": ["cmdb"], "biz_id": 4}])
+def test_an_unlisted_table_that_needs_no_business_from_the_list_is_not_named(gateway, keys):
+    (estate := Estate(gateway, clusters=[{"id": ONE} | keys])).ask()
+    assert estate.notes == ""
 
 
 class TestTenants:
