@@ -6,6 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from bcs_sync.model.words import HIDDEN
+from bcs_sync.systems.cmdb.kube.fields import CLUSTER
+from bcs_sync.systems.cmdb.settings import EDITABLE_CLUSTER_FIELDS, FIXED_CLUSTER_FIELDS
 from bcs_sync.systems.dns.spec import DNS_NAME
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
@@ -19,6 +21,8 @@ _OPEN_IN_ANY_KIND = re.compile(
     r"apiVersion|kind|metadata/(?!annotations(/|$)).+|(spec|status)/replicas"
     r"|status/(phase|observedGeneration|conditions/(type|status|reason|lastTransitionTime|observedGeneration))"
 )
+# Those of a cluster's record in CMDB, whose `environment` is a word such as "prod".
+_OPEN_IN_CLUSTER = {(name,) for name in (*EDITABLE_CLUSTER_FIELDS, *FIXED_CLUSTER_FIELDS, "type")}
 _SECRET_KINDS = ("secret", "configmap")
 _OPEN_IN_SECRET_KINDS = ("apiVersion", "kind", "type", "metadata")
 # Commands and their arguments carry passwords as often as the environment does. Two fields quote whole objects.
@@ -35,6 +39,8 @@ _QUOTE_LENGTH, _SHORTEST_SECRET = 8, 4
 
 def _is_secret(kind: str, path: Path, value: Any, shown: Sequence[str]) -> bool:
     steps = [step for step in path if isinstance(step, str)]
+    if kind == CLUSTER and (path in _OPEN_IN_CLUSTER or steps == ["network"]):
+        return False
     if kind.lower() in _SECRET_KINDS:
         if not steps or steps[0] not in _OPEN_IN_SECRET_KINDS or "annotations" in steps:
             return True

@@ -1,7 +1,8 @@
-"""`k8s-watch` on a real API server, against the recording of bcs-k8s-watch."""
+"""`k8s-watch` and `import` on a real API server, against the recording of bcs-k8s-watch."""
 
 import json
 import re
+import tomllib
 from types import SimpleNamespace
 
 import pytest
@@ -11,10 +12,13 @@ from bcs_sync.local.servers import free_port
 from bcs_sync.net.server import Request
 from tests.support import golden
 from tests.support.fleet import own_fleet
+from tests.support.gateway import TOKEN
+from tests.support.kube_cmdb.upstream import fill
 from tests.support.kube_fleet import ID
 from tests.support.kubernetes import ApiServer, path_of
 from tests.support.servers import Etcd
 from tests.support.targets import FakeStorage
+from tests.support.upstream import KUBE_SYNC
 from tests.support.waiting import eventually
 from tests.support.web import fetch
 
@@ -59,6 +63,11 @@ def events_among(requests):
 
 def received(storage):
     return [{"method": each.method, "path": each.path, "body": each.json()} for each in list(storage.requests)]
+
+
+def store(storage, records):
+    for path, data in records.items():
+        storage.application(Request("PUT", path, {}, json.dumps({"data": data}).encode()))
 
 
 class Cluster:
@@ -175,8 +184,7 @@ def test_the_metrics_have_upstreams_names_and_labels(replay):
 
 def test_a_takeover_deletes_nothing_and_rewrites_no_record(cluster, replay):
     storage, fleet = FakeStorage(), cluster.fleet
-    for path, data in replay.upstreams_at_end.items():
-        storage.application(Request("PUT", path, {}, json.dumps({"data": data}).encode()))
+    store(storage, replay.upstreams_at_end)
     try:
         running = cluster.start(storage)
         [status] = json.loads(fleet.run("status", "--json", *running.options).stdout)["clusters"]
@@ -185,3 +193,49 @@ def test_a_takeover_deletes_nothing_and_rewrites_no_record(cluster, replay):
         storage.stop()
     assert [each["records"] for each in status["targets"]] == [len(replay.upstreams_at_end)]
     assert storage.writes(ID) == []
+
+
+def import_estate(fleet, gateway):
+    """The recorded watcher in its pod, and a synchronizer. Then the secrets that `import` asks for."""
+    watcher = RECORDING["config"] | {"k8s": {}, "bcs": {"custom-storage-endpoints": fleet.storage.url}}
+    synchronizer = KUBE_SYNC | {
+        "synchronizer": {"customResourceTypes": {ID: ["Widget"]}},
+        "client": {},
+        "bcsapi": KUBE_SYNC["bcsapi"] | {"http_addr": gateway.url, "grpc_addr": gateway.url},
+        "cmdb": KUBE_SYNC["cmdb"] | {"server": fleet.cmdb.url},
+    }
+    for name, content in {"watch": watcher, "filter": RECORDING["filter"], "sync": synchronizer}.items():
+        (fleet.folder / f"{name}.json").write_text(json.dumps(content))
+    fleet.settings = tomllib.loads(fleet.run("import", "watch.json", "sync.json").stdout) | {"redis": fleet.redis.url}
+    (fleet.folder / "bcs-token").write_text(f"{TOKEN}\n")
+    (fleet.folder / "cmdb-app-secret").write_text("made-up\n")
+
+
+def test_an_imported_estate_takes_storage_and_cmdb_over_through_the_gateway(cluster, replay, fleet, gateway):
+    records = replay.upstreams_at_end
+    store(fleet.storage, records)
+    (cmdb := fleet.use_kube_api()).add_host("192.0.2.10")
+    cmdb.add_host("192.0.2.11")
+    # The second node's host came after upstream's last pass.
+    fill(cmdb, [each for path, each in records.items() if "/Node/node-b" not in path], uid=ID, custom=["Widget"])
+    pod_id = cmdb.records("pod")["cart-1-a"]["id"]
+    entry = gateway.add(ID, cluster.api)
+    import_estate(fleet, gateway)
+
+    fleet.settings["defaults"]["dry_run"] = True
+    rows = json.loads(fleet.run("diff", "--json", expect=None).stdout)
+    assert sorted((each["target"], each["action"], each["kind"]) for each in rows) == [
+        *(("cmdb", "create", kind) for kind in ("CronJob", "Job", "Node")),
+        ("cmdb", "update", "cluster"),
+    ]
+    assert entry["clusterName"] in json.dumps(rows)
+
+    fleet.settings["clusters"][0]["dry_run"] = False
+    fleet.start_roles()
+    fleet.start("beat")
+    fleet.settle()
+    assert (fleet.problems(), cmdb.records("cluster").keys()) == ("", {entry["clusterName"]})
+    assert fleet.storage.events(ID)
+    assert fleet.storage.writes(ID) == [each for each in cmdb.requests if each.method == "DELETE"] == []
+    assert cmdb.records("pod")["cart-1-a"]["id"] == pod_id
+    fleet.stop()

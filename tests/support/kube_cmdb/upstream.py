@@ -101,7 +101,7 @@ def _workload(value):
 
 
 def _pod(value):
-    ids = {each["name"]: each.get("containerID") for each in value["status"]["containerStatuses"]}
+    ids = {each["name"]: each.get("containerID") for each in value["status"].get("containerStatuses", ())}
     containers = [
         {
             "name": each["name"],

@@ -49,3 +49,10 @@ def test_a_known_kind_hides_keys_and_copies_of_itself_in_annotations():
     shown = masked("Deployment", {"metadata": {"annotations": annotations}, "spec": {"replicas": 2}})
     assert shown["metadata"]["annotations"] == dict.fromkeys(annotations, HIDDEN) | {"owner": "shop"}
     assert shown["spec"] == {"replicas": 2}
+
+
+def test_the_fields_of_a_clusters_record_in_cmdb_are_shown_and_no_namesakes():
+    fields = {"name": "arcade", "environment": "prod", "network": ["198.51.100.0/24"], "type": "SHARE_CLUSTER"}
+    assert masked("cluster", fields | {"other": "zq7"}) == fields | {"other": HIDDEN}
+    assert masked("cluster", {"environment": ["PIN=zq7"]}) == {"environment": [HIDDEN]}
+    assert masked("Cluster", {"environment": "zq7"}) == {"environment": HIDDEN}
