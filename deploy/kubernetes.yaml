@@ -27,6 +27,10 @@ stringData:
     url = "http://bk-cmdb-api.blueking"
     api = "kube"
 
+    # Pods share no disk. Without PostgreSQL, the history is lost with the worker that recorded it.
+    #[history]
+    #url = "postgresql://user:password@postgresql:5432/bcs_sync"
+
     [metrics]
     listen = "0.0.0.0:9108"
 ---

@@ -13,6 +13,7 @@ from bcs_sync.model.phases import period_of
 from bcs_sync.settings import Cluster
 from watcher.express import ExpressLane
 from watcher.heartbeat import Heartbeats
+from watcher.history_feed import HistoryFeed
 from watcher.log_feed import LogFeed
 from watcher.missing import MissingObjects
 from watcher.shared import Shared
@@ -32,6 +33,7 @@ class Following:
         self._traits, self._notifies = traits_of(cluster), notifies(cluster)
         self._selection = cluster
         self._express, self._log_feed = ExpressLane(), LogFeed(cluster.id, ledger.log_targets, shared)
+        self._history = HistoryFeed(cluster, shared, ledger)
         self._missing: MissingObjects | None = None  # set while a snapshot runs
         self._due_kinds: Set[str] | None = None  # of a snapshot that waits for its slot
         self._wanted_kinds: Collection[str] = ()
@@ -47,16 +49,21 @@ class Following:
         if self._due_kinds is not None and self._shared.slots.take(self._wake):
             self._begin_snapshot(source, self._due_kinds)
         # A source that does not notify has a thread to wait on, but then cannot be told that a slot is free.
-        timeout = 0 if self._notifies else min(self._heartbeats.seconds_left(), 0.05 if self._due_kinds else 1)
+        timeout = 0 if self._notifies else min(self._seconds_left(), 0.05 if self._due_kinds else 1)
         delivery = source.poll(timeout)
         if self.coverage:
             # Before the end of a snapshot too, so that `wait` sees the entries that came until then.
             self._log_feed.step(source, may_wait=not (is_heartbeat or delivery.coverage))
         self._publish(delivery)
-        return self._heartbeats.seconds_left() if self._notifies else 0
+        self._history.step(is_heartbeat=is_heartbeat)
+        return self._seconds_left() if self._notifies else 0
 
     def close(self) -> None:
         self._shared.slots.release(self._wake)
+        self._history.close()
+
+    def _seconds_left(self) -> float:
+        return 0 if self._history.is_busy else self._heartbeats.seconds_left()
 
     def _beat(self) -> Heartbeat:
         # Until the first snapshot, the source's own error says it all.
@@ -104,7 +111,9 @@ class Following:
         self._wanted_kinds, self._problems = delivery.wants_snapshot, delivery.problems
         keys = [key for key, _ in delivery.changes]
         express = () if delivery.is_listing else self._express.admit(keys)
-        self._heartbeats.wake_shards(self._ledger.publish(delivery.changes, express=express))
+        replaced: list[bytes | None] | None = [] if self._history.wants_replaced else None
+        self._heartbeats.wake_shards(self._ledger.publish(delivery.changes, express=express, replaced=replaced))
+        self._history.note(delivery.changes, replaced)
         if self._missing and (keys or delivery.unchanged):
             self._missing.hear_of([*keys, *delivery.unchanged])
             self._shared.slots.keep(self._wake)
@@ -122,6 +131,7 @@ class Following:
         # Plans have so far left alone the kinds that were incomplete.
         recovered = before is not None and before.incomplete.keys() - coverage.incomplete.keys()
         ledger.finish_snapshot(coverage, began=self._began, replan=bool(held or recovered))
+        self._history.finish_snapshot(coverage, lacked_any=bool(gone or held))
         if self._missing:
             self._shared.slots.release(self._wake)
         self.coverage, self._missing = coverage, None

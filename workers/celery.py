@@ -3,7 +3,7 @@
 from celery import Celery
 
 from workers import registration
-from workers.runtime import command, heartbeat, reloading
+from workers.runtime import command, heartbeat, recording, reloading
 
 __all__ = ["app"]
 
@@ -11,5 +11,6 @@ app = Celery("bcs-sync")
 app.config_from_object("celeryconfig")
 app.steps["worker"].add(heartbeat.Heartbeat)
 app.steps["worker"].add(reloading.Reloading)
+app.steps["worker"].add(recording.Recording)
 registration.register(app)
 command.prepare(app)

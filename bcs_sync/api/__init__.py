@@ -42,6 +42,7 @@ from bcs_sync.api.tls import Tls
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.kinds import KindTraits
 from bcs_sync.model.objects import Change, Coverage, Replacing, unreadable
+from bcs_sync.model.placement import Placement
 
 __all__ = [
     "Altered",
@@ -67,6 +68,7 @@ __all__ = [
     "LogEntry",
     "NoAnswer",
     "Outcomes",
+    "Placement",
     "ProviderSpec",
     "ProviderTable",
     "ReadsContext",

@@ -15,6 +15,7 @@ from bcs_sync.api.table import Table
 from bcs_sync.api.target import Target
 from bcs_sync.api.tls import Tls
 from bcs_sync.model.kinds import NO_TRAITS, KindTraits
+from bcs_sync.model.placement import Placement
 
 _Settings = TypeVar("_Settings", covariant=True, default=None)
 _Cluster = TypeVar("_Cluster", covariant=True, bound=Cluster, default=Cluster)
@@ -60,6 +61,10 @@ class SourceSpec:
     notifies: bool = False
     # False if it never looks at `Setup.site`. It then stays open when the rest of the settings changes.
     reads_site: bool = True
+    # For the history, by kind: a quick, pure function of an object's parsed JSON. If it raises, nothing is noted.
+    placements: Mapping[str, Callable[[Any], Placement]] = field(default_factory=dict)
+    # Names of fields that change all the time. The history leaves them out, at any depth.
+    heartbeat_fields: Collection[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

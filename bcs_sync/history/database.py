@@ -4,7 +4,7 @@ Each transaction has a connection of its own. So it is safe in any thread and af
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -20,10 +20,10 @@ from bcs_sync.history.location import database_name, sqlite_file
 from bcs_sync.history.tables import database_format
 from bcs_sync.settings import Settings, state_dir
 
-__all__ = ["DatabaseUnavailable", "NoDatabaseYet", "identity", "insert", "lock", "transaction"]
+__all__ = ["DatabaseUnavailable", "NoDatabaseYet", "identity", "insert", "insert_many", "lock", "transaction"]
 
 FORMAT_VERSION = 1
-LAST_STEP = 1
+LAST_STEP = 2
 _UPGRADE_SECONDS = 60
 _UPGRADE_LOCK = 0
 
@@ -50,6 +50,20 @@ def transaction(settings: Settings, *, read_only: bool = False, timeout: float =
 def insert(connection: Connection, table: Table) -> postgresql_sql.Insert | sqlite_sql.Insert:
     """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     return sqlite_sql.insert(table) if connection.dialect.name == "sqlite" else postgresql_sql.insert(table)
+
+
+def insert_many(connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Many times quicker than `insert`, but its texts must be `storable` already."""
+    if not rows:
+        return
+    raw: Any = connection.connection.driver_connection
+    into = f"{table.name} ({', '.join(columns)})"
+    if connection.dialect.name == "sqlite":
+        raw.executemany(f"INSERT INTO {into} VALUES ({', '.join('?' * len(columns))})", rows)
+        return
+    with raw.cursor() as cursor, cursor.copy(f"COPY {into} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
 
 
 def lock(connection: Connection, number: int) -> None:

@@ -3,6 +3,6 @@
 Each role has a class and a Lua script of the same name, in which every operation is atomic:
 `publishing` for the watcher, `syncing` for sync tasks, `planning` for reconciliation, `operating` for
 manual triggers, `scaling` for the autoscaler and `reading` for commands.
-`moving` takes a ledger from one server to another.
+`history` holds what waits for the database, and `moving` takes a ledger from one server to another.
 `common.lua` lists the Redis keys and what must always hold for each.
 """

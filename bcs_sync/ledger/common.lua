@@ -15,6 +15,7 @@
 --   missing     set     objects that a snapshot lacked and the guard held; always a part of `objects`
 --   unconfirmed set     objects that the last snapshot could not read; none is written. A part of `objects`
 --   events      stream  key and action of the latest changes, never content
+--   history     hash    what waits for the database; see history.lua
 --
 -- Per target
 --   state       hash    seeded, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,

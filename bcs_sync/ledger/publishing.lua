@@ -119,7 +119,7 @@ function operations.free()
             redis.call('HSET', at(target, 'state'), 'paused', paused)
         end
     end
-    redis.call('UNLINK', at('meta'), at('objects'), at('missing'), at('unconfirmed'), at('events'))
+    redis.call('UNLINK', at('meta'), at('objects'), at('missing'), at('unconfirmed'), at('events'), at('history'))
     return true
 end
 
@@ -238,10 +238,15 @@ local function publish_deletion(change)
 end
 
 local plans_are_done = {}
+-- For the history: of each content, the bytes that it replaced, or one of these.
+local replaced, IS_SAME, IS_NEW = {}, 0, 1
 
 local function publish_content(change, content)
     local returned = redis.call('SREM', at('missing'), change.key) + redis.call('SREM', at('unconfirmed'), change.key) > 0
     local before = redis.call('HGET', at('objects'), change.key)
+    if args.tells_replaced then
+        table.insert(replaced, (returned or not before) and IS_NEW or before == content and IS_SAME or before)
+    end
     if before == content and not returned then
         return false
     end
@@ -294,8 +299,18 @@ operations.publish = leading(function()
             end
         end
     end
-    return rows(wake)
+    return by_name({wake = rows(wake), replaced = replaced})
 end)
+
+function operations.present()
+    local found = {}
+    for _, key in ipairs(args.keys) do
+        if redis.call('HEXISTS', at('objects'), key) == 1 and not is_missing(key) then
+            table.insert(found, key)
+        end
+    end
+    return found
+end
 
 operations.hold = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)

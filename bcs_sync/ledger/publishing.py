@@ -25,6 +25,7 @@ from bcs_sync.settings.plugins import AUTOSCALER
 Shard = tuple[str, int]  # a target's name and a shard's number
 
 _CONTENTS_PER_CALL = 100
+_IS_SAME, _IS_NEW = 0, 1
 
 
 @dataclass(frozen=True)
@@ -141,8 +142,17 @@ class Publisher(LedgerAccess):
         plans, probes = ([target.decode() for target in reply[name]] for name in ("plans", "probes"))
         return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans, probes)
 
-    def publish(self, changes: Iterable[Change], *, express: Collection[Key] = ()) -> list[Shard]:
-        """Store the changes, and return the shards that now need a task. `express` keys overtake a backlog."""
+    @property
+    def epoch(self) -> str:
+        return str(self._arguments["epoch"])
+
+    def publish(
+        self, changes: Iterable[Change], *, express: Collection[Key] = (), replaced: list[bytes | None] | None = None
+    ) -> list[Shard]:
+        """Store the changes, and return the shards that now need a task. `express` keys overtake a backlog.
+
+        For each change but a deletion, `replaced` gets the object's former bytes, or None if it was absent.
+        """
         to_wake = []
         for chunk in batched_by_weight(changes, KEYS_PER_CALL, weight_of=_size, enough=BYTES_PER_CALL):
             described = [
@@ -154,7 +164,12 @@ class Publisher(LedgerAccess):
                 }
                 for key, content in chunk
             ]
-            to_wake += _shards(self._write("publish", *(content or b"" for _, content in chunk), changes=described))
+            blobs = (content or b"" for _, content in chunk)
+            reply = by_name(self._write("publish", *blobs, changes=described, tells_replaced=replaced is not None))
+            to_wake += _shards(reply["wake"])
+            if replaced is not None:
+                pairs = zip(reply["replaced"], (content for _, content in chunk if content is not None), strict=True)
+                replaced += (new if old == _IS_SAME else None if old == _IS_NEW else old for old, new in pairs)
         return to_wake
 
     def known(self) -> set[Key]:
@@ -164,6 +179,10 @@ class Publisher(LedgerAccess):
         for chunk in batched(keys, _CONTENTS_PER_CALL):
             stored: Any = self._redis.hmget(self._at("objects"), chunk)
             yield from ((key, content) for key, content in zip(chunk, stored, strict=True) if content is not None)
+
+    def present(self, keys: Collection[Key]) -> list[Key]:
+        """Those of a few keys that the source has, as far as the ledger knows."""
+        return [Key(key.decode()) for key in self._call("present", keys=list(keys))]
 
     def held(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))

@@ -11,7 +11,14 @@ local function sample_of(hash)
     return found
 end
 
+local function history_state()
+    local fields = redis.call('HMGET', at('history'), 'done', 'refused_at')
+    local oldest = redis.call('HGET', at('history'), (tonumber(fields[1]) or 0) + 1)
+    return oldest and tonumber(oldest:match('%d+')) or nil, tonumber(fields[2])
+end
+
 function operations.source()
+    local history_waits_since, history_refused_at = history_state()
     local newest = redis.call('XREVRANGE', at('events'), '+', '-', 'COUNT', 1)[1]
     return cjson.encode({
         newest = newest and {tonumber(newest[1]:match('%d+')), newest[2][2], newest[2][4]},
@@ -26,6 +33,8 @@ function operations.source()
         problems = meta('problems') or '[]',
         upstream_watchers = meta('sweepers') or '[]',
         error = meta('source_error') or nil,
+        history_waits_since = history_waits_since,
+        history_refused_at = history_refused_at,
     })
 end
 

@@ -29,6 +29,8 @@ class SourceState:
     snapshot_began: int = 0
     error: str | None = None
     newest: tuple[int, Key, str] | None = None  # the last change's time, key and action
+    history_waits_since: int | None = None
+    history_refused_at: int | None = None  # because its queue was full
 
     def is_read_since(self, time: int) -> bool:
         return self.coverage is not None and self.snapshot_began >= time

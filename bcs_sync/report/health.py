@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from bcs_sync.fleet import handover, providers, task_names
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.words import duration
-from bcs_sync.report import agreement, events, scaling
+from bcs_sync.report import agreement, events, recording, scaling
 from bcs_sync.report.leftovers import describe_unselected, idle_patterns, leftover_notes
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.observe import ClusterState, Observation
@@ -30,7 +30,7 @@ def problems(seen: Observation) -> list[Problem]:
         found += [problem.about(each.cluster.id) for problem in _source_problems(settings, each)]
         for name in each.targets:
             found += [problem.about(each.cluster.id, name) for problem in _target_problems(settings, each, name)]
-    return [*found, *scaling.problems(settings, seen.scaling)]
+    return [*found, *scaling.problems(settings, seen.scaling), *recording.problems(seen)]
 
 
 def unhealthy_clusters(seen: Observation, found: list[Problem]) -> set[str]:
@@ -46,7 +46,13 @@ def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
 
 
 def notes(seen: Observation) -> list[str]:
-    return [*settings_notes(seen), *_source_notes(seen), *_target_notes(seen), *agreement.notes(seen)]
+    return [
+        *settings_notes(seen),
+        *_source_notes(seen),
+        *_target_notes(seen),
+        *agreement.notes(seen),
+        *recording.notes(seen),
+    ]
 
 
 def unserved_queues(seen: Observation) -> dict[str, list[str]]:

@@ -42,3 +42,4 @@ class History(Table):
 
     url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
     keep_days: Annotated[Number, Field(gt=0, le=36_500)] = 30
+    record_objects: bool = True

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Look")
@@ -99,6 +99,34 @@ def _events(
     from bcs_sync.cli.events import events
 
     events(scope(config, cluster, target), objects, last=last, follow=follow, as_json=as_json)
+
+
+@_command(
+    "history",
+    epilog=examples("history --ip 10.0.0.7 --at 8h", "history --node node-a --since 2d", "history Pod/shop/web-0"),
+)
+def _history(
+    objects: Objects = None,
+    config: Config = None,
+    cluster: Cluster = None,
+    ip: Annotated[str | None, typer.Option(metavar="ADDRESS", help="What had this IP.")] = None,
+    node: Annotated[str | None, typer.Option(metavar="NAME", help="What ran on this node, by name or IP.")] = None,
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="What used this image. A tag is optional.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="At this time: ISO 8601, or an age as 8h.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="At this time or later.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="At this time or earlier.")] = None,
+    gaps: Annotated[bool, typer.Option("--gaps", help="List the times that were not recorded.")] = False,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, max=10**9, help="Only the newest N rows.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what had an IP, ran on a node or used an image, or how one object changed. Needs no fleet."""
+    from bcs_sync.cli.history import history
+    from bcs_sync.history.queries import Question
+    from bcs_sync.model.selection import Selection
+    from bcs_sync.model.times import parse_period
+
+    question = Question(Selection.parse(objects), cluster, ip, node, image, *parse_period(at, since, until))
+    history(settings(config), question, limit=limit, only_gaps=gaps, as_json=as_json)
 
 
 @_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))

@@ -1,6 +1,7 @@
 """The source "kubernetes"."""
 
 from bcs_sync.api import SourceSpec
+from bcs_sync.systems.kubernetes.placements import HEARTBEAT_FIELDS, PLACEMENTS
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 SOURCE = SourceSpec(
@@ -9,4 +10,6 @@ SOURCE = SourceSpec(
     cluster=KubernetesCluster,
     notifies=True,
     reads_site=False,
+    placements=PLACEMENTS,
+    heartbeat_fields=HEARTBEAT_FIELDS,
 )

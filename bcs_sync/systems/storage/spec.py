@@ -1,6 +1,8 @@
 """The source and the target "storage"."""
 
 from bcs_sync.api import SourceSpec, TargetSpec
+from bcs_sync.systems.kubernetes import placements as kubernetes
+from bcs_sync.systems.mesos import placements as mesos
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
 from bcs_sync.systems.storage.settings import Storage, StoredCluster
 
@@ -8,6 +10,8 @@ SOURCE = SourceSpec(
     open="bcs_sync.systems.storage.source:StorageSource",
     kinds=lambda cluster: SCHEDULER_KINDS if cluster.is_mesos else cluster.kubernetes_kinds(),
     cluster=StoredCluster,
+    placements={**kubernetes.PLACEMENTS, "taskgroup": mesos.of_reported_taskgroup},
+    heartbeat_fields=kubernetes.HEARTBEAT_FIELDS | mesos.HEARTBEAT_FIELDS,
 )
 TARGET = TargetSpec(
     settings=Storage,

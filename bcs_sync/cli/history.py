@@ -1,0 +1,58 @@
+"""`history`: what ran where, and when."""
+
+from bcs_sync.cli.output import print_json, print_table, say, warn
+from bcs_sync.history.queries import Json, Question
+from bcs_sync.report.history import ask
+from bcs_sync.settings import Settings
+
+_PATIENCE_SECONDS = 3
+_ROWS_IN_A_TABLE, _ROWS_IN_JSON = 200, 100_000
+_GAPS_NAMED = 5
+
+
+def history(settings: Settings, question: Question, *, limit: int | None, only_gaps: bool, as_json: bool) -> None:
+    limit = 0 if only_gaps else limit or (_ROWS_IN_JSON if as_json else _ROWS_IN_A_TABLE)
+    answer = ask(settings, question, limit=limit, patience=_PATIENCE_SECONDS)
+    if as_json:
+        print_json(answer.gaps if only_gaps else answer.spans)
+    elif only_gaps:
+        print_table(("CLUSTER", "KIND", "FROM", "UNTIL"), map(_gap_row, answer.gaps))
+    elif answer.spans:
+        _print_spans(answer.spans)
+    else:
+        say("The history has nothing like that.")
+    if not only_gaps:
+        # That a history has a beginning is news only to one who asks about the time before.
+        has_period = question.since is not None or question.until is not None
+        _name_gaps([gap for gap in answer.gaps if gap["from"] or has_period or not gap["until"]], as_json=as_json)
+    for warning in answer.warnings:
+        warn(f"Note: {warning}")
+
+
+def _print_spans(spans: list[Json]) -> None:
+    print_table(("FROM", "UNTIL", "CLUSTER", "OBJECT", "IP", "NODE", "IMAGES"), map(_span_row, spans))
+    changes = sorted(((each, span) for span in spans for each in span.get("changes", ())), key=lambda e: e[0]["time"])
+    if changes:
+        say("")
+        rows = ((each["time"], span["cluster"], each["action"], ", ".join(each["fields"])) for each, span in changes)
+        print_table(("TIME", "CLUSTER", "CHANGE", "FIELDS"), rows)
+
+
+def _span_row(span: Json) -> list[str]:
+    key = "/".join(filter(None, (span["kind"], span["namespace"], span["name"])))
+    facts = (",".join(span["ips"]), span["node"], ",".join(span["images"]))
+    return [span["from"], span["until"] or "now", span["cluster"], key, *(each or "-" for each in facts)]
+
+
+def _gap_row(gap: Json) -> list[str]:
+    return [gap["cluster"], gap["kind"] or "all", gap["from"] or "-", gap["until"] or "now"]
+
+
+def _name_gaps(gaps: list[Json], *, as_json: bool) -> None:
+    tell = warn if as_json else say
+    for gap in gaps[-_GAPS_NAMED:]:
+        subject = f"{gap['kind']} in {gap['cluster']}" if gap["kind"] else gap["cluster"]
+        start = f" from {gap['from']}" if gap["from"] else ""
+        tell(f"Gap: {subject} was not recorded{start} until {gap['until'] or 'now'}")
+    if len(gaps) > _GAPS_NAMED:
+        tell(f"Gap: and {len(gaps) - _GAPS_NAMED:,} earlier ones; --gaps lists all")

@@ -1,0 +1,47 @@
+"""Which process records the history, and how that goes. It is kept on the broker."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import orjson
+import redis
+
+_LEASE, _STATE = "bcs:recorder", "bcs:recorder-state"
+_STATE_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class RecorderState:
+    error: str = ""
+    # Of the database that it last wrote to: its identity, and where it is.
+    database: str = ""
+    place: str = ""
+    # The last one that it left for another, although the settings named the same, and when.
+    former_place: str = ""
+    moved_at: float = 0
+
+
+def take_turn(client: redis.Redis, name: str, seconds: int) -> bool:
+    """Two at once would do no harm. The turn only keeps the work, and so an SQLite file, with one process."""
+    if client.get(_LEASE) == name.encode():
+        return bool(client.expire(_LEASE, seconds))
+    return bool(client.set(_LEASE, name, nx=True, ex=seconds))
+
+
+def end_turn(client: redis.Redis, name: str) -> None:
+    if client.get(_LEASE) == name.encode():
+        client.delete(_LEASE)
+
+
+def is_at_work(client: redis.Redis) -> bool:
+    return bool(client.exists(_LEASE))
+
+
+def load(client: redis.Redis) -> RecorderState:
+    text: Any = client.get(_STATE)
+    stored = orjson.loads(text or b"{}")
+    return RecorderState(**{each.name: stored[each.name] for each in fields(RecorderState) if each.name in stored})
+
+
+def save(client: redis.Redis, state: RecorderState) -> None:
+    client.set(_STATE, orjson.dumps(asdict(state)), ex=_STATE_SECONDS)

@@ -1,0 +1,80 @@
+"""Turns an object's bytes into entries of the history, which hold no value but its placement. Pure."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import orjson
+
+from bcs_sync.history.batches import CHANGED, CREATED, FOUND, NO_FACTS, Entry, Facts
+from bcs_sync.model.differences import changed_fields
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.placement import Placement
+
+_LONGEST_FACT = 500  # PostgreSQL indexes at most 2,700 bytes
+_NOWHERE = Placement()
+
+
+class Describer:
+    def __init__(self, placements: Mapping[str, Callable[[Any], Placement]], heartbeat_fields: Collection[str]) -> None:
+        self.placed_kinds = placements.keys()
+        self._placements, self._heartbeat_fields = placements, frozenset(heartbeat_fields)
+
+    def found(self, key: Key, content: bytes) -> list[Entry]:
+        placement = self._placement_in(key, content)
+        return [(key, FOUND, None if placement is None else _lasting_facts(placement), None)]
+
+    def created(self, key: Key, content: bytes) -> list[Entry]:
+        return _placing(key, CREATED, self._placement_in(key, content) or _NOWHERE, None, had_finished=False)
+
+    def changed(self, key: Key, before: bytes, content: bytes) -> list[Entry]:
+        old, new = _parsed(before), _parsed(content)
+        names = changed_fields(old, new, self._heartbeat_fields)
+        if not names and new is not None:
+            return []
+        fields = orjson.dumps([name for name in names if name]).decode()
+        placement, former = self._placement(key, new), self._placement(key, old)
+        if placement is None or placement == former:
+            return [(key, CHANGED, None, fields)]
+        return _placing(key, CHANGED, placement, fields, had_finished=bool(former and former.has_finished))
+
+    def _placement_in(self, key: Key, content: bytes) -> Placement | None:
+        return self._placement(key, _parsed(content)) if kind_of(key) in self._placements else _NOWHERE
+
+    def _placement(self, key: Key, value: Any) -> Placement | None:
+        """None if the object does not say. What was last known of it then stays."""
+        if not (placement_of := self._placements.get(kind_of(key))):
+            return None
+        try:
+            return placement_of(value)
+        except Exception:  # an object may hold anything, and the function may be a plugin's
+            return None
+
+
+def _parsed(content: bytes) -> Any:
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError:
+        return None
+
+
+def _placing(key: Key, action: str, placement: Placement, fields: str | None, *, had_finished: bool) -> list[Entry]:
+    if placement.has_finished and not had_finished:
+        # A short job may name its IP only once it has finished.
+        return [(key, action, _facts(placement), fields), (key, CHANGED, _lasting_facts(placement), None)]
+    return [(key, action, _lasting_facts(placement), fields)]
+
+
+def _lasting_facts(placement: Placement) -> Facts:
+    return _facts(Placement(uid=placement.uid) if placement.has_finished else placement)
+
+
+def _facts(placement: Placement) -> Facts:
+    if placement is _NOWHERE:
+        return NO_FACTS
+    ip, second_ip, *_ = [*filter(None, map(_text, placement.ips)), "", ""]
+    images = "\n".join(dict.fromkeys(filter(None, map(_text, placement.images))))
+    return ip.lower(), second_ip.lower(), _text(placement.node), _text(placement.node_ip), images, _text(placement.uid)
+
+
+def _text(value: Any) -> str:
+    return value[:_LONGEST_FACT] if isinstance(value, str) and value.isprintable() else ""

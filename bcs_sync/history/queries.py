@@ -1,0 +1,159 @@
+"""What the history can be asked. The answers are JSON, with times in ISO 8601."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, Row, Table, func, literal_column, or_, select
+
+from bcs_sync.history.spans import stored_part
+from bcs_sync.history.tables import LASTS, changes, gaps, image_sets, recordings, spans
+from bcs_sync.model.selection import Selection
+
+Json = dict[str, Any]
+
+# A watcher says at least every 30 s that it still watches, and the recorder needs a moment too.
+_SILENCE_SECONDS = 60
+# Spelt out, or the database could not tell that its partial indexes apply.
+_EMPTY: ColumnElement[str] = literal_column("''")
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that is given must hold. Times are Unix seconds, and both belong to the period."""
+
+    objects: Selection = field(default_factory=Selection)
+    cluster: str | None = None
+    ip: str | None = None
+    node: str | None = None  # its name or its IP
+    image: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+def find_spans(connection: Connection, question: Question, limit: int) -> list[Json]:
+    """The newest `limit`, from old to new."""
+    return [_span(row) for row in _span_rows(connection, question, limit)]
+
+
+def timeline(connection: Connection, question: Question, limit: int) -> list[Json]:
+    """As `find_spans`, each with its `changes`. There are at most `limit` of those too."""
+    rows = _span_rows(connection, question, limit)
+    found = [{**_span(row), "changes": []} for row in rows]
+    places = defaultdict(list)
+    for place, row in enumerate(rows):
+        places[row.cluster, row.kind, row.namespace, row.name].append(place)
+    query = select(changes).where(*_of_objects(changes, question))
+    if question.since is not None:
+        query = query.where(changes.c.time >= question.since)
+    if question.until is not None:
+        query = query.where(changes.c.time <= question.until)
+    for row in reversed(connection.execute(query.order_by(changes.c.id.desc()).limit(limit)).all()):
+        own = places[row.cluster, row.kind, row.namespace, row.name]
+        begun = bisect_right(own, row.time, key=lambda place: rows[place].since)
+        if begun and row.time <= rows[own[begun - 1]].until:
+            change = {"time": iso_time(row.time), "action": row.action, "fields": orjson.loads(row.fields or "[]")}
+            found[own[begun - 1]]["changes"].append(change)
+    return found
+
+
+def find_gaps(connection: Connection, question: Question, now: float) -> list[Json]:
+    """Those in which an answer may be hidden. `from` is null before a cluster's history began."""
+    since, until = question.since or 0, LASTS if question.until is None else question.until
+    query = select(*gaps.c["cluster", "kind", "since", "until"]).where(gaps.c.until > since, gaps.c.since <= until)
+    found = [tuple(row) for row in connection.execute(query)]
+    in_gap = {cluster for cluster, kind, _, end in found if not kind and end == LASTS}
+    found += [
+        (row.cluster, "", row.time, LASTS)
+        for row in connection.execute(select(recordings).where(recordings.c.time < min(now - _SILENCE_SECONDS, until)))
+        if row.cluster not in in_gap
+    ]
+    wanted_cluster, wanted_kind = (question.cluster or "").lower(), (question.objects.kind or "").lower()
+    return [
+        {"cluster": cluster, "kind": kind or None, "from": iso_time(start) if start else None, "until": _end(end)}
+        for cluster, kind, start, end in sorted(found, key=lambda gap: (gap[2], gap[0], gap[1]))
+        if wanted_cluster in ("", cluster.lower()) and (not kind or wanted_kind in ("", kind.lower()))
+    ]
+
+
+def recorded_clusters(connection: Connection) -> list[str]:
+    return sorted(connection.scalars(select(recordings.c.cluster)))
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds + 0.0005, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def is_image(image: str, wanted: str) -> bool:
+    """`wanted` may leave out the registry and folders at the front, and the tag or digest at the end."""
+    tagged, _, digest = image.partition("@")
+    folders, slash, last = tagged.rpartition("/")
+    plain = folders + slash + last.partition(":")[0]
+    forms = (image, tagged, plain, f"{plain}@{digest}")
+    return wanted == digest or any(f"/{form}".endswith(f"/{wanted}") for form in forms)
+
+
+def _span_rows(connection: Connection, question: Question, limit: int) -> list[Row[Any]]:
+    conditions = list(_of_objects(spans, question))
+    for value, names in ((question.ip, ("ip", "second_ip")), (question.node, ("node", "node_ip"))):
+        if value is not None:
+            # With the period in each branch, each can be answered from its own index.
+            branches = ((spans.c[name] == value) & (spans.c[name] != _EMPTY) & _in_period(question) for name in names)
+            conditions.append(or_(*branches))
+    if question.image is not None:
+        conditions.append(spans.c.image_set.in_(_sets_with(connection, question.image)))
+    if question.ip is None and question.node is None:
+        conditions.append(_in_period(question))
+    query = select(spans, image_sets.c.images).outerjoin(image_sets, image_sets.c.id == spans.c.image_set)
+    newest = query.where(*conditions).order_by(spans.c.since.desc(), spans.c.id.desc()).limit(limit)
+    return list(reversed(connection.execute(newest).all()))
+
+
+def _in_period(question: Question) -> ColumnElement[bool]:
+    has_begun = spans.c.since <= (LASTS if question.until is None else question.until)
+    return has_begun if question.since is None else has_begun & (spans.c.until >= question.since)
+
+
+def _of_objects(table: Table, question: Question) -> Iterator[ColumnElement[bool]]:
+    objects = question.objects
+    if question.cluster is not None:
+        yield func.lower(table.c.cluster) == question.cluster.lower()
+    if objects.kind is not None:
+        yield func.lower(table.c.kind) == stored_part(objects.kind).lower()
+    if objects.name is not None:
+        yield table.c.name == stored_part(objects.name)
+    if objects.namespace is not None:
+        in_namespace = table.c.namespace == stored_part(objects.namespace)
+        # KIND/NAME finds an object of the cluster as a whole.
+        is_named = (table.c.namespace == "") & (table.c.name == stored_part(objects.namespace))
+        yield in_namespace if objects.name is not None else in_namespace | is_named
+
+
+def _sets_with(connection: Connection, wanted: str) -> list[int]:
+    candidates = select(image_sets).where(image_sets.c.images.contains(wanted.rpartition("@")[2], autoescape=True))
+    rows = connection.execute(candidates)
+    return [row.id for row in rows if any(is_image(image, wanted) for image in row.images.split("\n"))]
+
+
+def _span(row: Row[Any]) -> Json:
+    return {
+        "cluster": row.cluster,
+        "kind": row.kind,
+        "namespace": row.namespace,
+        "name": row.name,
+        "ip": row.ip or None,
+        "node": row.node or None,
+        "from": iso_time(row.since),
+        "until": _end(row.until),
+        "ips": [ip for ip in (row.ip, row.second_ip) if ip],
+        "node_ip": row.node_ip or None,
+        "images": row.images.split("\n") if row.images else [],
+    }
+
+
+def _end(until: float) -> str | None:
+    return None if until == LASTS else iso_time(until)

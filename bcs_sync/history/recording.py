@@ -1,0 +1,95 @@
+"""Stores the watchers' batches. One that comes twice is stored once, and one that never comes leaves a gap."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, select, update
+
+from bcs_sync.history.batches import Batch, Entry, RollCall, unpack
+from bcs_sync.history.database import insert, lock
+from bcs_sync.history.spans import SpanWriter
+from bcs_sync.history.tables import LASTS, gaps, recordings
+
+RECORDING_LOCK = 15
+_RUNS_REMEMBERED = 10
+_ALL_KINDS = ""
+
+
+@dataclass
+class _Position:
+    runs: list[str] = field(default_factory=list)
+    number: int = -1
+    time: float = 0
+
+
+def record(connection: Connection, batches: Mapping[str, Sequence[Batch]]) -> dict[str, str]:
+    """Takes them by cluster. Returns, for each cluster that has one, a run that its watcher must begin anew."""
+    lock(connection, RECORDING_LOCK)
+    positions = {cluster: _Position() for cluster in batches} | {
+        row.cluster: _Position(row.runs.split(), row.number, row.time)
+        for row in connection.execute(select(recordings).where(recordings.c.cluster.in_(batches)))
+    }
+    broken = {cluster: _Recording(connection, cluster, positions[cluster]).add(batches[cluster]) for cluster in batches}
+    upsert = insert(connection, recordings)
+    connection.execute(
+        upsert.on_conflict_do_update(
+            index_elements=["cluster"], set_={name: upsert.excluded[name] for name in ("runs", "number", "time")}
+        ),
+        [
+            {"cluster": cluster, "runs": " ".join(each.runs), "number": each.number, "time": each.time}
+            for cluster, each in positions.items()
+        ],
+    )
+    return {cluster: run for cluster, run in broken.items() if run}
+
+
+class _Recording:
+    def __init__(self, connection: Connection, cluster: str, position: _Position) -> None:
+        self._connection, self._cluster, self._position = connection, cluster, position
+        self._moments: list[tuple[float, Sequence[Entry]]] = []
+
+    def add(self, batches: Sequence[Batch]) -> str | None:
+        position, broken = self._position, None
+        for batch in batches:
+            is_current = batch.run in position.runs[-1:]
+            if batch.run in position.runs[:-1]:
+                broken = batch.run  # a failover has brought it back, or the database was restored
+            elif not is_current or batch.number > position.number:
+                if not is_current or batch.number > position.number + 1:
+                    self._set_unwatched({_ALL_KINDS})
+                    broken = batch.run if batch.number else None
+                if not is_current:
+                    position.runs = [*position.runs, batch.run][-_RUNS_REMEMBERED:]
+                self._add(batch, is_whole=broken != batch.run)
+        self._write()
+        return broken
+
+    def _add(self, batch: Batch, *, is_whole: bool) -> None:
+        position, content = self._position, unpack(batch.packed)
+        # Time never runs backwards here, although the next Redis server's clock may be behind.
+        for age, entries in content["moments"]:
+            position.time = max(position.time, round(batch.time - age, 3))
+            self._moments.append((position.time, entries))
+        position.number, position.time = batch.number, max(position.time, batch.time)
+        if roll_call := content["roll_call"]:
+            self._write(roll_call)
+            if is_whole:
+                self._set_unwatched(set(roll_call["unread_kinds"]))
+
+    def _write(self, roll_call: RollCall | None = None) -> None:
+        writer = SpanWriter(self._connection, self._cluster)
+        writer.apply(self._moments)
+        if roll_call:
+            writer.call_roll(roll_call, self._position.time)
+        writer.write()
+        self._moments = []
+
+    def _set_unwatched(self, kinds: set[str]) -> None:
+        """From the last batch on, exactly these have a gap."""
+        connection, time = self._connection, self._position.time
+        lasting = (gaps.c.until == LASTS, gaps.c.cluster == self._cluster)
+        before = set(connection.scalars(select(gaps.c.kind).where(*lasting)))
+        if ended := before - kinds:
+            connection.execute(update(gaps).where(*lasting, gaps.c.kind.in_(ended)).values(until=time))
+        for kind in sorted(kinds - before):
+            connection.execute(gaps.insert().values(cluster=self._cluster, kind=kind, since=time, until=LASTS))

@@ -1,0 +1,141 @@
+"""Applies one cluster's entries to its spans and changes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, select, update
+
+from bcs_sync.history.batches import CHANGED, DELETED, MISSING, NO_FACTS, Entry, Facts, RollCall
+from bcs_sync.history.database import insert, insert_many
+from bcs_sync.history.tables import LASTS, changes, image_sets, spans, storable
+from bcs_sync.model.batches import batched
+from bcs_sync.model.keys import Key, split_key
+
+Name = tuple[str, str, str]  # a kind, a namespace and a name
+
+_NAME = ("kind", "namespace", "name")
+_FACTS = ("ip", "second_ip", "node", "node_ip", "image_set", "uid")
+_FACTS_IN_WORDS = ("ip", "ip", "node", "node", "images", "uid")
+_LONGEST_PART = 300  # PostgreSQL indexes at most 2,700 bytes
+_PER_STATEMENT = 1000
+
+
+def stored_name(key: str) -> Name:
+    kind, namespace, name = split_key(Key(key))
+    if len(key) <= _LONGEST_PART and "\0" not in key:
+        return kind, namespace, name
+    return stored_part(kind), stored_part(namespace), stored_part(name)
+
+
+def stored_part(text: str) -> str:
+    text = storable(text)
+    return text if len(text) <= _LONGEST_PART else f"{text[: _LONGEST_PART - 20]}...{_hash(text):x}"
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 1
+
+
+@dataclass(slots=True)
+class _Span:
+    name: Name
+    facts: tuple[Any, ...]
+    id: int | None = None  # None until it is stored
+    since: float = 0
+    until: float = LASTS
+
+
+class SpanWriter:
+    """Nothing is stored before `write`."""
+
+    def __init__(self, connection: Connection, cluster: str) -> None:
+        self._connection, self._cluster = connection, cluster
+        self._lasting: dict[Name, _Span | None] = {}
+        self._new: list[_Span] = []
+        self._ended: dict[float, list[int]] = {}
+        self._changes: list[tuple[Any, ...]] = []
+        self._image_sets = {"": 0}
+
+    def apply(self, moments: Sequence[tuple[float, Sequence[Entry]]]) -> None:
+        """Each with its time. Call it only once."""
+        self._load(
+            stored_name(key)[2] for _, each in moments for key, action, facts, _ in each if facts or action != CHANGED
+        )
+        for time, entries in moments:
+            for key, action, facts, fields in entries:
+                name = stored_name(key)
+                if action == CHANGED:
+                    if facts:
+                        self._place(name, facts, time)
+                    if fields:
+                        self._note(name, action, time, fields)
+                elif action == DELETED:
+                    self._remove(name, action, time)
+                else:
+                    self._meet(name, action, facts, time)
+
+    def call_roll(self, roll_call: RollCall, time: float) -> None:
+        """Ends all that it does not name."""
+        present, unread = set(map(stored_name, roll_call["keys"])), set(roll_call["unread_kinds"])
+        self._load_where()
+        for name in [name for name in self._lasting if name not in present and name[0] not in unread]:
+            self._remove(name, MISSING, time)
+
+    def write(self) -> None:
+        connection, cluster = self._connection, self._cluster
+        for time, ids in self._ended.items():
+            for chunk in batched(ids, _PER_STATEMENT):
+                connection.execute(update(spans).where(spans.c.id.in_(chunk)).values(until=time))
+        if sets := [{"id": number, "images": images} for images, number in self._image_sets.items() if images]:
+            connection.execute(insert(connection, image_sets).on_conflict_do_nothing(), sets)
+        rows = [(cluster, *span.name, *span.facts, span.since, span.until) for span in self._new]
+        insert_many(connection, spans, ("cluster", *_NAME, *_FACTS, "since", "until"), rows)
+        insert_many(connection, changes, ("cluster", *_NAME, "action", "time", "fields"), self._changes)
+
+    def _load(self, names: Iterable[str]) -> None:
+        for chunk in batched(set(names), _PER_STATEMENT):
+            self._load_where(spans.c.name.in_(chunk))
+
+    def _load_where(self, *conditions: ColumnElement[bool]) -> None:
+        query = select(*spans.c["id", *_NAME, *_FACTS]).where(spans.c.until == LASTS, spans.c.cluster == self._cluster)
+        for row in self._connection.execute(query.where(*conditions)):
+            self._lasting.setdefault(row[1:4], _Span(row[1:4], row[4:], row[0]))
+
+    def _meet(self, name: Name, action: str, facts: Facts | None, time: float) -> None:
+        """An object that is known already is news only if its facts differ."""
+        if not (known := self._lasting.get(name)):
+            self._place(name, facts or NO_FACTS, time)
+            self._note(name, action, time)
+        elif facts and (new := self._place(name, facts, time)) is not known:
+            differing = {word for word, a, b in zip(_FACTS_IN_WORDS, known.facts, new.facts, strict=True) if a != b}
+            self._note(name, CHANGED, time, orjson.dumps(sorted(differing)).decode())
+
+    def _place(self, name: Name, facts: Facts, time: float) -> _Span:
+        ip, second_ip, node, node_ip, images, uid = facts
+        if images not in self._image_sets:
+            self._image_sets[images] = _hash(images)
+        stored = (ip, second_ip, node, node_ip, self._image_sets[images], uid)
+        if known := self._lasting.get(name):
+            if known.facts == stored:
+                return known
+            self._end(known, time)
+        self._lasting[name] = span = _Span(name, stored, since=time)
+        self._new.append(span)
+        return span
+
+    def _remove(self, name: Name, action: str, time: float) -> None:
+        if known := self._lasting.get(name):
+            self._end(known, time)
+            self._lasting[name] = None
+            self._note(name, action, time)
+
+    def _end(self, span: _Span, time: float) -> None:
+        span.until = time
+        if span.id is not None:
+            self._ended.setdefault(time, []).append(span.id)
+
+    def _note(self, name: Name, action: str, time: float, fields: str | None = None) -> None:
+        self._changes.append((self._cluster, *name, action, time, fields))

@@ -1,0 +1,238 @@
+"""From a watcher's changes to the answers, on real SQLite and PostgreSQL."""
+
+import secrets
+import time
+
+from sqlalchemy import func, select
+
+from bcs_sync.history.database import transaction
+from bcs_sync.history.expiry import expire_some
+from bcs_sync.history.queries import Question, find_gaps
+from bcs_sync.history.tables import changes, gaps, image_sets, recordings, spans
+from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.report import recording
+from bcs_sync.report.observe import observe
+from bcs_sync.report.scope import Scope
+from tests.support.history import gone, moment, pod
+from tests.support.waiting import eventually
+
+QUEUE = "bcs:{C}:history"
+
+
+def until_no_gap_lasts(past):
+    def has_recovered():
+        past.publish()
+        return all(gap["until"] for gap in past.ask().gaps)
+
+    eventually(has_recovered)
+
+
+def seen_by_status(past):
+    return observe(Scope(past.settings))
+
+
+def test_an_ip_is_found_with_whatever_had_it_at_the_time(past):
+    past.start(pod("first"), pod("other", "10.0.0.2"))
+    early = moment()
+    past.publish(gone("first"))
+    between = moment()
+    past.publish(pod("second"))
+    assert [past.names(ip="10.0.0.1", since=at, until=at) for at in (early, between, moment())] == [
+        *(["first"], [], ["second"])
+    ]
+    assert past.names(ip="10.0.0.1", since=early) == ["first", "second"]
+    assert past.names(ip="10.0.0.1", until=between) == ["first"]
+
+
+def test_a_pod_is_found_by_each_of_its_facts(past):
+    past.start(pod("a", "10.0.0.1 fd00::1"), pod("b", "10.0.0.2", node="node-b", image="hub:5000/shop/db_1:2"))
+    assert past.names(ip="FD00:0::1") == past.names(node="node-a") == past.names(image="app") == ["a"]
+    assert past.names(image="db_1:2") == past.names("pod/shop/b", cluster="c") == ["b"]
+    assert past.names(node="192.0.2.10") == past.names("Pod/shop") == ["a", "b"]
+    assert past.names(image="db_1:3") == past.names(node="node-b", image="app") == past.names("Pod/other") == []
+
+
+def test_a_timeline_names_the_fields_and_leaves_out_heartbeats(past):
+    past.start()
+    past.publish(pod("a", "", labels={"tier": "web"}))
+    past.publish(pod("a", labels={"tier": "web"}), pod("a", labels={"tier": "db"}))
+    past.publish(pod("a", labels={"tier": "db"}, resourceVersion="7"))
+    moment()
+    past.publish(gone("a"))
+    assert past.changes("a") == [
+        *(("created",), ("changed", "status.podIPs"), ("changed", "metadata.labels.tier"), ("deleted",))
+    ]
+    assert [span["ip"] for span in past.ask().spans] == [None, "10.0.0.1"]
+
+
+def test_odd_names_and_contents_spoil_nothing(past):
+    odd = [pod("x" * 9000), pod("nul\0'\\\t", node="n\0"), ("Pod/shop/junk", b"{"), pod("five", node=5)]
+    past.start(*odd)
+    past.publish(("Pod/shop/junk", b"[]"), pod("five", node=5, labels={"\0": "x"}), gone("x" * 9000))
+    assert len(past.names()) == 4
+    assert past.changes("x" * 9000) == [("found",), ("deleted",)]
+
+
+def test_a_new_epoch_on_an_emptied_redis_adds_a_gap_and_only_what_differs(past):
+    past.start(pod("stays"), pod("goes", "10.0.0.2"), pod("moves", "10.0.0.3"))
+    before = past.ask("Pod/shop/stays").spans
+    past.redis.flushall()
+    moment()
+    past.start(pod("stays"), pod("moves", "10.0.0.4"), pod("comes", "10.0.0.5"))
+    assert past.ask("Pod/shop/stays").spans == before
+    assert past.changes("goes") == [("found",), ("missing",)]
+    assert past.changes("moves") == [("found",), ("changed", "ip")]
+    assert past.changes("comes") == [("found",)]
+    [gap] = past.gaps()
+    assert before[0]["from"] <= gap["from"] < gap["until"]
+
+
+def test_a_failover_to_an_older_ledger_repeats_nothing(past):
+    past.start(pod("a"))
+    past.publish(pod("brief", "10.0.0.2"), gone("brief"))
+    replica = {name: past.redis.dump(name) for name in (QUEUE, "bcs:{C}:objects")}
+    past.publish(latest := pod("a", labels={"tier": "db"}))
+    before = past.ask().spans, past.changes("a")
+    for _ in range(2):  # the second time, its batches are of a run before the last
+        for name, dump in replica.items():
+            past.redis.restore(name, 0, dump, replace=True)
+        past.start(latest)
+        assert (past.ask().spans, past.changes("a")) == before
+
+
+def test_expiry_keeps_what_lasts_and_then_drops_a_cluster_that_left(past):
+    past.start(pod("stays"), pod("goes", image="old"))
+    past.publish(gone("goes"))
+    cutoff = moment()
+    past.publish(pod("stays", labels={}))
+    past.record()
+    with transaction(past.settings) as connection:
+        assert expire_some(connection, cutoff)
+        assert list(connection.scalars(select(spans.c.name))) == ["stays"]
+        assert list(connection.scalars(select(changes.c.action))) == ["changed"]
+        assert list(connection.scalars(select(image_sets.c.images))) == ["shop/app:1"]
+    past.configure(keep_days=1e-9)
+    past.record()
+    with transaction(past.settings) as connection:
+        for table in (spans, changes, gaps, image_sets, recordings):
+            assert connection.scalar(select(func.count()).select_from(table)) == 0
+
+
+def test_a_finished_pod_has_had_its_ip_and_no_longer_has_it(past_in_a_file):
+    past = past_in_a_file
+    past.start(pod("long-done", phase="Succeeded"), pod("job", ""))
+    past.publish(pod("job", phase="Succeeded"))
+    assert past.names(ip="10.0.0.1") == ["job"]
+    assert past.names(ip="10.0.0.1", since=moment()) == []
+
+
+def test_a_held_object_is_missing_until_it_returns(past_in_a_file):
+    past = past_in_a_file
+    past.start(pod("a"))
+    past.start()
+    moment()
+    past.publish(pod("a"))
+    assert past.changes("a") == [("found",), ("missing",), ("created",)]
+
+
+def test_a_kind_that_cannot_be_read_is_a_gap_and_ends_nothing(past_in_a_file):
+    past = past_in_a_file
+    past.start(pod("a"))
+    past.record()
+    past.redis.flushall()
+    past.start(incomplete=["Pod"])
+    assert past.changes("a") == [("found",)]
+    assert [gap["kind"] for gap in past.gaps() if not gap["until"]] == ["Pod"]
+
+
+def test_a_watcher_that_has_fallen_silent_leaves_a_lasting_gap(past_in_a_file):
+    past = past_in_a_file
+    past.start(pod("a"))
+    assert past.gaps() == []
+    with transaction(past.settings) as connection:
+        [gap] = find_gaps(connection, Question(since=time.time() + 30), now=time.time() + 61)
+    assert (gap["cluster"], gap["until"]) == ("C", None)
+
+
+def test_what_waited_for_an_absent_database_is_recorded_later(past_in_a_file, tmp_path):
+    past = past_in_a_file
+    past.configure(url=f"sqlite:///{tmp_path / 'later/history.db'}")
+    past.start()
+    past.publish(pod("brief"), gone("brief"))
+    past.record()
+    [problem] = recording.problems(seen_by_status(past))
+    assert "later/history.db cannot be used: No such file" in problem.detail
+    (tmp_path / "later").mkdir()
+    assert past.changes("brief") == [("created",), ("deleted",)]
+    assert past.gaps() == recording.problems(seen_by_status(past)) == []
+
+
+def test_without_a_history_table_its_trouble_is_only_a_note(past_in_a_file, tmp_path):
+    past = past_in_a_file
+    (tmp_path / "file").touch()
+    past.shared.settings = past.settings.model_copy(
+        update={"history": type(past.settings.history)(), "state_dir": tmp_path / "file/state"}
+    )
+    past.start()
+    past.record()
+    assert recording.problems(seen_by_status(past)) == []
+    assert "the history is not being recorded" in next(recording.notes(seen_by_status(past)))
+
+
+def test_a_queue_that_nobody_takes_is_a_problem(past_in_a_file):
+    past = past_in_a_file
+    past.start()
+    queued_at, _, rest = past.redis.hget(QUEUE, 1).partition(b" ")
+    past.redis.hset(QUEUE, 1, b"%d %s" % (int(queued_at) - 300_000, rest))
+    assert "the history of C is 5 min behind" in str(*recording.problems(seen_by_status(past)))
+
+
+def test_a_file_on_a_second_host_is_a_problem(past_in_a_file, tmp_path, monkeypatch):
+    past = past_in_a_file
+    past.start()
+    past.record()
+    (tmp_path / "history.db").unlink()
+    monkeypatch.setattr("socket.gethostname", lambda: "second-host")
+    past.publish(pod("a"))
+    past.record()
+    assert "on second-host. A fleet on several hosts needs" in str(*recording.problems(seen_by_status(past)))
+
+
+def test_a_full_queue_stops_growing_and_becomes_a_gap(past_in_a_file):
+    past = past_in_a_file
+    past.start(pod("stays"), pod("goes"))
+    for _ in range(12):
+        names = [secrets.token_hex(500) for _ in range(100)]
+        past.publish(*(change for name in names for change in (pod(name), gone(name))))
+    past.publish(gone("goes"), pod("comes"))
+    assert int(past.redis.hget(QUEUE, "bytes")) < 700_000
+    assert "its queue was full" in next(recording.notes(seen_by_status(past)))
+    eventually(lambda: past.publish() or past.gaps())
+    until_no_gap_lasts(past)
+    assert past.names(since=moment()) == ["stays", "comes"]
+    assert LedgerView(past.settings, "C").source().history_waits_since is None
+
+
+def test_a_new_database_is_told_all_that_there_is(past_in_a_file, tmp_path):
+    past = past_in_a_file
+    past.start(*(pod(f"p{number}") for number in range(600)))
+    past.record()
+    past.configure(url=f"sqlite:///{tmp_path / 'new.db'}")
+    past.publish(gone("p0"))
+    past.record()
+    past.publish(gone("p1"))
+    until_no_gap_lasts(past)
+    assert len(past.names(ip="10.0.0.1")) == 598
+
+
+def test_recording_that_is_switched_off_queues_nothing_and_leaves_a_gap(past_in_a_file):
+    past = past_in_a_file
+    past.start(pod("a"))
+    past.record()
+    past.configure(record_objects=False)
+    past.publish()
+    past.publish(gone("a"))
+    assert LedgerView(past.settings, "C").source().history_waits_since is None
+    past.configure()
+    eventually(lambda: past.publish() or past.gaps())
+    assert past.changes("a") == [("found",), ("missing",)]

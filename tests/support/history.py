@@ -1,0 +1,88 @@
+"""A watcher's feed and the recorder, on a real Redis and a real database, with the test as the source."""
+
+import time
+
+import orjson
+
+from bcs_sync.history.queries import Question
+from bcs_sync.ledger.publishing import Publisher
+from bcs_sync.model.objects import Coverage
+from bcs_sync.model.selection import Selection
+from bcs_sync.report.history import ask
+from bcs_sync.settings import Settings
+from watcher.history_feed import HistoryFeed
+from watcher.shared import Shared
+from workers.recorder import Recorder
+
+
+def pod(name, ip="10.0.0.1", *, node="node-a", image="shop/app:1", phase="Running", **metadata):
+    value = {
+        "metadata": {"name": name, "uid": name, **metadata},
+        "spec": {"nodeName": node, "containers": [{"image": image}]},
+        "status": {"phase": phase, "hostIP": "192.0.2.10", "podIPs": [{"ip": each} for each in ip.split()]},
+    }
+    return f"Pod/shop/{name}", orjson.dumps(value)
+
+
+def gone(name):
+    return f"Pod/shop/{name}", None
+
+
+class Recorded:
+    def __init__(self, redis_url, database_url):
+        cluster = {"id": "C", "source": "kubernetes"}
+        self.shared = Shared(Settings(redis=redis_url, history={"url": database_url}, clusters=[cluster]), None)
+        self.ledger = Publisher(self.settings, self.settings.clusters[0], {"storage": {"Pod"}})
+        self.redis = self.ledger._redis
+
+    @property
+    def settings(self):
+        return self.shared.settings
+
+    def configure(self, **keys):
+        self.shared.settings = self.settings.model_copy(
+            update={"history": type(self.settings.history)(**{"url": self.settings.history.url, **keys})}
+        )
+
+    def start(self, *objects, incomplete=()):
+        """A new epoch, whose snapshot has these."""
+        assert self.ledger.lead()
+        self.feed = HistoryFeed(self.settings.clusters[0], self.shared, self.ledger)
+        self.publish(*objects)
+        unseen = self.ledger.known() - {key for key, _ in objects}
+        (self.ledger.mark_unconfirmed if incomplete else self.ledger.hold)(unseen)
+        self.feed.finish_snapshot(Coverage(dict.fromkeys(incomplete, "forbidden")), lacked_any=bool(unseen))
+
+    def publish(self, *changes):
+        replaced = [] if self.feed.wants_replaced else None
+        self.ledger.publish(changes, replaced=replaced)
+        self.feed.note(changes, replaced)
+        self.feed.step(is_heartbeat=True)
+
+    def record(self):
+        recorder = Recorder()
+        while recorder.work(self.settings):
+            pass
+
+    def ask(self, objects=None, limit=100_000, **question):
+        self.record()
+        return ask(self.settings, Question(Selection.parse(objects), **question), limit=limit)
+
+    def names(self, objects=None, **question):
+        return [span["name"] for span in self.ask(objects, **question).spans]
+
+    def changes(self, name):
+        spans = self.ask(f"Pod/shop/{name}").spans
+        return [(each["action"], *each["fields"]) for span in spans for each in span["changes"]]
+
+    def gaps(self):
+        """But for the time before the history began."""
+        return [gap for gap in self.ask().gaps if gap["from"] or not gap["until"]]
+
+
+def moment():
+    """One that no change shares, although the history counts in milliseconds."""
+    time.sleep(0.02)
+    now = time.time()
+    time.sleep(0.02)
+    return now

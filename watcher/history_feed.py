@@ -1,0 +1,138 @@
+"""Gives the recorder an account of one cluster, through a queue in the ledger. It never waits for the database."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from redis import RedisError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.history.batches import DELETED, Entry, RollCall, pack
+from bcs_sync.history.entries import Describer
+from bcs_sync.ledger.base import KEYS_PER_CALL
+from bcs_sync.ledger.history import HistoryQueue
+from bcs_sync.ledger.publishing import Publisher
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.objects import Change, Coverage
+from bcs_sync.settings import Cluster
+from bcs_sync.settings.plugins import SOURCES
+from watcher.shared import Shared
+
+_ENTRIES_PER_BATCH = 1000
+# An empty batch says that the cluster is still watched.
+_SHORTEST_SILENCE_SECONDS, _SILENT_HEARTBEATS = 10, 12
+_RETRY_SECONDS = 2
+
+
+class HistoryFeed:
+    def __init__(self, cluster: Cluster, shared: Shared, ledger: Publisher) -> None:
+        spec = SOURCES.load(cluster.source)
+        self._describer = Describer(spec.placements, spec.heartbeat_fields)
+        self._shared, self._ledger, self._queue = shared, ledger, HistoryQueue(shared.settings, cluster.id)
+        self._coverage: Coverage | None = None
+        self._run = secrets.token_hex(8) if self._is_wanted() else None
+        self._number = 0
+        # Objects that the run has yet to name. The first run needs none, since its snapshot names them all.
+        self._unnamed: list[Key] = []
+        self._moments: list[tuple[float, list[Entry]]] = []
+        self._count = 0
+        self._sent_at = time.monotonic()
+
+    @property
+    def wants_replaced(self) -> bool:
+        """Until the first snapshot has ended, the ledger's bytes may be older than the history."""
+        return bool(self._run and self._coverage)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._unnamed)
+
+    def note(self, changes: Sequence[Change], replaced: Sequence[bytes | None] | None) -> None:
+        """`replaced` is what the ledger told, if it was wanted."""
+        if not (self._run and changes):
+            return
+        describer, formers = self._describer, iter(replaced or ())
+        entries: list[Entry] = []
+        for key, content in changes:
+            if content is None:
+                entries.append((key, DELETED, None, None))
+            elif replaced is None:
+                entries += describer.found(key, content)
+            elif (before := next(formers)) is None:
+                entries += describer.created(key, content)
+            elif before != content:
+                entries += describer.changed(key, before, content)
+        self._add(entries)
+
+    def finish_snapshot(self, coverage: Coverage, *, lacked_any: bool) -> None:
+        before, self._coverage = self._coverage, coverage
+        if not self._unnamed and (lacked_any or not before or before.incomplete.keys() != coverage.incomplete.keys()):
+            self._call_roll()
+
+    def step(self, *, is_heartbeat: bool) -> None:
+        silence = time.monotonic() - self._sent_at
+        if not self._is_wanted():
+            self._end_run()
+        elif not self._run:
+            if self._coverage and silence >= _RETRY_SECONDS:
+                self._begin_run()
+        elif self._unnamed:
+            self._name_some()
+        elif is_heartbeat and (self._moments or (self._coverage and silence >= self._longest_silence())):
+            self._send()
+
+    def close(self) -> None:
+        if self._moments or self._coverage:
+            with suppress(RedisError, SyncError):
+                self._send()
+
+    def _is_wanted(self) -> bool:
+        return self._shared.settings.history.record_objects
+
+    def _longest_silence(self) -> float:
+        return max(_SHORTEST_SILENCE_SECONDS, _SILENT_HEARTBEATS * self._shared.heartbeat_seconds)
+
+    def _begin_run(self) -> None:
+        self._run, self._number = secrets.token_hex(8), 0
+        self._send()
+        if self._run:
+            self._unnamed = list(self._ledger.known() - self._ledger.held() - self._ledger.unconfirmed())
+            self._name_some()
+
+    def _end_run(self) -> None:
+        self._run, self._unnamed, self._moments, self._count = None, [], [], 0
+
+    def _name_some(self) -> None:
+        """A few in each step, so that changes are published in between."""
+        describer, keys = self._describer, set(self._unnamed[-KEYS_PER_CALL:])
+        del self._unnamed[-KEYS_PER_CALL:]
+        present = self._ledger.present(keys)
+        contents = dict(self._ledger.contents(key for key in present if kind_of(key) in describer.placed_kinds))
+        self._add([entry for key in present for entry in describer.found(key, contents.get(key, b""))])
+        if not self._unnamed:
+            self._call_roll()
+
+    def _call_roll(self) -> None:
+        if self._run and self._coverage:
+            keys = sorted(self._ledger.known() - self._ledger.held())
+            self._send(RollCall(keys=keys, unread_kinds=sorted(self._coverage.incomplete)))
+
+    def _add(self, entries: list[Entry]) -> None:
+        if entries:
+            self._moments.append((time.monotonic(), entries))
+            self._count += len(entries)
+        if self._count >= _ENTRIES_PER_BATCH:
+            self._send()
+
+    def _send(self, roll_call: RollCall | None = None) -> None:
+        if not self._run:
+            return
+        self._sent_at = now = time.monotonic()
+        moments = [(round(now - then, 3), entries) for then, entries in self._moments]
+        content = pack({"moments": moments, "roll_call": roll_call})
+        # If the call fails, it may still have happened, and so the run cannot go on.
+        run, number, unnamed = self._run, self._number, self._unnamed
+        self._end_run()
+        if self._queue.append(content, epoch=self._ledger.epoch, run=run, number=number):
+            self._run, self._number, self._unnamed = run, number + 1, unnamed

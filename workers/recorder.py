@@ -1,0 +1,102 @@
+"""Takes the history from the clusters' queues to the database. One worker of the control pool does it at a time."""
+
+import logging
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from redis import RedisError
+from sqlalchemy import Connection
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import recorder_state
+from bcs_sync.history.batches import Batch
+from bcs_sync.history.database import DatabaseUnavailable, identity, transaction
+from bcs_sync.history.expiry import expire_some
+from bcs_sync.history.location import database_name, sqlite_file
+from bcs_sync.history.recording import record
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.history import HistoryQueue, Waiting
+from bcs_sync.logs import LogOnce, describe_fault
+from bcs_sync.settings import History, Settings
+
+_log_once = LogOnce(logging.getLogger(__name__))
+
+_BYTES_PER_TRANSACTION = 64 * 1024
+_TRANSACTION_SECONDS = 20
+_EXPIRY_SECONDS = 600
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._expired_at = 0.0
+        self._expired_under: History | None = None
+
+    def work(self, settings: Settings) -> bool:
+        """One round through the clusters. True if more is waiting."""
+        try:
+            has_more = self._drain(settings)
+            return not self._expire(settings) or has_more
+        except RedisError:
+            raise
+        except Exception as fault:
+            error = str(fault) if isinstance(fault, DatabaseUnavailable) else f"it raised {describe_fault(fault)}"
+        _log_once.report("history", f"not recorded: {error}")
+        client = redis_client.connect(settings)
+        recorder_state.save(client, replace(recorder_state.load(client), error=error))
+        return False
+
+    def _drain(self, settings: Settings) -> bool:
+        taken: dict[str, Waiting] = {}
+        size, has_more = 0, False
+        for cluster in settings.clusters:
+            try:
+                waiting = HistoryQueue(settings, cluster.id).peek(_BYTES_PER_TRANSACTION)
+            except (RedisError, SyncError):
+                continue  # `status` says why its ledger cannot be read
+            if waiting.batches:
+                taken[cluster.id] = waiting
+                size += sum(len(content) for *_, content in waiting.batches)
+            if size >= _BYTES_PER_TRANSACTION:
+                _store(settings, taken)
+                taken, size, has_more = {}, 0, True
+        if taken:
+            _store(settings, taken)
+        return has_more
+
+    def _expire(self, settings: Settings) -> bool:
+        if settings.history == self._expired_under and time.monotonic() < self._expired_at + _EXPIRY_SECONDS:
+            return True
+        if (file := sqlite_file(settings)) and not file.exists():
+            return True
+        with _writing(settings) as connection:
+            is_done = expire_some(connection, time.time() - settings.history.keep_days * 86_400)
+        if is_done:
+            self._expired_at, self._expired_under = time.monotonic(), settings.history
+        return is_done
+
+
+def _store(settings: Settings, taken: dict[str, Waiting]) -> None:
+    batches = {cluster: [Batch(*each) for each in waiting.batches] for cluster, waiting in taken.items()}
+    with _writing(settings) as connection:
+        broken = record(connection, batches)
+    for cluster, waiting in taken.items():
+        with suppress(RedisError, SyncError):  # the batches then come again, and are known
+            HistoryQueue(settings, cluster).drop(waiting, unwanted_run=broken.get(cluster))
+
+
+@contextmanager
+def _writing(settings: Settings) -> Iterator[Connection]:
+    """Notes for `status` that the database works, and which one it is."""
+    with transaction(settings, timeout=_TRANSACTION_SECONDS) as connection:
+        database = identity(connection)
+        yield connection
+    _log_once.clear("history")
+    client, name = redis_client.connect(settings), database_name(settings)
+    state = recorder_state.load(client)
+    place = f"{name} on {socket.gethostname()}" if sqlite_file(settings) else name
+    if state.database != database and state.place.startswith(f"{name} on ") and state.place != place:
+        state = replace(state, former_place=state.place, moved_at=time.time())
+    recorder_state.save(client, replace(state, error="", database=database, place=place))
