@@ -87,9 +87,10 @@ class Estate:
         clusters = [_beside(defaults, each) for each in clusters]
         if self._synchronizer:
             self._add_cmdb(self._synchronizer, defaults, clusters)
-            origin = "most of these watchers" if models else "the filter in bcs-k8s-watch's image"
+            usual = "upstream's kinds in CMDB, the Game kinds too, outside kube-system"
+            chosen = "what most of these watchers would" if models else usual
             self.notes.append(
-                f"[defaults] selects what {origin} would, for the clusters that have no table. They go to CMDB "
+                f"[defaults] selects {chosen}, for the clusters that have no table. They go to CMDB "
                 "alone, so their watchers can run on; once none does, add storage to defaults.targets"
             )
         self._note_lost_keys()

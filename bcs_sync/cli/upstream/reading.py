@@ -89,7 +89,13 @@ def parse_any(text: str) -> Any:
 
 
 def parse_json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number)
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_float=_number)
+    except json.JSONDecodeError as error:
+        if text.startswith("${", error.pos):
+            place = f"line {error.lineno} column {error.colno}"
+            raise ValueError(f"{place} has a variable; give the file that upstream renders from it") from None
+        raise ValueError(f"not valid JSON: {error}") from None
 
 
 def read_object(file: Path, parse: Callable[[str], Any] = parse_any) -> dict[str, Any]:

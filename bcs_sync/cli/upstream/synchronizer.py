@@ -15,7 +15,7 @@ from bcs_sync.cli.upstream.sections import Section
 from bcs_sync.systems.cmdb.settings import checked_annotation
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
 
-# What upstream records in CMDB, of what the filter in its watcher's image lets into storage.
+# What upstream records in CMDB, less the namespace and the name that the filter in its watcher's image skips.
 USUAL_SELECTION: Tables = {
     "kinds": [
         *("Namespace", "Node", "Pod", "Deployment", "StatefulSet", "DaemonSet"),

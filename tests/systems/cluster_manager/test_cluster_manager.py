@@ -36,7 +36,9 @@ class Estate:
         self.watcher = fleet.start("watch")
         becomes(fleet.problems, "")
         self.gateway.add(ID, api)
+        # No command runs until both have it.
         eventually(lambda: "web" in fleet.cmdb.records("pod", self.namespace))
+        eventually(lambda: "web" in stored(fleet, "Pod", self.namespace))
         fleet.settle()
 
     def notes(self):
