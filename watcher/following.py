@@ -38,6 +38,8 @@ class Following:
         self._due_kinds: Set[str] | None = None  # of a snapshot that waits for its slot
         self._wanted_kinds: Collection[str] = ()
         self._problems: Sequence[str] = ()
+        self._unwatched_kinds: Collection[str] = ()
+        self._relisted_kinds: Collection[str] = ()  # on which the running snapshot must catch up
         # Redis's milliseconds: the last heartbeat, and the start of the last snapshot of all kinds.
         self._now = self._began = 0
         heartbeats.hurry()
@@ -67,9 +69,21 @@ class Following:
 
     def _beat(self) -> Heartbeat:
         # Until the first snapshot, the source's own error says it all.
-        heartbeat = self._heartbeats.beat(self._problems if self.coverage else ())
+        heartbeat = self._heartbeats.beat(self._problems if self.coverage else (), self._unfollowed_kinds())
         self._now = heartbeat.now
         return heartbeat
+
+    def _unfollowed_kinds(self) -> Set[str]:
+        if not self.coverage:
+            return self._ledger.kinds
+        unserved = (kind for kind, reason in self.coverage.absent.items() if reason in self._problems)
+        return {
+            *self.coverage.incomplete,
+            *unserved,
+            *self._unwatched_kinds,
+            *self._wanted_kinds,
+            *self._relisted_kinds,
+        }
 
     def _note_due_snapshot(self, heartbeat: Heartbeat) -> None:
         if self._missing:
@@ -83,7 +97,7 @@ class Following:
             self._due_kinds = self._ledger.kinds.intersection(self._wanted_kinds) or None
 
     def _begin_snapshot(self, source: OpenSource, kinds: Set[str]) -> None:
-        ledger, self._due_kinds = self._ledger, None
+        ledger, self._due_kinds, self._relisted_kinds = self._ledger, None, self._wanted_kinds
         if kinds == ledger.kinds:
             self._began = self._now
         known = {key for key in self._forget_unselected(ledger.known()) if kind_of(key) in kinds}
@@ -109,6 +123,7 @@ class Following:
 
     def _publish(self, delivery: Delivery) -> None:
         self._wanted_kinds, self._problems = delivery.wants_snapshot, delivery.problems
+        self._unwatched_kinds = delivery.unwatched
         keys = [key for key, _ in delivery.changes]
         express = () if delivery.is_listing else self._express.admit(keys)
         replaced: list[bytes | None] | None = [] if self._history.wants_replaced else None
@@ -118,6 +133,7 @@ class Following:
             self._missing.hear_of([*keys, *delivery.unchanged])
             self._shared.slots.keep(self._wake)
         if delivery.coverage:
+            self._relisted_kinds = {*self._relisted_kinds, *delivery.coverage.incomplete}
             self._beat()
             self._finish_snapshot(delivery.coverage)
 
@@ -134,7 +150,7 @@ class Following:
         self._history.finish_snapshot(coverage, lacked_any=bool(gone or held))
         if self._missing:
             self._shared.slots.release(self._wake)
-        self.coverage, self._missing = coverage, None
+        self.coverage, self._missing, self._relisted_kinds = coverage, None, ()
         self._heartbeats.hurry()
         if before is None:
             self.on_first_snapshot()

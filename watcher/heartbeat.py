@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from bcs_sync.ledger.publishing import ElectionResult, Heartbeat, Publisher, Shard
 from bcs_sync.logs import LogOnce
@@ -28,10 +28,12 @@ class Heartbeats:
     def hurry(self) -> None:
         self._due = float("-inf")
 
-    def beat(self, problems: Sequence[str]) -> Heartbeat:
+    def beat(self, problems: Sequence[str], unfollowed: Set[str]) -> Heartbeat:
         self._elections.stand()
         self._results, upstream_watchers = self._elections.results(), self._elections.upstream_watchers
-        heartbeat = self._ledger.heartbeat(self._results, problems=problems, upstream_watchers=upstream_watchers)
+        heartbeat = self._ledger.heartbeat(
+            self._results, problems=problems, upstream_watchers=upstream_watchers, unfollowed=unfollowed
+        )
         self._due = time.monotonic() + self._shared.heartbeat_seconds
         self.wake_shards(heartbeat.shards_to_wake)
         for target in heartbeat.targets_to_plan:

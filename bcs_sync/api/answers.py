@@ -53,8 +53,9 @@ def fault_in_delivery(delivery: object) -> str | None:
         return _in_place_of(delivery.coverage, "a Coverage")
     if not (isinstance(delivery.problems, Sequence) and are_words(delivery.problems)):
         return _in_place_of(delivery.problems, "a list of problems")
-    if not are_words(delivery.wants_snapshot):
-        return _in_place_of(delivery.wants_snapshot, "a collection of kinds")
+    for kinds in (delivery.wants_snapshot, delivery.unwatched):
+        if not are_words(kinds):
+            return _in_place_of(kinds, "a collection of kinds")
     return None
 
 

@@ -20,7 +20,8 @@
 -- Per target
 --   state       hash    seeded, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,
 --                       report, findings, plan_error, plan_failing_since, plan_retry_at, paused, written_at, and
---                       under an election obstacle, election_failed, rival and turn_until, after which nothing may be written
+--                       under an election obstacle, election_failed, rival and turn_until, after which nothing may be written,
+--                       fresh_at (the target holds all that the source held then), followed_since (without a gap)
 --   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
 --                       hold anything. No entry means no record.
 --   written_at  hash    address -> when the target last confirmed a write; always a part of `written`
@@ -33,6 +34,8 @@
 --   doubted     set     held or unreadable objects for whose sake the context keeps derived entries
 --   counts      hash    the target's metrics, summed over all workers
 --   failed      hash    key -> its last failure, as JSON
+--   overdue     zset    key by the time it was first due, for those that a queue has put off or a sync has given up
+--   rewrites    set     pending addresses that are sent again although nothing changed, and so have no delay
 --   late        hash    address -> time until which a write with no verdict may still land
 --   moved       hash    key -> address, for the rare object whose value names another address
 --   claims      hash    address -> JSON list of keys; the inverse of `moved`
@@ -276,10 +279,13 @@ local function set_written(target, address, digest)
 end
 
 -- So that the next sync sends the record, changed or not. True unless there is none, or it is being sent.
-local function forget_digest(target, address)
+local function forget_digest(target, shard, address)
     local digest = redis.call('HGET', at(target, 'written'), address)
     if digest and digest ~= IN_FLIGHT then
         set_written(target, address, UNKNOWN)
+        if digest ~= UNKNOWN and not redis.call('ZSCORE', at(target, 'pending', shard), address) then
+            redis.call('SADD', at(target, 'rewrites'), address)
+        end
         return true
     end
 end
@@ -326,6 +332,18 @@ local function has_keys(target, shards)
         end
     end
     return redis.call('EXISTS', unpack(queues)) > 0
+end
+
+-- How many keys are pending or taken, and when the first of them was due.
+local function queued(target, shards)
+    local count, oldest = 0, math.huge
+    for shard = 0, shards > 0 and has_keys(target, shards) and shards - 1 or -1 do
+        for _, part in ipairs({'pending', 'taken'}) do
+            count = count + redis.call('ZCARD', at(target, part, shard))
+            oldest = math.min(oldest, earliest(at(target, part, shard)) or oldest)
+        end
+    end
+    return count, oldest
 end
 
 local function shards_to_wake(targets, shards)

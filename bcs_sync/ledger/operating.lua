@@ -34,7 +34,7 @@ function operations.mark()
     end
     for _, each in ipairs(args.keys) do
         if args.rewrite then
-            forget_digest(target, each.key)
+            forget_digest(target, each.shard, each.key)
         end
         mark(target, each.shard, each.key)
     end

@@ -155,6 +155,7 @@ end)
 operations.hold_replacements = leased(function()
     for _, each in ipairs(args.keys) do
         redis.call('SADD', at(target, 'held-replacements'), each.key)
+        redis.call('ZADD', at(target, 'overdue'), 'NX', now, each.key)
         redis.call('HDEL', at(target, 'failed'), each.key)
     end
 end)

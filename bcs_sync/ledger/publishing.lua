@@ -11,6 +11,9 @@ local IDLE_PROBE_MS = 10000
 -- Beyond one for each object.
 local SPARE_TOMBSTONES = 10000
 
+-- In one heartbeat.
+local OVERDUE_CHECKED = 50
+
 local is_dry_run = #args.targets == 0
 
 local function shard_in(target, change)
@@ -91,7 +94,8 @@ local function drop_target(target, shards)
         redis.call('UNLINK', at(target, part))
     end
     redis.call('UNLINK', at(target, 'moved'), at(target, 'claims'), at(target, 'doubted'), at(target, 'plans'))
-    redis.call('HDEL', at(target, 'state'), 'seeded', 'context', 'report', 'findings')
+    redis.call('UNLINK', at(target, 'overdue'), at(target, 'rewrites'))
+    redis.call('HDEL', at(target, 'state'), 'seeded', 'context', 'report', 'findings', 'fresh_at')
 end
 
 local function drop_former_targets(shards)
@@ -163,7 +167,8 @@ function operations.lead()
             redis.call('HDEL', at(target, 'state'), 'seeded', 'down', 'probe_at')
             redis.call('UNLINK', at(target, 'failed'))
         end
-        redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at')
+        redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at', 'followed_since')
+        redis.call('HSETNX', at(target, 'state'), 'fresh_at', now)
         want_plan(target, now)
         record_turn(target)
     end
@@ -228,6 +233,7 @@ local function publish_deletion(change)
             redis.call('ZREM', at(target, 'pending', shard_in(target, change)), change.key)
             redis.call('ZREM', at(target, 'parked', shard_in(target, change)), change.key)
             redis.call('HDEL', at(target, 'failed'), change.key)
+            redis.call('ZREM', at(target, 'overdue'), change.key)
             redis.call('HDEL', at(target, 'permits'), change.key)
             redis.call('SREM', at(target, 'tombstones'), change.key)
         else
@@ -375,7 +381,7 @@ end)
 
 operations.rewrite = leading(function()
     for _, each in ipairs(args.keys) do
-        if forget_digest(args.target, each.key) then
+        if forget_digest(args.target, each.shard, each.key) then
             mark(args.target, each.shard, each.key)
         end
     end
@@ -400,6 +406,55 @@ local function claim_probe(target)
         and redis.call('SET', at(target, 'probe-woken'), 1, 'NX', 'PX', IDLE_PROBE_MS)
 end
 
+local function needs_work(target, key)
+    for shard = 0, args.shards - 1 do
+        for _, part in ipairs({'pending', 'taken', 'parked'}) do
+            if redis.call('ZSCORE', at(target, part, shard), key) then
+                return true
+            end
+        end
+    end
+    return false
+end
+
+-- A worker of an earlier release settles a key without taking it out of `overdue`. So does the end of a hold.
+local function earliest_overdue(target)
+    for _ = 1, OVERDUE_CHECKED do
+        local key = redis.call('ZRANGE', at(target, 'overdue'), 0, 0)[1]
+        if not key then
+            return nil
+        elseif redis.call('HEXISTS', at(target, 'failed'), key) == 1
+            or redis.call('SISMEMBER', at(target, 'held-replacements'), key) == 1
+            or needs_work(target, key) then
+            break
+        end
+        redis.call('ZREM', at(target, 'overdue'), key)
+    end
+    return earliest(at(target, 'overdue'))
+end
+
+-- Moves `fresh_at` up to the oldest change that the target still lacks.
+local function note_freshness(target, is_followed)
+    local fields = at(target, 'state')
+    local since, fresh_at, paused, down, plan_error =
+        unpack(redis.call('HMGET', fields, 'followed_since', 'fresh_at', 'paused', 'down', 'plan_error'))
+    if not (is_followed and is_planned(target)) then
+        redis.call('HDEL', fields, 'followed_since')
+        return
+    elseif not since then
+        since = now
+        redis.call('HSET', fields, 'followed_since', now)
+    end
+    if paused or down or plan_error or not has_turn(target) then
+        return
+    end
+    local oldest = math.min(earliest_overdue(target) or math.huge, select(2, queued(target, args.shards)))
+    -- What was marked until a gap ended may have happened at any time in that gap.
+    if oldest > tonumber(since) then
+        redis.call('HSET', fields, 'fresh_at', math.max(math.min(oldest, now), tonumber(fresh_at) or 0))
+    end
+end
+
 operations.heartbeat = leading(function()
     if meta('coverage') and may_be_outdated() then
         return fenced('another Redis server has taken over')
@@ -414,6 +469,10 @@ operations.heartbeat = leading(function()
         if claim_probe(target) then
             table.insert(probes, target)
         end
+    end
+    local has_source = source_is_followed()
+    for _, target in ipairs(args.targets) do
+        note_freshness(target, has_source and not args.unfollowed[target])
     end
     return by_name({
         now = now,

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -129,12 +129,15 @@ class Publisher(LedgerAccess):
         *,
         problems: Sequence[str] = (),
         upstream_watchers: Sequence[str] = (),
+        unfollowed: Set[str] = frozenset(),
     ) -> Heartbeat:
+        """`unfollowed` are the kinds that may have changed unseen, although the source is being read."""
+        lacking = {target: not unfollowed.isdisjoint(kinds) for target, kinds in self._interests.items()}
         texts = {
             "problems": orjson.dumps(problems).decode(),
             "upstream_watchers": orjson.dumps(upstream_watchers).decode(),
         }
-        reply = by_name(self._call("heartbeat", election_results=election_results, **texts))
+        reply = by_name(self._call("heartbeat", election_results=election_results, unfollowed=lacking, **texts))
         self._pauses = orjson.loads(reply["pauses"])
         if self._separate and time.monotonic() >= self._signpost_due:
             Move(self._settings, self._cluster).renew_signpost()

@@ -40,14 +40,8 @@ end
 
 -- How many keys wait, and for how many seconds the oldest has.
 local function backlog(target)
-    local shards, waiting, oldest = tonumber(meta('shards')) or 0, 0, now
-    for shard = 0, shards > 0 and has_keys(target, shards) and shards - 1 or -1 do
-        for _, part in ipairs({'pending', 'taken'}) do
-            waiting = waiting + redis.call('ZCARD', at(target, part, shard))
-            oldest = math.min(oldest, earliest(at(target, part, shard)) or now)
-        end
-    end
-    return waiting, (now - oldest) / 1000
+    local waiting, oldest = queued(target, tonumber(meta('shards')) or 0)
+    return waiting, math.max(now - oldest, 0) / 1000
 end
 
 function operations.lags()
@@ -77,7 +71,9 @@ function operations.target()
     local target = args.target
     local waiting, lag = backlog(target)
     local planned_at = tonumber(state(target, 'planned_at'))
+    local fresh_at = tonumber(state(target, 'fresh_at'))
     return cjson.encode({
+        staleness = fresh_at and math.max(now - fresh_at, 0) / 1000,
         records = redis.call('HLEN', at(target, 'written')),
         pending = waiting,
         lag = lag,

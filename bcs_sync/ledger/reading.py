@@ -64,6 +64,7 @@ class TargetState:
     report: Report
     findings: Findings = field(default_factory=Findings)
     log: LogState = field(default_factory=LogState)
+    staleness: float | None = None  # in seconds; None until a watcher has led the cluster
     plan_age: float | None = None
     planned_at: int | None = None
     paused_at: int | None = None

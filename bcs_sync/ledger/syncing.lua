@@ -7,6 +7,7 @@ local PLANS_FOR_A_PERMIT = 3
 local target, shard = args.target, args.shard
 local lease, written = at(target, 'lease', shard), at(target, 'written')
 local pending, taken, parked = at(target, 'pending', shard), at(target, 'taken', shard), at(target, 'parked', shard)
+local overdue, rewrites = at(target, 'overdue'), at(target, 'rewrites')
 
 local leased = under_lease(lease, 'the lease is gone')
 
@@ -180,7 +181,7 @@ operations.redirect = leased(function()
         if not is_awaited then
             redis.call('SREM', at(target, 'held'), args.new.key)
         end
-        mark(target, args.new.shard, args.new.key)
+        mark(target, args.new.shard, args.new.key, redis.call('ZSCORE', taken, args.key))
         if args.leaves_record then
             want_plan(target, now)
         end
@@ -201,9 +202,33 @@ operations.begin_writes = leased(function()
     end
 end)
 
+-- Both are nearly always empty, and then cost nothing for each key.
+local has_overdue, has_rewrites
+
+-- Returns how long the key's oldest change has waited, once it needs no more work.
+local function end_wait(result, due)
+    local key = result.key
+    if result.failure or result.delay then
+        redis.call('ZADD', overdue, 'LT', due, key)
+        return nil
+    elseif not result.done then
+        return nil
+    end
+    local first_due = has_overdue and tonumber(redis.call('ZSCORE', overdue, key))
+    if first_due then
+        redis.call('ZREM', overdue, key)
+    end
+    if has_rewrites and redis.call('SREM', rewrites, key) == 1 then
+        return nil
+    end
+    return now - math.min(due, first_due or due)
+end
+
+-- Returns the delay of the change that the target has confirmed, if any.
 local function settle(result)
     local key = result.key
     local due = redis.call('ZSCORE', taken, key)
+    local waited = end_wait(result, tonumber(due) or now)
     local marked_again = redis.call('ZSCORE', pending, key)
     redis.call('ZREM', taken, key)
 
@@ -260,15 +285,20 @@ local function settle(result)
     elseif not marked_again then
         redis.call('ZADD', parked, now + result.delay, key)
     end
+    return was_in_flight and not result.forget and waited or nil
 end
 
+-- Returns the delays.
 operations.settle = leased(function()
+    has_overdue, has_rewrites = exists(overdue), exists(rewrites)
+    local delays = {}
     for _, result in ipairs(args.results) do
-        settle(result)
+        delays[#delays + 1] = settle(result)
     end
     for name, amount in pairs(args.counts) do
         redis.call('HINCRBYFLOAT', at(target, 'counts'), name, amount)
     end
+    return delays
 end)
 
 -- Needs no lease: a worker that lost it mid-write may have overwritten its successor.

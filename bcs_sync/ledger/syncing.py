@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bcs_sync.api import Limits, Target
+from bcs_sync.ledger import delays
 from bcs_sync.ledger.base import BYTES_PER_CALL, LedgerAccess, as_keys
 from bcs_sync.ledger.codecs import COVERAGE, Codec, by_name, rows
 from bcs_sync.ledger.pacing import Pace
@@ -90,6 +91,7 @@ class ShardLedger(LedgerAccess):
     ) -> None:
         late_write_ms = round(limits.late_write_seconds * 1000)
         super().__init__(settings, cluster, target=target, shard=shard, late_write_ms=late_write_ms)
+        self._target = target
         # On the broker, the script itself notes and sees who writes.
         self._pace = Pace(settings, cluster, target) if self._separate else None
 
@@ -139,7 +141,8 @@ class ShardLedger(LedgerAccess):
         return self._call("begin_writes", addresses=addresses) is None
 
     def settle(self, results: Iterable[Result], counts: Mapping[str, float] = {}) -> None:
-        self._call("settle", results=[_encoded(result) for result in results], counts=counts)
+        if waits := self._call("settle", results=[_encoded(result) for result in results], counts=counts):
+            delays.add(self._settings, self._target, [each / 1000 for each in waits])
 
     def mark_outcome_unknown(self, addresses: Iterable[Key]) -> None:
         self._call("mark_outcome_unknown", addresses=[self._routed(address) for address in addresses])

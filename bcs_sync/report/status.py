@@ -61,6 +61,7 @@ def _cluster(state: ClusterState, *, is_healthy: bool) -> Json:
                 "records": target.records,
                 "pending": target.pending,
                 "lag_seconds": target.lag,
+                "staleness_seconds": None if state.cluster.dry_run else target.staleness,
                 "failed": target.failed,
                 "held": target.held,
                 "unselected": target.findings.unselected,

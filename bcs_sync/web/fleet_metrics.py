@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from math import inf
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
 
-from bcs_sync.ledger import log
+from bcs_sync.ledger import delays, log
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.report import health
 from bcs_sync.report.observe import Observation
@@ -39,6 +41,7 @@ def fleet_metrics(seen: Observation | None) -> Iterator[Metric]:
     if seen:
         yield from _processes(seen)
         yield from _states(seen)
+        yield from _freshness(seen)
         yield from _history(seen)
         yield from _scaling(seen)
 
@@ -66,6 +69,23 @@ def _states(seen: Observation) -> Iterator[Metric]:
             for target, state in each.targets.items():
                 family.add_metric((each.cluster.id, target), of_target(state))
         yield family
+
+
+def _freshness(seen: Observation) -> Iterator[Metric]:
+    written = [each for each in seen.clusters if not each.cluster.dry_run]
+    staleness = GaugeMetricFamily(
+        "bcs_sync_staleness_seconds", "The target is known to hold all that the source held so long ago.", labels=_PAIR
+    )
+    for each in written:
+        for target, state in each.targets.items():
+            staleness.add_metric((each.cluster.id, target), inf if state.staleness is None else state.staleness)
+    delay = HistogramMetricFamily(
+        "bcs_sync_delay_seconds", "From a change reaching the watcher to its confirmation.", labels=["target"]
+    )
+    for target in sorted({target for each in written for target in each.targets}):
+        counts, seconds = delays.read(seen.scope.settings, target)
+        delay.add_metric([target], [(floatToGoString(bound), count) for bound, count in counts.items()], seconds)  # type: ignore[no-untyped-call]
+    yield from (staleness, delay)
 
 
 def _history(seen: Observation) -> Iterator[Metric]:

@@ -1,5 +1,7 @@
-"""The alert rules, evaluated by promtool: each fires for its own cause, and none on a healthy fleet."""
+"""The alert rules and the dashboard's queries, evaluated by promtool."""
 
+import json
+import re
 import subprocess
 
 import pytest
@@ -8,50 +10,113 @@ import yaml
 from tests.support import ROOT
 
 RULES = ROOT / "deploy/alerts.yml"
-ALERTS = [rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]]
-PAIR = '{cluster="C",target="storage"}'
-RECONCILED = f"last_successful_reconciliation_timestamp_seconds{PAIR}"
+GROUPS = yaml.safe_load(RULES.read_text())["groups"]
+ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"] if "alert" in rule}
+PAIR = 'cluster="C",target="storage"'
+RECONCILED, STALENESS = f"last_successful_reconciliation_timestamp_seconds {PAIR}", f"staleness_seconds {PAIR}"
+IN_TIME = 'delay_seconds_bucket target="storage",le="10.0"'
+ALL_DELAYS = ('delay_seconds_count target="storage"', 'delay_seconds_bucket target="storage",le="+Inf"')
+# Each name is followed by its labels. Each value is repeated once a minute, and "0+60" counts up.
 HEALTHY = {
     "redis_up": 1,
     "healthy": 1,
     "reconcile_interval_seconds": 300,
-    'source_up{cluster="C"}': 1,
-    'unserved_queues{pool="storage"}': 0,
-    f"target_up{PAIR}": 1,
-    **{f"{name}{PAIR}": 0 for name in ("lag_seconds", "held_deletions", "failed_objects", "paused", "standing_by")},
+    'source_up cluster="C"': 1,
+    'unserved_queues pool="storage"': 0,
+    f"target_up {PAIR}": 1,
+    **{f"{name} {PAIR}": 0 for name in ("lag_seconds", "held_deletions", "failed_objects", "paused", "standing_by")},
     RECONCILED: "0+60",
+    STALENESS: 2,
+    IN_TIME: "0+99",
+    **dict.fromkeys(ALL_DELAYS, "0+100"),
 }
 CASES = [
-    ({}, None),
-    ({"redis_up": "_"}, "BcsSyncMetricsAbsent"),
-    ({"redis_up": 0}, "BcsSyncRedisDown"),
-    ({'source_up{cluster="C"}': 0}, "BcsSyncSourceDown"),
-    ({f"target_up{PAIR}": 0, f"lag_seconds{PAIR}": 500}, "BcsSyncTargetDown"),
-    ({'unserved_queues{pool="storage"}': 2}, "BcsSyncNoWorker"),
-    ({f"lag_seconds{PAIR}": 61}, "BcsSyncLagging"),
-    ({f"held_deletions{PAIR}": 40}, "BcsSyncDeletionsHeld"),
-    ({f"failed_objects{PAIR}": 1}, "BcsSyncObjectsFailing"),
-    ({f"paused{PAIR}": 1, f"lag_seconds{PAIR}": 500}, "BcsSyncNotWriting"),
-    ({f"standing_by{PAIR}": 1, RECONCILED: 0}, "BcsSyncNotWriting"),
-    ({RECONCILED: 0}, "BcsSyncReconciliationOverdue"),
-    ({"healthy": 0}, "BcsSyncUnhealthy"),
+    ({}, []),
+    ({"redis_up": "_"}, ["MetricsAbsent"]),
+    ({"redis_up": 0}, ["RedisDown"]),
+    ({'source_up cluster="C"': 0}, ["SourceDown"]),
+    ({f"target_up {PAIR}": 0, f"lag_seconds {PAIR}": 500}, ["TargetDown"]),
+    ({'unserved_queues pool="storage"': 2}, ["NoWorker"]),
+    ({f"lag_seconds {PAIR}": 61}, ["Lagging"]),
+    ({f"held_deletions {PAIR}": 40}, ["DeletionsHeld"]),
+    ({f"failed_objects {PAIR}": 1}, ["ObjectsFailing"]),
+    ({f"paused {PAIR}": 1, f"lag_seconds {PAIR}": 500, STALENESS: 500}, ["NotWriting", "Stale"]),
+    ({f"standing_by {PAIR}": 1, RECONCILED: 0, STALENESS: 500}, ["NotWriting"]),
+    ({RECONCILED: 0}, ["ReconciliationOverdue"]),
+    ({"healthy": 0}, ["Unhealthy"]),
+    ({STALENESS: 301}, ["Stale"]),
+    ({IN_TIME: "0+90"}, ["ChangesLate"]),
+    ({IN_TIME: "0+80"}, ["ChangesLate", "ManyChangesLate"]),
+    ({IN_TIME: "0+0x45 0+100"}, []),  # it has recovered
+    ({IN_TIME: 0, **dict.fromkeys(ALL_DELAYS, "0+0.1")}, []),  # too few to tell
 ]
+each_labelling = pytest.mark.parametrize("cluster_label", ["cluster", "exported_cluster"])
 
 
-@pytest.mark.parametrize(("readings", "alert"), CASES)
-def test_a_cause_fires_its_alert_and_no_other(tmp_path, readings, alert):
-    series = [{"series": f"bcs_sync_{name}", "values": f"{value}x90"} for name, value in (HEALTHY | readings).items()]
-    firing = {
-        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
-        "eval_time": "80m",
-        "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else [],
-    }
-    case = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
-    (tmp_path / "test.yml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [case]}))
-    done = subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], capture_output=True, text=True)
+def series(readings, cluster_label, site="east"):
+    """With `exported_cluster`, as a scrape stores them that adds a `cluster` label of its own."""
+    added = ['job="bcs-sync"', 'instance="metrics:9108"'] + (
+        [f'cluster="{site}"'] if cluster_label != "cluster" else []
+    )
+    for key, value in readings.items():
+        name, *labels = key.replace("cluster=", f"{cluster_label}=").split()
+        yield {"series": f"bcs_sync_{name}{{{','.join(labels + added)}}}", "values": f"{value}x90"}
+
+
+def evaluate(folder, inputs, **checks):
+    test = {"interval": "1m", "input_series": list(inputs), **checks}
+    (folder / "test.yml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [test]}))
+    done = subprocess.run(["promtool", "test", "rules", folder / "test.yml"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_each_alert_has_a_case_and_a_place_in_the_runbook():
-    assert set(ALERTS) == {alert for _, alert in CASES if alert}
-    assert [alert for alert in ALERTS if alert not in (ROOT / "docs/operations.md").read_text()] == []
+def gives(expression, *labels):
+    return {"expr": expression, "eval_time": "80m", "exp_samples": [{"labels": each, "value": 1} for each in labels]}
+
+
+@each_labelling
+@pytest.mark.parametrize(("readings", "alerts"), CASES)
+def test_a_cause_fires_its_alerts_and_no_other(tmp_path, readings, alerts, cluster_label):
+    firing = gives(
+        'count by (alertname) (ALERTS{alertstate="firing"})', *(f'{{alertname="BcsSync{each}"}}' for each in alerts)
+    )
+    evaluate(tmp_path, series(HEALTHY | readings, cluster_label), promql_expr_test=[firing])
+
+
+def test_two_fleets_that_differ_only_in_the_added_label_are_judged_apart(tmp_path):
+    east = series(HEALTHY | {RECONCILED: 0}, "exported_cluster")
+    west = series(HEALTHY | {RECONCILED: 0, "reconcile_interval_seconds": 86400}, "exported_cluster", "west")
+    firing = gives(
+        "count by (alertname, cluster) (ALERTS)", '{alertname="BcsSyncReconciliationOverdue",cluster="east"}'
+    )
+    evaluate(tmp_path, [*east, *west], promql_expr_test=[firing])
+
+
+@each_labelling
+def test_a_summary_names_our_cluster(tmp_path, cluster_label):
+    labels = {"job": "bcs-sync", "instance": "metrics:9108", "severity": "warning", "target": "storage"}
+    alert = {
+        "exp_labels": labels | {"cluster": "east"} | {cluster_label: "C"},
+        "exp_annotations": ALERTS["BcsSyncStale"]["annotations"]
+        | {"summary": "C storage may lack changes of more than 5 minutes ago"},
+    }
+    check = {"eval_time": "10m", "alertname": "BcsSyncStale", "exp_alerts": [alert]}
+    evaluate(tmp_path, series(HEALTHY | {STALENESS: 301}, cluster_label), alert_rule_test=[check])
+    assert not re.search(r"\{\{ \$labels\.cluster", RULES.read_text())
+
+
+def test_each_alert_has_a_case_and_links_to_its_entry_in_the_runbook():
+    assert ALERTS.keys() == {f"BcsSync{alert}" for _, alerts in CASES for alert in alerts}
+    entries = re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), flags=re.MULTILINE)
+    links = {name: rule["annotations"]["runbook_url"] for name, rule in ALERTS.items()}
+    assert links == {name: f"docs/runbook.md#{name.lower()}" for name in entries}
+
+
+@each_labelling
+def test_every_query_of_the_dashboard_finds_data(tmp_path, cluster_label):
+    panels = json.loads((ROOT / "deploy/dashboard.json").read_text())["panels"]
+    variables = {"cluster_label": cluster_label, "cluster": "C", "__rate_interval": "5m"}
+    queries = [re.sub(r"\$(\w+)", lambda name: variables[name[1]], q["expr"]) for p in panels for q in p["targets"]]
+    others = [f"pending_changes {PAIR}", f"records {PAIR}", f"writes_total {PAIR}", "processes"]
+    checks = [gives(f"group({query})", "{}") for query in queries]
+    evaluate(tmp_path, series(HEALTHY | dict.fromkeys(others, 1), cluster_label), promql_expr_test=checks)

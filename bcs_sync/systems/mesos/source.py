@@ -48,7 +48,9 @@ class MesosSource:
             return Delivery(changes, coverage)
         if coverage:
             self._pools.has_tried.wait(self._opened_at + _POOL_PATIENCE_SECONDS - time.monotonic())
-        return Delivery(changes + self._pools.take(), coverage, problems=self._pools.problems)
+        problems = self._pools.problems
+        unwatched = IP_POOL_KINDS if problems else ()
+        return Delivery(changes + self._pools.take(), coverage, problems=problems, unwatched=unwatched)
 
     def close(self) -> None:
         self._tree.close()

@@ -55,6 +55,7 @@ class StorageSource:
             self._merged_coverage() if is_whole and delivery.coverage else None,
             wants_snapshot=self._kinds if is_whole and any(each.is_due() for each in self._followers) else (),
             problems=sorted({problem for each in self._followers for problem in each.watch_problems}),
+            unwatched=[each.kind for each in self._followers if each.watch_problems],
         )
 
     def close(self) -> None:
@@ -70,7 +71,7 @@ class StorageSource:
 
 class _Follower:
     def __init__(self, client: StorageClient, kind: str, deliveries: SimpleQueue[Delivery | Exception]) -> None:
-        self._client, self._kind, self._deliveries = client, kind, deliveries
+        self._client, self.kind, self._deliveries = client, kind, deliveries
         self._work = threading.Condition()
         self._prompts: dict[Key, None] = {}
         self._snapshot_of: set[Key] | None = None
@@ -87,7 +88,7 @@ class _Follower:
 
     def begin_snapshot(self, known: Collection[Key]) -> None:
         with self._work:
-            self._snapshot_of = {key for key in known if kind_of(key) == self._kind}
+            self._snapshot_of = {key for key in known if kind_of(key) == self.kind}
             self._list_due_at = self._may_list_at = float("inf")
             self._work.notify()
 
@@ -120,7 +121,7 @@ class _Follower:
             self._closed.wait(0 if had_events else _REOPEN_SECONDS)
 
     def _listen_until_break(self) -> bool:
-        self._stream = stream = self._client.watch(self._kind)
+        self._stream = stream = self._client.watch(self.kind)
         if self._closed.is_set():
             stream.interrupt()
         # Whatever was written while no watch was open is lost, so a list must follow.
@@ -143,10 +144,10 @@ class _Follower:
 
     def _key(self, record: Record) -> Key | None:
         namespace, name = (
-            record.get("namespace", "" if may_lack_namespace(self._kind) else None),
+            record.get("namespace", "" if may_lack_namespace(self.kind) else None),
             record.get("resourceName"),
         )
-        return make_key(self._kind, namespace, name) if isinstance(namespace, str) and isinstance(name, str) else None
+        return make_key(self.kind, namespace, name) if isinstance(namespace, str) and isinstance(name, str) else None
 
     def _read(self) -> None:
         self._tried_watch.wait()
@@ -191,7 +192,7 @@ class _Follower:
         earlier_ids, self._keys_by_id = self._keys_by_id, {}
         listed: set[Key] = set()
         changes: list[Change] = []
-        for record in self._client.records(self._kind, gapless=True):
+        for record in self._client.records(self.kind, gapless=True):
             if key := self._key(record):
                 listed.add(key)
                 changes.append((key, self._content(key, record)))
@@ -201,7 +202,7 @@ class _Follower:
         self._deliveries.put(Delivery(changes))
         unlisted = known - listed
         self._keys_by_id |= {record_id: key for record_id, key in earlier_ids.items() if key in unlisted}
-        absent = {} if listed else {self._kind: f"storage lists no {self._kind} at all"}
+        absent = {} if listed else {self.kind: f"storage lists no {self.kind} at all"}
         coverage = Coverage(self._confirm_absence(unlisted), absent)
         now = time.monotonic()
         self._list_due_at = began + self._client.settings.list_interval
@@ -219,5 +220,5 @@ class _Follower:
                 if all(map(can_address, filter(None, split_key(key)))) and (content := self._get(key)):
                     self._deliveries.put(Delivery([(key, content)]))
             except TargetError as error:
-                return {self._kind: f"the absence of {key} cannot be confirmed: {error}"}
+                return {self.kind: f"the absence of {key} cannot be confirmed: {error}"}
         return {}
