@@ -3,7 +3,7 @@
 from celery import Celery
 
 from workers import registration
-from workers.runtime import command, heartbeat, recording, reloading
+from workers.runtime import auditing, command, heartbeat, recording, reloading
 
 __all__ = ["app"]
 
@@ -12,5 +12,6 @@ app.config_from_object("celeryconfig")
 app.steps["worker"].add(heartbeat.Heartbeat)
 app.steps["worker"].add(reloading.Reloading)
 app.steps["worker"].add(recording.Recording)
+app.steps["worker"].add(auditing.Delivering)
 registration.register(app)
 command.prepare(app)

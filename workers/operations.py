@@ -4,6 +4,7 @@ import inspect
 import logging
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from functools import partial, wraps
 from typing import ParamSpec
 
@@ -23,6 +24,7 @@ from bcs_sync.model.words import suggestion
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
+from workers.auditor import Auditor
 from workers.outcomes import Outcome, Pair, attempt, attempt_each, outcome_of
 from workers.reconcile import reconciliation
 
@@ -64,6 +66,7 @@ def reconcile(
     allow_deletes: bool = False,
     scheduled: bool = False,
     at_most: NonNegativeInt | None = None,
+    reason: str | None = None,
 ) -> list[Outcome]:
     """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
     if scheduled and cluster and target and not allow_deletes:
@@ -74,8 +77,21 @@ def reconcile(
     if scheduled:
         return attempt_each(pairs, partial(reconciliation.reconcile_if_due, sender=shared.sender()))
     asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
-    work = partial(reconciliation.reconcile_now, sender=shared.sender(), asked_at=asked_at, approved=approved)
-    return attempt_each(pairs, work)
+    reconciling, approving = (
+        Auditor(settings, "reconcile", reason),
+        Auditor(settings, "approve", reason, at_most=at_most),
+    )
+    approvals = {pair: reconciliation.Approval(approved.get(pair, set())) for pair in pairs}
+
+    def record(outcome: Outcome) -> None:
+        if (approval := approvals[outcome["cluster"], outcome["target"]]).keys:
+            names = {"deleted": sorted(approval.deleted), "replaced": sorted(approval.replaced)}
+            approving.record(outcome, approved=len(approval.keys), **names)
+        else:
+            reconciling.record(outcome)
+
+    work = partial(reconciliation.reconcile_now, sender=shared.sender(), asked_at=asked_at, approvals=approvals)
+    return attempt_each(pairs, work, record)
 
 
 @_trigger
@@ -85,6 +101,7 @@ def resync(
     kind: str | None = None,
     namespace: str | None = None,
     name: str | None = None,
+    reason: str | None = None,
 ) -> list[Outcome]:
     """Read the source afresh, and write these objects again, changed or not."""
     settings = shared.newest_settings()
@@ -101,7 +118,7 @@ def resync(
         keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
         return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
 
-    outcomes = attempt_each(pairs, work)
+    outcomes = attempt_each(pairs, work, Auditor(settings, "resync", reason, **asdict(selection)).record)
     if selection.names_objects and all(outcome.get("queued") == 0 for outcome in outcomes):
         ledgers = [Inspector(settings, each) for each in asked_at]
         known = (key for ledger in ledgers for key in ledger.keys() - ledger.missing())
@@ -116,6 +133,7 @@ def retry(
     kind: str | None = None,
     namespace: str | None = None,
     name: str | None = None,
+    reason: str | None = None,
 ) -> list[Outcome]:
     """Try the failed objects again now."""
     settings = shared.newest_settings()
@@ -125,17 +143,21 @@ def retry(
     if selection.names_objects and not any(map(selection.matches, every)):
         raise selection.not_found(every, where="the list of failed objects")
     chosen = {pair: list(filter(selection.matches, keys)) for pair, keys in failed.items()}
-    return attempt_each(pairs, lambda target: _queue(target, chosen[target.cluster.id, target.name], rewrite=False))
+    auditor = Auditor(settings, "retry", reason, **asdict(selection))
+    return attempt_each(
+        pairs, lambda target: _queue(target, chosen[target.cluster.id, target.name], rewrite=False), auditor.record
+    )
 
 
 @_trigger
-def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
+def pause(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Stop writing. Changes wait, and none is lost."""
     settings = shared.newest_settings()
     controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
     outcomes = {
         pair: outcome_of(*pair, partial(_switch, each, pair, to_paused=True)) for pair, each in controls.items()
     }
+    Auditor(settings, "pause", reason).record(*outcomes.values())  # before the wait, which may be cut short
     controls = {pair: each for pair, each in controls.items() if "error" not in outcomes[pair]}
     deadline = time.monotonic() + _DRAIN_SECONDS
     for control in controls.values():
@@ -149,13 +171,15 @@ def pause(cluster: str | None = None, target: str | None = None) -> list[Outcome
 
 
 @_trigger
-def resume(cluster: str | None = None, target: str | None = None) -> list[Outcome]:
+def resume(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Write again, beginning with what has waited."""
     settings = shared.newest_settings()
-    return [
+    outcomes = [
         outcome_of(*pair, partial(_switch, Controls(settings, *pair), pair, to_paused=False))
         for pair in _pausable(settings, cluster, target)
     ]
+    Auditor(settings, "resume", reason).record(*outcomes)
+    return outcomes
 
 
 def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:

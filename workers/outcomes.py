@@ -47,9 +47,15 @@ def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcom
     return {"cluster": cluster, "target": target, **outcome}
 
 
-def attempt_each(pairs: Iterable[Pair], work: Work) -> list[Outcome]:
+def attempt_each(pairs: Iterable[Pair], work: Work, then: Callable[[Outcome], None] = lambda _: None) -> list[Outcome]:
+    """`then` gets each outcome as soon as it is known."""
+
+    def run(pair: Pair) -> Outcome:
+        then(outcome := attempt(*pair, work))
+        return outcome
+
     with ThreadPoolExecutor(_PAIRS_AT_ONCE) as pool:
-        return list(pool.map(lambda pair: attempt(pair[0], pair[1], work), pairs))
+        return list(pool.map(run, pairs))
 
 
 def _heeding_pauses(work: Work, target: OpenTarget) -> Outcome:

@@ -12,6 +12,7 @@ from workers import operations, shared
 from workers.autoscaler.task import autoscale
 from workers.outcomes import Outcome, attempt
 from workers.reconcile import reconciliation
+from workers.runtime.auditing import name_callers
 from workers.sync.log import send_log
 from workers.sync.run import probe_target, sync_shard
 
@@ -29,6 +30,7 @@ def register(app: Celery) -> None:
     task = partial(app.task, throws=(SyncError,), shared=False)
     for name, operation in _OPERATIONS.items():
         task(name=name)(operation)
+    name_callers(_OPERATIONS)
     task(name=task_names.REFRESH_TASK, ignore_result=True)(refresh)
     task(name=task_names.LOG_TASK, ignore_result=True)(log)
     task(name=task_names.PROBE_TASK, ignore_result=True)(probe)

@@ -1,7 +1,7 @@
 """`retire`: deals with the records of a cluster, a target or a kind that is no longer synced."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -11,12 +11,13 @@ from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Write
 from bcs_sync.cli.output import progress, say
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
+from bcs_sync.fleet import audit, roster_store
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
+from bcs_sync.model.audit import Entry
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.words import suggestion
 from bcs_sync.report.comparison import compare
@@ -38,6 +39,7 @@ def retire(
     biz_id: int | None,
     kind: str | None = None,
     target: str | None = None,
+    reason: str | None = None,
 ) -> None:
     if purge and keep:
         raise SyncError("give --purge or --keep, not both")
@@ -58,25 +60,56 @@ def retire(
         for variant, kinds in chosen.items()
         if not keep
     ]
-    for part in parts:
-        subject = f"{name} {target_of(part.variant)}"
-        say(f"{subject}: deleted {part.purge():,} records" if purge else f"{subject}: {part.count():,} records")
-        if remaining := part.never_deleted():
-            say(f"{subject}: the records of {' and '.join(remaining)} remain, since those kinds are never deleted")
     if not (purge or keep):
+        for part in parts:
+            _say_count(name, part, f"{part.count():,} records")
         what = "them" if is_partial else "the cluster"
         say(f"Nothing was changed. Add --purge to delete them, or --keep to leave them and forget {what}.")
-    elif is_partial:
-        roster_store.amend(settings, lambda each: each.without_kinds(name, chosen))
-        say("They stay, and `status` no longer names them." if keep else "Done.")
-    else:
-        roster_store.amend(settings, lambda each: each.forgetting(name))
-        with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
-            LedgerView(settings, name).erase()
-        say(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
+        return
+    with _audited(settings, name, target and target.strip().lower(), reason, kind=kind) as done:
+        for part in parts:
+            _say_count(name, part, f"deleted {(count := part.purge()):,} records")
+            done.append(f"deleted {count:,} records from {target_of(part.variant)}")
+        if is_partial:
+            roster_store.amend(settings, lambda each: each.without_kinds(name, chosen))
+            say("They stay, and `status` no longer names them." if keep else "Done.")
+        else:
+            roster_store.amend(settings, lambda each: each.forgetting(name))
+            with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
+                LedgerView(settings, name).erase()
+            say(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
+        if keep:
+            done.append("the records stay")
 
 
-def retire_unselected(settings: Settings, name: str, *, purge: bool, target: str | None) -> None:
+def _say_count(name: str, part: "_Records", count: str) -> None:
+    subject = f"{name} {target_of(part.variant)}"
+    say(f"{subject}: {count}")
+    if remaining := part.never_deleted():
+        say(f"{subject}: the records of {' and '.join(remaining)} remain, since those kinds are never deleted")
+
+
+@contextmanager
+def _audited(
+    settings: Settings, cluster: str, target: str | None, reason: str | None, *, kind: str | None = None
+) -> Iterator[list[str]]:
+    """Gives a list for what was done. A purge that fails or is interrupted is recorded too, as it may have deleted."""
+    done: list[str] = []
+    details = {"kind": kind} if kind else {}
+    try:
+        yield done
+    except BaseException as error:
+        details["error"] = str(error) if isinstance(error, SyncError) else f"it ended with {type(error).__name__}"
+        raise
+    finally:
+        details["summary"], caller = ", ".join(done), audit.local_caller(audit.COMMAND)._asdict()
+        entry = Entry(**caller, action="retire", cluster=cluster, target=target, reason=reason or None, details=details)
+        audit.record(settings, [entry])
+
+
+def retire_unselected(
+    settings: Settings, name: str, *, purge: bool, target: str | None, reason: str | None = None
+) -> None:
     scope = Scope(settings, name, target)
     with progress("Connecting") as tell:
         found = compare(scope, tell)
@@ -93,7 +126,9 @@ def retire_unselected(settings: Settings, name: str, *, purge: bool, target: str
                 raise SyncError(f"{cluster.id} is a dry run, so its records are still another writer's")
             if source and source.leader and source.selection != cluster.selection():
                 raise SyncError(f"the watcher {source.leader} selects other objects than these settings; wait for it")
-            _delete(open_target(route.settings, cluster.without_selection(), route.name), addresses)
+            with _audited(settings, cluster.id, route.name, reason) as done:
+                _delete(open_target(route.settings, cluster.without_selection(), route.name), addresses)
+                done.append(f"deleted {len(addresses):,} records outside the selection ({counts})")
         say(f"{cluster.id} {route.name}: {'deleted ' if purge else ''}{len(addresses):,} records ({counts})")
         if purge:
             with suppress(RedisError, SyncError):  # so that `status` counts them again

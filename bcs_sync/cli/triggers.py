@@ -8,6 +8,7 @@ from typing import Any
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, task_names
+from bcs_sync.fleet.audit import COMMAND, local_caller
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Inspector
@@ -21,6 +22,7 @@ from workers import operations
 from workers.celery import app
 from workers.outcomes import Outcome
 from workers.reconcile.reconciliation import approvals
+from workers.runtime.auditing import CALLER_HEADER
 
 _POLL_SECONDS = 0.1
 _WORKER_PATIENCE_SECONDS = 10
@@ -30,7 +32,7 @@ _TIMEOUT_SECONDS = 3600
 _STALLED_SECONDS = 15
 
 
-def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, as_json: bool) -> int:
+def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason: str | None, as_json: bool) -> int:
     if at_most is not None and not allow_deletes:
         raise SyncError("--at-most limits an approval, so it needs --allow-deletes")
     arguments: dict[str, Any] = {"cluster": scope.cluster, "target": scope.target}
@@ -40,27 +42,27 @@ def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, as_json
             # What is held while the request waits for a worker has not been shown to anyone.
             most_held = max(map(len, approvals(scope.settings, pairs, at_most=at_most).values()), default=0)
             arguments |= {"allow_deletes": True, "at_most": most_held}
-        outcomes = _run(scope.settings, task_names.RECONCILE_TASK, arguments)
+        outcomes = _run(scope.settings, task_names.RECONCILE_TASK, arguments, reason)
     return _report(outcomes, as_json=as_json)
 
 
-def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, as_json: bool) -> int:
+def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason: str | None, as_json: bool) -> int:
     """`resync` or `retry`."""
     settings = scope.settings
     with naming_redis_errors(settings), progress("Asking the control pool") as tell:
         selection = Selection.parse(text).among(kinds_in(settings, scope.live_pairs()))
-        outcomes = _run(settings, task, {"cluster": scope.cluster, "target": scope.target, **asdict(selection)})
+        outcomes = _run(settings, task, {"cluster": scope.cluster, "target": scope.target, **asdict(selection)}, reason)
         for outcome in outcomes:
             if wait and outcome.get("queued"):
                 outcome |= _follow(settings, outcome, selection, tell)
     return _report(outcomes, as_json=as_json)
 
 
-def switch(scope: Scope, *, paused: bool, as_json: bool) -> int:
+def switch(scope: Scope, *, paused: bool, reason: str | None, as_json: bool) -> int:
     """The tasks' own functions, run here: stopping writes must not depend on a free control worker."""
     with naming_redis_errors(scope.settings), progress("Waiting for writes that have begun"):
         scope.live_pairs()
-        outcomes = (operations.pause if paused else operations.resume)(scope.cluster, scope.target)
+        outcomes = (operations.pause if paused else operations.resume)(scope.cluster, scope.target, reason)
     if paused and not (scope.settings.redis or scope.settings.ledger):
         warn("Note: the private Redis keeps nothing, so a restart of `bcs-sync up` also resumes.")
     return _report(outcomes, as_json=as_json)
@@ -70,13 +72,16 @@ def _control_workers(settings: Settings) -> set[str]:
     return {each.name for each in presence.living(redis_client.connect(settings)) if task_names.CONTROL in each.queues}
 
 
-def _run(settings: Settings, name: str, arguments: dict[str, Any]) -> list[Outcome]:
+def _run(settings: Settings, name: str, arguments: dict[str, Any], reason: str | None) -> list[Outcome]:
     started = time.monotonic()
     while not (workers := _control_workers(settings)):
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
             raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
         time.sleep(_POLL_SECONDS)
-    task = app.send_task(name, kwargs=arguments, expires=_EXPIRES_SECONDS, ignore_result=False)
+    if reason:  # a worker of an earlier release would refuse even an empty one
+        arguments = arguments | {"reason": reason}
+    headers = {CALLER_HEADER: local_caller(COMMAND)}
+    task = app.send_task(name, kwargs=arguments, headers=headers, expires=_EXPIRES_SECONDS, ignore_result=False)
     while not task.ready():
         waited = time.monotonic() - started
         is_lost = not _control_workers(settings) & workers or (task.state == "PENDING" and waited > _EXPIRES_SECONDS)

@@ -1,5 +1,6 @@
 """Keeps a role's settings up to date, and tells `status` when it cannot."""
 
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -9,11 +10,13 @@ from dataclasses import dataclass
 import redis
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet import audit
 from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
-from bcs_sync.settings.live import LOOK_SECONDS, catch_hangups, live_settings, wait_for_hangup
+from bcs_sync.model.audit import Entry
+from bcs_sync.settings.live import LOOK_SECONDS, catch_hangups, describe_changes, live_settings, wait_for_hangup
 
 _KEY = "bcs:processes:notices"  # sorted set: a Notice as JSON, by the Redis time at which it lapses
 _LIFETIME = 5
@@ -44,6 +47,7 @@ class Reloader:
         self._live = live_settings()
         self._live.role = role
         self._entry = LapsingEntry(_KEY, _LIFETIME)
+        self._unrecorded: list[Entry] = []  # while Redis is away
 
     def start(self, after_each_look: Callable[[], object] = lambda: None) -> None:
         """From the main thread. It then looks on a thread of its own, and at once on SIGHUP."""
@@ -58,10 +62,19 @@ class Reloader:
         threading.Thread(target=run, name="settings", daemon=True).start()
 
     def look(self, *, at_once: bool) -> None:
-        live = self._live
+        live, before = self._live, self._live.current
         live.refresh(at_once=at_once)
+        if live.current is not before:
+            origin, details = (
+                f"{live.role} on {socket.gethostname()}",
+                {"summary": describe_changes(before, live.current)},
+            )
+            self._unrecorded.append(Entry(actor="settings file", origin=origin, action="reload", details=details))
         is_changing = live.has_pending_change or time.monotonic() - live.changed_at < _CHANGING_SECONDS
         notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing)
         has_news = notice.error or notice.needs_restart or is_changing
         with suppress(redis.RedisError, SyncError):  # others say what is wrong with Redis
             self._entry.show(redis_client.connect(live.current), _NOTICE.encode(notice) if has_news else None)
+            while self._unrecorded:
+                audit.record_reload(live.current, self._unrecorded[0])
+                del self._unrecorded[0]

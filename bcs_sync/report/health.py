@@ -26,6 +26,8 @@ def problems(seen: Observation) -> list[Problem]:
     settings = seen.scope.settings
     found = [*_process_problems(seen), *agreement.problems(seen), *_discovery_problems(seen)]
     found += [Problem("ledger unreadable", error, cluster) for cluster, error in seen.errors.items()]
+    if seen.audit_problem:
+        found.append(Problem("database down", f"{seen.audit_problem}. They are stored once that is put right"))
     for each in seen.clusters:
         found += [problem.about(each.cluster.id) for problem in _source_problems(settings, each)]
         for name in each.targets:

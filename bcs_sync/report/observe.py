@@ -8,7 +8,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import presence, recorder_state, reloading, roster_store
+from bcs_sync.fleet import audit, presence, recorder_state, reloading, roster_store
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
@@ -35,6 +35,7 @@ class Observation:
     errors: dict[str, str] = field(default_factory=dict)  # by cluster, for those whose ledger cannot be read
     notices: list[reloading.Notice] = field(default_factory=list)
     recorder: recorder_state.RecorderState = field(default_factory=recorder_state.RecorderState)
+    audit_problem: str = ""
 
 
 @contextmanager
@@ -66,5 +67,7 @@ def observe(scope: Scope) -> Observation:
             except SlotMoving as error:
                 errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(settings, error)}"
         scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
-        recorder = recorder_state.load(redis_client.connect(settings))
-        return Observation(scope, roster, clusters, processes, scaling, errors, notices, recorder=recorder)
+        recorder, audit_problem = recorder_state.load(redis_client.connect(settings)), audit.problem(settings)
+        return Observation(
+            scope, roster, clusters, processes, scaling, errors, notices, recorder=recorder, audit_problem=audit_problem
+        )

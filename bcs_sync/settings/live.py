@@ -108,7 +108,7 @@ class LiveSettings:
     def _take(self, loaded: Settings, kept: list[str]) -> None:
         waiting, self._kept = self.needs_restart, kept
         if loaded != self.current:
-            self._say(logging.INFO, f"took up new settings: {_changes(self.current, loaded)}")
+            self._say(logging.INFO, f"took up new settings: {describe_changes(self.current, loaded)}")
             self.changed_at, self.current = self._clock(), loaded
         elif self.error:
             self._say(logging.INFO, "the settings can be read again")
@@ -120,7 +120,7 @@ class LiveSettings:
             _log.log(level, "%s", message)
 
 
-def _changes(old: Settings, new: Settings) -> str:
+def describe_changes(old: Settings, new: Settings) -> str:
     before, after = ({each.id: each for each in settings.clusters} for settings in (old, new))
     keys = dict.fromkeys(key for key, _ in (*old, *new) if key != "clusters")
     groups = {

@@ -1,8 +1,8 @@
 """The tables of the settings file, that belong to no outside system."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
@@ -55,10 +55,17 @@ class Sentinel(Table):
 
 
 class Flower(Table):
-    secret_keys = ("basic_auth",)
+    secret_keys = ("basic_auth", "read_only_auth")
 
     listen: Listen = Address("127.0.0.1", 5555)
     basic_auth: Login | None = None
+    read_only_auth: Login | None = None
+
+    @model_validator(mode="after")
+    def _require_two_logins(self) -> Self:
+        if self.read_only_auth and self.read_only_auth == self.basic_auth:
+            raise ValueError("read_only_auth is the same as basic_auth; give it a login of its own")
+        return self
 
 
 class Metrics(Table):

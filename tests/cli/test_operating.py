@@ -220,6 +220,21 @@ def test_a_target_is_paused_and_resumed_from_anywhere(mesos, call):
         eventually(lambda line=line: line in mesos.fleet.metrics().text)
 
 
+def staleness(mesos):
+    return float(
+        re.search(rf'staleness_seconds{{cluster="{mesos.id}",target="storage"}} (.+)', mesos.fleet.metrics().text)[1]
+    )
+
+
+def test_a_refused_record_makes_its_target_stale_until_it_is_written(mesos):
+    mesos.fleet.storage.fault = lambda each: each.method == "PUT" and mesos.id in each.path and storage_refusal()
+    mesos.save("service/shop/web", samples.companions("shop", "web")["service"])
+    eventually(lambda: staleness(mesos) > 4)
+    mesos.fleet.storage.fault = None
+    eventually(lambda: staleness(mesos) < 2)
+    assert mesos.stored("service")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"), [({"clustre": "x"}, "did you mean cluster?"), ({"kind": ["x"]}, "kind: ")]
 )
@@ -230,7 +245,7 @@ def test_a_trigger_names_a_wrong_argument(shared_fleet, arguments, words):
 
 
 def metrics_in(file):
-    return set(re.findall(r"bcs_sync_\w+", (ROOT / file).read_text()))
+    return set(re.findall(r"(bcs_sync_\w+?)(?:_bucket|_count)?\b", (ROOT / file).read_text()))
 
 
 class TestTheMetrics:
@@ -251,6 +266,9 @@ class TestTheMetrics:
     def test_they_follow_the_naming_rules(self, ours):
         linted = subprocess.run(["promtool", "check", "metrics"], input=ours, text=True, capture_output=True)
         assert linted.returncode == 0, linted.stderr
+
+    def test_a_change_has_a_delay_in_the_bucket_that_the_alerts_use(self, ours):
+        assert re.search(r'bcs_sync_delay_seconds_bucket{le="10.0",target="storage"} [1-9]', ours)
 
     def test_they_cover_the_dashboard(self, served):
         assert json.loads((ROOT / "deploy/dashboard.json").read_text())["panels"]

@@ -1,5 +1,6 @@
 """The page at /sync, in a real Chromium. SCREENSHOT names a file for a picture of it."""
 
+import json
 import os
 import shutil
 from contextlib import closing
@@ -13,6 +14,7 @@ from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 
 CREDENTIALS = {"username": "ops", "password": "secret"}
+VIEWER = {"username": "viewer", "password": "looks"}
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -31,6 +33,7 @@ def fleet(module_fleet):
     """Each test leaves it healthy."""
     fleet = module_fleet
     fleet.settings["flower"]["basic_auth"] = ":".join(CREDENTIALS.values())
+    fleet.settings["flower"]["read_only_auth"] = ":".join(VIEWER.values())
     fleet.add_cluster().launch("shop", "web", 20)
     fleet.add_cluster().launch("game", "lobby", 45)
     fleet.start("up")
@@ -115,6 +118,22 @@ def test_a_target_is_paused_and_resumed(page):
     for label, state in (("Pause", "paused"), ("Resume", "synced")):
         row.get_by_role("button", name=label).click()
         expect(row).to_contain_text(state)
+
+
+def test_an_action_is_recorded_with_the_login_and_the_reason(fleet, page):
+    page.get_by_label("Reason").fill(MARKUP)
+    page.locator("#targets tbody tr").first.get_by_role("button", name="Retry").click()
+    [entry] = eventually(lambda: json.loads(fleet.run("audit", "--action", "retry", "--json").stdout))
+    assert (entry["actor"], entry["origin"], entry["reason"]) == ("ops", "page from 127.0.0.1", MARKUP)
+    expect(page.get_by_label("Reason")).to_be_empty()
+
+
+def test_the_read_only_login_sees_the_fleet_and_no_button(browser, origin):
+    with closing(browser.new_page(http_credentials=VIEWER)) as page:
+        page.goto(f"{origin}/sync")
+        expect(page.locator("#targets tbody tr")).to_have_count(4)
+        expect(page.get_by_text("This login can only look")).to_be_visible()
+        expect(page.get_by_role("button")).to_have_count(0)
 
 
 def test_a_form_on_another_site_cannot_use_the_browsers_login(fleet, browser, origin):

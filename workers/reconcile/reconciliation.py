@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -42,6 +42,15 @@ _PATIENCE = 600
 _NOT_READ = {"skipped": "the source has not been read yet"}
 
 _conversions: WeakKeyDictionary[OpenTarget, Conversions] = WeakKeyDictionary()
+
+
+@dataclass
+class Approval:
+    """The held deletions of one target that an operator has approved, and what the plan made of them."""
+
+    keys: set[Key]
+    deleted: set[Key] = field(default_factory=set)
+    replaced: set[Key] = field(default_factory=set)
 
 
 def request_snapshots(settings: Settings, clusters: Iterable[str]) -> dict[str, int]:
@@ -95,13 +104,20 @@ def reconcile_if_due(target: OpenTarget, *, sender: Sender) -> dict[str, Any]:
 
 
 def reconcile_now(
-    target: OpenTarget, *, sender: Sender, asked_at: Mapping[str, int], approved: Mapping[Pair, set[Key]]
+    target: OpenTarget, *, sender: Sender, asked_at: Mapping[str, int], approvals: Mapping[Pair, Approval]
 ) -> dict[str, Any]:
     cluster = target.cluster.id
     ledger = PlanLedger(target.settings, cluster, target.name)
     await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
     _wait_for(ledger.acquire, "the plan that is already running")
-    return Reconciliation(target, ledger, sender, approved=approved.get((cluster, target.name), set())).run()
+    approval = approvals[cluster, target.name]
+    run = Reconciliation(target, ledger, sender, approved=approval.keys)
+    try:
+        return run.run()
+    finally:
+        if repairs := run.applied:
+            approval.deleted = approval.keys & repairs.delete
+            approval.replaced = approval.keys & repairs.remade
 
 
 def await_snapshot(view: LedgerView, asked_at: int) -> None:
@@ -131,6 +147,7 @@ class Reconciliation:
         self._approved = approved
         self._view = LedgerView(target.settings, target.cluster.id)
         self._writes = not target.cluster.dry_run
+        self.applied: Repairs | None = None  # after an error, perhaps only in part
 
     def run(self) -> dict[str, Any]:
         try:
@@ -249,7 +266,7 @@ class Reconciliation:
         )
 
     def _apply(self, repairs: Repairs) -> None:
-        ledger = self._ledger
+        ledger, self.applied = self._ledger, repairs
         ledger.forget_missing(repairs.released)
         ledger.set_tombstone(repairs.delete)
         ledger.hold(repairs.held)

@@ -45,6 +45,7 @@ class Repairs:
     delete: set[Key]  # these get a tombstone
     emptied: set[Key]  # records whose own object says that they must go
     replace: set[Key]  # these get a permit
+    remade: set[Key]  # those, and the records that go along with them
     held: set[Key]
     held_replacements: set[Key]
     reasons: dict[str, str]
@@ -104,6 +105,7 @@ def decide_repairs(
         delete=delete,
         emptied=emptied,
         replace=replaced.keys() - waiting,
+        remade={each for address in replaced.keys() - waiting for each in (address, *replaced[address])},
         held=held,
         held_replacements=held_replacements,
         reasons=reasons,

@@ -8,15 +8,17 @@ from flower.options import options
 from tornado.ioloop import PeriodicCallback
 
 from bcs_sync.fleet.reloading import Reloader
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings import Settings
 from workers import shared
+from workers.runtime import flower_logins
 from workers.runtime.flower_events import Events
 
 
 def configure(settings: Settings) -> None:
     app.Events = Events  # Flower 2.2 has no option for this class
+    flower_logins.install()
     options.address, options.port = settings.flower.listen
-    options.basic_auth = [state_dir.flower_login(settings)]
+    options.basic_auth = flower_logins.logins(settings)
     # Its default of 100,000 remembered tasks takes hundreds of megabytes.
     options.max_tasks = 2000
     options.purge_offline_workers = 300
@@ -29,7 +31,7 @@ def follow_settings() -> None:
     def renew_login() -> None:
         nonlocal known
         if (settings := shared.settings()) is not known:
-            options.basic_auth, known = [state_dir.flower_login(settings)], settings
+            options.basic_auth, known = flower_logins.logins(settings), settings
 
     Reloader("flower").start(after_each_look=renew_login)
 

@@ -11,6 +11,7 @@ from bcs_sync.settings import load_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Act")
+_Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
 _NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as they are queued.")]
 
 
@@ -25,13 +26,14 @@ def _reconcile(
     at_most: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Refuse the approval if a target now holds more than N.")
     ] = None,
+    reason: _Reason = None,
     as_json: Json = False,
 ) -> None:
     """Compare every record with its source now, and queue the repairs."""
     from bcs_sync.cli.triggers import reconcile
 
     chosen = scope(config, cluster, target)
-    raise typer.Exit(reconcile(chosen, allow_deletes=allow_deletes, at_most=at_most, as_json=as_json))
+    raise typer.Exit(reconcile(chosen, allow_deletes=allow_deletes, at_most=at_most, reason=reason, as_json=as_json))
 
 
 @_command("resync", epilog=examples("resync service/shop/web", "resync taskgroup", "resync --cluster BCS-MESOS-10001"))
@@ -41,13 +43,16 @@ def _resync(
     cluster: Cluster = None,
     target: Target = None,
     no_wait: _NoWait = False,
+    reason: _Reason = None,
     as_json: Json = False,
 ) -> None:
     """Write an object, a kind or a cluster again, changed or not."""
     from bcs_sync.cli.triggers import queue_again
 
     raise typer.Exit(
-        queue_again(RESYNC_TASK, scope(config, cluster, target), objects, wait=not no_wait, as_json=as_json)
+        queue_again(
+            RESYNC_TASK, scope(config, cluster, target), objects, wait=not no_wait, reason=reason, as_json=as_json
+        )
     )
 
 
@@ -58,30 +63,37 @@ def _retry(
     cluster: Cluster = None,
     target: Target = None,
     no_wait: _NoWait = False,
+    reason: _Reason = None,
     as_json: Json = False,
 ) -> None:
     """Try the failed objects again now. Exits 1 when any fails again."""
     from bcs_sync.cli.triggers import queue_again
 
     raise typer.Exit(
-        queue_again(RETRY_TASK, scope(config, cluster, target), objects, wait=not no_wait, as_json=as_json)
+        queue_again(
+            RETRY_TASK, scope(config, cluster, target), objects, wait=not no_wait, reason=reason, as_json=as_json
+        )
     )
 
 
 @_command("pause", epilog=examples("pause --target cmdb", "pause --cluster BCS-MESOS-10001"))
-def _pause(config: Config = None, cluster: Cluster = None, target: Target = None, as_json: Json = False) -> None:
+def _pause(
+    config: Config = None, cluster: Cluster = None, target: Target = None, reason: _Reason = None, as_json: Json = False
+) -> None:
     """Stop writing. Changes wait, and none is lost."""
     from bcs_sync.cli.triggers import switch
 
-    raise typer.Exit(switch(scope(config, cluster, target), paused=True, as_json=as_json))
+    raise typer.Exit(switch(scope(config, cluster, target), paused=True, reason=reason, as_json=as_json))
 
 
 @_command("resume", epilog=examples("resume", "resume --target cmdb"))
-def _resume(config: Config = None, cluster: Cluster = None, target: Target = None, as_json: Json = False) -> None:
+def _resume(
+    config: Config = None, cluster: Cluster = None, target: Target = None, reason: _Reason = None, as_json: Json = False
+) -> None:
     """Write again after a pause."""
     from bcs_sync.cli.triggers import switch
 
-    raise typer.Exit(switch(scope(config, cluster, target), paused=False, as_json=as_json))
+    raise typer.Exit(switch(scope(config, cluster, target), paused=False, reason=reason, as_json=as_json))
 
 
 @_command("retire", epilog=examples("retire BCS-K8S-40002", "retire BCS-K8S-40001 --kind Secret --purge"))
@@ -96,6 +108,7 @@ def _retire(
     unselected: Annotated[
         bool, typer.Option("--unselected", help="Only the records outside its namespaces, names and labels.")
     ] = False,
+    reason: _Reason = None,
 ) -> None:
     """Count or delete the records of a cluster, a target or a kind that is no longer synced."""
     from bcs_sync.cli.retire import retire, retire_unselected
@@ -104,6 +117,6 @@ def _retire(
     if unselected and (keep or kind or biz_id):
         raise typer.BadParameter("it goes only with --target and --purge", param_hint="--unselected")
     if unselected:
-        retire_unselected(load_settings(), cluster, purge=purge, target=target)
+        retire_unselected(load_settings(), cluster, purge=purge, target=target, reason=reason)
         return
-    retire(load_settings(), cluster, purge=purge, keep=keep, biz_id=biz_id, kind=kind, target=target)
+    retire(load_settings(), cluster, purge=purge, keep=keep, biz_id=biz_id, kind=kind, target=target, reason=reason)

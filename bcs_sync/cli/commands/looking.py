@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, settings
+from bcs_sync.model.audit import ACTIONS, Query
+from bcs_sync.model.words import suggestion
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Look")
@@ -127,6 +129,27 @@ def _history(
 
     question = Question(Selection.parse(objects), cluster, ip, node, image, *parse_period(at, since, until))
     history(settings(config), question, limit=limit, only_gaps=gaps, as_json=as_json)
+
+
+@_command("audit", epilog=examples("audit --since 24h", "audit --action approve --json | jq '.[].details.deleted'"))
+def _audit(
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    action: Annotated[str | None, typer.Option(metavar="NAME", help=f"Only one of {', '.join(ACTIONS)}.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="In ISO 8601, or an age such as 2h.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Likewise.")] = None,
+    last: Annotated[int | None, typer.Option(metavar="N", min=0, max=10**9, help="Only the N newest.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show who paused, approved or changed what, and why. Exits 1 when entries may be missing."""
+    from bcs_sync.cli.audit import audit
+    from bcs_sync.model.times import parse_period
+
+    if action is not None and action not in ACTIONS:
+        raise typer.BadParameter(suggestion(action, list(ACTIONS)), param_hint="--action")
+    query = Query(*parse_period(None, since, until), cluster, target, action, last)
+    raise typer.Exit(audit(settings(config), query, as_json=as_json))
 
 
 @_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))

@@ -43,8 +43,11 @@ function button(label, task, kwargs, question = "") {
 }
 
 async function runTask(task, kwargs) {
-  const body = JSON.stringify({ kwargs, expires: EXPIRES_SECONDS });
-  const { "task-id": id } = await call(`api/task/async-apply/bcs.${task}`, { method: "POST", body });
+  const reason = find("#reason").value.trim();
+  find("#reason").value = "";
+  const body = JSON.stringify({ kwargs: { ...kwargs, ...(reason && { reason }) }, expires: EXPIRES_SECONDS });
+  const headers = { "X-Bcs-Sync-Page": "1" }; // for the audit log
+  const { "task-id": id } = await call(`api/task/async-apply/bcs.${task}`, { method: "POST", headers, body });
   const deadline = Date.now() + EXPIRES_SECONDS * 1000;
   for (;;) {
     const { state, result } = await call(`api/task/result/${id}`);
@@ -165,6 +168,7 @@ function render(state) {
   const targets = state.clusters.flatMap((each) => each.targets);
   const [failed, held] = [sum(targets.map((each) => each.failed)), sum(state.held.map((each) => each.count))];
   const none = targets.length ? "none" : "unknown";
+  document.body.classList.toggle("read-only", state.read_only);
   showHealth(...(state.healthy ? ["Healthy", "good"] : ["Not healthy", "bad"]), state.problems);
   show(find("#notes"), state.notes.map((note) => make("li", {}, `Note: ${note}`)));
   show(find("#targets tbody"), state.clusters.flatMap((each) => each.targets.map((one) => targetRow(each.cluster, one))));

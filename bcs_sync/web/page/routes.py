@@ -10,6 +10,7 @@ from tornado.web import authenticated
 from bcs_sync.report.scope import LiveScope
 from bcs_sync.web.page.state import PageState
 from workers.runtime.flower import add_route
+from workers.runtime.flower_logins import is_read_only
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
@@ -31,7 +32,8 @@ class _Page(BaseHandler):  # type: ignore[misc]
         self.set_header("Content-Security-Policy", _POLICY)
         self.set_header("Cache-Control", "no-store")
         if part == "state":
-            self.write(await IOLoop.current().run_in_executor(None, self.state.read))
+            read_only = is_read_only(self)
+            self.write(await IOLoop.current().run_in_executor(None, self.state.read) | {"read_only": read_only})
         elif self.request.path.endswith("/"):
             self.redirect("../sync")  # its links are relative, so that it also works under a prefix
         else:

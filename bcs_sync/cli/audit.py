@@ -1,0 +1,36 @@
+"""`audit`: who did what to the fleet."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bcs_sync.cli.output import print_json, print_table, say, warn
+from bcs_sync.model.audit import Query
+from bcs_sync.report.audit import read_audit
+from bcs_sync.settings import Settings
+
+_COLUMNS = ("time", "action", "cluster", "target", "actor", "origin", "reason")
+
+
+def audit(settings: Settings, query: Query, *, as_json: bool) -> int:
+    entries, errors = read_audit(settings, query)
+    if as_json:
+        print_json(entries)
+    elif entries:
+        rows = ([*(each[name] or "-" for name in _COLUMNS), _outcome(each["details"])] for each in entries)
+        print_table([*map(str.upper, _COLUMNS), "OUTCOME"], rows)
+    elif not errors:
+        say("No entries.")
+    for error in errors:
+        warn(f"bcs-sync: {error}")
+    return 1 if errors else 0
+
+
+def _outcome(details: Mapping[str, Any]) -> str:
+    objects = "/".join(details[name] for name in ("kind", "namespace", "name") if name in details)
+    trouble = details.get("error") or details.get("skipped")
+    parts = [objects, f"not done: {trouble}" if trouble else details.get("summary")]
+    for verb in ("deleted", "replaced"):
+        if names := details.get(verb):
+            more = f" and {len(names) - 1:,} more, which --json names" if names[1:] else ""
+            parts.append(f"{verb} {names[0]}{more}")
+    return "; ".join(filter(None, parts))

@@ -1,0 +1,40 @@
+"""The audit log's table."""
+
+import json
+from collections.abc import Collection
+
+from sqlalchemy import func, select
+
+from bcs_sync.history.database import insert, transaction
+from bcs_sync.history.tables import audit
+from bcs_sync.model.audit import Entry, Query
+from bcs_sync.settings import Settings
+
+_TIMEOUT_SECONDS = 10
+
+
+def store(settings: Settings, entries: Collection[Entry]) -> None:
+    rows = [vars(entry) | {"details": json.dumps(entry.details)} for entry in entries]
+    with transaction(settings, timeout=_TIMEOUT_SECONDS) as connection:
+        connection.execute(insert(connection, audit).on_conflict_do_nothing(), rows)
+
+
+def find(settings: Settings, query: Query) -> list[Entry]:
+    """The newest first."""
+    column = audit.c
+    statement = select(audit).order_by(column.time.desc(), column.id.desc()).limit(query.last)
+    if query.since is not None:
+        statement = statement.where(column.time >= query.since)
+    if query.until is not None:
+        statement = statement.where(column.time <= query.until)
+    if query.cluster:
+        statement = statement.where(
+            column.cluster.is_(None) | (func.lower(column.cluster, type_=column.cluster.type) == query.cluster.lower())
+        )
+    if query.target:
+        statement = statement.where(column.target.is_(None) | (column.target == query.target))
+    if query.action:
+        statement = statement.where(column.action == query.action)
+    with transaction(settings, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
+        rows = connection.execute(statement).mappings()
+        return [Entry(**{**row, "details": json.loads(row["details"] or "{}")}) for row in rows]

@@ -1,0 +1,51 @@
+"""The audit log as data, with the entries that have not reached the database yet."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from redis import RedisError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import audit
+from bcs_sync.history.audit import find
+from bcs_sync.history.errors import DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.history.tables import storable
+from bcs_sync.ledger import redis_client
+from bcs_sync.logs import iso_time
+from bcs_sync.model.audit import Entry, Query
+from bcs_sync.settings import Settings
+
+
+class AuditLog(NamedTuple):
+    entries: list[dict[str, Any]]  # as JSON, the oldest first
+    errors: list[str]  # why some may be missing
+
+
+def read_audit(settings: Settings, query: Query) -> AuditLog:
+    # In the order in which an entry travels, so that none slips through.
+    entries, errors = [], []
+    try:
+        entries += audit.in_outbox(settings)
+    except RedisError as error:
+        if settings.redis:  # a private one that has stopped holds nothing
+            errors.append(f"the newest entries may be missing: {redis_client.describe_error(settings, error)}")
+    except SyncError:
+        pass  # no private one was ever started
+    entries += audit.spooled(settings)
+    try:
+        entries += find(settings, query)
+    except NoDatabaseYet as error:
+        with suppress(RedisError, SyncError):
+            if place := audit.place(settings):
+                errors.append(f"{error}, but the fleet has stored entries in {place}; ask there, or set history.url")
+    except DatabaseUnavailable as error:
+        errors.append(f"only the entries that wait are shown, since {error}")
+    found = sorted({each.id: each for each in entries if query.matches(each)}.values(), key=lambda e: (e.time, e.id))
+    newest = found if query.last is None else found[max(len(found) - query.last, 0) :]
+    return AuditLog([_as_json(each) for each in newest], errors)
+
+
+def _as_json(entry: Entry) -> dict[str, Any]:
+    """It reads the same before and after it is stored."""
+    fields = {name: storable(value) if isinstance(value, str) else value for name, value in vars(entry).items()}
+    return fields | {"time": iso_time(entry.time)}

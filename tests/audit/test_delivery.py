@@ -1,0 +1,129 @@
+"""An entry's way from whoever acts to the database, on a real Redis and both sorts of database."""
+
+from contextlib import closing
+from dataclasses import replace
+from socket import socket
+
+import pytest
+
+from bcs_sync.fleet import audit
+from bcs_sync.history.audit import find
+from bcs_sync.model.audit import Entry, Query
+from bcs_sync.report.audit import read_audit
+from bcs_sync.settings import History, Settings
+from workers.audit_delivery import deliver
+
+PAUSE = Entry(time=100, actor="ana", origin="here", action="pause", cluster="A", target="cmdb", details={"n": [1]})
+RESUME = replace(PAUSE, id="resume", time=200, action="resume", cluster="B", target="storage")
+RELOAD = replace(PAUSE, id="reload", time=300, action="reload", cluster=None, target=None)
+
+
+@pytest.fixture
+def settings(redis, tmp_path):
+    return Settings(redis=redis.url, state_dir=tmp_path / "state")
+
+
+@pytest.fixture
+def on_each_database(settings, database_url):
+    return with_database(settings, database_url)
+
+
+@pytest.fixture
+def closed_port():
+    with closing(socket()) as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]
+
+
+@pytest.fixture
+def database_away(settings, closed_port):
+    return with_database(settings, f"postgresql://sync:hunter2@127.0.0.1:{closed_port}/fleet")
+
+
+def with_database(settings, url):
+    return settings.model_copy(update={"history": History(url=url)})
+
+
+def actions(settings, **query):
+    return [each["action"] for each in read_audit(settings, Query(**query)).entries]
+
+
+def test_an_entry_reads_the_same_before_and_after_it_is_stored(on_each_database):
+    audit.record(on_each_database, [replace(PAUSE, reason="'); DROP TABLE audit; -- \0 \udcff %s 理由")])
+    before = read_audit(on_each_database, Query())
+    assert before.entries[0]["reason"] == "'); DROP TABLE audit; -- \\x00 \\udcff %s 理由"
+    assert deliver(on_each_database)
+    assert audit.in_outbox(on_each_database) == []
+    assert read_audit(on_each_database, Query()) == before
+
+
+def test_an_entry_that_is_delivered_twice_is_stored_once(on_each_database):
+    for _ in range(2):
+        audit.record(on_each_database, [PAUSE])
+        assert actions(on_each_database) == ["pause"]
+        assert deliver(on_each_database)
+    assert find(on_each_database, Query()) == [PAUSE]
+
+
+def test_a_query_narrows_waiting_and_stored_entries_alike(on_each_database):
+    audit.record(settings := on_each_database, [RELOAD, PAUSE, RESUME])
+    for _ in range(2):
+        assert actions(settings, since=200) == actions(settings, last=2) == ["resume", "reload"]
+        assert actions(settings, until=200) == ["pause", "resume"]
+        assert actions(settings, cluster="a") == actions(settings, target="cmdb") == ["pause", "reload"]
+        assert actions(settings, cluster="a", until=250, last=1) == ["pause"]
+        assert actions(settings, action="resume", last=1) == ["resume"]
+        assert actions(settings, last=0) == []
+        assert deliver(settings)
+
+
+def test_while_the_database_is_away_an_entry_is_shown_and_the_cause_is_named(database_away):
+    audit.record(database_away, [PAUSE])
+    assert not deliver(database_away)
+    assert audit.problem(database_away).startswith("1 audit entry waits, since the database postgresql://127.0.0.1")
+    [entry], [error] = read_audit(database_away, Query())
+    assert entry["action"] == "pause"
+    assert "only the entries that wait are shown" in error
+    assert "hunter2" not in error + audit.problem(database_away)
+
+
+def test_an_entry_outlasts_the_loss_of_redis_while_the_database_is_away(settings, database_away, redis):
+    audit.record(database_away, [PAUSE])
+    deliver(database_away)
+    redis.flush()
+    deliver(database_away)
+    assert deliver(settings)
+    assert find(settings, Query()) == [PAUSE]
+    assert (audit.spooled(settings), audit.problem(settings)) == ([], "")
+
+
+def test_an_entry_that_is_made_while_redis_is_away_is_stored_later(settings, closed_port):
+    without_redis = Settings(redis=f"redis://127.0.0.1:{closed_port}", state_dir=settings.state_dir)
+    audit.record(without_redis, [PAUSE])
+    [_], [error] = read_audit(without_redis, Query())
+    assert "the newest entries may be missing" in error
+    assert deliver(settings)
+    assert find(settings, Query()) == [PAUSE]
+
+
+def test_a_damaged_file_holds_up_no_other_entry(settings):
+    audit.spool(settings, [PAUSE])
+    (settings.state_dir / "audit-damaged.json").write_text("[]")
+    assert deliver(settings)
+    assert find(settings, Query()) == [PAUSE]
+
+
+def test_a_host_that_lacks_the_fleets_file_says_where_it_is(settings, tmp_path):
+    elsewhere = settings.model_copy(update={"state_dir": tmp_path / "elsewhere"})
+    assert read_audit(elsewhere, Query()) == ([], [])
+    audit.record(settings, [PAUSE])
+    deliver(settings)
+    [error] = read_audit(elsewhere, Query()).errors
+    assert f"the fleet has stored entries in {settings.state_dir}/history.db on " in error
+
+
+def test_a_change_of_settings_is_recorded_once_each_time_it_is_made(settings, monkeypatch):
+    for number, process in enumerate(["watcher", "worker", "beat", "worker", "watcher", "beat"]):
+        monkeypatch.setattr(audit, "process_name", lambda process=process: process)
+        audit.record_reload(settings, replace(RELOAD, id=str(number)))
+    assert sorted(each.id for each in audit.in_outbox(settings)) == ["0", "3"]

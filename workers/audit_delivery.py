@@ -1,0 +1,42 @@
+"""Takes audit entries to the database. Any number of workers may do so at once."""
+
+import logging
+import socket
+from contextlib import suppress
+
+from redis import RedisError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import audit
+from bcs_sync.history.errors import DatabaseUnavailable
+from bcs_sync.history.location import database_name, sqlite_file
+from bcs_sync.logs import LogOnce
+from bcs_sync.settings import Settings
+
+_log_once = LogOnce(logging.getLogger(__name__))
+
+
+def deliver(settings: Settings) -> bool:
+    """False when entries still wait for the database."""
+    waiting = audit.spooled(settings)
+    with suppress(RedisError, SyncError):  # others say what is wrong with Redis
+        waiting += audit.in_outbox(settings)
+    if not (entries := {each.id: each for each in waiting}.values()):
+        return True
+    from bcs_sync.history.audit import store  # noqa: PLC0415 (only now is SQLAlchemy needed)
+
+    try:
+        store(settings, entries)
+    except DatabaseUnavailable as error:
+        with suppress(OSError, SyncError):  # so that they also outlast Redis
+            audit.spool(settings, entries)
+        _log_once.report("audit", f"{error}; the entries wait")
+        count = "1 audit entry waits" if len(entries) == 1 else f"{len(entries):,} audit entries wait"
+        with suppress(RedisError, SyncError):
+            audit.note_problem(settings, f"{count}, since {error}")
+        return False
+    _log_once.clear("audit")
+    host = f" on {socket.gethostname()}" if sqlite_file(settings) else ""
+    with suppress(RedisError, SyncError):
+        audit.note_stored(settings, entries, database_name(settings) + host)
+    return True
