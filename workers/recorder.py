@@ -12,8 +12,9 @@ from sqlalchemy import Connection
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import recorder_state
+from bcs_sync.fleet.recorder_state import RecorderState
 from bcs_sync.history.batches import Batch
-from bcs_sync.history.database import DatabaseUnavailable, identity, transaction
+from bcs_sync.history.database import DatabaseUnavailable, NoDatabaseYet, identity, transaction
 from bcs_sync.history.expiry import expire_some
 from bcs_sync.history.location import database_name, sqlite_file
 from bcs_sync.history.recording import record
@@ -27,11 +28,12 @@ _log_once = LogOnce(logging.getLogger(__name__))
 _BYTES_PER_TRANSACTION = 64 * 1024
 _TRANSACTION_SECONDS = 20
 _EXPIRY_SECONDS = 600
+_COMPARING_SECONDS = 20
 
 
 class Recorder:
     def __init__(self) -> None:
-        self._expired_at = 0.0
+        self._expired_at = self._compare_at = 0.0
         self._expired_under: History | None = None
 
     def work(self, settings: Settings) -> bool:
@@ -47,6 +49,18 @@ class Recorder:
         client = redis_client.connect(settings)
         recorder_state.save(client, replace(recorder_state.load(client), error=error))
         return False
+
+    def stand_by(self, settings: Settings) -> None:
+        """Says now if taking over would split the history. Containers that share a volume have one file."""
+        if not sqlite_file(settings) or time.monotonic() < self._compare_at:
+            return
+        self._compare_at = time.monotonic() + _COMPARING_SECONDS
+        state = recorder_state.load(client := redis_client.connect(settings))
+        if _is_on_another_host(state):
+            with suppress(NoDatabaseYet), transaction(settings, read_only=True) as connection:
+                if identity(connection) == state.database:
+                    return
+            recorder_state.note_other_file(client, _place(settings), 3 * _COMPARING_SECONDS)
 
     def _drain(self, settings: Settings) -> bool:
         taken: dict[str, Waiting] = {}
@@ -94,9 +108,16 @@ def _writing(settings: Settings) -> Iterator[Connection]:
         database = identity(connection)
         yield connection
     _log_once.clear("history")
-    client, name = redis_client.connect(settings), database_name(settings)
-    state = recorder_state.load(client)
-    place = f"{name} on {socket.gethostname()}" if sqlite_file(settings) else name
-    if state.database != database and state.place.startswith(f"{name} on ") and state.place != place:
+    state = recorder_state.load(client := redis_client.connect(settings))
+    host = socket.gethostname() if sqlite_file(settings) else ""
+    if host and state.database != database and _is_on_another_host(state):
         state = replace(state, former_place=state.place, moved_at=time.time())
-    recorder_state.save(client, replace(state, error="", database=database, place=place))
+    recorder_state.save(client, replace(state, error="", database=database, place=_place(settings), host=host))
+
+
+def _is_on_another_host(state: RecorderState) -> bool:
+    return state.host not in ("", socket.gethostname())
+
+
+def _place(settings: Settings) -> str:
+    return database_name(settings) + (f" on {socket.gethostname()}" if sqlite_file(settings) else "")

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 import redis
 
-_LEASE, _STATE = "bcs:recorder", "bcs:recorder-state"
+_LEASE, _STATE, _OTHER_FILE = "bcs:recorder", "bcs:recorder-state", "bcs:recorder-other-file"
 _STATE_SECONDS = 86_400
 
 
@@ -16,7 +16,8 @@ class RecorderState:
     # Of the database that it last wrote to: its identity, and where it is.
     database: str = ""
     place: str = ""
-    # The last one that it left for another, although the settings named the same, and when.
+    host: str = ""  # empty unless it is a file
+    # The last file that it left for one on another host, and when.
     former_place: str = ""
     moved_at: float = 0
 
@@ -45,3 +46,13 @@ def load(client: redis.Redis) -> RecorderState:
 
 def save(client: redis.Redis, state: RecorderState) -> None:
     client.set(_STATE, orjson.dumps(asdict(state)), ex=_STATE_SECONDS)
+
+
+def note_other_file(client: redis.Redis, place: str, seconds: int) -> None:
+    """A worker that stands by would record there."""
+    client.set(_OTHER_FILE, place, ex=seconds)
+
+
+def other_file(client: redis.Redis) -> str:
+    place: Any = client.get(_OTHER_FILE)
+    return place.decode() if place else ""

@@ -35,6 +35,7 @@ class Observation:
     errors: dict[str, str] = field(default_factory=dict)  # by cluster, for those whose ledger cannot be read
     notices: list[reloading.Notice] = field(default_factory=list)
     recorder: recorder_state.RecorderState = field(default_factory=recorder_state.RecorderState)
+    other_history_file: str = ""  # of a control worker that does not share the recorder's
     audit_problem: str = ""
 
 
@@ -67,7 +68,10 @@ def observe(scope: Scope) -> Observation:
             except SlotMoving as error:
                 errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(settings, error)}"
         scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
-        recorder, audit_problem = recorder_state.load(redis_client.connect(settings)), audit.problem(settings)
+        broker = redis_client.connect(settings)
         return Observation(
-            scope, roster, clusters, processes, scaling, errors, notices, recorder=recorder, audit_problem=audit_problem
+            *(scope, roster, clusters, processes, scaling, errors, notices),
+            recorder=recorder_state.load(broker),
+            other_history_file=recorder_state.other_file(broker),
+            audit_problem=audit.problem(settings),
         )

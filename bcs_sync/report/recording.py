@@ -55,16 +55,17 @@ def _troubles(seen: Observation) -> Iterator[Problem]:
             f"the history of {_some(list(lags))} is {duration(max(lags.values()))} behind, but syncing goes on. "
             "The database is slow, or no worker of this release serves control",
         )
-    if seen.clusters[0].source.now / 1000 - recorder.moved_at < _MOVE_WORTH_NOTING_SECONDS and _is_a_file(seen):
-        yield Problem(
-            "history split",
-            f"the history went to {recorder.former_place}, and now goes to {recorder.place}. "
-            "A fleet on several hosts needs PostgreSQL; set history.url",
-        )
+    if sqlite_file(seen.scope.settings) and (split := _split(seen)):
+        yield Problem("history split", f"{split}. A fleet on several hosts needs PostgreSQL; set history.url")
 
 
-def _is_a_file(seen: Observation) -> bool:
-    return sqlite_file(seen.scope.settings) is not None
+def _split(seen: Observation) -> str | None:
+    recorder = seen.recorder
+    if seen.clusters[0].source.now / 1000 - recorder.moved_at < _MOVE_WORTH_NOTING_SECONDS:
+        return f"the history went to {recorder.former_place}, and now goes to {recorder.place}"
+    if seen.other_history_file:
+        return f"the history goes to {recorder.place}, but another worker would take it to {seen.other_history_file}"
+    return None
 
 
 def _some(clusters: list[str]) -> str:

@@ -15,6 +15,7 @@ from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
 from tests.support.history import gone, moment, pod
 from tests.support.waiting import eventually
+from workers.recorder import Recorder
 
 QUEUE = "bcs:{C}:history"
 
@@ -195,6 +196,18 @@ def test_a_file_on_a_second_host_is_a_problem(past_in_a_file, tmp_path, monkeypa
     monkeypatch.setattr("socket.gethostname", lambda: "second-host")
     past.publish(pod("a"))
     past.record()
+    assert "on second-host. A fleet on several hosts needs" in str(*recording.problems(seen_by_status(past)))
+
+
+def test_a_worker_that_stands_by_says_that_it_lacks_the_file(past_in_a_file, tmp_path, monkeypatch):
+    past = past_in_a_file
+    past.start()
+    past.record()
+    monkeypatch.setattr("socket.gethostname", lambda: "second-host")
+    Recorder().stand_by(past.settings)
+    assert recording.problems(seen_by_status(past)) == []  # as containers that share a volume
+    (tmp_path / "history.db").unlink()
+    Recorder().stand_by(past.settings)
     assert "on second-host. A fleet on several hosts needs" in str(*recording.problems(seen_by_status(past)))
 
 

@@ -36,8 +36,10 @@ class Recording(bootsteps.StartStopStep):  # type: ignore[misc]
             with suppress(RedisError, SyncError):
                 settings = shared.current_settings()
                 pause = max(pause, len(settings.clusters) / _QUEUES_PER_SECOND)
-                if recorder_state.take_turn(redis_client.connect(settings), process_name(), int(pause) + LEASE_SECONDS):
-                    # Only now, since it loads SQLAlchemy.
-                    recorder = recorder or import_module("workers.recorder").Recorder()
-                    if recorder.work(settings):
-                        pause = 0.1  # in which others can write to an SQLite file
+                # Only now, since it loads SQLAlchemy.
+                recorder = recorder or import_module("workers.recorder").Recorder()
+                seconds = int(pause) + LEASE_SECONDS
+                if not recorder_state.take_turn(redis_client.connect(settings), process_name(), seconds):
+                    recorder.stand_by(settings)
+                elif recorder.work(settings):
+                    pause = 0.1  # in which others can write to an SQLite file
