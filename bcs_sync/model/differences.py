@@ -11,8 +11,11 @@ AND_MORE = "..."
 def changed_fields(old: Any, new: Any, ignored: Container[str] = ()) -> list[str]:
     """Such as spec.containers.image. A field that is called one of `ignored` does not count, wherever it is."""
     found: set[str] = set()
-    if old != new:
-        _collect(old, new, "", _LEVELS, ignored, found)
+    try:
+        if old != new:
+            _collect(old, new, "", _LEVELS, ignored, found)
+    except RecursionError:
+        return [AND_MORE]
     names = sorted(found)
     return names if len(names) <= _MOST_NAMES else [*names[:_MOST_NAMES], AND_MORE]
 

@@ -44,6 +44,11 @@ def test_a_long_list_of_fields_says_that_it_is_cut():
     assert changed_fields({}, dict.fromkeys(map(str, range(100)), 1))[20:] == ["..."]
 
 
+def test_a_value_too_deep_to_compare_has_changed_in_unnamed_fields():
+    old, new = (orjson.loads(b'{"a":' * 1020 + leaf + b"}" * 1020) for leaf in (b"1", b"2"))
+    assert changed_fields(old, new) in (["..."], ["a.a.a.a.a"])  # later Pythons compare deeper
+
+
 def test_a_taskgroup_is_placed_alike_from_zookeeper_and_from_storage():
     group = samples.taskgroup("shop", "web", 0)
     stored = report("taskgroup", orjson.dumps(group), UTC).data
