@@ -1,6 +1,7 @@
 """Follows one connection to a source: publishes what it delivers, and takes a snapshot whenever one is due."""
 
 import logging
+import time
 from collections.abc import Callable, Collection, Sequence, Set
 
 from bcs_sync.api.source import Delivery
@@ -8,9 +9,10 @@ from bcs_sync.fleet.routes import traits_of
 from bcs_sync.fleet.sources import OpenSource, notifies
 from bcs_sync.ledger.publishing import Heartbeat, Publisher
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.objects import Coverage
+from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.model.phases import period_of
 from bcs_sync.settings import Cluster
+from watcher.brake import Brake
 from watcher.express import ExpressLane
 from watcher.heartbeat import Heartbeats
 from watcher.history_feed import HistoryFeed
@@ -34,6 +36,8 @@ class Following:
         self._selection = cluster
         self._express, self._log_feed = ExpressLane(), LogFeed(cluster.id, ledger.log_targets, shared)
         self._history = HistoryFeed(cluster, shared, ledger)
+        self._brake: Brake | None = None  # made from the ledger when it is needed
+        self._identity: str | None = None
         self._missing: MissingObjects | None = None  # set while a snapshot runs
         self._due_kinds: Set[str] | None = None  # of a snapshot that waits for its slot
         self._wanted_kinds: Collection[str] = ()
@@ -53,6 +57,9 @@ class Following:
         # A source that does not notify has a thread to wait on, but then cannot be told that a slot is free.
         timeout = 0 if self._notifies else min(self._seconds_left(), 0.05 if self._due_kinds else 1)
         delivery = source.poll(timeout)
+        if delivery.identity is not None and delivery.identity != self._identity:
+            self._ledger.identify(delivery.identity)
+            self._identity = delivery.identity
         if self.coverage:
             # Before the end of a snapshot too, so that `wait` sees the entries that came until then.
             self._log_feed.step(source, may_wait=not (is_heartbeat or delivery.coverage))
@@ -112,6 +119,8 @@ class Following:
                 self.on_found_record((target, kind))
         unselected = {key for key in known - former if not self._selection.selects(key)}
         self._ledger.forget(unselected)
+        if former or unselected:
+            self._brake = None  # their kind has not shrunk
         return known - former - unselected
 
     def _forget_by_labels(self, missing: MissingObjects) -> None:
@@ -120,15 +129,18 @@ class Following:
         unselected = [key for key, content in contents if not self._selection.selects_content(kind_of(key), content)]
         self._ledger.forget(unselected)
         missing.hear_of(unselected)
+        if unselected:
+            self._brake = None
 
     def _publish(self, delivery: Delivery) -> None:
         self._wanted_kinds, self._problems = delivery.wants_snapshot, delivery.problems
         self._unwatched_kinds = delivery.unwatched
         keys = [key for key, _ in delivery.changes]
         express = () if delivery.is_listing else self._express.admit(keys)
+        changes, held = self._past_brake(delivery.changes)
         replaced: list[bytes | None] | None = [] if self._history.wants_replaced else None
-        self._heartbeats.wake_shards(self._ledger.publish(delivery.changes, express=express, replaced=replaced))
-        self._history.note(delivery.changes, replaced)
+        self._heartbeats.wake_shards(self._ledger.publish(changes, express=express, replaced=replaced))
+        self._history.note([*changes, *((key, None) for key in held)], replaced)
         if self._missing and (keys or delivery.unchanged):
             self._missing.hear_of([*keys, *delivery.unchanged])
             self._shared.slots.keep(self._wake)
@@ -137,10 +149,31 @@ class Following:
             self._beat()
             self._finish_snapshot(delivery.coverage)
 
+    def _past_brake(self, changes: list[Change]) -> tuple[list[Change], Set[Key]]:
+        """What may be published now, and the deletions that are held."""
+        ledger, guard, now = self._ledger, self._shared.settings.guard, time.monotonic()
+        if guard.live_percent is None:
+            self._brake = None
+            return changes, set()
+        if not changes:
+            return changes, set()
+        if not self._brake:
+            self._brake = Brake(self._traits, ledger.known(), ledger.held(), is_any_held=ledger.is_any_held, now=now)
+        decision = self._brake.judge(changes, guard, now)
+        ledger.hold(decision.held, decision.reasons)
+        if decision.held or decision.released:
+            ledger.want_plans()
+        return decision.passed + [(key, None) for key in decision.released], decision.held
+
     def _finish_snapshot(self, coverage: Coverage) -> None:
         ledger, before, missing = self._ledger, self.coverage, self._missing or MissingObjects(self._traits)
         self._forget_by_labels(missing)
-        gone, held = missing.judge(self._shared.settings.guard, coverage, ledger.held())
+        already_held = ledger.held()
+        gone, held = missing.judge(self._shared.settings.guard, coverage, already_held)
+        if before is None:
+            self._brake = None  # filling the ledger was no growth
+        elif self._brake:
+            self._brake.note_snapshot(gone, already_held | held)
         ledger.hold(held)
         ledger.mark_unconfirmed(missing.unconfirmed(coverage))
         self._heartbeats.wake_shards(ledger.publish((key, None) for key in gone))

@@ -118,6 +118,8 @@ class ClusterReader:
             source.begin_snapshot((), self._kinds)
             while not self.is_stopping and time.monotonic() < deadline:
                 delivery = source.poll(timeout)
+                if not self.ledger.trusts(delivery.identity):
+                    return False
                 if delivery.coverage:
                     return not delivery.coverage.incomplete.keys() >= self._kinds
                 if any(kind_of(key) not in traits.never_deleted for key, _ in delivery.changes):

@@ -4,6 +4,7 @@ import inspect
 import logging
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial, wraps
 from typing import ParamSpec
@@ -16,6 +17,7 @@ from bcs_sync.fleet.handover import pause_warnings
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.model.keys import Key, kind_of
@@ -25,6 +27,7 @@ from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
 from workers.auditor import Auditor
+from workers.decisions import Keeper
 from workers.outcomes import Outcome, Pair, attempt, attempt_each, outcome_of
 from workers.reconcile import reconciliation
 
@@ -33,6 +36,8 @@ _Arguments = ParamSpec("_Arguments")
 
 # A write that has begun gets the target's timeout, and a dead worker's lease must lapse.
 _DRAIN_SECONDS = 15
+
+_keeper = Keeper()  # for all plans of this process
 
 
 def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, list[Outcome]]:
@@ -70,12 +75,14 @@ def reconcile(
 ) -> list[Outcome]:
     """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
     if scheduled and cluster and target and not allow_deletes:
-        return [attempt(cluster, target, partial(reconciliation.reconcile_if_due, sender=shared.sender()))]
+        return [
+            attempt(cluster, target, partial(reconciliation.reconcile_if_due, sender=shared.sender(), keeper=_keeper))
+        ]
     settings = shared.newest_settings()
     pairs = _names(settings.select(cluster, target))
     approved = reconciliation.approvals(settings, pairs, at_most=at_most) if allow_deletes else {}
     if scheduled:
-        return attempt_each(pairs, partial(reconciliation.reconcile_if_due, sender=shared.sender()))
+        return attempt_each(pairs, partial(reconciliation.reconcile_if_due, sender=shared.sender(), keeper=_keeper))
     asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
     reconciling, approving = (
         Auditor(settings, "reconcile", reason),
@@ -90,7 +97,9 @@ def reconcile(
         else:
             reconciling.record(outcome)
 
-    work = partial(reconciliation.reconcile_now, sender=shared.sender(), asked_at=asked_at, approvals=approvals)
+    work = partial(
+        reconciliation.reconcile_now, sender=shared.sender(), asked_at=asked_at, approvals=approvals, keeper=_keeper
+    )
     return attempt_each(pairs, work, record)
 
 
@@ -154,10 +163,7 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
     """Stop writing. Changes wait, and none is lost."""
     settings = shared.newest_settings()
     controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
-    outcomes = {
-        pair: outcome_of(*pair, partial(_switch, each, pair, to_paused=True)) for pair, each in controls.items()
-    }
-    Auditor(settings, "pause", reason).record(*outcomes.values())  # before the wait, which may be cut short
+    outcomes = _switch_each(settings, controls, Auditor(settings, "pause", reason), to_paused=True)
     controls = {pair: each for pair, each in controls.items() if "error" not in outcomes[pair]}
     deadline = time.monotonic() + _DRAIN_SECONDS
     for control in controls.values():
@@ -166,7 +172,7 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
     for (each, name), control in controls.items():
         warnings = ["a write that had begun is still on its way"] if control.is_writing() else []
         warnings += pause_warnings(settings, name, Inspector(settings, each).source())
-        outcomes[each, name]["warnings"] = warnings
+        outcomes[each, name]["warnings"] = warnings + outcomes[each, name].get("warnings", [])
     return list(outcomes.values())
 
 
@@ -174,12 +180,40 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
 def resume(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Write again, beginning with what has waited."""
     settings = shared.newest_settings()
-    outcomes = [
-        outcome_of(*pair, partial(_switch, Controls(settings, *pair), pair, to_paused=False))
-        for pair in _pausable(settings, cluster, target)
-    ]
-    Auditor(settings, "resume", reason).record(*outcomes)
-    return outcomes
+    controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
+    return list(_switch_each(settings, controls, Auditor(settings, "resume", reason), to_paused=False).values())
+
+
+@_trigger
+def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
+    """Accept the cluster that now answers at this one's address. What it lacks still faces the guard."""
+    settings = shared.newest_settings()
+    chosen = settings.cluster(cluster)
+    if chosen.pinned_identity():
+        raise SyncError(f"{chosen.id} has its identity in the settings; change its cluster_uid there")
+    auditor = Auditor(settings, "trust", reason)
+    outcome: Outcome = {"cluster": chosen.id, "target": None}
+    if not (identity := DecisionLedger(settings, chosen.id).trust()):
+        outcome |= {"summary": "no other cluster answers there", "changed": False}
+        auditor.record(outcome)
+        return [outcome]
+    _log.info("%s: the identity %s is trusted from now on", chosen.id, identity)
+    outcome |= {"summary": f"its identity is now {identity}", "changed": True, "identity": identity}
+    auditor.record(outcome)
+    return [outcome | _kept(settings, chosen.id, Keeper())]
+
+
+def _switch_each(
+    settings: Settings, controls: dict[Pair, Controls], auditor: Auditor, *, to_paused: bool
+) -> dict[Pair, Outcome]:
+    """All are switched and audited before the database is asked, so that a slow one delays no pause."""
+    outcomes = {
+        pair: outcome_of(*pair, partial(_switch, each, pair, to_paused=to_paused)) for pair, each in controls.items()
+    }
+    auditor.record(*outcomes.values())
+    keeper = Keeper()
+    kept = {each: _kept(settings, each, keeper) for each in {each for each, _ in controls}}
+    return {pair: outcome if "error" in outcome else outcome | kept[pair[0]] for pair, outcome in outcomes.items()}
 
 
 def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
@@ -188,6 +222,12 @@ def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
     summary = "paused" if to_paused else "resumed"
     _log.info("%s %s: %s", *pair, summary)
     return {"summary": summary, "changed": True}
+
+
+def _kept(settings: Settings, cluster: str, keeper: Keeper) -> Outcome:
+    with suppress(SyncError, RedisError):  # the outcome already says what is wrong with a ledger
+        keeper.keep(settings, cluster)
+    return {"warnings": [f"for now this is only in Redis, since {keeper.error}"]} if keeper.error else {}
 
 
 def _pausable(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:

@@ -22,6 +22,7 @@ _OPERATIONS = {
     task_names.RETRY_TASK: operations.retry,
     task_names.PAUSE_TASK: operations.pause,
     task_names.RESUME_TASK: operations.resume,
+    task_names.TRUST_TASK: operations.trust,
 }
 
 

@@ -54,6 +54,10 @@ class Cluster(Table):
         cluster._awaits_listing = True
         return cluster
 
+    def pinned_identity(self) -> str | None:
+        """The identity that its source must give. With None, the first one that it gives is remembered."""
+        return None
+
     # A subclass whose keys choose some of a kind's objects overrides the rest. Other records are not ours to delete.
 
     def selects(self, key: Key) -> bool:

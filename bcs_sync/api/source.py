@@ -21,6 +21,8 @@ class Delivery(NamedTuple):
     is_listing: bool = False
     # Kinds whose changes do not arrive just now, although the last coverage has them whole. Staleness then grows.
     unwatched: Collection[str] = ()
+    # What tells this cluster from any other, from the first change on. Empty if the source may not read that.
+    identity: str | None = None
 
 
 class Source(Protocol):
@@ -38,8 +40,8 @@ class Source(Protocol):
         """The next changes, waiting at most about `timeout` seconds for the first.
 
         The last change delivered for a key must be the newest. Deliver a deletion only if you saw it happen, since
-        the guard does not hold those. Raise SourceLost when changes may have been missed. Any other exception has
-        the same effect, but its text is not shown.
+        only the brake can hold those. Raise SourceLost when changes may have been missed, or when the identity has
+        changed. Any other exception has the same effect, but its text is not shown.
         """
 
     def close(self) -> None:

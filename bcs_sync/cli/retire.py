@@ -9,12 +9,14 @@ from redis import RedisError
 
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Write
-from bcs_sync.cli.output import progress, say
+from bcs_sync.cli.output import progress, say, warn
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import audit, roster_store
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget, open_target
+from bcs_sync.history import decisions
+from bcs_sync.history.errors import DatabaseUnavailable
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.audit import Entry
@@ -75,11 +77,19 @@ def retire(
             say("They stay, and `status` no longer names them." if keep else "Done.")
         else:
             roster_store.amend(settings, lambda each: each.forgetting(name))
+            _forget_decisions(settings, name)
             with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
                 LedgerView(settings, name).erase()
             say(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
         if keep:
             done.append("the records stay")
+
+
+def _forget_decisions(settings: Settings, name: str) -> None:
+    try:
+        decisions.forget(settings, name)
+    except DatabaseUnavailable as error:
+        warn(f"A later cluster with this id will get its pauses, holds and identity, since {error}")
 
 
 def _say_count(name: str, part: "_Records", count: str) -> None:

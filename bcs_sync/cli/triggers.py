@@ -63,8 +63,13 @@ def switch(scope: Scope, *, paused: bool, reason: str | None, as_json: bool) -> 
     with naming_redis_errors(scope.settings), progress("Waiting for writes that have begun"):
         scope.live_pairs()
         outcomes = (operations.pause if paused else operations.resume)(scope.cluster, scope.target, reason)
-    if paused and not (scope.settings.redis or scope.settings.ledger):
-        warn("Note: the private Redis keeps nothing, so a restart of `bcs-sync up` also resumes.")
+    return _report(outcomes, as_json=as_json)
+
+
+def trust(scope: Scope, *, reason: str | None, as_json: bool) -> int:
+    with naming_redis_errors(scope.settings):
+        scope.live_pairs()
+        outcomes = operations.trust(scope.cluster or "", reason)
     return _report(outcomes, as_json=as_json)
 
 
@@ -127,7 +132,7 @@ def _report(outcomes: list[Outcome], *, as_json: bool) -> int:
 
 
 def _print(outcome: Outcome) -> None:
-    subject = f"{outcome['cluster']} {outcome['target']}"
+    subject = " ".join(filter(None, (outcome["cluster"], outcome["target"])))
     if trouble := outcome.get("error") or outcome.get("skipped"):
         warn(f"{subject}: not done: {trouble}")
     else:

@@ -29,7 +29,7 @@ _MUST_AGREE: dict[str, Any] = {
     "bcs_zookeeper": True,
     "autoscaler": {"interval", "tolerance", "up_cooldown", "down_cooldown", "down_window"},
     "election": {"enabled"},
-    "guard": True,
+    "guard": {"max_count", "max_percent"},
 }
 # In the order in which the first release digests them.
 _OF_A_CLUSTER = (
@@ -40,7 +40,7 @@ _OF_CMDB_SINCE_THE_FIRST_RELEASE = ("replace_inherited_pods", "operator_chain", 
 # The first release lacks these.
 _IF_GIVEN = {
     *("kinds", "exclude_kinds", "namespaces", "exclude_namespaces", "exclude_names", "unfiltered_kinds"),
-    *("label_selectors", "events", "system_events", "managed_fields"),
+    *("label_selectors", "events", "system_events", "managed_fields", "cluster_uid"),
     *("cmdb_fields", "tenant_id", "host_id", "operator", "custom_workloads"),
 }
 
@@ -59,6 +59,7 @@ def fingerprint(settings: Settings) -> dict[str, str]:
     for key in _OF_CMDB_SINCE_THE_FIRST_RELEASE:
         values[f"cmdb.{key}"] = getattr(settings.cmdb, key, None)
     values["cluster_manager.tenants"] = sorted(getattr(settings.providers.get("cluster_manager"), "tenants", ()))
+    values["guard.live_percent"], values["guard.live_window"] = settings.guard.live_percent, settings.guard.live_window
     for name in PROVIDERS.names:
         table = getattr(settings, name, None)
         values[name] = table and _in_order(table, PROVIDERS.load(name).agreed_keys or _open_keys(table))

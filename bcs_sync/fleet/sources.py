@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 from bcs_sync.api import Setup
 from bcs_sync.api.answers import fault_in_delivery, fault_in_log
@@ -21,7 +22,12 @@ from bcs_sync.settings.plugins import SOURCES, resolve
 _HANG_SECONDS = 300
 _READS_FOR_FOUND_KINDS = 5
 
-_Snapshot = tuple[dict[Key, bytes], Coverage, list[str]]
+
+class Snapshot(NamedTuple):
+    objects: dict[Key, bytes]
+    coverage: Coverage
+    problems: list[str]
+    identity: str | None
 
 
 class OpenSource:
@@ -78,8 +84,8 @@ def notifies(cluster: Cluster) -> bool:
 
 def read_once(
     settings: Settings, cluster: Cluster, kinds: Collection[str], on_count: Callable[[int], None] = lambda _: None
-) -> _Snapshot:
-    """One snapshot, straight from the source, and the source's problems."""
+) -> Snapshot:
+    """One snapshot, straight from the source."""
     return read_with_found_kinds(settings, cluster, lambda _: kinds, on_count)[1]
 
 
@@ -88,7 +94,7 @@ def read_with_found_kinds(
     cluster: Cluster,
     kinds_of: Callable[[Cluster], Collection[str]],
     on_count: Callable[[int], None] = lambda _: None,
-) -> tuple[Cluster, _Snapshot]:
+) -> tuple[Cluster, Snapshot]:
     for _ in range(_READS_FOR_FOUND_KINDS):
         try:
             return cluster, _read(settings, cluster, kinds_of(cluster), on_count)
@@ -97,7 +103,7 @@ def read_with_found_kinds(
     raise SyncError("it keeps getting new kinds; try again in a moment")
 
 
-def _read(settings: Settings, cluster: Cluster, kinds: Collection[str], on_count: Callable[[int], None]) -> _Snapshot:
+def _read(settings: Settings, cluster: Cluster, kinds: Collection[str], on_count: Callable[[int], None]) -> Snapshot:
     objects: dict[Key, bytes | None] = {}
     is_over = threading.Event()
 
@@ -119,4 +125,4 @@ def _read(settings: Settings, cluster: Cluster, kinds: Collection[str], on_count
         is_over.set()
     assert delivery.coverage is not None
     existing = {key: content for key, content in objects.items() if content is not None}
-    return existing, delivery.coverage, list(delivery.problems)
+    return Snapshot(existing, delivery.coverage, list(delivery.problems), delivery.identity)

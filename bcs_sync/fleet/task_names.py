@@ -8,6 +8,7 @@ RESYNC_TASK = "bcs.resync"
 RETRY_TASK = "bcs.retry"
 PAUSE_TASK = "bcs.pause"
 RESUME_TASK = "bcs.resume"
+TRUST_TASK = "bcs.trust"
 PROBE_TASK = "bcs.probe"
 LOG_TASK = "bcs.log"
 

@@ -14,6 +14,9 @@
 --   objects     hash    key -> the newest bytes
 --   missing     set     objects that a snapshot lacked and the guard held; always a part of `objects`
 --   unconfirmed set     objects that the last snapshot could not read; none is written. A part of `objects`
+--   decisions   hash    identity (that is trusted), trusted_at, answering (another identity; empty if none can be
+--                       read), why:<kind> (its deletions are held), resumed:<target> (a time),
+--                       read_at (when the database last took a copy of these, the pauses and the holds)
 --   events      stream  key and action of the latest changes, never content
 --   history     hash    what waits for the database; see history.lua
 --
@@ -95,6 +98,10 @@ end
 
 local function state(target, field)
     return redis.call('HGET', at(target, 'state'), field)
+end
+
+local function decision(field)
+    return redis.call('HGET', at('decisions'), field)
 end
 
 local function passed(time)
@@ -265,6 +272,12 @@ local function drop_written(target, address)
     redis.call('HDEL', at(target, 'written'), address)
     redis.call('HDEL', at(target, 'written_at'), address)
     redis.call('HDEL', at(target, 'altered'), address)
+end
+
+local function drop_log(target)
+    for _, part in ipairs({'log', 'log-entries', 'log-failing', 'logged', 'log-state'}) do
+        redis.call('UNLINK', at(target, part))
+    end
 end
 
 local function set_written(target, address, digest)

@@ -9,6 +9,8 @@ function operations.pause()
 end
 
 function operations.resume()
+    -- The pause may so far be only in the database.
+    redis.call('HSET', at('decisions'), 'resumed:' .. target, now)
     return redis.call('HDEL', fields, 'paused') == 1
 end
 

@@ -80,12 +80,6 @@ local function pauses()
     return cjson.encode(since)
 end
 
-local function drop_log(target)
-    for _, part in ipairs({'log', 'log-entries', 'log-failing', 'logged', 'log-state'}) do
-        redis.call('UNLINK', at(target, part))
-    end
-end
-
 -- Its pause and its counts stay, in case it comes back.
 local function drop_target(target, shards)
     drop_queues(target, shards)
@@ -124,6 +118,7 @@ function operations.free()
         end
     end
     redis.call('UNLINK', at('meta'), at('objects'), at('missing'), at('unconfirmed'), at('events'), at('history'))
+    redis.call('UNLINK', at('decisions'))
     return true
 end
 
@@ -131,13 +126,16 @@ function operations.lead()
     local holder, is_failing = redis.call('GET', at('watcher')), meta('source_error') ~= false
     local is_deposed = holder == args.depose and (is_failing or not args.only_if_failing)
     if holder and holder ~= args.token and not is_deposed then
-        return by_name({pauses = pauses(), leader = holder, is_failing = is_failing})
+        return by_name({pauses = pauses(), identity = decision('identity'), leader = holder, is_failing = is_failing})
     end
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
     local has_lost_writes = may_be_outdated() or args.knew_ledger and not meta('epoch')
     for target, since in pairs(has_lost_writes and args.pauses or {}) do
         redis.call('HSET', at(target, 'state'), 'paused', since)
+    end
+    if has_lost_writes and args.identity then
+        redis.call('HSET', at('decisions'), 'identity', args.identity)
     end
     local has_other_view = meta('view') and meta('view') ~= args.view
     local is_outdated = has_lost_writes or has_long_gap() or has_other_view
@@ -181,7 +179,7 @@ function operations.lead()
     end
     local predecessor = meta('candidate') or ''
     redis.call('HSET', at('meta'), 'seen_at', now, 'candidate', args.candidate)
-    return by_name({pauses = pauses(), leads = true, predecessor = predecessor})
+    return by_name({pauses = pauses(), identity = decision('identity'), leads = true, predecessor = predecessor})
 end
 
 -- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.
@@ -327,6 +325,36 @@ operations.hold = leading(function()
             redis.call('SREM', at('unconfirmed'), key)
         end
     end
+    for kind, reason in pairs(args.reasons) do
+        redis.call('HSET', at('decisions'), 'why:' .. kind, reason)
+    end
+end)
+
+-- Plans bring each target's held records up to date.
+operations.want_plans = leading(function()
+    for _, target in ipairs(args.planned) do
+        want_plan_after(target, now)
+    end
+end)
+
+-- Returns the identity that is trusted. The first one is, unless the settings pin one.
+operations.identify = leading(function()
+    redis.call('HINCRBY', at('meta'), 'count', 1)
+    if args.pinned and args.pinned ~= decision('identity') then
+        redis.call('HSET', at('decisions'), 'identity', args.pinned, 'trusted_at', now)
+    elseif args.identity ~= '' then
+        redis.call('HSETNX', at('decisions'), 'identity', args.identity)
+    end
+    local trusted = decision('identity')
+    if trusted == args.identity then
+        redis.call('HDEL', at('decisions'), 'answering')
+    else
+        redis.call('HSET', at('decisions'), 'answering', args.identity)
+        if args.identity ~= '' then
+            redis.call('HSET', at('meta'), 'awaits_snapshot', 1)
+        end
+    end
+    return trusted
 end)
 
 -- Of a deletion that can no longer be confirmed, a later plan must find out again.

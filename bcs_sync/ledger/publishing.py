@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, S
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,6 +18,7 @@ from bcs_sync.ledger.codecs import COVERAGE, by_name, rows
 from bcs_sync.ledger.moving import SIGNPOST_SECONDS, Move
 from bcs_sync.ledger.redis_cluster import node_of
 from bcs_sync.model.batches import batched, batched_by_weight
+from bcs_sync.model.identity import OtherCluster
 from bcs_sync.model.keys import Key, kind_of, shard_of
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.settings import Cluster, Settings
@@ -83,6 +85,8 @@ class Publisher(LedgerAccess):
         self._knew_ledger = False
         self._signpost_due = 0.0
         self._pauses: dict[str, str] = {}
+        self._pinned_identity = cluster.pinned_identity()
+        self._identity: str | None = None  # remembered as the pauses are
         self.predecessor = ""
         self.leader = Leader()  # as the last call of `lead` found it
 
@@ -108,6 +112,7 @@ class Publisher(LedgerAccess):
             only_if_failing=only_if_failing,
             knew_ledger=self._knew_ledger,
             pauses=self._pauses,
+            identity=self._identity,
             view=self._view,
             selection=self._selection,
             takes_log=dict.fromkeys(self.log_targets, True),
@@ -115,6 +120,7 @@ class Publisher(LedgerAccess):
         )
         fields = by_name(reply)
         self._pauses, self._knew_ledger = orjson.loads(fields["pauses"]), True
+        self._identity = (fields["identity"] or b"").decode() or self._identity
         self.predecessor = (fields.get("predecessor") or b"").decode()
         self.leader = Leader((fields.get("leader") or b"").decode(), bool(fields.get("is_failing")))
         return bool(fields.get("leads"))
@@ -148,6 +154,16 @@ class Publisher(LedgerAccess):
     @property
     def epoch(self) -> str:
         return str(self._arguments["epoch"])
+
+    def identify(self, identity: str) -> None:
+        """Raises OtherCluster unless the source that gives this identity may be synced."""
+        trusted = self._write("identify", identity=identity, pinned=self._pinned_identity)
+        self._identity = trusted and trusted.decode()
+        if not self.trusts(identity):
+            raise OtherCluster(self._cluster, identity, self._identity or "", is_pinned=bool(self._pinned_identity))
+
+    def trusts(self, identity: str | None) -> bool:
+        return not identity or (self._pinned_identity or self._identity or identity) == identity
 
     def publish(
         self, changes: Iterable[Change], *, express: Collection[Key] = (), replaced: list[bytes | None] | None = None
@@ -190,6 +206,11 @@ class Publisher(LedgerAccess):
     def held(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("missing")))
 
+    def is_any_held(self, keys: Iterable[Key]) -> bool:
+        """Judged by a sample."""
+        answers: Any = self._redis.smismember(self._at("missing"), list(islice(keys, KEYS_PER_CALL)))
+        return any(answers)
+
     def unconfirmed(self) -> set[Key]:
         return as_keys(self._redis.smembers(self._at("unconfirmed")))
 
@@ -216,9 +237,13 @@ class Publisher(LedgerAccess):
         for chunk in in_chunks(addresses):
             self._call("rewrite", target=target, keys=[self._routed(address) for address in chunk])
 
-    def hold(self, missing: Iterable[Key]) -> None:
+    def hold(self, missing: Iterable[Key], reasons: Mapping[str, str] = {}) -> None:
+        """`reasons` are by kind. Without one, a plan finds its own."""
         for chunk in in_chunks(missing):
-            self._write("hold", keys=chunk)
+            self._write("hold", keys=chunk, reasons=reasons)
+
+    def want_plans(self) -> None:
+        self._call("want_plans")
 
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
         is_blind = bool(coverage.incomplete) and coverage.incomplete.keys() >= self.kinds

@@ -35,6 +35,8 @@ function operations.source()
         error = meta('source_error') or nil,
         history_waits_since = history_waits_since,
         history_refused_at = history_refused_at,
+        identity = decision('identity') or nil,
+        answering = decision('answering') or nil,
     })
 end
 

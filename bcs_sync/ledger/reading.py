@@ -28,6 +28,8 @@ class SourceState:
     selection: str = ""  # as the watcher's settings have it
     snapshot_began: int = 0
     error: str | None = None
+    identity: str | None = None  # that is trusted
+    answering: str | None = None  # another identity; empty if none can be read
     newest: tuple[int, Key, str] | None = None  # the last change's time, key and action
     history_waits_since: int | None = None
     history_refused_at: int | None = None  # because its queue was full

@@ -16,6 +16,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import servers
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import registry_in
+from bcs_sync.report.identity_check import IdentityCheck
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
@@ -58,9 +59,10 @@ def checks_of(scope: Scope) -> Iterator[_Check]:
             title_of(provider),
             partial(_check_provider, roster.answer_of(provider), list(listing_notes(scope, roster, provider))),
         )
+    identities = IdentityCheck(settings)
     for cluster, names in by_cluster(scope.pairs(roster)):
         kinds = kinds_in(settings, [(cluster, name) for name in names])
-        yield f"{cluster.id} source", partial(_check_source, settings, cluster, names)
+        yield f"{cluster.id} source", partial(_check_source, settings, cluster, names, identities)
         if has_elections(settings, cluster):
             yield f"{cluster.id} election", partial(_check_election, settings, cluster)
         if kinds & IP_POOL_KINDS:
@@ -91,16 +93,17 @@ def _check_provider(answer: Answer, notes: list[str]) -> str:
     return ". ".join([f"it lists {len(answer.clusters or ()):,} clusters", *notes])
 
 
-def _check_source(settings: Settings, cluster: Cluster, names: list[str]) -> str:
-    cluster, (objects, coverage, problems) = read_with_found_kinds(
+def _check_source(settings: Settings, cluster: Cluster, names: list[str], identities: IdentityCheck) -> str:
+    cluster, (objects, coverage, problems, identity) = read_with_found_kinds(
         settings, cluster, lambda each: kinds_in(settings, [(each, name) for name in names]) - IP_POOL_KINDS
     )
+    remark = identities.remark(cluster, identity)
     if coverage.rootless and coverage.absent:
         raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
     if faults := [*sorted(set(coverage.incomplete.values())), *problems]:
         raise SyncError(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
     found = f"; its patterns match {', '.join(sorted(matched))}" if (matched := cluster.matched_kinds()) else ""
-    return f"read {len(objects):,} objects from {cluster.source}{found}"
+    return f"read {len(objects):,} objects from {cluster.source}{found}" + (remark and f"; {remark}")
 
 
 def _check_election(settings: Settings, cluster: Cluster) -> str:

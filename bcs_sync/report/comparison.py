@@ -58,7 +58,7 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
         return kinds_in(settings, [(each, name) for name in names])
 
     try:
-        cluster, (objects, coverage, problems) = read_with_found_kinds(
+        cluster, (objects, coverage, problems, _) = read_with_found_kinds(
             settings, cluster, kinds_of, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
         )
     except SyncError as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from bcs_sync.fleet import handover, providers, task_names
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.words import duration
-from bcs_sync.report import agreement, events, recording, scaling
+from bcs_sync.report import agreement, events, identities, recording, scaling
 from bcs_sync.report.leftovers import describe_unselected, idle_patterns, leftover_notes
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.observe import ClusterState, Observation
@@ -94,6 +94,7 @@ def _source_notes(seen: Observation) -> Iterator[str]:
                 "and deletes what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
                 f"{settings.election.rewrite_interval:g} s; stop it to end that"
             )
+    yield from identities.notes(seen)
     yield from idle_patterns(each.cluster for each in seen.clusters if each.source.coverage)
     for synced in seen.roster.apply(settings).clusters:
         if seen.scope.covers(synced.id) and not seen.scope.awaited(seen.roster):
@@ -173,7 +174,9 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[Proble
         )
     yield from (Problem("source troubled", each) for each in source.problems)
     if not source.coverage:
-        if source.error:
+        if source.error and source.answering:
+            yield Problem("other cluster", source.error)
+        elif source.error:
             yield Problem("source down", f"{source.error}{_TRY_CHECK}")
         else:
             yield Problem("source unread", "its source is still being read; wait for it")

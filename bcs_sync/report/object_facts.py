@@ -92,7 +92,7 @@ def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key
     facts, kind = Facts(cluster, key), kind_of(key)
     try:
         namesakes = {Route(settings, cluster, name).precedence.winning_namesake(key) or key for name in names}
-        objects, coverage, _ = read_once(
+        objects, coverage, *_ = read_once(
             settings, cluster, {kind, *map(kind_of, namesakes)}, lambda n: tell(f"Reading {cluster.id}: {n:,}")
         )
         facts.namesakes = {each: objects[each] for each in namesakes if each in objects}

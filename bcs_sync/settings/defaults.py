@@ -31,6 +31,8 @@ def validated(given: Any, context: Any) -> dict[str, Any]:
     values = dict(holder)["defaults"]
     if "id" in keys:
         raise ValueError("defaults.id: each cluster needs an id of its own")
+    if "cluster_uid" in keys:
+        raise ValueError("defaults.cluster_uid: no two clusters have the same one")
     return {key: value for key, value in values if key in values.model_fields_set}
 
 

@@ -152,7 +152,7 @@ def _of_cluster(settings: Settings, use: _Use, place: str) -> _Found:
         yield place, f"{cluster.id} goes to no target{hint}"
         return
     if cluster.source != "kubernetes":
-        yield from _given(cluster, place, ["watch_timeout"], 'it needs source = "kubernetes"')
+        yield from _given(cluster, place, ["watch_timeout", "cluster_uid"], 'it needs source = "kubernetes"')
     elif not cluster.kubeconfig:
         yield from _given(cluster, place, ["context"], "there is no kubeconfig, so the pod's service account is used")
     declines_gateway = "gateway" in cluster.model_fields_set and not cluster.gateway
@@ -335,6 +335,8 @@ def _of_other_tables(settings: Settings, uses: list[_Use]) -> _Found:
         yield from _given(settings.election, "election", keys, "no cluster takes part in an election")
     elif not any(use.has_election and use.has_pools for use in uses):
         yield from _given(settings.election, "election", ["rewrite_interval"], "no Mesos cluster goes to storage")
+    if settings.guard.live_percent is None:
+        yield from _given(settings.guard, "guard", ["live_window"], "it needs live_percent")
     if settings.redis_sentinel and not settings.redis_sentinel.password:
         yield from _given(settings.redis_sentinel, "redis_sentinel", ["user"], "there is no password")
 

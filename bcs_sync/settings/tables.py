@@ -40,10 +40,12 @@ class Election(Table):
 
 
 class Guard(Table):
-    """Inferred deletions are held when they exceed both limits."""
+    """Deletions are held when they exceed `max_count` and their own percentage."""
 
     max_count: Annotated[Whole, Field(ge=0)] = 10
     max_percent: Annotated[Number, Field(ge=0, le=100)] = 30
+    live_percent: Annotated[Number, Field(ge=0, lt=100)] | None = None
+    live_window: Annotated[Number, Field(ge=1, le=86_400)] = 300
 
 
 class Sentinel(Table):

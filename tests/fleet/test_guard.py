@@ -62,3 +62,31 @@ def test_thresholds_of_zero_hold_every_inferred_deletion_and_no_witnessed_one(fl
     fleet.storage.put(mesos.id, "taskgroup", "shop/never-shown", {})
     assert mesos.reconcile("--allow-deletes", "--at-most", "2")["storage"]["held"] == {"taskgroup": 1}
     assert [name for name in mesos.stored() if "cart" not in name] == ["shop/never-shown"]
+
+
+def test_a_live_mass_deletion_stays_held_through_a_restart_with_an_empty_redis_until_approved(fleet):
+    # The guard alone would let every one of them go.
+    fleet.settings["guard"] = {"max_percent": 100, "live_percent": 50}
+    mesos = fleet.add_cluster(targets=["storage"])
+    mesos.launch("shop", "web", 40)
+    fleet.start_roles()
+    fleet.settle()
+    mesos.delete("application/shop/web")
+    eventually(lambda: "records is held: the kind shrank from 40 to " in mesos.problems())
+    mesos.launch("shop", "cart", 1)
+    mesos.reconcile()
+    kept = set(mesos.stored())
+    assert len(kept) > 20
+    assert any("cart" in name for name in kept)
+
+    fleet.run("pause")
+    fleet.stop()
+    fleet.redis.flush()
+    fleet.start_roles()
+    eventually(lambda: "records is held: the kind shrank from 40 to " in mesos.problems())
+    assert "storage: resumed" in fleet.run("resume").stdout
+    mesos.reconcile()
+    assert set(mesos.stored()) == kept
+
+    mesos.reconcile("--allow-deletes", "--at-most", str(len(kept) - 1))
+    assert (len(mesos.stored()), "held" in mesos.problems()) == (1, False)

@@ -77,7 +77,7 @@ def test_a_zookeeper_that_is_rebuilt_empty_deletes_nothing_and_is_followed_once_
     restorer.launch("shop", "web", 3)
     restorer.close()
     becomes(lambda: statuses(mesos), ["Running"] * 3)
-    assert "held" not in fleet.problems()
+    assert "is held" not in fleet.problems()
     assert "DELETE" not in {write.method for write in mesos.writes()}
 
 

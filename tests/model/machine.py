@@ -12,6 +12,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.keys import kind_of, shard_of
+from bcs_sync.settings.tables import Guard
 from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection, Records
 from tests.model.stage import Actor, pause
 from watcher.reader import ClusterReader
@@ -31,6 +32,9 @@ LATE_WRITE_MS = 40_000
 
 
 class Machine(RuleBasedStateMachine):
+    guard = Guard()
+    keeper = None
+
     def __init__(self, settings, stage):
         super().__init__()
         self.settings, self.stage = settings, stage
@@ -44,7 +48,9 @@ class Machine(RuleBasedStateMachine):
         self.sender = SimpleNamespace(
             wake_shard=lambda _cluster, _target, shard: self.queued.append(partial(self._sync, shard)),
             probe=lambda *_: None,
-            wake_planner=lambda *_: self.queued.append(partial(reconcile_if_due, self._opened(), sender=self.sender)),
+            wake_planner=lambda *_: self.queued.append(
+                partial(reconcile_if_due, self._opened(), sender=self.sender, keeper=self.keeper)
+            ),
         )
         self.patches = patch.multiple(
             "watcher.reader",
@@ -257,7 +263,11 @@ class Machine(RuleBasedStateMachine):
         ledger = PlanLedger(self.settings, "C", "storage")
         if ledger.acquire():
             Reconciliation(
-                self._opened(), ledger, self.sender, approved=ledger.members("held") if approve else set()
+                self._opened(),
+                ledger,
+                self.sender,
+                approved=ledger.members("held") if approve else set(),
+                keeper=self.keeper,
             ).run()
 
     def _start(self, work):

@@ -14,6 +14,7 @@ from bcs_sync.model.objects import Coverage
 from tests.model.stage import pause
 
 UNREADABLE = "unreadable"
+STRANGERS_VALUE = "0.1000000"
 # The value of this object names another's record.
 ALIAS, ALIASED = "secret/n/alias", "secret/n/b"
 
@@ -35,6 +36,7 @@ class Cluster:
     def __init__(self):
         self.objects = {}
         self.blindness = None  # "absent" or "incomplete": what a snapshot says in place of the objects
+        self.is_impersonated = False  # another cluster answers at its address
         self.connections = []
         self._numbers = count(1)
 
@@ -61,24 +63,27 @@ class Connection:
         self._cluster, self.kinds = cluster, kinds
         self.to_read = []
         self._in_snapshot = False
+        self._identity = "another" if cluster.is_impersonated else "ours"
+        self._objects = {ALIASED: STRANGERS_VALUE} if cluster.is_impersonated else cluster.objects
         cluster.connections.append(self)
 
     def begin_snapshot(self, known, kinds):
         self._in_snapshot = True
         self.to_read += (
-            []
-            if self._cluster.blindness
-            else sorted(key for key in self._cluster.objects if kind_of(key) in self.kinds)
+            [] if self._cluster.blindness else sorted(key for key in self._objects if kind_of(key) in self.kinds)
         )
 
     def poll(self, timeout):
+        return self._news()._replace(identity=self._identity)
+
+    def _news(self):
         is_lost = self not in self._cluster.connections
         pause("read" if self.to_read or self._in_snapshot or is_lost else "idle")
         if self not in self._cluster.connections:
             raise SourceLost("gone")
         if self.to_read:
             key = self.to_read.pop(0)
-            value = self._cluster.objects.get(key)
+            value = self._objects.get(key)
             return Delivery([(key, value and value.encode())])
         if self._in_snapshot:
             self._in_snapshot, blindness = False, self._cluster.blindness
@@ -134,6 +139,8 @@ class Records(SimpleTarget):
             record.address != ALIASED or birth_of(before) == birth_of(record.body)
         ):
             self.offences.append(f"an older value was sent over a newer one of {record.address}")
+        if record.body == STRANGERS_VALUE:
+            self.offences.append("another cluster's object was written")
         if record.body in self.removed_by_others:
             self.offences.append(f"an older value of {record.address} was brought back")
         self._send(Write(record.address, record.body))

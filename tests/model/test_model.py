@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from bcs_sync.settings import Settings
+from tests.model.guarded import GuardedMachine
 from tests.model.machine import Machine
 from tests.model.operated import OperatedMachine
 from tests.model.stage import Stage
@@ -31,7 +32,15 @@ OPERATED_SAFEGUARDS = {
     "leaving alone what a snapshot could not read": ("redis.call('SADD', at('unconfirmed'), key)", ""),
     "heeding a pause within a batch": ("leased(function()\n    return why_not_write(target)", "leased(function()"),
 }
-BROKEN_PROMISES = "stays wrong|live record|older value|never comes to rest|rewrote|not the real ones|not synced|a pause"
+GUARDED_SAFEGUARDS = {
+    "giving holds back to an emptied ledger": ("        restore_holds(target, copy)\n", ""),
+    "dropping what an emptied ledger took from another cluster": ("            drop_strangers_objects()\n", ""),
+}
+MACHINES = {Machine: SAFEGUARDS, OperatedMachine: OPERATED_SAFEGUARDS, GuardedMachine: GUARDED_SAFEGUARDS}
+BROKEN_PROMISES = (
+    "stays wrong|live record|older value|never comes to rest|rewrote|not the real ones|not synced|a pause"
+    "|the brake|another cluster"
+)
 
 
 def search(redis, *, examples, machine=OperatedMachine, mutation=None, **options):
@@ -41,6 +50,7 @@ def search(redis, *, examples, machine=OperatedMachine, mutation=None, **options
         reconcile_interval=604_800,
         clusters=[{"id": "C", "zookeeper": "127.0.0.1"}],
         election={"enabled": False},
+        guard=machine.guard,
     )
     limits = settings(
         max_examples=examples,
@@ -59,11 +69,15 @@ def test_the_promises_hold_in_any_order_of_events(redis):
     search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "100")))
 
 
-@pytest.mark.parametrize("safeguard", SAFEGUARDS | OPERATED_SAFEGUARDS)
+@pytest.mark.timeout(0 if "MODEL_EXAMPLES" in os.environ else 180)
+def test_the_promises_hold_with_the_brake_on_and_a_stranger_at_the_address(redis):
+    search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "15")), machine=GuardedMachine)
+
+
+@pytest.mark.parametrize("safeguard", [name for safeguards in MACHINES.values() for name in safeguards])
 def test_the_model_catches_the_removal_of(redis, safeguard):
     scripts = "".join(each.read_text() for each in files("bcs_sync.ledger").iterdir() if each.name.endswith(".lua"))
-    mutation = (SAFEGUARDS | OPERATED_SAFEGUARDS)[safeguard]
-    machine = Machine if safeguard in SAFEGUARDS else OperatedMachine
+    [(machine, mutation)] = [(machine, each[safeguard]) for machine, each in MACHINES.items() if safeguard in each]
     assert mutation[0] in scripts
     with pytest.raises(AssertionError, match=BROKEN_PROMISES):
         search(redis, examples=1000, machine=machine, mutation=mutation, phases=[Phase.generate])

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pkgutil import resolve_name
 
 ENTRY_POINTS = {"bcs-sync": "bcs_sync.cli.main:main", "celery": "celery.__main__:main"}
@@ -31,7 +32,13 @@ class Forked:
         self.args = [program, *arguments]
         self._process = _context.Process(target=_become_the_command, args=(self.args, cwd, env, (stdout, stderr)))
         self._process.start()
-        self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill
+        self.pid = self._process.pid
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
     def poll(self):
         return self._process.exitcode
@@ -44,5 +51,7 @@ class Forked:
         return self.poll()
 
     def send_signal(self, number):
+        # The fork server has reaped a dead one, so its pid may be another's by now.
         if self.poll() is None:
-            os.kill(self.pid, number)
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)

@@ -23,7 +23,9 @@ def note_requests(monkeypatch):
 
     def noting(access, path, headers):
         resource, query = parts_of(path)
-        if "watch" in query:
+        if "kube-system" in path and "namespaces/kube-system/" not in path:
+            pass  # the cluster's identity
+        elif "watch" in query:
             noted.append((resource, "watch"))
         elif "fieldSelector" in query:
             noted.append((resource, query["fieldSelector"].removeprefix("metadata.name=")))

@@ -22,11 +22,11 @@ _PLURALS = {
 
 
 class ApiServer(RealServer):
-    def __init__(self, folder, etcd, service_range="10.96.0.0/24"):
+    def __init__(self, folder, etcd, service_range="10.96.0.0/24", authority=None):
         super().__init__(folder)
         self._service_range = service_range
         self.etcd, self.url = etcd, f"https://{self.address}"
-        self.authority = trustme.CA()
+        self.authority = authority or trustme.CA()
         self.authority.cert_pem.write_to_path(folder / "ca.pem")
         self.authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
         self.authority.private_key_pem.write_to_path(folder / "accounts.pem")

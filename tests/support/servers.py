@@ -20,7 +20,8 @@ class RealServer:
         self._process = None
 
     def start(self):
-        self._process = subprocess.Popen(self.command(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        with (self.folder / "output.log").open("a") as output:
+            self._process = subprocess.Popen(self.command(), stdout=output, stderr=output)
         try:
             eventually(self.is_ready)
         except AssertionError:

@@ -3,11 +3,15 @@
 import weakref
 from functools import partial
 
+from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
 from workers.autoscaler.rounds import Rounds
+from workers.decisions import Keeper
 from workers.outcomes import Outcome, outcome_of
+
+_keeper = Keeper()
 
 
 def autoscale(cluster: str | None = None) -> list[Outcome]:
@@ -18,7 +22,10 @@ def autoscale(cluster: str | None = None) -> list[Outcome]:
 
 
 def _run(cluster: str) -> Outcome:
-    return shared.autoscaler(cluster, _open).run()
+    rounds = shared.autoscaler(cluster, _open)
+    if not DecisionLedger(shared.settings(), cluster).read_at():  # an emptied ledger may lack a pause
+        _keeper.keep(shared.settings(), cluster)
+    return rounds.run()
 
 
 def _open(settings: Settings, cluster: Cluster) -> Rounds:

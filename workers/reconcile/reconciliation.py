@@ -20,6 +20,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
+from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import Findings, PlanLedger, Report
 from bcs_sync.ledger.reading import LedgerView
@@ -27,6 +28,7 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Settings
+from workers.decisions import Keeper
 from workers.outcomes import Pair
 from workers.reconcile.conversions import Conversions
 from workers.reconcile.other_writer import OtherWriter
@@ -40,6 +42,7 @@ _SAMPLE = 100
 _SOURCE_PATIENCE = 15
 _PATIENCE = 600
 _NOT_READ = {"skipped": "the source has not been read yet"}
+_HOLDS_UNKNOWN = "the database cannot tell which deletions were held before Redis was emptied"
 
 _conversions: WeakKeyDictionary[OpenTarget, Conversions] = WeakKeyDictionary()
 
@@ -93,25 +96,30 @@ def _read_context(target: OpenTarget, ledger: PlanLedger, *, replan: bool) -> by
     return context
 
 
-def reconcile_if_due(target: OpenTarget, *, sender: Sender) -> dict[str, Any]:
+def reconcile_if_due(target: OpenTarget, *, sender: Sender, keeper: Keeper | None = None) -> dict[str, Any]:
     ledger = PlanLedger(target.settings, target.cluster.id, target.name)
     try:
         if not ledger.acquire(min_age=target.settings.reconcile_interval / 2):
             return {"skipped": "a plan is running, or ran a moment ago"}
     except Fenced as reason:
         return {"skipped": str(reason)}
-    return Reconciliation(target, ledger, sender, approved=set()).run()
+    return Reconciliation(target, ledger, sender, approved=set(), keeper=keeper).run()
 
 
 def reconcile_now(
-    target: OpenTarget, *, sender: Sender, asked_at: Mapping[str, int], approvals: Mapping[Pair, Approval]
+    target: OpenTarget,
+    *,
+    sender: Sender,
+    asked_at: Mapping[str, int],
+    approvals: Mapping[Pair, Approval],
+    keeper: Keeper,
 ) -> dict[str, Any]:
     cluster = target.cluster.id
     ledger = PlanLedger(target.settings, cluster, target.name)
     await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
     _wait_for(ledger.acquire, "the plan that is already running")
     approval = approvals[cluster, target.name]
-    run = Reconciliation(target, ledger, sender, approved=approval.keys)
+    run = Reconciliation(target, ledger, sender, approved=approval.keys, keeper=keeper)
     try:
         return run.run()
     finally:
@@ -140,11 +148,20 @@ def _wait_for(condition: Callable[[], bool], what: str) -> None:
 
 
 class Reconciliation:
-    def __init__(self, target: OpenTarget, ledger: PlanLedger, sender: Sender, *, approved: set[Key]) -> None:
+    def __init__(
+        self,
+        target: OpenTarget,
+        ledger: PlanLedger,
+        sender: Sender,
+        *,
+        approved: set[Key],
+        keeper: Keeper | None = None,
+    ) -> None:
         self._target = target
         self._ledger = ledger
         self._sender = sender
         self._approved = approved
+        self._keeper = keeper
         self._view = LedgerView(target.settings, target.cluster.id)
         self._writes = not target.cluster.dry_run
         self.applied: Repairs | None = None  # after an error, perhaps only in part
@@ -165,6 +182,8 @@ class Reconciliation:
             self._ledger.release()
 
     def _plan(self, lease: KeptLease) -> dict[str, Any]:
+        # Before the first listing, since an emptied ledger writes nothing until then.
+        knows_holds = self._keep_decisions()
         seeding = self._writes and not self._ledger.has_listing
         if not seeding and not self._view.source().coverage:
             return _NOT_READ
@@ -181,6 +200,8 @@ class Reconciliation:
         unread = unread_kinds(self._target.kinds, source.coverage, source.problems, watched=source.kinds)
         if source.selection != self._target.cluster.selection():
             unread = dict.fromkeys(sorted(self._target.kinds), "the watcher's settings select other objects than these")
+        if not knows_holds:
+            unread = dict.fromkeys(sorted(self._target.kinds), _HOLDS_UNKNOWN)
         # An absent kind was read, and found empty. Only approval deletes its records.
         unknown = {kind: reason for kind, reason in unread.items() if kind not in source.coverage.absent}
         coverage = self._target.covered(replace(source.coverage, incomplete={**source.coverage.incomplete, **unknown}))
@@ -204,6 +225,9 @@ class Reconciliation:
         outcome = self._finish(repairs, desired, findings, repaired=set() if seeding else drifted & changed)
         self._wake()
         return outcome | _about_unread(unread, outcome["summary"])
+
+    def _keep_decisions(self) -> bool:
+        return self._keeper is None or self._keeper.keep(self._target.settings, self._target.cluster.id)
 
     def _fresh_context(self) -> bytes | None:
         previous = self._ledger.context()
@@ -285,6 +309,8 @@ class Reconciliation:
         last, plan = self._ledger.last_report(), repairs.plan
         held = count_by_kind(repairs.held | repairs.held_replacements)
         reasons = last.held_because | repairs.reasons
+        if held:
+            reasons |= DecisionLedger(self._target.settings, self._target.cluster.id).reasons()
         # In a dry run no sync meets the unreadable objects, so the plan must name them.
         skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
         streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)
@@ -297,6 +323,8 @@ class Reconciliation:
             skipped=dict(islice(skipped.items(), _SAMPLE)),
             repairs={key: streak for streak, key in streaks[:_SAMPLE]},
         )
+        if held or last.held:
+            self._keep_decisions()
         self._ledger.finish(report, findings, writes=self._writes)
         found = report.create or report.update or report.delete
         if (found and (self._writes or report != last)) or held != last.held:

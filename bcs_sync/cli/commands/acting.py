@@ -96,6 +96,19 @@ def _resume(
     raise typer.Exit(switch(scope(config, cluster, target), paused=False, reason=reason, as_json=as_json))
 
 
+@_command("trust", epilog=examples("trust BCS-K8S-40001"))
+def _trust(
+    cluster: Annotated[str, typer.Argument(help="A cluster at whose address another one answers.")],
+    config: Config = None,
+    reason: _Reason = None,
+    as_json: Json = False,
+) -> None:
+    """Accept that a cluster has a new identity, as after it was rebuilt."""
+    from bcs_sync.cli.triggers import trust
+
+    raise typer.Exit(trust(scope(config, cluster, None), reason=reason, as_json=as_json))
+
+
 @_command("retire", epilog=examples("retire BCS-K8S-40002", "retire BCS-K8S-40001 --kind Secret --purge"))
 def _retire(
     cluster: Annotated[str, typer.Argument(help="A cluster that has left the settings or its provider's list.")],

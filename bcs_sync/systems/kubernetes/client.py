@@ -12,6 +12,7 @@ from bcs_sync.systems.kubernetes.access.credentials import Access
 from bcs_sync.systems.kubernetes.access.login import Login
 from bcs_sync.systems.kubernetes.access.refusals import as_seen_through
 from bcs_sync.systems.kubernetes.discovery import Resource, discover
+from bcs_sync.systems.kubernetes.identity import Identity
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, sleep, wait_until
 from bcs_sync.systems.kubernetes.transport import error_of, options_for, route_to
@@ -35,6 +36,7 @@ class KubernetesClient:
     def __init__(self, cluster: KubernetesCluster, notify: Callable[[], None]) -> None:
         self.login, self.session = Login(cluster, notify), Session(notify)
         self.heard_at = time.monotonic()
+        self.identity = Identity(self._document)
         self.keeps_managed_fields = cluster.managed_fields
         self._cluster = cluster
         self._access: Access | None = None  # the last one used
@@ -79,6 +81,7 @@ class KubernetesClient:
             future.close()
         if self._probe:
             self._probe.close()
+        self.identity.close()
         self.login.close()
         self.session.close()
 

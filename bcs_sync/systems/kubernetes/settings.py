@@ -1,6 +1,7 @@
 """The keys of a Kubernetes cluster."""
 
 from typing import Annotated, Any, Self
+from uuid import UUID
 
 from pydantic import (
     AfterValidator,
@@ -35,9 +36,17 @@ class Mask(Table):
         return {key: value for key, value in dump(self).items() if key != "exact" or value}
 
 
+def _checked_uid(text: str) -> str:
+    try:
+        return str(UUID(text.strip()))
+    except ValueError:
+        raise ValueError("expected the uid that `kubectl get namespace kube-system -o yaml` shows") from None
+
+
 class KubernetesCluster(SelectingCluster):
     kubeconfig: LocalPath | None = None
     context: str | None = None
+    cluster_uid: Annotated[str, AfterValidator(_checked_uid)] | None = None
     gateway: GatewayKey = None
     masks: list[Mask] = []
     managed_fields: bool = False
@@ -57,6 +66,9 @@ class KubernetesCluster(SelectingCluster):
             if mask.kind.lower() not in map(str.lower, names) and not (mask.exact or self.kind_patterns()):
                 raise ValueError(f"masks[{index}].kind: {mask.kind} is not synced; {suggestion(mask.kind, names)}")
         return self
+
+    def pinned_identity(self) -> str | None:
+        return self.cluster_uid if self.source == "kubernetes" else None
 
     def custom_kinds(self) -> list[str]:
         """Those that a target takes for workloads. The watcher tells each pod which of them is above it."""

@@ -16,12 +16,13 @@ from bcs_sync.systems.kubernetes.discovery import Resource
 from bcs_sync.systems.kubernetes.events import EventStream
 from bcs_sync.systems.kubernetes.finder import KindFinder
 from bcs_sync.systems.kubernetes.follower import Follower
+from bcs_sync.systems.kubernetes.identity import UNREADABLE
 from bcs_sync.systems.kubernetes.lists import find
 from bcs_sync.systems.kubernetes.liveness import keep_in_touch
 from bcs_sync.systems.kubernetes.mirror import Outbox
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot, Task
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot, Task, wait_until
 from bcs_sync.systems.kubernetes.wire import Json
 
 # Parents are listed first, so that they also reach a target first.
@@ -55,6 +56,8 @@ class KubernetesSource:
             self._finder.look(),
             *(task for each in self._events for task in (each.watch(), each.list_when_needed())),
         )
+        self._is_pinned = bool(cluster.pinned_identity())
+        self._identifying, self._may_list = Slot(), False
         self._events_due_by = ON_NEWS
         self._in_snapshot: list[Follower] | None = None  # None until the first begins
         self._reported: Coverage | None = None
@@ -67,6 +70,8 @@ class KubernetesSource:
         known = known if isinstance(known, Set) else set(known)
         for follower in self._in_snapshot:
             follower.begin_list(known, after=[each for each in self._followers if _is_parent(each, follower)])
+        self._may_list = False
+        self._identifying.start(self._identify_around(self._in_snapshot))
         self._events_due_by = time.monotonic() + _EVENTS_PATIENCE_SECONDS
         self._wake()
 
@@ -100,7 +105,7 @@ class KubernetesSource:
 
     def close(self) -> None:
         self._notify = lambda: None
-        for slot in self._upkeep:
+        for slot in (*self._upkeep, self._identifying):
             slot.stop()
         for follower in self._followers:
             follower.close()
@@ -115,6 +120,13 @@ class KubernetesSource:
         for follower in self._followers:
             follower.wants_list |= follower.kind in kinds
 
+    def _identify_around(self, followers: list[Follower]) -> Task[None]:
+        """Before the lists, so that no stranger's object is delivered. After them, so that none counts as missing."""
+        yield from self._client.identity.confirm()
+        self._may_list = True
+        yield from wait_until(lambda: not any(each.listing for each in followers))
+        yield from self._client.identity.confirm()
+
     def _step(self) -> tuple[bool, float]:
         """Whether the outbox was filled by lists, and when the next step is due.
 
@@ -122,7 +134,7 @@ class KubernetesSource:
         take turns.
         """
         followers = self._followers
-        due = _step_all([*self._upkeep, *(each.recovering for each in followers if each.recovering)])
+        due = _step_all([*self._upkeep, self._identifying, *(each.recovering for each in followers if each.recovering)])
         if self._awaits_events():
             due = min(due, self._events_due_by)
         if not self._finder.has_looked:
@@ -139,7 +151,7 @@ class KubernetesSource:
 
     def _step_lists(self) -> float:
         due = ON_NEWS
-        for follower in self._followers:
+        for follower in self._followers if self._may_list else ():
             due = min(due, follower.listing.step())
             if sum(len(content or b"") for _, content in self._outbox.changes) >= _ENOUGH_BYTES:
                 break
@@ -163,13 +175,18 @@ class KubernetesSource:
         problems.update(*idle_masks.values(), *(each.problems.values() for each in self._events))
         if self._client.login.problem:
             problems.add(self._client.login.problem)
-        return Delivery(changes, self._new_coverage(), wanted, sorted(problems), unchanged, is_listing)
+        identity = self._client.identity.uid
+        if self._is_pinned and identity == "":
+            problems.add(f"cluster_uid cannot be checked, since {UNREADABLE}; grant get on it, or remove the setting")
+        return Delivery(
+            changes, self._new_coverage(), wanted, sorted(problems), unchanged, is_listing, identity=identity
+        )
 
     def _awaits_events(self) -> bool:
         return not all(each.has_tried for each in self._events) and time.monotonic() < self._events_due_by
 
     def _new_coverage(self) -> Coverage | None:
-        if self._in_snapshot is None or any(each.listing for each in self._in_snapshot):
+        if self._in_snapshot is None or self._identifying:
             return None
         if not self._finder.has_looked or self._awaits_events():
             return None

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
+from itertools import count
 
 from bcs_sync.net.multiplex import Transfer
 from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
@@ -36,10 +37,12 @@ class Watch:
 
     def follow(self, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
         """It ends only by an error."""
-        while True:
+        for request in count():
             began = time.monotonic()
             seconds = self._seconds or random.randint(*_SHORT_SECONDS if self._is_short else _LONG_SECONDS)
             with closing((yield from self.open(seconds))) as transfer:
+                if request:  # another cluster may answer by now, and would take our version for one of its own
+                    yield from self._client.identity.confirm()
                 yield from self._read(transfer, seconds, on_event)
             yield from sleep(began + _SHORTEST_SECONDS - time.monotonic())
 

@@ -209,7 +209,7 @@ def test_an_expired_page_starts_the_list_again_and_an_unfinished_one_proves_noth
     monkeypatch.setattr(lists.Pages, "_fetch", late_fetch)
     monkeypatch.setattr(lists, "_FIRST_LIMIT", 2)
     monkeypatch.setattr(lists, "_HIGHEST_LIMIT", 2)
-    objects, coverage, _ = read_once(*follow(api, tmp_path, {k8s.UNCACHED}))
+    objects, coverage, *_ = read_once(*follow(api, tmp_path, {k8s.UNCACHED}))
     assert set(expired) == {410}
     assert (k8s.UNCACHED in coverage.incomplete) == (expires == "always")
     assert expires == "always" or {f"{k8s.UNCACHED}/{shop}/c{number}" for number in range(3)} <= objects.keys()
@@ -234,7 +234,7 @@ def test_credentials_by_certificate_plugin_and_rotating_file(api, tmp_path):
         (tmp_path / "token").write_text(f"{k8s.TOKEN}\n")
         return (yield from client.discover("Ingress", None))
 
-    assert ask(follow(api, tmp_path, (), tokenFile="token")[1], rotate) == ("networking.k8s.io/v1", "ingresses")
+    assert ask(follow(api, tmp_path, (), tokenFile="token")[1], rotate).api_version == "networking.k8s.io/v1"
 
 
 def test_a_plugin_that_fails_is_no_anonymous_login_and_the_context_stays_as_it_first_was(api, tmp_path):

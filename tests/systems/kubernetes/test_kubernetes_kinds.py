@@ -37,7 +37,7 @@ def test_a_kind_without_a_group_stays_in_its_first_and_is_otherwise_ambiguous(ap
     api.define("Certificate", "one.example.com")
     api.create(first)
     assert set(read_once(*source)[0]) == {f"Certificate/{shop}/second"}
-    objects, coverage, _ = read_once(*reading(api, tmp_path, "Certificate", cluster_id="started-later"))
+    objects, coverage, *_ = read_once(*reading(api, tmp_path, "Certificate", cluster_id="started-later"))
     assert not objects
     assert "write Certificate.one.example.com or Certificate.two.example.com" in coverage.incomplete["Certificate"]
 
@@ -49,7 +49,7 @@ def test_a_kind_without_a_group_stays_in_its_first_and_is_otherwise_ambiguous(ap
 
 def test_a_built_in_kind_wins_over_a_custom_one_of_its_name(api, tmp_path):
     api.define("Lease", "cars.example.com")
-    objects, coverage, _ = read_once(*reading(api, tmp_path, "Lease"))
+    objects, coverage, *_ = read_once(*reading(api, tmp_path, "Lease"))
     assert not coverage.incomplete
     assert all(b'"coordination.k8s.io/v1"' in each for each in objects.values())
     assert objects

@@ -22,7 +22,7 @@ def cluster_of(api, folder, token=k8s.TOKEN, **keys):
 
 
 def read(cluster):
-    _, (objects, coverage, problems) = read_with_found_kinds(Settings(), cluster, Cluster.kubernetes_kinds)
+    _, (objects, coverage, problems, _) = read_with_found_kinds(Settings(), cluster, Cluster.kubernetes_kinds)
     return {key: json.loads(content) for key, content in objects.items()}, [*coverage.incomplete.values(), *problems]
 
 

@@ -173,13 +173,13 @@ def server(tmp_path):
 
 def test_a_kind_that_is_throttled_for_long_delays_no_other(server):
     server.fault = lambda request: "/nodes" in request.path and Response(b"", 429, {"Retry-After": "60"})
-    objects, coverage, _ = read_once(*server.source)
+    objects, coverage, *_ = read_once(*server.source)
     assert (set(objects), set(coverage.incomplete)) == ({"Service//a"}, {"Node"})
 
 
 def test_a_kind_that_gets_no_answer_stops_no_other(server):
     server.fault = lambda request: "/services" in request.path and Response(b"", 504)
-    objects, coverage, _ = read_once(*server.source)
+    objects, coverage, *_ = read_once(*server.source)
     assert set(objects) == {"Node//a"}
     assert coverage.incomplete == {"Service": f"Service cannot be read: {server.url} answered HTTP 504"}
 
@@ -187,7 +187,7 @@ def test_a_kind_that_gets_no_answer_stops_no_other(server):
 def test_a_kind_whose_cache_is_starting_is_asked_again(server):
     refusals = [Response(b"", 429, {"Retry-After": "1"})]
     server.fault = lambda request: "/nodes" in request.path and refusals and refusals.pop()
-    objects, coverage, _ = read_once(*server.source)
+    objects, coverage, *_ = read_once(*server.source)
     assert (set(objects), coverage.incomplete) == ({"Node//a", "Service//a"}, {})
 
 

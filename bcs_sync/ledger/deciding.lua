@@ -1,0 +1,119 @@
+-- A cluster's decisions: its pauses, its holds and its identity. The database keeps a copy of them.
+
+local HOLDS = {held = 'held', held_replacements = 'held-replacements'}
+
+-- Returns the identity that is trusted from now on, or false if no other answers.
+function operations.trust()
+    local answering = decision('answering')
+    if not answering or answering == '' then
+        return false
+    end
+    redis.call('HSET', at('decisions'), 'identity', answering, 'trusted_at', now)
+    redis.call('HDEL', at('decisions'), 'answering')
+    return answering
+end
+
+function operations.read_at()
+    return tonumber(decision('read_at')) or 0
+end
+
+-- An emptied ledger trusts whoever answers first. None of what it took from a stranger has been written yet.
+local function drop_strangers_objects()
+    redis.call('UNLINK', at('objects'), at('missing'), at('unconfirmed'), at('events'))
+    for _, target in ipairs(args.targets) do
+        redis.call('UNLINK', at(target, 'tombstones'))
+        drop_log(target)
+    end
+    if meta('epoch') then
+        redis.call('HDEL', at('meta'), 'coverage')
+        redis.call('HSET', at('meta'), 'awaits_snapshot', 1)
+        redis.call('HINCRBY', at('meta'), 'count', 1) -- fences the watcher
+    end
+end
+
+local function restore_identity(identity, read_at)
+    local current = decision('identity')
+    if identity ~= '' and identity ~= current and (tonumber(decision('trusted_at')) or 0) < read_at then
+        redis.call('HSET', at('decisions'), 'identity', identity)
+        if current then
+            drop_strangers_objects()
+        end
+    end
+end
+
+local function restore_holds(target, copy)
+    for _, address in ipairs(copy.held[target] or {}) do
+        local has_returned = redis.call('HEXISTS', at('objects'), address) == 1 and not is_missing(address)
+        if not has_returned and redis.call('SISMEMBER', at(target, 'tombstones'), address) == 0 then
+            redis.call('SADD', at(target, 'held'), address)
+        end
+    end
+    for _, address in ipairs(copy.held_replacements[target] or {}) do
+        redis.call('SADD', at(target, 'held-replacements'), address)
+    end
+end
+
+-- What has been decided since the loss stays.
+local function restore(copy, read_at)
+    restore_identity(copy.identity, read_at)
+    for _, target in ipairs(args.targets) do
+        local since = copy.paused[target]
+        if since and since > (tonumber(decision('resumed:' .. target)) or 0) then
+            redis.call('HSETNX', at(target, 'state'), 'paused', since)
+        end
+        restore_holds(target, copy)
+    end
+    for kind, reason in pairs(copy.reasons) do
+        redis.call('HSETNX', at('decisions'), 'why:' .. kind, reason)
+    end
+end
+
+local function current_decisions()
+    local found = {identity = decision('identity') or '', paused = {}, held = {}, held_replacements = {}, reasons = {}}
+    local missing, held_kinds = redis.call('SMEMBERS', at('missing')), {}
+    local function note_kinds(keys)
+        for _, key in ipairs(keys) do
+            held_kinds[key:match('^[^/]*')] = true
+        end
+    end
+    note_kinds(missing)
+    for _, target in ipairs(args.targets) do
+        found.paused[target] = tonumber(state(target, 'paused'))
+        for field, part in pairs(HOLDS) do
+            local addresses = redis.call('SMEMBERS', at(target, part))
+            -- Those that no plan has noted yet.
+            for _, key in ipairs(part == 'held' and missing or {}) do
+                local address = redis.call('HGET', at(target, 'moved'), key) or key
+                local has_record = redis.call('HEXISTS', at(target, 'written'), address) == 1
+                if has_record and redis.call('SISMEMBER', at(target, part), address) == 0 then
+                    table.insert(addresses, address)
+                end
+            end
+            note_kinds(addresses)
+            found[field][target] = #addresses > 0 and addresses or nil
+        end
+    end
+    for _, field in ipairs(redis.call('HKEYS', at('decisions'))) do
+        local kind = field:match('^why:(.*)')
+        if held_kinds[kind] then
+            found.reasons[kind] = decision(field)
+        elseif kind then
+            redis.call('HDEL', at('decisions'), field)
+        end
+    end
+    return found
+end
+
+-- A copy that was read later than this ledger knows of shows that the ledger has lost writes.
+function operations.exchange()
+    local last = operations.read_at()
+    if args.read_at > last then
+        if not args.copy then
+            return fenced('Redis lost some of its writes')
+        end
+        restore(args.copy, args.read_at)
+    end
+    local read_at = math.max(now, last + 1, args.read_at + 1)
+    redis.call('HSET', at('decisions'), 'read_at', read_at)
+    return {read_at, cjson.encode(current_decisions())}
+end

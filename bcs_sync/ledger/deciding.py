@@ -1,0 +1,36 @@
+"""The ledger's side of a cluster's decisions."""
+
+from typing import Any
+
+from bcs_sync.ledger.base import LedgerAccess
+from bcs_sync.model.decisions import Copy, Decisions
+from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import AUTOSCALER, TARGETS
+
+
+class DecisionLedger(LedgerAccess):
+    _script_name = "deciding"
+
+    def __init__(self, settings: Settings, cluster: str) -> None:
+        # A target that has left the settings keeps its pause.
+        super().__init__(settings, cluster, targets=[*TARGETS.names, AUTOSCALER])
+
+    def trust(self) -> str | None:
+        """Returns the new identity, or None if no other cluster answers."""
+        identity = self._call("trust")
+        return identity.decode() if identity else None
+
+    def read_at(self) -> int:
+        """When a copy was last taken. 0 if none has been since the ledger was empty."""
+        return int(self._call("read_at"))
+
+    def exchange(self, kept: Copy) -> Copy:
+        """Takes back from `kept` what the ledger has lost, and returns a new copy."""
+        decisions = kept.decisions if kept.read_at > self.read_at() else None
+        read_at, text = self._call("exchange", copy=decisions, read_at=kept.read_at)
+        return Copy(Decisions.decode(text), read_at)
+
+    def reasons(self) -> dict[str, str]:
+        """By kind, why the brake holds deletions."""
+        stored: Any = self._redis.hgetall(self._at("decisions"))
+        return {name[4:].decode(): text.decode() for name, text in stored.items() if name.startswith(b"why:")}

@@ -1,0 +1,133 @@
+"""Pauses, holds and the identity, between a real Redis and a real database."""
+
+import pytest
+
+from bcs_sync.history import decisions
+from bcs_sync.ledger.base import Fenced
+from bcs_sync.ledger.deciding import DecisionLedger
+from bcs_sync.ledger.operating import Controls
+from bcs_sync.local.servers import free_port
+from bcs_sync.model.decisions import Copy, Decisions
+from bcs_sync.model.identity import OtherCluster
+from bcs_sync.settings import Settings
+from tests.support.ledger import A, B, Ledger
+from workers.decisions import Keeper, keep_now
+
+
+@pytest.fixture
+def ledger(redis, tmp_path):
+    return Ledger(redis.url, state_dir=tmp_path / "state")
+
+
+def keep(ledger):
+    keep_now(ledger.settings, "C")
+
+
+def controls(ledger):
+    return Controls(ledger.settings, "C", "storage")
+
+
+def lose_redis_and_watcher(ledger):
+    ledger.redis.flushall()
+    ledger.watcher = ledger.new_watcher()
+    assert ledger.watcher.lead()
+
+
+def test_a_pause_comes_back_with_its_time(ledger):
+    controls(ledger).pause()
+    since = ledger.view.target("storage").paused_at
+    keep(ledger)
+    lose_redis_and_watcher(ledger)
+    keep(ledger)
+    assert ledger.view.target("storage").paused_at == since is not None
+
+
+def test_a_pause_that_was_ended_stays_ended(ledger):
+    for step in (controls(ledger).pause, controls(ledger).resume, ledger.redis.flushall):
+        step()
+        keep(ledger)
+    assert not ledger.view.target("storage").paused_at
+
+
+def test_a_resume_since_the_loss_beats_the_kept_pause(ledger):
+    controls(ledger).pause()
+    keep(ledger)
+    lose_redis_and_watcher(ledger)
+    controls(ledger).resume()
+    keep(ledger)
+    assert not ledger.view.target("storage").paused_at
+
+
+def test_a_hold_that_no_plan_has_seen_comes_back_unless_its_object_did(ledger):
+    ledger.watcher.publish([(A, b"1"), (B, b"1")])
+    ledger.planner().record_listing({A: "digest", B: "digest"})
+    ledger.watcher.hold([A, B], {"secret": "it shrank"})
+    keep(ledger)
+    lose_redis_and_watcher(ledger)
+    ledger.watcher.publish([(B, b"1")])
+    keep(ledger)
+    assert ledger.view.held("storage") == {A}
+    assert DecisionLedger(ledger.settings, "C").reasons() == {"secret": "it shrank"}
+
+
+def test_a_reason_goes_with_the_last_hold_of_its_kind(ledger):
+    ledger.watcher.publish([(A, b"1")])
+    ledger.watcher.hold([A], {"secret": "it shrank"})
+    ledger.watcher.publish([(A, b"1")])
+    keep(ledger)
+    assert DecisionLedger(ledger.settings, "C").reasons() == {}
+
+
+def test_an_emptied_ledger_drops_what_it_took_from_a_stranger(ledger):
+    ledger.watcher.identify("ours")
+    keep(ledger)
+    lose_redis_and_watcher(ledger)
+    ledger.watcher.identify("stranger")
+    ledger.watcher.publish([(A, b"1")])
+    keep(ledger)
+    assert (ledger.view.source().objects, ledger.view.source().identity) == (0, "ours")
+    with pytest.raises(Fenced):
+        ledger.watcher.publish([(B, b"1")])
+    assert ledger.watcher.lead()
+    with pytest.raises(OtherCluster, match="bcs-sync trust C"):
+        ledger.watcher.identify("stranger")
+
+
+def test_a_watcher_remembers_the_identity_without_a_database(ledger):
+    ledger.watcher.identify("ours")
+    ledger.redis.flushall()
+    assert ledger.watcher.lead()
+    with pytest.raises(OtherCluster):
+        ledger.watcher.identify("stranger")
+
+
+def test_a_standby_does_not_count_a_stranger_as_a_source_that_it_can_read(ledger):
+    ledger.watcher.identify("ours")
+    standby = ledger.new_watcher()
+    assert not standby.lead()
+    assert (standby.trusts("ours"), standby.trusts("stranger")) == (True, False)
+
+
+def test_a_trusted_identity_is_not_taken_back_by_the_older_copy(ledger):
+    ledger.watcher.identify("ours")
+    keep(ledger)
+    with pytest.raises(OtherCluster):
+        ledger.watcher.identify("rebuilt")
+    assert DecisionLedger(ledger.settings, "C").trust() == "rebuilt"
+    keep(ledger)
+    assert decisions.load(ledger.settings, "C").decisions.identity == "rebuilt"
+
+
+def test_an_unreachable_database_puts_only_an_emptied_ledger_in_doubt(ledger):
+    away = Settings(redis=ledger.settings.redis, history={"url": f"postgresql://127.0.0.1:{free_port()}/bcs"})
+    keep(ledger)
+    assert Keeper().keep(away, "C")
+    lose_redis_and_watcher(ledger)
+    assert not Keeper().keep(away, "C")
+
+
+def test_an_older_copy_does_not_replace_a_newer_one(database):
+    settings, newer = database, Copy(Decisions(identity="new"), 1_798_000_000_002)
+    decisions.save(settings, "C", newer)
+    decisions.save(settings, "C", Copy(Decisions(identity="old"), newer.read_at - 1))
+    assert decisions.load(settings, "C") == newer

@@ -1,0 +1,62 @@
+"""The machine with the brake on, and a database. Kinds vanish, and another cluster answers at the address."""
+
+from hypothesis import strategies as st
+from hypothesis.stateful import rule
+
+from bcs_sync.ledger.deciding import DecisionLedger
+from bcs_sync.model.decisions import Copy
+from bcs_sync.settings.tables import Guard
+from tests.model.machine import KEYS
+from tests.model.operated import OperatedMachine
+from tests.model.outside import ALIAS, ALIASED
+
+losses = st.sampled_from(["everything", "everything", "the processes", "nothing"])
+
+
+class Database:
+    def __init__(self):
+        self.copy = Copy()
+
+    def keep(self, settings, cluster):
+        self.copy = DecisionLedger(settings, cluster).exchange(self.copy)
+        return True
+
+
+class GuardedMachine(OperatedMachine):
+    # The guard would let everything go, so that only the brake and the database can hold.
+    guard = Guard(max_count=0, max_percent=100, live_percent=50)
+
+    def __init__(self, settings, stage):
+        self.keeper = Database()
+        super().__init__(settings, stage)
+
+    @rule(lost=losses)
+    def a_whole_kind_is_deleted(self, lost):
+        self.source.save(KEYS[0])
+        self._end_faults()
+        for key in (ALIAS, ALIASED, KEYS[0]):
+            self.an_object_is(key, "deleted", "synced")
+        self._come_to_rest()
+        self._lose(lost)
+        self._come_to_rest()
+        assert KEYS[0] in self.target.values, "the brake let the last record go"
+
+    @rule(lost=losses, was_read=st.booleans())
+    def another_cluster_answers_for_a_while(self, lost, was_read):
+        self.source.is_impersonated = True
+        self.source.disconnect(None)
+        if was_read:
+            self._watchers_catch_up()
+        self._lose(lost)
+        self.time_passes_and_queued_tasks_run(1000)
+        self.source.is_impersonated = False
+        self.source.disconnect(None)
+
+    def _lose(self, what):
+        if what != "nothing":
+            self._stop_the_fleet()
+            if what == "everything":
+                self.redis.flushall()
+            self.watchers = [self._new_watcher(), self._new_watcher()]
+            self._watchers_catch_up()
+            self._run_every_task()

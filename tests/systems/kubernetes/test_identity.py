@@ -1,0 +1,113 @@
+"""Two real API servers that take the same login, behind one address."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from bcs_sync.api.errors import SourceLost
+from bcs_sync.settings import Cluster
+from tests.faults.proxy import Proxy
+from tests.support import kubernetes as k8s
+from tests.support.kube_fleet import ID, limited_token, stored
+from tests.support.kube_reader import Reader
+from tests.support.servers import Etcd
+from tests.support.waiting import becomes, eventually
+
+
+def uid_of(api):
+    return api.call("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
+
+
+@pytest.fixture(scope="module")
+def stranger(api, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stranger")
+    etcd = Etcd(folder / "etcd").start()
+    server = k8s.ApiServer(folder / "api", etcd, authority=api.authority).start()
+    for each, name in ((api, "ours"), (server, "theirs")):
+        each.create(k8s.resource("v1", "Secret", "default", name))
+    yield server
+    server.stop()
+    etcd.stop()
+
+
+@pytest.fixture
+def address(api):
+    yield (proxy := Proxy(api.port))
+    proxy.stop()
+
+
+def add_cluster(fleet, kubeconfig, **settings):
+    cluster = {"id": ID, "source": "kubernetes", "kubeconfig": kubeconfig, "kinds": ["Secret"], "targets": ["storage"]}
+    fleet.settings["clusters"].append(cluster | settings)
+
+
+def test_nothing_is_written_while_a_stranger_answers_even_after_redis_is_lost_until_it_is_trusted(
+    fleet, api, stranger, address
+):
+    add_cluster(fleet, api.kubeconfig(fleet.folder / "kubeconfig", port=address.port))
+    fleet.start_roles()
+    fleet.settle()
+    writes = len(fleet.storage.writes(ID))
+    with address.cut():
+        address.upstream_port = stranger.port
+    eventually(lambda: f"`bcs-sync trust {ID}`" in fleet.problems())
+
+    fleet.stop()
+    fleet.redis.flush()
+    assert f"the identity is {uid_of(stranger)}, and should be {uid_of(api)}" in fleet.run("check", expect=1).stdout
+    fleet.start_roles()
+    eventually(lambda: f"`bcs-sync trust {ID}`" in fleet.problems())
+    assert len(fleet.storage.writes(ID)) == writes
+    assert "theirs" in fleet.run("diff", expect=1).stdout
+
+    assert f"its identity is now {uid_of(stranger)}" in fleet.run("trust", ID.lower()).stdout
+    becomes(lambda: set(stored(fleet, "Secret", "default")), {"theirs"})
+    assert "no other cluster answers" in fleet.run("trust", ID).stdout
+
+
+def test_a_renewed_watch_delivers_nothing_of_a_stranger(api, stranger, address, tmp_path):
+    kubeconfig = api.kubeconfig(tmp_path / "kubeconfig", port=address.port)
+    with closing(Reader(Cluster(id=ID, source="kubernetes", kubeconfig=kubeconfig), {"Secret"})) as reader:
+        assert reader.snapshot().last.identity == uid_of(api)
+        for index in range(30):  # so that it has events beyond our version
+            stranger.create(k8s.resource("v1", "Secret", "kube-public", f"theirs-{index}"))
+        with address.cut():
+            address.upstream_port = stranger.port
+        with pytest.raises(SourceLost):
+            reader.until(lambda: any("theirs" in key for key in reader.objects))
+
+
+class TestAFleetWithAPinAndTwins:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def status(cls, class_fleet, api, stranger):
+        fleet = class_fleet
+        ours = api.kubeconfig(fleet.folder / "ours")
+        limited = api.kubeconfig(fleet.folder / "limited", token=limited_token(api, namespace := api.namespace()))
+        add_cluster(fleet, ours, id="twin-1", cluster_uid=f" {uid_of(api).upper()} ")
+        add_cluster(fleet, ours, id="twin-2")
+        add_cluster(fleet, stranger.kubeconfig(fleet.folder / "theirs"), id="pinned", cluster_uid=uid_of(api))
+        add_cluster(fleet, limited, id="limited", namespaces=[namespace])
+        add_cluster(fleet, limited, id="limited-pinned", namespaces=[namespace], cluster_uid=uid_of(stranger))
+        fleet.start_roles()
+        for cluster in ("twin-1", "twin-2", "limited"):
+            fleet.settle("--cluster", cluster)
+        eventually(lambda: fleet.problems().count("cluster_uid") == 2)
+        return json.loads(fleet.run("status", "--json", expect=1).stdout)
+
+    def test_two_ids_with_one_identity_are_noted(self, status):
+        assert any(note.startswith("twin-1, twin-2 are the same cluster") for note in status["notes"])
+
+    def test_a_pin_refuses_a_stranger_at_first_sight(self, status, class_fleet):
+        assert any(each.startswith("pinned: another cluster answers") for each in status["problems"])
+        assert class_fleet.storage.writes("pinned") == []
+
+    def test_trust_does_not_override_a_pin(self, status, class_fleet):
+        assert "change its cluster_uid" in class_fleet.run("trust", "pinned", expect=2).stderr
+
+    def test_check_says_that_a_limited_account_has_no_protection(self, status, class_fleet):
+        assert "at its address is off" in class_fleet.run("check", "--cluster", "limited").stdout
+
+    def test_a_pin_that_cannot_be_checked_is_a_problem(self, status):
+        assert any(each.startswith("limited-pinned: cluster_uid cannot be checked") for each in status["problems"])

@@ -1,0 +1,45 @@
+"""Keeps each cluster's pauses, holds and identity in the database, and gives them back to a ledger that lost them."""
+
+import logging
+import time
+
+from bcs_sync.history.errors import DatabaseUnavailable
+from bcs_sync.ledger.deciding import DecisionLedger
+from bcs_sync.logs import LogOnce
+from bcs_sync.settings import Settings
+
+_log_once = LogOnce(logging.getLogger(__name__))
+
+_RETRY_SECONDS = 15
+
+
+def keep_now(settings: Settings, cluster: str) -> None:
+    """Raises DatabaseUnavailable."""
+    from bcs_sync.history import decisions  # the sync pools do without SQLAlchemy
+
+    kept = decisions.load(settings, cluster)
+    current = DecisionLedger(settings, cluster).exchange(kept)
+    if current.decisions != kept.decisions:
+        decisions.save(settings, cluster, current)
+
+
+class Keeper:
+    """After a failure it leaves the database alone for a while, or each of many clusters would wait for it."""
+
+    def __init__(self) -> None:
+        self.error = ""
+        self._retry_at = 0.0
+
+    def keep(self, settings: Settings, cluster: str) -> bool:
+        """False if the database may have decisions that the ledger lacks."""
+        if time.monotonic() >= self._retry_at:
+            try:
+                keep_now(settings, cluster)
+            except DatabaseUnavailable as error:
+                self.error, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
+                _log_once.report("decisions", f"{error}; until it can be, they are only in Redis")
+            else:
+                self.error = ""
+                _log_once.clear("decisions")
+        # The default file is absent for good on a host that cannot write it.
+        return not (self.error and settings.history.url) or DecisionLedger(settings, cluster).read_at() > 0
