@@ -84,10 +84,8 @@ def reconcile(
     if scheduled:
         return attempt_each(pairs, partial(reconciliation.reconcile_if_due, sender=shared.sender(), keeper=_keeper))
     asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
-    reconciling, approving = (
-        Auditor(settings, "reconcile", reason),
-        Auditor(settings, "approve", reason, at_most=at_most),
-    )
+    reconciling = Auditor(settings, "reconcile", reason)
+    approving = Auditor(settings, "approve", reason, at_most=at_most)
     approvals = {pair: reconciliation.Approval(approved.get(pair, set())) for pair in pairs}
 
     def record(outcome: Outcome) -> None:

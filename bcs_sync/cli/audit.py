@@ -5,7 +5,7 @@ from typing import Any
 
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.model.audit import Query
-from bcs_sync.report.audit import read_audit
+from bcs_sync.report.audit import read_audit, unknown_names
 from bcs_sync.settings import Settings
 
 _COLUMNS = ("time", "action", "cluster", "target", "actor", "origin", "reason")
@@ -20,6 +20,8 @@ def audit(settings: Settings, query: Query, *, as_json: bool) -> int:
         print_table([*map(str.upper, _COLUMNS), "OUTCOME"], rows)
     elif not errors:
         say("No entries.")
+    for note in unknown_names(settings, query, entries):
+        warn(f"Note: {note}")
     for error in errors:
         warn(f"bcs-sync: {error}")
     return 1 if errors else 0

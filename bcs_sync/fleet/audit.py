@@ -35,9 +35,11 @@ _PROBLEM_SECONDS = 60
 _RELOAD_SECONDS = 300
 _SPOOLED = "audit-{}.json"
 
-# A process that is in the set already has met the same change again, so it is a new one.
+# Two changes can look alike. It is a new one if this process has met the other, or was started after it.
 _RECORD_RELOAD = """
-if redis.call('EXISTS', KEYS[1]) == 0 or redis.call('SISMEMBER', KEYS[1], ARGV[1]) == 1 then
+local left = redis.call('PTTL', KEYS[1])
+local started_since = tonumber(ARGV[5]) < tonumber(ARGV[2]) - left / 1000
+if left < 0 or started_since or redis.call('SISMEMBER', KEYS[1], ARGV[1]) == 1 then
     redis.call('DEL', KEYS[1])
     redis.call('HSET', KEYS[2], ARGV[3], ARGV[4])
 end
@@ -71,11 +73,11 @@ def record(settings: Settings, entries: Collection[Entry]) -> None:
                 _log.error("neither Redis nor state_dir takes this audit entry (%s): %s", error, entry.encode())
 
 
-def record_reload(settings: Settings, entry: Entry) -> None:
+def record_reload(settings: Settings, entry: Entry, *, running_for: float) -> None:
     """Every role takes up each change, and only the first one's entry is kept. Raises while Redis is away."""
     change = _RELOAD.format(blake2b(repr(entry.details).encode(), digest_size=8).hexdigest())
     script = redis_client.connect(settings).register_script(_RECORD_RELOAD)
-    script(keys=[change, _OUTBOX], args=[process_name(), _RELOAD_SECONDS, entry.id, entry.encode()])
+    script(keys=[change, _OUTBOX], args=[process_name(), _RELOAD_SECONDS, entry.id, entry.encode(), running_for])
 
 
 def in_outbox(settings: Settings) -> list[Entry]:

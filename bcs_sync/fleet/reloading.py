@@ -47,6 +47,7 @@ class Reloader:
         self._live = live_settings()
         self._live.role = role
         self._entry = LapsingEntry(_KEY, _LIFETIME)
+        self._started_at, self._audited = time.monotonic(), self._live.current
         self._unrecorded: list[Entry] = []  # while Redis is away
 
     def start(self, after_each_look: Callable[[], object] = lambda: None) -> None:
@@ -62,13 +63,12 @@ class Reloader:
         threading.Thread(target=run, name="settings", daemon=True).start()
 
     def look(self, *, at_once: bool) -> None:
-        live, before = self._live, self._live.current
+        live = self._live
         live.refresh(at_once=at_once)
-        if live.current is not before:
-            origin, details = (
-                f"{live.role} on {socket.gethostname()}",
-                {"summary": describe_changes(before, live.current)},
-            )
+        before, self._audited = self._audited, live.current
+        if self._audited is not before:
+            origin = f"{live.role} on {socket.gethostname()}"
+            details = {"summary": describe_changes(before, self._audited)}
             self._unrecorded.append(Entry(actor="settings file", origin=origin, action="reload", details=details))
         is_changing = live.has_pending_change or time.monotonic() - live.changed_at < _CHANGING_SECONDS
         notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing)
@@ -76,5 +76,5 @@ class Reloader:
         with suppress(redis.RedisError, SyncError):  # others say what is wrong with Redis
             self._entry.show(redis_client.connect(live.current), _NOTICE.encode(notice) if has_news else None)
             while self._unrecorded:
-                audit.record_reload(live.current, self._unrecorded[0])
+                audit.record_reload(live.current, self._unrecorded[0], running_for=time.monotonic() - self._started_at)
                 del self._unrecorded[0]

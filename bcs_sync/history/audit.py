@@ -32,7 +32,7 @@ def find(settings: Settings, query: Query) -> list[Entry]:
             column.cluster.is_(None) | (func.lower(column.cluster, type_=column.cluster.type) == query.cluster.lower())
         )
     if query.target:
-        statement = statement.where(column.target.is_(None) | (column.target == query.target))
+        statement = statement.where(column.target.is_(None) | (column.target == query.target.lower()))
     if query.action:
         statement = statement.where(column.action == query.action)
     with transaction(settings, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:

@@ -59,6 +59,6 @@ class Query:
             (self.since is None or entry.time >= self.since)
             and (self.until is None or entry.time <= self.until)
             and (not self.cluster or not entry.cluster or entry.cluster.lower() == self.cluster.lower())
-            and (not self.target or entry.target in (None, self.target))
+            and (not self.target or entry.target in (None, self.target.lower()))
             and self.action in (None, entry.action)
         )

@@ -1,6 +1,8 @@
 """The audit log as data, with the entries that have not reached the database yet."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from redis import RedisError
@@ -14,6 +16,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.logs import iso_time
 from bcs_sync.model.audit import Entry, Query
 from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import AUTOSCALER
 
 
 class AuditLog(NamedTuple):
@@ -43,6 +46,17 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
     found = sorted({each.id: each for each in entries if query.matches(each)}.values(), key=lambda e: (e.time, e.id))
     newest = found if query.last is None else found[max(len(found) - query.last, 0) :]
     return AuditLog([_as_json(each) for each in newest], errors)
+
+
+def unknown_names(settings: Settings, query: Query, entries: list[dict[str, Any]]) -> Iterator[str]:
+    """No error, since a cluster may have been discovered or retired. But a slip must not look like an empty log."""
+    clusters = [each.id for each in settings.clusters]
+    targets = [*settings.target_names, *([AUTOSCALER] if settings.autoscaler else [])]
+    for field, name, known in (("cluster", query.cluster, clusters), ("target", query.target, targets)):
+        named = {each.lower() for each in (*known, *(entry[field] for entry in entries)) if each}
+        if name and name.lower() not in named:
+            hint = f"; did you mean {close[0]}?" if (close := get_close_matches(name, known, n=1)) else ""
+            yield f"neither the settings nor these entries name the {field} {name!r}{hint}"
 
 
 def _as_json(entry: Entry) -> dict[str, Any]:

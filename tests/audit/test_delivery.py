@@ -1,5 +1,6 @@
 """An entry's way from whoever acts to the database, on a real Redis and both sorts of database."""
 
+import time
 from contextlib import closing
 from dataclasses import replace
 from socket import socket
@@ -11,6 +12,7 @@ from bcs_sync.history.audit import find
 from bcs_sync.model.audit import Entry, Query
 from bcs_sync.report.audit import read_audit
 from bcs_sync.settings import History, Settings
+from tests.support.waiting import eventually
 from workers.audit_delivery import deliver
 
 PAUSE = Entry(time=100, actor="ana", origin="here", action="pause", cluster="A", target="cmdb", details={"n": [1]})
@@ -70,7 +72,7 @@ def test_a_query_narrows_waiting_and_stored_entries_alike(on_each_database):
     for _ in range(2):
         assert actions(settings, since=200) == actions(settings, last=2) == ["resume", "reload"]
         assert actions(settings, until=200) == ["pause", "resume"]
-        assert actions(settings, cluster="a") == actions(settings, target="cmdb") == ["pause", "reload"]
+        assert actions(settings, cluster="a") == actions(settings, target="CMDB") == ["pause", "reload"]
         assert actions(settings, cluster="a", until=250, last=1) == ["pause"]
         assert actions(settings, action="resume", last=1) == ["resume"]
         assert actions(settings, last=0) == []
@@ -125,5 +127,14 @@ def test_a_host_that_lacks_the_fleets_file_says_where_it_is(settings, tmp_path):
 def test_a_change_of_settings_is_recorded_once_each_time_it_is_made(settings, monkeypatch):
     for number, process in enumerate(["watcher", "worker", "beat", "worker", "watcher", "beat"]):
         monkeypatch.setattr(audit, "process_name", lambda process=process: process)
-        audit.record_reload(settings, replace(RELOAD, id=str(number)))
+        audit.record_reload(settings, replace(RELOAD, id=str(number)), running_for=60)
     assert sorted(each.id for each in audit.in_outbox(settings)) == ["0", "3"]
+
+
+def test_a_change_after_a_restart_is_not_taken_for_a_like_one_before_it(settings, monkeypatch):
+    audit.record_reload(settings, replace(RELOAD, id="before"), running_for=60)
+    recorded_at = time.monotonic()
+    eventually(lambda: time.monotonic() > recorded_at + 0.01)
+    monkeypatch.setattr(audit, "process_name", lambda: "new")
+    audit.record_reload(settings, replace(RELOAD, id="after"), running_for=0)
+    assert sorted(each.id for each in audit.in_outbox(settings)) == ["after", "before"]

@@ -91,6 +91,11 @@ def test_the_fleets_own_reconciliations_are_not_recorded(fleet):
     assert entries(fleet, action="reconcile") == []
 
 
+def test_a_mistyped_name_is_not_taken_for_an_empty_log(fleet, cluster):
+    assert "the target 'storge'; did you mean storage?" in cluster.run("audit", "--target", "storge").stderr
+    assert cluster.run("audit", "--target", "Storage", "--until", "2001-01-01").stderr == ""
+
+
 def test_a_reason_stays_text_in_a_terminal(cluster):
     cluster.run("resume", "--reason", "[bold]one\nline\x1b[2J")
     [_, row] = cluster.run("audit", "--last", "1").stdout.splitlines()

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, settings
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, settings, use_config
 from bcs_sync.model.audit import ACTIONS, Query
 from bcs_sync.model.words import suggestion
+from bcs_sync.settings import load_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Look")
@@ -149,7 +150,8 @@ def _audit(
     if action is not None and action not in ACTIONS:
         raise typer.BadParameter(suggestion(action, list(ACTIONS)), param_hint="--action")
     query = Query(*parse_period(None, since, until), cluster, target, action, last)
-    raise typer.Exit(audit(settings(config), query, as_json=as_json))
+    use_config(config)
+    raise typer.Exit(audit(load_settings(), query, as_json=as_json))  # also once the last cluster has gone
 
 
 @_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))

@@ -178,8 +178,11 @@ class KubernetesSource:
         identity = self._client.identity.uid
         if self._is_pinned and identity == "":
             problems.add(f"cluster_uid cannot be checked, since {UNREADABLE}; grant get on it, or remove the setting")
+        # The coverage says so too, but only once every other kind has been listed.
+        unwatched = {each.kind for each in self._followers if each.trouble and not each.trouble.is_expected}
+        coverage = self._new_coverage()
         return Delivery(
-            changes, self._new_coverage(), wanted, sorted(problems), unchanged, is_listing, identity=identity
+            changes, coverage, wanted, sorted(problems), unchanged, is_listing, unwatched=unwatched, identity=identity
         )
 
     def _awaits_events(self) -> bool:

@@ -184,6 +184,15 @@ def test_a_kind_that_gets_no_answer_stops_no_other(server):
     assert coverage.incomplete == {"Service": f"Service cannot be read: {server.url} answered HTTP 504"}
 
 
+def test_a_kind_in_trouble_is_unwatched_while_another_is_still_listed(server):
+    answers = {"/services": lambda: Response(b"", 504), "/nodes?": lambda: Response(server.quiet())}
+    server.fault = lambda request: next((each() for path, each in answers.items() if path in request.path), None)
+    with closing(open_source(*server.source)) as source:
+        source.begin_snapshot((), {"Node", "Service"})
+        delivery = eventually(lambda: (polled := source.poll(0.1)).unwatched and polled, timeout=10)
+    assert (set(delivery.unwatched), delivery.coverage) == ({"Service"}, None)
+
+
 def test_a_kind_whose_cache_is_starting_is_asked_again(server):
     refusals = [Response(b"", 429, {"Retry-After": "1"})]
     server.fault = lambda request: "/nodes" in request.path and refusals and refusals.pop()
