@@ -1,5 +1,7 @@
 """The deletion guard, at its edges. `test_restarting.py` and `test_recovery.py` have the usual cases."""
 
+import json
+
 import pytest
 
 from bcs_sync.demo import samples
@@ -90,3 +92,5 @@ def test_a_live_mass_deletion_stays_held_through_a_restart_with_an_empty_redis_u
 
     mesos.reconcile("--allow-deletes", "--at-most", str(len(kept) - 1))
     assert (len(mesos.stored()), "held" in mesos.problems()) == (1, False)
+    [entry] = json.loads(fleet.run("audit", "--action", "approve", "--json").stdout)
+    assert entry["details"]["deleted"] == sorted(f"taskgroup/{name}" for name in kept - set(mesos.stored()))

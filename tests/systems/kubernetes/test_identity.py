@@ -42,6 +42,10 @@ def add_cluster(fleet, kubeconfig, **settings):
     fleet.settings["clusters"].append(cluster | settings)
 
 
+def only_cluster(fleet):
+    return json.loads(fleet.run("status", "--json", expect=1).stdout)["clusters"][0]
+
+
 def test_nothing_is_written_while_a_stranger_answers_even_after_redis_is_lost_until_it_is_trusted(
     fleet, api, stranger, address
 ):
@@ -52,6 +56,8 @@ def test_nothing_is_written_while_a_stranger_answers_even_after_redis_is_lost_un
     with address.cut():
         address.upstream_port = stranger.port
     eventually(lambda: f"`bcs-sync trust {ID}`" in fleet.problems())
+    eventually(lambda: only_cluster(fleet)["targets"][0]["staleness_seconds"] > 2)
+    assert not only_cluster(fleet)["healthy"]
 
     fleet.stop()
     fleet.redis.flush()
@@ -61,7 +67,10 @@ def test_nothing_is_written_while_a_stranger_answers_even_after_redis_is_lost_un
     assert len(fleet.storage.writes(ID)) == writes
     assert "theirs" in fleet.run("diff", expect=1).stdout
 
-    assert f"its identity is now {uid_of(stranger)}" in fleet.run("trust", ID.lower()).stdout
+    assert f"its identity is now {uid_of(stranger)}" in fleet.run("trust", ID.lower(), "--reason", "new").stdout
+    [entry] = json.loads(fleet.run("audit", "--json").stdout)
+    assert (entry["action"], entry["cluster"], entry["reason"]) == ("trust", ID, "new")
+    assert uid_of(stranger) in entry["details"]["summary"]
     becomes(lambda: set(stored(fleet, "Secret", "default")), {"theirs"})
     assert "no other cluster answers" in fleet.run("trust", ID).stdout
 
