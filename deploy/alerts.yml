@@ -74,11 +74,11 @@ groups:
       - alert: BcsSyncReconciliationOverdue
         expr: >-
           (
-          time() - bcs_sync_last_successful_reconciliation_timestamp_seconds > ignoring (cluster, target) group_left
-          2 * bcs_sync_reconcile_interval_seconds{cluster=""} + 60
+          time() - bcs_sync_last_successful_reconciliation_timestamp_seconds{exported_cluster=""}
+          > ignoring (cluster, target) group_left 2 * max without (cluster) (bcs_sync_reconcile_interval_seconds) + 60
           or
-          time() - bcs_sync_last_successful_reconciliation_timestamp_seconds > ignoring (exported_cluster, target)
-          group_left 2 * bcs_sync_reconcile_interval_seconds{cluster!=""} + 60
+          time() - bcs_sync_last_successful_reconciliation_timestamp_seconds{exported_cluster!=""}
+          > ignoring (exported_cluster, target) group_left 2 * bcs_sync_reconcile_interval_seconds + 60
           ) and bcs_sync_standing_by == 0
         for: 10m
         labels: {severity: warning}

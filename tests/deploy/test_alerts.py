@@ -92,6 +92,16 @@ def test_two_fleets_that_differ_only_in_the_added_label_are_judged_apart(tmp_pat
     evaluate(tmp_path, [*east, *west], promql_expr_test=[firing])
 
 
+def test_a_label_that_is_added_only_where_ours_is_lacking_hides_no_alert(tmp_path):
+    """As `honor_labels` and `external_labels` add it."""
+    inputs = list(series(HEALTHY | {RECONCILED: 0}, "cluster"))
+    for each in inputs:
+        if "cluster=" not in each["series"]:
+            each["series"] = each["series"].replace("{", '{cluster="east",')
+    firing = gives("count by (alertname, cluster) (ALERTS)", '{alertname="BcsSyncReconciliationOverdue",cluster="C"}')
+    evaluate(tmp_path, inputs, promql_expr_test=[firing])
+
+
 @each_labelling
 def test_a_summary_names_our_cluster(tmp_path, cluster_label):
     labels = {"job": "bcs-sync", "instance": "metrics:9108", "severity": "warning", "target": "storage"}
