@@ -1,5 +1,3 @@
-import re
-import subprocess
 import sys
 from contextlib import closing
 
@@ -9,7 +7,7 @@ from bcs_sync.demo import samples
 from bcs_sync.demo.scheduler import Scheduler
 from bcs_sync.errors import SettingsError
 from tests.faults.proxy import Proxy
-from tests.support import ROOT
+from tests.support.informer import example_output, record
 from tests.support.waiting import becomes, eventually
 from watcher import Informer
 
@@ -18,16 +16,6 @@ from watcher import Informer
 def scheduler(zookeeper, request):
     with closing(Scheduler(zookeeper.address, f"/{request.node.name}")) as scheduler:
         yield scheduler
-
-
-def record(informer):
-    heard = []
-    informer.subscribe(
-        on_add=lambda new: heard.append(("add", new.name)),
-        on_update=lambda old, new: heard.append(("update", old.value, new.value)),
-        on_delete=lambda old: heard.append(("delete", old.name)),
-    )
-    return heard
 
 
 def test_it_misses_nothing_across_a_lost_connection_whatever_another_callback_does(scheduler, zookeeper, request):
@@ -77,8 +65,4 @@ def test_a_wrong_argument_is_named():
 
 def test_the_example_in_the_docs_runs_without_redis_or_celery(scheduler, zookeeper):
     scheduler.save("service/shop/web", samples.companions("shop", "web")["service"])
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/informer.md").read_text(), re.DOTALL)[1]
-    example = example.replace("127.0.0.1:2181/blueking", zookeeper.address + scheduler.root)
-    program = f"import sys; sys.modules.update(redis=None, celery=None)\n{example}"
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "web {'app': 'web'}" in done.stdout, done.stderr
+    assert "web {'app': 'web'}" in example_output(zookeeper=zookeeper.address + scheduler.root)

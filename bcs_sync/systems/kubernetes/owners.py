@@ -31,9 +31,13 @@ def _owner(value: Json | None, kind: str) -> str | None:
 
 
 class Owners:
-    def __init__(self, find: Callable[[str, str, str], Task[Json | None]], custom: Collection[str] = ()) -> None:
-        """`find` fetches an object by its kind, namespace and name. `custom` are the kinds of custom workloads."""
-        self.kinds = {"ReplicaSet", "Deployment", "StatefulSet"} if custom else {"ReplicaSet"}  # those to be noted
+    def __init__(self, find: Callable[[str, str, str], Task[Json | None]] | None, custom: Collection[str] = ()) -> None:
+        """`find` fetches an object by its kind, namespace and name. Without it, no pod is told of a workload.
+
+        `custom` are the kinds of custom workloads.
+        """
+        between = {"ReplicaSet", "Deployment", "StatefulSet"} if custom else {"ReplicaSet"}
+        self.kinds = between if find else set()  # those to be noted
         self.have_changed = False  # a pod would now get another answer, and must be read again
         self._find, self._custom = find, custom
         self._forbidden: set[str] = set()
@@ -76,7 +80,8 @@ class Owners:
 
     def _owner_of(self, kind: str, namespace: str, name: str) -> Task[tuple[str, ...] | None]:
         key = make_key(kind, namespace, name)
-        if key not in self._above and kind not in self._forbidden:  # its event may be just behind the pod's
+        # Its event may be just behind the pod's.
+        if self._find and key not in self._above and kind not in self._forbidden:
             try:
                 found = yield from self._find(kind, namespace, name)
                 self._above.setdefault(key, self._owner_in(kind, found))

@@ -33,13 +33,14 @@ _EVENTS_PATIENCE_SECONDS = 2
 
 
 class KubernetesSource:
-    def __init__(self, setup: Setup[None, KubernetesCluster]) -> None:
+    def __init__(self, setup: Setup[None, KubernetesCluster], *, finds_workloads: bool = True) -> None:
         cluster, self._kinds, self._notify = setup.cluster, frozenset(setup.kinds), setup.notify
         self._has_news = threading.Event()
         self._client = client = KubernetesClient(cluster, self._wake)
         self._outbox, self._finder = Outbox(), KindFinder(client, cluster, self._list_again)
         namespaces = cluster.listed_namespaces() or [""]
-        owners = {each: Owners(partial(_find_owner, client), cluster.custom_kinds()) for each in namespaces}
+        find_owner = partial(_find_owner, client) if finds_workloads else None
+        owners = {each: Owners(find_owner, cluster.custom_kinds()) for each in namespaces}
         # The kinds between a pod and its workload are followed for the pods' sake, even where nobody wants them.
         followed = self._kinds | owners[namespaces[0]].kinds if "Pod" in self._kinds else self._kinds
         outboxes = dict.fromkeys(self._kinds, self._outbox)

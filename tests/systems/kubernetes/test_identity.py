@@ -13,6 +13,7 @@ from tests.support.kube_fleet import ID, limited_token, stored
 from tests.support.kube_reader import Reader
 from tests.support.servers import Etcd
 from tests.support.waiting import becomes, eventually
+from watcher import Informer
 
 
 def uid_of(api):
@@ -85,6 +86,16 @@ def test_a_renewed_watch_delivers_nothing_of_a_stranger(api, stranger, address, 
             address.upstream_port = stranger.port
         with pytest.raises(SourceLost):
             reader.until(lambda: any("theirs" in key for key in reader.objects))
+
+
+def test_an_informer_keeps_its_cache_while_a_stranger_answers(api, stranger, address, tmp_path):
+    kubeconfig = api.kubeconfig(tmp_path / "kubeconfig", port=address.port)
+    with Informer.kubernetes(kubeconfig, "Secret", namespaces=["default"]) as informer:
+        assert informer.wait_for_sync()
+        with address.cut():
+            address.upstream_port = stranger.port
+        eventually(lambda: "another cluster answers" in (informer.problem or ""))
+        assert [each.name for each in informer.list()] == ["ours"]
 
 
 class TestAFleetWithAPinAndTwins:
