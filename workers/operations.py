@@ -9,6 +9,7 @@ from dataclasses import asdict
 from functools import partial, wraps
 from typing import ParamSpec
 
+from celery import current_task
 from pydantic import ConfigDict, NonNegativeInt, ValidationError, validate_call
 from redis import RedisError
 
@@ -96,7 +97,12 @@ def reconcile(
             reconciling.record(outcome)
 
     work = partial(
-        reconciliation.reconcile_now, sender=shared.sender(), asked_at=asked_at, approvals=approvals, keeper=_keeper
+        reconciliation.reconcile_now,
+        sender=shared.sender(),
+        asked_at=asked_at,
+        approvals=approvals,
+        keeper=_keeper,
+        task_id=current_task.request.id if current_task else None,
     )
     return attempt_each(pairs, work, record)
 

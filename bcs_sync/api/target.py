@@ -31,14 +31,16 @@ class Record(NamedTuple):
     written_at: float | None = None
     # Of a converted record: the digests and identities of other records that will do in its place.
     alternatives: tuple[str, ...] = ()
+    # Of `no_record`: why there must be none. `explain` shows it.
+    because: str = ""
 
     def is_met_by(self, digest: str | None) -> bool:
         return digest == self.digest or digest in self.alternatives
 
 
-def no_record(address: Key) -> Record:
+def no_record(address: Key, because: str = "") -> Record:
     """The object was read, and what it says is that there must be no record here."""
-    return Record(address, None, "")
+    return Record(address, None, "", because=because)
 
 
 def digest_of(canonical: bytes) -> str:

@@ -137,6 +137,11 @@ def _print(outcome: Outcome) -> None:
         warn(f"{subject}: not done: {trouble}")
     else:
         say(f"{subject}: {outcome['summary']}")
+    for action, addresses in outcome.get("repaired", {}).items():
+        for address in addresses:
+            say(f"  {action} {address}")
+        if more := outcome[action] - len(addresses):
+            say(f"  and {more:,} more to {action}")
     for warning in outcome.get("warnings", ()):
         warn(f"  Warning: {warning}")
     if outcome.get("unreadable"):

@@ -44,6 +44,7 @@
 --   claims      hash    address -> JSON list of keys; the inverse of `moved`
 --   planner     lease   one plan at a time
 --   plans       zset    times at which a plan is due
+--   journal     zset    the latest reconciliations that are worth telling of, as JSON, by time
 --   plan-woken  flag    a plan's task is queued
 --   probe-woken flag    a probe's task was sent a moment ago
 --   touched     set     addresses sent since the running plan began; its listing says nothing of them

@@ -194,6 +194,20 @@ function operations.unwritten_since()
     return found
 end
 
+function operations.unqueued()
+    local found = {}
+    for _, each in ipairs(args.keys) do
+        local is_known = redis.call('SISMEMBER', at(target, 'touched'), each.key) == 1
+        for _, queue in ipairs({'pending', 'taken', 'parked'}) do
+            is_known = is_known or redis.call('ZSCORE', at(target, queue, each.shard), each.key)
+        end
+        if not is_known then
+            table.insert(found, each.key)
+        end
+    end
+    return found
+end
+
 function operations.wake()
     return shards_to_wake({target}, args.shards)
 end

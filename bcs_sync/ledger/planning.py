@@ -163,6 +163,11 @@ class PlanLedger(LedgerAccess):
         chunks = (self._call("unwritten_since", keys=chunk, time=time) for chunk in in_chunks(addresses))
         return as_keys(key for chunk in chunks for key in chunk)
 
+    def unqueued(self, addresses: Iterable[Key]) -> set[Key]:
+        """Those that no sync is about to write, or has sent since the plan began."""
+        chunks = (self._call("unqueued", keys=[self._routed(key) for key in chunk]) for chunk in in_chunks(addresses))
+        return as_keys(key for chunk in chunks for key in chunk)
+
     def mark(self, keys: Iterable[Key]) -> None:
         self._for_keys("mark", keys)
 

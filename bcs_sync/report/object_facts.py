@@ -21,6 +21,7 @@ from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.observe import ClusterState, Observation, observe
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
 from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes.selection import SelectingCluster
 
 _CLUSTERS_AT_ONCE = 4
 
@@ -42,6 +43,7 @@ class InTarget:
     wanted: Record | None = None
     held: Record | None = None
     fields: list[Field] = field(default_factory=list)
+    no_record_because: str = ""
     unconvertible: str | None = None
     is_unselected: bool = False
     error: str | None = None
@@ -53,11 +55,16 @@ class Facts:
     key: Key
     content: bytes | None = None  # at the source
     source_error: str | None = None
+    left_out_by: str = ""  # the rule of the selection, in words
     ledger: InLedger | None = None
     ledger_error: str | None = None
     targets: dict[str, InTarget] = field(default_factory=dict)
     neighbours: set[Key] = field(default_factory=set)
     namesakes: dict[Key, bytes] = field(default_factory=dict)  # those that may win its record
+
+    @property
+    def selected_content(self) -> bytes | None:
+        return None if self.left_out_by else self.content
 
     @property
     def is_anywhere(self) -> bool:
@@ -93,13 +100,18 @@ def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key
     try:
         namesakes = {Route(settings, cluster, name).precedence.winning_namesake(key) or key for name in names}
         objects, coverage, *_ = read_once(
-            settings, cluster, {kind, *map(kind_of, namesakes)}, lambda n: tell(f"Reading {cluster.id}: {n:,}")
+            settings,
+            _with_any_labels(cluster),
+            {kind, *map(kind_of, namesakes)},
+            lambda n: tell(f"Reading {cluster.id}: {n:,}"),
         )
         facts.namesakes = {each: objects[each] for each in namesakes if each in objects}
         facts.content, facts.neighbours = objects.get(key), {each for each in objects if kind_of(each) == kind}
         facts.source_error = coverage.incomplete.get(kind) if facts.content is None else None
     except SyncError as error:
         facts.source_error = str(error)
+    if isinstance(cluster, SelectingCluster):
+        facts.left_out_by = cluster.rule_against(key, facts.content)
     try:
         facts.ledger = _in_ledger(Scope(settings, cluster.id), names, key)
     except SyncError as error:
@@ -110,6 +122,11 @@ def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key
         tell(f"Asking {name}")
         facts.targets[name] = _in_target(settings, name, facts)
     return facts
+
+
+def _with_any_labels(cluster: Cluster) -> Cluster:
+    """So that an object which a selector leaves out is seen to exist."""
+    return cluster.model_copy(update={"label_selectors": {}}) if isinstance(cluster, SelectingCluster) else cluster
 
 
 def _in_ledger(scope: Scope, names: list[str], key: Key) -> InLedger:
@@ -129,7 +146,7 @@ def _in_ledger(scope: Scope, names: list[str], key: Key) -> InLedger:
 def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
     ledger = facts.ledger
     found = InTarget(ledger.moved[name] if ledger else facts.key)
-    content = ledger.content if facts.source_error and ledger else facts.content
+    content = ledger.content if facts.source_error and ledger else facts.selected_content
     try:
         target = open_target(settings, facts.cluster, name)
         try:
@@ -147,11 +164,15 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
                 }
                 record = candidates[target.precedence.ranked(record.address, candidates)[0]]
                 found.wanted, found.address = None if record.body is None else record, record.address
+                found.no_record_because = record.because
         except Unconvertible as error:
             found.unconvertible, found.address = str(error), error.address or found.address
         found.held = target.read(found.address)
         is_left = content is None and found.held and not target.selects(found.held)
         found.is_unselected = bool(is_left) or not facts.cluster.selects(facts.key)
+        # If the ledger still has it, it has only just left, and its record is to go.
+        if facts.left_out_by and not (ledger and ledger.content is not None):
+            found.is_unselected = True
     except SyncError as error:
         found.error = str(error)
     if found.held and found.wanted and not found.wanted.is_met_by(found.held.digest):

@@ -6,7 +6,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.report import health
 from bcs_sync.report.observe import ClusterState, Observation, observe
-from bcs_sync.report.problem import Problem
+from bcs_sync.report.problem import Problem, by_cause
 from bcs_sync.report.redis_servers import ledger_notes
 from bcs_sync.report.scope import Scope
 
@@ -22,14 +22,16 @@ def report(scope: Scope, settings_error: str = "") -> Json:
         found = health.problems(seen)
     except SyncError as error:
         seen, found = Observation(scope), [Problem("ledger unreadable", str(error))]
-    problems, unhealthy = [str(each) for each in found], health.unhealthy_clusters(seen, found)
+    unhealthy = health.unhealthy_clusters(seen, found)
     if settings_error:
         # The roles' own word is enough, if it is about the same file.
         is_named = any(settings_error.split("\n")[0].rpartition("/")[2] in each.error for each in seen.notices)
-        problems = problems if is_named else [*settings_error.split("\n"), *problems]
+        if not is_named:
+            found = [*(Problem("settings refused", line) for line in settings_error.split("\n")), *found]
     return {
-        "healthy": not problems,
-        "problems": problems,
+        "healthy": not found,
+        "problems": [str(each) for each in found],
+        "problem_groups": [group.as_json() for group in by_cause(found)],
         "notes": [_PARTLY_READ] if settings_error else [*health.notes(seen), *ledger_notes(scope.settings)],
         "clusters": [_cluster(each, is_healthy=each.cluster.id not in unhealthy) for each in seen.clusters],
         "processes": [

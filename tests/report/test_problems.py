@@ -8,6 +8,7 @@ from bcs_sync.fleet.presence import Presence
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import health
 from bcs_sync.report.observe import observe
+from bcs_sync.report.problem import Problem, by_cause
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import report
 from bcs_sync.settings import Settings
@@ -45,3 +46,13 @@ def test_one_clusters_problem_leaves_the_other_healthy(scope):
 
 def test_a_cluster_whose_target_has_no_worker_is_not_healthy(scope):
     assert health_by_cluster(scope) == {"C": False, "D": False}
+
+
+def test_an_outage_of_many_clusters_is_one_group_after_those_of_the_fleet():
+    held, outage = Problem("deletions held", "a").about("C0", "cmdb"), Problem("target down", "b")
+    groups = by_cause([held, *(outage.about(f"C{n}", "storage") for n in range(500)), Problem("no beat", "c")])
+    assert [(each.cause, len(each.clusters)) for each in groups] == [
+        ("no beat", 0),
+        ("target down", 500),
+        ("deletions held", 1),
+    ]

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from heapq import nsmallest
 from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -31,6 +32,7 @@ from bcs_sync.settings import Settings
 from workers.decisions import Keeper
 from workers.outcomes import Pair
 from workers.reconcile.conversions import Conversions
+from workers.reconcile.journal import JournalWriter
 from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.plan import Desired, Listing, count_by_kind, describe_unread, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
@@ -38,6 +40,7 @@ from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
 _log = logging.getLogger(__name__)
 
 _SAMPLE = 100
+_NAMED = 20  # of each action, in an outcome
 # How long a manual run waits for a watcher that is not reading, and at most for anything.
 _SOURCE_PATIENCE = 15
 _PATIENCE = 600
@@ -103,7 +106,12 @@ def reconcile_if_due(target: OpenTarget, *, sender: Sender, keeper: Keeper | Non
             return {"skipped": "a plan is running, or ran a moment ago"}
     except Fenced as reason:
         return {"skipped": str(reason)}
-    return Reconciliation(target, ledger, sender, approved=set(), keeper=keeper).run()
+    run = Reconciliation(target, ledger, sender, approved=set(), keeper=keeper)
+    journal = JournalWriter(target, is_manual=False)
+    with journal.noting_errors():
+        outcome = run.run()
+    journal.note(outcome, has_news=run.has_news)
+    return outcome
 
 
 def reconcile_now(
@@ -113,15 +121,21 @@ def reconcile_now(
     asked_at: Mapping[str, int],
     approvals: Mapping[Pair, Approval],
     keeper: Keeper,
+    task_id: str | None = None,
 ) -> dict[str, Any]:
     cluster = target.cluster.id
     ledger = PlanLedger(target.settings, cluster, target.name)
-    await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
-    _wait_for(ledger.acquire, "the plan that is already running")
+    journal = JournalWriter(target, is_manual=True, task_id=task_id)
+    with journal.noting_errors():
+        await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
+        _wait_for(ledger.acquire, "the plan that is already running")
     approval = approvals[cluster, target.name]
     run = Reconciliation(target, ledger, sender, approved=approval.keys, keeper=keeper)
     try:
-        return run.run()
+        with journal.noting_errors():
+            outcome = run.run()
+        journal.note(outcome, has_news=run.has_news)
+        return outcome
     finally:
         if repairs := run.applied:
             approval.deleted = approval.keys & repairs.delete
@@ -165,6 +179,7 @@ class Reconciliation:
         self._view = LedgerView(target.settings, target.cluster.id)
         self._writes = not target.cluster.dry_run
         self.applied: Repairs | None = None  # after an error, perhaps only in part
+        self.has_news = False  # it found what no sync was about to write, or other deletions to hold
 
     def run(self) -> dict[str, Any]:
         try:
@@ -213,9 +228,13 @@ class Reconciliation:
                 self._ledger.set_context(keeping, replan=False)
                 desired, repairs = self._compare(keeping, listing, coverage)
                 repairs.mark.update(filter(self._target.traits.origin_of, desired.digests))
+        changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
+        # The rest of the plan is changes that were on their way in any case.
+        found = (changed | repairs.emptied) - repairs.held_replacements
+        if self._writes and not seeding:
+            found = (found & drifted) | self._ledger.unqueued(found - drifted)
         if self._writes:
             self._apply(repairs)
-        changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
         findings = other_writer.findings(
             count_by_kind(repairs.unselected),
             lambda keys, since: (
@@ -224,6 +243,8 @@ class Reconciliation:
         )
         outcome = self._finish(repairs, desired, findings, repaired=set() if seeding else drifted & changed)
         self._wake()
+        self.has_news |= bool(found)
+        outcome["repaired"] = _names(repairs, first=found)
         return outcome | _about_unread(unread, outcome["summary"])
 
     def _keep_decisions(self) -> bool:
@@ -323,6 +344,7 @@ class Reconciliation:
             skipped=dict(islice(skipped.items(), _SAMPLE)),
             repairs={key: streak for streak, key in streaks[:_SAMPLE]},
         )
+        self.has_news = held != last.held
         if held or last.held:
             self._keep_decisions()
         self._ledger.finish(report, findings, writes=self._writes)
@@ -342,9 +364,18 @@ class Reconciliation:
         return {"summary": _summary(outcome), **outcome}
 
 
+def _names(repairs: Repairs, *, first: set[Key]) -> dict[str, list[Key]]:
+    by_action = {
+        "create": set(repairs.plan.create),
+        "update": set(repairs.plan.update) - repairs.held_replacements,
+        "delete": repairs.delete | repairs.emptied,
+    }
+    return {action: nsmallest(_NAMED, keys, lambda key: (key not in first, key)) for action, keys in by_action.items()}
+
+
 def _summary(outcome: Mapping[str, Any]) -> str:
     counts = [f"{outcome[action]:,} to {action}" for action in ("create", "update", "delete") if outcome[action]]
-    summary = ", ".join(counts) or ("nothing to repair" if outcome["held"] else "in sync")
+    summary = ", ".join(counts) or ("nothing to repair" if outcome["held"] or outcome["unreadable"] else "in sync")
     if outcome["replace"]:
         summary += f"; {outcome['replace']:,} of the updates delete a record and make it again"
     return f"{summary} (a dry run: nothing is written)" if outcome["dry_run"] else summary

@@ -80,14 +80,16 @@ class DnsTarget(Target):
         kind = kind_of(key)
         value = decode_node(kind, content)
         if kind == "service" and not dns_keys.is_vip(value):
-            return no_record(key)  # its endpoint speaks for it
+            return no_record(key, "it has no virtual IP, so its endpoint gives the name")
         namespace, name = value["metadata"]["namespace"], value["metadata"]["name"]
         for what, label in (("namespace", namespace), ("name", name)):
             if not dns_keys.is_label(label):
                 raise Unconvertible(f"its value has the {what} {label[:100]!r}, which DNS cannot carry")
         address = make_key(DNS_NAME, namespace.lower(), name.lower())
         keys = (dns_keys.of_vip if kind == "service" else dns_keys.of_pods)(value, self._ttl)
-        record = _record(address, keys.values) if keys.values else no_record(address)
+        record = (
+            _record(address, keys.values) if keys.values else no_record(address, "it has no address to answer with")
+        )
         return record._replace(
             remark=f"DNS cannot carry {keys.left_out[0]}, so that is left out" if keys.left_out else ""
         )

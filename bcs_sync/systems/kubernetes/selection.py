@@ -138,6 +138,19 @@ class SelectingCluster(Cluster):
         is_excluded = _fits(name, self.exclude_names) or (namespace and _fits(namespace, self.exclude_namespaces))
         return not (is_excluded and self.is_filtered(kind))
 
+    def rule_against(self, key: Key, content: bytes | None) -> str:
+        """In words, the key of the settings that leaves an object out. Empty if none does."""
+        kind, namespace, name = split_key(key)
+        namespace = name if kind == "Namespace" else namespace
+        if self.selects(key):
+            is_selected = content is None or self.selects_content(kind, content)
+            return "" if is_selected else f"its labels do not match {self.label_selector(kind)!r} in `label_selectors`"
+        if namespace and not _fits(namespace, self.namespaces or "*"):
+            return "`namespaces` lacks its namespace"
+        if _fits(name, self.exclude_names):
+            return "`exclude_names` matches its name"
+        return "`exclude_namespaces` matches its namespace"
+
     def selects_event(self, key: Key) -> bool:
         _, namespace, name = split_key(key)
         if namespace == _SYSTEM and self.system_events is not None:

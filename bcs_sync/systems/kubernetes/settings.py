@@ -70,6 +70,10 @@ class KubernetesCluster(SelectingCluster):
     def pinned_identity(self) -> str | None:
         return self.cluster_uid if self.source == "kubernetes" else None
 
+    def masked_paths(self, kind: str, namespace: str) -> list[str]:
+        of_kind = (mask for mask in self.masks if mask.kind.partition(".")[0].lower() == kind.lower())
+        return [".".join(mask.path) for mask in of_kind if mask.namespace in ("", namespace)]
+
     def custom_kinds(self) -> list[str]:
         """Those that a target takes for workloads. The watcher tells each pod which of them is above it."""
         return []

@@ -71,11 +71,13 @@ class Conversion:
             return self._checked(place, from_mesos.workload(kind, value))
         if is_custom(place.table):
             if context.lacks_custom_workloads:
-                return no_record(self._ownership.address(place))._replace(remark=NO_CUSTOM_WORKLOADS)
+                return no_record(self._ownership.address(place), NO_CUSTOM_WORKLOADS)._replace(
+                    remark=NO_CUSTOM_WORKLOADS
+                )
             return self._checked(place, from_kubernetes.custom_workload(kind, value))
         # Only our own watcher tells a pod what its workload belongs to.
         if self._cluster.source == "kubernetes" and from_kubernetes.is_part_of(kind, value, self._custom(context)):
-            return no_record(self._ownership.address(place))
+            return no_record(self._ownership.address(place), "the custom workload that owns it stands for it")
         return self._checked(place, from_kubernetes.workload(kind, value))
 
     def _pod(self, place: Place, value: Json, context: Context) -> Record:
@@ -84,12 +86,20 @@ class Conversion:
         else:
             pod = from_kubernetes.pod(value, self._usual_tables, self._custom(context))
         if pod is None:
-            return no_record(self._ownership.address(place))
+            return no_record(self._ownership.address(place), self._why_no_pod(value))
         for container in pod["containers"]:
             for name in self._unrecorded:
                 del container[name]
         pod[COMPARES_ALL] = self._cmdb.replace_inherited_pods
         return self._checked(place, pod)._replace(alternatives=(inherited.run_of(pod), *inherited.other_forms(pod)))
+
+    def _why_no_pod(self, value: Json) -> str:
+        if self._cluster.is_mesos:
+            phase, host = value.get("status"), value.get("hostIP")
+        else:
+            phase, host = part(value, "status", "phase"), part(value, "spec", "nodeName")
+        state = f"it is {str(phase)[:40]}" if phase else "it has no status"
+        return f"{state}{'' if host else ' and on no node'}, and CMDB takes only pods that run on one"
 
     def _custom(self, context: Context) -> dict[str, str | None]:
         return {} if context.lacks_custom_workloads else self._custom_groups
