@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 
 from bcs_sync.demo import samples
+from bcs_sync.report.reconciliations import recent
+from bcs_sync.report.scope import Scope
+from bcs_sync.settings import load_settings
 from tests.support import ROOT
-from tests.support.fleet import BIN, environment
+from tests.support.fleet import BIN, environment, ledger_of
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 
@@ -69,6 +72,37 @@ def test_the_command_that_explain_advises_repairs_drift(mesos):
     advice = re.search(r"`bcs-sync (resync .*)`", mesos.run("explain", "service/shop/web", expect=1).stdout)[1]
     assert "1 done" in mesos.fleet.run(*advice.split()).stdout
     assert mesos.stored("service") == {"shop/web": right}
+
+
+def journal_of(mesos):
+    return recent(Scope(load_settings(mesos.fleet.folder / "bcs-sync.toml", {}), mesos.id, "storage"))
+
+
+def reconcile_routinely(mesos):
+    ledger_of(mesos.fleet).zadd(f"bcs:{{{mesos.id}}}:storage:plans", {"1": 1})
+    mesos.settle()
+
+
+def test_reconcile_names_what_it_repaired(mesos):
+    drift(mesos)
+    assert "storage: 1 to update\n  update service/shop/web\n" in mesos.run("reconcile").stdout
+    newest = journal_of(mesos)[0]
+    assert (newest["manual"], bool(newest["task_id"])) == (True, True)
+
+
+def test_the_journal_has_a_routine_repair_but_no_routine_look(mesos):
+    drift(mesos)
+    reconcile_routinely(mesos)
+    newest = eventually(lambda: [each for each in journal_of(mesos) if each["update"]])[0]
+    assert (newest["manual"], newest["repaired"]["update"]) == (False, ["service/shop/web"])
+    reconcile_routinely(mesos)
+    assert journal_of(mesos)[0] == newest
+
+
+def test_the_journal_has_a_routine_failure(mesos):
+    mesos.fleet.storage.fault = lambda each: mesos.id in each.path and storage_refusal()
+    ledger_of(mesos.fleet).zadd(f"bcs:{{{mesos.id}}}:storage:plans", {"1": 1})
+    eventually(lambda: any("refused" in each.get("error", "") for each in journal_of(mesos)))
 
 
 def refuse_a_service(mesos):
