@@ -17,7 +17,7 @@ def shop(api):
 @pytest.fixture(scope="module")
 def fleet(module_fleet, api, shop):
     for value in (
-        k8s.pod(shop, "new", ""),
+        k8s.pod(shop, "new", "") | {"status": {"phase": "Pending"}},
         k8s.node("stray", "192.0.2.99"),
         k8s.pod(shop, "on-stray", "stray"),
         k8s.resource("v1", "ConfigMap", shop, "app") | {"data": {"password": "hunter2"}},
