@@ -42,6 +42,7 @@ CASES = [
     ({f"failed_objects {PAIR}": 1}, ["ObjectsFailing"]),
     ({f"paused {PAIR}": 1, f"lag_seconds {PAIR}": 500, STALENESS: 500}, ["NotWriting", "Stale"]),
     ({f"standing_by {PAIR}": 1, RECONCILED: 0, STALENESS: 500}, ["NotWriting"]),
+    ({f"standing_by {PAIR}": 1, 'source_up cluster="C"': 0, STALENESS: 500}, ["NotWriting", "SourceDown", "Stale"]),
     ({RECONCILED: 0}, ["ReconciliationOverdue"]),
     ({"healthy": 0}, ["Unhealthy"]),
     ({STALENESS: 301}, ["Stale"]),
