@@ -148,6 +148,7 @@ class Following:
             self._relisted_kinds = {*self._relisted_kinds, *delivery.coverage.incomplete}
             self._beat()
             self._finish_snapshot(delivery.coverage)
+        self._history.note_unwatched(delivery.unwatched, is_catching_up=self._missing is not None)
 
     def _past_brake(self, changes: list[Change]) -> tuple[list[Change], Set[Key]]:
         """What may be published now, and the deletions that are held."""

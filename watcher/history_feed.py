@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from redis import RedisError
@@ -31,6 +31,7 @@ class HistoryFeed:
         self._describer = Describer(spec.placements, spec.heartbeat_fields)
         self._shared, self._ledger, self._queue = shared, ledger, HistoryQueue(shared.settings, cluster.id)
         self._coverage: Coverage | None = None
+        self._unwatched: frozenset[str] = frozenset()
         self._run = secrets.token_hex(8) if self._is_wanted() else None
         self._number = 0
         # Objects that the run has yet to name. The first run needs none, since its snapshot names them all.
@@ -64,6 +65,13 @@ class HistoryFeed:
             elif before != content:
                 entries += describer.changed(key, before, content)
         self._add(entries)
+
+    def note_unwatched(self, kinds: Collection[str], *, is_catching_up: bool) -> None:
+        """Kinds whose changes do not arrive. Their gap lasts to the end of a snapshot that is catching up."""
+        before = self._unwatched
+        self._unwatched = self._ledger.kinds.intersection(kinds) | (before if is_catching_up else frozenset())
+        if self._unwatched != before and not self._unnamed:
+            self._call_roll()
 
     def finish_snapshot(self, coverage: Coverage, *, lacked_any: bool) -> None:
         before, self._coverage = self._coverage, coverage
@@ -116,7 +124,7 @@ class HistoryFeed:
     def _call_roll(self) -> None:
         if self._run and self._coverage:
             keys = sorted(self._ledger.known() - self._ledger.held())
-            self._send(RollCall(keys=keys, unread_kinds=sorted(self._coverage.incomplete)))
+            self._send(RollCall(keys=keys, unread_kinds=sorted({*self._coverage.incomplete, *self._unwatched})))
 
     def _add(self, entries: list[Entry]) -> None:
         if entries:

@@ -146,6 +146,18 @@ def test_a_kind_that_cannot_be_read_is_a_gap_and_ends_nothing(past_in_a_file):
     assert [gap["kind"] for gap in past.gaps() if not gap["until"]] == ["Pod"]
 
 
+def test_a_kind_whose_watch_broke_has_a_gap_until_it_is_listed_again(past_in_a_file):
+    past = past_in_a_file
+    past.start(pod("a"))
+    past.feed.note_unwatched({"Pod"}, is_catching_up=False)
+    past.feed.note_unwatched((), is_catching_up=True)
+    assert [(gap["kind"], gap["until"]) for gap in past.gaps()] == [("Pod", None)]
+    past.feed.note_unwatched((), is_catching_up=False)
+    [gap] = past.gaps()
+    assert gap["until"]
+    assert past.changes("a") == [("found",)]
+
+
 def test_a_watcher_that_has_fallen_silent_leaves_a_lasting_gap(past_in_a_file):
     past = past_in_a_file
     past.start(pod("a"))

@@ -181,6 +181,7 @@ class KubernetesSource:
             problems.add(f"cluster_uid cannot be checked, since {UNREADABLE}; grant get on it, or remove the setting")
         # The coverage says so too, but only once every other kind has been listed.
         unwatched = {each.kind for each in self._followers if each.trouble and not each.trouble.is_expected}
+        unwatched |= {each.kind for each in self._followers if each.wants_list and not each.watching}
         coverage = self._new_coverage()
         return Delivery(
             changes, coverage, wanted, sorted(problems), unchanged, is_listing, unwatched=unwatched, identity=identity

@@ -187,6 +187,7 @@ def test_a_watch_that_has_expired_asks_for_a_snapshot(api, tmp_path, request):
     assert not eventually(lambda: source.poll(0.1).coverage).incomplete
     api.expire_history()
     eventually(lambda: source.poll(0.1).wants_snapshot)
+    assert source.poll(0).unwatched == {k8s.UNCACHED}
 
 
 @pytest.mark.parametrize("expires", ["once", "always"])
