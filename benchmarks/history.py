@@ -64,7 +64,8 @@ def questions(url, rows):
 
 def bursts(folder, cluster, runs, size, change_all):
     """One fleet, which follows `record_objects` as it is switched off and on in turn."""
-    with InstantStorage() as storage, Up(folder, storage=storage, clusters=[cluster], history={}) as up:
+    tables = {"clusters": [cluster], "history": {}, "reconcile_interval": 86_400}
+    with InstantStorage() as storage, Up(folder, storage=storage, **tables) as up:
         file = folder / "bcs-sync.toml"
         settings = file.read_text()
         while up.log().count("following its changes") == 0:
@@ -73,6 +74,7 @@ def bursts(folder, cluster, runs, size, change_all):
         def cpu_seconds(*, records):
             file.write_text(settings.replace("[history]", f"[history]\nrecord_objects = {str(records).lower()}"))
             time.sleep(5)
+            up.command("wait")  # a source that is opened anew would tell no changes, only what it found
             rest(up)
             before = up.cpu_seconds()
             change_all(storage)

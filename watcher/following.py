@@ -137,10 +137,11 @@ class Following:
         self._unwatched_kinds = delivery.unwatched
         keys = [key for key, _ in delivery.changes]
         express = () if delivery.is_listing else self._express.admit(keys)
-        changes, held = self._past_brake(delivery.changes)
+        changes, withheld = self._past_brake(delivery.changes)
         replaced: list[bytes | None] | None = [] if self._history.wants_replaced else None
         self._heartbeats.wake_shards(self._ledger.publish(changes, express=express, replaced=replaced))
-        self._history.note([*changes, *((key, None) for key in held)], replaced)
+        self._history.note(changes, replaced)
+        self._history.note(withheld, None)
         if self._missing and (keys or delivery.unchanged):
             self._missing.hear_of([*keys, *delivery.unchanged])
             self._shared.slots.keep(self._wake)
@@ -150,21 +151,23 @@ class Following:
             self._finish_snapshot(delivery.coverage)
         self._history.note_unwatched(delivery.unwatched, is_catching_up=self._missing is not None)
 
-    def _past_brake(self, changes: list[Change]) -> tuple[list[Change], Set[Key]]:
-        """What may be published now, and the deletions that are held."""
+    def _past_brake(self, changes: list[Change]) -> tuple[list[Change], list[Change]]:
+        """What may be published now, and the changes of objects whose deletion is held."""
         ledger, guard, now = self._ledger, self._shared.settings.guard, time.monotonic()
         if guard.live_percent is None:
             self._brake = None
-            return changes, set()
+            return changes, []
         if not changes:
-            return changes, set()
+            return changes, []
         if not self._brake:
             self._brake = Brake(self._traits, ledger.known(), ledger.held(), is_any_held=ledger.is_any_held, now=now)
         decision = self._brake.judge(changes, guard, now)
         ledger.hold(decision.held, decision.reasons)
         if decision.held or decision.released:
             ledger.want_plans()
-        return decision.passed + [(key, None) for key in decision.released], decision.held
+        passed = {key for key, _ in decision.passed}
+        withheld = [change for change in changes if change[0] not in passed]
+        return decision.passed + [(key, None) for key in decision.released], withheld
 
     def _finish_snapshot(self, coverage: Coverage) -> None:
         ledger, before, missing = self._ledger, self.coverage, self._missing or MissingObjects(self._traits)

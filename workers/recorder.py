@@ -22,6 +22,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.history import HistoryQueue, Waiting
 from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.settings import History, Settings
+from workers.decisions import keep_now
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
@@ -67,7 +68,9 @@ class Recorder:
         size, has_more = 0, False
         for cluster in settings.clusters:
             try:
-                waiting = HistoryQueue(settings, cluster.id).peek(_BYTES_PER_TRANSACTION)
+                waiting = _waiting(settings, cluster.id)
+            except DatabaseUnavailable:
+                raise
             except (RedisError, SyncError):
                 continue  # `status` says why its ledger cannot be read
             if waiting.batches:
@@ -90,6 +93,16 @@ class Recorder:
         if is_done:
             self._expired_at, self._expired_under = time.monotonic(), settings.history
         return is_done
+
+
+def _waiting(settings: Settings, cluster: str) -> Waiting:
+    """An emptied ledger trusts whoever answers first. Restoring its decisions drops what another cluster said."""
+    queue = HistoryQueue(settings, cluster)
+    waiting = queue.peek(_BYTES_PER_TRANSACTION)
+    if waiting.batches and waiting.is_in_doubt:
+        keep_now(settings, cluster)
+        waiting = queue.peek(_BYTES_PER_TRANSACTION)
+    return waiting._replace(batches=[]) if waiting.is_in_doubt else waiting
 
 
 def _store(settings: Settings, taken: dict[str, Waiting]) -> None:

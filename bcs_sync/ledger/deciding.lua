@@ -19,12 +19,13 @@ end
 
 -- An emptied ledger trusts whoever answers first. None of what it took from a stranger has been written yet.
 local function drop_strangers_objects()
-    redis.call('UNLINK', at('objects'), at('missing'), at('unconfirmed'), at('events'))
+    redis.call('UNLINK', at('objects'), at('missing'), at('unconfirmed'), at('events'), at('history'))
     for _, target in ipairs(args.targets) do
         redis.call('UNLINK', at(target, 'tombstones'))
         drop_log(target)
     end
     if meta('epoch') then
+        redis.call('HSET', at('history'), 'barred', meta('epoch'))
         redis.call('HDEL', at('meta'), 'coverage')
         redis.call('HSET', at('meta'), 'awaits_snapshot', 1)
         redis.call('HINCRBY', at('meta'), 'count', 1) -- fences the watcher

@@ -2,7 +2,7 @@
 --
 --   history  hash  born (when this hash was made), done and last (the places of the last batch that was dropped, and
 --                  that was added), bytes, refused_at, unwanted (a run that the recorder cannot follow),
---                  and for each place "<time> <run> <number> <content>"
+--                  barred (an epoch that read another cluster), and for each place "<time> <run> <number> <content>"
 
 local SPARE_BYTES, BYTES_PER_OBJECT = 512 * 1024, 200
 local queue = at('history')
@@ -13,7 +13,8 @@ end
 
 -- False if the run is over. A new one begins only when there is room for all that it has to say.
 function operations.append()
-    if meta('epoch') ~= args.epoch or redis.call('HGET', queue, 'unwanted') == args.run then
+    local unwanted, barred = unpack(redis.call('HMGET', queue, 'unwanted', 'barred'))
+    if meta('epoch') ~= args.epoch or barred == args.epoch or unwanted == args.run then
         return false
     end
     local limit = SPARE_BYTES + BYTES_PER_OBJECT * redis.call('HLEN', at('objects'))
@@ -37,7 +38,8 @@ function operations.peek()
             break
         end
     end
-    return by_name({batches = batches, born = number('born'), through = done + #batches})
+    local in_doubt = decision('identity') and not decision('read_at') and 1 or 0
+    return by_name({batches = batches, born = number('born'), through = done + #batches, in_doubt = in_doubt})
 end
 
 function operations.drop()

@@ -10,6 +10,8 @@ class Waiting(NamedTuple):
     batches: list[tuple[str, int, float, bytes]]  # each with its run, number, Unix time and content
     born: int
     through: int
+    # The identity of the cluster that answered has not been compared with the database's yet.
+    is_in_doubt: bool
 
 
 class HistoryQueue(LedgerAccess):
@@ -24,7 +26,7 @@ class HistoryQueue(LedgerAccess):
         reply = by_name(self._call("peek", bytes=enough_bytes))
         parts = (each.split(b" ", 3) for each in reply["batches"])
         batches = [(run.decode(), int(number), int(time) / 1000, content) for time, run, number, content in parts]
-        return Waiting(batches, reply["born"], reply["through"])
+        return Waiting(batches, reply["born"], reply["through"], bool(reply["in_doubt"]))
 
     def drop(self, recorded: Waiting, *, unwanted_run: str | None = None) -> None:
         self._call("drop", born=recorded.born, through=recorded.through, unwanted=unwanted_run)

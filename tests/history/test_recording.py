@@ -2,9 +2,12 @@
 
 import secrets
 import time
+from unittest.mock import Mock
 
+import pytest
 from sqlalchemy import func, select
 
+from bcs_sync.api import Coverage, Delivery
 from bcs_sync.history.database import transaction
 from bcs_sync.history.expiry import expire_some
 from bcs_sync.history.queries import Question, find_gaps
@@ -13,8 +16,11 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.report import recording
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
+from bcs_sync.settings.tables import Guard
 from tests.support.history import gone, moment, pod
 from tests.support.waiting import eventually
+from watcher.following import Following
+from workers.decisions import keep_now
 from workers.recorder import Recorder
 
 QUEUE = "bcs:{C}:history"
@@ -134,6 +140,45 @@ def test_a_held_object_is_missing_until_it_returns(past_in_a_file):
     moment()
     past.publish(pod("a"))
     assert past.changes("a") == [("found",), ("missing",), ("created",)]
+
+
+def test_a_deletion_that_the_brake_holds_ends_the_span_when_it_is_seen(past_in_a_file):
+    past = past_in_a_file
+    past.shared.settings = past.settings.model_copy(update={"guard": Guard(live_percent=50, max_count=0)})
+    assert past.ledger.lead()
+    heartbeats = Mock(seconds_left=lambda: 1)
+    following = Following(past.settings.clusters[0], past.shared, past.ledger, heartbeats, lambda: None)
+
+    def deliver(*changes, coverage=None):
+        following.step(Mock(poll=lambda _: Delivery(list(changes), coverage)))
+
+    deliver(pod("a"), pod("b"), coverage=Coverage())
+    before = moment()
+    deliver(gone("a"), pod("b", "10.0.0.2"), gone("b"))
+    after = moment()
+    assert len(past.ledger.held()) == 2
+    deliver(pod("c", "10.0.0.3"), pod("d", "10.0.0.4"))
+    assert not past.ledger.held()
+    following.close()
+    assert past.names(since=before, until=before) == ["a", "b"]
+    assert past.names(since=after) == ["c", "d"]
+    assert past.changes("a") == [("found",), ("deleted",)]
+    assert past.names(ip="10.0.0.2") == ["b"]
+
+
+@pytest.mark.parametrize("restorer", ["the recorder", "a plan"])
+def test_what_an_emptied_ledger_took_from_another_cluster_is_not_recorded(past_in_a_file, restorer):
+    past = past_in_a_file
+    past.start(pod("ours"), identity="ours")
+    before = past.ask().spans
+    keep_now(past.settings, "C")
+    past.redis.flushall()
+    past.ledger = past.new_watcher()
+    past.start(pod("theirs"), identity="theirs")
+    past.feed.note([pod("theirs-too")], None)
+    past.record() if restorer == "the recorder" else keep_now(past.settings, "C")
+    past.feed.close()
+    assert past.ask().spans == before
 
 
 def test_a_kind_that_cannot_be_read_is_a_gap_and_ends_nothing(past_in_a_file):

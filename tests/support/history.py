@@ -32,8 +32,11 @@ class Recorded:
     def __init__(self, redis_url, database_url):
         cluster = {"id": "C", "source": "kubernetes"}
         self.shared = Shared(Settings(redis=redis_url, history={"url": database_url}, clusters=[cluster]), None)
-        self.ledger = Publisher(self.settings, self.settings.clusters[0], {"storage": {"Pod"}})
+        self.ledger = self.new_watcher()
         self.redis = self.ledger._redis
+
+    def new_watcher(self):
+        return Publisher(self.settings, self.settings.clusters[0], {"storage": {"Pod"}})
 
     @property
     def settings(self):
@@ -44,9 +47,11 @@ class Recorded:
             update={"history": type(self.settings.history)(**{"url": self.settings.history.url, **keys})}
         )
 
-    def start(self, *objects, incomplete=()):
+    def start(self, *objects, incomplete=(), identity=None):
         """A new epoch, whose snapshot has these."""
         assert self.ledger.lead()
+        if identity:
+            self.ledger.identify(identity)
         self.feed = HistoryFeed(self.settings.clusters[0], self.shared, self.ledger)
         self.publish(*objects)
         unseen = self.ledger.known() - {key for key, _ in objects}
