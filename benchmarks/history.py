@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
 from sqlalchemy import text
 
 from bcs_sync.history.database import transaction
@@ -19,6 +20,7 @@ from benchmarks.instant_storage import InstantStorage
 from benchmarks.kubernetes.cluster import running_cluster
 from benchmarks.rig import Up, changes, clean_environment, empty_cluster, fill, report, rest, time_changes
 from tests.support.postgresql import PostgreSql
+from tests.support.waiting import eventually
 
 _SECONDS = 29 * 86_400
 _IPS = 50_000
@@ -34,7 +36,8 @@ FROM placed
 _LIMITS = {"--ip --at (ms)": 100, "--ip --at, an IP that 1% of all rows have (ms)": 100, "more CPU (%)": 10}
 
 
-def questions(url, rows):
+def filled(url, rows):
+    """Returns the settings, and when the history begins."""
     settings, start = Settings(history={"url": url}), time.time() - _SECONDS
     with transaction(settings, timeout=3600) as connection:
         for index in spans.indexes:  # making them afterwards is many times quicker
@@ -45,19 +48,26 @@ def questions(url, rows):
         if connection.dialect.name != "sqlite":
             connection.execute(text("ANALYZE"))  # as the server soon would by itself
         assert find_spans(connection, Question(ip="10.0.0.1"), 1)
+    return settings, start
 
-    def milliseconds(**facts):
+
+def questions(settings, start, server_pid=None):
+    def cpu_seconds():
+        # Each question has a server process of its own, whose time its parent inherits once it has ended.
+        time.sleep(0.2 if server_pid else 0)
+        return time.process_time() + (sum(psutil.Process(server_pid).cpu_times()[2:4]) if server_pid else 0)
+
+    def milliseconds(name, **facts):
         at = start + _SECONDS * random.uniform(0.6, 1)
-        began = time.perf_counter()
+        used, began = cpu_seconds(), time.perf_counter()
         assert ask(settings, Question(since=at, until=at, **facts), limit=1000).spans
-        return (time.perf_counter() - began) * 1000
+        elapsed = time.perf_counter() - began
+        return {f"{name} (ms)": elapsed * 1000, f"{name} (ms of CPU)": (cpu_seconds() - used) * 1000}
 
     return [
-        {
-            "--ip --at (ms)": milliseconds(ip=f"10.0.{number}.7"),
-            "--ip --at, an IP that 1% of all rows have (ms)": milliseconds(ip="10.0.0.0"),
-            "--node --at (ms)": milliseconds(node=f"node-{number}"),
-        }
+        milliseconds("--ip --at", ip=f"10.0.{number}.7")
+        | milliseconds("--ip --at, an IP that 1% of all rows have", ip="10.0.0.0")
+        | milliseconds("--node --at", node=f"node-{number}")
         for number in range(30)
     ]
 
@@ -71,23 +81,25 @@ def bursts(folder, cluster, runs, size, change_all):
         while up.log().count("following its changes") == 0:
             time.sleep(0.2)
 
+        def recorded():
+            with transaction(Settings(state_dir=folder / ".bcs-sync"), read_only=True, timeout=60) as connection:
+                return connection.scalar(text("SELECT count(*) FROM changes WHERE action = 'changed'"))
+
         def cpu_seconds(*, records):
             file.write_text(settings.replace("[history]", f"[history]\nrecord_objects = {str(records).lower()}"))
             time.sleep(5)
             up.command("wait")  # a source that is opened anew would tell no changes, only what it found
             rest(up)
-            before = up.cpu_seconds()
+            expected, before = recorded() + (size if records else 0), up.cpu_seconds()
             change_all(storage)
             time.sleep(2)
+            eventually(lambda: time.sleep(0.3) or recorded() == expected, timeout=120)
             rest(up)
             return up.cpu_seconds() - before
 
         up.command("wait")
         cpu_seconds(records=True)
         pairs = [(cpu_seconds(records=False), cpu_seconds(records=True)) for _ in range(runs)]
-        with transaction(Settings(state_dir=folder / ".bcs-sync"), read_only=True) as connection:
-            recorded = connection.scalar(text("SELECT count(*) FROM changes WHERE action = 'changed'"))
-    assert recorded == (runs + 1) * size, recorded
     return [
         {"CPU without recording (s)": off, "CPU with it (s)": on, "more CPU (%)": (on / off - 1) * 100}
         for off, on in pairs
@@ -128,10 +140,11 @@ def main():
         print(f"\n{part}", flush=True)
         with ExitStack() as stack:
             if part == "sqlite":
-                runs = questions(f"sqlite:///{stack.enter_context(TemporaryDirectory())}/history.db", arguments.rows)
+                url = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/history.db"
+                runs = questions(*filled(url, arguments.rows))
             elif part == "postgresql":
                 stack.callback((server := PostgreSql().start()).stop)
-                runs = questions(server.new_database(), arguments.rows)
+                runs = questions(*filled(server.new_database(), arguments.rows), server.pid)
             else:
                 runs = (mesos_bursts if part == "mesos" else kubernetes_bursts)(arguments.runs, arguments.burst)
         missed |= report(runs, _LIMITS)

@@ -46,6 +46,10 @@ class PostgreSql:
         eventually(lambda: self._run("pg_isready", "-h", "127.0.0.1", "-p", str(self.port)).wait() == 0)
         return self
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def stop(self):
         self._process.send_signal(signal.SIGQUIT)  # its children end too
         self._process.wait()
