@@ -4,7 +4,7 @@ import asyncio
 import re
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from itertools import islice
 from urllib.parse import parse_qsl, urlsplit
 
@@ -12,6 +12,7 @@ import orjson
 
 _LENGTH = re.compile(rb"(?i)content-length: (\d+)")
 _DONE = b'{"result":true,"code":0,"data":{}}'
+_CHUNK_BYTES = 1 << 16
 
 
 class InstantStorage:
@@ -52,7 +53,7 @@ class InstantStorage:
 
     def serve(self, method, path, body, answer):
         if method == "GET":
-            answer(self._list(urlsplit(path)))
+            answer(*self._list(urlsplit(path)))
             return
         wait = self.delay
         if self.rate:
@@ -67,10 +68,11 @@ class InstantStorage:
         query = dict(parse_qsl(url.query))
         offset, limit = int(query.get("offset", 0)), int(query.get("limit", 3000))
         page = islice(self._bodies[tuple(url.path.split("/")[-2:])].items(), offset, offset + limit)
-        records = (
-            orjson.dumps({"namespace": ns, "resourceName": name})[:-1] + b"," + body[1:] for (ns, name), body in page
-        )
-        return b'{"result":true,"code":0,"data":[%b]}' % b",".join(records)
+        pieces = [b'{"result":true,"code":0,"data":[']
+        for number, ((namespace, name), body) in enumerate(page):
+            start = orjson.dumps({"namespace": namespace, "resourceName": name})[:-1] + b","
+            pieces += [b"," + start if number else start, memoryview(body)[1:]]
+        return [*pieces, b"]}"]
 
     def _write(self, method, path, body, answer):
         cluster, *scope, kind, name = path.partition("/clusters/")[2].split("/")
@@ -92,6 +94,7 @@ class InstantStorage:
 class _Connection(asyncio.Protocol):
     def __init__(self, storage):
         self._storage, self._buffer = storage, b""
+        self._unsent, self._is_paused = deque(), False
 
     def connection_made(self, transport):
         self._transport = transport
@@ -104,5 +107,21 @@ class _Connection(asyncio.Protocol):
             method, path, _ = head.decode().split(" ", 2)
             self._storage.serve(method, path, body, self._answer)
 
-    def _answer(self, body):
-        self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+    def pause_writing(self):
+        self._is_paused = True
+
+    def resume_writing(self):
+        self._is_paused = False
+        self._send()
+
+    def _answer(self, *pieces):
+        self._unsent += [b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % sum(map(len, pieces)), *pieces]
+        self._send()
+
+    def _send(self):
+        """Bit by bit, or copying a list of 300 MB would hold up all writes for seconds."""
+        while self._unsent and not (self._is_paused or self._transport.is_closing()):
+            chunk = bytearray()
+            while self._unsent and len(chunk) < _CHUNK_BYTES:
+                chunk += self._unsent.popleft()
+            self._transport.write(chunk)
