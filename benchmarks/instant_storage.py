@@ -67,7 +67,13 @@ class InstantStorage:
     def _list(self, url):
         query = dict(parse_qsl(url.query))
         offset, limit = int(query.get("offset", 0)), int(query.get("limit", 3000))
-        page = islice(self._bodies[tuple(url.path.split("/")[-2:])].items(), offset, offset + limit)
+        cluster, *scope, kind = url.path.partition("/clusters/")[2].split("/")
+        records = (each for each in self._bodies[cluster, kind].items() if not scope or each[0][0] == scope[-1])
+        page = islice(records, offset, offset + limit)
+        # bcs-k8s-watch lists names, a namespace at a time, and writes again whatever it does not find.
+        if query.get("field") == "resourceName":
+            names = [{"resourceName": name} for (_, name), _ in page]
+            return [orjson.dumps({"result": True, "code": 0, "data": names})]
         pieces = [b'{"result":true,"code":0,"data":[']
         for number, ((namespace, name), body) in enumerate(page):
             start = orjson.dumps({"namespace": namespace, "resourceName": name})[:-1] + b","
