@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from bcs_sync.local.servers import free_port
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
 from benchmarks.rig import Program, Up
+from tests.support.waiting import eventually
 
 
 def _cluster_id(number):
@@ -31,6 +32,7 @@ class Upstream(ExitStack):
 
     def __init__(self, binary, folder, kubeconfigs, storage):
         super().__init__()
+        self._name = binary.name
         self._programs = [
             _bcs_k8s_watch(binary, _new_folder(folder), _cluster_id(number), kubeconfig, storage)
             for number, kubeconfig in enumerate(kubeconfigs)
@@ -40,6 +42,12 @@ class Upstream(ExitStack):
         for program in self._programs:
             self.enter_context(program)
         return self
+
+    def wait(self):
+        """Until each has made its one comparison with storage, about 30 s after its start."""
+        for program in self._programs:
+            log = program.folder / f"{self._name}.INFO"
+            eventually(lambda log=log: "synchronizer sync done" in log.read_text(), 600)
 
     def cpu_seconds(self):
         return sum(each.cpu_seconds() for each in self._programs)

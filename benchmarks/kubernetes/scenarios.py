@@ -74,6 +74,8 @@ def _idle_percent(program):
     """Without reconciliations, and with them. One round is run by hand, and its cost spread over the interval."""
     if isinstance(program, Up):
         program.command("wait", "--timeout", "600")
+    else:
+        program.wait()
     time.sleep(2)
     share = _cpu_seconds_of(program, lambda: time.sleep(_IDLE_SECONDS)) / _IDLE_SECONDS
     if not isinstance(program, Up):
