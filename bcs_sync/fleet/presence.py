@@ -21,6 +21,7 @@ from bcs_sync.settings.plugins import PROVIDERS, TARGETS
 INTERVAL = 2
 _LIFETIME = 10
 _KEY = "bcs:processes"  # sorted set: a process as JSON, by the Redis time at which it lapses
+_CANCELLED = "bcs:processes:cancelled"  # likewise: a worker's name, and those of its queues that it has given up
 
 # What decides which records go where. Credentials, paths and tuning may differ between machines.
 _MUST_AGREE: dict[str, Any] = {
@@ -101,20 +102,33 @@ class Presence:
     """One process's entry, which follows its settings."""
 
     def __init__(self, role: str, name: str = "", queues: Iterable[str] = ()) -> None:
-        self._role, self._name, self._queues = role, name, list(queues)
+        self._role, self._name, self._queues = role, name, sorted(queues)
+        self._first_queues, self._cancelled = set(self._queues), LapsingEntry(_CANCELLED, _LIFETIME)
         self._entry = LapsingEntry(_KEY, _LIFETIME)
         self._settings: Settings | None = None
         self._text = ""
 
+    def consume(self, queues: Iterable[str]) -> None:
+        if (queues := sorted(queues)) != self._queues:
+            self._queues, self._text = queues, ""
+
     def announce(self, settings: Settings) -> None:
-        if settings is not self._settings:
+        if settings is not self._settings or not self._text:
             self._text = _PROCESS.encode(Process.of(settings, self._role, self._name, self._queues))
             self._settings = settings
-        self._entry.show(redis_client.connect(settings), self._text)
+        client, gone = redis_client.connect(settings), sorted(self._first_queues.difference(self._queues))
+        self._cancelled.show(client, orjson.dumps([self._name, gone]).decode() if gone else None)
+        self._entry.show(client, self._text)
 
     def withdraw(self) -> None:
         if self._settings:
             self._entry.show(redis_client.connect(self._settings), None)
+
+
+def cancelled_queues(client: redis.Redis, processes: Iterable[Process]) -> dict[str, str]:
+    """Each with one of these workers that was told to stop consuming it."""
+    names, entries = {each.name for each in processes}, map(orjson.loads, entries_in(client, _CANCELLED))
+    return {queue: name for name, queues in entries if name in names for queue in queues}
 
 
 def living(client: redis.Redis) -> list[Process]:

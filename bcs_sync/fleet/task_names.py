@@ -11,6 +11,7 @@ RESUME_TASK = "bcs.resume"
 TRUST_TASK = "bcs.trust"
 PROBE_TASK = "bcs.probe"
 LOG_TASK = "bcs.log"
+OPERATORS_TASKS = (RECONCILE_TASK, RESYNC_TASK, RETRY_TASK, PAUSE_TASK, RESUME_TASK, TRUST_TASK)
 
 
 def sync_task(target: str) -> str:

@@ -33,6 +33,7 @@ class Question:
     image: str | None = None
     since: float | None = None
     until: float | None = None
+    name_part: str | None = None  # in any case. No index helps, so give a short period too.
 
 
 def find_spans(connection: Connection, question: Question, limit: int) -> list[Json]:
@@ -124,6 +125,8 @@ def _of_objects(table: Table, question: Question) -> Iterator[ColumnElement[bool
         yield func.lower(table.c.cluster) == question.cluster.lower()
     if objects.kind is not None:
         yield func.lower(table.c.kind) == stored_part(objects.kind).lower()
+    if question.name_part is not None:
+        yield table.c.name.icontains(question.name_part, autoescape=True)
     if objects.name is not None:
         yield table.c.name == stored_part(objects.name)
     if objects.namespace is not None:

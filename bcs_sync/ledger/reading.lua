@@ -46,14 +46,6 @@ local function backlog(target)
     return waiting, math.max(now - oldest, 0) / 1000
 end
 
-function operations.lags()
-    local lags = {}
-    for _, target in ipairs(args.targets) do
-        lags[target] = select(2, backlog(target))
-    end
-    return cjson.encode(lags)
-end
-
 local function log_state(target)
     local function field(name)
         return redis.call('HGET', at(target, 'log-state'), name) or nil

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.base import LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.base import LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import COVERAGE
 from bcs_sync.ledger.planning import FINDINGS, REPORT, Findings, Report
 from bcs_sync.ledger.syncing import ALTERATION, FAILURE, Alteration, Failure
@@ -104,12 +104,16 @@ class LedgerView(LedgerAccess):
         held = self.held(name) if fields.pop("holds") else ()
         return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, held)).items())))
 
-    def lags(self, targets: list[str]) -> dict[str, float]:
-        lags: dict[str, float] = orjson.loads(self._call("lags", targets=targets))
-        return lags
-
     def held(self, target: str) -> set[Key]:
         return as_keys(self._redis.sunion([self._at(target, "held"), self._at(target, "held-replacements")]))
+
+    def held_replacements(self, target: str) -> set[Key]:
+        return as_keys(self._redis.smembers(self._at(target, "held-replacements")))
+
+    def watcher_silence(self) -> float:
+        """Seconds since a watcher renewed its lease, up to the lease's whole length."""
+        left: Any = self._redis.pttl(self._at("watcher"))
+        return LEASE_SECONDS - max(int(left), 0) / 1000
 
     def request_snapshot(self) -> int:
         """Ask the watcher to read the source again. Pass the result to `is_read_since`."""

@@ -37,6 +37,7 @@ class Observation:
     recorder: recorder_state.RecorderState = field(default_factory=recorder_state.RecorderState)
     other_history_file: str = ""  # of a control worker that does not share the recorder's
     audit_problem: str = ""
+    cancelled_queues: dict[str, str] = field(default_factory=dict)  # with the worker that gave each up
 
 
 @contextmanager
@@ -74,4 +75,5 @@ def observe(scope: Scope) -> Observation:
             recorder=recorder_state.load(broker),
             other_history_file=recorder_state.other_file(broker),
             audit_problem=audit.problem(settings),
+            cancelled_queues=presence.cancelled_queues(broker, processes),
         )

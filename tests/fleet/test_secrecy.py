@@ -52,7 +52,10 @@ def test_no_output_shows_a_secret(fleet):
     assert 'datas.key.content: "(hidden)" -> "(hidden)"' in shown["diff"]
     becomes(lambda: len(fleet.flower("/api/workers?refresh=1", auth=LOGIN).json()), 3)
     workers = [f"/worker/{name}" for name in fleet.flower("/api/workers", auth=LOGIN).json()]
-    for path in ("/sync/state", "/api/tasks", "/api/workers", "/workers", "/broker", "/metrics", *workers):
+    routes = ["overview", "audit", "search?q=web", *(f"{each}?cluster={mesos.id}" for each in ("cluster", "diff"))]
+    routes += [f"{each}?cluster={mesos.id}&key={key}" for each in ("explain", "timeline") for key in keys]
+    console = ["/sync/state", *(f"/sync/api/{route}" for route in routes)]
+    for path in (*console, "/api/tasks", "/api/workers", "/workers", "/broker", "/metrics", *workers):
         page = fleet.flower(path, auth=LOGIN)
         assert page.status_code == 200, path
         shown[path] = page.text

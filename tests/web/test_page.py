@@ -1,21 +1,32 @@
-"""The page at /sync, in a real Chromium. SCREENSHOT names a file for a picture of it."""
+"""The console, in a real Chromium, and what it needs of Flower. All share one fleet, and leave it healthy."""
 
 import json
-import os
+import re
 import shutil
-from contextlib import closing
+from contextlib import closing, contextmanager
+from urllib.parse import quote
 
+import psutil
 import pytest
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
 from bcs_sync.demo import samples
+from bcs_sync.ledger.scripts import prefix_of
 from bcs_sync.net.server import Response, Server
+from tests.support.fleet import ledger_of
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 
-CREDENTIALS = {"username": "ops", "password": "secret"}
+pytestmark = pytest.mark.long
+
+OPERATOR = {"username": "ops", "password": "secret"}
 VIEWER = {"username": "viewer", "password": "looks"}
-MARKUP = "<img src=x onerror=alert(1)>"
+LOGIN = tuple(OPERATOR.values())
+SHOP, GAME = "BCS-MESOS-30001", "BCS-MESOS-30002"
+HOSTILE = "<img src=x onerror=alert(1)> #?%2F&'\"(中文)"
+WEB_1 = samples.taskgroup_id("shop", "web", 1)
+SURPLUS = [f"shop/{samples.taskgroup_id('shop', 'old', number)}" for number in range(14)]
 
 
 @pytest.fixture(scope="module")
@@ -30,120 +41,420 @@ def browser():
 
 @pytest.fixture(scope="module")
 def fleet(module_fleet):
-    """Each test leaves it healthy."""
     fleet = module_fleet
-    fleet.settings["flower"]["basic_auth"] = ":".join(CREDENTIALS.values())
-    fleet.settings["flower"]["read_only_auth"] = ":".join(VIEWER.values())
+    fleet.settings["flower"] |= {"basic_auth": ":".join(LOGIN), "read_only_auth": ":".join(VIEWER.values())}
     fleet.add_cluster().launch("shop", "web", 20)
-    fleet.add_cluster().launch("game", "lobby", 45)
-    fleet.start("up")
+    fleet.add_cluster().launch("game", "lobby", 3)
+    start(fleet)
     fleet.settle()
-    eventually(lambda: fleet.flower("/sync").status_code)
     return fleet
 
 
-@pytest.fixture
-def origin(fleet):
-    return f"http://127.0.0.1:{fleet.flower_port}"
+def start(fleet):
+    fleet.up = psutil.Process(fleet.start("up").pid)
+    eventually(lambda: fleet.flower("/sync").status_code)
 
 
-@pytest.fixture
-def page(browser, origin):
+@contextmanager
+def opened(browser, fleet, login=OPERATOR, **options):
     """Whatever a test does, the page must raise no error, show no alert, and ask no other site."""
-    page = browser.new_page(http_credentials=CREDENTIALS, viewport={"width": 1280, "height": 720})
-    asked, complaints = [], []
-    page.on("request", lambda request: asked.append(request.url))
-    page.on("pageerror", lambda error: complaints.append(error))
-    page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else complaints.append(dialog))
-    page.goto(f"{origin}/sync/")
-    yield page
-    page.close()
+    origin = f"http://127.0.0.1:{fleet.flower_port}"
+    with closing(browser.new_context(http_credentials=login, base_url=origin, **options)) as context:
+        page, asked, complaints = context.new_page(), [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("dialog", lambda dialog: complaints.append(dialog))
+        page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
+        page.goto("/sync/")
+        yield page
     assert complaints == []
     assert [url for url in asked if not url.startswith(origin)] == []
 
 
-@pytest.fixture
-def refused_service(fleet):
-    mesos = fleet.clusters[1]
-    fleet.storage.fault = lambda each: each.method == "PUT" and "/service/" in each.path and storage_refusal()
-    mesos.save("service/game/lobby", samples.companions("game", "lobby")["service"])
-    yield
-    fleet.storage.fault = None
-    mesos.delete("service/game/lobby")
+@pytest.fixture(scope="module")
+def shared_page(browser, fleet):
+    with opened(browser, fleet) as page:
+        yield page
 
 
 @pytest.fixture
-def held_deletions(fleet):
-    mesos = fleet.clusters[0]
-    for number in range(14):
-        fleet.storage.put(mesos.id, "taskgroup", f"shop/{samples.taskgroup_id('shop', 'old', number)}", {})
-    mesos.reconcile()
+def page(shared_page):
+    visit(shared_page, "")
+    for report in reversed(shared_page.locator(".report .close").all()):
+        report.dispatch_event("click")
+    return shared_page
 
 
-@pytest.mark.parametrize("path", ["/sync", "/sync/state", "/api/tasks"])
-def test_nothing_is_served_without_a_login(fleet, path):
-    assert fleet.flower(path).status_code == 401
+def visit(page, view):
+    page.goto(f"/sync#/{view}")
+    expect(page.locator("main")).to_have_attribute("data-key", view.partition("?")[0])
+    expect(page.locator("main .loading")).to_have_count(0)
 
 
-def test_a_healthy_fleet_is_called_so_and_plotted(page):
-    expect(page.locator("#health")).to_have_text("Healthy")
-    expect(page.locator("#plot path")).to_have_count(2)
+def act(page, title, reason=""):
+    page.get_by_role("button", name=title, exact=True).click()
+    page.get_by_label("Reason").fill(reason)
+    page.keyboard.press("Enter")
+    return page.locator(".report", has_text=title)
 
 
-def test_a_refused_record_is_shown_with_its_reason(refused_service, page):
-    expect(page.locator("#problems")).to_contain_text("service/game/lobby failed")
-    expect(page.locator("#failed")).to_contain_text("refused with code")
+def api(fleet, route, **parameters):
+    return fleet.flower(f"/sync/api/{route}", params=parameters, auth=LOGIN)
 
 
-def test_markup_in_a_name_stays_text(fleet, page):
-    fleet.clusters[0].save(f"secret/shop/{MARKUP}", b"{")
-    expect(page.locator("#failed")).to_contain_text(MARKUP)
-    assert page.locator("img").count() == 0
-    fleet.clusters[0].delete("secret")
+def control(fleet, command, pool, **parameters):
+    def worker():
+        known = fleet.flower("/api/workers?refresh=1", auth=LOGIN).json()
+        return next((name for name in known if name.startswith(pool)), None)
+
+    if pool not in (workers := vars(fleet).setdefault("workers", {})):
+        workers[pool] = eventually(worker)
+    return fleet.flower(f"/api/worker/{command}/{workers[pool]}", method="POST", params=parameters, auth=LOGIN)
 
 
-def test_held_deletions_are_reviewed_and_approved(fleet, held_deletions, page):
-    expect(page.locator("#held-count")).to_have_text("14")
-    if file := os.getenv("SCREENSHOT"):
-        page.screenshot(path=file, full_page=True)
-    page.get_by_text("review 14").click()
-    expect(page.locator("#held li")).to_have_count(14)
-    page.get_by_role("button", name="Approve 14 deletions").click()
-    becomes(lambda: len(fleet.clusters[0].stored()), 20)
-    expect(page.locator("#health")).to_have_text("Healthy")
+def expect_healthy(page):
+    expect(page.locator("h1")).to_have_text("All clusters are healthy")
 
 
-def test_a_target_is_paused_and_resumed(page):
-    row = page.locator("#targets tbody tr").first
-    for label, state in (("Pause", "paused"), ("Resume", "synced")):
-        row.get_by_role("button", name=label).click()
-        expect(row).to_contain_text(state)
+def expect_nothing_current(page, why):
+    expect(page.get_by_role("alert")).to_contain_text(why)
+    expect(page.locator("h1")).to_have_text("The fleet's state is unknown")
+    expect(page.locator("main .good")).to_have_count(0)
+    expect(page).to_have_title("Unknown · bcs-sync")
 
 
-def test_an_action_is_recorded_with_the_login_and_the_reason(fleet, page):
-    page.get_by_label("Reason").fill(MARKUP)
-    page.locator("#targets tbody tr").first.get_by_role("button", name="Retry").click()
-    [entry] = eventually(lambda: json.loads(fleet.run("audit", "--action", "retry", "--json").stdout))
-    assert (entry["actor"], entry["origin"], entry["reason"]) == ("ops", "page from 127.0.0.1", MARKUP)
-    expect(page.get_by_label("Reason")).to_be_empty()
+class TestAHealthyFleet:
+    def test_is_called_so_and_plotted(self, page):
+        expect_healthy(page)
+        expect(page.locator("#freshness path, #backlog path")).to_have_count(4)
+
+    def test_the_filter_is_part_of_the_address(self, page):
+        page.get_by_label("Filter by cluster").press_sequentially("30002 cmdb")
+        expect(page).to_have_url(re.compile(r"#/\?filter=30002\+cmdb$"))
+        page.reload()
+        expect(page.locator("#clusters tbody a")).to_have_text([GAME])
+
+    @pytest.mark.parametrize(
+        ("text", "by"),
+        [
+            ("1.WEB.shop", "name"),
+            (f"shop/{WEB_1}", "name"),
+            (f"taskgroup/shop/{WEB_1}", "name"),
+            ("198.51.100.2", "ip"),
+            ("node-1", "node"),
+            ("192.0.2.2", "node"),
+            ("web:1.4.0", "image"),
+        ],
+    )
+    def test_search_takes_a_name_an_ip_a_node_or_an_image(self, fleet, text, by):
+        def found():
+            matches = api(fleet, "search", q=text).json()["matches"]
+            return {each["by"] for each in matches if any(span["name"] == WEB_1 for span in each["spans"])}
+
+        becomes(found, {by})
+
+    def test_search_leads_to_an_objects_way_and_timeline(self, page):
+        page.keyboard.press("/")
+        page.keyboard.type("198.51.100.2\n")
+        expect(page.locator("#by-ip tbody tr")).to_have_count(2)
+        page.get_by_role("link", name=WEB_1).click()
+        expect(page.locator("#way h3")).to_contain_text(["Source", "Ledger", "storage in sync", "cmdb in sync"])
+        expect(page.locator("#timeline")).to_contain_text("Node node-1")
+
+    def test_an_unknown_cluster_gets_the_nearest_name(self, page):
+        visit(page, "clusters/BCS-MESOS-3001")
+        expect(page.locator(".notice")).to_contain_text(SHOP)
+
+    def test_a_repair_is_named_and_followed_into_flower_and_back(self, fleet, page):
+        fleet.storage.delete(SHOP, "taskgroup", f"shop/{WEB_1}")
+        visit(page, f"clusters/{SHOP}")
+        report = act(page, f"Reconcile {SHOP} storage")
+        expect(report).to_contain_text(f"create taskgroup/shop/{WEB_1}")
+        report.get_by_role("link", name="Task in Flower").click()
+        expect(page.locator("#task-page")).to_contain_text("bcs.reconcile")
+        page.get_by_role("link", name="← bcs-sync").click()
+        expect(page.locator("#reconciliations .events > li").first).to_contain_text(f"create taskgroup/shop/{WEB_1}")
+
+    def test_the_focus_stays_on_a_button_through_its_action_and_refreshes(self, page):
+        visit(page, f"clusters/{GAME}")
+        page.get_by_role("button", name=f"Pause {GAME} cmdb").focus()
+        for following in ("Resume", "Pause"):
+            page.keyboard.press("Enter")
+            expect(page.get_by_label("Reason")).to_be_focused()
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("button", name=f"{following} {GAME} cmdb", exact=True)).to_be_focused()
+
+    def test_the_focus_follows_a_row_that_moves(self, fleet, page):
+        link = page.locator("#clusters").get_by_role("link", name=GAME)
+        link.focus()
+        for action, order in (("pause", [GAME, SHOP]), ("resume", [SHOP, GAME])):
+            fleet.flower(f"/sync/api/{action}", method="POST", json={"cluster": GAME}, auth=LOGIN)
+            expect(page.locator("#clusters tbody a")).to_have_text(order)
+            expect(link).to_be_focused()
+
+    def test_a_form_on_another_site_cannot_use_the_browsers_login(self, fleet, browser):
+        origin = f"http://127.0.0.1:{fleet.flower_port}"
+        with closing(browser.new_page(http_credentials=OPERATOR)) as page, Server(lambda _: Response(b"")) as elsewhere:
+            page.goto(f"{origin}/sync/api/pulse")
+            for path in ("api/task/async-apply/bcs.pause", "sync/api/pause"):
+                page.goto(elsewhere.url)
+                form = f'<form method=post action="{origin}/{path}"><button>Go</button></form>'
+                page.evaluate("form => document.body.innerHTML = form", form)
+                with page.expect_navigation() as sent:
+                    page.get_by_role("button").click()
+                assert sent.value.status == 403
 
 
-def test_the_read_only_login_sees_the_fleet_and_no_button(browser, origin):
-    with closing(browser.new_page(http_credentials=VIEWER)) as page:
-        page.goto(f"{origin}/sync")
-        expect(page.locator("#targets tbody tr")).to_have_count(4)
-        expect(page.get_by_text("This login can only look")).to_be_visible()
-        expect(page.get_by_role("button")).to_have_count(0)
+class TestTheRoutes:
+    @pytest.mark.parametrize(
+        "path", ["sync", "sync/state", "sync/api/pulse", "sync/api/overview", "sync/api/audit", "api/tasks"]
+    )
+    def test_nothing_is_served_without_a_login_and_the_refusal_says_where_it_is(self, fleet, path):
+        answer = fleet.flower(f"/{path}")
+        assert (answer.status_code, "flower-login in state_dir" in answer.text) == (401, True)
+
+    @pytest.mark.parametrize(("login", "status"), [(None, 401), (tuple(VIEWER.values()), 403)])
+    def test_only_an_operator_may_pause(self, fleet, login, status):
+        assert fleet.flower("/sync/api/pause", method="POST", json={}, auth=login).status_code == status
+
+    @pytest.mark.parametrize(
+        ("route", "parameters", "error"),
+        [
+            ("cluster", {}, "the parameter cluster is missing"),
+            ("diff", {"clutser": SHOP}, "did you mean cluster?"),
+            ("timeline", {"cluster": SHOP, "key": "taskgroup"}, "name one object"),
+            ("audit", {"last": "-1"}, "last: expected a number"),
+            ("audit", {"action": "pasue"}, "did you mean pause?"),
+            ("search", {"q": "web", "at": "noon"}, "at: expected a time"),
+            ("search", {"q": "a\u202eb"}, "cannot be printed"),
+        ],
+    )
+    def test_a_bad_parameter_is_named(self, fleet, route, parameters, error):
+        answer = api(fleet, route, **parameters)
+        assert (answer.status_code, error in answer.json()["error"]) == (400, True), answer.text
+
+    @pytest.mark.parametrize(
+        "sent", [{}, {"json": [SHOP]}, {"json": {"clutser": SHOP}}, {"json": {}, "params": {"cluster": SHOP}}]
+    )
+    def test_a_pause_that_is_asked_for_wrongly_pauses_nothing(self, fleet, sent):
+        assert fleet.flower("/sync/api/pause", method="POST", auth=LOGIN, **sent).status_code == 400
+        assert '"paused": true' not in fleet.flower("/sync/state", auth=LOGIN).text
+
+    def test_the_first_releases_route_keeps_its_fields(self, fleet):
+        state = fleet.flower("/sync/state", auth=LOGIN).json()
+        assert state.keys() >= {
+            "healthy",
+            "problems",
+            "notes",
+            "clusters",
+            "failed",
+            "held",
+            "plot_seconds",
+            "read_only",
+        }
+        assert state["lag"][-1][1].keys() == {"storage", "cmdb"}
 
 
-def test_a_form_on_another_site_cannot_use_the_browsers_login(fleet, browser, origin):
-    page = browser.new_page(http_credentials=CREDENTIALS)
-    page.goto(f"{origin}/sync/")
-    form = f'<form method=post action="{origin}/api/task/async-apply/bcs.pause"><button>Go</button></form>'
-    with closing(page), Server(lambda _: Response(b"")) as elsewhere:
-        page.goto(elsewhere.url)
-        page.evaluate("form => document.body.innerHTML = form", form)
-        with page.expect_response("**/bcs.pause") as sent:
-            page.get_by_role("button").click()
-        assert sent.value.status == 403
-    assert "paused" not in fleet.run("status", expect=None).stdout
+class TestAFleetInTrouble:
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def trouble(cls, fleet):
+        """Both clusters have a refused record. The shop also has held deletions, and an unreadable object."""
+        shop = fleet.clusters[0]
+        fleet.storage.fault = lambda each: each.method == "PUT" and "/service/" in each.path and storage_refusal()
+        for cluster in fleet.clusters:
+            cluster.save("service/shop/web", samples.companions("shop", "web")["service"])
+        shop.save(f"secret/shop/{HOSTILE}", b"{")
+        for place in SURPLUS:
+            fleet.storage.put(SHOP, "taskgroup", place, {})
+        shop.run("reconcile", "--reason", HOSTILE)
+        yield
+        fleet.storage.fault = None
+        shop.delete("secret")
+        for cluster in fleet.clusters:
+            cluster.delete("service/shop/web")
+
+    def test_problems_are_grouped_by_cause(self, page):
+        expect(page.locator("h1")).to_have_text("2 problems affect 2 of 2 clusters")
+        expect(page.locator("#problems h3")).to_have_text(["Objects failing storage", "Deletions held storage"])
+
+    def test_a_command_is_shown_without_its_backticks(self, page):
+        expect(page.locator("#problems code", has_text="--at-most 14")).to_be_visible()
+        expect(page.locator("#problems")).not_to_contain_text("`")
+
+    def test_a_cluster_shows_its_kinds_and_why_a_record_fails(self, page):
+        page.locator("#clusters").get_by_role("link", name=SHOP).click()
+        expect(page.locator("#kinds li").first).to_have_text("taskgroup20")
+        expect(page.locator("#failed tr", has_text="service/shop/web")).to_contain_text("refused with code")
+
+    def test_the_diff_names_each_record(self, page):
+        visit(page, f"clusters/{SHOP}/diff")
+        expect(page.locator("#differences .badges > *")).to_have_text(["create 1", "delete 14"])
+        expect(page.locator("#differences")).to_contain_text(SURPLUS[0])
+
+    def test_a_hostile_name_stays_text_and_has_an_address(self, page):
+        visit(page, f"clusters/{SHOP}")
+        page.locator("#failed").get_by_role("link", name="<img").click()
+        page.reload()
+        expect(page.locator("h1")).to_have_text(f"shop/{HOSTILE}")
+        expect(page.locator("#way")).to_contain_text("unconvertible")
+        expect(page.locator("#timeline")).to_contain_text("created")
+        assert re.fullmatch(r"[\w%/#:.-]+", page.url, re.ASCII)
+        visit(page, f"search?q={quote(HOSTILE)}")
+        expect(page.locator("#by-name tbody tr")).to_have_count(1)
+        visit(page, "audit")
+        expect(page.locator("#entries")).to_contain_text(HOSTILE)
+
+    def test_a_reconciliation_that_leaves_something_undone_is_not_green(self, page):
+        visit(page, f"clusters/{SHOP}")
+        report = act(page, f"Reconcile {SHOP} storage")
+        expect(report).to_contain_text(re.compile("14 deletions held.*1 unreadable"))
+        expect(report).to_have_attribute("data-tone", "warn")
+
+    def test_the_read_only_login_sees_everything_and_no_button(self, browser, fleet):
+        with opened(browser, fleet, VIEWER) as page:
+            expect(page.get_by_text("Read-only")).to_be_visible()
+            for view in ("", f"clusters/{SHOP}", f"clusters/{SHOP}/objects/service/shop/web"):
+                visit(page, view)
+                expect(page.locator("main")).to_contain_text("failing")
+                expect(page.locator("button")).to_have_count(0)
+
+    @pytest.mark.parametrize(
+        "options",
+        [
+            {"locale": "en-GB", "color_scheme": "light"},
+            {"locale": "zh-CN", "color_scheme": "dark", "viewport": {"width": 360, "height": 740}},
+        ],
+        ids=["English, light, on a desk", "Chinese, dark, on a phone"],
+    )
+    def test_every_view_is_accessible_and_fits(self, browser, fleet, options):
+        def faults():
+            found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+            is_too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
+            return [(each["id"], each["nodes"][0]["html"]) for each in found], is_too_wide
+
+        shop = f"clusters/{SHOP}"
+        views = ["", "audit", "search?q=node-1", f"{shop}/diff", f"{shop}/objects/secret"]
+        with opened(browser, fleet, **options) as page:
+            page.evaluate(AXE_SCRIPT)
+            for view in [*views, f"{shop}/objects/service/shop/web", shop]:
+                visit(page, view)
+                assert faults() == ([], False), view
+            page.locator("#held button").click()
+            expect(page.get_by_role("dialog")).to_be_visible()
+            assert faults() == ([], False)
+
+    def test_the_language_follows_the_browser_until_one_is_chosen(self, browser, fleet):
+        with opened(browser, fleet, locale="zh-CN") as page:
+            expect(page.locator("#problems h3").last).to_have_text("删除被拦截 storage")
+            page.get_by_label("Language").select_option("English")
+            page.reload()
+            expect(page.locator("#problems h3").last).to_have_text("Deletions held storage")
+
+    def test_an_approval_names_all_that_will_go_and_needs_a_reason(self, fleet, page):
+        visit(page, f"clusters/{SHOP}")
+        page.get_by_role("button", name=f"Approve {SHOP} storage").click()
+        expect(page.locator("dialog li")).to_have_text(sorted(f"taskgroup/{place}" for place in SURPLUS))
+        page.get_by_role("button", name="Delete 14 records").click()
+        page.locator("dialog input:invalid").fill("left by the old scheduler")
+        page.get_by_role("button", name="Delete 14 records").click()
+        becomes(lambda: len(fleet.clusters[0].stored()), 20)
+        [entry] = eventually(lambda: api(fleet, "audit", action="approve").json()["entries"])
+        assert (entry["actor"], entry["origin"]) == ("ops", "page from 127.0.0.1")
+        assert entry["reason"] == "left by the old scheduler"
+
+
+class TestFlower:
+    def test_a_reconciliation_that_failed_is_a_failure_and_its_message_goes(self, fleet, browser):
+        fleet.storage.fault = lambda each: each.method == "GET" and GAME in each.path and storage_refusal()
+        try:
+            with opened(browser, fleet) as page:
+                page.clock.install()
+                visit(page, f"clusters/{GAME}")
+                report = act(page, f"Reconcile {GAME} storage")
+                expect(report).to_have_attribute("data-tone", "bad")
+                task = report.get_by_role("link").get_attribute("href").rpartition("/")[2]
+                page.mouse.move(0, 0)
+                page.clock.fast_forward(31_000)
+                expect(report).to_have_count(0, timeout=10_000)
+        finally:
+            fleet.storage.fault = None
+            fleet.clusters[1].run("reconcile")
+        info = fleet.flower(f"/api/task/info/{task}", auth=LOGIN).json()
+        assert (info["state"], f"{GAME} storage: " in info["exception"]) == ("FAILURE", True)
+
+    @pytest.mark.parametrize("command", ["grow", "shrink", "restart"])
+    def test_a_pool_says_that_its_size_is_fixed(self, fleet, command):
+        assert "start another `bcs-sync worker`" in control(fleet, f"pool/{command}", "cmdb").text
+
+    def test_a_cancelled_consumer_is_the_cause_and_its_messages_are_counted(self, fleet, page):
+        def row():
+            cells = re.search(r"<td>cmdb\.0</td>(.*?)</tr>", fleet.flower("/broker", auth=LOGIN).text, re.DOTALL)[1]
+            *_, ready, consumers = map(int, re.findall(r">(\d+)<", cells))
+            return ready > 0, consumers
+
+        control(fleet, "queue/cancel-consumer", "cmdb", queue="cmdb.0")
+        try:
+            expect(page.locator("#problems li").first).to_contain_text(re.compile("Queue cancelled.*cmdb.0"))
+            fleet.clusters[0].run("resync", "--target", "cmdb", "--no-wait")
+            becomes(row, (True, 0))
+        finally:
+            control(fleet, "queue/add-consumer", "cmdb", queue="cmdb.0")
+        becomes(row, (False, 1))
+        expect_healthy(page)
+
+
+@contextmanager
+def frozen(*processes):
+    try:
+        for process in processes:
+            process.suspend()
+        yield
+    finally:
+        for process in processes:
+            process.resume()
+
+
+class TestAFleetThatIsAway:
+    def test_nothing_looks_current_while_every_role_is_frozen(self, fleet, page):
+        expect_healthy(page)
+        with frozen(fleet.up, *fleet.up.children()):
+            expect_nothing_current(page, "Flower, which serves")
+
+    def test_nothing_looks_current_while_redis_is_frozen(self, fleet, page):
+        expect_healthy(page)
+        with frozen(psutil.Process(ledger_of(fleet).info()["process_id"])):
+            expect_nothing_current(page, "Redis does not answer")
+
+    def test_a_frozen_watcher_shows_before_its_leases_lapse(self, fleet, page):
+        expect_healthy(page)
+        redis, leases = ledger_of(fleet), [f"{prefix_of(cluster)}watcher" for cluster in (SHOP, GAME)]
+        holders = dict(zip(leases, redis.mget(leases), strict=True))
+
+        def shows_silence():
+            for lease, holder in holders.items():  # this moment would else be over before a busy machine sees it
+                redis.set(lease, holder, px=1400)
+            return page.get_by_text("The watchers are silent").count()
+
+        with frozen(psutil.Process(int(re.search(rb":(\d+)/", holders[leases[0]])[1]))):
+            eventually(shows_silence)
+            expect(page.locator("#problems")).to_contain_text("No watcher")
+            expect(page.get_by_role("alert")).to_have_count(0)
+
+    def test_a_pause_needs_no_control_worker_and_outlasts_the_fleet(self, fleet, page):
+        control(fleet, "queue/cancel-consumer", "control", queue="control")
+        expect(page.locator("#problems")).to_contain_text("nobody serves the queue control")
+        report = act(page, "Pause storage in all clusters", "maintenance")
+        expect(report).to_have_attribute("data-tone", "good")
+
+        fleet.stop()
+        expect_nothing_current(page, "Flower, which serves")
+        ledger_of(fleet).flushall()  # as a private Redis is lost
+        start(fleet)
+        expect(page.locator("#targets tbody tr").first).to_contain_text("2 paused")
+        entries = json.loads(fleet.run("audit", "--action", "pause", "--target", "storage", "--json").stdout)
+        assert [entries[-1][name] for name in ("actor", "origin", "reason")] == [
+            "ops",
+            "page from 127.0.0.1",
+            "maintenance",
+        ]

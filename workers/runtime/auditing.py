@@ -2,7 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import click
@@ -21,11 +23,23 @@ _log_once = LogOnce(logging.getLogger(__name__))
 CALLER_HEADER = "bcs_caller"
 _DELIVERY_SECONDS, _RETRY_SECONDS = 1, 3
 
+_acting_for: ContextVar[Caller | None] = ContextVar("acting_for", default=None)
+
+
+@contextmanager
+def acting_for(caller: Caller) -> Iterator[None]:
+    """For a server that runs a task's function itself."""
+    token = _acting_for.set(caller)
+    try:
+        yield
+    finally:
+        _acting_for.reset(token)
+
 
 def current_caller() -> Caller:
     """Of the task that this thread runs. Outside any task, a command is calling the task's function itself."""
     if not current_task:
-        return local_caller(COMMAND)
+        return _acting_for.get() or local_caller(COMMAND)
     request = current_task.request
     if request.called_directly:
         return local_caller("Python")

@@ -12,6 +12,7 @@ from bcs_sync.fleet import liveness
 from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
+from workers.runtime import pool_controls
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
@@ -24,6 +25,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer|workers\.runtime\.consumer")
         # It is sent from the loop that takes tasks, so it ends when that hangs.
         signals.heartbeat_sent.connect(self._show_life, weak=False)
+        pool_controls.install()
         super().start()
 
     def ensure_connected(self, conn: Any) -> Any:

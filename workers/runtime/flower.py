@@ -3,20 +3,21 @@
 import gc
 from typing import Any
 
-from flower import app, urls
+from flower import app, events, urls
 from flower.options import options
 from tornado.ioloop import PeriodicCallback
 
 from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.settings import Settings
 from workers import shared
-from workers.runtime import flower_logins
-from workers.runtime.flower_events import Events
+from workers.runtime import flower_logins, flower_pages
+from workers.runtime.flower_events import Events, State
 
 
 def configure(settings: Settings) -> None:
-    app.Events = Events  # Flower 2.2 has no option for this class
+    app.Events, events.EventsState = Events, State  # Flower 2.2 has no option for these classes
     flower_logins.install()
+    flower_pages.install()
     options.address, options.port = settings.flower.listen
     options.basic_auth = flower_logins.logins(settings)
     # Its default of 100,000 remembered tasks takes hundreds of megabytes.

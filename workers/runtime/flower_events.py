@@ -1,4 +1,7 @@
-"""Flower 2.2's receiver of events, with a bounded backlog and a short pause after losing Redis."""
+"""Flower 2.2's receiver of events, with a bounded backlog and a short pause after losing Redis.
+
+Routine tasks come by the thousand. None of them takes the place of an operator's task, in the backlog or in the list.
+"""
 
 import logging
 import threading
@@ -8,6 +11,7 @@ from typing import Any
 from celery.events import EventReceiver
 from flower import events
 
+from bcs_sync.fleet import task_names
 from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
@@ -16,6 +20,10 @@ _log_once = LogOnce(logging.getLogger(__name__))
 
 _BACKLOG = 2000
 _MASTER_CHECK_SECONDS = 2
+_OPERATORS_TASKS_KEPT = 200
+
+# The ids of the newest, from old to new. Only the receiver's thread writes.
+_operators_tasks: dict[str, None] = {}
 
 
 class _Receiver(EventReceiver):  # type: ignore[misc]
@@ -28,12 +36,32 @@ class _Receiver(EventReceiver):  # type: ignore[misc]
             self.channel.client.unlink("bcs:nothing")
 
 
+class State(events.EventsState):  # type: ignore[misc]
+    def _eviction_candidate(self, task_id: str) -> str | None:
+        for _ in range(_OPERATORS_TASKS_KEPT):
+            if (oldest := super()._eviction_candidate(task_id)) not in _operators_tasks:
+                break
+            self.tasks[oldest]  # reading it makes it the newest
+        return super()._eviction_candidate(task_id)  # type: ignore[no-any-return]
+
+
+def _is_an_operators(event: Any) -> bool:
+    """Only a task's first event has its name."""
+    if event.get("name") in task_names.OPERATORS_TASKS and "'scheduled': True" not in str(event.get("kwargs")):
+        _operators_tasks[event["uuid"]] = None
+        if len(_operators_tasks) > _OPERATORS_TASKS_KEPT:
+            del _operators_tasks[next(iter(_operators_tasks))]
+    return event.get("uuid") in _operators_tasks
+
+
 class Events(events.Events):  # type: ignore[misc]
     _room = threading.Semaphore(_BACKLOG)
 
     def on_event(self, event: Any) -> None:
+        if _is_an_operators(event):
+            super().on_event(event)
         # Dropped rather than awaited, or the backlog would grow in Redis instead.
-        if self._room.acquire(blocking=False):
+        elif self._room.acquire(blocking=False):
             super().on_event(event)
             self.io_loop.add_callback(self._room.release)
 

@@ -36,6 +36,14 @@ def is_read_only(handler: Any) -> bool:
     return bool(known) and _login(handler) not in (each for each in known if not isinstance(each, _ReadOnlyLogin))
 
 
+def caller_of(handler: Any) -> Caller:
+    request, user = handler.request, handler.current_user
+    if not isinstance(user, str):  # as it is under OAuth
+        user = _login(handler).partition(":")[0] if handler.application.options.basic_auth else "unknown"
+    means = "page" if _PAGE_HEADER in request.headers else "Flower's API"
+    return Caller(user, f"{means} from {request.remote_ip}")
+
+
 def _login(handler: Any) -> str:
     """Flower has checked it by now."""
     return b64decode(handler.request.headers["Authorization"].split()[1].encode()).decode()
@@ -53,11 +61,7 @@ def _current_user(handler: Any) -> Any:
 
 def _task_arguments(handler: Any) -> tuple[Any, Any, dict[str, Any]]:
     args, kwargs, options = _flowers_task_arguments(handler)
-    request, user = handler.request, handler.current_user
-    if not isinstance(user, str):  # as it is under OAuth
-        user = _login(handler).partition(":")[0] if handler.application.options.basic_auth else "unknown"
-    means = "page" if _PAGE_HEADER in request.headers else "Flower's API"
     if not isinstance(headers := options.get("headers") or {}, dict):
         raise HTTPError(400, "headers must be an object")
-    options["headers"] = headers | {CALLER_HEADER: Caller(user, f"{means} from {request.remote_ip}")}
+    options["headers"] = headers | {CALLER_HEADER: caller_of(handler)}
     return args, kwargs, options

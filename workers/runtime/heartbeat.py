@@ -14,6 +14,7 @@ from workers import shared
 class Heartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
     def start(self, worker: Any) -> None:
         self._presence = presence.Presence("worker", worker.hostname, worker.app.amqp.queues.consume_from)
+        self._queues = worker.app.amqp.queues
         self._stopped = threading.Event()
         threading.Thread(target=self._repeat, daemon=True).start()
 
@@ -26,5 +27,6 @@ class Heartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
     def _repeat(self) -> None:
         while not self._stopped.is_set():
             with suppress(RedisError):
+                self._presence.consume(self._queues.consume_from.copy())  # Flower can cancel and add them
                 self._presence.announce(shared.settings())
             self._stopped.wait(presence.INTERVAL)

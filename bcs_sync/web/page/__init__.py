@@ -1,1 +1,1 @@
-"""The page at /sync, which Flower serves behind its own login. Its buttons call Flower's task API."""
+"""The console at /sync, which Flower serves behind its own login."""

@@ -1,42 +1,186 @@
-"""Adds the page's routes to Flower's."""
+"""Adds the console's routes to Flower's. docs/console.md describes them."""
 
+import asyncio
+import gzip
+import inspect
+import json
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.resources import files
-from mimetypes import guess_type
+from pathlib import PurePath
+from typing import Any
 
 from flower.views import BaseHandler
 from tornado.ioloop import IOLoop
-from tornado.web import authenticated
+from tornado.web import HTTPError, authenticated
 
+from bcs_sync.errors import SyncError
+from bcs_sync.model.words import suggestion
+from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import LiveScope
-from bcs_sync.web.page.state import PageState
+from bcs_sync.report.status import Json
+from bcs_sync.web.page import answers
+from bcs_sync.web.page.lookout import Lookout
+from bcs_sync.web.page.search import search
+from bcs_sync.web.page.sharing import SharedWork
+from bcs_sync.web.page.state import read_state
+from workers import operations
+from workers.runtime.auditing import acting_for
 from workers.runtime.flower import add_route
-from workers.runtime.flower_logins import is_read_only
+from workers.runtime.flower_logins import caller_of, is_read_only
+from workers.runtime.flower_pages import link_to_console
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+# How long the first request after a quiet time waits for fresh facts, before it takes the last ones.
+_PATIENCE_SECONDS, _FIRST_LOOK_SECONDS = 0.4, 8
+
+_OF_CLUSTERS = SharedWork(threads=2, keeps_answers=True)
+_LOOKUPS = SharedWork(threads=3)
+_OF_SOURCES = SharedWork(threads=2)  # each holds a source's objects in memory
+_QUESTIONS: dict[str, tuple[Callable[..., Json], SharedWork]] = {
+    "cluster": (answers.cluster, _OF_CLUSTERS),
+    "held": (answers.held, _LOOKUPS),
+    "objects": (answers.objects, _LOOKUPS),
+    "timeline": (answers.timeline, _LOOKUPS),
+    "audit": (answers.audit, _LOOKUPS),
+    "search": (search, _LOOKUPS),
+    "diff": (answers.diff, _OF_SOURCES),
+    "explain": (answers.explain, _OF_SOURCES),
+}
+# Run here, as the commands do: stopping writes must not depend on a free control worker.
+_ACTIONS: dict[str, Callable[..., list[Json]]] = {
+    "pause": operations.pause,
+    "resume": operations.resume,
+    "trust": operations.trust,
+}
 
 
 def install(scope: LiveScope) -> None:
-    state = PageState(scope)
-    state.start_sampling()
-    add_route(r"/sync(?:/(page\.js|page\.css|state)?)?", type("Page", (_Page,), {"state": state}))
+    _Handler.scope, _Handler.lookout = scope, Lookout(scope)
+    _Handler.lookout.start()
+    link_to_console()
+    add_route(r"/sync(?:/([\w-]+\.(?:js|css|svg))?)?", _File)
+    add_route(r"/sync/state", _State)
+    add_route(r"/sync/api/pulse", _Pulse)
+    add_route(r"/sync/api/overview", _Overview)
+    add_route(rf"/sync/api/({'|'.join(_QUESTIONS)})", _Question)
+    add_route(rf"/sync/api/({'|'.join(_ACTIONS)})", _Action)
 
 
-class _Page(BaseHandler):  # type: ignore[misc]
-    state: PageState
+class _Handler(BaseHandler):  # type: ignore[misc]
+    scope: LiveScope
+    lookout: Lookout
 
-    @authenticated
-    async def get(self, part: str | None) -> None:
+    def prepare(self) -> None:
         self.set_header("Content-Security-Policy", _POLICY)
         self.set_header("Cache-Control", "no-store")
-        if part == "state":
-            read_only = is_read_only(self)
-            self.write(await IOLoop.current().run_in_executor(None, self.state.read) | {"read_only": read_only})
-        elif self.request.path.endswith("/"):
+
+    def refuse(self, error: SyncError, status: int = 400) -> None:
+        self.set_status(status)
+        self.write({"error": str(error)})
+
+
+class _File(_Handler):
+    @authenticated
+    def get(self, name: str | None) -> None:
+        file = files(__package__) / "static" / (name := name or "page.html")
+        if self.request.path.endswith("/"):
             self.redirect("../sync")  # its links are relative, so that it also works under a prefix
+        elif not file.is_file():
+            raise HTTPError(404)
         else:
-            name = part or "page.html"
-            self.set_header("Content-Type", f"{guess_type(name)[0]}; charset=utf-8")
-            self.write(files(__package__).joinpath(name).read_bytes())
+            self.set_header("Cache-Control", "private, no-cache")
+            self.set_header("Content-Type", f"{_TYPES[PurePath(name).suffix]}; charset=utf-8")
+            self.write(file.read_bytes())
+
+
+class _State(_Handler):
+    @authenticated
+    async def get(self) -> None:
+        state = await _LOOKUPS.run("state", partial(read_state, self.scope(), self.lookout.trends))
+        self.write(state | {"read_only": is_read_only(self)})
+
+
+class _Pulse(_Handler):
+    @authenticated
+    async def get(self) -> None:
+        self.lookout.note_request()
+        await _until(self.lookout.has_pulse, _PATIENCE_SECONDS)
+        self.write(self.lookout.pulse() | {"read_only": is_read_only(self)})
+
+
+class _Overview(_Handler):
+    @authenticated
+    async def get(self) -> None:
+        lookout = self.lookout
+        lookout.note_request()
+        await _until(lookout.has_look, _PATIENCE_SECONDS if lookout.look.number else _FIRST_LOOK_SECONDS)
+        if not (body := lookout.look.overview):
+            self.refuse(SyncError("the first look at the fleet has not finished; see Flower's log"), 503)
+            return
+        self.set_header("Content-Type", "application/json; charset=UTF-8")
+        if takes_gzip := "gzip" in self.request.headers.get("Accept-Encoding", ""):
+            self.set_header("Content-Encoding", "gzip")
+        self.write(body if takes_gzip else gzip.decompress(body))
+
+
+class _Question(_Handler):
+    @authenticated
+    async def get(self, name: str) -> None:
+        (answer, work), settings = _QUESTIONS[name], self.scope().settings
+        values = {key: self.get_query_argument(key) for key in sorted(self.request.query_arguments)}
+        try:
+            given = _checked(answer, values)
+            with naming_redis_errors(settings):
+                self.write(await work.run((name, *given.items()), partial(answer, settings, **given)))
+        except SyncError as error:
+            self.refuse(error)
+
+
+class _Action(_Handler):
+    @authenticated
+    async def post(self, name: str) -> None:
+        caller = caller_of(self)
+
+        def act() -> Json:
+            with acting_for(caller):
+                return {"outcomes": _ACTIONS[name](**_keywords(self.request.body))}
+
+        try:
+            if self.request.query_arguments:  # or a pause that was meant for one cluster would stop them all
+                raise SyncError("give the arguments in the body, as a JSON object")
+            self.write(await IOLoop.current().run_in_executor(None, act))
+        except SyncError as error:
+            self.refuse(error)
+        _OF_CLUSTERS.forget()
+        self.lookout.note_change()
+
+
+def _checked(answer: Callable[..., Json], values: Mapping[str, str]) -> dict[str, str]:
+    """An empty value counts as none."""
+    parameters = {name: each for name, each in inspect.signature(answer).parameters.items() if name != "settings"}
+    if unknown := [name for name in values if name not in parameters]:
+        raise SyncError(f"unknown parameter {unknown[0]!r}; {suggestion(unknown[0], list(parameters))}")
+    if missing := [name for name, each in parameters.items() if each.default is each.empty and not values.get(name)]:
+        raise SyncError(f"the parameter {missing[0]} is missing")
+    return {name: value for name, value in values.items() if value}
+
+
+def _keywords(body: bytes) -> dict[str, Any]:
+    try:
+        if isinstance(keywords := json.loads(body), dict):
+            return keywords
+    except ValueError:
+        pass
+    raise SyncError('the body must be a JSON object, such as {"cluster": "BCS-K8S-40001"}')
+
+
+async def _until(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)

@@ -1,0 +1,115 @@
+"""What the JSON routes answer. Each function's keywords are its route's parameters."""
+
+from collections import Counter
+from contextlib import suppress
+from heapq import nsmallest
+from itertools import islice
+
+from bcs_sync.errors import SyncError
+from bcs_sync.history.queries import Question
+from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.model.audit import ACTIONS, Query
+from bcs_sync.model.keys import kind_of
+from bcs_sync.model.selection import Selection
+from bcs_sync.model.times import parse_time
+from bcs_sync.model.words import suggestion
+from bcs_sync.report import history, reconciliations
+from bcs_sync.report.audit import read_audit, unknown_names
+from bcs_sync.report.comparison import compare
+from bcs_sync.report.explanation import explanations
+from bcs_sync.report.failures import failures
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import Json, report
+from bcs_sync.settings import Settings
+
+FAILURES_SHOWN, NAMES_SHOWN = 100, 500
+_MOST_AUDIT_ENTRIES = 10_000
+
+
+def cluster(settings: Settings, *, cluster: str) -> Json:
+    scope, ledger = Scope(settings, cluster), _ledger(settings, cluster)
+    found: Json = report(scope) | {"kinds": {}, "failed": [], "held": [], "reconciliations": []}
+    found["identity"] = {"trusted": None, "answering": None}
+    with suppress(SyncError), naming_redis_errors(settings):  # the report names it
+        source = ledger.source()
+        found["identity"] = {"trusted": source.identity, "answering": source.answering}
+        found["kinds"] = dict(sorted(Counter(map(kind_of, ledger.keys())).items()))
+        found["failed"] = list(islice(failures(settings, scope.live_pairs(), sample=True), FAILURES_SHOWN))
+        found["held"] = held_deletions(scope, NAMES_SHOWN)
+        found["reconciliations"] = reconciliations.recent(scope)
+    return found
+
+
+def held(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
+    return {"held": held_deletions(Scope(settings, cluster, target), None)}
+
+
+def held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
+    found = []
+    for each, target in scope.live_pairs():
+        ledger = Inspector(scope.settings, each.id)
+        if keys := ledger.held(target):
+            named = nsmallest(most_names or len(keys), keys)
+            replaced = sorted(ledger.held_replacements(target).intersection(named))
+            found.append(
+                {"cluster": each.id, "target": target, "count": len(keys), "keys": named, "replacements": replaced}
+            )
+    return found
+
+
+def objects(settings: Settings, *, cluster: str, kind: str, filter: str = "") -> Json:
+    of_kind = (key for key in _ledger(settings, cluster).keys() if kind_of(key).lower() == kind.lower())  # noqa: SIM118
+    keys = [key for key in of_kind if filter.lower() in key.partition("/")[2].lower()]
+    return {"count": len(keys), "keys": nsmallest(NAMES_SHOWN, keys)}
+
+
+def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
+    found = compare(Scope(settings, cluster, target))
+    counts = Counter(each["action"] for each in found.differences)
+    return {
+        "counts": {action: counts[action] for action in ("create", "update", "delete")},
+        "differences": found.differences[:NAMES_SHOWN],
+        "skipped": found.skipped[:FAILURES_SHOWN],
+        "notes": found.notes,
+        "errors": found.errors,
+    }
+
+
+def explain(settings: Settings, *, cluster: str, key: str) -> Json:
+    return explanations(Scope(settings, cluster), Selection.parse(key))[0]
+
+
+def timeline(settings: Settings, *, cluster: str, key: str) -> Json:
+    objects = Selection.parse(key)
+    objects.as_key()  # it must name one
+    answer = history.ask(settings, Question(objects, cluster), limit=NAMES_SHOWN)
+    # That a history has a beginning is no news.
+    gaps = [gap for gap in answer.gaps if gap["from"] or not gap["until"]]
+    return {"spans": answer.spans, "gaps": gaps, "warnings": answer.warnings}
+
+
+def audit(
+    settings: Settings,
+    *,
+    cluster: str | None = None,
+    target: str | None = None,
+    action: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    last: str = "100",
+) -> Json:
+    if not (last.isascii() and last.isdigit() and len(last) < 9 and 0 < int(last) <= _MOST_AUDIT_ENTRIES):
+        raise SyncError(f"last: expected a number from 1 to {_MOST_AUDIT_ENTRIES:,}, but got {last!r}")
+    start = parse_time(since, "since") if since else None
+    # Times are printed to the millisecond, and an entry's own must find it.
+    end = parse_time(until, "until") + 0.001 if until else None
+    if action not in (None, *ACTIONS):
+        raise SyncError(f"unknown action {action!r}; {suggestion(action or '', list(ACTIONS))}")
+    query = Query(start, end, cluster, target, action, int(last))
+    entries, errors = read_audit(settings, query)
+    return {"entries": entries, "errors": errors, "notes": list(unknown_names(settings, query, entries))}
+
+
+def _ledger(settings: Settings, cluster: str) -> Inspector:
+    return Inspector(settings, Scope(settings, cluster).live_pairs()[0][0].id)

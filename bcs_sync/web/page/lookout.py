@@ -1,0 +1,137 @@
+"""Looks at the fleet for all open pages at once, so that ten of them cost no more than one.
+
+A *look* is a whole `status`, and becomes rarer as clusters become more. The *pulse* is cheap at any size. It tells
+whether the last look still holds, and asks for a new one if not. Each has a thread, since either may hang on Redis.
+"""
+
+import gzip
+import logging
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import orjson
+from redis import RedisError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import presence
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.base import LEASE_SECONDS
+from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.logs import LogOnce, describe_fault
+from bcs_sync.report.scope import LiveScope
+from bcs_sync.report.status import Json, report
+from bcs_sync.web.page.trends import Trends
+
+_log_once = LogOnce(logging.getLogger(__name__))
+
+_PULSE_SECONDS = 0.5
+_CLUSTERS_IN_A_PULSE = 8
+_OPEN_SECONDS = 5  # a page counts as open for this long after it has asked
+# The shortest pause between looks, and the share of a core that they may take.
+_WHEN_CHANGED, _WHEN_OPEN, _WHEN_CLOSED = (0.3, 0.2), (2, 0.03), (10, 0.01)
+
+
+@dataclass(frozen=True)
+class Look:
+    number: int = 0
+    began: float = 0  # by time.monotonic
+    seconds: float = 0
+    cpu_seconds: float = 0
+    overview: bytes = b""  # JSON, gzipped
+    led: list[str] = field(default_factory=list)  # some of the clusters that had a watcher
+
+    def is_outdated(self, pause: float, share: float) -> bool:
+        return not self.number or time.monotonic() - self.began - self.seconds > max(pause, self.cpu_seconds / share)
+
+
+class Lookout:
+    def __init__(self, scope: LiveScope) -> None:
+        self._scope = scope
+        self.trends = Trends()
+        self.look = Look()
+        self._asked_at = self._redis_heard_at = self._watcher_heard_at = self._changed_at = 0.0
+        self._looking_since: float | None = None
+        self._processes: list[presence.Process] = []
+        self._wake_looks, self._wake_pulse = threading.Event(), threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._repeat_looks, name="looks", daemon=True).start()
+        threading.Thread(target=self._repeat_pulse, name="pulse", daemon=True).start()
+
+    def note_request(self) -> None:
+        was_open, self._asked_at = self._is_open(), time.monotonic()
+        if not was_open:
+            self._wake_looks.set()
+            self._wake_pulse.set()
+
+    def note_change(self) -> None:
+        self._changed_at = time.monotonic()
+        self._wake_looks.set()
+
+    def has_pulse(self) -> bool:
+        return time.monotonic() - self._redis_heard_at < 2 * _PULSE_SECONDS
+
+    def has_look(self) -> bool:
+        return not self.look.is_outdated(*_WHEN_OPEN)
+
+    def pulse(self) -> Json:
+        now, look, since = time.monotonic(), self.look, self._looking_since
+        # A look that takes far longer than the last one is stuck, as on one node of a Redis Cluster.
+        stuck = now - since - 2 * look.seconds if since and look.number else 0
+        redis, watchers = max(now - self._redis_heard_at, stuck), now - self._watcher_heard_at
+        return {
+            "look": look.number,
+            "look_seconds_ago": round(now - look.began, 1) if look.number else None,
+            "confirmed_seconds_ago": round(max(redis, watchers), 1),
+            "waits_for": "redis" if redis > watchers / 2 else "watchers",
+        }
+
+    def _is_open(self) -> bool:
+        return time.monotonic() - self._asked_at < _OPEN_SECONDS
+
+    def _repeat_looks(self) -> None:
+        while True:
+            self._wake_looks.clear()
+            has_changed = self._changed_at > self.look.began
+            if self.look.is_outdated(
+                *_WHEN_CHANGED if has_changed else _WHEN_OPEN if self._is_open() else _WHEN_CLOSED
+            ):
+                try:
+                    self._take_look()
+                except Exception as error:  # pages see that the look is stuck
+                    _log_once.report("page", f"looking at the fleet raised {describe_fault(error)}")
+                    time.sleep(2)
+            self._wake_looks.wait(0.2 if self._is_open() else 2)
+
+    def _take_look(self) -> None:
+        began, cpu = time.monotonic(), time.thread_time()
+        self._looking_since = self._looking_since or began
+        status, now = report(self._scope()), time.time()
+        self.trends.add(now, status)
+        del status["problems"]  # the groups have them
+        overview = gzip.compress(orjson.dumps(status | {"time": now, "trends": self.trends.as_json()}), 1)
+        led = [each["cluster"] for each in status["clusters"] if each["watcher"]]
+        sample = led[:: len(led) // _CLUSTERS_IN_A_PULSE + 1]
+        self.look = Look(
+            self.look.number + 1, began, time.monotonic() - began, time.thread_time() - cpu, overview, sample
+        )
+        self._looking_since = None
+
+    def _repeat_pulse(self) -> None:
+        self._redis_heard_at = self._watcher_heard_at = time.monotonic() - LEASE_SECONDS
+        while True:
+            self._wake_pulse.clear()
+            with suppress(RedisError, SyncError):
+                self._take_pulse()
+            self._wake_pulse.wait(_PULSE_SECONDS if self._is_open() else None)
+
+    def _take_pulse(self) -> None:
+        settings, now = self._scope().settings, time.monotonic()
+        processes = presence.living(redis_client.connect(settings))
+        silences = [LedgerView(settings, cluster).watcher_silence() for cluster in self.look.led]
+        if processes != self._processes or LEASE_SECONDS in silences:
+            self.note_change()
+        # If the look had no watcher, it says so, and that is still true.
+        self._processes, self._watcher_heard_at, self._redis_heard_at = processes, now - min(silences, default=0), now

@@ -1,0 +1,88 @@
+"""One text, taken as a name, an IP, a node and an image, in all clusters."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from ipaddress import ip_address
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import roster_store
+from bcs_sync.history.queries import Question
+from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.model.selection import Selection
+from bcs_sync.model.times import parse_time
+from bcs_sync.report import history
+from bcs_sync.report.failures import key_parts
+from bcs_sync.report.status import Json
+from bcs_sync.settings import Settings
+
+_SHOWN = 50
+_LEDGER_SECONDS = 3
+
+
+def search(settings: Settings, *, q: str, at: str | None = None) -> Json:
+    if not q.isprintable():
+        raise SyncError(f"q: {q!r} cannot be printed")
+    moment = parse_time(at, "at") if at else None
+    clusters = [each.id for each in roster_store.last_known(settings).apply(settings).clusters]
+    found: Json = {"clusters": [each for each in clusters if q.lower() in each.lower()][:_SHOWN]}
+    try:
+        if not settings.history.record_objects:
+            raise SyncError("history.record_objects is false")
+        return found | _in_history(settings, q, moment)
+    except SyncError as error:
+        return found | _in_ledgers(settings, q, clusters, why=str(error))
+
+
+def _in_history(settings: Settings, text: str, moment: float | None) -> Json:
+    spans: dict[str, dict[tuple[str, ...], Json]] = {}
+    gaps, warnings, cut = [], [], set()
+    for by, question in _questions(text, moment):
+        answer = history.ask(settings, question, limit=_SHOWN)
+        for span in reversed(answer.spans):  # only the newest of each object
+            span.pop("changes", None)
+            spans.setdefault(by, {}).setdefault((span["cluster"], span["kind"], span["namespace"], span["name"]), span)
+        if len(answer.spans) == _SHOWN:
+            cut.add(by)
+        gaps = [gap for gap in answer.gaps if moment or not gap["until"]]
+        warnings += [each for each in answer.warnings if "--limit" not in each]
+    matches = [
+        {"by": by, "more": by in cut, "spans": sorted(each.values(), key=lambda span: span["until"] is not None)}
+        for by, each in spans.items()
+    ]
+    return {"matches": matches, "gaps": gaps, "warnings": list(dict.fromkeys(warnings))}
+
+
+def _questions(text: str, moment: float | None) -> list[tuple[str, Question]]:
+    ever = Question(since=moment, until=moment)
+    # No index finds a part of a name, so that is looked for only among the objects of one moment.
+    at_once = Question(since=moment or time.time(), until=moment)
+    questions = [("name", replace(ever, objects=Selection(name=text))), ("name", replace(at_once, name_part=text))]
+    if "/" in text:
+        with suppress(SyncError):
+            questions.append(("name", replace(ever, objects=Selection.parse(text))))
+        namespace, _, name = text.partition("/")
+        questions.append(("name", replace(ever, objects=Selection(None, namespace, name))))
+    with suppress(ValueError):
+        questions.insert(0, ("ip", replace(ever, ip=str(ip_address(text.strip("[]"))))))
+    # What runs now comes first, or a busy node's past would crowd it out.
+    for period in (at_once, ever):
+        questions += [("node", replace(period, node=text)), ("image", replace(period, image=text))]
+    return questions
+
+
+def _in_ledgers(settings: Settings, text: str, clusters: list[str], *, why: str) -> Json:
+    spans: list[Json] = []
+    warnings = [f"only the names of today's objects are searched: {why}"]
+    nothing_else: Json = {"from": None, "until": None, "ip": None, "ips": [], "node": None, "images": []}
+    deadline = time.monotonic() + _LEDGER_SECONDS
+    for number, cluster in enumerate(clusters):
+        if len(spans) > _SHOWN:
+            break
+        if time.monotonic() > deadline:
+            warnings.append(f"only {number:,} of {len(clusters):,} clusters could be searched in time")
+            break
+        keys = sorted(key for key in Inspector(settings, cluster).keys() if text.lower() in key.lower())  # noqa: SIM118
+        spans += [{"cluster": cluster, **key_parts(key), **nothing_else} for key in keys[: _SHOWN + 1]]
+    matches = [{"by": "name", "more": len(spans) > _SHOWN, "spans": spans[:_SHOWN]}] if spans else []
+    return {"matches": matches, "gaps": [], "warnings": warnings}

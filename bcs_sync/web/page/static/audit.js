@@ -1,0 +1,92 @@
+// Who did what to the fleet, and why.
+
+import { narrow, narrowed } from "./address.js";
+import { h, submitted, valueOf } from "./dom.js";
+import * as parts from "./parts.js";
+import { sentence, table } from "./parts.js";
+import { ask } from "./server.js";
+import { capital, named, t } from "./words.js";
+
+const ACTIONS = ["approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust"];
+const ROWS = 100;
+
+/** @param {Record<string, string>} query @returns {parts.View} */
+export function auditView({ cluster = "", action = "", until = "" }) {
+  const answer = ask("audit", { cluster, action, until, last: String(ROWS) });
+  const option = (/** @type {string} */ value) =>
+    h("option", { value, selected: value === action }, value ? capital(named(value)) : t("All actions"));
+  const filters = h("form.filter", { onsubmit: (event) => narrow({ ...submitted(event), until: "" }) }, [
+    h("input", {
+      type: "search",
+      name: "cluster",
+      value: cluster,
+      "aria-label": t("Cluster"),
+      placeholder: t("Cluster"),
+    }),
+    h(
+      "select",
+      { "aria-label": t("Action"), onchange: (event) => narrow({ action: valueOf(event), until: "" }) },
+      ["", ...ACTIONS].map(option),
+    ),
+  ]);
+  return {
+    title: t("Audit log"),
+    content: [
+      h("div.headline", {}, h("div.words", {}, parts.heading(t("Audit log")), parts.asOf(answer)), filters),
+      parts.whenKnown(answer, log),
+    ],
+  };
+}
+
+/** @param {Routes["audit"]} log */
+function log({ entries, errors, notes }) {
+  const rows = table([...entries].reverse(), (each) => each.id, [
+    [t("Time"), (each) => parts.moment(each.time), "lead"],
+    [
+      t("Action"),
+      (each) => parts.badge(/approve|retire|trust/.test(each.action) ? "warn" : "plain", capital(named(each.action))),
+    ],
+    [
+      t("Cluster"),
+      (
+        each,
+      ) => [
+        each.cluster ? parts.clusterLink(each.cluster) : t("the whole fleet"),
+        " ",
+        each.target && h("span.tag", {}, each.target),
+      ],
+    ],
+    [t("Who"), (each) => [h("b", {}, each.actor), h("p.muted", { lang: "en" }, each.origin)], "loose"],
+    [t("Reason"), (each) => each.reason, "loose"],
+    [t("Outcome"), outcome, "loose"],
+  ]);
+  const older = entries.length >= ROWS && h("a", { href: narrowed({ until: entries[0].time }) }, t("Older entries"));
+  return [
+    parts.notices("warn", [...errors, ...(entries.length ? [] : notes)]),
+    h(
+      "div.card",
+      { id: "entries" },
+      entries.length ? [rows, older && h("p.footer", {}, older)] : parts.empty(t("No entries.")),
+    ),
+  ];
+}
+
+/** @param {AuditEntry} entry */
+function outcome({ details: { kind, namespace, name, error, skipped, summary = "", deleted = [], replaced = [] } }) {
+  const trouble = error || skipped, gone = [...deleted, ...replaced];
+  return [
+    kind && h("p.key", {}, [kind, namespace, name].filter(Boolean).join("/")),
+    trouble
+      ? [parts.badge("bad", t("Not done")), " ", sentence(trouble)]
+      : named(summary) === summary
+      ? sentence(summary)
+      : named(summary),
+    gone.length > 0 &&
+    h(
+      "details",
+      {},
+      h("summary", {}, t("{n} deleted", { n: gone.length })),
+      parts.nameList(gone.slice(0, 1000), gone.length),
+    ),
+  ];
+}

@@ -1,0 +1,53 @@
+// What differs between one cluster's source and its targets, read straight from both.
+
+import { keyOf } from "./address.js";
+import { h } from "./dom.js";
+import { changeBadge, CHANGES } from "./outcome.js";
+import * as parts from "./parts.js";
+import { card, notices, sum, table } from "./parts.js";
+import { ask, outdated } from "./server.js";
+import { t } from "./words.js";
+
+/** @param {string} cluster @returns {parts.View} */
+export function diffView(cluster) {
+  const answer = ask("diff", { cluster }), title = t("Diff of {cluster}", { cluster });
+  return {
+    title,
+    content: [
+      parts.trail(parts.clusterLink(cluster)),
+      h("div.headline", {}, h("div.words", {}, parts.heading(title), parts.asOf(answer))),
+      parts.whenKnown(answer, (diff) => differences(cluster, diff), t("Reading the source and the targets…")),
+    ],
+  };
+}
+
+/** @param {string} cluster @param {Diff} diff */
+function differences(cluster, { counts, differences, errors, skipped, notes }) {
+  const total = sum(Object.values(counts));
+  const none = errors.length || skipped.length
+    ? t("No differences among what could be compared.")
+    : [!outdated() && parts.icon("good"), t("No differences.")];
+  const rows = table(differences, (each) => `${each.target} ${keyOf(each)}`, [
+    [t("Target"), (each) => each.target],
+    [
+      t("Change"),
+      (each) => [changeBadge(each.action), each.replaces && parts.badge("bad", t("(deleted and made again)"))],
+    ],
+    [t("Record"), (each) => [parts.objectLink(cluster, keyOf(each)), parts.fieldChanges(each.fields ?? [])], "wide"],
+  ]);
+  const rest = t("These are the first {shown} of {n}. `bcs-sync diff` lists all.", {
+    shown: differences.length,
+    n: total,
+  });
+  return [
+    notices("bad", errors),
+    notices("warn", skipped, t("Not compared:")),
+    card(
+      "differences",
+      t("What differs"),
+      total ? [rows, total > differences.length && h("p.footer", {}, parts.sentence(rest, ""))] : parts.empty(none),
+      h("p.badges", {}, CHANGES.map((change) => counts[change] > 0 && changeBadge(change, counts[change]))),
+    ),
+    parts.noteList(notes),
+  ];
+}

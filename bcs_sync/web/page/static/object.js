@@ -1,0 +1,132 @@
+// The objects of one kind; and one object's way from its source to each target, with its timeline.
+
+import { button } from "./actions.js";
+import { narrow, to, toCluster } from "./address.js";
+import { h, submitted } from "./dom.js";
+import * as parts from "./parts.js";
+import { badge, card, clusterLink, empty, notices, sentence } from "./parts.js";
+import { ask, outdated } from "./server.js";
+import { clock, named, t } from "./words.js";
+
+/** @import { Child } from "./dom.js" */
+
+/** @param {string} cluster @param {string} kind @param {string} filter @returns {parts.View} */
+export function kindView(cluster, kind, filter) {
+  const answer = ask("objects", { cluster, kind, filter }), label = t("Filter by name");
+  const form = h("form.filter", { onsubmit: (event) => narrow(submitted(event)) }, [
+    h("input", { type: "search", name: "filter", value: filter, "aria-label": label, placeholder: label }),
+  ]);
+  const list = (/** @type {Routes["objects"]} */ { keys, count: n }) =>
+    card("objects", t("{n} {n|object|objects}", { n }), [
+      n ? h("ul.objects", {}, keys.map((key) => h("li", {}, parts.objectLink(cluster, key)))) : empty(t("No objects.")),
+      n > keys.length &&
+      h("p.footer", {}, t("These are the first {n}. The filter finds the rest.", { n: keys.length })),
+    ]);
+  return {
+    title: `${kind} · ${cluster}`,
+    content: [
+      parts.trail(clusterLink(cluster)),
+      h("div.headline", {}, h("div.words", {}, parts.heading(kind), parts.asOf(answer)), form),
+      parts.whenKnown(answer, list),
+    ],
+  };
+}
+
+/** @param {string} cluster @param {string[]} keyParts @returns {parts.View} */
+export function objectView(cluster, keyParts) {
+  const key = keyParts.join("/");
+  const [kind, namespace, name] = keyParts.map((part) => part.replaceAll("%2F", "/").replaceAll("%25", "%"));
+  const explained = ask("explain", { cluster, key }), timeline = ask("timeline", { cluster, key });
+  const title = [namespace, name].filter(Boolean).join("/");
+  const drawWay = (/** @type {Explanation} */ data) => way(cluster, { kind, namespace, name }, data);
+  return {
+    title,
+    content: [
+      parts.trail(clusterLink(cluster), h("a", { href: toCluster(cluster, "objects", kind) }, kind)),
+      h("div.headline", {}, h("div.words", {}, parts.heading(title), parts.asOf(explained))),
+      card(
+        "way",
+        t("From the source to each target"),
+        parts.whenKnown(explained, drawWay, t("Reading the source and the targets…")),
+      ),
+      card("timeline", t("Timeline"), parts.whenKnown(timeline, events)),
+    ],
+  };
+}
+
+/** @param {string} cluster @param {ObjectName} object @param {Explanation} explanation */
+function way(cluster, object, { key, source, ledger, shard, masked, targets, other_targets: others }) {
+  const stop = (/** @type {Child} */ title, /** @type {Child[]} */ ...content) =>
+    h("div.stop", {}, h("div.heading", {}, title), content);
+  const facts = (/** @type {([string, Child] | false)[]} */ pairs) =>
+    h("dl", {}, pairs.map((pair) => pair && [h("dt", {}, pair[0]), h("dd", {}, pair[1])]));
+  const target = (/** @type {Explanation["targets"][number]} */ each) => {
+    const tone = outdated() ? "plain" : each.reason === "in sync" ? "good" : each.in_sync ? "plain" : "bad";
+    return stop(
+      [
+        h("h3", {}, each.target, " ", badge(tone, named(outdated() ? "unknown" : each.reason))),
+        button("resync", { cluster, target: each.target, object }),
+      ],
+      each.verdict !== each.reason && h("p", {}, sentence(each.verdict)),
+      facts([
+        each.address !== key && [t("Record"), h("span.key", {}, each.address)],
+        [t("Written"), sentence(each.written)],
+        [t("Holds"), sentence(each.holds)],
+      ]),
+      parts.fieldChanges(each.fields),
+    );
+  };
+  const other = (/** @type {Verdict} */ each) =>
+    stop(h("h3", {}, each.target, " ", badge("plain", named(each.reason))), h("p.muted", {}, sentence(each.verdict)));
+  return h("ol.way", {}, [
+    h(
+      "li",
+      {},
+      stop(
+        h("h3", {}, t("Source")),
+        h("p", {}, sentence(source)),
+        masked.length > 0 && facts([[t("Masked"), masked.join(", ")]]),
+      ),
+    ),
+    h(
+      "li",
+      {},
+      stop(
+        h("h3", {}, t("Ledger"), " ", h("span.tag", {}, t("shard {n}", { n: shard }))),
+        h("p", {}, sentence(ledger)),
+      ),
+    ),
+    h("li", {}, targets.map(target), others.map(other)),
+  ]);
+}
+
+/** Each is a link to all else that had it. @param {string[]} values */
+export const searchLinks = (values) => values.map((q) => h("a.key", { href: to(["search"], { q }) }, q));
+
+/** @param {Gap[]} gaps */
+export const gapNotices = (gaps) =>
+  gaps.slice(-3).map(({ cluster, from, until }) => {
+    const times = { from: from ? clock(from) : t("the start"), until: until ? clock(until) : t("now") };
+    return h("p.notice.warn", {}, t("{cluster} was not recorded from {from} until {until}.", { cluster, ...times }));
+  });
+
+/** @param {Timeline} timeline */
+function events({ spans, gaps, warnings }) {
+  const change = (/** @type {NonNullable<Span["changes"]>[number]} */ { time, action, fields }) =>
+    h("li", {}, parts.moment(time), h("b", {}, named(action)), h("span.key.muted", {}, fields.join(", ")));
+  const span = (/** @type {Span} */ { from, until, ips, node, images, changes = [] }) =>
+    h("li", {}, [
+      h("p.meta", {}, [
+        h("b", {}, from && parts.moment(from), " – ", until ? parts.moment(until) : t("now")),
+        ips.length > 0 && h("span.fact", {}, "IP ", searchLinks(ips)),
+        node && h("span.fact", {}, t("Node"), " ", searchLinks([node])),
+        images.length > 0 && h("span.fact", {}, t("Image"), " ", searchLinks(images)),
+      ]),
+      changes.length > 0 && h("ol.changes", {}, changes.map(change).reverse()),
+    ]);
+  return [
+    notices("warn", warnings),
+    gapNotices(gaps),
+    spans.length ? h("ol.events", {}, spans.map(span).reverse()) : empty(t("The history has nothing on this object.")),
+  ];
+}

@@ -1,0 +1,170 @@
+// The fleet in one sentence, then its problems, its last hour and its clusters.
+
+import { button, mayAct } from "./actions.js";
+import { narrow, narrowed } from "./address.js";
+import { chart } from "./chart.js";
+import { groupBy, h, valueOf } from "./dom.js";
+import * as parts from "./parts.js";
+import { card, clusterLink, empty, figure, headline, stateBadge, sum, table } from "./parts.js";
+import { ask, fleet, outdated } from "./server.js";
+import { ago, count, duration, named, t } from "./words.js";
+
+/** @import { Address } from "./address.js" */
+
+const ROWS = 25;
+const SECONDS = [2, 10, 30, 60, 240, 600, 1200, 3600, 14_400, 43_200, 86_400];
+const COUNTS = [1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((each) => each * 10 ** power));
+
+/** @param {Address} address @returns {parts.View} */
+export function overview({ query }) {
+  const answer = ask("overview", {}, "look");
+  if (!answer.data) {
+    return {
+      title: t("Overview"),
+      content: [parts.heading(t("Overview")), parts.whenKnown(answer, () => "")],
+    };
+  }
+  const { data } = answer;
+  const words = (query.filter ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+  const matches = (/** @type {string[]} */ texts) =>
+    words.every((word) => texts.join(" ").toLowerCase().includes(word));
+  const groups = data.problem_groups.flatMap((group) => narrowGroup(group, matches));
+  const affected = new Set(groups.flatMap((group) => group.clusters));
+  const clusters = data.clusters.filter((each) =>
+    affected.has(each.cluster) ||
+    matches([each.cluster, ...each.targets.flatMap(({ target, state }) => [target, state, named(state)])])
+  );
+  const filter = h("input.filter", {
+    type: "search",
+    value: query.filter ?? "",
+    "aria-label": t("Filter by cluster, target, state or cause"),
+    placeholder: t("Filter by cluster, target, state or cause"),
+    oninput: (event) => narrow({ filter: valueOf(event), all: "" }),
+  });
+  const toAll = (/** @type {Group} */ group) =>
+    narrowed({ filter: `${named(group.cause)} ${group.target ?? ""}`.trim(), all: "1" });
+  return {
+    title: outdated()
+      ? t("Unknown")
+      : data.healthy
+      ? t("Healthy")
+      : t("{n} {n|problem|problems}", { n: data.problem_groups.length }),
+    content: [
+      verdict(data, filter),
+      parts.problemList(groups, toAll),
+      !words.length && h(
+        "div.columns",
+        {},
+        card(
+          "freshness",
+          t("Freshness"),
+          chart(data, "staleness", SECONDS, duration),
+          h("span.muted", {}, t("staleness of the worst cluster")),
+        ),
+        card(
+          "backlog",
+          t("Backlog"),
+          chart(data, "pending", COUNTS, count),
+          h("span.muted", {}, t("changes that wait, in all clusters")),
+        ),
+      ),
+      clusterTable(clusters, Boolean(query.all)),
+      !words.length && data.clusters.length > 1 && targetTable(data.clusters),
+      parts.noteList(data.notes.filter((note) => matches([note]))),
+    ],
+  };
+}
+
+/** @param {Group} group @param {(texts: string[]) => boolean} matches @returns {Group[]} */
+function narrowGroup(group, matches) {
+  const own = [group.cause, named(group.cause), group.target ?? ""];
+  if (matches(own)) return [group];
+  const clusters = group.clusters.filter((cluster) => matches([...own, cluster]));
+  const examples = group.examples.filter((text) => clusters.some((cluster) => text.startsWith(cluster)));
+  const shown = examples.length ? examples : group.examples.slice(0, 1);
+  return clusters.length ? [{ ...group, clusters, examples: shown, count: shown.length }] : [];
+}
+
+/** @param {Overview} data @param {Node} filter */
+function verdict({ healthy, problem_groups: groups, clusters }, filter) {
+  // A cluster whose ledger cannot be read is named only by its problem.
+  const n = new Set([...clusters.map((each) => each.cluster), ...groups.flatMap((each) => each.clusters)]).size;
+  const bad = n - clusters.filter((each) => each.healthy).length;
+  const objects = sum(clusters.map((each) => each.objects));
+  const size = t("{n} {n|cluster|clusters}, {objects} {objects|object|objects}", { n, objects });
+  if (outdated()) return headline("plain", t("The fleet's state is unknown"), size, filter);
+  const age = fleet.pulse?.look_seconds_ago ?? 0;
+  const line = age < 5 ? size : `${size} · ${t("counted {ago}", { ago: ago(age) })}`;
+  if (healthy && !n) return headline("plain", t("No cluster is synced yet"), line, filter);
+  if (healthy) return headline("good", t("{n|The cluster is|All clusters are} healthy", { n }), line, filter);
+  const causes = groups.length;
+  const title = bad
+    ? t("{causes} {causes|problem affects|problems affect} {bad} of {n} {n|cluster|clusters}", { causes, bad, n })
+    : t("The fleet has {causes} {causes|problem|problems}", { causes });
+  return headline("bad", title, line, filter);
+}
+
+/** @returns {parts.Column<{ targets: TargetStatus[] }>[]} */
+function totals() {
+  return [
+    [t("Staleness"), ({ targets }) => {
+      const known = targets.flatMap((each) => each.staleness_seconds ?? []);
+      return known.length && !outdated() ? duration(Math.max(...known)) : "–";
+    }, "number"],
+    [t("Pending"), ({ targets }) => figure(sum(targets.map((each) => each.pending))), "number"],
+    [t("Failed"), ({ targets }) => figure(sum(targets.map((each) => each.failed)), "bad"), "number"],
+    [t("Held"), ({ targets }) => figure(sum(targets.flatMap((each) => Object.values(each.held))), "warn"), "number"],
+  ];
+}
+
+/** @param {ClusterStatus[]} clusters @param {boolean} showsAll */
+function clusterTable(clusters, showsAll) {
+  const isQuiet = (/** @type {ClusterStatus} */ each) => each.targets.every(({ state }) => state.startsWith("sync"));
+  const rank = (/** @type {ClusterStatus} */ each) => Number(each.healthy) * 2 + Number(isQuiet(each));
+  const rows = [...clusters].sort((a, b) => rank(a) - rank(b)).slice(0, showsAll ? undefined : ROWS);
+  const mark = (/** @type {ClusterStatus} */ each) => {
+    const [tone, label] = outdated()
+      ? ["plain", t("Unknown")]
+      : each.healthy
+      ? ["good", t("Healthy")]
+      : ["bad", t("Not healthy")];
+    return h(`span.dot.${tone}`, { role: "img", "aria-label": label, title: label });
+  };
+  return card("clusters", t("Clusters"), [
+    rows.length
+      ? table(rows, (each) => each.cluster, [
+        [t("Cluster"), (each) => [mark(each), clusterLink(each.cluster)], "lead"],
+        [t("Targets"), (each) => each.targets.map(({ state, target }) => stateBadge(state, target)), "wide"],
+        [t("Objects"), (each) => figure(each.objects), "number"],
+        ...totals(),
+      ])
+      : empty(t("No cluster matches.")),
+    rows.length < clusters.length &&
+    h("p.footer", {}, h("a", { href: narrowed({ all: "1" }) }, t("Show all {n} clusters", { n: clusters.length }))),
+  ], h("span.muted", { role: "status" }, t("{n} {n|cluster|clusters}", { n: clusters.length })));
+}
+
+/** @param {ClusterStatus[]} clusters */
+function targetTable(clusters) {
+  const byTarget = groupBy(clusters.flatMap((each) => each.targets), (each) => each.target);
+  const rows = [...byTarget].map(([target, targets]) => ({ target, targets }));
+  const states = (/** @type {TargetStatus[]} */ targets) =>
+    [...groupBy(targets, (each) => (outdated() ? "unknown" : each.state))].map(([state, some]) =>
+      stateBadge(state, count(some.length))
+    );
+  const switches = (/** @type {typeof rows[number]} */ { target, targets }) => [
+    targets.some((each) => !each.paused) && button("pause", { target }),
+    targets.some((each) => each.paused) && button("resume", { target }),
+  ];
+  return card(
+    "targets",
+    t("Targets"),
+    table(rows, (each) => each.target, [
+      [t("Target"), (each) => h("b", {}, each.target), "lead"],
+      [t("Clusters"), (each) => states(each.targets), "wide"],
+      [t("Records"), (each) => figure(sum(each.targets.map(({ records }) => records))), "number"],
+      ...totals(),
+      mayAct() && [t("Actions"), switches, "actions"],
+    ]),
+  );
+}

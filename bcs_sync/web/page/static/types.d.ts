@@ -1,0 +1,192 @@
+// What the JSON routes answer, as far as the page reads it. docs/console.md describes them.
+
+interface Routes {
+  overview: Overview;
+  cluster: ClusterDetails;
+  held: { held: Held[] };
+  objects: { count: number; keys: string[] };
+  diff: Diff;
+  explain: Explanation;
+  timeline: Timeline;
+  search: Findings;
+  audit: { entries: AuditEntry[]; errors: string[]; notes: string[] };
+}
+
+interface Pulse {
+  look: number;
+  look_seconds_ago: number | null;
+  confirmed_seconds_ago: number;
+  waits_for: "redis" | "watchers";
+  read_only: boolean;
+}
+
+interface Status {
+  healthy: boolean;
+  problem_groups: Group[];
+  notes: string[];
+  clusters: ClusterStatus[];
+}
+
+interface Overview extends Status {
+  time: number;
+  trends: { time: number; staleness: Record<string, number>; pending: Record<string, number> }[];
+}
+
+interface Group {
+  cause: string;
+  target: string | null;
+  clusters: string[];
+  count: number;
+  examples: string[];
+}
+
+interface ClusterStatus {
+  cluster: string;
+  healthy: boolean;
+  watcher: string | null;
+  objects: number;
+  newest_change: { key: string; action: string; seconds_ago: number } | null;
+  targets: TargetStatus[];
+}
+
+interface TargetStatus {
+  target: string;
+  state: string;
+  paused: boolean;
+  records: number;
+  pending: number;
+  staleness_seconds: number | null;
+  failed: number;
+  held: Record<string, number>;
+  seconds_since_write: number | null;
+  seconds_since_reconciliation: number | null;
+}
+
+interface ClusterDetails extends Status {
+  identity: { trusted: string | null; answering: string | null };
+  kinds: Record<string, number>;
+  failed: Failure[];
+  held: Held[];
+  reconciliations: Reconciliation[];
+}
+
+interface ObjectName {
+  kind: string;
+  namespace: string;
+  name: string;
+}
+
+interface Failure extends ObjectName {
+  target: string;
+  key: string;
+  attempts: number;
+  seconds: number;
+  error: string;
+}
+
+interface Held {
+  target: string;
+  count: number;
+  keys: string[];
+  replacements: string[];
+}
+
+type Change = "create" | "update" | "delete";
+
+interface Outcome extends Partial<Record<Change, number>> {
+  cluster: string;
+  target: string | null;
+  summary?: string;
+  error?: string;
+  skipped?: string;
+  warnings?: string[];
+  repaired?: Record<Change, string[]>;
+  held?: Record<string, number>;
+  unreadable?: number;
+  dry_run?: boolean;
+  queued?: number;
+}
+
+interface Reconciliation extends Outcome {
+  time: string;
+  times: number;
+  manual: boolean;
+  task_id: string | null;
+}
+
+interface Field {
+  path: string;
+  target?: unknown;
+  source?: unknown;
+}
+
+interface Diff {
+  counts: Record<Change, number>;
+  differences: (ObjectName & { target: string; action: Change; fields?: Field[]; replaces?: true })[];
+  skipped: string[];
+  notes: string[];
+  errors: string[];
+}
+
+interface Verdict {
+  target: string;
+  reason: string;
+  verdict: string;
+}
+
+interface Explanation {
+  key: string;
+  source: string;
+  ledger: string;
+  shard: number;
+  masked: string[];
+  targets: (Verdict & { address: string; in_sync: boolean; written: string; holds: string; fields: Field[] })[];
+  other_targets: Verdict[];
+}
+
+interface Span extends ObjectName {
+  cluster: string;
+  from: string | null;
+  until: string | null;
+  ips: string[];
+  node: string | null;
+  images: string[];
+  changes?: { time: string; action: string; fields: string[] }[];
+}
+
+interface Gap {
+  cluster: string;
+  from: string | null;
+  until: string | null;
+}
+
+interface Timeline {
+  spans: Span[];
+  gaps: Gap[];
+  warnings: string[];
+}
+
+interface Findings {
+  clusters: string[];
+  matches: { by: "name" | "ip" | "node" | "image"; more: boolean; spans: Span[] }[];
+  gaps: Gap[];
+  warnings: string[];
+}
+
+interface AuditEntry {
+  id: string;
+  time: string;
+  action: string;
+  cluster: string | null;
+  target: string | null;
+  actor: string;
+  origin: string;
+  reason: string | null;
+  details: Partial<ObjectName> & {
+    summary?: string;
+    error?: string;
+    skipped?: string;
+    deleted?: string[];
+    replaced?: string[];
+  };
+}

@@ -1,0 +1,102 @@
+"""Corrections to Flower 2.2's own pages, which have no hooks."""
+
+import ast
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from flower import urls
+from flower.api import BaseApiHandler
+from flower.views import BaseHandler
+from flower.views.broker import BrokerView
+from flower.views.tasks import TaskView
+from redis import RedisError
+from tornado.ioloop import IOLoop
+from tornado.template import Loader, Template
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import presence
+from bcs_sync.ledger import redis_client
+from bcs_sync.settings import state_dir
+from workers import shared
+
+# It names no path, since whoever reads it has not logged in.
+_WHERE_THE_LOGIN_IS = (
+    "Access denied. The login is flower.basic_auth in the settings. If that is not set, it is in the file "
+    f"{state_dir.FLOWER_LOGIN} in state_dir, which by default is .bcs-sync beside the settings file.\n\n"
+    "访问被拒绝。登录账号见配置项 flower.basic_auth。若未设置，则在 state_dir（默认为配置文件旁的 .bcs-sync）"  # noqa: RUF001
+    f"下的 {state_dir.FLOWER_LOGIN} 文件中。\n"
+)
+_WAY_BACK = """
+<li class="nav-item">
+  <a class="nav-link" href="{{ reverse_url('main') }}{{ way_back(handler) }}">&larr; bcs-sync</a>
+</li>
+"""
+_WHERE_THE_BACKLOG_IS = """
+<p class="page-description">A message only wakes a worker, so these queues are short even while many changes wait.
+The backlog is on <a href="{{ reverse_url('main') }}sync">bcs-sync's overview</a>.</p>
+"""
+# By the text of a template that each follows.
+_ADDITIONS = {'<ul class="app-nav navbar-nav">': _WAY_BACK, "{{ broker_url }}</p>": _WHERE_THE_BACKLOG_IS}
+
+_flowers_errors = {each: each.write_error for each in (BaseHandler, BaseApiHandler)}
+_flowers_broker, _flowers_queue_names = BaseHandler.get_broker, BaseHandler.get_active_queue_names
+
+
+def install() -> None:
+    BaseHandler.write_error = BaseApiHandler.write_error = _write_error
+    BaseHandler.get_active_queue_names = _queue_names
+    BrokerView.get_broker = lambda handler: _CountingBroker(_flowers_broker(handler))
+
+
+def link_to_console() -> None:
+    urls.settings["template_loader"] = _Templates(urls.settings["template_path"], namespace={"way_back": _way_back})
+
+
+def _write_error(handler: Any, status_code: int, **details: Any) -> None:
+    if status_code != 401:
+        _flowers_errors[BaseApiHandler if isinstance(handler, BaseApiHandler) else BaseHandler](
+            handler, status_code, **details
+        )
+        return
+    handler.set_header("WWW-Authenticate", 'Basic realm="flower"')
+    handler.set_header("Content-Type", "text/plain; charset=utf-8")
+    handler.finish(_WHERE_THE_LOGIN_IS)
+
+
+def _queue_names(handler: Any) -> list[str]:
+    """Flower knows only the queues of workers that answered it as it started, which in `up` may be none."""
+    return sorted({*_flowers_queue_names(handler), *(queue.name for queue in handler.capp.conf.task_queues)})
+
+
+class _CountingBroker:
+    """Of a Redis queue, Flower fills in only a column that narrow screens hide."""
+
+    def __init__(self, broker: Any) -> None:
+        self._broker = broker
+
+    async def queues(self, names: list[str]) -> list[dict[str, Any]]:
+        queues = [each | {"messages_ready": each["messages"]} for each in await self._broker.queues(names)]
+        with suppress(RedisError, SyncError):
+            client = redis_client.connect(shared.settings())
+            living = await IOLoop.current().run_in_executor(None, presence.living, client)
+            for queue in queues:
+                queue["consumers"] = sum(queue["name"] in each.queues for each in living)
+        return queues
+
+
+class _Templates(Loader):
+    def _create_template(self, name: str) -> Template:
+        text = Path(self.root, name).read_text(encoding="utf-8")
+        for place, addition in _ADDITIONS.items():
+            text = text.replace(place, place + addition, 1)
+        return Template(text, name=name, loader=self)
+
+
+def _way_back(handler: Any) -> str:
+    """From a task, it leads to the task's cluster."""
+    task = handler.application.events.state.tasks.get(handler.path_args[0]) if isinstance(handler, TaskView) else None
+    with suppress(AttributeError, KeyError, SyntaxError, TypeError, ValueError):
+        return f"sync#/clusters/{quote(ast.literal_eval(task.kwargs)['cluster'], safe='')}"  # type: ignore[union-attr]
+    return "sync"
