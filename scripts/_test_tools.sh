@@ -21,11 +21,13 @@ install_packages ${missing[@]+"${missing[@]}"}
 unpack_program promtool prometheus
 unpack_program etcd etcd-server
 
-# Debian has neither of these.
-if ! command -v kube-apiserver >/dev/null || ! command -v coredns >/dev/null; then
+# Debian has none of these.
+if ! command -v kube-apiserver >/dev/null || ! command -v coredns >/dev/null || ! command -v helm >/dev/null; then
     conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-        fail "The tests need kube-apiserver and coredns. Put them on PATH, or install micromamba, which fetches them."
-    echo "Installing kube-apiserver and coredns into .venv" >&2
-    "$conda" create --quiet --yes --prefix "$PWD/.venv/conda" --channel conda-forge kubernetes-server=1.34 coredns >&2
-    ln -sf ../conda/bin/kube-apiserver ../conda/bin/coredns .venv/bin/
+        fail "The tests need kube-apiserver, coredns and helm. Put them on PATH, or install micromamba, which fetches them."
+    echo "Installing kube-apiserver, coredns and helm into .venv" >&2
+    rm -rf .venv/conda
+    "$conda" create --quiet --yes --prefix "$PWD/.venv/conda" --channel conda-forge \
+        kubernetes-server=1.34 coredns kubernetes-helm=4 >&2
+    ln -sf ../conda/bin/kube-apiserver ../conda/bin/coredns ../conda/bin/helm .venv/bin/
 fi

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from bcs_sync.fleet.reloading import Reloader
+from bcs_sync.fleet.task_names import CONTROL
 from bcs_sync.local.supervisor import Supervisor
 from bcs_sync.report.scope import LiveScope, Scope, pools
 from bcs_sync.settings.live import LOOK_SECONDS, wait_for_hangup
@@ -11,8 +12,9 @@ from bcs_sync.settings.live import LOOK_SECONDS, wait_for_hangup
 Wanted = Mapping[str, Sequence[str]]  # by name, a role's arguments
 
 
-def pool_roles(scope: Scope, *options: str) -> Wanted:
-    return {f"the {pool} pool": ["worker", "--target", pool, *options] for pool in pools(scope)}
+def pool_roles(scope: Scope, *, options: Sequence[str] = (), with_control: bool = True) -> Wanted:
+    chosen = [pool for pool in pools(scope) if with_control or pool != CONTROL]
+    return {f"the {pool} pool": ["worker", "--target", pool, *options] for pool in chosen}
 
 
 class Roles:

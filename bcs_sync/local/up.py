@@ -43,6 +43,18 @@ def up(scope: Scope) -> None:
         _log.info("stopping")
 
 
+def serve_store(settings: Settings) -> None:
+    if not settings.uses_embedded_store:
+        raise SyncError("the settings have a target, so the embedded store is not used")
+    logs.configure("store", settings.log_format)
+    catch_hangups()
+    stop = stop_on_signal()
+    with Supervisor() as supervisor, _only_up_in_this_folder(settings):
+        _start_embedded_store(supervisor, settings)
+        while not stop.wait(_TICK_SECONDS):
+            supervisor.revive()
+
+
 def supervise(roles: Roles, stop: threading.Event, *, until: Callable[[], bool] = bool) -> None:
     while not stop.wait(_TICK_SECONDS) and not until():
         roles.tend()

@@ -30,12 +30,13 @@ def _worker(
         str | None, typer.Option(metavar="POOL", help="Only storage, cmdb, dns, autoscale or control.")
     ] = None,
     shards: Annotated[str | None, typer.Option(metavar="LIST", help="Only these shards, as in 0-3,6.")] = None,
+    no_control: Annotated[bool, typer.Option("--no-control", help="Every pool but control.")] = False,
 ) -> None:
     """Write to the targets and reconcile them. Runs every pool unless narrowed."""
     loaded = role_settings(config)
     from bcs_sync.cli.roles.celery import worker
 
-    worker(loaded, target, shards)
+    worker(loaded, target, shards, with_control=not no_control)
 
 
 @_command("beat", epilog=examples("beat"))
@@ -65,6 +66,15 @@ def _metrics(config: Config = None, cluster: Cluster = None) -> None:
     from bcs_sync.web.metrics import serve
 
     serve(scope)
+
+
+@_command("store", epilog=examples("store"))
+def _store(config: Config = None) -> None:
+    """Serve the embedded store on loopback, for roles that share this state_dir and have no other target."""
+    loaded = role_settings(config)
+    from bcs_sync.local.up import serve_store
+
+    serve_store(loaded)
 
 
 @_command("alive", epilog=examples("alive"))

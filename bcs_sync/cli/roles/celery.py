@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 
 from bcs_sync import logs
 from bcs_sync.errors import SyncError
@@ -15,11 +16,13 @@ from workers.celery import app
 from workers.runtime import own_logging
 
 
-def worker(settings: Settings, pool: str | None, shards: str | None) -> None:
+def worker(settings: Settings, pool: str | None, shards: str | None, *, with_control: bool = True) -> None:
+    if pool is not None and not with_control:
+        raise SyncError("--target already names the one pool to run, so leave out --no-control")
     numbers = _parse_shards(shards, settings.shards) if shards is not None else range(settings.shards)
     state_dir.redis_url(settings)  # fails here, once, rather than in every pool
     if pool is None:
-        _supervise_pools(settings, shards)
+        _supervise_pools(settings, shards, with_control=with_control)
         return
     pool = pool.strip().lower().replace(AUTOSCALER, task_names.AUTOSCALE)
     awaited = settings.target_names if settings.include else []  # their clusters may yet come
@@ -49,12 +52,13 @@ def beat(settings: Settings) -> None:
     app.Beat(quiet=True, socket_timeout=None).run()
 
 
-def _supervise_pools(settings: Settings, shards: str | None) -> None:
+def _supervise_pools(settings: Settings, shards: str | None, *, with_control: bool) -> None:
     logs.configure("worker", settings.log_format)
     stop = stop_on_signal()
     with Supervisor(forks=True) as supervisor:
         narrowing = ["--shards", shards] if shards else []
-        roles = Roles(supervisor, "worker", Scope(settings), lambda scope: pool_roles(scope, *narrowing))
+        wanted = partial(pool_roles, options=narrowing, with_control=with_control)
+        roles = Roles(supervisor, "worker", Scope(settings), wanted)
         while not stop.wait(0.2):
             roles.tend()
 

@@ -1,0 +1,66 @@
+{{/*
+The rules that `cluster` needs, as JSON: `global` for what lies in no namespace, and `namespaced` for the rest.
+*/}}
+{{- define "bcs-sync.rules" -}}
+{{- $cluster := include "bcs-sync.ownCluster" . | fromJson -}}
+{{- $usual := dict
+  "namespace" "namespaces." "node" "nodes." "pod" "pods." "service" "services." "endpoints" "endpoints."
+  "configmap" "configmaps." "deployment" "deployments.apps" "replicaset" "replicasets.apps"
+  "statefulset" "statefulsets.apps" "daemonset" "daemonsets.apps" "job" "jobs.batch" "cronjob" "cronjobs.batch" -}}
+{{- $known := merge (dict "secret" "secrets." "event" "events." "ingress" "ingresses.networking.k8s.io") $usual -}}
+{{- $excluded := list -}}
+{{- range $cluster.exclude_kinds }}{{ $excluded = append $excluded (trim . | lower | splitList "." | first) }}{{ end -}}
+{{- $resources := $cluster.events | default false | ternary (list "events.") list -}}
+{{- $global := list -}}
+
+{{- range $entry := concat ($cluster.kinds | default (keys $usual)) ($cluster.extra_kinds | default list) -}}
+  {{- $parts := trim $entry | lower | splitList "/" | first | splitn "." 2 -}}
+  {{- if eq $parts._0 "*" -}}
+    {{- if eq $parts._1 "core" -}}
+      {{- if not $.Values.rbac.extraRules -}}
+        {{- fail "rbac.extraRules: a rule for all of *.core would open every Secret, so give the rules yourself" -}}
+      {{- end -}}
+    {{- else -}}
+      {{- /* Some of a group's kinds may lie in no namespace. */ -}}
+      {{- $global = concat $global (list (printf "*.%s" $parts._1) "customresourcedefinitions.apiextensions.k8s.io") -}}
+    {{- end -}}
+  {{- else if has $parts._0 $excluded -}}
+  {{- else if has $parts._0 (list "namespace" "node") -}}
+    {{- $global = append $global (get $known $parts._0) -}}
+  {{- else if hasKey $known $parts._0 -}}
+    {{- $resources = append $resources (get $known $parts._0) -}}
+  {{- else if not $.Values.rbac.extraRules -}}
+    {{- fail (printf "rbac.extraRules: give the rule for %s, whose resource the chart does not know" $entry) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- /* A pod's workload is found through these. */ -}}
+{{- if has "pods." $resources -}}
+  {{- $resources = append $resources "replicasets.apps" -}}
+  {{- if $cluster.custom_workloads }}{{ $resources = concat $resources (list "deployments.apps" "statefulsets.apps") }}{{ end -}}
+{{- end -}}
+
+{{- $rules := dict "global" list "namespaced" list -}}
+{{- range $scope, $names := dict "global" $global "namespaced" $resources -}}
+  {{- range $names | uniq | sortAlpha -}}
+    {{- $parts := splitn "." 2 . -}}
+    {{- $rule := dict "apiGroups" (list $parts._1) "resources" (list $parts._0) "verbs" (list "list" "watch") -}}
+    {{- $_ := set $rules $scope (append (get $rules $scope) $rule) -}}
+  {{- end -}}
+{{- end -}}
+{{- if not (has "namespaces." $global) -}}
+  {{- $identity := dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list "kube-system") "verbs" (list "get") -}}
+  {{- $_ := set $rules "global" (append $rules.global $identity) -}}
+{{- end -}}
+{{- range .Values.rbac.extraRules -}}
+  {{- $_ := set $rules "global" (append $rules.global (merge (dict "verbs" (list "list" "watch")) .)) -}}
+{{- end -}}
+{{- toJson $rules -}}
+{{- end -}}
+
+{{/* `cluster` with its defaults, as JSON. A key of its own replaces a default whole, even with an empty value. */}}
+{{- define "bcs-sync.ownCluster" -}}
+{{- $cluster := deepCopy (.Values.settings.defaults | default dict) -}}
+{{- range $key, $value := .Values.cluster }}{{ $_ := set $cluster $key $value }}{{ end -}}
+{{- toJson $cluster -}}
+{{- end -}}

@@ -1,0 +1,15 @@
+{{- if and .Values.persistence.enabled (not .Values.persistence.existingClaim) -}}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "bcs-sync.metadataOf" (list . "state") | nindent 2 }}
+  annotations:
+    # The history and the audit log cannot be made again.
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with .Values.persistence.storageClass }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources: {requests: {storage: {{ quote .Values.persistence.size }}}}
+{{- end }}

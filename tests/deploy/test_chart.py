@@ -1,0 +1,118 @@
+"""What the chart renders, and what it refuses."""
+
+import json
+import runpy
+import tomllib
+
+import pytest
+import yaml
+
+from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import TARGETS
+from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
+from tests.support import ROOT
+from tests.support.helm import CHART, helm, render
+
+WITH_STORAGE = {"cluster": {"id": "BCS-K8S-40001"}, "settings": {"storage": {"urls": ["http://storage:50024"]}}}
+PEERS = [{"namespaceSelector": {"matchLabels": {"name": "monitoring"}}}]
+EVERYTHING = WITH_STORAGE | {
+    "secrets": ["bcs"],
+    "networkPolicy": {"enabled": True, "flowerFrom": PEERS, "metricsFrom": PEERS},
+    "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+    "prometheusRule": {"enabled": True},
+}
+
+
+def settings_in(rendered):
+    return tomllib.loads(rendered["ConfigMap", "bcs-sync-settings"]["data"]["bcs-sync.toml"])
+
+
+def granted(role):
+    return {f"{name}.{rule['apiGroups'][0]}".rstrip(".") for rule in role["rules"] for name in rule["resources"]}
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["defaults", "everything"])
+def test_it_passes_the_strict_lint(tmp_path, values):
+    assert "0 chart(s) failed" in helm(tmp_path, "lint", "--strict", CHART, values=values)
+
+
+def test_the_schema_is_that_of_todays_values_and_settings():
+    made = runpy.run_path(ROOT / "deploy/helm/schema.py")["schema"]()
+    assert json.loads((CHART / "values.schema.json").read_text()) == made, "run deploy/helm/schema.py"
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"watcher": {"replica": 3}}, "replica"),
+        ({"cluster": {"biz": 3}}, "biz"),
+        ({"settings": {"guard": {"live_procent": 3}}}, "live_procent"),
+        ({"settings": {"clusters": [{"id": "a", "masks": [{"paht": "a"}]}]}}, "paht"),
+        ({"settings": {"cluster_manager": {"token": "hunter2"}}}, "token"),
+        ({"settings": {"history": {"url": "postgresql://user:password@host/db"}}}, "history"),
+        ({"settings": WITH_STORAGE["settings"]}, "cluster.id: records carry this id"),
+        ({"settings": {"redis": "redis://other"}}, "set redis.enabled to false"),
+        ({"redis": {"enabled": False}}, "give settings.redis"),
+        ({"settings": {"cluster_manager": {"url": "https://gateway"}}}, "cluster.enabled"),
+        ({"cluster": {"extra_kinds": ["Widget.example.com"]}}, "give the rule for Widget.example.com"),
+        ({"cluster": {"extra_kinds": ["*.core"]}}, "would open every Secret"),
+        ({"networkPolicy": {"enabled": True}, "serviceMonitor": {"enabled": True}}, "metricsFrom"),
+    ],
+)
+def test_wrong_values_are_refused_by_name(tmp_path, values, named):
+    assert named in helm(tmp_path, "template", "bcs-sync", CHART, values=values, expect=1)
+
+
+def test_numbers_and_awkward_text_reach_the_settings_as_they_were_given(tmp_path):
+    name = 'a: "b"\n{{ c }} = 1.0'
+    cluster = {"id": "BCS-K8S-40001", "biz_id": 2_000_005, "former_biz_ids": [7], "exclude_names": [name]}
+    cmdb = {"url": "http://cmdb", "supplier_id": 0, "timeout": 2.5}
+    settings = Settings(**settings_in(render(tmp_path, {"cluster": cluster, "settings": {"cmdb": cmdb}})))
+    assert settings.clusters[0].model_dump(include=set(cluster)) == cluster
+    assert (settings.cmdb.supplier_id, settings.cmdb.timeout) == ("0", 2.5)
+
+
+def test_the_default_role_has_one_resource_for_each_usual_kind(tmp_path):
+    plurals = {f"{kind.lower().removesuffix('s')}s.{group}".rstrip(".") for kind, group in KUBERNETES_KINDS.items()}
+    assert granted(render(tmp_path, {})["ClusterRole", "bcs-sync-default"]) == plurals
+
+
+def test_a_cluster_of_named_namespaces_gets_no_right_to_objects_outside_them(tmp_path):
+    values = {"cluster": {"namespaces": ["Shop"], "events": True}, "settings": {"defaults": {"kinds": ["pod", "Node"]}}}
+    rendered = render(tmp_path, values)
+    role, everywhere = rendered["Role", "bcs-sync-default"], rendered["ClusterRole", "bcs-sync-default"]
+    assert (role["metadata"]["namespace"], granted(role)) == ("shop", {"pods", "replicasets.apps", "events"})
+    assert [(rule["resources"], rule.get("resourceNames")) for rule in everywhere["rules"]] == [
+        (["nodes"], None),
+        (["namespaces"], ["kube-system"]),
+    ]
+
+
+def test_a_fleet_that_reads_only_other_clusters_gets_no_account(tmp_path):
+    rendered = render(tmp_path, {"cluster": {"enabled": False}, "settings": {"cluster_manager": {"url": "http://a"}}})
+    assert not {kind for kind, _ in rendered} & {"ServiceAccount", "ClusterRole", "ClusterRoleBinding"}
+    pods = [each["spec"]["template"]["spec"] for (kind, _), each in rendered.items() if kind == "Deployment"]
+    assert [each["automountServiceAccountToken"] for each in pods] == [False] * 4
+
+
+def test_an_outside_redis_replaces_the_own_one(tmp_path):
+    rendered = render(tmp_path, {"redis": {"enabled": False}, "settings": {"redis_file": "/secrets/redis/url"}})
+    assert "REDIS" not in json.dumps(list(rendered.values()))
+    assert not [name for _, name in rendered if "redis" in name]
+
+
+def test_the_rules_are_the_shipped_alerts_and_the_monitor_finds_the_metrics(tmp_path):
+    rendered = render(tmp_path, EVERYTHING)
+    alerts = yaml.safe_load((ROOT / "deploy/alerts.yml").read_text())
+    assert rendered["PrometheusRule", "bcs-sync-alerts"]["spec"] == alerts
+    monitor, service = (rendered[kind, "bcs-sync-metrics"] for kind in ("ServiceMonitor", "Service"))
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+
+
+def test_pods_restart_for_each_key_that_tells_where_records_go():
+    template = (CHART / "templates/_settings.tpl").read_text()
+    for target in ("storage", "cmdb", "dns"):
+        line = next(each for each in template.splitlines() if each.startswith(f"{{{{- ${target} := pick"))
+        assert set(line.split('"')[1::2]) == set(TARGETS.load(target).agreed_keys) - {"max_writes_per_second"}
