@@ -4,10 +4,10 @@
 
 x-role: &role
   image: bcs-sync
-  build: .
+  pull_policy: never  # the watcher builds it
   init: true
   restart: unless-stopped
-  depends_on: [redis]
+  depends_on: [redis, watcher]
   cap_drop: [ALL]
   environment:
     BCS_SYNC_REDIS: redis://redis:6379/0
@@ -35,6 +35,9 @@ services:
 
   watcher:
     <<: *role
+    build: .
+    pull_policy: build
+    depends_on: [redis]
     command: [watch]
 
   worker:
@@ -66,10 +69,10 @@ services:
   sandbox:
     profiles: [demo]
     image: bcs-sync
-    build: .
+    pull_policy: never
     init: true
     restart: unless-stopped
-    depends_on: [zookeeper]
+    depends_on: [zookeeper, watcher]
     command: [sandbox, --zookeeper, "zookeeper:2181", --storage, "0.0.0.0:50024", --cmdb, "0.0.0.0:8080"]
     healthcheck:
       test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 50024), 5)"]

@@ -24,10 +24,17 @@ def services():
 def test_nothing_runs_as_root_or_unchecked_or_on_an_outer_port():
     assert re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE) == ["10001"]
     for service in services().values():
-        assert "build" in service or service["user"] != "root"
+        assert service["image"] == "bcs-sync" or service["user"] != "root"
         assert service["healthcheck"]["test"]
         assert all("127.0.0.1" in str(port) for port in service.get("ports", ()))
     assert not {"ports", "container_name"} & services()["worker"].keys()
+
+
+def test_the_image_is_built_once_and_before_all_that_use_it():
+    assert [name for name, service in services().items() if "build" in service] == ["watcher"]
+    for name, service in services().items():
+        if service["image"] == "bcs-sync" and name != "watcher":
+            assert ("watcher" in service["depends_on"], service["pull_policy"]) == (True, "never")
 
 
 def test_the_demo_profile_comes_into_sync_and_passes_its_health_checks(fleet):
@@ -51,7 +58,7 @@ def test_the_demo_profile_comes_into_sync_and_passes_its_health_checks(fleet):
         return subprocess.run([program, *arguments]).returncode
 
     (fleet.folder / "demo.toml").write_text(local((ROOT / "deploy/demo.toml").read_text()))
-    ours = [name for name, service in services().items() if "build" in service]
+    ours = [name for name, service in services().items() if service["image"] == "bcs-sync"]
     assert health("worker") == 1
     with subprocess.Popen([*map(local, services()["redis"]["command"]), "--bind", "127.0.0.1"]) as redis:
         try:

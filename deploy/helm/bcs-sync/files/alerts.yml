@@ -95,8 +95,11 @@ groups:
   # The objective: no target is more than 5 minutes stale, and 99% of changes are confirmed within 10 s.
   - name: bcs-sync-freshness
     rules:
+      # Another writer's turn is no fault. But without ZooKeeper we stand by too, and then nobody may be writing.
       - alert: BcsSyncStale
-        expr: bcs_sync_staleness_seconds > 300 and bcs_sync_standing_by == 0
+        expr: >-
+          bcs_sync_staleness_seconds > 300
+          unless (bcs_sync_standing_by == 1 and ignoring (target) bcs_sync_source_up == 1)
         for: 2m
         labels: {severity: warning}
         annotations:
