@@ -1,6 +1,7 @@
 """What the chart renders, and what it refuses."""
 
 import json
+import re
 import runpy
 import tomllib
 
@@ -116,3 +117,12 @@ def test_pods_restart_for_each_key_that_tells_where_records_go():
     for target in ("storage", "cmdb", "dns"):
         line = next(each for each in template.splitlines() if each.startswith(f"{{{{- ${target} := pick"))
         assert set(line.split('"')[1::2]) == set(TARGETS.load(target).agreed_keys) - {"max_writes_per_second"}
+
+
+def test_the_manuals_examples_make_valid_settings(tmp_path):
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/helm.md").read_text(), re.DOTALL)
+    own, found = (settings_in(render(tmp_path, yaml.safe_load(each))) for each in examples)
+    assert Settings(**own).target_names == ["storage", "cmdb"]
+    found["cluster_manager"]["token_file"] = str(token := tmp_path / "token")
+    token.write_text("text")
+    assert Settings(**found).providers.keys() == {"cluster_manager"}
