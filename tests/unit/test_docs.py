@@ -1,4 +1,4 @@
-"""What the README and the manual point at exists."""
+"""What the README and the manual point at exists, and the translation keeps up."""
 
 import re
 from urllib.parse import unquote, urlsplit
@@ -43,3 +43,28 @@ def test_every_relative_link_leads_to_a_file_and_its_heading(page):
 def test_every_source_path_exists(page):
     paths = [path.rstrip(".") for path in SOURCE_PATH.findall(page.read_text())]
     assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def commands_in(text):
+    blocks = re.findall(r"```sh\n(.*?)```", text, flags=re.DOTALL)
+    return [line.partition(" #")[0].strip() for block in blocks for line in block.splitlines()]
+
+
+# What a translation must keep.
+UNTRANSLATED = {
+    "commands": commands_in,
+    "settings": lambda text: sorted(re.findall(r"(?<!`)`([^`\n]+)`(?!`)", text)),
+    "figures": lambda text: sorted(re.findall(r"\d+(?:[.,]\d+)*", re.sub(r"\]\(.*?\)", "", text))),
+    "links": lambda text: sorted(re.findall(r"\]\((?!#|migrating)([^)]+)\)", text)),
+    "rows and steps": lambda text: re.findall(r"^(\||- |\d\. )", text, flags=re.MULTILINE),
+}
+
+
+@pytest.mark.parametrize("what", UNTRANSLATED)
+def test_each_section_on_migrating_has_the_same_in_chinese(what):
+    english, chinese = (
+        [UNTRANSLATED[what](section) for section in re.split(r"\n#+ ", (ROOT / "docs" / name).read_text())]
+        for name in ("migrating.md", "migrating.zh-CN.md")
+    )
+    assert any(english)
+    assert chinese == english
