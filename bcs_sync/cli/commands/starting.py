@@ -12,14 +12,20 @@ app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Start")
 
 
-@_command("init", epilog=examples("init", "init - | less"))
+@_command("init", epilog=examples("init --kubeconfig ~/.kube/config", "init", "init - | less"))
 def _init(
     path: Annotated[Path, typer.Argument(help="Where to write it; - prints it.")] = Path("bcs-sync.toml"),
+    kubeconfig: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a cluster for each of its contexts.")
+    ] = None,
+    context: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this context. It can be repeated.")
+    ] = None,
 ) -> None:
     """Write a commented settings file. It never overwrites one."""
     from bcs_sync.cli.init import init
 
-    init(path)
+    init(path, kubeconfig, context or [])
 
 
 @_command("check", epilog=examples("check", "check --config new.toml --cluster BCS-MESOS-10001"))
@@ -41,7 +47,7 @@ def _up(config: Config = None, cluster: Cluster = None, target: Target = None) -
 
 @_command("demo", epilog=examples("demo", "demo --once"))
 def _demo(once: Annotated[bool, typer.Option("--once", help="Check that all is in sync, and exit.")] = False) -> None:
-    """Run the fleet on a made-up cluster, with its own ZooKeeper and stand-ins."""
+    """Run the fleet on made-up clusters, with its own ZooKeeper and stand-ins."""
     from bcs_sync.cli.demo import demo
 
     demo(once=once)
@@ -53,7 +59,7 @@ def _sandbox(
     storage: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:50024",
     cmdb: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:8080",
 ) -> None:
-    """Run only the demo's made-up cluster and stand-ins."""
+    """Run only the demo's made-up Mesos cluster and stand-ins."""
     from bcs_sync.cli.sandbox import sandbox
 
     sandbox(zookeeper=zookeeper, storage=storage, cmdb=cmdb)

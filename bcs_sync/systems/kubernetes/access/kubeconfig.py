@@ -110,6 +110,7 @@ class User(Entry):
 class _Names(Entry):
     cluster: str = ""
     user: str = ""
+    namespace: Any = None  # only a hint, so an odd one does no harm
 
 
 class _Named(Entry):
@@ -143,6 +144,18 @@ def read_context(path: Path, name: str | None) -> Context:
     names = _chosen(_Names, file.contexts, "context", name)
     user = _chosen(User, file.users, "user", names.user) if names.user else User.model_validate({})
     return Context(name, _chosen(Server, file.clusters, "cluster", names.cluster), user)
+
+
+def context_names(path: Path) -> list[str]:
+    """The current one first."""
+    file = _parsed(read_file(path))
+    names = dict.fromkeys(each.name for each in file.contexts if each.name)
+    return sorted(names, key=lambda name: name != file.current_context)
+
+
+def namespace_of(path: Path, context: str) -> str:
+    """Where kubectl works in that context. Empty if the file does not say."""
+    return str(_chosen(_Names, _parsed(read_file(path)).contexts, "context", context).namespace or "")
 
 
 def read_file(path: Path, key: str = "") -> bytes:
