@@ -1,20 +1,25 @@
-"""`demo`: the real fleet, Redis and ZooKeeper, around a made-up cluster and stand-ins for the targets."""
+"""`demo`: the real fleet, Redis and ZooKeeper, around made-up clusters and stand-ins for the targets."""
 
+import json
 import logging
 import os
+import shlex
 import shutil
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bcs_sync import logs
 from bcs_sync.cli.autoscalers import autoscalers
-from bcs_sync.cli.output import say
+from bcs_sync.cli.output import say, table
 from bcs_sync.cli.status import status
 from bcs_sync.demo.cmdb import Cmdb, sample_business
+from bcs_sync.demo.estate import GAME, ON_TRIAL, RESTORED, SHOP, Estate
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
 from bcs_sync.demo.scheduler import DemoCluster, Scheduler
 from bcs_sync.errors import SyncError
@@ -25,9 +30,10 @@ from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.local.up import FirstSync, running_fleet, supervise
 from bcs_sync.net.server import Server
 from bcs_sync.report.comparison import compare
+from bcs_sync.report.observe import observe
 from bcs_sync.report.rest import Rest
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Settings, load_settings
+from bcs_sync.settings import Settings, load_settings, state_dir
 from bcs_sync.settings.loading import CONFIG_VARIABLE
 
 _log = logging.getLogger(__name__)
@@ -35,10 +41,20 @@ _log = logging.getLogger(__name__)
 _SCALED, _BUSY_CORES = ("shop", "checkout"), 1.0
 _CHECKED_CHANGES = 50
 _PATIENCE_SECONDS = 90
+_KUBERNETES_CLUSTER = """\
+[[clusters]]
+id = "{id}"
+source = "kubernetes"
+kubeconfig = "kubeconfig"
+context = "{id}"
+targets = ["storage"]
+dry_run = {dry_run}
+
+"""
 _SETTINGS = """\
 reconcile_interval = 60
 
-[[clusters]]
+{kubernetes}[[clusters]]
 id = "BCS-MESOS-10001"
 source = "zookeeper"
 zookeeper = "{zookeeper}/blueking"
@@ -76,27 +92,50 @@ def demo(*, once: bool) -> None:
         cluster, scaled = DemoCluster(scheduler), ScaledApplications(scheduler, "BCS-MESOS-10001")
         scaled.scale(*_SCALED, 2)
         scheduler.save("crd/autoscaler/{}/{}".format(*_SCALED), autoscaler(*_SCALED, cpu=50))
-        storage = stack.enter_context(Server(stack.enter_context(closing(Store()))))
-        cmdb = stack.enter_context(Server(Cmdb(sample_business())))
+        estate, store = Estate(), stack.enter_context(closing(Store()))
+        estate.leave_stale_records(store)
+        (folder / "kubeconfig").write_text(json.dumps(estate.kubeconfig(stack.enter_context(Server(estate)).url)))
+        storage, cmdb = stack.enter_context(Server(store)), stack.enter_context(Server(Cmdb(sample_business())))
         addresses = {"zookeeper": f"127.0.0.1:{port}", "storage": storage.url, "cmdb": cmdb.url}
-        scope = Scope(_write_settings(folder, **addresses, cadvisor_port=_start_scaling(stack, scaled)))
+        scope = Scope(_write_settings(folder, estate, **addresses, cadvisor_port=_start_scaling(stack, scaled)))
         roles = stack.enter_context(running_fleet(supervisor, scope))
+        wait = partial(_wait, roles, stop)
 
-        first_sync, deadline = FirstSync(scope), time.monotonic() + _PATIENCE_SECONDS
-        supervise(roles, stop, until=lambda: first_sync.is_over() or time.monotonic() > deadline)
+        wait(FirstSync(scope).is_over)
+        _log.info("restoring %s from a backup that lacks %d pods", RESTORED, len(estate.lost_pods))
+        estate.restore_bad_backup()
+        is_held = wait(lambda: _held_deletions(scope) == len(estate.lost_pods))
         if once:
-            supervise(roles, stop, until=lambda: scaled.instances[_SCALED] > 2 or time.monotonic() > deadline)
-            _share_load(scaled, cores=_BUSY_CORES)
-            if scaled.instances[_SCALED] == 2:
+            is_scaled = wait(lambda: scaled.instances[_SCALED] > 2)
+            if stop.is_set():
+                raise SyncError("the demo was interrupted")
+            if not is_held:
+                raise SyncError(f"the deletion of the pods that {RESTORED} lost was not held")
+            if not is_scaled:
                 raise SyncError("the demo's busy application was not scaled")
+            _share_load(scaled, cores=_BUSY_CORES)
             autoscalers(scope, as_json=False, with_samples=False)
-            _check(scope, cluster, roles, stop)
+            _check(scope, cluster, estate, roles, stop)
             return
-        _invite(storage.url)
+        if not stop.is_set():
+            _invite(scope.settings, estate, storage.url)
         while not stop.wait(0.5):
             roles.tend()
+            estate.change()
             cluster.change_if_possible()
             _share_load(scaled, cores=_BUSY_CORES if time.time() % 120 < 60 else _BUSY_CORES / 3)
+
+
+def _wait(roles: Roles, stop: threading.Event, condition: Callable[[], bool]) -> bool:
+    """False if it is interrupted, or takes too long."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    supervise(roles, stop, until=lambda: condition() or time.monotonic() > deadline)
+    return not stop.is_set() and time.monotonic() <= deadline
+
+
+def _held_deletions(scope: Scope) -> int:
+    (cluster,) = observe(Scope(scope.settings, RESTORED)).clusters
+    return sum(cluster.targets["storage"].held.values())
 
 
 def _start_scaling(stack: ExitStack, scaled: ScaledApplications) -> int:
@@ -110,38 +149,75 @@ def _share_load(scaled: ScaledApplications, *, cores: float) -> None:
     scaled.cadvisor.cores = cores / scaled.instances[_SCALED]
 
 
-def _write_settings(folder: Path, **addresses: object) -> Settings:
+def _write_settings(folder: Path, estate: Estate, **addresses: object) -> Settings:
     # The operator's own variables could point the demo at real servers.
     for variable in [name for name in os.environ if name.upper().startswith(("BCS_SYNC_", "CELERY_", "FLOWER_"))]:
         del os.environ[variable]
     file = folder / "bcs-sync.toml"
-    file.write_text(_SETTINGS.format(**addresses, flower_port=free_port(5555)))
+    tables = (_KUBERNETES_CLUSTER.format(id=name, dry_run=json.dumps(name == ON_TRIAL)) for name in estate.clusters)
+    file.write_text(_SETTINGS.format(**addresses, kubernetes="".join(tables), flower_port=free_port(5555)))
     os.environ[CONFIG_VARIABLE] = str(file)
     return load_settings()
 
 
-def _check(scope: Scope, cluster: DemoCluster, roles: Roles, stop: threading.Event) -> None:
-    _log.info("making %d changes in the cluster", _CHECKED_CHANGES)
+def _check(scope: Scope, cluster: DemoCluster, estate: Estate, roles: Roles, stop: threading.Event) -> None:
+    _log.info("the deletions were held; bringing those pods back")
+    estate.bring_pods_back()
+    _log.info("making %d changes in each of three clusters", _CHECKED_CHANGES)
     for _ in range(_CHECKED_CHANGES):
+        estate.change()
         cluster.change()
-    rest, deadline = Rest(scope), time.monotonic() + _PATIENCE_SECONDS
-    supervise(roles, stop, until=lambda: (rest.is_reached() and not rest.explanation()) or time.monotonic() > deadline)
+    rest = Rest(scope)
+    _wait(roles, stop, lambda: rest.is_reached() and not rest.explanation())
     if stop.is_set():
         raise SyncError("the demo was interrupted")
     unhealthy = status(scope, as_json=False)
     found = compare(scope)
-    if unhealthy or found.differences or found.skipped or found.errors:
-        details = [f"{len(found.differences)} records differ", *found.skipped, *found.errors, *rest.waiting_for]
+    wrong = [each for each in found.differences if each["cluster"] != ON_TRIAL]
+    if unhealthy or wrong or found.skipped or found.errors:
+        details = [f"{len(wrong)} records differ", *found.skipped, *found.errors, *rest.waiting_for]
         raise SyncError(f"the demo is not in sync: {'; '.join(details)}")
-    say("In sync: ZooKeeper was read afresh and compared with every record in storage and CMDB.")
+    if sorted(each["action"] for each in found.differences) != ["create", "delete", "update"]:
+        raise SyncError(f"the dry run of {ON_TRIAL} did not leave its three stale records as they were")
+    say("In sync: every cluster was read afresh and compared with storage and CMDB. The dry run wrote nothing.")
 
 
-def _invite(storage_url: str) -> None:
-    command = shutil.which("bcs-sync", path=Path(sys.executable).parent) or "bcs-sync"
+def _invite(settings: Settings, estate: Estate, storage_url: str) -> None:
+    lost, pod = len(estate.lost_pods), estate.lost_pods[0]["metadata"]
+    clusters = {
+        f"{SHOP}, {GAME}": "roll out one Deployment after another",
+        RESTORED: f"was restored from a bad backup, so {lost} deletions are held",
+        ON_TRIAL: "is a dry run, and storage has stale records of it",
+        "BCS-MESOS-10001": "reschedules taskgroups, and scales a busy application",
+    }
+    commands = {
+        "status": "is it working?",
+        f"diff --cluster {ON_TRIAL}": "what would be written",
+        f"explain Pod/{pod['namespace']}/{pod['name']}": "why this record is still there",
+        f"reconcile --cluster {RESTORED} --allow-deletes --at-most {lost}": "approve the held deletions",
+        "audit": "who approved them",
+        f"history --cluster {SHOP} --ip 10.1.1.1": "which pods have had this address",
+        "events --follow": "each write as it happens",
+        "autoscalers": "what was scaled, and why",
+    }
     say("")
-    say("The cluster now changes twice a second. Ctrl-C stops everything. In another terminal, try:")
-    say(f"  export {CONFIG_VARIABLE}={os.environ[CONFIG_VARIABLE]}")
-    for arguments in ("status --watch", "events --follow", "explain service/shop/web", "autoscalers", "diff"):
-        say(f"  {command} {arguments}")
-    say(f"  curl {storage_url}/bcsstorage/v1/mesos/dynamic/all_resources/clusters/BCS-MESOS-10001/service")
+    say("Five made-up clusters are running. Ctrl-C stops everything, and removes it.", "bold")
+    _say_pairs(clusters.items())
     say("")
+    say("In another terminal, try:", "bold")
+    say(f"  export {CONFIG_VARIABLE}={shlex.quote(os.environ[CONFIG_VARIABLE])}")
+    if program := shutil.which("bcs-sync", path=Path(sys.executable).parent):
+        say(f'  export PATH={shlex.quote(str(Path(program).parent))}:"$PATH"')
+    say("")
+    _say_pairs((purpose, f"bcs-sync {arguments}") for arguments, purpose in commands.items())
+    say("")
+    say(f"The console is at http://{settings.flower.listen}/sync, with the login that this prints:")
+    say(f"  cat {shlex.quote(str(settings.state_dir / state_dir.FLOWER_LOGIN))}")
+    say("Storage's own records are at:")
+    say(f"  {storage_url}/bcsstorage/v1/k8s/dynamic/all_resources/clusters/{SHOP}/Deployment")
+    say("")
+
+
+def _say_pairs(pairs: Iterable[tuple[str, str]]) -> None:
+    for line in table(("", ""), pairs)[1:]:
+        say(f"  {line}")

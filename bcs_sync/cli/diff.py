@@ -5,6 +5,7 @@ from typing import Any
 
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table, warn
+from bcs_sync.local.stopped_store import with_readable_store
 from bcs_sync.report.comparison import (
     COLUMNS,
     compare,
@@ -17,8 +18,10 @@ _STYLES = {"create": "green", "update": "yellow", "delete": "red"}
 
 def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
     logs.configure("diff")
-    with progress("Connecting") as tell:
-        found = compare(scope, tell)
+    with progress("Connecting") as tell, with_readable_store(scope) as readable:
+        found = compare(readable, tell)
+    if readable is not scope:
+        found.notes.append("no target is set up, so this compares with the embedded store, which `bcs-sync up` fills")
     if as_json:
         print_json([{name: row[name] for name in row if name != "fields" or not brief} for row in found.differences])
     elif found.differences:

@@ -93,7 +93,7 @@ def _only_up_in_this_folder(settings: Settings) -> Iterator[None]:
 
 
 def _start_embedded_store(supervisor: Supervisor, settings: Settings) -> None:
-    path = state_dir.folder(settings) / "store.sqlite"
+    path = state_dir.folder(settings) / state_dir.STORE_FILE
     Database(path).close()  # a file that cannot be used fails here, once, rather than at every restart
     port = free_port(urlsplit(state_dir.read(settings, state_dir.STORE_URL) or "").port or 0)
     supervisor.start_python_server("the embedded store", "bcs_sync.local.store", str(path), str(port))

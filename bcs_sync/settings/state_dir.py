@@ -10,6 +10,7 @@ from bcs_sync.systems.storage.settings import Storage
 
 REDIS_URL = "redis-url"
 STORE_URL = "store-url"
+STORE_FILE = "store.sqlite"
 FLOWER_LOGIN = "flower-login"
 ROSTER = "roster.json"
 

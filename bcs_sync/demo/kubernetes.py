@@ -1,0 +1,100 @@
+"""Plays Kubernetes's controllers: fills a made-up cluster, and rolls its Deployments out."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Any
+
+from bcs_sync.demo.api_server import API_VERSIONS, ApiServer, Json
+
+_NODES = 3
+
+
+def _object(kind: str, namespace: str, name: str, *, owner: Json | None = None, **parts: Any) -> Json:
+    metadata: Json = {"name": name, **({"namespace": namespace} if namespace else {})}
+    if labels := parts.pop("labels", None):
+        metadata["labels"] = labels
+    if owner:
+        reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
+        metadata["ownerReferences"] = [reference | {key: owner["metadata"][key] for key in ("name", "uid")}]
+    return {"apiVersion": API_VERSIONS[kind], "kind": kind, "metadata": metadata, **parts}
+
+
+def _suffix(text: str) -> str:
+    """It looks random, and is the same in every run, so that the manual can name a pod."""
+    return hashlib.sha256(text.encode()).hexdigest()[:5]
+
+
+class KubernetesCluster:
+    def __init__(self, number: int, replicas: Mapping[str, int]) -> None:
+        """`number` sets its addresses apart. `replicas` are by Deployment, as in {"shop/web": 4}."""
+        self.api, self.number = ApiServer(), number
+        # One is spare, for a rollout's surge. So each address soon has had several pods.
+        self.free_ips = deque(f"10.{number}.1.{host}" for host in range(1, sum(replicas.values()) + 2))
+        for namespace in dict.fromkeys(["kube-system", *(name.partition("/")[0] for name in replicas)]):
+            self.api.put(_object("Namespace", "", namespace, status={"phase": "Active"}))
+        for node in range(1, _NODES + 1):
+            addresses = [{"type": "InternalIP", "address": f"10.{number}.0.{node}"}]
+            self.api.put(_object("Node", "", f"node-{node}", status={"addresses": addresses}))
+        self.deployments = {name: Deployment(self, name, size) for name, size in replicas.items()}
+
+    def rollouts(self) -> Iterator[None]:
+        """Each step is one small change, and they never end."""
+        while True:
+            for deployment in self.deployments.values():
+                yield from deployment.roll_out()
+
+
+class Deployment:
+    def __init__(self, cluster: KubernetesCluster, name: str, replicas: int) -> None:
+        self._cluster, self._api, self._replicas = cluster, cluster.api, replicas
+        self._namespace, self._name = name.split("/")
+        self._release, self._pod_numbers = 0, count()
+        self._own = self.release()
+        self._replica_set = self._put_replica_set()
+        self.pods = deque(self._run(self._schedule()) for _ in range(replicas))
+        service = {"selector": {"app": self._name}, "ports": [{"port": 80}]}
+        self._api.put(_object("Service", self._namespace, self._name, spec=service))
+
+    def release(self) -> Json:
+        """Gives it the next image."""
+        self._release += 1
+        return self._api.put(_object("Deployment", self._namespace, self._name, spec=self._spec()))
+
+    def roll_out(self) -> Iterator[None]:
+        self.release()
+        former, self._replica_set = self._replica_set, self._put_replica_set()
+        for _ in range(self._replicas):
+            yield from self.replace_a_pod()
+        self._api.delete(former)
+
+    def replace_a_pod(self) -> Iterator[None]:
+        pod = self._schedule()
+        yield
+        self.pods.append(self._run(pod))
+        yield
+        self._api.delete(oldest := self.pods.popleft())
+        self._cluster.free_ips.append(oldest["status"]["podIP"])
+        yield
+
+    def _spec(self) -> Json:
+        labels, image = {"app": self._name}, f"{self._namespace}/{self._name}:1.{self._release}"
+        template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": self._name, "image": image}]}}
+        return {"replicas": self._replicas, "selector": {"matchLabels": labels}, "template": template}
+
+    def _put_replica_set(self) -> Json:
+        name = f"{self._name}-{_suffix(f'{self._name} {self._release}')}"
+        return self._api.put(_object("ReplicaSet", self._namespace, name, owner=self._own, spec=self._spec()))
+
+    def _schedule(self) -> Json:
+        number, owner = next(self._pod_numbers), self._replica_set
+        name = f"{owner['metadata']['name']}-{_suffix(str(number))}"
+        spec = owner["spec"]["template"]["spec"] | {"nodeName": f"node-{number % _NODES + 1}"}
+        parts = {"labels": {"app": self._name}, "spec": spec, "status": {"phase": "Pending"}}
+        return self._api.put(_object("Pod", self._namespace, name, owner=owner, **parts))
+
+    def _run(self, pod: Json) -> Json:
+        host = f"10.{self._cluster.number}.0.{pod['spec']['nodeName'].removeprefix('node-')}"
+        status = {"phase": "Running", "hostIP": host, "podIP": self._cluster.free_ips.popleft()}
+        return self._api.put(pod | {"status": status})
