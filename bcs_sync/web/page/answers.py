@@ -29,16 +29,19 @@ _MOST_AUDIT_ENTRIES = 10_000
 
 def cluster(settings: Settings, *, cluster: str) -> Json:
     scope, ledger = Scope(settings, cluster), _ledger(settings, cluster)
-    found: Json = report(scope) | {"kinds": {}, "failed": [], "held": [], "reconciliations": []}
+    found: Json = report(scope) | {"failed": [], "held": [], "reconciliations": []}
     found["identity"] = {"trusted": None, "answering": None}
     with suppress(SyncError), naming_redis_errors(settings):  # the report names it
         source = ledger.source()
         found["identity"] = {"trusted": source.identity, "answering": source.answering}
-        found["kinds"] = dict(sorted(Counter(map(kind_of, ledger.keys())).items()))
         found["failed"] = list(islice(failures(settings, scope.live_pairs(), sample=True), FAILURES_SHOWN))
         found["held"] = held_deletions(scope, NAMES_SHOWN)
         found["reconciliations"] = reconciliations.recent(scope)
     return found
+
+
+def kinds(settings: Settings, *, cluster: str) -> Json:
+    return {"kinds": dict(sorted(Counter(map(kind_of, _ledger(settings, cluster).keys())).items()))}
 
 
 def held(settings: Settings, *, cluster: str, target: str | None = None) -> Json:

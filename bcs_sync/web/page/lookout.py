@@ -5,13 +5,13 @@ whether the last look still holds, and asks for a new one if not. Each has a thr
 """
 
 import gzip
+import json
 import logging
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-import orjson
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
@@ -26,7 +26,7 @@ from bcs_sync.web.page.trends import Trends
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
-_PULSE_SECONDS = 0.5
+_PULSE_SECONDS, FIRST_PULSE_SECONDS = 0.5, 2
 _CLUSTERS_IN_A_PULSE = 8
 _OPEN_SECONDS = 5  # a page counts as open for this long after it has asked
 # The shortest pause between looks, and the share of a core that they may take.
@@ -51,7 +51,8 @@ class Lookout:
         self._scope = scope
         self.trends = Trends()
         self.look = Look()
-        self._asked_at = self._redis_heard_at = self._watcher_heard_at = self._changed_at = 0.0
+        self._opened_at = self._asked_at = self._changed_at = time.monotonic() - _OPEN_SECONDS
+        self._redis_heard_at = self._watcher_heard_at = time.monotonic() - LEASE_SECONDS
         self._looking_since: float | None = None
         self._processes: list[presence.Process] = []
         self._wake_looks, self._wake_pulse = threading.Event(), threading.Event()
@@ -63,6 +64,7 @@ class Lookout:
     def note_request(self) -> None:
         was_open, self._asked_at = self._is_open(), time.monotonic()
         if not was_open:
+            self._opened_at = self._asked_at
             self._wake_looks.set()
             self._wake_pulse.set()
 
@@ -71,7 +73,8 @@ class Lookout:
         self._wake_looks.set()
 
     def has_pulse(self) -> bool:
-        return time.monotonic() - self._redis_heard_at < 2 * _PULSE_SECONDS
+        """None is taken while no page is open. False only for as long as the first one may need."""
+        return self._redis_heard_at >= self._opened_at or time.monotonic() - self._opened_at > FIRST_PULSE_SECONDS
 
     def has_look(self) -> bool:
         return not self.look.is_outdated(*_WHEN_OPEN)
@@ -111,7 +114,7 @@ class Lookout:
         status, now = report(self._scope()), time.time()
         self.trends.add(now, status)
         del status["problems"]  # the groups have them
-        overview = gzip.compress(orjson.dumps(status | {"time": now, "trends": self.trends.as_json()}), 1)
+        overview = gzip.compress(json.dumps(status | {"time": now, "trends": self.trends.as_json()}).encode(), 1)
         led = [each["cluster"] for each in status["clusters"] if each["watcher"]]
         sample = led[:: len(led) // _CLUSTERS_IN_A_PULSE + 1]
         self.look = Look(
@@ -120,7 +123,6 @@ class Lookout:
         self._looking_since = None
 
     def _repeat_pulse(self) -> None:
-        self._redis_heard_at = self._watcher_heard_at = time.monotonic() - LEASE_SECONDS
         while True:
             self._wake_pulse.clear()
             with suppress(RedisError, SyncError):

@@ -21,7 +21,7 @@ from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import LiveScope
 from bcs_sync.report.status import Json
 from bcs_sync.web.page import answers
-from bcs_sync.web.page.lookout import Lookout
+from bcs_sync.web.page.lookout import FIRST_PULSE_SECONDS, Lookout
 from bcs_sync.web.page.search import search
 from bcs_sync.web.page.sharing import SharedWork
 from bcs_sync.web.page.state import read_state
@@ -44,6 +44,7 @@ _LOOKUPS = SharedWork(threads=3)
 _OF_SOURCES = SharedWork(threads=2)  # each holds a source's objects in memory
 _QUESTIONS: dict[str, tuple[Callable[..., Json], SharedWork]] = {
     "cluster": (answers.cluster, _OF_CLUSTERS),
+    "kinds": (answers.kinds, _OF_CLUSTERS),
     "held": (answers.held, _LOOKUPS),
     "objects": (answers.objects, _LOOKUPS),
     "timeline": (answers.timeline, _LOOKUPS),
@@ -110,7 +111,7 @@ class _Pulse(_Handler):
     @authenticated
     async def get(self) -> None:
         self.lookout.note_request()
-        await _until(self.lookout.has_pulse, _PATIENCE_SECONDS)
+        await _until(self.lookout.has_pulse, FIRST_PULSE_SECONDS)
         self.write(self.lookout.pulse() | {"read_only": is_read_only(self)})
 
 
@@ -136,8 +137,10 @@ class _Question(_Handler):
         values = {key: self.get_query_argument(key) for key in sorted(self.request.query_arguments)}
         try:
             given = _checked(answer, values)
+            # A cluster's health is never older than the overview's.
+            question = (name, *given.items(), name == "cluster" and self.lookout.look.number)
             with naming_redis_errors(settings):
-                self.write(await work.run((name, *given.items()), partial(answer, settings, **given)))
+                self.write(await work.run(question, partial(answer, settings, **given)))
         except SyncError as error:
             self.refuse(error)
 

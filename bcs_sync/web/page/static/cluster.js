@@ -9,11 +9,12 @@ import { card, empty, figure, objectLink, sentence, sum, table } from "./parts.j
 import { ask, outdated } from "./server.js";
 import { ago, count, duration, named, t } from "./words.js";
 
-const RENEWAL_SECONDS = 2;
+const RENEWAL_SECONDS = 3;
 
 /** @param {string} cluster @returns {parts.View} */
 export function clusterView(cluster) {
   const answer = ask("cluster", { cluster }, RENEWAL_SECONDS);
+  const counts = ask("kinds", { cluster }, Infinity);
   const status = answer.data?.clusters[0];
   const id = status?.cluster ?? cluster;
   const draw = (/** @type {ClusterDetails} */ data) => [
@@ -22,7 +23,12 @@ export function clusterView(cluster) {
       targets(status),
       data.held.length > 0 && held(id, data.held),
       data.failed.length > 0 && failed(status, data.failed),
-      h("div.columns.uneven", {}, reconciliations(data.reconciliations), kinds(id, data.kinds)),
+      h(
+        "div.columns.uneven",
+        {},
+        reconciliations(data.reconciliations),
+        parts.whenKnown(counts, (each) => kinds(id, each.kinds)),
+      ),
     ],
     parts.noteList(data.notes),
   ];

@@ -72,6 +72,7 @@ function patchElement(old, wanted) {
     if (old.getAttribute(name) === value || name === "open") continue;
     old.setAttribute(name, value);
     if (name === "value" && old instanceof HTMLInputElement && old.value !== value) old.value = value;
+    if (name === "selected" && old instanceof HTMLOptionElement) old.selected = true;
   }
   for (const name of EVENTS) Reflect.set(old, name, Reflect.get(wanted, name));
   patchChildren(old, [...wanted.childNodes]);

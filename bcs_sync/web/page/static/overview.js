@@ -17,7 +17,7 @@ const COUNTS = [1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((each) => 
 
 /** @param {Address} address @returns {parts.View} */
 export function overview({ query }) {
-  const answer = ask("overview", {}, "look");
+  const answer = ask("overview", {}, Infinity);
   if (!answer.data) {
     return {
       title: t("Overview"),
@@ -68,7 +68,7 @@ export function overview({ query }) {
           h("span.muted", {}, t("changes that wait, in all clusters")),
         ),
       ),
-      clusterTable(clusters, Boolean(query.all)),
+      data.clusters.length > 0 && clusterTable(clusters, Boolean(query.all)),
       !words.length && data.clusters.length > 1 && targetTable(data.clusters),
       parts.noteList(data.notes.filter((note) => matches([note]))),
     ],
@@ -91,7 +91,7 @@ function verdict({ healthy, problem_groups: groups, clusters }, filter) {
   const n = new Set([...clusters.map((each) => each.cluster), ...groups.flatMap((each) => each.clusters)]).size;
   const bad = n - clusters.filter((each) => each.healthy).length;
   const objects = sum(clusters.map((each) => each.objects));
-  const size = t("{n} {n|cluster|clusters}, {objects} {objects|object|objects}", { n, objects });
+  const size = n ? t("{n} {n|cluster|clusters}, {objects} {objects|object|objects}", { n, objects }) : "";
   if (outdated()) return headline("plain", t("The fleet's state is unknown"), size, filter);
   const age = fleet.pulse?.look_seconds_ago ?? 0;
   const line = age < 5 ? size : `${size} · ${t("counted {ago}", { ago: ago(age) })}`;

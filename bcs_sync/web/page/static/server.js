@@ -44,14 +44,14 @@ export function outdated() {
 }
 
 /** @template T @typedef {{ data?: T, error?: string, at?: number }} Answer */
-/** @typedef {Answer<unknown> & { renewal?: Renewal, askedAt: number, look?: number, busy?: boolean, used?: boolean }} Kept */
-/** @typedef {"look" | number} Renewal after each of the server's looks at the fleet, or every so many seconds */
+/** @typedef {Answer<unknown> & { renewal?: number, askedAt: number, look?: number, busy?: boolean, used?: boolean }} Kept */
 
 /** @type {Map<string, Kept>} */
 const answers = new Map();
 
 /** What a route has answered so far. The page is drawn again when there is more.
- * @template {keyof Routes} R @param {R} route @param {Record<string, string>} query @param {Renewal} [renewal] */
+ * @template {keyof Routes} R @param {R} route @param {Record<string, string>} query
+ * @param {number} [renewal] has it asked again after each look at the fleet, and at the latest after these seconds */
 export function ask(route, query = {}, renewal) {
   const path = `sync/api/${route}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
   const kept = answers.get(path) ?? { renewal, askedAt: 0 };
@@ -94,7 +94,7 @@ export function askAgain() {
 /** @param {Kept} kept */
 function isDue({ renewal, busy, error, look, askedAt }) {
   if (!renewal || busy) return false;
-  return renewal === "look" ? error || look !== fleet.pulse?.look : performance.now() - askedAt > renewal * 1000 - 100;
+  return error || look !== fleet.pulse?.look || performance.now() - askedAt > renewal * 1000 - 100;
 }
 
 export async function followPulse() {

@@ -3,6 +3,7 @@
 interface Routes {
   overview: Overview;
   cluster: ClusterDetails;
+  kinds: { kinds: Record<string, number> };
   held: { held: Held[] };
   objects: { count: number; keys: string[] };
   diff: Diff;
@@ -64,7 +65,6 @@ interface TargetStatus {
 
 interface ClusterDetails extends Status {
   identity: { trusted: string | null; answering: string | null };
-  kinds: Record<string, number>;
   failed: Failure[];
   held: Held[];
   reconciliations: Reconciliation[];
