@@ -6,6 +6,7 @@ from heapq import nsmallest
 from itertools import islice
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet import roster_store
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.audit import ACTIONS, Query
@@ -115,4 +116,4 @@ def audit(
 
 
 def _ledger(settings: Settings, cluster: str) -> Inspector:
-    return Inspector(settings, Scope(settings, cluster).live_pairs()[0][0].id)
+    return Inspector(settings, roster_store.current(settings).cluster(cluster).id)

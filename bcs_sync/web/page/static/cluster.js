@@ -43,7 +43,7 @@ function headline(cluster, data) {
   /** @type {[parts.Tone, string]} */
   const [tone, verdict] = outdated()
     ? ["plain", t("Unknown")]
-    : status?.healthy
+    : (status ?? data).healthy
     ? ["good", t("Healthy")]
     : ["bad", t("Not healthy")];
   const line = [
