@@ -14,6 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 from bcs_sync.demo import samples
 from bcs_sync.ledger.scripts import prefix_of
 from bcs_sync.net.server import Response, Server
+from bcs_sync.settings import load_settings
+from bcs_sync.web.page.search import search
 from tests.support.fleet import ledger_of
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
@@ -160,6 +162,12 @@ class TestAHealthyFleet:
         page.get_by_role("link", name=WEB_1).click()
         expect(page.locator("#way h3")).to_contain_text(["Source", "Ledger", "storage in sync", "cmdb in sync"])
         expect(page.locator("#timeline")).to_contain_text("Node node-1")
+
+    def test_without_a_history_search_finds_names_and_says_so(self, fleet):
+        settings = load_settings(fleet.folder / "bcs-sync.toml", {"BCS_SYNC_HISTORY__RECORD_OBJECTS": "false"})
+        found = search(settings, q="1.WEB.shop")
+        assert WEB_1 in [span["name"] for span in found["matches"][0]["spans"]]
+        assert "history.record_objects is false" in found["warnings"][0]
 
     def test_an_unknown_cluster_gets_the_nearest_name(self, page):
         visit(page, "clusters/BCS-MESOS-3001")
@@ -350,6 +358,20 @@ class TestAFleetInTrouble:
             page.get_by_label("Language").select_option("English")
             page.reload()
             expect(page.locator("#problems h3").last).to_have_text("Deletions held storage")
+
+    def test_an_approval_is_refused_if_as_many_others_are_held_by_then(self, fleet, page):
+        def swap(old, new):
+            fleet.storage.delete(SHOP, "taskgroup", old)
+            fleet.storage.put(SHOP, "taskgroup", new, {})
+            fleet.clusters[0].run("reconcile", "--target", "storage")
+
+        visit(page, f"clusters/{SHOP}")
+        page.get_by_role("button", name=f"Approve {SHOP} storage").click()
+        page.get_by_label("Reason").fill("reviewed")
+        swap(SURPLUS[0], unseen := f"shop/{samples.taskgroup_id('shop', 'unseen', 0)}")
+        page.keyboard.press("Enter")
+        expect(page.locator(".report")).to_contain_text("have changed, so nothing was deleted")
+        swap(unseen, SURPLUS[0])
 
     def test_an_approval_names_all_that_will_go_and_needs_a_reason(self, fleet, page):
         visit(page, f"clusters/{SHOP}")

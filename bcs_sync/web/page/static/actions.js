@@ -10,7 +10,7 @@ import { capital, named, t } from "./words.js";
 /** @import { Child } from "./dom.js" */
 /** @typedef {"reconcile" | "resync" | "retry" | "pause" | "resume" | "approve" | "trust"} Action */
 /** @typedef {{ cluster?: string, target?: string, object?: ObjectName, identity?: ClusterDetails["identity"] }} Subject */
-/** @typedef {{ text: string, more?: Child, confirm?: string, isDestructive?: boolean, kwargs?: object }} Question */
+/** @typedef {{ text: string, more?: Child, confirm?: string, isDestructive?: boolean, kwargs?: object, check?: () => Promise<void> }} Question */
 /** @typedef {{ title: string, taskId?: string, isTaken?: boolean, outcomes?: Outcome[], error?: string }} Report */
 
 // A request that no worker took in time is dropped, so that no approval lies in wait.
@@ -75,20 +75,28 @@ async function questionOf(action, { cluster = "", target = "", object, identity 
       return { text, isDestructive: true };
     }
     case "approve":
-      return approval((await call(`sync/api/held?${new URLSearchParams({ cluster, target })}`)).held[0]);
+      return await approval(async () =>
+        (await call(`sync/api/held?${new URLSearchParams({ cluster, target })}`)).held[0]
+      );
   }
 }
 
-/** @param {Held | undefined} held as it is now, with every name @returns {Question} */
-function approval(held) {
+/** @param {() => Promise<Held | undefined>} heldNow with every name @returns {Promise<Question>} */
+async function approval(heldNow) {
+  const held = await heldNow();
   if (!held) throw new Error(t("Nothing is held any more."));
-  const { count: n, target, keys } = held, replaced = new Set(held.replacements);
+  const { count: n, target, keys } = held, replaced = new Set(held.replacements), reviewed = new Set(keys);
   return {
     text: t("{n} {n|record|records} will be deleted from {target}. That cannot be undone.", { n, target }),
     more: nameList(keys.map((key) => (replaced.has(key) ? `${key} ${t("(deleted and made again)")}` : key))),
     confirm: t("Delete {n} {n|record|records}", { n }),
     isDestructive: true,
     kwargs: { allow_deletes: true, at_most: n },
+    // The fleet checks only their count, and the question may have stood open for long.
+    async check() {
+      if ((await heldNow())?.keys.every((key) => reviewed.has(key))) return;
+      throw new Error(t("The held deletions have changed, so nothing was deleted. Review them again."));
+    },
   };
 }
 
@@ -110,7 +118,7 @@ async function confirm(action, subject) {
       ...names,
       ...question.kwargs,
       ...(reason && { reason }),
-    });
+    }, question.check);
   };
   const field = {
     name: "reason",
@@ -142,13 +150,14 @@ async function confirm(action, subject) {
   dialog.showModal();
 }
 
-/** @param {string} title @param {string} task @param {object} kwargs */
-async function run(title, task, kwargs) {
+/** @param {string} title @param {string} task @param {object} kwargs @param {Question["check"]} check */
+async function run(title, task, kwargs, check) {
   /** @type {Report} */
   const report = { title };
   reports.set(title, report);
   fleet.redraw();
   try {
+    await check?.();
     report.outcomes = WITHOUT_WORKER.includes(task)
       ? (await call(`sync/api/${task}`, kwargs)).outcomes
       : await runTask(report, task, kwargs);

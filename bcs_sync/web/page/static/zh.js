@@ -101,6 +101,8 @@ export const SENTENCES = {
   "Tasks": "任务",
   "The fleet has {causes} {causes|problem|problems}": "同步服务有 {causes} 个问题",
   "The fleet's state is unknown": "同步服务状态未知",
+  "The held deletions have changed, so nothing was deleted. Review them again.":
+    "被拦截的删除已有变化，未删除任何记录。请重新核对。",
   "The history has nothing on this object.": "历史中没有该对象的记录。",
   "The watchers are silent.": "监听进程没有心跳。",
   "Theme": "主题",
