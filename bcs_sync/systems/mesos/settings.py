@@ -26,7 +26,9 @@ class MesosCluster(Cluster):
     @model_validator(mode="after")
     def _check_mesos(self) -> Self:
         if self.source == "zookeeper" and self.zookeeper is None:
-            raise ValueError("zookeeper: this key is required, unless there is another `source`")
+            if getattr(self, "kubeconfig", None):
+                raise ValueError('source: a cluster with a kubeconfig needs source = "kubernetes"')
+            raise ValueError('zookeeper: this key is required, unless there is another `source`, such as "kubernetes"')
         if self.source == "zookeeper" and self.type == "k8s":
             raise ValueError('type: only a Mesos cluster can have source = "zookeeper"')
         return self
