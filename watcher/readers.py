@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.sources import notifies
 from bcs_sync.ledger.publishing import Publisher
+from bcs_sync.model import cluster_patterns
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import SOURCES
 from watcher.balance import clusters_to_take
@@ -129,7 +130,7 @@ class Readers:
         site = [value for key, value in settings if key not in _NOT_OF_A_SOURCE]
         for cluster in settings.clusters:
             targets = settings.targets_of(cluster)
-            if targets and (not self._only or cluster.id.lower() == self._only.lower()):
+            if targets and (not self._only or cluster_patterns.matches(self._only, cluster.id)):
                 interests = {target: Route(settings, cluster, target).kinds for target in targets}
                 basis = [
                     [value for key, value in cluster if key not in _NOT_OF_A_READER],

@@ -120,7 +120,8 @@ def resync(
     settings = shared.newest_settings()
     selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
     if selection == Selection() and len({each for each, _ in pairs}) > 1:
-        raise SyncError("this would rewrite every record of every cluster; name a cluster, a kind or an object")
+        which = "each of these clusters" if cluster else "every cluster"
+        raise SyncError(f"this would rewrite every record of {which}; name a cluster, a kind or an object")
     asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
 
     def work(target: OpenTarget) -> Outcome:

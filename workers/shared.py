@@ -96,7 +96,7 @@ def target(cluster: str, name: str) -> OpenTarget:
     if known := clients.targets.get((cluster, name)):
         return known
     try:
-        [(found, name)] = clients.settings.select(cluster, name)
+        [(found, name)] = clients.settings.select(clients.settings.cluster(cluster).id, name)
     except SyncError as error:
         raise NotOurs(str(error)) from None
     if (found.id, name) not in clients.targets:

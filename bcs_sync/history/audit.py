@@ -3,11 +3,12 @@
 import json
 from collections.abc import Collection
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from bcs_sync.history.database import insert, transaction
 from bcs_sync.history.tables import audit
 from bcs_sync.model.audit import Entry, Query
+from bcs_sync.model.cluster_patterns import matches
 from bcs_sync.settings import Settings
 
 _TIMEOUT_SECONDS = 10
@@ -27,14 +28,14 @@ def find(settings: Settings, query: Query) -> list[Entry]:
         statement = statement.where(column.time >= query.since)
     if query.until is not None:
         statement = statement.where(column.time <= query.until)
-    if query.cluster:
-        statement = statement.where(
-            column.cluster.is_(None) | (func.lower(column.cluster, type_=column.cluster.type) == query.cluster.lower())
-        )
     if query.target:
         statement = statement.where(column.target.is_(None) | (column.target == query.target.lower()))
     if query.action:
         statement = statement.where(column.action == query.action)
     with transaction(settings, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
+        if query.cluster:
+            named = connection.scalars(select(column.cluster).distinct())
+            chosen = [each for each in named if each and matches(query.cluster, each)]
+            statement = statement.where(column.cluster.is_(None) | column.cluster.in_(chosen))
         rows = connection.execute(statement).mappings()
         return [Entry(**{**row, "details": json.loads(row["details"] or "{}")}) for row in rows]

@@ -12,6 +12,8 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, func, literal_colu
 
 from bcs_sync.history.spans import stored_part
 from bcs_sync.history.tables import LASTS, changes, gaps, image_sets, recordings, spans
+from bcs_sync.model.cluster_patterns import parts_of
+from bcs_sync.model.kind_names import readings
 from bcs_sync.model.selection import Selection
 
 Json = dict[str, Any]
@@ -27,7 +29,7 @@ class Question:
     """All that is given must hold. Times are Unix seconds, and both belong to the period."""
 
     objects: Selection = field(default_factory=Selection)
-    cluster: str | None = None
+    cluster: str | None = None  # or several ids, joined by commas
     ip: str | None = None
     node: str | None = None  # its name or its IP
     image: str | None = None
@@ -73,11 +75,12 @@ def find_gaps(connection: Connection, question: Question, now: float) -> list[Js
         for row in connection.execute(select(recordings).where(recordings.c.time < min(now - _SILENCE_SECONDS, until)))
         if row.cluster not in in_gap
     ]
-    wanted_cluster, wanted_kind = (question.cluster or "").lower(), (question.objects.kind or "").lower()
+    clusters = set(parts_of(question.cluster.lower())) if question.cluster else None
+    kinds = readings(question.objects.kind) if question.objects.kind else None
     return [
         {"cluster": cluster, "kind": kind or None, "from": iso_time(start) if start else None, "until": _end(end)}
         for cluster, kind, start, end in sorted(found, key=lambda gap: (gap[2], gap[0], gap[1]))
-        if wanted_cluster in ("", cluster.lower()) and (not kind or wanted_kind in ("", kind.lower()))
+        if (not clusters or cluster.lower() in clusters) and (not kind or not kinds or kind.lower() in kinds)
     ]
 
 
@@ -122,9 +125,9 @@ def _in_period(question: Question) -> ColumnElement[bool]:
 def _of_objects(table: Table, question: Question) -> Iterator[ColumnElement[bool]]:
     objects = question.objects
     if question.cluster is not None:
-        yield func.lower(table.c.cluster) == question.cluster.lower()
+        yield func.lower(table.c.cluster).in_(parts_of(question.cluster.lower()))
     if objects.kind is not None:
-        yield func.lower(table.c.kind) == stored_part(objects.kind).lower()
+        yield func.lower(table.c.kind).in_(readings(stored_part(objects.kind)))
     if question.name_part is not None:
         yield table.c.name.icontains(question.name_part, autoescape=True)
     if objects.name is not None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+from bcs_sync.model import cluster_patterns
+
 ACTIONS = ("approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust")
 
 
@@ -58,7 +60,7 @@ class Query:
         return (
             (self.since is None or entry.time >= self.since)
             and (self.until is None or entry.time <= self.until)
-            and (not self.cluster or not entry.cluster or entry.cluster.lower() == self.cluster.lower())
+            and (not self.cluster or not entry.cluster or cluster_patterns.matches(self.cluster, entry.cluster))
             and (not self.target or entry.target in (None, self.target.lower()))
             and self.action in (None, entry.action)
         )

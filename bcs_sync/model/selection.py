@@ -7,7 +7,8 @@ from urllib.parse import unquote
 
 from bcs_sync.errors import SyncError
 from bcs_sync.model.keys import Key, make_key, split_key
-from bcs_sync.model.words import suggestion
+from bcs_sync.model.kind_names import KUBERNETES_OWN, kind_meant
+from bcs_sync.model.words import some_of, suggestion
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,15 @@ class Selection:
         """With its kind spelled as in `kinds`."""
         if self.kind is None:
             return self
-        known, wanted = {kind.lower(): kind for kind in sorted(kinds)}, self.kind.strip().lower()
-        if wanted not in known:
-            raise SyncError(f"unknown kind {self.kind!r}; {suggestion(wanted, list(known))}")
-        return replace(self, kind=known[wanted])
+        if kind := kind_meant(self.kind, kinds):
+            return replace(self, kind=kind)
+        if kind := kind_meant(self.kind, KUBERNETES_OWN):
+            raise SyncError(
+                f"no {kind} is synced here, only {some_of(sorted(kinds), 20)}. "
+                "A Kubernetes cluster's `kinds`, `extra_kinds` and `exclude_kinds` choose them"
+            )
+        known = sorted({kind.lower() for kind in kinds})
+        raise SyncError(f"unknown kind {self.kind!r}; {suggestion(self.kind.strip().lower(), known)}")
 
     def as_key(self) -> Key:
         if self.kind is None or self.namespace is None:

@@ -1,13 +1,23 @@
 """Small helpers for sentences that an operator reads."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 
 HIDDEN = "(hidden)"
 
 
-def suggestion(word: str, choices: list[str]) -> str:
+def suggestion(word: str, choices: list[str], *, at_most: int = 100) -> str:
     close = get_close_matches(word, choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(choices)}"
+    return f"did you mean {close[0]}?" if close else f"expected one of {some_of(choices, at_most)}"
+
+
+def some_of(names: Sequence[str], at_most: int = 3) -> str:
+    more = len(names) - at_most
+    return ", ".join(names[:at_most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -15,6 +15,7 @@ from bcs_sync.history.tables import storable
 from bcs_sync.ledger import redis_client
 from bcs_sync.logs import iso_time
 from bcs_sync.model.audit import Entry, Query
+from bcs_sync.model.cluster_patterns import matches, parts_of
 from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 
@@ -52,9 +53,10 @@ def unknown_names(settings: Settings, query: Query, entries: list[dict[str, Any]
     """No error, since a cluster may have been discovered or retired. But a slip must not look like an empty log."""
     clusters = [each.id for each in settings.clusters]
     targets = [*settings.target_names, *([AUTOSCALER] if settings.autoscaler else [])]
-    for field, name, known in (("cluster", query.cluster, clusters), ("target", query.target, targets)):
+    asked = [("cluster", part, clusters) for part in parts_of(query.cluster or "")]
+    for field, name, known in (*asked, ("target", query.target, targets)):
         named = {each.lower() for each in (*known, *(entry[field] for entry in entries)) if each}
-        if name and name.lower() not in named:
+        if name and not (any(matches(name, each) for each in named) if field == "cluster" else name.lower() in named):
             hint = f"; did you mean {close[0]}?" if (close := get_close_matches(name, known, n=1)) else ""
             yield f"neither the settings nor these entries name the {field} {name!r}{hint}"
 

@@ -16,6 +16,7 @@ from bcs_sync.history.location import database_name
 from bcs_sync.history.queries import Json, Question
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.model.cluster_patterns import is_one_id, matching
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings import Settings
 
@@ -35,7 +36,7 @@ def ask(settings: Settings, question: Question, *, limit: int, patience: float =
     question, recorder = _checked(question), _recorder_state(settings, patience)
     try:
         with transaction(settings, read_only=True, timeout=_QUERY_SECONDS) as connection:
-            _require_cluster(settings, question.cluster, queries.recorded_clusters(connection))
+            question = _with_ids(question, settings, queries.recorded_clusters(connection))
             spans = queries.find_spans(connection, question, limit + 1) if limit else []
             is_cut = len(spans) > limit
             if limit and _names_one_object(question, spans):
@@ -71,10 +72,14 @@ def _checked(question: Question) -> Question:
         raise SyncError(f"ip: expected an address such as 10.0.0.7, but got {question.ip!r}") from None
 
 
-def _require_cluster(settings: Settings, cluster: str | None, recorded: list[str]) -> None:
+def _with_ids(question: Question, settings: Settings, recorded: list[str]) -> Question:
+    """In place of its pattern of clusters."""
     known = sorted({*recorded, *(each.id for each in settings.clusters)})
-    if cluster and known and cluster.lower() not in map(str.lower, known):
-        raise SyncError(f"the history has no cluster {cluster!r}; {suggestion(cluster, known)}")
+    if not (cluster := question.cluster) or not known:
+        return question
+    if is_one_id(cluster) and cluster.lower() not in map(str.lower, known):
+        raise SyncError(f"the history has no cluster {cluster!r}; {suggestion(cluster, known, at_most=10)}")
+    return replace(question, cluster=",".join(sorted(matching(cluster, known))))
 
 
 def _names_one_object(question: Question, spans: list[Json]) -> bool:

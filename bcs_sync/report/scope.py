@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import providers, roster_store, task_names
 from bcs_sync.fleet.roster import Roster
+from bcs_sync.model.cluster_patterns import matches, parts_of
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.live import live_settings
 from bcs_sync.settings.plugins import PROVIDERS
@@ -16,14 +17,14 @@ Pairs = list[tuple[Cluster, str]]
 @dataclass(frozen=True)
 class Scope:
     settings: Settings
-    cluster: str | None = None
+    cluster: str | None = None  # or a pattern
     target: str | None = None
 
     def __post_init__(self) -> None:
         self.pairs(Roster())
 
     def covers(self, cluster: str) -> bool:
-        return self.cluster is None or self.cluster.strip().lower() == cluster.lower()
+        return self.cluster is None or matches(self.cluster, cluster)
 
     def awaited(self, roster: Roster) -> list[str]:
         """The providers that have yet to say something that this scope depends on."""
@@ -35,22 +36,24 @@ class Scope:
         spec = PROVIDERS.load(provider)
         if self.target and self.target.strip().lower() not in (spec.targets or self.settings.target_names):
             return False
-        return not self.cluster or not any(
-            self.covers(each.id) and all(getattr(each, key, None) for key in spec.completes)
-            for each in self.settings.clusters
-        )
+        if not self.cluster:
+            return True
+        complete = (each for each in self.settings.clusters if all(getattr(each, key, None) for key in spec.completes))
+        return not {each.id.lower() for each in complete}.issuperset(parts_of(self.cluster.lower()))
 
     def waiting_reasons(self, roster: Roster) -> list[str]:
         return [f"{providers.title_of(name)} has not listed the clusters yet" for name in self.awaited(roster)]
 
     def pairs(self, roster: Roster) -> Pairs:
         """Raises SyncError for a name that is unknown, and that no provider will bring either."""
+        settings = roster.apply(self.settings)
         try:
-            return roster.apply(self.settings).select(self.cluster, self.target)
+            return settings.select(self.cluster, self.target)
         except SyncError:
-            if self.awaited(roster):
-                return []
-            raise
+            if not self.awaited(roster):
+                raise
+        target = (self.target or "").strip().lower()
+        return [(each, name) for each, name in settings.select() if self.covers(each.id) and target in ("", name)]
 
     def live_pairs(self) -> Pairs:
         """As the running fleet has them."""

@@ -25,6 +25,7 @@ from bcs_sync.api.values import (
 )
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.cluster_patterns import is_one_id, matching, unknown_cluster
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, Cluster, ClusterTable
 from bcs_sync.settings.defaults import completed_table, validated
@@ -222,10 +223,9 @@ class Settings(Table):
     def autoscaled(self, cluster: str | None = None, target: str | None = None) -> list[Cluster]:
         if not self.autoscaler or (target or AUTOSCALER).strip().lower() != AUTOSCALER:
             return []
-        clusters = self.clusters if cluster is None else [self.cluster(cluster)]
         return [
             each
-            for each in clusters
+            for each in self._matching(cluster)
             if each.source == "zookeeper" and (each.targets is None or AUTOSCALER in each.targets)
         ]
 
@@ -240,14 +240,19 @@ class Settings(Table):
         for cluster in self.clusters:
             if cluster.id.lower() == cluster_id.strip().lower():
                 return cluster
-        known = [cluster.id for cluster in self.clusters]
-        hint = suggestion(cluster_id.upper(), known) if known else "there are none"
-        raise SyncError(f"unknown cluster {cluster_id!r}; {hint}")
+        raise unknown_cluster(cluster_id, [cluster.id for cluster in self.clusters])
+
+    def _matching(self, pattern: str | None) -> list[Cluster]:
+        if pattern is None:
+            return self.clusters
+        if is_one_id(pattern):
+            return [self.cluster(pattern)]
+        chosen = matching(pattern, [each.id for each in self.clusters])
+        return [each for each in self.clusters if each.id in chosen]
 
     def select(self, cluster: str | None = None, target: str | None = None) -> list[tuple[Cluster, str]]:
-        """Every pair of a cluster and one of its targets, narrowed by name."""
-        clusters = self.clusters if cluster is None else [self.cluster(cluster)]
-        pairs = [(each, name) for each in clusters for name in self.targets_of(each)]
+        """Every pair of a cluster and one of its targets, narrowed by name. `cluster` may be a pattern."""
+        pairs = [(each, name) for each in self._matching(cluster) for name in self.targets_of(each)]
         if target is None:
             return pairs
         wanted = target.strip().lower()

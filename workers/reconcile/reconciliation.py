@@ -28,6 +28,7 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
+from bcs_sync.model.words import some_of
 from bcs_sync.settings import Settings
 from workers.decisions import Keeper
 from workers.outcomes import Pair
@@ -72,7 +73,7 @@ def approvals(settings: Settings, pairs: Collection[Pair], *, at_most: int | Non
     """The deletions that are held at this moment. Approval covers these, and none that is found later."""
     held = {pair: PlanLedger(settings, *pair).all_held() for pair in pairs}
     if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
-        raise SyncError(f"{' and '.join(holders)} hold deletions; approve one at a time with --cluster")
+        raise SyncError(f"{some_of(holders)} hold deletions; approve one at a time with --cluster")
     for (cluster, target), keys in held.items():
         if at_most is not None and len(keys) > at_most:
             raise SyncError(

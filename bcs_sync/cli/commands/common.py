@@ -17,7 +17,12 @@ Config = Annotated[
     Path | None,
     typer.Option("--config", "-c", help="The settings file. By default BCS_SYNC_CONFIG, then ./bcs-sync.toml."),
 ]
-Cluster = Annotated[str | None, typer.Option(metavar="ID", help="Only this cluster.")]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATTERN", help="Only these clusters: ids or patterns such as 'BCS-K8S-4*', joined by commas."
+    ),
+]
 Target = Annotated[str | None, typer.Option(metavar="NAME", help="Only this target: storage, cmdb, dns or autoscaler.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Objects = Annotated[
