@@ -11,7 +11,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.selection import Selection
-from bcs_sync.model.words import duration
+from bcs_sync.model.words import duration, some_of
 from bcs_sync.report.failures import failures, key_parts
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Pairs, Scope, by_cluster
@@ -24,10 +24,12 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
     with naming_redis_errors(settings):
         pairs = scope.live_pairs()
         selection = Selection.parse(text).among(kinds := kinds_in(settings, pairs))
+        clusters = [cluster for cluster, _ in by_cluster(pairs)]
+        _note_unread(settings, clusters)
         known = [
             (cluster, key)
-            for cluster, _ in by_cluster(pairs)
-            for key in sorted(_followed(settings, cluster).keys())
+            for cluster in clusters
+            for key in sorted(Inspector(settings, cluster.id).keys())
             if selection.kind in (None, kind_of(key)) and kind_of(key) in kinds
         ]
         found = [(cluster, key) for cluster, key in known if selection.matches(key)]
@@ -52,17 +54,16 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
         print_table(("CLUSTER", "KIND", "OBJECTS"), (list(row.values()) for row in rows))
 
 
-def _followed(settings: Settings, cluster: Cluster) -> Inspector:
-    ledger = Inspector(settings, cluster.id)
-    if not ledger.source().coverage:
-        warn(f"Note: {cluster.id} is not being read, so this may be out of date; see `bcs-sync status`")
-    return ledger
+def _note_unread(settings: Settings, clusters: list[Cluster]) -> None:
+    if unread := [each.id for each in clusters if not Inspector(settings, each.id).source().coverage]:
+        subject = f"{some_of(unread)} {'are' if unread[1:] else 'is'}"
+        warn(f"Note: {subject} not being read, so this may be out of date; see `bcs-sync status`")
 
 
 def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, Key]]) -> None:
     """As converted, since the scheduler's own nodes hide secrets in too many places."""
     if len(found) > 1:
-        raise SyncError(f"it exists in {' and '.join(cluster.id for cluster, _ in found)}; choose one with --cluster")
+        raise SyncError(f"it exists in {some_of([cluster.id for cluster, _ in found])}; choose one with --cluster")
     [(cluster, key)] = found
     name = next(
         name for each, name in pairs if each.id == cluster.id and kind_of(key) in kinds_in(settings, [(each, name)])

@@ -9,6 +9,7 @@ from bcs_sync.report.checks import checks_of, run_check, settings_warnings
 from bcs_sync.report.scope import Scope
 
 _CHECKS_AT_ONCE = 8
+_ROWS_ON_A_SCREEN = 22
 _STYLES = {"ok": "", "warning": "yellow", "FAILED": "red"}
 
 
@@ -27,8 +28,12 @@ def check(scope: Scope, *, as_json: bool) -> int:
         print_json(results)
     else:
         rows = [(_verdict(each), each["subject"], each["detail"]) for each in results]
+        if len(rows) > _ROWS_ON_A_SCREEN:  # the last ones stay in sight
+            rows.sort(key=lambda row: list(_STYLES).index(row[0]))
         for line, row in zip(table(("", "", ""), rows)[1:], rows, strict=True):
             say(line, _STYLES[row[0]])
+        if len(rows) > _ROWS_ON_A_SCREEN:
+            say(f"{sum(not each['ok'] for each in results):,} of {len(checks):,} checks failed.", "bold")
     return 0 if all(each["ok"] for each in results) else 1
 
 

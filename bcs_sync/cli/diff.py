@@ -1,11 +1,12 @@
 """`diff`: prints what differs between the sources and their targets."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table, warn
 from bcs_sync.local.stopped_store import with_readable_store
+from bcs_sync.model.words import some_of
 from bcs_sync.report.comparison import (
     COLUMNS,
     compare,
@@ -13,6 +14,7 @@ from bcs_sync.report.comparison import (
 from bcs_sync.report.fields import describe
 from bcs_sync.report.scope import Scope
 
+_ALIKE_NAMED_AT_MOST = 5
 _STYLES = {"create": "green", "update": "yellow", "delete": "red"}
 
 
@@ -32,9 +34,18 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
         warn(f"Not compared: {line}")
     for line in found.notes:
         warn(f"Note: {line}")
-    for line in found.errors:
+    for line in _alike_as_one(found.errors):
         warn(f"bcs-sync: {line}")
     return 2 if found.errors else 1 if found.differences else 0
+
+
+def _alike_as_one(errors: list[str]) -> list[str]:
+    """Each begins with its subject, and an outage has the same cause in every cluster."""
+    subjects = defaultdict(list)
+    for error in errors:
+        subject, _, cause = error.partition(": ")
+        subjects[cause].append(subject)
+    return [f"{some_of(alike, _ALIKE_NAMED_AT_MOST)}: {cause}" for cause, alike in subjects.items()]
 
 
 def _print(rows: list[dict[str, Any]], *, brief: bool) -> None:

@@ -1,6 +1,6 @@
 """`history`: what ran where, and when."""
 
-from bcs_sync.cli.output import print_json, print_table, say, warn
+from bcs_sync.cli.output import print_json, print_table, progress, say, warn
 from bcs_sync.history.queries import Json, Question
 from bcs_sync.report.history import ask
 from bcs_sync.settings import Settings
@@ -12,7 +12,8 @@ _GAPS_NAMED = 5
 
 def history(settings: Settings, question: Question, *, limit: int | None, only_gaps: bool, as_json: bool) -> None:
     limit = 0 if only_gaps else limit or (_ROWS_IN_JSON if as_json else _ROWS_IN_A_TABLE)
-    answer = ask(settings, question, limit=limit, patience=_PATIENCE_SECONDS)
+    with progress("Searching the history"):
+        answer = ask(settings, question, limit=limit, patience=_PATIENCE_SECONDS)
     if as_json:
         print_json(answer.gaps if only_gaps else answer.spans)
     elif only_gaps:

@@ -11,10 +11,13 @@ from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from bcs_sync.logs import printable
 from bcs_sync.model.words import duration
+
+Line = tuple[str, str]  # with its style
 
 _PIPED_PROGRESS_SECONDS = 10
 
@@ -59,8 +62,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) ->
 def progress(text: str) -> Iterator[Callable[[str], None]]:
     """On stderr: a spinner in a terminal, and elsewhere a line now and then. Gives a way to change the text."""
     if sys.stderr.isatty():
-        with Console(stderr=True).status(Text(text)) as spinner:
-            yield lambda news: spinner.update(Text(printable(news)))
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5) as spinner:
+            task = spinner.add_task(printable(text), total=None)
+            yield lambda news: spinner.update(task, description=printable(news))
         return
     latest, started, finished = {"text": text}, time.monotonic(), threading.Event()
 

@@ -1,15 +1,16 @@
 """`retire`: deals with the records of a cluster, a target or a kind that is no longer synced."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import ValidationError
 from redis import RedisError
 
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Write
-from bcs_sync.cli.output import progress, say, warn
+from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import audit, roster_store
 from bcs_sync.fleet.roster import Roster, target_of
@@ -20,7 +21,9 @@ from bcs_sync.history.errors import DatabaseUnavailable
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.audit import Entry
+from bcs_sync.model.cluster_patterns import is_one_id
 from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.words import suggestion
 from bcs_sync.report.comparison import compare
 from bcs_sync.report.leftovers import leftover_notes, leftovers
@@ -42,7 +45,9 @@ def retire(
     kind: str | None = None,
     target: str | None = None,
     reason: str | None = None,
+    as_json: bool = False,
 ) -> None:
+    _require_one_id(name)
     if purge and keep:
         raise SyncError("give --purge or --keep, not both")
     roster = fresh_roster(settings)
@@ -62,25 +67,30 @@ def retire(
         for variant, kinds in chosen.items()
         if not keep
     ]
+    report = _Report(name, "purge" if purge else "keep" if keep else "count", as_json)
     if not (purge or keep):
         for part in parts:
-            _say_count(name, part, f"{part.count():,} records")
+            with progress(f"Counting the records in {target_of(part.variant)}"):
+                count = part.count()
+            report.add(target_of(part.variant), count, never_deleted=part.never_deleted())
         what = "them" if is_partial else "the cluster"
-        say(f"Nothing was changed. Add --purge to delete them, or --keep to leave them and forget {what}.")
+        report.end(f"Nothing was changed. Add --purge to delete them, or --keep to leave them and forget {what}.")
         return
     with _audited(settings, name, target and target.strip().lower(), reason, kind=kind) as done:
         for part in parts:
-            _say_count(name, part, f"deleted {(count := part.purge()):,} records")
+            with progress(f"Listing {target_of(part.variant)}") as tell:
+                count = part.purge(tell)
+            report.add(target_of(part.variant), count, never_deleted=part.never_deleted())
             done.append(f"deleted {count:,} records from {target_of(part.variant)}")
         if is_partial:
             roster_store.amend(settings, lambda each: each.without_kinds(name, chosen))
-            say("They stay, and `status` no longer names them." if keep else "Done.")
+            report.end("They stay, and `status` no longer names them." if keep else "Done.")
         else:
             roster_store.amend(settings, lambda each: each.forgetting(name))
             _forget_decisions(settings, name)
             with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
                 LedgerView(settings, name).erase()
-            say(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
+            report.end(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
         if keep:
             done.append("the records stay")
 
@@ -92,11 +102,34 @@ def _forget_decisions(settings: Settings, name: str) -> None:
         warn(f"A later cluster with this id will get its pauses, holds and identity, since {error}")
 
 
-def _say_count(name: str, part: "_Records", count: str) -> None:
-    subject = f"{name} {target_of(part.variant)}"
-    say(f"{subject}: {count}")
-    if remaining := part.never_deleted():
-        say(f"{subject}: the records of {' and '.join(remaining)} remain, since those kinds are never deleted")
+def _require_one_id(name: str) -> None:
+    if not is_one_id(name):
+        raise SyncError(f"{name!r} is a pattern, and clusters are retired one at a time; give its id")
+
+
+@dataclass
+class _Report:
+    """Sentences as the work goes on, or JSON at its end."""
+
+    cluster: str
+    action: str
+    as_json: bool
+    targets: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, target: str, records: int, *, never_deleted: Collection[str] = (), detail: str = "") -> None:
+        self.targets.append({"target": target, "records": records, "never_deleted": list(never_deleted)})
+        if self.as_json:
+            return
+        subject = f"{self.cluster} {target}"
+        say(f"{subject}: {'deleted ' if self.action == 'purge' else ''}{records:,} records{detail}")
+        if never_deleted:
+            say(f"{subject}: the records of {' and '.join(never_deleted)} remain, since those kinds are never deleted")
+
+    def end(self, sentence: str) -> None:
+        if self.as_json:
+            print_json({"cluster": self.cluster, "action": self.action, "targets": self.targets})
+        elif sentence:
+            say(sentence)
 
 
 @contextmanager
@@ -118,15 +151,18 @@ def _audited(
 
 
 def retire_unselected(
-    settings: Settings, name: str, *, purge: bool, target: str | None, reason: str | None = None
+    settings: Settings, name: str, *, purge: bool, target: str | None, reason: str | None = None, as_json: bool = False
 ) -> None:
+    _require_one_id(name)
     scope = Scope(settings, name, target)
     with progress("Connecting") as tell:
         found = compare(scope, tell)
     for error in found.errors:
         raise SyncError(f"it is unknown which records are outside the selection: {error}")
+    name = found.unselected[0][0].cluster.id if found.unselected else name.strip()
+    report = _Report(name, "purge" if purge else "count", as_json)
     if not found.unselected:
-        say("No record lies outside the selection.")
+        report.end("No record lies outside the selection.")
         return
     for route, addresses in found.unselected:
         cluster, counts = route.cluster, ", ".join(f"{n:,} {kind}" for kind, n in count_by_kind(addresses).items())
@@ -136,20 +172,20 @@ def retire_unselected(
                 raise SyncError(f"{cluster.id} is a dry run, so its records are still another writer's")
             if source and source.leader and source.selection != cluster.selection():
                 raise SyncError(f"the watcher {source.leader} selects other objects than these settings; wait for it")
-            with _audited(settings, cluster.id, route.name, reason) as done:
-                _delete(open_target(route.settings, cluster.without_selection(), route.name), addresses)
+            with _audited(settings, cluster.id, route.name, reason) as done, progress("Deleting") as tell:
+                _delete(open_target(route.settings, cluster.without_selection(), route.name), addresses, tell)
                 done.append(f"deleted {len(addresses):,} records outside the selection ({counts})")
-        say(f"{cluster.id} {route.name}: {'deleted ' if purge else ''}{len(addresses):,} records ({counts})")
+        report.add(route.name, len(addresses), detail=f" ({counts})")
         if purge:
             with suppress(RedisError, SyncError):  # so that `status` counts them again
                 PlanLedger(settings, cluster.id, route.name).want_plan()
-    if not purge:
-        say("Nothing was changed. Add --purge to delete them.")
+    report.end("" if purge else "Nothing was changed. Add --purge to delete them.")
 
 
-def _delete(target: OpenTarget, addresses: set[Key]) -> None:
+def _delete(target: OpenTarget, addresses: set[Key], tell: Callable[[str], None]) -> None:
     remaining = set(addresses)
     while remaining:
+        tell(f"Deleting {len(remaining):,} records from {target.name}")
         outcomes = target.apply(
             [Write(each, None) for each in remaining], WriteGate(target.limits.concurrency)
         ).outcomes
@@ -165,7 +201,8 @@ def _former_parts(
     found = leftovers(current, roster, cluster := current.cluster(name))
     chosen = {each: kinds for each, kinds in found.items() if not target or target_of(each) == target.strip().lower()}
     if kind:
-        wanted = kind.strip().partition(".")[0].lower()
+        left = {each for kinds in chosen.values() for each in kinds}
+        wanted = (kind_meant(kind.strip().partition(".")[0], left) or "").lower()
         matches = {variant: [each for each in kinds if each.lower() == wanted] for variant, kinds in chosen.items()}
         chosen = {variant: kinds for variant, kinds in matches.items() if kinds}
     if not chosen:
@@ -274,8 +311,8 @@ class _Records:
         pools = (view for view in self.views if IP_POOL_KINDS.intersection(view.kinds))
         return sorted({kind_of(address) for view in pools for address, *_ in view.records()} & IP_POOL_KINDS)
 
-    def purge(self) -> int:
-        return sum(map(self._purge, self.views))
+    def purge(self, tell: Callable[[str], None]) -> int:
+        return sum(self._purge(view, tell) for view in self.views)
 
     def _addresses(self, target: OpenTarget) -> set[Key]:
         listing = Listing()
@@ -286,8 +323,8 @@ class _Records:
         chosen = {address for address in listing.digests if kind_of(address) in self.only}
         return chosen.union(*listing.dependants(chosen).values())
 
-    def _purge(self, target: OpenTarget) -> int:
-        _delete(target, addresses := self._addresses(target))
+    def _purge(self, target: OpenTarget, tell: Callable[[str], None]) -> int:
+        _delete(target, addresses := self._addresses(target), tell)
         if left := self._addresses(target):
             raise SyncError(
                 f"{target.name} still has {len(left):,} records of {target.cluster.id}; is something writing them?"

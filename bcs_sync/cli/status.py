@@ -1,5 +1,6 @@
-"""`status`: tables of the clusters, targets and processes, and what is wrong."""
+"""`status`: an overview, or whole tables of the clusters, targets and processes and every problem."""
 
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,17 +10,15 @@ from itertools import groupby
 from rich.live import Live
 from rich.text import Text
 
-from bcs_sync.cli.output import print_json, say, table
+from bcs_sync.cli.output import Line, print_json, say, table
+from bcs_sync.cli.overview import overview
 from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.logs import iso_time, printable
 from bcs_sync.model.words import ago
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
-from bcs_sync.settings import Settings
 from bcs_sync.settings.salvage import salvaged_settings
-
-_Line = tuple[str, str]  # with its style
 
 _WATCH_SECONDS = 2
 _TARGET_HEADINGS = (
@@ -47,41 +46,44 @@ def read_status(read: Callable[[], Scope], cluster: str | None, target: str | No
     except SettingsError as error:
         if not str(error).upper().startswith("BCS_SYNC_"):  # a variable is this command's own
             with suppress(SyncError):
-                found = report(_scope_within(salvaged_settings(), cluster, target), str(error))
+                found = report(salvaged_scope(cluster, target), str(error))
                 if found["processes"]:
                     return found
         raise
 
 
-def _scope_within(settings: Settings, cluster: str | None, target: str | None) -> Scope:
+def salvaged_scope(cluster: str | None, target: str | None) -> Scope:
+    settings = salvaged_settings()
     try:
         return Scope(settings, cluster, target)
     except SyncError:  # it is among what was lost
         return Scope(settings.model_copy(update={"clusters": []}))
 
 
-def show(found: Json, *, as_json: bool) -> int:
+def show(found: Json, *, as_json: bool, in_full: bool = False) -> int:
     if as_json:
         print_json(found)
     else:
-        _print(found)
+        _print(found, in_full=in_full)
     return 0 if found["healthy"] else 1
 
 
-def watch_status(look: Callable[[], Json], *, as_json: bool) -> None:
+def watch_status(look: Callable[[], Json], *, as_json: bool, in_full: bool) -> None:
     if as_json or not sys.stdout.isatty():
         for found in _reports(look):
             if as_json:
                 print_json({"time": iso_time(time.time()), **found}, one_line=True)
             else:
                 say(iso_time(time.time()))
-                _print(found)
+                _print(found, in_full=in_full)
                 say("")
         return
-    with Live(auto_refresh=False) as screen:
+    # A screen of its own keeps no remains of the last report when the window changes its size.
+    with Live(auto_refresh=False, screen=not in_full) as screen:
         for found in _reports(look):
-            lines = [(f"{iso_time(time.time())}  (Ctrl-C ends)", "dim"), *_lines(found)]
-            screen.update(Text("\n").join(Text(printable(line), style) for line, style in lines), refresh=True)
+            lines = [(f"{iso_time(time.time())}  (Ctrl-C ends)", "dim"), *_lines(found, in_full=in_full)]
+            text = Text("\n", no_wrap=not in_full).join(Text(printable(line), style) for line, style in lines)
+            screen.update(text, refresh=True)
 
 
 def _reports(look: Callable[[], Json]) -> Iterator[Json]:
@@ -91,12 +93,20 @@ def _reports(look: Callable[[], Json]) -> Iterator[Json]:
         stop.wait(_WATCH_SECONDS)
 
 
-def _print(found: Json) -> None:
-    for line, style in _lines(found):
+def _print(found: Json, *, in_full: bool) -> None:
+    for line, style in _lines(found, in_full=in_full):
         say(line, style)
 
 
-def _lines(found: Json) -> Iterator[_Line]:
+def _lines(found: Json, *, in_full: bool) -> list[Line]:
+    if in_full:
+        return list(_in_full(found))
+    width, height = shutil.get_terminal_size()
+    # Two lines stay free, for the command or the clock, and for the next prompt.
+    return overview(found, height=max(height - 2, 1), width=width if sys.stdout.isatty() else None)
+
+
+def _in_full(found: Json) -> Iterator[Line]:
     clusters = found["clusters"]
     yield from _section(
         ("CLUSTER", "OBJECTS", "LEADING WATCHER", "NEWEST CHANGE"),
@@ -112,7 +122,7 @@ def _lines(found: Json) -> Iterator[_Line]:
     yield from ((f"  - {problem}", "") for problem in found["problems"])
 
 
-def _section(headings: Sequence[str], rows: Sequence[Sequence[str | int]]) -> Iterator[_Line]:
+def _section(headings: Sequence[str], rows: Sequence[Sequence[str | int]]) -> Iterator[Line]:
     if rows:
         first, *rest = table(headings, rows)
         yield first, "bold"
@@ -123,7 +133,7 @@ def _row(cluster: Json, target: Json) -> Sequence[str | int]:
     return (
         cluster["cluster"],
         *(target[field] for field in ("target", "records", "pending")),
-        f"{target['lag_seconds']:.1f} s",
+        f"{target['lag_seconds']:.1f} s" if cluster["source_read"] else "unknown",
         target["failed"],
         sum(target["held"].values()),
         ago(target["seconds_since_write"]),

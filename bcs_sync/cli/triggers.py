@@ -1,9 +1,12 @@
 """The commands that send a task to the control pool, and report its outcome."""
 
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
+
+from redis import RedisError
 
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.errors import SyncError
@@ -12,15 +15,17 @@ from bcs_sync.fleet.audit import COMMAND, local_caller
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.ledger.journal import Journal
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.selection import Selection
+from bcs_sync.model.words import some_of
 from bcs_sync.report.health import how_to_approve
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings
 from workers import operations
 from workers.celery import app
-from workers.outcomes import Outcome
+from workers.outcomes import Outcome, Pair
 from workers.reconcile.reconciliation import approvals
 from workers.runtime.auditing import CALLER_HEADER
 
@@ -30,19 +35,23 @@ _WORKER_PATIENCE_SECONDS = 10
 _EXPIRES_SECONDS = 60
 _TIMEOUT_SECONDS = 3600
 _STALLED_SECONDS = 15
+_PAIRS_IN_A_LOOK = 10
+_ALIKE_LISTED_AT_MOST = 10
 
 
 def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason: str | None, as_json: bool) -> int:
     if at_most is not None and not allow_deletes:
         raise SyncError("--at-most limits an approval, so it needs --allow-deletes")
     arguments: dict[str, Any] = {"cluster": scope.cluster, "target": scope.target}
-    with naming_redis_errors(scope.settings), progress("Reading the source and listing the targets"):
+    with naming_redis_errors(scope.settings), progress("Reading the source and listing the targets") as tell:
         pairs = [(each.id, name) for each, name in scope.live_pairs()]
         if allow_deletes:
             # What is held while the request waits for a worker has not been shown to anyone.
             most_held = max(map(len, approvals(scope.settings, pairs, at_most=at_most).values()), default=0)
             arguments |= {"allow_deletes": True, "at_most": most_held}
-        outcomes = _run(scope.settings, task_names.RECONCILE_TASK, arguments, reason)
+        outcomes = _run(
+            scope.settings, task_names.RECONCILE_TASK, arguments, reason, _PlanCount(scope.settings, pairs, tell).look
+        )
     return _report(outcomes, as_json=as_json)
 
 
@@ -73,11 +82,36 @@ def trust(scope: Scope, *, reason: str | None, as_json: bool) -> int:
     return _report(outcomes, as_json=as_json)
 
 
+class _PlanCount:
+    """Tells for how many targets the journal has a task's outcome. It looks at a few at a time, to spare Redis."""
+
+    def __init__(self, settings: Settings, pairs: list[Pair], tell: Callable[[str], None]) -> None:
+        self._settings, self._tell, self._total, self._waiting = settings, tell, len(pairs), deque(pairs)
+
+    def look(self, task_id: str) -> None:
+        for _ in range(min(_PAIRS_IN_A_LOOK, len(self._waiting))):
+            if not self._is_done(pair := self._waiting.popleft(), task_id):
+                self._waiting.append(pair)
+        self._tell(f"Reconciling: {self._total - len(self._waiting):,} of {self._total:,} targets done")
+
+    def _is_done(self, pair: Pair, task_id: str) -> bool:
+        try:
+            return any(each.outcome.get("task_id") == task_id for each in Journal(self._settings, *pair).entries())
+        except (SyncError, RedisError):
+            return False  # its outcome will say why
+
+
 def _control_workers(settings: Settings) -> set[str]:
     return {each.name for each in presence.living(redis_client.connect(settings)) if task_names.CONTROL in each.queues}
 
 
-def _run(settings: Settings, name: str, arguments: dict[str, Any], reason: str | None) -> list[Outcome]:
+def _run(
+    settings: Settings,
+    name: str,
+    arguments: dict[str, Any],
+    reason: str | None,
+    meanwhile: Callable[[str], None] = lambda _: None,
+) -> list[Outcome]:
     started = time.monotonic()
     while not (workers := _control_workers(settings)):
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
@@ -92,6 +126,7 @@ def _run(settings: Settings, name: str, arguments: dict[str, Any], reason: str |
         is_lost = not _control_workers(settings) & workers or (task.state == "PENDING" and waited > _EXPIRES_SECONDS)
         if is_lost or waited > _TIMEOUT_SECONDS:
             raise SyncError("no result came from the control pool; see `bcs-sync status`, and try again")
+        meanwhile(task.id)
         time.sleep(_POLL_SECONDS)
     if not task.successful():
         raise SyncError(str(task.result))
@@ -126,9 +161,23 @@ def _report(outcomes: list[Outcome], *, as_json: bool) -> int:
     if as_json:
         print_json(outcomes)
     else:
-        for outcome in outcomes:
+        for outcome in _alike_as_one(outcomes):
             _print(outcome)
     return 1 if any("error" in outcome or "skipped" in outcome for outcome in outcomes) else 0
+
+
+def _alike_as_one(outcomes: list[Outcome]) -> list[Outcome]:
+    """Hundreds of clusters with the same outcome would push the few others off the screen."""
+    alike = defaultdict(list)
+    for outcome in outcomes:
+        alike[repr({name: value for name, value in outcome.items() if name != "cluster"})].append(outcome)
+    # A held deletion has a command of its own for each cluster.
+    large = [group for group in alike.values() if len(group) > _ALIKE_LISTED_AT_MOST and not group[0].get("held")]
+    folded = {id(each) for group in large for each in group}
+    return [
+        *(group[0] | {"cluster": f"{some_of([each['cluster'] for each in group], 2)},"} for group in large),
+        *(each for each in outcomes if id(each) not in folded),
+    ]
 
 
 def _print(outcome: Outcome) -> None:

@@ -1,32 +1,54 @@
 """`wait`: returns once the targets hold everything that the sources held when it was called."""
 
 import time
+from collections.abc import Sequence
 
-from bcs_sync.cli.output import progress, say, warn
+from bcs_sync.cli.output import print_json, progress, say, warn
+from bcs_sync.model.words import counted
+from bcs_sync.report import health
+from bcs_sync.report.problem import by_cause
 from bcs_sync.report.rest import Rest
 from bcs_sync.report.scope import Scope
 
 _POLL_SECONDS = 0.1
+_NAMED_AT_MOST, _ALIKE_NAMED_AT_MOST = 10, 3
 
 
-def wait(scope: Scope, *, timeout: float) -> int:
+def wait(scope: Scope, *, timeout: float, as_json: bool) -> int:
     deadline = time.monotonic() + timeout
     rest = Rest(scope)
     with progress("Waiting") as tell:
         began = time.thread_time()
         while not rest.is_reached() and (left := deadline - time.monotonic()) > 0:
-            tell(f"Waiting: {rest.waiting_for[0]}")
+            tell(f"Waiting for {counted(len(rest.waiting_for), 'thing')}. {rest.waiting_for[0]}")
             # A look at hundreds of clusters must leave the processor to the fleet.
             time.sleep(min(max(_POLL_SECONDS, 4 * (time.thread_time() - began)), left))
             began = time.thread_time()
-    if rest.waiting_for:
-        warn(f"Not in sync after {timeout:g} s:")
-        for line in rest.explanation():
-            warn(f"  - {line}")
-        return 1
     targets = [target for each in (rest.seen.clusters if rest.seen else []) for target in each.targets.values()]
-    verdict = "Only later changes are pending" if any(target.pending for target in targets) else "Nothing is pending"
-    if any(target.failed or target.held for target in targets):
-        verdict += ", but some objects failed or some deletions are held; see `bcs-sync status`"
-    say(f"{verdict}.")
-    return 0
+    counts = {
+        "pending": sum(target.pending for target in targets),
+        "failed": sum(target.failed for target in targets),
+        "held": sum(sum(target.held.values()) for target in targets),
+    }
+    problems = health.problems(rest.seen) if rest.seen and (as_json or rest.waiting_for) else []
+    if as_json:
+        outcome = {"reached": not rest.waiting_for, "waiting_for": rest.waiting_for}
+        print_json(outcome | counts | {"problems": [str(each) for each in problems]})
+    elif rest.waiting_for:
+        warn(f"Not in sync after {timeout:g} s:")
+        _name_some(rest.waiting_for, _NAMED_AT_MOST)
+        for group in by_cause(problems):
+            _name_some(group.problems, _ALIKE_NAMED_AT_MOST)
+    else:
+        verdict = "Only later changes are pending" if counts["pending"] else "Nothing is pending"
+        if counts["failed"] or counts["held"]:
+            verdict += ", but some objects failed or some deletions are held; see `bcs-sync status`"
+        say(f"{verdict}.")
+    return 1 if rest.waiting_for else 0
+
+
+def _name_some(lines: Sequence[object], at_most: int) -> None:
+    for line in lines[:at_most]:
+        warn(f"  - {line}")
+    if len(lines) > at_most:
+        warn(f"    and {len(lines) - at_most:,} more")

@@ -1,8 +1,8 @@
 """The plan, made straight from the source and the target. It needs neither Redis nor a fleet."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -14,6 +14,7 @@ from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.leftovers import describe_unselected
+from bcs_sync.report.progress import each_cluster
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster, provider_errors
 from bcs_sync.settings import Cluster, Settings
 from workers.reconcile.plan import (
@@ -27,7 +28,6 @@ from workers.reconcile.plan import (
 )
 
 COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
-_CLUSTERS_AT_ONCE = 4
 
 
 @dataclass
@@ -43,13 +43,12 @@ def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Compa
     settings, roster = scope.settings, fresh_roster(scope.settings)
     total = Comparison(errors=[f"{title}: {error}" for title, error in provider_errors(settings, roster).items()])
     pairs = scope.pairs(roster)
-    with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
-        for found in pool.map(lambda each: _compare_cluster(settings, each[0], each[1], tell), by_cluster(pairs)):
-            total.differences += found.differences
-            total.skipped += found.skipped
-            total.errors += found.errors
-            total.notes += found.notes
-            total.unselected += found.unselected
+    for found in each_cluster(by_cluster(pairs), partial(_compare_cluster, settings), tell):
+        total.differences += found.differences
+        total.skipped += found.skipped
+        total.errors += found.errors
+        total.notes += found.notes
+        total.unselected += found.unselected
     return total
 
 

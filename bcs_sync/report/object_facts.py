@@ -1,7 +1,6 @@
 """Asks the source, the ledger and the targets about one object. Any of them may be away."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -19,11 +18,10 @@ from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.observe import ClusterState, Observation, observe
+from bcs_sync.report.progress import each_cluster
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
-
-_CLUSTERS_AT_ONCE = 4
 
 
 @dataclass
@@ -85,8 +83,7 @@ def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> l
     clusters = by_cluster([pair for pair in pairs if kind_of(key) in kinds_in(settings, [pair])])
     with suppress(RedisError, SyncError):  # this spares reading every source
         clusters = [each for each in clusters if Inspector(settings, each[0].id).content(key) is not None] or clusters
-    with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
-        every = list(pool.map(lambda each: _in_cluster(settings, each[0], each[1], key, tell), clusters))
+    every = each_cluster(clusters, lambda cluster, names, told: _in_cluster(settings, cluster, names, key, told), tell)
     if found := [facts for facts in every if facts.is_anywhere] or [facts for facts in every if facts.source_error]:
         return found
     neighbours = {neighbour for facts in every for neighbour in facts.neighbours}

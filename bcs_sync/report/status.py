@@ -53,6 +53,7 @@ def _cluster(state: ClusterState, *, is_healthy: bool) -> Json:
         "healthy": is_healthy,
         "watcher": source.leader,
         "objects": source.objects,
+        "source_read": bool(source.coverage and not source.coverage.incomplete),
         "dry_run": state.cluster.dry_run,
         "newest_change": {"key": key, "action": action, "seconds_ago": age(time)} if time else None,
         "targets": [

@@ -163,7 +163,7 @@ def test_the_read_only_login_is_refused_on_every_route_that_changes_anything(fle
     answers = {path: fleet.flower(path, method=method, auth=VIEWER) for method, path in changing_routes()}
     assert {"/api/task/send-task/bcs.pause", "/api/worker/shutdown/bcs.pause"} <= answers.keys()
     assert {(each.status_code, each.text) for each in answers.values()} == {(403, "This login can only look")}
-    assert "paused" not in fleet.run("status", expect=None).stdout
+    assert "paused" not in fleet.run("status", "--all", expect=None).stdout
 
 
 def test_the_read_only_login_sees_everything(fleet):

@@ -71,7 +71,7 @@ def test_up_restarts_every_child_that_is_killed(fleet):
     eventually(lambda: fleet.log().count("restarting it") == len(first))
     fleet.settle()
     becomes(fleet.problems, "")
-    assert re.search(r"BCS-MESOS-10001 +storage +7 +0 .*\n\nHealthy\.\n", fleet.run("status").stdout)
+    assert re.search(r"BCS-MESOS-10001 +storage +7 +0 .*\n\nHealthy\.\n", fleet.run("status", "--all").stdout)
     assert len(second := children(fleet.up)) == len(first)
     fleet.stop()
     assert not any(map(is_alive, second))
@@ -129,7 +129,7 @@ def test_a_dry_run_only_reports(fleet):
     fleet.start("beat")
     fleet.settle()
     assert "3 to create, 1 to delete (a dry run: nothing is written)" in dry.run("reconcile", "--allow-deletes").stdout
-    assert f"{dry.id} storage: would create 3, update 0 and delete 1" in dry.run("status").stdout
+    assert f"{dry.id} storage: would create 3, update 0 and delete 1" in dry.run("status", "--all").stdout
     assert dry.writes() == []
 
 

@@ -43,6 +43,7 @@ def test_a_dead_target_is_unhealthy_but_alive_and_logs_stay_json(fleet):
     fleet.storage.stop()
     eventually(lambda: f"{fleet.storage.url} cannot be reached" in fleet.problems())
     eventually(lambda: fleet.run("alive").stdout.count(": alive") == 5)
+    assert [each["alive"] for each in json.loads(fleet.run("alive", "--json").stdout)["roles"]] == [True] * 5
     fleet.storage.start()
     becomes(fleet.problems, "")
     fleet.stop()
@@ -61,7 +62,7 @@ def test_a_pause_outlasts_a_flush_and_a_disagreement_is_named(fleet):
     eventually(lambda: re.search(f"disagree on the setting `timezone`; restart beat .*:{odd.pid} ", fleet.problems()))
     fleet.redis.flush()
     mesos.launch("shop", "web", 1)
-    eventually(lambda: re.search(r"storage +\d +2 .* paused\n", fleet.run("status", expect=None).stdout))
+    eventually(lambda: re.search(r"storage +\d +2 .* paused\n", fleet.run("status", "--all", expect=None).stdout))
     assert mesos.writes() == []
     fleet.run("resume")
     becomes(lambda: len(mesos.stored()), 1)

@@ -94,7 +94,7 @@ def test_a_fleet_moves_there_and_back_with_its_pause_and_its_hold_and_rewrites_n
         assert [(each["paused"], each["held"]) for each in targets] == [(False, {"secret": 12}), (True, {})]
         assert len(mesos.writes()) == writes
         assert cluster.master_of(mesos.id).client.exists(f"bcs:{{{mesos.id}}}:objects") == bool(ledger)
-    assert "former_ledger has no effect any more" in fleet.run("status", expect=1).stdout
+    assert "former_ledger has no effect any more" in fleet.run("status", "--all", expect=1).stdout
     assert SECRET not in fleet.log()
 
 

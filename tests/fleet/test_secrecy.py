@@ -47,8 +47,10 @@ def test_no_output_shows_a_secret(fleet):
     eventually(lambda: fleet.problems().count("refused with code") == 3)
     commands = [["status"], ["diff"], ["diff", "--json"], ["failed"], ["retry"], ["reconcile"], ["events"], ["check"]]
     commands += [[name, key] for name in ("explain", "get") for key in (*keys, "secret/shop/broken")]
+    commands.append(["bundle", "-"])
     runs = [fleet.run(*command, expect=None) for command in commands]
     shown = {" ".join(done.args[1:]): done.stdout + done.stderr for done in runs}
+    assert "refused with code" in shown["bundle -"]
     assert 'datas.key.content: "(hidden)" -> "(hidden)"' in shown["diff"]
     becomes(lambda: len(fleet.flower("/api/workers?refresh=1", auth=LOGIN).json()), 3)
     workers = [f"/worker/{name}" for name in fleet.flower("/api/workers", auth=LOGIN).json()]

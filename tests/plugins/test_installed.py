@@ -177,7 +177,10 @@ def test_the_page_and_the_metrics_show_the_plugins_target(running):
 
 
 def test_status_notices_another_value_in_a_plugins_table(running):
-    assert "another value for `folder`" in running.run("status", expect=None, BCS_SYNC_FOLDER__PATH="other").stdout
+    assert (
+        "another value for `folder`"
+        in running.run("status", "--all", expect=None, BCS_SYNC_FOLDER__PATH="other").stdout
+    )
 
 
 def test_status_notices_another_value_of_a_key_that_a_source_adds(running):

@@ -142,9 +142,9 @@ def test_records_are_rewritten_for_as_long_as_an_upstream_standby_is_registered(
     assert len(mesos.writes()) == 4 + 3
     standby = registry.register(f"mesosdatawatch/{mesos.id}")
     eventually(lambda: min(Counter(each.path for each in fleet.storage.writes(mesos.id)).values()) >= 3)
-    assert "every record is rewritten each 1 s" in fleet.run("status", expect=None).stdout
+    assert "every record is rewritten each 1 s" in fleet.run("status", "--all", expect=None).stdout
     registry.client.delete(standby)
-    eventually(lambda: "is registered" not in fleet.run("status", expect=None).stdout)
+    eventually(lambda: "is registered" not in fleet.run("status", "--all", expect=None).stdout)
     fleet.settle()
     writes = len(mesos.writes())
     mesos.reconcile()

@@ -93,15 +93,17 @@ def test_clusters_come_change_business_leave_and_retire_without_a_restart(fleet,
     assert "is still synced" in fleet.run("retire", TWO, "--purge", expect=2).stderr
 
     paas.projects = {"p": (4, {ONE: "prod"})}
-    eventually(lambda: f"{TWO} is no longer synced" in fleet.run("status", expect=None).stdout)
+    eventually(lambda: f"{TWO} is no longer synced" in fleet.run("status", "--all", expect=None).stdout)
     eventually(lambda: f"{TWO} cmdb: 2 records" in fleet.run("retire", TWO, expect=None).stdout)
+    counted = {"cluster": TWO, "action": "count", "targets": [{"target": "cmdb", "records": 2, "never_deleted": []}]}
+    assert json.loads(fleet.run("retire", TWO, "--json").stdout) == counted
     fleet.storage.delete(TWO, "Pod", "shop/more")
     fleet.run("reconcile")
     assert businesses(fleet, TWO) == [3, 3]
     assert f"did you mean {TWO}?" in fleet.run("retire", TWO + "2", expect=2).stderr
     assert "deleted 2 records" in fleet.run("retire", TWO.lower(), "--purge").stdout
     assert (businesses(fleet, ONE), businesses(fleet, TWO), len(fleet.storage.records(TWO, "Pod"))) == ([4], [], 1)
-    eventually(lambda: TWO not in fleet.run("status", expect=None).stdout)
+    eventually(lambda: TWO not in fleet.run("status", "--all", expect=None).stdout)
 
 
 def test_a_business_changed_in_the_settings_moves_the_pods_though_the_private_redis_forgot(fleet):

@@ -122,6 +122,7 @@ def _retire(
         bool, typer.Option("--unselected", help="Only the records outside its namespaces, names and labels.")
     ] = False,
     reason: _Reason = None,
+    as_json: Json = False,
 ) -> None:
     """Count or delete the records of a cluster, a target or a kind that is no longer synced."""
     from bcs_sync.cli.retire import retire, retire_unselected
@@ -130,6 +131,16 @@ def _retire(
     if unselected and (keep or kind or biz_id):
         raise typer.BadParameter("it goes only with --target and --purge", param_hint="--unselected")
     if unselected:
-        retire_unselected(load_settings(), cluster, purge=purge, target=target, reason=reason)
+        retire_unselected(load_settings(), cluster, purge=purge, target=target, reason=reason, as_json=as_json)
         return
-    retire(load_settings(), cluster, purge=purge, keep=keep, biz_id=biz_id, kind=kind, target=target, reason=reason)
+    retire(
+        load_settings(),
+        cluster,
+        purge=purge,
+        keep=keep,
+        biz_id=biz_id,
+        kind=kind,
+        target=target,
+        reason=reason,
+        as_json=as_json,
+    )

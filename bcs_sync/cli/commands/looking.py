@@ -1,6 +1,7 @@
 """Commands that change nothing."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,22 +15,25 @@ app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Look")
 
 
-@_command("status", epilog=examples("status --watch", "status --json | jq .problems"))
+@_command(
+    "status", epilog=examples("status --watch", "status --all --cluster 'BCS-K8S-4*'", "status --json | jq .problems")
+)
 def _status(
     config: Config = None,
     cluster: Cluster = None,
     target: Target = None,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Show it again every 2 s.")] = False,
+    in_full: Annotated[bool, typer.Option("--all", "-a", help="Show every cluster, process and problem.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show whether the fleet works. Exits 0 when healthy, else 1."""
+    """Show whether the fleet works, on one screen. Exits 0 when healthy, else 1."""
     from bcs_sync.cli.status import read_status, show, watch_status
 
     look = partial(read_status, partial(scope, config, cluster, target), cluster, target)
     if watch:
-        watch_status(look, as_json=as_json)
+        watch_status(look, as_json=as_json, in_full=in_full)
     else:
-        raise typer.Exit(show(look(), as_json=as_json))
+        raise typer.Exit(show(look(), as_json=as_json, in_full=in_full))
 
 
 @_command("explain", epilog=examples("explain service/shop/web", "explain secret/shop/web --target storage --json"))
@@ -173,8 +177,23 @@ def _wait(
     cluster: Cluster = None,
     target: Target = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="Exit 1 after this long.")] = 300,
+    as_json: Json = False,
 ) -> None:
     """Wait until every source is read, every target planned, and nothing is pending."""
     from bcs_sync.cli.wait import wait
 
-    raise typer.Exit(wait(scope(config, cluster, target), timeout=timeout))
+    raise typer.Exit(wait(scope(config, cluster, target), timeout=timeout, as_json=as_json))
+
+
+@_command("bundle", epilog=examples("bundle", "bundle --cluster BCS-K8S-40001 incident.json", "bundle - | less"))
+def _bundle(
+    path: Annotated[Path | None, typer.Argument(help="Where to write it; - prints it.", show_default=False)] = None,
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    as_json: Json = False,
+) -> None:
+    """Write one file for whoever helps you: versions, settings, status and recent problems, without secrets."""
+    from bcs_sync.cli.bundle import write_bundle
+
+    write_bundle(partial(scope, config, cluster, target), cluster, target, path, as_json=as_json)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, examples, role_scope, role_settings, settings
+from bcs_sync.cli.commands.common import Cluster, Config, Json, examples, role_scope, role_settings, settings
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings.salvage import salvaged_settings
 
@@ -78,7 +78,7 @@ def _store(config: Config = None) -> None:
 
 
 @_command("alive", epilog=examples("alive"))
-def _alive(config: Config = None) -> None:
+def _alive(config: Config = None, as_json: Json = False) -> None:
     """Exit 0 unless a role that shares this liveness_dir hangs. For a container's health check."""
     from bcs_sync.cli.alive import alive
 
@@ -89,4 +89,4 @@ def _alive(config: Config = None) -> None:
         loaded = salvaged_settings()
         if not loaded.liveness_dir:
             raise
-    raise typer.Exit(alive(loaded))
+    raise typer.Exit(alive(loaded, as_json=as_json))

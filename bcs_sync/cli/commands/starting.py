@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, Json, Target, examples, role_scope, scope
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Target, examples, role_scope, scope, settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Start")
@@ -63,3 +63,18 @@ def _sandbox(
     from bcs_sync.cli.sandbox import sandbox
 
     sandbox(zookeeper=zookeeper, storage=storage, cmdb=cmdb)
+
+
+@_command("completion", epilog=examples("completion bash > ~/.local/share/bash-completion/completions/bcs-sync"))
+def _completion(
+    context: typer.Context,
+    shell: Annotated[str, typer.Argument(help="Only bash.")] = "bash",
+    config: Config = None,
+    only_names: Annotated[bool, typer.Option("--names", hidden=True)] = False,
+) -> None:
+    """Print a script that completes commands, options, clusters and kinds."""
+    from bcs_sync.cli.completion import names, script
+
+    if shell != "bash":
+        raise typer.BadParameter("there is completion only for bash", param_hint="SHELL")
+    print("\n".join(names(settings(config))) if only_names else script(context.find_root().command))

@@ -1,0 +1,46 @@
+"""`bundle`: writes the support bundle, as one file of JSON that can be read before it is sent."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from bcs_sync.cli.output import print_json, progress, say, warn
+from bcs_sync.cli.status import salvaged_scope
+from bcs_sync.errors import SettingsError, SyncError
+from bcs_sync.report.bundle import bundle
+from bcs_sync.report.scope import Scope
+
+
+def write_bundle(
+    read: Callable[[], Scope], cluster: str | None, target: str | None, path: Path | None, *, as_json: bool
+) -> None:
+    try:
+        scope, settings_error = read(), ""
+    except SettingsError as error:
+        scope, settings_error = salvaged_scope(cluster, target), str(error)
+    with progress("Reading") as tell:
+        found = bundle(scope, settings_error, tell)
+    if path == Path("-"):
+        print_json(found)
+        return
+    path = path or Path(time.strftime("bcs-sync-bundle-%Y%m%dT%H%M%SZ.json", time.gmtime()))
+    _create(path, json.dumps(found, indent=2) + "\n")
+    if as_json:
+        print_json({"path": str(path), "missing": found["missing"]})
+        return
+    say(f"Wrote {path}. It holds no secret, but it names hosts, clusters, objects and operators.")
+    for part, why in found["missing"].items():
+        warn(f"Note: it lacks {part}: {why}")
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        with open(path, "x", opener=partial(os.open, mode=0o600)) as file:
+            file.write(text)
+    except FileExistsError:
+        raise SyncError(f"{path} exists already; name another file") from None
+    except OSError as error:
+        raise SyncError(f"cannot write {path}: {error.strerror}") from None

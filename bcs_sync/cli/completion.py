@@ -1,0 +1,64 @@
+"""Completion for bash. Typer's own would start Python at every Tab, so the script carries the commands and options."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.resources import files
+from typing import Any
+
+from redis import RedisError
+
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import roster_store, task_names
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.watchdog import Hung, Watchdog
+from bcs_sync.model.audit import ACTIONS
+from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import AUTOSCALER, TARGETS
+
+_REDIS_PATIENCE_SECONDS = 1
+# What a parameter takes, by its name.
+_TAKES = {
+    **dict.fromkeys(("config", "path", "files"), "file"),
+    **dict.fromkeys(("objects", "key"), "objects"),
+    **{name: name for name in ("cluster", "kind", "target")},
+    "action": f"one-of:{','.join(ACTIONS)}",
+    "shell": "one-of:bash",
+}
+# bash expands the words that it is given, and names come from outside.
+_PLAIN = re.compile(r"[A-Za-z0-9._-]+")
+
+
+def script(root: Any) -> str:
+    """`root` is the parser's top command."""
+    cases = [_case("''", root, f"one-of:{','.join(sorted(root.commands))}")]
+    cases += [_case(name, command) for name, command in sorted(root.commands.items())]
+    cases.append("        *) options= argument= ;;")
+    return files(__package__).joinpath("completion.bash").read_text().replace("@SYNTAX@", "\n".join(cases))
+
+
+def _case(name: str, command: Any, argument: str = "") -> str:
+    options = ["--help"]
+    for each in command.params:
+        takes = _TAKES.get(each.name, "text")
+        if each.metavar == "POOL":
+            takes = f"one-of:{','.join([*TARGETS.names, task_names.AUTOSCALE, task_names.CONTROL])}"
+        if each.param_type_name == "argument":
+            argument = takes
+        elif not each.hidden:
+            options += [flag if each.is_flag else f"{flag}={takes}" for flag in each.opts]
+    if command.context_settings.get("allow_extra_args"):  # it has upstream's flags, most of which name files
+        argument = "file"
+    return f"        {name}) options='{' '.join(options)}' argument='{argument}' ;;"
+
+
+def names(settings: Settings) -> list[str]:
+    """Three lines: the clusters, the kinds and the targets. Discovered ones are among them if Redis answers."""
+    with suppress(Hung, RedisError, SyncError):
+        settings = Watchdog(_REDIS_PATIENCE_SECONDS).call(lambda: roster_store.current(settings))
+    targets = [*settings.target_names, *([AUTOSCALER] if settings.autoscaler else [])]
+    return [_line(each.id for each in settings.clusters), _line(kinds_in(settings, settings.select())), _line(targets)]
+
+
+def _line(words: Iterable[str]) -> str:
+    return " ".join(sorted(filter(_PLAIN.fullmatch, words)))

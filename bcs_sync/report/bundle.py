@@ -1,0 +1,134 @@
+"""The support bundle: what someone needs who helps from afar. It names objects, and never holds their content."""
+
+import platform
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from importlib import metadata
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+from bcs_sync.errors import SyncError
+from bcs_sync.ledger import redis_client
+from bcs_sync.logs import describe_fault, iso_time
+from bcs_sync.model.audit import Query
+from bcs_sync.model.words import HIDDEN
+from bcs_sync.report.audit import read_audit
+from bcs_sync.report.failures import failures
+from bcs_sync.report.masked_settings import MaskedSettings
+from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.progress import Tell
+from bcs_sync.report.reconciliations import recent
+from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import Json, report
+from bcs_sync.settings import Settings, state_dir
+
+_ROWS = 1000  # of each list
+_AUDIT_ENTRIES = 200
+# A shorter one may be a common word, and hiding that everywhere would give it away.
+_SHORTEST_SCRUBBED = 8
+_REDIS_FACTS = (
+    *("redis_version", "valkey_version", "redis_mode", "role", "uptime_in_seconds", "connected_clients"),
+    *("used_memory", "maxmemory", "maxmemory_policy", "evicted_keys"),
+)
+_PLUGIN_GROUPS = ("bcs_sync.sources", "bcs_sync.targets", "bcs_sync.clusters")
+
+
+def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) -> Json:
+    """It is wanted most when things are broken, so a part that cannot be read is only named, under `missing`."""
+    settings, missing = scope.settings, {"some settings": settings_error} if settings_error else {}
+    masked = MaskedSettings(settings)
+
+    def audit() -> list[Json]:
+        entries, errors = read_audit(settings, Query(cluster=scope.cluster, target=scope.target, last=_AUDIT_ENTRIES))
+        if errors:
+            missing["some of audit"] = "; ".join(errors)
+        # A reason is free text, and an approval names every record that it deleted.
+        return [each | {"reason": each["reason"] and HIDDEN, "details": _counted(each["details"])} for each in entries]
+
+    readers: dict[str, Callable[[], Any]] = {
+        "versions": _versions,
+        "settings": lambda: masked.json,
+        "redis": lambda: _redis_facts(settings),
+        "status": lambda: report(scope, settings_error),
+        "failed": lambda: list(islice(failures(settings, scope.live_pairs(), sample=True), _ROWS)),
+        "reconciliations": lambda: _worth_sending(recent(scope)),
+        "audit": audit,
+    }
+    parts: Json = {"time": iso_time(time.time()), "missing": missing}
+    for name, read in readers.items():
+        tell(f"Reading {name}")
+        try:
+            with naming_redis_errors(settings):
+                parts[name] = read()
+        except SyncError as error:
+            missing[name] = str(error)
+        except Exception as error:
+            missing[name] = f"reading it raised {describe_fault(error)}"
+    return scrubbed(parts, [*masked.hidden, *_made_by_up(settings)])
+
+
+def _versions() -> Json:
+    names = [re.split(r"[^\w.-]", each)[0] for each in metadata.requires("bcs-sync") or () if "extra ==" not in each]
+    plugins = (each for group in _PLUGIN_GROUPS for each in metadata.entry_points(group=group))
+    names += sorted({each.dist.name for each in plugins if each.dist} - {"bcs-sync"})
+    return {
+        "bcs-sync": metadata.version("bcs-sync"),
+        "python": platform.python_version(),
+        "system": platform.platform(),
+        "packages": {name: _version_of(name) for name in (*names, "kombu")},
+    }
+
+
+def _version_of(package: str) -> str | None:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(package)
+    return None
+
+
+def _redis_facts(settings: Settings) -> Json:
+    info: Any = redis_client.connect(settings).info()
+    return {name: info[name] for name in _REDIS_FACTS if name in info}
+
+
+def _worth_sending(reconciliations: list[Json]) -> list[Json]:
+    """One `reconcile` of a large fleet must not push out those that found something."""
+    news = ("error", "create", "update", "delete", "held", "unreadable")
+    return [each for each in reconciliations if any(map(each.get, news))][:_ROWS]
+
+
+def _counted(details: Json) -> Json:
+    return {name: len(value) if isinstance(value, list) else value for name, value in details.items()}
+
+
+def _made_by_up(settings: Settings) -> Iterator[str]:
+    for name in (state_dir.REDIS_URL, state_dir.FLOWER_LOGIN):
+        with suppress(SyncError):
+            yield state_dir.read(settings, name) or ""
+
+
+def scrubbed(parts: Json, secrets: Iterable[str]) -> Json:
+    """No part should hold a secret. But errors quote servers, and a server may quote anything."""
+    forms = {form for secret in secrets for form in _forms_of(secret) if len(form) >= _SHORTEST_SCRUBBED}
+    if not forms:
+        return parts
+    pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
+
+    def scrub(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: scrub(each) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [scrub(each) for each in value]
+        return pattern.sub(HIDDEN, value) if isinstance(value, str) else value
+
+    return {name: scrub(part) for name, part in parts.items()}
+
+
+def _forms_of(secret: str) -> set[str]:
+    """It may be a token, user:password, or a URL with a login."""
+    _, is_url, rest = secret.partition("://")
+    login = rest.rpartition("@")[0] if is_url else secret
+    passwords = {login.partition(":")[2], *re.findall(r"password=([^&]+)", rest)}
+    return {secret, login, *passwords, *map(unquote, passwords)}

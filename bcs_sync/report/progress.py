@@ -1,0 +1,30 @@
+"""Work on many clusters, a few at once, that tells how far it is."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from bcs_sync.settings import Cluster
+
+Tell = Callable[[str], None]
+_Result = TypeVar("_Result")
+
+_CLUSTERS_AT_ONCE = 4
+
+
+def each_cluster(
+    clusters: Sequence[tuple[Cluster, list[str]]], work: Callable[[Cluster, list[str], Tell], _Result], tell: Tell
+) -> list[_Result]:
+    """Each cluster comes with its targets."""
+    done: list[str] = []
+
+    def tell_with_count(news: str) -> None:
+        tell(f"{len(done):,} of {len(clusters):,} clusters done. {news}" if len(clusters) > 1 else news)
+
+    def run(each: tuple[Cluster, list[str]]) -> _Result:
+        result = work(*each, tell_with_count)
+        done.append(each[0].id)
+        return result
+
+    with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
+        return list(pool.map(run, clusters))
