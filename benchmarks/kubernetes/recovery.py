@@ -1,96 +1,27 @@
 """Recovery from faults of a Kubernetes source. It is judged as in `benchmarks.recovery`, by the same checker."""
 
-import random
 import re
 import secrets
 import sys
-import threading
-import time
 from collections import deque
 from contextlib import ExitStack, closing, redirect_stdout
 
-from benchmarks.kubernetes.cluster import new_marker, pod_name
-from benchmarks.kubernetes.pods import NAMESPACE
+from benchmarks.kubernetes.churn import PodChecker, PodChurn, stored_versions
 from benchmarks.kubernetes.scenarios import Figure
 from benchmarks.recovery import CALM_SECONDS, FAULT_SECONDS, PER_SECOND
-from tests.faults.checker import Checker
 from tests.faults.proxy import Proxy
 from tests.faults.scenarios import SCENARIOS, Scenario
 from tests.faults.world import ROLES, World
 from tests.support.fleet import Fleet, ledger_of
-from tests.support.kube_fleet import ID, stored
+from tests.support.kube_fleet import ID
 from tests.support.servers import Redis
 from tests.support.waiting import eventually
-
-_RESCHEDULED_SHARE = 0.05
-
-
-def _version(marker):
-    return int(marker.rpartition("-")[2])
-
-
-class _PodChecker(Checker):
-    """Of storage alone."""
-
-    def _storage_write(self, request):
-        kind, name = request.path.split("/")[-2:]
-        if kind == "Pod" and request.method == "PUT":
-            return name, _version(request.json()["data"]["metadata"]["labels"]["change"])
-        if kind == "Pod" and request.method == "DELETE":
-            return name, None
-        if request.method == "DELETE":
-            self.live_deletions.append(request.path)
-        return None
-
-    def _judge(self, target, name):
-        if target == "storage":
-            super()._judge(target, name)
-
-
-class _Churn:
-    """It writes to etcd, so it goes on while the API server is down, as it would through another one."""
-
-    def __init__(self, cluster, checker, count):
-        self._cluster, self._checker, self._numbers = cluster, checker, list(range(count))
-        self._stopped, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
-        self.made, self.versions = 0, {}
-        for number in self._numbers:
-            self._save(number)
-        self._thread.start()
-
-    def stop(self):
-        self._stopped.set()
-        self._thread.join()
-
-    def _run(self):
-        chance, due = random.Random(1), time.monotonic()
-        while True:
-            for place in chance.sample(range(len(self._numbers)), len(self._numbers)):
-                due = max(due + 1 / PER_SECOND, time.monotonic() - 1)
-                if self._stopped.wait(due - time.monotonic()):
-                    return
-                if chance.random() < _RESCHEDULED_SHARE:
-                    self._delete(self._numbers[place])
-                    self._numbers[place] = max(self._numbers) + 1
-                self._save(self._numbers[place])
-                self.made += 1
-
-    def _save(self, number):
-        name, marker = pod_name(number), new_marker()
-        self.versions[name] = _version(marker)
-        self._checker.source_changes(name, _version(marker))
-        self._cluster.write([number], marker)
-
-    def _delete(self, number):
-        del self.versions[pod_name(number)]
-        self._checker.source_changes(pod_name(number), None)
-        self._cluster.delete(number, number + 1)
 
 
 class _World(World):
     def __init__(self, stack, folder, cluster, pods):
         self.changes_per_fault, self._changes_to_confirm = FAULT_SECONDS * PER_SECOND, CALM_SECONDS * PER_SECOND
-        self.api, self.processes, self.checker = cluster.api, {}, _PodChecker(ID)
+        self.api, self.processes, self.checker = cluster.api, {}, PodChecker(ID)
         self.redis = self._kept(stack, Redis(folder / "redis")).start()
         # Behind the link, another path can take the place of one that has died.
         self.path, self.spare_path = (self._kept(stack, Proxy(self.api.port)) for _ in range(2))
@@ -102,7 +33,7 @@ class _World(World):
         del fleet.settings["shards"], fleet.settings["cmdb"]
         fleet.storage.application = self.checker.watching("storage", fleet.storage.application)
         fleet.storage.requests = deque(maxlen=0)
-        self.churn = self._kept(stack, _Churn(cluster, self.checker, pods))
+        self.churn = self._kept(stack, PodChurn(cluster, self.checker, pods, PER_SECOND))
         stack.callback(self._thaw_all)
         for role in ROLES.keys() - {"cmdb"}:
             self.start(role)
@@ -116,8 +47,7 @@ class _World(World):
     def final_check(self):
         self.churn.stop()
         self.fleet.settle()
-        records = stored(self.fleet, "Pod", NAMESPACE).items()
-        assert {name: _version(data["metadata"]["labels"]["change"]) for name, data in records} == self.churn.versions
+        assert stored_versions(self.fleet.storage, ID) == self.churn.versions
         assert self.checker.live_deletions == []
         eventually(lambda: not self.fleet.problems())
 
