@@ -35,7 +35,8 @@ def test_keys_that_were_pending_are_held_like_any_others(fleet, keep_redis):
     fleet.settle()
     fleet.run("reconcile")
     assert deletions(half_restored) + deletions(emptied) == []
-    assert [each["status"] for each in half_restored.stored().values()].count("Lost") == 15
+    # A worker that starts before the watcher may rightly write the others too.
+    assert {half_restored.stored()[f"shop/{name}"]["status"] for name in names[half_restored][15:]} == {"Lost"}
     assert "cmdb: deletion of 15 taskgroup records is held" in half_restored.problems()
     assert "storage: deletion of 30 taskgroup records is held" in emptied.problems()
 

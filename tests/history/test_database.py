@@ -92,14 +92,15 @@ def test_an_endless_query_is_cut_off(database):
 
 def test_a_server_that_hangs_is_given_up(postgresql):
     database, frozen = Settings(history={"url": postgresql.new_database()}), []
+    run(database, "SELECT 1")  # or creating the tables would count against the timeout
 
     def freeze_and_ask():
-        with transaction(database, timeout=1) as connection:
+        with transaction(database, timeout=2) as connection:
             frozen.append(connection.scalar(text("SELECT pg_backend_pid()")))
             os.kill(frozen[0], signal.SIGSTOP)
             decide(connection)
 
-    with pytest.raises(DatabaseUnavailable, match="no answer within 1 s"):
+    with pytest.raises(DatabaseUnavailable, match="no answer within 2 s"):
         freeze_and_ask()
     os.kill(frozen[0], signal.SIGCONT)
 

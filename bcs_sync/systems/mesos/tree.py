@@ -5,7 +5,7 @@
 
 It runs on the caller's thread. A watch only prompts a new read, and replies are handled in the
 server's order, so the last change delivered for a key is always the newest. Reads wait in two
-gate, so that a snapshot never delays a live change.
+lanes, so that a snapshot never delays a live change.
 """
 
 from collections.abc import Collection, Iterator
