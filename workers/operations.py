@@ -30,7 +30,7 @@ from workers import shared
 from workers.auditor import Auditor
 from workers.decisions import Keeper
 from workers.outcomes import Outcome, Pair, attempt, attempt_each, outcome_of
-from workers.reconcile import reconciliation
+from workers.reconcile import launch
 
 _log = logging.getLogger(__name__)
 _Arguments = ParamSpec("_Arguments")
@@ -76,18 +76,16 @@ def reconcile(
 ) -> list[Outcome]:
     """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
     if scheduled and cluster and target and not allow_deletes:
-        return [
-            attempt(cluster, target, partial(reconciliation.reconcile_if_due, sender=shared.sender(), keeper=_keeper))
-        ]
+        return [attempt(cluster, target, partial(launch.reconcile_if_due, sender=shared.sender(), keeper=_keeper))]
     settings = shared.newest_settings()
     pairs = _names(settings.select(cluster, target))
-    approved = reconciliation.approvals(settings, pairs, at_most=at_most) if allow_deletes else {}
+    approved = launch.approvals(settings, pairs, at_most=at_most) if allow_deletes else {}
     if scheduled:
-        return attempt_each(pairs, partial(reconciliation.reconcile_if_due, sender=shared.sender(), keeper=_keeper))
-    asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
+        return attempt_each(pairs, partial(launch.reconcile_if_due, sender=shared.sender(), keeper=_keeper))
+    asked_at = launch.request_snapshots(settings, {each for each, _ in pairs})
     reconciling = Auditor(settings, "reconcile", reason)
     approving = Auditor(settings, "approve", reason, at_most=at_most)
-    approvals = {pair: reconciliation.Approval(approved.get(pair, set())) for pair in pairs}
+    approvals = {pair: launch.Approval(approved.get(pair, set())) for pair in pairs}
 
     def record(outcome: Outcome) -> None:
         if (approval := approvals[outcome["cluster"], outcome["target"]]).keys:
@@ -97,7 +95,7 @@ def reconcile(
             reconciling.record(outcome)
 
     work = partial(
-        reconciliation.reconcile_now,
+        launch.reconcile_now,
         sender=shared.sender(),
         asked_at=asked_at,
         approvals=approvals,
@@ -122,13 +120,13 @@ def resync(
     if selection == Selection() and len({each for each, _ in pairs}) > 1:
         which = "each of these clusters" if cluster else "every cluster"
         raise SyncError(f"this would rewrite every record of {which}; name a cluster, a kind or an object")
-    asked_at = reconciliation.request_snapshots(settings, {each for each, _ in pairs})
+    asked_at = launch.request_snapshots(settings, {each for each, _ in pairs})
 
     def work(target: OpenTarget) -> Outcome:
         if target.cluster.dry_run:
             return {"skipped": "it is a dry run"}
         ledger = Inspector(settings, target.cluster.id)
-        reconciliation.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
+        launch.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
         keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
         return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
 

@@ -22,7 +22,7 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def _address(text: str, *, default_port: int | None = None) -> Address:
+def parse_address(text: str, *, default_port: int | None = None) -> Address:
     match = re.fullmatch(_HOST + r"(:(?P<port>[0-9]{1,5}))?", text.strip())
     port = match and int(match["port"] or default_port or 0)
     if not match or not port or port > 65535:
@@ -48,21 +48,21 @@ def bare_host(text: str) -> str:
     """A name or an address, without a port."""
     with suppress(ValueError):
         if text.isascii():
-            return _address(str(Address(text.strip("[]"), 1))).host
+            return parse_address(str(Address(text.strip("[]"), 1))).host
     raise ValueError("expected a host's name or address")
 
 
 def parse_listen(value: Any) -> Address:
     text = str(value).strip().rstrip("/")
     port_alone = text.lstrip(":").isdigit()
-    return _address(f"127.0.0.1:{text.lstrip(':')}" if port_alone else text)
+    return parse_address(f"127.0.0.1:{text.lstrip(':')}" if port_alone else text)
 
 
 def _ensemble(text: str) -> str:
     if "://" in text:
         raise ValueError("expected host:port[,host:port]/root, without a scheme")
     hosts, _, root = text.partition("/")
-    addresses = [str(_address(host, default_port=2181)) for host in re.split("[,;]", hosts) if host.strip()]
+    addresses = [str(parse_address(host, default_port=2181)) for host in re.split("[,;]", hosts) if host.strip()]
     steps = [step for step in root.strip().split("/") if step]
     if not addresses or {".", ".."} & set(steps) or not root.isprintable():
         raise ValueError("expected host:port[,host:port]/root")
@@ -75,7 +75,7 @@ def parse_hosts(text: str) -> str:
     return hosts
 
 
-def _check_url(text: str, *schemes: str) -> None:
+def check_url(text: str, *schemes: str) -> None:
     try:
         url = urlsplit(text)
         usable = url.scheme in schemes and url.hostname and url.port != 0 and not re.search(r"\s", text)
@@ -87,70 +87,11 @@ def _check_url(text: str, *schemes: str) -> None:
 
 
 def _http_url(text: str) -> str:
-    _check_url(text, "http", "https")
+    check_url(text, "http", "https")
     url = urlsplit(text)
     if "@" in url.netloc or url.query or url.fragment:
         raise ValueError("the URL cannot hold a login, a query or a fragment")
     return url.geturl().rstrip("/")
-
-
-_CLUSTER_SCHEMES = ("redis+cluster", "rediss+cluster")
-LOST = "lost"
-
-
-def _redis_url(secret: SecretStr, tls_table: str = "redis_tls") -> SecretStr:
-    scheme, _, rest = secret.get_secret_value().strip().partition("://")
-    scheme = scheme.lower().replace("valkey", "redis")
-    # A password may hold any character, so the login is all that comes before the last "@".
-    login, at, place = rest.rpartition("@")
-    place = re.sub(r"/?\?db=([0-9]+)$", r"/\1", place.rstrip("/"))
-    if scheme == "sentinel":
-        return SecretStr(f"sentinel://{login}{at}{_sentinels(place)}")
-    if scheme in _CLUSTER_SCHEMES:
-        raise ValueError("Celery's broker cannot be a Redis Cluster; give this URL as `ledger`, and one server here")
-    if scheme in ("unix", "socket", "redis+socket"):
-        raise ValueError("a Unix socket cannot be used; give a URL such as redis://host:port")
-    _check_url(f"{scheme}://{place}", "redis", "rediss")
-    url = urlsplit(f"//{place}")
-    if not re.fullmatch(r"(/[0-9]{1,9})?", url.path) or url.query or url.fragment or re.search("[,;]", place):
-        raise ValueError(
-            "only a database number may follow the port, as in redis://host:6379/0; "
-            f"options for TLS go in [{tls_table}]"
-        )
-    return SecretStr(f"{scheme}://{login}{at}{url.netloc}{url.path}")
-
-
-def _ledger_url(secret: SecretStr) -> SecretStr:
-    scheme, _, rest = secret.get_secret_value().strip().partition("://")
-    scheme = scheme.lower().replace("valkey", "redis")
-    login, at, place = rest.rpartition("@")
-    if scheme not in _CLUSTER_SCHEMES:
-        if "cluster" in scheme or (scheme != "sentinel" and "," in place):
-            raise ValueError("a Redis Cluster is written as redis+cluster://host:port,host:port, or rediss+cluster://")
-        return _redis_url(secret, "ledger_tls")
-    nodes = place.rstrip("/").removesuffix("/0")
-    if re.search("[/?#]", nodes):
-        raise ValueError("nothing may follow the nodes: a Redis Cluster has no databases, and TLS has [ledger_tls]")
-    try:
-        hosts = [str(_address(host, default_port=6379)) for host in re.split("[,;]", nodes) if host.strip()]
-    except ValueError:  # its words would quote the node, which may be a password that lacks its "@"
-        hosts = []
-    if not hosts:
-        raise ValueError(f"expected {scheme}://[[user]:password@]host:port,host:port")
-    return SecretStr(f"{scheme}://{login}{at}{','.join(hosts)}")
-
-
-def _former_ledger_url(secret: SecretStr) -> SecretStr:
-    return SecretStr(LOST) if secret.get_secret_value().strip().lower() == LOST else _ledger_url(secret)
-
-
-def _sentinels(place: str) -> str:
-    if not (match := re.fullmatch(r"([^/]+)(/[0-9]+)?", place)):
-        raise ValueError("expected sentinel://[:password@]host:port,host:port/0")
-    hosts = [str(_address(host, default_port=26379)) for host in re.split("[,;]", match[1]) if host.strip()]
-    if not hosts:
-        raise ValueError("expected at least one sentinel's host:port")
-    return ",".join(hosts) + (match[2] or "")
 
 
 def _login(secret: SecretStr) -> SecretStr:
@@ -206,18 +147,6 @@ def _shown_field(text: str) -> str:
     return text
 
 
-def _zone(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,9}", zone := text.lower().strip(".")):
-        raise ValueError("expected a DNS name, such as bcs.com")
-    return zone
-
-
-def _etcd_path(text: str) -> str:
-    if not re.fullmatch(r"[^\s/]+(/[^\s/]+)*", path := text.strip("/")) or not path.isprintable():
-        raise ValueError("expected a path, such as /bluekingdns")
-    return f"/{path}"
-
-
 def one_of(choices: list[str]) -> AfterValidator:
     def check(word: str) -> str:
         if word not in choices:
@@ -232,23 +161,18 @@ LIST = BeforeValidator(as_list)
 
 ClusterId = Annotated[str, AfterValidator(_cluster_id)]
 Ensemble = Annotated[str, AfterValidator(_ensemble)]
-FormerLedgerUrl = Annotated[SecretStr, AfterValidator(_former_ledger_url)]
 HeaderText = Annotated[str, AfterValidator(_header)]
 Host = Annotated[str, AfterValidator(bare_host)]
 Hosts = Annotated[str, AfterValidator(parse_hosts)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
-LedgerUrl = Annotated[SecretStr, AfterValidator(_ledger_url)]
 Listen = Annotated[Address, BeforeValidator(parse_listen)]
 Login = Annotated[SecretStr, AfterValidator(_login)]
-RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
 ShownField = Annotated[str, AfterValidator(_shown_field)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
 BizId = Annotated[Whole, Field(gt=0)]
-Zone = Annotated[str, AfterValidator(_zone)]
-EtcdPath = Annotated[str, AfterValidator(_etcd_path)]
 Interval = Annotated[Number, Field(ge=1, le=604_800)]
 Concurrency = Annotated[Whole, Field(ge=1, le=64)]
 Rate = Annotated[Number, Field(ge=1)]

@@ -1,38 +1,33 @@
 """`retire`: deals with the records of a cluster, a target or a kind that is no longer synced."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import ValidationError
 from redis import RedisError
 
-from bcs_sync.api.gate import WriteGate
-from bcs_sync.api.target import Write
 from bcs_sync.cli.output import print_json, progress, say, warn
+from bcs_sync.cli.retired_records import delete_records, open_records
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import audit, roster_store
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
-from bcs_sync.fleet.targets import OpenTarget, open_target
+from bcs_sync.fleet.targets import open_target
 from bcs_sync.history import decisions
 from bcs_sync.history.errors import DatabaseUnavailable
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.audit import Entry
 from bcs_sync.model.cluster_patterns import is_one_id
-from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.words import suggestion
 from bcs_sync.report.comparison import compare
 from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
-from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
-from workers.reconcile.plan import Listing, count_by_kind
+from bcs_sync.settings import Settings
+from workers.reconcile.plan import count_by_kind
 
 
 def retire(
@@ -63,7 +58,9 @@ def retire(
         chosen, in_use = _all_parts(settings, roster, name, biz_id), set()
     tenant = roster.tenants.get(name)
     parts = [
-        _open(settings, name, variant, kinds, businesses, tenant=tenant, is_narrowed=bool(kind) or variant in in_use)
+        open_records(
+            settings, name, variant, kinds, businesses, tenant=tenant, is_narrowed=bool(kind) or variant in in_use
+        )
         for variant, kinds in chosen.items()
         if not keep
     ]
@@ -173,25 +170,13 @@ def retire_unselected(
             if source and source.leader and source.selection != cluster.selection():
                 raise SyncError(f"the watcher {source.leader} selects other objects than these settings; wait for it")
             with _audited(settings, cluster.id, route.name, reason) as done, progress("Deleting") as tell:
-                _delete(open_target(route.settings, cluster.without_selection(), route.name), addresses, tell)
+                delete_records(open_target(route.settings, cluster.without_selection(), route.name), addresses, tell)
                 done.append(f"deleted {len(addresses):,} records outside the selection ({counts})")
         report.add(route.name, len(addresses), detail=f" ({counts})")
         if purge:
             with suppress(RedisError, SyncError):  # so that `status` counts them again
                 PlanLedger(settings, cluster.id, route.name).want_plan()
     report.end("" if purge else "Nothing was changed. Add --purge to delete them.")
-
-
-def _delete(target: OpenTarget, addresses: set[Key], tell: Callable[[str], None]) -> None:
-    remaining = set(addresses)
-    while remaining:
-        tell(f"Deleting {len(remaining):,} records from {target.name}")
-        outcomes = target.apply(
-            [Write(each, None) for each in remaining], WriteGate(target.limits.concurrency)
-        ).outcomes
-        if all(outcomes.values()):
-            raise next(filter(None, outcomes.values()))
-        remaining -= {address for address, error in outcomes.items() if not error}
 
 
 def _former_parts(
@@ -256,79 +241,3 @@ def _all_parts(settings: Settings, roster: Roster, name: str, biz_id: int | None
         hint = suggestion(name.upper(), departed) if departed else "to purge its pods from CMDB anyway, give --biz-id"
         raise SyncError(f"this fleet knows of no records of {name!r}; {hint}")
     return dict(sorted(parts.items()))
-
-
-def _open(
-    settings: Settings,
-    name: str,
-    variant: str,
-    kinds: list[str],
-    businesses: list[int],
-    *,
-    tenant: str | None,
-    is_narrowed: bool,
-) -> "_Records":
-    target, _, api = variant.partition(".")
-    if target not in settings.target_names:
-        raise SyncError(
-            f"{name} has records in {target}, but there is no [{target}] table; add it again, or give --keep"
-        )
-    if variant != settings.variant_of(target):
-        settings = settings.model_copy(update={target: getattr(settings, target).model_copy(update={"api": api})})
-    try:
-        mesos = Cluster(
-            id=name, zookeeper="unused", biz_id=businesses[-1] if businesses else None, former_biz_ids=businesses
-        )
-    except ValidationError:
-        raise SyncError(f"{name!r} is not a cluster id") from None
-    # Its type is no longer known. In CMDB, either type's kinds reach all its pods; in storage it takes both.
-    mesos = mesos.model_copy(update={"zookeeper": None, "tenant_id": tenant})
-    extra_kinds = sorted({"Secret", *GAME_KINDS, *kinds} - kinds_in(settings, [(mesos, target)]))
-    # Any further kind that went to CMDB did so as a custom workload.
-    keys = {"source": "kubernetes", "extra_kinds": extra_kinds, "custom_workloads": kinds}
-    kubernetes = mesos.model_copy(update=keys)
-    clusters = {"storage": [mesos, kubernetes], "cmdb": [kubernetes]}.get(
-        target, [mesos] if target == "dns" else [mesos, kubernetes]
-    )
-    views = [open_target(settings, cluster, target) for cluster in clusters]
-    return _Records(variant, views, only=kinds if is_narrowed else None)
-
-
-@dataclass(frozen=True)
-class _Records:
-    """One cluster's records in one target: all of them, or only those of some kinds and what hangs on them."""
-
-    variant: str
-    views: list[OpenTarget]
-    only: Collection[str] | None
-
-    def count(self) -> int:
-        return len({address for view in self.views for address in self._addresses(view)})
-
-    def never_deleted(self) -> list[str]:
-        if self.only is not None:
-            return []
-        pools = (view for view in self.views if IP_POOL_KINDS.intersection(view.kinds))
-        return sorted({kind_of(address) for view in pools for address, *_ in view.records()} & IP_POOL_KINDS)
-
-    def purge(self, tell: Callable[[str], None]) -> int:
-        return sum(self._purge(view, tell) for view in self.views)
-
-    def _addresses(self, target: OpenTarget) -> set[Key]:
-        listing = Listing()
-        for record in target.records():
-            listing.add(record)
-        if self.only is None:
-            return {address for address in listing.digests if kind_of(address) not in IP_POOL_KINDS}
-        chosen = {address for address in listing.digests if kind_of(address) in self.only}
-        return chosen.union(*listing.dependants(chosen).values())
-
-    def _purge(self, target: OpenTarget, tell: Callable[[str], None]) -> int:
-        _delete(target, addresses := self._addresses(target), tell)
-        if left := self._addresses(target):
-            raise SyncError(
-                f"{target.name} still has {len(left):,} records of {target.cluster.id}; is something writing them?"
-            )
-        if self.only is None:
-            target.forget_cluster()
-        return len(addresses)

@@ -26,7 +26,7 @@ from bcs_sync.settings import Settings
 from workers import operations
 from workers.celery import app
 from workers.outcomes import Outcome, Pair
-from workers.reconcile.reconciliation import approvals
+from workers.reconcile.launch import approvals
 from workers.runtime.auditing import CALLER_HEADER
 
 _POLL_SECONDS = 0.1

@@ -59,7 +59,11 @@ def timeline(connection: Connection, question: Question, limit: int) -> list[Jso
         own = places[row.cluster, row.kind, row.namespace, row.name]
         begun = bisect_right(own, row.time, key=lambda place: rows[place].since)
         if begun and row.time <= rows[own[begun - 1]].until:
-            change = {"time": iso_time(row.time), "action": row.action, "fields": orjson.loads(row.fields or "[]")}
+            change = {
+                "time": iso_milliseconds(row.time),
+                "action": row.action,
+                "fields": orjson.loads(row.fields or "[]"),
+            }
             found[own[begun - 1]]["changes"].append(change)
     return found
 
@@ -78,7 +82,12 @@ def find_gaps(connection: Connection, question: Question, now: float) -> list[Js
     clusters = set(parts_of(question.cluster.lower())) if question.cluster else None
     kinds = readings(question.objects.kind) if question.objects.kind else None
     return [
-        {"cluster": cluster, "kind": kind or None, "from": iso_time(start) if start else None, "until": _end(end)}
+        {
+            "cluster": cluster,
+            "kind": kind or None,
+            "from": iso_milliseconds(start) if start else None,
+            "until": _end(end),
+        }
         for cluster, kind, start, end in sorted(found, key=lambda gap: (gap[2], gap[0], gap[1]))
         if (not clusters or cluster.lower() in clusters) and (not kind or not kinds or kind.lower() in kinds)
     ]
@@ -88,7 +97,7 @@ def recorded_clusters(connection: Connection) -> list[str]:
     return sorted(connection.scalars(select(recordings.c.cluster)))
 
 
-def iso_time(seconds: float) -> str:
+def iso_milliseconds(seconds: float) -> str:
     return datetime.fromtimestamp(seconds + 0.0005, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
@@ -153,7 +162,7 @@ def _span(row: Row[Any]) -> Json:
         "name": row.name,
         "ip": row.ip or None,
         "node": row.node or None,
-        "from": iso_time(row.since),
+        "from": iso_milliseconds(row.since),
         "until": _end(row.until),
         "ips": [ip for ip in (row.ip, row.second_ip) if ip],
         "node_ip": row.node_ip or None,
@@ -162,4 +171,4 @@ def _span(row: Row[Any]) -> Json:
 
 
 def _end(until: float) -> str | None:
-    return None if until == LASTS else iso_time(until)
+    return None if until == LASTS else iso_milliseconds(until)

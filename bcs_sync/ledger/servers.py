@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pydantic import SecretStr
 
 from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import LOST
 from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings.redis_urls import LOST
 from bcs_sync.settings.tables import Sentinel
 
 

@@ -13,12 +13,9 @@ from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     ANY_CASE,
     LIST,
-    FormerLedgerUrl,
     Hosts,
     Interval,
-    LedgerUrl,
     Login,
-    RedisUrl,
     ShownField,
     TimeZone,
     Whole,
@@ -31,6 +28,7 @@ from bcs_sync.settings.clusters import AnyCluster, Cluster, ClusterTable
 from bcs_sync.settings.defaults import completed_table, validated
 from bcs_sync.settings.history import History
 from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, SOURCES, TARGETS
+from bcs_sync.settings.redis_urls import FormerLedgerUrl, LedgerUrl, RedisUrl
 from bcs_sync.settings.tables import Autoscaler, Election, Flower, Guard, Metrics, Sentinel
 from bcs_sync.systems.cmdb.settings import Cmdb
 from bcs_sync.systems.dns.settings import Dns, number_in

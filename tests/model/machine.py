@@ -17,7 +17,8 @@ from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection,
 from tests.model.stage import Actor, pause
 from watcher.reader import ClusterReader
 from watcher.shared import Shared
-from workers.reconcile.reconciliation import Reconciliation, reconcile_if_due
+from workers.reconcile.launch import reconcile_if_due
+from workers.reconcile.reconciliation import Reconciliation
 from workers.sync.run import sync_shard
 
 ADDRESSES = ["secret/n/a", ALIASED, "configmap/n/c"]

@@ -8,7 +8,7 @@ import pytest
 
 from bcs_sync.api import Placement
 from bcs_sync.demo import samples
-from bcs_sync.history.queries import is_image, iso_time
+from bcs_sync.history.queries import is_image, iso_milliseconds
 from bcs_sync.model.differences import changed_fields
 from bcs_sync.model.times import parse_time
 from bcs_sync.settings.plugins import SOURCES
@@ -27,7 +27,7 @@ def test_an_image_is_not_found_by_a_likeness(wanted):
 
 @pytest.mark.parametrize("text", ["2026-03-01T22:15:00.123Z", " 2026-03-02 06:15:00.123+08:00", "1772403300.123"])
 def test_a_time_is_read_as_it_is_printed(text):
-    assert iso_time(parse_time(text, "--at")) == "2026-03-01T22:15:00.123Z"
+    assert iso_milliseconds(parse_time(text, "--at")) == "2026-03-01T22:15:00.123Z"
 
 
 def test_an_age_counts_back_from_now():

@@ -5,10 +5,8 @@ that a sync has sent since the plan began, so the ledger leaves those alone.
 """
 
 import logging
-import time
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from heapq import nsmallest
 from itertools import chain, islice
 from typing import Any
@@ -20,7 +18,6 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.targets import OpenTarget
-from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import Findings, PlanLedger, Report
@@ -28,12 +25,8 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
-from bcs_sync.model.words import some_of
-from bcs_sync.settings import Settings
 from workers.decisions import Keeper
-from workers.outcomes import Pair
 from workers.reconcile.conversions import Conversions
-from workers.reconcile.journal import JournalWriter
 from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.plan import Desired, Listing, count_by_kind, describe_unread, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
@@ -42,45 +35,10 @@ _log = logging.getLogger(__name__)
 
 _SAMPLE = 100
 _NAMED = 20  # of each action, in an outcome
-# How long a manual run waits for a watcher that is not reading, and at most for anything.
-_SOURCE_PATIENCE = 15
-_PATIENCE = 600
 _NOT_READ = {"skipped": "the source has not been read yet"}
 _HOLDS_UNKNOWN = "the database cannot tell which deletions were held before Redis was emptied"
 
 _conversions: WeakKeyDictionary[OpenTarget, Conversions] = WeakKeyDictionary()
-
-
-@dataclass
-class Approval:
-    """The held deletions of one target that an operator has approved, and what the plan made of them."""
-
-    keys: set[Key]
-    deleted: set[Key] = field(default_factory=set)
-    replaced: set[Key] = field(default_factory=set)
-
-
-def request_snapshots(settings: Settings, clusters: Iterable[str]) -> dict[str, int]:
-    """A cluster whose ledger cannot be used is left out. Its own outcome then says why."""
-    asked_at = {}
-    for cluster in clusters:
-        with suppress(SyncError):
-            asked_at[cluster] = LedgerView(settings, cluster).request_snapshot()
-    return asked_at
-
-
-def approvals(settings: Settings, pairs: Collection[Pair], *, at_most: int | None) -> dict[Pair, set[Key]]:
-    """The deletions that are held at this moment. Approval covers these, and none that is found later."""
-    held = {pair: PlanLedger(settings, *pair).all_held() for pair in pairs}
-    if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
-        raise SyncError(f"{some_of(holders)} hold deletions; approve one at a time with --cluster")
-    for (cluster, target), keys in held.items():
-        if at_most is not None and len(keys) > at_most:
-            raise SyncError(
-                f"{cluster} {target} now holds {len(keys):,} deletions, more than the {at_most:,} approved; "
-                "nothing was deleted. Review them again with `bcs-sync diff`"
-            )
-    return held
 
 
 def refresh_context(target: OpenTarget) -> dict[str, Any]:
@@ -98,68 +56,6 @@ def _read_context(target: OpenTarget, ledger: PlanLedger, *, replan: bool) -> by
     if context is not None:
         ledger.set_context(context, replan=replan)
     return context
-
-
-def reconcile_if_due(target: OpenTarget, *, sender: Sender, keeper: Keeper | None = None) -> dict[str, Any]:
-    ledger = PlanLedger(target.settings, target.cluster.id, target.name)
-    try:
-        if not ledger.acquire(min_age=target.settings.reconcile_interval / 2):
-            return {"skipped": "a plan is running, or ran a moment ago"}
-    except Fenced as reason:
-        return {"skipped": str(reason)}
-    run = Reconciliation(target, ledger, sender, approved=set(), keeper=keeper)
-    journal = JournalWriter(target, is_manual=False)
-    with journal.noting_errors():
-        outcome = run.run()
-    journal.note(outcome, has_news=run.has_news)
-    return outcome
-
-
-def reconcile_now(
-    target: OpenTarget,
-    *,
-    sender: Sender,
-    asked_at: Mapping[str, int],
-    approvals: Mapping[Pair, Approval],
-    keeper: Keeper,
-    task_id: str | None = None,
-) -> dict[str, Any]:
-    cluster = target.cluster.id
-    ledger = PlanLedger(target.settings, cluster, target.name)
-    journal = JournalWriter(target, is_manual=True, task_id=task_id)
-    with journal.noting_errors():
-        await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
-        _wait_for(ledger.acquire, "the plan that is already running")
-    approval = approvals[cluster, target.name]
-    run = Reconciliation(target, ledger, sender, approved=approval.keys, keeper=keeper)
-    try:
-        with journal.noting_errors():
-            outcome = run.run()
-        journal.note(outcome, has_news=run.has_news)
-        return outcome
-    finally:
-        if repairs := run.applied:
-            approval.deleted = approval.keys & repairs.delete
-            approval.replaced = approval.keys & repairs.remade
-
-
-def await_snapshot(view: LedgerView, asked_at: int) -> None:
-    def is_read() -> bool:
-        source = view.source()
-        trouble = source.error if source.leader else "no watcher is running; start `bcs-sync watch`"
-        if trouble and source.now - asked_at > _SOURCE_PATIENCE * 1000:
-            raise SyncError(f"the source cannot be read: {trouble}")
-        return source.is_read_since(asked_at)
-
-    _wait_for(is_read, "a snapshot of the source")
-
-
-def _wait_for(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE
-    while not condition():
-        if time.monotonic() > deadline:
-            raise SyncError(f"gave up after waiting {_PATIENCE} s for {what}")
-        time.sleep(0.1)
 
 
 class Reconciliation:

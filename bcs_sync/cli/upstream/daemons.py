@@ -26,10 +26,9 @@ from bcs_sync.api.values import (
     Hosts,
     HttpUrl,
     Whole,
-    Zone,
     with_scheme,
 )
-from bcs_sync.systems.dns.settings import number_in
+from bcs_sync.systems.dns.settings import Zone, number_in
 
 Tables = dict[str, Any]
 

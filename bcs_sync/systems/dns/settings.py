@@ -3,24 +3,38 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     LIST,
     Concurrency,
-    EtcdPath,
     HeaderText,
     HttpUrl,
     Rate,
     Timeout,
     Token,
     Whole,
-    Zone,
     as_list,
     with_scheme,
 )
+
+
+def _zone(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,9}", zone := text.lower().strip(".")):
+        raise ValueError("expected a DNS name, such as bcs.com")
+    return zone
+
+
+def _etcd_path(text: str) -> str:
+    if not re.fullmatch(r"[^\s/]+(/[^\s/]+)*", path := text.strip("/")) or not path.isprintable():
+        raise ValueError("expected a path, such as /bluekingdns")
+    return f"/{path}"
+
+
+Zone = Annotated[str, AfterValidator(_zone)]
+EtcdPath = Annotated[str, AfterValidator(_etcd_path)]
 
 
 class Dns(Table):

@@ -136,7 +136,9 @@ class StorageTarget(Target):
                 data.pop(WORKLOAD_FIELD, None)
         else:
             namespace, name, data = reports.report(kind, content, self._zone)
-        for what, segment in (("namespace", namespace), ("name", name))[not namespace and may_lack_namespace(kind) :]:
+        is_clusterwide = not namespace and may_lack_namespace(kind)
+        segments = {"name": name} if is_clusterwide else {"namespace": namespace, "name": name}
+        for what, segment in segments.items():
             # Listed in ASCII, a name with a full-width dollar or dot would pass for another record's.
             if not can_address(segment) or not (segment.isascii() or segment.translate(_NARROWED) == segment):
                 raise Unconvertible(f"its value has the {what} {segment[:100]!r}, which storage cannot hold")

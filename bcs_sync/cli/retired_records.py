@@ -1,0 +1,105 @@
+"""Finds, counts and deletes the records that `retire` deals with."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.api.target import Write
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.targets import OpenTarget, open_target
+from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
+from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
+from workers.reconcile.plan import Listing
+
+
+def open_records(
+    settings: Settings,
+    name: str,
+    variant: str,
+    kinds: list[str],
+    businesses: list[int],
+    *,
+    tenant: str | None,
+    is_narrowed: bool,
+) -> "RetiredRecords":
+    target, _, api = variant.partition(".")
+    if target not in settings.target_names:
+        raise SyncError(
+            f"{name} has records in {target}, but there is no [{target}] table; add it again, or give --keep"
+        )
+    if variant != settings.variant_of(target):
+        settings = settings.model_copy(update={target: getattr(settings, target).model_copy(update={"api": api})})
+    try:
+        mesos = Cluster(
+            id=name, zookeeper="unused", biz_id=businesses[-1] if businesses else None, former_biz_ids=businesses
+        )
+    except ValidationError:
+        raise SyncError(f"{name!r} is not a cluster id") from None
+    # Its type is no longer known. In CMDB, either type's kinds reach all its pods; in storage it takes both.
+    mesos = mesos.model_copy(update={"zookeeper": None, "tenant_id": tenant})
+    extra_kinds = sorted({"Secret", *GAME_KINDS, *kinds} - kinds_in(settings, [(mesos, target)]))
+    # Any further kind that went to CMDB did so as a custom workload.
+    keys = {"source": "kubernetes", "extra_kinds": extra_kinds, "custom_workloads": kinds}
+    kubernetes = mesos.model_copy(update=keys)
+    clusters = {"storage": [mesos, kubernetes], "cmdb": [kubernetes]}.get(
+        target, [mesos] if target == "dns" else [mesos, kubernetes]
+    )
+    views = [open_target(settings, cluster, target) for cluster in clusters]
+    return RetiredRecords(variant, views, only=kinds if is_narrowed else None)
+
+
+@dataclass(frozen=True)
+class RetiredRecords:
+    """One cluster's records in one target: all of them, or only those of some kinds and what hangs on them."""
+
+    variant: str
+    views: list[OpenTarget]
+    only: Collection[str] | None
+
+    def count(self) -> int:
+        return len({address for view in self.views for address in self._addresses(view)})
+
+    def never_deleted(self) -> list[str]:
+        if self.only is not None:
+            return []
+        pools = (view for view in self.views if IP_POOL_KINDS.intersection(view.kinds))
+        return sorted({kind_of(address) for view in pools for address, *_ in view.records()} & IP_POOL_KINDS)
+
+    def purge(self, tell: Callable[[str], None]) -> int:
+        return sum(self._purge(view, tell) for view in self.views)
+
+    def _addresses(self, target: OpenTarget) -> set[Key]:
+        listing = Listing()
+        for record in target.records():
+            listing.add(record)
+        if self.only is None:
+            return {address for address in listing.digests if kind_of(address) not in IP_POOL_KINDS}
+        chosen = {address for address in listing.digests if kind_of(address) in self.only}
+        return chosen.union(*listing.dependants(chosen).values())
+
+    def _purge(self, target: OpenTarget, tell: Callable[[str], None]) -> int:
+        delete_records(target, addresses := self._addresses(target), tell)
+        if left := self._addresses(target):
+            raise SyncError(
+                f"{target.name} still has {len(left):,} records of {target.cluster.id}; is something writing them?"
+            )
+        if self.only is None:
+            target.forget_cluster()
+        return len(addresses)
+
+
+def delete_records(target: OpenTarget, addresses: set[Key], tell: Callable[[str], None]) -> None:
+    remaining = set(addresses)
+    while remaining:
+        tell(f"Deleting {len(remaining):,} records from {target.name}")
+        outcomes = target.apply(
+            [Write(each, None) for each in remaining], WriteGate(target.limits.concurrency)
+        ).outcomes
+        if all(outcomes.values()):
+            raise next(filter(None, outcomes.values()))
+        remaining -= {address for address, error in outcomes.items() if not error}

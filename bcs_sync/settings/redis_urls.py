@@ -1,0 +1,72 @@
+"""The URLs of the broker and the ledger. No message repeats one, since it may hold a password."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, SecretStr
+
+from bcs_sync.api.values import check_url, parse_address
+
+_CLUSTER_SCHEMES = ("redis+cluster", "rediss+cluster")
+LOST = "lost"
+
+
+def _redis_url(secret: SecretStr, tls_table: str = "redis_tls") -> SecretStr:
+    scheme, _, rest = secret.get_secret_value().strip().partition("://")
+    scheme = scheme.lower().replace("valkey", "redis")
+    # A password may hold any character, so the login is all that comes before the last "@".
+    login, at, place = rest.rpartition("@")
+    place = re.sub(r"/?\?db=([0-9]+)$", r"/\1", place.rstrip("/"))
+    if scheme == "sentinel":
+        return SecretStr(f"sentinel://{login}{at}{_sentinels(place)}")
+    if scheme in _CLUSTER_SCHEMES:
+        raise ValueError("Celery's broker cannot be a Redis Cluster; give this URL as `ledger`, and one server here")
+    if scheme in ("unix", "socket", "redis+socket"):
+        raise ValueError("a Unix socket cannot be used; give a URL such as redis://host:port")
+    check_url(f"{scheme}://{place}", "redis", "rediss")
+    url = urlsplit(f"//{place}")
+    if not re.fullmatch(r"(/[0-9]{1,9})?", url.path) or url.query or url.fragment or re.search("[,;]", place):
+        raise ValueError(
+            "only a database number may follow the port, as in redis://host:6379/0; "
+            f"options for TLS go in [{tls_table}]"
+        )
+    return SecretStr(f"{scheme}://{login}{at}{url.netloc}{url.path}")
+
+
+def _ledger_url(secret: SecretStr) -> SecretStr:
+    scheme, _, rest = secret.get_secret_value().strip().partition("://")
+    scheme = scheme.lower().replace("valkey", "redis")
+    login, at, place = rest.rpartition("@")
+    if scheme not in _CLUSTER_SCHEMES:
+        if "cluster" in scheme or (scheme != "sentinel" and "," in place):
+            raise ValueError("a Redis Cluster is written as redis+cluster://host:port,host:port, or rediss+cluster://")
+        return _redis_url(secret, "ledger_tls")
+    nodes = place.rstrip("/").removesuffix("/0")
+    if re.search("[/?#]", nodes):
+        raise ValueError("nothing may follow the nodes: a Redis Cluster has no databases, and TLS has [ledger_tls]")
+    try:
+        hosts = [str(parse_address(host, default_port=6379)) for host in re.split("[,;]", nodes) if host.strip()]
+    except ValueError:  # its words would quote the node, which may be a password that lacks its "@"
+        hosts = []
+    if not hosts:
+        raise ValueError(f"expected {scheme}://[[user]:password@]host:port,host:port")
+    return SecretStr(f"{scheme}://{login}{at}{','.join(hosts)}")
+
+
+def _former_ledger_url(secret: SecretStr) -> SecretStr:
+    return SecretStr(LOST) if secret.get_secret_value().strip().lower() == LOST else _ledger_url(secret)
+
+
+def _sentinels(place: str) -> str:
+    if not (match := re.fullmatch(r"([^/]+)(/[0-9]+)?", place)):
+        raise ValueError("expected sentinel://[:password@]host:port,host:port/0")
+    hosts = [str(parse_address(host, default_port=26379)) for host in re.split("[,;]", match[1]) if host.strip()]
+    if not hosts:
+        raise ValueError("expected at least one sentinel's host:port")
+    return ",".join(hosts) + (match[2] or "")
+
+
+RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
+LedgerUrl = Annotated[SecretStr, AfterValidator(_ledger_url)]
+FormerLedgerUrl = Annotated[SecretStr, AfterValidator(_former_ledger_url)]
