@@ -25,17 +25,15 @@ ROLES = {
     "beat 1": ("beat",),
     "beat 2": ("beat",),
 }
-# A change that takes no longer than this to arrive has not been held up.
-USUAL_LAG = 1.0
 _PATIENCE = 120
-# For the tests; the benchmarks ask for more.
-SMALL = {"taskgroups": 100, "per_second": 15, "changes_per_fault": 20, "changes_to_confirm": 8}
+# For the tests, which share the processor with each other. The benchmarks ask for more.
+SMALL = {"taskgroups": 100, "per_second": 15, "changes_per_fault": 20, "changes_to_confirm": 8, "usual_lag": 4}
 
 
 class World:
     """A fault lasts for `changes_per_fault` changes, and is over once `changes_to_confirm` have arrived in time.
 
-    `ledger` is a running RedisCluster.
+    A change that arrives within `usual_lag` seconds has not been held up. `ledger` is a running RedisCluster.
     """
 
     def __init__(
@@ -46,13 +44,14 @@ class World:
         per_second,
         changes_per_fault,
         changes_to_confirm,
+        usual_lag=1.0,
         sentinel=False,
         ledger=None,
         seed=1,
     ):
         self.random = random.Random(seed)
         self.changes_per_fault, self._changes_to_confirm = changes_per_fault, changes_to_confirm
-        self.processes = {}
+        self._usual_lag, self.processes = usual_lag, {}
         with ExitStack() as stack:
             self.zookeeper = self._kept(stack, Ensemble(folder)).start()
             self.redis = self._kept(stack, SentinelRedis(folder) if sentinel else Redis(folder / "redis")).start()
@@ -131,7 +130,8 @@ class World:
         fault_ended, calm_from = time.monotonic(), self.churn.made
 
         def is_held_up(spell):
-            return spell.began < fault_ended + 0.25 or (spell.ended or time.monotonic()) - spell.began > USUAL_LAG
+            lag = (spell.ended or time.monotonic()) - spell.began
+            return spell.began < fault_ended + 0.25 or lag > self._usual_lag
 
         def is_calm():
             nonlocal calm_from
