@@ -61,6 +61,8 @@ def _init_from(kubeconfig: Path, contexts: Sequence[str], template: str, path: P
     say(f"Wrote {path}." + ("" if variable else " It names no target, so records can only go to the embedded store."))
     if not all(each.has_bcs_id for each in used):
         say("Before you add storage or CMDB, give each cluster the id that it has in BCS, such as BCS-K8S-40001.")
+    if any(map(_has_own_namespace, used)):
+        say('If a login may read only its own namespace, remove the "#" before that cluster\'s `namespaces`.')
     say(f"Next, `{_command('diff', path)}` shows what would be written.")
 
 
@@ -88,9 +90,13 @@ def _table(candidate: Candidate, kubeconfig: str) -> str:
     lines = ["[[clusters]]", *tomli_w.dumps(keys).rstrip("\n").split("\n")]
     if candidate.why_left_out:
         lines = [f"# Left out: {printable(candidate.why_left_out)}", *(f"#{line}" for line in lines)]
-    elif re.fullmatch(r"[a-z0-9-]+", candidate.namespace) and candidate.namespace != "default":
+    elif _has_own_namespace(candidate):
         lines += ["# If this login may read only its own namespace:", f'#namespaces = ["{candidate.namespace}"]']
     return "\n".join(lines) + "\n\n"
+
+
+def _has_own_namespace(candidate: Candidate) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9-]+", candidate.namespace)) and candidate.namespace != "default"
 
 
 def _target_variable() -> str | None:

@@ -111,8 +111,9 @@ def test_contexts_can_be_chosen_and_a_misspelt_one_is_named():
     assert list(ids_from(file, "staging")) == ["staging"]
 
 
-def test_a_contexts_namespace_is_offered_but_narrows_nothing():
+def test_a_contexts_namespace_is_offered_but_narrows_nothing(capsys):
     ids_from(kubeconfig({"a": "https://a.invalid"}, namespace="shop"))
+    assert "only its own namespace" in capsys.readouterr().out
     assert not load_settings(SETTINGS, {}).clusters[0].namespaces
     assert with_every_example().clusters[0].namespaces == ["shop"]
 
