@@ -55,16 +55,23 @@ UNTRANSLATED = {
     "commands": commands_in,
     "settings": lambda text: sorted(re.findall(r"(?<!`)`([^`\n]+)`(?!`)", text)),
     "figures": lambda text: sorted(re.findall(r"\d+(?:[.,]\d+)*", re.sub(r"\]\(.*?\)", "", text))),
-    "links": lambda text: sorted(re.findall(r"\]\((?!#|migrating)([^)]+)\)", text)),
+    "links": lambda text: sorted(re.findall(r"\]\((?!#|migrating)([^)]+)\)", text.replace(".zh-CN", ""))),
     "rows and steps": lambda text: re.findall(r"^(\||- |\d\. )", text, flags=re.MULTILINE),
 }
 
 
 @pytest.mark.parametrize("what", UNTRANSLATED)
-def test_each_section_on_migrating_has_the_same_in_chinese(what):
+@pytest.mark.parametrize("page", ["README", "docs/migrating"])
+def test_each_section_has_the_same_in_chinese(page, what):
     english, chinese = (
-        [UNTRANSLATED[what](section) for section in re.split(r"\n#+ ", (ROOT / "docs" / name).read_text())]
-        for name in ("migrating.md", "migrating.zh-CN.md")
+        [UNTRANSLATED[what](section) for section in re.split(r"\n#+ ", (ROOT / name).read_text())]
+        for name in (f"{page}.md", f"{page}.zh-CN.md")
     )
     assert any(english)
     assert chinese == english
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    names = [page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").glob("*.md") if "zh-CN" not in page.name]
+    assert [name for name in names if f"]({name})" not in readme] == []
