@@ -41,13 +41,18 @@ command -v java >/dev/null || missing+=(default-jre-headless)
 [ -n "$(find_python)" ] || missing+=(python3-venv)
 install_packages ${missing[@]+"${missing[@]}"}
 
-if ! cmp -s pyproject.toml .venv/installed-from.toml; then
+# The development tools are most of the download, and the demo uses none of them.
+package='.[dev]' receipt=.venv/installed-from.toml
+if [ "${0##*/}" = demo ] && ! cmp -s pyproject.toml "$receipt"; then
+    package=. receipt=.venv/installed-for-demo.toml
+fi
+if ! cmp -s pyproject.toml "$receipt"; then
     python=$(find_python)
     [ -n "$python" ] || fail "bcs-sync needs Python 3.11 or later, with its venv module."
     echo "Installing bcs-sync into .venv" >&2
     "$python" -m venv .venv
-    .venv/bin/pip install --quiet --editable '.[dev]' >&2
-    cp pyproject.toml .venv/installed-from.toml
+    .venv/bin/pip install --quiet --editable "$package" >&2
+    cp pyproject.toml "$receipt"
 fi
 # The fleet is many short processes, which would each compile it again.
 unset PYTHONDONTWRITEBYTECODE
