@@ -1,24 +1,28 @@
-"""The console at 500 clusters, in Chromium against a real fleet. Exits 1 when a limit is missed."""
+"""The console at 500 Kubernetes clusters, in Chromium against a real fleet. Exits 1 when a limit is missed."""
 
 import argparse
+import os
 import shutil
 import statistics
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 from playwright.sync_api import sync_playwright
 
 from bcs_sync.local.servers import free_port
 from benchmarks.instant_storage import InstantStorage
-from benchmarks.rig import Up, empty_cluster, report
+from benchmarks.kubernetes.cluster import running_cluster
+from benchmarks.rig import Up, clean_environment, report
 
 LOAD, COST = "overview, first visit (ms)", "ten open pages add (% of a core)"
 FROZEN, STOPPED = "frozen until the page is grey (s)", "stopped until the page is grey (s)"
 LIMITS = {LOAD: 1000, COST: 8, FROZEN: 5, STOPPED: 5}
 LOGIN = {"username": "ops", "password": "benchmark"}
-TASKGROUPS = 20
+PODS = 20
 # The page's own clock, from the request until the element is there.
 SHOWN = "selector => document.querySelector(selector) && performance.now()"
 
@@ -58,14 +62,15 @@ def seconds_until_grey(page, begin):
 
 
 def measure(clusters, seconds, screenshot):
-    with empty_cluster() as (scheduler, zookeeper, folder), ExitStack() as stack:
-        tables = []
-        for number in range(clusters):
-            scheduler.root = f"/cluster{number}"
-            scheduler.launch("bench", f"app{number}", TASKGROUPS)
-            tables.append({"id": f"BCS-MESOS-{10001 + number}", "zookeeper": zookeeper + scheduler.root})
+    clean_environment()
+    with TemporaryDirectory() as name, ExitStack() as stack:
+        (cluster := stack.enter_context(running_cluster(Path(name, "cluster")))).resize(PODS)
+        source = {"source": "kubernetes", "kubeconfig": cluster.kubeconfig}
+        tables = [{"id": f"BCS-K8S-{40001 + number}"} | source for number in range(clusters)]
         flower = {"listen": free_port(), "basic_auth": ":".join(LOGIN.values())}
-        up = stack.enter_context(Up(folder, zookeeper, InstantStorage(), clusters=tables, flower=flower))
+        # Routine reconciliations would fall unevenly into the periods that are compared.
+        settings = {"clusters": tables, "flower": flower, "reconcile_interval": 86_400}
+        up = stack.enter_context(Up(Path(name), storage=InstantStorage(), **settings))
         up.command("wait", "--timeout", "900")
 
         program = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -78,9 +83,10 @@ def measure(clusters, seconds, screenshot):
         for name, url, selector in (
             (LOAD, home, "#clusters tbody tr"),
             ("a cluster's page, first visit (ms)", of_clusters[0], "#kinds"),
-            ("a search, first visit (ms)", f"{home}search?q=node-7", "#by-node"),
+            ("a search, first visit (ms)", f"{home}search?q=node-1", "#by-node"),
         ):
             figures[name] = statistics.median(load_time(browser, url, selector) for _ in range(5))
+        figures["the machine's load average by then"] = os.getloadavg()[0]
         idle, busy = cost_of_pages(browser, up, [home] * 7 + of_clusters, seconds)
         figures |= {"Flower and Redis, no page open (% of a core)": idle, COST: busy - idle}
 

@@ -163,6 +163,15 @@ class TestAHealthyFleet:
         expect(page.locator("#way h3")).to_contain_text(["Source", "Ledger", "storage in sync", "cmdb in sync"])
         expect(page.locator("#timeline")).to_contain_text("Node node-1")
 
+    def test_an_objects_way_is_told_in_chinese_and_in_the_browsers_zone(self, page):
+        page.get_by_label("Language").select_option("简体中文")
+        try:
+            visit(page, f"clusters/{SHOP}/objects/taskgroup/shop/{WEB_1}")
+            expect(page.locator("#way")).to_contain_text(re.compile(r"当前版本.摘要 \w{8}..[\d-]{10} [\d:]{8}"))
+            expect(page.locator("#way [lang=en]")).to_have_count(0)
+        finally:
+            page.get_by_label("Language").select_option("English")
+
     def test_without_a_history_search_finds_names_and_says_so(self, fleet):
         settings = load_settings(fleet.folder / "bcs-sync.toml", {"BCS_SYNC_HISTORY__RECORD_OBJECTS": "false"})
         found = search(settings, q="1.WEB.shop")
@@ -200,6 +209,14 @@ class TestAHealthyFleet:
             expect(page.locator("#clusters tbody a")).to_have_text(order)
             expect(link).to_be_focused()
 
+    def test_a_pause_shows_at_the_top_and_leads_to_its_cluster(self, fleet, page):
+        fleet.flower("/sync/api/pause", method="POST", json={"cluster": GAME}, auth=LOGIN)
+        try:
+            page.get_by_role("link", name="paused in 1 cluster").click()
+            expect(page.locator("#clusters tbody a")).to_have_text([GAME])
+        finally:
+            fleet.flower("/sync/api/resume", method="POST", json={"cluster": GAME}, auth=LOGIN)
+
     def test_a_form_on_another_site_cannot_use_the_browsers_login(self, fleet, browser):
         origin = f"http://127.0.0.1:{fleet.flower_port}"
         with closing(browser.new_page(http_credentials=OPERATOR)) as page, Server(lambda _: Response(b"")) as elsewhere:
@@ -230,6 +247,7 @@ class TestTheRoutes:
         [
             ("cluster", {}, "the parameter cluster is missing"),
             ("diff", {"clutser": SHOP}, "did you mean cluster?"),
+            ("diff", {"cluster": "BCS-*"}, "cluster: expected one cluster"),
             ("timeline", {"cluster": SHOP, "key": "taskgroup"}, "name one object"),
             ("audit", {"last": "-1"}, "last: expected a number"),
             ("audit", {"action": "pasue"}, "did you mean pause?"),
@@ -355,6 +373,7 @@ class TestAFleetInTrouble:
     def test_the_language_follows_the_browser_until_one_is_chosen(self, browser, fleet):
         with opened(browser, fleet, locale="zh-CN") as page:
             expect(page.locator("#problems h3").last).to_have_text("删除被拦截 storage")
+            expect(page.locator("#problems .detail").last).to_contain_text("14 条 taskgroup 记录的删除被拦截")
             page.get_by_label("Language").select_option("English")
             page.reload()
             expect(page.locator("#problems h3").last).to_have_text("Deletions held storage")

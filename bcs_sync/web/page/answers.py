@@ -10,6 +10,7 @@ from bcs_sync.fleet import roster_store
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.audit import ACTIONS, Query
+from bcs_sync.model.cluster_patterns import is_one_id
 from bcs_sync.model.keys import kind_of
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.times import parse_time
@@ -29,7 +30,7 @@ _MOST_AUDIT_ENTRIES = 10_000
 
 
 def cluster(settings: Settings, *, cluster: str) -> Json:
-    scope, ledger = Scope(settings, cluster), _ledger(settings, cluster)
+    scope, ledger = _scope(settings, cluster), _ledger(settings, cluster)
     found: Json = report(scope) | {"failed": [], "held": [], "reconciliations": []}
     found["identity"] = {"trusted": None, "answering": None}
     with suppress(SyncError), naming_redis_errors(settings):  # the report names it
@@ -46,7 +47,7 @@ def kinds(settings: Settings, *, cluster: str) -> Json:
 
 
 def held(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
-    return {"held": held_deletions(Scope(settings, cluster, target), None)}
+    return {"held": held_deletions(_scope(settings, cluster, target), None)}
 
 
 def held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
@@ -69,7 +70,7 @@ def objects(settings: Settings, *, cluster: str, kind: str, filter: str = "") ->
 
 
 def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
-    found = compare(Scope(settings, cluster, target))
+    found = compare(_scope(settings, cluster, target))
     counts = Counter(each["action"] for each in found.differences)
     return {
         "counts": {action: counts[action] for action in ("create", "update", "delete")},
@@ -81,7 +82,7 @@ def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json
 
 
 def explain(settings: Settings, *, cluster: str, key: str) -> Json:
-    return explanations(Scope(settings, cluster), Selection.parse(key))[0]
+    return explanations(_scope(settings, cluster), Selection.parse(key))[0]
 
 
 def timeline(settings: Settings, *, cluster: str, key: str) -> Json:
@@ -113,6 +114,13 @@ def audit(
     query = Query(start, end, cluster, target, action, int(last))
     entries, errors = read_audit(settings, query)
     return {"entries": entries, "errors": errors, "notes": list(unknown_names(settings, query, entries))}
+
+
+def _scope(settings: Settings, cluster: str, target: str | None = None) -> Scope:
+    """Not of a pattern, or one request could make Flower read every source."""
+    if not is_one_id(cluster):
+        raise SyncError(f"cluster: expected one cluster, but got the pattern {cluster!r}")
+    return Scope(settings, cluster, target)
 
 
 def _ledger(settings: Settings, cluster: str) -> Inspector:

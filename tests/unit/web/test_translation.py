@@ -1,5 +1,6 @@
 """The type checker sees to the page's own sentences. These are the words that the server sends."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -27,3 +28,12 @@ def test_every_cause_of_a_problem_has_a_chinese_name_and_advice():
 
 def test_every_reason_of_explain_and_every_action_has_a_chinese_name():
     assert {*first_arguments("Verdict"), *ACTIONS} - in_chinese("NAMES") == set()
+
+
+def test_the_server_still_says_each_phrase_that_has_a_translation():
+    files = [*PACKAGE.rglob("*.py"), *(PACKAGE.parent / "workers").rglob("*.py")]
+    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text())))
+    said = "\n".join(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    pieces = {piece.strip() for phrase in in_chinese("PHRASES") for piece in re.split(r"{\w+}|[.,:;]|since", phrase)}
+    assert len(pieces) > 50
+    assert {piece for piece in pieces if piece.count(" ") > 2 and piece not in said} == set()

@@ -99,7 +99,7 @@ class Conversion:
         else:
             phase, host = part(value, "status", "phase"), part(value, "spec", "nodeName")
         state = f"it is {str(phase)[:40]}" if phase else "it has no status"
-        return f"{state}{'' if host else ' and on no node'}, and CMDB takes only pods that run on one"
+        return f"{state}{'' if host else ' and on no node'}, and CMDB takes only pods that run on a node"
 
     def _custom(self, context: Context) -> dict[str, str | None]:
         return {} if context.lacks_custom_workloads else self._custom_groups

@@ -56,7 +56,7 @@ function log({ entries, errors, notes }) {
         each.target && h("span.tag", {}, each.target),
       ],
     ],
-    [t("Who"), (each) => [h("b", {}, each.actor), h("p.muted", { lang: "en" }, each.origin)], "loose"],
+    [t("Who"), (each) => [h("b", {}, each.actor), h("p.muted", {}, sentence(each.origin))], "loose"],
     [t("Reason"), (each) => each.reason, "loose"],
     [t("Outcome"), outcome, "loose"],
   ]);
@@ -76,11 +76,7 @@ function outcome({ details: { kind, namespace, name, error, skipped, summary = "
   const trouble = error || skipped, gone = [...deleted, ...replaced];
   return [
     kind && h("p.key", {}, [kind, namespace, name].filter(Boolean).join("/")),
-    trouble
-      ? [parts.badge("bad", t("Not done")), " ", sentence(trouble)]
-      : named(summary) === summary
-      ? sentence(summary)
-      : named(summary),
+    trouble ? [parts.badge("bad", t("Not done")), " ", sentence(trouble)] : sentence(summary),
     gone.length > 0 &&
     h(
       "details",

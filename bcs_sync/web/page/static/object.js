@@ -58,6 +58,9 @@ export function objectView(cluster, keyParts) {
 function way(cluster, object, { key, source, ledger, shard, masked, targets, other_targets: others }) {
   const stop = (/** @type {Child} */ title, /** @type {Child[]} */ ...content) =>
     h("div.stop", {}, h("div.heading", {}, title), content);
+  // The timeline below it is in the browser's zone.
+  const timed = (/** @type {string} */ text) =>
+    sentence(text.replace(/(?<= at )\d{4}-\d\d-\d\dT[\d:.]+Z/, (time) => clock(time)));
   const facts = (/** @type {([string, Child] | false)[]} */ pairs) =>
     h("dl", {}, pairs.map((pair) => pair && [h("dt", {}, pair[0]), h("dd", {}, pair[1])]));
   const target = (/** @type {Explanation["targets"][number]} */ each) => {
@@ -70,7 +73,7 @@ function way(cluster, object, { key, source, ledger, shard, masked, targets, oth
       each.verdict !== each.reason && h("p", {}, sentence(each.verdict)),
       facts([
         each.address !== key && [t("Record"), h("span.key", {}, each.address)],
-        [t("Written"), sentence(each.written)],
+        [t("Written"), timed(each.written)],
         [t("Holds"), sentence(each.holds)],
       ]),
       parts.fieldChanges(each.fields),
@@ -93,7 +96,7 @@ function way(cluster, object, { key, source, ledger, shard, masked, targets, oth
       {},
       stop(
         h("h3", {}, t("Ledger"), " ", h("span.tag", {}, t("shard {n}", { n: shard }))),
-        h("p", {}, sentence(ledger)),
+        h("p", {}, timed(ledger)),
       ),
     ),
     h("li", {}, targets.map(target), others.map(other)),
@@ -107,7 +110,10 @@ export const searchLinks = (values) => values.map((q) => h("a.key", { href: to([
 export const gapNotices = (gaps) =>
   gaps.slice(-3).map(({ cluster, from, until }) => {
     const times = { from: from ? clock(from) : t("the start"), until: until ? clock(until) : t("now") };
-    return h("p.notice.warn", {}, t("{cluster} was not recorded from {from} until {until}.", { cluster, ...times }));
+    const text = times.from === times.until
+      ? t("{cluster} was not recorded for a moment at {from}.", { cluster, ...times })
+      : t("{cluster} was not recorded from {from} until {until}.", { cluster, ...times });
+    return h("p.notice.warn", {}, text);
   });
 
 /** @param {Timeline} timeline */

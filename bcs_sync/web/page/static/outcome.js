@@ -25,7 +25,7 @@ export const changeBadge = (change, n) =>
 export function describe(outcome, unfolded = Infinity) {
   const { error, skipped, summary = "", warnings = [], queued } = outcome;
   const trouble = error || skipped;
-  const plain = queued === undefined ? named(summary) : t("{n} queued", { n: queued });
+  const plain = queued === undefined ? sentence(summary) : t("{n} queued", { n: queued });
   return [
     trouble && h("p", {}, badge("bad", t("Not done")), " ", sentence(trouble)),
     outcome.create === undefined ? !trouble && h("p", {}, plain) : repairs(outcome, unfolded),

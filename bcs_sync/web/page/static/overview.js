@@ -94,7 +94,14 @@ function verdict({ healthy, problem_groups: groups, clusters }, filter) {
   const size = n ? t("{n} {n|cluster|clusters}, {objects} {objects|object|objects}", { n, objects }) : "";
   if (outdated()) return headline("plain", t("The fleet's state is unknown"), size, filter);
   const age = fleet.pulse?.look_seconds_ago ?? 0;
-  const line = age < 5 ? size : `${size} · ${t("counted {ago}", { ago: ago(age) })}`;
+  // A pause is no problem until changes have waited for it, but whoever is on call must know of it.
+  const paused = clusters.filter((each) => each.targets.some((target) => target.paused)).length;
+  const pauses = t("paused in {n} {n|cluster|clusters}", { n: paused });
+  const line = [
+    size,
+    paused > 0 && [" · ", h("a.warn", { href: narrowed({ filter: named("paused") }) }, pauses)],
+    age >= 5 && ` · ${t("counted {ago}", { ago: ago(age) })}`,
+  ];
   if (healthy && !n) return headline("plain", t("No cluster is synced yet"), line, filter);
   if (healthy) return headline("good", t("{n|The cluster is|All clusters are} healthy", { n }), line, filter);
   const causes = groups.length;

@@ -4,7 +4,7 @@ import { toCluster, toObject } from "./address.js";
 import { h } from "./dom.js";
 import { askAgain, outdated } from "./server.js";
 import { ADVICE } from "./zh.js";
-import { capital, clock, count, language, named, t } from "./words.js";
+import { capital, clock, count, language, named, retold, t } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Answer } from "./server.js" */
@@ -39,10 +39,13 @@ export function stateBadge(state, target) {
   return badge(tone, [target && h("span.owner", {}, `${target} `), named(word)]);
 }
 
-/** One of the server's own sentences, which are English, and have commands between backticks. @param {string} text */
+/** One of the server's own sentences, which have commands between backticks. @param {string} text */
 export function sentence(text, lang = "en") {
-  const parts = text.split(/`((?:bcs-sync|celery|kubectl)\b[^`]*|[\w -]+)`/);
-  return h("span.sentence", { lang }, parts.map((part, n) => (n % 2 ? h("code", {}, part) : part)));
+  const told = retold(text), parts = told.split(/`((?:bcs-sync|celery|kubectl)\b[^`]*|[\w -]+)`/);
+  // Each word is a block, or a line would break inside a flag.
+  const command = (/** @type {string} */ words) =>
+    h("code", {}, words.split(/( )/).map((word) => (word === " " ? word : h("span", {}, word))));
+  return h("span.sentence", { lang: told === text && lang }, parts.map((part, n) => (n % 2 ? command(part) : part)));
 }
 
 /** @param {string} cluster */

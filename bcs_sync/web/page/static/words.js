@@ -1,6 +1,6 @@
 // The reader's language. English is written in place, and the type checker sees that zh.js has each sentence.
 
-import { NAMES, SENTENCES } from "./zh.js";
+import { NAMES, PHRASES, SENTENCES } from "./zh.js";
 
 /** @typedef {keyof typeof SENTENCES} Sentence */
 
@@ -36,6 +36,31 @@ export function t(english, values = {}) {
 
 /** One of the server's fixed words, such as a state or a cause. One that is new stays English. @param {string} word */
 export const named = (word) => (language() !== "en" && Object.hasOwn(NAMES, word) ? NAMES[word] : word);
+
+const LONGEST_RETOLD = 1000; // matching takes longer the longer the text is
+const PATTERNS = Object.entries(PHRASES).map(([english, chinese]) => {
+  const source = english.replace(/[$()*+.?[\\\]^|]/g, "\\$&")
+    .replace(/\{(\w+)\}/g, (_, name) => `(?<${name}>${name === "n" || name === "m" ? "[\\d,]+" : ".+?"})`);
+  return { pattern: new RegExp(`^${source}$`), chinese };
+});
+
+/** One of the server's sentences in the reader's language, as far as zh.js has it. @param {string} text @returns {string} */
+export function retold(text) {
+  if (language() === "en" || text.length > LONGEST_RETOLD) return text;
+  const [, place, rest] = text.match(/^([\w.-]+-[\w.-]+(?: \w+)?: )(.+)/) ?? [];
+  if (place) return place + retold(rest);
+  const [, n, unit] = text.match(/^(\d+) (s|min|h|d)$/) ?? [];
+  if (unit) return t(/** @type {Sentence} */ (`{n} ${unit}`), { n });
+  for (const { pattern, chinese } of PATTERNS) {
+    const found = pattern.exec(text);
+    if (!found) continue;
+    return chinese.replace(/\{(\w+)\}/g, (_, name) => {
+      const value = found.groups?.[name] ?? "";
+      return name === "command" ? value : retold(value);
+    });
+  }
+  return named(text);
+}
 
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

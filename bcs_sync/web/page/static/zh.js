@@ -151,7 +151,8 @@ export const SENTENCES = {
   "the whole fleet": "全局",
   "the whole record": "整条记录",
   "{causes} {causes|problem affects|problems affect} {bad} of {n} {n|cluster|clusters}":
-    "{causes} 个问题，影响 {n} 个集群中的 {bad} 个",
+    "{causes} 个问题影响 {bad}/{n} 个集群",
+  "{cluster} was not recorded for a moment at {from}.": "{cluster} 的历史记录在 {from} 短暂中断。",
   "{cluster} was not recorded from {from} until {until}.": "{cluster} 从 {from} 到 {until} 没有历史记录。",
   "{n|The cluster is|All clusters are} healthy": "所有集群均健康",
   "{n} d": "{n} 天",
@@ -159,6 +160,7 @@ export const SENTENCES = {
   "{n} h": "{n} 小时",
   "{n} min": "{n} 分钟",
   "{n} more like it": "另有 {n} 条同类问题",
+  "paused in {n} {n|cluster|clusters}": "{n} 个集群已暂停写入",
   "{n} queued": "{n} 条已加入队列",
   "{n} s": "{n} 秒",
   "{n} unreadable": "{n} 个无法解析",
@@ -304,4 +306,87 @@ export const ADVICE = {
   "standing by": "当前轮到其他程序写入，本服务不写入任何内容。",
   "target down": "目标无法访问，变更正在排队。可用 `bcs-sync check` 检查；恢复后会自动追平。",
   "throttled": "目标要求降低写入速度。可考虑设置 max_writes_per_second。",
+};
+
+/**
+ * The server's common sentences. `{n}` and `{m}` match a number, and any other name matches text, which is looked up
+ * here in its turn. The first that fits is taken. What none fits stays English. @type {Record<string, string>}
+ */
+export const PHRASES = {
+  // Problems and notes
+  "{a}. Review with `bcs-sync diff`, and approve with `{command}`":
+    "{a}。请用 `bcs-sync diff` 核对，再用 `{command}` 批准",
+  "{a}. See `bcs-sync failed`, and `bcs-sync retry` once it is put right":
+    "{a}。可用 `bcs-sync failed` 查看，排除原因后执行 `bcs-sync retry`",
+  "{a}. Once that is put right, as `bcs-sync check` shows, the fleet catches up by itself":
+    "{a}。可用 `bcs-sync check` 确认是否恢复，恢复后会自动追平",
+  "{a}. The next try is in {time}; or run `{command}`": "{a}。{time}后重试，也可执行 `{command}`",
+  "{a}. The next try is under way; or run `{command}`": "{a}。正在重试，也可执行 `{command}`",
+  "deletion of {n} {kind} records is held: {why}": "{n} 条 {kind} 记录的删除被拦截：{why}",
+  "deletion of 1 {kind} record is held: {why}": "1 条 {kind} 记录的删除被拦截：{why}",
+  "{n} of {m} would go, and the limit is {limit}%": "将删除 {m} 条中的 {n} 条，而上限为 {limit}%",
+  "failed {n} times: {error}": "已失败 {n} 次：{error}",
+  "{key} failed {n} times: {error}": "{key} 已失败 {n} 次：{error}",
+  "{key} is left as it is: {error}. It is synced once that changes": "{key} 保持不变：{error}。对象变化后会继续同步",
+  "the target is down, and {n} changes wait for it: {error}": "目标不可用，{n} 项变更在排队：{error}",
+  "the target cannot be listed: {error}": "无法列出目标中的记录：{error}",
+  "paused for {time}, and {n} changes wait; run `{command}`": "已暂停 {time}，{n} 项变更在排队；可执行 `{command}`",
+  "no watcher is reading this cluster; start `bcs-sync watch`": "没有监听进程在读取该集群；请启动 `bcs-sync watch`",
+  "{cluster} is a dry run: nothing is written; see `bcs-sync diff`":
+    "{cluster} 处于试运行，不会写入；参见 `bcs-sync diff`",
+  // An object's way
+  "exists, with {n} bytes, in {source}": "存在于 {source}，{n} 字节",
+  "does not exist in {source}": "不存在于 {source}",
+  "cannot be read: {error}": "无法读取：{error}",
+  "is not read, since the settings leave out its namespace or its name": "配置排除了其命名空间或名称，因此不读取",
+  "{a}; saw its {action} at {time}, {age} ago": "{a}；最近一次{action}在 {time}（{age}前）",
+  "does not have it": "没有该对象",
+  "has its last known version": "保留最后已知的版本",
+  "has the same version": "与数据源版本相同",
+  "has another version": "与数据源版本不同",
+  "unconfirmed; last confirmed at {time}, {age} ago": "未确认；上次确认在 {time}（{age}前）",
+  "{a} (digest {digest}), at {time}, {age} ago": "{a}（摘要 {digest}），{time}（{age}前）",
+  "{a} (digest {digest}), which a listing found already there": "{a}（摘要 {digest}），对账时已存在",
+  "{a} (digest {digest})": "{a}（摘要 {digest}）",
+  "this version": "当前版本",
+  "another version": "其他版本",
+  "a record": "一条记录",
+  "no record": "没有记录",
+  "nothing": "无",
+  "unconfirmed": "未确认",
+  "in sync, with no record, since {why}": "一致，无需记录：{why}",
+  "the object does not exist": "对象不存在",
+  "the target wants none for such an object": "目标不接收此类对象",
+  "it is {phase} and on no node, and CMDB takes only pods that run on a node":
+    "其状态为 {phase} 且尚未调度，而 CMDB 只接收在节点上运行的 Pod",
+  "it is {phase}, and CMDB takes only pods that run on a node": "其状态为 {phase}，而 CMDB 只接收在节点上运行的 Pod",
+  "not synced, since it takes no {kind}": "不同步：该目标不接收 {kind}",
+  "not synced, since it is no target of this cluster": "不同步：它不是该集群的目标",
+  "not synced, since it lies outside the cluster's selection: {rule}": "不同步：对象不在集群的同步范围内：{rule}",
+  "its deletion is held by the guard": "其删除被删除保护拦截",
+  "it would be deleted and made again, which the guard holds": "它需要删除后重建，已被删除保护拦截",
+  "left as it is, since the object cannot be converted: {error}": "对象无法转换，记录保持不变：{error}",
+  "left as it is, since this cluster is a dry run": "该集群处于试运行，记录保持不变",
+  "unknown, since the source cannot be read; see `bcs-sync check`": "无法读取数据源，状态未知；参见 `bcs-sync check`",
+  "unknown, since {target} cannot be read; changes wait until it can": "无法读取 {target}，状态未知；变更会排队等待",
+  "waits, since {target} is paused; run `{command}`": "{target} 已暂停，正在排队；可执行 `{command}`",
+  "stale, since something else changed the record. The next reconciliation repairs it; or run `{command}`":
+    "记录已被其他程序改动。下次对账会修复，也可执行 `{command}`",
+  "the record is surplus, and the next reconciliation deletes it; run `{command}`":
+    "该记录是多余的，下次对账会删除；可执行 `{command}`",
+  "a worker is sending it now": "工作进程正在发送",
+  "has waited {time} in queue {queue}, behind {n} others": "已在队列 {queue} 中等待 {time}，前面还有 {n} 项",
+  // The audit log
+  "page from {address}": "页面，来自 {address}",
+  "Flower's API from {address}": "Flower API，来自 {address}",
+  "command on {host} from {address}": "{host} 上的命令，来自 {address}",
+  "command on {host}": "{host} 上的命令",
+  "{n} to create, {rest}": "创建 {n} 条，{rest}",
+  "{n} to update, {rest}": "更新 {n} 条，{rest}",
+  "{n} to create": "创建 {n} 条",
+  "{n} to update": "更新 {n} 条",
+  "{n} to delete": "删除 {n} 条",
+  "{n} to write again": "重新写入 {n} 条",
+  "{n} to try again": "重试 {n} 条",
+  "its identity is now {identity}": "集群标识现为 {identity}",
 };
