@@ -8,10 +8,12 @@ from urllib.parse import quote
 
 import psutil
 import pytest
+import yaml
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
-from bcs_sync.demo import samples
+from bcs_sync.demo import estate, samples
+from bcs_sync.demo.kubernetes import KubernetesCluster
 from bcs_sync.ledger.scripts import prefix_of
 from bcs_sync.net.server import Response, Server
 from bcs_sync.settings import load_settings
@@ -177,6 +179,9 @@ class TestAHealthyFleet:
         found = search(settings, q="1.WEB.shop")
         assert WEB_1 in [span["name"] for span in found["matches"][0]["spans"]]
         assert "history.record_objects is false" in found["warnings"][0]
+
+    def test_a_kind_may_be_named_in_the_plural(self, fleet):
+        assert api(fleet, "objects", cluster=GAME, kind="Taskgroups").json()["count"] == 3
 
     def test_an_unknown_cluster_gets_the_nearest_name(self, page):
         visit(page, "clusters/BCS-MESOS-3001")
@@ -499,3 +504,23 @@ class TestAFleetThatIsAway:
             "page from 127.0.0.1",
             "maintenance",
         ]
+
+
+def test_trusting_a_rebuilt_cluster_names_the_records_that_will_go(fleet, page):
+    """It comes last, since it adds a cluster."""
+    clusters, rebuilt, file = estate.Estate(), estate.ON_TRIAL, fleet.folder / "kubeconfig"
+    with Server(clusters) as gateway:
+        file.write_text(yaml.safe_dump(clusters.kubeconfig(gateway.url)))
+        source = {"source": "kubernetes", "kubeconfig": str(file), "context": rebuilt, "targets": ["storage"]}
+        fleet.settings["clusters"].append({"id": rebuilt} | source)
+        fleet.settle("--cluster", rebuilt)
+        *_, lost = clusters.clusters[rebuilt].deployments["shop/web"].pods
+        clusters.clusters[rebuilt] = KubernetesCluster(4, {"shop/web": 2})
+        fleet.run("reconcile", "--cluster", rebuilt, expect=1)
+
+        visit(page, f"clusters/{rebuilt}")
+        page.get_by_role("button", name=f"Trust {rebuilt}").click()
+        expect(page.locator("dialog li")).to_have_text([f"storage Pod/shop/{lost['metadata']['name']}"])
+        page.get_by_label("Reason").fill("rebuilt")
+        page.keyboard.press("Enter")
+        becomes(lambda: len(fleet.storage.records(rebuilt, "Pod")), 2)

@@ -12,6 +12,7 @@ from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.audit import ACTIONS, Query
 from bcs_sync.model.cluster_patterns import is_one_id
 from bcs_sync.model.keys import kind_of
+from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.times import parse_time
 from bcs_sync.model.words import suggestion
@@ -64,8 +65,9 @@ def held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
 
 
 def objects(settings: Settings, *, cluster: str, kind: str, filter: str = "") -> Json:
-    of_kind = (key for key in _ledger(settings, cluster).keys() if kind_of(key).lower() == kind.lower())  # noqa: SIM118
-    keys = [key for key in of_kind if filter.lower() in key.partition("/")[2].lower()]
+    every = list(_ledger(settings, cluster).keys())
+    meant = kind_meant(kind, set(map(kind_of, every)))
+    keys = [key for key in every if kind_of(key) == meant and filter.lower() in key.partition("/")[2].lower()]
     return {"count": len(keys), "keys": nsmallest(NAMES_SHOWN, keys)}
 
 

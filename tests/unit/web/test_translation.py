@@ -34,6 +34,7 @@ def test_the_server_still_says_each_phrase_that_has_a_translation():
     files = [*PACKAGE.rglob("*.py"), *(PACKAGE.parent / "workers").rglob("*.py")]
     nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text())))
     said = "\n".join(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
-    pieces = {piece.strip() for phrase in in_chinese("PHRASES") for piece in re.split(r"{\w+}|[.,:;]|since", phrase)}
+    joints = r"{\w+}|[.,:;`]|since| in "  # where the server may put a sentence together
+    pieces = {piece.strip() for phrase in in_chinese("PHRASES") for piece in re.split(joints, phrase)}
     assert len(pieces) > 50
     assert {piece for piece in pieces if piece.count(" ") > 2 and piece not in said} == set()

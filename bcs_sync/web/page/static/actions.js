@@ -66,19 +66,37 @@ async function questionOf(action, { cluster = "", target = "", object, identity 
       };
     case "resume":
       return { text: t("Writes to {target} again, beginning with what has waited.", { target }) };
-    case "trust": {
-      const identities = { old: identity?.trusted ?? "", now: identity?.answering ?? "" };
-      const text = t(
-        "Accepts the cluster with the identity {now} in place of {old}. Records of objects that it lacks are deleted, unless the guard holds them.",
-        identities,
-      );
-      return { text, isDestructive: true };
-    }
+    case "trust":
+      return await trusting(cluster, identity?.trusted ?? "", identity?.answering ?? "");
     case "approve":
       return await approval(async () =>
         (await call(`sync/api/held?${new URLSearchParams({ cluster, target })}`)).held[0]
       );
   }
+}
+
+/** @param {string} cluster @param {string} old @param {string} now @returns {Promise<Question>} */
+async function trusting(cluster, old, now) {
+  const query = new URLSearchParams({ cluster });
+  /** @type {Diff} */
+  const { differences, counts, errors } = await call(`sync/api/diff?${query}`);
+  const names = differences.filter((each) => each.action === "delete").map((each) => `${each.target} ${keyOf(each)}`);
+  return {
+    text: t(
+      "Accepts the cluster with the identity {now} in place of {old}. Records of objects that it lacks are deleted, unless the guard holds them.",
+      { old, now },
+    ),
+    more: [
+      notices("warn", errors, t("Not compared:")),
+      h("p", {}, t("The diff finds {n} such {n|record|records}.", { n: counts.delete })),
+      counts.delete > 0 && nameList(names, counts.delete),
+    ],
+    isDestructive: true,
+    async check() {
+      if ((await call(`sync/api/cluster?${query}`)).identity.answering === now) return;
+      throw new Error(t("That cluster no longer answers there, so nothing was changed."));
+    },
+  };
 }
 
 /** @param {() => Promise<Held | undefined>} heldNow with every name @returns {Promise<Question>} */
@@ -103,8 +121,11 @@ async function approval(heldNow) {
 /** @param {Action} action @param {Subject} subject */
 async function confirm(action, subject) {
   const title = titleOf(action, subject);
+  reports.set(title, { title }); // a question may need a diff, which takes a while
   const question = await questionOf(action, subject).catch((error) => finish({ title, error: messageOf(error) }));
-  if (!question || document.querySelector("dialog")) return;
+  if (!question) return;
+  dismiss({ title });
+  if (document.querySelector("dialog")) return;
   const { text, more, isDestructive, confirm = capital(named(action)) } = question;
   const dialog =
     /** @type {HTMLDialogElement} */ (h("dialog", { "aria-labelledby": "question", "aria-describedby": "effect" }));

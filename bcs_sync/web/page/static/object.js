@@ -10,6 +10,8 @@ import { clock, named, t } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
 
+const GAPS_SHOWN = 3;
+
 /** @param {string} cluster @param {string} kind @param {string} filter @returns {parts.View} */
 export function kindView(cluster, kind, filter) {
   const answer = ask("objects", { cluster, kind, filter }), label = t("Filter by name");
@@ -107,14 +109,18 @@ function way(cluster, object, { key, source, ledger, shard, masked, targets, oth
 export const searchLinks = (values) => values.map((q) => h("a.key", { href: to(["search"], { q }) }, q));
 
 /** @param {Gap[]} gaps */
-export const gapNotices = (gaps) =>
-  gaps.slice(-3).map(({ cluster, from, until }) => {
-    const times = { from: from ? clock(from) : t("the start"), until: until ? clock(until) : t("now") };
-    const text = times.from === times.until
-      ? t("{cluster} was not recorded for a moment at {from}.", { cluster, ...times })
-      : t("{cluster} was not recorded from {from} until {until}.", { cluster, ...times });
-    return h("p.notice.warn", {}, text);
-  });
+export function gapNotices(gaps) {
+  const texts = new Set(gaps.map(({ cluster: id, kind, from, until }) => {
+    const cluster = kind ? `${id} ${kind}` : id;
+    const values = { cluster, from: from ? clock(from) : t("the start"), until: until ? clock(until) : t("now") };
+    return values.from === values.until
+      ? t("{cluster} was not recorded for a moment at {from}.", values)
+      : t("{cluster} was not recorded from {from} until {until}.", values);
+  }));
+  const more = texts.size > GAPS_SHOWN && h("p", {}, t("and {n} more", { n: texts.size - GAPS_SHOWN }));
+  return texts.size > 0 &&
+    h("div.notice.warn", {}, [...texts].slice(-GAPS_SHOWN).map((text) => h("p", {}, text)), more);
+}
 
 /** @param {Timeline} timeline */
 function events({ spans, gaps, warnings }) {

@@ -156,6 +156,7 @@ interface Span extends ObjectName {
 
 interface Gap {
   cluster: string;
+  kind: string | null;
   from: string | null;
   until: string | null;
 }

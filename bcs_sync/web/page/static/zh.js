@@ -99,6 +99,8 @@ export const SENTENCES = {
   "Targets": "目标",
   "Task in Flower": "在 Flower 中查看任务",
   "Tasks": "任务",
+  "That cluster no longer answers there, so nothing was changed.": "该地址上应答的已不是那个集群，未做任何更改。",
+  "The diff finds {n} such {n|record|records}.": "差异比对发现 {n} 条这样的记录。",
   "The fleet has {causes} {causes|problem|problems}": "同步服务有 {causes} 个问题",
   "The fleet's state is unknown": "同步服务状态未知",
   "The held deletions have changed, so nothing was deleted. Review them again.":
@@ -320,8 +322,9 @@ export const PHRASES = {
     "{a}。可用 `bcs-sync failed` 查看，排除原因后执行 `bcs-sync retry`",
   "{a}. Once that is put right, as `bcs-sync check` shows, the fleet catches up by itself":
     "{a}。可用 `bcs-sync check` 确认是否恢复，恢复后会自动追平",
-  "{a}. The next try is in {time}; or run `{command}`": "{a}。{time}后重试，也可执行 `{command}`",
-  "{a}. The next try is under way; or run `{command}`": "{a}。正在重试，也可执行 `{command}`",
+  "{a}. The next try {when}; or run `{command}`": "{a}。{when}，也可执行 `{command}`",
+  "is in {time}": "{time}后重试",
+  "is under way": "正在重试",
   "deletion of {n} {kind} records is held: {why}": "{n} 条 {kind} 记录的删除被拦截：{why}",
   "deletion of 1 {kind} record is held: {why}": "1 条 {kind} 记录的删除被拦截：{why}",
   "{n} of {m} would go, and the limit is {limit}%": "将删除 {m} 条中的 {n} 条，而上限为 {limit}%",
@@ -334,6 +337,9 @@ export const PHRASES = {
   "no watcher is reading this cluster; start `bcs-sync watch`": "没有监听进程在读取该集群；请启动 `bcs-sync watch`",
   "{cluster} is a dry run: nothing is written; see `bcs-sync diff`":
     "{cluster} 处于试运行，不会写入；参见 `bcs-sync diff`",
+  "another cluster answers at its address, so nothing is written: the identity is {now}, and should be {old}. Put the address right, or if the cluster was rebuilt, review `{diff}` and run `{command}`":
+    "该地址上应答的是另一个集群，已停止写入：其标识为 {now}，应为 {old}。请修正地址；若集群确已重建，请先核对 `{diff}`，再执行 `{command}`",
+  "the source cannot be read: {error}": "无法读取数据源：{error}",
   // An object's way
   "exists, with {n} bytes, in {source}": "存在于 {source}，{n} 字节",
   "does not exist in {source}": "不存在于 {source}",
