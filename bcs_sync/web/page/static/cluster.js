@@ -137,7 +137,8 @@ function reconciliations(entries) {
       describe(each, 5),
     ]);
   const list = entries.length ? h("ol.events", {}, entries.map(entry)) : empty(t("None has had anything to repair."));
-  return card("reconciliations", t("Recent reconciliations"), list);
+  const aside = h("span.muted", {}, t("routine ones that found nothing are left out"));
+  return card("reconciliations", t("Recent reconciliations"), list, aside);
 }
 
 /** @param {string} cluster @param {Record<string, number>} counts */

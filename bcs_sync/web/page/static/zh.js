@@ -147,6 +147,7 @@ export const SENTENCES = {
   "now": "现在",
   "read by no watcher": "没有监听进程在读取",
   "read by {watcher}": "由 {watcher} 读取",
+  "routine ones that found nothing are left out": "不含没有发现差异的定时对账",
   "shard {n}": "分片 {n}",
   "staleness of the worst cluster": "最慢集群的滞后时间",
   "the start": "最初",
