@@ -10,6 +10,7 @@
 An object that the guard keeps in the ledger, though the source lacks it, counts as none.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field
@@ -180,4 +181,13 @@ def unread_kinds(
 
 
 def describe_unread(unread: Mapping[str, str]) -> str:
-    return f"{', '.join(unread)} could not be read: {'; '.join(dict.fromkeys(unread.values()))}"
+    """Reasons that differ only in the kind that they name are given once."""
+    kinds_by_reason: dict[tuple[str, ...], list[str]] = {}
+    for kind, reason in unread.items():
+        around_kind = re.split(rf"(?<= ){re.escape(kind)}\b", reason, maxsplit=1)
+        kinds_by_reason.setdefault(tuple(around_kind), []).append(kind)
+    reasons = [
+        (f"each of {', '.join(kinds)}" if len(kinds) > 1 else kinds[0]).join(around_kind)
+        for around_kind, kinds in kinds_by_reason.items()
+    ]
+    return f"{', '.join(unread)} could not be read: {'; '.join(reasons)}"

@@ -275,7 +275,8 @@ class Follower:
             if "cannot impersonate" in error.message:
                 return f"Kubernetes forbids the kubeconfig's `as`: {error.message}"
             where = f" in {resource.namespace}" if resource and resource.namespace else ""
-            return f"Kubernetes forbids reading {self.kind}{where}; grant list and watch on it"
+            other_way = ", or set `namespaces`" if resource and resource.is_namespaced and not where else ""
+            return f"Kubernetes forbids reading {self.kind}{where}; grant list and watch on it{other_way}"
         return str(error) if isinstance(error, NotServed) else f"{self.kind} cannot be read: {error}"
 
 

@@ -10,7 +10,7 @@ from bcs_sync.ledger.syncing import Item
 from bcs_sync.model.keys import make_key, shard_of, split_key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Guard
-from workers.reconcile.plan import Plan, desire, make_plan
+from workers.reconcile.plan import Plan, describe_unread, desire, make_plan
 from workers.reconcile.repairs import judge_deletions
 from workers.sync.decide import Decision, decide, retry_later
 
@@ -130,3 +130,11 @@ def test_shards_are_even_and_a_new_one_takes_only_from_the_others():
     before, after = ({key: shard_of(key, shards) for key in keys(8000)} for shards in (8, 9))
     assert all(850 < count < 1150 for count in Counter(before.values()).values())
     assert {after[key] for key in after if after[key] != before[key]} == {8}
+
+
+def test_a_reason_that_many_kinds_share_is_given_once():
+    unread = {kind: f"Kubernetes forbids reading {kind}; grant it" for kind in ("Pod", "PodTemplate")}
+    assert describe_unread(unread | {"Node": "Node is not served"}) == (
+        "Pod, PodTemplate, Node could not be read: "
+        "Kubernetes forbids reading each of Pod, PodTemplate; grant it; Node is not served"
+    )
