@@ -1,10 +1,12 @@
 """What `status` shows by default: the problems first, and then as much of the rest as the screen takes. Pure."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -15,6 +17,9 @@ from bcs_sync.report.status import Json
 
 _FIRST_NOTES, _FIRST_ROWS, _FEW_CLUSTERS = 3, 5, 3
 _FIGURES = ("RECORDS", "PENDING", "STALE", "FAILED", "HELD", "STATE")
+_DROPPED_WHEN_NARROW = ("RECORDS", "HELD", "FAILED", "PENDING", "STALE")  # in this order
+_STATE_CELLS = 12
+_FIGURE = re.compile(r"(?<![\w-])\d[\d,.]*( (s|min|h|d)\b)?")
 _CALM_STATES = ("synced", "syncing", "dry-run")
 _MEASURER = Console()
 
@@ -44,18 +49,22 @@ class _Part(NamedTuple):
 
 def overview(found: Json, *, height: int, width: int | None) -> list[Line]:
     """At most `height` lines. Without a width, each sentence has one line, however long."""
-    parts = [_Part(_Rank.VERDICT, [_verdict(found)]), *_problems(found), *_notes(found), *_totals(found)]
-    parts += _clusters(found, at_most=height)
+    notes = _alike_as_one(found["notes"])
+    parts = [_Part(_Rank.VERDICT, [_verdict(found)], wraps=height > 5), *_problems(found, width), *_notes(notes)]
+    parts += [*_totals(found, width), *_clusters(found, width, at_most=height)]
     shown = _fitting(parts, height, width)
-    is_whole = len(shown) == len(parts) and _has_every_example(found)
+    is_whole = len(shown) == len(parts) and _has_every_example(found) and len(notes) == len(found["notes"])
     if is_whole or height < 2:
         return [line for number in sorted(shown) for line in shown[number]]
     shown = _fitting(parts, height - 1, width)
     causes = sum(part.rank == _Rank.CAUSE and number not in shown for number, part in enumerate(parts))
-    footer = (
-        f"{counted(causes, 'more cause') if causes else 'More'}: `bcs-sync status --all`, or narrow it with --cluster"
-    )
+    more = f"{counted(causes, 'more cause') if causes else 'More'}: `bcs-sync status --all`"
+    footer = _first_that_fits(width, f"{more}, or narrow it with --cluster", more)
     return [*(line for number in sorted(shown) for line in shown[number]), *_laid_out((footer, "dim"), width, False)]
+
+
+def _first_that_fits(width: int | None, long: str, short: str) -> str:
+    return long if width is None or cell_len(long) <= width else short
 
 
 def _has_every_example(found: Json) -> bool:
@@ -93,11 +102,14 @@ def _verdict(found: Json) -> Line:
     return f"Not healthy: {counted(len(found['problem_groups']), 'problem')}{where}.", "bold red"
 
 
-def _problems(found: Json) -> Iterator[_Part]:
+def _problems(found: Json, width: int | None) -> Iterator[_Part]:
     for group in found["problem_groups"]:
         subject = f"{group['target']}: {group['cause']}" if group["target"] else group["cause"]
-        where = f", in {some_of(group['clusters'], 2)}" if group["clusters"] else ""
-        yield _Part(_Rank.CAUSE, [(f"* {subject}{where}", "bold")])
+        cause = f"* {subject}"
+        if clusters := group["clusters"]:
+            named, only_counted = some_of(clusters, 2), counted(len(clusters), "cluster")
+            cause = _first_that_fits(width, f"{cause}, in {named}", f"{cause}, in {only_counted}")
+        yield _Part(_Rank.CAUSE, [(cause, "bold")])
         for number, example in enumerate(_examples(group)):
             rank = _Rank.MORE_EXAMPLES if number else _Rank.FIRST_EXAMPLE
             yield _Part(rank, [(f"  {example}", "")], wraps=True, follows=True)
@@ -109,41 +121,67 @@ def _examples(group: Json) -> list[str]:
     return examples if len(group["clusters"]) <= _FEW_CLUSTERS else examples[:1]
 
 
-def _notes(found: Json) -> Iterator[_Part]:
-    for number, note in enumerate(found["notes"]):
+def _alike_as_one(notes: list[str]) -> list[str]:
+    """Hundreds of paused clusters would hide every other note. A note on a cluster begins with its id."""
+    alike = defaultdict(list)
+    for note in notes:
+        cluster = note.partition(" ")[0].rstrip(":")
+        alike[_FIGURE.sub("", note.replace(cluster, ""))].append(note)
+    shown = []
+    for first, *rest in alike.values():
+        shown += [f"{first} (and {len(rest):,} more like it)"] if len(rest) >= _FEW_CLUSTERS else [first, *rest]
+    return shown
+
+
+def _notes(notes: list[str]) -> Iterator[_Part]:
+    for number, note in enumerate(notes):
         rank = _Rank.FIRST_NOTES if number < _FIRST_NOTES else _Rank.MORE_NOTES
         yield _Part(rank, [(f"Note: {note}", "")], wraps=True, follows=number > 0)
 
 
-def _totals(found: Json) -> Iterator[_Part]:
+def _totals(found: Json, width: int | None) -> Iterator[_Part]:
     if not (clusters := found["clusters"]):
         return
     roles = Counter(each["role"] for each in found["processes"])
     running = ", ".join(counted(count, role) for role, count in roles.items()) or "no process runs"
     objects = counted(sum(each["objects"] for each in clusters), "object")
-    yield _Part(_Rank.TOTALS, [("", ""), (f"{counted(len(clusters), 'cluster')}, {objects}; {running}.", "")])
+    yield _Part(
+        _Rank.TOTALS, [("", ""), (f"{counted(len(clusters), 'cluster')}, {objects}; {running}.", "")], wraps=True
+    )
     if len(clusters) > 1:
         by_target = defaultdict(list)
         for cluster in clusters:
             for target in cluster["targets"]:
                 by_target[target["target"]].append(target)
-        heading, *rows = table(("TARGET", *_FIGURES), ((name, *_figures(each)) for name, each in by_target.items()))
+        heading, *rows = _table(("TARGET",), [(name, *_figures(each)) for name, each in by_target.items()], width)
         yield _Part(_Rank.TOTALS, [(heading, "bold"), *((row, "") for row in rows)], follows=True)
 
 
-def _clusters(found: Json, *, at_most: int) -> Iterator[_Part]:
+def _clusters(found: Json, width: int | None, *, at_most: int) -> Iterator[_Part]:
     """The worst first."""
     pairs = [(cluster, target) for cluster in found["clusters"] for target in cluster["targets"]]
     pairs = sorted(pairs, key=lambda pair: _badness(*pair), reverse=True)[:at_most]
-    heading, *rows = table(
-        ("CLUSTER", "TARGET", *_FIGURES),
-        ((cluster["cluster"], each["target"], *_figures([each])) for cluster, each in pairs),
+    heading, *rows = _table(
+        ("CLUSTER", "TARGET"),
+        [(cluster["cluster"], each["target"], *_figures([each])) for cluster, each in pairs],
+        width,
     )
     for number, ((_, target), row) in enumerate(zip(pairs, rows, strict=True)):
         is_calm = target["state"] in _CALM_STATES
         rank = _Rank.CLUSTERS_IN_TROUBLE if number < _FIRST_ROWS and not is_calm else _Rank.OTHER_CLUSTERS
         line = (row, "" if is_calm else "yellow")
         yield _Part(rank, [line], follows=True) if number else _Part(rank, [("", ""), (heading, "bold"), line])
+
+
+def _table(subjects: Sequence[str], rows: Sequence[Sequence[str | int]], width: int | None) -> list[str]:
+    """A narrow screen loses figures, so that the state stays in sight."""
+    headings = (*subjects, *_FIGURES)
+    for count in range(len(_DROPPED_WHEN_NARROW) + 1):
+        kept = [place for place, name in enumerate(headings) if name not in _DROPPED_WHEN_NARROW[:count]]
+        lines = table([headings[place] for place in kept], ([row[place] for place in kept] for row in rows))
+        if width is None or lines[0].index("STATE") + _STATE_CELLS <= width:
+            break
+    return lines
 
 
 def _badness(cluster: Json, target: Json) -> tuple[bool, bool, int, int]:

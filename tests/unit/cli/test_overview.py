@@ -73,3 +73,16 @@ def test_it_says_when_there_is_more(size, is_cut):
 
 def test_without_a_width_a_sentence_stays_on_its_line(outage):
     assert "it refuses. " * 20 in text(outage, width=None)
+
+
+def test_a_narrow_screen_keeps_the_state_the_count_and_the_way_to_the_rest(outage):
+    lines = text(outage, height=40, width=40).split("\n")
+    assert "* storage: target down, in 499 clusters" in lines
+    assert next(each for each in lines if each.startswith("C1 ")).endswith("down")
+    assert lines[-1] == "More: `bcs-sync status --all`"
+
+
+def test_alike_notes_hide_no_other():
+    paused = [f"C{n} storage: paused for {n} s; run `bcs-sync resume --cluster C{n}`" for n in range(500)]
+    lines = text(fleet(500, notes=[*paused, "`shards` has changed"]), width=None).split("\n")
+    assert lines[1:3] == [f"Note: {paused[0]} (and 499 more like it)", "Note: `shards` has changed"]
