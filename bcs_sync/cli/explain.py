@@ -1,13 +1,17 @@
 """Prints an object's way from its source to each target."""
 
+from collections import defaultdict
 from typing import Any
 
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say
 from bcs_sync.model.selection import Selection
+from bcs_sync.model.words import some_of
 from bcs_sync.report.explanation import explanations
 from bcs_sync.report.fields import describe
 from bcs_sync.report.scope import Scope
+
+_TOLD_IN_FULL = 3
 
 
 def explain(scope: Scope, text: str, *, as_json: bool) -> int:
@@ -16,12 +20,30 @@ def explain(scope: Scope, text: str, *, as_json: bool) -> int:
         stories = explanations(scope, Selection.parse(text), tell)
     if as_json:
         print_json(stories)
+    elif len(stories) > _TOLD_IN_FULL:
+        _print_by_reason(stories)
     else:
         for number, story in enumerate(stories):
             if number:
                 say("")
             _print(story)
     return 0 if all(target["in_sync"] for story in stories for target in story["targets"]) else 1
+
+
+def _print_by_reason(stories: list[dict[str, Any]]) -> None:
+    """Some objects are in every cluster, such as its DNS server."""
+    alike = defaultdict(list)
+    for story in stories:
+        for target in story["targets"]:
+            alike[target["in_sync"], target["target"], target["reason"]].append((story["cluster"], target["verdict"]))
+    say(f"{stories[0]['key']} in {len(stories):,} clusters", "bold")
+    for (in_sync, name, reason), verdicts in sorted(alike.items()):
+        say(f"{name}: {reason}, in {some_of([cluster for cluster, _ in verdicts])}", "green" if in_sync else "yellow")
+        if (first := verdicts[0])[1] != reason:
+            say(f"  {first[0]}: {first[1]}")
+    if masked := sorted({path for story in stories for path in story["masked"]}):
+        say(f"Masked in one cluster or more: {', '.join(masked)}")
+    say("For its whole way in one cluster, add --cluster.")
 
 
 def _print(story: dict[str, Any]) -> None:

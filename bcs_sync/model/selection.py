@@ -70,6 +70,11 @@ class Selection:
     def not_found(self, keys: Iterable[Key], *, where: str) -> SyncError:
         from rapidfuzz import fuzz, process  # difflib needs a minute for a large cluster
 
+        keys = sorted(set(keys))
+        # kubectl's KIND/NAME has no namespace.
+        name = self.namespace if self.name is None else self.name
+        if elsewhere := [key for key in keys if split_key(key)[::2] == (self.kind, name)]:
+            return SyncError(f"there is no {self} in {where}; did you mean {some_of(elsewhere)}?")
         depth = 2 if self.name is None else 3
         choices = sorted({key if "//" in key else "/".join(key.split("/")[:depth]) for key in keys})
         nearest = process.extractOne(str(self)[:2000], choices, scorer=fuzz.ratio, processor=str.lower)

@@ -23,6 +23,8 @@ from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
 
+_MANY_CLUSTERS = 10
+
 
 @dataclass
 class InLedger:
@@ -83,7 +85,11 @@ def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> l
     clusters = by_cluster([pair for pair in pairs if kind_of(key) in kinds_in(settings, [pair])])
     with suppress(RedisError, SyncError):  # this spares reading every source
         clusters = [each for each in clusters if Inspector(settings, each[0].id).content(key) is not None] or clusters
-    every = each_cluster(clusters, lambda cluster, names, told: _in_cluster(settings, cluster, names, key, told), tell)
+    every = each_cluster(
+        clusters,
+        lambda cluster, names, told: _in_cluster(settings, cluster, names, key, told),
+        lambda news: tell(f"{news}; --cluster is quicker" if len(clusters) > _MANY_CLUSTERS else news),
+    )
     if found := [facts for facts in every if facts.is_anywhere] or [facts for facts in every if facts.source_error]:
         return found
     neighbours = {neighbour for facts in every for neighbour in facts.neighbours}

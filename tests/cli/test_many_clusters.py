@@ -86,3 +86,10 @@ def test_wait_says_as_json_what_it_waits_for(fleet):
 
 def test_wait_says_as_json_that_it_is_done(fleet):
     assert answer(fleet, "wait", "--cluster", SOME, expect=0)["reached"]
+
+
+def test_explain_groups_the_clusters_of_an_object_that_many_have(fleet):
+    assert fleet.run("explain", "svc/shop/web").stdout.splitlines()[:2] == [
+        "service/shop/web in 12 clusters",
+        "storage: in sync, in BCS-MESOS-30001, BCS-MESOS-30002, BCS-MESOS-30003 and 9 more",
+    ]

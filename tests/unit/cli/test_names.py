@@ -80,3 +80,9 @@ def test_a_kind_that_is_not_synced_is_named_as_such():
 def test_a_kubeconfig_without_its_source_is_not_blamed_on_zookeeper():
     with pytest.raises(ValueError, match='a cluster with a kubeconfig needs source = "kubernetes"'):
         Settings(clusters=[{"id": "C", "kubeconfig": "prod.yaml"}])
+
+
+@pytest.mark.parametrize("text", ["Pod/web-0", "Pod/default/web-0"])
+def test_a_name_without_its_namespace_gets_the_whole_key(text):
+    error = Selection.parse(text).not_found(["Pod/default/web-1", "Pod/shop/web-0"], where="lab")
+    assert str(error).endswith("did you mean Pod/shop/web-0?")
