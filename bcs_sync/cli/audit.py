@@ -1,11 +1,12 @@
 """`audit`: who did what to the fleet."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.model.audit import Query
-from bcs_sync.report.audit import read_audit, unknown_names
+from bcs_sync.report.audit import alike_as_one, read_audit, unknown_names
 from bcs_sync.settings import Settings
 
 _COLUMNS = ("time", "action", "cluster", "target", "actor", "origin", "reason")
@@ -16,7 +17,8 @@ def audit(settings: Settings, query: Query, *, as_json: bool) -> int:
     if as_json:
         print_json(entries)
     elif entries:
-        rows = ([*(each[name] or "-" for name in _COLUMNS), _outcome(each["details"])] for each in entries)
+        shown = alike_as_one(entries) if sys.stdout.isatty() else entries  # grep must find every cluster
+        rows = ([*(each[name] or "-" for name in _COLUMNS), _outcome(each["details"])] for each in shown)
         print_table([*map(str.upper, _COLUMNS), "OUTCOME"], rows)
     elif not errors:
         say("No entries.")

@@ -1,8 +1,11 @@
 """The audit log as data, with the entries that have not reached the database yet."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from redis import RedisError
@@ -16,8 +19,11 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.logs import iso_time
 from bcs_sync.model.audit import Entry, Query
 from bcs_sync.model.cluster_patterns import matches, parts_of
+from bcs_sync.model.words import some_of
 from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
+
+_ALIKE_LISTED_AT_MOST = 10
 
 
 class AuditLog(NamedTuple):
@@ -47,6 +53,22 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
     found = sorted({each.id: each for each in entries if query.matches(each)}.values(), key=lambda e: (e.time, e.id))
     newest = found if query.last is None else found[max(len(found) - query.last, 0) :]
     return AuditLog([_as_json(each) for each in newest], errors)
+
+
+def alike_as_one(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One request has an entry for each cluster. Many with the same outcome become their first, which names them."""
+    shown = []
+    for _, run in groupby(entries, key=itemgetter("action", "actor", "origin", "reason")):
+        alike, seen = defaultdict(list), Counter[tuple[str, str]]()
+        for entry in run:
+            seen[pair := (entry["cluster"], entry["target"])] += 1  # a second entry is of a second request
+            alike[seen[pair], entry["target"], repr(entry["details"])].append(entry)
+        for group in alike.values():
+            if len(group) > _ALIKE_LISTED_AT_MOST:
+                shown.append(group[0] | {"cluster": some_of(sorted(each["cluster"] or "all" for each in group), 1)})
+            else:
+                shown += group
+    return sorted(shown, key=itemgetter("time"))
 
 
 def unknown_names(settings: Settings, query: Query, entries: list[dict[str, Any]]) -> Iterator[str]:

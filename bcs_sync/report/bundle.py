@@ -15,7 +15,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.logs import describe_fault, iso_time
 from bcs_sync.model.audit import Query
 from bcs_sync.model.words import HIDDEN
-from bcs_sync.report.audit import read_audit
+from bcs_sync.report.audit import alike_as_one, read_audit
 from bcs_sync.report.failures import failures
 from bcs_sync.report.masked_settings import MaskedSettings
 from bcs_sync.report.observe import naming_redis_errors
@@ -26,7 +26,7 @@ from bcs_sync.report.status import Json, report
 from bcs_sync.settings import Settings, state_dir
 
 _ROWS = 1000  # of each list
-_AUDIT_ENTRIES = 200
+_AUDIT_ENTRIES, _AUDIT_ENTRIES_READ = 200, 20_000
 # A shorter one may be a common word, and hiding that everywhere would give it away.
 _SHORTEST_SCRUBBED = 8
 _REDIS_FACTS = (
@@ -42,7 +42,9 @@ def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) 
     masked = MaskedSettings(settings)
 
     def audit() -> list[Json]:
-        entries, errors = read_audit(settings, Query(cluster=scope.cluster, target=scope.target, last=_AUDIT_ENTRIES))
+        query = Query(cluster=scope.cluster, target=scope.target, last=_AUDIT_ENTRIES_READ)
+        entries, errors = read_audit(settings, query)
+        entries = alike_as_one(entries)[-_AUDIT_ENTRIES:]
         if errors:
             missing["some of audit"] = "; ".join(errors)
         # A reason is free text, and an approval names every record that it deleted.
