@@ -49,9 +49,8 @@ def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason:
             # What is held while the request waits for a worker has not been shown to anyone.
             most_held = max(map(len, approvals(scope.settings, pairs, at_most=at_most).values()), default=0)
             arguments |= {"allow_deletes": True, "at_most": most_held}
-        outcomes = _run(
-            scope.settings, task_names.RECONCILE_TASK, arguments, reason, _PlanCount(scope.settings, pairs, tell).look
-        )
+        count = _PlanCount(scope.settings, pairs, tell)
+        outcomes = _run(scope.settings, task_names.RECONCILE_TASK, arguments, reason, tell, count.look)
     return _report(outcomes, as_json=as_json)
 
 
@@ -60,7 +59,8 @@ def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason
     settings = scope.settings
     with naming_redis_errors(settings), progress("Asking the control pool") as tell:
         selection = Selection.parse(text).among(kinds_in(settings, scope.live_pairs()))
-        outcomes = _run(settings, task, {"cluster": scope.cluster, "target": scope.target, **asdict(selection)}, reason)
+        arguments = {"cluster": scope.cluster, "target": scope.target, **asdict(selection)}
+        outcomes = _run(settings, task, arguments, reason, tell, lambda _: tell("Queueing the objects"))
         for outcome in outcomes:
             if wait and outcome.get("queued"):
                 outcome |= _follow(settings, outcome, selection, tell)
@@ -69,7 +69,8 @@ def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason
 
 def switch(scope: Scope, *, paused: bool, reason: str | None, as_json: bool) -> int:
     """The tasks' own functions, run here: stopping writes must not depend on a free control worker."""
-    with naming_redis_errors(scope.settings), progress("Waiting for writes that have begun"):
+    doing = "Pausing, and waiting for writes that have begun" if paused else "Resuming"
+    with naming_redis_errors(scope.settings), progress(doing):
         scope.live_pairs()
         outcomes = (operations.pause if paused else operations.resume)(scope.cluster, scope.target, reason)
     return _report(outcomes, as_json=as_json)
@@ -110,8 +111,10 @@ def _run(
     name: str,
     arguments: dict[str, Any],
     reason: str | None,
-    meanwhile: Callable[[str], None] = lambda _: None,
+    tell: Callable[[str], None],
+    meanwhile: Callable[[str], None],
 ) -> list[Outcome]:
+    """While a worker runs the task, `meanwhile` is called with its id."""
     started = time.monotonic()
     while not (workers := _control_workers(settings)):
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
@@ -121,12 +124,20 @@ def _run(
         arguments = arguments | {"reason": reason}
     headers = {CALLER_HEADER: local_caller(COMMAND)}
     task = app.send_task(name, kwargs=arguments, headers=headers, expires=_EXPIRES_SECONDS, ignore_result=False)
+    sent = time.monotonic()
     while not task.ready():
-        waited = time.monotonic() - started
-        is_lost = not _control_workers(settings) & workers or (task.state == "PENDING" and waited > _EXPIRES_SECONDS)
-        if is_lost or waited > _TIMEOUT_SECONDS:
+        waited, is_queued = time.monotonic() - sent, task.state == "PENDING"
+        if is_queued and waited > _EXPIRES_SECONDS:
+            raise SyncError(
+                f"the control pool was too busy to begin within {_EXPIRES_SECONDS} s, so the request is dropped; "
+                "see `bcs-sync status`, and try again"
+            )
+        if not _control_workers(settings) & workers or waited > _TIMEOUT_SECONDS:
             raise SyncError("no result came from the control pool; see `bcs-sync status`, and try again")
-        meanwhile(task.id)
+        if is_queued:
+            tell("Waiting for a free worker of the control pool")
+        else:
+            meanwhile(task.id)
         time.sleep(_POLL_SECONDS)
     if not task.successful():
         raise SyncError(str(task.result))
