@@ -33,7 +33,7 @@ _bcs_sync() {
         if [[ $word == = ]]; then
             continue
         elif [[ $wanted ]]; then
-            [[ $option == -c || $option == --config ]] && config=${word//[\"\']/}
+            [[ $option == -c || $option == --config ]] && config=${word//[\"\']/} && config=${config/#\~/$HOME}
             wanted=
         elif [[ $word == -* ]]; then
             option=$word

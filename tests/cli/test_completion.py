@@ -16,7 +16,7 @@ from tests.support.fleet import BIN, environment
 
 # Ctrl-T prints the line as it stands, and empties it.
 RC = r"""
-PS1=
+PS1= HOME=$PWD
 source <(bcs-sync completion bash)
 bind -x '"\C-t": printf "<<%s>>\n" "$READLINE_LINE"; READLINE_LINE='
 """
@@ -68,6 +68,7 @@ def typed(module_fleet):
         ("worker --target con\t", "worker --target control "),
         ("pause --reason l\t", "pause --reason l"),
         ("-c oth\tdiff --cluster \t", "-c other.toml diff --cluster elsewhere "),
+        ("-c ~/other.toml diff --cluster \t", "-c ~/other.toml diff --cluster elsewhere "),
         ("-c absent.toml diff --cluster l\t", "-c absent.toml diff --cluster l"),
     ],
 )
