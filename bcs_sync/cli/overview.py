@@ -103,6 +103,8 @@ def _verdict(found: Json) -> Line:
 
 
 def _problems(found: Json, width: int | None) -> Iterator[_Part]:
+    if found["clusters"] and not found["processes"]:
+        yield _Part(_Rank.VERDICT, [("No role is running. `bcs-sync up` starts them all.", "bold")], wraps=True)
     for group in found["problem_groups"]:
         subject = f"{group['target']}: {group['cause']}" if group["target"] else group["cause"]
         cause = f"* {subject}"

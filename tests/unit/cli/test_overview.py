@@ -86,3 +86,7 @@ def test_alike_notes_hide_no_other():
     paused = [f"C{n} storage: paused for {n} s; run `bcs-sync resume --cluster C{n}`" for n in range(500)]
     lines = text(fleet(500, notes=[*paused, "`shards` has changed"]), width=None).split("\n")
     assert lines[1:3] == [f"Note: {paused[0]} (and 499 more like it)", "Note: `shards` has changed"]
+
+
+def test_a_stopped_fleet_is_named_before_all_that_follows_from_it(outage):
+    assert text(outage | {"processes": []}).split("\n")[1].startswith("No role is running.")
