@@ -120,7 +120,10 @@ class _Overview(_Handler):
     async def get(self) -> None:
         lookout = self.lookout
         lookout.note_request()
-        await _until(lookout.has_look, _PATIENCE_SECONDS if lookout.look.number else _FIRST_LOOK_SECONDS)
+        if not lookout.look.number:
+            await _until(lookout.has_look, _FIRST_LOOK_SECONDS)
+        elif lookout.look.seconds < _PATIENCE_SECONDS:  # or else the wait would be in vain
+            await _until(lookout.has_look, _PATIENCE_SECONDS)
         if not (body := lookout.look.overview):
             self.refuse(SyncError("the first look at the fleet has not finished; see Flower's log"), 503)
             return
