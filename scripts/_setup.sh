@@ -7,8 +7,9 @@ fail() {
     exit 1
 }
 
+# The system's own comes first: it is an optimized build, and one from pyenv is usually much slower.
 find_python() {
-    for candidate in python3 python3.14 python3.13 python3.12 python3.11; do
+    for candidate in /usr/bin/python3 python3 python3.14 python3.13 python3.12 python3.11; do
         if "$candidate" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
             echo "$candidate"
             return
@@ -50,7 +51,7 @@ if ! cmp -s pyproject.toml "$receipt"; then
     python=$(find_python)
     [ -n "$python" ] || fail "bcs-sync needs Python 3.11 or later, with its venv module."
     echo "Installing bcs-sync into .venv" >&2
-    "$python" -m venv .venv
+    .venv/bin/pip --version >/dev/null 2>&1 || "$python" -m venv --clear .venv
     .venv/bin/pip install --quiet --editable "$package" >&2
     cp pyproject.toml "$receipt"
 fi
