@@ -48,7 +48,8 @@ class Tls(Table):
                         digest.update(stream.read(_DIGESTED_BYTES))
             except OSError as error:
                 raise ValueError(f"{key}: cannot read {path}: {error.strerror}") from None
-        self.ssl_context()
+        if self.ca_file or self.cert_file:  # the system's authorities need no check, and are slow to read
+            self.ssl_context()
         self._digest = digest.digest()
         return self
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 import pycurl
 
 from bcs_sync.api.tls import Tls
-from bcs_sync.net.tls import default_tls
 
 _Name = TypeVar("_Name")
 
@@ -68,7 +67,7 @@ class Transport:
     """Safe to share between threads: each exchange borrows a set of connections."""
 
     def __init__(self, tls: Tls | None, headers: tuple[bytes, ...]) -> None:
-        self._options = _tls_options(tls or default_tls()) | {
+        self._options = _tls_options(tls or Tls()) | {
             pycurl.HTTPHEADER: [*headers, b"Expect:"],
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.PROXY: "",

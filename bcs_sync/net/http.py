@@ -18,7 +18,7 @@ from bcs_sync.api.tls import Tls
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.net.adapter import Adapter, deadline
 from bcs_sync.net.rotation import Rotation, may_try_another
-from bcs_sync.net.tls import default_tls, describe_tls_failure
+from bcs_sync.net.tls import describe_tls_failure
 
 _Answer = TypeVar("_Answer")
 
@@ -96,7 +96,7 @@ class Servers:
         self._tls = tls
         # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
         # which could turn the DELETE of one record into that of a list.
-        self._adapter = Adapter((tls or default_tls()).ssl_context)
+        self._adapter = Adapter((tls or Tls()).ssl_context)
 
     def call(
         self,

@@ -5,9 +5,8 @@ import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 
-from bcs_sync.api.tls import Tls, client_context
+from bcs_sync.api.tls import client_context
 
 _ALERTS_ABOUT_OUR_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA", "ALERT_HANDSHAKE_FAILURE")
 
@@ -54,12 +53,6 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
             yield cause
             inner = (cause.__cause__, cause.__context__, *cause.args)
             waiting += [each for each in inner if isinstance(each, BaseException)]
-
-
-@cache
-def default_tls() -> Tls:
-    """Made once, since checking it reads all of the system's authorities."""
-    return Tls()
 
 
 def context_from(*, ca: bytes, certificate: bytes = b"", key: bytes = b"", verify: bool = True) -> ssl.SSLContext:
