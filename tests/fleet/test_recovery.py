@@ -28,7 +28,7 @@ def test_a_mistyped_root_deletes_nothing_however_much_it_adds(fleet):
     fleet.run("reconcile")
     assert f"{missing.root} does not exist" in missing.problems()
     refusal = fleet.run("reconcile", "--allow-deletes", expect=2).stderr
-    assert f"{missing.id} and {foreign.id} hold deletions; approve one at a time with --cluster" in refusal
+    assert f"{missing.id}, {foreign.id} hold deletions; approve one at a time with --cluster" in refusal
     foreign.reconcile("--allow-deletes")
     assert (len(missing.stored()), len(foreign.stored())) == (1, 100)
 
