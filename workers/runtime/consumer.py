@@ -2,11 +2,13 @@
 
 import logging
 import warnings
+from functools import partialmethod
 from typing import Any
 
 from celery import signals
 from celery.worker import consumer
 from celery.worker.state import maybe_shutdown
+from kombu import Connection
 
 from bcs_sync.fleet import liveness
 from bcs_sync.ledger import redis_client
@@ -17,6 +19,10 @@ from workers.runtime import pool_controls
 _log_once = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 0.5
+
+# kombu 5.7 would retry a heartbeat event, or a reply to Flower, for ever. The loop that sends them could then neither
+# heed SIGTERM nor show life.
+Connection.ensure = partialmethod(Connection.ensure, max_retries=0)
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
