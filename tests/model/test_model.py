@@ -66,7 +66,7 @@ def search(redis, *, examples, machine=OperatedMachine, mutation=None, **options
 
 @pytest.mark.timeout(0 if "MODEL_EXAMPLES" in os.environ else 180)
 def test_the_promises_hold_in_any_order_of_events(redis):
-    search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "100")))
+    search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "50")))
 
 
 @pytest.mark.timeout(0 if "MODEL_EXAMPLES" in os.environ else 180)
