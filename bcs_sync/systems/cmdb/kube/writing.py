@@ -46,6 +46,10 @@ def _rank(table: str) -> int:
     return {NAMESPACE: 0, NODE: 1, POD: 3}.get(table, 2)
 
 
+def _bare_node(pod: Json) -> Json:
+    return {"internal_ip": [pod["host_ip"]] if pod.get("host_ip") else [], "hostname": pod.get("hostname")}
+
+
 class Writing:
     def __init__(
         self,
@@ -116,10 +120,7 @@ class Writing:
     def _stand_in(self, parent: Place, child: Json) -> Json | None:
         """A parent that has no record yet, as far as its child tells of it. None if that is too little."""
         if parent.table == NODE:
-            return {
-                "internal_ip": [child["host_ip"]] if child.get("host_ip") else [],
-                "hostname": child.get("hostname"),
-            }
+            return _bare_node(child)
         if parent.table == NAMESPACE:
             biz_id = self._placement.business_unseen(parent.name, takes_guests=self._takes_guests)
             return {"bk_biz_id": biz_id} if biz_id else None
@@ -128,15 +129,25 @@ class Writing:
     def _is_ready(self, place: Place, body: Json) -> bool:
         for parent in parents_of(place, body):
             if parent not in self._stored:
-                cause = self.outcomes.get(parent) or (
-                    _NEEDS_ITS_OBJECT if parent.table == NAMESPACE else "that has no record yet"
-                )
-                self.outcomes[place] = Blocked(f"it waits for its {parent}: {cause}")
+                self.outcomes[place] = Blocked(f"it waits for its {parent}: {self._why_missing(parent, body)}")
                 return False
         if place.namespace and self._is_missing(biz_id := self._business(place, {})):
             self.outcomes[place] = Blocked(no_such_business(biz_id))
             return False
         return True
+
+    def _why_missing(self, parent: Place, child: Json) -> str:
+        error = self.outcomes.get(parent)
+        # A pod is retried now with its node's object and now without. Its own address gives one reason for both.
+        if parent.table == NODE and isinstance(error, Blocked) and child.get("host_ip"):
+            self._hosts.look_up([node := _bare_node(child)])
+            try:
+                self._hosts.of(node, None)
+            except Blocked as own:
+                error = own
+        if error:
+            return str(error)
+        return _NEEDS_ITS_OBJECT if parent.table == NAMESPACE else "that has no record yet"
 
     def _id(self, place: Place, field: str = "id") -> Any:
         return self._stored[place][0].get(field)

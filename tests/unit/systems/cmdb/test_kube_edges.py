@@ -250,6 +250,15 @@ def test_nodes_are_bound_by_either_family_of_address_in_any_spelling(cmdb):
     }
 
 
+def test_a_pod_on_a_node_without_a_host_gives_one_reason_with_or_without_the_node_in_its_batch(cmdb):
+    addresses = [{"type": "InternalIP", "address": each} for each in ("192.0.2.99", "2001:db8::99")]
+    node = NODE | {"status": {"addresses": addresses}}
+    pod = POD | {"status": POD["status"] | {"hostIP": "192.0.2.99"}}
+    together, alone = (str(apply(target_for(cmdb), *batch)[key_of(pod)]) for batch in ([node, pod], [pod]))
+    assert together == alone
+    assert "node node-a: business 3 has no host with the address 192.0.2.99;" in alone
+
+
 def test_a_binding_stays_when_its_address_appears_in_another_cloud_area(cmdb):
     apply(target := target_for(cmdb), NODE, POD)
     before = cmdb.records("pod")
