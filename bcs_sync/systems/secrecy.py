@@ -7,7 +7,7 @@ from typing import Any
 
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.systems.cmdb.kube.fields import CLUSTER
-from bcs_sync.systems.cmdb.settings import EDITABLE_CLUSTER_FIELDS, FIXED_CLUSTER_FIELDS
+from bcs_sync.systems.cmdb.settings import CLUSTER_FIELDS
 from bcs_sync.systems.dns.spec import DNS_NAME
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
@@ -22,7 +22,7 @@ _OPEN_IN_ANY_KIND = re.compile(
     r"|status/(phase|observedGeneration|conditions/(type|status|reason|lastTransitionTime|observedGeneration))"
 )
 # Those of a cluster's record in CMDB, whose `environment` is a word such as "prod".
-_OPEN_IN_CLUSTER = {(name,) for name in (*EDITABLE_CLUSTER_FIELDS, *FIXED_CLUSTER_FIELDS, "type")}
+_OPEN_IN_CLUSTER = {(name,) for name in CLUSTER_FIELDS}
 _SECRET_KINDS = ("secret", "configmap")
 _OPEN_IN_SECRET_KINDS = ("apiVersion", "kind", "type", "metadata")
 # Commands and their arguments carry passwords as often as the environment does. Two fields quote whole objects.
@@ -49,10 +49,11 @@ def _is_secret(kind: str, path: Path, value: Any, shown: Sequence[str]) -> bool:
     # Tools that apply objects keep a copy of each in an annotation, under many names.
     if "annotations" in steps and isinstance(value, str) and _DOCUMENT.match(value):
         return True
-    if len(steps) > 1 and (
-        steps[-2] in _OPEN_MAPS or (steps[-2] in _ENVIRONMENTS and steps[-1] == "name" and path[-2] != steps[-2])
-    ):
-        steps = steps[:-2]
+    if len(steps) > 1:
+        # As in env[0].name. In a map, env.name would be the value of a variable that is called "name".
+        is_name_of_variable = steps[-2] in _ENVIRONMENTS and steps[-1] == "name" and path[-2] != steps[-2]
+        if is_name_of_variable or steps[-2] in _OPEN_MAPS:
+            steps = steps[:-2]
     return any(map(_SECRET_FIELD.search, steps))
 
 

@@ -27,8 +27,8 @@ from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 INDEPENDENT, SHARED = "INDEPENDENT_CLUSTER", "SHARE_CLUSTER"
 EDITABLE_CLUSTER_FIELDS = ("name", "version", "network_type", "region", "environment", "network")
-FIXED_CLUSTER_FIELDS = ("xid", "vpc", "scheduling_engine")
-_CLUSTER_FIELDS = [*EDITABLE_CLUSTER_FIELDS, *FIXED_CLUSTER_FIELDS, "type"]
+_FIXED_CLUSTER_FIELDS = ("xid", "vpc", "scheduling_engine")
+CLUSTER_FIELDS = [*EDITABLE_CLUSTER_FIELDS, *_FIXED_CLUSTER_FIELDS, "type"]
 
 
 def checked_annotation(text: str) -> str:
@@ -40,15 +40,17 @@ def checked_annotation(text: str) -> str:
 def _cluster_fields(given: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in given.items():
-        if (name := key.lower()) not in _CLUSTER_FIELDS:
-            raise ValueError(f"unknown key {key[:100]!r}; {suggestion(name[:100], _CLUSTER_FIELDS)}")
+        if (name := key.lower()) not in CLUSTER_FIELDS:
+            raise ValueError(f"unknown key {key[:100]!r}; {suggestion(name[:100], CLUSTER_FIELDS)}")
         values = as_list(value) if name == "network" else [value]
         if not (isinstance(values, list) and all(isinstance(each, str) for each in values)):
             raise ValueError(f"{name}: expected {'a list of texts' if name == 'network' else 'text'} in quotes")
         fields[name] = [each.strip() for each in values] if name == "network" else value.strip()
-    if "type" in fields and fields["type"].upper() not in (INDEPENDENT, SHARED):
-        raise ValueError(f"type: expected {INDEPENDENT} or {SHARED}")
-    return fields | ({"type": fields["type"].upper()} if "type" in fields else {})
+    if "type" in fields:
+        fields["type"] = fields["type"].upper()
+        if fields["type"] not in (INDEPENDENT, SHARED):
+            raise ValueError(f"type: expected {INDEPENDENT} or {SHARED}")
+    return fields
 
 
 def _custom_workload(text: str) -> str:

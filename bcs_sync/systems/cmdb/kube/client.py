@@ -10,13 +10,14 @@ from urllib.parse import quote
 from bcs_sync.api.errors import Refused, TargetError, Throttled
 from bcs_sync.model.batches import batched
 from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of, envelope_in
-from bcs_sync.systems.cmdb.kube.fields import cmdb_name
+from bcs_sync.systems.cmdb.kube.fields import Json, cmdb_name
 from bcs_sync.systems.cmdb.pods.client import NO_SUCH_SERVICE, identity_headers
 from bcs_sync.systems.cmdb.settings import Cmdb
 
-Json = dict[str, Any]
-
 IPV4_FIELD, IPV6_FIELD = "bk_host_innerip", "bk_host_innerip_v6"
+# CMDB's code for an invalid request, and all those with which a release refuses a kind or a filter that it lacks.
+INVALID = 1199006
+BAD_REQUEST = (INVALID, 1199010, 1199011)
 
 _PAGE = 500
 _MAX_VALUES = 500

@@ -1,17 +1,13 @@
 """The cluster's own record: finding it, making it, and keeping the fields that the settings give."""
 
-from typing import Any
-
 from bcs_sync.api.errors import Blocked, Refused, TargetError
 from bcs_sync.net.http import Malformed
-from bcs_sync.systems.cmdb.kube.client import KubeClient, equal
+from bcs_sync.systems.cmdb.kube.client import INVALID, KubeClient, equal
+from bcs_sync.systems.cmdb.kube.fields import Json
 from bcs_sync.systems.cmdb.settings import EDITABLE_CLUSTER_FIELDS, INDEPENDENT, SHARED, CmdbCluster
-
-Json = dict[str, Any]
 
 # Release 3.12 reports a duplicate as a failed insert.
 _DUPLICATE = (1199014, 1199018)
-_INVALID = 1199006
 
 
 class ClusterRecord:
@@ -89,7 +85,7 @@ class ClusterRecord:
         try:
             client.write("PUT", "/update/kube/cluster/type", body)
         except Refused as refusal:
-            if wanted == INDEPENDENT and refusal.code == _INVALID:
+            if wanted == INDEPENDENT and refusal.code == INVALID:
                 advice = "the cluster stays shared as long as another business has a namespace in it"
                 raise Refused(f"{advice} ({refusal})", code=refusal.code) from None
             raise

@@ -7,13 +7,10 @@ import orjson
 
 from bcs_sync.api.errors import Refused
 from bcs_sync.model.batches import batched
-from bcs_sync.systems.cmdb.kube.client import KubeClient
-from bcs_sync.systems.cmdb.kube.fields import COMPARES_ALL, MOUNT
+from bcs_sync.systems.cmdb.kube.client import BAD_REQUEST, KubeClient
+from bcs_sync.systems.cmdb.kube.fields import COMPARES_ALL, MOUNT, Json
 from bcs_sync.systems.cmdb.kube.inherited import IS_KEPT, is_inherited
-from bcs_sync.systems.cmdb.kube.tree import BAD_REQUEST
 from bcs_sync.systems.cmdb.settings import Cmdb
-
-Json = dict[str, Any]
 
 # A process that only writes never lists, and so is never told which pods have gone.
 _MOST_PODS = 100_000
@@ -38,8 +35,9 @@ class Containers:
         """Without the fields that we do not record."""
         is_kept = not self._compares_all and is_inherited(pod, self._unrecorded)
         for container in pod["containers"]:
-            for name in () if self._compares_all else self._unrecorded:
-                container.pop(name, None)
+            if not self._compares_all:
+                for name in self._unrecorded:
+                    container.pop(name, None)
             container["mounts"] = [{name: each.get(name) for name in MOUNT} for each in container.get("mounts") or ()]
         return pod | {IS_KEPT: is_kept, COMPARES_ALL: self._compares_all}
 

@@ -1,7 +1,5 @@
 """Turns objects into wanted records, and stored records into listed ones. Pure."""
 
-from typing import Any
-
 import orjson
 
 from bcs_sync.api.errors import Unconvertible
@@ -10,25 +8,23 @@ from bcs_sync.api.target import Record, digest_of, no_record
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos, inherited
 from bcs_sync.systems.cmdb.kube.context import Context, context_in
-from bcs_sync.systems.cmdb.kube.fields import COMPARES_ALL, NAMESPACE, NODE, POD, digest, is_custom, labels_of
+from bcs_sync.systems.cmdb.kube.fields import COMPARES_ALL, NAMESPACE, NODE, POD, Json, digest, is_custom, labels_of
 from bcs_sync.systems.cmdb.kube.from_kubernetes import part
 from bcs_sync.systems.cmdb.kube.hosts import binding_of
+from bcs_sync.systems.cmdb.kube.namespace_businesses import IS_UNASKED, NamespaceBusinesses
 from bcs_sync.systems.cmdb.kube.ownership import Ownership
-from bcs_sync.systems.cmdb.kube.placement import IS_UNASKED, Placement
 from bcs_sync.systems.cmdb.kube.places import Place, parents_of
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.mesos import reports
 
-Json = dict[str, Any]
-
 NO_CUSTOM_WORKLOADS = "this CMDB has no custom workloads, which came with release 3.14.7; take out custom_workloads"
 
 
 class Conversion:
-    def __init__(self, setup: Setup[Cmdb, CmdbCluster], ownership: Ownership, placement: Placement) -> None:
+    def __init__(self, setup: Setup[Cmdb, CmdbCluster], ownership: Ownership, namespaces: NamespaceBusinesses) -> None:
         self._cmdb, self._cluster, self._zone = setup.settings, setup.cluster, setup.site.timezone
-        self._ownership, self._placement = ownership, placement
+        self._ownership, self._namespaces = ownership, namespaces
         self._unrecorded = self._cmdb.unrecorded_fields()
         self._usual_tables = {kind: table for kind, table in ownership.tables.items() if not is_custom(table)}
         self._custom_groups = {
@@ -60,8 +56,8 @@ class Conversion:
             raise Unconvertible(f"it does not have the shape of a {kind}") from None
 
     def _namespace(self, place: Place, value: Json, context: Context) -> Record:
-        fields = {"labels": part(value, "metadata", "labels"), **self._placement.fields(place.name, value, context)}
-        record = self._checked(place, fields)._replace(remark=self._placement.remark(place.name, fields, context))
+        fields = {"labels": part(value, "metadata", "labels"), **self._namespaces.fields(place.name, value, context)}
+        record = self._checked(place, fields)._replace(remark=self._namespaces.remark(place.name, fields, context))
         if fields.get(IS_UNASKED):  # no record has this digest, so there is a write, which looks the project up
             return record._replace(digest=digest_of(orjson.dumps([record.digest, fields["project"]])))
         return record

@@ -12,12 +12,14 @@ CLUSTER, NODE, NAMESPACE, POD = "cluster", "node", "namespace", "pod"
 # The kind and name of the workload that holds a namespace's pods that have no other.
 HOLDER = "pods"
 HOLDER_TABLE = f"workload/{HOLDER}"
+CREATOR_LABEL = "io.tencent.paas.creator"
 # CMDB has one table for all custom kinds. We add the kind after a colon, as in workload/customResource:BkApp.
 CUSTOM = "customResource"
 CUSTOM_TABLE = f"workload/{CUSTOM}"
 # Not CMDB's fields: under these, a stored record says what is wrong with it that its object cannot tell.
 DUPLICATE, WRONG_HOST = "duplicate", "wrong_host"
-# Nor is this, which every pod has under cmdb.replace_inherited_pods. Other digests end all notes that a pod was kept.
+# Nor is this. Every pod has it under cmdb.replace_inherited_pods, so that setting changes every pod's digest.
+# The ledger's notes that a pod was kept as it is then no longer apply.
 COMPARES_ALL = "compares_all"
 
 # Each editable field with its empty value, which an update must send to clear it.

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from bcs_sync.api.errors import Unconvertible
-from bcs_sync.systems.cmdb.kube.fields import CUSTOM, HOLDER, MOUNT, NAMESPACE, NODE, POD
+from bcs_sync.systems.cmdb.kube.fields import CREATOR_LABEL, CUSTOM, HOLDER, MOUNT, NAMESPACE, NODE, POD, Json
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS, WORKLOAD_FIELD
 
-Json = dict[str, Any]
 # Kinds, each with its API group if that is known.
 Groups = Mapping[str, str | None]
 
@@ -141,7 +140,7 @@ def pod(value: Json, tables: Mapping[str, str], custom: Groups) -> Json | None:
         "sidecars": [each["name"] for each in sidecars],
         "containers": [_container(each, ids[each["name"]]) for each in containers if ids.get(each["name"])],
         "host_ip": status.get("hostIP"),
-        "creator": part(value, "metadata", "labels", "io.tencent.paas.creator"),
+        "creator": part(value, "metadata", "labels", CREATOR_LABEL),
     }
 
 

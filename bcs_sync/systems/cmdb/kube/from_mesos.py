@@ -1,11 +1,7 @@
 """The fields of CMDB's records, drawn from Mesos objects in the form in which storage has them. Pure."""
 
-from typing import Any
-
-from bcs_sync.systems.cmdb.kube.fields import HOLDER, NAMESPACE, NODE, POD
+from bcs_sync.systems.cmdb.kube.fields import CREATOR_LABEL, HOLDER, NAMESPACE, NODE, POD, Json
 from bcs_sync.systems.cmdb.kube.from_kubernetes import part
-
-Json = dict[str, Any]
 
 # An application keeps numbered instances, as a StatefulSet does.
 READ = {"taskgroup": POD, "application": "workload/statefulSet", "deployment": "workload/deployment"}
@@ -41,7 +37,7 @@ def pod(name: str, value: Json) -> Json | None:
         "containers": list(map(_container, statuses)),
         "host_ip": value["hostIP"],
         "hostname": value.get("hostName"),
-        "creator": part(value, "metadata", "labels", "io.tencent.paas.creator"),
+        "creator": part(value, "metadata", "labels", CREATOR_LABEL),
     }
 
 

@@ -4,13 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import IPv6Address
-from typing import Any
 
 from bcs_sync.api.errors import Blocked, Refused
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, IPV6_FIELD, KubeClient, equal
-from bcs_sync.systems.cmdb.kube.fields import WRONG_HOST
-
-Json = dict[str, Any]
+from bcs_sync.systems.cmdb.kube.fields import WRONG_HOST, Json
 
 _BELONGS_ELSEWHERE = "belongs_elsewhere"
 

@@ -1,14 +1,11 @@
 """Pods that another tool recorded, or we with other settings. Remaking one changes its id, so it is put off. Pure."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
 import orjson
 
 from bcs_sync.api.target import digest_of
-from bcs_sync.systems.cmdb.kube.fields import DUPLICATE, HOLDER, POD, WRONG_HOST, differing, digest
-
-Json = dict[str, Any]
+from bcs_sync.systems.cmdb.kube.fields import DUPLICATE, HOLDER, POD, WRONG_HOST, Json, differing, digest
 
 # Not CMDB's field: a stored pod that stays as long as it is of the same run.
 IS_KEPT = "is_kept"

@@ -1,14 +1,11 @@
 """Who is named as the operator of a new pod. Pure."""
 
 from collections.abc import Iterable
-from typing import Any
 
-from bcs_sync.systems.cmdb.kube.fields import labels_of
+from bcs_sync.systems.cmdb.kube.fields import CREATOR_LABEL, Json, labels_of
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 
-Json = dict[str, Any]
-
-_LABELS = ("io.tencent.paas.creator", "io.tencent.paas.updater")
+_LABELS = (CREATOR_LABEL, "io.tencent.paas.updater")
 
 
 class Operators:

@@ -1,16 +1,13 @@
 """Which of a cluster's records are ours, and the address of each. Pure."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
 
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos
-from bcs_sync.systems.cmdb.kube.fields import CUSTOM_TABLE, HOLDER_TABLE, POD, is_custom, labels_of
+from bcs_sync.systems.cmdb.kube.fields import CUSTOM_TABLE, HOLDER_TABLE, POD, Json, is_custom, labels_of
 from bcs_sync.systems.cmdb.kube.places import Place, workload_of
 from bcs_sync.systems.cmdb.settings import CmdbCluster
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
-
-Json = dict[str, Any]
 
 _GAME_KINDS_BY_TABLE = {from_kubernetes.TABLES[kind]: kind for kind in GAME_KINDS}
 
@@ -41,13 +38,13 @@ class Ownership:
         """Such a pod lies under a workload of a kind that only another tool records."""
         return table == POD and workload_of("", record).table not in self._pods_parents
 
-    def obstacle(self, place: Place, record: Json) -> str:
+    def why_it_stays(self, place: Place, record: Json) -> str:
         """Why a record below another must stay, as the end of a sentence about that other. Empty if it may go."""
         if place.table == HOLDER_TABLE:
             return ""
         workload = workload_of("", record) if place.table == POD else place
         if place.table not in (POD, *self._pods_parents) or self.is_foreign_pod(place.table, record):
-            return f"another tool has the {place} below it{self.way_to_adopt(workload)}"
+            return f"another tool has the {place} below it{self.how_to_take_over(workload)}"
         if not self._is_selected(place, record):
             return f"the {place} below it is outside the cluster's selection"
         return ""
@@ -57,7 +54,7 @@ class Ownership:
             return False
         return self._cluster.selects(self.address(place)) and self._cluster.selects_labels(kind, labels_of(record))
 
-    def way_to_adopt(self, workload: Place) -> str:
+    def how_to_take_over(self, workload: Place) -> str:
         if self._cluster.is_mesos:
             return ""
         if kind := _GAME_KINDS_BY_TABLE.get(workload.table):

@@ -1,11 +1,9 @@
 """A record is named by its table, namespace and name. Pure."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bcs_sync.net.http import Malformed
-from bcs_sync.systems.cmdb.kube.fields import NAMESPACE, NODE, POD, cmdb_name
-
-Json = dict[str, Any]
+from bcs_sync.systems.cmdb.kube.fields import NAMESPACE, NODE, POD, Json, cmdb_name
 
 
 class Place(NamedTuple):

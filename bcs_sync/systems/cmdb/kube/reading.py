@@ -6,12 +6,14 @@ from typing import Any
 from bcs_sync.api.errors import Altered
 from bcs_sync.model.batches import batched
 from bcs_sync.systems.cmdb.kube.containers import Containers
-from bcs_sync.systems.cmdb.kube.fields import NODE, POD, WRONG_HOST, differing, digest
+from bcs_sync.systems.cmdb.kube.fields import NODE, POD, WRONG_HOST, Json, differing, digest
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
 from bcs_sync.systems.cmdb.kube.places import Place, place_of
 from bcs_sync.systems.cmdb.kube.tree import Tree
 
-Json = dict[str, Any]
+
+def alteration(names: Iterable[str], stored_digest: str) -> Altered:
+    return Altered(f"CMDB took the record, but dropped or changed {', '.join(names)}", digest=stored_digest)
 
 
 class Reading:
@@ -40,8 +42,7 @@ class Reading:
             stored = (each for at in found if at.table == table for each in found[at] if each["id"] == sent[at][0])
             for record in self.completed(table, stored):
                 if names := differing(table, record, sent[place := place_of(table, record)][1]):
-                    message = f"CMDB took the record, but dropped or changed {', '.join(names)}"
-                    altered[place] = Altered(message, digest=digest(table, record))
+                    altered[place] = alteration(names, digest(table, record))
         return altered
 
     def _read_nodes_of(self, pods: Iterable[Json]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from bcs_sync.api.errors import Altered, Blocked, Refused, TargetError
+from bcs_sync.api.errors import Blocked, Refused, TargetError
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record, Target, Write, digest_of
@@ -18,18 +18,16 @@ from bcs_sync.systems.cmdb.kube.cluster_record import ClusterRecord
 from bcs_sync.systems.cmdb.kube.containers import Containers
 from bcs_sync.systems.cmdb.kube.context import Context
 from bcs_sync.systems.cmdb.kube.conversion import NO_CUSTOM_WORKLOADS, Conversion
-from bcs_sync.systems.cmdb.kube.fields import CLUSTER, DUPLICATE, NAMESPACE, NODE, POD, canonical
+from bcs_sync.systems.cmdb.kube.fields import CLUSTER, DUPLICATE, NAMESPACE, NODE, POD, Json, canonical
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
+from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses
 from bcs_sync.systems.cmdb.kube.operators import Operators
 from bcs_sync.systems.cmdb.kube.ownership import Ownership
-from bcs_sync.systems.cmdb.kube.placement import Placement
 from bcs_sync.systems.cmdb.kube.places import Place, parents_of, place_of
-from bcs_sync.systems.cmdb.kube.reading import Reading
+from bcs_sync.systems.cmdb.kube.reading import Reading, alteration
 from bcs_sync.systems.cmdb.kube.tree import Tree, has_custom_workloads
 from bcs_sync.systems.cmdb.kube.writing import Writing
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
-
-Json = dict[str, Any]
 
 _RECORDED_TWICE = {DUPLICATE: "it has more than one record"}
 
@@ -43,18 +41,18 @@ class KubeTarget(Target):
         self._businesses, self._containers = Businesses(self._client), Containers(self._client, cmdb)
         manager = setup.site.table("cluster_manager")
         projects = manager and Projects(manager, cmdb.tenant_id)
-        self._placement = Placement(self._cluster, cmdb.project_annotation, projects)
+        self._namespaces = NamespaceBusinesses(self._cluster, cmdb.project_annotation, projects)
         self._operators = Operators(cmdb, self._cluster, has_cluster_manager=manager is not None)
         self._ownership = Ownership(self._cluster, self._kinds)
-        self._conversion = Conversion(setup, self._ownership, self._placement)
-        self._own = ClusterRecord(self._cluster, has_cluster_manager=manager is not None)
-        self._own_address = make_key(CLUSTER, "", self._cluster.id)
+        self._conversion = Conversion(setup, self._ownership, self._namespaces)
+        self._cluster_record = ClusterRecord(self._cluster, has_cluster_manager=manager is not None)
+        self._cluster_address = make_key(CLUSTER, "", self._cluster.id)
 
     def convert(self, key: Key, content: bytes, context: bytes) -> Record:
         return self._conversion.wanted(key, content, context)
 
     def standing_records(self) -> list[Record]:
-        return [self._of_cluster(self._own.wanted)] if self._cluster.cmdb_fields else []
+        return [self._of_cluster(self._cluster_record.wanted)] if self._cluster.cmdb_fields else []
 
     def read_context_for(self, objects_of: ObjectsOfKind) -> bytes:
         tree = self._tree()
@@ -63,8 +61,8 @@ class KubeTarget(Target):
         others = {name: each for name, each in businesses.items() if name and each and each != self._client.biz_id}
         missing = sorted(filter(self._businesses.is_missing, set(others.values())))
         context = Context(others, missing, lacks_custom_workloads=self._lacks_custom_workloads())
-        if self._placement.has_lookup and self._own.takes_guests(tree.cluster if tree else None):
-            projects, doubts = self._placement.look_up(content for _, content in objects_of("Namespace"))
+        if self._namespaces.has_lookup and self._cluster_record.takes_guests(tree.cluster if tree else None):
+            projects, doubts = self._namespaces.look_up(content for _, content in objects_of("Namespace"))
             context = replace(context, projects=projects, doubts=doubts)
         return context.encoded()
 
@@ -72,7 +70,7 @@ class KubeTarget(Target):
         if not (tree := self._tree()):
             return
         if self._cluster.cmdb_fields:
-            yield self._of_cluster(self._own.compared(tree.cluster))
+            yield self._of_cluster(self._cluster_record.compared(tree.cluster))
         reading, kinds = self._reading(tree), self._ownership.kinds_by_table
         seen: set[Place] = set()
         in_use: set[Place] = set()
@@ -91,8 +89,8 @@ class KubeTarget(Target):
 
     def read(self, address: Key) -> Record | None:
         place, tree = self._ownership.place(address), self._tree()
-        if tree and address == self._own_address:
-            return self._of_cluster(self._own.compared(tree.cluster))
+        if tree and address == self._cluster_address:
+            return self._of_cluster(self._cluster_record.compared(tree.cluster))
         if not (tree and (found := tree.at([place]).get(place))):
             return None
         is_twice = place.table == POD and len(found) > 1
@@ -119,23 +117,25 @@ class KubeTarget(Target):
 
     def apply(self, writes: Sequence[Write], gate: WriteGate) -> Applied:
         client = self._client.gated(gate.may_send)
-        by_place = {self._ownership.place(each.address): each for each in writes if each.address != self._own_address}
+        by_place = {
+            self._ownership.place(each.address): each for each in writes if each.address != self._cluster_address
+        }
         outcomes: Outcomes = {}
         writing = None
         try:
-            stored = self._own.find(self._client)
+            stored = self._cluster_record.find(self._client)
             if any(each.record for each in writes):
                 self._businesses.require(client.biz_id)
-                stored = self._own.registered(client, stored)
+                stored = self._cluster_record.registered(client, stored)
             if not stored:
                 return Applied(dict.fromkeys(write.address for write in writes))
             if len(by_place) < len(writes):
-                outcomes[self._own_address] = self._update_cluster(client, stored)
+                outcomes[self._cluster_address] = self._update_cluster(client, stored)
             writing = Writing(
                 self._reading(Tree(client, stored, self._ownership)),
                 may_replace={place: each.may_replace for place, each in by_place.items()},
-                placement=self._placement,
-                takes_guests=self._own.takes_guests(stored),
+                namespaces=self._namespaces,
+                takes_guests=self._cluster_record.takes_guests(stored),
                 is_missing=self._businesses.is_missing,
                 operators=self._operators,
             )
@@ -167,23 +167,22 @@ class KubeTarget(Target):
 
     def _update_cluster(self, client: KubeClient, stored: Json) -> TargetError | None:
         try:
-            self._own.update(client, stored)
+            self._cluster_record.update(client, stored)
         except Refused as refusal:
             return refusal
-        held = self._own.compared(self._own.find(client) or stored)
-        if names := [name for name, each in self._own.wanted.items() if held[name] != each]:
-            message = f"CMDB took the record, but dropped or changed {', '.join(names)}"
-            return Altered(message, digest=self._of_cluster(held).digest)
+        held = self._cluster_record.compared(self._cluster_record.find(client) or stored)
+        if names := [name for name, each in self._cluster_record.wanted.items() if held[name] != each]:
+            return alteration(names, self._of_cluster(held).digest)
         return None
 
     def _of_cluster(self, fields: Json) -> Record:
-        return Record(self._own_address, fields, digest_of(orjson.dumps(fields)))
+        return Record(self._cluster_address, fields, digest_of(orjson.dumps(fields)))
 
     def _lacks_custom_workloads(self) -> bool:
         return self._ownership.has_custom_workloads and not has_custom_workloads(self._client)
 
     def _tree(self) -> Tree | None:
-        cluster = self._own.find(self._client)
+        cluster = self._cluster_record.find(self._client)
         return Tree(self._client, cluster, self._ownership) if cluster else None
 
     def _hosts(self) -> Hosts:

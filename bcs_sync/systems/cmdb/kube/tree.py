@@ -6,15 +6,12 @@ from typing import Any
 
 from bcs_sync.api.errors import Refused
 from bcs_sync.model.batches import batched
-from bcs_sync.systems.cmdb.kube.client import KubeClient, equal
-from bcs_sync.systems.cmdb.kube.fields import CUSTOM, CUSTOM_TABLE, HOLDER_TABLE, NAMESPACE, NODE, POD, is_custom
+from bcs_sync.systems.cmdb.kube.client import BAD_REQUEST, KubeClient, equal
+from bcs_sync.systems.cmdb.kube.fields import CUSTOM, CUSTOM_TABLE, HOLDER_TABLE, NAMESPACE, NODE, POD, Json, is_custom
 from bcs_sync.systems.cmdb.kube.from_kubernetes import TABLES
 from bcs_sync.systems.cmdb.kube.ownership import Ownership
 from bcs_sync.systems.cmdb.kube.places import Place, place_of, workload_of
 
-Json = dict[str, Any]
-
-BAD_REQUEST = (1199006, 1199010, 1199011)
 _WORKLOAD_TABLES = (*(table for table in TABLES.values() if table.startswith("workload/")), HOLDER_TABLE, CUSTOM_TABLE)
 
 

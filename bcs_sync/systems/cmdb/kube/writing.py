@@ -13,27 +13,26 @@ from bcs_sync.model.batches import batched
 from bcs_sync.model.objects import Replacing
 from bcs_sync.systems.cmdb.kube import inherited
 from bcs_sync.systems.cmdb.kube.businesses import no_such_business
+from bcs_sync.systems.cmdb.kube.client import INVALID
 from bcs_sync.systems.cmdb.kube.fields import (
     HOLDER,
     HOLDER_TABLE,
     NAMESPACE,
     NODE,
     POD,
+    Json,
     as_sent,
     as_update,
     canonical,
     cmdb_name,
     digest,
 )
+from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses
 from bcs_sync.systems.cmdb.kube.operators import Operators
-from bcs_sync.systems.cmdb.kube.placement import Placement
 from bcs_sync.systems.cmdb.kube.places import Place, parents_of, place_of
 from bcs_sync.systems.cmdb.kube.reading import Reading
 
-Json = dict[str, Any]
-
 _NODES_PER_CALL, _RECORDS_PER_CALL = 100, 200
-_INVALID = 1199006
 # No permission, or the database's own trouble: no single record is to blame.
 _ABOUT_THE_WHOLE_CALL = (9900403, 1199017, 1199066)
 _NEEDS_ITS_OBJECT = (
@@ -43,6 +42,7 @@ _NEEDS_ITS_OBJECT = (
 
 
 def _rank(table: str) -> int:
+    """Parents come first, and 2 is that of every workload."""
     return {NAMESPACE: 0, NODE: 1, POD: 3}.get(table, 2)
 
 
@@ -56,13 +56,13 @@ class Writing:
         reading: Reading,
         *,
         may_replace: Mapping[Place, Replacing],
-        placement: Placement,
+        namespaces: NamespaceBusinesses,
         takes_guests: bool,
         is_missing: Callable[[int], bool],
         operators: Operators,
     ) -> None:
         self._reading, self._tree, self._client, self._hosts = reading, reading.tree, reading.tree.client, reading.hosts
-        self._placement, self._takes_guests = placement, takes_guests
+        self._namespaces, self._takes_guests = namespaces, takes_guests
         self._is_missing, self._operators, self._ownership = cache(is_missing), operators, self._tree.ownership
         self._may_replace = dict(may_replace)
         # What was made or updated, as it should read back.
@@ -122,7 +122,7 @@ class Writing:
         if parent.table == NODE:
             return _bare_node(child)
         if parent.table == NAMESPACE:
-            biz_id = self._placement.business_unseen(parent.name, takes_guests=self._takes_guests)
+            biz_id = self._namespaces.business_unseen(parent.name, takes_guests=self._takes_guests)
             return {"bk_biz_id": biz_id} if biz_id else None
         return {"custom": child["custom"]} if "custom" in child else {}
 
@@ -150,6 +150,7 @@ class Writing:
         return _NEEDS_ITS_OBJECT if parent.table == NAMESPACE else "that has no record yet"
 
     def _id(self, place: Place, field: str = "id") -> Any:
+        """Its record's own id, or that of its host or business."""
         return self._stored[place][0].get(field)
 
     def _put_parents(self, table: str, wanted: Mapping[Place, Json]) -> None:
@@ -159,7 +160,9 @@ class Writing:
         for place, body in wanted.items():
             try:
                 fixed = self._fixed_fields(place, body)
-                if place in self._stored and any(self._id(place, name) != fixed[name] for name in _replacing(table)):
+                if place in self._stored and any(
+                    self._id(place, name) != fixed[name] for name in _replacing_fields(table)
+                ):
                     self._remove_with_dependants(place)
                 if place not in self._stored:
                     new[place] = as_sent(table, body) | fixed | {"name": place.name}
@@ -181,7 +184,7 @@ class Writing:
             return {"bk_cluster_id": self._tree.cluster["id"], "bk_host_id": self._hosts.of(body, bound_to)}
         if place.table == NAMESPACE:
             current = self._id(place, "bk_biz_id") if place in self._stored else None
-            biz_id = self._placement.business_for(body, current, takes_guests=self._takes_guests)
+            biz_id = self._namespaces.business_for(body, current, takes_guests=self._takes_guests)
             if self._is_missing(biz_id):
                 raise Blocked(no_such_business(biz_id))
             return {"bk_cluster_id": self._tree.cluster["id"], "bk_biz_id": biz_id}
@@ -193,7 +196,7 @@ class Writing:
             self._leave_if_possible(place := place_of(POD, pod), pod, wanted[place])
         for place in wanted.keys() - self.outcomes.keys():
             if workload := self._tree.foreign_pods.get(place):
-                advice = self._ownership.way_to_adopt(workload)
+                advice = self._ownership.how_to_take_over(workload)
                 self.outcomes[place] = Blocked(f"another tool has recorded it under its {workload}{advice}")
             elif place in self._stored and self._may_replace[place] < Replacing.ITSELF:
                 self.outcomes[place] = WouldReplace("CMDB cannot update a pod, so it must be deleted and made again")
@@ -256,20 +259,20 @@ class Writing:
                 self.outcomes[place] = None
         for table in sorted(by_table, key=_rank, reverse=True):
             self._in_calls(table, by_table[table], delete)
-            refused = [each for each in by_table[table] if getattr(self.outcomes[each], "code", None) == _INVALID]
+            refused = [each for each in by_table[table] if getattr(self.outcomes[each], "code", None) == INVALID]
             if refused and table != POD:
                 self._explain_refused_deletions(table, refused)
 
     def _explain_refused_deletions(self, table: str, places: Sequence[Place]) -> None:
         """The code for "it has dependants" is that of any invalid request, so only a look can tell."""
-        obstacles: dict[Place, str] = {}
+        reasons: dict[Place, str] = {}
         for child, record in self._tree.below(table, [self._stored[place][0] for place in places]):
             for parent in parents_of(child, record):
-                obstacles[parent] = obstacles.get(parent) or self._ownership.obstacle(child, record)
-        for place in obstacles.keys() & places:
+                reasons[parent] = reasons.get(parent) or self._ownership.why_it_stays(child, record)
+        for place in reasons.keys() & places:
             refusal = self.outcomes[place]
-            if obstacles[place]:
-                self.outcomes[place] = Blocked(f"{obstacles[place]} ({refusal})")
+            if reasons[place]:
+                self.outcomes[place] = Blocked(f"{reasons[place]} ({refusal})")
             else:
                 waiting = f"it is deleted once the records below it have gone ({refusal})"
                 self.outcomes[place] = Blocked(waiting, is_routine=True)
@@ -277,8 +280,8 @@ class Writing:
     def _business(self, place: Place, record: Json) -> int:
         """Below a namespace of a shared cluster, records belong to that namespace's business."""
         namespace = Place(NAMESPACE, "", place.namespace)
-        inherited = self._id(namespace, "bk_biz_id") if namespace in self._stored else None
-        return int(record.get("bk_biz_id") or inherited or self._client.biz_id)
+        of_namespace = self._id(namespace, "bk_biz_id") if namespace in self._stored else None
+        return int(record.get("bk_biz_id") or of_namespace or self._client.biz_id)
 
     def _in_calls(
         self, table: str, businesses: Mapping[Place, int], send: Callable[[Sequence[Place], int], None]
@@ -303,10 +306,10 @@ class Writing:
     def _remove_with_dependants(self, parent: Place) -> None:
         below: defaultdict[Place, list[Json]] = defaultdict(list)
         for place, record in self._tree.below(parent.table, self._stored[parent]):
-            if obstacle := self._ownership.obstacle(place, record):
-                raise Blocked(f"it must be made anew, but {obstacle}")
+            if reason := self._ownership.why_it_stays(place, record):
+                raise Blocked(f"it must be made anew, but {reason}")
             below[place].append(record)
-        self._require_leave(parent, [place for place in below if place.table != HOLDER_TABLE])
+        self._require_permission(parent, [place for place in below if place.table != HOLDER_TABLE])
         self._stored |= below
         self.removed.update(below)
         earlier = dict(self.outcomes)
@@ -318,16 +321,16 @@ class Writing:
         if error:
             raise error
 
-    def _require_leave(self, parent: Place, dependants: Sequence[Place]) -> None:
+    def _require_permission(self, parent: Place, dependants: Sequence[Place]) -> None:
         allowed = self._may_replace.get(parent, Replacing.NOTHING)
         if self._reading.has_implied_nodes and all(map(self._may_replace.get, dependants)):
-            dependants = ()  # each has its own leave
+            dependants = ()  # each of them may be replaced anyway
         if allowed < (Replacing.WITH_DEPENDANTS if dependants else Replacing.ITSELF):
             change = "host" if parent.table == NODE else "business"
             rest = f", with the {len(dependants):,} records below it" if dependants else ""
             raise WouldReplace(f"to change its {change}, the {parent} must be deleted and made again{rest}")
 
 
-def _replacing(table: str) -> tuple[str, ...]:
+def _replacing_fields(table: str) -> tuple[str, ...]:
     """The fields that cannot be edited, so that a change takes a new record."""
     return {NODE: ("bk_host_id",), NAMESPACE: ("bk_biz_id",)}.get(table, ())

@@ -9,9 +9,8 @@ from typing import Any
 import orjson
 
 from bcs_sync.systems import gojson
-from bcs_sync.systems.cmdb.pods.facts import PodFacts
+from bcs_sync.systems.cmdb.pods.facts import Json, PodFacts
 
-Json = dict[str, Any]
 Modules = Mapping[tuple[str, str], int]  # by set name and module name
 
 _SHORT_BYTES = 256

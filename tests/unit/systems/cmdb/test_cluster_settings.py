@@ -6,9 +6,8 @@ from bcs_sync.api.errors import Altered, TargetError
 from bcs_sync.model.objects import Replacing
 from bcs_sync.settings import Cluster
 from tests.support import kubernetes as k8s
-from tests.support.kube_cmdb.server import RELEASES
 from tests.support.kube_cmdb.upstream import fill
-from tests.support.kube_target import NODE, POD, SHOP, WEB, dropping, key_of, planned, serving, target_for, write_all
+from tests.support.kube_target import NODE, POD, SHOP, WEB, dropping, key_of, planned, target_for, write_all
 
 FIELDS = {
     "name": "arcade",
@@ -23,11 +22,6 @@ FIELDS = {
     "network": ["10.0.0.0/8", ""],
 }
 CREATOR, UPDATER = "io.tencent.paas.creator", "io.tencent.paas.updater"
-
-
-@pytest.fixture(params=RELEASES)
-def cmdb(request):
-    yield from serving(request.param)
 
 
 def cluster_in(cmdb):

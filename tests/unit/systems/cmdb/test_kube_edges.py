@@ -13,8 +13,7 @@ from bcs_sync.model.objects import Replacing
 from bcs_sync.net.server import Response
 from bcs_sync.report.fields import describe, differing_fields
 from tests.support import kubernetes as k8s
-from tests.support.kube_cmdb.server import RELEASES
-from tests.support.kube_target import NODE, POD, SHOP, WEB, apply, dropping, key_of, serving, target_for
+from tests.support.kube_target import NODE, POD, SHOP, WEB, apply, dropping, key_of, target_for
 from tests.support.targets import answer, digests
 
 GAMES = {"extra_kinds": ["GameDeployment.tkex.tencent.com", "GameStatefulSet.tkex.tencent.com"]}
@@ -22,11 +21,6 @@ GUEST = {"businesses": [{"biz_id": 7, "namespaces": ["shop"]}]}
 MISSING_GUEST = {"businesses": [{"biz_id": 999, "namespaces": ["shop"]}]}
 MOVED_NODE = k8s.node("node-a", "192.0.2.11")
 CHANGED_POD = POD | {"status": POD["status"] | {"podIP": "198.51.100.6"}}
-
-
-@pytest.fixture(params=RELEASES)
-def cmdb(request):
-    yield from serving(request.param)
 
 
 def desired(target, value):

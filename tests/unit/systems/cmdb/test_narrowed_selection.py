@@ -6,20 +6,14 @@ from bcs_sync.api import Write, WriteGate
 from bcs_sync.model.objects import Replacing
 from bcs_sync.systems.cmdb.pods.records import labels_in
 from tests.support import kubernetes as k8s
-from tests.support.kube_cmdb.server import RELEASES
 from tests.support.kube_cmdb.upstream import fill
-from tests.support.kube_target import NODE, SHOP, WEB, apply, key_of, planned, serving, target_for, write_all
+from tests.support.kube_target import NODE, SHOP, WEB, apply, key_of, planned, target_for, write_all
 
 POD = k8s.pod("shop", "web-0", "node-a", owner=WEB)
 POD["status"]["hostIP"] = "192.0.2.10"
 BATCH = k8s.pod("shop", "batch", "node-a", labels={"example.com/tier": "batch"})
 NOT_BATCH = {"label_selectors": {"Pod": "example.com/tier!=batch"}}
 GUEST = {"businesses": [{"biz_id": 7, "namespaces": ["shop"]}]}
-
-
-@pytest.fixture(params=RELEASES)
-def cmdb(request):
-    yield from serving(request.param)
 
 
 def test_pods_alone_make_the_parents_that_they_need(cmdb):

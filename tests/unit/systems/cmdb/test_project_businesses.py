@@ -9,16 +9,10 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.objects import Replacing
 from tests.support import kubernetes as k8s
 from tests.support.gateway import REFUSALS
-from tests.support.kube_cmdb.server import RELEASES
 from tests.support.kube_cmdb.upstream import fill
-from tests.support.kube_target import NODE, POD, SHOP, WEB, key_of, planned, serving, target_for, write_all
+from tests.support.kube_target import NODE, POD, SHOP, WEB, key_of, planned, target_for, write_all
 
 SHARED = {"cmdb_fields": {"type": "SHARE_CLUSTER"}}
-
-
-@pytest.fixture(params=RELEASES)
-def cmdb(request):
-    yield from serving(request.param)
 
 
 @pytest.fixture

@@ -7,18 +7,12 @@ import pytest
 from bcs_sync.api.errors import Altered, Blocked, WouldReplace
 from bcs_sync.model.objects import Replacing
 from tests.support import kubernetes as k8s
-from tests.support.kube_cmdb.server import RELEASES
 from tests.support.kube_cmdb.upstream import fill
-from tests.support.kube_target import NODE, POD, SHOP, WEB, key_of, planned, serving, target_for, write_all
+from tests.support.kube_target import NODE, POD, SHOP, WEB, key_of, planned, target_for, write_all
 
 REPLACING = {"replace_inherited_pods": True}
 JOB = k8s.resource("batch/v1", "Job", "shop", "report")
 GAME = k8s.workload("GameDeployment", "shop", "game") | {"apiVersion": "tkex.tencent.com/v1alpha1"}
-
-
-@pytest.fixture(params=RELEASES)
-def cmdb(request):
-    yield from serving(request.param)
 
 
 def plain_pod(name="plain", **metadata):

@@ -3,18 +3,16 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Any
 
 from bcs_sync.api.errors import Blocked, TargetError
 from bcs_sync.systems.cluster_manager.projects import Projects
 from bcs_sync.systems.cmdb.kube.businesses import no_such_business
 from bcs_sync.systems.cmdb.kube.context import Context
+from bcs_sync.systems.cmdb.kube.fields import Json
 from bcs_sync.systems.cmdb.kube.from_kubernetes import part
 from bcs_sync.systems.cmdb.settings import Business, CmdbCluster
 from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.kubernetes import objects
-
-Json = dict[str, Any]
 
 # In a namespace's fields: its project is newer than the context, so the write has to look it up.
 IS_UNASKED = "is_unasked"
@@ -24,7 +22,7 @@ def _names(business: Business, namespace: str) -> bool:
     return any(fnmatchcase(namespace, each) for each in business.namespaces)
 
 
-class Placement:
+class NamespaceBusinesses:
     def __init__(self, cluster: CmdbCluster, annotation: str, projects: Projects | None) -> None:
         assert cluster.biz_id is not None
         self._cluster, self._own, self._annotation = cluster, cluster.biz_id, annotation
@@ -56,11 +54,11 @@ class Placement:
         code = self._project_of(value)
         if placed := self._named(namespace, code) or (context.projects or {}).get(code):
             return {"bk_biz_id": placed, "is_placed": True}
+        needs_no_lookup = context.projects is None or code in context.projects or code in context.doubts
         return {
             "bk_biz_id": context.businesses.get(namespace) or self._own,
             "project": code,
-            IS_UNASKED: bool(code and context.projects is not None)
-            and not (code in (context.projects or ()) or code in context.doubts),
+            IS_UNASKED: bool(code) and not needs_no_lookup,
         }
 
     def remark(self, namespace: str, fields: Json, context: Context) -> str:
