@@ -18,7 +18,6 @@ from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, sleep, wait
 from bcs_sync.systems.kubernetes.transport import error_of, options_for, route_to
 from bcs_sync.systems.kubernetes.wire import Json, document_in
 
-EXPIRED = 410
 JSON = "application/json"
 MAX_ANSWER_BYTES = 256 << 20
 _MAX_REFUSAL_BYTES = 1 << 16

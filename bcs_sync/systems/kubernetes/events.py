@@ -10,7 +10,7 @@ from bcs_sync.api.errors import NoAnswer, Throttled
 from bcs_sync.api.source import LogEntry
 from bcs_sync.model.keys import Key
 from bcs_sync.net.http import BadStatus
-from bcs_sync.systems.kubernetes.client import EXPIRED, KubernetesClient
+from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.content import content_of, key_of
 from bcs_sync.systems.kubernetes.discovery import Resource
 from bcs_sync.systems.kubernetes.kinds import EVENT
@@ -20,13 +20,12 @@ from bcs_sync.systems.kubernetes.narrowing import narrowed
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Task, sleep, wait_until
 from bcs_sync.systems.kubernetes.watch import Watch
-from bcs_sync.systems.kubernetes.wire import Json
+from bcs_sync.systems.kubernetes.wire import EXPIRED, FORBIDDEN, Json
 
 _EVENTS = Resource("v1", "events")
 # Every cluster may hold a page while storage is away.
 _PAGE_LIMIT = 250
 _RETRY_SECONDS = 5
-_FORBIDDEN = 403
 
 
 class EventStream:
@@ -93,7 +92,7 @@ class EventStream:
         except (BadStatus, NoAnswer, Throttled) as error:
             if (status := getattr(error, "status", None)) == 401:
                 raise
-            if status == _FORBIDDEN:
+            if status == FORBIDDEN:
                 where = f" in {self._resource.namespace}" if self._resource.namespace else ""
                 self.problems[doing] = f"Kubernetes forbids reading Event{where}; grant list and watch on it"
             elif status != EXPIRED:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net.http import BadStatus
-from bcs_sync.systems.kubernetes.client import EXPIRED, KubernetesClient
+from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.content import key_of
 from bcs_sync.systems.kubernetes.discovery import NotServed, Resource, Undiscovered, discover_at
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
@@ -27,9 +27,8 @@ from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Slot, Task, sleep, wait_until
 from bcs_sync.systems.kubernetes.watch import Watch
-from bcs_sync.systems.kubernetes.wire import Json
+from bcs_sync.systems.kubernetes.wire import EXPIRED, FORBIDDEN, NOT_FOUND, Json
 
-_FORBIDDEN, _NOT_FOUND = 403, 404
 _LIST_ATTEMPTS = 3
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 15
 _PARENT_PATIENCE_SECONDS = 10
@@ -227,7 +226,7 @@ class Follower:
             if (status := getattr(error, "status", None)) == 401:
                 raise
             resource, self._resource = self._resource, None
-            if is_watch and (status == EXPIRED or (status == _NOT_FOUND and self._found_version)):
+            if is_watch and (status == EXPIRED or (status == NOT_FOUND and self._found_version)):
                 self.wants_list = True
             elif self._is_expected(error, resource):
                 self.trouble = Trouble(self._describe(error, resource), is_absent=True, is_expected=True)
@@ -240,7 +239,7 @@ class Follower:
         if isinstance(error, NotServed):
             return bool(self._found_version)
         is_optional = self._namespace and all(each.kind != self.kind for each in self._cluster.named_kinds())
-        is_forbidden = getattr(error, "status", None) == _FORBIDDEN
+        is_forbidden = getattr(error, "status", None) == FORBIDDEN
         return bool(
             is_optional and is_forbidden and resource and not resource.is_namespaced and not self._mirror.keys()
         )
@@ -271,7 +270,7 @@ class Follower:
         return narrowed(resource, self._cluster, self.kind, self._namespace)
 
     def _describe(self, error: TargetError, resource: Resource | None) -> str:
-        if isinstance(error, BadStatus) and error.status == _FORBIDDEN:
+        if isinstance(error, BadStatus) and error.status == FORBIDDEN:
             if "cannot impersonate" in error.message:
                 return f"Kubernetes forbids the kubeconfig's `as`: {error.message}"
             where = f" in {resource.namespace}" if resource and resource.namespace else ""

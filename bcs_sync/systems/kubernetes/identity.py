@@ -5,11 +5,10 @@ from collections.abc import Callable
 from bcs_sync.api.errors import SourceLost
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.tasks import Future, Task
-from bcs_sync.systems.kubernetes.wire import Json
+from bcs_sync.systems.kubernetes.wire import FORBIDDEN, NOT_FOUND, Json
 
 _NAME = "kube-system"
 _LIST, _GET = f"/api/v1/namespaces?fieldSelector=metadata.name%3D{_NAME}", f"/api/v1/namespaces/{_NAME}"
-_FORBIDDEN, _NOT_FOUND = 403, 404
 
 UNREADABLE = f"the namespace {_NAME} cannot be read"
 
@@ -40,7 +39,7 @@ class Identity:
             try:
                 document = yield from self._read(path)
             except BadStatus as error:
-                if error.status not in (_FORBIDDEN, _NOT_FOUND):
+                if error.status not in (FORBIDDEN, NOT_FOUND):
                     raise
                 continue
             items = document.get("items")

@@ -12,8 +12,8 @@ from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
 from bcs_sync.systems.kubernetes.kinds import entry_of
 from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.settings import Mask
+from bcs_sync.systems.kubernetes.wire import Json
 
-Json = dict[str, Any]
 # A list or an object, and the index or key in it.
 _Place = tuple[Any, Any]
 
@@ -82,7 +82,7 @@ class Masks:
     """Those of one kind. It remembers which of them have matched."""
 
     def __init__(self, masks: Iterable[Mask], kind: str) -> None:
-        masks = [mask for mask in masks if mask.kind.partition(".")[0].lower() == kind.lower()]
+        masks = [mask for mask in masks if mask.is_for(kind)]
         self._masks = [(mask, [_Path(steps) for steps in _readings(mask.path)]) for mask in masks if not mask.exact]
         self._exact = [mask for mask in masks if mask.exact]
         self.forget_matches()

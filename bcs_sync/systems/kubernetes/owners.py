@@ -1,16 +1,12 @@
 """Which Deployment each ReplicaSet belongs to, and which custom workload is above those or a StatefulSet."""
 
 from collections.abc import Callable, Collection, Set
-from typing import Any
 
 from bcs_sync.model.keys import Key, kind_of, make_key
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.tasks import Task
-
-Json = dict[str, Any]
-
-_FORBIDDEN = 403
+from bcs_sync.systems.kubernetes.wire import FORBIDDEN, Json
 
 
 def _owners(value: Json | None) -> list[Json]:
@@ -86,7 +82,7 @@ class Owners:
                 found = yield from self._find(kind, namespace, name)
                 self._above.setdefault(key, self._owner_in(kind, found))
             except BadStatus as error:
-                if error.status == _FORBIDDEN:
+                if error.status == FORBIDDEN:
                     self._forbidden.add(kind)
         self._told.add(key)
         return self._above.get(key)

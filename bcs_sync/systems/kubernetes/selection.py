@@ -100,7 +100,8 @@ class SelectingCluster(Cluster):
         groups: dict[str, str | None] = {}
         for kind, group, _ in (each for each in self.named_kinds() if not each.is_pattern):
             groups[kind] = KUBERNETES_KINDS.get(kind, group if groups.get(kind) is None else groups[kind])
-        groups |= KUBERNETES_KINDS if self.kinds is None else {}
+        if self.kinds is None:
+            groups |= KUBERNETES_KINDS
         return {kind: group for kind, group in groups.items() if not self._excludes(kind, group)}
 
     def matched_kinds(self) -> dict[str, str]:
@@ -133,10 +134,14 @@ class SelectingCluster(Cluster):
         if not (self.namespaces or self.exclude_namespaces or self.exclude_names) or self.is_mesos:
             return True
         kind, namespace, name = split_key(key)
-        if (namespace := name if kind == "Namespace" else namespace) and not _fits(namespace, self.namespaces or "*"):
+        namespace = name if kind == "Namespace" else namespace
+        if namespace and not self._includes(namespace):
             return False
         is_excluded = _fits(name, self.exclude_names) or (namespace and _fits(namespace, self.exclude_namespaces))
         return not (is_excluded and self.is_filtered(kind))
+
+    def _includes(self, namespace: str) -> bool:
+        return not self.namespaces or _fits(namespace, self.namespaces)
 
     def rule_against(self, key: Key, content: bytes | None) -> str:
         """In words, the key of the settings that leaves an object out. Empty if none does."""
@@ -145,7 +150,7 @@ class SelectingCluster(Cluster):
         if self.selects(key):
             is_selected = content is None or self.selects_content(kind, content)
             return "" if is_selected else f"its labels do not match {self.label_selector(kind)!r} in `label_selectors`"
-        if namespace and not _fits(namespace, self.namespaces or "*"):
+        if namespace and not self._includes(namespace):
             return "`namespaces` lacks its namespace"
         if _fits(name, self.exclude_names):
             return "`exclude_names` matches its name"
@@ -154,7 +159,7 @@ class SelectingCluster(Cluster):
     def selects_event(self, key: Key) -> bool:
         _, namespace, name = split_key(key)
         if namespace == _SYSTEM and self.system_events is not None:
-            return _fits(namespace, self.namespaces or "*") and _fits(name, self.system_events)
+            return self._includes(namespace) and _fits(name, self.system_events)
         return self.selects(key)
 
     def label_selector(self, kind: str) -> str:
@@ -197,7 +202,7 @@ def labels_in(content: bytes) -> Mapping[str, object] | None:
         return None
 
 
-def _fits(text: str, patterns: list[str] | str) -> bool:
+def _fits(text: str, patterns: list[str]) -> bool:
     return bool(patterns and _matcher(tuple(patterns))(text))
 
 

@@ -30,6 +30,9 @@ class Mask(Table):
     ]
     exact: bool = False
 
+    def is_for(self, kind: str) -> bool:
+        return self.kind.partition(".")[0].lower() == kind.lower()
+
     @model_serializer(mode="wrap")
     def _as_before(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Roles compare a digest of this, and release 0.1.0 has no `exact`."""
@@ -71,8 +74,7 @@ class KubernetesCluster(SelectingCluster):
         return self.cluster_uid if self.source == "kubernetes" else None
 
     def masked_paths(self, kind: str, namespace: str) -> list[str]:
-        of_kind = (mask for mask in self.masks if mask.kind.partition(".")[0].lower() == kind.lower())
-        return [".".join(mask.path) for mask in of_kind if mask.namespace in ("", namespace)]
+        return [".".join(mask.path) for mask in self.masks if mask.is_for(kind) and mask.namespace in ("", namespace)]
 
     def custom_kinds(self) -> list[str]:
         """Those that a target takes for workloads. The watcher tells each pod which of them is above it."""

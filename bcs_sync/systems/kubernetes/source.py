@@ -151,8 +151,10 @@ class KubernetesSource:
         return False, due
 
     def _step_lists(self) -> float:
+        if not self._may_list:
+            return ON_NEWS
         due = ON_NEWS
-        for follower in self._followers if self._may_list else ():
+        for follower in self._followers:
             due = min(due, follower.listing.step())
             if sum(len(content or b"") for _, content in self._outbox.changes) >= _ENOUGH_BYTES:
                 break

@@ -11,7 +11,7 @@ from bcs_sync.net.multiplex import Transfer
 from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import Resource
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Task, sleep
-from bcs_sync.systems.kubernetes.wire import Events, Json
+from bcs_sync.systems.kubernetes.wire import Json, WatchParser
 
 # How long a request lasts, at random so that they do not all end together.
 _LONG_SECONDS, _SHORT_SECONDS = (300, 600), (50, 55)
@@ -52,13 +52,13 @@ class Watch:
         return self._client.open(self._resource.url(query), {"Accept": JSON}, patience)
 
     def _read(self, transfer: Transfer, seconds: int, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
-        events, login = Events(are_whole=self._client.keeps_managed_fields), self._client.login
+        parser, login = WatchParser(are_whole=self._client.keeps_managed_fields), self._client.login
         ends_at, logins = time.monotonic() + seconds, login.changes
         # Whatever else comes over a shared connection shows that it works. On its own one, a watch must speak itself.
         must_speak = not transfer.shares_connection
         while not transfer.is_over and login.changes == logins:
             if piece := transfer.take(_STEP_BYTES):
-                for action, value in events.feed(piece):
+                for action, value in parser.feed(piece):
                     self._client.hear()
                     self._event_times.append(time.monotonic())
                     if action == "BOOKMARK":

@@ -16,6 +16,7 @@ from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
 
 Json = dict[str, Any]
 
+FORBIDDEN, NOT_FOUND, EXPIRED = 403, 404, 410
 # Above the limit of an object, which is measured without its managed fields and with fewer escapes.
 MAX_LINE_BYTES = 32 << 20
 _LINE_SECONDS = 60
@@ -53,8 +54,8 @@ def page_in(answer: Json) -> tuple[list[Json], Json]:
     raise Malformed("a list of objects")
 
 
-class Events:
-    """Those of one stream. A line that the end of the stream cuts off is never given."""
+class WatchParser:
+    """Splits one stream into events. A line that the end of the stream cuts off is never given."""
 
     def __init__(self, *, are_whole: bool = False) -> None:
         self._line, self._began, self._are_whole = bytearray(), 0.0, are_whole

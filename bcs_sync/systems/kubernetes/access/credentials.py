@@ -90,12 +90,16 @@ class Credentials:
             self._access = _access_of(self._cluster, may_wait)
             seconds = max(min(self._access.expires_at - time.time(), _RELOAD_SECONDS), _SOONEST_RELOAD_SECONDS)
         except (Unusable, ValueError) as error:
-            origin = self._cluster.kubeconfig or "there is no `kubeconfig`, and the pod's service account"
-            origin = "[cluster_manager]" if self._cluster.gateway else origin
             cause = "it holds broken Unicode" if isinstance(error, UnicodeError) else error
-            self._access, self._failure = None, f"{origin} cannot be used: {cause}"
+            self._access, self._failure = None, f"{_origin_of(self._cluster)} cannot be used: {cause}"
         self._read_at = time.monotonic()
         self._due_at = self._read_at + seconds
+
+
+def _origin_of(cluster: KubernetesCluster) -> str:
+    if cluster.gateway:
+        return "[cluster_manager]"
+    return str(cluster.kubeconfig or "there is no `kubeconfig`, and the pod's service account")
 
 
 def _stamp_of(path: Path) -> object:

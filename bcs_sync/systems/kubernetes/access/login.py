@@ -61,7 +61,8 @@ class Login:
                 _failed.add(self._cluster)
                 raise
             _failed.discard(self._cluster)
-        self.changes += self._access is not None and access != self._access
+        if self._access is not None and access != self._access:
+            self.changes += 1
         self._access, self.problem = access, ""
         return access
 

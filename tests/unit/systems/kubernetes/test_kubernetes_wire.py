@@ -19,7 +19,7 @@ from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes import liveness, wire
 from bcs_sync.systems.kubernetes.content import content_of
 from bcs_sync.systems.kubernetes.owners import Owners
-from bcs_sync.systems.kubernetes.wire import Events, document_in, page_in
+from bcs_sync.systems.kubernetes.wire import WatchParser, document_in, page_in
 from tests.support import kubernetes as k8s
 from tests.support.kube_tasks import finished
 from tests.support.targets import Observed, answer
@@ -40,8 +40,8 @@ def line(value):
 
 
 def events_in(chunks):
-    events = Events()
-    return (event for chunk in chunks for event in events.feed(chunk))
+    parser = WatchParser()
+    return (event for chunk in chunks for event in parser.feed(chunk))
 
 
 def workload_of(pod, replica_set):
