@@ -3,26 +3,24 @@
 import os
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
-import orjson
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from bcs_sync.api.table import Table, cause_of, with_home
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings.clusters import ClusterTable
+from bcs_sync.settings.environment import Place, overlay
 from bcs_sync.settings.inputs import MAX_FILE_BYTES, Inputs, matches
+from bcs_sync.settings.spelling import with_plain_keys
 from bcs_sync.settings.whole import Patterns, Settings
 
 CONFIG_VARIABLE = "BCS_SYNC_CONFIG"
-_PREFIX = "BCS_SYNC_"
 _DEFAULT_FILE = "bcs-sync.toml"
 
 _Table = TypeVar("_Table", bound=Table)
-_Place = tuple[str | int, ...]
 
 
 def load_settings(path: str | Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
@@ -46,14 +44,14 @@ def settings_file(path: str | Path | None, environ: Mapping[str, str]) -> tuple[
 
 
 def parse_toml(text: str) -> Any:
-    return _with_plain_keys(tomllib.loads(text))
+    return with_plain_keys(tomllib.loads(text))
 
 
 def validate(
     tables: dict[str, Any], file: Path, environ: Mapping[str, str], *, origin: str, inputs: Inputs | None = None
 ) -> Settings:
     """`tables` came from `file`, which messages call `origin`, and get the environment laid over them."""
-    variables = _overlay(tables, environ)
+    variables = overlay(tables, environ)
     context = {"folder": file.parent, "top_keys": Settings.known_keys(), "note_file": inputs and inputs.note_file}
     clusters: list[ClusterTable] = []
     try:
@@ -142,72 +140,8 @@ def read_file(file: Path, parse: Callable[[str], Any]) -> Any:
         raise SettingsError(f"{file}: {error}") from None
 
 
-def _with_plain_keys(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_with_plain_keys(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    table = {}
-    for written, item in value.items():
-        key = written.strip().lower().replace("-", "_")
-        if key in table:
-            raise ValueError(f"{key} is given twice, in two spellings")
-        table[key] = _with_plain_keys(item)
-    return table
-
-
-def _overlay(tables: dict[str, Any], environ: Mapping[str, str]) -> dict[_Place, str]:
-    """Put each BCS_SYNC_A__B into tables["a"]["b"], and return which variable set which place.
-
-    pydantic-settings cannot reach into a list, which a cluster's password needs.
-    """
-    places: dict[_Place, str] = {}
-    for variable, value in environ.items():
-        if not variable.upper().startswith(_PREFIX) or not value.strip():
-            continue
-        first, *rest = variable[len(_PREFIX) :].lower().split("__")
-        if first in Settings.known_keys():
-            places[(first, *(int(step) if step.isdecimal() else step for step in rest))] = variable
-        # Other names are no error: Kubernetes sets BCS_SYNC_PORT and more for a service named bcs-sync.
-        elif meant := get_close_matches(first, Settings.known_keys(), n=1, cutoff=0.85):
-            raise SettingsError(f"{variable}: unknown key {first!r}; did you mean {meant[0]}?")
-    for place in sorted(places, key=lambda place: [str(step).zfill(9) for step in place]):
-        try:
-            _assign(tables, place, _parse(place, environ[places[place]].strip()))
-        except orjson.JSONDecodeError as error:
-            raise SettingsError(f"{places[place]}: not valid JSON at character {error.pos}") from None
-        except (AttributeError, IndexError, TypeError):
-            raise SettingsError(f"{places[place]}: the settings have no place for this value") from None
-    return places
-
-
-def _parse(place: _Place, text: str) -> Any:
-    """A list or a table is given as JSON. A secret or an IPv6 address may only look like one."""
-    is_plain = str(place[-1]).endswith(
-        ("auth", "listen", "password", "secret", "token", "zookeeper")
-    ) or not text.startswith(("[", "{"))
-    return text if is_plain else _with_plain_keys(orjson.loads(text))
-
-
-def _assign(container: Any, place: _Place, value: Any) -> None:
-    step, *rest = place
-    empty: Any = [] if rest and isinstance(rest[0], int) else {}
-    if isinstance(step, int):
-        if step == len(container):
-            container.append(empty)
-    elif rest:
-        container.setdefault(step, empty)
-    else:
-        # The variable also beats the file's other way of giving the same secret.
-        container.pop(step.removesuffix("_file") if step.endswith("_file") else f"{step}_file", None)
-    if rest:
-        _assign(container[step], tuple(rest), value)
-    else:
-        container[step] = value
-
-
 def _describe(
-    error: ErrorDetails, origin: str, variables: dict[_Place, str], clusters: Sequence[ClusterTable] = ()
+    error: ErrorDetails, origin: str, variables: dict[Place, str], clusters: Sequence[ClusterTable] = ()
 ) -> str:
     place, cause = error["loc"], cause_of(error)
     match place:
