@@ -22,11 +22,22 @@ _NEEDS_POD_API = 'it needs cmdb.api = "pods"'
 
 _MANAGER = "cluster_manager"
 _KUBE_KEYS_OF_A_CLUSTER = (
-    *("cloud_id", "businesses", "cmdb_fields", "tenant_id", "host_id", "operator", "custom_workloads"),
+    "cloud_id",
+    "businesses",
+    "cmdb_fields",
+    "tenant_id",
+    "host_id",
+    "operator",
+    "custom_workloads",
 )
 _KUBE_KEYS = (
-    *("tenant_id", "tenant_users", "record_environment", "record_arguments", "replace_inherited_pods"),
-    *("operator_chain", "project_annotation"),
+    "tenant_id",
+    "tenant_users",
+    "record_environment",
+    "record_arguments",
+    "replace_inherited_pods",
+    "operator_chain",
+    "project_annotation",
 )
 
 _BUILT_IN = ("zookeeper", "kubernetes", "storage")
@@ -109,27 +120,26 @@ def _given(table: Table | None, place: str, keys: Iterable[str], why: str) -> _F
 
 
 def _of_own_keys(settings: Settings, use: _Use, place: str) -> _Found:
-    for where, why in _of_cluster(settings, use, ""):
+    for where, why in _of_cluster(settings, use):
         if not where or _key_in(where) in use.cluster.model_fields_set:
-            yield f"{place}.{where.lstrip('.')}".rstrip("."), why
+            yield f"{place}.{where}".rstrip("."), why
 
 
 def _key_in(place: str) -> str:
-    return re.split(r"[.\[]", place.lstrip("."))[0]
+    return re.split(r"[.\[]", place)[0]
 
 
 def _of_defaults(settings: Settings, uses: list[_Use]) -> _Found:
     """A default is idle only where it is so for every cluster that takes it."""
     idle: dict[str, dict[str, str]] = {}  # by key, and then by place
     for index, use in enumerate(uses):
-        own = (
-            dict.fromkeys(use.cluster.model_fields_set) if index < len(settings.clusters) or use.cluster.gateway else {}
-        )
+        has_own_keys = index < len(settings.clusters) or use.cluster.gateway
+        own = dict.fromkeys(use.cluster.model_fields_set) if has_own_keys else {}
         if not (taken := inherited(settings.defaults, own | {"source": use.cluster.source})):
             continue
-        found = [*_of_cluster(settings, use._replace(cluster=use.cluster.model_copy(update=taken)), "")]
+        found = [*_of_cluster(settings, use._replace(cluster=use.cluster.model_copy(update=taken)))]
         for key in taken:
-            places = {where.lstrip("."): why for where, why in found if _key_in(where) == key}
+            places = {where: why for where, why in found if _key_in(where) == key}
             idle[key] = {where: why for where, why in idle.get(key, places).items() if where in places}
     takes_source = any("source" not in each.model_fields_set for each in settings.clusters)
     takes_source |= bool(settings.providers.keys() - {_MANAGER})
@@ -145,86 +155,88 @@ def _agrees_with_manager(settings: Settings) -> bool:
     return _MANAGER in settings.providers and settings.defaults.get("source") == "kubernetes"
 
 
-def _of_cluster(settings: Settings, use: _Use, place: str) -> _Found:
+def _of_cluster(settings: Settings, use: _Use) -> _Found:
+    """Its places are within the cluster's table. An empty one is the table as a whole."""
     cluster = use.cluster
     if not (use.targets or use.is_autoscaled):
         hint = "; CMDB needs its biz_id" if settings.cmdb and cluster.biz_id is None else ""
-        yield place, f"{cluster.id} goes to no target{hint}"
+        yield "", f"{cluster.id} goes to no target{hint}"
         return
     if cluster.source != "kubernetes":
-        yield from _given(cluster, place, ["watch_timeout", "cluster_uid"], 'it needs source = "kubernetes"')
+        yield from _given(cluster, "", ["watch_timeout", "cluster_uid"], 'it needs source = "kubernetes"')
     elif not cluster.kubeconfig:
-        yield from _given(cluster, place, ["context"], "there is no kubeconfig, so the pod's service account is used")
+        yield from _given(cluster, "", ["context"], "there is no kubeconfig, so the pod's service account is used")
     declines_gateway = "gateway" in cluster.model_fields_set and not cluster.gateway
     if declines_gateway and (_MANAGER not in settings.providers or cluster.kubeconfig):
-        yield f"{place}.gateway", "only [cluster_manager] gives one, and only to a cluster without a kubeconfig"
-    yield from _of_clusters_zookeepers(settings, use, place)
-    yield from _of_businesses(settings, use, place)
-    yield from _of_selection(settings, use, place)
-    yield from _of_extra_kinds(settings, use, place)
+        yield "gateway", "only [cluster_manager] gives one, and only to a cluster without a kubeconfig"
+    yield from _of_clusters_zookeepers(settings, use)
+    yield from _of_businesses(settings, use)
+    yield from _of_selection(settings, use)
+    yield from _of_extra_kinds(settings, use)
 
 
-def _of_clusters_zookeepers(settings: Settings, use: _Use, place: str) -> _Found:
+def _of_clusters_zookeepers(settings: Settings, use: _Use) -> _Found:
     cluster = use.cluster
     if not use.reads_services:
-        yield from _given(cluster, place, ["bcs_zookeeper"], "the cluster has no election, and no service to look up")
+        yield from _given(cluster, "", ["bcs_zookeeper"], "the cluster has no election, and no service to look up")
     if not use.has_pools:
         why = "IP pools go only from a Mesos cluster's ZooKeeper to storage"
-        yield from _given(cluster, place, ["netservice_zookeeper"], why)
+        yield from _given(cluster, "", ["netservice_zookeeper"], why)
     if not use.reads_own_zookeeper:
         why = f"the cluster is read from {cluster.source}, and has no use for a ZooKeeper of its own"
-        yield from _given(cluster, place, ["zookeeper", "zookeeper_tls"], why)
+        yield from _given(cluster, "", ["zookeeper", "zookeeper_tls"], why)
         if settings.zookeeper_auth or not use.reads_other_zookeeper:
-            yield from _given(cluster, place, ["zookeeper_auth"], why)
+            yield from _given(cluster, "", ["zookeeper_auth"], why)
 
 
-def _of_businesses(settings: Settings, use: _Use, place: str) -> _Found:
+def _of_businesses(settings: Settings, use: _Use) -> _Found:
     cluster = use.cluster
     if not settings.cmdb or "cmdb" not in use.targets:
         keys = ["biz_id", "former_biz_ids", *_KUBE_KEYS_OF_A_CLUSTER]
-        yield from _given(cluster, place, keys, "the cluster does not go to CMDB")
+        yield from _given(cluster, "", keys, "the cluster does not go to CMDB")
     elif settings.cmdb.api == "pods":
-        yield from _given(cluster, place, _KUBE_KEYS_OF_A_CLUSTER, _NEEDS_KUBE_API)
+        yield from _given(cluster, "", _KUBE_KEYS_OF_A_CLUSTER, _NEEDS_KUBE_API)
     else:
-        yield from _of_custom_workloads(cluster, place)
-        yield from _given(cluster, place, ["former_biz_ids"], _NEEDS_POD_API)
-        for index, business in enumerate(cluster.businesses):
-            if cluster.is_mesos:
-                why = "a Mesos cluster's namespaces have no project"
-                yield from _given(business, f"{place}.businesses[{index}]", ["projects"], why)
+        yield from _of_custom_workloads(cluster)
+        yield from _given(cluster, "", ["former_biz_ids"], _NEEDS_POD_API)
+        if cluster.is_mesos:
+            why = "a Mesos cluster's namespaces have no project"
+            for index, business in enumerate(cluster.businesses):
+                yield from _given(business, f"businesses[{index}]", ["projects"], why)
 
 
-def _of_selection(settings: Settings, use: _Use, place: str) -> _Found:
+def _of_selection(settings: Settings, use: _Use) -> _Found:
     cluster = use.cluster
     if cluster.is_mesos:
         keys = ["kinds", "exclude_kinds", "namespaces", "exclude_namespaces", "exclude_names", "unfiltered_kinds"]
-        yield from _given(cluster, place, keys, "a Mesos cluster is synced whole")
+        yield from _given(cluster, "", keys, "a Mesos cluster is synced whole")
     if cluster.source != "kubernetes":
         keys = ["label_selectors", "events", "system_events", "managed_fields"]
-        yield from _given(cluster, place, keys, 'it needs source = "kubernetes"')
+        yield from _given(cluster, "", keys, 'it needs source = "kubernetes"')
     elif cluster.events and not any(settings.target_spec(name).takes_log(cluster) for name in use.targets):
-        yield f"{place}.events", "Events go only to storage"
+        yield "events", "Events go only to storage"
     if not cluster.events:
-        yield from _given(cluster, place, ["system_events"], "it needs events = true")
+        yield from _given(cluster, "", ["system_events"], "it needs events = true")
     if not (cluster.exclude_namespaces or cluster.exclude_names):
-        yield from _given(cluster, place, ["unfiltered_kinds"], "no namespace or name is excluded")
+        yield from _given(cluster, "", ["unfiltered_kinds"], "no namespace or name is excluded")
     if cluster.source == "kubernetes" and not cluster.kind_patterns():
         read = {kind.lower() for kind in (*cluster.kubernetes_kinds(), *([EVENT] if cluster.events else []))}
         for kind in (each for each in cluster.label_selectors if each.lower() not in read):
-            yield f"{place}.label_selectors.{kind}", f"{kind} is not synced"
+            yield f"label_selectors.{kind}", f"{kind} is not synced"
         for index, mask in enumerate(cluster.masks):
             if entry_of(mask.kind).kind.lower() not in read:
-                yield f"{place}.masks[{index}]", f"{mask.kind} is not synced"
+                yield f"masks[{index}]", f"{mask.kind} is not synced"
         offered = cluster.model_copy(update={"exclude_kinds": []}).kubernetes_kinds().items()
         for index, text in enumerate(cluster.exclude_kinds):
             if not any(entry_of(text).covers(*each) for each in offered):
-                yield f"{place}.exclude_kinds[{index}]", f"{text} is not among the kinds"
+                yield f"exclude_kinds[{index}]", f"{text} is not among the kinds"
 
 
-def _of_custom_workloads(cluster: Cluster, place: str) -> _Found:
-    usual, taken = (set(map(str.lower, each)) for each in ((*KUBERNETES_KINDS, *GAME_KINDS), cluster.custom_kinds()))
+def _of_custom_workloads(cluster: Cluster) -> _Found:
+    usual = {kind.lower() for kind in (*KUBERNETES_KINDS, *GAME_KINDS)}
+    taken = {kind.lower() for kind in cluster.custom_kinds()}
     for index, kind in enumerate(cluster.custom_workloads):
-        subject = f"{place}.custom_workloads[{index}]"
+        subject = f"custom_workloads[{index}]"
         if cluster.is_mesos:
             yield subject, "a Mesos cluster has no further kinds"
         elif kind.lower() in usual:
@@ -233,10 +245,10 @@ def _of_custom_workloads(cluster: Cluster, place: str) -> _Found:
             yield subject, f"{kind} is not read; add it to extra_kinds"
 
 
-def _of_extra_kinds(settings: Settings, use: _Use, place: str) -> _Found:
+def _of_extra_kinds(settings: Settings, use: _Use) -> _Found:
     for index, text in enumerate(use.cluster.extra_kinds):
         kind, group, _ = entry = entry_of(text)
-        subject = f"{place}.extra_kinds[{index}]"
+        subject = f"extra_kinds[{index}]"
         if use.cluster.is_mesos:
             yield subject, "a Mesos cluster has no further kinds"
         elif use.cluster.kinds is None and kind in KUBERNETES_KINDS and group in (None, KUBERNETES_KINDS[kind]):
@@ -253,7 +265,8 @@ def _kinds_taken(settings: Settings, use: _Use) -> set[str]:
 
 
 def _of_top_level(settings: Settings, uses: list[_Use]) -> _Found:
-    if not (settings.clusters and settings.place_of(len(settings.clusters) - 1).rpartition(": ")[0]):
+    # Included clusters come last, and their places start with a file's name.
+    if not (settings.clusters and ": " in settings.place_of(len(settings.clusters) - 1)):
         yield from _given(settings, "", ["include"], "no file that matches holds a cluster yet")
     if not any(use.reads_services and not use.cluster.bcs_zookeeper for use in uses):
         yield from _given(settings, "", ["bcs_zookeeper"], "each cluster has its own, or needs none")

@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 
 from bcs_sync.errors import SettingsError
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.words import some_of
 from bcs_sync.settings.inputs import Inputs
 from bcs_sync.settings.loading import load_noting, require_work, settings_file
 from bcs_sync.settings.restart import concerns, with_running_values
@@ -131,11 +132,7 @@ def describe_changes(old: Settings, new: Settings) -> str:
         ],
         "removed": [name for name in before if name not in after],
     }
-    phrases = [
-        f"{verb} {', '.join(names[:5])}{f' and {len(names) - 5:,} more' if names[5:] else ''}"
-        for verb, names in groups.items()
-        if names
-    ]
+    phrases = [f"{verb} {some_of(names, 5)}" for verb, names in groups.items() if names]
     return "; ".join(phrases) or "the same clusters, in other places"
 
 

@@ -12,14 +12,23 @@ _CLUSTER_SCHEMES = ("redis+cluster", "rediss+cluster")
 LOST = "lost"
 
 
-def _redis_url(secret: SecretStr, tls_table: str = "redis_tls") -> SecretStr:
+def _parts(secret: SecretStr) -> tuple[str, str, str]:
+    """The scheme, the login with its "@", and the rest."""
     scheme, _, rest = secret.get_secret_value().strip().partition("://")
-    scheme = scheme.lower().replace("valkey", "redis")
     # A password may hold any character, so the login is all that comes before the last "@".
     login, at, place = rest.rpartition("@")
+    return scheme.lower().replace("valkey", "redis"), login + at, place
+
+
+def _hosts(text: str, default_port: int) -> list[str]:
+    return [str(parse_address(host, default_port=default_port)) for host in re.split("[,;]", text) if host.strip()]
+
+
+def _redis_url(secret: SecretStr, tls_table: str = "redis_tls") -> SecretStr:
+    scheme, login, place = _parts(secret)
     place = re.sub(r"/?\?db=([0-9]+)$", r"/\1", place.rstrip("/"))
     if scheme == "sentinel":
-        return SecretStr(f"sentinel://{login}{at}{_sentinels(place)}")
+        return SecretStr(f"sentinel://{login}{_sentinels(place)}")
     if scheme in _CLUSTER_SCHEMES:
         raise ValueError("Celery's broker cannot be a Redis Cluster; give this URL as `ledger`, and one server here")
     if scheme in ("unix", "socket", "redis+socket"):
@@ -31,13 +40,11 @@ def _redis_url(secret: SecretStr, tls_table: str = "redis_tls") -> SecretStr:
             "only a database number may follow the port, as in redis://host:6379/0; "
             f"options for TLS go in [{tls_table}]"
         )
-    return SecretStr(f"{scheme}://{login}{at}{url.netloc}{url.path}")
+    return SecretStr(f"{scheme}://{login}{url.netloc}{url.path}")
 
 
 def _ledger_url(secret: SecretStr) -> SecretStr:
-    scheme, _, rest = secret.get_secret_value().strip().partition("://")
-    scheme = scheme.lower().replace("valkey", "redis")
-    login, at, place = rest.rpartition("@")
+    scheme, login, place = _parts(secret)
     if scheme not in _CLUSTER_SCHEMES:
         if "cluster" in scheme or (scheme != "sentinel" and "," in place):
             raise ValueError("a Redis Cluster is written as redis+cluster://host:port,host:port, or rediss+cluster://")
@@ -46,12 +53,12 @@ def _ledger_url(secret: SecretStr) -> SecretStr:
     if re.search("[/?#]", nodes):
         raise ValueError("nothing may follow the nodes: a Redis Cluster has no databases, and TLS has [ledger_tls]")
     try:
-        hosts = [str(parse_address(host, default_port=6379)) for host in re.split("[,;]", nodes) if host.strip()]
+        hosts = _hosts(nodes, 6379)
     except ValueError:  # its words would quote the node, which may be a password that lacks its "@"
         hosts = []
     if not hosts:
         raise ValueError(f"expected {scheme}://[[user]:password@]host:port,host:port")
-    return SecretStr(f"{scheme}://{login}{at}{','.join(hosts)}")
+    return SecretStr(f"{scheme}://{login}{','.join(hosts)}")
 
 
 def _former_ledger_url(secret: SecretStr) -> SecretStr:
@@ -61,7 +68,7 @@ def _former_ledger_url(secret: SecretStr) -> SecretStr:
 def _sentinels(place: str) -> str:
     if not (match := re.fullmatch(r"([^/]+)(/[0-9]+)?", place)):
         raise ValueError("expected sentinel://[:password@]host:port,host:port/0")
-    hosts = [str(parse_address(host, default_port=26379)) for host in re.split("[,;]", match[1]) if host.strip()]
+    hosts = _hosts(match[1], 26379)
     if not hosts:
         raise ValueError("expected at least one sentinel's host:port")
     return ",".join(hosts) + (match[2] or "")

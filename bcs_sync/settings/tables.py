@@ -1,4 +1,4 @@
-"""The tables of the settings file, that belong to no outside system."""
+"""The tables of the settings file that belong to no outside system."""
 
 from typing import Annotated, Literal, Self
 

@@ -125,35 +125,38 @@ class Settings(Table):
     @model_validator(mode="after")
     def _check_clusters(self, info: ValidationInfo) -> Self:
         self._places = (info.context or {}).get("places", self._places)
-        seen: dict[str, int] = {}
+        first_with_id: dict[str, int] = {}
+        first_with_dns_number: dict[str, int] = {}
         for index, cluster in enumerate(self.clusters):
             place = self.place_of(index)
-            if (first := seen.setdefault(cluster.id.lower(), index)) != index:
+            if (first := first_with_id.setdefault(cluster.id.lower(), index)) != index:
                 raise ValueError(f"{place}.id: {cluster.id} is already the id of {self.place_of(first)}")
-            for target in cluster.targets or ():
-                if target not in self.target_names and not (target == AUTOSCALER and self.autoscaler):
-                    raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
-                if target == "cmdb" and cluster.biz_id is None and not self.providers:
-                    raise ValueError(f"{place}.targets: names cmdb, but the cluster has no biz_id")
-                listed = cluster.model_copy(update={"biz_id": 1})  # a provider may yet give it one
-                if target != AUTOSCALER and not self.target_spec(target).accepts(listed):
-                    raise ValueError(f"{place}.targets: {target} does not take this cluster")
-            if cluster.source == "storage" and not (self._can_find_storage or cluster.bcs_zookeeper):
-                raise ValueError(f"{place}.source: storage cannot be found; give storage.urls or bcs_zookeeper")
-            if (
-                cluster.source == "kubernetes"
-                and not self.uses_embedded_store
-                and self.storage
-                and not (self._can_find_storage or cluster.bcs_zookeeper)
-            ):
-                raise ValueError(f"{place}: storage cannot be found; give storage.urls or bcs_zookeeper")
-            if (
-                "dns" in self.targets_of(cluster)
-                and (first := seen.setdefault(f" {number_in(cluster.id)}", index)) != index
-            ):
+            self._check_targets_of(cluster, place)
+            self._check_storage_of(cluster, place)
+            goes_to_dns = "dns" in self.targets_of(cluster)
+            if goes_to_dns and (first := first_with_dns_number.setdefault(number_in(cluster.id), index)) != index:
                 other = self.place_of(first)
                 raise ValueError(f"{place}.id: its DNS names would be those of {other}, whose id ends alike")
         return self
+
+    def _check_targets_of(self, cluster: Cluster, place: str) -> None:
+        for target in cluster.targets or ():
+            if target not in self.target_names and not (target == AUTOSCALER and self.autoscaler):
+                raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
+            if target == "cmdb" and cluster.biz_id is None and not self.providers:
+                raise ValueError(f"{place}.targets: names cmdb, but the cluster has no biz_id")
+            listed = cluster.model_copy(update={"biz_id": 1})  # a provider may yet give it one
+            if target != AUTOSCALER and not self.target_spec(target).accepts(listed):
+                raise ValueError(f"{place}.targets: {target} does not take this cluster")
+
+    def _check_storage_of(self, cluster: Cluster, place: str) -> None:
+        if self._can_find_storage or cluster.bcs_zookeeper:
+            return
+        cause = "storage cannot be found; give storage.urls or bcs_zookeeper"
+        if cluster.source == "storage":
+            raise ValueError(f"{place}.source: {cause}")
+        if cluster.source == "kubernetes" and self.storage:
+            raise ValueError(f"{place}: {cause}")
 
     @model_validator(mode="after")
     def _try_specs(self) -> Self:
