@@ -60,7 +60,10 @@ class Tls(Table):
     def ssl_context(self) -> ssl.SSLContext:
         context = client_context(verify=self.verify, check_hostname=self.verifies_hostname)
         try:
-            context.load_verify_locations(self.ca_file) if self.ca_file else context.load_default_certs()
+            if self.ca_file:
+                context.load_verify_locations(self.ca_file)
+            else:
+                context.load_default_certs()
         except ssl.SSLError:
             raise ValueError(f"ca_file: {self.ca_file} holds no PEM certificate") from None
         if self.cert_file:

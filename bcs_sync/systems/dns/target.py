@@ -40,12 +40,9 @@ class DnsTarget(Target):
 
     def read(self, address: Key) -> Record | None:
         folder = self._folder(address)
-        found = self._etcd.at_and_below(folder) if kind_of(address) == DNS_NAME else {}
-        return (
-            _record(address, {key[len(folder) + 1 :]: _parsed(value) for key, value in found.items()})
-            if found
-            else None
-        )
+        if kind_of(address) != DNS_NAME or not (found := self._etcd.at_and_below(folder)):
+            return None
+        return _record(address, {key[len(folder) + 1 :]: _parsed(value) for key, value in found.items()})
 
     def apply(self, writes: Sequence[Write], gate: WriteGate) -> Applied:
         counts: list[Counter[str]] = []

@@ -52,7 +52,8 @@ def _projects(envelope: dict[str, Any]) -> list[tuple[str, int]]:
     for project in projects:
         match project:
             case {"project_id": str(project_id), "cc_app_id": int(biz_id)} if project_id.strip("."):
-                found += [(project_id, biz_id)] if biz_id > 0 else []
+                if biz_id > 0:
+                    found.append((project_id, biz_id))
             case _:
                 raise Malformed("a project_id and a cc_app_id for each project")
     return found

@@ -1,3 +1,5 @@
+"""The provider "paas"."""
+
 from bcs_sync.api.specs import ProviderSpec
 from bcs_sync.systems.paas.settings import Paas
 
