@@ -1,7 +1,10 @@
 """`history`: what ran where, and when."""
 
+from collections.abc import Iterator
+
 from bcs_sync.cli.output import print_json, print_table, progress, say, warn
 from bcs_sync.history.queries import Json, Question
+from bcs_sync.model.words import some_of
 from bcs_sync.report.history import ask
 from bcs_sync.settings import Settings
 
@@ -25,7 +28,9 @@ def history(settings: Settings, question: Question, *, limit: int | None, only_g
     if not only_gaps:
         # That a history has a beginning is news only to one who asks about the time before.
         has_period = question.since is not None or question.until is not None
-        _name_gaps([gap for gap in answer.gaps if gap["from"] or has_period or not gap["until"]], as_json=as_json)
+        gaps = [gap for gap in answer.gaps if gap["from"] or has_period or not gap["until"]]
+        for line in _describe_gaps(gaps, answer.spans):
+            (warn if as_json else say)(f"Gap: {line}")
     for warning in answer.warnings:
         warn(f"Note: {warning}")
 
@@ -49,11 +54,15 @@ def _gap_row(gap: Json) -> list[str]:
     return [gap["cluster"], gap["kind"] or "all", gap["from"] or "-", gap["until"] or "now"]
 
 
-def _name_gaps(gaps: list[Json], *, as_json: bool) -> None:
-    tell = warn if as_json else say
-    for gap in gaps[-_GAPS_NAMED:]:
+def _describe_gaps(gaps: list[Json], spans: list[Json]) -> Iterator[str]:
+    """Once there are matches, the gaps of the clusters without one share a line."""
+    with_match = {span["cluster"] for span in spans}
+    near = [gap for gap in gaps if gap["cluster"] in with_match] if spans else gaps
+    for gap in near[-_GAPS_NAMED:]:
         subject = f"{gap['kind']} in {gap['cluster']}" if gap["kind"] else gap["cluster"]
         start = f" from {gap['from']}" if gap["from"] else ""
-        tell(f"Gap: {subject} was not recorded{start} until {gap['until'] or 'now'}")
-    if len(gaps) > _GAPS_NAMED:
-        tell(f"Gap: and {len(gaps) - _GAPS_NAMED:,} earlier ones; --gaps lists all")
+        yield f"{subject} was not recorded{start} until {gap['until'] or 'now'}"
+    if len(near) > _GAPS_NAMED:
+        yield f"and {len(near) - _GAPS_NAMED:,} earlier ones; --gaps lists all"
+    if spans and (others := sorted({gap["cluster"] for gap in gaps} - with_match)):
+        yield f"further matches may be hidden in {some_of(others)}; --gaps lists when"

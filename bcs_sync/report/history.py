@@ -11,7 +11,8 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import recorder_state, roster_store
 from bcs_sync.fleet.recorder_state import RecorderState
 from bcs_sync.history import queries
-from bcs_sync.history.database import NoDatabaseYet, identity, transaction
+from bcs_sync.history.database import identity, transaction
+from bcs_sync.history.errors import NoDatabaseYet
 from bcs_sync.history.location import database_name
 from bcs_sync.history.queries import Json, Question
 from bcs_sync.ledger import redis_client
@@ -19,6 +20,7 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.cluster_patterns import is_one_id, matching
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import SOURCES
 
 _QUERY_SECONDS = 60
 
@@ -55,7 +57,22 @@ def ask(settings: Settings, question: Question, *, limit: int, patience: float =
     earliest = question.until if question.since is None else question.since
     if earliest is not None and earliest < time.time() - settings.history.keep_days * 86_400:
         warnings.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
+    if question.ip or question.node or question.image:
+        gaps = _of_placed_kinds(settings, gaps)
     return Answer(spans[-limit:], gaps, warnings)
+
+
+def _of_placed_kinds(settings: Settings, gaps: list[Json]) -> list[Json]:
+    """A gap in a kind such as ConfigMap hides no IP, node or image. If a cluster's source is unknown, all count."""
+    if not any(gap["kind"] for gap in gaps):
+        return gaps
+    placed = {}
+    with suppress(SyncError):
+        clusters = roster_store.last_known(settings).apply(settings).clusters
+        placed = {each.id: SOURCES.load(each.source).placements for each in clusters}
+    return [
+        gap for gap in gaps if not gap["kind"] or gap["cluster"] not in placed or gap["kind"] in placed[gap["cluster"]]
+    ]
 
 
 def _checked(question: Question) -> Question:

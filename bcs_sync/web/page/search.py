@@ -44,7 +44,8 @@ def _in_history(settings: Settings, text: str, moment: float | None) -> Json:
             spans.setdefault(by, {}).setdefault((span["cluster"], span["kind"], span["namespace"], span["name"]), span)
         if len(answer.spans) == _SHOWN:
             cut.add(by)
-        gaps = [gap for gap in answer.gaps if moment or not gap["until"]]
+        if question.objects == Selection(name=text):  # it covers every kind and the whole period, and so all gaps
+            gaps = [gap for gap in answer.gaps if moment or not gap["until"]]
         warnings += [each for each in answer.warnings if "--limit" not in each]
     matches = [
         {"by": by, "more": by in cut, "spans": sorted(each.values(), key=lambda span: span["until"] is not None)}
