@@ -1,42 +1,33 @@
-"""The commands that send a task to the control pool, and report its outcome."""
+"""`reconcile`, `resync`, `retry`, `pause`, `resume` and `trust`."""
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable
+from collections import deque
 from dataclasses import asdict
 from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.cli.output import print_json, progress, say, warn
+from bcs_sync.cli.control_pool import run_task
+from bcs_sync.cli.outcomes import print_outcomes
+from bcs_sync.cli.output import progress
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import presence, task_names
-from bcs_sync.fleet.audit import COMMAND, local_caller
+from bcs_sync.fleet import task_names
 from bcs_sync.fleet.routes import kinds_in
-from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.journal import Journal
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.selection import Selection
-from bcs_sync.model.words import some_of
-from bcs_sync.report.health import how_to_approve
 from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.progress import Tell
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings
 from workers import operations
-from workers.celery import app
 from workers.outcomes import Outcome, Pair
 from workers.reconcile.launch import approvals
-from workers.runtime.auditing import CALLER_HEADER
 
 _POLL_SECONDS = 0.1
-_WORKER_PATIENCE_SECONDS = 10
-# A request that no worker took in time is dropped, so that no approval lies in wait.
-_EXPIRES_SECONDS = 60
-_TIMEOUT_SECONDS = 3600
 _STALLED_SECONDS = 15
 _PAIRS_IN_A_LOOK = 10
-_ALIKE_LISTED_AT_MOST = 10
 
 
 def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason: str | None, as_json: bool) -> int:
@@ -50,8 +41,8 @@ def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason:
             most_held = max(map(len, approvals(scope.settings, pairs, at_most=at_most).values()), default=0)
             arguments |= {"allow_deletes": True, "at_most": most_held}
         count = _PlanCount(scope.settings, pairs, tell)
-        outcomes = _run(scope.settings, task_names.RECONCILE_TASK, arguments, reason, tell, count.look)
-    return _report(outcomes, as_json=as_json)
+        outcomes = run_task(scope.settings, task_names.RECONCILE_TASK, arguments, reason, tell, count.look)
+    return print_outcomes(outcomes, as_json=as_json)
 
 
 def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason: str | None, as_json: bool) -> int:
@@ -60,33 +51,33 @@ def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason
     with naming_redis_errors(settings), progress("Asking the control pool") as tell:
         selection = Selection.parse(text).among(kinds_in(settings, scope.live_pairs()))
         arguments = {"cluster": scope.cluster, "target": scope.target, **asdict(selection)}
-        outcomes = _run(settings, task, arguments, reason, tell, lambda _: tell("Queueing the objects"))
+        outcomes = run_task(settings, task, arguments, reason, tell, lambda _: tell("Queueing the objects"))
         for outcome in outcomes:
             if wait and outcome.get("queued"):
                 outcome |= _follow(settings, outcome, selection, tell)
-    return _report(outcomes, as_json=as_json)
+    return print_outcomes(outcomes, as_json=as_json)
 
 
 def switch(scope: Scope, *, paused: bool, reason: str | None, as_json: bool) -> int:
     """The tasks' own functions, run here: stopping writes must not depend on a free control worker."""
     doing = "Pausing, and waiting for writes that have begun" if paused else "Resuming"
     with naming_redis_errors(scope.settings), progress(doing):
-        scope.live_pairs()
+        scope.live_pairs()  # refuses an unknown name
         outcomes = (operations.pause if paused else operations.resume)(scope.cluster, scope.target, reason)
-    return _report(outcomes, as_json=as_json)
+    return print_outcomes(outcomes, as_json=as_json)
 
 
 def trust(scope: Scope, *, reason: str | None, as_json: bool) -> int:
     with naming_redis_errors(scope.settings):
-        scope.live_pairs()
+        scope.live_pairs()  # refuses an unknown name
         outcomes = operations.trust(scope.cluster or "", reason)
-    return _report(outcomes, as_json=as_json)
+    return print_outcomes(outcomes, as_json=as_json)
 
 
 class _PlanCount:
     """Tells for how many targets the journal has a task's outcome. It looks at a few at a time, to spare Redis."""
 
-    def __init__(self, settings: Settings, pairs: list[Pair], tell: Callable[[str], None]) -> None:
+    def __init__(self, settings: Settings, pairs: list[Pair], tell: Tell) -> None:
         self._settings, self._tell, self._total, self._waiting = settings, tell, len(pairs), deque(pairs)
 
     def look(self, task_id: str) -> None:
@@ -102,49 +93,7 @@ class _PlanCount:
             return False  # its outcome will say why
 
 
-def _control_workers(settings: Settings) -> set[str]:
-    return {each.name for each in presence.living(redis_client.connect(settings)) if task_names.CONTROL in each.queues}
-
-
-def _run(
-    settings: Settings,
-    name: str,
-    arguments: dict[str, Any],
-    reason: str | None,
-    tell: Callable[[str], None],
-    meanwhile: Callable[[str], None],
-) -> list[Outcome]:
-    """While a worker runs the task, `meanwhile` is called with its id."""
-    started = time.monotonic()
-    while not (workers := _control_workers(settings)):
-        if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
-            raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
-        time.sleep(_POLL_SECONDS)
-    if reason:  # a worker of an earlier release would refuse even an empty one
-        arguments = arguments | {"reason": reason}
-    headers = {CALLER_HEADER: local_caller(COMMAND)}
-    task = app.send_task(name, kwargs=arguments, headers=headers, expires=_EXPIRES_SECONDS, ignore_result=False)
-    sent = time.monotonic()
-    while not task.ready():
-        waited, is_queued = time.monotonic() - sent, task.state == "PENDING"
-        if is_queued and waited > _EXPIRES_SECONDS:
-            raise SyncError(
-                f"the control pool was too busy to begin within {_EXPIRES_SECONDS} s, so the request is dropped; "
-                "see `bcs-sync status`, and try again"
-            )
-        if not _control_workers(settings) & workers or waited > _TIMEOUT_SECONDS:
-            raise SyncError("no result came from the control pool; see `bcs-sync status`, and try again")
-        if is_queued:
-            tell("Waiting for a free worker of the control pool")
-        else:
-            meanwhile(task.id)
-        time.sleep(_POLL_SECONDS)
-    if not task.successful():
-        raise SyncError(str(task.result))
-    return list(task.result)
-
-
-def _follow(settings: Settings, outcome: Outcome, selection: Selection, tell: Callable[[str], None]) -> Outcome:
+def _follow(settings: Settings, outcome: Outcome, selection: Selection, tell: Tell) -> Outcome:
     """Waits until all that is queued now has been tried, or until the queue stands still."""
     cluster, name = outcome["cluster"], outcome["target"]
     view = LedgerView(settings, cluster)
@@ -166,47 +115,3 @@ def _follow(settings: Settings, outcome: Outcome, selection: Selection, tell: Ca
         cause = f"{failed[0]}: {failures[failed[0]].error}"
         return {"error": f"{len(failed):,} of {outcome['queued']:,} failed, such as {cause}; see `bcs-sync failed`"}
     return {"summary": f"{outcome['queued']:,} done"}
-
-
-def _report(outcomes: list[Outcome], *, as_json: bool) -> int:
-    if as_json:
-        print_json(outcomes)
-    else:
-        for outcome in _alike_as_one(outcomes):
-            _print(outcome)
-    return 1 if any("error" in outcome or "skipped" in outcome for outcome in outcomes) else 0
-
-
-def _alike_as_one(outcomes: list[Outcome]) -> list[Outcome]:
-    """Hundreds of clusters with the same outcome would push the few others off the screen."""
-    alike = defaultdict(list)
-    for outcome in outcomes:
-        alike[repr({name: value for name, value in outcome.items() if name != "cluster"})].append(outcome)
-    # A held deletion has a command of its own for each cluster.
-    large = [group for group in alike.values() if len(group) > _ALIKE_LISTED_AT_MOST and not group[0].get("held")]
-    folded = {id(each) for group in large for each in group}
-    return [
-        *(group[0] | {"cluster": f"{some_of([each['cluster'] for each in group], 2)},"} for group in large),
-        *(each for each in outcomes if id(each) not in folded),
-    ]
-
-
-def _print(outcome: Outcome) -> None:
-    subject = " ".join(filter(None, (outcome["cluster"], outcome["target"])))
-    if trouble := outcome.get("error") or outcome.get("skipped"):
-        warn(f"{subject}: not done: {trouble}")
-    else:
-        say(f"{subject}: {outcome['summary']}")
-    for action, addresses in outcome.get("repaired", {}).items():
-        for address in addresses:
-            say(f"  {action} {address}")
-        if more := outcome[action] - len(addresses):
-            say(f"  and {more:,} more to {action}")
-    for warning in outcome.get("warnings", ()):
-        warn(f"  Warning: {warning}")
-    if outcome.get("unreadable"):
-        say(f"  {outcome['unreadable']:,} unreadable, and left alone; `bcs-sync failed` names them")
-    for kind, count in outcome.get("held", {}).items():
-        say(f"  held: deletion of {count:,} of kind {kind}, because {outcome['held_because'][kind]}")
-    if outcome.get("held") and not outcome["dry_run"]:
-        say(f"  {how_to_approve(outcome['cluster'], outcome['target'], outcome['held'])}")
