@@ -10,7 +10,7 @@ from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import ago
 from bcs_sync.report.object_facts import Facts, gather
 from bcs_sync.report.scope import Scope
-from bcs_sync.report.staleness import is_right, verdict
+from bcs_sync.report.verdicts import is_right, verdict
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 
@@ -27,24 +27,31 @@ def _story(facts: Facts, scope: Scope) -> dict[str, Any]:
         "key": facts.key,
         "source": _source(facts),
         "ledger": _ledger(facts),
-        "shard": next(iter(facts.ledger.traces.values())).shard
-        if facts.ledger
-        else shard_of(facts.key, scope.settings.shards),
+        "shard": _shard(facts, scope),
         "masked": _masked(facts),
         "other_targets": _other_targets(facts, scope),
-        "targets": [
-            {
-                "target": name,
-                "address": found.address,
-                "in_sync": is_right(facts, found),
-                "reason": verdict(facts, name).reason,
-                "verdict": verdict(facts, name).text,
-                "written": _written(facts, name),
-                "holds": _holds(facts, name),
-                "fields": found.fields,
-            }
-            for name, found in facts.targets.items()
-        ],
+        "targets": [_target(facts, name) for name in facts.targets],
+    }
+
+
+def _shard(facts: Facts, scope: Scope) -> int:
+    if facts.ledger:
+        return next(iter(facts.ledger.traces.values())).shard
+    return shard_of(facts.key, scope.settings.shards)
+
+
+def _target(facts: Facts, name: str) -> dict[str, Any]:
+    found = facts.targets[name]
+    reason, text = verdict(facts, name)
+    return {
+        "target": name,
+        "address": found.address,
+        "in_sync": is_right(facts, found),
+        "reason": reason,
+        "verdict": text,
+        "written": _written(facts, name),
+        "holds": _holds(facts, name),
+        "fields": found.fields,
     }
 
 
@@ -87,12 +94,12 @@ def _ledger(facts: Facts) -> str:
 def _written(facts: Facts, name: str) -> str:
     if not facts.ledger:
         return "unknown"
-    trace, wanted = facts.ledger.traces[name], facts.targets[name].wanted
+    trace, desired = facts.ledger.traces[name], facts.targets[name].desired
     if trace.written is None:
         return "nothing"
     if not trace.written:
         return "unconfirmed" + (f"; last confirmed {_when(facts, trace.written_at)}" if trace.written_at else "")
-    version = "this version" if wanted and wanted.is_met_by(trace.written) else "another version"
+    version = "this version" if desired and desired.is_met_by(trace.written) else "another version"
     when = _when(facts, trace.written_at) if trace.written_at else "which a listing found already there"
     return f"{version} (digest {trace.written[:8]}), {when}"
 
@@ -101,10 +108,10 @@ def _holds(facts: Facts, name: str) -> str:
     found = facts.targets[name]
     if found.error:
         return f"cannot be read: {found.error}"
-    if not found.held:
+    if not found.current:
         return "no record"
-    version = "this version" if found.wanted and found.wanted.is_met_by(found.held.digest) else "another version"
-    return f"{version if found.wanted else 'a record'} (digest {found.held.digest[:8]})"
+    version = "this version" if found.desired and found.desired.is_met_by(found.current.digest) else "another version"
+    return f"{version if found.desired else 'a record'} (digest {found.current.digest[:8]})"
 
 
 def _when(facts: Facts, time: int) -> str:

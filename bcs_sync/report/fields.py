@@ -19,10 +19,10 @@ _FIELDS_SHOWN = 20
 _VALUE_WIDTH = 100
 
 
-def differing_fields(target: OpenTarget, held: Record, wanted: Record) -> list[Field]:
-    hide = partial(masked, kind_of(wanted.address), shown=target.settings.show_fields)
+def differing_fields(target: OpenTarget, current: Record, desired: Record) -> list[Field]:
+    hide = partial(masked, kind_of(desired.address), shown=target.settings.show_fields)
     fields = []
-    for path, *values in _differences(target.comparable(held.body), target.comparable(wanted.body), ()):
+    for path, *values in _differences(target.comparable(current.body), target.comparable(desired.body), ()):
         sides = zip(("target", "source"), values, strict=True)
         place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
         fields.append({"path": place} | {side: hide(each, path) for side, each in sides if each is not _ABSENT})
@@ -39,15 +39,15 @@ def describe(fields: list[Field]) -> list[str]:
     return lines or ["the same values, written another way"]
 
 
-def _differences(held: Any, wanted: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:
-    if isinstance(held, dict) and isinstance(wanted, dict):
-        for name in sorted(held.keys() | wanted.keys()):
-            yield from _differences(held.get(name, _ABSENT), wanted.get(name, _ABSENT), (*path, name))
-    elif isinstance(held, list) and isinstance(wanted, list):
-        for index, (old, new) in enumerate(zip_longest(held, wanted, fillvalue=_ABSENT)):
+def _differences(current: Any, desired: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:
+    if isinstance(current, dict) and isinstance(desired, dict):
+        for name in sorted(current.keys() | desired.keys()):
+            yield from _differences(current.get(name, _ABSENT), desired.get(name, _ABSENT), (*path, name))
+    elif isinstance(current, list) and isinstance(desired, list):
+        for index, (old, new) in enumerate(zip_longest(current, desired, fillvalue=_ABSENT)):
             yield from _differences(old, new, (*path, index))
-    elif held != wanted or type(held) is not type(wanted):
-        yield path, held, wanted
+    elif current != desired or type(current) is not type(desired):
+        yield path, current, desired
 
 
 def _value(field: Field, side: str) -> str:

@@ -11,7 +11,7 @@ from bcs_sync.api.target import Record
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Route, kinds_in
 from bcs_sync.fleet.sources import read_once
-from bcs_sync.fleet.targets import open_target
+from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Event, Inspector, Trace
 from bcs_sync.model.keys import Key, kind_of
@@ -40,8 +40,8 @@ class InLedger:
 @dataclass
 class InTarget:
     address: Key
-    wanted: Record | None = None
-    held: Record | None = None
+    desired: Record | None = None
+    current: Record | None = None
     fields: list[Field] = field(default_factory=list)
     no_record_because: str = ""
     unconvertible: str | None = None
@@ -72,7 +72,7 @@ class Facts:
         return bool(
             self.content is not None
             or in_ledger
-            or any(each.held or each.is_unselected for each in self.targets.values())
+            or any(each.current or each.is_unselected for each in self.targets.values())
         )
 
 
@@ -154,30 +154,31 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
         target = open_target(settings, facts.cluster, name)
         try:
             if content is not None:
-                own = {kind_of(facts.key): [(facts.key, content)]}
-                convert = target.converter(target.read_context(lambda kind: own.get(kind, ())))
-                record = convert(facts.key, content)
-                others = {
-                    each: convert(each, its)
-                    for each, its in facts.namesakes.items()
-                    if target.precedence.is_winning(each)
-                }
-                candidates = {each: its for each, its in others.items() if its.address == record.address} | {
-                    facts.key: record
-                }
-                record = candidates[target.precedence.ranked(record.address, candidates)[0]]
-                found.wanted, found.address = None if record.body is None else record, record.address
+                record = _winning_record(target, facts, content)
+                found.desired = None if record.body is None else record
+                found.address = record.address
                 found.no_record_because = record.because
         except Unconvertible as error:
             found.unconvertible, found.address = str(error), error.address or found.address
-        found.held = target.read(found.address)
-        is_left = content is None and found.held and not target.selects(found.held)
+        found.current = target.read(found.address)
+        is_left = content is None and found.current and not target.selects(found.current)
         found.is_unselected = bool(is_left) or not facts.cluster.selects(facts.key)
         # If the ledger still has it, it has only just left, and its record is to go.
         if facts.left_out_by and not (ledger and ledger.content is not None):
             found.is_unselected = True
     except SyncError as error:
         found.error = str(error)
-    if found.held and found.wanted and not found.wanted.is_met_by(found.held.digest):
-        found.fields = differing_fields(target, found.held, found.wanted)
+    if found.current and found.desired and not found.desired.is_met_by(found.current.digest):
+        found.fields = differing_fields(target, found.current, found.desired)
     return found
+
+
+def _winning_record(target: OpenTarget, facts: Facts, content: bytes) -> Record:
+    """The object's own, unless a namesake takes its address. Raises Unconvertible."""
+    own = {kind_of(facts.key): [(facts.key, content)]}
+    convert = target.converter(target.read_context(lambda kind: own.get(kind, ())))
+    record = convert(facts.key, content)
+    namesakes = {key: convert(key, its) for key, its in facts.namesakes.items() if target.precedence.is_winning(key)}
+    candidates = {key: its for key, its in namesakes.items() if its.address == record.address}
+    candidates[facts.key] = record
+    return candidates[target.precedence.ranked(record.address, candidates)[0]]

@@ -18,16 +18,16 @@ class Verdict(NamedTuple):
 def is_right(facts: Facts, found: InTarget) -> bool:
     if facts.source_error or found.error or found.unconvertible:
         return False
-    if found.is_unselected or not (found.held or found.wanted):
+    if found.is_unselected or not (found.current or found.desired):
         return True
-    return bool(found.held and found.wanted and found.wanted.is_met_by(found.held.digest))
+    return bool(found.current and found.desired and found.desired.is_met_by(found.current.digest))
 
 
 def verdict(facts: Facts, name: str) -> Verdict:
     found, ledger = facts.targets[name], facts.ledger
     if found.is_unselected:
         rule = f": {facts.left_out_by}" if facts.left_out_by else ""
-        record = f"; for its record, see `bcs-sync retire {facts.cluster.id} --unselected`" if found.held else ""
+        record = f"; for its record, see `bcs-sync retire {facts.cluster.id} --unselected`" if found.current else ""
         return Verdict("filtered", f"not synced, since it lies outside the cluster's selection{rule}{record}")
     if is_right(facts, found):
         return _why_right(facts, found)
@@ -45,7 +45,7 @@ def verdict(facts: Facts, name: str) -> Verdict:
 
 
 def _why_right(facts: Facts, found: InTarget) -> Verdict:
-    if found.wanted:
+    if found.desired:
         return Verdict("in sync", "in sync")
     if facts.content is None:
         return Verdict("gone", "in sync, with no record, since the object does not exist")
@@ -86,13 +86,13 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> Verdict:
         return _why_waiting(ledger, name, trace, retry=f"bcs-sync retry {shlex.quote(facts.key)} {narrowing}")
     if not target.planned:
         return Verdict("not reconciled", "waits for the first reconciliation; see `bcs-sync status`")
-    if found.wanted is None:
+    if found.desired is None:
         return Verdict(
             "surplus",
             f"the record is surplus, and the next reconciliation deletes it; run `bcs-sync reconcile {narrowing}`",
         )
     cause = "something else changed the record"
-    if not found.wanted.is_met_by(trace.written):
+    if not found.desired.is_met_by(trace.written):
         cause = "the fleet converts it differently, with other settings or an older topology"
     resync = f"bcs-sync resync {shlex.quote(facts.key)} {narrowing}"
     return Verdict("drifted", f"stale, since {cause}. The next reconciliation repairs it; or run `{resync}`")
