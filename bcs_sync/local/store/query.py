@@ -14,7 +14,7 @@ Filter = Callable[[Record], bool]
 _NOT_FILTERS = ("limit", "offset", "field")
 
 
-def seconds(record: Record) -> float:
+def updated_at(record: Record) -> float:
     return datetime.fromisoformat(record["updateTime"]).timestamp()
 
 
@@ -67,7 +67,7 @@ def _one_of(path: str, wanted: list[Any]) -> Filter:
 
 
 def _updated_before(time: int) -> Filter:
-    return lambda record: seconds(record) < time
+    return lambda record: updated_at(record) < time
 
 
 def _extra(text: str) -> Record:

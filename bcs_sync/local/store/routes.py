@@ -1,10 +1,8 @@
 """The embedded store: bcs-storage's dynamic resources and events, with the real server's traps kept."""
 
-import json
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
@@ -14,7 +12,8 @@ from urllib.parse import parse_qsl, unquote
 import orjson
 
 from bcs_sync.local.store.database import Database, Place
-from bcs_sync.local.store.query import Record, choose_fields, filters, seconds
+from bcs_sync.local.store.query import Record, choose_fields, filters, updated_at
+from bcs_sync.local.store.values import as_read_back, is_storable, underflows, with_wide_keys
 from bcs_sync.net.server import NOT_ALLOWED, NOT_FOUND, Request, Response
 
 _RESOURCES = re.compile(
@@ -27,9 +26,6 @@ _WATCH = re.compile(r"/bcsstorage/v1/dynamic/watch/([^/]+)/([^/]+)")
 
 _DEFAULT_LIMIT = 3000
 _MAX_BODY_BYTES = 16 << 20
-_MAX_DEPTH = 100
-_LONG_NEGATIVE = re.compile(rb"-[0-9]{19}")
-_LARGE_FLOAT = re.compile(rb"e\+?1[89]")
 _ADDED, _DELETED, _CHANGED = 1, 2, 3
 _BREAK = b'{"type":-1,"value":null}'
 
@@ -44,6 +40,10 @@ def _success(data: Any, **more: Any) -> Response:
 def _failure(code: int, text: str, data: Any, **more: Any) -> Response:
     message = f"(bcs-storage):{text}."
     return Response(orjson.dumps({"result": False, "code": code, "message": message, "data": data, **more}))
+
+
+def _put_failed() -> Response:
+    return _failure(1405082, "put resource failed", {})
 
 
 class Store:
@@ -90,7 +90,7 @@ class Store:
     def _serve_events(self, request: Request, query: Mapping[str, str]) -> Response:
         if request.method == "PUT":
             is_added = len(request.body) <= _MAX_BODY_BYTES and self._database.events.add(request.json())
-            return _success({}) if is_added else _failure(1405082, "put resource failed", {})
+            return _success({}) if is_added else _put_failed()
         if request.method != "GET":
             return NOT_ALLOWED
         try:
@@ -111,7 +111,7 @@ class Store:
             case "PUT", str() if isinstance(body := request.json(), dict) and isinstance(body.get("data"), dict):
                 return self._put(place, request)
             case "PUT", str():
-                return _failure(1405082, "put resource failed", {})
+                return _put_failed()
             case "DELETE", str():
                 return self._delete(place, {}, None)
         return NOT_ALLOWED
@@ -142,9 +142,9 @@ class Store:
 
     def _put(self, place: Place, request: Request) -> Response:
         body = request.json() if len(request.body) <= _MAX_BODY_BYTES else None
-        if not isinstance(body, dict) or not _is_storable(body.get("data"), _MAX_DEPTH) or _underflows(request.body):
-            return _failure(1405082, "put resource failed", {})
-        is_new = self._database.put(place, _as_read_back(body.get("data")))
+        if not isinstance(body, dict) or not is_storable(body.get("data")) or underflows(request.body):
+            return _put_failed()
+        is_new = self._database.put(place, as_read_back(body.get("data")))
         if self._feeds:
             [record, *_] = self._database.find(place)
             self._announce(record, [_ADDED if is_new else _CHANGED])
@@ -153,7 +153,7 @@ class Store:
     def _delete(self, place: Place, query: Mapping[str, str], window: Any) -> Response:
         begin, end = _bounds(window)
         for record in list(self._find(place, query)):
-            if begin < seconds(record) < end:
+            if begin < updated_at(record) < end:
                 self._database.delete(record)
                 self._announce(record, [_DELETED, _CHANGED])
         return _success({})
@@ -161,7 +161,7 @@ class Store:
     def _announce(self, record: Record, types: list[int]) -> None:
         for feed, subject in self._feeds.items():
             if subject == (record["clusterId"], record["resourceType"]):
-                value = {**_with_wide_keys(record), "_isBcsObjectDeleted": _DELETED in types}
+                value = {**with_wide_keys(record), "_isBcsObjectDeleted": _DELETED in types}
                 feed.put([orjson.dumps({"type": each, "value": value}) for each in types])
 
     def _watch(self, subject: tuple[str, ...], options: Any) -> Response:
@@ -192,35 +192,3 @@ def _bounds(window: Any) -> tuple[float, float]:
     if not (begin.is_integer() and end.is_integer()):
         begin = end = 0.0
     return begin, end if end > 0 else float("inf")
-
-
-def _is_storable(value: Any, depth: int) -> bool:
-    if isinstance(value, dict):
-        return "\0" not in "".join(value) and _is_storable(list(value.values()), depth)
-    if isinstance(value, list):
-        return depth > 0 and all(_is_storable(item, depth - 1) for item in value if not isinstance(item, str))
-    return not isinstance(value, int) or value < 2**63
-
-
-def _underflows(body: bytes) -> bool:
-    """orjson reads an integer below -2^63 as a float, but the real server refuses it."""
-    literals: list[str] = []
-    if _LONG_NEGATIVE.search(body):
-        json.loads(body, parse_int=literals.append)
-    return any(-(2**64) < int(each) < -(2**63) for each in literals)
-
-
-def _as_read_back(value: Any) -> Any:
-    text = orjson.dumps(value).replace("\uff04".encode(), b"$")
-    return json.loads(text, parse_float=_float_as_read_back) if _LARGE_FLOAT.search(text) else orjson.loads(text)
-
-
-def _float_as_read_back(literal: str) -> float:
-    """The real server writes a large float without an exponent, so that it looks like an integer."""
-    return int(Decimal(literal)) if 2**63 <= float(literal) < 2**64 else float(literal)
-
-
-def _with_wide_keys(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key.replace("$", "\uff04"): _with_wide_keys(item) for key, item in value.items()}
-    return [_with_wide_keys(item) for item in value] if isinstance(value, list) else value
