@@ -1,15 +1,14 @@
 """`bundle`: writes the support bundle, as one file of JSON that can be read before it is sent."""
 
 import json
-import os
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from bcs_sync.cli.output import print_json, progress, say, warn
+from bcs_sync.cli.private_file import create_private_file
 from bcs_sync.cli.status import salvaged_scope
-from bcs_sync.errors import SettingsError, SyncError
+from bcs_sync.errors import SettingsError
 from bcs_sync.report.bundle import bundle
 from bcs_sync.report.scope import Scope
 
@@ -27,20 +26,11 @@ def write_bundle(
         print_json(found)
         return
     path = path or Path(time.strftime("bcs-sync-bundle-%Y%m%dT%H%M%SZ.json", time.gmtime()))
-    _create(path, json.dumps(found, indent=2) + "\n")
+    text = json.dumps(found, indent=2) + "\n"
+    create_private_file(path, text.encode(), if_it_exists="exists already; name another file")
     if as_json:
         print_json({"path": str(path), "missing": found["missing"]})
         return
     say(f"Wrote {path}. It holds no secret, but it names hosts, clusters, objects and operators.")
     for part, why in found["missing"].items():
         warn(f"Note: it lacks {part}: {why}")
-
-
-def _create(path: Path, text: str) -> None:
-    try:
-        with open(path, "x", opener=partial(os.open, mode=0o600)) as file:
-            file.write(text)
-    except FileExistsError:
-        raise SyncError(f"{path} exists already; name another file") from None
-    except OSError as error:
-        raise SyncError(f"cannot write {path}: {error.strerror}") from None

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from bcs_sync import logs
 from bcs_sync.cli.autoscalers import autoscalers
 from bcs_sync.cli.output import say, table
-from bcs_sync.cli.status import status
+from bcs_sync.cli.status import show
 from bcs_sync.demo.cmdb import Cmdb, sample_business
 from bcs_sync.demo.estate import GAME, ON_TRIAL, RESTORED, SHOP, Estate
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
@@ -33,6 +33,7 @@ from bcs_sync.report.comparison import compare
 from bcs_sync.report.observe import observe
 from bcs_sync.report.rest import Rest
 from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import report
 from bcs_sync.settings import Settings, load_settings, state_dir
 from bcs_sync.settings.loading import CONFIG_VARIABLE
 
@@ -171,7 +172,7 @@ def _check(scope: Scope, cluster: DemoCluster, estate: Estate, roles: Roles, sto
     _wait(roles, stop, lambda: rest.is_reached() and not rest.explanation())
     if stop.is_set():
         raise SyncError("the demo was interrupted")
-    unhealthy = status(scope, as_json=False)
+    unhealthy = show(report(scope), as_json=False)
     found = compare(scope)
     wrong = [each for each in found.differences if each["cluster"] != ON_TRIAL]
     if unhealthy or wrong or found.skipped or found.errors:

@@ -10,8 +10,8 @@ from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Event, Inspector, await_events
 from bcs_sync.local.supervisor import stop_on_signal
-from bcs_sync.model.keys import split_key
 from bcs_sync.model.selection import Selection
+from bcs_sync.report.failures import key_parts
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, by_cluster
 
@@ -48,7 +48,7 @@ def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: 
 def _print(event: Event, *, as_json: bool) -> None:
     time = logs.iso_time(event.time / 1000)
     if as_json:
-        parts = dict(zip(("kind", "namespace", "name"), split_key(event.key), strict=True))
+        parts = key_parts(event.key)
         print_json({"time": time, "cluster": event.cluster, "action": event.action, **parts}, one_line=True)
     else:
         say(f"{time}  {event.cluster}  {event.action}  {event.key}")

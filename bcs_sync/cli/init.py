@@ -13,6 +13,7 @@ import tomli_w
 from bcs_sync.api.table import with_home
 from bcs_sync.cli.contexts import Candidate, candidates_in
 from bcs_sync.cli.output import print_table, say, warn
+from bcs_sync.cli.private_file import create_private_file
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import printable
 from bcs_sync.settings.loading import CONFIG_VARIABLE
@@ -118,12 +119,6 @@ def _write(path: Path, text: str, way_out: str) -> bool:
     if str(path) == "-":
         sys.stdout.buffer.write(content)
         return False
-    try:
-        # Private, since credentials are about to be typed into it.
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(content)
-    except FileExistsError:
-        raise SyncError(f"{path} exists, and is left as it is; {way_out}") from None
-    except OSError as error:
-        raise SyncError(f"cannot write {path}: {error.strerror}") from None
+    # Private, since credentials are about to be typed into it.
+    create_private_file(path, content, if_it_exists=f"exists, and is left as it is; {way_out}")
     return True

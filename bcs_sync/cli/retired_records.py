@@ -1,6 +1,6 @@
 """Finds, counts and deletes the records that `retire` deals with."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -11,6 +11,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.report.progress import Tell
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
@@ -70,7 +71,7 @@ class RetiredRecords:
         pools = (view for view in self.views if IP_POOL_KINDS.intersection(view.kinds))
         return sorted({kind_of(address) for view in pools for address, *_ in view.records()} & IP_POOL_KINDS)
 
-    def purge(self, tell: Callable[[str], None]) -> int:
+    def purge(self, tell: Tell) -> int:
         return sum(self._purge(view, tell) for view in self.views)
 
     def _addresses(self, target: OpenTarget) -> set[Key]:
@@ -82,7 +83,7 @@ class RetiredRecords:
         chosen = {address for address in listing.digests if kind_of(address) in self.only}
         return chosen.union(*listing.dependants(chosen).values())
 
-    def _purge(self, target: OpenTarget, tell: Callable[[str], None]) -> int:
+    def _purge(self, target: OpenTarget, tell: Tell) -> int:
         delete_records(target, addresses := self._addresses(target), tell)
         if left := self._addresses(target):
             raise SyncError(
@@ -93,7 +94,7 @@ class RetiredRecords:
         return len(addresses)
 
 
-def delete_records(target: OpenTarget, addresses: set[Key], tell: Callable[[str], None]) -> None:
+def delete_records(target: OpenTarget, addresses: set[Key], tell: Tell) -> None:
     remaining = set(addresses)
     while remaining:
         tell(f"Deleting {len(remaining):,} records from {target.name}")

@@ -35,10 +35,6 @@ _TARGET_HEADINGS = (
 )
 
 
-def status(scope: Scope, *, as_json: bool) -> int:
-    return show(report(scope), as_json=as_json)
-
-
 def read_status(read: Callable[[], Scope], cluster: str | None, target: str | None) -> Json:
     """A fleet outlives a broken file, so what is left of that is used to find it. Without one, the error is all."""
     try:

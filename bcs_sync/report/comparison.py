@@ -1,6 +1,6 @@
 """The plan, made straight from the source and the target. It needs neither Redis nor a fleet."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -14,7 +14,7 @@ from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.leftovers import describe_unselected
-from bcs_sync.report.progress import each_cluster
+from bcs_sync.report.progress import Tell, each_cluster
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster, provider_errors
 from bcs_sync.settings import Cluster, Settings
 from workers.reconcile.plan import (
@@ -39,7 +39,7 @@ class Comparison:
     unselected: list[tuple[OpenTarget, set[Key]]] = field(default_factory=list)
 
 
-def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Comparison:
+def compare(scope: Scope, tell: Tell = lambda _: None) -> Comparison:
     settings, roster = scope.settings, fresh_roster(scope.settings)
     total = Comparison(errors=[f"{title}: {error}" for title, error in provider_errors(settings, roster).items()])
     pairs = scope.pairs(roster)
@@ -52,7 +52,7 @@ def compare(scope: Scope, tell: Callable[[str], None] = lambda _: None) -> Compa
     return total
 
 
-def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tell: Callable[[str], None]) -> Comparison:
+def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tell: Tell) -> Comparison:
     def kinds_of(each: Cluster) -> set[str]:
         return kinds_in(settings, [(each, name) for name in names])
 

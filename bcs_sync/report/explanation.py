@@ -1,6 +1,5 @@
 """One object's way from its source to each target, as JSON, for `explain` and the page."""
 
-from collections.abc import Callable
 from typing import Any
 
 from bcs_sync.logs import iso_time
@@ -9,14 +8,13 @@ from bcs_sync.model.objects import why_unreadable
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import ago
 from bcs_sync.report.object_facts import Facts, gather
+from bcs_sync.report.progress import Tell
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.verdicts import is_right, verdict
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 
-def explanations(
-    scope: Scope, selection: Selection, tell: Callable[[str], None] = lambda _: None
-) -> list[dict[str, Any]]:
+def explanations(scope: Scope, selection: Selection, tell: Tell = lambda _: None) -> list[dict[str, Any]]:
     """One for each cluster that has the object. It reads the source and the targets. Raises SyncError if none has."""
     return [_story(facts, scope) for facts in gather(scope, selection, tell)]
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from bcs_sync.model.words import some_of
 from bcs_sync.report.observe import Observation
 
 _NAMED_AT_MOST = 5
@@ -21,6 +22,5 @@ def notes(seen: Observation) -> Iterator[str]:
             yield f"{each.cluster.id}: {PROTECTION_IS_OFF} any more"
     for identity, twins in ids.items():
         if len(twins) > 1:
-            others = f" and {len(twins) - _NAMED_AT_MOST} more" if twins[_NAMED_AT_MOST:] else ""
-            named = ", ".join(twins[:_NAMED_AT_MOST])
-            yield f"{named}{others} are the same cluster, with the identity {identity}; check their addresses"
+            named = some_of(twins, _NAMED_AT_MOST)
+            yield f"{named} are the same cluster, with the identity {identity}; check their addresses"

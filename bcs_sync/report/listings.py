@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from bcs_sync.fleet.providers import completed, is_wanted, title_of
 from bcs_sync.fleet.roster import Roster
+from bcs_sync.model.words import some_of
 from bcs_sync.report.scope import Scope
 
 _NAMED_AT_MOST = 5
@@ -27,8 +28,7 @@ def listing_notes(scope: Scope, roster: Roster, provider: str) -> Iterator[str]:
         elif name not in answer.notes and name not in (answer.deleted or ()) and name not in (answer.clusters or ()):
             alike[_SKIPS_CMDB.format(f"{title} lacks it")].append(name)
     for text, names in alike.items():
-        more = f" and {len(names) - _NAMED_AT_MOST:,} more" if names[_NAMED_AT_MOST:] else ""
-        yield f"{', '.join(names[:_NAMED_AT_MOST])}{more}: {text}"
+        yield f"{some_of(names, _NAMED_AT_MOST)}: {text}"
 
 
 def _without_business(scope: Scope, roster: Roster) -> Iterator[str]:

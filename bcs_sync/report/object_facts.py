@@ -1,6 +1,5 @@
 """Asks the source, the ledger and the targets about one object. Any of them may be away."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -18,7 +17,7 @@ from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.observe import ClusterState, Observation, observe
-from bcs_sync.report.progress import each_cluster
+from bcs_sync.report.progress import Tell, each_cluster
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
@@ -76,7 +75,7 @@ class Facts:
         )
 
 
-def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> list[Facts]:
+def gather(scope: Scope, selection: Selection, tell: Tell) -> list[Facts]:
     """For each cluster in which the object or a record of it exists."""
     settings = scope.settings
     pairs = scope.pairs(fresh_roster(settings))
@@ -98,7 +97,7 @@ def gather(scope: Scope, selection: Selection, tell: Callable[[str], None]) -> l
     raise selection.not_found(neighbours, where=every[0].cluster.id if len(every) == 1 else "any cluster")
 
 
-def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key, tell: Callable[[str], None]) -> Facts:
+def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key, tell: Tell) -> Facts:
     facts, kind = Facts(cluster, key), kind_of(key)
     try:
         namesakes = {Route(settings, cluster, name).precedence.winning_namesake(key) or key for name in names}

@@ -51,8 +51,8 @@ def naming_redis_errors(settings: Settings) -> Iterator[None]:
 def observe(scope: Scope) -> Observation:
     settings = scope.settings
     with naming_redis_errors(settings):
-        processes = presence.living(redis_client.connect(settings))
-        notices = reloading.notices(redis_client.connect(settings))
+        broker = redis_client.connect(settings)
+        processes, notices = presence.living(broker), reloading.notices(broker)
         running = {each.shards for each in processes}
         if len(running) == 1 and any(each.error or "shards" in each.needs_restart for each in notices):
             settings = settings.model_copy(update={"shards": running.pop()})  # or every queue would seem unserved
@@ -69,9 +69,14 @@ def observe(scope: Scope) -> Observation:
             except SlotMoving as error:
                 errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(settings, error)}"
         scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
-        broker = redis_client.connect(settings)
         return Observation(
-            *(scope, roster, clusters, processes, scaling, errors, notices),
+            scope=scope,
+            roster=roster,
+            clusters=clusters,
+            processes=processes,
+            scaling=scaling,
+            errors=errors,
+            notices=notices,
             recorder=recorder_state.load(broker),
             other_history_file=recorder_state.other_file(broker),
             audit_problem=audit.problem(settings),

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from bcs_sync.settings import Cluster
 
-Tell = Callable[[str], None]
+Tell = Callable[[str], None]  # takes a line of progress, for whoever waits
 _Result = TypeVar("_Result")
 
 _CLUSTERS_AT_ONCE = 4

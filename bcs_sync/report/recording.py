@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from bcs_sync.history.location import sqlite_file
-from bcs_sync.model.words import ago, duration
+from bcs_sync.model.words import ago, duration, some_of
 from bcs_sync.report.observe import Observation
 from bcs_sync.report.problem import Problem
 
 _MAX_LAG_SECONDS = 60
 _WORTH_NOTING_SECONDS = 3600
 _MOVE_WORTH_NOTING_SECONDS = 86_400
-_NAMED_AT_MOST = 3
 
 
 def problems(seen: Observation) -> list[Problem]:
@@ -28,7 +27,7 @@ def notes(seen: Observation) -> Iterator[str]:
     }
     if overflows:
         yield (
-            f"the history of {_some(list(overflows))} has a gap, since its queue was full "
+            f"the history of {some_of(list(overflows))} has a gap, since its queue was full "
             f"{ago(min(overflows.values()))}; see `bcs-sync history --gaps`"
         )
 
@@ -52,7 +51,7 @@ def _troubles(seen: Observation) -> Iterator[Problem]:
     elif lags:
         yield Problem(
             "history behind",
-            f"the history of {_some(list(lags))} is {duration(max(lags.values()))} behind, but syncing goes on. "
+            f"the history of {some_of(list(lags))} is {duration(max(lags.values()))} behind, but syncing goes on. "
             "The database is slow, or no worker of this release serves control",
         )
     if sqlite_file(seen.scope.settings) and (split := _split(seen)):
@@ -66,8 +65,3 @@ def _split(seen: Observation) -> str | None:
     if seen.other_history_file:
         return f"the history goes to {recorder.place}, but another worker would take it to {seen.other_history_file}"
     return None
-
-
-def _some(clusters: list[str]) -> str:
-    more = len(clusters) - _NAMED_AT_MOST
-    return ", ".join(clusters[:_NAMED_AT_MOST]) + (f" and {more:,} more" if more > 0 else "")

@@ -261,8 +261,8 @@ def staleness(mesos):
 
 
 def test_a_refused_record_makes_its_target_stale_until_it_is_written(mesos):
-    mesos.fleet.storage.fault = lambda each: each.method == "PUT" and mesos.id in each.path and storage_refusal()
-    mesos.save("service/shop/web", samples.companions("shop", "web")["service"])
+    refuse_writes(mesos)
+    mesos.save("service/shop/web", SERVICE)
     eventually(lambda: staleness(mesos) > 4)
     mesos.fleet.storage.fault = None
     eventually(lambda: staleness(mesos) < 2)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from bcs_sync.api.table import cause_of
 from bcs_sync.cli.upstream import corefile
 from bcs_sync.cli.upstream.daemons import DAEMONS, SWITCHES, Daemon, DnsPlugin, HpaController, MesosWatch, Synchronizer
-from bcs_sync.cli.upstream.sections import plain
+from bcs_sync.cli.upstream.sections import is_blank, plain, shown
 from bcs_sync.errors import SettingsError
 from bcs_sync.settings.loading import read_file
 
@@ -124,7 +124,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in pairs:
         if plain(key) in values and values[plain(key)] != value:
-            raise ValueError(f"{repr(plain(key)[:100])[1:-1]} is given twice, with different values")
+            raise ValueError(f"{shown(plain(key))} is given twice, with different values")
         values[plain(key)] = value
     return dict(pairs)
 
@@ -149,8 +149,7 @@ def interpret(
     daemon: type[Daemon], file: Path | None, in_file: dict[str, Any], flags: dict[str, Any]
 ) -> tuple[Daemon, list[str]]:
     """The daemon's configuration, and notes on the keys that were left aside."""
-    # Upstream's templates leave "" where a value was not filled in.
-    given = {key: value for key, value in (in_file | flags).items() if value is not None and str(value).strip()}
+    given = {key: value for key, value in (in_file | flags).items() if not is_blank(value)}
     known = (*daemon.model_fields, *daemon.without_effect)
     notes = [
         f"{file}: unknown key {key[:100]!r} is ignored, as upstream ignores it{_hint(known, key)}"

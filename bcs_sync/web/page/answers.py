@@ -26,7 +26,7 @@ from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
 from bcs_sync.settings import Settings
 
-FAILURES_SHOWN, NAMES_SHOWN = 100, 500
+_FAILURES_SHOWN, NAMES_SHOWN = 100, 500
 _MOST_AUDIT_ENTRIES = 10_000
 
 
@@ -37,7 +37,7 @@ def cluster(settings: Settings, *, cluster: str) -> Json:
     with suppress(SyncError), naming_redis_errors(settings):  # the report names it
         source = ledger.source()
         found["identity"] = {"trusted": source.identity, "answering": source.answering}
-        found["failed"] = list(islice(failures(settings, scope.live_pairs(), sample=True), FAILURES_SHOWN))
+        found["failed"] = some_failures(scope)
         found["held"] = held_deletions(scope, NAMES_SHOWN)
         found["reconciliations"] = reconciliations.recent(scope)
     return found
@@ -49,6 +49,10 @@ def kinds(settings: Settings, *, cluster: str) -> Json:
 
 def held(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
     return {"held": held_deletions(_scope(settings, cluster, target), None)}
+
+
+def some_failures(scope: Scope) -> list[Json]:
+    return list(islice(failures(scope.settings, scope.live_pairs(), sample=True), _FAILURES_SHOWN))
 
 
 def held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
@@ -77,7 +81,7 @@ def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json
     return {
         "counts": {action: counts[action] for action in ("create", "update", "delete")},
         "differences": found.differences[:NAMES_SHOWN],
-        "skipped": found.skipped[:FAILURES_SHOWN],
+        "skipped": found.skipped[:_FAILURES_SHOWN],
         "notes": found.notes,
         "errors": found.errors,
     }

@@ -2,14 +2,12 @@
 
 import time
 from contextlib import suppress
-from itertools import islice
 
 from bcs_sync.errors import SyncError
-from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
-from bcs_sync.web.page.answers import FAILURES_SHOWN, NAMES_SHOWN, held_deletions
+from bcs_sync.web.page.answers import NAMES_SHOWN, held_deletions, some_failures
 from bcs_sync.web.page.trends import Trends
 
 _PLOT_SECONDS = 900
@@ -22,6 +20,6 @@ def read_state(scope: Scope, trends: Trends) -> Json:
         (round(each.time - now, 1), each.lag) for each in trends.samples if now - each.time <= _PLOT_SECONDS
     ]
     with suppress(SyncError), naming_redis_errors(scope.settings):  # the report names it
-        state["failed"] = list(islice(failures(scope.settings, scope.live_pairs(), sample=True), FAILURES_SHOWN))
+        state["failed"] = some_failures(scope)
         state["held"] = held_deletions(scope, NAMES_SHOWN)
     return state
