@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any
 
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.errors import SyncError
+from bcs_sync.ledger.scaling import Memory
 from bcs_sync.model.words import ago
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scaling import round_problems
@@ -17,11 +19,7 @@ def autoscalers(scope: Scope, *, as_json: bool, with_samples: bool) -> None:
     states = observe(scope).scaling
     found = [(cluster, name, memory) for cluster, state in states.items() for name, memory in state.memories.items()]
     if as_json:
-        places = (
-            {"cluster": cluster, **dict(zip(("namespace", "name"), name.split("/"), strict=True))}
-            for cluster, name, _ in found
-        )
-        print_json([place | asdict(memory) for place, (*_, memory) in zip(places, found, strict=True)])
+        print_json([_as_json(*each) for each in found])
     elif not found:
         say("There are none.")
     elif with_samples:
@@ -34,26 +32,24 @@ def autoscalers(scope: Scope, *, as_json: bool, with_samples: bool) -> None:
     else:
         print_table(
             ("CLUSTER", "AUTOSCALER", "TARGET", "SAMPLED", "CPU", "MEMORY", "SCALED", "DECISION"),
-            (
-                (
-                    *(
-                        cluster,
-                        name,
-                        each.target or "-",
-                        f"{sum(map(bool, each.samples.values()))}/{len(each.samples)}",
-                    ),
-                    *_percentages(each.usage),
-                    ago(states[cluster].now - each.scaled_at if each.scaled_at > 0 else None),
-                    each.decision,
-                )
-                for cluster, name, each in found
-            ),
+            ((cluster, name, *_summary(memory, states[cluster].now)) for cluster, name, memory in found),
         )
     for cluster, state in states.items():
         if state.paused:
             warn(f"Note: {cluster}: scaling is paused; `bcs-sync resume --target autoscaler` ends that")
         for problem in round_problems(scope.settings, state):
             warn(f"Note: {cluster}: {problem}")
+
+
+def _as_json(cluster: str, full_name: str, memory: Memory) -> dict[str, Any]:
+    namespace, name = full_name.split("/")
+    return {"cluster": cluster, "namespace": namespace, "name": name} | asdict(memory)
+
+
+def _summary(memory: Memory, now: float) -> list[str]:
+    sampled = f"{sum(map(bool, memory.samples.values()))}/{len(memory.samples)}"
+    scaled = ago(now - memory.scaled_at if memory.scaled_at > 0 else None)
+    return [memory.target or "-", sampled, *_percentages(memory.usage), scaled, memory.decision]
 
 
 def _percentages(usage: Mapping[str, float | None]) -> list[str]:

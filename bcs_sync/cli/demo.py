@@ -198,7 +198,7 @@ def _invite(settings: Settings, estate: Estate, storage_url: str) -> None:
         f"reconcile --cluster {RESTORED} --allow-deletes --at-most {lost}": "approve the held deletions",
         "audit": "who approved them",
         f"history --cluster {SHOP} --ip 10.1.1.1": "which pods have had this address",
-        "events --follow": "each write as it happens",
+        "events --follow": "each change as it happens",
         "autoscalers": "what was scaled, and why",
     }
     say("")

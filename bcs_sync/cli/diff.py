@@ -7,10 +7,7 @@ from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table, warn
 from bcs_sync.local.stopped_store import with_readable_store
 from bcs_sync.model.words import some_of
-from bcs_sync.report.comparison import (
-    COLUMNS,
-    compare,
-)
+from bcs_sync.report.comparison import COLUMNS, compare
 from bcs_sync.report.fields import describe
 from bcs_sync.report.scope import Scope
 
@@ -36,7 +33,9 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
         warn(f"Note: {line}")
     for line in _alike_as_one(found.errors):
         warn(f"bcs-sync: {line}")
-    return 2 if found.errors else 1 if found.differences else 0
+    if found.errors:
+        return 2
+    return 1 if found.differences else 0
 
 
 def _alike_as_one(errors: list[str]) -> list[str]:
@@ -53,9 +52,10 @@ def _print(rows: list[dict[str, Any]], *, brief: bool) -> None:
     say(heading, "bold")
     for row, line in zip(rows, lines, strict=True):
         say(line + _replacement_note(row), _STYLES[row["action"]])
-        has_details = row.get("fields") if "along_with" in row else "fields" in row
-        for detail in describe(row["fields"]) if has_details and not brief else ():
-            say(f"    {detail}")
+        only_goes_along = "along_with" in row and not row.get("fields")
+        if "fields" in row and not (brief or only_goes_along):
+            for detail in describe(row["fields"]):
+                say(f"    {detail}")
     counts = Counter(row["action"] for row in rows)
     say("")
     say(", ".join(f"{counts[action]:,} to {action}" for action in _STYLES) + ".")

@@ -37,10 +37,10 @@ def retire(
     purge: bool,
     keep: bool,
     biz_id: int | None,
-    kind: str | None = None,
-    target: str | None = None,
-    reason: str | None = None,
-    as_json: bool = False,
+    kind: str | None,
+    target: str | None,
+    reason: str | None,
+    as_json: bool,
 ) -> None:
     _require_one_id(name)
     if purge and keep:
@@ -148,14 +148,14 @@ def _audited(
 
 
 def retire_unselected(
-    settings: Settings, name: str, *, purge: bool, target: str | None, reason: str | None = None, as_json: bool = False
+    settings: Settings, name: str, *, purge: bool, target: str | None, reason: str | None, as_json: bool
 ) -> None:
     _require_one_id(name)
     scope = Scope(settings, name, target)
     with progress("Connecting") as tell:
         found = compare(scope, tell)
-    for error in found.errors:
-        raise SyncError(f"it is unknown which records are outside the selection: {error}")
+    if found.errors:
+        raise SyncError(f"it is unknown which records are outside the selection: {found.errors[0]}")
     name = found.unselected[0][0].cluster.id if found.unselected else name.strip()
     report = _Report(name, "purge" if purge else "count", as_json)
     if not found.unselected:

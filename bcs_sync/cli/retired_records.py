@@ -47,9 +47,7 @@ def open_records(
     # Any further kind that went to CMDB did so as a custom workload.
     keys = {"source": "kubernetes", "extra_kinds": extra_kinds, "custom_workloads": kinds}
     kubernetes = mesos.model_copy(update=keys)
-    clusters = {"storage": [mesos, kubernetes], "cmdb": [kubernetes]}.get(
-        target, [mesos] if target == "dns" else [mesos, kubernetes]
-    )
+    clusters = {"cmdb": [kubernetes], "dns": [mesos]}.get(target, [mesos, kubernetes])
     views = [open_target(settings, cluster, target) for cluster in clusters]
     return RetiredRecords(variant, views, only=kinds if is_narrowed else None)
 

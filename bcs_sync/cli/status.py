@@ -148,6 +148,15 @@ def _queues(queues: list[str]) -> str:
     pools = []
     for pool, names in groupby(queues, key=lambda queue: queue.partition(".")[0]):
         shards = sorted(int(shard) for name in names if (shard := name.partition(".")[2]).isdecimal())
-        runs = [[shard for _, shard in run] for _, run in groupby(enumerate(shards), lambda each: each[1] - each[0])]
-        pools.append(f"{pool} {','.join(f'{run[0]}-{run[-1]}' if run[1:] else str(run[0]) for run in runs)}".strip())
+        pools.append(f"{pool} {_ranges(shards)}".strip())
     return ", ".join(pools)
+
+
+def _ranges(numbers: list[int]) -> str:
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][-1] == number - 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

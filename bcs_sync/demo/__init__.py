@@ -1,1 +1,1 @@
-"""The demo's made-up cluster, and its stand-ins for CMDB, the Mesos driver and cAdvisor."""
+"""The demo's made-up clusters, and its stand-ins for Kubernetes, CMDB, the Mesos driver and cAdvisor."""

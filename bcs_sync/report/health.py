@@ -150,19 +150,19 @@ def _overdue_after(settings: Settings) -> float:
 
 def _process_problems(seen: Observation) -> Iterator[Problem]:
     for pool, unserved in unserved_queues(seen).items():
-        queues = [queue for queue in unserved if queue not in seen.cancelled_queues]
-        if pool in (task_names.CONTROL, task_names.AUTOSCALE):
-            which, target = ", which reconciles" if pool == task_names.CONTROL else "", None
-        else:
-            shards = ", ".join(queue.partition(".")[2] for queue in queues)
-            which, target = f" (shards {shards})" if len(queues) < seen.scope.settings.shards else "", pool
-        for queue in (queue for queue in unserved if queue not in queues):
-            detail = (
-                f"nobody serves the queue {queue}, since its consumer was cancelled on {seen.cancelled_queues[queue]}. "
-                "Add it again on that worker's page in Flower, or restart the worker"
-            )
-            yield Problem("queue cancelled", detail, target=target)
-        if queues:
+        target = None if pool in (task_names.CONTROL, task_names.AUTOSCALE) else pool
+        for queue in unserved:
+            if queue in seen.cancelled_queues:
+                detail = (
+                    f"nobody serves the queue {queue}, since its consumer was cancelled on "
+                    f"{seen.cancelled_queues[queue]}. "
+                    "Add it again on that worker's page in Flower, or restart the worker"
+                )
+                yield Problem("queue cancelled", detail, target=target)
+        if queues := [queue for queue in unserved if queue not in seen.cancelled_queues]:
+            which = ", which reconciles" if pool == task_names.CONTROL else ""
+            if target and len(queues) < seen.scope.settings.shards:
+                which = f" (shards {', '.join(queue.partition('.')[2] for queue in queues)})"
             detail = f"no worker serves {pool}{which}; start `bcs-sync worker --target {pool}`"
             yield Problem("no worker", detail, target=target)
     if not any(process.role == "beat" for process in seen.processes):

@@ -32,12 +32,12 @@ def leftover_notes(settings: Settings, roster: Roster, cluster: Cluster) -> Iter
                 yield f"{cluster.id} {target}: {kind} is no longer synced, and its records remain; {advice}"
         else:
             yield (
-                f"{cluster.id} is no longer synced to {describe_variant(variant)}, and its records remain there; "
+                f"{cluster.id} is no longer synced to {_describe_variant(variant)}, and its records remain there; "
                 f"see `bcs-sync retire {cluster.id} --target {target}`"
             )
 
 
-def describe_variant(variant: str) -> str:
+def _describe_variant(variant: str) -> str:
     target, _, api = variant.partition(".")
     return f"the {api} API of {target}" if api and api != "embedded" else target
 
@@ -77,8 +77,6 @@ def _unmatched_patterns(clusters: list[Cluster]) -> list[str]:
         for text in (each for each in (*(cluster.kinds or ()), *cluster.extra_kinds) if entry_of(each).is_pattern):
             given.add(text)
             versions = ((kind, each.rpartition("/")) for kind, each in cluster.found_kinds.items())
-            if text in matched or any(
-                entry_of(text).covers(kind, group, version) for kind, (group, _, version) in versions
-            ):
+            if any(entry_of(text).covers(kind, group, version) for kind, (group, _, version) in versions):
                 matched.add(text)
     return [f"no cluster has had a kind that matches {', '.join(sorted(idle))}"] if (idle := given - matched) else []

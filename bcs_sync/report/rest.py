@@ -29,9 +29,10 @@ class Rest:
         self._read_afresh = read_afresh
         self._fingerprint = presence.fingerprint(scope.settings)
         self._taken_up_by = time.monotonic() + _TAKING_UP_SECONDS
-        self._asked_at: dict[str, int] = {}
-        self._marked_by: dict[tuple[str, str], int] = {}
-        self._read_by: dict[tuple[str, str], int] = {}
+        # All three are on Redis's clock. Work that is queued after the last two does not count.
+        self._asked_at: dict[str, int] = {}  # when each cluster was asked for a snapshot
+        self._marked_by: dict[tuple[str, str], int] = {}  # when each target was first seen read and planned
+        self._read_by: dict[tuple[str, str], int] = {}  # when its Events were first seen all read
         self.seen: Observation | None = None
         self.waiting_for: list[str] = []
 
@@ -61,15 +62,18 @@ class Rest:
         cluster, source = state.cluster.id, state.source
         if self._read_afresh and cluster not in self._asked_at:
             self._asked_at[cluster] = LedgerView(self._scope.settings, cluster).request_snapshot()
-        is_read = source.coverage and not source.coverage.incomplete
-        if not (is_read := is_read and source.is_read_since(self._asked_at.get(cluster, 0))):
+        is_whole = source.coverage and not source.coverage.incomplete
+        is_read = is_whole and source.is_read_since(self._asked_at.get(cluster, 0))
+        if not is_read:
             yield f"{cluster}: the source has not been read in full"
         for name, target in state.targets.items():
             if not (is_planned := target.has_turn and target.planned and not target.plan_due):
                 yield f"{cluster} {name}: {'a plan is due' if target.has_turn else 'it is not our turn to write'}"
-            if not (is_read and is_planned):
+            if is_read and is_planned:
+                self._marked_by.setdefault((cluster, name), source.now)
+            else:
                 self._marked_by.pop((cluster, name), None)
-            marked_by = self._marked_by.setdefault((cluster, name), source.now) if is_read and is_planned else None
+            marked_by = self._marked_by.get((cluster, name))
             if target.pending and not (marked_by and _has_only_later_work(target, marked_by, now=source.now)):
                 yield f"{cluster} {name}: {target.pending:,} pending"
             if is_read and Route(self._scope.settings, state.cluster, name).takes_log:

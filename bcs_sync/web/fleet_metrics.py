@@ -42,7 +42,7 @@ def fleet_metrics(seen: Observation | None) -> Iterator[Metric]:
         yield from _processes(seen)
         yield from _states(seen)
         yield from _freshness(seen)
-        yield from _history(seen)
+        yield from _work_done(seen)
         yield from _scaling(seen)
 
 
@@ -88,7 +88,7 @@ def _freshness(seen: Observation) -> Iterator[Metric]:
     yield from (staleness, delay)
 
 
-def _history(seen: Observation) -> Iterator[Metric]:
+def _work_done(seen: Observation) -> Iterator[Metric]:
     settings = seen.scope.settings
     writes = CounterMetricFamily("bcs_sync_writes", "Records sent to the target.", labels=(*_PAIR, "outcome"))
     events = CounterMetricFamily("bcs_sync_events", "Events sent or dropped.", labels=(*_PAIR, "outcome"))

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric, UnknownMetricFamily
 
@@ -65,10 +64,10 @@ class UpstreamMetrics:
         yield from _request_families("bkbcs_mesoswatch_storage_request", _REQUEST_LABELS, requests)
 
     def _queues(self) -> Iterator[Metric]:
-        family: dict[str, Any] = {"labels": ("cluster_id", "handler")}
-        waiting = GaugeMetricFamily("bkbcs_mesoswatch_queue_total_num", "Records that wait for storage.", **family)
+        labels = ("cluster_id", "handler")
+        waiting = GaugeMetricFamily("bkbcs_mesoswatch_queue_total_num", "Records that wait for storage.", labels=labels)
         dropped = UnknownMetricFamily(
-            "bkbcs_mesoswatch_queue_handler_discard_events", "None is ever dropped.", **family
+            "bkbcs_mesoswatch_queue_handler_discard_events", "None is ever dropped.", labels=labels
         )
         for cluster, pending in self._pending.items():
             by_handler = {kind: pending[kind] for kind in (*SCHEDULER_KINDS, EXPORT_SERVICE)}

@@ -90,7 +90,9 @@ class Narrowing(NamedTuple):
     label_selectors: dict[str, str]
 
 
-class Selection:
+class FilterSelection:
+    """What upstream selects with one filter file, said in our keys."""
+
     def __init__(self, file: Filter, narrowing: Narrowing) -> None:
         self._file, self._narrowing = file, narrowing
         self._built_in = [each for each in dict.fromkeys(file.built_in) if _GROUP_VERSION.fullmatch(each)]

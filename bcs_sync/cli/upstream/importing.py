@@ -19,7 +19,13 @@ _LINE_LENGTH = 100
 _PER_CLUSTER = ("storage", "dns", "autoscaler")
 # Two files that differ in one of these belong to two fleets. For any other key, the first file's value serves.
 _MUST_AGREE = (
-    *("storage.urls", "cmdb.url", "cluster_manager.url", "paas.url", "paas.environment", "dns.etcd", "dns.zone"),
+    "storage.urls",
+    "cmdb.url",
+    "cluster_manager.url",
+    "paas.url",
+    "paas.environment",
+    "dns.etcd",
+    "dns.zone",
 )
 
 

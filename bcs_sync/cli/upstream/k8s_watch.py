@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 from bcs_sync.api.table import with_home
 from bcs_sync.api.values import ClusterId, Host, HttpUrl, Whole
 from bcs_sync.cli.upstream.daemons import COMMON_WITHOUT_EFFECT, File, Site, Tables, given, split, tls_table
-from bcs_sync.cli.upstream.filters import Filter, Kind, Narrowing, Selection
+from bcs_sync.cli.upstream.filters import Filter, FilterSelection, Kind, Narrowing
 from bcs_sync.cli.upstream.sections import Section, is_blank
 from bcs_sync.errors import SettingsError
 from bcs_sync.systems.kubernetes.labels import checked_selector
@@ -117,12 +117,13 @@ class K8sWatch(Section):
         """Upstream's path starts at its working folder. Files that were collected from pods lie beside each other."""
         path = self.filter_path
         beside = [file.parent / path, file.parent / path.name] if file else []
-        return next(filter(os.path.exists, [*beside[:is_collected], path, *beside]), None)
+        first = beside[:1] if is_collected else []
+        return next(filter(os.path.exists, [*first, path, *beside]), None)
 
     def cluster(self, filters: Filter, filter_file: Path) -> tuple[Tables, list[str]]:
         """Its table, but for how it is reached; and notes on the filter file."""
         own = self.watch_resource
-        selection = Selection(filters, Narrowing(own.namespace, not own.disable_crd, own.label_selectors))
+        selection = FilterSelection(filters, Narrowing(own.namespace, not own.disable_crd, own.label_selectors))
         try:
             keys = selection.cluster_keys()
         except ValueError as error:

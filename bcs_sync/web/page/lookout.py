@@ -94,13 +94,15 @@ class Lookout:
     def _is_open(self) -> bool:
         return time.monotonic() - self._asked_at < _OPEN_SECONDS
 
+    def _pace(self) -> tuple[float, float]:
+        if self._changed_at > self.look.began:
+            return _WHEN_CHANGED
+        return _WHEN_OPEN if self._is_open() else _WHEN_CLOSED
+
     def _repeat_looks(self) -> None:
         while True:
             self._wake_looks.clear()
-            has_changed = self._changed_at > self.look.began
-            if self.look.is_outdated(
-                *_WHEN_CHANGED if has_changed else _WHEN_OPEN if self._is_open() else _WHEN_CLOSED
-            ):
+            if self.look.is_outdated(*self._pace()):
                 try:
                     self._take_look()
                 except Exception as error:  # pages see that the look is stuck
