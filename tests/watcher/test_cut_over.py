@@ -40,7 +40,7 @@ def start_mesos_watch(fleet, registry):
     mesos.client.default_acl = [make_digest_acl("bcs", "hunter2", all=True)]
     mesos.launch("shop", "web", 3)
     election = f"mesosdatawatch/{mesos.id}"
-    rival = registry.register(election)
+    other_writer = registry.register(election)
     keys = {"cluster": "overruled", "clusterinfo": mesos.settings["zookeeper"], "log_dir": "logs", "kubeconfig": ""}
     keys |= {"ca_file": "certificates/ca_file", "client_cert_file": "certificates/cert_file"}
     (fleet.folder / "watch.json").write_text(json.dumps(keys | {"client_key_file": "certificates/key_file"}))
@@ -57,11 +57,13 @@ def start_mesos_watch(fleet, registry):
         return fleet.run("status", *options, expect=1, BCS_SYNC_STORAGE__TLS__KEY_PASSWORD=PASSWORD).stdout
 
     eventually(lambda: "standing by" in status())
-    return SimpleNamespace(mesos=mesos, port=port, registry=registry, election=election, rival=rival, status=status)
+    return SimpleNamespace(
+        mesos=mesos, port=port, registry=registry, election=election, other_writer=other_writer, status=status
+    )
 
 
 def take_over(watch):
-    watch.registry.client.delete(watch.rival)
+    watch.registry.client.delete(watch.other_writer)
     becomes(lambda: len(watch.mesos.stored()), 3)
     return watch
 
@@ -103,9 +105,8 @@ class TestMesosWatchOnceUpstreamHasLeft:
 
     def test_it_is_healthy(self, leader):
         becomes(lambda: fetch(leader.port, "/healthz").status_code, 200)
-        assert [metric(leader.port, f"datawatch_mesos_{name}_state") for name in ("role", "cluster", "storage")] == [
-            1
-        ] * 3
+        for name in ("role", "cluster", "storage"):
+            assert metric(leader.port, f"datawatch_mesos_{name}_state") == 1
 
     def test_upstreams_metrics_count_its_writes(self, leader):
         port, cluster = leader.port, leader.mesos.id
@@ -157,7 +158,7 @@ def test_it_stops_writing_when_it_loses_its_place_and_starts_again_from_a_listin
     fleet.start_roles()
     fleet.settle()
     election = f"mesosdatawatch/{mesos.id}"
-    rival = registry.register(election)
+    other_writer = registry.register(election)
     registry.client.delete(f"{BASE}/{election}/{registry.members(election)[0][0]}")
     eventually(lambda: "standing by" in fleet.problems())
     mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
@@ -168,7 +169,7 @@ def test_it_stops_writing_when_it_loses_its_place_and_starts_again_from_a_listin
     record["containerStatuses"][0]["status"] = "Lost"
     fleet.storage.put(mesos.id, "taskgroup", f"shop/{name}", record)
     assert len(mesos.writes()) == 2
-    registry.client.delete(rival)
+    registry.client.delete(other_writer)
     fleet.settle()
     assert (len(mesos.stored()), len(mesos.writes())) == (2, 3)
 
@@ -193,7 +194,7 @@ def test_cmdb_synchronizer_yields_to_upstream_and_then_syncs_what_paas_lists(fle
     paas.projects = {"p": (3, {cluster: "prod"})}
     fleet.storage.put(cluster, "Pod", "shop/web", pod("web"))
     registry.register("storage", fleet.storage.registration())
-    rival = registry.register("bkcmdb-synchronizer")
+    other_writer = registry.register("bkcmdb-synchronizer")
     keys = dict.fromkeys(("zk", "storage_zk"), fleet.zookeeper.address)
     keys |= {"cmdb_addr": f"127.0.0.1:{fleet.cmdb.port}", "cmdb_supplier_id": 7, "cmdb_user": "sync"}
     keys |= {"paas_addr": f"127.0.0.1:{paas.port}", "paas_env": "prod", "paas_cluster_env": "prod"}
@@ -202,7 +203,7 @@ def test_cmdb_synchronizer_yields_to_upstream_and_then_syncs_what_paas_lists(fle
     options = ("--config", settings_file(fleet))
     eventually(lambda: "bcs-bkcmdb-synchronizer runs as an upstream instance" in fleet.problems(*options))
     assert fleet.cmdb.writes(cluster) == []
-    registry.client.delete(rival)
+    registry.client.delete(other_writer)
     becomes(lambda: list(fleet.cmdb.pods(cluster)), ["shop/web"])
     [write] = fleet.cmdb.writes(cluster)
     assert (write.headers["bk_user"], write.headers["http_blueking_supplier_id"]) == ("sync", "7")

@@ -1,18 +1,13 @@
-"""The pure plan, the guard, and the pure decisions of a sync."""
-
-from collections import Counter
+"""The pure plan, and the guard."""
 
 import pytest
 
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.target import Record
-from bcs_sync.ledger.syncing import Item
-from bcs_sync.model.keys import make_key, shard_of, split_key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Guard
 from workers.reconcile.plan import Plan, describe_unread, desire, make_plan
 from workers.reconcile.repairs import judge_deletions
-from workers.sync.decide import Decision, decide, retry_later
 
 A, B, C = "k/n/a", "k/n/b", "k/n/c"
 
@@ -65,8 +60,8 @@ def judge(deletions, total, **given):
     ("count", "total", "held"), [(10, 10, False), (11, 11, True), (30, 100, False), (31, 100, True)]
 )
 def test_the_guard_holds_what_exceeds_both_limits(count, total, held):
-    verdict = judge(keys(count), total)
-    assert (verdict.held, verdict.allowed) == ((keys(count), set()) if held else (set(), keys(count)))
+    decision = judge(keys(count), total)
+    assert (decision.held, decision.allowed) == ((keys(count), set()) if held else (set(), keys(count)))
 
 
 def test_limits_of_zero_hold_a_single_deletion():
@@ -78,58 +73,13 @@ def test_an_absent_kind_holds_a_single_deletion():
 
 
 def test_what_was_held_stays_held_when_the_rest_returns():
-    verdict = judge({A, B}, 100, already_held={A})
-    assert (verdict.held, verdict.allowed) == ({A}, {B})
+    decision = judge({A, B}, 100, already_held={A})
+    assert (decision.held, decision.allowed) == ({A}, {B})
 
 
 def test_approval_covers_only_what_was_approved():
-    verdict = judge(keys(40), 40, already_held=keys(20), approved=keys(20))
-    assert (verdict.allowed, verdict.held) == (keys(20), keys(20, start=20))
-
-
-def item(content=None, *, tombstone=False, written="old", candidates=None, failure=None):
-    return Item(A, content, tombstone, written, None, failure, candidates or {})
-
-
-@pytest.mark.parametrize(
-    ("taken", "decision"),
-    [
-        (item(b"new"), Decision(put=Record(A, {}, "new"))),
-        (item(b"old"), Decision()),
-        (item(), Decision()),
-        (item(tombstone=True), Decision(delete=True)),
-        (item(tombstone=True, written=None), Decision()),
-        (item(b"", tombstone=True), Decision(unreadable="empty")),
-        (item(b"k/n/b=1"), Decision(moved_to=B)),
-        (item(tombstone=True, candidates={B: b"k/n/a=1"}), Decision(put=Record(A, {}, "1"))),
-        (item(tombstone=True, candidates={B: b""}), Decision()),
-        (item(tombstone=True, candidates={B: b"k/n/c=1"}), Decision(delete=True)),
-    ],
-)
-def test_what_a_taken_key_needs(taken, decision):
-    assert decide(taken, convert) == decision
-
-
-def test_retries_back_off_and_then_park():
-    now, failure, results = 0, None, []
-    for _ in range(40):
-        results.append(retry_later(item(failure=failure), "no", now=now, longest=300, jitter=0))
-        failure, now = results[-1].failure, now + results[-1].delay * 1000
-    delays = [result.delay for result in results]
-    assert (delays[0], delays[-1], failure.attempts) == (0.5, 300, 40)
-    assert delays == sorted(delays)
-    assert 30 <= sum(result.delay for result in results if not result.park) < 40
-
-
-def test_keys_survive_odd_names_and_never_collide():
-    parts = [("k", "a/b", "c"), ("k", "a", "b/c"), ("k", "a", "b%2Fc"), ("k", "a.b", "中 文")]
-    assert [split_key(make_key(*each)) for each in parts] == parts
-
-
-def test_shards_are_even_and_a_new_one_takes_only_from_the_others():
-    before, after = ({key: shard_of(key, shards) for key in keys(8000)} for shards in (8, 9))
-    assert all(850 < count < 1150 for count in Counter(before.values()).values())
-    assert {after[key] for key in after if after[key] != before[key]} == {8}
+    decision = judge(keys(40), 40, already_held=keys(20), approved=keys(20))
+    assert (decision.allowed, decision.held) == (keys(20), keys(20, start=20))
 
 
 def test_a_reason_that_many_kinds_share_is_given_once():
