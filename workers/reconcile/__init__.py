@@ -1,1 +1,1 @@
-"""Reconciliation: `plan` and `repairs` are pure, and `reconciliation` runs them."""
+"""Reconciliation: `launch` starts one, and `reconciliation` runs it. `plan`, `repairs` and `outcome` are pure."""

@@ -21,8 +21,8 @@ from workers.reconcile.journal import JournalWriter
 from workers.reconcile.reconciliation import Reconciliation
 
 # How long a manual run waits for a watcher that is not reading, and at most for anything.
-_SOURCE_PATIENCE = 15
-_PATIENCE = 600
+_SOURCE_PATIENCE_SECONDS = 15
+_PATIENCE_SECONDS = 600
 
 
 @dataclass
@@ -104,7 +104,7 @@ def await_snapshot(view: LedgerView, asked_at: int) -> None:
     def is_read() -> bool:
         source = view.source()
         trouble = source.error if source.leader else "no watcher is running; start `bcs-sync watch`"
-        if trouble and source.now - asked_at > _SOURCE_PATIENCE * 1000:
+        if trouble and source.now - asked_at > _SOURCE_PATIENCE_SECONDS * 1000:
             raise SyncError(f"the source cannot be read: {trouble}")
         return source.is_read_since(asked_at)
 
@@ -112,8 +112,8 @@ def await_snapshot(view: LedgerView, asked_at: int) -> None:
 
 
 def _wait_for(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     while not condition():
         if time.monotonic() > deadline:
-            raise SyncError(f"gave up after waiting {_PATIENCE} s for {what}")
+            raise SyncError(f"gave up after waiting {_PATIENCE_SECONDS} s for {what}")
         time.sleep(0.1)

@@ -5,9 +5,7 @@ that a sync has sent since the plan began, so the ledger leaves those alone.
 """
 
 import logging
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from heapq import nsmallest
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -21,20 +19,20 @@ from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import Findings, PlanLedger, Report
-from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from workers.decisions import Keeper
 from workers.reconcile.conversions import Conversions
 from workers.reconcile.other_writer import OtherWriter
-from workers.reconcile.plan import Desired, Listing, count_by_kind, describe_unread, desire, unread_kinds
+from workers.reconcile.outcome import describe_outcome
+from workers.reconcile.plan import Desired, Listing, count_by_kind, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
 
 _log = logging.getLogger(__name__)
 
-_SAMPLE = 100
-_NAMED = 20  # of each action, in an outcome
+_SAMPLE = 100  # of the skipped objects, and of the repaired records, in a report
 _NOT_READ = {"skipped": "the source has not been read yet"}
 _HOLDS_UNKNOWN = "the database cannot tell which deletions were held before Redis was emptied"
 
@@ -96,39 +94,35 @@ class Reconciliation:
     def _plan(self, lease: KeptLease) -> dict[str, Any]:
         # Before the first listing, since an emptied ledger writes nothing until then.
         knows_holds = self._keep_decisions()
-        seeding = self._writes and not self._ledger.has_listing
-        if not seeding and not self._view.source().coverage:
+        is_first_listing = self._writes and not self._ledger.has_listing
+        if not is_first_listing and not self._view.source().coverage:
             return _NOT_READ
         context = self._fresh_context()
-        other_writer = OtherWriter(Findings() if seeding else self._ledger.last_findings(), self._ledger.began)
+        other_writer = OtherWriter(Findings() if is_first_listing else self._ledger.last_findings(), self._ledger.began)
         listing = self._list(lease, other_writer)
         drifted = self._ledger.record_listing(listing.digests) if self._writes else set()
-        if seeding:
+        if is_first_listing:
             self._ledger.finish_first_listing(count_by_kind(listing.digests))
             self._wake()
         if not (source := self._view.source()).coverage:
             return _NOT_READ
 
-        unread = unread_kinds(self._target.kinds, source.coverage, source.problems, watched=source.kinds)
-        if source.selection != self._target.cluster.selection():
-            unread = dict.fromkeys(sorted(self._target.kinds), "the watcher's settings select other objects than these")
-        if not knows_holds:
-            unread = dict.fromkeys(sorted(self._target.kinds), _HOLDS_UNKNOWN)
+        unread = self._unread_kinds(source, knows_holds=knows_holds)
         # An absent kind was read, and found empty. Only approval deletes its records.
         unknown = {kind: reason for kind, reason in unread.items() if kind not in source.coverage.absent}
         coverage = self._target.covered(replace(source.coverage, incomplete={**source.coverage.incomplete, **unknown}))
         desired, repairs = self._compare(context, listing, coverage)
-        keeping = self._target.context_protecting(repairs.protected_keys) if self._writes else None
-        if keeping is not None:
-            self._ledger.set_protected_keys(repairs.protected_keys if keeping else ())
-            if keeping != (context or b""):
-                self._ledger.set_context(keeping, replan=False)
-                desired, repairs = self._compare(keeping, listing, coverage)
+        protecting = self._target.context_protecting(repairs.protected_keys) if self._writes else None
+        if protecting is not None:
+            self._ledger.set_protected_keys(repairs.protected_keys if protecting else ())
+            if protecting != (context or b""):
+                self._ledger.set_context(protecting, replan=False)
+                desired, repairs = self._compare(protecting, listing, coverage)
                 repairs.mark.update(filter(self._target.traits.origin_of, desired.digests))
         changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
-        # The rest of the plan is changes that were on their way in any case.
         found = (changed | repairs.emptied) - repairs.held_replacements
-        if self._writes and not seeding:
+        if self._writes and not is_first_listing:
+            # This leaves out the changes that were on their way in any case.
             found = (found & drifted) | self._ledger.unqueued(found - drifted)
         if self._writes:
             self._apply(repairs)
@@ -138,11 +132,21 @@ class Reconciliation:
                 self._ledger.unwritten_since(set(keys) - repairs.unselected, since) if self._writes else set()
             ),
         )
-        outcome = self._finish(repairs, desired, findings, repaired=set() if seeding else drifted & changed)
+        report = self._finish(repairs, desired, findings, repaired=set() if is_first_listing else drifted & changed)
         self._wake()
         self.has_news |= bool(found)
-        outcome["repaired"] = _names(repairs, first=found)
-        return outcome | _about_unread(unread, outcome["summary"])
+        return describe_outcome(
+            report, repairs, found=found, unreadable=len(desired.unreadable), unread=unread, is_dry_run=not self._writes
+        )
+
+    def _unread_kinds(self, source: SourceState, *, knows_holds: bool) -> dict[str, str]:
+        kinds = sorted(self._target.kinds)
+        if not knows_holds:
+            return dict.fromkeys(kinds, _HOLDS_UNKNOWN)
+        if source.selection != self._target.cluster.selection():
+            return dict.fromkeys(kinds, "the watcher's settings select other objects than these")
+        assert source.coverage is not None
+        return unread_kinds(kinds, source.coverage, source.problems, watched=source.kinds)
 
     def _keep_decisions(self) -> bool:
         return self._keeper is None or self._keeper.keep(self._target.settings, self._target.cluster.id)
@@ -223,8 +227,8 @@ class Reconciliation:
         for shard in self._ledger.shards_to_wake():
             self._sender.wake_shard(self._target.cluster.id, self._target.name, shard)
 
-    def _finish(self, repairs: Repairs, desired: Desired, findings: Findings, *, repaired: set[Key]) -> dict[str, Any]:
-        last, plan = self._ledger.last_report(), repairs.plan
+    def _finish(self, repairs: Repairs, desired: Desired, findings: Findings, *, repaired: set[Key]) -> Report:
+        last, addresses = self._ledger.last_report(), repairs.by_action()
         held = count_by_kind(repairs.held | repairs.held_replacements)
         reasons = last.held_because | repairs.reasons
         if held:
@@ -233,9 +237,9 @@ class Reconciliation:
         skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
         streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)
         report = Report(
-            create=len(plan.create),
-            update=len(set(plan.update) - repairs.held_replacements),
-            delete=len(repairs.delete | repairs.emptied),
+            create=len(addresses["create"]),
+            update=len(addresses["update"]),
+            delete=len(addresses["delete"]),
             held=held,
             held_because={kind: reasons.get(kind, "the source's last snapshot lacked too many") for kind in held},
             skipped=dict(islice(skipped.items(), _SAMPLE)),
@@ -245,41 +249,10 @@ class Reconciliation:
         if held or last.held:
             self._keep_decisions()
         self._ledger.finish(report, findings, writes=self._writes)
-        found = report.create or report.update or report.delete
-        if (found and (self._writes or report != last)) or held != last.held:
+        if (any(addresses.values()) and (self._writes or report != last)) or held != last.held:
             _log.info(
                 "%s %s: %s%d to create, %d to update, %d to delete, %d held",
                 *(self._target.cluster.id, self._target.name, "" if self._writes else "dry run: "),
                 *(report.create, report.update, report.delete, sum(held.values())),
             )
-        outcome = asdict(report) | {
-            "replace": len(repairs.replace),
-            "dry_run": not self._writes,
-            "unreadable": len(desired.unreadable),
-        }
-        del outcome["skipped"], outcome["repairs"]
-        return {"summary": _summary(outcome), **outcome}
-
-
-def _names(repairs: Repairs, *, first: set[Key]) -> dict[str, list[Key]]:
-    by_action = {
-        "create": set(repairs.plan.create),
-        "update": set(repairs.plan.update) - repairs.held_replacements,
-        "delete": repairs.delete | repairs.emptied,
-    }
-    return {action: nsmallest(_NAMED, keys, lambda key: (key not in first, key)) for action, keys in by_action.items()}
-
-
-def _summary(outcome: Mapping[str, Any]) -> str:
-    counts = [f"{outcome[action]:,} to {action}" for action in ("create", "update", "delete") if outcome[action]]
-    summary = ", ".join(counts) or ("nothing to repair" if outcome["held"] or outcome["unreadable"] else "in sync")
-    if outcome["replace"]:
-        summary += f"; {outcome['replace']:,} of the updates delete a record and make it again"
-    return f"{summary} (a dry run: nothing is written)" if outcome["dry_run"] else summary
-
-
-def _about_unread(unread: Mapping[str, str], summary: str) -> dict[str, Any]:
-    if not unread:
-        return {}
-    summary = f"of the other kinds, {summary.replace('in sync', 'nothing to repair')}"
-    return {"unread": dict(unread), "summary": summary, "error": f"{describe_unread(unread)}; {summary}"}
+        return report

@@ -51,12 +51,19 @@ class Repairs:
     reasons: dict[str, str]
     unhold: set[Key]
     mark: set[Key]
-    # Missing objects that the ledger can drop: for good, and if no other target has a record of them.
-    released: set[Key]
-    unlisted: set[Key]
+    released: set[Key]  # missing objects that the ledger can drop
+    unlisted: set[Key]  # those that it can drop unless another target has a record of them
     # Held or unreadable records, from which derived records must go on taking entries.
     protected_keys: set[Key]
     unselected: set[Key]  # records that are left as they are
+
+    def by_action(self) -> dict[str, set[Key]]:
+        """The addresses that will be written. What is held is left out."""
+        return {
+            "create": set(self.plan.create),
+            "update": set(self.plan.update) - self.held_replacements,
+            "delete": self.delete | self.emptied,
+        }
 
 
 def decide_repairs(
@@ -95,10 +102,8 @@ def decide_repairs(
     reasons = dict(decision.reasons)
     for kind in count_by_kind(held_replacements):
         reasons[kind] = f"{reasons[kind]}; {_REPLACED}" if kind in reasons else _REPLACED
-    emptied, settled = (
-        desired.must_not_exist.intersection(plan.delete),
-        delete | desired.digests.keys() | desired.must_not_exist,
-    )
+    emptied = desired.must_not_exist.intersection(plan.delete)
+    settled = delete | desired.digests.keys() | desired.must_not_exist
     retried = {*facts.tombstones, *facts.moved, *facts.failed, *desired.unreadable}
     return Repairs(
         plan=plan,
