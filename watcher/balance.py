@@ -13,9 +13,11 @@ MOVES_AT_ONCE = 5
 
 def clusters_to_take(own: int, leaders: Mapping[str, str], *, barred: Collection[str] = ()) -> list[str]:
     """`own` counts those that we lead. `leaders` names the watcher of each other one. We cannot read the `barred`."""
-    counts, chosen = Counter(leaders.values()), list[str]()
+    counts = Counter(leaders.values())
+    chosen: list[str] = []
     # In random order, so that two watchers seldom reach for the same cluster.
-    candidates = random.sample(sorted(leaders.keys() - barred), len(leaders.keys() - barred))
+    candidates = sorted(leaders.keys() - barred)
+    random.shuffle(candidates)
     while candidates and len(chosen) < MOVES_AT_ONCE:
         cluster = max(candidates, key=lambda each: counts[leaders[each]])
         if counts[leaders[cluster]] < own + len(chosen) + 2:

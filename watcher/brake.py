@@ -79,7 +79,8 @@ class Brake:
             exists[kind_of(key)][key] = content is not None
         decision = BrakeDecision([], set(), {}, set())
         # Origins first, since what derives from them follows their fate.
-        for name in sorted(exists.keys() - set(self._traits.never_deleted), key=self._traits.origins.__contains__):
+        names = exists.keys() - set(self._traits.never_deleted)
+        for name in sorted(names, key=lambda each: each in self._traits.origins):
             self._judge_kind(name, exists[name], guard, now, decision)
         decision.passed.extend(change for change in changes if not self._is_held(change[0]))
         return decision

@@ -41,7 +41,7 @@ class RosterKeeper:
         self._unsaved_finds: dict[str, Mapping[str, str]] = {}
         self._roster = roster_store.load_mirror(settings)
         self._applied = self._roster.apply(settings)
-        self._is_fresh = True
+        self._has_new_settings = True
         self._follow_providers()
 
     @property
@@ -58,7 +58,7 @@ class RosterKeeper:
     def refresh(self) -> Settings:
         """The settings with the clusters that there are now."""
         if (settings := self._latest()) is not self._settings:
-            self._settings, self._is_fresh = settings, True
+            self._settings, self._has_new_settings = settings, True
             self._follow_providers()
         while not self._replies.empty():
             reply = self._replies.get()
@@ -68,8 +68,9 @@ class RosterKeeper:
         except RedisError:  # the readers say what is wrong with Redis
             return self._applied
         self._unsaved_replies, self._unsaved_kinds, self._unsaved_finds = {}, [], {}
-        if roster != self._roster or self._is_fresh:
-            self._roster, self._applied, self._is_fresh = roster, roster.apply(self._settings), False
+        if roster != self._roster or self._has_new_settings:
+            self._roster, self._applied = roster, roster.apply(self._settings)
+            self._has_new_settings = False
             roster_store.save_mirror(self._settings, roster)
         return self._applied
 
@@ -102,7 +103,7 @@ class RosterKeeper:
             roster = roster.with_answer(provider, replace(answer, asked_at=now - age))
         for name, kinds in self._unsaved_finds.items():
             roster = roster.with_found_kinds(name, kinds)
-        if roster == self._roster and not (self._is_fresh or self._unsaved_kinds):
+        if roster == self._roster and not (self._has_new_settings or self._unsaved_kinds):
             return roster
         synced = [
             (cluster.id, self._settings.variant_of(target), Route(self._settings, cluster, target).kinds)

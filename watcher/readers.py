@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from bcs_sync.fleet.routes import Route
+from bcs_sync.fleet.site import NOT_OF_A_CLIENT
 from bcs_sync.fleet.sources import notifies
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model import cluster_patterns
@@ -24,16 +25,7 @@ _HANG_SECONDS = 20
 _BARRED_SECONDS = 60
 _STOP_SECONDS = 10
 # Readers take these keys from the latest settings as they go, or never need them.
-_NOT_OF_A_SOURCE = {
-    "clusters",
-    "include",
-    "defaults",
-    "guard",
-    "reconcile_interval",
-    "flower",
-    "show_fields",
-    "autoscaler",
-}
+_NOT_OF_A_SOURCE = NOT_OF_A_CLIENT | {"autoscaler"}
 # A cluster's keys that only the workers use, and that change while its settings do not.
 _NOT_OF_A_READER = {"former_biz_ids", "cmdb_fields", "operator"}
 

@@ -37,7 +37,7 @@ class Keeper:
                 keep_now(settings, cluster)
             except DatabaseUnavailable as error:
                 self.error, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
-                _log_once.report("decisions", f"{error}; until it can be, they are only in Redis")
+                _log_once.report("decisions", f"{error}; meanwhile pauses, holds and identities are only in Redis")
             else:
                 self.error = ""
                 _log_once.clear("decisions")

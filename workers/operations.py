@@ -55,7 +55,8 @@ def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, 
         try:
             return validated(*args, **kwargs)
         except ValidationError as error:
-            [place, *_], cause = error.errors()[0]["loc"], error.errors()[0]["msg"]
+            first = error.errors()[0]
+            place, cause = first["loc"][0], first["msg"]
             raise SyncError(f"{names[place] if isinstance(place, int) else place}: {cause}") from None
         except RedisError as error:
             raise SyncError(redis_client.describe_error(shared.settings(), error)) from None
@@ -150,7 +151,7 @@ def retry(
     """Try the failed objects again now."""
     settings = shared.newest_settings()
     selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
-    failed = {(each, name): list(Inspector(settings, each).failures(name)) for each, name in pairs}
+    failed = {(each, where): list(Inspector(settings, each).failures(where)) for each, where in pairs}
     every = [key for keys in failed.values() for key in keys]
     if selection.names_objects and not any(map(selection.matches, every)):
         raise selection.not_found(every, where="the list of failed objects")
@@ -203,7 +204,7 @@ def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
     _log.info("%s: the identity %s is trusted from now on", chosen.id, identity)
     outcome |= {"summary": f"its identity is now {identity}", "changed": True, "identity": identity}
     auditor.record(outcome)
-    return [outcome | _kept(settings, chosen.id, Keeper())]
+    return [outcome | _keep_decisions(settings, chosen.id, Keeper())]
 
 
 def _switch_each(
@@ -215,7 +216,7 @@ def _switch_each(
     }
     auditor.record(*outcomes.values())
     keeper = Keeper()
-    kept = {each: _kept(settings, each, keeper) for each in {each for each, _ in controls}}
+    kept = {each: _keep_decisions(settings, each, keeper) for each in {each for each, _ in controls}}
     return {pair: outcome if "error" in outcome else outcome | kept[pair[0]] for pair, outcome in outcomes.items()}
 
 
@@ -227,16 +228,16 @@ def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
     return {"summary": summary, "changed": True}
 
 
-def _kept(settings: Settings, cluster: str, keeper: Keeper) -> Outcome:
+def _keep_decisions(settings: Settings, cluster: str, keeper: Keeper) -> Outcome:
+    """Saves the cluster's decisions in the database. Gives a warning for the outcome if that fails."""
     with suppress(SyncError, RedisError):  # the outcome already says what is wrong with a ledger
         keeper.keep(settings, cluster)
     return {"warnings": [f"for now this is only in Redis, since {keeper.error}"]} if keeper.error else {}
 
 
 def _pausable(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:
-    return _names(settings.select(cluster, target)) + [
-        (each.id, AUTOSCALER) for each in settings.autoscaled(cluster, target)
-    ]
+    pairs = _names(settings.select(cluster, target))
+    return pairs + [(each.id, AUTOSCALER) for each in settings.autoscaled(cluster, target)]
 
 
 def _names(pairs: Iterable[tuple[Cluster, str]]) -> list[Pair]:

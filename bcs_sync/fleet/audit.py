@@ -54,9 +54,11 @@ def local_caller(means: str) -> Caller:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # as in many containers
         user = f"uid {os.getuid()}"
-    person, [address, *_] = os.getenv("SUDO_USER", user), os.getenv("SSH_CLIENT", "").split() or [""]
+    person = os.getenv("SUDO_USER", user)
     origin = f"{means} on {socket.gethostname()}"
-    return Caller(user if person == user else f"{person} as {user}", f"{origin} from {address}" if address else origin)
+    if ssh_client := os.getenv("SSH_CLIENT", "").split():
+        origin += f" from {ssh_client[0]}"
+    return Caller(user if person == user else f"{person} as {user}", origin)
 
 
 def record(settings: Settings, entries: Collection[Entry]) -> None:

@@ -96,16 +96,22 @@ def listed_clusters(settings: Settings, answers: Mapping[str, Answer]) -> Listed
 def completed(cluster: Cluster, settings: Settings, answers: Mapping[str, Answer]) -> Cluster:
     """A cluster of the settings, with the keys that it leaves to a provider."""
     for provider, table in settings.providers.items():
+        if not is_wanted(table, cluster.id):
+            continue
         listed = answers.get(provider, Answer()).clusters
-        if listed is None and is_wanted(table, cluster.id):
+        if listed is None:
             cluster = cluster.awaiting_listing()
-        if (keys := (listed or {}).get(cluster.id)) and is_wanted(table, cluster.id):
-            given = {key: keys[key] for key in PROVIDERS.load(provider).completes if key in keys}
-            cluster = cluster.model_copy(update={key: _under(getattr(cluster, key, None), given[key]) for key in given})
+        elif keys := listed.get(cluster.id):
+            given = {
+                key: _own_over(getattr(cluster, key, None), keys[key])
+                for key in PROVIDERS.load(provider).completes
+                if key in keys
+            }
+            cluster = cluster.model_copy(update=given)
     return _with_last_defaults(cluster, settings, answers) if settings.defaults else cluster
 
 
-def _under(own: Any, listed: Any) -> Any:
+def _own_over(own: Any, listed: Any) -> Any:
     return listed | own if isinstance(own, dict) and isinstance(listed, dict) else own or listed
 
 

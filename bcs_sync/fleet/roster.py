@@ -25,7 +25,7 @@ class Roster:
         """The settings with the listed clusters added, and each cluster's former businesses."""
         clusters = [completed(each, settings, self.answers) for each in settings.clusters]
         clusters += listed_clusters(settings, self.answers).usable
-        return settings.model_copy(update={"clusters": [self._with_history(each) for each in clusters]})
+        return settings.model_copy(update={"clusters": [self._with_remembered(each) for each in clusters]})
 
     def answer_of(self, provider: str) -> Answer:
         return self.answers.get(provider, Answer())
@@ -39,7 +39,7 @@ class Roster:
         return sorted(self.targets.keys() - {each.id for each in self.apply(settings).clusters})
 
     def remembering(self, settings: Settings) -> "Roster":
-        """With the present targets and businesses added to the history."""
+        """With the present targets, businesses and tenants added to those that it remembers."""
         businesses, targets, tenants = dict(self.businesses), dict(self.targets), dict(self.tenants)
         for cluster, target in self.apply(settings).select():
             if cluster.dry_run or settings.uses_embedded_store:
@@ -90,7 +90,7 @@ class Roster:
             tenants={name: each for name, each in self.tenants.items() if name != cluster},
         )
 
-    def _with_history(self, cluster: Cluster) -> Cluster:
+    def _with_remembered(self, cluster: Cluster) -> Cluster:
         if found := self.found_kinds.get(cluster.id):
             cluster = cluster.with_found_kinds(found)
         former = {*cluster.former_biz_ids, *self.businesses.get(cluster.id, ())} - {cluster.biz_id}

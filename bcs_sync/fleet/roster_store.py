@@ -1,7 +1,7 @@
 """Where the roster is kept.
 
 Watchers keep it in Redis, and every other role reads it from there, so that all agree on the clusters
-without a restart.
+without a restart. A fleet with a private Redis also keeps a *mirror* of it in `state_dir`.
 """
 
 import time
@@ -21,13 +21,14 @@ from bcs_sync.settings import Settings, state_dir
 
 _FORMAT = 1
 # The first release fails on a field that it does not know, so later ones are stored apart.
-_FIRST, _ANSWERS, _MORE = _KEYS = ("bcs:roster", "bcs:roster:answers", "bcs:roster:more")
+_FIRST, _ANSWERS, _MORE = "bcs:roster", "bcs:roster:answers", "bcs:roster:more"
+_KEYS = (_FIRST, _ANSWERS, _MORE)
 # The roster's `changed_at`, which is cheaper to ask for than all of it.
 _STAMP = "bcs:roster:stamp"
 # The first release changes the roster without it, so the roster is read this often anyway.
 _UNSTAMPED_SECONDS = 2
 _FILES = {_FIRST: state_dir.ROSTER, _ANSWERS: "roster-answers.json", _MORE: "roster-more.json"}
-# It had this one provider, whose clusters it stores as their businesses.
+# The first release had this one provider, whose clusters it stores as their businesses.
 _FIRST_PROVIDER = "paas"
 
 
@@ -106,13 +107,13 @@ def load_mirror(settings: Settings) -> Roster:
 
 def save_mirror(settings: Settings, roster: Roster) -> None:
     if not settings.redis:
-        parts = _encode(_history(roster))
+        parts = _encode(_remembered(roster))
         for key, name in _FILES.items():
             state_dir.write(settings, name, parts[key].decode())
 
 
-def _history(roster: Roster) -> Roster:
-    """The clusters of a provider that reports deletions are history too, since its next listing may lack some."""
+def _remembered(roster: Roster) -> Roster:
+    """What no provider could tell again. That includes the clusters of one that reports deletions."""
     answers = {
         provider: Answer(each.clusters, deleted=each.deleted)
         for provider, each in roster.answers.items()
@@ -122,15 +123,15 @@ def _history(roster: Roster) -> Roster:
 
 
 def last_known(settings: Settings) -> Roster:
-    """The history alone, from wherever it can be had."""
+    """Only what the roster remembers: from Redis, or else from the mirror."""
     with suppress(RedisError, SyncError):
         if roster := load(settings):
-            return _history(roster)
+            return _remembered(roster)
     return load_mirror(settings)
 
 
 def amend(settings: Settings, change: Callable[[Roster], Roster]) -> None:
-    """Changes the history, wherever it is kept."""
+    """Changes what the roster remembers, in the mirror and in Redis."""
     save_mirror(settings, change(load_mirror(settings)))
     with suppress(RedisError, SyncError):
         if loaded := load(settings):

@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 from bcs_sync.api import Site
 from bcs_sync.settings import Settings
 
-_OF_NO_CLIENT = {"clusters", "include", "defaults", "guard", "reconcile_interval", "flower", "show_fields"}
+# No source or target is made from these keys of the settings.
+NOT_OF_A_CLIENT = {"clusters", "include", "defaults", "guard", "reconcile_interval", "flower", "show_fields"}
 
 
 def site_of(settings: Settings) -> Site:
@@ -20,4 +21,4 @@ def site_of(settings: Settings) -> Site:
 
 def basis_of_clients(settings: Settings) -> list[object]:
     """All that a client of a target may be made from, besides its cluster."""
-    return [value for key, value in settings if key not in _OF_NO_CLIENT]
+    return [value for key, value in settings if key not in NOT_OF_A_CLIENT]

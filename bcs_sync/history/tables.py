@@ -115,7 +115,7 @@ recordings = Table(
     "recordings",
     metadata,
     Column("cluster", AnyText, primary_key=True),
-    Column("runs", AnyText, nullable=False),  # the latest few, with spaces between, and the batch's last
+    Column("runs", AnyText, nullable=False),  # the latest few, with spaces between; the last is this batch's
     Column("number", BigInteger, nullable=False),
     Column("time", Double, nullable=False),
 )

@@ -202,7 +202,10 @@ class Session:
             self._multi = self._multi or self._new_multi()
             handle: Any = pycurl.Curl()
             for option, value in {**options, **own}.items():
-                handle.unsetopt(option) if value is None else handle.setopt(option, value)
+                if value is None:
+                    handle.unsetopt(option)
+                else:
+                    handle.setopt(option, value)
             self._multi.add_handle(handle)
         except (pycurl.error, TypeError, ValueError) as error:
             transfer.on_end(Failure(pycurl.E_FAILED_INIT, describe_fault(error)))

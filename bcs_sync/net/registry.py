@@ -1,6 +1,6 @@
 """BCS's registry in ZooKeeper, where each running service keeps a node under /bcs/services/endpoints.
 
-One client serves a whole process. Lists are cached until a watch fires, so asking often costs nothing.
+A process has one client for each ensemble. Lists are cached until a watch fires, so asking often costs nothing.
 """
 
 import re
@@ -142,7 +142,10 @@ class Registry:
         if connected is self._connected:
             self._cache = {}
             self._is_new, self._waiting_since = False, time.monotonic()
-            connected.set() if state == KazooState.CONNECTED else connected.clear()
+            if state == KazooState.CONNECTED:
+                connected.set()
+            else:
+                connected.clear()
 
     def _drop_slot(self, event: Any) -> None:
         self._cache.pop(event.path, None)

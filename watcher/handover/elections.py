@@ -132,6 +132,7 @@ class Elections:
         self.name = f"_c_{uuid.uuid4().hex}"
         self._deposed: str | None = None
         self._candidates: dict[str, _Candidate] = {}
+        # A node in the cluster's own ZooKeeper, where bcs-mesos-watch has one too. It decides nothing.
         self._presence: _Candidate | None = None
         self._results: dict[str, tuple[ElectionResult, float]] = {}
         self._stand_until = 0.0
@@ -146,7 +147,7 @@ class Elections:
         info = _server_info(settings, cluster)
         for target, service in _elections(settings, cluster).items():
             self._candidates[target] = _Candidate(self._registry, service, self.name, info)
-        # It knows only the pod API.
+        # The synchronizer that registers in ZooKeeper writes only through the pod API.
         self._yields_to_synchronizer = bool(settings.cmdb and settings.cmdb.api == "pods")
         own = zookeeper.of_cluster(site_of(settings), cluster) if "storage" in self._candidates else None
         if own:
@@ -211,7 +212,7 @@ class Elections:
             )
             return
         if self._presence:
-            with suppress(RegistryError):  # it only informs
+            with suppress(RegistryError):
                 self._presence.stand(self._deposed)
 
     def _result(self, target: str, candidate: _Candidate) -> ElectionResult:

@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
 
-from bcs_sync.settings import Autoscaler
+from bcs_sync.settings import Autoscaler as Rules
 from workers.autoscaler.objects import Metric, Spec
 
 UP, DOWN = "scaleUp", "scaleDown"
@@ -35,7 +35,7 @@ def average(values: Sequence[Fraction]) -> Fraction | None:
 
 
 def decide(
-    spec: Spec, count: int, usage: Usage, *, rules: Autoscaler, last: LastScale | None = None, highest_wish: int = 0
+    spec: Spec, count: int, usage: Usage, *, rules: Rules, last: LastScale | None = None, highest_wish: int = 0
 ) -> Decision:
     """`highest_wish` is that of the last `down_window` seconds."""
     decision = _by_bounds(spec, count) or _by_metrics(spec, count, usage, exact(rules.tolerance))
@@ -43,8 +43,10 @@ def decide(
         because = f"{decision.because}, but it wanted {highest_wish} within the last {rules.down_window:g} s"
         decision = Decision(min(count, highest_wish), because, decision.wish)
     if last and decision.instances != count:
-        is_up = decision.instances > count
-        cooldown = rules.down_cooldown if not is_up else rules.up_cooldown if last.direction == UP else 0
+        if decision.instances < count:
+            cooldown = rules.down_cooldown
+        else:
+            cooldown = rules.up_cooldown if last.direction == UP else 0
         if (left := cooldown - last.seconds_ago) > 0:
             because = (
                 f"{decision.because}; going to {decision.instances} must wait {ceil(left)} s more after the last scale"
@@ -62,8 +64,9 @@ def _by_bounds(spec: Spec, count: int) -> Decision | None:
 
 
 def _by_metrics(spec: Spec, count: int, usage: Usage, tolerance: Fraction) -> Decision:
-    votes = [_vote(metric, count, usage.get(metric.resource, ()), tolerance) for metric in spec.metrics]
-    wish, because = max(votes, key=lambda vote: (count if vote[0] is None else vote[0], vote[0] is None))
+    wishes = [_wish(metric, count, usage.get(metric.resource, ()), tolerance) for metric in spec.metrics]
+    # A metric without a value counts as a wish to stay, and wins a tie.
+    wish, because = max(wishes, key=lambda each: (count if each[0] is None else each[0], each[0] is None))
     if wish is None:
         return Decision(count, because)
     bounded = min(max(wish, spec.minimum), spec.maximum)
@@ -71,11 +74,12 @@ def _by_metrics(spec: Spec, count: int, usage: Usage, tolerance: Fraction) -> De
     return Decision(bounded, because + limit, bounded)
 
 
-def _vote(metric: Metric, count: int, values: Sequence[Fraction], tolerance: Fraction) -> tuple[int | None, str]:
+def _wish(metric: Metric, count: int, values: Sequence[Fraction], tolerance: Fraction) -> tuple[int | None, str]:
     if metric.target is None or (mean := average(values)) is None:
         return None, f"{metric.name} has no value"
     target, missing = exact(metric.target), max(count - len(values), 0)
-    because, ratio = f"{metric.resource} is at {float(mean):g}% against a target of {metric.target:g}%", mean / target
+    because = f"{metric.resource} is at {float(mean):g}% against a target of {metric.target:g}%"
+    ratio = mean / target
     if missing:
         # They count as idle when the rest are busy, and as fully used when the rest are idle.
         assumed = Fraction(0) if ratio > 1 else max(Fraction(100), target)

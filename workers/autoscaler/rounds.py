@@ -14,11 +14,10 @@ from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Malformed
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.gojson import ShapeError
-from bcs_sync.systems.mesos.reports import Json
 from workers.autoscaler import sampling
 from workers.autoscaler.decision import DOWN, UP, Decision, LastScale, average, decide
 from workers.autoscaler.driver import DriverClient
-from workers.autoscaler.objects import RESOURCES, Autoscaler
+from workers.autoscaler.objects import RESOURCES, Autoscaler, Json
 from workers.autoscaler.status import new_status, recall
 from workers.autoscaler.store import Edited, Forbidden, Store, Unusable
 
@@ -44,6 +43,10 @@ def _claim(autoscaler: Autoscaler, target: _Scaled) -> tuple[str, ...]:
     return autoscaler.namespace, *what
 
 
+def _refused(before: Memory | None, problem: str) -> Memory:
+    return replace(before or Memory(), problem=problem, decision=f"does nothing: {problem}", usage={}, samples={})
+
+
 class Rounds:
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         ensemble = zookeeper.of_cluster(site_of(settings), cluster)
@@ -59,7 +62,8 @@ class Rounds:
             return {"skipped": "a round is running, or ran a moment ago"}
         with KeptLease(ledger.renew):
             try:
-                counts = self._round(ledger, state := ledger.state())
+                state = ledger.state()
+                counts = self._round(ledger, state)
                 self._register(ledger, state)
             except SyncError as error:
                 ledger.release(str(error))
@@ -85,13 +89,14 @@ class Rounds:
         ledger.keep(samples, gone=state.memories.keys() - listed.keys())
         samples = sampling.fresh(samples, self._rules, now=state.now)
 
-        counts, claims = Counter(autoscalers=len(listed)), dict[tuple[str, ...], str]()
+        counts = Counter(autoscalers=len(listed))
+        claims: dict[tuple[str, ...], str] = {}  # for each thing that is scaled, its first autoscaler
         for name, autoscaler in listed.items():
             before = state.memories.get(name)
             if isinstance(autoscaler, Unusable):
-                memory = self._refused(before, f"it is invalid: {autoscaler.reason}")
+                memory = _refused(before, f"it is invalid: {autoscaler.reason}")
             elif (first := claims.setdefault(_claim(autoscaler, targets[name]), name)) != name:
-                memory = self._refused(before, f"{first} scales the same application")
+                memory = _refused(before, f"{first} scales the same application")
             else:
                 memory = recall(autoscaler, before, now=state.now, window=self._rules.down_window)
                 memory = self._attend(ledger, name, autoscaler, memory, targets[name], samples, now=state.now)
@@ -101,9 +106,6 @@ class Rounds:
             if memory != before:
                 ledger.remember(name, memory)
         return counts
-
-    def _refused(self, before: Memory | None, problem: str) -> Memory:
-        return replace(before or Memory(), problem=problem, decision=f"does nothing: {problem}", usage={}, samples={})
 
     def _read_target(self, autoscaler: Autoscaler) -> _Scaled:
         namespace, spec, name = autoscaler.namespace, autoscaler.spec, autoscaler.spec.name
@@ -143,7 +145,7 @@ class Rounds:
             instances=target.instances,
             usage={resource: float(average(values) or 0) if values else None for resource, values in usage.items()},
             samples={
-                group: {name: round(float(value), 2) for name, value in each.items()}
+                group: {resource: round(float(value), 2) for resource, value in each.items()}
                 for group, each in by_group.items()
             },
         )
@@ -207,7 +209,8 @@ class Rounds:
             # A scheduler that is not the master gives an empty reply, and does nothing.
             may_have_scaled = isinstance(error, NoAnswer) and not isinstance(error, Malformed)
             problem = f"scaling {'may have' if may_have_scaled else 'has'} failed: {error}"
-            ledger.remember(name, memory := replace(scaled if may_have_scaled else memory, problem=problem))
+            memory = replace(scaled if may_have_scaled else memory, problem=problem)
+            ledger.remember(name, memory)
             return replace(memory, decision=f"tried to scale {step}")
         _log.info("%s autoscaler %s: %s", self._cluster.id, name, scaled.decision)
         return scaled

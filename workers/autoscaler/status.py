@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
 
 from bcs_sync.ledger.scaling import Memory
 from bcs_sync.systems.gojson import ZERO_TIME
-from workers.autoscaler.objects import Autoscaler, Metric, seconds_of
-
-Json = dict[str, Any]
+from workers.autoscaler.objects import Autoscaler, Json, Metric, seconds_of
 
 # A last scale that lies further in the future is a mistake, and must not stop all scaling until then.
 _CLOCK_SKEW_SECONDS = 60

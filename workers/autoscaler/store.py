@@ -17,7 +17,7 @@ from bcs_sync.systems.mesos.reports import Json, decode_node
 from workers.autoscaler.objects import Autoscaler, parse
 
 _TIMEOUT = 10
-_WINDOW = 100
+_READS_AT_ONCE = 100
 
 
 class Unusable(NamedTuple):
@@ -49,7 +49,7 @@ class Store:
     def autoscalers(self) -> list[Autoscaler | Unusable]:
         namespaces = self._children(self._base)
         paths = [f"{self._base}/{each}" for each in namespaces]
-        listed = dict(zip(namespaces, self._each("get_children_async", paths, forbidden=False), strict=True))
+        listed = dict(zip(namespaces, self._each("get_children_async", paths), strict=True))
         places = [(namespace, name) for namespace, names in listed.items() for name in sorted(names or ())]
         unlisted = (namespace for namespace, names in listed.items() if names is False)
         return [
@@ -95,8 +95,9 @@ class Store:
         names = self._children(parent := f"{self._root}/application/{namespace}/{name}")
         groups = []
         for found in self._each("get_async", [f"{parent}/{each}" for each in names]):
-            with suppress(ShapeError):
-                groups += [decode_node("taskgroup", found[0])] if found else []
+            if found:
+                with suppress(ShapeError):
+                    groups.append(decode_node("taskgroup", found[0]))
         return groups
 
     def deployment_taskgroups(self, namespace: str, name: str) -> list[Json]:
@@ -109,40 +110,44 @@ class Store:
     def _object(self, kind: str, namespace: str, name: str) -> Json | None:
         if name in ("", ".", "..") or "/" in name:
             return None
-        [found] = self._each("get_async", [f"{self._root}/{kind}/{namespace}/{name}"], forbidden=NoAuthError)
+        found = self._one("get_async", f"{self._root}/{kind}/{namespace}/{name}")
         return decode_node(kind, found[0]) if found else None
 
     def _read_autoscalers(self, places: Sequence[tuple[str, str]]) -> list[Autoscaler | Unusable]:
         read: list[Autoscaler | Unusable] = []
-        nodes = self._each("get_async", ["/".join((self._base, *place)) for place in places], forbidden=False)
+        nodes = self._each("get_async", ["/".join((self._base, *place)) for place in places])
         for (namespace, name), found in zip(places, nodes, strict=True):
             try:
                 if found is False:
                     raise ShapeError("ZooKeeper forbids reading it")
-                read += [parse(namespace, name, *found)] if found else []
+                if found:
+                    read.append(parse(namespace, name, *found))
             except ShapeError as error:
                 read.append(Unusable(namespace, name, str(error)))
         return read
 
     def _children(self, path: str) -> list[str]:
-        [names] = self._each("get_children_async", [path], forbidden=NoAuthError)
-        return sorted(names or ())
+        return sorted(self._one("get_children_async", path) or ())
 
-    def _each(self, method: str, paths: Iterable[str], *, forbidden: Any = None) -> list[Any]:
-        """None for a node that is not there. `forbidden` stands for one that may not be read, or is raised."""
-        answers = []
+    def _one(self, method: str, path: str) -> Any:
+        """None for a node that is not there. Raises Forbidden."""
+        with self._session() as client, suppress(NoNodeError):
+            return getattr(client, method)(path).get(timeout=_TIMEOUT)
+        return None
+
+    def _each(self, method: str, paths: Iterable[str]) -> list[Any]:
+        """None for a node that is not there, and False for one that may not be read."""
+        answers: list[Any] = []
         with self._session() as client:
             ask: Callable[[str], Any] = getattr(client, method)
-            for chunk in batched(paths, _WINDOW):
+            for chunk in batched(paths, _READS_AT_ONCE):
                 for result in list(map(ask, chunk)):
                     try:
                         answers.append(result.get(timeout=_TIMEOUT))
                     except NoNodeError:
                         answers.append(None)
                     except NoAuthError:
-                        if forbidden is NoAuthError:
-                            raise
-                        answers.append(forbidden)
+                        answers.append(False)
         return answers
 
     @contextmanager
