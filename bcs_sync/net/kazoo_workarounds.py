@@ -5,6 +5,7 @@ old position for ever, which that refuses. So a client that was away is replaced
 """
 
 import select
+import socket
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from kazoo.handlers.threading import KazooTimeoutError, SequentialThreadingHandl
 KAZOO_ERRORS = (KazooException, KazooTimeoutError)
 # It has no limit on calls in flight, and blocks its caller at about 278 unsent ones.
 MAX_CALLS_IN_FLIGHT = 200
+_READ_AHEAD_BYTES = 1 << 16
 
 
 def stop_client(client: Any) -> None:
@@ -28,6 +30,35 @@ def stop_client(client: Any) -> None:
             client.close()
 
     threading.Thread(target=stop, daemon=True).start()
+
+
+class _BufferedSocket:
+    """It reads ahead, and holds writes back until `flush`. kazoo would make ten system calls for each node."""
+
+    def __init__(self, raw: socket.socket) -> None:
+        self._raw, self._received, self._unsent = raw, bytearray(), bytearray()
+        self.fileno, self.setblocking, self.close = raw.fileno, raw.setblocking, raw.close
+
+    def pending(self) -> int:
+        return len(self._received)
+
+    def recv(self, size: int) -> bytes:
+        if not self._received:
+            self._received += self._raw.recv(_READ_AHEAD_BYTES)
+        chunk = bytes(self._received[:size])
+        del self._received[:size]
+        return chunk
+
+    def send(self, data: bytes) -> int:
+        self._unsent += data
+        return len(data)
+
+    def flush(self, timeout: float) -> None:
+        if self._unsent:
+            self._raw.settimeout(timeout)
+            self._raw.sendall(self._unsent)
+            self._raw.setblocking(False)
+            self._unsent.clear()
 
 
 class InlineHandler(SequentialThreadingHandler):  # type: ignore[misc]
@@ -42,14 +73,25 @@ class InlineHandler(SequentialThreadingHandler):  # type: ignore[misc]
     def dispatch_callback(self, callback: Any) -> None:
         callback.func(*callback.args)
 
+    def create_connection(self, **options: Any) -> _BufferedSocket:
+        return _BufferedSocket(super().create_connection(**options))
+
+    def create_socket_pair(self) -> tuple[_BufferedSocket, socket.socket]:
+        """Through it, callers wake the connection's thread."""
+        reading, writing = super().create_socket_pair()
+        return _BufferedSocket(reading), writing
+
     def select(
-        self, readers: Sequence[Any], writers: Sequence[Any], _: object, timeout: float | None = None
-    ) -> tuple[list[Any], list[Any], list[Any]]:
-        # kazoo's own makes and closes an epoll each time, four times for each read.
-        poller, sockets = select.poll(), {each.fileno(): each for each in (*readers, *writers)}
-        for number in sockets:
+        self, readers: Sequence[_BufferedSocket], writers: Sequence[_BufferedSocket], _: object, timeout: float
+    ) -> tuple[Sequence[_BufferedSocket], Sequence[_BufferedSocket], list[object]]:
+        ready = [each for each in readers if each.pending()]
+        if ready or writers:
+            return ready, writers, []
+        # kazoo's own makes and closes an epoll each time.
+        poller, sockets = select.poll(), {each.fileno(): each for each in readers}
+        for number, each in sockets.items():
             if number < 0:
                 raise OSError("the socket is closed")
-            poller.register(number, select.POLLIN if readers else select.POLLOUT)
-        ready = [sockets[number] for number, _ in poller.poll(None if timeout is None else timeout * 1000)]
-        return (ready, [], []) if readers else ([], ready, [])
+            each.flush(timeout)
+            poller.register(number, select.POLLIN)
+        return [sockets[number] for number, _ in poller.poll(timeout * 1000)], [], []
