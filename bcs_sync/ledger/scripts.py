@@ -6,11 +6,14 @@ from importlib.resources import files
 import redis
 from redis.commands.core import Script
 
+_PARTS = {"publishing": ("leading", "publishing", "heartbeat")}
+
 
 @cache
 def script(client: redis.Redis, name: str) -> Script:
-    common, own = (files(__package__).joinpath(f"{part}.lua").read_text() for part in ("common", name))
-    return client.register_script(f"{common}\n{own}\nreturn run()")
+    parts = ["common", *_PARTS.get(name, [name])]
+    texts = [files(__package__).joinpath(f"{part}.lua").read_text() for part in parts]
+    return client.register_script("\n".join([*texts, "return run()"]))
 
 
 def prefix_of(cluster: str) -> str:

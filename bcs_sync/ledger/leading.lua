@@ -1,0 +1,186 @@
+-- The watcher's lease and epoch. publishing.lua and heartbeat.lua follow it in one script.
+-- args.targets are the targets that get writes, args.planned all of them.
+
+local is_dry_run = #args.targets == 0
+
+-- A lease that lapsed is taken up again. Nobody else has led meanwhile, or the epoch would be another.
+local function leading(operation)
+    return function()
+        local holder, is_our_epoch = redis.call('GET', at('watcher')), meta('epoch') == args.epoch
+        if holder and holder ~= args.token then
+            return redis.error_reply('DEPOSED another watcher has taken over')
+        elseif not holder and (not is_our_epoch or has_long_gap()) then
+            return fenced('its lease is gone')
+        elseif not is_our_epoch or tonumber(meta('count')) ~= args.count then
+            return fenced('Redis lost some of its writes')
+        end
+        redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
+        return operation()
+    end
+end
+
+-- The new epoch's plan marks again whatever these queues held.
+local function drop_queues(target, shards)
+    for shard = 0, shards - 1 do
+        if exists(at(target, 'taken', shard)) then
+            redis.call('HSET', at('meta'), 'resume_at', now + args.lease_ms)
+            take_back(target, shard)
+        end
+        for _, part in ipairs({'pending', 'express', 'taken', 'parked', 'lease'}) do
+            redis.call('UNLINK', at(target, part, shard))
+        end
+    end
+end
+
+local function record_turn(target)
+    local result, fields = args.election_results[target], at(target, 'state')
+    redis.call('HDEL', fields, 'turn_until', 'obstacle', 'election_failed', 'rival')
+    if not result then
+        return
+    elseif result.standby_reason == '' then
+        redis.call('HSET', fields, 'turn_until', now + args.lease_ms)
+        return
+    end
+    redis.call('HSET', fields, 'turn_until', 0, 'obstacle', result.standby_reason)
+    if result.has_failed then
+        redis.call('HSET', fields, 'election_failed', 1)
+    elseif result.has_other_writer then
+        -- The other writes meanwhile, so our turn must start from a listing.
+        redis.call('HSET', fields, 'rival', 1)
+        redis.call('HDEL', fields, 'seeded', 'planned_epoch')
+        if not has_due(at(target, 'plans')) then
+            want_plan(target, now)
+        end
+    end
+end
+
+-- Watchers remember these, so that an emptied Redis resumes nothing.
+local function pauses()
+    local since = {}
+    for _, target in ipairs(args.pausable) do
+        since[target] = state(target, 'paused') or nil
+    end
+    return cjson.encode(since)
+end
+
+-- Its pause and its counts stay, in case it comes back.
+local function drop_target(target, shards)
+    drop_queues(target, shards)
+    drop_log(target)
+    for part in ('written written_at tombstones held held-replacements permits altered failed late'):gmatch('%S+') do
+        redis.call('UNLINK', at(target, part))
+    end
+    redis.call('UNLINK', at(target, 'moved'), at(target, 'claims'), at(target, 'doubted'), at(target, 'plans'))
+    redis.call('UNLINK', at(target, 'overdue'), at(target, 'rewrites'))
+    redis.call('HDEL', at(target, 'state'), 'seeded', 'context', 'report', 'findings', 'fresh_at')
+end
+
+local function drop_former_targets(shards)
+    local is_planned_now = {}
+    for _, target in ipairs(args.planned) do
+        is_planned_now[target] = true
+    end
+    for _, target in ipairs(cjson.decode(meta('targets') or '[]')) do
+        if not is_planned_now[target] then
+            drop_target(target, shards)
+        end
+    end
+end
+
+-- For a cluster that has left. True once nothing but its pauses is left.
+function operations.free()
+    if exists(at('watcher')) or now - (tonumber(meta('seen_at')) or 0) < args.unwatched_ms then
+        return false
+    end
+    for _, target in ipairs(meta('targets') and cjson.decode(meta('targets')) or args.planned) do
+        local paused = state(target, 'paused')
+        drop_target(target, tonumber(meta('shards')) or 0)
+        redis.call('UNLINK', at(target, 'state'), at(target, 'counts'), at(target, 'touched'))
+        if paused then
+            redis.call('HSET', at(target, 'state'), 'paused', paused)
+        end
+    end
+    redis.call('UNLINK', at('meta'), at('objects'), at('missing'), at('unconfirmed'), at('events'), at('history'))
+    redis.call('UNLINK', at('decisions'))
+    return true
+end
+
+function operations.lead()
+    local holder, is_failing = redis.call('GET', at('watcher')), meta('source_error') ~= false
+    local is_deposed = holder == args.depose and (is_failing or not args.only_if_failing)
+    if holder and holder ~= args.token and not is_deposed then
+        return by_name({pauses = pauses(), identity = decision('identity'), leader = holder, is_failing = is_failing})
+    end
+    redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
+    local old_shards = tonumber(meta('shards')) or args.shards
+    local has_lost_writes = may_be_outdated() or args.knew_ledger and not meta('epoch')
+    for target, since in pairs(has_lost_writes and args.pauses or {}) do
+        redis.call('HSET', at(target, 'state'), 'paused', since)
+    end
+    if has_lost_writes and args.identity then
+        redis.call('HSET', at('decisions'), 'identity', args.identity)
+    end
+    local has_other_view = meta('view') and meta('view') ~= args.view
+    local is_outdated = has_lost_writes or has_long_gap() or has_other_view
+    local awaits_snapshot = meta('epoch') and (is_outdated or not is_described() or meta('awaits_snapshot'))
+    drop_former_targets(old_shards)
+    for _, target in ipairs(args.planned) do
+        if old_shards ~= args.shards or is_dry_run then
+            drop_queues(target, old_shards)
+        end
+        if not args.takes_log[target] and exists(at(target, 'log-state')) then
+            drop_log(target)
+        end
+        -- A master that died while its slot moved leaves any part of the keys, perhaps without `meta`.
+        if is_outdated or not meta('epoch') then
+            redis.call('HDEL', at(target, 'state'), 'seeded')
+            redis.call('UNLINK', at(target, 'permits'))
+        end
+        if has_other_view then
+            redis.call('HDEL', at(target, 'state'), 'context')
+        end
+        if has_lost_writes then
+            -- Among them may be the note of a request that is still on its way.
+            want_plan_after(target, now + LATE_WRITE_MS)
+        end
+        if is_dry_run then
+            -- Whoever writes meanwhile, the next real run starts from a listing.
+            redis.call('HDEL', at(target, 'state'), 'seeded', 'down', 'probe_at')
+            redis.call('UNLINK', at(target, 'failed'))
+        end
+        redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at', 'followed_since')
+        redis.call('HSETNX', at(target, 'state'), 'fresh_at', now)
+        want_plan(target, now)
+        record_turn(target)
+    end
+    redis.call('HDEL', at('meta'), 'coverage', 'snapshot_began', 'source_error', 'awaits_snapshot')
+    redis.call('HSET', at('meta'), 'format', FORMAT, 'epoch', args.epoch, 'count', 0, 'shards', args.shards)
+    redis.call('HSET', at('meta'), 'described', args.epoch, 'view', args.view, 'kinds', args.kinds)
+    redis.call('HSET', at('meta'), 'targets', cjson.encode(args.planned), 'selection', args.selection)
+    if awaits_snapshot then
+        redis.call('HSET', at('meta'), 'awaits_snapshot', 1)
+    end
+    local predecessor = meta('candidate') or ''
+    redis.call('HSET', at('meta'), 'seen_at', now, 'candidate', args.candidate)
+    return by_name({pauses = pauses(), identity = decision('identity'), leads = true, predecessor = predecessor})
+end
+
+-- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.
+function operations.resign()
+    if redis.call('GET', at('watcher')) ~= args.token then
+        return true
+    end
+    local is_quiet = true
+    for _, target in ipairs(args.targets) do
+        if state(target, 'turn_until') then
+            redis.call('HSET', at(target, 'state'), 'turn_until', 0)
+            for shard = 0, args.shards - 1 do
+                is_quiet = is_quiet and not exists(at(target, 'lease', shard))
+            end
+        end
+    end
+    if is_quiet or args.at_once then
+        redis.call('DEL', at('watcher'))
+    end
+    return is_quiet
+end
