@@ -93,6 +93,22 @@ local function exists(name)
     return redis.call('EXISTS', name) == 1
 end
 
+local function nothing()
+    return false
+end
+
+-- Most sets and hashes are nearly always empty, and asking that once saves a call for each key. This gives a function
+-- that runs the command for a key, with false for 0. It may overlook whatever the script adds afterwards.
+local function unless_empty(command, name)
+    if not exists(name) then
+        return nothing
+    end
+    return function(key)
+        local reply = redis.call(command, name, key)
+        return reply ~= 0 and reply
+    end
+end
+
 local function meta(field)
     return redis.call('HGET', at('meta'), field)
 end
@@ -281,13 +297,18 @@ local function drop_log(target)
     end
 end
 
+local has_planner = {}
+
 local function set_written(target, address, digest)
     if digest then
         redis.call('HSET', at(target, 'written'), address, digest)
     else
         drop_written(target, address)
     end
-    if exists(at(target, 'planner')) then
+    if has_planner[target] == nil then
+        has_planner[target] = exists(at(target, 'planner'))
+    end
+    if has_planner[target] then
         redis.call('SADD', at(target, 'touched'), address)
     end
 end

@@ -50,12 +50,15 @@ local function publish_deletion(change)
     return true
 end
 
-local plans_are_done = {}
+-- Set by `publish`, which adds to none of these sets. `of_target` has such functions for each target.
+local drop_missing, drop_unconfirmed
+local of_target = {}
 -- For the history: of each content, the bytes that it replaced, or one of these.
 local replaced, IS_SAME, IS_NEW = {}, 0, 1
 
 local function publish_content(change, content)
-    local returned = redis.call('SREM', at('missing'), change.key) + redis.call('SREM', at('unconfirmed'), change.key) > 0
+    local was_missing, was_unconfirmed = drop_missing(change.key), drop_unconfirmed(change.key)
+    local returned = was_missing or was_unconfirmed
     local before = redis.call('HGET', at('objects'), change.key)
     if args.tells_replaced then
         table.insert(replaced, (returned or not before) and IS_NEW or before == content and IS_SAME or before)
@@ -67,9 +70,9 @@ local function publish_content(change, content)
     log_event(change.key, before and 'update' or 'create')
     for _, target in ipairs(change.targets) do
         redis.call('SREM', at(target, 'tombstones'), change.key)
-        redis.call('SREM', at(target, 'held'), change.key)
+        of_target[target].drop_held(change.key)
         -- A change that is seen as it happens needs no approval, just as such a deletion needs none.
-        if plans_are_done[target] and redis.call('SISMEMBER', at(target, 'held-replacements'), change.key) == 0 then
+        if of_target[target].is_planned and not of_target[target].has_held_replacement(change.key) then
             redis.call('HSETNX', at(target, 'permits'), change.key, MAY_REPLACE_ITSELF)
         end
         mark(target, shard_in(target, change), change.key)
@@ -91,24 +94,31 @@ end
 operations.publish = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
     local wake, considered = {}, {}
+    drop_missing, drop_unconfirmed = unless_empty('SREM', at('missing')), unless_empty('SREM', at('unconfirmed'))
     for _, target in ipairs(args.targets) do
-        plans_are_done[target] = is_planned(target)
+        considered[target] = {}
+        of_target[target] = {
+            is_planned = is_planned(target),
+            drop_held = unless_empty('SREM', at(target, 'held')),
+            drop_protected = unless_empty('SREM', at(target, 'doubted')),
+            has_held_replacement = unless_empty('SISMEMBER', at(target, 'held-replacements')),
+        }
     end
     for index, change in ipairs(args.changes) do
         local publish = change.deleted and publish_deletion or publish_content
         if publish(change, ARGV[2 + index]) then
             for _, target in ipairs(change.targets) do
-                if redis.call('SREM', at(target, 'doubted'), change.key) == 1 then
+                if of_target[target].drop_protected(change.key) then
                     want_plan(target, now)
                 end
                 if change.express then
                     let_overtake(target, change)
                 end
-                local queue = target .. '.' .. shard_in(target, change)
-                if not considered[queue] and claim_wake(target, shard_in(target, change)) then
-                    table.insert(wake, {target = target, shard = shard_in(target, change)})
+                local shard = shard_in(target, change)
+                if not considered[target][shard] and claim_wake(target, shard) then
+                    table.insert(wake, {target = target, shard = shard})
                 end
-                considered[queue] = true
+                considered[target][shard] = true
             end
         end
     end

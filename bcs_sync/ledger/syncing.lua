@@ -65,7 +65,7 @@ end
 
 local function with_winning_namesake(address, keys)
     local namesake = args.winning_kind and address:gsub('^[^/]*', args.winning_kind)
-    if namesake and namesake ~= address and redis.call('HEXISTS', at(target, 'claims'), address) == 1 then
+    if namesake and namesake ~= address then
         table.insert(keys, namesake)
     end
     return keys
@@ -102,21 +102,25 @@ operations.take = leased(function()
     end
     local limit, gives_way = next_size()
     local due, items, bytes = next_due(limit), {}, 0
+    local objects, has_protected = at('objects'), exists(at('missing')) or exists(at('unconfirmed'))
+    local has_tombstone = unless_empty('SISMEMBER', at(target, 'tombstones'))
+    local claims_on, move_of = unless_empty('HGET', at(target, 'claims')), unless_empty('HGET', at(target, 'moved'))
+    local failure_of, permit_of = unless_empty('HGET', at(target, 'failed')), unless_empty('HGET', at(target, 'permits'))
     for index = 1, #due, 2 do
         if bytes >= args.enough_bytes then
             break
         end
         local key = due[index]
-        local content = redis.call('HGET', at('objects'), key)
+        local content = redis.call('HGET', objects, key)
         bytes = bytes + #(content or '')
         redis.call('ZREM', pending, key)
         redis.call('ZADD', taken, due[index + 1], key)
-        local others, held = {}, {}
-        if is_missing(key) or is_unconfirmed(key) then
+        local others, held, claims = {}, {}, claims_on(key)
+        if has_protected and (is_missing(key) or is_unconfirmed(key)) then
             table.insert(held, key)
         end
-        for _, other in ipairs(with_winning_namesake(key, candidates(key))) do
-            table.insert(others, {key = other, content = redis.call('HGET', at('objects'), other)})
+        for _, other in ipairs(claims and with_winning_namesake(key, cjson.decode(claims)) or {}) do
+            table.insert(others, {key = other, content = redis.call('HGET', objects, other)})
             if is_missing(other) or is_unconfirmed(other) then
                 table.insert(held, other)
             end
@@ -124,13 +128,13 @@ operations.take = leased(function()
         table.insert(items, {
             key = key,
             content = content,
-            tombstone = redis.call('SISMEMBER', at(target, 'tombstones'), key),
+            tombstone = has_tombstone(key),
             written = redis.call('HGET', written, key),
-            moved_to = redis.call('HGET', at(target, 'moved'), key),
-            failure = redis.call('HGET', at(target, 'failed'), key),
+            moved_to = move_of(key),
+            failure = failure_of(key),
             candidates = #others > 0 and rows(others),
             missing = held,
-            permit = tonumber(redis.call('HGET', at(target, 'permits'), key)) or 0,
+            permit = tonumber(permit_of(key)) or 0,
         })
     end
     return by_name({
@@ -202,8 +206,9 @@ operations.begin_writes = leased(function()
     end
 end)
 
--- Both are nearly always empty, and then cost nothing for each key.
-local has_overdue, has_rewrites
+-- Set by `settle`. A batch has each key once, so what one key adds is nothing to another.
+local first_due_of, late_until_of, drop_rewrite, drop_alteration, drop_failure, drop_tombstone, drop_permit
+local has_written = false
 
 -- Returns how long the key's oldest change has waited, once it needs no more work.
 local function end_wait(result, due)
@@ -214,11 +219,11 @@ local function end_wait(result, due)
     elseif not result.done then
         return nil
     end
-    local first_due = has_overdue and tonumber(redis.call('ZSCORE', overdue, key))
+    local first_due = tonumber(first_due_of(key))
     if first_due then
         redis.call('ZREM', overdue, key)
     end
-    if has_rewrites and redis.call('SREM', rewrites, key) == 1 then
+    if drop_rewrite(key) then
         return nil
     end
     return now - math.min(due, first_due or due)
@@ -249,11 +254,9 @@ local function settle(result)
         if result.altered then
             redis.call('HSET', at(target, 'altered'), key, result.altered)
         elseif result.done then
-            redis.call('HDEL', at(target, 'altered'), key)
+            drop_alteration(key)
         end
-        if result.done then
-            redis.call('HSET', at(target, 'state'), 'written_at', now)
-        end
+        has_written = has_written or result.done
         if result.digest then
             redis.call('HSET', at(target, 'written_at'), key, now)
         end
@@ -265,18 +268,18 @@ local function settle(result)
     if result.failure then
         redis.call('HSET', at(target, 'failed'), key, result.failure)
     elseif result.done then
-        redis.call('HDEL', at(target, 'failed'), key)
+        drop_failure(key)
     end
 
     if result.done then
-        local late = redis.call('HGET', at(target, 'late'), key)
+        local late = late_until_of(key)
         if late then
             redis.call('HDEL', at(target, 'late'), key)
             want_plan_after(target, tonumber(late))
         end
         if not marked_again then
-            redis.call('SREM', at(target, 'tombstones'), key)
-            redis.call('HDEL', at(target, 'permits'), key)
+            drop_tombstone(key)
+            drop_permit(key)
         end
     elseif not result.delay then
         mark(target, shard, key, due)
@@ -290,10 +293,16 @@ end
 
 -- Returns the delays.
 operations.settle = leased(function()
-    has_overdue, has_rewrites = exists(overdue), exists(rewrites)
+    first_due_of, late_until_of = unless_empty('ZSCORE', overdue), unless_empty('HGET', at(target, 'late'))
+    drop_rewrite, drop_tombstone = unless_empty('SREM', rewrites), unless_empty('SREM', at(target, 'tombstones'))
+    drop_alteration = unless_empty('HDEL', at(target, 'altered'))
+    drop_failure, drop_permit = unless_empty('HDEL', at(target, 'failed')), unless_empty('HDEL', at(target, 'permits'))
     local delays = {}
     for _, result in ipairs(args.results) do
         delays[#delays + 1] = settle(result)
+    end
+    if has_written then
+        redis.call('HSET', at(target, 'state'), 'written_at', now)
     end
     for name, amount in pairs(args.counts) do
         redis.call('HINCRBYFLOAT', at(target, 'counts'), name, amount)

@@ -128,7 +128,7 @@ def test_check_fails_when_the_acl_lacks_channels(fleet):
 
 def test_check_asks_for_every_command_of_the_scripts():
     scripts = "".join(file.read_text() for file in (ROOT / "bcs_sync").rglob("*.lua"))
-    used = set(re.findall(r"redis\.p?call\('(\w+)'", scripts))
+    used = set(re.findall(r"(?:redis\.p?call|unless_empty)\('(\w+)'", scripts))
     assert "HSET" in used
     assert used <= COMMANDS.keys() | FOR_A_MOVE.keys()
 
