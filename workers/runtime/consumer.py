@@ -1,6 +1,7 @@
-"""Celery 5.7's consumer, made to find Redis again within a second. Celery's own pauses grow to 30 s."""
+"""Celery 5.7's consumer, made to send events in batches, and to find Redis again within a second, not 30."""
 
 import logging
+import time
 import warnings
 from functools import partialmethod
 from typing import Any
@@ -19,6 +20,7 @@ from workers.runtime import pool_controls
 _log_once = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 0.5
+_GATHER_EVENTS_SECONDS = 0.25
 
 # kombu 5.7 would retry a heartbeat event, or a reply to Flower, for ever. The loop that sends them could then neither
 # heed SIGTERM nor show life.
@@ -26,6 +28,8 @@ Connection.ensure = partialmethod(Connection.ensure, max_retries=0)
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
+    _events_due_at = 0.0
+
     def start(self) -> None:
         # At every lost connection, Celery 5.7 warns of options that do not apply here.
         warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer|workers\.runtime\.consumer")
@@ -47,6 +51,12 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         for channel in self.connection.connection.channels if self.connection.connected else ():
             channel.qos.restore_at_shutdown = False
         super().on_connection_error_after_connected(exc)
+
+    def on_send_event_buffered(self) -> None:
+        # Celery would publish each of a task's three events at once, while the task waits for the interpreter.
+        if (now := time.monotonic()) >= self._events_due_at:
+            self._events_due_at = now + _GATHER_EVENTS_SECONDS
+            self.hub.call_soon(self.hub.call_later, _GATHER_EVENTS_SECONDS, self._flush_events)
 
     def _show_life(self, **_: Any) -> None:
         pools = {queue.partition(".")[0] for queue in self.app.amqp.queues.consume_from}

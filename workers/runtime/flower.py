@@ -3,7 +3,10 @@
 import gc
 from typing import Any
 
-from flower import app, events, urls
+import click
+from celery import Celery
+from celery.bin.base import CLIContext
+from flower import app, command, events, urls
 from flower.options import options
 from tornado.ioloop import PeriodicCallback
 
@@ -23,6 +26,12 @@ def configure(settings: Settings) -> None:
     # Its default of 100,000 remembered tasks takes hundreds of megabytes.
     options.max_tasks = 2000
     options.purge_offline_workers = 300
+
+
+def run(celery: Celery) -> None:
+    """Flower 2.2 starts only below Celery's command, which would load a whole shell's worth of libraries."""
+    parent = click.Context(click.Group(), obj=CLIContext(celery, no_color=True, workdir=None, quiet=True))
+    command.flower.main(["--logging=none"], parent=parent)
 
 
 def follow_settings() -> None:

@@ -30,7 +30,8 @@ _log = logging.getLogger(__name__)
 # After this the task queues itself again, so that no other cluster waits for a backlog.
 _RUN_SECONDS = 0.2
 # In a burst, waiting a moment for more keys costs less than a task for every few.
-_BURST, _GATHER_SECONDS = 2, 0.02
+_BURST = 2
+_GATHER_SECONDS_PER_KEY, _LONGEST_GATHER_SECONDS = 0.01, 0.1
 # Under a rate limit, one batch from each shard takes this long.
 _PACED_ROUND_SECONDS = 0.25
 POSTPONE_SECONDS = 0.5
@@ -101,7 +102,7 @@ class _ShardRun:
             if time.monotonic() > deadline or len(batch.items) < min(limit, _BURST):
                 break
             if len(batch.items) < limit:
-                time.sleep(_GATHER_SECONDS)
+                time.sleep(min(len(batch.items) * _GATHER_SECONDS_PER_KEY, _LONGEST_GATHER_SECONDS))
         return {**self._counts, "error": self._outage} if self._outage else dict(self._counts)
 
     def _work(self, batch: Batch) -> None:

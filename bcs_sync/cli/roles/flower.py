@@ -2,7 +2,6 @@
 
 import logging
 
-from celery.bin.celery import celery as celery_command
 from tornado.ioloop import PeriodicCallback
 
 from bcs_sync.fleet import liveness
@@ -28,4 +27,4 @@ def flower(settings: Settings) -> None:
     login = settings.state_dir / state_dir.FLOWER_LOGIN
     _log.info("serving http://%s/sync%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")
     with naming_port_errors("flower.listen", listen):
-        celery_command.main(["--quiet", "--app", "workers.celery:app", "flower", "--logging=none"])
+        runtime.run(app)
