@@ -9,10 +9,10 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.inspecting import Inspector
-from bcs_sync.model.keys import Key, kind_of, split_key
+from bcs_sync.model.keys import Key, key_parts, kind_of, split_key
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import duration, some_of
-from bcs_sync.report.failures import failures, key_parts
+from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Pairs, Scope, by_cluster
 from bcs_sync.settings import Cluster, Settings

@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.model.words import suggestion
-from bcs_sync.systems.kubernetes.access.credentials import Credentials, MustWait
+from bcs_sync.systems.kubernetes.access.credentials import Credentials
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable, context_names, namespace_of, read_context
+from bcs_sync.systems.kubernetes.access.resolving import MustWait
 from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 

@@ -10,8 +10,8 @@ from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Event, Inspector, await_events
 from bcs_sync.local.supervisor import stop_on_signal
+from bcs_sync.model.keys import key_parts
 from bcs_sync.model.selection import Selection
-from bcs_sync.report.failures import key_parts
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, by_cluster
 

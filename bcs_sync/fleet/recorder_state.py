@@ -22,14 +22,14 @@ class RecorderState:
     moved_at: float = 0
 
 
-def take_turn(client: redis.Redis, name: str, seconds: int) -> bool:
-    """Two at once would do no harm. The turn only keeps the work, and so an SQLite file, with one process."""
+def take_lease(client: redis.Redis, name: str, seconds: int) -> bool:
+    """Two at once would do no harm. The lease only keeps the work, and so an SQLite file, with one process."""
     if client.get(_LEASE) == name.encode():
         return bool(client.expire(_LEASE, seconds))
     return bool(client.set(_LEASE, name, nx=True, ex=seconds))
 
 
-def end_turn(client: redis.Redis, name: str) -> None:
+def release_lease(client: redis.Redis, name: str) -> None:
     if client.get(_LEASE) == name.encode():
         client.delete(_LEASE)
 

@@ -19,7 +19,7 @@ from bcs_sync.local.roles import Roles, Wanted, pool_roles
 from bcs_sync.local.servers import free_port, redis_command
 from bcs_sync.local.store.database import Database
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
-from bcs_sync.report.health import settings_notes
+from bcs_sync.report.notes import settings_notes
 from bcs_sync.report.observe import Observation
 from bcs_sync.report.rest import Rest
 from bcs_sync.report.scope import Scope

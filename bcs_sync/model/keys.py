@@ -20,6 +20,10 @@ def split_key(key: Key) -> tuple[str, str, str]:
     return kind, namespace, name
 
 
+def key_parts(key: Key) -> dict[str, str]:
+    return dict(zip(("kind", "namespace", "name"), split_key(key), strict=True))
+
+
 def kind_of(key: Key) -> str:
     return key.partition("/")[0]
 

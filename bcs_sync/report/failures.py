@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bcs_sync.ledger.inspecting import Inspector
-from bcs_sync.model.keys import Key, split_key
+from bcs_sync.model.keys import key_parts
 from bcs_sync.report.scope import Pairs
 from bcs_sync.settings import Settings
 
@@ -24,7 +24,3 @@ def failures(settings: Settings, pairs: Pairs, *, sample: bool = False) -> Itera
                 "unreadable": failure.unreadable,
                 "error": failure.error,
             }
-
-
-def key_parts(key: Key) -> dict[str, str]:
-    return dict(zip(("kind", "namespace", "name"), split_key(key), strict=True))

@@ -1,4 +1,4 @@
-"""Pure judgement of an observation: its problems, each with a cause and a next step, and its notes."""
+"""Pure judgement of an observation: its problems, each with a cause and a next step."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -6,17 +6,14 @@ from collections.abc import Iterator, Mapping
 from bcs_sync.fleet import handover, providers, task_names
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.words import duration
-from bcs_sync.report import agreement, events, identities, recording, scaling
-from bcs_sync.report.leftovers import describe_unselected, idle_patterns, leftover_notes
-from bcs_sync.report.listings import listing_notes
+from bcs_sync.report import agreement, events, recording, scaling
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.report.problem import Problem
 from bcs_sync.settings import Settings
-from bcs_sync.settings.idle import idle_settings
 
 MAX_LAG_SECONDS = 30
 _ATTEMPTS_WORTH_NAMING = 3
-_REPAIRS_THAT_SHOW_ANOTHER_WRITER = 3
+REPAIRS_THAT_SHOW_ANOTHER_WRITER = 3
 _NAMED_AT_MOST = 20
 _TRY_CHECK = ". Once that is put right, as `bcs-sync check` shows, the fleet catches up by itself"
 _ALIKE_NAMED_AT_MOST = 3
@@ -47,16 +44,6 @@ def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
     return f"Review with `bcs-sync diff`, and approve with `bcs-sync reconcile {approval}`"
 
 
-def notes(seen: Observation) -> list[str]:
-    return [
-        *settings_notes(seen),
-        *_source_notes(seen),
-        *_target_notes(seen),
-        *agreement.notes(seen),
-        *recording.notes(seen),
-    ]
-
-
 def unserved_queues(seen: Observation) -> dict[str, list[str]]:
     """By pool."""
     consumed = {queue for process in seen.processes for queue in process.queues}
@@ -69,62 +56,7 @@ def unserved_queues(seen: Observation) -> dict[str, list[str]]:
     return {pool: [queue for queue in queues if queue not in consumed] for pool, queues in pools.items()}
 
 
-def settings_notes(seen: Observation) -> list[str]:
-    settings = seen.roster.apply(seen.scope.settings)
-    notes = []
-    if not seen.scope.awaited(seen.roster):
-        idle = [
-            each.id for each in settings.clusters if not (settings.targets_of(each) or settings.autoscaled(each.id))
-        ]
-        notes += [f"{cluster} has no target, and is not synced" for cluster in idle]
-    dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
-    notes += idle_settings(seen.scope.settings)
-    return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
-
-
-def _source_notes(seen: Observation) -> Iterator[str]:
-    settings = seen.scope.settings
-    for each in seen.clusters:
-        if (coverage := each.source.coverage) and coverage.rootless and coverage.absent:
-            [reason, *_] = coverage.absent.values()
-            yield f"{each.cluster.id}: {reason}; unless the cluster is new, check its root"
-        if each.source.upstream_watchers:
-            yield (
-                f"{each.cluster.id}: bcs-mesos-watch is registered ({'; '.join(each.source.upstream_watchers)}) "
-                "and deletes what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
-                f"{settings.election.rewrite_interval:g} s; stop it to end that"
-            )
-    yield from identities.notes(seen)
-    yield from idle_patterns(each.cluster for each in seen.clusters if each.source.coverage)
-    for synced in seen.roster.apply(settings).clusters:
-        if seen.scope.covers(synced.id) and not seen.scope.awaited(seen.roster):
-            yield from leftover_notes(settings, seen.roster, synced)
-    for provider in settings.providers:
-        yield from listing_notes(seen.scope, seen.roster, provider)
-    for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
-        yield f"{cluster} is no longer synced, and its records stay; see `bcs-sync retire {cluster}`"
-
-
-def _target_notes(seen: Observation) -> Iterator[str]:
-    for cluster in (cluster for cluster, state in seen.scaling.items() if state.paused):
-        yield f"{cluster} autoscaler: paused; run `bcs-sync resume --cluster {cluster} --target autoscaler`"
-    for each in seen.clusters:
-        for name, target in each.targets.items():
-            if target.paused_at and target.lag <= MAX_LAG_SECONDS:
-                yield f"{each.cluster.id} {name}: {_pause(each, name)}"
-            yield from (f"{each.cluster.id} {name}: {note}" for note in events.notes(each, name))
-            if target.findings.unselected and target.planned:
-                yield describe_unselected(each.cluster.id, name, target.findings.unselected)
-            if 0 < target.findings.plans_with_rewrites < _REPAIRS_THAT_SHOW_ANOTHER_WRITER:
-                yield f"{each.cluster.id} {name}: {_rewrites(target)} between the last two reconciliations"
-            if each.cluster.dry_run and target.planned:
-                yield (
-                    f"{each.cluster.id} {name}: would create {target.report.create:,}, update {target.report.update:,} "
-                    f"and delete {target.report.delete + sum(target.report.held.values()):,}"
-                )
-
-
-def _pause(state: ClusterState, name: str) -> str:
+def describe_pause(state: ClusterState, name: str) -> str:
     target = state.targets[name]
     length = duration((state.source.now - (target.paused_at or 0)) / 1000)
     resume = f"bcs-sync resume --cluster {state.cluster.id} --target {name}"
@@ -214,11 +146,11 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
     yield from failure_problems(target)
     yield from _object_problems(target)
     yield from events.problems(state, name)
-    if (plans := target.findings.plans_with_rewrites) >= _REPAIRS_THAT_SHOW_ANOTHER_WRITER:
+    if (plans := target.findings.plans_with_rewrites) >= REPAIRS_THAT_SHOW_ANOTHER_WRITER:
         daemon = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
         yield Problem(
             "second writer",
-            f"{_rewrites(target)}, and has written some before each of the last {plans} reconciliations. "
+            f"{describe_rewrites(target)}, and has written some before each of the last {plans} reconciliations. "
             f"If {daemon} or a second fleet still runs for this cluster, stop it; see docs/migrating.md",
         )
 
@@ -227,7 +159,7 @@ def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Prob
     """Only the first reason, since the later ones follow from it."""
     target = state.targets[name]
     if target.paused_at and target.lag > MAX_LAG_SECONDS:
-        return Problem("paused", _pause(state, name))
+        return Problem("paused", describe_pause(state, name))
     if target.paused_at and handover.is_swept_by_upstream(name, state.source):
         detail = "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
         return Problem("paused", detail)
@@ -253,7 +185,7 @@ def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Prob
     return None
 
 
-def _rewrites(target: TargetState) -> str:
+def describe_rewrites(target: TargetState) -> str:
     others = f" and {more:,} more records" if (more := target.findings.rewritten - 1) else ""
     return f"another writer rewrote {target.findings.example}{others}"
 
@@ -291,7 +223,7 @@ def _object_problems(target: TargetState) -> Iterator[Problem]:
     for skipped, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
         yield Problem("objects skipped", f"{skipped} is not synced: {reason}")
     if contested := sorted(
-        key for key, plans in target.report.repairs.items() if plans >= _REPAIRS_THAT_SHOW_ANOTHER_WRITER
+        key for key, plans in target.report.repairs.items() if plans >= REPAIRS_THAT_SHOW_ANOTHER_WRITER
     ):
         others = " and others" if len(contested) > 1 else ""
         detail = f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"

@@ -1,11 +1,10 @@
 """Records that a cluster's earlier settings left in a target. Nothing deletes them but `retire`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.systems.kubernetes.kinds import EVENT, entry_of
 
 
 def leftovers(settings: Settings, roster: Roster, cluster: Cluster) -> dict[str, list[str]]:
@@ -46,37 +45,3 @@ def describe_unselected(cluster: str, target: str, by_kind: Mapping[str, int]) -
     counts = ", ".join(f"{count:,} {kind}" for kind, count in by_kind.items())
     advice = f"see `bcs-sync retire {cluster} --unselected --target {target}`"
     return f"{cluster} {target}: records outside the selection remain, and are not kept current ({counts}); {advice}"
-
-
-def idle_patterns(clusters: Iterable[Cluster]) -> list[str]:
-    """What the settings alone cannot tell, since it depends on the kinds that the clusters have."""
-    clusters = list(clusters)
-    return [*_unmatched_patterns(clusters), *_keys_for_unfound_kinds(clusters)]
-
-
-def _keys_for_unfound_kinds(clusters: list[Cluster]) -> Iterator[str]:
-    given, used = set(), set()
-    for cluster in clusters:
-        read = {kind.lower() for kind in (*cluster.kubernetes_kinds(), *([EVENT] if cluster.events else []))}
-        entries = {
-            *(("label_selectors", kind) for kind in cluster.label_selectors),
-            *(("masks", entry_of(mask.kind).kind) for mask in cluster.masks if not mask.exact),
-            *(("custom_workloads", kind) for kind in cluster.custom_workloads),
-        }
-        used |= {(key, kind) for key, kind in entries if kind.lower() in read}
-        if cluster.kind_patterns():
-            given |= entries
-    for key, kind in sorted(given - used):
-        yield f"{key}: no cluster syncs {kind}, so that entry has no effect"
-
-
-def _unmatched_patterns(clusters: list[Cluster]) -> list[str]:
-    """Those that have matched no kind in any cluster. One may be misspelt, or wait for a definition."""
-    given, matched = set(), set()
-    for cluster in clusters:
-        for text in (each for each in (*(cluster.kinds or ()), *cluster.extra_kinds) if entry_of(each).is_pattern):
-            given.add(text)
-            versions = ((kind, each.rpartition("/")) for kind, each in cluster.found_kinds.items())
-            if any(entry_of(text).covers(kind, group, version) for kind, (group, _, version) in versions):
-                matched.add(text)
-    return [f"no cluster has had a kind that matches {', '.join(sorted(idle))}"] if (idle := given - matched) else []

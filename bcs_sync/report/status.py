@@ -5,6 +5,7 @@ from typing import Any
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.report import health
+from bcs_sync.report.notes import notes
 from bcs_sync.report.observe import ClusterState, Observation, observe
 from bcs_sync.report.problem import Problem, by_cause
 from bcs_sync.report.redis_servers import ledger_notes
@@ -32,7 +33,7 @@ def report(scope: Scope, settings_error: str = "") -> Json:
         "healthy": not found,
         "problems": [str(each) for each in found],
         "problem_groups": [group.as_json() for group in by_cause(found)],
-        "notes": [_PARTLY_READ] if settings_error else [*health.notes(seen), *ledger_notes(scope.settings)],
+        "notes": [_PARTLY_READ] if settings_error else [*notes(seen), *ledger_notes(scope.settings)],
         "clusters": [_cluster(each, is_healthy=each.cluster.id not in unhealthy) for each in seen.clusters],
         "processes": [
             {"role": each.role, "name": each.name, "shards": each.shards, "queues": each.queues}

@@ -16,10 +16,12 @@ def shop(api):
 
 @pytest.fixture(scope="module")
 def fleet(module_fleet, api, shop):
+    on_stray = k8s.pod(shop, "on-stray", "stray")
+    on_stray["status"]["hostIP"] = "192.0.2.99"
     for value in (
         k8s.pod(shop, "new", "") | {"status": {"phase": "Pending"}},
         k8s.node("stray", "192.0.2.99"),
-        k8s.pod(shop, "on-stray", "stray"),
+        on_stray,
         k8s.resource("v1", "ConfigMap", shop, "app") | {"data": {"password": "hunter2"}},
         k8s.resource("v1", "ConfigMap", shop, "job", labels={"tier": "batch"}),
         k8s.resource("v1", "ConfigMap", shop, "tmp-1"),

@@ -17,8 +17,8 @@ CHART = ROOT / "deploy/helm/bcs-sync"
 _WITH_ACCOUNT = """
 import pathlib, sys
 from bcs_sync.cli.main import main
-from bcs_sync.systems.kubernetes.access import credentials
-credentials._SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
+from bcs_sync.systems.kubernetes.access import resolving
+resolving._SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
 main()
 """
 

@@ -8,9 +8,9 @@ from contextlib import closing, suppress
 from bcs_sync.api.errors import SourceLost, TargetError, Throttled
 from bcs_sync.net.http import BadStatus, Malformed, TooLarge, refusal, timed_out
 from bcs_sync.net.multiplex import Session, Transfer
-from bcs_sync.systems.kubernetes.access.credentials import Access
 from bcs_sync.systems.kubernetes.access.login import Login
 from bcs_sync.systems.kubernetes.access.refusals import as_seen_through
+from bcs_sync.systems.kubernetes.access.resolving import Access
 from bcs_sync.systems.kubernetes.discovery import Resource, discover
 from bcs_sync.systems.kubernetes.identity import Identity
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster

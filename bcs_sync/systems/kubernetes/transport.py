@@ -16,7 +16,7 @@ import pycurl
 from bcs_sync.api.errors import TargetError
 from bcs_sync.net.http import broken_off, unreachable
 from bcs_sync.net.multiplex import Failure
-from bcs_sync.systems.kubernetes.access.credentials import Access
+from bcs_sync.systems.kubernetes.access.resolving import Access
 from bcs_sync.systems.kubernetes.names import addresses_of
 from bcs_sync.systems.kubernetes.tasks import Task
 

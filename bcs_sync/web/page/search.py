@@ -9,10 +9,10 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.model.keys import key_parts
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.times import parse_time
 from bcs_sync.report import history
-from bcs_sync.report.failures import key_parts
 from bcs_sync.report.status import Json
 from bcs_sync.settings import Settings
 

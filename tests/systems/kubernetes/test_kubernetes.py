@@ -260,7 +260,7 @@ def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, 
 
     (tmp_path / "token").write_text(token)
     shutil.copy(api.folder / "ca.pem", tmp_path / "ca.crt")
-    monkeypatch.setattr("bcs_sync.systems.kubernetes.access.credentials._SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr("bcs_sync.systems.kubernetes.access.resolving._SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
     [cluster] = settings.clusters

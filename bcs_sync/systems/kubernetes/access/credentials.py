@@ -1,60 +1,15 @@
-"""How to reach an API server and log in, by a kubeconfig, BCS's gateway or the pod's service account."""
+"""A cluster's access, read again when it has grown old or was refused."""
 
-import base64
-import codecs
 import math
-import os
-import re
 import threading
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from urllib.parse import quote, urlsplit
 
 from bcs_sync.api.errors import TargetError
-from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import Address
-from bcs_sync.net.tls import context_from
-from bcs_sync.systems.kubernetes.access import oidc
-from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
-from bcs_sync.systems.kubernetes.access.kubeconfig import Context, Server, Unusable, User, read_context, read_file
-from bcs_sync.systems.kubernetes.gateway import Gateway
+from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable
+from bcs_sync.systems.kubernetes.access.resolving import Access, access_of, stamp_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
-_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _RELOAD_SECONDS, _SOONEST_RELOAD_SECONDS = 300, 1
-
-# By cluster and file, and outlasting the clients: the context that was current at the first reading.
-# `kubectl config use-context` must not make us sync another cluster under this one's id.
-_first_contexts: dict[tuple[str, Path], str] = {}
-
-
-@dataclass(frozen=True, repr=False)
-class Access:
-    """Certificates and the key are PEM. What is not given is empty."""
-
-    server: str
-    ca: bytes
-    verify: bool
-    server_name: str
-    certificate_chain: bytes
-    key: bytes
-    headers: tuple[tuple[str, str], ...]
-    proxy: str
-    expires_at: float = field(compare=False)  # Unix time
-    files: Mapping[Path, object] = field(compare=False)  # those that it was read from, each with its stamp
-    check_hostname: bool = True
-    key_password: str = ""
-    tls_table: str = ""  # where its TLS is set, if not in a kubeconfig
-
-    @property
-    def secret(self) -> str:
-        return dict(self.headers).get("Authorization", "").partition(" ")[2]
-
-
-class MustWait(Exception):
-    """Logging in takes a plugin or an issuer."""
 
 
 class Credentials:
@@ -82,12 +37,12 @@ class Credentials:
         """It is old, or one of its files has changed. This never waits."""
         if not (access := self._access) or self._due_at < time.monotonic():
             return True
-        return any(_stamp_of(path) != stamp for path, stamp in access.files.items())
+        return any(stamp_of(path) != stamp for path, stamp in access.files.items())
 
     def _read(self, may_wait: bool) -> None:
         seconds = 0.0
         try:
-            self._access = _access_of(self._cluster, may_wait)
+            self._access = access_of(self._cluster, may_wait)
             seconds = max(min(self._access.expires_at - time.time(), _RELOAD_SECONDS), _SOONEST_RELOAD_SECONDS)
         except (Unusable, ValueError) as error:
             cause = "it holds broken Unicode" if isinstance(error, UnicodeError) else error
@@ -100,162 +55,3 @@ def _origin_of(cluster: KubernetesCluster) -> str:
     if cluster.gateway:
         return "[cluster_manager]"
     return str(cluster.kubeconfig or "there is no `kubeconfig`, and the pod's service account")
-
-
-def _stamp_of(path: Path) -> object:
-    """It follows links, so it also changes when a mounted Secret is swapped."""
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_ctime_ns, status.st_size
-
-
-def _access_of(cluster: KubernetesCluster, may_wait: bool) -> Access:
-    if cluster.gateway:
-        return _through(cluster.gateway, cluster.id)
-    if not (path := cluster.kubeconfig):
-        if cluster.context:
-            raise Unusable("`context` needs a `kubeconfig`")
-        return _resolve(_pods_context(), _SERVICE_ACCOUNT / "token", {}, may_wait)
-    files = {path: _stamp_of(path)}
-    context = read_context(path, cluster.context or _first_contexts.get((cluster.id, path)))
-    _first_contexts.setdefault((cluster.id, path), context.name)
-    return _resolve(context, path, files, may_wait)
-
-
-def _through(gateway: Gateway, cluster_id: str) -> Access:
-    files: dict[Path, object] = {}
-
-    def content(path: Path | None, key: str) -> bytes:
-        if not path:
-            return b""
-        files[path] = _stamp_of(path)
-        return read_file(path, key).removeprefix(codecs.BOM_UTF8)
-
-    tls, given = gateway.tls or Tls.model_construct(), gateway.token
-    token = content(given, "token_file").decode().strip() if isinstance(given, Path) else given.get_secret_value()
-    if not token:
-        raise Unusable("its token_file is empty")
-    return Access(
-        server=f"{gateway.url}/clusters/{cluster_id}",
-        ca=content(tls.ca_file, "ca_file"),
-        verify=tls.verify,
-        server_name="",
-        certificate_chain=content(tls.cert_file, "cert_file"),
-        key=content(tls.key_file, "key_file"),
-        headers=tuple(_login(token, User.model_validate({}))),
-        proxy="",
-        expires_at=math.inf,
-        files=files,
-        check_hostname=tls.check_hostname,
-        key_password=tls.key_password.get_secret_value() if tls.key_password else "",
-        tls_table="[cluster_manager.tls]",
-    )
-
-
-def _pods_context() -> Context:
-    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "")
-    if not host or not port.isdigit():
-        raise Unusable("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set, so this is no pod")
-    server = {"server": f"https://{Address(host, int(port))}", "certificate-authority": "ca.crt"}
-    return Context("", Server.model_validate(server), User.model_validate({"tokenFile": "token"}))
-
-
-def _resolve(context: Context, origin: Path, files: dict[Path, object], may_wait: bool) -> Access:
-    """Paths are relative to the folder of `origin`."""
-    _, cluster, user = context
-
-    def content(data: bytes, name: str, key: str) -> bytes:
-        if data or not name:
-            return data
-        files[origin.parent / name] = _stamp_of(origin.parent / name)
-        return read_file(origin.parent / name, key).removeprefix(codecs.BOM_UTF8)
-
-    ca = content(cluster.certificate_authority_data, cluster.certificate_authority, "certificate-authority")
-    chain = content(user.client_certificate_data, user.client_certificate, "client-certificate")
-    key = content(user.client_key_data, user.client_key, "client-key")
-    server = _server_url(cluster.server, has_tls=bool(ca or chain or cluster.insecure_skip_tls_verify))
-    token, expires_at = user.token, math.inf
-    if user.token_file and (not token or (origin.parent / user.token_file).exists()):
-        token = content(b"", user.token_file, "tokenFile").decode()
-    if provider := None if token else user.auth_provider:
-        if provider.name != "oidc":
-            raise Unusable(f"auth-provider: {provider.name!r} is not supported; use its exec plugin")
-        if not may_wait:
-            raise MustWait
-        config = provider.config
-        issuers_ca = content(
-            config.idp_certificate_authority_data, config.idp_certificate_authority, "idp-certificate-authority"
-        )
-        token = oidc.id_token(config, issuers_ca, origin)
-        expires_at = oidc.expiry_of(token)
-    elif user.exec and not (token or chain or user.username):
-        if not may_wait:
-            raise MustWait
-        issued = run_plugin(user.exec, cluster, ca, origin.parent)
-        token, chain, key = issued.token, issued.certificate.encode(), issued.key.encode()
-        expires_at = issued.expires.timestamp() if issued.expires else math.inf
-    login = _login(token.strip(), user)
-    if server.startswith("https:") and not (login or chain):
-        raise Unusable("it gives no token or certificate")
-    context_from(ca=ca, certificate=chain, key=key, verify=False)  # so that a broken certificate is named here
-    return Access(
-        server=server,
-        ca=ca,
-        verify=not cluster.insecure_skip_tls_verify,
-        server_name=cluster.tls_server_name,
-        certificate_chain=chain,
-        key=key,
-        headers=(*login, *_impersonation(user)),
-        proxy=_proxy_url(cluster.proxy_url.strip()),
-        expires_at=expires_at,
-        files=files,
-    )
-
-
-def _server_url(text: str, *, has_tls: bool) -> str:
-    url = text.strip().rstrip("/")
-    if "://" not in url:
-        url = f"{'https' if has_tls else 'http'}://{url}"
-    if _scheme_of(url) not in ("http", "https") or re.search(r"[@?#]", url):
-        raise Unusable("server: expected a URL such as https://host:6443")
-    return urlsplit(url).geturl()
-
-
-def _proxy_url(url: str) -> str:
-    if url and _scheme_of(url) not in ("http", "https"):
-        raise Unusable("proxy-url: only http:// and https:// proxies are supported")
-    return url
-
-
-def _scheme_of(url: str) -> str:
-    """Empty when the URL is broken."""
-    try:
-        parts = urlsplit(url)
-        return parts.scheme if parts.hostname and parts.port != 0 and re.fullmatch(r"[!-~]+", url) else ""
-    except ValueError:
-        return ""
-
-
-def _login(token: str, user: User) -> list[tuple[str, str]]:
-    if not token.isprintable():
-        raise Unusable("its token is not one line of text")
-    if token:
-        return [("Authorization", f"Bearer {token}")]
-    if user.username:
-        return [("Authorization", f"Basic {base64.b64encode(f'{user.username}:{user.password}'.encode()).decode()}")]
-    return []
-
-
-def _impersonation(user: User) -> list[tuple[str, str]]:
-    headers = [("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
-    headers += [("Impersonate-Group", group) for group in user.as_groups]
-    for name, values in user.as_user_extra.items():
-        headers += [(f"Impersonate-Extra-{quote(name, safe='')}", value) for value in values]
-    headers = [(name, value.strip()) for name, value in headers if value]
-    if headers and not user.as_user:
-        raise Unusable("as-uid, as-groups and as-user-extra need `as`")
-    if not all(value.isprintable() for _, value in headers):
-        raise Unusable("as, as-uid, as-groups and as-user-extra must each be one line of text")
-    return headers

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 from bcs_sync.api.errors import TargetError
-from bcs_sync.systems.kubernetes.access.credentials import Access, Credentials, MustWait
+from bcs_sync.systems.kubernetes.access.credentials import Credentials
+from bcs_sync.systems.kubernetes.access.resolving import Access, MustWait
 from bcs_sync.systems.kubernetes.pools import Pool
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import Future, Task, sleep, wait_until

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from bcs_sync.report.leftovers import idle_patterns
+from bcs_sync.report.idle_patterns import idle_patterns
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.systems.kubernetes.labels import checked_selector, matches
