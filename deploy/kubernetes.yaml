@@ -109,7 +109,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: watcher
-          image: bcs-sync:0.1.0
+          image: bcs-sync:0.2.0
           args: [watch]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -131,7 +131,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: worker
-          image: bcs-sync:0.1.0
+          image: bcs-sync:0.2.0
           args: [worker]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -153,7 +153,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: beat
-          image: bcs-sync:0.1.0
+          image: bcs-sync:0.2.0
           args: [beat]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -175,7 +175,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: metrics
-          image: bcs-sync:0.1.0
+          image: bcs-sync:0.2.0
           args: [metrics]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -198,7 +198,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: flower
-          image: bcs-sync:0.1.0
+          image: bcs-sync:0.2.0
           args: [flower]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
