@@ -6,12 +6,13 @@ import pytest
 
 from bcs_sync.net.kazoo_workarounds import MAX_CALLS_IN_FLIGHT, stop_client
 from bcs_sync.net.zookeeper import Ensemble
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
 def client(zookeeper):
     client = Ensemble(zookeeper.address, None, None).start_client(lambda _: None)
-    client.start()
+    eventually(lambda: client.connected)
     yield client
     stop_client(client)
 
