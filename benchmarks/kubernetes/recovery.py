@@ -11,7 +11,7 @@ from benchmarks.kubernetes.scenarios import Figure
 from benchmarks.recovery import CALM_SECONDS, FAULT_SECONDS, PER_SECOND
 from tests.faults.proxy import Proxy
 from tests.faults.scenarios import SCENARIOS, Scenario
-from tests.faults.world import ROLES, World
+from tests.faults.world import ROLES, USUAL_LAG, World
 from tests.support.fleet import Fleet, ledger_of
 from tests.support.kube_fleet import ID
 from tests.support.servers import Redis
@@ -21,6 +21,7 @@ from tests.support.waiting import eventually
 class _World(World):
     def __init__(self, stack, folder, cluster, pods):
         self.changes_per_fault, self._changes_to_confirm = FAULT_SECONDS * PER_SECOND, CALM_SECONDS * PER_SECOND
+        self._usual_lag = USUAL_LAG
         self.api, self.processes, self.checker = cluster.api, {}, PodChecker(ID)
         self.redis = self._kept(stack, Redis(folder / "redis")).start()
         # Behind the link, another path can take the place of one that has died.

@@ -26,6 +26,7 @@ ROLES = {
     "beat 2": ("beat",),
 }
 _PATIENCE = 120
+USUAL_LAG = 1.0
 # For the tests, which share the processor with each other. The benchmarks ask for more.
 SMALL = {"taskgroups": 100, "per_second": 15, "changes_per_fault": 20, "changes_to_confirm": 8, "usual_lag": 4}
 
@@ -44,7 +45,7 @@ class World:
         per_second,
         changes_per_fault,
         changes_to_confirm,
-        usual_lag=1.0,
+        usual_lag=USUAL_LAG,
         sentinel=False,
         ledger=None,
         seed=1,
