@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from bcs_sync.settings import Cluster
-from bcs_sync.systems.kubernetes.kinds import EVENT, entry_of
+from bcs_sync.settings.idle import kinds_read
+from bcs_sync.systems.kubernetes.kinds import entry_of
 
 
 def idle_patterns(clusters: Iterable[Cluster]) -> list[str]:
@@ -14,7 +15,7 @@ def idle_patterns(clusters: Iterable[Cluster]) -> list[str]:
 def _keys_for_unfound_kinds(clusters: list[Cluster]) -> Iterator[str]:
     given, used = set(), set()
     for cluster in clusters:
-        read = {kind.lower() for kind in (*cluster.kubernetes_kinds(), *([EVENT] if cluster.events else []))}
+        read = kinds_read(cluster)
         entries = {
             *(("label_selectors", kind) for kind in cluster.label_selectors),
             *(("masks", entry_of(mask.kind).kind) for mask in cluster.masks if not mask.exact),

@@ -205,6 +205,11 @@ def _of_businesses(settings: Settings, use: _Use) -> _Found:
                 yield from _given(business, f"businesses[{index}]", ["projects"], why)
 
 
+def kinds_read(cluster: Cluster) -> set[str]:
+    """In lower case, and with Event if Events are synced."""
+    return {kind.lower() for kind in (*cluster.kubernetes_kinds(), *([EVENT] if cluster.events else []))}
+
+
 def _of_selection(settings: Settings, use: _Use) -> _Found:
     cluster = use.cluster
     if cluster.is_mesos:
@@ -220,7 +225,7 @@ def _of_selection(settings: Settings, use: _Use) -> _Found:
     if not (cluster.exclude_namespaces or cluster.exclude_names):
         yield from _given(cluster, "", ["unfiltered_kinds"], "no namespace or name is excluded")
     if cluster.source == "kubernetes" and not cluster.kind_patterns():
-        read = {kind.lower() for kind in (*cluster.kubernetes_kinds(), *([EVENT] if cluster.events else []))}
+        read = kinds_read(cluster)
         for kind in (each for each in cluster.label_selectors if each.lower() not in read):
             yield f"label_selectors.{kind}", f"{kind} is not synced"
         for index, mask in enumerate(cluster.masks):

@@ -75,14 +75,16 @@ def access_of(cluster: KubernetesCluster, may_wait: bool) -> Access:
     return _resolve(context, path, files, may_wait)
 
 
+def _read_and_stamp(path: Path, key: str, files: dict[Path, object]) -> bytes:
+    files[path] = stamp_of(path)  # first, so that a change during the read shows later
+    return read_file(path, key).removeprefix(codecs.BOM_UTF8)
+
+
 def _through(gateway: Gateway, cluster_id: str) -> Access:
     files: dict[Path, object] = {}
 
     def content(path: Path | None, key: str) -> bytes:
-        if not path:
-            return b""
-        files[path] = stamp_of(path)
-        return read_file(path, key).removeprefix(codecs.BOM_UTF8)
+        return _read_and_stamp(path, key, files) if path else b""
 
     tls, given = gateway.tls or Tls.model_construct(), gateway.token
     token = content(given, "token_file").decode().strip() if isinstance(given, Path) else given.get_secret_value()
@@ -120,8 +122,7 @@ def _resolve(context: Context, origin: Path, files: dict[Path, object], may_wait
     def content(data: bytes, name: str, key: str) -> bytes:
         if data or not name:
             return data
-        files[origin.parent / name] = stamp_of(origin.parent / name)
-        return read_file(origin.parent / name, key).removeprefix(codecs.BOM_UTF8)
+        return _read_and_stamp(origin.parent / name, key, files)
 
     ca = content(cluster.certificate_authority_data, cluster.certificate_authority, "certificate-authority")
     chain = content(user.client_certificate_data, user.client_certificate, "client-certificate")
