@@ -1,1 +1,1 @@
-"""What a release offered and stored still works. `released/README.md` says how each file there was made."""
+"""What a release offered and stored still works. README.md says what each release's folder holds."""

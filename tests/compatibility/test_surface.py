@@ -11,7 +11,7 @@ from bcs_sync.settings import Settings
 from tests.support.fleet import environment
 
 HERE = Path(__file__).parent
-RELEASED = json.loads((HERE / "released/surface.json").read_text())
+RELEASED = json.loads((HERE / "9174a28/surface.json").read_text())
 
 
 @pytest.fixture(scope="module")

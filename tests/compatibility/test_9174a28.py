@@ -1,52 +1,32 @@
-"""What the release stored opens whole."""
+"""What 9174a28 stored opens whole."""
 
 import json
 import re
-import shutil
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-from redis import Redis as Client
 
+from tests.compatibility import stored
 from tests.support.fleet import Fleet
 from tests.support.servers import Redis
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 
-RELEASED = Path(__file__).parent / "released"
-
 
 def recorded(name):
-    return json.loads((RELEASED / f"{name}.json").read_text())
-
-
-def restore_redis(url):
-    with Client.from_url(url) as client:
-        for name, typed in recorded("redis").items():
-            [(kind, value)] = typed.items()
-            if kind == "stream":
-                for number, fields in value.items():
-                    client.xadd(name, fields, id=number)
-            elif kind == "set":
-                client.sadd(name, *value)
-            elif kind == "hash":
-                client.hset(name, mapping=value)
-            else:
-                {"string": client.set, "zset": client.zadd}[kind](name, value)
+    return stored.recorded(f"9174a28/{name}")
 
 
 def restore(fleet):
     fleet.settings["election"] = {"enabled": False}  # several fleets here have this cluster
     mesos, outside = fleet.add_cluster(), recorded("outside")
-    mesos.save_all({path: text.encode() for path, text in outside["zookeeper"].items()})
+    stored.restore_zookeeper(mesos, outside["zookeeper"])
     for kind, records in outside["storage"].items():
         for place, data in records.items():
             fleet.storage.put(mesos.id, kind, place, data)
-    for pod in outside["cmdb"]:
-        fleet.cmdb.call("POST", "create", {"pod": {name: value for name, value in pod.items() if value is not None}})
+    stored.restore_pods(fleet.cmdb, outside["cmdb"])
     fleet.storage.fault = lambda request: request.method == "PUT" and "refused" in request.path and storage_refusal()
-    restore_redis(fleet.redis.url)
+    stored.restore_redis(fleet.redis.url, recorded("redis"), "utf-8")
     return mesos
 
 
@@ -125,8 +105,7 @@ def test_what_waited_under_the_release_is_written_after_a_resume(fleet):
 
 
 def state_dir_with(fleet, name):
-    (fleet.folder / ".bcs-sync").mkdir(mode=0o700)
-    shutil.copy(RELEASED / name, fleet.folder / ".bcs-sync")
+    stored.restore_state_dir(fleet, stored.HERE / "9174a28" / name)
     fleet.settings["redis"] = None
 
 

@@ -1,0 +1,170 @@
+"""What 5fd0914 stored opens whole."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.compatibility.stored import HERE, recorded, restore_fleet
+from tests.support.fleet import own_fleet
+from tests.support.kube_fleet import ID
+from tests.support.targets import storage_refusal
+from tests.support.waiting import becomes, eventually
+
+MESOS, DEPARTED = "BCS-MESOS-10001", "BCS-MESOS-10002"
+
+
+@pytest.fixture(scope="class")
+def old_fleet(request, tmp_path_factory, zookeeper, api):
+    """The fleet that the class names. Nothing runs yet."""
+    with own_fleet(tmp_path_factory.mktemp("fleet"), zookeeper, first_number=10001) as fleet:
+        api.kubeconfig(fleet.folder / "kubeconfig")
+        yield restore_fleet(fleet, f"5fd0914/{request.cls.name}")
+
+
+def said(fleet, *command):
+    return json.loads(fleet.run(*command, "--json", expect=None).stdout)
+
+
+def history(fleet, *arguments):
+    return said(fleet, "history", "--since", "2027-01-01T00:00:00Z", *arguments)
+
+
+def of_targets(status, *names):
+    return {
+        (cluster["cluster"], target["target"]): [target[name] for name in names]
+        for cluster in status["clusters"]
+        for target in cluster["targets"]
+    }
+
+
+def lost(rows, today):
+    """A row may have gained fields."""
+    return [row for row in rows if not any(row.items() <= each.items() for each in today)]
+
+
+def started(fleet):
+    fleet.storage.fault = lambda request: request.method == "PUT" and "refused" in request.path and storage_refusal()
+    fleet.start_roles()
+    fleet.start("beat")
+    eventually(lambda: fleet.run("reconcile", expect=None).returncode == 0)
+    return fleet
+
+
+class TestBeforeAnyRoleStarts:
+    name = "busy"
+
+    def test_the_ledger_reads_as_it_did(self, old_fleet):
+        names = ("paused", "records", "pending", "failed", "held", "pending_events")
+        assert of_targets(said(old_fleet, "status"), *names) == of_targets(recorded("5fd0914/busy/status"), *names)
+
+    def test_the_history_reads_as_it_did(self, old_fleet):
+        assert lost(recorded("5fd0914/busy/history"), history(old_fleet)) == []
+
+    def test_the_audit_log_reads_as_it_did(self, old_fleet):
+        assert lost(recorded("5fd0914/busy/audit"), said(old_fleet, "audit")) == []
+
+
+class TestABusyFleet:
+    name = "busy"
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def upgraded(cls, old_fleet):
+        return started(old_fleet)
+
+    def test_pauses_holds_and_failures_stay(self, upgraded):
+        names = ("paused", "failed", "held")
+        before = of_targets(recorded("5fd0914/busy/status"), *names)
+        becomes(lambda: of_targets(said(upgraded, "status"), *names), before)
+
+    def test_a_paused_target_is_not_written(self, upgraded):
+        assert upgraded.storage.writes(ID) == []
+
+    def test_pending_changes_are_written(self, upgraded):
+        eventually(lambda: "web-1-c" in upgraded.cmdb.records("pod"))
+        eventually(lambda: "shop/late" in upgraded.storage.records(MESOS, "application"))
+
+    def test_the_roster_still_knows_a_departed_cluster(self, upgraded):
+        assert [note for note in said(upgraded, "status")["notes"] if f"retire {DEPARTED}" in note]
+
+    def test_a_queued_audit_entry_reaches_the_database(self, upgraded):
+        def reasons():
+            with closing(sqlite3.connect(upgraded.folder / ".bcs-sync/history.db")) as database:
+                return {reason for (reason,) in database.execute("SELECT reason FROM audit")}
+
+        eventually(lambda: "CMDB is being upgraded" in reasons())
+        assert lost(recorded("5fd0914/busy/audit"), said(upgraded, "audit")) == []
+
+    def test_queued_history_is_recorded_with_its_own_time(self, upgraded):
+        [span] = eventually(lambda: history(upgraded, "application/shop/late"))
+        assert span["from"].startswith("2027-01-02T11:22:4")
+
+    def test_the_history_keeps_every_span(self, upgraded):
+        spans = [{name: row[name] for name in row.keys() - {"until"}} for row in recorded("5fd0914/busy/history")]
+        assert lost(spans, history(upgraded)) == []
+
+    def test_status_keeps_its_fields(self, upgraded):
+        def fields(status):
+            cluster = status["clusters"][0]
+            parts = (status, status["problem_groups"][0], cluster, cluster["targets"][0], status["processes"][0])
+            return {(number, name) for number, part in enumerate(parts) for name in part}
+
+        assert fields(recorded("5fd0914/busy/status")) - fields(said(upgraded, "status")) == set()
+
+
+class TestABusyFleetThatIsResumed:
+    name = "busy"
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def resumed(cls, old_fleet):
+        started(old_fleet).run("resume")
+        return old_fleet
+
+    def test_a_queued_event_that_the_cluster_has_forgotten_is_delivered(self, resumed):
+        eventually(lambda: "queued" in [each["data"]["metadata"]["name"] for each in resumed.storage.events(ID)])
+
+    def test_what_waited_is_written(self, resumed):
+        eventually(lambda: "shop/web-1-c" in resumed.storage.records(ID, "Pod"))
+
+    def test_held_deletions_wait_for_approval(self, resumed):
+        def counts():
+            return len(resumed.storage.records(ID, "Widget")), len(resumed.storage.records(MESOS, "secret"))
+
+        resumed.run("reconcile", "--target", "storage", expect=None)
+        assert counts() == (13, 13)
+        for cluster in (ID, MESOS):
+            resumed.run("reconcile", "--cluster", cluster, "--target", "storage", "--allow-deletes")
+        becomes(counts, (1, 1))
+
+
+class TestAPrivateFleet:
+    name = "private"
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def upgraded(cls, old_fleet):
+        old_fleet.start("up")
+        eventually(lambda: old_fleet.run("reconcile", expect=None).returncode == 0)
+        return old_fleet
+
+    def test_a_pause_comes_back_from_the_database(self, upgraded):
+        before = of_targets(recorded("5fd0914/private/status"), "paused")
+        assert of_targets(said(upgraded, "status"), "paused") == before
+
+    def test_the_roster_file_still_knows_a_departed_cluster(self, upgraded):
+        assert [note for note in said(upgraded, "status")["notes"] if f"retire {DEPARTED}" in note]
+
+    def test_the_audit_log_keeps_its_entries(self, upgraded):
+        assert lost(recorded("5fd0914/private/audit"), said(upgraded, "audit")) == []
+
+    def test_the_embedded_store_keeps_its_records_with_their_ids(self, upgraded):
+        def ids(file):
+            with closing(sqlite3.connect(file, uri=True)) as store:
+                return set(store.execute("SELECT cluster, type, name, id FROM records WHERE NOT deleted"))
+
+        before = ids(f"{(HERE / '5fd0914/private/store.sqlite').as_uri()}?immutable=1")
+        assert len(before) == 29
+        assert before - ids(upgraded.folder / ".bcs-sync/store.sqlite") == set()
