@@ -65,6 +65,7 @@ class StorageTarget(Target):
 
     def apply(self, writes: Sequence[Write], gate: WriteGate) -> Applied:
         tally = Tally()
+        spared, writes = self._spare_guests(writes, gate)
         now = datetime.now(self._zone).isoformat().replace("+00:00", "Z")
         records = {address: record and _stamped(record, now) for address, record, *_ in writes}
         # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
@@ -80,7 +81,23 @@ class StorageTarget(Target):
             if address in outcomes:
                 action = "Delete" if not record else "Update" if exists else "Add"
                 tally.sync(kind_of(address), action, failed=bool(outcomes[address]))
-        return Applied(outcomes, counts=tally.counts)
+        return Applied(spared | outcomes, counts=tally.counts)
+
+    def _spare_guests(self, writes: Sequence[Write], gate: WriteGate) -> tuple[Outcomes, list[Write]]:
+        """The outcomes of the writes that are not to be sent, and the writes that are.
+
+        On any write of a guest's Namespace, upstream's synchronizer deletes all that CMDB has in that namespace.
+        So such a record is read first, and is sent only if it differs.
+        """
+        guests = {each.address: each.record for each in writes if each.record and _may_be_guest(each.record)}
+        differing = set()
+
+        def compare(record: Record) -> None:
+            if not ((stored := self.read(record.address)) and stored.digest == record.digest):
+                differing.add(record.address)
+
+        spared = {address: error for address, error in gate.run(compare, guests).items() if address not in differing}
+        return spared, [each for each in writes if each.address not in guests or each.address in differing]
 
     def append(self, entries: Mapping[Key, bytes], gate: WriteGate) -> Applied:
         rows, tally = {}, Tally()
@@ -149,6 +166,14 @@ class StorageTarget(Target):
         if b"\\u0000" in canonical and _has_nul_in_key(data):
             raise Unconvertible("a key holds a NUL character, which storage cannot hold", address=address)
         return Record(address, _storable(data), digest_of(canonical))
+
+
+def _may_be_guest(record: Record) -> bool:
+    """An annotation names a guest's project, and the synchronizer's own settings say which."""
+    match kind_of(record.address), record.body:
+        case "Namespace", {"metadata": {"annotations": annotations}}:
+            return bool(annotations)
+    return False
 
 
 def _event_in(content: bytes) -> dict[str, Any]:
