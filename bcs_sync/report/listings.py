@@ -20,7 +20,7 @@ def listing_notes(scope: Scope, roster: Roster, provider: str) -> Iterator[str]:
         if scope.covers(name) and is_wanted(table, name):
             is_synced = name in own or name in (answer.clusters or ())
             alike[f"{note}, says {title}; {'synced all the same' if is_synced else 'not synced'}"].append(name)
-    for name in filter(scope.covers, sorted(own.intersection(answer.deleted or ()))):
+    for name in filter(scope.covers, sorted(own.intersection(answer.deleted or ()) - answer.notes.keys())):
         alike[f"deleted, says {title}; remove its [[clusters]] table, and see `bcs-sync retire`"].append(name)
     for name in _without_business(scope, roster):
         if not is_wanted(table, name):

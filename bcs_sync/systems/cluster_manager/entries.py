@@ -25,10 +25,19 @@ def text_in(entry: Entry, *path: str) -> str:
     return "".join(filter(str.isprintable, value[:_LONGEST_TEXT])).strip() if isinstance(value, str) else ""
 
 
+def is_virtual(entry: Entry) -> bool:
+    """Its pods run in a host cluster, under which CMDB has them. Storage has them under both."""
+    return text_in(entry, "clusterType") == "virtual"
+
+
+def is_federation(entry: Entry) -> bool:
+    return text_in(entry, "clusterType") == "federation"
+
+
 def why_unfit(entry: Entry) -> str | None:
     """Whatever its status."""
-    if text_in(entry, "clusterType") == "virtual":
-        return "virtual, with its objects in a host cluster"
+    if is_federation(entry):
+        return "a federation, whose objects are its members'"
     if text_in(entry, "engineType") != "k8s":
         return "not a Kubernetes cluster"
     if not CLUSTER_ID.fullmatch(text_in(entry, "clusterID")):
@@ -40,11 +49,13 @@ def is_shared(keys: Mapping[str, Any]) -> bool:
     return bool(keys.get("cmdb_fields", {}).get("type") == SHARED)
 
 
-def keys_of(entry: Entry) -> dict[str, Any]:
+def keys_of(entry: Entry, fixed_biz_id: int | None) -> dict[str, Any]:
     keys: dict[str, Any] = {"cmdb_fields": _cmdb_fields(entry)}
     with suppress(ValueError):
-        if biz_id := business_in(entry):
+        if biz_id := fixed_biz_id or business_in(entry):
             keys["biz_id"] = biz_id
+    if is_virtual(entry):
+        keys["biz_id"] = None  # it also declines the business of [defaults]
     if tenant := text_in(entry, TENANT):
         keys["tenant_id"] = tenant
     if operator := text_in(entry, "creator") or text_in(entry, "updater"):

@@ -16,7 +16,9 @@ from bcs_sync.systems.cluster_manager.entries import (
     RUNNING,
     TENANT,
     Entry,
+    is_federation,
     is_shared,
+    is_virtual,
     keys_of,
     text_in,
     why_unfit,
@@ -34,7 +36,7 @@ class ClusterManagerProvider:
     def __init__(self, settings: ClusterManager) -> None:
         self._service = cache(partial(Service, settings, "clustermanager", right=_RIGHT))
         self._tenants = list(dict.fromkeys(settings.tenants))
-        self._business = {"biz_id": settings.biz_id} if settings.biz_id else {}
+        self._biz_id = settings.biz_id
 
     def list_clusters(self, known: Mapping[str, Mapping[str, Any]] = {}) -> Listing:
         entries, foreign = self._of_all_tenants() if self._tenants else (_by_id(self._list(None)), set())
@@ -54,11 +56,15 @@ class ClusterManagerProvider:
                 deleted.append(name)
             elif reason := why_unfit(entry):
                 notes[name] = reason
+                if is_federation(entry) and name in known:
+                    deleted.append(name)  # no other cluster leaves the roster
             else:
                 if status in IN_SERVICE or name in known:
-                    clusters[name] = keys_of(entry) | self._business
+                    clusters[name] = keys_of(entry, self._biz_id)
                 if status != RUNNING:
                     notes[name] = f"in the status {status or 'of no name'}"
+                elif is_virtual(entry):
+                    notes[name] = "virtual, and so without a business for CMDB"
                 elif "biz_id" not in clusters[name]:
                     notes[name] = "without a business, which CMDB needs"
         return Listing(clusters, deleted=deleted, notes=notes)

@@ -162,7 +162,9 @@ def test_each_cluster_goes_only_where_a_daemon_sent_it(run_import, gateway):
         "BCS-K8S-1": (["cmdb", "storage"], True),
         "BCS-K8S-2": (["storage"], True),
     }
-    assert {tuple(settings.targets_of(each)) for each in listed(settings, gateway)} == {("cmdb",)}
+    others = {each.id: settings.targets_of(each) for each in listed(settings, gateway)}
+    assert others.pop("BCS-K8S-40004") == []  # it is virtual
+    assert set(map(tuple, others.values())) == {("cmdb",)}
 
 
 def test_custom_resource_types_become_custom_workloads(run_import):

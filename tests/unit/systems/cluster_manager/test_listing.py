@@ -15,8 +15,8 @@ TARGETS = {"storage": {"urls": ["http://127.0.0.1:1"]}, "cmdb": {"url": "http://
 
 
 class Estate:
-    def __init__(self, gateway, tenants=(), exclude=(), **settings):
-        table = gateway.table | {"tenants": list(tenants), "exclude": list(exclude)}
+    def __init__(self, gateway, tenants=(), exclude=(), biz_id=None, **settings):
+        table = gateway.table | {"tenants": list(tenants), "exclude": list(exclude), "biz_id": biz_id}
         self.settings = Settings(cluster_manager=table, **TARGETS, **settings)
         self.roster = Roster()
 
@@ -54,7 +54,12 @@ def test_the_sample_gives_its_clusters_businesses_and_fields(gateway, step):
     sample = SAMPLES["list_clusters_response"]
     gateway.fault = lambda _: answer(**sample | {"data": sample["data"][::step]})
     clusters = (estate := Estate(gateway)).ask()
-    assert {name: each.biz_id for name, each in clusters.items()} == {ONE: 7, TWO: 2, "BCS-K8S-25003": 7}
+    assert {name: each.biz_id for name, each in clusters.items()} == {
+        ONE: 7,
+        TWO: 2,
+        "BCS-K8S-25003": 7,
+        "BCS-K8S-40004": None,
+    }
     assert clusters[ONE].cmdb_fields == {
         "name": "arcade",
         "xid": "cls-example1",
@@ -71,8 +76,8 @@ def test_the_sample_gives_its_clusters_businesses_and_fields(gateway, step):
     assert (clusters[ONE].operator, clusters[TWO].operator) == ("operator-a", "platform")
     assert estate.notes.splitlines() == [
         "BCS-K8S-25003: in the status CONNECT-FAILURE, says cluster-manager; synced all the same",
-        "BCS-K8S-40004: virtual, with its objects in a host cluster, says cluster-manager; not synced",
-        "BCS-K8S-40005: in the status INITIALIZATION, says cluster-manager; not synced",
+        "BCS-K8S-40004: virtual, and so without a business for CMDB, says cluster-manager; synced all the same",
+        "BCS-K8S-40005: a federation, whose objects are its members', says cluster-manager; not synced",
     ]
 
 
@@ -211,6 +216,30 @@ def test_a_table_that_names_cmdb_and_gets_no_business_is_named(gateway, name, ca
 def test_an_unlisted_table_that_needs_no_business_from_the_list_is_not_named(gateway, keys):
     (estate := Estate(gateway, clusters=[{"id": ONE} | keys])).ask()
     assert estate.notes == ""
+
+
+@pytest.mark.parametrize("clusters", [[], [{"id": ONE}], [{"id": ONE, "targets": ["cmdb", "storage"]}]], ids=str)
+def test_a_virtual_cluster_goes_to_storage_alone_whatever_business_the_others_get(gateway, clusters):
+    gateway.add(ONE, clusterType="virtual")
+    estate = Estate(gateway, biz_id=8, defaults={"biz_id": 9}, clusters=clusters)
+    assert estate.settings.targets_of(estate.ask()[ONE]) == ["storage"]
+
+
+def test_a_federation_is_passed_over_with_a_note(gateway):
+    gateway.add(ONE, clusterType="federation")
+    assert (estate := Estate(gateway)).ask() == {}
+    assert estate.notes == f"{ONE}: a federation, whose objects are its members', says cluster-manager; not synced"
+
+
+def test_a_federation_that_was_synced_departs_and_can_be_retired(gateway, estate):
+    gateway.clusters[ONE]["clusterType"] = "federation"
+    assert (estate.ask().keys(), estate.departed) == ({TWO}, [ONE])
+
+
+def test_a_federation_with_a_table_is_not_called_deleted(gateway):
+    gateway.add(ONE, clusterType="federation")
+    (estate := Estate(gateway, clusters=[{"id": ONE}])).ask()
+    assert estate.notes.endswith("its members', says cluster-manager; synced all the same")
 
 
 class TestTenants:
