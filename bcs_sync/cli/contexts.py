@@ -26,6 +26,8 @@ class Candidate(NamedTuple):
     id: str
     namespace: str = ""
     why_left_out: str = ""
+    # An earlier context with the same server and another login. Only a connection could tell if the cluster differs.
+    shares_server_with: str = ""
 
     @property
     def has_bcs_id(self) -> bool:
@@ -40,23 +42,33 @@ class _Endpoint(NamedTuple):
     proxy: str
 
 
+class _Way(NamedTuple):
+    """An access proxy has one endpoint for all its clusters, and the login chooses among them."""
+
+    endpoint: _Endpoint
+    login: str
+
+
 def candidates_in(kubeconfig: Path, wanted: Sequence[str]) -> list[Candidate]:
     """Of several contexts for one cluster, the first usable one serves. The current context comes first."""
     names = _names(kubeconfig, wanted)
     routed_ids: dict[str, str] = {}
     left_out: dict[str, str] = {}
     namespaces: dict[str, str] = {}
-    first_contexts: dict[_Endpoint | str, str] = {}
+    neighbours: dict[str, str] = {}
+    first_contexts: dict[_Way | _Endpoint | str, str] = {}
     for name in names:
         try:
-            endpoint = _endpoint_of(kubeconfig, name)
+            way = _way_of(kubeconfig, name)
         except Unusable as error:
             left_out[name] = str(error)
             continue
         # A gateway goes by the URL, whatever the context is called. Two gateways may lead to one cluster.
-        routed_ids[name], namespaces[name] = _bcs_id_in(endpoint.path), namespace_of(kubeconfig, name)
-        if (first := first_contexts.setdefault(routed_ids[name] or endpoint, name)) != name:
+        routed_ids[name], namespaces[name] = _bcs_id_in(way.endpoint.path), namespace_of(kubeconfig, name)
+        if (first := first_contexts.setdefault(routed_ids[name] or way, name)) != name:
             left_out[name] = f"it leads to the same cluster as the context {first!r}"
+        elif (first := first_contexts.setdefault(way.endpoint, name)) != name:
+            neighbours[name] = first
     ids: dict[str, str] = {}
     taken: set[str] = set()
     # Where two want one id, it goes to the one that is used, and then to the one whose URL proves it.
@@ -65,7 +77,10 @@ def candidates_in(kubeconfig: Path, wanted: Sequence[str]) -> list[Candidate]:
         choices = chain([wish], (f"{wish}-{number}" for number in count(2)))
         ids[name] = next(each for each in choices if each.lower() not in taken)
         taken.add(ids[name].lower())
-    return [Candidate(name, ids[name], namespaces.get(name, ""), left_out.get(name, "")) for name in names]
+    return [
+        Candidate(name, ids[name], namespaces.get(name, ""), left_out.get(name, ""), neighbours.get(name, ""))
+        for name in names
+    ]
 
 
 def _names(kubeconfig: Path, wanted: Sequence[str]) -> list[str]:
@@ -81,9 +96,9 @@ def _names(kubeconfig: Path, wanted: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(wanted)) or names
 
 
-def _endpoint_of(kubeconfig: Path, name: str) -> _Endpoint:
+def _way_of(kubeconfig: Path, name: str) -> _Way:
     """Raises Unusable for whatever would stop the watcher before it connects."""
-    server = read_context(kubeconfig, name).cluster
+    _, server, user = read_context(kubeconfig, name)
     cluster = KubernetesCluster.model_construct(id="new", kubeconfig=kubeconfig, context=name)
     try:
         with suppress(MustWait):
@@ -92,7 +107,10 @@ def _endpoint_of(kubeconfig: Path, name: str) -> _Endpoint:
         raise Unusable(str(error).removeprefix(f"{kubeconfig} cannot be used: ")) from None
     url = urlsplit(text if "://" in (text := server.server.strip()) else f"//{text}")
     port = url.port or (80 if url.scheme == "http" else 443)
-    return _Endpoint(url.hostname or "", port, url.path.rstrip("/"), server.tls_server_name, server.proxy_url)
+    endpoint = _Endpoint(url.hostname or "", port, url.path.rstrip("/"), server.tls_server_name, server.proxy_url)
+    # A login plugin may be told the cluster in the server's extensions.
+    told = server.extensions if user.exec and user.exec.provide_cluster_info else []
+    return _Way(endpoint, repr((user, told)))
 
 
 def _bcs_id_in(text: str) -> str:

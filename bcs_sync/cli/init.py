@@ -46,6 +46,12 @@ def _init_from(kubeconfig: Path, contexts: Sequence[str], template: str, path: P
         for note in notes:
             warn(note)
         raise SyncError(f"{kubeconfig} has no context that can be used")
+    notes += [
+        f"The context {each.context!r} has the server of {each.shares_server_with!r}, with another login. "
+        f"If `{_command('check', path)}` finds the same identity in both, remove one of their tables."
+        for each in used
+        if each.shares_server_with
+    ]
     tables = "".join(_table(each, _as_seen_from(path, kubeconfig)) for each in candidates)
     text = _SAMPLE_CLUSTER.sub(lambda _: _OWN_CLUSTERS + tables, template)
     if variable := _target_variable():
@@ -106,7 +112,7 @@ def _target_variable() -> str | None:
 
 
 def _command(name: str, path: Path) -> str:
-    is_found = Path(os.environ.get(CONFIG_VARIABLE) or _DEFAULT_PATH).absolute() == path.absolute()
+    is_found = str(path) == "-" or Path(os.environ.get(CONFIG_VARIABLE) or _DEFAULT_PATH).absolute() == path.absolute()
     return f"bcs-sync {name}" + ("" if is_found else f" --config {shlex.quote(str(path))}")
 
 

@@ -84,6 +84,45 @@ def test_of_two_contexts_for_one_cluster_the_current_one_serves(servers, capsys)
     assert [each.context for each in with_every_example().clusters[:2]] == ["b", "a"]
 
 
+def test_contexts_whose_login_plugin_chooses_the_cluster_each_get_a_table(capsys):
+    file = Path(__file__).parents[2] / "cases/init-login-chooses-cluster.yaml"
+    assert list(ids_from(file)) == ["gate-east", "gate-west", "gate-lab"]
+    assert "'gate-west' has the server of 'gate-east', with another login" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"token": "other"}, {"token": "a", "as": "west"}, {"token": "a", "as-groups": ["west"], "as": "a"}],
+    ids=str,
+)
+def test_any_other_login_may_lead_to_another_cluster(other):
+    file = kubeconfig(dict.fromkeys("ab", "https://a.invalid"), users={"a": {"token": "a"}, "b": other})
+    assert list(ids_from(file)) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"proxy-url": "http://127.0.0.1:1"},
+        {"tls-server-name": "west"},
+        {"extensions": [{"name": "client.authentication.k8s.io/exec", "extension": {"cluster": "west"}}]},
+    ],
+    ids=lambda keys: next(iter(keys)),
+)
+def test_any_other_way_to_a_server_may_lead_to_another_cluster(other):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "echo", "provideClusterInfo": True}
+    file = kubeconfig(dict.fromkeys("ab", "https://a.invalid"), users={name: {"exec": plugin} for name in "ab"})
+    config = yaml.safe_load(file.read_text())
+    config["clusters"][1]["cluster"] |= other
+    file.write_text(yaml.safe_dump(config))
+    assert list(ids_from(file)) == ["a", "b"]
+
+
+def test_two_logins_for_one_cluster_of_the_gateway_give_one_table():
+    servers = dict.fromkeys("ab", "https://a.invalid/clusters/BCS-K8S-1")
+    assert ids_from(kubeconfig(servers, users={"b": {"token": "other"}})) == {"a": "BCS-K8S-1"}
+
+
 def test_an_unusable_context_is_left_out_and_its_twin_serves(capsys):
     users = {"a": {"auth-provider": {"name": "gcp"}}}
     file = kubeconfig(dict.fromkeys("ab", "https://a.invalid"), current="a", users=users)
