@@ -22,7 +22,9 @@ def check(storage, tmp_path):
     def check(cluster_id=ID, tables=None, **keys):
         tables = {"storage": {"urls": [storage.url]}} | (tables or {})
         settings = Settings(
-            clusters=[{"id": cluster_id, "source": "kubernetes", "kinds": ["Pod"]} | keys], state_dir=tmp_path, **tables
+            clusters=[{"id": cluster_id, "source": "kubernetes", "kinds": ["Namespace"]} | keys],
+            state_dir=tmp_path,
+            **tables,
         )
         roster, found = fresh_roster(settings), {}
         for subject, work in takeover_checks(settings, Scope(settings).pairs(roster), roster):
