@@ -1,7 +1,7 @@
 """The formats of what the ledger stores as JSON, and of its scripts' replies.
 
 A codec names the fields that are stored, so a new field of a class changes nothing in Redis. Fields that it does not
-know are ignored. The first release fails on those, so new data goes under new keys, never into these values.
+know are ignored, and one that a stored value lacks keeps its default.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -28,7 +28,7 @@ class Codec(Generic[_Value]):
         return self._make(**{name: stored[name] for name in self._fields if name in stored})
 
 
-COVERAGE = Codec(Coverage, "incomplete", "absent", "rootless")
+COVERAGE = Codec(Coverage, "incomplete", "absent", "rootless", "passed_over")
 
 
 def by_name(reply: list[Any]) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """What a source can say about its objects, beyond their bytes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from bcs_sync.model.keys import Key
+from bcs_sync.model.keys import Key, kind_of, make_key
 
 # An object's new bytes, or None when the source saw it deleted.
 Change = tuple[Key, bytes | None]
@@ -30,16 +30,44 @@ def why_unreadable(content: bytes) -> str | None:
     return content.removeprefix(_UNREADABLE).decode(errors="replace") if content.startswith(_UNREADABLE) else None
 
 
+def scope_of(kind: str, namespace: str = "") -> str:
+    """A scope is a kind, such as `Pod`, or a kind in one namespace, such as `Pod/shop`."""
+    return make_key(kind, namespace, "").rstrip("/")
+
+
+def kind_of_scope(scope: str) -> str:
+    return scope.partition("/")[0]
+
+
+def scopes_of(key: Key) -> tuple[str, str]:
+    """The two in which it lies."""
+    return kind_of(key), key.rpartition("/")[0]
+
+
+def reason_for(key: Key, reasons: Mapping[str, str]) -> str | None:
+    """Of reasons by scope, the one that concerns this key."""
+    return next((reasons[scope] for scope in scopes_of(key) if scope in reasons), None) if reasons else None
+
+
 @dataclass(frozen=True)
 class Coverage:
-    """How far a finished snapshot can be trusted. A kind named in neither field was read whole."""
+    """How far a finished snapshot can be trusted. What no field names was read whole."""
 
-    # Kind to reason. Absence from such a kind proves nothing.
+    # Scope to reason. It could not be read, which is a problem.
     incomplete: Mapping[str, str] = field(default_factory=dict)
     # Kind to reason. Its own node is gone, which looks more like an accident than like a clean-up.
     absent: Mapping[str, str] = field(default_factory=dict)
     # The root is gone too: the cluster is brand new, or its address is mistyped.
     rootless: bool = False
+    # Scope to reason. The account may not read it, but no setting asks for it, so the cluster counts as whole.
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+
+    def proves_absence(self, key: Key) -> bool:
+        """Whether an object that the snapshot lacks is really gone."""
+        return reason_for(key, self.incomplete) is None and reason_for(key, self.passed_over) is None
+
+    def unread_scopes(self) -> Set[str]:
+        return self.incomplete.keys() | self.passed_over.keys()
 
 
 class Replacing(IntEnum):
