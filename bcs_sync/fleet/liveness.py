@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from bcs_sync.settings import Settings
+from bcs_sync.settings import Settings, state_dir
 
 STALE_SECONDS = 60
 
@@ -11,7 +11,7 @@ STALE_SECONDS = 60
 def touch(settings: Settings, role: str) -> None:
     if folder := settings.liveness_dir:
         with suppress(OSError):  # `alive` then says that the role is silent
-            folder.mkdir(parents=True, exist_ok=True)
+            state_dir.make_private(folder)  # it may lie within state_dir
             (folder / f"{role}.alive").touch()
 
 

@@ -1,5 +1,6 @@
 """Lets `diff` compare with the embedded store while `up` does not run, or before it ever has."""
 
+import secrets
 import shutil
 import socket
 from collections.abc import Iterator
@@ -9,8 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+from pydantic import SecretStr
+
 from bcs_sync.errors import SyncError
-from bcs_sync.local.store.routes import Store
+from bcs_sync.local.store.routes import Store, behind_token
 from bcs_sync.net.server import Server
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings, state_dir
@@ -32,8 +35,10 @@ def with_readable_store(scope: Scope) -> Iterator[Scope]:
                 shutil.copy(file, folder)
         except OSError as error:
             raise SyncError(f"state_dir: cannot copy the embedded store to {folder}: {error.strerror}") from None
-        with closing(Store(Path(folder, state_dir.STORE_FILE))) as store, Server(store) as server:
-            yield replace(scope, settings=settings.model_copy(update={"storage": Storage(urls=[server.url])}))
+        token = secrets.token_hex(24)
+        with closing(Store(Path(folder, state_dir.STORE_FILE))) as store, Server(behind_token(store, token)) as server:
+            storage = Storage(urls=[server.url], token=SecretStr(token))
+            yield replace(scope, settings=settings.model_copy(update={"storage": storage}))
 
 
 def _is_served(settings: Settings) -> bool:

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from redis import RedisError
@@ -84,7 +85,7 @@ def _roles_of(scope: Scope) -> Wanted:
 
 @contextmanager
 def _only_up_in_this_folder(settings: Settings) -> Iterator[None]:
-    with (state_dir.folder(settings) / "lock").open("w") as lock:
+    with _private_file(settings, "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -92,15 +93,29 @@ def _only_up_in_this_folder(settings: Settings) -> Iterator[None]:
         yield
 
 
+def _private_file(settings: Settings, name: str) -> Path:
+    path = state_dir.folder(settings) / name
+    try:
+        path.touch()
+        path.chmod(0o600)
+    except OSError as error:
+        raise SyncError(f"state_dir: cannot use {path}: {error.strerror}") from None
+    return path
+
+
 def _start_embedded_store(supervisor: Supervisor, settings: Settings) -> None:
-    path = state_dir.folder(settings) / state_dir.STORE_FILE
+    path = _private_file(settings, state_dir.STORE_FILE)
     Database(path).close()  # a file that cannot be used fails here, once, rather than at every restart
+    # The same token and address as last time, so that roles started by hand go on.
+    token = state_dir.read(settings, state_dir.STORE_TOKEN) or secrets.token_hex(24)
+    state_dir.write(settings, state_dir.STORE_TOKEN, token)
     port = free_port(urlsplit(state_dir.read(settings, state_dir.STORE_URL) or "").port or 0)
     supervisor.start_python_server("the embedded store", "bcs_sync.local.store", str(path), str(port))
     if not _comes_up(lambda: socket.create_connection(("127.0.0.1", port), _START_SECONDS).close()):
         raise SyncError(f"the embedded store did not start on 127.0.0.1:{port}")
     state_dir.write(settings, state_dir.STORE_URL, url := f"http://127.0.0.1:{port}")
     _log.info("no target is set up, so records go to the embedded store at %s", url)
+    _log.info("its bearer token is in %s", settings.state_dir / state_dir.STORE_TOKEN)
 
 
 def _start_private_redis(supervisor: Supervisor, settings: Settings) -> None:

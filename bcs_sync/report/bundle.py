@@ -106,7 +106,7 @@ def _counted(details: Json) -> Json:
 
 
 def _made_by_up(settings: Settings) -> Iterator[str]:
-    for name in (state_dir.REDIS_URL, state_dir.FLOWER_LOGIN):
+    for name in (state_dir.REDIS_URL, state_dir.STORE_TOKEN, state_dir.FLOWER_LOGIN):
         with suppress(SyncError):
             yield state_dir.read(settings, name) or ""
 

@@ -18,9 +18,11 @@ def test_up_has_no_threads_even_with_the_embedded_store(fleet):
 
 def test_a_supervisor_that_does_not_fork_runs_the_embedded_store_as_a_program(tmp_path):
     port, path = free_port(), str(tmp_path / "store.sqlite")
+    (tmp_path / "store-token").write_text("secret\n")
     with Supervisor(forks=False) as supervisor:
         supervisor.start_python_server("the embedded store", "bcs_sync.local.store", path, str(port))
-        answer = eventually(lambda: fetch(port, "/bcsstorage/v1/mesos/dynamic/all_resources/clusters/C/service"))
+        route = "/bcsstorage/v1/mesos/dynamic/all_resources/clusters/C/service"
+        answer = eventually(lambda: fetch(port, route, headers={"Authorization": "Bearer secret"}))
         [store] = [child for child in psutil.Process().children() if path in child.cmdline()]
         assert answer.json()["result"]
         assert "-m" in store.cmdline()

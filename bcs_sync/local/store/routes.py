@@ -1,6 +1,7 @@
 """The embedded store: bcs-storage's dynamic resources and events, with the real server's traps kept."""
 
 import re
+import secrets
 import threading
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -14,7 +15,7 @@ import orjson
 from bcs_sync.local.store.database import Database, Place
 from bcs_sync.local.store.query import Record, choose_fields, filters, updated_at
 from bcs_sync.local.store.values import as_read_back, is_storable, underflows, with_wide_keys
-from bcs_sync.net.server import NOT_ALLOWED, NOT_FOUND, Request, Response
+from bcs_sync.net.server import NOT_ALLOWED, NOT_FOUND, Application, Request, Response
 
 _RESOURCES = re.compile(
     r"/bcsstorage/v1/(?:mesos|k8s)/dynamic/(?P<scope>namespace|cluster|all)_resources/clusters/(?P<cluster>[^/]+)"
@@ -23,6 +24,8 @@ _RESOURCES = re.compile(
 # Despite its name a plain store of its own, which holds the copy of each export service.
 _COPIES = re.compile(r"/bcsstorage/v1/(?:mesos|k8s)/watch/clusters/([^/]+)/namespaces/([^/]+)/([^/]+)(?:/([^/]+))?")
 _WATCH = re.compile(r"/bcsstorage/v1/dynamic/watch/([^/]+)/([^/]+)")
+
+_GATEWAY = re.compile(r"^/bcsapi/v4/storage/")
 
 _DEFAULT_LIMIT = 3000
 _MAX_BODY_BYTES = 16 << 20
@@ -44,6 +47,20 @@ def _failure(code: int, text: str, data: Any, **more: Any) -> Response:
 
 def _put_failed() -> Response:
     return _failure(1405082, "put resource failed", {})
+
+
+def behind_token(store: Application, token: str) -> Application:
+    """As BCS's gateway stands before storage. A client that has a token uses the gateway's paths, so both work."""
+
+    def answer(request: Request) -> Response:
+        scheme, _, given = request.headers.get("authorization", "").strip().partition(" ")
+        if scheme.lower() == "bearer" and given and secrets.compare_digest(given.strip().encode(), token.encode()):
+            return store(request._replace(path=_GATEWAY.sub("/bcsstorage/v1/", request.path)))
+        message = "the embedded store needs the bearer token that is in the file store-token in state_dir"
+        body = orjson.dumps({"result": False, "code": 401, "message": message})
+        return Response(body, 401, {"WWW-Authenticate": "Bearer"})
+
+    return answer
 
 
 class Store:
