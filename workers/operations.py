@@ -14,13 +14,16 @@ from pydantic import ConfigDict, NonNegativeInt, ValidationError, validate_call
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.handover import pause_warnings
+from bcs_sync.fleet.roster import target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.operating import Controls
+from bcs_sync.model.cluster_patterns import is_one_id, matches
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import suggestion
@@ -236,8 +239,28 @@ def _keep_decisions(settings: Settings, cluster: str, keeper: Keeper) -> Outcome
 
 
 def _pausable(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:
-    pairs = _names(settings.select(cluster, target))
-    return pairs + [(each.id, AUTOSCALER) for each in settings.autoscaled(cluster, target)]
+    """With those that are no longer synced, since a pause also stops `retire`."""
+    former = former_pairs(settings, cluster, target)
+    try:
+        pairs = _names(settings.select(cluster, target))
+        pairs += [(each.id, AUTOSCALER) for each in settings.autoscaled(cluster, target)]
+    except SyncError:
+        if not former or (cluster and not is_one_id(cluster)):
+            raise
+        pairs = []
+    return list(dict.fromkeys([*pairs, *former]))
+
+
+def former_pairs(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:
+    """Where records remain that are no longer synced."""
+    roster, synced = roster_store.last_known(settings), set(_names(settings.select()))
+    known = {(each, name) for each, names in roster.targets.items() for name in names}
+    known |= {(each, target_of(variant)) for each, variants in roster.kinds.items() for variant in variants}
+    return sorted(
+        (each, name)
+        for each, name in known - synced
+        if (cluster is None or matches(cluster, each)) and (target is None or name == target.strip().lower())
+    )
 
 
 def _names(pairs: Iterable[tuple[Cluster, str]]) -> list[Pair]:

@@ -8,7 +8,8 @@ from typing import Any
 from redis import RedisError
 
 from bcs_sync.cli.output import print_json, progress, say, warn
-from bcs_sync.cli.retired_records import delete_records, open_records
+from bcs_sync.cli.retire_pacing import PacedTarget, require_unpaused
+from bcs_sync.cli.retired_records import open_records
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import audit, roster_store
 from bcs_sync.fleet.roster import Roster, target_of
@@ -73,6 +74,8 @@ def retire(
         what = "them" if is_partial else "the cluster"
         report.end(f"Nothing was changed. Add --purge to delete them, or --keep to leave them and forget {what}.")
         return
+    if purge:
+        require_unpaused(settings, name, map(target_of, chosen))
     with _audited(settings, name, target and target.strip().lower(), reason, kind=kind) as done:
         for part in parts:
             with progress(f"Listing {target_of(part.variant)}") as tell:
@@ -161,6 +164,8 @@ def retire_unselected(
     if not found.unselected:
         report.end("No record lies outside the selection.")
         return
+    if purge:
+        require_unpaused(settings, name, (route.name for route, _ in found.unselected))
     for route, addresses in found.unselected:
         cluster, counts = route.cluster, ", ".join(f"{n:,} {kind}" for kind, n in count_by_kind(addresses).items())
         if purge:
@@ -170,7 +175,8 @@ def retire_unselected(
             if source and source.leader and source.selection != cluster.selection():
                 raise SyncError(f"the watcher {source.leader} selects other objects than these settings; wait for it")
             with _audited(settings, cluster.id, route.name, reason) as done, progress("Deleting") as tell:
-                delete_records(open_target(route.settings, cluster.without_selection(), route.name), addresses, tell)
+                opened = open_target(route.settings, cluster.without_selection(), route.name)
+                PacedTarget(opened, tell).delete(addresses)
                 done.append(f"deleted {len(addresses):,} records outside the selection ({counts})")
         report.add(route.name, len(addresses), detail=f" ({counts})")
         if purge:

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import ValidationError
 
-from bcs_sync.api.gate import WriteGate
-from bcs_sync.api.target import Write
+from bcs_sync.cli.retire_pacing import PacedTarget
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget, open_target
@@ -82,23 +82,12 @@ class RetiredRecords:
         return chosen.union(*listing.dependants(chosen).values())
 
     def _purge(self, target: OpenTarget, tell: Tell) -> int:
-        delete_records(target, addresses := self._addresses(target), tell)
-        if left := self._addresses(target):
+        paced, listing = PacedTarget(target, tell), partial(self._addresses, target)
+        paced.delete(addresses := paced.call(listing))
+        if left := paced.call(listing):
             raise SyncError(
                 f"{target.name} still has {len(left):,} records of {target.cluster.id}; is something writing them?"
             )
         if self.only is None:
-            target.forget_cluster()
+            paced.call(target.forget_cluster, writes=1)
         return len(addresses)
-
-
-def delete_records(target: OpenTarget, addresses: set[Key], tell: Tell) -> None:
-    remaining = set(addresses)
-    while remaining:
-        tell(f"Deleting {len(remaining):,} records from {target.name}")
-        outcomes = target.apply(
-            [Write(each, None) for each in remaining], WriteGate(target.limits.concurrency)
-        ).outcomes
-        if all(outcomes.values()):
-            raise next(filter(None, outcomes.values()))
-        remaining -= {address for address, error in outcomes.items() if not error}

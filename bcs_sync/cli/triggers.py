@@ -21,6 +21,7 @@ from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.progress import Tell
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings
+from bcs_sync.settings.loading import require_work
 from workers import operations
 from workers.outcomes import Outcome, Pair
 from workers.reconcile.launch import approvals
@@ -59,11 +60,18 @@ def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason
 
 
 def switch(scope: Scope, *, paused: bool, reason: str | None, as_json: bool) -> int:
+    return pause_or_resume(scope.settings, scope.cluster, scope.target, paused=paused, reason=reason, as_json=as_json)
+
+
+def pause_or_resume(
+    settings: Settings, cluster: str | None, target: str | None, *, paused: bool, reason: str | None, as_json: bool
+) -> int:
     """The tasks' own functions, run here: stopping writes must not depend on a free control worker."""
     doing = "Pausing, and waiting for writes that have begun" if paused else "Resuming"
-    with naming_redis_errors(scope.settings), progress(doing):
-        scope.live_pairs()  # refuses an unknown name
-        outcomes = (operations.pause if paused else operations.resume)(scope.cluster, scope.target, reason)
+    with naming_redis_errors(settings), progress(doing):
+        if not operations.former_pairs(settings, cluster, target):
+            Scope(require_work(settings), cluster, target).live_pairs()  # refuses an unknown name
+        outcomes = (operations.pause if paused else operations.resume)(cluster, target, reason)
     return print_outcomes(outcomes, as_json=as_json)
 
 
