@@ -3,12 +3,10 @@
 import logging
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from redis import RedisError
-from sqlalchemy import Connection
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import recorder_state
@@ -17,6 +15,7 @@ from bcs_sync.history.batches import Batch
 from bcs_sync.history.database import DatabaseUnavailable, NoDatabaseYet, identity, transaction
 from bcs_sync.history.expiry import expire_some
 from bcs_sync.history.location import database_name, sqlite_file
+from bcs_sync.history.probing import look_for_damage, probe
 from bcs_sync.history.recording import record
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.history import HistoryQueue, Waiting
@@ -30,22 +29,29 @@ _BYTES_PER_TRANSACTION = 64 * 1024
 _TRANSACTION_SECONDS = 20
 _EXPIRY_SECONDS = 600
 _COMPARING_SECONDS = 20
+_PROBE_SECONDS = 5
+# A look for damage takes at most this long, and the next waits for this many times as long as it took.
+_DAMAGE_SECONDS, _DAMAGE_PAUSES = 2, 500
 
 
 class Recorder:
     def __init__(self) -> None:
-        self._expired_at = self._compare_at = 0.0
+        self._expired_at = self._compare_at = self._probe_at = self._look_for_damage_at = 0.0
         self._expired_under: History | None = None
 
     def work(self, settings: Settings) -> bool:
         """One round through the clusters. True if more is waiting."""
         try:
             has_more = self._drain(settings)
-            return not self._expire(settings) or has_more
+            has_more |= not self._expire(settings)
+            self._probe(settings)
         except RedisError:
             raise
         except Exception as fault:
             error = str(fault) if isinstance(fault, DatabaseUnavailable) else f"it raised {describe_fault(fault)}"
+        else:
+            return has_more
+        self._probe_at = 0
         _log_once.report("history", f"not recorded: {error}")
         client = redis_client.connect(settings)
         recorder_state.save(client, replace(recorder_state.load(client), error=error))
@@ -86,13 +92,23 @@ class Recorder:
     def _expire(self, settings: Settings) -> bool:
         if settings.history == self._expired_under and time.monotonic() < self._expired_at + _EXPIRY_SECONDS:
             return True
-        if (file := sqlite_file(settings)) and not file.exists():
-            return True
-        with _writing(settings) as connection:
+        with transaction(settings, timeout=_TRANSACTION_SECONDS) as connection:
             is_done = expire_some(connection, time.time() - settings.history.keep_days * 86_400)
         if is_done:
             self._expired_at, self._expired_under = time.monotonic(), settings.history
         return is_done
+
+    def _probe(self, settings: Settings) -> None:
+        """So that a quiet fleet notices too. Only a round that gets this far ends an error."""
+        if time.monotonic() < self._probe_at:
+            return
+        database = probe(settings)
+        if (began := time.monotonic()) >= self._look_for_damage_at:
+            look_for_damage(settings, seconds=_DAMAGE_SECONDS)
+            self._look_for_damage_at = began + _DAMAGE_PAUSES * (time.monotonic() - began)
+        self._probe_at = time.monotonic() + _PROBE_SECONDS
+        _log_once.clear("history")
+        _note_working(settings, database)
 
 
 def _waiting(settings: Settings, cluster: str) -> Waiting:
@@ -107,24 +123,19 @@ def _waiting(settings: Settings, cluster: str) -> Waiting:
 
 def _store(settings: Settings, taken: dict[str, Waiting]) -> None:
     batches = {cluster: [Batch(*each) for each in waiting.batches] for cluster, waiting in taken.items()}
-    with _writing(settings) as connection:
+    with transaction(settings, timeout=_TRANSACTION_SECONDS) as connection:
         broken = record(connection, batches)
     for cluster, waiting in taken.items():
         with suppress(RedisError, SyncError):  # the batches then come again, and are known
             HistoryQueue(settings, cluster).drop(waiting, unwanted_run=broken.get(cluster))
 
 
-@contextmanager
-def _writing(settings: Settings) -> Iterator[Connection]:
-    """Notes for `status` that the database works, and which one it is."""
-    with transaction(settings, timeout=_TRANSACTION_SECONDS) as connection:
-        database = identity(connection)
-        yield connection
-    _log_once.clear("history")
+def _note_working(settings: Settings, database: str) -> None:
+    """For `status`, with which database it is."""
     state = recorder_state.load(client := redis_client.connect(settings))
-    host = socket.gethostname() if sqlite_file(settings) else ""
-    if host and state.database != database and _is_on_another_host(state):
+    if state.database not in ("", database):
         state = replace(state, former_place=state.place, moved_at=time.time())
+    host = socket.gethostname() if sqlite_file(settings) else ""
     recorder_state.save(client, replace(state, error="", database=database, place=_place(settings), host=host))
 
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from bcs_sync.cli.output import print_json, print_table, progress, say, warn
 from bcs_sync.history.queries import Json, Question
 from bcs_sync.model.words import some_of
-from bcs_sync.report.history import ask
+from bcs_sync.report.history import ask, look_at_recording
 from bcs_sync.settings import Settings
 
-_PATIENCE_SECONDS = 3
 _ROWS_IN_A_TABLE, _ROWS_IN_JSON = 200, 100_000
 _GAPS_NAMED = 5
 
 
-def history(settings: Settings, question: Question, *, limit: int | None, only_gaps: bool, as_json: bool) -> None:
-    limit = 0 if only_gaps else limit or (_ROWS_IN_JSON if as_json else _ROWS_IN_A_TABLE)
+def history(settings: Settings, question: Question, *, limit: int | None, only_gaps: bool, as_json: bool) -> int:
+    """Returns 1 if the answer may be incomplete. Rows beyond a given `limit` were not asked for."""
+    rows = 0 if only_gaps else limit or (_ROWS_IN_JSON if as_json else _ROWS_IN_A_TABLE)
     with progress("Searching the history"):
-        answer = ask(settings, question, limit=limit, patience=_PATIENCE_SECONDS)
+        answer = ask(settings, question, limit=rows, recording=look_at_recording(settings, waits=True))
     if as_json:
         print_json(answer.gaps if only_gaps else answer.spans)
     elif only_gaps:
@@ -25,14 +25,12 @@ def history(settings: Settings, question: Question, *, limit: int | None, only_g
         _print_spans(answer.spans)
     else:
         say("The history has nothing like that.")
-    if not only_gaps:
-        # That a history has a beginning is news only to one who asks about the time before.
-        has_period = question.since is not None or question.until is not None
-        gaps = [gap for gap in answer.gaps if gap["from"] or has_period or not gap["until"]]
-        for line in _describe_gaps(gaps, answer.spans):
-            (warn if as_json else say)(f"Gap: {line}")
+    gaps = [] if only_gaps else answer.hiding_gaps
+    for line in _describe_gaps(gaps, answer.spans):
+        (warn if as_json else say)(f"Gap: {line}")
     for warning in answer.warnings:
         warn(f"Note: {warning}")
+    return 1 if gaps or answer.doubts or (answer.cut and not limit) else 0
 
 
 def _print_spans(spans: list[Json]) -> None:

@@ -7,7 +7,8 @@ import orjson
 import redis
 
 _LEASE, _STATE, _OTHER_FILE = "bcs:recorder", "bcs:recorder-state", "bcs:recorder-other-file"
-_STATE_SECONDS = 86_400
+_STATE_SECONDS = _MOVE_WORTH_TELLING_SECONDS = 86_400
+_QUEUES_PER_SECOND = 50
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,21 @@ class RecorderState:
     database: str = ""
     place: str = ""
     host: str = ""  # empty unless it is a file
-    # The last file that it left for one on another host, and when.
+    # The last database that it left for another, and when.
     former_place: str = ""
     moved_at: float = 0
+
+    def recent_move(self, now: float) -> str:
+        if now - self.moved_at > _MOVE_WORTH_TELLING_SECONDS:
+            return ""
+        if self.former_place == self.place:
+            return f"the database {self.place} was replaced by another"
+        return f"the fleet recorded in {self.former_place}, and now records in {self.place}"
+
+
+def round_seconds(clusters: int) -> float:
+    """How often the recorder goes through the clusters' queues."""
+    return max(1, clusters / _QUEUES_PER_SECOND)
 
 
 def take_lease(client: redis.Redis, name: str, seconds: int) -> bool:

@@ -15,17 +15,28 @@ from sqlalchemy.exc import DBAPIError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.history import sqlite
-from bcs_sync.history.errors import DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.history.errors import LOCKED, DatabaseUnavailable, NoDatabaseYet
 from bcs_sync.history.location import database_name, sqlite_file
 from bcs_sync.history.tables import database_format
 from bcs_sync.settings import Settings, state_dir
 
-__all__ = ["DatabaseUnavailable", "NoDatabaseYet", "identity", "insert", "insert_many", "lock", "transaction"]
+__all__ = [
+    "DatabaseUnavailable",
+    "NoDatabaseYet",
+    "connected",
+    "identity",
+    "insert",
+    "insert_many",
+    "lock",
+    "transaction",
+    "unusable",
+]
 
 FORMAT_VERSION = 1
 LAST_STEP = 2
 _UPGRADE_SECONDS = 60
 _UPGRADE_LOCK = 0
+_LOCK_NOT_AVAILABLE = "55P03"
 
 
 @contextmanager
@@ -35,7 +46,7 @@ def transaction(settings: Settings, *, read_only: bool = False, timeout: float =
     Connecting may take `timeout` seconds, and so may the rest. Every failure of the database is raised as
     `DatabaseUnavailable`. If the commit itself fails, it may still have happened.
     """
-    with _connected(settings, read_only, timeout) as connection:
+    with connected(settings, read_only, timeout) as connection:
         step = _step_of(connection, settings)
         if step >= LAST_STEP:
             yield connection
@@ -43,7 +54,7 @@ def transaction(settings: Settings, *, read_only: bool = False, timeout: float =
     if read_only and not step:
         raise NoDatabaseYet(f"the database {database_name(settings)} is empty")
     _upgrade(settings)
-    with _connected(settings, read_only, timeout) as connection:
+    with connected(settings, read_only, timeout) as connection:
         yield connection
 
 
@@ -95,14 +106,15 @@ def _step_of(connection: Connection, settings: Settings) -> int:
 def _upgrade(settings: Settings) -> None:
     from bcs_sync.history.migrations.upgrade import upgrade
 
-    with _connected(settings, False, _UPGRADE_SECONDS) as connection:
+    with connected(settings, False, _UPGRADE_SECONDS) as connection:
         lock(connection, _UPGRADE_LOCK)
         if _step_of(connection, settings) < LAST_STEP:  # unless another process was quicker
             upgrade(connection)
 
 
 @contextmanager
-def _connected(settings: Settings, read_only: bool, timeout: float) -> Iterator[Connection]:
+def connected(settings: Settings, read_only: bool, timeout: float) -> Iterator[Connection]:
+    """A transaction, whatever tables there are."""
     dialect, driver_error, connecting = _driver(settings, read_only, timeout)
     is_late, is_connected = threading.Event(), False
     try:
@@ -119,8 +131,15 @@ def _connected(settings: Settings, read_only: bool, timeout: float) -> Iterator[
     except (DBAPIError, driver_error, OSError) as error:
         if isinstance(error, OSError) and is_connected:
             raise  # the caller's own
-        cause = f"no answer within {timeout:g} s" if is_late.is_set() else _cause_of(error)
-        raise DatabaseUnavailable(f"the database {database_name(settings)} cannot be used: {cause}") from None
+        reason = getattr(error, "orig", None) or error
+        cause = _known_cause(settings, reason) or (
+            f"no answer within {timeout:g} s" if is_late.is_set() else _first_line(reason)
+        )
+        raise unusable(settings, cause) from None
+
+
+def unusable(settings: Settings, cause: str) -> DatabaseUnavailable:
+    return DatabaseUnavailable(f"the database {database_name(settings)} cannot be used: {cause}")
 
 
 def _driver(
@@ -144,6 +163,8 @@ def _limit_server(connection: Connection, timeout: float) -> None:
     """So that it does not go on working, or hold locks, for a client that has given up or died."""
     for name in ("statement_timeout", "idle_in_transaction_session_timeout"):
         connection.exec_driver_sql(f"SET LOCAL {name} = {int(timeout * 1000) + 1000}")
+    # Before our own deadline, which could not tell a lock from a server that hangs.
+    connection.exec_driver_sql(f"SET LOCAL lock_timeout = {int(timeout * 750)}")
 
 
 @contextmanager
@@ -162,7 +183,12 @@ def _deadline(seconds: float, *actions: Callable[[], None]) -> Iterator[None]:
         timer.join()
 
 
-def _cause_of(error: BaseException) -> str:
-    """The first line alone, since the later ones quote values."""
-    error = getattr(error, "orig", None) or error
+def _known_cause(settings: Settings, error: BaseException) -> str | None:
+    if file := sqlite_file(settings):
+        return sqlite.cause_of(error, file)
+    return LOCKED if getattr(error, "sqlstate", None) == _LOCK_NOT_AVAILABLE else None
+
+
+def _first_line(error: BaseException) -> str:
+    """The later ones quote values."""
     return getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]

@@ -2,6 +2,8 @@
 
 from bcs_sync.errors import SyncError
 
+LOCKED = "another program has locked it"
+
 
 class DatabaseUnavailable(SyncError):
     """The database cannot be used now. The text names it and the cause, and holds no password."""

@@ -93,8 +93,9 @@ def find_gaps(connection: Connection, question: Question, now: float) -> list[Js
     ]
 
 
-def recorded_clusters(connection: Connection) -> list[str]:
-    return sorted(connection.scalars(select(recordings.c.cluster)))
+def recorded_until(connection: Connection) -> dict[str, float]:
+    """By cluster."""
+    return {row.cluster: row.time for row in connection.execute(select(recordings))}
 
 
 def iso_milliseconds(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """The audit log as data, with the entries that have not reached the database yet."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,9 +12,11 @@ from typing import Any, NamedTuple
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import audit
+from bcs_sync.fleet import audit, recorder_state
 from bcs_sync.history.audit import find
+from bcs_sync.history.database import identity, transaction
 from bcs_sync.history.errors import DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.history.location import database_name
 from bcs_sync.history.tables import storable
 from bcs_sync.ledger import redis_client
 from bcs_sync.logs import iso_time
@@ -44,15 +47,33 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
     entries += audit.spooled(settings)
     try:
         entries += find(settings, query)
+        errors += _entries_elsewhere(settings, query)
     except NoDatabaseYet as error:
+        place = ""
         with suppress(RedisError, SyncError):
-            if place := audit.place(settings):
-                errors.append(f"{error}, but the fleet has stored entries in {place}; ask there, or set history.url")
+            place = audit.place(settings) or recorder_state.load(redis_client.connect(settings)).place
+        if place:
+            errors.append(f"{error}, but the fleet has stored entries in {place}; ask there, or set history.url")
+        elif not entries:
+            errors.append(f"there is no audit log: {error}. It begins once the control pool runs")
     except DatabaseUnavailable as error:
         errors.append(f"only the entries that wait are shown, since {error}")
     found = sorted({each.id: each for each in entries if query.matches(each)}.values(), key=lambda e: (e.time, e.id))
     newest = found if query.last is None else found[max(len(found) - query.last, 0) :]
     return AuditLog([_as_json(each) for each in newest], errors)
+
+
+def _entries_elsewhere(settings: Settings, query: Query) -> Iterator[str]:
+    with transaction(settings, read_only=True) as connection:
+        database = identity(connection)
+    with suppress(RedisError, SyncError):
+        recorder = recorder_state.load(client := redis_client.connect(settings))
+        if recorder.database not in ("", database):
+            yield f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}"
+        elif (move := recorder.recent_move(time.time())) and (query.since or 0) < recorder.moved_at:
+            yield f"earlier entries may be missing, since {move}"
+        if other := recorder_state.other_file(client):
+            yield f"a worker stores its entries in {other}; a fleet on several hosts needs PostgreSQL"
 
 
 def alike_as_one(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:

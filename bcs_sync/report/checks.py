@@ -16,6 +16,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import servers
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import registry_in
+from bcs_sync.report.history import check_database
 from bcs_sync.report.identity_check import IdentityCheck
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.redis_servers import check_server
@@ -54,6 +55,7 @@ def checks_of(scope: Scope) -> Iterator[_Check]:
         yield "Ledger", partial(check_server, settings, ledger)
     if former := servers.former_ledger(settings):
         yield "Former ledger", partial(check_server, settings, former)
+    yield "Database", partial(check_database, settings)
     for provider in settings.providers:
         yield (
             title_of(provider),

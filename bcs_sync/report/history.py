@@ -1,44 +1,87 @@
 """Answers a question from the history, and says what the answer may lack. It works without a fleet."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
+from math import inf
 
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import recorder_state, roster_store
+from bcs_sync.fleet import presence, recorder_state, roster_store
 from bcs_sync.fleet.recorder_state import RecorderState
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.task_names import CONTROL
 from bcs_sync.history import queries
 from bcs_sync.history.database import identity, transaction
 from bcs_sync.history.errors import NoDatabaseYet
 from bcs_sync.history.location import database_name
+from bcs_sync.history.probing import require_usable
 from bcs_sync.history.queries import Json, Question
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.reading import LedgerView
-from bcs_sync.model.cluster_patterns import is_one_id, matching
-from bcs_sync.model.words import suggestion
+from bcs_sync.ledger.reading import LedgerView, SourceState
+from bcs_sync.model.cluster_patterns import is_one_id, matches, matching
+from bcs_sync.model.kind_names import kind_meant
+from bcs_sync.model.words import duration, some_of, suggestion
+from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import SOURCES
 
 _QUERY_SECONDS = 60
+_DAMAGE_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Answer:
     spans: list[Json]  # with their `changes`, if the question names one object
-    gaps: list[Json]
-    # Sentences on why else it may be incomplete.
-    warnings: list[str]
+    gaps: list[Json]  # all that overlap its period
+    # Those of them that may hide a part of the answer, and sentences on why else it may be incomplete.
+    hiding_gaps: list[Json]
+    doubts: list[str]
+    cut: str = ""  # a sentence, if there is more than the limit
+
+    @property
+    def warnings(self) -> list[str]:
+        return [self.cut, *self.doubts] if self.cut else self.doubts
 
 
-def ask(settings: Settings, question: Question, *, limit: int, patience: float = 0) -> Answer:
-    """It first gives the recorder up to `patience` seconds to store what is waiting."""
-    question, recorder = _checked(question), _recorder_state(settings, patience)
+@dataclass(frozen=True)
+class Recording:
+    """What Redis tells of the changes that have not reached the database."""
+
+    settings: Settings  # with the clusters that the roster knows
+    recorder: RecorderState = field(default_factory=RecorderState)
+    # By cluster.
+    sources: dict[str, SourceState] = field(default_factory=dict)
+    error: str = ""  # why that cannot be read
+
+
+def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
+    """With `waits`, it first gives the recorder its usual time to store what is queued."""
+    try:
+        with naming_redis_errors(settings):
+            current, client = roster_store.current(settings), redis_client.connect(settings)
+            views = {each.id: LedgerView(current, each.id) for each, _ in current.select()}
+            sources = {cluster: view.source() for cluster, view in views.items()}
+            for cluster, view in views.items() if waits else ():
+                asked_at = sources[cluster].now
+                while _is_on_its_way(sources[cluster], asked_at, current) and not recorder_state.load(client).error:
+                    time.sleep(0.05)
+                    sources[cluster] = view.source()
+            return Recording(current, recorder_state.load(client), sources)
+    except SyncError as error:
+        return Recording(roster_store.load_mirror(settings).apply(settings), error=str(error))
+
+
+def ask(settings: Settings, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
+    question, recording = _checked(question), recording or look_at_recording(settings)
+    settings, recorder = recording.settings, recording.recorder
     try:
         with transaction(settings, read_only=True, timeout=_QUERY_SECONDS) as connection:
-            question = _with_ids(question, settings, queries.recorded_clusters(connection))
+            recorded_until = queries.recorded_until(connection)
+            question = _with_ids(question, settings, list(recorded_until))
             spans = queries.find_spans(connection, question, limit + 1) if limit else []
             is_cut = len(spans) > limit
             if limit and _names_one_object(question, spans):
@@ -47,19 +90,86 @@ def ask(settings: Settings, question: Question, *, limit: int, patience: float =
             gaps, database = queries.find_gaps(connection, question, time.time()), identity(connection)
     except NoDatabaseYet as error:
         raise SyncError(f"there is no history: {error}. {_why_none(settings, recorder)}") from None
-    warnings = [f"only the newest {limit:,} are shown; ask more narrowly, or raise --limit"] if is_cut else []
-    if not settings.history.record_objects:
-        warnings.append("nothing new is recorded, since history.record_objects is false")
-    elif recorder.error:
-        warnings.append(f"the history is not being recorded: {recorder.error}")
-    if recorder.database not in ("", database):
-        warnings.append(f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}")
-    earliest = question.until if question.since is None else question.since
-    if earliest is not None and earliest < time.time() - settings.history.keep_days * 86_400:
-        warnings.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
     if question.ip or question.node or question.image:
         gaps = _of_placed_kinds(settings, gaps)
-    return Answer(spans[-limit:], gaps, warnings)
+    pairs = [(each, name) for each, name in settings.select() if matches(question.cluster or "*", each.id)]
+    clusters = {each.id for each, _ in pairs}
+    doubts = list(_why_outdated(recording, question, {each: recorded_until.get(each) for each in clusters}))
+    if recorder.database not in ("", database):
+        doubts.append(f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}")
+    if (earliest := _earliest(question)) is not None and earliest < time.time() - settings.history.keep_days * 86_400:
+        doubts.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
+    if (kind := question.objects.kind) and pairs and not kind_meant(kind, kinds_in(settings, pairs)):
+        doubts.append(f"{kind} is not read from {some_of(sorted(clusters))}, so its changes are not recorded")
+    cut = f"only the newest {limit:,} are shown; ask more narrowly, or raise --limit" if is_cut else ""
+    return Answer(
+        spans[-limit:], gaps, _hiding(gaps, question, clusters | {each["cluster"] for each in spans}), doubts, cut
+    )
+
+
+def check_database(settings: Settings) -> str:
+    exists, name = require_usable(settings, seconds=_DAMAGE_SECONDS), database_name(settings)
+    # The recorder may have another host's file, or meet what only a larger write does.
+    error = ""
+    with suppress(RedisError, SyncError):
+        client = redis_client.connect(settings)
+        if any(CONTROL in each.queues for each in presence.living(client)):
+            error = recorder_state.load(client).error
+    if name in error:
+        raise SyncError(f"the fleet says that {error}")
+    return f"{name} can be written" if exists else f"the fleet will make {name}"
+
+
+def _earliest(question: Question) -> float | None:
+    return question.until if question.since is None else question.since
+
+
+def _hiding(gaps: list[Json], question: Question, clusters: set[str]) -> list[Json]:
+    """`clusters` are those that the fleet still has, or that have a match."""
+    earliest = _earliest(question)
+
+    def hides(gap: Json) -> bool:
+        if not gap["until"]:  # it never ends for a cluster that has left
+            return gap["cluster"] in clusters or question.cluster is not None
+        # That a history has a beginning matters only to one who asks about the time before.
+        return bool(gap["from"]) or (earliest is not None and queries.iso_milliseconds(earliest) < gap["until"])
+
+    return list(filter(hides, gaps))
+
+
+def _why_outdated(recording: Recording, question: Question, until: dict[str, float | None]) -> Iterator[str]:
+    """`until` tells how far each of the question's clusters is recorded."""
+    settings, error = recording.settings, recording.recorder.error
+    if unknown := sorted(cluster for cluster, end in until.items() if end is None):
+        yield f"nothing is recorded of {some_of(unknown)}"
+    asked = sorted(cluster for cluster, end in until.items() if question.until is None or question.until > (end or 0))
+    if not asked and until:
+        return
+    if not settings.history.record_objects:
+        yield "nothing new is recorded, since history.record_objects is false"
+    elif error:
+        yield f"the history is not being recorded: {error}"
+    elif recording.error:
+        yield f"the newest changes may be missing: {recording.error}"
+    else:
+        sources = {cluster: recording.sources[cluster] for cluster in asked}
+        if unwatched := [cluster for cluster, each in sources.items() if not each.coverage]:
+            yield f"no watcher follows {some_of(unwatched)}, so the newest changes are missing"
+        if late := {cluster: lag for cluster, each in sources.items() if (lag := _lag(each)) > _usual_lag(settings)}:
+            yield f"the history of {some_of(list(late))} is {duration(max(late.values()))} behind"
+
+
+def _lag(source: SourceState) -> float:
+    return (source.now - (source.history_waits_since or source.now)) / 1000
+
+
+def _usual_lag(settings: Settings) -> float:
+    """Two of the recorder's rounds, and time to write."""
+    return 2 * recorder_state.round_seconds(len(settings.clusters)) + 3
+
+
+def _is_on_its_way(source: SourceState, asked_at: int, settings: Settings) -> bool:
+    return (source.history_waits_since or inf) <= asked_at and _lag(source) <= _usual_lag(settings)
 
 
 def _of_placed_kinds(settings: Settings, gaps: list[Json]) -> list[Json]:
@@ -68,8 +178,7 @@ def _of_placed_kinds(settings: Settings, gaps: list[Json]) -> list[Json]:
         return gaps
     placed = {}
     with suppress(SyncError):
-        clusters = roster_store.last_known(settings).apply(settings).clusters
-        placed = {each.id: SOURCES.load(each.source).placements for each in clusters}
+        placed = {each.id: SOURCES.load(each.source).placements for each in settings.clusters}
     return [
         gap for gap in gaps if not gap["kind"] or gap["cluster"] not in placed or gap["kind"] in placed[gap["cluster"]]
     ]
@@ -103,27 +212,6 @@ def _names_one_object(question: Question, spans: list[Json]) -> bool:
     objects = question.objects
     is_of_the_cluster = bool(objects.namespace and spans) and not any(span["namespace"] for span in spans)
     return objects.name is not None or is_of_the_cluster
-
-
-def _recorder_state(settings: Settings, patience: float) -> RecorderState:
-    state = RecorderState()
-    with suppress(RedisError, SyncError):
-        client = redis_client.connect(settings)
-        if patience and recorder_state.is_at_work(client) and not recorder_state.load(client).error:
-            _await_queues(settings, time.monotonic() + patience)
-        state = recorder_state.load(client)
-    return state
-
-
-def _await_queues(settings: Settings, deadline: float) -> None:
-    asked_at = None
-    for cluster in roster_store.current(settings).clusters:
-        while time.monotonic() < deadline:
-            source = LedgerView(settings, cluster.id).source()
-            asked_at = asked_at or source.now
-            if source.history_waits_since is None or source.history_waits_since > asked_at:
-                break
-            time.sleep(0.05)
 
 
 def _why_none(settings: Settings, recorder: RecorderState) -> str:

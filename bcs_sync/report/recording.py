@@ -9,17 +9,21 @@ from bcs_sync.report.problem import Problem
 
 _MAX_LAG_SECONDS = 60
 _WORTH_NOTING_SECONDS = 3600
-_MOVE_WORTH_NOTING_SECONDS = 86_400
 
 
 def problems(seen: Observation) -> list[Problem]:
-    """Only with a [history] table. A fleet that never asked for a history is healthy without one."""
-    return list(_troubles(seen)) if _is_asked_for(seen) else []
+    return list(_problems(seen))
+
+
+def lags(seen: Observation) -> dict[str, float]:
+    """By cluster, the seconds for which its oldest change has waited for the database."""
+    sources = {each.cluster.id: each.source for each in seen.clusters}
+    return {name: (each.now - time) / 1000 for name, each in sources.items() if (time := each.history_waits_since)}
 
 
 def notes(seen: Observation) -> Iterator[str]:
-    if not _is_asked_for(seen):
-        yield from map(str, _troubles(seen))
+    if seen.clusters and (move := seen.recorder.recent_move(seen.clusters[0].source.now / 1000)):
+        yield f"{move}, which lacks the earlier history and audit entries. See docs/history.md"
     overflows = {
         each.cluster.id: age
         for each in seen.clusters
@@ -32,36 +36,24 @@ def notes(seen: Observation) -> Iterator[str]:
         )
 
 
-def _is_asked_for(seen: Observation) -> bool:
-    return bool(seen.scope.settings.history.model_fields_set)
-
-
-def _troubles(seen: Observation) -> Iterator[Problem]:
-    recorder = seen.recorder
-    if not (seen.scope.settings.history.record_objects and seen.clusters):
-        return
-    lags = {
-        each.cluster.id: lag
-        for each in seen.clusters
-        if (time := each.source.history_waits_since) and (lag := (each.source.now - time) / 1000) > _MAX_LAG_SECONDS
-    }
-    if recorder.error:
+def _problems(seen: Observation) -> Iterator[Problem]:
+    settings, recorder = seen.scope.settings, seen.recorder
+    late = {cluster: lag for cluster, lag in lags(seen).items() if lag > _MAX_LAG_SECONDS}
+    if recorder.error and settings.history.record_objects:
         detail = f"the history is not being recorded, but syncing goes on: {recorder.error}. See docs/history.md"
         yield Problem("history down", detail)
-    elif lags:
+    elif recorder.error:
+        detail = f"audit entries, pauses and holds are only in Redis: {recorder.error}. See docs/history.md"
+        yield Problem("database down", detail)
+    elif late:
         yield Problem(
             "history behind",
-            f"the history of {some_of(list(lags))} is {duration(max(lags.values()))} behind, but syncing goes on. "
-            "The database is slow, or no worker of this release serves control",
+            f"the history of {some_of(list(late))} is {duration(max(late.values()))} behind, but syncing goes on. "
+            "The database is slow, or no worker serves control",
         )
-    if sqlite_file(seen.scope.settings) and (split := _split(seen)):
-        yield Problem("history split", f"{split}. A fleet on several hosts needs PostgreSQL; set history.url")
-
-
-def _split(seen: Observation) -> str | None:
-    recorder = seen.recorder
-    if seen.clusters[0].source.now / 1000 - recorder.moved_at < _MOVE_WORTH_NOTING_SECONDS:
-        return f"the history went to {recorder.former_place}, and now goes to {recorder.place}"
-    if seen.other_history_file:
-        return f"the history goes to {recorder.place}, but another worker would take it to {seen.other_history_file}"
-    return None
+    if sqlite_file(settings) and seen.other_history_file:
+        yield Problem(
+            "history split",
+            f"the history goes to {recorder.place}, but another worker would take it to {seen.other_history_file}. "
+            "A fleet on several hosts needs PostgreSQL; set history.url, or give the other workers --no-control",
+        )

@@ -9,7 +9,7 @@ from prometheus_client.utils import floatToGoString
 
 from bcs_sync.ledger import delays, log
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
-from bcs_sync.report import health
+from bcs_sync.report import health, recording
 from bcs_sync.report.observe import Observation
 
 _OF_SOURCE: dict[str, tuple[str, Callable[[SourceState], float]]] = {
@@ -40,6 +40,7 @@ def fleet_metrics(seen: Observation | None) -> Iterator[Metric]:
     yield GaugeMetricFamily("bcs_sync_healthy", "1 while status is healthy.", bool(seen and not health.problems(seen)))
     if seen:
         yield from _processes(seen)
+        yield from _database(seen)
         yield from _states(seen)
         yield from _freshness(seen)
         yield from _work_done(seen)
@@ -55,6 +56,12 @@ def _processes(seen: Observation) -> Iterator[Metric]:
     for pool, queues in health.unserved_queues(seen).items():
         unserved.add_metric([pool], len(queues))
     yield from (running, unserved)
+
+
+def _database(seen: Observation) -> Iterator[Metric]:
+    is_up, lag = not (seen.recorder.error or seen.audit_problem), max(recording.lags(seen).values(), default=0)
+    yield GaugeMetricFamily("bcs_sync_database_up", "1 unless writing to the database fails.", is_up)
+    yield GaugeMetricFamily("bcs_sync_history_lag_seconds", "How long the oldest unrecorded change has waited.", lag)
 
 
 def _states(seen: Observation) -> Iterator[Metric]:

@@ -9,11 +9,13 @@ import pytest
 
 from bcs_sync.fleet import audit
 from bcs_sync.history.audit import find
+from bcs_sync.history.probing import probe
 from bcs_sync.model.audit import Entry, Query
 from bcs_sync.report.audit import read_audit
 from bcs_sync.settings import History, Settings
 from tests.support.waiting import eventually
 from workers.audit_delivery import deliver
+from workers.recorder import Recorder
 
 PAUSE = Entry(time=100, actor="ana", origin="here", action="pause", cluster="A", target="cmdb", details={"n": [1]})
 RESUME = replace(PAUSE, id="resume", time=200, action="resume", cluster="B", target="storage")
@@ -117,11 +119,32 @@ def test_a_damaged_file_holds_up_no_other_entry(settings):
 
 def test_a_host_that_lacks_the_fleets_file_says_where_it_is(settings, tmp_path):
     elsewhere = settings.model_copy(update={"state_dir": tmp_path / "elsewhere"})
-    assert read_audit(elsewhere, Query()) == ([], [])
     audit.record(settings, [PAUSE])
     deliver(settings)
     [error] = read_audit(elsewhere, Query()).errors
     assert f"the fleet has stored entries in {settings.state_dir}/history.db on " in error
+
+
+def test_a_log_that_no_fleet_has_made_is_not_taken_for_an_empty_one(settings):
+    [error] = read_audit(settings, Query()).errors
+    assert "there is no audit log" in error
+
+
+def test_a_host_with_another_file_than_the_fleets_says_so(settings, tmp_path):
+    probe(elsewhere := settings.model_copy(update={"state_dir": tmp_path / "elsewhere"}))
+    Recorder().work(settings)
+    assert read_audit(settings, Query()) == ([], [])
+    [error] = read_audit(elsewhere, Query()).errors
+    assert "the fleet records in another" in error
+
+
+def test_entries_that_went_with_a_replaced_file_are_missed(settings):
+    Recorder().work(settings)
+    (settings.state_dir / "history.db").unlink()
+    Recorder().work(settings)
+    [error] = read_audit(settings, Query()).errors
+    assert "was replaced by another" in error
+    assert read_audit(settings, Query(since=time.time())).errors == []
 
 
 def test_a_change_of_settings_is_recorded_once_each_time_it_is_made(settings, monkeypatch):

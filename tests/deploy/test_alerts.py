@@ -20,6 +20,7 @@ ALL_DELAYS = ('delay_seconds_count target="storage"', 'delay_seconds_bucket targ
 HEALTHY = {
     "redis_up": 1,
     "healthy": 1,
+    "database_up": 1,
     "reconcile_interval_seconds": 300,
     'source_up cluster="C"': 1,
     'unserved_queues pool="storage"': 0,
@@ -34,6 +35,7 @@ CASES = [
     ({}, []),
     ({"redis_up": "_"}, ["MetricsAbsent"]),
     ({"redis_up": 0}, ["RedisDown"]),
+    ({"database_up": 0}, ["DatabaseDown"]),
     ({'source_up cluster="C"': 0}, ["SourceDown"]),
     ({f"target_up {PAIR}": 0, f"lag_seconds {PAIR}": 500}, ["TargetDown"]),
     ({'unserved_queues pool="storage"': 2}, ["NoWorker"]),

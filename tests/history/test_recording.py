@@ -225,7 +225,7 @@ def test_what_waited_for_an_absent_database_is_recorded_later(past_in_a_file, tm
     assert past.gaps() == recording.problems(seen_by_status(past)) == []
 
 
-def test_without_a_history_table_its_trouble_is_only_a_note(past_in_a_file, tmp_path):
+def test_without_a_history_table_its_trouble_is_a_problem_too(past_in_a_file, tmp_path):
     past = past_in_a_file
     (tmp_path / "file").touch()
     past.shared.settings = past.settings.model_copy(
@@ -233,8 +233,7 @@ def test_without_a_history_table_its_trouble_is_only_a_note(past_in_a_file, tmp_
     )
     past.start()
     past.record()
-    assert recording.problems(seen_by_status(past)) == []
-    assert "the history is not being recorded" in next(recording.notes(seen_by_status(past)))
+    assert "the history is not being recorded" in str(*recording.problems(seen_by_status(past)))
 
 
 def test_a_queue_that_nobody_takes_is_a_problem(past_in_a_file):
@@ -245,7 +244,7 @@ def test_a_queue_that_nobody_takes_is_a_problem(past_in_a_file):
     assert "the history of C is 5 min behind" in str(*recording.problems(seen_by_status(past)))
 
 
-def test_a_file_on_a_second_host_is_a_problem(past_in_a_file, tmp_path, monkeypatch):
+def test_a_move_to_a_file_on_a_second_host_is_noted(past_in_a_file, tmp_path, monkeypatch):
     past = past_in_a_file
     past.start()
     past.record()
@@ -253,7 +252,7 @@ def test_a_file_on_a_second_host_is_a_problem(past_in_a_file, tmp_path, monkeypa
     monkeypatch.setattr("socket.gethostname", lambda: "second-host")
     past.publish(pod("a"))
     past.record()
-    assert "on second-host. A fleet on several hosts needs" in str(*recording.problems(seen_by_status(past)))
+    assert "on second-host, which lacks the earlier history" in next(recording.notes(seen_by_status(past)))
 
 
 def test_a_worker_that_stands_by_says_that_it_lacks_the_file(past_in_a_file, tmp_path, monkeypatch):

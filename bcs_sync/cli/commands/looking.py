@@ -126,14 +126,14 @@ def _history(
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, max=10**9, help="Only the newest N rows.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Show what had an IP, ran on a node or used an image, or how one object changed. Needs no fleet."""
+    """Show what had an IP, ran on a node or used an image, or how one object changed. Exits 1 if incomplete."""
     from bcs_sync.cli.history import history
     from bcs_sync.history.queries import Question
     from bcs_sync.model.selection import Selection
     from bcs_sync.model.times import parse_period
 
     question = Question(Selection.parse(objects), cluster, ip, node, image, *parse_period(at, since, until))
-    history(settings(config), question, limit=limit, only_gaps=gaps, as_json=as_json)
+    raise typer.Exit(history(settings(config), question, limit=limit, only_gaps=gaps, as_json=as_json))
 
 
 @_command("audit", epilog=examples("audit --since 24h", "audit --action approve --json | jq '.[].details.deleted'"))

@@ -95,9 +95,7 @@ def timeline(settings: Settings, *, cluster: str, key: str) -> Json:
     objects = Selection.parse(key)
     objects.as_key()  # it must name one
     answer = history.ask(settings, Question(objects, cluster), limit=NAMES_SHOWN)
-    # That a history has a beginning is no news.
-    gaps = [gap for gap in answer.gaps if gap["from"] or not gap["until"]]
-    return {"spans": answer.spans, "gaps": gaps, "warnings": answer.warnings}
+    return {"spans": answer.spans, "gaps": answer.hiding_gaps, "warnings": answer.warnings}
 
 
 def audit(

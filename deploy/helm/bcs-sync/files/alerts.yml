@@ -39,6 +39,20 @@ groups:
         annotations:
           summary: "No worker serves some queues of {{ $labels.pool }}"
           runbook_url: docs/runbook.md#bcssyncnoworker
+      - alert: BcsSyncDatabaseDown
+        expr: bcs_sync_database_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The database cannot be written, so no history is recorded"
+          runbook_url: docs/runbook.md#bcssyncdatabasedown
+      - alert: BcsSyncDatabaseDown
+        expr: bcs_sync_database_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The database cannot be written, so no history is recorded"
+          runbook_url: docs/runbook.md#bcssyncdatabasedown
       - alert: BcsSyncLagging
         expr: >-
           bcs_sync_lag_seconds > 60 and bcs_sync_target_up == 1 and bcs_sync_paused == 0 and

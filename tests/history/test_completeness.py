@@ -1,0 +1,101 @@
+"""`history` exits 0 only with an answer that is complete."""
+
+import time
+
+import pytest
+
+from bcs_sync.cli.history import history
+from bcs_sync.history.queries import Question
+from bcs_sync.model.objects import Coverage
+from bcs_sync.model.selection import Selection
+from bcs_sync.settings import Settings
+from tests.support.history import moment, pod
+
+
+@pytest.fixture
+def past(past_in_a_file):
+    past_in_a_file.start(pod("a"), pod("b", "10.0.0.2"))
+    past_in_a_file.ledger.finish_snapshot(Coverage(), began=0, replan=False)
+    past_in_a_file.record()
+    return past_in_a_file
+
+
+@pytest.fixture
+def doubt(past, capsys):
+    """Why the answer may be incomplete."""
+
+    def ask(objects=None, limit=None, **question):
+        question = Question(Selection.parse(objects), **question)
+        status = history(past.settings, question, limit=limit, only_gaps=False, as_json=True)
+        said = capsys.readouterr().err
+        assert status == 0 or said
+        return said if status else ""
+
+    return ask
+
+
+def with_clusters(past, *ids):
+    clusters = Settings(clusters=[{"id": each, "source": "kubernetes"} for each in ids]).clusters
+    past.shared.settings = past.settings.model_copy(update={"clusters": clusters})
+
+
+def test_a_whole_history_leaves_no_doubt_even_without_a_match(doubt):
+    now = moment()
+    assert doubt(image="app") == doubt(image="other") == doubt(since=now, until=now) == doubt(until=now) == ""
+
+
+def test_a_limit_that_was_asked_for_leaves_no_doubt(doubt):
+    assert doubt(limit=1) == ""
+
+
+def test_a_cut_that_nobody_asked_for_does(doubt, monkeypatch):
+    monkeypatch.setattr("bcs_sync.cli.history._ROWS_IN_JSON", 1)
+    assert "only the newest 1 are shown" in doubt()
+
+
+@pytest.mark.parametrize("bound", ["since", "until"])
+def test_the_time_before_the_history_began_is_unknown(doubt, bound):
+    assert "C was not recorded until" in doubt(**{bound: time.time() - 3600})
+
+
+def test_a_gap_counts_only_for_a_question_that_it_touches(past, doubt):
+    past.start(pod("a"))
+    past.ledger.finish_snapshot(Coverage(), began=0, replan=False)
+    past.record()
+    assert "C was not recorded from" in doubt(image="app")
+    assert doubt(image="app", since=moment()) == ""
+
+
+def test_changes_that_nobody_takes_from_the_queue_are_missing(past, doubt):
+    past.publish(pod("c", image="new"))
+    place = past.redis.hget(queue := "bcs:{C}:history", "last")
+    queued_at, _, rest = past.redis.hget(queue, place).partition(b" ")
+    past.redis.hset(queue, place, b"%d %s" % (int(queued_at) - 20_000, rest))
+    assert "the history of C is" in doubt(image="new")
+
+
+def test_a_stopped_watcher_leaves_doubt_at_once_but_not_of_the_time_before(past, doubt):
+    before = moment()
+    past.publish(pod("c"))
+    past.record()
+    past.redis.delete("bcs:{C}:watcher")
+    assert "no watcher follows C" in doubt(image="app")
+    assert doubt(image="app", since=before, until=before) == ""
+
+
+def test_a_cluster_of_which_nothing_is_recorded_counts_if_the_question_covers_it(past, doubt):
+    with_clusters(past, "C", "NEW")
+    assert "nothing is recorded of NEW" in doubt(image="app")
+    assert doubt(image="app", cluster="C") == ""
+
+
+def test_a_kind_that_no_cluster_reads_is_not_taken_for_an_absent_object(doubt):
+    assert "Secret is not read" in doubt("Secret/shop/password")
+
+
+def test_a_cluster_that_has_left_counts_only_if_it_is_named_or_has_a_match(past, doubt, monkeypatch):
+    monkeypatch.setattr("bcs_sync.history.queries._SILENCE_SECONDS", -1)
+    with_clusters(past)
+    assert doubt(image="other") == ""
+    assert "C was not recorded from" in doubt(image="app")
+    assert "C was not recorded from" in doubt(image="other", cluster="C")
