@@ -26,6 +26,7 @@ from bcs_sync.model.cluster_patterns import is_one_id, matches, matching
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.words import duration, some_of, suggestion
 from bcs_sync.report.observe import naming_redis_errors
+from bcs_sync.report.scope import Pairs
 from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import SOURCES
 
@@ -99,7 +100,7 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
         doubts.append(f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}")
     if (earliest := _earliest(question)) is not None and earliest < time.time() - settings.history.keep_days * 86_400:
         doubts.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
-    if (kind := question.objects.kind) and pairs and not kind_meant(kind, kinds_in(settings, pairs)):
+    if (kind := question.objects.kind) and pairs and not kind_meant(kind, _kinds_read(recording, pairs)):
         doubts.append(f"{kind} is not read from {some_of(sorted(clusters))}, so its changes are not recorded")
     cut = f"only the newest {limit:,} are shown; ask more narrowly, or raise --limit" if is_cut else ""
     return Answer(
@@ -122,6 +123,14 @@ def check_database(settings: Settings) -> str:
 
 def _earliest(question: Question) -> float | None:
     return question.until if question.since is None else question.since
+
+
+def _kinds_read(recording: Recording, pairs: Pairs) -> set[str]:
+    found: set[str] = set()
+    for cluster, name in pairs:
+        coverage = source.coverage if (source := recording.sources.get(cluster.id)) else None
+        found |= kinds_in(recording.settings, [(cluster, name)]) - set(coverage.passed_over if coverage else ())
+    return found
 
 
 def _hiding(gaps: list[Json], question: Question, clusters: set[str]) -> list[Json]:

@@ -93,6 +93,12 @@ def test_a_kind_that_no_cluster_reads_is_not_taken_for_an_absent_object(doubt):
     assert "Secret is not read" in doubt("Secret/shop/password")
 
 
+def test_nor_is_a_usual_kind_that_the_account_may_not_read(past, doubt):
+    assert doubt("Service/shop/web") == ""
+    past.ledger.finish_snapshot(Coverage(passed_over={"Service": "forbidden"}), began=0, replan=False)
+    assert "Service is not read" in doubt("Service/shop/web")
+
+
 def test_a_cluster_that_has_left_counts_only_if_it_is_named_or_has_a_match(past, doubt, monkeypatch):
     monkeypatch.setattr("bcs_sync.history.queries._SILENCE_SECONDS", -1)
     with_clusters(past)
