@@ -1,4 +1,4 @@
-"""What the installed code offers to programs. Run as a script, it prints that as JSON."""
+"""What the manual offers to programs and operators. Run as a script, it prints that as JSON."""
 
 import inspect
 import json
@@ -7,26 +7,13 @@ import re
 import subprocess
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import typer
 from pydantic import BaseModel
 
-MODULES = ("watcher", "bcs_sync.settings", "bcs_sync.errors", "workers.celery", "workers.tasks", "console.cli")
-_EVERY_TABLE = {
-    "redis": "rediss://127.0.0.1",
-    "redis_tls": {},
-    "state_dir": "/state",
-    "clusters": [
-        {"id": "BCS-MESOS-10001", "zookeeper": "127.0.0.1", "businesses": [{"biz_id": 4}]},
-        {"id": "BCS-K8S-40001", "source": "kubernetes", "masks": [{"kind": "Pod", "path": "spec"}]},
-    ],
-    "storage": {"urls": ["http://127.0.0.1"]},
-    "cmdb": {"url": "http://127.0.0.1"},
-    "paas": {"url": "http://127.0.0.1", "environment": "prod"},
-    "dns": {"etcd": ["http://127.0.0.1"]},
-    "autoscaler": {},
-    "metrics": {},
-}
+MODULES = ("watcher", "workers.tasks", "bcs_sync.api", "bcs_sync.testing", "bcs_sync.errors")
+SETTINGS_PAGE = Path(__file__).parents[2] / "docs/configuration.md"
 
 
 def parameters(function):
@@ -49,12 +36,12 @@ def names():
 
 
 def _members(cls):
-    inherited = {*dir(BaseModel), *dir(Exception), *dir(tuple)} - {"__init__"}
+    inherited = {*dir(BaseModel), *dir(Exception), *dir(tuple), *dir(int)} - {"__init__"}
     for name in {*dir(cls), *getattr(cls, "model_fields", ()), *inspect.get_annotations(cls)} - inherited:
         member = getattr(cls, name, None)
         if name == "__init__" and (issubclass(cls, BaseModel) or not inspect.isfunction(member)):
             continue
-        if not name.startswith("_") or name in ("__init__", "__enter__", "__exit__"):
+        if not name.startswith(("_", "test_")) or name in ("__init__", "__enter__", "__exit__"):
             yield name, parameters(member) if inspect.isfunction(member) else None
 
 
@@ -89,11 +76,14 @@ def tasks():
 
 
 def settings():
-    """Every key, with its default."""
-    from bcs_sync.settings import Settings
-
-    sentinel = Settings(redis="sentinel://127.0.0.1", redis_sentinel={}).model_dump(mode="json")["redis_sentinel"]
-    return Settings(**_EVERY_TABLE).model_dump(mode="json") | {"redis_sentinel": sentinel}
+    """Each key of the manual, with its default if that is a plain value. Another test ties the page to the code."""
+    found = {}
+    for heading, text in re.findall(r"^#+ ([^\n]+)\n(.*?)(?=^#|\Z)", SETTINGS_PAGE.read_text(), re.M | re.S):
+        rows = "".join(re.findall(r"^\| Key \| Default \| Meaning \|\n.+\n((?:\|.+\n)+)", text, re.M))
+        for keys, default in re.findall(r"^\| (.+?) \| (.+?) \|", rows, re.M):
+            value = default.strip("`") if re.fullmatch(r"`[^`]+`|required", default) else None
+            found |= {f"{heading.strip('`[]')}: {key}": value for key in re.findall(r"`(\w+)`", keys)}
+    return found
 
 
 if __name__ == "__main__":
