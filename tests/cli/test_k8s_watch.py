@@ -13,7 +13,7 @@ from bcs_sync.net.server import Request
 from tests.support import golden
 from tests.support.fleet import own_fleet
 from tests.support.gateway import TOKEN
-from tests.support.kube_cmdb.upstream import fill
+from tests.support.kube_cmdb.synchronizer import fill
 from tests.support.kube_fleet import ID
 from tests.support.kubernetes import ApiServer, path_of
 from tests.support.servers import Etcd

@@ -31,7 +31,7 @@ def list_hosts(hosts: list[Json], biz_id: int, body: Json) -> Json:
     require(0 < limit <= 1000, INVALID, "page.limit")
     matches = matcher(_with_expanded_addresses(body.get("host_property_filter") or {}), (_V4, _V6, "bk_host_id"))
     found = [
-        {name: host[name] for name in body.get("fields") or host}
+        {name: host[name] for name in body.get("fields") or host if name in host}
         for host in hosts
         if host["bk_biz_id"] == biz_id
         and any(
@@ -44,7 +44,7 @@ def list_hosts(hosts: list[Json], biz_id: int, body: Json) -> Json:
 
 
 def search_businesses(businesses: set[int], body: Json) -> Json:
-    """No recording has this route."""
+    """An archived business is left out, like one that never existed."""
     wanted = (body.get("condition") or {}).get("bk_biz_id")
-    found = [{"bk_biz_id": each} for each in sorted(businesses) if wanted in (None, each)]
+    found = [{"bk_biz_id": each, "default": 0} for each in sorted(businesses) if wanted in (None, each)]
     return {"count": len(found), "info": found}

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections import defaultdict
+from copy import deepcopy
 from typing import Any
 
 import orjson
@@ -60,6 +61,12 @@ class KubeCmdb:
         self.hosts.append(hosts.new_host(host_id, addresses, biz_id=biz_id, cloud_id=cloud_id))
         return host_id
 
+    def restore(self, table: str, record: Json) -> None:
+        """A record as a list gave it, under its own id."""
+        self._insert([(table, deepcopy({name: each for name, each in record.items() if each is not None}))])
+        self.tables[table] = dict(sorted(self.tables[table].items()))
+        self._ids[table] = itertools.count(max(self.tables[table]) + 1)
+
     def __call__(self, request: Request) -> Response:
         through_gateway, code, message, status = "x-bkapi-authorization" in request.headers, 0, "success", 200
         data: object = None
@@ -72,6 +79,8 @@ class KubeCmdb:
                 data = self._answer(request.method, request.path, body)
         except Refusal as refusal:
             code, message, status = refusal.code, str(refusal), refusal.status
+            if through_gateway and code == INVALID:  # the gateway does not pass the language on
+                message = message.replace("data parameter verification does not pass", "数据参数校验不通过")
         if data is NOT_FOUND:
             return Response(NOT_FOUND.body)  # with HTTP 200
         names = ("code", "message") if through_gateway else ("bk_error_code", "bk_error_msg")

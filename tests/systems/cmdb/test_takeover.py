@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import kubernetes as k8s
 from tests.support.gateway import REFUSALS
-from tests.support.kube_cmdb.upstream import fill
+from tests.support.kube_cmdb.synchronizer import fill
 from tests.support.kube_fleet import ID, add_cluster, limited_token
 from tests.support.waiting import becomes, eventually
 

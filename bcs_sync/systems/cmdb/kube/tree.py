@@ -65,6 +65,8 @@ class Tree:
 
     def _own(self, table: str, records: Iterable[Json]) -> Iterator[Json]:
         records = (each for each in records if each.get("bk_cluster_id") == self.cluster["id"])
+        if table == NODE:  # upstream records no host name, which loses nothing where that is the node's name
+            records = ({"hostname": each.get("name")} | each for each in records)
         if table == POD and self.ownership.has_custom_workloads:
             records = self._with_custom_kinds(records)
         try:

@@ -6,7 +6,7 @@ from bcs_sync.api.errors import Altered, TargetError
 from bcs_sync.model.objects import Replacing
 from bcs_sync.settings import Cluster
 from tests.support import kubernetes as k8s
-from tests.support.kube_cmdb.upstream import fill
+from tests.support.kube_cmdb.synchronizer import fill
 from tests.support.kube_target import NODE, POD, SHOP, WEB, dropping, key_of, planned, target_for, write_all
 
 FIELDS = {

@@ -4,7 +4,7 @@ import pytest
 
 from bcs_sync.api.errors import TargetError
 from tests.support import kubernetes as k8s
-from tests.support.kube_cmdb.upstream import fill
+from tests.support.kube_cmdb.synchronizer import fill
 from tests.support.kube_target import NODE, SHOP, apply, key_of, planned, serving, target_for, write_all
 
 CUSTOM = {"extra_kinds": ["Database.example.com", "Queue.example.com"], "custom_workloads": ["Database", "Queue"]}

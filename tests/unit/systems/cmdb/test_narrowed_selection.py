@@ -6,7 +6,7 @@ from bcs_sync.api import Write, WriteGate
 from bcs_sync.model.objects import Replacing
 from bcs_sync.systems.cmdb.pods.records import labels_in
 from tests.support import kubernetes as k8s
-from tests.support.kube_cmdb.upstream import fill
+from tests.support.kube_cmdb.synchronizer import fill
 from tests.support.kube_target import NODE, SHOP, WEB, apply, key_of, planned, target_for, write_all
 
 POD = k8s.pod("shop", "web-0", "node-a", owner=WEB)

@@ -9,7 +9,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.objects import Replacing
 from tests.support import kubernetes as k8s
 from tests.support.gateway import REFUSALS
-from tests.support.kube_cmdb.upstream import fill
+from tests.support.kube_cmdb.synchronizer import fill
 from tests.support.kube_target import NODE, POD, SHOP, WEB, key_of, planned, target_for, write_all
 
 SHARED = {"cmdb_fields": {"type": "SHARE_CLUSTER"}}

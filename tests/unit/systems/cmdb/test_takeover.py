@@ -7,7 +7,7 @@ import pytest
 from bcs_sync.api.errors import Altered, Blocked, WouldReplace
 from bcs_sync.model.objects import Replacing
 from tests.support import kubernetes as k8s
-from tests.support.kube_cmdb.upstream import fill
+from tests.support.kube_cmdb.synchronizer import fill
 from tests.support.kube_target import NODE, POD, SHOP, WEB, key_of, planned, target_for, write_all
 
 REPLACING = {"replace_inherited_pods": True}
