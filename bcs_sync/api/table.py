@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails
 
+from bcs_sync.model.limits import MAX_VALUE
 from bcs_sync.model.words import suggestion
 
 
@@ -64,11 +65,15 @@ class Table(BaseModel):
             path = _beside_the_file(Path(str(name)), info)
             note_file(path, info)
             try:
-                table[key] = path.read_text(encoding="utf-8-sig").strip()
+                with path.open(encoding="utf-8-sig") as file:
+                    secret = file.read(MAX_VALUE + 1)
             except OSError as error:
                 raise ValueError(f"{key}_file: cannot read {path}: {error.strerror}") from None
             except UnicodeDecodeError:
                 raise ValueError(f"{key}_file: {path} is not UTF-8 text") from None
+            if len(secret) > MAX_VALUE:
+                raise ValueError(f"{key}_file: {path} is too long; the limit is {MAX_VALUE:,} characters")
+            table[key] = secret.strip()
         return table
 
 

@@ -11,6 +11,11 @@ def suggestion(word: str, choices: list[str], *, at_most: int = 100) -> str:
     return f"did you mean {close[0]}?" if close else f"expected one of {some_of(choices, at_most)}"
 
 
+def plain_key(written: str) -> str:
+    """A key of the settings, as the manual spells it."""
+    return written.strip().lower().replace("-", "_")
+
+
 def some_of(names: Sequence[str], at_most: int = 3) -> str:
     more = len(names) - at_most
     return ", ".join(names[:at_most]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,24 +1,31 @@
 """Finds the settings file, adds those that it includes, lays the environment over it and words what is wrong."""
 
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from bcs_sync.api.table import Table, cause_of, with_home
 from bcs_sync.errors import SettingsError
+from bcs_sync.model.limits import MAX_DEPTH, TOO_DEEP, check_depth, check_texts
 from bcs_sync.settings.clusters import ClusterTable
 from bcs_sync.settings.environment import Place, overlay
 from bcs_sync.settings.inputs import MAX_FILE_BYTES, Inputs, matches
-from bcs_sync.settings.spelling import with_plain_keys
+from bcs_sync.settings.spelling import respelt_clusters, respelt_settings, with_plain_keys
 from bcs_sync.settings.whole import Patterns, Settings
 
 CONFIG_VARIABLE = "BCS_SYNC_CONFIG"
 _DEFAULT_FILE = "bcs-sync.toml"
+_MAX_PATTERNS, _MAX_CLUSTERS, _MAX_INCLUDED_BYTES = 1000, 10_000, 16 << 20
+_ERRORS_SHOWN = 100
+# tomllib's time and memory grow with the square of a key's parts, so such a key must be found before it parses.
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{MAX_DEPTH}}}", re.MULTILINE)
 
 _Table = TypeVar("_Table", bound=Table)
 
@@ -44,7 +51,11 @@ def settings_file(path: str | Path | None, environ: Mapping[str, str]) -> tuple[
 
 
 def parse_toml(text: str) -> Any:
-    return with_plain_keys(tomllib.loads(text))
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise ValueError(f"line {line}: {TOO_DEEP}")
+    check_texts(tables := with_plain_keys(tomllib.loads(text)))
+    return tables
 
 
 def validate(
@@ -52,6 +63,10 @@ def validate(
 ) -> Settings:
     """`tables` came from `file`, which messages call `origin`, and get the environment laid over them."""
     variables = overlay(tables, environ)
+    try:
+        tables = respelt_settings(tables)
+    except ValueError as error:
+        raise SettingsError(f"{origin}: {error}") from None
     context = {"folder": file.parent, "top_keys": Settings.known_keys(), "note_file": inputs and inputs.note_file}
     clusters: list[ClusterTable] = []
     try:
@@ -59,16 +74,20 @@ def validate(
         if patterns and isinstance(own := tables.get("clusters", []), list):
             clusters = [ClusterTable(keys, None, number) for number, keys in enumerate(own)]
             for each in included_files(file, patterns, inputs):
-                clusters += _clusters_in(each)
+                clusters += _clusters_in(each, tables.get("defaults"))
             tables, context = tables | {"clusters": clusters}, context | {"places": [each.place for each in clusters]}
+        if isinstance(every := tables.get("clusters"), list) and len(every) > _MAX_CLUSTERS:
+            raise SettingsError(f"{origin}: clusters: there are {len(every):,}, and the limit is {_MAX_CLUSTERS:,}")
         return Settings.model_validate(tables, context=context)
     except ValidationError as error:
-        problems = [_describe(details, origin, variables, clusters) for details in error.errors()]
+        problems = [_describe(details, origin, variables, clusters) for details in error.errors()[:_ERRORS_SHOWN]]
+        if (more := error.error_count() - _ERRORS_SHOWN) > 0:
+            problems.append(f"and {more:,} more")
         raise SettingsError("\n".join(problems)) from None
 
 
 class _Include(Table):
-    include: Patterns
+    include: Annotated[Patterns, Field(max_length=_MAX_PATTERNS)]
 
 
 def included_files(file: Path, patterns: list[str], inputs: Inputs | None = None) -> list[Path]:
@@ -86,19 +105,32 @@ def included_files(file: Path, patterns: list[str], inputs: Inputs | None = None
             if not os.path.isdir(path):  # noqa: PTH112
                 found.setdefault(os.path.abspath(path), path)  # noqa: PTH100
     found.pop(os.path.abspath(file), None)  # noqa: PTH100
+    if len(found) > _MAX_CLUSTERS or sum(map(_size_of, found.values())) > _MAX_INCLUDED_BYTES:
+        limits = f"{_MAX_CLUSTERS:,} files, of at most {_MAX_INCLUDED_BYTES >> 20} MiB together"
+        raise SettingsError(f"{file}: include: it matches too much; the limit is {limits}")
     if inputs:
         for path in found.values():
             inputs.note_file(path)
     return list(found.values())
 
 
-def _clusters_in(file: Path) -> list[ClusterTable]:
+def _size_of(file: Path) -> int:
+    try:
+        return min(file.stat().st_size, MAX_FILE_BYTES)  # a larger one gets its own message
+    except OSError:
+        return 0
+
+
+def _clusters_in(file: Path, defaults: Any) -> list[ClusterTable]:
     tables = read_file(file, parse_toml)
     if other := sorted(tables.keys() - {"clusters"}):
         raise SettingsError(f"{file}: {other[0]}: an included file can hold only [[clusters]] tables")
     if not isinstance(clusters := tables.get("clusters", []), list):
         raise SettingsError(f"{file}: clusters: expected a list, written as [[clusters]]")
-    return [ClusterTable(keys, file, number) for number, keys in enumerate(clusters)]
+    try:
+        return [ClusterTable(keys, file, number) for number, keys in enumerate(respelt_clusters(clusters, defaults))]
+    except ValueError as error:
+        raise SettingsError(f"{file}: {error}") from None
 
 
 def require_work(settings: Settings) -> Settings:
@@ -129,13 +161,14 @@ def read_file(file: Path, parse: Callable[[str], Any]) -> Any:
             content = stream.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise ValueError("a settings file can be at most 1 MiB")
-        return parse(content.decode("utf-8-sig"))
+        check_depth(parsed := parse(content.decode("utf-8-sig")))
+        return parsed
     except OSError as error:
         raise SettingsError(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise SettingsError(f"{file}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
     except RecursionError:
-        raise SettingsError(f"{file}: values are nested too deeply") from None
+        raise SettingsError(f"{file}: {TOO_DEEP}") from None
     except ValueError as error:
         raise SettingsError(f"{file}: {error}") from None
 

@@ -1,17 +1,115 @@
-"""A key may be written in any case, and with dashes for underscores."""
+"""A key of a table may be written in any case, and with dashes for underscores.
 
-from typing import Any
+A key of a map, such as a tenant or a header, is the user's own and stays as it is. A field's type says which it holds.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import is_dataclass
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel, RootModel
+
+from bcs_sync.errors import SettingsError
+from bcs_sync.model.words import plain_key
+from bcs_sync.settings.clusters import Cluster, cluster_type
+from bcs_sync.settings.plugins import PROVIDERS, SOURCES, TARGETS
+from bcs_sync.settings.whole import Settings
 
 
-def with_plain_keys(value: Any) -> Any:
-    if isinstance(value, list):
-        return [with_plain_keys(item) for item in value]
-    if not isinstance(value, dict):
+def with_plain_keys(table: dict[str, Any], place: str = "") -> dict[str, Any]:
+    """Only its own, and not those within its values. Like all here, it raises ValueError."""
+    plain = {}
+    for written, value in table.items():
+        if (key := plain_key(written)) in plain:
+            raise ValueError(f"{_within(place, key)} is given twice, in two spellings")
+        plain[key] = value
+    return plain
+
+
+def respelt_settings(tables: dict[str, Any]) -> dict[str, Any]:
+    tables = with_plain_keys(tables)
+    for name, value in tables.items():
+        if name == "defaults" and isinstance(value, dict):
+            tables[name] = _respelt_cluster(value, SOURCES.names, name)
+        elif name != "clusters":
+            tables[name] = respelt(value, _type_of(name), name)
+    if isinstance(clusters := tables.get("clusters"), list):
+        tables["clusters"] = respelt_clusters(clusters, tables.get("defaults"))
+    return tables
+
+
+def respelt_clusters(clusters: list[Any], defaults: Any) -> list[Any]:
+    usual = defaults.get("source") if isinstance(defaults, dict) else None
+
+    def one(keys: dict[str, Any], place: str) -> dict[str, Any]:
+        source = with_plain_keys(keys, place).get("source", usual)
+        return _respelt_cluster(keys, [str(source).strip().lower()], place)
+
+    return [one(each, f"clusters[{n}]") if isinstance(each, dict) else each for n, each in enumerate(clusters)]
+
+
+def _respelt_cluster(keys: dict[str, Any], sources: Iterable[str], place: str) -> dict[str, Any]:
+    models = []
+    if not set(map(plain_key, keys)).issubset(Cluster.known_keys()):
+        for source in sources:
+            with suppress(SettingsError):  # validation names a broken plugin to those who use it
+                models.append(cluster_type(source))
+    return _respelt_table(keys, models or [Cluster], place)
+
+
+def _type_of(name: str) -> Any:
+    if field := Settings.model_fields.get(name):
+        return field.annotation
+    return next((plugins.load(name).settings for plugins in (TARGETS, PROVIDERS) if name in plugins.names), Any)
+
+
+def respelt(value: Any, annotation: Any, place: str = "") -> Any:
+    if not isinstance(value, dict | list):
         return value
-    table = {}
-    for written, item in value.items():
-        key = written.strip().lower().replace("-", "_")
-        if key in table:
-            raise ValueError(f"{key} is given twice, in two spellings")
-        table[key] = with_plain_keys(item)
-    return table
+    types = list(_alternatives(annotation))
+    if isinstance(value, list):
+        items = tuple(item for each in types if not _is_map(each) for item in get_args(each))
+        return [respelt(each, items, f"{place}[{number}]") for number, each in enumerate(value)]
+    if tables := [each for each in types if _is_table(each)]:
+        return _respelt_table(value, tables, place)
+    values = tuple(get_args(each)[-1] for each in types if _is_map(each) and get_args(each))
+    return {key: respelt(each, values, _within(place, key)) for key, each in value.items()}
+
+
+def _respelt_table(table: dict[str, Any], models: list[Any], place: str) -> dict[str, Any]:
+    fields = [each.model_fields if issubclass(each, BaseModel) else get_type_hints(each) for each in models]
+
+    def types_of(key: str) -> tuple[Any, ...]:
+        return tuple(getattr(each[key], "annotation", each[key]) for each in fields if key in each)
+
+    plain = with_plain_keys(table, place)
+    return {key: respelt(value, types_of(key), _within(place, key)) for key, value in plain.items()}
+
+
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    """The bare types that a value may have. A tuple stands for a union."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if isinstance(annotation, tuple) or origin in (Union, UnionType):
+        for each in parts or annotation:
+            yield from _alternatives(each)
+    elif origin is Annotated:
+        yield from _alternatives(parts[0])
+    elif isinstance(annotation, type) and issubclass(annotation, RootModel):
+        yield from _alternatives(annotation.model_fields["root"].annotation)
+    else:
+        yield annotation
+
+
+def _is_table(kind: Any) -> bool:
+    """A model, a dataclass or a TypedDict."""
+    return isinstance(kind, type) and (issubclass(kind, BaseModel) or is_dataclass(kind) or hasattr(kind, "__total__"))
+
+
+def _is_map(kind: Any) -> bool:
+    return isinstance(origin := get_origin(kind), type) and issubclass(origin, Mapping)
+
+
+def _within(place: str, key: str) -> str:
+    return f"{place}.{key}" if place else key

@@ -14,9 +14,10 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from bcs_sync.api.table import cause_of
+from bcs_sync.model.limits import MAX_DEPTH, TOO_DEEP, PastLimit, check_depth
 from bcs_sync.model.words import suggestion
 
-_MAX_BYTES = 16 << 20
+_MAX_BYTES, _MAX_YAML_NODES = 16 << 20, 200_000
 
 
 class Unusable(Exception):
@@ -187,20 +188,48 @@ def _parsed(content: bytes) -> _File:
 
 
 def _document(content: bytes) -> dict[str, Any]:
+    document = None
     with suppress(ValueError, RecursionError):
-        if isinstance(document := json.loads(content), dict):  # PyYAML refuses JSON that is indented with tabs
-            return document
+        document = json.loads(content)  # PyYAML refuses JSON that is indented with tabs
     try:
-        document = next(yaml.safe_load_all(content), None)
+        if not isinstance(document, dict):
+            _check_yaml(content)
+            document = next(yaml.safe_load_all(content), None)
+        check_depth(document)
+    except PastLimit as error:
+        raise Unusable(str(error)) from None
     except yaml.MarkedYAMLError as error:
         raise Unusable(f"line {error.problem_mark.line + 1 if error.problem_mark else 1} is not valid YAML") from None
     except yaml.YAMLError:
         raise Unusable("it is not UTF-8 text") from None
-    except (ValueError, RecursionError):
+    except RecursionError:
+        raise Unusable(TOO_DEEP) from None
+    except ValueError:
         document = None
     if not isinstance(document, dict):
         raise Unusable("it is not a kubeconfig")
     return document
+
+
+def _check_yaml(content: bytes) -> None:
+    """Before it is loaded, since a few lines of aliases can stand for billions of values."""
+    count, sizes = 0, dict[str | None, int]()
+    open_nodes: list[tuple[str | None, int]] = []  # each one's anchor, and the count before it
+    with suppress(yaml.YAMLError):  # loading names the fault
+        for event in yaml.parse(content, yaml.CSafeLoader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                open_nodes.append((event.anchor, count))
+                sizes[event.anchor] = _MAX_YAML_NODES  # an alias within it would have no end
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, before = open_nodes.pop()
+                sizes[anchor] = count - before
+            elif isinstance(event, yaml.DocumentEndEvent):
+                return
+            count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if len(open_nodes) > MAX_DEPTH:
+                raise PastLimit(TOO_DEEP)
+            if count > _MAX_YAML_NODES:
+                raise PastLimit(f"it has too many keys and values; the limit is {_MAX_YAML_NODES:,}")
 
 
 def _chosen(model: type[_Entry], entries: list[_Named], what: str, name: str) -> _Entry:
