@@ -54,6 +54,10 @@ class Cluster(Table):
         cluster._awaits_listing = True
         return cluster
 
+    def as_read_for(self, *, takes_all_kinds: bool, takes_log: bool) -> Self:
+        """What its source is opened with, given what its targets take. A subclass can spare the source some work."""
+        return self
+
     def pinned_identity(self) -> str | None:
         """The identity that its source must give. With None, the first one that it gives is remembered."""
         return None

@@ -14,14 +14,15 @@ import orjson
 from bcs_sync.logs import iso_time
 from bcs_sync.net.server import Request, Response
 from bcs_sync.systems.kubernetes import labels
-from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS
+from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, USUAL_KINDS
 
 Json = dict[str, Any]
 
-API_VERSIONS = {kind: f"{group}/v1".lstrip("/") for kind, group in {**KUBERNETES_KINDS, EVENT: ""}.items()}
-_PLURALS = {kind: kind.lower().removesuffix("s") + "s" for kind in API_VERSIONS}
+_GROUPS = KUBERNETES_KINDS | USUAL_KINDS | {EVENT: ""}
+API_VERSIONS = {kind: f"{group}/v1".lstrip("/") for kind, group in _GROUPS.items()}
+_PLURALS = {kind: kind.lower().removesuffix("s") + "s" for kind in API_VERSIONS} | {"StorageClass": "storageclasses"}
 _KINDS = {(API_VERSIONS[kind], plural): kind for kind, plural in _PLURALS.items()}
-_WITHOUT_NAMESPACE = ("Namespace", "Node")
+_WITHOUT_NAMESPACE = ("Namespace", "Node", "PersistentVolume", "StorageClass")
 _PATH = re.compile(
     r"/(?:api/(?=v1)|apis/(?=[^/]+/))(?P<version>(?:[^/]+/)??v1)"
     r"(?:(?:/namespaces/(?P<namespace>[^/]+))?/(?P<plural>[^/]+)(?:/(?P<name>[^/]+))?)?"
@@ -202,7 +203,7 @@ def _list(kind: str, values: list[Json], metadata: Json, *, only_metadata: bool)
 def _groups() -> Json:
     groups = [
         {"name": name, "versions": [{"groupVersion": f"{name}/v1", "version": "v1"}]}
-        for name in dict.fromkeys(filter(None, KUBERNETES_KINDS.values()))
+        for name in dict.fromkeys(filter(None, _GROUPS.values()))
     ]
     return {"kind": "APIGroupList", "apiVersion": "v1", "groups": groups}
 

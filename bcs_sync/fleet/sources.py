@@ -74,7 +74,12 @@ def open_source(
     settings: Settings, cluster: Cluster, kinds: Collection[str], notify: Callable[[], None] = lambda: None
 ) -> OpenSource:
     make = resolve(SOURCES.load(cluster.source).open)
+    specs = [settings.target_spec(name) for name in settings.targets_of(cluster)]
     with _as_sync_error():
+        cluster = cluster.as_read_for(
+            takes_all_kinds=any(each.kinds is None for each in specs),
+            takes_log=any(each.takes_log(cluster) for each in specs),
+        )
         return OpenSource(make(Setup(None, cluster, kinds, site_of(settings), notify)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from bcs_sync.settings import Cluster
-from bcs_sync.settings.idle import kinds_read
+from bcs_sync.settings.idle import kinds_read, may_be_found
 from bcs_sync.systems.kubernetes.kinds import entry_of
 
 
@@ -22,8 +22,7 @@ def _keys_for_unfound_kinds(clusters: list[Cluster]) -> Iterator[str]:
             *(("custom_workloads", kind) for kind in cluster.custom_workloads),
         }
         used |= {(key, kind) for key, kind in entries if kind.lower() in read}
-        if cluster.kind_patterns():
-            given |= entries
+        given |= {(key, kind) for key, kind in entries if may_be_found(cluster, kind)}
     for key, kind in sorted(given - used):
         yield f"{key}: no cluster syncs {kind}, so that entry has no effect"
 

@@ -12,7 +12,7 @@ from bcs_sync.settings.defaults import inherited
 from bcs_sync.settings.plugins import PROVIDERS, SOURCES
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
-from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS, KUBERNETES_KINDS, entry_of
+from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS, KUBERNETES_KINDS, ONLY_BY_NAME, entry_of, may_be_usual
 
 # A setting's place, and why it has no effect.
 _Found = Iterator[tuple[str, str]]
@@ -219,22 +219,35 @@ def _of_selection(settings: Settings, use: _Use) -> _Found:
         keys = ["label_selectors", "events", "system_events", "managed_fields"]
         yield from _given(cluster, "", keys, 'it needs source = "kubernetes"')
     elif cluster.events and not any(settings.target_spec(name).takes_log(cluster) for name in use.targets):
-        yield "events", "Events go only to storage"
+        yield from _given(cluster, "", ["events", "system_events"], "Events go only to storage")
     if not cluster.events:
         yield from _given(cluster, "", ["system_events"], "it needs events = true")
     if not (cluster.exclude_namespaces or cluster.exclude_names):
         yield from _given(cluster, "", ["unfiltered_kinds"], "no namespace or name is excluded")
-    if cluster.source == "kubernetes" and not cluster.kind_patterns():
-        read = kinds_read(cluster)
-        for kind in (each for each in cluster.label_selectors if each.lower() not in read):
-            yield f"label_selectors.{kind}", f"{kind} is not synced"
-        for index, mask in enumerate(cluster.masks):
-            if entry_of(mask.kind).kind.lower() not in read:
-                yield f"masks[{index}]", f"{mask.kind} is not synced"
-        offered = cluster.model_copy(update={"exclude_kinds": []}).kubernetes_kinds().items()
-        for index, text in enumerate(cluster.exclude_kinds):
-            if not any(entry_of(text).covers(*each) for each in offered):
-                yield f"exclude_kinds[{index}]", f"{text} is not among the kinds"
+    if cluster.source == "kubernetes":
+        yield from _of_keys_for_kinds(cluster)
+
+
+def may_be_found(cluster: Cluster, text: str) -> bool:
+    """Whether only the cluster can tell if it has the kind of this entry."""
+    is_usual = bool(cluster.usual_patterns()) and may_be_usual(text)
+    kind = entry_of(text).kind
+    return is_usual or any(each.kind == kind or kind not in ONLY_BY_NAME for each in cluster.kind_patterns())
+
+
+def _of_keys_for_kinds(cluster: Cluster) -> _Found:
+    read = kinds_read(cluster)
+    entries = {f"label_selectors.{kind}": kind for kind in cluster.label_selectors}
+    entries |= {f"masks[{index}]": mask.kind for index, mask in enumerate(cluster.masks)}
+    for place, text in entries.items():
+        if entry_of(text).kind.lower() not in read and not may_be_found(cluster, text):
+            advice = "; add it to extra_kinds" if entry_of(text).kind == "ConfigMap" else ""
+            yield place, f"{text} is not synced{advice}"
+    offered = cluster.model_copy(update={"exclude_kinds": []}).kubernetes_kinds()
+    offered |= {EVENT: ""} if cluster.kinds is None and not cluster.events else {}
+    for index, text in enumerate(() if cluster.kind_patterns() else cluster.exclude_kinds):
+        if not (may_be_found(cluster, text) or any(entry_of(text).covers(*each) for each in offered.items())):
+            yield f"exclude_kinds[{index}]", f"{text} is not among the kinds"
 
 
 def _of_custom_workloads(cluster: Cluster) -> _Found:
@@ -252,12 +265,12 @@ def _of_custom_workloads(cluster: Cluster) -> _Found:
 
 def _of_extra_kinds(settings: Settings, use: _Use) -> _Found:
     for index, text in enumerate(use.cluster.extra_kinds):
-        kind, group, _ = entry = entry_of(text)
+        kind = (entry := entry_of(text)).kind
         subject = f"extra_kinds[{index}]"
         if use.cluster.is_mesos:
             yield subject, "a Mesos cluster has no further kinds"
-        elif use.cluster.kinds is None and kind in KUBERNETES_KINDS and group in (None, KUBERNETES_KINDS[kind]):
-            yield subject, f"{kind} is one of the usual kinds"
+        elif use.cluster.kinds is None and kind == "Pod":  # any other usual kind is required once it is named
+            yield subject, "Pod is one of the usual kinds"
         elif not entry.is_pattern and kind not in use.cluster.kubernetes_kinds():
             yield subject, f"exclude_kinds has {kind}"
         elif not entry.is_pattern and kind not in _kinds_taken(settings, use):
@@ -284,15 +297,19 @@ def _of_top_level(settings: Settings, uses: list[_Use]) -> _Found:
     if not has_pod_api and not any(use.cluster.is_mesos and {"storage", "cmdb"} & {*use.targets} for use in uses):
         yield from _given(settings, "", ["timezone"], "only Mesos records and CMDB's pod API have times to convert")
     extra = {each.kind.lower() for use in uses for each in use.cluster.named_kinds()}
-    extra |= {
-        kind.lower() for use in uses if use.cluster.source not in _BUILT_IN for kind in _kinds_taken(settings, use)
-    }
+    extra |= {kind.lower() for use in uses for kind in _kinds_taken(settings, use) if _is_hidden(use.cluster, kind)}
+    finds_usual = any(use.cluster.usual_patterns() for use in uses)
     for index, entry in enumerate(settings.show_fields):
         kind = entry.partition(":")[0].partition(".")[0]
         if kind.lower() in ("secret", "configmap"):
             yield f"show_fields[{index}]", f"the contents of a {kind} are never shown"
-        elif extra.isdisjoint({kind.lower(), "*"}):
+        elif extra.isdisjoint({kind.lower(), "*"}) and not (finds_usual and may_be_usual(entry.partition(":")[0])):
             yield f"show_fields[{index}]", f"no cluster has {kind} in extra_kinds"
+
+
+def _is_hidden(cluster: Cluster, kind: str) -> bool:
+    """Whether its fields are, unless `show_fields` has them."""
+    return cluster.source not in _BUILT_IN or not (cluster.is_mesos or kind in (*KUBERNETES_KINDS, *GAME_KINDS))
 
 
 def _of_storage(settings: Settings, uses: list[_Use]) -> _Found:

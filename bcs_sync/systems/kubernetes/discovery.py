@@ -117,7 +117,7 @@ def _outage(version: str, error: TargetError) -> str:
 def versions_of(get: Callable[[str], Task[Json]], groups: frozenset[str] | None) -> Task[list[str]]:
     """Kubernetes's own come first, and each group's in the server's order of preference."""
     if groups and groups <= {"", "apps"}:
-        return ["v1" if "" in groups else "apps/v1"]
+        return [version for version in ("v1", "apps/v1") if group_of(version) in groups]
     answer = yield from get("/apis")
     try:
         listed = [str(version["groupVersion"]) for group in answer["groups"] for version in group["versions"]]

@@ -8,21 +8,23 @@ from collections.abc import Callable, Set
 from contextlib import suppress
 
 from bcs_sync.api.errors import FoundKinds, NoAnswer, TargetError, Throttled
-from bcs_sync.net.http import BadStatus
+from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS, Resource, path_of, resources_in, versions_of
-from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS, full_name
+from bcs_sync.systems.kubernetes.kinds import GAME_GROUP, KUBERNETES_KINDS, full_name
 from bcs_sync.systems.kubernetes.lists import current_version
 from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import Task, sleep
 from bcs_sync.systems.kubernetes.watch import Watch
-from bcs_sync.systems.kubernetes.wire import Json
+from bcs_sync.systems.kubernetes.wire import FORBIDDEN, NOT_FOUND, Json
 
 _DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", is_namespaced=False)
 # Discovery follows a definition with some delay, and an installer brings several.
 _SECONDS_AFTER_A_CHANGE = (1, 4, 15)
 _ROUTINE_SECONDS, _RETRY_SECONDS = 300, 15
+# For the usual patterns alone, which every cluster has: a gateway checks each request with user-manager.
+_USUAL_RETRY_SECONDS = 60
 
 
 class KindFinder:
@@ -31,7 +33,9 @@ class KindFinder:
     ) -> None:
         """`on_return` is told of kinds that the cluster serves again."""
         self._client, self._cluster, self._on_return = client, cluster, on_return
-        self._groups = frozenset(each.group or "" for each in cluster.kind_patterns())
+        self._named_groups = frozenset(each.group or "" for each in cluster.kind_patterns())
+        self._groups = self._named_groups.union(each.group or "" for each in cluster.usual_patterns())
+        self._retry_seconds = _RETRY_SECONDS if self._named_groups else _USUAL_RETRY_SECONDS
         self.has_looked = not self._groups
         self.problems: list[str] = []
         self._served: Set[str] | None = None
@@ -45,8 +49,6 @@ class KindFinder:
             self._due = [each for each in self._due if each > time.monotonic()] or [time.monotonic() + _ROUTINE_SECONDS]
             problems: list[str] = []
             offers = yield from self._offers(problems)
-            if problems:
-                self._due.append(time.monotonic() + _RETRY_SECONDS)
             found = self._unambiguous(offers, problems)
             if new := dict(found.items() - self._cluster.found_kinds.items()):
                 raise FoundKinds(new)
@@ -61,7 +63,7 @@ class KindFinder:
                 version = yield from current_version(self._client, _DEFINITIONS)
                 self._due.append(time.monotonic() + _SECONDS_AFTER_A_CHANGE[1])
                 yield from Watch(self._client, _DEFINITIONS, version, seconds=None).follow(self._on_definition)
-            yield from sleep(_RETRY_SECONDS)
+            yield from sleep(self._retry_seconds)
             self._due.append(0)
 
     def _on_definition(self, action: str, value: Json) -> Task[None]:
@@ -76,16 +78,14 @@ class KindFinder:
         try:
             versions = yield from versions_of(self._client.discovery_document, self._groups)
         except (BadStatus, NoAnswer, Throttled) as error:
-            if getattr(error, "status", None) == 401 or not self.has_looked:
-                raise
-            problems.append(f"new kinds cannot be found: {error}")
+            self._note_failure(error, None, problems)
             return {}
         for version in versions:
             try:
                 answer = yield from self._client.discovery_document(path_of(version))
             except (BadStatus, NoAnswer, Throttled) as error:
-                if getattr(error, "status", None) != 404:
-                    problems.append(f"new kinds of {version} cannot be found: {error}")
+                if getattr(error, "status", None) != NOT_FOUND:
+                    self._note_failure(error, version, problems)
                     unread.add(group_of(version))
                 continue
             for kind, is_stored_here in _watchable(answer, version).items():
@@ -97,6 +97,19 @@ class KindFinder:
                 offers[kind].append(version)
         return offers
 
+    def _note_failure(self, error: TargetError, version: str | None, problems: list[str]) -> None:
+        """Of one API version, or of the list of them all."""
+        status = getattr(error, "status", None)
+        is_named = group_of(version) in self._named_groups if version else bool(self._named_groups)
+        # A first look that missed the Game kinds would send their pods to CMDB without their workloads.
+        is_needed = not self.has_looked and (not version or group_of(version) == GAME_GROUP)
+        is_lasting = status in (FORBIDDEN, NOT_FOUND) or isinstance(error, Malformed)
+        if status == 401 or (is_needed and (is_named or not is_lasting)):
+            raise error
+        self._due.append(time.monotonic() + self._retry_seconds)
+        if is_named:
+            problems.append(f"new kinds{f' of {version}' if version else ''} cannot be found: {error}")
+
     def _unambiguous(self, offers: dict[str, list[str]], problems: list[str]) -> dict[str, str]:
         """Storage knows a kind by its name alone, so a name stays with the group that has it."""
         found, fixed, matched = {}, self._cluster.fixed_kinds(), self._cluster.matched_kinds()
@@ -104,14 +117,16 @@ class KindFinder:
             groups = {group_of(each): each for each in versions}
             owners = [KUBERNETES_KINDS.get(kind), fixed.get(kind)]
             owners += [group for group in groups if kind in matched and group == group_of(matched[kind])]
-            owners += [group for group in groups if group in BUILT_IN_GROUPS or len(groups) == 1]
+            named = {group for group, version in groups.items() if self._cluster.asks_for(kind, version)}
+            rivals = named or groups.keys()
+            owners += [group for group in groups if group in rivals and (group in BUILT_IN_GROUPS or len(rivals) == 1)]
             owner = next((each for each in owners if each is not None), None)
             if owner in groups and kind not in fixed:
                 found[kind] = groups[owner]
             problems += [
                 f"{full_name(kind, group)} is not synced, because storage knows a kind by its name alone and another "
                 "kind has that name; add one of them to exclude_kinds"
-                for group in sorted(groups.keys() - {owner} - BUILT_IN_GROUPS)
+                for group in sorted(named - {owner} - BUILT_IN_GROUPS)
             ]
         return found
 

@@ -1,22 +1,37 @@
 """The kinds of a Kubernetes cluster, and how settings name them. Pure."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
-# Each with its API group. Any other kind is looked up in the cluster.
+# Each with its API group. No custom kind can be synced under one of these names.
 KUBERNETES_KINDS = {
     **dict.fromkeys(("Namespace", "Node", "Pod", "Service", "Endpoints", "ConfigMap"), ""),
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"), "apps"),
     **dict.fromkeys(("Job", "CronJob"), "batch"),
 }
-GAME_KINDS = ("GameDeployment", "GameStatefulSet")
+# Read unless the settings give `kinds`: those of bcs-k8s-watch's stock filter, Endpoints, and BCS's autoscalers.
+USUAL_KINDS = {
+    **{kind: group for kind, group in KUBERNETES_KINDS.items() if kind != "ConfigMap"},
+    **dict.fromkeys(("PersistentVolume", "PersistentVolumeClaim", "ResourceQuota", "LimitRange"), ""),
+    **dict.fromkeys(("ReplicationController", "PodTemplate"), ""),
+    "ControllerRevision": "apps",
+    "StorageClass": "storage.k8s.io",
+    "HorizontalPodAutoscaler": "autoscaling",
+}
+GAME_KINDS, GAME_GROUP = ("GameDeployment", "GameStatefulSet"), "tkex.tencent.com"
 # The watcher adds this field to a pod, for the workloads above it that the pod itself does not name.
 WORKLOAD_FIELD = "_workload"
 EVENT = "Event"
-# A pattern never finds these. Secrets are read only when they are named, and Events are a log.
-ONLY_BY_NAME = ("Secret", EVENT)
+# A `*` never stands for these. Secrets and ConfigMaps hold passwords, and Events are a log.
+ONLY_BY_NAME = ("Secret", "ConfigMap", EVENT)
+# Kinds in the groups of USUAL_PATTERNS that can hold the contents of a Secret or a ConfigMap: kubefed's templates,
+# and what the Mesos scheduler keeps in an API server.
+COPIES_OF_SECRETS = (
+    *("FederatedSecret", "FederatedConfigMap"),
+    *("BcsSecret", "BcsConfigMap", "Task", "TaskGroup", "Version", "BcsTransaction", "BcsDaemonset"),
+)
 
-_USUAL = {kind.lower(): kind for kind in (*KUBERNETES_KINDS, *GAME_KINDS, *ONLY_BY_NAME, "Ingress")}
 _CORE = "core"
 _GROUP = r"[A-Za-z0-9.-]{1,253}"
 
@@ -41,6 +56,23 @@ class KindEntry(NamedTuple):
         return None in (group, self.group) or group == self.group
 
 
+GAME_PATTERNS = tuple(KindEntry(kind, GAME_GROUP, "") for kind in GAME_KINDS)
+# Usual too, in the clusters that have them.
+USUAL_PATTERNS = (
+    # BCS's own services read these from storage.
+    *GAME_PATTERNS,
+    KindEntry("GeneralPodAutoscaler", "autoscaling.tkex.tencent.com", ""),
+    KindEntry("MultiClusterResourceQuota", "federation.bkbcs.tencent.com", ""),
+    # The stock filter has these. Kubernetes serves the first up to 1.21.
+    KindEntry("Ingress", "extensions", "v1beta1"),
+    *(KindEntry("*", "bkbcs.tencent.com", version) for version in ("v1", "v2")),
+    *(KindEntry("*", f"{name}.kubefed.io", "v1beta1") for name in ("core", "types")),
+    *(KindEntry("*", f"{name}.kubefed.io", "v1alpha1") for name in ("core", "multiclusterdns", "scheduling")),
+)
+_SPELLINGS = {kind.lower(): kind for kind in (*USUAL_KINDS, *ONLY_BY_NAME, *(each.kind for each in USUAL_PATTERNS))}
+
+
+@lru_cache(maxsize=4096)
 def entry_of(text: str) -> KindEntry:
     name, _, version = text.partition("/")
     kind, _, group = name.partition(".")
@@ -51,12 +83,12 @@ def checked_kind(text: str) -> str:
     if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9]{{0,62}}(\.{_GROUP})?", text):
         raise ValueError("expected Kind or Kind.group, such as Ingress.networking.k8s.io")
     kind, dot, group = text.partition(".")
-    return _USUAL.get(kind.lower(), kind[0].upper() + kind[1:]) + dot + group.lower()
+    return _SPELLINGS.get(kind.lower(), kind[0].upper() + kind[1:]) + dot + group.lower()
 
 
 def checked_entry(text: str) -> str:
     if match := re.fullmatch(r"([^*/]+\.[^*/]+)/([A-Za-z0-9-]{1,63})/?", text):
-        if entry_of(kind := checked_kind(match[1])).kind in ONLY_BY_NAME:
+        if entry_of(kind := checked_kind(match[1])).kind in ("Secret", EVENT):
             raise ValueError(f"write {entry_of(kind).kind} without a version")
         return f"{kind}/{match[2].lower()}"
     if "*" not in text:
@@ -68,3 +100,11 @@ def checked_entry(text: str) -> str:
 
 def full_name(kind: str, group: str) -> str:
     return f"{kind}.{group or _CORE}"
+
+
+def may_be_usual(text: str) -> bool:
+    """Whether an entry can stand for a kind of USUAL_PATTERNS. A bare name that none of them spells is a slip."""
+    kind, group, _ = entry_of(text)
+    if group is None:
+        return any(each.kind == kind for each in USUAL_PATTERNS)
+    return any(each.group == group and (each.kind == kind or "*" in (each.kind, kind)) for each in USUAL_PATTERNS)

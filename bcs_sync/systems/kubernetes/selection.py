@@ -4,19 +4,25 @@ import fnmatch
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import orjson
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.values import LIST
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.systems.kubernetes import labels as selectors
 from bcs_sync.systems.kubernetes.kinds import (
+    COPIES_OF_SECRETS,
     EVENT,
+    GAME_GROUP,
+    GAME_KINDS,
+    GAME_PATTERNS,
     KUBERNETES_KINDS,
     ONLY_BY_NAME,
+    USUAL_KINDS,
+    USUAL_PATTERNS,
     KindEntry,
     checked_entry,
     checked_kind,
@@ -58,8 +64,17 @@ class SelectingCluster(Cluster):
     exclude_names: _Names = []
     unfiltered_kinds: _Kinds = []
     label_selectors: _Selectors = {}
-    events: bool = False
+    events: bool = False  # left unset, it follows from the other keys
     system_events: _Names | None = None
+
+    _are_events_optional: bool = PrivateAttr(False)
+    _needs_all_kinds: bool = PrivateAttr(True)
+
+    def model_post_init(self, context: Any) -> None:
+        """Events go with the usual kinds, unless an entry about the kind Event has decided on them."""
+        if "events" not in self.model_fields_set and self.kinds is None and self.source == "kubernetes":
+            is_decided = any(entry_of(each).kind == EVENT for each in (*self.extra_kinds, *self.exclude_kinds))
+            self.__dict__["events"] = self._are_events_optional = not is_decided
 
     @model_validator(mode="after")
     def _check_selection(self) -> Self:
@@ -90,6 +105,24 @@ class SelectingCluster(Cluster):
     def kind_patterns(self) -> list[KindEntry]:
         return [each for each in self.named_kinds() if each.is_pattern]
 
+    def usual_patterns(self) -> tuple[KindEntry, ...]:
+        if self.kinds is not None or self.source != "kubernetes":
+            return ()
+        return USUAL_PATTERNS if self._needs_all_kinds else GAME_PATTERNS
+
+    def as_read_for(self, *, takes_all_kinds: bool, takes_log: bool) -> Self:
+        cluster = self.model_copy(update={} if takes_log else {"events": False})
+        cluster._needs_all_kinds = takes_all_kinds
+        return cluster
+
+    def is_optional(self, kind: str) -> bool:
+        """Whether it is read only by default, and no setting asks for it."""
+        if kind == EVENT:
+            return self._are_events_optional
+        if kind == "Pod" or self.kinds is not None or kind not in (groups := self.kubernetes_kinds()):
+            return False
+        return not self._names(kind, groups[kind], self.found_kinds.get(kind, "").rpartition("/")[2])
+
     def kubernetes_kinds(self) -> dict[str, str | None]:
         """Each with its API group, if that is known."""
         found = {kind: version.rpartition("/")[0] for kind, version in self.matched_kinds().items()}
@@ -101,8 +134,19 @@ class SelectingCluster(Cluster):
         for kind, group, _ in (each for each in self.named_kinds() if not each.is_pattern):
             groups[kind] = KUBERNETES_KINDS.get(kind, group if groups.get(kind) is None else groups[kind])
         if self.kinds is None:
-            groups |= KUBERNETES_KINDS
+            groups |= {kind: group for kind, group in self._usual_kinds().items() if not groups.get(kind)}
         return {kind: group for kind, group in groups.items() if not self._excludes(kind, group)}
+
+    def _usual_kinds(self) -> dict[str, str]:
+        """A custom kind that a pattern of the settings has found keeps its name, and so its records."""
+        if self.source == "storage":
+            return USUAL_KINDS | dict.fromkeys(GAME_KINDS, GAME_GROUP)  # storage cannot tell which kinds it has
+        taken = {
+            kind
+            for kind, version in self.found_kinds.items()
+            if kind in USUAL_KINDS and version.rpartition("/")[0] != USUAL_KINDS[kind] and self.asks_for(kind, version)
+        }
+        return {kind: group for kind, group in USUAL_KINDS.items() if kind in KUBERNETES_KINDS or kind not in taken}
 
     def matched_kinds(self) -> dict[str, str]:
         """Those that were found and that a pattern still wants, each with the API version at which it is read."""
@@ -110,10 +154,20 @@ class SelectingCluster(Cluster):
         return {kind: each for kind, each in self.found_kinds.items() if kind not in fixed and self.wants(kind, each)}
 
     def wants(self, kind: str, api_version: str) -> bool:
-        """By a pattern."""
+        """By a pattern, be it a usual one."""
         group, _, version = api_version.rpartition("/")
-        is_matched = any(each.covers(kind, group, version) for each in self.kind_patterns())
-        return is_matched and kind not in ONLY_BY_NAME and not self._excludes(kind, group, version)
+        if kind not in COPIES_OF_SECRETS and any(each.covers(kind, group, version) for each in self.usual_patterns()):
+            return not self._excludes(kind, group, version)
+        return self.asks_for(kind, api_version)
+
+    def asks_for(self, kind: str, api_version: str) -> bool:
+        """By a pattern of the settings."""
+        group, _, version = api_version.rpartition("/")
+        patterns = (each for each in self.kind_patterns() if each.kind != "*" or kind not in ONLY_BY_NAME)
+        return any(each.covers(kind, group, version) for each in patterns) and not self._excludes(kind, group, version)
+
+    def _names(self, kind: str, group: str | None, version: str) -> bool:
+        return any(each.covers(kind, group, version) for each in self.named_kinds())
 
     def _excludes(self, kind: str, group: str | None, version: str = "") -> bool:
         return any(entry_of(each).covers(kind, group, version) for each in self.exclude_kinds)

@@ -16,7 +16,7 @@ from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.values import Whole
 from bcs_sync.model.words import suggestion
 from bcs_sync.systems.kubernetes.gateway import GatewayKey
-from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, checked_kind
+from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, USUAL_KINDS, checked_kind, may_be_usual
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
 
 
@@ -63,10 +63,11 @@ class KubernetesCluster(SelectingCluster):
             if getattr(self, key) and self.source != "kubernetes":
                 raise ValueError(f'{key}: this needs source = "kubernetes"')
         # A mask that [defaults] gives must not keep one cluster from leaving out a usual kind.
-        groups = {**KUBERNETES_KINDS, EVENT: "", **self.kubernetes_kinds()}
+        groups = {**KUBERNETES_KINDS, **USUAL_KINDS, EVENT: "", **self.kubernetes_kinds()}
         names = [*groups, *(f"{kind}.{group}" for kind, group in groups.items() if group)]
         for index, mask in enumerate(self.masks):
-            if mask.kind.lower() not in map(str.lower, names) and not (mask.exact or self.kind_patterns()):
+            may_be_found = self.kind_patterns() or may_be_usual(mask.kind)
+            if mask.kind.lower() not in map(str.lower, names) and not (mask.exact or may_be_found):
                 raise ValueError(f"masks[{index}].kind: {mask.kind} is not synced; {suggestion(mask.kind, names)}")
         return self
 

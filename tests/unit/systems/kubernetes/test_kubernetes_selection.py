@@ -85,8 +85,8 @@ def test_a_record_whose_labels_are_unknown_is_not_ours_under_a_selector():
     ("keys", "place"),
     [
         ({"exclude_kinds": ["Configmapp"]}, "exclude_kinds[0]"),
-        ({"label_selectors": {"Ingress": "a"}}, "label_selectors.Ingress"),
-        ({"system_events": ["kube-*"]}, "system_events"),
+        ({"label_selectors": {"Role": "a"}}, "label_selectors.Role"),
+        ({"events": False, "system_events": ["kube-*"]}, "system_events"),
         ({"unfiltered_kinds": ["Pod"]}, "unfiltered_kinds"),
         ({"kinds": ["Pod"], "masks": [{"kind": "ConfigMap", "path": "data"}]}, "masks[0]"),
         ({"source": "zookeeper", "zookeeper": "zk", "namespaces": ["shop"]}, "namespaces"),

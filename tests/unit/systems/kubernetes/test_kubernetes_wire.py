@@ -164,7 +164,8 @@ def server(tmp_path):
     }
     (tmp_path / "k.yaml").write_text(yaml.safe_dump(config))
     server.ended, server.quiet = ended, quiet
-    cluster = Cluster(id="C", source="kubernetes", kubeconfig=tmp_path / "k.yaml", watch_timeout=3600)
+    keys = {"kubeconfig": tmp_path / "k.yaml", "kinds": ["Node", "Service"], "watch_timeout": 3600}
+    cluster = Cluster(id="C", source="kubernetes", **keys)
     server.source = Settings(), cluster, {"Node", "Service"}
     yield server
     ended.set()
