@@ -200,12 +200,13 @@ def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
         raise SyncError(f"{chosen.id} has its identity in the settings; change its cluster_uid there")
     auditor = Auditor(settings, "trust", reason)
     outcome: Outcome = {"cluster": chosen.id, "target": None}
-    if not (identity := DecisionLedger(settings, chosen.id).trust()):
+    if (identity := DecisionLedger(settings, chosen.id).trust()) is None:
         outcome |= {"summary": "no other cluster answers there", "changed": False}
         auditor.record(outcome)
         return [outcome]
-    _log.info("%s: the identity %s is trusted from now on", chosen.id, identity)
-    outcome |= {"summary": f"its identity is now {identity}", "changed": True, "identity": identity}
+    summary = f"its identity is now {identity}" if identity else "the cluster that answers there is now trusted"
+    _log.info("%s: %s", chosen.id, summary)
+    outcome |= {"summary": summary, "changed": True, "identity": identity}
     auditor.record(outcome)
     return [outcome | _keep_decisions(settings, chosen.id, Keeper())]
 

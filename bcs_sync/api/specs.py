@@ -90,6 +90,8 @@ class TargetSpec:
     winning_kind: str | None = None
     # Records of these kinds have a copy that `records` cannot list, so their absence from it proves nothing.
     unlisted_kinds: Collection[str] = ()
+    # Kinds of which another writer may have left a cluster's records. It must then be a CountsRecords.
+    other_kinds: Callable[[Any], Collection[str]] = lambda _: ()
     # Whether it takes a cluster's log. It must then be an AppendsLog.
     takes_log: Callable[[Any], bool] = lambda _: False
     # Given its table, the seconds between two calls of `read_context` outside plans.

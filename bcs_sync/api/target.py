@@ -155,6 +155,22 @@ class ReadsContextForObjects(Protocol):
 
 
 @runtime_checkable
+class RecognizesCluster(Protocol):
+    def recognizes(self, objects_of: ObjectsOfKind, was_read: Callable[[Key], bool]) -> bool | None:
+        """Whether its records were made from this cluster's objects, or None if they do not tell.
+
+        It is asked before a first write, and False stops all of the cluster's targets until `trust`. Only records
+        for whose address `was_read` is true can be expected to have an object.
+        """
+
+
+@runtime_checkable
+class CountsRecords(Protocol):
+    def count(self, scopes: Collection[str]) -> Mapping[str, int]:
+        """How many records it has in each, such as `Ingress` or `Event/shop`. These are kinds that are not synced."""
+
+
+@runtime_checkable
 class HasStandingRecords(Protocol):
     def standing_records(self) -> Collection[Record]:
         """Records that the settings ask for, and no object. Their kinds are among the spec's `derived_kinds`."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table
-from bcs_sync.report.checks import checks_of, run_check, settings_warnings
+from bcs_sync.report.checks import checks_of, run_check, settings_warnings, warning
 from bcs_sync.report.scope import Scope
 
 _CHECKS_AT_ONCE = 8
@@ -18,12 +18,10 @@ def check(scope: Scope, *, as_json: bool) -> int:
     results = []
     with progress("Connecting") as tell, ThreadPoolExecutor(_CHECKS_AT_ONCE) as pool:
         checks = list(checks_of(scope))
-        for result in pool.map(run_check, checks):
-            results.append(result)
-            tell(f"Checked {len(results)} of {len(checks)}")
-    results += [
-        {"subject": "settings", "ok": True, "warning": True, "detail": each} for each in settings_warnings(scope)
-    ]
+        for number, found in enumerate(pool.map(run_check, checks), 1):
+            results += found
+            tell(f"Checked {number} of {len(checks)}")
+    results += [warning("settings", each) for each in settings_warnings(scope)]
     if as_json:
         print_json(results)
     else:

@@ -7,7 +7,7 @@ from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table, warn
 from bcs_sync.local.stopped_store import with_readable_store
 from bcs_sync.model.words import some_of
-from bcs_sync.report.comparison import COLUMNS, compare
+from bcs_sync.report.comparison import COLUMNS, Comparison, compare
 from bcs_sync.report.fields import describe
 from bcs_sync.report.scope import Scope
 
@@ -21,21 +21,34 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
         found = compare(readable, tell)
     if readable is not scope:
         found.notes.append("no target is set up, so this compares with the embedded store, which `bcs-sync up` fills")
+    has_unkept = any(each.unkept for each in found.summaries.values())
     if as_json:
         print_json([{name: row[name] for name in row if name != "fields" or not brief} for row in found.differences])
     elif found.differences:
         _print(found.differences, brief=brief)
     elif not found.errors:
-        say("No differences.")
+        say("No differences in what is synced." if has_unkept else "No differences.")
     for line in found.skipped:
         warn(f"Not compared: {line}")
     for line in found.notes:
         warn(f"Note: {line}")
     for line in _alike_as_one(found.errors):
         warn(f"bcs-sync: {line}")
+    if not as_json and (found.is_before_first_start or found.differences or has_unkept):
+        _print_summaries(found)
+    for line in found.warnings:
+        (warn if as_json else say)(f"Warning: {line}. Check its address before you run `bcs-sync trust`.")
     if found.errors:
         return 2
     return 1 if found.differences else 0
+
+
+def _print_summaries(found: Comparison) -> None:
+    for target, summary in found.summaries.items():
+        say("")
+        say(f"Summary for {target}{', without what could not be read' if found.errors else ''}", "bold")
+        for line in summary.lines():
+            say(f"  {line}")
 
 
 def _alike_as_one(errors: list[str]) -> list[str]:

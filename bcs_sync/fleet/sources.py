@@ -13,7 +13,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
-from bcs_sync.model.keys import Key
+from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import SOURCES, resolve
@@ -28,6 +28,9 @@ class Snapshot(NamedTuple):
     coverage: Coverage
     problems: list[str]
     identity: str | None
+
+    def objects_of(self, kind: str) -> Iterator[tuple[Key, bytes]]:
+        return (each for each in self.objects.items() if kind_of(each[0]) == kind)
 
 
 class OpenSource:

@@ -1,6 +1,6 @@
 """Opens a route's target, stands in for the optional methods that it lacks, and turns its faults into errors."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence, Set
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.batches import batched
-from bcs_sync.model.objects import why_unreadable
+from bcs_sync.model.objects import Coverage, why_unreadable
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.settings import Cluster, Settings, state_dir
 from bcs_sync.settings.plugins import resolve
@@ -95,7 +95,7 @@ class OpenTarget(Route):
         """By its labels. If not, it is ours only for as long as an object asks for it."""
         return self.cluster.selects_labels(api.kind_of(record.address), record.labels)
 
-    def records(self, on_unselected: Callable[[Key], None] = lambda _: None) -> Iterator[Record]:
+    def records(self, on_unselected: Callable[[Key], None] = lambda _: None) -> Generator[Record]:
         """Without those of other kinds, namespaces or names, which are not ours."""
         chunks = self.watchdog.each(lambda: batched(self.plugin.records(), _RECORDS_AT_ONCE))
         with _as_target_error("listing it"), closing(chunks):
@@ -117,6 +117,21 @@ class OpenTarget(Route):
         if not isinstance(self.plugin, api.ReadsContext):
             return None
         return self._ask("reading its context", self.plugin.read_context, gives=bytes)
+
+    def recognizes(self, objects_of: ObjectsOfKind, coverage: Coverage) -> bool | None:
+        def was_read(address: Key) -> bool:
+            # Under a label selector, a record may be of an object that is no longer selected.
+            is_selected = self.owns(address) and self.cluster.selects_labels(api.kind_of(address), None)
+            return is_selected and coverage.proves_absence(address)
+
+        if not isinstance(plugin := self.plugin, api.RecognizesCluster):
+            return None
+        return self._ask("recognizing the cluster", lambda: plugin.recognizes(objects_of, was_read))
+
+    def count(self, scopes: Collection[str]) -> Mapping[str, int]:
+        if not (scopes and isinstance(plugin := self.plugin, api.CountsRecords)):
+            return {}
+        return self._ask("counting its records", lambda: plugin.count(scopes), gives=Mapping)
 
     def context_protecting(self, protected_keys: Set[Key]) -> bytes | None:
         if not isinstance(plugin := self.plugin, api.KeepsDerivedEntries):

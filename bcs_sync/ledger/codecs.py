@@ -28,7 +28,7 @@ class Codec(Generic[_Value]):
         return self._make(**{name: stored[name] for name in self._fields if name in stored})
 
 
-COVERAGE = Codec(Coverage, "incomplete", "absent", "rootless", "passed_over")
+COVERAGE = Codec(Coverage, "incomplete", "absent", "rootless", "passed_over", "other_kinds")
 
 
 def by_name(reply: list[Any]) -> dict[str, Any]:

@@ -16,6 +16,8 @@
 --   unconfirmed set     objects that the last snapshot could not read; none is written. A part of `objects`
 --   decisions   hash    identity (that is trusted), trusted_at, answering (another identity; empty if none can be
 --                       read), why:<kind> (its deletions are held), resumed:<target> (a time),
+--                       unverified (the targets' records have not all been asked whether they are of this cluster;
+--                       'awaits_snapshot' once there are some to ask), objector (the target whose records are not),
 --                       read_at (when the database last took a copy of these, the pauses and the holds)
 --   events      stream  key and action of the latest changes, never content
 --   history     hash    what waits for the database; see history.lua
@@ -119,6 +121,11 @@ end
 
 local function decision(field)
     return redis.call('HGET', at('decisions'), field)
+end
+
+-- As the last watcher's settings have them.
+local function planned_targets()
+    return cjson.decode(meta('targets') or '[]')
 end
 
 local function passed(time)
@@ -295,6 +302,20 @@ local function drop_log(target)
     for _, part in ipairs({'log', 'log-entries', 'log-failing', 'logged', 'log-state'}) do
         redis.call('UNLINK', at(target, part))
     end
+end
+
+-- What an unverified or an emptied ledger took from another cluster. None of it has been written.
+local function drop_strangers_objects(targets)
+    redis.call('UNLINK', at('objects'), at('missing'), at('unconfirmed'), at('events'), at('history'))
+    for _, target in ipairs(targets) do
+        redis.call('UNLINK', at(target, 'tombstones'))
+        drop_log(target)
+    end
+end
+
+-- Only such an identity is remembered beyond Redis.
+local function verified_identity()
+    return not decision('unverified') and decision('identity')
 end
 
 local has_planner = {}

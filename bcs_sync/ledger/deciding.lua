@@ -2,28 +2,37 @@
 
 local HOLDS = {held = 'held', held_replacements = 'held-replacements'}
 
--- Returns the identity that is trusted from now on, or false if no other answers.
+local function verify()
+    redis.call('HDEL', at('decisions'), 'unverified', 'objector')
+    for _, target in ipairs(planned_targets()) do
+        want_plan(target, now)
+    end
+end
+
+-- Returns the identity that is trusted from now on, which is empty if the cluster has none. False if nothing objects.
 function operations.trust()
-    local answering = decision('answering')
-    if not answering or answering == '' then
+    local identity = decision('answering')
+    if identity and identity ~= '' then
+        redis.call('HDEL', at('decisions'), 'answering')
+    elseif decision('objector') then
+        identity = decision('identity') or ''
+        verify()
+    else
         return false
     end
-    redis.call('HSET', at('decisions'), 'identity', answering, 'trusted_at', now)
-    redis.call('HDEL', at('decisions'), 'answering')
-    return answering
+    if identity ~= '' then
+        redis.call('HSET', at('decisions'), 'identity', identity, 'trusted_at', now)
+    end
+    return identity
 end
 
 function operations.read_at()
     return tonumber(decision('read_at')) or 0
 end
 
--- An emptied ledger trusts whoever answers first. None of what it took from a stranger has been written yet.
-local function drop_strangers_objects()
-    redis.call('UNLINK', at('objects'), at('missing'), at('unconfirmed'), at('events'), at('history'))
-    for _, target in ipairs(args.targets) do
-        redis.call('UNLINK', at(target, 'tombstones'))
-        drop_log(target)
-    end
+-- An emptied ledger has taken the objects of whoever answered first.
+local function start_over()
+    drop_strangers_objects(args.targets)
     if meta('epoch') then
         redis.call('HSET', at('history'), 'barred', meta('epoch'))
         redis.call('HDEL', at('meta'), 'coverage')
@@ -34,10 +43,13 @@ end
 
 local function restore_identity(identity, read_at)
     local current = decision('identity')
-    if identity ~= '' and identity ~= current and (tonumber(decision('trusted_at')) or 0) < read_at then
+    if identity ~= '' and (tonumber(decision('trusted_at')) or 0) < read_at then
         redis.call('HSET', at('decisions'), 'identity', identity)
-        if current then
-            drop_strangers_objects()
+        if decision('unverified') then
+            verify()
+        end
+        if current and current ~= identity then
+            start_over()
         end
     end
 end
@@ -70,7 +82,7 @@ local function restore(copy, read_at)
 end
 
 local function current_decisions()
-    local found = {identity = decision('identity') or '', paused = {}, held = {}, held_replacements = {}, reasons = {}}
+    local found = {identity = verified_identity() or '', paused = {}, held = {}, held_replacements = {}, reasons = {}}
     local missing, held_kinds = redis.call('SMEMBERS', at('missing')), {}
     local function note_kinds(keys)
         for _, key in ipairs(keys) do

@@ -16,9 +16,9 @@ class DecisionLedger(LedgerAccess):
         super().__init__(settings, cluster, targets=[*TARGETS.names, AUTOSCALER])
 
     def trust(self) -> str | None:
-        """Returns the new identity, or None if no other cluster answers."""
+        """Returns the identity, which is empty if the cluster has none, or None if it was trusted already."""
         identity = self._call("trust")
-        return identity.decode() if identity else None
+        return None if identity is None else identity.decode()
 
     def read_at(self) -> int:
         """When a copy was last taken. 0 if none has been since the ledger was empty."""

@@ -7,7 +7,8 @@ local OVERDUE_CHECKED = 50
 
 local function claim_plan_wake(target)
     -- Without a snapshot, all that a plan can do is fill `written` for the first time.
-    local can_work = meta('coverage') or not (is_dry_run or state(target, 'seeded'))
+    local can_work = meta('coverage')
+        or not (is_dry_run or state(target, 'seeded') or decision('unverified') == 'awaits_snapshot')
     return can_work
         and not state(target, 'rival')
         and not throttled(target)
@@ -99,5 +100,6 @@ operations.heartbeat = leading(function()
         plans = plans,
         probes = probes,
         pauses = pauses(),
+        identity = verified_identity(),
     })
 end)

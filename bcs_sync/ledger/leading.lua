@@ -80,7 +80,7 @@ local function drop_former_targets(shards)
     for _, target in ipairs(args.planned) do
         is_planned_now[target] = true
     end
-    for _, target in ipairs(cjson.decode(meta('targets') or '[]')) do
+    for _, target in ipairs(planned_targets()) do
         if not is_planned_now[target] then
             drop_target(target, shards)
         end
@@ -109,7 +109,7 @@ function operations.lead()
     local holder, is_failing = redis.call('GET', at('watcher')), meta('source_error') ~= false
     local is_deposed = holder == args.depose and (is_failing or not args.only_if_failing)
     if holder and holder ~= args.token and not is_deposed then
-        return by_name({pauses = pauses(), identity = decision('identity'), leader = holder, is_failing = is_failing})
+        return by_name({pauses = pauses(), identity = verified_identity(), leader = holder, is_failing = is_failing})
     end
     redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
     local old_shards = tonumber(meta('shards')) or args.shards
@@ -119,8 +119,16 @@ function operations.lead()
     end
     if has_lost_writes and args.identity then
         redis.call('HSET', at('decisions'), 'identity', args.identity)
+        redis.call('HDEL', at('decisions'), 'unverified', 'objector')
     end
     local has_other_view = meta('view') and meta('view') ~= args.view
+    if decision('objector') then
+        -- Its address may have been put right, so whoever answers now is judged afresh.
+        drop_strangers_objects(args.planned)
+        redis.call('HDEL', at('decisions'), 'objector', 'identity', 'answering')
+    elseif (has_other_view or not meta('epoch')) and not decision('identity') then
+        redis.call('HSET', at('decisions'), 'unverified', 1)
+    end
     local is_outdated = has_lost_writes or has_long_gap() or has_other_view
     local awaits_snapshot = meta('epoch') and (is_outdated or not is_described() or meta('awaits_snapshot'))
     drop_former_targets(old_shards)
@@ -162,7 +170,7 @@ function operations.lead()
     end
     local predecessor = meta('candidate') or ''
     redis.call('HSET', at('meta'), 'seen_at', now, 'candidate', args.candidate)
-    return by_name({pauses = pauses(), identity = decision('identity'), leads = true, predecessor = predecessor})
+    return by_name({pauses = pauses(), identity = verified_identity(), leads = true, predecessor = predecessor})
 end
 
 -- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.

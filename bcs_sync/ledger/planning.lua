@@ -96,8 +96,40 @@ operations.record_listing = leased(function()
     return drifted
 end)
 
+operations.await_snapshot = leased(function()
+    if decision('unverified') then
+        redis.call('HSET', at('decisions'), 'unverified', 'awaits_snapshot')
+    end
+end)
+
+-- args.objector is the target whose records are another cluster's, or empty. True if that stops the cluster.
+operations.note_objector = leased(function()
+    if args.objector == '' or not decision('unverified') then
+        for _, each in ipairs(redis.call('HDEL', at('decisions'), 'objector') == 1 and planned_targets() or {}) do
+            want_plan(each, now)
+        end
+        return false
+    end
+    redis.call('HSET', at('decisions'), 'objector', args.objector)
+    for _, each in ipairs(planned_targets()) do
+        redis.call('HDEL', at(each, 'state'), 'seeded', 'planned_epoch')
+    end
+    redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', args.began)
+    return true
+end)
+
+-- The cluster is verified once every target has had its say.
 operations.finish_first_listing = leased(function()
+    if decision('objector') then
+        return fenced(decision('objector') .. ' has the records of another cluster')
+    end
     redis.call('HSET', at(target, 'state'), 'seeded', 1, 'baseline', args.baseline)
+    for _, each in ipairs(planned_targets()) do
+        if not state(each, 'seeded') then
+            return
+        end
+    end
+    redis.call('HDEL', at('decisions'), 'unverified')
 end)
 
 operations.mark = leased(function()

@@ -39,6 +39,7 @@ class Findings:
     """What else the last plan saw in its listing."""
 
     unselected: dict[str, int] = field(default_factory=dict)  # records outside the selection, by kind
+    unkept: dict[str, int] = field(default_factory=dict)  # records of kinds that are not read, by kind
     began: int = 0
     newest_write: float = 0  # on the target's clock
     # Records that something else has written since the plan before, and how many plans in a row have found any.
@@ -47,7 +48,9 @@ class Findings:
     plans_with_rewrites: int = 0
 
 
-FINDINGS = Codec(Findings, "unselected", "began", "newest_write", "rewritten", "example", "plans_with_rewrites")
+FINDINGS = Codec(
+    Findings, "unselected", "unkept", "began", "newest_write", "rewritten", "example", "plans_with_rewrites"
+)
 
 
 class PlanLedger(LedgerAccess):
@@ -96,6 +99,14 @@ class PlanLedger(LedgerAccess):
             if believed.get(key) != listing.get(key)
         )
         return as_keys(key for chunk in in_chunks(records) for key in self._call("record_listing", records=chunk))
+
+    def await_snapshot(self) -> None:
+        """No more plans are asked for until there is one."""
+        self._call("await_snapshot")
+
+    def note_objector(self, target: str) -> bool:
+        """`target` has another cluster's records, or is empty if none has. False unless that stops all writing."""
+        return bool(self._call("note_objector", objector=target))
 
     def finish_first_listing(self, records_by_kind: Mapping[str, int]) -> None:
         self._call("finish_first_listing", baseline=orjson.dumps(records_by_kind).decode())

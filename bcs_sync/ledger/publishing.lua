@@ -156,11 +156,12 @@ operations.want_plans = leading(function()
     end
 end)
 
--- Returns the identity that is trusted. The first one is, unless the settings pin one.
+-- Returns the identity that is trusted. That is the first one, unless the settings pin one or a target's records object.
 operations.identify = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
     if args.pinned and args.pinned ~= decision('identity') then
         redis.call('HSET', at('decisions'), 'identity', args.pinned, 'trusted_at', now)
+        redis.call('HDEL', at('decisions'), 'unverified')
     elseif args.identity ~= '' then
         redis.call('HSETNX', at('decisions'), 'identity', args.identity)
     end
@@ -173,7 +174,7 @@ operations.identify = leading(function()
             redis.call('HSET', at('meta'), 'awaits_snapshot', 1)
         end
     end
-    return trusted
+    return by_name({trusted = trusted, identity = verified_identity()})
 end)
 
 -- Of a deletion that can no longer be confirmed, a later plan must find out again.

@@ -86,7 +86,7 @@ class Publisher(LedgerAccess):
         self._signpost_due = 0.0
         self._pauses: dict[str, str] = {}
         self._pinned_identity = cluster.pinned_identity()
-        self._identity: str | None = None  # remembered as the pauses are
+        self._identity: str | None = None  # once it is verified, it is remembered as the pauses are
         self.predecessor = ""
         self.leader = Leader()  # as the last call of `lead` found it
 
@@ -120,7 +120,7 @@ class Publisher(LedgerAccess):
         )
         fields = by_name(reply)
         self._pauses, self._knew_ledger = orjson.loads(fields["pauses"]), True
-        self._identity = (fields["identity"] or b"").decode() or self._identity
+        self._remember_identity(fields)
         self.predecessor = (fields.get("predecessor") or b"").decode()
         self.leader = Leader((fields.get("leader") or b"").decode(), bool(fields.get("is_failing")))
         return bool(fields.get("leads"))
@@ -145,6 +145,7 @@ class Publisher(LedgerAccess):
         }
         reply = by_name(self._call("heartbeat", election_results=election_results, unfollowed=lacking, **texts))
         self._pauses = orjson.loads(reply["pauses"])
+        self._remember_identity(reply)
         if self._separate and time.monotonic() >= self._signpost_due:
             Move(self._settings, self._cluster).renew_signpost()
             self._signpost_due = time.monotonic() + SIGNPOST_SECONDS
@@ -157,10 +158,10 @@ class Publisher(LedgerAccess):
 
     def identify(self, identity: str) -> None:
         """Raises OtherCluster unless the source that gives this identity may be synced."""
-        trusted = self._write("identify", identity=identity, pinned=self._pinned_identity)
-        self._identity = trusted and trusted.decode()
-        if not self.trusts(identity):
-            raise OtherCluster(self._cluster, identity, self._identity or "", is_pinned=bool(self._pinned_identity))
+        reply = by_name(self._write("identify", identity=identity, pinned=self._pinned_identity))
+        self._remember_identity(reply)
+        if identity and identity != (trusted := reply["trusted"].decode()):
+            raise OtherCluster(self._cluster, identity, trusted, is_pinned=bool(self._pinned_identity))
 
     def trusts(self, identity: str | None) -> bool:
         return not identity or (self._pinned_identity or self._identity or identity) == identity
@@ -252,6 +253,9 @@ class Publisher(LedgerAccess):
 
     def lose_source(self, reason: str) -> None:
         self._write("lose_source", reason=reason)
+
+    def _remember_identity(self, reply: Mapping[str, Any]) -> None:
+        self._identity = (reply["identity"] or b"").decode() or self._identity
 
     def _interested_in(self, key: Key) -> list[str]:
         kind = kind_of(key)

@@ -37,6 +37,8 @@ function operations.source()
         history_refused_at = history_refused_at,
         identity = decision('identity') or nil,
         answering = decision('answering') or nil,
+        is_verified = not decision('unverified'),
+        objector = decision('objector') or nil,
     })
 end
 

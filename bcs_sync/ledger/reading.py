@@ -30,6 +30,8 @@ class SourceState:
     error: str | None = None
     identity: str | None = None  # that is trusted
     answering: str | None = None  # another identity; empty if none can be read
+    is_verified: bool = True  # no target's records have yet to say whether they are of this cluster
+    objector: str | None = None  # the target whose records are of another
     newest: tuple[int, Key, str] | None = None  # the last change's time, key and action
     history_waits_since: int | None = None
     history_refused_at: int | None = None  # because its queue was full

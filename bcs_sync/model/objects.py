@@ -1,6 +1,6 @@
 """What a source can say about its objects, beyond their bytes."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -61,6 +61,8 @@ class Coverage:
     rootless: bool = False
     # Scope to reason. The account may not read it, but no setting asks for it, so the cluster counts as whole.
     passed_over: Mapping[str, str] = field(default_factory=dict)
+    # Kinds that the cluster has, and that are not read. Targets are asked whether they have records of them.
+    other_kinds: Sequence[str] = ()
 
     def proves_absence(self, key: Key) -> bool:
         """Whether an object that the snapshot lacks is really gone."""

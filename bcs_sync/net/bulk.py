@@ -23,6 +23,7 @@ class Call(NamedTuple):
 class WriteResult(NamedTuple):
     error: TargetError | None
     seconds: float = 0
+    value: object = None  # what `unwrap` gave
 
 
 class BulkServers(Servers):
@@ -39,10 +40,10 @@ class BulkServers(Servers):
             found = dict(self._write_to(url, calls, gate, unwrap))
             results |= found
             if found:
-                self._rotation.note(place, has_worked=not all(error for error, _ in found.values()))
+                self._rotation.note(place, has_worked=not all(error for error, *_ in found.values()))
             calls = {
                 name: calls[name]
-                for name, (error, _) in found.items()
+                for name, (error, *_) in found.items()
                 if error and may_try_another(error, is_read=False)
             }
         return results
@@ -68,11 +69,11 @@ class BulkServers(Servers):
                     raise self._failure(reply)
                 if reply.status != 200:
                     raise self._refusal(url, reply.status, str(reply.retry_after or ""), reply.body)
-                unwrap(envelope_in(reply.body))
+                value = unwrap(envelope_in(reply.body))
             except TargetError as error:
                 yield name, WriteResult(self._naming(url, error), reply.seconds)
             else:
-                yield name, WriteResult(None, reply.seconds)
+                yield name, WriteResult(None, reply.seconds, value)
         yield from paused.items()
 
     def _failure(self, reply: curl.Reply) -> TargetError:

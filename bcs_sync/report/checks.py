@@ -3,15 +3,16 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
+from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.providers import Answer, title_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.site import site_of
-from bcs_sync.fleet.sources import read_with_found_kinds
+from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import servers
 from bcs_sync.net import zookeeper
@@ -21,14 +22,18 @@ from bcs_sync.report.identity_check import IdentityCheck
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
+from bcs_sync.report.unkept import describe_forbidden, describe_passed_over, describe_unsynced
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
 from bcs_sync.systems.mesos.netservice import NetserviceClient
 from watcher.handover.elections import has_elections, other_writers
 from workers.autoscaler.rounds import Rounds
+from workers.reconcile.unkept import unkept_records
 
-_Check = tuple[str, Callable[[], str]]
+Result = dict[str, Any]
+# It gives what it found, or a result for each of several subjects.
+_Check = tuple[str, Callable[[], str | list[Result]]]
 # Celery lets these beat its configuration.
 _CELERYS_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND")
 
@@ -40,12 +45,21 @@ def settings_warnings(scope: Scope) -> Iterator[str]:
             yield f"`redis` has no effect on Celery while {variable} is set; unset it"
 
 
-def run_check(check: _Check) -> dict[str, Any]:
+def run_check(check: _Check) -> list[Result]:
     subject, work = check
     try:
-        return {"subject": subject, "ok": True, "detail": work()}
+        found = work()
     except SyncError as error:
-        return {"subject": subject, "ok": False, "detail": str(error)}
+        return [failure(subject, str(error))]
+    return [{"subject": subject, "ok": True, "detail": found}] if isinstance(found, str) else found
+
+
+def failure(subject: str, detail: str) -> Result:
+    return {"subject": subject, "ok": False, "detail": detail}
+
+
+def warning(subject: str, detail: str) -> Result:
+    return {"subject": subject, "ok": True, "warning": True, "detail": detail}
 
 
 def checks_of(scope: Scope) -> Iterator[_Check]:
@@ -64,7 +78,7 @@ def checks_of(scope: Scope) -> Iterator[_Check]:
     identities = IdentityCheck(settings)
     for cluster, names in by_cluster(scope.pairs(roster)):
         kinds = kinds_in(settings, [(cluster, name) for name in names])
-        yield f"{cluster.id} source", partial(_check_source, settings, cluster, names, identities)
+        yield f"{cluster.id} source", partial(_check_cluster, settings, cluster, names, identities)
         if has_elections(settings, cluster):
             yield f"{cluster.id} election", partial(_check_election, settings, cluster)
         if kinds & IP_POOL_KINDS:
@@ -95,11 +109,26 @@ def _check_provider(answer: Answer, notes: list[str]) -> str:
     return ". ".join([f"it lists {len(answer.clusters or ()):,} clusters", *notes])
 
 
-def _check_source(settings: Settings, cluster: Cluster, names: list[str], identities: IdentityCheck) -> str:
-    cluster, (objects, coverage, problems, identity) = read_with_found_kinds(
+def _check_cluster(settings: Settings, cluster: Cluster, names: list[str], identities: IdentityCheck) -> list[Result]:
+    """Its source, and what the targets' records say beside it."""
+    cluster, snapshot = read_with_found_kinds(
         settings, cluster, lambda each: kinds_in(settings, [(each, name) for name in names]) - IP_POOL_KINDS
     )
-    remark = identities.remark(cluster, identity)
+    subject, coverage = f"{cluster.id} source", snapshot.coverage
+    results = run_check((subject, partial(_check_source, cluster, snapshot, identities)))
+    results += [warning(subject, each) for each in describe_passed_over(coverage)]
+    for name in () if settings.uses_embedded_store else names:
+        with suppress(TargetError):  # its own check says so
+            target, subject = open_target(settings, cluster, name), f"{cluster.id} records"
+            unkept = unkept_records(target, coverage, (each.address for each in target.records()))
+            results += [failure(subject, each) for each in describe_forbidden(name, unkept, coverage)]
+            results += [warning(subject, each) for each in describe_unsynced(cluster.id, name, unkept, coverage)]
+    return results
+
+
+def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityCheck) -> str:
+    objects, coverage, problems, _ = snapshot
+    remark = identities.remark(cluster, snapshot)
     if coverage.rootless and coverage.absent:
         raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
     if faults := [*sorted(set(coverage.incomplete.values())), *problems]:

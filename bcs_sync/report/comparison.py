@@ -1,31 +1,39 @@
 """The plan, made straight from the source and the target. It needs neither Redis nor a fleet."""
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Any
 
+from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.recognition import objecting_target
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.fleet.targets import OpenTarget, open_target
-from bcs_sync.model.keys import Key, kind_of, split_key
-from bcs_sync.model.objects import Coverage
+from bcs_sync.model.keys import Key, kind_of, make_key, split_key
+from bcs_sync.model.objects import Coverage, reason_for
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.leftovers import describe_unselected
 from bcs_sync.report.progress import Tell, each_cluster
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster, provider_errors
+from bcs_sync.report.summary import Summary
+from bcs_sync.report.unkept import describe_forbidden, describe_passed_over, describe_unsynced, forbidden
 from bcs_sync.settings import Cluster, Settings
 from workers.reconcile.plan import (
     Listing,
+    Plan,
     count_by_kind,
     describe_unread,
     desire,
-    make_plan,
     replacements,
     unread_kinds,
 )
+from workers.reconcile.repairs import LedgerFacts, decide_repairs
+from workers.reconcile.unkept import unkept_records
 
 COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
 
@@ -37,18 +45,26 @@ class Comparison:
     errors: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unselected: list[tuple[OpenTarget, set[Key]]] = field(default_factory=list)
+    # Why a start would write nothing at all.
+    warnings: list[str] = field(default_factory=list)
+    summaries: defaultdict[str, Summary] = field(default_factory=lambda: defaultdict(Summary))  # by target
+    is_before_first_start: bool = False  # of any of the clusters
 
 
 def compare(scope: Scope, tell: Tell = lambda _: None) -> Comparison:
     settings, roster = scope.settings, fresh_roster(scope.settings)
     total = Comparison(errors=[f"{title}: {error}" for title, error in provider_errors(settings, roster).items()])
     pairs = scope.pairs(roster)
+    total.is_before_first_start = any(each.dry_run or each.id not in roster.kinds for each, _ in pairs)
     for found in each_cluster(by_cluster(pairs), partial(_compare_cluster, settings), tell):
         total.differences += found.differences
         total.skipped += found.skipped
         total.errors += found.errors
         total.notes += found.notes
         total.unselected += found.unselected
+        total.warnings += found.warnings
+        for name, summary in found.summaries.items():
+            total.summaries[name].add(summary)
     return total
 
 
@@ -57,22 +73,29 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
         return kinds_in(settings, [(each, name) for name in names])
 
     try:
-        cluster, (objects, coverage, problems, _) = read_with_found_kinds(
+        cluster, snapshot = read_with_found_kinds(
             settings, cluster, kinds_of, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
         )
     except SyncError as error:
         return Comparison(errors=[f"{cluster.id}: {error}"])
+    objects, coverage, problems, _ = snapshot
     unread = unread_kinds(kinds_of(cluster), coverage, problems)
     found = Comparison(errors=[f"{cluster.id}: {describe_unread(unread)}"] if unread else [])
     found.notes += [f"{cluster.id}: {problem}" for problem in problems if problem not in unread.values()]
     if coverage.rootless:
         found.notes += [f"{cluster.id}: {reason}; check the root" for reason in set(coverage.absent.values())]
+    found.notes += [f"{cluster.id}: {each}" for each in describe_passed_over(coverage)]
+    compared = []
     for name in names:
         tell(f"Comparing {len(objects):,} objects of {cluster.id} with {name}")
         try:
-            _compare_target(open_target(settings, cluster, name), objects, coverage, found)
+            _compare_target(target := open_target(settings, cluster, name), objects, coverage, found)
+            compared.append(target)
         except SyncError as error:
             found.errors.append(f"{cluster.id} {name}: {error}")
+    with suppress(TargetError):  # it only explains the differences
+        if found.differences and (objector := objecting_target(compared, snapshot.objects_of, coverage)):
+            found.warnings.append(f"{cluster.id}: {objector} has the records of another cluster under this id")
     return found
 
 
@@ -92,11 +115,37 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     subject = (target.cluster.id, target.name)
     skipped = sorted((desired.unreadable | desired.duplicates | desired.remarks).items())
     found.skipped += [f"{' '.join(subject)}: {key}: {why}" for key, why in skipped]
-    plan = make_plan(desired, listing.selected(desired), target.covered(coverage), target.traits)
-    if left := listing.unselected_among(desired):
+    covered, guard = target.covered(coverage), target.settings.guard
+    repairs = decide_repairs(
+        desired, listing, LedgerFacts(), coverage=covered, guard=guard, approved=set(), traits=target.traits
+    )
+    if left := repairs.unselected:
         found.unselected.append((target, left))
         found.notes.append(describe_unselected(*subject, count_by_kind(left)))
-    replaced = replacements(plan, desired, listing)
+    rows = list(_rows(subject, repairs.plan, replacements(repairs.plan, desired, listing), fields))
+    found.differences += rows
+
+    unkept = unkept_records(target, coverage, listing.digests)
+    frozen = forbidden(unkept, coverage)
+    same = listing.digests.keys() - left - {make_key(row["kind"], row["namespace"], row["name"]) for row in rows}
+    same = {each for each in same if not reason_for(each, covered.passed_over)}
+    unread = {each for each in same if each in desired.untouchable or not covered.proves_absence(each)}
+    summary = found.summaries[target.name] = Summary(
+        unchanged=Counter(map(kind_of, same - unread)),
+        held=Counter(map(kind_of, repairs.held | repairs.held_replacements)),
+        unread=Counter(map(kind_of, unread)),
+        unsynced=Counter(unkept) - Counter(frozen),
+        forbidden=Counter(frozen),
+        unselected=Counter(map(kind_of, left)),
+    )
+    summary.count_differences(rows)
+    found.notes += [f"{subject[0]}: {each}" for each in describe_forbidden(target.name, unkept, coverage)]
+    found.notes += [f"{subject[0]}: {each}" for each in describe_unsynced(*subject, unkept, coverage)]
+
+
+def _rows(
+    subject: tuple[str, str], plan: Plan, replaced: Mapping[Key, set[Key]], fields: Mapping[Key, list[Field]]
+) -> Iterator[dict[str, Any]]:
     goes_with = {each: parent for parent, below in replaced.items() for each in below.difference(plan.delete)}
     for action, addresses in (vars(plan) | {"update": sorted({*plan.update, *goes_with})}).items():
         for address in addresses:
@@ -107,4 +156,4 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
                 row["replaces"] = True
             if address in goes_with:
                 row["along_with"] = goes_with[address]
-            found.differences.append(row)
+            yield row

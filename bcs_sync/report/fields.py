@@ -44,10 +44,25 @@ def _differences(current: Any, desired: Any, path: Path) -> Iterator[tuple[Path,
         for name in sorted(current.keys() | desired.keys()):
             yield from _differences(current.get(name, _ABSENT), desired.get(name, _ABSENT), (*path, name))
     elif isinstance(current, list) and isinstance(desired, list):
-        for index, (old, new) in enumerate(zip_longest(current, desired, fillvalue=_ABSENT)):
+        for index, old, new in _paired(current, desired):
             yield from _differences(old, new, (*path, index))
     elif current != desired or type(current) is not type(desired):
         yield path, current, desired
+
+
+def _paired(current: list[Any], desired: list[Any]) -> Iterator[tuple[int, Any, Any]]:
+    """Items with names, such as containers, are paired by those, so that one more does not shift the rest."""
+    old, new = _by_name(current), _by_name(desired)
+    if old is None or new is None or old.keys() == new.keys():
+        yield from ((index, *pair) for index, pair in enumerate(zip_longest(current, desired, fillvalue=_ABSENT)))
+    else:
+        yield from ((index, old.get(name, _ABSENT), item) for index, (name, item) in enumerate(new.items()))
+        yield from ((index, item, _ABSENT) for index, (name, item) in enumerate(old.items()) if name not in new)
+
+
+def _by_name(items: list[Any]) -> dict[str, Any] | None:
+    named = {each["name"]: each for each in items if isinstance(each, dict) and isinstance(each.get("name"), str)}
+    return named if len(named) == len(items) else None
 
 
 def _value(field: Field, side: str) -> str:

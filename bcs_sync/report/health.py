@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from bcs_sync.fleet import handover, providers, task_names
 from bcs_sync.ledger.reading import TargetState
+from bcs_sync.model.identity import describe_foreign_records
 from bcs_sync.model.words import duration
 from bcs_sync.report import agreement, events, recording, scaling
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.report.problem import Problem
+from bcs_sync.report.unkept import describe_forbidden
 from bcs_sync.settings import Settings
 
 MAX_LAG_SECONDS = 30
@@ -112,6 +114,8 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[Proble
             f"its watcher is set to {source.shards} shards, not {settings.shards}; give every role the same settings",
         )
     yield from (Problem("source troubled", each) for each in source.problems)
+    if source.objector:
+        yield Problem("other cluster", describe_foreign_records(state.cluster.id, source.objector))
     if not source.coverage:
         if source.error and source.answering:
             yield Problem("other cluster", source.error)
@@ -146,6 +150,9 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
     yield from failure_problems(target)
     yield from _object_problems(target)
     yield from events.problems(state, name)
+    if state.source.coverage and not state.cluster.dry_run:
+        frozen = describe_forbidden(name, target.findings.unkept, state.source.coverage)
+        yield from (Problem("kinds forbidden", each) for each in frozen)
     if (plans := target.findings.plans_with_rewrites) >= REPAIRS_THAT_SHOW_ANOTHER_WRITER:
         daemon = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
         yield Problem(
@@ -171,7 +178,7 @@ def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Prob
         return Problem("target down", detail)
     if target.plan_error:
         return Problem("target down", f"the target cannot be listed: {target.plan_error}{_TRY_CHECK}")
-    if not target.has_turn:
+    if not target.has_turn or state.source.objector:
         return None
     if target.lag > MAX_LAG_SECONDS:
         detail = f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s"

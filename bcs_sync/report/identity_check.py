@@ -1,39 +1,51 @@
-"""What `check` says of the clusters' identities."""
+"""What `check` and `diff` say of the clusters' identities."""
 
 from contextlib import suppress
 
 from redis import RedisError
 
+from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.recognition import objecting_target, targets_with_records
+from bcs_sync.fleet.sources import Snapshot
 from bcs_sync.history import decisions
 from bcs_sync.ledger.reading import LedgerView
-from bcs_sync.model.identity import OtherCluster
+from bcs_sync.model.identity import OtherCluster, describe_foreign_records
 from bcs_sync.report.identities import PROTECTION_IS_OFF
 from bcs_sync.settings import Cluster, Settings
 
 
 class IdentityCheck:
-    """For the clusters of one run of `check`."""
+    """For the clusters of one run of a command."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._first_ids: dict[str, str] = {}
 
-    def remark(self, cluster: Cluster, identity: str | None) -> str:
-        """Raises OtherCluster."""
-        if not identity:
+    def require_trusted(self, cluster: Cluster, snapshot: Snapshot) -> None:
+        """Raises SyncError if the fleet would take the cluster that answered for another."""
+        settings, identity, pinned = self._settings, snapshot.identity, cluster.pinned_identity()
+        if identity and (trusted := pinned or self._remembered(cluster.id)):
+            if trusted != identity:
+                raise OtherCluster(cluster.id, identity, trusted, is_pinned=bool(pinned))
+            return
+        with suppress(TargetError):  # whoever reads that target next says so
+            targets = targets_with_records(settings, cluster, settings.targets_of(cluster))
+            if objector := objecting_target(targets, snapshot.objects_of, snapshot.coverage):
+                raise SyncError(describe_foreign_records(cluster.id, objector))
+
+    def remark(self, cluster: Cluster, snapshot: Snapshot) -> str:
+        self.require_trusted(cluster, snapshot)
+        if not (identity := snapshot.identity):
             return "" if identity is None else PROTECTION_IS_OFF
-        pinned = cluster.pinned_identity()
-        if (trusted := pinned or self._remembered(cluster.id) or identity) != identity:
-            raise OtherCluster(cluster.id, identity, trusted, is_pinned=bool(pinned))
         twin = self._first_ids.setdefault(identity, cluster.id)
         return f"its identity is {identity}" + (f", the same as that of {twin}" if twin != cluster.id else "")
 
     def _remembered(self, cluster: str) -> str | None:
         """Redis and the database have checks of their own."""
         with suppress(SyncError, RedisError):
-            if identity := LedgerView(self._settings, cluster).source().identity:
-                return identity
+            if (source := LedgerView(self._settings, cluster).source()).identity and source.is_verified:
+                return source.identity
         with suppress(SyncError):
             return decisions.load(self._settings, cluster).decisions.identity
         return None

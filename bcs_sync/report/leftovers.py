@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.report.unkept import describe_counts
 from bcs_sync.settings import Cluster, Settings
 
 
@@ -42,6 +43,6 @@ def _describe_variant(variant: str) -> str:
 
 
 def describe_unselected(cluster: str, target: str, by_kind: Mapping[str, int]) -> str:
-    counts = ", ".join(f"{count:,} {kind}" for kind, count in by_kind.items())
+    counts = describe_counts(by_kind)
     advice = f"see `bcs-sync retire {cluster} --unselected --target {target}`"
     return f"{cluster} {target}: records outside the selection remain, and are not kept current ({counts}); {advice}"

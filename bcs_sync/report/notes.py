@@ -1,13 +1,17 @@
 """What an operator should know of an observation, although nothing is wrong. Pure."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from bcs_sync.model.objects import Coverage
+from bcs_sync.model.words import some_of
 from bcs_sync.report import agreement, events, identities, recording
 from bcs_sync.report.health import MAX_LAG_SECONDS, REPAIRS_THAT_SHOW_ANOTHER_WRITER, describe_pause, describe_rewrites
 from bcs_sync.report.idle_patterns import idle_patterns
-from bcs_sync.report.leftovers import describe_unselected, leftover_notes
+from bcs_sync.report.leftovers import describe_unselected, leftover_notes, leftovers
 from bcs_sync.report.listings import listing_notes
-from bcs_sync.report.observe import Observation
+from bcs_sync.report.observe import ClusterState, Observation
+from bcs_sync.report.unkept import describe_passed_over, describe_unsynced
 from bcs_sync.settings.idle import idle_settings
 
 
@@ -46,6 +50,7 @@ def _source_notes(seen: Observation) -> Iterator[str]:
                 "and deletes what is not rewritten for 600 s. While it is our turn, every record is rewritten each "
                 f"{settings.election.rewrite_interval:g} s; stop it to end that"
             )
+    yield from _passed_over_notes(seen)
     yield from identities.notes(seen)
     yield from idle_patterns(each.cluster for each in seen.clusters if each.source.coverage)
     for synced in seen.roster.apply(settings).clusters:
@@ -55,6 +60,24 @@ def _source_notes(seen: Observation) -> Iterator[str]:
         yield from listing_notes(seen.scope, seen.roster, provider)
     for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
         yield f"{cluster} is no longer synced, and its records stay; see `bcs-sync retire {cluster}`"
+
+
+def _passed_over_notes(seen: Observation) -> Iterator[str]:
+    """Many clusters have the same role, and share a note."""
+    clusters = defaultdict(list)
+    for each in seen.clusters:
+        for note in describe_passed_over(each.source.coverage or Coverage()):
+            clusters[note].append(each.cluster.id)
+    return (f"{some_of(alike)}: {note}" for note, alike in clusters.items())
+
+
+def _unkept_notes(seen: Observation, state: ClusterState, name: str) -> Iterator[str]:
+    """Those that this fleet once synced have a note of their own."""
+    if coverage := state.source.coverage:
+        settings, cluster = seen.scope.settings, state.cluster
+        former = leftovers(settings, seen.roster, cluster).get(settings.variant_of(name), ())
+        unkept = {kind: count for kind, count in state.targets[name].findings.unkept.items() if kind not in former}
+        yield from (f"{cluster.id}: {each}" for each in describe_unsynced(cluster.id, name, unkept, coverage))
 
 
 def _target_notes(seen: Observation) -> Iterator[str]:
@@ -67,6 +90,8 @@ def _target_notes(seen: Observation) -> Iterator[str]:
             yield from (f"{each.cluster.id} {name}: {note}" for note in events.notes(each, name))
             if target.findings.unselected and target.planned:
                 yield describe_unselected(each.cluster.id, name, target.findings.unselected)
+            if target.findings.unkept:
+                yield from _unkept_notes(seen, each, name)
             if 0 < target.findings.plans_with_rewrites < REPAIRS_THAT_SHOW_ANOTHER_WRITER:
                 yield f"{each.cluster.id} {name}: {describe_rewrites(target)} between the last two reconciliations"
             if each.cluster.dry_run and target.planned:

@@ -69,6 +69,7 @@ def _cluster(state: ClusterState, *, is_healthy: bool) -> Json:
                 "failed": target.failed,
                 "held": target.held,
                 "unselected": target.findings.unselected,
+                "unkept": target.findings.unkept,
                 "pending_events": target.log.pending,
                 "seconds_since_write": age(target.written_at),
                 "seconds_since_reconciliation": target.plan_age,

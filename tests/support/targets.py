@@ -93,9 +93,8 @@ class FakeStorage(Observed):
 
     def _path(self, cluster, kind, place):
         namespace, name = map(quote, place.split("/"))
-        return (
-            f"/bcsstorage/v1/mesos/dynamic/namespace_resources/clusters/{cluster}/namespaces/{namespace}/{kind}/{name}"
-        )
+        family, scope = ("namespace", f"/namespaces/{namespace}") if namespace else ("cluster", "")
+        return f"/bcsstorage/v1/mesos/dynamic/{family}_resources/clusters/{cluster}{scope}/{kind}/{name}"
 
 
 class FakeCmdb(Observed):

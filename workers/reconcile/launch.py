@@ -88,7 +88,7 @@ def reconcile_now(
         await_snapshot(LedgerView(target.settings, cluster), asked_at.get(cluster, 0))
         _wait_for(ledger.acquire, "the plan that is already running")
     approval = approvals[cluster, target.name]
-    run = Reconciliation(target, ledger, sender, approved=approval.keys, keeper=keeper)
+    run = Reconciliation(target, ledger, sender, approved=approval.keys, keeper=keeper, is_manual=True)
     try:
         with journal.noting_errors():
             outcome = run.run()

@@ -15,12 +15,14 @@ from redis import RedisError
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
+from bcs_sync.fleet.recognition import can_recognize, objecting_target, targets_with_records
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import Findings, PlanLedger, Report
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.identity import describe_foreign_records
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from workers.decisions import Keeper
@@ -29,6 +31,7 @@ from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.outcome import describe_outcome
 from workers.reconcile.plan import Desired, Listing, count_by_kind, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
+from workers.reconcile.unkept import unkept_records
 
 _log = logging.getLogger(__name__)
 
@@ -65,12 +68,14 @@ class Reconciliation:
         *,
         approved: set[Key],
         keeper: Keeper | None = None,
+        is_manual: bool = False,
     ) -> None:
         self._target = target
         self._ledger = ledger
         self._sender = sender
         self._approved = approved
         self._keeper = keeper
+        self._is_manual = is_manual
         self._view = LedgerView(target.settings, target.cluster.id)
         self._writes = not target.cluster.dry_run
         self.applied: Repairs | None = None  # after an error, perhaps only in part
@@ -100,10 +105,15 @@ class Reconciliation:
         context = self._fresh_context()
         other_writer = OtherWriter(Findings() if is_first_listing else self._ledger.last_findings(), self._ledger.began)
         listing = self._list(lease, other_writer)
+        is_unverified = is_first_listing and not self._view.source().is_verified
+        if is_unverified and not self._verify_cluster(has_records=bool(listing.digests)):
+            return _NOT_READ
         drifted = self._ledger.record_listing(listing.digests) if self._writes else set()
         if is_first_listing:
             self._ledger.finish_first_listing(count_by_kind(listing.digests))
             self._wake()
+        if is_unverified:
+            self._keep_decisions()
         if not (source := self._view.source()).coverage:
             return _NOT_READ
 
@@ -132,12 +142,43 @@ class Reconciliation:
                 self._ledger.unwritten_since(set(keys) - repairs.unselected, since) if self._writes else set()
             ),
         )
+        findings = replace(findings, unkept=self._unkept(source.coverage, listing))
         report = self._finish(repairs, desired, findings, repaired=set() if is_first_listing else drifted & changed)
         self._wake()
         self.has_news |= bool(found)
         return describe_outcome(
             report, repairs, found=found, unreadable=len(desired.unreadable), unread=unread, is_dry_run=not self._writes
         )
+
+    def _verify_cluster(self, *, has_records: bool) -> bool:
+        """False if that takes a snapshot first. Raises SyncError if any target's records are another cluster's."""
+        own, source = self._target, self._view.source()
+        settings, cluster = own.settings, own.cluster
+        names = settings.targets_of(cluster)
+        targets = targets_with_records(settings, cluster, (name for name in names if name != own.name))
+        targets += [own] if has_records and can_recognize(own) else []
+        targets.sort(key=lambda each: names.index(each.name))
+        if targets and not source.coverage:
+            self._ledger.await_snapshot()
+            return False
+        objector = objecting_target(targets, self._ledger.objects_of, source.coverage or Coverage())
+        if source.objector and source.objector not in (own.name, *(each.name for each in targets)):
+            objector = objector or source.objector  # only that target can take it back, and it may be down
+        if self._ledger.note_objector(objector):
+            raise SyncError(describe_foreign_records(cluster.id, objector))
+        return True
+
+    def _unkept(self, coverage: Coverage, listing: Listing) -> dict[str, int]:
+        """A routine plan looks only at the kinds that were found before. Syncing does not depend on the answer."""
+        last = self._ledger.last_findings().unkept
+        is_routine = not self._is_manual and self._view.target(self._target.name).planned
+        try:
+            return unkept_records(self._target, coverage, listing.digests, only=last if is_routine else None)
+        except TargetError as error:
+            _log.warning(
+                "%s %s: its other kinds cannot be counted: %s", self._target.cluster.id, self._target.name, error
+            )
+            return last
 
     def _unread_kinds(self, source: SourceState, *, knows_holds: bool) -> dict[str, str]:
         kinds = sorted(self._target.kinds)

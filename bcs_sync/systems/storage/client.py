@@ -1,10 +1,10 @@
 """bcs-storage's API, for one cluster."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.errors import TargetError
@@ -90,15 +90,34 @@ class StorageClient:
         calls = {key: Call("PUT", f"{self._base}/events", row) for key, row in rows.items()}
         return self._servers.write_all(calls, gate, unwrap=data_of)
 
+    def count_events(self, namespace: str) -> int:
+        """Those about objects of that namespace, or all."""
+        query = {"clusterId": self._cluster, "length": 1, "field": "id"}
+        query |= {"extraInfo.namespace": namespace} if namespace else {}
+        return int(self._read(f"{self._base}/events?{urlencode(query)}", _total))
+
+    def kinds_with_records(self, kinds: Iterable[str], *, at_once: int) -> set[str]:
+        """Most have none, so they are asked for in bulk. A failure is asked again alone, to learn its cause."""
+        paths = {kind: f"{self._list_path(kind, limit=1, offset=0)}&field=resourceName" for kind in kinds}
+        calls = {kind: Call("GET", path) for kind, path in paths.items()}
+        results = self._servers.write_all(calls, WriteGate(at_once), unwrap=_records)
+        return {
+            kind for kind, each in results.items() if (self._read(paths[kind], _records) if each.error else each.value)
+        }
+
     def probe(self, kind: str) -> None:
         self._read(self._list_path(kind, limit=1, offset=0), _records)
 
-    def records(self, kind: str, *, gapless: bool = False) -> Iterator[Record]:
-        """Every record of a kind, each once. With `gapless`, pages that no longer overlap are an error."""
+    def records(self, kind: str, *, gapless: bool = False, fields: Sequence[str] | None = None) -> Iterator[Record]:
+        """Every record of a kind, each once. With `gapless`, pages that no longer overlap are an error.
+
+        With `fields`, a record has only these paths beside its address, which costs storage far less.
+        """
+        query = "" if fields is None else f"&field={','.join(['clusterId', 'namespace', 'resourceName', *fields])}"
         seen: set[tuple[Any, Any]] = set()
         offset, size = 0, _PAGE_SIZES[0]
         while True:
-            page, size = self._page(kind, offset, at_most=size)
+            page, size = self._page(kind, offset, query, at_most=size)
             seen_before = len(seen)
             for record in page:
                 identity = record.get("namespace"), record["resourceName"]
@@ -119,21 +138,21 @@ class StorageClient:
             self._servers.stream("POST", path, {"maxEvents": _MAX_EVENTS}, silence=_WATCH_SILENCE_SECONDS)
         )
 
-    def _page(self, kind: str, offset: int, *, at_most: int) -> tuple[list[Record], int]:
+    def _page(self, kind: str, offset: int, query: str, *, at_most: int) -> tuple[list[Record], int]:
         """With the size that was asked for."""
         *sizes, least = (size for size in _PAGE_SIZES if size <= at_most)
         read = partial(self._read, unwrap=_records, timeout=self._servers.timeout * _LIST_TIMEOUT_FACTOR)
         for size in sizes:
             with suppress(TooLarge):
-                return read(self._list_path(kind, limit=size, offset=offset), max_bytes=_MAX_PAGE_BYTES), size
-        return read(self._list_path(kind, limit=least, offset=offset)), least
+                return read(self._list_path(kind, limit=size, offset=offset) + query, max_bytes=_MAX_PAGE_BYTES), size
+        return read(self._list_path(kind, limit=least, offset=offset) + query), least
 
     def _read(self, path: str, unwrap: Callable[[dict[str, Any]], Any], **limits: Any) -> Any:
         return self._servers.call("GET", path, None, unwrap=unwrap, is_read=True, **limits)
 
     def _list_path(self, kind: str, *, limit: int, offset: int) -> str:
         family = f"{self._base}/{self._environment}/dynamic/all_resources"
-        return f"{family}/clusters/{self._cluster}/{kind}?limit={limit}&offset={offset}"
+        return f"{family}/clusters/{self._cluster}/{quote(kind, safe='')}?limit={limit}&offset={offset}"
 
     def _path(self, kind: str, namespace: str, name: str, *, watch_copy: bool = False) -> str:
         # On the route without a namespace, a deletion would remove the name from all of them.
@@ -159,6 +178,13 @@ def _records(envelope: dict[str, Any]) -> list[Record]:
     if not isinstance(page, list) or not all(map(_is_record, page)):
         raise Malformed("a list of records")
     return page
+
+
+def _total(envelope: dict[str, Any]) -> int:
+    data_of(envelope)
+    if not isinstance(total := envelope.get("total"), int):
+        raise Malformed("a list of Events")
+    return total
 
 
 def _is_record(record: Any) -> bool:

@@ -4,6 +4,7 @@ from bcs_sync.api import SourceSpec, TargetSpec
 from bcs_sync.systems.kubernetes import placements as kubernetes
 from bcs_sync.systems.mesos import placements as mesos
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
+from bcs_sync.systems.storage.other_kinds import other_kinds
 from bcs_sync.systems.storage.settings import Storage, StoredCluster
 
 SOURCE = SourceSpec(
@@ -19,5 +20,6 @@ TARGET = TargetSpec(
     accepts=lambda cluster: cluster.source != "storage",
     agreed_keys=("urls", "zookeeper", "max_writes_per_second"),
     takes_log=lambda cluster: cluster.events and cluster.source == "kubernetes",
+    other_kinds=other_kinds,
     unlisted_kinds=(EXPORT_SERVICE,),
 )

@@ -1,7 +1,7 @@
 """bcs-storage: one record for each object."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from datetime import datetime
 from operator import itemgetter
 from typing import Any
@@ -11,12 +11,12 @@ import orjson
 from bcs_sync.api.errors import Refused, Unconvertible
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.specs import Setup
-from bcs_sync.api.target import Applied, Limits, Outcomes, Record, Target, Write, digest_of
+from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record, Target, Write, digest_of
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
-from bcs_sync.model.objects import why_unreadable
-from bcs_sync.systems import gojson
+from bcs_sync.model.objects import kind_of_scope, why_unreadable
+from bcs_sync.systems import gojson, recognition
 from bcs_sync.systems.kubernetes import objects
-from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
+from bcs_sync.systems.kubernetes.kinds import EVENT, WORKLOAD_FIELD
 from bcs_sync.systems.kubernetes.selection import labels_of
 from bcs_sync.systems.mesos import reports
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS
@@ -59,6 +59,22 @@ class StorageTarget(Target):
             return next((_as_record(*each) for each in self._stored(kind) if each[0] == address), None)
         found = self._client.get(kind, namespace, name)
         return _as_record(address, found) if found else None
+
+    def recognizes(self, objects_of: ObjectsOfKind, was_read: Callable[[Key], bool]) -> bool | None:
+        def stored_uids(kind: str) -> dict[Key, str]:
+            stored = (each for each in self._stored(kind, fields=["data.metadata.uid"]) if was_read(each[0]))
+            return {address: uid for address, record in stored if (uid := recognition.uid_of(record.get("data")))}
+
+        if self._cluster.is_mesos:
+            names = (record["resourceName"] for _, record in self._stored("taskgroup", fields=()))
+            return recognition.by_taskgroup_names(names, objects_of)
+        return recognition.by_uids(self._kinds, stored_uids, objects_of)
+
+    def count(self, scopes: Collection[str]) -> dict[str, int]:
+        kinds = {scope for scope in scopes if kind_of_scope(scope) != EVENT}
+        present = self._client.kinds_with_records(kinds, at_once=self.limits.concurrency)
+        counts = {kind: sum(1 for _ in self._client.records(kind, fields=())) for kind in present}
+        return counts | {scope: self._client.count_events(scope.partition("/")[2]) for scope in set(scopes) - kinds}
 
     def comparable(self, body: Any) -> Any:
         return orjson.loads(_canonical(body))
@@ -124,9 +140,9 @@ class StorageTarget(Target):
     def _records(self, kind: str) -> Iterator[tuple[Key, Any]]:
         return ((address, stored.get("data")) for address, stored in self._stored(kind))
 
-    def _stored(self, kind: str) -> Iterator[tuple[Key, dict[str, Any]]]:
+    def _stored(self, kind: str, fields: Sequence[str] | None = None) -> Iterator[tuple[Key, dict[str, Any]]]:
         is_clusterwide, clusterwide = may_lack_namespace(kind), []
-        for record in self._client.records(kind):
+        for record in self._client.records(kind, fields=fields):
             namespace, name = record.get("namespace", ""), record["resourceName"]
             if not namespace and can_address(name):
                 clusterwide.append((make_key(kind, "", name), record))

@@ -76,6 +76,56 @@ def test_nothing_is_written_while_a_stranger_answers_even_after_redis_is_lost_un
     assert "no other cluster answers" in fleet.run("trust", ID).stdout
 
 
+class TestANewFleetWhoseKubeconfigsLeadToAStranger:
+    """Storage has our cluster's records under two ids. CMDB has none."""
+
+    IDS = (ID, "BCS-K8S-40002")
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def fleet(cls, class_fleet, api, stranger):
+        fleet = class_fleet
+        fleet.use_kube_api()
+        for cluster in cls.IDS:
+            kubeconfig = stranger.kubeconfig(fleet.folder / cluster)
+            fleet.settings["clusters"].append(
+                {"id": cluster, "source": "kubernetes", "kubeconfig": kubeconfig, "biz_id": 3}
+                | {"kinds": ["Namespace", "Node", "Secret"]}
+            )
+            for kind, path in (("Namespace", "namespaces/default"), ("Node", "nodes/node-a")):
+                value = api.call("GET", f"/api/v1/{path}")
+                fleet.storage.put(cluster, kind, f"/{value['metadata']['name']}", value)
+        return fleet
+
+    def test_check_fails_before_the_first_start(self, fleet):
+        assert "storage has the records of another cluster" in fleet.run("check", expect=1).stdout
+
+    def test_diff_says_so_before_the_first_start(self, fleet):
+        assert "storage has the records of another cluster" in fleet.run("diff", expect=1).stdout
+
+    def test_nothing_is_written_to_any_target(self, fleet):
+        fleet.start_roles()
+        eventually(lambda: all(f"`bcs-sync trust {each}`" in fleet.problems() for each in self.IDS))
+        assert "another cluster" in fleet.run("reconcile", "--target", "cmdb", expect=1).stderr
+        assert [each for each in fleet.storage.requests if each.method != "GET"] == fleet.cmdb.writes() == []
+
+    def test_an_emptied_redis_does_not_make_the_stranger_trusted(self, fleet):
+        fleet.redis.flush()
+        eventually(lambda: all(f"`bcs-sync trust {each}`" in fleet.problems() for each in self.IDS))
+        assert fleet.storage.writes(ID) == fleet.cmdb.writes() == []
+
+    def test_the_right_kubeconfig_needs_no_trust(self, fleet, api):
+        api.kubeconfig(fleet.folder / "right")
+        fleet.settings["clusters"][0]["kubeconfig"] = "right"
+        fleet.settle("--cluster", ID)
+        assert set(stored(fleet, "Secret", "default")) == {"ours"}
+        assert [each for each in fleet.storage.writes(ID) if each.method == "DELETE"] == []
+
+    def test_trust_accepts_a_rebuilt_cluster(self, fleet):
+        fleet.run("trust", self.IDS[1])
+        becomes(lambda: list(fleet.storage.records(self.IDS[1], "Secret")), ["default/theirs"])
+
+
 def test_a_renewed_watch_delivers_nothing_of_a_stranger(api, stranger, address, tmp_path):
     kubeconfig = api.kubeconfig(tmp_path / "kubeconfig", port=address.port)
     with closing(Reader(Cluster(id=ID, source="kubernetes", kubeconfig=kubeconfig), {"Secret"})) as reader:

@@ -1,6 +1,6 @@
 """Lists the records, and hands objects to `conversion` and batches to `writing`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record, Target, Write, digest_of
 from bcs_sync.model.keys import Key, make_key
 from bcs_sync.systems.cluster_manager.projects import Projects
+from bcs_sync.systems.cmdb.kube import recognition
 from bcs_sync.systems.cmdb.kube.businesses import Businesses
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, Interrupted, KubeClient
 from bcs_sync.systems.cmdb.kube.cluster_record import ClusterRecord
@@ -96,6 +97,13 @@ class KubeTarget(Target):
         is_twice = place.table == POD and len(found) > 1
         [record] = self._reading(tree).completed(place.table, found[-1:] if is_twice else found[:1])
         return self._conversion.listed(place, record | _RECORDED_TWICE if is_twice else record)
+
+    def recognizes(self, objects_of: ObjectsOfKind, was_read: Callable[[Key], bool]) -> bool | None:
+        if not (tree := self._tree()):
+            return None
+        if self._cluster.is_mesos:
+            return recognition.recognizes_mesos(tree, objects_of)
+        return recognition.recognizes_kubernetes(tree, objects_of, was_read)
 
     def comparable(self, body: Any) -> Any:
         return canonical(body["table"], body) if body and "table" in body else body

@@ -1,6 +1,6 @@
 """CMDB's pod API: one pod record for each taskgroup or Kubernetes pod, addressed by name and never by uuid."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +8,7 @@ import orjson
 
 from bcs_sync.api.errors import Refused, TargetError, Unconvertible
 from bcs_sync.api.specs import Setup
-from bcs_sync.api.target import Limits, Record, SimpleTarget, digest_of
+from bcs_sync.api.target import Limits, ObjectsOfKind, Record, SimpleTarget, digest_of
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.systems import gojson
 from bcs_sync.systems.cmdb.pods.client import DUPLICATE, NOTHING_TO_UPDATE, CmdbClient
@@ -22,6 +22,7 @@ from bcs_sync.systems.cmdb.pods.facts import (
 from bcs_sync.systems.cmdb.pods.records import Modules, choose_module, labels_in, pod_record
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.mesos import reports
+from bcs_sync.systems.recognition import by_taskgroup_names
 
 _FIELDS = tuple(pod_record(PodFacts(), cluster="", biz_id=0, module_id=0))
 _JSON_FIELDS = ("bk_pod_labels", "bk_pod_annotations", "bk_pod_containers", "bk_pod_volumes")
@@ -47,6 +48,12 @@ class CmdbTarget(SimpleTarget):
         for client in (self._client, *self._former):
             for pod in client.pods(self._cluster.id):
                 yield Record(self._address(pod), pod, _digest(pod), labels=labels_in(pod))
+
+    def recognizes(self, objects_of: ObjectsOfKind, was_read: Callable[[Key], bool]) -> bool | None:
+        """Kubernetes's pods come and go, so their records tell nothing."""
+        if not self._cluster.is_mesos:
+            return None
+        return by_taskgroup_names((pod["bk_pod_name"] for pod in self._client.pods(self._cluster.id)), objects_of)
 
     def comparable(self, body: Any) -> Any:
         fields = dict(zip(_FIELDS, _values(body), strict=True))
