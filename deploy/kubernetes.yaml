@@ -27,10 +27,6 @@ stringData:
     url = "http://bk-cmdb-api.blueking"
     api = "kube"
 
-    # Pods share no disk. Without PostgreSQL, the history is lost with the worker that recorded it.
-    #[history]
-    #url = "postgresql://user:password@postgresql:5432/bcs_sync"
-
     [metrics]
     listen = "0.0.0.0:9108"
 ---
@@ -132,7 +128,7 @@ spec:
       containers:
         - name: worker
           image: bcs-sync:0.2.0
-          args: [worker]
+          args: [worker, --no-control]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           resources: {requests: {cpu: 100m, memory: 384Mi}}
@@ -182,25 +178,52 @@ spec:
           resources: {requests: {cpu: 100m, memory: 96Mi}}
           livenessProbe: {exec: {command: [bcs-sync, alive]}, initialDelaySeconds: 30, periodSeconds: 30, timeoutSeconds: 15}
 ---
-# It listens on loopback: `kubectl -n bcs-sync port-forward deploy/flower 5555`.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: state, namespace: bcs-sync}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: 10Gi}}
+---
+# All that uses the database shares this pod, so ask for `history` and `audit` here.
+# Flower listens on loopback: `kubectl -n bcs-sync port-forward deploy/control 5555`.
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: flower, namespace: bcs-sync}
+metadata: {name: control, namespace: bcs-sync}
 spec:
   replicas: 1
-  selector: {matchLabels: {app: bcs-sync, role: flower}}
+  strategy: {type: Recreate}
+  selector: {matchLabels: {app: bcs-sync, role: control}}
   template:
-    metadata: {labels: {app: bcs-sync, role: flower}}
+    metadata: {labels: {app: bcs-sync, role: control}}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
-      volumes: [{name: settings, secret: {secretName: settings}}]
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: settings, secret: {secretName: settings}}
+        - {name: state, persistentVolumeClaim: {claimName: state}}
       containers:
+        - name: control
+          image: bcs-sync:0.2.0
+          args: [worker, --target, control]
+          volumeMounts:
+            - {name: settings, mountPath: /etc/bcs-sync, readOnly: true}
+            - {name: state, mountPath: /var/lib/bcs-sync}
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          resources: {requests: {cpu: 100m, memory: 128Mi}}
+          livenessProbe: {exec: {command: [bcs-sync, alive]}, initialDelaySeconds: 30, periodSeconds: 30, timeoutSeconds: 15}
         - name: flower
           image: bcs-sync:0.2.0
           args: [flower]
-          volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
+          volumeMounts:
+            - {name: settings, mountPath: /etc/bcs-sync, readOnly: true}
+            - {name: state, mountPath: /var/lib/bcs-sync}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           resources: {requests: {cpu: 100m, memory: 128Mi}}
           livenessProbe: {exec: {command: [bcs-sync, alive]}, initialDelaySeconds: 30, periodSeconds: 30, timeoutSeconds: 15}

@@ -22,6 +22,7 @@ from bcs_sync.report.identity_check import IdentityCheck
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
+from bcs_sync.report.takeover import Danger, takeover_checks
 from bcs_sync.report.unkept import describe_forbidden, describe_passed_over, describe_unsynced
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.idle import idle_settings
@@ -49,6 +50,8 @@ def run_check(check: _Check) -> list[Result]:
     subject, work = check
     try:
         found = work()
+    except Danger as danger:
+        return [warning(subject, str(danger))]
     except SyncError as error:
         return [failure(subject, str(error))]
     return [{"subject": subject, "ok": True, "detail": found}] if isinstance(found, str) else found
@@ -85,6 +88,7 @@ def checks_of(scope: Scope) -> Iterator[_Check]:
             yield f"{cluster.id} netservice", partial(_check_netservice, settings, cluster)
         for name in names:
             yield f"{cluster.id} {name}", partial(_check_target, settings, cluster, name)
+    yield from takeover_checks(settings, scope.pairs(roster), roster)
     for cluster in scope.autoscaled():
         yield f"{cluster.id} autoscaler", partial(_check_autoscaler, settings, cluster)
 

@@ -342,7 +342,7 @@ def _of_cmdb(settings: Settings, uses: list[_Use]) -> _Found:
         if not (has_manager or any(each.projects for use in uses for each in use.cluster.businesses)):
             why = "there is no [cluster_manager] table, and no [[clusters.businesses]] table has projects"
             yield from _given(cmdb, "cmdb", ["project_annotation"], why)
-        if not has_manager and cmdb.tenant_users.keys().isdisjoint(
+        if not has_manager and {*cmdb.tenant_users, *map(str.lower, cmdb.tenant_users)}.isdisjoint(
             use.cluster.tenant_id or cmdb.tenant_id for use in uses
         ):
             yield from _given(cmdb, "cmdb", ["tenant_users"], "no cluster belongs to any of these tenants")

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 
@@ -69,7 +70,8 @@ def test_an_upgrade_of_the_settings_reaches_running_pods_and_restarts_none(relea
     assert (release.pods(), release.secret("bcs-sync-redis")) == (pods, password)
     release.mount()
     becomes(lambda: set(stored(fleet, "ConfigMap", shop)), {"texts"})
-    assert "warn" not in release.exec("control", "check").stdout.lower()
+    warned = re.findall(r"^warning +(\S+)", release.exec("control", "check").stdout, flags=re.MULTILINE)
+    assert warned == ["ConfigMaps"]
 
 
 def test_an_upgrade_of_a_key_that_needs_a_restart_replaces_the_pods_of_the_roles(release):

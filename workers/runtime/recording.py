@@ -14,8 +14,6 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import LEASE_SECONDS, process_name
 from workers import shared
 
-_QUEUES_PER_SECOND = 50
-
 
 class Recording(bootsteps.StartStopStep):  # type: ignore[misc]
     def start(self, worker: Any) -> None:
@@ -35,7 +33,7 @@ class Recording(bootsteps.StartStopStep):  # type: ignore[misc]
             pause = 1
             with suppress(RedisError, SyncError):
                 settings = shared.current_settings()
-                pause = max(pause, len(settings.clusters) / _QUEUES_PER_SECOND)
+                pause = recorder_state.round_seconds(len(settings.clusters))
                 # Only now, since it loads SQLAlchemy.
                 recorder = recorder or import_module("workers.recorder").Recorder()
                 seconds = int(pause) + LEASE_SECONDS

@@ -81,9 +81,10 @@ def _pause(
     config: Config = None, cluster: Cluster = None, target: Target = None, reason: _Reason = None, as_json: Json = False
 ) -> None:
     """Stop writing. Changes wait, and none is lost."""
-    from bcs_sync.cli.triggers import switch
+    from bcs_sync.cli.triggers import pause_or_resume
 
-    raise typer.Exit(switch(scope(config, cluster, target), paused=True, reason=reason, as_json=as_json))
+    use_config(config)
+    raise typer.Exit(pause_or_resume(load_settings(), cluster, target, paused=True, reason=reason, as_json=as_json))
 
 
 @_command("resume", epilog=examples("resume", "resume --target cmdb"))
@@ -91,9 +92,10 @@ def _resume(
     config: Config = None, cluster: Cluster = None, target: Target = None, reason: _Reason = None, as_json: Json = False
 ) -> None:
     """Write again after a pause."""
-    from bcs_sync.cli.triggers import switch
+    from bcs_sync.cli.triggers import pause_or_resume
 
-    raise typer.Exit(switch(scope(config, cluster, target), paused=False, reason=reason, as_json=as_json))
+    use_config(config)
+    raise typer.Exit(pause_or_resume(load_settings(), cluster, target, paused=False, reason=reason, as_json=as_json))
 
 
 @_command("trust", epilog=examples("trust BCS-K8S-40001"))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tomli_w
+from setproctitle import setproctitle
 
 from bcs_sync import logs
 from bcs_sync.api.values import Address
@@ -119,6 +120,8 @@ def _run(command: str, flags: Flags, instance: Instance) -> None:
     from bcs_sync.local.up import up
     from bcs_sync.report.scope import Scope
 
+    if flags.redis or "paas_app_secret" in flags.values:  # every user can read a command line
+        setproctitle(f"bcs-sync {command} ({instance.name})")
     tables, folder = instance.tables, Path(".bcs-sync", f"{command}-{instance.name}").absolute()
     tables["state_dir"] = str(folder)
     tables["flower"] = {"listen": f"127.0.0.1:{free_port(5555)}"}

@@ -146,7 +146,7 @@ class FilterSelection:
 
     def _entries(self, version: str) -> list[str]:
         if self._takes("*", version):
-            kinds = ["*", "Secret"] if version == _CORE else ["*"]
+            kinds = ["*", "Secret", "ConfigMap"] if version == _CORE else ["*"]
         else:
             always = {_CORE: ["Namespace"], _STORAGE: ["StorageClass"]}.get(version, [])
             kinds = [*always, *self._specification.get(version, ())]

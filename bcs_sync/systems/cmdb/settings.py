@@ -21,7 +21,7 @@ from bcs_sync.api.values import (
     Whole,
     as_list,
 )
-from bcs_sync.model.words import suggestion
+from bcs_sync.model.words import plain_key, suggestion
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
@@ -40,8 +40,10 @@ def checked_annotation(text: str) -> str:
 def _cluster_fields(given: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in given.items():
-        if (name := key.lower()) not in CLUSTER_FIELDS:
+        if (name := plain_key(key)) not in CLUSTER_FIELDS:
             raise ValueError(f"unknown key {key[:100]!r}; {suggestion(name[:100], CLUSTER_FIELDS)}")
+        if name in fields:
+            raise ValueError(f"{name} is given twice, in two spellings")
         values = as_list(value) if name == "network" else [value]
         if not (isinstance(values, list) and all(isinstance(each, str) for each in values)):
             raise ValueError(f"{name}: expected {'a list of texts' if name == 'network' else 'text'} in quotes")
@@ -97,7 +99,9 @@ class Cmdb(Table):
     def as_seen_by(self, cluster: "CmdbCluster") -> Self:
         """With that cluster's tenant, and the user in it."""
         tenant = cluster.tenant_id or self.tenant_id
-        return self.model_copy(update={"tenant_id": tenant, "user": self.tenant_users.get(tenant or "", self.user)})
+        # A key with capitals also serves the tenant of that name in lower case.
+        users = {name.lower(): user for name, user in self.tenant_users.items()} | self.tenant_users
+        return self.model_copy(update={"tenant_id": tenant, "user": users.get(tenant or "", self.user)})
 
 
 class Business(Table):

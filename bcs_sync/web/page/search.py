@@ -37,16 +37,18 @@ def search(settings: Settings, *, q: str, at: str | None = None) -> Json:
 def _in_history(settings: Settings, text: str, moment: float | None) -> Json:
     spans: dict[str, dict[tuple[str, ...], Json]] = {}
     gaps, warnings, cut = [], [], set()
+    recording = history.look_at_recording(settings)
     for by, question in _questions(text, moment):
-        answer = history.ask(settings, question, limit=_SHOWN)
+        answer = history.ask(settings, question, limit=_SHOWN, recording=recording)
         for span in reversed(answer.spans):  # only the newest of each object
             span.pop("changes", None)
             spans.setdefault(by, {}).setdefault((span["cluster"], span["kind"], span["namespace"], span["name"]), span)
         if len(answer.spans) == _SHOWN:
             cut.add(by)
         if question.objects == Selection(name=text):  # it covers every kind and the whole period, and so all gaps
-            gaps = [gap for gap in answer.gaps if moment or not gap["until"]]
-        warnings += [each for each in answer.warnings if "--limit" not in each]
+            gaps = answer.hiding_gaps
+        if not question.objects.kind:  # a text with a slash need not begin with a kind
+            warnings += answer.doubts
     matches = [
         {"by": by, "more": by in cut, "spans": sorted(each.values(), key=lambda span: span["until"] is not None)}
         for by, each in spans.items()

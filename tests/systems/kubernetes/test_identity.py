@@ -177,7 +177,7 @@ class TestAFleetWithAPinAndTwins:
         assert "change its cluster_uid" in class_fleet.run("trust", "pinned", expect=2).stderr
 
     def test_check_says_that_a_limited_account_has_no_protection(self, status, class_fleet):
-        assert "at its address is off" in class_fleet.run("check", "--cluster", "limited").stdout
+        assert "at its address is off" in class_fleet.run("check", "--cluster", "limited", expect=1).stdout
 
     def test_a_pin_that_cannot_be_checked_is_a_problem(self, status):
         assert any(each.startswith("limited-pinned: cluster_uid cannot be checked") for each in status["problems"])

@@ -9,7 +9,7 @@
 {{ include "bcs-sync.deployment" (dict "root" . "component" "worker" "replicas" .Values.worker.replicas "roles" $worker) }}
 ---
 {{ else -}}
-  {{- /* The embedded store has no login, so it listens on loopback, and its writers must be beside it. */ -}}
+  {{- /* The embedded store listens on loopback, so its writers must be beside it. */ -}}
   {{- $control = merge $control (dict "control" (list "worker") "store" (list "store")) -}}
 {{- end -}}
 {{ include "bcs-sync.deployment" (dict "root" . "component" "control" "replicas" 1 "roles" $control "reads" true "keeps" true) }}
