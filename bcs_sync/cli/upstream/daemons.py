@@ -160,7 +160,7 @@ class Synchronizer(Daemon):
             "reconcile_interval": self.full_sync_interval,
             "bcs_zookeeper": self.zk,
             "storage": given(zookeeper=self.storage_zk, tls=self._tls()),
-            "cmdb": given(url=self.cmdb_addr, user=self.cmdb_user, supplier_id=self.cmdb_supplier_id),
+            "cmdb": given(url=self.cmdb_addr, api="pods", user=self.cmdb_user, supplier_id=self.cmdb_supplier_id),
             "paas": given(
                 url=f"{self.paas_addr}/{self.paas_env}".rstrip("/"),
                 environment=self.paas_cluster_env,

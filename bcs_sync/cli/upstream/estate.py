@@ -24,6 +24,23 @@ _SHARED: Tables = {
     "masks": [],
 }
 
+_DEFAULTS_OF_WATCHERS = (
+    "[defaults] selects what most of these watchers would, for the clusters that have no table. They go to CMDB alone, "
+    "so their watchers can run on; once none does, add storage to defaults.targets"
+)
+_DEFAULTS_FOR_CMDB = (
+    "[defaults] selects upstream's kinds in CMDB, the Game kinds too, outside kube-system. Clusters without a table go "
+    "to CMDB alone, so their watchers must run on; to take over storage, import their files too"
+)
+_ORDER = (
+    "before you start the fleet, stop the synchronizer for all clusters, and then each imported bcs-k8s-watch. "
+    "To go back, start the synchronizer last; docs/migrating.md has the steps"
+)
+_STORAGE_ALONE = (
+    "stop bcs-k8s-watch before you start the fleet. For a shared cluster, import the synchronizer's file too, and stop "
+    "it first: while it runs, any write of a guest's Namespace to storage deletes that guest's pods from CMDB"
+)
+
 
 class _Watcher(NamedTuple):
     file: Path
@@ -87,13 +104,10 @@ class Estate:
         clusters = [_beside(defaults, each) for each in clusters]
         if self._synchronizer:
             self._add_cmdb(self._synchronizer, defaults, clusters)
-            usual = "upstream's kinds in CMDB, the Game kinds too, outside kube-system"
-            chosen = "what most of these watchers would" if models else usual
-            self.notes.append(
-                f"[defaults] selects {chosen}, for the clusters that have no table. They go to CMDB "
-                "alone, so their watchers can run on; once none does, add storage to defaults.targets"
-            )
+            self.notes.append(_DEFAULTS_OF_WATCHERS if models else _DEFAULTS_FOR_CMDB)
         self._note_lost_keys()
+        if self._synchronizer or self._watchers:
+            self.notes.append(_ORDER if self._synchronizer else _STORAGE_ALONE)
         return {key: value for key, value in (("defaults", defaults), ("clusters", clusters)) if value}
 
     def _clusters(self) -> list[Tables]:

@@ -17,6 +17,7 @@ from bcs_sync.systems.kubernetes.objects import group_of
 # Upstream sends these of kube-system's Events, and no others, whatever its filters say.
 _SYSTEM_EVENTS = ["kube-*", "kubedns-*", "nginx-proxy*", "bcs-*"]
 _CORE, _STORAGE, _NEW_EVENTS = "v1", "storage.k8s.io/v1", "events.k8s.io"
+_WITH_CONTENTS = ("Secret", "ConfigMap")  # no pattern gives them
 _GROUP_VERSION = re.compile(r"v1|[a-z0-9.-]{1,253}/[a-z0-9-]{1,63}")
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 # By group, the kinds of Kubernetes that lie in no namespace.
@@ -146,7 +147,7 @@ class FilterSelection:
 
     def _entries(self, version: str) -> list[str]:
         if self._takes("*", version):
-            kinds = ["*", "Secret", "ConfigMap"] if version == _CORE else ["*"]
+            kinds = ["*", *_WITH_CONTENTS] if version == _CORE else ["*"]
         else:
             always = {_CORE: ["Namespace"], _STORAGE: ["StorageClass"]}.get(version, [])
             kinds = [*always, *self._specification.get(version, ())]
@@ -194,7 +195,10 @@ class FilterSelection:
         }
         for key, entries in useless.items():
             if entries:
-                yield f"{key}: {_listed(entries)} can match nothing, as in upstream; an entry is group/version"
+                yield (
+                    f"{key}: {_listed(entries)} can match nothing, as in upstream, so nobody keeps records of such "
+                    "kinds current; an entry is group/version"
+                )
         if patterns := [each for each in file.namespaces if each and each.lower() not in self._namespaces]:
             yield f"resourceNamespaceFilters: {_listed(patterns)} can match nothing, as in upstream; names are exact"
         for key, given in {
@@ -210,8 +214,9 @@ class FilterSelection:
             )
         if any(group_of(each) == _NEW_EVENTS and self._takes(EVENT, each) for each in self._built_in):
             yield "Events are read at v1 and not from events.k8s.io, from which upstream sends them without a message"
-        if _CORE in self._built_in and self._takes("Secret", _CORE):
-            yield "Secrets go to storage with their contents, as from upstream; apiResourceException can stop that"
+        for kind in _WITH_CONTENTS:
+            if _CORE in self._built_in and self._takes(kind, _CORE):
+                yield f"{kind}s go to storage with their contents, as from upstream; apiResourceException can stop that"
         if file.maskers:
             yield (
                 "resourceMaskers work as in upstream: they enter a list only by an index, pass over custom kinds, "
@@ -229,7 +234,7 @@ def _is_among(kind: str, kinds: list[str] | tuple[str, ...]) -> bool:
 
 def _entry(kind: str, version: str) -> str:
     """With its version, so that a cluster need not have the kind."""
-    if kind in ("Namespace", "Secret") and version == _CORE:
+    if kind in ("Namespace", *_WITH_CONTENTS) and version == _CORE:
         return kind
     return f"{full_name(kind, group_of(version))}/{version.rpartition('/')[2]}"
 

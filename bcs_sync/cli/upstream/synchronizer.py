@@ -152,6 +152,13 @@ class KubeSynchronizer(Section):
                 "the tenants are not looked up in bk-user; name them in cluster_manager.tenants, "
                 "and give cmdb.user's name in each as cmdb.tenant_users"
             )
+        own = self.synchronizer
+        for key, ours, ids in (("whiteList", "include", own.include), ("blackList", "exclude", own.exclude)):
+            if ids:
+                yield (
+                    f"{key} becomes cluster_manager.{ours}, so nobody keeps CMDB current for the clusters that it "
+                    "leaves out. Do not leave one out to hand it over: a synchronizer of 1.31 deletes it from CMDB"
+                )
         if not self.bcsapi.has_gateway:
             yield "check cluster_manager.url: it must be the HTTP address of BCS's API gateway"
         yield "clusters are read through the gateway and not from storage, so the token needs a grant of GET on each"

@@ -167,6 +167,38 @@ def test_each_cluster_goes_only_where_a_daemon_sent_it(run_import, gateway):
     assert set(map(tuple, others.values())) == {("cmdb",)}
 
 
+@pytest.mark.parametrize("key", ["blackList", "whiteList"])
+def test_a_list_of_the_synchronizer_is_named_with_its_danger(run_import, key):
+    [note] = [each for each in run_import(synchronizer(**{key: "BCS-K8S-2"})).notes.splitlines() if key in each]
+    assert re.search("nobody keeps.* current.* 1.31 deletes", note)
+
+
+def test_the_notes_give_the_order_of_the_hand_over_and_no_list(run_import):
+    notes = run_import(watcher_file(), synchronizer()).notes
+    assert "stop the synchronizer for all clusters, and then each imported bcs-k8s-watch" in notes
+    assert not re.search("blackList|whiteList|shared cluster", notes.replace("WhiteList", ""))
+
+
+def test_a_watcher_without_the_synchronizer_is_warned_of_shared_clusters(run_import):
+    assert "shared cluster" in run_import(watcher_file()).notes
+
+
+def test_the_synchronizer_alone_does_not_offer_its_selection_for_storage(run_import):
+    notes = run_import(synchronizer()).notes
+    assert ("defaults.targets" in notes, "import their files too" in notes) == (False, True)
+
+
+@pytest.mark.parametrize(("skipped", "named"), [([], 2), (["Secret"], 1), (["Secret", "ConfigMap"], 0)])
+def test_a_filter_that_sends_contents_is_named(run_import, skipped, named):
+    exceptions = [{"groupVersion": "v1", "resourceKinds": ["Node", *skipped]}]
+    notes = run_import((watcher_file(), {"k8sResourceWhiteList": ["v1"], "apiResourceException": exceptions})).notes
+    assert len(re.findall("(Secrets|ConfigMaps) go to storage with their contents", notes)) == named
+
+
+def test_the_synchronizer_of_the_pod_api_keeps_that_api(run_import):
+    assert run_import(SYNC).tables["cmdb"]["api"] == "pods"
+
+
 def test_custom_resource_types_become_custom_workloads(run_import):
     kinds = {f"BCS-K8S-{number}": ["ShopApp"] for number in (1, 2, 3)}
     done = run_import(watcher_file(1), synchronizer(customResourceTypes=kinds, blackList="BCS-K8S-3"))
