@@ -22,7 +22,7 @@ def check(storage, tmp_path):
     def check(cluster_id=ID, tables=None, **keys):
         tables = {"storage": {"urls": [storage.url]}} | (tables or {})
         settings = Settings(
-            clusters=[{"id": cluster_id, "source": "kubernetes", "kinds": ["Namespace"]} | keys],
+            clusters=[{"id": cluster_id, "source": "kubernetes"} | keys],
             state_dir=tmp_path,
             **tables,
         )

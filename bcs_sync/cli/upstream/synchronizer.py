@@ -13,14 +13,10 @@ from bcs_sync.cli.upstream.daemons import File, Site, Tables, given, split, tls_
 from bcs_sync.cli.upstream.filters import Kind
 from bcs_sync.cli.upstream.sections import Section
 from bcs_sync.systems.cmdb.settings import checked_annotation
-from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
 
 # What upstream records in CMDB, less the namespace and the name that the filter in its watcher's image skips.
 USUAL_SELECTION: Tables = {
-    "kinds": [
-        *("Namespace", "Node", "Pod", "Deployment", "StatefulSet", "DaemonSet"),
-        *(f"{kind}.tkex.tencent.com/v1alpha1" for kind in GAME_KINDS),
-    ],
+    "exclude_kinds": ["Job", "CronJob"],
     "exclude_namespaces": ["kube-system"],
     "exclude_names": ["kubernetes"],
     "unfiltered_kinds": ["Namespace", "*.tkex.tencent.com"],

@@ -10,6 +10,7 @@ import pytest
 from bcs_sync.cli.upstream.importing import import_files
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet import providers
+from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.settings import load_settings
 from bcs_sync.settings.idle import idle_settings
 from tests.support import targets
@@ -146,9 +147,11 @@ def listed(settings, gateway):
 
 def test_listed_clusters_get_the_fixed_business_and_host_and_only_upstreams_kinds(run_import, gateway):
     file = synchronizer(bcsapi={"grpc_addr": gateway.url}, bkBizID=9, hostID=5, whiteList="bcs-k8s-40001, ")
-    [cluster] = listed(run_import(file).load(), gateway)
+    [cluster] = listed(settings := run_import(file).load(), gateway)
     assert (cluster.id, cluster.biz_id, cluster.host_id) == ("BCS-K8S-40001", 9, 5)
-    assert {*cluster.kubernetes_kinds()} == {"Namespace", "Node", "Pod", "Deployment", "StatefulSet", "DaemonSet"}
+    cluster = cluster.with_found_kinds({"GameDeployment": "tkex.tencent.com/v1alpha1"})
+    workloads = {"Deployment", "StatefulSet", "DaemonSet", "GameDeployment"}
+    assert kinds_in(settings, [(cluster, "cmdb")]) == {"Namespace", "Node", "Pod", *workloads}
     assert not cluster.selects("Pod/kube-system/a")
 
 
