@@ -1,6 +1,6 @@
 """`retire`: deals with the records of a cluster, a target or a kind that is no longer synced."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,7 +27,8 @@ from bcs_sync.report.comparison import compare
 from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
-from bcs_sync.settings import Settings
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes.kinds import EVENT
 from workers.reconcile.plan import count_by_kind
 
 
@@ -83,7 +84,9 @@ def retire(
             report.add(target_of(part.variant), count, never_deleted=part.never_deleted())
             done.append(f"deleted {count:,} records from {target_of(part.variant)}")
         if is_partial:
-            roster_store.amend(settings, lambda each: each.without_kinds(name, chosen))
+            kept = [each for kinds in chosen.values() for each in kinds] if keep else []
+            roster_store.amend(settings, lambda each: each.without_kinds(name, chosen).keeping(name, kept))
+            _count_again(settings, name, map(target_of, chosen))
             report.end("They stay, and `status` no longer names them." if keep else "Done.")
         else:
             roster_store.amend(settings, lambda each: each.forgetting(name))
@@ -93,6 +96,13 @@ def retire(
             report.end(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
         if keep:
             done.append("the records stay")
+
+
+def _count_again(settings: Settings, name: str, targets: Iterable[str]) -> None:
+    """`status` has its counts of records from the last plan."""
+    with suppress(RedisError, SyncError):
+        for target in set(targets).intersection(settings.target_names):
+            PlanLedger(settings, name, target).want_plan()
 
 
 def _forget_decisions(settings: Settings, name: str) -> None:
@@ -180,8 +190,7 @@ def retire_unselected(
                 done.append(f"deleted {len(addresses):,} records outside the selection ({counts})")
         report.add(route.name, len(addresses), detail=f" ({counts})")
         if purge:
-            with suppress(RedisError, SyncError):  # so that `status` counts them again
-                PlanLedger(settings, cluster.id, route.name).want_plan()
+            _count_again(settings, cluster.id, [route.name])
     report.end("" if purge else "Nothing was changed. Add --purge to delete them.")
 
 
@@ -196,6 +205,7 @@ def _former_parts(
         wanted = (kind_meant(kind.strip().partition(".")[0], left) or "").lower()
         matches = {variant: [each for each in kinds if each.lower() == wanted] for variant, kinds in chosen.items()}
         chosen = {variant: kinds for variant, kinds in matches.items() if kinds}
+        chosen = chosen or _left_by_others(current, cluster, kind, target=target)
     if not chosen:
         notes = (
             "; ".join(leftover_notes(current, roster, cluster)) or "all that it ever synced is still in its settings"
@@ -207,6 +217,19 @@ def _former_parts(
             f"the watcher {source.leader} still reads more of {name} than these settings; wait until it has them"
         )
     return chosen
+
+
+def _left_by_others(settings: Settings, cluster: Cluster, word: str, *, target: str | None) -> dict[str, list[str]]:
+    """A kind that this fleet has never synced, in each target that has records of it."""
+    found = {}
+    for _, name in settings.select(cluster.id, target):
+        opened, word = open_target(settings, cluster, name), word.strip().partition(".")[0]
+        kind = kind_meant(word, opened.spec.other_kinds(cluster)) or word
+        if kind not in {*opened.record_kinds, EVENT} and opened.count([kind]).get(kind):
+            if cluster.dry_run:
+                raise SyncError(f"{cluster.id} is a dry run, so its records are still another writer's")
+            found[settings.variant_of(name)] = [kind]
+    return found
 
 
 def _require_departed(settings: Settings, roster: Roster, name: str) -> None:

@@ -13,7 +13,7 @@ from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.report.progress import Tell
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
+from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
 from workers.reconcile.plan import Listing
 
@@ -43,7 +43,8 @@ def open_records(
         raise SyncError(f"{name!r} is not a cluster id") from None
     # Its type is no longer known. In CMDB, either type's kinds reach all its pods; in storage it takes both.
     mesos = mesos.model_copy(update={"zookeeper": None, "tenant_id": tenant})
-    extra_kinds = sorted({"Secret", *GAME_KINDS, *kinds} - kinds_in(settings, [(mesos, target)]))
+    others = settings.target_spec(target).other_kinds(mesos.model_copy(update={"source": "kubernetes"}))
+    extra_kinds = sorted({*others, *GAME_KINDS, *kinds} - {EVENT} - kinds_in(settings, [(mesos, target)]))
     # Any further kind that went to CMDB did so as a custom workload.
     keys = {"source": "kubernetes", "extra_kinds": extra_kinds, "custom_workloads": kinds}
     kubernetes = mesos.model_copy(update=keys)

@@ -20,6 +20,7 @@ class Roster:
     changed_at: int = 0  # Redis's milliseconds
     found_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # by cluster
     tenants: dict[str, str] = field(default_factory=dict)  # likewise: the last in which its business lay
+    kept_kinds: dict[str, list[str]] = field(default_factory=dict)  # likewise: retired, with their records left there
 
     def apply(self, settings: Settings) -> Settings:
         """The settings with the listed clusters added, and each cluster's former businesses."""
@@ -79,6 +80,11 @@ class Roster:
         }
         return replace(self, kinds=self.kinds | {cluster: kept}, targets=targets)
 
+    def keeping(self, cluster: str, kinds: Iterable[str]) -> "Roster":
+        return replace(
+            self, kept_kinds=self.kept_kinds | {cluster: sorted({*self.kept_kinds.get(cluster, ()), *kinds})}
+        )
+
     def forgetting(self, cluster: str) -> "Roster":
         return replace(
             self,
@@ -88,6 +94,7 @@ class Roster:
             kinds={name: each for name, each in self.kinds.items() if name != cluster},
             found_kinds={name: each for name, each in self.found_kinds.items() if name != cluster},
             tenants={name: each for name, each in self.tenants.items() if name != cluster},
+            kept_kinds={name: each for name, each in self.kept_kinds.items() if name != cluster},
         )
 
     def _with_remembered(self, cluster: Cluster) -> Cluster:

@@ -57,6 +57,7 @@ def _decode(parts: Iterable[Any]) -> Roster:
         more.get("changed_at", 0),
         others.get("found_kinds", {}),
         others.get("tenants", {}),
+        more.get("kept_kinds", {}),
     )
 
 
@@ -71,7 +72,12 @@ def _encode(roster: Roster) -> dict[str, bytes]:
     parts: dict[str, dict[str, Any]] = {
         _FIRST: {"listed": listed, "error": own.error, "businesses": roster.businesses, "targets": roster.targets},
         _ANSWERS: {"answers": answers, "found_kinds": roster.found_kinds, "tenants": roster.tenants},
-        _MORE: {"kinds": roster.kinds, "listed_at": own.asked_at, "changed_at": roster.changed_at},
+        _MORE: {
+            "kinds": roster.kinds,
+            "kept_kinds": roster.kept_kinds,
+            "listed_at": own.asked_at,
+            "changed_at": roster.changed_at,
+        },
     }
     return {key: orjson.dumps(fields | {"format": _FORMAT}) for key, fields in parts.items()}
 

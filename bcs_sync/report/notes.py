@@ -72,10 +72,11 @@ def _passed_over_notes(seen: Observation) -> Iterator[str]:
 
 
 def _unkept_notes(seen: Observation, state: ClusterState, name: str) -> Iterator[str]:
-    """Those that this fleet once synced have a note of their own."""
+    """Those that this fleet once synced have a note of their own, until they are retired."""
     if coverage := state.source.coverage:
         settings, cluster = seen.scope.settings, state.cluster
-        former = leftovers(settings, seen.roster, cluster).get(settings.variant_of(name), ())
+        former = leftovers(settings, seen.roster, cluster).get(settings.variant_of(name), [])
+        former += seen.roster.kept_kinds.get(cluster.id, ())
         unkept = {kind: count for kind, count in state.targets[name].findings.unkept.items() if kind not in former}
         yield from (f"{cluster.id}: {each}" for each in describe_unsynced(cluster.id, name, unkept, coverage))
 

@@ -14,9 +14,8 @@ _KNOWN = (
     *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"),
     *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
     *("GameDeployment", "GameStatefulSet", "HookRun", "HookTemplate", "GeneralPodAutoscaler", "BcsLogConfig"),
-    *IP_POOL_KINDS,
 )
 
 
 def other_kinds(cluster: Cluster) -> tuple[str, ...]:
-    return () if cluster.is_mesos else _KNOWN
+    return () if cluster.is_mesos else (*_KNOWN, *IP_POOL_KINDS)
