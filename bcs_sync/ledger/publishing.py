@@ -1,11 +1,12 @@
 """The watcher's side of the ledger. Once `lead` has succeeded, any call may raise Fenced."""
 
+import math
 import secrets
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import islice
 from typing import Any, NamedTuple
@@ -38,6 +39,7 @@ class ElectionResult:
     has_other_writer: bool = False
     is_decided: bool = True
     has_failed: bool = False
+    valid_until: float = field(default=math.inf, compare=False)  # on this process's monotonic clock
 
 
 class Heartbeat(NamedTuple):
@@ -84,6 +86,8 @@ class Publisher(LedgerAccess):
         self.log_targets = [name for name in self._interests if settings.target_spec(name).takes_log(cluster)]
         self._knew_ledger = False
         self._signpost_due = 0.0
+        # Redis's clock is at least this many seconds ahead of our monotonic one, since its answers take time to come.
+        self._clock_ahead: float | None = None
         self._pauses: dict[str, str] = {}
         self._pinned_identity = cluster.pinned_identity()
         self._identity: str | None = None  # once it is verified, it is remembered as the pauses are
@@ -106,7 +110,7 @@ class Publisher(LedgerAccess):
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
         reply = self._call(
             "lead",
-            election_results=election_results,
+            election_results=self._turns(election_results),
             candidate=candidate,
             depose=depose,
             only_if_failing=only_if_failing,
@@ -119,6 +123,8 @@ class Publisher(LedgerAccess):
             kinds=orjson.dumps(sorted(self.kinds)).decode(),
         )
         fields = by_name(reply)
+        if "now" in fields:
+            self._clock_ahead = fields["now"] / 1000 - time.monotonic()
         self._pauses, self._knew_ledger = orjson.loads(fields["pauses"]), True
         self._remember_identity(fields)
         self.predecessor = (fields.get("predecessor") or b"").decode()
@@ -143,7 +149,9 @@ class Publisher(LedgerAccess):
             "problems": orjson.dumps(problems).decode(),
             "upstream_watchers": orjson.dumps(upstream_watchers).decode(),
         }
-        reply = by_name(self._call("heartbeat", election_results=election_results, unfollowed=lacking, **texts))
+        turns = self._turns(election_results)
+        reply = by_name(self._call("heartbeat", election_results=turns, unfollowed=lacking, **texts))
+        self._clock_ahead = reply["now"] / 1000 - time.monotonic()
         self._pauses = orjson.loads(reply["pauses"])
         self._remember_identity(reply)
         if self._separate and time.monotonic() >= self._signpost_due:
@@ -151,6 +159,16 @@ class Publisher(LedgerAccess):
             self._signpost_due = time.monotonic() + SIGNPOST_SECONDS
         plans, probes = ([target.decode() for target in reply[name]] for name in ("plans", "probes"))
         return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans, probes)
+
+    def _turns(self, results: Mapping[str, ElectionResult]) -> dict[str, dict[str, Any]]:
+        """Each ends at a time on Redis's clock. A length would begin anew if this process stalled before sending it."""
+
+        def in_redis(until: float) -> int | None:
+            if until == math.inf:
+                return None
+            return 0 if self._clock_ahead is None else int((until + self._clock_ahead) * 1000)
+
+        return {target: vars(each) | {"valid_until": in_redis(each.valid_until)} for target, each in results.items()}
 
     @property
     def epoch(self) -> str:
