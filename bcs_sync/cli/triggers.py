@@ -59,10 +59,6 @@ def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason
     return print_outcomes(outcomes, as_json=as_json)
 
 
-def switch(scope: Scope, *, paused: bool, reason: str | None, as_json: bool) -> int:
-    return pause_or_resume(scope.settings, scope.cluster, scope.target, paused=paused, reason=reason, as_json=as_json)
-
-
 def pause_or_resume(
     settings: Settings, cluster: str | None, target: str | None, *, paused: bool, reason: str | None, as_json: bool
 ) -> int:

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from bcs_sync.local.servers import free_port
 from bcs_sync.local.stopped_store import with_readable_store
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings
@@ -68,3 +69,12 @@ def test_nothing_on_disk_is_open_to_others(fleet):
 def test_the_copy_that_diff_serves_of_a_stopped_store_needs_a_token_too(tmp_path):
     with with_readable_store(Scope(Settings(state_dir=tmp_path))) as scope:
         assert fetch(urlsplit(scope.settings.storage.urls[0]).port, SERVICES).status_code == 401
+
+
+def test_a_drop_in_command_takes_a_password_off_its_command_line(fleet):
+    url = f"redis://:hunter2@127.0.0.1:{free_port()}"
+    flags = ("--clusterinfo", f"{fleet.zookeeper.address}/absent", "--cluster", "BCS-MESOS-10009", "--redis", url)
+    process = fleet.start("mesos-watch", *flags, "--storage_address", fleet.storage.url, forks=False)
+    eventually(lambda: "to see how it is doing" in fleet.log())
+    assert "hunter2" not in str(psutil.Process(process.pid).cmdline())
+    process.terminate()
