@@ -36,7 +36,8 @@ def cluster(settings: Settings, *, cluster: str) -> Json:
     found["identity"] = {"trusted": None, "answering": None}
     with suppress(SyncError), naming_redis_errors(settings):  # the report names it
         source = ledger.source()
-        found["identity"] = {"trusted": source.identity, "answering": source.answering}
+        trusted, answering = (None, source.identity) if source.objector else (source.identity, source.answering)
+        found["identity"] = {"trusted": trusted, "answering": answering}
         found["failed"] = some_failures(scope)
         found["held"] = held_deletions(scope, NAMES_SHOWN)
         found["reconciliations"] = reconciliations.recent(scope)
@@ -82,7 +83,7 @@ def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json
         "counts": {action: counts[action] for action in ("create", "update", "delete")},
         "differences": found.differences[:NAMES_SHOWN],
         "skipped": found.skipped[:_FAILURES_SHOWN],
-        "notes": found.notes,
+        "notes": [*found.warnings, *found.notes],
         "errors": found.errors,
     }
 

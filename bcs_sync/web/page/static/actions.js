@@ -67,7 +67,11 @@ async function questionOf(action, { cluster = "", target = "", object, identity 
     case "resume":
       return { text: t("Writes to {target} again, beginning with what has waited.", { target }) };
     case "trust":
-      return await trusting(cluster, identity?.trusted ?? "", identity?.answering ?? "");
+      return await trusting(
+        cluster,
+        identity?.trusted ?? t("the one whose records the targets have"),
+        identity?.answering ?? "",
+      );
     case "approve":
       return await approval(async () =>
         (await call(`sync/api/held?${new URLSearchParams({ cluster, target })}`)).held[0]

@@ -6,6 +6,7 @@ export const SENTENCES = {
   "Accepts the cluster with the identity {now} in place of {old}. Records of objects that it lacks are deleted, unless the guard holds them.":
     "接受标识为 {now} 的集群，取代 {old}。新集群中不存在的对象，其记录将被删除，除非被删除保护拦截。",
   "Action": "操作",
+  "the one whose records the targets have": "目标中现有记录所属的集群",
   "Actions": "操作",
   "All actions": "全部操作",
   "As of {time}.": "查询于 {time}。",
@@ -215,6 +216,7 @@ export const NAMES = {
   "not scaling": "未执行扩缩容",
   "objects failing": "对象同步失败",
   "objects skipped": "对象被跳过",
+  "kinds forbidden": "无权读取的类型",
   "other cluster": "集群标识不符",
   "provider down": "无法获取集群列表",
   "provider unread": "尚未获取集群列表",
@@ -292,6 +294,8 @@ export const ADVICE = {
   "not scaling": "自动扩缩容没有按时执行。请检查 beat 和 autoscale 工作进程。",
   "objects failing": "部分对象无法解析，或被目标拒绝。排除原因后，可在集群页面重试。",
   "objects skipped": "部分对象没有同步，原因见下方。",
+  "kinds forbidden":
+    "目标中有这些类型的记录，但账号无权读取，记录不再更新。请授予 list 和 watch 权限，或将其写入 exclude_kinds。",
   "other cluster": "该地址上应答的是另一个集群，同步已停止。若集群确已重建，请在集群页面选择“信任”。",
   "paused": "写入已被手动暂停，变更正在排队。可在集群页面恢复。",
   "provider down": "集群列表保持不变，新增或移除的集群暂时不会被发现。",
