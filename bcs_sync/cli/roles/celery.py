@@ -12,6 +12,7 @@ from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.report.scope import Scope, pools
 from bcs_sync.settings import Settings, state_dir
 from bcs_sync.settings.plugins import AUTOSCALER
+from workers.beat import Scheduler
 from workers.celery import app
 from workers.runtime import own_logging
 
@@ -49,7 +50,8 @@ def worker(settings: Settings, pool: str | None, shards: str | None, *, with_con
 
 def beat(settings: Settings) -> None:
     own_logging.configure(app, "beat", settings.log_format)
-    app.Beat(quiet=True, socket_timeout=None).run()
+    # Celery would import it only after it handles signals, and its handler fails on a half-imported module.
+    app.Beat(scheduler=Scheduler, quiet=True, socket_timeout=None).run()
 
 
 def _supervise_pools(settings: Settings, shards: str | None, *, with_control: bool) -> None:
