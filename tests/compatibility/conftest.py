@@ -1,6 +1,7 @@
 import pytest
 
-from tests.compatibility.stored import recorded, restore_etcd
+from tests.compatibility.stored import recorded, restore_etcd, restore_fleet
+from tests.support.fleet import own_fleet
 from tests.support.kubernetes import ApiServer
 from tests.support.servers import Etcd
 
@@ -15,3 +16,11 @@ def api(tmp_path_factory):
     yield server
     server.stop()
     etcd.stop()
+
+
+@pytest.fixture(scope="class")
+def old_fleet(request, tmp_path_factory, zookeeper, api):
+    """The fleet of 5fd0914 that the class names. Nothing runs yet."""
+    with own_fleet(tmp_path_factory.mktemp("fleet"), zookeeper, first_number=10001) as fleet:
+        api.kubeconfig(fleet.folder / "kubeconfig")
+        yield restore_fleet(fleet, f"5fd0914/{request.cls.name}")

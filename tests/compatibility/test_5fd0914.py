@@ -1,26 +1,25 @@
 """What 5fd0914 stored opens whole."""
 
 import json
+import re
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from tests.compatibility.stored import HERE, recorded, restore_fleet
-from tests.support.fleet import own_fleet
+from bcs_sync.demo.api_server import ApiServer
+from bcs_sync.fleet import roster_store
+from bcs_sync.local.store.routes import Store
+from bcs_sync.net.server import Request, Server
+from bcs_sync.settings import load_settings
+from tests.compatibility.stored import HERE, recorded
+from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 
 MESOS, DEPARTED = "BCS-MESOS-10001", "BCS-MESOS-10002"
-
-
-@pytest.fixture(scope="class")
-def old_fleet(request, tmp_path_factory, zookeeper, api):
-    """The fleet that the class names. Nothing runs yet."""
-    with own_fleet(tmp_path_factory.mktemp("fleet"), zookeeper, first_number=10001) as fleet:
-        api.kubeconfig(fleet.folder / "kubeconfig")
-        yield restore_fleet(fleet, f"5fd0914/{request.cls.name}")
 
 
 def said(fleet, *command):
@@ -44,6 +43,11 @@ def lost(rows, today):
     return [row for row in rows if not any(row.items() <= each.items() for each in today)]
 
 
+def found_kinds(fleet):
+    fleet.run("status", expect=None)  # which writes the settings file
+    return roster_store.last_known(load_settings(fleet.folder / "bcs-sync.toml", {})).found_kinds
+
+
 def started(fleet):
     fleet.storage.fault = lambda request: request.method == "PUT" and "refused" in request.path and storage_refusal()
     fleet.start_roles()
@@ -64,6 +68,23 @@ class TestBeforeAnyRoleStarts:
 
     def test_the_audit_log_reads_as_it_did(self, old_fleet):
         assert lost(recorded("5fd0914/busy/audit"), said(old_fleet, "audit")) == []
+
+    def test_the_roster_has_the_kinds_that_a_pattern_found(self, old_fleet):
+        assert found_kinds(old_fleet) == {ID: {"Widget": "example.com/v1"}}
+
+
+class TestAnotherClusterAtTheAddress:
+    name = "plain"
+
+    def test_the_stored_identity_keeps_it_out(self, old_fleet):
+        (other := ApiServer()).put(k8s.resource("v1", "Namespace", "", "kube-system"))
+        kubeconfig = old_fleet.folder / "kubeconfig"
+        with Server(other) as server:
+            kubeconfig.write_text(re.sub(r"https://\S+", server.url, kubeconfig.read_text()))
+            old_fleet.start_roles()
+            eventually(lambda: "bcs-sync trust" in old_fleet.problems())
+            old_fleet.stop()
+        assert old_fleet.storage.writes(ID) + old_fleet.cmdb.writes() == []
 
 
 class TestABusyFleet:
@@ -140,6 +161,16 @@ class TestABusyFleetThatIsResumed:
         becomes(counts, (1, 1))
 
 
+class TestAPrivateFleetBeforeItStarts:
+    name = "private"
+
+    def test_the_roster_file_has_the_kinds_that_a_pattern_found(self, old_fleet):
+        assert found_kinds(old_fleet) == {ID: {"Widget": "example.com/v1"}}
+
+    def test_the_history_reads_as_it_did(self, old_fleet):
+        assert lost(recorded("5fd0914/private/history"), history(old_fleet)) == []
+
+
 class TestAPrivateFleet:
     name = "private"
 
@@ -168,3 +199,9 @@ class TestAPrivateFleet:
         before = ids(f"{(HERE / '5fd0914/private/store.sqlite').as_uri()}?immutable=1")
         assert len(before) == 29
         assert before - ids(upgraded.folder / ".bcs-sync/store.sqlite") == set()
+
+
+def test_the_embedded_store_keeps_its_events(tmp_path):
+    with closing(Store(shutil.copy(HERE / "5fd0914/private/store.sqlite", tmp_path))) as store:
+        answer = store(Request("GET", f"/bcsstorage/v1/events?clusterId={ID}&length=10", {}, b""))
+    assert [each["data"]["metadata"]["name"] for each in json.loads(answer.body)["data"]] == ["sent"]

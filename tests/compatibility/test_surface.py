@@ -24,12 +24,21 @@ def test_no_public_name_has_gone(today):
     assert RELEASED["names"].keys() - today["names"].keys() == set()
 
 
+def positional(parameters):
+    return [name for name, kind, _ in parameters if kind != "KEYWORD_ONLY"]
+
+
+def required(parameters):
+    return {name for name, _, is_optional in parameters if not is_optional}
+
+
 def test_functions_keep_their_parameters_and_any_new_one_is_optional(today):
-    for name, before in RELEASED["names"].items():
+    for function, before in RELEASED["names"].items():
         if before is not None:
-            now = today["names"][name]
-            assert now[: len(before)] == before, name
-            assert all(is_optional for _, _, is_optional in now[len(before) :]), name
+            now = today["names"][function]
+            assert {name for name, *_ in before} <= {name for name, *_ in now}, function
+            assert positional(now)[: len(positional(before))] == positional(before), function
+            assert required(now) <= required(before), function
 
 
 def test_no_command_or_flag_has_gone(today):
