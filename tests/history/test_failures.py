@@ -92,7 +92,8 @@ def is_up(past):
 
 
 def checked(settings):
-    return run_check(next(each for each in checks_of(Scope(settings)) if each[0] == "Database"))
+    [result] = run_check(next(each for each in checks_of(Scope(settings)) if each[0] == "Database"))
+    return result
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -150,7 +150,7 @@ def test_a_deletion_that_the_brake_holds_ends_the_span_when_it_is_seen(past_in_a
     following = Following(past.settings.clusters[0], past.shared, past.ledger, heartbeats, lambda: None)
 
     def deliver(*changes, coverage=None):
-        following.step(Mock(poll=lambda _: Delivery(list(changes), coverage)))
+        following.step(Mock(spec=["poll"], poll=lambda _: Delivery(list(changes), coverage)))
 
     deliver(pod("a"), pod("b"), coverage=Coverage())
     before = moment()
@@ -170,6 +170,7 @@ def test_a_deletion_that_the_brake_holds_ends_the_span_when_it_is_seen(past_in_a
 def test_what_an_emptied_ledger_took_from_another_cluster_is_not_recorded(past_in_a_file, restorer):
     past = past_in_a_file
     past.start(pod("ours"), identity="ours")
+    past.redis.hdel("bcs:{C}:decisions", "unverified")  # as once the targets' records agree
     before = past.ask().spans
     keep_now(past.settings, "C")
     past.redis.flushall()
