@@ -11,7 +11,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.keys import Key, key_parts, kind_of, split_key
 from bcs_sync.model.selection import Selection
-from bcs_sync.model.words import duration, some_of
+from bcs_sync.model.words import HIDDEN, duration, some_of
 from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Pairs, Scope, by_cluster
@@ -73,7 +73,10 @@ def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, K
     try:
         if (body := convert(key, ledger.content(key) or b"").body) is None:
             warn(f"Note: {key} has no record in {name}")
-        print_json(masked(kind_of(key), target.comparable(body), shown=settings.show_fields))
+        print_json(shown := masked(kind_of(key), record := target.comparable(body), shown=settings.show_fields))
+        if shown != record:
+            advice = "; `masks` keeps a field from every target" if cluster.source == "kubernetes" else ""
+            warn(f"Note: values are {HIDDEN} only in this output, and {name} gets them in full{advice}")
     except Unconvertible as error:
         raise SyncError(f"{key} cannot be converted for {name}: {error}") from None
 

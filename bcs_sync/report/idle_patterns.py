@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from bcs_sync.settings import Cluster
-from bcs_sync.settings.idle import kinds_read, may_be_found
+from bcs_sync.settings.idle import covers_any, kinds_read, may_be_found
 from bcs_sync.systems.kubernetes.kinds import entry_of
 
 
@@ -16,9 +16,10 @@ def _keys_for_unfound_kinds(clusters: list[Cluster]) -> Iterator[str]:
     given, used = set(), set()
     for cluster in clusters:
         read = kinds_read(cluster)
+        masks = [mask for mask in cluster.masks if not (mask.exact or covers_any(mask, cluster))]
         entries = {
             *(("label_selectors", kind) for kind in cluster.label_selectors),
-            *(("masks", entry_of(mask.kind).kind) for mask in cluster.masks if not mask.exact),
+            *(("masks", entry_of(mask.kind).kind) for mask in masks),
             *(("custom_workloads", kind) for kind in cluster.custom_workloads),
         }
         used |= {(key, kind) for key, kind in entries if kind.lower() in read}

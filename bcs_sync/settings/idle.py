@@ -13,6 +13,7 @@ from bcs_sync.settings.plugins import PROVIDERS, SOURCES
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
 from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS, KUBERNETES_KINDS, ONLY_BY_NAME, entry_of, may_be_usual
+from bcs_sync.systems.kubernetes.settings import Mask
 
 # A setting's place, and why it has no effect.
 _Found = Iterator[tuple[str, str]]
@@ -235,10 +236,16 @@ def may_be_found(cluster: Cluster, text: str) -> bool:
     return is_usual or any(each.kind == kind or kind not in ONLY_BY_NAME for each in cluster.kind_patterns())
 
 
+def covers_any(mask: Mask, cluster: Cluster) -> bool:
+    """A mask on pods has an effect on the templates in other kinds too."""
+    return mask.is_for("Pod") and any(map(mask.covers, cluster.kubernetes_kinds()))
+
+
 def _of_keys_for_kinds(cluster: Cluster) -> _Found:
     read = kinds_read(cluster)
     entries = {f"label_selectors.{kind}": kind for kind in cluster.label_selectors}
-    entries |= {f"masks[{index}]": mask.kind for index, mask in enumerate(cluster.masks)}
+    masks = ((index, mask) for index, mask in enumerate(cluster.masks) if not covers_any(mask, cluster))
+    entries |= {f"masks[{index}]": mask.kind for index, mask in masks}
     for place, text in entries.items():
         if entry_of(text).kind.lower() not in read and not may_be_found(cluster, text):
             advice = "; add it to extra_kinds" if entry_of(text).kind == "ConfigMap" else ""

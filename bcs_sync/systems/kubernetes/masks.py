@@ -1,4 +1,4 @@
-"""Removes what masks name from an object, and the copies of it that apply tools keep in annotations. Pure."""
+"""Removes what masks name from an object, and its copies in annotations, templates and revisions. Pure."""
 
 import base64
 import fnmatch
@@ -6,12 +6,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
 from bcs_sync.systems.kubernetes.kinds import entry_of
 from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.settings import Mask
+from bcs_sync.systems.kubernetes.templates import View, copy_of, pod_templates
 from bcs_sync.systems.kubernetes.wire import Json
 
 # A list or an object, and the index or key in it.
@@ -79,11 +81,12 @@ class _Path:
 
 
 class Masks:
-    """Those of one kind. It remembers which of them have matched."""
+    """Those that cover one kind. It remembers which of its own have matched."""
 
     def __init__(self, masks: Iterable[Mask], kind: str) -> None:
-        masks = [mask for mask in masks if mask.is_for(kind)]
-        self._masks = [(mask, [_Path(steps) for steps in _readings(mask.path)]) for mask in masks if not mask.exact]
+        masks = [mask for mask in masks if mask.covers(kind)]
+        self._kind = kind
+        self._masks = [(mask, _paths(tuple(mask.path))) for mask in masks if not mask.exact]
         self._exact = [mask for mask in masks if mask.exact]
         self.forget_matches()
 
@@ -98,22 +101,40 @@ class Masks:
         metadata = value["metadata"]
         places = [place for mask in self._exact for place in _exact_places(mask, value)]
         keys: set[str] = set()
+        views: dict[str, list[Json]] = {}  # by the kind that a mask names
         for number, (mask, paths) in enumerate(self._masks):
-            if mask.namespace in ("", metadata.get("namespace", "")):
+            if mask.namespace not in ("", metadata.get("namespace", "")):
+                continue
+            if not (mask.is_for(self._kind) or any(path.steps[0] != "status" for path in paths)):
+                continue  # no template has a status
+            if mask.kind not in views:
+                views[mask.kind] = self._views(mask, value)
+            for view in views[mask.kind]:
                 keys.update(step for path in paths for step in (path.steps[0], path.steps[-1]))
-                if found := [place for path in paths for place in path.places_in(value)]:
+                if found := [place for path in paths for place in path.places_in(view)]:
                     self._matched.add(number)
                     places += found
-        if keys and isinstance(annotations := metadata.get("annotations"), dict):
-            places += [(annotations, name) for name, text in annotations.items() if _is_copy(name, text, keys)]
+        holders = {id(each): each for each in chain([value], *views.values())} if keys else {}
+        for holder in holders.values():
+            match holder:
+                case {"metadata": {"annotations": dict(annotations)}}:
+                    places += [(annotations, name) for name, text in annotations.items() if _is_copy(name, text, keys)]
         _remove(places)
+
+    def _views(self, mask: Mask, value: Json) -> list[Json]:
+        """What `value` holds of the mask's kind."""
+        if mask.is_for(self._kind):
+            return [value]
+        if mask.is_for("Pod"):
+            return list(pod_templates(value))
+        return [copy] if (copy := copy_of(entry_of(mask.kind).kind, self._kind, value)) else []
 
     def problems(self) -> list[str]:
         """A kind without objects shows nothing about its masks."""
         return [
             _describe(mask)
             for number, (mask, _) in enumerate(self._masks)
-            if self._has_objects and number not in self._matched
+            if self._has_objects and mask.is_for(self._kind) and number not in self._matched
         ]
 
 
@@ -139,6 +160,11 @@ def _describe(mask: Mask) -> str:
     scope = f" in the namespace {mask.namespace!r}" if mask.namespace else ""
     path = ".".join(mask.path)
     return f"the mask {path!r} matches no {mask.kind}{scope}, so it hides nothing; correct it or remove it"
+
+
+@lru_cache(maxsize=1024)
+def _paths(path: tuple[str, ...]) -> list[_Path]:
+    return [_Path(steps) for steps in _readings(path)]
 
 
 def _readings(path: Sequence[str]) -> set[tuple[str, ...]]:
@@ -179,6 +205,15 @@ def _pattern_of_copy(masked_keys: frozenset[str]) -> re.Pattern[str]:
 
 def _remove(places: Iterable[_Place]) -> None:
     """A list's items go from the last to the first, so that each index means what it did."""
-    distinct = {(id(parent), key): parent for parent, key in places}
+    distinct = {(id(parent), key): parent for place in places for parent, key in _real_places(*place)}
     for identity, key in sorted(distinct, reverse=True):
         del distinct[identity, key][key]
+
+
+def _real_places(parent: Any, key: Any) -> Iterator[_Place]:
+    """Taking a value out of a view would leave it in the object, so it is emptied."""
+    if isinstance(parent, View):
+        for name in parent[key]:
+            yield from _real_places(parent[key], name)
+    else:
+        yield parent, key

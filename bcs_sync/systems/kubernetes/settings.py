@@ -1,14 +1,12 @@
 """The keys of a Kubernetes cluster."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 from uuid import UUID
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    SerializerFunctionWrapHandler,
-    model_serializer,
     model_validator,
 )
 
@@ -16,8 +14,9 @@ from bcs_sync.api.table import LocalPath, Table
 from bcs_sync.api.values import Whole
 from bcs_sync.model.words import suggestion
 from bcs_sync.systems.kubernetes.gateway import GatewayKey
-from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, USUAL_KINDS, checked_kind, may_be_usual
+from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, USUAL_KINDS, checked_kind, entry_of, may_be_usual
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
+from bcs_sync.systems.kubernetes.templates import may_copy, may_have_template
 
 
 class Mask(Table):
@@ -33,10 +32,16 @@ class Mask(Table):
     def is_for(self, kind: str) -> bool:
         return self.kind.partition(".")[0].lower() == kind.lower()
 
-    @model_serializer(mode="wrap")
-    def _as_before(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Roles compare a digest of this, and release 0.1.0 has no `exact`."""
-        return {key: value for key, value in dump(self).items() if key != "exact" or value}
+    def covers(self, kind: str) -> bool:
+        """Its own kind, and those that may hold a template or a copy of it."""
+        if self.exact or self.is_for(kind):
+            return self.is_for(kind)
+        return may_have_template(kind) if self.is_for("Pod") else may_copy(kind, entry_of(self.kind).kind)
+
+    def describe(self, kind: str) -> str:
+        """To someone who looks at an object of `kind`."""
+        where = "any pod template" if self.is_for("Pod") else f"what it has copied from a {self.kind}"
+        return ".".join(self.path) + ("" if self.is_for(kind) else f" (of {where})")
 
 
 def _checked_uid(text: str) -> str:
@@ -53,7 +58,7 @@ class KubernetesCluster(SelectingCluster):
     gateway: GatewayKey = None
     masks: list[Mask] = []
     managed_fields: bool = False
-    watch_timeout: Annotated[Whole, Field(ge=1, le=3600)] = 20  # it counts only when it is given
+    watch_timeout: Annotated[Whole, Field(ge=1, le=3600)] | None = None
 
     @model_validator(mode="after")
     def _check_kubernetes(self) -> Self:
@@ -75,7 +80,7 @@ class KubernetesCluster(SelectingCluster):
         return self.cluster_uid if self.source == "kubernetes" else None
 
     def masked_paths(self, kind: str, namespace: str) -> list[str]:
-        return [".".join(mask.path) for mask in self.masks if mask.is_for(kind) and mask.namespace in ("", namespace)]
+        return [mask.describe(kind) for mask in self.masks if mask.covers(kind) and mask.namespace in ("", namespace)]
 
     def custom_kinds(self) -> list[str]:
         """Those that a target takes for workloads. The watcher tells each pod which of them is above it."""
@@ -83,4 +88,4 @@ class KubernetesCluster(SelectingCluster):
 
     def watch_seconds(self) -> int | None:
         """None leaves it to the watcher."""
-        return self.watch_timeout if "watch_timeout" in self.model_fields_set else None
+        return self.watch_timeout
