@@ -47,10 +47,12 @@ class Selection:
         if kind := kind_meant(self.kind, kinds):
             return replace(self, kind=kind)
         if kind := kind_meant(self.kind, KUBERNETES_OWN):
-            raise SyncError(
-                f"no {kind} is synced here, only {some_of(sorted(kinds), 20)}. "
-                "A Kubernetes cluster's `kinds`, `extra_kinds` and `exclude_kinds` choose them"
-            )
+            advice = "A Kubernetes cluster's `kinds`, `extra_kinds` and `exclude_kinds` choose them"
+            if kind in ("ConfigMap", "Secret"):
+                advice = f"A {kind} leaves its cluster only if `extra_kinds` or `kinds` names that kind"
+            elif kind == "Event":
+                advice = "Events go straight to storage's /events, and are not kept as objects"
+            raise SyncError(f"no {kind} is synced here, only {some_of(sorted(kinds), 20)}. {advice}")
         known = sorted({kind.lower() for kind in kinds})
         raise SyncError(f"unknown kind {self.kind!r}; {suggestion(self.kind.strip().lower(), known)}")
 

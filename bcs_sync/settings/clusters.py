@@ -26,11 +26,32 @@ class Cluster(CmdbCluster, StoredCluster, MesosCluster):
     source: Annotated[str, ANY_CASE, one_of(SOURCES.names)] = "zookeeper"
     targets: Annotated[list[Annotated[str, ANY_CASE, one_of([*TARGETS.names, AUTOSCALER])]], LIST] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _imply_source(cls, given: Any) -> Any:
+        is_implied = isinstance(given, dict) and "source" not in given and source_of(given, {}) == "kubernetes"
+        return given | {"source": "kubernetes"} if is_implied else given
+
     @model_validator(mode="after")
     def _check_targets(self) -> Self:
         if self.source != "zookeeper" and (needy := {"dns", AUTOSCALER}.intersection(self.targets or ())):
             raise ValueError(f'targets: {min(needy)} needs source = "zookeeper"')
         return self
+
+
+def source_of(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
+    """The one that is given, or else the one that the keys lead to.
+
+    A key such as `namespaces` is not enough: a table that forgot its kubeconfig would get the pod's own cluster.
+    """
+    keys = {**defaults, **own}
+    if "source" in keys:
+        return str(keys["source"]).strip().lower()
+    if own.get("kubeconfig") or own.get("context"):
+        return "kubernetes"
+    is_mesos = keys.get("zookeeper") or "mesos" in str(keys.get("type") or keys.get("id")).lower()
+    is_kubernetes = any(map(keys.get, ("kubeconfig", "context", "cluster_uid")))
+    return "kubernetes" if is_kubernetes and not is_mesos else "zookeeper"
 
 
 @cache

@@ -10,7 +10,7 @@ from pydantic import BaseModel, create_model
 from bcs_sync.api.cluster import Cluster as BaseCluster
 from bcs_sync.api.table import Table
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings.clusters import Cluster, ClusterTable, cluster_type
+from bcs_sync.settings.clusters import Cluster, ClusterTable, cluster_type, source_of
 from bcs_sync.settings.plugins import PROVIDERS, SOURCES
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.settings import MesosCluster
@@ -63,7 +63,7 @@ def completed_table(table: ClusterTable, defaults: Mapping[str, Any], providers:
 
 def inherited(defaults: Mapping[str, Any], own: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[str, Any]:
     """What a cluster with the keys `own` takes."""
-    source = str(own.get("source", defaults.get("source", "zookeeper"))).strip().lower()
+    source = source_of(own, defaults)
     if not defaults or source not in SOURCES.names:
         return {}
     return {

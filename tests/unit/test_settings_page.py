@@ -16,8 +16,8 @@ from tests.support import ROOT
 PAGE = (ROOT / "docs/configuration.md").read_text()
 SECTIONS = dict(re.findall(r"^#+ ([^\n]+)\n(.*?)(?=^#|\Z)", PAGE, flags=re.MULTILINE | re.DOTALL))
 
-# The model's value is kept for release 0.1.0, and counts only when it is given.
-UNUSED_DEFAULTS = {"watch_timeout"}
+# The model's value is only a placeholder, since the default follows from other keys.
+IMPLIED = {"source", "events"}
 
 
 def tables_in(annotation):
@@ -62,7 +62,7 @@ def stated(text):
 def default_of(key, field):
     if field.is_required():
         return "required"
-    if key in UNUSED_DEFAULTS or field.default in (None, "", [], {}):
+    if key in IMPLIED or field.default in (None, "", [], {}):
         return None
     return str(field.default) if isinstance(field.default, Address | Path) else field.default
 

@@ -28,7 +28,10 @@ class MesosCluster(Cluster):
         if self.source == "zookeeper" and self.zookeeper is None:
             if getattr(self, "kubeconfig", None):
                 raise ValueError('source: a cluster with a kubeconfig needs source = "kubernetes"')
-            raise ValueError('zookeeper: this key is required, unless there is another `source`, such as "kubernetes"')
+            raise ValueError(
+                "zookeeper: this key is required for Mesos. For Kubernetes, give `kubeconfig`, "
+                'or source = "kubernetes" to read the cluster that this program runs in'
+            )
         if self.source == "zookeeper" and self.type == "k8s":
             raise ValueError('type: only a Mesos cluster can have source = "zookeeper"')
         return self

@@ -77,9 +77,14 @@ def test_a_kind_that_is_not_synced_is_named_as_such():
         Selection("secrets").among(KUBERNETES_KINDS)
 
 
-def test_a_kubeconfig_without_its_source_is_not_blamed_on_zookeeper():
+def test_asking_for_config_maps_says_that_they_must_be_named():
+    with pytest.raises(SyncError, match="A ConfigMap leaves its cluster only if `extra_kinds` or `kinds` names"):
+        Selection("cm").among(["Pod"])
+
+
+def test_a_kubeconfig_beside_the_wrong_source_is_not_blamed_on_a_missing_key():
     with pytest.raises(ValueError, match='a cluster with a kubeconfig needs source = "kubernetes"'):
-        Settings(clusters=[{"id": "C", "kubeconfig": "prod.yaml"}])
+        Settings(clusters=[{"id": "C", "source": "zookeeper", "kubeconfig": "prod.yaml"}])
 
 
 @pytest.mark.parametrize("text", ["Pod/web-0", "Pod/default/web-0"])
