@@ -34,14 +34,24 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: watcher, namespace: bcs-sync}
 ---
-# Add a rule for each of `extra_kinds`. Without [storage], services, endpoints and configmaps can go.
+# For the usual kinds. Add a rule for each of `extra_kinds`, and for kubefed's kinds if the cluster has them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: bcs-sync}
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes, pods, services, endpoints, configmaps], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, pods, services, endpoints, events], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas, limitranges, replicationcontrollers, podtemplates], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [extensions], resources: [ingresses], verbs: [list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [tkex.tencent.com], resources: [gamedeployments, gamestatefulsets], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.tkex.tencent.com], resources: [generalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [federation.bkbcs.tencent.com], resources: [multiclusterresourcequotas], verbs: [list, watch]}
+  - {apiGroups: [bkbcs.tencent.com], resources: [bcslogconfigs, bcsdbprivconfigs], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -10,7 +10,7 @@ import yaml
 
 from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import TARGETS
-from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
+from bcs_sync.systems.kubernetes.kinds import USUAL_KINDS, USUAL_PATTERNS
 from tests.support import ROOT
 from tests.support.helm import CHART, helm, render
 
@@ -26,6 +26,10 @@ EVERYTHING = WITH_STORAGE | {
 
 def settings_in(rendered):
     return tomllib.loads(rendered["ConfigMap", "bcs-sync-settings"]["data"]["bcs-sync.toml"])
+
+
+def plural_of(kind):
+    return kind.lower() + ("es" if kind.endswith("ss") else "" if kind.endswith("s") else "s")
 
 
 def granted(role):
@@ -73,9 +77,26 @@ def test_numbers_and_awkward_text_reach_the_settings_as_they_were_given(tmp_path
     assert (settings.cmdb.supplier_id, settings.cmdb.timeout) == ("0", 2.5)
 
 
-def test_the_default_role_has_one_resource_for_each_usual_kind(tmp_path):
-    plurals = {f"{kind.lower().removesuffix('s')}s.{group}".rstrip(".") for kind, group in KUBERNETES_KINDS.items()}
+def test_the_default_role_of_the_chart_and_of_the_manifest_has_one_resource_for_each_usual_kind(tmp_path):
+    kinds = USUAL_KINDS | {each.kind: each.group for each in USUAL_PATTERNS if each.kind != "*"}
+    kinds |= {"Event": "", "CustomResourceDefinition": "apiextensions.k8s.io"}
+    kinds |= dict.fromkeys(("BcsLogConfig", "BcsDbPrivConfig"), "bkbcs.tencent.com")
+    plurals = {f"{plural_of(kind)}.{group}".rstrip(".") for kind, group in kinds.items()}
+    manifest = yaml.safe_load_all((ROOT / "deploy/kubernetes.yaml").read_text())
     assert granted(render(tmp_path, {})["ClusterRole", "bcs-sync-default"]) == plurals
+    assert granted(next(each for each in manifest if each["kind"] == "ClusterRole")) == plurals
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"extra_kinds": ["ConfigMap"]}, {"configmaps", "events"}),
+        *[(keys, set()) for keys in ({"events": False}, {"exclude_kinds": ["Event"]}, {"kinds": ["Pod"]})],
+    ],
+)
+def test_the_rights_to_config_maps_and_events_follow_the_selection(tmp_path, keys, expected):
+    role = render(tmp_path, {"cluster": keys})["ClusterRole", "bcs-sync-default"]
+    assert granted(role) & {"configmaps", "events"} == expected
 
 
 def test_a_cluster_of_named_namespaces_gets_no_right_to_objects_outside_them(tmp_path):

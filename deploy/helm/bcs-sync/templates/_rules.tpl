@@ -5,15 +5,36 @@ The rules that `cluster` needs, as JSON: `global` for what lies in no namespace,
 {{- $cluster := include "bcs-sync.ownCluster" . | fromJson -}}
 {{- $usual := dict
   "namespace" "namespaces." "node" "nodes." "pod" "pods." "service" "services." "endpoints" "endpoints."
-  "configmap" "configmaps." "deployment" "deployments.apps" "replicaset" "replicasets.apps"
-  "statefulset" "statefulsets.apps" "daemonset" "daemonsets.apps" "job" "jobs.batch" "cronjob" "cronjobs.batch" -}}
-{{- $known := merge (dict "secret" "secrets." "event" "events." "ingress" "ingresses.networking.k8s.io") $usual -}}
+  "persistentvolume" "persistentvolumes." "persistentvolumeclaim" "persistentvolumeclaims."
+  "resourcequota" "resourcequotas." "limitrange" "limitranges."
+  "replicationcontroller" "replicationcontrollers." "podtemplate" "podtemplates."
+  "deployment" "deployments.apps" "replicaset" "replicasets.apps" "statefulset" "statefulsets.apps"
+  "daemonset" "daemonsets.apps" "controllerrevision" "controllerrevisions.apps"
+  "job" "jobs.batch" "cronjob" "cronjobs.batch" "storageclass" "storageclasses.storage.k8s.io"
+  "horizontalpodautoscaler" "horizontalpodautoscalers.autoscaling" "ingress" "ingresses.extensions"
+  "gamedeployment" "gamedeployments.tkex.tencent.com" "gamestatefulset" "gamestatefulsets.tkex.tencent.com"
+  "generalpodautoscaler" "generalpodautoscalers.autoscaling.tkex.tencent.com"
+  "multiclusterresourcequota" "multiclusterresourcequotas.federation.bkbcs.tencent.com"
+  "bcslogconfig" "bcslogconfigs.bkbcs.tencent.com" "bcsdbprivconfig" "bcsdbprivconfigs.bkbcs.tencent.com" -}}
+{{- $known := merge (dict "secret" "secrets." "configmap" "configmaps." "event" "events." "ingress" "ingresses.networking.k8s.io") $usual -}}
+{{- $inNoNamespace := list "namespace" "node" "persistentvolume" "storageclass" -}}
+{{- $definitions := "customresourcedefinitions.apiextensions.k8s.io" -}}
 {{- $excluded := list -}}
 {{- range $cluster.exclude_kinds }}{{ $excluded = append $excluded (trim . | lower | splitList "." | first) }}{{ end -}}
-{{- $resources := $cluster.events | default false | ternary (list "events.") list -}}
-{{- $global := list -}}
+{{- $hasEvents := hasKey $cluster "events" | ternary $cluster.events (not (or $cluster.kinds (has "event" $excluded))) -}}
+{{- $resources := $hasEvents | default false | ternary (list "events.") list -}}
+{{- $global := empty $cluster.kinds | ternary (list $definitions) list -}}
 
-{{- range $entry := concat ($cluster.kinds | default (keys $usual)) ($cluster.extra_kinds | default list) -}}
+{{- range $kind, $resource := empty $cluster.kinds | ternary $usual dict -}}
+  {{- if has $kind $excluded -}}
+  {{- else if has $kind $inNoNamespace -}}
+    {{- $global = append $global $resource -}}
+  {{- else -}}
+    {{- $resources = append $resources $resource -}}
+  {{- end -}}
+{{- end -}}
+
+{{- range $entry := concat ($cluster.kinds | default list) ($cluster.extra_kinds | default list) -}}
   {{- $parts := trim $entry | lower | splitList "/" | first | splitn "." 2 -}}
   {{- if eq $parts._0 "*" -}}
     {{- if eq $parts._1 "core" -}}
@@ -22,10 +43,10 @@ The rules that `cluster` needs, as JSON: `global` for what lies in no namespace,
       {{- end -}}
     {{- else -}}
       {{- /* Some of a group's kinds may lie in no namespace. */ -}}
-      {{- $global = concat $global (list (printf "*.%s" $parts._1) "customresourcedefinitions.apiextensions.k8s.io") -}}
+      {{- $global = concat $global (list (printf "*.%s" $parts._1) $definitions) -}}
     {{- end -}}
   {{- else if has $parts._0 $excluded -}}
-  {{- else if has $parts._0 (list "namespace" "node") -}}
+  {{- else if has $parts._0 $inNoNamespace -}}
     {{- $global = append $global (get $known $parts._0) -}}
   {{- else if hasKey $known $parts._0 -}}
     {{- $resources = append $resources (get $known $parts._0) -}}
