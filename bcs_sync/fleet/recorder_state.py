@@ -68,4 +68,4 @@ def note_other_file(client: redis.Redis, place: str, seconds: int) -> None:
 
 def other_file(client: redis.Redis) -> str:
     place: Any = client.get(_OTHER_FILE)
-    return place.decode() if place else ""
+    return place.decode() if place and place.decode() != load(client).place else ""  # unless it has taken over

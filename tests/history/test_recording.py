@@ -150,7 +150,7 @@ def test_a_deletion_that_the_brake_holds_ends_the_span_when_it_is_seen(past_in_a
     following = Following(past.settings.clusters[0], past.shared, past.ledger, heartbeats, lambda: None)
 
     def deliver(*changes, coverage=None):
-        following.step(Mock(spec=["poll"], poll=lambda _: Delivery(list(changes), coverage)))
+        following.step(Mock(poll=lambda _: Delivery(list(changes), coverage), read_log=lambda *_, **__: ([], True)))
 
     deliver(pod("a"), pod("b"), coverage=Coverage())
     before = moment()
@@ -266,6 +266,17 @@ def test_a_worker_that_stands_by_says_that_it_lacks_the_file(past_in_a_file, tmp
     (tmp_path / "history.db").unlink()
     Recorder().stand_by(past.settings)
     assert "on second-host. A fleet on several hosts needs" in str(*recording.problems(seen_by_status(past)))
+
+
+def test_a_worker_that_has_taken_over_from_a_dead_one_is_no_second_host(past_in_a_file, tmp_path, monkeypatch):
+    past = past_in_a_file
+    past.start()
+    past.record()
+    monkeypatch.setattr("socket.gethostname", lambda: "second-host")
+    (tmp_path / "history.db").unlink()
+    Recorder().stand_by(past.settings)
+    past.record()
+    assert recording.problems(seen_by_status(past)) == []
 
 
 def test_a_full_queue_stops_growing_and_becomes_a_gap(past_in_a_file):
