@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from time import sleep
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -31,6 +32,7 @@ _MESSAGE_KEYS = ("message", "bk_error_msg", "error", "msg")
 _GATEWAY_GAVE_UP = (502, 504)
 _TOO_MANY_REQUESTS, _UNAVAILABLE = 429, 503
 _DEFAULT_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 600
+_READ_RETRIES, _READ_PATIENCE_SECONDS = 3, 15
 
 # By URL, and shared by all of this process's clients: when a pause ends, and the answer that asked for it.
 _pauses: dict[str, tuple[float, str]] = {}
@@ -110,7 +112,10 @@ class Servers:
         decode: Callable[[bytes], dict[str, Any]] | None = None,
         max_bytes: int = MAX_ANSWER_BYTES,
     ) -> _Answer:
-        """`decode` turns the body into the envelope, and `unwrap` that into the answer. Both may raise TargetError."""
+        """`decode` turns the body into the envelope, and `unwrap` that into the answer. Both may raise TargetError.
+
+        A read waits out a short pause and asks again, since one refused page would fail a whole listing.
+        """
 
         def exchange(url: str) -> _Answer:
             seconds = timeout or self.timeout
@@ -118,7 +123,15 @@ class Servers:
                 content = _content_of(self._send(method, url, path, body, seconds), max_bytes)
             return unwrap((decode or envelope_in)(content))
 
-        return self._on_any_server(exchange, is_read=is_read)
+        waited, retries = 0.0, _READ_RETRIES if is_read else 0
+        while True:
+            try:
+                return self._on_any_server(exchange, is_read=is_read)
+            except Throttled as error:
+                waited, retries = waited + error.seconds, retries - 1
+                if retries < 0 or waited > _READ_PATIENCE_SECONDS:
+                    raise
+                sleep(error.seconds)
 
     def stream(self, method: str, path: str, body: Any, *, silence: float) -> requests.Response:
         """An answer whose body has yet to come. Reading it fails after `silence` seconds without a byte."""

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from bcs_sync.net import http
+
 # A kubeconfig's exec plugin is a script.
 _PROGRAMS = (sys.executable, "sh")
 
@@ -28,3 +30,16 @@ def _no_server():
 def zookeeper():
     """In place of the one that another test may already have started."""
     pytest.fail("this test needs ZooKeeper; move it out of tests/unit")
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    """Those that servers asked for. A read waits them out in no time."""
+    waited = []
+
+    def wait(seconds):
+        waited.append(round(seconds))
+        http._pauses.clear()
+
+    monkeypatch.setattr(http, "sleep", wait)
+    return waited
