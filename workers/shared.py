@@ -81,8 +81,12 @@ def _carried_over(old: _Clients, current: Settings) -> _Clients:
             continue
         if cluster == known.cluster and is_same_site:
             new.targets[name, target] = replace(known, settings=current)
-        elif cluster.model_copy(update={"former_biz_ids": known.cluster.former_biz_ids}) != known.cluster:
-            # The watcher may have had the change first, and we may have served its plan with the old settings.
+        elif (
+            getattr(current, target, None) != getattr(old.settings, target, None)
+            or cluster.model_copy(update={"former_biz_ids": known.cluster.former_biz_ids}) != known.cluster
+        ):
+            # The records may have to change. The watcher asks for a plan only when a cluster changes, and we may have
+            # served that one with the old settings.
             with suppress(SyncError):
                 PlanLedger(current, name, target).want_plan()
     autoscaled = {each.id: each for each in current.autoscaled()} if is_same_site else {}

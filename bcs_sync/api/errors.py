@@ -72,6 +72,11 @@ class Blocked(TargetError):
 class WouldReplace(TargetError):
     """The write needs to replace more than it may, and has changed nothing. A plan puts that before the guard."""
 
+    def __init__(self, message: str, *, may_stay: bool = False) -> None:
+        """With `may_stay`, the record does for now, since its identity is among the wanted one's `alternatives`."""
+        super().__init__(message)
+        self.may_stay = may_stay
+
 
 class Altered(TargetError):
     """The target took the record, but holds something else, whose digest this is. It is not written again."""

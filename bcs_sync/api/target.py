@@ -189,9 +189,21 @@ class ShowsBodies(Protocol):
 
 
 @runtime_checkable
+class HasOtherForms(Protocol):
+    def closest_form(self, body: Any, held: Any) -> Any:
+        """Of a converted body and its alternatives, the one most like the listed body. `diff` compares those two."""
+
+
+@runtime_checkable
 class ChecksAccess(Protocol):
     def check(self) -> str:
         """For `check`: tries what syncing needs, short of writing, and says what it found. By default a probe."""
+
+
+@runtime_checkable
+class ChecksAccessForObjects(Protocol):
+    def check_for(self, objects_of: ObjectsOfKind) -> str:
+        """In place of `check`, if that depends on what objects name. Each call of `objects_of` reads the source."""
 
 
 @runtime_checkable

@@ -69,7 +69,7 @@ def _print(rows: list[dict[str, Any]], *, brief: bool) -> None:
         if "fields" in row and not (brief or only_goes_along):
             for detail in describe(row["fields"]):
                 say(f"    {detail}")
-    counts = Counter(row["action"] for row in rows)
+    counts = Counter(row["action"] for row in rows if "stays" not in row)
     say("")
     say(", ".join(f"{counts[action]:,} to {action}" for action in _STYLES) + ".")
     if replaced := sum("replaces" in row for row in rows):
@@ -77,6 +77,8 @@ def _print(rows: list[dict[str, Any]], *, brief: bool) -> None:
 
 
 def _replacement_note(row: dict[str, Any]) -> str:
+    if "stays" in row:
+        return "  (inherited, so it stays until its object changes)"
     if "along_with" in row:
         return f"  (replaces the record, along with {row['along_with']})"
     return "  (replaces the record)" if "replaces" in row else ""

@@ -1,7 +1,7 @@
 """Opens a route's target, stands in for the optional methods that it lacks, and turns its faults into errors."""
 
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence, Set
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from bcs_sync.api.target import Converter, ObjectsOfKind
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.batches import batched
@@ -146,13 +147,17 @@ class OpenTarget(Route):
             raise TargetError(f"reading a record gave {fault}")
         return record
 
-    def comparable(self, body: Any) -> Any:
+    def comparable(self, body: Any, *, beside: Record | None = None) -> Any:
         try:
+            if beside and isinstance(self.plugin, api.HasOtherForms):
+                body = self.plugin.closest_form(body, beside.body)
             return self.plugin.comparable(body) if isinstance(self.plugin, api.ShowsBodies) else body
         except Exception as error:
             raise TargetError(f"showing a record raised {describe_fault(error)}") from None
 
     def check(self) -> str:
+        if isinstance(plugin := self.plugin, api.ChecksAccessForObjects):
+            return self._ask("checking it", lambda: plugin.check_for(self._read_source), gives=str)
         if isinstance(self.plugin, api.ChecksAccess):
             return self._ask("checking it", self.plugin.check, gives=str)
         self.probe()
@@ -169,6 +174,11 @@ class OpenTarget(Route):
             return without_quotes(answer, api.kind_of(record.address), self.comparable(record.body))
         except TargetError:
             return HIDDEN
+
+    def _read_source(self, kind: str) -> Iterable[tuple[Key, bytes]]:
+        with suppress(SyncError):  # the source has a check of its own
+            return read_once(self.settings, self.cluster, self.kinds & {kind}).objects_of(kind)
+        return ()
 
     def _ask(self, doing: str, work: Callable[[], _Result], gives: type = object) -> _Result:
         with _as_target_error(doing):

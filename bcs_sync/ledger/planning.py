@@ -8,7 +8,7 @@ import orjson
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import Codec, by_name, rows
-from bcs_sync.ledger.syncing import ALTERATION, Alteration
+from bcs_sync.ledger.syncing import ALTERATION, KEPT, Alteration
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Replacing
 from bcs_sync.settings import Settings
@@ -40,16 +40,21 @@ class Findings:
 
     unselected: dict[str, int] = field(default_factory=dict)  # records outside the selection, by kind
     unkept: dict[str, int] = field(default_factory=dict)  # records of kinds that are not read, by kind
+    inherited: dict[str, int] = field(default_factory=dict)  # records that differ and may stay, by kind
     began: int = 0
+    settings: str = ""  # a digest of those under which it listed
     newest_write: float = 0  # on the target's clock
-    # Records that something else has written since the plan before, and how many plans in a row have found any.
+    # Records that something else has written or deleted since the plan before, and how many plans in a row found any.
     rewritten: int = 0
+    deleted: int = 0
     example: str = ""
     plans_with_rewrites: int = 0
 
 
 FINDINGS = Codec(
-    Findings, "unselected", "unkept", "began", "newest_write", "rewritten", "example", "plans_with_rewrites"
+    Findings,
+    *("unselected", "unkept", "inherited", "began", "settings", "newest_write"),
+    *("rewritten", "deleted", "example", "plans_with_rewrites"),
 )
 
 
@@ -60,6 +65,7 @@ class PlanLedger(LedgerAccess):
         super().__init__(settings, cluster, target=target)
         self._target = target
         self.has_listing, self.began = False, 0
+        self.newly_listed: set[Key] = set()  # by `record_listing`: the records of which the ledger knew nothing
 
     def acquire(self, *, min_age: float = 0) -> bool:
         """Take the lease, unless no plan is due and the last one is younger than `min_age`."""
@@ -92,11 +98,13 @@ class PlanLedger(LedgerAccess):
     def record_listing(self, listing: Mapping[Key, str]) -> set[Key]:
         """Make `written` agree with the listing, and return the addresses where it did not."""
         believed = {Key(key.decode()): digest.decode() for key, digest in self._scan(self._target, "written")}
+        self.newly_listed = listing.keys() - believed.keys()
+        kept = {key for key, digest in believed.items() if digest.startswith(KEPT) and key in listing}
         unlisted_kinds = self._settings.target_spec(self._target).unlisted_kinds
         records = (
             {**self._routed(key), "digest": listing.get(key, False), "has_hidden_copy": kind_of(key) in unlisted_kinds}
             for key in believed.keys() | listing.keys()
-            if believed.get(key) != listing.get(key)
+            if believed.get(key) != listing.get(key) and key not in kept
         )
         return as_keys(key for chunk in in_chunks(records) for key in self._call("record_listing", records=chunk))
 
@@ -147,7 +155,9 @@ class PlanLedger(LedgerAccess):
         return {address: digest.decode() for address, digest in pairs if digest is not None}
 
     def altered(self) -> dict[Key, Alteration]:
-        return {Key(key.decode()): ALTERATION.decode(text) for key, text in self._scan(self._target, "altered")}
+        """Without the inherited records that 0.2.0 stored here. They then get a sync, which drops their entries."""
+        found = {Key(key.decode()): ALTERATION.decode(text) for key, text in self._scan(self._target, "altered")}
+        return {key: each for key, each in found.items() if not each.reason.startswith("its inherited record")}
 
     def all_held(self) -> set[Key]:
         """Deletions and replacements that wait for approval."""

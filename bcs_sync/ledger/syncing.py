@@ -13,6 +13,9 @@ from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage, Replacing
 from bcs_sync.settings import Settings
 
+# Noted before a digest: that record was wanted, and the target kept another in its place.
+KEPT = "kept:"
+
 
 @dataclass(frozen=True)
 class Failure:

@@ -22,7 +22,8 @@ _VALUE_WIDTH = 100
 def differing_fields(target: OpenTarget, current: Record, desired: Record) -> list[Field]:
     hide = partial(masked, kind_of(desired.address), shown=target.settings.show_fields)
     fields = []
-    for path, *values in _differences(target.comparable(current.body), target.comparable(desired.body), ()):
+    bodies = target.comparable(current.body), target.comparable(desired.body, beside=current)
+    for path, *values in _differences(*bodies, ()):
         sides = zip(("target", "source"), values, strict=True)
         place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
         fields.append({"path": place} | {side: hide(each, path) for side, each in sides if each is not _ABSENT})

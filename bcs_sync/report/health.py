@@ -154,10 +154,11 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
         frozen = describe_forbidden(name, target.findings.unkept, state.source.coverage)
         yield from (Problem("kinds forbidden", each) for each in frozen)
     if (plans := target.findings.plans_with_rewrites) >= REPAIRS_THAT_SHOW_ANOTHER_WRITER:
-        daemon = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
+        watch = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
+        daemon = {"storage": watch, "cmdb": "bcs-bkcmdb-synchronizer"}.get(name, "another program")
         yield Problem(
             "second writer",
-            f"{describe_rewrites(target)}, and has written some before each of the last {plans} reconciliations. "
+            f"{describe_rewrites(target)}, and has changed some before each of the last {plans} reconciliations. "
             f"If {daemon} or a second fleet still runs for this cluster, stop it; see docs/migrating.md",
         )
 
@@ -193,8 +194,11 @@ def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Prob
 
 
 def describe_rewrites(target: TargetState) -> str:
-    others = f" and {more:,} more records" if (more := target.findings.rewritten - 1) else ""
-    return f"another writer rewrote {target.findings.example}{others}"
+    found = target.findings
+    verb, count = ("deleted", found.deleted) if found.deleted else ("rewrote", found.rewritten)
+    others = f" and {count - 1:,} more records" if count > 1 else ""
+    also = f", and rewrote {found.rewritten:,}" if found.deleted and found.rewritten else ""
+    return f"another writer {verb} {found.example}{others}{also}"
 
 
 def _why_behind(state: ClusterState, name: str) -> str:

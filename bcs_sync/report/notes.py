@@ -11,7 +11,7 @@ from bcs_sync.report.idle_patterns import idle_patterns
 from bcs_sync.report.leftovers import describe_unselected, leftover_notes, leftovers
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.observe import ClusterState, Observation
-from bcs_sync.report.unkept import describe_passed_over, describe_unsynced
+from bcs_sync.report.unkept import describe_counts, describe_passed_over, describe_unsynced
 from bcs_sync.settings.idle import idle_settings
 
 
@@ -93,6 +93,11 @@ def _target_notes(seen: Observation) -> Iterator[str]:
                 yield describe_unselected(each.cluster.id, name, target.findings.unselected)
             if target.findings.unkept:
                 yield from _unkept_notes(seen, each, name)
+            if target.findings.inherited and target.planned:
+                yield (
+                    f"{each.cluster.id} {name}: inherited records differ, and keep their ids until their objects "
+                    f"change ({describe_counts(target.findings.inherited)}); see `bcs-sync diff`"
+                )
             if 0 < target.findings.plans_with_rewrites < REPAIRS_THAT_SHOW_ANOTHER_WRITER:
                 yield f"{each.cluster.id} {name}: {describe_rewrites(target)} between the last two reconciliations"
             if each.cluster.dry_run and target.planned:

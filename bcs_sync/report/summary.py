@@ -16,6 +16,7 @@ class Summary:
     """Records by kind, but for `causes`."""
 
     unchanged: Counter[str] = field(default_factory=Counter)
+    inherited: Counter[str] = field(default_factory=Counter)
     updated: Counter[str] = field(default_factory=Counter)
     replaced: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)  # of the replacements
@@ -34,7 +35,8 @@ class Summary:
     def count_differences(self, rows: Iterable[Mapping[str, Any]]) -> None:
         by_action = {"create": self.created, "update": self.updated, "delete": self.deleted}
         for row in rows:
-            (self.replaced if "replaces" in row else by_action[row["action"]])[row["kind"]] += 1
+            counts = self.inherited if "stays" in row else by_action[row["action"]]
+            (self.replaced if "replaces" in row else counts)[row["kind"]] += 1
             if "replaces" in row:
                 self.causes[_why_replaced(row)] += 1
 
@@ -44,6 +46,8 @@ class Summary:
 
     def lines(self) -> Iterator[str]:
         yield _line("Stay as they are", self.unchanged)
+        if self.inherited:
+            yield _line("Differ, and stay", self.inherited)
         yield _line("Updated in place", self.updated)
         yield _line("Get a new id", self.replaced)
         yield from (f"  {count:,} {cause}" for cause, count in self.causes.most_common(_CAUSES_NAMED))

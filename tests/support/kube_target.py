@@ -32,7 +32,7 @@ def target_for(cmdb, table=None, *, gateway=None, **cluster):
 
 
 def key_of(value):
-    return make_key(value["kind"], value["metadata"]["namespace"], value["metadata"]["name"])
+    return make_key(value["kind"], value["metadata"].get("namespace", ""), value["metadata"]["name"])
 
 
 def apply(target, *values, gone=()):
@@ -46,6 +46,10 @@ def apply(target, *values, gone=()):
     return {address: error for address, error in outcomes.items() if error}
 
 
+def action_of(row):
+    return "replace" if row.get("replaces") else "stays" if row.get("stays") else row["action"]
+
+
 def planned(target, *values):
     """What `diff` finds: the changed fields of each update, or else the action, and then the remarks."""
     found = Comparison()
@@ -53,8 +57,7 @@ def planned(target, *values):
     rows = {}
     for row in found.differences:
         paths = " ".join(each["path"] for each in row.get("fields", ()))
-        action = "replace" if row.get("replaces") else row["action"]
-        rows[make_key(row["kind"], row["namespace"], row["name"])] = f"{action} {paths}".strip()
+        rows[make_key(row["kind"], row["namespace"], row["name"])] = f"{action_of(row)} {paths}".strip()
     return rows | ({"remarks": found.skipped} if found.skipped else {})
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 from bcs_sync.api.errors import Blocked, Unconvertible
 from bcs_sync.api.target import Converter, Record
-from bcs_sync.ledger.syncing import Failure, Item, Result
+from bcs_sync.ledger.syncing import KEPT, Failure, Item, Result
 from bcs_sync.model.keys import Key
+from bcs_sync.model.objects import Replacing
 from bcs_sync.model.precedence import NO_PRECEDENCE, Precedence
 
 _FIRST_RETRY_SECONDS = 0.5
@@ -43,8 +44,14 @@ def decide(item: Item, convert: Converter, precedence: Precedence = NO_PRECEDENC
         elif record.body is None:
             return Decision(delete=item.written is not None, moved_to=moved_to)
         else:
-            return Decision(put=None if record.is_met_by(item.written) else record, moved_to=moved_to)
+            return Decision(put=None if _is_settled(record, item) else record, moved_to=moved_to)
     return Decision(delete=item.tombstone and item.written is not None, moved_to=moved_to)
+
+
+def _is_settled(record: Record, item: Item) -> bool:
+    """A record that was kept stays until another is wanted, or until a plan permits its replacement."""
+    is_kept = item.written == KEPT + record.digest and item.permit < Replacing.WITH_DEPENDANTS
+    return is_kept or record.is_met_by(item.written)
 
 
 def set_aside(item: Item, reason: str, *, now: int) -> Result:

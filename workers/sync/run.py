@@ -20,7 +20,7 @@ from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
-from bcs_sync.ledger.syncing import Alteration, Batch, Item, Result, ShardLedger
+from bcs_sync.ledger.syncing import KEPT, Alteration, Batch, Item, Result, ShardLedger
 from bcs_sync.model.keys import Key, kind_of
 from workers.sync.decide import await_permit, decide, retry_later, set_aside, wait_for_others
 from workers.sync.permit import WritePermit
@@ -198,6 +198,9 @@ class _ShardRun:
         if (error := outcomes[item.key]) is None:
             self._counts["written" if record else "deleted"] += 1
             return Result(item.key, done=True, digest=record.digest if record else None)
+        if isinstance(error, WouldReplace) and error.may_stay and record:
+            self._counts["unchanged"] += 1
+            return Result(item.key, done=True, digest=KEPT + record.digest)
         if isinstance(error, WouldReplace):
             return await_permit(item, str(error), now=now)
         if isinstance(error, Altered) and record:

@@ -79,7 +79,7 @@ class Cmdb(Table):
     record_environment: bool = False
     record_arguments: bool = False
     replace_inherited_pods: bool = False
-    operator_chain: bool | None = None
+    operator_chain: bool = True
     tenant_users: dict[HeaderText, HeaderText] = {}
     project_annotation: Annotated[str, AfterValidator(checked_annotation)] = "io.tencent.bcs.projectcode"
 

@@ -14,7 +14,7 @@ _PASSING_CODES = (1199002, 1199017)
 
 
 def no_such_business(biz_id: int) -> str:
-    return f"CMDB has no business {biz_id}, or hides it from cmdb.user; check biz_id and [[clusters.businesses]]"
+    return f"CMDB has no business {biz_id}, has archived it, or hides it from cmdb.user; check where that id is given"
 
 
 def _is_lasting(error: TargetError) -> bool:

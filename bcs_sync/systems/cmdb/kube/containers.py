@@ -8,7 +8,7 @@ import orjson
 from bcs_sync.api.errors import Refused
 from bcs_sync.model.batches import batched
 from bcs_sync.systems.cmdb.kube.client import BAD_REQUEST, KubeClient
-from bcs_sync.systems.cmdb.kube.fields import COMPARES_ALL, MOUNT, Json
+from bcs_sync.systems.cmdb.kube.fields import MOUNT, Json, with_plain_dots
 from bcs_sync.systems.cmdb.kube.inherited import IS_KEPT, is_inherited
 from bcs_sync.systems.cmdb.settings import Cmdb
 
@@ -32,14 +32,13 @@ class Containers:
                 yield self._compared(pod | {"containers": self._of_one(pod) if found is None else found[pod["id"]]})
 
     def _compared(self, pod: Json) -> Json:
-        """Without the fields that we do not record."""
-        is_kept = not self._compares_all and is_inherited(pod, self._unrecorded)
+        """Without the fields that we do not record. A pod cannot be updated, so its full-width dots are accepted."""
         for container in pod["containers"]:
             if not self._compares_all:
                 for name in self._unrecorded:
                     container.pop(name, None)
             container["mounts"] = [{name: each.get(name) for name in MOUNT} for each in container.get("mounts") or ()]
-        return pod | {IS_KEPT: is_kept, COMPARES_ALL: self._compares_all}
+        return with_plain_dots(pod) | {IS_KEPT: not self._compares_all and is_inherited(pod)}
 
     def forget_unused(self) -> None:
         """Those that nobody has asked for since the last call."""

@@ -11,13 +11,15 @@ import orjson
 class Context:
     # The namespaces that lie in another business than the cluster's.
     businesses: Mapping[str, int] = field(default_factory=dict)
-    # Those of their businesses that do not exist.
+    # Those of their businesses, and of the projects', that do not exist.
     missing: Collection[int] = ()
     # Each project's business. None if projects place none of this cluster's namespaces.
     projects: Mapping[str, int | None] | None = None
     # The projects that could not be looked up, and why.
     doubts: Mapping[str, str] = field(default_factory=dict)
     lacks_custom_workloads: bool = False
+    # The nodes whose addresses have changed, and lead to no other host than before.
+    same_host: Collection[str] = ()
 
     def encoded(self) -> bytes:
         return orjson.dumps(asdict(self), option=orjson.OPT_SORT_KEYS)

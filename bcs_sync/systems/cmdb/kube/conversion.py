@@ -8,7 +8,7 @@ from bcs_sync.api.target import Record, digest_of, no_record
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos, inherited
 from bcs_sync.systems.cmdb.kube.context import Context, context_in
-from bcs_sync.systems.cmdb.kube.fields import COMPARES_ALL, NAMESPACE, NODE, POD, Json, digest, is_custom, labels_of
+from bcs_sync.systems.cmdb.kube.fields import NAMESPACE, NODE, POD, Json, digest, is_custom, labels_of, with_plain_dots
 from bcs_sync.systems.cmdb.kube.from_kubernetes import part
 from bcs_sync.systems.cmdb.kube.hosts import binding_of
 from bcs_sync.systems.cmdb.kube.namespace_businesses import IS_UNASKED, NamespaceBusinesses
@@ -18,21 +18,21 @@ from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.mesos import reports
 
-NO_CUSTOM_WORKLOADS = "this CMDB has no custom workloads, which came with release 3.14.7; take out custom_workloads"
+NO_CUSTOM_WORKLOADS = "this release of CMDB has no custom workloads; take out custom_workloads"
 
 
 class Conversion:
     def __init__(self, setup: Setup[Cmdb, CmdbCluster], ownership: Ownership, namespaces: NamespaceBusinesses) -> None:
-        self._cmdb, self._cluster, self._zone = setup.settings, setup.cluster, setup.site.timezone
+        self._cluster, self._zone = setup.cluster, setup.site.timezone
         self._ownership, self._namespaces = ownership, namespaces
-        self._unrecorded = self._cmdb.unrecorded_fields()
+        self._unrecorded = setup.settings.unrecorded_fields()
         self._usual_tables = {kind: table for kind, table in ownership.tables.items() if not is_custom(table)}
         self._custom_groups = {
             kind: self._cluster.kubernetes_kinds()[kind] for kind in ownership.tables.keys() - self._usual_tables
         }
 
     def listed(self, place: Place, stored: Json) -> Record:
-        record = self._record(place, stored)._replace(labels=labels_of(stored))
+        record = self._record(place, stored)._replace(labels=labels_of(stored), written_at=_written_at(place, stored))
         return record._replace(identity=inherited.run_of(stored)) if stored.get(inherited.IS_KEPT) else record
 
     def wanted(self, key: Key, content: bytes, context: bytes) -> Record:
@@ -46,7 +46,8 @@ class Conversion:
             raise Unconvertible("its value lacks a name or a namespace")
         try:
             if place.table == NODE:
-                return self._checked(place, from_kubernetes.node(value))
+                record = self._checked(place, from_kubernetes.node(value))
+                return record._replace(identity="") if name in context_in(context).same_host else record
             if place.table == NAMESPACE:
                 return self._namespace(place, value, context_in(context))
             if place.table == POD:
@@ -86,7 +87,7 @@ class Conversion:
         for container in pod["containers"]:
             for name in self._unrecorded:
                 del container[name]
-        pod[COMPARES_ALL] = self._cmdb.replace_inherited_pods
+        pod = with_plain_dots(pod)
         return self._checked(place, pod)._replace(alternatives=(inherited.run_of(pod), *inherited.other_forms(pod)))
 
     def _why_no_pod(self, value: Json) -> str:
@@ -112,6 +113,12 @@ class Conversion:
         needs = tuple(self._ownership.addresses(parents_of(place, fields)))
         identity = whole if place.table == POD else _identity_of_parent(place.table, fields)
         return Record(self._ownership.address(place), fields | {"table": place.table}, whole, needs, identity=identity)
+
+
+def _written_at(place: Place, stored: Json) -> float | None:
+    """None for a parent that was never updated. We may have made that for a child, which the ledger does not note."""
+    time = stored.get("last_time")
+    return time if isinstance(time, int) and (place.table == POD or time != stored.get("create_time")) else None
 
 
 def _identity_of_parent(table: str, fields: Json) -> str:

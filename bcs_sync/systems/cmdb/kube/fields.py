@@ -18,9 +18,6 @@ CUSTOM = "customResource"
 CUSTOM_TABLE = f"workload/{CUSTOM}"
 # Not CMDB's fields: under these, a stored record says what is wrong with it that its object cannot tell.
 DUPLICATE, WRONG_HOST = "duplicate", "wrong_host"
-# Nor is this. Every pod has it under cmdb.replace_inherited_pods, so that setting changes every pod's digest.
-# The ledger's notes that a pod was kept as it is then no longer apply.
-COMPARES_ALL = "compares_all"
 
 # Each editable field with its empty value, which an update must send to clear it.
 _NODE = {
@@ -50,7 +47,12 @@ def is_custom(table: str) -> bool:
 
 
 def labels_of(record: Json) -> Json:
-    return dict(_pruned(record.get("labels") or {}, "labels"))
+    return {key.replace("\uff0e", "."): each for key, each in (record.get("labels") or {}).items()}
+
+
+def with_plain_dots(record: Json) -> Json:
+    """Storage's queue puts a full-width dot for each dot in a key, and upstream passes that on."""
+    return record | {"labels": labels_of(record)}
 
 
 def editable(table: str) -> Json:
@@ -65,7 +67,7 @@ def editable(table: str) -> Json:
 
 def canonical(table: str, record: Json) -> Json:
     """CMDB gives an unset field as absent, null or empty, so all three are left out."""
-    faults = {name: record[name] for name in (DUPLICATE, WRONG_HOST, COMPARES_ALL) if record.get(name)}
+    faults = {name: record[name] for name in (DUPLICATE, WRONG_HOST) if record.get(name)}
     if table != POD:
         names = ["labels", "bk_biz_id"] if table == NAMESPACE else list(editable(table))
         return dict(_pruned({name: record.get(name) for name in names})) | faults
@@ -110,7 +112,6 @@ def _pruned(value: Any, name: str = "", *, keeps_zero: bool = False) -> Any:
     if not isinstance(value, dict):
         return value
     if name in _VERBATIM:
-        # Some installations hold a full-width dot in a key.
-        return {key.replace("\uff0e", "."): each for key, each in value.items()}
+        return value
     pruned = {key: _pruned(each, key, keeps_zero=keeps_zero) for key, each in value.items()}
     return {key: each for key, each in pruned.items() if each or (keeps_zero and each == 0)}

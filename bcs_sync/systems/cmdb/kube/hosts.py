@@ -1,7 +1,7 @@
 """Finds the CMDB host that each node is bound to."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from ipaddress import IPv6Address
 
@@ -29,7 +29,7 @@ def _addresses(node: Json) -> list[str]:
 
 
 def binding_of(node: Json) -> str:
-    """Stands for its host, which a conversion cannot look up: any change of address may mean another."""
+    """Stands for its host, which a conversion cannot look up. The context says when a new address has the same."""
     if node.get(_BELONGS_ELSEWHERE):
         return f"host {node.get('bk_host_id')}"
     return ",".join(sorted(_addresses(node)))
@@ -81,6 +81,16 @@ class Hosts:
 
     def belongs_elsewhere(self, stored: Json) -> bool:
         return bool(candidates := self._candidates(stored)) and stored.get("bk_host_id") not in candidates
+
+    def same_for(self, stored: Iterable[Json], wanted: Mapping[str, Json]) -> list[str]:
+        """The names of the nodes that have new addresses, none of which leads to another host. `wanted` is by name."""
+        moved = {
+            each["name"]: node | {"bk_host_id": each.get("bk_host_id")}
+            for each in stored
+            if (node := wanted.get(each.get("name", ""))) and binding_of(node) != binding_of(each)
+        }
+        self.look_up(moved.values())
+        return sorted(name for name, node in moved.items() if not self.belongs_elsewhere(node))
 
     def faults_of(self, stored: Json) -> Json:
         if (host_id := stored.get("bk_host_id")) in (candidates := self._candidates(stored)):

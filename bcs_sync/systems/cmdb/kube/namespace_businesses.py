@@ -98,5 +98,15 @@ class NamespaceBusinesses:
         return next((each.biz_id for each in businesses if project in each.projects or _names(each, namespace)), None)
 
 
+def faults_in(context: Context) -> list[str]:
+    """Each project, and each recorded namespace, whose business is missing or unknown."""
+    owners = [*(("project", *each) for each in (context.projects or {}).items())]
+    owners += [("namespace", *each) for each in context.businesses.items()]
+    return [
+        *(f"{what} {name[:64]!r}: {no_such_business(of)}" for what, name, of in owners if of and of in context.missing),
+        *(f"project {code[:64]!r}: {cause}" for code, cause in context.doubts.items()),
+    ]
+
+
 def _undecided(code: str, cause: str) -> str:
     return f"it is neither placed nor moved while the business of project {code[:64]!r} is unknown: {cause}"

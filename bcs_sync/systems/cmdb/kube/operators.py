@@ -9,9 +9,8 @@ _LABELS = (CREATOR_LABEL, "io.tencent.paas.updater")
 
 
 class Operators:
-    def __init__(self, cmdb: Cmdb, cluster: CmdbCluster, *, has_cluster_manager: bool) -> None:
-        is_implied = has_cluster_manager or cluster.operator is not None
-        self._has_chain = is_implied if cmdb.operator_chain is None else cmdb.operator_chain
+    def __init__(self, cmdb: Cmdb, cluster: CmdbCluster) -> None:
+        self._has_chain = cmdb.operator_chain
         self._last = cluster.operator or cmdb.user
 
     def of(self, pod: Json, parents: Iterable[Json]) -> str:

@@ -58,7 +58,7 @@ class Ownership:
         if self._cluster.is_mesos:
             return ""
         if kind := _GAME_KINDS_BY_TABLE.get(workload.table):
-            return f"; to take it over, add {kind}.tkex.tencent.com to extra_kinds"
+            return f"; to take it over, add {kind}.tkex.tencent.com to extra_kinds, or take it out of exclude_kinds"
         if is_custom(workload.table):
             return "; to take it over, add its kind to extra_kinds and to custom_workloads"
         return ""

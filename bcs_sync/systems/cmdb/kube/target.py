@@ -1,18 +1,20 @@
 """Lists the records, and hands objects to `conversion` and batches to `writing`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import orjson
 
-from bcs_sync.api.errors import Blocked, Refused, TargetError
+from bcs_sync.api.errors import Blocked, Refused, TargetError, Unconvertible
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record, Target, Write, digest_of
-from bcs_sync.model.keys import Key, make_key
+from bcs_sync.model.keys import Key, make_key, split_key
+from bcs_sync.model.words import some_of
 from bcs_sync.systems.cluster_manager.projects import Projects
-from bcs_sync.systems.cmdb.kube import recognition
+from bcs_sync.systems.cmdb.kube import inherited, recognition
 from bcs_sync.systems.cmdb.kube.businesses import Businesses
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, Interrupted, KubeClient
 from bcs_sync.systems.cmdb.kube.cluster_record import ClusterRecord
@@ -21,7 +23,7 @@ from bcs_sync.systems.cmdb.kube.context import Context
 from bcs_sync.systems.cmdb.kube.conversion import NO_CUSTOM_WORKLOADS, Conversion
 from bcs_sync.systems.cmdb.kube.fields import CLUSTER, DUPLICATE, NAMESPACE, NODE, POD, Json, canonical
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
-from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses
+from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses, faults_in
 from bcs_sync.systems.cmdb.kube.operators import Operators
 from bcs_sync.systems.cmdb.kube.ownership import Ownership
 from bcs_sync.systems.cmdb.kube.places import Place, parents_of, place_of
@@ -30,6 +32,7 @@ from bcs_sync.systems.cmdb.kube.tree import Tree, has_custom_workloads
 from bcs_sync.systems.cmdb.kube.writing import Writing
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 
+_FAULTS_NAMED = 5
 _RECORDED_TWICE = {DUPLICATE: "it has more than one record"}
 
 
@@ -43,7 +46,7 @@ class KubeTarget(Target):
         manager = setup.site.table("cluster_manager")
         projects = manager and Projects(manager, cmdb.tenant_id)
         self._namespaces = NamespaceBusinesses(self._cluster, cmdb.project_annotation, projects)
-        self._operators = Operators(cmdb, self._cluster, has_cluster_manager=manager is not None)
+        self._operators = Operators(cmdb, self._cluster)
         self._ownership = Ownership(self._cluster, self._kinds)
         self._conversion = Conversion(setup, self._ownership, self._namespaces)
         self._cluster_record = ClusterRecord(self._cluster, has_cluster_manager=manager is not None)
@@ -58,14 +61,25 @@ class KubeTarget(Target):
     def read_context_for(self, objects_of: ObjectsOfKind) -> bytes:
         tree = self._tree()
         self._businesses.require(self._client.biz_id)
+        same_host = self._nodes_on_same_host(tree, objects_of) if tree else []
+        return replace(self._context(tree, objects_of), same_host=same_host).encoded()
+
+    def _context(self, tree: Tree | None, objects_of: ObjectsOfKind) -> Context:
         businesses = {each.get("name"): each.get("bk_biz_id") for each in (tree.every(NAMESPACE) if tree else ())}
         others = {name: each for name, each in businesses.items() if name and each and each != self._client.biz_id}
-        missing = sorted(filter(self._businesses.is_missing, set(others.values())))
-        context = Context(others, missing, lacks_custom_workloads=self._lacks_custom_workloads())
+        context = Context(others, lacks_custom_workloads=self._lacks_custom_workloads())
         if self._namespaces.has_lookup and self._cluster_record.takes_guests(tree.cluster if tree else None):
             projects, doubts = self._namespaces.look_up(content for _, content in objects_of("Namespace"))
             context = replace(context, projects=projects, doubts=doubts)
-        return context.encoded()
+        named = {*others.values(), *filter(None, (context.projects or {}).values())}
+        return replace(context, missing=sorted(filter(self._businesses.is_missing, named)))
+
+    def _nodes_on_same_host(self, tree: Tree, objects_of: ObjectsOfKind) -> list[str]:
+        wanted = {}
+        for key, content in objects_of("Node") if "Node" in self._kinds else ():
+            with suppress(Unconvertible):  # the plan names such an object
+                wanted[split_key(key)[2]] = self.convert(key, content, b"").body
+        return self._hosts().same_for(tree.every(NODE), wanted) if wanted else []
 
     def records(self) -> Iterator[Record]:
         if not (tree := self._tree()):
@@ -108,15 +122,20 @@ class KubeTarget(Target):
     def comparable(self, body: Any) -> Any:
         return canonical(body["table"], body) if body and "table" in body else body
 
-    def check(self) -> str:
-        found = (
-            f"the cluster is {'already' if self._tree() else 'not yet'} registered in business {self._client.biz_id}"
-        )
+    def closest_form(self, body: Any, held: Any) -> Any:
+        return inherited.closest_form(body, held) if body and body.get("table") == POD else body
+
+    def check_for(self, objects_of: ObjectsOfKind) -> str:
+        tree = self._tree()
+        found = f"the cluster is {'already' if tree else 'not yet'} registered in business {self._client.biz_id}"
         warning = self._businesses.check([self._client.biz_id, *(each.biz_id for each in self._cluster.businesses)])
         list(self._client.hosts(IPV4_FIELD, ["192.0.2.1"]))  # it takes a grant of its own
         self._hosts().require_fixed_host()
-        if self._lacks_custom_workloads():
+        context = self._context(tree, objects_of)
+        if context.lacks_custom_workloads:
             raise TargetError(NO_CUSTOM_WORKLOADS)
+        if faults := faults_in(context):
+            raise TargetError(some_of(faults, _FAULTS_NAMED))
         return f"{found}; {warning}" if warning else found
 
     def probe(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from bcs_sync.api.errors import Altered, Blocked, Refused, TargetError, WouldReplace
+from bcs_sync.api.errors import Blocked, Refused, TargetError, WouldReplace
 from bcs_sync.model.batches import batched
 from bcs_sync.model.objects import Replacing
 from bcs_sync.systems.cmdb.kube import inherited
@@ -214,10 +214,10 @@ class Writing:
     def _leave_if_possible(self, place: Place, stored: Json, wanted: Json) -> None:
         if stored.get("bk_host_id") != self._id(Place(NODE, "", wanted["node_name"]), "bk_host_id"):
             return
-        if (held := digest(POD, stored)) in (digest(POD, wanted), *inherited.other_forms(wanted)):
+        if digest(POD, stored) in (digest(POD, wanted), *inherited.other_forms(wanted)):
             self.outcomes[place] = None
         elif inherited.is_kept(stored, wanted) and self._may_replace[place] < Replacing.ITSELF:
-            self.outcomes[place] = Altered(inherited.why_kept(stored, wanted), digest=held)
+            self.outcomes[place] = WouldReplace("its inherited record keeps its id", may_stay=True)
 
     def _new_pod(self, place: Place, body: Json) -> Json:
         namespace, node, workload = parents_of(place, body)
@@ -229,6 +229,7 @@ class Writing:
                 "bk_node_id": self._id(node),
                 "ref": {"kind": cmdb_name(body["ref"]["kind"]), "id": self._id(workload)},
             },
+            **inherited.OUR_MARK,
             "bk_host_id": self._id(node, "bk_host_id"),
             "name": place.name,
             "operator": [self._operators.of(body, (self._stored[each][0] for each in (workload, namespace)))],

@@ -117,10 +117,10 @@ def test_a_host_id_that_the_business_lacks_is_named_and_costs_no_record(cmdb):
         ({CREATOR: "pod"}, {CREATOR: "a"}, {}, {}, {"operator": "z"}, "pod"),
         ({}, {CREATOR: "a", UPDATER: "b"}, {CREATOR: "c"}, {}, {"operator": "z"}, "a"),
         ({}, {CREATOR: "", UPDATER: "b"}, {CREATOR: "c"}, {}, {"operator": "z"}, "b"),
-        ({}, {}, {UPDATER: "d"}, {"operator_chain": True}, {}, "d"),
+        ({}, {}, {UPDATER: "d"}, {}, {}, "d"),
         ({}, {}, {}, {}, {"operator": "z"}, "z"),
-        ({}, {}, {}, {"operator_chain": True}, {}, "admin"),
-        ({}, {CREATOR: "a"}, {}, {}, {}, "admin"),
+        ({}, {}, {}, {}, {}, "admin"),
+        ({}, {CREATOR: "a"}, {}, {}, {}, "a"),
         ({}, {CREATOR: "a"}, {}, {"operator_chain": False}, {"operator": "z"}, "z"),
     ],
 )
@@ -132,3 +132,11 @@ def test_a_new_pods_operator_is_the_first_in_the_chain(
     web = k8s.workload("StatefulSet", "shop", "web", labels=of_workload)
     assert write_all(target, shop, web, k8s.pod("shop", "web-0", "node-a", owner=web, labels=of_pod)) == {}
     assert cmdb.records("pod")["web-0"]["operator"] == [operator]
+
+
+def test_a_pod_is_not_replaced_for_an_operator_that_the_chain_would_now_give(cmdb):
+    web = k8s.workload("StatefulSet", "shop", "web", labels={CREATOR: "a"})
+    write_all(target_for(cmdb, {"operator_chain": False}), *(objects := [NODE, SHOP, web, POD]))
+    cmdb.requests.clear()
+    assert write_all(target_for(cmdb), *objects, may_replace=Replacing.ITSELF) == {}
+    assert (planned(target_for(cmdb), *objects), cmdb.writes()) == ({}, [])

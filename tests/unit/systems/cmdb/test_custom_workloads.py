@@ -68,7 +68,7 @@ def test_a_namesake_of_another_group_is_no_custom_workload(cmdb):
 @pytest.mark.parametrize("cmdb", ["3.12.4"], indirect=True)
 def test_a_release_without_them_says_so_and_gets_all_the_rest(cmdb):
     target = target_for(cmdb, **CUSTOM)
-    with pytest.raises(TargetError, match=r"no custom workloads, which came with release 3\.14\.7"):
+    with pytest.raises(TargetError, match=r"^this release of CMDB has no custom workloads; take out"):
         target.check()
     assert write_all(target, *ALL) == {}
     assert workloads_of_pods(cmdb) == {"shards-0": "statefulSet", "broker": "pods"}

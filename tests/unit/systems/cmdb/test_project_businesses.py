@@ -1,8 +1,10 @@
 """A namespace's project gives its business."""
 
+import json
+
 import pytest
 
-from bcs_sync.api.errors import Blocked, WouldReplace
+from bcs_sync.api.errors import Blocked, TargetError, WouldReplace
 from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.targets import open_target
@@ -100,3 +102,34 @@ def test_a_cluster_with_its_own_business_is_not_registered_before_cluster_manage
     assert "once cluster-manager has given its fields" in str(failures(Roster())[key_of(SHOP)])
     assert cmdb.writes() == []
     assert failures(Roster({"cluster_manager": Answer({})})) == {}
+
+
+def test_without_project_manager_a_guests_namespace_and_pods_stay_where_they_are(cmdb):
+    fill(cmdb, objects := [NODE, shop_of("red"), WEB, POD], businesses={"shop": 7})
+    assert planned(target_for(cmdb), *objects) == {}
+    assert write_all(target_for(cmdb), *objects, may_replace=Replacing.WITH_DEPENDANTS) == {}
+    assert cmdb.writes() == []
+
+
+def checked(target, *namespaces):
+    return target.plugin.check_for(lambda _: [(key_of(each), json.dumps(each).encode()) for each in namespaces])
+
+
+def test_check_names_a_project_whose_business_is_missing(cmdb, target):
+    assert "not yet registered" in checked(target, shop_of("red"))
+    cmdb.application.businesses.remove(8)
+    with pytest.raises(TargetError, match=r"project 'blue': CMDB has no business 8, has archived it"):
+        checked(target, shop_of("blue"))
+
+
+def test_check_names_a_project_that_cannot_be_looked_up(gateway, target):
+    gateway.fault = lambda _: REFUSALS[503]
+    with pytest.raises(TargetError, match=r"project 'red': project-manager cannot tell"):
+        checked(target, shop_of("red"))
+
+
+def test_check_names_a_recorded_guest_whose_business_is_missing(cmdb):
+    fill(cmdb, [NODE, SHOP], businesses={"shop": 7})
+    cmdb.application.businesses.remove(7)
+    with pytest.raises(TargetError, match=r"namespace 'shop': CMDB has no business 7"):
+        target_for(cmdb).check()
