@@ -25,14 +25,12 @@ from bcs_sync.report.unkept import describe_forbidden, describe_passed_over, des
 from bcs_sync.settings import Cluster, Settings
 from workers.reconcile.plan import (
     Listing,
-    Plan,
     count_by_kind,
     describe_unread,
     desire,
-    replacements,
     unread_kinds,
 )
-from workers.reconcile.repairs import LedgerFacts, decide_repairs
+from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
 from workers.reconcile.unkept import unkept_records
 
 COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
@@ -122,7 +120,7 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     if left := repairs.unselected:
         found.unselected.append((target, left))
         found.notes.append(describe_unselected(*subject, count_by_kind(left)))
-    rows = list(_rows(subject, repairs.plan, replacements(repairs.plan, desired, listing), fields))
+    rows = list(_rows(subject, repairs, fields))
     found.differences += rows
 
     unkept = unkept_records(target, coverage, listing.digests)
@@ -143,17 +141,18 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     found.notes += [f"{subject[0]}: {each}" for each in describe_unsynced(*subject, unkept, coverage)]
 
 
-def _rows(
-    subject: tuple[str, str], plan: Plan, replaced: Mapping[Key, set[Key]], fields: Mapping[Key, list[Field]]
-) -> Iterator[dict[str, Any]]:
+def _rows(subject: tuple[str, str], repairs: Repairs, fields: Mapping[Key, list[Field]]) -> Iterator[dict[str, Any]]:
+    plan, replaced = repairs.plan, repairs.replacing
     goes_with = {each: parent for parent, below in replaced.items() for each in below.difference(plan.delete)}
-    for action, addresses in (vars(plan) | {"update": sorted({*plan.update, *goes_with})}).items():
+    for action, addresses in (vars(plan) | {"update": sorted({*plan.update, *goes_with, *repairs.kept})}).items():
         for address in addresses:
             row: dict[str, Any] = dict(zip(COLUMNS, (*subject, action, *split_key(address)), strict=True))
             if action == "update":
                 row["fields"] = fields.get(address, [])
             if address in replaced or address in goes_with:
                 row["replaces"] = True
+            if address in repairs.kept:
+                row["stays"] = True
             if address in goes_with:
                 row["along_with"] = goes_with[address]
             yield row

@@ -91,6 +91,8 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> Verdict:
             "surplus",
             f"the record is surplus, and the next reconciliation deletes it; run `bcs-sync reconcile {narrowing}`",
         )
+    if found.current and found.current.identity in found.desired.alternatives:
+        return Verdict("inherited", "stale, since the record is inherited; it keeps its id until the object changes")
     cause = "something else changed the record"
     if not found.desired.is_met_by(trace.written):
         cause = "the fleet converts it differently, with other settings or an older topology"

@@ -1,19 +1,25 @@
-"""Finds the records that something else has written since the last plan, even if it wrote just what we would. Pure.
+"""Finds the records that something else has written or deleted since the last plan. Pure.
 
-No two clocks are compared. A record is new if its time is past the newest of the last listing, and it is ours if we
-wrote it after that listing began.
+A record that no longer is as the ledger knows it shows that in any target. One that was written just as we would write
+it shows only by its time. No two clocks are compared: a record is new if its time is past the newest of the last
+listing, and it is ours if we wrote it after that listing began.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Set
 
-from bcs_sync.api.target import Record
+from bcs_sync.api.target import Record, digest_of
+from bcs_sync.fleet.routes import Route
 from bcs_sync.ledger.planning import Findings
 from bcs_sync.model.keys import Key
+from workers.reconcile.plan import count_by_kind
+from workers.reconcile.repairs import Repairs
 
 
 class OtherWriter:
-    def __init__(self, last: Findings, began: int) -> None:
+    def __init__(self, route: Route, last: Findings, began: int) -> None:
         self._last, self._began = last, began
+        table = getattr(route.settings, route.name, None)
+        self._settings = digest_of(f"{table and table.model_dump_json()}{route.cluster.model_dump_json()}".encode())
         self._newest = last.newest_write
         self._written_since: set[Key] = set()
 
@@ -24,14 +30,22 @@ class OtherWriter:
             self._newest = max(self._newest, record.written_at)
 
     def findings(
-        self, unselected: Mapping[str, int], not_written_by_us: Callable[[Collection[Key], int], set[Key]]
+        self, repairs: Repairs, drifted: Set[Key], not_written_by_us: Callable[[Collection[Key], int], set[Key]]
     ) -> Findings:
-        theirs = not_written_by_us(self._written_since, self._last.began)
+        """`drifted` are the records that the ledger knew, and that the listing has otherwise or lacks."""
+        if self._settings != self._last.settings:  # other settings may read the same record differently
+            drifted = set()
+        deleted = set(repairs.plan.create) & drifted
+        rewritten = {*repairs.plan.update, *repairs.kept} & drifted
+        rewritten |= not_written_by_us(self._written_since - repairs.unselected, self._last.began)
         return Findings(
-            unselected=dict(unselected),
+            unselected=count_by_kind(repairs.unselected),
+            inherited=count_by_kind(repairs.kept),
             began=self._began,
+            settings=self._settings,
             newest_write=self._newest,
-            rewritten=len(theirs),
-            example=min(theirs, default=""),
-            plans_with_rewrites=self._last.plans_with_rewrites + 1 if theirs else 0,
+            rewritten=len(rewritten),
+            deleted=len(deleted),
+            example=min(deleted or rewritten, default=""),
+            plans_with_rewrites=self._last.plans_with_rewrites + 1 if deleted or rewritten else 0,
         )

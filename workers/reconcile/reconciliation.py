@@ -104,7 +104,8 @@ class Reconciliation:
         if not is_first_listing and not self._view.source().coverage:
             return _NOT_READ
         context = self._fresh_context()
-        other_writer = OtherWriter(Findings() if is_first_listing else self._ledger.last_findings(), self._ledger.began)
+        last = Findings() if is_first_listing else self._ledger.last_findings()
+        other_writer = OtherWriter(self._target, last, self._ledger.began)
         listing = self._list(lease, other_writer)
         if is_first_listing and not listing.digests:
             refuse_first_records(self._target.settings, self._target.cluster, self._target.name)
@@ -140,10 +141,9 @@ class Reconciliation:
         if self._writes:
             self._apply(repairs)
         findings = other_writer.findings(
-            count_by_kind(repairs.unselected),
-            lambda keys, since: (
-                self._ledger.unwritten_since(set(keys) - repairs.unselected, since) if self._writes else set()
-            ),
+            repairs,
+            drifted - self._ledger.newly_listed,
+            lambda keys, since: self._ledger.unwritten_since(keys, since) if self._writes else set(),
         )
         findings = replace(findings, unkept=self._unkept(source.coverage, listing))
         report = self._finish(repairs, desired, findings, repaired=set() if is_first_listing else drifted & changed)

@@ -45,7 +45,8 @@ class Repairs:
     delete: set[Key]  # these get a tombstone
     emptied: set[Key]  # records whose own object says that they must go
     replace: set[Key]  # these get a permit
-    remade: set[Key]  # those, and the records that go along with them
+    replacing: dict[Key, set[Key]]  # all that need one, each with the records that go along with it
+    remade: set[Key]  # those that get one, and the records that go along with them
     held: set[Key]
     held_replacements: set[Key]
     reasons: dict[str, str]
@@ -56,6 +57,7 @@ class Repairs:
     # Held or unreadable records, from which derived records must go on taking entries.
     protected_keys: set[Key]
     unselected: set[Key]  # records that are left as they are
+    kept: set[Key]  # inherited records that differ, and stay as they are
 
     def by_action(self) -> dict[str, set[Key]]:
         """The addresses that will be written. What is held is left out."""
@@ -79,10 +81,13 @@ def decide_repairs(
     ours = {*facts.missing.values(), *facts.tombstones}
     selected = listing.selected(desired, ours)
     plan, listed = make_plan(desired, selected, coverage, traits), selected.keys()
+    kept, evicted = _inherited(plan, desired, listing)
+    plan = Plan(plan.create, [each for each in plan.update if each not in kept], plan.delete)
+    replacing = replacements(plan, desired, listing) | listing.dependants(evicted)
     once_held = {*facts.held, *facts.missing.values()}
     being_deleted = {*facts.tombstones, *(facts.moved[key] for key in facts.moved.keys() & facts.tombstones)}
     surplus = set(plan.delete) - desired.must_not_exist - being_deleted - (facts.touched - once_held)
-    replaced = _unpermitted(replacements(plan, desired, listing), desired, facts)
+    replaced = _unpermitted(replacing, desired, facts)
     dependants = {each for below in replaced.values() for each in below} - being_deleted
     # What cannot be read could not be made again.
     irreplaceable = {each for each in dependants if each in desired.untouchable or kind_of(each) in coverage.incomplete}
@@ -110,18 +115,28 @@ def decide_repairs(
         delete=delete,
         emptied=emptied,
         replace=replaced.keys() - waiting,
+        replacing=replacing,
         remade={each for address in replaced.keys() - waiting for each in (address, *replaced[address])},
         held=held,
         held_replacements=held_replacements,
         reasons=reasons,
         unhold={address for address in facts.held - held if kind_of(address) not in coverage.incomplete},
         # A needless mark costs no write: the sync compares digests first.
-        mark={*plan.create, *plan.update, *desired.moved, *emptied, *retried} - waiting,
+        mark={*plan.create, *plan.update, *kept, *desired.moved, *emptied, *retried} - waiting,
         released={key for key, address in facts.missing.items() if address in settled},
         unlisted={key for key, address in facts.missing.items() if address not in listed},
         protected_keys=held | (desired.untouchable & listed),
         unselected=listing.unselected_among(desired, ours),
+        kept=kept.difference(*replacing.values()),
     )
+
+
+def _inherited(plan: Plan, desired: Desired, listing: Listing) -> tuple[set[Key], set[Key]]:
+    """The updates whose record may stay as it is, and those whose record could but for a parent that must go."""
+    found = {each for each in plan.update if listing.identities.get(each) in desired.alternatives.get(each, ())}
+    going = set(plan.delete) if found else set()
+    kept = {each for each in found if going.isdisjoint(listing.needs.get(each, ()))}
+    return kept, found - kept
 
 
 def _unpermitted(replaced: Mapping[Key, set[Key]], desired: Desired, facts: LedgerFacts) -> dict[Key, set[Key]]:

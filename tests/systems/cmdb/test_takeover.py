@@ -1,13 +1,15 @@
-"""A fleet takes a real API server's cluster over from the records that upstream's synchronizer would have left."""
+"""A fleet takes a real API server's cluster over from the records that upstream's synchronizer leaves."""
 
 import json
 
 import pytest
 
 from tests.support import kubernetes as k8s
+from tests.support.fleet import ledger_of, own_fleet
 from tests.support.gateway import REFUSALS
-from tests.support.kube_cmdb.synchronizer import fill
+from tests.support.kube_cmdb.synchronizer import fill, fill_from
 from tests.support.kube_fleet import ID, add_cluster, limited_token
+from tests.support.kube_target import action_of
 from tests.support.waiting import becomes, eventually
 
 pytestmark = pytest.mark.long
@@ -34,42 +36,111 @@ def ids(cmdb):
 
 def differences(fleet):
     rows = json.loads(fleet.run("diff", "--json", expect=None).stdout)
-    return {f"{row['kind']}/{row['name']}": "replace" if row.get("replaces") else row["action"] for row in rows}
+    return {f"{row['kind']}/{row['name']}": action_of(row) for row in rows}
 
 
-def test_the_first_sync_remakes_no_pod_and_old_values_go_only_on_request_and_approval(fleet, api):
-    shop = api.namespace()
-    fleet.settings["guard"] = {"max_count": 2, "max_percent": 0}
-    add_cluster(fleet, api.kubeconfig(fleet.folder / "k.yaml"), targets=["cmdb"], namespaces=[shop])
-    web = k8s.workload("Deployment", shop, "web", labels={"app.kubernetes.io/name": "web"})
-    replicas, job = k8s.workload("ReplicaSet", shop, "web-5d", owner=web), k8s.resource("batch/v1", "Job", shop, "sum")
-    job["spec"] = {"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}}}
-    pods = [running_pod(shop, name, owner=owner) for name, owner in (("web-0", replicas), ("sum-0", job), ("db", None))]
-    fill(cmdb := fleet.cmdb, created(api, shop, web, replicas, job, *pods), uid=ID)
-    api.patch(pods[2], {"metadata": {"labels": {"role": "leader"}}})
-    before = ids(cmdb)
-    assert differences(fleet) == {"Job/sum": "create", "Pod/db": "update"}
+def orphan(api, workload, pod):
+    """As the garbage collector does for `kubectl delete --cascade=orphan`."""
+    api.patch(pod, {"metadata": {"ownerReferences": None}})
+    api.delete(workload)
 
-    fleet.start_roles()
-    fleet.start("beat")
-    fleet.settle()
-    assert "in sync" in fleet.run("reconcile").stdout
-    assert [each.path for each in cmdb.writes()] == ["/api/v3/createmany/kube/workload/job"]
-    [problem] = fleet.problems().splitlines()
-    assert f"Pod/{shop}/db: its inherited record differs in labels" in problem
 
-    fleet.stop()
-    fleet.settings["cmdb"]["replace_inherited_pods"] = True
-    assert differences(fleet) == {f"Pod/{name}": "replace" for name in before}
-    fleet.start_roles()
-    fleet.start("beat")
-    fleet.run("reconcile", expect=None)
-    eventually(lambda: "deletion of 3 Pod records is held" in fleet.problems())
-    assert ids(cmdb) == before
-    fleet.run("reconcile", "--allow-deletes")
-    eventually(lambda: len(set(ids(cmdb).values()) - set(before.values())) == 3)
-    assert "hunter2" not in str(cmdb.application.tables) + fleet.log()
-    becomes(fleet.problems, "")
+def notes(fleet):
+    return "\n".join(json.loads(fleet.run("status", "--json", expect=None).stdout)["notes"])
+
+
+class TestAFleetThatTakesOver:
+    """The tests follow each other, on one fleet."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def taken(cls, tmp_path_factory, zookeeper, api):
+        with own_fleet(tmp_path_factory.mktemp("takeover"), zookeeper) as fleet:
+            cls.shop = shop = api.namespace()
+            fleet.settings["guard"] = {"max_count": 2, "max_percent": 0}
+            add_cluster(fleet, api.kubeconfig(fleet.folder / "k.yaml"), targets=["cmdb"], namespaces=[shop])
+            web, cls.queue, gone = (k8s.workload("StatefulSet", shop, name) for name in ("web", "queue", "gone"))
+            job = k8s.resource("batch/v1", "Job", shop, "sum")
+            job["spec"] = {
+                "template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}}
+            }
+            owners = {"web-0": web, "sum-0": job, "db": None, "queue-0": cls.queue, "gone-0": gone}
+            cls.pods = {name: running_pod(shop, name, owner=owner) for name, owner in owners.items()}
+            created(api, shop, web, cls.queue, gone, job, *cls.pods.values())
+            fill_from(fleet.cmdb, api, uid=ID, namespaces=[shop])
+            for name in ("db", "queue-0"):
+                api.patch(cls.pods[name], {"metadata": {"labels": {"role": "leader"}}})
+            orphan(api, gone, cls.pods["gone-0"])
+            cls.before, cls.first_diff = ids(fleet.cmdb), differences(fleet)
+            fleet.start_roles()
+            fleet.start("beat")
+            fleet.settle()
+            yield fleet
+
+    def remade(self, fleet):
+        return {name for name, pod_id in ids(fleet.cmdb).items() if pod_id != self.before[name]}
+
+    def test_diff_tells_beforehand_what_stays_and_what_gets_a_new_id(self, taken):
+        assert self.first_diff == {
+            "Job/sum": "create",
+            "StatefulSet/gone": "delete",
+            "Pod/db": "stays",
+            "Pod/queue-0": "stays",
+            "Pod/gone-0": "replace",
+        }
+
+    def test_only_the_pod_whose_workload_has_gone_is_remade(self, taken):
+        becomes(lambda: taken.cmdb.records("workload/statefulSet").keys(), {"web", "queue"})
+        assert self.remade(taken) == {"gone-0"}
+
+    def test_pods_with_old_labels_are_a_note_and_no_problem(self, taken):
+        taken.cmdb.requests.clear()
+        assert "in sync" in taken.run("reconcile").stdout
+        assert (taken.problems(), taken.cmdb.writes()) == ("", [])
+        assert "inherited records differ, and keep their ids until their objects change (2 Pod)" in notes(taken)
+        assert "another writer" not in notes(taken)
+        assert "the record is inherited" in taken.run("explain", f"Pod/{self.shop}/db", expect=1).stdout
+
+    def test_they_stay_through_a_change_that_cmdb_does_not_record_and_an_emptied_redis(self, taken, api):
+        api.patch(self.pods["db"], {"metadata": {"annotations": {"seen": "yes"}}})
+        taken.settle()
+        ledger_of(taken).flushall()
+        taken.settle()
+        assert taken.cmdb.writes() == []
+
+    def test_a_pod_that_is_orphaned_later_leaves_its_workload(self, taken, api):
+        orphan(api, self.queue, self.pods["queue-0"])
+        becomes(lambda: taken.cmdb.records("workload/statefulSet").keys(), {"web"})
+        assert self.remade(taken) == {"gone-0", "queue-0"}
+
+    def test_status_names_another_writer_that_deletes_or_rewrites(self, taken):
+        taken.settle()
+        taken.run("reconcile")
+        cmdb = taken.cmdb
+
+        def meddle(method, route, body, said):
+            cmdb._call(method, f"/api/v3/{route}", body)
+            taken.run("reconcile")
+            assert f"another writer {said}" in notes(taken) + taken.problems()
+
+        for name in ("gone-0", "queue-0"):
+            body = {"data": [{"bk_biz_id": 3, "ids": [ids(cmdb)[name]]}]}
+            meddle("DELETE", "deletemany/kube/pod", body, f"deleted Pod/{self.shop}/{name}")
+        body = {"bk_biz_id": 3, "ids": [cmdb.records("workload/statefulSet")["web"]["id"]], "data": {"replicas": 9}}
+        meddle("PUT", "updatemany/kube/workload/statefulSet", body, f"rewrote StatefulSet/{self.shop}/web")
+        assert "If bcs-bkcmdb-synchronizer or a second fleet still runs" in taken.problems()
+        taken.settle()
+        taken.run("reconcile")
+        assert "another writer" not in notes(taken) + taken.problems()
+
+    def test_old_values_go_on_request_and_approval_while_the_fleet_runs(self, taken):
+        taken.settings["cmdb"]["replace_inherited_pods"] = True
+        eventually(lambda: "deletion of 3 Pod records is held" in taken.problems())
+        assert self.remade(taken) == {"gone-0", "queue-0"}
+        taken.run("reconcile", "--allow-deletes")
+        becomes(lambda: self.remade(taken), self.before.keys())
+        assert "hunter2" not in str(taken.cmdb.application.tables) + taken.log()
+        becomes(taken.problems, "")
 
 
 def test_a_shared_cluster_follows_cluster_manager_and_its_projects_and_retires_in_its_tenant(fleet, api, gateway):
@@ -103,6 +174,11 @@ def test_a_shared_cluster_follows_cluster_manager_and_its_projects_and_retires_i
 
     gateway.projects["red"] = "9"
     eventually(lambda: fleet.run("reconcile", expect=None) and businesses() == {"red": 9, "green": 8})
+    cmdb.application.businesses.remove(6)
+    gateway.projects["lost"] = "6"
+    lost = api.namespace(annotations={PROJECT: "lost"}, labels={"shared": ""})
+    assert "project 'lost': CMDB has no business 6" in fleet.run("check", expect=1).stdout
+    api.patch(k8s.resource("v1", "Namespace", "", lost), {"metadata": {"labels": None}})
     entry["status"] = "DELETED"
     eventually(lambda: fleet.run("retire", ID, "--purge", expect=None).returncode == 0)
     assert not any(cmdb.application.tables.values())

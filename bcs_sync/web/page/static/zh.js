@@ -233,6 +233,7 @@ export const NAMES = {
   "standing by": "待命中",
   "target down": "目标不可用",
   // Why an object is in a target, or is not
+  "inherited": "沿用的记录",
   "drifted": "记录有偏差",
   "dry run": "试运行",
   "filtered": "已被过滤",
