@@ -16,10 +16,10 @@ def listing_notes(scope: Scope, roster: Roster, provider: str) -> Iterator[str]:
     """Clusters that are alike share a sentence."""
     own, table = {each.id for each in scope.settings.clusters}, scope.settings.providers[provider]
     answer, title, alike = roster.answer_of(provider), title_of(provider), defaultdict(list)
+    synced = {each.id for each, _ in roster.apply(scope.settings).select()} if answer.notes else set()
     for name, note in answer.notes.items():
         if scope.covers(name) and is_wanted(table, name):
-            is_synced = name in own or name in (answer.clusters or ())
-            alike[f"{note}, says {title}; {'synced all the same' if is_synced else 'not synced'}"].append(name)
+            alike[f"{note}, says {title}; {'synced all the same' if name in synced else 'not synced'}"].append(name)
     for name in filter(scope.covers, sorted(own.intersection(answer.deleted or ()) - answer.notes.keys())):
         alike[f"deleted, says {title}; remove its [[clusters]] table, and see `bcs-sync retire`"].append(name)
     for name in _without_business(scope, roster):

@@ -153,7 +153,7 @@ class KubeSynchronizer(Section):
             if ids:
                 yield (
                     f"{key} becomes cluster_manager.{ours}, so nobody keeps CMDB current for the clusters that it "
-                    "leaves out. Do not leave one out to hand it over: a synchronizer of 1.31 deletes it from CMDB"
+                    f"leaves out. Never hand a cluster over through {key}: a synchronizer of 1.31 deletes it from CMDB"
                 )
         if not self.bcsapi.has_gateway:
             yield "check cluster_manager.url: it must be the HTTP address of BCS's API gateway"

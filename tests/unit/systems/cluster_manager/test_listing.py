@@ -225,6 +225,12 @@ def test_a_virtual_cluster_goes_to_storage_alone_whatever_business_the_others_ge
     assert estate.settings.targets_of(estate.ask()[ONE]) == ["storage"]
 
 
+def test_a_virtual_cluster_without_storage_among_its_targets_is_not_called_synced(gateway):
+    gateway.add(ONE, clusterType="virtual")
+    (estate := Estate(gateway, defaults={"targets": ["cmdb"]})).ask()
+    assert estate.notes.endswith("says cluster-manager; not synced")
+
+
 def test_a_federation_is_passed_over_with_a_note(gateway):
     gateway.add(ONE, clusterType="federation")
     assert (estate := Estate(gateway)).ask() == {}
