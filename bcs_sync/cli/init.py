@@ -93,7 +93,7 @@ def _as_seen_from(settings: Path, kubeconfig: Path) -> str:
 
 
 def _table(candidate: Candidate, kubeconfig: str) -> str:
-    keys = {"id": candidate.id, "source": "kubernetes", "kubeconfig": kubeconfig, "context": candidate.context}
+    keys = {"id": candidate.id, "kubeconfig": kubeconfig, "context": candidate.context}
     lines = ["[[clusters]]", *tomli_w.dumps(keys).rstrip("\n").split("\n")]
     if candidate.why_left_out:
         lines = [f"# Left out: {printable(candidate.why_left_out)}", *(f"#{line}" for line in lines)]

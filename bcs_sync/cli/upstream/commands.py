@@ -93,6 +93,7 @@ def k8s_watch_instance(flags: Flags, environ: Mapping[str, str]) -> Instance:
         )
     filters = Filter.read(read_object(filter_file, parse_json), filter_file)
     cluster, filter_notes = keys.cluster(filters, filter_file)
+    cluster["source"] = "kubernetes"  # without a kubeconfig, that is the pod's own
     if path := keys.k8s.kubeconfig:
         beside = flags.file.parent / path if flags.file else path
         cluster["kubeconfig"] = str(next(filter(os.path.exists, (path, beside)), path).absolute())

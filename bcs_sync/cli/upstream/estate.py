@@ -131,7 +131,7 @@ class Estate:
         clusters = []
         for name, (cluster, watcher) in found.items():
             way_in = self._way_in(watcher, kubeconfigs[name], is_its_own=users[kubeconfigs[name]] == 1)
-            clusters.append({"id": cluster["id"], "source": cluster["source"]} | way_in | cluster)
+            clusters.append({"id": cluster["id"]} | way_in | cluster)
         return clusters
 
     def _filter_of(self, watcher: _Watcher) -> tuple[Path, Filter]:
@@ -155,7 +155,7 @@ class Estate:
             return {"kubeconfig": kubeconfig}
         if not (kubeconfig or master or self._synchronizer) and len(self._watchers) == 1:
             self.notes.append(f"{cluster} is read with the pod's service account; elsewhere, give it a kubeconfig")
-            return {}
+            return {"source": "kubernetes"}
         if kubeconfig or master:
             self._lost[watcher.file].append("k8s.kubeconfig" if kubeconfig else "k8s.master")
         if not kubeconfig and watcher.keys.k8s.tls.model_fields_set:
@@ -179,7 +179,7 @@ class Estate:
             if name in by_id:
                 by_id[name]["custom_workloads"] = kinds
             else:
-                clusters.append({"id": name, "source": "kubernetes", "extra_kinds": kinds, "custom_workloads": kinds})
+                clusters.append({"id": name, "extra_kinds": kinds, "custom_workloads": kinds})
                 if not CLUSTER_ID.fullmatch(name):
                     clusters[-1]["kubeconfig"] = f"{name}.kubeconfig"
 

@@ -128,7 +128,7 @@ class K8sWatch(Section):
             keys = selection.cluster_keys()
         except ValueError as error:
             raise SettingsError(f"{filter_file}: {error}") from None
-        return {"id": self.default.cluster, "source": "kubernetes"} | keys, list(selection.notes())
+        return {"id": self.default.cluster} | keys, list(selection.notes())
 
     @property
     def uses_tls(self) -> bool:

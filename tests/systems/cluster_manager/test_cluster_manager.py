@@ -28,7 +28,7 @@ class Estate:
         self.token_file.write_text(TOKEN)
         fleet.use_kube_api().add_host("192.0.2.10")
         fleet.settings["cluster_manager"] = self.gateway.table | {"token": None, "token_file": "token"}
-        fleet.settings["defaults"] = {"masks": [{"kind": "ConfigMap", "path": "data"}]}
+        fleet.settings["defaults"] = {"extra_kinds": ["ConfigMap"], "masks": [{"kind": "ConfigMap", "path": "data"}]}
         self.namespace = api.namespace()
         api.create(pod(self.namespace, "web", "node-a"))
         fleet.start("worker")
@@ -80,6 +80,19 @@ def test_a_cluster_that_appears_reaches_storage_and_cmdb(estate):
     assert fleet.problems() == ""
     assert "it lists 1 clusters" in fleet.run("check").stdout
     assert "No differences" in fleet.run("diff").stdout
+
+
+def test_a_resync_spares_a_guests_namespace_in_storage(estate):
+    fleet, annotations = estate.fleet, {"io.tencent.bcs.projectcode": "red"}
+    estate.gateway.projects["red"] = "3"
+    estate.api.create(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "guest", "annotations": annotations}}
+    )
+    fleet.settle()
+    before = len(fleet.storage.writes(ID))
+    fleet.run("resync", "Namespace")
+    written = {each.path.rpartition("/")[2] for each in fleet.storage.writes(ID)[before:]}
+    assert ("guest" in written, estate.namespace in written) == (False, True)
 
 
 def test_a_change_of_the_clusters_fields_does_not_restart_its_reader(estate):

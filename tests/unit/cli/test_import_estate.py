@@ -63,7 +63,7 @@ def test_merged_watchers_select_what_each_does_alone(run_import):
     keys = {"exclude": {"kubeconfig", "system_events"}}
     assert [each.model_dump(**keys) for each in merged.load().clusters] == [each.model_dump(**keys) for each in alone]
     assert merged.tables["defaults"]["exclude_namespaces"] == ["kube-system"]
-    assert merged.tables["clusters"][3].keys() == {"id", "source", "kubeconfig"}
+    assert merged.tables["clusters"][3].keys() == {"id", "kubeconfig"}
 
 
 def test_one_watchers_selector_does_not_narrow_the_listed_clusters(run_import):
@@ -78,6 +78,11 @@ def test_no_two_clusters_are_read_by_one_way_in(run_import):
     names = [each["kubeconfig"] for each in done.tables["clusters"]]
     assert names == [*(f"BCS-K8S-{number}.kubeconfig" for number in range(5)), "/own"]
     assert "write each kubeconfig" in done.notes
+
+
+def test_a_watcher_that_is_imported_alone_keeps_its_service_account(run_import):
+    [cluster] = run_import(watcher_file(k8s={})).load().clusters
+    assert (cluster.source, cluster.kubeconfig, cluster.gateway) == ("kubernetes", None, None)
 
 
 def test_one_named_filter_file_serves_the_watchers_that_lack_theirs(run_import):
