@@ -49,7 +49,11 @@ def _span_row(span: Json) -> list[str]:
 
 
 def _gap_row(gap: Json) -> list[str]:
-    return [gap["cluster"], gap["kind"] or "all", gap["from"] or "-", gap["until"] or "now"]
+    return [gap["cluster"], _scope_of(gap) or "all", gap["from"] or "-", gap["until"] or "now"]
+
+
+def _scope_of(gap: Json) -> str:
+    return "/".join(filter(None, (gap["kind"], gap.get("namespace"))))
 
 
 def _describe_gaps(gaps: list[Json], spans: list[Json]) -> Iterator[str]:
@@ -57,7 +61,7 @@ def _describe_gaps(gaps: list[Json], spans: list[Json]) -> Iterator[str]:
     with_match = {span["cluster"] for span in spans}
     near = [gap for gap in gaps if gap["cluster"] in with_match] if spans else gaps
     for gap in near[-_GAPS_NAMED:]:
-        subject = f"{gap['kind']} in {gap['cluster']}" if gap["kind"] else gap["cluster"]
+        subject = f"{_scope_of(gap)} in {gap['cluster']}" if gap["kind"] else gap["cluster"]
         start = f" from {gap['from']}" if gap["from"] else ""
         yield f"{subject} was not recorded{start} until {gap['until'] or 'now'}"
     if len(near) > _GAPS_NAMED:

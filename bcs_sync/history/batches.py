@@ -6,7 +6,7 @@ gives a roll call, and from then on tells each change. So it needs nothing from 
 
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import orjson
 
@@ -23,7 +23,9 @@ Entry = tuple[str, str, Facts | None, str | None]
 
 class RollCall(TypedDict):
     keys: Sequence[str]
+    # Scopes, such as Pod or Pod/shop, in which no span ends. The first have a gap. Earlier releases lack the second.
     unread_kinds: Sequence[str]
+    passed_over: NotRequired[Sequence[str]]
 
 
 class Content(TypedDict):

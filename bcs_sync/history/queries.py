@@ -81,16 +81,16 @@ def find_gaps(connection: Connection, question: Question, now: float) -> list[Js
     ]
     clusters = set(parts_of(question.cluster.lower())) if question.cluster else None
     kinds = readings(question.objects.kind) if question.objects.kind else None
-    return [
-        {
-            "cluster": cluster,
-            "kind": kind or None,
-            "from": iso_milliseconds(start) if start else None,
-            "until": _end(end),
-        }
-        for cluster, kind, start, end in sorted(found, key=lambda gap: (gap[2], gap[0], gap[1]))
-        if (not clusters or cluster.lower() in clusters) and (not kind or not kinds or kind.lower() in kinds)
-    ]
+    answer = []
+    for cluster, scope, start, end in sorted(found, key=lambda gap: (gap[2], gap[0], gap[1])):
+        kind, _, namespace = scope.partition("/")
+        if (clusters and cluster.lower() not in clusters) or (kind and kinds and kind.lower() not in kinds):
+            continue
+        if not namespace or question.objects.namespace in (None, namespace):
+            times = {"from": iso_milliseconds(start) if start else None, "until": _end(end)}
+            where = {"namespace": namespace} if namespace else {}
+            answer.append({"cluster": cluster, "kind": kind or None, **where, **times})
+    return answer
 
 
 def recorded_until(connection: Connection) -> dict[str, float]:

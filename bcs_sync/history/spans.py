@@ -13,6 +13,7 @@ from bcs_sync.history.database import insert, insert_many
 from bcs_sync.history.tables import LASTS, changes, image_sets, spans, storable
 from bcs_sync.model.batches import batched
 from bcs_sync.model.keys import Key, split_key
+from bcs_sync.model.objects import scope_of
 
 Name = tuple[str, str, str]  # a kind, a namespace and a name
 
@@ -79,10 +80,12 @@ class SpanWriter:
 
     def call_roll(self, roll_call: RollCall, time: float) -> None:
         """Ends all that it does not name."""
-        present, unread = set(map(stored_name, roll_call["keys"])), set(roll_call["unread_kinds"])
+        present = set(map(stored_name, roll_call["keys"]))
+        unread = {*roll_call["unread_kinds"], *roll_call.get("passed_over", ())}
         self._load_where()
-        for name in [name for name in self._lasting if name not in present and name[0] not in unread]:
-            self._remove(name, MISSING, time)
+        for name in [name for name in self._lasting if name not in present]:
+            if unread.isdisjoint((name[0], scope_of(*name[:2]))):
+                self._remove(name, MISSING, time)
 
     def write(self) -> None:
         connection, cluster = self._connection, self._cluster

@@ -79,7 +79,10 @@ def test_a_forbidden_kind_that_the_settings_name_is_a_problem(api, tmp_path):
     token = limited_token(api, shop := api.namespace(), ["configmaps"])
     cluster = cluster_of(api, tmp_path, token, namespaces=[shop], kinds=["Node", "ConfigMap"], events=True)
     advice = "; grant list and watch on it"
-    expected = [f"Kubernetes forbids reading Node{advice}", f"Kubernetes forbids reading Event in {shop}{advice}"]
+    expected = [
+        f"Kubernetes forbids reading Node{advice}",
+        f"Kubernetes forbids reading Event in {shop}{advice}, or correct `namespaces`",
+    ]
     becomes(lambda: read(cluster)[1], expected)
 
 
