@@ -34,7 +34,7 @@ OPERATED_SAFEGUARDS = {
 }
 GUARDED_SAFEGUARDS = {
     "giving holds back to an emptied ledger": ("        restore_holds(target, copy)\n", ""),
-    "dropping what an emptied ledger took from another cluster": ("            drop_strangers_objects()\n", ""),
+    "dropping what an emptied ledger took from another cluster": ("            start_over()\n", ""),
 }
 MACHINES = {Machine: SAFEGUARDS, OperatedMachine: OPERATED_SAFEGUARDS, GuardedMachine: GUARDED_SAFEGUARDS}
 BROKEN_PROMISES = (
