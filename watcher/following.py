@@ -9,7 +9,7 @@ from bcs_sync.fleet.routes import traits_of
 from bcs_sync.fleet.sources import OpenSource, notifies
 from bcs_sync.ledger.publishing import Heartbeat, Publisher
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.objects import Change, Coverage
+from bcs_sync.model.objects import Change, Coverage, kind_of_scope, reason_for
 from bcs_sync.model.phases import period_of
 from bcs_sync.settings import Cluster
 from watcher.brake import Brake
@@ -84,13 +84,8 @@ class Following:
         if not self.coverage:
             return self._ledger.kinds
         unserved = (kind for kind, reason in self.coverage.absent.items() if reason in self._problems)
-        return {
-            *self.coverage.incomplete,
-            *unserved,
-            *self._unwatched_kinds,
-            *self._wanted_kinds,
-            *self._relisted_kinds,
-        }
+        scopes = (*self.coverage.incomplete, *self._unwatched_kinds, *self._relisted_kinds)
+        return {*map(kind_of_scope, scopes), *unserved, *self._wanted_kinds}
 
     def _note_due_snapshot(self, heartbeat: Heartbeat) -> None:
         if self._missing:
@@ -180,9 +175,13 @@ class Following:
             self._brake.note_snapshot(gone, already_held | held)
         ledger.hold(held)
         ledger.mark_unconfirmed(missing.unconfirmed(coverage))
+        # A right can also go between snapshots, and what the ledger has is then no longer kept current.
+        lost = {scope: why for scope, why in coverage.passed_over.items() if before and scope not in before.passed_over}
+        if lost and not self._missing:
+            ledger.mark_unconfirmed(key for key in ledger.known() if reason_for(key, lost))
         self._heartbeats.wake_shards(ledger.publish((key, None) for key in gone))
-        # Plans have so far left alone the kinds that were incomplete.
-        recovered = before is not None and before.incomplete.keys() - coverage.incomplete.keys()
+        # Plans have so far left alone what could not be read.
+        recovered = before is not None and before.unread_scopes() - coverage.unread_scopes()
         ledger.finish_snapshot(coverage, began=self._began, replan=bool(held or recovered))
         self._history.finish_snapshot(coverage, lacked_any=bool(gone or held))
         if self._missing:

@@ -14,7 +14,7 @@ from bcs_sync.ledger.base import KEYS_PER_CALL
 from bcs_sync.ledger.history import HistoryQueue
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.objects import Change, Coverage
+from bcs_sync.model.objects import Change, Coverage, kind_of_scope
 from bcs_sync.settings import Cluster
 from bcs_sync.settings.plugins import SOURCES
 from watcher.shared import Shared
@@ -66,16 +66,18 @@ class HistoryFeed:
                 entries += describer.changed(key, before, content)
         self._add(entries)
 
-    def note_unwatched(self, kinds: Collection[str], *, is_catching_up: bool) -> None:
-        """Kinds whose changes do not arrive. Their gap lasts to the end of a snapshot that is catching up."""
+    def note_unwatched(self, scopes: Collection[str], *, is_catching_up: bool) -> None:
+        """Scopes whose changes do not arrive. Their gap lasts to the end of a snapshot that is catching up."""
         before = self._unwatched
-        self._unwatched = self._ledger.kinds.intersection(kinds) | (before if is_catching_up else frozenset())
+        taken = frozenset(each for each in scopes if kind_of_scope(each) in self._ledger.kinds)
+        self._unwatched = taken | (before if is_catching_up else frozenset())
         if self._unwatched != before and not self._unnamed:
             self._call_roll()
 
     def finish_snapshot(self, coverage: Coverage, *, lacked_any: bool) -> None:
         before, self._coverage = self._coverage, coverage
-        if not self._unnamed and (lacked_any or not before or before.incomplete.keys() != coverage.incomplete.keys()):
+        is_as_before = before and _unread(before) == _unread(coverage)
+        if not self._unnamed and (lacked_any or not is_as_before):
             self._call_roll()
 
     def step(self, *, is_heartbeat: bool) -> None:
@@ -124,7 +126,9 @@ class HistoryFeed:
     def _call_roll(self) -> None:
         if self._run and self._coverage:
             keys = sorted(self._ledger.known() - self._ledger.held())
-            self._send(RollCall(keys=keys, unread_kinds=sorted({*self._coverage.incomplete, *self._unwatched})))
+            incomplete, passed_over = _unread(self._coverage)
+            unread = sorted({*incomplete, *self._unwatched})
+            self._send(RollCall(keys=keys, unread_kinds=unread, passed_over=passed_over))
 
     def _add(self, entries: list[Entry]) -> None:
         if entries:
@@ -144,3 +148,7 @@ class HistoryFeed:
         self._end_run()
         if self._queue.append(content, epoch=self._ledger.epoch, run=run, number=number):
             self._run, self._number, self._unnamed = run, number + 1, unnamed
+
+
+def _unread(coverage: Coverage) -> tuple[list[str], list[str]]:
+    return sorted(coverage.incomplete), sorted(coverage.passed_over)

@@ -15,7 +15,7 @@ class MissingObjects:
         self._traits = traits
         self._tombstones = set(tombstones)
         self.unseen = {key for key in known if kind_of(key) not in traits.never_deleted}
-        self._totals = Counter(map(kind_of, self.unseen))
+        self._known = list(self.unseen)
 
     def hear_of(self, keys: Collection[Key]) -> None:
         self.unseen.difference_update(keys)
@@ -23,18 +23,19 @@ class MissingObjects:
 
     def unconfirmed(self, coverage: Coverage) -> set[Key]:
         """Those of which the snapshot cannot say whether they exist."""
-        return {key for key in self.unseen | self._tombstones if kind_of(key) in coverage.incomplete}
+        return {key for key in self.unseen | self._tombstones if not coverage.proves_absence(key)}
 
     def judge(self, guard: GuardLimits, coverage: Coverage, already_held: Set[Key]) -> tuple[set[Key], set[Key]]:
         """Those to delete, and those to hold, beyond what is held already."""
         by_kind = defaultdict(set)
-        for key in self.unseen:
+        for key in filter(coverage.proves_absence, self.unseen):
             by_kind[kind_of(key)].add(key)
+        # What could not be read must not shrink the share of the missing.
+        totals = Counter(kind_of(key) for key in self._known if coverage.proves_absence(key)) if by_kind else {}
         gone: set[Key] = set()
         held: set[Key] = set()
         for kind, missing in by_kind.items():
-            if kind not in coverage.incomplete:
-                reason = reason_to_hold(guard, coverage, kind=kind, count=len(missing), total=self._totals[kind])
-                (held if reason else gone).update(missing - already_held)
+            reason = reason_to_hold(guard, coverage, kind=kind, count=len(missing), total=totals[kind])
+            (held if reason else gone).update(missing - already_held)
         dependants = with_origin_held(gone, held | already_held, self._traits)
         return gone - dependants, held | dependants

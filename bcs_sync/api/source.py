@@ -19,8 +19,8 @@ class Delivery(NamedTuple):
     unchanged: Collection[Key] = ()
     # True when the changes come from a snapshot, so that live ones may overtake them on their way to a target.
     is_listing: bool = False
-    # Kinds whose changes do not arrive just now, although the last coverage has them whole. Staleness then grows,
-    # and the history has a gap.
+    # Kinds, or scopes such as Pod/shop, whose changes do not arrive just now, although the last coverage has them
+    # whole. Staleness then grows, and the history has a gap.
     unwatched: Collection[str] = ()
     # What tells this cluster from any other, from the first change on. Empty if the source may not read that.
     identity: str | None = None

@@ -44,6 +44,9 @@ def wait(scope: Scope, *, timeout: float, as_json: bool) -> int:
         if counts["failed"] or counts["held"]:
             verdict += ", but some objects failed or some deletions are held; see `bcs-sync status`"
         say(f"{verdict}.")
+        for each in rest.seen.clusters if rest.seen else ():
+            for reason in each.source.coverage.reasons_of_namespaces() if each.source.coverage else ():
+                warn(f"Not waited for: {each.cluster.id}: {reason}")
     return 1 if rest.waiting_for else 0
 
 

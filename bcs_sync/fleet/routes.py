@@ -1,10 +1,11 @@
 """A route leads from one cluster to one of its targets. All that is known of it here comes from the specs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bcs_sync.api import Coverage, Key, KindTraits, TargetSpec, kind_of
+from bcs_sync.model.objects import kind_of_scope
 from bcs_sync.model.precedence import Precedence
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import SOURCES
@@ -45,13 +46,22 @@ class Route:
         return kind_of(address) in self.record_kinds and self.cluster.selects(address)
 
     def covered(self, coverage: Coverage) -> Coverage:
-        """The source's coverage, extended to the kinds that only the target's records have."""
-        incomplete, absent = dict(coverage.incomplete), dict(coverage.absent)
-        for reasons in (incomplete, absent):
-            for kind, origins in self.spec.derived_kinds.items():
-                if reason := next(filter(None, map(reasons.get, origins)), None):
-                    reasons[kind] = reason
-        return replace(coverage, incomplete=incomplete, absent=absent)
+        """The source's coverage, extended to the kinds that only the target's records have.
+
+        Such a record may come from objects of any namespace, so one that was not read puts the whole kind in doubt.
+        """
+
+        def extended(reasons: Mapping[str, str]) -> dict[str, str]:
+            by_kind = {kind_of_scope(scope): reason for scope, reason in reasons.items()}
+            pairs = ((kind, each) for kind, origins in self.spec.derived_kinds.items() for each in origins)
+            return {**reasons, **{kind: by_kind[origin] for kind, origin in pairs if origin in by_kind}}
+
+        return replace(
+            coverage,
+            incomplete=extended(coverage.incomplete),
+            absent=extended(coverage.absent),
+            passed_over=extended(coverage.passed_over),
+        )
 
 
 def traits_of(cluster: Cluster) -> KindTraits:

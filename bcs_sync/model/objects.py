@@ -71,6 +71,18 @@ class Coverage:
     def unread_scopes(self) -> Set[str]:
         return self.incomplete.keys() | self.passed_over.keys()
 
+    def incomplete_kinds(self) -> dict[str, str]:
+        """Those that are incomplete as a whole. A single namespace holds up nothing but itself."""
+        return {scope: reason for scope, reason in self.incomplete.items() if "/" not in scope}
+
+    def reasons_of_namespaces(self) -> list[str]:
+        """Why those scopes are incomplete that are only one namespace of a kind."""
+        return sorted({reason for scope, reason in self.incomplete.items() if "/" in scope})
+
+    def is_blind(self, kinds: Set[str]) -> bool:
+        """Whether the source gave nothing of these kinds, although it should have."""
+        return bool(self.incomplete) and kinds <= {*self.unread_scopes(), *self.absent}
+
 
 class Replacing(IntEnum):
     """What a write may delete in order to make it again."""

@@ -79,6 +79,7 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
     objects, coverage, problems, _ = snapshot
     unread = unread_kinds(kinds_of(cluster), coverage, problems)
     found = Comparison(errors=[f"{cluster.id}: {describe_unread(unread)}"] if unread else [])
+    found.skipped += [f"{cluster.id}: {reason}" for reason in coverage.reasons_of_namespaces()]
     found.notes += [f"{cluster.id}: {problem}" for problem in problems if problem not in unread.values()]
     if coverage.rootless:
         found.notes += [f"{cluster.id}: {reason}; check the root" for reason in set(coverage.absent.values())]

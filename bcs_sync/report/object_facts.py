@@ -14,6 +14,7 @@ from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Event, Inspector, Trace
 from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.objects import reason_for
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.observe import ClusterState, Observation, observe
@@ -109,7 +110,8 @@ def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key
         )
         facts.namesakes = {each: objects[each] for each in namesakes if each in objects}
         facts.content, facts.neighbours = objects.get(key), {each for each in objects if kind_of(each) == kind}
-        facts.source_error = coverage.incomplete.get(kind) if facts.content is None else None
+        if facts.content is None:
+            facts.source_error = reason_for(key, {**coverage.passed_over, **coverage.incomplete})
     except SyncError as error:
         facts.source_error = str(error)
     if isinstance(cluster, SelectingCluster):

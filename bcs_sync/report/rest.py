@@ -62,7 +62,7 @@ class Rest:
         cluster, source = state.cluster.id, state.source
         if self._read_afresh and cluster not in self._asked_at:
             self._asked_at[cluster] = LedgerView(self._scope.settings, cluster).request_snapshot()
-        is_whole = source.coverage and not source.coverage.incomplete
+        is_whole = source.coverage and not source.coverage.incomplete_kinds()
         is_read = is_whole and source.is_read_since(self._asked_at.get(cluster, 0))
         if not is_read:
             yield f"{cluster}: the source has not been read in full"

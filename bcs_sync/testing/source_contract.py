@@ -113,7 +113,7 @@ class SourceContract:
             finally:
                 require(not reader.deleted, f"{key} was delivered as deleted, though the cluster cannot be reached")
             require(
-                kind_of(key) in reader.coverage.incomplete,
+                not reader.coverage.proves_absence(key),
                 "the source neither raised SourceLost nor called the kind incomplete, so its records would be deleted",
             )
 
@@ -178,7 +178,7 @@ class _Reader:
         if delivery.coverage:
             self.coverage = delivery.coverage
             for key in self._unseen or ():
-                if kind_of(key) not in self.coverage.incomplete:
+                if self.coverage.proves_absence(key):
                     del self.objects[key]
             self._unseen = None
 

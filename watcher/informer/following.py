@@ -50,8 +50,8 @@ class Following:
             self._apply(delivery, unseen or set(), is_resync=is_resync)
             if coverage := delivery.coverage:
                 self._complain(next(iter([*coverage.incomplete.values(), *delivery.problems]), None))
-                if unseen is not None and not coverage.incomplete:
-                    self._finish_snapshot(unseen)
+                if unseen is not None and not coverage.incomplete_kinds():
+                    self._finish_snapshot(set(filter(coverage.proves_absence, unseen)))
                 now = time.monotonic()
                 resync_at = now + self._interval if is_resync else resync_at
                 unseen, is_resync = None, False

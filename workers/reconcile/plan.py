@@ -5,7 +5,7 @@
     readable      differs    update; if that replaces the record, only if the guard agrees
     wants none    exists     delete
     unreadable    any        nothing
-    none          exists     delete, if the kind was read whole, the record is selected and the guard agrees
+    none          exists     delete, if its scope was read whole, the record is selected and the guard agrees
 
 An object that the guard keeps in the ledger, though the source lacks it, counts as none.
 """
@@ -140,15 +140,24 @@ def desire(
     return desired
 
 
-def make_plan(desired: Desired, listing: Mapping[Key, str], coverage: Coverage, traits: KindTraits = NO_TRAITS) -> Plan:
+def make_plan(
+    desired: Desired,
+    listing: Mapping[Key, str],
+    coverage: Coverage,
+    traits: KindTraits = NO_TRAITS,
+    needs: Mapping[Key, Iterable[Key]] = {},
+) -> Plan:
+    """`needs` are those of the listed records. A record that stays for want of a read keeps what it needs."""
+    unread = (each for each in needs if not coverage.proves_absence(each)) if coverage.unread_scopes() else ()
+    needed = desired.needed.union(*(needs[each] for each in unread))
     wanted = {address: digest for address, digest in desired.digests.items() if address not in desired.unreadable}
     return Plan(
         create=sorted(wanted.keys() - listing.keys()),
         update=sorted(each for each, digest in wanted.items() if desired.differs(each, listing.get(each, digest))),
         delete=sorted(
             address
-            for address in listing.keys() - wanted.keys() - desired.untouchable - desired.needed
-            if kind_of(address) not in coverage.incomplete and kind_of(address) not in traits.never_deleted
+            for address in listing.keys() - wanted.keys() - desired.untouchable - needed
+            if coverage.proves_absence(address) and kind_of(address) not in traits.never_deleted
         ),
     )
 
@@ -174,7 +183,8 @@ def unread_kinds(
     kinds: Collection[str], coverage: Coverage, problems: Collection[str], watched: Collection[str] | None = None
 ) -> dict[str, str]:
     """Those that cannot be compared, and why. An absent kind is one of them if its source calls that a problem."""
-    reasons = {kind: reason for kind, reason in coverage.absent.items() if reason in problems} | {**coverage.incomplete}
+    reasons = {kind: reason for kind, reason in coverage.absent.items() if reason in problems}
+    reasons |= coverage.incomplete_kinds()
     if watched is not None:
         reasons |= {kind: "the watcher's settings lack that kind" for kind in kinds if kind not in watched}
     return {kind: reasons[kind] for kind in sorted(kinds) if kind in reasons}

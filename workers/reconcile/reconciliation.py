@@ -149,9 +149,12 @@ class Reconciliation:
         report = self._finish(repairs, desired, findings, repaired=set() if is_first_listing else drifted & changed)
         self._wake()
         self.has_news |= bool(found)
-        return describe_outcome(
+        outcome = describe_outcome(
             report, repairs, found=found, unreadable=len(desired.unreadable), unread=unread, is_dry_run=not self._writes
         )
+        if reasons := source.coverage.reasons_of_namespaces():
+            outcome["warnings"] = [f"not compared: {reason}" for reason in reasons]
+        return outcome
 
     def _verify_cluster(self, *, has_records: bool) -> bool:
         """False if that takes a snapshot first. Raises SyncError if any target's records are another cluster's."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from bcs_sync.model.guard import GuardLimits, reason_to_hold, with_origin_held
 from bcs_sync.model.keys import Key, kind_of
@@ -80,7 +81,7 @@ def decide_repairs(
 ) -> Repairs:
     ours = {*facts.missing.values(), *facts.tombstones}
     selected = listing.selected(desired, ours)
-    plan, listed = make_plan(desired, selected, coverage, traits), selected.keys()
+    plan, listed = make_plan(desired, selected, coverage, traits, listing.needs), selected.keys()
     kept, evicted = _inherited(plan, desired, listing)
     plan = Plan(plan.create, [each for each in plan.update if each not in kept], plan.delete)
     replacing = replacements(plan, desired, listing) | listing.dependants(evicted)
@@ -90,11 +91,11 @@ def decide_repairs(
     replaced = _unpermitted(replacing, desired, facts)
     dependants = {each for below in replaced.values() for each in below} - being_deleted
     # What cannot be read could not be made again.
-    irreplaceable = {each for each in dependants if each in desired.untouchable or kind_of(each) in coverage.incomplete}
+    irreplaceable = {each for each in dependants if each in desired.untouchable or not coverage.proves_absence(each)}
     irreplaceable |= dependants - listed
     decision = judge_deletions(
         surplus | replaced.keys() | dependants,
-        totals={**count_by_kind(listed), **facts.baseline},
+        totals=_totals(listed, facts.baseline, coverage),
         already_held=once_held | facts.held_replacements | irreplaceable,
         approved=approved,
         guard=guard,
@@ -120,7 +121,7 @@ def decide_repairs(
         held=held,
         held_replacements=held_replacements,
         reasons=reasons,
-        unhold={address for address in facts.held - held if kind_of(address) not in coverage.incomplete},
+        unhold={address for address in facts.held - held if coverage.proves_absence(address)},
         # A needless mark costs no write: the sync compares digests first.
         mark={*plan.create, *plan.update, *kept, *desired.moved, *emptied, *retried} - waiting,
         released={key for key, address in facts.missing.items() if address in settled},
@@ -137,6 +138,12 @@ def _inherited(plan: Plan, desired: Desired, listing: Listing) -> tuple[set[Key]
     going = set(plan.delete) if found else set()
     kept = {each for each in found if going.isdisjoint(listing.needs.get(each, ()))}
     return kept, found - kept
+
+
+def _totals(listed: Set[Key], baseline: Mapping[str, int], coverage: Coverage) -> dict[str, int]:
+    """Records by kind. Those of a namespace that was not read must not shrink the guard's share."""
+    unread = count_by_kind(filterfalse(coverage.proves_absence, listed)) if coverage.unread_scopes() else {}
+    return {kind: count - unread.get(kind, 0) for kind, count in {**count_by_kind(listed), **baseline}.items()}
 
 
 def _unpermitted(replaced: Mapping[Key, set[Key]], desired: Desired, facts: LedgerFacts) -> dict[Key, set[Key]]:

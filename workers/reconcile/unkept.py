@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from bcs_sync.fleet.targets import OpenTarget
-from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.objects import Coverage, kind_of_scope, reason_for
 
 LOG_KIND = "Event"
@@ -21,5 +21,8 @@ def unkept_records(
     for scope, count in target.count(others - kept | unread_logs).items():
         counts[kind_of_scope(scope)] += count
     if (passed_over := target.covered(coverage).passed_over).keys() - unread_logs:
+        if target.spec.one_shard and target.cluster.listed_namespaces():
+            # Where records depend on each other, an account for some namespaces leaves bare nodes and namespaces.
+            listed = (address for address in listed if split_key(address)[1])
         counts.update(kind_of(address) for address in listed if reason_for(address, passed_over))
     return dict(sorted((+counts).items()))
