@@ -5,6 +5,7 @@ lease. Any doubt about Redis or the source ends the epoch, and the next begins w
 """
 
 import logging
+import random
 import time
 from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import closing, suppress
@@ -20,6 +21,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import Deposed, Fenced
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.logs import LogOnce, describe_fault
+from bcs_sync.model.identity import OtherCluster
 from bcs_sync.model.keys import kind_of
 from bcs_sync.settings import Cluster
 from watcher.following import Following
@@ -30,11 +32,17 @@ from watcher.steps import Steps
 
 _log = logging.getLogger(__name__)
 
-_LONGEST_RETRY_SECONDS = 2
+_SHORT_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 30
 _HANDOVER_SECONDS, _WITHDRAWAL_SECONDS = 1, 2
 # A standby tries the source itself once the leader has failed for this long.
 _RELIEF_SECONDS = 3
 _TRIAL_SECONDS = 30
+
+
+def pause_after(failing_seconds: float) -> float:
+    """Until the next try of a source. A short outage must end quickly, and a long one must cost the server little."""
+    early = min(SHORTEST_HEARTBEAT_SECONDS + failing_seconds, _SHORT_PAUSE_SECONDS)
+    return min(max(early, failing_seconds / 4), _LONGEST_PAUSE_SECONDS) * random.uniform(0.8, 1)
 
 
 class ClusterReader:
@@ -56,6 +64,8 @@ class ClusterReader:
         self._heartbeats = Heartbeats(cluster.id, shared, self.ledger, self._elections)
         self._log_once = LogOnce(_log)
         self._relieve_at = time.monotonic() + _RELIEF_SECONDS
+        self._well_at = time.monotonic()  # when its leader, we or another, was last not failing
+        self._snapshot_wanted: int | None = None  # as the last pause found it
 
     def steps(self) -> Steps:
         try:
@@ -87,21 +97,22 @@ class ClusterReader:
                 self._log_once.report(cluster, f"{redis_client.describe_error(self._shared.settings, error)}; waiting")
             except Exception as error:
                 self._log_once.report(cluster, f"{_describe(error)}; waiting")
-                yield from self._sleep(pause := min(pause * 2, _LONGEST_RETRY_SECONDS))
+                yield from self._sleep(pause := min(pause * 2, _SHORT_PAUSE_SECONDS))
             yield self._shared.heartbeat_seconds
 
     def _take_over(self) -> Generator[float, None, bool]:
         """From a leader that cannot read the source, or that has more than its share. But only if we can read it."""
         leader, now = self.ledger.leader, time.monotonic()
         if not leader.is_failing:
-            self._relieve_at = now + _RELIEF_SECONDS
+            self._well_at, self._relieve_at = now, now + _RELIEF_SECONDS
         if not self.wants_lead and now < self._relieve_at:
             return False
         try:
             can_read = yield from self._try_source()
-            self._relieve_at = time.monotonic() + _RELIEF_SECONDS
+            now = time.monotonic()
+            self._relieve_at = now + max(_RELIEF_SECONDS, pause_after(now - self._well_at))
             if not can_read:
-                self.failed_trial_at = time.monotonic()
+                self.failed_trial_at = now
             elif self._start_epoch(depose=leader.token, only_if_failing=not self.wants_lead):
                 why = "leads more than its share" if self.wants_lead else "cannot read the source"
                 _log.info("%s: taking over from a watcher that %s", self.cluster.id, why)
@@ -121,7 +132,7 @@ class ClusterReader:
                 if not self.ledger.trusts(delivery.identity):
                     return False
                 if delivery.coverage:
-                    return not delivery.coverage.incomplete.keys() >= self._kinds
+                    return not delivery.coverage.is_blind(self._kinds)
                 if any(kind_of(key) not in traits.never_deleted for key, _ in delivery.changes):
                     return True
                 yield SHORTEST_HEARTBEAT_SECONDS - timeout
@@ -142,7 +153,7 @@ class ClusterReader:
         self.ledger.resign()
 
     def _lead(self) -> Steps:
-        self.leads, self.wants_lead, pause = True, False, SHORTEST_HEARTBEAT_SECONDS
+        self.leads, self.wants_lead, self._well_at = True, False, time.monotonic()
         try:
             while not self.is_stopping:
                 following = Following(self.cluster, self._shared, self.ledger, self._heartbeats, self._wake)
@@ -156,7 +167,7 @@ class ClusterReader:
                 except FoundKinds as found:
                     _log.info("%s: %s", self.cluster.id, found)
                     self.found_kinds = found.kinds
-                    yield from self._sleep(_LONGEST_RETRY_SECONDS)  # the service replaces this reader meanwhile
+                    yield from self._sleep(_SHORT_PAUSE_SECONDS)  # the service replaces this reader meanwhile
                     if not self.is_stopping:
                         self._start_epoch()
                 except Exception as error:
@@ -164,12 +175,25 @@ class ClusterReader:
                     if following.coverage:
                         self._start_epoch()
                         if isinstance(error, SourceLost):  # a fault of ours would come straight back
-                            pause = SHORTEST_HEARTBEAT_SECONDS
-                    self.ledger.lose_source(_describe(error))
-                    yield from self._sleep(pause)
-                    pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
+                            self._well_at = time.monotonic()
+                    yield from self._pause(error)
         finally:
             self.leads = False
+
+    def _pause(self, error: Exception) -> Steps:
+        """New settings cut it short, and so does a command that asks for a snapshot."""
+        settings, pause = self._shared.settings, pause_after(time.monotonic() - self._well_at)
+        if isinstance(error, OtherCluster):  # `trust` must take effect at once
+            pause = min(pause, _SHORT_PAUSE_SECONDS)
+        deadline = time.monotonic() + pause
+        while True:
+            # This also shows that the cluster still has a watcher.
+            before, self._snapshot_wanted = self._snapshot_wanted, self.ledger.lose_source(_describe(error))
+            if before not in (None, self._snapshot_wanted):
+                return
+            yield from self._sleep(min(deadline - time.monotonic(), _SHORT_PAUSE_SECONDS))
+            if self.is_stopping or time.monotonic() >= deadline or self._shared.settings is not settings:
+                return
 
     def _announce(self) -> None:
         self._log_once.clear(self.cluster.id)
@@ -178,7 +202,7 @@ class ClusterReader:
     def _sleep(self, seconds: float) -> Steps:
         """Being woken does not cut it short."""
         deadline = time.monotonic() + seconds
-        yield seconds
+        yield max(seconds, 0)
         while not self.is_stopping and (left := deadline - time.monotonic()) > 0:
             yield left
 

@@ -225,6 +225,7 @@ operations.lose_source = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
     redis.call('HSET', at('meta'), 'source_error', args.reason, 'seen_at', now)
     redis.call('HDEL', at('meta'), 'coverage')
+    return tonumber(meta('snapshot_wanted')) or 0
 end)
 
 operations.rewrite = leading(function()

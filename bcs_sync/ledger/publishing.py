@@ -265,12 +265,12 @@ class Publisher(LedgerAccess):
         self._call("want_plans")
 
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
-        is_blind = bool(coverage.incomplete) and coverage.incomplete.keys() >= self.kinds
-        error = min(coverage.incomplete.values()) if is_blind else None
+        error = min(coverage.incomplete.values()) if coverage.is_blind(self.kinds) else None
         self._write("finish_snapshot", coverage=COVERAGE.encode(coverage), began=began, replan=replan, error=error)
 
-    def lose_source(self, reason: str) -> None:
-        self._write("lose_source", reason=reason)
+    def lose_source(self, reason: str) -> int:
+        """Returns when a snapshot was last asked for."""
+        return int(self._write("lose_source", reason=reason))
 
     def _remember_identity(self, reply: Mapping[str, Any]) -> None:
         self._identity = (reply["identity"] or b"").decode() or self._identity
