@@ -43,6 +43,8 @@ class Transfer:
     """One request. Its owner reads the fields, takes the body as it comes, and must close it."""
 
     def __init__(self, session: "Session") -> None:
+        self.connection: int | None = None  # its number within the session, soon after it is sent
+        self.lacked_connection = False  # it was not allowed to open one, and so was never sent
         self.status = 0  # until all headers have come
         self.headers: dict[str, str] = {}  # names in lower case
         self.shares_connection = False
@@ -58,6 +60,11 @@ class Transfer:
     def is_over(self) -> bool:
         """It has ended, and all of it was taken."""
         return self._has_ended and not self._chunks
+
+    @property
+    def has_answer(self) -> bool:
+        """Its status and its connection are known."""
+        return bool(self.status) and self.connection is not None
 
     @property
     def has_bytes(self) -> bool:
@@ -88,8 +95,13 @@ class Transfer:
             self._session.cancel(self)
 
     def on_connected(self, *_: object) -> int:
-        self._is_connected = True
+        self._is_connected, self.connection = True, None
+        self._session.just_connected.append(self)
         return pycurl.PREREQFUNC_OK
+
+    def refuse_socket(self, *_: object) -> int:
+        self.lacked_connection = True
+        return pycurl.SOCKET_BAD
 
     def on_header(self, line: bytes) -> None:
         if not self._is_connected:  # it is a proxy's
@@ -119,12 +131,12 @@ class Transfer:
 
     def on_end(self, failure: Failure | None) -> None:
         self.failure, self._has_ended = failure, True
-        self._loop.with_news.add(self._session)
+        self._session.note_news(self)
 
     def _hear(self) -> None:
         self.heard_at = time.monotonic()
         if self.notifies:
-            self._loop.with_news.add(self._session)
+            self._session.note_news(self)
 
     def _is_full(self) -> bool:
         return (
@@ -150,19 +162,27 @@ class Session:
         self.waiting_bytes = 0
         self._alarm = _Timer(self.loop, lambda: self.loop.with_news.add(self))
         self._alarm_at = math.inf
+        self._with_news: set[Transfer] = set()
         # The rest is the loop's.
         self._timer = _Timer(self.loop, partial(self.act, pycurl.SOCKET_TIMEOUT, 0))
+        self.just_connected: list[Transfer] = []
         self._multi: Any = None
         self._handles: dict[Transfer, Any] = {}
         self._sockets: set[int] = set()
 
-    def start(self, options: Mapping[int, Any]) -> Transfer:
-        """`options` are libcurl's. None unsets one.
+    def start(self, options: Mapping[int, Any], *, may_connect: bool = True) -> Transfer:
+        """`options` are libcurl's. None unsets one. Unless it `may_connect`, it needs a connection that is open.
 
         Give a host's addresses under RESOLVE. Closing a session waits for libcurl's own lookups, and so would the loop.
         """
-        self.loop.post(self._add, transfer := Transfer(self), options)
+        transfer = Transfer(self)
+        refusal = {} if may_connect else {pycurl.OPENSOCKETFUNCTION: transfer.refuse_socket}
+        self.loop.post(self._add, transfer, {**options, **refusal})
         return transfer
+
+    def take_news(self) -> list[Transfer]:
+        """Those that have had news since the last call."""
+        return [self._with_news.pop() for _ in range(len(self._with_news))]
 
     def notify_by(self, when: float) -> None:
         """At that time of `time.monotonic`, or earlier."""
@@ -180,10 +200,17 @@ class Session:
         self.notify = lambda: None
         self.loop.post(self._close)
 
+    def note_news(self, transfer: Transfer) -> None:
+        self._with_news.add(transfer)
+        self.loop.with_news.add(self)
+
     def act(self, socket: int, events: int) -> None:
         if not self._multi:
             return
         self._multi.socket_action(socket, events)
+        while self.just_connected:  # pycurl does not tell this within a callback
+            transfer = self.just_connected.pop()
+            transfer.connection = self._handles[transfer].getinfo(pycurl.CONN_ID)
         _, ended, failed = self._multi.info_read()
         for handle in ended:
             self._end(handle.transfer, None)

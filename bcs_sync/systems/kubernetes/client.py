@@ -4,6 +4,8 @@ import time
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from functools import partial
+from typing import NamedTuple
 
 from bcs_sync.api.errors import SourceLost, TargetError, Throttled
 from bcs_sync.net.http import BadStatus, Malformed, TooLarge, refusal, timed_out
@@ -14,7 +16,7 @@ from bcs_sync.systems.kubernetes.access.resolving import Access
 from bcs_sync.systems.kubernetes.discovery import Resource, discover
 from bcs_sync.systems.kubernetes.identity import Identity
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, wait_until
 from bcs_sync.systems.kubernetes.transport import error_of, options_for, route_to
 from bcs_sync.systems.kubernetes.wire import Json, document_in
 
@@ -29,13 +31,20 @@ _SILENCES_PER_ANSWER = 4
 _THROTTLE_PATIENCE_SECONDS = 5
 
 
+class _Request(NamedTuple):
+    path: str
+    headers: Mapping[str, str]
+    silence: float
+    is_vetted: bool  # its answer must be shown to come from our cluster
+
+
 class KubernetesClient:
     """`notify` is called, from any thread, when one of its tasks may be able to go on."""
 
     def __init__(self, cluster: KubernetesCluster, notify: Callable[[], None]) -> None:
         self.login, self.session = Login(cluster, notify), Session(notify)
         self.heard_at = time.monotonic()
-        self.identity = Identity(self._document)
+        self.identity = Identity(self._unvetted_document)
         self.keeps_managed_fields = cluster.managed_fields
         self._cluster = cluster
         self._access: Access | None = None  # the last one used
@@ -49,22 +58,19 @@ class KubernetesClient:
         self, path: str, *, accept: str = JSON, silence: float = _LIST_SECONDS, max_bytes: int = MAX_ANSWER_BYTES
     ) -> Task[bytes]:
         transfer = yield from self.open(path, {"Accept": accept, "Accept-Encoding": "gzip"}, silence)
-        with closing(transfer):
-            try:
-                return (yield from self._body_of(transfer, silence, max_bytes))
-            except TargetError as error:
-                raise self._named(error) from None
+        return (yield from self._content_of(transfer, silence, max_bytes))
 
-    def open(self, path: str, headers: Mapping[str, str], silence: float) -> Task[Transfer]:
+    def open(self, path: str, headers: Mapping[str, str], silence: float, *, is_vetted: bool = True) -> Task[Transfer]:
         """An answer of status 200, whose body has yet to be taken."""
         deadline = time.monotonic() + _THROTTLE_PATIENCE_SECONDS
         while True:
             try:
-                return (yield from self._open_logged_in(path, headers, silence))
+                return (yield from self._open_logged_in(_Request(path, headers, silence, is_vetted)))
             except Throttled as error:
                 if time.monotonic() + error.seconds > deadline:
                     raise
-                yield from sleep(error.seconds)
+                # It is not quiet, so that no other request takes its place meanwhile.
+                yield from wait_until(lambda: False, error.seconds)
 
     def probe(self) -> Task[None]:
         """Raises TargetError unless the API server is there, and takes our login."""
@@ -86,7 +92,8 @@ class KubernetesClient:
 
     def _ask_for_version(self) -> Task[None]:
         try:
-            with closing((yield from self._open_logged_in("/version", {"Accept": JSON}, _PROBE_SECONDS))) as transfer:
+            request = _Request("/version", {"Accept": JSON}, _PROBE_SECONDS, is_vetted=False)
+            with closing((yield from self._open_logged_in(request))) as transfer:
                 yield from self._short_body_of(transfer)  # or its connection could not be used again
         except Throttled:
             self.hear()
@@ -107,45 +114,65 @@ class KubernetesClient:
                 del self._discoveries[path]
 
     def _document(self, path: str) -> Task[Json]:
-        content = yield from self.get(path, silence=_DISCOVERY_SECONDS)
+        return self._parsed((yield from self.get(path, silence=_DISCOVERY_SECONDS)))
+
+    def _unvetted_document(self, path: str) -> Task[tuple[Json, Transfer]]:
+        transfer = yield from self.open(path, {"Accept": JSON}, _DISCOVERY_SECONDS, is_vetted=False)
+        return self._parsed((yield from self._content_of(transfer, _DISCOVERY_SECONDS, MAX_ANSWER_BYTES))), transfer
+
+    def _parsed(self, content: bytes) -> Json:
         try:
             return document_in(content)
         except Malformed as error:
             raise self._named(error) from None
 
-    def _open_logged_in(self, path: str, headers: Mapping[str, str], silence: float) -> Task[Transfer]:
+    def _open_logged_in(self, request: _Request) -> Task[Transfer]:
         access = yield from self.login.access()
         try:
-            return (yield from self._open(access, path, headers, silence))
+            return (yield from self._open(access, request))
         except BadStatus as error:
             if error.status != 401:
                 raise
-        return (yield from self._open((yield from self.login.access(refused=access)), path, headers, silence))
+        return (yield from self._open((yield from self.login.access(refused=access)), request))
 
-    def _open(self, access: Access, path: str, headers: Mapping[str, str], silence: float) -> Task[Transfer]:
+    def _open(self, access: Access, request: _Request) -> Task[Transfer]:
         if self._access and self._access.server != access.server:
             raise SourceLost("the kubeconfig names another server now")
         self._access = access
+        send = partial(self._send, access, request)
+        transfer = yield from self.identity.vetted(send) if request.is_vetted else send(True)
+        if transfer.status != 200:
+            with closing(transfer):
+                content = yield from self._short_body_of(transfer)
+            refused = refusal(transfer.status, transfer.headers.get("retry-after", ""), content, access.secret)
+            raise self._named(as_seen_through(access.server, refused, content))
+        self.hear()
+        return transfer
+
+    def _send(self, access: Access, request: _Request, may_connect: bool) -> Task[Transfer]:
+        """What it returns has a status, unless it lacked a connection."""
         try:
             route = yield from route_to(access, self.session.notify)
         except TargetError as error:
             raise self._named(error) from None
-        transfer = self.session.start(route | options_for(access, path, headers.items()))
+        options = route | options_for(access, request.path, request.headers.items())
+        transfer = self.session.start(options, may_connect=may_connect)
         try:
-            yield from wait_until(lambda: transfer.status or transfer.is_over, silence)
-            if not transfer.status:
-                raise error_of(transfer.failure, access) if transfer.failure else timed_out(silence)
-            if transfer.status != 200:
-                content = yield from self._short_body_of(transfer)
-                refused = refusal(transfer.status, transfer.headers.get("retry-after", ""), content, access.secret)
-                raise as_seen_through(access.server, refused, content)
-        except BaseException as error:
+            yield from wait_until(lambda: transfer.has_answer or transfer.is_over, request.silence)
+            if not (transfer.has_answer or transfer.lacked_connection):
+                failure = transfer.failure
+                raise self._named(error_of(failure, access) if failure else timed_out(request.silence))
+        except BaseException:
             transfer.close()
-            if isinstance(error, TargetError):
-                self._named(error)
             raise
-        self.hear()
         return transfer
+
+    def _content_of(self, transfer: Transfer, silence: float, max_bytes: int) -> Task[bytes]:
+        with closing(transfer):
+            try:
+                return (yield from self._body_of(transfer, silence, max_bytes))
+            except TargetError as error:
+                raise self._named(error) from None
 
     def _short_body_of(self, transfer: Transfer) -> Task[bytes]:
         with suppress(TargetError):

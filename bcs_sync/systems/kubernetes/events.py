@@ -6,9 +6,10 @@ The ledger knows which entries it has had, so their order and any repeats do not
 
 from contextlib import closing
 
-from bcs_sync.api.errors import NoAnswer, Throttled
-from bcs_sync.api.source import LogEntry
+from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
+from bcs_sync.api.source import LogDelivery, LogEntry
 from bcs_sync.model.keys import Key
+from bcs_sync.model.objects import Coverage
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.content import content_of, key_of
@@ -18,66 +19,164 @@ from bcs_sync.systems.kubernetes.lists import Pages, PageSize, current_version
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.narrowing import narrowed
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.tasks import ON_NEWS, Quiet, Scheduler, Slot, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.troubles import (
+    FEW_NAMESPACES,
+    Effect,
+    Pauses,
+    Trouble,
+    forbidden,
+    is_forbidden,
+    reasons_by_scope,
+)
 from bcs_sync.systems.kubernetes.watch import Watch
-from bcs_sync.systems.kubernetes.wire import EXPIRED, FORBIDDEN, Json
+from bcs_sync.systems.kubernetes.wire import EXPIRED, Json
 
 _EVENTS = Resource("v1", "events")
 # Every cluster may hold a page while storage is away.
 _PAGE_LIMIT = 250
-_RETRY_SECONDS = 5
+# Of the named namespaces.
+_OPENINGS_AT_ONCE, _LISTS_AT_ONCE = 8, 4
+_ERRORS_OF_EVENTS = (BadStatus, NoAnswer, Throttled)
 
 
-class EventStream:
-    """Those of one namespace, or of all."""
+class Events:
+    """Those of a cluster: one stream of all namespaces, or one for each that the settings name."""
 
-    def __init__(self, client: KubernetesClient, cluster: KubernetesCluster, namespace: str) -> None:
-        self.is_wanted = self.needs_list = False
-        self.has_tried = False
+    def __init__(self, client: KubernetesClient, cluster: KubernetesCluster) -> None:
+        self.watches, self.lists = Scheduler(_OPENINGS_AT_ONCE), Scheduler(_LISTS_AT_ONCE)
+        self.client, self.cluster, self.namespaces = client, cluster, cluster.listed_namespaces()
+        self.is_wanted = False
         self.live: list[LogEntry] = []
         self.listed: list[LogEntry] = []
-        self.problems: dict[str, str] = {}  # of the watch, and of the list
-        self._client, self._cluster = client, cluster
-        self._resource, self._masks = narrowed(_EVENTS, cluster, EVENT, namespace), Masks(cluster.masks, EVENT)
-        self._is_listing = False
+        self.untried: set[str] = set()  # the namespaces of which it is not known yet whether they can be read
+        self.problems: list[str] = []
+        self.coverage = Coverage()
+        self._troubles: dict[str, dict[str, Trouble]] = {"watch": {}, "list": {}}  # by namespace
+        self._has_new_troubles = False
+        self._streams: dict[str, _Stream] = {}
+        if cluster.events:
+            self.follow(self.namespaces if 0 < len(self.namespaces) <= FEW_NAMESPACES else [""])
 
-    @property
-    def has_caught_up(self) -> bool:
-        return self.is_wanted and not (self.needs_list or self._is_listing or self.listed)
+    def follow(self, namespaces: list[str]) -> None:
+        self._streams = {each: _Stream(self, each) for each in namespaces}
+        self.untried = set(namespaces)
 
-    def watch(self) -> Task[None]:
+    def step(self) -> float:
+        due = min(self.watches.step(), self.lists.step()) if self.is_wanted else self.watches.step()
+        if self._has_new_troubles:
+            self._has_new_troubles = False
+            self.problems = sorted(set(self._reasons(Effect.INCOMPLETE).values()))
+            self.coverage = Coverage(passed_over=self._reasons(Effect.PASSED_OVER))
+        return due
+
+    def take(self, room: int, *, again: bool) -> LogDelivery:
+        if not self.is_wanted:
+            self.is_wanted = True
+            self.watches.wake_all()
+        for namespace, stream in self._streams.items() if again else ():
+            if namespace not in self.untried and namespace not in self._troubles["watch"]:
+                stream.list_again()
+        entries, self.live, self.listed = self.live + self.listed[:room], [], self.listed[room:]
+        # One namespace that cannot be read does not hold up the others.
+        is_blind = bool(self.problems) and len(self._troubles["watch"]) == len(self._streams)
+        return LogDelivery(entries, not (self.untried or self.lists or self.listed or is_blind))
+
+    def try_again(self) -> None:
+        """Where they were passed over, since the next try may be minutes away."""
+        for namespace, trouble in self._troubles["watch"].items():
+            if trouble.is_expected:
+                self.untried.add(namespace)
+                self._streams[namespace].start()
+
+    def note(self, doing: str, namespace: str, trouble: Trouble | None) -> None:
+        self._has_new_troubles |= self._troubles[doing].pop(namespace, None) != trouble
+        if trouble:
+            self._troubles[doing][namespace] = trouble
+
+    def close(self) -> None:
+        for stream in self._streams.values():
+            stream.close()
+
+    def _reasons(self, effect: Effect) -> dict[str, str]:
+        troubles = self._troubles["list"] | self._troubles["watch"]
+        alike = {namespace: each for namespace, each in troubles.items() if each.effect is effect}
+        return reasons_by_scope(EVENT, alike, len(self._streams))
+
+
+class _Stream:
+    """Those of one namespace, or of all."""
+
+    def __init__(self, events: Events, namespace: str) -> None:
+        self._events, self._namespace = events, namespace
+        self._client, self._cluster = events.client, events.cluster
+        self._resource = narrowed(_EVENTS, self._cluster, EVENT, namespace)
+        self._masks = Masks(self._cluster.masks, EVENT)
+        self._pauses = Pauses(len(events.namespaces) if namespace else 1)
+        self._watching, self._listing = Slot(events.watches), Slot(events.lists)
+        self._needs_list = False
+        self.start()
+
+    def start(self) -> None:
+        self._watching.start(self._keep_watching())
+
+    def list_again(self) -> None:
+        self._needs_list = True
+        if not self._listing:
+            self._listing.start(self._list_while_needed())
+
+    def close(self) -> None:
+        self._watching.stop()
+        self._listing.stop()
+
+    def _keep_watching(self) -> Task[None]:
+        events = self._events
         while True:
-            yield from self._noting_problem("watch", self._watch())
-
-    def list_when_needed(self) -> Task[None]:
-        while True:
-            yield from wait_until(lambda: self.needs_list and self.is_wanted and "watch" not in self.problems)
-            self.needs_list, self._is_listing = False, True
-            yield from self._noting_problem("list", self._list())
-            self._is_listing = False
+            try:
+                yield from self._watch()
+            except _ERRORS_OF_EVENTS as error:
+                self._listing.stop()
+                events.note("list", self._namespace, None)
+                if is_forbidden(error) and events.namespaces and not self._namespace:
+                    events.note("watch", self._namespace, None)
+                    return events.follow(events.namespaces)
+                pause = self._note_trouble("watch", error)
+                (events.untried.add if _has_expired(error) else events.untried.discard)(self._namespace)
+            yield from sleep(pause)
 
     def _watch(self) -> Task[None]:
         version = yield from current_version(self._client, self._resource)
         watch = Watch(self._client, self._resource, version, seconds=self._cluster.watch_seconds())
         (yield from watch.open(1)).close()  # so that `check` finds a missing right, though it wants no entries
-        self.problems.pop("watch", None)
-        self.has_tried = self.needs_list = True
-        yield AT_ONCE
-        yield from wait_until(lambda: self.is_wanted)
+        self._events.note("watch", self._namespace, None)
+        self._events.untried.discard(self._namespace)
+        self.list_again()
+        while not self._events.is_wanted:
+            yield Quiet(ON_NEWS)
         yield from watch.follow(self._on_event)
 
     def _on_event(self, action: str, value: Json) -> Task[None]:
+        self._pauses.reset()
         if action in ("ADDED", "MODIFIED") and (entry := self._entry(value)):
-            self.live.append(entry)
+            self._events.live.append(entry)
         yield from ()
+
+    def _list_while_needed(self) -> Task[None]:
+        while self._needs_list:
+            try:
+                self._needs_list = False
+                yield from self._list()
+                self._events.note("list", self._namespace, None)
+            except _ERRORS_OF_EVENTS as error:
+                self._needs_list = True
+                yield from sleep(self._note_trouble("list", error))
 
     def _list(self) -> Task[None]:
         with closing(Pages(self._client, self._resource, PageSize(_PAGE_LIMIT))) as pages:
             while (items := (yield from pages.next())) is not None:
-                self.listed += filter(None, map(self._entry, items))
+                self._events.listed += filter(None, map(self._entry, items))
                 items.clear()
-                yield from wait_until(lambda: not self.listed)
-        self.problems.pop("list", None)
+                yield from wait_until(lambda: not self._events.listed)
 
     def _entry(self, value: Json) -> LogEntry | None:
         if not self._cluster.selects_event(key := key_of(EVENT, value)):
@@ -86,17 +185,19 @@ class EventStream:
         value["apiVersion"], value["kind"] = _EVENTS.api_version, EVENT
         return name, content_of(value, self._masks, keeps_managed_fields=self._cluster.managed_fields)[0]
 
-    def _noting_problem(self, doing: str, task: Task[None]) -> Task[None]:
-        try:
-            yield from task
-        except (BadStatus, NoAnswer, Throttled) as error:
-            if (status := getattr(error, "status", None)) == 401:
-                raise
-            if status == FORBIDDEN:
-                where = f" in {self._resource.namespace}" if self._resource.namespace else ""
-                self.problems[doing] = f"Kubernetes forbids reading Event{where}; grant list and watch on it"
-            elif status != EXPIRED:
-                self.problems[doing] = f"Events cannot be read: {error}"
-            self.has_tried = self.needs_list = True
-            yield AT_ONCE
-            yield from sleep(1 if status == EXPIRED else max(_RETRY_SECONDS, getattr(error, "seconds", 0)))
+    def _note_trouble(self, doing: str, error: TargetError) -> float:
+        """Returns the pause until the next try."""
+        if getattr(error, "status", None) == 401:
+            raise error
+        if _has_expired(error):
+            return 1
+        if is_forbidden(error):
+            trouble = forbidden(EVENT, self._namespace, is_optional=self._cluster.is_optional(EVENT))
+        else:
+            trouble = Trouble(f"Events cannot be read: {error}", Effect.INCOMPLETE)
+        self._events.note(doing, self._namespace, trouble)
+        return self._pauses.next(error, is_expected=trouble.is_expected)
+
+
+def _has_expired(error: TargetError) -> bool:
+    return getattr(error, "status", None) == EXPIRED

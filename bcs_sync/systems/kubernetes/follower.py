@@ -8,8 +8,9 @@ Whatever it then says of an object is newer than the list, which passes over tha
 """
 
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Mapping
 from contextlib import closing
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
@@ -25,13 +26,15 @@ from bcs_sync.systems.kubernetes.mirror import Mirror, Outbox, Workload
 from bcs_sync.systems.kubernetes.narrowing import narrowed
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Slot, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Scheduler, Slot, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.troubles import FEW_NAMESPACES, Effect, Pauses, Trouble, forbidden, is_forbidden
 from bcs_sync.systems.kubernetes.watch import Watch
 from bcs_sync.systems.kubernetes.wire import EXPIRED, FORBIDDEN, NOT_FOUND, Json
 
 _LIST_ATTEMPTS = 3
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 15
-_PARENT_PATIENCE_SECONDS = 10
+# Of one kind's namespaces.
+_LISTS_AT_ONCE = 8
+_TRIAL_WATCH_SECONDS = 15
 # For a watch to catch up with a list: while it is silent, and in all.
 _LAG_SECONDS, _LONGEST_LAG_SECONDS = 1, 30
 # Up to this many objects are fetched one by one, or a twentieth of all, and never more than the most.
@@ -40,10 +43,21 @@ _FEW_FETCHES, _MOST_FETCHES = 3, 500
 _ERRORS_OF_A_KIND = (BadStatus, NoAnswer, NotServed, Throttled, Undiscovered)
 
 
-class Trouble(NamedTuple):
-    reason: str
-    is_absent: bool
-    is_expected: bool = False  # no problem by itself, though the guard holds the records that it leaves
+@dataclass(frozen=True)
+class Shared:
+    """What the followers of one kind have in common."""
+
+    client: KubernetesClient
+    cluster: KubernetesCluster
+    kind: str
+    outbox: Outbox | None  # None for a kind that is followed only for the pods' sake
+    owners: Mapping[str, Owners]  # for each named namespace, or else one under ""
+    found_version: str | None
+    is_optional: bool
+    on_step: Callable[["Follower"], None]
+    watches: Scheduler = field(default_factory=Scheduler)
+    lists: Scheduler = field(default_factory=lambda: Scheduler(_LISTS_AT_ONCE))
+    recoveries: Scheduler = field(default_factory=lambda: Scheduler(_LISTS_AT_ONCE))
 
 
 class _Listed(NamedTuple):
@@ -52,37 +66,38 @@ class _Listed(NamedTuple):
 
 
 class Follower:
-    def __init__(
-        self,
-        client: KubernetesClient,
-        cluster: KubernetesCluster,
-        kind: str,
-        *,
-        namespace: str,
-        owners: Owners,
-        outbox: Outbox | None,
-    ) -> None:
-        self.kind, self.owners = kind, owners
-        self.watching, self.listing, self.recovering = Slot(), Slot(), Slot()
+    def __init__(self, shared: Shared, namespace: str = "", discovered: Resource | None = None) -> None:
+        self.kind, self.namespace = shared.kind, namespace
+        self.watching, self.listing, self.recovering = (
+            Slot(each, lambda: shared.on_step(self)) for each in (shared.watches, shared.lists, shared.recoveries)
+        )
         self.trouble: Trouble | None = None
         self.wants_list = False
-        self._client, self._cluster, self._namespace = client, cluster, namespace
-        self._found_version = cluster.matched_kinds().get(kind)
-        self._mirror = Mirror(kind, Masks(cluster.masks, kind), outbox, keeps_managed_fields=cluster.managed_fields)
-        self._resource: Resource | None = None
+        # Set when each named namespace must be read by a follower of its own instead.
+        self.leaves_to_namespaces: Resource | None = None
+        self._shared, self._client, self._cluster = shared, shared.client, shared.cluster
+        self._owners = {namespace: shared.owners[namespace]} if namespace else shared.owners
+        self._is_owner = self.kind in next(iter(self._owners.values())).kinds
+        masks = Masks(self._cluster.masks, self.kind)
+        self._mirror = Mirror(self.kind, masks, shared.outbox, keeps_managed_fields=self._cluster.managed_fields)
+        self._discovered = discovered
         self._page_sizes = {True: PageSize(), False: PageSize()}  # with only metadata, and without
         self._is_whole = False  # the mirror has all objects, as far as the watch has come
         self._touched: set[Key] | None = None  # by the watch, since the running list began
         self._event_at = 0.0
         self._mask_problems: list[str] | None = None
-        self._retry_seconds: float = _FIRST_RETRY_SECONDS
+        self._pauses = Pauses(len(shared.owners) if namespace else 1)
 
-    def begin_list(self, known: Container[Key], *, after: Sequence["Follower"]) -> None:
+    def begin_list(self, known: Container[Key], *, is_turn: Callable[[], bool], turn_by: float) -> None:
+        """It lists once `is_turn`, or at that time."""
         self.recovering.stop()
         self.listing.stop()
         self._is_whole &= self._mirror.begin_snapshot(known)
         self.wants_list = False
-        self.listing.start(self._noting_trouble(self._list(after), is_watch=False))
+        self.listing.start(self._noting_trouble(self._list(is_turn, turn_by), is_watch=False))
+
+    def has_outdated_workloads(self) -> bool:
+        return self.kind == "Pod" and any(each.have_changed for each in self._owners.values())
 
     def mask_problems(self) -> list[str] | None:
         """None without objects, which show nothing about masks."""
@@ -94,13 +109,13 @@ class Follower:
         for slot in (self.watching, self.listing, self.recovering):
             slot.stop()
 
-    def _list(self, parents: Sequence["Follower"]) -> Task[None]:
+    def _list(self, is_turn: Callable[[], bool], turn_by: float) -> Task[None]:
         try:
-            self._resource = resource = yield from self._discover()
-            if not resource.is_namespaced and self._namespace > min(self._cluster.listed_namespaces(), default=""):
-                self.trouble = None
-                return  # the follower of the first namespace reads it
-            yield from wait_until(lambda: not any(each.listing for each in parents), _PARENT_PATIENCE_SECONDS)
+            resource = yield from self._discover()
+            if self._spans_named_namespaces() and len(self._owners) <= FEW_NAMESPACES:
+                self.leaves_to_namespaces = self._discovered
+                return
+            yield from wait_until(is_turn, turn_by - time.monotonic())
             existing = yield from self._check_watch(resource)
             if existing is None:
                 existing = yield from self._start_over(resource)
@@ -109,14 +124,18 @@ class Follower:
             self._mirror.abandon_snapshot()
             self._touched = None
         self._is_whole = True
-        if self.kind in self.owners.kinds:
-            self.owners.keep_only(self.kind, self._mirror.keys())
+        for owners in self._owners.values() if self._is_owner else ():
+            owners.keep_only(self.kind, self._mirror.keys())
         if not self.recovering:
             self.trouble = None
 
+    def _spans_named_namespaces(self) -> bool:
+        is_namespaced = bool(self._discovered and self._discovered.is_namespaced)
+        return is_namespaced and not self.namespace and "" not in self._owners
+
     def _check_watch(self, resource: Resource) -> Task[set[Key] | None]:
         """The keys of all objects, if their metadata shows that the watch has missed nothing. It runs on meanwhile."""
-        if not (self.watching and self._is_whole) or (self.kind == "Pod" and self.owners.have_changed):
+        if not (self.watching and self._is_whole) or self.has_outdated_workloads():
             return None
         listed = yield from self._read(resource, only_metadata=True, restarts_watch=False)
         has_caught_up = yield from self._await_watch(listed.differing.keys() | (self._mirror.keys() - listed.keys))
@@ -148,8 +167,8 @@ class Follower:
             self.watching.stop()
             self.recovering.stop()
             self._mirror.api_version, self.wants_list = resource.api_version, False
-        if self.kind == "Pod":
-            self.owners.forget_answers()
+        for owners in self._owners.values() if self.kind == "Pod" else ():
+            owners.forget_answers()
         listed, self._touched = _Listed(set(), {}), set()
         size = self._page_sizes[only_metadata]
         with closing(Pages(self._client, resource, size, only_metadata=only_metadata)) as pages:
@@ -182,8 +201,8 @@ class Follower:
         workload = yield from self._workload_of(value)
         if key in (self._touched or ()):
             return False
-        if self.kind in self.owners.kinds:
-            self.owners.note(key, value)
+        if self._is_owner:
+            self._owners_of(value).note(key, value)
         if self._mirror.confirm(key, value, workload):
             return False
         if not only_metadata:
@@ -191,21 +210,24 @@ class Follower:
         return True
 
     def _on_event(self, action: str, value: Json) -> Task[None]:
-        self._retry_seconds = _FIRST_RETRY_SECONDS
+        self._pauses.reset()
         if action == "BOOKMARK" or not self._cluster.selects(key := key_of(self.kind, value)):
             return
         if action == "DELETED":
             self._mirror.delete(key)
         else:
-            if self.kind in self.owners.kinds:
-                self.owners.note(key, value)
+            if self._is_owner:
+                self._owners_of(value).note(key, value)
             self._mirror.put(key, value, (yield from self._workload_of(value)))
         if self._touched is not None:
             self._touched.add(key)
             self._event_at = time.monotonic()
 
     def _workload_of(self, value: Json) -> Task[Workload]:
-        return (yield from self.owners.workload_of(value)) if self.kind == "Pod" else None
+        return (yield from self._owners_of(value).workload_of(value)) if self.kind == "Pod" else None
+
+    def _owners_of(self, value: Json) -> Owners:
+        return self._owners.get("") or self._owners[value["metadata"]["namespace"]]
 
     def _await_watch(self, keys: set[Key]) -> Task[bool]:
         """True once it has told of them all."""
@@ -225,59 +247,55 @@ class Follower:
                 yield from self._client.probe()  # if the server answers that, the trouble is this kind's alone
             if (status := getattr(error, "status", None)) == 401:
                 raise
-            resource, self._resource = self._resource, None
-            if is_watch and (status == EXPIRED or (status == NOT_FOUND and self._found_version)):
-                self.wants_list = True
-            elif self._is_expected(error, resource):
-                self.trouble = Trouble(self._describe(error, resource), is_absent=True, is_expected=True)
+            if is_watch and (status == EXPIRED or (status == NOT_FOUND and self._shared.found_version)):
+                self._discovered, self.wants_list = self._discovered if status == EXPIRED else None, True
+            elif is_forbidden(error) and self._spans_named_namespaces():
+                self.leaves_to_namespaces = self._discovered
+                self.wants_list |= is_watch
             else:
-                self.trouble = Trouble(self._describe(error, resource), isinstance(error, NotServed))
-                self.recovering.start(self._recover(self.trouble, _pause_asked_by(error)))
+                self.trouble = self._trouble_of(error)
+                if not (isinstance(error, NotServed) and self._shared.found_version):  # the finder sees that return
+                    self.recovering.start(self._recover(self.trouble, error))
 
-    def _is_expected(self, error: TargetError, resource: Resource | None) -> bool:
-        """A pattern's kind may leave, and an account for some namespaces need not read what lies in none."""
-        if isinstance(error, NotServed):
-            return bool(self._found_version)
-        is_optional = self._namespace and all(each.kind != self.kind for each in self._cluster.named_kinds())
-        is_forbidden = getattr(error, "status", None) == FORBIDDEN
-        return bool(
-            is_optional and is_forbidden and resource and not resource.is_namespaced and not self._mirror.keys()
-        )
-
-    def _recover(self, trouble: Trouble, pause: float) -> Task[None]:
+    def _recover(self, trouble: Trouble, error: TargetError) -> Task[None]:
         while not self.wants_list:
-            yield from sleep(max(self._retry_seconds, pause))
-            self._retry_seconds = min(self._retry_seconds * 2, _LONGEST_RETRY_SECONDS)
-            resource = None
+            if not is_forbidden(error):
+                self._discovered = None
+            yield from sleep(self._pauses.next(error, is_expected=trouble.is_expected))
             try:
                 version = yield from current_version(self._client, resource := (yield from self._discover()))
-                (yield from Watch(self._client, resource, version, seconds=None).open(_LONGEST_RETRY_SECONDS)).close()
+                (yield from Watch(self._client, resource, version, seconds=None).open(_TRIAL_WATCH_SECONDS)).close()
                 self.wants_list = True
-            except TargetError as error:
-                self.wants_list = isinstance(error, NotServed) and bool(self._found_version)
-                # Discovery tells more than the watch that broke off: an API that is down, or a kind that is gone.
-                self.trouble = trouble._replace(reason=self._describe(error, resource))
-                pause = _pause_asked_by(error)
+            except TargetError as new_error:
+                now = self._trouble_of(error := new_error)
+                # Only a snapshot may change what a trouble means for the records.
+                has_settled = now.effect is not trouble.effect and (now.is_expected or now.is_forbidden)
+                self.wants_list = has_settled or (is_forbidden(error) and self._spans_named_namespaces())
+                if not trouble.is_expected:
+                    # Discovery tells more than the watch that broke off: an API that is down, or a kind that is gone.
+                    self.trouble = trouble._replace(reason=now.reason, is_forbidden=now.is_forbidden)
 
     def _discover(self) -> Task[Resource]:
-        if self._resource:
-            return self._resource
-        if self._found_version:
-            resource = yield from discover_at(self._client.discovery_document, self.kind, self._found_version)
-        else:
-            group = self._cluster.kubernetes_kinds().get(self.kind, KUBERNETES_KINDS.get(self.kind))
-            resource = yield from self._client.discover(self.kind, group)
-        return narrowed(resource, self._cluster, self.kind, self._namespace)
+        if not self._discovered:
+            if version := self._shared.found_version:
+                self._discovered = yield from discover_at(self._client.discovery_document, self.kind, version)
+            else:
+                group = self._cluster.kubernetes_kinds().get(self.kind, KUBERNETES_KINDS.get(self.kind))
+                self._discovered = yield from self._client.discover(self.kind, group)
+        return narrowed(self._discovered, self._cluster, self.kind, self.namespace)
 
-    def _describe(self, error: TargetError, resource: Resource | None) -> str:
+    def _trouble_of(self, error: TargetError) -> Trouble:
+        shared, resource = self._shared, self._discovered
+        if isinstance(error, NotServed):
+            return Trouble(str(error), Effect.ABSENT, is_expected=shared.is_optional or bool(shared.found_version))
+        if is_forbidden(error):
+            is_optional, other_way = shared.is_optional, ""
+            if resource and not resource.is_namespaced:
+                # An account for some namespaces need not read what a pattern finds outside them.
+                is_optional |= bool(shared.found_version) and "" not in shared.owners
+            elif resource and not self.namespace:
+                other_way = ", or set `namespaces`"
+            return forbidden(self.kind, self.namespace, is_optional=is_optional, other_way=other_way)
         if isinstance(error, BadStatus) and error.status == FORBIDDEN:
-            if "cannot impersonate" in error.message:
-                return f"Kubernetes forbids the kubeconfig's `as`: {error.message}"
-            where = f" in {resource.namespace}" if resource and resource.namespace else ""
-            other_way = ", or set `namespaces`" if resource and resource.is_namespaced and not where else ""
-            return f"Kubernetes forbids reading {self.kind}{where}; grant list and watch on it{other_way}"
-        return str(error) if isinstance(error, NotServed) else f"{self.kind} cannot be read: {error}"
-
-
-def _pause_asked_by(error: TargetError) -> float:
-    return error.seconds if isinstance(error, Throttled) else 0
+            return Trouble(f"Kubernetes forbids the kubeconfig's `as`: {error.message}", Effect.INCOMPLETE)
+        return Trouble(f"{self.kind} cannot be read: {error}", Effect.INCOMPLETE)

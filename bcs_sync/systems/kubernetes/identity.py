@@ -1,43 +1,121 @@
-"""Which cluster answers. The namespace kube-system cannot be deleted, so its uid lasts as long as the cluster."""
+"""Which cluster answers. The namespace kube-system cannot be deleted, so its uid lasts as long as the cluster.
+
+One address can lead to several clusters, so an answer counts only if it passes two tests.
+
+- Its connection has told the identity. Only a request for the identity may open a connection.
+- Its *signature* is known. That is a header in which an API server gives the uid of one of its flow schemas, so it
+  tells clusters apart even behind a balancer that chooses anew for each request.
+"""
 
 from collections.abc import Callable
 
 from bcs_sync.api.errors import SourceLost
 from bcs_sync.net.http import BadStatus
+from bcs_sync.net.multiplex import Transfer
 from bcs_sync.systems.kubernetes.tasks import Future, Task
 from bcs_sync.systems.kubernetes.wire import FORBIDDEN, NOT_FOUND, Json
 
 _NAME = "kube-system"
 _LIST, _GET = f"/api/v1/namespaces?fieldSelector=metadata.name%3D{_NAME}", f"/api/v1/namespaces/{_NAME}"
+# A new signature may be that of another flow schema of ours. It is accepted once this many answers have our identity.
+_SAMPLES = 16
+# After this many new connections that served no second request, the server is taken to keep none open.
+_CONNECTION_ATTEMPTS = 3
+_REMEMBERED_CONNECTIONS = 200
 
 UNREADABLE = f"the namespace {_NAME} cannot be read"
 
 
+def signature_of(answer: Transfer) -> str:
+    """Empty before Kubernetes 1.20, and behind a proxy that drops the header."""
+    return answer.headers.get("x-kubernetes-pf-flowschema-uid", "")
+
+
 class Identity:
-    def __init__(self, read: Callable[[str], Task[Json]]) -> None:
-        self.uid: str | None = None  # empty if it may not be read
+    def __init__(self, read: Callable[[str], Task[tuple[Json, Transfer]]]) -> None:
+        """`read` must not have its answer vetted."""
+        self.uid: str | None = None  # empty if it may not be read, and then nothing is vetted
         self._read = read
-        self._asking: Future[str] | None = None
+        self._paths = [_LIST, _GET]
+        self._asking: Future[None] | None = None
+        self._connections: dict[int | None, None] = {}  # those that have told it, the last one used at the end
+        self._signatures: set[str] = set()
+        self._samplings: dict[str, Future[None]] = {}
+        self._reuses, self._keeps_connections = 0, True
 
     def confirm(self) -> Task[None]:
         """Raises SourceLost unless the answer is the same as the first. Those who ask together share a request."""
         if not self._asking or self._asking.is_done:
             self._asking = Future(self._ask())
-        uid = yield from self._asking.result()
-        if self.uid is None:
-            self.uid = uid
-        elif uid and uid != self.uid:
-            raise SourceLost(f"the uid of {_NAME} has changed to {uid}")
+        return self._asking.result()
+
+    def vetted(self, send: Callable[[bool], Task[Transfer]]) -> Task[Transfer]:
+        """An answer of our cluster. `send` is told whether it may open a connection, and may be called again."""
+        attempts, reuses = 0, self._reuses
+        while True:
+            transfer = yield from send(not (self.uid and self._keeps_connections))
+            try:
+                if not self.uid or (yield from self._vouches_for(transfer)):
+                    return transfer
+            except BaseException:
+                transfer.close()
+                raise
+            transfer.close()
+            attempts, reuses = attempts + 1 if reuses == self._reuses else 0, self._reuses
+            self._keeps_connections &= attempts <= _CONNECTION_ATTEMPTS
 
     def close(self) -> None:
-        if self._asking:
-            self._asking.close()
+        for future in filter(None, (self._asking, *self._samplings.values())):
+            future.close()
 
-    def _ask(self) -> Task[str]:
+    def _vouches_for(self, transfer: Transfer) -> Task[bool]:
+        if transfer.lacked_connection:
+            yield from self._ask()
+            return False
+        if self._keeps_connections:
+            if transfer.connection not in self._connections:
+                yield from self._ask()
+            if transfer.connection not in self._connections:
+                return False
+            self._remember(transfer.connection)
+            self._reuses += 1
+        # A gateway's own refusal has no signature.
+        if (signature := signature_of(transfer)) not in self._signatures and (signature or transfer.status == 200):
+            if signature not in self._samplings or self._samplings[signature].is_done:
+                self._samplings[signature] = Future(self._sample(signature))
+            yield from self._samplings[signature].result()
+        return True
+
+    def _sample(self, signature: str) -> Task[None]:
+        for _ in range(_SAMPLES):
+            yield from self._ask()
+        self._signatures.add(signature)
+
+    def _ask(self) -> Task[None]:
+        uid, answer = yield from self._read_uid()
+        if self.uid is None:
+            self.uid = uid
+        elif uid != self.uid:
+            raise SourceLost(
+                f"another cluster may answer at its address, so reading has stopped: the identity was "
+                f"{self.uid or 'unreadable'}, and is now {uid or 'unreadable'}. "
+                "If this lasts, the address leads to several clusters; see to its balancer or its DNS name"
+            )
+        if answer:
+            self._remember(answer.connection)
+            self._signatures.update(filter(None, [signature_of(answer)]))
+
+    def _remember(self, connection: int | None) -> None:
+        self._connections.pop(connection, None)
+        self._connections[connection] = None
+        if len(self._connections) > _REMEMBERED_CONNECTIONS:
+            del self._connections[next(iter(self._connections))]
+
+    def _read_uid(self) -> Task[tuple[str, Transfer | None]]:
         """An account may have the right to list namespaces, or only to get this one."""
-        for path in (_LIST, _GET):
+        for path in self._paths:
             try:
-                document = yield from self._read(path)
+                document, answer = yield from self._read(path)
             except BadStatus as error:
                 if error.status not in (FORBIDDEN, NOT_FOUND):
                     raise
@@ -46,5 +124,6 @@ class Identity:
             for each in items if isinstance(items, list) else [document]:
                 match each:
                     case {"metadata": {"name": name, "uid": str(uid)}} if name == _NAME:
-                        return uid
-        return ""
+                        self._paths = [_LIST, _GET] if path == _LIST else [_GET, _LIST]
+                        return uid, answer
+        return "", None

@@ -2,12 +2,17 @@
 
 A task is a generator, which `poll` steps. It does a bounded piece of work, and yields the time of `time.monotonic` by
 which it needs another step. It also gets one whenever there is news, so it must look again at what it waits for.
+Only a task that yields a Quiet time is spared that, so that thousands of idle watches cost nothing.
 """
 
+import heapq
 import math
 import time
-from collections.abc import Callable, Generator
-from typing import Generic, TypeVar
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from itertools import count
+from typing import Generic, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from bcs_sync.api.errors import TargetError
 
@@ -16,6 +21,17 @@ _Result = TypeVar("_Result")
 Task = Generator[float, None, _Result]
 
 AT_ONCE, ON_NEWS = 0.0, math.inf
+
+
+class Quiet(float):
+    """A time until which the task needs no step, unless there is news of what it awaits."""
+
+    awaited: object
+
+    def __new__(cls, until: float, awaited: object = None) -> Self:
+        quiet = super().__new__(cls, until)
+        quiet.awaited = awaited
+        return quiet
 
 
 def wait_until(condition: Callable[[], object], seconds: float = math.inf) -> Task[bool]:
@@ -28,13 +44,17 @@ def wait_until(condition: Callable[[], object], seconds: float = math.inf) -> Ta
 
 
 def sleep(seconds: float) -> Task[None]:
-    yield from wait_until(lambda: False, seconds)
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        yield Quiet(deadline)
 
 
 class Slot:
     """Holds one task at a time. It is true while that runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, scheduler: "Scheduler | None" = None, after_step: Callable[[], None] = lambda: None) -> None:
+        """Without a scheduler, its owner steps it."""
+        self._scheduler, self._after_step = scheduler, after_step
         self._task: Task[None] | None = None
 
     def __bool__(self) -> bool:
@@ -43,19 +63,88 @@ class Slot:
     def start(self, task: Task[None]) -> None:
         self.stop()
         self._task = task
+        if self._scheduler is not None:
+            self._scheduler.add(self)
 
     def stop(self) -> None:
         if self._task:
             self._task.close()
-            self._task = None
+            self._end()
 
     def step(self) -> float:
         if not self._task:
             return ON_NEWS
         if (due := next(self._task, None)) is None:
-            self._task = None
-            return AT_ONCE  # another may wait for this
-        return due
+            self._end()
+        self._after_step()
+        return AT_ONCE if due is None else due  # another may wait for its end
+
+    def _end(self) -> None:
+        self._task = None
+        if self._scheduler is not None:
+            self._scheduler.remove(self)
+
+
+class Scheduler:
+    """Steps those of its slots that may be able to go on. It is true while any has a task."""
+
+    def __init__(self, at_once: float = math.inf) -> None:
+        """A new task waits in line while `at_once` others are at work. A quiet one does not count."""
+        self._at_once = at_once
+        self._alarm_at: dict[Slot, float] = {}  # of every slot that has a task
+        self._alarms: list[tuple[float, int, Slot]] = []
+        self._serials = count()
+        self._line: deque[Slot] = deque()
+        self._awake: dict[Slot, None] = {}
+        self._awaiting: WeakKeyDictionary[object, Slot] = WeakKeyDictionary()
+
+    def __bool__(self) -> bool:
+        return bool(self._alarm_at)
+
+    def add(self, slot: Slot) -> None:
+        self._alarm_at[slot] = ON_NEWS
+        self._line.append(slot)
+
+    def remove(self, slot: Slot) -> None:
+        del self._alarm_at[slot]
+        self._awake.pop(slot, None)
+
+    def hear(self, news: Iterable[object]) -> None:
+        for each in news:
+            if slot := self._awaiting.pop(each, None):
+                self._awake[slot] = None
+
+    def wake_all(self) -> None:
+        self._line = deque(self._alarm_at)
+
+    def step(self, has_enough: Callable[[], bool] = lambda: False) -> float:
+        """Returns when the next step is due."""
+        now, due = time.monotonic(), ON_NEWS
+        while self._alarms and self._alarms[0][0] <= now:
+            when, _, slot = heapq.heappop(self._alarms)
+            if self._alarm_at.get(slot) == when:
+                self._alarm_at[slot], self._awake[slot] = ON_NEWS, None
+        while self._line and len(self._awake) < self._at_once:
+            if slot := self._line.popleft():
+                self._awake[slot] = None
+        for slot in list(self._awake):
+            if isinstance(until := slot.step(), Quiet):
+                self._put_aside(slot, until)
+            else:
+                due = min(due, until)
+            if has_enough():
+                return AT_ONCE
+        if self._line and len(self._awake) < self._at_once:
+            return AT_ONCE
+        return min(due, self._alarms[0][0]) if self._alarms else due
+
+    def _put_aside(self, slot: Slot, until: Quiet) -> None:
+        self._awake.pop(slot, None)
+        if until.awaited:
+            self._awaiting[until.awaited] = slot
+        if until < self._alarm_at[slot]:  # an alarm that comes too early does no harm
+            self._alarm_at[slot] = when = float(until)
+            heapq.heappush(self._alarms, (when, next(self._serials), slot))
 
 
 class Future(Generic[_Result]):

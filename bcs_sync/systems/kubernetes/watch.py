@@ -10,7 +10,8 @@ from itertools import count
 from bcs_sync.net.multiplex import Transfer
 from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import Resource
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Task, sleep
+from bcs_sync.systems.kubernetes.identity import signature_of
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Quiet, Task, sleep
 from bcs_sync.systems.kubernetes.wire import Json, WatchParser
 
 # How long a request lasts, at random so that they do not all end together.
@@ -41,7 +42,8 @@ class Watch:
             began = time.monotonic()
             seconds = self._seconds or random.randint(*_SHORT_SECONDS if self._is_short else _LONG_SECONDS)
             with closing((yield from self.open(seconds))) as transfer:
-                if request:  # another cluster may answer by now, and would take our version for one of its own
+                # A proxy may lead to another cluster by now, which would take our version for one of its own.
+                if request and not signature_of(transfer):
                     yield from self._client.identity.confirm()
                 yield from self._read(transfer, seconds, on_event)
             yield from sleep(began + _SHORTEST_SECONDS - time.monotonic())
@@ -81,4 +83,4 @@ class Watch:
                 self._is_short = not transfer.shares_connection
                 return
             if not transfer.is_over:
-                yield AT_ONCE if transfer.has_bytes else given_up_at
+                yield AT_ONCE if transfer.has_bytes else Quiet(given_up_at, transfer)

@@ -4,13 +4,18 @@ import json
 from contextlib import closing
 
 import pytest
+import yaml
 
 from bcs_sync.api.errors import SourceLost
 from bcs_sync.settings import Cluster
+from bcs_sync.systems.kubernetes.identity import signature_of
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
+from tests.support.balancers import ConnectionBalancer
+from tests.support.gateway import TOKEN, FakeGateway
 from tests.support.kube_fleet import ID, limited_token, stored
 from tests.support.kube_reader import Reader
+from tests.support.kube_tasks import ask
 from tests.support.servers import Etcd
 from tests.support.waiting import becomes, eventually
 from watcher import Informer
@@ -136,6 +141,41 @@ def test_a_renewed_watch_delivers_nothing_of_a_stranger(api, stranger, address, 
             address.upstream_port = stranger.port
         with pytest.raises(SourceLost):
             reader.until(lambda: any("theirs" in key for key in reader.objects))
+
+
+def test_nothing_is_written_while_new_connections_go_to_two_clusters_in_turn(fleet, api, stranger, request):
+    gateways = FakeGateway(), FakeGateway()  # these speak only HTTP/1.1
+    for gateway, server in zip(gateways, (api, stranger), strict=True):
+        request.addfinalizer(gateway.stop)
+        gateway.add(ID, server)
+    request.addfinalizer((balancer := ConnectionBalancer(gateways[0].port)).stop)
+    [config] = k8s.case("two-clusters-one-address")
+    config["clusters"][0]["cluster"]["server"] = f"http://{balancer.address}/clusters/{ID}"
+    config["users"][0]["user"]["token"] = TOKEN
+    (fleet.folder / "kubeconfig").write_text(yaml.safe_dump(config))
+    add_cluster(fleet, "kubeconfig", kinds=["Secret", "Namespace", "Service"], events=True)
+    fleet.start("worker")
+    watcher = fleet.start("watch")
+    fleet.settle()
+    watcher.terminate()
+    watcher.wait(30)
+    writes = fleet.storage.writes(ID)
+    balancer.lead_to(*(each.port for each in gateways))
+    fleet.start("watch")
+    eventually(lambda: len(gateways[1].requests) > 3)
+    eventually(lambda: all(each in fleet.problems() for each in ("the identity", uid_of(stranger))))
+    assert fleet.storage.writes(ID) == writes
+    balancer.lead_to(gateways[0].port)
+    fleet.settle()
+    assert fleet.storage.writes(ID) == writes
+
+
+def test_lists_and_watches_of_one_cluster_have_one_signature_that_the_other_lacks(api, stranger, tmp_path):
+    def signature(server, query):
+        cluster = Cluster(id=ID, source="kubernetes", kubeconfig=server.kubeconfig(tmp_path / "kubeconfig"))
+        return signature_of(ask(cluster, lambda client: client.open(f"/api/v1/nodes?{query}", {}, 30)))
+
+    assert signature(api, "limit=1") == signature(api, "watch=1") not in ("", signature(stranger, "watch=1"))
 
 
 def test_an_informer_keeps_its_cache_while_a_stranger_answers(api, stranger, address, tmp_path):

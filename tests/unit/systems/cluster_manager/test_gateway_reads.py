@@ -16,7 +16,8 @@ ID = "BCS-K8S-40001"
 def trouble(gateway, **table):
     settings = Settings(cluster_manager=gateway.table | table, clusters=[{"id": ID}])
     try:
-        return read_once(settings, settings.clusters[0], ["Node"])[1].incomplete["Node"]
+        coverage = read_once(settings, settings.clusters[0], ["Node"]).coverage
+        return {**coverage.incomplete, **coverage.passed_over}["Node"]
     except SourceLost as error:
         return str(error)
 

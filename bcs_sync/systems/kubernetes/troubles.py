@@ -1,0 +1,77 @@
+"""Why a kind cannot be read, in all namespaces or in some, and how soon it is tried again."""
+
+import random
+from collections.abc import Collection, Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from bcs_sync.api.errors import TargetError, Throttled
+from bcs_sync.model.objects import scope_of
+from bcs_sync.model.words import some_of
+from bcs_sync.net.http import BadStatus
+from bcs_sync.systems.kubernetes.wire import FORBIDDEN
+
+# With more named namespaces than this, one watch of the whole cluster is tried before a watch of each.
+FEW_NAMESPACES = 10
+
+_NAMED_AT_MOST = 5
+# The first pause and the longest. What is no problem may stay as it is for good, in hundreds of clusters.
+_PAUSES_OF_A_PROBLEM, _PAUSES_OF_THE_EXPECTED = (2, 15), (15, 300)
+
+
+class Effect(Enum):
+    """The field of the coverage that names it."""
+
+    INCOMPLETE = auto()
+    ABSENT = auto()
+    PASSED_OVER = auto()
+
+
+class Trouble(NamedTuple):
+    reason: str
+    effect: Effect
+    is_expected: bool = False  # no problem by itself
+    is_forbidden: bool = False
+
+
+def is_forbidden(error: TargetError) -> bool:
+    """For want of a right to what was asked for."""
+    return isinstance(error, BadStatus) and error.status == FORBIDDEN and "cannot impersonate" not in error.message
+
+
+def forbidden(kind: str, namespace: str, *, is_optional: bool, other_way: str = "") -> Trouble:
+    reason = _why_forbidden(kind, [namespace] if namespace else []) + other_way
+    return Trouble(reason, Effect.PASSED_OVER if is_optional else Effect.INCOMPLETE, is_optional, is_forbidden=True)
+
+
+def reasons_by_scope(kind: str, troubles: Mapping[str, Trouble], namespaces: int) -> dict[str, str]:
+    """`troubles` are by namespace, out of so many. Those that are forbidden share one reason."""
+    reasons = {namespace: trouble.reason for namespace, trouble in troubles.items()}
+    if len(refused := [namespace for namespace, trouble in troubles.items() if trouble.is_forbidden]) > 1:
+        reasons |= dict.fromkeys(refused, _why_forbidden(kind, refused))
+    if len(reasons) == namespaces:
+        return {kind: reasons[min(reasons)]}
+    return {scope_of(kind, namespace): reason for namespace, reason in reasons.items()}
+
+
+def _why_forbidden(kind: str, namespaces: Collection[str]) -> str:
+    where = f" in {some_of(sorted(namespaces), _NAMED_AT_MOST)}" if namespaces else ""
+    other_way = ", or correct `namespaces`" if namespaces else ""
+    return f"Kubernetes forbids reading {kind}{where}; grant list and watch on it{other_way}"
+
+
+class Pauses:
+    """Between the tries of one watch. Each is twice the last."""
+
+    def __init__(self, namespaces: int) -> None:
+        """`namespaces` is how many watches of its kind there are. The more, the rarer each one's tries."""
+        self._slowness, self._last = max(namespaces / FEW_NAMESPACES, 1), 0.0
+
+    def reset(self) -> None:
+        self._last = 0
+
+    def next(self, error: TargetError, *, is_expected: bool) -> float:
+        first, longest = _PAUSES_OF_THE_EXPECTED if is_expected else _PAUSES_OF_A_PROBLEM
+        self._last = min(max(self._last * 2, first), longest)
+        pause = min(self._last * self._slowness, _PAUSES_OF_THE_EXPECTED[1]) if is_expected else self._last
+        return max(pause * random.uniform(0.8, 1), error.seconds if isinstance(error, Throttled) else 0)
