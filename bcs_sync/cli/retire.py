@@ -12,6 +12,7 @@ from bcs_sync.cli.retire_pacing import PacedTarget, require_unpaused
 from bcs_sync.cli.retired_records import open_records
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import audit, roster_store
+from bcs_sync.fleet.bcs_ids import bcs_targets
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import open_target
@@ -49,7 +50,8 @@ def retire(
         raise SyncError("give --purge or --keep, not both")
     roster = fresh_roster(settings)
     known = [*roster.targets, *roster.kinds]
-    name = next((each for each in known if each.lower() == name.strip().lower()), name.strip())
+    if (name := name.strip()) not in known:
+        name = next((each for each in known if each.lower() == name.lower()), name)
     businesses = [*roster.businesses.get(name, ()), *([biz_id] if biz_id else [])]
     if is_partial := bool(kind or target):
         chosen = _former_parts(settings, roster, name, kind=kind, target=target)
@@ -235,7 +237,10 @@ def _left_by_others(settings: Settings, cluster: Cluster, word: str, *, target: 
 def _require_departed(settings: Settings, roster: Roster, name: str) -> None:
     for title, error in provider_errors(settings, roster).items():
         raise SyncError(f"it is unknown whether {name} is still in use, since {title} cannot be read: {error}")
-    if any(each.id.lower() == name.lower() for each in roster.apply(settings).clusters):
+    # To BCS, an id in another letter case is another cluster. To DNS, for one, it is the same.
+    used = roster.targets.get(name, [])
+    spelling = str if used and bcs_targets(settings, used) == used else str.lower
+    if any(spelling(each.id) == spelling(name) for each in roster.apply(settings).clusters):
         raise SyncError(
             f"{name} is still synced; remove it from the settings, or add it to its provider's `exclude`. "
             "For a kind or a target that has left its settings, give --kind or --target"
