@@ -50,7 +50,7 @@ class RosterKeeper:
 
     def remember(self, cluster: str, target: str, kind: str) -> None:
         """The target has records of this kind, from before the roster knew of kinds."""
-        self._unsaved_kinds.append((cluster, self._settings.variant_of(target), [kind]))
+        self._unsaved_kinds.append((cluster, self._applied.variant_of(target), [kind]))
 
     def add_found_kinds(self, cluster: str, kinds: Mapping[str, str]) -> None:
         self._unsaved_finds[cluster] = kinds
@@ -105,9 +105,10 @@ class RosterKeeper:
             roster = roster.with_found_kinds(name, kinds)
         if roster == self._roster and not (self._has_new_settings or self._unsaved_kinds):
             return roster
+        applied = roster.apply(self._settings)
         synced = [
-            (cluster.id, self._settings.variant_of(target), Route(self._settings, cluster, target).kinds)
-            for cluster, target in roster.apply(self._settings).select()
+            (cluster.id, applied.variant_of(target), Route(applied, cluster, target).kinds)
+            for cluster, target in applied.select()
             if not cluster.dry_run
         ]
         return roster.remembering(self._settings).with_kinds([*synced, *self._unsaved_kinds])

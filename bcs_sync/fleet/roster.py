@@ -24,9 +24,21 @@ class Roster:
 
     def apply(self, settings: Settings) -> Settings:
         """The settings with the listed clusters added, and each cluster's former businesses."""
+        settings = self.with_remembered_api(settings)
         clusters = [completed(each, settings, self.answers) for each in settings.clusters]
         clusters += listed_clusters(settings, self.answers).usable
         return settings.model_copy(update={"clusters": [self._with_remembered(each) for each in clusters]})
+
+    def with_remembered_api(self, settings: Settings) -> Settings:
+        """Unless the settings name one of CMDB's APIs, a fleet that has written through the pod API keeps to it."""
+        if settings.cmdb and settings.cmdb.leaves_api_open and self._has_used_pod_api():
+            return settings.model_copy(update={"cmdb": settings.cmdb.keeping_pod_api()})
+        return settings
+
+    def _has_used_pod_api(self) -> bool:
+        variants = {variant for each in self.kinds.values() for variant in each if target_of(variant) == "cmdb"}
+        # The roster of 0.1.0 has no variants, and the pod API was its default.
+        return "cmdb.pods" in variants if variants else any("cmdb" in each for each in self.targets.values())
 
     def answer_of(self, provider: str) -> Answer:
         return self.answers.get(provider, Answer())

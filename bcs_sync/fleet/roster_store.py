@@ -136,6 +136,12 @@ def last_known(settings: Settings) -> Roster:
     return load_mirror(settings)
 
 
+def with_remembered_api(settings: Settings) -> Settings:
+    """For a command. Redis is asked only if the settings leave that open."""
+    is_open = settings.cmdb and settings.cmdb.leaves_api_open
+    return last_known(settings).with_remembered_api(settings) if is_open else settings
+
+
 def amend(settings: Settings, change: Callable[[Roster], Roster]) -> None:
     """Changes what the roster remembers, in the mirror and in Redis."""
     save_mirror(settings, change(load_mirror(settings)))
@@ -162,10 +168,13 @@ def current(settings: Settings) -> Settings:
     stamp = client.get(_STAMP)
     if last and last.given is settings and last.stamp == stamp and now - last.read_at < _UNSTAMPED_SECONDS:
         return last.completed
-    content: Any = client.mget(_FIRST, _ANSWERS)
+    content: Any = client.mget(_KEYS)
     if last and last.given is settings and last.content == content:
         completed = last.completed
+    elif last and last.given is settings and not content[0]:
+        # Redis was emptied. Until a watcher has put the roster back, CMDB's API must stay the same.
+        completed = Roster().apply(settings.model_copy(update={"cmdb": last.completed.cmdb}))
     else:
-        completed = _decode([*content, None]).apply(settings)
+        completed = _decode(content).apply(settings)
     _last_applied = _Applied(settings, stamp, now, content, completed)
     return completed

@@ -34,7 +34,7 @@ def settings_notes(seen: Observation) -> list[str]:
         ]
         notes += [f"{cluster} has no target, and is not synced" for cluster in idle]
     dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
-    notes += idle_settings(seen.scope.settings)
+    notes += idle_settings(seen.scope.settings) + (settings.cmdb.warnings() if settings.cmdb else [])
     return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
 
 

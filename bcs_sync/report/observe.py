@@ -58,6 +58,8 @@ def observe(scope: Scope) -> Observation:
             settings = settings.model_copy(update={"shards": running.pop()})  # or every queue would seem unserved
             scope = replace(scope, settings=settings)
         roster = roster_store.load(settings) or Roster()
+        if (settings := roster.with_remembered_api(settings)) is not scope.settings:
+            scope = replace(scope, settings=settings)
         clusters, errors = [], {}
         for cluster, names in by_cluster(scope.pairs(roster)):
             view = LedgerView(settings, cluster.id)

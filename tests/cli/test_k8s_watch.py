@@ -217,7 +217,9 @@ def test_an_imported_estate_takes_storage_and_cmdb_over_through_the_gateway(clus
     (cmdb := fleet.use_kube_api()).add_host("192.0.2.10")
     cmdb.add_host("192.0.2.11")
     # The second node's host came after upstream's last pass.
-    fill(cmdb, [each for path, each in records.items() if "/Node/node-b" not in path], uid=ID, custom=["Widget"])
+    fill(
+        cmdb, [each for path, each in records.items() if "/Node/node-b" not in path], uid=ID, name=ID, custom=["Widget"]
+    )
     pod_id = cmdb.records("pod")["cart-1-a"]["id"]
     entry = gateway.add(ID, cluster.api)
     import_estate(fleet, gateway)

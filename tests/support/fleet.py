@@ -76,7 +76,7 @@ class Fleet:
             "shards": 4,
             "clusters": [],
             "storage": {"urls": [self.storage.url]},
-            "cmdb": {"url": self.cmdb.url},
+            "cmdb": {"url": self.cmdb.url, "api": "pods"},
             "flower": {"listen": f"127.0.0.1:{self.flower_port}"},
         }
         self.clusters = []
@@ -104,7 +104,7 @@ class Fleet:
     def use_kube_api(self):
         self.cmdb.stop()
         self.cmdb = FakeKubeCmdb()
-        self.settings["cmdb"] = {"url": self.cmdb.url, "api": "kube"}
+        self.settings["cmdb"] = {"url": self.cmdb.url}
         return self.cmdb
 
     def _launch(self, arguments, program, variables, stdout, stderr, *, forks):

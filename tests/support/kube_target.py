@@ -27,7 +27,7 @@ def serving(release):
 def target_for(cmdb, table=None, *, gateway=None, **cluster):
     cluster = {"id": "C", "source": "kubernetes", "biz_id": 3} | cluster
     tables = {"cluster_manager": gateway.table} if gateway else {}
-    settings = Settings(clusters=[cluster], cmdb={"url": cmdb.url, "api": "kube"} | (table or {}), **tables)
+    settings = Settings(clusters=[cluster], cmdb={"url": cmdb.url} | (table or {}), **tables)
     return open_target(settings, settings.clusters[0], "cmdb")
 
 

@@ -190,5 +190,6 @@ CLUSTER = {"id": "C", "zookeeper": "127.0.0.1", "biz_id": 3}
 
 
 def target_of(name, **table):
+    table = {"api": "pods"} | table if name == "cmdb" else table
     settings = Settings(clusters=[CLUSTER], **{name: table})
     return open_target(settings, settings.clusters[0], name)

@@ -47,9 +47,10 @@ def settings(config: Path | None) -> Settings:
 
 
 def scope(config: Path | None, cluster: str | None, target: str | None = None) -> "Scope":
+    from bcs_sync.fleet.roster_store import with_remembered_api
     from bcs_sync.report.scope import Scope
 
-    return Scope(settings(config), cluster, target)
+    return Scope(with_remembered_api(settings(config)), cluster, target)
 
 
 def role_settings(config: Path | None) -> Settings:

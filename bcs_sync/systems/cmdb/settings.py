@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_serializer, model_validator
 
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
@@ -65,7 +65,7 @@ class Cmdb(Table):
     secret_keys = ("app_secret",)
 
     url: HttpUrl
-    api: Annotated[Literal["pods", "kube"], ANY_CASE] = "pods"
+    api: Annotated[Literal["pods", "kube"], ANY_CASE] = "kube"
     user: HeaderText = "admin"
     supplier_id: HeaderText = "0"
     tls: Tls | None = None
@@ -83,6 +83,8 @@ class Cmdb(Table):
     tenant_users: dict[HeaderText, HeaderText] = {}
     project_annotation: Annotated[str, AfterValidator(checked_annotation)] = "io.tencent.bcs.projectcode"
 
+    _is_api_remembered: bool = PrivateAttr(False)
+
     @model_validator(mode="after")
     def _check_gateway(self) -> Self:
         if (self.app_code is None) != (self.app_secret is None):
@@ -90,6 +92,26 @@ class Cmdb(Table):
         if self.app_code and self.api != "kube":
             raise ValueError('app_code: the API gateway has only api = "kube"')
         return self
+
+    @property
+    def leaves_api_open(self) -> bool:
+        return "api" not in self.model_fields_set and not self.app_code
+
+    def keeping_pod_api(self) -> Self:
+        """For a fleet that has written through the pod API, and whose settings do not say so."""
+        table = self.model_copy(update={"api": "pods"})
+        table._is_api_remembered = True
+        return table
+
+    @field_serializer("api")
+    def _as_written(self, api: str) -> str:
+        """Roles compare their settings as their files have them."""
+        return "kube" if self._is_api_remembered else api
+
+    def warnings(self) -> list[str]:
+        advice = 'write api = "pods" under [cmdb], or it changes to the kube API once the roster is lost'
+        remembered = f"cmdb.api is not set, and this fleet keeps to the pod API since it has written there; {advice}"
+        return [remembered] if self._is_api_remembered else []
 
     def unrecorded_fields(self) -> list[str]:
         """Those of a container."""

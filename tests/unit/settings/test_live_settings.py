@@ -123,10 +123,10 @@ def test_a_key_that_needs_a_restart_keeps_its_value(role, text, names):
 
 def test_cmdbs_api_stays_while_other_changes_are_taken_up(role):
     role.start(TOP + STORAGE + CMDB)
-    role.write("s.toml", TOP + STORAGE + "concurrency = 3\nmax_writes_per_second = 5\n" + CMDB + 'api = "kube"')
+    role.write("s.toml", TOP + STORAGE + "concurrency = 3\nmax_writes_per_second = 5\n" + CMDB + 'api = "pods"')
     role.look()
     settings = role.live.current
-    assert (settings.cmdb.api, settings.storage.concurrency, role.live.needs_restart) == ("pods", 3, ["cmdb.api"])
+    assert (settings.cmdb.api, settings.storage.concurrency, role.live.needs_restart) == ("kube", 3, ["cmdb.api"])
 
 
 @pytest.mark.parametrize(("name", "names"), [("flower", ["flower.listen"]), ("watcher", [])])

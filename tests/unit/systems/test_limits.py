@@ -22,7 +22,7 @@ def converter(target, **cluster):
     settings = Settings(
         clusters=[{"id": "C", "zookeeper": "127.0.0.1", "biz_id": 3} | cluster],
         storage={"urls": ["http://127.0.0.1:1"]},
-        cmdb={"url": "http://127.0.0.1:1"},
+        cmdb={"url": "http://127.0.0.1:1", "api": "pods"},
     )
     return open_target(settings, settings.clusters[0], target).converter(CONTEXTS[target])
 

@@ -35,7 +35,7 @@ def test_cmdbs_kube_api_is_asked_for_that_page_alone(kube_cmdb, pauses, refusal)
 def test_cmdbs_pod_api_is_asked_again(cmdb, pauses):
     cmdb.add("C", "shop/a")
     refusing_once(cmdb, TOO_MANY, "/findmany")
-    assert digests(target_of("cmdb", url=cmdb.url, api="pods")).keys() == {"taskgroup/shop/a"}
+    assert digests(target_of("cmdb", url=cmdb.url)).keys() == {"taskgroup/shop/a"}
 
 
 def test_storage_is_asked_again_after_the_pause_that_it_names(storage, pauses):

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from bcs_sync.api.errors import Refused, TargetError, Throttled
 from bcs_sync.model.batches import batched
-from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of, envelope_in
+from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of
 from bcs_sync.systems.cmdb.kube.fields import Json, cmdb_name
-from bcs_sync.systems.cmdb.pods.client import NO_SUCH_SERVICE, identity_headers
+from bcs_sync.systems.cmdb.pods.client import envelope_of, identity_headers, lacks_route
 from bcs_sync.systems.cmdb.settings import Cmdb
 
 IPV4_FIELD, IPV6_FIELD = "bk_host_innerip", "bk_host_innerip_v6"
@@ -24,7 +24,6 @@ _MAX_VALUES = 500
 _TOO_MANY_REQUESTS = 1199997
 # The gateway's own limit. Each write is a transaction, and a batch takes its time.
 _SECONDS_FOR_BULK = 30
-_NOT_FOUND = "404: Page Not Found"
 
 
 class Interrupted(Exception):
@@ -33,7 +32,7 @@ class Interrupted(Exception):
 
 class NoSuchRoute(TargetError):
     def __init__(self, answer: str) -> None:
-        advice = "it takes release 3.12 or later; check cmdb.url and cmdb.api"
+        advice = 'it takes release 3.12 or later; check cmdb.url, or set cmdb.api = "pods" if it has the pod API'
         super().__init__(f"this CMDB has no such route of the kube API; {advice} ({answer})")
 
 
@@ -145,17 +144,11 @@ class KubeClient:
 
     def _call(self, method: str, path: str, body: Json, **options: Any) -> Any:
         try:
-            return self._servers.call(method, f"/api/v3{path}", body, decode=_envelope, **options)
+            return self._servers.call(method, f"/api/v3{path}", body, decode=envelope_of, **options)
         except BadStatus as error:
-            if error.status == 404 or NO_SUCH_SERVICE in error.message:
+            if lacks_route(error):
                 raise NoSuchRoute(str(error)) from None
             raise
-
-
-def _envelope(content: bytes) -> Json:
-    if content.startswith(_NOT_FOUND.encode()):  # it comes with HTTP 200
-        raise BadStatus(404, _NOT_FOUND)
-    return envelope_in(content)
 
 
 def _data(envelope: Json) -> Any:

@@ -1,11 +1,10 @@
 """CMDB's 2020 pod API and its business topology, for one business."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from bcs_sync.api.errors import TargetError
-from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of
+from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of, envelope_in
 from bcs_sync.systems.cmdb.settings import Cmdb
 
 Pod = dict[str, Any]
@@ -14,7 +13,8 @@ DUPLICATE = 1199014
 NOTHING_TO_UPDATE = 1199019
 
 # With HTTP 500, this is how CMDB's API server answers a path that none of its services has.
-NO_SUCH_SERVICE = "unknown requested with backend process"
+_NO_SUCH_SERVICE = "unknown requested with backend process"
+_NOT_FOUND = "404: Page Not Found"
 
 _PAGE = 500
 _LIST_TIMEOUT_FACTOR = 3
@@ -22,6 +22,16 @@ _LIST_TIMEOUT_FACTOR = 3
 
 def identity_headers(settings: Cmdb) -> dict[str, str]:
     return {"BK_User": settings.user, "HTTP_BLUEKING_SUPPLIER_ID": settings.supplier_id, "HTTP_BLUEKING_LANGUAGE": "en"}
+
+
+def envelope_of(content: bytes) -> dict[str, Any]:
+    if content.startswith(_NOT_FOUND.encode()):  # it comes with HTTP 200
+        raise BadStatus(404, _NOT_FOUND)
+    return envelope_in(content)
+
+
+def lacks_route(error: BadStatus) -> bool:
+    return error.status == 404 or _NO_SUCH_SERVICE in error.message
 
 
 class CmdbClient:
@@ -58,8 +68,7 @@ class CmdbClient:
     def modules(self) -> list[tuple[str, str, int]]:
         """Each module's set name, own name and id."""
         path = f"/api/v3/find/topoinst_with_statistics/biz/{self._biz_id}"
-        with _explaining_absence():
-            return self._servers.call("POST", path, {}, unwrap=_modules, is_read=True)
+        return list(self._call("POST", path, {}, unwrap=_modules, is_read=True))
 
     def _page(self, cluster: str, *, after: int, limit: int, timeout: float) -> list[Pod]:
         rules = [
@@ -71,25 +80,22 @@ class CmdbClient:
             "pod_property_filter": {"condition": "AND", "rules": rules},
             "page": {"start": 0, "limit": limit, "sort": "bk_pod_id"},
         }
-        with _explaining_absence():
-            return self._servers.call("POST", self._path("findmany"), body, unwrap=_pods, is_read=True, timeout=timeout)
+        return list(self._call("POST", self._path("findmany"), body, unwrap=_pods, is_read=True, timeout=timeout))
 
     def _write(self, method: str, verb: str, body: dict[str, Any]) -> None:
-        with _explaining_absence():
-            self._servers.call(method, self._path(verb), body, unwrap=_data, is_read=False)
+        self._call(method, self._path(verb), body, unwrap=_data, is_read=False)
 
     def _path(self, verb: str) -> str:
         return f"/api/v3/{verb}/container/bk_biz_id/{self._biz_id}/pod"
 
-
-@contextmanager
-def _explaining_absence() -> Iterator[None]:
-    try:
-        yield
-    except BadStatus as error:
-        if NO_SUCH_SERVICE in error.message:
-            raise TargetError(f'this CMDB has no pod API; set cmdb.api = "kube" ({error})') from None
-        raise
+    def _call(self, method: str, path: str, body: dict[str, Any], **options: Any) -> Any:
+        try:
+            return self._servers.call(method, path, body, decode=envelope_of, **options)
+        except BadStatus as error:
+            if lacks_route(error):
+                advice = 'set cmdb.api = "kube" for release 3.12 or later, or check cmdb.url'
+                raise TargetError(f"this CMDB has no pod API; {advice} ({error})") from None
+            raise
 
 
 def _condition(cluster: str, namespace: str, name: str) -> dict[str, str]:

@@ -207,8 +207,15 @@ def test_the_pod_api_of_a_released_cmdb_points_to_the_kube_api(cmdb):
 @pytest.mark.parametrize("status", [200, 404])
 def test_a_cmdb_without_the_kube_routes_is_named_as_such(cmdb, status):
     cmdb.fault = lambda _: Response(b"404: Page Not Found", status)
-    with pytest.raises(TargetError, match=r"has no such route of the kube API.*404: Page Not Found"):
+    with pytest.raises(TargetError, match=r'has no such route of the kube API.*cmdb.api = "pods".*404: Page Not'):
         target_for(cmdb).probe()
+
+
+@pytest.mark.parametrize("status", [200, 404])
+def test_a_cmdb_without_the_pod_routes_is_named_as_such(cmdb, status):
+    cmdb.fault = lambda _: Response(b"404: Page Not Found", status)
+    with pytest.raises(TargetError, match=r'has no pod API; set cmdb.api = "kube".*404: Page Not Found'):
+        target_for(cmdb, {"api": "pods"}).check()
 
 
 def test_a_deletion_that_must_wait_carries_the_servers_words(cmdb):
