@@ -25,7 +25,6 @@ stringData:
 
     [cmdb]
     url = "http://bk-cmdb-api.blueking"
-    api = "kube"
 
     [metrics]
     listen = "0.0.0.0:9108"

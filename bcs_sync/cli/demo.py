@@ -66,6 +66,7 @@ urls = ["{storage}"]
 
 [cmdb]
 url = "{cmdb}"
+api = "pods"
 
 # Quicker than the defaults, so that there is something to see.
 [autoscaler]

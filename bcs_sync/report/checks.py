@@ -41,6 +41,7 @@ _CELERYS_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BRO
 
 def settings_warnings(scope: Scope) -> Iterator[str]:
     yield from idle_settings(scope.settings)
+    yield from scope.settings.cmdb.warnings() if scope.settings.cmdb else ()
     for variable in _CELERYS_VARIABLES:
         if os.environ.get(variable):
             yield f"`redis` has no effect on Celery while {variable} is set; unset it"

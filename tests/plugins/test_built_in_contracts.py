@@ -54,7 +54,7 @@ class TestCmdbPodsTarget(BuiltInTarget):
     name = server = "cmdb"
 
     def table(self, url):
-        return {"url": url}
+        return {"url": url, "api": "pods"}
 
 
 @pytest.fixture

@@ -128,15 +128,17 @@ def _retire(
 ) -> None:
     """Count or delete the records of a cluster, a target or a kind that is no longer synced."""
     from bcs_sync.cli.retire import retire, retire_unselected
+    from bcs_sync.fleet.roster_store import with_remembered_api
 
     use_config(config)
     if unselected and (keep or kind or biz_id):
         raise typer.BadParameter("it goes only with --target and --purge", param_hint="--unselected")
+    settings = with_remembered_api(load_settings())
     if unselected:
-        retire_unselected(load_settings(), cluster, purge=purge, target=target, reason=reason, as_json=as_json)
+        retire_unselected(settings, cluster, purge=purge, target=target, reason=reason, as_json=as_json)
         return
     retire(
-        load_settings(),
+        settings,
         cluster,
         purge=purge,
         keep=keep,

@@ -125,7 +125,7 @@ def _scope(settings: Settings, cluster: str, target: str | None = None) -> Scope
     """Not of a pattern, or one request could make Flower read every source."""
     if not is_one_id(cluster):
         raise SyncError(f"cluster: expected one cluster, but got the pattern {cluster!r}")
-    return Scope(settings, cluster, target)
+    return Scope(roster_store.with_remembered_api(settings), cluster, target)
 
 
 def _ledger(settings: Settings, cluster: str) -> Inspector:

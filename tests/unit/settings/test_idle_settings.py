@@ -12,8 +12,8 @@ from bcs_sync.settings.idle import idle_settings
 MESOS = {"id": "BCS-MESOS-1", "zookeeper": "zk"}
 K8S = {"id": "BCS-K8S-2", "source": "kubernetes"}
 STORED = {"id": "BCS-K8S-3", "source": "storage", "biz_id": 3}
-STORAGE, PODS = 'storage.urls = "http://s"\n', 'cmdb.url = "http://c"\n'
-KUBE = PODS + 'cmdb.api = "kube"\n'
+STORAGE, KUBE = 'storage.urls = "http://s"\n', 'cmdb.url = "http://c"\n'
+PODS = KUBE + 'cmdb.api = "pods"\n'
 PAAS = STORAGE + PODS + 'paas.url = "http://p"\npaas.environment = "prod"\n'
 DNS = 'dns.etcd = "http://e"\n'
 SHARED = {"biz_id": 3, "businesses": [{"biz_id": 7, "projects": ["red"]}]}

@@ -45,7 +45,7 @@ def test_a_file_as_people_save_and_type_it_equals_a_clean_one(load):
     untidy = (
         '\ufeffTimezone = " asia/shanghai "\r\n[[Clusters]]\r\nID = " BCS-MESOS-10001 "\r\nsource = "ZooKeeper"\r\n'
         'zookeeper = "zk1, zk2:2181/blueking/ "\r\nbiz-id = "3"\r\n'
-        '[STORAGE]\r\nurls = " HTTP://storage:50024/"\r\n[cmdb]\r\nurl = "http://cmdb:8080/"\r\napi = "Pods"\r\n'
+        '[STORAGE]\r\nurls = " HTTP://storage:50024/"\r\n[cmdb]\r\nurl = "http://cmdb:8080/"\r\napi = "Kube"\r\n'
     )
     assert load(untidy) == load('timezone = "Asia/Shanghai"\n' + CLUSTER + TARGETS)
 
