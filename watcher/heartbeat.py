@@ -8,7 +8,7 @@ from bcs_sync.ledger.publishing import ElectionResult, Heartbeat, Publisher, Sha
 from bcs_sync.logs import LogOnce
 from watcher.handover.elections import Elections
 from watcher.handover.rewriter import Rewriter
-from watcher.shared import Shared
+from watcher.shared import SHORTEST_HEARTBEAT_SECONDS, Shared
 
 _log = logging.getLogger(__name__)
 
@@ -34,13 +34,16 @@ class Heartbeats:
         heartbeat = self._ledger.heartbeat(
             self._results, problems=problems, upstream_watchers=upstream_watchers, unfollowed=unfollowed
         )
-        self._due = time.monotonic() + self._shared.heartbeat_seconds
+        # Sooner if a turn would otherwise end first, as under a ZooKeeper that grants only short sessions.
+        now = time.monotonic()
+        halves = [max((each.valid_until - now) / 2, SHORTEST_HEARTBEAT_SECONDS) for each in self._results.values()]
+        self._due = now + min([self._shared.heartbeat_seconds, *halves])
         self.wake_shards(heartbeat.shards_to_wake)
         for target in heartbeat.targets_to_plan:
             self._shared.sender.wake_planner(self._cluster, target)
         for target in heartbeat.targets_to_probe:
             self._shared.sender.probe(self._cluster, target)
-        self._rewriter.follow(self._results, is_needed=bool(upstream_watchers))
+        self._rewriter.follow(self._results, is_needed=bool(upstream_watchers), now=heartbeat.now / 1000)
         self._log_news(problems)
         return heartbeat
 

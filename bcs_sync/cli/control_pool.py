@@ -39,11 +39,11 @@ def run_task(
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
             raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
         time.sleep(_POLL_SECONDS)
-    if reason:  # a worker of an earlier release would refuse even an empty one
+    if reason:
         arguments = arguments | {"reason": reason}
     headers = {CALLER_HEADER: local_caller(COMMAND)}
     task = app.send_task(name, kwargs=arguments, headers=headers, expires=_EXPIRES_SECONDS, ignore_result=False)
-    sent = time.monotonic()
+    sent = seen_at = time.monotonic()
     while not task.ready():
         waited, is_queued = time.monotonic() - sent, task.state == "PENDING"
         if is_queued and waited > _EXPIRES_SECONDS:
@@ -51,7 +51,10 @@ def run_task(
                 f"the control pool was too busy to begin within {_EXPIRES_SECONDS} s, so the request is dropped; "
                 "see `bcs-sync status`, and try again"
             )
-        if not _control_workers(settings) & workers or waited > _TIMEOUT_SECONDS:
+        if _control_workers(settings) & workers:
+            seen_at = time.monotonic()
+        # A starved worker drops off the list for a moment.
+        if time.monotonic() - seen_at > _WORKER_PATIENCE_SECONDS or waited > _TIMEOUT_SECONDS:
             raise SyncError("no result came from the control pool; see `bcs-sync status`, and try again")
         if is_queued:
             tell("Waiting for a free worker of the control pool")

@@ -38,7 +38,9 @@ local function record_turn(target)
     if not result then
         return
     elseif result.standby_reason == '' then
-        redis.call('HSET', fields, 'turn_until', now + args.lease_ms)
+        -- It also ends with our lease, since the next leader removes our node from the election.
+        local valid_until = tonumber(result.valid_until) or math.huge
+        redis.call('HSET', fields, 'turn_until', math.min(valid_until, now + args.lease_ms))
         return
     end
     redis.call('HSET', fields, 'turn_until', 0, 'obstacle', result.standby_reason)
@@ -170,7 +172,8 @@ function operations.lead()
     end
     local predecessor = meta('candidate') or ''
     redis.call('HSET', at('meta'), 'seen_at', now, 'candidate', args.candidate)
-    return by_name({pauses = pauses(), identity = verified_identity(), leads = true, predecessor = predecessor})
+    local identity = verified_identity()
+    return by_name({now = now, pauses = pauses(), identity = identity, leads = true, predecessor = predecessor})
 end
 
 -- Ends our turns, and gives up the lease once no write under an election is in flight. True when done.

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from kazoo.client import KazooClient
 from kazoo.exceptions import KazooException
 from kazoo.handlers.threading import KazooTimeoutError, SequentialThreadingHandler
 
@@ -19,6 +20,26 @@ KAZOO_ERRORS = (KazooException, KazooTimeoutError)
 # It has no limit on calls in flight, and blocks its caller at about 278 unsent ones.
 MAX_CALLS_IN_FLIGHT = 200
 _READ_AHEAD_BYTES = 1 << 16
+
+
+class Client(KazooClient):  # type: ignore[misc]
+    """The server may grant another session timeout than it was asked for. kazoo does not keep the answer."""
+
+    def __init__(self, hosts: str, *, timeout: float, **options: Any) -> None:
+        super().__init__(hosts, timeout=timeout, **options)
+        self.session_seconds = timeout  # it is right by the time that any call is answered
+        connect = self._connection._connect
+
+        def connect_and_note(*address: Any) -> tuple[float, float]:
+            read_ms, connect_ms = connect(*address)
+            self.session_seconds = read_ms * 3 / 2 / 1000  # it reads for two thirds of the session's timeout
+            return read_ms, connect_ms
+
+        self._connection._connect = connect_and_note
+
+    def has_socket(self) -> bool:
+        """Whether a server has taken the connection, though it may not have answered yet."""
+        return bool((wire := self._connection._socket) and wire.fileno() >= 0)
 
 
 def stop_client(client: Any) -> None:

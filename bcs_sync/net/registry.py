@@ -20,10 +20,13 @@ from kazoo.security import ACL, OPEN_ACL_UNSAFE, READ_ACL_UNSAFE, Permissions, m
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.values import Address, bare_host
 from bcs_sync.net.kazoo_workarounds import KAZOO_ERRORS, stop_client
-from bcs_sync.net.zookeeper import SESSION_SECONDS, Ensemble
+from bcs_sync.net.zookeeper import Ensemble
 
 _BASE = "/bcs/services/endpoints"
 _TIMEOUT = 5
+# Shares of the session's timeout. What the safe share leaves is for a request that is on its way to a target, and for
+# an ensemble's leader, which hears of us later than the server that we ask.
+_CONFIRM_AFTER, _SAFE_FOR = 0.1, 0.8
 
 
 class RegistryError(TargetError):
@@ -51,6 +54,7 @@ class Registry:
         self._connected = threading.Event()
         self._waiting_since = 0.0
         self._is_new = True
+        self._confirmed_at = float("-inf")
         # Path to a slot for its members. A watch drops the slot, even while a read is filling it.
         self._cache: dict[str, list[list[Member]]] = {}
         # The client's thread must not keep this alive, since the client is stopped once nobody uses it.
@@ -64,6 +68,18 @@ class Registry:
             if not (slot := self._cache.setdefault(path, [])):
                 slot.append(self._read(client, path))
             return slot[0]
+
+    def safe_until(self) -> float:
+        """The monotonic time until which the session cannot expire. Ask it before `members`, which is then as fresh.
+
+        The session's timeout counts from when the server last heard of us, and that was after we sent a call that it
+        answered. The call is a sync, because a server that has lost its leader still answers reads.
+        """
+        with self._session("/") as client:
+            if (asked_at := time.monotonic()) - self._confirmed_at > _CONFIRM_AFTER * client.session_seconds:
+                client.sync_async("/").get(timeout=client.session_seconds)
+                self._confirmed_at = asked_at
+            return self._confirmed_at + _SAFE_FOR * float(client.session_seconds)
 
     def register(self, service: str, prefix: str, info: dict[str, Any]) -> None:
         path = f"{_BASE}/{service}"
@@ -121,8 +137,8 @@ class Registry:
         with self._lock:
             # A short break keeps the session, and with it our place in an election.
             # After a long one only a new client will do, since a rebuilt ensemble refuses an old one.
-            patience = self.ensemble.connect_timeout if self._is_new else SESSION_SECONDS
-            if not self._client or (not self._connected.is_set() and time.monotonic() - self._waiting_since > patience):
+            away_for = 0 if self._connected.is_set() else time.monotonic() - self._waiting_since
+            if not self._client or away_for > max(self._client.session_seconds, self.ensemble.connect_timeout):
                 self._replace_client()
             client, connected = self._client, self._connected
             wait = self._waiting_since + self.ensemble.connect_timeout - time.monotonic() if self._is_new else 0
@@ -140,7 +156,7 @@ class Registry:
 
     def _on_state(self, connected: threading.Event, state: str) -> None:
         if connected is self._connected:
-            self._cache = {}
+            self._cache, self._confirmed_at = {}, float("-inf")
             self._is_new, self._waiting_since = False, time.monotonic()
             if state == KazooState.CONNECTED:
                 connected.set()

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from kazoo.client import KazooClient
 from kazoo.hosts import collect_hosts
 from kazoo.retry import KazooRetry
 from pydantic import SecretStr
@@ -11,7 +10,7 @@ from pydantic import SecretStr
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.specs import Site
 from bcs_sync.api.tls import Tls
-from bcs_sync.net.kazoo_workarounds import InlineHandler
+from bcs_sync.net.kazoo_workarounds import Client, InlineHandler
 from bcs_sync.net.tls import describe_tls_failure
 
 SESSION_SECONDS = 10
@@ -38,7 +37,7 @@ class Ensemble(NamedTuple):
 
     def start_client(self, on_state: Callable[[str], None]) -> Any:
         """Returns at once, and connects in the background."""
-        client = KazooClient(
+        client = Client(
             self.hosts,
             handler=InlineHandler(),
             timeout=SESSION_SECONDS,

@@ -4,8 +4,8 @@ For storage we join bcs-mesos-watch's own election. For CMDB we stay out of bcs-
 whose master would hand us a share of its clusters; we yield while any of them is registered, and hold
 an election of our own.
 
-One thread makes the ZooKeeper calls for all clusters with the same ensembles. The reader takes its latest
-results, which go stale if it stalls.
+One thread makes the ZooKeeper calls for all clusters with the same ensembles. The reader takes its latest results.
+One that is won holds for as long as the ZooKeeper session is safe, however slow or broken the later rounds are.
 """
 
 import os
@@ -14,6 +14,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -32,7 +33,6 @@ _PRODUCT = "bcs-sync"
 
 # Slower once all are won, since with many clusters these rounds would be most of an idle watcher's work.
 _LEADING_ROUND_SECONDS = 0.5
-_RESULT_SECONDS = 2
 # A watcher that has not reached Redis for this long makes way for others.
 _CANDIDACY_SECONDS = 20
 _UNDECIDED = ElectionResult("the election is not decided yet", is_decided=False)
@@ -134,7 +134,8 @@ class Elections:
         self._candidates: dict[str, _Candidate] = {}
         # A node in the cluster's own ZooKeeper, where bcs-mesos-watch has one too. It decides nothing.
         self._presence: _Candidate | None = None
-        self._results: dict[str, tuple[ElectionResult, float]] = {}
+        self._results: dict[str, ElectionResult] = {}
+        self._failure: ElectionResult | None = None  # of the last round
         self._stand_until = 0.0
         self._is_closed, self._has_left = False, True
         self._next_round = 0.0
@@ -167,12 +168,8 @@ class Elections:
     def results(self) -> dict[str, ElectionResult]:
         """Targets without an election are left out."""
         now, results = time.monotonic(), self._results.copy()
-        current = {
-            target: result
-            for target, (result, at) in results.items()
-            if result.standby_reason or now - at < _RESULT_SECONDS
-        }
-        return {target: current.get(target, _UNDECIDED) for target in self._candidates}
+        current = {target: result for target, result in results.items() if now < result.valid_until}
+        return {target: current.get(target, self._failure or _UNDECIDED) for target in self._candidates}
 
     def withdraw(self) -> None:
         self._stand_until, self._deposed = 0, None
@@ -185,7 +182,7 @@ class Elections:
 
     def has_won(self) -> bool:
         """In the last round, however long ago that was."""
-        return bool(self._results) and not any(result.standby_reason for result, _ in self._results.values())
+        return bool(self._results) and not any(result.standby_reason for result in self._results.values())
 
     def take_part(self) -> bool:
         if self._is_closed:
@@ -204,13 +201,15 @@ class Elections:
     def _hold_round(self) -> None:
         try:
             for target, candidate in self._candidates.items():
-                asked_at = time.monotonic()
-                self._results[target] = self._result(target, candidate), asked_at
+                safe_until = self._registry.safe_until()
+                result = self._result(target, candidate)
+                self._results[target] = result if result.standby_reason else replace(result, valid_until=safe_until)
         except RegistryError as error:
-            self._results = dict.fromkeys(
-                self._candidates, (ElectionResult(f"the election cannot be held: {error}", has_failed=True), 0)
-            )
+            self._failure = ElectionResult(f"the election cannot be held: {error}", has_failed=True)
+            now, results = time.monotonic(), self._results.items()
+            self._results = {target: won for target, won in results if not won.standby_reason and now < won.valid_until}
             return
+        self._failure = None
         if self._presence:
             with suppress(RegistryError):
                 self._presence.stand(self._deposed)
@@ -226,7 +225,7 @@ class Elections:
         return candidate.result(candidates)
 
     def _leave(self) -> None:
-        self._results, self.upstream_watchers = {}, []
+        self._results, self._failure, self.upstream_watchers = {}, None, []
         for candidate in filter(None, (*self._candidates.values(), self._presence)):
             candidate.withdraw()
 

@@ -3,7 +3,6 @@
 Each record has a fixed moment in every period, taken from its key, so the writes are spread evenly.
 """
 
-import time
 from bisect import bisect_left
 from collections.abc import Mapping
 from zlib import crc32
@@ -25,15 +24,15 @@ class Rewriter:
         self._listed_at = float("-inf")
         self._done_until: float | None = None
 
-    def follow(self, election_results: Mapping[str, ElectionResult], *, is_needed: bool) -> None:
+    def follow(self, election_results: Mapping[str, ElectionResult], *, is_needed: bool, now: float) -> None:
+        """`now` is on Redis's clock, so that the next watcher keeps each record's moment."""
         if not is_needed or election_results[_TARGET].has_other_writer:
             self._schedule, self._done_until = [], None
         elif not election_results[_TARGET].standby_reason:
-            self._tick()
+            self._tick(now)
 
-    def _tick(self) -> None:
+    def _tick(self, now: float) -> None:
         """Mark the records whose moment has come since the last call, however long ago that was."""
-        now = time.time()
         if now - self._listed_at > self._period / _LISTINGS_PER_PERIOD or not self._schedule:
             swept = (key for key in self._ledger.written(_TARGET) if kind_of(key) in SCHEDULER_KINDS)
             self._schedule = sorted((crc32(key.encode()) / 2**32 * self._period, key) for key in swept)

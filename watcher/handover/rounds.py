@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Protocol
 
 _ROUND_SECONDS = 0.1
-# Registering takes many calls. Hundreds of new candidates must not keep a winner waiting until its result is stale.
+# Registering takes many calls. Hundreds of new candidates must not keep a winner waiting until its result lapses.
 _CANDIDATES_SECONDS = 0.3
 
 
@@ -15,7 +15,7 @@ class Participant(Protocol):
         """False once it has left for good."""
 
     def has_won(self) -> bool:
-        """Taking part then normally needs no call to ZooKeeper."""
+        """Taking part then normally needs no call to ZooKeeper of its own."""
 
 
 _lock = threading.Lock()

@@ -18,7 +18,7 @@ from kazoo.protocol.states import EventType
 
 from bcs_sync.api.errors import SourceLost
 from bcs_sync.net.kazoo_workarounds import stop_client
-from bcs_sync.net.zookeeper import Ensemble
+from bcs_sync.net.zookeeper import SESSION_SECONDS, Ensemble
 
 _REPLY_TIMEOUT = 30
 _BUSY_READS, _GATHER_SECONDS = 20, 0.008
@@ -98,7 +98,9 @@ class Connection:
                 self.is_ready = True
             elif notice is not None:
                 raise SourceLost(f"{self._ensemble} dropped the connection")
-        if (self._asked or not self.is_ready) and time.monotonic() > self._deadline:
+        # A server that has taken the connection is only slow, and starting over would never get its greeting.
+        patience = SESSION_SECONDS if not self.is_ready and self._client.has_socket() else 0
+        if (self._asked or not self.is_ready) and time.monotonic() > self._deadline + patience:
             raise SourceLost(self._ensemble.why_unreachable())
         return news
 

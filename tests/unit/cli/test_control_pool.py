@@ -18,15 +18,15 @@ class Pool:
 
     id, result = "the task", OUTCOMES
 
-    def __init__(self, *, begins, ends, leaves=float("inf")):
-        self.begins, self.ends, self.leaves = begins, ends, leaves
+    def __init__(self, *, begins, ends, leaves=float("inf"), returns=float("inf")):
+        self.begins, self.ends, self.leaves, self.returns = begins, ends, leaves, returns
         self.now, self.told = 0, []
 
     def sleep(self, seconds):
         self.now += seconds
 
     def workers(self, _settings):
-        return {"worker"} if self.now < self.leaves else set()
+        return set() if self.leaves <= self.now < self.returns else {"worker"}
 
     def send_task(self, _name, *, expires, **_):
         self.expires = expires
@@ -63,6 +63,10 @@ def test_a_request_is_called_dropped_only_once_it_has_expired(run):
     with pytest.raises(SyncError, match="too busy to begin within 60 s, so the request is dropped"):
         run(pool := Pool(begins=70, ends=80))
     assert pool.now >= pool.expires
+
+
+def test_a_request_outlasts_a_stall_of_its_worker(run):
+    assert run(Pool(begins=1, ends=20, leaves=5, returns=10)) == OUTCOMES
 
 
 def test_a_request_whose_worker_leaves_is_not_called_dropped(run):
