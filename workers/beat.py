@@ -8,7 +8,7 @@ from celery import beat
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import liveness, presence, task_names
+from bcs_sync.fleet import clock, liveness, presence, task_names
 from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.planning import PlanLedger
@@ -35,7 +35,7 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
         try:
             self._announce()
             settings = shared.current_settings()
-            for entry in self._schedule.take_due(settings, time.time()):
+            for entry in self._schedule.take_due(settings, clock.now(settings)):
                 _send(settings, entry)
             _log_once.clear("schedule")
         except RedisError as error:

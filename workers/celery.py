@@ -1,13 +1,11 @@
 """The Celery app, which `celery -A workers` finds here."""
 
-from celery import Celery
-
 from workers import registration
-from workers.runtime import auditing, command, heartbeat, recording, reloading
+from workers.runtime import auditing, command, fleet_time, heartbeat, recording, reloading
 
 __all__ = ["app"]
 
-app = Celery("bcs-sync")
+app = fleet_time.Celery("bcs-sync")
 app.config_from_object("celeryconfig")
 app.steps["worker"].add(heartbeat.Heartbeat)
 app.steps["worker"].add(reloading.Reloading)

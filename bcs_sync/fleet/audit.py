@@ -10,6 +10,7 @@ import pwd
 import socket
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from typing import Any
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet import clock
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.model.audit import Caller, Entry
@@ -65,6 +67,7 @@ def record(settings: Settings, entries: Collection[Entry]) -> None:
     """Never fails, since the action has happened."""
     if not entries:
         return
+    entries = [_on_the_fleets_clock(settings, each) for each in entries]
     try:
         redis_client.connect(settings).hset(_OUTBOX, mapping={each.id: each.encode() for each in entries})
     except (RedisError, SyncError):
@@ -77,9 +80,14 @@ def record(settings: Settings, entries: Collection[Entry]) -> None:
 
 def record_reload(settings: Settings, entry: Entry, *, running_for: float) -> None:
     """Every role takes up each change, and only the first one's entry is kept. Raises while Redis is away."""
+    entry = _on_the_fleets_clock(settings, entry)
     change = _RELOAD.format(blake2b(repr(entry.details).encode(), digest_size=8).hexdigest())
     script = redis_client.connect(settings).register_script(_RECORD_RELOAD)
     script(keys=[change, _OUTBOX], args=[process_name(), _RELOAD_SECONDS, entry.id, entry.encode(), running_for])
+
+
+def _on_the_fleets_clock(settings: Settings, entry: Entry) -> Entry:
+    return replace(entry, time=entry.time + clock.skew(settings))
 
 
 def in_outbox(settings: Settings) -> list[Entry]:

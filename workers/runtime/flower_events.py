@@ -29,6 +29,10 @@ _operators_tasks: dict[str, None] = {}
 class _Receiver(EventReceiver):  # type: ignore[misc]
     _checked_at = 0.0
 
+    def event_from_message(self, body: Any, **_: Any) -> Any:
+        # Its time is the fleet's. Celery 5.7 would shift it by the hours between the two machines' time zones.
+        return super().event_from_message(body, localize=False)
+
     def on_iteration(self) -> None:
         # A subscriber is never told that its Redis has become a replica. A write is, though it changes nothing.
         if time.monotonic() - self._checked_at > _MASTER_CHECK_SECONDS:

@@ -7,7 +7,7 @@ from typing import Any
 from celery import bootsteps
 from redis import RedisError
 
-from bcs_sync.fleet import presence
+from bcs_sync.fleet import clock, presence
 from workers import shared
 
 
@@ -26,6 +26,7 @@ class Heartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def _repeat(self) -> None:
         while not self._stopped.is_set():
+            clock.skew(shared.settings())  # for the times in this worker's events
             with suppress(RedisError):
                 self._presence.consume(self._queues.consume_from.copy())  # Flower can cancel and add them
                 self._presence.announce(shared.settings())

@@ -7,11 +7,12 @@ Celery 5.7 has no hook but the request's class.
 from contextlib import suppress
 from typing import Any
 
-from celery.worker.request import Request
 from redis import RedisError
 
+from workers.runtime.fleet_time import Request
 
-class OperatorRequest(Request):  # type: ignore[misc]
+
+class OperatorRequest(Request):
     def send_event(self, type: str, **fields: Any) -> None:
         if type == "task-succeeded" and (troubles := self._troubles()):
             more = f" (and {len(troubles) - 1:,} more)" if troubles[1:] else ""

@@ -16,5 +16,7 @@ def configure(app: Celery, role: str, log_format: str) -> None:
     app.conf.worker_redirect_stdouts = False
     # Celery's warning about root is about pickle, which it is not allowed to read here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # Flower's own clock may differ from the fleet's, and no harm comes of it.
+    logging.getLogger("celery.events.state").addFilter(lambda record: "Substantial drift" not in str(record.msg))
     # kombu 5.7 says this of a URL that it only parses, when Flower asks for a worker's options.
     logging.getLogger("kombu.connection").addFilter(lambda record: "Secure redis scheme" not in record.getMessage())
