@@ -105,6 +105,13 @@ def _token(secret: SecretStr) -> SecretStr:
     return SecretStr(_header(secret.get_secret_value().strip()))
 
 
+def _password(secret: SecretStr) -> SecretStr:
+    """Unlike a token, it goes into no header, and so may hold any character."""
+    if not (text := secret.get_secret_value().strip()) or "\n" in text:
+        raise ValueError("expected one line of text")
+    return SecretStr(text)
+
+
 def _time_zone(name: str) -> str:
     try:
         return zoneinfo.ZoneInfo(name).key
@@ -167,6 +174,7 @@ Hosts = Annotated[str, AfterValidator(parse_hosts)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Listen = Annotated[Address, BeforeValidator(parse_listen)]
 Login = Annotated[SecretStr, AfterValidator(_login)]
+Password = Annotated[SecretStr, AfterValidator(_password)]
 ShownField = Annotated[str, AfterValidator(_shown_field)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Token = Annotated[SecretStr, AfterValidator(_token)]

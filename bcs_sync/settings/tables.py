@@ -13,8 +13,8 @@ from bcs_sync.api.values import (
     Listen,
     Login,
     Number,
+    Password,
     Timeout,
-    Token,
     Whole,
 )
 
@@ -53,7 +53,7 @@ class Sentinel(Table):
 
     master: HeaderText = "mymaster"
     user: HeaderText | None = None
-    password: Token | None = None
+    password: Password | None = None
 
 
 class Flower(Table):

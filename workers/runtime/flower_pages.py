@@ -60,7 +60,7 @@ def _write_error(handler: Any, status_code: int, **details: Any) -> None:
             handler, status_code, **details
         )
         return
-    handler.set_header("WWW-Authenticate", 'Basic realm="flower"')
+    handler.set_header("WWW-Authenticate", 'Basic realm="flower", charset="UTF-8"')
     handler.set_header("Content-Type", "text/plain; charset=utf-8")
     handler.finish(_WHERE_THE_LOGIN_IS)
 

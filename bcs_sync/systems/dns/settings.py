@@ -12,9 +12,9 @@ from bcs_sync.api.values import (
     Concurrency,
     HeaderText,
     HttpUrl,
+    Password,
     Rate,
     Timeout,
-    Token,
     Whole,
     as_list,
     with_scheme,
@@ -42,7 +42,7 @@ class Dns(Table):
 
     etcd: Annotated[list[HttpUrl], Field(min_length=1), LIST]
     user: HeaderText | None = None
-    password: Token | None = None
+    password: Password | None = None
     zone: Zone = "bcs.com"
     path: EtcdPath = "/bluekingdns"
     ttl: Annotated[Whole, Field(ge=1, le=86_400)] = 5
