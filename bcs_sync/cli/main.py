@@ -2,8 +2,10 @@
 
 import gc
 import io
+import os
 import sys
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Annotated
 
 import typer
@@ -12,6 +14,7 @@ from bcs_sync.cli.commands import acting, looking, roles, starting, upstream
 from bcs_sync.cli.commands.common import Config, use_config
 from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.logs import printable
+from bcs_sync.model.limits import MAX_ACTOR, check_argument, check_length
 
 __all__ = ["main"]
 
@@ -33,12 +36,23 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names need not fit the locale
     try:
+        _check_lengths(sys.argv[1:])
         _app(prog_name="bcs-sync")
     except SyncError as error:
         lines = str(error).split("\n") if isinstance(error, SettingsError) else [str(error)]
         for line in lines:
             print(f"bcs-sync: {printable(line)}", file=sys.stderr)
         sys.exit(2)
+
+
+def _check_lengths(words: list[str]) -> None:
+    check_length("SUDO_USER", os.getenv("SUDO_USER", ""), MAX_ACTOR)  # the audit log's actor
+    for before, word in pairwise(["", *words]):
+        option, equals, value = word.partition("=")
+        if word.startswith("--") and equals:
+            check_argument(option, value)
+        else:
+            check_argument(before if before.startswith("--") and "=" not in before else "an argument", word)
 
 
 @_app.callback(invoke_without_command=True)

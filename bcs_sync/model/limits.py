@@ -9,13 +9,18 @@ MAX_DEPTH = 32
 TOO_DEEP = f"values are nested too deeply; the limit is {MAX_DEPTH} levels"
 # In characters.
 MAX_KEY, MAX_VALUE = 1024, 65_536
-_MAX_ARGUMENT, _MAX_CLUSTERS_ARGUMENT, _MAX_PATTERN = 4096, 32_768, 256
+MAX_ACTOR, _MAX_ARGUMENT, _MAX_CLUSTERS_ARGUMENT, _MAX_PATTERN = 1024, 4096, 32_768, 256
 # In bytes.
 MAX_REQUEST_HEAD, MAX_REQUEST_BODY = 1 << 16, 1 << 20
 
 
 class PastLimit(SyncError, ValueError):
     """Its text names the limit, and does not repeat the input."""
+
+
+def too_large(part: str, limit: int) -> str:
+    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+    return f"the request is too large; the limit for its {part} is {size}"
 
 
 def check_length(name: str, text: str, limit: int) -> None:

@@ -4,10 +4,18 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
+
+from bcs_sync.model.limits import MAX_REQUEST_HEAD, too_large
+
+# As much as bcs-storage takes, for which some of these servers stand in.
+_MAX_BODY_BYTES = 16 << 20
+_DRAIN_SECONDS = 5
 
 
 class Request(NamedTuple):
@@ -41,6 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     wbufsize = -1
+    error_content_type, error_message_format = "text/plain; charset=utf-8", "%(message)s\n"
 
     def handle(self) -> None:
         self.server.connections.add(self.connection)
@@ -54,7 +63,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
-        content = self.rfile.read(int(headers.get("content-length", 0)))
+        length = headers.get("content-length", "0").strip()
+        if len(self.path) + sum(map(len, chain(*self.headers.items()))) > MAX_REQUEST_HEAD:
+            self.send_error(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE)
+            return
+        if not length.isdecimal() or "transfer-encoding" in headers:
+            self.send_error(HTTPStatus.LENGTH_REQUIRED, "a body needs a Content-Length, in digits")
+            return
+        if float(length) > _MAX_BODY_BYTES:
+            self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, too_large("body", _MAX_BODY_BYTES))
+            return
+        content = self.rfile.read(int(float(length)))
         body, status, more_headers = self.server.application(Request(self.command, self.path, headers, content))
         self.send_response(status)
         for header in more_headers.items():
@@ -74,6 +93,17 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_PUT = do_POST = do_DELETE = _answer
+
+    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
+        """What the client still sends is read and dropped, or it would miss the answer."""
+        if code in (HTTPStatus.REQUEST_URI_TOO_LONG, HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE):
+            message = f"{too_large('URL and headers', MAX_REQUEST_HEAD)}, in at most 100 headers"
+        super().send_error(code, message, explain)
+        self.wfile.flush()
+        self.connection.settimeout(_DRAIN_SECONDS)
+        self.connection.shutdown(socket.SHUT_WR)
+        while self.connection.recv(1 << 16):
+            pass
 
     def log_message(self, *_: Any) -> None:
         pass

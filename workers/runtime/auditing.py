@@ -14,12 +14,13 @@ from bcs_sync.fleet import task_names
 from bcs_sync.fleet.audit import COMMAND, local_caller
 from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.model.audit import Caller
+from bcs_sync.model.limits import MAX_ACTOR, check_length
 from workers import shared
 from workers.audit_delivery import deliver
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
-# A header, and not an argument, because a worker of an earlier release refuses arguments that it does not know.
+# A header, so that the tasks' arguments are only those that a caller gives.
 CALLER_HEADER = "bcs_caller"
 _DELIVERY_SECONDS, _RETRY_SECONDS = 1, 3
 
@@ -38,6 +39,13 @@ def acting_for(caller: Caller) -> Iterator[None]:
 
 def current_caller() -> Caller:
     """Of the task that this thread runs. Outside any task, a command is calling the task's function itself."""
+    caller = _caller()
+    for name, text in caller._asdict().items():
+        check_length(name, text, MAX_ACTOR)
+    return caller
+
+
+def _caller() -> Caller:
     if not current_task:
         return _acting_for.get() or local_caller(COMMAND)
     request = current_task.request

@@ -13,12 +13,13 @@ from tornado.ioloop import PeriodicCallback
 from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.settings import Settings
 from workers import shared
-from workers.runtime import flower_logins, flower_pages
+from workers.runtime import flower_limits, flower_logins, flower_pages
 from workers.runtime.flower_events import Events, State
 
 
 def configure(settings: Settings) -> None:
     app.Events, events.EventsState = Events, State  # Flower 2.2 has no option for these classes
+    app.HTTPServer = flower_limits.HTTPServer
     flower_logins.install()
     flower_pages.install()
     options.address, options.port = settings.flower.listen
