@@ -27,8 +27,8 @@ def fleet(module_fleet, api):
     return fleet
 
 
-def history(fleet, *arguments, expect=0):
-    return json.loads(fleet.run("history", "--json", *arguments, expect=expect).stdout)
+def history(fleet, *arguments):
+    return json.loads(fleet.run("history", "--json", *arguments).stdout)
 
 
 def test_a_taskgroup_is_found_by_its_ip(fleet):
@@ -74,12 +74,12 @@ def test_a_restart_adds_a_gap_and_no_row(fleet):
     fleet.watcher.wait()
     fleet.watcher = fleet.start("watch")
     eventually(lambda: len([gap for gap in history(fleet, "--gaps") if gap["from"] and gap["until"]]) == 2)
-    assert history(fleet, expect=1) == before
-    assert f"Gap: {ID} was not recorded from" in fleet.run("history", "--node", "node-a", expect=1).stdout
+    assert history(fleet) == before
+    assert f"Gap: {ID} was not recorded from" in fleet.run("history", "--node", "node-a").stdout
 
 
 def test_an_answer_that_is_cut_says_so(fleet):
-    done = fleet.run("history", "--limit", "1", "--json", "--at", "now")
+    done = fleet.run("history", "--limit", "1", "--json")
     assert len(json.loads(done.stdout)) == 1
     assert "only the newest 1 are shown" in done.stderr
 

@@ -39,6 +39,12 @@ def with_clusters(past, *ids):
     past.shared.settings = past.settings.model_copy(update={"clusters": clusters})
 
 
+def restart(past):
+    past.start(pod("a"))
+    past.ledger.finish_snapshot(Coverage(), began=0, replan=False)
+    past.record()
+
+
 def test_a_whole_history_leaves_no_doubt_even_without_a_match(doubt):
     now = moment()
     assert doubt(image="app") == doubt(image="other") == doubt(since=now, until=now) == doubt(until=now) == ""
@@ -59,11 +65,16 @@ def test_the_time_before_the_history_began_is_unknown(doubt, bound):
 
 
 def test_a_gap_counts_only_for_a_question_that_it_touches(past, doubt):
-    past.start(pod("a"))
-    past.ledger.finish_snapshot(Coverage(), began=0, replan=False)
-    past.record()
-    assert "C was not recorded from" in doubt(image="app")
+    before = moment()
+    restart(past)
+    assert "C was not recorded from" in doubt(image="app", since=before)
     assert doubt(image="app", since=moment()) == ""
+
+
+def test_without_a_period_a_gap_that_has_ended_puts_only_an_empty_answer_in_doubt(past, doubt):
+    restart(past)
+    assert "C was not recorded from" in doubt(image="other")
+    assert doubt(image="app") == ""
 
 
 def test_changes_that_nobody_takes_from_the_queue_are_missing(past, doubt):
