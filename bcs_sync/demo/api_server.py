@@ -14,7 +14,7 @@ import orjson
 from bcs_sync.logs import iso_time
 from bcs_sync.net.server import Request, Response
 from bcs_sync.systems.kubernetes import labels
-from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, USUAL_KINDS
+from bcs_sync.systems.kubernetes.kinds import CLUSTER_SCOPED, EVENT, KUBERNETES_KINDS, USUAL_KINDS
 
 Json = dict[str, Any]
 
@@ -22,7 +22,6 @@ _GROUPS = KUBERNETES_KINDS | USUAL_KINDS | {EVENT: ""}
 API_VERSIONS = {kind: f"{group}/v1".lstrip("/") for kind, group in _GROUPS.items()}
 _PLURALS = {kind: kind.lower().removesuffix("s") + "s" for kind in API_VERSIONS} | {"StorageClass": "storageclasses"}
 _KINDS = {(API_VERSIONS[kind], plural): kind for kind, plural in _PLURALS.items()}
-_WITHOUT_NAMESPACE = ("Namespace", "Node", "PersistentVolume", "StorageClass")
 _PATH = re.compile(
     r"/(?:api/(?=v1)|apis/(?=[^/]+/))(?P<version>(?:[^/]+/)??v1)"
     r"(?:(?:/namespaces/(?P<namespace>[^/]+))?/(?P<plural>[^/]+)(?:/(?P<name>[^/]+))?)?"
@@ -210,7 +209,7 @@ def _groups() -> Json:
 
 def _resources(version: str) -> Json:
     resources = [
-        {"name": plural, "kind": kind, "namespaced": kind not in _WITHOUT_NAMESPACE}
+        {"name": plural, "kind": kind, "namespaced": kind not in CLUSTER_SCOPED}
         for kind, plural in _PLURALS.items()
         if API_VERSIONS[kind] == version
     ]

@@ -4,20 +4,20 @@ import base64
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
 
 from bcs_sync.api.errors import FoundKinds, NoAnswer, TargetError, Throttled
 from bcs_sync.net.http import BadStatus, Malformed
-from bcs_sync.systems.kubernetes.client import KubernetesClient
+from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS, Resource, path_of, resources_in, versions_of
 from bcs_sync.systems.kubernetes.kinds import GAME_GROUP, KUBERNETES_KINDS, full_name
 from bcs_sync.systems.kubernetes.lists import current_version
 from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import Task, sleep
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Slot, Task, sleep
 from bcs_sync.systems.kubernetes.watch import Watch
-from bcs_sync.systems.kubernetes.wire import FORBIDDEN, NOT_FOUND, Json
+from bcs_sync.systems.kubernetes.wire import FORBIDDEN, NOT_FOUND, Json, document_in
 
 _DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", is_namespaced=False)
 # Discovery follows a definition with some delay, and an installer brings several.
@@ -25,6 +25,11 @@ _SECONDS_AFTER_A_CHANGE = (1, 4, 15)
 _ROUTINE_SECONDS, _RETRY_SECONDS = 300, 15
 # For the usual patterns alone, which every cluster has: a gateway checks each request with user-manager.
 _USUAL_RETRY_SECONDS = 60
+# From Kubernetes 1.26 on, /apis can give the resources of all groups at once.
+_ALL_AT_ONCE = ",".join(
+    [*(f"{JSON};g=apidiscovery.k8s.io;v={each};as=APIGroupDiscoveryList" for each in ("v2", "v2beta1")), JSON]
+)
+_SURVEY_SECONDS = 3
 
 
 class KindFinder:
@@ -36,13 +41,16 @@ class KindFinder:
         self._named_groups = frozenset(each.group or "" for each in cluster.kind_patterns())
         self._groups = self._named_groups.union(each.group or "" for each in cluster.usual_patterns())
         self._retry_seconds = _RETRY_SECONDS if self._named_groups else _USUAL_RETRY_SECONDS
-        self.has_looked = not self._groups
+        self.has_looked = not (self._groups or cluster.may_have_records_of_any_kind())
+        self.other_kinds: Sequence[str] = ()  # custom kinds that the cluster serves, and that are not read
         self.problems: list[str] = []
         self._served: Set[str] | None = None
         self._due = [0.0]
 
     def look(self) -> Task[None]:
-        """It ends by FoundKinds, or at once if there is no pattern."""
+        """It ends by FoundKinds, or soon if there is no pattern."""
+        if not self._groups:
+            yield from self._end_first_look()
         while self._groups:
             while time.monotonic() < min(self._due):
                 yield min(self._due)
@@ -54,7 +62,15 @@ class KindFinder:
                 raise FoundKinds(new)
             if self._served is not None:
                 self._on_return(found.keys() - self._served)
-            self._served, self.problems, self.has_looked = found.keys(), problems, True
+            self._served, self.problems = found.keys(), problems
+            yield from self._end_first_look()
+
+    def _end_first_look(self) -> Task[None]:
+        if not self.has_looked and self._cluster.may_have_records_of_any_kind():
+            served = yield from _custom_kinds(self._client)
+            self.other_kinds = sorted(served - self._cluster.kubernetes_kinds().keys()) or ()
+        self.has_looked = True
+        yield AT_ONCE
 
     def watch_definitions(self) -> Task[None]:
         """Without the right to, it looks at each retry instead."""
@@ -129,6 +145,46 @@ class KindFinder:
                 for group in sorted(named - {owner} - BUILT_IN_GROUPS)
             ]
         return found
+
+
+def _custom_kinds(client: KubernetesClient) -> Task[set[str]]:
+    """Those that can be learnt in a moment. They serve only for a note, so a failure is ignored."""
+    kinds: set[str] = set()
+    slots: list[Slot] = []
+
+    def start(task: Task[None]) -> None:
+        slots.append(slot := Slot())
+        slot.start(task)
+
+    def read_groups() -> Task[None]:
+        with suppress(TargetError, AttributeError, KeyError, TypeError):
+            answer = document_in((yield from client.get("/apis", accept=_ALL_AT_ONCE)))
+            kinds.update(_kinds_in_all_groups(answer))
+            for group in (each for each in answer.get("groups") or () if each["name"] not in BUILT_IN_GROUPS):
+                for version in group["versions"]:
+                    start(read_version(str(version["groupVersion"])))
+
+    def read_version(version: str) -> Task[None]:
+        with suppress(TargetError):
+            kinds.update(_watchable(document_in((yield from client.get(path_of(version)))), version))
+
+    start(read_groups())
+    deadline = time.monotonic() + _SURVEY_SECONDS
+    try:
+        while any(slots) and time.monotonic() < deadline:
+            yield min(deadline, *(each.step() for each in slots))
+    finally:
+        for slot in slots:
+            slot.stop()
+    return kinds
+
+
+def _kinds_in_all_groups(answer: Json) -> Iterator[str]:
+    """An aggregated API that is down has no resources here."""
+    for group in answer.get("items") or ():
+        if group["metadata"]["name"] not in BUILT_IN_GROUPS:
+            resources = (each for version in group.get("versions") or () for each in version.get("resources") or ())
+            yield from (str(each["responseKind"]["kind"]) for each in resources if "watch" in (each["verbs"] or ()))
 
 
 def _watchable(answer: Json, api_version: str) -> dict[str, bool]:

@@ -19,6 +19,7 @@ USUAL_KINDS = {
     "StorageClass": "storage.k8s.io",
     "HorizontalPodAutoscaler": "autoscaling",
 }
+CLUSTER_SCOPED = ("Namespace", "Node", "PersistentVolume", "StorageClass")  # of those
 GAME_KINDS, GAME_GROUP = ("GameDeployment", "GameStatefulSet"), "tkex.tencent.com"
 # The watcher adds this field to a pod, for the workloads above it that the pod itself does not name.
 WORKLOAD_FIELD = "_workload"

@@ -83,9 +83,10 @@ class _Path:
 class Masks:
     """Those that cover one kind. It remembers which of its own have matched."""
 
-    def __init__(self, masks: Iterable[Mask], kind: str) -> None:
+    def __init__(self, masks: Iterable[Mask], kind: str, disproved: set[str] | None = None) -> None:
+        """`disproved` gets the problem of another kind's mask that has matched here, and so does hide something."""
         masks = [mask for mask in masks if mask.covers(kind)]
-        self._kind = kind
+        self._kind, self._disproved = kind, set() if disproved is None else disproved
         self._masks = [(mask, _paths(tuple(mask.path))) for mask in masks if not mask.exact]
         self._exact = [mask for mask in masks if mask.exact]
         self.forget_matches()
@@ -112,6 +113,8 @@ class Masks:
             for view in views[mask.kind]:
                 keys.update(step for path in paths for step in (path.steps[0], path.steps[-1]))
                 if found := [place for path in paths for place in path.places_in(view)]:
+                    if number not in self._matched and not mask.is_for(self._kind):
+                        self._disproved.add(_describe(mask))
                     self._matched.add(number)
                     places += found
         holders = {id(each): each for each in chain([value], *views.values())} if keys else {}

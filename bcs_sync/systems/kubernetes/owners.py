@@ -26,14 +26,18 @@ def _owner(value: Json | None, kind: str) -> str | None:
     return None
 
 
+def kinds_above_pods(custom: Collection[str]) -> set[str]:
+    """Those that lead from a pod to its workload, given the kinds of custom workloads."""
+    return {"ReplicaSet", "Deployment", "StatefulSet"} if custom else {"ReplicaSet"}
+
+
 class Owners:
     def __init__(self, find: Callable[[str, str, str], Task[Json | None]] | None, custom: Collection[str] = ()) -> None:
         """`find` fetches an object by its kind, namespace and name. Without it, no pod is told of a workload.
 
         `custom` are the kinds of custom workloads.
         """
-        between = {"ReplicaSet", "Deployment", "StatefulSet"} if custom else {"ReplicaSet"}
-        self.kinds = between if find else set()  # those to be noted
+        self.kinds = kinds_above_pods(custom) if find else set()  # those to be noted
         self.have_changed = False  # a pod would now get another answer, and must be read again
         self._find, self._custom = find, custom
         self._forbidden: set[str] = set()

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
 import orjson
@@ -46,10 +46,20 @@ def _one_selector_for_each_kind(given: dict[str, str]) -> dict[str, str]:
     return found
 
 
+class _Patterns(list[str]):
+    """Every object is held against them, so a thousand plain names must cost no more than one."""
+
+    @cached_property
+    def fit(self) -> Callable[[str], bool]:
+        return _matcher(tuple(self))
+
+
 _AT_MOST = Field(max_length=1000)
 _Kinds = Annotated[list[Annotated[str, AfterValidator(checked_entry)]], _AT_MOST, LIST]
-_Namespaces = Annotated[list[Annotated[str, AfterValidator(_namespace_pattern)]], _AT_MOST, LIST]
-_Names = Annotated[list[Annotated[str, Field(min_length=1, max_length=253)]], _AT_MOST, LIST]
+_Namespaces = Annotated[
+    list[Annotated[str, AfterValidator(_namespace_pattern)]], _AT_MOST, LIST, AfterValidator(_Patterns)
+]
+_Names = Annotated[list[Annotated[str, Field(min_length=1, max_length=253)]], _AT_MOST, LIST, AfterValidator(_Patterns)]
 _Selectors = Annotated[
     dict[str, Annotated[str, AfterValidator(selectors.checked_selector)]], AfterValidator(_one_selector_for_each_kind)
 ]
@@ -68,7 +78,7 @@ class SelectingCluster(Cluster):
     system_events: _Names | None = None
 
     _are_events_optional: bool = PrivateAttr(False)
-    _needs_all_kinds: bool = PrivateAttr(True)
+    _takes_all_kinds: bool | None = PrivateAttr(None)  # known once its source is opened for its targets
 
     def model_post_init(self, context: Any) -> None:
         """Events go with the usual kinds, unless an entry about the kind Event has decided on them."""
@@ -108,12 +118,15 @@ class SelectingCluster(Cluster):
     def usual_patterns(self) -> tuple[KindEntry, ...]:
         if self.kinds is not None or self.source != "kubernetes":
             return ()
-        return USUAL_PATTERNS if self._needs_all_kinds else GAME_PATTERNS
+        return GAME_PATTERNS if self._takes_all_kinds is False else USUAL_PATTERNS
 
     def as_read_for(self, *, takes_all_kinds: bool, takes_log: bool) -> Self:
         cluster = self.model_copy(update={} if takes_log else {"events": False})
-        cluster._needs_all_kinds = takes_all_kinds
+        cluster._takes_all_kinds = takes_all_kinds
         return cluster
+
+    def may_have_records_of_any_kind(self) -> bool:
+        return bool(self._takes_all_kinds)
 
     def is_optional(self, kind: str) -> bool:
         """Whether it is read only by default, and no setting asks for it."""
@@ -257,9 +270,13 @@ def labels_in(content: bytes) -> Mapping[str, object] | None:
 
 
 def _fits(text: str, patterns: list[str]) -> bool:
-    return bool(patterns and _matcher(tuple(patterns))(text))
+    return bool(patterns) and (patterns if isinstance(patterns, _Patterns) else _Patterns(patterns)).fit(text)
 
 
 @lru_cache(maxsize=2048)
-def _matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
-    return re.compile("|".join(map(fnmatch.translate, patterns))).match
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    names = frozenset(filter(is_literal, patterns))
+    if not (wild := [each for each in patterns if each not in names]):
+        return names.__contains__
+    match = re.compile("|".join(map(fnmatch.translate, wild))).match
+    return lambda text: text in names or bool(match(text))

@@ -1,0 +1,73 @@
+"""How many watches the watchers keep open at BCS's gateway, which limits those of each address. Pure."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from bcs_sync.fleet.presence import Process
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.model.objects import Coverage, scope_of
+from bcs_sync.model.words import some_of
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
+from bcs_sync.systems.kubernetes.kinds import CLUSTER_SCOPED, EVENT
+from bcs_sync.systems.kubernetes.owners import kinds_above_pods
+from bcs_sync.systems.kubernetes.troubles import FEW_NAMESPACES
+
+_LIMIT = 1000
+
+
+def watches_of(settings: Settings, cluster: Cluster, coverage: Coverage | None = None) -> int:
+    """Without a coverage, every kind counts as served and allowed."""
+    if not (targets := settings.targets_of(cluster)):
+        return 0
+    kinds = kinds_in(settings, [(cluster, name) for name in targets])
+    if "Pod" in kinds:
+        kinds |= kinds_above_pods(cluster.custom_kinds())
+    if any(settings.target_spec(name).takes_log(cluster) for name in targets):
+        kinds.add(EVENT)
+    unread = {*coverage.absent, *coverage.passed_over} if coverage else set()
+    namespaces = cluster.listed_namespaces() or [""]
+    # Many namespaces share one watch of the whole cluster, unless the account has only Roles, and so no nodes.
+    if len(namespaces) > FEW_NAMESPACES and not (coverage and "Node" in coverage.unread_scopes()):
+        namespaces = [""]
+    scopes = {
+        scope_of(kind, each) for kind in kinds - unread for each in ([""] if kind in CLUSTER_SCOPED else namespaces)
+    }
+    patterns = (*cluster.kind_patterns(), *cluster.usual_patterns())
+    watches_definitions = any(each.group not in BUILT_IN_GROUPS for each in patterns)
+    return len(scopes - unread) + watches_definitions
+
+
+def gateway_warnings(
+    settings: Settings, coverages: Mapping[str, Coverage | None], processes: Iterable[Process]
+) -> Iterator[str]:
+    """`settings` have the listed clusters and the found kinds. Watchers on one host share its address."""
+    counts = {each.id: watches_of(settings, each, coverages.get(each.id)) for each in settings.clusters if each.gateway}
+    limit = f"As BCS sets it up, the gateway lets an address have {_LIMIT:,} requests open"
+    if too_large := [name for name, count in counts.items() if count > _LIMIT]:
+        yield (
+            f"{some_of(too_large)}: one cluster needs up to {max(counts.values()):,} watches through BCS's gateway. "
+            f"{limit}; let the account read the whole cluster, which takes one watch for each kind"
+        )
+    if too_large or (total := sum(counts.values())) <= _LIMIT:
+        return
+    hosts = Counter(each.name.rpartition(":")[0] for each in processes if each.role == "watcher")
+    clusters = sum(map(bool, counts.values()))
+    needed = math.ceil(clusters / (_LIMIT * clusters // total)) + 1
+    if len(hosts) > 1:
+        busiest = _busiest_share(hosts, clusters)
+        if (load := round(busiest * total / clusters)) <= _LIMIT:
+            return
+        case = f"if one of the {hosts.total()} watchers fails, one address has about {load:,} of them"
+    else:
+        case = "watchers at one address have them all"
+    advice = f"run watchers at {needed} addresses, sync fewer kinds or namespaces, or raise the gateway's limit"
+    yield f"{clusters:,} clusters need {total:,} watches through BCS's gateway, and {case}. {limit}; {advice}"
+
+
+def _busiest_share(hosts: Counter[str], clusters: int) -> int:
+    """The most clusters that one host leads, once a watcher on another has failed."""
+    each, extra = divmod(clusters, hosts.total() - 1)
+    watchers = max(hosts.values())
+    return watchers * each + min(watchers, extra)
