@@ -45,7 +45,6 @@ _PATIENCE_SECONDS = 90
 _KUBERNETES_CLUSTER = """\
 [[clusters]]
 id = "{id}"
-source = "kubernetes"
 kubeconfig = "kubeconfig"
 context = "{id}"
 targets = ["storage"]

@@ -21,6 +21,13 @@ def _object(kind: str, namespace: str, name: str, *, owner: Json | None = None, 
     return {"apiVersion": API_VERSIONS[kind], "kind": kind, "metadata": metadata, **parts}
 
 
+def _start_of(pod: Json) -> Json:
+    namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+    parts: Json = {"type": "Normal", "reason": "Started", "source": {"component": "kubelet"}}
+    subject = {"kind": "Pod", "namespace": namespace, "name": name}
+    return _object("Event", namespace, f"{name}.started", involvedObject=subject, **parts)
+
+
 def _suffix(text: str) -> str:
     """It looks random, and is the same in every run, so that the manual can name a pod."""
     return hashlib.sha256(text.encode()).hexdigest()[:5]
@@ -75,6 +82,7 @@ class Deployment:
         self.pods.append(self._run(pod))
         yield
         self._api.delete(oldest := self.pods.popleft())
+        self._api.delete(_start_of(oldest))
         self._cluster.free_ips.append(oldest["status"]["podIP"])
         yield
 
@@ -97,4 +105,5 @@ class Deployment:
     def _run(self, pod: Json) -> Json:
         host = f"10.{self._cluster.number}.0.{pod['spec']['nodeName'].removeprefix('node-')}"
         status = {"phase": "Running", "hostIP": host, "podIP": self._cluster.free_ips.popleft()}
+        self._api.put(_start_of(pod))
         return self._api.put(pod | {"status": status})

@@ -22,13 +22,14 @@ def _new_folder(parent):
 
 def ours(folder, kubeconfigs, storage):
     clusters = [
-        {"id": _cluster_id(n), "source": "kubernetes", "kubeconfig": each} for n, each in enumerate(kubeconfigs)
+        {"id": _cluster_id(n), "kubeconfig": each, "kinds": list(KUBERNETES_KINDS)}
+        for n, each in enumerate(kubeconfigs)
     ]
     return Up(_new_folder(folder), storage=storage, clusters=clusters)
 
 
 class Upstream(ExitStack):
-    """One process for each cluster. It reads our twelve kinds, and has its chart's defaults otherwise."""
+    """One process for each cluster. It reads the kinds that `ours` does, and has its chart's defaults otherwise."""
 
     def __init__(self, binary, folder, kubeconfigs, storage):
         super().__init__()

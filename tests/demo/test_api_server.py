@@ -81,7 +81,8 @@ def test_its_resources_are_some_of_the_real_ones(both, version):
 
 def test_its_groups_are_some_of_the_real_ones(both):
     real, made_up = ({g["name"]: g["versions"] for g in each.json()["groups"]} for each in both.answers("/apis"))
-    assert made_up == {name: real[name] for name in ("apps", "batch")}
+    assert made_up.keys() == {"apps", "batch", "autoscaling", "storage.k8s.io"}
+    assert all(version in real[name] for name, [version] in made_up.items())
 
 
 @pytest.mark.parametrize("accept", ["application/json", METADATA], ids=["whole", "metadata"])

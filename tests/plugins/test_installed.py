@@ -49,7 +49,7 @@ def running(tmp_path_factory, zookeeper, api, folder_site, notes_package):
         kubernetes = {"source": "kubernetes", "kubeconfig": api.kubeconfig(folder / "kubeconfig")}
         notes = tomllib.loads(example('source = "notes"'))
         fleet.settings["clusters"] += [
-            {"id": K8S, "targets": ["folder"], "extra_kinds": ["Secret"]} | kubernetes,
+            {"id": K8S, "targets": ["folder"], "extra_kinds": ["Secret", "ConfigMap"]} | kubernetes,
             *notes.pop("clusters"),
         ]
         fleet.settings |= notes | {"folder": {"path": "objects"}, "metrics": {"listen": fleet.metrics_port}}

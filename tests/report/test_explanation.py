@@ -30,6 +30,7 @@ def fleet(module_fleet, api, shop):
     add_cluster(
         module_fleet,
         api.kubeconfig(module_fleet.folder / "prod.yaml"),
+        extra_kinds=["ConfigMap"],
         exclude_names=["tmp-*"],
         label_selectors={"ConfigMap": "tier!=batch"},
         masks=[{"kind": "ConfigMap", "path": "data.password"}],

@@ -185,7 +185,8 @@ def test_a_kind_that_gets_no_answer_stops_no_other(server):
     assert coverage.incomplete == {"Service": f"Service cannot be read: {server.url} answered HTTP 504"}
 
 
-def test_a_kind_in_trouble_is_unwatched_while_another_is_still_listed(server):
+def test_a_kind_in_trouble_is_unwatched_while_another_is_still_listed(server, monkeypatch):
+    monkeypatch.setattr("bcs_sync.systems.kubernetes.kind_reader._PARENT_PATIENCE_SECONDS", 0.1)
     answers = {"/services": lambda: Response(b"", 504), "/nodes?": lambda: Response(server.quiet())}
     server.fault = lambda request: next((each() for path, each in answers.items() if path in request.path), None)
     with closing(open_source(*server.source)) as source:
