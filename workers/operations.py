@@ -25,6 +25,7 @@ from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.model.cluster_patterns import is_one_id, matches
 from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.limits import check_argument
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings import Cluster, Settings
@@ -55,6 +56,8 @@ def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, 
             raise SyncError(f"unknown argument {unknown[0]!r}; {suggestion(unknown[0], names)}")
         if len(args) > len(names):
             raise SyncError(f"too many arguments; expected at most {', '.join(names)}")
+        for name, value in (*zip(names, args, strict=False), *kwargs.items()):
+            check_argument(name, value)
         try:
             return validated(*args, **kwargs)
         except ValidationError as error:

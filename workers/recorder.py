@@ -9,7 +9,7 @@ from dataclasses import replace
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import recorder_state
+from bcs_sync.fleet import clock, recorder_state
 from bcs_sync.fleet.recorder_state import RecorderState
 from bcs_sync.history.batches import Batch
 from bcs_sync.history.database import DatabaseUnavailable, NoDatabaseYet, identity, transaction
@@ -93,7 +93,7 @@ class Recorder:
         if settings.history == self._expired_under and time.monotonic() < self._expired_at + _EXPIRY_SECONDS:
             return True
         with transaction(settings, timeout=_TRANSACTION_SECONDS) as connection:
-            is_done = expire_some(connection, time.time() - settings.history.keep_days * 86_400)
+            is_done = expire_some(connection, clock.now(settings) - settings.history.keep_days * 86_400)
         if is_done:
             self._expired_at, self._expired_under = time.monotonic(), settings.history
         return is_done
@@ -134,7 +134,7 @@ def _note_working(settings: Settings, database: str) -> None:
     """For `status`, with which database it is."""
     state = recorder_state.load(client := redis_client.connect(settings))
     if state.database not in ("", database):
-        state = replace(state, former_place=state.place, moved_at=time.time())
+        state = replace(state, former_place=state.place, moved_at=clock.now(settings))
     host = socket.gethostname() if sqlite_file(settings) else ""
     recorder_state.save(client, replace(state, error="", database=database, place=_place(settings), host=host))
 

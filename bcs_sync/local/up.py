@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
 _PROGRESS_SECONDS, _RAREST_PROGRESS_SECONDS = 1, 20
-_START_SECONDS = 10
+_START_SECONDS = 60  # enough on a starved machine
 
 
 def up(scope: Scope) -> None:

@@ -1,7 +1,6 @@
 """Times as an operator writes them. The results are Unix seconds."""
 
 import re
-import time
 from datetime import datetime
 
 from bcs_sync.errors import SyncError
@@ -11,13 +10,13 @@ _AGE = re.compile(r"-?([0-9]{1,9}(?:\.[0-9]+)?) *(s|m|min|h|d|w)(?: +ago)?")
 _UNIX = re.compile(r"[0-9]{9,10}(\.[0-9]+)?")
 
 
-def parse_time(text: str, option: str) -> float:
+def parse_time(text: str, option: str, now: float) -> float:
     """ISO 8601, which without a zone is in local time; an age, such as 8h; Unix seconds; or "now"."""
     plain = text.strip().lower()
     if plain == "now":
-        return time.time()
+        return now
     if age := _AGE.fullmatch(plain):
-        return time.time() - float(age[1]) * _UNITS[age[2]]
+        return now - float(age[1]) * _UNITS[age[2]]
     if _UNIX.fullmatch(plain):
         return float(plain)
     try:
@@ -28,11 +27,11 @@ def parse_time(text: str, option: str) -> float:
         ) from None
 
 
-def parse_period(at: str | None, since: str | None, until: str | None) -> tuple[float | None, float | None]:
+def parse_period(at: str | None, since: str | None, until: str | None, now: float) -> tuple[float | None, float | None]:
     if at is None:
-        start = None if since is None else parse_time(since, "--since")
-        return start, None if until is None else parse_time(until, "--until")
+        start = None if since is None else parse_time(since, "--since", now)
+        return start, None if until is None else parse_time(until, "--until", now)
     if since is not None or until is not None:
         raise SyncError("--at names one moment, so it cannot go with --since or --until")
-    moment = parse_time(at, "--at")
+    moment = parse_time(at, "--at", now)
     return moment, moment

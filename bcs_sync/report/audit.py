@@ -1,6 +1,5 @@
 """The audit log as data, with the entries that have not reached the database yet."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import audit, recorder_state
+from bcs_sync.fleet import audit, clock, recorder_state
 from bcs_sync.history.audit import find
 from bcs_sync.history.database import identity, transaction
 from bcs_sync.history.errors import DatabaseUnavailable, NoDatabaseYet
@@ -70,7 +69,7 @@ def _entries_elsewhere(settings: Settings, query: Query) -> Iterator[str]:
         recorder = recorder_state.load(client := redis_client.connect(settings))
         if recorder.database not in ("", database):
             yield f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}"
-        elif (move := recorder.recent_move(time.time())) and (query.since or 0) < recorder.moved_at:
+        elif (move := recorder.recent_move(clock.now(settings))) and (query.since or 0) < recorder.moved_at:
             yield f"earlier entries may be missing, since {move}"
         if other := recorder_state.other_file(client):
             yield f"a worker stores its entries in {other}; a fleet on several hosts needs PostgreSQL"

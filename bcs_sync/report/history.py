@@ -10,7 +10,7 @@ from math import inf
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import presence, recorder_state, roster_store
+from bcs_sync.fleet import clock, presence, recorder_state, roster_store
 from bcs_sync.fleet.recorder_state import RecorderState
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.task_names import CONTROL
@@ -78,7 +78,7 @@ def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
 
 def ask(settings: Settings, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
     question, recording = _checked(question), recording or look_at_recording(settings)
-    settings, recorder = recording.settings, recording.recorder
+    settings, recorder, now = recording.settings, recording.recorder, clock.now(settings)
     try:
         with transaction(settings, read_only=True, timeout=_QUERY_SECONDS) as connection:
             recorded_until = queries.recorded_until(connection)
@@ -88,7 +88,7 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
             if limit and _names_one_object(question, spans):
                 spans = queries.timeline(connection, question, limit)
                 is_cut |= sum(len(span["changes"]) for span in spans) == limit
-            gaps, database = queries.find_gaps(connection, question, time.time()), identity(connection)
+            gaps, database = queries.find_gaps(connection, question, now), identity(connection)
     except NoDatabaseYet as error:
         raise SyncError(f"there is no history: {error}. {_why_none(settings, recorder)}") from None
     if question.ip or question.node or question.image:
@@ -98,7 +98,7 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
     doubts = list(_why_outdated(recording, question, {each: recorded_until.get(each) for each in clusters}))
     if recorder.database not in ("", database):
         doubts.append(f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}")
-    if (earliest := _earliest(question)) is not None and earliest < time.time() - settings.history.keep_days * 86_400:
+    if (earliest := _earliest(question)) is not None and earliest < now - settings.history.keep_days * 86_400:
         doubts.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
     if (kind := question.objects.kind) and pairs and not kind_meant(kind, _kinds_read(recording, pairs)):
         doubts.append(f"{kind} is not read from {some_of(sorted(clusters))}, so its changes are not recorded")

@@ -1,6 +1,5 @@
 """The pure parts of the history."""
 
-import time
 from datetime import UTC
 
 import orjson
@@ -27,11 +26,11 @@ def test_an_image_is_not_found_by_a_likeness(wanted):
 
 @pytest.mark.parametrize("text", ["2026-03-01T22:15:00.123Z", " 2026-03-02 06:15:00.123+08:00", "1772403300.123"])
 def test_a_time_is_read_as_it_is_printed(text):
-    assert iso_milliseconds(parse_time(text, "--at")) == "2026-03-01T22:15:00.123Z"
+    assert iso_milliseconds(parse_time(text, "--at", 0)) == "2026-03-01T22:15:00.123Z"
 
 
 def test_an_age_counts_back_from_now():
-    assert time.time() - parse_time("1.5h", "--at") == pytest.approx(5400, abs=60)
+    assert parse_time("1.5h", "--at", now=10_000) == 10_000 - 5400
 
 
 def test_fields_that_come_go_or_change_are_named_once():

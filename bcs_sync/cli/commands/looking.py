@@ -128,12 +128,14 @@ def _history(
 ) -> None:
     """Show what had an IP, ran on a node or used an image, or how one object changed. Exits 1 if incomplete."""
     from bcs_sync.cli.history import history
+    from bcs_sync.fleet import clock
     from bcs_sync.history.queries import Question
     from bcs_sync.model.selection import Selection
     from bcs_sync.model.times import parse_period
 
-    question = Question(Selection.parse(objects), cluster, ip, node, image, *parse_period(at, since, until))
-    raise typer.Exit(history(settings(config), question, limit=limit, only_gaps=gaps, as_json=as_json))
+    period = parse_period(at, since, until, clock.now(loaded := settings(config)))
+    question = Question(Selection.parse(objects), cluster, ip, node, image, *period)
+    raise typer.Exit(history(loaded, question, limit=limit, only_gaps=gaps, as_json=as_json))
 
 
 @_command("audit", epilog=examples("audit --since 24h", "audit --action approve --json | jq '.[].details.deleted'"))
@@ -149,13 +151,15 @@ def _audit(
 ) -> None:
     """Show who paused, approved or changed what, and why. Exits 1 when entries may be missing."""
     from bcs_sync.cli.audit import audit
+    from bcs_sync.fleet import clock
     from bcs_sync.model.times import parse_period
 
     if action is not None and action not in ACTIONS:
         raise typer.BadParameter(suggestion(action, list(ACTIONS)), param_hint="--action")
-    query = Query(*parse_period(None, since, until), cluster, target, action, last)
     use_config(config)
-    raise typer.Exit(audit(load_settings(), query, as_json=as_json))  # also once the last cluster has gone
+    loaded = load_settings()  # also once the last cluster has gone
+    query = Query(*parse_period(None, since, until, clock.now(loaded)), cluster, target, action, last)
+    raise typer.Exit(audit(loaded, query, as_json=as_json))
 
 
 @_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))

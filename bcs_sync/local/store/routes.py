@@ -28,7 +28,9 @@ _WATCH = re.compile(r"/bcsstorage/v1/dynamic/watch/([^/]+)/([^/]+)")
 _GATEWAY = re.compile(r"^/bcsapi/v4/storage/")
 
 _DEFAULT_LIMIT = 3000
-_MAX_BODY_BYTES = 16 << 20
+_PUT_LIMITS = (
+    "; the body must be a JSON object, nested at most 100 levels, with integers of 64 bits and no NUL in a key"
+)
 _ADDED, _DELETED, _CHANGED = 1, 2, 3
 _BREAK = b'{"type":-1,"value":null}'
 
@@ -45,8 +47,8 @@ def _failure(code: int, text: str, data: Any, **more: Any) -> Response:
     return Response(orjson.dumps({"result": False, "code": code, "message": message, "data": data, **more}))
 
 
-def _put_failed() -> Response:
-    return _failure(1405082, "put resource failed", {})
+def _put_failed(hint: str = "") -> Response:
+    return _failure(1405082, f"put resource failed{hint}", {})
 
 
 def behind_token(store: Application, token: str) -> Application:
@@ -55,7 +57,9 @@ def behind_token(store: Application, token: str) -> Application:
     def answer(request: Request) -> Response:
         scheme, _, given = request.headers.get("authorization", "").strip().partition(" ")
         if scheme.lower() == "bearer" and given and secrets.compare_digest(given.strip().encode(), token.encode()):
-            return store(request._replace(path=_GATEWAY.sub("/bcsstorage/v1/", request.path)))
+            response = store(request._replace(path=_GATEWAY.sub("/bcsstorage/v1/", request.path)))
+            # The real server gives no cause.
+            return _put_failed(_PUT_LIMITS) if response == _put_failed() else response
         message = "the embedded store needs the bearer token that is in the file store-token in state_dir"
         body = orjson.dumps({"result": False, "code": 401, "message": message})
         return Response(body, 401, {"WWW-Authenticate": "Bearer"})
@@ -106,7 +110,7 @@ class Store:
 
     def _serve_events(self, request: Request, query: Mapping[str, str]) -> Response:
         if request.method == "PUT":
-            is_added = len(request.body) <= _MAX_BODY_BYTES and self._database.events.add(request.json())
+            is_added = is_storable(event := request.json()) and self._database.events.add(event)
             return _success({}) if is_added else _put_failed()
         if request.method != "GET":
             return NOT_ALLOWED
@@ -158,7 +162,7 @@ class Store:
         return _success([choose_fields(record, query) for record in records])
 
     def _put(self, place: Place, request: Request) -> Response:
-        body = request.json() if len(request.body) <= _MAX_BODY_BYTES else None
+        body = request.json()
         if not isinstance(body, dict) or not is_storable(body.get("data")) or underflows(request.body):
             return _put_failed()
         is_new = self._database.put(place, as_read_back(body.get("data")))

@@ -6,7 +6,7 @@ from heapq import nsmallest
 from itertools import islice
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
+from bcs_sync.fleet import clock, roster_store
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.audit import ACTIONS, Query
@@ -111,9 +111,9 @@ def audit(
 ) -> Json:
     if not (last.isascii() and last.isdigit() and len(last) < 9 and 0 < int(last) <= _MOST_AUDIT_ENTRIES):
         raise SyncError(f"last: expected a number from 1 to {_MOST_AUDIT_ENTRIES:,}, but got {last!r}")
-    start = parse_time(since, "since") if since else None
+    start = parse_time(since, "since", clock.now(settings)) if since else None
     # Times are printed to the millisecond, and an entry's own must find it.
-    end = parse_time(until, "until") + 0.001 if until else None
+    end = parse_time(until, "until", clock.now(settings)) + 0.001 if until else None
     if action not in (None, *ACTIONS):
         raise SyncError(f"unknown action {action!r}; {suggestion(action or '', list(ACTIONS))}")
     query = Query(start, end, cluster, target, action, int(last))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
+from bcs_sync.fleet import clock, roster_store
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.keys import key_parts
@@ -23,7 +23,7 @@ _LEDGER_SECONDS = 3
 def search(settings: Settings, *, q: str, at: str | None = None) -> Json:
     if not q.isprintable():
         raise SyncError(f"q: {q!r} cannot be printed")
-    moment = parse_time(at, "at") if at else None
+    moment = parse_time(at, "at", clock.now(settings)) if at else None
     clusters = [each.id for each in roster_store.last_known(settings).apply(settings).clusters]
     found: Json = {"clusters": [each for each in clusters if q.lower() in each.lower()][:_SHOWN]}
     try:
@@ -38,7 +38,7 @@ def _in_history(settings: Settings, text: str, moment: float | None) -> Json:
     spans: dict[str, dict[tuple[str, ...], Json]] = {}
     gaps, warnings, cut = [], [], set()
     recording = history.look_at_recording(settings)
-    for by, question in _questions(text, moment):
+    for by, question in _questions(text, moment, clock.now(settings)):
         answer = history.ask(settings, question, limit=_SHOWN, recording=recording)
         for span in reversed(answer.spans):  # only the newest of each object
             span.pop("changes", None)
@@ -56,10 +56,10 @@ def _in_history(settings: Settings, text: str, moment: float | None) -> Json:
     return {"matches": matches, "gaps": gaps, "warnings": list(dict.fromkeys(warnings))}
 
 
-def _questions(text: str, moment: float | None) -> list[tuple[str, Question]]:
+def _questions(text: str, moment: float | None, now: float) -> list[tuple[str, Question]]:
     ever = Question(since=moment, until=moment)
     # No index finds a part of a name, so that is looked for only among the objects of one moment.
-    at_once = Question(since=moment or time.time(), until=moment)
+    at_once = Question(since=moment or now, until=moment)
     questions = [("name", replace(ever, objects=Selection(name=text))), ("name", replace(at_once, name_part=text))]
     if "/" in text:
         with suppress(SyncError):
