@@ -30,6 +30,9 @@ def history(settings: Settings, question: Question, *, limit: int | None, only_g
         (warn if as_json else say)(f"Gap: {line}")
     for warning in answer.warnings:
         warn(f"Note: {warning}")
+    # Every restart leaves a gap, so without a period one that has ended puts only "never" in doubt.
+    if answer.spans and question.since is None and question.until is None:
+        gaps = [gap for gap in gaps if not gap["until"]]
     return 1 if gaps or answer.doubts or (answer.cut and not limit) else 0
 
 

@@ -103,7 +103,7 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
     if (kind := question.objects.kind) and pairs and not kind_meant(kind, _kinds_read(recording, pairs)):
         doubts.append(f"{kind} is not read from {some_of(sorted(clusters))}, so its changes are not recorded")
     cut = f"only the newest {limit:,} are shown; ask more narrowly, or raise --limit" if is_cut else ""
-    hiding = _hiding(gaps, question, clusters | {each["cluster"] for each in spans}, has_match=bool(spans))
+    hiding = _hiding(gaps, question, clusters | {each["cluster"] for each in spans})
     return Answer(spans[-limit:], gaps, hiding, doubts, cut)
 
 
@@ -132,16 +132,15 @@ def _kinds_read(recording: Recording, pairs: Pairs) -> set[str]:
     return found
 
 
-def _hiding(gaps: list[Json], question: Question, clusters: set[str], *, has_match: bool) -> list[Json]:
+def _hiding(gaps: list[Json], question: Question, clusters: set[str]) -> list[Json]:
     """`clusters` are those that the fleet still has, or that have a match."""
     earliest = _earliest(question)
 
     def hides(gap: Json) -> bool:
         if not gap["until"]:  # it never ends for a cluster that has left
             return gap["cluster"] in clusters or question.cluster is not None
-        if earliest is None:  # every restart leaves a gap, so without a period one only puts "never" in doubt
-            return bool(gap["from"]) and not has_match
-        return bool(gap["from"]) or queries.iso_milliseconds(earliest) < gap["until"]
+        # That a history has a beginning matters only to one who asks about the time before.
+        return bool(gap["from"]) or (earliest is not None and queries.iso_milliseconds(earliest) < gap["until"])
 
     return list(filter(hides, gaps))
 
