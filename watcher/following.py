@@ -177,7 +177,7 @@ class Following:
         ledger.mark_unconfirmed(missing.unconfirmed(coverage))
         # A right can also go between snapshots, and what the ledger has is then no longer kept current.
         lost = {scope: why for scope, why in coverage.passed_over.items() if before and scope not in before.passed_over}
-        if lost and not self._missing:
+        if lost:
             ledger.mark_unconfirmed(key for key in ledger.known() if reason_for(key, lost))
         self._heartbeats.wake_shards(ledger.publish((key, None) for key in gone))
         # Plans have so far left alone what could not be read.

@@ -30,7 +30,7 @@ from bcs_sync.systems.kubernetes.troubles import (
     reasons_by_scope,
 )
 from bcs_sync.systems.kubernetes.watch import Watch
-from bcs_sync.systems.kubernetes.wire import EXPIRED, Json
+from bcs_sync.systems.kubernetes.wire import EXPIRED, NOT_FOUND, Json
 
 _EVENTS = Resource("v1", "events")
 # Every cluster may hold a page while storage is away.
@@ -191,8 +191,11 @@ class _Stream:
             raise error
         if _has_expired(error):
             return 1
+        is_optional = self._cluster.is_optional(EVENT)
         if is_forbidden(error):
-            trouble = forbidden(EVENT, self._namespace, is_optional=self._cluster.is_optional(EVENT))
+            trouble = forbidden(EVENT, self._namespace, is_optional=is_optional)
+        elif is_optional and getattr(error, "status", None) == NOT_FOUND:
+            trouble = Trouble("the cluster has no Events", Effect.ABSENT, is_expected=True)
         else:
             trouble = Trouble(f"Events cannot be read: {error}", Effect.INCOMPLETE)
         self._events.note(doing, self._namespace, trouble)

@@ -95,10 +95,12 @@ class Identity:
         uid, answer = yield from self._read_uid()
         if self.uid is None:
             self.uid = uid
+        elif uid and not self.uid:
+            raise SourceLost(f"its identity can now be read, and is {uid}, so the cluster is read anew")
         elif uid != self.uid:
             raise SourceLost(
                 f"another cluster may answer at its address, so reading has stopped: the identity was "
-                f"{self.uid or 'unreadable'}, and is now {uid or 'unreadable'}. "
+                f"{self.uid}, and is now {uid or 'unreadable'}. "
                 "If this lasts, the address leads to several clusters; see to its balancer or its DNS name"
             )
         if answer:

@@ -133,8 +133,8 @@ class KubernetesSource:
         take turns.
         """
         readers = self._readers
-        self._pass_on_news()
         due = _step_all([*self._upkeep, self._identifying])
+        self._pass_on_news()
         if self._client.identity.uid is None:
             return False, due  # until then, no answer can be vetted
         due = min(due, _step_all(self._finding), self._events.step(), *(each.recoveries.step() for each in readers))

@@ -109,6 +109,13 @@ class TestEventsThatAreForbidden:
         assert "Event/north/web" in events_until_caught_up(reader)
 
 
+def test_what_is_usual_but_not_served_is_no_problem(api, reader_of):
+    api.fault = lambda each: re.search("/events|/apis/batch", each.path) and kubernetes_status(404, "NotFound", "no")
+    reader = reader_of(api.port, {"CronJob"}).snapshot()
+    assert (reader.last.problems, reader.last.unwatched, reader.coverage.unread_scopes()) == ([], set(), set())
+    assert events_until_caught_up(reader) == set()
+
+
 class TestOneNamespaceThatIsForbidden:
     @pytest.fixture
     def reader(self, api, reader_of):
