@@ -5,7 +5,7 @@ from typing import Any
 
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table
-from bcs_sync.report.checks import checks_of, run_check, settings_warnings, warning
+from bcs_sync.report.checks import Sources, checks_of, run_check, settings_warnings, warning
 from bcs_sync.report.scope import Scope
 
 _CHECKS_AT_ONCE = 8
@@ -15,12 +15,13 @@ _STYLES = {"ok": "", "warning": "yellow", "FAILED": "red"}
 
 def check(scope: Scope, *, as_json: bool) -> int:
     logs.configure("check")
-    results = []
+    results, sources = [], Sources()
     with progress("Connecting") as tell, ThreadPoolExecutor(_CHECKS_AT_ONCE) as pool:
-        checks = list(checks_of(scope))
+        checks = list(checks_of(scope, sources))
         for number, found in enumerate(pool.map(run_check, checks), 1):
             results += found
             tell(f"Checked {number} of {len(checks)}")
+    results += sources.gateway_warnings(scope.settings)
     results += [warning("settings", each) for each in settings_warnings(scope)]
     if as_json:
         print_json(results)

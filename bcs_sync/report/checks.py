@@ -4,19 +4,26 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from redis import RedisError
+
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet import presence
 from bcs_sync.fleet.providers import Answer, title_of
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.ledger import servers
+from bcs_sync.ledger import redis_client, servers
+from bcs_sync.model.objects import Coverage
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import registry_in
+from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.history import check_database
 from bcs_sync.report.identity_check import IdentityCheck
 from bcs_sync.report.listings import listing_notes
@@ -66,8 +73,28 @@ def warning(subject: str, detail: str) -> Result:
     return {"subject": subject, "ok": True, "warning": True, "detail": detail}
 
 
-def checks_of(scope: Scope) -> Iterator[_Check]:
-    settings, roster = scope.settings, fresh_roster(scope.settings)
+@dataclass
+class Sources:
+    """What the checks have learnt of the clusters."""
+
+    roster: Roster = field(default_factory=Roster)
+    found_kinds: dict[str, dict[str, str]] = field(default_factory=dict)
+    coverages: dict[str, Coverage] = field(default_factory=dict)
+
+    def gateway_warnings(self, settings: Settings) -> list[Result]:
+        if not settings.providers:
+            return []
+        roster, processes = replace(self.roster, found_kinds=self.roster.found_kinds | self.found_kinds), []
+        with suppress(RedisError, SyncError):  # no fleet need run
+            processes = presence.living(redis_client.connect(settings))
+        return [
+            warning("gateway", each) for each in gateway_warnings(roster.apply(settings), self.coverages, processes)
+        ]
+
+
+def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
+    settings, sources = scope.settings, sources or Sources()
+    sources.roster = roster = fresh_roster(settings)
     yield "Redis", partial(_check_redis, settings)
     if ledger := servers.separate_ledger(settings):
         yield "Ledger", partial(check_server, settings, ledger)
@@ -82,7 +109,7 @@ def checks_of(scope: Scope) -> Iterator[_Check]:
     identities = IdentityCheck(settings)
     for cluster, names in by_cluster(scope.pairs(roster)):
         kinds = kinds_in(settings, [(cluster, name) for name in names])
-        yield f"{cluster.id} source", partial(_check_cluster, settings, cluster, names, identities)
+        yield f"{cluster.id} source", partial(_check_cluster, settings, cluster, names, identities, sources)
         if has_elections(settings, cluster):
             yield f"{cluster.id} election", partial(_check_election, settings, cluster)
         if kinds & IP_POOL_KINDS:
@@ -114,12 +141,15 @@ def _check_provider(answer: Answer, notes: list[str]) -> str:
     return ". ".join([f"it lists {len(answer.clusters or ()):,} clusters", *notes])
 
 
-def _check_cluster(settings: Settings, cluster: Cluster, names: list[str], identities: IdentityCheck) -> list[Result]:
+def _check_cluster(
+    settings: Settings, cluster: Cluster, names: list[str], identities: IdentityCheck, sources: Sources
+) -> list[Result]:
     """Its source, and what the targets' records say beside it."""
     cluster, snapshot = read_with_found_kinds(
         settings, cluster, lambda each: kinds_in(settings, [(each, name) for name in names]) - IP_POOL_KINDS
     )
     subject, coverage = f"{cluster.id} source", snapshot.coverage
+    sources.found_kinds[cluster.id], sources.coverages[cluster.id] = dict(cluster.found_kinds), coverage
     results = run_check((subject, partial(_check_source, cluster, snapshot, identities)))
     results += [warning(subject, each) for each in describe_passed_over(coverage)]
     for name in () if settings.uses_embedded_store else names:
@@ -138,7 +168,8 @@ def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityChec
         raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
     if faults := [*sorted(set(coverage.incomplete.values())), *problems]:
         raise SyncError(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
-    found = f"; its patterns match {', '.join(sorted(matched))}" if (matched := cluster.matched_kinds()) else ""
+    finds = "its patterns match" if cluster.kind_patterns() else "its kinds include"
+    found = f"; {finds} {', '.join(sorted(matched))}" if (matched := cluster.matched_kinds()) else ""
     return f"read {len(objects):,} objects from {cluster.source}{found}" + (remark and f"; {remark}")
 
 

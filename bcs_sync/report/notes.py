@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from bcs_sync.model.objects import Coverage
 from bcs_sync.model.words import some_of
 from bcs_sync.report import agreement, events, identities, recording
+from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.health import MAX_LAG_SECONDS, REPAIRS_THAT_SHOW_ANOTHER_WRITER, describe_pause, describe_rewrites
 from bcs_sync.report.idle_patterns import idle_patterns
 from bcs_sync.report.leftovers import describe_unselected, leftover_notes, leftovers
@@ -19,6 +20,11 @@ def notes(seen: Observation) -> list[str]:
     return [
         *settings_notes(seen),
         *_source_notes(seen),
+        *gateway_warnings(
+            seen.roster.apply(seen.scope.settings),
+            {each.cluster.id: each.source.coverage for each in seen.clusters},
+            seen.processes,
+        ),
         *_target_notes(seen),
         *agreement.notes(seen),
         *recording.notes(seen),

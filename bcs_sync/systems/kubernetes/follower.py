@@ -55,6 +55,7 @@ class Shared:
     found_version: str | None
     is_optional: bool
     on_step: Callable[["Follower"], None]
+    disproved: set[str]  # see Masks; all kinds share it
     watches: Scheduler = field(default_factory=Scheduler)
     lists: Scheduler = field(default_factory=lambda: Scheduler(_LISTS_AT_ONCE))
     recoveries: Scheduler = field(default_factory=lambda: Scheduler(_LISTS_AT_ONCE))
@@ -78,7 +79,7 @@ class Follower:
         self._shared, self._client, self._cluster = shared, shared.client, shared.cluster
         self._owners = {namespace: shared.owners[namespace]} if namespace else shared.owners
         self._is_owner = self.kind in next(iter(self._owners.values())).kinds
-        masks = Masks(self._cluster.masks, self.kind)
+        masks = Masks(self._cluster.masks, self.kind, shared.disproved)
         self._mirror = Mirror(self.kind, masks, shared.outbox, keeps_managed_fields=self._cluster.managed_fields)
         self._discovered = discovered
         self._page_sizes = {True: PageSize(), False: PageSize()}  # with only metadata, and without

@@ -30,9 +30,12 @@ class KindReader:
         owners: Mapping[str, Owners],
         outbox: Outbox | None,
         is_optional: bool,
+        disproved: set[str],
     ) -> None:
         found_version = cluster.matched_kinds().get(kind)
-        self._shared = shared = Shared(client, cluster, kind, outbox, owners, found_version, is_optional, self._note)
+        self._shared = shared = Shared(
+            client, cluster, kind, outbox, owners, found_version, is_optional, self._note, disproved
+        )
         self.kind, self.is_delivered = kind, outbox is not None
         self.watches, self.lists, self.recoveries = shared.watches, shared.lists, shared.recoveries
         self._followers = {"": Follower(shared)}

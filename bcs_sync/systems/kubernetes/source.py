@@ -46,12 +46,14 @@ class KubernetesSource:
         between = owners[namespaces[0]].kinds if "Pod" in self._kinds else set()
         # Labels can tell a pod's Deployment, but nothing else tells its custom workload.
         required = between if custom_kinds else set()
+        self._disproved: set[str] = set()
         self._readers = [
             KindReader(
                 *(client, cluster, kind),
                 owners=owners,
                 outbox=self._outbox if kind in self._kinds else None,
                 is_optional=cluster.is_optional(kind) and kind not in required,
+                disproved=self._disproved,
             )
             for kind in sorted(self._kinds | between, key=lambda kind: (_stage(kind), kind))
         ]
@@ -176,7 +178,7 @@ class KubernetesSource:
         outbox, problems = self._outbox, {*self._finder.problems, *self._events.problems}
         changes, unchanged, outbox.changes, outbox.unchanged = outbox.changes, outbox.unchanged, [], []
         wanted = {each.kind for each in self._readers if each.is_delivered and each.wants_list}
-        problems.update(*(each.problems() for each in self._readers))
+        problems.update(*(each.problems() - self._disproved for each in self._readers))
         if self._client.login.problem:
             problems.add(self._client.login.problem)
         identity = self._client.identity.uid
@@ -203,6 +205,7 @@ class KubernetesSource:
             incomplete=_merged(each.incomplete for each in parts),
             absent=_merged(each.absent for each in parts),
             passed_over=_merged(each.passed_over for each in parts),
+            other_kinds=self._finder.other_kinds,
         )
 
 

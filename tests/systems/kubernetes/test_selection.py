@@ -5,13 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from bcs_sync.fleet.sources import read_with_found_kinds
+from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.sources import read_once, read_with_found_kinds
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster, Settings
-from bcs_sync.systems.kubernetes import client
+from bcs_sync.systems.kubernetes import client, finder
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, limited_token, stored
-from tests.support.kube_reader import Reader
+from tests.support.kube_reader import Reader, note_requests
 from tests.support.waiting import becomes, eventually
 
 pytestmark = pytest.mark.long
@@ -56,7 +57,7 @@ def test_a_pattern_of_namespaces_keeps_the_nodes_and_its_own_namespaces(api, tmp
     shop, other = api.namespace(), api.namespace()
     api.create(config_map(shop, "a"))
     api.create(config_map(other, "b"))
-    objects, _ = read(cluster_of(api, tmp_path, namespaces=[f"{shop}*"]))
+    objects, _ = read(cluster_of(api, tmp_path, extra_kinds=["ConfigMap"], namespaces=[f"{shop}*"]))
     assert set(objects) == {f"ConfigMap/{shop}/a", f"Namespace//{shop}", "Node//node-a"}
 
 
@@ -105,16 +106,68 @@ def test_a_found_kind_with_the_name_of_a_usual_one_is_left_out_and_named(api, tm
     assert problem.startswith("Service.serving.example.com is not synced")
 
 
-def test_the_pattern_of_the_core_group_finds_neither_secrets_nor_events(api, tmp_path):
+def test_the_pattern_of_the_core_group_finds_no_secret_config_map_or_event(api, tmp_path):
     shop = api.namespace()
     for value in (
         k8s.resource("v1", "Secret", shop, "a"),
+        config_map(shop, "a"),
         event(shop, "a"),
         k8s.resource("v1", "LimitRange", shop, "a"),
     ):
         api.create(value)
     objects, problems = read(cluster_of(api, tmp_path, kinds=["*.core"], exclude_kinds=["Node"], namespaces=[shop]))
     assert (set(objects), problems) == ({f"LimitRange/{shop}/a", f"Namespace//{shop}"}, [])
+
+
+def test_the_patterns_of_the_core_group_and_of_apps_find_the_kinds_of_both(api, tmp_path):
+    api.create(k8s.workload("Deployment", shop := api.namespace(), "web"))
+    objects, _ = read(cluster_of(api, tmp_path, kinds=["*.core", "*.apps"], exclude_kinds=["Node"], namespaces=[shop]))
+    assert set(objects) == {f"Deployment/{shop}/web", f"Namespace//{shop}"}
+
+
+class TestTheUsualCustomKinds:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def shop(cls, api):
+        shop = api.namespace()
+        groups = {"GameDeployment": "tkex.tencent.com", "HookRun": "tkex.tencent.com"}
+        groups |= dict.fromkeys(("BcsLogConfig", "BcsSecret", "Deployment"), "bkbcs.tencent.com")
+        definitions = [api.define(kind, group) for kind, group in groups.items()]
+        for kind, group in groups.items():
+            api.create(k8s.resource(f"{group}/v1", kind, shop, "a"))
+        yield shop
+        for each in definitions:
+            api.delete(each)
+
+    def test_they_are_found_without_a_secrets_copy_or_a_word_about_a_taken_name(self, api, tmp_path, shop):
+        objects, problems = read(cluster_of(api, tmp_path, namespaces=[shop]))
+        assert ({key for key in objects if f"/{shop}/" in key}, problems) == (
+            {f"GameDeployment/{shop}/a", f"BcsLogConfig/{shop}/a"},
+            [],
+        )
+
+    def test_a_cluster_that_goes_only_to_cmdb_is_asked_for_no_more(self, api, tmp_path, shop, monkeypatch):
+        requests, cluster = note_requests(monkeypatch), cluster_of(api, tmp_path, namespaces=[shop], biz_id=3)
+        settings = Settings(cmdb={"url": "http://127.0.0.1:1", "api": "kube"})
+        cluster, _ = read_with_found_kinds(settings, cluster, lambda each: kinds_in(settings, [(each, "cmdb")]))
+        assert set(cluster.found_kinds) == {"GameDeployment"}
+        assert {resource for resource, _ in requests}.isdisjoint({"events", "bcslogconfigs", "persistentvolumes"})
+
+    @pytest.mark.parametrize("accept", [finder._ALL_AT_ONCE, client.JSON], ids=["at once", "as before 1.26"])
+    def test_a_custom_kind_that_is_not_read_is_told_of(self, api, tmp_path, shop, monkeypatch, accept):
+        monkeypatch.setattr(finder, "_ALL_AT_ONCE", accept)
+        cluster = cluster_of(api, tmp_path, kinds=["Pod", "GameDeployment"], namespaces=[shop])
+        others = read_once(Settings(), cluster, cluster.kubernetes_kinds()).coverage.other_kinds
+        assert {"HookRun", "BcsSecret", "GameDeployment", "Role"}.intersection(others) == {"HookRun", "BcsSecret"}
+
+
+def test_a_mask_on_pods_that_matches_only_in_a_template_hides_it_and_is_no_problem(api, tmp_path):
+    api.create(k8s.workload("Deployment", shop := api.namespace(), "web"))
+    api.create(k8s.pod(shop, "plain", "node-a") | {"spec": {"containers": [{"name": "app", "image": "shop/app:1"}]}})
+    masks = [{"kind": "Pod", "path": "spec.containers.env"}]
+    objects, problems = read(cluster_of(api, tmp_path, kinds=["Pod", "Deployment"], namespaces=[shop], masks=masks))
+    [container] = objects[f"Deployment/{shop}/web"]["spec"]["template"]["spec"]["containers"]
+    assert ("env" in container, problems) == (False, [])
 
 
 def test_managed_fields_are_kept_when_asked_for(api, tmp_path):
