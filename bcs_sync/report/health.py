@@ -153,6 +153,9 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
     if state.source.coverage and not state.cluster.dry_run:
         frozen = describe_forbidden(name, target.findings.unkept, state.source.coverage)
         yield from (Problem("kinds forbidden", each) for each in frozen)
+        if target.failed and settings.target_spec(name).one_shard:  # its records depend on each other
+            for reason in filter(None, map(state.source.coverage.passed_over.get, ("Namespace", "Node"))):
+                yield Problem("kinds forbidden", f"pods may fail for want of their node or namespace: {reason}")
     if (plans := target.findings.plans_with_rewrites) >= REPAIRS_THAT_SHOW_ANOTHER_WRITER:
         watch = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
         daemon = {"storage": watch, "cmdb": "bcs-bkcmdb-synchronizer"}.get(name, "another program")
