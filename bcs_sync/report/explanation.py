@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bcs_sync.ledger.syncing import KEPT
 from bcs_sync.logs import iso_time
 from bcs_sync.model.keys import kind_of, shard_of, split_key
 from bcs_sync.model.objects import why_unreadable
@@ -97,6 +98,8 @@ def _written(facts: Facts, name: str) -> str:
         return "nothing"
     if not trace.written:
         return "unconfirmed" + (f"; last confirmed {_when(facts, trace.written_at)}" if trace.written_at else "")
+    if trace.written.startswith(KEPT):
+        return "nothing, since the record that is there may stay"
     version = "this version" if desired and desired.is_met_by(trace.written) else "another version"
     when = _when(facts, trace.written_at) if trace.written_at else "which a listing found already there"
     return f"{version} (digest {trace.written[:8]}), {when}"

@@ -99,7 +99,9 @@ class TestAFleetThatTakesOver:
         assert (taken.problems(), taken.cmdb.writes()) == ("", [])
         assert "inherited records differ, and keep their ids until their objects change (2 Pod)" in notes(taken)
         assert "another writer" not in notes(taken)
-        assert "the record is inherited" in taken.run("explain", f"Pod/{self.shop}/db", expect=1).stdout
+        story = taken.run("explain", f"Pod/{self.shop}/db", expect=1).stdout
+        assert "the record is inherited" in story
+        assert "nothing, since the record that is there may stay" in story
 
     def test_they_stay_through_a_change_that_cmdb_does_not_record_and_an_emptied_redis(self, taken, api):
         api.patch(self.pods["db"], {"metadata": {"annotations": {"seen": "yes"}}})

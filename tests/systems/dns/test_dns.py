@@ -58,6 +58,11 @@ def test_every_golden_answer_and_the_short_names(fleet, mesos, etcd, ask):
     assert etcd.keys() == keys
     fleet.run("diff")
     assert "dns: in sync" in fleet.run("explain", "endpoint/shop/db").stdout
+
+    key = next(each for each in keys if each.startswith(f"{ROOT}/shop/web/"))
+    etcd.call("deleterange", key=key.encode())
+    fleet.run("reconcile")
+    assert "dns: another writer rewrote " in fleet.run("status", expect=None).stdout
     assert "not synced" not in fleet.problems()
 
 

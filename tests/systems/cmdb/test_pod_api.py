@@ -1,4 +1,4 @@
-"""A fleet that has written through CMDB's pod API, and whose settings name no API."""
+"""A fleet that writes through CMDB's pod API."""
 
 import json
 
@@ -7,7 +7,7 @@ from tests.support.waiting import becomes
 ADVICE = 'write api = "pods" under [cmdb]'
 
 
-def test_it_keeps_to_that_api_and_says_what_to_write(fleet):
+def test_once_its_settings_name_no_api_it_keeps_to_that_one_and_says_what_to_write(fleet):
     mesos = fleet.add_cluster(targets=["cmdb"])
     fleet.settings["storage"] = None
     mesos.launch("shop", "web", 1)
@@ -29,3 +29,15 @@ def test_it_keeps_to_that_api_and_says_what_to_write(fleet):
     fleet.run("retire", mesos.id, "--target", "cmdb", "--purge", expect=2)
     assert len(mesos.pods()) == 2
     assert [each.path for each in fleet.cmdb.requests if "/kube/" in each.path] == []
+
+
+def test_status_names_another_writer_that_deletes_a_pod(fleet):
+    mesos = fleet.add_cluster()
+    mesos.launch("shop", "web", 1)
+    fleet.start_roles()
+    fleet.settle()
+    [pod] = mesos.pods().values()
+    condition = {name: pod[name] for name in ("bk_pod_cluster", "bk_pod_namespace", "bk_pod_name")}
+    fleet.cmdb.call("DELETE", "delete", {"condition": condition})
+    mesos.reconcile()
+    assert "cmdb: another writer deleted taskgroup/shop/" in fleet.run("status", expect=None).stdout
