@@ -31,7 +31,13 @@ function differences(cluster, { counts, differences, errors, skipped, notes }) {
     [t("Target"), (each) => each.target],
     [
       t("Change"),
-      (each) => [changeBadge(each.action), each.replaces && parts.badge("bad", t("(deleted and made again)"))],
+      (
+        each,
+      ) => [
+        changeBadge(each.action),
+        each.replaces && parts.badge("bad", t("(deleted and made again)")),
+        each.stays && t("(inherited, so it stays)"),
+      ],
     ],
     [t("Record"), (each) => [parts.objectLink(cluster, keyOf(each)), parts.fieldChanges(each.fields ?? [])], "wide"],
   ]);

@@ -122,7 +122,7 @@ interface Field {
 
 interface Diff {
   counts: Record<Change, number>;
-  differences: (ObjectName & { target: string; action: Change; fields?: Field[]; replaces?: true })[];
+  differences: (ObjectName & { target: string; action: Change; fields?: Field[]; replaces?: true; stays?: true })[];
   skipped: string[];
   notes: string[];
   errors: string[];

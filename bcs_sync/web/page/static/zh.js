@@ -3,6 +3,7 @@
 export const SENTENCES = {
   "(absent)": "（无）",
   "(deleted and made again)": "（删除后重建）",
+  "(inherited, so it stays)": "（沿用的记录，保持不变）",
   "Accepts the cluster with the identity {now} in place of {old}. Records of objects that it lacks are deleted, unless the guard holds them.":
     "接受标识为 {now} 的集群，取代 {old}。新集群中不存在的对象，其记录将被删除，除非被删除保护拦截。",
   "Action": "操作",
