@@ -11,7 +11,7 @@ from bcs_sync.api.errors import FoundKinds, NoAnswer, TargetError, Throttled
 from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS, Resource, path_of, resources_in, versions_of
-from bcs_sync.systems.kubernetes.kinds import GAME_GROUP, KUBERNETES_KINDS, full_name
+from bcs_sync.systems.kubernetes.kinds import GAME_GROUP, GAME_KINDS, KUBERNETES_KINDS, full_name
 from bcs_sync.systems.kubernetes.lists import current_version
 from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
@@ -117,14 +117,18 @@ class KindFinder:
         """Of one API version, or of the list of them all."""
         status = getattr(error, "status", None)
         is_named = group_of(version) in self._named_groups if version else bool(self._named_groups)
-        # A first look that missed the Game kinds would send their pods to CMDB without their workloads.
-        is_needed = not self.has_looked and (not version or group_of(version) == GAME_GROUP)
+        is_needed = not self.has_looked and (not version or self._may_hide_game_kinds(version))
         is_lasting = status in (FORBIDDEN, NOT_FOUND) or isinstance(error, Malformed)
         if status == 401 or (is_needed and (is_named or not is_lasting)):
             raise error
         self._due.append(time.monotonic() + self._retry_seconds)
         if is_named:
             problems.append(f"new kinds{f' of {version}' if version else ''} cannot be found: {error}")
+
+    def _may_hide_game_kinds(self, version: str) -> bool:
+        """A first look that missed them would send their pods to CMDB without their workloads."""
+        is_wanted = group_of(version) == GAME_GROUP and any(self._cluster.wants(kind, version) for kind in GAME_KINDS)
+        return is_wanted and self._cluster.found_kinds.keys().isdisjoint(GAME_KINDS)
 
     def _unambiguous(self, offers: dict[str, list[str]], problems: list[str]) -> dict[str, str]:
         """Storage knows a kind by its name alone, so a name stays with the group that has it."""
