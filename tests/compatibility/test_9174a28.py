@@ -19,6 +19,7 @@ def recorded(name):
 
 def restore(fleet):
     fleet.settings["election"] = {"enabled": False}  # several fleets here have this cluster
+    fleet.settings["cmdb"]["api"] = None  # as it was then
     mesos, outside = fleet.add_cluster(), recorded("outside")
     stored.restore_zookeeper(mesos, outside["zookeeper"])
     for kind, records in outside["storage"].items():
@@ -111,6 +112,7 @@ def state_dir_with(fleet, name):
 
 def test_the_roster_file_still_names_a_departed_clusters_targets_and_business(fleet):
     state_dir_with(fleet, "roster.json")
+    fleet.settings["cmdb"]["api"] = None
     fleet.cmdb.add("BCS-MESOS-10001", "shop/web")
     lines = fleet.run("retire", "BCS-MESOS-10001").stdout.splitlines()
     assert lines[:2] == ["BCS-MESOS-10001 cmdb: 1 records", "BCS-MESOS-10001 storage: 0 records"]
