@@ -6,7 +6,7 @@ from copy import deepcopy
 import pytest
 
 from bcs_sync.api.errors import Blocked, WouldReplace
-from bcs_sync.model.objects import Replacing
+from bcs_sync.model.objects import Replacing, unreadable
 from tests.support import kubernetes as k8s
 from tests.support.kube_cmdb.synchronizer import RECORDED_ID, fill, restore
 from tests.support.kube_target import NODE, POD, SHOP, WEB, key_of, planned, target_for, write_all
@@ -237,3 +237,10 @@ def test_a_node_that_has_moved_to_another_host_is_replaced_with_its_pods_and_say
 def test_a_game_pod_that_was_recorded_before_its_kind_was_read_stays_where_it_is(cmdb):
     write_all(target_for(cmdb), NODE, SHOP, pod := plain_pod(owner=GAME))
     assert planned(target_for(cmdb, extra_kinds=GAME_KINDS), NODE, SHOP, GAME, pod) == {key_of(GAME): "create"}
+
+
+@pytest.mark.parametrize("content", [b"{", b"[1]", b'{"status": {"addresses": [7]}}', unreadable("it is too large")])
+def test_a_node_that_cannot_be_read_does_not_fail_the_context(cmdb, content):
+    fill(cmdb, [NODE])
+    target = target_for(cmdb)
+    assert target.read_context(lambda _: [(key_of(NODE), content)]) == target.read_context()
