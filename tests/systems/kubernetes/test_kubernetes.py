@@ -60,7 +60,9 @@ class TestARunningFleet:
     @classmethod
     def fleet(cls, class_fleet, api):
         masks = [{"kind": "configmap", "path": "data.pass.word"}]
-        add_cluster(class_fleet, api.kubeconfig(class_fleet.folder / "prod.yaml"), masks=masks)
+        add_cluster(
+            class_fleet, api.kubeconfig(class_fleet.folder / "prod.yaml"), extra_kinds=["ConfigMap"], masks=masks
+        )
         return class_fleet
 
     @pytest.fixture(scope="class")
@@ -264,9 +266,9 @@ def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, 
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
     [cluster] = settings.clusters
-    becomes(lambda: read_once(settings, cluster, cluster.kubernetes_kinds())[1].incomplete, {})
+    becomes(lambda: read_once(settings, cluster, cluster.kubernetes_kinds())[1].unread_scopes(), set())
     role = next(each for each in manifests if each["kind"] == "ClusterRole")
-    assert sum(len(rule["resources"]) for rule in role["rules"]) == len(cluster.kubernetes_kinds())
+    assert {"*", "configmaps", "secrets"}.isdisjoint(name for rule in role["rules"] for name in rule["resources"])
 
     add_cluster(fleet, api.kubeconfig(fleet.folder / "prod.yaml", token=token), extra_kinds=["secret", "Ingres"])
     fleet.storage.put(ID, "Secret", "shop/left-alone", {})
