@@ -31,6 +31,11 @@ class KeptLease:
         # The margin leaves time for a request that starts now to arrive.
         return time.monotonic() - self._renewed_at < LEASE_SECONDS / 2
 
+    def note_renewal(self, asked_at: float) -> None:
+        """By its holder, who on a starved machine may run long before the thread that renews them all."""
+        if not self.is_overdue():
+            self._renewed_at = asked_at
+
     def __enter__(self) -> Self:
         _kept().add(self)
         return self

@@ -75,7 +75,7 @@ class Stage:
 
         def kept_lease(_renew):
             actor = getcurrent()
-            return nullcontext(SimpleNamespace(holds=lambda: actor.lease_holds, is_overdue=bool))
+            return nullcontext(SimpleNamespace(holds=lambda: actor.lease_holds, is_overdue=bool, note_renewal=bool))
 
         with (
             patch.multiple(base, script=staged_script, LEASE_SECONDS=3600),

@@ -27,6 +27,7 @@ class WritePermit:
             try:
                 self.has_ended |= not self._ledger.renew()
                 self._checked_at = now
+                self._lease.note_renewal(now)
             except (Fenced, RedisError):
                 self.has_ended = True
         return not self.has_ended and self._lease.holds()
