@@ -19,7 +19,7 @@ from workers.runtime.flower_events import Events, State
 
 def configure(settings: Settings) -> None:
     app.Events, events.EventsState = Events, State  # Flower 2.2 has no option for these classes
-    app.HTTPServer = flower_limits.HTTPServer
+    flower_limits.install()
     flower_logins.install()
     flower_pages.install()
     options.address, options.port = settings.flower.listen

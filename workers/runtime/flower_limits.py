@@ -10,8 +10,11 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
+from flower import app
+from flower.api.tasks import BaseTaskHandler
 from tornado import httpserver
 from tornado.httputil import HTTPConnection, HTTPHeaders, HTTPMessageDelegate, ResponseStartLine
+from tornado.web import HTTPError
 
 from bcs_sync.model.limits import (
     MAX_REQUEST_BODY,
@@ -25,9 +28,30 @@ from bcs_sync.model.limits import (
 
 # A head must be read whole before it can be answered.
 _MAX_ANSWERED_HEAD = 1 << 22
+_MAX_DELAY_DAYS = 365
+
+_flowers_normalizing = BaseTaskHandler.normalize_options
 
 
-class HTTPServer(httpserver.HTTPServer):
+def install() -> None:
+    app.HTTPServer, BaseTaskHandler.normalize_options = _Server, _normalize_options
+
+
+def _normalize_options(handler: Any, options: dict[str, Any]) -> None:
+    """Celery would raise at these, and Flower answer with a bare 500."""
+    if not isinstance(options.get("queue"), str | None):
+        raise HTTPError(400, "queue must be a name")
+    for name in options.keys() & {"eta", "countdown", "expires"}:
+        try:
+            _flowers_normalizing(handler, one := {name: options[name]})
+        except (TypeError, ValueError, OverflowError):
+            raise HTTPError(400, f"{name} is not a time that Flower reads") from None
+        if isinstance(one[name], float) and not abs(one[name]) <= _MAX_DELAY_DAYS * 86_400:
+            raise HTTPError(400, f"{name} is too far off; the limit is {_MAX_DELAY_DAYS} days")
+        options.update(one)
+
+
+class _Server(httpserver.HTTPServer):
     def initialize(self, *arguments: Any, **options: Any) -> None:
         options.update(max_body_size=sys.maxsize, max_header_size=_MAX_ANSWERED_HEAD)
         super().initialize(*arguments, **options)
