@@ -114,7 +114,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: watcher
-          image: bcs-sync:0.2.0
+          image: bcs-sync:0.3.0
           args: [watch]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -136,7 +136,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: worker
-          image: bcs-sync:0.2.0
+          image: bcs-sync:0.3.0
           args: [worker, --no-control]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -158,7 +158,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: beat
-          image: bcs-sync:0.2.0
+          image: bcs-sync:0.3.0
           args: [beat]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -180,7 +180,7 @@ spec:
       volumes: [{name: settings, secret: {secretName: settings}}]
       containers:
         - name: metrics
-          image: bcs-sync:0.2.0
+          image: bcs-sync:0.3.0
           args: [metrics]
           volumeMounts: [{name: settings, mountPath: /etc/bcs-sync, readOnly: true}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -219,7 +219,7 @@ spec:
         - {name: state, persistentVolumeClaim: {claimName: state}}
       containers:
         - name: control
-          image: bcs-sync:0.2.0
+          image: bcs-sync:0.3.0
           args: [worker, --target, control]
           volumeMounts:
             - {name: settings, mountPath: /etc/bcs-sync, readOnly: true}
@@ -228,7 +228,7 @@ spec:
           resources: {requests: {cpu: 100m, memory: 128Mi}}
           livenessProbe: {exec: {command: [bcs-sync, alive]}, initialDelaySeconds: 30, periodSeconds: 30, timeoutSeconds: 15}
         - name: flower
-          image: bcs-sync:0.2.0
+          image: bcs-sync:0.3.0
           args: [flower]
           volumeMounts:
             - {name: settings, mountPath: /etc/bcs-sync, readOnly: true}

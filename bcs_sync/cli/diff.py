@@ -34,7 +34,7 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
         warn(f"Note: {line}")
     for line in _alike_as_one(found.errors):
         warn(f"bcs-sync: {line}")
-    if not as_json and (found.is_before_first_start or found.differences or has_unkept):
+    if not as_json and (found.is_before_first_start or has_unkept):
         _print_summaries(found)
     for line in found.warnings:
         (warn if as_json else say)(f"Warning: {line}. Check its address before you run `bcs-sync trust`.")
