@@ -88,7 +88,8 @@ def retire(
         if is_partial:
             kept = [each for kinds in chosen.values() for each in kinds] if keep else []
             roster_store.amend(settings, lambda each: each.without_kinds(name, chosen).keeping(name, kept))
-            _count_again(settings, name, map(target_of, chosen))
+            for variant, kinds in chosen.items():
+                _recount(settings, name, target_of(variant), kinds)
             report.end("They stay, and `status` no longer names them." if keep else "Done.")
         else:
             roster_store.amend(settings, lambda each: each.forgetting(name))
@@ -100,11 +101,10 @@ def retire(
             done.append("the records stay")
 
 
-def _count_again(settings: Settings, name: str, targets: Iterable[str]) -> None:
+def _recount(settings: Settings, name: str, target: str, kinds: Iterable[str] = ()) -> None:
     """`status` has its counts of records from the last plan."""
     with suppress(RedisError, SyncError):
-        for target in set(targets).intersection(settings.target_names):
-            PlanLedger(settings, name, target).want_plan()
+        PlanLedger(settings, name, target).recount(kinds)
 
 
 def _forget_decisions(settings: Settings, name: str) -> None:
@@ -192,7 +192,7 @@ def retire_unselected(
                 done.append(f"deleted {len(addresses):,} records outside the selection ({counts})")
         report.add(route.name, len(addresses), detail=f" ({counts})")
         if purge:
-            _count_again(settings, cluster.id, [route.name])
+            _recount(settings, cluster.id, route.name)
     report.end("" if purge else "Nothing was changed. Add --purge to delete them.")
 
 

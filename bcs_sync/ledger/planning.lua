@@ -47,6 +47,18 @@ function operations.want_plan()
     end
 end
 
+-- Their records have just been deleted. The other counts are renewed by the next plan.
+function operations.recount()
+    local findings = cjson.decode(state(target, 'findings') or '{}')
+    if findings.unkept then
+        for _, kind in ipairs(args.kinds) do
+            findings.unkept[kind] = nil
+        end
+        redis.call('HSET', at(target, 'state'), 'findings', cjson.encode(findings))
+    end
+    operations.want_plan()
+end
+
 function operations.fail_context()
     if meta('epoch') then
         redis.call('HSET', at(target, 'state'), 'context_error', args.error)

@@ -92,6 +92,9 @@ class PlanLedger(LedgerAccess):
     def want_plan(self) -> None:
         self._call("want_plan")
 
+    def recount(self, purged_kinds: Iterable[str]) -> None:
+        self._call("recount", kinds=list(purged_kinds))
+
     def fail_context(self, error: str) -> None:
         self._call("fail_context", error=error)
 

@@ -62,7 +62,7 @@ class Coverage:
     # Scope to reason. The account may not read it, but no setting asks for it, so the cluster counts as whole.
     passed_over: Mapping[str, str] = field(default_factory=dict)
     # Kinds that the cluster has, and that are not read. Targets are asked whether they have records of them.
-    other_kinds: Sequence[str] = ()
+    other_kinds: Sequence[str] = field(default_factory=list)
 
     def proves_absence(self, key: Key) -> bool:
         """Whether an object that the snapshot lacks is really gone."""

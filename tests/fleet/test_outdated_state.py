@@ -57,6 +57,7 @@ def test_status_names_the_command_that_deletes_a_removed_kinds_records(fleet, sh
     fleet.stop()
     if roster != "kept":
         ledger_of(fleet).delete("bcs:roster:more")
+        fleet.settings["cmdb"]["api"] = "kube"
     restart(fleet, extra_kinds=[])
     eventually(lambda: f"its records remain; see `bcs-sync retire {ID} --kind Secret --target storage`" in notes(fleet))
     fleet.run("retire", ID, "--kind", "secret", "--purge")
@@ -98,7 +99,7 @@ def test_a_removed_game_kind_fails_nothing_in_cmdb(fleet, api):
     api.create(game)
     api.create(k8s.pod(name, "lobby-0", "node-a", owner=game))
     restart(fleet)
-    restart(fleet, extra_kinds=[])
+    restart(fleet, extra_kinds=[], exclude_kinds=["GameDeployment"])
     fleet.run("retire", ID, "--kind", "GameDeployment", "--purge")
     fleet.run("reconcile")
     becomes(lambda: [each["ref"]["kind"] for each in fleet.cmdb.records("pod", name).values()], ["pods"])
