@@ -1,0 +1,129 @@
+"""What the product has to tell an operator, as data: a code and values. It is worded only where it is shown.
+
+The sentence of each code is in `locales/en.po` and `locales/zh_CN.po`. They are read when the first one is needed.
+"""
+
+import gettext
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+from string import Formatter
+from typing import Any
+
+ENGLISH, CHINESE = "en", "zh_CN"
+_STORED = "\x1e"  # begins a stored finding, as it does a record in RFC 7464
+
+
+@dataclass(frozen=True, init=False)
+class Finding:
+    """`str()` gives the English sentence."""
+
+    # That of a problem is "<cause>.<case>", such as "target-down.unlisted".
+    code: str
+    cluster: str | None
+    target: str | None
+    # Numbers, text, other findings, and lists or mappings of those. The one called `count` picks the plural.
+    values: Mapping[str, Any]
+
+    def __init__(self, code: str, cluster: str | None = None, target: str | None = None, **values: Any) -> None:
+        vars(self).update(code=code, cluster=cluster, target=target, values=values)
+
+    def __str__(self) -> str:
+        return catalogue(ENGLISH).word(self)
+
+    def __hash__(self) -> int:
+        return hash((self.code, self.cluster, self.target))
+
+    def as_json(self) -> dict[str, Any]:
+        return {"code": self.code, "cluster": self.cluster, "target": self.target, "values": to_json(self.values)}
+
+
+# Plain text comes from an outside system, a plugin or an earlier release, and is shown as it is.
+Text = Finding | str
+
+
+def text_of(error: BaseException) -> Text:
+    """An error carries a finding by being raised with one."""
+    return error.args[0] if error.args and isinstance(error.args[0], Finding) else str(error)
+
+
+def to_json(value: Any) -> Any:
+    if isinstance(value, Finding):
+        return value.as_json()
+    if isinstance(value, Mapping):
+        return {name: to_json(each) for name, each in value.items()}
+    return [to_json(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def from_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return [from_json(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"code", "cluster", "target", "values"}:
+        return Finding(value["code"], value["cluster"], value["target"], **from_json(value["values"]))
+    return {name: from_json(each) for name, each in value.items()}
+
+
+def dump_text(text: Text) -> str:
+    """For a place in Redis or the database that holds a string."""
+    return _STORED + json.dumps(text.as_json()) if isinstance(text, Finding) else text.lstrip(_STORED)
+
+
+def load_text(stored: str) -> Text:
+    text: Text = from_json(json.loads(stored[1:])) if stored.startswith(_STORED) else stored
+    return text
+
+
+class Catalogue(Formatter):
+    """The sentences of one language. Beside Python's formats, they may use `{seconds:duration}` and `{names:some}`."""
+
+    def __init__(self, forms: Mapping[str, tuple[str, ...]], plural: Callable[[int], int]) -> None:
+        self.forms = forms
+        self._plural = plural
+
+    def word(self, text: Text) -> str:
+        if isinstance(text, str):
+            return text
+        try:
+            forms = self.forms[text.code]
+            form = forms[self._plural(text.values["count"]) if len(forms) > 1 else 0]
+            return self.format(form, cluster=text.cluster, target=text.target, **text.values)
+        except KeyError:  # another release stored it
+            return f"{text.code} {json.dumps(to_json(text.values), ensure_ascii=False)}"
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec == "duration":
+            return self.word(duration(value))
+        if format_spec == "some" and len(value) > 3:
+            return self.word(Finding("and-more", names=value[:3], count=len(value) - 3))
+        if isinstance(value, Mapping):
+            value = [f"{count:,} {name}" for name, count in value.items()]
+        if isinstance(value, list | tuple):
+            return self.word(Finding("comma")).join(map(self.word, value))
+        return self.word(value) if isinstance(value, Finding) else format(value, format_spec)
+
+
+def duration(seconds: float) -> Finding:
+    if seconds >= 2 * 86_400:
+        return Finding("days", count=int(seconds // 86_400))
+    if seconds >= 2 * 3600:
+        return Finding("hours", count=int(seconds // 3600))
+    if seconds >= 2 * 60:
+        return Finding("minutes", count=int(seconds // 60))
+    return Finding("seconds", count=round(max(seconds, 0)))
+
+
+@cache
+def catalogue(language: str) -> Catalogue:
+    from babel.messages.pofile import read_po  # noqa: PLC0415  (a role that has nothing to say never loads Babel)
+
+    with (resources.files(__package__) / "locales" / f"{language}.po").open("rb") as file:
+        messages = read_po(file, abort_invalid=True)
+    forms = {}
+    for message in filter(lambda each: each.id, messages):
+        code, text = message.id if isinstance(message.id, str) else message.id[0], message.string or ""
+        forms[code] = (text,) if isinstance(text, str) else tuple(text)
+    return Catalogue(forms, gettext.c2py(messages.plural_expr))
