@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import PrivateAttr
 
-from bcs_sync.api.table import Table
+from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import ANY_CASE, LIST, BizId, ClusterId, Ensemble, Hosts, Login
 from bcs_sync.model.keys import Key
@@ -13,17 +13,18 @@ from bcs_sync.model.keys import Key
 
 class Cluster(Table):
     secret_keys = ("zookeeper_auth",)
+    default_effect = Effect.RESNAPSHOT
 
-    id: ClusterId
-    source: Annotated[str, ANY_CASE] = "zookeeper"
-    type: Annotated[Literal["mesos", "k8s"], ANY_CASE] | None = None
-    zookeeper: Ensemble | None = None
-    zookeeper_auth: Login | None = None
-    zookeeper_tls: Tls | None = None
-    bcs_zookeeper: Hosts | None = None
-    biz_id: BizId | None = None
-    targets: Annotated[list[Annotated[str, ANY_CASE]], LIST] | None = None
-    dry_run: bool = False
+    id: Annotated[ClusterId, Effect.RESNAPSHOT, MustAgree]
+    source: Annotated[str, ANY_CASE, Effect.RESNAPSHOT, MustAgree] = "zookeeper"
+    type: Annotated[Annotated[Literal["mesos", "k8s"], ANY_CASE] | None, Effect.RESNAPSHOT, MustAgree] = None
+    zookeeper: Annotated[Ensemble | None, Effect.RESNAPSHOT, MustAgree] = None
+    zookeeper_auth: Annotated[Login | None, Effect.RESNAPSHOT] = None
+    zookeeper_tls: Annotated[Tls | None, Effect.RESNAPSHOT] = None
+    bcs_zookeeper: Annotated[Hosts | None, Effect.RESNAPSHOT, MustAgree] = None
+    biz_id: Annotated[BizId | None, Effect.RESNAPSHOT, MustAgree] = None
+    targets: Annotated[Annotated[list[Annotated[str, ANY_CASE]], LIST] | None, Effect.RESNAPSHOT, MustAgree] = None
+    dry_run: Annotated[bool, Effect.RESNAPSHOT, MustAgree] = False
 
     _found_kinds: Mapping[str, str] = PrivateAttr({})
     _awaits_listing: bool = PrivateAttr(False)

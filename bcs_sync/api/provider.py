@@ -3,17 +3,17 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, Protocol
 
-from bcs_sync.api.table import Table
+from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.values import LIST, Interval
 
 
 class ProviderTable(Table):
     """The keys that every provider's table has. The fleet applies them; the provider need not."""
 
-    include: Annotated[list[str], LIST] = ["*"]
-    exclude: Annotated[list[str], LIST] = []
-    dry_run: bool = False
-    interval: Interval = 600
+    include: Annotated[list[str], LIST, Effect.LIVE, MustAgree] = ["*"]
+    exclude: Annotated[list[str], LIST, Effect.LIVE, MustAgree] = []
+    dry_run: Annotated[bool, Effect.LIVE, MustAgree] = False
+    interval: Annotated[Interval, Effect.LIVE] = 600
 
 
 class Listing(NamedTuple):

@@ -1,6 +1,9 @@
-"""What every table of the settings has in common."""
+"""What every table of the settings has in common, and what its fields declare."""
 
 import os
+from collections.abc import Collection
+from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -30,6 +33,23 @@ def note_file(path: Path, info: ValidationInfo) -> None:
         note(path)
 
 
+class Effect(Enum):
+    """What changing a key does to a running fleet. A field declares it, as in `Annotated[int, Effect.LIVE]`."""
+
+    # Whoever uses it takes it from the latest settings.
+    LIVE = auto()
+    # The targets are opened anew. For a key of no cluster, so are the sources that read the site.
+    REOPEN = auto()
+    # The source is opened anew too, and takes a snapshot. For a key of no cluster, every source is.
+    RESNAPSHOT = auto()
+    # It keeps its running value until the role restarts. A cluster's key cannot have this effect.
+    RESTART = auto()
+
+
+class MustAgree:
+    """Stands beside an Effect on a key that decides which records go where. `status` names roles that differ in it."""
+
+
 class Table(BaseModel):
     """A pydantic model that refuses unknown keys, and cannot be changed."""
 
@@ -39,6 +59,8 @@ class Table(BaseModel):
 
     # Each of these may be given as <key>_file instead.
     secret_keys: ClassVar[tuple[str, ...]] = ()
+    # For the fields that declare none.
+    default_effect: ClassVar[Effect] = Effect.REOPEN
 
     @classmethod
     def known_keys(cls) -> list[str]:
@@ -75,6 +97,40 @@ class Table(BaseModel):
                 raise ValueError(f"{key}_file: {path} is too long; the limit is {MAX_VALUE:,} characters")
             table[key] = secret.strip()
         return table
+
+
+@cache
+def declared_effects(model: type[Table]) -> dict[str, Effect]:
+    """By key, for the fields that declare one."""
+    marks = ((key, mark) for key, field in model.model_fields.items() for mark in field.metadata)
+    return {key: mark for key, mark in marks if isinstance(mark, Effect)}
+
+
+def values_with(table: Table, *effects: Effect) -> dict[str, Any]:
+    """The values of the keys that have one of these effects, by their dotted places.
+
+    A field that declares nothing leaves it to the fields of the table in it, if any of those declares something.
+    """
+    declared, values = declared_effects(type(table)), {}
+    for key, value in table:
+        if key in declared:
+            if declared[key] in effects:
+                values[key] = value
+        elif isinstance(value, Table) and declared_effects(type(value)):
+            values |= {f"{key}.{place}": each for place, each in values_with(value, *effects).items()}
+        elif value is not None and table.default_effect in effects:
+            values[key] = value
+    return values
+
+
+def agreed_keys(model: type[Table], named: Collection[str] | None = None) -> set[str]:
+    """Those marked MustAgree, and those that a spec has `named`. If it names none, all that declare no Effect.
+
+    A secret counts only if it is marked or named.
+    """
+    if named is None:
+        named = model.model_fields.keys() - declared_effects(model).keys() - set(model.secret_keys)
+    return {key for key, field in model.model_fields.items() if MustAgree in field.metadata or key in named}
 
 
 def cause_of(error: ErrorDetails) -> str:

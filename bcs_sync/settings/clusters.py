@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from bcs_sync.api.table import Effect, MustAgree
 from bcs_sync.api.values import ANY_CASE, LIST, one_of
 from bcs_sync.logs import describe_fault
 from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, TARGETS
@@ -23,8 +24,12 @@ from bcs_sync.systems.storage.settings import StoredCluster
 
 
 class Cluster(CmdbCluster, StoredCluster, MesosCluster):
-    source: Annotated[str, ANY_CASE, one_of(SOURCES.names)] = "zookeeper"
-    targets: Annotated[list[Annotated[str, ANY_CASE, one_of([*TARGETS.names, AUTOSCALER])]], LIST] | None = None
+    source: Annotated[str, ANY_CASE, one_of(SOURCES.names), Effect.RESNAPSHOT, MustAgree] = "zookeeper"
+    targets: Annotated[
+        Annotated[list[Annotated[str, ANY_CASE, one_of([*TARGETS.names, AUTOSCALER])]], LIST] | None,
+        Effect.RESNAPSHOT,
+        MustAgree,
+    ] = None
 
     @model_validator(mode="before")
     @classmethod

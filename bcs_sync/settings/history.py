@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, SecretStr, ValidationInfo
 
-from bcs_sync.api.table import Table, with_home
+from bcs_sync.api.table import Effect, Table, with_home
 from bcs_sync.api.values import Number
 
 SQLITE, POSTGRESQL = "sqlite:///", "postgresql://"
@@ -40,6 +40,6 @@ def _file(path: str, folder: Path) -> Path:
 class History(Table):
     secret_keys = ("url",)
 
-    url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
-    keep_days: Annotated[Number, Field(gt=0, le=36_500)] = 30
-    record_objects: bool = True
+    url: Annotated[Annotated[SecretStr, AfterValidator(_database_url)] | None, Effect.LIVE] = None
+    keep_days: Annotated[Number, Field(gt=0, le=36_500), Effect.LIVE] = 30
+    record_objects: Annotated[bool, Effect.LIVE] = True

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bcs_sync.api.table import Table
+from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     ANY_CASE,
@@ -22,30 +22,30 @@ _Pause = Annotated[Number, Field(ge=0, le=86_400)]
 
 
 class Autoscaler(Table):
-    cadvisor_port: Annotated[Whole, Field(ge=1, le=65535)] = 4194
-    interval: Annotated[Number, Field(ge=0.1, le=3600)] = 10
-    timeout: Timeout = 3
-    tolerance: Annotated[Number, Field(ge=0, lt=1)] = 0.2
-    up_cooldown: _Pause = 180
-    down_cooldown: _Pause = 300
-    down_window: _Pause = 300
-    tls: Tls | None = None
+    cadvisor_port: Annotated[Whole, Field(ge=1, le=65535), Effect.LIVE] = 4194
+    interval: Annotated[Number, Field(ge=0.1, le=3600), Effect.LIVE, MustAgree] = 10
+    timeout: Annotated[Timeout, Effect.LIVE] = 3
+    tolerance: Annotated[Number, Field(ge=0, lt=1), Effect.LIVE, MustAgree] = 0.2
+    up_cooldown: Annotated[_Pause, Effect.LIVE, MustAgree] = 180
+    down_cooldown: Annotated[_Pause, Effect.LIVE, MustAgree] = 300
+    down_window: Annotated[_Pause, Effect.LIVE, MustAgree] = 300
+    tls: Annotated[Tls | None, Effect.LIVE] = None
 
 
 class Election(Table):
-    enabled: bool = True
-    address: Annotated[str, Field(pattern=r"^[\w.:-]+$")] = "127.0.0.1"
-    scheme: Annotated[Literal["http", "https"], ANY_CASE] = "http"
-    rewrite_interval: Annotated[Number, Field(ge=1, le=200)] = 180
+    enabled: Annotated[bool, Effect.RESNAPSHOT, MustAgree] = True
+    address: Annotated[str, Field(pattern=r"^[\w.:-]+$"), Effect.RESNAPSHOT] = "127.0.0.1"
+    scheme: Annotated[Literal["http", "https"], ANY_CASE, Effect.RESNAPSHOT] = "http"
+    rewrite_interval: Annotated[Number, Field(ge=1, le=200), Effect.RESNAPSHOT] = 180
 
 
 class Guard(Table):
     """Deletions are held when they exceed `max_count` and their own percentage."""
 
-    max_count: Annotated[Whole, Field(ge=0)] = 10
-    max_percent: Annotated[Number, Field(ge=0, le=100)] = 30
-    live_percent: Annotated[Number, Field(ge=0, lt=100)] | None = None
-    live_window: Annotated[Number, Field(ge=1, le=86_400)] = 300
+    max_count: Annotated[Whole, Field(ge=0), Effect.LIVE, MustAgree] = 10
+    max_percent: Annotated[Number, Field(ge=0, le=100), Effect.LIVE, MustAgree] = 30
+    live_percent: Annotated[Annotated[Number, Field(ge=0, lt=100)] | None, Effect.LIVE, MustAgree] = None
+    live_window: Annotated[Number, Field(ge=1, le=86_400), Effect.LIVE, MustAgree] = 300
 
 
 class Sentinel(Table):
@@ -59,9 +59,9 @@ class Sentinel(Table):
 class Flower(Table):
     secret_keys = ("basic_auth", "read_only_auth")
 
-    listen: Listen = Address("127.0.0.1", 5555)
-    basic_auth: Login | None = None
-    read_only_auth: Login | None = None
+    listen: Annotated[Listen, Effect.RESTART] = Address("127.0.0.1", 5555)
+    basic_auth: Annotated[Login | None, Effect.LIVE] = None
+    read_only_auth: Annotated[Login | None, Effect.LIVE] = None
 
     @model_validator(mode="after")
     def _require_two_logins(self) -> Self:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, PrivateAttr, ValidationError, Validation
 
 from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.specs import TargetSpec
-from bcs_sync.api.table import LocalPath, Table
+from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     ANY_CASE,
@@ -42,26 +42,26 @@ Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], LIST]
 class Settings(Table):
     secret_keys = ("redis", "ledger", "former_ledger", "zookeeper_auth")
 
-    redis: RedisUrl | None = None
-    redis_tls: Tls | None = None
-    redis_sentinel: Sentinel | None = None
-    ledger: LedgerUrl | None = None
-    former_ledger: FormerLedgerUrl | None = None
-    ledger_tls: Tls | None = None
-    ledger_sentinel: Sentinel | None = None
-    reconcile_interval: Interval = 300
-    shards: Annotated[Whole, Field(ge=1, le=256)] = 8
-    timezone: TimeZone = "UTC"
-    state_dir: LocalPath = Field(default=Path(".bcs-sync"), validate_default=True)
-    liveness_dir: LocalPath | None = None
-    log_format: Annotated[Literal["text", "json"], ANY_CASE] = "text"
-    show_fields: Annotated[list[ShownField], LIST] = []
-    bcs_zookeeper: Hosts | None = None
-    zookeeper_auth: Login | None = None
-    zookeeper_tls: Tls | None = None
-    include: Patterns = []
-    defaults: dict[str, Any] = {}
-    clusters: list[AnyCluster] = []
+    redis: Annotated[RedisUrl | None, Effect.RESTART] = None
+    redis_tls: Annotated[Tls | None, Effect.RESTART] = None
+    redis_sentinel: Annotated[Sentinel | None, Effect.RESTART] = None
+    ledger: Annotated[LedgerUrl | None, Effect.RESTART] = None
+    former_ledger: Annotated[FormerLedgerUrl | None, Effect.RESTART] = None
+    ledger_tls: Annotated[Tls | None, Effect.RESTART] = None
+    ledger_sentinel: Annotated[Sentinel | None, Effect.RESTART] = None
+    reconcile_interval: Annotated[Interval, Effect.LIVE, MustAgree] = 300
+    shards: Annotated[Whole, Field(ge=1, le=256), Effect.RESTART] = 8
+    timezone: Annotated[TimeZone, Effect.RESTART, MustAgree] = "UTC"
+    state_dir: Annotated[LocalPath, Effect.RESTART] = Field(default=Path(".bcs-sync"), validate_default=True)
+    liveness_dir: Annotated[LocalPath | None, Effect.RESTART] = None
+    log_format: Annotated[Literal["text", "json"], ANY_CASE, Effect.RESTART] = "text"
+    show_fields: Annotated[list[ShownField], LIST, Effect.LIVE] = []
+    bcs_zookeeper: Annotated[Hosts | None, Effect.RESTART, MustAgree] = None
+    zookeeper_auth: Annotated[Login | None, Effect.RESNAPSHOT] = None
+    zookeeper_tls: Annotated[Tls | None, Effect.RESNAPSHOT] = None
+    include: Annotated[Patterns, Effect.LIVE] = []
+    defaults: Annotated[dict[str, Any], Effect.LIVE] = {}
+    clusters: Annotated[list[AnyCluster], Effect.LIVE] = []
     storage: Storage | None = None
     cmdb: Cmdb | None = None
     netservice: Netservice = Netservice()
@@ -70,7 +70,7 @@ class Settings(Table):
     guard: Guard = Guard()
     history: History = History()
     flower: Flower = Flower()
-    metrics: Metrics | None = None
+    metrics: Annotated[Metrics | None, Effect.RESTART] = None
     dns: Dns | None = None
     autoscaler: Autoscaler | None = None
 

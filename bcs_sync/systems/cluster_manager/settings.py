@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from bcs_sync.api.provider import ProviderTable
-from bcs_sync.api.table import LocalPath
+from bcs_sync.api.table import Effect, LocalPath, MustAgree
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import LIST, BizId, HeaderText, HttpUrl, Interval, Timeout, Token
 from bcs_sync.systems.kubernetes.gateway import Gateway
@@ -28,13 +28,13 @@ def _root(url: str) -> str:
 class ClusterManager(ProviderTable):
     secret_keys = ("token",)
 
-    url: Annotated[HttpUrl, AfterValidator(_root)]
-    token: Token
-    tls: Tls | None = None
-    timeout: Timeout = 20
-    interval: Interval = 60
-    biz_id: BizId | None = None
-    tenants: Annotated[list[HeaderText], LIST] = []
+    url: Annotated[HttpUrl, AfterValidator(_root), Effect.REOPEN, MustAgree]
+    token: Annotated[Token, Effect.REOPEN]
+    tls: Annotated[Tls | None, Effect.REOPEN] = None
+    timeout: Annotated[Timeout, Effect.REOPEN] = 20
+    interval: Annotated[Interval, Effect.REOPEN] = 60
+    biz_id: Annotated[BizId | None, Effect.LIVE, MustAgree] = None
+    tenants: Annotated[list[HeaderText], LIST, Effect.LIVE, MustAgree] = []
 
     _token_file: Path | None = PrivateAttr(None)
 

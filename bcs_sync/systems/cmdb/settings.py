@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, field_serializer, model_validator
 
-from bcs_sync.api.table import Table
+from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     ANY_CASE,
@@ -64,24 +64,26 @@ def _custom_workload(text: str) -> str:
 class Cmdb(Table):
     secret_keys = ("app_secret",)
 
-    url: HttpUrl
-    api: Annotated[Literal["pods", "kube"], ANY_CASE] = "kube"
-    user: HeaderText = "admin"
-    supplier_id: HeaderText = "0"
-    tls: Tls | None = None
-    timeout: Timeout = 5
-    concurrency: Concurrency = 2
-    max_writes_per_second: Rate | None = None
-    topology_interval: Interval = 100
-    app_code: HeaderText | None = None
-    app_secret: Token | None = None
-    tenant_id: HeaderText | None = None
-    record_environment: bool = False
-    record_arguments: bool = False
-    replace_inherited_pods: bool = False
-    operator_chain: bool = True
-    tenant_users: dict[HeaderText, HeaderText] = {}
-    project_annotation: Annotated[str, AfterValidator(checked_annotation)] = "io.tencent.bcs.projectcode"
+    url: Annotated[HttpUrl, Effect.RESTART, MustAgree]
+    api: Annotated[Literal["pods", "kube"], ANY_CASE, Effect.RESTART, MustAgree] = "kube"
+    user: Annotated[HeaderText, Effect.REOPEN] = "admin"
+    supplier_id: Annotated[HeaderText, Effect.RESTART, MustAgree] = "0"
+    tls: Annotated[Tls | None, Effect.REOPEN] = None
+    timeout: Annotated[Timeout, Effect.REOPEN] = 5
+    concurrency: Annotated[Concurrency, Effect.REOPEN] = 2
+    max_writes_per_second: Annotated[Rate | None, Effect.REOPEN, MustAgree] = None
+    topology_interval: Annotated[Interval, Effect.REOPEN] = 100
+    app_code: Annotated[HeaderText | None, Effect.REOPEN] = None
+    app_secret: Annotated[Token | None, Effect.REOPEN] = None
+    tenant_id: Annotated[HeaderText | None, Effect.REOPEN, MustAgree] = None
+    record_environment: Annotated[bool, Effect.RESTART, MustAgree] = False
+    record_arguments: Annotated[bool, Effect.RESTART, MustAgree] = False
+    replace_inherited_pods: Annotated[bool, Effect.REOPEN, MustAgree] = False
+    operator_chain: Annotated[bool, Effect.REOPEN, MustAgree] = True
+    tenant_users: Annotated[dict[HeaderText, HeaderText], Effect.REOPEN] = {}
+    project_annotation: Annotated[str, AfterValidator(checked_annotation), Effect.REOPEN, MustAgree] = (
+        "io.tencent.bcs.projectcode"
+    )
 
     _is_api_remembered: bool = PrivateAttr(False)
 
@@ -135,15 +137,17 @@ class Business(Table):
 
 
 class CmdbCluster(KubernetesCluster):
-    former_biz_ids: Annotated[list[BizId], LIST] = []
-    cloud_id: Annotated[Whole, Field(ge=0)] | None = None
-    businesses: list[Business] = []
+    former_biz_ids: Annotated[list[BizId], LIST, Effect.REOPEN, MustAgree] = []
+    cloud_id: Annotated[Annotated[Whole, Field(ge=0)] | None, Effect.RESNAPSHOT, MustAgree] = None
+    businesses: Annotated[list[Business], Effect.RESNAPSHOT, MustAgree] = []
     # A plain table, because a provider's listing completes it as it is.
-    cmdb_fields: Annotated[dict[str, Any], AfterValidator(_cluster_fields)] = {}
-    tenant_id: HeaderText | None = None
-    host_id: Annotated[Whole, Field(gt=0)] | None = None
-    operator: HeaderText | None = None
-    custom_workloads: Annotated[list[Annotated[str, AfterValidator(_custom_workload)]], LIST] = []
+    cmdb_fields: Annotated[dict[str, Any], AfterValidator(_cluster_fields), Effect.REOPEN, MustAgree] = {}
+    tenant_id: Annotated[HeaderText | None, Effect.RESNAPSHOT, MustAgree] = None
+    host_id: Annotated[Annotated[Whole, Field(gt=0)] | None, Effect.RESNAPSHOT, MustAgree] = None
+    operator: Annotated[HeaderText | None, Effect.REOPEN, MustAgree] = None
+    custom_workloads: Annotated[
+        list[Annotated[str, AfterValidator(_custom_workload)]], LIST, Effect.RESNAPSHOT, MustAgree
+    ] = []
 
     def custom_kinds(self) -> list[str]:
         """Those of `custom_workloads` that are read, and are none of the kinds that Kubernetes or CMDB has anyway."""

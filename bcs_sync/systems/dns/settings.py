@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from bcs_sync.api.table import Table
+from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     LIST,
@@ -40,16 +40,16 @@ EtcdPath = Annotated[str, AfterValidator(_etcd_path)]
 class Dns(Table):
     secret_keys = ("password",)
 
-    etcd: Annotated[list[HttpUrl], Field(min_length=1), LIST]
-    user: HeaderText | None = None
-    password: Password | None = None
-    zone: Zone = "bcs.com"
-    path: EtcdPath = "/bluekingdns"
-    ttl: Annotated[Whole, Field(ge=1, le=86_400)] = 5
-    tls: Tls | None = None
-    timeout: Timeout = 5
-    concurrency: Concurrency = 8
-    max_writes_per_second: Rate | None = None
+    etcd: Annotated[list[HttpUrl], Field(min_length=1), LIST, Effect.RESTART, MustAgree]
+    user: Annotated[HeaderText | None, Effect.REOPEN] = None
+    password: Annotated[Password | None, Effect.REOPEN] = None
+    zone: Annotated[Zone, Effect.RESTART, MustAgree] = "bcs.com"
+    path: Annotated[EtcdPath, Effect.RESTART, MustAgree] = "/bluekingdns"
+    ttl: Annotated[Whole, Field(ge=1, le=86_400), Effect.RESTART, MustAgree] = 5
+    tls: Annotated[Tls | None, Effect.REOPEN] = None
+    timeout: Annotated[Timeout, Effect.REOPEN] = 5
+    concurrency: Annotated[Concurrency, Effect.REOPEN] = 8
+    max_writes_per_second: Annotated[Rate | None, Effect.REOPEN, MustAgree] = None
 
     @model_validator(mode="before")
     @classmethod

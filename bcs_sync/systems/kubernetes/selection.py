@@ -10,6 +10,7 @@ import orjson
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.table import Effect, MustAgree
 from bcs_sync.api.values import LIST
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.systems.kubernetes import labels as selectors
@@ -66,16 +67,16 @@ _Selectors = Annotated[
 
 
 class SelectingCluster(Cluster):
-    kinds: Annotated[_Kinds, Field(min_length=1)] | None = None
-    extra_kinds: _Kinds = []
-    exclude_kinds: _Kinds = []
-    namespaces: Annotated[_Namespaces, Field(min_length=1)] | None = None
-    exclude_namespaces: _Namespaces = []
-    exclude_names: _Names = []
-    unfiltered_kinds: _Kinds = []
-    label_selectors: _Selectors = {}
-    events: bool = False  # left unset, it follows from the other keys
-    system_events: _Names | None = None
+    kinds: Annotated[Annotated[_Kinds, Field(min_length=1)] | None, Effect.RESNAPSHOT, MustAgree] = None
+    extra_kinds: Annotated[_Kinds, Effect.RESNAPSHOT, MustAgree] = []
+    exclude_kinds: Annotated[_Kinds, Effect.RESNAPSHOT, MustAgree] = []
+    namespaces: Annotated[Annotated[_Namespaces, Field(min_length=1)] | None, Effect.RESNAPSHOT, MustAgree] = None
+    exclude_namespaces: Annotated[_Namespaces, Effect.RESNAPSHOT, MustAgree] = []
+    exclude_names: Annotated[_Names, Effect.RESNAPSHOT, MustAgree] = []
+    unfiltered_kinds: Annotated[_Kinds, Effect.RESNAPSHOT, MustAgree] = []
+    label_selectors: Annotated[_Selectors, Effect.RESNAPSHOT, MustAgree] = {}
+    events: Annotated[bool, Effect.RESNAPSHOT, MustAgree] = False  # left unset, it follows from the other keys
+    system_events: Annotated[_Names | None, Effect.RESNAPSHOT, MustAgree] = None
 
     _are_events_optional: bool = PrivateAttr(False)
     _takes_all_kinds: bool | None = PrivateAttr(None)  # known once its source is opened for its targets

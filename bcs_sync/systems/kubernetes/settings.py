@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from bcs_sync.api.table import LocalPath, Table
+from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.values import Whole
 from bcs_sync.model.words import suggestion
 from bcs_sync.systems.kubernetes.gateway import GatewayKey
@@ -52,13 +52,13 @@ def _checked_uid(text: str) -> str:
 
 
 class KubernetesCluster(SelectingCluster):
-    kubeconfig: LocalPath | None = None
-    context: str | None = None
-    cluster_uid: Annotated[str, AfterValidator(_checked_uid)] | None = None
-    gateway: GatewayKey = None
-    masks: list[Mask] = []
-    managed_fields: bool = False
-    watch_timeout: Annotated[Whole, Field(ge=1, le=3600)] | None = None
+    kubeconfig: Annotated[LocalPath | None, Effect.RESNAPSHOT] = None
+    context: Annotated[str | None, Effect.RESNAPSHOT] = None
+    cluster_uid: Annotated[Annotated[str, AfterValidator(_checked_uid)] | None, Effect.RESNAPSHOT, MustAgree] = None
+    gateway: Annotated[GatewayKey, Effect.RESNAPSHOT] = None
+    masks: Annotated[list[Mask], Effect.RESNAPSHOT, MustAgree] = []
+    managed_fields: Annotated[bool, Effect.RESNAPSHOT, MustAgree] = False
+    watch_timeout: Annotated[Annotated[Whole, Field(ge=1, le=3600)] | None, Effect.RESNAPSHOT] = None
 
     @model_validator(mode="after")
     def _check_kubernetes(self) -> Self:

@@ -1,11 +1,11 @@
 """The [netservice] table, and the keys of a Mesos cluster."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import model_validator
 
 from bcs_sync.api.cluster import Cluster
-from bcs_sync.api.table import Table
+from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     Hosts,
@@ -15,13 +15,13 @@ from bcs_sync.api.values import (
 
 
 class Netservice(Table):
-    interval: Interval = 60
-    timeout: Timeout = 20
-    tls: Tls | None = None
+    interval: Annotated[Interval, Effect.REOPEN] = 60
+    timeout: Annotated[Timeout, Effect.REOPEN] = 20
+    tls: Annotated[Tls | None, Effect.REOPEN] = None
 
 
 class MesosCluster(Cluster):
-    netservice_zookeeper: Hosts | None = None
+    netservice_zookeeper: Annotated[Hosts | None, Effect.RESNAPSHOT, MustAgree] = None
 
     @model_validator(mode="after")
     def _check_mesos(self) -> Self:

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from bcs_sync.api.table import Table
+from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     LIST,
@@ -22,14 +22,14 @@ from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 class Storage(Table):
     secret_keys = ("token",)
 
-    urls: Annotated[list[HttpUrl], Field(min_length=1), LIST] | None = None
-    zookeeper: Hosts | None = None
-    token: Token | None = None
-    tls: Tls | None = None
-    timeout: Timeout = 5
-    concurrency: Concurrency = 32
-    max_writes_per_second: Rate | None = None
-    list_interval: Annotated[Number, Field(ge=1, le=60)] = 50
+    urls: Annotated[Annotated[list[HttpUrl], Field(min_length=1), LIST] | None, Effect.RESTART, MustAgree] = None
+    zookeeper: Annotated[Hosts | None, Effect.RESTART, MustAgree] = None
+    token: Annotated[Token | None, Effect.REOPEN] = None
+    tls: Annotated[Tls | None, Effect.REOPEN] = None
+    timeout: Annotated[Timeout, Effect.REOPEN] = 5
+    concurrency: Annotated[Concurrency, Effect.REOPEN] = 32
+    max_writes_per_second: Annotated[Rate | None, Effect.REOPEN, MustAgree] = None
+    list_interval: Annotated[Number, Field(ge=1, le=60), Effect.REOPEN] = 50
 
 
 class StoredCluster(KubernetesCluster):
