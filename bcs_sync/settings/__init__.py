@@ -3,10 +3,11 @@
 from bcs_sync.settings.clusters import Cluster
 from bcs_sync.settings.history import History
 from bcs_sync.settings.loading import load_settings
-from bcs_sync.settings.tables import Autoscaler, Flower, Guard, Metrics
+from bcs_sync.settings.tables import Flower, Guard, Metrics
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.cmdb.settings import Cmdb
 from bcs_sync.systems.dns.settings import Dns
+from bcs_sync.systems.mesos.settings import AutoscalerTable as Autoscaler
 from bcs_sync.systems.storage.settings import Storage
 
 __all__ = [

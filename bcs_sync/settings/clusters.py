@@ -22,14 +22,12 @@ from bcs_sync.systems.cmdb.settings import CmdbCluster
 from bcs_sync.systems.mesos.settings import MesosCluster
 from bcs_sync.systems.storage.settings import StoredCluster
 
+_Targets = Annotated[list[Annotated[str, ANY_CASE, one_of([*TARGETS.names, AUTOSCALER])]], LIST]
+
 
 class Cluster(CmdbCluster, StoredCluster, MesosCluster):
     source: Annotated[str, ANY_CASE, one_of(SOURCES.names), Effect.RESNAPSHOT, MustAgree] = "zookeeper"
-    targets: Annotated[
-        Annotated[list[Annotated[str, ANY_CASE, one_of([*TARGETS.names, AUTOSCALER])]], LIST] | None,
-        Effect.RESNAPSHOT,
-        MustAgree,
-    ] = None
+    targets: Annotated[_Targets | None, Effect.RESNAPSHOT, MustAgree] = None
 
     @model_validator(mode="before")
     @classmethod

@@ -29,10 +29,11 @@ from bcs_sync.settings.defaults import completed_table, validated
 from bcs_sync.settings.history import History
 from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, SOURCES, TARGETS
 from bcs_sync.settings.redis_urls import FormerLedgerUrl, LedgerUrl, RedisUrl
-from bcs_sync.settings.tables import Autoscaler, Election, Flower, Guard, Metrics, Sentinel
+from bcs_sync.settings.tables import Flower, Guard, Metrics, Sentinel
 from bcs_sync.systems.cmdb.settings import Cmdb
 from bcs_sync.systems.dns.settings import Dns, number_in
-from bcs_sync.systems.mesos.settings import Netservice
+from bcs_sync.systems.handover.settings import ElectionTable
+from bcs_sync.systems.mesos.settings import AutoscalerTable, Netservice
 from bcs_sync.systems.paas.settings import Paas
 from bcs_sync.systems.storage.settings import Storage
 
@@ -66,13 +67,13 @@ class Settings(Table):
     cmdb: Cmdb | None = None
     netservice: Netservice = Netservice()
     paas: Paas | None = None
-    election: Election = Election()
+    election: ElectionTable = ElectionTable()
     guard: Guard = Guard()
     history: History = History()
     flower: Flower = Flower()
     metrics: Annotated[Metrics | None, Effect.RESTART] = None
     dns: Dns | None = None
-    autoscaler: Autoscaler | None = None
+    autoscaler: AutoscalerTable | None = None
 
     # The tables of plugins' targets and providers.
     model_config = ConfigDict(extra="allow")

@@ -61,6 +61,10 @@ def _custom_workload(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
+_Annotation = Annotated[str, AfterValidator(checked_annotation)]
+_CustomWorkload = Annotated[str, AfterValidator(_custom_workload)]
+
+
 class Cmdb(Table):
     secret_keys = ("app_secret",)
 
@@ -81,9 +85,7 @@ class Cmdb(Table):
     replace_inherited_pods: Annotated[bool, Effect.REOPEN, MustAgree] = False
     operator_chain: Annotated[bool, Effect.REOPEN, MustAgree] = True
     tenant_users: Annotated[dict[HeaderText, HeaderText], Effect.REOPEN] = {}
-    project_annotation: Annotated[str, AfterValidator(checked_annotation), Effect.REOPEN, MustAgree] = (
-        "io.tencent.bcs.projectcode"
-    )
+    project_annotation: Annotated[_Annotation, Effect.REOPEN, MustAgree] = "io.tencent.bcs.projectcode"
 
     _is_api_remembered: bool = PrivateAttr(False)
 
@@ -145,9 +147,7 @@ class CmdbCluster(KubernetesCluster):
     tenant_id: Annotated[HeaderText | None, Effect.RESNAPSHOT, MustAgree] = None
     host_id: Annotated[Annotated[Whole, Field(gt=0)] | None, Effect.RESNAPSHOT, MustAgree] = None
     operator: Annotated[HeaderText | None, Effect.REOPEN, MustAgree] = None
-    custom_workloads: Annotated[
-        list[Annotated[str, AfterValidator(_custom_workload)]], LIST, Effect.RESNAPSHOT, MustAgree
-    ] = []
+    custom_workloads: Annotated[list[_CustomWorkload], LIST, Effect.RESNAPSHOT, MustAgree] = []
 
     def custom_kinds(self) -> list[str]:
         """Those of `custom_workloads` that are read, and are none of the kinds that Kubernetes or CMDB has anyway."""

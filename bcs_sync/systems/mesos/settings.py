@@ -1,8 +1,8 @@
-"""The [netservice] table, and the keys of a Mesos cluster."""
+"""The [netservice] and [autoscaler] tables, and the keys of a Mesos cluster."""
 
 from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.table import Effect, MustAgree, Table
@@ -10,8 +10,23 @@ from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
     Hosts,
     Interval,
+    Number,
     Timeout,
+    Whole,
 )
+
+_Pause = Annotated[Number, Field(ge=0, le=86_400)]
+
+
+class AutoscalerTable(Table):
+    cadvisor_port: Annotated[Whole, Field(ge=1, le=65535), Effect.LIVE] = 4194
+    interval: Annotated[Number, Field(ge=0.1, le=3600), Effect.LIVE, MustAgree] = 10
+    timeout: Annotated[Timeout, Effect.LIVE] = 3
+    tolerance: Annotated[Number, Field(ge=0, lt=1), Effect.LIVE, MustAgree] = 0.2
+    up_cooldown: Annotated[_Pause, Effect.LIVE, MustAgree] = 180
+    down_cooldown: Annotated[_Pause, Effect.LIVE, MustAgree] = 300
+    down_window: Annotated[_Pause, Effect.LIVE, MustAgree] = 300
+    tls: Annotated[Tls | None, Effect.LIVE] = None
 
 
 class Netservice(Table):

@@ -1,0 +1,1 @@
+"""Takes turns with BCS's own daemons, through their elections in ZooKeeper."""
