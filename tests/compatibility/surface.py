@@ -47,8 +47,7 @@ def _members(cls):
 
 def flags():
     """By command. An argument is named by its position."""
-    import_module("console.cli")
-    [app] = {each for each in vars(sys.modules[import_module("console.cli").main.__module__]).values() if _is_app(each)}
+    [app] = {each for each in vars(import_module("bcs_sync.cli.main")).values() if _is_app(each)}
     root = typer.main.get_command(app)
     found = {}
     for name, command in {"": root, **root.commands}.items():
@@ -56,7 +55,7 @@ def flags():
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         found[name] = sorted([*options, *(f"argument {number}" for number, _ in enumerate(arguments, 1))])
     for name in ("mesos-watch", "cmdb-synchronizer"):
-        text = subprocess.check_output([sys.executable, "-m", "console", name, "--help"], text=True)
+        text = subprocess.check_output([sys.executable, "-m", "bcs_sync.cli", name, "--help"], text=True)
         found[name] = sorted(set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", text)))
     return found
 

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from tests.support import ROOT
 from tests.support.fleet import environment
 
-PACKAGES = ("bcs_sync", "watcher", "workers", "console")
+PACKAGES = ("bcs_sync", "watcher", "workers")
 
 
 @pytest.fixture
