@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
-FOLDERS = "bcs_sync|benchmarks|console|deploy|docs|examples|scripts|tests|watcher|workers"
+FOLDERS = "bcs_sync|benchmarks|deploy|docs|examples|scripts|tests|watcher|workers"
 # From the root of the checkout. It is not the tail of a longer path or of a URL.
 SOURCE_PATH = re.compile(rf"(?<![\w./-])(?:\./)?((?:{FOLDERS})/[\w./-]*)")
 
