@@ -11,12 +11,12 @@ import orjson
 import redis
 
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger import redis_client, servers, throttles
+from bcs_sync.ledger import redis_client, throttles
 from bcs_sync.ledger.moving import Move
 from bcs_sync.ledger.scripts import prefix_of, script
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched
 from bcs_sync.model.keys import Key, shard_of
-from bcs_sync.settings import Settings
 
 _Item = TypeVar("_Item")
 
@@ -50,14 +50,14 @@ class LedgerAccess:
     # These fetch the ledger if it is still on another server. The rest then raise Elsewhere.
     _moving_operations: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, settings: Settings, cluster: str, **arguments: Any) -> None:
+    def __init__(self, servers: RedisServers, cluster: str, **arguments: Any) -> None:
         """`arguments` go to every operation."""
-        self._separate = servers.separate_ledger(settings)
+        self._separate = servers.ledger
         self._cluster = cluster
         self._prefix = prefix_of(cluster)
-        self._settings, self._shards = settings, settings.shards
+        self._servers, self._shards = servers, servers.shards
         self._arguments = {
-            "shards": settings.shards,
+            "shards": servers.shards,
             "token": f"{process_name()}/{secrets.token_hex(6)}",
             "lease_ms": LEASE_SECONDS * 1000,
             **arguments,
@@ -65,26 +65,25 @@ class LedgerAccess:
 
     @cached_property
     def _redis(self) -> redis.Redis:
-        return redis_client.connect_to(self._separate) if self._separate else redis_client.connect(self._settings)
+        return redis_client.connect_to(self._separate) if self._separate else redis_client.connect(self._servers)
 
     def _at(self, *parts: str) -> str:
         return self._prefix + ":".join(parts)
 
-    def _routed(self, key: Key, target: str | None = None) -> dict[str, Any]:
-        is_serial = (
-            self._settings.target_spec(name).one_shard if (name := target or self._arguments.get("target")) else False
-        )
-        return {"key": key, "shard": shard_of(Key(self._cluster) if is_serial else key, self._shards)}
+    def _routed(self, key: Key, one_shard: bool) -> dict[str, Any]:
+        """With `one_shard`, all of the cluster's keys go through one, so that they are written in order."""
+        return {"key": key, "shard": shard_of(Key(self._cluster) if one_shard else key, self._shards)}
 
     def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
         # Lua's JSON null is not nil, so None is left out.
         given = {name: value for name, value in (self._arguments | arguments).items() if value is not None}
         if self._separate:
-            given.update(is_separate=True, throttles=throttles.current(self._settings))
+            targets = (given["target"],) if "target" in given else tuple(given.get("planned", ()))
+            given.update(is_separate=True, throttles=throttles.current(self._servers, targets))
         try:
             return self._run(operation, given, blobs)
         except _NotHere:
-            move = Move(self._settings, self._cluster)
+            move = Move(self._servers, self._cluster)
         if operation in self._moving_operations:
             move.make()
         else:

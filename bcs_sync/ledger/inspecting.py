@@ -67,8 +67,8 @@ class Inspector(LedgerView):
         pairs = self._redis.hscan_iter(self._at(target, "failed"), count=500)
         return {Key(key.decode()): FAILURE.decode(failure) for key, failure in sorted(pairs)}
 
-    def trace(self, target: str, key: Key) -> Trace:
-        fields = orjson.loads(self._call("trace", target=target, **self._routed(key, target)))
+    def trace(self, target: str, key: Key, *, one_shard: bool) -> Trace:
+        fields = orjson.loads(self._call("trace", target=target, **self._routed(key, one_shard)))
         return Trace(**fields | {"failure": FAILURE.from_fields(fields["failure"]) if "failure" in fields else None})
 
     def events(self) -> list[Event]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from bcs_sync.ledger.base import LedgerAccess
-from bcs_sync.settings import Settings
+from bcs_sync.ledger.servers import RedisServers
 
 ENTRIES_KEPT = 20
 
@@ -22,8 +22,8 @@ class JournalEntry(NamedTuple):
 class Journal(LedgerAccess):
     _script_name = "journal"
 
-    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
-        super().__init__(settings, cluster, target=target)
+    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
+        super().__init__(servers, cluster, target=target)
 
     def note(self, outcome: Mapping[str, Any], *, sameness: str | None = None) -> None:
         self._call("note", outcome=orjson.dumps(outcome).decode(), sameness=sameness, kept=ENTRIES_KEPT)

@@ -59,7 +59,7 @@ end
 -- Watchers remember these, so that an emptied Redis resumes nothing.
 local function pauses()
     local since = {}
-    for _, target in ipairs(args.pausable) do
+    for _, target in ipairs({'autoscaler', unpack(args.planned)}) do
         since[target] = state(target, 'paused') or nil
     end
     return cjson.encode(since)

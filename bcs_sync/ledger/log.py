@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess
 from bcs_sync.ledger.codecs import by_name, rows
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.keys import Key
-from bcs_sync.settings import Settings
 
 # Among the target's counts.
 SENT, DROPPED = "log sent", "log dropped"
@@ -23,8 +23,8 @@ class Appended(NamedTuple):
 class LogLedger(LedgerAccess):
     _script_name = "log"
 
-    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
-        super().__init__(settings, cluster, target=target)
+    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
+        super().__init__(servers, cluster, target=target)
 
     def append(self, entries: Sequence[tuple[Key, bytes]], *, has_caught_up: bool) -> Appended:
         chunks = [

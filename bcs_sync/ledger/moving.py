@@ -15,12 +15,11 @@ import orjson
 import redis
 
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger import redis_client, servers
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.redis_cluster import on_node_of
 from bcs_sync.ledger.scripts import prefix_of, script
-from bcs_sync.ledger.servers import Server
+from bcs_sync.ledger.servers import RedisServers, Server
 from bcs_sync.model.batches import batched_by_weight
-from bcs_sync.settings import Settings
 
 _log = logging.getLogger(__name__)
 
@@ -105,10 +104,10 @@ def _size(item: tuple[Any, ...]) -> int:
 
 
 class Move:
-    def __init__(self, settings: Settings, cluster: str) -> None:
-        self._settings, self._cluster, self._token = settings, cluster, secrets.token_hex(8)
-        self._broker = self._place(servers.broker(settings))
-        separate = servers.separate_ledger(settings)
+    def __init__(self, servers: RedisServers, cluster: str) -> None:
+        self._servers, self._cluster, self._token = servers, cluster, secrets.token_hex(8)
+        self._broker = self._place(servers.broker)
+        separate = servers.ledger
         self._new = self._place(separate) if separate else self._broker
 
     def _place(self, server: Server) -> _Place:
@@ -164,9 +163,9 @@ class Move:
         where = own.moved_to if own.home > sign.home else sign.moved_to
         if where in (None, self._new.address) or (where == _BROKER and not sign.moved_to):
             return self._broker
-        if servers.is_former_ledger_lost(self._settings):
+        if self._servers.is_former_ledger_lost:
             return None
-        if where != _BROKER and (former := servers.former_ledger(self._settings)):
+        if where != _BROKER and (former := self._servers.former_ledger):
             old = self._place(former)
             state = old.look()
             # The same server may have been given another name.

@@ -4,14 +4,14 @@ from math import ceil
 
 from bcs_sync.ledger import throttles
 from bcs_sync.ledger.base import LedgerAccess
-from bcs_sync.settings import Settings
+from bcs_sync.ledger.servers import RedisServers
 
 
 class Pace(LedgerAccess):
     _script_name = "pacing"
 
-    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
-        super().__init__(settings, cluster, target=target, runs_anywhere=True)
+    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
+        super().__init__(servers, cluster, target=target, runs_anywhere=True)
         self._separate = None
 
     def reserve(self, writes: int, *, per_second: float) -> float:

@@ -1,6 +1,6 @@
 """A reconciliation's side of the ledger: one target of one cluster, under the planner's lease."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,10 +8,10 @@ import orjson
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import Codec, by_name, rows
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.syncing import ALTERATION, KEPT, Alteration
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Replacing
-from bcs_sync.settings import Settings
 
 _MAX_RETRY_SECONDS = 6
 _FIRST_PAGE = 8
@@ -61,9 +61,9 @@ FINDINGS = Codec(
 class PlanLedger(LedgerAccess):
     _script_name = "planning"
 
-    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
-        super().__init__(settings, cluster, target=target)
-        self._target = target
+    def __init__(self, servers: RedisServers, cluster: str, target: str, *, one_shard: bool = False) -> None:
+        super().__init__(servers, cluster, target=target)
+        self._target, self._one_shard = target, one_shard
         self.has_listing, self.began = False, 0
         self.newly_listed: set[Key] = set()  # by `record_listing`: the records of which the ledger knew nothing
 
@@ -98,14 +98,17 @@ class PlanLedger(LedgerAccess):
     def fail_context(self, error: str) -> None:
         self._call("fail_context", error=error)
 
-    def record_listing(self, listing: Mapping[Key, str]) -> set[Key]:
+    def record_listing(self, listing: Mapping[Key, str], unlisted_kinds: Collection[str] = ()) -> set[Key]:
         """Make `written` agree with the listing, and return the addresses where it did not."""
         believed = {Key(key.decode()): digest.decode() for key, digest in self._scan(self._target, "written")}
         self.newly_listed = listing.keys() - believed.keys()
         kept = {key for key, digest in believed.items() if digest.startswith(KEPT) and key in listing}
-        unlisted_kinds = self._settings.target_spec(self._target).unlisted_kinds
         records = (
-            {**self._routed(key), "digest": listing.get(key, False), "has_hidden_copy": kind_of(key) in unlisted_kinds}
+            {
+                **self._routed(key, self._one_shard),
+                "digest": listing.get(key, False),
+                "has_hidden_copy": kind_of(key) in unlisted_kinds,
+            }
             for key in believed.keys() | listing.keys()
             if believed.get(key) != listing.get(key) and key not in kept
         )
@@ -189,7 +192,10 @@ class PlanLedger(LedgerAccess):
 
     def unqueued(self, addresses: Iterable[Key]) -> set[Key]:
         """Those that no sync is about to write, or has sent since the plan began."""
-        chunks = (self._call("unqueued", keys=[self._routed(key) for key in chunk]) for chunk in in_chunks(addresses))
+        chunks = (
+            self._call("unqueued", keys=[self._routed(key, self._one_shard) for key in chunk])
+            for chunk in in_chunks(addresses)
+        )
         return as_keys(key for chunk in chunks for key in chunk)
 
     def mark(self, keys: Iterable[Key]) -> None:
@@ -234,7 +240,7 @@ class PlanLedger(LedgerAccess):
 
     def _for_keys(self, operation: str, keys: Iterable[Key], **arguments: Any) -> None:
         for chunk in in_chunks(keys):
-            self._call(operation, keys=[self._routed(key) for key in chunk], **arguments)
+            self._call(operation, keys=[self._routed(key, self._one_shard) for key in chunk], **arguments)
 
     def _hmget(self, name: str, fields: list[Key]) -> Any:
         return self._redis.hmget(name, fields)

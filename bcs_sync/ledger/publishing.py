@@ -7,23 +7,22 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
 from redis import RedisError
 
+from bcs_sync.api import Cluster
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import COVERAGE, by_name, rows
 from bcs_sync.ledger.moving import SIGNPOST_SECONDS, Move
 from bcs_sync.ledger.redis_cluster import node_of
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched, batched_by_weight
 from bcs_sync.model.identity import OtherCluster
 from bcs_sync.model.keys import Key, kind_of, shard_of
 from bcs_sync.model.objects import Change, Coverage
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import AUTOSCALER
 
 Shard = tuple[str, int]  # a target's name and a shard's number
 
@@ -65,25 +64,31 @@ class Publisher(LedgerAccess):
     _script_name = "publishing"
     _moving_operations = ("lead",)
 
-    def __init__(self, settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
-        """`interests` gives, for each of the cluster's targets, the kinds that it reads."""
+    def __init__(
+        self,
+        servers: RedisServers,
+        cluster: Cluster,
+        interests: Mapping[str, Collection[str]],
+        *,
+        view: str = "",
+        one_shard: Collection[str] = (),
+        takes_log: Collection[str] = (),
+    ) -> None:
+        """`interests` gives, for each of the cluster's targets, the kinds that it reads. The last two name targets.
+
+        `view` is a digest of the settings that decide what the objects are, and what becomes of them.
+        """
         self._interests = {} if cluster.dry_run else interests
         super().__init__(
-            settings,
+            servers,
             cluster.id,
             targets=list(self._interests),
             planned=list(interests),
-            pausable=[*interests, AUTOSCALER],
-            only_shard={
-                name: shard_of(Key(cluster.id), settings.shards)
-                for name in interests
-                if settings.target_spec(name).one_shard
-            },
+            only_shard=dict.fromkeys(one_shard, shard_of(Key(cluster.id), servers.shards)),
         )
         self.kinds = frozenset(kind for kinds in interests.values() for kind in kinds)
-        self._view = _view(settings, cluster, interests)
-        self._selection = cluster.selection()
-        self.log_targets = [name for name in self._interests if settings.target_spec(name).takes_log(cluster)]
+        self._view, self._selection = view, cluster.selection()
+        self.log_targets = [name for name in self._interests if name in takes_log]
         self._knew_ledger = False
         self._signpost_due = 0.0
         # Redis's clock is at least this many seconds ahead of our monotonic one, since its answers take time to come.
@@ -155,7 +160,7 @@ class Publisher(LedgerAccess):
         self._pauses = orjson.loads(reply["pauses"])
         self._remember_identity(reply)
         if self._separate and time.monotonic() >= self._signpost_due:
-            Move(self._settings, self._cluster).renew_signpost()
+            Move(self._servers, self._cluster).renew_signpost()
             self._signpost_due = time.monotonic() + SIGNPOST_SECONDS
         plans, probes = ([target.decode() for target in reply[name]] for name in ("plans", "probes"))
         return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans, probes)
@@ -195,7 +200,7 @@ class Publisher(LedgerAccess):
         for chunk in batched_by_weight(changes, KEYS_PER_CALL, weight_of=_size, enough=BYTES_PER_CALL):
             described = [
                 {
-                    **self._routed(key),
+                    **self._routed(key, one_shard=False),
                     "deleted": content is None,
                     "targets": self._interested_in(key),
                     "express": key in express,
@@ -253,8 +258,9 @@ class Publisher(LedgerAccess):
         return as_keys(self._redis.hkeys(self._at(target, "written")))
 
     def rewrite(self, target: str, addresses: Iterable[Key]) -> None:
+        one_shard = target in self._arguments["only_shard"]
         for chunk in in_chunks(addresses):
-            self._call("rewrite", target=target, keys=[self._routed(address) for address in chunk])
+            self._call("rewrite", target=target, keys=[self._routed(address, one_shard) for address in chunk])
 
     def hold(self, missing: Iterable[Key], reasons: Mapping[str, str] = {}) -> None:
         """`reasons` are by kind. Without one, a plan finds its own."""
@@ -304,21 +310,14 @@ class _Departed(LedgerAccess):
     _moving_operations = ("free",)
 
 
-def free_ledger(settings: Settings, cluster: str, *, unwatched_for: float) -> bool:
+def free_ledger(servers: RedisServers, cluster: str, *, unwatched_for: float) -> bool:
     """Drops all but its pauses, once no watcher has read it for so many seconds. True when done."""
-    ledger = _Departed(settings, cluster, targets=[], planned=settings.target_names)
+    ledger = _Departed(servers, cluster, targets=[], planned=[])
     return bool(ledger._call("free", unwatched_ms=unwatched_for * 1000))
 
 
 def _size(change: Change) -> int:
     return len(change[1] or b"")
-
-
-def _view(settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> str:
-    """A digest of the settings that decide what the objects are, and what becomes of them."""
-    kinds = {settings.variant_of(target): sorted(kinds) for target, kinds in interests.items()}
-    table = cluster.model_dump(mode="json", exclude={"former_biz_ids"}, exclude_defaults=True)
-    return blake2b(orjson.dumps([table, kinds], option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest()
 
 
 def _shards(reply: list[Any]) -> list[Shard]:

@@ -131,6 +131,6 @@ class LedgerView(LedgerAccess):
 
     def erase(self) -> None:
         """Remove the whole ledger of a cluster that no watcher reads."""
-        for client in {self._redis, redis_client.connect(self._settings)}:
+        for client in {self._redis, redis_client.connect(self._servers)}:
             for names in in_chunks(client.scan_iter(f"{self._prefix}*", count=1000)):
                 client.unlink(*names)

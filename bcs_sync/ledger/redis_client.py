@@ -13,14 +13,10 @@ from pydantic import SecretStr
 from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, NoPermissionError
 from redis.sentinel import MasterNotFoundError
 
-from bcs_sync.api.tls import Tls
-from bcs_sync.ledger import servers
+from bcs_sync.api.tls import Tls, describe_tls_failure
 from bcs_sync.ledger.failover import Connection, NotMaster, SentinelConnection, TlsConnection
 from bcs_sync.ledger.redis_cluster import ClusterClient, SlotMoving, Unavailable
-from bcs_sync.ledger.servers import Server, parts_of
-from bcs_sync.net.tls import describe_tls_failure
-from bcs_sync.settings import Settings, state_dir
-from bcs_sync.settings.tables import Sentinel
+from bcs_sync.ledger.servers import RedisServers, Sentinel, Server, parts_of
 
 TIMEOUT = 5
 # Short, since the next sentinel can answer as well.
@@ -156,9 +152,9 @@ def tls_options(url: str, tls: Tls | None) -> dict[str, Any] | None:
     }
 
 
-def connect(settings: Settings) -> redis.Redis:
+def connect(servers: RedisServers) -> redis.Redis:
     """To the broker, which also holds what the whole fleet shares."""
-    return _client(state_dir.redis_url(settings), settings.redis_tls, settings.redis_sentinel)
+    return connect_to(servers.broker)
 
 
 @cache
@@ -174,8 +170,8 @@ def connect_to(server: Server) -> redis.Redis:
         return _separate_client(server)
 
 
-def describe_error(settings: Settings, error: Exception) -> str:
-    server: Server = getattr(error, "server", None) or servers.broker(settings)
+def describe_error(servers: RedisServers, error: Exception) -> str:
+    server: Server = getattr(error, "server", None) or servers.broker
     title, (_, login, hosts, _) = server.title, parts_of(server.url)
     if server.is_cluster:
         error = _first_cause(error)
@@ -197,7 +193,7 @@ def describe_error(settings: Settings, error: Exception) -> str:
         return f"{title} {trouble}"
     if node:
         return f"{title} has a node that does not answer, {node}"
-    hint = "; is `bcs-sync up` running?" if server.is_broker and not settings.redis else ""
+    hint = "; is `bcs-sync up` running?" if server.is_broker and servers.is_private else ""
     return f"{title} does not answer{hint}"
 
 

@@ -1,13 +1,20 @@
-"""Which Redis servers the settings name: the broker, and perhaps another for the ledger."""
+"""Which Redis servers a fleet uses: the broker, and perhaps another for the ledger."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-from pydantic import SecretStr
-
+from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
-from bcs_sync.settings import Settings, state_dir
-from bcs_sync.settings.redis_urls import LOST
-from bcs_sync.settings.tables import Sentinel
+from bcs_sync.api.values import HeaderText, Password
+from bcs_sync.errors import SyncError
+
+
+class Sentinel(Table):
+    secret_keys = ("password",)
+
+    master: HeaderText = "mymaster"
+    user: HeaderText | None = None
+    password: Password | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,26 +55,28 @@ def parts_of(url: str) -> tuple[str, str, str, str]:
     return scheme, login, hosts, slash + database
 
 
-def broker(settings: Settings) -> Server:
-    return Server("redis", state_dir.redis_url(settings), settings.redis_tls, settings.redis_sentinel)
+@dataclass(frozen=True)
+class RedisServers:
+    """The servers, and into how many shards a ledger on them divides its keys."""
 
+    redis: Server | Path  # or the file in which `up` notes the URL of its private one
+    shards: int
+    ledger: Server | None = None  # None while it is on the broker
+    former_ledger: Server | None = None
+    is_former_ledger_lost: bool = False
 
-def separate_ledger(settings: Settings) -> Server | None:
-    """None while the ledger is on the broker."""
-    if not settings.ledger:
-        return None
-    server = _ledger("ledger", settings.ledger, settings)
-    return None if settings.redis and server.address == broker(settings).address else server
+    @property
+    def is_private(self) -> bool:
+        return isinstance(self.redis, Path)
 
-
-def former_ledger(settings: Settings) -> Server | None:
-    url = settings.former_ledger
-    return _ledger("former_ledger", url, settings) if url and not is_former_ledger_lost(settings) else None
-
-
-def is_former_ledger_lost(settings: Settings) -> bool:
-    return settings.former_ledger == SecretStr(LOST)
-
-
-def _ledger(setting: str, url: SecretStr, settings: Settings) -> Server:
-    return Server(setting, url.get_secret_value(), settings.ledger_tls, settings.ledger_sentinel)
+    @property
+    def broker(self) -> Server:
+        if isinstance(self.redis, Server):
+            return self.redis
+        try:
+            return Server("redis", self.redis.read_text().strip(), None, None)
+        except FileNotFoundError:
+            remedy = "set `redis`, or run `bcs-sync up` to start a private one"
+            raise SyncError(f"there is no Redis to use: {remedy}") from None
+        except OSError as error:
+            raise SyncError(f"state_dir: cannot read {self.redis}: {error.strerror}") from None

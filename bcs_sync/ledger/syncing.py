@@ -9,9 +9,9 @@ from bcs_sync.ledger import delays
 from bcs_sync.ledger.base import BYTES_PER_CALL, LedgerAccess, as_keys
 from bcs_sync.ledger.codecs import COVERAGE, Codec, by_name, rows
 from bcs_sync.ledger.pacing import Pace
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage, Replacing
-from bcs_sync.settings import Settings
 
 # Noted before a digest: that record was wanted, and the target kept another in its place.
 KEPT = "kept:"
@@ -90,13 +90,20 @@ class ShardLedger(LedgerAccess):
     _script_name = "syncing"
 
     def __init__(
-        self, settings: Settings, cluster: str, target: str, shard: int, limits: Limits = Target.limits
+        self,
+        servers: RedisServers,
+        cluster: str,
+        target: str,
+        shard: int,
+        limits: Limits = Target.limits,
+        *,
+        one_shard: bool = False,
     ) -> None:
         late_write_ms = round(limits.late_write_seconds * 1000)
-        super().__init__(settings, cluster, target=target, shard=shard, late_write_ms=late_write_ms)
-        self._target = target
+        super().__init__(servers, cluster, target=target, shard=shard, late_write_ms=late_write_ms)
+        self._target, self._one_shard = target, one_shard
         # On the broker, the script itself notes and sees who writes.
-        self._pace = Pace(settings, cluster, target) if self._separate else None
+        self._pace = Pace(servers, cluster, target) if self._separate else None
 
     def acquire(self) -> bool:
         """Take the lease, or raise Fenced with the reason for doing nothing. True when the target is down."""
@@ -130,8 +137,8 @@ class ShardLedger(LedgerAccess):
         self._call(
             "redirect",
             key=item.key,
-            old=self._routed(item.moved_to) if item.moved_to and leaves_old else None,
-            new=self._routed(address) if address else None,
+            old=self._routed(item.moved_to, self._one_shard) if item.moved_to and leaves_old else None,
+            new=self._routed(address, self._one_shard) if address else None,
             source_confirmed=item.content is not None or item.tombstone,
             # The record under the object's own name is now surplus, and a plan must judge it.
             leaves_record=item.moved_to is None and item.written is not None,
@@ -145,10 +152,10 @@ class ShardLedger(LedgerAccess):
 
     def settle(self, results: Iterable[Result], counts: Mapping[str, float] = {}) -> None:
         if waits := self._call("settle", results=[_encoded(result) for result in results], counts=counts):
-            delays.add(self._settings, self._target, [each / 1000 for each in waits])
+            delays.add(self._servers, self._target, [each / 1000 for each in waits])
 
     def mark_outcome_unknown(self, addresses: Iterable[Key]) -> None:
-        self._call("mark_outcome_unknown", addresses=[self._routed(address) for address in addresses])
+        self._call("mark_outcome_unknown", addresses=[self._routed(address, self._one_shard) for address in addresses])
 
     def want_plan(self) -> None:
         self._call("want_plan")

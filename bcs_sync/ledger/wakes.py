@@ -1,14 +1,14 @@
 """The flags that say that a task is queued. While one stands, no second task is sent."""
 
 from bcs_sync.ledger.base import LedgerAccess
-from bcs_sync.settings import Settings
+from bcs_sync.ledger.servers import RedisServers
 
 
 class Wakes(LedgerAccess):
     """It only prolongs a flag. A task that has begun has removed its own, and that stays so."""
 
-    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
-        super().__init__(settings, cluster)
+    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
+        super().__init__(servers, cluster)
         self._target = target
 
     def expect_sync(self, shard: int, *, within: float) -> None:
