@@ -24,7 +24,7 @@ def keep(ledger):
 
 
 def controls(ledger):
-    return Controls(ledger.settings, "C", "storage")
+    return Controls(ledger.settings.redis_servers, "C", "storage")
 
 
 def lose_redis_and_watcher(ledger):
@@ -67,7 +67,7 @@ def test_a_hold_that_no_plan_has_seen_comes_back_unless_its_object_did(ledger):
     ledger.watcher.publish([(B, b"1")])
     keep(ledger)
     assert ledger.view.held("storage") == {A}
-    assert DecisionLedger(ledger.settings, "C").reasons() == {"secret": "it shrank"}
+    assert DecisionLedger(ledger.settings.redis_servers, "C").reasons() == {"secret": "it shrank"}
 
 
 def test_a_reason_goes_with_the_last_hold_of_its_kind(ledger):
@@ -75,7 +75,7 @@ def test_a_reason_goes_with_the_last_hold_of_its_kind(ledger):
     ledger.watcher.hold([A], {"secret": "it shrank"})
     ledger.watcher.publish([(A, b"1")])
     keep(ledger)
-    assert DecisionLedger(ledger.settings, "C").reasons() == {}
+    assert DecisionLedger(ledger.settings.redis_servers, "C").reasons() == {}
 
 
 def test_an_emptied_ledger_drops_what_it_took_from_a_stranger(ledger):
@@ -113,7 +113,7 @@ def test_a_trusted_identity_is_not_taken_back_by_the_older_copy(ledger):
     keep(ledger)
     with pytest.raises(OtherCluster):
         ledger.watcher.identify("rebuilt")
-    assert DecisionLedger(ledger.settings, "C").trust() == "rebuilt"
+    assert DecisionLedger(ledger.settings.redis_servers, "C").trust() == "rebuilt"
     keep(ledger)
     assert decisions.load(ledger.settings, "C").decisions.identity == "rebuilt"
 

@@ -46,7 +46,7 @@ def backdate(ledger, key, seconds):
 
 
 def counted(ledger):
-    return delays.read(ledger.settings, "storage").counts
+    return delays.read(ledger.settings.redis_servers, "storage").counts
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_a_held_replacement_keeps_the_target_stale(ledger):
 
 
 def test_a_paused_target_grows_stale_with_nothing_to_write(ledger):
-    controls = Controls(ledger.settings, "C", "storage")
+    controls = Controls(ledger.settings.redis_servers, "C", "storage")
     controls.pause()
     assert not is_caught_up(ledger)
     controls.resume()
@@ -156,7 +156,7 @@ def test_a_delay_runs_from_the_oldest_merged_change_through_every_retry(ledger):
     assert counted(ledger)[inf] == 0
     ledger.watcher.publish([(A, b"2")])
     finish(ledger, WRITTEN)
-    counts, seconds = delays.read(ledger.settings, "storage")
+    counts, seconds = delays.read(ledger.settings.redis_servers, "storage")
     assert (counts[60], counts[300], counts[inf]) == (0, 1, 1)
     assert 100 <= seconds < 300
 
@@ -172,7 +172,7 @@ def test_a_change_that_needs_no_write_has_no_delay(ledger):
 def test_a_resync_has_no_delay_but_the_next_change_has(ledger):
     ledger.watcher.publish([(A, b"1")])
     finish(ledger, WRITTEN)
-    Controls(ledger.settings, "C", "storage").mark([A], rewrite=True)
+    Controls(ledger.settings.redis_servers, "C", "storage").mark([A], rewrite=True)
     finish(ledger, WRITTEN)
     assert counted(ledger)[inf] == 1
     ledger.watcher.publish([(A, None)])

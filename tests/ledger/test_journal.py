@@ -2,14 +2,14 @@ from bcs_sync.ledger.journal import ENTRIES_KEPT, Journal
 
 
 def test_only_the_newest_entries_are_kept(ledger):
-    journal = Journal(ledger.settings, "C", "storage")
+    journal = Journal(ledger.settings.redis_servers, "C", "storage")
     for number in range(ENTRIES_KEPT + 5):
         journal.note({"create": number})
     assert [each.outcome["create"] for each in journal.entries()] == list(range(5, ENTRIES_KEPT + 5))
 
 
 def test_a_lasting_failure_is_one_entry_and_pushes_nothing_out(ledger):
-    journal = Journal(ledger.settings, "C", "storage")
+    journal = Journal(ledger.settings.redis_servers, "C", "storage")
     journal.note({"create": 1})
     for number in range(50):
         journal.note({"error": number}, sameness="failed")
@@ -18,5 +18,5 @@ def test_a_lasting_failure_is_one_entry_and_pushes_nothing_out(ledger):
 
 def test_an_erased_ledger_gets_no_journal(ledger):
     ledger.view.erase()
-    Journal(ledger.settings, "C", "storage").note({"error": "late"})
+    Journal(ledger.settings.redis_servers, "C", "storage").note({"error": "late"})
     assert not ledger.redis.keys("bcs:{C}:*")

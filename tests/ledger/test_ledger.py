@@ -25,7 +25,7 @@ def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
     worker = ledger.worker()
     worker.begin_writes([])
     batches = [worker.take(10, share=4)]
-    neighbour = ShardLedger(ledger.settings, "D", "storage", 0)
+    neighbour = ShardLedger(ledger.settings.redis_servers, "D", "storage", 0)
     ledger.redis.set("bcs:{D}:storage:lease:0", neighbour._arguments["token"])
     ledger.redis.hset("bcs:{D}:storage:state", "seeded", 1)
     neighbour.begin_writes([])
@@ -34,7 +34,7 @@ def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
 
 
 def test_a_pause_is_unheard_until_the_watcher_could_restore_it(ledger):
-    controls = Controls(ledger.settings, "C", "storage")
+    controls = Controls(ledger.settings.redis_servers, "C", "storage")
     controls.pause()
     assert controls.is_pause_unheard()
     eventually(lambda: ledger.watcher.heartbeat() and not controls.is_pause_unheard())
@@ -169,7 +169,7 @@ def test_a_cluster_that_becomes_a_dry_run_has_nothing_pending(ledger):
     ledger.watcher.publish([(A, b"1")])
     ledger.watcher.resign()
     dry = ledger.settings.clusters[0].model_copy(update={"dry_run": True})
-    assert Publisher(ledger.settings, dry, {"storage": {"secret"}}).lead()
+    assert Publisher(ledger.settings.redis_servers, dry, {"storage": {"secret"}}).lead()
     assert ledger.view.target("storage").pending == 0
 
 
@@ -199,7 +199,7 @@ def test_a_record_that_a_listing_skipped_is_still_deleted(ledger):
 
 
 def test_a_second_beat_finds_no_plan_due(ledger):
-    assert not PlanLedger(ledger.settings, "C", "storage").acquire(min_age=150)
+    assert not PlanLedger(ledger.settings.redis_servers, "C", "storage").acquire(min_age=150)
 
 
 def test_queues_do_not_grow_while_no_worker_runs(ledger):

@@ -22,7 +22,7 @@ def send_all(log):
 
 @pytest.fixture
 def log(ledger):
-    return LogLedger(ledger.settings, "C", "storage")
+    return LogLedger(ledger.settings.redis_servers, "C", "storage")
 
 
 def test_an_entry_that_was_sent_is_not_queued_again(log):
@@ -56,7 +56,7 @@ def test_an_entry_of_a_worker_that_died_is_taken_by_the_next(ledger, log):
     log.acquire()
     log.take(1)
     ledger.lapse("storage:log-lease")
-    assert send_all(LogLedger(ledger.settings, "C", "storage")) == ["Event/n/e0@1"]
+    assert send_all(LogLedger(ledger.settings.redis_servers, "C", "storage")) == ["Event/n/e0@1"]
 
 
 def test_a_refused_entry_waits_and_holds_up_no_other(ledger, log):

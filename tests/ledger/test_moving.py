@@ -22,8 +22,11 @@ class Roles:
         url = ledger.settings.redis.get_secret_value()
         urls = {key: url[:-1] + str(each) if isinstance(each, int) else each for key, each in databases.items()}
         self.settings = Settings(redis=url, shards=1, clusters=ledger.settings.clusters, **urls)
-        self.watcher = Publisher(self.settings, self.settings.clusters[0], {"storage": {"secret"}})
-        self.view, self.controls = LedgerView(self.settings, "C"), Controls(self.settings, "C", "storage")
+        self.watcher = Publisher(self.settings.redis_servers, self.settings.clusters[0], {"storage": {"secret"}})
+        self.view, self.controls = (
+            LedgerView(self.settings.redis_servers, "C"),
+            Controls(self.settings.redis_servers, "C", "storage"),
+        )
 
     def decisions(self):
         return self.view.target("storage").paused_at is not None, self.view.held("storage"), self.watcher.held()
@@ -38,7 +41,7 @@ def stopped(ledger):
     ledger.watcher.publish([(A, b"1"), (B, b"2")])
     ledger.watcher.hold([B])
     ledger.planner().hold([B])
-    Controls(ledger.settings, "C", "storage").pause()
+    Controls(ledger.settings.redis_servers, "C", "storage").pause()
     ledger.watcher.resign()
     return ledger
 
@@ -166,9 +169,9 @@ def test_a_ledger_is_given_up_only_when_unled_and_is_then_never_used_again(stopp
 
 def test_a_departed_clusters_pause_moves_as_its_ledger_is_freed(stopped):
     roles = Roles(stopped, ledger=1)
-    assert free_ledger(roles.settings, "C", unwatched_for=0)
+    assert free_ledger(roles.settings.redis_servers, "C", unwatched_for=0)
     assert roles.view._redis.keys() == [b"bcs:{C}:storage:state"]
-    assert redis_client.connect(roles.settings).keys() == [b"bcs:{C}:meta"]
+    assert redis_client.connect(roles.settings.redis_servers).keys() == [b"bcs:{C}:meta"]
 
 
 def test_a_listing_counts_for_nothing_once_a_part_of_the_keys_is_lost(ledger):

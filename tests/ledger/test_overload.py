@@ -106,22 +106,22 @@ def test_a_task_that_has_begun_is_not_waited_for(ledger):
 def test_a_departed_cluster_leaves_nothing(ledger):
     ledger.sending(A).release()
     ledger.watcher.resign()
-    assert free_ledger(ledger.settings, "C", unwatched_for=0)
+    assert free_ledger(ledger.settings.redis_servers, "C", unwatched_for=0)
     assert [key for key in ledger.redis.keys("bcs:{C}:*") if ledger.redis.pttl(key) < 0] == []
 
 
 def test_a_departed_cluster_keeps_its_pause(ledger):
-    controls = Controls(ledger.settings, "C", "storage")
+    controls = Controls(ledger.settings.redis_servers, "C", "storage")
     controls.pause()
     ledger.watcher.resign()
-    assert free_ledger(ledger.settings, "C", unwatched_for=0)
+    assert free_ledger(ledger.settings.redis_servers, "C", unwatched_for=0)
     assert controls.resume()
 
 
 def test_a_cluster_that_a_watcher_leads_is_not_freed(ledger):
-    assert not free_ledger(ledger.settings, "C", unwatched_for=0)
+    assert not free_ledger(ledger.settings.redis_servers, "C", unwatched_for=0)
 
 
 def test_a_cluster_that_was_read_a_moment_ago_is_not_freed(ledger):
     ledger.watcher.resign()
-    assert not free_ledger(ledger.settings, "C", unwatched_for=60)
+    assert not free_ledger(ledger.settings.redis_servers, "C", unwatched_for=60)

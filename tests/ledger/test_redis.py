@@ -46,11 +46,11 @@ def test_any_password_reaches_the_ledger_the_broker_and_the_results(redis, user,
         client.execute_command("ACL", "SETUSER", user or "default", "on", f">{password}", "~*", "&*", "+@all")
     settings = Settings(redis=f"redis://{user}:{written}@{redis.address}/2")
     app = Celery(set_as_current=False)
-    app.conf.update(options := broker.connection_options(settings), result_backend=options["broker_url"])
+    app.conf.update(options := broker.connection_options(settings.redis_servers), result_backend=options["broker_url"])
     app.send_task("any", queue="queue", ignore_result=True)
-    assert redis_client.connect(settings).llen("queue") == app.backend.client.llen("queue") == 1
-    assert redis_client.connect(settings).acl_whoami() == (user or "default")
-    assert redis_client.describe_error(settings, OSError()) == f"Redis at {redis.address} does not answer"
+    assert redis_client.connect(settings.redis_servers).llen("queue") == app.backend.client.llen("queue") == 1
+    assert redis_client.connect(settings.redis_servers).acl_whoami() == (user or "default")
+    assert redis_client.describe_error(settings.redis_servers, OSError()) == f"Redis at {redis.address} does not answer"
 
 
 def test_a_fleet_under_the_acl_of_the_manual_follows_a_new_master_behind_one_address(fleet, tmp_path, request):
@@ -138,9 +138,9 @@ def test_an_ipv6_address_reaches_the_ledger_and_the_broker(redis):
         client.config_set("bind", "127.0.0.1 ::1")
     settings = Settings(redis=f"redis://[::1]:{redis.port}")
     app = Celery(set_as_current=False)
-    app.conf.update(broker.connection_options(settings))
+    app.conf.update(broker.connection_options(settings.redis_servers))
     app.send_task("any", queue="queue", ignore_result=True)
-    assert redis_client.connect(settings).llen("queue") == 1
+    assert redis_client.connect(settings.redis_servers).llen("queue") == 1
 
 
 def test_sentinels_take_a_user_of_their_own(tmp_path, request):
@@ -150,7 +150,9 @@ def test_sentinels_take_a_user_of_their_own(tmp_path, request):
     with closing(Client.from_url(f"redis://:{SENTINEL_PASSWORD}@{address}", protocol=2)) as sentinel:
         sentinel.execute_command("ACL", "SETUSER", "ops", "on", ">other", "+@all")
     table = group.table | {"user": "ops", "password": "other"}
-    assert redis_client.connect(Settings(redis=f"sentinel://:{PASSWORD}@{address}", redis_sentinel=table)).ping()
+    assert redis_client.connect(
+        Settings(redis=f"sentinel://:{PASSWORD}@{address}", redis_sentinel=table).redis_servers
+    ).ping()
 
 
 def test_the_ledger_can_have_sentinels_of_its_own(redis, tmp_path, request):
@@ -158,4 +160,4 @@ def test_the_ledger_can_have_sentinels_of_its_own(redis, tmp_path, request):
     request.addfinalizer(group.stop)
     ledger = Ledger(redis.url, ledger=group.start().url, ledger_sentinel=group.table)
     assert ledger.redis.exists("bcs:{C}:watcher")
-    assert not redis_client.connect(ledger.settings).exists("bcs:{C}:watcher")
+    assert not redis_client.connect(ledger.settings.redis_servers).exists("bcs:{C}:watcher")
