@@ -7,7 +7,7 @@ from bcs_sync.ledger import redis_client
 from workers.shared import settings as _load
 
 _settings = _load()
-_connection = broker.connection_options(_settings)
+_connection = broker.connection_options(_settings.redis_servers)
 
 broker_url = _connection["broker_url"]
 broker_use_ssl = redis_backend_use_ssl = _connection["broker_use_ssl"]

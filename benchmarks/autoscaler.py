@@ -41,7 +41,9 @@ def main():
             started = time.perf_counter()
             rounds.run()
             seconds = time.perf_counter() - started
-            runs.append({ROUND: seconds, "containers sampled": len(ScalingLedger(settings, CLUSTER).samples())})
+            runs.append(
+                {ROUND: seconds, "containers sampled": len(ScalingLedger(settings.redis_servers, CLUSTER).samples())}
+            )
     sys.exit(report(runs, {ROUND: 10}))
 
 

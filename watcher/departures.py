@@ -36,6 +36,6 @@ class Departures:
         for cluster in (self._seen_leaving | roster.targets.keys()) - present - self._freed:
             patience = _SEEN_LEAVING_SECONDS if cluster in self._seen_leaving else _FOUND_ABSENT_SECONDS
             with suppress(RedisError, SyncError):
-                if free_ledger(settings, cluster, unwatched_for=patience):
+                if free_ledger(settings.redis_servers, cluster, unwatched_for=patience):
                     self._freed.add(cluster)
                     self._seen_leaving.discard(cluster)

@@ -29,7 +29,11 @@ class HistoryFeed:
     def __init__(self, cluster: Cluster, shared: Shared, ledger: Publisher) -> None:
         spec = SOURCES.load(cluster.source)
         self._describer = Describer(spec.placements, spec.heartbeat_fields)
-        self._shared, self._ledger, self._queue = shared, ledger, HistoryQueue(shared.settings, cluster.id)
+        self._shared, self._ledger, self._queue = (
+            shared,
+            ledger,
+            HistoryQueue(shared.settings.redis_servers, cluster.id),
+        )
         self._coverage: Coverage | None = None
         self._unwatched: frozenset[str] = frozenset()
         self._run = secrets.token_hex(8) if self._is_wanted() else None

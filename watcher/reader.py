@@ -9,8 +9,10 @@ import random
 import time
 from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import closing, suppress
+from hashlib import blake2b
 from queue import SimpleQueue
 
+import orjson
 from redis import RedisError
 
 from bcs_sync.api.errors import FoundKinds, SourceLost
@@ -23,7 +25,7 @@ from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.model.identity import OtherCluster
 from bcs_sync.model.keys import kind_of
-from bcs_sync.settings import Cluster
+from bcs_sync.settings import Cluster, Settings
 from watcher.following import Following
 from watcher.handover.elections import Elections
 from watcher.heartbeat import Heartbeats
@@ -45,10 +47,23 @@ def pause_after(failing_seconds: float) -> float:
     return min(max(early, failing_seconds / 4), _LONGEST_PAUSE_SECONDS) * random.uniform(0.8, 1)
 
 
+def _publisher(settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> Publisher:
+    kinds = {settings.variant_of(target): sorted(kinds) for target, kinds in interests.items()}
+    table = cluster.model_dump(mode="json", exclude={"former_biz_ids"}, exclude_defaults=True)
+    return Publisher(
+        settings.redis_servers,
+        cluster,
+        interests,
+        view=blake2b(orjson.dumps([table, kinds], option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest(),
+        one_shard=[name for name in interests if settings.target_spec(name).one_shard],
+        takes_log=[name for name in interests if settings.target_spec(name).takes_log(cluster)],
+    )
+
+
 class ClusterReader:
     def __init__(self, shared: Shared, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
         self.cluster = cluster
-        self.ledger = Publisher(shared.settings, cluster, interests)
+        self.ledger = _publisher(shared.settings, cluster, interests)
         self.leads = False
         # The service sets these three.
         self.wake: Callable[[], None] = lambda: None
@@ -94,7 +109,9 @@ class ClusterReader:
             except Fenced as reason:
                 _log.warning("%s: starting over, because %s", cluster, reason)
             except RedisError as error:
-                self._log_once.report(cluster, f"{redis_client.describe_error(self._shared.settings, error)}; waiting")
+                self._log_once.report(
+                    cluster, f"{redis_client.describe_error(self._shared.settings.redis_servers, error)}; waiting"
+                )
             except Exception as error:
                 self._log_once.report(cluster, f"{_describe(error)}; waiting")
                 yield from self._sleep(pause := min(pause * 2, _SHORT_PAUSE_SECONDS))

@@ -35,11 +35,13 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
         try:
             self._announce()
             settings = shared.current_settings()
-            for entry in self._schedule.take_due(settings, clock.now(settings)):
+            for entry in self._schedule.take_due(settings, clock.now(settings.redis_servers)):
                 _send(settings, entry)
             _log_once.clear("schedule")
         except RedisError as error:
-            _log_once.report("schedule", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
+            _log_once.report(
+                "schedule", f"{redis_client.describe_error(shared.settings().redis_servers, error)}; waiting"
+            )
         return _TICK_SECONDS
 
     def close(self) -> None:
@@ -57,4 +59,4 @@ def _send(settings: Settings, entry: Entry) -> None:
     if not shared.sender().send_control(entry.task, entry.kwargs) and entry.task == task_names.RECONCILE_TASK:
         # The queue is full. The watcher goes on asking for a plan that the ledger has as due.
         with suppress(SyncError):
-            PlanLedger(settings, entry.kwargs["cluster"], entry.kwargs["target"]).want_plan()
+            PlanLedger(settings.redis_servers, entry.kwargs["cluster"], entry.kwargs["target"]).want_plan()

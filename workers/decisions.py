@@ -7,6 +7,7 @@ from bcs_sync.history.errors import DatabaseUnavailable
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.logs import LogOnce
 from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import TARGETS
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
@@ -18,7 +19,7 @@ def keep_now(settings: Settings, cluster: str) -> None:
     from bcs_sync.history import decisions  # the sync pools do without SQLAlchemy
 
     kept = decisions.load(settings, cluster)
-    current = DecisionLedger(settings, cluster).exchange(kept)
+    current = DecisionLedger(settings.redis_servers, cluster, TARGETS.names).exchange(kept)
     if current.decisions != kept.decisions:
         decisions.save(settings, cluster, current)
 
@@ -42,4 +43,6 @@ class Keeper:
                 self.error = ""
                 _log_once.clear("decisions")
         # The default file is absent for good on a host that cannot write it.
-        return not (self.error and settings.history.url) or DecisionLedger(settings, cluster).read_at() > 0
+        return (
+            not (self.error and settings.history.url) or DecisionLedger(settings.redis_servers, cluster).read_at() > 0
+        )

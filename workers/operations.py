@@ -65,7 +65,7 @@ def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, 
             place, cause = first["loc"][0], first["msg"]
             raise SyncError(f"{names[place] if isinstance(place, int) else place}: {cause}") from None
         except RedisError as error:
-            raise SyncError(redis_client.describe_error(shared.settings(), error)) from None
+            raise SyncError(redis_client.describe_error(shared.settings().redis_servers, error)) from None
 
     # Celery would check the wrapped signature as it sends, and Flower answer that with a bare 500.
     del run.__wrapped__
@@ -132,14 +132,14 @@ def resync(
     def work(target: OpenTarget) -> Outcome:
         if target.cluster.dry_run:
             return {"skipped": "it is a dry run"}
-        ledger = Inspector(settings, target.cluster.id)
+        ledger = Inspector(settings.redis_servers, target.cluster.id)
         launch.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
         keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
         return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
 
     outcomes = attempt_each(pairs, work, Auditor(settings, "resync", reason, **asdict(selection)).record)
     if selection.names_objects and all(outcome.get("queued") == 0 for outcome in outcomes):
-        ledgers = [Inspector(settings, each) for each in asked_at]
+        ledgers = [Inspector(settings.redis_servers, each) for each in asked_at]
         known = (key for ledger in ledgers for key in ledger.keys() - ledger.missing())
         raise selection.not_found(known, where="the source")
     return outcomes
@@ -157,7 +157,7 @@ def retry(
     """Try the failed objects again now."""
     settings = shared.newest_settings()
     selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
-    failed = {(each, where): list(Inspector(settings, each).failures(where)) for each, where in pairs}
+    failed = {(each, where): list(Inspector(settings.redis_servers, each).failures(where)) for each, where in pairs}
     every = [key for keys in failed.values() for key in keys]
     if selection.names_objects and not any(map(selection.matches, every)):
         raise selection.not_found(every, where="the list of failed objects")
@@ -172,7 +172,7 @@ def retry(
 def pause(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Stop writing. Changes wait, and none is lost."""
     settings = shared.newest_settings()
-    controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
+    controls = {pair: Controls(settings.redis_servers, *pair) for pair in _pausable(settings, cluster, target)}
     outcomes = _switch_each(settings, controls, Auditor(settings, "pause", reason), to_paused=True)
     controls = {pair: each for pair, each in controls.items() if "error" not in outcomes[pair]}
     deadline = time.monotonic() + _DRAIN_SECONDS
@@ -181,7 +181,7 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
             time.sleep(0.05)
     for (each, name), control in controls.items():
         warnings = ["a write that had begun is still on its way"] if control.is_writing() else []
-        warnings += pause_warnings(settings, name, Inspector(settings, each).source())
+        warnings += pause_warnings(settings, name, Inspector(settings.redis_servers, each).source())
         outcomes[each, name]["warnings"] = warnings + outcomes[each, name].get("warnings", [])
     return list(outcomes.values())
 
@@ -190,7 +190,7 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
 def resume(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Write again, beginning with what has waited."""
     settings = shared.newest_settings()
-    controls = {pair: Controls(settings, *pair) for pair in _pausable(settings, cluster, target)}
+    controls = {pair: Controls(settings.redis_servers, *pair) for pair in _pausable(settings, cluster, target)}
     return list(_switch_each(settings, controls, Auditor(settings, "resume", reason), to_paused=False).values())
 
 
@@ -203,7 +203,7 @@ def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
         raise SyncError(f"{chosen.id} has its identity in the settings; change its cluster_uid there")
     auditor = Auditor(settings, "trust", reason)
     outcome: Outcome = {"cluster": chosen.id, "target": None}
-    if (identity := DecisionLedger(settings, chosen.id).trust()) is None:
+    if (identity := DecisionLedger(settings.redis_servers, chosen.id).trust()) is None:
         outcome |= {"summary": "no other cluster answers there", "changed": False}
         auditor.record(outcome)
         return [outcome]
@@ -281,9 +281,11 @@ def _select(
 
 
 def _queue(target: OpenTarget, keys: list[Key], *, rewrite: bool) -> Outcome:
-    moved = Inspector(target.settings, target.cluster.id).moved(target.name)
+    moved = Inspector(target.settings.redis_servers, target.cluster.id).moved(target.name)
     addresses = [moved[key] for key in keys if key in moved]
-    Controls(target.settings, target.cluster.id, target.name).mark([*keys, *addresses], rewrite=rewrite)
+    Controls(target.settings.redis_servers, target.cluster.id, target.name).mark(
+        [*keys, *addresses], rewrite=rewrite, one_shard=target.spec.one_shard
+    )
     summary = f"{len(keys):,} to write again" if rewrite else f"{len(keys):,} to try again"
     if keys:
         _log.info("%s %s: %s, on request", target.cluster.id, target.name, summary)

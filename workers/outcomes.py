@@ -37,7 +37,7 @@ def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcom
     except SyncError as error:
         outcome = {"error": str(error)}
     except RedisError as error:
-        outcome = {"error": redis_client.describe_error(shared.settings(), error)}
+        outcome = {"error": redis_client.describe_error(shared.settings().redis_servers, error)}
     except Exception as error:
         outcome = {"error": f"the task raised {describe_fault(error)}"}
     if "error" in outcome:
@@ -62,5 +62,5 @@ def _heeding_pauses(work: Work, target: OpenTarget) -> Outcome:
     try:
         return work(target)
     except Throttled as error:
-        Pace(target.settings, target.cluster.id, target.name).throttle(error.seconds, str(error))
+        Pace(target.settings.redis_servers, target.cluster.id, target.name).throttle(error.seconds, str(error))
         raise

@@ -53,7 +53,7 @@ class Recorder:
             return has_more
         self._probe_at = 0
         _log_once.report("history", f"not recorded: {error}")
-        client = redis_client.connect(settings)
+        client = redis_client.connect(settings.redis_servers)
         recorder_state.save(client, replace(recorder_state.load(client), error=error))
         return False
 
@@ -62,7 +62,7 @@ class Recorder:
         if not sqlite_file(settings) or time.monotonic() < self._compare_at:
             return
         self._compare_at = time.monotonic() + _COMPARING_SECONDS
-        state = recorder_state.load(client := redis_client.connect(settings))
+        state = recorder_state.load(client := redis_client.connect(settings.redis_servers))
         if _is_on_another_host(state):
             with suppress(NoDatabaseYet), transaction(settings, read_only=True) as connection:
                 if identity(connection) == state.database:
@@ -93,7 +93,7 @@ class Recorder:
         if settings.history == self._expired_under and time.monotonic() < self._expired_at + _EXPIRY_SECONDS:
             return True
         with transaction(settings, timeout=_TRANSACTION_SECONDS) as connection:
-            is_done = expire_some(connection, clock.now(settings) - settings.history.keep_days * 86_400)
+            is_done = expire_some(connection, clock.now(settings.redis_servers) - settings.history.keep_days * 86_400)
         if is_done:
             self._expired_at, self._expired_under = time.monotonic(), settings.history
         return is_done
@@ -113,7 +113,7 @@ class Recorder:
 
 def _waiting(settings: Settings, cluster: str) -> Waiting:
     """An emptied ledger trusts whoever answers first. Restoring its decisions drops what another cluster said."""
-    queue = HistoryQueue(settings, cluster)
+    queue = HistoryQueue(settings.redis_servers, cluster)
     waiting = queue.peek(_BYTES_PER_TRANSACTION)
     if waiting.batches and waiting.is_in_doubt:
         keep_now(settings, cluster)
@@ -127,14 +127,14 @@ def _store(settings: Settings, taken: dict[str, Waiting]) -> None:
         broken = record(connection, batches)
     for cluster, waiting in taken.items():
         with suppress(RedisError, SyncError):  # the batches then come again, and are known
-            HistoryQueue(settings, cluster).drop(waiting, unwanted_run=broken.get(cluster))
+            HistoryQueue(settings.redis_servers, cluster).drop(waiting, unwanted_run=broken.get(cluster))
 
 
 def _note_working(settings: Settings, database: str) -> None:
     """For `status`, with which database it is."""
-    state = recorder_state.load(client := redis_client.connect(settings))
+    state = recorder_state.load(client := redis_client.connect(settings.redis_servers))
     if state.database not in ("", database):
-        state = replace(state, former_place=state.place, moved_at=clock.now(settings))
+        state = replace(state, former_place=state.place, moved_at=clock.now(settings.redis_servers))
     host = socket.gethostname() if sqlite_file(settings) else ""
     recorder_state.save(client, replace(state, error="", database=database, place=_place(settings), host=host))
 

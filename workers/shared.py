@@ -88,7 +88,7 @@ def _carried_over(old: _Clients, current: Settings) -> _Clients:
             # The records may have to change. The watcher asks for a plan only when a cluster changes, and we may have
             # served that one with the old settings.
             with suppress(SyncError):
-                PlanLedger(current, name, target).want_plan()
+                PlanLedger(current.redis_servers, name, target).want_plan()
     autoscaled = {each.id: each for each in current.autoscaled()} if is_same_site else {}
     new.autoscalers = {name: each for name, each in old.autoscalers.copy().items() if autoscaled.get(name) == each[0]}
     return new

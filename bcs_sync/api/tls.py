@@ -1,6 +1,8 @@
-"""The table that sets up one TLS connection."""
+"""The table that sets up one TLS connection, and words for a failure that point at its keys."""
 
+import socket
 import ssl
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from typing import Self
 
@@ -9,6 +11,7 @@ from pydantic import PrivateAttr, SecretStr, ValidationInfo, model_validator
 from bcs_sync.api.table import LocalPath, Table, note_file
 
 _DIGESTED_BYTES = 1 << 20
+_ALERTS_ABOUT_OUR_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA", "ALERT_HANDSHAKE_FAILURE")
 
 
 def client_context(*, verify: bool, check_hostname: bool) -> ssl.SSLContext:
@@ -89,3 +92,47 @@ class Tls(Table):
             if is_encrypted:
                 raise ValueError(f"key_password: this password does not open {self.key_file}") from None
             raise ValueError(f"{self.cert_file} and {self.key_file} are not a PEM certificate and key") from None
+
+
+def describe_tls_failure(
+    error: BaseException | None, address: tuple[str, int], make_context: Callable[[], ssl.SSLContext] | None
+) -> str | None:
+    """A phrase that follows the server's name, or None when TLS is not at fault.
+
+    Some libraries hide the cause, and a server that refuses our certificate may hang up before we have read why.
+    So if `error` does not tell and there is `make_context`, this tries a handshake of its own.
+    """
+    trouble = _describe(error) if error else None
+    if not trouble and make_context:
+        trouble = _try_handshake(address, make_context())
+    return trouble
+
+
+def _describe(error: BaseException) -> str | None:
+    for cause in _causes(error):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return f"has a certificate that we refuse ({cause.verify_message}); check ca_file and check_hostname"
+        if isinstance(cause, ssl.SSLError) and (reason := getattr(cause, "reason", None)) and "EOF" not in reason:
+            if any(words in reason for words in _ALERTS_ABOUT_OUR_CERTIFICATE):
+                return f"refused our certificate ({reason}); check cert_file and key_file"
+            return f"failed at TLS ({reason})"
+    return None
+
+
+def _try_handshake(address: tuple[str, int], context: ssl.SSLContext) -> str | None:
+    try:
+        with socket.create_connection(address, 0.5) as raw, context.wrap_socket(raw, server_hostname=address[0]) as tls:
+            tls.recv(1)  # under TLS 1.3, a refusal of our certificate comes only after the handshake
+    except OSError as error:
+        return _describe(error)
+    return None
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    waiting, seen = [error], set()
+    while waiting:
+        if id(cause := waiting.pop()) not in seen:
+            seen.add(id(cause))
+            yield cause
+            inner = (cause.__cause__, cause.__context__, *cause.args)
+            waiting += [each for each in inner if isinstance(each, BaseException)]

@@ -21,7 +21,7 @@ from bcs_sync.systems.secrecy import masked
 
 def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
     settings = scope.settings
-    with naming_redis_errors(settings):
+    with naming_redis_errors(settings.redis_servers):
         pairs = scope.live_pairs()
         selection = Selection.parse(text).among(kinds := kinds_in(settings, pairs))
         clusters = [cluster for cluster, _ in by_cluster(pairs)]
@@ -29,7 +29,7 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
         known = [
             (cluster, key)
             for cluster in clusters
-            for key in sorted(Inspector(settings, cluster.id).keys())
+            for key in sorted(Inspector(settings.redis_servers, cluster.id).keys())
             if selection.kind in (None, kind_of(key)) and kind_of(key) in kinds
         ]
         found = [(cluster, key) for cluster, key in known if selection.matches(key)]
@@ -55,7 +55,7 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
 
 
 def _note_unread(settings: Settings, clusters: list[Cluster]) -> None:
-    if unread := [each.id for each in clusters if not Inspector(settings, each.id).source().coverage]:
+    if unread := [each.id for each in clusters if not Inspector(settings.redis_servers, each.id).source().coverage]:
         subject = f"{some_of(unread)} {'are' if unread[1:] else 'is'}"
         warn(f"Note: {subject} not being read, so this may be out of date; see `bcs-sync status`")
 
@@ -68,7 +68,7 @@ def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, K
     name = next(
         name for each, name in pairs if each.id == cluster.id and kind_of(key) in kinds_in(settings, [(each, name)])
     )
-    ledger, target = Inspector(settings, cluster.id), open_target(settings, cluster, name)
+    ledger, target = Inspector(settings.redis_servers, cluster.id), open_target(settings, cluster, name)
     convert = target.converter(ledger.context(name) or target.read_context())
     try:
         if (body := convert(key, ledger.content(key) or b"").body) is None:
@@ -82,7 +82,7 @@ def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, K
 
 
 def failed(scope: Scope, text: str | None, *, as_json: bool) -> int:
-    with naming_redis_errors(scope.settings):
+    with naming_redis_errors(scope.settings.redis_servers):
         pairs = scope.live_pairs()
         selection = Selection.parse(text).among(kinds_in(scope.settings, pairs))
         rows = [row for row in failures(scope.settings, pairs) if selection.matches(row["key"])]

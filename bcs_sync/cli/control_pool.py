@@ -22,7 +22,11 @@ _TIMEOUT_SECONDS = 3600
 
 
 def _control_workers(settings: Settings) -> set[str]:
-    return {each.name for each in presence.living(redis_client.connect(settings)) if task_names.CONTROL in each.queues}
+    return {
+        each.name
+        for each in presence.living(redis_client.connect(settings.redis_servers))
+        if task_names.CONTROL in each.queues
+    }
 
 
 def run_task(

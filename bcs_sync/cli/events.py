@@ -21,10 +21,10 @@ _log_once = logs.LogOnce(logging.getLogger(__name__))
 def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: bool) -> None:
     logs.configure("events")
     settings = scope.settings
-    with naming_redis_errors(settings):
+    with naming_redis_errors(settings.redis_servers):
         pairs = scope.live_pairs()
         selection = Selection.parse(text).among(kinds_in(settings, pairs))
-        ledgers = {cluster.id: Inspector(settings, cluster.id) for cluster, _ in by_cluster(pairs)}
+        ledgers = {cluster.id: Inspector(settings.redis_servers, cluster.id) for cluster, _ in by_cluster(pairs)}
         after, newest = dict.fromkeys(ledgers.values(), "0"), list[Event]()
         for ledger in ledgers.values():
             if kept := ledger.events():
@@ -41,7 +41,7 @@ def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: 
                     _print(event, as_json=as_json)
             _log_once.clear("following")
         except RedisError as error:
-            _log_once.report("following", f"{redis_client.describe_error(settings, error)}; waiting")
+            _log_once.report("following", f"{redis_client.describe_error(settings.redis_servers, error)}; waiting")
             stop.wait(1)
 
 

@@ -95,7 +95,7 @@ def retire(
             roster_store.amend(settings, lambda each: each.forgetting(name))
             _forget_decisions(settings, name)
             with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
-                LedgerView(settings, name).erase()
+                LedgerView(settings.redis_servers, name).erase()
             report.end(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
         if keep:
             done.append("the records stay")
@@ -104,7 +104,7 @@ def retire(
 def _recount(settings: Settings, name: str, target: str, kinds: Iterable[str] = ()) -> None:
     """`status` has its counts of records from the last plan."""
     with suppress(RedisError, SyncError):
-        PlanLedger(settings, name, target).recount(kinds)
+        PlanLedger(settings.redis_servers, name, target).recount(kinds)
 
 
 def _forget_decisions(settings: Settings, name: str) -> None:
@@ -254,8 +254,8 @@ def _require_departed(settings: Settings, roster: Roster, name: str) -> None:
 def _source_state(settings: Settings, name: str) -> SourceState | None:
     """None if the private Redis is not running."""
     try:
-        with naming_redis_errors(settings):
-            return LedgerView(settings, name).source()
+        with naming_redis_errors(settings.redis_servers):
+            return LedgerView(settings.redis_servers, name).source()
     except SyncError:
         if settings.redis:
             raise

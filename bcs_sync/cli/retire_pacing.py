@@ -35,10 +35,10 @@ _TRIES_IN_A_ROW = 10
 def require_unpaused(settings: Settings, cluster: str, targets: Iterable[str]) -> None:
     """A pause that Redis has lost counts too."""
     if _has_redis(settings):
-        with naming_redis_errors(settings):
+        with naming_redis_errors(settings.redis_servers):
             if not (keeper := Keeper()).keep(settings, cluster):
                 raise SyncError(f"it is unknown whether {cluster} is paused, since {keeper.error}")
-            paused = [each for each in targets if LedgerView(settings, cluster).target(each).paused_at]
+            paused = [each for each in targets if LedgerView(settings.redis_servers, cluster).target(each).paused_at]
     else:
         paused = [each for each in targets if each in decisions.load(settings, cluster).decisions.paused]
     if paused:
@@ -48,7 +48,7 @@ def require_unpaused(settings: Settings, cluster: str, targets: Iterable[str]) -
 def _has_redis(settings: Settings) -> bool:
     """False if the private one is not running. Nothing else writes then."""
     with suppress(RedisError, SyncError):
-        return bool(settings.redis or redis_client.connect(settings).ping())
+        return bool(settings.redis or redis_client.connect(settings.redis_servers).ping())
     return False
 
 
@@ -61,8 +61,8 @@ class PacedTarget:
     def __init__(self, target: OpenTarget, tell: Tell) -> None:
         self._target, self._tell = target, tell
         settings, cluster = target.settings, target.cluster.id
-        self._ledger = LedgerView(settings, cluster)
-        self._pace = Pace(settings, cluster, target.name) if _has_redis(settings) else None
+        self._ledger = LedgerView(settings.redis_servers, cluster)
+        self._pace = Pace(settings.redis_servers, cluster, target.name) if _has_redis(settings) else None
         self._rate = target.limits.max_writes_per_second
         self._checked_at = 0.0
 
@@ -89,7 +89,7 @@ class PacedTarget:
 
     def call(self, work: Callable[[], _Result], *, writes: int = 0) -> _Result:
         """Does it once it may, and again after each pause that the target asks for."""
-        with naming_redis_errors(self._target.settings):
+        with naming_redis_errors(self._target.settings.redis_servers):
             for _ in range(_TRIES_IN_A_ROW - 1):
                 with suppress(Throttled):
                     return self._attempt(work, writes)

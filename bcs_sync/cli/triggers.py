@@ -35,7 +35,10 @@ def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason:
     if at_most is not None and not allow_deletes:
         raise SyncError("--at-most limits an approval, so it needs --allow-deletes")
     arguments: dict[str, Any] = {"cluster": scope.cluster, "target": scope.target}
-    with naming_redis_errors(scope.settings), progress("Reading the source and listing the targets") as tell:
+    with (
+        naming_redis_errors(scope.settings.redis_servers),
+        progress("Reading the source and listing the targets") as tell,
+    ):
         pairs = [(each.id, name) for each, name in scope.live_pairs()]
         if allow_deletes:
             # What is held while the request waits for a worker has not been shown to anyone.
@@ -49,7 +52,7 @@ def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason:
 def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason: str | None, as_json: bool) -> int:
     """`resync` or `retry`."""
     settings = scope.settings
-    with naming_redis_errors(settings), progress("Asking the control pool") as tell:
+    with naming_redis_errors(settings.redis_servers), progress("Asking the control pool") as tell:
         selection = Selection.parse(text).among(kinds_in(settings, scope.live_pairs()))
         arguments = {"cluster": scope.cluster, "target": scope.target, **asdict(selection)}
         outcomes = run_task(settings, task, arguments, reason, tell, lambda _: tell("Queueing the objects"))
@@ -64,7 +67,7 @@ def pause_or_resume(
 ) -> int:
     """The tasks' own functions, run here: stopping writes must not depend on a free control worker."""
     doing = "Pausing, and waiting for writes that have begun" if paused else "Resuming"
-    with naming_redis_errors(settings), progress(doing):
+    with naming_redis_errors(settings.redis_servers), progress(doing):
         if not operations.former_pairs(settings, cluster, target):
             Scope(require_work(settings), cluster, target).live_pairs()  # refuses an unknown name
         outcomes = (operations.pause if paused else operations.resume)(cluster, target, reason)
@@ -72,7 +75,7 @@ def pause_or_resume(
 
 
 def trust(scope: Scope, *, reason: str | None, as_json: bool) -> int:
-    with naming_redis_errors(scope.settings):
+    with naming_redis_errors(scope.settings.redis_servers):
         scope.live_pairs()  # refuses an unknown name
         outcomes = operations.trust(scope.cluster or "", reason)
     return print_outcomes(outcomes, as_json=as_json)
@@ -92,7 +95,10 @@ class _PlanCount:
 
     def _is_done(self, pair: Pair, task_id: str) -> bool:
         try:
-            return any(each.outcome.get("task_id") == task_id for each in Journal(self._settings, *pair).entries())
+            return any(
+                each.outcome.get("task_id") == task_id
+                for each in Journal(self._settings.redis_servers, *pair).entries()
+            )
         except (SyncError, RedisError):
             return False  # its outcome will say why
 
@@ -100,7 +106,7 @@ class _PlanCount:
 def _follow(settings: Settings, outcome: Outcome, selection: Selection, tell: Tell) -> Outcome:
     """Waits until all that is queued now has been tried, or until the queue stands still."""
     cluster, name = outcome["cluster"], outcome["target"]
-    view = LedgerView(settings, cluster)
+    view = LedgerView(settings.redis_servers, cluster)
     queued_by = moved_at = view.source().now
     oldest = 0.0
     while (target := view.target(name)).pending:
@@ -114,7 +120,7 @@ def _follow(settings: Settings, outcome: Outcome, selection: Selection, tell: Te
             return {"error": f"{outcome['summary']}, but they wait: {reason or 'see `bcs-sync status`'}"}
         tell(f"{cluster} {name}: {target.pending:,} pending")
         time.sleep(_POLL_SECONDS)
-    failures = Inspector(settings, cluster).failures(name)
+    failures = Inspector(settings.redis_servers, cluster).failures(name)
     if failed := [key for key in failures if selection.matches(key)]:
         cause = f"{failed[0]}: {failures[failed[0]].error}"
         return {"error": f"{len(failed):,} of {outcome['queued']:,} failed, such as {cause}; see `bcs-sync failed`"}

@@ -69,7 +69,7 @@ def record(settings: Settings, entries: Collection[Entry]) -> None:
         return
     entries = [_on_the_fleets_clock(settings, each) for each in entries]
     try:
-        redis_client.connect(settings).hset(_OUTBOX, mapping={each.id: each.encode() for each in entries})
+        redis_client.connect(settings.redis_servers).hset(_OUTBOX, mapping={each.id: each.encode() for each in entries})
     except (RedisError, SyncError):
         try:
             spool(settings, entries)
@@ -82,16 +82,16 @@ def record_reload(settings: Settings, entry: Entry, *, running_for: float) -> No
     """Every role takes up each change, and only the first one's entry is kept. Raises while Redis is away."""
     entry = _on_the_fleets_clock(settings, entry)
     change = _RELOAD.format(blake2b(repr(entry.details).encode(), digest_size=8).hexdigest())
-    script = redis_client.connect(settings).register_script(_RECORD_RELOAD)
+    script = redis_client.connect(settings.redis_servers).register_script(_RECORD_RELOAD)
     script(keys=[change, _OUTBOX], args=[process_name(), _RELOAD_SECONDS, entry.id, entry.encode(), running_for])
 
 
 def _on_the_fleets_clock(settings: Settings, entry: Entry) -> Entry:
-    return replace(entry, time=entry.time + clock.skew(settings))
+    return replace(entry, time=entry.time + clock.skew(settings.redis_servers))
 
 
 def in_outbox(settings: Settings) -> list[Entry]:
-    entries, stored = [], redis_client.connect(settings).hscan_iter(_OUTBOX, count=500)
+    entries, stored = [], redis_client.connect(settings.redis_servers).hscan_iter(_OUTBOX, count=500)
     for _, text in stored:
         with suppress(ValueError):
             entries.append(Entry.decode(text))
@@ -117,7 +117,7 @@ def note_stored(settings: Settings, entries: Collection[Entry], place: str) -> N
     for entry in entries:
         with suppress(OSError):
             _file(settings, entry).unlink()
-    with redis_client.connect(settings).pipeline() as pipeline:
+    with redis_client.connect(settings.redis_servers).pipeline() as pipeline:
         pipeline.hdel(_OUTBOX, *(each.id for each in entries))
         pipeline.delete(_PROBLEM)
         pipeline.set(_PLACE, place)
@@ -125,7 +125,7 @@ def note_stored(settings: Settings, entries: Collection[Entry], place: str) -> N
 
 
 def note_problem(settings: Settings, text: str) -> None:
-    redis_client.connect(settings).set(_PROBLEM, text, ex=_PROBLEM_SECONDS)
+    redis_client.connect(settings.redis_servers).set(_PROBLEM, text, ex=_PROBLEM_SECONDS)
 
 
 def problem(settings: Settings) -> str:
@@ -137,7 +137,7 @@ def place(settings: Settings) -> str:
 
 
 def _text(settings: Settings, key: str) -> str:
-    stored: Any = redis_client.connect(settings).get(key)
+    stored: Any = redis_client.connect(settings.redis_servers).get(key)
     return str(stored.decode()) if stored else ""
 
 

@@ -20,9 +20,10 @@ from bcs_sync.fleet.task_names import (
     sync_task,
 )
 from bcs_sync.ledger import failover, redis_client
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.wakes import Wakes
 from bcs_sync.model.keys import Key, shard_of
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings import Settings
 
 # Messages say only "there is work", so more than a few per cluster add nothing.
 _MESSAGES_PER_CLUSTER = 4
@@ -35,12 +36,12 @@ Channel.connection_class = failover.Connection
 Channel.connection_class_ssl = failover.TlsConnection
 
 
-def connection_options(settings: Settings) -> dict[str, Any]:
+def connection_options(servers: RedisServers) -> dict[str, Any]:
     """Celery's settings for reaching the broker."""
-    url = state_dir.redis_url(settings)
+    broker = servers.broker
     return {
-        "broker_url": redis_client.celery_url(url),
-        "broker_use_ssl": redis_client.tls_options(url, settings.redis_tls),
+        "broker_url": redis_client.celery_url(broker.url),
+        "broker_use_ssl": redis_client.tls_options(broker.url, broker.tls),
         "broker_transport_options": {
             # kombu 5.7's default is no timeout: a publish on a dead link would hang for ever.
             "socket_timeout": redis_client.TIMEOUT,
@@ -52,7 +53,7 @@ def connection_options(settings: Settings) -> dict[str, Any]:
             "ack_emulation": False,
             # One Redis list per queue, under the queue's own name, so that LLEN gives its depth.
             "priority_steps": [0],
-            **redis_client.sentinel_options(url, settings.redis_sentinel),
+            **redis_client.sentinel_options(broker.url, broker.sentinel),
         },
     }
 
@@ -63,23 +64,24 @@ class Sender:
     def __init__(self, settings: Settings, latest: Callable[[], Settings] | None = None) -> None:
         """`latest` gives the settings of a role that follows its files."""
         self._latest = latest or (lambda: settings)
-        self._redis, self._shards = redis_client.connect(settings), settings.shards
+        self._servers = settings.redis_servers
+        self._redis = redis_client.connect(self._servers)
         self._app = Celery(set_as_current=False)
-        self._app.conf.update(connection_options(settings), task_publish_retry=False)
+        self._app.conf.update(connection_options(self._servers), task_publish_retry=False)
 
     def wake_shard(self, cluster: str, target: str, shard: int) -> None:
         queue = shard_queue(target, shard)
         if (place := self._send(sync_task(target), {"cluster": cluster, "shard": shard}, queue)) > _LONG_QUEUE:
-            Wakes(self._latest(), cluster, target).expect_sync(shard, within=_longest_wait(place))
+            Wakes(self._servers, cluster, target).expect_sync(shard, within=_longest_wait(place))
 
     def wake_log(self, cluster: str, target: str) -> None:
-        queue = shard_queue(target, shard_of(Key(cluster), self._shards))
+        queue = shard_queue(target, shard_of(Key(cluster), self._servers.shards))
         self._send(LOG_TASK, {"cluster": cluster, "target": target}, queue)
 
     def wake_planner(self, cluster: str, target: str) -> None:
         kwargs = {"cluster": cluster, "target": target, "scheduled": True}
         if (place := self._send(RECONCILE_TASK, kwargs, CONTROL)) > _LONG_QUEUE:
-            Wakes(self._latest(), cluster, target).expect_plan(within=_longest_wait(place))
+            Wakes(self._servers, cluster, target).expect_plan(within=_longest_wait(place))
 
     def probe(self, cluster: str, target: str) -> None:
         self.send_control(PROBE_TASK, {"cluster": cluster, "target": target})

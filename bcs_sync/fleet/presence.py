@@ -14,7 +14,6 @@ from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
-from bcs_sync.ledger.servers import separate_ledger
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import PROVIDERS, TARGETS
 
@@ -50,7 +49,7 @@ def fingerprint(settings: Settings) -> dict[str, str]:
     """A digest for each key of the settings that all roles must share."""
     values = settings.model_dump(include=_MUST_AGREE, mode="json")
     values["clusters"] = [_agreed_keys(cluster) for cluster in sorted(settings.clusters, key=lambda each: each.id)]
-    values["ledger"] = (ledger := separate_ledger(settings)) and ledger.address
+    values["ledger"] = (ledger := settings.redis_servers.ledger) and ledger.address
     shared = {key: value for key, value in settings.defaults.items() if key in (*_OF_A_CLUSTER, *_IF_GIVEN)}
     values["defaults"] = to_jsonable_python(shared)
     for name in TARGETS.names:
@@ -116,13 +115,13 @@ class Presence:
         if settings is not self._settings or not self._text:
             self._text = _PROCESS.encode(Process.of(settings, self._role, self._name, self._queues))
             self._settings = settings
-        client, gone = redis_client.connect(settings), sorted(self._first_queues.difference(self._queues))
+        client, gone = redis_client.connect(settings.redis_servers), sorted(self._first_queues.difference(self._queues))
         self._cancelled.show(client, orjson.dumps([self._name, gone]).decode() if gone else None)
         self._entry.show(client, self._text)
 
     def withdraw(self) -> None:
         if self._settings:
-            self._entry.show(redis_client.connect(self._settings), None)
+            self._entry.show(redis_client.connect(self._settings.redis_servers), None)
 
 
 def cancelled_queues(client: redis.Redis, processes: Iterable[Process]) -> dict[str, str]:

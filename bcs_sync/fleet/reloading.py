@@ -74,7 +74,9 @@ class Reloader:
         notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing)
         has_news = notice.error or notice.needs_restart or is_changing
         with suppress(redis.RedisError, SyncError):  # others say what is wrong with Redis
-            self._entry.show(redis_client.connect(live.current), _NOTICE.encode(notice) if has_news else None)
+            self._entry.show(
+                redis_client.connect(live.current.redis_servers), _NOTICE.encode(notice) if has_news else None
+            )
             while self._unrecorded:
                 audit.record_reload(live.current, self._unrecorded[0], running_for=time.monotonic() - self._started_at)
                 del self._unrecorded[0]

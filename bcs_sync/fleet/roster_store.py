@@ -83,7 +83,7 @@ def _encode(roster: Roster) -> dict[str, bytes]:
 
 
 def load(settings: Settings) -> Roster | None:
-    parts: Any = redis_client.connect(settings).mget(_KEYS)
+    parts: Any = redis_client.connect(settings.redis_servers).mget(_KEYS)
     return _decode(parts) if parts[0] else None
 
 
@@ -99,7 +99,7 @@ def update(settings: Settings, change: Callable[[Roster | None, int], Roster]) -
             pipeline.mset({**_encode(roster), _STAMP: roster.changed_at})
         return roster
 
-    client: Any = redis_client.connect(settings)
+    client: Any = redis_client.connect(settings.redis_servers)
     updated: Roster = client.transaction(attempt, *_KEYS, value_from_callable=True)
     return updated
 
@@ -164,7 +164,7 @@ _last_applied: _Applied | None = None
 def current(settings: Settings) -> Settings:
     """The settings as the roster completes them now. Every task asks, so the last result is kept."""
     global _last_applied
-    client, last, now = redis_client.connect(settings), _last_applied, time.monotonic()
+    client, last, now = redis_client.connect(settings.redis_servers), _last_applied, time.monotonic()
     stamp = client.get(_STAMP)
     if last and last.given is settings and last.stamp == stamp and now - last.read_at < _UNSTAMPED_SECONDS:
         return last.completed

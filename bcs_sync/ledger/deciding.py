@@ -1,19 +1,19 @@
 """The ledger's side of a cluster's decisions."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from bcs_sync.ledger.base import LedgerAccess
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.decisions import Copy, Decisions
-from bcs_sync.settings import Settings
-from bcs_sync.settings.plugins import AUTOSCALER, TARGETS
 
 
 class DecisionLedger(LedgerAccess):
     _script_name = "deciding"
 
-    def __init__(self, settings: Settings, cluster: str) -> None:
-        # A target that has left the settings keeps its pause.
-        super().__init__(settings, cluster, targets=[*TARGETS.names, AUTOSCALER])
+    def __init__(self, servers: RedisServers, cluster: str, targets: Iterable[str] = ()) -> None:
+        """`exchange` covers these targets. One that has left the settings keeps its pause."""
+        super().__init__(servers, cluster, targets=[*targets, "autoscaler"])
 
     def trust(self) -> str | None:
         """Returns the identity, which is empty if the cluster has none, or None if it was trusted already."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from bcs_sync.ledger.base import LedgerAccess, in_chunks
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key
-from bcs_sync.settings import Settings
 
 
 class Controls(LedgerAccess):
@@ -12,8 +12,8 @@ class Controls(LedgerAccess):
 
     _script_name = "operating"
 
-    def __init__(self, settings: Settings, cluster: str, target: str) -> None:
-        super().__init__(settings, cluster, target=target)
+    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
+        super().__init__(servers, cluster, target=target)
 
     def pause(self) -> bool:
         """False when it was paused already."""
@@ -29,7 +29,7 @@ class Controls(LedgerAccess):
     def is_writing(self) -> bool:
         return bool(self._call("is_writing"))
 
-    def mark(self, keys: Iterable[Key], *, rewrite: bool = False) -> None:
+    def mark(self, keys: Iterable[Key], *, rewrite: bool = False, one_shard: bool = False) -> None:
         """With `rewrite`, a record is sent even if the target is believed to hold it."""
         for chunk in in_chunks(keys):
-            self._call("mark", keys=[self._routed(key) for key in chunk], rewrite=rewrite)
+            self._call("mark", keys=[self._routed(key, one_shard) for key in chunk], rewrite=rewrite)

@@ -26,6 +26,7 @@ from bcs_sync.report.rest import Rest
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings, state_dir
 from bcs_sync.settings.live import catch_hangups
+from bcs_sync.settings.redis_urls import URL_FILE
 
 _log = logging.getLogger(__name__)
 
@@ -120,11 +121,11 @@ def _start_embedded_store(supervisor: Supervisor, settings: Settings) -> None:
 
 def _start_private_redis(supervisor: Supervisor, settings: Settings) -> None:
     # The same address as last time, so that roles started by hand find it again.
-    last = urlsplit(state_dir.read(settings, state_dir.REDIS_URL) or "")
+    last = urlsplit(state_dir.read(settings, URL_FILE) or "")
     port, password = free_port(last.port or 0), last.password or secrets.token_hex(24)
     supervisor.start_server("the private Redis", redis_command(state_dir.folder(settings), port, password))
-    state_dir.write(settings, state_dir.REDIS_URL, f"redis://:{password}@127.0.0.1:{port}/0")
-    if not _comes_up(redis_client.connect(settings).ping):
+    state_dir.write(settings, URL_FILE, f"redis://:{password}@127.0.0.1:{port}/0")
+    if not _comes_up(redis_client.connect(settings.redis_servers).ping):
         raise SyncError(f"the private Redis did not start; try `redis-server {settings.state_dir}/redis.conf`")
     _log.info("started a private Redis on 127.0.0.1:%d", port)
 

@@ -15,11 +15,10 @@ from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError
 from urllib3.util import Retry
 
 from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
-from bcs_sync.api.tls import Tls
+from bcs_sync.api.tls import Tls, describe_tls_failure
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.net.adapter import Adapter, deadline
 from bcs_sync.net.rotation import Rotation, may_try_another
-from bcs_sync.net.tls import describe_tls_failure
 
 _Answer = TypeVar("_Answer")
 

@@ -9,9 +9,8 @@ from pydantic import SecretStr
 
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.specs import Site
-from bcs_sync.api.tls import Tls
+from bcs_sync.api.tls import Tls, describe_tls_failure
 from bcs_sync.net.kazoo_workarounds import Client, InlineHandler
-from bcs_sync.net.tls import describe_tls_failure
 
 SESSION_SECONDS = 10
 _DEFAULT_ROOT = "blueking"

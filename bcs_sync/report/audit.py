@@ -40,7 +40,9 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
         entries += audit.in_outbox(settings)
     except RedisError as error:
         if settings.redis:  # a private one that has stopped holds nothing
-            errors.append(f"the newest entries may be missing: {redis_client.describe_error(settings, error)}")
+            errors.append(
+                f"the newest entries may be missing: {redis_client.describe_error(settings.redis_servers, error)}"
+            )
     except SyncError:
         pass  # no private one was ever started
     entries += audit.spooled(settings)
@@ -50,7 +52,7 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
     except NoDatabaseYet as error:
         place = ""
         with suppress(RedisError, SyncError):
-            place = audit.place(settings) or recorder_state.load(redis_client.connect(settings)).place
+            place = audit.place(settings) or recorder_state.load(redis_client.connect(settings.redis_servers)).place
         if place:
             errors.append(f"{error}, but the fleet has stored entries in {place}; ask there, or set history.url")
         elif not entries:
@@ -66,10 +68,12 @@ def _entries_elsewhere(settings: Settings, query: Query) -> Iterator[str]:
     with transaction(settings, read_only=True) as connection:
         database = identity(connection)
     with suppress(RedisError, SyncError):
-        recorder = recorder_state.load(client := redis_client.connect(settings))
+        recorder = recorder_state.load(client := redis_client.connect(settings.redis_servers))
         if recorder.database not in ("", database):
             yield f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}"
-        elif (move := recorder.recent_move(clock.now(settings))) and (query.since or 0) < recorder.moved_at:
+        elif (move := recorder.recent_move(clock.now(settings.redis_servers))) and (
+            query.since or 0
+        ) < recorder.moved_at:
             yield f"earlier entries may be missing, since {move}"
         if other := recorder_state.other_file(client):
             yield f"a worker stores its entries in {other}; a fleet on several hosts needs PostgreSQL"

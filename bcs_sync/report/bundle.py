@@ -24,6 +24,7 @@ from bcs_sync.report.reconciliations import recent
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
 from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings.redis_urls import URL_FILE
 
 _ROWS = 1000  # of each list
 _AUDIT_ENTRIES, _AUDIT_ENTRIES_READ = 200, 20_000
@@ -63,7 +64,7 @@ def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) 
     for name, read in readers.items():
         tell(f"Reading {name}")
         try:
-            with naming_redis_errors(settings):
+            with naming_redis_errors(settings.redis_servers):
                 parts[name] = read()
         except SyncError as error:
             missing[name] = str(error)
@@ -91,7 +92,7 @@ def _version_of(package: str) -> str | None:
 
 
 def _redis_facts(settings: Settings) -> Json:
-    info: Any = redis_client.connect(settings).info()
+    info: Any = redis_client.connect(settings.redis_servers).info()
     return {name: info[name] for name in _REDIS_FACTS if name in info}
 
 
@@ -106,7 +107,7 @@ def _counted(details: Json) -> Json:
 
 
 def _made_by_up(settings: Settings) -> Iterator[str]:
-    for name in (state_dir.REDIS_URL, state_dir.STORE_TOKEN, state_dir.FLOWER_LOGIN):
+    for name in (URL_FILE, state_dir.STORE_TOKEN, state_dir.FLOWER_LOGIN):
         with suppress(SyncError):
             yield state_dir.read(settings, name) or ""
 

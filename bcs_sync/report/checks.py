@@ -19,7 +19,7 @@ from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.ledger import redis_client, servers
+from bcs_sync.ledger import redis_client
 from bcs_sync.model.objects import Coverage
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import registry_in
@@ -86,7 +86,7 @@ class Sources:
             return []
         roster, processes = replace(self.roster, found_kinds=self.roster.found_kinds | self.found_kinds), []
         with suppress(RedisError, SyncError):  # no fleet need run
-            processes = presence.living(redis_client.connect(settings))
+            processes = presence.living(redis_client.connect(settings.redis_servers))
         return [
             warning("gateway", each) for each in gateway_warnings(roster.apply(settings), self.coverages, processes)
         ]
@@ -96,9 +96,9 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
     settings, sources = scope.settings, sources or Sources()
     sources.roster = roster = fresh_roster(settings)
     yield "Redis", partial(_check_redis, settings)
-    if ledger := servers.separate_ledger(settings):
+    if ledger := settings.redis_servers.ledger:
         yield "Ledger", partial(check_server, settings, ledger)
-    if former := servers.former_ledger(settings):
+    if former := settings.redis_servers.former_ledger:
         yield "Former ledger", partial(check_server, settings, former)
     yield "Database", partial(check_database, settings)
     for provider in settings.providers:
@@ -132,7 +132,7 @@ def _check_redis(settings: Settings) -> str:
         if not shutil.which("redis-server"):
             raise SyncError("`up` needs redis-server for its private Redis; install it, or set `redis`")
         return "`up` starts a private one"
-    return check_server(settings, servers.broker(settings))
+    return check_server(settings, settings.redis_servers.broker)
 
 
 def _check_provider(answer: Answer, notes: list[str]) -> str:

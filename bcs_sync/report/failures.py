@@ -11,7 +11,7 @@ from bcs_sync.settings import Settings
 
 def failures(settings: Settings, pairs: Pairs, *, sample: bool = False) -> Iterator[dict[str, Any]]:
     for cluster, name in pairs:
-        ledger = Inspector(settings, cluster.id)
+        ledger = Inspector(settings.redis_servers, cluster.id)
         now = ledger.source().now
         for key, failure in (ledger.target(name).failures if sample else ledger.failures(name)).items():
             yield {

@@ -62,9 +62,9 @@ class Recording:
 def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
     """With `waits`, it first gives the recorder its usual time to store what is queued."""
     try:
-        with naming_redis_errors(settings):
-            current, client = roster_store.current(settings), redis_client.connect(settings)
-            views = {each.id: LedgerView(current, each.id) for each, _ in current.select()}
+        with naming_redis_errors(settings.redis_servers):
+            current, client = roster_store.current(settings), redis_client.connect(settings.redis_servers)
+            views = {each.id: LedgerView(current.redis_servers, each.id) for each, _ in current.select()}
             sources = {cluster: view.source() for cluster, view in views.items()}
             for cluster, view in views.items() if waits else ():
                 asked_at = sources[cluster].now
@@ -78,7 +78,7 @@ def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
 
 def ask(settings: Settings, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
     question, recording = _checked(question), recording or look_at_recording(settings)
-    settings, recorder, now = recording.settings, recording.recorder, clock.now(settings)
+    settings, recorder, now = recording.settings, recording.recorder, clock.now(settings.redis_servers)
     try:
         with transaction(settings, read_only=True, timeout=_QUERY_SECONDS) as connection:
             recorded_until = queries.recorded_until(connection)
@@ -112,7 +112,7 @@ def check_database(settings: Settings) -> str:
     # The recorder may have another host's file, or meet what only a larger write does.
     error = ""
     with suppress(RedisError, SyncError):
-        client = redis_client.connect(settings)
+        client = redis_client.connect(settings.redis_servers)
         if any(CONTROL in each.queues for each in presence.living(client)):
             error = recorder_state.load(client).error
     if name in error:

@@ -44,7 +44,7 @@ class IdentityCheck:
     def _remembered(self, cluster: str) -> str | None:
         """Redis and the database have checks of their own."""
         with suppress(SyncError, RedisError):
-            if (source := LedgerView(self._settings, cluster).source()).identity and source.is_verified:
+            if (source := LedgerView(self._settings.redis_servers, cluster).source()).identity and source.is_verified:
                 return source.identity
         with suppress(SyncError):
             return decisions.load(self._settings, cluster).decisions.identity

@@ -84,7 +84,9 @@ def gather(scope: Scope, selection: Selection, tell: Tell) -> list[Facts]:
     key = selection.as_key()
     clusters = by_cluster([pair for pair in pairs if kind_of(key) in kinds_in(settings, [pair])])
     with suppress(RedisError, SyncError):  # this spares reading every source
-        clusters = [each for each in clusters if Inspector(settings, each[0].id).content(key) is not None] or clusters
+        clusters = [
+            each for each in clusters if Inspector(settings.redis_servers, each[0].id).content(key) is not None
+        ] or clusters
     every = each_cluster(
         clusters,
         lambda cluster, names, told: _in_cluster(settings, cluster, names, key, told),
@@ -121,7 +123,7 @@ def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key
     except SyncError as error:
         facts.ledger_error = str(error)
     except RedisError as error:
-        facts.ledger_error = redis_client.describe_error(settings, error)
+        facts.ledger_error = redis_client.describe_error(settings.redis_servers, error)
     for name in names:
         tell(f"Asking {name}")
         facts.targets[name] = _in_target(settings, name, facts)
@@ -138,11 +140,15 @@ def _in_ledger(scope: Scope, names: list[str], key: Key) -> InLedger:
     if not fleet.clusters:
         raise SyncError(next(iter(fleet.errors.values()), "the fleet has not heard of this cluster yet"))
     [state] = fleet.clusters
-    ledger = Inspector(scope.settings, state.cluster.id)
+    ledger = Inspector(scope.settings.redis_servers, state.cluster.id)
     moved = {name: ledger.moved(name).get(key, key) for name in names}
-    traces = {name: ledger.trace(name, address) for name, address in moved.items()}
+
+    def trace(name: str, address: Key) -> Trace:
+        return ledger.trace(name, address, one_shard=scope.settings.target_spec(name).one_shard)
+
+    traces = {name: trace(name, address) for name, address in moved.items()}
     # An object that names another record waits first under its own key, and then under that one.
-    traces |= {name: own for name in names if (own := ledger.trace(name, key)).due or own.failure}
+    traces |= {name: own for name in names if (own := trace(name, key)).due or own.failure}
     change = next((event for event in reversed(ledger.events()) if event.key == key), None)
     return InLedger(fleet, state, ledger.content(key), key in ledger.missing(), change, moved, traces)
 

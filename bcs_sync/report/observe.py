@@ -14,8 +14,9 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.ledger.redis_cluster import SlotMoving
 from bcs_sync.ledger.scaling import ScalingLedger, ScalingState
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.report.scope import Scope, by_cluster
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Cluster
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,17 @@ class Observation:
 
 
 @contextmanager
-def naming_redis_errors(settings: Settings) -> Iterator[None]:
+def naming_redis_errors(servers: RedisServers) -> Iterator[None]:
     try:
         yield
     except (RedisError, OperationalError) as error:
-        raise SyncError(redis_client.describe_error(settings, error)) from None
+        raise SyncError(redis_client.describe_error(servers, error)) from None
 
 
 def observe(scope: Scope) -> Observation:
     settings = scope.settings
-    with naming_redis_errors(settings):
-        broker = redis_client.connect(settings)
+    with naming_redis_errors(settings.redis_servers):
+        broker = redis_client.connect(settings.redis_servers)
         processes, notices = presence.living(broker), reloading.notices(broker)
         running = {each.shards for each in processes}
         if len(running) == 1 and any(each.error or "shards" in each.needs_restart for each in notices):
@@ -62,15 +63,15 @@ def observe(scope: Scope) -> Observation:
             scope = replace(scope, settings=settings)
         clusters, errors = [], {}
         for cluster, names in by_cluster(scope.pairs(roster)):
-            view = LedgerView(settings, cluster.id)
+            view = LedgerView(settings.redis_servers, cluster.id)
             try:
                 targets = {name: view.target(name) for name in names}
                 clusters.append(ClusterState(cluster, view.source(), targets))
             except SyncError as error:
                 errors[cluster.id] = str(error)
             except SlotMoving as error:
-                errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(settings, error)}"
-        scaling = {each.id: ScalingLedger(settings, each.id).state() for each in scope.autoscaled()}
+                errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(settings.redis_servers, error)}"
+        scaling = {each.id: ScalingLedger(settings.redis_servers, each.id).state() for each in scope.autoscaled()}
         return Observation(
             scope=scope,
             roster=roster,

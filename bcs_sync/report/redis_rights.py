@@ -7,7 +7,7 @@ from redis import Redis, ResponseError
 from redis.exceptions import NoPermissionError
 
 from bcs_sync.fleet import task_names
-from bcs_sync.ledger import redis_client, servers
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import Server
 from bcs_sync.settings import Settings
 
@@ -46,7 +46,7 @@ _Question = tuple[str, tuple[str, ...]]
 
 def missing_rights(settings: Settings, server: Server | None = None, node: Redis | None = None) -> list[str]:
     """Of the broker by default. Redis judges a command as it joins a transaction, and this one is never run."""
-    server = server or servers.broker(settings)
+    server = server or settings.redis_servers.broker
     pool = (node or redis_client.connect_to(server)).connection_pool
     connection: Any = pool.get_connection()
     try:

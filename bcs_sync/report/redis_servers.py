@@ -9,7 +9,7 @@ from redis import Redis, RedisError, ResponseError
 from redis.exceptions import NoPermissionError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger import redis_client, servers
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import Server
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.redis_rights import missing_rights
@@ -22,14 +22,14 @@ _Members = Mapping[str, Mapping[str, Any]]  # what CLUSTER NODES says, by addres
 
 def check_server(settings: Settings, server: Server) -> str:
     """Describes it, or raises SyncError."""
-    with naming_redis_errors(settings), redis_client.blaming(server):
+    with naming_redis_errors(settings.redis_servers), redis_client.blaming(server):
         client = redis_client.connect_to(server)
         return _check_cluster(settings, server, client) if server.is_cluster else _check_node(settings, server, client)
 
 
 def ledger_notes(settings: Settings) -> list[str]:
     """What endangers a separate ledger. What has stopped it shows as its clusters' problem."""
-    if not (server := servers.separate_ledger(settings)):
+    if not (server := settings.redis_servers.ledger):
         return []
     found: list[str] = []
     with suppress(RedisError):
@@ -87,7 +87,9 @@ def _check_cluster(settings: Settings, server: Server, client: Any) -> str:
         except SyncError as error:
             nodes_by_fault[str(error)].append(address)
         except RedisError as error:
-            nodes_by_fault[redis_client.describe_error(settings, error).replace(server.title, "it")].append(address)
+            nodes_by_fault[
+                redis_client.describe_error(settings.redis_servers, error).replace(server.title, "it")
+            ].append(address)
     faults = [f"{', '.join(nodes)}: {fault}" for fault, nodes in nodes_by_fault.items()]
     if faults := [*_cluster_faults(members), *faults]:
         raise SyncError("; ".join(faults))

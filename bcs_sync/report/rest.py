@@ -49,7 +49,7 @@ class Rest:
         except SyncError as error:
             self.waiting_for = [str(error)]
         except RedisError as error:
-            self.waiting_for = [redis_client.describe_error(self._scope.settings, error)]
+            self.waiting_for = [redis_client.describe_error(self._scope.settings.redis_servers, error)]
         return not self.waiting_for
 
     def explanation(self) -> list[str]:
@@ -61,7 +61,7 @@ class Rest:
     def _unfinished(self, state: ClusterState) -> Iterator[str]:
         cluster, source = state.cluster.id, state.source
         if self._read_afresh and cluster not in self._asked_at:
-            self._asked_at[cluster] = LedgerView(self._scope.settings, cluster).request_snapshot()
+            self._asked_at[cluster] = LedgerView(self._scope.settings.redis_servers, cluster).request_snapshot()
         is_whole = source.coverage and not source.coverage.incomplete_kinds()
         is_read = is_whole and source.is_read_since(self._asked_at.get(cluster, 0))
         if not is_read:

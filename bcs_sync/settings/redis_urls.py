@@ -10,6 +10,7 @@ from bcs_sync.api.values import check_url, parse_address
 
 _CLUSTER_SCHEMES = ("redis+cluster", "rediss+cluster")
 LOST = "lost"
+URL_FILE = "redis-url"  # in `state_dir`, where `up` notes its private Redis
 
 
 def _parts(secret: SecretStr) -> tuple[str, str, str]:

@@ -13,7 +13,6 @@ from bcs_sync.errors import SyncError
 from bcs_sync.settings import Settings
 from bcs_sync.systems.storage.settings import Storage
 
-REDIS_URL = "redis-url"
 STORE_URL = "store-url"
 STORE_TOKEN = "store-token"
 STORE_FILE = "store.sqlite"
@@ -81,13 +80,6 @@ def write(settings: Settings, name: str, text: str) -> None:
             draft.replace(settings.state_dir / name)
         finally:
             draft.unlink(missing_ok=True)
-
-
-def redis_url(settings: Settings) -> str:
-    url = settings.redis.get_secret_value() if settings.redis else read(settings, REDIS_URL)
-    if url is None:
-        raise SyncError("there is no Redis to use: set `redis`, or run `bcs-sync up` to start a private one")
-    return url
 
 
 def embedded_store(settings: Settings) -> Storage:

@@ -7,11 +7,9 @@ from pydantic import Field, model_validator
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.values import (
     Address,
-    HeaderText,
     Listen,
     Login,
     Number,
-    Password,
     Whole,
 )
 
@@ -23,14 +21,6 @@ class Guard(Table):
     max_percent: Annotated[Number, Field(ge=0, le=100), Effect.LIVE, MustAgree] = 30
     live_percent: Annotated[Annotated[Number, Field(ge=0, lt=100)] | None, Effect.LIVE, MustAgree] = None
     live_window: Annotated[Number, Field(ge=1, le=86_400), Effect.LIVE, MustAgree] = 300
-
-
-class Sentinel(Table):
-    secret_keys = ("password",)
-
-    master: HeaderText = "mymaster"
-    user: HeaderText | None = None
-    password: Password | None = None
 
 
 class Flower(Table):

@@ -21,6 +21,7 @@ from bcs_sync.api.values import (
     Whole,
 )
 from bcs_sync.errors import SyncError
+from bcs_sync.ledger.servers import RedisServers, Sentinel, Server
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.cluster_patterns import is_one_id, matching, unknown_cluster
 from bcs_sync.model.words import suggestion
@@ -28,8 +29,8 @@ from bcs_sync.settings.clusters import AnyCluster, Cluster, ClusterTable
 from bcs_sync.settings.defaults import completed_table, validated
 from bcs_sync.settings.history import History
 from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, SOURCES, TARGETS
-from bcs_sync.settings.redis_urls import FormerLedgerUrl, LedgerUrl, RedisUrl
-from bcs_sync.settings.tables import Flower, Guard, Metrics, Sentinel
+from bcs_sync.settings.redis_urls import LOST, URL_FILE, FormerLedgerUrl, LedgerUrl, RedisUrl
+from bcs_sync.settings.tables import Flower, Guard, Metrics
 from bcs_sync.systems.cmdb.settings import Cmdb
 from bcs_sync.systems.dns.settings import Dns, number_in
 from bcs_sync.systems.handover.settings import ElectionTable
@@ -189,6 +190,22 @@ class Settings(Table):
     def place_of(self, index: int) -> str:
         """Where one of `clusters` is written, for a message."""
         return self._places[index] if index < len(self._places) else f"clusters[{index}]"
+
+    @property
+    def redis_servers(self) -> RedisServers:
+        def server(key: str, tls: Tls | None, sentinel: Sentinel | None) -> Server | None:
+            return Server(key, url.get_secret_value(), tls, sentinel) if (url := getattr(self, key)) else None
+
+        broker = server("redis", self.redis_tls, self.redis_sentinel)
+        ledger, former = (server(key, self.ledger_tls, self.ledger_sentinel) for key in ("ledger", "former_ledger"))
+        is_lost = former is not None and former.url == LOST
+        return RedisServers(
+            redis=broker or self.state_dir / URL_FILE,
+            shards=self.shards,
+            ledger=None if broker and ledger and ledger.address == broker.address else ledger,
+            former_ledger=None if is_lost else former,
+            is_former_ledger_lost=is_lost,
+        )
 
     @property
     def _can_find_storage(self) -> bool:

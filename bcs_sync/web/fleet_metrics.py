@@ -90,7 +90,7 @@ def _freshness(seen: Observation) -> Iterator[Metric]:
         "bcs_sync_delay_seconds", "From a change reaching the watcher to its confirmation.", labels=["target"]
     )
     for target in sorted({target for each in written for target in each.targets}):
-        counts, seconds = delays.read(seen.scope.settings, target)
+        counts, seconds = delays.read(seen.scope.settings.redis_servers, target)
         delay.add_metric([target], [(floatToGoString(bound), count) for bound, count in counts.items()], seconds)  # type: ignore[no-untyped-call]
     yield from (staleness, delay)
 
@@ -105,7 +105,7 @@ def _work_done(seen: Observation) -> Iterator[Metric]:
     )
     for each in seen.clusters:
         for target, state in each.targets.items():
-            counts = LedgerView(settings, each.cluster.id).counts(target)
+            counts = LedgerView(settings.redis_servers, each.cluster.id).counts(target)
             for outcome in _OUTCOMES:
                 writes.add_metric((each.cluster.id, target, outcome), counts.get(outcome, 0))
             for outcome, name in (("sent", log.SENT), ("dropped", log.DROPPED)) if each.cluster.events else ():

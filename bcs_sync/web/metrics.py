@@ -70,7 +70,7 @@ class _Reading:
 
 def _read(scope: Scope) -> _Reading:
     try:
-        with naming_redis_errors(scope.settings):
+        with naming_redis_errors(scope.settings.redis_servers):
             seen = observe(scope)
             return _Reading([*fleet_metrics(seen), *UpstreamMetrics(scope, seen.clusters).collect()])
     except SyncError:

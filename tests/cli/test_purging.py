@@ -55,7 +55,7 @@ def left(fleet):
 
 
 def test_a_pause_from_before_the_cluster_left_holds_until_it_is_resumed(fleet):
-    Controls(fleet.loaded, GONE, "storage").pause()
+    Controls(fleet.loaded.redis_servers, GONE, "storage").pause()
     assert f"`bcs-sync resume --cluster {GONE} --target storage`" in purge(fleet, expect=2).stderr
     assert left(fleet) == COUNT
     fleet.settings["clusters"] = []
@@ -74,7 +74,7 @@ def test_a_pause_of_the_whole_target_holds_even_once_redis_is_emptied(fleet):
 
 def test_a_pause_stops_a_purge_that_has_begun(fleet):
     fleet.settings["storage"]["max_writes_per_second"] = 4
-    fleet.answer = lambda: Controls(fleet.loaded, GONE, "storage").pause() and None
+    fleet.answer = lambda: Controls(fleet.loaded.redis_servers, GONE, "storage").pause() and None
     assert "is paused" in purge(fleet, expect=2).stderr
     assert left(fleet) == COUNT - 1
 
@@ -82,7 +82,7 @@ def test_a_pause_stops_a_purge_that_has_begun(fleet):
 def test_it_takes_its_turn_under_the_fleets_rate_limit(fleet):
     fleet.settings["storage"]["max_writes_per_second"] = 8
     began = time.monotonic()
-    Pace(fleet.loaded, STAYS, "storage").reserve(16, per_second=8)
+    Pace(fleet.loaded.redis_servers, STAYS, "storage").reserve(16, per_second=8)
     purge(fleet)
     assert left(fleet) == 0
     assert fleet.deleted_at[0] >= began + 2
@@ -92,7 +92,7 @@ def test_it_takes_its_turn_under_the_fleets_rate_limit(fleet):
 def test_it_sends_nothing_while_the_target_has_asked_the_fleet_for_a_pause(fleet):
     began, asked_at = time.monotonic(), []
     fleet.storage.fault = lambda _: asked_at.append(time.monotonic())
-    Pace(fleet.loaded, STAYS, "storage").throttle(2, "too many requests")
+    Pace(fleet.loaded.redis_servers, STAYS, "storage").throttle(2, "too many requests")
     purge(fleet)
     assert (left(fleet), asked_at[0] >= began + 2) == (0, True)
 
@@ -101,6 +101,6 @@ def test_a_request_for_a_pause_is_heeded_and_passed_on_to_the_fleet(fleet):
     fleet.settings["storage"]["concurrency"] = 1
     fleet.answer = lambda: Response(b"", 429, {"Retry-After": "1"}) if len(fleet.deleted_at) == 1 else None
     process = fleet.start("retire", GONE, "--purge")
-    eventually(lambda: LedgerView(fleet.loaded, STAYS).target("storage").throttled)
+    eventually(lambda: LedgerView(fleet.loaded.redis_servers, STAYS).target("storage").throttled)
     assert (process.wait(60), left(fleet)) == (0, 0)
     assert fleet.deleted_at[-1] >= fleet.deleted_at[0] + 1

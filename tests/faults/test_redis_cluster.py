@@ -8,7 +8,7 @@ import pytest
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger import redis_client, servers
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Inspector, await_events
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.publishing import extend_leases
@@ -131,7 +131,7 @@ def test_the_node_of_a_cluster_is_given_the_script_that_it_lacks(cluster, ledger
 
 def test_a_pause_that_a_target_asks_of_another_cluster_is_heeded(ledger):
     worker = ledger.sending(A)
-    Pace(ledger.settings, "D", "storage").throttle(60, "it is busy")
+    Pace(ledger.settings.redis_servers, "D", "storage").throttle(60, "it is busy")
     assert not worker.renew()
     assert ledger.view.target("storage").throttled == "it is busy"
 
@@ -140,7 +140,7 @@ def test_a_backlog_gives_way_to_another_clusters_writes(ledger):
     worker = ledger.sending(A)
     ledger.watcher.publish((f"{B}{number}", b"1") for number in range(9))
     assert not worker.take(2, share=1).gives_way
-    Pace(ledger.settings, "D", "storage").note_writer()
+    Pace(ledger.settings.redis_servers, "D", "storage").note_writer()
     assert worker.take(2, share=1).gives_way
 
 
@@ -152,12 +152,12 @@ def test_leases_are_extended(ledger):
 
 def test_events_are_followed_across_slots(ledger):
     ledger.watcher.publish([(A, b"1")])
-    events = await_events({Inspector(ledger.settings, name): "0" for name in "CD"})
+    events = await_events({Inspector(ledger.settings.redis_servers, name): "0" for name in "CD"})
     assert [(each.cluster, each.key) for each in events] == [("C", A)]
 
 
 def test_the_autoscaler_keeps_its_state_there(cluster, ledger):
-    scaling = ScalingLedger(ledger.settings, "scaled")
+    scaling = ScalingLedger(ledger.settings.redis_servers, "scaled")
     assert scaling.acquire(min_age=0)
     scaling.release("")
     assert 0 <= scaling.state().seconds_since_round < 60
@@ -166,11 +166,15 @@ def test_the_autoscaler_keeps_its_state_there(cluster, ledger):
 
 def test_a_retired_cluster_leaves_no_key_on_either_server(cluster, ledger):
     ledger.view.erase()
-    assert cluster.master_of("C").client.keys("bcs:{C}*") == redis_client.connect(ledger.settings).keys() == []
+    assert (
+        cluster.master_of("C").client.keys("bcs:{C}*")
+        == redis_client.connect(ledger.settings.redis_servers).keys()
+        == []
+    )
 
 
 def checked(settings):
-    return check_server(settings, servers.separate_ledger(settings) or servers.broker(settings))
+    return check_server(settings, settings.redis_servers.ledger or settings.redis_servers.broker)
 
 
 @contextmanager
@@ -228,8 +232,8 @@ def test_a_wrong_url_is_explained_alike_by_check_and_by_a_role(cluster, redis, g
     with pytest.raises(SyncError) as of_check:
         checked(settings)
     with pytest.raises(RedisError) as of_role:
-        LedgerView(settings, "C").source()
-    for text in (str(of_check.value), redis_client.describe_error(settings, of_role.value)):
+        LedgerView(settings.redis_servers, "C").source()
+    for text in (str(of_check.value), redis_client.describe_error(settings.redis_servers, of_role.value)):
         assert said.format(**words) in text
         assert SECRET not in text
 

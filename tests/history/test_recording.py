@@ -291,7 +291,7 @@ def test_a_full_queue_stops_growing_and_becomes_a_gap(past_in_a_file):
     eventually(lambda: past.publish() or past.gaps())
     until_no_gap_lasts(past)
     assert past.names(since=moment()) == ["stays", "comes"]
-    assert LedgerView(past.settings, "C").source().history_waits_since is None
+    assert LedgerView(past.settings.redis_servers, "C").source().history_waits_since is None
 
 
 def test_a_new_database_is_told_all_that_there_is(past_in_a_file, tmp_path):
@@ -313,7 +313,7 @@ def test_recording_that_is_switched_off_queues_nothing_and_leaves_a_gap(past_in_
     past.configure(record_objects=False)
     past.publish()
     past.publish(gone("a"))
-    assert LedgerView(past.settings, "C").source().history_waits_since is None
+    assert LedgerView(past.settings.redis_servers, "C").source().history_waits_since is None
     past.configure()
     eventually(lambda: past.publish() or past.gaps())
     assert past.changes("a") == [("found",), ("missing",)]

@@ -18,7 +18,7 @@ class Database:
         self.copy = Copy()
 
     def keep(self, settings, cluster):
-        self.copy = DecisionLedger(settings, cluster).exchange(self.copy)
+        self.copy = DecisionLedger(settings.redis_servers, cluster, ["storage"]).exchange(self.copy)
         return True
 
 

@@ -39,7 +39,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, settings, stage):
         super().__init__()
         self.settings, self.stage = settings, stage
-        self.redis, self.view = redis_client.connect(settings), LedgerView(settings, "C")
+        self.redis, self.view = redis_client.connect(settings.redis_servers), LedgerView(settings.redis_servers, "C")
         self.redis.flushall()
         self._first_server = stage.server
         self.source = Cluster()
@@ -261,7 +261,7 @@ class Machine(RuleBasedStateMachine):
         sync_shard(self._opened(), sender=self.sender, shard=shard)
 
     def _plan(self, *, approve=False):
-        ledger = PlanLedger(self.settings, "C", "storage")
+        ledger = PlanLedger(self.settings.redis_servers, "C", "storage")
         if ledger.acquire():
             Reconciliation(
                 self._opened(),

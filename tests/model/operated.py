@@ -39,7 +39,7 @@ class OperatedMachine(Machine):
         for key in KEYS:
             self.source.save(key)
         self._watchers_catch_up()
-        controls = Controls(self.settings, "C", "storage")
+        controls = Controls(self.settings.redis_servers, "C", "storage")
         tasks = [self._run(self._start(partial(self._sync, shard)), before) for shard in range(self.settings.shards)]
         self.target.is_paused = controls.pause()
         for task in tasks:

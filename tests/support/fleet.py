@@ -172,7 +172,7 @@ class Fleet:
 
 
 def ledger_of(fleet):
-    return redis_client.connect(load_settings(fleet.folder / "bcs-sync.toml", {}))
+    return redis_client.connect(load_settings(fleet.folder / "bcs-sync.toml", {}).redis_servers)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ class Ledger:
 
     def __init__(self, url, **settings):
         self.settings = Settings(redis=url, **settings, shards=1, clusters=[{"id": "C", "zookeeper": "127.0.0.1"}])
-        self.view = LedgerView(self.settings, "C")
+        self.view = LedgerView(self.settings.redis_servers, "C")
         self.redis = self.view._redis
         self.watcher = self.new_watcher()
         assert self.watcher.lead()
@@ -26,15 +26,17 @@ class Ledger:
         planner.release()
 
     def new_watcher(self, **changes):
-        return Publisher(self.settings.model_copy(update=changes), self.settings.clusters[0], {"storage": {"secret"}})
+        return Publisher(
+            self.settings.model_copy(update=changes).redis_servers, self.settings.clusters[0], {"storage": {"secret"}}
+        )
 
     def worker(self):
-        shard = ShardLedger(self.settings, "C", "storage", 0)
+        shard = ShardLedger(self.settings.redis_servers, "C", "storage", 0)
         shard.acquire()
         return shard
 
     def planner(self):
-        planner = PlanLedger(self.settings, "C", "storage")
+        planner = PlanLedger(self.settings.redis_servers, "C", "storage")
         assert planner.acquire()
         return planner
 

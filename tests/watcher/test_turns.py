@@ -87,12 +87,12 @@ class TestTheLedgersTurn:
     def has_turn_after(self, redis):
         settings = settings_for("127.0.0.1:9", redis=redis.url)
         [cluster] = settings.clusters
-        publisher = Publisher(settings, cluster, {"storage": ["service"]})
+        publisher = Publisher(settings.redis_servers, cluster, {"storage": ["service"]})
         publisher.lead()
 
         def heartbeat(seconds_left):
             publisher.heartbeat({"storage": ElectionResult(valid_until=time.monotonic() + seconds_left)})
-            return lambda: LedgerView(settings, cluster.id).target("storage").has_turn
+            return lambda: LedgerView(settings.redis_servers, cluster.id).target("storage").has_turn
 
         return heartbeat
 

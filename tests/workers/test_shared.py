@@ -47,7 +47,7 @@ def test_a_changed_table_reaches_an_open_target(use):
 
 def test_tasks_do_not_fetch_an_unchanged_roster_and_see_a_changed_one_at_once(use):
     settings = use({"id": "a", "biz_id": 4})
-    client = redis_client.connect(settings)
+    client = redis_client.connect(settings.redis_servers)
     for _ in range(100):
         shared.target("a", "storage")
     assert client.info("commandstats")["cmdstat_mget"]["calls"] < 10

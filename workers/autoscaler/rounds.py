@@ -57,7 +57,7 @@ class Rounds:
         self.driver = DriverClient(settings, cluster)
 
     def run(self) -> dict[str, Any]:
-        ledger = ScalingLedger(self._settings, self._cluster.id)
+        ledger = ScalingLedger(self._settings.redis_servers, self._cluster.id)
         if not ledger.acquire(min_age=self._rules.interval * _LEAST_SHARE_OF_INTERVAL):
             return {"skipped": "a round is running, or ran a moment ago"}
         with KeptLease(ledger.renew):

@@ -23,7 +23,7 @@ def autoscale(cluster: str | None = None) -> list[Outcome]:
 
 def _run(cluster: str) -> Outcome:
     rounds = shared.autoscaler(cluster, _open)
-    if not DecisionLedger(shared.settings(), cluster).read_at():  # an emptied ledger may lack a pause
+    if not DecisionLedger(shared.settings().redis_servers, cluster).read_at():  # an emptied ledger may lack a pause
         _keeper.keep(shared.settings(), cluster)
     return rounds.run()
 

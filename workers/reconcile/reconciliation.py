@@ -44,7 +44,7 @@ _conversions: WeakKeyDictionary[OpenTarget, Conversions] = WeakKeyDictionary()
 
 
 def refresh_context(target: OpenTarget) -> dict[str, Any]:
-    ledger = PlanLedger(target.settings, target.cluster.id, target.name)
+    ledger = PlanLedger(target.settings.redis_servers, target.cluster.id, target.name, one_shard=target.spec.one_shard)
     _read_context(target, ledger, replan=True)
     return {}
 
@@ -77,7 +77,7 @@ class Reconciliation:
         self._approved = approved
         self._keeper = keeper
         self._is_manual = is_manual
-        self._view = LedgerView(target.settings, target.cluster.id)
+        self._view = LedgerView(target.settings.redis_servers, target.cluster.id)
         self._writes = not target.cluster.dry_run
         self.applied: Repairs | None = None  # after an error, perhaps only in part
         self.has_news = False  # it found what no sync was about to write, or other deletions to hold
@@ -112,7 +112,9 @@ class Reconciliation:
         is_unverified = is_first_listing and not self._view.source().is_verified
         if is_unverified and not self._verify_cluster(has_records=bool(listing.digests)):
             return _NOT_READ
-        drifted = self._ledger.record_listing(listing.digests) if self._writes else set()
+        drifted = (
+            self._ledger.record_listing(listing.digests, self._target.spec.unlisted_kinds) if self._writes else set()
+        )
         if is_first_listing:
             self._ledger.finish_first_listing(count_by_kind(listing.digests))
             self._wake()
@@ -279,7 +281,7 @@ class Reconciliation:
         held = count_by_kind(repairs.held | repairs.held_replacements)
         reasons = last.held_because | repairs.reasons
         if held:
-            reasons |= DecisionLedger(self._target.settings, self._target.cluster.id).reasons()
+            reasons |= DecisionLedger(self._target.settings.redis_servers, self._target.cluster.id).reasons()
         # In a dry run no sync meets the unreadable objects, so the plan must name them.
         skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
         streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)

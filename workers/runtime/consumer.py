@@ -64,4 +64,4 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
     def _complain(self, error: Exception, _interval: float) -> None:
         self._show_life()
-        _log_once.report("broker", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
+        _log_once.report("broker", f"{redis_client.describe_error(shared.settings().redis_servers, error)}; waiting")

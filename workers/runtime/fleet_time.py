@@ -19,7 +19,7 @@ class Celery(celery.Celery):  # type: ignore[misc]
         self.events.dispatcher_cls = _Dispatcher
 
     def now(self) -> datetime:
-        return datetime.fromtimestamp(clock.now(shared.settings()), UTC).astimezone(self.timezone)
+        return datetime.fromtimestamp(clock.now(shared.settings().redis_servers), UTC).astimezone(self.timezone)
 
 
 class _Dispatcher(EventDispatcher):  # type: ignore[misc]
@@ -38,6 +38,6 @@ def _on_own_clock(moment: datetime | None) -> datetime | None:
     if moment is None:
         return None
     try:
-        return moment - timedelta(seconds=clock.skew(shared.settings()))
+        return moment - timedelta(seconds=clock.skew(shared.settings().redis_servers))
     except OverflowError:  # as for datetime.max, which stands for never
         return moment

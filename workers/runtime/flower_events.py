@@ -77,5 +77,7 @@ class Events(events.Events):  # type: ignore[misc]
                     _log_once.clear("events")
                     _Receiver(connection, handlers={"*": self.on_event}, app=self.capp).capture(wakeup=True)
             except Exception as error:
-                _log_once.report("events", f"{redis_client.describe_error(shared.settings(), error)}; waiting")
+                _log_once.report(
+                    "events", f"{redis_client.describe_error(shared.settings().redis_servers, error)}; waiting"
+                )
                 time.sleep(1)

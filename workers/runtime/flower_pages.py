@@ -79,7 +79,7 @@ class _CountingBroker:
     async def queues(self, names: list[str]) -> list[dict[str, Any]]:
         queues = [each | {"messages_ready": each["messages"]} for each in await self._broker.queues(names)]
         with suppress(RedisError, SyncError):
-            client = redis_client.connect(shared.settings())
+            client = redis_client.connect(shared.settings().redis_servers)
             living = await IOLoop.current().run_in_executor(None, presence.living, client)
             for queue in queues:
                 queue["consumers"] = sum(queue["name"] in each.queues for each in living)

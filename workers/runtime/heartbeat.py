@@ -26,7 +26,7 @@ class Heartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def _repeat(self) -> None:
         while not self._stopped.is_set():
-            clock.skew(shared.settings())  # for the times in this worker's events
+            clock.skew(shared.settings().redis_servers)  # for the times in this worker's events
             with suppress(RedisError):
                 self._presence.consume(self._queues.consume_from.copy())  # Flower can cancel and add them
                 self._presence.announce(shared.settings())

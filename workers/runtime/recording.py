@@ -25,7 +25,7 @@ class Recording(bootsteps.StartStopStep):  # type: ignore[misc]
         if hasattr(self, "_stopped"):
             self._stopped.set()
             with suppress(RedisError):
-                recorder_state.release_lease(redis_client.connect(shared.settings()), process_name())
+                recorder_state.release_lease(redis_client.connect(shared.settings().redis_servers), process_name())
 
     def _repeat(self) -> None:
         recorder, pause = None, 1.0
@@ -37,7 +37,7 @@ class Recording(bootsteps.StartStopStep):  # type: ignore[misc]
                 # Only now, since it loads SQLAlchemy.
                 recorder = recorder or import_module("workers.recorder").Recorder()
                 seconds = int(pause) + LEASE_SECONDS
-                if not recorder_state.take_lease(redis_client.connect(settings), process_name(), seconds):
+                if not recorder_state.take_lease(redis_client.connect(settings.redis_servers), process_name(), seconds):
                     recorder.stand_by(settings)
                 elif recorder.work(settings):
                     pause = 0.1  # in which others can write to an SQLite file

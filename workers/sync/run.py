@@ -43,7 +43,14 @@ _quiet_until: dict[str, float] = {}
 def sync_shard(target: OpenTarget, *, sender: Sender, shard: int) -> dict[str, Any]:
     if target.cluster.dry_run:
         return {"skipped": "dry run"}
-    ledger = ShardLedger(target.settings, target.cluster.id, target.name, shard, target.limits)
+    ledger = ShardLedger(
+        target.settings.redis_servers,
+        target.cluster.id,
+        target.name,
+        shard,
+        target.limits,
+        one_shard=target.spec.one_shard,
+    )
     try:
         was_down = ledger.acquire()
     except Fenced as reason:
@@ -57,8 +64,8 @@ def sync_shard(target: OpenTarget, *, sender: Sender, shard: int) -> dict[str, A
 
 
 def probe_target(target: OpenTarget) -> dict[str, Any]:
-    ledger = ShardLedger(target.settings, target.cluster.id, target.name, 0)
-    state = LedgerView(target.settings, target.cluster.id).target(target.name)
+    ledger = ShardLedger(target.settings.redis_servers, target.cluster.id, target.name, 0)
+    state = LedgerView(target.settings.redis_servers, target.cluster.id).target(target.name)
     if state.throttled or not state.has_turn:
         return {"skipped": state.throttled or "it is not our turn to write"}
     try:
@@ -78,7 +85,7 @@ class _ShardRun:
         self._target = target
         self._ledger = ledger
         self._permit = WritePermit(ledger, lease)
-        self._pace = Pace(target.settings, target.cluster.id, target.name)
+        self._pace = Pace(target.settings.redis_servers, target.cluster.id, target.name)
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
         self._outage: str | None = None

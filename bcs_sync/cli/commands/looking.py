@@ -133,7 +133,7 @@ def _history(
     from bcs_sync.model.selection import Selection
     from bcs_sync.model.times import parse_period
 
-    period = parse_period(at, since, until, clock.now(loaded := settings(config)))
+    period = parse_period(at, since, until, clock.now((loaded := settings(config)).redis_servers))
     question = Question(Selection.parse(objects), cluster, ip, node, image, *period)
     raise typer.Exit(history(loaded, question, limit=limit, only_gaps=gaps, as_json=as_json))
 
@@ -158,7 +158,7 @@ def _audit(
         raise typer.BadParameter(suggestion(action, list(ACTIONS)), param_hint="--action")
     use_config(config)
     loaded = load_settings()  # also once the last cluster has gone
-    query = Query(*parse_period(None, since, until, clock.now(loaded)), cluster, target, action, last)
+    query = Query(*parse_period(None, since, until, clock.now(loaded.redis_servers)), cluster, target, action, last)
     raise typer.Exit(audit(loaded, query, as_json=as_json))
 
 

@@ -10,7 +10,7 @@ from bcs_sync.fleet import task_names
 from bcs_sync.local.roles import Roles, pool_roles
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.report.scope import Scope, pools
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers.beat import Scheduler
 from workers.celery import app
@@ -21,7 +21,7 @@ def worker(settings: Settings, pool: str | None, shards: str | None, *, with_con
     if pool is not None and not with_control:
         raise SyncError("--target already names the one pool to run, so leave out --no-control")
     numbers = _parse_shards(shards, settings.shards) if shards is not None else range(settings.shards)
-    state_dir.redis_url(settings)  # fails here, once, rather than in every pool
+    _ = settings.redis_servers.broker  # fails here, once, rather than in every pool
     if pool is None:
         _supervise_pools(settings, shards, with_control=with_control)
         return

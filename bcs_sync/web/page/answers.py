@@ -34,7 +34,7 @@ def cluster(settings: Settings, *, cluster: str) -> Json:
     scope, ledger = _scope(settings, cluster), _ledger(settings, cluster)
     found: Json = report(scope) | {"failed": [], "held": [], "reconciliations": []}
     found["identity"] = {"trusted": None, "answering": None}
-    with suppress(SyncError), naming_redis_errors(settings):  # the report names it
+    with suppress(SyncError), naming_redis_errors(settings.redis_servers):  # the report names it
         source = ledger.source()
         trusted, answering = (None, source.identity) if source.objector else (source.identity, source.answering)
         found["identity"] = {"trusted": trusted, "answering": answering}
@@ -59,7 +59,7 @@ def some_failures(scope: Scope) -> list[Json]:
 def held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
     found = []
     for each, target in scope.live_pairs():
-        ledger = Inspector(scope.settings, each.id)
+        ledger = Inspector(scope.settings.redis_servers, each.id)
         if keys := ledger.held(target):
             named = nsmallest(most_names or len(keys), keys)
             replaced = sorted(ledger.held_replacements(target).intersection(named))
@@ -111,9 +111,9 @@ def audit(
 ) -> Json:
     if not (last.isascii() and last.isdigit() and len(last) < 9 and 0 < int(last) <= _MOST_AUDIT_ENTRIES):
         raise SyncError(f"last: expected a number from 1 to {_MOST_AUDIT_ENTRIES:,}, but got {last!r}")
-    start = parse_time(since, "since", clock.now(settings)) if since else None
+    start = parse_time(since, "since", clock.now(settings.redis_servers)) if since else None
     # Times are printed to the millisecond, and an entry's own must find it.
-    end = parse_time(until, "until", clock.now(settings)) + 0.001 if until else None
+    end = parse_time(until, "until", clock.now(settings.redis_servers)) + 0.001 if until else None
     if action not in (None, *ACTIONS):
         raise SyncError(f"unknown action {action!r}; {suggestion(action or '', list(ACTIONS))}")
     query = Query(start, end, cluster, target, action, int(last))
@@ -129,4 +129,4 @@ def _scope(settings: Settings, cluster: str, target: str | None = None) -> Scope
 
 
 def _ledger(settings: Settings, cluster: str) -> Inspector:
-    return Inspector(settings, roster_store.current(settings).cluster(cluster).id)
+    return Inspector(settings.redis_servers, roster_store.current(settings).cluster(cluster).id)

@@ -133,8 +133,8 @@ class Lookout:
 
     def _take_pulse(self) -> None:
         settings, now = self._scope().settings, time.monotonic()
-        processes = presence.living(redis_client.connect(settings))
-        silences = [LedgerView(settings, cluster).watcher_silence() for cluster in self.look.led]
+        processes = presence.living(redis_client.connect(settings.redis_servers))
+        silences = [LedgerView(settings.redis_servers, cluster).watcher_silence() for cluster in self.look.led]
         if processes != self._processes or LEASE_SECONDS in silences:
             self.note_change()
         # If the look had no watcher, it says so, and that is still true.

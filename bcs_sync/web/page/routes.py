@@ -142,7 +142,7 @@ class _Question(_Handler):
             given = _checked(answer, values)
             # A cluster's health is never older than the overview's.
             question = (name, *given.items(), name == "cluster" and self.lookout.look.number)
-            with naming_redis_errors(settings):
+            with naming_redis_errors(settings.redis_servers):
                 self.write(await work.run(question, partial(answer, settings, **given)))
         except SyncError as error:
             self.refuse(error)

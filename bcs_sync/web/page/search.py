@@ -23,7 +23,7 @@ _LEDGER_SECONDS = 3
 def search(settings: Settings, *, q: str, at: str | None = None) -> Json:
     if not q.isprintable():
         raise SyncError(f"q: {q!r} cannot be printed")
-    moment = parse_time(at, "at", clock.now(settings)) if at else None
+    moment = parse_time(at, "at", clock.now(settings.redis_servers)) if at else None
     clusters = [each.id for each in roster_store.last_known(settings).apply(settings).clusters]
     found: Json = {"clusters": [each for each in clusters if q.lower() in each.lower()][:_SHOWN]}
     try:
@@ -38,7 +38,7 @@ def _in_history(settings: Settings, text: str, moment: float | None) -> Json:
     spans: dict[str, dict[tuple[str, ...], Json]] = {}
     gaps, warnings, cut = [], [], set()
     recording = history.look_at_recording(settings)
-    for by, question in _questions(text, moment, clock.now(settings)):
+    for by, question in _questions(text, moment, clock.now(settings.redis_servers)):
         answer = history.ask(settings, question, limit=_SHOWN, recording=recording)
         for span in reversed(answer.spans):  # only the newest of each object
             span.pop("changes", None)
@@ -85,7 +85,7 @@ def _in_ledgers(settings: Settings, text: str, clusters: list[str], *, why: str)
         if time.monotonic() > deadline:
             warnings.append(f"only {number:,} of {len(clusters):,} clusters could be searched in time")
             break
-        keys = sorted(key for key in Inspector(settings, cluster).keys() if text.lower() in key.lower())  # noqa: SIM118
+        keys = sorted(key for key in Inspector(settings.redis_servers, cluster).keys() if text.lower() in key.lower())  # noqa: SIM118
         spans += [{"cluster": cluster, **key_parts(key), **nothing_else} for key in keys[: _SHOWN + 1]]
     matches = [{"by": "name", "more": len(spans) > _SHOWN, "spans": spans[:_SHOWN]}] if spans else []
     return {"matches": matches, "gaps": [], "warnings": warnings}

@@ -19,7 +19,7 @@ def read_state(scope: Scope, trends: Trends) -> Json:
     state["lag"] = [
         (round(each.time - now, 1), each.lag) for each in trends.samples if now - each.time <= _PLOT_SECONDS
     ]
-    with suppress(SyncError), naming_redis_errors(scope.settings):  # the report names it
+    with suppress(SyncError), naming_redis_errors(scope.settings.redis_servers):  # the report names it
         state["failed"] = some_failures(scope)
         state["held"] = held_deletions(scope, NAMES_SHOWN)
     return state

@@ -147,6 +147,6 @@ def test_a_watcher_puts_back_the_clusters_that_another_began_without(redis, gate
     settings = Settings(redis=redis.url, cluster_manager=gateway.table | {"interval": 600})
     with closing(RosterKeeper(lambda: settings)) as keeper:
         eventually(lambda: keeper.refresh().clusters)
-        redis_client.connect(settings).flushall()
+        redis_client.connect(settings.redis_servers).flushall()
         roster_store.update(settings, lambda _, now: Roster({"cluster_manager": Answer({}, None, now + 1, [])}))
         assert [each.id for each in keeper.refresh().clusters] == [ID]

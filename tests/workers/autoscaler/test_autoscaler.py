@@ -141,7 +141,7 @@ def test_forbidden_nodes_a_double_claim_and_a_scale_in_the_future_harm_no_other(
 
 
 def test_an_empty_redis_holds_scaling_until_a_watcher_can_have_restored_a_pause(fleet, scaled):
-    ledger = ScalingLedger(Settings(redis=fleet.redis.url), scaled.mesos.id)
+    ledger = ScalingLedger(Settings(redis=fleet.redis.url).redis_servers, scaled.mesos.id)
     assert ledger.acquire(min_age=0)
     assert "Redis is empty" in ledger.note_scale("shop/web", Memory())
     becomes(lambda: ledger.note_scale("shop/web", Memory()), "")
