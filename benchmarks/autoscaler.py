@@ -6,14 +6,16 @@ import sys
 import time
 from contextlib import ExitStack
 
+from bcs_sync.api import Setup
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
+from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.local.servers import free_port
 from bcs_sync.net.server import Server
 from bcs_sync.settings import Settings
+from bcs_sync.systems.mesos.autoscaler.rounds import MesosScaler
 from benchmarks.rig import CLUSTER, empty_cluster, report
 from tests.support.servers import Redis
-from workers.autoscaler.rounds import Rounds
 
 AUTOSCALERS, INSTANCES, AGENTS, ROUNDS = 200, 10, 50, 3
 ROUND = "one round (s)"
@@ -36,14 +38,16 @@ def main():
             scheduler.save(f"crd/autoscaler/shop/{app}", autoscaler("shop", app, cpu=50, memory=50))
         table = {"cadvisor_port": port, "interval": 1}
         settings = Settings(redis=redis.url, clusters=[{"id": CLUSTER, "zookeeper": zookeeper}], autoscaler=table)
-        rounds, runs = Rounds(settings, settings.clusters[0]), []
+        scaler, runs = MesosScaler(Setup(settings.autoscaler, settings.clusters[0], ())), []
         for _ in range(ROUNDS):
             started = time.perf_counter()
-            rounds.run()
+            ledger = ScalingLedger(settings.redis_servers, CLUSTER)
+            assert ledger.acquire(min_age=0)
+            with KeptLease(ledger.renew):
+                scaler.run(ledger)
+            ledger.release("")
             seconds = time.perf_counter() - started
-            runs.append(
-                {ROUND: seconds, "containers sampled": len(ScalingLedger(settings.redis_servers, CLUSTER).samples())}
-            )
+            runs.append({ROUND: seconds, "containers sampled": len(ledger.samples())})
     sys.exit(report(runs, {ROUND: 10}))
 
 

@@ -4,10 +4,10 @@ import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence, Set
 
-from bcs_sync.ledger.publishing import ElectionResult, Heartbeat, Publisher, Shard
+from bcs_sync.api.election import ElectionResult
+from bcs_sync.ledger.publishing import Heartbeat, Publisher, Shard
 from bcs_sync.logs import LogOnce
-from watcher.handover.elections import Elections
-from watcher.handover.rewriter import Rewriter
+from watcher.elections import Elections, Rewriter
 from watcher.shared import SHORTEST_HEARTBEAT_SECONDS, Shared
 
 _log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 class Heartbeats:
     def __init__(self, cluster: str, shared: Shared, ledger: Publisher, elections: Elections) -> None:
         self._cluster, self._shared, self._ledger, self._elections = cluster, shared, ledger, elections
-        self._rewriter = Rewriter(ledger, shared.settings.election.rewrite_interval)
+        self._rewriters = {target: Rewriter(ledger, target) for target in elections.results()}
         self._log_once = LogOnce(_log)
         self._problems: set[str] = set()
         self._results: Mapping[str, ElectionResult] = {}
@@ -30,7 +30,8 @@ class Heartbeats:
 
     def beat(self, problems: Sequence[str], unfollowed: Set[str]) -> Heartbeat:
         self._elections.stand()
-        self._results, upstream_watchers = self._elections.results(), self._elections.upstream_watchers
+        self._results, sweeps = self._elections.results(), self._elections.sweeps()
+        upstream_watchers = [writer for each in sweeps.values() for writer in each.writers]
         heartbeat = self._ledger.heartbeat(
             self._results, problems=problems, upstream_watchers=upstream_watchers, unfollowed=unfollowed
         )
@@ -43,7 +44,8 @@ class Heartbeats:
             self._shared.sender.wake_planner(self._cluster, target)
         for target in heartbeat.targets_to_probe:
             self._shared.sender.probe(self._cluster, target)
-        self._rewriter.follow(self._results, is_needed=bool(upstream_watchers), now=heartbeat.now / 1000)
+        for target, rewriter in self._rewriters.items():
+            rewriter.follow(self._results[target], sweeps.get(target), now=heartbeat.now / 1000)
         self._log_news(problems)
         return heartbeat
 

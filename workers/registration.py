@@ -9,7 +9,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
 from bcs_sync.settings.plugins import TARGETS
 from workers import operations, shared
-from workers.autoscaler.task import autoscale
+from workers.autoscaling import autoscale
 from workers.outcomes import Outcome, attempt
 from workers.reconcile import reconciliation
 from workers.runtime.auditing import name_callers

@@ -1,7 +1,7 @@
 """What the watcher asks of a source."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Change, Coverage
@@ -69,3 +69,15 @@ class KeepsLog(Protocol):
         It is called after each poll, from the end of the first snapshot on. At first, and whenever `again` is true,
         the source goes through all the entries that it still has. Repeats do no harm.
         """
+
+
+class Feed(Protocol):
+    """What the informer asks of a source: one kind of a cluster, for a program that has no settings."""
+
+    kind: str
+
+    def open(self) -> Source:
+        """Its coverage calls the kind incomplete whenever absence from it proves nothing."""
+
+    def decode(self, content: bytes) -> dict[str, Any]:
+        """Raises Unconvertible."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from bcs_sync.api.autoscaler import ScalingMemory
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger.scaling import Memory
 from bcs_sync.model.words import ago
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scaling import round_problems
@@ -41,12 +41,12 @@ def autoscalers(scope: Scope, *, as_json: bool, with_samples: bool) -> None:
             warn(f"Note: {cluster}: {problem}")
 
 
-def _as_json(cluster: str, full_name: str, memory: Memory) -> dict[str, Any]:
+def _as_json(cluster: str, full_name: str, memory: ScalingMemory) -> dict[str, Any]:
     namespace, name = full_name.split("/")
     return {"cluster": cluster, "namespace": namespace, "name": name} | asdict(memory)
 
 
-def _summary(memory: Memory, now: float) -> list[str]:
+def _summary(memory: ScalingMemory, now: float) -> list[str]:
     sampled = f"{sum(map(bool, memory.samples.values()))}/{len(memory.samples)}"
     scaled = ago(now - memory.scaled_at if memory.scaled_at > 0 else None)
     return [memory.target or "-", sampled, *_percentages(memory.usage), scaled, memory.decision]

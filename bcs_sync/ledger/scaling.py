@@ -1,48 +1,20 @@
 """The autoscaler's side of the ledger: its lease, and what it remembers from round to round."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
+from bcs_sync.api.autoscaler import ScalingMemory, ScalingState
 from bcs_sync.ledger.base import LedgerAccess
 from bcs_sync.ledger.codecs import Codec
 from bcs_sync.ledger.redis_cluster import on_node_of
 
-
-@dataclass
-class Memory:
-    """Of one autoscaler. Times are Redis's, in seconds."""
-
-    scaled_at: float = 0
-    direction: str = "none"
-    scales: int = 0
-    desired: int = 0
-    wishes: list[tuple[float, int]] = field(default_factory=list)
-    # The rest is for operators.
-    target: str = ""
-    instances: int | None = None
-    usage: dict[str, float | None] = field(default_factory=dict)
-    samples: dict[str, dict[str, float]] = field(default_factory=dict)  # by taskgroup
-    decision: str = ""
-    problem: str = ""
-
-
 MEMORY = Codec(
-    Memory,
+    ScalingMemory,
     *("scaled_at", "direction", "scales", "desired", "wishes"),
     *("target", "instances", "usage", "samples", "decision", "problem"),
 )
-
-
-class ScalingState(NamedTuple):
-    now: float
-    paused: bool
-    seconds_since_round: float | None
-    error: str
-    driver: str
-    memories: dict[str, Memory]  # by namespace/name
 
 
 class ScalingLedger(LedgerAccess):
@@ -58,11 +30,10 @@ class ScalingLedger(LedgerAccess):
     def release(self, error: str) -> None:
         self._call("release", error=error)
 
-    def remember(self, name: str, memory: Memory) -> None:
+    def remember(self, name: str, memory: ScalingMemory) -> None:
         self._call("remember", MEMORY.encode(memory).encode(), name=name)
 
-    def note_scale(self, name: str, memory: Memory) -> str:
-        """Remembers it, or says why there must be no scale now."""
+    def note_scale(self, name: str, memory: ScalingMemory) -> str:
         return bytes(self._call("note_scale", MEMORY.encode(memory).encode(), name=name) or b"").decode()
 
     def keep(self, samples: Mapping[str, tuple[Any, ...]], *, gone: Collection[str]) -> None:

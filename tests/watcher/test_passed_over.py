@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 from bcs_sync.api import Coverage, Delivery
 from bcs_sync.fleet.broker import Sender
+from watcher.elections import Elections
 from watcher.following import Following
-from watcher.handover.elections import Elections
 from watcher.heartbeat import Heartbeats
 from watcher.shared import Shared
 

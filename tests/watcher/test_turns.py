@@ -8,15 +8,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from bcs_sync.ledger.publishing import ElectionResult, Publisher
+from bcs_sync.api import Setup
+from bcs_sync.api.election import ElectionResult
+from bcs_sync.fleet.site import site_of
+from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.net import zookeeper as sessions
 from bcs_sync.settings import Settings
+from bcs_sync.systems.handover import elections, rounds
 from bcs_sync.systems.mesos.connection import Connection
 from tests.support.waiting import becomes, eventually
-from watcher.handover import elections, rounds
 
-WON = {"storage": ElectionResult()}
+WON = ElectionResult()
 
 
 def settings_for(zookeeper, **more):
@@ -33,9 +36,10 @@ def win(monkeypatch, zookeeper):
     def win(server=zookeeper):
         # With a login of its own, it shares no session with an earlier test.
         settings = settings_for(server.address, zookeeper_auth=f"sync:{secrets.token_hex(4)}")
-        stood.append(candidate := elections.Elections(settings, settings.clusters[0], on_change=lambda: None))
+        setup = Setup(None, settings.clusters[0], (), site_of(settings))
+        stood.append(candidate := elections.for_storage(setup, "_c_test"))
         candidate.stand()
-        becomes(lambda: candidate.take_part() and candidate.results(), WON)
+        becomes(lambda: candidate.take_part() and candidate.result(), WON)
         return candidate
 
     yield win
@@ -54,22 +58,22 @@ def later(seconds):
 def test_a_result_outlasts_a_stall_within_the_session(win):
     candidate = win()
     with later(4):
-        assert candidate.results() == WON
+        assert candidate.result() == WON
 
 
 def test_a_result_ends_before_the_session_can(win):
     candidate = win()
     with later(8):
-        assert candidate.results() != WON
+        assert candidate.result() != WON
 
 
 def test_the_session_is_as_long_as_the_server_grants(win, monkeypatch):
     monkeypatch.setattr(sessions, "SESSION_SECONDS", 600)  # this server grants 20 s at most
     candidate = win()
     with later(11):
-        assert candidate.results() == WON
+        assert candidate.result() == WON
     with later(16):
-        assert candidate.results() != WON
+        assert candidate.result() != WON
 
 
 def test_a_silent_server_renews_no_result_though_the_connection_stands(own_zookeeper, win):
@@ -79,7 +83,7 @@ def test_a_silent_server_renews_no_result_though_the_connection_stands(own_zooke
     eventually(lambda: time.monotonic() > stopped_at + 2)
     candidate.take_part()
     with later(stopped_at + 8 - time.monotonic()):
-        assert "cannot be held" in candidate.results()["storage"].standby_reason
+        assert "cannot be held" in candidate.result().standby_reason
 
 
 class TestTheLedgersTurn:

@@ -5,14 +5,13 @@ import threading
 import time
 from contextlib import closing
 
-from bcs_sync.api.source import Delivery, Source
+from bcs_sync.api.errors import Unconvertible
+from bcs_sync.api.source import Delivery, Feed, Source
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.model.objects import why_unreadable
-from bcs_sync.systems.gojson import ShapeError
 from watcher.informer.cache import Cache, Resource
-from watcher.informer.feed import Feed
 
 _log = logging.getLogger(__package__)
 
@@ -64,7 +63,7 @@ class Following:
             try:
                 self._cache.put(key, self._resource_of(key, content), tells_unchanged=is_resync and key in unseen)
                 self._unreadable.discard(key)
-            except ShapeError as error:
+            except Unconvertible as error:
                 _log.warning("%r is left as it was: %s", key, error)
                 self._unreadable.add(key)
             unseen.discard(key)
@@ -76,7 +75,7 @@ class Following:
         if content is None:
             return None
         if reason := why_unreadable(content):
-            raise ShapeError(reason)
+            raise Unconvertible(reason)
         return Resource(*split_key(key), self._feed.decode(content))
 
     def _finish_snapshot(self, unseen: set[Key]) -> None:

@@ -1,14 +1,18 @@
-"""What a program calls. Each type of cluster's client is imported only when it is asked for."""
+"""What a program calls. The source of each type of cluster gives the feed."""
 
 import threading
 from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Any, Self
 
+from pydantic import ValidationError
+
+from bcs_sync.api.source import Feed
+from bcs_sync.api.table import cause_of
 from bcs_sync.errors import SettingsError
 from bcs_sync.model.keys import make_key
+from bcs_sync.settings.plugins import SOURCES, resolve
 from watcher.informer.cache import Cache, Resource, Subscriber
-from watcher.informer.feed import Feed
 from watcher.informer.following import Following
 
 
@@ -27,9 +31,7 @@ class Informer:
         tls: dict[str, Any] | None = None,
         resync_interval: float | None = 300,
     ) -> None:
-        from watcher.informer.mesos import MesosFeed
-
-        self._set_up(MesosFeed(zookeeper, kind, auth, tls), resync_interval)
+        self._set_up(_feed("zookeeper", zookeeper, kind, auth, tls), resync_interval)
 
     @classmethod
     def kubernetes(
@@ -43,10 +45,8 @@ class Informer:
         resync_interval: float | None = 300,
     ) -> Self:
         """`kind` is Kind or Kind.group. Without a kubeconfig, it logs in with its pod's service account."""
-        from watcher.informer.kubernetes import KubernetesFeed
-
         informer = cls.__new__(cls)
-        informer._set_up(KubernetesFeed(kubeconfig, kind, context, namespaces, label_selector), resync_interval)
+        informer._set_up(_feed("kubernetes", kubeconfig, kind, context, namespaces, label_selector), resync_interval)
         return informer
 
     def _set_up(self, feed: Feed, resync_interval: float | None) -> None:
@@ -99,3 +99,12 @@ class Informer:
         """Sorted by namespace and name."""
         found = [each for each in self._cache.copy().values() if namespace in (None, each.namespace)]
         return sorted(found, key=lambda each: (each.namespace, each.name))
+
+
+def _feed(source: str, *arguments: object) -> Feed:
+    try:
+        feed: Feed = resolve(SOURCES.load(source).feed)(*arguments)
+    except ValidationError as error:
+        faults = (filter(None, [".".join(map(str, each["loc"])), cause_of(each)]) for each in error.errors())
+        raise SettingsError("\n".join(map(": ".join, faults))) from None
+    return feed

@@ -18,11 +18,11 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.net.registry import Member, parse_info
 from bcs_sync.settings import Settings
 from bcs_sync.settings.loading import validate
+from bcs_sync.systems.handover.elections import describe_member, has_died_here
 from bcs_sync.systems.mesos.export_deriver import ExportDeriver
 from tests.support.dns import endpoint
 from tests.support.upstream import COREFILE, FILTER, K8S_WATCH, KUBE_SYNC, SYNC, WATCH, watcher_file
 from tests.support.values import SAMPLES
-from watcher.handover.elections import describe_member, has_died_here
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 400))
 ODD_VALUES = [

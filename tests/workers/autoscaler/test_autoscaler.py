@@ -6,15 +6,16 @@ from contextlib import closing
 import pytest
 from kazoo.security import OPEN_ACL_UNSAFE, make_acl
 
+from bcs_sync.api.autoscaler import ScalingMemory
 from bcs_sync.demo import samples
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
-from bcs_sync.ledger.scaling import Memory, ScalingLedger
+from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.net.server import Response
 from bcs_sync.net.zookeeper import Ensemble
 from bcs_sync.settings import Settings
+from bcs_sync.systems.mesos.autoscaler.scheduler import Edited, SchedulerNodes
 from tests.support.targets import Observed, answer
 from tests.support.waiting import becomes, eventually
-from workers.autoscaler.store import Edited, Store
 
 
 @pytest.fixture
@@ -143,8 +144,8 @@ def test_forbidden_nodes_a_double_claim_and_a_scale_in_the_future_harm_no_other(
 def test_an_empty_redis_holds_scaling_until_a_watcher_can_have_restored_a_pause(fleet, scaled):
     ledger = ScalingLedger(Settings(redis=fleet.redis.url).redis_servers, scaled.mesos.id)
     assert ledger.acquire(min_age=0)
-    assert "Redis is empty" in ledger.note_scale("shop/web", Memory())
-    becomes(lambda: ledger.note_scale("shop/web", Memory()), "")
+    assert "Redis is empty" in ledger.note_scale("shop/web", ScalingMemory())
+    becomes(lambda: ledger.note_scale("shop/web", ScalingMemory()), "")
 
 
 def test_a_dry_run_only_says_what_it_would_do(fleet, scaled):
@@ -156,14 +157,11 @@ def test_a_dry_run_only_says_what_it_would_do(fleet, scaled):
     assert (scaled.driver_server.requests, node(scaled)[1]) == ([], 0)
 
 
-def test_the_store_finds_by_uuid_and_never_overwrites_a_newer_node(scaled, zookeeper):
+def test_a_status_never_overwrites_a_node_that_was_made_anew(scaled, zookeeper):
     mesos, written = scaled.mesos, autoscaler("a_b", "c_d", cpu=50)
     mesos.save("crd/autoscaler/a_b/c_d", written)
-    mesos.save("deployment/shop/web", samples.companions("shop", "web")["deployment"])
-    with closing(Store(Ensemble(zookeeper.address, None, None), mesos.root)) as store:
+    with closing(SchedulerNodes(Ensemble(zookeeper.address, None, None), mesos.root)) as store:
         [found] = store.autoscalers()
-        assert (store.by_uuid(found.uuid), store.by_uuid("a_b_c_d_1")) == (found, None)
-        assert len(store.deployment_taskgroups("shop", "web")) == 4
         mesos.delete("crd/autoscaler/a_b/c_d")
         mesos.save("crd/autoscaler/a_b/c_d", written)
         with pytest.raises(Edited):

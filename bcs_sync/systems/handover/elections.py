@@ -11,20 +11,19 @@ One that is won holds for as long as the ZooKeeper session is safe, however slow
 import os
 import socket
 import time
-import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from bcs_sync.fleet.site import site_of
-from bcs_sync.ledger.publishing import ElectionResult
+from bcs_sync.api import Cluster, Setup, Site
+from bcs_sync.api.election import ElectionResult, Sweep
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import Member, Registry, RegistryError, registry_in
-from bcs_sync.settings import Cluster, Settings
-from watcher.handover import rounds
+from bcs_sync.systems.handover import rounds
+from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
 
 _MESOS_WATCH = "mesosdatawatch"
 _SYNCHRONIZER = "bkcmdb-synchronizer"
@@ -33,7 +32,7 @@ _PRODUCT = "bcs-sync"
 
 # Slower once all are won, since with many clusters these rounds would be most of an idle watcher's work.
 _LEADING_ROUND_SECONDS = 0.5
-# A watcher that has not reached Redis for this long makes way for others.
+# A watcher that has not reached the ledger for this long makes way for others.
 _CANDIDACY_SECONDS = 20
 _UNDECIDED = ElectionResult("the election is not decided yet", is_decided=False)
 
@@ -48,33 +47,37 @@ def describe_member(member: Member) -> str:
     return f"{'another bcs-sync' if _is_ours(member) else 'an upstream instance'} on {shown}"
 
 
-def has_elections(settings: Settings, cluster: Cluster) -> bool:
-    takes_part = settings.election.enabled and not cluster.dry_run and not settings.uses_embedded_store
-    return (
-        takes_part
-        and bool(_elections(settings, cluster))
-        and zookeeper.of_services(site_of(settings), cluster) is not None
-    )
+def ensemble_for(site: Site, cluster: Cluster, targets: Collection[str]) -> zookeeper.Ensemble | None:
+    """Where the elections for these targets are held, if any of them has one."""
+    has_other_writers = "cmdb" in targets or ("storage" in targets and cluster.source == "zookeeper")
+    is_held = has_other_writers and site.table("election").enabled and not cluster.dry_run
+    return zookeeper.of_services(site, cluster) if is_held else None
 
 
-def _elections(settings: Settings, cluster: Cluster) -> dict[str, str]:
-    services = {"cmdb": _OWN_CMDB_ELECTION} | ({"storage": _MESOS_WATCH} if cluster.source == "zookeeper" else {})
-    return {target: f"{services[target]}/{cluster.id}" for target in settings.targets_of(cluster) if target in services}
+def for_storage(setup: Setup[Any], name: str) -> "_StorageElection | None":
+    ensemble = ensemble_for(setup.site, setup.cluster, ["storage"])
+    return _StorageElection(setup, ensemble, name) if ensemble else None
 
 
-def other_writers(registry: Registry, cluster: Cluster, targets: Collection[str]) -> list[str]:
-    """Upstream's daemons that write these targets."""
+def for_cmdb(setup: Setup[Any], name: str) -> "_CmdbElection | None":
+    ensemble = ensemble_for(setup.site, setup.cluster, ["cmdb"])
+    return _CmdbElection(setup, ensemble, name) if ensemble else None
+
+
+def check(ensemble: zookeeper.Ensemble, cluster: Cluster, targets: Collection[str]) -> str:
+    """Names those of upstream's daemons that write these targets."""
     daemons = {
         "storage": ("bcs-mesos-watch", f"{_MESOS_WATCH}/{cluster.id}"),
         "cmdb": ("bcs-bkcmdb-synchronizer", _SYNCHRONIZER),
     }
-    return [
+    found = ", ".join(
         f"{daemon} as {describe_member(member)}"
         for target, (daemon, service) in daemons.items()
         if target in targets
-        for member in registry.members(service)
+        for member in registry_in(ensemble).members(service)
         if not _is_ours(member)
-    ]
+    )
+    return f"registered in {ensemble}: {found}" if found else f"no upstream daemon is registered in {ensemble}"
 
 
 def has_died_here(member: Member) -> bool:
@@ -126,50 +129,28 @@ class _Candidate:
         return member.node.startswith(self._prefix)
 
 
-class Elections:
-    def __init__(self, settings: Settings, cluster: Cluster, *, on_change: Callable[[], None]) -> None:
-        self._on_change = on_change
-        self.name = f"_c_{uuid.uuid4().hex}"
+class _Election:
+    def __init__(self, setup: Setup[Any], ensemble: zookeeper.Ensemble, service: str, name: str) -> None:
+        self._setup, self._registry = setup, registry_in(ensemble)
+        self._candidate = _Candidate(self._registry, f"{service}/{setup.cluster.id}", name, _server_info(setup))
         self._deposed: str | None = None
-        self._candidates: dict[str, _Candidate] = {}
-        # A node in the cluster's own ZooKeeper, where bcs-mesos-watch has one too. It decides nothing.
-        self._presence: _Candidate | None = None
-        self._results: dict[str, ElectionResult] = {}
+        self._result: ElectionResult | None = None
         self._failure: ElectionResult | None = None  # of the last round
-        self._stand_until = 0.0
-        self._is_closed, self._has_left = False, True
-        self._next_round = 0.0
-        # Upstream's watchers that are registered, leading or not.
-        self.upstream_watchers: list[str] = []
-        ensemble = zookeeper.of_services(site_of(settings), cluster)
-        if not ensemble or not has_elections(settings, cluster):
-            return
-        self._registry = registry_in(ensemble)
-        info = _server_info(settings, cluster)
-        for target, service in _elections(settings, cluster).items():
-            self._candidates[target] = _Candidate(self._registry, service, self.name, info)
-        # The synchronizer that registers in ZooKeeper writes only through the pod API.
-        self._yields_to_synchronizer = bool(settings.cmdb and settings.cmdb.api == "pods")
-        own = zookeeper.of_cluster(site_of(settings), cluster) if "storage" in self._candidates else None
-        if own:
-            self._presence = _Candidate(registry_in(own), _MESOS_WATCH, self.name, info)
-        self._has_left = False
-        rounds.join((ensemble, own), self)
+        self._stand_until = self._next_round = 0.0
+        self._is_closed = self._has_left = False
 
     def stand(self) -> None:
-        """Be a candidate for a while longer."""
         self._stand_until = time.monotonic() + _CANDIDACY_SECONDS
 
     def succeed(self, predecessor: str) -> None:
-        """The ledger has fenced that watcher, so its node need not wait for its ZooKeeper session to expire."""
-        if predecessor != self.name:
-            self._deposed = predecessor
+        self._deposed = predecessor
 
-    def results(self) -> dict[str, ElectionResult]:
-        """Targets without an election are left out."""
-        now, results = time.monotonic(), self._results.copy()
-        current = {target: result for target, result in results.items() if now < result.valid_until}
-        return {target: current.get(target, self._failure or _UNDECIDED) for target in self._candidates}
+    def result(self) -> ElectionResult:
+        result = self._result
+        return result if result and time.monotonic() < result.valid_until else self._failure or _UNDECIDED
+
+    def sweep(self) -> Sweep | None:
+        return None
 
     def withdraw(self) -> None:
         self._stand_until, self._deposed = 0, None
@@ -182,7 +163,7 @@ class Elections:
 
     def has_won(self) -> bool:
         """In the last round, however long ago that was."""
-        return bool(self._results) and not any(result.standby_reason for result in self._results.values())
+        return self._result is not None and not self._result.standby_reason
 
     def take_part(self) -> bool:
         if self._is_closed:
@@ -191,43 +172,76 @@ class Elections:
         elif (now := time.monotonic()) >= self._stand_until:
             self._leave()
         elif now >= self._next_round:
-            before = self.results()
+            before = self.result()
             self._hold_round()
             self._next_round = now + _LEADING_ROUND_SECONDS if self.has_won() else 0
-            if self.results() != before:
-                self._on_change()
+            if self.result() != before:
+                self._setup.notify()
         return not self._has_left
 
     def _hold_round(self) -> None:
         try:
-            for target, candidate in self._candidates.items():
-                safe_until = self._registry.safe_until()
-                result = self._result(target, candidate)
-                self._results[target] = result if result.standby_reason else replace(result, valid_until=safe_until)
+            safe_until = self._registry.safe_until()
+            result = self._decide(self._candidate.stand(self._deposed))
         except RegistryError as error:
             self._failure = ElectionResult(f"the election cannot be held: {error}", has_failed=True)
-            now, results = time.monotonic(), self._results.items()
-            self._results = {target: won for target, won in results if not won.standby_reason and now < won.valid_until}
-            return
-        self._failure = None
-        if self._presence:
+            if self.result().standby_reason:
+                self._result = None
+        else:
+            self._result = result if result.standby_reason else replace(result, valid_until=safe_until)
+            self._failure = None
+
+    def _decide(self, candidates: list[Member]) -> ElectionResult:
+        return self._candidate.result(candidates)
+
+    def _leave(self) -> None:
+        self._result = self._failure = None
+        self._candidate.withdraw()
+
+
+class _StorageElection(_Election):
+    def __init__(self, setup: Setup[Any], ensemble: zookeeper.Ensemble, name: str) -> None:
+        super().__init__(setup, ensemble, _MESOS_WATCH, name)
+        own = zookeeper.of_cluster(setup.site, setup.cluster) or ensemble
+        # A node in the cluster's own ZooKeeper, where bcs-mesos-watch has one too. It decides nothing.
+        self._presence = _Candidate(registry_in(own), _MESOS_WATCH, name, _server_info(setup))
+        self._upstream_watchers: list[str] = []  # leading or not
+        rounds.join(frozenset({ensemble, own}), self)
+
+    def sweep(self) -> Sweep | None:
+        watchers = self._upstream_watchers
+        return (
+            Sweep(watchers, SCHEDULER_KINDS, self._setup.site.table("election").rewrite_interval) if watchers else None
+        )
+
+    def _hold_round(self) -> None:
+        super()._hold_round()
+        if not self._failure:
             with suppress(RegistryError):
                 self._presence.stand(self._deposed)
 
-    def _result(self, target: str, candidate: _Candidate) -> ElectionResult:
-        candidates = candidate.stand(self._deposed)
-        if target == "storage":
-            self.upstream_watchers = [describe_member(member) for member in candidates if not _is_ours(member)]
-        elif self._yields_to_synchronizer and (synchronizers := self._registry.members(_SYNCHRONIZER)):
+    def _decide(self, candidates: list[Member]) -> ElectionResult:
+        self._upstream_watchers = [describe_member(member) for member in candidates if not _is_ours(member)]
+        return super()._decide(candidates)
+
+    def _leave(self) -> None:
+        self._upstream_watchers = []
+        super()._leave()
+        self._presence.withdraw()
+
+
+class _CmdbElection(_Election):
+    def __init__(self, setup: Setup[Any], ensemble: zookeeper.Ensemble, name: str) -> None:
+        super().__init__(setup, ensemble, _OWN_CMDB_ELECTION, name)
+        rounds.join(frozenset({ensemble}), self)
+
+    def _decide(self, candidates: list[Member]) -> ElectionResult:
+        # The synchronizer that registers in ZooKeeper writes only through the pod API.
+        if self._setup.settings.api == "pods" and (synchronizers := self._registry.members(_SYNCHRONIZER)):
             return ElectionResult(
                 f"bcs-bkcmdb-synchronizer runs as {describe_member(synchronizers[0])}", has_other_writer=True
             )
-        return candidate.result(candidates)
-
-    def _leave(self) -> None:
-        self._results, self._failure, self.upstream_watchers = {}, None, []
-        for candidate in filter(None, (*self._candidates.values(), self._presence)):
-            candidate.withdraw()
+        return super()._decide(candidates)
 
 
 @cache
@@ -235,15 +249,16 @@ def _own_version() -> str:
     return f"{_PRODUCT} {version(_PRODUCT)}"
 
 
-def _server_info(settings: Settings, cluster: Cluster) -> dict[str, Any]:
+def _server_info(setup: Setup[Any]) -> dict[str, Any]:
+    election, metrics = setup.site.table("election"), setup.site.table("metrics")
     return {
         **dict.fromkeys(("ipv6", "external_ip", "external_ipv6"), ""),
         **dict.fromkeys(("port", "grpc_port", "external_port"), 0),
-        "ip": settings.election.address,
-        "metric_port": settings.metrics.listen.port if settings.metrics else 0,
+        "ip": election.address,
+        "metric_port": metrics.listen.port if metrics else 0,
         "hostname": socket.gethostname(),
-        "scheme": settings.election.scheme,
+        "scheme": election.scheme,
         "version": _own_version(),
-        "cluster": cluster.id,
+        "cluster": setup.cluster.id,
         "pid": os.getpid(),
     }

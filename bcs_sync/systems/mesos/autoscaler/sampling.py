@@ -15,9 +15,9 @@ import orjson
 
 from bcs_sync.api.values import Address
 from bcs_sync.net import curl
-from bcs_sync.settings import Autoscaler as Rules
+from bcs_sync.systems.mesos.autoscaler.decision import exact
 from bcs_sync.systems.mesos.reports import Json, executor_state, present
-from workers.autoscaler.decision import exact
+from bcs_sync.systems.mesos.settings import AutoscalerTable
 
 _AT_ONCE = 256
 _QUESTION = b'{"num_stats":1}'
@@ -56,7 +56,7 @@ def usage_of(group: Json, samples: Mapping[str, Sample]) -> dict[str, Fraction]:
 
 
 def take_samples(
-    containers: Iterable[Container], earlier: Mapping[str, Sample], rules: Rules, *, now: float
+    containers: Iterable[Container], earlier: Mapping[str, Sample], rules: AutoscalerTable, *, now: float
 ) -> dict[str, Sample]:
     """By container id. It takes at most three times the timeout, however many agents hang."""
     by_host = defaultdict(list)
@@ -91,11 +91,11 @@ def following(before: Sample | None, sample: Sample, *, longest: float) -> Sampl
     return sample._replace(cores=str(Fraction(sample.cpu_total - before.cpu_total, sample.stamp - before.stamp)))
 
 
-def fresh(samples: Mapping[str, Sample], rules: Rules, *, now: float) -> dict[str, Sample]:
+def fresh(samples: Mapping[str, Sample], rules: AutoscalerTable, *, now: float) -> dict[str, Sample]:
     return {name: each for name, each in samples.items() if now - each.seen_at <= max(_FRESH_SECONDS, rules.interval)}
 
 
-def _url(container: Container, rules: Rules) -> str | None:
+def _url(container: Container, rules: AutoscalerTable) -> str | None:
     with suppress(ValueError):
         if re.fullmatch(r"\w[\w.-]*", container.id, re.ASCII) and "%" not in container.host:
             return (

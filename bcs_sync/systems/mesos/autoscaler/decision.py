@@ -5,8 +5,8 @@ from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
 
-from bcs_sync.settings import Autoscaler as Rules
-from workers.autoscaler.objects import Metric, Spec
+from bcs_sync.systems.mesos.autoscaler.objects import Metric, Spec
+from bcs_sync.systems.mesos.settings import AutoscalerTable
 
 UP, DOWN = "scaleUp", "scaleDown"
 
@@ -35,7 +35,13 @@ def average(values: Sequence[Fraction]) -> Fraction | None:
 
 
 def decide(
-    spec: Spec, count: int, usage: Usage, *, rules: Rules, last: LastScale | None = None, highest_wish: int = 0
+    spec: Spec,
+    count: int,
+    usage: Usage,
+    *,
+    rules: AutoscalerTable,
+    last: LastScale | None = None,
+    highest_wish: int = 0,
 ) -> Decision:
     """`highest_wish` is that of the last `down_window` seconds."""
     decision = _by_bounds(spec, count) or _by_metrics(spec, count, usage, exact(rules.tolerance))

@@ -1,19 +1,19 @@
-"""An autoscaler's status in its node, in upstream's spelling, and how it and Redis make up for each other. Pure."""
+"""An autoscaler's status in its node, in upstream's spelling. It and our memory make up for each other. Pure."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from bcs_sync.ledger.scaling import Memory
+from bcs_sync.api.autoscaler import ScalingMemory
 from bcs_sync.systems.gojson import ZERO_TIME
-from workers.autoscaler.objects import Autoscaler, Json, Metric, seconds_of
+from bcs_sync.systems.mesos.autoscaler.objects import Autoscaler, Json, Metric, seconds_of
 
 # A last scale that lies further in the future is a mistake, and must not stop all scaling until then.
 _CLOCK_SKEW_SECONDS = 60
 
 
-def recall(autoscaler: Autoscaler, remembered: Memory | None, *, now: float, window: float) -> Memory:
-    """A user's edit wipes the status, and Redis may be emptied, so the later scale of the two counts."""
-    status, memory = autoscaler.status, remembered or Memory()
+def recall(autoscaler: Autoscaler, remembered: ScalingMemory | None, *, now: float, window: float) -> ScalingMemory:
+    """A user's edit wipes the status, and our memory may be lost, so the later scale of the two counts."""
+    status, memory = autoscaler.status, remembered or ScalingMemory()
     wishes = [(at, wish) for at, wish in memory.wishes if now - at < window]
     if not remembered:
         # Its wishes are lost, or were upstream's. Any of them may have been to stay as it is.
@@ -26,7 +26,7 @@ def recall(autoscaler: Autoscaler, remembered: Memory | None, *, now: float, win
     return memory
 
 
-def new_status(autoscaler: Autoscaler, memory: Memory, *, target_status: str, now: float) -> Json | None:
+def new_status(autoscaler: Autoscaler, memory: ScalingMemory, *, target_status: str, now: float) -> Json | None:
     """None when the node already says the same."""
     old = autoscaler.status
     is_same_scale = abs(seconds_of(old["LastScaleTime"]) - memory.scaled_at) <= 1
@@ -45,7 +45,7 @@ def new_status(autoscaler: Autoscaler, memory: Memory, *, target_status: str, no
     return None if status == old else status
 
 
-def _current(metric: Metric, memory: Memory, before: list[Json], now: float) -> Json:
+def _current(metric: Metric, memory: ScalingMemory, before: list[Json], now: float) -> Json:
     value = memory.usage.get(metric.resource) if metric.target else None
     entry = {"Type": metric.type, "Name": metric.name, "Description": metric.description}
     current = {"Type": "AverageUtilization", "averageUtilization": value or 0}

@@ -1,4 +1,4 @@
-"""One kind of a Kubernetes cluster, from its API server."""
+"""For the informer: one kind of a Kubernetes cluster, from its API server."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -9,7 +9,6 @@ from bcs_sync.api.errors import SourceLost
 from bcs_sync.api.source import Delivery, Source
 from bcs_sync.errors import SettingsError
 from bcs_sync.model.objects import Coverage
-from bcs_sync.settings.loading import checked
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.kubernetes.kinds import checked_kind, entry_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
@@ -30,15 +29,16 @@ class KubernetesFeed:
         except ValueError as error:
             raise SettingsError(f"kind: {error}") from None
         self.kind = entry_of(full_name).kind
-        self._cluster = checked(
-            KubernetesCluster,
-            id="informer",
-            source="kubernetes",
-            kubeconfig=kubeconfig,
-            context=context,
-            kinds=[full_name],
-            namespaces=namespaces,
-            label_selectors={self.kind: label_selector} if label_selector else {},
+        self._cluster = KubernetesCluster.model_validate(
+            {
+                "id": "informer",
+                "source": "kubernetes",
+                "kubeconfig": kubeconfig,
+                "context": context,
+                "kinds": [full_name],
+                "namespaces": namespaces,
+                "label_selectors": {self.kind: label_selector} if label_selector else {},
+            }
         )
         self._identity: str | None = None
 

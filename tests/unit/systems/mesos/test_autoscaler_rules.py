@@ -8,9 +8,9 @@ import pytest
 from bcs_sync.demo.scaled_application import autoscaler
 from bcs_sync.settings import Autoscaler
 from bcs_sync.systems.gojson import ShapeError
-from workers.autoscaler.decision import DOWN, UP, LastScale, decide, exact
-from workers.autoscaler.objects import parse
-from workers.autoscaler.sampling import Sample, following, fresh
+from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, LastScale, decide, exact
+from bcs_sync.systems.mesos.autoscaler.objects import parse
+from bcs_sync.systems.mesos.autoscaler.sampling import Sample, following, fresh
 
 RULES = Autoscaler()
 
@@ -69,7 +69,6 @@ def test_keys_match_in_any_case():
     written = autoscaler("shop", "web", cpu=50)
     assert read(json.loads(json.dumps(written).lower())).spec.minimum == 2
     assert read(json.loads(json.dumps(written).upper())).spec.metrics[0].target == 50
-    assert read(written).uuid == "shop_web_-62135596800"
 
 
 @pytest.mark.parametrize(

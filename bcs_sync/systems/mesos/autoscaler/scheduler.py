@@ -1,20 +1,24 @@
-"""Autoscalers and what they scale, in the scheduler's ZooKeeper. Reads are pipelined."""
+"""The scheduler's ZooKeeper holds the autoscalers and what they scale, and its driver takes requests to scale."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from kazoo.client import KazooState
 from kazoo.exceptions import BadVersionError, NoAuthError, NoNodeError
 
+from bcs_sync.api.tls import Tls
 from bcs_sync.errors import SyncError
 from bcs_sync.model.batches import batched
+from bcs_sync.net.http import Servers, data_of
 from bcs_sync.net.kazoo_workarounds import KAZOO_ERRORS, stop_client
+from bcs_sync.net.registry import Addresses
 from bcs_sync.net.zookeeper import Ensemble
 from bcs_sync.systems.gojson import ShapeError
+from bcs_sync.systems.mesos.autoscaler.objects import Autoscaler, parse
 from bcs_sync.systems.mesos.reports import Json, decode_node
-from workers.autoscaler.objects import Autoscaler, parse
 
 _TIMEOUT = 10
 _READS_AT_ONCE = 100
@@ -34,7 +38,9 @@ class Forbidden(SyncError):
     """ZooKeeper's ACL keeps us from a node."""
 
 
-class Store:
+class SchedulerNodes:
+    """Reads are pipelined."""
+
     def __init__(self, ensemble: Ensemble, root: str) -> None:
         self._ensemble, self._root = ensemble, root
         self._base = f"{root}/crd/autoscaler"
@@ -57,13 +63,6 @@ class Store:
             *(Unusable(namespace, "*", "ZooKeeper forbids listing its namespace") for namespace in unlisted),
         ]
 
-    def by_uuid(self, uuid: str) -> Autoscaler | None:
-        # Either name may hold an underscore, so each way of splitting them is tried.
-        words = uuid.split("_")[:-1]
-        places = [("_".join(words[:cut]), "_".join(words[cut:])) for cut in range(1, len(words))]
-        found = self._read_autoscalers([place for place in places if all(place) and "/" not in uuid])
-        return next((each for each in found if isinstance(each, Autoscaler) and each.uuid == uuid), None)
-
     def require_unchanged(self, autoscaler: Autoscaler) -> None:
         with self._session() as client:
             stat = client.exists_async(self._path(autoscaler)).get(timeout=_TIMEOUT)
@@ -71,17 +70,15 @@ class Store:
         if not stat or stat.mzxid != autoscaler.stat.mzxid:
             raise Edited("it was edited meanwhile")
 
-    def store(self, autoscaler: Autoscaler, content: bytes) -> None:
-        """Replaces the node, if it is still as it was read."""
+    def update(self, autoscaler: Autoscaler, status: Json) -> None:
+        """Writes its status, if the node is still as it was read."""
+        content = autoscaler.with_status(status)
         self.require_unchanged(autoscaler)
         with self._session() as client:
             try:
                 client.set_async(self._path(autoscaler), content, autoscaler.stat.version).get(timeout=_TIMEOUT)
             except (BadVersionError, NoNodeError):
                 raise Edited("it was edited meanwhile") from None
-
-    def update(self, autoscaler: Autoscaler, status: Json) -> None:
-        self.store(autoscaler, autoscaler.with_status(status))
 
     def deployment(self, namespace: str, name: str) -> Json | None:
         """Raises ShapeError when it cannot be read."""
@@ -99,10 +96,6 @@ class Store:
                 with suppress(ShapeError):
                     groups.append(decode_node("taskgroup", found[0]))
         return groups
-
-    def deployment_taskgroups(self, namespace: str, name: str) -> list[Json]:
-        application = (self.deployment(namespace, name) or {}).get("application")
-        return self.application_taskgroups(namespace, application["name"]) if application else []
 
     def _path(self, autoscaler: Autoscaler) -> str:
         return f"{self._base}/{autoscaler.namespace}/{autoscaler.name}"
@@ -167,3 +160,23 @@ class Store:
             raise Forbidden(f"{self._ensemble} refused the login; check zookeeper_auth") from None
         except KAZOO_ERRORS:
             raise SyncError(f"{self._ensemble} does not answer") from None
+
+
+class DriverClient:
+    def __init__(self, ensemble: Ensemble, cluster: str, tls: Tls | None) -> None:
+        self._addresses = Addresses(ensemble, f"mesosdriver/{cluster}")
+        self._servers = Servers(lambda: [self.address()], timeout=_TIMEOUT, tls=tls, headers={"BCS-ClusterID": cluster})
+
+    def address(self) -> str:
+        return self._addresses()[0]
+
+    def register_autoscalers(self) -> None:
+        self._send(
+            "POST", "/crr/register", {"apiVersion": "v4", "kind": "crr", "spec": {"names": {"kind": "autoscaler"}}}
+        )
+
+    def scale(self, kind: str, namespace: str, name: str, count: int) -> None:
+        self._send("PUT", f"/namespaces/{quote(namespace, safe='')}/{kind}s/{quote(name, safe='')}/scale/{count}", None)
+
+    def _send(self, method: str, path: str, body: Any) -> None:
+        self._servers.call(method, f"/mesosdriver/v4{path}", body, unwrap=data_of, is_read=False)

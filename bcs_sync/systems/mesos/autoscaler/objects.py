@@ -14,7 +14,6 @@ Json = dict[str, Any]
 RESOURCES = ("cpu", "memory")
 _AMOUNT = nullable(struct(Type=TEXT, averageUtilization=NUM))
 _DEFINITION = struct(
-    metadata=struct(creationTimestamp=TIME),
     Spec=nullable(
         struct(
             ScaleTargetRef=nullable(struct(kind=TEXT, name=TEXT)),
@@ -58,16 +57,11 @@ class Spec:
 class Autoscaler:
     namespace: str
     name: str
-    created: int  # Unix seconds
     spec: Spec
     status: Json
     # The node as it was read, and ZooKeeper's stat of it.
     document: Json = field(repr=False)
     stat: Any = field(default=None, repr=False)
-
-    @property
-    def uuid(self) -> str:
-        return f"{self.namespace}_{self.name}_{self.created}"
 
     def with_status(self, status: Json) -> bytes:
         """Everything else stays as its author wrote it, unknown keys too."""
@@ -89,8 +83,7 @@ def parse(namespace: str, name: str, content: bytes, stat: Any = None) -> Autosc
         status = struct(Status=_STATUS).read(document)["Status"]
     except ShapeError:
         status = _STATUS.zero  # it is ours to write
-    created = int(seconds_of(definition["metadata"]["creationTimestamp"]))
-    return Autoscaler(namespace, name, created, _spec(definition["Spec"]), status, document, stat)
+    return Autoscaler(namespace, name, _spec(definition["Spec"]), status, document, stat)
 
 
 def _spec(spec: Json | None) -> Spec:

@@ -1,17 +1,16 @@
-"""One kind of a Mesos cluster, from the scheduler's tree in ZooKeeper."""
+"""For the informer: one kind of a Mesos cluster, from the scheduler's tree in ZooKeeper."""
 
 from collections.abc import Collection
 from typing import Any
 
+from bcs_sync.api import Site
 from bcs_sync.api.source import Delivery, Source
 from bcs_sync.errors import SettingsError
-from bcs_sync.fleet.site import site_of
 from bcs_sync.model.keys import Key
 from bcs_sync.net import zookeeper
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.loading import checked
 from bcs_sync.systems import gojson
 from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
+from bcs_sync.systems.mesos.settings import MesosCluster
 from bcs_sync.systems.mesos.tree import SchedulerTree
 
 _CUSTOM_KINDS = ("autoscaler",)
@@ -22,10 +21,12 @@ class MesosFeed:
         self.kind = kind.strip().lower()
         if self.kind not in (kinds := sorted({*SCHEDULER_KINDS, *_CUSTOM_KINDS})):
             raise SettingsError(f"kind: {kind!r} is unknown; expected one of {', '.join(kinds)}")
-        self._cluster = checked(Cluster, id="informer", zookeeper=address, zookeeper_auth=auth, zookeeper_tls=tls)
+        self._cluster = MesosCluster.model_validate(
+            {"id": "informer", "zookeeper": address, "zookeeper_auth": auth, "zookeeper_tls": tls}
+        )
 
     def open(self) -> Source:
-        ensemble = zookeeper.of_cluster(site_of(Settings()), self._cluster)
+        ensemble = zookeeper.of_cluster(Site(), self._cluster)
         assert ensemble is not None
         root = zookeeper.root_of(self._cluster.zookeeper or "")
         if self.kind in _CUSTOM_KINDS:

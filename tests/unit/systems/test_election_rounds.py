@@ -1,7 +1,7 @@
 from unittest.mock import Mock
 
+from bcs_sync.systems.handover import rounds
 from tests.support.waiting import becomes
-from watcher.handover import rounds
 
 
 def test_a_winner_takes_part_between_any_two_slow_candidates(monkeypatch):

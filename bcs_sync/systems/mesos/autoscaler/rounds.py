@@ -1,30 +1,24 @@
-"""One round over a cluster's autoscalers, under its lease: read, sample, decide, scale and write the status."""
+"""One round over a cluster's autoscalers: read, sample, decide, scale and write the status."""
 
 import logging
 from collections import Counter
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from bcs_sync.api.autoscaler import ScalingMemory, ScalingState, ScalingStore
 from bcs_sync.api.errors import NoAnswer, TargetError
-from bcs_sync.errors import SyncError
-from bcs_sync.fleet.site import site_of
-from bcs_sync.ledger.lease import KeptLease
-from bcs_sync.ledger.scaling import Memory, ScalingLedger, ScalingState
+from bcs_sync.api.specs import Setup
 from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Malformed
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.gojson import ShapeError
-from workers.autoscaler import sampling
-from workers.autoscaler.decision import DOWN, UP, Decision, LastScale, average, decide
-from workers.autoscaler.driver import DriverClient
-from workers.autoscaler.objects import RESOURCES, Autoscaler, Json
-from workers.autoscaler.status import new_status, recall
-from workers.autoscaler.store import Edited, Forbidden, Store, Unusable
+from bcs_sync.systems.mesos.autoscaler import sampling
+from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, Decision, LastScale, average, decide
+from bcs_sync.systems.mesos.autoscaler.objects import RESOURCES, Autoscaler, Json
+from bcs_sync.systems.mesos.autoscaler.scheduler import DriverClient, Edited, Forbidden, SchedulerNodes, Unusable
+from bcs_sync.systems.mesos.autoscaler.status import new_status, recall
+from bcs_sync.systems.mesos.settings import AutoscalerTable
 
 _log = logging.getLogger(__name__)
-
-# A second beat's task, or one that waited in the queue, finds that a round has just begun.
-_LEAST_SHARE_OF_INTERVAL = 0.7
 
 
 class _Scaled(NamedTuple):
@@ -43,50 +37,46 @@ def _claim(autoscaler: Autoscaler, target: _Scaled) -> tuple[str, ...]:
     return autoscaler.namespace, *what
 
 
-def _refused(before: Memory | None, problem: str) -> Memory:
-    return replace(before or Memory(), problem=problem, decision=f"does nothing: {problem}", usage={}, samples={})
+def _refused(before: ScalingMemory | None, problem: str) -> ScalingMemory:
+    return replace(
+        before or ScalingMemory(), problem=problem, decision=f"does nothing: {problem}", usage={}, samples={}
+    )
 
 
-class Rounds:
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        ensemble = zookeeper.of_cluster(site_of(settings), cluster)
-        assert ensemble is not None
-        assert settings.autoscaler is not None
-        self._settings, self._cluster, self._rules = settings, cluster, settings.autoscaler
-        self.store = Store(ensemble, zookeeper.root_of(cluster.zookeeper or ""))
-        self.driver = DriverClient(settings, cluster)
+class MesosScaler:
+    def __init__(self, setup: Setup[AutoscalerTable]) -> None:
+        self._cluster, self._rules = cluster, rules = setup.cluster, setup.settings
+        own, services = zookeeper.of_cluster(setup.site, cluster), zookeeper.of_services(setup.site, cluster)
+        assert own is not None
+        self._nodes = SchedulerNodes(own, zookeeper.root_of(cluster.zookeeper or ""))
+        self._driver = DriverClient(services or own, cluster.id, rules.tls)
 
-    def run(self) -> dict[str, Any]:
-        ledger = ScalingLedger(self._settings.redis_servers, self._cluster.id)
-        if not ledger.acquire(min_age=self._rules.interval * _LEAST_SHARE_OF_INTERVAL):
-            return {"skipped": "a round is running, or ran a moment ago"}
-        with KeptLease(ledger.renew):
-            try:
-                state = ledger.state()
-                counts = self._round(ledger, state)
-                self._register(ledger, state)
-            except SyncError as error:
-                ledger.release(str(error))
-                raise
-        ledger.release("")
-        return dict(counts)
+    def run(self, store: ScalingStore) -> Counter[str]:
+        state = store.state()
+        counts = self._round(store, state)
+        # Until this has been done once, users cannot create autoscalers.
+        if not self._cluster.dry_run and (address := self._driver.address()) != state.driver:
+            self._driver.register_autoscalers()
+            store.registered(address)
+        return counts
 
-    def _register(self, ledger: ScalingLedger, state: ScalingState) -> None:
-        """Until this has been done once, users cannot create autoscalers."""
-        if not self._cluster.dry_run and (address := self.driver.address()) != state.driver:
-            self.driver.register_autoscalers()
-            ledger.registered(address)
+    def check(self) -> str:
+        """Tries its connections, and writes nothing."""
+        return f"read {len(self._nodes.autoscalers()):,} autoscalers; the driver is at {self._driver.address()}"
 
-    def _round(self, ledger: ScalingLedger, state: ScalingState) -> Counter[str]:
-        listed = {f"{each.namespace}/{each.name}": each for each in self.store.autoscalers()}
+    def close(self) -> None:
+        self._nodes.close()
+
+    def _round(self, store: ScalingStore, state: ScalingState) -> Counter[str]:
+        listed = {f"{each.namespace}/{each.name}": each for each in self._nodes.autoscalers()}
         usable = {name: each for name, each in listed.items() if not isinstance(each, Unusable)}
         targets = {name: self._read_target(each) for name, each in usable.items()}
         containers = [
             each for target in targets.values() for group in target.running for each in sampling.containers_of(group)
         ]
-        earlier = {name: sampling.Sample(*fields) for name, fields in ledger.samples().items()}
+        earlier = {name: sampling.Sample(*fields) for name, fields in store.samples().items()}
         samples = sampling.take_samples(containers, earlier, self._rules, now=state.now)
-        ledger.keep(samples, gone=state.memories.keys() - listed.keys())
+        store.keep(samples, gone=state.memories.keys() - listed.keys())
         samples = sampling.fresh(samples, self._rules, now=state.now)
 
         counts = Counter(autoscalers=len(listed))
@@ -99,28 +89,28 @@ class Rounds:
                 memory = _refused(before, f"{first} scales the same application")
             else:
                 memory = recall(autoscaler, before, now=state.now, window=self._rules.down_window)
-                memory = self._attend(ledger, name, autoscaler, memory, targets[name], samples, now=state.now)
+                memory = self._attend(store, name, autoscaler, memory, targets[name], samples, now=state.now)
             counts["scaled"] += memory.scaled_at == state.now
             if memory.problem and memory.problem != (before and before.problem):
                 _log.warning("%s autoscaler %s: %s", self._cluster.id, name, memory.problem)
             if memory != before:
-                ledger.remember(name, memory)
+                store.remember(name, memory)
         return counts
 
     def _read_target(self, autoscaler: Autoscaler) -> _Scaled:
         namespace, spec, name = autoscaler.namespace, autoscaler.spec, autoscaler.spec.name
         try:
             if spec.kind == "deployment":
-                if not (deployment := self.store.deployment(namespace, name)):
+                if not (deployment := self._nodes.deployment(namespace, name)):
                     return _Scaled("none", problem=f"there is no deployment {name}")
                 if deployment["status"] != "Running" or not deployment["application"]:
                     return _Scaled(deployment["status"])
                 name = deployment["application"]["name"]
-            if not (application := self.store.application(namespace, name)):
+            if not (application := self._nodes.application(namespace, name)):
                 return _Scaled("none", problem=f"there is no application {name}")
             if application["Status"] not in ("Running", "Abnormal"):
                 return _Scaled(application["Status"], application=name)
-            groups = self.store.application_taskgroups(namespace, name)
+            groups = self._nodes.application_taskgroups(namespace, name)
         except (ShapeError, Forbidden) as error:
             return _Scaled("none", problem=f"its {spec.kind} cannot be read: {error}")
         running = tuple(group for group in groups if group["Status"] == "Running")
@@ -128,15 +118,15 @@ class Rounds:
 
     def _attend(
         self,
-        ledger: ScalingLedger,
+        store: ScalingStore,
         name: str,
         autoscaler: Autoscaler,
-        memory: Memory,
+        memory: ScalingMemory,
         target: _Scaled,
         samples: dict[str, sampling.Sample],
         *,
         now: float,
-    ) -> Memory:
+    ) -> ScalingMemory:
         by_group = {group["ID"]: sampling.usage_of(group, samples) for group in target.running}
         usage = {resource: [each[resource] for each in by_group.values() if resource in each] for resource in RESOURCES}
         memory = replace(
@@ -165,11 +155,11 @@ class Rounds:
                 memory.wishes = [*(each for each in memory.wishes if each[1] > decision.wish), (now, decision.wish)]
             if target.running and not any(by_group.values()):
                 memory.problem = "cAdvisor gives no sample of any taskgroup; check it, and cadvisor_port"
-            memory = self._act(ledger, name, autoscaler, memory, decision, count=target.instances, now=now)
+            memory = self._act(store, name, autoscaler, memory, decision, count=target.instances, now=now)
         status = new_status(autoscaler, memory, target_status=target.status, now=now)
         if status and not self._cluster.dry_run:
             try:
-                self.store.update(autoscaler, status)
+                self._nodes.update(autoscaler, status)
             except Edited:
                 pass  # the next round writes it
             except Forbidden:
@@ -178,15 +168,15 @@ class Rounds:
 
     def _act(
         self,
-        ledger: ScalingLedger,
+        store: ScalingStore,
         name: str,
         autoscaler: Autoscaler,
-        memory: Memory,
+        memory: ScalingMemory,
         decision: Decision,
         *,
         count: int,
         now: float,
-    ) -> Memory:
+    ) -> ScalingMemory:
         if decision.instances == count:
             return replace(memory, decision=f"stays at {count}: {decision.because}")
         step = f"from {count} to {decision.instances}: {decision.because}"
@@ -198,11 +188,11 @@ class Rounds:
         )
         scaled.scales += 1
         try:
-            self.store.require_unchanged(autoscaler)
+            self._nodes.require_unchanged(autoscaler)
             # Noted first, so that the cool-down holds even if this process dies during the call.
-            if refusal := ledger.note_scale(name, scaled):
+            if refusal := store.note_scale(name, scaled):
                 return replace(memory, decision=f"{refusal}, and would scale {step}")
-            self.driver.scale(autoscaler.spec.kind, autoscaler.namespace, autoscaler.spec.name, decision.instances)
+            self._driver.scale(autoscaler.spec.kind, autoscaler.namespace, autoscaler.spec.name, decision.instances)
         except Edited:
             return replace(memory, decision="was edited during the round, and is read again")
         except TargetError as error:
@@ -210,7 +200,7 @@ class Rounds:
             may_have_scaled = isinstance(error, NoAnswer) and not isinstance(error, Malformed)
             problem = f"scaling {'may have' if may_have_scaled else 'has'} failed: {error}"
             memory = replace(scaled if may_have_scaled else memory, problem=problem)
-            ledger.remember(name, memory)
+            store.remember(name, memory)
             return replace(memory, decision=f"tried to scale {step}")
         _log.info("%s autoscaler %s: %s", self._cluster.id, name, scaled.decision)
         return scaled

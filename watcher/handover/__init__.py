@@ -1,1 +1,0 @@
-"""Taking over from upstream's daemons, and handing back to them."""

@@ -1,0 +1,56 @@
+"""`bcs.autoscale`: one round of a cluster's autoscalers, under a lease. The cluster's source knows how to scale."""
+
+import weakref
+from functools import partial
+
+from bcs_sync.api import Setup
+from bcs_sync.api.autoscaler import Scaler
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.site import site_of
+from bcs_sync.ledger.deciding import DecisionLedger
+from bcs_sync.ledger.lease import KeptLease
+from bcs_sync.ledger.scaling import ScalingLedger
+from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, resolve
+from workers import shared
+from workers.decisions import Keeper
+from workers.outcomes import Outcome, outcome_of
+
+# A second beat's task, or one that waited in the queue, finds that a round has just begun.
+_LEAST_SHARE_OF_INTERVAL = 0.7
+
+_keeper = Keeper()
+
+
+def autoscale(cluster: str | None = None) -> list[Outcome]:
+    """Sample and scale the targets of every autoscaler, unless that has just been done."""
+    known = {each.id.lower(): each.id for each in shared.settings().autoscaled()}
+    clusters = known.values() if cluster is None else [known.get(cluster.strip().lower(), cluster)]
+    return [outcome_of(each, AUTOSCALER, partial(_run, each)) for each in clusters]
+
+
+def _run(cluster: str) -> Outcome:
+    opened, settings = shared.autoscaler(cluster, _OpenScaler), shared.settings()
+    if not DecisionLedger(settings.redis_servers, cluster).read_at():  # an emptied ledger may lack a pause
+        _keeper.keep(settings, cluster)
+    ledger = ScalingLedger(settings.redis_servers, cluster)
+    if not ledger.acquire(min_age=opened.interval * _LEAST_SHARE_OF_INTERVAL):
+        return {"skipped": "a round is running, or ran a moment ago"}
+    with KeptLease(ledger.renew):
+        try:
+            counts = opened.scaler.run(ledger)
+        except SyncError as error:
+            ledger.release(str(error))
+            raise
+    ledger.release("")
+    return dict(counts)
+
+
+class _OpenScaler:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        assert settings.autoscaler is not None
+        self.interval = settings.autoscaler.interval
+        make = resolve(SOURCES.load(cluster.source).autoscaler)
+        self.scaler: Scaler = make(Setup(settings.autoscaler, cluster, (), site_of(settings)))
+        # Not as soon as the settings change, since a round may still be running.
+        weakref.finalize(self, self.scaler.close).atexit = False
