@@ -26,8 +26,8 @@ from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.model.identity import OtherCluster
 from bcs_sync.model.keys import kind_of
 from bcs_sync.settings import Cluster, Settings
+from watcher.elections import Elections
 from watcher.following import Following
-from watcher.handover.elections import Elections
 from watcher.heartbeat import Heartbeats
 from watcher.shared import SHORTEST_HEARTBEAT_SECONDS, Shared
 from watcher.steps import Steps
@@ -75,7 +75,7 @@ class ClusterReader:
         self.found_kinds: Mapping[str, str] = {}  # that the cluster lacks
         self._shared = shared
         self._kinds = {kind for kinds in interests.values() for kind in kinds}
-        self._elections = Elections(shared.settings, cluster, on_change=self._wake)
+        self._elections = Elections(shared.settings, cluster, self._wake)
         self._heartbeats = Heartbeats(cluster.id, shared, self.ledger, self._elections)
         self._log_once = LogOnce(_log)
         self._relieve_at = time.monotonic() + _RELIEF_SECONDS

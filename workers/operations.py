@@ -15,9 +15,9 @@ from redis import RedisError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
-from bcs_sync.fleet.handover import pause_warnings
 from bcs_sync.fleet.roster import target_of
 from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.deciding import DecisionLedger
@@ -181,7 +181,9 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
             time.sleep(0.05)
     for (each, name), control in controls.items():
         warnings = ["a write that had begun is still on its way"] if control.is_writing() else []
-        warnings += pause_warnings(settings, name, Inspector(settings.redis_servers, each).source())
+        warn = name != AUTOSCALER and settings.target_spec(name).sweep_warning
+        if warn and (writers := Inspector(settings.redis_servers, each).source().upstream_watchers):
+            warnings.append(warn(site_of(settings), writers))
         outcomes[each, name]["warnings"] = warnings + outcomes[each, name].get("warnings", [])
     return list(outcomes.values())
 

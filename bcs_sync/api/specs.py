@@ -1,6 +1,6 @@
 """What an entry point names. A spec is cheap to import: it gives its class as text, for the process that needs it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic
 from zoneinfo import ZoneInfo
@@ -65,6 +65,10 @@ class SourceSpec:
     placements: Mapping[str, Callable[[Any], Placement]] = field(default_factory=dict)
     # Names of fields that change all the time. The history leaves them out, at any depth.
     heartbeat_fields: Collection[str] = ()
+    # "module:Class" of a Scaler, if its clusters can be autoscaled. It is called with a Setup of [autoscaler].
+    autoscaler: str | None = None
+    # "module:Class" of a Feed, if the informer can follow its clusters. It is called with the informer's arguments.
+    feed: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +100,11 @@ class TargetSpec:
     takes_log: Callable[[Any], bool] = lambda _: False
     # Given its table, the seconds between two calls of `read_context` outside plans.
     context_interval: Callable[[Any], float] | None = None
+    # "module:function", if it has other writers. Given a Setup and our name as a candidate, it gives an Election, or
+    # None for a cluster that needs none.
+    election: str | None = None
+    # What a pause would cost, given the writers of a Sweep.
+    sweep_warning: Callable[[Site, Sequence[str]], str] | None = None
     # If its table has a key `api`: for each value, the spec that takes this one's place.
     variants: Mapping[str, "TargetSpec"] = field(default_factory=dict)
 

@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import orjson
 from redis import RedisError
 
 from bcs_sync.api import Cluster
+from bcs_sync.api.election import ElectionResult
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import COVERAGE, by_name, rows
 from bcs_sync.ledger.moving import SIGNPOST_SECONDS, Move
@@ -28,17 +28,6 @@ Shard = tuple[str, int]  # a target's name and a shard's number
 
 _CONTENTS_PER_CALL = 100
 _IS_SAME, _IS_NEW = 0, 1
-
-
-@dataclass(frozen=True)
-class ElectionResult:
-    """An election's result for one target. Without a reason to stand by, it is our turn to write."""
-
-    standby_reason: str = ""
-    has_other_writer: bool = False
-    is_decided: bool = True
-    has_failed: bool = False
-    valid_until: float = field(default=math.inf, compare=False)  # on this process's monotonic clock
 
 
 class Heartbeat(NamedTuple):

@@ -10,6 +10,7 @@ from typing import Any
 
 from redis import RedisError
 
+from bcs_sync.api import Setup
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
@@ -21,8 +22,6 @@ from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import redis_client
 from bcs_sync.model.objects import Coverage
-from bcs_sync.net import zookeeper
-from bcs_sync.net.registry import registry_in
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.history import check_database
 from bcs_sync.report.identity_check import IdentityCheck
@@ -33,10 +32,10 @@ from bcs_sync.report.takeover import Danger, takeover_checks
 from bcs_sync.report.unkept import describe_forbidden, describe_passed_over, describe_unsynced
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.systems.handover import elections
+from bcs_sync.systems.mesos.autoscaler.rounds import MesosScaler
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
 from bcs_sync.systems.mesos.netservice import NetserviceClient
-from watcher.handover.elections import has_elections, other_writers
-from workers.autoscaler.rounds import Rounds
 from workers.reconcile.unkept import unkept_records
 
 Result = dict[str, Any]
@@ -110,8 +109,8 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
     for cluster, names in by_cluster(scope.pairs(roster)):
         kinds = kinds_in(settings, [(cluster, name) for name in names])
         yield f"{cluster.id} source", partial(_check_cluster, settings, cluster, names, identities, sources)
-        if has_elections(settings, cluster):
-            yield f"{cluster.id} election", partial(_check_election, settings, cluster)
+        if not settings.uses_embedded_store and (ensemble := elections.ensemble_for(site_of(settings), cluster, names)):
+            yield f"{cluster.id} election", partial(elections.check, ensemble, cluster, names)
         if kinds & IP_POOL_KINDS:
             yield f"{cluster.id} netservice", partial(_check_netservice, settings, cluster)
         for name in names:
@@ -122,9 +121,9 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
 
 
 def _check_autoscaler(settings: Settings, cluster: Cluster) -> str:
-    rounds = Rounds(settings, cluster)
-    with closing(rounds.store):
-        return f"read {len(rounds.store.autoscalers()):,} autoscalers; the driver is at {rounds.driver.address()}"
+    site = site_of(settings)
+    with closing(MesosScaler(Setup(site.table("autoscaler"), cluster, (), site))) as scaler:
+        return scaler.check()
 
 
 def _check_redis(settings: Settings) -> str:
@@ -171,15 +170,6 @@ def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityChec
     finds = "its patterns match" if cluster.kind_patterns() else "its kinds include"
     found = f"; {finds} {', '.join(sorted(matched))}" if (matched := cluster.matched_kinds()) else ""
     return f"read {len(objects):,} objects from {cluster.source}{found}" + (remark and f"; {remark}")
-
-
-def _check_election(settings: Settings, cluster: Cluster) -> str:
-    ensemble = zookeeper.of_services(site_of(settings), cluster)
-    assert ensemble is not None
-    found = other_writers(registry_in(ensemble), cluster, settings.targets_of(cluster))
-    return (
-        f"registered in {ensemble}: {', '.join(found)}" if found else f"no upstream daemon is registered in {ensemble}"
-    )
 
 
 def _check_netservice(settings: Settings, cluster: Cluster) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from bcs_sync.fleet import handover, providers, task_names
+from bcs_sync.fleet import providers, task_names
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.identity import describe_foreign_records
 from bcs_sync.model.words import duration
@@ -171,7 +171,7 @@ def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Prob
     target = state.targets[name]
     if target.paused_at and target.lag > MAX_LAG_SECONDS:
         return Problem("paused", describe_pause(state, name))
-    if target.paused_at and handover.is_swept_by_upstream(name, state.source):
+    if target.paused_at and name == "storage" and state.source.upstream_watchers:
         detail = "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
         return Problem("paused", detail)
     if target.throttled and (target.lag > MAX_LAG_SECONDS or target.plan_error):

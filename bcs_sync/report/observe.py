@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from bcs_sync.api.autoscaler import ScalingState
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import audit, presence, recorder_state, reloading, roster_store
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.ledger.redis_cluster import SlotMoving
-from bcs_sync.ledger.scaling import ScalingLedger, ScalingState
+from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.report.scope import Scope, by_cluster
 from bcs_sync.settings import Cluster

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from bcs_sync.ledger.scaling import ScalingState
+from bcs_sync.api.autoscaler import ScalingState
 from bcs_sync.model.words import duration
 from bcs_sync.report.problem import Problem
 from bcs_sync.settings import Settings

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
@@ -26,8 +26,6 @@ _ERRORS_SHOWN = 100
 # tomllib's time and memory grow with the square of a key's parts, so such a key must be found before it parses.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{MAX_DEPTH}}}", re.MULTILINE)
-
-_Table = TypeVar("_Table", bound=Table)
 
 
 def load_settings(path: str | Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
@@ -145,14 +143,6 @@ def require_work(settings: Settings) -> Settings:
     if not (settings.select() or settings.autoscaled()):
         raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
     return settings
-
-
-def checked(table: type[_Table], **values: Any) -> _Table:
-    """For values that a program gives."""
-    try:
-        return table(**values)
-    except ValidationError as error:
-        raise SettingsError("\n".join(_describe(details, "", {}) for details in error.errors())) from None
 
 
 def read_file(file: Path, parse: Callable[[str], Any]) -> Any:

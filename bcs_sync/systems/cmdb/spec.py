@@ -25,6 +25,7 @@ _PODS = TargetSpec(
     agreed_keys=("url", "api", "supplier_id", "max_writes_per_second", "record_environment", "record_arguments"),
     files_by_business=True,
     context_interval=lambda table: table.topology_interval,
+    election="bcs_sync.systems.handover.elections:for_cmdb",
 )
 _KUBE = replace(
     _PODS,

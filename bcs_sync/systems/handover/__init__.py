@@ -1,1 +1,1 @@
-"""Takes turns with BCS's own daemons, through their elections in ZooKeeper."""
+"""Taking over from upstream's daemons, and handing back to them."""

@@ -12,4 +12,5 @@ SOURCE = SourceSpec(
     reads_site=False,
     placements=PLACEMENTS,
     heartbeat_fields=HEARTBEAT_FIELDS,
+    feed="bcs_sync.systems.kubernetes.feed:KubernetesFeed",
 )

@@ -12,4 +12,6 @@ SOURCE = SourceSpec(
     traits=KindTraits(never_deleted=IP_POOL_KINDS, origins={EXPORT_SERVICE: "service"}),
     placements={"taskgroup": of_taskgroup},
     heartbeat_fields=HEARTBEAT_FIELDS,
+    autoscaler="bcs_sync.systems.mesos.autoscaler.rounds:MesosScaler",
+    feed="bcs_sync.systems.mesos.feed:MesosFeed",
 )

@@ -1,11 +1,21 @@
 """The source and the target "storage"."""
 
-from bcs_sync.api import SourceSpec, TargetSpec
+from collections.abc import Sequence
+
+from bcs_sync.api import Site, SourceSpec, TargetSpec
 from bcs_sync.systems.kubernetes import placements as kubernetes
 from bcs_sync.systems.mesos import placements as mesos
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
 from bcs_sync.systems.storage.other_kinds import other_kinds
 from bcs_sync.systems.storage.settings import Storage, StoredCluster
+
+
+def _sweep_warning(site: Site, watchers: Sequence[str]) -> str:
+    return (
+        f"bcs-mesos-watch is registered ({'; '.join(watchers)}), and deletes every record that is not rewritten for "
+        f"600 s; stop it, or resume within {600 - 2 * site.table('election').rewrite_interval:g} s"
+    )
+
 
 SOURCE = SourceSpec(
     open="bcs_sync.systems.storage.source:StorageSource",
@@ -22,4 +32,6 @@ TARGET = TargetSpec(
     takes_log=lambda cluster: cluster.events and cluster.source == "kubernetes",
     other_kinds=other_kinds,
     unlisted_kinds=(EXPORT_SERVICE,),
+    election="bcs_sync.systems.handover.elections:for_storage",
+    sweep_warning=_sweep_warning,
 )
