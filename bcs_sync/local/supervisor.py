@@ -40,7 +40,7 @@ _SHARED_MODULES = (
     "celery.worker.consumer",
     "kombu.transport.redis",
     "workers.registration",
-    "bcs_sync.net.bulk",
+    "bcs_sync.net.http",
 )
 _PR_SET_PDEATHSIG = 1
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)

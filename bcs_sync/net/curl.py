@@ -1,10 +1,16 @@
-"""Many HTTP requests at once on one thread, through libcurl, at a fraction of the CPU that `requests` takes."""
+"""HTTP through libcurl, which takes a fraction of the CPU that `requests` does, and sends many at once on one thread.
 
+Proxy variables are ignored. A redirect is not followed, since it could turn the DELETE of a record into that of a list.
+"""
+
+import io
+import os
 import ssl
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from queue import Empty, LifoQueue
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import pycurl
@@ -13,10 +19,17 @@ from bcs_sync.api.tls import Tls
 
 _Name = TypeVar("_Name")
 
+# libcurl's. None unsets one.
+Options = dict[int, Any]
+# Open connections, and the handles that the last writes in bulk left.
+_Pool = tuple[pycurl.CurlMulti, list["_Handle"]]
+
+# A timeout limits each silence. A whole answer may take this many of them.
+SILENCES_PER_ANSWER = 4
+MAX_SHORT_REPLY_BYTES = 4 << 20
 _KEPT_CONNECTIONS = 64
-_MAX_REPLY_BYTES = 4 << 20
 # A large body gets this much longer to go out.
-_SLOWEST_BYTES_PER_MS = 1000
+_SLOWEST_BYTES_PER_SECOND = 1_000_000
 
 
 class Request(NamedTuple):
@@ -25,119 +38,191 @@ class Request(NamedTuple):
     body: bytes | None
 
 
+class Failure(NamedTuple):
+    code: int  # libcurl's
+    text: str
+    errno: int = 0
+    proxy_status: int = 0
+
+
 class Reply(NamedTuple):
-    status: int  # 0 when the exchange did not end
+    status: int  # 0 when none came
     body: bytes
-    retry_after: int
+    retry_after: str
     seconds: float
     was_sent: bool
-    timed_out: bool
+    failure: Failure | None
+
+    @property
+    def timed_out(self) -> bool:
+        return self.failure is not None and self.failure.code == pycurl.E_OPERATION_TIMEDOUT
+
+
+def configure(handle: pycurl.Curl, options: Options) -> None:
+    common = {pycurl.NOSIGNAL: True, pycurl.PATH_AS_IS: True, pycurl.USERAGENT: "bcs-sync"}
+    for option, value in (common | options).items():
+        if value is None:
+            handle.unsetopt(option)
+        else:
+            handle.setopt(option, value)
+
+
+def tls_options(
+    *,
+    verify: bool,
+    check_hostname: bool,
+    ca: bytes | Path | None,
+    certificate: bytes | Path | None,
+    key: bytes | Path | None,
+    key_password: str | None,
+) -> Options:
+    """Each of the three is PEM, or a file of it. Without `ca`, the system's authorities are trusted."""
+    system = ssl.get_default_verify_paths() if verify and not ca else None
+    options: Options = {
+        pycurl.SSLVERSION: pycurl.SSLVERSION_TLSv1_2,
+        pycurl.SSL_VERIFYPEER: verify,
+        pycurl.SSL_VERIFYHOST: 2 if verify and check_hostname else 0,
+        # Always set, or those that libcurl was built with would be trusted too.
+        pycurl.CAINFO: system and system.cafile,
+        pycurl.CAPATH: system and system.capath,
+    }
+    for pem, as_file, as_bytes in (
+        (ca, pycurl.CAINFO, pycurl.CAINFO_BLOB),
+        (certificate, pycurl.SSLCERT, pycurl.SSLCERT_BLOB),
+        (key, pycurl.SSLKEY, pycurl.SSLKEY_BLOB),
+    ):
+        if pem:
+            options[as_file if isinstance(pem, Path) else as_bytes] = bytes(pem)
+    if key_password:
+        options[pycurl.KEYPASSWD] = key_password.encode()
+    return options
+
+
+def take_ended(multi: pycurl.CurlMulti) -> list[tuple[Any, Failure | None]]:
+    _, ended, failed = multi.info_read()
+    return [(handle, None) for handle in ended] + [
+        (handle, Failure(code, text, handle.getinfo(pycurl.OS_ERRNO), handle.getinfo(pycurl.HTTP_CONNECTCODE)))
+        for handle, code, text in failed
+    ]
+
+
+class Transport:
+    """Safe to share between threads: each call borrows a set of connections."""
+
+    def __init__(self, tls: Tls, headers: Mapping[str, str]) -> None:
+        self._tls = tls
+        self._options = tls_options(
+            verify=tls.verify,
+            check_hostname=tls.check_hostname,
+            ca=tls.ca_file,
+            certificate=tls.cert_file,
+            key=tls.key_file,
+            key_password=tls.key_password.get_secret_value() if tls.key_password else None,
+        ) | {
+            pycurl.HTTPHEADER: [*(f"{name}: {text}".encode() for name, text in headers.items()), b"Expect:"],
+            pycurl.ACCEPT_ENCODING: "identity",  # which also unpacks what comes packed all the same
+            pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+            pycurl.PROXY: "",
+            pycurl.MAXFILESIZE_LARGE: MAX_SHORT_REPLY_BYTES,
+        }
+
+    def send(self, request: Request, *, connect: float, silence: float, max_bytes: int) -> Reply:
+        """The answer may be long, so it fails after `silence` seconds without a byte."""
+        limits = {pycurl.CONNECTTIMEOUT_MS: int(connect * 1000) + 1, pycurl.MAXFILESIZE_LARGE: max_bytes}
+        with self._borrowed() as (multi, _), _Handle(self._options | limits) as handle:
+            handle.setopt(pycurl.HEADERFUNCTION, handle.header_lines.append)
+            handle.start(multi, request, silence * SILENCES_PER_ANSWER)
+            moved, moved_at = 0, time.monotonic()
+            while not (ended := _step(multi)):
+                if moved != (moved := handle.progress()):
+                    moved_at = time.monotonic()
+                elif handle.sendings and time.monotonic() - moved_at > silence:
+                    return handle.finish(multi, Failure(pycurl.E_OPERATION_TIMEDOUT, "silence"))
+            return handle.finish(multi, ended[0][1])
+
+    def send_all(
+        self, requests: Iterator[tuple[_Name, Request]], *, at_once: int, timeout: float
+    ) -> Iterator[tuple[_Name, Reply]]:
+        """For short answers. Each request is taken just as it starts, and replies come as they end."""
+        with self._borrowed() as (multi, free):
+            running: dict[_Handle, _Name] = {}
+            if free and free[0].options != self._options:  # they have another's headers
+                free.clear()
+            while True:
+                while len(running) < at_once and (job := next(requests, None)):
+                    handle = free.pop() if free else _Handle(self._options)
+                    running[handle], request = job
+                    handle.start(multi, request, timeout)
+                if not running:
+                    return
+                for handle, failure in _step(multi):
+                    free.append(handle)
+                    yield running.pop(handle), handle.finish(multi, failure)
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[_Pool]:
+        idle = _idle_pools(self._tls, os.getpid())
+        try:
+            pool = idle.pop()
+        except IndexError:
+            pool = pycurl.CurlMulti(), []
+            pool[0].setopt(pycurl.M_MAXCONNECTS, _KEPT_CONNECTIONS)
+        yield pool
+        idle.append(pool)  # not after an error, which may leave requests in it
+
+
+@lru_cache(maxsize=64)  # so the connections of a replaced certificate are closed in the end
+def _idle_pools(tls: Tls, process: int) -> list[_Pool]:
+    """Shared by all clusters, or each would keep its own hundreds. A forked role must not use its parent's."""
+    return []
 
 
 class _Handle(pycurl.Curl):
-    def __init__(self, options: Mapping[int, Any]) -> None:
-        self.chunks: list[bytes] = []
+    def __init__(self, options: Options) -> None:
+        self.options, self.body = options, io.BytesIO()
+        self.header_lines: list[bytes] = []  # gathering them would slow down writes in bulk
         self.sendings = 0
-        self.name: Any = None
-        own = {pycurl.WRITEFUNCTION: self.chunks.append, pycurl.PREREQFUNCTION: self._before_sending}
-        for option, value in {**options, **own}.items():
-            self.setopt(option, value)
+        configure(self, options | {pycurl.WRITEFUNCTION: self.body.write, pycurl.PREREQFUNCTION: self._before_sending})
 
     def _before_sending(self, *_: object) -> int:
         # libcurl would repeat a request whose connection broke, and hide that the first may still land.
         self.sendings += 1
         return pycurl.PREREQFUNC_OK if self.sendings == 1 else pycurl.PREREQFUNC_ABORT
 
-    def prepare(self, name: Any, request: Request, timeout: float) -> None:
-        self.name, self.sendings = name, 0
-        self.chunks.clear()
+    def start(self, multi: pycurl.CurlMulti, request: Request, timeout: float) -> None:
+        self.sendings, body = 0, request.body or b""
         self.setopt(pycurl.URL, request.url.encode())
-        self.setopt(*((pycurl.HTTPGET, True) if request.body is None else (pycurl.POSTFIELDS, request.body)))
+        has_body = body or request.method not in ("GET", "DELETE")
+        self.setopt(*((pycurl.POSTFIELDS, body) if has_body else (pycurl.HTTPGET, True)))
         self.setopt(pycurl.CUSTOMREQUEST, request.method)
-        self.setopt(pycurl.TIMEOUT_MS, int(timeout * 1000) + len(request.body or b"") // _SLOWEST_BYTES_PER_MS + 1)
+        self.setopt(pycurl.TIMEOUT_MS, int((timeout + len(body) / _SLOWEST_BYTES_PER_SECOND) * 1000) + 1)
+        multi.add_handle(self)
 
-    def reply(self, error: int) -> Reply:
-        status = 0 if error else self.getinfo(pycurl.RESPONSE_CODE)
-        retry_after = self.getinfo(pycurl.RETRY_AFTER) if status >= 400 else 0
-        timed_out, seconds = error == pycurl.E_OPERATION_TIMEDOUT, self.getinfo(pycurl.TOTAL_TIME)
-        return Reply(status, b"".join(self.chunks), retry_after, seconds, self.sendings > 0, timed_out)
+    def progress(self) -> int:
+        """It grows while bytes move."""
+        return self.sendings + int(self.getinfo(pycurl.SIZE_UPLOAD_T)) + len(self.header_lines) + self.body.tell()
 
+    def finish(self, multi: pycurl.CurlMulti, failure: Failure | None) -> Reply:
+        multi.remove_handle(self)
+        status, body = self.getinfo(pycurl.RESPONSE_CODE), b"" if failure else self.body.getvalue()
+        self.body.truncate(self.body.seek(0))
+        retry_after = self._retry_after() if status >= 400 else ""
+        return Reply(status, body, retry_after, self.getinfo(pycurl.TOTAL_TIME), self.sendings > 0, failure)
 
-class Transport:
-    """Safe to share between threads: each exchange borrows a set of connections."""
-
-    def __init__(self, tls: Tls | None, headers: tuple[bytes, ...]) -> None:
-        self._options = _tls_options(tls or Tls()) | {
-            pycurl.HTTPHEADER: [*headers, b"Expect:"],
-            pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
-            pycurl.PROXY: "",
-            pycurl.NOSIGNAL: True,
-            pycurl.MAXFILESIZE: _MAX_REPLY_BYTES,
-        }
-        self._idle: LifoQueue[tuple[pycurl.CurlMulti, list[_Handle]]] = LifoQueue()
-
-    def exchange(
-        self, requests: Iterator[tuple[_Name, Request]], *, at_once: int, timeout: float
-    ) -> Iterator[tuple[_Name, Reply]]:
-        """Each request is taken just as it starts, and replies come as they end."""
-        with self._borrowed() as (multi, free):
-            running = 0
-            while True:
-                while running < at_once and (job := next(requests, None)):
-                    handle = free.pop() if free else _Handle(self._options)
-                    handle.prepare(*job, timeout)
-                    multi.add_handle(handle)
-                    running += 1
-                if not running:
-                    return
-                for handle, error in _finished(multi):
-                    multi.remove_handle(handle)
-                    running -= 1
-                    yield handle.name, handle.reply(error)
-                    free.append(handle)
-
-    @contextmanager
-    def _borrowed(self) -> Iterator[tuple[pycurl.CurlMulti, list[_Handle]]]:
-        try:
-            pool = self._idle.get_nowait()
-        except Empty:
-            pool = pycurl.CurlMulti(), []
-            pool[0].setopt(pycurl.M_MAXCONNECTS, _KEPT_CONNECTIONS)
-        yield pool
-        self._idle.put(pool)  # not after an error, which may leave requests in it
+    def _retry_after(self) -> str:
+        for line in self.header_lines:
+            name, _, value = line.decode("latin-1").partition(":")
+            if name.lower() == "retry-after":
+                return value.strip()
+        return str(self.getinfo(pycurl.RETRY_AFTER) or "")
 
 
-@lru_cache(maxsize=8)  # so the connections of a rotated token are closed in the end
-def transport(tls: Tls | None, headers: tuple[bytes, ...]) -> Transport:
-    """One for all clusters, or each would keep its own hundreds of connections."""
-    return Transport(tls, headers)
-
-
-def _finished(multi: pycurl.CurlMulti) -> list[tuple[Any, int]]:
-    while True:
-        multi.perform()
-        _, ended, failed = multi.info_read()
-        if ended or failed:
-            return [(handle, 0) for handle in ended] + [(handle, error) for handle, error, _ in failed]
-        # Briefly, since select() cannot see a descriptor above 1023.
-        multi.select(min(max(multi.timeout(), 1), 20) / 1000)
-
-
-def _tls_options(tls: Tls) -> dict[int, Any]:
-    system = ssl.get_default_verify_paths()
-    files = {
-        pycurl.CAINFO: tls.ca_file or system.cafile,
-        pycurl.CAPATH: None if tls.ca_file else system.capath,
-        pycurl.SSLCERT: tls.cert_file,
-        pycurl.SSLKEY: tls.key_file,
-        pycurl.KEYPASSWD: tls.key_password and tls.key_password.get_secret_value(),
-    }
-    # An empty CAPATH, or the folder that libcurl was built with would be trusted too.
-    return (
-        {pycurl.CAPATH: b""}
-        | {option: str(value).encode() for option, value in files.items() if value}
-        | {
-            pycurl.SSL_VERIFYPEER: tls.verify,
-            pycurl.SSL_VERIFYHOST: 2 if tls.verifies_hostname else 0,
-        }
-    )
+def _step(multi: pycurl.CurlMulti) -> list[tuple[Any, Failure | None]]:
+    """The requests that have ended. If none has, it waits a moment."""
+    multi.perform()
+    if ended := take_ended(multi):
+        return ended
+    # Briefly, since select() cannot see a descriptor above 1023. If it sees none, it does not wait at all.
+    if not multi.select(min(max(multi.timeout(), 1), 20) / 1000):
+        time.sleep(0.001)
+    return []

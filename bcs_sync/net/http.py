@@ -1,37 +1,38 @@
-"""JSON over HTTP to one of several equal servers. `bulk` adds the sending of many writes at once."""
+"""JSON over HTTP to one of several equal servers, and what each way for a request to fail means."""
 
-import io
+import os
+import re
+import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from time import sleep
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import orjson
-import requests
-from urllib3 import HTTPHeaderDict
-from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError, ReadTimeoutError
+import pycurl
+from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
+from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.tls import Tls, describe_tls_failure
 from bcs_sync.model.words import HIDDEN
-from bcs_sync.net.adapter import Adapter, deadline
-from bcs_sync.net.rotation import Rotation, may_try_another
+from bcs_sync.net.curl import MAX_SHORT_REPLY_BYTES, SILENCES_PER_ANSWER, Failure, Reply, Request, Transport
 
 _Answer = TypeVar("_Answer")
+_Name = TypeVar("_Name")
 
 MAX_ANSWER_BYTES = 1 << 30
-# A timeout limits each silence. A whole answer may take this many of them.
-_TIMEOUTS_PER_ANSWER = 4
-_CHUNK_BYTES = _MAX_REFUSAL_BYTES = 1 << 16
+MAX_REFUSAL_BYTES = 1 << 16
 _MESSAGE_LENGTH = 300
 _MESSAGE_KEYS = ("message", "bk_error_msg", "error", "msg")
 _GATEWAY_GAVE_UP = (502, 504)
 _TOO_MANY_REQUESTS, _UNAVAILABLE = 429, 503
 _DEFAULT_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 600
 _READ_RETRIES, _READ_PATIENCE_SECONDS = 3, 15
+_ALERT_ABOUT_OUR_CERTIFICATE = re.compile(r"alert [a-z ]*(certificate|unknown ca|handshake failure)[a-z ]*")
 
 # By URL, and shared by all of this process's clients: when a pause ends, and the answer that asked for it.
 _pauses: dict[str, tuple[float, str]] = {}
@@ -56,8 +57,8 @@ class TooLarge(NoAnswer):
         super().__init__(f"gave an answer of more than {max_bytes / (1 << 20):g} MiB")
 
 
-def unreachable(reason: str = "") -> TargetError:
-    return TargetError(f"cannot be reached ({reason})" if reason else "cannot be reached")
+def unreachable(reason: str, *, is_proxied: bool = False) -> TargetError:
+    return TargetError(f"cannot be reached{' through the proxy' if is_proxied else ''} ({reason})")
 
 
 def timed_out(seconds: float) -> NoAnswer:
@@ -68,8 +69,23 @@ def broken_off() -> NoAnswer:
     return NoAnswer("broke off its answer")
 
 
+class Call(NamedTuple):
+    method: str
+    path: str
+    body: Any = None
+
+    def to(self, url: str) -> Request:
+        return Request(self.method, url + self.path, None if self.body is None else orjson.dumps(self.body))
+
+
+class WriteResult(NamedTuple):
+    error: TargetError | None
+    seconds: float = 0
+    value: object = None  # what `unwrap` gave
+
+
 class Servers:
-    """Safe to share between threads. Keeps to the server that last worked."""
+    """Keeps to the server that last worked. Threads may race for that place, which costs at most one attempt."""
 
     def __init__(
         self,
@@ -86,18 +102,12 @@ class Servers:
         When a server asks for a pause, this whole process leaves it alone. `quotes_pauses` adds the server's reason,
         which is safe only where no request holds a secret.
         """
-        self.timeout = timeout
-        self._rotation = Rotation(urls)
-        # http.client sends Latin-1, and servers expect UTF-8.
-        self._headers = HTTPHeaderDict([(name, text.encode().decode("latin-1")) for name, text in headers.items()])
-        for name in ("Accept", "Content-Type"):
-            self._headers.setdefault(name, "application/json")
+        self.timeout, self.tls = timeout, tls or Tls()
+        self.headers = {"Accept": "application/json", "Content-Type": "application/json", **headers}
+        self._urls, self._preferred = urls, 0
         self._secret = secret or headers.get("Authorization", "").partition(" ")[2]
         self._quotes_pauses = quotes_pauses
-        self._tls = tls
-        # No Session: it doubles a request's CPU, obeys proxy variables, and follows redirects,
-        # which could turn the DELETE of one record into that of a list.
-        self._adapter = Adapter((tls or Tls()).ssl_context)
+        self._transport = Transport(self.tls, self.headers)
 
     def call(
         self,
@@ -116,104 +126,155 @@ class Servers:
         A read waits out a short pause and asks again, since one refused page would fail a whole listing.
         """
 
+        silence = timeout or self.timeout
+
         def exchange(url: str) -> _Answer:
-            seconds = timeout or self.timeout
-            with self._attempt(url, seconds):
-                content = _content_of(self._send(method, url, path, body, seconds), max_bytes)
+            request = Call(method, path, body).to(url)
+            reply = self._transport.send(request, connect=self.timeout, silence=silence, max_bytes=max_bytes)
+            is_unexplained = reply.failure and not (reply.status or connection_error(reply.failure))
+            if is_unexplained and (error := tls_error(None, url, self.tls.ssl_context)):
+                raise error
+            longest = silence * SILENCES_PER_ANSWER
+            content = self._content_of(reply, url, longest if reply.seconds >= longest else silence, max_bytes)
             return unwrap((decode or envelope_in)(content))
 
         waited, retries = 0.0, _READ_RETRIES if is_read else 0
         while True:
             try:
-                return self._on_any_server(exchange, is_read=is_read)
+                return self.on_any_server(exchange, is_read=is_read)
             except Throttled as error:
                 waited, retries = waited + error.seconds, retries - 1
                 if retries < 0 or waited > _READ_PATIENCE_SECONDS:
                     raise
                 sleep(error.seconds)
 
-    def stream(self, method: str, path: str, body: Any, *, silence: float) -> requests.Response:
-        """An answer whose body has yet to come. Reading it fails after `silence` seconds without a byte."""
-
-        def exchange(url: str) -> requests.Response:
-            with self._attempt(url, silence):
-                return self._send(method, url, path, body, silence)
-
-        return self._on_any_server(exchange, is_read=True)
-
-    @contextmanager
-    def _attempt(self, url: str, timeout: float) -> Iterator[None]:
-        began, longest = time.monotonic(), timeout * _TIMEOUTS_PER_ANSWER
+    def write_all(
+        self, calls: Mapping[_Name, Call], gate: WriteGate, *, unwrap: Callable[[dict[str, Any]], object]
+    ) -> dict[_Name, WriteResult]:
+        """A result for each call that was begun."""
         try:
-            with deadline(longest):
-                yield
-        except requests.RequestException as error:
-            is_overdue = time.monotonic() - began >= longest
-            raise self._transport_error(error, url, longest if is_overdue else timeout) from None
+            servers = self._in_order()
+        except TargetError as error:
+            return dict.fromkeys(calls, WriteResult(error))
+        results: dict[_Name, WriteResult] = {}
+        for place, url in servers:
+            if not (found := self._write_to(url, calls, gate, unwrap)):
+                break
+            results |= found
+            self._preferred = place + 1 if all(each.error for each in found.values()) else place
+            calls = {name: calls[name] for name, each in found.items() if each.error and not _may_land(each.error)}
+        return results
 
-    def _on_any_server(self, exchange: Callable[[str], _Answer], *, is_read: bool) -> _Answer:
+    def on_any_server(self, exchange: Callable[[str], _Answer], *, is_read: bool) -> _Answer:
+        """Gives `exchange` the URL of one server after the other, for as long as it raises TargetError."""
         errors: list[TargetError] = []
-        for place, url in self._rotation.in_order():
+        for place, url in self._in_order():
             try:
+                _check_pause(url)
                 answer = exchange(url)
             except TooLarge as error:  # an equal server's would be too
                 raise self._naming(url, error) from None
             except TargetError as error:
                 errors.append(self._naming(url, error))
-                self._rotation.note(place, has_worked=False)
-                if not may_try_another(error, is_read=is_read):
+                self._preferred = place + 1
+                if not is_read and _may_land(error):
                     break
             else:
-                self._rotation.note(place, has_worked=True)
+                self._preferred = place
                 return answer
         errors[-1].args = ("; ".join(sorted(map(str, errors))),)
         raise errors[-1]
 
-    def _naming(self, url: str, error: TargetError) -> TargetError:
-        error.args = (f"{url} {self._without_secret(str(error))}",)
-        return error
-
-    def _without_secret(self, text: str) -> str:
-        """A gateway's refusal may quote what it was given."""
-        return text.replace(self._secret, HIDDEN) if self._secret else text
-
-    def _send(self, method: str, url: str, path: str, body: Any, timeout: float) -> requests.Response:
-        check_pause(url)
-        request: Any = requests.PreparedRequest()
-        request.method, request.url, request.headers = method, url + path, self._headers.copy()
-        request.body = None if body is None else orjson.dumps(body)
-        request.prepare_content_length(request.body)
-        response = self._adapter.send(request, timeout=(self.timeout, timeout))
-        if response.status_code != 200:
-            content = b""
-            with suppress(requests.RequestException, TooLarge):
-                content = _content_of(response, _MAX_REFUSAL_BYTES)
-            raise self._refusal(url, response.status_code, response.headers.get("Retry-After", ""), content)
-        return response
-
-    def _refusal(self, url: str, status: int, retry_after: str, content: bytes) -> TargetError:
+    def note_refusal(self, url: str, status: int, retry_after: str, content: bytes) -> TargetError:
         error = refusal(status, retry_after, content, self._secret, quotes_pauses=self._quotes_pauses)
         if isinstance(error, Throttled):
             _pauses[url] = time.monotonic() + error.seconds, str(error)
         return error
 
-    def _transport_error(self, error: requests.RequestException, url: str, timeout: float) -> TargetError:
-        wrapped = error.args[0] if error.args else None
-        cause = wrapped.reason if isinstance(wrapped, MaxRetryError) else wrapped
-        if isinstance(cause, ConnectTimeoutError):  # urllib3's base for every failure to connect
-            return unreachable(getattr(cause.__cause__, "strerror", None) or "timed out")
-        if isinstance(error, requests.Timeout) or isinstance(cause, ReadTimeoutError):
-            return timed_out(timeout)
-        place = urlsplit(url)
-        make_context = (lambda: self._adapter.tls_context) if place.scheme == "https" else None
-        trouble = describe_tls_failure(error, (place.hostname or "", place.port or 443), make_context)
-        return TargetError(trouble) if trouble else broken_off()
+    def _in_order(self) -> list[tuple[int, str]]:
+        servers = list(enumerate(self._urls()))
+        first = self._preferred % len(servers)
+        return servers[first:] + servers[:first]
+
+    def _write_to(
+        self, url: str, calls: Mapping[_Name, Call], gate: WriteGate, unwrap: Callable[[dict[str, Any]], object]
+    ) -> dict[_Name, WriteResult]:
+        results = {}
+
+        def requests() -> Iterator[tuple[_Name, Request]]:
+            for name, call in gate.admit(calls):
+                try:
+                    _check_pause(url)
+                    yield name, call.to(url)
+                except Throttled as error:
+                    results[name] = WriteResult(self._naming(url, error))
+
+        for name, reply in self._transport.send_all(requests(), at_once=gate.width, timeout=self.timeout):
+            try:
+                content = self._content_of(reply, url, self.timeout, MAX_SHORT_REPLY_BYTES)
+                results[name] = WriteResult(None, reply.seconds, unwrap(envelope_in(content)))
+            except TargetError as error:
+                results[name] = WriteResult(self._naming(url, error), reply.seconds)
+        return results
+
+    def _content_of(self, reply: Reply, url: str, timeout: float, max_bytes: int) -> bytes:
+        if reply.status > 200:
+            raise self.note_refusal(url, reply.status, reply.retry_after, reply.body)
+        if not (failure := reply.failure):
+            return reply.body
+        if not reply.was_sent or _ALERT_ABOUT_OUR_CERTIFICATE.search(failure.text):
+            raise connection_error(failure) or unreachable(failure.text)
+        if failure.code == pycurl.E_FILESIZE_EXCEEDED:
+            raise TooLarge(max_bytes)
+        raise timed_out(timeout) if reply.timed_out else broken_off()
+
+    def _naming(self, url: str, error: TargetError) -> TargetError:
+        error.args = (f"{url} {_without(self._secret, str(error))}",)
+        return error
+
+
+def connection_error(
+    failure: Failure,
+    *,
+    is_proxied: bool = False,
+    trust_keys: str = "ca_file and check_hostname",
+    identity_keys: str = "cert_file and key_file",
+) -> TargetError | None:
+    """Why no connection came about, if that is what failed. The keys are the settings to check."""
+    reason = {
+        pycurl.E_COULDNT_CONNECT: os.strerror(failure.errno) if failure.errno else "no connection",
+        pycurl.E_COULDNT_RESOLVE_HOST: "no address was found for its name",
+        pycurl.E_OPERATION_TIMEDOUT: "timed out",
+        pycurl.E_URL_MALFORMAT: "its address is malformed",
+        pycurl.E_FAILED_INIT: failure.text,
+    }.get(failure.code)
+    if failure.proxy_status >= 300:
+        reason = f"it answered HTTP {failure.proxy_status}"
+    if reason:
+        return unreachable(reason, is_proxied=is_proxied)
+    if failure.code == pycurl.E_PEER_FAILED_VERIFICATION:
+        cause = failure.text.rpartition(": ")[2]
+        cause = f"name mismatch: {cause}" if "subject name" in failure.text else cause
+        return TargetError(f"has a certificate that we refuse ({cause}); check {trust_keys}")
+    if alert := _ALERT_ABOUT_OUR_CERTIFICATE.search(failure.text):
+        return TargetError(f"refused our certificate ({alert[0]}); check {identity_keys}")
+    if failure.code in (pycurl.E_SSL_CONNECT_ERROR, pycurl.E_SSL_CERTPROBLEM, pycurl.E_SSL_CACERT_BADFILE):
+        return TargetError(f"failed at TLS ({failure.text})")
+    return None
+
+
+def tls_error(error: Exception | None, url: str, make_context: Callable[[], ssl.SSLContext]) -> TargetError | None:
+    """For an answer that broke off, since a server that refuses our certificate may just hang up."""
+    place, trouble = urlsplit(url), None
+    if place.scheme == "https":
+        with suppress(OSError, ValueError):  # our own files are being replaced
+            trouble = describe_tls_failure(error, (place.hostname or "", place.port or 443), make_context)
+    return TargetError(trouble) if trouble else None
 
 
 def refusal(status: int, retry_after: str, content: bytes, secret: str, *, quotes_pauses: bool = False) -> TargetError:
-    """What an answer other than 200 means. `secret` is hidden, since a gateway may quote what it was given."""
-    message = _message_in(content)
-    message = _one_short_line(message.replace(secret, HIDDEN) if secret else message)
+    """What an answer other than 200 means."""
+    message = _one_short_line(_without(secret, _message_in(content))) if len(content) <= MAX_REFUSAL_BYTES else ""
     if seconds := _pause_asked_by(status, retry_after):
         quoted = f": {message}" if message and quotes_pauses else ""
         return Throttled(f"answered HTTP {status}, and asked for a pause{quoted}", seconds=seconds)
@@ -222,21 +283,19 @@ def refusal(status: int, retry_after: str, content: bytes, secret: str, *, quote
     return BadStatus(status, message)
 
 
-def check_pause(url: str) -> None:
+def _check_pause(url: str) -> None:
     if url in _pauses and (left := _pauses[url][0] - time.monotonic()) > 0:
         raise Throttled(_pauses[url][1], seconds=left)
 
 
-def _content_of(response: requests.Response, max_bytes: int) -> bytes:
-    content = io.BytesIO()
-    with response:
-        if (response.raw.length_remaining or 0) > max_bytes:
-            raise TooLarge(max_bytes)
-        for chunk in response.iter_content(_CHUNK_BYTES):
-            content.write(chunk)
-            if content.tell() > max_bytes:
-                raise TooLarge(max_bytes)
-    return content.getvalue()
+def _may_land(error: TargetError) -> bool:
+    """The caller must learn of such a write, so it goes to no other server."""
+    return isinstance(error, NoAnswer)
+
+
+def _without(secret: str, text: str) -> str:
+    """A gateway's refusal may quote what it was given."""
+    return text.replace(secret, HIDDEN) if secret else text
 
 
 def _message_in(content: bytes) -> str:

@@ -11,14 +11,15 @@ import selectors
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import pycurl
 
 from bcs_sync.logs import describe_fault
+from bcs_sync.net.curl import Failure, Options, configure, take_ended
 
 _log = logging.getLogger(__name__)
 
@@ -30,13 +31,6 @@ _EVENTS = {
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
     pycurl.POLL_INOUT: selectors.EVENT_READ | selectors.EVENT_WRITE,
 }
-
-
-class Failure(NamedTuple):
-    code: int  # libcurl's
-    text: str
-    errno: int = 0
-    proxy_status: int = 0
 
 
 class Transfer:
@@ -170,8 +164,8 @@ class Session:
         self._handles: dict[Transfer, Any] = {}
         self._sockets: set[int] = set()
 
-    def start(self, options: Mapping[int, Any], *, may_connect: bool = True) -> Transfer:
-        """`options` are libcurl's. None unsets one. Unless it `may_connect`, it needs a connection that is open.
+    def start(self, options: Options, *, may_connect: bool = True) -> Transfer:
+        """Unless it `may_connect`, it needs a connection that is open.
 
         Give a host's addresses under RESOLVE. Closing a session waits for libcurl's own lookups, and so would the loop.
         """
@@ -211,28 +205,19 @@ class Session:
         while self.just_connected:  # pycurl does not tell this within a callback
             transfer = self.just_connected.pop()
             transfer.connection = self._handles[transfer].getinfo(pycurl.CONN_ID)
-        _, ended, failed = self._multi.info_read()
-        for handle in ended:
-            self._end(handle.transfer, None)
-        for handle, code, text in failed:
-            details = handle.getinfo(pycurl.OS_ERRNO), handle.getinfo(pycurl.HTTP_CONNECTCODE)
-            self._end(handle.transfer, Failure(code, text, *details))
+        for handle, failure in take_ended(self._multi):
+            self._end(handle.transfer, failure)
 
-    def _add(self, transfer: Transfer, options: Mapping[int, Any]) -> None:
+    def _add(self, transfer: Transfer, options: Options) -> None:
         own = {
             pycurl.PREREQFUNCTION: transfer.on_connected,
             pycurl.HEADERFUNCTION: transfer.on_header,
             pycurl.WRITEFUNCTION: transfer.on_body,
-            pycurl.NOSIGNAL: True,
         }
         try:
             self._multi = self._multi or self._new_multi()
             handle: Any = pycurl.Curl()
-            for option, value in {**options, **own}.items():
-                if value is None:
-                    handle.unsetopt(option)
-                else:
-                    handle.setopt(option, value)
+            configure(handle, options | own)
             self._multi.add_handle(handle)
         except (pycurl.error, TypeError, ValueError) as error:
             transfer.on_end(Failure(pycurl.E_FAILED_INIT, describe_fault(error)))

@@ -8,7 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from bcs_sync.api.errors import SourceLost, TargetError, Throttled
-from bcs_sync.net.http import BadStatus, Malformed, TooLarge, refusal, timed_out
+from bcs_sync.net.curl import SILENCES_PER_ANSWER
+from bcs_sync.net.http import MAX_REFUSAL_BYTES, BadStatus, Malformed, TooLarge, refusal, timed_out
 from bcs_sync.net.multiplex import Session, Transfer
 from bcs_sync.systems.kubernetes.access.login import Login
 from bcs_sync.systems.kubernetes.access.refusals import as_seen_through
@@ -22,11 +23,8 @@ from bcs_sync.systems.kubernetes.wire import Json, document_in
 
 JSON = "application/json"
 MAX_ANSWER_BYTES = 256 << 20
-_MAX_REFUSAL_BYTES = 1 << 16
 _PIECE_BYTES = 1 << 20
 _LIST_SECONDS, _DISCOVERY_SECONDS, _PROBE_SECONDS = 60, 10, 8
-# Those limit each silence. A whole answer may take this many of them.
-_SILENCES_PER_ANSWER = 4
 # A kind whose cache is starting answers 429 for a moment.
 _THROTTLE_PATIENCE_SECONDS = 5
 
@@ -176,13 +174,13 @@ class KubernetesClient:
 
     def _short_body_of(self, transfer: Transfer) -> Task[bytes]:
         with suppress(TargetError):
-            return (yield from self._body_of(transfer, _PROBE_SECONDS, _MAX_REFUSAL_BYTES))
+            return (yield from self._body_of(transfer, _PROBE_SECONDS, MAX_REFUSAL_BYTES))
         return b""
 
     def _body_of(self, transfer: Transfer, silence: float, max_bytes: int) -> Task[bytes]:
         is_packed = transfer.headers.get("content-encoding", "").lower() == "gzip"
         unpacker, pieces, room = zlib.decompressobj(zlib.MAX_WBITS | 16), [], max_bytes
-        deadline = time.monotonic() + (longest := silence * _SILENCES_PER_ANSWER)
+        deadline = time.monotonic() + (longest := silence * SILENCES_PER_ANSWER)
         while not transfer.is_over:
             if time.monotonic() >= deadline:
                 raise timed_out(longest)

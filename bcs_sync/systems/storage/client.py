@@ -12,9 +12,7 @@ from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.specs import Site
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net import zookeeper
-from bcs_sync.net.bulk import BulkServers, Call, WriteResult
-from bcs_sync.net.event_stream import EventStream
-from bcs_sync.net.http import Malformed, TooLarge, data_of
+from bcs_sync.net.http import Call, Malformed, Servers, TooLarge, WriteResult, data_of
 from bcs_sync.net.registry import Addresses
 from bcs_sync.systems.storage.kinds import may_lack_namespace
 from bcs_sync.systems.storage.settings import Storage
@@ -31,11 +29,6 @@ _NOT_FOUND = 1405087
 _PAGE_SIZES = (2000, 200, 20, 4)
 _MAX_PAGE_BYTES = 32 << 20
 _LIST_TIMEOUT_FACTOR = 3
-
-# The server never forgets a watch that its client left, and after about 200 events such a watch
-# starves all others. One with a small limit expires first.
-_MAX_EVENTS = 40
-_WATCH_SILENCE_SECONDS = 600
 
 
 def can_address(segment: str) -> bool:
@@ -60,7 +53,7 @@ class StorageClient:
                 raise TargetError("storage cannot be found; give storage.urls or bcs_zookeeper")
             urls = Addresses(ensemble, "storage")
         headers = {"Authorization": f"Bearer {storage.token.get_secret_value()}"} if storage.token else {}
-        self._servers = BulkServers(urls, timeout=storage.timeout, tls=storage.tls, headers=headers)
+        self.servers = Servers(urls, timeout=storage.timeout, tls=storage.tls, headers=headers)
 
     def get(self, kind: str, namespace: str, name: str) -> Record | None:
         record: Record | None = self._read(self._path(kind, namespace, name), _record_if_any)
@@ -75,7 +68,7 @@ class StorageClient:
                 calls[key] = Call("DELETE", path) if data is None else Call("PUT", path, {"data": data})
             except TargetError as error:
                 results[key] = WriteResult(error)
-        results |= self._servers.write_all(calls, gate, unwrap=data_of)
+        results |= self.servers.write_all(calls, gate, unwrap=data_of)
         # Release 1.16 also fails the deletion of a record that is already gone.
         failed_deletions = {
             key: each for key, each in results.items() if getattr(each.error, "code", 0) == _DELETE_FAILED
@@ -88,7 +81,7 @@ class StorageClient:
 
     def add_events(self, rows: Mapping[Key, Any], gate: WriteGate) -> dict[Key, WriteResult]:
         calls = {key: Call("PUT", f"{self._base}/events", row) for key, row in rows.items()}
-        return self._servers.write_all(calls, gate, unwrap=data_of)
+        return self.servers.write_all(calls, gate, unwrap=data_of)
 
     def count_events(self, namespace: str) -> int:
         """Those about objects of that namespace, or all."""
@@ -100,7 +93,7 @@ class StorageClient:
         """Most have none, so they are asked for in bulk. A failure is asked again alone, to learn its cause."""
         paths = {kind: f"{self._list_path(kind, limit=1, offset=0)}&field=resourceName" for kind in kinds}
         calls = {kind: Call("GET", path) for kind, path in paths.items()}
-        results = self._servers.write_all(calls, WriteGate(at_once), unwrap=_records)
+        results = self.servers.write_all(calls, WriteGate(at_once), unwrap=_records)
         return {
             kind for kind, each in results.items() if (self._read(paths[kind], _records) if each.error else each.value)
         }
@@ -132,23 +125,20 @@ class StorageClient:
                 raise TargetError(f"the list of {kind} repeats itself from record {offset} on")
             offset += len(page) - max(size // 20, 1)
 
-    def watch(self, kind: str) -> EventStream:
-        path = f"{self._base}/dynamic/watch/{self._cluster}/{kind}"
-        return EventStream(
-            self._servers.stream("POST", path, {"maxEvents": _MAX_EVENTS}, silence=_WATCH_SILENCE_SECONDS)
-        )
+    def watch_path(self, kind: str) -> str:
+        return f"{self._base}/dynamic/watch/{self._cluster}/{kind}"
 
     def _page(self, kind: str, offset: int, query: str, *, at_most: int) -> tuple[list[Record], int]:
         """With the size that was asked for."""
         *sizes, least = (size for size in _PAGE_SIZES if size <= at_most)
-        read = partial(self._read, unwrap=_records, timeout=self._servers.timeout * _LIST_TIMEOUT_FACTOR)
+        read = partial(self._read, unwrap=_records, timeout=self.servers.timeout * _LIST_TIMEOUT_FACTOR)
         for size in sizes:
             with suppress(TooLarge):
                 return read(self._list_path(kind, limit=size, offset=offset) + query, max_bytes=_MAX_PAGE_BYTES), size
         return read(self._list_path(kind, limit=least, offset=offset) + query), least
 
     def _read(self, path: str, unwrap: Callable[[dict[str, Any]], Any], **limits: Any) -> Any:
-        return self._servers.call("GET", path, None, unwrap=unwrap, is_read=True, **limits)
+        return self.servers.call("GET", path, None, unwrap=unwrap, is_read=True, **limits)
 
     def _list_path(self, kind: str, *, limit: int, offset: int) -> str:
         family = f"{self._base}/{self._environment}/dynamic/all_resources"

@@ -1,6 +1,6 @@
 """A cluster's objects, read from bcs-storage.
 
-Storage's watch loses, repeats and reorders events, so an event is only a prompt to read that object,
+Storage's watch loses, repeats and reorders changes, so a change is only a prompt to read that object,
 and lists make good what was lost. For each kind, one thread listens. Another makes every read, one after the other,
 so that the last change delivered for a key is the newest. The caller's thread never waits on the network.
 """
@@ -17,12 +17,12 @@ from bcs_sync.api.source import Delivery
 from bcs_sync.api.specs import Setup
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
-from bcs_sync.net.event_stream import EventStream
 from bcs_sync.systems.gojson import too_deep
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
 from bcs_sync.systems.storage.client import Record, StorageClient, can_address
 from bcs_sync.systems.storage.kinds import may_lack_namespace
 from bcs_sync.systems.storage.settings import Storage
+from bcs_sync.systems.storage.stream import ChangeStream
 
 _REOPEN_SECONDS = 2
 _CHUNK = 500
@@ -77,7 +77,7 @@ class _Follower:
         self._snapshot_of: set[Key] | None = None
         # Release 1.16 names a deleted record by its id alone.
         self._keys_by_id: dict[object, Key] = {}
-        self._stream: EventStream | None = None
+        self._stream: ChangeStream | None = None
         self.watch_problems: list[str] = []
         self._tried_watch = threading.Event()
         self._closed = threading.Event()
@@ -113,25 +113,25 @@ class _Follower:
     def _listen(self) -> None:
         while not self._closed.is_set():
             try:
-                had_events = self._listen_until_break()
+                had_changes = self._listen_until_break()
             except TargetError as error:
-                had_events = False
+                had_changes = False
                 self.watch_problems = [f"changes arrive only with each list, since storage's watch {error}"]
             self._tried_watch.set()
-            self._closed.wait(0 if had_events else _REOPEN_SECONDS)
+            self._closed.wait(0 if had_changes else _REOPEN_SECONDS)
 
     def _listen_until_break(self) -> bool:
-        self._stream = stream = self._client.watch(self.kind)
+        self._stream = stream = ChangeStream(self._client.servers, self._client.watch_path(self.kind))
         if self._closed.is_set():
             stream.interrupt()
         # Whatever was written while no watch was open is lost, so a list must follow.
         self._may_have_missed, self.watch_problems = True, []
         self._tried_watch.set()
-        had_events = False
+        had_changes = False
         for record in stream:
-            had_events = True
+            had_changes = True
             self._prompt(record)
-        return had_events
+        return had_changes
 
     def _prompt(self, record: Record) -> None:
         key = self._key(record) or self._keys_by_id.get(str(record.get("_id")))

@@ -6,13 +6,16 @@ import socketserver
 import threading
 import time
 from contextlib import ExitStack, suppress
-from itertools import repeat
+from itertools import chain, islice, repeat
 
 import pytest
 
 from bcs_sync.api.errors import NoAnswer
 from bcs_sync.net.http import BadStatus, Servers, TooLarge
 from bcs_sync.net.server import Response, Server
+from bcs_sync.systems.storage.stream import ChangeStream
+
+CHANGE = b'{"type": 1, "value": {"name": "web"}}'
 
 
 @pytest.fixture
@@ -47,11 +50,11 @@ def read(url, *, servers=None, **options):
     return client.call("GET", "/list", None, unwrap=dict, is_read=True, **options)
 
 
-def trickle(start):
+def trickle(start, drop=b"0"):
     yield start
     while True:
         time.sleep(0.01)
-        yield b"0"
+        yield drop
 
 
 @pytest.mark.parametrize(
@@ -67,11 +70,31 @@ def test_an_answer_that_trickles_for_ever_is_given_up(serve_bytes, start):
         read(serve_bytes(lambda _: trickle(start)), timeout=0.15)
 
 
+def test_an_answer_that_keeps_coming_outlasts_the_timeout(serve):
+    url = serve(lambda _: Response(islice(trickle(b"0"), 70)))
+    assert read(url, timeout=0.5, decode=lambda content: {"length": len(content)}) == {"length": 70}
+
+
 def test_a_stream_outlasts_the_deadline_of_a_call(serve):
-    url = serve(lambda _: Response(trickle(b"0")))
-    with Servers(lambda: [url], timeout=10).stream("GET", "/", None, silence=0.4) as response:
-        chunks = response.iter_content(None)
-        assert b"".join(next(chunks) for _ in range(170)) == b"0" * 170
+    url = serve(lambda _: Response(chain(islice(trickle(b" ", b" "), 70), [CHANGE])))
+    assert list(ChangeStream(Servers(lambda: [url], timeout=0.15), "/")) == [{"name": "web"}]
+
+
+def test_a_redirect_is_not_followed(serve):
+    elsewhere = serve(lambda _: Response(b"{}"))
+    url = serve(lambda _: Response(b"", 307, {"Location": elsewhere}))
+    with pytest.raises(BadStatus, match="307"):
+        read(url)
+    with pytest.raises(BadStatus, match="307"):
+        ChangeStream(Servers(lambda: [url], timeout=10), "/")
+
+
+def test_proxy_variables_are_ignored(serve, monkeypatch):
+    monkeypatch.setenv("http_proxy", serve(lambda _: Response(b"", 500)))
+    monkeypatch.setenv("no_proxy", "")
+    url = serve(lambda _: Response(CHANGE))
+    assert read(url)["value"] == {"name": "web"}
+    assert list(ChangeStream(Servers(lambda: [url], timeout=10), "/")) == [{"name": "web"}]
 
 
 @pytest.mark.parametrize(

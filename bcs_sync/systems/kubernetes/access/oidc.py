@@ -2,16 +2,20 @@
 
 import base64
 import json
+import ssl
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import quote_plus
 
 import urllib3
 
+from bcs_sync.api.errors import TargetError
+from bcs_sync.net.http import broken_off
+from bcs_sync.net.plain import open_response
 from bcs_sync.net.tls import context_from
 from bcs_sync.systems.kubernetes.access.kubeconfig import Oidc, Unusable
 
@@ -50,15 +54,14 @@ def expiry_of(token: str) -> float:
 def _renew(config: Oidc, ca: bytes) -> Oidc:
     form = {"grant_type": "refresh_token", "refresh_token": config.refresh_token}
     client = {"client_id": config.client_id, "client_secret": config.client_secret}
-    headers = {"Content-Type": "application/x-www-form-urlencoded"}
-    with urllib3.PoolManager(ssl_context=context_from(ca=ca), timeout=_TIMEOUT, retries=False) as pool:
-        metadata = _ask(pool, "GET", f"{config.idp_issuer_url.rstrip('/')}/.well-known/openid-configuration")
-        methods = metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
-        if config.client_secret and "client_secret_basic" in methods:
-            headers |= urllib3.make_headers(basic_auth=":".join(map(quote_plus, client.values())))
-        else:
-            form |= {key: value for key, value in client.items() if value}
-        answer = _ask(pool, "POST", str(metadata.get("token_endpoint")), body=urlencode(form), headers=headers)
+    context, login = context_from(ca=ca), None
+    metadata = _ask("GET", f"{config.idp_issuer_url.rstrip('/')}/.well-known/openid-configuration", context)
+    methods = metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
+    if config.client_secret and "client_secret_basic" in methods:
+        login = tuple(map(quote_plus, client.values()))
+    else:
+        form |= {key: value for key, value in client.items() if value}
+    answer = _ask("POST", str(metadata.get("token_endpoint")), context, data=form, auth=login)
     if not isinstance(token := answer.get("id_token"), str):
         raise Unusable("its OIDC issuer gave no id_token; log in again, with the scope openid")
     return config.model_copy(
@@ -66,14 +69,15 @@ def _renew(config: Oidc, ca: bytes) -> Oidc:
     )
 
 
-def _ask(pool: urllib3.PoolManager, method: str, url: str, **request: Any) -> dict[str, Any]:
+def _ask(method: str, url: str, context: ssl.SSLContext, **request: Any) -> dict[str, Any]:
     try:
-        with pool.request(method, url, preload_content=False, **request) as response:
-            content = response.read(_MAX_ANSWER_BYTES)
-    except urllib3.exceptions.HTTPError as error:
-        raise Unusable(f"its OIDC issuer cannot be reached ({type(error).__name__}); check idp-issuer-url") from None
-    if response.status != 200:
-        raise Unusable(f"its OIDC issuer answered HTTP {response.status} when asked for a new id-token; log in again")
+        with open_response(method, url, context=context, connect=_TIMEOUT, silence=_TIMEOUT, **request) as response:
+            content = response.raw.read(_MAX_ANSWER_BYTES, decode_content=True)
+    except (TargetError, urllib3.exceptions.HTTPError) as error:
+        cause = error if isinstance(error, TargetError) else broken_off()
+        raise Unusable(f"its OIDC issuer {cause}; check idp-issuer-url") from None
+    if (status := response.status_code) != 200:
+        raise Unusable(f"its OIDC issuer answered HTTP {status} when asked for a new id-token; log in again")
     with suppress(ValueError, RecursionError):
         if isinstance(answer := json.loads(content), dict):
             return answer

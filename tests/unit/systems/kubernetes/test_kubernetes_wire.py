@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from bcs_sync.api.errors import NoAnswer, SourceLost, TargetError
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.objects import why_unreadable
-from bcs_sync.net.event_stream import parse_events
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.systems.kubernetes import liveness, wire
 from bcs_sync.systems.kubernetes.content import content_of
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.wire import WatchParser, document_in, page_in
+from bcs_sync.systems.storage.stream import parse_messages
 from tests.support import kubernetes as k8s
 from tests.support.kube_tasks import finished
 from tests.support.targets import Observed, answer
@@ -102,7 +102,7 @@ def test_a_line_that_trickles_for_ever_is_given_up(monkeypatch):
 
 def test_an_event_of_storage_that_never_ends_is_refused_with_the_limit():
     with pytest.raises(NoAnswer, match="more than 32 MiB"):
-        list(parse_events([b'{"a": "', *repeat(b"}x" * 2**19, 40)]))
+        list(parse_messages([b'{"a": "', *repeat(b"}x" * 2**19, 40)]))
 
 
 POD = k8s.pod("shop", "a", "node", resourceVersion="1", owner=k8s.workload("ReplicaSet", "shop", "web"))
