@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import orjson
 
+from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import Address
 from bcs_sync.net import curl
 from bcs_sync.systems.mesos.autoscaler.decision import exact
@@ -72,8 +73,8 @@ def take_samples(
                 yield container, curl.Request("POST", url, _QUESTION)
 
     samples, longest = {}, max(_FRESH_SECONDS, 3 * rules.interval)
-    transport = curl.transport(None, (b"Content-Type: application/json",))
-    for container, reply in transport.exchange(requests(), at_once=_AT_ONCE, timeout=rules.timeout):
+    transport = curl.Transport(Tls(), {"Content-Type": "application/json"})
+    for container, reply in transport.send_all(requests(), at_once=_AT_ONCE, timeout=rules.timeout):
         if reply.timed_out:
             hanging.add(container.host)
         elif reply.status == 200 and (sample := _parse(reply.body, now)):
