@@ -9,6 +9,7 @@ from bcs_sync.settings.tables import Guard
 from tests.model.machine import KEYS
 from tests.model.operated import OperatedMachine
 from tests.model.outside import ALIAS, ALIASED
+from tests.model.promises import Promise
 
 losses = st.sampled_from(["everything", "everything", "the processes", "nothing"])
 
@@ -26,9 +27,9 @@ class GuardedMachine(OperatedMachine):
     # The guard would let everything go, so that only the brake and the database can hold.
     guard = Guard(max_count=0, max_percent=100, live_percent=50)
 
-    def __init__(self, settings, stage):
+    def __init__(self, *arguments):
         self.keeper = Database()
-        super().__init__(settings, stage)
+        super().__init__(*arguments)
 
     @rule(lost=losses)
     def a_whole_kind_is_deleted(self, lost):
@@ -39,7 +40,7 @@ class GuardedMachine(OperatedMachine):
         self._come_to_rest()
         self._lose(lost)
         self._come_to_rest()
-        assert KEYS[0] in self.target.values, "the brake let the last record go"
+        self._check(Promise.KEEPS_HOLDS, KEYS[0] in self.target.values, "the last record of its kind went")
 
     @rule(lost=losses, was_read=st.booleans())
     def another_cluster_answers_for_a_while(self, lost, was_read):

@@ -14,6 +14,7 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.keys import kind_of, shard_of
 from bcs_sync.settings.tables import Guard
 from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection, Records
+from tests.model.promises import BrokenPromise, Promise
 from tests.model.stage import Actor, pause
 from watcher.reader import ClusterReader
 from watcher.shared import Shared
@@ -27,7 +28,10 @@ keys = st.sampled_from([KEYS[0]] * 5 + KEYS)  # most faults need several events 
 changes = st.sampled_from(["saved", "saved", "saved", "deleted", "deleted", "spoiled"])
 # Hypothesis favours the first of a list.
 fates = st.sampled_from(["crashes", "times out", "freezes", "is refused", None, None])
+moments_of_a_sync = st.sampled_from(["write", "write", "begin_writes", "settle"])
 anyone = st.integers(0, 3)
+# Some plans are rounded up to an even second, so it matters how long before one an example begins.
+phases = st.sampled_from(range(0, 2000, 250))
 _PREFIX = "bcs:{C}:"
 LATE_WRITE_MS = 40_000
 
@@ -36,14 +40,17 @@ class Machine(RuleBasedStateMachine):
     guard = Guard()
     keeper = None
 
-    def __init__(self, settings, stage):
+    def __init__(self, settings, stage, promises=Promise):
+        """Only a breach of one of `promises` ends an example."""
         super().__init__()
+        stage.reset()
         self.settings, self.stage = settings, stage
         self.redis, self.view = redis_client.connect(settings.redis_servers), LedgerView(settings.redis_servers, "C")
+        self._promises, self._broken = promises, []
         self.redis.flushall()
         self._first_server = stage.server
         self.source = Cluster()
-        self.target = Records(self.source)
+        self.target = Records(self.source, self._check)
         self.tasks, self.queued, self.backups, self.frozen = [], [], [], []
         self.had_faults = False
         self.sender = SimpleNamespace(
@@ -62,8 +69,9 @@ class Machine(RuleBasedStateMachine):
         self.patches.start()
         self.watchers = [self._new_watcher(), self._new_watcher()]
 
-    @initialize(existing=st.sets(st.sampled_from(KEYS)), surplus=st.sets(st.sampled_from(ADDRESSES)))
-    def begin(self, existing, surplus):
+    @initialize(existing=st.sets(st.sampled_from(KEYS)), surplus=st.sets(st.sampled_from(ADDRESSES)), phase=phases)
+    def begin(self, existing, surplus, phase):
+        self.stage.clock += phase
         self.target.values = dict.fromkeys(sorted(surplus), "0.0")
         for key in sorted(existing):
             self.source.save(key)
@@ -78,10 +86,12 @@ class Machine(RuleBasedStateMachine):
             self._back_up()
             self._run(self._start_sync(key))
 
-    @rule(key=keys, how=changes, before=st.sampled_from(["write", "write", "begin_writes", "settle"]), fate=fates)
-    def a_sync_is_interrupted(self, key, how, before, fate):
+    @rule(key=keys, how=changes, before=moments_of_a_sync, fate=fates, is_overtaken=st.booleans())
+    def a_sync_is_interrupted(self, key, how, before, fate, is_overtaken):
         self.an_object_is(key, how if key in self.target.values and how == "deleted" else "saved", "published")
         self._meet(self._run(self._start_sync(key), before), fate)
+        if is_overtaken:
+            self.an_object_is(key, "saved", "synced")
 
     @rule(before=st.sampled_from(["listed", "listed", "SMEMBERS", "finish", "set_tombstone"]), fate=st.none() | fates)
     def a_plan_is_interrupted(self, before, fate):
@@ -122,6 +132,16 @@ class Machine(RuleBasedStateMachine):
                     self.watchers[which] = self._new_watcher()
                 break
 
+    @precondition(lambda self: self.frozen)
+    @rule(key=keys, steps=st.sampled_from([1, 2, 4]))
+    def the_frozen_watcher_goes_on_after_a_newer_change(self, key, steps):
+        self.an_object_is(key, "saved", "unseen")
+        self.time_passes_and_queued_tasks_run(0)
+        watcher = self.frozen.pop()
+        for _ in range(steps):
+            watcher.step()
+        self._run(self._start_sync(key))
+
     @rule(milliseconds=st.sampled_from([0, 1000, LATE_WRITE_MS]))
     def time_passes_and_queued_tasks_run(self, milliseconds):
         if milliseconds == LATE_WRITE_MS:
@@ -149,9 +169,11 @@ class Machine(RuleBasedStateMachine):
         self._run(self._start_sync(key))
 
     @invariant()
-    def no_write_breaks_a_promise(self):
-        assert not self.target.offences, self.target.offences[0]
-        assert self.had_faults or not self.target.needless_writes, "it rewrote a record for no reason"
+    def no_promise_is_broken(self):
+        is_sparing = self.had_faults or not self.target.needless_writes
+        self._check(Promise.WRITES_ONLY_CHANGES, is_sparing, "a record was rewritten though nothing had failed")
+        if self._broken:
+            raise self._broken[0]
         self._back_up()
 
     def teardown(self):
@@ -159,9 +181,14 @@ class Machine(RuleBasedStateMachine):
             self._end_faults()
             self._check_convergence()
             self._check_that_a_flush_rewrites_nothing()
-            self.no_write_breaks_a_promise()
+            self.no_promise_is_broken()
         finally:
             self.patches.stop()
+
+    def _check(self, promise, is_kept, how):
+        """It raises nothing, since the fleet's code would take that for a fault of the target."""
+        if not is_kept and promise in self._promises:
+            self._broken.append(BrokenPromise(promise, how))
 
     def _wanted(self, address):
         objects = self.source.objects
@@ -213,17 +240,19 @@ class Machine(RuleBasedStateMachine):
         unreadable = {key for key in unreadable if kind_of(key) in self.target.kinds}
         for address in ADDRESSES:
             if kind_of(address) in self.target.kinds and not (self._wanted(address) or "").endswith(UNREADABLE):
-                assert self.target.values.get(address) == self._wanted(address), f"{address} stays wrong"
+                value, wanted = self.target.values.get(address), self._wanted(address)
+                self._check(Promise.CONVERGES, value == wanted, f"{address} stays {value}, and should be {wanted}")
         stored = {kind_of(key.decode()) for key in self.redis.hkeys(_PREFIX + "objects")}
-        assert stored <= self.target.kinds, "a kind that is not synced stays in Redis"
-        assert self.view.target("storage").failures.keys() == unreadable, "the failures shown are not the real ones"
-        assert not self.redis.exists(_PREFIX + "storage:tombstones"), "a tombstone was left behind"
+        self._check(Promise.LEAVES_NOTHING_BEHIND, stored <= self.target.kinds, "a kind that is not synced stays")
+        self._check(Promise.LEAVES_NOTHING_BEHIND, not self.redis.exists(_PREFIX + "storage:tombstones"), "a tombstone")
+        shown = self.view.target("storage").failures.keys()
+        self._check(Promise.SHOWS_FAILURES, shown == unreadable, f"{sorted(shown)} instead of {sorted(unreadable)}")
 
     def _check_that_a_flush_rewrites_nothing(self):
         sent = self.target.writes_sent
         self.redis.flushall()
         self.time_passes_and_queued_tasks_run(0)
-        assert self.target.writes_sent == sent, "a flush rewrote a record"
+        self._check(Promise.WRITES_ONLY_CHANGES, self.target.writes_sent == sent, "a flush rewrote a record")
 
     def _come_to_rest(self):
         """Only the tasks that the fleet itself asks for run."""
@@ -234,7 +263,7 @@ class Machine(RuleBasedStateMachine):
             later = [_PREFIX + "storage:" + part for part in ("plans", "parked:0", "parked:1")]
             if is_idle and not self.redis.exists(*later):
                 return
-        raise AssertionError(f"it never comes to rest: {state}")
+        self._check(Promise.CONVERGES, False, f"it never comes to rest: {state}")
 
     def _free_leases_of_the_dead(self):
         """A restored Redis can hold leases whose holders have long ended."""

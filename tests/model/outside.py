@@ -11,6 +11,7 @@ from bcs_sync.api.source import Delivery
 from bcs_sync.api.target import Record, SimpleTarget
 from bcs_sync.model.keys import kind_of
 from bcs_sync.model.objects import Coverage
+from tests.model.promises import Promise
 from tests.model.stage import pause
 
 UNREADABLE = "unreadable"
@@ -104,13 +105,12 @@ class Write:
 class Records(SimpleTarget):
     limits = Limits(concurrency=1, batch_size=4)
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, check):
         self.kinds = {"secret", "configmap"}
-        self._source = cluster
+        self._source, self._check = cluster, check
         self.values, self.on_their_way = {}, []
         self.writes_sent = 0
         self.needless_writes = 0
-        self.offences = []
         self.is_paused = False
         self.removed_by_others = set()  # values, whose objects have gone
 
@@ -135,30 +135,25 @@ class Records(SimpleTarget):
     def put(self, record, *, probably_exists):
         before = getcurrent().values_at_start.get(record.address)
         # Of two objects with one address, the one that is left may well be the older.
-        if version_of(record.body) < version_of(before) and (
-            record.address != ALIASED or birth_of(before) == birth_of(record.body)
-        ):
-            self.offences.append(f"an older value was sent over a newer one of {record.address}")
-        if record.body == STRANGERS_VALUE:
-            self.offences.append("another cluster's object was written")
-        if record.body in self.removed_by_others:
-            self.offences.append(f"an older value of {record.address} was brought back")
+        is_rival = record.address == ALIASED and birth_of(before) != birth_of(record.body)
+        is_newest = is_rival or version_of(record.body) >= version_of(before)
+        self._check(Promise.NEWEST_WINS, is_newest, f"{record.address} went from {before} to {record.body}")
+        self._check(Promise.NEWEST_WINS, record.body not in self.removed_by_others, f"{record.address} came back")
+        self._check(Promise.KEEPS_TO_ITS_CLUSTER, record.body != STRANGERS_VALUE, f"{record.address} was written")
         self._send(Write(record.address, record.body))
 
     def delete(self, address):
         birth = birth_of(self._source.objects.get(address))
-        if birth and birth == birth_of(getcurrent().values_at_start.get(address)):
-            self.offences.append(f"the live record {address} was deleted")
+        is_live = birth and birth == birth_of(getcurrent().values_at_start.get(address))
+        self._check(Promise.KEEPS_LIVE_RECORDS, not is_live, f"{address} was deleted")
         self._send(Write(address, None))
 
     def probe(self):
         pass
 
     def _send(self, write):
-        if self.is_paused:
-            self.offences.append(f"a request for {write.key} began under a pause")
-        if kind_of(write.key) not in self.kinds:
-            self.offences.append(f"{write.key} was sent, though its kind is not synced")
+        self._check(Promise.HEEDS_A_PAUSE, not self.is_paused, f"{write.key} was sent")
+        self._check(Promise.HEEDS_THE_KINDS, kind_of(write.key) in self.kinds, f"{write.key} was sent")
         self.writes_sent += 1
         self.needless_writes += self.values.get(write.key) == write.value
         self.on_their_way.append(write)

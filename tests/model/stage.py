@@ -1,10 +1,13 @@
 """Runs the fleet's code as actors that pause before every Redis command and every request.
 
-The scripts are the real ones, except that the time and the server's identity come from here.
+The scripts are the real ones, except that the time and the server's identity come from here. Nothing depends on the
+real time, on chance or on an earlier example, so the same steps always end in the same way.
 """
 
+import re
+import time
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -14,11 +17,14 @@ from greenlet import getcurrent, greenlet
 
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import base
+from watcher.express import ExpressLane
 
 _OUTSIDE_FACTS = {
     "redis.call('TIME')": "{0, args.clock * 1000}",
     "redis.pcall('INFO', 'server')": "'run_id:' .. args.server",
 }
+# Redis expires a key by the real time. Here a lease or a flag lasts until the machine ends it.
+_LIFETIME, _AN_HOUR = re.compile(r"(?<='PX', )[A-Z_]+_MS\b"), "3600000"
 
 
 class Actor(greenlet):
@@ -48,20 +54,24 @@ def pause(at):
 
 
 class Stage:
-    def __init__(self):
+    def reset(self):
         self.clock, self.server = 10**12, 1
+
+    def seconds(self):
+        return self.clock / 1000
 
     @contextmanager
     def set(self, mutation=None):
         """`mutation` is a piece of Lua and what replaces it."""
         script, call, execute = base.script, base.LedgerAccess._call, redis.Redis.execute_command
+        real_seconds = time.monotonic
 
         @cache
         def staged_script(client, name):
             text = script(client, name).script
             for real, staged in [*_OUTSIDE_FACTS.items(), *filter(None, [mutation])]:
                 text = text.replace(real, staged)
-            return client.register_script(text)
+            return client.register_script(_LIFETIME.sub(_AN_HOUR, text))
 
         def timed_call(ledger, operation, *blobs, **arguments):
             pause(operation)
@@ -72,6 +82,9 @@ class Stage:
             if name not in ("EVALSHA", "SCRIPT LOAD"):
                 pause(name)
             return execute(client, name, *arguments, **options)
+
+        def seconds():
+            return self.seconds() if isinstance(getcurrent(), Actor) else real_seconds()
 
         def kept_lease(_renew):
             actor = getcurrent()
@@ -92,5 +105,8 @@ class Stage:
             patch("workers.sync.permit.time", SimpleNamespace(monotonic=count().__next__)),
             patch("watcher.heartbeat.time", SimpleNamespace(monotonic=count().__next__)),
             patch("watcher.reader.time", SimpleNamespace(monotonic=count().__next__)),
+            patch("watcher.reader.random", SimpleNamespace(uniform=max)),
+            patch("watcher.following.ExpressLane", partial(ExpressLane, self.seconds)),
+            patch("time.monotonic", seconds),
         ):
             yield self

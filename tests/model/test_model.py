@@ -2,6 +2,7 @@
 
 import os
 from importlib.resources import files
+from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -9,42 +10,64 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from bcs_sync.settings import Settings
 from tests.model.guarded import GuardedMachine
-from tests.model.machine import Machine
+from tests.model.machine import KEYS, Machine
 from tests.model.operated import OperatedMachine
+from tests.model.promises import BrokenPromise, Promise
 from tests.model.stage import Stage
 
 pytestmark = pytest.mark.long
 
+
+class Safeguard(NamedTuple):
+    protects: Promise
+    machine: type[Machine]  # the simplest that shows it, since that one's search is the quickest
+    lua: str
+    without: str = ""
+
+
 SAFEGUARDS = {
-    "taking back a dead worker's keys": ("    take_back(target, shard)\n    local down", "    local down"),
-    "the plan after a late write": ("want_plan_after(target, tonumber(late))", ""),
-    "the plan of a new epoch": ("want_plan(target, now)\n        record_turn(target)", "record_turn(target)"),
-    "fencing a deposed watcher": (
+    "taking back a dead worker's keys": Safeguard(
+        Promise.CONVERGES, Machine, "    take_back(target, shard)\n    local down", "    local down"
+    ),
+    "the plan after a late write": Safeguard(Promise.CONVERGES, Machine, "want_plan_after(target, tonumber(late))"),
+    "the plan of a new epoch": Safeguard(
+        Promise.CONVERGES, Machine, "want_plan(target, now)\n        record_turn(target)", "record_turn(target)"
+    ),
+    "fencing a deposed watcher": Safeguard(
+        Promise.NEWEST_WINS,
+        Machine,
         "local function leading(operation)\n",
         "local function leading(operation)\n    do return operation end\n",
     ),
-    "waiting for a first listing": ("state(target, 'seeded')", "(state(target, 'seeded') or 1)"),
+    "waiting for a first listing": Safeguard(
+        Promise.WRITES_ONLY_CHANGES, Machine, "state(target, 'seeded')", "(state(target, 'seeded') or 1)"
+    ),
+    "dropping the objects of a former kind": Safeguard(
+        Promise.LEAVES_NOTHING_BEHIND, OperatedMachine, "redis.call('HDEL', at('objects'), unpack(args.keys))"
+    ),
+    "waiting for a snapshot after a long stop": Safeguard(
+        Promise.NEWEST_WINS, OperatedMachine, "redis.call('HSET', at('meta'), 'awaits_snapshot', 1)"
+    ),
+    "leaving alone what a snapshot could not read": Safeguard(
+        Promise.NEWEST_WINS, OperatedMachine, "redis.call('SADD', at('unconfirmed'), key)"
+    ),
+    "heeding a pause within a batch": Safeguard(
+        Promise.HEEDS_A_PAUSE,
+        OperatedMachine,
+        "leased(function()\n    return why_not_write(target)",
+        "leased(function()",
+    ),
+    "giving holds back to an emptied ledger": Safeguard(
+        Promise.KEEPS_HOLDS, GuardedMachine, "        restore_holds(target, copy)\n"
+    ),
+    "dropping what an emptied ledger took from another cluster": Safeguard(
+        Promise.KEEPS_TO_ITS_CLUSTER, GuardedMachine, "            start_over()\n"
+    ),
 }
-# These need an operator to show. The search for the others is quicker without one.
-OPERATED_SAFEGUARDS = {
-    "dropping the objects of a former kind": ("redis.call('HDEL', at('objects'), unpack(args.keys))", ""),
-    "waiting for a snapshot after a long stop": ("redis.call('HSET', at('meta'), 'awaits_snapshot', 1)", ""),
-    "leaving alone what a snapshot could not read": ("redis.call('SADD', at('unconfirmed'), key)", ""),
-    "heeding a pause within a batch": ("leased(function()\n    return why_not_write(target)", "leased(function()"),
-}
-GUARDED_SAFEGUARDS = {
-    "giving holds back to an emptied ledger": ("        restore_holds(target, copy)\n", ""),
-    "dropping what an emptied ledger took from another cluster": ("            start_over()\n", ""),
-}
-MACHINES = {Machine: SAFEGUARDS, OperatedMachine: OPERATED_SAFEGUARDS, GuardedMachine: GUARDED_SAFEGUARDS}
-BROKEN_PROMISES = (
-    "stays wrong|live record|older value|never comes to rest|rewrote|not the real ones|not synced|a pause"
-    "|the brake|another cluster"
-)
 
 
-def search(redis, *, examples, machine=OperatedMachine, mutation=None, **options):
-    fleet = Settings(
+def fleet_for(machine, redis):
+    return Settings(
         redis=redis.url,
         shards=2,
         reconcile_interval=604_800,
@@ -52,6 +75,10 @@ def search(redis, *, examples, machine=OperatedMachine, mutation=None, **options
         election={"enabled": False},
         guard=machine.guard,
     )
+
+
+def search(redis, *, examples, machine=OperatedMachine, mutation=None, promises=Promise, **options):
+    fleet = fleet_for(machine, redis)
     limits = settings(
         max_examples=examples,
         stateful_step_count=int(os.getenv("MODEL_STEPS", "6")),
@@ -61,7 +88,8 @@ def search(redis, *, examples, machine=OperatedMachine, mutation=None, **options
         **options,
     )
     with Stage().set(mutation) as stage:
-        run_state_machine_as_test(seed(os.getenv("MODEL_SEED", "1"))(lambda: machine(fleet, stage)), settings=limits)
+        seeded = seed(os.getenv("MODEL_SEED", "1"))(lambda: machine(fleet, stage, promises))
+        run_state_machine_as_test(seeded, settings=limits)
 
 
 @pytest.mark.timeout(0 if "MODEL_EXAMPLES" in os.environ else 180)
@@ -74,10 +102,24 @@ def test_the_promises_hold_with_the_brake_on_and_a_stranger_at_the_address(redis
     search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "15")), machine=GuardedMachine)
 
 
-@pytest.mark.parametrize("safeguard", [name for safeguards in MACHINES.values() for name in safeguards])
-def test_the_model_catches_the_removal_of(redis, safeguard):
+@pytest.mark.parametrize("safeguard", SAFEGUARDS.values(), ids=SAFEGUARDS)
+def test_the_promise_that_it_protects_breaks_without(redis, safeguard):
+    promise, machine, *mutation = safeguard
     scripts = "".join(each.read_text() for each in files("bcs_sync.ledger").iterdir() if each.name.endswith(".lua"))
-    [(machine, mutation)] = [(machine, each[safeguard]) for machine, each in MACHINES.items() if safeguard in each]
-    assert mutation[0] in scripts
-    with pytest.raises(AssertionError, match=BROKEN_PROMISES):
-        search(redis, examples=1000, machine=machine, mutation=mutation, phases=[Phase.generate])
+    assert safeguard.lua in scripts
+    with pytest.raises(BrokenPromise) as broken:
+        search(redis, examples=1000, machine=machine, mutation=mutation, promises={promise}, phases=[Phase.generate])
+    assert broken.value.promise is promise
+
+
+def test_the_same_steps_give_the_same_run_whatever_ran_before(redis):
+    fleet, runs = fleet_for(GuardedMachine, redis), []
+    with Stage().set() as stage:
+        for _ in range(2):
+            machine = GuardedMachine(fleet, stage)
+            machine.begin(existing=set(KEYS), surplus=set(), phase=0)
+            machine.a_sync_is_interrupted(KEYS[0], "saved", "write", "times out", is_overtaken=True)
+            machine.a_whole_kind_is_deleted("everything")
+            machine.teardown()
+            runs.append((stage.clock, machine.target.writes_sent, machine.target.values))
+    assert runs[0] == runs[1]
