@@ -1,4 +1,4 @@
-"""What the settings say of every cluster. A source or a target can add keys in a subclass."""
+"""What the settings say of every cluster. A system can add keys in a subclass."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
@@ -7,7 +7,7 @@ from pydantic import PrivateAttr
 
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import ANY_CASE, LIST, BizId, ClusterId, Ensemble, Hosts, Login
+from bcs_sync.api.values import ANY_CASE, LIST, BizId, ClusterId, Ensemble, HeaderText, Hosts, Login
 from bcs_sync.model.keys import Key
 
 
@@ -23,6 +23,8 @@ class Cluster(Table):
     zookeeper_tls: Annotated[Tls | None, Effect.RESNAPSHOT] = None
     bcs_zookeeper: Annotated[Hosts | None, Effect.RESNAPSHOT, MustAgree] = None
     biz_id: Annotated[BizId | None, Effect.RESNAPSHOT, MustAgree] = None
+    former_biz_ids: Annotated[list[BizId], LIST, Effect.REOPEN, MustAgree] = []
+    tenant_id: Annotated[HeaderText | None, Effect.RESNAPSHOT, MustAgree] = None
     targets: Annotated[Annotated[list[Annotated[str, ANY_CASE]], LIST] | None, Effect.RESNAPSHOT, MustAgree] = None
     dry_run: Annotated[bool, Effect.RESNAPSHOT, MustAgree] = False
 
@@ -79,3 +81,11 @@ class Cluster(Table):
     def selection(self) -> str:
         """A text that changes whenever those three answer differently. Empty if they select everything."""
         return ""
+
+    def without_selection(self) -> Self:
+        """The same cluster, if it selected everything."""
+        return self
+
+    def listed_namespaces(self) -> list[str]:
+        """Those that are read one by one. Empty if the whole cluster is read."""
+        return []

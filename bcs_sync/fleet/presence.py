@@ -1,6 +1,6 @@
 """Which watchers, workers and beats are alive. Each repeats its own entry, which lapses when it stops."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -10,75 +10,42 @@ import redis
 from pydantic_core import to_jsonable_python
 
 from bcs_sync.api import Table
+from bcs_sync.api.table import agreed_keys, declared_effects
 from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import PROVIDERS, TARGETS
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.plugins import spec_of_table, table_names
 
 INTERVAL = 2
 _LIFETIME = 10
 _KEY = "bcs:processes"  # sorted set: a process as JSON, by the Redis time at which it lapses
 _CANCELLED = "bcs:processes:cancelled"  # likewise: a worker's name, and those of its queues that it has given up
 
-# What decides which records go where. Credentials, paths and tuning may differ between machines.
-_MUST_AGREE: dict[str, Any] = {
-    "reconcile_interval": True,
-    "timezone": True,
-    "bcs_zookeeper": True,
-    "autoscaler": {"interval", "tolerance", "up_cooldown", "down_cooldown", "down_window"},
-    "election": {"enabled"},
-    "guard": {"max_count", "max_percent"},
-}
-# In the order in which the first release digests them.
-_OF_A_CLUSTER = (
-    *("id", "source", "type", "zookeeper", "biz_id", "former_biz_ids", "targets", "dry_run"),
-    *("extra_kinds", "masks", "businesses"),
-)
-_OF_CMDB_SINCE_THE_FIRST_RELEASE = ("replace_inherited_pods", "operator_chain", "project_annotation")
-# The first release lacks these.
-_IF_GIVEN = {
-    *("kinds", "exclude_kinds", "namespaces", "exclude_namespaces", "exclude_names", "unfiltered_kinds"),
-    *("label_selectors", "events", "system_events", "managed_fields", "cluster_uid"),
-    *("cmdb_fields", "tenant_id", "host_id", "operator", "custom_workloads"),
-}
-
 
 def fingerprint(settings: Settings) -> dict[str, str]:
-    """A digest for each key of the settings that all roles must share."""
-    values = settings.model_dump(include=_MUST_AGREE, mode="json")
-    values["clusters"] = [_agreed_keys(cluster) for cluster in sorted(settings.clusters, key=lambda each: each.id)]
-    values["ledger"] = (ledger := settings.redis_servers.ledger) and ledger.address
-    shared = {key: value for key, value in settings.defaults.items() if key in (*_OF_A_CLUSTER, *_IF_GIVEN)}
-    values["defaults"] = to_jsonable_python(shared)
-    for name in TARGETS.names:
-        table = getattr(settings, name, None)
-        keys = table and TARGETS.load(name).agreed_keys
-        values[name] = table and table.model_dump(include=set(_open_keys(table) if keys is None else keys), mode="json")
-    for key in _OF_CMDB_SINCE_THE_FIRST_RELEASE:
-        values[f"cmdb.{key}"] = getattr(settings.cmdb, key, None)
-    values["cluster_manager.tenants"] = sorted(getattr(settings.providers.get("cluster_manager"), "tenants", ()))
-    values["guard.live_percent"], values["guard.live_window"] = settings.guard.live_percent, settings.guard.live_window
-    for name in PROVIDERS.names:
-        table = getattr(settings, name, None)
-        values[name] = table and _in_order(table, PROVIDERS.load(name).agreed_keys or _open_keys(table))
-    return {key: blake2b(orjson.dumps(value), digest_size=4).hexdigest() for key, value in values.items()}
+    """For each key and table of the top level, a digest of all in it that roles must agree on."""
+    values = {name: _agreed(settings.table(name), name) for name in table_names()}
+    own = declared_effects(Settings)
+    values |= {name: _agreed(settings.table(name)) for name in Settings.model_fields if name not in own}
+    values |= settings.model_dump(include=agreed_keys(Settings, named=()), mode="json")
+    values["clusters"] = [_agreed(cluster) for cluster in sorted(settings.clusters, key=lambda each: each.id)]
+    shared = agreed_keys(ConfiguredCluster)
+    values["defaults"] = to_jsonable_python({key: each for key, each in settings.defaults.items() if key in shared})
+    values["ledger"] = (ledger := settings.redis_servers.ledger) and ledger.address  # without its login
+    return {
+        key: blake2b(orjson.dumps(value, option=orjson.OPT_SORT_KEYS), digest_size=4).hexdigest()
+        for key, value in values.items()
+    }
 
 
-def _agreed_keys(cluster: Cluster) -> dict[str, Any]:
-    """With all those that its source's plugin adds."""
-    keys = [*_OF_A_CLUSTER, *(key for key in _open_keys(cluster) if key not in Cluster.model_fields)]
-    return _in_order(cluster, keys) | cluster.model_dump(include=_IF_GIVEN, exclude_defaults=True, mode="json")
-
-
-def _open_keys(table: Table) -> list[str]:
-    return [key for key in type(table).model_fields if key not in table.secret_keys]
-
-
-def _in_order(table: Table, keys: Collection[str]) -> dict[str, Any]:
-    values = table.model_dump(include=set(keys), mode="json")
-    return {key: values[key] for key in keys}
+def _agreed(table: Table | None, name: str = "") -> Any:
+    if table is None:
+        return None
+    spec = spec_of_table(name)
+    return table.model_dump(include=agreed_keys(type(table), spec.agreed_keys if spec else None), mode="json")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""A cluster's table, with the keys of every built-in system and of its own source."""
+"""A cluster's table, with the keys of every system and of its own source."""
 
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import (
     SerializeAsAny,
@@ -14,54 +14,55 @@ from pydantic import (
     model_validator,
 )
 
+from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.table import Effect, MustAgree
 from bcs_sync.api.values import ANY_CASE, LIST, one_of
 from bcs_sync.logs import describe_fault
-from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, TARGETS
-from bcs_sync.systems.cmdb.settings import CmdbCluster
-from bcs_sync.systems.mesos.settings import MesosCluster
-from bcs_sync.systems.storage.settings import StoredCluster
+from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, SYSTEMS, TARGETS
 
 _Targets = Annotated[list[Annotated[str, ANY_CASE, one_of([*TARGETS.names, AUTOSCALER])]], LIST]
 
 
-class Cluster(CmdbCluster, StoredCluster, MesosCluster):
-    source: Annotated[str, ANY_CASE, one_of(SOURCES.names), Effect.RESNAPSHOT, MustAgree] = "zookeeper"
+_USUAL_SOURCE: str = Cluster.model_fields["source"].default
+
+
+def _joined(name: str, *models: type[Cluster]) -> type[Cluster]:
+    """The validators of the last run first."""
+    bases = [each for each in dict.fromkeys(models) if not any(each in other.__mro__[1:] for other in models)]
+    secret_keys = tuple(dict.fromkeys(key for each in bases for key in each.secret_keys))
+    return type(name, tuple(bases), {"secret_keys": secret_keys, "__module__": __name__})
+
+
+class _Named(Cluster):
+    """Its source and its targets are installed ones."""
+
+    source: Annotated[str, ANY_CASE, one_of(SOURCES.names), Effect.RESNAPSHOT, MustAgree] = _USUAL_SOURCE
     targets: Annotated[_Targets | None, Effect.RESNAPSHOT, MustAgree] = None
 
     @model_validator(mode="before")
     @classmethod
     def _imply_source(cls, given: Any) -> Any:
-        is_implied = isinstance(given, dict) and "source" not in given and source_of(given, {}) == "kubernetes"
-        return given | {"source": "kubernetes"} if is_implied else given
+        if isinstance(given, dict) and "source" not in given and (source := source_of(given, {})) != _USUAL_SOURCE:
+            return given | {"source": source}
+        return given
 
-    @model_validator(mode="after")
-    def _check_targets(self) -> Self:
-        if self.source != "zookeeper" and (needy := {"dns", AUTOSCALER}.intersection(self.targets or ())):
-            raise ValueError(f'targets: {min(needy)} needs source = "zookeeper"')
-        return self
+
+ConfiguredCluster = _joined("ConfiguredCluster", _Named, *(spec.cluster for spec in reversed(SYSTEMS.values())))
 
 
 def source_of(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
-    """The one that is given, or else the one that the keys lead to.
-
-    A key such as `namespaces` is not enough: a table that forgot its kubeconfig would get the pod's own cluster.
-    """
+    """The one that is given, or else the one that the keys lead to."""
     keys = {**defaults, **own}
     if "source" in keys:
         return str(keys["source"]).strip().lower()
-    if own.get("kubeconfig") or own.get("context"):
-        return "kubernetes"
-    is_mesos = keys.get("zookeeper") or "mesos" in str(keys.get("type") or keys.get("id")).lower()
-    is_kubernetes = any(map(keys.get, ("kubeconfig", "context", "cluster_uid")))
-    return "kubernetes" if is_kubernetes and not is_mesos else "zookeeper"
+    return next((name for name, spec in SYSTEMS.items() if spec.implies_source(own, keys)), _USUAL_SOURCE)
 
 
 @cache
 def cluster_type(source: str) -> type[Cluster]:
-    if source not in SOURCES.names or issubclass(Cluster, own := SOURCES.load(source).cluster):
-        return Cluster
-    return type(own.__name__, (own, Cluster), {"secret_keys": (*own.secret_keys, *Cluster.secret_keys)})
+    if source not in SOURCES.names or issubclass(ConfiguredCluster, own := SOURCES.load(source).cluster):
+        return ConfiguredCluster
+    return _joined(own.__name__, own, ConfiguredCluster)
 
 
 class ClusterTable(NamedTuple):

@@ -7,32 +7,34 @@ from typing import Any
 
 from pydantic import BaseModel, create_model
 
-from bcs_sync.api.cluster import Cluster as BaseCluster
+from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.table import Table
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings.clusters import Cluster, ClusterTable, cluster_type, source_of
-from bcs_sync.settings.plugins import PROVIDERS, SOURCES
-from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.mesos.settings import MesosCluster
+from bcs_sync.settings.clusters import ClusterTable, ConfiguredCluster, cluster_type, source_of
+from bcs_sync.settings.plugins import PROVIDERS, SOURCES, SYSTEMS
 
-# `Cluster` takes these from any cluster, but they belong to one source or another.
-_OF_SOME_SOURCES = {*KubernetesCluster.model_fields, *MesosCluster.model_fields} - BaseCluster.model_fields.keys()
+# Any cluster may have these, but they belong to one source or another.
+_OF_SOME_SOURCES = {
+    key for name, spec in SYSTEMS.items() if name in SOURCES.names for key in spec.cluster.model_fields
+} - Cluster.model_fields.keys()
+_UNIQUE = {"id": "each cluster needs an id of its own"} | {
+    key: why for spec in SYSTEMS.values() for key, why in spec.unique_keys.items()
+}
 
 
 def validated(given: Any, context: Any) -> dict[str, Any]:
     """Each value by itself. So its paths start at the main file, and its secrets are read once for all clusters."""
     keys = list(given) if isinstance(given, dict) else []
-    models = [Cluster]
-    if not set(keys).issubset(Cluster.known_keys()):
+    models = [ConfiguredCluster]
+    if not set(keys).issubset(ConfiguredCluster.known_keys()):
         for source in SOURCES.names:
             with suppress(SettingsError):  # a broken plugin harms only those who use it
                 models.append(cluster_type(source))
     holder = _holder(*models).model_validate({"defaults": given}, context=context)
     values = dict(holder)["defaults"]
-    if "id" in keys:
-        raise ValueError("defaults.id: each cluster needs an id of its own")
-    if "cluster_uid" in keys:
-        raise ValueError("defaults.cluster_uid: no two clusters have the same one")
+    for key, why in _UNIQUE.items():
+        if key in keys:
+            raise ValueError(f"defaults.{key}: {why}")
     return {key: value for key, value in values if key in values.model_fields_set}
 
 

@@ -16,6 +16,7 @@ from bcs_sync.model.limits import MAX_DEPTH, TOO_DEEP, check_depth, check_texts
 from bcs_sync.settings.clusters import ClusterTable
 from bcs_sync.settings.environment import Place, overlay
 from bcs_sync.settings.inputs import MAX_FILE_BYTES, Inputs, matches
+from bcs_sync.settings.plugins import PROVIDERS, table_names
 from bcs_sync.settings.spelling import respelt_clusters, respelt_settings, with_plain_keys
 from bcs_sync.settings.whole import Patterns, Settings
 
@@ -78,10 +79,22 @@ def validate(
             raise SettingsError(f"{origin}: clusters: there are {len(every):,}, and the limit is {_MAX_CLUSTERS:,}")
         return Settings.model_validate(tables, context=context)
     except ValidationError as error:
-        problems = [_describe(details, origin, variables, clusters) for details in error.errors()[:_ERRORS_SHOWN]]
-        if (more := error.error_count() - _ERRORS_SHOWN) > 0:
+        errors = [*_errors_beside(error, tables, context), *error.errors()]
+        problems = [_describe(details, origin, variables, clusters) for details in errors[:_ERRORS_SHOWN]]
+        if (more := len(errors) - _ERRORS_SHOWN) > 0:
             problems.append(f"and {more:,} more")
         raise SettingsError("\n".join(problems)) from None
+
+
+def _errors_beside(error: ValidationError, tables: dict[str, Any], context: dict[str, Any]) -> list[ErrorDetails]:
+    """The systems' tables are validated first, and a wrong one would hide what else is wrong."""
+    wrong = {step for details in error.errors() for step in details["loc"][:1]}.intersection(table_names())
+    if wrong and wrong.isdisjoint(PROVIDERS.names):  # the clusters may need a provider's keys
+        try:
+            Settings.model_validate({key: each for key, each in tables.items() if key not in wrong}, context=context)
+        except ValidationError as other:
+            return [details for details in other.errors() if details["loc"]]
+    return []
 
 
 class _Include(Table):

@@ -1,4 +1,4 @@
-"""The installed sources, targets and providers, built-in ones included, by the names of their entry points."""
+"""The installed plugins, built-in systems included, by the names of their entry points."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from bcs_sync.api.answers import are_words
 from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.rules import SettingsSpec
 from bcs_sync.api.specs import ProviderSpec, SourceSpec, TargetSpec
 from bcs_sync.api.table import Table
 from bcs_sync.errors import SettingsError
@@ -15,6 +16,8 @@ from bcs_sync.logs import describe_fault
 
 # It can be chosen and paused like a target, but keeps no records.
 AUTOSCALER = "autoscaler"
+# The target whose API the embedded store serves.
+EMBEDDED_TARGET = "storage"
 
 _Spec = TypeVar("_Spec")
 
@@ -59,7 +62,7 @@ class Plugins(Generic[_Spec]):
 
 def _checked(name: str, spec: Any) -> Any:
     """The same spec, whose functions raise only SettingsError."""
-    field, base = ("cluster", Cluster) if isinstance(spec, SourceSpec) else ("settings", Table)
+    field, base = ("cluster", Cluster) if isinstance(spec, SourceSpec | SettingsSpec) else ("settings", Table)
     if not (isinstance(model := getattr(spec, field), type) and issubclass(model, base)):
         raise SettingsError(f"the plugin {name} is broken: its `{field}` is not a subclass of {base.__name__}")
     if unknown := set(getattr(spec, "agreed_keys", None) or ()) - model.model_fields.keys():
@@ -98,3 +101,39 @@ def resolve(named: Any) -> Any:
 SOURCES = Plugins("bcs_sync.sources", SourceSpec)
 TARGETS = Plugins("bcs_sync.targets", TargetSpec)
 PROVIDERS = Plugins("bcs_sync.clusters", ProviderSpec)
+
+
+def _load_systems() -> tuple[dict[str, SettingsSpec], list[str]]:
+    """A broken one is left out, and its keys are then unknown."""
+    plugins, specs, errors = Plugins("bcs_sync.settings", SettingsSpec), {}, []
+    for name in plugins.names:
+        try:
+            specs[name] = plugins.load(name)
+        except SettingsError as error:
+            errors.append(str(error))
+    return dict(sorted(specs.items(), key=lambda each: each[1].rank)), errors
+
+
+SYSTEMS, BROKEN_SYSTEMS = _load_systems()
+# The tables of no target or provider.
+OTHER_TABLES = {
+    name: model for spec in SYSTEMS.values() for name, model in {**spec.tables, **spec.optional_tables}.items()
+}
+
+
+def table_names() -> list[str]:
+    """Of all that are not the fleet's own."""
+    return [*TARGETS.names, *PROVIDERS.names, *OTHER_TABLES]
+
+
+def spec_of_table(name: str) -> TargetSpec | ProviderSpec | None:
+    if name in TARGETS.names:
+        return TARGETS.load(name)
+    return PROVIDERS.load(name) if name in PROVIDERS.names else None
+
+
+def model_of_table(name: str) -> type[Table] | None:
+    return spec.settings if (spec := spec_of_table(name)) else OTHER_TABLES.get(name)
+
+
+TARGETS.names.sort(key=lambda name: SYSTEMS.get(name, SettingsSpec()).rank)

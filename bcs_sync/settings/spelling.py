@@ -13,8 +13,8 @@ from pydantic import BaseModel, RootModel
 
 from bcs_sync.errors import SettingsError
 from bcs_sync.model.words import plain_key
-from bcs_sync.settings.clusters import Cluster, cluster_type
-from bcs_sync.settings.plugins import PROVIDERS, SOURCES, TARGETS
+from bcs_sync.settings.clusters import ConfiguredCluster, cluster_type
+from bcs_sync.settings.plugins import SOURCES, model_of_table
 from bcs_sync.settings.whole import Settings
 
 
@@ -52,17 +52,17 @@ def respelt_clusters(clusters: list[Any], defaults: Any) -> list[Any]:
 
 def _respelt_cluster(keys: dict[str, Any], sources: Iterable[str], place: str) -> dict[str, Any]:
     models = []
-    if not set(map(plain_key, keys)).issubset(Cluster.known_keys()):
+    if not set(map(plain_key, keys)).issubset(ConfiguredCluster.known_keys()):
         for source in sources:
             with suppress(SettingsError):  # validation names a broken plugin to those who use it
                 models.append(cluster_type(source))
-    return _respelt_table(keys, models or [Cluster], place)
+    return _respelt_table(keys, models or [ConfiguredCluster], place)
 
 
 def _type_of(name: str) -> Any:
     if field := Settings.model_fields.get(name):
         return field.annotation
-    return next((plugins.load(name).settings for plugins in (TARGETS, PROVIDERS) if name in plugins.names), Any)
+    return model_of_table(name) or Any
 
 
 def respelt(value: Any, annotation: Any, place: str = "") -> Any:

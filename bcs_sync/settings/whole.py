@@ -2,11 +2,22 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PrivateAttr, ValidationError, ValidationInfo, create_model, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+    model_validator,
+)
 
+from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.provider import ProviderTable
+from bcs_sync.api.rules import ClusterUse
 from bcs_sync.api.specs import TargetSpec
 from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.tls import Tls
@@ -25,18 +36,22 @@ from bcs_sync.ledger.servers import RedisServers, Sentinel, Server
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.cluster_patterns import is_one_id, matching, unknown_cluster
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings.clusters import AnyCluster, Cluster, ClusterTable
+from bcs_sync.settings.clusters import AnyCluster, ClusterTable
 from bcs_sync.settings.defaults import completed_table, validated
 from bcs_sync.settings.history import History
-from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, SOURCES, TARGETS
+from bcs_sync.settings.plugins import (
+    AUTOSCALER,
+    EMBEDDED_TARGET,
+    OTHER_TABLES,
+    PROVIDERS,
+    SOURCES,
+    SYSTEMS,
+    TARGETS,
+    model_of_table,
+    table_names,
+)
 from bcs_sync.settings.redis_urls import LOST, URL_FILE, FormerLedgerUrl, LedgerUrl, RedisUrl
 from bcs_sync.settings.tables import Flower, Guard, Metrics
-from bcs_sync.systems.cmdb.settings import Cmdb
-from bcs_sync.systems.dns.settings import Dns, number_in
-from bcs_sync.systems.handover.settings import ElectionTable
-from bcs_sync.systems.mesos.settings import AutoscalerTable, Netservice
-from bcs_sync.systems.paas.settings import Paas
-from bcs_sync.systems.storage.settings import Storage
 
 Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], LIST]
 
@@ -64,19 +79,18 @@ class Settings(Table):
     include: Annotated[Patterns, Effect.LIVE] = []
     defaults: Annotated[dict[str, Any], Effect.LIVE] = {}
     clusters: Annotated[list[AnyCluster], Effect.LIVE] = []
-    storage: Storage | None = None
-    cmdb: Cmdb | None = None
-    netservice: Netservice = Netservice()
-    paas: Paas | None = None
-    election: ElectionTable = ElectionTable()
     guard: Guard = Guard()
     history: History = History()
     flower: Flower = Flower()
     metrics: Annotated[Metrics | None, Effect.RESTART] = None
-    dns: Dns | None = None
-    autoscaler: AutoscalerTable | None = None
 
-    # The tables of plugins' targets and providers.
+    if TYPE_CHECKING:
+        storage: Any = None
+        cmdb: Any = None
+        election: Any = None
+        autoscaler: Any = None
+
+    # The tables of the systems, built-in ones included.
     model_config = ConfigDict(extra="allow")
 
     # Where each of `clusters` is written, if any file is included.
@@ -84,7 +98,18 @@ class Settings(Table):
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return list(dict.fromkeys([*super().known_keys(), *TARGETS.names, *PROVIDERS.names]))
+        return [*super().known_keys(), *table_names()]
+
+    def table(self, name: str) -> Any:
+        """Any table or key of the top level. None if it is not there."""
+        return getattr(self, name, None)
+
+    def model_post_init(self, context: Any) -> None:
+        tables = self.model_extra if self.model_extra is not None else {}
+        usual = {name: model for spec in SYSTEMS.values() for name, model in spec.tables.items()}
+        for name in table_names():
+            if tables.get(name) is None:
+                tables[name] = usual[name]() if name in usual else None
 
     # It runs after the next, whose tables it needs.
     @model_validator(mode="before")
@@ -102,63 +127,51 @@ class Settings(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _validate_plugins_tables(cls, given: Any, info: ValidationInfo) -> Any:
+    def _validate_systems_tables(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, dict):
             return given
         for name, value in given.items():
             if isinstance(value, dict) and name not in cls.known_keys():
                 raise ValueError(_why_unknown(name, cls.known_keys()))
-        fields: dict[str, Any] = {
-            name: (plugins.load(name).settings, ...)
-            for plugins in (TARGETS, PROVIDERS)
-            for name in plugins.names
-            if name not in cls.model_fields and given.get(name) is not None
-        }
-        if not fields:
+        if not (names := [name for name in table_names() if given.get(name) is not None]):
             return given
-        # Within a model, so that an error names the table.
+        holder = _holder(*names)
         try:
-            return given | dict(create_model("Tables", **fields).model_validate(given, context=info.context))
+            return given | dict(holder.model_validate(given, context=info.context))
         except ValidationError:
             raise
         except Exception as error:
-            raise ValueError(f"{', '.join(fields)}: the plugin's validator raised {describe_fault(error)}") from None
+            raise ValueError(f"{', '.join(names)}: the plugin's validator raised {describe_fault(error)}") from None
 
     @model_validator(mode="after")
     def _check_clusters(self, info: ValidationInfo) -> Self:
         self._places = (info.context or {}).get("places", self._places)
         first_with_id: dict[str, int] = {}
-        first_with_dns_number: dict[str, int] = {}
         for index, cluster in enumerate(self.clusters):
             place = self.place_of(index)
             if (first := first_with_id.setdefault(cluster.id.lower(), index)) != index:
                 raise ValueError(f"{place}.id: {cluster.id} is already the id of {self.place_of(first)}")
             self._check_targets_of(cluster, place)
-            self._check_storage_of(cluster, place)
-            goes_to_dns = "dns" in self.targets_of(cluster)
-            if goes_to_dns and (first := first_with_dns_number.setdefault(number_in(cluster.id), index)) != index:
-                other = self.place_of(first)
-                raise ValueError(f"{place}.id: its DNS names would be those of {other}, whose id ends alike")
+        uses = [self.use_of(cluster, self.place_of(index)) for index, cluster in enumerate(self.clusters)]
+        for name, spec in SYSTEMS.items():
+            try:
+                spec.check(self, uses)
+            except ValueError:
+                raise
+            except Exception as error:
+                raise ValueError(f"the plugin {name} is broken: its `check` raised {describe_fault(error)}") from None
         return self
 
     def _check_targets_of(self, cluster: Cluster, place: str) -> None:
         for target in cluster.targets or ():
-            if target not in self.target_names and not (target == AUTOSCALER and self.autoscaler):
+            if target not in self.target_names and not (target == AUTOSCALER and self.table(AUTOSCALER)):
                 raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
-            if target == "cmdb" and cluster.biz_id is None and not self.providers:
-                raise ValueError(f"{place}.targets: names cmdb, but the cluster has no biz_id")
-            listed = cluster.model_copy(update={"biz_id": 1})  # a provider may yet give it one
-            if target != AUTOSCALER and not self.target_spec(target).accepts(listed):
+            if target == AUTOSCALER or (spec := self.target_spec(target)).accepts(cluster):
+                continue
+            if spec.files_by_business and cluster.biz_id is None and not self.providers:
+                raise ValueError(f"{place}.targets: names {target}, but the cluster has no biz_id")
+            if not spec.accepts(_with_a_business(cluster)):
                 raise ValueError(f"{place}.targets: {target} does not take this cluster")
-
-    def _check_storage_of(self, cluster: Cluster, place: str) -> None:
-        if self._can_find_storage or cluster.bcs_zookeeper:
-            return
-        cause = "storage cannot be found; give storage.urls or bcs_zookeeper"
-        if cluster.source == "storage":
-            raise ValueError(f"{place}.source: {cause}")
-        if cluster.source == "kubernetes" and self.storage:
-            raise ValueError(f"{place}: {cause}")
 
     @model_validator(mode="after")
     def _try_specs(self) -> Self:
@@ -172,10 +185,6 @@ class Settings(Table):
 
     @model_validator(mode="after")
     def _check_tables(self) -> Self:
-        if self.paas and not self.cmdb:
-            raise ValueError("paas: its clusters go to CMDB, but there is no [cmdb] table")
-        if self.paas and not self._can_find_storage:
-            raise ValueError("paas: its clusters are read from storage; give storage.urls or bcs_zookeeper")
         if self.redis_tls and not (self.redis and self.redis.get_secret_value().startswith("rediss:")):
             raise ValueError("redis_tls: this needs a `redis` that starts with rediss://")
         if self.redis_sentinel and not (self.redis and self.redis.get_secret_value().startswith("sentinel:")):
@@ -207,13 +216,18 @@ class Settings(Table):
             is_former_ledger_lost=is_lost,
         )
 
-    @property
-    def _can_find_storage(self) -> bool:
-        return bool(self.bcs_zookeeper or (self.storage and (self.storage.urls or self.storage.zookeeper)))
+    def use_of(self, cluster: Cluster, place: str = "") -> ClusterUse:
+        names = self.targets_of(_with_a_business(cluster) if self.providers else cluster)
+        targets = {name: self.target_spec(name) for name in names}
+        return ClusterUse(cluster, place, SOURCES.load(cluster.source), targets, self.is_autoscaled(cluster))
+
+    def is_autoscaled(self, cluster: Cluster) -> bool:
+        is_chosen = cluster.targets is None or AUTOSCALER in cluster.targets
+        return bool(self.table(AUTOSCALER) and is_chosen and SOURCES.load(cluster.source).autoscaler)
 
     @property
     def uses_embedded_store(self) -> bool:
-        return not (self._named_targets() or self.autoscaler)
+        return not (self._named_targets() or self.table(AUTOSCALER))
 
     @property
     def providers(self) -> dict[str, ProviderTable]:
@@ -222,11 +236,11 @@ class Settings(Table):
 
     @property
     def target_names(self) -> list[str]:
-        """The targets that are set up. The embedded store counts as storage."""
-        return ["storage"] if self.uses_embedded_store else self._named_targets()
+        """The targets that are set up. The embedded store counts as one."""
+        return [EMBEDDED_TARGET] if self.uses_embedded_store else self._named_targets()
 
     def _named_targets(self) -> list[str]:
-        return [name for name in _targets_in_order() if getattr(self, name, None) is not None]
+        return [name for name in TARGETS.names if getattr(self, name, None) is not None]
 
     def targets_of(self, cluster: Cluster) -> list[str]:
         return [
@@ -240,13 +254,9 @@ class Settings(Table):
         return spec.variants.get(getattr(getattr(self, target, None), "api", ""), spec) if spec.variants else spec
 
     def autoscaled(self, cluster: str | None = None, target: str | None = None) -> list[Cluster]:
-        if not self.autoscaler or (target or AUTOSCALER).strip().lower() != AUTOSCALER:
+        if not self.table(AUTOSCALER) or (target or AUTOSCALER).strip().lower() != AUTOSCALER:
             return []
-        return [
-            each
-            for each in self._matching(cluster)
-            if each.source == "zookeeper" and (each.targets is None or AUTOSCALER in each.targets)
-        ]
+        return [each for each in self._matching(cluster) if self.is_autoscaled(each)]
 
     def variant_of(self, target: str) -> str:
         """Its name, and after a dot whatever makes its records different ones, as in "cmdb.kube"."""
@@ -283,9 +293,9 @@ class Settings(Table):
 
 
 # "control" and "autoscale" are the pools that belong to no target.
-_TAKEN = {*dir(Settings), *Settings.model_fields, "control", "autoscale"}
-TARGETS.reserve(_TAKEN - {"storage", "cmdb", "dns"})
-PROVIDERS.reserve({*_TAKEN, *TARGETS.names} - {"paas"})
+_TAKEN = {*dir(Settings), *Settings.model_fields, *OTHER_TABLES, "control", "autoscale"}
+TARGETS.reserve(_TAKEN)
+PROVIDERS.reserve({*_TAKEN, *TARGETS.names})
 
 
 def _why_unknown(table: str, known: list[str]) -> str:
@@ -295,5 +305,12 @@ def _why_unknown(table: str, known: list[str]) -> str:
 
 
 @cache
-def _targets_in_order() -> list[str]:
-    return [name for name in Settings.known_keys() if name in TARGETS.names]
+def _holder(*names: str) -> type[BaseModel]:
+    """A model around these tables, so that an error names the table."""
+    fields: dict[str, Any] = {name: (model_of_table(name), ...) for name in names}
+    return create_model("Tables", **fields)
+
+
+def _with_a_business(cluster: Cluster) -> Cluster:
+    """A provider may yet give it one."""
+    return cluster.model_copy(update={"biz_id": 1})

@@ -1,6 +1,7 @@
 """The [cluster_manager] table."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 from bcs_sync.api.provider import ProviderTable
+from bcs_sync.api.rules import ClusterUse, Idle, IdleRules, SettingsSpec, tls_without_https
 from bcs_sync.api.table import Effect, LocalPath, MustAgree
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import LIST, BizId, HeaderText, HttpUrl, Interval, Timeout, Token
@@ -49,3 +51,12 @@ class ClusterManager(ProviderTable):
     @property
     def gateway(self) -> Gateway:
         return Gateway(self.url, self._token_file or self.token, self.tls)
+
+
+class ClusterManagerRules(IdleRules):
+    def of_tables(self, uses: Sequence[ClusterUse]) -> Idle:
+        if manager := self.settings.table("cluster_manager"):
+            yield from tls_without_https(manager, "cluster_manager", [manager.url])
+
+
+SETTINGS = SettingsSpec(idle=ClusterManagerRules, rank=70)

@@ -31,5 +31,4 @@ PROVIDER = ProviderSpec(
     table_keys=_for_table,
     completes=("biz_id", "cmdb_fields", "tenant_id", "operator"),
     reports_deletions=True,
-    agreed_keys=("url", "include", "exclude", "dry_run", "biz_id"),
 )

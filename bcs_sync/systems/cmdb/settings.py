@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, field_serializer, model_validator
 
+from bcs_sync.api.rules import SettingsSpec
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
@@ -139,12 +140,10 @@ class Business(Table):
 
 
 class CmdbCluster(KubernetesCluster):
-    former_biz_ids: Annotated[list[BizId], LIST, Effect.REOPEN, MustAgree] = []
     cloud_id: Annotated[Annotated[Whole, Field(ge=0)] | None, Effect.RESNAPSHOT, MustAgree] = None
     businesses: Annotated[list[Business], Effect.RESNAPSHOT, MustAgree] = []
     # A plain table, because a provider's listing completes it as it is.
     cmdb_fields: Annotated[dict[str, Any], AfterValidator(_cluster_fields), Effect.REOPEN, MustAgree] = {}
-    tenant_id: Annotated[HeaderText | None, Effect.RESNAPSHOT, MustAgree] = None
     host_id: Annotated[Annotated[Whole, Field(gt=0)] | None, Effect.RESNAPSHOT, MustAgree] = None
     operator: Annotated[HeaderText | None, Effect.REOPEN, MustAgree] = None
     custom_workloads: Annotated[list[_CustomWorkload], LIST, Effect.RESNAPSHOT, MustAgree] = []
@@ -154,3 +153,6 @@ class CmdbCluster(KubernetesCluster):
         wanted = set(map(str.lower, self.custom_workloads))
         read = self.kubernetes_kinds() if wanted and not self.is_mesos else ()
         return [kind for kind in read if kind.lower() in wanted and kind not in (*KUBERNETES_KINDS, *GAME_KINDS)]
+
+
+SETTINGS = SettingsSpec(cluster=CmdbCluster, idle="bcs_sync.systems.cmdb.idle:CmdbRules", rank=40)

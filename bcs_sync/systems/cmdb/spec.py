@@ -22,7 +22,6 @@ _PODS = TargetSpec(
     open="bcs_sync.systems.cmdb.pods.target:CmdbTarget",
     accepts=lambda cluster: cluster.biz_id is not None and cluster.source in ("zookeeper", "kubernetes", "storage"),
     kinds=lambda cluster: {pod_kind(is_mesos=cluster.is_mesos)},
-    agreed_keys=("url", "api", "supplier_id", "max_writes_per_second", "record_environment", "record_arguments"),
     files_by_business=True,
     context_interval=lambda table: table.topology_interval,
     election="bcs_sync.systems.handover.elections:for_cmdb",

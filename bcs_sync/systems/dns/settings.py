@@ -1,10 +1,12 @@
 """The [dns] table."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from bcs_sync.api.rules import ClusterUse, Idle, IdleRules, SettingsSpec, Tables, tls_without_https
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
@@ -19,6 +21,7 @@ from bcs_sync.api.values import (
     as_list,
     with_scheme,
 )
+from bcs_sync.model.findings import Finding
 
 
 def _zone(text: str) -> str:
@@ -70,3 +73,21 @@ class Dns(Table):
 def number_in(cluster_id: str) -> str:
     """The part of an id that goes into DNS names."""
     return re.split("[-.]", cluster_id)[-1].lower()
+
+
+def _check(settings: Tables, uses: Sequence[ClusterUse]) -> None:
+    places: dict[str, str] = {}
+    for use in uses:
+        if "dns" in use.targets and (other := places.setdefault(number_in(use.cluster.id), use.place)) != use.place:
+            raise ValueError(f"{use.place}.id: its DNS names would be those of {other}, whose id ends alike")
+
+
+class DnsRules(IdleRules):
+    def of_tables(self, uses: Sequence[ClusterUse]) -> Idle:
+        if dns := self.settings.table("dns"):
+            if not any("dns" in use.targets for use in uses):
+                yield "dns", Finding("idle-dns")
+            yield from tls_without_https(dns, "dns", dns.etcd)
+
+
+SETTINGS = SettingsSpec(check=_check, idle=DnsRules, rank=50)

@@ -11,7 +11,6 @@ TARGET = TargetSpec(
     open="bcs_sync.systems.dns.target:DnsTarget",
     accepts=lambda cluster: cluster.source == "zookeeper",
     kinds=lambda _: _READS,
-    agreed_keys=("etcd", "zone", "path", "ttl", "max_writes_per_second"),
     one_shard=True,
     derived_kinds={DNS_NAME: _READS},
     winning_kind="service",

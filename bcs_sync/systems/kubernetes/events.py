@@ -146,7 +146,7 @@ class _Stream:
 
     def _watch(self) -> Task[None]:
         version = yield from current_version(self._client, self._resource)
-        watch = Watch(self._client, self._resource, version, seconds=self._cluster.watch_seconds())
+        watch = Watch(self._client, self._resource, version, seconds=self._cluster.watch_timeout)
         (yield from watch.open(1)).close()  # so that `check` finds a missing right, though it wants no entries
         self._events.note("watch", self._namespace, None)
         self._events.untried.discard(self._namespace)

@@ -175,7 +175,7 @@ class Follower:
         with closing(Pages(self._client, resource, size, only_metadata=only_metadata)) as pages:
             while (items := (yield from pages.next())) is not None:
                 if restarts_watch:
-                    watch = Watch(self._client, resource, pages.version, seconds=self._cluster.watch_seconds())
+                    watch = Watch(self._client, resource, pages.version, seconds=self._cluster.watch_timeout)
                     self.watching.start(self._noting_trouble(watch.follow(self._on_event), is_watch=True))
                     restarts_watch = False
                 while items:  # each is freed as it is done

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import orjson
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
@@ -81,11 +81,14 @@ class SelectingCluster(Cluster):
     _are_events_optional: bool = PrivateAttr(False)
     _takes_all_kinds: bool | None = PrivateAttr(None)  # known once its source is opened for its targets
 
-    def model_post_init(self, context: Any) -> None:
+    # Not `model_post_init`, which another system's subclass of Cluster would hide.
+    @model_validator(mode="after")
+    def _imply_events(self) -> Self:
         """Events go with the usual kinds, unless an entry about the kind Event has decided on them."""
         if "events" not in self.model_fields_set and self.kinds is None and self.source == "kubernetes":
             is_decided = any(entry_of(each).kind == EVENT for each in (*self.extra_kinds, *self.exclude_kinds))
             self.__dict__["events"] = self._are_events_optional = not is_decided
+        return self
 
     @model_validator(mode="after")
     def _check_selection(self) -> Self:
@@ -187,7 +190,6 @@ class SelectingCluster(Cluster):
         return any(entry_of(each).covers(kind, group, version) for each in self.exclude_kinds)
 
     def listed_namespaces(self) -> list[str]:
-        """Those to read one by one. Empty if it takes a read of the whole cluster."""
         names = self.namespaces or []
         return sorted(set(names)) if all(map(is_literal, names)) else []
 

@@ -1,6 +1,7 @@
 """The keys of a Kubernetes cluster."""
 
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 from uuid import UUID
 
 from pydantic import (
@@ -10,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from bcs_sync.api.rules import SettingsSpec
 from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.values import Whole
 from bcs_sync.model.words import suggestion
@@ -86,6 +88,20 @@ class KubernetesCluster(SelectingCluster):
         """Those that a target takes for workloads. The watcher tells each pod which of them is above it."""
         return []
 
-    def watch_seconds(self) -> int | None:
-        """None leaves it to the watcher."""
-        return self.watch_timeout
+
+def _leads_to_kubernetes(own: Mapping[str, Any], keys: Mapping[str, Any]) -> bool:
+    """A key such as `namespaces` is not enough: a table that forgot its kubeconfig would get the pod's own cluster."""
+    if own.get("kubeconfig") or own.get("context"):
+        return True
+    is_mesos = keys.get("zookeeper") or "mesos" in str(keys.get("type") or keys.get("id")).lower()
+    return any(map(keys.get, ("kubeconfig", "context", "cluster_uid"))) and not is_mesos
+
+
+SETTINGS = SettingsSpec(
+    cluster=KubernetesCluster,
+    unique_keys={"cluster_uid": "no two clusters have the same one"},
+    implies_source=_leads_to_kubernetes,
+    sample_cluster={},
+    idle="bcs_sync.systems.kubernetes.idle:KubernetesRules",
+    rank=20,
+)

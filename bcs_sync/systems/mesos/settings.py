@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.rules import SettingsSpec
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
@@ -49,4 +50,16 @@ class MesosCluster(Cluster):
             )
         if self.source == "zookeeper" and self.type == "k8s":
             raise ValueError('type: only a Mesos cluster can have source = "zookeeper"')
+        if self.source != "zookeeper" and (needy := {"dns", "autoscaler"}.intersection(self.targets or ())):
+            raise ValueError(f'targets: {min(needy)} needs source = "zookeeper"')
         return self
+
+
+SETTINGS = SettingsSpec(
+    tables={"netservice": Netservice},
+    optional_tables={"autoscaler": AutoscalerTable},
+    cluster=MesosCluster,
+    sample_cluster={"zookeeper": "listed:2181"},
+    idle="bcs_sync.systems.mesos.idle:MesosRules",
+    rank=10,
+)

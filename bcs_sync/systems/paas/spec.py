@@ -10,5 +10,4 @@ PROVIDER = ProviderSpec(
     cluster_keys=lambda table, cluster_id: {"source": "storage"},
     completes=("biz_id",),
     targets=("cmdb",),
-    agreed_keys=("url", "environment", "include", "exclude", "dry_run"),
 )

@@ -1,9 +1,11 @@
-"""The [storage] table."""
+"""The [storage] table, and the rules for clusters that are read from storage or go there."""
 
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from bcs_sync.api.rules import ClusterUse, Idle, IdleRules, SettingsSpec, Tables, given, tls_without_https
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import (
@@ -16,7 +18,9 @@ from bcs_sync.api.values import (
     Timeout,
     Token,
 )
+from bcs_sync.model.findings import Finding
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+from bcs_sync.systems.mesos.idle import has_pools
 
 
 class Storage(Table):
@@ -48,3 +52,43 @@ class StoredCluster(KubernetesCluster):
         if self.source == "storage" and not (self.type or "mesos" in self.id.lower() or "k8s" in self.id.lower()):
             raise ValueError('type: the id does not tell, so give "mesos" or "k8s"')
         return self
+
+
+def can_be_found(settings: Tables) -> bool:
+    """For every cluster, whatever its own keys."""
+    storage = settings.table("storage")
+    return bool(settings.table("bcs_zookeeper") or (storage and (storage.urls or storage.zookeeper)))
+
+
+def _check(settings: Tables, uses: Sequence[ClusterUse]) -> None:
+    cause = "storage cannot be found; give storage.urls or bcs_zookeeper"
+    for use in uses:
+        if can_be_found(settings) or use.cluster.bcs_zookeeper:
+            continue
+        if use.cluster.source == "storage":
+            raise ValueError(f"{use.place}.source: {cause}")
+        if use.cluster.source == "kubernetes" and settings.table("storage"):
+            raise ValueError(f"{use.place}: {cause}")
+
+
+class StorageRules(IdleRules):
+    def of_tables(self, uses: Sequence[ClusterUse]) -> Idle:
+        if not (storage := self.settings.table("storage")):
+            return
+        is_read = any(use.cluster.source == "storage" for use in uses)
+        is_written = any("storage" in use.targets for use in uses)
+        if not (is_read or is_written):
+            yield "storage", Finding("idle-storage")
+        if storage.urls:
+            yield from given(storage, "storage", ["zookeeper"], Finding("idle-storage-has-urls"))
+        if not is_read:
+            yield from given(storage, "storage", ["list_interval"], Finding("idle-storage-unread"))
+        if not is_written:
+            keys = ["concurrency", "max_writes_per_second"]
+            yield from given(storage, "storage", keys, Finding("idle-storage-unwritten"))
+        serves_netservice = not self.settings.table("netservice").tls and any(map(has_pools, uses))
+        if storage.urls and not serves_netservice:
+            yield from tls_without_https(storage, "storage", storage.urls)
+
+
+SETTINGS = SettingsSpec(cluster=StoredCluster, sample_cluster={"type": "k8s"}, check=_check, idle=StorageRules, rank=30)

@@ -28,7 +28,6 @@ TARGET = TargetSpec(
     settings=Storage,
     open="bcs_sync.systems.storage.target:StorageTarget",
     accepts=lambda cluster: cluster.source != "storage",
-    agreed_keys=("urls", "zookeeper", "max_writes_per_second"),
     takes_log=lambda cluster: cluster.events and cluster.source == "kubernetes",
     other_kinds=other_kinds,
     unlisted_kinds=(EXPORT_SERVICE,),

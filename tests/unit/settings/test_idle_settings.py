@@ -21,7 +21,7 @@ SHARED = {"biz_id": 3, "businesses": [{"biz_id": 7, "projects": ["red"]}]}
 
 def idle(cluster, text):
     settings = Settings(clusters=[deepcopy(cluster)], **tomllib.loads(text))
-    return [each.partition(" has no effect: ")[0].replace("clusters[0]", "cluster") for each in idle_settings(settings)]
+    return [each.values["place"].replace("clusters[0]", "cluster") for each in idle_settings(settings)]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def idle(cluster, text):
         (K8S | {"biz_id": 3, "extra_kinds": ["GameDeployment", "Ingress"]}, KUBE, "cluster.extra_kinds[1]"),
         (K8S | {"extra_kinds": ["Secret"]}, "show_fields = ['Secret', 'Widget']", "show_fields[0] show_fields[1]"),
         (K8S, "timezone = 'Asia/Shanghai'\n" + STORAGE + "storage.tls = {}", "timezone storage.tls"),
-        (K8S, STORAGE + DNS + "autoscaler = {}\nnetservice.interval = 5", "dns autoscaler netservice"),
+        (K8S, STORAGE + DNS + "autoscaler = {}\nnetservice.interval = 5", "autoscaler netservice dns"),
         (K8S | {"biz_id": 3}, KUBE + "cmdb.topology_interval = 100\ncmdb.tls = {}", "cmdb.topology_interval cmdb.tls"),
         (STORED, STORAGE + PODS + "cmdb.record_environment = true", "cmdb.record_environment"),
         (STORED, STORAGE + PODS + "storage.max_writes_per_second = 5", "storage.max_writes_per_second"),

@@ -34,7 +34,7 @@ def test_the_keys_tell_the_source(tmp_path, own, defaults, source):
 def test_an_implied_source_takes_the_defaults_that_are_for_it(tmp_path):
     settings = load(tmp_path, {"kubeconfig": "a.yaml"}, {"extra_kinds": ["Ingress"], "watch_timeout": 7})
     [cluster] = settings.clusters
-    assert (cluster.extra_kinds, cluster.events, cluster.watch_seconds()) == (["Ingress"], True, 7)
+    assert (cluster.extra_kinds, cluster.events, cluster.watch_timeout) == (["Ingress"], True, 7)
     assert idle_settings(settings) == []
 
 

@@ -135,4 +135,4 @@ def test_a_default_business_serves_only_once_the_provider_is_known_to_have_none(
 )
 def test_what_no_cluster_uses_is_idle(load, text, places):
     settings = load(text, {"conf.d/a.toml": K8S + "biz_id = 3"})
-    assert [each.partition(" has no effect")[0] for each in idle_settings(settings)] == places
+    assert [each.values["place"] for each in idle_settings(settings)] == places
