@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 
 from bcs_sync import open_files
 from bcs_sync.fleet.sources import open_source
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
 from benchmarks.kubernetes.cluster import running_cluster
 from tests.support import kubernetes as k8s
 
@@ -65,7 +66,7 @@ def main():
         for account, kubeconfig in (("cluster", running.kubeconfig), ("tenant", tenant)):
             for size in arguments.sizes:
                 keys = {"kubeconfig": kubeconfig, "namespaces": names[:size], "kinds": arguments.kinds}
-                seconds, longest, idle = measure(Cluster(id="C", source="kubernetes", **keys))
+                seconds, longest, idle = measure(ConfiguredCluster(id="C", source="kubernetes", **keys))
                 print(f"{account:10}{size:12}{seconds:10.2f}{longest:18.3f}{idle:16.2f}", flush=True)
 
 

@@ -16,6 +16,7 @@ import orjson
 from redis import RedisError
 
 from bcs_sync.api.errors import FoundKinds, SourceLost
+from bcs_sync.api.table import Effect, values_with
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import traits_of
 from bcs_sync.fleet.sources import OpenSource, notifies, open_source
@@ -49,7 +50,7 @@ def pause_after(failing_seconds: float) -> float:
 
 def _publisher(settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> Publisher:
     kinds = {settings.variant_of(target): sorted(kinds) for target, kinds in interests.items()}
-    table = cluster.model_dump(mode="json", exclude={"former_biz_ids"}, exclude_defaults=True)
+    table = cluster.model_dump(mode="json", include=set(values_with(cluster, Effect.RESNAPSHOT)), exclude_defaults=True)
     return Publisher(
         settings.redis_servers,
         cluster,

@@ -20,7 +20,8 @@ from bcs_sync.history.recording import record
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.history import HistoryQueue, Waiting
 from bcs_sync.logs import LogOnce, describe_fault
-from bcs_sync.settings import History, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.history import History
 from workers.decisions import keep_now
 
 _log_once = LogOnce(logging.getLogger(__name__))

@@ -12,7 +12,8 @@ from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.report.progress import Tell
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
 from workers.reconcile.plan import Listing
@@ -36,7 +37,7 @@ def open_records(
     if variant != settings.variant_of(target):
         settings = settings.model_copy(update={target: getattr(settings, target).model_copy(update={"api": api})})
     try:
-        mesos = Cluster(
+        mesos = ConfiguredCluster(
             id=name, zookeeper="unused", biz_id=businesses[-1] if businesses else None, former_biz_ids=businesses
         )
     except ValidationError:

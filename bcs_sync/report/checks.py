@@ -33,9 +33,11 @@ from bcs_sync.report.unkept import describe_forbidden, describe_passed_over, des
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.systems.handover import elections
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.autoscaler.rounds import MesosScaler
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
 from bcs_sync.systems.mesos.netservice import NetserviceClient
+from bcs_sync.systems.mesos.settings import MesosCluster
 from workers.reconcile.unkept import unkept_records
 
 Result = dict[str, Any]
@@ -46,7 +48,7 @@ _CELERYS_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BRO
 
 
 def settings_warnings(scope: Scope) -> Iterator[str]:
-    yield from idle_settings(scope.settings)
+    yield from map(str, idle_settings(scope.settings))
     yield from scope.settings.cmdb.warnings() if scope.settings.cmdb else ()
     for variable in _CELERYS_VARIABLES:
         if os.environ.get(variable):
@@ -167,12 +169,14 @@ def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityChec
         raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
     if faults := [*sorted(set(coverage.incomplete.values())), *problems]:
         raise SyncError(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
+    assert isinstance(cluster, KubernetesCluster)  # every cluster has its keys
     finds = "its patterns match" if cluster.kind_patterns() else "its kinds include"
     found = f"; {finds} {', '.join(sorted(matched))}" if (matched := cluster.matched_kinds()) else ""
     return f"read {len(objects):,} objects from {cluster.source}{found}" + (remark and f"; {remark}")
 
 
 def _check_netservice(settings: Settings, cluster: Cluster) -> str:
+    assert isinstance(cluster, MesosCluster)
     client = NetserviceClient(site_of(settings), cluster)
     if not client.addresses.known():
         return "none is registered, so there are no IP pools"

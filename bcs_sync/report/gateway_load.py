@@ -8,16 +8,17 @@ from bcs_sync.fleet.presence import Process
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.model.objects import Coverage, scope_of
 from bcs_sync.model.words import some_of
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
 from bcs_sync.systems.kubernetes.kinds import CLUSTER_SCOPED, EVENT
 from bcs_sync.systems.kubernetes.owners import kinds_above_pods
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.troubles import FEW_NAMESPACES
 
 _LIMIT = 1000
 
 
-def watches_of(settings: Settings, cluster: Cluster, coverage: Coverage | None = None) -> int:
+def watches_of(settings: Settings, cluster: KubernetesCluster, coverage: Coverage | None = None) -> int:
     """Without a coverage, every kind counts as served and allowed."""
     if not (targets := settings.targets_of(cluster)):
         return 0
@@ -43,7 +44,8 @@ def gateway_warnings(
     settings: Settings, coverages: Mapping[str, Coverage | None], processes: Iterable[Process]
 ) -> Iterator[str]:
     """`settings` have the listed clusters and the found kinds. Watchers on one host share its address."""
-    counts = {each.id: watches_of(settings, each, coverages.get(each.id)) for each in settings.clusters if each.gateway}
+    reached = [each for each in settings.clusters if isinstance(each, KubernetesCluster) and each.gateway]
+    counts = {each.id: watches_of(settings, each, coverages.get(each.id)) for each in reached}
     limit = f"As BCS sets it up, the gateway lets an address have {_LIMIT:,} requests open"
     if too_large := [name for name, count in counts.items() if count > _LIMIT]:
         yield (

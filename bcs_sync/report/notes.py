@@ -8,12 +8,11 @@ from bcs_sync.model.words import some_of
 from bcs_sync.report import agreement, events, identities, recording
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.health import MAX_LAG_SECONDS, REPAIRS_THAT_SHOW_ANOTHER_WRITER, describe_pause, describe_rewrites
-from bcs_sync.report.idle_patterns import idle_patterns
 from bcs_sync.report.leftovers import describe_unselected, leftover_notes, leftovers
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.report.unkept import describe_counts, describe_passed_over, describe_unsynced
-from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.idle import idle_patterns, idle_settings
 
 
 def notes(seen: Observation) -> list[str]:
@@ -40,7 +39,7 @@ def settings_notes(seen: Observation) -> list[str]:
         ]
         notes += [f"{cluster} has no target, and is not synced" for cluster in idle]
     dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
-    notes += idle_settings(seen.scope.settings) + (settings.cmdb.warnings() if settings.cmdb else [])
+    notes += [*map(str, idle_settings(seen.scope.settings))] + (settings.cmdb.warnings() if settings.cmdb else [])
     return notes + [f"{cluster} is a dry run: nothing is written; see `bcs-sync diff`" for cluster in dry_runs]
 
 
@@ -58,7 +57,7 @@ def _source_notes(seen: Observation) -> Iterator[str]:
             )
     yield from _passed_over_notes(seen)
     yield from identities.notes(seen)
-    yield from idle_patterns(each.cluster for each in seen.clusters if each.source.coverage)
+    yield from map(str, idle_patterns(settings, (each.cluster for each in seen.clusters if each.source.coverage)))
     for synced in seen.roster.apply(settings).clusters:
         if seen.scope.covers(synced.id) and not seen.scope.awaited(seen.roster):
             yield from leftover_notes(settings, seen.roster, synced)

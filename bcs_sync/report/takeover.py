@@ -12,8 +12,8 @@ from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.words import counted, some_of
 from bcs_sync.report.scope import Pairs, by_cluster
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.systems.cmdb.settings import INDEPENDENT, SHARED, Cmdb
+from bcs_sync.settings import Settings
+from bcs_sync.systems.cmdb.settings import INDEPENDENT, SHARED, Cmdb, CmdbCluster
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable, read_context
 from bcs_sync.systems.storage.client import StorageClient
 
@@ -26,6 +26,7 @@ def takeover_checks(settings: Settings, pairs: Pairs, roster: Roster) -> Iterato
     listed = {name for answer in roster.answers.values() for name in (*(answer.clusters or ()), *answer.notes)}
     stored = []
     for cluster, names in by_cluster(pairs):
+        assert isinstance(cluster, CmdbCluster)  # every cluster has its keys
         targets = bcs_targets(settings, names)
         if targets and cluster.id not in listed and not is_bcs_id(cluster.id, is_mesos=cluster.is_mesos):
             yield f"{cluster.id} id", partial(_check_id, settings, cluster, targets, roster)
@@ -38,7 +39,7 @@ def takeover_checks(settings: Settings, pairs: Pairs, roster: Roster) -> Iterato
             yield f"{kind}s", partial(_warn_of_contents, kind, senders)
 
 
-def _check_id(settings: Settings, cluster: Cluster, targets: list[str], roster: Roster) -> str:
+def _check_id(settings: Settings, cluster: CmdbCluster, targets: list[str], roster: Roster) -> str:
     cause = f"BCS has no id such as {cluster.id}, so it would never read these records"
     example = "BCS-MESOS-10001" if cluster.is_mesos else "BCS-K8S-40001"
     likely = _likely_id(cluster, roster)
@@ -53,14 +54,14 @@ def _check_id(settings: Settings, cluster: Cluster, targets: list[str], roster: 
     )
 
 
-def _has_records(settings: Settings, cluster: Cluster, target: str) -> bool:
+def _has_records(settings: Settings, cluster: CmdbCluster, target: str) -> bool:
     """The target has a check of its own."""
     with suppress(SyncError):
         return next(open_target(settings, cluster, target).records(), None) is not None
     return False
 
 
-def _likely_id(cluster: Cluster, roster: Roster) -> str | None:
+def _likely_id(cluster: CmdbCluster, roster: Roster) -> str | None:
     if is_in_wrong_case(cluster):
         return cluster.id.upper()
     context, server = cluster.context or "", ""
@@ -78,7 +79,7 @@ def _likely_id(cluster: Cluster, roster: Roster) -> str | None:
     return f"BCS-{'MESOS' if cluster.is_mesos else 'K8S'}-{number[0]}" if number else None
 
 
-def _check_guests(settings: Settings, cluster: Cluster) -> str:
+def _check_guests(settings: Settings, cluster: CmdbCluster) -> str:
     """For a cluster that may be shared, and whose records in CMDB another writer may keep."""
     assert settings.storage
     annotation = settings.cmdb.project_annotation if settings.cmdb else Cmdb.model_fields["project_annotation"].default
@@ -99,7 +100,7 @@ def _check_guests(settings: Settings, cluster: Cluster) -> str:
     )
 
 
-def _sends_contents(cluster: Cluster, kind: str) -> bool:
+def _sends_contents(cluster: CmdbCluster, kind: str) -> bool:
     return kind in cluster.kubernetes_kinds() and not any(mask.is_for(kind) for mask in cluster.masks)
 
 

@@ -108,7 +108,8 @@ def _work_done(seen: Observation) -> Iterator[Metric]:
             counts = LedgerView(settings.redis_servers, each.cluster.id).counts(target)
             for outcome in _OUTCOMES:
                 writes.add_metric((each.cluster.id, target, outcome), counts.get(outcome, 0))
-            for outcome, name in (("sent", log.SENT), ("dropped", log.DROPPED)) if each.cluster.events else ():
+            takes_log = settings.target_spec(target).takes_log(each.cluster)
+            for outcome, name in (("sent", log.SENT), ("dropped", log.DROPPED)) if takes_log else ():
                 events.add_metric((each.cluster.id, target, outcome), counts.get(name, 0))
             for operation in ("put", "delete") if target == "dns" else ():
                 keys.add_metric((each.cluster.id, operation), counts.get(f"keys {operation}", 0))

@@ -19,7 +19,7 @@ from bcs_sync.net.server import NOT_FOUND, Request, Response, Server
 from bcs_sync.report.observe import naming_redis_errors, observe
 from bcs_sync.report.scope import LiveScope, Scope
 from bcs_sync.report.status import report
-from bcs_sync.settings import Metrics
+from bcs_sync.settings.tables import Metrics
 from bcs_sync.web.fleet_metrics import fleet_metrics
 from bcs_sync.web.upstream_metrics import UpstreamMetrics
 

@@ -12,6 +12,7 @@ from bcs_sync.model.keys import kind_of
 from bcs_sync.report.observe import ClusterState
 from bcs_sync.report.scope import Scope
 from bcs_sync.systems.kubernetes.kinds import EVENT
+from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
 from bcs_sync.systems.storage.tally import BUCKETS
 
@@ -120,6 +121,7 @@ class UpstreamMetrics:
 
     def _waiting(self, state: ClusterState) -> dict[str, int]:
         cluster = state.cluster
+        assert isinstance(cluster, KubernetesCluster)
         by_kind = {kind: self._pending[cluster.id][kind] for kind in sorted(cluster.kubernetes_kinds())}
         return by_kind | ({EVENT: state.targets["storage"].log.pending} if cluster.events else {})
 

@@ -12,7 +12,8 @@ from bcs_sync.history.audit import find
 from bcs_sync.history.probing import probe
 from bcs_sync.model.audit import Entry, Query
 from bcs_sync.report.audit import read_audit
-from bcs_sync.settings import History, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.history import History
 from tests.support.waiting import eventually
 from workers.audit_delivery import deliver
 from workers.recorder import Recorder

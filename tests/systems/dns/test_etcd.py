@@ -6,8 +6,9 @@ import pytest
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.settings import Dns, Settings
+from bcs_sync.settings import Settings
 from bcs_sync.systems.dns.etcd import EtcdClient
+from bcs_sync.systems.dns.settings import Dns
 from tests.support.web import fetch
 
 PASSWORD = "zq7:a;/中 b"

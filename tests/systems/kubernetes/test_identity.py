@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from bcs_sync.api.errors import SourceLost
-from bcs_sync.settings import Cluster
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes.identity import signature_of
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
@@ -133,7 +133,7 @@ class TestANewFleetWhoseKubeconfigsLeadToAStranger:
 
 def test_a_renewed_watch_delivers_nothing_of_a_stranger(api, stranger, address, tmp_path):
     kubeconfig = api.kubeconfig(tmp_path / "kubeconfig", port=address.port)
-    with closing(Reader(Cluster(id=ID, source="kubernetes", kubeconfig=kubeconfig), {"Secret"})) as reader:
+    with closing(Reader(ConfiguredCluster(id=ID, source="kubernetes", kubeconfig=kubeconfig), {"Secret"})) as reader:
         assert reader.snapshot().last.identity == uid_of(api)
         for index in range(30):  # so that it has events beyond our version
             stranger.create(k8s.resource("v1", "Secret", "kube-public", f"theirs-{index}"))
@@ -172,7 +172,7 @@ def test_nothing_is_written_while_new_connections_go_to_two_clusters_in_turn(fle
 
 def test_lists_and_watches_of_one_cluster_have_one_signature_that_the_other_lacks(api, stranger, tmp_path):
     def signature(server, query):
-        cluster = Cluster(id=ID, source="kubernetes", kubeconfig=server.kubeconfig(tmp_path / "kubeconfig"))
+        cluster = ConfiguredCluster(id=ID, source="kubernetes", kubeconfig=server.kubeconfig(tmp_path / "kubeconfig"))
         return signature_of(ask(cluster, lambda client: client.open(f"/api/v1/nodes?{query}", {}, 30)))
 
     assert signature(api, "limit=1") == signature(api, "watch=1") not in ("", signature(stranger, "watch=1"))

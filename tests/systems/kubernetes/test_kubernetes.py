@@ -13,7 +13,8 @@ import yaml
 from bcs_sync.api.errors import TargetError
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.net.http import BadStatus
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes import lists
 from tests.faults.proxy import Proxy
 from tests.support import ROOT
@@ -172,7 +173,7 @@ def test_it_recovers_from_a_silent_stream_and_a_restart(fleet, api, request):
 
 
 def follow(api, tmp_path, kinds, **user):
-    cluster = Cluster(
+    cluster = ConfiguredCluster(
         id=ID,
         source="kubernetes",
         kubeconfig=api.kubeconfig(tmp_path / "k.yaml", **user),

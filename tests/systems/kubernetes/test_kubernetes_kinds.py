@@ -12,7 +12,8 @@ import yaml
 
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.objects import why_unreadable
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes import lists
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, add_cluster, stored
@@ -22,7 +23,9 @@ from tests.support.waiting import becomes, eventually
 
 def reading(api, tmp_path, kind, *, cluster_id=ID, masks=(), **user):
     kubeconfig = api.kubeconfig(tmp_path / "k.yaml", **user)
-    cluster = Cluster(id=cluster_id, source="kubernetes", kubeconfig=kubeconfig, extra_kinds=[kind], masks=masks)
+    cluster = ConfiguredCluster(
+        id=cluster_id, source="kubernetes", kubeconfig=kubeconfig, extra_kinds=[kind], masks=masks
+    )
     return Settings(), cluster, {kind.partition(".")[0]}
 
 

@@ -8,7 +8,8 @@ import pytest
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.sources import read_once, read_with_found_kinds
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes import client, finder
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, limited_token, stored
@@ -19,11 +20,13 @@ pytestmark = pytest.mark.long
 
 
 def cluster_of(api, folder, token=k8s.TOKEN, **keys):
-    return Cluster(id=ID, source="kubernetes", kubeconfig=api.kubeconfig(folder / "k.yaml", token=token), **keys)
+    return ConfiguredCluster(
+        id=ID, source="kubernetes", kubeconfig=api.kubeconfig(folder / "k.yaml", token=token), **keys
+    )
 
 
 def read(cluster):
-    _, (objects, coverage, problems, _) = read_with_found_kinds(Settings(), cluster, Cluster.kubernetes_kinds)
+    _, (objects, coverage, problems, _) = read_with_found_kinds(Settings(), cluster, ConfiguredCluster.kubernetes_kinds)
     return {key: json.loads(content) for key, content in objects.items()}, [*coverage.incomplete.values(), *problems]
 
 

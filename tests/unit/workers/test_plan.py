@@ -5,7 +5,7 @@ import pytest
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.target import Record
 from bcs_sync.model.objects import Coverage
-from bcs_sync.settings import Guard
+from bcs_sync.settings.tables import Guard
 from workers.reconcile.plan import Plan, describe_unread, desire, make_plan
 from workers.reconcile.repairs import judge_deletions
 

@@ -2,7 +2,7 @@
 
 from bcs_sync.api.target import Record
 from bcs_sync.model.objects import Coverage, Replacing
-from bcs_sync.settings import Guard
+from bcs_sync.settings.tables import Guard
 from workers.reconcile.plan import Desired, Listing
 from workers.reconcile.repairs import LedgerFacts, decide_repairs
 

@@ -81,4 +81,4 @@ def test_a_rotated_token_file_leaves_the_clusters_as_they_are(load, tmp_path):
     ],
 )
 def test_idle_settings_are_named(load, text, idle):
-    assert [line.split()[0] for line in idle_settings(load(text))] == idle
+    assert [each.values["place"] for each in idle_settings(load(text))] == idle

@@ -4,7 +4,7 @@ import pytest
 
 from bcs_sync.api.errors import Altered, TargetError
 from bcs_sync.model.objects import Replacing
-from bcs_sync.settings import Cluster
+from bcs_sync.settings.clusters import ConfiguredCluster
 from tests.support import kubernetes as k8s
 from tests.support.kube_cmdb.synchronizer import fill
 from tests.support.kube_target import NODE, POD, SHOP, WEB, dropping, key_of, planned, target_for, write_all
@@ -84,7 +84,7 @@ def test_a_field_that_cmdb_drops_is_named(cmdb):
 )
 def test_a_wrong_key_is_refused_by_name(keys, message):
     with pytest.raises(ValueError, match=message):
-        Cluster(id="C", source="kubernetes", **keys)
+        ConfiguredCluster(id="C", source="kubernetes", **keys)
 
 
 def test_each_cluster_is_written_as_its_own_tenant_and_that_tenants_user(cmdb):

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from bcs_sync.settings import Cluster
+from bcs_sync.settings.clusters import ConfiguredCluster
 from tests.support.kube_reader import Reader
 
 
@@ -17,7 +17,7 @@ def reader_of(tmp_path, request):
             "users": [{"name": "c", "user": {}}],
         }
         (file := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
-        reader = Reader(Cluster(id="C", source="kubernetes", kubeconfig=file, **keys), followed)
+        reader = Reader(ConfiguredCluster(id="C", source="kubernetes", kubeconfig=file, **keys), followed)
         request.addfinalizer(reader.close)
         return reader
 

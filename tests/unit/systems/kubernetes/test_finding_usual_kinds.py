@@ -7,7 +7,8 @@ from bcs_sync.api.errors import SourceLost
 from bcs_sync.demo.api_server import API_VERSIONS
 from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
 from tests.support.kube_reader import parts_of
 from tests.support.targets import Observed, answer
 
@@ -43,8 +44,8 @@ def server(tmp_path):
     (tmp_path / "k.yaml").write_text(yaml.safe_dump(config))
 
     def read(**keys):
-        cluster = Cluster(id="C", kubeconfig=tmp_path / "k.yaml", **keys)
-        return read_with_found_kinds(Settings(), cluster, Cluster.kubernetes_kinds)[1]
+        cluster = ConfiguredCluster(id="C", kubeconfig=tmp_path / "k.yaml", **keys)
+        return read_with_found_kinds(Settings(), cluster, ConfiguredCluster.kubernetes_kinds)[1]
 
     server.read = read
     yield server

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from bcs_sync.settings import Cluster
+from bcs_sync.settings.clusters import ConfiguredCluster
 from tests.support.kube_fleet import ID
 
 
@@ -17,15 +17,17 @@ from tests.support.kube_fleet import ID
 )
 def test_two_kinds_of_one_name_are_refused(kinds, message):
     with pytest.raises(ValidationError, match=message):
-        Cluster(id=ID, source="kubernetes", extra_kinds=kinds)
+        ConfiguredCluster(id=ID, source="kubernetes", extra_kinds=kinds)
 
 
 def test_a_kind_that_is_named_twice_keeps_its_group():
     masks = [{"kind": "Quota.example.com", "path": "spec"}]
-    cluster = Cluster(id=ID, source="kubernetes", extra_kinds=["Quota.example.com", "Quota", "Job.batch"], masks=masks)
+    cluster = ConfiguredCluster(
+        id=ID, source="kubernetes", extra_kinds=["Quota.example.com", "Quota", "Job.batch"], masks=masks
+    )
     assert cluster.kubernetes_kinds()["Quota"] == "example.com"
 
 
 def test_a_mask_for_another_groups_kind_is_refused():
     with pytest.raises(ValidationError, match=r"Job\.batch\.volcano\.sh is not synced"):
-        Cluster(id=ID, source="kubernetes", masks=[{"kind": "Job.batch.volcano.sh", "path": "spec"}])
+        ConfiguredCluster(id=ID, source="kubernetes", masks=[{"kind": "Job.batch.volcano.sh", "path": "spec"}])

@@ -18,7 +18,7 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.api.tls import Tls
 from bcs_sync.local.servers import free_port
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Cluster
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes import transport
 from bcs_sync.systems.kubernetes.access.credentials import Credentials
 from tests.support import kubernetes as k8s
@@ -37,7 +37,7 @@ def config_of(user=None, **cluster):
 
 def saved(folder, config):
     (folder / "k.yaml").write_bytes(config if isinstance(config, bytes) else yaml.safe_dump(config).encode())
-    return Cluster(id="C", source="kubernetes", kubeconfig=folder / "k.yaml")
+    return ConfiguredCluster(id="C", source="kubernetes", kubeconfig=folder / "k.yaml")
 
 
 def access(folder, user=None, **cluster):

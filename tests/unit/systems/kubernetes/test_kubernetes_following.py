@@ -18,7 +18,8 @@ from bcs_sync.api.errors import SourceLost
 from bcs_sync.fleet.sources import open_source
 from bcs_sync.net import multiplex
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes import follower, lists, names, watch
 from bcs_sync.systems.kubernetes.access import login
 from tests.support.kube_reader import Reader, note_requests, parts_of
@@ -37,7 +38,7 @@ class Api(Observed):
         self.later_pages.set()
         self._version, self._listed = 0, {}
         super().__init__(self._answer)
-        self.cluster = Cluster(id="C", source="kubernetes", kubeconfig=self.kubeconfig(folder / "k.yaml"))
+        self.cluster = ConfiguredCluster(id="C", source="kubernetes", kubeconfig=self.kubeconfig(folder / "k.yaml"))
 
     def kubeconfig(self, file, **user):
         config = {
@@ -340,7 +341,9 @@ def test_plugins_that_hang_hold_up_no_other_cluster_and_take_few_threads(api, re
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}
     kubeconfig = api.kubeconfig(tmp_path / "hangs.yaml", exec=plugin)
     request.addfinalizer((tmp_path / "done").touch)
-    hanging = [Reader(Cluster(id=f"H{n}", source="kubernetes", kubeconfig=kubeconfig), KINDS) for n in range(20)]
+    hanging = [
+        Reader(ConfiguredCluster(id=f"H{n}", source="kubernetes", kubeconfig=kubeconfig), KINDS) for n in range(20)
+    ]
 
     def busy_threads():
         for each in hanging:
@@ -368,7 +371,9 @@ def test_a_name_that_hangs_holds_up_no_other_and_one_that_fails_later_keeps_its_
     def reader_of(name):
         file = api.cluster.kubeconfig.with_name(name)
         file.write_text(api.cluster.kubeconfig.read_text().replace("127.0.0.1", name))
-        request.addfinalizer((reader := Reader(Cluster(id=name, source="kubernetes", kubeconfig=file), KINDS)).close)
+        request.addfinalizer(
+            (reader := Reader(ConfiguredCluster(id=name, source="kubernetes", kubeconfig=file), KINDS)).close
+        )
         return reader
 
     request.addfinalizer(ended.set)

@@ -3,14 +3,15 @@
 import pytest
 from pydantic import ValidationError
 
-from bcs_sync.report.idle_patterns import idle_patterns
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.idle import idle_settings
+from bcs_sync.model.findings import Finding
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.idle import idle_patterns, idle_settings
 from bcs_sync.systems.kubernetes.labels import checked_selector, matches
 
 
 def cluster(**keys):
-    return Cluster(**{"id": "K", "source": "kubernetes"} | keys)
+    return ConfiguredCluster(**{"id": "K", "source": "kubernetes"} | keys)
 
 
 @pytest.mark.parametrize(
@@ -94,8 +95,8 @@ def test_a_record_whose_labels_are_unknown_is_not_ours_under_a_selector():
     ],
 )
 def test_a_key_without_effect_is_named(keys, place):
-    [sentence] = idle_settings(Settings(clusters=[{"id": "K", "source": "kubernetes"} | keys]))
-    assert sentence.startswith(f"clusters[0].{place} has no effect")
+    [found] = idle_settings(Settings(clusters=[{"id": "K", "source": "kubernetes"} | keys]))
+    assert found.values["place"] == f"clusters[0].{place}"
 
 
 @pytest.mark.parametrize(
@@ -110,5 +111,5 @@ def test_a_key_for_a_kind_that_a_pattern_may_find_is_named_until_some_cluster_ha
     table = {"id": "K", "source": "kubernetes", "biz_id": 3, "extra_kinds": ["*.a.io"]} | keys
     settings = Settings(clusters=[table], cmdb={"url": "http://127.0.0.1:1", "api": "kube"})
     lacking, having = (settings.clusters[0].with_found_kinds({kind: "a.io/v1"}) for kind in ("Gadget", "Widget"))
-    assert idle_settings(settings) == idle_patterns([lacking, having]) == []
-    assert idle_patterns([lacking]) == [f"{next(iter(keys))}: no cluster syncs Widget, so that entry has no effect"]
+    assert idle_settings(settings) == idle_patterns(settings, [lacking, having]) == []
+    assert idle_patterns(settings, [lacking]) == [Finding("idle-entry", key=next(iter(keys)), kind="Widget")]

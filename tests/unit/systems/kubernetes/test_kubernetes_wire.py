@@ -14,7 +14,8 @@ from bcs_sync.api.errors import NoAnswer, SourceLost, TargetError
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes import liveness, wire
 from bcs_sync.systems.kubernetes.content import content_of
 from bcs_sync.systems.kubernetes.owners import Owners
@@ -165,7 +166,7 @@ def server(tmp_path):
     (tmp_path / "k.yaml").write_text(yaml.safe_dump(config))
     server.ended, server.quiet = ended, quiet
     keys = {"kubeconfig": tmp_path / "k.yaml", "kinds": ["Node", "Service"], "watch_timeout": 3600}
-    cluster = Cluster(id="C", source="kubernetes", **keys)
+    cluster = ConfiguredCluster(id="C", source="kubernetes", **keys)
     server.source = Settings(), cluster, {"Node", "Service"}
     yield server
     ended.set()

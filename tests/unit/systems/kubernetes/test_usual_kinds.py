@@ -3,15 +3,16 @@
 import pytest
 
 from bcs_sync.fleet.routes import Route
-from bcs_sync.report.idle_patterns import idle_patterns
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.idle import idle_settings
+from bcs_sync.model.findings import Finding
+from bcs_sync.settings import Settings
+from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.idle import idle_patterns, idle_settings
 
 GAME = {"GameDeployment": "tkex.tencent.com/v1alpha1"}
 
 
 def cluster(**keys):
-    return Cluster(**{"id": "K", "source": "kubernetes"} | keys)
+    return ConfiguredCluster(**{"id": "K", "source": "kubernetes"} | keys)
 
 
 def settings(tables=None, **keys):
@@ -108,7 +109,7 @@ def test_cmdb_takes_a_game_kind_and_none_of_storages(source):
 @pytest.mark.parametrize("tables", [{}, {"cmdb": {"url": "http://127.0.0.1:1", "api": "kube"}}])
 def test_the_usual_kinds_cause_no_note(tables):
     whole = settings(tables, **{"biz_id": 3} if tables else {})
-    assert idle_settings(whole) == idle_patterns(whole.clusters) == []
+    assert idle_settings(whole) == idle_patterns(whole, whole.clusters) == []
 
 
 @pytest.mark.parametrize("entry", ["Event", "GameDeployment", "BcsLogConfig.bkbcs.tencent.com", "*.types.kubefed.io"])
@@ -122,9 +123,9 @@ def test_excluding_a_usual_kind_has_an_effect(entry):
 )
 def test_a_key_for_config_maps_that_are_not_named_says_how_to_sync_them(keys, patterns):
     whole = settings(extra_kinds=patterns, **keys)
-    [sentence] = idle_settings(whole)
-    assert sentence.endswith("has no effect: ConfigMap is not synced; add it to extra_kinds")
-    assert not any("ConfigMap" in each for each in idle_patterns(whole.clusters))
+    [found] = idle_settings(whole)
+    assert found.values["why"] == Finding("idle-kind-needs-naming", kind="ConfigMap")
+    assert not any("ConfigMap" in str(each) for each in idle_patterns(whole, whole.clusters))
 
 
 @pytest.mark.parametrize(
@@ -132,5 +133,5 @@ def test_a_key_for_config_maps_that_are_not_named_says_how_to_sync_them(keys, pa
 )
 def test_a_key_for_a_usual_custom_kind_is_named_only_while_no_cluster_has_it(keys):
     whole = settings(**keys)
-    assert idle_settings(whole) == idle_patterns([whole.clusters[0].with_found_kinds(GAME)]) == []
-    assert len(idle_patterns(whole.clusters)) == 1
+    assert idle_settings(whole) == idle_patterns(whole, [whole.clusters[0].with_found_kinds(GAME)]) == []
+    assert len(idle_patterns(whole, whole.clusters)) == 1

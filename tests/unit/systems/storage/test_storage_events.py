@@ -4,7 +4,7 @@ import orjson
 import pytest
 
 from bcs_sync.api import Setup, WriteGate, unreadable
-from bcs_sync.settings import Cluster
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.storage.settings import Storage
 from bcs_sync.systems.storage.target import StorageTarget
 from tests.support import golden
@@ -14,7 +14,9 @@ RECORDED = [each["body"] for each in golden.load("today/k8s-watch")["requests"] 
 
 @pytest.fixture
 def target(storage):
-    return StorageTarget(Setup(Storage(urls=[storage.url]), Cluster(id="BCS-K8S-40001", source="kubernetes"), ()))
+    return StorageTarget(
+        Setup(Storage(urls=[storage.url]), ConfiguredCluster(id="BCS-K8S-40001", source="kubernetes"), ())
+    )
 
 
 def test_each_request_equals_that_of_the_recording(storage, target):
