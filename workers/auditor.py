@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from bcs_sync.fleet import audit
-from bcs_sync.model.audit import Entry
+from bcs_sync.audit import queue as audit
+from bcs_sync.audit.entries import Entry
 from bcs_sync.settings import Settings
 from workers.outcomes import Outcome
 from workers.runtime.auditing import current_caller

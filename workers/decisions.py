@@ -3,7 +3,7 @@
 import logging
 import time
 
-from bcs_sync.history.errors import DatabaseUnavailable
+from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.logs import LogOnce
 from bcs_sync.settings import Settings
@@ -16,12 +16,12 @@ _RETRY_SECONDS = 15
 
 def keep_now(settings: Settings, cluster: str) -> None:
     """Raises DatabaseUnavailable."""
-    from bcs_sync.history import decisions  # the sync pools do without SQLAlchemy
+    from bcs_sync.database import memories  # the sync pools do without SQLAlchemy
 
-    kept = decisions.load(settings, cluster)
+    kept = memories.load(settings.database, cluster)
     current = DecisionLedger(settings.redis_servers, cluster, TARGETS.names).exchange(kept)
     if current.decisions != kept.decisions:
-        decisions.save(settings, cluster, current)
+        memories.save(settings.database, cluster, current)
 
 
 class Keeper:

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 from redis import RedisError
 
+from bcs_sync.database import recorder_state
+from bcs_sync.database.connection import identity, transaction
+from bcs_sync.database.probing import look_for_damage, probe
+from bcs_sync.database.recorder_state import RecorderState
+from bcs_sync.database.spec import DatabaseUnavailable, NoDatabaseYet
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import clock, recorder_state
-from bcs_sync.fleet.recorder_state import RecorderState
 from bcs_sync.history.batches import Batch
-from bcs_sync.history.database import DatabaseUnavailable, NoDatabaseYet, identity, transaction
 from bcs_sync.history.expiry import expire_some
-from bcs_sync.history.location import database_name, sqlite_file
-from bcs_sync.history.probing import look_for_damage, probe
 from bcs_sync.history.recording import record
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.history import HistoryQueue, Waiting
 from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.settings import Settings
@@ -60,12 +60,12 @@ class Recorder:
 
     def stand_by(self, settings: Settings) -> None:
         """Says now if taking over would split the history. Containers that share a volume have one file."""
-        if not sqlite_file(settings) or time.monotonic() < self._compare_at:
+        if not settings.database.file or time.monotonic() < self._compare_at:
             return
         self._compare_at = time.monotonic() + _COMPARING_SECONDS
         state = recorder_state.load(client := redis_client.connect(settings.redis_servers))
         if _is_on_another_host(state):
-            with suppress(NoDatabaseYet), transaction(settings, read_only=True) as connection:
+            with suppress(NoDatabaseYet), transaction(settings.database, read_only=True) as connection:
                 if identity(connection) == state.database:
                     return
             recorder_state.note_other_file(client, _place(settings), 3 * _COMPARING_SECONDS)
@@ -93,7 +93,7 @@ class Recorder:
     def _expire(self, settings: Settings) -> bool:
         if settings.history == self._expired_under and time.monotonic() < self._expired_at + _EXPIRY_SECONDS:
             return True
-        with transaction(settings, timeout=_TRANSACTION_SECONDS) as connection:
+        with transaction(settings.database, timeout=_TRANSACTION_SECONDS) as connection:
             is_done = expire_some(connection, clock.now(settings.redis_servers) - settings.history.keep_days * 86_400)
         if is_done:
             self._expired_at, self._expired_under = time.monotonic(), settings.history
@@ -103,9 +103,9 @@ class Recorder:
         """So that a quiet fleet notices too. Only a round that gets this far ends an error."""
         if time.monotonic() < self._probe_at:
             return
-        database = probe(settings)
+        database = probe(settings.database)
         if (began := time.monotonic()) >= self._look_for_damage_at:
-            look_for_damage(settings, seconds=_DAMAGE_SECONDS)
+            look_for_damage(settings.database, seconds=_DAMAGE_SECONDS)
             self._look_for_damage_at = began + _DAMAGE_PAUSES * (time.monotonic() - began)
         self._probe_at = time.monotonic() + _PROBE_SECONDS
         _log_once.clear("history")
@@ -124,7 +124,7 @@ def _waiting(settings: Settings, cluster: str) -> Waiting:
 
 def _store(settings: Settings, taken: dict[str, Waiting]) -> None:
     batches = {cluster: [Batch(*each) for each in waiting.batches] for cluster, waiting in taken.items()}
-    with transaction(settings, timeout=_TRANSACTION_SECONDS) as connection:
+    with transaction(settings.database, timeout=_TRANSACTION_SECONDS) as connection:
         broken = record(connection, batches)
     for cluster, waiting in taken.items():
         with suppress(RedisError, SyncError):  # the batches then come again, and are known
@@ -136,7 +136,7 @@ def _note_working(settings: Settings, database: str) -> None:
     state = recorder_state.load(client := redis_client.connect(settings.redis_servers))
     if state.database not in ("", database):
         state = replace(state, former_place=state.place, moved_at=clock.now(settings.redis_servers))
-    host = socket.gethostname() if sqlite_file(settings) else ""
+    host = socket.gethostname() if settings.database.file else ""
     recorder_state.save(client, replace(state, error="", database=database, place=_place(settings), host=host))
 
 
@@ -145,4 +145,4 @@ def _is_on_another_host(state: RecorderState) -> bool:
 
 
 def _place(settings: Settings) -> str:
-    return database_name(settings) + (f" on {socket.gethostname()}" if sqlite_file(settings) else "")
+    return settings.database.name + (f" on {socket.gethostname()}" if settings.database.file else "")

@@ -1,4 +1,1 @@
-"""The fleet's database: what happened to objects, what operators did, and decisions that must outlast Redis.
-
-`errors`, `location`, `batches` and `entries` are cheap to import. The rest loads SQLAlchemy.
-"""
+"""What happened to objects. A change passes `entries`, `batches`, `recording` and `spans`, and `queries` finds it."""

@@ -2,9 +2,9 @@
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select
 
-from bcs_sync.history.database import lock
+from bcs_sync.database.connection import lock
+from bcs_sync.database.tables import LASTS, changes, gaps, image_sets, recordings, spans
 from bcs_sync.history.recording import RECORDING_LOCK
-from bcs_sync.history.tables import LASTS, changes, gaps, image_sets, recordings, spans
 
 _ROWS_AT_ONCE = 5000
 

@@ -10,8 +10,8 @@ from typing import Any
 import orjson
 from sqlalchemy import ColumnElement, Connection, Row, Table, func, literal_column, or_, select
 
+from bcs_sync.database.tables import LASTS, changes, gaps, image_sets, recordings, spans
 from bcs_sync.history.spans import stored_part
-from bcs_sync.history.tables import LASTS, changes, gaps, image_sets, recordings, spans
 from bcs_sync.model.cluster_patterns import parts_of
 from bcs_sync.model.kind_names import readings
 from bcs_sync.model.selection import Selection

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, select, update
 
+from bcs_sync.database.connection import insert, lock
+from bcs_sync.database.tables import LASTS, gaps, recordings
 from bcs_sync.history.batches import Batch, Entry, RollCall, unpack
-from bcs_sync.history.database import insert, lock
 from bcs_sync.history.spans import SpanWriter
-from bcs_sync.history.tables import LASTS, gaps, recordings
 
 RECORDING_LOCK = 15
 _RUNS_REMEMBERED = 10

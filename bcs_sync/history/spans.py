@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 from sqlalchemy import ColumnElement, Connection, select, update
 
+from bcs_sync.database.connection import insert, insert_many
+from bcs_sync.database.tables import LASTS, changes, image_sets, spans, storable
 from bcs_sync.history.batches import CHANGED, DELETED, MISSING, NO_FACTS, Entry, Facts, RollCall
-from bcs_sync.history.database import insert, insert_many
-from bcs_sync.history.tables import LASTS, changes, image_sets, spans, storable
 from bcs_sync.model.batches import batched
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.model.objects import scope_of

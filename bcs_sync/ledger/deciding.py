@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from bcs_sync.database.memory import Copy, Decisions
 from bcs_sync.ledger.base import LedgerAccess
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.model.decisions import Copy, Decisions
 
 
 class DecisionLedger(LedgerAccess):

@@ -7,15 +7,15 @@ from socket import socket
 
 import pytest
 
-from bcs_sync.fleet import audit
-from bcs_sync.history.audit import find
-from bcs_sync.history.probing import probe
-from bcs_sync.model.audit import Entry, Query
+from bcs_sync.audit import queue as audit
+from bcs_sync.audit.entries import Entry, Query
+from bcs_sync.audit.queries import find
+from bcs_sync.audit.recorder import deliver
+from bcs_sync.database.probing import probe
 from bcs_sync.report.audit import read_audit
 from bcs_sync.settings import Settings
 from bcs_sync.settings.history import History
 from tests.support.waiting import eventually
-from workers.audit_delivery import deliver
 from workers.recorder import Recorder
 
 PAUSE = Entry(time=100, actor="ana", origin="here", action="pause", cluster="A", target="cmdb", details={"n": [1]})
@@ -67,7 +67,7 @@ def test_an_entry_that_is_delivered_twice_is_stored_once(on_each_database):
         audit.record(on_each_database, [PAUSE])
         assert actions(on_each_database) == ["pause"]
         assert deliver(on_each_database)
-    assert find(on_each_database, Query()) == [PAUSE]
+    assert find(on_each_database.database, Query()) == [PAUSE]
 
 
 def test_a_query_narrows_waiting_and_stored_entries_alike(on_each_database):
@@ -98,7 +98,7 @@ def test_an_entry_outlasts_the_loss_of_redis_while_the_database_is_away(settings
     redis.flush()
     deliver(database_away)
     assert deliver(settings)
-    assert find(settings, Query()) == [PAUSE]
+    assert find(settings.database, Query()) == [PAUSE]
     assert (audit.spooled(settings), audit.problem(settings)) == ([], "")
 
 
@@ -108,14 +108,14 @@ def test_an_entry_that_is_made_while_redis_is_away_is_stored_later(settings, clo
     [_], [error] = read_audit(without_redis, Query())
     assert "the newest entries may be missing" in error
     assert deliver(settings)
-    assert find(settings, Query()) == [PAUSE]
+    assert find(settings.database, Query()) == [PAUSE]
 
 
 def test_a_damaged_file_holds_up_no_other_entry(settings):
     audit.spool(settings, [PAUSE])
     (settings.state_dir / "audit-damaged.json").write_text("[]")
     assert deliver(settings)
-    assert find(settings, Query()) == [PAUSE]
+    assert find(settings.database, Query()) == [PAUSE]
 
 
 def test_a_host_that_lacks_the_fleets_file_says_where_it_is(settings, tmp_path):

@@ -10,9 +10,9 @@ import pytest
 from flower.urls import handlers
 from tornado.web import URLSpec
 
+from bcs_sync.audit.entries import Query
+from bcs_sync.audit.queries import find
 from bcs_sync.demo import samples
-from bcs_sync.history.audit import find
-from bcs_sync.model.audit import Query
 from bcs_sync.report.audit import read_audit
 from bcs_sync.settings import load_settings
 from tests.cli.test_operating import LOGIN, by_celery, by_flower, by_python
@@ -146,7 +146,7 @@ def test_a_database_that_cannot_be_used_holds_up_no_action_and_shows_in_status(f
         eventually(lambda: "audit entr" in fleet.problems())
         assert "meanwhile" in fleet.run("audit", expect=1).stdout
         database.execute("UPDATE database_format SET version = version - 1")
-    eventually(lambda: "meanwhile" in [each.reason for each in find(settings, Query())])
+    eventually(lambda: "meanwhile" in [each.reason for each in find(settings.database, Query())])
     eventually(lambda: "audit entr" not in fleet.problems())
 
 

@@ -9,10 +9,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
+from bcs_sync.database.connection import LAST_STEP, identity, insert, transaction
+from bcs_sync.database.spec import DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.database.tables import decisions, metadata
 from bcs_sync.errors import SettingsError
-from bcs_sync.history.database import LAST_STEP, DatabaseUnavailable, NoDatabaseYet, identity, insert, transaction
-from bcs_sync.history.location import sqlite_file
-from bcs_sync.history.tables import decisions, metadata
 from bcs_sync.local.servers import free_port
 from bcs_sync.settings import Settings, load_settings
 
@@ -22,17 +22,17 @@ def decide(connection, content="paused"):
 
 
 def decided(database):
-    with transaction(database, read_only=True) as connection:
+    with transaction(database.database, read_only=True) as connection:
         return list(connection.scalars(select(decisions.c.content)))
 
 
 def run(database, statement, **options):
-    with transaction(database, **options) as connection:
+    with transaction(database.database, **options) as connection:
         connection.execute(text(statement))
 
 
 def test_the_migrations_give_todays_tables(database):
-    with transaction(database) as connection:
+    with transaction(database.database) as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == str(LAST_STEP)
@@ -40,7 +40,7 @@ def test_the_migrations_give_todays_tables(database):
 
 def test_writers_that_start_at_once_share_one_database(database):
     def start(_):
-        with transaction(database, timeout=30) as connection:
+        with transaction(database.database, timeout=30) as connection:
             return identity(connection)
 
     with ThreadPoolExecutor(6) as pool:
@@ -49,7 +49,7 @@ def test_writers_that_start_at_once_share_one_database(database):
 
 def test_a_block_that_raises_stores_nothing(database):
     def fail():
-        with transaction(database) as connection:
+        with transaction(database.database) as connection:
             decide(connection)
             raise FileNotFoundError
 
@@ -59,7 +59,7 @@ def test_a_block_that_raises_stores_nothing(database):
 
 
 def test_text_that_no_database_takes_is_spelt_out(database):
-    with transaction(database) as connection:
+    with transaction(database.database) as connection:
         decide(connection, "a\0b\udc80 é")
     assert decided(database) == ["a\\x00b\\udc80 é"]
 
@@ -78,7 +78,7 @@ def test_a_newer_format_is_refused(database):
 
 def test_a_later_step_of_the_same_format_is_accepted(database):
     run(database, "UPDATE alembic_version SET version_num = '999'")
-    with transaction(database) as connection:
+    with transaction(database.database) as connection:
         decide(connection)
     assert decided(database) == ["paused"]
 
@@ -95,7 +95,7 @@ def test_a_server_that_hangs_is_given_up(postgresql):
     run(database, "SELECT 1")  # or creating the tables would count against the timeout
 
     def freeze_and_ask():
-        with transaction(database, timeout=2) as connection:
+        with transaction(database.database, timeout=2) as connection:
             frozen.append(connection.scalar(text("SELECT pg_backend_pid()")))
             os.kill(frozen[0], signal.SIGSTOP)
             decide(connection)
@@ -120,7 +120,7 @@ def test_the_default_file_is_private_in_the_state_dir(tmp_path):
 
 def test_a_relative_file_lies_beside_the_settings(tmp_path):
     (tmp_path / "a.toml").write_text('[history]\nurl = " SQLite:///data/past.db "')
-    assert sqlite_file(load_settings(tmp_path / "a.toml", {})) == tmp_path / "data/past.db"
+    assert load_settings(tmp_path / "a.toml", {}).database.file == tmp_path / "data/past.db"
 
 
 @pytest.mark.parametrize(

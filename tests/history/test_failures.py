@@ -7,9 +7,10 @@ from contextlib import closing, contextmanager
 import pytest
 
 from bcs_sync.cli.history import history
-from bcs_sync.history import sqlite
-from bcs_sync.history.database import DatabaseUnavailable, transaction
-from bcs_sync.history.probing import probe
+from bcs_sync.database import sqlite
+from bcs_sync.database.connection import transaction
+from bcs_sync.database.probing import probe
+from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.history.queries import Question
 from bcs_sync.report import recording
 from bcs_sync.report.checks import checks_of, run_check
@@ -129,7 +130,10 @@ def test_it_is_a_problem_even_if_no_objects_are_recorded(past):
 def test_check_makes_no_database(database, tmp_path):
     assert checked(database)["ok"]
     assert list(tmp_path.iterdir()) == []
-    with pytest.raises(DatabaseUnavailable, match=r"does not exist|is empty"), transaction(database, read_only=True):
+    with (
+        pytest.raises(DatabaseUnavailable, match=r"does not exist|is empty"),
+        transaction(database.database, read_only=True),
+    ):
         pass
 
 
@@ -147,14 +151,14 @@ def test_check_fails_on_a_state_folder_that_the_recorder_would_refuse(tmp_path):
 def test_check_fails_on_a_postgresql_that_takes_no_writes(postgresql, has_tables):
     url = postgresql.new_database()
     if has_tables:
-        probe(Settings(history={"url": url}))
+        probe(Settings(history={"url": url}).database)
     options = "?options=-c%20default_transaction_read_only%3Don"
     assert "read-only" in checked(Settings(history={"url": url + options}))["detail"]
 
 
 def test_a_locked_table_of_postgresql_is_named_as_such(postgresql):
     settings = Settings(history={"url": postgresql.new_database()})
-    with transaction(settings, timeout=30) as other:
+    with transaction(settings.database, timeout=30) as other:
         other.exec_driver_sql("LOCK TABLE spans")
         with pytest.raises(DatabaseUnavailable, match="another program has locked it"):
-            probe(settings, timeout=1)
+            probe(settings.database, timeout=1)

@@ -8,10 +8,10 @@ import pytest
 from sqlalchemy import func, select
 
 from bcs_sync.api import Coverage, Delivery
-from bcs_sync.history.database import transaction
+from bcs_sync.database.connection import transaction
+from bcs_sync.database.tables import changes, gaps, image_sets, recordings, spans
 from bcs_sync.history.expiry import expire_some
 from bcs_sync.history.queries import Question, find_gaps
-from bcs_sync.history.tables import changes, gaps, image_sets, recordings, spans
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.report import recording
 from bcs_sync.report.observe import observe
@@ -113,14 +113,14 @@ def test_expiry_keeps_what_lasts_and_then_drops_a_cluster_that_left(past):
     cutoff = moment()
     past.publish(pod("stays", labels={}))
     past.record()
-    with transaction(past.settings) as connection:
+    with transaction(past.settings.database) as connection:
         assert expire_some(connection, cutoff)
         assert list(connection.scalars(select(spans.c.name))) == ["stays"]
         assert list(connection.scalars(select(changes.c.action))) == ["changed"]
         assert list(connection.scalars(select(image_sets.c.images))) == ["shop/app:1"]
     past.configure(keep_days=1e-9)
     past.record()
-    with transaction(past.settings) as connection:
+    with transaction(past.settings.database) as connection:
         for table in (spans, changes, gaps, image_sets, recordings):
             assert connection.scalar(select(func.count()).select_from(table)) == 0
 
@@ -208,7 +208,7 @@ def test_a_watcher_that_has_fallen_silent_leaves_a_lasting_gap(past_in_a_file):
     past = past_in_a_file
     past.start(pod("a"))
     assert past.gaps() == []
-    with transaction(past.settings) as connection:
+    with transaction(past.settings.database) as connection:
         [gap] = find_gaps(connection, Question(since=time.time() + 30), now=time.time() + 61)
     assert (gap["cluster"], gap["until"]) == ("C", None)
 

@@ -10,13 +10,13 @@ from typing import Any
 import click
 from celery import bootsteps, current_task, signals
 
+from bcs_sync.audit.entries import Caller
+from bcs_sync.audit.queue import COMMAND, local_caller
+from bcs_sync.audit.recorder import deliver
 from bcs_sync.fleet import task_names
-from bcs_sync.fleet.audit import COMMAND, local_caller
 from bcs_sync.logs import LogOnce, describe_fault
-from bcs_sync.model.audit import Caller
 from bcs_sync.model.limits import MAX_ACTOR, check_length
 from workers import shared
-from workers.audit_delivery import deliver
 
 _log_once = LogOnce(logging.getLogger(__name__))
 

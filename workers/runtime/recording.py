@@ -8,8 +8,9 @@ from typing import Any
 from celery import bootsteps
 from redis import RedisError
 
+from bcs_sync.database import recorder_state
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import recorder_state, task_names
+from bcs_sync.fleet import task_names
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import LEASE_SECONDS, process_name
 from workers import shared

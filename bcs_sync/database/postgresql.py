@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import psycopg
 
-from bcs_sync.settings.history import POSTGRESQL
+from bcs_sync.database.spec import POSTGRESQL
 
 DIALECT = "postgresql+psycopg://"
 Error = psycopg.Error

@@ -5,22 +5,22 @@ from collections.abc import Collection
 
 from sqlalchemy import select
 
-from bcs_sync.history.database import insert, transaction
-from bcs_sync.history.tables import audit
-from bcs_sync.model.audit import Entry, Query
+from bcs_sync.audit.entries import Entry, Query
+from bcs_sync.database.connection import insert, transaction
+from bcs_sync.database.spec import DatabaseSpec
+from bcs_sync.database.tables import audit
 from bcs_sync.model.cluster_patterns import matches
-from bcs_sync.settings import Settings
 
 _TIMEOUT_SECONDS = 10
 
 
-def store(settings: Settings, entries: Collection[Entry]) -> None:
+def store(database: DatabaseSpec, entries: Collection[Entry]) -> None:
     rows = [vars(entry) | {"details": json.dumps(entry.details)} for entry in entries]
-    with transaction(settings, timeout=_TIMEOUT_SECONDS) as connection:
+    with transaction(database, timeout=_TIMEOUT_SECONDS) as connection:
         connection.execute(insert(connection, audit).on_conflict_do_nothing(), rows)
 
 
-def find(settings: Settings, query: Query) -> list[Entry]:
+def find(database: DatabaseSpec, query: Query) -> list[Entry]:
     """The newest first."""
     column = audit.c
     statement = select(audit).order_by(column.time.desc(), column.id.desc()).limit(query.last)
@@ -32,7 +32,7 @@ def find(settings: Settings, query: Query) -> list[Entry]:
         statement = statement.where(column.target.is_(None) | (column.target == query.target.lower()))
     if query.action:
         statement = statement.where(column.action == query.action)
-    with transaction(settings, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
+    with transaction(database, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
         if query.cluster:
             named = connection.scalars(select(column.cluster).distinct())
             chosen = [each for each in named if each and matches(query.cluster, each)]

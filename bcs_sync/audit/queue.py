@@ -17,11 +17,10 @@ from typing import Any
 
 from redis import RedisError
 
+from bcs_sync.audit.entries import Caller, Entry
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import clock
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.base import process_name
-from bcs_sync.model.audit import Caller, Entry
 from bcs_sync.settings import Settings, state_dir
 
 _log = logging.getLogger(__name__)
@@ -67,8 +66,8 @@ def record(settings: Settings, entries: Collection[Entry]) -> None:
     """Never fails, since the action has happened."""
     if not entries:
         return
-    entries = [_on_the_fleets_clock(settings, each) for each in entries]
     try:
+        entries = [_on_the_fleets_clock(settings, each) for each in entries]
         redis_client.connect(settings.redis_servers).hset(_OUTBOX, mapping={each.id: each.encode() for each in entries})
     except (RedisError, SyncError):
         try:

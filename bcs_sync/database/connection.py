@@ -13,24 +13,11 @@ from sqlalchemy.dialects import postgresql as postgresql_sql
 from sqlalchemy.dialects import sqlite as sqlite_sql
 from sqlalchemy.exc import DBAPIError
 
+from bcs_sync import private_folder
+from bcs_sync.database import sqlite
+from bcs_sync.database.spec import LOCKED, DatabaseSpec, DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.database.tables import database_format
 from bcs_sync.errors import SyncError
-from bcs_sync.history import sqlite
-from bcs_sync.history.errors import LOCKED, DatabaseUnavailable, NoDatabaseYet
-from bcs_sync.history.location import database_name, sqlite_file
-from bcs_sync.history.tables import database_format
-from bcs_sync.settings import Settings, state_dir
-
-__all__ = [
-    "DatabaseUnavailable",
-    "NoDatabaseYet",
-    "connected",
-    "identity",
-    "insert",
-    "insert_many",
-    "lock",
-    "transaction",
-    "unusable",
-]
 
 FORMAT_VERSION = 1
 LAST_STEP = 2
@@ -40,21 +27,21 @@ _LOCK_NOT_AVAILABLE = "55P03"
 
 
 @contextmanager
-def transaction(settings: Settings, *, read_only: bool = False, timeout: float = 5) -> Iterator[Connection]:
+def transaction(database: DatabaseSpec, *, read_only: bool = False, timeout: float = 5) -> Iterator[Connection]:
     """Commits unless the block raises. A writer first makes the database, or brings its tables up to date.
 
     Connecting may take `timeout` seconds, and so may the rest. Every failure of the database is raised as
     `DatabaseUnavailable`. If the commit itself fails, it may still have happened.
     """
-    with connected(settings, read_only, timeout) as connection:
-        step = _step_of(connection, settings)
+    with connected(database, read_only, timeout) as connection:
+        step = _step_of(connection, database)
         if step >= LAST_STEP:
             yield connection
             return
     if read_only and not step:
-        raise NoDatabaseYet(f"the database {database_name(settings)} is empty")
-    _upgrade(settings)
-    with connected(settings, read_only, timeout) as connection:
+        raise NoDatabaseYet(f"the database {database.name} is empty")
+    _upgrade(database)
+    with connected(database, read_only, timeout) as connection:
         yield connection
 
 
@@ -87,35 +74,35 @@ def identity(connection: Connection) -> str:
     return str(connection.scalar(select(database_format.c.identity)))
 
 
-def _step_of(connection: Connection, settings: Settings) -> int:
+def _step_of(connection: Connection, database: DatabaseSpec) -> int:
     """The last migration that it has had. A later release may have added steps that we do not know."""
     if not inspect(connection).has_table(database_format.name):
         if inspect(connection).has_table("alembic_version"):
             raise DatabaseUnavailable(
-                f"the database {database_name(settings)} belongs to another program; give history.url one of its own"
+                f"the database {database.name} belongs to another program; give history.url one of its own"
             )
         return 0
     if (version := connection.scalar(select(database_format.c.version))) != FORMAT_VERSION:
         raise DatabaseUnavailable(
-            f"the database {database_name(settings)} has format {version}, and this release knows only format "
+            f"the database {database.name} has format {version}, and this release knows only format "
             f"{FORMAT_VERSION}; upgrade bcs-sync"
         )
     return int(connection.scalar(text("SELECT version_num FROM alembic_version")))
 
 
-def _upgrade(settings: Settings) -> None:
-    from bcs_sync.history.migrations.upgrade import upgrade
+def _upgrade(database: DatabaseSpec) -> None:
+    from bcs_sync.database.migrations import upgrade
 
-    with connected(settings, False, _UPGRADE_SECONDS) as connection:
+    with connected(database, False, _UPGRADE_SECONDS) as connection:
         lock(connection, _UPGRADE_LOCK)
-        if _step_of(connection, settings) < LAST_STEP:  # unless another process was quicker
+        if _step_of(connection, database) < LAST_STEP:  # unless another process was quicker
             upgrade(connection)
 
 
 @contextmanager
-def connected(settings: Settings, read_only: bool, timeout: float) -> Iterator[Connection]:
+def connected(database: DatabaseSpec, read_only: bool, timeout: float) -> Iterator[Connection]:
     """A transaction, whatever tables there are."""
-    dialect, driver_error, connecting = _driver(settings, read_only, timeout)
+    dialect, driver_error, connecting = _driver(database, read_only, timeout)
     is_late, is_connected = threading.Event(), False
     try:
         with connecting as (raw, interrupt), _deadline(timeout, is_late.set, interrupt):
@@ -132,30 +119,30 @@ def connected(settings: Settings, read_only: bool, timeout: float) -> Iterator[C
         if isinstance(error, OSError) and is_connected:
             raise  # the caller's own
         reason = getattr(error, "orig", None) or error
-        cause = _known_cause(settings, reason) or (
+        cause = _known_cause(database, reason) or (
             f"no answer within {timeout:g} s" if is_late.is_set() else _first_line(reason)
         )
-        raise unusable(settings, cause) from None
+        raise unusable(database, cause) from None
 
 
-def unusable(settings: Settings, cause: str) -> DatabaseUnavailable:
-    return DatabaseUnavailable(f"the database {database_name(settings)} cannot be used: {cause}")
+def unusable(database: DatabaseSpec, cause: str) -> DatabaseUnavailable:
+    return DatabaseUnavailable(f"the database {database.name} cannot be used: {cause}")
 
 
 def _driver(
-    settings: Settings, read_only: bool, timeout: float
+    database: DatabaseSpec, read_only: bool, timeout: float
 ) -> tuple[str, type[Exception], AbstractContextManager[tuple[Any, Callable[[], None]]]]:
-    if settings.history.url is None and not read_only:
+    if database.url is None and not read_only:
         try:
-            state_dir.folder(settings)
+            private_folder.prepare(database.state_dir)
         except SyncError as error:
             raise DatabaseUnavailable(f"the database cannot be made: {error}") from None
-    if file := sqlite_file(settings):
+    if file := database.file:
         return sqlite.DIALECT, sqlite.Error, sqlite.connect(file, read_only=read_only, timeout=timeout)
-    from bcs_sync.history import postgresql
+    from bcs_sync.database import postgresql
 
-    assert settings.history.url
-    url = settings.history.url.get_secret_value()
+    assert database.url
+    url = database.url
     return postgresql.DIALECT, postgresql.Error, postgresql.connect(url, timeout=timeout)
 
 
@@ -183,8 +170,8 @@ def _deadline(seconds: float, *actions: Callable[[], None]) -> Iterator[None]:
         timer.join()
 
 
-def _known_cause(settings: Settings, error: BaseException) -> str | None:
-    if file := sqlite_file(settings):
+def _known_cause(database: DatabaseSpec, error: BaseException) -> str | None:
+    if file := database.file:
         return sqlite.cause_of(error, file)
     return LOCKED if getattr(error, "sqlstate", None) == _LOCK_NOT_AVAILABLE else None
 

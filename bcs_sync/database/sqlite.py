@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from bcs_sync.history.errors import LOCKED, NoDatabaseYet
+from bcs_sync.database.spec import LOCKED, NoDatabaseYet
 
 DIALECT = "sqlite://"
 Error = sqlite3.Error

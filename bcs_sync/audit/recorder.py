@@ -6,10 +6,9 @@ from contextlib import suppress
 
 from redis import RedisError
 
+from bcs_sync.audit import queue as audit
+from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import audit
-from bcs_sync.history.errors import DatabaseUnavailable
-from bcs_sync.history.location import database_name, sqlite_file
 from bcs_sync.logs import LogOnce
 from bcs_sync.settings import Settings
 
@@ -23,10 +22,10 @@ def deliver(settings: Settings) -> bool:
         waiting += audit.in_outbox(settings)
     if not (entries := {each.id: each for each in waiting}.values()):
         return True
-    from bcs_sync.history.audit import store  # noqa: PLC0415 (only now is SQLAlchemy needed)
+    from bcs_sync.audit.queries import store  # noqa: PLC0415 (only now is SQLAlchemy needed)
 
     try:
-        store(settings, entries)
+        store(settings.database, entries)
     except DatabaseUnavailable as error:
         with suppress(OSError, SyncError):  # so that they also outlast Redis
             audit.spool(settings, entries)
@@ -36,7 +35,7 @@ def deliver(settings: Settings) -> bool:
             audit.note_problem(settings, f"{count}, since {error}")
         return False
     _log_once.clear("audit")
-    host = f" on {socket.gethostname()}" if sqlite_file(settings) else ""
+    host = f" on {socket.gethostname()}" if settings.database.file else ""
     with suppress(RedisError, SyncError):
-        audit.note_stored(settings, entries, database_name(settings) + host)
+        audit.note_stored(settings, entries, settings.database.name + host)
     return True

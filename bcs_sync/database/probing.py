@@ -2,20 +2,19 @@
 
 from sqlalchemy import delete, false, update
 
+from bcs_sync import private_folder
+from bcs_sync.database import sqlite
+from bcs_sync.database.connection import connected, identity, transaction, unusable
+from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.database.tables import database_format, metadata
 from bcs_sync.errors import SyncError
-from bcs_sync.history import sqlite
-from bcs_sync.history.database import connected, identity, transaction, unusable
-from bcs_sync.history.errors import DatabaseUnavailable, NoDatabaseYet
-from bcs_sync.history.location import sqlite_file
-from bcs_sync.history.tables import database_format, metadata
-from bcs_sync.settings import Settings, state_dir
 
 _TIMEOUT_SECONDS = 20
 
 
-def probe(settings: Settings, *, timeout: float = _TIMEOUT_SECONDS) -> str:
+def probe(database: DatabaseSpec, *, timeout: float = _TIMEOUT_SECONDS) -> str:
     """Writes to it, and makes it if need be. Gives its identity."""
-    with transaction(settings, timeout=timeout) as connection:
+    with transaction(database, timeout=timeout) as connection:
         for table in metadata.sorted_tables:  # each may be missing, locked or forbidden
             connection.execute(delete(table).where(false()))
         # There and back, since SQLite does not write a value that is there already.
@@ -24,39 +23,39 @@ def probe(settings: Settings, *, timeout: float = _TIMEOUT_SECONDS) -> str:
         return identity(connection)
 
 
-def look_for_damage(settings: Settings, *, seconds: float) -> None:
+def look_for_damage(database: DatabaseSpec, *, seconds: float) -> None:
     """Reads as much of an SQLite file as that time allows."""
-    if sqlite_file(settings):
-        with transaction(settings, read_only=True, timeout=seconds + _TIMEOUT_SECONDS) as connection:
+    if database.file:
+        with transaction(database, read_only=True, timeout=seconds + _TIMEOUT_SECONDS) as connection:
             if not sqlite.is_intact(connection.connection.driver_connection, seconds):
-                raise unusable(settings, sqlite.DAMAGED)
+                raise unusable(database, sqlite.DAMAGED)
 
 
-def require_usable(settings: Settings, *, seconds: float) -> bool:
+def require_usable(database: DatabaseSpec, *, seconds: float) -> bool:
     """For `check`, so it makes nothing. False if the fleet has yet to make the database."""
-    if settings.history.url is None:
+    if database.url is None:
         try:
-            state_dir.require_own(settings)
+            private_folder.require_own(database.state_dir)
         except SyncError as error:
             raise DatabaseUnavailable(f"the database cannot be made: {error}") from None
     try:
-        with transaction(settings, read_only=True):
+        with transaction(database, read_only=True):
             pass
     except NoDatabaseYet:
-        _require_creatable(settings)
+        _require_creatable(database)
         return False
-    probe(settings)
-    look_for_damage(settings, seconds=seconds)
+    probe(database)
+    look_for_damage(database, seconds=seconds)
     return True
 
 
-def _require_creatable(settings: Settings) -> None:
-    if not (file := sqlite_file(settings)):
-        with connected(settings, False, _TIMEOUT_SECONDS) as connection:
+def _require_creatable(database: DatabaseSpec) -> None:
+    if not (file := database.file):
+        with connected(database, False, _TIMEOUT_SECONDS) as connection:
             connection.exec_driver_sql("CREATE TABLE bcs_sync_check (n integer)")
             connection.rollback()
         return
     # The fleet makes state_dir, but no other folder.
-    folder = file.parent if settings.history.url else next(each for each in file.parents if each.exists())
+    folder = file.parent if database.url else next(each for each in file.parents if each.exists())
     if obstacle := sqlite.obstacle_in(folder):
-        raise unusable(settings, obstacle)
+        raise unusable(database, obstacle)

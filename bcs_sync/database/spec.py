@@ -1,0 +1,39 @@
+"""Where the database is, and what using it raises."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bcs_sync.errors import SyncError
+
+SQLITE, POSTGRESQL = "sqlite:///", "postgresql://"
+DEFAULT_FILE = "history.db"
+LOCKED = "another program has locked it"
+
+
+@dataclass(frozen=True)
+class DatabaseSpec:
+    url: str | None = field(repr=False)  # None for the default file
+    state_dir: Path
+    keep_days: float = 30
+
+    @property
+    def file(self) -> Path | None:
+        """None for PostgreSQL."""
+        if self.url is None:
+            return self.state_dir / DEFAULT_FILE
+        return Path(self.url.removeprefix(SQLITE)) if self.url.startswith(SQLITE) else None
+
+    @property
+    def name(self) -> str:
+        """For messages. It lacks the login and the options, either of which can hold a password."""
+        if self.url is None or self.file:
+            return str(self.file)
+        return POSTGRESQL + self.url.removeprefix(POSTGRESQL).rpartition("@")[2].partition("?")[0]
+
+
+class DatabaseUnavailable(SyncError):
+    """The database cannot be used now. The text names it and the cause, and holds no password."""
+
+
+class NoDatabaseYet(DatabaseUnavailable):
+    """Nothing has been written to it so far. Only a reader meets this, since a writer makes the database."""
