@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 import psutil
 from sqlalchemy import text
 
-from bcs_sync.history.database import transaction
+from bcs_sync.database.connection import transaction
+from bcs_sync.database.tables import spans
 from bcs_sync.history.queries import Question, find_spans
-from bcs_sync.history.tables import spans
 from bcs_sync.report.history import ask
 from bcs_sync.settings import Settings
 from benchmarks.instant_storage import InstantStorage
@@ -39,7 +39,7 @@ _LIMITS = {"--ip --at (ms)": 100, "--ip --at, an IP that 1% of all rows have (ms
 def filled(url, rows):
     """Returns the settings, and when the history begins."""
     settings, start = Settings(history={"url": url}), time.time() - _SECONDS
-    with transaction(settings, timeout=3600) as connection:
+    with transaction(settings.database, timeout=3600) as connection:
         for index in spans.indexes:  # making them afterwards is many times quicker
             index.drop(connection)
         connection.execute(text(_FILL), {"rows": rows, "ips": _IPS, "start": start, "step": _SECONDS / rows})
@@ -82,7 +82,9 @@ def bursts(folder, cluster, runs, size, change_all):
             time.sleep(0.2)
 
         def recorded():
-            with transaction(Settings(state_dir=folder / ".bcs-sync"), read_only=True, timeout=60) as connection:
+            with transaction(
+                Settings(state_dir=folder / ".bcs-sync").database, read_only=True, timeout=60
+            ) as connection:
                 return connection.scalar(text("SELECT count(*) FROM changes WHERE action = 'changed'"))
 
         def cpu_seconds(*, records):

@@ -8,9 +8,9 @@ from celery import beat
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import clock, liveness, presence, task_names
+from bcs_sync.fleet import liveness, presence, task_names
 from bcs_sync.fleet.reloading import Reloader
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.logs import LogOnce
 from bcs_sync.settings import Settings

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from bcs_sync.audit.entries import Query
 from bcs_sync.cli.output import print_json, print_table, say, warn
-from bcs_sync.model.audit import Query
 from bcs_sync.report.audit import alike_as_one, read_audit, unknown_names
 from bcs_sync.settings import Settings
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from redis import RedisError
 
+from bcs_sync.audit.entries import ACTIONS
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store, task_names
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.watchdog import Hung, Watchdog
-from bcs_sync.model.audit import ACTIONS
 from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER, TARGETS
 

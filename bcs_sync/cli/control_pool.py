@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from bcs_sync.audit.queue import COMMAND, local_caller
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, task_names
-from bcs_sync.fleet.audit import COMMAND, local_caller
 from bcs_sync.ledger import redis_client
 from bcs_sync.report.progress import Tell
 from bcs_sync.settings import Settings

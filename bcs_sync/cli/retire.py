@@ -7,20 +7,21 @@ from typing import Any
 
 from redis import RedisError
 
+from bcs_sync.audit import queue as audit
+from bcs_sync.audit.entries import Entry
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.cli.retire_pacing import PacedTarget, require_unpaused
 from bcs_sync.cli.retired_records import open_records
+from bcs_sync.database import memories
+from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import audit, roster_store
+from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.bcs_ids import bcs_targets
 from bcs_sync.fleet.roster import Roster, target_of
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.history import decisions
-from bcs_sync.history.errors import DatabaseUnavailable
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
-from bcs_sync.model.audit import Entry
 from bcs_sync.model.cluster_patterns import is_one_id
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.words import suggestion
@@ -109,7 +110,7 @@ def _recount(settings: Settings, name: str, target: str, kinds: Iterable[str] = 
 
 def _forget_decisions(settings: Settings, name: str) -> None:
     try:
-        decisions.forget(settings, name)
+        memories.forget(settings.database, name)
     except DatabaseUnavailable as error:
         warn(f"A later cluster with this id will get its pauses, holds and identity, since {error}")
 

@@ -12,9 +12,9 @@ from redis import RedisError
 from bcs_sync.api.errors import Blocked, TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Outcomes, Write
+from bcs_sync.database import memories
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.targets import OpenTarget
-from bcs_sync.history import decisions
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
@@ -40,7 +40,7 @@ def require_unpaused(settings: Settings, cluster: str, targets: Iterable[str]) -
                 raise SyncError(f"it is unknown whether {cluster} is paused, since {keeper.error}")
             paused = [each for each in targets if LedgerView(settings.redis_servers, cluster).target(each).paused_at]
     else:
-        paused = [each for each in targets if each in decisions.load(settings, cluster).decisions.paused]
+        paused = [each for each in targets if each in memories.load(settings.database, cluster).decisions.paused]
     if paused:
         raise _paused(cluster, paused[0])
 

@@ -3,7 +3,8 @@
 import time
 from contextlib import suppress
 
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync import private_folder
+from bcs_sync.settings import Settings
 
 STALE_SECONDS = 60
 
@@ -11,7 +12,7 @@ STALE_SECONDS = 60
 def touch(settings: Settings, role: str) -> None:
     if folder := settings.liveness_dir:
         with suppress(OSError):  # `alive` then says that the role is silent
-            state_dir.make_private(folder)  # it may lie within state_dir
+            private_folder.make_private(folder)  # it may lie within state_dir
             (folder / f"{role}.alive").touch()
 
 

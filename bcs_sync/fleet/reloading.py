@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 import redis
 
+from bcs_sync.audit import queue as audit
+from bcs_sync.audit.entries import Entry
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import audit
 from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
-from bcs_sync.model.audit import Entry
 from bcs_sync.settings.live import LOOK_SECONDS, catch_hangups, describe_changes, live_settings, wait_for_hangup
 
 _KEY = "bcs:processes:notices"  # sorted set: a Notice as JSON, by the Redis time at which it lapses

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from redis import RedisError
 
-from bcs_sync import logs
+from bcs_sync import logs, private_folder
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.local.roles import Roles, Wanted, pool_roles
@@ -95,7 +95,7 @@ def _only_up_in_this_folder(settings: Settings) -> Iterator[None]:
 
 
 def _private_file(settings: Settings, name: str) -> Path:
-    path = state_dir.folder(settings) / name
+    path = private_folder.prepare(settings.state_dir) / name
     try:
         path.touch()
         path.chmod(0o600)
@@ -123,7 +123,9 @@ def _start_private_redis(supervisor: Supervisor, settings: Settings) -> None:
     # The same address as last time, so that roles started by hand find it again.
     last = urlsplit(state_dir.read(settings, URL_FILE) or "")
     port, password = free_port(last.port or 0), last.password or secrets.token_hex(24)
-    supervisor.start_server("the private Redis", redis_command(state_dir.folder(settings), port, password))
+    supervisor.start_server(
+        "the private Redis", redis_command(private_folder.prepare(settings.state_dir), port, password)
+    )
     state_dir.write(settings, URL_FILE, f"redis://:{password}@127.0.0.1:{port}/0")
     if not _comes_up(redis_client.connect(settings.redis_servers).ping):
         raise SyncError(f"the private Redis did not start; try `redis-server {settings.state_dir}/redis.conf`")

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 from redis import RedisError
 
+from bcs_sync.audit import queue as audit
+from bcs_sync.audit.entries import Entry, Query
+from bcs_sync.audit.queries import find
+from bcs_sync.database import recorder_state
+from bcs_sync.database.connection import identity, transaction
+from bcs_sync.database.spec import DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.database.tables import storable
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import audit, clock, recorder_state
-from bcs_sync.history.audit import find
-from bcs_sync.history.database import identity, transaction
-from bcs_sync.history.errors import DatabaseUnavailable, NoDatabaseYet
-from bcs_sync.history.location import database_name
-from bcs_sync.history.tables import storable
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import clock, redis_client
 from bcs_sync.logs import iso_time
-from bcs_sync.model.audit import Entry, Query
 from bcs_sync.model.cluster_patterns import matches, parts_of
 from bcs_sync.model.words import some_of
 from bcs_sync.settings import Settings
@@ -47,7 +47,7 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
         pass  # no private one was ever started
     entries += audit.spooled(settings)
     try:
-        entries += find(settings, query)
+        entries += find(settings.database, query)
         errors += _entries_elsewhere(settings, query)
     except NoDatabaseYet as error:
         place = ""
@@ -65,12 +65,12 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
 
 
 def _entries_elsewhere(settings: Settings, query: Query) -> Iterator[str]:
-    with transaction(settings, read_only=True) as connection:
+    with transaction(settings.database, read_only=True) as connection:
         database = identity(connection)
     with suppress(RedisError, SyncError):
         recorder = recorder_state.load(client := redis_client.connect(settings.redis_servers))
         if recorder.database not in ("", database):
-            yield f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}"
+            yield f"this is {settings.database.name}, but the fleet records in another: {recorder.place}"
         elif (move := recorder.recent_move(clock.now(settings.redis_servers))) and (
             query.since or 0
         ) < recorder.moved_at:

@@ -10,10 +10,10 @@ from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
+from bcs_sync.audit.entries import Query
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.logs import describe_fault, iso_time
-from bcs_sync.model.audit import Query
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.report.audit import alike_as_one, read_audit
 from bcs_sync.report.failures import failures

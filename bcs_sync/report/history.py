@@ -9,18 +9,18 @@ from math import inf
 
 from redis import RedisError
 
+from bcs_sync.database import recorder_state
+from bcs_sync.database.connection import identity, transaction
+from bcs_sync.database.probing import require_usable
+from bcs_sync.database.recorder_state import RecorderState
+from bcs_sync.database.spec import NoDatabaseYet
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import clock, presence, recorder_state, roster_store
-from bcs_sync.fleet.recorder_state import RecorderState
+from bcs_sync.fleet import presence, roster_store
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.task_names import CONTROL
 from bcs_sync.history import queries
-from bcs_sync.history.database import identity, transaction
-from bcs_sync.history.errors import NoDatabaseYet
-from bcs_sync.history.location import database_name
-from bcs_sync.history.probing import require_usable
 from bcs_sync.history.queries import Json, Question
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.cluster_patterns import is_one_id, matches, matching
 from bcs_sync.model.kind_names import kind_meant
@@ -80,7 +80,7 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
     question, recording = _checked(question), recording or look_at_recording(settings)
     settings, recorder, now = recording.settings, recording.recorder, clock.now(settings.redis_servers)
     try:
-        with transaction(settings, read_only=True, timeout=_QUERY_SECONDS) as connection:
+        with transaction(settings.database, read_only=True, timeout=_QUERY_SECONDS) as connection:
             recorded_until = queries.recorded_until(connection)
             question = _with_ids(question, settings, list(recorded_until))
             spans = queries.find_spans(connection, question, limit + 1) if limit else []
@@ -97,7 +97,7 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
     clusters = {each.id for each, _ in pairs}
     doubts = list(_why_outdated(recording, question, {each: recorded_until.get(each) for each in clusters}))
     if recorder.database not in ("", database):
-        doubts.append(f"this is {database_name(settings)}, but the fleet records in another: {recorder.place}")
+        doubts.append(f"this is {settings.database.name}, but the fleet records in another: {recorder.place}")
     if (earliest := _earliest(question)) is not None and earliest < now - settings.history.keep_days * 86_400:
         doubts.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
     if (kind := question.objects.kind) and pairs and not kind_meant(kind, _kinds_read(recording, pairs)):
@@ -108,7 +108,7 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
 
 
 def check_database(settings: Settings) -> str:
-    exists, name = require_usable(settings, seconds=_DAMAGE_SECONDS), database_name(settings)
+    exists, name = require_usable(settings.database, seconds=_DAMAGE_SECONDS), settings.database.name
     # The recorder may have another host's file, or meet what only a larger write does.
     error = ""
     with suppress(RedisError, SyncError):

@@ -5,10 +5,10 @@ from contextlib import suppress
 from redis import RedisError
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.database import memories
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.recognition import objecting_target, targets_with_records
 from bcs_sync.fleet.sources import Snapshot
-from bcs_sync.history import decisions
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.identity import OtherCluster, describe_foreign_records
 from bcs_sync.report.identities import PROTECTION_IS_OFF
@@ -47,5 +47,5 @@ class IdentityCheck:
             if (source := LedgerView(self._settings.redis_servers, cluster).source()).identity and source.is_verified:
                 return source.identity
         with suppress(SyncError):
-            return decisions.load(self._settings, cluster).decisions.identity
+            return memories.load(self._settings.database, cluster).decisions.identity
         return None

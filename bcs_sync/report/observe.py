@@ -8,8 +8,10 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from bcs_sync.api.autoscaler import ScalingState
+from bcs_sync.audit import queue as audit
+from bcs_sync.database import recorder_state
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import audit, presence, recorder_state, reloading, roster_store
+from bcs_sync.fleet import presence, reloading, roster_store
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from bcs_sync.history.location import sqlite_file
 from bcs_sync.model.words import ago, duration, some_of
 from bcs_sync.report.observe import Observation
 from bcs_sync.report.problem import Problem
@@ -51,7 +50,7 @@ def _problems(seen: Observation) -> Iterator[Problem]:
             f"the history of {some_of(list(late))} is {duration(max(late.values()))} behind, but syncing goes on. "
             "The database is slow, or no worker serves control",
         )
-    if sqlite_file(settings) and seen.other_history_file:
+    if settings.database.file and seen.other_history_file:
         yield Problem(
             "history split",
             f"the history goes to {recorder.place}, but another worker would take it to {seen.other_history_file}. "

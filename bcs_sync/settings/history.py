@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationInfo
 
 from bcs_sync.api.table import Effect, Table, with_home
 from bcs_sync.api.values import Number
+from bcs_sync.database.spec import POSTGRESQL, SQLITE
 
-SQLITE, POSTGRESQL = "sqlite:///", "postgresql://"
 _EXPECTED = "expected sqlite:///file, sqlite:////absolute/file or postgresql://user:password@host:port/database"
 
 

@@ -31,6 +31,7 @@ from bcs_sync.api.values import (
     TimeZone,
     Whole,
 )
+from bcs_sync.database.spec import DatabaseSpec
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger.servers import RedisServers, Sentinel, Server
 from bcs_sync.logs import describe_fault
@@ -224,6 +225,11 @@ class Settings(Table):
     def is_autoscaled(self, cluster: Cluster) -> bool:
         is_chosen = cluster.targets is None or AUTOSCALER in cluster.targets
         return bool(self.table(AUTOSCALER) and is_chosen and SOURCES.load(cluster.source).autoscaler)
+
+    @property
+    def database(self) -> DatabaseSpec:
+        url = self.history.url.get_secret_value() if self.history.url else None
+        return DatabaseSpec(url, self.state_dir, self.history.keep_days)
 
     @property
     def uses_embedded_store(self) -> bool:

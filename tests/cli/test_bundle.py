@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bcs_sync.api import Table
-from bcs_sync.history.probing import probe
+from bcs_sync.database.probing import probe
 from bcs_sync.report.bundle import scrubbed
 from bcs_sync.report.masked_settings import MaskedSettings
 from bcs_sync.settings import Settings
@@ -65,7 +65,7 @@ def test_broken_settings_give_their_error_but_not_the_value(planted, slip):
 
 def test_the_file_is_its_owners_alone_and_is_never_overwritten(fleet):
     fleet.add_cluster()
-    probe(Settings(state_dir=fleet.folder / ".bcs-sync"))  # or the audit log would be missing
+    probe(Settings(state_dir=fleet.folder / ".bcs-sync").database)  # or the audit log would be missing
     path = fleet.folder / json.loads(fleet.run("bundle", "--json").stdout)["path"]
     assert (path.stat().st_mode & 0o777, json.loads(path.read_text())["missing"]) == (0o600, {})
     assert "exists already" in fleet.run("bundle", path.name, expect=2).stderr

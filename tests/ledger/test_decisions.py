@@ -2,12 +2,12 @@
 
 import pytest
 
-from bcs_sync.history import decisions
+from bcs_sync.database import memories
+from bcs_sync.database.memory import Copy, Decisions
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.local.servers import free_port
-from bcs_sync.model.decisions import Copy, Decisions
 from bcs_sync.model.identity import OtherCluster
 from bcs_sync.settings import Settings
 from tests.support.ledger import A, B, Ledger
@@ -115,7 +115,7 @@ def test_a_trusted_identity_is_not_taken_back_by_the_older_copy(ledger):
         ledger.watcher.identify("rebuilt")
     assert DecisionLedger(ledger.settings.redis_servers, "C").trust() == "rebuilt"
     keep(ledger)
-    assert decisions.load(ledger.settings, "C").decisions.identity == "rebuilt"
+    assert memories.load(ledger.settings.database, "C").decisions.identity == "rebuilt"
 
 
 def test_an_unreachable_database_puts_only_an_emptied_ledger_in_doubt(ledger):
@@ -128,6 +128,6 @@ def test_an_unreachable_database_puts_only_an_emptied_ledger_in_doubt(ledger):
 
 def test_an_older_copy_does_not_replace_a_newer_one(database):
     settings, newer = database, Copy(Decisions(identity="new"), 1_798_000_000_002)
-    decisions.save(settings, "C", newer)
-    decisions.save(settings, "C", Copy(Decisions(identity="old"), newer.read_at - 1))
-    assert decisions.load(settings, "C") == newer
+    memories.save(settings.database, "C", newer)
+    memories.save(settings.database, "C", Copy(Decisions(identity="old"), newer.read_at - 1))
+    assert memories.load(settings.database, "C") == newer

@@ -3,8 +3,8 @@
 from hypothesis import strategies as st
 from hypothesis.stateful import rule
 
+from bcs_sync.database.memory import Copy
 from bcs_sync.ledger.deciding import DecisionLedger
-from bcs_sync.model.decisions import Copy
 from bcs_sync.settings.tables import Guard
 from tests.model.machine import KEYS
 from tests.model.operated import OperatedMachine

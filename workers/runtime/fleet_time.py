@@ -10,7 +10,7 @@ import celery
 from celery.events import EventDispatcher
 from celery.worker import request
 
-from bcs_sync.fleet import clock
+from bcs_sync.ledger import clock
 from workers import shared
 
 

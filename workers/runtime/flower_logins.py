@@ -15,7 +15,7 @@ from flower.views import BaseHandler
 from flower.views.tasks import TasksDataTable
 from tornado.web import HTTPError
 
-from bcs_sync.model.audit import Caller
+from bcs_sync.audit.entries import Caller
 from bcs_sync.settings import Settings, state_dir
 from workers.runtime.auditing import CALLER_HEADER
 

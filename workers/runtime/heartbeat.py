@@ -7,7 +7,8 @@ from typing import Any
 from celery import bootsteps
 from redis import RedisError
 
-from bcs_sync.fleet import clock, presence
+from bcs_sync.fleet import presence
+from bcs_sync.ledger import clock
 from workers import shared
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from bcs_sync.audit.entries import ACTIONS, Query
 from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, settings, use_config
-from bcs_sync.model.audit import ACTIONS, Query
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings import load_settings
 

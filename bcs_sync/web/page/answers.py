@@ -5,11 +5,12 @@ from contextlib import suppress
 from heapq import nsmallest
 from itertools import islice
 
+from bcs_sync.audit.entries import ACTIONS, Query
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import clock, roster_store
+from bcs_sync.fleet import roster_store
 from bcs_sync.history.queries import Question
+from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
-from bcs_sync.model.audit import ACTIONS, Query
 from bcs_sync.model.cluster_patterns import is_one_id
 from bcs_sync.model.keys import kind_of
 from bcs_sync.model.kind_names import kind_meant

@@ -6,8 +6,9 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import clock, roster_store
+from bcs_sync.fleet import roster_store
 from bcs_sync.history.queries import Question
+from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.keys import key_parts
 from bcs_sync.model.selection import Selection

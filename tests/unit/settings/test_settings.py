@@ -1,7 +1,8 @@
 import pytest
 
+from bcs_sync import private_folder
 from bcs_sync.errors import SettingsError, SyncError
-from bcs_sync.settings import load_settings, state_dir
+from bcs_sync.settings import load_settings
 
 CLUSTER = '[[clusters]]\nid = "BCS-MESOS-10001"\nzookeeper = "zk1:2181,zk2:2181/blueking"\nbiz_id = 3\n'
 TARGETS = '[storage]\nurls = ["http://storage:50024"]\n[cmdb]\nurl = "http://cmdb:8080"\n'
@@ -188,10 +189,10 @@ def test_an_unknown_cluster_or_target_gets_the_nearest_name(load):
 
 def test_a_state_folder_is_made_private_unless_others_use_it(load, tmp_path):
     (tmp_path / "empty").mkdir(0o755)
-    assert state_dir.folder(load('state_dir = "empty"')).stat().st_mode & 0o777 == 0o700
+    assert private_folder.prepare(load('state_dir = "empty"').state_dir).stat().st_mode & 0o777 == 0o700
     tmp_path.chmod(0o755)
     with pytest.raises(SyncError, match="state_dir: others can read"):
-        state_dir.folder(load('state_dir = "."'))
+        private_folder.prepare(load('state_dir = "."').state_dir)
     assert tmp_path.stat().st_mode & 0o777 == 0o755
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import bcs_sync
-from bcs_sync.model.audit import ACTIONS
+from bcs_sync.audit.entries import ACTIONS
 
 PACKAGE = Path(bcs_sync.__file__).parent
 
