@@ -168,13 +168,29 @@ local function has_record_elsewhere(key)
     end
 end
 
+-- The listing cannot show a record that a sync is just making. Another plan must find it, and note it as held.
+local function awaits_record(key)
+    local address = redis.call('HGET', at(target, 'moved'), key) or key
+    for shard = 0, args.shards - 1 do
+        if redis.call('ZSCORE', at(target, 'taken', shard), address) then
+            redis.call('HSETNX', at(target, 'late'), address, now)
+            return true
+        end
+    end
+    if redis.call('SISMEMBER', at(target, 'touched'), address) == 1 then
+        want_plan_after(target, now + 1)
+        return true
+    end
+end
+
 -- An object that has returned meanwhile is no longer in `missing`, and stays.
 operations.forget_missing = leased(function()
     for _, each in ipairs(args.keys) do
-        if is_missing(each.key) and not (args.targets and has_record_elsewhere(each.key)) then
-            redis.call('SREM', at('missing'), each.key)
-            redis.call('HDEL', at('objects'), each.key)
-            mark(target, each.shard, each.key)
+        local key = each.key
+        if is_missing(key) and not (args.targets and (has_record_elsewhere(key) or awaits_record(key))) then
+            redis.call('SREM', at('missing'), key)
+            redis.call('HDEL', at('objects'), key)
+            mark(target, each.shard, key)
         end
     end
 end)
