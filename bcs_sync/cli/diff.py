@@ -6,12 +6,11 @@ from typing import Any
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table, warn
 from bcs_sync.local.stopped_store import with_readable_store
-from bcs_sync.model.words import some_of
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.report.comparison import COLUMNS, Comparison, compare
 from bcs_sync.report.fields import describe
 from bcs_sync.report.scope import Scope
 
-_ALIKE_NAMED_AT_MOST = 5
 _STYLES = {"create": "green", "update": "yellow", "delete": "red"}
 
 
@@ -20,7 +19,7 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
     with progress("Connecting") as tell, with_readable_store(scope) as readable:
         found = compare(readable, tell)
     if readable is not scope:
-        found.notes.append("no target is set up, so this compares with the embedded store, which `bcs-sync up` fills")
+        found.notes.append(Finding("compared-with-embedded"))
     has_unkept = any(each.unkept for each in found.summaries.values())
     if as_json:
         print_json([{name: row[name] for name in row if name != "fields" or not brief} for row in found.differences])
@@ -51,13 +50,12 @@ def _print_summaries(found: Comparison) -> None:
             say(f"  {line}")
 
 
-def _alike_as_one(errors: list[str]) -> list[str]:
-    """Each begins with its subject, and an outage has the same cause in every cluster."""
-    subjects = defaultdict(list)
-    for error in errors:
-        subject, _, cause = error.partition(": ")
-        subjects[cause].append(subject)
-    return [f"{some_of(alike, _ALIKE_NAMED_AT_MOST)}: {cause}" for cause, alike in subjects.items()]
+def _alike_as_one(errors: list[Finding]) -> list[Finding]:
+    """An outage has the same cause in every cluster."""
+    places: dict[Text, list[str]] = defaultdict(list)
+    for each in errors:
+        places[each.values["error"]] += each.values["places"]
+    return [Finding("failed-in", places=alike, error=error) for error, alike in places.items()]
 
 
 def _print(rows: list[dict[str, Any]], *, brief: bool) -> None:

@@ -1,10 +1,9 @@
 """What `status` shows by default: the problems first, and then as much of the rest as the screen takes. Pure."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -19,7 +18,6 @@ _FIRST_NOTES, _FIRST_ROWS, _FEW_CLUSTERS = 3, 5, 3
 _FIGURES = ("RECORDS", "PENDING", "STALE", "FAILED", "HELD", "STATE")
 _DROPPED_WHEN_NARROW = ("RECORDS", "HELD", "FAILED", "PENDING", "STALE")  # in this order
 _STATE_CELLS = 12
-_FIGURE = re.compile(r"(?<![\w-])\d[\d,.]*( (s|min|h|d)\b)?")
 _CALM_STATES = ("synced", "syncing", "dry-run")
 _MEASURER = Console()
 
@@ -49,7 +47,7 @@ class _Part(NamedTuple):
 
 def overview(found: Json, *, height: int, width: int | None) -> list[Line]:
     """At most `height` lines. Without a width, each sentence has one line, however long."""
-    notes = _alike_as_one(found["notes"])
+    notes = _alike_as_one(found["notes"], found["findings"]["notes"])
     parts = [_Part(_Rank.VERDICT, [_verdict(found)], wraps=height > 5), *_problems(found, width), *_notes(notes)]
     parts += [*_totals(found, width), *_clusters(found, width, at_most=height)]
     shown = _fitting(parts, height, width)
@@ -123,12 +121,18 @@ def _examples(group: Json) -> list[str]:
     return examples if len(group["clusters"]) <= _FEW_CLUSTERS else examples[:1]
 
 
-def _alike_as_one(notes: list[str]) -> list[str]:
-    """Hundreds of paused clusters would hide every other note. A note on a cluster begins with its id."""
+def _likeness(value: Any) -> Any:
+    """Of a finding as JSON: all but its cluster and its figures."""
+    if isinstance(value, dict):
+        return [(name, _likeness(each)) for name, each in value.items() if name != "cluster"]
+    return None if isinstance(value, int | float) else value
+
+
+def _alike_as_one(notes: list[str], findings: list[Json]) -> list[str]:
+    """Hundreds of paused clusters would hide every other note."""
     alike = defaultdict(list)
-    for note in notes:
-        cluster = note.partition(" ")[0].rstrip(":")
-        alike[_FIGURE.sub("", note.replace(cluster, ""))].append(note)
+    for note, finding in zip(notes, findings, strict=True):
+        alike[repr(_likeness(finding))].append(note)
     shown = []
     for first, *rest in alike.values():
         shown += [f"{first} (and {len(rest):,} more like it)"] if len(rest) >= _FEW_CLUSTERS else [first, *rest]

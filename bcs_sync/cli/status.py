@@ -64,9 +64,9 @@ def show(found: Json, *, as_json: bool, in_full: bool = False) -> int:
     return 0 if found["healthy"] else 1
 
 
-def watch_status(look: Callable[[], Json], *, as_json: bool, in_full: bool) -> None:
+def watch_status(read: Callable[[], Json], *, as_json: bool, in_full: bool) -> None:
     if as_json or not sys.stdout.isatty():
-        for found in _reports(look):
+        for found in _reports(read):
             if as_json:
                 print_json({"time": iso_time(time.time()), **found}, one_line=True)
             else:
@@ -76,16 +76,16 @@ def watch_status(look: Callable[[], Json], *, as_json: bool, in_full: bool) -> N
         return
     # A screen of its own keeps no remains of the last report when the window changes its size.
     with Live(auto_refresh=False, screen=not in_full) as screen:
-        for found in _reports(look):
+        for found in _reports(read):
             lines = [(f"{iso_time(time.time())}  (Ctrl-C ends)", "dim"), *_lines(found, in_full=in_full)]
             text = Text("\n", no_wrap=not in_full).join(Text(printable(line), style) for line, style in lines)
             screen.update(text, refresh=True)
 
 
-def _reports(look: Callable[[], Json]) -> Iterator[Json]:
+def _reports(read: Callable[[], Json]) -> Iterator[Json]:
     stop = stop_on_signal()
     while not stop.is_set():
-        yield look()
+        yield read()
         stop.wait(_WATCH_SECONDS)
 
 

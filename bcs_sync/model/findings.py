@@ -67,6 +67,20 @@ def from_json(value: Any) -> Any:
     return {name: from_json(each) for name, each in value.items()}
 
 
+def worded(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """For JSON: each field that holds findings gets English sentences, and `findings` has those fields as data."""
+    sentences: dict[str, Any] = {}
+    for name, value in fields.items():
+        if isinstance(value, Finding):
+            sentences[name] = str(value)
+        elif isinstance(value, list) and Finding in map(type, value):
+            sentences[name] = list(map(str, value))
+        elif isinstance(value, dict) and Finding in map(type, value.values()):
+            sentences[name] = {key: str(each) for key, each in value.items()}
+    findings = fields.get("findings", {}) | {name: to_json(fields[name]) for name in sentences}
+    return {**fields, **sentences, "findings": findings} if findings else dict(fields)
+
+
 def dump_text(text: Text) -> str:
     """For a place in Redis or the database that holds a string."""
     return _STORED + json.dumps(text.as_json()) if isinstance(text, Finding) else text.lstrip(_STORED)
@@ -78,7 +92,10 @@ def load_text(stored: str) -> Text:
 
 
 class Catalogue(Formatter):
-    """The sentences of one language. Beside Python's formats, they may use `{seconds:duration}` and `{names:some}`."""
+    """The sentences of one language. Beside Python's formats, they have `{age:duration}`.
+
+    A list is joined by commas, or with `{errors:;}` by semicolons; `{names:first3}` only counts the rest.
+    """
 
     def __init__(self, forms: Mapping[str, tuple[str, ...]], plural: Callable[[int], int]) -> None:
         self.forms = forms
@@ -97,12 +114,13 @@ class Catalogue(Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         if format_spec == "duration":
             return self.word(duration(value))
-        if format_spec == "some" and len(value) > 3:
-            return self.word(Finding("and-more", names=value[:3], count=len(value) - 3))
+        if format_spec.startswith("first") and len(value) > (named := int(format_spec.removeprefix("first"))):
+            return self.word(Finding("and-more", names=value[:named], count=len(value) - named))
         if isinstance(value, Mapping):
             value = [f"{count:,} {name}" for name, count in value.items()]
         if isinstance(value, list | tuple):
-            return self.word(Finding("comma")).join(map(self.word, value))
+            separator = Finding("semicolon") if format_spec == ";" else Finding("comma")
+            return self.word(separator).join(self.format_field(each, "") for each in value)
         return self.word(value) if isinstance(value, Finding) else format(value, format_spec)
 
 

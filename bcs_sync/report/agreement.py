@@ -5,51 +5,44 @@ from collections.abc import Iterator
 
 from bcs_sync.fleet import presence
 from bcs_sync.fleet.reloading import Notice
+from bcs_sync.model.findings import Finding
 from bcs_sync.report.observe import Observation
-from bcs_sync.report.problem import Problem
 
 _NAMED_AT_MOST = 3
 
 
-def problems(seen: Observation) -> Iterator[Problem]:
+def problems(seen: Observation) -> Iterator[Finding]:
     refusing = defaultdict(list)
     for notice in seen.notices:
         if notice.error:
             refusing[notice.error].append(notice)
     for error, notices in refusing.items():
-        yield Problem(
-            "settings refused",
-            f"the settings are refused by {_who(notices)}, so the last good ones stay in use: {error}. "
-            "Put that right before any role restarts",
-        )
-    yield from (Problem("settings differ", each) for each in _disagreements(seen))
+        yield Finding("settings-refused.by-roles", who=_who(notices), error=error)
+    yield from _disagreements(seen)
 
 
-def notes(seen: Observation) -> Iterator[str]:
+def notes(seen: Observation) -> Iterator[Finding]:
     waiting = defaultdict(list)
     for notice in seen.notices:
         for key in notice.needs_restart:
             waiting[key].append(notice)
     has_moved = seen.clusters and not seen.errors and all(each.source.leader for each in seen.clusters)
     if seen.scope.settings.former_ledger and has_moved and not seen.scope.cluster and "former_ledger" not in waiting:
-        yield "former_ledger has no effect any more: every ledger has moved; remove it"
+        yield Finding("former-ledger-idle")
     for key, notices in waiting.items():
-        yield f"`{key}` has changed, but keeps its running value until you restart {_who(notices)}"
+        yield Finding("needs-restart", key=key, who=_who(notices))
     if any(notice.error for notice in seen.notices):
         return
     explained = {key.partition(".")[0] for key in waiting}
     for key, digest in presence.fingerprint(seen.scope.settings).items():
         if len(theirs := _holders(seen, key)) == 1 and digest not in theirs and key not in explained:
-            yield (
-                f"the running fleet has another value for `{key}` than these settings; "
-                "it takes up an edit of its own files within 10 s"
-            )
+            yield Finding("other-value-running", key=key)
 
 
-def _who(notices: list[Notice]) -> str:
+def _who(notices: list[Notice]) -> list[str] | Finding:
     if len(notices) <= _NAMED_AT_MOST:
-        return ", ".join(f"{each.role} {each.name}" for each in notices)
-    return f"{len(notices)} processes ({', '.join(sorted({each.role for each in notices}))})"
+        return [f"{each.role} {each.name}" for each in notices]
+    return Finding("processes", count=len(notices), roles=sorted({each.role for each in notices}))
 
 
 def _holders(seen: Observation, key: str) -> dict[str, list[str]]:
@@ -61,18 +54,16 @@ def _holders(seen: Observation, key: str) -> dict[str, list[str]]:
     return holders
 
 
-def _disagreements(seen: Observation) -> Iterator[str]:
+def _disagreements(seen: Observation) -> Iterator[Finding]:
     settings = seen.scope.settings
     for process in seen.processes:
         if process.role != "beat" and process.shards != settings.shards:
-            yield (
-                f"{process.role} {process.name} is set to {process.shards} shards, not {settings.shards}; "
-                "restart it with the same settings as the rest"
-            )
+            who = f"{process.role} {process.name}"
+            yield Finding("settings-differ.shards", who=who, shards=process.shards, expected=settings.shards)
     if any(notice.is_changing for notice in seen.notices):
         return  # roles take up an edit one after another
     for key, digest in presence.fingerprint(settings).items():
         if len(holders := _holders(seen, key)) > 1:
             usual = digest if digest in holders else max(holders, key=lambda each: len(holders[each]))
             odd = [name for value, names in holders.items() if value != usual for name in names]
-            yield f"processes disagree on the setting `{key}`; restart {', '.join(odd)} with the value of the rest"
+            yield Finding("settings-differ.key", key=key, who=odd)

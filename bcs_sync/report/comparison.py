@@ -1,7 +1,7 @@
 """The plan, made straight from the source and the target. It needs neither Redis nor a fleet."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,14 +14,14 @@ from bcs_sync.fleet.recognition import objecting_target
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.fleet.targets import OpenTarget, open_target
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Coverage, reason_for
 from bcs_sync.report.fields import Field, differing_fields
-from bcs_sync.report.leftovers import describe_unselected
 from bcs_sync.report.progress import Tell, each_cluster
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster, provider_errors
 from bcs_sync.report.summary import Summary
-from bcs_sync.report.unkept import describe_forbidden, describe_passed_over, describe_unsynced, forbidden
+from bcs_sync.report.unkept import forbidden, forbidden_records, passed_over_kinds, unsynced_records
 from bcs_sync.settings import Cluster, Settings
 from workers.reconcile.plan import (
     Listing,
@@ -39,19 +39,19 @@ COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
 @dataclass
 class Comparison:
     differences: list[dict[str, Any]] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    skipped: list[Finding] = field(default_factory=list)
+    errors: list[Finding] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)
     unselected: list[tuple[OpenTarget, set[Key]]] = field(default_factory=list)
     # Why a start would write nothing at all.
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
     summaries: defaultdict[str, Summary] = field(default_factory=lambda: defaultdict(Summary))  # by target
     is_before_first_start: bool = False  # of any of the clusters
 
 
 def compare(scope: Scope, tell: Tell = lambda _: None) -> Comparison:
     settings, roster = scope.settings, fresh_roster(scope.settings)
-    total = Comparison(errors=[f"{title}: {error}" for title, error in provider_errors(settings, roster).items()])
+    total = Comparison(errors=[_failed(title, error) for title, error in provider_errors(settings, roster).items()])
     pairs = scope.pairs(roster)
     total.is_before_first_start = any(each.dry_run or each.id not in roster.kinds for each, _ in pairs)
     for found in each_cluster(by_cluster(pairs), partial(_compare_cluster, settings), tell):
@@ -66,6 +66,14 @@ def compare(scope: Scope, tell: Tell = lambda _: None) -> Comparison:
     return total
 
 
+def _failed(place: str, error: Text) -> Finding:
+    return Finding("failed-in", places=[place], error=error)
+
+
+def _in_cluster(cluster: str, findings: Iterable[Text]) -> list[Finding]:
+    return [Finding("in-cluster", cluster, finding=each) for each in findings]
+
+
 def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tell: Tell) -> Comparison:
     def kinds_of(each: Cluster) -> set[str]:
         return kinds_in(settings, [(each, name) for name in names])
@@ -75,15 +83,15 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
             settings, cluster, kinds_of, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
         )
     except SyncError as error:
-        return Comparison(errors=[f"{cluster.id}: {error}"])
+        return Comparison(errors=[_failed(cluster.id, text_of(error))])
     objects, coverage, problems, _ = snapshot
     unread = unread_kinds(kinds_of(cluster), coverage, problems)
-    found = Comparison(errors=[f"{cluster.id}: {describe_unread(unread)}"] if unread else [])
-    found.skipped += [f"{cluster.id}: {reason}" for reason in coverage.reasons_of_namespaces()]
-    found.notes += [f"{cluster.id}: {problem}" for problem in problems if problem not in unread.values()]
+    found = Comparison(errors=[_failed(cluster.id, describe_unread(unread))] if unread else [])
+    found.skipped += _in_cluster(cluster.id, coverage.reasons_of_namespaces())
+    found.notes += _in_cluster(cluster.id, (problem for problem in problems if problem not in unread.values()))
     if coverage.rootless:
-        found.notes += [f"{cluster.id}: {reason}; check the root" for reason in set(coverage.absent.values())]
-    found.notes += [f"{cluster.id}: {each}" for each in describe_passed_over(coverage)]
+        found.notes += [Finding("check-the-root", cluster.id, reason=each) for each in set(coverage.absent.values())]
+    found.notes += _in_cluster(cluster.id, passed_over_kinds(coverage))
     compared = []
     for name in names:
         tell(f"Comparing {len(objects):,} objects of {cluster.id} with {name}")
@@ -91,10 +99,10 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
             _compare_target(target := open_target(settings, cluster, name), objects, coverage, found)
             compared.append(target)
         except SyncError as error:
-            found.errors.append(f"{cluster.id} {name}: {error}")
+            found.errors.append(_failed(f"{cluster.id} {name}", text_of(error)))
     with suppress(TargetError):  # it only explains the differences
         if found.differences and (objector := objecting_target(compared, snapshot.objects_of, coverage)):
-            found.warnings.append(f"{cluster.id}: {objector} has the records of another cluster under this id")
+            found.warnings.append(Finding("records-of-another", cluster.id, objector))
     return found
 
 
@@ -113,14 +121,14 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
             fields[address] = differing_fields(target, record, convert(key, objects.get(key, b"")))
     subject = (target.cluster.id, target.name)
     skipped = sorted((desired.unreadable | desired.duplicates | desired.remarks).items())
-    found.skipped += [f"{' '.join(subject)}: {key}: {why}" for key, why in skipped]
+    found.skipped += [Finding("not-compared", *subject, key=key, reason=why) for key, why in skipped]
     covered, guard = target.covered(coverage), target.settings.guard
     repairs = decide_repairs(
         desired, listing, LedgerFacts(), coverage=covered, guard=guard, approved=set(), traits=target.traits
     )
     if left := repairs.unselected:
         found.unselected.append((target, left))
-        found.notes.append(describe_unselected(*subject, count_by_kind(left)))
+        found.notes.append(Finding("unselected-records", *subject, counts=count_by_kind(left)))
     rows = list(_rows(subject, repairs, fields))
     found.differences += rows
 
@@ -138,8 +146,8 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
         unselected=Counter(map(kind_of, left)),
     )
     summary.count_differences(rows)
-    found.notes += [f"{subject[0]}: {each}" for each in describe_forbidden(target.name, unkept, coverage)]
-    found.notes += [f"{subject[0]}: {each}" for each in describe_unsynced(*subject, unkept, coverage)]
+    found.notes += _in_cluster(subject[0], forbidden_records(target.name, unkept, coverage))
+    found.notes += _in_cluster(subject[0], unsynced_records(*subject, unkept, coverage))
 
 
 def _rows(subject: tuple[str, str], repairs: Repairs, fields: Mapping[Key, list[Field]]) -> Iterator[dict[str, Any]]:

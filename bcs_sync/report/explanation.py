@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from bcs_sync.api.target import Record
 from bcs_sync.ledger.syncing import KEPT
 from bcs_sync.logs import iso_time
+from bcs_sync.model.findings import Finding, worded
 from bcs_sync.model.keys import kind_of, shard_of, split_key
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.model.selection import Selection
-from bcs_sync.model.words import ago
 from bcs_sync.report.object_facts import Facts, gather
 from bcs_sync.report.progress import Tell
 from bcs_sync.report.scope import Scope
@@ -17,7 +18,7 @@ from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
 def explanations(scope: Scope, selection: Selection, tell: Tell = lambda _: None) -> list[dict[str, Any]]:
     """One for each cluster that has the object. It reads the source and the targets. Raises SyncError if none has."""
-    return [_story(facts, scope) for facts in gather(scope, selection, tell)]
+    return [worded(_story(facts, scope)) for facts in gather(scope, selection, tell)]
 
 
 def _story(facts: Facts, scope: Scope) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def _story(facts: Facts, scope: Scope) -> dict[str, Any]:
         "shard": _shard(facts, scope),
         "masked": _masked(facts),
         "other_targets": _other_targets(facts, scope),
-        "targets": [_target(facts, name) for name in facts.targets],
+        "targets": [worded(_target(facts, name)) for name in facts.targets],
     }
 
 
@@ -41,13 +42,13 @@ def _shard(facts: Facts, scope: Scope) -> int:
 
 def _target(facts: Facts, name: str) -> dict[str, Any]:
     found = facts.targets[name]
-    reason, text = verdict(facts, name)
+    reason, finding = verdict(facts, name)
     return {
         "target": name,
         "address": found.address,
         "in_sync": is_right(facts, found),
         "reason": reason,
-        "verdict": text,
+        "verdict": finding,
         "written": _written(facts, name),
         "holds": _holds(facts, name),
         "fields": found.fields,
@@ -59,62 +60,71 @@ def _masked(facts: Facts) -> list[str]:
     return facts.cluster.masked_paths(kind, namespace) if isinstance(facts.cluster, KubernetesCluster) else []
 
 
-def _other_targets(facts: Facts, scope: Scope) -> list[dict[str, str]]:
+def _other_targets(facts: Facts, scope: Scope) -> list[dict[str, Any]]:
     """Those that never get this object."""
     own, found = scope.settings.targets_of(facts.cluster), []
     for name in () if scope.target else scope.settings.target_names:
         if name not in facts.targets:
-            why = f"it takes no {kind_of(facts.key)}" if name in own else "it is no target of this cluster"
-            found.append({"target": name, "reason": "not taken", "verdict": f"not synced, since {why}"})
+            why = Finding("kind-not-taken", kind=kind_of(facts.key)) if name in own else Finding("not-its-target")
+            found.append(worded({"target": name, "reason": "not taken", "verdict": why}))
     return found
 
 
-def _source(facts: Facts) -> str:
+def _source(facts: Facts) -> Finding:
     if trouble := facts.source_error or why_unreadable(facts.content or b""):
-        return f"cannot be read: {trouble}"
+        return Finding("cannot-be-read", error=trouble)
     if not facts.cluster.selects(facts.key):
-        return "is not read, since the settings leave out its namespace or its name"
-    found = "does not exist" if facts.content is None else f"exists, with {len(facts.content):,} bytes,"
-    return f"{found} in {facts.cluster.source}"
+        return Finding("source-leaves-out")
+    if facts.content is None:
+        return Finding("source-lacks", source=facts.cluster.source)
+    return Finding("source-has", source=facts.cluster.source, count=len(facts.content))
 
 
-def _ledger(facts: Facts) -> str:
+def _ledger(facts: Facts) -> Finding:
     if not (ledger := facts.ledger):
-        return f"cannot be read: {facts.ledger_error}"
+        return Finding("cannot-be-read", error=facts.ledger_error)
     if ledger.content is None:
-        holds = "does not have it"
+        holds = Finding("ledger-lacks")
     elif ledger.is_missing or facts.source_error:
-        holds = "has its last known version"
+        holds = Finding("ledger-has-last")
     else:
-        holds = "has the same version" if ledger.content == facts.content else "has another version"
-    return f"{holds}; saw its {ledger.change.action} {_when(facts, ledger.change.time)}" if ledger.change else holds
+        holds = Finding("ledger-has-same") if ledger.content == facts.content else Finding("ledger-has-other")
+    if not (change := ledger.change):
+        return holds
+    return Finding("ledger-saw", holds=holds, action=change.action, when=_when(facts, change.time))
 
 
-def _written(facts: Facts, name: str) -> str:
+def _written(facts: Facts, name: str) -> Finding:
     if not facts.ledger:
-        return "unknown"
-    trace, desired = facts.ledger.traces[name], facts.targets[name].desired
+        return Finding("unknown")
+    trace = facts.ledger.traces[name]
+    when = _when(facts, trace.written_at) if trace.written_at else None
     if trace.written is None:
-        return "nothing"
+        return Finding("written-nothing")
     if not trace.written:
-        return "unconfirmed" + (f"; last confirmed {_when(facts, trace.written_at)}" if trace.written_at else "")
+        return Finding("written-unconfirmed-since", when=when) if when else Finding("written-unconfirmed")
     if trace.written.startswith(KEPT):
-        return "nothing, since the record that is there may stay"
-    version = "this version" if desired and desired.is_met_by(trace.written) else "another version"
-    when = _when(facts, trace.written_at) if trace.written_at else "which a listing found already there"
-    return f"{version} (digest {trace.written[:8]}), {when}"
+        return Finding("written-kept")
+    version = _version(facts.targets[name].desired, trace.written)
+    return Finding("written-at", version=version, when=when or Finding("found-by-listing"))
 
 
-def _holds(facts: Facts, name: str) -> str:
+def _holds(facts: Facts, name: str) -> Finding:
     found = facts.targets[name]
     if found.error:
-        return f"cannot be read: {found.error}"
+        return Finding("cannot-be-read", error=found.error)
     if not found.current:
-        return "no record"
-    version = "this version" if found.desired and found.desired.is_met_by(found.current.digest) else "another version"
-    return f"{version if found.desired else 'a record'} (digest {found.current.digest[:8]})"
+        return Finding("no-record")
+    digest = found.current.digest
+    return _version(found.desired, digest) if found.desired else Finding("some-record", digest=digest[:8])
 
 
-def _when(facts: Facts, time: int) -> str:
+def _version(desired: Record | None, digest: str) -> Finding:
+    if desired and desired.is_met_by(digest):
+        return Finding("this-version", digest=digest[:8])
+    return Finding("another-version", digest=digest[:8])
+
+
+def _when(facts: Facts, time: int) -> Finding:
     now = facts.ledger.state.source.now if facts.ledger else time
-    return f"at {iso_time(time / 1000)}, {ago((now - time) / 1000)}"
+    return Finding("at-time", time=iso_time(time / 1000), age=(now - time) / 1000)

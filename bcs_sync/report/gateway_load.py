@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from bcs_sync.fleet.presence import Process
 from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage, scope_of
-from bcs_sync.model.words import some_of
 from bcs_sync.settings import Settings
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
 from bcs_sync.systems.kubernetes.kinds import CLUSTER_SCOPED, EVENT
@@ -42,16 +42,12 @@ def watches_of(settings: Settings, cluster: KubernetesCluster, coverage: Coverag
 
 def gateway_warnings(
     settings: Settings, coverages: Mapping[str, Coverage | None], processes: Iterable[Process]
-) -> Iterator[str]:
+) -> Iterator[Finding]:
     """`settings` have the listed clusters and the found kinds. Watchers on one host share its address."""
     reached = [each for each in settings.clusters if isinstance(each, KubernetesCluster) and each.gateway]
     counts = {each.id: watches_of(settings, each, coverages.get(each.id)) for each in reached}
-    limit = f"As BCS sets it up, the gateway lets an address have {_LIMIT:,} requests open"
     if too_large := [name for name, count in counts.items() if count > _LIMIT]:
-        yield (
-            f"{some_of(too_large)}: one cluster needs up to {max(counts.values()):,} watches through BCS's gateway. "
-            f"{limit}; let the account read the whole cluster, which takes one watch for each kind"
-        )
+        yield Finding("gateway-cluster-too-large", clusters=too_large, watches=max(counts.values()), limit=_LIMIT)
     if too_large or (total := sum(counts.values())) <= _LIMIT:
         return
     hosts = Counter(each.name.rpartition(":")[0] for each in processes if each.role == "watcher")
@@ -61,11 +57,10 @@ def gateway_warnings(
         busiest = _busiest_share(hosts, clusters)
         if (load := round(busiest * total / clusters)) <= _LIMIT:
             return
-        case = f"if one of the {hosts.total()} watchers fails, one address has about {load:,} of them"
+        case = Finding("gateway-load-on-failure", watchers=hosts.total(), load=load)
     else:
-        case = "watchers at one address have them all"
-    advice = f"run watchers at {needed} addresses, sync fewer kinds or namespaces, or raise the gateway's limit"
-    yield f"{clusters:,} clusters need {total:,} watches through BCS's gateway, and {case}. {limit}; {advice}"
+        case = Finding("gateway-one-address")
+    yield Finding("gateway-overloaded", count=clusters, watches=total, case=case, limit=_LIMIT, needed=needed)
 
 
 def _busiest_share(hosts: Counter[str], clusters: int) -> int:

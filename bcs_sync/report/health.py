@@ -5,45 +5,41 @@ from collections.abc import Iterator, Mapping
 
 from bcs_sync.fleet import providers, task_names
 from bcs_sync.ledger.reading import TargetState
-from bcs_sync.model.identity import describe_foreign_records
-from bcs_sync.model.words import duration
-from bcs_sync.report import agreement, events, recording, scaling
+from bcs_sync.model.findings import Finding
+from bcs_sync.report import agreement, recording, scaling
 from bcs_sync.report.observe import ClusterState, Observation
-from bcs_sync.report.problem import Problem
-from bcs_sync.report.unkept import describe_forbidden
+from bcs_sync.report.unkept import forbidden_records
 from bcs_sync.settings import Settings
 
 MAX_LAG_SECONDS = 30
 _ATTEMPTS_WORTH_NAMING = 3
 REPAIRS_THAT_SHOW_ANOTHER_WRITER = 3
 _NAMED_AT_MOST = 20
-_TRY_CHECK = ". Once that is put right, as `bcs-sync check` shows, the fleet catches up by itself"
 _ALIKE_NAMED_AT_MOST = 3
 
 
-def problems(seen: Observation) -> list[Problem]:
+def problems(seen: Observation) -> list[Finding]:
     settings = seen.scope.settings
     found = [*_process_problems(seen), *agreement.problems(seen), *_discovery_problems(seen)]
-    found += [Problem("ledger unreadable", error, cluster) for cluster, error in seen.errors.items()]
+    found += [Finding("ledger-unreadable.error", cluster, error=error) for cluster, error in seen.errors.items()]
     if seen.audit_problem:
-        found.append(Problem("database down", f"{seen.audit_problem}. They are stored once that is put right"))
+        found.append(Finding("database-down.entries-wait", error=seen.audit_problem))
     for each in seen.clusters:
-        found += [problem.about(each.cluster.id) for problem in _source_problems(settings, each)]
+        found += _source_problems(settings, each)
         for name in each.targets:
-            found += [problem.about(each.cluster.id, name) for problem in _target_problems(settings, each, name)]
+            found += _target_problems(settings, each, name)
     return [*found, *scaling.problems(settings, seen.scaling), *recording.problems(seen)]
 
 
-def unhealthy_clusters(seen: Observation, found: list[Problem]) -> set[str]:
+def unhealthy_clusters(seen: Observation, found: list[Finding]) -> set[str]:
     """Those that have a problem of their own, or write to a target that has one in every cluster."""
     targets = {problem.target for problem in found if not problem.cluster}
     writing = {each.cluster.id for each in seen.clusters if targets & each.targets.keys() and not each.cluster.dry_run}
     return writing | {problem.cluster for problem in found if problem.cluster}
 
 
-def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> str:
-    approval = f"--cluster {cluster} --allow-deletes --target {target} --at-most {sum(held.values())}"
-    return f"Review with `bcs-sync diff`, and approve with `bcs-sync reconcile {approval}`"
+def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> Finding:
+    return Finding("how-to-approve", cluster, target, count=sum(held.values()))
 
 
 def unserved_queues(seen: Observation) -> dict[str, list[str]]:
@@ -58,187 +54,169 @@ def unserved_queues(seen: Observation) -> dict[str, list[str]]:
     return {pool: [queue for queue in queues if queue not in consumed] for pool, queues in pools.items()}
 
 
-def describe_pause(state: ClusterState, name: str) -> str:
+def pause_of(state: ClusterState, name: str) -> Finding:
     target = state.targets[name]
-    length = duration((state.source.now - (target.paused_at or 0)) / 1000)
-    resume = f"bcs-sync resume --cluster {state.cluster.id} --target {name}"
-    return f"paused for {length}, and {target.pending:,} changes wait; run `{resume}`"
+    age = (state.source.now - (target.paused_at or 0)) / 1000
+    return Finding("paused.changes-wait", state.cluster.id, name, age=age, count=target.pending)
 
 
-def _discovery_problems(seen: Observation) -> Iterator[Problem]:
+def _discovery_problems(seen: Observation) -> Iterator[Finding]:
     settings, roster = seen.scope.settings, seen.roster
     for provider in settings.providers:
         title = providers.title_of(provider)
         if error := roster.answer_of(provider).error:
-            yield Problem("provider down", f"{title} cannot be read, so the list of clusters stays as it is: {error}")
+            yield Finding("provider-down.error", provider=title, error=error)
         elif provider in seen.scope.awaited(roster):
-            yield Problem("provider unread", f"{title} has not listed the clusters yet; it is the watcher that asks")
+            yield Finding("provider-unread.awaited", provider=title)
     for cluster, refusal in providers.listed_clusters(settings, roster.answers).refusals.items():
         if seen.scope.covers(cluster):
-            yield Problem("cluster refused", refusal, cluster)
+            yield Finding("cluster-refused.error", cluster, error=refusal)
 
 
 def _overdue_after(settings: Settings) -> float:
     return 2 * settings.reconcile_interval + 60
 
 
-def _process_problems(seen: Observation) -> Iterator[Problem]:
+def _process_problems(seen: Observation) -> Iterator[Finding]:
     for pool, unserved in unserved_queues(seen).items():
         target = None if pool in (task_names.CONTROL, task_names.AUTOSCALE) else pool
         for queue in unserved:
             if queue in seen.cancelled_queues:
-                detail = (
-                    f"nobody serves the queue {queue}, since its consumer was cancelled on "
-                    f"{seen.cancelled_queues[queue]}. "
-                    "Add it again on that worker's page in Flower, or restart the worker"
-                )
-                yield Problem("queue cancelled", detail, target=target)
-        if queues := [queue for queue in unserved if queue not in seen.cancelled_queues]:
-            which = ", which reconciles" if pool == task_names.CONTROL else ""
-            if target and len(queues) < seen.scope.settings.shards:
-                which = f" (shards {', '.join(queue.partition('.')[2] for queue in queues)})"
-            detail = f"no worker serves {pool}{which}; start `bcs-sync worker --target {pool}`"
-            yield Problem("no worker", detail, target=target)
+                yield Finding("queue-cancelled.by", None, target, queue=queue, worker=seen.cancelled_queues[queue])
+        if not (queues := [queue for queue in unserved if queue not in seen.cancelled_queues]):
+            continue
+        if pool == task_names.CONTROL:
+            yield Finding("no-worker.control")
+        elif target and len(queues) < seen.scope.settings.shards:
+            yield Finding("no-worker.shards", None, target, shards=[queue.partition(".")[2] for queue in queues])
+        else:
+            yield Finding("no-worker.pool", None, target, pool=pool)
     if not any(process.role == "beat" for process in seen.processes):
-        yield Problem("no beat", "beat is not running, so no reconciliation is scheduled; start `bcs-sync beat`")
+        yield Finding("no-beat.absent")
 
 
-def _source_problems(settings: Settings, state: ClusterState) -> Iterator[Problem]:
-    source = state.source
+def _source_problems(settings: Settings, state: ClusterState) -> Iterator[Finding]:
+    source, cluster = state.source, state.cluster.id
     if not source.leader:
-        yield Problem("no watcher", "no watcher is reading this cluster; start `bcs-sync watch`")
+        yield Finding("no-watcher.absent", cluster)
         return
     if source.shards != settings.shards:
-        yield Problem(
-            "settings differ",
-            f"its watcher is set to {source.shards} shards, not {settings.shards}; give every role the same settings",
-        )
-    yield from (Problem("source troubled", each) for each in source.problems)
+        yield Finding("settings-differ.watcher", cluster, shards=source.shards, expected=settings.shards)
+    yield from (Finding("source-troubled.error", cluster, error=each) for each in source.problems)
     if source.objector:
-        yield Problem("other cluster", describe_foreign_records(state.cluster.id, source.objector))
+        yield Finding("other-cluster.error", cluster, error=Finding("foreign-records", cluster, source.objector))
     if not source.coverage:
         if source.error and source.answering:
-            yield Problem("other cluster", source.error)
+            yield Finding("other-cluster.error", cluster, error=source.error)
         elif source.error:
-            yield Problem("source down", f"{source.error}{_TRY_CHECK}")
+            yield Finding("source-down.error", cluster, error=source.error)
         else:
-            yield Problem("source unread", "its source is still being read; wait for it")
+            yield Finding("source-unread.reading", cluster)
         return
-    for reason in sorted(set(source.coverage.incomplete.values())):
-        yield Problem("source incomplete", f"{reason}. Until then nothing of that kind is deleted for being absent")
+    for reason in sorted(set(source.coverage.incomplete.values()), key=str):
+        yield Finding("source-incomplete.error", cluster, error=reason)
     if (age := (source.now - source.snapshot_began) / 1000) > _overdue_after(settings):
-        yield Problem(
-            "snapshot overdue", f"the last full read of its source was {age:.0f} s ago; see the watcher's log"
-        )
+        yield Finding("snapshot-overdue.age", cluster, age=age)
 
 
-def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[Problem]:
-    target = state.targets[name]
+def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[Finding]:
+    target, cluster = state.targets[name], state.cluster.id
     if not target.has_turn and state.source.leader:
-        reason = target.standby_reason or "the watcher has stalled"
-        yield Problem("standing by", f"standing by, and writing nothing: {reason}. See docs/migrating.md")
+        yield Finding("standing-by.reason", cluster, name, reason=target.standby_reason or Finding("watcher-stalled"))
     if target.context_error and not (target.down or target.plan_error):
-        detail = f"its topology cannot be read, so changed modules go unnoticed: {target.context_error}"
-        yield Problem("context unread", detail)
+        yield Finding("context-unread.error", cluster, name, error=target.context_error)
     if problem := _why_not_in_step(settings, state, name):
         yield problem
     for kind, count in target.held.items():
-        because = target.report.held_because.get(kind, "the guard holds them")
-        approval = how_to_approve(state.cluster.id, name, target.held)
-        detail = f"deletion of {count:,} {kind} record{'' if count == 1 else 's'} is held: {because}. {approval}"
-        yield Problem("deletions held", detail)
-    yield from failure_problems(target)
-    yield from _object_problems(target)
-    yield from events.problems(state, name)
+        reason = target.report.held_because.get(kind, Finding("guard-holds"))
+        approval = how_to_approve(cluster, name, target.held)
+        yield Finding("deletions-held.kind", cluster, name, count=count, kind=kind, reason=reason, approval=approval)
+    yield from failure_problems(state, name)
+    yield from _object_problems(state, name)
+    yield from _event_problems(state, name)
     if state.source.coverage and not state.cluster.dry_run:
-        frozen = describe_forbidden(name, target.findings.unkept, state.source.coverage)
-        yield from (Problem("kinds forbidden", each) for each in frozen)
+        reasons = list(forbidden_records(name, target.findings.unkept, state.source.coverage))
         if target.failed and settings.target_spec(name).one_shard:  # its records depend on each other
-            for reason in filter(None, map(state.source.coverage.passed_over.get, ("Namespace", "Node"))):
-                yield Problem("kinds forbidden", f"pods may fail for want of their node or namespace: {reason}")
+            parents = filter(None, map(state.source.coverage.passed_over.get, ("Namespace", "Node")))
+            reasons += [Finding("parents-forbidden", reason=each) for each in parents]
+        yield from (Finding("kinds-forbidden.reason", cluster, name, reason=each) for each in reasons)
     if (plans := target.findings.plans_with_rewrites) >= REPAIRS_THAT_SHOW_ANOTHER_WRITER:
         watch = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
-        daemon = {"storage": watch, "cmdb": "bcs-bkcmdb-synchronizer"}.get(name, "another program")
-        yield Problem(
-            "second writer",
-            f"{describe_rewrites(target)}, and has changed some before each of the last {plans} reconciliations. "
-            f"If {daemon} or a second fleet still runs for this cluster, stop it; see docs/migrating.md",
-        )
+        daemon = {"storage": watch, "cmdb": "bcs-bkcmdb-synchronizer"}.get(name, Finding("another-program"))
+        yield Finding("second-writer.rewrites", cluster, name, rewrites=rewrites_of(target), plans=plans, daemon=daemon)
 
 
-def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Problem | None:
+def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Finding | None:
     """Only the first reason, since the later ones follow from it."""
-    target = state.targets[name]
+    target, cluster = state.targets[name], state.cluster.id
     if target.paused_at and target.lag > MAX_LAG_SECONDS:
-        return Problem("paused", describe_pause(state, name))
+        return pause_of(state, name)
     if target.paused_at and name == "storage" and state.source.upstream_watchers:
-        detail = "paused while bcs-mesos-watch is registered, which will delete the records; stop it, or resume"
-        return Problem("paused", detail)
+        return Finding("paused.swept", cluster, name)
     if target.throttled and (target.lag > MAX_LAG_SECONDS or target.plan_error):
-        detail = f"{target.pending:,} changes wait, since {target.throttled}; consider max_writes_per_second"
-        return Problem("throttled", detail)
+        return Finding("throttled.changes-wait", cluster, name, count=target.pending, error=target.throttled)
     if target.down:
-        detail = f"the target is down, and {target.pending:,} changes wait for it: {target.down}{_TRY_CHECK}"
-        return Problem("target down", detail)
+        return Finding("target-down.changes-wait", cluster, name, count=target.pending, error=target.down)
     if target.plan_error:
-        return Problem("target down", f"the target cannot be listed: {target.plan_error}{_TRY_CHECK}")
+        return Finding("target-down.unlisted", cluster, name, error=target.plan_error)
     if not target.has_turn or state.source.objector:
         return None
     if target.lag > MAX_LAG_SECONDS:
-        detail = f"{target.pending:,} changes are pending, the oldest for {target.lag:.0f} s"
-        return Problem("behind", f"{detail}, {_why_behind(state, name)}")
+        if target.written_at and state.source.now - target.written_at < MAX_LAG_SECONDS * 1000:
+            return Finding("behind.slow", cluster, name, count=target.pending, age=target.lag)
+        return Finding("behind.stalled", cluster, name, count=target.pending, age=target.lag)
     if state.source.coverage and not target.planned:
-        detail = "its first reconciliation has not finished; wait for it, or see the control pool's log"
-        return Problem("not reconciled", detail)
+        return Finding("not-reconciled.first", cluster, name)
     if state.source.coverage and (target.plan_age or 0) > _overdue_after(settings):
-        detail = f"the last reconciliation was {target.plan_age:.0f} s ago; see the control pool's log"
-        return Problem("not reconciled", detail)
+        return Finding("not-reconciled.overdue", cluster, name, age=target.plan_age)
     return None
 
 
-def describe_rewrites(target: TargetState) -> str:
+def rewrites_of(target: TargetState) -> Finding:
     found = target.findings
-    verb, count = ("deleted", found.deleted) if found.deleted else ("rewrote", found.rewritten)
-    others = f" and {count - 1:,} more records" if count > 1 else ""
-    also = f", and rewrote {found.rewritten:,}" if found.deleted and found.rewritten else ""
-    return f"another writer {verb} {found.example}{others}{also}"
+    others = (found.deleted or found.rewritten) - 1
+    records = Finding("and-more-records", key=found.example, count=others) if others > 0 else found.example
+    if found.deleted and found.rewritten:
+        return Finding("other-deleted-and-rewrote", records=records, rewritten=found.rewritten)
+    return Finding("other-deleted", records=records) if found.deleted else Finding("other-rewrote", records=records)
 
 
-def _why_behind(state: ClusterState, name: str) -> str:
-    written_at = state.targets[name].written_at
-    if written_at and state.source.now - written_at < MAX_LAG_SECONDS * 1000:
-        return f'since they come faster than {name} takes them; see "Adding workers" in docs/operations.md'
-    return f"and none is being written; see the other problems here, or else the log of the {name} pool"
-
-
-def failure_problems(target: TargetState) -> Iterator[Problem]:
+def failure_problems(state: ClusterState, name: str) -> list[Finding]:
+    target, cluster = state.targets[name], state.cluster.id
     named, refused = [], defaultdict(list)
     for key, failure in target.failures.items():
         if failure.unreadable:
-            named.append(f"{key} is left as it is: {failure.error}. It is synced once that changes")
+            named.append(Finding("objects-failing.unreadable", cluster, name, key=key, error=failure.error))
         elif failure.attempts >= _ATTEMPTS_WORTH_NAMING:
-            refused[failure.error].append(f"{key} failed {failure.attempts} times")
-    for error, keys in refused.items():
-        alike = keys if len(keys) <= _ALIKE_NAMED_AT_MOST else [f"{keys[0]}, one of {target.failed:,} failed objects"]
-        named += [
-            f"{each}: {error}. See `bcs-sync failed`, and `bcs-sync retry` once it is put right" for each in alike
-        ]
+            refused[failure.error].append(Finding("failed-times", key=key, count=failure.attempts))
+    for error, failures in refused.items():
+        if len(failures) > _ALIKE_NAMED_AT_MOST:
+            failures = [Finding("one-of-failed", failure=failures[0], count=target.failed)]
+        named += [Finding("objects-failing.refused", cluster, name, failure=each, error=error) for each in failures]
     if len(named) > _NAMED_AT_MOST:
-        named[_NAMED_AT_MOST:] = [f"{target.failed:,} objects have failed in all; see `bcs-sync failed`"]
-    yield from (Problem("objects failing", each) for each in named)
+        named[_NAMED_AT_MOST:] = [Finding("objects-failing.in-all", cluster, name, count=target.failed)]
+    return named
 
 
-def _object_problems(target: TargetState) -> Iterator[Problem]:
+def _object_problems(state: ClusterState, name: str) -> Iterator[Finding]:
+    target, cluster = state.targets[name], state.cluster.id
     for key, alteration in list(target.alterations.items())[:_ALIKE_NAMED_AT_MOST]:
-        others = f" (one of {target.altered:,} such records)" if target.altered > _ALIKE_NAMED_AT_MOST else ""
-        yield Problem(
-            "records altered", f"{key}{others}: {alteration.reason}. It is not written again until it changes"
+        record = (
+            Finding("one-of-records", key=key, count=target.altered) if target.altered > _ALIKE_NAMED_AT_MOST else key
         )
+        yield Finding("records-altered.record", cluster, name, record=record, reason=alteration.reason)
     for skipped, reason in list(target.report.skipped.items())[:_NAMED_AT_MOST]:
-        yield Problem("objects skipped", f"{skipped} is not synced: {reason}")
-    if contested := sorted(
-        key for key, plans in target.report.repairs.items() if plans >= REPAIRS_THAT_SHOW_ANOTHER_WRITER
-    ):
-        others = " and others" if len(contested) > 1 else ""
-        detail = f"{contested[0]}{others} needed repair in several plans in a row; look for a second writer"
-        yield Problem("second writer", detail)
+        yield Finding("objects-skipped.object", cluster, name, key=skipped, reason=reason)
+    if contested := [key for key, plans in target.report.repairs.items() if plans >= REPAIRS_THAT_SHOW_ANOTHER_WRITER]:
+        yield Finding("second-writer.repairs", cluster, name, key=min(contested), count=len(contested))
+
+
+def _event_problems(state: ClusterState, name: str) -> Iterator[Finding]:
+    target, cluster = state.targets[name], state.cluster.id
+    if (log := target.log).failing_since and state.source.now - log.failing_since > MAX_LAG_SECONDS * 1000:
+        yield Finding("events-failing.error", cluster, name, count=log.failing, error=log.error)
+    if log.lag > MAX_LAG_SECONDS and not (target.down or target.plan_error):
+        if target.paused_at:
+            yield Finding("events-behind.paused", cluster, name, count=log.pending, age=log.lag)
+        else:
+            yield Finding("events-behind.slow", cluster, name, count=log.pending, age=log.lag)

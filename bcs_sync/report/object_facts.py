@@ -13,6 +13,7 @@ from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Event, Inspector, Trace
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import reason_for
 from bcs_sync.model.selection import Selection
@@ -43,10 +44,10 @@ class InTarget:
     desired: Record | None = None
     current: Record | None = None
     fields: list[Field] = field(default_factory=list)
-    no_record_because: str = ""
-    unconvertible: str | None = None
+    no_record_because: Text = ""
+    unconvertible: Text | None = None
     is_unselected: bool = False
-    error: str | None = None
+    error: Text | None = None
 
 
 @dataclass
@@ -54,10 +55,10 @@ class Facts:
     cluster: Cluster
     key: Key
     content: bytes | None = None  # at the source
-    source_error: str | None = None
-    left_out_by: str = ""  # the rule of the selection, in words
+    source_error: Text | None = None
+    left_out_by: Text = ""  # the rule of the selection
     ledger: InLedger | None = None
-    ledger_error: str | None = None
+    ledger_error: Text | None = None
     targets: dict[str, InTarget] = field(default_factory=dict)
     neighbours: set[Key] = field(default_factory=set)
     namesakes: dict[Key, bytes] = field(default_factory=dict)  # those that may win its record
@@ -96,7 +97,7 @@ def gather(scope: Scope, selection: Selection, tell: Tell) -> list[Facts]:
         return found
     neighbours = {neighbour for facts in every for neighbour in facts.neighbours}
     if selection.name is None and any(map(selection.matches, neighbours)):
-        raise SyncError(f"name one object, as KIND/NAMESPACE/NAME; `bcs-sync get {selection}` lists them")
+        raise SyncError(Finding("name-one-object", selection=str(selection)))
     raise selection.not_found(neighbours, where=every[0].cluster.id if len(every) == 1 else "any cluster")
 
 
@@ -115,13 +116,13 @@ def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key
         if facts.content is None:
             facts.source_error = reason_for(key, {**coverage.passed_over, **coverage.incomplete})
     except SyncError as error:
-        facts.source_error = str(error)
+        facts.source_error = text_of(error)
     if isinstance(cluster, SelectingCluster):
         facts.left_out_by = cluster.rule_against(key, facts.content)
     try:
         facts.ledger = _in_ledger(Scope(settings, cluster.id), names, key)
     except SyncError as error:
-        facts.ledger_error = str(error)
+        facts.ledger_error = text_of(error)
     except RedisError as error:
         facts.ledger_error = redis_client.describe_error(settings.redis_servers, error)
     for name in names:
@@ -138,7 +139,7 @@ def _with_any_labels(cluster: Cluster) -> Cluster:
 def _in_ledger(scope: Scope, names: list[str], key: Key) -> InLedger:
     fleet = observe(scope)
     if not fleet.clusters:
-        raise SyncError(next(iter(fleet.errors.values()), "the fleet has not heard of this cluster yet"))
+        raise SyncError(next(iter(fleet.errors.values()), Finding("cluster-unheard-of")))
     [state] = fleet.clusters
     ledger = Inspector(scope.settings.redis_servers, state.cluster.id)
     moved = {name: ledger.moved(name).get(key, key) for name in names}
@@ -166,7 +167,7 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
                 found.address = record.address
                 found.no_record_because = record.because
         except Unconvertible as error:
-            found.unconvertible, found.address = str(error), error.address or found.address
+            found.unconvertible, found.address = text_of(error), error.address or found.address
         found.current = target.read(found.address)
         is_left = content is None and found.current and not target.selects(found.current)
         found.is_unselected = bool(is_left) or not facts.cluster.selects(facts.key)
@@ -174,7 +175,7 @@ def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
         if facts.left_out_by and not (ledger and ledger.content is not None):
             found.is_unselected = True
     except SyncError as error:
-        found.error = str(error)
+        found.error = text_of(error)
     if found.current and found.desired and not found.desired.is_met_by(found.current.digest):
         found.fields = differing_fields(target, found.current, found.desired)
     return found

@@ -11,6 +11,7 @@ from redis.exceptions import NoPermissionError
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import Server
+from bcs_sync.model.findings import Finding
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.redis_rights import missing_rights
 from bcs_sync.settings import Settings
@@ -27,21 +28,21 @@ def check_server(settings: Settings, server: Server) -> str:
         return _check_cluster(settings, server, client) if server.is_cluster else _check_node(settings, server, client)
 
 
-def ledger_notes(settings: Settings) -> list[str]:
+def ledger_notes(settings: Settings) -> list[Finding]:
     """What endangers a separate ledger. What has stopped it shows as its clusters' problem."""
     if not (server := settings.redis_servers.ledger):
         return []
-    found: list[str] = []
+    found: list[Finding] = []
     with suppress(RedisError):
         client = redis_client.connect_to(server)
         if server.is_cluster:
             members = _members(client)
             found += [*_cluster_faults(members), *_cluster_weaknesses(members)]
             for address, node in _living_nodes(client, members):
-                found += [f"{address}: {fault}" for fault in _node_faults(server, _info(node))]
+                found += [Finding("at", place=address, finding=each) for each in _node_faults(server, _info(node))]
         else:
             found += _node_faults(server, _info(client))
-    return [f"{server.title}: {each}" for each in found]
+    return [Finding("at", place=server.title, finding=each) for each in found]
 
 
 def _info(node: Redis) -> Any:
@@ -56,23 +57,22 @@ def _info(node: Redis) -> Any:
 def _check_node(settings: Settings, server: Server, node: Redis) -> str:
     info = _info(node)
     if faults := _node_faults(server, info):
-        raise SyncError("; ".join(faults))
+        raise SyncError("; ".join(map(str, faults)))
     if missing := missing_rights(settings, server, node):
         raise SyncError(f"its ACL forbids {', '.join(missing)}; docs/operations.md gives one that suffices")
     # Valkey gives the version of Redis from which it was forked.
     return f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"version {info['redis_version']}"
 
 
-def _node_faults(server: Server, info: Mapping[str, Any]) -> list[str]:
+def _node_faults(server: Server, info: Mapping[str, Any]) -> list[Finding]:
     if not (version := str(info.get("redis_version", ""))):
-        return ["it forbids INFO, so a failover or a restore would go unnoticed; allow it in the ACL"]
+        return [Finding("redis-forbids-info")]
     if info.get("cluster_enabled") and not server.is_cluster:
-        return [f"it is {redis_client.as_a_node(server)}"]
+        return [Finding("redis-is", what=redis_client.as_a_node(server))]
     faults = {
-        f"it is version {version}; use 6.2 or later": tuple(map(int, version.split(".")[:2])) < _OLDEST_REDIS,
-        "it is a replica; name the master": info.get("role") != "master" and not server.is_cluster,
-        "it may evict keys; set maxmemory-policy to noeviction": info.get("maxmemory")
-        and info.get("maxmemory_policy") != "noeviction",
+        Finding("redis-too-old", version=version): tuple(map(int, version.split(".")[:2])) < _OLDEST_REDIS,
+        Finding("redis-is-replica"): info.get("role") != "master" and not server.is_cluster,
+        Finding("redis-may-evict"): info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction",
     }
     return [fault for fault, applies in faults.items() if applies]
 
@@ -91,11 +91,11 @@ def _check_cluster(settings: Settings, server: Server, client: Any) -> str:
                 redis_client.describe_error(settings.redis_servers, error).replace(server.title, "it")
             ].append(address)
     faults = [f"{', '.join(nodes)}: {fault}" for fault, nodes in nodes_by_fault.items()]
-    if faults := [*_cluster_faults(members), *faults]:
+    if faults := [*map(str, _cluster_faults(members)), *faults]:
         raise SyncError("; ".join(faults))
     masters = sum(bool(each["slots"]) for each in members.values())
     summary = f"a Redis Cluster of {len(members)} nodes, with slots on {masters}, {' and '.join(sorted(versions))}"
-    return "; ".join([summary, *_cluster_weaknesses(members)])
+    return "; ".join([summary, *map(str, _cluster_weaknesses(members))])
 
 
 def _members(client: Any) -> _Members:
@@ -117,16 +117,16 @@ def _living_nodes(client: Any, members: _Members) -> Iterator[tuple[str, Redis]]
             yield node.name, client.get_redis_connection(node)
 
 
-def _cluster_faults(members: _Members) -> Iterator[str]:
+def _cluster_faults(members: _Members) -> Iterator[Finding]:
     for address, member in sorted(members.items()):
         if member["slots"] and _has_failed(member):
-            yield f"the master {address} has failed, and no replica has taken over yet"
+            yield Finding("redis-master-failed", address=address)
 
 
-def _cluster_weaknesses(members: _Members) -> Iterator[str]:
+def _cluster_weaknesses(members: _Members) -> Iterator[Finding]:
     replicated = {each["master_id"] for each in members.values() if not _has_failed(each)}
     for address, member in sorted(members.items()):
         if _has_failed(member) and not member["slots"]:
-            yield f"the node {address} has failed"
+            yield Finding("redis-node-failed", address=address)
         elif member["slots"] and not _has_failed(member) and member["node_id"] not in replicated:
-            yield f"the master {address} has no replica"
+            yield Finding("redis-no-replica", address=address)

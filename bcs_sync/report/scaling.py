@@ -3,34 +3,32 @@
 from collections.abc import Iterator, Mapping
 
 from bcs_sync.api.autoscaler import ScalingState
-from bcs_sync.model.words import duration
-from bcs_sync.report.problem import Problem
+from bcs_sync.model.findings import Finding
 from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 
 _NAMED_AT_MOST = 10
 
 
-def problems(settings: Settings, states: Mapping[str, ScalingState]) -> Iterator[Problem]:
+def problems(settings: Settings, states: Mapping[str, ScalingState]) -> Iterator[Finding]:
     for cluster, state in states.items():
-        for detail in round_problems(settings, state):
-            yield Problem("not scaling", detail).about(cluster, AUTOSCALER)
+        for reason in round_problems(settings, state):
+            yield Finding("not-scaling.reason", cluster, AUTOSCALER, reason=reason)
         named = [
-            Problem("autoscaler failing", each.problem, cluster, AUTOSCALER, subject=f"{cluster} autoscaler {name}")
+            Finding("autoscaler-failing.error", cluster, AUTOSCALER, name=name, error=each.problem)
             for name, each in state.memories.items()
             if each.problem
         ]
         yield from named[:_NAMED_AT_MOST]
         if len(named) > _NAMED_AT_MOST:
-            detail = f"{len(named):,} autoscalers have a problem in all; see `bcs-sync autoscalers`"
-            yield Problem("autoscaler failing", detail, cluster, AUTOSCALER, subject=cluster)
+            yield Finding("autoscaler-failing.in-all", cluster, AUTOSCALER, count=len(named))
 
 
-def round_problems(settings: Settings, state: ScalingState) -> Iterator[str]:
+def round_problems(settings: Settings, state: ScalingState) -> Iterator[Finding]:
     assert settings.autoscaler is not None
     if state.error:
-        yield f"its last round failed: {state.error}"
+        yield Finding("round-failed", error=state.error)
     if state.seconds_since_round is None:
-        yield "no round has run yet; it takes beat and a worker of the autoscale pool"
+        yield Finding("no-round-yet")
     elif state.seconds_since_round > 2 * settings.autoscaler.interval + 30:
-        yield f"its last round was {duration(state.seconds_since_round)} ago; see the autoscale pool's log"
+        yield Finding("round-overdue", age=state.seconds_since_round)

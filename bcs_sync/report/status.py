@@ -3,17 +3,15 @@
 from typing import Any
 
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger.reading import TargetState
+from bcs_sync.model.findings import Finding, text_of, to_json
 from bcs_sync.report import health
 from bcs_sync.report.notes import notes
 from bcs_sync.report.observe import ClusterState, Observation, observe
-from bcs_sync.report.problem import Problem, by_cause
+from bcs_sync.report.problem import by_cause
 from bcs_sync.report.redis_servers import ledger_notes
 from bcs_sync.report.scope import Scope
 
 Json = dict[str, Any]
-
-_PARTLY_READ = "this report covers only the clusters and targets whose settings could be read"
 
 
 def report(scope: Scope, settings_error: str = "") -> Json:
@@ -22,18 +20,20 @@ def report(scope: Scope, settings_error: str = "") -> Json:
         seen = observe(scope)
         found = health.problems(seen)
     except SyncError as error:
-        seen, found = Observation(scope), [Problem("ledger unreadable", str(error))]
+        seen, found = Observation(scope), [Finding("ledger-unreadable.error", error=text_of(error))]
     unhealthy = health.unhealthy_clusters(seen, found)
     if settings_error:
         # The roles' own word is enough, if it is about the same file.
         is_named = any(settings_error.split("\n")[0].rpartition("/")[2] in each.error for each in seen.notices)
         if not is_named:
-            found = [*(Problem("settings refused", line) for line in settings_error.split("\n")), *found]
+            found = [*(Finding("settings-refused.error", error=line) for line in settings_error.split("\n")), *found]
+    noted = [Finding("partly-read")] if settings_error else [*notes(seen), *ledger_notes(scope.settings)]
     return {
         "healthy": not found,
-        "problems": [str(each) for each in found],
+        "problems": list(map(str, found)),
+        "notes": list(map(str, noted)),
+        "findings": to_json({"problems": found, "notes": noted}),
         "problem_groups": [group.as_json() for group in by_cause(found)],
-        "notes": [_PARTLY_READ] if settings_error else [*notes(seen), *ledger_notes(scope.settings)],
         "clusters": [_cluster(each, is_healthy=each.cluster.id not in unhealthy) for each in seen.clusters],
         "processes": [
             {"role": each.role, "name": each.name, "shards": each.shards, "queues": each.queues}
@@ -60,7 +60,7 @@ def _cluster(state: ClusterState, *, is_healthy: bool) -> Json:
         "targets": [
             {
                 "target": name,
-                "state": _in_a_word(state, target),
+                "state": _in_a_word(state, name),
                 "paused": target.paused_at is not None,
                 "records": target.records,
                 "pending": target.pending,
@@ -79,7 +79,8 @@ def _cluster(state: ClusterState, *, is_healthy: bool) -> Json:
     }
 
 
-def _in_a_word(state: ClusterState, target: TargetState) -> str:
+def _in_a_word(state: ClusterState, name: str) -> str:
+    target = state.targets[name]
     words = {
         "paused": target.paused_at,
         "down": target.down or target.plan_error,
@@ -89,7 +90,7 @@ def _in_a_word(state: ClusterState, target: TargetState) -> str:
         "throttled": target.throttled,
         "starting": not target.planned,
         "behind": target.lag > health.MAX_LAG_SECONDS,
-        "failing": any(health.failure_problems(target)),
+        "failing": health.failure_problems(state, name),
         "held": target.held,
         "syncing": target.pending or target.failed,
     }

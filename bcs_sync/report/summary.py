@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from bcs_sync.report.unkept import describe_counts
-
 _CAUSES_NAMED = 10
 
 
@@ -66,11 +64,15 @@ class Summary:
             ("outside the selection", self.unselected),
         ):
             if counts:
-                yield f"  {why}: {describe_counts(dict(sorted(counts.items())))}"
+                yield f"  {why}: {_by_kind(counts)}"
+
+
+def _by_kind(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.items()))
 
 
 def _line(title: str, counts: Counter[str]) -> str:
-    by_kind = f"  ({describe_counts(dict(sorted((+counts).items())))})" if counts.total() else ""
+    by_kind = f"  ({_by_kind(+counts)})" if counts.total() else ""
     return f"{title:<23}{counts.total():>9,}{by_kind}"
 
 

@@ -5,10 +5,11 @@ import time
 import pytest
 
 from bcs_sync.fleet.presence import Presence
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import health
 from bcs_sync.report.observe import observe
-from bcs_sync.report.problem import Problem, by_cause
+from bcs_sync.report.problem import by_cause
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import report
 from bcs_sync.settings import Settings
@@ -31,11 +32,11 @@ def health_by_cluster(scope):
 
 
 def test_a_problem_has_its_cause_cluster_and_target(scope):
-    assert [(each.cause, each.cluster, each.target) for each in health.problems(observe(scope))] == [
-        ("no worker", None, "storage"),
-        ("no worker", None, None),
-        ("no beat", None, None),
-        ("no watcher", "D", None),
+    assert [(each.code, each.cluster, each.target) for each in health.problems(observe(scope))] == [
+        ("no-worker.pool", None, "storage"),
+        ("no-worker.control", None, None),
+        ("no-beat.absent", None, None),
+        ("no-watcher.absent", "D", None),
     ]
 
 
@@ -49,10 +50,10 @@ def test_a_cluster_whose_target_has_no_worker_is_not_healthy(scope):
 
 
 def test_an_outage_of_many_clusters_is_one_group_after_those_of_the_fleet():
-    held, outage = Problem("deletions held", "a").about("C0", "cmdb"), Problem("target down", "b")
-    groups = by_cause([held, *(outage.about(f"C{n}", "storage") for n in range(500)), Problem("no beat", "c")])
-    assert [(each.cause, len(each.clusters)) for each in groups] == [
-        ("no beat", 0),
-        ("target down", 500),
-        ("deletions held", 1),
+    outage = [Finding("target-down.unlisted", f"C{n}", "storage") for n in range(500)]
+    groups = by_cause([Finding("deletions-held.kind", "C0", "cmdb"), *outage, Finding("no-beat.absent")])
+    assert [(each.code, len(each.clusters)) for each in groups] == [
+        ("no-beat", 0),
+        ("target-down", 500),
+        ("deletions-held", 1),
     ]

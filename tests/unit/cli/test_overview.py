@@ -4,10 +4,11 @@ import pytest
 from rich.cells import cell_len
 
 from bcs_sync.cli.overview import overview
-from bcs_sync.report.problem import Problem, by_cause
+from bcs_sync.model.findings import Finding, worded
+from bcs_sync.report.problem import by_cause
 
-HELD = Problem("deletions held", "deletion of 配置/\x1b[2J is held. Approve with `bcs-sync reconcile`").about(
-    "C499", "cmdb"
+HELD = Finding(
+    "deletions-held.kind", "C499", "cmdb", count=9, kind="配置/\x1b[2J", reason="", approval="`bcs-sync reconcile`"
 )
 
 
@@ -22,7 +23,7 @@ def fleet(size, problems=(), notes=()):
     return {
         "healthy": not problems,
         "problem_groups": [each.as_json() for each in by_cause(problems)],
-        "notes": notes,
+        **worded({"notes": list(notes), "findings": {"notes": []}}),
         "clusters": [cluster(f"C{number}") for number in range(size)],
         "processes": [{"role": "worker"}],
     }
@@ -34,8 +35,8 @@ def text(found, height=22, width=80):
 
 @pytest.fixture(scope="module")
 def outage():
-    down = [Problem("target down", "it refuses. " * 20).about(f"C{number}", "storage") for number in range(499)]
-    return fleet(500, [*down, HELD], notes=["a dry run"] * 500)
+    down = [Finding("target-down.unlisted", f"C{n}", "storage", error="it refuses. " * 20) for n in range(499)]
+    return fleet(500, [*down, HELD], notes=[Finding("is-dry-run", f"C{n}") for n in range(500)])
 
 
 @pytest.mark.parametrize("width", [1, 12, 40, 80, 200])
@@ -83,9 +84,10 @@ def test_a_narrow_screen_keeps_the_state_the_count_and_the_way_to_the_rest(outag
 
 
 def test_alike_notes_hide_no_other():
-    paused = [f"C{n} storage: paused for {n} s; run `bcs-sync resume --cluster C{n}`" for n in range(500)]
-    lines = text(fleet(500, notes=[*paused, "`shards` has changed"]), width=None).split("\n")
-    assert lines[1:3] == [f"Note: {paused[0]} (and 499 more like it)", "Note: `shards` has changed"]
+    paused = [Finding("paused.changes-wait", f"C{n}", "storage", age=n, count=n) for n in range(500)]
+    restarts = [Finding("needs-restart", key=key, who="beat") for key in ("shards", "redis", "ledger", "flower")]
+    lines = text(fleet(500, notes=[*paused, *restarts]), width=None).split("\n")
+    assert lines[1:6] == [f"Note: {paused[0]} (and 499 more like it)", *(f"Note: {each}" for each in restarts)]
 
 
 def test_a_stopped_fleet_is_named_before_all_that_follows_from_it(outage):

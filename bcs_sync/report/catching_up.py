@@ -20,7 +20,7 @@ from workers.sync.run import POSTPONE_SECONDS
 _TAKING_UP_SECONDS = 10
 
 
-class Rest:
+class CatchUp:
     """Is all the work done that there was at the start? Parked keys and held deletions do not count."""
 
     def __init__(self, scope: Scope, *, read_afresh: bool = True) -> None:
