@@ -29,9 +29,9 @@ from bcs_sync.local.store.routes import Store
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.local.up import FirstSync, running_fleet, supervise
 from bcs_sync.net.server import Server
+from bcs_sync.report.catching_up import CatchUp
 from bcs_sync.report.comparison import compare
 from bcs_sync.report.observe import observe
-from bcs_sync.report.rest import Rest
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import report
 from bcs_sync.settings import Settings, load_settings, state_dir
@@ -168,15 +168,15 @@ def _check(scope: Scope, cluster: DemoCluster, estate: Estate, roles: Roles, sto
     for _ in range(_CHECKED_CHANGES):
         estate.change()
         cluster.change()
-    rest = Rest(scope)
-    _wait(roles, stop, lambda: rest.is_reached() and not rest.explanation())
+    catch_up = CatchUp(scope)
+    _wait(roles, stop, lambda: catch_up.is_reached() and not catch_up.explanation())
     if stop.is_set():
         raise SyncError("the demo was interrupted")
     unhealthy = show(report(scope), as_json=False)
     found = compare(scope)
     wrong = [each for each in found.differences if each["cluster"] != ON_TRIAL]
     if unhealthy or wrong or found.skipped or found.errors:
-        details = [f"{len(wrong)} records differ", *found.skipped, *found.errors, *rest.waiting_for]
+        details = [f"{len(wrong)} records differ", *map(str, found.skipped + found.errors), *catch_up.waiting_for]
         raise SyncError(f"the demo is not in sync: {'; '.join(details)}")
     if sorted(each["action"] for each in found.differences) != ["create", "delete", "update"]:
         raise SyncError(f"the dry run of {ON_TRIAL} did not leave its three stale records as they were")

@@ -211,7 +211,8 @@ def _former_parts(
         chosen = chosen or _left_by_others(current, cluster, kind, target=target)
     if not chosen:
         notes = (
-            "; ".join(leftover_notes(current, roster, cluster)) or "all that it ever synced is still in its settings"
+            "; ".join(map(str, leftover_notes(current, roster, cluster)))
+            or "all that it ever synced is still in its settings"
         )
         raise SyncError(f"{name} has nothing of that to retire: {notes}")
     in_use = kinds_in(current, [(cluster, each) for each in current.targets_of(cluster)])

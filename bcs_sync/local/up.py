@@ -20,9 +20,9 @@ from bcs_sync.local.roles import Roles, Wanted, pool_roles
 from bcs_sync.local.servers import free_port, redis_command
 from bcs_sync.local.store.database import Database
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
+from bcs_sync.report.catching_up import CatchUp
 from bcs_sync.report.notes import settings_notes
 from bcs_sync.report.observe import Observation
-from bcs_sync.report.rest import Rest
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings, state_dir
 from bcs_sync.settings.live import catch_hangups
@@ -146,7 +146,7 @@ class FirstSync:
     """Logs progress whenever it is asked and something has moved."""
 
     def __init__(self, scope: Scope) -> None:
-        self._rest = Rest(scope, read_afresh=False)
+        self._catch_up = CatchUp(scope, read_afresh=False)
         self._started = time.monotonic()
         self._next_look = self._started + _PROGRESS_SECONDS
         self._last_line = ""
@@ -154,10 +154,10 @@ class FirstSync:
     def is_over(self) -> bool:
         if (began := time.monotonic()) < self._next_look:
             return False
-        is_done = self._rest.is_reached()
-        # A look at hundreds of clusters would otherwise compete with their sync.
+        is_done = self._catch_up.is_reached()
+        # Observing hundreds of clusters would otherwise compete with their sync.
         self._next_look = began + min(max(_PROGRESS_SECONDS, 20 * (time.monotonic() - began)), _RAREST_PROGRESS_SECONDS)
-        if not (seen := self._rest.seen):
+        if not (seen := self._catch_up.seen):
             return False  # the watcher says what is wrong with Redis
         if is_done:
             _log.info("first sync done after %.0f s: %s", time.monotonic() - self._started, _progress(seen))

@@ -29,7 +29,7 @@ from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
-from bcs_sync.report.unkept import describe_forbidden, describe_passed_over, describe_unsynced
+from bcs_sync.report.unkept import forbidden_records, passed_over_kinds, unsynced_records
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.systems.handover import elections
@@ -89,7 +89,8 @@ class Sources:
         with suppress(RedisError, SyncError):  # no fleet need run
             processes = presence.living(redis_client.connect(settings.redis_servers))
         return [
-            warning("gateway", each) for each in gateway_warnings(roster.apply(settings), self.coverages, processes)
+            warning("gateway", str(each))
+            for each in gateway_warnings(roster.apply(settings), self.coverages, processes)
         ]
 
 
@@ -105,7 +106,9 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
     for provider in settings.providers:
         yield (
             title_of(provider),
-            partial(_check_provider, roster.answer_of(provider), list(listing_notes(scope, roster, provider))),
+            partial(
+                _check_provider, roster.answer_of(provider), list(map(str, listing_notes(scope, roster, provider)))
+            ),
         )
     identities = IdentityCheck(settings)
     for cluster, names in by_cluster(scope.pairs(roster)):
@@ -152,13 +155,13 @@ def _check_cluster(
     subject, coverage = f"{cluster.id} source", snapshot.coverage
     sources.found_kinds[cluster.id], sources.coverages[cluster.id] = dict(cluster.found_kinds), coverage
     results = run_check((subject, partial(_check_source, cluster, snapshot, identities)))
-    results += [warning(subject, each) for each in describe_passed_over(coverage)]
+    results += [warning(subject, str(each)) for each in passed_over_kinds(coverage)]
     for name in () if settings.uses_embedded_store else names:
         with suppress(TargetError):  # its own check says so
             target, subject = open_target(settings, cluster, name), f"{cluster.id} records"
             unkept = unkept_records(target, coverage, (each.address for each in target.records()))
-            results += [failure(subject, each) for each in describe_forbidden(name, unkept, coverage)]
-            results += [warning(subject, each) for each in describe_unsynced(cluster.id, name, unkept, coverage)]
+            results += [failure(subject, str(each)) for each in forbidden_records(name, unkept, coverage)]
+            results += [warning(subject, str(each)) for each in unsynced_records(cluster.id, name, unkept, coverage)]
     return results
 
 

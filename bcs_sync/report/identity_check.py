@@ -10,8 +10,8 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.recognition import objecting_target, targets_with_records
 from bcs_sync.fleet.sources import Snapshot
 from bcs_sync.ledger.reading import LedgerView
-from bcs_sync.model.identity import OtherCluster, describe_foreign_records
-from bcs_sync.report.identities import PROTECTION_IS_OFF
+from bcs_sync.model.findings import Finding
+from bcs_sync.model.identity import OtherCluster
 from bcs_sync.settings import Cluster, Settings
 
 
@@ -32,12 +32,12 @@ class IdentityCheck:
         with suppress(TargetError):  # whoever reads that target next says so
             targets = targets_with_records(settings, cluster, settings.targets_of(cluster))
             if objector := objecting_target(targets, snapshot.objects_of, snapshot.coverage):
-                raise SyncError(describe_foreign_records(cluster.id, objector))
+                raise SyncError(Finding("foreign-records", cluster.id, objector))
 
     def remark(self, cluster: Cluster, snapshot: Snapshot) -> str:
         self.require_trusted(cluster, snapshot)
         if not (identity := snapshot.identity):
-            return "" if identity is None else PROTECTION_IS_OFF
+            return "" if identity is None else str(Finding("identity-unread"))
         twin = self._first_ids.setdefault(identity, cluster.id)
         return f"its identity is {identity}" + (f", the same as that of {twin}" if twin != cluster.id else "")
 

@@ -208,7 +208,7 @@ def test_check_and_status_name_the_node_that_may_evict(cluster, ledger):
         with pytest.raises(SyncError, match=f"^{node.address}: it may evict keys"):
             checked(ledger.settings)
         [note] = ledger_notes(ledger.settings)
-    assert f"{node.address}: it may evict keys" in note
+    assert f"{node.address}: it may evict keys" in str(note)
 
 
 @pytest.mark.parametrize(
@@ -242,8 +242,8 @@ def test_status_notes_a_dead_replica(cluster, ledger):
     replica = next(node for node in cluster.nodes if node not in cluster.masters())
     replica.stop()
     try:
-        eventually(lambda: f"the node {replica.address} has failed" in str(ledger_notes(ledger.settings)))
-        assert "has no replica" in str(ledger_notes(ledger.settings))
+        eventually(lambda: f"the node {replica.address} has failed" in "".join(map(str, ledger_notes(ledger.settings))))
+        assert "redis-no-replica" in [each.values["finding"].code for each in ledger_notes(ledger.settings)]
     finally:
         replica.start()
     becomes(lambda: ledger_notes(ledger.settings), [])

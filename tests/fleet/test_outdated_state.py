@@ -83,7 +83,7 @@ def test_a_purge_covers_extra_kinds(fleet, api, shop):
 def test_a_value_that_waited_is_not_sent_unmasked_once_a_mask_is_added(fleet, api, shop):
     fleet.run("pause")
     api.create(k8s.resource("v1", "Secret", shop, "later") | {"data": {"password": "aHVudGVyMg=="}})
-    eventually(lambda: "1 changes wait" in notes(fleet))
+    eventually(lambda: "1 change waits" in notes(fleet))
     fleet.stop()
     fleet.run("resume")
     restart(fleet, masks=[{"kind": "Secret", "path": "data"}])

@@ -253,7 +253,7 @@ def test_a_move_to_a_file_on_a_second_host_is_noted(past_in_a_file, tmp_path, mo
     monkeypatch.setattr("socket.gethostname", lambda: "second-host")
     past.publish(pod("a"))
     past.record()
-    assert "on second-host, which lacks the earlier history" in next(recording.notes(seen_by_status(past)))
+    assert "on second-host, which lacks the earlier history" in str(next(recording.notes(seen_by_status(past))))
 
 
 def test_a_worker_that_stands_by_says_that_it_lacks_the_file(past_in_a_file, tmp_path, monkeypatch):
@@ -287,7 +287,7 @@ def test_a_full_queue_stops_growing_and_becomes_a_gap(past_in_a_file):
         past.publish(*(change for name in names for change in (pod(name), gone(name))))
     past.publish(gone("goes"), pod("comes"))
     assert int(past.redis.hget(QUEUE, "bytes")) < 700_000
-    assert "its queue was full" in next(recording.notes(seen_by_status(past)))
+    assert next(recording.notes(seen_by_status(past))).code == "history-overflowed"
     eventually(lambda: past.publish() or past.gaps())
     until_no_gap_lasts(past)
     assert past.names(since=moment()) == ["stays", "comes"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import health
 from bcs_sync.report.observe import observe
@@ -20,4 +21,10 @@ def test_status_names_the_missing_right_only_while_objects_fail(redis, failed):
     [state] = seen.clusters
     source = replace(state.source, coverage=Coverage(passed_over={"Node": "grant it"}))
     seen.clusters[0] = replace(state, source=source, targets={"cmdb": replace(state.targets["cmdb"], failed=failed)})
-    assert sum(each.detail.endswith("node or namespace: grant it") for each in health.problems(seen)) == failed
+    assert (
+        sum(
+            each.values.get("reason") == Finding("parents-forbidden", reason="grant it")
+            for each in health.problems(seen)
+        )
+        == failed
+    )

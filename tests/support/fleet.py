@@ -14,6 +14,7 @@ import tomli_w
 from bcs_sync.demo.scheduler import Scheduler
 from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port
+from bcs_sync.model.findings import from_json
 from bcs_sync.settings import load_settings
 from tests.support.forked import ENTRY_POINTS, Forked
 from tests.support.servers import Redis
@@ -145,6 +146,15 @@ class Fleet:
         status = json.loads(done.stdout)
         assert status["healthy"] == (done.returncode == 0) == (not status["problems"])
         return "\n".join(status["problems"])
+
+    def findings(self, *arguments):
+        """The problems and notes of `status --json`, each with its `code`, `cluster`, `target` and `values`."""
+        found = from_json(json.loads(self.run("status", "--json", *arguments, expect=None).stdout)["findings"])
+        return [*found["problems"], *found["notes"]]
+
+    def codes(self, *arguments):
+        """Those of the problems and notes, and each problem's cause too: "target-down.unlisted" and "target-down"."""
+        return {code for each in self.findings(*arguments) for code in (each.code, each.code.partition(".")[0])}
 
     def flower(self, path, **arguments):
         return fetch(self.flower_port, path, **arguments)

@@ -23,7 +23,7 @@ from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import Findings, PlanLedger, Report
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.logs import describe_fault
-from bcs_sync.model.identity import describe_foreign_records
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from workers.decisions import Keeper
@@ -173,7 +173,7 @@ class Reconciliation:
         if source.objector and source.objector not in (own.name, *(each.name for each in targets)):
             objector = objector or source.objector  # only that target can take it back, and it may be down
         if self._ledger.note_objector(objector):
-            raise SyncError(describe_foreign_records(cluster.id, objector))
+            raise SyncError(Finding("foreign-records", cluster.id, objector))
         return True
 
     def _unkept(self, coverage: Coverage, listing: Listing) -> dict[str, int]:

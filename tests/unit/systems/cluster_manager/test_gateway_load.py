@@ -22,7 +22,7 @@ def watchers(*hosts):
 
 
 def warnings(settings, *hosts):
-    return list(gateway_warnings(settings, {}, watchers(*hosts)))
+    return list(map(str, gateway_warnings(settings, {}, watchers(*hosts))))
 
 
 @pytest.mark.parametrize(
@@ -65,11 +65,11 @@ def test_clusters_with_their_own_kubeconfig_do_not_count():
 
 def test_status_has_the_warning_also_when_it_is_asked_about_one_cluster():
     seen = Observation(Scope(fleet_of(46), cluster="BCS-K8S-1"), processes=watchers("a", "b"))
-    assert any("one address has about 1,012" in each for each in notes(seen))
+    assert any("one address has about 1,012" in str(each) for each in notes(seen))
 
 
 def test_many_namespaces_count_one_by_one_only_for_an_account_of_roles():
     settings = fleet_of(1, namespaces=[f"n{n}" for n in range(60)])
     assert watches_of(settings, settings.clusters[0], Coverage()) == 22
-    [sentence] = gateway_warnings(settings, {"BCS-K8S-0": Coverage(passed_over={"Node": ""})}, watchers("a", "b"))
-    assert "up to 1,024 watches" in sentence
+    [found] = gateway_warnings(settings, {"BCS-K8S-0": Coverage(passed_over={"Node": ""})}, watchers("a", "b"))
+    assert (found.code, found.values["watches"]) == ("gateway-cluster-too-large", 1024)

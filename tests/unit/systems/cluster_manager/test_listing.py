@@ -36,7 +36,7 @@ class Estate:
 
     @property
     def notes(self):
-        return "\n".join(listing_notes(Scope(self.settings), self.roster, "cluster_manager"))
+        return "\n".join(map(str, listing_notes(Scope(self.settings), self.roster, "cluster_manager")))
 
 
 @pytest.fixture
