@@ -16,7 +16,7 @@ import psutil
 import tomli_w
 
 from bcs_sync.demo import samples
-from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.local.servers import free_port, zookeeper_command
 from bcs_sync.local.supervisor import Supervisor, role_command
 from bcs_sync.model.batches import batched
@@ -37,7 +37,7 @@ def empty_cluster():
     with TemporaryDirectory() as folder, Supervisor() as supervisor:
         address = f"127.0.0.1:{(port := free_port())}"
         supervisor.start_server("ZooKeeper", zookeeper_command(Path(folder), port, heap="2g"))
-        with closing(Scheduler(address)) as scheduler:
+        with closing(SchedulerStandIn(address)) as scheduler:
             yield scheduler, address, Path(folder)
 
 

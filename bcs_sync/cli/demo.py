@@ -18,10 +18,10 @@ from bcs_sync import logs
 from bcs_sync.cli.autoscalers import autoscalers
 from bcs_sync.cli.output import say, table
 from bcs_sync.cli.status import show
-from bcs_sync.demo.cmdb import Cmdb, sample_business
-from bcs_sync.demo.estate import GAME, ON_TRIAL, RESTORED, SHOP, Estate
+from bcs_sync.demo.cmdb import CmdbStandIn, sample_business
+from bcs_sync.demo.gateway import GAME, ON_TRIAL, RESTORED, SHOP, DemoGateway
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
-from bcs_sync.demo.scheduler import DemoCluster, Scheduler
+from bcs_sync.demo.scheduler import DemoCluster, SchedulerStandIn
 from bcs_sync.errors import SyncError
 from bcs_sync.local.roles import Roles
 from bcs_sync.local.servers import free_port, zookeeper_command
@@ -89,23 +89,23 @@ def demo(*, once: bool) -> None:
         port = free_port()
         _log.info("starting ZooKeeper on 127.0.0.1:%d, and filling it with a made-up cluster", port)
         supervisor.start_server("ZooKeeper", zookeeper_command(folder, port))
-        scheduler = stack.enter_context(closing(Scheduler(f"127.0.0.1:{port}")))
+        scheduler = stack.enter_context(closing(SchedulerStandIn(f"127.0.0.1:{port}")))
         cluster, scaled = DemoCluster(scheduler), ScaledApplications(scheduler, "BCS-MESOS-10001")
         scaled.scale(*_SCALED, 2)
         scheduler.save("crd/autoscaler/{}/{}".format(*_SCALED), autoscaler(*_SCALED, cpu=50))
-        estate, store = Estate(), stack.enter_context(closing(Store()))
-        estate.leave_stale_records(store)
-        (folder / "kubeconfig").write_text(json.dumps(estate.kubeconfig(stack.enter_context(Server(estate)).url)))
-        storage, cmdb = stack.enter_context(Server(store)), stack.enter_context(Server(Cmdb(sample_business())))
+        gateway, store = DemoGateway(), stack.enter_context(closing(Store()))
+        gateway.leave_stale_records(store)
+        (folder / "kubeconfig").write_text(json.dumps(gateway.kubeconfig(stack.enter_context(Server(gateway)).url)))
+        storage, cmdb = stack.enter_context(Server(store)), stack.enter_context(Server(CmdbStandIn(sample_business())))
         addresses = {"zookeeper": f"127.0.0.1:{port}", "storage": storage.url, "cmdb": cmdb.url}
-        scope = Scope(_write_settings(folder, estate, **addresses, cadvisor_port=_start_scaling(stack, scaled)))
+        scope = Scope(_write_settings(folder, gateway, **addresses, cadvisor_port=_start_scaling(stack, scaled)))
         roles = stack.enter_context(running_fleet(supervisor, scope))
         wait = partial(_wait, roles, stop)
 
         wait(FirstSync(scope).is_over)
-        _log.info("restoring %s from a backup that lacks %d pods", RESTORED, len(estate.lost_pods))
-        estate.restore_bad_backup()
-        is_held = wait(lambda: _held_deletions(scope) == len(estate.lost_pods))
+        _log.info("restoring %s from a backup that lacks %d pods", RESTORED, len(gateway.lost_pods))
+        gateway.restore_bad_backup()
+        is_held = wait(lambda: _held_deletions(scope) == len(gateway.lost_pods))
         if once:
             is_scaled = wait(lambda: scaled.instances[_SCALED] > 2)
             if stop.is_set():
@@ -116,13 +116,13 @@ def demo(*, once: bool) -> None:
                 raise SyncError("the demo's busy application was not scaled")
             _share_load(scaled, cores=_BUSY_CORES)
             autoscalers(scope, as_json=False, with_samples=False)
-            _check(scope, cluster, estate, roles, stop)
+            _check(scope, cluster, gateway, roles, stop)
             return
         if not stop.is_set():
-            _invite(scope.settings, estate, storage.url)
+            _invite(scope.settings, gateway, storage.url)
         while not stop.wait(0.5):
             roles.tend()
-            estate.change()
+            gateway.change()
             cluster.change_if_possible()
             _share_load(scaled, cores=_BUSY_CORES if time.time() % 120 < 60 else _BUSY_CORES / 3)
 
@@ -150,23 +150,23 @@ def _share_load(scaled: ScaledApplications, *, cores: float) -> None:
     scaled.cadvisor.cores = cores / scaled.instances[_SCALED]
 
 
-def _write_settings(folder: Path, estate: Estate, **addresses: object) -> Settings:
+def _write_settings(folder: Path, gateway: DemoGateway, **addresses: object) -> Settings:
     # The operator's own variables could point the demo at real servers.
     for variable in [name for name in os.environ if name.upper().startswith(("BCS_SYNC_", "CELERY_", "FLOWER_"))]:
         del os.environ[variable]
     file = folder / "bcs-sync.toml"
-    tables = (_KUBERNETES_CLUSTER.format(id=name, dry_run=json.dumps(name == ON_TRIAL)) for name in estate.clusters)
+    tables = (_KUBERNETES_CLUSTER.format(id=name, dry_run=json.dumps(name == ON_TRIAL)) for name in gateway.clusters)
     file.write_text(_SETTINGS.format(**addresses, kubernetes="".join(tables), flower_port=free_port(5555)))
     os.environ[CONFIG_VARIABLE] = str(file)
     return load_settings()
 
 
-def _check(scope: Scope, cluster: DemoCluster, estate: Estate, roles: Roles, stop: threading.Event) -> None:
+def _check(scope: Scope, cluster: DemoCluster, gateway: DemoGateway, roles: Roles, stop: threading.Event) -> None:
     _log.info("the deletions were held; bringing those pods back")
-    estate.bring_pods_back()
+    gateway.bring_pods_back()
     _log.info("making %d changes in each of three clusters", _CHECKED_CHANGES)
     for _ in range(_CHECKED_CHANGES):
-        estate.change()
+        gateway.change()
         cluster.change()
     catch_up = CatchUp(scope)
     _wait(roles, stop, lambda: catch_up.is_reached() and not catch_up.explanation())
@@ -183,8 +183,8 @@ def _check(scope: Scope, cluster: DemoCluster, estate: Estate, roles: Roles, sto
     say("In sync: every cluster was read afresh and compared with storage and CMDB. The dry run wrote nothing.")
 
 
-def _invite(settings: Settings, estate: Estate, storage_url: str) -> None:
-    lost, pod = len(estate.lost_pods), estate.lost_pods[0]["metadata"]
+def _invite(settings: Settings, gateway: DemoGateway, storage_url: str) -> None:
+    lost, pod = len(gateway.lost_pods), gateway.lost_pods[0]["metadata"]
     clusters = {
         f"{SHOP}, {GAME}": "roll out one Deployment after another",
         RESTORED: f"was restored from a bad backup, so {lost} deletions are held",

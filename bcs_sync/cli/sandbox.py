@@ -7,8 +7,8 @@ from kazoo.handlers.threading import KazooTimeoutError
 
 from bcs_sync import logs
 from bcs_sync.api.values import parse_hosts, parse_listen
-from bcs_sync.demo.cmdb import Cmdb, sample_business
-from bcs_sync.demo.scheduler import DemoCluster, Scheduler
+from bcs_sync.demo.cmdb import CmdbStandIn, sample_business
+from bcs_sync.demo.scheduler import DemoCluster, SchedulerStandIn
 from bcs_sync.errors import SyncError
 from bcs_sync.local.store.routes import Store
 from bcs_sync.local.supervisor import stop_on_signal
@@ -26,9 +26,9 @@ def sandbox(*, zookeeper: str, storage: str, cmdb: str) -> None:
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store()))
         stack.enter_context(_serve(store, "--storage", storage))
-        stack.enter_context(_serve(Cmdb(sample_business()), "--cmdb", cmdb))
+        stack.enter_context(_serve(CmdbStandIn(sample_business()), "--cmdb", cmdb))
         try:
-            scheduler = stack.enter_context(closing(Scheduler(parse_hosts(zookeeper), _ROOT)))
+            scheduler = stack.enter_context(closing(SchedulerStandIn(parse_hosts(zookeeper), _ROOT)))
         except ValueError as error:
             raise SyncError(f"--zookeeper: {error}") from None
         except KazooTimeoutError:

@@ -61,7 +61,7 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-class Cmdb:
+class CmdbStandIn:
     def __init__(self, *businesses: Node) -> None:
         self.businesses = {business["bk_inst_id"]: business for business in businesses}
         self._pods: dict[int, Pod] = {}

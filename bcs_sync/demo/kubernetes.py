@@ -33,7 +33,7 @@ def _suffix(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:5]
 
 
-class KubernetesCluster:
+class KubernetesStandIn:
     def __init__(self, number: int, replicas: Mapping[str, int]) -> None:
         """`number` sets its addresses apart. `replicas` are by Deployment, as in {"shop/web": 4}."""
         self.api, self.number = ApiServer(), number
@@ -54,7 +54,7 @@ class KubernetesCluster:
 
 
 class Deployment:
-    def __init__(self, cluster: KubernetesCluster, name: str, replicas: int) -> None:
+    def __init__(self, cluster: KubernetesStandIn, name: str, replicas: int) -> None:
         self._cluster, self._api, self._replicas = cluster, cluster.api, replicas
         self._namespace, self._name = name.split("/")
         self._release, self._pod_numbers = 0, count()

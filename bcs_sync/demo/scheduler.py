@@ -20,7 +20,7 @@ _DEMO_APPLICATIONS = {"shop": ("web", "cart", "search"), "game": ("lobby", "matc
 _DEMO_INSTANCES = 20
 
 
-class Scheduler:
+class SchedulerStandIn:
     """Paths are given from the root, as in "service/shop/web"."""
 
     def __init__(self, hosts: str, root: str = "/blueking") -> None:
@@ -70,7 +70,7 @@ class Scheduler:
 
 
 class DemoCluster:
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: SchedulerStandIn) -> None:
         self._scheduler = scheduler
         self._random = random.Random(1)
         self._generations: dict[tuple[str, str], list[int]] = {}

@@ -195,7 +195,7 @@ def test_a_takeover_deletes_nothing_and_rewrites_no_record(cluster, replay):
     assert storage.writes(ID) == []
 
 
-def import_estate(fleet, gateway):
+def import_files(fleet, gateway):
     """The recorded watcher in its pod, and a synchronizer. Then the secrets that `import` asks for."""
     watcher = RECORDING["config"] | {"k8s": {}, "bcs": {"custom-storage-endpoints": fleet.storage.url}}
     synchronizer = KUBE_SYNC | {
@@ -211,7 +211,7 @@ def import_estate(fleet, gateway):
     (fleet.folder / "cmdb-app-secret").write_text("made-up\n")
 
 
-def test_an_imported_estate_takes_storage_and_cmdb_over_through_the_gateway(cluster, replay, fleet, gateway):
+def test_imported_files_take_storage_and_cmdb_over_through_the_gateway(cluster, replay, fleet, gateway):
     records = replay.upstreams_at_end
     store(fleet.storage, records)
     (cmdb := fleet.use_kube_api()).add_host("192.0.2.10")
@@ -222,7 +222,7 @@ def test_an_imported_estate_takes_storage_and_cmdb_over_through_the_gateway(clus
     )
     pod_id = cmdb.records("pod")["cart-1-a"]["id"]
     entry = gateway.add(ID, cluster.api)
-    import_estate(fleet, gateway)
+    import_files(fleet, gateway)
 
     fleet.settings["defaults"]["dry_run"] = True
     rows = json.loads(fleet.run("diff", "--json", expect=None).stdout)

@@ -7,7 +7,7 @@ import pytest
 import requests
 
 from bcs_sync.demo.api_server import API_VERSIONS, ApiServer
-from bcs_sync.demo.kubernetes import KubernetesCluster
+from bcs_sync.demo.kubernetes import KubernetesStandIn
 from bcs_sync.net.server import Server
 from bcs_sync.systems.kubernetes.discovery import path_of, resources_in
 from tests.support.kubernetes import TOKEN, UNCACHED, resource
@@ -63,7 +63,7 @@ def namespace(both):
     """With the objects of a demo cluster, which the real server must find valid."""
     name = both.real.namespace()
     both.made_up.put(both.real.call("GET", f"/api/v1/namespaces/{name}"))
-    for value in KubernetesCluster(1, {f"{name}/web": 3, f"{name}/cart": 2}).api.objects():
+    for value in KubernetesStandIn(1, {f"{name}/web": 3, f"{name}/cart": 2}).api.objects():
         if "namespace" in value["metadata"]:
             metadata = {key: each for key, each in value["metadata"].items() if key not in ("resourceVersion", "uid")}
             both.create(value | {"metadata": metadata})

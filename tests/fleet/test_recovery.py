@@ -7,7 +7,7 @@ import pytest
 from kazoo.security import OPEN_ACL_UNSAFE, make_digest_acl
 
 from bcs_sync.demo import samples
-from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.demo.scheduler import SchedulerStandIn
 from tests.support.waiting import becomes, eventually
 
 pytestmark = pytest.mark.long
@@ -73,7 +73,7 @@ def test_a_zookeeper_that_is_rebuilt_empty_deletes_nothing_and_is_followed_once_
     shutil.rmtree(own_zookeeper.folder / "zookeeper")
     own_zookeeper.start()
     eventually(lambda: "deletion of 2 taskgroup records is held" in fleet.problems())
-    restorer = Scheduler(own_zookeeper.address, mesos.root)
+    restorer = SchedulerStandIn(own_zookeeper.address, mesos.root)
     restorer.launch("shop", "web", 3)
     restorer.close()
     becomes(lambda: statuses(mesos), ["Running"] * 3)

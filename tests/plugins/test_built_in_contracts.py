@@ -8,7 +8,7 @@ import pytest
 
 from bcs_sync.api import make_key
 from bcs_sync.demo import samples
-from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.fleet.sources import open_source
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.settings import Settings
@@ -112,7 +112,7 @@ class TestZooKeeperSource(BuiltInSource):
     @pytest.fixture(autouse=True)
     def _servers(self, zookeeper, deaf_address):
         self.address, self.deaf_address = zookeeper.address, deaf_address
-        with closing(Scheduler(zookeeper.address, f"/{secrets.token_hex(4)}")) as self.scheduler:
+        with closing(SchedulerStandIn(zookeeper.address, f"/{secrets.token_hex(4)}")) as self.scheduler:
             yield
 
     def open(self):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tomli_w
 
-from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port
 from bcs_sync.model.findings import from_json
@@ -35,7 +35,7 @@ def _without_none(value):
     return [_without_none(item) for item in value] if isinstance(value, list) else value
 
 
-class Mesos(Scheduler):
+class Mesos(SchedulerStandIn):
     """One cluster: its tree in ZooKeeper, and what the targets hold for it."""
 
     def __init__(self, fleet, cluster_id, zookeeper):

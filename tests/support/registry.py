@@ -3,13 +3,13 @@
 import json
 import secrets
 
-from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.demo.scheduler import SchedulerStandIn
 
 BASE = "/bcs/services/endpoints"
 UPSTREAM = {"ip": "192.0.2.9", "hostname": "old-host", "version": "Version  :1.21.1\nTag      :v1.21.1\n", "pid": 1}
 
 
-class Registry(Scheduler):
+class Registry(SchedulerStandIn):
     def register(self, service, info=UPSTREAM):
         path = f"{BASE}/{service}/_c_{secrets.token_hex(16)}-{info.get('ip')}"
         return self.client.create(path, json.dumps(info).encode(), ephemeral=True, sequence=True, makepath=True)

@@ -3,7 +3,7 @@
 import json
 from urllib.parse import quote
 
-from bcs_sync.demo.cmdb import Cmdb, node, sample_business
+from bcs_sync.demo.cmdb import CmdbStandIn, node, sample_business
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.local.store.routes import Store
 from bcs_sync.net.server import Request, Response, Server
@@ -100,7 +100,9 @@ class FakeStorage(Observed):
 class FakeCmdb(Observed):
     def __init__(self):
         super().__init__(
-            Cmdb(sample_business(), node("biz", 4, "other", node("set", 13, "bkbcs", node("module", 61, "bkbcs"))))
+            CmdbStandIn(
+                sample_business(), node("biz", 4, "other", node("set", 13, "bkbcs", node("module", 61, "bkbcs")))
+            )
         )
 
     def writes(self, cluster):

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from bcs_sync.demo import samples
-from bcs_sync.demo.scheduler import Scheduler
+from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.errors import SettingsError
 from tests.faults.proxy import Proxy
 from tests.support.informer import example_output, record
@@ -14,7 +14,7 @@ from watcher import Informer
 
 @pytest.fixture
 def scheduler(zookeeper, request):
-    with closing(Scheduler(zookeeper.address, f"/{request.node.name}")) as scheduler:
+    with closing(SchedulerStandIn(zookeeper.address, f"/{request.node.name}")) as scheduler:
         yield scheduler
 
 

@@ -16,7 +16,7 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.net import zookeeper as sessions
 from bcs_sync.settings import Settings
 from bcs_sync.systems.handover import elections, rounds
-from bcs_sync.systems.mesos.connection import Connection
+from bcs_sync.systems.mesos.connection import TreeConnection
 from tests.support.waiting import becomes, eventually
 
 WON = ElectionResult()
@@ -115,7 +115,7 @@ class TestTheLedgersTurn:
 def test_a_source_waits_for_a_server_that_is_slow_to_greet_it(zookeeper, monkeypatch):
     monkeypatch.setattr(sessions, "_CONNECT_SECONDS_PER_HOST", 1)
     zookeeper._process.send_signal(signal.SIGSTOP)
-    with closing(Connection(sessions.Ensemble(zookeeper.address, None, None))) as connection:
+    with closing(TreeConnection(sessions.Ensemble(zookeeper.address, None, None))) as connection:
         try:
             greets_at = time.monotonic() + 1.5
             eventually(lambda: not connection.receive(0.1) and time.monotonic() > greets_at)

@@ -12,8 +12,9 @@ import yaml
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
-from bcs_sync.demo import estate, samples
-from bcs_sync.demo.kubernetes import KubernetesCluster
+from bcs_sync.demo import samples
+from bcs_sync.demo.gateway import ON_TRIAL, DemoGateway
+from bcs_sync.demo.kubernetes import KubernetesStandIn
 from bcs_sync.ledger.scripts import prefix_of
 from bcs_sync.net.server import Response, Server
 from bcs_sync.settings import load_settings
@@ -508,14 +509,14 @@ class TestAFleetThatIsAway:
 
 def test_trusting_a_rebuilt_cluster_names_the_records_that_will_go(fleet, page):
     """It comes last, since it adds a cluster."""
-    clusters, rebuilt, file = estate.Estate(), estate.ON_TRIAL, fleet.folder / "kubeconfig"
+    clusters, rebuilt, file = DemoGateway(), ON_TRIAL, fleet.folder / "kubeconfig"
     with Server(clusters) as gateway:
         file.write_text(yaml.safe_dump(clusters.kubeconfig(gateway.url)))
         source = {"source": "kubernetes", "kubeconfig": str(file), "context": rebuilt, "targets": ["storage"]}
         fleet.settings["clusters"].append({"id": rebuilt} | source)
         fleet.settle("--cluster", rebuilt)
         *_, lost = clusters.clusters[rebuilt].deployments["shop/web"].pods
-        clusters.clusters[rebuilt] = KubernetesCluster(4, {"shop/web": 2})
+        clusters.clusters[rebuilt] = KubernetesStandIn(4, {"shop/web": 2})
         fleet.run("reconcile", "--cluster", rebuilt, expect=1)
 
         visit(page, f"clusters/{rebuilt}")

@@ -13,7 +13,7 @@ from bcs_sync.errors import SettingsError
 from bcs_sync.model.keys import make_key
 from bcs_sync.settings.plugins import SOURCES, resolve
 from watcher.informer.cache import Cache, Resource, Subscriber
-from watcher.informer.following import Following
+from watcher.informer.reflector import Reflector
 
 
 class Informer:
@@ -53,13 +53,13 @@ class Informer:
         if resync_interval is not None and not resync_interval > 0:
             raise SettingsError("resync_interval: expected seconds above 0, or None")
         self.kind, self._cache = feed.kind, Cache()
-        self._following = Following(feed, self._cache, resync_interval or float("inf"))
-        self._thread = threading.Thread(target=self._following.run, daemon=True)
+        self._reflector = Reflector(feed, self._cache, resync_interval or float("inf"))
+        self._thread = threading.Thread(target=self._reflector.run, daemon=True)
 
     @property
     def problem(self) -> str | None:
         """Why the cache may be out of date, or None while it follows the cluster."""
-        return self._following.problem
+        return self._reflector.problem
 
     def subscribe(
         self,
@@ -76,7 +76,7 @@ class Informer:
 
     def stop(self) -> None:
         """Callbacks still hear of what has already happened."""
-        self._following.stopped.set()
+        self._reflector.stopped.set()
         if self._thread.is_alive():
             self._thread.join()
         self._cache.end_subscriptions()
@@ -90,7 +90,7 @@ class Informer:
 
     def wait_for_sync(self, timeout: float = 60) -> bool:
         """True once the cache has been filled from a whole read."""
-        return self._following.synced.wait(timeout)
+        return self._reflector.synced.wait(timeout)
 
     def get(self, namespace: str, name: str) -> Resource | None:
         return self._cache.get(make_key(self.kind, namespace, name))

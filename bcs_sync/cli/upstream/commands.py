@@ -15,9 +15,9 @@ from setproctitle import setproctitle
 from bcs_sync import logs
 from bcs_sync.api.values import Address
 from bcs_sync.cli.upstream.daemons import DAEMONS, Tables
-from bcs_sync.cli.upstream.estate import section_of
 from bcs_sync.cli.upstream.filters import Filter
 from bcs_sync.cli.upstream.importing import zone_notes
+from bcs_sync.cli.upstream.joining import section_of
 from bcs_sync.cli.upstream.k8s_watch import IMAGES_FILTER, K8sWatch
 from bcs_sync.cli.upstream.reading import (
     Flags,

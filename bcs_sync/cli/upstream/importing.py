@@ -11,7 +11,7 @@ import tomli_w
 
 from bcs_sync.cli.output import warn
 from bcs_sync.cli.upstream.daemons import NO_ETCD, Tables
-from bcs_sync.cli.upstream.estate import Estate, section_of
+from bcs_sync.cli.upstream.joining import JoinedFiles, section_of
 from bcs_sync.cli.upstream.reading import daemon_of, flat_keys, interpret, read_object
 from bcs_sync.errors import SettingsError
 
@@ -33,10 +33,10 @@ def import_files(files: list[Path]) -> None:
     merged: Tables = {}
     notes: list[str] = []
     served: defaultdict[str, set[str]] = defaultdict(set)
-    estate, has_older_daemon = Estate(), False
+    joined, has_older_daemon = JoinedFiles(), False
     for file in files:
         if section := section_of(written := read_object(file)):
-            notes += _merge(merged, estate.add(file, section.read(written, file)), file)
+            notes += _merge(merged, joined.add(file, section.read(written, file)), file)
             continue
         values, has_older_daemon = flat_keys(file, written), True
         daemon, its_notes = interpret(daemon_of(file, values), file, values, {})
@@ -47,9 +47,9 @@ def import_files(files: list[Path]) -> None:
     if {"paas", "cluster_manager"} <= merged.keys():
         raise SettingsError("the files are of two releases of bcs-bkcmdb-synchronizer; import them one at a time")
     _keep_to_own_targets(merged, served)
-    for key, value in estate.tables().items():
+    for key, value in joined.tables().items():
         merged[key] = merged[key] + value if key in merged else value
-    notes += estate.notes
+    notes += joined.notes
     if merged.get("paas", {}).pop("app_secret", None):
         notes.append("paas_app_secret is left out; give it as paas.app_secret_file, or in BCS_SYNC_PAAS__APP_SECRET")
     if has_older_daemon:
@@ -57,7 +57,7 @@ def import_files(files: list[Path]) -> None:
             "upstream compiles in its ZooKeeper login; give it as zookeeper_auth, or in BCS_SYNC_ZOOKEEPER_AUTH"
         )
     for name, table in merged.items():
-        is_asked_for = any(f"{name}.tls.key_password" in note for note in estate.notes)
+        is_asked_for = any(f"{name}.tls.key_password" in note for note in joined.notes)
         if isinstance(table, dict) and "key_file" in table.get("tls", {}) and not is_asked_for:
             notes.append(
                 f"if the key is encrypted, give {name}.tls.key_password, or BCS_SYNC_{name.upper()}__TLS__KEY_PASSWORD"

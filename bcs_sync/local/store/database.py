@@ -27,7 +27,7 @@ _SCHEMA = f"""
 """
 
 
-class Place(NamedTuple):
+class RecordPath(NamedTuple):
     """In a search, None stands for any."""
 
     cluster: str
@@ -53,7 +53,7 @@ class Database:
     def close(self) -> None:
         self._sql.close()
 
-    def put(self, place: Place, data: Any) -> bool:
+    def put(self, place: RecordPath, data: Any) -> bool:
         """True for the first write ever to this place."""
         new_id = secrets.token_hex(12)
         now = datetime.now(UTC).isoformat(timespec="milliseconds")[:23].rstrip("0").rstrip(".") + "Z"
@@ -72,7 +72,7 @@ class Database:
             (record["clusterId"], record["resourceType"], record.get("namespace", ""), record["resourceName"]),
         )
 
-    def find(self, place: Place, *, skip: int = 0) -> Iterator[Record]:
+    def find(self, place: RecordPath, *, skip: int = 0) -> Iterator[Record]:
         given = {column: value for column, value in place._asdict().items() if value is not None}
         conditions = " AND ".join(f"{column} = ?" for column in given)
         rows = self._sql.execute(

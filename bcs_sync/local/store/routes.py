@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote
 
 import orjson
 
-from bcs_sync.local.store.database import Database, Place
+from bcs_sync.local.store.database import Database, RecordPath
 from bcs_sync.local.store.query import Record, choose_fields, filters, updated_at
 from bcs_sync.local.store.values import as_read_back, is_storable, underflows, with_wide_keys
 from bcs_sync.net.server import NOT_ALLOWED, NOT_FOUND, Application, Request, Response
@@ -89,13 +89,13 @@ class Store:
                 return self._serve_events(request, dict(parse_qsl(query_text)))
         if copy := _COPIES.fullmatch(path):
             with self._lock:
-                return self._serve_copy(Place(copy[1], f"watch/{copy[3]}", copy[2], copy[4]), request)
+                return self._serve_copy(RecordPath(copy[1], f"watch/{copy[3]}", copy[2], copy[4]), request)
         route = _RESOURCES.fullmatch(path)
         if not route or (route["scope"] == "namespace") != bool(route["namespace"]):
             return NOT_FOUND
         if route["scope"] == "all" and route["name"]:
             return NOT_FOUND
-        place, query = Place(*route.group(*Place._fields)), dict(parse_qsl(query_text))
+        place, query = RecordPath(*route.group(*RecordPath._fields)), dict(parse_qsl(query_text))
         with self._lock:
             match request.method, place.name:
                 case "GET", None:
@@ -120,7 +120,7 @@ class Store:
             return _failure(1405085, "list resource failed", [], total=0)
         return _success(rows, total=total)
 
-    def _serve_copy(self, place: Place, request: Request) -> Response:
+    def _serve_copy(self, place: RecordPath, request: Request) -> Response:
         records = list(self._database.find(place))
         match request.method, place.name:
             case "GET", None:
@@ -137,7 +137,7 @@ class Store:
                 return self._delete(place, {}, None)
         return NOT_ALLOWED
 
-    def _find(self, place: Place, query: Mapping[str, str], *, skip: int = 0) -> Iterator[Record]:
+    def _find(self, place: RecordPath, query: Mapping[str, str], *, skip: int = 0) -> Iterator[Record]:
         if place.type == "process":
             # The real server reads these from the applications, so what was PUT here is unreachable.
             place, query = place._replace(type="application"), {**query, "data.kind": "process"}
@@ -145,7 +145,7 @@ class Store:
             return self._database.find(place, skip=skip)
         return islice((each for each in self._database.find(place) if all(t(each) for t in tests)), skip, None)
 
-    def _get(self, place: Place, query: Mapping[str, str]) -> Response:
+    def _get(self, place: RecordPath, query: Mapping[str, str]) -> Response:
         for record in self._find(place, query):
             return _success(choose_fields(record, query))
         if place.type == "Event" and (
@@ -154,14 +154,14 @@ class Store:
             return _success(choose_fields(event, query))
         return _failure(1405087, "resource does not exist", {})
 
-    def _list(self, place: Place, query: Mapping[str, str]) -> Response:
+    def _list(self, place: RecordPath, query: Mapping[str, str]) -> Response:
         limit, offset = query.get("limit", "0"), query.get("offset", "0")
         if not re.fullmatch(r"-?[0-9]{1,18}", limit) or not re.fullmatch(r"[0-9]{1,18}", offset):
             return _failure(1405085, "list resource failed", [])
         records = islice(self._find(place, query, skip=int(offset)), abs(int(limit)) or _DEFAULT_LIMIT)
         return _success([choose_fields(record, query) for record in records])
 
-    def _put(self, place: Place, request: Request) -> Response:
+    def _put(self, place: RecordPath, request: Request) -> Response:
         body = request.json()
         if not isinstance(body, dict) or not is_storable(body.get("data")) or underflows(request.body):
             return _put_failed()
@@ -171,7 +171,7 @@ class Store:
             self._announce(record, [_ADDED if is_new else _CHANGED])
         return _success({})
 
-    def _delete(self, place: Place, query: Mapping[str, str], window: Any) -> Response:
+    def _delete(self, place: RecordPath, query: Mapping[str, str], window: Any) -> Response:
         begin, end = _bounds(window)
         for record in list(self._find(place, query)):
             if begin < updated_at(record) < end:

@@ -1,4 +1,4 @@
-"""Finds the resource that serves a kind."""
+"""Finds the resource that serves a kind, and narrows it to the selection."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +7,9 @@ from urllib.parse import quote, urlencode
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
 from bcs_sync.model.words import suggestion
 from bcs_sync.net.http import BadStatus, Malformed
+from bcs_sync.systems.kubernetes.kinds import EVENT
 from bcs_sync.systems.kubernetes.objects import group_of
+from bcs_sync.systems.kubernetes.selection import SelectingCluster, is_literal
 from bcs_sync.systems.kubernetes.tasks import Task
 from bcs_sync.systems.kubernetes.wire import Json
 
@@ -27,6 +29,9 @@ BUILT_IN_GROUPS = frozenset(
 # By cluster and kind, and outlasting the clients: the groups in which a kind without a group was first found.
 _first_groups: dict[tuple[str, str], frozenset[str]] = {}
 
+# Gateways limit the length of a URL. What is past this is left out by the watcher.
+_MOST_FIELDS = 20
+
 
 class NotServed(TargetError):
     """The cluster has no such kind."""
@@ -36,7 +41,7 @@ class Undiscovered(TargetError):
     """The cluster may have the kind, so its absence proves nothing."""
 
 
-class Resource(NamedTuple):
+class ApiResource(NamedTuple):
     api_version: str
     plural: str
     is_namespaced: bool = True
@@ -56,7 +61,7 @@ def field_selector(field: str, operator: str, value: str) -> str:
     return field + operator + "".join(f"\\{char}" if char in "\\,=" else char for char in value)
 
 
-def discover_at(get: Callable[[str], Task[Json]], kind: str, api_version: str) -> Task[Resource]:
+def discover_at(get: Callable[[str], Task[Json]], kind: str, api_version: str) -> Task[ApiResource]:
     try:
         resources = resources_in((yield from get(path_of(api_version))), api_version)
     except BadStatus as error:
@@ -68,10 +73,10 @@ def discover_at(get: Callable[[str], Task[Json]], kind: str, api_version: str) -
     return resources[kind]
 
 
-def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group: str | None) -> Task[Resource]:
+def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group: str | None) -> Task[ApiResource]:
     """Without a group: Kubernetes's own kind, or else the only one of that name. It then stays in that group."""
     groups = _first_groups.get((cluster_id, kind)) if group is None else frozenset({group})
-    found: dict[str, Resource] = {}
+    found: dict[str, ApiResource] = {}
     offered: list[str] = []
     outages: list[str] = []
     for version in (yield from versions_of(get, groups)):
@@ -127,10 +132,10 @@ def versions_of(get: Callable[[str], Task[Json]], groups: frozenset[str] | None)
     return sorted(versions, key=lambda each: group_of(each) not in BUILT_IN_GROUPS)
 
 
-def resources_in(answer: Json, api_version: str) -> dict[str, Resource]:
+def resources_in(answer: Json, api_version: str) -> dict[str, ApiResource]:
     try:
         return {
-            each["kind"]: Resource(api_version, each["name"], bool(each.get("namespaced", True)))
+            each["kind"]: ApiResource(api_version, each["name"], bool(each.get("namespaced", True)))
             for each in answer["resources"] or ()
             if "/" not in each["name"]
         }
@@ -140,3 +145,20 @@ def resources_in(answer: Json, api_version: str) -> dict[str, Resource]:
 
 def path_of(api_version: str) -> str:
     return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
+
+
+def narrowed(resource: ApiResource, cluster: SelectingCluster, kind: str, namespace: str) -> ApiResource:
+    """The API server leaves out what it can; it knows no wildcards. `namespace` is the one to read, or empty."""
+    names, namespaces = (cluster.exclude_names, cluster.exclude_namespaces) if cluster.is_filtered(kind) else ([], [])
+    if kind == EVENT and cluster.events and cluster.system_events:
+        namespaces = [each for each in namespaces if each != "kube-system"]
+    if kind == "Namespace":
+        names = [*names, *namespaces]
+    fields = [field_selector("metadata.name", "!=", each) for each in filter(is_literal, names)]
+    if resource.is_namespaced and not namespace:
+        fields[:0] = [field_selector("metadata.namespace", "!=", each) for each in filter(is_literal, namespaces)]
+    return resource._replace(
+        namespace=namespace if resource.is_namespaced else "",
+        fields=tuple(fields[:_MOST_FIELDS]),
+        labels=cluster.label_selector(kind),
+    )

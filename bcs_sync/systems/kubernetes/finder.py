@@ -1,4 +1,4 @@
-"""Finds the kinds that the patterns match, and looks again whenever a CustomResourceDefinition changes."""
+"""Finds the kinds that the patterns match, and does so again whenever a CustomResourceDefinition changes."""
 
 import base64
 import hashlib
@@ -10,7 +10,7 @@ from contextlib import suppress
 from bcs_sync.api.errors import FoundKinds, NoAnswer, TargetError, Throttled
 from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
-from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS, Resource, path_of, resources_in, versions_of
+from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS, ApiResource, path_of, resources_in, versions_of
 from bcs_sync.systems.kubernetes.kinds import GAME_GROUP, GAME_KINDS, KUBERNETES_KINDS, full_name
 from bcs_sync.systems.kubernetes.lists import current_version
 from bcs_sync.systems.kubernetes.objects import group_of
@@ -19,7 +19,7 @@ from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Slot, Task, sleep
 from bcs_sync.systems.kubernetes.watch import Watch
 from bcs_sync.systems.kubernetes.wire import FORBIDDEN, NOT_FOUND, Json, document_in
 
-_DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", is_namespaced=False)
+_DEFINITIONS = ApiResource("apiextensions.k8s.io/v1", "customresourcedefinitions", is_namespaced=False)
 # Discovery follows a definition with some delay, and an installer brings several.
 _SECONDS_AFTER_A_CHANGE = (1, 4, 15)
 _ROUTINE_SECONDS, _RETRY_SECONDS = 300, 15
@@ -41,16 +41,16 @@ class KindFinder:
         self._named_groups = frozenset(each.group or "" for each in cluster.kind_patterns())
         self._groups = self._named_groups.union(each.group or "" for each in cluster.usual_patterns())
         self._retry_seconds = _RETRY_SECONDS if self._named_groups else _USUAL_RETRY_SECONDS
-        self.has_looked = not (self._groups or cluster.may_have_records_of_any_kind())
+        self.has_discovered = not (self._groups or cluster.may_have_records_of_any_kind())
         self.other_kinds: Sequence[str] = ()  # custom kinds that the cluster serves, and that are not read
         self.problems: list[str] = []
         self._served: Set[str] | None = None
         self._due = [0.0]
 
-    def look(self) -> Task[None]:
+    def discover(self) -> Task[None]:
         """It ends by FoundKinds, or soon if there is no pattern."""
         if not self._groups:
-            yield from self._end_first_look()
+            yield from self._end_first_discovery()
         while self._groups:
             while time.monotonic() < min(self._due):
                 yield min(self._due)
@@ -63,17 +63,17 @@ class KindFinder:
             if self._served is not None:
                 self._on_return(found.keys() - self._served)
             self._served, self.problems = found.keys(), problems
-            yield from self._end_first_look()
+            yield from self._end_first_discovery()
 
-    def _end_first_look(self) -> Task[None]:
-        if not self.has_looked and self._cluster.may_have_records_of_any_kind():
+    def _end_first_discovery(self) -> Task[None]:
+        if not self.has_discovered and self._cluster.may_have_records_of_any_kind():
             served = yield from _custom_kinds(self._client)
             self.other_kinds = sorted(served - self._cluster.kubernetes_kinds().keys()) or ()
-        self.has_looked = True
+        self.has_discovered = True
         yield AT_ONCE
 
     def watch_definitions(self) -> Task[None]:
-        """Without the right to, it looks at each retry instead."""
+        """Without the right to, it discovers at each retry instead."""
         while self._groups - BUILT_IN_GROUPS:
             with suppress(TargetError):
                 version = yield from current_version(self._client, _DEFINITIONS)
@@ -117,7 +117,7 @@ class KindFinder:
         """Of one API version, or of the list of them all."""
         status = getattr(error, "status", None)
         is_named = group_of(version) in self._named_groups if version else bool(self._named_groups)
-        is_needed = not self.has_looked and (not version or self._may_hide_game_kinds(version))
+        is_needed = not self.has_discovered and (not version or self._may_hide_game_kinds(version))
         is_lasting = status in (FORBIDDEN, NOT_FOUND) or isinstance(error, Malformed)
         if status == 401 or (is_needed and (is_named or not is_lasting)):
             raise error
@@ -126,7 +126,7 @@ class KindFinder:
             problems.append(f"new kinds{f' of {version}' if version else ''} cannot be found: {error}")
 
     def _may_hide_game_kinds(self, version: str) -> bool:
-        """A first look that missed them would send their pods to CMDB without their workloads."""
+        """A first discovery that missed them would send their pods to CMDB without their workloads."""
         is_wanted = group_of(version) == GAME_GROUP and any(self._cluster.wants(kind, version) for kind in GAME_KINDS)
         return is_wanted and self._cluster.found_kinds.keys().isdisjoint(GAME_KINDS)
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage, scope_of
 from bcs_sync.systems.kubernetes.client import KubernetesClient
-from bcs_sync.systems.kubernetes.follower import Follower, Shared
+from bcs_sync.systems.kubernetes.follower import Follower, KindContext
 from bcs_sync.systems.kubernetes.mirror import Outbox
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE
-from bcs_sync.systems.kubernetes.troubles import Effect, Trouble, reasons_by_scope
+from bcs_sync.systems.kubernetes.troubles import Impact, Trouble, reasons_by_scope
 
 _PARENT_PATIENCE_SECONDS = 10
 
@@ -33,7 +33,7 @@ class KindReader:
         disproved: set[str],
     ) -> None:
         found_version = cluster.matched_kinds().get(kind)
-        self._shared = shared = Shared(
+        self._shared = shared = KindContext(
             client, cluster, kind, outbox, owners, found_version, is_optional, self._note, disproved
         )
         self.kind, self.is_delivered = kind, outbox is not None
@@ -76,17 +76,17 @@ class KindReader:
     def coverage(self) -> Coverage:
         """The same object for as long as nothing changes."""
         if self._coverage is None:
-            absent = [each.reason for each in self._troubles.values() if each.effect is Effect.ABSENT]
+            absent = [each.reason for each in self._troubles.values() if each.effect is Impact.ABSENT]
             self._coverage = Coverage(
-                incomplete=self._reasons(Effect.INCOMPLETE),
+                incomplete=self._reasons(Impact.INCOMPLETE),
                 absent={self.kind: min(absent)} if absent else {},
-                passed_over=self._reasons(Effect.PASSED_OVER),
+                passed_over=self._reasons(Impact.PASSED_OVER),
             )
         return self._coverage
 
     def problems(self) -> set[str]:
         """Those that the coverage does not tell of. A mask is one if it matches in no namespace."""
-        found = {each.reason for each in self._unexpected.values() if each.effect is Effect.ABSENT}
+        found = {each.reason for each in self._unexpected.values() if each.effect is Impact.ABSENT}
         if self._unexpected and not self.is_delivered:
             found.update(self.coverage().incomplete.values())
         idle = set(next(iter(self._idle_masks.values()), ()))
@@ -132,6 +132,6 @@ class KindReader:
         else:
             self._idle_masks[namespace] = idle
 
-    def _reasons(self, effect: Effect) -> dict[str, str]:
+    def _reasons(self, effect: Impact) -> dict[str, str]:
         troubles = {namespace: each for namespace, each in self._troubles.items() if each.effect is effect}
         return reasons_by_scope(self.kind, troubles, len(self._followers))

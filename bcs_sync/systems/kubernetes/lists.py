@@ -2,7 +2,7 @@
 
 from bcs_sync.net.http import TooLarge
 from bcs_sync.systems.kubernetes.client import JSON, MAX_ANSWER_BYTES, KubernetesClient
-from bcs_sync.systems.kubernetes.discovery import Resource, field_selector
+from bcs_sync.systems.kubernetes.discovery import ApiResource, field_selector
 from bcs_sync.systems.kubernetes.tasks import Future, Task
 from bcs_sync.systems.kubernetes.wire import Json, document_in, page_in
 
@@ -28,7 +28,7 @@ class Pages:
     """One list. Each page is asked for while the one before it is worked on."""
 
     def __init__(
-        self, client: KubernetesClient, resource: Resource, size: PageSize, *, only_metadata: bool = False
+        self, client: KubernetesClient, resource: ApiResource, size: PageSize, *, only_metadata: bool = False
     ) -> None:
         self.version = ""  # from which to watch; known after the first page
         self._client, self._resource, self._size = client, resource, size
@@ -64,13 +64,13 @@ class Pages:
                 self._size.limit = max(limit // 10, 1)
 
 
-def current_version(client: KubernetesClient, resource: Resource) -> Task[str]:
+def current_version(client: KubernetesClient, resource: ApiResource) -> Task[str]:
     # With selectors, the server might go through every object to find the first.
     content = yield from client.get(resource._replace(fields=(), labels="").url({"limit": 1}), accept=_METADATA)
     return str(page_in(document_in(content))[1]["resourceVersion"])
 
 
-def find(client: KubernetesClient, resource: Resource, namespace: str, name: str) -> Task[Json | None]:
+def find(client: KubernetesClient, resource: ApiResource, namespace: str, name: str) -> Task[Json | None]:
     """By a list, so that it takes no right to `get`."""
     one = resource._replace(namespace=namespace, fields=(field_selector("metadata.name", "=", name),))
     content = yield from client.get(one.url({}))

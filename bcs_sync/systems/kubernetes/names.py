@@ -11,8 +11,7 @@ from concurrent import futures
 from contextlib import suppress
 from functools import cache
 
-from bcs_sync.systems.kubernetes.pools import Pool
-from bcs_sync.systems.kubernetes.tasks import Task, wait_until
+from bcs_sync.systems.kubernetes.tasks import Pool, Task, wait_until
 
 _FRESH_SECONDS, _PATIENCE_SECONDS = 20, 15
 # Apart, so that names whose lookups hang do not hold up the others again.

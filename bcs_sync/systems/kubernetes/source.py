@@ -12,17 +12,16 @@ from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.open_files import exhausted_limit
 from bcs_sync.systems.kubernetes.client import KubernetesClient
-from bcs_sync.systems.kubernetes.discovery import Resource
-from bcs_sync.systems.kubernetes.events import Events
+from bcs_sync.systems.kubernetes.discovery import ApiResource
+from bcs_sync.systems.kubernetes.events import EventLog
 from bcs_sync.systems.kubernetes.finder import KindFinder
 from bcs_sync.systems.kubernetes.identity import UNREADABLE
 from bcs_sync.systems.kubernetes.kind_reader import KindReader
 from bcs_sync.systems.kubernetes.lists import find
-from bcs_sync.systems.kubernetes.liveness import keep_in_touch
 from bcs_sync.systems.kubernetes.mirror import Outbox
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot, Task, wait_until
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot, Task, sleep, wait_until
 from bcs_sync.systems.kubernetes.wire import Json
 
 # Parents are listed first, so that they also reach a target first.
@@ -30,6 +29,11 @@ _STAGES = {"Namespace": 0, "Node": 0, "Pod": 2}
 _ENOUGH_BYTES = 1 << 20
 # A snapshot waits this long to learn whether Events can be read.
 _EVENTS_PATIENCE_SECONDS = 2
+
+_PROBE_AFTER_SECONDS = 15
+# A probe that fails sooner than this is repeated, since it may have met a dead connection or a restarting gateway.
+_PROBE_PATIENCE_SECONDS = 6
+_PROBE_RETRY_SECONDS = 1
 
 
 class KubernetesSource:
@@ -57,9 +61,9 @@ class KubernetesSource:
             )
             for kind in sorted(self._kinds | between, key=lambda kind: (_stage(kind), kind))
         ]
-        self._events = Events(client, cluster)
+        self._events = EventLog(client, cluster)
         self._upkeep = _started(client.login.keep_fresh(), keep_in_touch(client))
-        self._finding = _started(self._finder.watch_definitions(), self._finder.look())
+        self._finding = _started(self._finder.watch_definitions(), self._finder.discover())
         self._is_pinned, self._logins = bool(cluster.pinned_identity()), client.login.changes
         self._identifying, self._may_list = Slot(), False
         self._events_due_by = ON_NEWS
@@ -142,7 +146,7 @@ class KubernetesSource:
         due = min(due, _step_all(self._finding), self._events.step(), *(each.recoveries.step() for each in readers))
         if self._awaits_events():
             due = min(due, self._events_due_by)
-        if not self._finder.has_looked:
+        if not self._finder.has_discovered:
             return False, due  # a pod's record may depend on kinds that are yet to be found
         for reader in readers:
             if not reader.is_delivered and reader.wants_list:
@@ -195,7 +199,7 @@ class KubernetesSource:
         return self._reported is None and bool(self._events.untried) and time.monotonic() < self._events_due_by
 
     def _new_coverage(self) -> Coverage | None:
-        if not self._has_begun or self._identifying or not self._finder.has_looked or self._awaits_events():
+        if not self._has_begun or self._identifying or not self._finder.has_discovered or self._awaits_events():
             return None
         parts = [*(each.coverage() for each in self._readers if each.is_delivered), self._events.coverage]
         if parts == self._reported:
@@ -214,7 +218,7 @@ def _merged(parts: Iterable[Mapping[str, str]]) -> dict[str, str]:
 
 
 def _find_owner(client: KubernetesClient, kind: str, namespace: str, name: str) -> Task[Json | None]:
-    return find(client, Resource("apps/v1", f"{kind.lower()}s"), namespace, name)
+    return find(client, ApiResource("apps/v1", f"{kind.lower()}s"), namespace, name)
 
 
 def _started(*tasks: Task[None]) -> list[Slot]:
@@ -236,3 +240,19 @@ def _shortage_of_files() -> str:
     limit = exhausted_limit()
     advice = "raise it (`ulimit -n`, or systemd's LimitNOFILE) to 256 plus 30 for each cluster"
     return f"this process has reached its limit of {limit} open files; {advice}" if limit else ""
+
+
+def keep_in_touch(client: KubernetesClient) -> Task[None]:
+    """Raises TargetError once the API server is gone. A watch cannot tell: a quiet one and a lost one look alike."""
+    while True:
+        while time.monotonic() < (due := client.heard_at + _PROBE_AFTER_SECONDS):
+            yield due
+        yield from client.login.access()  # a slow exec plugin has its own time limit
+        asked_at = time.monotonic()
+        while client.heard_at < asked_at:
+            try:
+                yield from client.probe()
+            except TargetError:
+                if client.heard_at < asked_at <= time.monotonic() - _PROBE_PATIENCE_SECONDS:
+                    raise
+                yield from sleep(_PROBE_RETRY_SECONDS)

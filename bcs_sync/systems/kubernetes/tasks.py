@@ -7,11 +7,15 @@ Only a task that yields a Quiet time is spared that, so that thousands of idle w
 
 import heapq
 import math
+import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from concurrent import futures
 from itertools import count
-from typing import Generic, Self, TypeVar
+from queue import SimpleQueue
+from typing import Any, Generic, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 from bcs_sync.api.errors import TargetError
@@ -52,9 +56,9 @@ def sleep(seconds: float) -> Task[None]:
 class Slot:
     """Holds one task at a time. It is true while that runs."""
 
-    def __init__(self, scheduler: "Scheduler | None" = None, after_step: Callable[[], None] = lambda: None) -> None:
-        """Without a scheduler, its owner steps it."""
-        self._scheduler, self._after_step = scheduler, after_step
+    def __init__(self, runner: "TaskRunner | None" = None, after_step: Callable[[], None] = lambda: None) -> None:
+        """Without a runner, its owner steps it."""
+        self._runner, self._after_step = runner, after_step
         self._task: Task[None] | None = None
 
     def __bool__(self) -> bool:
@@ -63,8 +67,8 @@ class Slot:
     def start(self, task: Task[None]) -> None:
         self.stop()
         self._task = task
-        if self._scheduler is not None:
-            self._scheduler.add(self)
+        if self._runner is not None:
+            self._runner.add(self)
 
     def stop(self) -> None:
         if self._task:
@@ -81,11 +85,11 @@ class Slot:
 
     def _end(self) -> None:
         self._task = None
-        if self._scheduler is not None:
-            self._scheduler.remove(self)
+        if self._runner is not None:
+            self._runner.remove(self)
 
 
-class Scheduler:
+class TaskRunner:
     """Steps those of its slots that may be able to go on. It is true while any has a task."""
 
     def __init__(self, at_once: float = math.inf) -> None:
@@ -175,3 +179,36 @@ class Future(Generic[_Result]):
             self._error = error
         self.is_done = True
         return AT_ONCE
+
+
+class Pool:
+    """A few threads for the calls that can only wait. Unlike an executor's, they do not delay the process's end."""
+
+    def __init__(self, name: str, threads: int) -> None:
+        self.name, self.threads = name, threads
+        self._begin()
+        os.register_at_fork(after_in_child=self._begin)
+
+    def submit(self, call: Callable[[], _Result]) -> futures.Future[_Result]:
+        future: futures.Future[_Result] = futures.Future()
+        self._jobs.put((call, future))
+        if not self._idle.acquire(blocking=False) and self._unborn.acquire(blocking=False):
+            threading.Thread(target=self._work, name=self.name, daemon=True).start()
+        return future
+
+    def _begin(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], futures.Future[Any]]] = SimpleQueue()
+        self._idle, self._unborn = threading.Semaphore(0), threading.Semaphore(self.threads)
+
+    def _work(self) -> None:
+        while True:
+            _run(*self._jobs.get())
+            self._idle.release()
+
+
+def _run(call: Callable[[], _Result], future: futures.Future[_Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)

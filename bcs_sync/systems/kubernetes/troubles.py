@@ -19,7 +19,7 @@ _NAMED_AT_MOST = 5
 _PAUSES_OF_A_PROBLEM, _PAUSES_OF_THE_EXPECTED = (2, 15), (15, 300)
 
 
-class Effect(Enum):
+class Impact(Enum):
     """The field of the coverage that names it."""
 
     INCOMPLETE = auto()
@@ -29,7 +29,7 @@ class Effect(Enum):
 
 class Trouble(NamedTuple):
     reason: str
-    effect: Effect
+    effect: Impact
     is_expected: bool = False  # no problem by itself
     is_forbidden: bool = False
 
@@ -41,7 +41,7 @@ def is_forbidden(error: TargetError) -> bool:
 
 def forbidden(kind: str, namespace: str, *, is_optional: bool, other_way: str = "") -> Trouble:
     reason = _why_forbidden(kind, [namespace] if namespace else []) + other_way
-    return Trouble(reason, Effect.PASSED_OVER if is_optional else Effect.INCOMPLETE, is_optional, is_forbidden=True)
+    return Trouble(reason, Impact.PASSED_OVER if is_optional else Impact.INCOMPLETE, is_optional, is_forbidden=True)
 
 
 def reasons_by_scope(kind: str, troubles: Mapping[str, Trouble], namespaces: int) -> dict[str, str]:

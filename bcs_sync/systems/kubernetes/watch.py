@@ -9,7 +9,7 @@ from itertools import count
 
 from bcs_sync.net.multiplex import Transfer
 from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
-from bcs_sync.systems.kubernetes.discovery import Resource
+from bcs_sync.systems.kubernetes.discovery import ApiResource
 from bcs_sync.systems.kubernetes.identity import signature_of
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Quiet, Task, sleep
 from bcs_sync.systems.kubernetes.wire import Json, WatchParser
@@ -30,7 +30,7 @@ _BUSY_EVENTS, _BATCH_SECONDS = 20, 0.025
 
 
 class Watch:
-    def __init__(self, client: KubernetesClient, resource: Resource, version: str, *, seconds: int | None) -> None:
+    def __init__(self, client: KubernetesClient, resource: ApiResource, version: str, *, seconds: int | None) -> None:
         """`seconds` is how long each request lasts, if the settings say so."""
         self._client, self._resource, self._version, self._seconds = client, resource, version, seconds
         self._is_short = False

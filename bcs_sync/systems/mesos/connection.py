@@ -36,7 +36,7 @@ class Denial(Enum):
     FORBIDDEN = auto()
 
 
-class Reply(NamedTuple):
+class TreeReply(NamedTuple):
     ask: Ask
     path: str
     tag: Any
@@ -50,7 +50,7 @@ class Fired(NamedTuple):
     path: str
 
 
-class Connection:
+class TreeConnection:
     def __init__(self, ensemble: Ensemble) -> None:
         self._ensemble = ensemble
         self._inbox: SimpleQueue[Fired | str | None] = SimpleQueue()
@@ -76,7 +76,7 @@ class Connection:
         self._asked.append((ask, path, tag, result))
         result.rawlink(self._on_reply)
 
-    def receive(self, timeout: float) -> list[Reply | Fired]:
+    def receive(self, timeout: float) -> list[TreeReply | Fired]:
         """Whatever has arrived, waiting up to `timeout` for the first."""
         notices = []
         if len(self._asked) > _BUSY_READS:
@@ -87,7 +87,7 @@ class Connection:
                 notices.append(self._inbox.get_nowait())
         except Empty:
             pass
-        news: list[Reply | Fired] = []
+        news: list[TreeReply | Fired] = []
         while self._asked and self._asked[0][-1].ready():
             news.append(self._reply(*self._asked.popleft()))
             self._deadline = time.monotonic() + _REPLY_TIMEOUT
@@ -107,7 +107,7 @@ class Connection:
     def close(self) -> None:
         stop_client(self._client)
 
-    def _reply(self, ask: Ask, path: str, tag: Any, result: Any) -> Reply:
+    def _reply(self, ask: Ask, path: str, tag: Any, result: Any) -> TreeReply:
         try:
             value = result.get_nowait()
         except NoNodeError:
@@ -123,7 +123,7 @@ class Connection:
                 value = value[0] or b""
             elif ask is Ask.EXISTS:
                 value = Denial.NO_NODE if value is None else True
-        return Reply(ask, path, tag, value)
+        return TreeReply(ask, path, tag, value)
 
     def _on_reply(self, _result: Any) -> None:
         self._inbox.put(None)

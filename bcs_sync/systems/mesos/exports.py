@@ -9,7 +9,7 @@ from bcs_sync.systems.mesos.reports import Json, executor_state, present
 _WEIGHT_PREFIX = "BCS-WEIGHT-"
 
 
-class Backend(NamedTuple):
+class ExportBackend(NamedTuple):
     port_name: str
     ip: str
     port: int
@@ -20,7 +20,7 @@ class Supply(NamedTuple):
 
     namespace: str
     labels: dict[str, str]
-    backends: tuple[Backend, ...]
+    backends: tuple[ExportBackend, ...]
 
     def is_selected_by(self, service: Json) -> bool:
         selector = service["spec"]["selector"] or {}
@@ -40,20 +40,20 @@ def supply_of(group: Json) -> Supply | None:
     return Supply(group["ObjectMeta"]["namespace"], tasks[0]["Labels"], usable) if usable else None
 
 
-def _backend(task: Json, state: Json, mapping: Json) -> Backend:
+def _backend(task: Json, state: Json, mapping: Json) -> ExportBackend:
     network = task["Network"].lower()
     if network == "host":
-        return Backend(mapping["Name"], state["NodeAddress"], mapping["ContainerPort"])
+        return ExportBackend(mapping["Name"], state["NodeAddress"], mapping["ContainerPort"])
     if (network == "bridge" or task["NetworkType"].lower() == "cnm") and mapping["HostPort"] > 0:
-        return Backend(mapping["Name"], state["NodeAddress"], mapping["HostPort"])
-    return Backend(mapping["Name"], state["IPAddress"], mapping["ContainerPort"])
+        return ExportBackend(mapping["Name"], state["NodeAddress"], mapping["HostPort"])
+    return ExportBackend(mapping["Name"], state["IPAddress"], mapping["ContainerPort"])
 
 
 def is_exported(service: Json) -> bool:
     return bool(service["metadata"].get("labels", {}).get("BCSGROUP"))
 
 
-def export_service(service: Json, backends: Iterable[Backend]) -> Json:
+def export_service(service: Json, backends: Iterable[ExportBackend]) -> Json:
     metadata = service["metadata"]
     labels = metadata["labels"]
     ports = [
@@ -89,7 +89,7 @@ def _weight(text: str) -> int:
     return weight if -(2**63) <= weight < 2**63 else 0
 
 
-def with_backends(export: Json, backends: Iterable[Backend]) -> Json:
+def with_backends(export: Json, backends: Iterable[ExportBackend]) -> Json:
     """The canonical form: each port's backends are sorted and distinct, or null when there are none."""
     by_port: dict[str, list[Json]] = {}
     for port_name, ip, port in sorted(set(backends)):
@@ -98,11 +98,11 @@ def with_backends(export: Json, backends: Iterable[Backend]) -> Json:
     return {**export, "ports": ports or None}
 
 
-def backends_of(export: Any) -> list[Backend]:
+def backends_of(export: Any) -> list[ExportBackend]:
     """Raises ValueError for a record that is no export service."""
     try:
         return [
-            Backend(port.get("name", ""), each["targetIP"], each["targetPort"])
+            ExportBackend(port.get("name", ""), each["targetIP"], each["targetPort"])
             for port in export["ports"] or ()
             for each in port["backends"] or ()
         ]

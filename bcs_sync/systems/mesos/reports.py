@@ -12,7 +12,7 @@ Json = dict[str, Any]
 KINDS_WITH_REPORT_TIME = frozenset({"application", "taskgroup"})
 
 
-class Report(NamedTuple):
+class MesosReport(NamedTuple):
     """The namespace and name come from the value, and need not match the node's path."""
 
     namespace: str
@@ -27,13 +27,13 @@ def decode_node(kind: str, content: bytes) -> Json:
     return gojson.decode(SHAPES[kind], content)
 
 
-def report(kind: str, content: bytes, zone: tzinfo) -> Report:
+def report(kind: str, content: bytes, zone: tzinfo) -> MesosReport:
     value = decode_node(kind, content)
     if kind == "application":
-        return Report(value["RunAs"], value["ID"], _application(value, zone))
+        return MesosReport(value["RunAs"], value["ID"], _application(value, zone))
     if kind == "taskgroup":
-        return Report(value["RunAs"], value["ID"], _taskgroup(value, zone))
-    return Report(value["metadata"]["namespace"], value["metadata"]["name"], value)
+        return MesosReport(value["RunAs"], value["ID"], _taskgroup(value, zone))
+    return MesosReport(value["metadata"]["namespace"], value["metadata"]["name"], value)
 
 
 def _unless_empty(**fields: Any) -> Json:

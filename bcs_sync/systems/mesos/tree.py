@@ -16,7 +16,7 @@ from bcs_sync.model.keys import Key, make_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.net.kazoo_workarounds import MAX_CALLS_IN_FLIGHT
 from bcs_sync.net.zookeeper import Ensemble
-from bcs_sync.systems.mesos.connection import Ask, Connection, Denial, Fired, Reply
+from bcs_sync.systems.mesos.connection import Ask, Denial, Fired, TreeConnection, TreeReply
 
 _FORBIDDEN = unreadable("the source forbids reading it")
 
@@ -28,7 +28,7 @@ class _Lane(Enum):
 
 class SchedulerTree:
     def __init__(self, ensemble: Ensemble, root: str, kinds: Collection[str]) -> None:
-        self._connection = Connection(ensemble)
+        self._connection = TreeConnection(ensemble)
         self._root = root
         self._kinds = kinds
         self._branches = {self._branch_of(kind) for kind in kinds}
@@ -106,7 +106,7 @@ class SchedulerTree:
                 self._in_flight[lane] += 1
                 self._connection.ask(ask, path, lane)
 
-    def _handle(self, reply: Reply) -> None:
+    def _handle(self, reply: TreeReply) -> None:
         ask, path, lane, value = reply
         if ask is Ask.SYNC:
             self._want(lane, Ask.EXISTS, self._root)

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from bcs_sync.model.keys import Key
-from bcs_sync.systems.mesos.exports import Backend, backends_of, with_backends
+from bcs_sync.systems.mesos.exports import ExportBackend, backends_of, with_backends
 
 
 def find(protected_taskgroups: Iterable[Any], exports: Iterable[tuple[Key, Any]]) -> bytes:
@@ -27,7 +27,7 @@ def find(protected_taskgroups: Iterable[Any], exports: Iterable[tuple[Key, Any]]
 
 
 def add(context: bytes, address: Key, export: dict[str, Any]) -> dict[str, Any]:
-    kept = [Backend(*each) for each in _decoded(context).get(address, ())]
+    kept = [ExportBackend(*each) for each in _decoded(context).get(address, ())]
     return with_backends(export, backends_of(export) + kept) if kept else export
 
 

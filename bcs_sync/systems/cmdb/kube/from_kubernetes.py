@@ -42,7 +42,7 @@ def part(value: Any, *path: str) -> Any:
     return value
 
 
-def is_namesake(kind: str, group: str | None) -> bool:
+def is_of_another_group(kind: str, group: str | None) -> bool:
     """Whether it has only the name of a workload that we know. An unknown group is taken on trust."""
     return bool(group) and kind in _GROUPS and group not in _GROUPS[kind]
 
@@ -168,7 +168,7 @@ def _controller(value: Json) -> Json:
 def _owner(value: Json) -> tuple[str, str]:
     owner = _controller(value)
     kind, name = owner.get("kind", ""), owner.get("name", "")
-    if is_namesake(kind, (owner.get("apiVersion") or "").partition("/")[0]):
+    if is_of_another_group(kind, (owner.get("apiVersion") or "").partition("/")[0]):
         return "", ""
     if kind != "ReplicaSet":
         return kind, name

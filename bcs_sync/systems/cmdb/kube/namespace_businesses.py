@@ -50,7 +50,7 @@ class NamespaceBusinesses:
         return businesses, doubts
 
     def fields(self, namespace: str, value: Json, context: Context) -> Json:
-        """Pure. Unless `is_placed`, the business is only what an earlier look at CMDB found."""
+        """Pure. Unless `is_placed`, the business is only what an earlier read of CMDB found."""
         code = self._project_of(value)
         if placed := self._named(namespace, code) or (context.projects or {}).get(code):
             return {"bk_biz_id": placed, "is_placed": True}

@@ -4,8 +4,16 @@ from collections.abc import Collection, Iterable, Iterator
 
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos
-from bcs_sync.systems.cmdb.kube.fields import CUSTOM_TABLE, HOLDER_TABLE, POD, Json, is_custom, labels_of
-from bcs_sync.systems.cmdb.kube.places import Place, workload_of
+from bcs_sync.systems.cmdb.kube.fields import (
+    CUSTOM_TABLE,
+    HOLDER_TABLE,
+    POD,
+    Json,
+    Place,
+    is_custom,
+    labels_of,
+    workload_of,
+)
 from bcs_sync.systems.cmdb.settings import CmdbCluster
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
 

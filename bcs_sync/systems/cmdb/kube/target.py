@@ -14,22 +14,31 @@ from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.model.words import some_of
 from bcs_sync.systems.cluster_manager.projects import Projects
-from bcs_sync.systems.cmdb.kube import inherited, recognition
+from bcs_sync.systems.cmdb.kube import inherited
 from bcs_sync.systems.cmdb.kube.businesses import Businesses
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, Interrupted, KubeClient
 from bcs_sync.systems.cmdb.kube.cluster_record import ClusterRecord
 from bcs_sync.systems.cmdb.kube.containers import Containers
 from bcs_sync.systems.cmdb.kube.context import Context
 from bcs_sync.systems.cmdb.kube.conversion import NO_CUSTOM_WORKLOADS, Conversion
-from bcs_sync.systems.cmdb.kube.fields import CLUSTER, DUPLICATE, NAMESPACE, NODE, POD, Json, canonical
+from bcs_sync.systems.cmdb.kube.fields import (
+    CLUSTER,
+    DUPLICATE,
+    NAMESPACE,
+    NODE,
+    POD,
+    Json,
+    Place,
+    canonical,
+    parents_of,
+    place_of,
+)
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
 from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses, faults_in
-from bcs_sync.systems.cmdb.kube.operators import Operators
 from bcs_sync.systems.cmdb.kube.ownership import Ownership
-from bcs_sync.systems.cmdb.kube.places import Place, parents_of, place_of
 from bcs_sync.systems.cmdb.kube.reading import Reading, alteration
-from bcs_sync.systems.cmdb.kube.tree import Tree, has_custom_workloads
-from bcs_sync.systems.cmdb.kube.writing import Writing
+from bcs_sync.systems.cmdb.kube.tree import Tree, has_custom_workloads, recognizes_kubernetes, recognizes_mesos
+from bcs_sync.systems.cmdb.kube.writing import Operators, Writing
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 
 _FAULTS_NAMED = 5
@@ -116,8 +125,8 @@ class KubeTarget(Target):
         if not (tree := self._tree()):
             return None
         if self._cluster.is_mesos:
-            return recognition.recognizes_mesos(tree, objects_of)
-        return recognition.recognizes_kubernetes(tree, objects_of, was_read)
+            return recognizes_mesos(tree, objects_of)
+        return recognizes_kubernetes(tree, objects_of, was_read)
 
     def comparable(self, body: Any) -> Any:
         return canonical(body["table"], body) if body and "table" in body else body

@@ -1,16 +1,30 @@
-"""One cluster's records in CMDB, always read afresh."""
+"""One cluster's records in CMDB, always read afresh, and whether they are of the cluster that answers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from bcs_sync.api.errors import Refused
+from bcs_sync.api.target import ObjectsOfKind
 from bcs_sync.model.batches import batched
+from bcs_sync.model.keys import Key, make_key
 from bcs_sync.systems.cmdb.kube.client import BAD_REQUEST, KubeClient, equal
-from bcs_sync.systems.cmdb.kube.fields import CUSTOM, CUSTOM_TABLE, HOLDER_TABLE, NAMESPACE, NODE, POD, Json, is_custom
-from bcs_sync.systems.cmdb.kube.from_kubernetes import TABLES
+from bcs_sync.systems.cmdb.kube.fields import (
+    CUSTOM,
+    CUSTOM_TABLE,
+    HOLDER_TABLE,
+    NAMESPACE,
+    NODE,
+    POD,
+    Json,
+    Place,
+    is_custom,
+    place_of,
+    workload_of,
+)
+from bcs_sync.systems.cmdb.kube.from_kubernetes import TABLES, part
 from bcs_sync.systems.cmdb.kube.ownership import Ownership
-from bcs_sync.systems.cmdb.kube.places import Place, place_of, workload_of
+from bcs_sync.systems.recognition import by_overlap, by_taskgroup_names, parsed
 
 _WORKLOAD_TABLES = (*(table for table in TABLES.values() if table.startswith("workload/")), HOLDER_TABLE, CUSTOM_TABLE)
 
@@ -88,3 +102,23 @@ class Tree:
 
 def _table_of(table: str, record: Json) -> str:
     return f"{CUSTOM_TABLE}:{record.get('cr_kind')}" if is_custom(table) else table
+
+
+def recognizes_mesos(tree: Tree, objects_of: ObjectsOfKind) -> bool | None:
+    return by_taskgroup_names((each["name"] for each in tree.every(POD)), objects_of)
+
+
+def recognizes_kubernetes(tree: Tree, objects_of: ObjectsOfKind, was_read: Callable[[Key], bool]) -> bool | None:
+    """CMDB keeps no uids, so one node or pod at its recorded address tells. Pods come and go, so they never object."""
+    nodes = (each for each in tree.every(NODE) if was_read(make_key("Node", "", each["name"])))
+    stored = {address for each in nodes for address in each.get("internal_ip") or ()}
+    current = {
+        each.get("address")
+        for _, node in parsed(objects_of("Node"))
+        for each in part(node, "status", "addresses") or ()
+    }
+    if not stored or not stored.isdisjoint(current):
+        return bool(stored) or None
+    stored |= {f"{make_key('Pod', each['namespace'], each['name'])} {each.get('ip')}" for each in tree.every(POD)}
+    current |= {f"{key} {part(pod, 'status', 'podIP')}" for key, pod in parsed(objects_of("Pod"))}
+    return by_overlap(stored, current)

@@ -15,22 +15,26 @@ from bcs_sync.systems.cmdb.kube import inherited
 from bcs_sync.systems.cmdb.kube.businesses import no_such_business
 from bcs_sync.systems.cmdb.kube.client import INVALID
 from bcs_sync.systems.cmdb.kube.fields import (
+    CREATOR_LABEL,
     HOLDER,
     HOLDER_TABLE,
     NAMESPACE,
     NODE,
     POD,
     Json,
+    Place,
     as_sent,
     as_update,
     canonical,
     cmdb_name,
     digest,
+    labels_of,
+    parents_of,
+    place_of,
 )
 from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses
-from bcs_sync.systems.cmdb.kube.operators import Operators
-from bcs_sync.systems.cmdb.kube.places import Place, parents_of, place_of
 from bcs_sync.systems.cmdb.kube.reading import Reading
+from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 
 _NODES_PER_CALL, _RECORDS_PER_CALL = 100, 200
 # No permission, or the database's own trouble: no single record is to blame.
@@ -39,6 +43,21 @@ _NEEDS_ITS_OBJECT = (
     "its project decides its business, so it is made only from its own object; "
     "if Namespaces are not read, name it in `namespaces` of the first [[clusters.businesses]]"
 )
+
+_OPERATOR_LABELS = (CREATOR_LABEL, "io.tencent.paas.updater")
+
+
+class Operators:
+    """Who is named as the operator of a new pod."""
+
+    def __init__(self, cmdb: Cmdb, cluster: CmdbCluster) -> None:
+        self._has_chain = cmdb.operator_chain
+        self._last = cluster.operator or cmdb.user
+
+    def of(self, pod: Json, parents: Iterable[Json]) -> str:
+        """`parents` are the records of its workload and its namespace."""
+        names = (labels_of(each).get(label) for each in parents for label in _OPERATOR_LABELS if self._has_chain)
+        return str(pod.get("creator") or next(filter(None, names), self._last))
 
 
 def _rank(table: str) -> int:
@@ -265,7 +284,7 @@ class Writing:
                 self._explain_refused_deletions(table, refused)
 
     def _explain_refused_deletions(self, table: str, places: Sequence[Place]) -> None:
-        """The code for "it has dependants" is that of any invalid request, so only a look can tell."""
+        """The code for "it has dependants" is that of any invalid request, so only a read can tell."""
         reasons: dict[Place, str] = {}
         for child, record in self._tree.below(table, [self._stored[place][0] for place in places]):
             for parent in parents_of(child, record):

@@ -11,20 +11,20 @@ from typing import Any
 
 from pydantic import AwareDatetime, Field
 
-from bcs_sync.systems.kubernetes.access.kubeconfig import Entry, Plugin, Server, Unusable, validated
+from bcs_sync.systems.kubernetes.access.kubeconfig import KubeconfigEntry, Plugin, ServerEntry, Unusable, validated
 
 _SECONDS = 30
 _EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class Issued(Entry):
+class Issued(KubeconfigEntry):
     token: str = ""
     certificate: str = Field("", alias="clientCertificateData")
     key: str = Field("", alias="clientKeyData")
     expires: AwareDatetime | None = Field(None, alias="expirationTimestamp")
 
 
-def run_plugin(plugin: Plugin, cluster: Server, ca: bytes, folder: Path) -> Issued:
+def run_plugin(plugin: Plugin, cluster: ServerEntry, ca: bytes, folder: Path) -> Issued:
     if plugin.interactive_mode == "Always":
         raise Unusable("interactiveMode: its exec plugin always needs a terminal, and a service has none")
     spec: dict[str, Any] = {"interactive": False}
@@ -65,7 +65,7 @@ def _output_of(plugin: Plugin, variables: dict[str, str], folder: Path) -> bytes
     return output
 
 
-def _cluster_info(cluster: Server, ca: bytes) -> dict[str, Any]:
+def _cluster_info(cluster: ServerEntry, ca: bytes) -> dict[str, Any]:
     info = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,

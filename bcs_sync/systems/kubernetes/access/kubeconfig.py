@@ -36,7 +36,7 @@ def _from_base64(text: Any) -> bytes:
 _Data = Annotated[bytes, BeforeValidator(_from_base64)]
 
 
-class Entry(BaseModel):
+class KubeconfigEntry(BaseModel):
     model_config = ConfigDict(
         alias_generator=lambda name: name.replace("_", "-"), coerce_numbers_to_str=True, hide_input_in_errors=True
     )
@@ -47,12 +47,12 @@ class Entry(BaseModel):
         return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-class _Extension(Entry):
+class _Extension(KubeconfigEntry):
     name: str = ""
     extension: Any = None
 
 
-class Server(Entry):
+class ServerEntry(KubeconfigEntry):
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: _Data = b""
@@ -62,12 +62,12 @@ class Server(Entry):
     extensions: list[_Extension] = []
 
 
-class _Variable(Entry):
+class _Variable(KubeconfigEntry):
     name: str
     value: str = ""
 
 
-class Plugin(Entry):
+class Plugin(KubeconfigEntry):
     api_version: str = Field(alias="apiVersion")
     command: str
     args: list[str] = []
@@ -76,7 +76,7 @@ class Plugin(Entry):
     interactive_mode: str = Field("", alias="interactiveMode")
 
 
-class Oidc(Entry):
+class Oidc(KubeconfigEntry):
     id_token: str = ""
     refresh_token: str = ""
     idp_issuer_url: str = ""
@@ -86,12 +86,12 @@ class Oidc(Entry):
     idp_certificate_authority_data: _Data = b""
 
 
-class _Provider(Entry):
+class _Provider(KubeconfigEntry):
     name: str
     config: Oidc = Oidc()
 
 
-class User(Entry):
+class User(KubeconfigEntry):
     token: str = ""
     token_file: str = Field("", alias="tokenFile")
     username: str = ""
@@ -108,43 +108,43 @@ class User(Entry):
     as_user_extra: dict[str, list[str]] = {}
 
 
-class _Names(Entry):
+class _Names(KubeconfigEntry):
     cluster: str = ""
     user: str = ""
     namespace: Any = None  # only a hint, so an odd one does no harm
 
 
-class _Named(Entry):
+class _Named(KubeconfigEntry):
     name: str = ""
     cluster: Any = None
     context: Any = None
     user: Any = None
 
 
-class _File(Entry):
+class _Kubeconfig(KubeconfigEntry):
     current_context: str = ""
     clusters: list[_Named] = []
     contexts: list[_Named] = []
     users: list[_Named] = []
 
 
-class Context(NamedTuple):
+class KubeContext(NamedTuple):
     name: str
-    cluster: Server
+    cluster: ServerEntry
     user: User
 
 
-_Entry = TypeVar("_Entry", bound=Entry)
+_Entry = TypeVar("_Entry", bound=KubeconfigEntry)
 
 
-def read_context(path: Path, name: str | None) -> Context:
+def read_context(path: Path, name: str | None) -> KubeContext:
     """Without a name, the file's current context."""
     file = _parsed(read_file(path))
     if not (name := name or file.current_context):
         raise Unusable("it has no current-context; give `context` in the settings")
     names = _chosen(_Names, file.contexts, "context", name)
     user = _chosen(User, file.users, "user", names.user) if names.user else User.model_validate({})
-    return Context(name, _chosen(Server, file.clusters, "cluster", names.cluster), user)
+    return KubeContext(name, _chosen(ServerEntry, file.clusters, "cluster", names.cluster), user)
 
 
 def context_names(path: Path) -> list[str]:
@@ -182,9 +182,9 @@ def validated(model: type[_Entry], value: Any, place: str) -> _Entry:
 
 
 @lru_cache(maxsize=4)
-def _parsed(content: bytes) -> _File:
+def _parsed(content: bytes) -> _Kubeconfig:
     """Hundreds of clusters may share one file, and YAML is slow."""
-    return validated(_File, _document(content), "")
+    return validated(_Kubeconfig, _document(content), "")
 
 
 def _document(content: bytes) -> dict[str, Any]:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from bcs_sync.api.errors import TargetError
 from bcs_sync.systems.kubernetes.access.credentials import Credentials
 from bcs_sync.systems.kubernetes.access.resolving import Access, MustWait
-from bcs_sync.systems.kubernetes.pools import Pool
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import Future, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.tasks import Future, Pool, Task, sleep, wait_until
 
 _CHECK_SECONDS = 8
 # Apart, so that plugins that hang hold up neither plain kubeconfigs nor, after their first failure, other plugins.

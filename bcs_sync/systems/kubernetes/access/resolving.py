@@ -15,7 +15,14 @@ from bcs_sync.api.values import Address
 from bcs_sync.net.tls import context_from
 from bcs_sync.systems.kubernetes.access import oidc
 from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
-from bcs_sync.systems.kubernetes.access.kubeconfig import Context, Server, Unusable, User, read_context, read_file
+from bcs_sync.systems.kubernetes.access.kubeconfig import (
+    KubeContext,
+    ServerEntry,
+    Unusable,
+    User,
+    read_context,
+    read_file,
+)
 from bcs_sync.systems.kubernetes.gateway import Gateway
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
@@ -107,15 +114,15 @@ def _through(gateway: Gateway, cluster_id: str) -> Access:
     )
 
 
-def _pods_context() -> Context:
+def _pods_context() -> KubeContext:
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "")
     if not host or not port.isdigit():
         raise Unusable("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set, so this is no pod")
     server = {"server": f"https://{Address(host, int(port))}", "certificate-authority": "ca.crt"}
-    return Context("", Server.model_validate(server), User.model_validate({"tokenFile": "token"}))
+    return KubeContext("", ServerEntry.model_validate(server), User.model_validate({"tokenFile": "token"}))
 
 
-def _resolve(context: Context, origin: Path, files: dict[Path, object], may_wait: bool) -> Access:
+def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_wait: bool) -> Access:
     """Paths are relative to the folder of `origin`."""
     _, cluster, user = context
 

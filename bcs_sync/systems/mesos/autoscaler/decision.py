@@ -19,7 +19,7 @@ class LastScale(NamedTuple):
     seconds_ago: float
 
 
-class Decision(NamedTuple):
+class ScaleDecision(NamedTuple):
     instances: int
     because: str
     # What the metrics alone ask for, when they say anything.
@@ -42,12 +42,12 @@ def decide(
     rules: AutoscalerTable,
     last: LastScale | None = None,
     highest_wish: int = 0,
-) -> Decision:
+) -> ScaleDecision:
     """`highest_wish` is that of the last `down_window` seconds."""
     decision = _by_bounds(spec, count) or _by_metrics(spec, count, usage, exact(rules.tolerance))
     if decision.wish is not None and decision.instances < min(count, highest_wish):
         because = f"{decision.because}, but it wanted {highest_wish} within the last {rules.down_window:g} s"
-        decision = Decision(min(count, highest_wish), because, decision.wish)
+        decision = ScaleDecision(min(count, highest_wish), because, decision.wish)
     if last and decision.instances != count:
         if decision.instances < count:
             cooldown = rules.down_cooldown
@@ -57,27 +57,27 @@ def decide(
             because = (
                 f"{decision.because}; going to {decision.instances} must wait {ceil(left)} s more after the last scale"
             )
-            return Decision(count, because, decision.wish)
+            return ScaleDecision(count, because, decision.wish)
     return decision
 
 
-def _by_bounds(spec: Spec, count: int) -> Decision | None:
+def _by_bounds(spec: Spec, count: int) -> ScaleDecision | None:
     if count > spec.maximum:
-        return Decision(spec.maximum, f"the maximum is {spec.maximum}")
+        return ScaleDecision(spec.maximum, f"the maximum is {spec.maximum}")
     if count < spec.minimum:
-        return Decision(spec.minimum, f"the minimum is {spec.minimum}")
+        return ScaleDecision(spec.minimum, f"the minimum is {spec.minimum}")
     return None
 
 
-def _by_metrics(spec: Spec, count: int, usage: Usage, tolerance: Fraction) -> Decision:
+def _by_metrics(spec: Spec, count: int, usage: Usage, tolerance: Fraction) -> ScaleDecision:
     wishes = [_wish(metric, count, usage.get(metric.resource, ()), tolerance) for metric in spec.metrics]
     # A metric without a value counts as a wish to stay, and wins a tie.
     wish, because = max(wishes, key=lambda each: (count if each[0] is None else each[0], each[0] is None))
     if wish is None:
-        return Decision(count, because)
+        return ScaleDecision(count, because)
     bounded = min(max(wish, spec.minimum), spec.maximum)
     limit = "" if bounded == wish else f", and the {'maximum' if bounded < wish else 'minimum'} is {bounded}"
-    return Decision(bounded, because + limit, bounded)
+    return ScaleDecision(bounded, because + limit, bounded)
 
 
 def _wish(metric: Metric, count: int, values: Sequence[Fraction], tolerance: Fraction) -> tuple[int | None, str]:

@@ -12,9 +12,15 @@ from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Malformed
 from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.mesos.autoscaler import sampling
-from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, Decision, LastScale, average, decide
+from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, LastScale, ScaleDecision, average, decide
 from bcs_sync.systems.mesos.autoscaler.objects import RESOURCES, Autoscaler, Json
-from bcs_sync.systems.mesos.autoscaler.scheduler import DriverClient, Edited, Forbidden, SchedulerNodes, Unusable
+from bcs_sync.systems.mesos.autoscaler.scheduler import (
+    DriverClient,
+    Edited,
+    Forbidden,
+    InvalidAutoscaler,
+    SchedulerNodes,
+)
 from bcs_sync.systems.mesos.autoscaler.status import new_status, recall
 from bcs_sync.systems.mesos.settings import AutoscalerTable
 
@@ -69,12 +75,12 @@ class MesosScaler:
 
     def _round(self, store: ScalingStore, state: ScalingState) -> Counter[str]:
         listed = {f"{each.namespace}/{each.name}": each for each in self._nodes.autoscalers()}
-        usable = {name: each for name, each in listed.items() if not isinstance(each, Unusable)}
+        usable = {name: each for name, each in listed.items() if not isinstance(each, InvalidAutoscaler)}
         targets = {name: self._read_target(each) for name, each in usable.items()}
         containers = [
             each for target in targets.values() for group in target.running for each in sampling.containers_of(group)
         ]
-        earlier = {name: sampling.Sample(*fields) for name, fields in store.samples().items()}
+        earlier = {name: sampling.ContainerSample(*fields) for name, fields in store.samples().items()}
         samples = sampling.take_samples(containers, earlier, self._rules, now=state.now)
         store.keep(samples, gone=state.memories.keys() - listed.keys())
         samples = sampling.fresh(samples, self._rules, now=state.now)
@@ -83,7 +89,7 @@ class MesosScaler:
         claims: dict[tuple[str, ...], str] = {}  # for each thing that is scaled, its first autoscaler
         for name, autoscaler in listed.items():
             before = state.memories.get(name)
-            if isinstance(autoscaler, Unusable):
+            if isinstance(autoscaler, InvalidAutoscaler):
                 memory = _refused(before, f"it is invalid: {autoscaler.reason}")
             elif (first := claims.setdefault(_claim(autoscaler, targets[name]), name)) != name:
                 memory = _refused(before, f"{first} scales the same application")
@@ -123,7 +129,7 @@ class MesosScaler:
         autoscaler: Autoscaler,
         memory: ScalingMemory,
         target: _Scaled,
-        samples: dict[str, sampling.Sample],
+        samples: dict[str, sampling.ContainerSample],
         *,
         now: float,
     ) -> ScalingMemory:
@@ -172,7 +178,7 @@ class MesosScaler:
         name: str,
         autoscaler: Autoscaler,
         memory: ScalingMemory,
-        decision: Decision,
+        decision: ScaleDecision,
         *,
         count: int,
         now: float,

@@ -30,7 +30,7 @@ class Container(NamedTuple):
     id: str
 
 
-class Sample(NamedTuple):
+class ContainerSample(NamedTuple):
     stamp: int  # nanoseconds, on the agent's clock
     cpu_total: int
     memory: int
@@ -43,7 +43,7 @@ def containers_of(group: Json) -> list[Container]:
     return [Container(tasks[0]["AgentIPAddress"], executor_state(task)["ID"]) for task in tasks]
 
 
-def usage_of(group: Json, samples: Mapping[str, Sample]) -> dict[str, Fraction]:
+def usage_of(group: Json, samples: Mapping[str, ContainerSample]) -> dict[str, Fraction]:
     """In percent of its limits. A resource is left out unless every container has a figure."""
     own = [samples.get(container.id) for container in containers_of(group)]
     found, limits, usage = [each for each in own if each], group["LaunchResource"], {}
@@ -57,8 +57,8 @@ def usage_of(group: Json, samples: Mapping[str, Sample]) -> dict[str, Fraction]:
 
 
 def take_samples(
-    containers: Iterable[Container], earlier: Mapping[str, Sample], rules: AutoscalerTable, *, now: float
-) -> dict[str, Sample]:
+    containers: Iterable[Container], earlier: Mapping[str, ContainerSample], rules: AutoscalerTable, *, now: float
+) -> dict[str, ContainerSample]:
     """By container id. It takes at most three times the timeout, however many agents hang."""
     by_host = defaultdict(list)
     for container in set(containers):
@@ -82,7 +82,7 @@ def take_samples(
     return samples
 
 
-def following(before: Sample | None, sample: Sample, *, longest: float) -> Sample:
+def following(before: ContainerSample | None, sample: ContainerSample, *, longest: float) -> ContainerSample:
     if before and before.stamp == sample.stamp:
         return before  # cAdvisor looks at a quiet container less often than we ask
     if not before or sample.seen_at - before.seen_at > 2 * longest:
@@ -92,7 +92,7 @@ def following(before: Sample | None, sample: Sample, *, longest: float) -> Sampl
     return sample._replace(cores=str(Fraction(sample.cpu_total - before.cpu_total, sample.stamp - before.stamp)))
 
 
-def fresh(samples: Mapping[str, Sample], rules: AutoscalerTable, *, now: float) -> dict[str, Sample]:
+def fresh(samples: Mapping[str, ContainerSample], rules: AutoscalerTable, *, now: float) -> dict[str, ContainerSample]:
     return {name: each for name, each in samples.items() if now - each.seen_at <= max(_FRESH_SECONDS, rules.interval)}
 
 
@@ -105,7 +105,7 @@ def _url(container: Container, rules: AutoscalerTable) -> str | None:
     return None
 
 
-def _parse(body: bytes, now: float) -> Sample | None:
+def _parse(body: bytes, now: float) -> ContainerSample | None:
     with suppress(AttributeError, LookupError, OverflowError, TypeError, ValueError):
         [container] = orjson.loads(body).values()
         stats = container["stats"][-1]
@@ -114,5 +114,5 @@ def _parse(body: bytes, now: float) -> Sample | None:
         # `usage` includes the page cache.
         memory = stats["memory"].get("working_set") or stats["memory"]["usage"]
         figures = stamp, int(stats["cpu"]["usage"]["total"]), int(memory)
-        return Sample(*figures, now) if all(0 <= each < 2**64 for each in figures) else None
+        return ContainerSample(*figures, now) if all(0 <= each < 2**64 for each in figures) else None
     return None

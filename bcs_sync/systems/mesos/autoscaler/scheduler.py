@@ -24,7 +24,7 @@ _TIMEOUT = 10
 _READS_AT_ONCE = 100
 
 
-class Unusable(NamedTuple):
+class InvalidAutoscaler(NamedTuple):
     namespace: str
     name: str
     reason: str
@@ -52,7 +52,7 @@ class SchedulerNodes:
             stop_client(self._client)
         self._client = None
 
-    def autoscalers(self) -> list[Autoscaler | Unusable]:
+    def autoscalers(self) -> list[Autoscaler | InvalidAutoscaler]:
         namespaces = self._children(self._base)
         paths = [f"{self._base}/{each}" for each in namespaces]
         listed = dict(zip(namespaces, self._each("get_children_async", paths), strict=True))
@@ -60,7 +60,7 @@ class SchedulerNodes:
         unlisted = (namespace for namespace, names in listed.items() if names is False)
         return [
             *self._read_autoscalers(places),
-            *(Unusable(namespace, "*", "ZooKeeper forbids listing its namespace") for namespace in unlisted),
+            *(InvalidAutoscaler(namespace, "*", "ZooKeeper forbids listing its namespace") for namespace in unlisted),
         ]
 
     def require_unchanged(self, autoscaler: Autoscaler) -> None:
@@ -106,8 +106,8 @@ class SchedulerNodes:
         found = self._one("get_async", f"{self._root}/{kind}/{namespace}/{name}")
         return decode_node(kind, found[0]) if found else None
 
-    def _read_autoscalers(self, places: Sequence[tuple[str, str]]) -> list[Autoscaler | Unusable]:
-        read: list[Autoscaler | Unusable] = []
+    def _read_autoscalers(self, places: Sequence[tuple[str, str]]) -> list[Autoscaler | InvalidAutoscaler]:
+        read: list[Autoscaler | InvalidAutoscaler] = []
         nodes = self._each("get_async", ["/".join((self._base, *place)) for place in places])
         for (namespace, name), found in zip(places, nodes, strict=True):
             try:
@@ -116,7 +116,7 @@ class SchedulerNodes:
                 if found:
                     read.append(parse(namespace, name, *found))
             except ShapeError as error:
-                read.append(Unusable(namespace, name, str(error)))
+                read.append(InvalidAutoscaler(namespace, name, str(error)))
         return read
 
     def _children(self, path: str) -> list[str]:

@@ -59,7 +59,7 @@ def test_a_custom_kind_that_is_not_named_is_left_to_its_tool_with_its_pods(cmdb)
     assert "add its kind to extra_kinds and to custom_workloads" in str(write_all(target, SHARD)[key_of(SHARD)])
 
 
-def test_a_namesake_of_another_group_is_no_custom_workload(cmdb):
+def test_the_same_kind_of_another_group_is_no_custom_workload(cmdb):
     pod = k8s.pod("shop", "other", "node-a", owner=QUEUE | {"apiVersion": "other.example/v1"})
     assert write_all(target_for(cmdb, **CUSTOM), NODE, pod) == {}
     assert workloads_of_pods(cmdb) == {"other": "pods"}

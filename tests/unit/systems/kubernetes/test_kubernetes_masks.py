@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bcs_sync.model.objects import why_unreadable
-from bcs_sync.systems.kubernetes.content import content_of
 from bcs_sync.systems.kubernetes.masks import Masks
+from bcs_sync.systems.kubernetes.mirror import content_of
 from bcs_sync.systems.kubernetes.settings import Mask
 from tests.support import kubernetes as k8s
 from tests.support.values import masks_of

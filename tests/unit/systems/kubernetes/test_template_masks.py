@@ -6,8 +6,8 @@ import pytest
 
 from bcs_sync.settings import Settings
 from bcs_sync.settings.idle import idle_settings
-from bcs_sync.systems.kubernetes.content import content_of
 from bcs_sync.systems.kubernetes.masks import Masks
+from bcs_sync.systems.kubernetes.mirror import content_of
 from bcs_sync.systems.kubernetes.settings import Mask
 from tests.support import kubernetes as k8s
 

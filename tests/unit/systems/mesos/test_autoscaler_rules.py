@@ -9,7 +9,7 @@ from bcs_sync.demo.scaled_application import autoscaler
 from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, LastScale, decide, exact
 from bcs_sync.systems.mesos.autoscaler.objects import parse
-from bcs_sync.systems.mesos.autoscaler.sampling import Sample, following, fresh
+from bcs_sync.systems.mesos.autoscaler.sampling import ContainerSample, following, fresh
 from bcs_sync.systems.mesos.settings import AutoscalerTable as Autoscaler
 
 RULES = Autoscaler()
@@ -91,9 +91,9 @@ def test_an_invalid_one_says_why(change, cause):
 
 
 def test_cpu_goes_by_the_samples_own_clock_and_a_restart_or_a_frozen_agent_gives_none():
-    first = Sample(stamp=10**9, cpu_total=10**9, memory=1, seen_at=100)
-    second = following(first, Sample(31 * 10**9, 85 * 10**8, 1, seen_at=101), longest=60)
+    first = ContainerSample(stamp=10**9, cpu_total=10**9, memory=1, seen_at=100)
+    second = following(first, ContainerSample(31 * 10**9, 85 * 10**8, 1, seen_at=101), longest=60)
     assert Fraction(second.cores) == Fraction(1, 4)
-    assert following(second, Sample(32 * 10**9, 5, 1, seen_at=102), longest=60).cores is None
+    assert following(second, ContainerSample(32 * 10**9, 5, 1, seen_at=102), longest=60).cores is None
     repeated = following(second, second._replace(seen_at=162, cores=None), longest=60)
     assert (repeated, fresh({"a": repeated}, RULES, now=162)) == (second, {})

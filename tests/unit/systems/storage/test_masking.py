@@ -51,7 +51,7 @@ def test_a_known_kind_hides_keys_and_copies_of_itself_in_annotations():
     assert shown["spec"] == {"replicas": 2}
 
 
-def test_the_fields_of_a_clusters_record_in_cmdb_are_shown_and_no_namesakes():
+def test_the_fields_of_a_clusters_record_in_cmdb_are_shown_and_no_others_of_those_names():
     fields = {"name": "arcade", "environment": "prod", "network": ["198.51.100.0/24"], "type": "SHARE_CLUSTER"}
     assert masked("cluster", fields | {"other": "zq7"}) == fields | {"other": HIDDEN}
     assert masked("cluster", {"environment": ["PIN=zq7"]}) == {"environment": [HIDDEN]}

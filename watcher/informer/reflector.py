@@ -20,7 +20,7 @@ _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.5, 5
 _REREAD_SECONDS = 5
 
 
-class Following:
+class Reflector:
     def __init__(self, feed: Feed, cache: Cache, resync_interval: float) -> None:
         self.synced, self.stopped = threading.Event(), threading.Event()
         self.problem: str | None = None

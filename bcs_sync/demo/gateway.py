@@ -6,20 +6,20 @@ from collections.abc import Iterable
 import orjson
 
 from bcs_sync.demo.api_server import Json
-from bcs_sync.demo.kubernetes import KubernetesCluster
+from bcs_sync.demo.kubernetes import KubernetesStandIn
 from bcs_sync.net.server import NOT_FOUND, Application, Request, Response
 
 SHOP, GAME, RESTORED, ON_TRIAL = (f"BCS-K8S-{number}" for number in range(40001, 40005))
 _ROUTE = re.compile(r"/clusters/([^/]+)(/.*)")
 
 
-class Estate:
+class DemoGateway:
     def __init__(self) -> None:
         self.clusters = {
-            SHOP: KubernetesCluster(1, {"shop/web": 4, "shop/cart": 3, "shop/search": 3}),
-            GAME: KubernetesCluster(2, {"game/lobby": 6, "game/match": 20}),
-            RESTORED: KubernetesCluster(3, {"shop/web": 2, "batch/report": 12}),
-            ON_TRIAL: KubernetesCluster(4, {"shop/web": 3}),
+            SHOP: KubernetesStandIn(1, {"shop/web": 4, "shop/cart": 3, "shop/search": 3}),
+            GAME: KubernetesStandIn(2, {"game/lobby": 6, "game/match": 20}),
+            RESTORED: KubernetesStandIn(3, {"shop/web": 2, "batch/report": 12}),
+            ON_TRIAL: KubernetesStandIn(4, {"shop/web": 3}),
         }
         self.lost_pods = list(self.clusters[RESTORED].deployments["batch/report"].pods)
         self._rollouts = [self.clusters[name].rollouts() for name in (SHOP, GAME)]

@@ -57,7 +57,7 @@ def section_of(values: dict[str, Any]) -> type[Section] | None:
     return Filter if keys & Filter.spellings().keys() else None
 
 
-class Estate:
+class JoinedFiles:
     def __init__(self) -> None:
         self.notes: list[str] = []
         self._watchers: list[_Watcher] = []
