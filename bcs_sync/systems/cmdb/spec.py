@@ -14,7 +14,7 @@ def _kinds_of_kube_api(cluster: CmdbCluster) -> Collection[str]:
         return from_mesos.READ.keys()
     groups = cluster.kubernetes_kinds()
     kinds = {*from_kubernetes.TABLES, *cluster.custom_kinds()} & groups.keys()
-    return {kind for kind in kinds if not from_kubernetes.is_namesake(kind, groups[kind])}
+    return {kind for kind in kinds if not from_kubernetes.is_of_another_group(kind, groups[kind])}
 
 
 _PODS = TargetSpec(

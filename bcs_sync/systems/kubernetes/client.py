@@ -14,7 +14,7 @@ from bcs_sync.net.multiplex import Session, Transfer
 from bcs_sync.systems.kubernetes.access.login import Login
 from bcs_sync.systems.kubernetes.access.refusals import as_seen_through
 from bcs_sync.systems.kubernetes.access.resolving import Access
-from bcs_sync.systems.kubernetes.discovery import Resource, discover
+from bcs_sync.systems.kubernetes.discovery import ApiResource, discover
 from bcs_sync.systems.kubernetes.identity import Identity
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, wait_until
@@ -29,7 +29,7 @@ _LIST_SECONDS, _DISCOVERY_SECONDS, _PROBE_SECONDS = 60, 10, 8
 _THROTTLE_PATIENCE_SECONDS = 5
 
 
-class _Request(NamedTuple):
+class _ApiRequest(NamedTuple):
     path: str
     headers: Mapping[str, str]
     silence: float
@@ -49,7 +49,7 @@ class KubernetesClient:
         self._discoveries: dict[str, Future[Json]] = {}
         self._probe: Future[None] | None = None
 
-    def discover(self, kind: str, group: str | None) -> Task[Resource]:
+    def discover(self, kind: str, group: str | None) -> Task[ApiResource]:
         return discover(self.discovery_document, self._cluster.id, kind, group)
 
     def get(
@@ -63,7 +63,7 @@ class KubernetesClient:
         deadline = time.monotonic() + _THROTTLE_PATIENCE_SECONDS
         while True:
             try:
-                return (yield from self._open_logged_in(_Request(path, headers, silence, is_vetted)))
+                return (yield from self._open_logged_in(_ApiRequest(path, headers, silence, is_vetted)))
             except Throttled as error:
                 if time.monotonic() + error.seconds > deadline:
                     raise
@@ -90,7 +90,7 @@ class KubernetesClient:
 
     def _ask_for_version(self) -> Task[None]:
         try:
-            request = _Request("/version", {"Accept": JSON}, _PROBE_SECONDS, is_vetted=False)
+            request = _ApiRequest("/version", {"Accept": JSON}, _PROBE_SECONDS, is_vetted=False)
             with closing((yield from self._open_logged_in(request))) as transfer:
                 yield from self._short_body_of(transfer)  # or its connection could not be used again
         except Throttled:
@@ -124,7 +124,7 @@ class KubernetesClient:
         except Malformed as error:
             raise self._named(error) from None
 
-    def _open_logged_in(self, request: _Request) -> Task[Transfer]:
+    def _open_logged_in(self, request: _ApiRequest) -> Task[Transfer]:
         access = yield from self.login.access()
         try:
             return (yield from self._open(access, request))
@@ -133,7 +133,7 @@ class KubernetesClient:
                 raise
         return (yield from self._open((yield from self.login.access(refused=access)), request))
 
-    def _open(self, access: Access, request: _Request) -> Task[Transfer]:
+    def _open(self, access: Access, request: _ApiRequest) -> Task[Transfer]:
         if self._access and self._access.server != access.server:
             raise SourceLost("the kubeconfig names another server now")
         self._access = access
@@ -147,7 +147,7 @@ class KubernetesClient:
         self.hear()
         return transfer
 
-    def _send(self, access: Access, request: _Request, may_connect: bool) -> Task[Transfer]:
+    def _send(self, access: Access, request: _ApiRequest, may_connect: bool) -> Task[Transfer]:
         """What it returns has a status, unless it lacked a connection."""
         try:
             route = yield from route_to(access, self.session.notify)

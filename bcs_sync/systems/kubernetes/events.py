@@ -12,17 +12,16 @@ from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.client import KubernetesClient
-from bcs_sync.systems.kubernetes.content import content_of, key_of
-from bcs_sync.systems.kubernetes.discovery import Resource
+from bcs_sync.systems.kubernetes.discovery import ApiResource, narrowed
 from bcs_sync.systems.kubernetes.kinds import EVENT
 from bcs_sync.systems.kubernetes.lists import Pages, PageSize, current_version
 from bcs_sync.systems.kubernetes.masks import Masks
-from bcs_sync.systems.kubernetes.narrowing import narrowed
+from bcs_sync.systems.kubernetes.mirror import content_of, key_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import ON_NEWS, Quiet, Scheduler, Slot, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.tasks import ON_NEWS, Quiet, Slot, Task, TaskRunner, sleep, wait_until
 from bcs_sync.systems.kubernetes.troubles import (
     FEW_NAMESPACES,
-    Effect,
+    Impact,
     Pauses,
     Trouble,
     forbidden,
@@ -32,7 +31,7 @@ from bcs_sync.systems.kubernetes.troubles import (
 from bcs_sync.systems.kubernetes.watch import Watch
 from bcs_sync.systems.kubernetes.wire import EXPIRED, NOT_FOUND, Json
 
-_EVENTS = Resource("v1", "events")
+_EVENTS = ApiResource("v1", "events")
 # Every cluster may hold a page while storage is away.
 _PAGE_LIMIT = 250
 # Of the named namespaces.
@@ -40,11 +39,11 @@ _OPENINGS_AT_ONCE, _LISTS_AT_ONCE = 8, 4
 _ERRORS_OF_EVENTS = (BadStatus, NoAnswer, Throttled)
 
 
-class Events:
+class EventLog:
     """Those of a cluster: one stream of all namespaces, or one for each that the settings name."""
 
     def __init__(self, client: KubernetesClient, cluster: KubernetesCluster) -> None:
-        self.watches, self.lists = Scheduler(_OPENINGS_AT_ONCE), Scheduler(_LISTS_AT_ONCE)
+        self.watches, self.lists = TaskRunner(_OPENINGS_AT_ONCE), TaskRunner(_LISTS_AT_ONCE)
         self.client, self.cluster, self.namespaces = client, cluster, cluster.listed_namespaces()
         self.is_wanted = False
         self.live: list[LogEntry] = []
@@ -66,8 +65,8 @@ class Events:
         due = min(self.watches.step(), self.lists.step()) if self.is_wanted else self.watches.step()
         if self._has_new_troubles:
             self._has_new_troubles = False
-            self.problems = sorted(set(self._reasons(Effect.INCOMPLETE).values()))
-            self.coverage = Coverage(passed_over=self._reasons(Effect.PASSED_OVER))
+            self.problems = sorted(set(self._reasons(Impact.INCOMPLETE).values()))
+            self.coverage = Coverage(passed_over=self._reasons(Impact.PASSED_OVER))
         return due
 
     def take(self, room: int, *, again: bool) -> LogDelivery:
@@ -98,7 +97,7 @@ class Events:
         for stream in self._streams.values():
             stream.close()
 
-    def _reasons(self, effect: Effect) -> dict[str, str]:
+    def _reasons(self, effect: Impact) -> dict[str, str]:
         troubles = self._troubles["list"] | self._troubles["watch"]
         alike = {namespace: each for namespace, each in troubles.items() if each.effect is effect}
         return reasons_by_scope(EVENT, alike, len(self._streams))
@@ -107,7 +106,7 @@ class Events:
 class _Stream:
     """Those of one namespace, or of all."""
 
-    def __init__(self, events: Events, namespace: str) -> None:
+    def __init__(self, events: EventLog, namespace: str) -> None:
         self._events, self._namespace = events, namespace
         self._client, self._cluster = events.client, events.cluster
         self._resource = narrowed(_EVENTS, self._cluster, EVENT, namespace)
@@ -195,9 +194,9 @@ class _Stream:
         if is_forbidden(error):
             trouble = forbidden(EVENT, self._namespace, is_optional=is_optional)
         elif is_optional and getattr(error, "status", None) == NOT_FOUND:
-            trouble = Trouble("the cluster has no Events", Effect.ABSENT, is_expected=True)
+            trouble = Trouble("the cluster has no Events", Impact.ABSENT, is_expected=True)
         else:
-            trouble = Trouble(f"Events cannot be read: {error}", Effect.INCOMPLETE)
+            trouble = Trouble(f"Events cannot be read: {error}", Impact.INCOMPLETE)
         self._events.note(doing, self._namespace, trouble)
         return self._pauses.next(error, is_expected=trouble.is_expected)
 

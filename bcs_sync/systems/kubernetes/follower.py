@@ -17,17 +17,15 @@ from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.client import KubernetesClient
-from bcs_sync.systems.kubernetes.content import key_of
-from bcs_sync.systems.kubernetes.discovery import NotServed, Resource, Undiscovered, discover_at
+from bcs_sync.systems.kubernetes.discovery import ApiResource, NotServed, Undiscovered, discover_at, narrowed
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
 from bcs_sync.systems.kubernetes.lists import Pages, PageSize, current_version, find
 from bcs_sync.systems.kubernetes.masks import Masks
-from bcs_sync.systems.kubernetes.mirror import Mirror, Outbox, Workload
-from bcs_sync.systems.kubernetes.narrowing import narrowed
+from bcs_sync.systems.kubernetes.mirror import Mirror, Outbox, Workload, key_of
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Scheduler, Slot, Task, sleep, wait_until
-from bcs_sync.systems.kubernetes.troubles import FEW_NAMESPACES, Effect, Pauses, Trouble, forbidden, is_forbidden
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Slot, Task, TaskRunner, sleep, wait_until
+from bcs_sync.systems.kubernetes.troubles import FEW_NAMESPACES, Impact, Pauses, Trouble, forbidden, is_forbidden
 from bcs_sync.systems.kubernetes.watch import Watch
 from bcs_sync.systems.kubernetes.wire import EXPIRED, FORBIDDEN, NOT_FOUND, Json
 
@@ -44,7 +42,7 @@ _ERRORS_OF_A_KIND = (BadStatus, NoAnswer, NotServed, Throttled, Undiscovered)
 
 
 @dataclass(frozen=True)
-class Shared:
+class KindContext:
     """What the followers of one kind have in common."""
 
     client: KubernetesClient
@@ -56,9 +54,9 @@ class Shared:
     is_optional: bool
     on_step: Callable[["Follower"], None]
     disproved: set[str]  # see Masks; all kinds share it
-    watches: Scheduler = field(default_factory=Scheduler)
-    lists: Scheduler = field(default_factory=lambda: Scheduler(_LISTS_AT_ONCE))
-    recoveries: Scheduler = field(default_factory=lambda: Scheduler(_LISTS_AT_ONCE))
+    watches: TaskRunner = field(default_factory=TaskRunner)
+    lists: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
+    recoveries: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
 
 
 class _Listed(NamedTuple):
@@ -67,7 +65,7 @@ class _Listed(NamedTuple):
 
 
 class Follower:
-    def __init__(self, shared: Shared, namespace: str = "", discovered: Resource | None = None) -> None:
+    def __init__(self, shared: KindContext, namespace: str = "", discovered: ApiResource | None = None) -> None:
         self.kind, self.namespace = shared.kind, namespace
         self.watching, self.listing, self.recovering = (
             Slot(each, lambda: shared.on_step(self)) for each in (shared.watches, shared.lists, shared.recoveries)
@@ -75,7 +73,7 @@ class Follower:
         self.trouble: Trouble | None = None
         self.wants_list = False
         # Set when each named namespace must be read by a follower of its own instead.
-        self.leaves_to_namespaces: Resource | None = None
+        self.leaves_to_namespaces: ApiResource | None = None
         self._shared, self._client, self._cluster = shared, shared.client, shared.cluster
         self._owners = {namespace: shared.owners[namespace]} if namespace else shared.owners
         self._is_owner = self.kind in next(iter(self._owners.values())).kinds
@@ -134,7 +132,7 @@ class Follower:
         is_namespaced = bool(self._discovered and self._discovered.is_namespaced)
         return is_namespaced and not self.namespace and "" not in self._owners
 
-    def _check_watch(self, resource: Resource) -> Task[set[Key] | None]:
+    def _check_watch(self, resource: ApiResource) -> Task[set[Key] | None]:
         """The keys of all objects, if their metadata shows that the watch has missed nothing. It runs on meanwhile."""
         if not (self.watching and self._is_whole) or self.has_outdated_workloads():
             return None
@@ -142,7 +140,7 @@ class Follower:
         has_caught_up = yield from self._await_watch(listed.differing.keys() | (self._mirror.keys() - listed.keys))
         return listed.keys if has_caught_up and self.watching else None
 
-    def _start_over(self, resource: Resource) -> Task[set[Key]]:
+    def _start_over(self, resource: ApiResource) -> Task[set[Key]]:
         """With a new watch. Returns the keys of all objects."""
         self._is_whole = False
         if self._mirror.keys():
@@ -154,7 +152,7 @@ class Follower:
                 return keys
         return (yield from self._read(resource, only_metadata=False, restarts_watch=True)).keys
 
-    def _read(self, resource: Resource, *, only_metadata: bool, restarts_watch: bool) -> Task[_Listed]:
+    def _read(self, resource: ApiResource, *, only_metadata: bool, restarts_watch: bool) -> Task[_Listed]:
         for _ in range(_LIST_ATTEMPTS - 1):
             try:
                 return (yield from self._read_pages(resource, only_metadata, restarts_watch))
@@ -163,7 +161,7 @@ class Follower:
                     raise
         return (yield from self._read_pages(resource, only_metadata, restarts_watch))
 
-    def _read_pages(self, resource: Resource, only_metadata: bool, restarts_watch: bool) -> Task[_Listed]:
+    def _read_pages(self, resource: ApiResource, only_metadata: bool, restarts_watch: bool) -> Task[_Listed]:
         if restarts_watch:
             self.watching.stop()
             self.recovering.stop()
@@ -189,7 +187,7 @@ class Follower:
                 yield AT_ONCE
         return listed
 
-    def _fetch(self, resource: Resource, key: Key, listed_version: str) -> Task[bool]:
+    def _fetch(self, resource: ApiResource, key: Key, listed_version: str) -> Task[bool]:
         """False if it is gone."""
         if value := (yield from find(self._client, resource, *split_key(key)[1:])):
             if value["metadata"]["resourceVersion"] != listed_version:
@@ -276,7 +274,7 @@ class Follower:
                     # Discovery tells more than the watch that broke off: an API that is down, or a kind that is gone.
                     self.trouble = trouble._replace(reason=now.reason, is_forbidden=now.is_forbidden)
 
-    def _discover(self) -> Task[Resource]:
+    def _discover(self) -> Task[ApiResource]:
         if not self._discovered:
             if version := self._shared.found_version:
                 self._discovered = yield from discover_at(self._client.discovery_document, self.kind, version)
@@ -288,7 +286,7 @@ class Follower:
     def _trouble_of(self, error: TargetError) -> Trouble:
         shared, resource = self._shared, self._discovered
         if isinstance(error, NotServed):
-            return Trouble(str(error), Effect.ABSENT, is_expected=shared.is_optional or bool(shared.found_version))
+            return Trouble(str(error), Impact.ABSENT, is_expected=shared.is_optional or bool(shared.found_version))
         if is_forbidden(error):
             is_optional, other_way = shared.is_optional, ""
             if resource and not resource.is_namespaced:
@@ -298,5 +296,5 @@ class Follower:
                 other_way = ", or set `namespaces`"
             return forbidden(self.kind, self.namespace, is_optional=is_optional, other_way=other_way)
         if isinstance(error, BadStatus) and error.status == FORBIDDEN:
-            return Trouble(f"Kubernetes forbids the kubeconfig's `as`: {error.message}", Effect.INCOMPLETE)
-        return Trouble(f"{self.kind} cannot be read: {error}", Effect.INCOMPLETE)
+            return Trouble(f"Kubernetes forbids the kubeconfig's `as`: {error.message}", Impact.INCOMPLETE)
+        return Trouble(f"{self.kind} cannot be read: {error}", Impact.INCOMPLETE)

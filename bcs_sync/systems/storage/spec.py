@@ -6,7 +6,7 @@ from bcs_sync.api import Site, SourceSpec, TargetSpec
 from bcs_sync.systems.kubernetes import placements as kubernetes
 from bcs_sync.systems.mesos import placements as mesos
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
-from bcs_sync.systems.storage.other_kinds import other_kinds
+from bcs_sync.systems.storage.kinds import other_kinds
 from bcs_sync.systems.storage.settings import Storage, StoredCluster
 
 

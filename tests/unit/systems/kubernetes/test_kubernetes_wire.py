@@ -16,8 +16,9 @@ from bcs_sync.model.objects import why_unreadable
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
-from bcs_sync.systems.kubernetes import liveness, wire
-from bcs_sync.systems.kubernetes.content import content_of
+from bcs_sync.systems.kubernetes import source as source_module
+from bcs_sync.systems.kubernetes import wire
+from bcs_sync.systems.kubernetes.mirror import content_of
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.wire import WatchParser, document_in, page_in
 from bcs_sync.systems.storage.stream import parse_messages
@@ -219,12 +220,12 @@ def test_a_watch_line_that_never_ends_stops_its_kind_alone(server):
 
 @pytest.mark.parametrize("fault", ["silent", 401, 502, 503])
 def test_a_server_that_is_gone_behind_quiet_watches_is_a_lost_source(server, monkeypatch, fault):
-    monkeypatch.setattr(liveness, "_PROBE_AFTER_SECONDS", 0.1)
+    monkeypatch.setattr(source_module, "_PROBE_AFTER_SECONDS", 0.1)
     with closing(open_source(*server.source)) as source:
         source.begin_snapshot((), {"Node", "Service"})
         eventually(lambda: source.poll(0.1).coverage)
         eventually(lambda: source.poll(0.1) and sum("watch=" in each.path for each in server.requests) == 2)
-        monkeypatch.setattr(liveness, "_PATIENCE_SECONDS", 0.2)
+        monkeypatch.setattr(source_module, "_PROBE_PATIENCE_SECONDS", 0.2)
         monkeypatch.setattr("bcs_sync.systems.kubernetes.client._PROBE_SECONDS", 0.5)
         server.fault = lambda _: server.ended.wait(60) and None if fault == "silent" else Response(b"", fault)
         with pytest.raises(SourceLost, match="Kubernetes cannot be read"):
@@ -232,8 +233,8 @@ def test_a_server_that_is_gone_behind_quiet_watches_is_a_lost_source(server, mon
 
 
 def test_a_gateway_that_forbids_the_probe_is_not_lost(server, monkeypatch):
-    monkeypatch.setattr(liveness, "_PROBE_AFTER_SECONDS", 0.1)
-    monkeypatch.setattr(liveness, "_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(source_module, "_PROBE_AFTER_SECONDS", 0.1)
+    monkeypatch.setattr(source_module, "_PROBE_PATIENCE_SECONDS", 1)
     server.fault = lambda request: request.path == "/version" and Response(b"", 403)
     with closing(open_source(*server.source)) as source:
         eventually(lambda: source.poll(0.1) and len(server.requests) >= 4)
