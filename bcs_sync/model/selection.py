@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from heapq import nlargest
 from typing import Self
 from urllib.parse import unquote
 
@@ -9,6 +11,8 @@ from bcs_sync.errors import SyncError
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.model.kind_names import KUBERNETES_OWN, kind_meant
 from bcs_sync.model.words import some_of, suggestion
+
+_COMPARED_CHARACTERS, _COMPARED_KEYS = 200, 50
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,6 @@ class Selection:
         return self.kind in (None, kind) and self.namespace in (None, namespace) and self.name in (None, name)
 
     def not_found(self, keys: Iterable[Key], *, where: str) -> SyncError:
-        from rapidfuzz import fuzz, process  # difflib needs a minute for a large cluster
-
         keys = sorted(set(keys))
         # kubectl's KIND/NAME has no namespace.
         name = self.namespace if self.name is None else self.name
@@ -79,5 +81,13 @@ class Selection:
             return SyncError(f"there is no {self} in {where}; did you mean {some_of(elsewhere)}?")
         depth = 2 if self.name is None else 3
         choices = sorted({key if "//" in key else "/".join(key.split("/")[:depth]) for key in keys})
-        nearest = process.extractOne(str(self)[:2000], choices, scorer=fuzz.ratio, processor=str.lower)
-        return SyncError(f"there is no {self} in {where}" + (f"; did you mean {nearest[0]}?" if nearest else ""))
+        nearest = _nearest(str(self), choices)
+        return SyncError(f"there is no {self} in {where}" + (f"; did you mean {nearest}?" if nearest else ""))
+
+
+def _nearest(text: str, keys: Iterable[str]) -> str | None:
+    """difflib needs a minute for a large cluster, so it gets only the keys that share the most letter triples."""
+    text, spelled = text[:_COMPARED_CHARACTERS].lower(), {key.lower(): key for key in keys}
+    triples = {text[start : start + 3] for start in range(len(text))}
+    likely = nlargest(_COMPARED_KEYS, spelled, key=lambda key: (sum(map(key.__contains__, triples)), -len(key)))
+    return next((spelled[key] for key in get_close_matches(text, likely, n=1, cutoff=0)), None)
