@@ -1,12 +1,14 @@
-"""Printing that suits both a terminal and a pipe, and shows outside names as text."""
+"""Printing that suits both a terminal and a pipe and shows outside names as text, and writing a private file."""
 
 import json
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from rich.cells import cell_len
@@ -14,6 +16,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from bcs_sync.errors import SyncError
 from bcs_sync.logs import printable
 from bcs_sync.model.words import duration
 
@@ -78,3 +81,14 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
         yield lambda news: latest.update(text=news)
     finally:
         finished.set()
+
+
+def create_private_file(path: Path, content: bytes, *, if_it_exists: str) -> None:
+    """Only its owner may read it. If it exists, the error is the path followed by `if_it_exists`."""
+    try:
+        with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+            file.write(content)
+    except FileExistsError:
+        raise SyncError(f"{path} {if_it_exists}") from None
+    except OSError as error:
+        raise SyncError(f"cannot write {path}: {error.strerror}") from None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from bcs_sync.model.keys import Key, kind_of, make_key
 
@@ -90,3 +91,16 @@ class Replacing(IntEnum):
     NOTHING = 0
     ITSELF = 1
     WITH_DEPENDANTS = 2
+
+
+class Placement(NamedTuple):
+    """Where an object runs, and what. Each part may be empty."""
+
+    ips: Sequence[str] = ()  # at most one of each IP version
+    node: str = ""
+    node_ip: str = ""
+    images: Sequence[str] = ()
+    # Tells it from an earlier object with the same key.
+    uid: str = ""
+    # It still names its IP, node and images, but no longer uses them.
+    has_finished: bool = False

@@ -1,7 +1,8 @@
-"""Times as an operator writes them. The results are Unix seconds."""
+"""Times as an operator writes them, and the moments of periodic work. All are Unix seconds."""
 
 import re
 from datetime import datetime
+from zlib import crc32
 
 from bcs_sync.errors import SyncError
 
@@ -35,3 +36,17 @@ def parse_period(at: str | None, since: str | None, until: str | None, now: floa
         raise SyncError("--at names one moment, so it cannot go with --since or --until")
     moment = parse_time(at, "--at", now)
     return moment, moment
+
+
+def period_of(name: str, time: float, interval: float) -> int:
+    """It grows by one in every interval, at the name's own moment."""
+    return int(time / interval + _phase(name))
+
+
+def next_moment(name: str, time: float, interval: float) -> float:
+    return (period_of(name, time, interval) + 1 - _phase(name)) * interval
+
+
+def _phase(name: str) -> float:
+    """Spreads periodic work over its interval, by giving each name a fixed moment in it."""
+    return crc32(name.encode()) / 2**32

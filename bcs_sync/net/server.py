@@ -1,9 +1,10 @@
 """Serves a function from request to response over HTTP, with a thread for each connection."""
 
+import errno
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from bcs_sync.api.values import Address
+from bcs_sync.errors import SyncError
 from bcs_sync.model.limits import MAX_REQUEST_HEAD, too_large
 
 # As much as bcs-storage takes, for which some of these servers stand in.
@@ -130,3 +133,13 @@ class Server(ThreadingHTTPServer):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
         super().server_close()
+
+
+@contextmanager
+def naming_port_errors(setting: str, address: Address) -> Iterator[None]:
+    """Says which setting is at fault when a port cannot be opened."""
+    try:
+        yield
+    except OSError as error:
+        cause = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise SyncError(f"{setting}: cannot listen on {address}: {cause}") from None

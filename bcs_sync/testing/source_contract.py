@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager, suppress
 
 from bcs_sync.api import Coverage, Key, Source, SourceLost, kind_of
 from bcs_sync.api.answers import fault_in_delivery
-from bcs_sync.testing.require import require
 
 _POLL_SECONDS = 0.05
 # While a call blocks, the watcher does nothing else for the cluster.
@@ -185,3 +184,9 @@ class _Reader:
     def _begin_snapshot(self, kinds: Collection[str]) -> None:
         self._unseen = {key for key in self.objects if kind_of(key) in kinds}
         self._source.begin_snapshot(frozenset(self._unseen), kinds)
+
+
+def require(condition: object, otherwise: str) -> None:
+    """Unlike `assert`, this also works under `python -O`."""
+    if not condition:
+        raise AssertionError(otherwise)

@@ -19,7 +19,7 @@ from bcs_sync.api import (
     WriteGate,
 )
 from bcs_sync.api.answers import fault_in_applied, fault_in_record
-from bcs_sync.testing.require import require
+from bcs_sync.testing.source_contract import require
 
 _ODD_NAMES = ("..", "../up", "a/b", "a%2Fb", "a b?c=d#e", "*", "名字", "x" * 300)
 # A gate closes after a second, and what it did not let through is offered again.

@@ -3,11 +3,14 @@
 import logging
 import time
 import warnings
+from collections.abc import Callable
 from functools import partialmethod
 from typing import Any
 
 from celery import signals
+from celery.concurrency.thread import TaskPool
 from celery.worker import consumer
+from celery.worker.control import Panel, nok
 from celery.worker.state import maybe_shutdown
 from kombu import Connection
 
@@ -15,12 +18,12 @@ from bcs_sync.fleet import liveness
 from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
-from workers.runtime import pool_controls
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 0.5
 _GATHER_EVENTS_SECONDS = 0.25
+_FIXED = "its threads are fixed. For more, start another `bcs-sync worker`; to stop writes, use `bcs-sync pause`"
 
 # kombu 5.7 would retry a heartbeat event, or a reply to Flower, for ever. The loop that sends them could then neither
 # heed SIGTERM nor show life.
@@ -35,7 +38,8 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         warnings.filterwarnings("ignore", module=r"celery\.worker\.consumer|workers\.runtime\.consumer")
         # It is sent from the loop that takes tasks, so it ends when that hangs.
         signals.heartbeat_sent.connect(self._show_life, weak=False)
-        pool_controls.install()
+        for name in ("pool_grow", "pool_shrink", "pool_restart", "autoscale"):
+            Panel.data[name] = _unless_threads(Panel.data[name])
         super().start()
 
     def ensure_connected(self, conn: Any) -> Any:
@@ -65,3 +69,12 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
     def _complain(self, error: Exception, _interval: float) -> None:
         self._show_life()
         _log_once.report("broker", f"{redis_client.describe_error(shared.settings().redis_servers, error)}; waiting")
+
+
+def _unless_threads(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Celery 5.7's pool of threads has a fixed size, and raises at a command that would change it. This says so."""
+
+    def run(state: Any, **arguments: Any) -> Any:
+        return nok(_FIXED) if isinstance(state.consumer.pool, TaskPool) else command(state, **arguments)
+
+    return run
