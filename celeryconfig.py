@@ -21,7 +21,7 @@ broker_channel_error_retry = True
 # Only manual triggers store a result. Flower reads the others from events.
 result_backend = broker_url
 result_backend_transport_options = redis_client.sentinel_options(broker_url, _settings.redis_sentinel)
-override_backends = dict.fromkeys(("redis", "rediss"), "workers.runtime.results:Backend")
+override_backends = dict.fromkeys(("redis", "rediss"), "workers.runtime.tasks:Backend")
 result_expires = 3600
 # Lets `bcs-sync reconcile` tell a long run from a request that no worker took.
 task_track_started = True
@@ -39,7 +39,7 @@ task_queues = [
         for shard in range(_settings.shards)
     ),
 ]
-task_routes = ("workers.runtime.routing.route",)
+task_routes = ("workers.runtime.tasks.route",)
 
 # Tasks wait on the network, and threads cost far less memory than forks. Twice the default shards
 # leave room for a second cluster while the first has a backlog on every shard.

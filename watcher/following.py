@@ -10,7 +10,7 @@ from bcs_sync.fleet.sources import OpenSource, notifies
 from bcs_sync.ledger.publishing import Heartbeat, Publisher
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope, reason_for
-from bcs_sync.model.phases import period_of
+from bcs_sync.model.times import period_of
 from bcs_sync.settings import Cluster
 from watcher.brake import Brake
 from watcher.express import ExpressLane

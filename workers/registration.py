@@ -14,7 +14,7 @@ from workers.outcomes import Outcome, attempt
 from workers.reconcile import reconciliation
 from workers.runtime.auditing import name_callers
 from workers.runtime.fleet_time import Request
-from workers.runtime.operator_request import OperatorRequest
+from workers.runtime.tasks import OperatorRequest
 from workers.sync.log import send_log
 from workers.sync.run import probe_target, sync_shard
 

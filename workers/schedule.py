@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from bcs_sync.fleet import task_names
-from bcs_sync.model.phases import next_moment
+from bcs_sync.model.times import next_moment
 from bcs_sync.settings import Settings
 
 _PROBE_SECONDS = 30

@@ -45,8 +45,7 @@ from bcs_sync.api.target import (
 from bcs_sync.api.tls import Tls
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.kinds import KindTraits
-from bcs_sync.model.objects import Change, Coverage, Replacing, unreadable
-from bcs_sync.model.placement import Placement
+from bcs_sync.model.objects import Change, Coverage, Placement, Replacing, unreadable
 
 __all__ = [
     "Altered",

@@ -15,7 +15,7 @@ from bcs_sync.api.table import Table
 from bcs_sync.api.target import Target
 from bcs_sync.api.tls import Tls
 from bcs_sync.model.kinds import NO_TRAITS, KindTraits
-from bcs_sync.model.placement import Placement
+from bcs_sync.model.objects import Placement
 
 _Settings = TypeVar("_Settings", covariant=True, default=None)
 _Cluster = TypeVar("_Cluster", covariant=True, bound=Cluster, default=Cluster)

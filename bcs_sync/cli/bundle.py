@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bcs_sync.cli.output import print_json, progress, say, warn
-from bcs_sync.cli.private_file import create_private_file
+from bcs_sync.cli.output import create_private_file, print_json, progress, say, warn
 from bcs_sync.cli.status import salvaged_scope
 from bcs_sync.errors import SettingsError
 from bcs_sync.report.bundle import bundle

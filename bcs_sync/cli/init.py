@@ -12,8 +12,7 @@ import tomli_w
 
 from bcs_sync.api.table import with_home
 from bcs_sync.cli.contexts import Candidate, candidates_in
-from bcs_sync.cli.output import print_table, say, warn
-from bcs_sync.cli.private_file import create_private_file
+from bcs_sync.cli.output import create_private_file, print_table, say, warn
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import printable
 from bcs_sync.settings.loading import CONFIG_VARIABLE

@@ -12,8 +12,7 @@ from bcs_sync.demo.scheduler import DemoCluster, SchedulerStandIn
 from bcs_sync.errors import SyncError
 from bcs_sync.local.store.routes import Store
 from bcs_sync.local.supervisor import stop_on_signal
-from bcs_sync.net.listening import naming_port_errors
-from bcs_sync.net.server import Application, Server
+from bcs_sync.net.server import Application, Server, naming_port_errors
 
 _log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bcs_sync.api import Coverage, Key, KindTraits, TargetSpec, kind_of
+from bcs_sync.model.kinds import Precedence
 from bcs_sync.model.objects import kind_of_scope
-from bcs_sync.model.precedence import Precedence
 from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import SOURCES
 

@@ -8,7 +8,7 @@ import orjson
 from bcs_sync.history.batches import CHANGED, CREATED, FOUND, NO_FACTS, Entry, Facts
 from bcs_sync.model.differences import changed_fields
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.placement import Placement
+from bcs_sync.model.objects import Placement
 
 _LONGEST_FACT = 500  # PostgreSQL indexes at most 2,700 bytes
 _NOWHERE = Placement()

@@ -104,7 +104,7 @@ def gather(scope: Scope, selection: Selection, tell: Tell) -> list[Facts]:
 def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key, tell: Tell) -> Facts:
     facts, kind = Facts(cluster, key), kind_of(key)
     try:
-        namesakes = {Route(settings, cluster, name).precedence.winning_namesake(key) or key for name in names}
+        namesakes = {Route(settings, cluster, name).precedence.winning_peer(key) or key for name in names}
         objects, coverage, *_ = read_once(
             settings,
             _with_any_labels(cluster),

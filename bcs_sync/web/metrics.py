@@ -14,8 +14,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness
 from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.local.supervisor import stop_on_signal
-from bcs_sync.net.listening import naming_port_errors
-from bcs_sync.net.server import NOT_FOUND, Request, Response, Server
+from bcs_sync.net.server import NOT_FOUND, Request, Response, Server, naming_port_errors
 from bcs_sync.report.observe import naming_redis_errors, observe
 from bcs_sync.report.scope import LiveScope, Scope
 from bcs_sync.report.status import report

@@ -18,9 +18,8 @@ from dataclasses import dataclass, field
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.target import Converter, Record
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.model.kinds import NO_TRAITS, KindTraits
+from bcs_sync.model.kinds import NO_PRECEDENCE, NO_TRAITS, KindTraits, Precedence, have_same_name
 from bcs_sync.model.objects import Coverage
-from bcs_sync.model.precedence import NO_PRECEDENCE, Precedence, are_namesakes
 
 
 @dataclass
@@ -119,7 +118,7 @@ def desire(
             desired.moved[key] = address
         if address in desired.digests and (owner := desired.owners.get(address, address)) != key:
             winner, loser = precedence.ranked(address, (key, owner))
-            if not are_namesakes(loser, winner):
+            if not have_same_name(loser, winner):
                 desired.duplicates[loser] = f"it names the same record as {winner}"
             if winner != key:
                 continue

@@ -10,8 +10,8 @@ from bcs_sync.api.errors import Blocked, Unconvertible
 from bcs_sync.api.target import Converter, Record
 from bcs_sync.ledger.syncing import KEPT, Failure, Item, Result
 from bcs_sync.model.keys import Key
+from bcs_sync.model.kinds import NO_PRECEDENCE, Precedence
 from bcs_sync.model.objects import Replacing
-from bcs_sync.model.precedence import NO_PRECEDENCE, Precedence
 
 _FIRST_RETRY_SECONDS = 0.5
 PARK_AFTER_SECONDS = 30

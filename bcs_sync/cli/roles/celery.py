@@ -14,7 +14,7 @@ from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers.beat import Scheduler
 from workers.celery import app
-from workers.runtime import own_logging
+from workers.runtime.command import configure_logging
 
 
 def worker(settings: Settings, pool: str | None, shards: str | None, *, with_control: bool = True) -> None:
@@ -36,7 +36,7 @@ def worker(settings: Settings, pool: str | None, shards: str | None, *, with_con
     )
     if pool == task_names.CONTROL:
         os.nice(5)  # on a busy machine, changes come before plans
-    own_logging.configure(app, pool, settings.log_format)
+    configure_logging(app, pool, settings.log_format)
     worker = app.Worker(
         hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",
         queues=queues,
@@ -49,7 +49,7 @@ def worker(settings: Settings, pool: str | None, shards: str | None, *, with_con
 
 
 def beat(settings: Settings) -> None:
-    own_logging.configure(app, "beat", settings.log_format)
+    configure_logging(app, "beat", settings.log_format)
     # Celery would import it only after it handles signals, and its handler fails on a half-imported module.
     app.Beat(scheduler=Scheduler, quiet=True, socket_timeout=None).run()
 

@@ -5,19 +5,19 @@ import logging
 from tornado.ioloop import PeriodicCallback
 
 from bcs_sync.fleet import liveness
-from bcs_sync.net.listening import naming_port_errors
+from bcs_sync.net.server import naming_port_errors
 from bcs_sync.report.scope import LiveScope, Scope
 from bcs_sync.settings import Settings, state_dir
 from bcs_sync.web.page import routes
 from workers.celery import app
 from workers.runtime import flower as runtime
-from workers.runtime import own_logging
+from workers.runtime.command import configure_logging
 
 _log = logging.getLogger(__name__)
 
 
 def flower(settings: Settings) -> None:
-    own_logging.configure(app, "flower", settings.log_format)
+    configure_logging(app, "flower", settings.log_format)
     runtime.configure(settings)
     runtime.start_collecting_garbage()
     runtime.follow_settings()
