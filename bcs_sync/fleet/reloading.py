@@ -1,5 +1,6 @@
 """Keeps a role's settings up to date, and tells `status` when it cannot."""
 
+import logging
 import socket
 import threading
 import time
@@ -16,7 +17,11 @@ from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
+from bcs_sync.settings.inputs import Inputs
+from bcs_sync.settings.last_good import leave_last_good
 from bcs_sync.settings.live import LOOK_SECONDS, catch_hangups, describe_changes, live_settings, wait_for_hangup
+
+_log = logging.getLogger(__name__)
 
 _KEY = "bcs:processes:notices"  # sorted set: a Notice as JSON, by the Redis time at which it lapses
 _LIFETIME = 5
@@ -49,6 +54,8 @@ class Reloader:
         self._entry = LapsingEntry(_KEY, _LIFETIME)
         self._started_at, self._audited = time.monotonic(), self._live.current
         self._unrecorded: list[Entry] = []  # while Redis is away
+        self._left: Inputs | None = None
+        self._leave_last_good()
 
     def start(self, after_each_look: Callable[[], object] = lambda: None) -> None:
         """From the main thread. It then looks on a thread of its own, and at once on SIGHUP."""
@@ -65,6 +72,7 @@ class Reloader:
     def look(self, *, at_once: bool) -> None:
         live = self._live
         live.refresh(at_once=at_once)
+        self._leave_last_good()
         before, self._audited = self._audited, live.current
         if self._audited is not before:
             origin = f"{live.role} on {socket.gethostname()}"
@@ -80,3 +88,11 @@ class Reloader:
             while self._unrecorded:
                 audit.record_reload(live.current, self._unrecorded[0], running_for=time.monotonic() - self._started_at)
                 del self._unrecorded[0]
+
+    def _leave_last_good(self) -> None:
+        if self._left is not self._live.good_inputs:
+            self._left = self._live.good_inputs
+            try:
+                leave_last_good(self._live.current, self._left)
+            except SyncError as error:
+                _log.warning("%s, so `status` will not work here while the settings are broken", error)

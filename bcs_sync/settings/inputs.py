@@ -6,7 +6,7 @@ from collections.abc import Container
 from glob import glob
 from hashlib import blake2b
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bcs_sync.api.table import with_home
 
@@ -35,6 +35,9 @@ class Inputs:
     def __init__(self, only: Container[str] | None = None) -> None:
         """With `only`, patterns match no other files."""
         self.as_read = Look({}, {})  # each file as it was just before it was read
+        # The tables of the settings file, and by path those of the files that it includes.
+        self.main: dict[str, Any] = {}
+        self.included: dict[str, dict[str, Any]] = {}
         self._only = only
         self._cache: dict[str, tuple[tuple[int, ...], Content]] = {}
 

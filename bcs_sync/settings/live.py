@@ -39,7 +39,7 @@ class LiveSettings:
         self.role = ""
         self.is_quiet = False  # its supervisor writes the same to the same log
         self._environ, self._clock = environ, clock
-        self._inputs = self._good_inputs = Inputs()
+        self._inputs = self.good_inputs = Inputs()
         self.current = load_noting(self._inputs, None, environ)
         file, _ = settings_file(None, environ)
         self._path = file if file.exists() else None  # so that it is missed when it goes
@@ -77,7 +77,7 @@ class LiveSettings:
         elif now - self._in_step_at >= _OVERDUE_SECONDS and not any(
             path in known and not content.error for path, content in seen.files.items() if path in self._touched_at
         ):
-            self._reload(Inputs(only={*seen.files, *self._good_inputs.as_read.files} - self._touched_at.keys()))
+            self._reload(Inputs(only={*seen.files, *self.good_inputs.as_read.files} - self._touched_at.keys()))
 
     def _reload(self, inputs: Inputs) -> None:
         loaded, error = self.current, ""
@@ -92,11 +92,11 @@ class LiveSettings:
             error = f"reading them raised {describe_fault(fault)}"
         if not inputs.were_read_whole():
             return
-        if emptied := inputs.emptied_since(self._good_inputs):
+        if emptied := inputs.emptied_since(self.good_inputs):
             error = f"{emptied} has been emptied; write it again, or delete it if it is no longer needed"
         if not error:
             self._take(loaded, kept)
-            self._good_inputs = inputs
+            self.good_inputs = inputs
         elif error != self.error:
             self._say(logging.ERROR, f"the settings are refused, so the last good ones stay in use: {error}")
         self.error, self._inputs, self._in_step_at = error, inputs, self._clock()

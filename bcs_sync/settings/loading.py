@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,6 +41,8 @@ def load_noting(inputs: Inputs | None, path: str | Path | None, environ: Mapping
     if inputs:
         inputs.note_file(file)
     tables = read_file(file, parse_toml) if is_named or file.exists() else {}
+    if inputs:
+        inputs.main = deepcopy(tables)
     return validate(tables, file, environ, origin=str(file) if file.exists() else "environment", inputs=inputs)
 
 
@@ -58,9 +61,18 @@ def parse_toml(text: str) -> Any:
 
 
 def validate(
-    tables: dict[str, Any], file: Path, environ: Mapping[str, str], *, origin: str, inputs: Inputs | None = None
+    tables: dict[str, Any],
+    file: Path,
+    environ: Mapping[str, str],
+    *,
+    origin: str,
+    inputs: Inputs | None = None,
+    included: dict[str, dict[str, Any]] | None = None,
 ) -> Settings:
-    """`tables` came from `file`, which messages call `origin`, and get the environment laid over them."""
+    """`tables` came from `file`, which messages call `origin`, and get the environment laid over them.
+
+    `included` stands in for the files that they include.
+    """
     variables = overlay(tables, environ)
     try:
         tables = respelt_settings(tables)
@@ -72,8 +84,12 @@ def validate(
         patterns = _Include.model_validate({"include": tables.get("include", [])}).include
         if patterns and isinstance(own := tables.get("clusters", []), list):
             clusters = [ClusterTable(keys, None, number) for number, keys in enumerate(own)]
-            for each in included_files(file, patterns, inputs):
-                clusters += _clusters_in(each, tables.get("defaults"))
+            if included is None:
+                included = {str(each): read_file(each, parse_toml) for each in _included_files(file, patterns, inputs)}
+            if inputs:
+                inputs.included = included
+            for path, theirs in included.items():
+                clusters += _clusters_in(Path(path), theirs, tables.get("defaults"))
             tables, context = tables | {"clusters": clusters}, context | {"places": [each.place for each in clusters]}
         if isinstance(every := tables.get("clusters"), list) and len(every) > _MAX_CLUSTERS:
             raise SettingsError(f"{origin}: clusters: there are {len(every):,}, and the limit is {_MAX_CLUSTERS:,}")
@@ -101,7 +117,7 @@ class _Include(Table):
     include: Annotated[Patterns, Field(max_length=_MAX_PATTERNS)]
 
 
-def included_files(file: Path, patterns: list[str], inputs: Inputs | None = None) -> list[Path]:
+def _included_files(file: Path, patterns: list[str], inputs: Inputs | None) -> list[Path]:
     found: dict[str, Path] = {}
     for pattern in patterns:
         if "\0" in pattern:
@@ -132,8 +148,7 @@ def _size_of(file: Path) -> int:
         return 0
 
 
-def _clusters_in(file: Path, defaults: Any) -> list[ClusterTable]:
-    tables = read_file(file, parse_toml)
+def _clusters_in(file: Path, tables: dict[str, Any], defaults: Any) -> list[ClusterTable]:
     if other := sorted(tables.keys() - {"clusters"}):
         raise SettingsError(f"{file}: {other[0]}: an included file can hold only [[clusters]] tables")
     if not isinstance(clusters := tables.get("clusters", []), list):

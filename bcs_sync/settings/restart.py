@@ -22,7 +22,7 @@ def concerns(name: str, role: str) -> bool:
     return table not in _ROLES_WITH_A_TABLE or role in (table, "up")
 
 
-def restart_keys(target: str) -> set[str]:
+def _restart_keys(target: str) -> set[str]:
     """Of a target's table. A key that declares no effect, and on which roles must agree, may say where records go."""
     spec = TARGETS.load(target)
     declared = declared_effects(spec.settings)
@@ -55,7 +55,7 @@ def _targets_to_keep(running: Settings, loaded: Settings) -> dict[str, Any]:
         for name in TARGETS.names
         if (old := running.table(name))
         and (new := loaded.table(name))
-        and any(getattr(old, key) != getattr(new, key) for key in restart_keys(name))
+        and any(getattr(old, key) != getattr(new, key) for key in _restart_keys(name))
     }
 
 

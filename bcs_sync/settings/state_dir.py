@@ -1,14 +1,12 @@
-"""The folder, readable by its owner alone, where `up` keeps its servers' data and addresses."""
+"""The folder, readable by its owner alone, where the fleet keeps its own files."""
 
-import os
 import secrets
 
-from pydantic import SecretStr
-
 from bcs_sync import private_folder
+from bcs_sync.api.table import Table
 from bcs_sync.errors import SyncError
-from bcs_sync.settings import Settings
-from bcs_sync.systems.storage.settings import Storage
+from bcs_sync.settings.plugins import EMBEDDED_TARGET, TARGETS
+from bcs_sync.settings.whole import Settings
 
 STORE_URL = "store-url"
 STORE_TOKEN = "store-token"
@@ -28,7 +26,8 @@ def read(settings: Settings, name: str) -> str | None:
 
 
 def write(settings: Settings, name: str, text: str) -> None:
-    draft = private_folder.prepare(settings.state_dir) / f"{name}.{os.getpid()}"
+    # Containers that share the folder may have the same pid.
+    draft = private_folder.prepare(settings.state_dir) / f"{name}.{secrets.randbits(48)}"
     with private_folder.naming_errors(settings.state_dir):
         try:
             draft.touch(mode=0o600)
@@ -38,9 +37,9 @@ def write(settings: Settings, name: str, text: str) -> None:
             draft.unlink(missing_ok=True)
 
 
-def embedded_store(settings: Settings) -> Storage:
+def embedded_store(settings: Settings) -> Table:
     if (url := read(settings, STORE_URL)) and (token := read(settings, STORE_TOKEN)):
-        return Storage(urls=[url], token=SecretStr(token))
+        return TARGETS.load(EMBEDDED_TARGET).settings.model_validate({"urls": [url], "token": token})
     raise SyncError("there is no target: add [storage] or [cmdb], or run `bcs-sync up` for the embedded store")
 
 

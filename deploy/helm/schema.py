@@ -1,6 +1,7 @@
-"""Writes the chart's values.schema.json from its values.yaml and the settings' models. Run it after changing either.
+"""Writes the chart's generated files from its values.yaml and the settings' fields. Run it after changing either.
 
-It checks the names of settings, and leaves their values to the roles.
+values.schema.json checks the names of settings, and leaves their values to the roles. files/restarts.json tells the
+chart when to replace the pods.
 """
 
 import json
@@ -9,9 +10,11 @@ from typing import get_args, get_origin
 
 import yaml
 
-from bcs_sync.api.table import Table
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import PROVIDERS
+from bcs_sync.api.cluster import Cluster
+from bcs_sync.api.table import Effect, Table, declared_effects
+from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.plugins import AUTOSCALER, TARGETS, model_of_table, table_names
+from bcs_sync.settings.whole import Settings
 
 CHART = Path(__file__).parent / "bcs-sync"
 
@@ -24,6 +27,32 @@ TEXTS = {"type": "array", "items": {"type": "string"}}
 TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 TEXTS_BY_NAME = {"type": "object", "additionalProperties": {"type": "string"}}
 CLUSTER = {"$ref": "#/definitions/cluster"}
+
+
+def built_in_tables():
+    """Those of the systems, without any plugin's that is installed here."""
+    models = {name: model_of_table(name) for name in table_names()}
+    return {name: model for name, model in models.items() if model.__module__.startswith("bcs_sync.")}
+
+
+def restart_places():
+    """The keys that a running role cannot take up."""
+    own = {
+        name: type(field.default) for name, field in Settings.model_fields.items() if isinstance(field.default, Table)
+    }
+    return [
+        f"{name}.{key}".lstrip(".")
+        for name, model in {"": Settings, **own, **built_in_tables()}.items()
+        for key, effect in declared_effects(model).items()
+        if effect is Effect.RESTART
+    ]
+
+
+def restarts():
+    places = [each for each in restart_places() if each.rpartition(".")[2] not in SET_BY_THE_CHART]
+    files = [f"{each}_file" for each in places if each in Settings.secret_keys]
+    targets = [name for name in built_in_tables() if name in (*TARGETS.names, AUTOSCALER)]
+    return {"keys": sorted([*places, *files]), "targets": targets}
 
 
 def closed(properties):
@@ -69,12 +98,12 @@ def of_value(key, value):
 
 def schema():
     values = of_value("", yaml.safe_load((CHART / "values.yaml").read_text()))
-    cluster, settings = of_table(Cluster), of_table(Settings)
+    cluster, settings = of_table(ConfiguredCluster), of_table(Settings)
     # The chart's rules go through these, so it cannot take one text with commas, as the roles do.
     cluster["properties"] |= dict.fromkeys(("kinds", "extra_kinds", "exclude_kinds", "namespaces"), TEXTS)
     cluster["properties"] |= {"events": {"type": "boolean"}}
     settings["properties"] |= {"defaults": CLUSTER}
-    settings["properties"] |= {"cluster_manager": of_table(PROVIDERS.load("cluster_manager").settings)}
+    settings["properties"] |= {name: of_table(model) for name, model in built_in_tables().items()}
     own = {
         key: {"$ref": f"#/definitions/cluster/properties/{key}"}
         for key in cluster["properties"]
@@ -88,5 +117,8 @@ def schema():
     return {"$schema": "http://json-schema.org/draft-07/schema#", **values, "definitions": {"cluster": cluster}}
 
 
+GENERATED = {"values.schema.json": schema, "files/restarts.json": restarts}
+
 if __name__ == "__main__":
-    (CHART / "values.schema.json").write_text(json.dumps(schema(), indent=1) + "\n")
+    for name, make in GENERATED.items():
+        (CHART / name).write_text(json.dumps(make(), indent=1) + "\n")

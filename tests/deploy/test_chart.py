@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from bcs_sync.settings import Settings
-from bcs_sync.settings.plugins import TARGETS
 from bcs_sync.systems.kubernetes.kinds import USUAL_KINDS, USUAL_PATTERNS
 from tests.support import ROOT
 from tests.support.helm import CHART, helm, render
@@ -41,9 +40,9 @@ def test_it_passes_the_strict_lint(tmp_path, values):
     assert "0 chart(s) failed" in helm(tmp_path, "lint", "--strict", CHART, values=values)
 
 
-def test_the_schema_is_that_of_todays_values_and_settings():
-    made = runpy.run_path(ROOT / "deploy/helm/schema.py")["schema"]()
-    assert json.loads((CHART / "values.schema.json").read_text()) == made, "run deploy/helm/schema.py"
+def test_the_generated_files_are_those_of_todays_values_and_settings():
+    for name, make in runpy.run_path(ROOT / "deploy/helm/schema.py")["GENERATED"].items():
+        assert json.loads((CHART / name).read_text()) == make(), "run deploy/helm/schema.py"
 
 
 @pytest.mark.parametrize(
@@ -133,11 +132,21 @@ def test_the_rules_are_the_shipped_alerts_and_the_monitor_finds_the_metrics(tmp_
     assert monitor["metadata"]["labels"]["release"] == "prometheus"
 
 
-def test_pods_restart_for_each_key_that_tells_where_records_go():
-    template = (CHART / "templates/_settings.tpl").read_text()
-    for target in ("storage", "cmdb", "dns"):
-        line = next(each for each in template.splitlines() if each.startswith(f"{{{{- ${target} := pick"))
-        assert set(line.split('"')[1::2]) == set(TARGETS.load(target).agreed_keys) - {"max_writes_per_second"}
+@pytest.mark.parametrize(
+    ("change", "restarts"),
+    [
+        ({"shards": 9}, True),
+        ({"storage": {"urls": ["http://other"]}}, True),
+        ({"storage": {"urls": ["http://storage:50024"], "timeout": 9}, "autoscaler": {}}, False),
+    ],
+)
+def test_pods_restart_only_for_a_key_that_needs_it(tmp_path, change, restarts):
+    def digests(settings):
+        rendered = render(tmp_path, WITH_STORAGE | {"settings": settings})
+        [digest] = set(re.findall(r'"checksum/restart": "(\w+)"', json.dumps(list(rendered.values()))))
+        return digest
+
+    assert (digests(WITH_STORAGE["settings"]) != digests(WITH_STORAGE["settings"] | change)) == restarts
 
 
 def test_the_manuals_examples_make_valid_settings(tmp_path):

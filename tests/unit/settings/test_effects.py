@@ -1,14 +1,18 @@
 """What follows from the effect that a field declares, and from whether roles must agree on it."""
 
+import re
+import runpy
 from typing import Annotated
 
 import pytest
 
-from bcs_sync.api.table import Effect, MustAgree, Table, agreed_keys, values_with
+from bcs_sync.api.table import Effect, MustAgree, Table, agreed_keys, declared_effects, values_with
 from bcs_sync.fleet.presence import fingerprint
+from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.settings.restart import with_running_values
 from bcs_sync.settings.whole import Settings
+from tests.support import ROOT
 
 
 def settings_with(cluster=None, **tables):
@@ -59,3 +63,29 @@ def test_roles_must_agree_on_a_field_that_declares_nothing_unless_it_is_secret()
 
 def test_a_spec_that_names_its_agreed_keys_frees_the_others():
     assert agreed_keys(Mixed, named=["pace"]) == {"url", "pace"}
+
+
+CHART_SCRIPT = runpy.run_path(ROOT / "deploy/helm/schema.py")
+
+
+def test_every_built_in_key_declares_its_effect():
+    tables = [field.default for field in Settings.model_fields.values() if isinstance(field.default, Table)]
+    models = [Settings, ConfiguredCluster, *map(type, tables), *CHART_SCRIPT["built_in_tables"]().values()]
+    silent = {
+        f"{model.__name__}.{key}"
+        for model in models
+        for key, field in model.model_fields.items()
+        if key not in declared_effects(model) and not isinstance(field.default, Table)
+    }
+    assert silent == set()
+
+
+def test_no_key_of_a_cluster_needs_a_restart():
+    assert Effect.RESTART not in declared_effects(ConfiguredCluster).values()
+
+
+def test_the_manual_names_exactly_the_keys_that_need_a_restart():
+    page = (ROOT / "docs/configuration.md").read_text()
+    rows = page.partition("| Change | Restart |")[2].partition("\n\n")[0]
+    named = [key for change in re.findall(r"(?m)^\| (.+?) \|", rows) for key in re.findall(r"`\[?([\w.]+)]?`", change)]
+    assert sorted(named) == sorted(CHART_SCRIPT["restart_places"]())

@@ -3,8 +3,8 @@ import logging
 import pytest
 import trustme
 
+from bcs_sync.settings.last_good import last_good_settings, leave_last_good
 from bcs_sync.settings.live import LiveSettings
-from bcs_sync.settings.salvage import salvaged_settings
 
 TOP = 'redis = "redis://r"\ninclude = ["conf.d/*.toml"]\n'
 STORAGE = '[storage]\nurls = ["http://storage"]\n'
@@ -145,21 +145,47 @@ def test_a_replaced_certificate_makes_another_table(role):
     assert (role.live.current.storage == before.storage, role.live.needs_restart) == (False, [])
 
 
+def leave(role, text):
+    live = role.start(text)
+    leave_last_good(live.current, live.good_inputs, role.environ)
+    return live.current
+
+
 @pytest.mark.parametrize(
-    ("name", "text", "clusters"),
-    [
-        ("s.toml", TOP + "shards = \n" + STORAGE + cluster("own"), ["own", "a"]),
-        ("s.toml", TOP + "shrads = 3\n" + STORAGE + cluster("own") + cluster("bad") + "biz_id = 0", ["own", "a"]),
-        ("s.toml", TOP + STORAGE + cluster("a") + "masks = [", ["a"]),
-        ("conf.d/b.toml", "[[clusters", ["a"]),
-    ],
+    ("name", "text"),
+    [("s.toml", "shards = \n"), ("s.toml", "shrads = 3"), ("s.toml", ""), ("conf.d/a.toml", "[[clusters")],
 )
-def test_broken_settings_still_tell_where_the_fleet_is(role, name, text, clusters):
-    role.start()
+def test_the_last_good_settings_outlast_a_broken_file(role, name, text):
+    running = leave(role, TOP + STORAGE + cluster("own"))
     role.write(name, text)
-    settings = salvaged_settings(role.environ)
-    assert (settings.redis.get_secret_value(), settings.storage.urls) == ("redis://r", ["http://storage"])
-    assert [each.id for each in settings.clusters] == clusters
+    assert last_good_settings(role.environ) == running
+
+
+def test_they_are_found_in_a_state_dir_that_only_the_broken_file_names(role):
+    running = leave(role, text := 'State-Dir = "elsewhere"  # on its own disk\r\n' + TOP + STORAGE)
+    role.write("s.toml", text + "[[clusters")
+    assert last_good_settings(role.environ) == running
+
+
+def test_they_still_tell_where_the_fleet_is_when_a_secrets_file_has_gone(role):
+    role.write("token", "marker")
+    running = leave(role, TOP + STORAGE + 'token_file = "token"')
+    (role.folder / "token").unlink()
+    assert last_good_settings(role.environ).redis == running.redis
+
+
+def test_they_are_private_and_copy_no_secret_from_a_file_or_a_variable(role):
+    role.write("token", "marker")
+    role.environ["BCS_SYNC_FLOWER__BASIC_AUTH"] = "admin:marker"
+    [file] = leave(role, TOP + STORAGE + 'token_file = "token"').state_dir.iterdir()
+    assert (file.parent.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
+    assert ("token_file" in file.read_text(), "marker" in file.read_text()) == (True, False)
+
+
+def test_without_them_the_environment_alone_tells_where_the_fleet_is(role):
+    role.write("s.toml", "[[clusters")
+    settings = last_good_settings(role.environ | {"BCS_SYNC_LIVENESS_DIR": "alive", "BCS_SYNC_CMDB__USER": "sync"})
+    assert settings.liveness_dir == role.folder / "alive"
 
 
 def test_files_that_come_and_go_without_end_hold_up_no_others(role):

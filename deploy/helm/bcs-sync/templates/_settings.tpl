@@ -24,18 +24,17 @@
 
 {{/* Not empty if records go anywhere but to the embedded store. A plugin's table counts as a target. */}}
 {{- define "bcs-sync.hasTarget" -}}
-{{- if or (pick .Values.settings "storage" "cmdb" "dns" "autoscaler") .Values.pluginSettings }}true{{ end -}}
+{{- range (.Files.Get "files/restarts.json" | fromJson).targets }}{{ if hasKey $.Values.settings . }}true{{ end }}{{ end -}}
+{{- if .Values.pluginSettings }}true{{ end -}}
 {{- end -}}
 
 {{/* It changes with the keys that a running role cannot take up, so that an upgrade restarts pods for those alone. */}}
 {{- define "bcs-sync.restartDigest" -}}
-{{- $settings := .Values.settings -}}
-{{- $keys := pick $settings "shards" "log_format" "timezone" "bcs_zookeeper" -}}
-{{- range $key, $value := $settings -}}
-  {{- if regexMatch "^(redis|ledger|former_ledger)" $key }}{{ $_ := set $keys $key $value }}{{ end -}}
+{{- $keys := dict -}}
+{{- range $place := (.Files.Get "files/restarts.json" | fromJson).keys -}}
+  {{- $steps := splitList "." $place -}}
+  {{- $table := eq (len $steps) 1 | ternary $.Values.settings (get $.Values.settings (first $steps) | default dict) -}}
+  {{- if hasKey $table (last $steps) }}{{ $_ := set $keys $place (get $table (last $steps)) }}{{ end -}}
 {{- end -}}
-{{- $storage := pick ($settings.storage | default dict) "urls" "zookeeper" -}}
-{{- $cmdb := pick ($settings.cmdb | default dict) "url" "api" "supplier_id" "record_environment" "record_arguments" -}}
-{{- $dns := pick ($settings.dns | default dict) "etcd" "zone" "path" "ttl" -}}
-{{- list $keys $storage $cmdb $dns .Values.pluginSettings (include "bcs-sync.hasTarget" .) | toJson | sha256sum -}}
+{{- list $keys .Values.pluginSettings (empty (include "bcs-sync.hasTarget" .)) | toJson | sha256sum -}}
 {{- end -}}
