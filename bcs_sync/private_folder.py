@@ -11,7 +11,7 @@ _DEFAULT_NAME = ".bcs-sync"
 # With SQLite's journals, the drafts of `write`, and what a volume comes with.
 _OWN_FILES = re.compile(
     r"(redis-url|redis\.conf|store-url|store-token|store\.sqlite|flower-login|history\.db|lock|lost\+found"
-    r"|(roster|audit)[\w-]*\.json)(-wal|-shm|\.\d+)?"
+    r"|(roster|audit|settings)[\w-]*\.json)(-wal|-shm|\.\d+)?"
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bcs_sync.cli.output import create_private_file, print_json, progress, say, warn
-from bcs_sync.cli.status import salvaged_scope
+from bcs_sync.cli.status import last_good_scope
 from bcs_sync.errors import SettingsError
 from bcs_sync.report.bundle import bundle
 from bcs_sync.report.scope import Scope
@@ -18,7 +18,7 @@ def write_bundle(
     try:
         scope, settings_error = read(), ""
     except SettingsError as error:
-        scope, settings_error = salvaged_scope(cluster, target), str(error)
+        scope, settings_error = last_good_scope(cluster, target), str(error)
     with progress("Reading") as tell:
         found = bundle(scope, settings_error, tell)
     if path == Path("-"):

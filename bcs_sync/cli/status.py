@@ -18,7 +18,7 @@ from bcs_sync.logs import iso_time, printable
 from bcs_sync.model.words import ago
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
-from bcs_sync.settings.salvage import salvaged_settings
+from bcs_sync.settings.last_good import last_good_settings
 
 _WATCH_SECONDS = 2
 _TARGET_HEADINGS = (
@@ -36,23 +36,23 @@ _TARGET_HEADINGS = (
 
 
 def read_status(read: Callable[[], Scope], cluster: str | None, target: str | None) -> Json:
-    """A fleet outlives a broken file, so what is left of that is used to find it. Without one, the error is all."""
+    """A fleet outlives a broken file, so its last good settings are used to find it. Without one, the error is all."""
     try:
         return report(read())
     except SettingsError as error:
         if not str(error).upper().startswith("BCS_SYNC_"):  # a variable is this command's own
             with suppress(SyncError):
-                found = report(salvaged_scope(cluster, target), str(error))
+                found = report(last_good_scope(cluster, target), str(error))
                 if found["processes"]:
                     return found
         raise
 
 
-def salvaged_scope(cluster: str | None, target: str | None) -> Scope:
-    settings = salvaged_settings()
+def last_good_scope(cluster: str | None, target: str | None) -> Scope:
+    settings = last_good_settings()
     try:
         return Scope(settings, cluster, target)
-    except SyncError:  # it is among what was lost
+    except SyncError:  # they do not have it
         return Scope(settings.model_copy(update={"clusters": []}))
 
 

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 
 def report(scope: Scope, settings_error: str = "") -> Json:
-    """With `settings_error`, the scope has only what could be read of the settings."""
+    """With `settings_error`, the scope has the last good settings, or only what finds the fleet."""
     try:
         seen = observe(scope)
         found = health.problems(seen)

@@ -8,7 +8,7 @@ import typer
 
 from bcs_sync.cli.commands.common import Cluster, Config, Json, examples, role_scope, role_settings, settings
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings.salvage import salvaged_settings
+from bcs_sync.settings.last_good import last_good_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="One role")
@@ -86,7 +86,7 @@ def _alive(config: Config = None, as_json: Json = False) -> None:
         loaded = settings(config)
     except SettingsError:
         # The roles run on with their last good settings, and could not start again with these.
-        loaded = salvaged_settings()
+        loaded = last_good_settings()
         if not loaded.liveness_dir:
             raise
     raise typer.Exit(alive(loaded, as_json=as_json))
