@@ -1,4 +1,4 @@
-"""What a source can say about its objects, beyond their bytes."""
+"""What is known of objects beyond their bytes: how far a snapshot covers them, and where they run."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field

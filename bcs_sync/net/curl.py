@@ -83,8 +83,8 @@ def tls_options(
         pycurl.SSL_VERIFYPEER: verify,
         pycurl.SSL_VERIFYHOST: 2 if verify and check_hostname else 0,
         # Always set, or those that libcurl was built with would be trusted too.
-        pycurl.CAINFO: system and system.cafile,
-        pycurl.CAPATH: system and system.capath,
+        pycurl.CAINFO: os.fsencode(system.cafile) if system and system.cafile else None,
+        pycurl.CAPATH: os.fsencode(system.capath) if system and system.capath else None,
     }
     for pem, as_file, as_bytes in (
         (ca, pycurl.CAINFO, pycurl.CAINFO_BLOB),

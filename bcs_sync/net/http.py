@@ -6,14 +6,15 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from time import sleep
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import orjson
 import pycurl
-from urllib3.exceptions import InvalidHeader
-from urllib3.util import Retry
+from urllib3.exceptions import InvalidHeader, LocationParseError
+from urllib3.util import Retry, parse_url
 
 from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
@@ -75,7 +76,7 @@ class Call(NamedTuple):
     body: Any = None
 
     def to(self, url: str) -> Request:
-        return Request(self.method, url + self.path, None if self.body is None else orjson.dumps(self.body))
+        return Request(self.method, _in_ascii(url) + self.path, None if self.body is None else orjson.dumps(self.body))
 
 
 class WriteResult(NamedTuple):
@@ -286,6 +287,14 @@ def refusal(status: int, retry_after: str, content: bytes, secret: str, *, quote
 def _check_pause(url: str) -> None:
     if url in _pauses and (left := _pauses[url][0] - time.monotonic()) > 0:
         raise Throttled(_pauses[url][1], seconds=left)
+
+
+@lru_cache
+def _in_ascii(url: str) -> str:
+    """libcurl takes neither a host's name in another script, nor a space."""
+    with suppress(LocationParseError):  # libcurl will say so too
+        return parse_url(url).url
+    return url
 
 
 def _may_land(error: TargetError) -> bool:

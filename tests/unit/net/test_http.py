@@ -8,10 +8,12 @@ import time
 from contextlib import ExitStack, suppress
 from itertools import chain, islice, repeat
 
+import orjson
 import pytest
 
 from bcs_sync.api.errors import NoAnswer
-from bcs_sync.net.http import BadStatus, Servers, TooLarge
+from bcs_sync.api.gate import WriteGate
+from bcs_sync.net.http import BadStatus, Call, Servers, TooLarge
 from bcs_sync.net.server import Response, Server
 from bcs_sync.systems.storage.stream import ChangeStream
 
@@ -138,3 +140,18 @@ def test_a_header_goes_out_in_utf_8(serve_bytes):
     url = serve_bytes(lambda request: [b"HTTP/1.0 200 OK\r\n\r\n", request])
     sent = read(url, servers={"headers": {"User": "运维"}}, decode=lambda content: {"text": content.decode()})
     assert "User: 运维\r\n" in sent["text"]
+
+
+def test_a_url_goes_out_in_ascii():
+    assert Call("GET", "/list").to("http://例子.test/a b").url == "http://xn--fsqu00a.test/a%20b/list"
+
+
+def test_clients_that_share_connections_each_send_their_own_token(serve):
+    url = serve(lambda request: Response(orjson.dumps(request.headers)))
+
+    def token_sent(token):
+        servers = Servers(lambda: [url], timeout=10, headers={"Authorization": token})
+        [written] = servers.write_all({1: Call("PUT", "/", {})}, WriteGate(1), unwrap=dict).values()
+        return written.value["authorization"], read(url, servers={"headers": {"Authorization": token}})["authorization"]
+
+    assert [token_sent(each) for each in "aba"] == [("a", "a"), ("b", "b"), ("a", "a")]
