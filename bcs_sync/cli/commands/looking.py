@@ -128,8 +128,8 @@ def _history(
 ) -> None:
     """Show what had an IP, ran on a node or used an image, or how one object changed. Exits 1 if incomplete."""
     from bcs_sync.cli.history import history
-    from bcs_sync.fleet import clock
     from bcs_sync.history.queries import Question
+    from bcs_sync.ledger import clock
     from bcs_sync.model.selection import Selection
     from bcs_sync.model.times import parse_period
 
@@ -151,7 +151,7 @@ def _audit(
 ) -> None:
     """Show who paused, approved or changed what, and why. Exits 1 when entries may be missing."""
     from bcs_sync.cli.audit import audit
-    from bcs_sync.fleet import clock
+    from bcs_sync.ledger import clock
     from bcs_sync.model.times import parse_period
 
     if action is not None and action not in ACTIONS:
