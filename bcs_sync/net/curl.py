@@ -32,13 +32,13 @@ _KEPT_CONNECTIONS = 64
 _SLOWEST_BYTES_PER_SECOND = 1_000_000
 
 
-class Request(NamedTuple):
+class CurlRequest(NamedTuple):
     method: str
     url: str
     body: bytes | None
 
 
-class Failure(NamedTuple):
+class CurlFailure(NamedTuple):
     code: int  # libcurl's
     text: str
     errno: int = 0
@@ -51,7 +51,7 @@ class Reply(NamedTuple):
     retry_after: str
     seconds: float
     was_sent: bool
-    failure: Failure | None
+    failure: CurlFailure | None
 
     @property
     def timed_out(self) -> bool:
@@ -98,10 +98,10 @@ def tls_options(
     return options
 
 
-def take_ended(multi: pycurl.CurlMulti) -> list[tuple[Any, Failure | None]]:
+def take_ended(multi: pycurl.CurlMulti) -> list[tuple[Any, CurlFailure | None]]:
     _, ended, failed = multi.info_read()
     return [(handle, None) for handle in ended] + [
-        (handle, Failure(code, text, handle.getinfo(pycurl.OS_ERRNO), handle.getinfo(pycurl.HTTP_CONNECTCODE)))
+        (handle, CurlFailure(code, text, handle.getinfo(pycurl.OS_ERRNO), handle.getinfo(pycurl.HTTP_CONNECTCODE)))
         for handle, code, text in failed
     ]
 
@@ -126,7 +126,7 @@ class Transport:
             pycurl.MAXFILESIZE_LARGE: MAX_SHORT_REPLY_BYTES,
         }
 
-    def send(self, request: Request, *, connect: float, silence: float, max_bytes: int) -> Reply:
+    def send(self, request: CurlRequest, *, connect: float, silence: float, max_bytes: int) -> Reply:
         """The answer may be long, so it fails after `silence` seconds without a byte."""
         limits = {pycurl.CONNECTTIMEOUT_MS: int(connect * 1000) + 1, pycurl.MAXFILESIZE_LARGE: max_bytes}
         with self._borrowed() as (multi, _), _Handle(self._options | limits) as handle:
@@ -137,11 +137,11 @@ class Transport:
                 if moved != (moved := handle.progress()):
                     moved_at = time.monotonic()
                 elif handle.sendings and time.monotonic() - moved_at > silence:
-                    return handle.finish(multi, Failure(pycurl.E_OPERATION_TIMEDOUT, "silence"))
+                    return handle.finish(multi, CurlFailure(pycurl.E_OPERATION_TIMEDOUT, "silence"))
             return handle.finish(multi, ended[0][1])
 
     def send_all(
-        self, requests: Iterator[tuple[_Name, Request]], *, at_once: int, timeout: float
+        self, requests: Iterator[tuple[_Name, CurlRequest]], *, at_once: int, timeout: float
     ) -> Iterator[tuple[_Name, Reply]]:
         """For short answers. Each request is taken just as it starts, and replies come as they end."""
         with self._borrowed() as (multi, free):
@@ -189,7 +189,7 @@ class _Handle(pycurl.Curl):
         self.sendings += 1
         return pycurl.PREREQFUNC_OK if self.sendings == 1 else pycurl.PREREQFUNC_ABORT
 
-    def start(self, multi: pycurl.CurlMulti, request: Request, timeout: float) -> None:
+    def start(self, multi: pycurl.CurlMulti, request: CurlRequest, timeout: float) -> None:
         self.sendings, body = 0, request.body or b""
         self.setopt(pycurl.URL, request.url.encode())
         has_body = body or request.method not in ("GET", "DELETE")
@@ -202,7 +202,7 @@ class _Handle(pycurl.Curl):
         """It grows while bytes move."""
         return self.sendings + int(self.getinfo(pycurl.SIZE_UPLOAD_T)) + len(self.header_lines) + self.body.tell()
 
-    def finish(self, multi: pycurl.CurlMulti, failure: Failure | None) -> Reply:
+    def finish(self, multi: pycurl.CurlMulti, failure: CurlFailure | None) -> Reply:
         multi.remove_handle(self)
         status, body = self.getinfo(pycurl.RESPONSE_CODE), b"" if failure else self.body.getvalue()
         self.body.truncate(self.body.seek(0))
@@ -217,7 +217,7 @@ class _Handle(pycurl.Curl):
         return str(self.getinfo(pycurl.RETRY_AFTER) or "")
 
 
-def _step(multi: pycurl.CurlMulti) -> list[tuple[Any, Failure | None]]:
+def _step(multi: pycurl.CurlMulti) -> list[tuple[Any, CurlFailure | None]]:
     """The requests that have ended. If none has, it waits a moment."""
     multi.perform()
     if ended := take_ended(multi):

@@ -20,7 +20,7 @@ from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.tls import Tls, describe_tls_failure
 from bcs_sync.model.words import HIDDEN
-from bcs_sync.net.curl import MAX_SHORT_REPLY_BYTES, SILENCES_PER_ANSWER, Failure, Reply, Request, Transport
+from bcs_sync.net.curl import MAX_SHORT_REPLY_BYTES, SILENCES_PER_ANSWER, CurlFailure, CurlRequest, Reply, Transport
 
 _Answer = TypeVar("_Answer")
 _Name = TypeVar("_Name")
@@ -75,8 +75,11 @@ class Call(NamedTuple):
     path: str
     body: Any = None
 
-    def to(self, url: str) -> Request:
-        return Request(self.method, _in_ascii(url) + self.path, None if self.body is None else orjson.dumps(self.body))
+    def to(self, url: str) -> CurlRequest:
+        body = None if self.body is None else orjson.dumps(self.body)
+        return CurlRequest(self.method, _in_ascii(url) + self.path, body)
+            self.method, _in_ascii(url) + self.path, None if self.body is None else orjson.dumps(self.body)
+        )
 
 
 class WriteResult(NamedTuple):
@@ -202,7 +205,7 @@ class Servers:
     ) -> dict[_Name, WriteResult]:
         results = {}
 
-        def requests() -> Iterator[tuple[_Name, Request]]:
+        def requests() -> Iterator[tuple[_Name, CurlRequest]]:
             for name, call in gate.admit(calls):
                 try:
                     _check_pause(url)
@@ -235,7 +238,7 @@ class Servers:
 
 
 def connection_error(
-    failure: Failure,
+    failure: CurlFailure,
     *,
     is_proxied: bool = False,
     trust_keys: str = "ca_file and check_hostname",

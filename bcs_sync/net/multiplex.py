@@ -19,7 +19,7 @@ from typing import Any
 import pycurl
 
 from bcs_sync.logs import describe_fault
-from bcs_sync.net.curl import Failure, Options, configure, take_ended
+from bcs_sync.net.curl import CurlFailure, Options, configure, take_ended
 
 _log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Transfer:
         self.status = 0  # until all headers have come
         self.headers: dict[str, str] = {}  # names in lower case
         self.shares_connection = False
-        self.failure: Failure | None = None
+        self.failure: CurlFailure | None = None
         self.heard_at = time.monotonic()
         self.notifies = True  # the owner clears it while it lets bytes gather
         self._session, self._loop = session, session.loop
@@ -123,7 +123,7 @@ class Transfer:
         self._hear()
         return None
 
-    def on_end(self, failure: Failure | None) -> None:
+    def on_end(self, failure: CurlFailure | None) -> None:
         self.failure, self._has_ended = failure, True
         self._session.note_news(self)
 
@@ -220,7 +220,7 @@ class Session:
             configure(handle, options | own)
             self._multi.add_handle(handle)
         except (pycurl.error, TypeError, ValueError) as error:
-            transfer.on_end(Failure(pycurl.E_FAILED_INIT, describe_fault(error)))
+            transfer.on_end(CurlFailure(pycurl.E_FAILED_INIT, describe_fault(error)))
         else:
             handle.transfer, self._handles[transfer] = transfer, handle
 
@@ -235,9 +235,9 @@ class Session:
             try:
                 handle.pause(pycurl.PAUSE_CONT)
             except pycurl.error as error:
-                self._end(transfer, Failure(pycurl.E_RECV_ERROR, describe_fault(error)))
+                self._end(transfer, CurlFailure(pycurl.E_RECV_ERROR, describe_fault(error)))
 
-    def _end(self, transfer: Transfer, failure: Failure | None) -> None:
+    def _end(self, transfer: Transfer, failure: CurlFailure | None) -> None:
         self._remove(transfer)
         transfer.on_end(failure)
 

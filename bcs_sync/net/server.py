@@ -47,7 +47,7 @@ NOT_FOUND = Response(b"404: Page Not Found", 404)
 NOT_ALLOWED = Response(b"405: Method Not Allowed", 405)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _ApplicationHandler(BaseHTTPRequestHandler):
     server: "Server"
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -122,7 +122,7 @@ class Server(ThreadingHTTPServer):
         self.application = application
         self.connections: set[socket.socket] = set()
         self._thread = threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True)
-        super().__init__((host, port), _Handler)
+        super().__init__((host, port), _ApplicationHandler)
         self.url = f"http://{host}:{self.server_address[1]}"
         self._thread.start()
 

@@ -27,7 +27,7 @@ class _Dispatcher(EventDispatcher):  # type: ignore[misc]
         return super().send(type, **{"timestamp": clock.estimate()} | fields)
 
 
-class Request(request.Request):  # type: ignore[misc]
+class FleetTimeRequest(request.Request):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._eta: datetime | None = _on_own_clock(self._eta)

@@ -8,7 +8,7 @@ from redis import RedisError
 
 from bcs_sync.fleet import task_names
 from bcs_sync.ledger.failover import Connection, TlsConnection
-from workers.runtime.fleet_time import Request
+from workers.runtime.fleet_time import FleetTimeRequest
 
 
 class Backend(RedisBackend):  # type: ignore[misc]
@@ -19,7 +19,7 @@ class Backend(RedisBackend):  # type: ignore[misc]
         return super()._get_pool(**options | {"connection_class": TlsConnection if is_tls else Connection})
 
 
-class OperatorRequest(Request):
+class OperatorRequest(FleetTimeRequest):
     """Has an operator's task that failed for some cluster show as a failure in Flower.
 
     Such a task returns its outcomes all the same, since callers read them. So only what Flower is told differs, and

@@ -32,7 +32,7 @@ _FILTERS = (
 )
 
 
-class Events:
+class EventTable:
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
         sql.executescript(_SCHEMA)

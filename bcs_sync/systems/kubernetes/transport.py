@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pycurl
 
 from bcs_sync.api.errors import TargetError
-from bcs_sync.net.curl import Failure, Options, tls_options
+from bcs_sync.net.curl import CurlFailure, Options, tls_options
 from bcs_sync.net.http import broken_off, connection_error, unreachable
 from bcs_sync.systems.kubernetes.access.resolving import Access
 from bcs_sync.systems.kubernetes.names import addresses_of
@@ -48,7 +48,7 @@ def options_for(access: Access, path: str, headers: Iterable[tuple[str, str]]) -
     return options | {pycurl.URL: server.geturl() + path, pycurl.HTTPHEADER: [each.encode() for each in lines]}
 
 
-def error_of(failure: Failure, access: Access) -> TargetError:
+def error_of(failure: CurlFailure, access: Access) -> TargetError:
     """Its text follows the server's name."""
     error = connection_error(
         failure,
