@@ -13,7 +13,7 @@ from workers.autoscaling import autoscale
 from workers.outcomes import Outcome, attempt
 from workers.reconcile import reconciliation
 from workers.runtime.auditing import name_callers
-from workers.runtime.fleet_time import Request
+from workers.runtime.fleet_time import FleetTimeRequest
 from workers.runtime.tasks import OperatorRequest
 from workers.sync.log import send_log
 from workers.sync.run import probe_target, sync_shard
@@ -30,7 +30,7 @@ _OPERATIONS = {
 
 def register(app: Celery) -> None:
     # A SyncError is an answer for the operator, not a crash, so it gets no traceback.
-    task = partial(app.task, throws=(SyncError,), shared=False, Request=Request)
+    task = partial(app.task, throws=(SyncError,), shared=False, Request=FleetTimeRequest)
     for name, operation in _OPERATIONS.items():
         task(name=name, Request=OperatorRequest)(operation)
     name_callers(_OPERATIONS)

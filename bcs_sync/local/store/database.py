@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from bcs_sync.errors import SyncError
-from bcs_sync.local.store.events import Events
+from bcs_sync.local.store.events import EventTable
 from bcs_sync.local.store.query import Record
 
 _FORMAT = 1
@@ -44,7 +44,7 @@ class Database:
             if version > _FORMAT:
                 raise SyncError(f"{path} has format {version}, which this release cannot read; upgrade bcs-sync")
             self._sql.executescript(_SCHEMA)
-            self.events = Events(self._sql)
+            self.events = EventTable(self._sql)
             # Deleted rows only lend their id to a revival, which need not outlive the process.
             self._sql.execute("DELETE FROM records WHERE deleted")
         except sqlite3.Error as error:

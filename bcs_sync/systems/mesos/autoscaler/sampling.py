@@ -66,11 +66,11 @@ def take_samples(
     hanging: set[str] = set()
     deadline = time.monotonic() + 2 * rules.timeout
 
-    def requests() -> Iterator[tuple[Container, curl.Request]]:
+    def requests() -> Iterator[tuple[Container, curl.CurlRequest]]:
         """The agents take turns, so that one that hangs is found out before it has taken up every connection."""
         for container in (each for row in zip_longest(*by_host.values()) for each in row if each):
             if time.monotonic() < deadline and container.host not in hanging and (url := _url(container, rules)):
-                yield container, curl.Request("POST", url, _QUESTION)
+                yield container, curl.CurlRequest("POST", url, _QUESTION)
 
     samples, longest = {}, max(_FRESH_SECONDS, 3 * rules.interval)
     transport = curl.Transport(Tls(), {"Content-Type": "application/json"})
