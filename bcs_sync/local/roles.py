@@ -7,7 +7,7 @@ from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.fleet.task_names import CONTROL
 from bcs_sync.local.supervisor import Supervisor
 from bcs_sync.report.scope import LiveScope, Scope, pools
-from bcs_sync.settings.live import LOOK_SECONDS, wait_for_hangup
+from bcs_sync.settings.live import POLL_SECONDS, wait_for_hangup
 
 Wanted = Mapping[str, Sequence[str]]  # by name, a role's arguments
 
@@ -24,15 +24,15 @@ class Roles:
         self._supervisor, self._wanted = supervisor, wanted
         self._reloader = Reloader(role)
         self._latest, self._scope = LiveScope(scope), scope
-        self._look_at = 0.0
+        self._poll_at = 0.0
         supervisor.keep_roles(wanted(scope))
 
     def tend(self) -> None:
         if has_hangup := wait_for_hangup(0):
             self._supervisor.hang_up_roles()
-        if has_hangup or time.monotonic() >= self._look_at:
-            self._look_at = time.monotonic() + LOOK_SECONDS
-            self._reloader.look(at_once=has_hangup)
+        if has_hangup or time.monotonic() >= self._poll_at:
+            self._poll_at = time.monotonic() + POLL_SECONDS
+            self._reloader.poll(at_once=has_hangup)
             if (scope := self._latest()) is not self._scope:
                 self._scope = scope
                 self._supervisor.keep_roles(self._wanted(scope))

@@ -44,7 +44,7 @@ def follow_settings() -> None:
         if (settings := shared.settings()) is not known:
             options.basic_auth, known = flower_logins.logins(settings), settings
 
-    Reloader("flower").start(after_each_look=renew_login)
+    Reloader("flower").start(after_each_poll=renew_login)
 
 
 def add_route(pattern: str, handler: Any) -> None:
