@@ -10,7 +10,7 @@ import redis
 from pydantic_core import to_jsonable_python
 
 from bcs_sync.api import Table
-from bcs_sync.api.table import agreed_keys, declared_effects
+from bcs_sync.api.table import agreed_keys
 from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
@@ -27,10 +27,9 @@ _CANCELLED = "bcs:processes:cancelled"  # likewise: a worker's name, and those o
 
 def fingerprint(settings: Settings) -> dict[str, str]:
     """For each key and table of the top level, a digest of all in it that roles must agree on."""
-    values = {name: _agreed(settings.table(name), name) for name in table_names()}
-    own = declared_effects(Settings)
-    values |= {name: _agreed(settings.table(name)) for name in Settings.model_fields if name not in own}
-    values |= settings.model_dump(include=agreed_keys(Settings, named=()), mode="json")
+    values = settings.model_dump(include=agreed_keys(Settings), mode="json")
+    tables = [name for name, field in Settings.model_fields.items() if isinstance(field.default, Table)]
+    values |= {name: _agreed(settings.table(name), name) for name in (*tables, *table_names())}
     values["clusters"] = [_agreed(cluster) for cluster in sorted(settings.clusters, key=lambda each: each.id)]
     shared = agreed_keys(ConfiguredCluster)
     values["defaults"] = to_jsonable_python({key: each for key, each in settings.defaults.items() if key in shared})

@@ -19,7 +19,7 @@ from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import Codec
 from bcs_sync.settings.inputs import Inputs
 from bcs_sync.settings.last_good import leave_last_good
-from bcs_sync.settings.live import LOOK_SECONDS, catch_hangups, describe_changes, live_settings, wait_for_hangup
+from bcs_sync.settings.live import POLL_SECONDS, catch_hangups, describe_changes, live_settings, wait_for_hangup
 
 _log = logging.getLogger(__name__)
 
@@ -57,19 +57,19 @@ class Reloader:
         self._left: Inputs | None = None
         self._leave_last_good()
 
-    def start(self, after_each_look: Callable[[], object] = lambda: None) -> None:
-        """From the main thread. It then looks on a thread of its own, and at once on SIGHUP."""
+    def start(self, after_each_poll: Callable[[], object] = lambda: None) -> None:
+        """From the main thread. It then polls on a thread of its own, and at once on SIGHUP."""
         catch_hangups()
 
         def run() -> None:
             while True:
-                self.look(at_once=wait_for_hangup(LOOK_SECONDS))
+                self.poll(at_once=wait_for_hangup(POLL_SECONDS))
                 with suppress(redis.RedisError, SyncError):
-                    after_each_look()
+                    after_each_poll()
 
         threading.Thread(target=run, name="settings", daemon=True).start()
 
-    def look(self, *, at_once: bool) -> None:
+    def poll(self, *, at_once: bool) -> None:
         live = self._live
         live.refresh(at_once=at_once)
         self._leave_last_good()

@@ -33,7 +33,7 @@ def _joined(name: str, *models: type[Cluster]) -> type[Cluster]:
     return type(name, tuple(bases), {"secret_keys": secret_keys, "__module__": __name__})
 
 
-class _Named(Cluster):
+class _OfInstalledPlugins(Cluster):
     """Its source and its targets are installed ones."""
 
     source: Annotated[str, ANY_CASE, one_of(SOURCES.names), Effect.RESNAPSHOT, MustAgree] = _USUAL_SOURCE
@@ -47,7 +47,9 @@ class _Named(Cluster):
         return given
 
 
-ConfiguredCluster = _joined("ConfiguredCluster", _Named, *(spec.cluster for spec in reversed(SYSTEMS.values())))
+ConfiguredCluster = _joined(
+    "ConfiguredCluster", _OfInstalledPlugins, *(spec.cluster for spec in reversed(SYSTEMS.values()))
+)
 
 
 def source_of(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:

@@ -1,13 +1,15 @@
 """Settings that are given, but have no effect with the others. Each system has the rules for its own."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
+from typing import TypeVar
 
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.rules import ClusterUse, Idle, IdleRules, given
 from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
+from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.settings.clusters import cluster_type
 from bcs_sync.settings.defaults import inherited
@@ -15,11 +17,32 @@ from bcs_sync.settings.plugins import BROKEN_SYSTEMS, PROVIDERS, SYSTEMS, resolv
 from bcs_sync.settings.whole import Settings
 
 _SAMPLE_ID = "BCS-K8S-0"
+_Found = TypeVar("_Found")
+
+
+class _AllRules:
+    """Those of every system. A plugin's fault must not take `status` with it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._rules: dict[str, IdleRules] = {}
+        self.faults: dict[str, Text] = dict(BROKEN_SYSTEMS)
+
+    def ask(self, question: Callable[[IdleRules], Iterable[_Found]]) -> list[_Found]:
+        found: list[_Found] = []
+        for name, spec in SYSTEMS.items():
+            try:
+                if name not in self._rules:
+                    self._rules[name] = resolve(spec.idle)(self._settings)
+                found += question(self._rules[name])
+            except Exception as error:
+                self.faults[name] = Finding("idle-rules-broken", plugin=name, fault=describe_fault(error))
+        return found
 
 
 def idle_settings(settings: Settings) -> list[Text]:
     """`settings` are as loaded, without what the providers add."""
-    rules = _rules_for(settings)
+    rules = _AllRules(settings)
     uses = [settings.use_of(cluster, settings.place_of(index)) for index, cluster in enumerate(settings.clusters)]
     found = [
         (f"{use.place}.{where}".rstrip("."), why)
@@ -29,23 +52,19 @@ def idle_settings(settings: Settings) -> list[Text]:
     ]
     uses += map(settings.use_of, _samples(settings))
     found += [*_of_defaults(settings, rules, uses), *_of_own_tables(settings)]
-    found += [each for system in rules for each in system.of_tables(uses)]
+    found += rules.ask(lambda system: system.of_tables(uses))
     reasons: dict[str, Text] = {}
     for place, why in [*found, *_of_tls_tables(settings)]:
         # Of a table that is idle as a whole, no single key is named.
         if reasons.keys().isdisjoint(accumulate(place.split("."), "{}.{}".format)):
             reasons[place] = why
-    return [*BROKEN_SYSTEMS, *(Finding("idle-setting", place=place, why=why) for place, why in reasons.items())]
+    return [*rules.faults.values(), *(Finding("idle-setting", place=place, why=why) for place, why in reasons.items())]
 
 
 def idle_patterns(settings: Settings, clusters: Iterable[Cluster]) -> list[Text]:
     """Those that have no effect since none of these clusters, which have been read, has the kinds that they name."""
-    read = list(clusters)
-    return [each for system in _rules_for(settings) for each in system.of_found_kinds(read)]
-
-
-def _rules_for(settings: Settings) -> list[IdleRules]:
-    return [resolve(spec.idle)(settings) for spec in SYSTEMS.values()]
+    rules, read = _AllRules(settings), list(clusters)
+    return rules.ask(lambda system: system.of_found_kinds(read))
 
 
 def _samples(settings: Settings) -> Iterator[Cluster]:
@@ -60,10 +79,10 @@ def _samples(settings: Settings) -> Iterator[Cluster]:
                 )
 
 
-def _of_cluster(settings: Settings, rules: list[IdleRules], use: ClusterUse) -> Idle:
+def _of_cluster(settings: Settings, rules: _AllRules, use: ClusterUse) -> Idle:
     """Its places are within the cluster's table. An empty one is the table as a whole."""
     if use.targets or use.is_autoscaled:
-        yield from (each for system in rules for each in system.of_cluster(use))
+        yield from rules.ask(lambda system: system.of_cluster(use))
     elif use.cluster.biz_id is None and any(
         settings.target_spec(each).files_by_business for each in settings.target_names
     ):
@@ -76,7 +95,7 @@ def _key_in(place: str) -> str:
     return re.split(r"[.\[]", place)[0]
 
 
-def _of_defaults(settings: Settings, rules: list[IdleRules], uses: list[ClusterUse]) -> Idle:
+def _of_defaults(settings: Settings, rules: _AllRules, uses: list[ClusterUse]) -> Idle:
     """A default is idle only where it is so for every cluster that takes it."""
     idle: dict[str, dict[str, Text]] = {}  # by key, and then by place
     for use in uses:

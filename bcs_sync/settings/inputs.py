@@ -13,7 +13,7 @@ from bcs_sync.api.table import with_home
 MAX_FILE_BYTES = 1 << 20
 
 
-class Content(NamedTuple):
+class FileState(NamedTuple):
     digest: bytes = b""
     is_blank: bool = False
     error: int | None = None
@@ -24,8 +24,8 @@ def matches(folder: Path, pattern: str) -> list[str]:
     return sorted(glob(str(with_home(pattern)), root_dir=folder))  # noqa: PTH207
 
 
-class Look(NamedTuple):
-    files: dict[str, Content]
+class FileStates(NamedTuple):
+    files: dict[str, FileState]
     matched: dict[tuple[Path, str], list[str]]  # by folder and pattern
 
 
@@ -34,12 +34,12 @@ class Inputs:
 
     def __init__(self, only: Container[str] | None = None) -> None:
         """With `only`, patterns match no other files."""
-        self.as_read = Look({}, {})  # each file as it was just before it was read
+        self.as_read = FileStates({}, {})  # each file as it was just before it was read
         # The tables of the settings file, and by path those of the files that it includes.
         self.main: dict[str, Any] = {}
         self.included: dict[str, dict[str, Any]] = {}
         self._only = only
-        self._cache: dict[str, tuple[tuple[int, ...], Content]] = {}
+        self._cache: dict[str, tuple[tuple[int, ...], FileState]] = {}
 
     def note_file(self, path: Path) -> None:
         self.as_read.files.setdefault(str(path), self._content(str(path)))
@@ -49,14 +49,14 @@ class Inputs:
         self.as_read.matched[folder, pattern] = names
         return names
 
-    def as_now(self) -> Look:
+    def as_now(self) -> FileStates:
         """Equal to `as_read` unless something has changed. A file is read only if its times have moved."""
         files = {path: self._content(path) for path in self.as_read.files}
         matched = {each: matches(*each) for each in self.as_read.matched}
         if matched != self.as_read.matched:  # a new file may still be growing
             found = {str(folder / name) for (folder, _), names in matched.items() for name in names}
             files |= {path: self._content(path) for path in found - files.keys()}
-        return Look(files, matched)
+        return FileStates(files, matched)
 
     def were_read_whole(self) -> bool:
         return all(self._content(path) == content for path, content in self.as_read.files.items())
@@ -68,19 +68,19 @@ class Inputs:
                 return path
         return None
 
-    def _content(self, path: str) -> Content:
+    def _content(self, path: str) -> FileState:
         try:
             facts = os.stat(path)  # noqa: PTH116
             if not stat.S_ISREG(facts.st_mode):
-                return Content()  # a pipe can be read only once
+                return FileState()  # a pipe can be read only once
             stamp = (facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
             if path not in self._cache or self._cache[path][0] != stamp:
                 with Path(path).open("rb") as stream:
                     content = stream.read(MAX_FILE_BYTES + 1)
                 is_blank = not content.removeprefix(b"\xef\xbb\xbf").strip()
-                self._cache[path] = stamp, Content(blake2b(content, digest_size=16).digest(), is_blank)
+                self._cache[path] = stamp, FileState(blake2b(content, digest_size=16).digest(), is_blank)
         except OSError as error:
-            return Content(error=error.errno)
+            return FileState(error=error.errno)
         except ValueError:  # a NUL in the path
-            return Content()
+            return FileState()
         return self._cache[path][1]

@@ -22,7 +22,7 @@ from bcs_sync.settings.whole import Settings
 
 _log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 1
+POLL_SECONDS = 1
 # A file that is being written can be valid and lack a `dry_run` or a mask, so files must first lie still.
 _STILL_SECONDS = 2
 # Longer, so that the workers know a new cluster before its first task is sent.

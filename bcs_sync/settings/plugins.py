@@ -10,7 +10,7 @@ from bcs_sync.api.answers import are_words
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.rules import SettingsSpec
 from bcs_sync.api.specs import ProviderSpec, SourceSpec, TargetSpec
-from bcs_sync.api.table import Table
+from bcs_sync.api.table import Effect, Table, declared_effects
 from bcs_sync.errors import SettingsError
 from bcs_sync.logs import describe_fault
 
@@ -67,6 +67,8 @@ def _checked(name: str, spec: Any) -> Any:
         raise SettingsError(f"the plugin {name} is broken: its `{field}` is not a subclass of {base.__name__}")
     if unknown := set(getattr(spec, "agreed_keys", None) or ()) - model.model_fields.keys():
         raise SettingsError(f"the plugin {name} is broken: its `agreed_keys` name the unknown key {min(unknown)!r}")
+    if field == "cluster" and Effect.RESTART in declared_effects(model).values():
+        raise SettingsError(f"the plugin {name} is broken: a key of a cluster cannot need a restart")
     changes: dict[str, Any] = {
         field: _checked_function(name, field, function)
         for field in ("accepts", "kinds", "context_interval")
@@ -103,14 +105,14 @@ TARGETS = Plugins("bcs_sync.targets", TargetSpec)
 PROVIDERS = Plugins("bcs_sync.clusters", ProviderSpec)
 
 
-def _load_systems() -> tuple[dict[str, SettingsSpec], list[str]]:
-    """A broken one is left out, and its keys are then unknown."""
-    plugins, specs, errors = Plugins("bcs_sync.settings", SettingsSpec), {}, []
+def _load_systems() -> tuple[dict[str, SettingsSpec], dict[str, str]]:
+    """With why each broken one is left out. Its keys are then unknown."""
+    plugins, specs, errors = Plugins("bcs_sync.settings", SettingsSpec), {}, {}
     for name in plugins.names:
         try:
             specs[name] = plugins.load(name)
         except SettingsError as error:
-            errors.append(str(error))
+            errors[name] = str(error)
     return dict(sorted(specs.items(), key=lambda each: each[1].rank)), errors
 
 

@@ -7,9 +7,11 @@ from typing import Annotated
 import pytest
 
 from bcs_sync.api.table import Effect, MustAgree, Table, agreed_keys, declared_effects, values_with
+from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.presence import fingerprint
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.loading import load_settings
 from bcs_sync.settings.restart import with_running_values
 from bcs_sync.settings.whole import Settings
 from tests.support import ROOT
@@ -89,3 +91,10 @@ def test_the_manual_names_exactly_the_keys_that_need_a_restart():
     rows = page.partition("| Change | Restart |")[2].partition("\n\n")[0]
     named = [key for change in re.findall(r"(?m)^\| (.+?) \|", rows) for key in re.findall(r"`\[?([\w.]+)]?`", change)]
     assert sorted(named) == sorted(CHART_SCRIPT["restart_places"]())
+
+
+def test_a_wrong_table_of_a_system_hides_no_other_error(tmp_path):
+    (file := tmp_path / "s.toml").write_text("shards = 0\n[storage]\ntimeout = 0")
+    with pytest.raises(SettingsError) as refusal:
+        load_settings(file, {})
+    assert [line.split(": ")[1] for line in str(refusal.value).splitlines()] == ["shards", "storage.timeout"]
