@@ -15,9 +15,10 @@ from bcs_sync.api.errors import (
 )
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.provider import ClusterProvider, Listing, ProviderTable
+from bcs_sync.api.rules import ClusterUse, IdleRules, SettingsSpec
 from bcs_sync.api.source import Delivery, KeepsLog, LogDelivery, LogEntry, Source
 from bcs_sync.api.specs import ProviderSpec, Setup, Site, SourceSpec, TargetSpec
-from bcs_sync.api.table import LocalPath, Table
+from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.target import (
     AppendsLog,
     Applied,
@@ -57,12 +58,15 @@ __all__ = [
     "ChecksAccessForObjects",
     "Cluster",
     "ClusterProvider",
+    "ClusterUse",
     "CountsRecords",
     "Coverage",
     "Delivery",
+    "Effect",
     "FoundKinds",
     "HasOtherForms",
     "HasStandingRecords",
+    "IdleRules",
     "KeepsDerivedEntries",
     "KeepsLog",
     "Key",
@@ -72,6 +76,7 @@ __all__ = [
     "LocalPath",
     "LogDelivery",
     "LogEntry",
+    "MustAgree",
     "NoAnswer",
     "Outcomes",
     "Placement",
@@ -85,6 +90,7 @@ __all__ = [
     "Refused",
     "RegistersCluster",
     "Replacing",
+    "SettingsSpec",
     "Setup",
     "ShowsBodies",
     "SimpleTarget",

@@ -82,7 +82,7 @@ class TargetSpec:
     accepts: Callable[[Any], bool] = lambda _: True
     # The kinds that it wants from a cluster. By default, all that the source has.
     kinds: Callable[[Any], Collection[str]] | None = None
-    # The keys of its table on which all roles must agree. By default, all but its secrets.
+    # The keys of its table on which all roles must agree. By default, all that are no secrets and declare no Effect.
     agreed_keys: Collection[str] | None = None
     # Its records depend on each other, so all those of one cluster are written in order, by one task at a time.
     one_shard: bool = False
@@ -129,5 +129,5 @@ class ProviderSpec:
     reports_deletions: bool = False
     # The only targets that its clusters can have. By default, any.
     targets: Collection[str] | None = None
-    # The keys of its table on which all roles must agree. By default, all but its secrets.
+    # The keys of its table on which all roles must agree. By default, all that are no secrets and declare no Effect.
     agreed_keys: Collection[str] | None = None

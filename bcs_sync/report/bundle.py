@@ -34,7 +34,7 @@ _REDIS_FACTS = (
     *("redis_version", "valkey_version", "redis_mode", "role", "uptime_in_seconds", "connected_clients"),
     *("used_memory", "maxmemory", "maxmemory_policy", "evicted_keys"),
 )
-_PLUGIN_GROUPS = ("bcs_sync.sources", "bcs_sync.targets", "bcs_sync.clusters")
+_PLUGIN_GROUPS = ("bcs_sync.sources", "bcs_sync.targets", "bcs_sync.clusters", "bcs_sync.settings")
 
 
 def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) -> Json:

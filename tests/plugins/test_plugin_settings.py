@@ -26,6 +26,11 @@ bad_agreed = tests.plugins.broken:BAD_AGREED
 lost = no_such_module:SOURCE
 touchy = tests.plugins.broken:TOUCHY_SOURCE
 bad_kinds = tests.plugins.broken:BAD_KINDS_SOURCE
+[bcs_sync.settings]
+mirror = tests.plugins.mirror:SETTINGS
+failing = tests.plugins.mirror:FAILING
+restarting = tests.plugins.mirror:RESTARTING
+lost = no_such_module:SETTINGS
 """
 # One process loads them all, since entry points are read at import.
 LOADER = """
@@ -33,6 +38,7 @@ import json, pathlib, sys
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.presence import fingerprint
 from bcs_sync.settings import load_settings
+from bcs_sync.settings.idle import idle_settings
 
 answers = {}
 for text in json.load(sys.stdin):
@@ -40,6 +46,7 @@ for text in json.load(sys.stdin):
     try:
         settings = load_settings("s.toml")
         answers[text] = {"targets": settings.target_names, "fingerprint": fingerprint(settings)}
+        answers[text] |= {"idle": list(map(str, idle_settings(settings))), "events": settings.clusters[0].events}
     except SettingsError as error:
         answers[text] = str(error)
 print(json.dumps(answers))
@@ -47,6 +54,8 @@ print(json.dumps(answers))
 MESOS = '[[clusters]]\nid = "C"\nzookeeper = "127.0.0.1"\n'
 REFUSED = {
     '[folder]\npaht = "a"': "s.toml: folder: unknown key 'paht'; did you mean path?",
+    "[mirror]\npase = 1": "s.toml: mirror: unknown key 'pase'; did you mean pace?",
+    f"{MESOS}[mirror]": "s.toml: clusters[0].shelf: the mirror needs it",
     "[folder]": "s.toml: folder.path: this key is required",
     'folder = "a"': "s.toml: folder: expected a table",
     '[foldr]\npath = "a"': "s.toml: unknown key 'foldr', and no plugin of that name is installed; did you mean folder?",
@@ -67,13 +76,16 @@ REFUSED = {
     'clusters = [{id = "C", source = "bad_kinds"}]': "the plugin bad_kinds is broken: its `kinds` raised RuntimeError",
 }
 PLAIN, WITH_SECRET, ELSEWHERE = (f"{MESOS}[vault]\n{keys}" for keys in ("", 'token = "a"', 'url = "b"'))
+SHELVED = f'{MESOS}shelf = "a"\n'
+MIRRORED, FASTER, SOUTHERN = (f"{SHELVED}[mirror]\n{keys}" for keys in ("", "pace = 2", 'region = "south"'))
+KUBERNETES = 'clusters = [{id = "K", source = "kubernetes"}]'
 
 
 @pytest.fixture(scope="module")
 def answers(tmp_path_factory, folder_site):
     declare(site := tmp_path_factory.mktemp("broken"), ENTRY_POINTS)
     (site / "leaving.py").write_text("raise SystemExit(3)")
-    texts = json.dumps([*REFUSED, PLAIN, WITH_SECRET, ELSEWHERE])
+    texts = json.dumps([*REFUSED, PLAIN, WITH_SECRET, ELSEWHERE, SHELVED, MIRRORED, FASTER, SOUTHERN, KUBERNETES])
     variables = environment(PYTHONPATH=path_with(site, folder_site))
     return json.loads(
         subprocess.check_output([sys.executable, "-c", LOADER], input=texts, text=True, cwd=site, env=variables)
@@ -92,3 +104,23 @@ def test_broken_plugins_do_not_harm_settings_that_leave_them_out(answers):
 
 def test_roles_must_agree_on_a_plugins_keys_but_not_on_its_secrets(answers):
     assert answers[PLAIN]["fingerprint"] == answers[WITH_SECRET]["fingerprint"] != answers[ELSEWHERE]["fingerprint"]
+
+
+def test_roles_must_agree_only_on_the_keys_that_a_plugin_marks(answers):
+    assert answers[MIRRORED]["fingerprint"] == answers[FASTER]["fingerprint"] != answers[SOUTHERN]["fingerprint"]
+
+
+def test_a_plugin_names_its_idle_settings(answers):
+    idle = set(answers[SHELVED]["idle"]) - set(answers[MIRRORED]["idle"])
+    assert idle == {"clusters[0].shelf has no effect: there is no [mirror] table"}
+
+
+def test_plugins_whose_settings_are_broken_are_named_and_stop_nothing(answers):
+    lost, restarting, failing = answers[MIRRORED]["idle"]
+    assert "no_such_module:SETTINGS" in lost
+    assert "restarting" in restarting
+    assert ("failing" in failing, "hunter2" in failing) == (True, False)
+
+
+def test_a_plugins_keys_of_a_cluster_hide_no_built_in_default(answers):
+    assert answers[KUBERNETES]["events"] is True
