@@ -1,4 +1,5 @@
 # Sourced by the other scripts: installs what is missing, enters the checkout and activates .venv.
+# A script that needs fewer servers than Redis and ZooKeeper names them in `servers` first.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -36,9 +37,15 @@ as_root() {
 }
 
 missing=()
-command -v redis-server >/dev/null || missing+=(redis-server)
-command -v java >/dev/null || missing+=(default-jre-headless)
-[ -n "${ZOOKEEPER_CLASSPATH:-}" ] || [ -e /usr/share/java/zookeeper.jar ] || missing+=(zookeeper)
+for server in ${servers-redis zookeeper}; do
+    case $server in
+    redis) command -v redis-server >/dev/null || missing+=(redis-server) ;;
+    zookeeper)
+        command -v java >/dev/null || missing+=(default-jre-headless)
+        [ -n "${ZOOKEEPER_CLASSPATH:-}" ] || [ -e /usr/share/java/zookeeper.jar ] || missing+=(zookeeper)
+        ;;
+    esac
+done
 [ -n "$(find_python)" ] || missing+=(python3-venv)
 install_packages ${missing[@]+"${missing[@]}"}
 

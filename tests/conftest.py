@@ -15,14 +15,34 @@ from tests.support.postgresql import PostgreSql  # noqa: E402
 from tests.support.registry import Registry  # noqa: E402
 from tests.support.servers import Etcd, Redis, ZooKeeper  # noqa: E402
 from tests.support.targets import FakeCmdb, FakeNetservice, FakePaas, FakeStorage  # noqa: E402
+from tests.support.tiers import BEYOND_REDIS, is_unit, kept_to_its_tier  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", f"{BEYOND_REDIS}: needs a server or a tool other than Redis")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` looks at the marks
 def pytest_collection_modifyitems(items):
-    """Long modules start first and the shortest last, so that the processes end together."""
-    items.sort(key=lambda item: (not item.get_closest_marker("long"), item.nodeid.startswith("tests/unit/")))
+    for item in items:
+        if BEYOND_REDIS in item.fixturenames:
+            item.add_marker(BEYOND_REDIS)
+    # Long modules start first and the shortest last, so that the processes end together.
+    items.sort(key=lambda item: (not item.get_closest_marker("long"), is_unit(item)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with kept_to_its_tier(item):
+        return (yield)
+
+
+@pytest.fixture(scope="session")
+def beyond_redis():
+    """For whatever starts a server or a tool other than Redis."""
 
 
 def _running(server):
@@ -42,12 +62,12 @@ def _borrowed_cluster(fleet):
 
 
 @pytest.fixture(scope="session")
-def zookeeper(tmp_path_factory):
+def zookeeper(tmp_path_factory, beyond_redis):
     yield from _running(ZooKeeper(tmp_path_factory.mktemp("zookeeper")).start())
 
 
 @pytest.fixture
-def own_zookeeper(tmp_path):
+def own_zookeeper(tmp_path, beyond_redis):
     """For a test that stops it."""
     yield from _running(ZooKeeper(tmp_path / "zookeeper").start())
 
@@ -58,16 +78,16 @@ def redis(tmp_path):
 
 
 @pytest.fixture
-def etcd(tmp_path):
+def etcd(tmp_path, beyond_redis):
     yield from _running(Etcd(tmp_path / "etcd").start())
 
 
 @pytest.fixture(scope="session")
-def postgresql():
+def postgresql(beyond_redis):
     yield from _running(PostgreSql().start())
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.beyond_redis)])
 def database_url(request, tmp_path):
     """Runs the test on an empty database of each sort. It is a value for `history.url`."""
     if request.param == "sqlite":
@@ -165,7 +185,7 @@ def ledger(redis):
 
 
 @pytest.fixture(scope="module")
-def api(tmp_path_factory):
+def api(tmp_path_factory, beyond_redis):
     """A real kube-apiserver with one node."""
     folder = tmp_path_factory.mktemp("kubernetes")
     etcd = Etcd(folder / "etcd").start()

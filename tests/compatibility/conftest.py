@@ -7,7 +7,7 @@ from tests.support.servers import Etcd
 
 
 @pytest.fixture(scope="module")
-def api(tmp_path_factory):
+def api(tmp_path_factory, beyond_redis):
     """A real kube-apiserver, with the cluster that the fleets of 5fd0914 read."""
     folder = tmp_path_factory.mktemp("kubernetes")
     etcd = Etcd(folder / "etcd").start()

@@ -57,6 +57,7 @@ class TestWithTheOldRights:
         assert config_maps_in_redis(old_fleet)
         return upgrade(old_fleet)
 
+    @pytest.mark.beyond_redis
     def test_the_chart_gave_the_same_rights_as_the_manifest(self):
         manifest, chart = (
             {

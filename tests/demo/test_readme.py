@@ -56,7 +56,7 @@ class Demo:
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
+def demo(tmp_path_factory, beyond_redis):
     with closing(Demo(tmp_path_factory.mktemp("demo"))) as demo:
         eventually(demo.settings, timeout=120)
         yield demo

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="class")
-def world(tmp_path_factory):
+def world(tmp_path_factory, beyond_redis):
     with closing(World(tmp_path_factory.mktemp("world"), **SMALL)) as world:
         yield world
         world.final_check()

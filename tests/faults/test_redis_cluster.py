@@ -53,7 +53,7 @@ def ledger(cluster, redis):
 class TestAFleetUnderFaults:
     @pytest.fixture(scope="class")
     @staticmethod
-    def world(tmp_path_factory, cluster):
+    def world(tmp_path_factory, cluster, beyond_redis):
         with closing(World(tmp_path_factory.mktemp("world"), ledger=cluster, **SMALL)) as world:
             yield world
             world.final_check()

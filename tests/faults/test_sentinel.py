@@ -11,7 +11,7 @@ from tests.faults.world import SMALL, World
 pytestmark = pytest.mark.long
 
 
-def test_sentinel_fails_over_and_its_passwords_stay_hidden(tmp_path):
+def test_sentinel_fails_over_and_its_passwords_stay_hidden(tmp_path, beyond_redis):
     with closing(World(tmp_path, sentinel=True, **SMALL)) as world:
         SENTINEL.run(world)
         shown = world.fleet.run("reconcile").stdout

@@ -1,35 +1,14 @@
 """These tests start no server. Those of an HTTP client talk to a stand-in, in a thread of their own process."""
 
-import shutil
-import subprocess
-import sys
-
 import pytest
 
 from bcs_sync.net import http
 
-# A kubeconfig's exec plugin is a script.
-_PROGRAMS = (sys.executable, "sh")
-
-
-@pytest.fixture(scope="package", autouse=True)
-def _no_server():
-    start = subprocess.Popen.__init__
-
-    def start_unless_a_server(process, args, *more, **options):
-        if args[0] not in _PROGRAMS and shutil.which(args[0]):
-            pytest.fail(f"this test starts {args[0]}; move it out of tests/unit")
-        start(process, args, *more, **options)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(subprocess.Popen, "__init__", start_unless_a_server)
-        yield
-
 
 @pytest.fixture(scope="session")
-def zookeeper():
-    """In place of the one that another test may already have started."""
-    pytest.fail("this test needs ZooKeeper; move it out of tests/unit")
+def beyond_redis():
+    """Another test may already have started that server."""
+    pytest.fail("this test needs a server; move it out of tests/unit")
 
 
 @pytest.fixture(autouse=True)

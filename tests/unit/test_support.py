@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from tests.support import ROOT
-from tests.support.servers import Redis
 
 
 def test_a_unit_test_cannot_start_a_server(tmp_path):
+    (server := tmp_path / "redis-server").touch(mode=0o700)
     with pytest.raises(pytest.fail.Exception, match="move it out of tests/unit"):
-        Redis(tmp_path).start()
+        subprocess.Popen([server])
 
 
 def test_every_module_that_the_fork_server_preloads_exists():
