@@ -205,7 +205,7 @@ class PlanLedger(LedgerAccess):
         self._for_keys("set_tombstone", addresses)
 
     def forget_missing(self, keys: Iterable[Key], *, unless_in: list[str] | None = None) -> None:
-        """`unless_in` spares the objects that have a record in another of these targets, or are just getting one here."""
+        """`unless_in` spares the objects that have a record in another of these targets, or are getting one here."""
         self._for_keys("forget_missing", keys, targets=unless_in)
 
     def hold(self, addresses: Iterable[Key]) -> None:

@@ -110,7 +110,7 @@ class Cluster:
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def cluster(tmp_path_factory, beyond_redis):
     folder = tmp_path_factory.mktemp("k8s-watch")
     etcd = Etcd(folder / "etcd").start()
     api = ApiServer(folder / "api", etcd, service_range="203.0.113.0/24").start()

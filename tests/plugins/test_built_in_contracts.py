@@ -76,12 +76,13 @@ class TestCmdbKubeTarget(BuiltInTarget):
 
 
 @pytest.fixture(scope="module")
-def one_etcd(tmp_path_factory):
+def one_etcd(tmp_path_factory, beyond_redis):
     server = Etcd(tmp_path_factory.mktemp("etcd")).start()
     yield server
     server.stop()
 
 
+@pytest.mark.beyond_redis
 class TestDnsTarget(BuiltInTarget):
     name, server = "dns", "one_etcd"
     cluster = {"zookeeper": "127.0.0.1"}
