@@ -1,5 +1,6 @@
 """What the JSON routes answer. Each function's keywords are its route's parameters."""
 
+import time
 from collections import Counter
 from contextlib import suppress
 from heapq import nsmallest
@@ -26,8 +27,10 @@ from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
 from bcs_sync.settings import Settings
+from bcs_sync.web.page.trends import Trends
 
-_FAILURES_SHOWN, NAMES_SHOWN = 100, 500
+_FAILURES_SHOWN, _NAMES_SHOWN = 100, 500
+_PLOT_SECONDS = 900
 _MOST_AUDIT_ENTRIES = 10_000
 
 
@@ -39,9 +42,22 @@ def cluster(settings: Settings, *, cluster: str) -> Json:
         source = ledger.source()
         trusted, answering = (None, source.identity) if source.objector else (source.identity, source.answering)
         found["identity"] = {"trusted": trusted, "answering": answering}
-        found["failed"] = some_failures(scope)
-        found["held"] = held_deletions(scope, NAMES_SHOWN)
+        found["failed"] = _some_failures(scope)
+        found["held"] = _held_deletions(scope, _NAMES_SHOWN)
         found["reconciliations"] = reconciliations.recent(scope)
+    return found
+
+
+def state(scope: Scope, trends: Trends) -> Json:
+    """/sync/state, which scripts read."""
+    now = time.time()
+    found = report(scope) | {"failed": [], "held": [], "plot_seconds": _PLOT_SECONDS}
+    found["lag"] = [
+        (round(each.time - now, 1), each.lag) for each in trends.samples if now - each.time <= _PLOT_SECONDS
+    ]
+    with suppress(SyncError), naming_redis_errors(scope.settings.redis_servers):  # the report names it
+        found["failed"] = _some_failures(scope)
+        found["held"] = _held_deletions(scope, _NAMES_SHOWN)
     return found
 
 
@@ -50,14 +66,14 @@ def kinds(settings: Settings, *, cluster: str) -> Json:
 
 
 def held(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
-    return {"held": held_deletions(_scope(settings, cluster, target), None)}
+    return {"held": _held_deletions(_scope(settings, cluster, target), None)}
 
 
-def some_failures(scope: Scope) -> list[Json]:
+def _some_failures(scope: Scope) -> list[Json]:
     return list(islice(failures(scope.settings, scope.live_pairs(), sample=True), _FAILURES_SHOWN))
 
 
-def held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
+def _held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
     found = []
     for each, target in scope.live_pairs():
         ledger = Inspector(scope.settings.redis_servers, each.id)
@@ -74,7 +90,7 @@ def objects(settings: Settings, *, cluster: str, kind: str, filter: str = "") ->
     every = list(_ledger(settings, cluster).keys())
     meant = kind_meant(kind, set(map(kind_of, every)))
     keys = [key for key in every if kind_of(key) == meant and filter.lower() in key.partition("/")[2].lower()]
-    return {"count": len(keys), "keys": nsmallest(NAMES_SHOWN, keys)}
+    return {"count": len(keys), "keys": nsmallest(_NAMES_SHOWN, keys)}
 
 
 def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
@@ -82,7 +98,7 @@ def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json
     counts = Counter(each["action"] for each in found.differences)
     return {
         "counts": {action: counts[action] for action in ("create", "update", "delete")},
-        "differences": found.differences[:NAMES_SHOWN],
+        "differences": found.differences[:_NAMES_SHOWN],
         "skipped": found.skipped[:_FAILURES_SHOWN],
         "notes": [*found.warnings, *found.notes],
         "errors": found.errors,
@@ -96,7 +112,7 @@ def explain(settings: Settings, *, cluster: str, key: str) -> Json:
 def timeline(settings: Settings, *, cluster: str, key: str) -> Json:
     objects = Selection.parse(key)
     objects.as_key()  # it must name one
-    answer = history.ask(settings, Question(objects, cluster), limit=NAMES_SHOWN)
+    answer = history.ask(settings, Question(objects, cluster), limit=_NAMES_SHOWN)
     return {"spans": answer.spans, "gaps": answer.hiding_gaps, "warnings": answer.warnings}
 
 

@@ -16,15 +16,15 @@ from tornado.ioloop import IOLoop
 from tornado.web import HTTPError, authenticated
 
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import CHINESE, Finding, catalogue, text_of, worded
 from bcs_sync.model.words import suggestion
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import LiveScope
 from bcs_sync.report.status import Json
 from bcs_sync.web.page import answers
-from bcs_sync.web.page.lookout import FIRST_PULSE_SECONDS, Lookout
 from bcs_sync.web.page.search import search
 from bcs_sync.web.page.sharing import SharedWork
-from bcs_sync.web.page.state import read_state
+from bcs_sync.web.page.status_cache import FIRST_PULSE_SECONDS, StatusCache
 from workers import operations
 from workers.runtime.auditing import acting_for
 from workers.runtime.flower import add_route
@@ -37,7 +37,7 @@ _POLICY = (
 )
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 # How long the first request after a quiet time waits for fresh facts, before it takes the last ones.
-_PATIENCE_SECONDS, _FIRST_LOOK_SECONDS = 0.4, 8
+_PATIENCE_SECONDS, _FIRST_STATUS_SECONDS = 0.4, 8
 
 _OF_CLUSTERS = SharedWork(threads=2, keeps_answers=True)
 _LOOKUPS = SharedWork(threads=3)
@@ -62,10 +62,11 @@ _ACTIONS: dict[str, Callable[..., list[Json]]] = {
 
 
 def install(scope: LiveScope) -> None:
-    _Handler.scope, _Handler.lookout = scope, Lookout(scope)
-    _Handler.lookout.start()
+    _Handler.scope, _Handler.cache = scope, StatusCache(scope)
+    _Handler.cache.start()
     link_to_console()
     add_route(r"/sync(?:/([\w-]+\.(?:js|css|svg))?)?", _File)
+    add_route(rf"/sync/{CHINESE}\.json", _Chinese)
     add_route(r"/sync/state", _State)
     add_route(r"/sync/api/pulse", _Pulse)
     add_route(r"/sync/api/overview", _Overview)
@@ -75,7 +76,7 @@ def install(scope: LiveScope) -> None:
 
 class _Handler(BaseHandler):  # type: ignore[misc]
     scope: LiveScope
-    lookout: Lookout
+    cache: StatusCache
 
     def prepare(self) -> None:
         self.set_header("Content-Security-Policy", _POLICY)
@@ -83,7 +84,7 @@ class _Handler(BaseHandler):  # type: ignore[misc]
 
     def refuse(self, error: SyncError, status: int = 400) -> None:
         self.set_status(status)
-        self.write({"error": str(error)})
+        self.write(worded({"error": text_of(error)}))
 
 
 class _File(_Handler):
@@ -100,32 +101,39 @@ class _File(_Handler):
             self.write(file.read_bytes())
 
 
+class _Chinese(_Handler):
+    @authenticated
+    def get(self) -> None:
+        self.set_header("Cache-Control", "private, no-cache")
+        self.write({name: forms[0] for name, forms in catalogue(CHINESE).forms.items()})  # it has no plurals
+
+
 class _State(_Handler):
     @authenticated
     async def get(self) -> None:
-        state = await _LOOKUPS.run("state", partial(read_state, self.scope(), self.lookout.trends))
+        state = await _LOOKUPS.run("state", partial(answers.state, self.scope(), self.cache.trends))
         self.write(state | {"read_only": is_read_only(self)})
 
 
 class _Pulse(_Handler):
     @authenticated
     async def get(self) -> None:
-        self.lookout.note_request()
-        await _until(self.lookout.has_pulse, FIRST_PULSE_SECONDS)
-        self.write(self.lookout.pulse() | {"read_only": is_read_only(self)})
+        self.cache.note_request()
+        await _until(self.cache.has_pulse, FIRST_PULSE_SECONDS)
+        self.write(self.cache.pulse() | {"read_only": is_read_only(self)})
 
 
 class _Overview(_Handler):
     @authenticated
     async def get(self) -> None:
-        lookout = self.lookout
-        lookout.note_request()
-        if not lookout.look.number:
-            await _until(lookout.has_look, _FIRST_LOOK_SECONDS)
-        elif lookout.look.seconds < _PATIENCE_SECONDS:  # or else the wait would be in vain
-            await _until(lookout.has_look, _PATIENCE_SECONDS)
-        if not (body := lookout.look.overview):
-            self.refuse(SyncError("the first look at the fleet has not finished; see Flower's log"), 503)
+        cache = self.cache
+        cache.note_request()
+        if not cache.last.number:
+            await _until(cache.is_fresh, _FIRST_STATUS_SECONDS)
+        elif cache.last.seconds < _PATIENCE_SECONDS:  # or else the wait would be in vain
+            await _until(cache.is_fresh, _PATIENCE_SECONDS)
+        if not (body := cache.last.overview):
+            self.refuse(SyncError(Finding("first-status-unread")), 503)
             return
         self.set_header("Content-Type", "application/json; charset=UTF-8")
         if takes_gzip := "gzip" in self.request.headers.get("Accept-Encoding", ""):
@@ -141,9 +149,9 @@ class _Question(_Handler):
         try:
             given = _checked(answer, values)
             # A cluster's health is never older than the overview's.
-            question = (name, *given.items(), name == "cluster" and self.lookout.look.number)
+            question = (name, *given.items(), name == "cluster" and self.cache.last.number)
             with naming_redis_errors(settings.redis_servers):
-                self.write(await work.run(question, partial(answer, settings, **given)))
+                self.write(worded(await work.run(question, partial(answer, settings, **given))))
         except SyncError as error:
             self.refuse(error)
 
@@ -164,7 +172,7 @@ class _Action(_Handler):
         except SyncError as error:
             self.refuse(error)
         _OF_CLUSTERS.forget()
-        self.lookout.note_change()
+        self.cache.note_change()
 
 
 def _checked(answer: Callable[..., Json], values: Mapping[str, str]) -> dict[str, str]:

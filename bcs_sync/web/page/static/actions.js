@@ -5,7 +5,7 @@ import { h, show, submitted } from "./dom.js";
 import { describe, toneOf } from "./outcome.js";
 import { icon, nameList, notices } from "./parts.js";
 import { askAgain, call, fleet, messageOf, sleep } from "./server.js";
-import { capital, named, t } from "./words.js";
+import { capital, named, plural, t } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
 /** @typedef {"reconcile" | "resync" | "retry" | "pause" | "resume" | "approve" | "trust"} Action */
@@ -92,7 +92,7 @@ async function trusting(cluster, old, now) {
     ),
     more: [
       notices("warn", errors, t("Not compared:")),
-      h("p", {}, t("The diff finds {n} such {n|record|records}.", { n: counts.delete })),
+      h("p", {}, plural("The diff finds {n} such record.", "The diff finds {n} such records.", { n: counts.delete })),
       counts.delete > 0 && nameList(names, counts.delete),
     ],
     isDestructive: true,
@@ -109,9 +109,13 @@ async function approval(heldNow) {
   if (!held) throw new Error(t("Nothing is held any more."));
   const { count: n, target, keys } = held, replaced = new Set(held.replacements), reviewed = new Set(keys);
   return {
-    text: t("{n} {n|record|records} will be deleted from {target}. That cannot be undone.", { n, target }),
+    text: plural(
+      "{n} record will be deleted from {target}. That cannot be undone.",
+      "{n} records will be deleted from {target}. That cannot be undone.",
+      { n, target },
+    ),
     more: nameList(keys.map((key) => (replaced.has(key) ? `${key} ${t("(deleted and made again)")}` : key))),
-    confirm: t("Delete {n} {n|record|records}", { n }),
+    confirm: plural("Delete {n} record", "Delete {n} records", { n }),
     isDestructive: true,
     kwargs: { allow_deletes: true, at_most: n },
     // The fleet checks only their count, and the question may have stood open for long.

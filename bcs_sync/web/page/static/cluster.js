@@ -7,7 +7,7 @@ import { describe } from "./outcome.js";
 import * as parts from "./parts.js";
 import { card, empty, figure, objectLink, sentence, sum, table } from "./parts.js";
 import { ask, outdated } from "./server.js";
-import { ago, count, duration, named, t } from "./words.js";
+import { ago, count, duration, named, plural, t } from "./words.js";
 
 const RENEWAL_SECONDS = 3;
 
@@ -99,7 +99,7 @@ function held(cluster, groups) {
       h(
         "div.heading",
         {},
-        h("h3", {}, t("{n} {n|record|records} in {target}", { n, target })),
+        h("h3", {}, plural("{n} record in {target}", "{n} records in {target}", { n, target })),
         button("approve", { cluster, target }),
       ),
       parts.nameList(keys.map((key) => objectLink(cluster, key)), n),
@@ -120,7 +120,7 @@ function failed({ cluster, targets }, failures) {
       mayAct() && [t("Actions"), (each) => button("retry", { cluster, target: each.target, object: each }), "actions"],
     ]),
     total > failures.length &&
-    h("p.footer", {}, sentence(t("These are some of {n}. `bcs-sync failed` lists all.", { n: total }), "")),
+    h("p.footer", {}, sentence(t("These are some of {n}. `bcs-sync failed` lists all.", { n: total }))),
   ]);
 }
 
@@ -154,6 +154,6 @@ function kinds(cluster, counts) {
       ),
       h("span.number", {}, count(n)),
     ]);
-  const size = h("span.muted", {}, t("{n} {n|object|objects}", { n: total }));
+  const size = h("span.muted", {}, plural("{n} object", "{n} objects", { n: total }));
   return card("kinds", t("Kinds"), rows.length ? h("ul.kinds", {}, rows.map(row)) : empty(t("No objects.")), size);
 }

@@ -51,7 +51,7 @@ function differences(cluster, { counts, differences, errors, skipped, notes }) {
     card(
       "differences",
       t("What differs"),
-      total ? [rows, total > differences.length && h("p.footer", {}, parts.sentence(rest, ""))] : parts.empty(none),
+      total ? [rows, total > differences.length && h("p.footer", {}, parts.sentence(rest))] : parts.empty(none),
       h("p.badges", {}, CHANGES.map((change) => counts[change] > 0 && changeBadge(change, counts[change]))),
     ),
     parts.noteList(notes),

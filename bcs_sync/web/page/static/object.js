@@ -6,7 +6,7 @@ import { h, submitted } from "./dom.js";
 import * as parts from "./parts.js";
 import { badge, card, clusterLink, empty, notices, sentence } from "./parts.js";
 import { ask, outdated } from "./server.js";
-import { clock, named, t } from "./words.js";
+import { clock, named, plural, t } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -19,7 +19,7 @@ export function kindView(cluster, kind, filter) {
     h("input", { type: "search", name: "filter", value: filter, "aria-label": label, placeholder: label }),
   ]);
   const list = (/** @type {Routes["objects"]} */ { keys, count: n }) =>
-    card("objects", t("{n} {n|object|objects}", { n }), [
+    card("objects", plural("{n} object", "{n} objects", { n }), [
       n ? h("ul.objects", {}, keys.map((key) => h("li", {}, parts.objectLink(cluster, key)))) : empty(t("No objects.")),
       n > keys.length &&
       h("p.footer", {}, t("These are the first {n}. The filter finds the rest.", { n: keys.length })),
@@ -62,7 +62,7 @@ function way(cluster, object, { key, source, ledger, shard, masked, targets, oth
     h("div.stop", {}, h("div.heading", {}, title), content);
   // The timeline below it is in the browser's zone.
   const timed = (/** @type {string} */ text) =>
-    sentence(text.replace(/(?<= at )\d{4}-\d\d-\d\dT[\d:.]+Z/, (time) => clock(time)));
+    sentence(text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/, (time) => clock(time)));
   const facts = (/** @type {([string, Child] | false)[]} */ pairs) =>
     h("dl", {}, pairs.map((pair) => pair && [h("dt", {}, pair[0]), h("dd", {}, pair[1])]));
   const target = (/** @type {Explanation["targets"][number]} */ each) => {
@@ -72,7 +72,7 @@ function way(cluster, object, { key, source, ledger, shard, masked, targets, oth
         h("h3", {}, each.target, " ", badge(tone, named(outdated() ? "unknown" : each.reason))),
         button("resync", { cluster, target: each.target, object }),
       ],
-      each.verdict !== each.reason && h("p", {}, sentence(each.verdict)),
+      each.reason !== "in sync" && h("p", {}, sentence(each.verdict)),
       facts([
         each.address !== key && [t("Record"), h("span.key", {}, each.address)],
         [t("Written"), timed(each.written)],

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { badge, nameList, objectLink, sentence, sum } from "./parts.js";
-import { count, named, t } from "./words.js";
+import { count, named, plural, t } from "./words.js";
 
 /** @import { Tone } from "./parts.js" */
 
@@ -47,7 +47,7 @@ function repairs(outcome, unfolded) {
     h("p.badges", {}, [
       CHANGES.map((change) => Boolean(outcome[change]) && changeBadge(change, outcome[change])),
       !total && (isClean ? badge("good", named("in sync")) : badge("plain", t("nothing repaired"))),
-      held > 0 && badge("warn", t("{n} {n|deletion|deletions} held", { n: held })),
+      held > 0 && badge("warn", plural("{n} deletion held", "{n} deletions held", { n: held })),
       !!unreadable && badge("warn", t("{n} unreadable", { n: unreadable })),
       isDryRun && badge("plain", t("a dry run: nothing is written")),
     ]),

@@ -7,7 +7,7 @@ import { groupBy, h, valueOf } from "./dom.js";
 import * as parts from "./parts.js";
 import { card, clusterLink, empty, figure, headline, stateBadge, sum, table } from "./parts.js";
 import { ask, fleet, outdated } from "./server.js";
-import { ago, count, duration, named, t } from "./words.js";
+import { ago, count, duration, named, plural, t } from "./words.js";
 
 /** @import { Address } from "./address.js" */
 
@@ -42,13 +42,13 @@ export function overview({ query }) {
     oninput: (event) => narrow({ filter: valueOf(event), all: "" }),
   });
   const toAll = (/** @type {Group} */ group) =>
-    narrowed({ filter: `${named(group.cause)} ${group.target ?? ""}`.trim(), all: "1" });
+    narrowed({ filter: `${parts.causeOf(group)} ${group.target ?? ""}`.trim(), all: "1" });
   return {
     title: outdated()
       ? t("Unknown")
       : data.healthy
       ? t("Healthy")
-      : t("{n} {n|problem|problems}", { n: data.problem_groups.length }),
+      : plural("{n} problem", "{n} problems", { n: data.problem_groups.length }),
     content: [
       verdict(data, filter),
       parts.problemList(groups, toAll),
@@ -77,10 +77,10 @@ export function overview({ query }) {
 
 /** @param {Group} group @param {(texts: string[]) => boolean} matches @returns {Group[]} */
 function narrowGroup(group, matches) {
-  const own = [group.cause, named(group.cause), group.target ?? ""];
+  const own = [group.cause, parts.causeOf(group), group.target ?? ""];
   if (matches(own)) return [group];
   const clusters = group.clusters.filter((cluster) => matches([...own, cluster]));
-  const examples = group.examples.filter((text) => clusters.some((cluster) => text.startsWith(cluster)));
+  const examples = group.examples.filter((_, n) => clusters.includes(group.findings.examples[n].cluster ?? ""));
   const shown = examples.length ? examples : group.examples.slice(0, 1);
   return clusters.length ? [{ ...group, clusters, examples: shown, count: shown.length }] : [];
 }
@@ -90,24 +90,30 @@ function verdict({ healthy, problem_groups: groups, clusters }, filter) {
   // A cluster whose ledger cannot be read is named only by its problem.
   const n = new Set([...clusters.map((each) => each.cluster), ...groups.flatMap((each) => each.clusters)]).size;
   const bad = n - clusters.filter((each) => each.healthy).length;
-  const objects = sum(clusters.map((each) => each.objects));
-  const size = n ? t("{n} {n|cluster|clusters}, {objects} {objects|object|objects}", { n, objects }) : "";
+  const all = plural("{n} cluster", "{n} clusters", { n });
+  const objects = plural("{n} object", "{n} objects", { n: sum(clusters.map((each) => each.objects)) });
+  const size = n ? t("{clusters}, {objects}", { clusters: all, objects }) : "";
   if (outdated()) return headline("plain", t("The fleet's state is unknown"), size, filter);
   const age = fleet.pulse?.look_seconds_ago ?? 0;
   // A pause is no problem until changes have waited for it, but whoever is on call must know of it.
   const paused = clusters.filter((each) => each.targets.some((target) => target.paused)).length;
-  const pauses = t("paused in {n} {n|cluster|clusters}", { n: paused });
+  const pauses = plural("paused in {n} cluster", "paused in {n} clusters", { n: paused });
   const line = [
     size,
     paused > 0 && [" · ", h("a.warn", { href: narrowed({ filter: named("paused") }) }, pauses)],
     age >= 5 && ` · ${t("counted {ago}", { ago: ago(age) })}`,
   ];
   if (healthy && !n) return headline("plain", t("No cluster is synced yet"), line, filter);
-  if (healthy) return headline("good", t("{n|The cluster is|All clusters are} healthy", { n }), line, filter);
-  const causes = groups.length;
+  if (healthy) {
+    return headline("good", plural("The cluster is healthy", "All clusters are healthy", { n }), line, filter);
+  }
   const title = bad
-    ? t("{causes} {causes|problem affects|problems affect} {bad} of {n} {n|cluster|clusters}", { causes, bad, n })
-    : t("The fleet has {causes} {causes|problem|problems}", { causes });
+    ? plural("{n} problem affects {bad} of {clusters}", "{n} problems affect {bad} of {clusters}", {
+      n: groups.length,
+      bad,
+      clusters: all,
+    })
+    : plural("The fleet has {n} problem", "The fleet has {n} problems", { n: groups.length });
   return headline("bad", title, line, filter);
 }
 
@@ -148,7 +154,7 @@ function clusterTable(clusters, showsAll) {
       : empty(t("No cluster matches.")),
     rows.length < clusters.length &&
     h("p.footer", {}, h("a", { href: narrowed({ all: "1" }) }, t("Show all {n} clusters", { n: clusters.length }))),
-  ], h("span.muted", { role: "status" }, t("{n} {n|cluster|clusters}", { n: clusters.length })));
+  ], h("span.muted", { role: "status" }, plural("{n} cluster", "{n} clusters", { n: clusters.length })));
 }
 
 /** @param {ClusterStatus[]} clusters */

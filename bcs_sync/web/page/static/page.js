@@ -10,7 +10,7 @@ import { kindView, objectView } from "./object.js";
 import { overview } from "./overview.js";
 import { badge, heading, trail } from "./parts.js";
 import { searchView } from "./search.js";
-import { fleet, followPulse, forgetUnused, outdated } from "./server.js";
+import { askAgain, fleet, followPulse, forgetUnused, outdated } from "./server.js";
 import { ago, language, preference, t } from "./words.js";
 
 /** @import { Address } from "./address.js" */
@@ -37,7 +37,10 @@ function viewAt(address) {
 const choice = (name, label, current, options) =>
   h(
     "select",
-    { "aria-label": label, onchange: (event) => (preference(name, valueOf(event)), draw()) },
+    {
+      "aria-label": label,
+      onchange: (event) => (preference(name, valueOf(event)), name === "language" ? askAgain() : draw()),
+    },
     Object.entries(options).map(([value, text]) => h("option", { value, selected: value === current }, text)),
   );
 

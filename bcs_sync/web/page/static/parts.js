@@ -3,8 +3,7 @@
 import { toCluster, toObject } from "./address.js";
 import { h } from "./dom.js";
 import { askAgain, outdated } from "./server.js";
-import { ADVICE } from "./zh.js";
-import { capital, clock, count, language, named, retold, t } from "./words.js";
+import { capital, clock, count, named, plural, t } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Answer } from "./server.js" */
@@ -39,13 +38,14 @@ export function stateBadge(state, target) {
   return badge(tone, [target && h("span.owner", {}, `${target} `), named(word)]);
 }
 
-/** One of the server's own sentences, which have commands between backticks. @param {string} text */
-export function sentence(text, lang = "en") {
-  const told = retold(text), parts = told.split(/`((?:bcs-sync|celery|kubectl)\b[^`]*|[\w -]+)`/);
+/** A sentence, which may have commands between backticks. @param {string} text */
+export function sentence(text) {
+  const lang = !/\p{Script=Han}/u.test(text) && "en"; // such as an outside system's error
+  const parts = text.split(/`((?:bcs-sync|celery|kubectl)\b[^`]*|[\w -]+)`/);
   // Each word is a block, or a line would break inside a flag.
   const command = (/** @type {string} */ words) =>
     h("code", {}, words.split(/( )/).map((word) => (word === " " ? word : h("span", {}, word))));
-  return h("span.sentence", { lang: told === text && lang }, parts.map((part, n) => (n % 2 ? command(part) : part)));
+  return h("span.sentence", { lang }, parts.map((part, n) => (n % 2 ? command(part) : part)));
 }
 
 /** @param {string} cluster */
@@ -146,20 +146,21 @@ export const problemList = (groups, toAll) =>
     h("ul.problems", {}, groups.map((group) => problemGroup(group, toAll?.(group)))),
   );
 
+/** @param {Group} group */
+export const causeOf = ({ code, cause }) => named(code, cause);
+
 /** @param {Group} group @param {string} [all] */
-function problemGroup({ cause, target, clusters, examples, count: total }, all) {
-  // A sentence begins with its place, which is beside it already unless there are several.
-  const place = clusters.length === 1 ? `${clusters[0]}${target ? ` ${target}` : ""}: ` : "";
-  const [first, ...others] = examples.map((text) => sentence(text.startsWith(place) ? text.slice(place.length) : text));
+function problemGroup(group, all) {
+  const { target, clusters, examples, count: total } = group, [first, ...others] = examples.map(sentence);
   const more = clusters.length - CLUSTERS_NAMED;
-  const size = clusters.length ? t("{n} {n|cluster|clusters}", { n: clusters.length }) : t("the whole fleet");
+  const size = clusters.length ? plural("{n} cluster", "{n} clusters", { n: clusters.length }) : t("the whole fleet");
   return h(
     "li.problem",
-    { "data-key": `${cause} ${target}` },
+    { "data-key": `${group.cause} ${target}` },
     h(
       "div.heading",
       {},
-      h("h3", {}, capital(named(cause)), " ", target && h("span.tag", {}, target)),
+      h("h3", {}, capital(causeOf(group)), " ", target && h("span.tag", {}, target)),
       all &&
         h(
           "p.chips",
@@ -169,7 +170,6 @@ function problemGroup({ cause, target, clusters, examples, count: total }, all) 
         ),
       (all || !clusters.length) && badge("bad", size),
     ),
-    language() !== "en" && Object.hasOwn(ADVICE, cause) && h("p", {}, sentence(ADVICE[cause], language())),
     h("p.detail", {}, first),
     others.length > 0 && h(
       "details",
@@ -185,6 +185,6 @@ export const noteList = (notes) =>
   notes.length > 0 && h(
     "details.card.notes",
     { "data-key": "notes", open: notes.length <= 3 },
-    h("summary", {}, t("{n} {n|note|notes}", { n: notes.length })),
+    h("summary", {}, plural("{n} note", "{n} notes", { n: notes.length })),
     h("ul.others", {}, notes.slice(0, 100).map((note) => h("li", {}, sentence(note)))),
   );

@@ -24,20 +24,20 @@ export function searchView({ q = "", at = "" }) {
     content: [
       parts.trail(),
       h("div.headline", {}, h("div.words", {}, parts.heading(title)), when),
-      q ? parts.whenKnown(ask("search", { q, at }), findings) : parts.empty(t("Search for a name, IP, node or image")),
+      q ? parts.whenKnown(ask("search", { q, at }), results) : parts.empty(t("Search for a name, IP, node or image")),
     ],
   };
 }
 
-/** @param {Findings} findings */
-function findings({ clusters, matches, gaps, warnings }) {
+/** @param {SearchResults} results */
+function results({ clusters, matches, gaps, warnings }) {
   const titles = {
     name: t("With this name"),
     ip: t("With this IP"),
     node: t("On this node"),
     image: t("With this image"),
   };
-  const found = (/** @type {Findings["matches"][number]} */ { by, spans, more }) =>
+  const found = (/** @type {SearchResults["matches"][number]} */ { by, spans, more }) =>
     card(`by-${by}`, titles[by], [
       table(spans, (each) => `${each.cluster} ${keyOf(each)} ${each.from}`, [
         [
@@ -52,7 +52,7 @@ function findings({ clusters, matches, gaps, warnings }) {
         [t("From"), (each) => each.from && moment(each.from)],
         [t("Until"), (each) => (each.until ? moment(each.until) : t("now"))],
       ]),
-      more && h("p.footer", {}, parts.sentence(t("There are more. `bcs-sync history` lists all."), "")),
+      more && h("p.footer", {}, parts.sentence(t("There are more. `bcs-sync history` lists all."))),
     ], h("span.muted", {}, spans.length, more && "+"));
   return [
     parts.notices("warn", warnings),

@@ -1,6 +1,6 @@
 // What the page knows of the fleet, and how sure that is.
 
-import { t } from "./words.js";
+import { t, translated, urlOf } from "./words.js";
 
 const PULSE_MS = 1000;
 const PULSE_TIMEOUT_MS = 3000;
@@ -18,14 +18,12 @@ export const messageOf = (error) => (error instanceof Error ? error.message : St
 
 /** @template T @param {string} path @param {object} [body] makes it a POST @returns {Promise<T>} */
 export async function call(path, body, timeout = TIMEOUT_MS) {
-  // A login in the page's own address would make fetch refuse a relative one.
-  const url = new URL(path, location.origin + location.pathname);
   const post = body && { method: "POST", body: JSON.stringify(body), headers: { "X-Bcs-Sync-Page": "1" } };
-  const response = await fetch(url, { ...post, signal: AbortSignal.timeout(timeout) }).catch(() => {
+  const response = await fetch(urlOf(path), { ...post, signal: AbortSignal.timeout(timeout) }).catch(() => {
     throw new Error(t("Flower, which serves this page, does not answer."));
   });
-  if (response.ok) return response.json();
-  const { error } = await response.json().catch(() => ({}));
+  if (response.ok) return translated(await response.json());
+  const { error } = translated(await response.json().catch(() => ({})));
   throw new Error(error ?? t("Flower answered with HTTP {status}.", { status: response.status }));
 }
 
@@ -51,7 +49,7 @@ const answers = new Map();
 
 /** What a route has answered so far. The page is drawn again when there is more.
  * @template {keyof Routes} R @param {R} route @param {Record<string, string>} query
- * @param {number} [renewal] has it asked again after each look at the fleet, and at the latest after these seconds */
+ * @param {number} [renewal] has it asked again after each new status, and at the latest after these seconds */
 export function ask(route, query = {}, renewal) {
   const path = `sync/api/${route}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
   const kept = answers.get(path) ?? { renewal, askedAt: 0 };

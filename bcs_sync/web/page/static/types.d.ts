@@ -9,7 +9,7 @@ interface Routes {
   diff: Diff;
   explain: Explanation;
   timeline: Timeline;
-  search: Findings;
+  search: SearchResults;
   audit: { entries: AuditEntry[]; errors: string[]; notes: string[] };
 }
 
@@ -33,12 +33,21 @@ interface Overview extends Status {
   trends: { time: number; staleness: Record<string, number>; pending: Record<string, number> }[];
 }
 
+interface Finding {
+  code: string;
+  cluster?: string | null;
+  target?: string | null;
+  values: Record<string, unknown>;
+}
+
 interface Group {
+  code: string;
   cause: string;
   target: string | null;
   clusters: string[];
   count: number;
   examples: string[];
+  findings: { examples: Finding[] };
 }
 
 interface ClusterStatus {
@@ -167,7 +176,7 @@ interface Timeline {
   warnings: string[];
 }
 
-interface Findings {
+interface SearchResults {
   clusters: string[];
   matches: { by: "name" | "ip" | "node" | "image"; more: boolean; spans: Span[] }[];
   gaps: Gap[];

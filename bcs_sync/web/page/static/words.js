@@ -1,8 +1,13 @@
-// The reader's language. English is written in place, and the type checker sees that zh.js has each sentence.
+// The reader's language. The page's own English is written in place, and the server sends its own beside each finding.
+// All Chinese comes from bcs_sync/model/locales/zh_CN.po.
 
-import { NAMES, PHRASES, SENTENCES } from "./zh.js";
+// A login in the page's own address would make fetch refuse a relative one.
+export const urlOf = (/** @type {string} */ path) => new URL(path, location.origin + location.pathname);
 
-/** @typedef {keyof typeof SENTENCES} Sentence */
+/** By a finding's code, or by the page's English. @type {Map<string, string>} */
+const CHINESE = new Map(
+  await fetch(urlOf("sync/zh_CN.json")).then((answer) => answer.json()).then(Object.entries, () => []),
+);
 
 /** @type {Record<string, string>} */
 const chosen = {};
@@ -23,43 +28,62 @@ export function language() {
   return wanted?.toLowerCase().startsWith("zh") ? "zh-CN" : "en";
 }
 
-/** `{n}` stands for a value, and `{n|cluster|clusters}` for the word that goes with it.
- * @param {Sentence} english @param {Record<string, string | number>} values */
-export function t(english, values = {}) {
-  const text = language() === "en" ? english : SENTENCES[english];
-  return text.replace(/\{(\w+)(?:\|([^|]*)\|([^}]*))?\}/g, (_, name, one, many) => {
-    const value = values[name];
-    if (many !== undefined) return value === 1 ? one : many;
-    return typeof value === "number" ? count(value) : value;
-  });
+/** A fixed word of the server's, such as a state. One that is new stays English. @param {string} id */
+export const named = (id, english = id) => (language() !== "en" && CHINESE.get(id)) || english;
+
+/** @typedef {Record<string, string | number>} Values */
+
+/** @param {string} text @param {Values} values */
+const filled = (text, values) => text.replace(/\{(\w+)\}/g, (_, name) => formatted(values[name], ","));
+
+/** `{name}` stands for a value. @param {string} english @param {Values} values */
+export const t = (english, values = {}) => filled(named(english), values);
+
+/** @param {string} one @param {string} many @param {Values & { n: number }} values */
+export const plural = (one, many, values) => filled(named(one, values.n === 1 ? one : many), values);
+
+/** As `Catalogue` in bcs_sync/model/findings.py does for English.
+ * @param {unknown} value @param {string} format @returns {string} */
+function formatted(value, format = "") {
+  if (typeof value === "number") {
+    if (format === "duration") return duration(Math.max(0, Math.round(value)));
+    return format === "," ? count(value) : format === ".0f" ? value.toFixed() : String(value);
+  }
+  if (Array.isArray(value)) {
+    const most = format.startsWith("first") ? Number(format.slice("first".length)) : Infinity;
+    if (value.length <= most) {
+      return value.map((each) => formatted(each)).join(named(format === ";" ? "semicolon" : "comma"));
+    }
+    return formatted({ code: "and-more", values: { names: value.slice(0, most), count: value.length - most } });
+  }
+  if (!value || typeof value !== "object") return format === "word" ? named(String(value)) : String(value);
+  if (!isFinding(value)) return formatted(Object.entries(value).map(([name, n]) => `${count(n)} ${name}`));
+  /** @type {Record<string, unknown>} */
+  const values = { cluster: value.cluster, target: value.target, ...value.values };
+  const text = CHINESE.get(value.code) ?? `${value.code} ${JSON.stringify(value.values)}`;
+  return text.replace(/\{(\w+)(?::([^}]*))?\}/g, (_, name, its) => formatted(values[name], its));
 }
 
-/** One of the server's fixed words, such as a state or a cause. One that is new stays English. @param {string} word */
-export const named = (word) => (language() !== "en" && Object.hasOwn(NAMES, word) ? NAMES[word] : word);
+/** @param {object} value @returns {value is Finding} */
+const isFinding = (value) => "code" in value && "values" in value;
 
-const LONGEST_RETOLD = 1000; // matching takes longer the longer the text is
-const PATTERNS = Object.entries(PHRASES).map(([english, chinese]) => {
-  const source = english.replace(/[$()*+.?[\\\]^|]/g, "\\$&")
-    .replace(/\{(\w+)\}/g, (_, name) => `(?<${name}>${name === "n" || name === "m" ? "[\\d,]+" : ".+?"})`);
-  return { pattern: new RegExp(`^${source}$`), chinese };
-});
+/** A sentence, or a list or a mapping of them. @param {unknown} english @param {unknown} found @returns {unknown} */
+function inChinese(english, found) {
+  if (!found || typeof found !== "object") return english;
+  if (isFinding(found)) return CHINESE.has(found.code) ? formatted(found) : english;
+  const sentences = Object(english);
+  if (Array.isArray(found)) return found.map((each, n) => inChinese(sentences[n], each));
+  return Object.fromEntries(Object.entries(found).map(([name, each]) => [name, inChinese(sentences[name], each)]));
+}
 
-/** One of the server's sentences in the reader's language, as far as zh.js has it. @param {string} text @returns {string} */
-export function retold(text) {
-  if (language() === "en" || text.length > LONGEST_RETOLD) return text;
-  const [, place, rest] = text.match(/^([\w.-]+-[\w.-]+(?: \w+)?: )(.+)/) ?? [];
-  if (place) return place + retold(rest);
-  const [, n, unit] = text.match(/^(\d+) (s|min|h|d)$/) ?? [];
-  if (unit) return t(/** @type {Sentence} */ (`{n} ${unit}`), { n });
-  for (const { pattern, chinese } of PATTERNS) {
-    const found = pattern.exec(text);
-    if (!found) continue;
-    return chinese.replace(/\{(\w+)\}/g, (_, name) => {
-      const value = found.groups?.[name] ?? "";
-      return name === "command" ? value : retold(value);
-    });
-  }
-  return named(text);
+/** An answer of the server's, in the reader's language: each field that has `findings` beside it is worded anew.
+ * @template T @param {T} answer @returns {T} */
+export function translated(answer) {
+  if (!answer || typeof answer !== "object" || language() === "en") return answer;
+  if (Array.isArray(answer)) return /** @type {T} */ (answer.map(translated));
+  // A record's own fields are the user's, whatever they are called.
+  const own = Object.entries(answer).map(([name, each]) => [name, name === "fields" ? each : translated(each)]);
+  return { ...Object.fromEntries(own), ...("findings" in answer && Object(inChinese(answer, answer.findings))) };
 }
 
 /** @param {string} text */

@@ -1,7 +1,7 @@
-"""Looks at the fleet for all open pages at once, so that ten of them cost no more than one.
+"""Reads the fleet's status for all open pages at once, so that ten of them cost no more than one.
 
-A *look* is a whole `status`, and becomes rarer as clusters become more. The *pulse* is cheap at any size. It tells
-whether the last look still holds, and asks for a new one if not. Each has a thread, since either may hang on Redis.
+A refresh is a whole `status`, and becomes rarer as clusters become more. The *pulse* is cheap at any size. It tells
+whether the last status still holds, and asks for a refresh if not. Each has a thread, since either may hang on Redis.
 """
 
 import gzip
@@ -29,12 +29,12 @@ _log_once = LogOnce(logging.getLogger(__name__))
 _PULSE_SECONDS, FIRST_PULSE_SECONDS = 0.5, 2
 _CLUSTERS_IN_A_PULSE = 8
 _OPEN_SECONDS = 5  # a page counts as open for this long after it has asked
-# The shortest pause between looks, and the share of a core that they may take.
+# The shortest pause between refreshes, and the share of a core that they may take.
 _WHEN_CHANGED, _WHEN_OPEN, _WHEN_CLOSED = (0.3, 0.2), (2, 0.03), (10, 0.01)
 
 
 @dataclass(frozen=True)
-class Look:
+class CachedStatus:
     number: int = 0
     began: float = 0  # by time.monotonic
     seconds: float = 0
@@ -46,47 +46,47 @@ class Look:
         return not self.number or time.monotonic() - self.began - self.seconds > max(pause, self.cpu_seconds / share)
 
 
-class Lookout:
+class StatusCache:
     def __init__(self, scope: LiveScope) -> None:
         self._scope = scope
         self.trends = Trends()
-        self.look = Look()
+        self.last = CachedStatus()
         self._opened_at = self._asked_at = self._changed_at = time.monotonic() - _OPEN_SECONDS
         self._redis_heard_at = self._watcher_heard_at = time.monotonic() - LEASE_SECONDS
-        self._looking_since: float | None = None
+        self._refreshing_since: float | None = None
         self._processes: list[presence.Process] = []
-        self._wake_looks, self._wake_pulse = threading.Event(), threading.Event()
+        self._wake_refresh, self._wake_pulse = threading.Event(), threading.Event()
 
     def start(self) -> None:
-        threading.Thread(target=self._repeat_looks, name="looks", daemon=True).start()
+        threading.Thread(target=self._repeat_refresh, name="status", daemon=True).start()
         threading.Thread(target=self._repeat_pulse, name="pulse", daemon=True).start()
 
     def note_request(self) -> None:
         was_open, self._asked_at = self._is_open(), time.monotonic()
         if not was_open:
             self._opened_at = self._asked_at
-            self._wake_looks.set()
+            self._wake_refresh.set()
             self._wake_pulse.set()
 
     def note_change(self) -> None:
         self._changed_at = time.monotonic()
-        self._wake_looks.set()
+        self._wake_refresh.set()
 
     def has_pulse(self) -> bool:
         """None is taken while no page is open. False only for as long as the first one may need."""
         return self._redis_heard_at >= self._opened_at or time.monotonic() - self._opened_at > FIRST_PULSE_SECONDS
 
-    def has_look(self) -> bool:
-        return not self.look.is_outdated(*_WHEN_OPEN)
+    def is_fresh(self) -> bool:
+        return not self.last.is_outdated(*_WHEN_OPEN)
 
     def pulse(self) -> Json:
-        now, look, since = time.monotonic(), self.look, self._looking_since
-        # A look that takes far longer than the last one is stuck, as on one node of a Redis Cluster.
-        stuck = now - since - 2 * look.seconds if since and look.number else 0
+        now, last, since = time.monotonic(), self.last, self._refreshing_since
+        # A refresh that takes far longer than the last one is stuck, as on one node of a Redis Cluster.
+        stuck = now - since - 2 * last.seconds if since and last.number else 0
         redis, watchers = max(now - self._redis_heard_at, stuck), now - self._watcher_heard_at
         return {
-            "look": look.number,
-            "look_seconds_ago": round(now - look.began, 1) if look.number else None,
+            "look": last.number,
+            "look_seconds_ago": round(now - last.began, 1) if last.number else None,
             "confirmed_seconds_ago": round(max(redis, watchers), 1),
             "waits_for": "redis" if redis > watchers / 2 else "watchers",
         }
@@ -95,34 +95,34 @@ class Lookout:
         return time.monotonic() - self._asked_at < _OPEN_SECONDS
 
     def _pace(self) -> tuple[float, float]:
-        if self._changed_at > self.look.began:
+        if self._changed_at > self.last.began:
             return _WHEN_CHANGED
         return _WHEN_OPEN if self._is_open() else _WHEN_CLOSED
 
-    def _repeat_looks(self) -> None:
+    def _repeat_refresh(self) -> None:
         while True:
-            self._wake_looks.clear()
-            if self.look.is_outdated(*self._pace()):
+            self._wake_refresh.clear()
+            if self.last.is_outdated(*self._pace()):
                 try:
-                    self._take_look()
-                except Exception as error:  # pages see that the look is stuck
-                    _log_once.report("page", f"looking at the fleet raised {describe_fault(error)}")
+                    self._refresh()
+                except Exception as error:  # pages see that the refresh is stuck
+                    _log_once.report("page", f"reading the fleet's status raised {describe_fault(error)}")
                     time.sleep(2)
-            self._wake_looks.wait(0.2 if self._is_open() else 2)
+            self._wake_refresh.wait(0.2 if self._is_open() else 2)
 
-    def _take_look(self) -> None:
+    def _refresh(self) -> None:
         began, cpu = time.monotonic(), time.thread_time()
-        self._looking_since = self._looking_since or began
+        self._refreshing_since = self._refreshing_since or began
         status, now = report(self._scope()), time.time()
         self.trends.add(now, status)
-        del status["problems"]  # the groups have them
+        del status["problems"], status["findings"]["problems"]  # the groups have them
         overview = gzip.compress(json.dumps(status | {"time": now, "trends": self.trends.as_json()}).encode(), 1)
         led = [each["cluster"] for each in status["clusters"] if each["watcher"]]
         sample = led[:: len(led) // _CLUSTERS_IN_A_PULSE + 1]
-        self.look = Look(
-            self.look.number + 1, began, time.monotonic() - began, time.thread_time() - cpu, overview, sample
+        self.last = CachedStatus(
+            self.last.number + 1, began, time.monotonic() - began, time.thread_time() - cpu, overview, sample
         )
-        self._looking_since = None
+        self._refreshing_since = None
 
     def _repeat_pulse(self) -> None:
         while True:
@@ -134,8 +134,8 @@ class Lookout:
     def _take_pulse(self) -> None:
         settings, now = self._scope().settings, time.monotonic()
         processes = presence.living(redis_client.connect(settings.redis_servers))
-        silences = [LedgerView(settings.redis_servers, cluster).watcher_silence() for cluster in self.look.led]
+        silences = [LedgerView(settings.redis_servers, cluster).watcher_silence() for cluster in self.last.led]
         if processes != self._processes or LEASE_SECONDS in silences:
             self.note_change()
-        # If the look had no watcher, it says so, and that is still true.
+        # If the status had no watcher, it says so, and that is still true.
         self._processes, self._watcher_heard_at, self._redis_heard_at = processes, now - min(silences, default=0), now
