@@ -7,7 +7,7 @@ lease. Any doubt about Redis or the source ends the epoch, and the next begins w
 import logging
 import random
 import time
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
 from hashlib import blake2b
 from queue import SimpleQueue
@@ -16,17 +16,15 @@ import orjson
 from redis import RedisError
 
 from bcs_sync.api.errors import FoundKinds, SourceLost
-from bcs_sync.api.table import Effect, values_with
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import traits_of
-from bcs_sync.fleet.sources import OpenSource, notifies, open_source
+from bcs_sync.fleet.routes import ReaderSpec
+from bcs_sync.fleet.sources import OpenSource, open_source
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import Deposed, Fenced
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.model.identity import OtherCluster
 from bcs_sync.model.keys import kind_of
-from bcs_sync.settings import Cluster, Settings
 from watcher.elections import Elections
 from watcher.following import Following
 from watcher.heartbeat import Heartbeats
@@ -48,23 +46,24 @@ def pause_after(failing_seconds: float) -> float:
     return min(max(early, failing_seconds / 4), _LONGEST_PAUSE_SECONDS) * random.uniform(0.8, 1)
 
 
-def _publisher(settings: Settings, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> Publisher:
-    kinds = {settings.variant_of(target): sorted(kinds) for target, kinds in interests.items()}
-    table = cluster.model_dump(mode="json", include=set(values_with(cluster, Effect.RESNAPSHOT)), exclude_defaults=True)
+def _publisher(spec: ReaderSpec) -> Publisher:
+    routes = spec.routes.values()
+    kinds = {route.variant: sorted(route.kinds) for route in routes}
+    table = spec.cluster.model_dump(mode="json", exclude={"former_biz_ids"}, exclude_defaults=True)
     return Publisher(
-        settings.redis_servers,
-        cluster,
-        interests,
+        spec.installation.redis_servers,
+        spec.cluster,
+        spec.interests,
         view=blake2b(orjson.dumps([table, kinds], option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest(),
-        one_shard=[name for name in interests if settings.target_spec(name).one_shard],
-        takes_log=[name for name in interests if settings.target_spec(name).takes_log(cluster)],
+        one_shard=[route.name for route in routes if route.spec.one_shard],
+        takes_log=[route.name for route in routes if route.spec.takes_log(spec.cluster)],
     )
 
 
 class ClusterReader:
-    def __init__(self, shared: Shared, cluster: Cluster, interests: Mapping[str, Collection[str]]) -> None:
-        self.cluster = cluster
-        self.ledger = _publisher(shared.settings, cluster, interests)
+    def __init__(self, shared: Shared, spec: ReaderSpec) -> None:
+        self.spec, self.cluster = spec, spec.cluster
+        self.ledger = _publisher(spec)
         self.leads = False
         # The service sets these three.
         self.wake: Callable[[], None] = lambda: None
@@ -75,9 +74,8 @@ class ClusterReader:
         self.found_records: SimpleQueue[tuple[str, str]] = SimpleQueue()
         self.found_kinds: Mapping[str, str] = {}  # that the cluster lacks
         self._shared = shared
-        self._kinds = {kind for kinds in interests.values() for kind in kinds}
-        self._elections = Elections(shared.settings, cluster, self._wake)
-        self._heartbeats = Heartbeats(cluster.id, shared, self.ledger, self._elections)
+        self._elections = Elections(spec, self._wake)
+        self._heartbeats = Heartbeats(spec.cluster.id, shared, self.ledger, self._elections)
         self._log_once = LogOnce(_log)
         self._relieve_at = time.monotonic() + _RELIEF_SECONDS
         self._well_at = time.monotonic()  # when its leader, we or another, was last not failing
@@ -110,9 +108,8 @@ class ClusterReader:
             except Fenced as reason:
                 _log.warning("%s: starting over, because %s", cluster, reason)
             except RedisError as error:
-                self._log_once.report(
-                    cluster, f"{redis_client.describe_error(self._shared.settings.redis_servers, error)}; waiting"
-                )
+                cause = redis_client.describe_error(self.spec.installation.redis_servers, error)
+                self._log_once.report(cluster, f"{cause}; waiting")
             except Exception as error:
                 self._log_once.report(cluster, f"{_describe(error)}; waiting")
                 yield from self._sleep(pause := min(pause * 2, _SHORT_PAUSE_SECONDS))
@@ -141,23 +138,23 @@ class ClusterReader:
 
     def _try_source(self) -> Generator[float, None, bool]:
         """Whether it gives this process any object, or at least one whole kind."""
-        deadline, traits = time.monotonic() + _TRIAL_SECONDS, traits_of(self.cluster)
-        timeout = 0 if notifies(self.cluster) else SHORTEST_HEARTBEAT_SECONDS
+        deadline, traits = time.monotonic() + _TRIAL_SECONDS, self.spec.source.traits
+        timeout = 0 if self.spec.source.notifies else SHORTEST_HEARTBEAT_SECONDS
         with suppress(SyncError), closing(self._open_source()) as source:
-            source.begin_snapshot((), self._kinds)
+            source.begin_snapshot((), self.spec.kinds)
             while not self.is_stopping and time.monotonic() < deadline:
                 delivery = source.poll(timeout)
                 if not self.ledger.trusts(delivery.identity):
                     return False
                 if delivery.coverage:
-                    return not delivery.coverage.is_blind(self._kinds)
+                    return not delivery.coverage.is_blind(self.spec.kinds)
                 if any(kind_of(key) not in traits.never_deleted for key, _ in delivery.changes):
                     return True
                 yield SHORTEST_HEARTBEAT_SECONDS - timeout
         return False
 
     def _open_source(self) -> OpenSource:
-        return open_source(self._shared.settings, self.cluster, self._kinds, self._wake)
+        return open_source(self.spec, self.spec.kinds, self._wake)
 
     def _start_epoch(self, depose: str | None = None, *, only_if_failing: bool = False) -> bool:
         results, name = self._elections.results(), self._elections.name
@@ -174,7 +171,7 @@ class ClusterReader:
         self.leads, self.wants_lead, self._well_at = True, False, time.monotonic()
         try:
             while not self.is_stopping:
-                following = Following(self.cluster, self._shared, self.ledger, self._heartbeats, self._wake)
+                following = Following(self.spec, self._shared, self.ledger, self._heartbeats, self._wake)
                 following.on_first_snapshot, following.on_found_record = self._announce, self.found_records.put
                 try:
                     with closing(self._open_source()) as source, closing(following):
@@ -200,7 +197,7 @@ class ClusterReader:
 
     def _pause(self, error: Exception) -> Steps:
         """New settings cut it short, and so does a command that asks for a snapshot."""
-        settings, pause = self._shared.settings, pause_after(time.monotonic() - self._well_at)
+        installation, pause = self._shared.installation, pause_after(time.monotonic() - self._well_at)
         if isinstance(error, OtherCluster):  # `trust` must take effect at once
             pause = min(pause, _SHORT_PAUSE_SECONDS)
         deadline = time.monotonic() + pause
@@ -210,7 +207,7 @@ class ClusterReader:
             if before not in (None, self._snapshot_wanted):
                 return
             yield from self._sleep(min(deadline - time.monotonic(), _SHORT_PAUSE_SECONDS))
-            if self.is_stopping or time.monotonic() >= deadline or self._shared.settings is not settings:
+            if self.is_stopping or time.monotonic() >= deadline or self._shared.installation is not installation:
                 return
 
     def _announce(self) -> None:

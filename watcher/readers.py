@@ -1,17 +1,15 @@
-"""The readers of one watcher. It compares those that the settings want with those that run."""
+"""The readers of one watcher. It compares those that the fleet has with those that run."""
 
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from bcs_sync.fleet.routes import Route
-from bcs_sync.fleet.site import NOT_OF_A_CLIENT
-from bcs_sync.fleet.sources import notifies
+from bcs_sync.fleet.changes import changes
+from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model import cluster_patterns
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import SOURCES
 from watcher.balance import clusters_to_take
 from watcher.reader import ClusterReader
 from watcher.shared import Shared
@@ -24,63 +22,46 @@ _HANG_SECONDS = 20
 # A cluster that we could not read is left with its leader for this long.
 _BARRED_SECONDS = 60
 _STOP_SECONDS = 10
-# Readers take these keys from the latest settings as they go, or never need them.
-_NOT_OF_A_SOURCE = NOT_OF_A_CLIENT | {"autoscaler"}
-# A cluster's keys that only the workers use, and that change while its settings do not.
-_NOT_OF_A_READER = {"former_biz_ids", "cmdb_fields", "operator"}
-
-
-class _Wanted(NamedTuple):
-    cluster: Cluster
-    interests: dict[str, frozenset[str]]
-    # All that a reader is made from. When it changes, so must the reader.
-    basis: list[Any]
 
 
 class _Running(NamedTuple):
     reader: ClusterReader
     job: Job
-    basis: list[Any]
 
 
 class Readers:
     def __init__(self, shared: Shared, only: str | None) -> None:
         self._shared, self._only = shared, only
         self._pool = StepPool()
-        self._wanted: dict[str, _Wanted] | None = None
+        self._fleet: Fleet | None = None
+        self._wanted: dict[str, ReaderSpec] = {}
         self._running: dict[str, _Running] = {}
         self._balance_at = 0.0
 
-    def follow(self, settings: Settings) -> list[str]:
+    def follow(self, fleet: Fleet) -> list[str]:
         """Stops first, and starts after. Returns the clusters whose readers have ended for good."""
-        if self._wanted is None or settings is not self._shared.settings:
-            self._shared.settings = settings
-            self._wanted = dict(self._wanted_by(settings))
+        if fleet is not self._fleet:
+            self._take_up(fleet)
         departed = []
-        for name, (reader, job, basis) in list(self._running.items()):
-            wanted = self._wanted.get(name)
+        for name, (reader, job) in list(self._running.items()):
             if job.error:
                 raise job.error
             if job.has_ended or (reader.is_stopping and job.has_stalled(_HANG_SECONDS)):
                 del self._running[name]
-                if not wanted:
+                if name not in self._wanted:
                     departed.append(name)
-            elif not reader.is_stopping and (not wanted or wanted.basis != basis):
-                _log.info("%s: %s", name, "its settings changed" if wanted else "it left the list")
-                reader.is_stopping = True
-                job.wake()
-        for name, wanted in self._wanted.items():
+        for name, spec in self._wanted.items():
             if name not in self._running:
-                self._start(wanted)
+                self._start(spec)
         return departed
 
     def found_records(self) -> Iterator[tuple[str, str, str]]:
-        for name, (reader, _, _) in self._running.items():
+        for name, (reader, _) in self._running.items():
             while not reader.found_records.empty():
                 yield name, *reader.found_records.get()
 
     def found_kinds(self) -> Iterator[tuple[str, Mapping[str, str]]]:
-        for name, (reader, _, _) in self._running.items():
+        for name, (reader, _) in self._running.items():
             if kinds := reader.found_kinds:
                 reader.found_kinds = {}
                 yield name, kinds
@@ -105,38 +86,38 @@ class Readers:
     def leases(self) -> list[Publisher]:
         """Those that should be kept. Any thread may ask."""
         running = list(self._running.values())
-        return [reader.ledger for reader, job, _ in running if reader.leads and not job.has_stalled(_HANG_SECONDS)]
+        return [reader.ledger for reader, job in running if reader.leads and not job.has_stalled(_HANG_SECONDS)]
 
     def any_has_stalled(self, seconds: float) -> bool:
         return any(each.job.has_stalled(seconds) for each in self._running.values())
 
     def close(self) -> None:
-        for reader, job, _ in self._running.values():
+        for reader, job in self._running.values():
             reader.is_stopping = True
             job.wake()
         deadline = time.monotonic() + _STOP_SECONDS
         while not all(each.job.has_ended for each in self._running.values()) and time.monotonic() < deadline:
             time.sleep(0.02)
 
-    def _wanted_by(self, settings: Settings) -> Iterator[tuple[str, _Wanted]]:
-        site = [value for key, value in settings if key not in _NOT_OF_A_SOURCE]
-        for cluster in settings.clusters:
-            targets = settings.targets_of(cluster)
-            if targets and (not self._only or cluster_patterns.matches(self._only, cluster.id)):
-                interests = {target: Route(settings, cluster, target).kinds for target in targets}
-                basis = [
-                    [value for key, value in cluster if key not in _NOT_OF_A_READER],
-                    cluster.model_fields_set - _NOT_OF_A_READER,
-                    [interests, cluster.found_kinds],
-                    [settings.variant_of(target) for target in targets],
-                    [settings.election, settings.bcs_zookeeper, settings.zookeeper_auth, settings.zookeeper_tls],
-                    site if SOURCES.load(cluster.source).reads_site else None,
-                ]
-                yield cluster.id, _Wanted(cluster, interests, basis)
+    def _take_up(self, fleet: Fleet) -> None:
+        old, self._fleet = self._fleet, fleet
+        self._shared.installation, self._shared.clusters = fleet.installation, len(fleet.readers)
+        self._wanted = {name: spec for name, spec in fleet.readers.items() if spec.targets and self._covers(name)}
+        for name, refusal in fleet.refused.items():
+            if self._covers(name) and not (old and old.refused.get(name) == refusal):
+                _log.error("%s", refusal)
+        for name in changes(old, fleet).stopped if old else ():
+            if (running := self._running.get(name)) and not running.reader.is_stopping:
+                _log.info("%s: %s", name, "its settings changed" if name in self._wanted else "it left the list")
+                running.reader.is_stopping = True
+                running.job.wake()
 
-    def _start(self, wanted: _Wanted) -> None:
-        reader = ClusterReader(self._shared, wanted.cluster, wanted.interests)
-        job = self._pool.start(reader.steps(), may_wait=not notifies(wanted.cluster))
+    def _covers(self, cluster: str) -> bool:
+        return not self._only or cluster_patterns.matches(self._only, cluster)
+
+    def _start(self, spec: ReaderSpec) -> None:
+        reader = ClusterReader(self._shared, spec)
+        job = self._pool.start(reader.steps(), may_wait=not spec.source.notifies)
         reader.wake = job.wake
-        self._running[wanted.cluster.id] = _Running(reader, job, wanted.basis)
+        self._running[spec.cluster.id] = _Running(reader, job)
         job.wake()

@@ -25,7 +25,7 @@ def watch(latest: Callable[[], Settings], only: str | None, stop: threading.Even
     """`latest` gives the settings as their files have them."""
     open_files.raise_limit()
     keeper, departures = RosterKeeper(latest), Departures()
-    shared = Shared(latest(), Sender(latest(), latest))
+    shared = Shared(keeper.fleet.installation, Sender(keeper.fleet.redis_servers, lambda: keeper.fleet))
     with closing(keeper), closing(_Presence(latest)) as shown, closing(Readers(shared, only)) as readers:
         threading.Thread(target=_keep_leases, args=(readers, stop), name="leases", daemon=True).start()
         while not stop.is_set():
@@ -33,9 +33,9 @@ def watch(latest: Callable[[], Settings], only: str | None, stop: threading.Even
                 keeper.remember(*found)
             for cluster, kinds in readers.found_kinds():
                 keeper.add_found_kinds(cluster, kinds)
-            current = keeper.refresh()
-            departures.add(readers.follow(current))
-            departures.free(current, keeper.roster)
+            fleet = keeper.refresh()
+            departures.add(readers.follow(fleet))
+            departures.free(fleet, keeper.roster)
             readers.balance()
             shown.show(readers)
             # With a timeout, since a signal that lands on another thread does not wake this one.

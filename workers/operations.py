@@ -15,9 +15,9 @@ from redis import RedisError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.roster import target_of
-from bcs_sync.fleet.routes import kinds_in
-from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.routes import Pair, Route, kinds_in
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.deciding import DecisionLedger
@@ -28,12 +28,11 @@ from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.limits import check_argument
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
 from workers.auditor import Auditor
 from workers.decisions import Keeper
-from workers.outcomes import Outcome, Pair, attempt, attempt_each, outcome_of
+from workers.outcomes import Outcome, attempt, attempt_each, outcome_of
 from workers.reconcile import launch
 
 _log = logging.getLogger(__name__)
@@ -84,14 +83,14 @@ def reconcile(
     """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
     if scheduled and cluster and target and not allow_deletes:
         return [attempt(cluster, target, partial(launch.reconcile_if_due, sender=shared.sender(), keeper=_keeper))]
-    settings = shared.newest_settings()
-    pairs = _names(settings.select(cluster, target))
-    approved = launch.approvals(settings, pairs, at_most=at_most) if allow_deletes else {}
+    fleet = shared.newest_fleet()
+    pairs = _names(fleet.select(cluster, target))
+    approved = launch.approvals(fleet.redis_servers, pairs, at_most=at_most) if allow_deletes else {}
     if scheduled:
         return attempt_each(pairs, partial(launch.reconcile_if_due, sender=shared.sender(), keeper=_keeper))
-    asked_at = launch.request_snapshots(settings, {each for each, _ in pairs})
-    reconciling = Auditor(settings, "reconcile", reason)
-    approving = Auditor(settings, "approve", reason, at_most=at_most)
+    asked_at = launch.request_snapshots(fleet.redis_servers, {each for each, _ in pairs})
+    reconciling = Auditor(fleet.settings, "reconcile", reason)
+    approving = Auditor(fleet.settings, "approve", reason, at_most=at_most)
     approvals = {pair: launch.Approval(approved.get(pair, set())) for pair in pairs}
 
     def record(outcome: Outcome) -> None:
@@ -122,24 +121,24 @@ def resync(
     reason: str | None = None,
 ) -> list[Outcome]:
     """Read the source afresh, and write these objects again, changed or not."""
-    settings = shared.newest_settings()
-    selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
+    fleet = shared.newest_fleet()
+    selection, pairs = _select(fleet, cluster, target, Selection(kind, namespace, name))
     if selection == Selection() and len({each for each, _ in pairs}) > 1:
         which = "each of these clusters" if cluster else "every cluster"
         raise SyncError(f"this would rewrite every record of {which}; name a cluster, a kind or an object")
-    asked_at = launch.request_snapshots(settings, {each for each, _ in pairs})
+    asked_at = launch.request_snapshots(fleet.redis_servers, {each for each, _ in pairs})
 
     def work(target: OpenTarget) -> Outcome:
         if target.cluster.dry_run:
             return {"skipped": "it is a dry run"}
-        ledger = Inspector(settings.redis_servers, target.cluster.id)
+        ledger = Inspector(fleet.redis_servers, target.cluster.id)
         launch.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
         keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
         return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
 
-    outcomes = attempt_each(pairs, work, Auditor(settings, "resync", reason, **asdict(selection)).record)
+    outcomes = attempt_each(pairs, work, Auditor(fleet.settings, "resync", reason, **asdict(selection)).record)
     if selection.names_objects and all(outcome.get("queued") == 0 for outcome in outcomes):
-        ledgers = [Inspector(settings.redis_servers, each) for each in asked_at]
+        ledgers = [Inspector(fleet.redis_servers, each) for each in asked_at]
         known = (key for ledger in ledgers for key in ledger.keys() - ledger.missing())
         raise selection.not_found(known, where="the source")
     return outcomes
@@ -155,14 +154,14 @@ def retry(
     reason: str | None = None,
 ) -> list[Outcome]:
     """Try the failed objects again now."""
-    settings = shared.newest_settings()
-    selection, pairs = _select(settings, cluster, target, Selection(kind, namespace, name))
-    failed = {(each, where): list(Inspector(settings.redis_servers, each).failures(where)) for each, where in pairs}
+    fleet = shared.newest_fleet()
+    selection, pairs = _select(fleet, cluster, target, Selection(kind, namespace, name))
+    failed = {(each, where): list(Inspector(fleet.redis_servers, each).failures(where)) for each, where in pairs}
     every = [key for keys in failed.values() for key in keys]
     if selection.names_objects and not any(map(selection.matches, every)):
         raise selection.not_found(every, where="the list of failed objects")
     chosen = {pair: list(filter(selection.matches, keys)) for pair, keys in failed.items()}
-    auditor = Auditor(settings, "retry", reason, **asdict(selection))
+    auditor = Auditor(fleet.settings, "retry", reason, **asdict(selection))
     return attempt_each(
         pairs, lambda target: _queue(target, chosen[target.cluster.id, target.name], rewrite=False), auditor.record
     )
@@ -171,9 +170,9 @@ def retry(
 @_trigger
 def pause(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Stop writing. Changes wait, and none is lost."""
-    settings = shared.newest_settings()
-    controls = {pair: Controls(settings.redis_servers, *pair) for pair in _pausable(settings, cluster, target)}
-    outcomes = _switch_each(settings, controls, Auditor(settings, "pause", reason), to_paused=True)
+    fleet = shared.newest_fleet()
+    controls = {pair: Controls(fleet.redis_servers, *pair) for pair in _pausable(fleet, cluster, target)}
+    outcomes = _switch_each(fleet, controls, Auditor(fleet.settings, "pause", reason), to_paused=True)
     controls = {pair: each for pair, each in controls.items() if "error" not in outcomes[pair]}
     deadline = time.monotonic() + _DRAIN_SECONDS
     for control in controls.values():
@@ -181,9 +180,9 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
             time.sleep(0.05)
     for (each, name), control in controls.items():
         warnings = ["a write that had begun is still on its way"] if control.is_writing() else []
-        warn = name != AUTOSCALER and settings.target_spec(name).sweep_warning
-        if warn and (writers := Inspector(settings.redis_servers, each).source().upstream_watchers):
-            warnings.append(warn(site_of(settings), writers))
+        warn = name != AUTOSCALER and fleet.installation.target_spec(name).sweep_warning
+        if warn and (writers := Inspector(fleet.redis_servers, each).source().upstream_watchers):
+            warnings.append(warn(fleet.installation.site, writers))
         outcomes[each, name]["warnings"] = warnings + outcomes[each, name].get("warnings", [])
     return list(outcomes.values())
 
@@ -191,21 +190,21 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
 @_trigger
 def resume(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Write again, beginning with what has waited."""
-    settings = shared.newest_settings()
-    controls = {pair: Controls(settings.redis_servers, *pair) for pair in _pausable(settings, cluster, target)}
-    return list(_switch_each(settings, controls, Auditor(settings, "resume", reason), to_paused=False).values())
+    fleet = shared.newest_fleet()
+    controls = {pair: Controls(fleet.redis_servers, *pair) for pair in _pausable(fleet, cluster, target)}
+    return list(_switch_each(fleet, controls, Auditor(fleet.settings, "resume", reason), to_paused=False).values())
 
 
 @_trigger
 def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
     """Accept the cluster that now answers at this one's address. What it lacks still faces the guard."""
-    settings = shared.newest_settings()
-    chosen = settings.cluster(cluster)
+    fleet = shared.newest_fleet()
+    chosen = fleet.reader(cluster).cluster
     if chosen.pinned_identity():
         raise SyncError(f"{chosen.id} has its identity in the settings; change its cluster_uid there")
-    auditor = Auditor(settings, "trust", reason)
+    auditor = Auditor(fleet.settings, "trust", reason)
     outcome: Outcome = {"cluster": chosen.id, "target": None}
-    if (identity := DecisionLedger(settings.redis_servers, chosen.id).trust()) is None:
+    if (identity := DecisionLedger(fleet.redis_servers, chosen.id).trust()) is None:
         outcome |= {"summary": "no other cluster answers there", "changed": False}
         auditor.record(outcome)
         return [outcome]
@@ -213,11 +212,11 @@ def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
     _log.info("%s: %s", chosen.id, summary)
     outcome |= {"summary": summary, "changed": True, "identity": identity}
     auditor.record(outcome)
-    return [outcome | _keep_decisions(settings, chosen.id, Keeper())]
+    return [outcome | _keep_decisions(fleet, chosen.id, Keeper())]
 
 
 def _switch_each(
-    settings: Settings, controls: dict[Pair, Controls], auditor: Auditor, *, to_paused: bool
+    fleet: Fleet, controls: dict[Pair, Controls], auditor: Auditor, *, to_paused: bool
 ) -> dict[Pair, Outcome]:
     """All are switched and audited before the database is asked, so that a slow one delays no pause."""
     outcomes = {
@@ -225,7 +224,7 @@ def _switch_each(
     }
     auditor.record(*outcomes.values())
     keeper = Keeper()
-    kept = {each: _keep_decisions(settings, each, keeper) for each in {each for each, _ in controls}}
+    kept = {each: _keep_decisions(fleet, each, keeper) for each in {each for each, _ in controls}}
     return {pair: outcome if "error" in outcome else outcome | kept[pair[0]] for pair, outcome in outcomes.items()}
 
 
@@ -237,19 +236,19 @@ def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
     return {"summary": summary, "changed": True}
 
 
-def _keep_decisions(settings: Settings, cluster: str, keeper: Keeper) -> Outcome:
+def _keep_decisions(fleet: Fleet, cluster: str, keeper: Keeper) -> Outcome:
     """Saves the cluster's decisions in the database. Gives a warning for the outcome if that fails."""
     with suppress(SyncError, RedisError):  # the outcome already says what is wrong with a ledger
-        keeper.keep(settings, cluster)
+        keeper.keep(fleet.redis_servers, fleet.installation.database, cluster)
     return {"warnings": [f"for now this is only in Redis, since {keeper.error}"]} if keeper.error else {}
 
 
-def _pausable(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:
+def _pausable(fleet: Fleet, cluster: str | None, target: str | None) -> list[Pair]:
     """With those that are no longer synced, since a pause also stops `retire`."""
-    former = former_pairs(settings, cluster, target)
+    former = former_pairs(fleet, cluster, target)
     try:
-        pairs = _names(settings.select(cluster, target))
-        pairs += [(each.id, AUTOSCALER) for each in settings.autoscaled(cluster, target)]
+        pairs = _names(fleet.select(cluster, target))
+        pairs += [(each.cluster.id, AUTOSCALER) for each in fleet.autoscaled(cluster, target)]
     except SyncError:
         if not former or (cluster and not is_one_id(cluster)):
             raise
@@ -257,9 +256,9 @@ def _pausable(settings: Settings, cluster: str | None, target: str | None) -> li
     return list(dict.fromkeys([*pairs, *former]))
 
 
-def former_pairs(settings: Settings, cluster: str | None, target: str | None) -> list[Pair]:
+def former_pairs(fleet: Fleet, cluster: str | None, target: str | None) -> list[Pair]:
     """Where records remain that are no longer synced."""
-    roster, synced = roster_store.last_known(settings), set(_names(settings.select()))
+    roster, synced = roster_store.last_known(fleet.settings), fleet.routes.keys()
     known = {(each, name) for each, names in roster.targets.items() for name in names}
     known |= {(each, target_of(variant)) for each, variants in roster.kinds.items() for variant in variants}
     return sorted(
@@ -269,26 +268,26 @@ def former_pairs(settings: Settings, cluster: str | None, target: str | None) ->
     )
 
 
-def _names(pairs: Iterable[tuple[Cluster, str]]) -> list[Pair]:
-    return [(cluster.id, target) for cluster, target in pairs]
+def _names(routes: Iterable[Route]) -> list[Pair]:
+    return [route.pair for route in routes]
 
 
 def _select(
-    settings: Settings, cluster: str | None, target: str | None, selection: Selection
+    fleet: Fleet, cluster: str | None, target: str | None, selection: Selection
 ) -> tuple[Selection, list[Pair]]:
     """The pairs that can hold what is selected."""
-    pairs = settings.select(cluster, target)
-    selection = selection.among(kinds_in(settings, pairs))
-    return selection, _names(pair for pair in pairs if selection.kind in (None, *kinds_in(settings, [pair])))
+    routes = fleet.select(cluster, target)
+    selection = selection.among(kinds_in(routes))
+    return selection, [route.pair for route in routes if selection.kind in (None, *route.kinds)]
 
 
 def _queue(target: OpenTarget, keys: list[Key], *, rewrite: bool) -> Outcome:
-    moved = Inspector(target.settings.redis_servers, target.cluster.id).moved(target.name)
+    moved = Inspector(target.redis_servers, target.cluster.id).moved(target.name)
     addresses = [moved[key] for key in keys if key in moved]
-    Controls(target.settings.redis_servers, target.cluster.id, target.name).mark(
+    Controls(target.redis_servers, *target.pair).mark(
         [*keys, *addresses], rewrite=rewrite, one_shard=target.spec.one_shard
     )
     summary = f"{len(keys):,} to write again" if rewrite else f"{len(keys):,} to try again"
     if keys:
-        _log.info("%s %s: %s, on request", target.cluster.id, target.name, summary)
+        _log.info("%s %s: %s, on request", *target.pair, summary)
     return {"summary": summary, "queued": len(keys)}

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from bcs_sync.fleet import task_names
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.model.times import next_moment
-from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import AUTOSCALER
 
 _PROBE_SECONDS = 30
 # All clusters share a target, so with many of them each need ask it only seldom.
@@ -21,43 +22,42 @@ class Entry(NamedTuple):
 
 class Schedule:
     def __init__(self) -> None:
-        self._settings: Settings | None = None
+        self._fleet: Fleet | None = None
         self._entries: dict[str, Entry] = {}
         self._due: dict[str, float] = {}
 
-    def take_due(self, settings: Settings, now: float) -> Iterator[Entry]:
+    def take_due(self, fleet: Fleet, now: float) -> Iterator[Entry]:
         """Each entry has its own moment in its interval, so that no two hundred plans start in one second."""
-        if settings is not self._settings:
-            self._follow(settings, now)
+        if fleet is not self._fleet:
+            self._follow(fleet, now)
         for name, due in self._due.items():
             entry = self._entries[name]
             if due <= now or due > now + entry.interval:  # the second, if the clock was set back
                 yield entry
                 self._due[name] = due + entry.interval if 0 <= now - due < entry.interval else now + entry.interval
 
-    def _follow(self, settings: Settings, now: float) -> None:
-        entries = {" ".join(map(str, [each.task, *each.kwargs.values()])): each for each in _entries_of(settings)}
+    def _follow(self, fleet: Fleet, now: float) -> None:
+        entries = {" ".join(map(str, [each.task, *each.kwargs.values()])): each for each in _entries_of(fleet)}
         self._due = {
             name: self._due[name] if self._entries.get(name) == entry else _first_time(name, entry, now)
             for name, entry in entries.items()
         }
-        self._settings, self._entries = settings, entries
+        self._fleet, self._entries = fleet, entries
 
 
 def _first_time(name: str, entry: Entry, now: float) -> float:
     return now if entry.begins_at_once else next_moment(name, now, entry.interval)
 
 
-def _entries_of(settings: Settings) -> Iterator[Entry]:
-    pairs = settings.select()
-    probe_interval = min(max(_PROBE_SECONDS, len(pairs) / _PROBES_PER_SECOND), settings.reconcile_interval)
-    for cluster, target in pairs:
-        pair = {"cluster": cluster.id, "target": target}
-        yield Entry(task_names.RECONCILE_TASK, {**pair, "scheduled": True}, settings.reconcile_interval)
+def _entries_of(fleet: Fleet) -> Iterator[Entry]:
+    interval = fleet.installation.reconcile_interval
+    probe_interval = min(max(_PROBE_SECONDS, len(fleet.routes) / _PROBES_PER_SECOND), interval)
+    for (cluster, target), route in fleet.routes.items():
+        pair = {"cluster": cluster, "target": target}
+        yield Entry(task_names.RECONCILE_TASK, {**pair, "scheduled": True}, interval)
         yield Entry(task_names.PROBE_TASK, pair, probe_interval)
-        if interval_of := settings.target_spec(target).context_interval:
-            yield Entry(task_names.REFRESH_TASK, pair, interval_of(getattr(settings, target)))
-    if settings.autoscaler:
-        for cluster in settings.autoscaled():
-            interval = settings.autoscaler.interval
-            yield Entry(task_names.AUTOSCALE_TASK, {"cluster": cluster.id}, interval, begins_at_once=True)
+        if interval_of := route.spec.context_interval:
+            yield Entry(task_names.REFRESH_TASK, pair, interval_of(route.table))
+    for each in fleet.autoscaled():
+        seconds = fleet.installation.site.table(AUTOSCALER).interval
+        yield Entry(task_names.AUTOSCALE_TASK, {"cluster": each.cluster.id}, seconds, begins_at_once=True)

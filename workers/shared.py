@@ -1,4 +1,4 @@
-"""What the tasks of one process share: its settings, its sender and its targets' connections."""
+"""What the tasks of one process share: its fleet, its sender and its targets' connections."""
 
 import threading
 import time
@@ -9,12 +9,14 @@ from functools import cache
 from typing import Any, TypeVar
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.broker import Sender
-from bcs_sync.fleet.site import basis_of_clients
+from bcs_sync.fleet.changes import changes
+from bcs_sync.fleet.live import current_fleet
+from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.routes import Pair, ReaderSpec
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger.planning import PlanLedger
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Settings
 from bcs_sync.settings.live import live_settings
 
 _Client = TypeVar("_Client")
@@ -30,90 +32,83 @@ def settings() -> Settings:
     return live_settings().current
 
 
-@cache
-def sender() -> Sender:
-    return Sender(settings(), settings)
-
-
-def current_settings() -> Settings:
+def fleet() -> Fleet:
     """With the clusters that discovery has found by now."""
-    return roster_store.current(settings())
+    return current_fleet(settings())
 
 
-def newest_settings() -> Settings:
+def newest_fleet() -> Fleet:
     """An operator may ask for a task just after an edit, so this waits for a change that is being taken up."""
     live, deadline = live_settings(), time.monotonic() + _CATCH_UP_SECONDS
     while live.role and live.is_outdated() and time.monotonic() < deadline:
         time.sleep(0.2)
-    return current_settings()
+    return fleet()
+
+
+@cache
+def sender() -> Sender:
+    return Sender(settings().redis_servers, fleet)
 
 
 @dataclass
 class _Clients:
-    """Those of one version of the settings. A task that has begun keeps the one that it took."""
+    """Those of one fleet. A task that has begun keeps the one that it took."""
 
-    settings: Settings
-    targets: dict[tuple[str, str], OpenTarget] = field(default_factory=dict)
-    autoscalers: dict[str, tuple[Cluster, Any]] = field(default_factory=dict)
+    fleet: Fleet
+    targets: dict[Pair, OpenTarget] = field(default_factory=dict)
+    autoscalers: dict[str, Any] = field(default_factory=dict)
 
 
 _clients: _Clients | None = None
 _lock = threading.Lock()
 
 
-def follow_settings() -> _Clients:
+def follow_fleet() -> _Clients:
     """Lets go of the clients of whatever has left or changed."""
     global _clients
-    if (clients := _clients) and clients.settings is current_settings():
+    if (clients := _clients) and clients.fleet is fleet():
         return clients
     with _lock:
-        current = current_settings()
-        if not _clients or _clients.settings is not current:
+        current = fleet()
+        if not _clients or _clients.fleet is not current:
             _clients = _carried_over(_clients, current) if _clients else _Clients(current)
         return _clients
 
 
-def _carried_over(old: _Clients, current: Settings) -> _Clients:
-    new, clusters = _Clients(current), {each.id: each for each in current.clusters}
-    is_same_site = basis_of_clients(old.settings) == basis_of_clients(current)
-    for (name, target), known in old.targets.copy().items():
-        if not (cluster := clusters.get(name)) or target not in current.targets_of(cluster):
-            continue
-        if cluster == known.cluster and is_same_site:
-            new.targets[name, target] = replace(known, settings=current)
-        elif (
-            getattr(current, target, None) != getattr(old.settings, target, None)
-            or cluster.model_copy(update={"former_biz_ids": known.cluster.former_biz_ids}) != known.cluster
-        ):
-            # The records may have to change. The watcher asks for a plan only when a cluster changes, and we may have
-            # served that one with the old settings.
+def _carried_over(old: _Clients, current: Fleet) -> _Clients:
+    new, changed = _Clients(current), changes(old.fleet, current)
+    for pair, known in old.targets.copy().items():
+        if pair not in changed.closed:
+            route = current.routes[pair]
+            new.targets[pair] = replace(known, installation=route.installation, cluster=route.cluster)
+        elif pair in changed.to_plan:
+            # The watcher asks for a plan only when its reader restarts, and we may have served that one as of old.
             with suppress(SyncError):
-                PlanLedger(current.redis_servers, name, target).want_plan()
-    autoscaled = {each.id: each for each in current.autoscaled()} if is_same_site else {}
-    new.autoscalers = {name: each for name, each in old.autoscalers.copy().items() if autoscaled.get(name) == each[0]}
+                PlanLedger(current.redis_servers, *pair).want_plan()
+    new.autoscalers = {name: each for name, each in old.autoscalers.copy().items() if name not in changed.unscaled}
     return new
 
 
 def target(cluster: str, name: str) -> OpenTarget:
     """Raises NotOurs when there is no such pair."""
-    clients = follow_settings()
+    clients = follow_fleet()
     if known := clients.targets.get((cluster, name)):
         return known
     try:
-        [(found, name)] = clients.settings.select(clients.settings.cluster(cluster).id, name)
+        [route] = clients.fleet.select(clients.fleet.reader(cluster).cluster.id, name)
     except SyncError as error:
         raise NotOurs(str(error)) from None
-    if (found.id, name) not in clients.targets:
-        clients.targets[found.id, name] = open_target(clients.settings, found, name)
-    return clients.targets[found.id, name]
+    if route.pair not in clients.targets:
+        clients.targets[route.pair] = open_target(route)
+    return clients.targets[route.pair]
 
 
-def autoscaler(cluster: str, make: Callable[[Settings, Cluster], _Client]) -> _Client:
+def autoscaler(cluster: str, make: Callable[[ReaderSpec], _Client]) -> _Client:
     """Raises NotOurs when that cluster is not autoscaled."""
-    clients = follow_settings()
+    clients = follow_fleet()
     if cluster not in clients.autoscalers:
-        if not (found := [each for each in clients.settings.autoscaled() if each.id == cluster]):
+        if not (found := [each for each in clients.fleet.autoscaled() if each.cluster.id == cluster]):
             raise NotOurs(f"{cluster} is not autoscaled")
-        clients.autoscalers[cluster] = found[0], make(clients.settings, found[0])
-    client: _Client = clients.autoscalers[cluster][1]
+        clients.autoscalers[cluster] = make(found[0])
+    client: _Client = clients.autoscalers[cluster]
     return client

@@ -8,7 +8,7 @@ from kombu.exceptions import OperationalError
 from kombu.transport.redis import Channel
 from redis import ConnectionError as RedisConnectionError
 
-from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.task_names import (
     AUTOSCALE,
     AUTOSCALE_TASK,
@@ -23,7 +23,6 @@ from bcs_sync.ledger import failover, redis_client
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.wakes import Wakes
 from bcs_sync.model.keys import Key, shard_of
-from bcs_sync.settings import Settings
 
 # Messages say only "there is work", so more than a few per cluster add nothing.
 _MESSAGES_PER_CLUSTER = 4
@@ -61,10 +60,8 @@ def connection_options(servers: RedisServers) -> dict[str, Any]:
 class Sender:
     """Sends tasks by name, so that the watcher need not import them."""
 
-    def __init__(self, settings: Settings, latest: Callable[[], Settings] | None = None) -> None:
-        """`latest` gives the settings of a role that follows its files."""
-        self._latest = latest or (lambda: settings)
-        self._servers = settings.redis_servers
+    def __init__(self, servers: RedisServers, latest: Callable[[], Fleet]) -> None:
+        self._servers, self._latest = servers, latest
         self._redis = redis_client.connect(self._servers)
         self._app = Celery(set_as_current=False)
         self._app.conf.update(connection_options(self._servers), task_publish_retry=False)
@@ -93,8 +90,8 @@ class Sender:
     def _is_full(self, queue: str, waiting: int) -> bool:
         if waiting < _MESSAGES_PER_CLUSTER:
             return False
-        settings = roster_store.current(self._latest())
-        senders = len(settings.clusters) * (len(settings.target_names) if queue == CONTROL else 1)
+        fleet = self._latest()
+        senders = len(fleet.readers) * (len(fleet.installation.targets) if queue == CONTROL else 1)
         return waiting >= _MESSAGES_PER_CLUSTER * senders
 
     def _send(self, task: str, kwargs: dict[str, Any], queue: str) -> int:

@@ -1,20 +1,14 @@
-"""Asks the providers, and turns their answers into clusters."""
+"""Asks the providers which clusters there are."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from bcs_sync.api import ProviderTable, TargetError
-from bcs_sync.api.table import cause_of
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import describe_fault
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.clusters import cluster_type
-from bcs_sync.settings.defaults import inherited, keys_of
 from bcs_sync.settings.plugins import PROVIDERS, resolve
 
 _Keys = dict[str, Any]
@@ -48,15 +42,6 @@ class Answer:
         return self.followed_by(replace(self, clusters={}, deleted=[cluster]))
 
 
-class ListedClusters(NamedTuple):
-    usable: list[Cluster]
-    refusals: dict[str, str]  # a sentence for each other id
-
-
-def title_of(provider: str) -> str:
-    return PROVIDERS.load(provider).title or provider
-
-
 def ask(provider: str, table: ProviderTable, last: Answer) -> Answer:
     try:
         spec = PROVIDERS.load(provider)
@@ -73,77 +58,3 @@ def ask(provider: str, table: ProviderTable, last: Answer) -> Answer:
         return Answer(error=str(error))
     except Exception as error:
         return Answer(error=f"asking it raised {describe_fault(error)}")
-
-
-def listed_clusters(settings: Settings, answers: Mapping[str, Answer]) -> ListedClusters:
-    """Those without a [[clusters]] table. Of two providers that list one id, the first by name counts."""
-    found, named = ListedClusters([], {}), {each.id.lower() for each in settings.clusters}
-    for provider, table in settings.providers.items():
-        for name, keys in sorted(_wanted(table, answers.get(provider)).items()):
-            if name.lower() in named:
-                continue
-            named.add(name.lower())
-            if isinstance(cluster := _cluster(provider, table, name, keys, settings.defaults), Cluster):
-                found.usable.append(cluster)
-            else:
-                found.refusals[name] = (
-                    f"{title_of(provider)} lists {name[:128]!r}, which cannot be synced ({cluster}); "
-                    f"give it a [[clusters]] table, or add it to {provider}.exclude"
-                )
-    return found
-
-
-def completed(cluster: Cluster, settings: Settings, answers: Mapping[str, Answer]) -> Cluster:
-    """A cluster of the settings, with the keys that it leaves to a provider."""
-    for provider, table in settings.providers.items():
-        if not is_wanted(table, cluster.id):
-            continue
-        listed = answers.get(provider, Answer()).clusters
-        if listed is None:
-            cluster = cluster.awaiting_listing()
-        elif keys := listed.get(cluster.id):
-            given = {
-                key: _own_over(getattr(cluster, key, None), keys[key])
-                for key in PROVIDERS.load(provider).completes
-                if key in keys
-            }
-            cluster = cluster.model_copy(update=given)
-    return _with_last_defaults(cluster, settings, answers) if settings.defaults else cluster
-
-
-def _own_over(own: Any, listed: Any) -> Any:
-    return listed | own if isinstance(own, dict) and isinstance(listed, dict) else own or listed
-
-
-def _with_last_defaults(cluster: Cluster, settings: Settings, answers: Mapping[str, Answer]) -> Cluster:
-    """A default for a key that a provider may give waits for its answer, or pods would go to another business first."""
-    if any(answers.get(provider, Answer()).clusters is None for provider in settings.providers):
-        return cluster
-    keys = {key for provider in settings.providers for key in PROVIDERS.load(provider).completes}
-    lacking = (keys & settings.defaults.keys() & keys_of(cluster.source)) - cluster.model_fields_set
-    return cluster.model_copy(update={key: settings.defaults[key] for key in lacking})
-
-
-def _wanted(table: ProviderTable, answer: Answer | None) -> dict[str, _Keys]:
-    listed = (answer and answer.clusters) or {}
-    return {name: keys for name, keys in listed.items() if is_wanted(table, name)}
-
-
-def is_wanted(table: ProviderTable, name: str) -> bool:
-    def matches(patterns: list[str]) -> bool:
-        return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
-
-    return matches(table.include) and not matches(table.exclude)
-
-
-def _cluster(provider: str, table: ProviderTable, name: str, listed: _Keys, defaults: _Keys) -> Cluster | str:
-    """Or what is wrong with it."""
-    keys = {**listed, **PROVIDERS.load(provider).cluster_keys(table, name), "id": name, "dry_run": table.dry_run}
-    if "dry_run" not in table.model_fields_set:
-        keys["dry_run"] = defaults.get("dry_run", table.dry_run)
-    keys |= inherited(defaults, keys)
-    try:
-        return cluster_type(str(keys.get("source"))).model_validate(keys)
-    except ValidationError as error:
-        details = error.errors()[0]
-        return ": ".join([*map(str, details["loc"][:1]), cause_of(details)])

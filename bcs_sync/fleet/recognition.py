@@ -5,17 +5,17 @@ from contextlib import closing, suppress
 
 from bcs_sync.api.target import ObjectsOfKind, RecognizesCluster
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.model.objects import Coverage
-from bcs_sync.settings import Cluster, Settings
 
 
-def targets_with_records(settings: Settings, cluster: Cluster, names: Iterable[str]) -> list[OpenTarget]:
+def targets_with_records(routes: Iterable[Route]) -> list[OpenTarget]:
     """Those that could tell. One that cannot be read is left out, and has its say before its own first write."""
     found = []
-    for name in names:
+    for route in routes:
         with suppress(SyncError):
-            if can_recognize(target := open_target(settings, cluster, name)):
+            if can_recognize(target := open_target(route)):
                 with closing(target.records()) as records:
                     found += [target] if any(records) else []
     return found

@@ -1,25 +1,130 @@
-"""A route leads from one cluster to one of its targets. All that is known of it here comes from the specs."""
+"""The frozen values that the parts of a fleet work from: a reader gets a ReaderSpec, and a sync or a plan a Route."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Self
 
-from bcs_sync.api import Coverage, Key, KindTraits, TargetSpec, kind_of
+from bcs_sync.api import Coverage, Key, KindTraits, Site, SourceSpec, Table, TargetSpec, kind_of
+from bcs_sync.database.spec import DatabaseSpec
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.kinds import Precedence
 from bcs_sync.model.objects import kind_of_scope
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import SOURCES
+from bcs_sync.settings import Cluster
+from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, TARGETS
+from bcs_sync.settings.tables import Guard
+
+Pair = tuple[str, str]  # a cluster's id and a target's name
+
+
+class Tables(dict[str, Table]):
+    """For `Site.table`. Unlike a function, it equals another that gives the same."""
+
+    def __call__(self, name: str) -> Table | None:
+        return self.get(name)
+
+
+@dataclass(frozen=True)
+class Installation:
+    """What all clusters share."""
+
+    redis_servers: RedisServers
+    database: DatabaseSpec
+    site: Site
+    targets: tuple[str, ...]  # those that are set up
+    # Where `up` notes the address of the embedded store, if that stands in for the one target.
+    embedded_store: Path | None
+    guard: Guard
+    reconcile_interval: float
+    records_history: bool
+    show_fields: Sequence[str]
+
+    @property
+    def pausable(self) -> list[str]:
+        """The targets, and the autoscaler, which is chosen and paused as one is."""
+        return [*self.targets, *([AUTOSCALER] if self.site.table(AUTOSCALER) else [])]
+
+    def target_spec(self, target: str) -> TargetSpec:
+        spec = TARGETS.load(target)
+        return spec.variants.get(getattr(self.site.table(target), "api", ""), spec)
+
+    def variant_of(self, target: str) -> str:
+        """Its name, and after a dot whatever makes its records different ones: its API, or the embedded store."""
+        if self.embedded_store:
+            return f"{target}.embedded"
+        table = self.site.table(target)
+        return f"{target}.{table.api}" if table and TARGETS.load(target).variants else target
+
+    def with_table(self, name: str, table: Table) -> Self:
+        assert isinstance(self.site.table, Tables)
+        return replace(self, site=replace(self.site, table=Tables(self.site.table | {name: table})))
+
+    def reader(self, cluster: Cluster) -> "ReaderSpec":
+        """With every target that takes the cluster."""
+        named = (name for name in self.targets if cluster.targets is None or name in cluster.targets)
+        return ReaderSpec(self, cluster, tuple(name for name in named if self.target_spec(name).accepts(cluster)))
+
+
+@dataclass(frozen=True, eq=False)
+class ReaderSpec:
+    """One cluster, and the targets for which it is read."""
+
+    installation: Installation
+    cluster: Cluster
+    targets: tuple[str, ...]
+
+    @property
+    def source(self) -> SourceSpec:
+        return SOURCES.load(self.cluster.source)
+
+    @cached_property
+    def routes(self) -> Mapping[str, "Route"]:
+        return {name: Route(self.installation, self.cluster, name) for name in self.targets}
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        return kinds_in(self.routes.values())
+
+    @property
+    def interests(self) -> dict[str, frozenset[str]]:
+        return {name: route.kinds for name, route in self.routes.items()}
 
 
 @dataclass(frozen=True, eq=False)
 class Route:
-    settings: Settings
+    """It leads from one cluster to one of its targets. All that is known of it here comes from the specs."""
+
+    installation: Installation
     cluster: Cluster
     name: str  # the target's
 
+    @property
+    def pair(self) -> Pair:
+        return self.cluster.id, self.name
+
+    @property
+    def redis_servers(self) -> RedisServers:
+        return self.installation.redis_servers
+
+    @property
+    def table(self) -> Table | None:
+        """None for the embedded store."""
+        table: Table | None = self.installation.site.table(self.name)
+        return table
+
     @cached_property
     def spec(self) -> TargetSpec:
-        return self.settings.target_spec(self.name)
+        return self.installation.target_spec(self.name)
+
+    @property
+    def variant(self) -> str:
+        return self.installation.variant_of(self.name)
+
+    @property
+    def reader(self) -> ReaderSpec:
+        """That of its cluster, which knows the other routes."""
+        return self.installation.reader(self.cluster)
 
     @cached_property
     def kinds(self) -> frozenset[str]:
@@ -36,7 +141,7 @@ class Route:
 
     @cached_property
     def traits(self) -> KindTraits:
-        return traits_of(self.cluster)
+        return SOURCES.load(self.cluster.source).traits
 
     @property
     def takes_log(self) -> bool:
@@ -64,9 +169,16 @@ class Route:
         )
 
 
-def traits_of(cluster: Cluster) -> KindTraits:
-    return SOURCES.load(cluster.source).traits
+def kinds_in(routes: Iterable[Route]) -> frozenset[str]:
+    return frozenset().union(*(route.kinds for route in routes))
 
 
-def kinds_in(settings: Settings, pairs: Iterable[tuple[Cluster, str]]) -> set[str]:
-    return {kind for cluster, name in pairs for kind in Route(settings, cluster, name).kinds}
+def by_cluster(routes: Iterable[Route]) -> list[ReaderSpec]:
+    """Each with only those of its targets to which one of the routes leads."""
+    grouped: dict[str, list[Route]] = {}
+    for route in routes:
+        grouped.setdefault(route.cluster.id, []).append(route)
+    return [
+        ReaderSpec(alike[0].installation, alike[0].cluster, tuple(route.name for route in alike))
+        for alike in grouped.values()
+    ]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from bcs_sync.api import Setup
@@ -10,13 +11,12 @@ from bcs_sync.api.answers import fault_in_delivery, fault_in_log
 from bcs_sync.api.errors import FoundKinds
 from bcs_sync.api.source import Delivery, KeepsLog, LogDelivery, Source
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import SOURCES, resolve
+from bcs_sync.settings.plugins import resolve
 
 # How long a command waits for a snapshot's next object.
 _HANG_SECONDS = 300
@@ -73,50 +73,42 @@ def _as_sync_error() -> Iterator[None]:
         raise SyncError(f"reading it raised {describe_fault(error)}") from None
 
 
-def open_source(
-    settings: Settings, cluster: Cluster, kinds: Collection[str], notify: Callable[[], None] = lambda: None
-) -> OpenSource:
-    make = resolve(SOURCES.load(cluster.source).open)
-    specs = [settings.target_spec(name) for name in settings.targets_of(cluster)]
+def open_source(reader: ReaderSpec, kinds: Collection[str], notify: Callable[[], None] = lambda: None) -> OpenSource:
+    make, installation = resolve(reader.source.open), reader.installation
+    # All of them, also where a command is about one, so that it reads what the watcher does.
+    specs = [route.spec for route in installation.reader(reader.cluster).routes.values()]
     with _as_sync_error():
-        cluster = cluster.as_read_for(
+        cluster = reader.cluster.as_read_for(
             takes_all_kinds=any(each.kinds is None for each in specs),
-            takes_log=any(each.takes_log(cluster) for each in specs),
+            takes_log=any(each.takes_log(reader.cluster) for each in specs),
         )
-        return OpenSource(make(Setup(None, cluster, kinds, site_of(settings), notify)))
+        return OpenSource(make(Setup(None, cluster, kinds, installation.site, notify)))
 
 
-def notifies(cluster: Cluster) -> bool:
-    return SOURCES.load(cluster.source).notifies
-
-
-def read_once(
-    settings: Settings, cluster: Cluster, kinds: Collection[str], on_count: Callable[[int], None] = lambda _: None
-) -> Snapshot:
+def read_once(reader: ReaderSpec, kinds: Collection[str], on_count: Callable[[int], None] = lambda _: None) -> Snapshot:
     """One snapshot, straight from the source."""
-    return read_with_found_kinds(settings, cluster, lambda _: kinds, on_count)[1]
+    return read_with_found_kinds(reader, lambda _: kinds, on_count)[1]
 
 
 def read_with_found_kinds(
-    settings: Settings,
-    cluster: Cluster,
-    kinds_of: Callable[[Cluster], Collection[str]],
+    reader: ReaderSpec,
+    kinds_of: Callable[[ReaderSpec], Collection[str]],
     on_count: Callable[[int], None] = lambda _: None,
-) -> tuple[Cluster, Snapshot]:
+) -> tuple[ReaderSpec, Snapshot]:
     for _ in range(_READS_FOR_FOUND_KINDS):
         try:
-            return cluster, _read(settings, cluster, kinds_of(cluster), on_count)
+            return reader, _read(reader, kinds_of(reader), on_count)
         except FoundKinds as found:
-            cluster = cluster.with_found_kinds(found.kinds)
+            reader = replace(reader, cluster=reader.cluster.with_found_kinds(found.kinds))
     raise SyncError("it keeps getting new kinds; try again in a moment")
 
 
-def _read(settings: Settings, cluster: Cluster, kinds: Collection[str], on_count: Callable[[int], None]) -> Snapshot:
+def _read(reader: ReaderSpec, kinds: Collection[str], on_count: Callable[[int], None]) -> Snapshot:
     objects: dict[Key, bytes | None] = {}
     is_over = threading.Event()
 
     def news() -> Iterator[Delivery]:
-        with closing(open_source(settings, cluster, kinds)) as source:
+        with closing(open_source(reader, kinds)) as source:
             source.begin_snapshot((), kinds)
             while not ((delivery := source.poll(timeout=0.25)).coverage or is_over.is_set()):
                 if delivery.changes:

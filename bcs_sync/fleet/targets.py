@@ -11,14 +11,13 @@ from bcs_sync.api.answers import fault_in_applied, fault_in_record
 from bcs_sync.api.target import Converter, ObjectsOfKind
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Route
-from bcs_sync.fleet.site import site_of
 from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.batches import batched
 from bcs_sync.model.objects import Coverage, why_unreadable
 from bcs_sync.model.words import HIDDEN
-from bcs_sync.settings import Cluster, Settings, state_dir
+from bcs_sync.settings import state_dir
 from bcs_sync.settings.plugins import resolve
 from bcs_sync.systems.secrecy import without_quotes
 
@@ -27,12 +26,34 @@ _Result = TypeVar("_Result")
 _RECORDS_AT_ONCE = 100
 
 
+class Conversions:
+    """Spares a plan from converting the objects that have not changed since this process's last plan."""
+
+    def __init__(self) -> None:
+        self._known: dict[Key, tuple[int, Record]] = {}
+
+    def reusing(self, convert: Converter, context: bytes | None) -> Converter:
+        """A converter for one plan. Its records have no bodies. Objects that it is not given are forgotten."""
+        before, self._known = self._known, {}
+
+        def convert_if_changed(key: Key, content: bytes) -> Record:
+            fingerprint, known = hash((content, context)), before.pop(key, None)
+            if known is None or known[0] != fingerprint:
+                known = fingerprint, convert(key, content)._replace(body=None)
+            self._known[key] = known
+            return known[1]
+
+        return convert_if_changed
+
+
 @dataclass(frozen=True, eq=False)
 class OpenTarget(Route):
     plugin: api.Target
     watchdog: Watchdog = field(default_factory=lambda: Watchdog(None))
     # The converter gives each of these for its address, whatever the content.
     standing: Mapping[Key, Record] = field(default_factory=dict)
+    # Conversion is pure, so these last as long as the plugin does.
+    conversions: Conversions = field(default_factory=Conversions)
 
     @property
     def limits(self) -> Limits:
@@ -177,7 +198,7 @@ class OpenTarget(Route):
 
     def _read_source(self, kind: str) -> Iterable[tuple[Key, bytes]]:
         with suppress(SyncError):  # the source has a check of its own
-            return read_once(self.settings, self.cluster, self.kinds & {kind}).objects_of(kind)
+            return read_once(self.reader, self.kinds & {kind}).objects_of(kind)
         return ()
 
     def _ask(self, doing: str, work: Callable[[], _Result], gives: type = object) -> _Result:
@@ -200,10 +221,10 @@ def _as_target_error(doing: str) -> Iterator[None]:
         raise TargetError(f"{doing} raised {describe_fault(error)}") from None
 
 
-def open_target(settings: Settings, cluster: Cluster, name: str) -> OpenTarget:
-    route = Route(settings, cluster, name)
-    table = state_dir.embedded_store(settings) if settings.uses_embedded_store else getattr(settings, name)
-    setup = Setup(table, cluster, route.kinds, site_of(settings))
+def open_target(route: Route) -> OpenTarget:
+    store = route.installation.embedded_store
+    table = route.table or (store and state_dir.embedded_store(store))
+    setup = Setup(table, route.cluster, route.kinds, route.installation.site)
     make = resolve(route.spec.open)
     with _as_target_error("opening it"):
         plugin = Watchdog(Limits.hang_seconds).call(lambda: make(setup))
@@ -211,7 +232,8 @@ def open_target(settings: Settings, cluster: Cluster, name: str) -> OpenTarget:
         raise TargetError(f"opening it gave {type(plugin).__name__} in place of a Target")
     if not isinstance(plugin.limits, Limits):
         raise TargetError(f"its limits are {type(plugin.limits).__name__} in place of Limits")
-    return OpenTarget(settings, cluster, name, plugin, Watchdog(plugin.limits.hang_seconds), _standing_records(plugin))
+    watchdog = Watchdog(plugin.limits.hang_seconds)
+    return OpenTarget(route.installation, route.cluster, route.name, plugin, watchdog, _standing_records(plugin))
 
 
 def _standing_records(plugin: api.Target) -> dict[Key, Record]:

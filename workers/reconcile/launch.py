@@ -8,15 +8,15 @@ from typing import Any
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
+from bcs_sync.fleet.routes import Pair
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key
 from bcs_sync.model.words import some_of
-from bcs_sync.settings import Settings
 from workers.decisions import Keeper
-from workers.outcomes import Pair
 from workers.reconcile.journal import JournalWriter
 from workers.reconcile.reconciliation import Reconciliation
 
@@ -34,18 +34,18 @@ class Approval:
     replaced: set[Key] = field(default_factory=set)
 
 
-def request_snapshots(settings: Settings, clusters: Iterable[str]) -> dict[str, int]:
+def request_snapshots(servers: RedisServers, clusters: Iterable[str]) -> dict[str, int]:
     """A cluster whose ledger cannot be used is left out. Its own outcome then says why."""
     asked_at = {}
     for cluster in clusters:
         with suppress(SyncError):
-            asked_at[cluster] = LedgerView(settings.redis_servers, cluster).request_snapshot()
+            asked_at[cluster] = LedgerView(servers, cluster).request_snapshot()
     return asked_at
 
 
-def approvals(settings: Settings, pairs: Collection[Pair], *, at_most: int | None) -> dict[Pair, set[Key]]:
+def approvals(servers: RedisServers, pairs: Collection[Pair], *, at_most: int | None) -> dict[Pair, set[Key]]:
     """The deletions that are held at this moment. Approval covers these, and none that is found later."""
-    held = {pair: PlanLedger(settings.redis_servers, *pair).all_held() for pair in pairs}
+    held = {pair: PlanLedger(servers, *pair).all_held() for pair in pairs}
     if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
         raise SyncError(f"{some_of(holders)} hold deletions; approve one at a time with --cluster")
     for (cluster, target), keys in held.items():
@@ -58,9 +58,9 @@ def approvals(settings: Settings, pairs: Collection[Pair], *, at_most: int | Non
 
 
 def reconcile_if_due(target: OpenTarget, *, sender: Sender, keeper: Keeper | None = None) -> dict[str, Any]:
-    ledger = PlanLedger(target.settings.redis_servers, target.cluster.id, target.name, one_shard=target.spec.one_shard)
+    ledger = PlanLedger(target.redis_servers, *target.pair, one_shard=target.spec.one_shard)
     try:
-        if not ledger.acquire(min_age=target.settings.reconcile_interval / 2):
+        if not ledger.acquire(min_age=target.installation.reconcile_interval / 2):
             return {"skipped": "a plan is running, or ran a moment ago"}
     except Fenced as reason:
         return {"skipped": str(reason)}
@@ -82,10 +82,10 @@ def reconcile_now(
     task_id: str | None = None,
 ) -> dict[str, Any]:
     cluster = target.cluster.id
-    ledger = PlanLedger(target.settings.redis_servers, cluster, target.name, one_shard=target.spec.one_shard)
+    ledger = PlanLedger(target.redis_servers, cluster, target.name, one_shard=target.spec.one_shard)
     journal = JournalWriter(target, is_manual=True, task_id=task_id)
     with journal.noting_errors():
-        await_snapshot(LedgerView(target.settings.redis_servers, cluster), asked_at.get(cluster, 0))
+        await_snapshot(LedgerView(target.redis_servers, cluster), asked_at.get(cluster, 0))
         _wait_for(ledger.acquire, "the plan that is already running")
     approval = approvals[cluster, target.name]
     run = Reconciliation(target, ledger, sender, approved=approval.keys, keeper=keeper, is_manual=True)

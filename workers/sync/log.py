@@ -30,7 +30,7 @@ def send_log(target: OpenTarget, *, sender: Sender) -> dict[str, Any]:
     if not _runs.acquire(blocking=False):
         return {"skipped": "other logs are being sent"}  # the watcher sends another task
     try:
-        ledger = LogLedger(target.settings.redis_servers, target.cluster.id, target.name)
+        ledger = LogLedger(target.redis_servers, *target.pair)
         try:
             ledger.acquire()
         except Fenced as reason:
@@ -40,12 +40,12 @@ def send_log(target: OpenTarget, *, sender: Sender) -> dict[str, Any]:
     finally:
         _runs.release()
     if ledger.release():
-        sender.wake_log(target.cluster.id, target.name)
+        sender.wake_log(*target.pair)
     return outcome
 
 
 def _run(target: OpenTarget, ledger: LogLedger, permit: WritePermit) -> dict[str, Any]:
-    pace, limits = Pace(target.settings.redis_servers, target.cluster.id, target.name), target.limits
+    pace, limits = Pace(target.redis_servers, *target.pair), target.limits
     width, rate = ceil(limits.concurrency / _SHARE), limits.max_writes_per_second
     limit = min(limits.batch_size, ceil(rate * _PACED_BATCH_SECONDS)) if rate else limits.batch_size
     deadline, total = time.monotonic() + _RUN_SECONDS, 0
@@ -74,6 +74,6 @@ def _outage(target: OpenTarget, pace: Pace, errors: list[TargetError]) -> str | 
         pace.throttle(error.seconds, str(error))
         return str(error)
     except TargetError as error:
-        ShardLedger(target.settings.redis_servers, target.cluster.id, target.name, 0).set_down(str(error))
+        ShardLedger(target.redis_servers, *target.pair, 0).set_down(str(error))
         return str(error)
     return None

@@ -43,14 +43,7 @@ _quiet_until: dict[str, float] = {}
 def sync_shard(target: OpenTarget, *, sender: Sender, shard: int) -> dict[str, Any]:
     if target.cluster.dry_run:
         return {"skipped": "dry run"}
-    ledger = ShardLedger(
-        target.settings.redis_servers,
-        target.cluster.id,
-        target.name,
-        shard,
-        target.limits,
-        one_shard=target.spec.one_shard,
-    )
+    ledger = ShardLedger(target.redis_servers, *target.pair, shard, target.limits, one_shard=target.spec.one_shard)
     try:
         was_down = ledger.acquire()
     except Fenced as reason:
@@ -59,13 +52,13 @@ def sync_shard(target: OpenTarget, *, sender: Sender, shard: int) -> dict[str, A
         outcome = _ShardRun(target, ledger, lease).run(was_down=was_down)
     # Not reached after an error: the lease then lapses, which paces the next try.
     if ledger.release():
-        sender.wake_shard(target.cluster.id, target.name, shard)
+        sender.wake_shard(*target.pair, shard)
     return outcome
 
 
 def probe_target(target: OpenTarget) -> dict[str, Any]:
-    ledger = ShardLedger(target.settings.redis_servers, target.cluster.id, target.name, 0)
-    state = LedgerView(target.settings.redis_servers, target.cluster.id).target(target.name)
+    ledger = ShardLedger(target.redis_servers, *target.pair, 0)
+    state = LedgerView(target.redis_servers, target.cluster.id).target(target.name)
     if state.throttled or not state.has_turn:
         return {"skipped": state.throttled or "it is not our turn to write"}
     try:
@@ -76,7 +69,7 @@ def probe_target(target: OpenTarget) -> dict[str, Any]:
         raise
     if state.down:
         ledger.set_down(None)
-        _log.info("%s %s: the target answers again", target.cluster.id, target.name)
+        _log.info("%s %s: the target answers again", *target.pair)
     return {"summary": "it answers"}
 
 
@@ -85,12 +78,12 @@ class _ShardRun:
         self._target = target
         self._ledger = ledger
         self._permit = WritePermit(ledger, lease)
-        self._pace = Pace(target.settings.redis_servers, target.cluster.id, target.name)
+        self._pace = Pace(target.redis_servers, *target.pair)
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
         self._outage: str | None = None
         self._limits = target.limits
-        self._shards = 1 if target.spec.one_shard else target.settings.shards
+        self._shards = 1 if target.spec.one_shard else target.redis_servers.shards
         # Divided, so that more shards put no more requests in front of another cluster's.
         self._shared_width = min(self._limits.concurrency, max(2, self._limits.concurrency // self._shards))
 
@@ -219,7 +212,7 @@ class _ShardRun:
             return wait_for_others(item, error, now=now, jitter=random.random())
         result = Result(item.key)
         if not self._outage:
-            longest = self._target.settings.reconcile_interval
+            longest = self._target.installation.reconcile_interval
             reason = self._reason(error, record)
             result = retry_later(item, reason, now=now, longest=longest, jitter=random.random())
             if isinstance(error, Refused) and result.failure and result.failure.attempts == 3:

@@ -1,0 +1,63 @@
+"""What a running fleet must do to become another. It follows from the Effect of each key that differs. Pure."""
+
+from collections.abc import Set
+from typing import NamedTuple
+
+from bcs_sync.api.table import Effect, values_with
+from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.routes import Pair, ReaderSpec, Route
+from bcs_sync.settings import Cluster
+from bcs_sync.settings.plugins import AUTOSCALER
+
+
+class Changes(NamedTuple):
+    """Of what the old fleet has. Whatever is new is simply started, or opened at its first task."""
+
+    stopped: Set[str]  # readers. Those that the new fleet has too are then started anew.
+    closed: Set[Pair]  # targets, likewise
+    unscaled: Set[str]  # autoscalers, likewise
+    to_plan: Set[Pair]  # routes whose records may have to change
+
+
+def changes(old: Fleet, new: Fleet) -> Changes:
+    def differs(effect: Effect) -> bool:
+        return values_with(old.settings, effect) != values_with(new.settings, effect)
+
+    for_all = differs(Effect.RESNAPSHOT)
+    for_site = for_all or differs(Effect.REOPEN)
+    stopped = {
+        name
+        for name, before in old.readers.items()
+        if not (after := new.readers.get(name))
+        or (for_site if after.source.reads_site else for_all)
+        or (before is not after and _of_reader(before) != _of_reader(after))
+    }
+    kept = {pair: (before, new.routes[pair]) for pair, before in old.routes.items() if pair in new.routes}
+    to_plan = {
+        pair for pair, (before, after) in kept.items() if before is not after and _of_route(before) != _of_route(after)
+    }
+    closed = set(old.routes) if for_site else (old.routes.keys() - kept) | to_plan
+    scaled = {each.cluster.id: _of_autoscaler(each) for each in (() if for_site else new.autoscaled())}
+    unscaled = {each.cluster.id for each in old.autoscaled() if _of_autoscaler(each) != scaled.get(each.cluster.id)}
+    return Changes(stopped, closed, unscaled, to_plan)
+
+
+def _of_reader(reader: ReaderSpec) -> list[object]:
+    variants = [route.variant for route in reader.routes.values()]
+    return [_of_cluster(reader.cluster, Effect.RESNAPSHOT), reader.interests, variants]
+
+
+def _of_route(route: Route) -> list[object]:
+    effects = Effect.REOPEN, Effect.RESNAPSHOT
+    table = route.table and values_with(route.table, *effects)
+    return [_of_cluster(route.cluster, *effects), route.cluster.awaits_listing, route.kinds, route.variant, table]
+
+
+def _of_autoscaler(reader: ReaderSpec) -> list[object]:
+    return [_of_cluster(reader.cluster, Effect.RESNAPSHOT), reader.installation.site.table(AUTOSCALER)]
+
+
+def _of_cluster(cluster: Cluster, *effects: Effect) -> list[object]:
+    """A key that is left out may mean something else than its default does when it is written."""
+    values = values_with(cluster, *effects)
+    return [values, cluster.model_fields_set & values.keys(), cluster.found_kinds]
