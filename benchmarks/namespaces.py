@@ -12,6 +12,7 @@ from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
 from benchmarks.kubernetes.cluster import running_cluster
 from tests.support import kubernetes as k8s
+from tests.support.routes import reader_spec
 
 _RBAC = "rbac.authorization.k8s.io/v1"
 _IDLE_POLLS = 100
@@ -29,7 +30,7 @@ def add_namespace(api, name):
 def measure(cluster):
     """CPU-seconds for the snapshot, the seconds of its longest step, and the milliseconds of an idle step."""
     kinds, began, longest, count = set(cluster.kubernetes_kinds()), time.process_time(), 0.0, 0
-    with closing(open_source(Settings(), cluster, kinds)) as source:
+    with closing(open_source(reader_spec(Settings(), cluster), kinds)) as source:
         source.begin_snapshot((), kinds)
         while True:
             step_began = time.thread_time()

@@ -7,9 +7,9 @@ from contextlib import suppress
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger.publishing import free_ledger
-from bcs_sync.settings import Settings
 
 # By then no write is on its way any more, and a returning cluster would be listed afresh anyway.
 _SEEN_LEAVING_SECONDS = 40
@@ -27,15 +27,15 @@ class Departures:
     def add(self, clusters: Iterable[str]) -> None:
         self._seen_leaving.update(clusters)
 
-    def free(self, settings: Settings, roster: Roster) -> None:
+    def free(self, fleet: Fleet, roster: Roster) -> None:
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _ROUND_SECONDS
-        present = {cluster.id for cluster in settings.clusters}
+        present = set(fleet.ids)
         self._freed -= present
         for cluster in (self._seen_leaving | roster.targets.keys()) - present - self._freed:
             patience = _SEEN_LEAVING_SECONDS if cluster in self._seen_leaving else _FOUND_ABSENT_SECONDS
             with suppress(RedisError, SyncError):
-                if free_ledger(settings.redis_servers, cluster, unwatched_for=patience):
+                if free_ledger(fleet.redis_servers, cluster, unwatched_for=patience):
                     self._freed.add(cluster)
                     self._seen_leaving.discard(cluster)

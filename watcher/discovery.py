@@ -12,9 +12,10 @@ from redis import RedisError
 
 from bcs_sync.api import ProviderTable
 from bcs_sync.fleet import providers, roster_store
+from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.providers import Answer
+from bcs_sync.fleet.resolving import Fleet, title_of
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.fleet.routes import Route
 from bcs_sync.logs import LogOnce
 from bcs_sync.settings import Settings
 
@@ -40,7 +41,7 @@ class RosterKeeper:
         self._unsaved_kinds: list[tuple[str, str, list[str]]] = []
         self._unsaved_finds: dict[str, Mapping[str, str]] = {}
         self._roster = roster_store.load_mirror(settings)
-        self._applied = self._roster.apply(settings)
+        self.fleet = fleet_of(settings, self._roster)
         self._has_new_settings = True
         self._follow_providers()
 
@@ -50,13 +51,12 @@ class RosterKeeper:
 
     def remember(self, cluster: str, target: str, kind: str) -> None:
         """The target has records of this kind, from before the roster knew of kinds."""
-        self._unsaved_kinds.append((cluster, self._applied.variant_of(target), [kind]))
+        self._unsaved_kinds.append((cluster, self.fleet.installation.variant_of(target), [kind]))
 
     def add_found_kinds(self, cluster: str, kinds: Mapping[str, str]) -> None:
         self._unsaved_finds[cluster] = kinds
 
-    def refresh(self) -> Settings:
-        """The settings with the clusters that there are now."""
+    def refresh(self) -> Fleet:
         if (settings := self._latest()) is not self._settings:
             self._settings, self._has_new_settings = settings, True
             self._follow_providers()
@@ -66,13 +66,13 @@ class RosterKeeper:
         try:
             roster = roster_store.update(self._settings, self._merged)
         except RedisError:  # the readers say what is wrong with Redis
-            return self._applied
+            return self.fleet
         self._unsaved_replies, self._unsaved_kinds, self._unsaved_finds = {}, [], {}
         if roster != self._roster or self._has_new_settings:
-            self._roster, self._applied = roster, roster.apply(self._settings)
+            self._roster, self.fleet = roster, fleet_of(self._settings, roster)
             self._has_new_settings = False
             roster_store.save_mirror(self._settings, roster)
-        return self._applied
+        return self.fleet
 
     def close(self) -> None:
         for _, stop in self._askers.values():
@@ -105,16 +105,12 @@ class RosterKeeper:
             roster = roster.with_found_kinds(name, kinds)
         if roster == self._roster and not (self._has_new_settings or self._unsaved_kinds):
             return roster
-        applied = roster.apply(self._settings)
-        synced = [
-            (cluster.id, applied.variant_of(target), Route(applied, cluster, target).kinds)
-            for cluster, target in applied.select()
-            if not cluster.dry_run
-        ]
-        return roster.remembering(self._settings).with_kinds([*synced, *self._unsaved_kinds])
+        fleet = fleet_of(self._settings, roster)
+        synced = [(each.cluster.id, each.variant, each.kinds) for each in fleet.select() if not each.cluster.dry_run]
+        return roster.remembering(fleet).with_kinds([*synced, *self._unsaved_kinds])
 
     def _ask(self, provider: str, table: ProviderTable, stop: threading.Event) -> None:
-        title = providers.title_of(provider)
+        title = title_of(provider)
         while not stop.is_set():
             asked_at = time.monotonic()
             answer = providers.ask(provider, table, self._roster.answer_of(provider))

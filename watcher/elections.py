@@ -7,10 +7,9 @@ from zlib import crc32
 
 from bcs_sync.api import Setup
 from bcs_sync.api.election import Election, ElectionResult, Sweep
-from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.plugins import resolve
 
 # Records that appear between two listings have just been written, and can wait that much longer.
@@ -20,12 +19,12 @@ _LISTINGS_PER_PERIOD = 6
 class Elections:
     """One reader's, by target. Targets without an election are left out."""
 
-    def __init__(self, settings: Settings, cluster: Cluster, on_change: Callable[[], None]) -> None:
+    def __init__(self, reader: ReaderSpec, on_change: Callable[[], None]) -> None:
         self.name = f"_c_{uuid.uuid4().hex}"
         self._elections: dict[str, Election] = {}
-        for target in () if settings.uses_embedded_store else settings.targets_of(cluster):
-            join = resolve(settings.target_spec(target).election)
-            setup = Setup(getattr(settings, target), cluster, (), site_of(settings), on_change)
+        for target, route in () if reader.installation.embedded_store else reader.routes.items():
+            join = resolve(route.spec.election)
+            setup = Setup(route.table, route.cluster, (), route.installation.site, on_change)
             if join and (election := join(setup, self.name)):
                 self._elections[target] = election
 

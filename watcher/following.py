@@ -5,13 +5,12 @@ import time
 from collections.abc import Callable, Collection, Sequence, Set
 
 from bcs_sync.api.source import Delivery
-from bcs_sync.fleet.routes import traits_of
-from bcs_sync.fleet.sources import OpenSource, notifies
+from bcs_sync.fleet.routes import ReaderSpec
+from bcs_sync.fleet.sources import OpenSource
 from bcs_sync.ledger.publishing import Heartbeat, Publisher
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope, reason_for
 from bcs_sync.model.times import period_of
-from bcs_sync.settings import Cluster
 from watcher.brake import Brake
 from watcher.express import ExpressLane
 from watcher.heartbeat import Heartbeats
@@ -25,14 +24,15 @@ _log = logging.getLogger(__name__)
 
 class Following:
     def __init__(
-        self, cluster: Cluster, shared: Shared, ledger: Publisher, heartbeats: Heartbeats, wake: Callable[[], None]
+        self, spec: ReaderSpec, shared: Shared, ledger: Publisher, heartbeats: Heartbeats, wake: Callable[[], None]
     ) -> None:
         self.coverage: Coverage | None = None  # None until the first snapshot has ended
         self.on_first_snapshot: Callable[[], None] = lambda: None
         self.on_found_record: Callable[[tuple[str, str]], None] = lambda _: None
+        cluster = spec.cluster
         self._cluster, self._shared, self._ledger, self._heartbeats = cluster.id, shared, ledger, heartbeats
         self._wake = wake
-        self._traits, self._notifies = traits_of(cluster), notifies(cluster)
+        self._traits, self._notifies = spec.source.traits, spec.source.notifies
         self._selection = cluster
         self._express, self._log_feed = ExpressLane(), LogFeed(cluster.id, ledger.log_targets, shared)
         self._history = HistoryFeed(cluster, shared, ledger)
@@ -90,7 +90,7 @@ class Following:
     def _note_due_snapshot(self, heartbeat: Heartbeat) -> None:
         if self._missing:
             return
-        interval = self._shared.settings.reconcile_interval * 1000
+        interval = self._shared.installation.reconcile_interval * 1000
         then, now = (period_of(self._cluster, time, interval) for time in (self._began, self._now))
         is_routine = now > then and self._now - self._began >= interval / 2
         if is_routine or heartbeat.snapshot_wanted > self._began:
@@ -148,7 +148,7 @@ class Following:
 
     def _past_brake(self, changes: list[Change]) -> tuple[list[Change], list[Change]]:
         """What may be published now, and the changes of objects whose deletion is held."""
-        ledger, guard, now = self._ledger, self._shared.settings.guard, time.monotonic()
+        ledger, guard, now = self._ledger, self._shared.installation.guard, time.monotonic()
         if guard.live_percent is None:
             self._brake = None
             return changes, []
@@ -168,7 +168,7 @@ class Following:
         ledger, before, missing = self._ledger, self.coverage, self._missing or MissingObjects(self._traits)
         self._forget_by_labels(missing)
         already_held = ledger.held()
-        gone, held = missing.judge(self._shared.settings.guard, coverage, already_held)
+        gone, held = missing.judge(self._shared.installation.guard, coverage, already_held)
         if before is None:
             self._brake = None  # filling the ledger was no growth
         elif self._brake:

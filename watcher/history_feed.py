@@ -29,11 +29,8 @@ class HistoryFeed:
     def __init__(self, cluster: Cluster, shared: Shared, ledger: Publisher) -> None:
         spec = SOURCES.load(cluster.source)
         self._describer = Describer(spec.placements, spec.heartbeat_fields)
-        self._shared, self._ledger, self._queue = (
-            shared,
-            ledger,
-            HistoryQueue(shared.settings.redis_servers, cluster.id),
-        )
+        self._shared, self._ledger = shared, ledger
+        self._queue = HistoryQueue(shared.installation.redis_servers, cluster.id)
         self._coverage: Coverage | None = None
         self._unwatched: frozenset[str] = frozenset()
         self._run = secrets.token_hex(8) if self._is_wanted() else None
@@ -102,7 +99,7 @@ class HistoryFeed:
                 self._send()
 
     def _is_wanted(self) -> bool:
-        return self._shared.settings.history.record_objects
+        return self._shared.installation.records_history
 
     def _longest_silence(self) -> float:
         return max(_SHORTEST_SILENCE_SECONDS, _SILENT_HEARTBEATS * self._shared.heartbeat_seconds)

@@ -12,7 +12,7 @@ from watcher.shared import Shared
 class LogFeed:
     def __init__(self, cluster: str, targets: Sequence[str], shared: Shared) -> None:
         self._cluster, self._shared = cluster, shared
-        self._ledgers = {target: LogLedger(shared.settings.redis_servers, cluster, target) for target in targets}
+        self._ledgers = {target: LogLedger(shared.installation.redis_servers, cluster, target) for target in targets}
         self._last = [Appended()]
         self._entries: list[LogEntry] = []
         self._bytes = 0

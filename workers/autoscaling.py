@@ -6,12 +6,11 @@ from functools import partial
 from bcs_sync.api import Setup
 from bcs_sync.api.autoscaler import Scaler
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.scaling import ScalingLedger
-from bcs_sync.settings import Cluster, Settings
-from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, resolve
+from bcs_sync.settings.plugins import AUTOSCALER, resolve
 from workers import shared
 from workers.decisions import Keeper
 from workers.outcomes import Outcome, outcome_of
@@ -24,7 +23,7 @@ _keeper = Keeper()
 
 def autoscale(cluster: str | None = None) -> list[Outcome]:
     """Sample and scale the targets of every autoscaler, unless that has just been done."""
-    known = {each.id.lower(): each.id for each in shared.settings().autoscaled()}
+    known = {each.cluster.id.lower(): each.cluster.id for each in shared.fleet().autoscaled()}
     clusters = known.values() if cluster is None else [known.get(cluster.strip().lower(), cluster)]
     return [outcome_of(each, AUTOSCALER, partial(_run, each)) for each in clusters]
 
@@ -32,7 +31,7 @@ def autoscale(cluster: str | None = None) -> list[Outcome]:
 def _run(cluster: str) -> Outcome:
     opened, settings = shared.autoscaler(cluster, _OpenScaler), shared.settings()
     if not DecisionLedger(settings.redis_servers, cluster).read_at():  # an emptied ledger may lack a pause
-        _keeper.keep(settings, cluster)
+        _keeper.keep(settings.redis_servers, settings.database, cluster)
     ledger = ScalingLedger(settings.redis_servers, cluster)
     if not ledger.acquire(min_age=opened.interval * _LEAST_SHARE_OF_INTERVAL):
         return {"skipped": "a round is running, or ran a moment ago"}
@@ -47,10 +46,9 @@ def _run(cluster: str) -> Outcome:
 
 
 class _OpenScaler:
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        assert settings.autoscaler is not None
-        self.interval = settings.autoscaler.interval
-        make = resolve(SOURCES.load(cluster.source).autoscaler)
-        self.scaler: Scaler = make(Setup(settings.autoscaler, cluster, (), site_of(settings)))
+    def __init__(self, spec: ReaderSpec) -> None:
+        site = spec.installation.site
+        self.interval = site.table(AUTOSCALER).interval
+        self.scaler: Scaler = resolve(spec.source.autoscaler)(Setup(site.table(AUTOSCALER), spec.cluster, (), site))
         # Not as soon as the settings change, since a round may still be running.
         weakref.finalize(self, self.scaler.close).atexit = False

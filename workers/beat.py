@@ -10,10 +10,10 @@ from redis import RedisError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness, presence, task_names
 from bcs_sync.fleet.reloading import Reloader
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.logs import LogOnce
-from bcs_sync.settings import Settings
 from workers import shared
 from workers.schedule import Entry, Schedule
 
@@ -34,9 +34,9 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
     def tick(self) -> float:
         try:
             self._announce()
-            settings = shared.current_settings()
-            for entry in self._schedule.take_due(settings, clock.now(settings.redis_servers)):
-                _send(settings, entry)
+            fleet = shared.fleet()
+            for entry in self._schedule.take_due(fleet, clock.now(fleet.redis_servers)):
+                _send(fleet, entry)
             _log_once.clear("schedule")
         except RedisError as error:
             _log_once.report(
@@ -55,8 +55,8 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
             self._presence.announce(shared.settings())
 
 
-def _send(settings: Settings, entry: Entry) -> None:
+def _send(fleet: Fleet, entry: Entry) -> None:
     if not shared.sender().send_control(entry.task, entry.kwargs) and entry.task == task_names.RECONCILE_TASK:
         # The queue is full. The watcher goes on asking for a plan that the ledger has as due.
         with suppress(SyncError):
-            PlanLedger(settings.redis_servers, entry.kwargs["cluster"], entry.kwargs["target"]).want_plan()
+            PlanLedger(fleet.redis_servers, entry.kwargs["cluster"], entry.kwargs["target"]).want_plan()

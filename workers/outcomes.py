@@ -9,6 +9,7 @@ from redis import RedisError
 
 from bcs_sync.api.errors import Throttled
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import Pair
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.pacing import Pace
@@ -16,7 +17,6 @@ from bcs_sync.logs import LogOnce, describe_fault
 from workers import shared
 
 Outcome = dict[str, Any]
-Pair = tuple[str, str]  # a cluster and a target
 Work = Callable[[OpenTarget], Outcome]
 
 _PAIRS_AT_ONCE = 8
@@ -62,5 +62,5 @@ def _heeding_pauses(work: Work, target: OpenTarget) -> Outcome:
     try:
         return work(target)
     except Throttled as error:
-        Pace(target.settings.redis_servers, target.cluster.id, target.name).throttle(error.seconds, str(error))
+        Pace(target.redis_servers, *target.pair).throttle(error.seconds, str(error))
         raise

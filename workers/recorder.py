@@ -3,6 +3,7 @@
 import logging
 import socket
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -40,10 +41,10 @@ class Recorder:
         self._expired_at = self._compare_at = self._probe_at = self._look_for_damage_at = 0.0
         self._expired_under: History | None = None
 
-    def work(self, settings: Settings) -> bool:
+    def work(self, settings: Settings, clusters: Iterable[str]) -> bool:
         """One round through the clusters. True if more is waiting."""
         try:
-            has_more = self._drain(settings)
+            has_more = self._drain(settings, clusters)
             has_more |= not self._expire(settings)
             self._probe(settings)
         except RedisError:
@@ -70,18 +71,18 @@ class Recorder:
                     return
             recorder_state.note_other_file(client, _place(settings), 3 * _COMPARING_SECONDS)
 
-    def _drain(self, settings: Settings) -> bool:
+    def _drain(self, settings: Settings, clusters: Iterable[str]) -> bool:
         taken: dict[str, Waiting] = {}
         size, has_more = 0, False
-        for cluster in settings.clusters:
+        for cluster in clusters:
             try:
-                waiting = _waiting(settings, cluster.id)
+                waiting = _waiting(settings, cluster)
             except DatabaseUnavailable:
                 raise
             except (RedisError, SyncError):
                 continue  # `status` says why its ledger cannot be read
             if waiting.batches:
-                taken[cluster.id] = waiting
+                taken[cluster] = waiting
                 size += sum(len(content) for *_, content in waiting.batches)
             if size >= _BYTES_PER_TRANSACTION:
                 _store(settings, taken)
@@ -117,7 +118,7 @@ def _waiting(settings: Settings, cluster: str) -> Waiting:
     queue = HistoryQueue(settings.redis_servers, cluster)
     waiting = queue.peek(_BYTES_PER_TRANSACTION)
     if waiting.batches and waiting.is_in_doubt:
-        keep_now(settings, cluster)
+        keep_now(settings.redis_servers, settings.database, cluster)
         waiting = queue.peek(_BYTES_PER_TRANSACTION)
     return waiting._replace(batches=[]) if waiting.is_in_doubt else waiting
 

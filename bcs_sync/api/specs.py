@@ -107,6 +107,8 @@ class TargetSpec:
     sweep_warning: Callable[[Site, Sequence[str]], str] | None = None
     # If its table has a key `api`: for each value, the spec that takes this one's place.
     variants: Mapping[str, "TargetSpec"] = field(default_factory=dict)
+    # Given its table and the values of `api` under which the fleet has written ("" if unknown), the table to use.
+    keep_variant: Callable[[Any, Collection[str]], Table] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

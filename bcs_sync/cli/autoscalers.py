@@ -37,7 +37,7 @@ def autoscalers(scope: Scope, *, as_json: bool, with_samples: bool) -> None:
     for cluster, state in states.items():
         if state.paused:
             warn(f"Note: {cluster}: scaling is paused; `bcs-sync resume --target autoscaler` ends that")
-        for problem in round_problems(scope.settings, state):
+        for problem in round_problems(scope.installation, state):
             warn(f"Note: {cluster}: {problem}")
 
 

@@ -6,37 +6,38 @@ from typing import Any
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.routes import Route, by_cluster, kinds_in
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key, key_parts, kind_of, split_key
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import HIDDEN, duration, some_of
 from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.scope import Pairs, Scope, by_cluster
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.report.scope import Scope
+from bcs_sync.settings import Cluster
 from bcs_sync.systems.secrecy import masked
 
 
 def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
-    settings = scope.settings
-    with naming_redis_errors(settings.redis_servers):
-        pairs = scope.live_pairs()
-        selection = Selection.parse(text).among(kinds := kinds_in(settings, pairs))
-        clusters = [cluster for cluster, _ in by_cluster(pairs)]
-        _note_unread(settings, clusters)
+    servers = scope.redis_servers
+    with naming_redis_errors(servers):
+        routes = scope.live_routes()
+        selection = Selection.parse(text).among(kinds := kinds_in(routes))
+        clusters = [each.cluster for each in by_cluster(routes)]
+        _note_unread(servers, clusters)
         known = [
             (cluster, key)
             for cluster in clusters
-            for key in sorted(Inspector(settings.redis_servers, cluster.id).keys())
+            for key in sorted(Inspector(servers, cluster.id).keys())
             if selection.kind in (None, kind_of(key)) and kind_of(key) in kinds
         ]
         found = [(cluster, key) for cluster, key in known if selection.matches(key)]
         if selection.names_objects and not found:
             raise selection.not_found((key for _, key in known), where="the ledger")
         if selection.name is not None or (selection.names_objects and not split_key(found[0][1])[1]):
-            _print_record(settings, pairs, found)
+            _print_record(routes, found)
             return
     rows: list[dict[str, Any]]
     if selection.kind:
@@ -54,26 +55,26 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
         print_table(("CLUSTER", "KIND", "OBJECTS"), (list(row.values()) for row in rows))
 
 
-def _note_unread(settings: Settings, clusters: list[Cluster]) -> None:
-    if unread := [each.id for each in clusters if not Inspector(settings.redis_servers, each.id).source().coverage]:
+def _note_unread(servers: RedisServers, clusters: list[Cluster]) -> None:
+    if unread := [each.id for each in clusters if not Inspector(servers, each.id).source().coverage]:
         subject = f"{some_of(unread)} {'are' if unread[1:] else 'is'}"
         warn(f"Note: {subject} not being read, so this may be out of date; see `bcs-sync status`")
 
 
-def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, Key]]) -> None:
+def _print_record(routes: list[Route], found: list[tuple[Cluster, Key]]) -> None:
     """As converted, since the scheduler's own nodes hide secrets in too many places."""
     if len(found) > 1:
         raise SyncError(f"it exists in {some_of([cluster.id for cluster, _ in found])}; choose one with --cluster")
     [(cluster, key)] = found
-    name = next(
-        name for each, name in pairs if each.id == cluster.id and kind_of(key) in kinds_in(settings, [(each, name)])
-    )
-    ledger, target = Inspector(settings.redis_servers, cluster.id), open_target(settings, cluster, name)
+    route = next(each for each in routes if each.cluster.id == cluster.id and kind_of(key) in each.kinds)
+    name, ledger, target = route.name, Inspector(route.redis_servers, cluster.id), open_target(route)
     convert = target.converter(ledger.context(name) or target.read_context())
     try:
         if (body := convert(key, ledger.content(key) or b"").body) is None:
             warn(f"Note: {key} has no record in {name}")
-        print_json(shown := masked(kind_of(key), record := target.comparable(body), shown=settings.show_fields))
+        print_json(
+            shown := masked(kind_of(key), record := target.comparable(body), shown=route.installation.show_fields)
+        )
         if shown != record:
             advice = "; `masks` keeps a field from every target" if cluster.source == "kubernetes" else ""
             warn(f"Note: values are {HIDDEN} only in this output, and {name} gets them in full{advice}")
@@ -82,10 +83,10 @@ def _print_record(settings: Settings, pairs: Pairs, found: list[tuple[Cluster, K
 
 
 def failed(scope: Scope, text: str | None, *, as_json: bool) -> int:
-    with naming_redis_errors(scope.settings.redis_servers):
-        pairs = scope.live_pairs()
-        selection = Selection.parse(text).among(kinds_in(scope.settings, pairs))
-        rows = [row for row in failures(scope.settings, pairs) if selection.matches(row["key"])]
+    with naming_redis_errors(scope.redis_servers):
+        routes = scope.live_routes()
+        selection = Selection.parse(text).among(kinds_in(routes))
+        rows = [row for row in failures(routes) if selection.matches(row["key"])]
     if as_json:
         print_json(rows)
     elif rows:

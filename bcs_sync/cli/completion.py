@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -10,11 +9,13 @@ from redis import RedisError
 
 from bcs_sync.audit.entries import ACTIONS
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store, task_names
+from bcs_sync.fleet import task_names
+from bcs_sync.fleet.live import current_fleet
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.settings import Settings
-from bcs_sync.settings.plugins import AUTOSCALER, TARGETS
+from bcs_sync.settings.plugins import TARGETS
 
 _REDIS_PATIENCE_SECONDS = 1
 # What a parameter takes, by its name.
@@ -54,10 +55,11 @@ def _case(name: str, command: Any, argument: str = "") -> str:
 
 def names(settings: Settings) -> list[str]:
     """Three lines: the clusters, the kinds and the targets. Discovered ones are among them if Redis answers."""
-    with suppress(Hung, RedisError, SyncError):
-        settings = Watchdog(_REDIS_PATIENCE_SECONDS).call(lambda: roster_store.current(settings))
-    targets = [*settings.target_names, *([AUTOSCALER] if settings.autoscaler else [])]
-    return [_line(each.id for each in settings.clusters), _line(kinds_in(settings, settings.select())), _line(targets)]
+    try:
+        fleet = Watchdog(_REDIS_PATIENCE_SECONDS).call(lambda: current_fleet(settings))
+    except (Hung, RedisError, SyncError):
+        fleet = resolve(settings)
+    return [_line(fleet.readers), _line(kinds_in(fleet.select())), _line(fleet.installation.pausable)]
 
 
 def _line(words: Iterable[str]) -> str:

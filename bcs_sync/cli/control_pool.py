@@ -8,8 +8,8 @@ from bcs_sync.audit.queue import COMMAND, local_caller
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, task_names
 from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.report.progress import Tell
-from bcs_sync.settings import Settings
 from workers.celery import app
 from workers.outcomes import Outcome
 from workers.runtime.auditing import CALLER_HEADER
@@ -21,16 +21,12 @@ _EXPIRES_SECONDS = 60
 _TIMEOUT_SECONDS = 3600
 
 
-def _control_workers(settings: Settings) -> set[str]:
-    return {
-        each.name
-        for each in presence.living(redis_client.connect(settings.redis_servers))
-        if task_names.CONTROL in each.queues
-    }
+def _control_workers(servers: RedisServers) -> set[str]:
+    return {each.name for each in presence.living(redis_client.connect(servers)) if task_names.CONTROL in each.queues}
 
 
 def run_task(
-    settings: Settings,
+    servers: RedisServers,
     name: str,
     arguments: dict[str, Any],
     reason: str | None,
@@ -39,7 +35,7 @@ def run_task(
 ) -> list[Outcome]:
     """While a worker runs the task, `meanwhile` is called with its id."""
     started = time.monotonic()
-    while not (workers := _control_workers(settings)):
+    while not (workers := _control_workers(servers)):
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
             raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
         time.sleep(_POLL_SECONDS)
@@ -55,7 +51,7 @@ def run_task(
                 f"the control pool was too busy to begin within {_EXPIRES_SECONDS} s, so the request is dropped; "
                 "see `bcs-sync status`, and try again"
             )
-        if _control_workers(settings) & workers:
+        if _control_workers(servers) & workers:
             seen_at = time.monotonic()
         # A starved worker drops off the list for a moment.
         if time.monotonic() - seen_at > _WORKER_PATIENCE_SECONDS or waited > _TIMEOUT_SECONDS:

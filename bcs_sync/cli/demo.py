@@ -23,6 +23,7 @@ from bcs_sync.demo.gateway import GAME, ON_TRIAL, RESTORED, SHOP, DemoGateway
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
 from bcs_sync.demo.scheduler import DemoCluster, SchedulerStandIn
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.roles import Roles
 from bcs_sync.local.servers import free_port, zookeeper_command
 from bcs_sync.local.store.routes import Store
@@ -98,7 +99,9 @@ def demo(*, once: bool) -> None:
         (folder / "kubeconfig").write_text(json.dumps(gateway.kubeconfig(stack.enter_context(Server(gateway)).url)))
         storage, cmdb = stack.enter_context(Server(store)), stack.enter_context(Server(CmdbStandIn(sample_business())))
         addresses = {"zookeeper": f"127.0.0.1:{port}", "storage": storage.url, "cmdb": cmdb.url}
-        scope = Scope(_write_settings(folder, gateway, **addresses, cadvisor_port=_start_scaling(stack, scaled)))
+        scope = Scope(
+            resolve(_write_settings(folder, gateway, **addresses, cadvisor_port=_start_scaling(stack, scaled)))
+        )
         roles = stack.enter_context(running_fleet(supervisor, scope))
         wait = partial(_wait, roles, stop)
 
@@ -135,7 +138,7 @@ def _wait(roles: Roles, stop: threading.Event, condition: Callable[[], bool]) ->
 
 
 def _held_deletions(scope: Scope) -> int:
-    (cluster,) = observe(Scope(scope.settings, RESTORED)).clusters
+    (cluster,) = observe(Scope(scope.fleet, RESTORED)).clusters
     return sum(cluster.targets["storage"].held.values())
 
 

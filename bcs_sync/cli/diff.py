@@ -5,7 +5,7 @@ from typing import Any
 
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table, warn
-from bcs_sync.local.stopped_store import with_readable_store
+from bcs_sync.local.stopped_store import readable_store
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.report.comparison import COLUMNS, Comparison, compare
 from bcs_sync.report.fields import describe
@@ -16,9 +16,9 @@ _STYLES = {"create": "green", "update": "yellow", "delete": "red"}
 
 def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
     logs.configure("diff")
-    with progress("Connecting") as tell, with_readable_store(scope) as readable:
-        found = compare(readable, tell)
-    if readable is not scope:
+    with progress("Connecting") as tell, readable_store(scope.installation) as store:
+        found = compare(scope, tell, store=store)
+    if store:
         found.notes.append(Finding("compared-with-embedded"))
     has_unkept = any(each.unkept for each in found.summaries.values())
     if as_json:

@@ -13,18 +13,17 @@ from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.model.keys import key_parts
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.scope import Scope, by_cluster
+from bcs_sync.report.scope import Scope
 
 _log_once = logs.LogOnce(logging.getLogger(__name__))
 
 
 def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: bool) -> None:
     logs.configure("events")
-    settings = scope.settings
-    with naming_redis_errors(settings.redis_servers):
-        pairs = scope.live_pairs()
-        selection = Selection.parse(text).among(kinds_in(settings, pairs))
-        ledgers = {cluster.id: Inspector(settings.redis_servers, cluster.id) for cluster, _ in by_cluster(pairs)}
+    with naming_redis_errors(scope.redis_servers):
+        routes = scope.live_routes()
+        selection = Selection.parse(text).among(kinds_in(routes))
+        ledgers = {each.cluster.id: Inspector(scope.redis_servers, each.cluster.id) for each in routes}
         after, newest = dict.fromkeys(ledgers.values(), "0"), list[Event]()
         for ledger in ledgers.values():
             if kept := ledger.events():
@@ -41,7 +40,7 @@ def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: 
                     _print(event, as_json=as_json)
             _log_once.clear("following")
         except RedisError as error:
-            _log_once.report("following", f"{redis_client.describe_error(settings.redis_servers, error)}; waiting")
+            _log_once.report("following", f"{redis_client.describe_error(scope.redis_servers, error)}; waiting")
             stop.wait(1)
 
 

@@ -17,8 +17,10 @@ from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.bcs_ids import bcs_targets
+from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.roster import Roster, target_of
-from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
@@ -29,13 +31,13 @@ from bcs_sync.report.comparison import compare
 from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes.kinds import EVENT
 from workers.reconcile.plan import count_by_kind
 
 
 def retire(
-    settings: Settings,
+    fleet: Fleet,
     name: str,
     *,
     purge: bool,
@@ -49,22 +51,27 @@ def retire(
     _require_one_id(name)
     if purge and keep:
         raise SyncError("give --purge or --keep, not both")
-    roster = fresh_roster(settings)
+    fleet = fleet_of(fleet.settings, roster := fresh_roster(fleet))
     known = [*roster.targets, *roster.kinds]
     if (name := name.strip()) not in known:
         name = next((each for each in known if each.lower() == name.lower()), name)
     businesses = [*roster.businesses.get(name, ()), *([biz_id] if biz_id else [])]
     if is_partial := bool(kind or target):
-        chosen = _former_parts(settings, roster, name, kind=kind, target=target)
-        current = roster.apply(settings)
-        in_use = {settings.variant_of(each) for each in current.targets_of(current.cluster(name))}
+        chosen = _former_parts(fleet, roster, name, kind=kind, target=target)
+        in_use = {route.variant for route in fleet.reader(name).routes.values()}
     else:
-        _require_departed(settings, roster, name)
-        chosen, in_use = _all_parts(settings, roster, name, biz_id), set()
+        _require_departed(fleet, roster, name)
+        chosen, in_use = _all_parts(fleet, roster, name, biz_id), set()
     tenant = roster.tenants.get(name)
     parts = [
         open_records(
-            settings, name, variant, kinds, businesses, tenant=tenant, is_narrowed=bool(kind) or variant in in_use
+            fleet.installation,
+            name,
+            variant,
+            kinds,
+            businesses,
+            tenant=tenant,
+            is_narrowed=bool(kind) or variant in in_use,
         )
         for variant, kinds in chosen.items()
         if not keep
@@ -79,8 +86,8 @@ def retire(
         report.end(f"Nothing was changed. Add --purge to delete them, or --keep to leave them and forget {what}.")
         return
     if purge:
-        require_unpaused(settings, name, map(target_of, chosen))
-    with _audited(settings, name, target and target.strip().lower(), reason, kind=kind) as done:
+        require_unpaused(fleet.installation, name, map(target_of, chosen))
+    with _audited(fleet, name, target and target.strip().lower(), reason, kind=kind) as done:
         for part in parts:
             with progress(f"Listing {target_of(part.variant)}") as tell:
                 count = part.purge(tell)
@@ -88,29 +95,29 @@ def retire(
             done.append(f"deleted {count:,} records from {target_of(part.variant)}")
         if is_partial:
             kept = [each for kinds in chosen.values() for each in kinds] if keep else []
-            roster_store.amend(settings, lambda each: each.without_kinds(name, chosen).keeping(name, kept))
+            roster_store.amend(fleet.settings, lambda each: each.without_kinds(name, chosen).keeping(name, kept))
             for variant, kinds in chosen.items():
-                _recount(settings, name, target_of(variant), kinds)
+                _recount(fleet, name, target_of(variant), kinds)
             report.end("They stay, and `status` no longer names them." if keep else "Done.")
         else:
-            roster_store.amend(settings, lambda each: each.forgetting(name))
-            _forget_decisions(settings, name)
+            roster_store.amend(fleet.settings, lambda each: each.forgetting(name))
+            _forget_decisions(fleet, name)
             with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
-                LedgerView(settings.redis_servers, name).erase()
+                LedgerView(fleet.redis_servers, name).erase()
             report.end(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
         if keep:
             done.append("the records stay")
 
 
-def _recount(settings: Settings, name: str, target: str, kinds: Iterable[str] = ()) -> None:
+def _recount(fleet: Fleet, name: str, target: str, kinds: Iterable[str] = ()) -> None:
     """`status` has its counts of records from the last plan."""
     with suppress(RedisError, SyncError):
-        PlanLedger(settings.redis_servers, name, target).recount(kinds)
+        PlanLedger(fleet.redis_servers, name, target).recount(kinds)
 
 
-def _forget_decisions(settings: Settings, name: str) -> None:
+def _forget_decisions(fleet: Fleet, name: str) -> None:
     try:
-        memories.forget(settings.database, name)
+        memories.forget(fleet.installation.database, name)
     except DatabaseUnavailable as error:
         warn(f"A later cluster with this id will get its pauses, holds and identity, since {error}")
 
@@ -147,7 +154,7 @@ class _Report:
 
 @contextmanager
 def _audited(
-    settings: Settings, cluster: str, target: str | None, reason: str | None, *, kind: str | None = None
+    fleet: Fleet, cluster: str, target: str | None, reason: str | None, *, kind: str | None = None
 ) -> Iterator[list[str]]:
     """Gives a list for what was done. A purge that fails or is interrupted is recorded too, as it may have deleted."""
     done: list[str] = []
@@ -160,14 +167,14 @@ def _audited(
     finally:
         details["summary"], caller = ", ".join(done), audit.local_caller(audit.COMMAND)._asdict()
         entry = Entry(**caller, action="retire", cluster=cluster, target=target, reason=reason or None, details=details)
-        audit.record(settings, [entry])
+        audit.record(fleet.settings, [entry])
 
 
 def retire_unselected(
-    settings: Settings, name: str, *, purge: bool, target: str | None, reason: str | None, as_json: bool
+    fleet: Fleet, name: str, *, purge: bool, target: str | None, reason: str | None, as_json: bool
 ) -> None:
     _require_one_id(name)
-    scope = Scope(settings, name, target)
+    scope = Scope(fleet, name, target)
     with progress("Connecting") as tell:
         found = compare(scope, tell)
     if found.errors:
@@ -178,102 +185,99 @@ def retire_unselected(
         report.end("No record lies outside the selection.")
         return
     if purge:
-        require_unpaused(settings, name, (route.name for route, _ in found.unselected))
+        require_unpaused(fleet.installation, name, (route.name for route, _ in found.unselected))
     for route, addresses in found.unselected:
         cluster, counts = route.cluster, ", ".join(f"{n:,} {kind}" for kind, n in count_by_kind(addresses).items())
         if purge:
-            source = _source_state(settings, cluster.id)
+            source = _source_state(fleet, cluster.id)
             if cluster.dry_run:
                 raise SyncError(f"{cluster.id} is a dry run, so its records are still another writer's")
             if source and source.leader and source.selection != cluster.selection():
                 raise SyncError(f"the watcher {source.leader} selects other objects than these settings; wait for it")
-            with _audited(settings, cluster.id, route.name, reason) as done, progress("Deleting") as tell:
-                opened = open_target(route.settings, cluster.without_selection(), route.name)
+            with _audited(fleet, cluster.id, route.name, reason) as done, progress("Deleting") as tell:
+                opened = open_target(Route(route.installation, cluster.without_selection(), route.name))
                 PacedTarget(opened, tell).delete(addresses)
                 done.append(f"deleted {len(addresses):,} records outside the selection ({counts})")
         report.add(route.name, len(addresses), detail=f" ({counts})")
         if purge:
-            _recount(settings, cluster.id, route.name)
+            _recount(fleet, cluster.id, route.name)
     report.end("" if purge else "Nothing was changed. Add --purge to delete them.")
 
 
 def _former_parts(
-    settings: Settings, roster: Roster, name: str, *, kind: str | None, target: str | None
+    fleet: Fleet, roster: Roster, name: str, *, kind: str | None, target: str | None
 ) -> dict[str, list[str]]:
-    current = roster.apply(settings)
-    found = leftovers(current, roster, cluster := current.cluster(name))
+    found = leftovers(reader := fleet.reader(name), roster)
     chosen = {each: kinds for each, kinds in found.items() if not target or target_of(each) == target.strip().lower()}
     if kind:
         left = {each for kinds in chosen.values() for each in kinds}
         wanted = (kind_meant(kind.strip().partition(".")[0], left) or "").lower()
         matches = {variant: [each for each in kinds if each.lower() == wanted] for variant, kinds in chosen.items()}
         chosen = {variant: kinds for variant, kinds in matches.items() if kinds}
-        chosen = chosen or _left_by_others(current, cluster, kind, target=target)
+        chosen = chosen or _left_by_others(fleet, reader.cluster, kind, target=target)
     if not chosen:
         notes = (
-            "; ".join(map(str, leftover_notes(current, roster, cluster)))
-            or "all that it ever synced is still in its settings"
+            "; ".join(map(str, leftover_notes(reader, roster))) or "all that it ever synced is still in its settings"
         )
         raise SyncError(f"{name} has nothing of that to retire: {notes}")
-    in_use = kinds_in(current, [(cluster, each) for each in current.targets_of(cluster)])
-    if (source := _source_state(settings, name)) and source.leader and not set(source.kinds or ()) <= in_use:
+    if (source := _source_state(fleet, name)) and source.leader and not set(source.kinds or ()) <= reader.kinds:
         raise SyncError(
             f"the watcher {source.leader} still reads more of {name} than these settings; wait until it has them"
         )
     return chosen
 
 
-def _left_by_others(settings: Settings, cluster: Cluster, word: str, *, target: str | None) -> dict[str, list[str]]:
+def _left_by_others(fleet: Fleet, cluster: Cluster, word: str, *, target: str | None) -> dict[str, list[str]]:
     """A kind that this fleet has never synced, in each target that has records of it."""
     found = {}
-    for _, name in settings.select(cluster.id, target):
-        opened, word = open_target(settings, cluster, name), word.strip().partition(".")[0]
+    for route in fleet.select(cluster.id, target):
+        opened, word = open_target(route), word.strip().partition(".")[0]
         kind = kind_meant(word, opened.spec.other_kinds(cluster)) or word
         if kind not in {*opened.record_kinds, EVENT} and opened.count([kind]).get(kind):
             if cluster.dry_run:
                 raise SyncError(f"{cluster.id} is a dry run, so its records are still another writer's")
-            found[settings.variant_of(name)] = [kind]
+            found[route.variant] = [kind]
     return found
 
 
-def _require_departed(settings: Settings, roster: Roster, name: str) -> None:
-    for title, error in provider_errors(settings, roster).items():
+def _require_departed(fleet: Fleet, roster: Roster, name: str) -> None:
+    for title, error in provider_errors(fleet, roster).items():
         raise SyncError(f"it is unknown whether {name} is still in use, since {title} cannot be read: {error}")
     # To BCS, an id in another letter case is another cluster. To DNS, for one, it is the same.
     used = roster.targets.get(name, [])
-    spelling = str if used and bcs_targets(settings, used) == used else str.lower
-    if any(spelling(each.id) == spelling(name) for each in roster.apply(settings).clusters):
+    spelling = str if used and bcs_targets(fleet.installation, used) == used else str.lower
+    if any(spelling(each) == spelling(name) for each in fleet.ids):
         raise SyncError(
             f"{name} is still synced; remove it from the settings, or add it to its provider's `exclude`. "
             "For a kind or a target that has left its settings, give --kind or --target"
         )
-    if (source := _source_state(settings, name)) and source.leader:
+    if (source := _source_state(fleet, name)) and source.leader:
         raise SyncError(
             f"the watcher {source.leader} still reads {name}; wait until it learns that it left, or restart it"
         )
 
 
-def _source_state(settings: Settings, name: str) -> SourceState | None:
+def _source_state(fleet: Fleet, name: str) -> SourceState | None:
     """None if the private Redis is not running."""
     try:
-        with naming_redis_errors(settings.redis_servers):
-            return LedgerView(settings.redis_servers, name).source()
+        with naming_redis_errors(fleet.redis_servers):
+            return LedgerView(fleet.redis_servers, name).source()
     except SyncError:
-        if settings.redis:
+        if not fleet.redis_servers.is_private:
             raise
         return None
 
 
-def _all_parts(settings: Settings, roster: Roster, name: str, biz_id: int | None) -> dict[str, list[str]]:
+def _all_parts(fleet: Fleet, roster: Roster, name: str, biz_id: int | None) -> dict[str, list[str]]:
     parts = {
         variant: kinds
         for variant, kinds in roster.kinds.get(name, {}).items()
-        if settings.uses_embedded_store or not variant.endswith(".embedded")
+        if fleet.installation.embedded_store or not variant.endswith(".embedded")
     }
     for target in {*roster.targets.get(name, ()), *(["cmdb"] if biz_id else [])} - set(map(target_of, parts)):
-        parts[settings.variant_of(target)] = []
+        parts[fleet.installation.variant_of(target)] = []
     if not parts:
-        departed = roster.departed(settings)
+        departed = roster.departed(fleet)
         hint = suggestion(name.upper(), departed) if departed else "to purge its pods from CMDB anyway, give --biz-id"
         raise SyncError(f"this fleet knows of no records of {name!r}; {hint}")
     return dict(sorted(parts.items()))

@@ -14,14 +14,15 @@ from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Outcomes, Write
 from bcs_sync.database import memories
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import Installation
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.progress import Tell
-from bcs_sync.settings import Settings
 from workers.decisions import Keeper
 
 _Result = TypeVar("_Result")
@@ -32,23 +33,23 @@ _PACED_BATCH_SECONDS = 0.25
 _TRIES_IN_A_ROW = 10
 
 
-def require_unpaused(settings: Settings, cluster: str, targets: Iterable[str]) -> None:
+def require_unpaused(installation: Installation, cluster: str, targets: Iterable[str]) -> None:
     """A pause that Redis has lost counts too."""
-    if _has_redis(settings):
-        with naming_redis_errors(settings.redis_servers):
-            if not (keeper := Keeper()).keep(settings, cluster):
+    if _has_redis(servers := installation.redis_servers):
+        with naming_redis_errors(servers):
+            if not (keeper := Keeper()).keep(servers, installation.database, cluster):
                 raise SyncError(f"it is unknown whether {cluster} is paused, since {keeper.error}")
-            paused = [each for each in targets if LedgerView(settings.redis_servers, cluster).target(each).paused_at]
+            paused = [each for each in targets if LedgerView(servers, cluster).target(each).paused_at]
     else:
-        paused = [each for each in targets if each in memories.load(settings.database, cluster).decisions.paused]
+        paused = [each for each in targets if each in memories.load(installation.database, cluster).decisions.paused]
     if paused:
         raise _paused(cluster, paused[0])
 
 
-def _has_redis(settings: Settings) -> bool:
+def _has_redis(servers: RedisServers) -> bool:
     """False if the private one is not running. Nothing else writes then."""
     with suppress(RedisError, SyncError):
-        return bool(settings.redis or redis_client.connect(settings.redis_servers).ping())
+        return bool(not servers.is_private or redis_client.connect(servers).ping())
     return False
 
 
@@ -60,9 +61,9 @@ def _paused(cluster: str, target: str) -> SyncError:
 class PacedTarget:
     def __init__(self, target: OpenTarget, tell: Tell) -> None:
         self._target, self._tell = target, tell
-        settings, cluster = target.settings, target.cluster.id
-        self._ledger = LedgerView(settings.redis_servers, cluster)
-        self._pace = Pace(settings.redis_servers, cluster, target.name) if _has_redis(settings) else None
+        servers, cluster = target.redis_servers, target.cluster.id
+        self._ledger = LedgerView(servers, cluster)
+        self._pace = Pace(servers, cluster, target.name) if _has_redis(servers) else None
         self._rate = target.limits.max_writes_per_second
         self._checked_at = 0.0
 
@@ -89,7 +90,7 @@ class PacedTarget:
 
     def call(self, work: Callable[[], _Result], *, writes: int = 0) -> _Result:
         """Does it once it may, and again after each pause that the target asks for."""
-        with naming_redis_errors(self._target.settings.redis_servers):
+        with naming_redis_errors(self._target.redis_servers):
             for _ in range(_TRIES_IN_A_ROW - 1):
                 with suppress(Throttled):
                     return self._attempt(work, writes)

@@ -8,11 +8,10 @@ from pydantic import ValidationError
 
 from bcs_sync.cli.retire_pacing import PacedTarget
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.routes import Installation, Route
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.report.progress import Tell
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS
 from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
@@ -20,7 +19,7 @@ from workers.reconcile.plan import Listing
 
 
 def open_records(
-    settings: Settings,
+    installation: Installation,
     name: str,
     variant: str,
     kinds: list[str],
@@ -30,12 +29,12 @@ def open_records(
     is_narrowed: bool,
 ) -> "RetiredRecords":
     target, _, api = variant.partition(".")
-    if target not in settings.target_names:
+    if target not in installation.targets:
         raise SyncError(
             f"{name} has records in {target}, but there is no [{target}] table; add it again, or give --keep"
         )
-    if variant != settings.variant_of(target):
-        settings = settings.model_copy(update={target: getattr(settings, target).model_copy(update={"api": api})})
+    if variant != installation.variant_of(target):
+        installation = installation.with_table(target, installation.site.table(target).model_copy(update={"api": api}))
     try:
         mesos = ConfiguredCluster(
             id=name, zookeeper="unused", biz_id=businesses[-1] if businesses else None, former_biz_ids=businesses
@@ -44,13 +43,13 @@ def open_records(
         raise SyncError(f"{name!r} is not a cluster id") from None
     # Its type is no longer known. In CMDB, either type's kinds reach all its pods; in storage it takes both.
     mesos = mesos.model_copy(update={"zookeeper": None, "tenant_id": tenant})
-    others = settings.target_spec(target).other_kinds(mesos.model_copy(update={"source": "kubernetes"}))
-    extra_kinds = sorted({*others, *GAME_KINDS, *kinds} - {EVENT} - kinds_in(settings, [(mesos, target)]))
+    others = installation.target_spec(target).other_kinds(mesos.model_copy(update={"source": "kubernetes"}))
+    extra_kinds = sorted({*others, *GAME_KINDS, *kinds} - {EVENT} - Route(installation, mesos, target).kinds)
     # Any further kind that went to CMDB did so as a custom workload.
     keys = {"source": "kubernetes", "extra_kinds": extra_kinds, "custom_workloads": kinds}
     kubernetes = mesos.model_copy(update=keys)
     clusters = {"cmdb": [kubernetes], "dns": [mesos]}.get(target, [mesos, kubernetes])
-    views = [open_target(settings, cluster, target) for cluster in clusters]
+    views = [open_target(Route(installation, cluster, target)) for cluster in clusters]
     return RetiredRecords(variant, views, only=kinds if is_narrowed else None)
 
 

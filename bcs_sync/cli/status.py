@@ -13,6 +13,7 @@ from rich.text import Text
 from bcs_sync.cli.output import Line, print_json, say, table
 from bcs_sync.cli.overview import overview
 from bcs_sync.errors import SettingsError, SyncError
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.logs import iso_time, printable
 from bcs_sync.model.words import ago
@@ -49,11 +50,11 @@ def read_status(read: Callable[[], Scope], cluster: str | None, target: str | No
 
 
 def last_good_scope(cluster: str | None, target: str | None) -> Scope:
-    settings = last_good_settings()
+    fleet = resolve(last_good_settings())
     try:
-        return Scope(settings, cluster, target)
+        return Scope(fleet, cluster, target)
     except SyncError:  # they do not have it
-        return Scope(settings.model_copy(update={"clusters": []}))
+        return Scope(fleet)
 
 
 def show(found: Json, *, as_json: bool, in_full: bool = False) -> int:

@@ -4,11 +4,10 @@ Watchers keep it in Redis, and every other role reads it from there, so that all
 without a restart. A fleet with a private Redis also keeps a *mirror* of it in `state_dir`.
 """
 
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 from redis import RedisError
@@ -25,8 +24,6 @@ _FIRST, _ANSWERS, _MORE = "bcs:roster", "bcs:roster:answers", "bcs:roster:more"
 _KEYS = (_FIRST, _ANSWERS, _MORE)
 # The roster's `changed_at`, which is cheaper to ask for than all of it.
 _STAMP = "bcs:roster:stamp"
-# The first release changes the roster without it, so the roster is read this often anyway.
-_UNSTAMPED_SECONDS = 2
 _FILES = {_FIRST: state_dir.ROSTER, _ANSWERS: "roster-answers.json", _MORE: "roster-more.json"}
 # The first release had this one provider, whose clusters it stores as their businesses.
 _FIRST_PROVIDER = "paas"
@@ -136,12 +133,6 @@ def last_known(settings: Settings) -> Roster:
     return load_mirror(settings)
 
 
-def with_remembered_api(settings: Settings) -> Settings:
-    """For a command. Redis is asked only if the settings leave that open."""
-    is_open = settings.cmdb and settings.cmdb.leaves_api_open
-    return last_known(settings).with_remembered_api(settings) if is_open else settings
-
-
 def amend(settings: Settings, change: Callable[[Roster], Roster]) -> None:
     """Changes what the roster remembers, in the mirror and in Redis."""
     save_mirror(settings, change(load_mirror(settings)))
@@ -150,31 +141,12 @@ def amend(settings: Settings, change: Callable[[Roster], Roster]) -> None:
             update(settings, lambda stored, _: change(stored or loaded))
 
 
-class _Applied(NamedTuple):
-    given: Settings
-    stamp: Any
-    read_at: float
-    content: Any
-    completed: Settings
+_latest: tuple[Any, Roster] = "unread", Roster()
 
 
-_last_applied: _Applied | None = None
-
-
-def current(settings: Settings) -> Settings:
-    """The settings as the roster completes them now. Every task asks, so the last result is kept."""
-    global _last_applied
-    client, last, now = redis_client.connect(settings.redis_servers), _last_applied, time.monotonic()
-    stamp = client.get(_STAMP)
-    if last and last.given is settings and last.stamp == stamp and now - last.read_at < _UNSTAMPED_SECONDS:
-        return last.completed
-    content: Any = client.mget(_KEYS)
-    if last and last.given is settings and last.content == content:
-        completed = last.completed
-    elif last and last.given is settings and not content[0]:
-        # Redis was emptied. Until a watcher has put the roster back, CMDB's API must stay the same.
-        completed = Roster().apply(settings.model_copy(update={"cmdb": last.completed.cmdb}))
-    else:
-        completed = _decode(content).apply(settings)
-    _last_applied = _Applied(settings, stamp, now, content, completed)
-    return completed
+def latest(settings: Settings) -> Roster:
+    """The same object until it changes. While Redis is empty, it is the last one, until a watcher puts that back."""
+    global _latest
+    if (stamp := redis_client.connect(settings.redis_servers).get(_STAMP)) != _latest[0]:
+        _latest = stamp, load(settings) or _latest[1]
+    return _latest[1]

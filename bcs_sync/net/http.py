@@ -78,8 +78,6 @@ class Call(NamedTuple):
     def to(self, url: str) -> CurlRequest:
         body = None if self.body is None else orjson.dumps(self.body)
         return CurlRequest(self.method, _in_ascii(url) + self.path, body)
-            self.method, _in_ascii(url) + self.path, None if self.body is None else orjson.dumps(self.body)
-        )
 
 
 class WriteResult(NamedTuple):

@@ -55,14 +55,14 @@ def _holders(seen: Observation, key: str) -> dict[str, list[str]]:
 
 
 def _disagreements(seen: Observation) -> Iterator[Finding]:
-    settings = seen.scope.settings
+    shards = seen.scope.redis_servers.shards
     for process in seen.processes:
-        if process.role != "beat" and process.shards != settings.shards:
+        if process.role != "beat" and process.shards != shards:
             who = f"{process.role} {process.name}"
-            yield Finding("settings-differ.shards", who=who, shards=process.shards, expected=settings.shards)
+            yield Finding("settings-differ.shards", who=who, shards=process.shards, expected=shards)
     if any(notice.is_changing for notice in seen.notices):
         return  # roles take up an edit one after another
-    for key, digest in presence.fingerprint(settings).items():
+    for key, digest in presence.fingerprint(seen.scope.settings).items():
         if len(holders := _holders(seen, key)) > 1:
             usual = digest if digest in holders else max(holders, key=lambda each: len(holders[each]))
             odd = [name for value, names in holders.items() if value != usual for name in names]

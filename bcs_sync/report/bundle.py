@@ -56,7 +56,7 @@ def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) 
         "settings": lambda: masked.json,
         "redis": lambda: _redis_facts(settings),
         "status": lambda: report(scope, settings_error),
-        "failed": lambda: list(islice(failures(settings, scope.live_pairs(), sample=True), _ROWS)),
+        "failed": lambda: list(islice(failures(scope.live_routes(), sample=True), _ROWS)),
         "reconciliations": lambda: _worth_sending(recent(scope)),
         "audit": audit,
     }

@@ -43,13 +43,13 @@ class CatchUp:
             if time.monotonic() < self._taken_up_by and any(map(self._has_other_settings, seen.processes)):
                 self.waiting_for = ["the roles have not taken up these settings"]
                 return False
-            self.waiting_for = self._scope.waiting_reasons(seen.roster)
+            self.waiting_for = seen.scope.waiting_reasons()
             self.waiting_for += seen.errors.values()
             self.waiting_for += [work for each in seen.clusters for work in self._unfinished(each)]
         except SyncError as error:
             self.waiting_for = [str(error)]
         except RedisError as error:
-            self.waiting_for = [redis_client.describe_error(self._scope.settings.redis_servers, error)]
+            self.waiting_for = [redis_client.describe_error(self._scope.redis_servers, error)]
         return not self.waiting_for
 
     def explanation(self) -> list[str]:
@@ -61,7 +61,7 @@ class CatchUp:
     def _unfinished(self, state: ClusterState) -> Iterator[str]:
         cluster, source = state.cluster.id, state.source
         if self._read_afresh and cluster not in self._asked_at:
-            self._asked_at[cluster] = LedgerView(self._scope.settings.redis_servers, cluster).request_snapshot()
+            self._asked_at[cluster] = LedgerView(self._scope.redis_servers, cluster).request_snapshot()
         is_whole = source.coverage and not source.coverage.incomplete_kinds()
         is_read = is_whole and source.is_read_since(self._asked_at.get(cluster, 0))
         if not is_read:
@@ -76,7 +76,7 @@ class CatchUp:
             marked_by = self._marked_by.get((cluster, name))
             if target.pending and not (marked_by and _has_only_later_work(target, marked_by, now=source.now)):
                 yield f"{cluster} {name}: {target.pending:,} pending"
-            if is_read and Route(self._scope.settings, state.cluster, name).takes_log:
+            if is_read and Route(self._scope.installation, state.cluster, name).takes_log:
                 yield from (f"{cluster} {name}: {each}" for each in self._unsent_events(state, name))
 
     def _unsent_events(self, state: ClusterState, name: str) -> Iterator[str]:

@@ -10,24 +10,26 @@ from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.api import Setup
+from bcs_sync.api import Setup, Site
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
-from bcs_sync.fleet.providers import Answer, title_of
+from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet.providers import Answer
+from bcs_sync.fleet.resolving import title_of
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.fleet.routes import kinds_in
-from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.routes import ReaderSpec, Route, by_cluster
 from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import redis_client
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.history import check_database
 from bcs_sync.report.identity_check import IdentityCheck
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.redis_servers import check_server
-from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
+from bcs_sync.report.scope import Scope, fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
 from bcs_sync.report.unkept import forbidden_records, passed_over_kinds, unsynced_records
 from bcs_sync.settings import Cluster, Settings
@@ -49,7 +51,6 @@ _CELERYS_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BRO
 
 def settings_warnings(scope: Scope) -> Iterator[str]:
     yield from map(str, idle_settings(scope.settings))
-    yield from scope.settings.cmdb.warnings() if scope.settings.cmdb else ()
     for variable in _CELERYS_VARIABLES:
         if os.environ.get(variable):
             yield f"`redis` has no effect on Celery while {variable} is set; unset it"
@@ -82,21 +83,22 @@ class Sources:
     found_kinds: dict[str, dict[str, str]] = field(default_factory=dict)
     coverages: dict[str, Coverage] = field(default_factory=dict)
 
-    def gateway_warnings(self, settings: Settings) -> list[Result]:
-        if not settings.providers:
-            return []
+    def warnings(self, settings: Settings) -> list[Result]:
         roster, processes = replace(self.roster, found_kinds=self.roster.found_kinds | self.found_kinds), []
+        fleet = fleet_of(settings, roster)
+        cmdb = fleet.installation.site.table("cmdb")
+        found = [warning("settings", str(each)) for each in (cmdb.warnings() if cmdb else ())]
+        if not settings.providers:
+            return found
         with suppress(RedisError, SyncError):  # no fleet need run
-            processes = presence.living(redis_client.connect(settings.redis_servers))
-        return [
-            warning("gateway", str(each))
-            for each in gateway_warnings(roster.apply(settings), self.coverages, processes)
-        ]
+            processes = presence.living(redis_client.connect(fleet.redis_servers))
+        return [*(warning("gateway", str(each)) for each in gateway_warnings(fleet, self.coverages, processes)), *found]
 
 
 def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
     settings, sources = scope.settings, sources or Sources()
-    sources.roster = roster = fresh_roster(settings)
+    sources.roster = roster = fresh_roster(scope.fleet)
+    scope = scope.under(roster)
     yield "Redis", partial(_check_redis, settings)
     if ledger := settings.redis_servers.ledger:
         yield "Ledger", partial(check_server, settings, ledger)
@@ -110,23 +112,28 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
                 _check_provider, roster.answer_of(provider), list(map(str, listing_notes(scope, roster, provider)))
             ),
         )
-    identities = IdentityCheck(settings)
-    for cluster, names in by_cluster(scope.pairs(roster)):
-        kinds = kinds_in(settings, [(cluster, name) for name in names])
-        yield f"{cluster.id} source", partial(_check_cluster, settings, cluster, names, identities, sources)
-        if not settings.uses_embedded_store and (ensemble := elections.ensemble_for(site_of(settings), cluster, names)):
+    for refusal in scope.refusals():
+        yield f"{refusal.cluster}", partial(_fail, refusal)
+    identities, site = IdentityCheck(scope.installation), scope.installation.site
+    for reader in by_cluster(scope.routes()):
+        cluster, names = reader.cluster, list(reader.targets)
+        yield f"{cluster.id} source", partial(_check_cluster, reader, identities, sources)
+        if not reader.installation.embedded_store and (ensemble := elections.ensemble_for(site, cluster, names)):
             yield f"{cluster.id} election", partial(elections.check, ensemble, cluster, names)
-        if kinds & IP_POOL_KINDS:
-            yield f"{cluster.id} netservice", partial(_check_netservice, settings, cluster)
-        for name in names:
-            yield f"{cluster.id} {name}", partial(_check_target, settings, cluster, name)
-    yield from takeover_checks(settings, scope.pairs(roster), roster)
+        if reader.kinds & IP_POOL_KINDS:
+            yield f"{cluster.id} netservice", partial(_check_netservice, site, cluster)
+        for name, route in reader.routes.items():
+            yield f"{cluster.id} {name}", partial(_check_target, route)
+    yield from takeover_checks(scope.routes(), roster)
     for cluster in scope.autoscaled():
-        yield f"{cluster.id} autoscaler", partial(_check_autoscaler, settings, cluster)
+        yield f"{cluster.id} autoscaler", partial(_check_autoscaler, site, cluster)
 
 
-def _check_autoscaler(settings: Settings, cluster: Cluster) -> str:
-    site = site_of(settings)
+def _fail(refusal: Finding) -> str:
+    raise SyncError(refusal)
+
+
+def _check_autoscaler(site: Site, cluster: Cluster) -> str:
     with closing(MesosScaler(Setup(site.table("autoscaler"), cluster, (), site))) as scaler:
         return scaler.check()
 
@@ -145,20 +152,17 @@ def _check_provider(answer: Answer, notes: list[str]) -> str:
     return ". ".join([f"it lists {len(answer.clusters or ()):,} clusters", *notes])
 
 
-def _check_cluster(
-    settings: Settings, cluster: Cluster, names: list[str], identities: IdentityCheck, sources: Sources
-) -> list[Result]:
+def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sources) -> list[Result]:
     """Its source, and what the targets' records say beside it."""
-    cluster, snapshot = read_with_found_kinds(
-        settings, cluster, lambda each: kinds_in(settings, [(each, name) for name in names]) - IP_POOL_KINDS
-    )
+    reader, snapshot = read_with_found_kinds(reader, lambda each: each.kinds - IP_POOL_KINDS)
+    cluster = reader.cluster
     subject, coverage = f"{cluster.id} source", snapshot.coverage
     sources.found_kinds[cluster.id], sources.coverages[cluster.id] = dict(cluster.found_kinds), coverage
     results = run_check((subject, partial(_check_source, cluster, snapshot, identities)))
     results += [warning(subject, str(each)) for each in passed_over_kinds(coverage)]
-    for name in () if settings.uses_embedded_store else names:
+    for name, route in () if reader.installation.embedded_store else reader.routes.items():
         with suppress(TargetError):  # its own check says so
-            target, subject = open_target(settings, cluster, name), f"{cluster.id} records"
+            target, subject = open_target(route), f"{cluster.id} records"
             unkept = unkept_records(target, coverage, (each.address for each in target.records()))
             results += [failure(subject, str(each)) for each in forbidden_records(name, unkept, coverage)]
             results += [warning(subject, str(each)) for each in unsynced_records(cluster.id, name, unkept, coverage)]
@@ -178,9 +182,9 @@ def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityChec
     return f"read {len(objects):,} objects from {cluster.source}{found}" + (remark and f"; {remark}")
 
 
-def _check_netservice(settings: Settings, cluster: Cluster) -> str:
+def _check_netservice(site: Site, cluster: Cluster) -> str:
     assert isinstance(cluster, MesosCluster)
-    client = NetserviceClient(site_of(settings), cluster)
+    client = NetserviceClient(site, cluster)
     if not client.addresses.known():
         return "none is registered, so there are no IP pools"
     for kind in sorted(IP_POOL_KINDS):
@@ -188,7 +192,7 @@ def _check_netservice(settings: Settings, cluster: Cluster) -> str:
     return "it answers"
 
 
-def _check_target(settings: Settings, cluster: Cluster, name: str) -> str:
-    if settings.uses_embedded_store:
+def _check_target(route: Route) -> str:
+    if route.installation.embedded_store:
         return "`up` starts the embedded store"
-    return open_target(settings, cluster, name).check()
+    return open_target(route).check()

@@ -3,15 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
+from bcs_sync.api import Table
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.recognition import objecting_target
-from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.routes import ReaderSpec, by_cluster
 from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.model.findings import Finding, Text, text_of
@@ -19,10 +19,10 @@ from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Coverage, reason_for
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.progress import Tell, each_cluster
-from bcs_sync.report.scope import Scope, by_cluster, fresh_roster, provider_errors
+from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
 from bcs_sync.report.summary import Summary
 from bcs_sync.report.unkept import forbidden, forbidden_records, passed_over_kinds, unsynced_records
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.plugins import EMBEDDED_TARGET
 from workers.reconcile.plan import (
     Listing,
     count_by_kind,
@@ -49,12 +49,16 @@ class Comparison:
     is_before_first_start: bool = False  # of any of the clusters
 
 
-def compare(scope: Scope, tell: Tell = lambda _: None) -> Comparison:
-    settings, roster = scope.settings, fresh_roster(scope.settings)
-    total = Comparison(errors=[_failed(title, error) for title, error in provider_errors(settings, roster).items()])
-    pairs = scope.pairs(roster)
-    total.is_before_first_start = any(each.dry_run or each.id not in roster.kinds for each, _ in pairs)
-    for found in each_cluster(by_cluster(pairs), partial(_compare_cluster, settings), tell):
+def compare(scope: Scope, tell: Tell = lambda _: None, *, store: Table | None = None) -> Comparison:
+    """`store` leads to a copy of the embedded store."""
+    scope = scope.under(roster := fresh_roster(scope.fleet))
+    if store:
+        scope = replace(scope, fleet=scope.fleet.on(scope.installation.with_table(EMBEDDED_TARGET, store)))
+    total = Comparison(errors=[_failed(title, error) for title, error in provider_errors(scope.fleet, roster).items()])
+    total.errors += scope.refusals()
+    readers = by_cluster(scope.routes())
+    total.is_before_first_start = any(each.cluster.dry_run or each.cluster.id not in roster.kinds for each in readers)
+    for found in each_cluster(readers, _compare_cluster, tell):
         total.differences += found.differences
         total.skipped += found.skipped
         total.errors += found.errors
@@ -74,18 +78,16 @@ def _in_cluster(cluster: str, findings: Iterable[Text]) -> list[Finding]:
     return [Finding("in-cluster", cluster, finding=each) for each in findings]
 
 
-def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tell: Tell) -> Comparison:
-    def kinds_of(each: Cluster) -> set[str]:
-        return kinds_in(settings, [(each, name) for name in names])
-
+def _compare_cluster(reader: ReaderSpec, tell: Tell) -> Comparison:
+    cluster = reader.cluster
     try:
-        cluster, snapshot = read_with_found_kinds(
-            settings, cluster, kinds_of, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
+        reader, snapshot = read_with_found_kinds(
+            reader, lambda each: each.kinds, lambda count: tell(f"Reading {cluster.id}: {count:,} objects")
         )
     except SyncError as error:
         return Comparison(errors=[_failed(cluster.id, text_of(error))])
     objects, coverage, problems, _ = snapshot
-    unread = unread_kinds(kinds_of(cluster), coverage, problems)
+    unread = unread_kinds(reader.kinds, coverage, problems)
     found = Comparison(errors=[_failed(cluster.id, describe_unread(unread))] if unread else [])
     found.skipped += _in_cluster(cluster.id, coverage.reasons_of_namespaces())
     found.notes += _in_cluster(cluster.id, (problem for problem in problems if problem not in unread.values()))
@@ -93,10 +95,10 @@ def _compare_cluster(settings: Settings, cluster: Cluster, names: list[str], tel
         found.notes += [Finding("check-the-root", cluster.id, reason=each) for each in set(coverage.absent.values())]
     found.notes += _in_cluster(cluster.id, passed_over_kinds(coverage))
     compared = []
-    for name in names:
+    for name, route in reader.routes.items():
         tell(f"Comparing {len(objects):,} objects of {cluster.id} with {name}")
         try:
-            _compare_target(target := open_target(settings, cluster, name), objects, coverage, found)
+            _compare_target(target := open_target(route), objects, coverage, found)
             compared.append(target)
         except SyncError as error:
             found.errors.append(_failed(f"{cluster.id} {name}", text_of(error)))
@@ -122,7 +124,7 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     subject = (target.cluster.id, target.name)
     skipped = sorted((desired.unreadable | desired.duplicates | desired.remarks).items())
     found.skipped += [Finding("not-compared", *subject, key=key, reason=why) for key, why in skipped]
-    covered, guard = target.covered(coverage), target.settings.guard
+    covered, guard = target.covered(coverage), target.installation.guard
     repairs = decide_repairs(
         desired, listing, LedgerFacts(), coverage=covered, guard=guard, approved=set(), traits=target.traits
     )

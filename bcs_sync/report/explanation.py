@@ -37,7 +37,7 @@ def _story(facts: Facts, scope: Scope) -> dict[str, Any]:
 def _shard(facts: Facts, scope: Scope) -> int:
     if facts.ledger:
         return next(iter(facts.ledger.traces.values())).shard
-    return shard_of(facts.key, scope.settings.shards)
+    return shard_of(facts.key, scope.redis_servers.shards)
 
 
 def _target(facts: Facts, name: str) -> dict[str, Any]:
@@ -62,8 +62,8 @@ def _masked(facts: Facts) -> list[str]:
 
 def _other_targets(facts: Facts, scope: Scope) -> list[dict[str, Any]]:
     """Those that never get this object."""
-    own, found = scope.settings.targets_of(facts.cluster), []
-    for name in () if scope.target else scope.settings.target_names:
+    own, found = scope.installation.reader(facts.cluster).targets, []
+    for name in () if scope.target else scope.installation.targets:
         if name not in facts.targets:
             why = Finding("kind-not-taken", kind=kind_of(facts.key)) if name in own else Finding("not-its-target")
             found.append(worded({"target": name, "reason": "not taken", "verdict": why}))

@@ -1,21 +1,21 @@
 """The objects that cannot be read or written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from bcs_sync.fleet.routes import Route
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.keys import key_parts
-from bcs_sync.report.scope import Pairs
-from bcs_sync.settings import Settings
 
 
-def failures(settings: Settings, pairs: Pairs, *, sample: bool = False) -> Iterator[dict[str, Any]]:
-    for cluster, name in pairs:
-        ledger = Inspector(settings.redis_servers, cluster.id)
+def failures(routes: Iterable[Route], *, sample: bool = False) -> Iterator[dict[str, Any]]:
+    for route in routes:
+        cluster, name = route.pair
+        ledger = Inspector(route.redis_servers, cluster)
         now = ledger.source().now
         for key, failure in (ledger.target(name).failures if sample else ledger.failures(name)).items():
             yield {
-                "cluster": cluster.id,
+                "cluster": cluster,
                 "target": name,
                 "key": key,
                 **key_parts(key),

@@ -19,7 +19,7 @@ _VALUE_WIDTH = 100
 
 
 def differing_fields(target: OpenTarget, current: Record, desired: Record) -> list[Field]:
-    hide = partial(masked, kind_of(desired.address), shown=target.settings.show_fields)
+    hide = partial(masked, kind_of(desired.address), shown=target.installation.show_fields)
     fields = []
     bodies = target.comparable(current.body), target.comparable(desired.body, beside=current)
     for path, *values in sorted(differences(*bodies, exact=True), key=itemgetter(0)):

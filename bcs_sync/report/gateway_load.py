@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from bcs_sync.fleet.presence import Process
-from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage, scope_of
-from bcs_sync.settings import Settings
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
 from bcs_sync.systems.kubernetes.kinds import CLUSTER_SCOPED, EVENT
 from bcs_sync.systems.kubernetes.owners import kinds_above_pods
@@ -18,14 +18,14 @@ from bcs_sync.systems.kubernetes.troubles import FEW_NAMESPACES
 _LIMIT = 1000
 
 
-def watches_of(settings: Settings, cluster: KubernetesCluster, coverage: Coverage | None = None) -> int:
+def watches_of(reader: ReaderSpec, coverage: Coverage | None = None) -> int:
     """Without a coverage, every kind counts as served and allowed."""
-    if not (targets := settings.targets_of(cluster)):
+    if not (isinstance(cluster := reader.cluster, KubernetesCluster) and reader.targets):
         return 0
-    kinds = kinds_in(settings, [(cluster, name) for name in targets])
+    kinds = set(reader.kinds)
     if "Pod" in kinds:
         kinds |= kinds_above_pods(cluster.custom_kinds())
-    if any(settings.target_spec(name).takes_log(cluster) for name in targets):
+    if any(route.spec.takes_log(cluster) for route in reader.routes.values()):
         kinds.add(EVENT)
     unread = {*coverage.absent, *coverage.passed_over} if coverage else set()
     namespaces = cluster.listed_namespaces() or [""]
@@ -41,11 +41,11 @@ def watches_of(settings: Settings, cluster: KubernetesCluster, coverage: Coverag
 
 
 def gateway_warnings(
-    settings: Settings, coverages: Mapping[str, Coverage | None], processes: Iterable[Process]
+    fleet: Fleet, coverages: Mapping[str, Coverage | None], processes: Iterable[Process]
 ) -> Iterator[Finding]:
-    """`settings` have the listed clusters and the found kinds. Watchers on one host share its address."""
-    reached = [each for each in settings.clusters if isinstance(each, KubernetesCluster) and each.gateway]
-    counts = {each.id: watches_of(settings, each, coverages.get(each.id)) for each in reached}
+    """Watchers on one host share its address."""
+    reached = {name: each for name, each in fleet.readers.items() if getattr(each.cluster, "gateway", None)}
+    counts = {name: watches_of(each, coverages.get(name)) for name, each in reached.items()}
     if too_large := [name for name, count in counts.items() if count > _LIMIT]:
         yield Finding("gateway-cluster-too-large", clusters=too_large, watches=max(counts.values()), limit=_LIMIT)
     if too_large or (total := sum(counts.values())) <= _LIMIT:

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from bcs_sync.fleet import providers, task_names
+from bcs_sync.fleet import task_names
+from bcs_sync.fleet.resolving import title_of
+from bcs_sync.fleet.routes import Installation
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.findings import Finding
 from bcs_sync.report import agreement, recording, scaling
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.report.unkept import forbidden_records
-from bcs_sync.settings import Settings
 
 MAX_LAG_SECONDS = 30
 _ATTEMPTS_WORTH_NAMING = 3
@@ -19,16 +20,16 @@ _ALIKE_NAMED_AT_MOST = 3
 
 
 def problems(seen: Observation) -> list[Finding]:
-    settings = seen.scope.settings
+    installation = seen.scope.installation
     found = [*_process_problems(seen), *agreement.problems(seen), *_discovery_problems(seen)]
     found += [Finding("ledger-unreadable.error", cluster, error=error) for cluster, error in seen.errors.items()]
     if seen.audit_problem:
         found.append(Finding("database-down.entries-wait", error=seen.audit_problem))
     for each in seen.clusters:
-        found += _source_problems(settings, each)
+        found += _source_problems(installation, each)
         for name in each.targets:
-            found += _target_problems(settings, each, name)
-    return [*found, *scaling.problems(settings, seen.scaling), *recording.problems(seen)]
+            found += _target_problems(installation, each, name)
+    return [*found, *scaling.problems(installation, seen.scaling), *recording.problems(seen)]
 
 
 def unhealthy_clusters(seen: Observation, found: list[Finding]) -> set[str]:
@@ -47,7 +48,8 @@ def unserved_queues(seen: Observation) -> dict[str, list[str]]:
     consumed = {queue for process in seen.processes for queue in process.queues}
     targets = {name for each in seen.clusters if not each.cluster.dry_run for name in each.targets}
     pools = {
-        name: [task_names.shard_queue(name, n) for n in range(seen.scope.settings.shards)] for name in sorted(targets)
+        name: [task_names.shard_queue(name, n) for n in range(seen.scope.redis_servers.shards)]
+        for name in sorted(targets)
     }
     pools |= {task_names.AUTOSCALE: [task_names.AUTOSCALE]} if seen.scaling else {}
     pools[task_names.CONTROL] = [task_names.CONTROL]
@@ -63,18 +65,16 @@ def pause_of(state: ClusterState, name: str) -> Finding:
 def _discovery_problems(seen: Observation) -> Iterator[Finding]:
     settings, roster = seen.scope.settings, seen.roster
     for provider in settings.providers:
-        title = providers.title_of(provider)
+        title = title_of(provider)
         if error := roster.answer_of(provider).error:
             yield Finding("provider-down.error", provider=title, error=error)
-        elif provider in seen.scope.awaited(roster):
+        elif provider in seen.scope.awaited():
             yield Finding("provider-unread.awaited", provider=title)
-    for cluster, refusal in providers.listed_clusters(settings, roster.answers).refusals.items():
-        if seen.scope.covers(cluster):
-            yield Finding("cluster-refused.error", cluster, error=refusal)
+    yield from seen.scope.refusals()
 
 
-def _overdue_after(settings: Settings) -> float:
-    return 2 * settings.reconcile_interval + 60
+def _overdue_after(installation: Installation) -> float:
+    return 2 * installation.reconcile_interval + 60
 
 
 def _process_problems(seen: Observation) -> Iterator[Finding]:
@@ -87,7 +87,7 @@ def _process_problems(seen: Observation) -> Iterator[Finding]:
             continue
         if pool == task_names.CONTROL:
             yield Finding("no-worker.control")
-        elif target and len(queues) < seen.scope.settings.shards:
+        elif target and len(queues) < seen.scope.redis_servers.shards:
             yield Finding("no-worker.shards", None, target, shards=[queue.partition(".")[2] for queue in queues])
         else:
             yield Finding("no-worker.pool", None, target, pool=pool)
@@ -95,13 +95,15 @@ def _process_problems(seen: Observation) -> Iterator[Finding]:
         yield Finding("no-beat.absent")
 
 
-def _source_problems(settings: Settings, state: ClusterState) -> Iterator[Finding]:
+def _source_problems(installation: Installation, state: ClusterState) -> Iterator[Finding]:
     source, cluster = state.source, state.cluster.id
     if not source.leader:
         yield Finding("no-watcher.absent", cluster)
         return
-    if source.shards != settings.shards:
-        yield Finding("settings-differ.watcher", cluster, shards=source.shards, expected=settings.shards)
+    if source.shards != installation.redis_servers.shards:
+        yield Finding(
+            "settings-differ.watcher", cluster, shards=source.shards, expected=installation.redis_servers.shards
+        )
     yield from (Finding("source-troubled.error", cluster, error=each) for each in source.problems)
     if source.objector:
         yield Finding("other-cluster.error", cluster, error=Finding("foreign-records", cluster, source.objector))
@@ -115,17 +117,17 @@ def _source_problems(settings: Settings, state: ClusterState) -> Iterator[Findin
         return
     for reason in sorted(set(source.coverage.incomplete.values()), key=str):
         yield Finding("source-incomplete.error", cluster, error=reason)
-    if (age := (source.now - source.snapshot_began) / 1000) > _overdue_after(settings):
+    if (age := (source.now - source.snapshot_began) / 1000) > _overdue_after(installation):
         yield Finding("snapshot-overdue.age", cluster, age=age)
 
 
-def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iterator[Finding]:
+def _target_problems(installation: Installation, state: ClusterState, name: str) -> Iterator[Finding]:
     target, cluster = state.targets[name], state.cluster.id
     if not target.has_turn and state.source.leader:
         yield Finding("standing-by.reason", cluster, name, reason=target.standby_reason or Finding("watcher-stalled"))
     if target.context_error and not (target.down or target.plan_error):
         yield Finding("context-unread.error", cluster, name, error=target.context_error)
-    if problem := _why_not_in_step(settings, state, name):
+    if problem := _why_not_in_step(installation, state, name):
         yield problem
     for kind, count in target.held.items():
         reason = target.report.held_because.get(kind, Finding("guard-holds"))
@@ -136,7 +138,7 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
     yield from _event_problems(state, name)
     if state.source.coverage and not state.cluster.dry_run:
         reasons = list(forbidden_records(name, target.findings.unkept, state.source.coverage))
-        if target.failed and settings.target_spec(name).one_shard:  # its records depend on each other
+        if target.failed and installation.target_spec(name).one_shard:  # its records depend on each other
             parents = filter(None, map(state.source.coverage.passed_over.get, ("Namespace", "Node")))
             reasons += [Finding("parents-forbidden", reason=each) for each in parents]
         yield from (Finding("kinds-forbidden.reason", cluster, name, reason=each) for each in reasons)
@@ -146,7 +148,7 @@ def _target_problems(settings: Settings, state: ClusterState, name: str) -> Iter
         yield Finding("second-writer.rewrites", cluster, name, rewrites=rewrites_of(target), plans=plans, daemon=daemon)
 
 
-def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Finding | None:
+def _why_not_in_step(installation: Installation, state: ClusterState, name: str) -> Finding | None:
     """Only the first reason, since the later ones follow from it."""
     target, cluster = state.targets[name], state.cluster.id
     if target.paused_at and target.lag > MAX_LAG_SECONDS:
@@ -167,7 +169,7 @@ def _why_not_in_step(settings: Settings, state: ClusterState, name: str) -> Find
         return Finding("behind.stalled", cluster, name, count=target.pending, age=target.lag)
     if state.source.coverage and not target.planned:
         return Finding("not-reconciled.first", cluster, name)
-    if state.source.coverage and (target.plan_age or 0) > _overdue_after(settings):
+    if state.source.coverage and (target.plan_age or 0) > _overdue_after(installation):
         return Finding("not-reconciled.overdue", cluster, name, age=target.plan_age)
     return None
 

@@ -16,7 +16,9 @@ from bcs_sync.database.recorder_state import RecorderState
 from bcs_sync.database.spec import NoDatabaseYet
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, roster_store
-from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.live import current_fleet, fleet_of
+from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.task_names import CONTROL
 from bcs_sync.history import queries
 from bcs_sync.history.queries import Json, Question
@@ -26,9 +28,7 @@ from bcs_sync.model.cluster_patterns import is_one_id, matches, matching
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.words import duration, some_of, suggestion
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.scope import Pairs
 from bcs_sync.settings import Settings
-from bcs_sync.settings.plugins import SOURCES
 
 _QUERY_SECONDS = 60
 _DAMAGE_SECONDS = 10
@@ -52,7 +52,7 @@ class Answer:
 class Recording:
     """What Redis tells of the changes that have not reached the database."""
 
-    settings: Settings  # with the clusters that the roster knows
+    fleet: Fleet
     recorder: RecorderState = field(default_factory=RecorderState)
     # By cluster.
     sources: dict[str, SourceState] = field(default_factory=dict)
@@ -63,8 +63,8 @@ def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
     """With `waits`, it first gives the recorder its usual time to store what is queued."""
     try:
         with naming_redis_errors(settings.redis_servers):
-            current, client = roster_store.current(settings), redis_client.connect(settings.redis_servers)
-            views = {each.id: LedgerView(current.redis_servers, each.id) for each, _ in current.select()}
+            current, client = current_fleet(settings), redis_client.connect(settings.redis_servers)
+            views = {name: LedgerView(current.redis_servers, name) for name, _ in current.routes}
             sources = {cluster: view.source() for cluster, view in views.items()}
             for cluster, view in views.items() if waits else ():
                 asked_at = sources[cluster].now
@@ -73,16 +73,16 @@ def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
                     sources[cluster] = view.source()
             return Recording(current, recorder_state.load(client), sources)
     except SyncError as error:
-        return Recording(roster_store.load_mirror(settings).apply(settings), error=str(error))
+        return Recording(fleet_of(settings, roster_store.load_mirror(settings)), error=str(error))
 
 
 def ask(settings: Settings, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
     question, recording = _checked(question), recording or look_at_recording(settings)
-    settings, recorder, now = recording.settings, recording.recorder, clock.now(settings.redis_servers)
+    fleet, recorder, now = recording.fleet, recording.recorder, clock.now(settings.redis_servers)
     try:
         with transaction(settings.database, read_only=True, timeout=_QUERY_SECONDS) as connection:
             recorded_until = queries.recorded_until(connection)
-            question = _with_ids(question, settings, list(recorded_until))
+            question = _with_ids(question, fleet, list(recorded_until))
             spans = queries.find_spans(connection, question, limit + 1) if limit else []
             is_cut = len(spans) > limit
             if limit and _names_one_object(question, spans):
@@ -92,15 +92,15 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
     except NoDatabaseYet as error:
         raise SyncError(f"there is no history: {error}. {_why_none(settings, recorder)}") from None
     if question.ip or question.node or question.image:
-        gaps = _of_placed_kinds(settings, gaps)
-    pairs = [(each, name) for each, name in settings.select() if matches(question.cluster or "*", each.id)]
-    clusters = {each.id for each, _ in pairs}
+        gaps = _of_placed_kinds(fleet, gaps)
+    routes = [each for each in fleet.select() if matches(question.cluster or "*", each.cluster.id)]
+    clusters = {each.cluster.id for each in routes}
     doubts = list(_why_outdated(recording, question, {each: recorded_until.get(each) for each in clusters}))
     if recorder.database not in ("", database):
         doubts.append(f"this is {settings.database.name}, but the fleet records in another: {recorder.place}")
     if (earliest := _earliest(question)) is not None and earliest < now - settings.history.keep_days * 86_400:
         doubts.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
-    if (kind := question.objects.kind) and pairs and not kind_meant(kind, _kinds_read(recording, pairs)):
+    if (kind := question.objects.kind) and routes and not kind_meant(kind, _kinds_read(recording, routes)):
         doubts.append(f"{kind} is not read from {some_of(sorted(clusters))}, so its changes are not recorded")
     cut = f"only the newest {limit:,} are shown; ask more narrowly, or raise --limit" if is_cut else ""
     hiding = _hiding(gaps, question, clusters | {each["cluster"] for each in spans})
@@ -124,11 +124,11 @@ def _earliest(question: Question) -> float | None:
     return question.until if question.since is None else question.since
 
 
-def _kinds_read(recording: Recording, pairs: Pairs) -> set[str]:
+def _kinds_read(recording: Recording, routes: list[Route]) -> set[str]:
     found: set[str] = set()
-    for cluster, name in pairs:
-        coverage = source.coverage if (source := recording.sources.get(cluster.id)) else None
-        found |= kinds_in(recording.settings, [(cluster, name)]) - set(coverage.passed_over if coverage else ())
+    for route in routes:
+        coverage = source.coverage if (source := recording.sources.get(route.cluster.id)) else None
+        found |= route.kinds - set(coverage.passed_over if coverage else ())
     return found
 
 
@@ -147,7 +147,7 @@ def _hiding(gaps: list[Json], question: Question, clusters: set[str]) -> list[Js
 
 def _why_outdated(recording: Recording, question: Question, until: dict[str, float | None]) -> Iterator[str]:
     """`until` tells how far each of the question's clusters is recorded."""
-    settings, error = recording.settings, recording.recorder.error
+    settings, error = recording.fleet.settings, recording.recorder.error
     if unknown := sorted(cluster for cluster, end in until.items() if end is None):
         yield f"nothing is recorded of {some_of(unknown)}"
     asked = sorted(cluster for cluster, end in until.items() if question.until is None or question.until > (end or 0))
@@ -163,7 +163,9 @@ def _why_outdated(recording: Recording, question: Question, until: dict[str, flo
         sources = {cluster: recording.sources[cluster] for cluster in asked}
         if unwatched := [cluster for cluster, each in sources.items() if not each.coverage]:
             yield f"no watcher follows {some_of(unwatched)}, so the newest changes are missing"
-        if late := {cluster: lag for cluster, each in sources.items() if (lag := _lag(each)) > _usual_lag(settings)}:
+        if late := {
+            cluster: lag for cluster, each in sources.items() if (lag := _lag(each)) > _usual_lag(recording.fleet)
+        }:
             yield f"the history of {some_of(list(late))} is {duration(max(late.values()))} behind"
 
 
@@ -171,22 +173,20 @@ def _lag(source: SourceState) -> float:
     return (source.now - (source.history_waits_since or source.now)) / 1000
 
 
-def _usual_lag(settings: Settings) -> float:
+def _usual_lag(fleet: Fleet) -> float:
     """Two of the recorder's rounds, and time to write."""
-    return 2 * recorder_state.round_seconds(len(settings.clusters)) + 3
+    return 2 * recorder_state.round_seconds(len(fleet.readers)) + 3
 
 
-def _is_on_its_way(source: SourceState, asked_at: int, settings: Settings) -> bool:
-    return (source.history_waits_since or inf) <= asked_at and _lag(source) <= _usual_lag(settings)
+def _is_on_its_way(source: SourceState, asked_at: int, fleet: Fleet) -> bool:
+    return (source.history_waits_since or inf) <= asked_at and _lag(source) <= _usual_lag(fleet)
 
 
-def _of_placed_kinds(settings: Settings, gaps: list[Json]) -> list[Json]:
+def _of_placed_kinds(fleet: Fleet, gaps: list[Json]) -> list[Json]:
     """A gap in a kind such as ConfigMap hides no IP, node or image. If a cluster's source is unknown, all count."""
     if not any(gap["kind"] for gap in gaps):
         return gaps
-    placed = {}
-    with suppress(SyncError):
-        placed = {each.id: SOURCES.load(each.source).placements for each in settings.clusters}
+    placed = {name: each.source.placements for name, each in fleet.readers.items()}
     return [
         gap for gap in gaps if not gap["kind"] or gap["cluster"] not in placed or gap["kind"] in placed[gap["cluster"]]
     ]
@@ -206,9 +206,9 @@ def _checked(question: Question) -> Question:
         raise SyncError(f"ip: expected an address such as 10.0.0.7, but got {question.ip!r}") from None
 
 
-def _with_ids(question: Question, settings: Settings, recorded: list[str]) -> Question:
+def _with_ids(question: Question, fleet: Fleet, recorded: list[str]) -> Question:
     """In place of its pattern of clusters."""
-    known = sorted({*recorded, *(each.id for each in settings.clusters)})
+    known = sorted({*recorded, *fleet.ids})
     if not (cluster := question.cluster) or not known:
         return question
     if is_one_id(cluster) and cluster.lower() not in map(str.lower, known):

@@ -8,29 +8,30 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.database import memories
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.recognition import objecting_target, targets_with_records
+from bcs_sync.fleet.routes import Installation
 from bcs_sync.fleet.sources import Snapshot
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.identity import OtherCluster
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Cluster
 
 
 class IdentityCheck:
     """For the clusters of one run of a command."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
         self._first_ids: dict[str, str] = {}
 
     def require_trusted(self, cluster: Cluster, snapshot: Snapshot) -> None:
         """Raises SyncError if the fleet would take the cluster that answered for another."""
-        settings, identity, pinned = self._settings, snapshot.identity, cluster.pinned_identity()
+        identity, pinned = snapshot.identity, cluster.pinned_identity()
         if identity and (trusted := pinned or self._remembered(cluster.id)):
             if trusted != identity:
                 raise OtherCluster(cluster.id, identity, trusted, is_pinned=bool(pinned))
             return
         with suppress(TargetError):  # whoever reads that target next says so
-            targets = targets_with_records(settings, cluster, settings.targets_of(cluster))
+            targets = targets_with_records(self._installation.reader(cluster).routes.values())
             if objector := objecting_target(targets, snapshot.objects_of, snapshot.coverage):
                 raise SyncError(Finding("foreign-records", cluster.id, objector))
 
@@ -44,8 +45,10 @@ class IdentityCheck:
     def _remembered(self, cluster: str) -> str | None:
         """Redis and the database have checks of their own."""
         with suppress(SyncError, RedisError):
-            if (source := LedgerView(self._settings.redis_servers, cluster).source()).identity and source.is_verified:
+            if (
+                source := LedgerView(self._installation.redis_servers, cluster).source()
+            ).identity and source.is_verified:
                 return source.identity
         with suppress(SyncError):
-            return memories.load(self._settings.database, cluster).decisions.identity
+            return memories.load(self._installation.database, cluster).decisions.identity
         return None

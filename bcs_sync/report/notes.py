@@ -22,7 +22,7 @@ def notes(seen: Observation) -> list[Text]:
         *settings_notes(seen),
         *_source_notes(seen),
         *gateway_warnings(
-            seen.roster.apply(seen.scope.settings),
+            seen.scope.fleet,
             {each.cluster.id: each.source.coverage for each in seen.clusters},
             seen.processes,
         ),
@@ -34,15 +34,16 @@ def notes(seen: Observation) -> list[Text]:
 
 
 def settings_notes(seen: Observation) -> list[Text]:
-    settings = seen.roster.apply(seen.scope.settings)
+    fleet = seen.scope.fleet
     notes: list[Text] = []
-    if not seen.scope.awaited(seen.roster):
-        idle = [
-            each.id for each in settings.clusters if not (settings.targets_of(each) or settings.autoscaled(each.id))
-        ]
+    if not seen.scope.awaited():
+        scaled = {each.cluster.id for each in fleet.autoscaled()}
+        idle = [name for name, each in fleet.readers.items() if not (each.targets or name in scaled)]
         notes += [Finding("no-target", cluster) for cluster in idle]
-    dry_runs = [cluster.id for cluster in settings.clusters if cluster.dry_run and seen.scope.covers(cluster.id)]
-    notes += idle_settings(seen.scope.settings) + (settings.cmdb.warnings() if settings.cmdb else [])
+    dry_runs = [name for name, each in fleet.readers.items() if each.cluster.dry_run and seen.scope.covers(name)]
+    notes += idle_settings(seen.scope.settings) + (
+        cmdb.warnings() if (cmdb := fleet.installation.site.table("cmdb")) else []
+    )
     return [*notes, *(Finding("is-dry-run", cluster) for cluster in dry_runs)]
 
 
@@ -58,12 +59,12 @@ def _source_notes(seen: Observation) -> Iterator[Text]:
     yield from _passed_over_notes(seen)
     yield from _identity_notes(seen)
     yield from idle_patterns(settings, (each.cluster for each in seen.clusters if each.source.coverage))
-    for synced in seen.roster.apply(settings).clusters:
-        if seen.scope.covers(synced.id) and not seen.scope.awaited(seen.roster):
-            yield from leftover_notes(settings, seen.roster, synced)
+    for name, reader in seen.scope.fleet.readers.items():
+        if seen.scope.covers(name) and not seen.scope.awaited():
+            yield from leftover_notes(reader, seen.roster)
     for provider in settings.providers:
         yield from listing_notes(seen.scope, seen.roster, provider)
-    for cluster in filter(seen.scope.covers, seen.roster.departed(settings)):
+    for cluster in filter(seen.scope.covers, seen.roster.departed(seen.scope.fleet)):
         yield Finding("departed", cluster)
 
 
@@ -90,8 +91,8 @@ def _identity_notes(seen: Observation) -> Iterator[Finding]:
 def _unkept_notes(seen: Observation, state: ClusterState, name: str) -> Iterator[Finding]:
     """Those that this fleet once synced have a note of their own, until they are retired."""
     if coverage := state.source.coverage:
-        settings, cluster = seen.scope.settings, state.cluster
-        former = leftovers(settings, seen.roster, cluster).get(settings.variant_of(name), [])
+        cluster, reader = state.cluster, seen.scope.fleet.readers[state.cluster.id]
+        former = leftovers(reader, seen.roster).get(reader.routes[name].variant, [])
         former += seen.roster.kept_kinds.get(cluster.id, ())
         unkept = {kind: count for kind, count in state.targets[name].findings.unkept.items() if kind not in former}
         for each in unsynced_records(cluster.id, name, unkept, coverage):

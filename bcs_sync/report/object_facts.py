@@ -1,14 +1,16 @@
 """Asks the source, the ledger and the targets about one object. Any of them may be away."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from redis import RedisError
 
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.target import Record
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import Route, kinds_in
+from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.routes import ReaderSpec, Route, by_cluster, kinds_in
 from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger import redis_client
@@ -20,8 +22,8 @@ from bcs_sync.model.selection import Selection
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.observe import ClusterState, Observation, observe
 from bcs_sync.report.progress import Tell, each_cluster
-from bcs_sync.report.scope import Scope, by_cluster, fresh_roster
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.report.scope import Scope, fresh_roster
+from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
 
 _MANY_CLUSTERS = 10
@@ -79,18 +81,17 @@ class Facts:
 
 def gather(scope: Scope, selection: Selection, tell: Tell) -> list[Facts]:
     """For each cluster in which the object or a record of it exists."""
-    settings = scope.settings
-    pairs = scope.pairs(fresh_roster(settings))
-    selection = selection.among(kinds_in(settings, pairs))
-    key = selection.as_key()
-    clusters = by_cluster([pair for pair in pairs if kind_of(key) in kinds_in(settings, [pair])])
+    scope = scope.under(fresh_roster(scope.fleet))
+    selection = selection.among(kinds_in(routes := scope.routes()))
+    key, servers = selection.as_key(), scope.redis_servers
+    clusters = by_cluster(route for route in routes if kind_of(key) in route.kinds)
     with suppress(RedisError, SyncError):  # this spares reading every source
         clusters = [
-            each for each in clusters if Inspector(settings.redis_servers, each[0].id).content(key) is not None
+            each for each in clusters if Inspector(servers, each.cluster.id).content(key) is not None
         ] or clusters
     every = each_cluster(
         clusters,
-        lambda cluster, names, told: _in_cluster(settings, cluster, names, key, told),
+        lambda reader, told: _in_cluster(scope.fleet, reader, key, told),
         lambda news: tell(f"{news}; --cluster is quicker" if len(clusters) > _MANY_CLUSTERS else news),
     )
     if found := [facts for facts in every if facts.is_anywhere] or [facts for facts in every if facts.source_error]:
@@ -101,13 +102,13 @@ def gather(scope: Scope, selection: Selection, tell: Tell) -> list[Facts]:
     raise selection.not_found(neighbours, where=every[0].cluster.id if len(every) == 1 else "any cluster")
 
 
-def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key, tell: Tell) -> Facts:
+def _in_cluster(fleet: Fleet, reader: ReaderSpec, key: Key, tell: Tell) -> Facts:
+    cluster = reader.cluster
     facts, kind = Facts(cluster, key), kind_of(key)
     try:
-        namesakes = {Route(settings, cluster, name).precedence.winning_peer(key) or key for name in names}
+        namesakes = {route.precedence.winning_peer(key) or key for route in reader.routes.values()}
         objects, coverage, *_ = read_once(
-            settings,
-            _with_any_labels(cluster),
+            replace(reader, cluster=_with_any_labels(cluster)),
             {kind, *map(kind_of, namesakes)},
             lambda n: tell(f"Reading {cluster.id}: {n:,}"),
         )
@@ -120,14 +121,14 @@ def _in_cluster(settings: Settings, cluster: Cluster, names: list[str], key: Key
     if isinstance(cluster, SelectingCluster):
         facts.left_out_by = cluster.rule_against(key, facts.content)
     try:
-        facts.ledger = _in_ledger(Scope(settings, cluster.id), names, key)
+        facts.ledger = _in_ledger(Scope(fleet, cluster.id), reader.targets, key)
     except SyncError as error:
         facts.ledger_error = text_of(error)
     except RedisError as error:
-        facts.ledger_error = redis_client.describe_error(settings.redis_servers, error)
-    for name in names:
+        facts.ledger_error = redis_client.describe_error(fleet.redis_servers, error)
+    for name, route in reader.routes.items():
         tell(f"Asking {name}")
-        facts.targets[name] = _in_target(settings, name, facts)
+        facts.targets[name] = _in_target(route, facts)
     return facts
 
 
@@ -136,16 +137,16 @@ def _with_any_labels(cluster: Cluster) -> Cluster:
     return cluster.model_copy(update={"label_selectors": {}}) if isinstance(cluster, SelectingCluster) else cluster
 
 
-def _in_ledger(scope: Scope, names: list[str], key: Key) -> InLedger:
+def _in_ledger(scope: Scope, names: Sequence[str], key: Key) -> InLedger:
     fleet = observe(scope)
     if not fleet.clusters:
         raise SyncError(next(iter(fleet.errors.values()), Finding("cluster-unheard-of")))
     [state] = fleet.clusters
-    ledger = Inspector(scope.settings.redis_servers, state.cluster.id)
+    ledger = Inspector(scope.redis_servers, state.cluster.id)
     moved = {name: ledger.moved(name).get(key, key) for name in names}
 
     def trace(name: str, address: Key) -> Trace:
-        return ledger.trace(name, address, one_shard=scope.settings.target_spec(name).one_shard)
+        return ledger.trace(name, address, one_shard=scope.installation.target_spec(name).one_shard)
 
     traces = {name: trace(name, address) for name, address in moved.items()}
     # An object that names another record waits first under its own key, and then under that one.
@@ -154,12 +155,12 @@ def _in_ledger(scope: Scope, names: list[str], key: Key) -> InLedger:
     return InLedger(fleet, state, ledger.content(key), key in ledger.missing(), change, moved, traces)
 
 
-def _in_target(settings: Settings, name: str, facts: Facts) -> InTarget:
+def _in_target(route: Route, facts: Facts) -> InTarget:
     ledger = facts.ledger
-    found = InTarget(ledger.moved[name] if ledger else facts.key)
+    found = InTarget(ledger.moved[route.name] if ledger else facts.key)
     content = ledger.content if facts.source_error and ledger else facts.selected_content
     try:
-        target = open_target(settings, facts.cluster, name)
+        target = open_target(route)
         try:
             if content is not None:
                 record = _winning_record(target, facts, content)

@@ -13,12 +13,13 @@ from bcs_sync.database import recorder_state
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, reloading, roster_store
 from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.routes import by_cluster
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.ledger.redis_cluster import SlotMoving
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.report.scope import Scope, by_cluster
+from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Cluster
 
 
@@ -53,28 +54,27 @@ def naming_redis_errors(servers: RedisServers) -> Iterator[None]:
 
 
 def observe(scope: Scope) -> Observation:
-    settings = scope.settings
-    with naming_redis_errors(settings.redis_servers):
-        broker = redis_client.connect(settings.redis_servers)
+    servers = scope.redis_servers
+    with naming_redis_errors(servers):
+        broker = redis_client.connect(servers)
         processes, notices = presence.living(broker), reloading.notices(broker)
+        scope = scope.under(roster := roster_store.load(scope.settings) or Roster())
         running = {each.shards for each in processes}
         if len(running) == 1 and any(each.error or "shards" in each.needs_restart for each in notices):
-            settings = settings.model_copy(update={"shards": running.pop()})  # or every queue would seem unserved
-            scope = replace(scope, settings=settings)
-        roster = roster_store.load(settings) or Roster()
-        if (settings := roster.with_remembered_api(settings)) is not scope.settings:
-            scope = replace(scope, settings=settings)
+            servers = replace(servers, shards=running.pop())  # or every queue would seem unserved
+            scope = replace(scope, fleet=scope.fleet.on(replace(scope.installation, redis_servers=servers)))
         clusters, errors = [], {}
-        for cluster, names in by_cluster(scope.pairs(roster)):
-            view = LedgerView(settings.redis_servers, cluster.id)
+        for reader in by_cluster(scope.routes()):
+            cluster = reader.cluster
+            view = LedgerView(servers, cluster.id)
             try:
-                targets = {name: view.target(name) for name in names}
+                targets = {name: view.target(name) for name in reader.targets}
                 clusters.append(ClusterState(cluster, view.source(), targets))
             except SyncError as error:
                 errors[cluster.id] = str(error)
             except SlotMoving as error:
-                errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(settings.redis_servers, error)}"
-        scaling = {each.id: ScalingLedger(settings.redis_servers, each.id).state() for each in scope.autoscaled()}
+                errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(servers, error)}"
+        scaling = {each.id: ScalingLedger(servers, each.id).state() for each in scope.autoscaled()}
         return Observation(
             scope=scope,
             roster=roster,
@@ -85,6 +85,6 @@ def observe(scope: Scope) -> Observation:
             notices=notices,
             recorder=recorder_state.load(broker),
             other_history_file=recorder_state.other_file(broker),
-            audit_problem=audit.problem(settings),
+            audit_problem=audit.problem(scope.settings),
             cancelled_queues=presence.cancelled_queues(broker, processes),
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from bcs_sync.settings import Cluster
+from bcs_sync.fleet.routes import ReaderSpec
 
 Tell = Callable[[str], None]  # takes a line of progress, for whoever waits
 _Result = TypeVar("_Result")
@@ -13,17 +13,16 @@ _CLUSTERS_AT_ONCE = 4
 
 
 def each_cluster(
-    clusters: Sequence[tuple[Cluster, list[str]]], work: Callable[[Cluster, list[str], Tell], _Result], tell: Tell
+    clusters: Sequence[ReaderSpec], work: Callable[[ReaderSpec, Tell], _Result], tell: Tell
 ) -> list[_Result]:
-    """Each cluster comes with its targets."""
     done: list[str] = []
 
     def tell_with_count(news: str) -> None:
         tell(f"{len(done):,} of {len(clusters):,} clusters done. {news}" if len(clusters) > 1 else news)
 
-    def run(each: tuple[Cluster, list[str]]) -> _Result:
-        result = work(*each, tell_with_count)
-        done.append(each[0].id)
+    def run(each: ReaderSpec) -> _Result:
+        result = work(each, tell_with_count)
+        done.append(each.cluster.id)
         return result
 
     with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:

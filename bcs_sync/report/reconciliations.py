@@ -14,11 +14,11 @@ def recent(scope: Scope) -> list[dict[str, Any]]:
     `time`; `manual`, and then `task_id`; `times` and `since`, since alike routine ones in a row share an entry.
     One that failed may have only `error` of the outcome's fields.
     """
-    with naming_redis_errors(scope.settings.redis_servers):
+    with naming_redis_errors(scope.redis_servers):
         found = [
-            (entry, cluster.id, name)
-            for cluster, name in scope.live_pairs()
-            for entry in Journal(scope.settings.redis_servers, cluster.id, name).entries()
+            (entry, *route.pair)
+            for route in scope.live_routes()
+            for entry in Journal(scope.redis_servers, *route.pair).entries()
         ]
     return [
         {

@@ -1,18 +1,16 @@
 """What `check` can see of the dangers in writing where BCS's own daemons have written."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.bcs_ids import bcs_targets, is_bcs_id, is_in_wrong_case
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.routes import Installation, Route, by_cluster
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.words import counted, some_of
-from bcs_sync.report.scope import Pairs, by_cluster
-from bcs_sync.settings import Settings
 from bcs_sync.systems.cmdb.settings import INDEPENDENT, SHARED, Cmdb, CmdbCluster
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable, read_context
 from bcs_sync.systems.storage.client import StorageClient
@@ -22,29 +20,30 @@ class Danger(SyncError):
     """A check that ends in a warning, and does not fail."""
 
 
-def takeover_checks(settings: Settings, pairs: Pairs, roster: Roster) -> Iterator[tuple[str, Callable[[], str]]]:
+def takeover_checks(routes: Iterable[Route], roster: Roster) -> Iterator[tuple[str, Callable[[], str]]]:
     listed = {name for answer in roster.answers.values() for name in (*(answer.clusters or ()), *answer.notes)}
     stored = []
-    for cluster, names in by_cluster(pairs):
+    for reader in by_cluster(routes):
+        installation, cluster = reader.installation, reader.cluster
         assert isinstance(cluster, CmdbCluster)  # every cluster has its keys
-        targets = bcs_targets(settings, names)
+        targets = bcs_targets(installation, reader.targets)
         if targets and cluster.id not in listed and not is_bcs_id(cluster.id, is_mesos=cluster.is_mesos):
-            yield f"{cluster.id} id", partial(_check_id, settings, cluster, targets, roster)
+            yield f"{cluster.id} id", partial(_check_id, installation, cluster, targets, roster)
         if "storage" in targets and cluster.source == "kubernetes":
             stored.append(cluster)
-            if "cmdb" not in settings.targets_of(cluster) and cluster.cmdb_fields.get("type") != INDEPENDENT:
-                yield f"{cluster.id} guests", partial(_check_guests, settings, cluster)
+            if "cmdb" not in installation.reader(cluster).targets and cluster.cmdb_fields.get("type") != INDEPENDENT:
+                yield f"{cluster.id} guests", partial(_check_guests, installation, cluster)
     for kind in ("ConfigMap", "Secret"):
         if senders := [each.id for each in stored if _sends_contents(each, kind)]:
             yield f"{kind}s", partial(_warn_of_contents, kind, senders)
 
 
-def _check_id(settings: Settings, cluster: CmdbCluster, targets: list[str], roster: Roster) -> str:
+def _check_id(installation: Installation, cluster: CmdbCluster, targets: list[str], roster: Roster) -> str:
     cause = f"BCS has no id such as {cluster.id}, so it would never read these records"
     example = "BCS-MESOS-10001" if cluster.is_mesos else "BCS-K8S-40001"
     likely = _likely_id(cluster, roster)
     advice = f"did you mean {likely}?" if likely else f"give the cluster's id in BCS, which looks like {example}"
-    if not (filled := [each for each in targets if _has_records(settings, cluster, each)]):
+    if not (filled := [each for each in targets if _has_records(installation, cluster, each)]):
         raise SyncError(f"{cause}; {advice}")
     # Someone has chosen this id before, so it may be one that was entered by hand.
     verdict = SyncError if is_in_wrong_case(cluster) else Danger
@@ -54,10 +53,10 @@ def _check_id(settings: Settings, cluster: CmdbCluster, targets: list[str], rost
     )
 
 
-def _has_records(settings: Settings, cluster: CmdbCluster, target: str) -> bool:
+def _has_records(installation: Installation, cluster: CmdbCluster, target: str) -> bool:
     """The target has a check of its own."""
     with suppress(SyncError):
-        return next(open_target(settings, cluster, target).records(), None) is not None
+        return next(open_target(Route(installation, cluster, target)).records(), None) is not None
     return False
 
 
@@ -79,12 +78,12 @@ def _likely_id(cluster: CmdbCluster, roster: Roster) -> str | None:
     return f"BCS-{'MESOS' if cluster.is_mesos else 'K8S'}-{number[0]}" if number else None
 
 
-def _check_guests(settings: Settings, cluster: CmdbCluster) -> str:
+def _check_guests(installation: Installation, cluster: CmdbCluster) -> str:
     """For a cluster that may be shared, and whose records in CMDB another writer may keep."""
-    assert settings.storage
-    annotation = settings.cmdb.project_annotation if settings.cmdb else Cmdb.model_fields["project_annotation"].default
+    storage, cmdb = installation.site.table("storage"), installation.site.table("cmdb")
+    annotation = cmdb.project_annotation if cmdb else Cmdb.model_fields["project_annotation"].default
     guests = 0
-    for record in StorageClient(settings.storage, site_of(settings), cluster).records("Namespace"):
+    for record in StorageClient(storage, installation.site, cluster).records("Namespace"):
         match record:
             case {"data": {"metadata": {"annotations": dict(annotations)}}} if annotations.get(annotation):
                 guests += 1

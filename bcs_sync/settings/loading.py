@@ -168,7 +168,7 @@ def require_work(settings: Settings) -> Settings:
             "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml (`bcs-sync init` writes one), "
             "or name a file with --config"
         )
-    if not (settings.select() or settings.autoscaled()):
+    if not (any(settings.targets_of(each) or settings.is_autoscaled(each) for each in settings.clusters)):
         raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
     return settings
 

@@ -1,9 +1,10 @@
 """The folder, readable by its owner alone, where the fleet keeps its own files."""
 
 import secrets
+from pathlib import Path
+from typing import Any
 
 from bcs_sync import private_folder
-from bcs_sync.api.table import Table
 from bcs_sync.errors import SyncError
 from bcs_sync.settings.plugins import EMBEDDED_TARGET, TARGETS
 from bcs_sync.settings.whole import Settings
@@ -16,7 +17,10 @@ ROSTER = "roster.json"
 
 
 def read(settings: Settings, name: str) -> str | None:
-    path = settings.state_dir / name
+    return _read(settings.state_dir / name)
+
+
+def _read(path: Path) -> str | None:
     try:
         return path.read_text().strip()
     except FileNotFoundError:
@@ -37,8 +41,9 @@ def write(settings: Settings, name: str, text: str) -> None:
             draft.unlink(missing_ok=True)
 
 
-def embedded_store(settings: Settings) -> Table:
-    if (url := read(settings, STORE_URL)) and (token := read(settings, STORE_TOKEN)):
+def embedded_store(folder: Path) -> Any:
+    """The target's table that leads to it."""
+    if (url := _read(folder / STORE_URL)) and (token := _read(folder / STORE_TOKEN)):
         return TARGETS.load(EMBEDDED_TARGET).settings.model_validate({"urls": [url], "token": token})
     raise SyncError("there is no target: add [storage] or [cmdb], or run `bcs-sync up` for the embedded store")
 

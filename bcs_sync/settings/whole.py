@@ -32,10 +32,8 @@ from bcs_sync.api.values import (
     Whole,
 )
 from bcs_sync.database.spec import DatabaseSpec
-from bcs_sync.errors import SyncError
 from bcs_sync.ledger.servers import RedisServers, Sentinel, Server
 from bcs_sync.logs import describe_fault
-from bcs_sync.model.cluster_patterns import is_one_id, matching, unknown_cluster
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, ClusterTable
 from bcs_sync.settings.defaults import completed_table, validated
@@ -258,44 +256,6 @@ class Settings(Table):
     def target_spec(self, target: str) -> TargetSpec:
         spec = TARGETS.load(target)
         return spec.variants.get(getattr(getattr(self, target, None), "api", ""), spec) if spec.variants else spec
-
-    def autoscaled(self, cluster: str | None = None, target: str | None = None) -> list[Cluster]:
-        if not self.table(AUTOSCALER) or (target or AUTOSCALER).strip().lower() != AUTOSCALER:
-            return []
-        return [each for each in self._matching(cluster) if self.is_autoscaled(each)]
-
-    def variant_of(self, target: str) -> str:
-        """Its name, and after a dot whatever makes its records different ones, as in "cmdb.kube"."""
-        if self.uses_embedded_store:
-            return f"{target}.embedded"
-        table = getattr(self, target, None)
-        return f"{target}.{table.api}" if table and TARGETS.load(target).variants else target
-
-    def cluster(self, cluster_id: str) -> Cluster:
-        for cluster in self.clusters:
-            if cluster.id.lower() == cluster_id.strip().lower():
-                return cluster
-        raise unknown_cluster(cluster_id, [cluster.id for cluster in self.clusters])
-
-    def _matching(self, pattern: str | None) -> list[Cluster]:
-        if pattern is None:
-            return self.clusters
-        if is_one_id(pattern):
-            return [self.cluster(pattern)]
-        chosen = matching(pattern, [each.id for each in self.clusters])
-        return [each for each in self.clusters if each.id in chosen]
-
-    def select(self, cluster: str | None = None, target: str | None = None) -> list[tuple[Cluster, str]]:
-        """Every pair of a cluster and one of its targets, narrowed by name. `cluster` may be a pattern."""
-        pairs = [(each, name) for each in self._matching(cluster) for name in self.targets_of(each)]
-        if target is None:
-            return pairs
-        wanted = target.strip().lower()
-        if (chosen := [pair for pair in pairs if pair[1] == wanted]) or self.autoscaled(cluster, target):
-            return chosen
-        in_use = sorted({name for _, name in pairs} | {AUTOSCALER for _ in self.autoscaled(cluster)})
-        hint = suggestion(wanted, in_use) if in_use else "it syncs to none"
-        raise SyncError(f"{cluster or 'this fleet'} has no target {target!r}; {hint}")
 
 
 # "control" and "autoscale" are the pools that belong to no target.

@@ -133,16 +133,16 @@ def test_a_log_that_no_fleet_has_made_is_not_taken_for_an_empty_one(settings):
 
 def test_a_host_with_another_file_than_the_fleets_says_so(settings, tmp_path):
     probe(elsewhere := settings.model_copy(update={"state_dir": tmp_path / "elsewhere"}))
-    Recorder().work(settings)
+    Recorder().work(settings, [])
     assert read_audit(settings, Query()) == ([], [])
     [error] = read_audit(elsewhere, Query()).errors
     assert "the fleet records in another" in error
 
 
 def test_entries_that_went_with_a_replaced_file_are_missed(settings):
-    Recorder().work(settings)
+    Recorder().work(settings, [])
     (settings.state_dir / "history.db").unlink()
-    Recorder().work(settings)
+    Recorder().work(settings, [])
     [error] = read_audit(settings, Query()).errors
     assert "was replaced by another" in error
     assert read_audit(settings, Query(since=time.time())).errors == []

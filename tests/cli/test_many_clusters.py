@@ -7,6 +7,7 @@ import pytest
 
 from bcs_sync.cli import triggers
 from bcs_sync.demo import samples
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.report.reconciliations import recent
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import load_settings
@@ -74,7 +75,7 @@ def test_progress_counts_the_targets_that_its_own_task_has_reconciled(fleet):
     settings, told = load_settings(fleet.folder / "bcs-sync.toml", {}), []
     fleet.run("reconcile", "--cluster", SOME_IDS[1])
     fleet.run("reconcile", "--cluster", SOME_IDS[0])
-    task_id = next(each["task_id"] for each in recent(Scope(settings, SOME_IDS[0])) if each["manual"])
+    task_id = next(each["task_id"] for each in recent(Scope(resolve(settings), SOME_IDS[0])) if each["manual"])
     triggers._PlanCount(settings, [(each, "storage") for each in SOME_IDS], told.append).look(task_id)
     assert told == ["Reconciling: 1 of 2 targets done"]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from bcs_sync.demo import samples
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.report.reconciliations import recent
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import load_settings
@@ -75,7 +76,7 @@ def test_the_command_that_explain_advises_repairs_drift(mesos):
 
 
 def journal_of(mesos):
-    return recent(Scope(load_settings(mesos.fleet.folder / "bcs-sync.toml", {}), mesos.id, "storage"))
+    return recent(Scope(resolve(load_settings(mesos.fleet.folder / "bcs-sync.toml", {})), mesos.id, "storage"))
 
 
 def reconcile_routinely(mesos):

@@ -10,7 +10,7 @@ from bcs_sync.api import Applied
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.source import Delivery
 from bcs_sync.api.target import Record, SimpleTarget
-from bcs_sync.fleet.broker import Sender
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import lease
 from bcs_sync.ledger.lease import KeptLease
@@ -20,10 +20,10 @@ from tests.support import kubernetes as k8s
 from tests.support.fleet import ledger_of
 from tests.support.kube_fleet import ID, add_cluster
 from tests.support.ledger import A, B
+from tests.support.routes import reader_taking, shared_by
 from tests.support.targets import storage_refusal
 from tests.support.waiting import becomes, eventually
 from watcher.reader import ClusterReader
-from watcher.shared import Shared
 from watcher.steps import StepPool
 from workers.reconcile import reconciliation
 from workers.sync.run import sync_shard
@@ -57,7 +57,7 @@ class FaultyAsAWhole(Faulty):
 
 
 def opened(ledger, target):
-    return OpenTarget(ledger.settings, ledger.settings.clusters[0], "storage", target)
+    return OpenTarget(resolve(ledger.settings).installation, ledger.settings.clusters[0], "storage", target)
 
 
 @pytest.mark.parametrize("kind", [Faulty, FaultyAsAWhole])
@@ -99,7 +99,7 @@ def test_a_reader_that_fails_says_so_and_starts_again(ledger, monkeypatch):
     settings = ledger.settings.model_copy(
         update={"election": ledger.settings.election.model_copy(update={"enabled": False})}
     )
-    reader = ClusterReader(Shared(settings, Sender(settings)), settings.clusters[0], {"storage": {"secret"}})
+    reader = ClusterReader(shared_by(settings), reader_taking(settings, {"secret"}))
     StepPool().start(reader.steps(), may_wait=True)
     eventually(lambda: "reading it raised IndexError" in (ledger.view.source().error or ""))
     is_mended.set()

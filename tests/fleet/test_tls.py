@@ -6,7 +6,7 @@ import pytest
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.gate import WriteGate
-from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.servers import free_port
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Settings
@@ -29,7 +29,7 @@ def strangers(tmp_path):
 
 def probe(server, **table):
     settings = Settings(clusters=[{"id": "C", "zookeeper": "127.0.0.1"}], storage={"urls": [server.url], **table})
-    client = StorageClient(settings.storage, site_of(settings), settings.clusters[0])
+    client = StorageClient(settings.storage, resolve(settings).installation.site, settings.clusters[0])
     [verdict] = client.write_all({"secret/shop/web": {}}, WriteGate(1), watch_copy=False).values()
     try:
         client.probe("secret")

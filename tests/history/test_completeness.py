@@ -36,7 +36,7 @@ def doubt(past, capsys):
 
 def with_clusters(past, *ids):
     clusters = Settings(clusters=[{"id": each, "source": "kubernetes"} for each in ids]).clusters
-    past.shared.settings = past.settings.model_copy(update={"clusters": clusters})
+    past.settings = past.settings.model_copy(update={"clusters": clusters})
 
 
 def restart(past):

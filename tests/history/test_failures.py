@@ -11,6 +11,7 @@ from bcs_sync.database import sqlite
 from bcs_sync.database.connection import transaction
 from bcs_sync.database.probing import probe
 from bcs_sync.database.spec import DatabaseUnavailable
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.history.queries import Question
 from bcs_sync.report import recording
 from bcs_sync.report.checks import checks_of, run_check
@@ -77,7 +78,7 @@ def past(past_in_a_file, tmp_path, monkeypatch):
     """With no [history] table."""
     monkeypatch.setattr(sqlite, "_LOCK_SECONDS", 0.05)
     past = past_in_a_file
-    past.shared.settings = past.settings.model_copy(update={"history": History(), "state_dir": tmp_path / "state"})
+    past.settings = past.settings.model_copy(update={"history": History(), "state_dir": tmp_path / "state"})
     past.start(pod("a"))
     past.record()
     past.file = tmp_path / "state/history.db"
@@ -85,16 +86,16 @@ def past(past_in_a_file, tmp_path, monkeypatch):
 
 
 def problems(past):
-    return " ".join(map(str, recording.problems(observe(Scope(past.settings)))))
+    return " ".join(map(str, recording.problems(observe(Scope(resolve(past.settings))))))
 
 
 def is_up(past):
-    families = {each.name: each for each in fleet_metrics(observe(Scope(past.settings)))}
+    families = {each.name: each for each in fleet_metrics(observe(Scope(resolve(past.settings))))}
     return families["bcs_sync_database_up"].samples[0].value
 
 
 def checked(settings):
-    [result] = run_check(next(each for each in checks_of(Scope(settings)) if each[0] == "Database"))
+    [result] = run_check(next(each for each in checks_of(Scope(resolve(settings))) if each[0] == "Database"))
     return result
 
 
@@ -121,7 +122,7 @@ def test_an_answer_that_lacks_what_a_locked_database_refused_exits_1(past, capsy
 
 
 def test_it_is_a_problem_even_if_no_objects_are_recorded(past):
-    past.shared.settings = past.settings.model_copy(update={"history": History(record_objects=False)})
+    past.settings = past.settings.model_copy(update={"history": History(record_objects=False)})
     with overwritten(past.file):
         past.record()
     assert "it is damaged" in problems(past)

@@ -29,5 +29,5 @@ def test_any_kind_may_hide_a_name(past):
 
 
 def test_every_gap_counts_in_a_cluster_whose_source_is_no_longer_known(past):
-    past.shared.settings = past.settings.model_copy(update={"clusters": []})
+    past.settings = past.settings.model_copy(update={"clusters": []})
     assert kinds_of(past.ask(ip="10.0.0.1").gaps) == {"ConfigMap", "Service"}

@@ -10,6 +10,7 @@ from sqlalchemy import func, select
 from bcs_sync.api import Coverage, Delivery
 from bcs_sync.database.connection import transaction
 from bcs_sync.database.tables import changes, gaps, image_sets, recordings, spans
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.history.expiry import expire_some
 from bcs_sync.history.queries import Question, find_gaps
 from bcs_sync.ledger.reading import LedgerView
@@ -18,6 +19,7 @@ from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings.tables import Guard
 from tests.support.history import gone, moment, pod
+from tests.support.routes import reader_spec
 from tests.support.waiting import eventually
 from watcher.following import Following
 from workers.decisions import keep_now
@@ -35,7 +37,7 @@ def until_no_gap_lasts(past):
 
 
 def seen_by_status(past):
-    return observe(Scope(past.settings))
+    return observe(Scope(resolve(past.settings)))
 
 
 def test_an_ip_is_found_with_whatever_had_it_at_the_time(past):
@@ -144,10 +146,10 @@ def test_a_held_object_is_missing_until_it_returns(past_in_a_file):
 
 def test_a_deletion_that_the_brake_holds_ends_the_span_when_it_is_seen(past_in_a_file):
     past = past_in_a_file
-    past.shared.settings = past.settings.model_copy(update={"guard": Guard(live_percent=50, max_count=0)})
+    past.settings = past.settings.model_copy(update={"guard": Guard(live_percent=50, max_count=0)})
     assert past.ledger.lead()
     heartbeats = Mock(seconds_left=lambda: 1)
-    following = Following(past.settings.clusters[0], past.shared, past.ledger, heartbeats, lambda: None)
+    following = Following(reader_spec(past.settings), past.shared, past.ledger, heartbeats, lambda: None)
 
     def deliver(*changes, coverage=None):
         following.step(Mock(poll=lambda _: Delivery(list(changes), coverage), read_log=lambda *_, **__: ([], True)))
@@ -172,12 +174,12 @@ def test_what_an_emptied_ledger_took_from_another_cluster_is_not_recorded(past_i
     past.start(pod("ours"), identity="ours")
     past.redis.hdel("bcs:{C}:decisions", "unverified")  # as once the targets' records agree
     before = past.ask().spans
-    keep_now(past.settings, "C")
+    keep_now(past.settings.redis_servers, past.settings.database, "C")
     past.redis.flushall()
     past.ledger = past.new_watcher()
     past.start(pod("theirs"), identity="theirs")
     past.feed.note([pod("theirs-too")], None)
-    past.record() if restorer == "the recorder" else keep_now(past.settings, "C")
+    past.record() if restorer == "the recorder" else keep_now(past.settings.redis_servers, past.settings.database, "C")
     past.feed.close()
     assert past.ask().spans == before
 
@@ -229,7 +231,7 @@ def test_what_waited_for_an_absent_database_is_recorded_later(past_in_a_file, tm
 def test_without_a_history_table_its_trouble_is_a_problem_too(past_in_a_file, tmp_path):
     past = past_in_a_file
     (tmp_path / "file").touch()
-    past.shared.settings = past.settings.model_copy(
+    past.settings = past.settings.model_copy(
         update={"history": type(past.settings.history)(), "state_dir": tmp_path / "file/state"}
     )
     past.start()

@@ -20,7 +20,7 @@ def ledger(redis, tmp_path):
 
 
 def keep(ledger):
-    keep_now(ledger.settings, "C")
+    keep_now(ledger.settings.redis_servers, ledger.settings.database, "C")
 
 
 def controls(ledger):
@@ -121,9 +121,9 @@ def test_a_trusted_identity_is_not_taken_back_by_the_older_copy(ledger):
 def test_an_unreachable_database_puts_only_an_emptied_ledger_in_doubt(ledger):
     away = Settings(redis=ledger.settings.redis, history={"url": f"postgresql://127.0.0.1:{free_port()}/bcs"})
     keep(ledger)
-    assert Keeper().keep(away, "C")
+    assert Keeper().keep(away.redis_servers, away.database, "C")
     lose_redis_and_watcher(ledger)
-    assert not Keeper().keep(away, "C")
+    assert not Keeper().keep(away.redis_servers, away.database, "C")
 
 
 def test_an_older_copy_does_not_replace_a_newer_one(database):

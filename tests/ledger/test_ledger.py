@@ -3,7 +3,6 @@
 import pytest
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.broker import Sender
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.ledger.planning import PlanLedger, Report
@@ -11,6 +10,7 @@ from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.syncing import Failure, Result, ShardLedger
 from bcs_sync.model.objects import Coverage
 from tests.support.ledger import A, B
+from tests.support.routes import sender_of
 from tests.support.waiting import eventually
 
 
@@ -203,7 +203,7 @@ def test_a_second_beat_finds_no_plan_due(ledger):
 
 
 def test_queues_do_not_grow_while_no_worker_runs(ledger):
-    sender = Sender(ledger.settings)
+    sender = sender_of(ledger.settings)
     for _ in range(30):
         sender.wake_shard("C", "storage", 0)
         sender.wake_planner("C", "storage")

@@ -2,11 +2,11 @@
 
 import pytest
 
-from bcs_sync.fleet.broker import Sender
 from bcs_sync.ledger.base import BYTES_PER_CALL, Fenced
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.ledger.publishing import extend_leases, free_ledger
 from tests.support.ledger import A
+from tests.support.routes import sender_of
 
 BACKLOG = [(f"secret/backlog/{number:02}", b"1") for number in range(30)]
 LATE = "secret/z/late"
@@ -80,7 +80,7 @@ def _among_many(ledger, waiting):
     for queue in ("storage.0", "control") if waiting else ():
         ledger.redis.lpush(queue, *["a task"] * waiting)
     clusters = [ledger.settings.clusters[0].model_copy(update={"id": f"C{number}"}) for number in range(100)]
-    return Sender(ledger.settings.model_copy(update={"clusters": clusters}))
+    return sender_of(ledger.settings.model_copy(update={"clusters": clusters}))
 
 
 @pytest.mark.parametrize(("waiting", "seconds"), [(0, 3), (39, 20), (300, 60)])

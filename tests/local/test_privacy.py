@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.servers import free_port
-from bcs_sync.local.stopped_store import with_readable_store
-from bcs_sync.report.scope import Scope
+from bcs_sync.local.stopped_store import readable_store
 from bcs_sync.settings import Settings
 from tests.support.waiting import eventually
 from tests.support.web import fetch
@@ -67,8 +67,8 @@ def test_nothing_on_disk_is_open_to_others(fleet):
 
 
 def test_the_copy_that_diff_serves_of_a_stopped_store_needs_a_token_too(tmp_path):
-    with with_readable_store(Scope(Settings(state_dir=tmp_path))) as scope:
-        assert fetch(urlsplit(scope.settings.storage.urls[0]).port, SERVICES).status_code == 401
+    with readable_store(resolve(Settings(state_dir=tmp_path)).installation) as store:
+        assert fetch(urlsplit(store.urls[0]).port, SERVICES).status_code == 401
 
 
 def test_a_drop_in_command_takes_a_password_off_its_command_line(fleet):

@@ -7,6 +7,7 @@ from unittest.mock import Mock, patch
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.planning import PlanLedger
@@ -16,6 +17,7 @@ from bcs_sync.settings.tables import Guard
 from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection, Records
 from tests.model.promises import BrokenPromise, Promise
 from tests.model.stage import Actor, pause
+from tests.support.routes import reader_taking
 from watcher.reader import ClusterReader
 from watcher.shared import Shared
 from workers.reconcile.launch import reconcile_if_due
@@ -49,6 +51,7 @@ class Machine(RuleBasedStateMachine):
         self._promises, self._broken = promises, []
         self.redis.flushall()
         self._first_server = stage.server
+        self.installation = resolve(self.settings).installation
         self.source = Cluster()
         self.target = Records(self.source, self._check)
         self.tasks, self.queued, self.backups, self.frozen = [], [], [], []
@@ -62,7 +65,7 @@ class Machine(RuleBasedStateMachine):
         )
         self.patches = patch.multiple(
             "watcher.reader",
-            open_source=lambda _settings, _cluster, kinds, _notify: Connection(self.source, kinds),
+            open_source=lambda _spec, kinds, _notify: Connection(self.source, kinds),
             _RELIEF_SECONDS=float("inf"),
             _log=Mock(),
         )
@@ -273,8 +276,8 @@ class Machine(RuleBasedStateMachine):
             self._lapse("watcher")
 
     def _new_watcher(self):
-        shared = Shared(self.settings, self.sender)
-        reader = ClusterReader(shared, self.settings.clusters[0], {"storage": self.target.kinds})
+        shared = Shared(self.installation, self.sender)
+        reader = ClusterReader(shared, reader_taking(self.settings, self.target.kinds))
         watcher = Actor(lambda: [pause("idle") for seconds in reader.steps() if seconds])
         watcher.token = reader.ledger._arguments["token"].encode()
         watcher.step()
@@ -282,7 +285,7 @@ class Machine(RuleBasedStateMachine):
         return watcher
 
     def _opened(self):
-        opened = OpenTarget(self.settings, self.settings.clusters[0], "storage", self.target)
+        opened = OpenTarget(self.installation, self.settings.clusters[0], "storage", self.target)
         vars(opened)["kinds"] = frozenset(self.target.kinds)  # a Mesos cluster's settings cannot change them
         return opened
 

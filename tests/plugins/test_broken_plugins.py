@@ -13,6 +13,7 @@ from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import SOURCES, TARGETS
 from tests.plugins.broken import SECRET, Vault, blow_up, source_with, target_with
 from tests.plugins.installing import declare, fleet_with
+from tests.support.routes import reader_spec, route_of
 from tests.support.waiting import becomes, eventually
 
 KEY = "service/shop/web"
@@ -26,7 +27,7 @@ def opened(monkeypatch):
     def open_it(spec):
         monkeypatch.setitem(TARGETS._loaded, "storage", spec)
         settings = Settings(**SETTINGS)
-        return open_target(settings, settings.clusters[0], "storage")
+        return open_target(route_of(settings, "storage"))
 
     return open_it
 
@@ -38,7 +39,7 @@ def read(monkeypatch):
     def read_it(spec):
         settings = Settings(**SETTINGS)
         monkeypatch.setitem(SOURCES._loaded, "zookeeper", spec)
-        return read_once(settings, settings.clusters[0], ["Note"])
+        return read_once(reader_spec(settings), ["Note"])
 
     return read_it
 

@@ -16,6 +16,7 @@ from bcs_sync.testing import SourceContract, TargetContract
 from tests.support import kubernetes as k8s
 from tests.support.dns import endpoint
 from tests.support.kube_target import NODE, SHOP, WEB, key_of
+from tests.support.routes import reader_spec, route_of
 from tests.support.servers import Etcd
 from tests.support.targets import FakeKubeCmdb
 
@@ -33,7 +34,7 @@ class BuiltInTarget(TargetContract):
 
     def open(self, cluster_id, url=None):
         settings = Settings(clusters=[{"id": cluster_id} | self.cluster], **{self.name: self.table(url or self.url)})
-        return open_target(settings, settings.clusters[0], self.name).plugin
+        return open_target(route_of(settings, self.name)).plugin
 
     def open_unreachable(self, cluster_id):
         return self.open(cluster_id, self.deaf_url)
@@ -101,7 +102,7 @@ class TestDnsTarget(BuiltInTarget):
 class BuiltInSource(SourceContract):
     def opened(self, cluster, **tables):
         settings = Settings(clusters=[{"id": "BCS-K8S-40001"} | cluster], **tables)
-        return open_source(settings, settings.clusters[0], self.kinds)
+        return open_source(reader_spec(settings), self.kinds)
 
     def version_in(self, content):
         return int(json.loads(content)["metadata"]["labels"]["version"])

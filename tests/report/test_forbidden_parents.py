@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import health
@@ -16,7 +17,7 @@ from bcs_sync.settings import Settings
 def test_status_names_the_missing_right_only_while_objects_fail(redis, failed):
     cluster = {"id": "BCS-K8S-40001", "source": "kubernetes", "kubeconfig": "unused", "biz_id": 3}
     seen = observe(
-        Scope(Settings(redis=redis.url, cmdb={"url": "http://127.0.0.1:1", "api": "kube"}, clusters=[cluster]))
+        Scope(resolve(Settings(redis=redis.url, cmdb={"url": "http://127.0.0.1:1", "api": "kube"}, clusters=[cluster])))
     )
     [state] = seen.clusters
     source = replace(state.source, coverage=Coverage(passed_over={"Node": "grant it"}))

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from bcs_sync.fleet.presence import Presence
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import health
@@ -24,7 +25,7 @@ def scope(redis):
         Coverage(), began=round(time.time() * 1000), replan=False
     )
     clusters = [{"id": name, "zookeeper": f"127.0.0.1/{name}"} for name in "CD"]
-    return Scope(Settings(redis=redis.url, shards=1, storage=storage, clusters=clusters))
+    return Scope(resolve(Settings(redis=redis.url, shards=1, storage=storage, clusters=clusters)))
 
 
 def health_by_cluster(scope):

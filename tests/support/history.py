@@ -4,6 +4,7 @@ import time
 
 import orjson
 
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.objects import Coverage
@@ -31,7 +32,8 @@ def gone(name):
 class Recorded:
     def __init__(self, redis_url, database_url):
         cluster = {"id": "C", "source": "kubernetes"}
-        self.shared = Shared(Settings(redis=redis_url, history={"url": database_url}, clusters=[cluster]), None)
+        self.shared = Shared(None, None)
+        self.settings = Settings(redis=redis_url, history={"url": database_url}, clusters=[cluster])
         self.ledger = self.new_watcher()
         self.redis = self.ledger._redis
 
@@ -40,10 +42,14 @@ class Recorded:
 
     @property
     def settings(self):
-        return self.shared.settings
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings):
+        self._settings, self.shared.installation = settings, resolve(settings).installation
 
     def configure(self, **keys):
-        self.shared.settings = self.settings.model_copy(
+        self.settings = self.settings.model_copy(
             update={"history": type(self.settings.history)(**{"url": self.settings.history.url, **keys})}
         )
 
@@ -66,7 +72,7 @@ class Recorded:
 
     def record(self):
         recorder = Recorder()
-        while recorder.work(self.settings):
+        while recorder.work(self.settings, resolve(self.settings).readers):
             pass
 
     def ask(self, objects=None, limit=100_000, **question):

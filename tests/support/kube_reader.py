@@ -9,6 +9,7 @@ from bcs_sync.fleet.sources import open_source
 from bcs_sync.model.keys import kind_of
 from bcs_sync.settings import Settings
 from bcs_sync.systems.kubernetes import client
+from tests.support.routes import reader_spec
 
 
 def parts_of(path):
@@ -47,7 +48,7 @@ class Reader:
     @cached_property
     def source(self):
         """Opened late, so that a test can first change its limits."""
-        return open_source(Settings(), self.cluster, self.kinds)
+        return open_source(reader_spec(Settings(), self.cluster), self.kinds)
 
     @property
     def delivered(self):

@@ -10,6 +10,7 @@ from bcs_sync.model.objects import Coverage, Replacing
 from bcs_sync.report.comparison import Comparison, _compare_target
 from bcs_sync.settings import Settings
 from tests.support import kubernetes as k8s
+from tests.support.routes import route_of
 from tests.support.targets import FakeKubeCmdb, digests
 
 NODE, SHOP = k8s.node("node-a", "192.0.2.10"), k8s.resource("v1", "Namespace", "", "shop")
@@ -28,7 +29,7 @@ def target_for(cmdb, table=None, *, gateway=None, **cluster):
     cluster = {"id": "C", "source": "kubernetes", "biz_id": 3} | cluster
     tables = {"cluster_manager": gateway.table} if gateway else {}
     settings = Settings(clusters=[cluster], cmdb={"url": cmdb.url} | (table or {}), **tables)
-    return open_target(settings, settings.clusters[0], "cmdb")
+    return open_target(route_of(settings, "cmdb"))
 
 
 def key_of(value):

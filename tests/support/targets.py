@@ -9,6 +9,7 @@ from bcs_sync.local.store.routes import Store
 from bcs_sync.net.server import Request, Response, Server
 from bcs_sync.settings import Settings
 from tests.support.kube_cmdb.server import RELEASES, KubeCmdb
+from tests.support.routes import route_of
 
 CMDB_HEADERS = {"bk_user": "test", "http_blueking_supplier_id": "0"}
 
@@ -194,4 +195,4 @@ CLUSTER = {"id": "C", "zookeeper": "127.0.0.1", "biz_id": 3}
 def target_of(name, **table):
     table = {"api": "pods"} | table if name == "cmdb" else table
     settings = Settings(clusters=[CLUSTER], **{name: table})
-    return open_target(settings, settings.clusters[0], name)
+    return open_target(route_of(settings, name))

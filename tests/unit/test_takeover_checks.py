@@ -5,8 +5,10 @@ import json
 import pytest
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.net.server import Request
-from bcs_sync.report.scope import Scope, fresh_roster
+from bcs_sync.report.scope import fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
 from bcs_sync.settings import Settings
 
@@ -26,8 +28,8 @@ def check(storage, tmp_path):
             state_dir=tmp_path,
             **tables,
         )
-        roster, found = fresh_roster(settings), {}
-        for subject, work in takeover_checks(settings, Scope(settings).pairs(roster), roster):
+        roster, found = fresh_roster(resolve(settings)), {}
+        for subject, work in takeover_checks(fleet_of(settings, roster).select(), roster):
             try:
                 work()
             except SyncError as error:

@@ -4,11 +4,10 @@ from queue import SimpleQueue
 from types import SimpleNamespace
 
 from bcs_sync.api import Coverage, Delivery
-from bcs_sync.fleet.broker import Sender
+from tests.support.routes import reader_spec, shared_by
 from watcher.elections import Elections
 from watcher.following import Following
 from watcher.heartbeat import Heartbeats
-from watcher.shared import Shared
 
 NORTH, SOUTH = "secret/north/a", "secret/south/a"
 
@@ -16,9 +15,9 @@ NORTH, SOUTH = "secret/north/a", "secret/south/a"
 def test_what_is_passed_over_from_now_on_stays_but_is_no_longer_confirmed(ledger):
     settings, publisher, deliveries = ledger.settings, ledger.watcher, SimpleQueue()
     settings = settings.model_copy(update={"election": settings.election.model_copy(update={"enabled": False})})
-    cluster, shared = settings.clusters[0], Shared(settings, Sender(settings))
-    heartbeats = Heartbeats(cluster.id, shared, publisher, Elections(settings, cluster, on_change=bool))
-    following = Following(cluster, shared, publisher, heartbeats, bool)
+    cluster, shared = settings.clusters[0], shared_by(settings)
+    heartbeats = Heartbeats(cluster.id, shared, publisher, Elections(reader_spec(settings), on_change=bool))
+    following = Following(reader_spec(settings), shared, publisher, heartbeats, bool)
     source = SimpleNamespace(begin_snapshot=lambda *_: None, poll=lambda _: deliveries.get())
     deliveries.put(Delivery([(NORTH, b"1"), (SOUTH, b"1")], Coverage()))
     deliveries.put(Delivery([], Coverage(passed_over={"secret/south": "forbidden"})))

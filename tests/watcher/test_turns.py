@@ -10,7 +10,7 @@ import pytest
 
 from bcs_sync.api import Setup
 from bcs_sync.api.election import ElectionResult
-from bcs_sync.fleet.site import site_of
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.net import zookeeper as sessions
@@ -36,7 +36,7 @@ def win(monkeypatch, zookeeper):
     def win(server=zookeeper):
         # With a login of its own, it shares no session with an earlier test.
         settings = settings_for(server.address, zookeeper_auth=f"sync:{secrets.token_hex(4)}")
-        setup = Setup(None, settings.clusters[0], (), site_of(settings))
+        setup = Setup(None, settings.clusters[0], (), resolve(settings).installation.site)
         stood.append(candidate := elections.for_storage(setup, "_c_test"))
         candidate.stand()
         becomes(lambda: candidate.take_part() and candidate.result(), WON)

@@ -1,15 +1,15 @@
 """How soon a source that cannot be read is tried again."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from bcs_sync.api import SourceLost
-from bcs_sync.fleet.broker import Sender
+from tests.support.routes import reader_taking, shared_by
 from tests.support.waiting import becomes, eventually
 from watcher import reader as readers
 from watcher.reader import ClusterReader, pause_after
-from watcher.shared import Shared
 from watcher.steps import StepPool
 
 
@@ -31,8 +31,8 @@ def outage(ledger, monkeypatch):
     def start():
         election = ledger.settings.election.model_copy(update={"enabled": False})
         settings = ledger.settings.model_copy(update={"election": election})
-        shared = Shared(settings, Sender(settings))
-        started.append(reader := ClusterReader(shared, settings.clusters[0], {"storage": {"secret"}}))
+        shared = shared_by(settings)
+        started.append(reader := ClusterReader(shared, reader_taking(settings, {"secret"})))
         StepPool().start(reader.steps(), may_wait=True)
         becomes(lambda: len(tries), 1)
         return shared
@@ -66,7 +66,7 @@ def test_new_settings_end_the_pause(ledger, outage):
     ledger.watcher.resign()
     shared = outage.start()
     eventually(lambda: ledger.view.source().error)
-    shared.settings = shared.settings.model_copy()
+    shared.installation = replace(shared.installation)
     becomes(lambda: len(outage.tries), 2)
 
 

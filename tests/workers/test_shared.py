@@ -33,7 +33,7 @@ def test_only_the_clients_of_changed_and_departed_clusters_are_freed(use):
     use({"id": "same"}, {"id": "changed"}, {"id": "gone"})
     clients = [weakref.ref(shared.target(name, "storage").plugin) for name in ("same", "changed", "gone")]
     use({"id": "same"}, {"id": "changed", "dry_run": True}, {"id": "new"})
-    shared.follow_settings()
+    shared.follow_fleet()
     gc.collect()
     assert [each() for each in clients] == [shared.target("same", "storage").plugin, None, None]
 

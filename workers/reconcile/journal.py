@@ -19,7 +19,7 @@ _ERROR_LENGTH = 1000
 
 class JournalWriter:
     def __init__(self, route: Route, *, is_manual: bool, task_id: str | None = None) -> None:
-        self._journal = Journal(route.settings.redis_servers, route.cluster.id, route.name)
+        self._journal = Journal(route.redis_servers, *route.pair)
         self._is_manual, self._task_id = is_manual, task_id
 
     def note(self, outcome: Mapping[str, Any], *, has_news: bool) -> None:

@@ -18,7 +18,7 @@ from workers.reconcile.repairs import Repairs
 class OtherWriter:
     def __init__(self, route: Route, last: Findings, began: int) -> None:
         self._last, self._began = last, began
-        table = getattr(route.settings, route.name, None)
+        table = route.table
         self._settings = digest_of(f"{table and table.model_dump_json()}{route.cluster.model_dump_json()}".encode())
         self._newest = last.newest_write
         self._written_since: set[Key] = set()

@@ -8,7 +8,6 @@ import logging
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from redis import RedisError
 
@@ -27,7 +26,6 @@ from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from workers.decisions import Keeper
-from workers.reconcile.conversions import Conversions
 from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.outcome import describe_outcome
 from workers.reconcile.plan import Desired, Listing, count_by_kind, desire, unread_kinds
@@ -40,11 +38,9 @@ _SAMPLE = 100  # of the skipped objects, and of the repaired records, in a repor
 _NOT_READ = {"skipped": "the source has not been read yet"}
 _HOLDS_UNKNOWN = "the database cannot tell which deletions were held before Redis was emptied"
 
-_conversions: WeakKeyDictionary[OpenTarget, Conversions] = WeakKeyDictionary()
-
 
 def refresh_context(target: OpenTarget) -> dict[str, Any]:
-    ledger = PlanLedger(target.settings.redis_servers, target.cluster.id, target.name, one_shard=target.spec.one_shard)
+    ledger = PlanLedger(target.redis_servers, *target.pair, one_shard=target.spec.one_shard)
     _read_context(target, ledger, replan=True)
     return {}
 
@@ -77,7 +73,7 @@ class Reconciliation:
         self._approved = approved
         self._keeper = keeper
         self._is_manual = is_manual
-        self._view = LedgerView(target.settings.redis_servers, target.cluster.id)
+        self._view = LedgerView(target.redis_servers, target.cluster.id)
         self._writes = not target.cluster.dry_run
         self.applied: Repairs | None = None  # after an error, perhaps only in part
         self.has_news = False  # it found what no sync was about to write, or other deletions to hold
@@ -108,7 +104,7 @@ class Reconciliation:
         other_writer = OtherWriter(self._target, last, self._ledger.began)
         listing = self._list(lease, other_writer)
         if is_first_listing and not listing.digests:
-            refuse_first_records(self._target.settings, self._target.cluster, self._target.name)
+            refuse_first_records(self._target)
         is_unverified = is_first_listing and not self._view.source().is_verified
         if is_unverified and not self._verify_cluster(has_records=bool(listing.digests)):
             return _NOT_READ
@@ -161,11 +157,10 @@ class Reconciliation:
     def _verify_cluster(self, *, has_records: bool) -> bool:
         """False if that takes a snapshot first. Raises SyncError if any target's records are another cluster's."""
         own, source = self._target, self._view.source()
-        settings, cluster = own.settings, own.cluster
-        names = settings.targets_of(cluster)
-        targets = targets_with_records(settings, cluster, (name for name in names if name != own.name))
+        reader = own.reader
+        targets = targets_with_records(route for name, route in reader.routes.items() if name != own.name)
         targets += [own] if has_records and can_recognize(own) else []
-        targets.sort(key=lambda each: names.index(each.name))
+        targets.sort(key=lambda each: reader.targets.index(each.name))
         if targets and not source.coverage:
             self._ledger.await_snapshot()
             return False
@@ -173,7 +168,7 @@ class Reconciliation:
         if source.objector and source.objector not in (own.name, *(each.name for each in targets)):
             objector = objector or source.objector  # only that target can take it back, and it may be down
         if self._ledger.note_objector(objector):
-            raise SyncError(Finding("foreign-records", cluster.id, objector))
+            raise SyncError(Finding("foreign-records", own.cluster.id, objector))
         return True
 
     def _unkept(self, coverage: Coverage, listing: Listing) -> dict[str, int]:
@@ -183,9 +178,7 @@ class Reconciliation:
         try:
             return unkept_records(self._target, coverage, listing.digests, only=last if is_routine else None)
         except TargetError as error:
-            _log.warning(
-                "%s %s: its other kinds cannot be counted: %s", self._target.cluster.id, self._target.name, error
-            )
+            _log.warning("%s %s: its other kinds cannot be counted: %s", *self._target.pair, error)
             return last
 
     def _unread_kinds(self, source: SourceState, *, knows_holds: bool) -> dict[str, str]:
@@ -198,7 +191,9 @@ class Reconciliation:
         return unread_kinds(kinds, source.coverage, source.problems, watched=source.kinds)
 
     def _keep_decisions(self) -> bool:
-        return self._keeper is None or self._keeper.keep(self._target.settings, self._target.cluster.id)
+        return self._keeper is None or self._keeper.keep(
+            self._target.redis_servers, self._target.installation.database, self._target.cluster.id
+        )
 
     def _fresh_context(self) -> bytes | None:
         previous = self._ledger.context()
@@ -236,8 +231,7 @@ class Reconciliation:
             and key not in missing
             and key not in unconfirmed
         )
-        conversions = _conversions.setdefault(self._target, Conversions())
-        convert = conversions.reusing(self._target.converter(context), context)
+        convert = self._target.conversions.reusing(self._target.converter(context), context)
         standing = dict.fromkeys(self._target.standing, b"").items()
         desired = desire(chain(objects, standing), convert, moved, self._target.precedence)
         desired.leave_alone(missing, unconfirmed, self._target.precedence)
@@ -255,7 +249,7 @@ class Reconciliation:
             failed=ledger.failed(),
             baseline=ledger.baseline(),
         )
-        guard, traits = self._target.settings.guard, self._target.traits
+        guard, traits = self._target.installation.guard, self._target.traits
         return desired, decide_repairs(
             desired, listing, facts, coverage=coverage, guard=guard, approved=self._approved, traits=traits
         )
@@ -270,18 +264,18 @@ class Reconciliation:
         ledger.unhold_replacements(ledger.members("held-replacements") - repairs.held_replacements)
         ledger.permit_replacing(repairs.replace)
         ledger.mark(repairs.mark)
-        ledger.forget_missing(repairs.unlisted, unless_in=self._target.settings.targets_of(self._target.cluster))
+        ledger.forget_missing(repairs.unlisted, unless_in=list(self._target.reader.targets))
 
     def _wake(self) -> None:
         for shard in self._ledger.shards_to_wake():
-            self._sender.wake_shard(self._target.cluster.id, self._target.name, shard)
+            self._sender.wake_shard(*self._target.pair, shard)
 
     def _finish(self, repairs: Repairs, desired: Desired, findings: Findings, *, repaired: set[Key]) -> Report:
         last, addresses = self._ledger.last_report(), repairs.by_action()
         held = count_by_kind(repairs.held | repairs.held_replacements)
         reasons = last.held_because | repairs.reasons
         if held:
-            reasons |= DecisionLedger(self._target.settings.redis_servers, self._target.cluster.id).reasons()
+            reasons |= DecisionLedger(self._target.redis_servers, self._target.cluster.id).reasons()
         # In a dry run no sync meets the unreadable objects, so the plan must name them.
         skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
         streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)
@@ -301,7 +295,7 @@ class Reconciliation:
         if (any(addresses.values()) and (self._writes or report != last)) or held != last.held:
             _log.info(
                 "%s %s: %s%d to create, %d to update, %d to delete, %d held",
-                *(self._target.cluster.id, self._target.name, "" if self._writes else "dry run: "),
+                *(*self._target.pair, "" if self._writes else "dry run: "),
                 *(report.create, report.update, report.delete, sum(held.values())),
             )
         return report

@@ -33,12 +33,12 @@ class Recording(bootsteps.StartStopStep):  # type: ignore[misc]
         while not self._stopped.wait(pause):
             pause = 1
             with suppress(RedisError, SyncError):
-                settings = shared.current_settings()
-                pause = recorder_state.round_seconds(len(settings.clusters))
+                fleet = shared.fleet()
+                pause = recorder_state.round_seconds(len(fleet.readers))
                 # Only now, since it loads SQLAlchemy.
                 recorder = recorder or import_module("workers.recorder").Recorder()
                 seconds = int(pause) + LEASE_SECONDS
-                if not recorder_state.take_lease(redis_client.connect(settings.redis_servers), process_name(), seconds):
-                    recorder.stand_by(settings)
-                elif recorder.work(settings):
+                if not recorder_state.take_lease(redis_client.connect(fleet.redis_servers), process_name(), seconds):
+                    recorder.stand_by(fleet.settings)
+                elif recorder.work(fleet.settings, fleet.readers):
                     pause = 0.1  # in which others can write to an SQLite file

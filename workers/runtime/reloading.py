@@ -16,4 +16,4 @@ class Reloading(bootsteps.StartStopStep):  # type: ignore[misc]
         program.install_worker_restart_handler = program.install_HUP_not_supported_handler = lambda _: None
 
     def start(self, worker: Any) -> None:
-        Reloader("worker").start(after_each_poll=shared.follow_settings)
+        Reloader("worker").start(after_each_poll=shared.follow_fleet)

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, use_config
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, any_fleet, examples, scope, use_config
 from bcs_sync.fleet.task_names import RESYNC_TASK, RETRY_TASK
-from bcs_sync.settings import load_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Act")
@@ -84,7 +83,7 @@ def _pause(
     from bcs_sync.cli.triggers import pause_or_resume
 
     use_config(config)
-    raise typer.Exit(pause_or_resume(load_settings(), cluster, target, paused=True, reason=reason, as_json=as_json))
+    raise typer.Exit(pause_or_resume(any_fleet(), cluster, target, paused=True, reason=reason, as_json=as_json))
 
 
 @_command("resume", epilog=examples("resume", "resume --target cmdb"))
@@ -95,7 +94,7 @@ def _resume(
     from bcs_sync.cli.triggers import pause_or_resume
 
     use_config(config)
-    raise typer.Exit(pause_or_resume(load_settings(), cluster, target, paused=False, reason=reason, as_json=as_json))
+    raise typer.Exit(pause_or_resume(any_fleet(), cluster, target, paused=False, reason=reason, as_json=as_json))
 
 
 @_command("trust", epilog=examples("trust BCS-K8S-40001"))
@@ -128,17 +127,16 @@ def _retire(
 ) -> None:
     """Count or delete the records of a cluster, a target or a kind that is no longer synced."""
     from bcs_sync.cli.retire import retire, retire_unselected
-    from bcs_sync.fleet.roster_store import with_remembered_api
 
     use_config(config)
     if unselected and (keep or kind or biz_id):
         raise typer.BadParameter("it goes only with --target and --purge", param_hint="--unselected")
-    settings = with_remembered_api(load_settings())
+    fleet = any_fleet()
     if unselected:
-        retire_unselected(settings, cluster, purge=purge, target=target, reason=reason, as_json=as_json)
+        retire_unselected(fleet, cluster, purge=purge, target=target, reason=reason, as_json=as_json)
         return
     retire(
-        settings,
+        fleet,
         cluster,
         purge=purge,
         keep=keep,

@@ -11,6 +11,7 @@ from bcs_sync.settings.live import catch_hangups, live_settings
 from bcs_sync.settings.loading import CONFIG_VARIABLE, require_work
 
 if TYPE_CHECKING:
+    from bcs_sync.fleet.resolving import Fleet
     from bcs_sync.report.scope import Scope
 
 Config = Annotated[
@@ -46,11 +47,18 @@ def settings(config: Path | None) -> Settings:
     return require_work(load_settings())
 
 
+def any_fleet() -> "Fleet":
+    """Also one whose last cluster has gone."""
+    from bcs_sync.fleet.resolving import resolve
+
+    return resolve(load_settings())
+
+
 def scope(config: Path | None, cluster: str | None, target: str | None = None) -> "Scope":
-    from bcs_sync.fleet.roster_store import with_remembered_api
+    from bcs_sync.fleet.resolving import resolve
     from bcs_sync.report.scope import Scope
 
-    return Scope(with_remembered_api(settings(config)), cluster, target)
+    return Scope(resolve(settings(config)), cluster, target)
 
 
 def role_settings(config: Path | None) -> Settings:
@@ -62,6 +70,7 @@ def role_settings(config: Path | None) -> Settings:
 
 def role_scope(config: Path | None, cluster: str | None, target: str | None = None) -> "Scope":
     loaded = role_settings(config)
+    from bcs_sync.fleet.resolving import resolve
     from bcs_sync.report.scope import Scope
 
-    return Scope(loaded, cluster, target)
+    return Scope(resolve(loaded), cluster, target)

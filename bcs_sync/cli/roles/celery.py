@@ -7,6 +7,7 @@ from functools import partial
 from bcs_sync import logs
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.roles import Roles, pool_roles
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.report.scope import Scope, pools
@@ -27,7 +28,7 @@ def worker(settings: Settings, pool: str | None, shards: str | None, *, with_con
         return
     pool = pool.strip().lower().replace(AUTOSCALER, task_names.AUTOSCALE)
     awaited = settings.target_names if settings.include else []  # their clusters may yet come
-    if pool not in (known := list(dict.fromkeys([*awaited, *pools(Scope(settings))]))):
+    if pool not in (known := list(dict.fromkeys([*awaited, *pools(Scope(resolve(settings)))]))):
         raise SyncError(f"--target: there is no pool {pool!r}; expected one of {', '.join(known)}")
     queues = (
         [pool]
@@ -60,7 +61,7 @@ def _supervise_pools(settings: Settings, shards: str | None, *, with_control: bo
     with Supervisor(forks=True) as supervisor:
         narrowing = ["--shards", shards] if shards else []
         wanted = partial(pool_roles, options=narrowing, with_control=with_control)
-        roles = Roles(supervisor, "worker", Scope(settings), wanted)
+        roles = Roles(supervisor, "worker", Scope(resolve(settings)), wanted)
         while not stop.wait(0.2):
             roles.tend()
 

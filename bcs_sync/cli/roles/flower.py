@@ -5,6 +5,7 @@ import logging
 from tornado.ioloop import PeriodicCallback
 
 from bcs_sync.fleet import liveness
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.net.server import naming_port_errors
 from bcs_sync.report.scope import LiveScope, Scope
 from bcs_sync.settings import Settings, state_dir
@@ -21,7 +22,7 @@ def flower(settings: Settings) -> None:
     runtime.configure(settings)
     runtime.start_collecting_garbage()
     runtime.follow_settings()
-    routes.install(LiveScope(Scope(settings)))
+    routes.install(LiveScope(Scope(resolve(settings))))
     PeriodicCallback(lambda: liveness.touch(settings, "flower"), 2000).start()
     listen = settings.flower.listen
     login = settings.state_dir / state_dir.FLOWER_LOGIN

@@ -30,6 +30,7 @@ from bcs_sync.cli.upstream.reading import (
 )
 from bcs_sync.cli.upstream.variables import assign, read_rendered
 from bcs_sync.errors import SettingsError
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.servers import free_port
 from bcs_sync.settings import load_settings, state_dir
 from bcs_sync.settings.loading import CONFIG_VARIABLE, validate
@@ -140,4 +141,4 @@ def _run(command: str, flags: Flags, instance: Instance) -> None:
     for note in instance.notes + (zone_notes() if converts_times and settings.timezone == "UTC" else []):
         _log.info("%s", note)
     _log.info("to see how it is doing, run `bcs-sync status --config %s` with the same environment", file)
-    up(Scope(load_settings()))
+    up(Scope(resolve(load_settings())))

@@ -1,9 +1,10 @@
 """The [cmdb] table, and the keys of a cluster that concern CMDB."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, field_serializer, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from bcs_sync.api.rules import SettingsSpec
 from bcs_sync.api.table import Effect, MustAgree, Table
@@ -98,20 +99,14 @@ class Cmdb(Table):
             raise ValueError('app_code: the API gateway has only api = "kube"')
         return self
 
-    @property
-    def leaves_api_open(self) -> bool:
-        return "api" not in self.model_fields_set and not self.app_code
-
-    def keeping_pod_api(self) -> Self:
-        """For a fleet that has written through the pod API, and whose settings do not say so."""
+    def after_writing(self, apis: Collection[str]) -> Self:
+        """Unless the settings name an API, a fleet that has written through the pod API keeps to it."""
+        # 0.1.0 did not note the API, and the pod API was its default.
+        if "api" in self.model_fields_set or self.app_code or not ("pods" in apis or set(apis) == {""}):
+            return self
         table = self.model_copy(update={"api": "pods"})
         table._is_api_remembered = True
         return table
-
-    @field_serializer("api")
-    def _as_written(self, api: str) -> str:
-        """Roles compare their settings as their files have them."""
-        return "kube" if self._is_api_remembered else api
 
     def warnings(self) -> list[str]:
         advice = 'write api = "pods" under [cmdb], or it changes to the kube API once the roster is lost'

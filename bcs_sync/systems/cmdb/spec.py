@@ -34,4 +34,4 @@ _KUBE = replace(
     derived_kinds=dict.fromkeys((*from_mesos.IMPLIED, fields.CLUSTER), ()),
     context_interval=None,
 )
-TARGET = replace(_PODS, variants={"pods": _PODS, "kube": _KUBE})
+TARGET = replace(_PODS, variants={"pods": _PODS, "kube": _KUBE}, keep_variant=Cmdb.after_writing)

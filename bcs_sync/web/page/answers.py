@@ -8,7 +8,8 @@ from itertools import islice
 
 from bcs_sync.audit.entries import ACTIONS, Query
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.live import current_fleet
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
@@ -26,7 +27,6 @@ from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
-from bcs_sync.settings import Settings
 from bcs_sync.web.page.trends import Trends
 
 _FAILURES_SHOWN, _NAMES_SHOWN = 100, 500
@@ -34,11 +34,11 @@ _PLOT_SECONDS = 900
 _MOST_AUDIT_ENTRIES = 10_000
 
 
-def cluster(settings: Settings, *, cluster: str) -> Json:
-    scope, ledger = _scope(settings, cluster), _ledger(settings, cluster)
+def cluster(fleet: Fleet, *, cluster: str) -> Json:
+    scope, ledger = _scope(fleet, cluster), _ledger(fleet, cluster)
     found: Json = report(scope) | {"failed": [], "held": [], "reconciliations": []}
     found["identity"] = {"trusted": None, "answering": None}
-    with suppress(SyncError), naming_redis_errors(settings.redis_servers):  # the report names it
+    with suppress(SyncError), naming_redis_errors(fleet.redis_servers):  # the report names it
         source = ledger.source()
         trusted, answering = (None, source.identity) if source.objector else (source.identity, source.answering)
         found["identity"] = {"trusted": trusted, "answering": answering}
@@ -55,46 +55,47 @@ def state(scope: Scope, trends: Trends) -> Json:
     found["lag"] = [
         (round(each.time - now, 1), each.lag) for each in trends.samples if now - each.time <= _PLOT_SECONDS
     ]
-    with suppress(SyncError), naming_redis_errors(scope.settings.redis_servers):  # the report names it
+    with suppress(SyncError), naming_redis_errors(scope.redis_servers):  # the report names it
         found["failed"] = _some_failures(scope)
         found["held"] = _held_deletions(scope, _NAMES_SHOWN)
     return found
 
 
-def kinds(settings: Settings, *, cluster: str) -> Json:
-    return {"kinds": dict(sorted(Counter(map(kind_of, _ledger(settings, cluster).keys())).items()))}
+def kinds(fleet: Fleet, *, cluster: str) -> Json:
+    return {"kinds": dict(sorted(Counter(map(kind_of, _ledger(fleet, cluster).keys())).items()))}
 
 
-def held(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
-    return {"held": _held_deletions(_scope(settings, cluster, target), None)}
+def held(fleet: Fleet, *, cluster: str, target: str | None = None) -> Json:
+    return {"held": _held_deletions(_scope(fleet, cluster, target), None)}
 
 
 def _some_failures(scope: Scope) -> list[Json]:
-    return list(islice(failures(scope.settings, scope.live_pairs(), sample=True), _FAILURES_SHOWN))
+    return list(islice(failures(scope.live_routes(), sample=True), _FAILURES_SHOWN))
 
 
 def _held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
     found = []
-    for each, target in scope.live_pairs():
-        ledger = Inspector(scope.settings.redis_servers, each.id)
+    for route in scope.live_routes():
+        each, target = route.pair
+        ledger = Inspector(scope.redis_servers, each)
         if keys := ledger.held(target):
             named = nsmallest(most_names or len(keys), keys)
             replaced = sorted(ledger.held_replacements(target).intersection(named))
             found.append(
-                {"cluster": each.id, "target": target, "count": len(keys), "keys": named, "replacements": replaced}
+                {"cluster": each, "target": target, "count": len(keys), "keys": named, "replacements": replaced}
             )
     return found
 
 
-def objects(settings: Settings, *, cluster: str, kind: str, filter: str = "") -> Json:
-    every = list(_ledger(settings, cluster).keys())
+def objects(fleet: Fleet, *, cluster: str, kind: str, filter: str = "") -> Json:
+    every = list(_ledger(fleet, cluster).keys())
     meant = kind_meant(kind, set(map(kind_of, every)))
     keys = [key for key in every if kind_of(key) == meant and filter.lower() in key.partition("/")[2].lower()]
     return {"count": len(keys), "keys": nsmallest(_NAMES_SHOWN, keys)}
 
 
-def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json:
-    found = compare(_scope(settings, cluster, target))
+def diff(fleet: Fleet, *, cluster: str, target: str | None = None) -> Json:
+    found = compare(_scope(fleet, cluster, target))
     counts = Counter(each["action"] for each in found.differences)
     return {
         "counts": {action: counts[action] for action in ("create", "update", "delete")},
@@ -105,19 +106,19 @@ def diff(settings: Settings, *, cluster: str, target: str | None = None) -> Json
     }
 
 
-def explain(settings: Settings, *, cluster: str, key: str) -> Json:
-    return explanations(_scope(settings, cluster), Selection.parse(key))[0]
+def explain(fleet: Fleet, *, cluster: str, key: str) -> Json:
+    return explanations(_scope(fleet, cluster), Selection.parse(key))[0]
 
 
-def timeline(settings: Settings, *, cluster: str, key: str) -> Json:
+def timeline(fleet: Fleet, *, cluster: str, key: str) -> Json:
     objects = Selection.parse(key)
     objects.as_key()  # it must name one
-    answer = history.ask(settings, Question(objects, cluster), limit=_NAMES_SHOWN)
+    answer = history.ask(fleet.settings, Question(objects, cluster), limit=_NAMES_SHOWN)
     return {"spans": answer.spans, "gaps": answer.hiding_gaps, "warnings": answer.warnings}
 
 
 def audit(
-    settings: Settings,
+    fleet: Fleet,
     *,
     cluster: str | None = None,
     target: str | None = None,
@@ -128,22 +129,22 @@ def audit(
 ) -> Json:
     if not (last.isascii() and last.isdigit() and len(last) < 9 and 0 < int(last) <= _MOST_AUDIT_ENTRIES):
         raise SyncError(f"last: expected a number from 1 to {_MOST_AUDIT_ENTRIES:,}, but got {last!r}")
-    start = parse_time(since, "since", clock.now(settings.redis_servers)) if since else None
+    start = parse_time(since, "since", clock.now(fleet.redis_servers)) if since else None
     # Times are printed to the millisecond, and an entry's own must find it.
-    end = parse_time(until, "until", clock.now(settings.redis_servers)) + 0.001 if until else None
+    end = parse_time(until, "until", clock.now(fleet.redis_servers)) + 0.001 if until else None
     if action not in (None, *ACTIONS):
         raise SyncError(f"unknown action {action!r}; {suggestion(action or '', list(ACTIONS))}")
     query = Query(start, end, cluster, target, action, int(last))
-    entries, errors = read_audit(settings, query)
-    return {"entries": entries, "errors": errors, "notes": list(unknown_names(settings, query, entries))}
+    entries, errors = read_audit(fleet.settings, query)
+    return {"entries": entries, "errors": errors, "notes": list(unknown_names(fleet.settings, query, entries))}
 
 
-def _scope(settings: Settings, cluster: str, target: str | None = None) -> Scope:
+def _scope(fleet: Fleet, cluster: str, target: str | None = None) -> Scope:
     """Not of a pattern, or one request could make Flower read every source."""
     if not is_one_id(cluster):
         raise SyncError(f"cluster: expected one cluster, but got the pattern {cluster!r}")
-    return Scope(roster_store.with_remembered_api(settings), cluster, target)
+    return Scope(fleet, cluster, target)
 
 
-def _ledger(settings: Settings, cluster: str) -> Inspector:
-    return Inspector(settings.redis_servers, roster_store.current(settings).cluster(cluster).id)
+def _ledger(fleet: Fleet, cluster: str) -> Inspector:
+    return Inspector(fleet.redis_servers, current_fleet(fleet.settings).reader(cluster).cluster.id)

@@ -144,14 +144,14 @@ class _Overview(_Handler):
 class _Question(_Handler):
     @authenticated
     async def get(self, name: str) -> None:
-        (answer, work), settings = _QUESTIONS[name], self.scope().settings
+        (answer, work), fleet = _QUESTIONS[name], self.scope().fleet
         values = {key: self.get_query_argument(key) for key in sorted(self.request.query_arguments)}
         try:
             given = _checked(answer, values)
             # A cluster's health is never older than the overview's.
             question = (name, *given.items(), name == "cluster" and self.cache.last.number)
-            with naming_redis_errors(settings.redis_servers):
-                self.write(worded(await work.run(question, partial(answer, settings, **given))))
+            with naming_redis_errors(fleet.redis_servers):
+                self.write(worded(await work.run(question, partial(answer, fleet, **given))))
         except SyncError as error:
             self.refuse(error)
 
@@ -177,7 +177,7 @@ class _Action(_Handler):
 
 def _checked(answer: Callable[..., Json], values: Mapping[str, str]) -> dict[str, str]:
     """An empty value counts as none."""
-    parameters = {name: each for name, each in inspect.signature(answer).parameters.items() if name != "settings"}
+    parameters = {name: each for name, each in inspect.signature(answer).parameters.items() if name != "fleet"}
     if unknown := [name for name in values if name not in parameters]:
         raise SyncError(f"unknown parameter {unknown[0]!r}; {suggestion(unknown[0], list(parameters))}")
     if missing := [name for name, each in parameters.items() if each.default is each.empty and not values.get(name)]:

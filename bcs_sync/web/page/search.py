@@ -7,6 +7,8 @@ from ipaddress import ip_address
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
@@ -15,32 +17,31 @@ from bcs_sync.model.selection import Selection
 from bcs_sync.model.times import parse_time
 from bcs_sync.report import history
 from bcs_sync.report.status import Json
-from bcs_sync.settings import Settings
 
 _SHOWN = 50
 _LEDGER_SECONDS = 3
 
 
-def search(settings: Settings, *, q: str, at: str | None = None) -> Json:
+def search(fleet: Fleet, *, q: str, at: str | None = None) -> Json:
     if not q.isprintable():
         raise SyncError(f"q: {q!r} cannot be printed")
-    moment = parse_time(at, "at", clock.now(settings.redis_servers)) if at else None
-    clusters = [each.id for each in roster_store.last_known(settings).apply(settings).clusters]
+    moment = parse_time(at, "at", clock.now(fleet.redis_servers)) if at else None
+    clusters = list(fleet_of(fleet.settings, roster_store.last_known(fleet.settings)).readers)
     found: Json = {"clusters": [each for each in clusters if q.lower() in each.lower()][:_SHOWN]}
     try:
-        if not settings.history.record_objects:
+        if not fleet.installation.records_history:
             raise SyncError("history.record_objects is false")
-        return found | _in_history(settings, q, moment)
+        return found | _in_history(fleet, q, moment)
     except SyncError as error:
-        return found | _in_ledgers(settings, q, clusters, why=str(error))
+        return found | _in_ledgers(fleet, q, clusters, why=str(error))
 
 
-def _in_history(settings: Settings, text: str, moment: float | None) -> Json:
+def _in_history(fleet: Fleet, text: str, moment: float | None) -> Json:
     spans: dict[str, dict[tuple[str, ...], Json]] = {}
     gaps, warnings, cut = [], [], set()
-    recording = history.look_at_recording(settings)
-    for by, question in _questions(text, moment, clock.now(settings.redis_servers)):
-        answer = history.ask(settings, question, limit=_SHOWN, recording=recording)
+    recording = history.look_at_recording(fleet.settings)
+    for by, question in _questions(text, moment, clock.now(fleet.redis_servers)):
+        answer = history.ask(fleet.settings, question, limit=_SHOWN, recording=recording)
         for span in reversed(answer.spans):  # only the newest of each object
             span.pop("changes", None)
             spans.setdefault(by, {}).setdefault((span["cluster"], span["kind"], span["namespace"], span["name"]), span)
@@ -75,7 +76,7 @@ def _questions(text: str, moment: float | None, now: float) -> list[tuple[str, Q
     return questions
 
 
-def _in_ledgers(settings: Settings, text: str, clusters: list[str], *, why: str) -> Json:
+def _in_ledgers(fleet: Fleet, text: str, clusters: list[str], *, why: str) -> Json:
     spans: list[Json] = []
     warnings = [f"only the names of today's objects are searched: {why}"]
     nothing_else: Json = {"from": None, "until": None, "ip": None, "ips": [], "node": None, "images": []}
@@ -86,7 +87,7 @@ def _in_ledgers(settings: Settings, text: str, clusters: list[str], *, why: str)
         if time.monotonic() > deadline:
             warnings.append(f"only {number:,} of {len(clusters):,} clusters could be searched in time")
             break
-        keys = sorted(key for key in Inspector(settings.redis_servers, cluster).keys() if text.lower() in key.lower())  # noqa: SIM118
+        keys = sorted(key for key in Inspector(fleet.redis_servers, cluster).keys() if text.lower() in key.lower())  # noqa: SIM118
         spans += [{"cluster": cluster, **key_parts(key), **nothing_else} for key in keys[: _SHOWN + 1]]
     matches = [{"by": "name", "more": len(spans) > _SHOWN, "spans": spans[:_SHOWN]}] if spans else []
     return {"matches": matches, "gaps": [], "warnings": warnings}

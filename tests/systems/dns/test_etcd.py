@@ -9,6 +9,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.settings import Settings
 from bcs_sync.systems.dns.etcd import EtcdClient
 from bcs_sync.systems.dns.settings import Dns
+from tests.support.routes import route_of
 from tests.support.web import fetch
 
 PASSWORD = "zq7:a;/中 b"
@@ -35,7 +36,7 @@ def require_logins(etcd, right="READWRITE"):
 def check(etcd, *, dry_run=False, **login):
     cluster = {"id": "BCS-MESOS-1", "zookeeper": "127.0.0.1:1", "dry_run": dry_run}
     settings = Settings(clusters=[cluster], dns={"etcd": etcd.url, **login})
-    return open_target(settings, settings.clusters[0], "dns").check()
+    return open_target(route_of(settings, "dns")).check()
 
 
 def test_writes_go_on_as_logins_are_switched_on_and_a_token_ends(etcd):

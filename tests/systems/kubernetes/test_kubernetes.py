@@ -21,6 +21,7 @@ from tests.support import ROOT
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.kube_tasks import ask, probe
+from tests.support.routes import reader_spec
 from tests.support.waiting import becomes, eventually
 
 pytestmark = pytest.mark.long
@@ -180,7 +181,7 @@ def follow(api, tmp_path, kinds, **user):
         watch_timeout=1,
         extra_kinds=list(kinds),
     )
-    return Settings(), cluster, kinds
+    return reader_spec(Settings(), cluster), kinds
 
 
 def test_a_watch_that_has_expired_asks_for_a_snapshot(api, tmp_path, request):
@@ -267,7 +268,7 @@ def test_the_manifests_are_accepted_and_their_role_is_enough_and_no_more(fleet, 
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
     [cluster] = settings.clusters
-    becomes(lambda: read_once(settings, cluster, cluster.kubernetes_kinds())[1].unread_scopes(), set())
+    becomes(lambda: read_once(reader_spec(settings, cluster), cluster.kubernetes_kinds())[1].unread_scopes(), set())
     role = next(each for each in manifests if each["kind"] == "ClusterRole")
     assert {"*", "configmaps", "secrets"}.isdisjoint(name for rule in role["rules"] for name in rule["resources"])
 

@@ -18,6 +18,7 @@ from bcs_sync.systems.kubernetes import lists
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, add_cluster, stored
 from tests.support.kube_reader import Reader, note_requests
+from tests.support.routes import reader_spec
 from tests.support.waiting import becomes, eventually
 
 
@@ -26,7 +27,7 @@ def reading(api, tmp_path, kind, *, cluster_id=ID, masks=(), **user):
     cluster = ConfiguredCluster(
         id=cluster_id, source="kubernetes", kubeconfig=kubeconfig, extra_kinds=[kind], masks=masks
     )
-    return Settings(), cluster, {kind.partition(".")[0]}
+    return reader_spec(Settings(), cluster), {kind.partition(".")[0]}
 
 
 def test_a_kind_without_a_group_stays_in_its_first_and_is_otherwise_ambiguous(api, tmp_path):

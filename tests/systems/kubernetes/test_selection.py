@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.sources import read_once, read_with_found_kinds
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Settings
@@ -14,6 +13,7 @@ from bcs_sync.systems.kubernetes import client, finder
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, limited_token, stored
 from tests.support.kube_reader import Reader, note_requests
+from tests.support.routes import reader_spec
 from tests.support.waiting import becomes, eventually
 
 pytestmark = pytest.mark.long
@@ -26,7 +26,9 @@ def cluster_of(api, folder, token=k8s.TOKEN, **keys):
 
 
 def read(cluster):
-    _, (objects, coverage, problems, _) = read_with_found_kinds(Settings(), cluster, ConfiguredCluster.kubernetes_kinds)
+    _, (objects, coverage, problems, _) = read_with_found_kinds(
+        reader_spec(Settings(), cluster), ConfiguredCluster.kubernetes_kinds
+    )
     return {key: json.loads(content) for key, content in objects.items()}, [*coverage.incomplete.values(), *problems]
 
 
@@ -152,7 +154,7 @@ class TestTheUsualCustomKinds:
     def test_a_cluster_that_goes_only_to_cmdb_is_asked_for_no_more(self, api, tmp_path, shop, monkeypatch):
         requests, cluster = note_requests(monkeypatch), cluster_of(api, tmp_path, namespaces=[shop], biz_id=3)
         settings = Settings(cmdb={"url": "http://127.0.0.1:1", "api": "kube"})
-        cluster, _ = read_with_found_kinds(settings, cluster, lambda each: kinds_in(settings, [(each, "cmdb")]))
+        cluster, _ = read_with_found_kinds(reader_spec(settings, cluster), lambda each: each.routes["cmdb"].kinds)
         assert set(cluster.found_kinds) == {"GameDeployment"}
         assert {resource for resource, _ in requests}.isdisjoint({"events", "bcslogconfigs", "persistentvolumes"})
 
@@ -160,7 +162,7 @@ class TestTheUsualCustomKinds:
     def test_a_custom_kind_that_is_not_read_is_told_of(self, api, tmp_path, shop, monkeypatch, accept):
         monkeypatch.setattr(finder, "_ALL_AT_ONCE", accept)
         cluster = cluster_of(api, tmp_path, kinds=["Pod", "GameDeployment"], namespaces=[shop])
-        others = read_once(Settings(), cluster, cluster.kubernetes_kinds()).coverage.other_kinds
+        others = read_once(reader_spec(Settings(), cluster), cluster.kubernetes_kinds()).coverage.other_kinds
         assert {"HookRun", "BcsSecret", "GameDeployment", "Role"}.intersection(others) == {"HookRun", "BcsSecret"}
 
 

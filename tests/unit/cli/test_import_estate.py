@@ -10,11 +10,12 @@ import pytest
 from bcs_sync.cli.upstream.importing import import_files
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet import providers
-from bcs_sync.fleet.routes import kinds_in
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.settings import load_settings
 from bcs_sync.settings.idle import idle_settings
 from tests.support import targets
 from tests.support.gateway import SAMPLES, TOKEN
+from tests.support.routes import route_of
 from tests.support.upstream import FILTER, K8S_WATCH, KUBE_SYNC, SYNC, WATCH, watcher_file
 
 SECRETS = {"BCS_SYNC_CLUSTER_MANAGER__TOKEN": TOKEN, "BCS_SYNC_CMDB__APP_SECRET": "made-up"}
@@ -147,7 +148,11 @@ def test_a_synchronizer_whose_tenants_are_off_keeps_to_the_default_one(run_impor
 def listed(settings, gateway):
     gateway.fault = lambda _: targets.answer(**SAMPLES["list_clusters_response"])
     answer = providers.ask("cluster_manager", settings.cluster_manager, providers.Answer())
-    return providers.listed_clusters(settings, {"cluster_manager": answer}).usable
+    return [
+        each.cluster
+        for name, each in resolve(settings, {"cluster_manager": answer.clusters}).readers.items()
+        if name not in resolve(settings).readers
+    ]
 
 
 def test_listed_clusters_get_the_fixed_business_and_host_and_only_upstreams_kinds(run_import, gateway):
@@ -156,7 +161,7 @@ def test_listed_clusters_get_the_fixed_business_and_host_and_only_upstreams_kind
     assert (cluster.id, cluster.biz_id, cluster.host_id) == ("BCS-K8S-40001", 9, 5)
     cluster = cluster.with_found_kinds({"GameDeployment": "tkex.tencent.com/v1alpha1"})
     workloads = {"Deployment", "StatefulSet", "DaemonSet", "GameDeployment"}
-    assert kinds_in(settings, [(cluster, "cmdb")]) == {"Namespace", "Node", "Pod", *workloads}
+    assert route_of(settings, "cmdb", cluster).kinds == {"Namespace", "Node", "Pod", *workloads}
     assert not cluster.selects("Pod/kube-system/a")
 
 

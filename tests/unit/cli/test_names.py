@@ -3,7 +3,7 @@
 import pytest
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings
@@ -15,7 +15,7 @@ CLUSTERS = [{"id": each, "source": "kubernetes"} for each in IDS]
 
 
 def chosen(pattern, **tables):
-    return [cluster.id for cluster, _ in Scope(Settings(clusters=CLUSTERS, **tables), pattern).pairs(Roster())]
+    return [route.cluster.id for route in Scope(resolve(Settings(clusters=CLUSTERS, **tables)), pattern).routes()]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from bcs_sync.report.comparison import Comparison, _compare_target
 from bcs_sync.settings import Settings
 from tests.support import kubernetes as k8s
 from tests.support.kube_target import NODE, SHOP, key_of, target_for, write_all
+from tests.support.routes import route_of
 from tests.support.targets import FakeKubeCmdb
 
 ID = "BCS-K8S-40001"
@@ -31,7 +32,7 @@ def storage_with(storage, *values, **cluster):
     for each in values:
         storage.put(ID, each["kind"], key_of(each).partition("/")[2], each)
     settings = Settings(clusters=[{"id": ID, "source": "kubernetes"} | cluster], storage={"urls": [storage.url]})
-    return open_target(settings, settings.clusters[0], "storage")
+    return open_target(route_of(settings, "storage"))
 
 
 def service(name, namespace="shop", **metadata):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bcs_sync.fleet.presence import fingerprint
+from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.settings import Settings
 
@@ -25,15 +25,11 @@ def settings_with(**table):
     ids=["a new fleet", "without CMDB so far", "wrote through the kube API", "wrote through the pod API", "of 0.1.0"],
 )
 def test_it_is_the_kube_api_unless_the_fleet_has_written_through_the_pod_api(roster, api):
-    cmdb = roster.apply(settings_with()).cmdb
+    cmdb = fleet_of(settings_with(), roster).installation.site.table("cmdb")
     assert (cmdb.api, len(cmdb.warnings())) == (api, api == "pods")
 
 
 @pytest.mark.parametrize("api", ["kube", "pods"])
 def test_settings_that_name_one_decide(api):
-    cmdb = WROTE_PODS.apply(settings_with(api=api)).cmdb
+    cmdb = fleet_of(settings_with(api=api), WROTE_PODS).installation.site.table("cmdb")
     assert (cmdb.api, cmdb.warnings()) == (api, [])
-
-
-def test_a_remembered_api_is_no_disagreement_between_roles():
-    assert fingerprint(WROTE_PODS.with_remembered_api(settings_with())) == fingerprint(settings_with())

@@ -1,8 +1,7 @@
 import pytest
 
 from bcs_sync.errors import SettingsError
-from bcs_sync.fleet.providers import Answer
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.settings import load_settings
 from bcs_sync.settings.idle import idle_settings
 
@@ -109,14 +108,15 @@ def test_the_source_can_be_a_default(load):
 
 def test_discovered_clusters_take_the_defaults(load):
     settings = load('[defaults]\ndry_run = true\nbiz_id = 9\ncloud_id = 7\nkubeconfig = "k"\n' + TARGETS + PAAS)
-    [cluster] = Roster({"paas": Answer({"BCS-K8S-5": {"biz_id": 4}})}).apply(settings).clusters
+    cluster = resolve(settings, {"paas": {"BCS-K8S-5": {"biz_id": 4}}}).readers["BCS-K8S-5"].cluster
     assert (cluster.dry_run, cluster.biz_id, cluster.cloud_id, cluster.kubeconfig) == (True, 4, 7, None)
 
 
 @pytest.mark.parametrize(("listed", "business"), [(None, None), ({}, 9), ({"BCS-K8S-2": {"biz_id": 4}}, 4)])
 def test_a_default_business_serves_only_once_the_provider_is_known_to_have_none(load, listed, business):
     settings = load("[defaults]\nbiz_id = 9\n" + K8S + TARGETS + PAAS)
-    assert Roster({"paas": Answer(listed)}).apply(settings).clusters[0].biz_id == business
+    fleet = resolve(settings, {} if listed is None else {"paas": listed})
+    assert fleet.readers[settings.clusters[0].id].cluster.biz_id == business
 
 
 @pytest.mark.parametrize(

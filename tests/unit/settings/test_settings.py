@@ -2,6 +2,7 @@ import pytest
 
 from bcs_sync import private_folder
 from bcs_sync.errors import SettingsError, SyncError
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.settings import load_settings
 
 CLUSTER = '[[clusters]]\nid = "BCS-MESOS-10001"\nzookeeper = "zk1:2181,zk2:2181/blueking"\nbiz_id = 3\n'
@@ -180,11 +181,11 @@ def test_a_wrong_variable_is_named(load, variable, value, message):
 
 def test_an_unknown_cluster_or_target_gets_the_nearest_name(load):
     settings = load(CLUSTER + TARGETS)
-    assert settings.select(" bcs-mesos-10001", "CMDB") == [(settings.clusters[0], "cmdb")]
+    assert [each.pair for each in resolve(settings).select(" bcs-mesos-10001", "CMDB")] == [("BCS-MESOS-10001", "cmdb")]
     with pytest.raises(SyncError, match="did you mean BCS-MESOS-10001"):
-        settings.select("BCS-MESOS-1001")
+        resolve(settings).select("BCS-MESOS-1001")
     with pytest.raises(SyncError, match="did you mean storage"):
-        settings.select(target="storge")
+        resolve(settings).select(target="storge")
 
 
 def test_a_state_folder_is_made_private_unless_others_use_it(load, tmp_path):

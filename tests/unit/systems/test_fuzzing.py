@@ -21,6 +21,7 @@ from bcs_sync.settings.loading import validate
 from bcs_sync.systems.handover.elections import describe_member, has_died_here
 from bcs_sync.systems.mesos.export_deriver import ExportDeriver
 from tests.support.dns import endpoint
+from tests.support.routes import route_of
 from tests.support.upstream import COREFILE, FILTER, K8S_WATCH, KUBE_SYNC, SYNC, WATCH, watcher_file
 from tests.support.values import SAMPLES
 
@@ -88,7 +89,7 @@ def converters():
         url = "http://127.0.0.1:1"
         tables = {"storage": {"urls": url}, "dns": {"etcd": url}, "cmdb": {"url": url, "api": api}}
         settings = Settings(clusters=[{"id": "C", "zookeeper": "z", "biz_id": 3}], timezone="Asia/Shanghai", **tables)
-        opened = open_target(settings, settings.clusters[0], target)
+        opened = open_target(route_of(settings, target))
         yield opened.converter(context), opened.kinds
 
 

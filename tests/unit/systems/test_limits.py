@@ -12,6 +12,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.keys import make_key, split_key
 from bcs_sync.model.objects import within_limit
 from bcs_sync.settings import Settings
+from tests.support.routes import route_of
 from tests.support.targets import pod
 from tests.support.values import SAMPLES, damaged, named, nested, secret
 
@@ -24,7 +25,7 @@ def converter(target, **cluster):
         storage={"urls": ["http://127.0.0.1:1"]},
         cmdb={"url": "http://127.0.0.1:1", "api": "pods"},
     )
-    return open_target(settings, settings.clusters[0], target).converter(CONTEXTS[target])
+    return open_target(route_of(settings, target)).converter(CONTEXTS[target])
 
 
 TO_STORAGE, TO_CMDB = converter("storage"), converter("cmdb")

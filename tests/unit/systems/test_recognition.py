@@ -10,6 +10,7 @@ from bcs_sync.model.objects import Coverage
 from bcs_sync.settings import Settings
 from tests.support import kubernetes as k8s
 from tests.support.kube_target import NODE, SHOP, key_of, target_for, write_all
+from tests.support.routes import route_of
 from tests.support.targets import FakeKubeCmdb, target_of
 
 ID = "BCS-K8S-40001"
@@ -28,7 +29,7 @@ def verdict_of_storage(storage, stored, current, coverage=WHOLE, **cluster):
     for each in stored:
         storage.put(ID, each["kind"], key_of(each).partition("/")[2], each)
     settings = Settings(clusters=[{"id": ID, "source": "kubernetes"} | cluster], storage={"urls": [storage.url]})
-    return open_target(settings, settings.clusters[0], "storage").recognizes(objects_of(current), coverage)
+    return open_target(route_of(settings, "storage")).recognizes(objects_of(current), coverage)
 
 
 def services(*uids):

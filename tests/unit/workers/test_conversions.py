@@ -3,7 +3,7 @@
 import pytest
 
 from bcs_sync.api import Record
-from workers.reconcile.conversions import Conversions
+from bcs_sync.fleet.targets import Conversions
 
 A, B = "secret/n/a", "secret/n/b"
 

@@ -1,5 +1,6 @@
 from collections import Counter
 
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.fleet.task_names import PROBE_TASK, RECONCILE_TASK
 from bcs_sync.settings import Settings
 from workers.schedule import Schedule
@@ -7,46 +8,46 @@ from workers.schedule import Schedule
 START = 1_800_000_000
 
 
-def settings_of(count):
+def fleet_with(count):
     clusters = [{"id": f"BCS-MESOS-{number}", "zookeeper": "127.0.0.1"} for number in range(count)]
-    return Settings(clusters=clusters, storage={"urls": ["http://127.0.0.1:1"]}, reconcile_interval=300)
+    return resolve(Settings(clusters=clusters, storage={"urls": ["http://127.0.0.1:1"]}, reconcile_interval=300))
 
 
-def sent(schedule, settings, seconds, task=RECONCILE_TASK):
+def sent(schedule, fleet, seconds, task=RECONCILE_TASK):
     """Each second at which the task is sent, with its cluster."""
     return [
         (second, entry.kwargs["cluster"])
         for second in seconds
-        for entry in schedule.take_due(settings, START + second)
+        for entry in schedule.take_due(fleet, START + second)
         if entry.task == task
     ]
 
 
 def test_each_cluster_is_planned_once_in_an_interval():
-    plans = sent(Schedule(), settings_of(500), range(301))
+    plans = sent(Schedule(), fleet_with(500), range(301))
     assert Counter(Counter(cluster for _, cluster in plans).values()) == {1: 500}
 
 
 def test_plans_are_spread_over_the_interval():
-    plans = sent(Schedule(), settings_of(500), range(301))
+    plans = sent(Schedule(), fleet_with(500), range(301))
     assert max(Counter(second for second, _ in plans).values()) <= 10
 
 
 def test_many_clusters_do_not_flood_their_target_with_probes():
-    assert len(sent(Schedule(), settings_of(500), range(251), PROBE_TASK)) == 500
+    assert len(sent(Schedule(), fleet_with(500), range(251), PROBE_TASK)) == 500
 
 
 def test_a_new_cluster_moves_no_other_clusters_plan():
     schedule = Schedule()
-    plans = sent(schedule, settings_of(20), range(150)) + sent(schedule, settings_of(21), range(150, 301))
-    assert [plan for plan in plans if plan[1] != "BCS-MESOS-20"] == sent(Schedule(), settings_of(20), range(301))
+    plans = sent(schedule, fleet_with(20), range(150)) + sent(schedule, fleet_with(21), range(150, 301))
+    assert [plan for plan in plans if plan[1] != "BCS-MESOS-20"] == sent(Schedule(), fleet_with(20), range(301))
 
 
 def test_a_removed_cluster_is_planned_no_more():
     schedule = Schedule()
-    sent(schedule, settings_of(2), [0])
-    assert {cluster for _, cluster in sent(schedule, settings_of(1), range(1, 301))} == {"BCS-MESOS-0"}
+    sent(schedule, fleet_with(2), [0])
+    assert {cluster for _, cluster in sent(schedule, fleet_of(1), range(1, 301))} == {"BCS-MESOS-0"}
 
 
 def test_a_beat_that_was_frozen_sends_each_plan_once():
-    assert len(sent(Schedule(), settings_of(3), [0, 3000, 3001])) == 3
+    assert len(sent(Schedule(), fleet_with(3), [0, 3000, 3001])) == 3

@@ -3,12 +3,14 @@
 import pytest
 
 from bcs_sync.fleet.presence import Process
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report.gateway_load import gateway_warnings, watches_of
 from bcs_sync.report.notes import notes
 from bcs_sync.report.observe import Observation
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings
+from tests.support.routes import reader_spec
 
 MANAGER = {"url": "http://127.0.0.1:1", "token": "text"}
 
@@ -22,7 +24,7 @@ def watchers(*hosts):
 
 
 def warnings(settings, *hosts):
-    return list(map(str, gateway_warnings(settings, {}, watchers(*hosts))))
+    return list(map(str, gateway_warnings(resolve(settings), {}, watchers(*hosts))))
 
 
 @pytest.mark.parametrize(
@@ -31,14 +33,14 @@ def warnings(settings, *hosts):
 )
 def test_a_cluster_has_a_watch_for_each_kind_in_each_named_namespace(keys, expected):
     settings = fleet_of(1, **keys)
-    assert watches_of(settings, settings.clusters[0]) == expected
+    assert watches_of(reader_spec(settings, settings.clusters[0])) == expected
 
 
 def test_a_found_kind_counts_and_a_forbidden_one_does_not():
     settings = fleet_of(1)
     cluster = settings.clusters[0].with_found_kinds({"GameDeployment": "tkex.tencent.com/v1alpha1"})
-    assert watches_of(settings, cluster) == 23
-    assert watches_of(settings, cluster, Coverage(passed_over={"Event": "", "LimitRange": ""})) == 21
+    assert watches_of(reader_spec(settings, cluster)) == 23
+    assert watches_of(reader_spec(settings, cluster), Coverage(passed_over={"Event": "", "LimitRange": ""})) == 21
 
 
 @pytest.mark.parametrize(("count", "hosts"), [(45, ""), (45, "a"), (45, "ab"), (90, "abc"), (500, "abcdefghijklm")])
@@ -64,12 +66,12 @@ def test_clusters_with_their_own_kubeconfig_do_not_count():
 
 
 def test_status_has_the_warning_also_when_it_is_asked_about_one_cluster():
-    seen = Observation(Scope(fleet_of(46), cluster="BCS-K8S-1"), processes=watchers("a", "b"))
+    seen = Observation(Scope(resolve(fleet_of(46)), cluster="BCS-K8S-1"), processes=watchers("a", "b"))
     assert any("one address has about 1,012" in str(each) for each in notes(seen))
 
 
 def test_many_namespaces_count_one_by_one_only_for_an_account_of_roles():
     settings = fleet_of(1, namespaces=[f"n{n}" for n in range(60)])
-    assert watches_of(settings, settings.clusters[0], Coverage()) == 22
-    [found] = gateway_warnings(settings, {"BCS-K8S-0": Coverage(passed_over={"Node": ""})}, watchers("a", "b"))
+    assert watches_of(reader_spec(settings, settings.clusters[0]), Coverage()) == 22
+    [found] = gateway_warnings(resolve(settings), {"BCS-K8S-0": Coverage(passed_over={"Node": ""})}, watchers("a", "b"))
     assert (found.code, found.values["watches"]) == ("gateway-cluster-too-large", 1024)

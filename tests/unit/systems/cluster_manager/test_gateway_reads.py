@@ -9,6 +9,7 @@ from bcs_sync.settings import Settings
 from bcs_sync.systems.kubernetes import client
 from tests.support.certificates import Certificates
 from tests.support.gateway import REFUSALS, TOKEN, FakeGateway, kubernetes_status
+from tests.support.routes import reader_spec
 
 ID = "BCS-K8S-40001"
 
@@ -16,7 +17,7 @@ ID = "BCS-K8S-40001"
 def trouble(gateway, **table):
     settings = Settings(cluster_manager=gateway.table | table, clusters=[{"id": ID}])
     try:
-        coverage = read_once(settings, settings.clusters[0], ["Node"]).coverage
+        coverage = read_once(reader_spec(settings), ["Node"]).coverage
         return {**coverage.incomplete, **coverage.passed_over}["Node"]
     except SourceLost as error:
         return str(error)

@@ -3,6 +3,7 @@
 import pytest
 
 from bcs_sync.fleet import providers, roster_store
+from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.scope import Scope
@@ -23,8 +24,13 @@ class Estate:
     def ask(self):
         """The clusters that are then synced."""
         reply = providers.ask("cluster_manager", self.settings.cluster_manager, self.answer)
-        self.roster = self.roster.with_answer("cluster_manager", reply).remembering(self.settings)
-        return {each.id: each for each in self.roster.apply(self.settings).clusters}
+        self.roster = self.roster.with_answer("cluster_manager", reply)
+        self.roster = self.roster.remembering(self.fleet)
+        return {name: each.cluster for name, each in self.fleet.readers.items()}
+
+    @property
+    def fleet(self):
+        return fleet_of(self.settings, self.roster)
 
     @property
     def answer(self):
@@ -32,11 +38,11 @@ class Estate:
 
     @property
     def departed(self):
-        return self.roster.departed(self.settings)
+        return self.roster.departed(self.fleet)
 
     @property
     def notes(self):
-        return "\n".join(map(str, listing_notes(Scope(self.settings), self.roster, "cluster_manager")))
+        return "\n".join(map(str, listing_notes(Scope(self.fleet), self.roster, "cluster_manager")))
 
 
 @pytest.fixture

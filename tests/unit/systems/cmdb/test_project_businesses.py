@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bcs_sync.api.errors import Blocked, TargetError, WouldReplace
+from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.targets import open_target
@@ -97,7 +98,7 @@ def test_a_cluster_with_its_own_business_is_not_registered_before_cluster_manage
     settings = target_for(cmdb, gateway=gateway).settings
 
     def failures(roster):
-        return write_all(open_target(settings, roster.apply(settings).clusters[0], "cmdb"), shop_of("red"))
+        return write_all(open_target(fleet_of(settings, roster).select(target="cmdb")[0]), shop_of("red"))
 
     assert "once cluster-manager has given its fields" in str(failures(Roster())[key_of(SHOP)])
     assert cmdb.writes() == []

@@ -23,6 +23,7 @@ from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes import follower, lists, names, watch
 from bcs_sync.systems.kubernetes.access import login
 from tests.support.kube_reader import Reader, note_requests, parts_of
+from tests.support.routes import reader_spec
 from tests.support.targets import Observed, answer
 from tests.support.waiting import becomes, eventually
 
@@ -267,7 +268,7 @@ def test_a_source_that_is_polled_only_when_it_notifies_misses_nothing(api):
     news, keys = threading.Event(), set()
     refusals = [Response(b"", 429, {"Retry-After": "1"})]
     api.fault = lambda request: "/services?watch" in request.path and refusals and refusals.pop()
-    with closing(open_source(Settings(), api.cluster, KINDS, news.set)) as source:
+    with closing(open_source(reader_spec(Settings(), api.cluster), KINDS, news.set)) as source:
         source.begin_snapshot((), KINDS)
         while "Service//new" not in keys:
             assert news.wait(7)  # sooner than any routine step

@@ -24,6 +24,7 @@ from bcs_sync.systems.kubernetes.wire import WatchParser, document_in, page_in
 from bcs_sync.systems.storage.stream import parse_messages
 from tests.support import kubernetes as k8s
 from tests.support.kube_tasks import finished
+from tests.support.routes import reader_spec
 from tests.support.targets import Observed, answer
 from tests.support.values import damaged, masks_of
 from tests.support.waiting import eventually
@@ -168,7 +169,7 @@ def server(tmp_path):
     server.ended, server.quiet = ended, quiet
     keys = {"kubeconfig": tmp_path / "k.yaml", "kinds": ["Node", "Service"], "watch_timeout": 3600}
     cluster = ConfiguredCluster(id="C", source="kubernetes", **keys)
-    server.source = Settings(), cluster, {"Node", "Service"}
+    server.source = reader_spec(Settings(), cluster), {"Node", "Service"}
     yield server
     ended.set()
     server.stop()

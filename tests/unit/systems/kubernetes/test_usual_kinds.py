@@ -2,11 +2,11 @@
 
 import pytest
 
-from bcs_sync.fleet.routes import Route
 from bcs_sync.model.findings import Finding
 from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.idle import idle_patterns, idle_settings
+from tests.support.routes import route_of
 
 GAME = {"GameDeployment": "tkex.tencent.com/v1alpha1"}
 
@@ -101,7 +101,7 @@ def test_a_custom_kind_that_is_synced_keeps_its_name_against_a_usual_one(entry):
 def test_cmdb_takes_a_game_kind_and_none_of_storages(source):
     tables = {"cmdb": {"url": "http://127.0.0.1:1", "api": "kube"}, "storage": {"urls": ["http://127.0.0.1:1"]}}
     whole = settings(tables, biz_id=3, source=source, type="k8s")
-    kinds = Route(whole, whole.clusters[0].with_found_kinds(GAME if source == "kubernetes" else {}), "cmdb").kinds
+    kinds = route_of(whole, "cmdb", whole.clusters[0].with_found_kinds(GAME if source == "kubernetes" else {})).kinds
     assert "GameDeployment" in kinds
     assert kinds.isdisjoint({"ControllerRevision", "PersistentVolume"})
 

@@ -7,6 +7,7 @@ import pytest
 from bcs_sync.api import Write, WriteGate
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.settings import Settings
+from tests.support.routes import route_of
 from tests.support.targets import storage_refusal
 
 CLUSTER, KEY = "BCS-K8S-40002", "Namespace//shop"
@@ -17,7 +18,7 @@ GUEST = {"annotations": {"io.tencent.bcs.projectcode": "red"}}
 def write(storage):
     """As a resync does, and a retry whose first answer was lost: without knowing what storage holds."""
     settings = Settings(clusters=[{"id": CLUSTER, "source": "kubernetes"}], storage={"urls": [storage.url]})
-    target = open_target(settings, settings.clusters[0], "storage")
+    target = open_target(route_of(settings, "storage"))
 
     def write(**metadata):
         content = json.dumps({"metadata": {"name": "shop", "resourceVersion": "1"} | metadata}).encode()

@@ -9,6 +9,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.net.server import Request
 from bcs_sync.settings import Settings
 from bcs_sync.systems.kubernetes.objects import without_heartbeats
+from tests.support.routes import route_of
 from tests.support.values import nested
 
 KEY = "Quota/shop/a"
@@ -19,7 +20,7 @@ PATH = "/bcsstorage/v1/k8s/dynamic/namespace_resources/clusters/C/namespaces/sho
 def target(storage):
     cluster = {"id": "C", "source": "kubernetes", "extra_kinds": ["Quota"]}
     settings = Settings(clusters=[cluster], storage={"urls": [storage.url]})
-    return open_target(settings, settings.clusters[0], "storage")
+    return open_target(route_of(settings, "storage"))
 
 
 def convert(target, value):

@@ -8,6 +8,7 @@ from bcs_sync.model.words import HIDDEN
 from bcs_sync.report.fields import differing_fields
 from bcs_sync.settings import Settings
 from bcs_sync.systems.secrecy import masked
+from tests.support.routes import route_of
 
 WIDGET = {
     "kind": "Widget",
@@ -38,7 +39,7 @@ def test_of_an_unknown_kind_only_what_is_known_to_be_safe_is_shown(kind):
 def test_the_settings_can_show_more_but_no_password(shown, size):
     cluster = {"id": "C", "source": "kubernetes", "extra_kinds": ["Widget"]}
     settings = Settings(show_fields=shown, clusters=[cluster], storage={"urls": "http://127.0.0.1:1"})
-    target = open_target(settings, settings.clusters[0], "storage")
+    target = open_target(route_of(settings, "storage"))
     held, wanted = (Record("Widget/a/a", body, b"") for body in ({"spec": {}}, {"spec": WIDGET["spec"]}))
     fields = {each["path"]: each["source"] for each in differing_fields(target, held, wanted)}
     assert fields["spec.parts"] == [{"size": size, "password": HIDDEN}]
