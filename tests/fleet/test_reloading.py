@@ -110,6 +110,15 @@ def test_a_cluster_comes_and_goes_without_disturbing_another(mount):
     ] == []
 
 
+def test_a_change_of_how_long_the_history_is_kept_restarts_no_reader(mount):
+    epoch, logged = mount.epoch(mount.first), len(mount.fleet.log())
+    mount.main["history"] = {"keep_days": 7}
+    witness = mount.add_cluster()  # its record shows that the watcher has taken up the edit
+    mount.hang_up()
+    eventually(witness.stored)
+    assert ("its settings changed" in mount.fleet.log()[logged:], mount.epoch(mount.first)) == (False, epoch)
+
+
 def test_a_target_that_comes_into_use_gets_its_pool_and_its_records(mount):
     mesos = mount.add_cluster()
     mesos.settings["targets"] = ["cmdb"]
