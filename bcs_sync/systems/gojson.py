@@ -258,3 +258,10 @@ def unix_time(seconds: int, zone: tzinfo) -> str:
         raise ShapeError("a Unix time lies outside the years 1 to 9999") from None
     # Old local times can have seconds in their offset, which RFC 3339 cannot carry.
     return moment.isoformat()[:25].replace("+00:00", "Z")
+
+
+def text_at(value: Any, *path: str) -> str:
+    """Empty where there is anything else, or nothing."""
+    for step in path:
+        value = value.get(step) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""

@@ -8,6 +8,7 @@ import orjson
 from bcs_sync.api.target import ObjectsOfKind
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.model.objects import why_unreadable
+from bcs_sync.systems.gojson import text_at
 
 # Fewer records than this, with no counterpart in the cluster, may just be leftovers.
 _TELLING = 3
@@ -25,7 +26,7 @@ def by_uids(
     for kind in sorted(kinds, key=lambda kind: (kind != "Namespace", kind in _SHORT_LIVED, kind)):
         if not (stored := stored_uids(kind)):
             continue
-        current = {key: uid_of(value) for key, value in parsed(objects_of(kind)) if key in stored}
+        current = {key: text_at(value, "metadata", "uid") for key, value in parsed(objects_of(kind)) if key in stored}
         matches = {key: uid == stored[key] for key, uid in current.items() if uid}
         if permanent := _PERMANENT & matches.keys():
             return any(matches[key] for key in permanent)
@@ -51,13 +52,6 @@ def by_taskgroup_names(stored: Iterable[str], objects_of: ObjectsOfKind) -> bool
 
     theirs, ours = numbers(stored), numbers(split_key(key)[2] for key, _ in objects_of("taskgroup"))
     return not theirs.isdisjoint(ours) if theirs and ours else None
-
-
-def uid_of(value: Any) -> str:
-    match value:
-        case {"metadata": {"uid": str(uid)}}:
-            return uid
-    return ""
 
 
 def parsed(objects: Iterable[tuple[Key, bytes]]) -> Iterator[tuple[Key, Any]]:

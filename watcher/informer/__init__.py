@@ -3,8 +3,3 @@
 One thread follows the source and keeps the cache. Each set of callbacks has a thread of its own,
 and hears of the changes in their order.
 """
-
-from watcher.informer.cache import Resource
-from watcher.informer.informer import Informer
-
-__all__ = ["Informer", "Resource"]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from bcs_sync.systems.cluster_manager.client import business_in
+from bcs_sync.systems.gojson import text_at
 from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
 
 Entry = dict[str, Any]
@@ -18,11 +19,7 @@ _LONGEST_TEXT = 256
 
 
 def text_in(entry: Entry, *path: str) -> str:
-    """An object that is not set is null."""
-    value: Any = entry
-    for step in path:
-        value = value.get(step) if isinstance(value, dict) else None
-    return "".join(filter(str.isprintable, value[:_LONGEST_TEXT])).strip() if isinstance(value, str) else ""
+    return "".join(filter(str.isprintable, text_at(entry, *path)[:_LONGEST_TEXT])).strip()
 
 
 def is_virtual(entry: Entry) -> bool:

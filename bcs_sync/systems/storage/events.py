@@ -4,20 +4,22 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from bcs_sync.systems.gojson import text_at
+
 Json = dict[str, Any]
 
 
 def event_row(cluster_id: str, event: Json) -> Json:
-    subject = {name: _text(event, "involvedObject", name) for name in ("namespace", "name", "kind")}
+    subject = {name: text_at(event, "involvedObject", name) for name in ("namespace", "name", "kind")}
     return {
         "id": "",
         "env": "k8s",
         "clusterId": cluster_id,
         "kind": subject["kind"],
-        "level": _text(event, "type"),
-        "type": _text(event, "reason"),
-        "describe": _text(event, "message"),
-        "component": _text(event, "source", "component"),
+        "level": text_at(event, "type"),
+        "type": text_at(event, "reason"),
+        "describe": text_at(event, "message"),
+        "component": text_at(event, "source", "component"),
         "eventTime": _seconds(event),
         "extraInfo": subject,
         "data": event,
@@ -26,17 +28,11 @@ def event_row(cluster_id: str, event: Json) -> Json:
 
 def is_addressed(event: Json) -> bool:
     """Storage's handler crashes on one that is not."""
-    return bool(_text(event, "metadata", "namespace") and _text(event, "metadata", "name"))
+    return bool(text_at(event, "metadata", "namespace") and text_at(event, "metadata", "name"))
 
 
 def _seconds(event: Json) -> int:
     for path in (["lastTimestamp"], ["firstTimestamp"], ["eventTime"], ["metadata", "creationTimestamp"]):
         with suppress(ValueError):
-            return int(datetime.fromisoformat(_text(event, *path)).timestamp())
+            return int(datetime.fromisoformat(text_at(event, *path)).timestamp())
     return 0
-
-
-def _text(value: Any, *path: str) -> str:
-    for step in path:
-        value = value.get(step) if isinstance(value, dict) else None
-    return value if isinstance(value, str) else ""

@@ -15,6 +15,7 @@ from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import kind_of_scope, why_unreadable
 from bcs_sync.systems import gojson, recognition
+from bcs_sync.systems.gojson import text_at
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.kubernetes.kinds import EVENT, WORKLOAD_FIELD
 from bcs_sync.systems.kubernetes.selection import labels_of
@@ -63,7 +64,7 @@ class StorageTarget(Target):
     def recognizes(self, objects_of: ObjectsOfKind, was_read: Callable[[Key], bool]) -> bool | None:
         def stored_uids(kind: str) -> dict[Key, str]:
             stored = (each for each in self._stored(kind, fields=["data.metadata.uid"]) if was_read(each[0]))
-            return {address: uid for address, record in stored if (uid := recognition.uid_of(record.get("data")))}
+            return {address: uid for address, record in stored if (uid := text_at(record, "data", "metadata", "uid"))}
 
         if self._cluster.is_mesos:
             names = (record["resourceName"] for _, record in self._stored("taskgroup", fields=()))

@@ -161,7 +161,7 @@ def test_a_status_never_overwrites_a_node_that_was_made_anew(scaled, zookeeper):
     mesos, written = scaled.mesos, autoscaler("a_b", "c_d", cpu=50)
     mesos.save("crd/autoscaler/a_b/c_d", written)
     with closing(SchedulerNodes(Ensemble(zookeeper.address, None, None), mesos.root)) as store:
-        [found] = store.autoscalers()
+        [found] = store.autoscalers().values()
         mesos.delete("crd/autoscaler/a_b/c_d")
         mesos.save("crd/autoscaler/a_b/c_d", written)
         with pytest.raises(Edited):

@@ -1,11 +1,10 @@
 """The fields that we record, in the one form in which a wanted and a stored record compare. Pure."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
 from bcs_sync.api.target import digest_of
-from bcs_sync.net.http import Malformed
 
 Json = dict[str, Any]
 
@@ -116,33 +115,3 @@ def _pruned(value: Any, name: str = "", *, keeps_zero: bool = False) -> Any:
         return value
     pruned = {key: _pruned(each, key, keeps_zero=keeps_zero) for key, each in value.items()}
     return {key: each for key, each in pruned.items() if each or (keeps_zero and each == 0)}
-
-
-class Place(NamedTuple):
-    """What names a record."""
-
-    table: str
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{cmdb_name(self.table).removeprefix('workload/')} {self.name}"
-
-
-def place_of(table: str, record: Json) -> Place:
-    namespace, name = "" if table in (NODE, NAMESPACE) else record.get("namespace"), record.get("name", "")
-    if not (isinstance(namespace, str) and isinstance(name, str)):
-        raise Malformed("records with a namespace and a name")
-    return Place(table, namespace, name)
-
-
-def workload_of(namespace: str, pod: Json) -> Place:
-    reference = pod.get("ref") or {}
-    return Place(f"workload/{reference.get('kind')}", namespace, reference.get("name", ""))
-
-
-def parents_of(place: Place, record: Json) -> list[Place]:
-    namespace = [Place(NAMESPACE, "", place.namespace)] if place.namespace else []
-    if place.table != POD:
-        return namespace
-    return [*namespace, Place(NODE, "", record.get("node_name", "")), workload_of(place.namespace, record)]

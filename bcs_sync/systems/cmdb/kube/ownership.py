@@ -1,23 +1,56 @@
-"""Which of a cluster's records are ours, and the address of each. Pure."""
+"""Which of a cluster's records are ours, and the place and the address of each. Pure."""
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from bcs_sync.model.keys import Key, make_key, split_key
+from bcs_sync.net.http import Malformed
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos
 from bcs_sync.systems.cmdb.kube.fields import (
     CUSTOM_TABLE,
     HOLDER_TABLE,
+    NAMESPACE,
+    NODE,
     POD,
     Json,
-    Place,
+    cmdb_name,
     is_custom,
     labels_of,
-    workload_of,
 )
 from bcs_sync.systems.cmdb.settings import CmdbCluster
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS
 
 _GAME_KINDS_BY_TABLE = {from_kubernetes.TABLES[kind]: kind for kind in GAME_KINDS}
+
+
+class Place(NamedTuple):
+    """What names a record."""
+
+    table: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{cmdb_name(self.table).removeprefix('workload/')} {self.name}"
+
+
+def place_of(table: str, record: Json) -> Place:
+    namespace, name = "" if table in (NODE, NAMESPACE) else record.get("namespace"), record.get("name", "")
+    if not (isinstance(namespace, str) and isinstance(name, str)):
+        raise Malformed("records with a namespace and a name")
+    return Place(table, namespace, name)
+
+
+def workload_of(namespace: str, pod: Json) -> Place:
+    reference = pod.get("ref") or {}
+    return Place(f"workload/{reference.get('kind')}", namespace, reference.get("name", ""))
+
+
+def parents_of(place: Place, record: Json) -> list[Place]:
+    namespace = [Place(NAMESPACE, "", place.namespace)] if place.namespace else []
+    if place.table != POD:
+        return namespace
+    return [*namespace, Place(NODE, "", record.get("node_name", "")), workload_of(place.namespace, record)]
 
 
 class Ownership:

@@ -6,8 +6,9 @@ from typing import Any
 from bcs_sync.api.errors import Altered
 from bcs_sync.model.batches import batched
 from bcs_sync.systems.cmdb.kube.containers import Containers
-from bcs_sync.systems.cmdb.kube.fields import NODE, POD, WRONG_HOST, Json, Place, differing, digest, place_of
+from bcs_sync.systems.cmdb.kube.fields import NODE, POD, WRONG_HOST, Json, differing, digest
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
+from bcs_sync.systems.cmdb.kube.ownership import Place, place_of
 from bcs_sync.systems.cmdb.kube.tree import Tree
 
 

@@ -9,21 +9,9 @@ from bcs_sync.api.target import ObjectsOfKind
 from bcs_sync.model.batches import batched
 from bcs_sync.model.keys import Key, make_key
 from bcs_sync.systems.cmdb.kube.client import BAD_REQUEST, KubeClient, equal
-from bcs_sync.systems.cmdb.kube.fields import (
-    CUSTOM,
-    CUSTOM_TABLE,
-    HOLDER_TABLE,
-    NAMESPACE,
-    NODE,
-    POD,
-    Json,
-    Place,
-    is_custom,
-    place_of,
-    workload_of,
-)
+from bcs_sync.systems.cmdb.kube.fields import CUSTOM, CUSTOM_TABLE, HOLDER_TABLE, NAMESPACE, NODE, POD, Json, is_custom
 from bcs_sync.systems.cmdb.kube.from_kubernetes import TABLES, part
-from bcs_sync.systems.cmdb.kube.ownership import Ownership
+from bcs_sync.systems.cmdb.kube.ownership import Ownership, Place, place_of, workload_of
 from bcs_sync.systems.recognition import by_overlap, by_taskgroup_names, parsed
 
 _WORKLOAD_TABLES = (*(table for table in TABLES.values() if table.startswith("workload/")), HOLDER_TABLE, CUSTOM_TABLE)

@@ -22,17 +22,15 @@ from bcs_sync.systems.cmdb.kube.fields import (
     NODE,
     POD,
     Json,
-    Place,
     as_sent,
     as_update,
     canonical,
     cmdb_name,
     digest,
     labels_of,
-    parents_of,
-    place_of,
 )
 from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses
+from bcs_sync.systems.cmdb.kube.ownership import Place, parents_of, place_of
 from bcs_sync.systems.cmdb.kube.reading import Reading
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 

@@ -63,6 +63,10 @@ class Autoscaler:
     document: Json = field(repr=False)
     stat: Any = field(default=None, repr=False)
 
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
     def with_status(self, status: Json) -> bytes:
         """Everything else stays as its author wrote it, unknown keys too."""
         rest = {key: value for key, value in self.document.items() if key.lower() != "status"}

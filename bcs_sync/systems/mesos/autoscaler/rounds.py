@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from bcs_sync.api.autoscaler import ScalingMemory, ScalingState, ScalingStore
+from bcs_sync.api.autoscaler import ScalingMemory, ScalingStore
 from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.api.specs import Setup
 from bcs_sync.net import zookeeper
@@ -14,13 +14,7 @@ from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.mesos.autoscaler import sampling
 from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, LastScale, ScaleDecision, average, decide
 from bcs_sync.systems.mesos.autoscaler.objects import RESOURCES, Autoscaler, Json
-from bcs_sync.systems.mesos.autoscaler.scheduler import (
-    DriverClient,
-    Edited,
-    Forbidden,
-    InvalidAutoscaler,
-    SchedulerNodes,
-)
+from bcs_sync.systems.mesos.autoscaler.scheduler import DriverClient, Edited, Forbidden, SchedulerNodes
 from bcs_sync.systems.mesos.autoscaler.status import new_status, recall
 from bcs_sync.systems.mesos.settings import AutoscalerTable
 
@@ -44,27 +38,23 @@ def _claim(autoscaler: Autoscaler, target: _Scaled) -> tuple[str, ...]:
 
 
 def _refused(before: ScalingMemory | None, problem: str) -> ScalingMemory:
-    return replace(
-        before or ScalingMemory(), problem=problem, decision=f"does nothing: {problem}", usage={}, samples={}
-    )
+    memory = before or ScalingMemory()
+    return replace(memory, problem=problem, decision=f"does nothing: {problem}", usage={}, samples={})
 
 
 class MesosScaler:
     def __init__(self, setup: Setup[AutoscalerTable]) -> None:
-        self._cluster, self._rules = cluster, rules = setup.cluster, setup.settings
-        own, services = zookeeper.of_cluster(setup.site, cluster), zookeeper.of_services(setup.site, cluster)
+        own, services = (
+            zookeeper.of_cluster(setup.site, setup.cluster),
+            zookeeper.of_services(setup.site, setup.cluster),
+        )
         assert own is not None
-        self._nodes = SchedulerNodes(own, zookeeper.root_of(cluster.zookeeper or ""))
-        self._driver = DriverClient(services or own, cluster.id, rules.tls)
+        self._setup = setup
+        self._nodes = SchedulerNodes(own, zookeeper.root_of(setup.cluster.zookeeper or ""))
+        self._driver = DriverClient(services or own, setup.cluster.id, setup.settings.tls)
 
     def run(self, store: ScalingStore) -> Counter[str]:
-        state = store.state()
-        counts = self._round(store, state)
-        # Until this has been done once, users cannot create autoscalers.
-        if not self._cluster.dry_run and (address := self._driver.address()) != state.driver:
-            self._driver.register_autoscalers()
-            store.registered(address)
-        return counts
+        return _Round(self._setup, self._nodes, self._driver, store).run()
 
     def check(self) -> str:
         """Tries its connections, and writes nothing."""
@@ -73,46 +63,56 @@ class MesosScaler:
     def close(self) -> None:
         self._nodes.close()
 
-    def _round(self, store: ScalingStore, state: ScalingState) -> Counter[str]:
-        listed = {f"{each.namespace}/{each.name}": each for each in self._nodes.autoscalers()}
-        usable = {name: each for name, each in listed.items() if not isinstance(each, InvalidAutoscaler)}
-        targets = {name: self._read_target(each) for name, each in usable.items()}
+
+class _Round:
+    def __init__(self, setup: Setup[AutoscalerTable], nodes: SchedulerNodes, driver: DriverClient, store: ScalingStore):
+        self._cluster, self._rules = setup.cluster, setup.settings
+        self._nodes, self._driver, self._store, self._state = nodes, driver, store, store.state()
+        self._samples: dict[str, sampling.ContainerSample] = {}
+
+    def run(self) -> Counter[str]:
+        state, listed = self._state, self._nodes.autoscalers()
+        targets = {name: self._read_target(each) for name, each in listed.items() if isinstance(each, Autoscaler)}
         containers = [
             each for target in targets.values() for group in target.running for each in sampling.containers_of(group)
         ]
-        earlier = {name: sampling.ContainerSample(*fields) for name, fields in store.samples().items()}
+        earlier = {name: sampling.ContainerSample(*fields) for name, fields in self._store.samples().items()}
         samples = sampling.take_samples(containers, earlier, self._rules, now=state.now)
-        store.keep(samples, gone=state.memories.keys() - listed.keys())
-        samples = sampling.fresh(samples, self._rules, now=state.now)
+        self._store.keep(samples, gone=state.memories.keys() - listed.keys())
+        self._samples = sampling.fresh(samples, self._rules, now=state.now)
 
         counts = Counter(autoscalers=len(listed))
         claims: dict[tuple[str, ...], str] = {}  # for each thing that is scaled, its first autoscaler
         for name, autoscaler in listed.items():
             before = state.memories.get(name)
-            if isinstance(autoscaler, InvalidAutoscaler):
-                memory = _refused(before, f"it is invalid: {autoscaler.reason}")
+            if isinstance(autoscaler, str):
+                memory = _refused(before, f"it is invalid: {autoscaler}")
             elif (first := claims.setdefault(_claim(autoscaler, targets[name]), name)) != name:
                 memory = _refused(before, f"{first} scales the same application")
             else:
                 memory = recall(autoscaler, before, now=state.now, window=self._rules.down_window)
-                memory = self._attend(store, name, autoscaler, memory, targets[name], samples, now=state.now)
+                memory = self._attend(autoscaler, memory, targets[name])
             counts["scaled"] += memory.scaled_at == state.now
             if memory.problem and memory.problem != (before and before.problem):
                 _log.warning("%s autoscaler %s: %s", self._cluster.id, name, memory.problem)
             if memory != before:
-                store.remember(name, memory)
+                self._store.remember(name, memory)
+        # Until this has been done once, users cannot create autoscalers.
+        if not self._cluster.dry_run and (address := self._driver.address()) != state.driver:
+            self._driver.register_autoscalers()
+            self._store.registered(address)
         return counts
 
     def _read_target(self, autoscaler: Autoscaler) -> _Scaled:
         namespace, spec, name = autoscaler.namespace, autoscaler.spec, autoscaler.spec.name
         try:
             if spec.kind == "deployment":
-                if not (deployment := self._nodes.deployment(namespace, name)):
+                if not (deployment := self._nodes.read("deployment", namespace, name)):
                     return _Scaled("none", problem=f"there is no deployment {name}")
                 if deployment["status"] != "Running" or not deployment["application"]:
                     return _Scaled(deployment["status"])
                 name = deployment["application"]["name"]
-            if not (application := self._nodes.application(namespace, name)):
+            if not (application := self._nodes.read("application", namespace, name)):
                 return _Scaled("none", problem=f"there is no application {name}")
             if application["Status"] not in ("Running", "Abnormal"):
                 return _Scaled(application["Status"], application=name)
@@ -122,18 +122,9 @@ class MesosScaler:
         running = tuple(group for group in groups if group["Status"] == "Running")
         return _Scaled(application["Status"], application["Instances"], running, application=name)
 
-    def _attend(
-        self,
-        store: ScalingStore,
-        name: str,
-        autoscaler: Autoscaler,
-        memory: ScalingMemory,
-        target: _Scaled,
-        samples: dict[str, sampling.ContainerSample],
-        *,
-        now: float,
-    ) -> ScalingMemory:
-        by_group = {group["ID"]: sampling.usage_of(group, samples) for group in target.running}
+    def _attend(self, autoscaler: Autoscaler, memory: ScalingMemory, target: _Scaled) -> ScalingMemory:
+        now = self._state.now
+        by_group = {group["ID"]: sampling.usage_of(group, self._samples) for group in target.running}
         usage = {resource: [each[resource] for each in by_group.values() if resource in each] for resource in RESOURCES}
         memory = replace(
             memory,
@@ -161,7 +152,7 @@ class MesosScaler:
                 memory.wishes = [*(each for each in memory.wishes if each[1] > decision.wish), (now, decision.wish)]
             if target.running and not any(by_group.values()):
                 memory.problem = "cAdvisor gives no sample of any taskgroup; check it, and cadvisor_port"
-            memory = self._act(store, name, autoscaler, memory, decision, count=target.instances, now=now)
+            memory = self._act(autoscaler, memory, decision, target.instances)
         status = new_status(autoscaler, memory, target_status=target.status, now=now)
         if status and not self._cluster.dry_run:
             try:
@@ -172,17 +163,7 @@ class MesosScaler:
                 memory.problem = memory.problem or "ZooKeeper forbids writing its status"
         return memory
 
-    def _act(
-        self,
-        store: ScalingStore,
-        name: str,
-        autoscaler: Autoscaler,
-        memory: ScalingMemory,
-        decision: ScaleDecision,
-        *,
-        count: int,
-        now: float,
-    ) -> ScalingMemory:
+    def _act(self, autoscaler: Autoscaler, memory: ScalingMemory, decision: ScaleDecision, count: int) -> ScalingMemory:
         if decision.instances == count:
             return replace(memory, decision=f"stays at {count}: {decision.because}")
         step = f"from {count} to {decision.instances}: {decision.because}"
@@ -190,13 +171,17 @@ class MesosScaler:
             return replace(memory, decision=f"is a dry run, and would scale {step}")
         direction = UP if decision.instances > count else DOWN
         scaled = replace(
-            memory, scaled_at=now, direction=direction, desired=decision.instances, decision=f"scaled {step}"
+            memory,
+            scaled_at=self._state.now,
+            direction=direction,
+            desired=decision.instances,
+            decision=f"scaled {step}",
         )
         scaled.scales += 1
         try:
             self._nodes.require_unchanged(autoscaler)
             # Noted first, so that the cool-down holds even if this process dies during the call.
-            if refusal := store.note_scale(name, scaled):
+            if refusal := self._store.note_scale(autoscaler.key, scaled):
                 return replace(memory, decision=f"{refusal}, and would scale {step}")
             self._driver.scale(autoscaler.spec.kind, autoscaler.namespace, autoscaler.spec.name, decision.instances)
         except Edited:
@@ -206,7 +191,7 @@ class MesosScaler:
             may_have_scaled = isinstance(error, NoAnswer) and not isinstance(error, Malformed)
             problem = f"scaling {'may have' if may_have_scaled else 'has'} failed: {error}"
             memory = replace(scaled if may_have_scaled else memory, problem=problem)
-            store.remember(name, memory)
+            self._store.remember(autoscaler.key, memory)
             return replace(memory, decision=f"tried to scale {step}")
-        _log.info("%s autoscaler %s: %s", self._cluster.id, name, scaled.decision)
+        _log.info("%s autoscaler %s: %s", self._cluster.id, autoscaler.key, scaled.decision)
         return scaled

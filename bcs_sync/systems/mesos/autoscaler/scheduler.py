@@ -1,9 +1,9 @@
 """The scheduler's ZooKeeper holds the autoscalers and what they scale, and its driver takes requests to scale."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from kazoo.client import KazooState
@@ -22,12 +22,6 @@ from bcs_sync.systems.mesos.reports import Json, decode_node
 
 _TIMEOUT = 10
 _READS_AT_ONCE = 100
-
-
-class InvalidAutoscaler(NamedTuple):
-    namespace: str
-    name: str
-    reason: str
 
 
 class Edited(SyncError):
@@ -52,40 +46,40 @@ class SchedulerNodes:
             stop_client(self._client)
         self._client = None
 
-    def autoscalers(self) -> list[Autoscaler | InvalidAutoscaler]:
+    def autoscalers(self) -> dict[str, Autoscaler | str]:
+        """By namespace/name: each one, or why it cannot be used."""
         namespaces = self._children(self._base)
         paths = [f"{self._base}/{each}" for each in namespaces]
         listed = dict(zip(namespaces, self._each("get_children_async", paths), strict=True))
-        places = [(namespace, name) for namespace, names in listed.items() for name in sorted(names or ())]
-        unlisted = (namespace for namespace, names in listed.items() if names is False)
-        return [
-            *self._read_autoscalers(places),
-            *(InvalidAutoscaler(namespace, "*", "ZooKeeper forbids listing its namespace") for namespace in unlisted),
-        ]
+        keys = [f"{namespace}/{name}" for namespace, names in listed.items() for name in sorted(names or ())]
+        found: dict[str, Autoscaler | str] = {}
+        for key, node in zip(keys, self._each("get_async", [f"{self._base}/{key}" for key in keys]), strict=True):
+            try:
+                if node is not None:
+                    namespace, name = key.split("/")
+                    found[key] = parse(namespace, name, *node) if node else "ZooKeeper forbids reading it"
+            except ShapeError as error:
+                found[key] = str(error)
+        unlisted = (f"{namespace}/*" for namespace, names in listed.items() if names is False)
+        return found | dict.fromkeys(unlisted, "ZooKeeper forbids listing its namespace")
 
     def require_unchanged(self, autoscaler: Autoscaler) -> None:
+        path = f"{self._base}/{autoscaler.key}"
         with self._session() as client:
-            stat = client.exists_async(self._path(autoscaler)).get(timeout=_TIMEOUT)
+            stat = client.exists_async(path).get(timeout=_TIMEOUT)
         # By transaction id, since a node that was made anew counts its versions from 0 again.
         if not stat or stat.mzxid != autoscaler.stat.mzxid:
             raise Edited("it was edited meanwhile")
 
     def update(self, autoscaler: Autoscaler, status: Json) -> None:
         """Writes its status, if the node is still as it was read."""
-        content = autoscaler.with_status(status)
+        path, content = f"{self._base}/{autoscaler.key}", autoscaler.with_status(status)
         self.require_unchanged(autoscaler)
         with self._session() as client:
             try:
-                client.set_async(self._path(autoscaler), content, autoscaler.stat.version).get(timeout=_TIMEOUT)
+                client.set_async(path, content, autoscaler.stat.version).get(timeout=_TIMEOUT)
             except (BadVersionError, NoNodeError):
                 raise Edited("it was edited meanwhile") from None
-
-    def deployment(self, namespace: str, name: str) -> Json | None:
-        """Raises ShapeError when it cannot be read."""
-        return self._object("deployment", namespace, name)
-
-    def application(self, namespace: str, name: str) -> Json | None:
-        return self._object("application", namespace, name)
 
     def application_taskgroups(self, namespace: str, name: str) -> list[Json]:
         """Without those that cannot be read."""
@@ -97,27 +91,12 @@ class SchedulerNodes:
                     groups.append(decode_node("taskgroup", found[0]))
         return groups
 
-    def _path(self, autoscaler: Autoscaler) -> str:
-        return f"{self._base}/{autoscaler.namespace}/{autoscaler.name}"
-
-    def _object(self, kind: str, namespace: str, name: str) -> Json | None:
+    def read(self, kind: str, namespace: str, name: str) -> Json | None:
+        """A deployment or an application. Raises ShapeError when it cannot be read."""
         if name in ("", ".", "..") or "/" in name:
             return None
         found = self._one("get_async", f"{self._root}/{kind}/{namespace}/{name}")
         return decode_node(kind, found[0]) if found else None
-
-    def _read_autoscalers(self, places: Sequence[tuple[str, str]]) -> list[Autoscaler | InvalidAutoscaler]:
-        read: list[Autoscaler | InvalidAutoscaler] = []
-        nodes = self._each("get_async", ["/".join((self._base, *place)) for place in places])
-        for (namespace, name), found in zip(places, nodes, strict=True):
-            try:
-                if found is False:
-                    raise ShapeError("ZooKeeper forbids reading it")
-                if found:
-                    read.append(parse(namespace, name, *found))
-            except ShapeError as error:
-                read.append(InvalidAutoscaler(namespace, name, str(error)))
-        return read
 
     def _children(self, path: str) -> list[str]:
         return sorted(self._one("get_children_async", path) or ())
