@@ -1,19 +1,19 @@
-"""How the ledger's scripts are called."""
+"""What every role's side of the ledger has in common."""
 
 import os
 import secrets
 import socket
+import time
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, TypeVar
 
-import orjson
 import redis
 
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger import redis_client, throttles
-from bcs_sync.ledger.moving import Move
-from bcs_sync.ledger.scripts import prefix_of, script
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.moving import LedgerMove
+from bcs_sync.ledger.scripts import prefix_of, run
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched
 from bcs_sync.model.keys import Key, shard_of
@@ -23,6 +23,8 @@ _Item = TypeVar("_Item")
 LEASE_SECONDS = 6
 # Redis runs one script at a time, so none gets more keys than this, nor much more content.
 KEYS_PER_CALL, BYTES_PER_CALL = 500, 2 * 2**20
+# As long as a sync goes without asking whether it may still write.
+_THROTTLE_CHECK_SECONDS = 0.05
 
 
 class Fenced(SyncError):
@@ -43,6 +45,13 @@ def in_chunks(items: Iterable[_Item]) -> Iterator[list[_Item]]:
 
 def as_keys(names: Iterable[Any]) -> set[Key]:
     return {Key(name.decode()) for name in names}
+
+
+@lru_cache
+def throttles(servers: RedisServers, targets: tuple[str, ...], _period: float) -> dict[str, str]:
+    """Why each of these targets asked for a pause. That is on the broker, where a separate ledger cannot look."""
+    stored: Any = targets and redis_client.connect(servers).mget([f"bcs:throttled:{each}" for each in targets])
+    return {target: reason.decode() for target, reason in zip(targets, stored, strict=True) if reason}
 
 
 class LedgerAccess:
@@ -79,11 +88,12 @@ class LedgerAccess:
         given = {name: value for name, value in (self._arguments | arguments).items() if value is not None}
         if self._separate:
             targets = (given["target"],) if "target" in given else tuple(given.get("planned", ()))
-            given.update(is_separate=True, throttles=throttles.current(self._servers, targets))
+            period = time.monotonic() // _THROTTLE_CHECK_SECONDS
+            given.update(is_separate=True, throttles=throttles(self._servers, targets, period))
         try:
             return self._run(operation, given, blobs)
         except _NotHere:
-            move = Move(self._servers, self._cluster)
+            move = LedgerMove(self._servers, self._cluster)
         if operation in self._moving_operations:
             move.make()
         else:
@@ -92,9 +102,8 @@ class LedgerAccess:
         return self._run(operation, given, blobs)
 
     def _run(self, operation: str, given: dict[str, Any], blobs: Iterable[bytes]) -> Any:
-        run = script(self._redis, self._script_name)
         try:
-            return run(keys=[self._prefix], args=[operation, orjson.dumps(given), *blobs])
+            return run(self._redis, self._script_name, self._cluster, operation, given, blobs)
         except redis.ResponseError as error:
             code, _, detail = str(error).partition(" ")
             if code == "FENCED":
@@ -103,11 +112,6 @@ class LedgerAccess:
                 raise Deposed(detail) from None
             if code == "ELSEWHERE":
                 raise _NotHere(f"the ledger of {self._cluster} has just moved to another server") from None
-            if code == "FORMAT":
-                raise SyncError(
-                    f"the ledger of {self._cluster} has format {detail}, which this release cannot read; "
-                    "upgrade bcs-sync, or give it an empty Redis database"
-                ) from None
             raise
 
 

@@ -1,34 +1,28 @@
-"""The formats of what the ledger stores as JSON, and of its scripts' replies.
+"""The formats of what is stored in Redis as JSON, and of the scripts' replies."""
 
-A codec names the fields that are stored, so a new field of a class changes nothing in Redis. Fields that it does not
-know are ignored, and one that a stored value lacks keeps its default.
-"""
-
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any, TypeVar
 
 import orjson
 
-from bcs_sync.model.objects import Coverage
+from bcs_sync.model.findings import from_json, to_json
 
 _Value = TypeVar("_Value")
 
 
-class Codec(Generic[_Value]):
-    def __init__(self, make: Callable[..., _Value], *fields: str) -> None:
-        self._make, self._fields = make, fields
-
-    def encode(self, value: _Value) -> str:
-        return orjson.dumps({name: getattr(value, name) for name in self._fields}).decode()
-
-    def decode(self, text: bytes | str) -> _Value:
-        return self.from_fields(orjson.loads(text))
-
-    def from_fields(self, stored: Mapping[str, Any]) -> _Value:
-        return self._make(**{name: stored[name] for name in self._fields if name in stored})
+def encode(value: Any) -> str:
+    """Every field of a dataclass."""
+    return orjson.dumps(to_json({each.name: getattr(value, each.name) for each in fields(value)})).decode()
 
 
-COVERAGE = Codec(Coverage, "incomplete", "absent", "rootless", "passed_over", "other_kinds")
+def decode(kind: type[_Value], text: bytes | str) -> _Value:
+    return from_fields(kind, orjson.loads(text))
+
+
+def from_fields(kind: type[_Value], stored: Mapping[str, Any]) -> _Value:
+    """A field that is not stored keeps its default."""
+    return kind(**from_json(stored))
 
 
 def by_name(reply: list[Any]) -> dict[str, Any]:

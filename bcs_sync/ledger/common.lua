@@ -4,10 +4,9 @@
 -- Per cluster
 --   meta        hash    format, epoch, count (of publishes in this epoch), shards, resume_at, seen_at,
 --                       coverage (present only while the objects are known to follow the source),
---                       snapshot_wanted, snapshot_began, source_error, problems, sweepers,
+--                       snapshot_wanted, snapshot_began, source_error, problems, upstream_watchers,
 --                       candidate (the leader's name in elections), server (that took the last snapshot),
---                       and, if `described` equals `epoch`: view (a digest of the settings behind the objects),
---                       kinds (that are read), selection, targets,
+--                       view (a digest of the settings behind the objects), kinds (that are read), selection, targets,
 --                       awaits_snapshot (nothing may be written before the next)
 --                       (moving.lua has the fields that say on which server the ledger is)
 --   watcher     lease   only its holder publishes
@@ -19,13 +18,13 @@
 --                       unverified (the targets' records have not all been asked whether they are of this cluster;
 --                       'awaits_snapshot' once there are some to ask), objector (the target whose records are not),
 --                       read_at (when the database last took a copy of these, the pauses and the holds)
---   events      stream  key and action of the latest changes, never content
+--   changes     stream  key and action of the latest changes, never content
 --   history     hash    what waits for the database; see history.lua
 --
 -- Per target
---   state       hash    seeded, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,
---                       report, findings, plan_error, plan_failing_since, plan_retry_at, paused, written_at, and
---                       under an election obstacle, election_failed, rival and turn_until, after which nothing may be written,
+--   state       hash    has_listing, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,
+--                       report, plan_error, plan_failing_since, plan_retry_at, paused, written_at,
+--                       under an election standby_reason, election_failed, has_other_writer and turn_until,
 --                       fresh_at (the target holds all that the source held then), followed_since (without a gap)
 --   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
 --                       hold anything. No entry means no record.
@@ -36,7 +35,7 @@
 --   held-replacements
 --               set     addresses that would be deleted and made again, and wait for approval
 --   altered     hash    address -> the digests that were sent and that the target kept, and how they differ
---   doubted     set     held or unreadable objects for whose sake the context keeps derived entries
+--   protected   set     held or unreadable objects for whose sake the context keeps derived entries
 --   counts      hash    the target's metrics, summed over all workers
 --   failed      hash    key -> its last failure, as JSON
 --   overdue     zset    key by the time it was first due, for those that a queue has put off or a sync has given up
@@ -69,9 +68,9 @@
 --   woken       flag    a sync task is queued
 --
 -- A script may touch other keys than its cluster's only on the broker, so never under `args.is_separate`.
--- A move to another server takes along every hash, set, sorted set and string that does not expire.
+-- To change what is stored, raise the format and add a migration. moving.lua names what follows a move.
 
-local FORMAT, MOVED = '1', 'moved'
+local FORMAT = '2'
 local UNKNOWN, IN_FLIGHT = '', '?'
 local WOKEN_MS = 3000
 local DEFAULT_LATE_WRITE_MS = 35000
@@ -205,13 +204,8 @@ local function has_long_gap()
     return now - (tonumber(meta('seen_at')) or now) > LONG_GAP_MS
 end
 
--- A watcher of an earlier release does not keep up what a later one noted.
-local function is_described()
-    return meta('epoch') ~= false and meta('described') == meta('epoch')
-end
-
 local function is_unconfirmed(key)
-    return redis.call('SISMEMBER', at('unconfirmed'), key) == 1 and is_described()
+    return redis.call('SISMEMBER', at('unconfirmed'), key) == 1
 end
 
 -- Why the target asked for a pause, while that lasts.
@@ -252,7 +246,7 @@ end
 
 -- May we write? Returns why not, or nil.
 local function why_not_write(target)
-    if not (state(target, 'seeded') and passed(meta('resume_at'))) then
+    if not (state(target, 'has_listing') and passed(meta('resume_at'))) then
         return 'waiting for the first listing'
     elseif not has_turn(target) then
         return 'it is not our turn to write'
@@ -260,7 +254,7 @@ local function why_not_write(target)
         return 'it is paused'
     elseif throttled(target) then
         return 'the target asked for a pause'
-    elseif has_long_gap() or (meta('awaits_snapshot') and is_described()) then
+    elseif has_long_gap() or meta('awaits_snapshot') then
         return 'waiting for a snapshot, since the source may have changed unseen'
     elseif may_be_outdated() then
         return 'waiting for a snapshot, since another Redis server has taken over'
@@ -306,7 +300,7 @@ end
 
 -- What an unverified or an emptied ledger took from another cluster. None of it has been written.
 local function drop_strangers_objects(targets)
-    redis.call('UNLINK', at('objects'), at('missing'), at('unconfirmed'), at('events'), at('history'))
+    redis.call('UNLINK', at('objects'), at('missing'), at('unconfirmed'), at('changes'), at('history'))
     for _, target in ipairs(targets) do
         redis.call('UNLINK', at(target, 'tombstones'))
         drop_log(target)
@@ -415,11 +409,11 @@ local function shards_to_wake(targets, shards)
 end
 
 local function run()
-    local format = meta('format')
-    if format and format ~= FORMAT and format ~= MOVED then
+    local format, moved_to, generation = unpack(redis.call('HMGET', at('meta'), 'format', 'moved_to', 'generation'))
+    if format and format ~= FORMAT then
         return redis.error_reply('FORMAT ' .. format)
     end
-    local is_elsewhere = format == MOVED or args.is_separate and not (args.may_be_empty or meta('home'))
+    local is_elsewhere = moved_to or args.is_separate and not (args.may_be_empty or generation)
     if is_elsewhere and not args.runs_anywhere then
         return redis.error_reply('ELSEWHERE is the ledger')
     end

@@ -8,9 +8,9 @@ local OVERDUE_CHECKED = 50
 local function claim_plan_wake(target)
     -- Without a snapshot, all that a plan can do is fill `written` for the first time.
     local can_work = meta('coverage')
-        or not (is_dry_run or state(target, 'seeded') or decision('unverified') == 'awaits_snapshot')
+        or not (is_dry_run or state(target, 'has_listing') or decision('unverified') == 'awaits_snapshot')
     return can_work
-        and not state(target, 'rival')
+        and not state(target, 'has_other_writer')
         and not throttled(target)
         and has_due(at(target, 'plans'))
         and passed(state(target, 'plan_retry_at'))
@@ -36,7 +36,7 @@ local function needs_work(target, key)
     return false
 end
 
--- A worker of an earlier release settles a key without taking it out of `overdue`. So does the end of a hold.
+-- The end of a hold leaves its key in `overdue`.
 local function earliest_overdue(target)
     for _ = 1, OVERDUE_CHECKED do
         local key = redis.call('ZRANGE', at(target, 'overdue'), 0, 0)[1]
@@ -78,7 +78,7 @@ operations.heartbeat = leading(function()
     if meta('coverage') and may_be_outdated() then
         return fenced('another Redis server has taken over')
     end
-    redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'sweepers', args.upstream_watchers)
+    redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'upstream_watchers', args.upstream_watchers)
     local plans, probes = {}, {}
     for _, target in ipairs(args.planned) do
         record_turn(target)

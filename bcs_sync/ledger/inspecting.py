@@ -1,4 +1,4 @@
-"""Single objects and events, for an operator who looks into the ledger."""
+"""Single objects and changes, for an operator who looks into the ledger."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from bcs_sync.ledger.base import as_keys
+from bcs_sync.ledger.codecs import decode, from_fields
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.redis_cluster import ClusterClient
-from bcs_sync.ledger.syncing import FAILURE, Failure
+from bcs_sync.ledger.syncing import Failure
 from bcs_sync.model.keys import Key
 
 # Well inside the socket's timeout.
@@ -18,7 +19,7 @@ _BLOCK_MS = 1000
 _POLL_SECONDS = 0.25
 
 
-class Event(NamedTuple):
+class LoggedChange(NamedTuple):
     id: str
     cluster: str
     key: Key
@@ -65,24 +66,25 @@ class Inspector(LedgerView):
 
     def failures(self, target: str) -> dict[Key, Failure]:
         pairs = self._redis.hscan_iter(self._at(target, "failed"), count=500)
-        return {Key(key.decode()): FAILURE.decode(failure) for key, failure in sorted(pairs)}
+        return {Key(key.decode()): decode(Failure, failure) for key, failure in sorted(pairs)}
 
     def trace(self, target: str, key: Key, *, one_shard: bool) -> Trace:
         fields = orjson.loads(self._call("trace", target=target, **self._routed(key, one_shard)))
-        return Trace(**fields | {"failure": FAILURE.from_fields(fields["failure"]) if "failure" in fields else None})
+        return Trace(**fields | {"failure": from_fields(Failure, fields["failure"]) if "failure" in fields else None})
 
-    def events(self) -> list[Event]:
+    def changes(self) -> list[LoggedChange]:
         """All that are kept, the oldest first."""
-        return list(self._events(self._redis.xrange(self._at("events"))))
+        self._call("check_format")
+        return list(self._changes(self._redis.xrange(self._at("changes"))))
 
-    def _events(self, entries: Any) -> Iterator[Event]:
+    def _changes(self, entries: Any) -> Iterator[LoggedChange]:
         for number, fields in entries:
-            yield Event(number.decode(), self._cluster, Key(fields[b"key"].decode()), fields[b"action"].decode())
+            yield LoggedChange(number.decode(), self._cluster, Key(fields[b"key"].decode()), fields[b"action"].decode())
 
 
-def await_events(after: Mapping[Inspector, str]) -> list[Event]:
+def await_changes(after: Mapping[Inspector, str]) -> list[LoggedChange]:
     """Those that follow each cluster's id, waiting a moment for the first."""
-    streams = {each._at("events"): each for each in after}
+    streams = {each._at("changes"): each for each in after}
     client = next(iter(after))._redis
     reply: Any
     if isinstance(client, ClusterClient):  # there, one command can wait on only one slot
@@ -90,5 +92,5 @@ def await_events(after: Mapping[Inspector, str]) -> list[Event]:
         time.sleep(0 if reply else _POLL_SECONDS)
     else:
         reply = client.xread({name: after[each] for name, each in streams.items()}, block=_BLOCK_MS)
-    events = (event for name, entries in reply for event in streams[name.decode()]._events(entries))
-    return sorted(events, key=lambda event: event.time)
+    changes = (change for name, entries in reply for change in streams[name.decode()]._changes(entries))
+    return sorted(changes, key=lambda change: change.time)

@@ -34,7 +34,7 @@ end
 
 local function record_turn(target)
     local result, fields = args.election_results[target], at(target, 'state')
-    redis.call('HDEL', fields, 'turn_until', 'obstacle', 'election_failed', 'rival')
+    redis.call('HDEL', fields, 'turn_until', 'standby_reason', 'election_failed', 'has_other_writer')
     if not result then
         return
     elseif result.standby_reason == '' then
@@ -43,13 +43,13 @@ local function record_turn(target)
         redis.call('HSET', fields, 'turn_until', math.min(valid_until, now + args.lease_ms))
         return
     end
-    redis.call('HSET', fields, 'turn_until', 0, 'obstacle', result.standby_reason)
+    redis.call('HSET', fields, 'turn_until', 0, 'standby_reason', result.standby_reason)
     if result.has_failed then
         redis.call('HSET', fields, 'election_failed', 1)
     elseif result.has_other_writer then
         -- The other writes meanwhile, so our turn must start from a listing.
-        redis.call('HSET', fields, 'rival', 1)
-        redis.call('HDEL', fields, 'seeded', 'planned_epoch')
+        redis.call('HSET', fields, 'has_other_writer', 1)
+        redis.call('HDEL', fields, 'has_listing', 'planned_epoch')
         if not has_due(at(target, 'plans')) then
             want_plan(target, now)
         end
@@ -72,9 +72,9 @@ local function drop_target(target, shards)
     for part in ('written written_at tombstones held held-replacements permits altered failed late'):gmatch('%S+') do
         redis.call('UNLINK', at(target, part))
     end
-    redis.call('UNLINK', at(target, 'moved'), at(target, 'claims'), at(target, 'doubted'), at(target, 'plans'))
+    redis.call('UNLINK', at(target, 'moved'), at(target, 'claims'), at(target, 'protected'), at(target, 'plans'))
     redis.call('UNLINK', at(target, 'overdue'), at(target, 'rewrites'))
-    redis.call('HDEL', at(target, 'state'), 'seeded', 'context', 'report', 'findings', 'fresh_at')
+    redis.call('HDEL', at(target, 'state'), 'has_listing', 'context', 'report', 'fresh_at')
 end
 
 local function drop_former_targets(shards)
@@ -87,24 +87,6 @@ local function drop_former_targets(shards)
             drop_target(target, shards)
         end
     end
-end
-
--- For a cluster that has left. True once nothing but its pauses is left.
-function operations.free()
-    if exists(at('watcher')) or now - (tonumber(meta('seen_at')) or 0) < args.unwatched_ms then
-        return false
-    end
-    for _, target in ipairs(meta('targets') and cjson.decode(meta('targets')) or args.planned) do
-        local paused = state(target, 'paused')
-        drop_target(target, tonumber(meta('shards')) or 0)
-        redis.call('UNLINK', at(target, 'state'), at(target, 'counts'), at(target, 'touched'))
-        if paused then
-            redis.call('HSET', at(target, 'state'), 'paused', paused)
-        end
-    end
-    redis.call('UNLINK', at('meta'), at('objects'), at('missing'), at('unconfirmed'), at('events'), at('history'))
-    redis.call('UNLINK', at('decisions'))
-    return true
 end
 
 function operations.lead()
@@ -132,7 +114,7 @@ function operations.lead()
         redis.call('HSET', at('decisions'), 'unverified', 1)
     end
     local is_outdated = has_lost_writes or has_long_gap() or has_other_view
-    local awaits_snapshot = meta('epoch') and (is_outdated or not is_described() or meta('awaits_snapshot'))
+    local awaits_snapshot = meta('epoch') and (is_outdated or meta('awaits_snapshot'))
     drop_former_targets(old_shards)
     for _, target in ipairs(args.planned) do
         if old_shards ~= args.shards or is_dry_run then
@@ -143,7 +125,7 @@ function operations.lead()
         end
         -- A master that died while its slot moved leaves any part of the keys, perhaps without `meta`.
         if is_outdated or not meta('epoch') then
-            redis.call('HDEL', at(target, 'state'), 'seeded')
+            redis.call('HDEL', at(target, 'state'), 'has_listing')
             redis.call('UNLINK', at(target, 'permits'))
         end
         if has_other_view then
@@ -155,7 +137,7 @@ function operations.lead()
         end
         if is_dry_run then
             -- Whoever writes meanwhile, the next real run starts from a listing.
-            redis.call('HDEL', at(target, 'state'), 'seeded', 'down', 'probe_at')
+            redis.call('HDEL', at(target, 'state'), 'has_listing', 'down', 'probe_at')
             redis.call('UNLINK', at(target, 'failed'))
         end
         redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at', 'followed_since')
@@ -165,7 +147,7 @@ function operations.lead()
     end
     redis.call('HDEL', at('meta'), 'coverage', 'snapshot_began', 'source_error', 'awaits_snapshot')
     redis.call('HSET', at('meta'), 'format', FORMAT, 'epoch', args.epoch, 'count', 0, 'shards', args.shards)
-    redis.call('HSET', at('meta'), 'described', args.epoch, 'view', args.view, 'kinds', args.kinds)
+    redis.call('HSET', at('meta'), 'view', args.view, 'kinds', args.kinds)
     redis.call('HSET', at('meta'), 'targets', cjson.encode(args.planned), 'selection', args.selection)
     if awaits_snapshot then
         redis.call('HSET', at('meta'), 'awaits_snapshot', 1)

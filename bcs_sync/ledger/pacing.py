@@ -1,9 +1,8 @@
-"""How fast the whole fleet may write to one target."""
+"""How fast the whole fleet may write to one target, and how soon a task is sent again."""
 
 from math import ceil
 
-from bcs_sync.ledger import throttles
-from bcs_sync.ledger.base import LedgerAccess
+from bcs_sync.ledger.base import LedgerAccess, throttles
 from bcs_sync.ledger.servers import RedisServers
 
 
@@ -21,7 +20,7 @@ class Pace(LedgerAccess):
     def throttle(self, seconds: float, reason: str) -> None:
         """No sync or plan of any cluster starts for this long."""
         self._call("throttle", ms=max(ceil(seconds * 1000), 1), reason=reason)
-        throttles.forget()
+        throttles.cache_clear()
 
     def note_writer(self) -> None:
         self._call("note_writer")
@@ -29,3 +28,17 @@ class Pace(LedgerAccess):
     def has_other_writer(self) -> bool:
         """Whether another cluster has written to the target lately."""
         return bool(self._call("has_other_writer"))
+
+
+class Wakes(LedgerAccess):
+    """Prolongs the flag that says that a task is queued. A task that has begun has removed its flag for good."""
+
+    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
+        super().__init__(servers, cluster)
+        self._target = target
+
+    def expect_sync(self, shard: int, *, within: float) -> None:
+        self._redis.pexpire(self._at(self._target, "woken", str(shard)), round(within * 1000))
+
+    def expect_plan(self, *, within: float) -> None:
+        self._redis.pexpire(self._at(self._target, "plan-woken"), round(within * 1000))

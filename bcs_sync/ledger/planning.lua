@@ -18,8 +18,8 @@ function operations.acquire()
     if shards and shards ~= args.shards then
         return fenced('the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards)
     end
-    if state(target, 'rival') then
-        return fenced('standing by: ' .. state(target, 'obstacle'))
+    if state(target, 'has_other_writer') then
+        return fenced('standing by: ' .. state(target, 'standby_reason'))
     end
     if throttled(target) then
         return fenced('the target asked for a pause: ' .. throttled(target))
@@ -30,7 +30,7 @@ function operations.acquire()
         return false
     end
     redis.call('UNLINK', at(target, 'touched'))
-    return by_name({began = now, epoch = meta('epoch'), has_listing = state(target, 'seeded') ~= false})
+    return by_name({began = now, epoch = meta('epoch'), has_listing = state(target, 'has_listing') ~= false})
 end
 
 operations.renew = leased(function() end)
@@ -49,12 +49,12 @@ end
 
 -- Their records have just been deleted. The other counts are renewed by the next plan.
 function operations.recount()
-    local findings = cjson.decode(state(target, 'findings') or '{}')
-    if findings.unkept then
+    local report = cjson.decode(state(target, 'report') or '{}')
+    if report.unkept then
         for _, kind in ipairs(args.kinds) do
-            findings.unkept[kind] = nil
+            report.unkept[kind] = nil
         end
-        redis.call('HSET', at(target, 'state'), 'findings', cjson.encode(findings))
+        redis.call('HSET', at(target, 'state'), 'report', cjson.encode(report))
     end
     operations.want_plan()
 end
@@ -124,7 +124,7 @@ operations.note_objector = leased(function()
     end
     redis.call('HSET', at('decisions'), 'objector', args.objector)
     for _, each in ipairs(planned_targets()) do
-        redis.call('HDEL', at(each, 'state'), 'seeded', 'planned_epoch')
+        redis.call('HDEL', at(each, 'state'), 'has_listing', 'planned_epoch')
     end
     redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', args.began)
     return true
@@ -135,9 +135,9 @@ operations.finish_first_listing = leased(function()
     if decision('objector') then
         return fenced(decision('objector') .. ' has the records of another cluster')
     end
-    redis.call('HSET', at(target, 'state'), 'seeded', 1, 'baseline', args.baseline)
+    redis.call('HSET', at(target, 'state'), 'has_listing', 1, 'baseline', args.baseline)
     for _, each in ipairs(planned_targets()) do
-        if not state(each, 'seeded') then
+        if not state(each, 'has_listing') then
             return
         end
     end
@@ -238,7 +238,7 @@ end)
 
 operations.add_protected_keys = leased(function()
     for _, each in ipairs(args.keys) do
-        redis.call('SADD', at(target, 'doubted'), each.key)
+        redis.call('SADD', at(target, 'protected'), each.key)
     end
 end)
 
@@ -274,11 +274,10 @@ end
 
 operations.finish = leased(function()
     local fields = at(target, 'state')
-    if args.writes and not state(target, 'seeded') then
+    if args.writes and not state(target, 'has_listing') then
         return fenced('another writer took the lead during the plan')
     end
     redis.call('HSET', fields, 'planned_epoch', args.epoch, 'planned_at', now, 'report', args.report)
-    redis.call('HSET', fields, 'findings', args.findings)
     redis.call('HDEL', fields, 'baseline', 'plan_error', 'plan_failing_since', 'plan_retry_at', 'down', 'probe_at')
     redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', args.began)
 end)
@@ -291,3 +290,28 @@ operations.fail = leased(function()
     redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', now)
     want_plan(target, now)
 end)
+
+local journal = at(target, 'journal')
+
+-- An entry with the same `sameness` as the newest takes its place, so that one lasting trouble pushes nothing out.
+function operations.note_in_journal()
+    if not meta('epoch') then
+        return
+    end
+    local entry = {time = now, since = now, times = 1, sameness = args.sameness, outcome = args.outcome}
+    local text = redis.call('ZRANGE', journal, -1, -1)[1]
+    local newest = text and cjson.decode(text)
+    if newest then
+        entry.time = math.max(now, newest.time + 1)
+        if args.sameness and newest.sameness == args.sameness then
+            entry.since, entry.times = newest.since, newest.times + 1
+            redis.call('ZREM', journal, text)
+        end
+    end
+    redis.call('ZADD', journal, entry.time, cjson.encode(entry))
+    redis.call('ZREMRANGEBYRANK', journal, 0, -args.kept - 1)
+end
+
+function operations.journal()
+    return redis.call('ZRANGE', journal, 0, -1)
+end

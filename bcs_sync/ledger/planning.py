@@ -2,23 +2,24 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess, as_keys, in_chunks
-from bcs_sync.ledger.codecs import Codec, by_name, rows
+from bcs_sync.ledger.codecs import by_name, decode, encode, rows
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.ledger.syncing import ALTERATION, KEPT, Alteration
+from bcs_sync.ledger.syncing import KEPT, Alteration
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Replacing
 
 _MAX_RETRY_SECONDS = 6
 _FIRST_PAGE = 8
+JOURNAL_ENTRIES = 20
 
 
 @dataclass(frozen=True)
-class Report:
+class PlanReport:
     """What the last plan found."""
 
     create: int = 0
@@ -29,33 +30,17 @@ class Report:
     # Samples. Objects that cannot be synced and why, and how many plans in a row repaired an address.
     skipped: dict[str, str] = field(default_factory=dict)
     repairs: dict[str, int] = field(default_factory=dict)
-
-
-REPORT = Codec(Report, "create", "update", "delete", "held", "held_because", "skipped", "repairs")
-
-
-@dataclass(frozen=True)
-class Findings:
-    """What else the last plan saw in its listing."""
-
     unselected: dict[str, int] = field(default_factory=dict)  # records outside the selection, by kind
     unkept: dict[str, int] = field(default_factory=dict)  # records of kinds that are not read, by kind
     inherited: dict[str, int] = field(default_factory=dict)  # records that differ and may stay, by kind
-    began: int = 0
+    began: int = field(default=0, compare=False)
     settings: str = ""  # a digest of those under which it listed
-    newest_write: float = 0  # on the target's clock
+    newest_write: float = field(default=0, compare=False)  # on the target's clock
     # Records that something else has written or deleted since the plan before, and how many plans in a row found any.
     rewritten: int = 0
     deleted: int = 0
     example: str = ""
     plans_with_rewrites: int = 0
-
-
-FINDINGS = Codec(
-    Findings,
-    *("unselected", "unkept", "inherited", "began", "settings", "newest_write"),
-    *("rewritten", "deleted", "example", "plans_with_rewrites"),
-)
 
 
 class PlanLedger(LedgerAccess):
@@ -149,8 +134,7 @@ class PlanLedger(LedgerAccess):
         return as_keys(self._redis.smembers(self._at("missing")))
 
     def unconfirmed(self) -> set[Key]:
-        described, epoch = self._redis.hmget(self._at("meta"), "described", "epoch")
-        return as_keys(self._redis.smembers(self._at("unconfirmed"))) if described == epoch else set()
+        return as_keys(self._redis.smembers(self._at("unconfirmed")))
 
     def permits(self) -> dict[Key, Replacing]:
         return {Key(key.decode()): Replacing(int(permit)) for key, permit in self._scan(self._target, "permits")}
@@ -161,9 +145,7 @@ class PlanLedger(LedgerAccess):
         return {address: digest.decode() for address, digest in pairs if digest is not None}
 
     def altered(self) -> dict[Key, Alteration]:
-        """Without the inherited records that 0.2.0 stored here. They then get a sync, which drops their entries."""
-        found = {Key(key.decode()): ALTERATION.decode(text) for key, text in self._scan(self._target, "altered")}
-        return {key: each for key, each in found.items() if not each.reason.startswith("its inherited record")}
+        return {Key(key.decode()): decode(Alteration, text) for key, text in self._scan(self._target, "altered")}
 
     def all_held(self) -> set[Key]:
         """Deletions and replacements that wait for approval."""
@@ -179,11 +161,8 @@ class PlanLedger(LedgerAccess):
         """One of the target's sets: held, held-replacements, tombstones or touched."""
         return as_keys(self._redis.smembers(self._at(self._target, name)))
 
-    def last_report(self) -> Report:
-        return REPORT.decode(self._state("report") or b"{}")
-
-    def last_findings(self) -> Findings:
-        return FINDINGS.decode(self._state("findings") or b"{}")
+    def last_report(self) -> PlanReport:
+        return decode(PlanReport, self._state("report") or b"{}")
 
     def unwritten_since(self, addresses: Iterable[Key], time: int) -> set[Key]:
         """Those to which no write of ours can have gone since."""
@@ -225,15 +204,14 @@ class PlanLedger(LedgerAccess):
 
     def set_protected_keys(self, keys: Iterable[Key]) -> None:
         """A change to any of these brings on a plan."""
-        self._redis.unlink(self._at(self._target, "doubted"))
+        self._redis.unlink(self._at(self._target, "protected"))
         self._for_keys("add_protected_keys", keys)
 
     def shards_to_wake(self) -> list[int]:
         return [row["shard"] for row in rows(self._call("wake"))]
 
-    def finish(self, report: Report, findings: Findings | None = None, *, writes: bool = True) -> None:
-        texts = {"report": REPORT.encode(report), "findings": FINDINGS.encode(findings or Findings())}
-        self._call("finish", writes=writes, **texts)
+    def finish(self, report: PlanReport, *, writes: bool = True) -> None:
+        self._call("finish", writes=writes, report=encode(report))
 
     def fail(self, error: str) -> None:
         self._call("fail", error=error, max_delay_ms=_MAX_RETRY_SECONDS * 1000)
@@ -250,3 +228,30 @@ class PlanLedger(LedgerAccess):
 
     def _scan(self, *parts: str) -> Iterator[tuple[Any, Any]]:
         return self._redis.hscan_iter(self._at(*parts), count=500)
+
+
+class JournalEntry(NamedTuple):
+    time: int
+    # Alike ones in a row share an entry, which has the last one's time and outcome.
+    since: int
+    times: int
+    outcome: dict[str, Any]
+
+
+class Journal(LedgerAccess):
+    """The latest reconciliations that are worth telling of."""
+
+    _script_name = "planning"
+
+    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
+        super().__init__(servers, cluster, target=target)
+
+    def note(self, outcome: Mapping[str, Any], *, sameness: str | None = None) -> None:
+        self._call("note_in_journal", outcome=orjson.dumps(outcome).decode(), sameness=sameness, kept=JOURNAL_ENTRIES)
+
+    def entries(self) -> list[JournalEntry]:
+        """The oldest first."""
+        stored = map(orjson.loads, self._call("journal"))
+        return [
+            JournalEntry(each["time"], each["since"], each["times"], orjson.loads(each["outcome"])) for each in stored
+        ]

@@ -1,6 +1,6 @@
 -- What the leader tells of its source: changes, held deletions and snapshots.
 
-local EVENTS_KEPT = 10000
+local CHANGES_KEPT = 10000
 local MAY_REPLACE_ITSELF = 1
 -- In each shard. More would be a backlog of their own.
 local EXPRESS_KEYS = 100
@@ -11,8 +11,8 @@ local function shard_in(target, change)
     return args.only_shard[target] or change.shard
 end
 
-local function log_event(key, action)
-    redis.call('XADD', at('events'), 'MAXLEN', '~', EVENTS_KEPT, '*', 'key', key, 'action', action)
+local function log_change(key, action)
+    redis.call('XADD', at('changes'), 'MAXLEN', '~', CHANGES_KEPT, '*', 'key', key, 'action', action)
 end
 
 -- With no worker, or a dead target, objects that come and go must leave nothing behind.
@@ -25,7 +25,7 @@ local function leaves_no_trace(target, change)
         return false
     end
     -- Before the first listing it is unknown whether there is a record. Past the limit, a plan must find out.
-    return state(target, 'seeded')
+    return state(target, 'has_listing')
         or redis.call('SCARD', at(target, 'tombstones')) >= redis.call('HLEN', at('objects')) + SPARE_TOMBSTONES
 end
 
@@ -33,7 +33,7 @@ local function publish_deletion(change)
     redis.call('SREM', at('missing'), change.key)
     redis.call('SREM', at('unconfirmed'), change.key)
     if redis.call('HDEL', at('objects'), change.key) == 1 then
-        log_event(change.key, 'delete')
+        log_change(change.key, 'delete')
     end
     for _, target in ipairs(change.targets) do
         if leaves_no_trace(target, change) then
@@ -67,7 +67,7 @@ local function publish_content(change, content)
         return false
     end
     redis.call('HSET', at('objects'), change.key, content)
-    log_event(change.key, before and 'update' or 'create')
+    log_change(change.key, before and 'update' or 'create')
     for _, target in ipairs(change.targets) do
         redis.call('SREM', at(target, 'tombstones'), change.key)
         of_target[target].drop_held(change.key)
@@ -100,7 +100,7 @@ operations.publish = leading(function()
         of_target[target] = {
             is_planned = is_planned(target),
             drop_held = unless_empty('SREM', at(target, 'held')),
-            drop_protected = unless_empty('SREM', at(target, 'doubted')),
+            drop_protected = unless_empty('SREM', at(target, 'protected')),
             has_held_replacement = unless_empty('SISMEMBER', at(target, 'held-replacements')),
         }
     end

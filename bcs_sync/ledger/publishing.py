@@ -15,8 +15,8 @@ from redis import RedisError
 from bcs_sync.api import Cluster
 from bcs_sync.api.election import ElectionResult
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
-from bcs_sync.ledger.codecs import COVERAGE, by_name, rows
-from bcs_sync.ledger.moving import SIGNPOST_SECONDS, Move
+from bcs_sync.ledger.codecs import by_name, encode, rows
+from bcs_sync.ledger.moving import POINTER_SECONDS, LedgerMove
 from bcs_sync.ledger.redis_cluster import node_of
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched, batched_by_weight
@@ -79,7 +79,7 @@ class Publisher(LedgerAccess):
         self._view, self._selection = view, cluster.selection()
         self.log_targets = [name for name in self._interests if name in takes_log]
         self._knew_ledger = False
-        self._signpost_due = 0.0
+        self._pointer_due = 0.0
         # Redis's clock is at least this many seconds ahead of our monotonic one, since its answers take time to come.
         self._clock_ahead: float | None = None
         self._pauses: dict[str, str] = {}
@@ -148,9 +148,9 @@ class Publisher(LedgerAccess):
         self._clock_ahead = reply["now"] / 1000 - time.monotonic()
         self._pauses = orjson.loads(reply["pauses"])
         self._remember_identity(reply)
-        if self._separate and time.monotonic() >= self._signpost_due:
-            Move(self._servers, self._cluster).renew_signpost()
-            self._signpost_due = time.monotonic() + SIGNPOST_SECONDS
+        if self._separate and time.monotonic() >= self._pointer_due:
+            LedgerMove(self._servers, self._cluster).renew_pointer()
+            self._pointer_due = time.monotonic() + POINTER_SECONDS
         plans, probes = ([target.decode() for target in reply[name]] for name in ("plans", "probes"))
         return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans, probes)
 
@@ -261,7 +261,7 @@ class Publisher(LedgerAccess):
 
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
         error = min(coverage.incomplete.values()) if coverage.is_blind(self.kinds) else None
-        self._write("finish_snapshot", coverage=COVERAGE.encode(coverage), began=began, replan=replan, error=error)
+        self._write("finish_snapshot", coverage=encode(coverage), began=began, replan=replan, error=error)
 
     def lose_source(self, reason: str) -> int:
         """Returns when a snapshot was last asked for."""
@@ -292,17 +292,6 @@ def extend_leases(publishers: Sequence[Publisher]) -> None:
             for lease in leases:
                 pipeline.pexpire(lease, LEASE_SECONDS * 1000)
             pipeline.execute()
-
-
-class _Departed(LedgerAccess):
-    _script_name = "publishing"
-    _moving_operations = ("free",)
-
-
-def free_ledger(servers: RedisServers, cluster: str, *, unwatched_for: float) -> bool:
-    """Drops all but its pauses, once no watcher has read it for so many seconds. True when done."""
-    ledger = _Departed(servers, cluster, targets=[], planned=[])
-    return bool(ledger._call("free", unwatched_ms=unwatched_for * 1000))
 
 
 def _size(change: Change) -> int:

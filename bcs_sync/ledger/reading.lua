@@ -17,9 +17,12 @@ local function history_state()
     return oldest and tonumber(oldest:match('%d+')) or nil, tonumber(fields[2])
 end
 
+-- For a caller that goes on to read a key by itself.
+function operations.check_format() end
+
 function operations.source()
     local history_waits_since, history_refused_at = history_state()
-    local newest = redis.call('XREVRANGE', at('events'), '+', '-', 'COUNT', 1)[1]
+    local newest = redis.call('XREVRANGE', at('changes'), '+', '-', 'COUNT', 1)[1]
     return cjson.encode({
         newest = newest and {tonumber(newest[1]:match('%d+')), newest[2][2], newest[2][4]},
         now = now,
@@ -27,11 +30,11 @@ function operations.source()
         shards = tonumber(meta('shards')),
         objects = redis.call('HLEN', at('objects')),
         coverage = source_is_followed() and cjson.decode(meta('coverage')) or nil,
-        kinds = is_described() and meta('kinds') or nil,
-        selection = is_described() and meta('selection') or nil,
+        kinds = meta('kinds') or nil,
+        selection = meta('selection') or nil,
         snapshot_began = tonumber(meta('snapshot_began')),
         problems = meta('problems') or '[]',
-        upstream_watchers = meta('sweepers') or '[]',
+        upstream_watchers = meta('upstream_watchers') or '[]',
         error = meta('source_error') or nil,
         history_waits_since = history_waits_since,
         history_refused_at = history_refused_at,
@@ -80,14 +83,13 @@ function operations.target()
         alterations = sample_of(at(target, 'altered')),
         planned = is_planned(target),
         has_turn = has_turn(target),
-        standby_reason = state(target, 'obstacle') or nil,
+        standby_reason = state(target, 'standby_reason') or nil,
         plan_due = has_due(at(target, 'plans')),
         plan_age = planned_at and (now - planned_at) / 1000,
         planned_at = planned_at,
         paused_at = tonumber(state(target, 'paused')),
         written_at = tonumber(state(target, 'written_at')),
         report = cjson.decode(state(target, 'report') or '{}'),
-        findings = cjson.decode(state(target, 'findings') or '{}'),
         log = log_state(target),
         election_failed = state(target, 'election_failed') ~= false,
         context_error = state(target, 'context_error') or nil,

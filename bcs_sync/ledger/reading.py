@@ -8,9 +8,9 @@ import orjson
 
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
-from bcs_sync.ledger.codecs import COVERAGE
-from bcs_sync.ledger.planning import FINDINGS, REPORT, Findings, Report
-from bcs_sync.ledger.syncing import ALTERATION, FAILURE, Alteration, Failure
+from bcs_sync.ledger.codecs import from_fields
+from bcs_sync.ledger.planning import PlanReport
+from bcs_sync.ledger.syncing import Alteration, Failure
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 
@@ -24,7 +24,7 @@ class SourceState:
     leader: str | None = None
     shards: int | None = None
     coverage: Coverage | None = None  # None while no watcher follows the source
-    kinds: list[str] | None = None  # that the watcher reads, if it says
+    kinds: list[str] | None = None  # that the watcher reads
     selection: str = ""  # as the watcher's settings have it
     snapshot_began: int = 0
     error: str | None = None
@@ -65,8 +65,7 @@ class TargetState:
     plan_due: bool
     has_turn: bool
     election_failed: bool
-    report: Report
-    findings: Findings = field(default_factory=Findings)
+    report: PlanReport
     log: LogState = field(default_factory=LogState)
     staleness: float | None = None  # in seconds; None until a watcher has led the cluster
     plan_age: float | None = None
@@ -90,18 +89,18 @@ class LedgerView(LedgerAccess):
         if "kinds" in fields:
             fields["kinds"] = orjson.loads(fields["kinds"])
         if "coverage" in fields:
-            fields["coverage"] = COVERAGE.from_fields(fields["coverage"])
+            fields["coverage"] = from_fields(Coverage, fields["coverage"])
         if "leader" in fields:
             fields["leader"] = fields["leader"].rpartition("/")[0]
         return SourceState(**fields)
 
     def target(self, name: str) -> TargetState:
         fields = orjson.loads(self._call("target", target=name))
-        fields["failures"] = {key: FAILURE.from_fields(failure) for key, failure in sorted(fields["failures"].items())}
-        fields["report"] = REPORT.from_fields(fields["report"])
-        fields["findings"], fields["log"] = FINDINGS.from_fields(fields["findings"]), LogState(**fields.get("log", {}))
+        fields["failures"] = {key: from_fields(Failure, failure) for key, failure in sorted(fields["failures"].items())}
+        fields["report"] = from_fields(PlanReport, fields["report"])
+        fields["log"] = LogState(**fields.get("log", {}))
         fields["alterations"] = {
-            key: ALTERATION.from_fields(each) for key, each in sorted(fields["alterations"].items())
+            key: from_fields(Alteration, each) for key, each in sorted(fields["alterations"].items())
         }
         held = self.held(name) if fields.pop("holds") else ()
         return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, held)).items())))

@@ -1,21 +1,54 @@
-"""The ledger's Lua scripts, each of which begins with `common.lua`."""
+"""How the ledger's Lua scripts are run. A ledger in the former format is migrated when it is first met."""
 
+import logging
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
+import orjson
 import redis
 from redis.commands.core import Script
 
+from bcs_sync.errors import SyncError
+
+_log = logging.getLogger(__name__)
+
 _PARTS = {"publishing": ("leading", "publishing", "heartbeat")}
-
-
-@cache
-def script(client: redis.Redis, name: str) -> Script:
-    parts = ["common", *_PARTS.get(name, [name])]
-    texts = [files(__package__).joinpath(f"{part}.lua").read_text() for part in parts]
-    return client.register_script("\n".join([*texts, "return run()"]))
+# The last two are format 1's mark of a ledger that has left, and that of a migration that broke off.
+_FORMER_FORMATS = ("1", "moved", "1-to-2")
 
 
 def prefix_of(cluster: str) -> str:
     """On a Redis Cluster, the braces put all of a cluster's keys in one slot."""
     return f"bcs:{{{cluster}}}:"
+
+
+def _text(name: str) -> str:
+    """A script of another package has a dotted name, as a module there would."""
+    package, _, stem = name.rpartition(".")
+    return files(package or __package__).joinpath(f"{stem}.lua").read_text()
+
+
+@cache
+def script(client: redis.Redis, name: str) -> Script:
+    return client.register_script("\n".join([*map(_text, ["common", *_PARTS.get(name, [name])]), "return run()"]))
+
+
+def run(
+    client: redis.Redis, name: str, cluster: str, operation: str, arguments: Mapping[str, Any], blobs: Iterable[bytes]
+) -> Any:
+    try:
+        return script(client, name)(keys=[prefix_of(cluster)], args=[operation, orjson.dumps(arguments), *blobs])
+    except redis.ResponseError as error:
+        code, _, detail = str(error).partition(" ")
+        if code != "FORMAT":
+            raise
+    if detail not in _FORMER_FORMATS:
+        raise SyncError(
+            f"the ledger of {cluster} has format {detail}, which this release cannot read; "
+            "upgrade bcs-sync, or give it an empty Redis database"
+        )
+    client.register_script(_text("migrating"))(keys=[prefix_of(cluster)])
+    _log.info("%s: its ledger has format 2 now, which earlier releases refuse", cluster)
+    return run(client, name, cluster, operation, arguments, blobs)

@@ -63,10 +63,10 @@ local function next_size()
     return backlog < 3 * args.share and math.min(backlog, args.limit) or args.share, true
 end
 
-local function with_winning_namesake(address, keys)
-    local namesake = args.winning_kind and address:gsub('^[^/]*', args.winning_kind)
-    if namesake and namesake ~= address then
-        table.insert(keys, namesake)
+local function with_winner(address, keys)
+    local winner = args.winning_kind and address:gsub('^[^/]*', args.winning_kind)
+    if winner and winner ~= address then
+        table.insert(keys, winner)
     end
     return keys
 end
@@ -119,7 +119,7 @@ operations.take = leased(function()
         if has_protected and (is_missing(key) or is_unconfirmed(key)) then
             table.insert(held, key)
         end
-        for _, other in ipairs(claims and with_winning_namesake(key, cjson.decode(claims)) or {}) do
+        for _, other in ipairs(claims and with_winner(key, cjson.decode(claims)) or {}) do
             table.insert(others, {key = other, content = redis.call('HGET', objects, other)})
             if is_missing(other) or is_unconfirmed(other) then
                 table.insert(held, other)

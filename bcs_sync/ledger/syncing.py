@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from bcs_sync.api import Limits, Target
 from bcs_sync.ledger import delays
 from bcs_sync.ledger.base import BYTES_PER_CALL, LedgerAccess, as_keys
-from bcs_sync.ledger.codecs import COVERAGE, Codec, by_name, rows
+from bcs_sync.ledger.codecs import by_name, decode, encode, rows
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key
@@ -33,10 +33,6 @@ class Alteration:
     sent: str  # a digest
     held: str  # likewise
     reason: str
-
-
-FAILURE = Codec(Failure, "error", "attempts", "since", "unreadable")
-ALTERATION = Codec(Alteration, "sent", "held", "reason")
 
 
 class Item(NamedTuple):
@@ -125,7 +121,7 @@ class ShardLedger(LedgerAccess):
         return Batch(
             now=reply["now"],
             context=reply.get("context") or b"",
-            coverage=COVERAGE.decode(reply["coverage"]) if reply.get("coverage") else None,
+            coverage=decode(Coverage, reply["coverage"]) if reply.get("coverage") else None,
             is_planned=bool(reply.get("is_planned")),
             gives_way=bool(reply.get("gives_way")),
             items=[_item(row) for row in rows(reply["items"])],
@@ -172,7 +168,7 @@ def _item(row: dict[str, Any]) -> Item:
         tombstone=bool(row["tombstone"]),
         written=None if row["written"] is None else row["written"].decode(),
         moved_to=Key(row["moved_to"].decode()) if row["moved_to"] else None,
-        failure=FAILURE.decode(row["failure"]) if row["failure"] else None,
+        failure=decode(Failure, row["failure"]) if row["failure"] else None,
         candidates={Key(each["key"].decode()): each["content"] for each in candidates if each["content"] is not None},
         missing=as_keys(row["missing"]),
         permit=Replacing(row["permit"]),
@@ -182,9 +178,9 @@ def _item(row: dict[str, Any]) -> Item:
 def _encoded(result: Result) -> dict[str, Any]:
     fields = {name: value for name, value in result._asdict().items() if value}
     if result.failure:
-        fields["failure"] = FAILURE.encode(result.failure)
+        fields["failure"] = encode(result.failure)
     if result.altered:
-        fields["altered"] = ALTERATION.encode(result.altered)
+        fields["altered"] = encode(result.altered)
     if result.delay is not None:
         fields["delay"] = round(result.delay * 1000)
     return fields

@@ -6,7 +6,7 @@ import pytest
 
 from bcs_sync.ledger import delays
 from bcs_sync.ledger.operating import Controls
-from bcs_sync.ledger.planning import Report
+from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.syncing import Failure, Result
 from bcs_sync.model.objects import Coverage
 from tests.support.ledger import A, B
@@ -138,7 +138,7 @@ def test_after_a_gap_the_target_is_stale_until_what_the_gap_hid_is_written(ledge
     ledger.watcher.lead()
     ledger.watcher.publish([(A, b"changed in the gap")])
     ledger.watcher.finish_snapshot(Coverage(), began=2, replan=False)
-    ledger.planner().finish(Report())
+    ledger.planner().finish(PlanReport())
     assert fresh_at(ledger) < lost
     finish(ledger, WRITTEN)
     assert is_caught_up(ledger)

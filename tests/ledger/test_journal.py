@@ -1,11 +1,11 @@
-from bcs_sync.ledger.journal import ENTRIES_KEPT, Journal
+from bcs_sync.ledger.planning import JOURNAL_ENTRIES, Journal
 
 
 def test_only_the_newest_entries_are_kept(ledger):
     journal = Journal(ledger.settings.redis_servers, "C", "storage")
-    for number in range(ENTRIES_KEPT + 5):
+    for number in range(JOURNAL_ENTRIES + 5):
         journal.note({"create": number})
-    assert [each.outcome["create"] for each in journal.entries()] == list(range(5, ENTRIES_KEPT + 5))
+    assert [each.outcome["create"] for each in journal.entries()] == list(range(5, JOURNAL_ENTRIES + 5))
 
 
 def test_a_lasting_failure_is_one_entry_and_pushes_nothing_out(ledger):

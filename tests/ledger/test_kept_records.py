@@ -2,7 +2,7 @@
 
 import pytest
 
-from bcs_sync.ledger.syncing import KEPT, Alteration, Result
+from bcs_sync.ledger.syncing import KEPT, Result
 from tests.support.ledger import A, Ledger
 
 
@@ -16,11 +16,3 @@ def test_a_listing_leaves_the_note_while_the_record_is_there(ledger):
     planner = ledger.planner()
     assert planner.record_listing({A: "theirs"}) == set()
     assert planner.record_listing({}) == {A}
-
-
-@pytest.mark.parametrize(
-    ("reason", "altered"), [("its inherited record differs in labels", set()), ("CMDB took the record, but", {A})]
-)
-def test_an_inherited_record_that_was_stored_as_an_alteration_is_none(ledger, reason, altered):
-    ledger.sending(A).settle([Result(A, done=True, digest="wanted", altered=Alteration("wanted", "theirs", reason))])
-    assert ledger.planner().altered().keys() == altered

@@ -5,7 +5,7 @@ import pytest
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.operating import Controls
-from bcs_sync.ledger.planning import PlanLedger, Report
+from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.syncing import Failure, Result, ShardLedger
 from bcs_sync.model.objects import Coverage
@@ -27,7 +27,7 @@ def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
     batches = [worker.take(10, share=4)]
     neighbour = ShardLedger(ledger.settings.redis_servers, "D", "storage", 0)
     ledger.redis.set("bcs:{D}:storage:lease:0", neighbour._arguments["token"])
-    ledger.redis.hset("bcs:{D}:storage:state", "seeded", 1)
+    ledger.redis.hset("bcs:{D}:storage:state", "has_listing", 1)
     neighbour.begin_writes([])
     batches += [worker.take(8, share=4) for _ in range(3)]
     assert [(len(each.items), each.gives_way) for each in batches] == [(10, False), (4, True), (8, True), (2, False)]
@@ -51,7 +51,7 @@ def test_unchanged_bytes_and_unwanted_kinds_mark_nothing(ledger):
 
 def test_events_name_changes_but_hold_no_content(ledger):
     ledger.watcher.publish([(A, b"hunter2"), (A, b"hunter3"), (A, None)])
-    events = [fields for _, fields in ledger.redis.xrange("bcs:{C}:events")]
+    events = [fields for _, fields in ledger.redis.xrange("bcs:{C}:changes")]
     assert events == [{b"key": A.encode(), b"action": action} for action in (b"create", b"update", b"delete")]
 
 
@@ -211,8 +211,8 @@ def test_queues_do_not_grow_while_no_worker_runs(ledger):
 
 
 def test_a_ledger_of_a_later_format_is_refused(ledger):
-    ledger.redis.hset("bcs:{C}:meta", "format", 2)
-    with pytest.raises(SyncError, match="has format 2"):
+    ledger.redis.hset("bcs:{C}:meta", "format", 3)
+    with pytest.raises(SyncError, match="has format 3"):
         ledger.new_watcher().lead()
 
 
@@ -229,7 +229,7 @@ def test_objects_that_come_and_go_while_no_worker_runs_leave_nothing_behind(ledg
         names = [f"secret/n/{number}" for number in range(start, start + 500)]
         ledger.watcher.publish([(name, content) for content in (b"1", None) for name in names])
     assert ledger_size(ledger) == before
-    assert ledger.redis.xlen("bcs:{C}:events") < 10_200
+    assert ledger.redis.xlen("bcs:{C}:changes") < 10_200
 
 
 def test_records_that_a_target_never_took_leave_nothing_behind_after_a_plan(ledger):
@@ -255,7 +255,7 @@ class TestAHeldObjectWhoseRecordIsNotListed:
     def plan(ledger, planner):
         planner.record_listing({})
         planner.forget_missing([A], unless_in=["storage"])
-        planner.finish(Report())
+        planner.finish(PlanReport())
         return ledger.watcher.held()
 
     def test_is_dropped_if_it_was_never_sent(self, ledger):

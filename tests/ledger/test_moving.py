@@ -5,12 +5,18 @@ from unittest.mock import patch
 import pytest
 from redis import ConnectionError as RedisConnectionError
 
+from bcs_sync.api.autoscaler import ScalingMemory
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import moving, redis_client
-from bcs_sync.ledger.moving import Elsewhere
+from bcs_sync.ledger.base import Fenced
+from bcs_sync.ledger.history import HistoryQueue
+from bcs_sync.ledger.log import LogLedger
+from bcs_sync.ledger.moving import Elsewhere, LedgerMove
 from bcs_sync.ledger.operating import Controls
-from bcs_sync.ledger.publishing import Publisher, free_ledger
+from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
+from bcs_sync.ledger.scaling import ScalingLedger
+from bcs_sync.ledger.syncing import ShardLedger
 from bcs_sync.settings import Settings
 from tests.support.ledger import A, B
 
@@ -22,22 +28,50 @@ class Roles:
         url = ledger.settings.redis.get_secret_value()
         urls = {key: url[:-1] + str(each) if isinstance(each, int) else each for key, each in databases.items()}
         self.settings = Settings(redis=url, shards=1, clusters=ledger.settings.clusters, **urls)
-        self.watcher = Publisher(self.settings.redis_servers, self.settings.clusters[0], {"storage": {"secret"}})
+        self.watcher = Publisher(
+            self.settings.redis_servers, self.settings.clusters[0], {"storage": {"secret"}}, takes_log=["storage"]
+        )
         self.view, self.controls = (
             LedgerView(self.settings.redis_servers, "C"),
             Controls(self.settings.redis_servers, "C", "storage"),
         )
 
     def decisions(self):
-        return self.view.target("storage").paused_at is not None, self.view.held("storage"), self.watcher.held()
+        return self.view.target("storage").paused_at is not None, self.view.held("storage")
 
 
-DECISIONS = True, {B}, {B}
+DECISIONS = True, {B}
+
+
+EVENT, SENT_EVENT, BATCH = "Event/n/waits@1", "Event/n/sent@1", bytes(range(256))
+QUEUES = {EVENT: b"\xff"}, [BATCH], 7
+
+
+def queues(roles):
+    servers, prefix = roles.settings.redis_servers, "bcs:{C}:storage"
+    waiting = roles.view._redis.zrange(f"{prefix}:log", 0, -1)
+    events = {key.decode(): roles.view._redis.hget(f"{prefix}:log-entries", key) for key in waiting}
+    batches = [each[-1] for each in HistoryQueue(servers, "C").peek(10_000).batches]
+    return events, batches, ScalingLedger(servers, "C").state().memories["shop/web"].scaled_at
+
+
+def fill_queues(ledger):
+    servers = ledger.settings.redis_servers
+    log = LogLedger(servers, "C", "storage")
+    log.append([(EVENT, b"\xff"), (SENT_EVENT, b"1")], has_caught_up=True)
+    log.acquire()
+    log.settle([SENT_EVENT], {}, {})
+    assert HistoryQueue(servers, "C").append(BATCH, epoch=ledger.watcher.epoch, run="r", number=0)
+    scaling = ScalingLedger(servers, "C")
+    assert scaling.acquire(min_age=0)
+    scaling.remember("shop/web", ScalingMemory(scaled_at=7))
+    scaling.release("")
 
 
 @pytest.fixture
 def stopped(ledger):
-    """A fleet with a pause and a held deletion."""
+    """A fleet with a pause and a held deletion, and with something in each queue."""
+    fill_queues(ledger)
     ledger.watcher.publish([(A, b"1"), (B, b"2")])
     ledger.watcher.hold([B])
     ledger.planner().hold([B])
@@ -53,9 +87,24 @@ def moved(stopped):
     return roles
 
 
-def test_decisions_move_along_and_only_a_signpost_stays(stopped, moved):
+def test_decisions_move_along_and_only_a_pointer_stays(stopped, moved):
     assert moved.decisions() == DECISIONS
     assert stopped.redis.keys() == [b"bcs:{C}:meta"]
+
+
+def test_it_starts_without_objects_and_writes_nothing_before_a_listing(moved):
+    assert moved.view.source().objects == 0
+    with pytest.raises(Fenced, match="first listing"):
+        ShardLedger(moved.settings.redis_servers, "C", "storage", 0).acquire()
+
+
+def test_the_queues_and_the_autoscalers_memory_move_along(moved):
+    assert queues(moved) == QUEUES
+
+
+def test_an_event_that_was_sent_before_the_move_is_not_sent_again(moved):
+    LogLedger(moved.settings.redis_servers, "C", "storage").append([(SENT_EVENT, b"1")], has_caught_up=True)
+    assert queues(moved) == QUEUES
 
 
 @pytest.mark.parametrize("onwards", [{}, {"ledger": 2}], ids=["back", "to a third"])
@@ -103,7 +152,7 @@ def test_a_pause_from_before_the_first_start_stays(ledger):
     assert roles.view.target("storage").paused_at
 
 
-@pytest.mark.parametrize("step", ["seal", "clear", "put", "arrive", "post_sign", "drop"])
+@pytest.mark.parametrize("step", ["seal", "hand_over", "arrive", "point", "drop"])
 @pytest.mark.parametrize("then", [{"ledger": 1}, {"former_ledger": 1}], ids=["made again", "taken back"])
 def test_a_move_that_breaks_off_loses_nothing(stopped, step, then):
     call = moving._Place.call
@@ -119,7 +168,7 @@ def test_a_move_that_breaks_off_loses_nothing(stopped, step, then):
     roles = Roles(stopped, **then)
     assert roles.watcher.lead()
     assert roles.decisions() == DECISIONS
-    assert roles.view.source().objects == 2
+    assert queues(roles) == QUEUES
 
 
 def test_two_names_of_one_database_are_refused(stopped, redis):
@@ -169,9 +218,16 @@ def test_a_ledger_is_given_up_only_when_unled_and_is_then_never_used_again(stopp
 
 def test_a_departed_clusters_pause_moves_as_its_ledger_is_freed(stopped):
     roles = Roles(stopped, ledger=1)
-    assert free_ledger(roles.settings.redis_servers, "C", unwatched_for=0)
+    assert LedgerMove(roles.settings.redis_servers, "C").free(unwatched_for=0)
     assert roles.view._redis.keys() == [b"bcs:{C}:storage:state"]
     assert redis_client.connect(roles.settings.redis_servers).keys() == [b"bcs:{C}:meta"]
+
+
+def test_a_freed_ledger_leaves_no_key_on_either_server(stopped, moved):
+    moved.controls.resume()
+    moved.watcher.resign()
+    assert LedgerMove(moved.settings.redis_servers, "C").free(unwatched_for=0)
+    assert moved.view._redis.keys() == stopped.redis.keys() == []
 
 
 def test_a_listing_counts_for_nothing_once_a_part_of_the_keys_is_lost(ledger):

@@ -3,8 +3,10 @@
 import pytest
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, Fenced
+from bcs_sync.ledger.moving import LedgerMove
 from bcs_sync.ledger.operating import Controls
-from bcs_sync.ledger.publishing import extend_leases, free_ledger
+from bcs_sync.ledger.planning import Journal
+from bcs_sync.ledger.publishing import extend_leases
 from tests.support.ledger import A
 from tests.support.routes import sender_of
 
@@ -105,23 +107,33 @@ def test_a_task_that_has_begun_is_not_waited_for(ledger):
 
 def test_a_departed_cluster_leaves_nothing(ledger):
     ledger.sending(A).release()
+    Journal(ledger.settings.redis_servers, "C", "storage").note({"create": 1})
+    ledger.redis.set("bcs:{C}:of-a-later-feature", 1)
     ledger.watcher.resign()
-    assert free_ledger(ledger.settings.redis_servers, "C", unwatched_for=0)
-    assert [key for key in ledger.redis.keys("bcs:{C}:*") if ledger.redis.pttl(key) < 0] == []
+    assert LedgerMove(ledger.settings.redis_servers, "C").free(unwatched_for=0)
+    assert ledger.redis.keys("bcs:{C}:*") == []
 
 
-def test_a_departed_cluster_keeps_its_pause(ledger):
+def test_a_departed_cluster_keeps_a_pause_that_the_database_lacks(ledger):
     controls = Controls(ledger.settings.redis_servers, "C", "storage")
     controls.pause()
     ledger.watcher.resign()
-    assert free_ledger(ledger.settings.redis_servers, "C", unwatched_for=0)
+    assert LedgerMove(ledger.settings.redis_servers, "C").free(unwatched_for=0)
     assert controls.resume()
 
 
+def test_a_departed_cluster_leaves_its_pause_to_the_database(ledger):
+    Controls(ledger.settings.redis_servers, "C", "storage").pause()
+    ledger.redis.hset("bcs:{C}:decisions", "read_at", ledger.view.source().now + 1)
+    ledger.watcher.resign()
+    assert LedgerMove(ledger.settings.redis_servers, "C").free(unwatched_for=0)
+    assert ledger.redis.keys("bcs:{C}:*") == []
+
+
 def test_a_cluster_that_a_watcher_leads_is_not_freed(ledger):
-    assert not free_ledger(ledger.settings.redis_servers, "C", unwatched_for=0)
+    assert not LedgerMove(ledger.settings.redis_servers, "C").free(unwatched_for=0)
 
 
 def test_a_cluster_that_was_read_a_moment_ago_is_not_freed(ledger):
     ledger.watcher.resign()
-    assert not free_ledger(ledger.settings.redis_servers, "C", unwatched_for=60)
+    assert not LedgerMove(ledger.settings.redis_servers, "C").free(unwatched_for=60)

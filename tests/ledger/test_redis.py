@@ -9,7 +9,7 @@ from redis import Redis as Client
 
 from bcs_sync.fleet import broker
 from bcs_sync.ledger import redis_client
-from bcs_sync.report.redis_rights import COMMANDS, FOR_A_MOVE, missing_rights
+from bcs_sync.report.redis_rights import COMMANDS, missing_rights
 from bcs_sync.settings import Settings
 from tests.faults.proxy import Proxy
 from tests.faults.servers import PASSWORD, SENTINEL_PASSWORD, SentinelRedis
@@ -130,7 +130,7 @@ def test_check_asks_for_every_command_of_the_scripts():
     scripts = "".join(file.read_text() for file in (ROOT / "bcs_sync").rglob("*.lua"))
     used = set(re.findall(r"(?:redis\.p?call|unless_empty)\('(\w+)'", scripts))
     assert "HSET" in used
-    assert used <= COMMANDS.keys() | FOR_A_MOVE.keys()
+    assert used <= COMMANDS.keys()
 
 
 def test_an_ipv6_address_reaches_the_ledger_and_the_broker(redis):

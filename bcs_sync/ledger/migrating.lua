@@ -1,0 +1,76 @@
+-- Brings a cluster's ledger from format 1 to format 2. KEYS[1] is the cluster's prefix.
+--
+-- Redis runs it in one piece, but undoes nothing if a command fails. So the first write shuts out every role, only the
+-- last lets the new ones in, and each step between them can be repeated.
+
+local prefix = KEYS[1]
+local meta = prefix .. 'meta'
+
+local function rename_field(hash, old, new)
+    local value = redis.call('HGET', hash, old)
+    if value then
+        redis.call('HSET', hash, new, value)
+        redis.call('HDEL', hash, old)
+    end
+end
+
+local function rename_key(old, new)
+    if redis.call('EXISTS', old) == 1 then
+        redis.call('RENAME', old, new)
+    end
+end
+
+-- Joined as text, since cjson would round the times.
+local function merge_findings(state)
+    local report, findings = unpack(redis.call('HMGET', state, 'report', 'findings'))
+    if report and findings then
+        redis.call('HSET', state, 'report', report:sub(1, -2) .. ',' .. findings:sub(2))
+    end
+    redis.call('HDEL', state, 'findings')
+end
+
+-- 0.2.0 counted an inherited record among those that the target had altered.
+local function drop_inherited(altered)
+    local entries = redis.call('HGETALL', altered)
+    for index = 1, #entries, 2 do
+        if entries[index + 1]:find('"reason":"its inherited record', 1, true) then
+            redis.call('HDEL', altered, entries[index])
+        end
+    end
+end
+
+local function migrate_target(target)
+    local state = prefix .. target .. ':state'
+    rename_field(state, 'seeded', 'has_listing')
+    rename_field(state, 'rival', 'has_other_writer')
+    rename_field(state, 'obstacle', 'standby_reason')
+    merge_findings(state)
+    rename_key(prefix .. target .. ':doubted', prefix .. target .. ':protected')
+    drop_inherited(prefix .. target .. ':altered')
+end
+
+local format, epoch, described, targets = unpack(redis.call('HMGET', meta, 'format', 'epoch', 'described', 'targets'))
+if format ~= '1' and format ~= 'moved' and format ~= '1-to-2' then
+    return
+end
+redis.call('HSET', meta, 'format', '1-to-2')
+-- The old watcher can publish no more, so a new one need not wait for its lease.
+redis.call('DEL', prefix .. 'watcher')
+
+-- The first release noted neither its targets, which were among these three, nor its settings.
+for _, target in ipairs({'storage', 'cmdb', 'dns', unpack(cjson.decode(targets or '[]'))}) do
+    migrate_target(target)
+end
+if described and described ~= epoch then
+    redis.call('HDEL', meta, 'view', 'kinds', 'selection')
+end
+redis.call('HDEL', meta, 'described', 'arriving')
+if epoch and redis.call('HEXISTS', meta, 'view') == 0 then
+    redis.call('UNLINK', prefix .. 'unconfirmed')
+    redis.call('HSET', meta, 'awaits_snapshot', 1)
+end
+rename_field(meta, 'sweepers', 'upstream_watchers')
+rename_field(meta, 'home', 'generation')
+rename_key(prefix .. 'events', prefix .. 'changes')
+
+redis.call('HSET', meta, 'format', '2')
