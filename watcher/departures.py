@@ -9,7 +9,7 @@ from redis import RedisError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.ledger.publishing import free_ledger
+from bcs_sync.ledger.moving import LedgerMove
 
 # By then no write is on its way any more, and a returning cluster would be listed afresh anyway.
 _SEEN_LEAVING_SECONDS = 40
@@ -36,6 +36,6 @@ class Departures:
         for cluster in (self._seen_leaving | roster.targets.keys()) - present - self._freed:
             patience = _SEEN_LEAVING_SECONDS if cluster in self._seen_leaving else _FOUND_ABSENT_SECONDS
             with suppress(RedisError, SyncError):
-                if free_ledger(fleet.redis_servers, cluster, unwatched_for=patience):
+                if LedgerMove(fleet.redis_servers, cluster).free(unwatched_for=patience):
                     self._freed.add(cluster)
                     self._seen_leaving.discard(cluster)

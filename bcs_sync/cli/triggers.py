@@ -15,7 +15,7 @@ from bcs_sync.fleet import task_names
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, kinds_in
 from bcs_sync.ledger.inspecting import Inspector
-from bcs_sync.ledger.journal import Journal
+from bcs_sync.ledger.planning import Journal
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.selection import Selection

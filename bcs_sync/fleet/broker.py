@@ -20,8 +20,8 @@ from bcs_sync.fleet.task_names import (
     sync_task,
 )
 from bcs_sync.ledger import failover, redis_client
+from bcs_sync.ledger.pacing import Wakes
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.ledger.wakes import Wakes
 from bcs_sync.model.keys import Key, shard_of
 
 # Messages say only "there is work", so more than a few per cluster add nothing.

@@ -14,7 +14,7 @@ from bcs_sync.api.table import agreed_keys
 from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
-from bcs_sync.ledger.codecs import Codec
+from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.plugins import spec_of_table, table_names
@@ -60,9 +60,6 @@ class Process:
         return cls(role, name or process_name(), settings.shards, sorted(queues), fingerprint(settings))
 
 
-_PROCESS = Codec(Process, "role", "name", "shards", "queues", "settings")
-
-
 class Presence:
     """One process's entry, which follows its settings."""
 
@@ -79,7 +76,7 @@ class Presence:
 
     def announce(self, settings: Settings) -> None:
         if settings is not self._settings or not self._text:
-            self._text = _PROCESS.encode(Process.of(settings, self._role, self._name, self._queues))
+            self._text = encode(Process.of(settings, self._role, self._name, self._queues))
             self._settings = settings
         client, gone = redis_client.connect(settings.redis_servers), sorted(self._first_queues.difference(self._queues))
         self._cancelled.show(client, orjson.dumps([self._name, gone]).decode() if gone else None)
@@ -97,5 +94,5 @@ def cancelled_queues(client: redis.Redis, processes: Iterable[Process]) -> dict[
 
 
 def living(client: redis.Redis) -> list[Process]:
-    processes = map(_PROCESS.decode, entries_in(client, _KEY))
+    processes = [decode(Process, each) for each in entries_in(client, _KEY)]
     return sorted(processes, key=lambda each: (each.role, each.name))

@@ -16,7 +16,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
-from bcs_sync.ledger.codecs import Codec
+from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.settings.inputs import Inputs
 from bcs_sync.settings.last_good import leave_last_good
 from bcs_sync.settings.live import POLL_SECONDS, catch_hangups, describe_changes, live_settings, wait_for_hangup
@@ -40,11 +40,8 @@ class Notice:
     is_changing: bool
 
 
-_NOTICE = Codec(Notice, "role", "name", "error", "needs_restart", "is_changing")
-
-
 def notices(client: redis.Redis) -> list[Notice]:
-    return sorted(map(_NOTICE.decode, entries_in(client, _KEY)), key=lambda each: (each.role, each.name))
+    return sorted([decode(Notice, each) for each in entries_in(client, _KEY)], key=lambda each: (each.role, each.name))
 
 
 class Reloader:
@@ -82,9 +79,7 @@ class Reloader:
         notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing)
         has_news = notice.error or notice.needs_restart or is_changing
         with suppress(redis.RedisError, SyncError):  # others say what is wrong with Redis
-            self._entry.show(
-                redis_client.connect(live.current.redis_servers), _NOTICE.encode(notice) if has_news else None
-            )
+            self._entry.show(redis_client.connect(live.current.redis_servers), encode(notice) if has_news else None)
             while self._unrecorded:
                 audit.record_reload(live.current, self._unrecorded[0], running_for=time.monotonic() - self._started_at)
                 del self._unrecorded[0]

@@ -16,6 +16,7 @@ function operations.acquire()
     if is_early or not redis.call('SET', lease, args.token, 'NX', 'PX', args.lease_ms) then
         return false
     end
+    redis.call('HSET', at('meta'), 'format', FORMAT) -- a cluster that is only scaled has no watcher to note it
     redis.call('HSET', fields, 'began', now)
     redis.call('HSETNX', fields, 'since', now)
     return true

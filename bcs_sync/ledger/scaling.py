@@ -7,14 +7,8 @@ import orjson
 
 from bcs_sync.api.autoscaler import ScalingMemory, ScalingState
 from bcs_sync.ledger.base import LedgerAccess
-from bcs_sync.ledger.codecs import Codec
+from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.ledger.redis_cluster import on_node_of
-
-MEMORY = Codec(
-    ScalingMemory,
-    *("scaled_at", "direction", "scales", "desired", "wishes"),
-    *("target", "instances", "usage", "samples", "decision", "problem"),
-)
 
 
 class ScalingLedger(LedgerAccess):
@@ -31,10 +25,10 @@ class ScalingLedger(LedgerAccess):
         self._call("release", error=error)
 
     def remember(self, name: str, memory: ScalingMemory) -> None:
-        self._call("remember", MEMORY.encode(memory).encode(), name=name)
+        self._call("remember", encode(memory).encode(), name=name)
 
     def note_scale(self, name: str, memory: ScalingMemory) -> str:
-        return bytes(self._call("note_scale", MEMORY.encode(memory).encode(), name=name) or b"").decode()
+        return bytes(self._call("note_scale", encode(memory).encode(), name=name) or b"").decode()
 
     def keep(self, samples: Mapping[str, tuple[Any, ...]], *, gone: Collection[str]) -> None:
         self._call("keep", orjson.dumps({name: list(each) for name, each in samples.items()}), gone=list(gone))
@@ -54,7 +48,7 @@ class ScalingLedger(LedgerAccess):
             seconds_since_round=now - int(fields["ended"]) / 1000 if "ended" in fields else None,
             error=fields.get("error", ""),
             driver=fields.get("driver", ""),
-            memories={name: MEMORY.decode(text) for name, text in sorted(memories.items())},
+            memories={name: decode(ScalingMemory, text) for name, text in sorted(memories.items())},
         )
 
     def _hash(self, part: str) -> dict[str, str]:

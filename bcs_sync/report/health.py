@@ -137,12 +137,12 @@ def _target_problems(installation: Installation, state: ClusterState, name: str)
     yield from _object_problems(state, name)
     yield from _event_problems(state, name)
     if state.source.coverage and not state.cluster.dry_run:
-        reasons = list(forbidden_records(name, target.findings.unkept, state.source.coverage))
+        reasons = list(forbidden_records(name, target.report.unkept, state.source.coverage))
         if target.failed and installation.target_spec(name).one_shard:  # its records depend on each other
             parents = filter(None, map(state.source.coverage.passed_over.get, ("Namespace", "Node")))
             reasons += [Finding("parents-forbidden", reason=each) for each in parents]
         yield from (Finding("kinds-forbidden.reason", cluster, name, reason=each) for each in reasons)
-    if (plans := target.findings.plans_with_rewrites) >= REPAIRS_THAT_SHOW_ANOTHER_WRITER:
+    if (plans := target.report.plans_with_rewrites) >= REPAIRS_THAT_SHOW_ANOTHER_WRITER:
         watch = "bcs-mesos-watch" if state.cluster.is_mesos else "bcs-k8s-watch"
         daemon = {"storage": watch, "cmdb": "bcs-bkcmdb-synchronizer"}.get(name, Finding("another-program"))
         yield Finding("second-writer.rewrites", cluster, name, rewrites=rewrites_of(target), plans=plans, daemon=daemon)
@@ -175,7 +175,7 @@ def _why_not_in_step(installation: Installation, state: ClusterState, name: str)
 
 
 def rewrites_of(target: TargetState) -> Finding:
-    found = target.findings
+    found = target.report
     others = (found.deleted or found.rewritten) - 1
     records = Finding("and-more-records", key=found.example, count=others) if others > 0 else found.example
     if found.deleted and found.rewritten:

@@ -94,7 +94,7 @@ def _unkept_notes(seen: Observation, state: ClusterState, name: str) -> Iterator
         cluster, reader = state.cluster, seen.scope.fleet.readers[state.cluster.id]
         former = leftovers(reader, seen.roster).get(reader.routes[name].variant, [])
         former += seen.roster.kept_kinds.get(cluster.id, ())
-        unkept = {kind: count for kind, count in state.targets[name].findings.unkept.items() if kind not in former}
+        unkept = {kind: count for kind, count in state.targets[name].report.unkept.items() if kind not in former}
         for each in unsynced_records(cluster.id, name, unkept, coverage):
             yield Finding("in-cluster", cluster.id, finding=each)
 
@@ -105,13 +105,13 @@ def _target_notes(seen: Observation, state: ClusterState, name: str) -> Iterator
         yield pause_of(state, name)
     if target.log.dropped_at and (age := (state.source.now - target.log.dropped_at) / 1000) < _RECENT_SECONDS:
         yield Finding("events-dropped", cluster, name, age=age)
-    if target.findings.unselected and target.planned:
-        yield Finding("unselected-records", cluster, name, counts=target.findings.unselected)
-    if target.findings.unkept:
+    if target.report.unselected and target.planned:
+        yield Finding("unselected-records", cluster, name, counts=target.report.unselected)
+    if target.report.unkept:
         yield from _unkept_notes(seen, state, name)
-    if target.findings.inherited and target.planned:
-        yield Finding("inherited-records", cluster, name, counts=target.findings.inherited)
-    if 0 < target.findings.plans_with_rewrites < REPAIRS_THAT_SHOW_ANOTHER_WRITER:
+    if target.report.inherited and target.planned:
+        yield Finding("inherited-records", cluster, name, counts=target.report.inherited)
+    if 0 < target.report.plans_with_rewrites < REPAIRS_THAT_SHOW_ANOTHER_WRITER:
         yield Finding("rewritten-lately", cluster, name, rewrites=rewrites_of(target))
     if state.cluster.dry_run and target.planned:
         report = target.report

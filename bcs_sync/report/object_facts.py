@@ -14,7 +14,7 @@ from bcs_sync.fleet.routes import ReaderSpec, Route, by_cluster, kinds_in
 from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.inspecting import Event, Inspector, Trace
+from bcs_sync.ledger.inspecting import Inspector, LoggedChange, Trace
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import reason_for
@@ -35,7 +35,7 @@ class InLedger:
     state: ClusterState
     content: bytes | None
     is_missing: bool
-    change: Event | None
+    change: LoggedChange | None
     moved: dict[str, Key]  # by target
     traces: dict[str, Trace]
 
@@ -151,7 +151,7 @@ def _in_ledger(scope: Scope, names: Sequence[str], key: Key) -> InLedger:
     traces = {name: trace(name, address) for name, address in moved.items()}
     # An object that names another record waits first under its own key, and then under that one.
     traces |= {name: own for name in names if (own := trace(name, key)).due or own.failure}
-    change = next((event for event in reversed(ledger.events()) if event.key == key), None)
+    change = next((each for each in reversed(ledger.changes()) if each.key == key), None)
     return InLedger(fleet, state, ledger.content(key), key in ledger.missing(), change, moved, traces)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bcs_sync.ledger.journal import Journal
+from bcs_sync.ledger.planning import Journal
 from bcs_sync.logs import iso_time
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope

@@ -27,6 +27,7 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("ZADD", "ZCOUNT", "ZRANGE", "ZRANGEBYSCORE"), (_KEY, "0", "0")),
     **dict.fromkeys(("ZREMRANGEBYRANK", "ZREMRANGEBYSCORE"), (_KEY, "0", "0")),
     "EVALSHA": ("0", "0"),
+    "RENAME": (_KEY, _KEY),
     "XADD": (_KEY, "*", "0", "0"),
     "XREAD": ("STREAMS", _KEY, "0"),
     "PUBLISH": (f"celery-task-meta-{_ANY_ID}", "0"),
@@ -38,7 +39,6 @@ _ONLY_ON_THE_BROKER = {
     *("BRPOP", "EXPIRE", "LLEN", "LPUSH", "MGET", "MSET", "RPOP", "RPUSH", "SETEX", "UNWATCH", "WATCH"),
     *("PSUBSCRIBE", "PUBLISH", "PUNSUBSCRIBE", "SUBSCRIBE", "UNSUBSCRIBE"),
 }
-FOR_A_MOVE: dict[str, tuple[str, ...]] = {"TYPE": (_KEY,)}
 ON_A_CLUSTER: dict[str, tuple[str, ...]] = {"CLUSTER NODES": (), "CLUSTER SLOTS": (), "COMMAND": (), "EVAL": ("0", "0")}
 
 _Question = tuple[str, tuple[str, ...]]
@@ -72,13 +72,13 @@ def _commands(commands: Mapping[str, tuple[str, ...]], database: int, key: str =
 def _of_a_ledger(settings: Settings, server: Server, database: int) -> Iterator[_Question]:
     own = {name: arguments for name, arguments in COMMANDS.items() if name not in _ONLY_ON_THE_BROKER}
     keys = [f"bcs:{{{cluster.id}}}:meta" for cluster in settings.clusters] or ["bcs:{any}:meta"]
-    yield from _commands(own | FOR_A_MOVE | (ON_A_CLUSTER if server.is_cluster else {}), database, keys[0])
+    yield from _commands(own | (ON_A_CLUSTER if server.is_cluster else {}), database, keys[0])
     for key in keys:
         yield f"the key {key}", ("HINCRBY", key, "0", "0")
 
 
 def _of_the_broker(settings: Settings, _server: Server, database: int) -> Iterator[_Question]:
-    yield from _commands(COMMANDS | (FOR_A_MOVE if settings.ledger else {}), database)
+    yield from _commands(COMMANDS, database)
     for key in _keys(settings):
         yield f"the key {key}", ("RPOP", key)  # it takes the rights to read and to write
     for pattern in (f"/{database}.celery.pidbox", f"/{database}.celeryev/*"):

@@ -9,7 +9,7 @@ from redis import RedisError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.inspecting import Inspector, await_events
+from bcs_sync.ledger.inspecting import Inspector, await_changes
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.publishing import extend_leases
 from bcs_sync.ledger.reading import LedgerView
@@ -152,7 +152,7 @@ def test_leases_are_extended(ledger):
 
 def test_events_are_followed_across_slots(ledger):
     ledger.watcher.publish([(A, b"1")])
-    events = await_events({Inspector(ledger.settings.redis_servers, name): "0" for name in "CD"})
+    events = await_changes({Inspector(ledger.settings.redis_servers, name): "0" for name in "CD"})
     assert [(each.cluster, each.key) for each in events] == [("C", A)]
 
 

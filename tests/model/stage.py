@@ -16,7 +16,7 @@ import redis
 from greenlet import getcurrent, greenlet
 
 from bcs_sync.errors import SyncError
-from bcs_sync.ledger import base
+from bcs_sync.ledger import base, scripts
 from watcher.express import ExpressLane
 
 _OUTSIDE_FACTS = {
@@ -63,7 +63,7 @@ class Stage:
     @contextmanager
     def set(self, mutation=None):
         """`mutation` is a piece of Lua and what replaces it."""
-        script, call, execute = base.script, base.LedgerAccess._call, redis.Redis.execute_command
+        script, call, execute = scripts.script, base.LedgerAccess._call, redis.Redis.execute_command
         real_seconds = time.monotonic
 
         @cache
@@ -91,7 +91,8 @@ class Stage:
             return nullcontext(SimpleNamespace(holds=lambda: actor.lease_holds, is_overdue=bool, note_renewal=bool))
 
         with (
-            patch.multiple(base, script=staged_script, LEASE_SECONDS=3600),
+            patch.object(scripts, "script", staged_script),
+            patch.object(base, "LEASE_SECONDS", 3600),
             patch.object(base.LedgerAccess, "_call", timed_call),
             patch.object(redis.Redis, "execute_command", paused_command),
             patch.multiple(

@@ -40,7 +40,7 @@ SAFEGUARDS = {
         "local function leading(operation)\n    do return operation end\n",
     ),
     "waiting for a first listing": Safeguard(
-        Promise.WRITES_ONLY_CHANGES, Machine, "state(target, 'seeded')", "(state(target, 'seeded') or 1)"
+        Promise.WRITES_ONLY_CHANGES, Machine, "state(target, 'has_listing')", "(state(target, 'has_listing') or 1)"
     ),
     "dropping the objects of a former kind": Safeguard(
         Promise.LEAVES_NOTHING_BEHIND, OperatedMachine, "redis.call('HDEL', at('objects'), unpack(args.keys))"

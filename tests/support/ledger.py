@@ -1,6 +1,6 @@
 """A ledger on a real Redis, with each role's side of it."""
 
-from bcs_sync.ledger.planning import PlanLedger, Report
+from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.syncing import ShardLedger
@@ -11,7 +11,7 @@ A, B = "secret/n/a", "secret/n/b"
 
 
 class Ledger:
-    """A seeded ledger with one shard, one target and a leading watcher."""
+    """A ledger with one shard, one target that has been listed, and a leading watcher."""
 
     def __init__(self, url, **settings):
         self.settings = Settings(redis=url, **settings, shards=1, clusters=[{"id": "C", "zookeeper": "127.0.0.1"}])
@@ -22,7 +22,7 @@ class Ledger:
         self.watcher.finish_snapshot(Coverage(), began=1, replan=False)
         planner = self.planner()
         planner.finish_first_listing({})
-        planner.finish(Report())
+        planner.finish(PlanReport())
         planner.release()
 
     def new_watcher(self, **changes):

@@ -11,7 +11,7 @@ from bcs_sync.api.target import digest_of
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Route
 from bcs_sync.ledger.base import Fenced
-from bcs_sync.ledger.journal import Journal
+from bcs_sync.ledger.planning import Journal
 from bcs_sync.logs import describe_fault
 
 _ERROR_LENGTH = 1000

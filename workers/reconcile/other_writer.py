@@ -9,14 +9,14 @@ from collections.abc import Callable, Collection, Set
 
 from bcs_sync.api.target import Record, digest_of
 from bcs_sync.fleet.routes import Route
-from bcs_sync.ledger.planning import Findings
+from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.model.keys import Key
 from workers.reconcile.plan import count_by_kind
 from workers.reconcile.repairs import Repairs
 
 
 class OtherWriter:
-    def __init__(self, route: Route, last: Findings, began: int) -> None:
+    def __init__(self, route: Route, last: PlanReport, began: int) -> None:
         self._last, self._began = last, began
         table = route.table
         self._settings = digest_of(f"{table and table.model_dump_json()}{route.cluster.model_dump_json()}".encode())
@@ -29,16 +29,16 @@ class OtherWriter:
                 self._written_since.add(record.address)
             self._newest = max(self._newest, record.written_at)
 
-    def findings(
+    def report(
         self, repairs: Repairs, drifted: Set[Key], not_written_by_us: Callable[[Collection[Key], int], set[Key]]
-    ) -> Findings:
+    ) -> PlanReport:
         """`drifted` are the records that the ledger knew, and that the listing has otherwise or lacks."""
         if self._settings != self._last.settings:  # other settings may read the same record differently
             drifted = set()
         deleted = set(repairs.plan.create) & drifted
         rewritten = {*repairs.plan.update, *repairs.kept} & drifted
         rewritten |= not_written_by_us(self._written_since - repairs.unselected, self._last.began)
-        return Findings(
+        return PlanReport(
             unselected=count_by_kind(repairs.unselected),
             inherited=count_by_kind(repairs.kept),
             began=self._began,

@@ -1,11 +1,10 @@
 """What a reconciliation tells its caller: counts, a sentence and some addresses. Pure."""
 
 from collections.abc import Mapping, Set
-from dataclasses import asdict
 from heapq import nsmallest
 from typing import Any
 
-from bcs_sync.ledger.planning import Report
+from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.model.keys import Key
 from workers.reconcile.plan import describe_unread
 from workers.reconcile.repairs import Repairs
@@ -14,11 +13,17 @@ _NAMED = 20  # addresses of each action
 
 
 def describe_outcome(
-    report: Report, repairs: Repairs, *, found: Set[Key], unreadable: int, unread: Mapping[str, str], is_dry_run: bool
+    report: PlanReport,
+    repairs: Repairs,
+    *,
+    found: Set[Key],
+    unreadable: int,
+    unread: Mapping[str, str],
+    is_dry_run: bool,
 ) -> dict[str, Any]:
     """The addresses in `found` are named first. `unread` gives a reason for each kind that was not compared."""
-    counts = asdict(report) | {"replace": len(repairs.replace), "dry_run": is_dry_run, "unreadable": unreadable}
-    del counts["skipped"], counts["repairs"]
+    counts = {name: getattr(report, name) for name in ("create", "update", "delete", "held", "held_because")}
+    counts |= {"replace": len(repairs.replace), "dry_run": is_dry_run, "unreadable": unreadable}
     repaired = {
         action: nsmallest(_NAMED, addresses, key=lambda address: (address not in found, address))
         for action, addresses in repairs.by_action().items()

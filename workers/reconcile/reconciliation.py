@@ -19,7 +19,7 @@ from bcs_sync.fleet.recognition import can_recognize, objecting_target, targets_
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
-from bcs_sync.ledger.planning import Findings, PlanLedger, Report
+from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding
@@ -100,7 +100,7 @@ class Reconciliation:
         if not is_first_listing and not self._view.source().coverage:
             return _NOT_READ
         context = self._fresh_context()
-        last = Findings() if is_first_listing else self._ledger.last_findings()
+        last = PlanReport() if is_first_listing else self._ledger.last_report()
         other_writer = OtherWriter(self._target, last, self._ledger.began)
         listing = self._list(lease, other_writer)
         if is_first_listing and not listing.digests:
@@ -138,13 +138,13 @@ class Reconciliation:
             found = (found & drifted) | self._ledger.unqueued(found - drifted)
         if self._writes:
             self._apply(repairs)
-        findings = other_writer.findings(
+        report = other_writer.report(
             repairs,
             drifted - self._ledger.newly_listed,
             lambda keys, since: self._ledger.unwritten_since(keys, since) if self._writes else set(),
         )
-        findings = replace(findings, unkept=self._unkept(source.coverage, listing))
-        report = self._finish(repairs, desired, findings, repaired=set() if is_first_listing else drifted & changed)
+        report = replace(report, unkept=self._unkept(source.coverage, listing))
+        report = self._finish(repairs, desired, report, repaired=set() if is_first_listing else drifted & changed)
         self._wake()
         self.has_news |= bool(found)
         outcome = describe_outcome(
@@ -173,7 +173,7 @@ class Reconciliation:
 
     def _unkept(self, coverage: Coverage, listing: Listing) -> dict[str, int]:
         """A routine plan looks only at the kinds that were found before. Syncing does not depend on the answer."""
-        last = self._ledger.last_findings().unkept
+        last = self._ledger.last_report().unkept
         is_routine = not self._is_manual and self._view.target(self._target.name).planned
         try:
             return unkept_records(self._target, coverage, listing.digests, only=last if is_routine else None)
@@ -270,7 +270,7 @@ class Reconciliation:
         for shard in self._ledger.shards_to_wake():
             self._sender.wake_shard(*self._target.pair, shard)
 
-    def _finish(self, repairs: Repairs, desired: Desired, findings: Findings, *, repaired: set[Key]) -> Report:
+    def _finish(self, repairs: Repairs, desired: Desired, report: PlanReport, *, repaired: set[Key]) -> PlanReport:
         last, addresses = self._ledger.last_report(), repairs.by_action()
         held = count_by_kind(repairs.held | repairs.held_replacements)
         reasons = last.held_because | repairs.reasons
@@ -279,7 +279,8 @@ class Reconciliation:
         # In a dry run no sync meets the unreadable objects, so the plan must name them.
         skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
         streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)
-        report = Report(
+        report = replace(
+            report,
             create=len(addresses["create"]),
             update=len(addresses["update"]),
             delete=len(addresses["delete"]),
@@ -291,7 +292,7 @@ class Reconciliation:
         self.has_news = held != last.held
         if held or last.held:
             self._keep_decisions()
-        self._ledger.finish(report, findings, writes=self._writes)
+        self._ledger.finish(report, writes=self._writes)
         if (any(addresses.values()) and (self._writes or report != last)) or held != last.held:
             _log.info(
                 "%s %s: %s%d to create, %d to update, %d to delete, %d held",

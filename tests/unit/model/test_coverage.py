@@ -1,6 +1,6 @@
 import pytest
 
-from bcs_sync.ledger.codecs import COVERAGE
+from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.model.objects import Coverage
 
 
@@ -20,8 +20,8 @@ class TestWhatAnAbsenceProves:
 
 def test_a_coverage_is_stored_whole():
     coverage = Coverage({"Pod/south": "a"}, {"Job": "b"}, passed_over={"Event": "c"})
-    assert COVERAGE.decode(COVERAGE.encode(coverage)) == coverage
+    assert decode(Coverage, encode(coverage)) == coverage
 
 
 def test_a_coverage_that_an_earlier_release_stored_opens():
-    assert COVERAGE.decode('{"incomplete":{"Pod":"a"},"absent":{},"rootless":false}') == Coverage({"Pod": "a"})
+    assert decode(Coverage, '{"incomplete":{"Pod":"a"},"absent":{},"rootless":false}') == Coverage({"Pod": "a"})
