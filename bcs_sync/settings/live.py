@@ -127,7 +127,7 @@ def describe_changes(old: Settings, new: Settings) -> str:
     groups = {
         "added": [name for name in after if name not in before],
         "changed": [
-            *(key for key in keys if getattr(old, key, None) != getattr(new, key, None)),
+            *(key for key in keys if old.table(key) != new.table(key)),
             *(name for name, each in after.items() if before.get(name, each) != each),
         ],
         "removed": [name for name in before if name not in after],

@@ -32,9 +32,9 @@ def _restart_keys(target: str) -> set[str]:
 
 def _keeping(running: Table, loaded: Table) -> Any:
     """Only what differs is replaced, since a replaced key counts as one that the file gives."""
-    declared, kept = declared_effects(type(loaded)), {}
+    declared, before, kept = declared_effects(type(loaded)), dict(running), {}
     for key, new in loaded:
-        if (old := getattr(running, key, None)) == new:
+        if (old := before.get(key)) == new:
             continue
         if declared.get(key) is Effect.RESTART:
             kept[key] = old
@@ -61,6 +61,6 @@ def _targets_to_keep(running: Settings, loaded: Settings) -> dict[str, Any]:
 
 def _differences(name: str, old: Any, new: Any) -> list[str]:
     if isinstance(old, Table) and isinstance(new, Table):
-        places = ((f"{name}.{key}".lstrip("."), value, getattr(new, key, None)) for key, value in old)
-        return [each for place in places for each in _differences(*place)]
+        after = dict(new)
+        return [each for key, value in old for each in _differences(f"{name}.{key}".lstrip("."), value, after.get(key))]
     return [] if old == new else [name]

@@ -2,7 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -83,12 +83,6 @@ class Settings(Table):
     flower: Flower = Flower()
     metrics: Annotated[Metrics | None, Effect.RESTART] = None
 
-    if TYPE_CHECKING:
-        storage: Any = None
-        cmdb: Any = None
-        election: Any = None
-        autoscaler: Any = None
-
     # The tables of the systems, built-in ones included.
     model_config = ConfigDict(extra="allow")
 
@@ -101,7 +95,7 @@ class Settings(Table):
 
     def table(self, name: str) -> Any:
         """Any table or key of the top level. None if it is not there."""
-        return getattr(self, name, None)
+        return getattr(self, name) if name in Settings.model_fields else (self.model_extra or {}).get(name)
 
     def model_post_init(self, context: Any) -> None:
         tables = self.model_extra if self.model_extra is not None else {}
@@ -236,7 +230,7 @@ class Settings(Table):
     @property
     def providers(self) -> dict[str, ProviderTable]:
         """The tables of the providers that are set up."""
-        return {name: table for name in PROVIDERS.names if (table := getattr(self, name, None)) is not None}
+        return {name: table for name in PROVIDERS.names if (table := self.table(name)) is not None}
 
     @property
     def target_names(self) -> list[str]:
@@ -244,7 +238,7 @@ class Settings(Table):
         return [EMBEDDED_TARGET] if self.uses_embedded_store else self._named_targets()
 
     def _named_targets(self) -> list[str]:
-        return [name for name in TARGETS.names if getattr(self, name, None) is not None]
+        return [name for name in TARGETS.names if self.table(name) is not None]
 
     def targets_of(self, cluster: Cluster) -> list[str]:
         return [
@@ -255,11 +249,11 @@ class Settings(Table):
 
     def target_spec(self, target: str) -> TargetSpec:
         spec = TARGETS.load(target)
-        return spec.variants.get(getattr(getattr(self, target, None), "api", ""), spec) if spec.variants else spec
+        return spec.variants.get(getattr(self.table(target), "api", ""), spec) if spec.variants else spec
 
 
 # "control" and "autoscale" are the pools that belong to no target.
-_TAKEN = {*dir(Settings), *Settings.model_fields, *OTHER_TABLES, "control", "autoscale"}
+_TAKEN = {*dir(Table), *Settings.model_fields, *OTHER_TABLES, "control", "autoscale"}
 TARGETS.reserve(_TAKEN)
 PROVIDERS.reserve({*_TAKEN, *TARGETS.names})
 
