@@ -4,6 +4,7 @@ from kombu import Queue
 
 from bcs_sync.fleet import broker, task_names
 from bcs_sync.ledger import redis_client
+from bcs_sync.settings.plugins import AUTOSCALER
 from workers.shared import settings as _load
 
 _settings = _load()
@@ -32,7 +33,7 @@ worker_send_task_events = True
 task_default_queue = task_names.CONTROL
 task_queues = [
     Queue(task_names.CONTROL),
-    *([Queue(task_names.AUTOSCALE)] if _settings.autoscaler else []),
+    *([Queue(task_names.AUTOSCALE)] if _settings.table(AUTOSCALER) else []),
     *(
         Queue(task_names.shard_queue(target, shard))
         for target in _settings.target_names

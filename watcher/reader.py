@@ -16,6 +16,7 @@ import orjson
 from redis import RedisError
 
 from bcs_sync.api.errors import FoundKinds, SourceLost
+from bcs_sync.api.table import Effect, values_with
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.fleet.sources import OpenSource, open_source
@@ -49,7 +50,8 @@ def pause_after(failing_seconds: float) -> float:
 def _publisher(spec: ReaderSpec) -> Publisher:
     routes = spec.routes.values()
     kinds = {route.variant: sorted(route.kinds) for route in routes}
-    table = spec.cluster.model_dump(mode="json", exclude={"former_biz_ids"}, exclude_defaults=True)
+    keys = set(values_with(spec.cluster, Effect.RESNAPSHOT))
+    table = spec.cluster.model_dump(mode="json", include=keys, exclude_defaults=True)
     return Publisher(
         spec.installation.redis_servers,
         spec.cluster,

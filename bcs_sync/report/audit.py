@@ -98,7 +98,7 @@ def alike_as_one(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def unknown_names(settings: Settings, query: Query, entries: list[dict[str, Any]]) -> Iterator[str]:
     """No error, since a cluster may have been discovered or retired. But a slip must not look like an empty log."""
     clusters = [each.id for each in settings.clusters]
-    targets = [*settings.target_names, *([AUTOSCALER] if settings.autoscaler else [])]
+    targets = [*settings.target_names, *([AUTOSCALER] if settings.table(AUTOSCALER) else [])]
     asked = [("cluster", part, clusters) for part in parts_of(query.cluster or "")]
     for field, name, known in (*asked, ("target", query.target, targets)):
         named = {each.lower() for each in (*known, *(entry[field] for entry in entries)) if each}

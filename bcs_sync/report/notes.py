@@ -54,7 +54,7 @@ def _source_notes(seen: Observation) -> Iterator[Text]:
             [reason, *_] = coverage.absent.values()
             yield Finding("rootless", each.cluster.id, reason=reason)
         if watchers := each.source.upstream_watchers:
-            interval = settings.election.rewrite_interval
+            interval = settings.table("election").rewrite_interval
             yield Finding("upstream-registered", each.cluster.id, watchers=watchers, interval=interval)
     yield from _passed_over_notes(seen)
     yield from _identity_notes(seen)

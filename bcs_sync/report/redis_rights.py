@@ -10,6 +10,7 @@ from bcs_sync.fleet import task_names
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import Server
 from bcs_sync.settings import Settings
+from bcs_sync.settings.plugins import AUTOSCALER
 
 _KEY = "bcs:processes"
 _ANY_ID = "00000000-0000-0000-0000-000000000000"
@@ -89,7 +90,7 @@ def _keys(settings: Settings) -> Iterator[str]:
     yield from (_KEY, "bcs:roster", task_names.CONTROL)
     yield from (f"bcs:{{{cluster.id}}}:meta" for cluster in settings.clusters)
     yield from (task_names.shard_queue(target, settings.shards - 1) for target in settings.target_names)
-    if settings.autoscaler:
+    if settings.table(AUTOSCALER):
         yield task_names.AUTOSCALE
     yield from (f"_kombu.binding.{name}" for name in (task_names.CONTROL, "celeryev", "celery.pidbox"))
     yield from (f"celery-task-meta-{_ANY_ID}", f"{_ANY_ID}.reply.celery.pidbox")

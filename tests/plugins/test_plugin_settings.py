@@ -14,6 +14,7 @@ ENTRY_POINTS = """
 vault = tests.plugins.broken:SOUND
 guard = tests.plugins.broken:SOUND
 json = tests.plugins.broken:SOUND
+database = tests.plugins.broken:SOUND
 lost = no_such_module:TARGET
 leaving = leaving:TARGET
 no_spec = tests.plugins.broken:NO_SPEC
@@ -78,6 +79,7 @@ REFUSED = {
 PLAIN, WITH_SECRET, ELSEWHERE = (f"{MESOS}[vault]\n{keys}" for keys in ("", 'token = "a"', 'url = "b"'))
 SHELVED = f'{MESOS}shelf = "a"\n'
 MIRRORED, FASTER, SOUTHERN = (f"{SHELVED}[mirror]\n{keys}" for keys in ("", "pace = 2", 'region = "south"'))
+DATABASE = f"{MESOS}[database]"
 KUBERNETES = 'clusters = [{id = "K", source = "kubernetes"}]'
 
 
@@ -85,7 +87,9 @@ KUBERNETES = 'clusters = [{id = "K", source = "kubernetes"}]'
 def answers(tmp_path_factory, folder_site):
     declare(site := tmp_path_factory.mktemp("broken"), ENTRY_POINTS)
     (site / "leaving.py").write_text("raise SystemExit(3)")
-    texts = json.dumps([*REFUSED, PLAIN, WITH_SECRET, ELSEWHERE, SHELVED, MIRRORED, FASTER, SOUTHERN, KUBERNETES])
+    texts = json.dumps(
+        [*REFUSED, PLAIN, WITH_SECRET, ELSEWHERE, SHELVED, MIRRORED, FASTER, SOUTHERN, KUBERNETES, DATABASE]
+    )
     variables = environment(PYTHONPATH=path_with(site, folder_site))
     return json.loads(
         subprocess.check_output([sys.executable, "-c", LOADER], input=texts, text=True, cwd=site, env=variables)
@@ -124,3 +128,7 @@ def test_plugins_whose_settings_are_broken_are_named_and_stop_nothing(answers):
 
 def test_a_plugins_keys_of_a_cluster_hide_no_built_in_default(answers):
     assert answers[KUBERNETES]["events"] is True
+
+
+def test_a_target_may_be_named_as_a_property_of_the_settings_is(answers):
+    assert answers[DATABASE]["targets"] == ["database"]
