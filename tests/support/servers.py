@@ -1,5 +1,6 @@
 """Real servers on loopback."""
 
+import re
 import socket
 import subprocess
 from base64 import b64decode, b64encode
@@ -59,6 +60,11 @@ class Redis(RealServer):
     def flush(self):
         assert self.ask(b"FLUSHALL\r\n") == b"+OK\r\n"
 
+    def end_waits(self):
+        """As if each wait for a task had timed out. It does nothing on a server that has stopped or has a password."""
+        for client in re.findall(rb"(?m)^id=(\d+) .* cmd=brpop ", self.ask(b"CLIENT LIST TYPE normal\r\n")):
+            self.ask(b"CLIENT UNBLOCK %b\r\n" % client)
+
 
 class ZooKeeper(RealServer):
     greeting, reply = b"srvr", b"Zookeeper version"
@@ -91,6 +97,7 @@ class Etcd(RealServer):
             ]
         return [
             *("etcd", f"--data-dir={self.folder / 'data'}", f"--initial-cluster=default={self._peer}", *tls),
+            *("--heartbeat-interval=10", "--election-timeout=100"),  # or it waits up to a second to elect itself
             *(f"--{flag}-client-urls={urls}" for flag in ("listen", "advertise")),
             *(f"--{flag}-peer-urls={self._peer}" for flag in ("listen", "initial-advertise")),
         ]
