@@ -100,7 +100,7 @@ def test_a_role_stops_whichever_thread_gets_the_signal(fleet, role):
     fleet.add_cluster()
     process = fleet.start(*role, forks=False)
     eventually(lambda: psutil.Process(process.pid).net_connections() and psutil.Process(process.pid).num_threads() > 1)
-    eventually(lambda: role[0] != "worker" or "serves control" not in fleet.problems())
+    eventually(lambda: role[0] != "worker" or not fleet.found("no-worker.control"))
     eventually(lambda: role[0] != "flower" or fleet.flower("/healthcheck").ok)  # only then does it handle signals
     os.kill(psutil.Process(process.pid).threads()[1].id, signal.SIGTERM)
     assert process.wait(30) == 0
@@ -176,10 +176,9 @@ class TestRolesThatCeleryStarts:
 def test_status_names_each_missing_role(fleet):
     fleet.add_cluster()
     fleet.start("worker", "--target", "storage", "--shards", "0, 2-3")
-    eventually(lambda: "no worker serves storage (shards 1);" in fleet.problems())
-    problems = fleet.problems()
-    for words in ("no worker serves cmdb;", "no worker serves control", "beat is not running", "no watcher"):
-        assert words in problems
+    eventually(lambda: fleet.found("no-worker.shards", target="storage", shards=["1"]))
+    assert fleet.found("no-worker.pool", pool="cmdb")
+    assert fleet.codes() >= {"no-worker.control", "no-beat", "no-watcher"}
 
 
 def test_diff_needs_no_fleet_and_shows_names_as_text(fleet):

@@ -161,7 +161,7 @@ class TestAPausedTarget:
         assert "waits, since storage is paused" in paused.run("explain", "service/shop/web", expect=1).stdout
 
     def test_status_counts_what_waits(self, paused):
-        assert re.search(r"storage +1 +4 .* paused\n", paused.run("status", "--all", expect=None).stdout)
+        assert re.search(r"storage +1 +4 .* paused\n", paused.status("--all"))
 
     def test_it_gets_no_write(self, paused):
         assert len(paused.fleet.storage.writes(paused.id)) == 1
@@ -175,7 +175,7 @@ def test_resume_sends_the_changes_that_waited(mesos):
 
 def test_pause_warns_of_upstreams_clean_up(mesos, registry):
     registry.register(f"mesosdatawatch/{mesos.id}")
-    eventually(lambda: "bcs-mesos-watch is registered" in mesos.run("status", "--all", expect=None).stdout)
+    eventually(lambda: mesos.found("upstream-registered"))
     assert "deletes every record that is not rewritten" in mesos.run("pause").stderr
     mesos.run("resume")
 

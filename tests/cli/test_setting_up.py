@@ -62,7 +62,7 @@ def test_a_pause_outlasts_a_flush_and_a_disagreement_is_named(fleet):
     eventually(lambda: re.search(f"disagree on the setting `timezone`; restart beat .*:{odd.pid} ", fleet.problems()))
     fleet.redis.flush()
     mesos.launch("shop", "web", 1)
-    eventually(lambda: re.search(r"storage +\d +2 .* paused\n", fleet.run("status", "--all", expect=None).stdout))
+    eventually(lambda: re.search(r"storage +\d +2 .* paused\n", fleet.status("--all")))
     assert mesos.writes() == []
     fleet.run("resume")
     becomes(lambda: len(mesos.stored()), 1)

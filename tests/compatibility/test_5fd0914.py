@@ -40,6 +40,7 @@ def of_targets(status, *names):
 
 def lost(rows, today):
     """A row may have gained fields."""
+    assert rows
     return [row for row in rows if not any(row.items() <= each.items() for each in today)]
 
 
@@ -101,6 +102,7 @@ class TestABusyFleet:
         becomes(lambda: of_targets(said(upgraded, "status"), *names), before)
 
     def test_a_paused_target_is_not_written(self, upgraded):
+        assert any(f"/clusters/{ID}/" in each.path for each in upgraded.storage.requests)
         assert upgraded.storage.writes(ID) == []
 
     def test_pending_changes_are_written(self, upgraded):
@@ -154,7 +156,7 @@ class TestABusyFleetThatIsResumed:
         def counts():
             return len(resumed.storage.records(ID, "Widget")), len(resumed.storage.records(MESOS, "secret"))
 
-        resumed.run("reconcile", "--target", "storage", expect=None)
+        resumed.run("reconcile", "--target", "storage")
         assert counts() == (13, 13)
         for cluster in (ID, MESOS):
             resumed.run("reconcile", "--cluster", cluster, "--target", "storage", "--allow-deletes")

@@ -34,6 +34,7 @@ def upgrade(fleet):
 
 
 def deletions(fleet):
+    assert fleet.storage.requests + fleet.cmdb.requests, "no target was called"
     return [each.path for each in fleet.storage.requests + fleet.cmdb.requests if each.method == "DELETE"]
 
 
@@ -95,7 +96,7 @@ class TestWithTheOldRights:
         assert config_maps_in_redis(upgraded) == []
 
     def test_status_says_how_to_retire_the_config_maps(self, upgraded):
-        assert "--kind ConfigMap" in notes(upgraded)
+        assert upgraded.found("former-kind", kind="ConfigMap")
 
 
 class TestWithAllRights:
@@ -138,7 +139,8 @@ class TestAChangedConfigMapThatWaited:
         becomes(lambda: config_maps_in_redis(old_fleet), [])
         old_fleet.run("resume")
         eventually(lambda: "shop/web-1-c" in old_fleet.storage.records(ID, "Pod"))
-        old_fleet.run("reconcile", "--cluster", ID, expect=None)
+        eventually(lambda: old_fleet.run("reconcile", "--cluster", ID, expect=None).returncode == 0)
+        old_fleet.settle("--cluster", ID)
         assert [each.path for each in old_fleet.storage.writes(ID) if "/ConfigMap/" in each.path] == []
 
 
@@ -154,6 +156,7 @@ class TestThePodApiThatNoSettingNames:
         assert sorted(upgraded.cmdb.pods(ID)) == ["shop/web-1-a", "shop/web-1-c"]
 
     def test_the_kube_api_is_never_called(self, upgraded):
+        assert upgraded.cmdb.requests
         assert [each.path for each in upgraded.cmdb.requests if "/kube/" in each.path] == []
 
     def test_no_record_is_deleted(self, upgraded):

@@ -97,9 +97,7 @@ def _start_and_await(world, role):
     if role.startswith("watcher"):
         eventually(lambda: world.fleet.log().count("standing by") > said, 120)
     else:
-        eventually(
-            lambda: f"-{world.processes[role].pid}@" in world.fleet.run("status", "--json", expect=None).stdout, 120
-        )
+        eventually(lambda: f"-{world.processes[role].pid}@" in world.fleet.status("--json"), 120)
 
 
 def _frozen(victim, world):

@@ -165,6 +165,7 @@ def test_the_autoscaler_keeps_its_state_there(cluster, ledger):
 
 
 def test_a_retired_cluster_leaves_no_key_on_either_server(cluster, ledger):
+    assert cluster.master_of("C").client.keys("bcs:{C}*")
     ledger.view.erase()
     assert (
         cluster.master_of("C").client.keys("bcs:{C}*")

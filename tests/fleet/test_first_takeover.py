@@ -106,13 +106,14 @@ def test_no_pod_gets_a_new_id(fleet, before):
 
 
 def test_nothing_is_deleted(fleet):
+    assert all(server.requests for server in (fleet.storage, fleet.cmdb))
     assert [each.path for each in writes(fleet) if each.method == "DELETE"] == []
 
 
 def test_status_is_healthy_and_names_only_the_dead_record(fleet):
     eventually(lambda: fleet.problems() == "")
-    [note] = json.loads(fleet.run("status", "--json").stdout)["notes"]
-    assert "nobody keeps them current (1 Ingress)" in note
+    assert len(fleet.findings()) == 1
+    assert fleet.found("unsynced-records", target="storage", counts={"Ingress": 1})
 
 
 def test_a_second_reconciliation_writes_nothing(fleet):

@@ -37,8 +37,8 @@ def test_keys_that_were_pending_are_held_like_any_others(fleet, keep_redis):
     assert deletions(half_restored) + deletions(emptied) == []
     # A worker that starts before the watcher may rightly write the others too.
     assert {half_restored.stored()[f"shop/{name}"]["status"] for name in names[half_restored][15:]} == {"Lost"}
-    assert "cmdb: deletion of 15 taskgroup records is held" in half_restored.problems()
-    assert "storage: deletion of 30 taskgroup records is held" in emptied.problems()
+    assert half_restored.found("deletions-held", target="cmdb", kind="taskgroup", count=15)
+    assert emptied.found("deletions-held", target="storage", kind="taskgroup", count=30)
 
     half_restored.reconcile("--allow-deletes")
     assert [(len(mesos.stored()), len(mesos.pods())) for mesos in clusters] == [(15, 15), (30, 30)]
@@ -67,6 +67,10 @@ def test_thresholds_of_zero_hold_every_inferred_deletion_and_no_witnessed_one(fl
     assert [name for name in mesos.stored() if "cart" not in name] == ["shop/never-shown"]
 
 
+def is_held_by_the_brake(mesos):
+    return any("shrank from 40 to " in str(each.values["reason"]) for each in mesos.found("deletions-held"))
+
+
 def test_a_live_mass_deletion_stays_held_through_a_restart_with_an_empty_redis_until_approved(fleet):
     # The guard alone would let every one of them go.
     fleet.settings["guard"] = {"max_percent": 100, "live_percent": 50}
@@ -75,7 +79,7 @@ def test_a_live_mass_deletion_stays_held_through_a_restart_with_an_empty_redis_u
     fleet.start_roles()
     fleet.settle()
     mesos.delete("application/shop/web")
-    eventually(lambda: "records is held: the kind shrank from 40 to " in mesos.problems())
+    eventually(lambda: is_held_by_the_brake(mesos))
     mesos.launch("shop", "cart", 1)
     mesos.reconcile()
     kept = set(mesos.stored())
@@ -86,12 +90,12 @@ def test_a_live_mass_deletion_stays_held_through_a_restart_with_an_empty_redis_u
     fleet.stop()
     fleet.redis.flush()
     fleet.start_roles()
-    eventually(lambda: "records is held: the kind shrank from 40 to " in mesos.problems())
+    eventually(lambda: is_held_by_the_brake(mesos))
     assert "storage: resumed" in fleet.run("resume").stdout
     mesos.reconcile()
     assert set(mesos.stored()) == kept
 
     mesos.reconcile("--allow-deletes", "--at-most", str(len(kept) - 1))
-    assert (len(mesos.stored()), "held" in mesos.problems()) == (1, False)
+    assert (len(mesos.stored()), mesos.found("deletions-held")) == (1, [])
     [entry] = json.loads(fleet.run("audit", "--action", "approve", "--json").stdout)
     assert entry["details"]["deleted"] == sorted(f"taskgroup/{name}" for name in kept - set(mesos.stored()))

@@ -168,7 +168,7 @@ def test_a_record_that_has_only_just_failed_is_not_called_failing_beside_healthy
     seen = set()
 
     def is_failing():
-        status = json.loads(fleet.run("status", "--json", expect=None).stdout)
+        status = json.loads(fleet.status("--json"))
         seen.add((state := status["clusters"][0]["targets"][0]["state"], status["healthy"]))
         return state == "failing"
 

@@ -21,10 +21,6 @@ pytestmark = pytest.mark.long
 GAME_GROUP = "tkex.tencent.com"
 
 
-def notes(fleet):
-    return "\n".join(json.loads(fleet.run("status", "--json", expect=None).stdout)["notes"])
-
-
 def restart(fleet, **changes):
     fleet.stop()
     fleet.settings["clusters"][0] |= changes
@@ -48,7 +44,8 @@ def test_the_objects_of_a_removed_kind_leave_redis_and_are_never_written_again(f
     fleet.run("reconcile")
     fleet.settle()
     assert stored(fleet, "Secret", shop) == {}
-    assert [key for key in ledger_of(fleet).hkeys(f"bcs:{{{ID}}}:objects") if key.startswith(b"Secret/")] == []
+    kinds = {key.partition(b"/")[0] for key in ledger_of(fleet).hkeys(f"bcs:{{{ID}}}:objects")}
+    assert kinds & {b"Namespace", b"Secret"} == {b"Namespace"}
     assert fleet.problems() == ""
 
 
@@ -59,9 +56,9 @@ def test_status_names_the_command_that_deletes_a_removed_kinds_records(fleet, sh
         ledger_of(fleet).delete("bcs:roster:more")
         fleet.settings["cmdb"]["api"] = "kube"
     restart(fleet, extra_kinds=[])
-    eventually(lambda: f"its records remain; see `bcs-sync retire {ID} --kind Secret --target storage`" in notes(fleet))
+    eventually(lambda: fleet.found("former-kind", cluster=ID, target="storage", kind="Secret"))
     fleet.run("retire", ID, "--kind", "secret", "--purge")
-    assert (stored(fleet, "Secret", shop), "Secret" in notes(fleet)) == ({}, False)
+    assert (stored(fleet, "Secret", shop), fleet.found("former-kind")) == ({}, [])
     assert f"None/{shop}" in fleet.storage.records(ID, "Namespace")
 
 
@@ -83,7 +80,7 @@ def test_a_purge_covers_extra_kinds(fleet, api, shop):
 def test_a_value_that_waited_is_not_sent_unmasked_once_a_mask_is_added(fleet, api, shop):
     fleet.run("pause")
     api.create(k8s.resource("v1", "Secret", shop, "later") | {"data": {"password": "aHVudGVyMg=="}})
-    eventually(lambda: "1 change waits" in notes(fleet))
+    eventually(lambda: fleet.found("paused.changes-wait", target="storage", count=1))
     fleet.stop()
     fleet.run("resume")
     restart(fleet, masks=[{"kind": "Secret", "path": "data"}])
@@ -111,10 +108,11 @@ def test_a_removed_target_keeps_its_records_until_it_is_retired(fleet):
     mesos.launch("shop", "web", 2)
     restart(fleet)
     restart(fleet, targets=["storage"])
-    assert (len(mesos.pods()), f"`bcs-sync retire {mesos.id} --target cmdb`" in notes(fleet)) == (2, True)
+    assert len(mesos.pods()) == 2
+    assert f"`bcs-sync retire {mesos.id} --target cmdb`" in fleet.status("--all")
     assert not ledger_of(fleet).exists(f"bcs:{{{mesos.id}}}:cmdb:written")
     fleet.run("retire", mesos.id, "--target", "cmdb", "--purge")
-    assert (len(mesos.pods()), len(mesos.stored()), "retire" in notes(fleet)) == (0, 2, False)
+    assert (len(mesos.pods()), len(mesos.stored()), "retire" in fleet.status("--all")) == (0, 2, False)
 
 
 def test_after_a_long_stop_nothing_from_before_it_is_written(fleet, zookeeper):

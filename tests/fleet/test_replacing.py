@@ -41,7 +41,8 @@ def test_settings_that_would_remake_pods_show_in_diff_and_wait_for_approval(flee
 
     fleet.start_roles()
     fleet.settle()
-    assert "deletion of 3 Pod records is held: 3 of 3 would go" in fleet.problems()
+    [held] = fleet.found("deletions-held", kind="Pod", count=3)
+    assert "3 of 3 would go" in str(held.values["reason"])
     assert ids(fleet, shop) == before
     fleet.run("reconcile", "--allow-deletes")
     eventually(lambda: len(ids(fleet, shop) - before) == 3)

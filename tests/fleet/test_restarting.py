@@ -56,11 +56,13 @@ class TestAfterARestart:
 
     def test_a_mass_deletion_is_held(self, restarted):
         assert restarted.held.writes() == []
-        assert "storage: deletion of 20 taskgroup records is held: 20 of 40 would go" in restarted.held.problems()
+        [held] = restarted.held.found("deletions-held", target="storage", kind="taskgroup", count=20)
+        assert "20 of 40 would go" in str(held.values["reason"])
 
     def test_the_deletion_of_a_kind_whose_node_is_gone_is_held(self, restarted):
         mesos = restarted.held
-        assert f"deletion of 1 secret record is held: {mesos.root}/secret does not exist" in mesos.problems()
+        [held] = mesos.found("deletions-held", kind="secret", count=1)
+        assert f"{mesos.root}/secret does not exist" in str(held.values["reason"])
 
     def test_diff_lists_the_held_deletions(self, restarted):
         rows = json.loads(restarted.held.run("diff", "--json", expect=1).stdout)
@@ -82,4 +84,4 @@ class TestAfterARestart:
         mesos.reconcile()
         mesos.reconcile("--allow-deletes")
         assert (len(mesos.stored()), len(mesos.pods()), mesos.stored("secret")) == (35, 35, {})
-        assert "held" not in mesos.problems()
+        assert not mesos.found("deletions-held")

@@ -50,6 +50,7 @@ def test_no_output_shows_a_secret(fleet):
     commands.append(["bundle", "-"])
     runs = [fleet.run(*command, expect=None) for command in commands]
     shown = {" ".join(done.args[1:]): done.stdout + done.stderr for done in runs}
+    assert [done.args[1:] for done in runs if not done.stdout] == [["get", "secret/shop/broken"]]
     assert "refused with code" in shown["bundle -"]
     assert 'datas.key.content: "(hidden)" -> "(hidden)"' in shown["diff"]
     becomes(lambda: len(fleet.flower("/api/workers?refresh=1", auth=LOGIN).json()), 3)

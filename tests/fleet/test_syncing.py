@@ -165,10 +165,10 @@ def test_a_second_writer_is_reported(mesos):
     mesos.save("secret/shop/a", secret("a"))
     becomes(lambda: len(mesos.stored("secret")), 1)
     for _ in range(3):
-        assert "second writer" not in mesos.problems()
+        assert not mesos.found("second-writer")
         mesos.fleet.storage.put(mesos.id, "secret", "shop/a", {})
         mesos.reconcile("--target", "storage")
-    assert "secret/shop/a needed repair in several plans in a row" in mesos.problems()
+    assert mesos.found("second-writer.repairs", key="secret/shop/a")
 
 
 def test_bad_nodes_delete_nothing_are_named_and_stop_nothing(mesos):
@@ -227,7 +227,7 @@ def test_a_shared_record_is_deleted_only_with_the_last_of_its_nodes(mesos):
 
 def test_two_objects_with_one_name_are_reported_for_just_as_long_as_it_lasts(mesos):
     mesos.save_all({"secret/shop/web": secret("web"), "secret/shop/node": secret("web")})
-    eventually(lambda: "names the same record" in mesos.problems())
+    eventually(lambda: mesos.found("objects-skipped", key="secret/shop/node"))
     mesos.delete("secret/shop/node")
     becomes(mesos.problems, "")
 
@@ -236,7 +236,7 @@ def test_a_topology_that_cannot_be_read_is_named_while_pods_go_on(mesos):
     mesos.fleet.cmdb.fault = lambda request: "topoinst" in request.path and Response(b"", 500)
     mesos.launch("shop", "web", 1)
     mesos.reconcile()
-    assert "its topology cannot be read" in mesos.problems()
+    assert mesos.found("context-unread", target="cmdb")
     assert len(mesos.pods()) == 1
     mesos.fleet.cmdb.fault = None
     becomes(mesos.problems, "")
@@ -291,7 +291,7 @@ def test_a_refused_record_is_named_harms_no_other_and_lands_later(mesos):
 def test_a_target_that_is_down_gets_probes_and_holds_up_no_other(mesos):
     mesos.fleet.storage.fault = lambda request: mesos.id in request.path and Response(b"", 500)
     mesos.launch("shop", "web", 3)
-    eventually(lambda: "storage: the target is down" in mesos.problems())
+    eventually(lambda: mesos.found("target-down.changes-wait", target="storage"))
     attempts = len(mesos.fleet.storage.writes(mesos.id))
     mesos.launch("shop", "cart", 40)
     becomes(lambda: len(mesos.pods()), 43)

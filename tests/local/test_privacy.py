@@ -59,6 +59,7 @@ def test_the_token_opens_what_the_fleet_wrote(fleet):
 def test_no_login_is_in_the_log_or_on_a_command_line(fleet):
     password = urlsplit((fleet.state / "redis-url").read_text()).password
     shown = fleet.log() + str([each.cmdline() for each in psutil.Process(fleet.up.pid).children(recursive=True)])
+    assert "redis-server" in shown
     assert not re.search(f"{fleet.token}|{password}", shown)
 
 

@@ -33,6 +33,11 @@ def leads_somewhere(page, link):
     return file.exists() and (not url.fragment or url.fragment in anchors(file))
 
 
+def test_the_checks_below_find_pages_and_paths():
+    assert (page := ROOT / "docs/architecture.md") in PAGES
+    assert SOURCE_PATH.search(page.read_text())
+
+
 @each_page
 def test_every_relative_link_leads_to_a_file_and_its_heading(page):
     links = re.findall(r"\]\(([^)\s]+)\)", prose(page))

@@ -143,9 +143,9 @@ def test_records_are_rewritten_for_as_long_as_an_upstream_standby_is_registered(
     assert len(mesos.writes()) == 4 + 3
     standby = registry.register(f"mesosdatawatch/{mesos.id}")
     eventually(lambda: min(Counter(each.path for each in fleet.storage.writes(mesos.id)).values()) >= 3)
-    assert "every record is rewritten each 1 s" in fleet.run("status", "--all", expect=None).stdout
+    assert fleet.found("upstream-registered", interval=1)
     registry.client.delete(standby)
-    eventually(lambda: "is registered" not in fleet.run("status", "--all", expect=None).stdout)
+    eventually(lambda: not fleet.found("upstream-registered"))
     fleet.settle()
     writes = len(mesos.writes())
     mesos.reconcile()
@@ -160,7 +160,7 @@ def test_it_stops_writing_when_it_loses_its_place_and_starts_again_from_a_listin
     election = f"mesosdatawatch/{mesos.id}"
     other_writer = registry.register(election)
     registry.client.delete(f"{BASE}/{election}/{registry.members(election)[0][0]}")
-    eventually(lambda: "standing by" in fleet.problems())
+    eventually(lambda: fleet.found("standing-by"))
     mesos.save_taskgroup(samples.taskgroup("shop", "web", 0, status="Lost"))
     mesos.save_taskgroup(samples.taskgroup("shop", "web", 1))
     eventually(lambda: "2 pending" in fleet.run("wait", "--timeout", "0", expect=1).stderr)

@@ -73,7 +73,7 @@ def test_clusters_come_change_business_leave_and_retire_without_a_restart(fleet,
     assert [row["cluster"] for row in json.loads(fleet.run("diff", "--json", expect=1).stdout)] == [ONE]
     paas.fault = lambda _: Response(b"", 500)
     fleet.start("up")
-    eventually(lambda: "paas-cc cannot be read" in fleet.problems())
+    eventually(lambda: fleet.found("provider-down", provider="paas-cc"))
     assert "has not listed" in fleet.run("wait", "--timeout", "0", expect=1).stderr
     paas.fault = None
     fleet.settle()
@@ -93,7 +93,7 @@ def test_clusters_come_change_business_leave_and_retire_without_a_restart(fleet,
     assert "is still synced" in fleet.run("retire", TWO, "--purge", expect=2).stderr
 
     paas.projects = {"p": (4, {ONE: "prod"})}
-    eventually(lambda: f"{TWO} is no longer synced" in fleet.run("status", "--all", expect=None).stdout)
+    eventually(lambda: fleet.found("departed", cluster=TWO))
     eventually(lambda: f"{TWO} cmdb: 2 records" in fleet.run("retire", TWO, expect=None).stdout)
     counted = {"cluster": TWO, "action": "count", "targets": [{"target": "cmdb", "records": 2, "never_deleted": []}]}
     assert json.loads(fleet.run("retire", TWO, "--json").stdout) == counted
@@ -103,7 +103,7 @@ def test_clusters_come_change_business_leave_and_retire_without_a_restart(fleet,
     assert f"did you mean {TWO}?" in fleet.run("retire", TWO + "2", expect=2).stderr
     assert "deleted 2 records" in fleet.run("retire", TWO.lower(), "--purge").stdout
     assert (businesses(fleet, ONE), businesses(fleet, TWO), len(fleet.storage.records(TWO, "Pod"))) == ([4], [], 1)
-    eventually(lambda: TWO not in fleet.run("status", "--all", expect=None).stdout)
+    eventually(lambda: TWO not in fleet.status("--all"))
 
 
 def test_a_business_changed_in_the_settings_moves_the_pods_though_the_private_redis_forgot(fleet):

@@ -10,7 +10,7 @@ from tests.support.waiting import becomes
 
 def shares(fleet):
     """How many clusters each watcher leads, by its process id."""
-    clusters = json.loads(fleet.run("status", "--json", expect=None).stdout)["clusters"]
+    clusters = json.loads(fleet.status("--json"))["clusters"]
     return Counter(int(each["watcher"].rpartition(":")[2]) for each in clusters if each["watcher"])
 
 

@@ -124,7 +124,7 @@ def test_a_watcher_that_restarts_on_a_failed_and_then_an_empty_list_goes_on_sync
     estate.watcher.wait(30)
     estate.watcher = estate.fleet.start("watch")
     estate.synced_change()
-    eventually(lambda: "cluster-manager cannot be read" in estate.fleet.problems())
+    eventually(lambda: estate.fleet.found("provider-down", provider="cluster-manager"))
     estate.gateway.clusters.clear()
     estate.gateway.fault = None
     eventually(lambda: "not known to be DELETED" in estate.notes())
@@ -136,7 +136,7 @@ def test_a_watcher_that_restarts_on_a_failed_and_then_an_empty_list_goes_on_sync
 
 def test_a_deleted_cluster_is_offered_for_retirement(estate):
     estate.gateway.clusters[ID]["status"] = "DELETED"
-    eventually(lambda: f"see `bcs-sync retire {ID}`" in estate.notes())
+    eventually(lambda: estate.fleet.found("departed", cluster=ID))
     assert estate.deletions() == []
     eventually(lambda: estate.fleet.run("retire", ID, "--purge", expect=None).returncode == 0)
     assert stored(estate.fleet, "Pod", estate.namespace) == estate.fleet.cmdb.records("pod") == {}

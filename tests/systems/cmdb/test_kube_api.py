@@ -215,7 +215,7 @@ def test_clusters_in_storage_arrive_and_a_mass_absence_is_held(fleet):
     for number in range(1, 12):
         fleet.storage.delete(cluster, "Pod", f"shop/web-{number}")
     fleet.start_roles()
-    eventually(lambda: "deletion of 11 Pod records is held" in fleet.problems())
+    eventually(lambda: fleet.found("deletions-held", kind="Pod", count=11))
     fleet.run("reconcile", "--allow-deletes")
     becomes(lambda: cmdb.records("pod", "shop").keys(), {"web-0", "theirs"})
 

@@ -40,4 +40,5 @@ def test_status_names_another_writer_that_deletes_a_pod(fleet):
     condition = {name: pod[name] for name in ("bk_pod_cluster", "bk_pod_namespace", "bk_pod_name")}
     fleet.cmdb.call("DELETE", "delete", {"condition": condition})
     mesos.reconcile()
-    assert "cmdb: another writer deleted taskgroup/shop/" in fleet.run("status", expect=None).stdout
+    [note] = fleet.found("rewritten-lately", target="cmdb")
+    assert note.values["rewrites"].code == "other-deleted"

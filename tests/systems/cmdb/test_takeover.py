@@ -35,7 +35,9 @@ def ids(cmdb):
 
 
 def differences(fleet):
-    rows = json.loads(fleet.run("diff", "--json", expect=None).stdout)
+    done = fleet.run("diff", "--json", expect=None)
+    assert done.returncode in (0, 1), done.stderr  # with 2, it has left out what it could not read
+    rows = json.loads(done.stdout)
     return {f"{row['kind']}/{row['name']}": action_of(row) for row in rows}
 
 
@@ -45,8 +47,10 @@ def orphan(api, workload, pod):
     api.delete(workload)
 
 
-def notes(fleet):
-    return "\n".join(json.loads(fleet.run("status", "--json", expect=None).stdout)["notes"])
+def other_writers(fleet):
+    return [
+        each.values["rewrites"] for code in ("rewritten-lately", "second-writer.rewrites") for each in fleet.found(code)
+    ]
 
 
 class TestAFleetThatTakesOver:
@@ -97,8 +101,8 @@ class TestAFleetThatTakesOver:
         taken.cmdb.requests.clear()
         assert "in sync" in taken.run("reconcile").stdout
         assert (taken.problems(), taken.cmdb.writes()) == ("", [])
-        assert "inherited records differ, and keep their ids until their objects change (2 Pod)" in notes(taken)
-        assert "another writer" not in notes(taken)
+        assert taken.found("inherited-records", counts={"Pod": 2})
+        assert other_writers(taken) == []
         story = taken.run("explain", f"Pod/{self.shop}/db", expect=1).stdout
         assert "the record is inherited" in story
         assert "nothing, since the record that is there may stay" in story
@@ -120,24 +124,24 @@ class TestAFleetThatTakesOver:
         taken.run("reconcile")
         cmdb = taken.cmdb
 
-        def meddle(method, route, body, said):
+        def meddle(method, route, body, code, key):
             cmdb._call(method, f"/api/v3/{route}", body)
             taken.run("reconcile")
-            assert f"another writer {said}" in notes(taken) + taken.problems()
+            assert [(each.code, each.values["records"]) for each in other_writers(taken)] == [(code, key)]
 
         for name in ("gone-0", "queue-0"):
             body = {"data": [{"bk_biz_id": 3, "ids": [ids(cmdb)[name]]}]}
-            meddle("DELETE", "deletemany/kube/pod", body, f"deleted Pod/{self.shop}/{name}")
+            meddle("DELETE", "deletemany/kube/pod", body, "other-deleted", f"Pod/{self.shop}/{name}")
         body = {"bk_biz_id": 3, "ids": [cmdb.records("workload/statefulSet")["web"]["id"]], "data": {"replicas": 9}}
-        meddle("PUT", "updatemany/kube/workload/statefulSet", body, f"rewrote StatefulSet/{self.shop}/web")
-        assert "If bcs-bkcmdb-synchronizer or a second fleet still runs" in taken.problems()
+        meddle("PUT", "updatemany/kube/workload/statefulSet", body, "other-rewrote", f"StatefulSet/{self.shop}/web")
+        assert taken.found("second-writer.rewrites", daemon="bcs-bkcmdb-synchronizer")
         taken.settle()
         taken.run("reconcile")
-        assert "another writer" not in notes(taken) + taken.problems()
+        assert other_writers(taken) == []
 
     def test_old_values_go_on_request_and_approval_while_the_fleet_runs(self, taken):
         taken.settings["cmdb"]["replace_inherited_pods"] = True
-        eventually(lambda: "deletion of 3 Pod records is held" in taken.problems())
+        eventually(lambda: taken.found("deletions-held", kind="Pod", count=3))
         assert self.remade(taken) == {"gone-0", "queue-0"}
         taken.run("reconcile", "--allow-deletes")
         becomes(lambda: self.remade(taken), self.before.keys())

@@ -62,8 +62,9 @@ def test_every_golden_answer_and_the_short_names(fleet, mesos, etcd, ask):
     key = next(each for each in keys if each.startswith(f"{ROOT}/shop/web/"))
     etcd.call("deleterange", key=key.encode())
     fleet.run("reconcile")
-    assert "dns: another writer rewrote " in fleet.run("status", expect=None).stdout
-    assert "not synced" not in fleet.problems()
+    [note] = fleet.found("rewritten-lately", target="dns")
+    assert note.values["rewrites"].code == "other-rewrote"
+    assert not fleet.found("objects-skipped")
 
 
 def test_differences_are_written_and_leftovers_removed(fleet, mesos, etcd, ask):
@@ -131,7 +132,7 @@ def test_bad_names_are_reported_and_a_missing_or_unreadable_service_keeps_its_an
     fleet.start("watch")
     fleet.settle()
     mesos.reconcile()
-    assert "deletion of 1 dns record is held" in fleet.problems()
+    assert fleet.found("deletions-held", kind="dns", count=1)
     assert ask("db.shop") == ["10.9.0.1"]
     mesos.reconcile("--allow-deletes")
     becomes(lambda: ask("db.shop"), ["10.0.0.7"])

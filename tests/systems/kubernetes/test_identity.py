@@ -110,13 +110,13 @@ class TestANewFleetWhoseKubeconfigsLeadToAStranger:
 
     def test_nothing_is_written_to_any_target(self, fleet):
         fleet.start_roles()
-        eventually(lambda: all(f"`bcs-sync trust {each}`" in fleet.problems() for each in self.IDS))
+        eventually(lambda: {each.cluster for each in fleet.found("other-cluster")} == set(self.IDS))
         assert "another cluster" in fleet.run("reconcile", "--target", "cmdb", expect=1).stderr
         assert [each for each in fleet.storage.requests if each.method != "GET"] == fleet.cmdb.writes() == []
 
     def test_an_emptied_redis_does_not_make_the_stranger_trusted(self, fleet):
         fleet.redis.flush()
-        eventually(lambda: all(f"`bcs-sync trust {each}`" in fleet.problems() for each in self.IDS))
+        eventually(lambda: {each.cluster for each in fleet.found("other-cluster")} == set(self.IDS))
         assert fleet.storage.writes(ID) == fleet.cmdb.writes() == []
 
     def test_the_right_kubeconfig_needs_no_trust(self, fleet, api):

@@ -89,6 +89,7 @@ class TestARunningFleet:
         assert stored(fleet, "ConfigMap", listed.name)["app"]["data"] == {"mode": "live"}
 
     def test_secrets_are_not_synced_unless_asked_for(self, fleet, listed):
+        assert stored(fleet, "Pod", listed.name)
         assert stored(fleet, "Secret", listed.name) == {}
 
     def test_a_node_goes_to_the_path_without_a_namespace(self, fleet, listed):
@@ -96,6 +97,7 @@ class TestARunningFleet:
         assert path in {each.path for each in fleet.storage.requests}
 
     def test_cmdb_gets_no_argument_or_environment(self, fleet, listed):
+        assert any(b"web-1" in each.body for each in fleet.cmdb.writes())
         assert not any(b"hunter2" in each.body for each in fleet.cmdb.requests)
 
     def test_explain_finds_a_node_and_an_unscheduled_pod_in_sync(self, fleet, listed):

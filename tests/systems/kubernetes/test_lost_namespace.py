@@ -67,7 +67,7 @@ class TestAFleetThatHasLostANamespace:
         assert set(stored(fleet, "Pod", "south")) == set(fleet.cmdb.records("pod", "south")) == {"kept"}
 
     def test_status_names_it_and_nothing_fails(self, fleet):
-        eventually(lambda: "beat" not in fleet.problems())
+        eventually(lambda: not fleet.found("no-beat"))
         assert f"{ID}: Kubernetes forbids reading Pod in south" in fleet.problems()
         assert all("south" in each and "forbids" in each for each in fleet.problems().splitlines()), fleet.problems()
 

@@ -198,15 +198,12 @@ class TestARunningFleet:
         fleet.settings["clusters"][0].update(keys)
         fleet.settle()
 
-    def notes(self, fleet):
-        return "\n".join(json.loads(fleet.run("status", "--json", expect=None).stdout)["notes"])
-
     def events(self, fleet, namespace):
         rows = fleet.storage.events(ID, namespace)
         return sorted((each["data"]["metadata"]["name"], each["data"]["count"]) for each in rows)
 
     def test_a_pattern_that_has_matched_nothing_is_named(self, fleet):
-        assert "no cluster has had a kind that matches *.shop.example.com" in self.notes(fleet)
+        assert "no cluster has had a kind that matches *.shop.example.com" in fleet.status("--all")
 
     def test_a_kind_is_followed_from_its_installation_to_its_removal(self, fleet, api):
         shop, definition = api.namespace(), api.define("Widget", "shop.example.com")
@@ -217,7 +214,7 @@ class TestARunningFleet:
         becomes(lambda: stored(fleet, "Widget", shop), {})
         fleet.settle()
         becomes(fleet.problems, "")
-        assert "Widget" not in self.notes(fleet)
+        assert "Widget" not in repr(fleet.findings())
 
     def test_a_kind_that_is_installed_again_is_followed_again(self, fleet, api):
         api.define("Widget", "shop.example.com")
@@ -235,12 +232,12 @@ class TestARunningFleet:
             {"web", "job"},
             {"web"},
         )
-        assert f" ConfigMap); see `bcs-sync retire {ID} --unselected --target storage`" in self.notes(fleet)
+        assert "ConfigMap" in fleet.found("unselected-records", cluster=ID, target="storage")[0].values["counts"]
         assert "outside the cluster's selection" in fleet.run("explain", f"ConfigMap/{gone}/web").stdout
 
         fleet.run("retire", ID, "--unselected", "--purge")
         assert (set(stored(fleet, "ConfigMap", shop)), stored(fleet, "ConfigMap", gone)) == ({"web"}, {})
-        eventually(lambda: "outside the selection" not in self.notes(fleet))
+        eventually(lambda: not fleet.found("unselected-records"))
 
     def test_an_object_that_stops_matching_is_deleted(self, fleet, api):
         self.change(fleet, label_selectors={"ConfigMap": "tier!=batch"})
@@ -269,7 +266,7 @@ class TestARunningFleet:
     def test_every_version_of_an_event_outlasts_an_outage_and_its_own_deletion(self, fleet, api):
         fleet.storage.fault = lambda _: Response(b"", status=503)
         api.create(value := event(shop := api.namespace(), "a"))
-        eventually(lambda: "the target is down" in fleet.problems())
+        eventually(lambda: fleet.found("target-down.changes-wait"))
         api.patch(value, {"count": 2})
         api.delete(value)
         fleet.storage.fault = None
@@ -285,7 +282,7 @@ class TestARunningFleet:
             assert "in sync" in fleet.run("reconcile").stdout
         assert f"another writer rewrote ConfigMap/{shop}/a" in fleet.problems()
         fleet.run("reconcile")
-        assert "another writer" not in fleet.problems() + self.notes(fleet)
+        assert not fleet.found("second-writer") + fleet.found("rewritten-lately")
 
     def test_a_worker_that_has_yet_to_narrow_its_selection_deletes_nothing(self, fleet, api):
         api.create(config_map(shop := api.namespace(), "left"))

@@ -87,10 +87,11 @@ def test_lost_events_are_made_good_and_a_bad_list_deletes_nothing(fleet):
         eventually(lambda words=words: f"storage cannot be read: {fleet.storage.url} {words}" in fleet.problems())
     list_answer = answer(result=True, code=0, data=[])
     fleet.run("reconcile")
-    assert "held" not in fleet.problems()  # each pod was read by itself, and found
+    assert not fleet.found("deletions-held")  # each pod was read by itself, and found
 
     for name in "abd":
         fleet.storage.delete(K8S, "Pod", f"shop/{name}")
-    eventually(lambda: "deletion of 3 Pod records is held: storage lists no Pod at all" in fleet.problems())
+    [held] = eventually(lambda: fleet.found("deletions-held", kind="Pod", count=3))
+    assert "storage lists no Pod at all" in str(held.values["reason"])
     assert fleet.cmdb.writes(K8S) == []
     over.set()
