@@ -88,6 +88,7 @@ def test_each_acting_command_is_recorded_in_order(fleet, cluster):
 
 
 def test_the_fleets_own_reconciliations_are_not_recorded(fleet):
+    assert not fleet.found("not-reconciled")
     assert entries(fleet, action="reconcile") == []
 
 
@@ -163,7 +164,7 @@ def test_the_read_only_login_is_refused_on_every_route_that_changes_anything(fle
     answers = {path: fleet.flower(path, method=method, auth=VIEWER) for method, path in changing_routes()}
     assert {"/api/task/send-task/bcs.pause", "/api/worker/shutdown/bcs.pause"} <= answers.keys()
     assert {(each.status_code, each.text) for each in answers.values()} == {(403, "This login can only look")}
-    assert "paused" not in fleet.run("status", "--all", expect=None).stdout
+    assert "paused" not in fleet.status("--all")
 
 
 def test_the_read_only_login_sees_everything(fleet):

@@ -118,6 +118,7 @@ def test_a_fleet_that_reads_only_other_clusters_gets_no_account(tmp_path):
 
 def test_an_outside_redis_replaces_the_own_one(tmp_path):
     rendered = render(tmp_path, {"redis": {"enabled": False}, "settings": {"redis_file": "/secrets/redis/url"}})
+    assert settings_in(rendered)["redis_file"] == "/secrets/redis/url"
     assert "REDIS" not in json.dumps(list(rendered.values()))
     assert not [name for _, name in rendered if "redis" in name]
 

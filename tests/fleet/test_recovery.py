@@ -72,12 +72,12 @@ def test_a_zookeeper_that_is_rebuilt_empty_deletes_nothing_and_is_followed_once_
     own_zookeeper.stop()
     shutil.rmtree(own_zookeeper.folder / "zookeeper")
     own_zookeeper.start()
-    eventually(lambda: "deletion of 2 taskgroup records is held" in fleet.problems())
+    eventually(lambda: fleet.found("deletions-held", kind="taskgroup", count=2))
     restorer = SchedulerStandIn(own_zookeeper.address, mesos.root)
     restorer.launch("shop", "web", 3)
     restorer.close()
     becomes(lambda: statuses(mesos), ["Running"] * 3)
-    assert "is held" not in fleet.problems()
+    assert not fleet.found("deletions-held")
     assert "DELETE" not in {write.method for write in mesos.writes()}
 
 
@@ -179,7 +179,7 @@ def test_the_number_of_shards_changes_with_work_pending(fleet):
         mesos.delete(f"application/shop/web/{name}")
     eventually(lambda: "20 pending" in fleet.run("wait", "--timeout", "0", expect=None).stderr)
     fleet.settings["shards"] = 3
-    assert "its watcher is set to 4 shards, not 3" in fleet.problems()
+    assert fleet.found("settings-differ.watcher", shards=4, expected=3)
     fleet.stop()
     fleet.start_roles()
     becomes(lambda: len(mesos.stored()), 10)

@@ -77,5 +77,6 @@ def test_nothing_is_sent_to_a_paused_target(ledger, log):
 
 def test_a_watcher_without_events_frees_the_log(ledger, log):
     log.append(entries(1), has_caught_up=True)
+    assert ledger.redis.keys("*:storage:log*")
     ledger.watcher.lead()
     assert not [each for each in ledger.redis.keys("*:storage:log*") if ledger.redis.ttl(each) == -1]

@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import tomli_w
 from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port
-from bcs_sync.model.findings import from_json
+from bcs_sync.model.findings import ENGLISH, Finding, catalogue, from_json
 from bcs_sync.settings import load_settings
 from tests.support.forked import ENTRY_POINTS, Forked
 from tests.support.servers import Redis
@@ -33,6 +34,17 @@ def _without_none(value):
     if isinstance(value, dict):
         return {key: _without_none(item) for key, item in value.items() if item is not None}
     return [_without_none(item) for item in value] if isinstance(value, list) else value
+
+
+class _Found(list):
+    """Shows in a failed assertion what `status` said instead."""
+
+    def __init__(self, matches, among):
+        super().__init__(matches)
+        self._among = among
+
+    def __repr__(self):
+        return f"{len(self)} of {self._among}"
 
 
 class Mesos(SchedulerStandIn):
@@ -64,6 +76,12 @@ class Mesos(SchedulerStandIn):
 
     def problems(self):
         return self.fleet.problems("--cluster", self.id)
+
+    def found(self, code, **values):
+        return self.fleet.found(code, "--cluster", self.id, **values)
+
+    def status(self, *arguments):
+        return self.fleet.status(*arguments, "--cluster", self.id)
 
 
 class Fleet:
@@ -141,6 +159,13 @@ class Fleet:
     def settle(self, *arguments):
         self.run("wait", "--timeout", "60", *arguments)
 
+    def status(self, *arguments, **variables):
+        """Its report, healthy or not. A run that gave none fails, so that nothing seems absent from it."""
+        done = self.run("status", *arguments, expect=None, **variables)
+        assert done.returncode in (0, 1), done.stderr
+        assert done.stdout, done.stderr
+        return done.stdout
+
     def problems(self, *arguments):
         done = self.run("status", "--json", *arguments, expect=None)
         status = json.loads(done.stdout)
@@ -149,12 +174,25 @@ class Fleet:
 
     def findings(self, *arguments):
         """The problems and notes of `status --json`, each with its `code`, `cluster`, `target` and `values`."""
-        found = from_json(json.loads(self.run("status", "--json", *arguments, expect=None).stdout)["findings"])
+        found = from_json(json.loads(self.status("--json", *arguments))["findings"])
         return [*found["problems"], *found["notes"]]
 
     def codes(self, *arguments):
         """Those of the problems and notes, and each problem's cause too: "target-down.unlisted" and "target-down"."""
         return {code for each in self.findings(*arguments) for code in (each.code, each.code.partition(".")[0])}
+
+    def found(self, code, *arguments, **values):
+        """The findings with that code or cause, and with these values, cluster or target."""
+        if code not in catalogue(ENGLISH).forms:
+            raise ValueError(f"no finding has the code {code}, so it would always seem absent")
+
+        def matches(each):
+            fields = {"cluster": each.cluster, "target": each.target, **each.values}
+            return code in (each.code, each.code.partition(".")[0]) and all(fields[k] == values[k] for k in values)
+
+        findings = self.findings(*arguments)
+        findings += [each.values["finding"] for each in findings if isinstance(each.values.get("finding"), Finding)]
+        return _Found(filter(matches, findings), findings)
 
     def flower(self, path, **arguments):
         return fetch(self.flower_port, path, **arguments)
@@ -163,11 +201,22 @@ class Fleet:
         return fetch(self.metrics_port, path)
 
     def log(self):
+        """It fails while no role has logged, so that nothing seems absent from it."""
+        text = self._log()
+        assert text, "no role has logged anything"
+        return text
+
+    def _log(self):
         return (self.folder / "log").read_text() if (self.folder / "log").exists() else ""
 
     def stop(self):
         for process in self._processes:
             process.terminate()
+        # A worker ends only once its wait for a task has, which else lasts up to a second.
+        for _ in range(20 if isinstance(self.redis, Redis) else 0):
+            if any(process.poll() is None for process in self._processes):
+                self.redis.end_waits()
+                time.sleep(0.05)
         while self._processes:
             self._processes.pop().wait(30)
 
@@ -177,8 +226,8 @@ class Fleet:
             closable.close()
         self.storage.stop()
         self.cmdb.stop()
-        print(self.log())
-        assert "Traceback" not in self.log(), "".join(self.log().partition("Traceback")[1:])[:20_000]
+        print(log := self._log())
+        assert "Traceback" not in log, "".join(log.partition("Traceback")[1:])[:20_000]
 
 
 def ledger_of(fleet):

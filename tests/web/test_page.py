@@ -270,7 +270,8 @@ class TestTheRoutes:
     )
     def test_a_pause_that_is_asked_for_wrongly_pauses_nothing(self, fleet, sent):
         assert fleet.flower("/sync/api/pause", method="POST", auth=LOGIN, **sent).status_code == 400
-        assert '"paused": true' not in fleet.flower("/sync/state", auth=LOGIN).text
+        state = fleet.flower("/sync/state", auth=LOGIN).json()
+        assert {target["paused"] for cluster in state["clusters"] for target in cluster["targets"]} == {False}
 
     def test_the_first_releases_route_keeps_its_fields(self, fleet):
         state = fleet.flower("/sync/state", auth=LOGIN).json()

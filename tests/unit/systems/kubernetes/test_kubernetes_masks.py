@@ -89,6 +89,7 @@ def test_a_mask_for_a_misspelt_namespace_is_named():
 def test_the_copy_that_kapp_keeps_goes():
     [secret] = k8s.case("mask-misses-kapp-copy")
     secret["data"] = secret.pop("stringData")
+    assert "made-up" in json.dumps(secret["metadata"])
     assert b"made-up" not in content_of(secret, Masks([Mask(kind="secret", path="data")], "Secret"))[0]
 
 

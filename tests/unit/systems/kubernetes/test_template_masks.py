@@ -42,6 +42,7 @@ def test_a_mask_on_pods_takes_that_field_and_no_other_from_a_template(kind, path
 
 @pytest.mark.parametrize("kind", BODIES)
 def test_a_mask_on_a_pods_whole_spec_empties_a_template(kind):
+    assert "containers" in masked(kind)
     assert "containers" not in masked(kind, ENV | {"path": "spec"})
 
 
@@ -74,6 +75,7 @@ def test_a_mask_on_a_pods_status_leaves_a_workload_alone():
 )
 @pytest.mark.parametrize("path", ["spec.template.spec.containers.env", "spec.template", "spec"])
 def test_a_mask_on_a_workload_covers_its_revisions(owner, kind, path, is_orphan):
+    assert "hunter2" in masked(kind)
     assert "hunter2" not in masked(kind, {"kind": owner, "path": path}, owner=None if is_orphan else owner)
 
 
