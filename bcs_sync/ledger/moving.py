@@ -17,7 +17,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.redis_cluster import on_node_of
 from bcs_sync.ledger.scripts import prefix_of, run
-from bcs_sync.ledger.servers import RedisServers, Server
+from bcs_sync.ledger.servers import RedisServer, RedisServers
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Elsewhere(SyncError):
 
 
 @dataclass(frozen=True)
-class _State:
+class _PlaceState:
     now: int
     generation: int
     is_led: bool
@@ -45,7 +45,7 @@ class _State:
 class _Place:
     """One cluster's keys on one server."""
 
-    def __init__(self, server: Server, cluster: str, token: str) -> None:
+    def __init__(self, server: RedisServer, cluster: str, token: str) -> None:
         self.server, self._client = server, redis_client.connect_to(server)
         self.address = _BROKER if server.is_broker else server.address
         self._cluster, self._prefix = cluster, prefix_of(cluster)
@@ -60,8 +60,8 @@ class _Place:
                 raise
             raise Elsewhere(f"the ledger of {self._cluster} cannot be used here now: {reason}") from None
 
-    def state(self) -> _State:
-        return _State(**orjson.loads(self.call("state")))
+    def state(self) -> _PlaceState:
+        return _PlaceState(**orjson.loads(self.call("state")))
 
     def names(self) -> list[str]:
         found = self._client.scan_iter(f"{self._prefix}*", count=1000, **on_node_of(self._client, self._prefix))
@@ -75,7 +75,7 @@ class LedgerMove:
         separate = servers.ledger
         self._new = self._place(separate) if separate else self._broker
 
-    def _place(self, server: Server) -> _Place:
+    def _place(self, server: RedisServer) -> _Place:
         return _Place(server, self._cluster, self._token)
 
     def require_none(self) -> None:
@@ -132,10 +132,10 @@ class LedgerMove:
             self._broker.call("drop", names=self._broker.names(), generation=pointer.generation, is_gone=True)
         return pauses is not None
 
-    def _has_arrived(self, own: _State) -> bool:
+    def _has_arrived(self, own: _PlaceState) -> bool:
         return not own.moved_to and (own.generation > 0 or self._new is self._broker)
 
-    def _old_place(self, own: _State, pointer: _State) -> _Place | None:
+    def _old_place(self, own: _PlaceState, pointer: _PlaceState) -> _Place | None:
         """None if it is lost."""
         where = own.moved_to if own.generation > pointer.generation else pointer.moved_to
         if where in (None, self._new.address) or (where == _BROKER and not pointer.moved_to):

@@ -30,7 +30,7 @@ _CONTENTS_PER_CALL = 100
 _IS_SAME, _IS_NEW = 0, 1
 
 
-class Heartbeat(NamedTuple):
+class HeartbeatReply(NamedTuple):
     now: int
     snapshot_wanted: int
     shards_to_wake: list[Shard]
@@ -136,7 +136,7 @@ class Publisher(LedgerAccess):
         problems: Sequence[str] = (),
         upstream_watchers: Sequence[str] = (),
         unfollowed: Set[str] = frozenset(),
-    ) -> Heartbeat:
+    ) -> HeartbeatReply:
         """`unfollowed` are the kinds that may have changed unseen, although the source is being read."""
         lacking = {target: not unfollowed.isdisjoint(kinds) for target, kinds in self._interests.items()}
         texts = {
@@ -152,7 +152,7 @@ class Publisher(LedgerAccess):
             LedgerMove(self._servers, self._cluster).renew_pointer()
             self._pointer_due = time.monotonic() + POINTER_SECONDS
         plans, probes = ([target.decode() for target in reply[name]] for name in ("plans", "probes"))
-        return Heartbeat(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans, probes)
+        return HeartbeatReply(reply["now"], reply["snapshot_wanted"], _shards(reply["shards"]), plans, probes)
 
     def _turns(self, results: Mapping[str, ElectionResult]) -> dict[str, dict[str, Any]]:
         """Each ends at a time on Redis's clock. A length would begin anew if this process stalled before sending it."""

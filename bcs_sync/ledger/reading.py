@@ -111,6 +111,11 @@ class LedgerView(LedgerAccess):
     def held_replacements(self, target: str) -> set[Key]:
         return as_keys(self._redis.smembers(self._at(target, "held-replacements")))
 
+    def verified_identity(self) -> str | None:
+        """It runs no script, and so migrates nothing: `check` and `diff` may be tried while the last release runs."""
+        stored: Any = self._redis.hmget(self._at("decisions"), "identity", "unverified")
+        return stored[0].decode() if stored[0] and not stored[1] else None
+
     def watcher_silence(self) -> float:
         """Seconds since a watcher renewed its lease, up to the lease's whole length."""
         left: Any = self._redis.pttl(self._at("watcher"))

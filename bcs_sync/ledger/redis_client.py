@@ -16,7 +16,7 @@ from redis.sentinel import MasterNotFoundError
 from bcs_sync.api.tls import Tls, describe_tls_failure
 from bcs_sync.ledger.failover import Connection, NotMaster, SentinelConnection, TlsConnection
 from bcs_sync.ledger.redis_cluster import ClusterClient, SlotMoving, Unavailable
-from bcs_sync.ledger.servers import RedisServers, Sentinel, Server, parts_of
+from bcs_sync.ledger.servers import RedisServer, RedisServers, Sentinel, parts_of
 
 TIMEOUT = 5
 # Short, since the next sentinel can answer as well.
@@ -45,7 +45,7 @@ class _MaskedPassword(str):
 
 
 @contextmanager
-def blaming(server: Server) -> Iterator[None]:
+def blaming(server: RedisServer) -> Iterator[None]:
     """So that `describe_error` names this server, and not the broker."""
     try:
         yield
@@ -55,7 +55,7 @@ def blaming(server: Server) -> Iterator[None]:
 
 
 class _Blaming:
-    server: Server
+    server: RedisServer
 
     def execute_command(self, *arguments: Any, **options: Any) -> Any:
         with blaming(self.server):
@@ -67,7 +67,7 @@ class _SeparateRedis(_Blaming, redis.Redis):
 
 
 class _SeparateCluster(_Blaming, ClusterClient):
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: RedisServer) -> None:
         self.server = server
         places = _places(server.url)
         nodes, tls = [(each["host"], each["port"]) for each in places], tls_options(server.url, server.tls)
@@ -90,7 +90,7 @@ def _client(url: str, tls: Tls | None, sentinel: Sentinel | None, kind: type[red
 
 
 @cache
-def _separate_client(server: Server) -> redis.Redis:
+def _separate_client(server: RedisServer) -> redis.Redis:
     if server.is_cluster:
         return cast("redis.Redis", _SeparateCluster(server))  # it has all the commands that the ledger uses
     client = cast("_SeparateRedis", _client.__wrapped__(server.url, server.tls, server.sentinel, _SeparateRedis))
@@ -158,11 +158,11 @@ def connect(servers: RedisServers) -> redis.Redis:
 
 
 @cache
-def _lock_of(_server: Server) -> threading.Lock:
+def _lock_of(_server: RedisServer) -> threading.Lock:
     return threading.Lock()
 
 
-def connect_to(server: Server) -> redis.Redis:
+def connect_to(server: RedisServer) -> redis.Redis:
     """For a Redis Cluster, this raises RedisError until a node has answered."""
     if server.is_broker:
         return _client(server.url, server.tls, server.sentinel)
@@ -171,7 +171,7 @@ def connect_to(server: Server) -> redis.Redis:
 
 
 def describe_error(servers: RedisServers, error: Exception) -> str:
-    server: Server = getattr(error, "server", None) or servers.broker
+    server: RedisServer = getattr(error, "server", None) or servers.broker
     title, (_, login, hosts, _) = server.title, parts_of(server.url)
     if server.is_cluster:
         error = _first_cause(error)
@@ -197,7 +197,7 @@ def describe_error(servers: RedisServers, error: Exception) -> str:
     return f"{title} does not answer{hint}"
 
 
-def _refusal(server: Server, error: redis.ResponseError) -> str:
+def _refusal(server: RedisServer, error: redis.ResponseError) -> str:
     if "DB index is out of range" not in str(error):
         return f"refused a command: {error}"
     # A node of Valkey's cluster answers so too.
@@ -225,13 +225,13 @@ def _cluster_trouble(error: Exception) -> str | None:
     return None
 
 
-def _mistaken_node(server: Server, error: Exception) -> str | None:
+def _mistaken_node(server: RedisServer, error: Exception) -> str | None:
     if isinstance(error, AskError | ClusterCrossSlotError | ClusterDownError) or "in cluster mode" in str(error):
         return f"is {as_a_node(server)}"
     return None
 
 
-def as_a_node(server: Server) -> str:
+def as_a_node(server: RedisServer) -> str:
     if server.is_broker:
         return "a node of a Redis Cluster, which Celery cannot use; give it as `ledger`, and one server as `redis`"
     return f"a node of a Redis Cluster; begin `{server.setting}` with {parts_of(server.url)[0]}+cluster://"
@@ -242,7 +242,7 @@ def _failed_node(error: Exception) -> str | None:
     return place and f"{f'[{place.host}]' if ':' in place.host else place.host}:{place.port}"
 
 
-def _tls_trouble(server: Server, address: str, error: Exception) -> str | None:
+def _tls_trouble(server: RedisServer, address: str, error: Exception) -> str | None:
     url, tls = urlsplit(f"//{address}"), server.tls or Tls()
     return describe_tls_failure(error, (url.hostname or "", url.port or 6379), tls.ssl_context)
 

@@ -49,6 +49,6 @@ def run(
             f"the ledger of {cluster} has format {detail}, which this release cannot read; "
             "upgrade bcs-sync, or give it an empty Redis database"
         )
-    client.register_script(_text("migrating"))(keys=[prefix_of(cluster)])
+    client.register_script(_text("migrating"))(keys=[prefix_of(cluster)], args=[])
     _log.info("%s: its ledger has format 2 now, which earlier releases refuse", cluster)
     return run(client, name, cluster, operation, arguments, blobs)

@@ -18,7 +18,7 @@ class Sentinel(Table):
 
 
 @dataclass(frozen=True, repr=False)
-class Server:
+class RedisServer:
     """One Redis, a group of them under Sentinel, or a Redis Cluster."""
 
     setting: str  # that names it
@@ -59,10 +59,10 @@ def parts_of(url: str) -> tuple[str, str, str, str]:
 class RedisServers:
     """The servers, and into how many shards a ledger on them divides its keys."""
 
-    redis: Server | Path  # or the file in which `up` notes the URL of its private one
+    redis: RedisServer | Path  # or the file in which `up` notes the URL of its private one
     shards: int
-    ledger: Server | None = None  # None while it is on the broker
-    former_ledger: Server | None = None
+    ledger: RedisServer | None = None  # None while it is on the broker
+    former_ledger: RedisServer | None = None
     is_former_ledger_lost: bool = False
 
     @property
@@ -70,11 +70,11 @@ class RedisServers:
         return isinstance(self.redis, Path)
 
     @property
-    def broker(self) -> Server:
-        if isinstance(self.redis, Server):
+    def broker(self) -> RedisServer:
+        if isinstance(self.redis, RedisServer):
             return self.redis
         try:
-            return Server("redis", self.redis.read_text().strip(), None, None)
+            return RedisServer("redis", self.redis.read_text().strip(), None, None)
         except FileNotFoundError:
             remedy = "set `redis`, or run `bcs-sync up` to start a private one"
             raise SyncError(f"there is no Redis to use: {remedy}") from None

@@ -51,7 +51,7 @@ class Item(NamedTuple):
     permit: Replacing = Replacing.NOTHING
 
 
-class Batch(NamedTuple):
+class TakenBatch(NamedTuple):
     now: int
     context: bytes
     coverage: Coverage | None  # None while no watcher follows the source
@@ -113,12 +113,12 @@ class ShardLedger(LedgerAccess):
         """True when work remains, and the caller must queue the next task."""
         return bool(self._call("release"))
 
-    def take(self, limit: int, *, share: int | None = None, winning_kind: str | None = None) -> Batch:
+    def take(self, limit: int, *, share: int | None = None, winning_kind: str | None = None) -> TakenBatch:
         """A batch that gives way has `share` keys, or all that are due if those are fewer than three times that."""
         bounds = {"limit": limit, "share": min(limit, share or limit), "enough_bytes": BYTES_PER_CALL}
         is_shared = self._pace and self._pace.has_other_writer()
         reply = by_name(self._call("take", **bounds, winning_kind=winning_kind, is_shared=is_shared))
-        return Batch(
+        return TakenBatch(
             now=reply["now"],
             context=reply.get("context") or b"",
             coverage=decode(Coverage, reply["coverage"]) if reply.get("coverage") else None,

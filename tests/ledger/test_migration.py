@@ -95,6 +95,13 @@ def test_a_migration_that_breaks_off_at_any_write_is_finished_by_the_next_call(r
     assert failing > 10
 
 
+def test_the_identity_that_check_and_diff_ask_for_is_read_without_a_migration(redis, client):
+    restore(redis.url, "5fd0914/busy", KUBERNETES)
+    before = contents(client)
+    assert Inspector(servers_of(redis), KUBERNETES).verified_identity() == "9bc7754d-53d8-461a-9634-03023e4417e6"
+    assert contents(client) == before
+
+
 def test_many_roles_may_meet_it_at_once(redis):
     restore(redis.url, "5fd0914/busy", MESOS)
     with ThreadPoolExecutor(8) as pool:
