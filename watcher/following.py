@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence, Set
 from bcs_sync.api.source import Delivery
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.fleet.sources import OpenSource
-from bcs_sync.ledger.publishing import Heartbeat, Publisher
+from bcs_sync.ledger.publishing import HeartbeatReply, Publisher
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope, reason_for
 from bcs_sync.model.times import period_of
@@ -74,7 +74,7 @@ class Following:
     def _seconds_left(self) -> float:
         return 0 if self._history.is_busy else self._heartbeats.seconds_left()
 
-    def _beat(self) -> Heartbeat:
+    def _beat(self) -> HeartbeatReply:
         # Until the first snapshot, the source's own error says it all.
         heartbeat = self._heartbeats.beat(self._problems if self.coverage else (), self._unfollowed_kinds())
         self._now = heartbeat.now
@@ -87,7 +87,7 @@ class Following:
         scopes = (*self.coverage.incomplete, *self._unwatched_kinds, *self._relisted_kinds)
         return {*map(kind_of_scope, scopes), *unserved, *self._wanted_kinds}
 
-    def _note_due_snapshot(self, heartbeat: Heartbeat) -> None:
+    def _note_due_snapshot(self, heartbeat: HeartbeatReply) -> None:
         if self._missing:
             return
         interval = self._shared.installation.reconcile_interval * 1000

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from bcs_sync.api.election import ElectionResult
-from bcs_sync.ledger.publishing import Heartbeat, Publisher, Shard
+from bcs_sync.ledger.publishing import HeartbeatReply, Publisher, Shard
 from bcs_sync.logs import LogOnce
 from watcher.elections import Elections, Rewriter
 from watcher.shared import SHORTEST_HEARTBEAT_SECONDS, Shared
@@ -28,7 +28,7 @@ class Heartbeats:
     def hurry(self) -> None:
         self._due = float("-inf")
 
-    def beat(self, problems: Sequence[str], unfollowed: Set[str]) -> Heartbeat:
+    def beat(self, problems: Sequence[str], unfollowed: Set[str]) -> HeartbeatReply:
         self._elections.stand()
         self._results, sweeps = self._elections.results(), self._elections.sweeps()
         upstream_watchers = [writer for each in sweeps.values() for writer in each.writers]

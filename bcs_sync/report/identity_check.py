@@ -45,10 +45,8 @@ class IdentityCheck:
     def _remembered(self, cluster: str) -> str | None:
         """Redis and the database have checks of their own."""
         with suppress(SyncError, RedisError):
-            if (
-                source := LedgerView(self._installation.redis_servers, cluster).source()
-            ).identity and source.is_verified:
-                return source.identity
+            if identity := LedgerView(self._installation.redis_servers, cluster).verified_identity():
+                return identity
         with suppress(SyncError):
             return memories.load(self._installation.database, cluster).decisions.identity
         return None

@@ -8,7 +8,7 @@ from redis.exceptions import NoPermissionError
 
 from bcs_sync.fleet import task_names
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.servers import Server
+from bcs_sync.ledger.servers import RedisServer
 from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 
@@ -45,7 +45,7 @@ ON_A_CLUSTER: dict[str, tuple[str, ...]] = {"CLUSTER NODES": (), "CLUSTER SLOTS"
 _Question = tuple[str, tuple[str, ...]]
 
 
-def missing_rights(settings: Settings, server: Server | None = None, node: Redis | None = None) -> list[str]:
+def missing_rights(settings: Settings, server: RedisServer | None = None, node: Redis | None = None) -> list[str]:
     """Of the broker by default. Redis judges a command as it joins a transaction, and this one is never run."""
     server = server or settings.redis_servers.broker
     pool = (node or redis_client.connect_to(server)).connection_pool
@@ -70,7 +70,7 @@ def _commands(commands: Mapping[str, tuple[str, ...]], database: int, key: str =
             yield name, (*name.split(), *(key if each == _KEY else each.format(db=database) for each in arguments))
 
 
-def _of_a_ledger(settings: Settings, server: Server, database: int) -> Iterator[_Question]:
+def _of_a_ledger(settings: Settings, server: RedisServer, database: int) -> Iterator[_Question]:
     own = {name: arguments for name, arguments in COMMANDS.items() if name not in _ONLY_ON_THE_BROKER}
     keys = [f"bcs:{{{cluster.id}}}:meta" for cluster in settings.clusters] or ["bcs:{any}:meta"]
     yield from _commands(own | (ON_A_CLUSTER if server.is_cluster else {}), database, keys[0])
@@ -78,7 +78,7 @@ def _of_a_ledger(settings: Settings, server: Server, database: int) -> Iterator[
         yield f"the key {key}", ("HINCRBY", key, "0", "0")
 
 
-def _of_the_broker(settings: Settings, _server: Server, database: int) -> Iterator[_Question]:
+def _of_the_broker(settings: Settings, _server: RedisServer, database: int) -> Iterator[_Question]:
     yield from _commands(COMMANDS, database)
     for key in _keys(settings):
         yield f"the key {key}", ("RPOP", key)  # it takes the rights to read and to write

@@ -10,7 +10,7 @@ from redis.exceptions import NoPermissionError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.servers import Server
+from bcs_sync.ledger.servers import RedisServer
 from bcs_sync.model.findings import Finding
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.redis_rights import missing_rights
@@ -21,7 +21,7 @@ _OLDEST_REDIS = (6, 2)
 _Members = Mapping[str, Mapping[str, Any]]  # what CLUSTER NODES says, by address
 
 
-def check_server(settings: Settings, server: Server) -> str:
+def check_server(settings: Settings, server: RedisServer) -> str:
     """Describes it, or raises SyncError."""
     with naming_redis_errors(settings.redis_servers), redis_client.blaming(server):
         client = redis_client.connect_to(server)
@@ -54,7 +54,7 @@ def _info(node: Redis) -> Any:
     return {}
 
 
-def _check_node(settings: Settings, server: Server, node: Redis) -> str:
+def _check_node(settings: Settings, server: RedisServer, node: Redis) -> str:
     info = _info(node)
     if faults := _node_faults(server, info):
         raise SyncError("; ".join(map(str, faults)))
@@ -64,7 +64,7 @@ def _check_node(settings: Settings, server: Server, node: Redis) -> str:
     return f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"version {info['redis_version']}"
 
 
-def _node_faults(server: Server, info: Mapping[str, Any]) -> list[Finding]:
+def _node_faults(server: RedisServer, info: Mapping[str, Any]) -> list[Finding]:
     if not (version := str(info.get("redis_version", ""))):
         return [Finding("redis-forbids-info")]
     if info.get("cluster_enabled") and not server.is_cluster:
@@ -77,7 +77,7 @@ def _node_faults(server: Server, info: Mapping[str, Any]) -> list[Finding]:
     return [fault for fault, applies in faults.items() if applies]
 
 
-def _check_cluster(settings: Settings, server: Server, client: Any) -> str:
+def _check_cluster(settings: Settings, server: RedisServer, client: Any) -> str:
     """Replicas too, since each node has an ACL and a configuration of its own."""
     members, versions, nodes_by_fault = _members(client), set(), defaultdict(list)
     for address, node in _living_nodes(client, members):

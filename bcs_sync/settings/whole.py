@@ -32,7 +32,7 @@ from bcs_sync.api.values import (
     Whole,
 )
 from bcs_sync.database.spec import DatabaseSpec
-from bcs_sync.ledger.servers import RedisServers, Sentinel, Server
+from bcs_sync.ledger.servers import RedisServer, RedisServers, Sentinel
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, ClusterTable
@@ -195,8 +195,8 @@ class Settings(Table):
 
     @property
     def redis_servers(self) -> RedisServers:
-        def server(key: str, tls: Tls | None, sentinel: Sentinel | None) -> Server | None:
-            return Server(key, url.get_secret_value(), tls, sentinel) if (url := getattr(self, key)) else None
+        def server(key: str, tls: Tls | None, sentinel: Sentinel | None) -> RedisServer | None:
+            return RedisServer(key, url.get_secret_value(), tls, sentinel) if (url := getattr(self, key)) else None
 
         broker = server("redis", self.redis_tls, self.redis_sentinel)
         ledger, former = (server(key, self.ledger_tls, self.ledger_sentinel) for key in ("ledger", "former_ledger"))

@@ -109,6 +109,13 @@ class TestABusyFleet:
         eventually(lambda: "web-1-c" in upgraded.cmdb.records("pod"))
         eventually(lambda: "shop/late" in upgraded.storage.records(MESOS, "application"))
 
+    def test_no_record_that_was_right_is_written_again(self, upgraded):
+        eventually(lambda: "shop/late" in upgraded.storage.records(MESOS, "application"))
+        stored = recorded("5fd0914/busy/redis").items()
+        waited = [key for name, each in stored if f"{{{MESOS}}}:storage:pending" in name for key in each["zset"]]
+        written = {each.path.rpartition("/")[2] for each in upgraded.storage.writes(MESOS)}
+        assert written <= {key.rpartition("/")[2] for key in waited}
+
     def test_the_roster_still_knows_a_departed_cluster(self, upgraded):
         assert [note for note in said(upgraded, "status")["notes"] if f"retire {DEPARTED}" in note]
 

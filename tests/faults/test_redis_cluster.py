@@ -144,13 +144,23 @@ def test_a_backlog_gives_way_to_another_clusters_writes(ledger):
     assert worker.take(2, share=1).gives_way
 
 
+def test_a_ledger_in_the_former_format_is_migrated_there(cluster, ledger):
+    node, prefix = cluster.master_of("C").client, "bcs:{C}:"
+    ledger.watcher.publish([(A, b"1")])
+    node.rename(f"{prefix}changes", f"{prefix}events")
+    node.hset(f"{prefix}meta", mapping={"format": 1, "home": node.hget(f"{prefix}meta", "generation")})
+    node.hdel(f"{prefix}meta", "generation")
+    assert ledger.view.source().newest[1:] == [A, "create"]
+    assert node.hget(f"{prefix}meta", "format") == b"2"
+
+
 def test_leases_are_extended(ledger):
     ledger.redis.pexpire("bcs:{C}:watcher", 1000)
     extend_leases([ledger.watcher])
     assert ledger.redis.pttl("bcs:{C}:watcher") > 1000
 
 
-def test_events_are_followed_across_slots(ledger):
+def test_changes_are_followed_across_slots(ledger):
     ledger.watcher.publish([(A, b"1")])
     events = await_changes({Inspector(ledger.settings.redis_servers, name): "0" for name in "CD"})
     assert [(each.cluster, each.key) for each in events] == [("C", A)]

@@ -20,7 +20,7 @@ from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
-from bcs_sync.ledger.syncing import KEPT, Alteration, Batch, Item, Result, ShardLedger
+from bcs_sync.ledger.syncing import KEPT, Alteration, Item, Result, ShardLedger, TakenBatch
 from bcs_sync.model.keys import Key, kind_of
 from workers.sync.decide import await_permit, decide, retry_later, set_aside, wait_for_others
 from workers.sync.permit import WritePermit
@@ -105,7 +105,7 @@ class _ShardRun:
                 time.sleep(min(len(batch.items) * _GATHER_SECONDS_PER_KEY, _LONGEST_GATHER_SECONDS))
         return {**self._counts, "error": self._outage} if self._outage else dict(self._counts)
 
-    def _work(self, batch: Batch) -> None:
+    def _work(self, batch: TakenBatch) -> None:
         results, writes, items = [], [], {item.key: item for item in batch.items}
         for item in batch.items:
             step = self._prepare(item, batch)
@@ -140,7 +140,7 @@ class _ShardRun:
         if applied.removed:
             self._ledger.mark_outcome_unknown(applied.removed)
 
-    def _prepare(self, item: Item, batch: Batch) -> Write | Result:
+    def _prepare(self, item: Item, batch: TakenBatch) -> Write | Result:
         if not self._target.owns(item.key):
             if item.moved_to:
                 self._ledger.redirect(item._replace(content=None, tombstone=False), None)
@@ -166,7 +166,7 @@ class _ShardRun:
         self._counts["unchanged"] += 1
         return Result(item.key, done=True)
 
-    def _awaits_origins(self, address: Key, batch: Batch) -> bool:
+    def _awaits_origins(self, address: Key, batch: TakenBatch) -> bool:
         """A record that comes from several objects must wait until they are all there."""
         kind = kind_of(address)
         if (origins := self._target.spec.derived_kinds.get(kind)) is None:
