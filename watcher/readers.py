@@ -106,7 +106,7 @@ class Readers:
         for name, refusal in fleet.refused.items():
             if self._covers(name) and not (old and old.refused.get(name) == refusal):
                 _log.error("%s", refusal)
-        for name in changes(old, fleet).stopped if old else ():
+        for name in changes(old, fleet).readers if old else ():
             if (running := self._running.get(name)) and not running.reader.is_stopping:
                 _log.info("%s: %s", name, "its settings changed" if name in self._wanted else "it left the list")
                 running.reader.is_stopping = True

@@ -78,14 +78,14 @@ def follow_fleet() -> _Clients:
 def _carried_over(old: _Clients, current: Fleet) -> _Clients:
     new, changed = _Clients(current), changes(old.fleet, current)
     for pair, known in old.targets.copy().items():
-        if pair not in changed.closed:
+        if pair not in changed.targets:
             route = current.routes[pair]
             new.targets[pair] = replace(known, installation=route.installation, cluster=route.cluster)
         elif pair in changed.to_plan:
             # The watcher asks for a plan only when its reader restarts, and we may have served that one as of old.
             with suppress(SyncError):
                 PlanLedger(current.redis_servers, *pair).want_plan()
-    new.autoscalers = {name: each for name, each in old.autoscalers.copy().items() if name not in changed.unscaled}
+    new.autoscalers = {name: each for name, each in old.autoscalers.copy().items() if name not in changed.autoscalers}
     return new
 
 

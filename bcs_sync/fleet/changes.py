@@ -6,17 +6,19 @@ from typing import NamedTuple
 from bcs_sync.api.table import Effect, values_with
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, ReaderSpec, Route
+from bcs_sync.model.words import some_of
 from bcs_sync.settings import Cluster
 from bcs_sync.settings.plugins import AUTOSCALER
 
 
 class Changes(NamedTuple):
-    """Of what the old fleet has. Whatever is new is simply started, or opened at its first task."""
+    """The first three are to be closed, and opened anew if the new fleet has them too."""
 
-    stopped: Set[str]  # readers. Those that the new fleet has too are then started anew.
-    closed: Set[Pair]  # targets, likewise
-    unscaled: Set[str]  # autoscalers, likewise
-    to_plan: Set[Pair]  # routes whose records may have to change
+    readers: Set[str]
+    targets: Set[Pair]
+    autoscalers: Set[str]
+    to_plan: Set[Pair]  # the routes whose records may have to change
+    summary: str  # for the log
 
 
 def changes(old: Fleet, new: Fleet) -> Changes:
@@ -39,7 +41,22 @@ def changes(old: Fleet, new: Fleet) -> Changes:
     closed = set(old.routes) if for_site else (old.routes.keys() - kept) | to_plan
     scaled = {each.cluster.id: _of_autoscaler(each) for each in (() if for_site else new.autoscaled())}
     unscaled = {each.cluster.id for each in old.autoscaled() if _of_autoscaler(each) != scaled.get(each.cluster.id)}
-    return Changes(stopped, closed, unscaled, to_plan)
+    return Changes(stopped, closed, unscaled, to_plan, _summary(old, new))
+
+
+def _summary(old: Fleet, new: Fleet) -> str:
+    before, after = dict(old.settings), dict(new.settings)
+    kept = ((name, old.readers[name], each) for name, each in new.readers.items() if name in old.readers)
+    groups = {
+        "added": [name for name in new.readers if name not in old.readers],
+        "changed": [
+            *(key for key in before | after if key != "clusters" and before.get(key) != after.get(key)),
+            *(name for name, was, now in kept if was is not now and was.cluster != now.cluster),
+        ],
+        "removed": [name for name in old.readers if name not in new.readers],
+    }
+    phrases = [f"{verb} {some_of(names, 5)}" for verb, names in groups.items() if names]
+    return "; ".join(phrases) or "the same clusters, in other places"
 
 
 def _of_reader(reader: ReaderSpec) -> list[object]:

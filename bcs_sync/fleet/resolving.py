@@ -114,7 +114,10 @@ def resolve(
     known: Mapping[str, ReaderSpec] = {}
     if previous and previous.installation == installation:
         installation, known = previous.installation, previous.readers
-    readers, refused = {}, {}
+    readers: dict[str, ReaderSpec] = {}
+    refused = {
+        name: Finding("cluster-refused.written", name, cause=why) for name, why in settings.broken_clusters.items()
+    }
 
     def add(cluster: Cluster) -> None:
         cluster = _with_past(cluster, memories.get(cluster.id, Past()))
@@ -131,8 +134,10 @@ def resolve(
         try:
             add(_listed_cluster(settings, provider, name, keys))
         except Exception as error:
-            words = {"title": title_of(provider), "provider": provider, "name": repr(name[:128])}
-            refused[name] = Finding("cluster-refused.listed", name, None, cause=_cause(error), **words)
+            title, cause = title_of(provider), _cause(error)
+            refused[name] = Finding(
+                "cluster-refused.listed", name, title=title, provider=provider, name=repr(name[:128]), cause=cause
+            )
     return Fleet(
         settings, installation, readers, refused, [name for name in settings.providers if name not in listings]
     )
@@ -218,7 +223,7 @@ def _own_over(own: Any, listed: Any) -> Any:
 
 def _only_listed(settings: Settings, listings: Listings) -> Iterator[tuple[str, str, _Keys]]:
     """The clusters without a [[clusters]] table. Of two providers that list one id, the first by name counts."""
-    named = {each.id.lower() for each in settings.clusters}
+    named = {name.lower() for name in (*(each.id for each in settings.clusters), *settings.broken_clusters)}
     for provider, table in settings.providers.items():
         for name, keys in sorted(listings.get(provider, {}).items()):
             if name.lower() not in named and is_wanted(table, name):

@@ -113,6 +113,10 @@ class Route:
         table: Table | None = self.installation.site.table(self.name)
         return table
 
+    @property
+    def source(self) -> SourceSpec:
+        return SOURCES.load(self.cluster.source)
+
     @cached_property
     def spec(self) -> TargetSpec:
         return self.installation.target_spec(self.name)
@@ -129,7 +133,7 @@ class Route:
     @cached_property
     def kinds(self) -> frozenset[str]:
         """Those that the target takes from the source."""
-        return frozenset((self.spec.kinds or SOURCES.load(self.cluster.source).kinds)(self.cluster))
+        return frozenset((self.spec.kinds or self.source.kinds)(self.cluster))
 
     @cached_property
     def record_kinds(self) -> frozenset[str]:
@@ -141,7 +145,7 @@ class Route:
 
     @cached_property
     def traits(self) -> KindTraits:
-        return SOURCES.load(self.cluster.source).traits
+        return self.source.traits
 
     @property
     def takes_log(self) -> bool:

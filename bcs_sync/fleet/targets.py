@@ -11,6 +11,7 @@ from bcs_sync.api.answers import fault_in_applied, fault_in_record
 from bcs_sync.api.target import Converter, ObjectsOfKind
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Route
+from bcs_sync.fleet.secrecy import without_quotes
 from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
@@ -19,7 +20,6 @@ from bcs_sync.model.objects import Coverage, why_unreadable
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.settings import state_dir
 from bcs_sync.settings.plugins import resolve
-from bcs_sync.systems.secrecy import without_quotes
 
 _Result = TypeVar("_Result")
 
@@ -129,6 +129,12 @@ class OpenTarget(Route):
                         yield record
                     elif api.kind_of(record.address) in self.record_kinds:
                         on_unselected(record.address)
+
+    def check_id(self) -> None:
+        """Before the first record of its cluster. Nobody else looks anything up in the embedded store."""
+        if self.spec.check_id and not self.installation.embedded_store:
+            with _as_target_error("checking the id"):
+                self.spec.check_id(self.cluster)
 
     def probe(self) -> None:
         self._ask("probing it", self.plugin.probe)

@@ -7,16 +7,15 @@ from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.objects import Coverage, kind_of_scope, reason_for
 
-LOG_KIND = "Event"
-
 
 def unkept_records(
     target: OpenTarget, coverage: Coverage, listed: Iterable[Key], *, only: Collection[str] | None = None
 ) -> dict[str, int]:
     """By kind. Each kind that is not synced costs a request, so `only` can name those that were found before."""
-    kept = target.record_kinds | ({LOG_KIND} if target.spec.takes_log(target.cluster) else set())
+    log_kind = target.source.log_kind
+    kept = target.record_kinds | ({log_kind} if target.spec.takes_log(target.cluster) else set())
     others = {*target.spec.other_kinds(target.cluster), *coverage.other_kinds} if only is None else set(only)
-    unread_logs = {scope for scope in coverage.passed_over if kind_of_scope(scope) == LOG_KIND}
+    unread_logs = {scope for scope in coverage.passed_over if kind_of_scope(scope) == log_kind}
     counts: Counter[str] = Counter()
     for scope, count in target.count(others - kept | unread_logs).items():
         counts[kind_of_scope(scope)] += count
