@@ -51,7 +51,7 @@ def _sync_task(target: str) -> Callable[[str, int], Outcome]:
 
 
 def log(cluster: str, target: str) -> Outcome:
-    """Send a cluster's Events for a moment, and queue again if more remain."""
+    """Send a cluster's log for a moment, and queue again if more remain."""
     return attempt(cluster, target, partial(send_log, sender=shared.sender()))
 
 

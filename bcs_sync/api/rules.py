@@ -78,6 +78,10 @@ class SettingsSpec:
     check: Callable[[Tables, Sequence[ClusterUse]], None] = lambda settings, uses: None
     # The class, or "module:Class".
     idle: str | type[IdleRules] = IdleRules
+    # Kinds whose secrets can be told by the names of their fields. Of any other kind, few values are ever shown.
+    known_kinds: Collection[str] = ()
+    # By kind, fields at the top of a record that are never secret. "name[]" stands for a list's items.
+    open_fields: Mapping[str, Collection[str]] = field(default_factory=dict)
     # The lowest comes first, among rules and among targets.
     rank: int = 100
 

@@ -65,6 +65,8 @@ class SourceSpec:
     placements: Mapping[str, Callable[[Any], Placement]] = field(default_factory=dict)
     # Names of fields that change all the time. The history leaves them out, at any depth.
     heartbeat_fields: Collection[str] = ()
+    # The kind of its log's entries, if it is a KeepsLog.
+    log_kind: str = ""
     # "module:Class" of a Scaler, if its clusters can be autoscaled. It is called with a Setup of [autoscaler].
     autoscaler: str | None = None
     # "module:Class" of a Feed, if the informer can follow its clusters. It is called with the informer's arguments.
@@ -105,6 +107,8 @@ class TargetSpec:
     election: str | None = None
     # What a pause would cost, given the writers of a Sweep.
     sweep_warning: Callable[[Site, Sequence[str]], str] | None = None
+    # Given a cluster of which it has no record yet, raises a TargetError if none may be written under that id.
+    check_id: Callable[[Any], None] | None = None
     # If its table has a key `api`: for each value, the spec that takes this one's place.
     variants: Mapping[str, "TargetSpec"] = field(default_factory=dict)
     # Given its table and the values of `api` under which the fleet has written ("" if unknown), the table to use.

@@ -7,6 +7,7 @@ from bcs_sync.api.errors import Unconvertible
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Route, by_cluster, kinds_in
+from bcs_sync.fleet.secrecy import masked
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.servers import RedisServers
@@ -17,7 +18,6 @@ from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Cluster
-from bcs_sync.systems.secrecy import masked
 
 
 def get(scope: Scope, text: str | None, *, as_json: bool) -> None:

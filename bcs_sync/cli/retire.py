@@ -16,7 +16,6 @@ from bcs_sync.database import memories
 from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
-from bcs_sync.fleet.bcs_ids import bcs_targets
 from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.roster import Roster, target_of
@@ -31,6 +30,7 @@ from bcs_sync.report.comparison import compare
 from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
+from bcs_sync.report.takeover import bcs_targets
 from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes.kinds import EVENT
 from workers.reconcile.plan import count_by_kind

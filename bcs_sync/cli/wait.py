@@ -44,6 +44,8 @@ def wait(scope: Scope, *, timeout: float, as_json: bool) -> int:
         if counts["failed"] or counts["held"]:
             verdict += ", but some objects failed or some deletions are held; see `bcs-sync status`"
         say(f"{verdict}.")
+        for refusal in catch_up.seen.scope.refusals() if catch_up.seen else ():
+            warn(f"Not waited for: {refusal}")
         for each in catch_up.seen.clusters if catch_up.seen else ():
             for reason in each.source.coverage.reasons_of_namespaces() if each.source.coverage else ():
                 warn(f"Not waited for: {each.cluster.id}: {reason}")

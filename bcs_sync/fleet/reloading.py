@@ -13,13 +13,15 @@ import redis
 from bcs_sync.audit import queue as audit
 from bcs_sync.audit.entries import Entry
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.changes import changes
 from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.settings.inputs import Inputs
 from bcs_sync.settings.last_good import leave_last_good
-from bcs_sync.settings.live import POLL_SECONDS, catch_hangups, describe_changes, live_settings, wait_for_hangup
+from bcs_sync.settings.live import POLL_SECONDS, catch_hangups, live_settings, wait_for_hangup
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +75,8 @@ class Reloader:
         before, self._audited = self._audited, live.current
         if self._audited is not before:
             origin = f"{live.role} on {socket.gethostname()}"
-            details = {"summary": describe_changes(before, self._audited)}
+            details = {"summary": changes(resolve(before), resolve(self._audited)).summary}
+            live.say(logging.INFO, f"took up new settings: {details['summary']}")
             self._unrecorded.append(Entry(actor="settings file", origin=origin, action="reload", details=details))
         is_changing = live.has_pending_change or time.monotonic() - live.changed_at < _CHANGING_SECONDS
         notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing)

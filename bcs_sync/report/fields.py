@@ -6,10 +6,10 @@ from operator import itemgetter
 from typing import Any
 
 from bcs_sync.api.target import Record
+from bcs_sync.fleet.secrecy import masked
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.model.differences import ABSENT, differences
 from bcs_sync.model.keys import kind_of
-from bcs_sync.systems.secrecy import masked
 
 # "path", and "target" and "source" unless the field is absent there.
 Field = dict[str, Any]

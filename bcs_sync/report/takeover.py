@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import partial
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.bcs_ids import bcs_targets, is_bcs_id, is_in_wrong_case
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import Installation, Route, by_cluster
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.words import counted, some_of
+from bcs_sync.systems.bcs_ids import is_bcs_id, is_in_wrong_case
 from bcs_sync.systems.cmdb.settings import INDEPENDENT, SHARED, Cmdb, CmdbCluster
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable, read_context
 from bcs_sync.systems.storage.client import StorageClient
@@ -18,6 +18,11 @@ from bcs_sync.systems.storage.client import StorageClient
 
 class Danger(SyncError):
     """A check that ends in a warning, and does not fail."""
+
+
+def bcs_targets(installation: Installation, names: Iterable[str]) -> list[str]:
+    """Those that BCS itself reads."""
+    return [] if installation.embedded_store else [each for each in names if each in ("storage", "cmdb")]
 
 
 def takeover_checks(routes: Iterable[Route], roster: Roster) -> Iterator[tuple[str, Callable[[], str]]]:

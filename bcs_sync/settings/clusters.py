@@ -80,6 +80,12 @@ class ClusterTable(NamedTuple):
         return f"{self.file}: clusters[{self.number}]" if self.file else f"clusters[{self.number}]"
 
 
+class Unvalidated(Cluster):
+    """Stands for a table on which its source's validator raised."""
+
+    fault: str
+
+
 def _with_its_sources_keys(given: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
     table = given if isinstance(given, ClusterTable) else ClusterTable(given)
     if not isinstance(table.keys, dict):
@@ -94,7 +100,8 @@ def _with_its_sources_keys(given: Any, validate: ValidatorFunctionWrapHandler, i
     except ValidationError:
         raise
     except Exception as error:
-        raise ValueError(f"its source's validator raised {describe_fault(error)}") from None
+        fault = f"its source's validator raised {describe_fault(error)}"
+    return Unvalidated.model_validate({"id": keys.get("id"), "fault": fault})
 
 
 AnyCluster = Annotated[SerializeAsAny[Cluster], WrapValidator(_with_its_sources_keys)]

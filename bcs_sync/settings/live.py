@@ -14,7 +14,6 @@ from queue import Empty, SimpleQueue
 
 from bcs_sync.errors import SettingsError
 from bcs_sync.logs import describe_fault
-from bcs_sync.model.words import some_of
 from bcs_sync.settings.inputs import Inputs
 from bcs_sync.settings.loading import load_noting, require_work, settings_file
 from bcs_sync.settings.restart import concerns, with_running_values
@@ -98,7 +97,7 @@ class LiveSettings:
             self._take(loaded, kept)
             self.good_inputs = inputs
         elif error != self.error:
-            self._say(logging.ERROR, f"the settings are refused, so the last good ones stay in use: {error}")
+            self.say(logging.ERROR, f"the settings are refused, so the last good ones stay in use: {error}")
         self.error, self._inputs, self._in_step_at = error, inputs, self._clock()
         # A file that was left out stays pending, and keeps its time.
         self._touched_at = {path: at for path, at in self._touched_at.items() if path not in inputs.as_read.files}
@@ -109,31 +108,15 @@ class LiveSettings:
     def _take(self, loaded: Settings, kept: list[str]) -> None:
         waiting, self._kept = self.needs_restart, kept
         if loaded != self.current:
-            self._say(logging.INFO, f"took up new settings: {describe_changes(self.current, loaded)}")
             self.changed_at, self.current = self._clock(), loaded
         elif self.error:
-            self._say(logging.INFO, "the settings can be read again")
+            self.say(logging.INFO, "the settings can be read again")
         if names := [name for name in self.needs_restart if name not in waiting]:
-            self._say(logging.WARNING, f"a restart is needed to take up {', '.join(names)}")
+            self.say(logging.WARNING, f"a restart is needed to take up {', '.join(names)}")
 
-    def _say(self, level: int, message: str) -> None:
+    def say(self, level: int, message: str) -> None:
         if not self.is_quiet:
             _log.log(level, "%s", message)
-
-
-def describe_changes(old: Settings, new: Settings) -> str:
-    before, after = ({each.id: each for each in settings.clusters} for settings in (old, new))
-    keys = dict.fromkeys(key for key, _ in (*old, *new) if key != "clusters")
-    groups = {
-        "added": [name for name in after if name not in before],
-        "changed": [
-            *(key for key in keys if old.table(key) != new.table(key)),
-            *(name for name, each in after.items() if before.get(name, each) != each),
-        ],
-        "removed": [name for name in before if name not in after],
-    }
-    phrases = [f"{verb} {some_of(names, 5)}" for verb, names in groups.items() if names]
-    return "; ".join(phrases) or "the same clusters, in other places"
 
 
 @cache

@@ -161,16 +161,20 @@ def _clusters_in(file: Path, tables: dict[str, Any], defaults: Any) -> list[Clus
 
 def require_work(settings: Settings) -> Settings:
     """Most commands refuse settings that leave the fleet nothing to do, unless clusters may yet come."""
-    if settings.providers or (settings.include and not settings.clusters):
+    if settings.providers or any(
+        settings.targets_of(each) or settings.is_autoscaled(each) for each in settings.clusters
+    ):
+        return settings
+    if broken := settings.broken_clusters:
+        raise SettingsError("\n".join(f"{cluster}: {fault}" for cluster, fault in broken.items()))
+    if settings.include and not settings.clusters:
         return settings
     if not settings.clusters:
         raise SettingsError(
             "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml (`bcs-sync init` writes one), "
             "or name a file with --config"
         )
-    if not (any(settings.targets_of(each) or settings.is_autoscaled(each) for each in settings.clusters)):
-        raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
-    return settings
+    raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
 
 
 def read_file(file: Path, parse: Callable[[str], Any]) -> Any:

@@ -24,6 +24,10 @@ _Spec = TypeVar("_Spec")
 _INSTALLED = entry_points()
 
 
+class PluginFault(SettingsError):
+    """One of a spec's functions raised, or gave nonsense. It may well work for another cluster."""
+
+
 class Plugins(Generic[_Spec]):
     """One is imported only when the settings name it, so a broken one harms nobody who does not use it."""
 
@@ -61,7 +65,7 @@ class Plugins(Generic[_Spec]):
 
 
 def _checked(name: str, spec: Any) -> Any:
-    """The same spec, whose functions raise only SettingsError."""
+    """The same spec, whose functions raise only PluginFault."""
     field, base = ("cluster", Cluster) if isinstance(spec, SourceSpec | SettingsSpec) else ("settings", Table)
     if not (isinstance(model := getattr(spec, field), type) and issubclass(model, base)):
         raise SettingsError(f"the plugin {name} is broken: its `{field}` is not a subclass of {base.__name__}")
@@ -71,7 +75,7 @@ def _checked(name: str, spec: Any) -> Any:
         raise SettingsError(f"the plugin {name} is broken: a key of a cluster cannot need a restart")
     changes: dict[str, Any] = {
         field: _checked_function(name, field, function)
-        for field in ("accepts", "kinds", "context_interval")
+        for field in ("accepts", "kinds", "takes_log", "context_interval")
         if (function := getattr(spec, field, None)) is not None
     }
     if variants := getattr(spec, "variants", None):
@@ -84,9 +88,9 @@ def _checked_function(name: str, field: str, function: Callable[[Any], Any]) -> 
         try:
             result = function(argument)
         except Exception as error:
-            raise SettingsError(f"the plugin {name} is broken: its `{field}` raised {describe_fault(error)}") from None
+            raise PluginFault(f"the plugin {name} is broken: its `{field}` raised {describe_fault(error)}") from None
         if field == "kinds" and not are_words(result):
-            raise SettingsError(f"the plugin {name} is broken: its `kinds` gave no collection of names")
+            raise PluginFault(f"the plugin {name} is broken: its `kinds` gave no collection of names")
         return result
 
     return call

@@ -1,5 +1,6 @@
 """The settings as a whole: the rules that span several tables, and which clusters go to which targets."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -35,7 +36,7 @@ from bcs_sync.database.spec import DatabaseSpec
 from bcs_sync.ledger.servers import RedisServer, RedisServers, Sentinel
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings.clusters import AnyCluster, ClusterTable
+from bcs_sync.settings.clusters import AnyCluster, ClusterTable, Unvalidated
 from bcs_sync.settings.defaults import completed_table, validated
 from bcs_sync.settings.history import History
 from bcs_sync.settings.plugins import (
@@ -46,6 +47,7 @@ from bcs_sync.settings.plugins import (
     SOURCES,
     SYSTEMS,
     TARGETS,
+    PluginFault,
     model_of_table,
     table_names,
 )
@@ -88,6 +90,7 @@ class Settings(Table):
 
     # Where each of `clusters` is written, if any file is included.
     _places: list[str] = PrivateAttr([])
+    _broken_clusters: dict[str, str] = PrivateAttr({})
 
     @classmethod
     def known_keys(cls) -> list[str]:
@@ -144,7 +147,14 @@ class Settings(Table):
             place = self.place_of(index)
             if (first := first_with_id.setdefault(cluster.id.lower(), index)) != index:
                 raise ValueError(f"{place}.id: {cluster.id} is already the id of {self.place_of(first)}")
-            self._check_targets_of(cluster, place)
+            try:
+                self._try_plugins(cluster)
+                self._check_targets_of(cluster, place)
+            except PluginFault as fault:
+                self._broken_clusters[cluster.id] = str(fault)
+        if self._broken_clusters:
+            sound = [index for index, each in enumerate(self.clusters) if each.id not in self._broken_clusters]
+            self._places, self.clusters[:] = [*map(self.place_of, sound)], [self.clusters[index] for index in sound]
         uses = [self.use_of(cluster, self.place_of(index)) for index, cluster in enumerate(self.clusters)]
         for name, spec in SYSTEMS.items():
             try:
@@ -166,15 +176,13 @@ class Settings(Table):
             if not spec.accepts(_with_a_business(cluster)):
                 raise ValueError(f"{place}.targets: {target} does not take this cluster")
 
-    @model_validator(mode="after")
-    def _try_specs(self) -> Self:
-        """So that a broken one is named at the start, and does not stop a watcher that also serves others."""
-        for cluster in self.clusters:
-            SOURCES.load(cluster.source).kinds(cluster)
-            for target in self.targets_of(cluster):
-                if kinds := self.target_spec(target).kinds:
-                    kinds(cluster)
-        return self
+    def _try_plugins(self, cluster: Cluster) -> None:
+        if isinstance(cluster, Unvalidated):
+            raise PluginFault(cluster.fault)
+        use = self.use_of(cluster)
+        use.kinds()
+        for spec in use.targets.values():
+            spec.takes_log(cluster)
 
     @model_validator(mode="after")
     def _check_tables(self) -> Self:
@@ -188,6 +196,11 @@ class Settings(Table):
         if self.ledger_sentinel and not any(url.startswith("sentinel:") for url in ledgers):
             raise ValueError("ledger_sentinel: this needs a `ledger` that starts with sentinel://")
         return self
+
+    @property
+    def broken_clusters(self) -> Mapping[str, str]:
+        """By id, how a plugin failed on a [[clusters]] table. Those are not among `clusters`, and so harm no other."""
+        return self._broken_clusters
 
     def place_of(self, index: int) -> str:
         """Where one of `clusters` is written, for a message."""

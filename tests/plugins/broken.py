@@ -1,10 +1,11 @@
 """Plugins with one fault each. A test declares them as entry points."""
 
 import threading
+from types import SimpleNamespace
 
 from pydantic import SecretStr, field_validator
 
-from bcs_sync.api import Cluster, Delivery, Limits, SourceSpec, Table, TargetSpec
+from bcs_sync.api import Cluster, Delivery, Limits, Listing, ProviderSpec, ProviderTable, SourceSpec, Table, TargetSpec
 from bcs_sync.testing import MemoryCluster, MemorySource, MemoryStore, MemoryTarget
 
 SECRET = "hunter2"
@@ -63,3 +64,10 @@ BAD_KINDS_SOURCE = SourceSpec(open=blow_up, kinds=blow_up)
 RAISING_SOURCE = source_with(poll=blow_up)
 HANGING_SOURCE = source_with(poll=hang)
 GARBLING_SOURCE = source_with(poll=lambda *_, **__: Delivery([("monday", b"{}")]))
+
+# It raises for one written cluster and for one listed one, and takes no other.
+PICKY = TargetSpec(settings=Vault, open=SOUND.open, accepts=lambda cluster: "ODD" in cluster.id and blow_up())
+ODD_LISTING = Listing({"ODD-LISTED": {"zookeeper": "127.0.0.1:1"}})
+LISTING = ProviderSpec(
+    settings=ProviderTable, open=lambda _: SimpleNamespace(list_clusters=lambda: ODD_LISTING), targets=["storage"]
+)

@@ -25,8 +25,8 @@ def opened(monkeypatch):
     """Opens a spec in the place of storage's."""
 
     def open_it(spec):
-        monkeypatch.setitem(TARGETS._loaded, "storage", spec)
         settings = Settings(**SETTINGS)
+        monkeypatch.setitem(TARGETS._loaded, "storage", spec)
         return open_target(route_of(settings, "storage"))
 
     return open_it
@@ -165,6 +165,9 @@ ENTRY_POINTS = """
 [bcs_sync.targets]
 raising = tests.plugins.broken:RAISING
 hanging = tests.plugins.broken:HANGING
+picky = tests.plugins.broken:PICKY
+[bcs_sync.clusters]
+listing = tests.plugins.broken:LISTING
 [bcs_sync.sources]
 raising = tests.plugins.broken:RAISING_SOURCE
 hanging = tests.plugins.broken:HANGING_SOURCE
@@ -178,7 +181,8 @@ def troubled(tmp_path_factory, zookeeper):
     declare(folder / "site", ENTRY_POINTS)
     with fleet_with([folder / "site"], folder, zookeeper, 39101) as fleet:
         fleet.mesos = fleet.add_cluster(biz_id=None)
-        fleet.settings |= {"raising": {}, "hanging": {}}
+        fleet.settings |= {"raising": {}, "hanging": {}, "picky": {}, "listing": {}}
+        fleet.settings["clusters"] += [{"id": "ODD-WRITTEN", "zookeeper": "127.0.0.1:1"}]
         fleet.settings["clusters"] += [
             {"id": name.upper(), "source": name, "targets": ["storage"]} for name in ("raising", "hanging", "garbling")
         ]
@@ -206,6 +210,19 @@ def problems(troubled):
 )
 def test_status_says_what_each_broken_plugin_did(problems, words):
     assert words in problems
+
+
+def test_status_names_each_cluster_for_which_a_plugin_raises(troubled, problems):
+    refusals = {each.cluster: each.code for each in troubled.findings() if each.code.startswith("cluster-refused")}
+    assert refusals == {"ODD-WRITTEN": "cluster-refused.written", "ODD-LISTED": "cluster-refused.listed"}
+
+
+@pytest.mark.parametrize("command", ["check", "diff"])
+def test_a_command_that_covers_a_refused_cluster_fails_with_the_cause(troubled, command):
+    result = troubled.run(command, "--cluster", "ODD-*", expect=None)
+    assert result.returncode != 0
+    for words in ("ODD-WRITTEN", "ODD-LISTED", "`accepts` raised RuntimeError"):
+        assert words in result.stdout + result.stderr
 
 
 def test_the_sound_route_goes_on_beside_them(troubled, problems):

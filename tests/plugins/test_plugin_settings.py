@@ -40,12 +40,13 @@ from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.presence import fingerprint
 from bcs_sync.settings import load_settings
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.loading import require_work
 
 answers = {}
 for text in json.load(sys.stdin):
     pathlib.Path("s.toml").write_text(text)
     try:
-        settings = load_settings("s.toml")
+        settings = require_work(load_settings("s.toml"))
         answers[text] = {"targets": settings.target_names, "fingerprint": fingerprint(settings)}
         answers[text] |= {"idle": list(map(str, idle_settings(settings))), "events": settings.clusters[0].events}
     except SettingsError as error:
@@ -73,7 +74,7 @@ REFUSED = {
     'clusters = [{id = "C", source = "consul"}]': "clusters[0].source: 'consul' is unknown; expected one of",
     'clusters = [{id = "C", source = "lost"}]': "no_such_module:SOURCE cannot be imported",
     'clusters = [{id = "C", source = "touchy", sise = 1}]': "clusters[0]: unknown key 'sise'; did you mean size?",
-    'clusters = [{id = "C", source = "touchy", size = 1}]': "clusters[0]: its source's validator raised KeyError",
+    'clusters = [{id = "C", source = "touchy", size = 1}]': "C: its source's validator raised KeyError",
     'clusters = [{id = "C", source = "bad_kinds"}]': "the plugin bad_kinds is broken: its `kinds` raised RuntimeError",
 }
 PLAIN, WITH_SECRET, ELSEWHERE = (f"{MESOS}[vault]\n{keys}" for keys in ("", 'token = "a"', 'url = "b"'))

@@ -153,4 +153,4 @@ def test_a_provider_is_asked_again_at_once_with_a_rotated_secret(ledger, paas):
         eventually(lambda: keeper.refresh() and keeper.roster.answer_of("paas").error)
         rotated = table.model_copy(update={"app_secret": SecretStr("second")})
         versions.append(ledger.settings.model_copy(update={"paas": rotated}))
-        eventually(lambda: ONE in [each.id for each in keeper.refresh().clusters])
+        eventually(lambda: ONE in keeper.refresh().readers)

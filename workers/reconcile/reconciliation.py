@@ -13,7 +13,6 @@ from redis import RedisError
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.bcs_ids import refuse_first_records
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.recognition import can_recognize, objecting_target, targets_with_records
 from bcs_sync.fleet.targets import OpenTarget
@@ -104,7 +103,7 @@ class Reconciliation:
         other_writer = OtherWriter(self._target, last, self._ledger.began)
         listing = self._list(lease, other_writer)
         if is_first_listing and not listing.digests:
-            refuse_first_records(self._target)
+            self._target.check_id()
         is_unverified = is_first_listing and not self._view.source().is_verified
         if is_unverified and not self._verify_cluster(has_records=bool(listing.digests)):
             return _NOT_READ

@@ -150,4 +150,10 @@ class CmdbCluster(KubernetesCluster, defer_build=True):
         return [kind for kind in read if kind.lower() in wanted and kind not in (*KUBERNETES_KINDS, *GAME_KINDS)]
 
 
-SETTINGS = SettingsSpec(cluster=CmdbCluster, idle="bcs_sync.systems.cmdb.idle:CmdbRules", rank=40)
+SETTINGS = SettingsSpec(
+    cluster=CmdbCluster,
+    idle="bcs_sync.systems.cmdb.idle:CmdbRules",
+    # A cluster's `environment` is a word such as "prod".
+    open_fields={"cluster": [*CLUSTER_FIELDS, "network", "network[]"]},
+    rank=40,
+)

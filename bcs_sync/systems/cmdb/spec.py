@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from bcs_sync.api import TargetSpec
+from bcs_sync.systems.bcs_ids import check_id
 from bcs_sync.systems.cmdb.kube import fields, from_kubernetes, from_mesos
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.storage.kinds import pod_kind
@@ -23,6 +24,7 @@ _PODS = TargetSpec(
     accepts=lambda cluster: cluster.biz_id is not None and cluster.source in ("zookeeper", "kubernetes", "storage"),
     kinds=lambda cluster: {pod_kind(is_mesos=cluster.is_mesos)},
     files_by_business=True,
+    check_id=check_id,
     context_interval=lambda table: table.topology_interval,
     election="bcs_sync.systems.handover.elections:for_cmdb",
 )

@@ -23,6 +23,8 @@ from bcs_sync.api.values import (
 )
 from bcs_sync.model.findings import Finding
 
+DNS_NAME = "dns"  # the kind of its records
+
 
 def _zone(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,9}", zone := text.lower().strip(".")):
@@ -90,4 +92,4 @@ class DnsRules(IdleRules):
             yield from tls_without_https(dns, "dns", dns.etcd)
 
 
-SETTINGS = SettingsSpec(check=_check, idle=DnsRules, rank=50)
+SETTINGS = SettingsSpec(check=_check, idle=DnsRules, known_kinds=[DNS_NAME], rank=50)

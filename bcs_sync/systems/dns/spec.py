@@ -1,9 +1,8 @@
 """The target "dns"."""
 
 from bcs_sync.api import TargetSpec
-from bcs_sync.systems.dns.settings import Dns
+from bcs_sync.systems.dns.settings import DNS_NAME, Dns
 
-DNS_NAME = "dns"
 _READS = ("service", "endpoint")
 
 TARGET = TargetSpec(

@@ -17,8 +17,7 @@ from bcs_sync.api.target import Applied, Limits, Record, Target, Write, digest_o
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.systems.dns import dns_keys
 from bcs_sync.systems.dns.etcd import EtcdClient
-from bcs_sync.systems.dns.settings import Dns, number_in
-from bcs_sync.systems.dns.spec import DNS_NAME
+from bcs_sync.systems.dns.settings import DNS_NAME, Dns, number_in
 from bcs_sync.systems.mesos.reports import decode_node
 
 

@@ -16,7 +16,15 @@ from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.values import Whole
 from bcs_sync.model.words import suggestion
 from bcs_sync.systems.kubernetes.gateway import GatewayKey
-from bcs_sync.systems.kubernetes.kinds import EVENT, KUBERNETES_KINDS, USUAL_KINDS, checked_kind, entry_of, may_be_usual
+from bcs_sync.systems.kubernetes.kinds import (
+    EVENT,
+    GAME_KINDS,
+    KUBERNETES_KINDS,
+    USUAL_KINDS,
+    checked_kind,
+    entry_of,
+    may_be_usual,
+)
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
 from bcs_sync.systems.kubernetes.templates import may_copy, may_have_template
 
@@ -103,5 +111,6 @@ SETTINGS = SettingsSpec(
     implies_source=_leads_to_kubernetes,
     sample_cluster={},
     idle="bcs_sync.systems.kubernetes.idle:KubernetesRules",
+    known_kinds={*KUBERNETES_KINDS, *GAME_KINDS},
     rank=20,
 )

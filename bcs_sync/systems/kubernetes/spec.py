@@ -1,6 +1,7 @@
 """The source "kubernetes"."""
 
 from bcs_sync.api import SourceSpec
+from bcs_sync.systems.kubernetes.kinds import EVENT
 from bcs_sync.systems.kubernetes.placements import HEARTBEAT_FIELDS, PLACEMENTS
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
@@ -9,6 +10,7 @@ SOURCE = SourceSpec(
     kinds=KubernetesCluster.kubernetes_kinds,
     cluster=KubernetesCluster,
     notifies=True,
+    log_kind=EVENT,
     reads_site=False,
     placements=PLACEMENTS,
     heartbeat_fields=HEARTBEAT_FIELDS,

@@ -15,6 +15,7 @@ from bcs_sync.api.values import (
     Timeout,
     Whole,
 )
+from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
 
 _Pause = Annotated[Number, Field(ge=0, le=86_400)]
 
@@ -61,5 +62,6 @@ SETTINGS = SettingsSpec(
     cluster=MesosCluster,
     sample_cluster={"zookeeper": "listed:2181"},
     idle="bcs_sync.systems.mesos.idle:MesosRules",
+    known_kinds={*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS},
     rank=10,
 )

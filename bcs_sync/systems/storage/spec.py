@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bcs_sync.api import Site, SourceSpec, TargetSpec
+from bcs_sync.systems.bcs_ids import check_id
 from bcs_sync.systems.kubernetes import placements as kubernetes
 from bcs_sync.systems.mesos import placements as mesos
 from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
@@ -28,6 +29,7 @@ TARGET = TargetSpec(
     settings=Storage,
     open="bcs_sync.systems.storage.target:StorageTarget",
     accepts=lambda cluster: cluster.source != "storage",
+    check_id=check_id,
     takes_log=lambda cluster: cluster.events and cluster.source == "kubernetes",
     other_kinds=other_kinds,
     unlisted_kinds=(EXPORT_SERVICE,),

@@ -46,7 +46,7 @@ def test_a_new_cluster_moves_no_other_clusters_plan():
 def test_a_removed_cluster_is_planned_no_more():
     schedule = Schedule()
     sent(schedule, fleet_with(2), [0])
-    assert {cluster for _, cluster in sent(schedule, fleet_of(1), range(1, 301))} == {"BCS-MESOS-0"}
+    assert {cluster for _, cluster in sent(schedule, fleet_with(1), range(1, 301))} == {"BCS-MESOS-0"}
 
 
 def test_a_beat_that_was_frozen_sends_each_plan_once():
