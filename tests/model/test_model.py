@@ -15,8 +15,6 @@ from tests.model.operated import OperatedMachine
 from tests.model.promises import BrokenPromise, Promise
 from tests.model.stage import Stage
 
-pytestmark = pytest.mark.long
-
 
 class Safeguard(NamedTuple):
     protects: Promise
