@@ -140,7 +140,7 @@ class MixesClusters(MemoryTarget):
         super().__init__(setup_of(), store)
 
 
-@fails("another_clusters_record_of", "its namesake")
+@fails("another_clusters_record_of", "one of the same name")
 class DeletesInEveryCluster(MemoryTarget):
     def delete(self, address):
         for bodies in self._store.bodies.values():

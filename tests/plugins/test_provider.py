@@ -32,7 +32,7 @@ PROVIDER = ProviderSpec(settings=Inventory, open=Reader)
 """
 
 
-class Estate:
+class Site:
     def __init__(self, fleet):
         self.fleet, self.mesos = fleet, fleet.add_cluster()
         self.variables = {"PYTHONPATH": f"{fleet.folder}:{ROOT}"}
@@ -56,37 +56,37 @@ class Estate:
 
 
 @pytest.fixture(scope="module")
-def estate(tmp_path_factory, zookeeper):
+def site(tmp_path_factory, zookeeper):
     folder = tmp_path_factory.mktemp("provider")
     redis = Redis(folder / "redis").start()
     with closing(Fleet(folder, zookeeper, redis, first_number=38001)) as fleet:
-        estate = Estate(fleet)
-        estate.mesos.launch("shop", "web", 2)
+        site = Site(fleet)
+        site.mesos.launch("shop", "web", 2)
         for role in ("worker", "watch"):
-            fleet.start(role, **estate.variables)
-        yield estate
+            fleet.start(role, **site.variables)
+        yield site
     redis.stop()
 
 
-def test_a_listed_cluster_is_synced(estate):
-    becomes(lambda: len(estate.mesos.stored()), 2)
+def test_a_listed_cluster_is_synced(site):
+    becomes(lambda: len(site.mesos.stored()), 2)
 
 
-def test_check_asks_the_provider(estate):
-    estate.list(estate.listed)
-    assert "it lists 1 clusters" in estate.output_of("check")
+def test_check_asks_the_provider(site):
+    site.list(site.listed)
+    assert "it lists 1 clusters" in site.output_of("check")
 
 
-def test_a_cluster_with_a_misspelt_key_is_named_and_harms_no_other(estate):
-    estate.list(estate.listed | {"BCS-MESOS-38999": {"zookeper": "a:1"}})
-    eventually(lambda: "inventory lists 'BCS-MESOS-38999', which cannot be synced (unknown key" in estate.problems())
-    estate.mesos.save("secret/shop/a", {"metadata": {"namespace": "shop", "name": "a"}})
-    eventually(lambda: estate.mesos.stored("secret"))
+def test_a_cluster_with_a_misspelt_key_is_named_and_harms_no_other(site):
+    site.list(site.listed | {"BCS-MESOS-38999": {"zookeper": "a:1"}})
+    eventually(lambda: "inventory lists 'BCS-MESOS-38999', which cannot be synced (unknown key" in site.problems())
+    site.mesos.save("secret/shop/a", {"metadata": {"namespace": "shop", "name": "a"}})
+    eventually(lambda: site.mesos.stored("secret"))
 
 
-def test_a_provider_that_returns_nonsense_drops_no_cluster(estate):
-    eventually(estate.mesos.stored)
-    estate.list([1])
-    eventually(lambda: "inventory cannot be read, so the list of clusters stays as it is" in estate.problems())
-    estate.mesos.save("configmap/shop/a", {"metadata": {"namespace": "shop", "name": "a"}})
-    eventually(lambda: estate.mesos.stored("configmap"))
+def test_a_provider_that_returns_nonsense_drops_no_cluster(site):
+    eventually(site.mesos.stored)
+    site.list([1])
+    eventually(lambda: "inventory cannot be read, so the list of clusters stays as it is" in site.problems())
+    site.mesos.save("configmap/shop/a", {"metadata": {"namespace": "shop", "name": "a"}})
+    eventually(lambda: site.mesos.stored("configmap"))

@@ -41,7 +41,7 @@ def test_an_incomplete_kind_deletes_nothing():
 
 
 @pytest.mark.parametrize("order", [[A, B], [B, A], [B, A, B]])
-def test_of_two_objects_with_one_address_the_namesake_wins(order):
+def test_of_two_objects_with_one_address_the_one_of_that_name_wins(order):
     objects = {A: b"k/n/b=copy", B: b"original"}
     desired = desire([(key, objects[key]) for key in order], convert, {})
     assert (desired.digests, list(desired.duplicates)) == ({B: "original"}, [A])

@@ -15,7 +15,7 @@ ONE, TWO = "BCS-K8S-40001", "BCS-K8S-40002"
 TARGETS = {"storage": {"urls": ["http://127.0.0.1:1"]}, "cmdb": {"url": "http://127.0.0.1:1", "api": "kube"}}
 
 
-class Estate:
+class Site:
     def __init__(self, gateway, tenants=(), exclude=(), biz_id=None, **settings):
         table = gateway.table | {"tenants": list(tenants), "exclude": list(exclude), "biz_id": biz_id}
         self.settings = Settings(cluster_manager=table, **TARGETS, **settings)
@@ -46,20 +46,20 @@ class Estate:
 
 
 @pytest.fixture
-def estate(gateway, tmp_path):
+def site(gateway, tmp_path):
     """Two clusters are known."""
     gateway.add(ONE)
     gateway.add(TWO, is_shared=True)
-    estate = Estate(gateway, state_dir=tmp_path / "state")
-    assert estate.ask().keys() == {ONE, TWO}
-    return estate
+    site = Site(gateway, state_dir=tmp_path / "state")
+    assert site.ask().keys() == {ONE, TWO}
+    return site
 
 
 @pytest.mark.parametrize("step", [1, -1], ids=["in order", "reversed"])
 def test_the_sample_gives_its_clusters_businesses_and_fields(gateway, step):
     sample = SAMPLES["list_clusters_response"]
     gateway.fault = lambda _: answer(**sample | {"data": sample["data"][::step]})
-    clusters = (estate := Estate(gateway)).ask()
+    clusters = (site := Site(gateway)).ask()
     assert {name: each.biz_id for name, each in clusters.items()} == {
         ONE: 7,
         TWO: 2,
@@ -80,7 +80,7 @@ def test_the_sample_gives_its_clusters_businesses_and_fields(gateway, step):
     }
     assert clusters[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
     assert (clusters[ONE].operator, clusters[TWO].operator) == ("operator-a", "platform")
-    assert estate.notes.splitlines() == [
+    assert site.notes.splitlines() == [
         "BCS-K8S-25003: in the status CONNECT-FAILURE, says cluster-manager; synced all the same",
         "BCS-K8S-40004: virtual, and so without a business for CMDB, says cluster-manager; synced all the same",
         "BCS-K8S-40005: a federation, whose objects are its members', says cluster-manager; not synced",
@@ -90,10 +90,10 @@ def test_the_sample_gives_its_clusters_businesses_and_fields(gateway, step):
 @pytest.mark.parametrize(
     "status", ["INITIALIZATION", "CREATE-FAILURE", "IMPORT-FAILURE", "DELETING", "DELETE-FAILURE", "NEW", None]
 )
-def test_a_status_out_of_service_neither_starts_nor_stops_a_cluster(gateway, estate, status):
+def test_a_status_out_of_service_neither_starts_nor_stops_a_cluster(gateway, site, status):
     gateway.clusters[ONE]["status"] = status
     gateway.add("BCS-K8S-40003", status=status)
-    assert estate.ask().keys() == {ONE, TWO}
+    assert site.ask().keys() == {ONE, TWO}
 
 
 @pytest.mark.parametrize(
@@ -105,106 +105,106 @@ def test_a_status_out_of_service_neither_starts_nor_stops_a_cluster(gateway, est
         *REFUSALS.values(),
     ],
 )
-def test_a_failed_or_empty_list_changes_nothing(gateway, estate, reply):
-    before = estate.ask()
+def test_a_failed_or_empty_list_changes_nothing(gateway, site, reply):
+    before = site.ask()
     gateway.fault = lambda _: reply
-    assert estate.ask() == before
-    assert estate.departed == []
+    assert site.ask() == before
+    assert site.departed == []
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 429, 503])
-def test_the_gateways_refusal_is_named(gateway, estate, status):
+def test_the_gateways_refusal_is_named(gateway, site, status):
     gateway.fault = lambda _: REFUSALS[status]
-    estate.ask()
-    assert f"refused by BCS's gateway with HTTP {status}" in estate.answer.error
+    site.ask()
+    assert f"refused by BCS's gateway with HTTP {status}" in site.answer.error
 
 
-def test_a_cluster_that_no_get_finds_stays(gateway, estate):
+def test_a_cluster_that_no_get_finds_stays(gateway, site):
     del gateway.clusters[ONE]
-    assert estate.ask().keys() == {ONE, TWO}
-    assert f"{ONE}: missing from the list, but not known to be DELETED" in estate.notes
+    assert site.ask().keys() == {ONE, TWO}
+    assert f"{ONE}: missing from the list, but not known to be DELETED" in site.notes
 
 
-def test_a_cluster_past_the_end_of_the_list_is_kept_current(gateway, estate):
+def test_a_cluster_past_the_end_of_the_list_is_kept_current(gateway, site):
     gateway.unlisted.add(ONE)
     gateway.clusters[ONE]["businessID"] = "4"
-    assert (estate.ask()[ONE].biz_id, estate.notes) == (4, "")
+    assert (site.ask()[ONE].biz_id, site.notes) == (4, "")
 
 
-def test_a_deleted_cluster_departs_and_may_return(gateway, estate):
+def test_a_deleted_cluster_departs_and_may_return(gateway, site):
     gateway.clusters[ONE]["status"] = "DELETED"
-    assert (estate.ask().keys(), estate.departed) == ({TWO}, [ONE])
+    assert (site.ask().keys(), site.departed) == ({TWO}, [ONE])
     gateway.clusters[ONE]["status"] = "RUNNING"
-    assert (estate.ask().keys(), estate.departed) == ({ONE, TWO}, [])
+    assert (site.ask().keys(), site.departed) == ({ONE, TWO}, [])
 
 
-def test_a_list_without_the_second_entry_leaves_a_cluster_shared(gateway, estate):
+def test_a_list_without_the_second_entry_leaves_a_cluster_shared(gateway, site):
     first_entries = [each | {"is_shared": False} for each in gateway.clusters.values()]
     listing = answer(code=0, result=True, data=first_entries)
     gateway.fault = lambda request: listing if request.path.endswith("/cluster") else DATABASE_FAILURE
-    assert estate.ask()[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
+    assert site.ask()[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
 
 
-def test_a_cluster_can_stop_being_shared(gateway, estate):
+def test_a_cluster_can_stop_being_shared(gateway, site):
     gateway.clusters[TWO]["is_shared"] = False
-    assert estate.ask()[TWO].cmdb_fields["type"] == "INDEPENDENT_CLUSTER"
+    assert site.ask()[TWO].cmdb_fields["type"] == "INDEPENDENT_CLUSTER"
 
 
 def test_an_empty_list_of_500_known_clusters_takes_a_bounded_number_of_gets(gateway):
     for number in range(500):
         gateway.add(f"BCS-K8S-{number}")
-    (estate := Estate(gateway)).ask()
+    (site := Site(gateway)).ask()
     gateway.clusters.clear()
-    assert len(estate.ask()) == 500
+    assert len(site.ask()) == 500
     assert len(gateway.paths("/cluster/")) == 100
-    assert "and 495 more: missing from the list" in estate.notes
+    assert "and 495 more: missing from the list" in site.notes
 
 
-def test_a_strange_entry_harms_only_itself(gateway, estate):
+def test_a_strange_entry_harms_only_itself(gateway, site):
     gateway.add("BCS-K8S-3", businessID="", clusterName=7, networkSettings=[])
     gateway.add("BCS-MESOS-4", engineType="mesos")
     gateway.add("../x")
-    clusters = estate.ask()
+    clusters = site.ask()
     assert clusters.keys() == {ONE, TWO, "BCS-K8S-3"}
     assert clusters["BCS-K8S-3"].biz_id is None
-    assert "BCS-K8S-3: without a business" in estate.notes
+    assert "BCS-K8S-3: without a business" in site.notes
 
 
-def test_the_clusters_outlast_a_private_redis(gateway, estate):
-    roster_store.save_mirror(estate.settings, estate.roster)
-    assert not any(TOKEN in file.read_text() for file in estate.settings.state_dir.iterdir())
-    estate.roster = roster_store.load_mirror(estate.settings)
+def test_the_clusters_outlast_a_private_redis(gateway, site):
+    roster_store.save_mirror(site.settings, site.roster)
+    assert not any(TOKEN in file.read_text() for file in site.settings.state_dir.iterdir())
+    site.roster = roster_store.load_mirror(site.settings)
     gateway.clusters.clear()
-    assert (estate.ask().keys(), estate.departed) == ({ONE, TWO}, [])
+    assert (site.ask().keys(), site.departed) == ({ONE, TWO}, [])
 
 
-def test_a_retired_cluster_is_no_longer_asked_after(gateway, estate):
+def test_a_retired_cluster_is_no_longer_asked_after(gateway, site):
     del gateway.clusters[ONE]
-    estate.roster = estate.roster.forgetting(ONE)
-    assert (estate.ask().keys(), gateway.paths("/cluster/")) == ({TWO}, [])
+    site.roster = site.roster.forgetting(ONE)
+    assert (site.ask().keys(), gateway.paths("/cluster/")) == ({TWO}, [])
 
 
 def test_defaults_apply_but_never_a_kubeconfig_or_a_known_business(gateway):
     gateway.add(ONE)
     defaults = {"extra_kinds": ["Ingress"], "kubeconfig": "other.yaml", "biz_id": 9}
-    cluster = Estate(gateway, defaults=defaults).ask()[ONE]
+    cluster = Site(gateway, defaults=defaults).ask()[ONE]
     assert (cluster.extra_kinds, cluster.kubeconfig, cluster.biz_id) == (["Ingress"], None, 3)
 
 
 def test_a_table_overrides_keys_and_takes_the_rest_from_the_list(gateway):
     gateway.add(ONE)
     table = {"id": ONE.lower(), "biz_id": 4, "cmdb_fields": {"name": "ours"}}
-    [cluster] = Estate(gateway, clusters=[table]).ask().values()
+    [cluster] = Site(gateway, clusters=[table]).ask().values()
     assert (cluster.id, cluster.biz_id, cluster.gateway.url) == (ONE, 4, gateway.url)
     assert (cluster.cmdb_fields["name"], cluster.cmdb_fields["region"]) == ("ours", "south")
 
 
 def test_a_table_of_a_deleted_cluster_is_named(gateway):
     gateway.add(ONE)
-    (estate := Estate(gateway, clusters=[{"id": ONE}])).ask()
+    (site := Site(gateway, clusters=[{"id": ONE}])).ask()
     gateway.clusters[ONE]["status"] = "DELETED"
-    estate.ask()
-    assert f"{ONE}: deleted, says cluster-manager; remove its [[clusters]] table" in estate.notes
+    site.ask()
+    assert f"{ONE}: deleted, says cluster-manager; remove its [[clusters]] table" in site.notes
 
 
 @pytest.mark.parametrize(
@@ -212,46 +212,46 @@ def test_a_table_of_a_deleted_cluster_is_named(gateway):
 )
 def test_a_table_that_names_cmdb_and_gets_no_business_is_named(gateway, name, cause):
     gateway.add(ONE)
-    estate = Estate(gateway, exclude=[ONE], clusters=[{"id": name, "targets": ["cmdb", "storage"]}])
-    assert estate.notes == ""
-    estate.ask()
-    assert estate.notes == f"{name}: skips CMDB, since {cause}; give it a biz_id, or take cmdb out of its targets"
+    site = Site(gateway, exclude=[ONE], clusters=[{"id": name, "targets": ["cmdb", "storage"]}])
+    assert site.notes == ""
+    site.ask()
+    assert site.notes == f"{name}: skips CMDB, since {cause}; give it a biz_id, or take cmdb out of its targets"
 
 
 @pytest.mark.parametrize("keys", [{"targets": ["storage"]}, {"targets": ["cmdb"], "biz_id": 4}])
 def test_an_unlisted_table_that_needs_no_business_from_the_list_is_not_named(gateway, keys):
-    (estate := Estate(gateway, clusters=[{"id": ONE} | keys])).ask()
-    assert estate.notes == ""
+    (site := Site(gateway, clusters=[{"id": ONE} | keys])).ask()
+    assert site.notes == ""
 
 
 @pytest.mark.parametrize("clusters", [[], [{"id": ONE}], [{"id": ONE, "targets": ["cmdb", "storage"]}]], ids=str)
 def test_a_virtual_cluster_goes_to_storage_alone_whatever_business_the_others_get(gateway, clusters):
     gateway.add(ONE, clusterType="virtual")
-    estate = Estate(gateway, biz_id=8, defaults={"biz_id": 9}, clusters=clusters)
-    assert estate.settings.targets_of(estate.ask()[ONE]) == ["storage"]
+    site = Site(gateway, biz_id=8, defaults={"biz_id": 9}, clusters=clusters)
+    assert site.settings.targets_of(site.ask()[ONE]) == ["storage"]
 
 
 def test_a_virtual_cluster_without_storage_among_its_targets_is_not_called_synced(gateway):
     gateway.add(ONE, clusterType="virtual")
-    (estate := Estate(gateway, defaults={"targets": ["cmdb"]})).ask()
-    assert estate.notes.endswith("says cluster-manager; not synced")
+    (site := Site(gateway, defaults={"targets": ["cmdb"]})).ask()
+    assert site.notes.endswith("says cluster-manager; not synced")
 
 
 def test_a_federation_is_passed_over_with_a_note(gateway):
     gateway.add(ONE, clusterType="federation")
-    assert (estate := Estate(gateway)).ask() == {}
-    assert estate.notes == f"{ONE}: a federation, whose objects are its members', says cluster-manager; not synced"
+    assert (site := Site(gateway)).ask() == {}
+    assert site.notes == f"{ONE}: a federation, whose objects are its members', says cluster-manager; not synced"
 
 
-def test_a_federation_that_was_synced_departs_and_can_be_retired(gateway, estate):
+def test_a_federation_that_was_synced_departs_and_can_be_retired(gateway, site):
     gateway.clusters[ONE]["clusterType"] = "federation"
-    assert (estate.ask().keys(), estate.departed) == ({TWO}, [ONE])
+    assert (site.ask().keys(), site.departed) == ({TWO}, [ONE])
 
 
 def test_a_federation_with_a_table_is_not_called_deleted(gateway):
     gateway.add(ONE, clusterType="federation")
-    (estate := Estate(gateway, clusters=[{"id": ONE}])).ask()
-    assert estate.notes.endswith("its members', says cluster-manager; synced all the same")
+    (site := Site(gateway, clusters=[{"id": ONE}])).ask()
+    assert site.notes.endswith("its members', says cluster-manager; synced all the same")
 
 
 class TestTenants:
@@ -261,36 +261,36 @@ class TestTenants:
         gateway.add(TWO, is_shared=True)
         gateway.tenants = {ONE: "blue", TWO: "red"}
 
-    def tenants(self, estate):
-        return {name: each.tenant_id for name, each in estate.ask().items()}
+    def tenants(self, site):
+        return {name: each.tenant_id for name, each in site.ask().items()}
 
     @pytest.mark.parametrize("named", [["blue", "red"], ["red", "blue", "red"]])
     def test_each_cluster_has_its_own_though_every_list_has_the_shared_ones(self, gateway, named):
-        assert self.tenants(estate := Estate(gateway, named)) == gateway.tenants
-        assert estate.ask()[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
+        assert self.tenants(site := Site(gateway, named)) == gateway.tenants
+        assert site.ask()[TWO].cmdb_fields["type"] == "SHARE_CLUSTER"
 
     def test_a_shared_cluster_of_another_is_passed_over(self, gateway):
-        assert self.tenants(estate := Estate(gateway, ["blue"])) == {ONE: "blue"}
-        assert f"{TWO}: of a tenant that cluster_manager.tenants does not name" in estate.notes
+        assert self.tenants(site := Site(gateway, ["blue"])) == {ONE: "blue"}
+        assert f"{TWO}: of a tenant that cluster_manager.tenants does not name" in site.notes
 
     def test_a_missing_cluster_is_asked_after_in_its_own(self, gateway):
-        (estate := Estate(gateway, ["blue", "red"])).ask()
+        (site := Site(gateway, ["blue", "red"])).ask()
         gateway.unlisted.add(TWO)
         gateway.clusters[ONE]["status"] = "DELETED"
-        assert (self.tenants(estate), estate.notes) == ({TWO: "red"}, "")
+        assert (self.tenants(site), site.notes) == ({TWO: "red"}, "")
 
     def test_a_cluster_stays_in_one_that_is_no_longer_named(self, gateway):
-        (estate := Estate(gateway, ["blue", "red"])).ask()
-        estate.settings = Estate(gateway, ["blue"]).settings
-        assert self.tenants(estate) == gateway.tenants
+        (site := Site(gateway, ["blue", "red"])).ask()
+        site.settings = Site(gateway, ["blue"]).settings
+        assert self.tenants(site) == gateway.tenants
 
     def test_a_failed_list_names_its_tenant_and_changes_nothing(self, gateway):
-        before = (estate := Estate(gateway, ["blue", "red"])).ask()
+        before = (site := Site(gateway, ["blue", "red"])).ask()
         gateway.fault = lambda request: request.headers["x-bk-tenant-id"] == "red" and DATABASE_FAILURE
-        assert estate.ask() == before
-        assert estate.answer.error.startswith("for the tenant red, ")
+        assert site.ask() == before
+        assert site.answer.error.startswith("for the tenant red, ")
 
     def test_a_release_without_them_is_named(self, gateway):
         gateway.tenants.clear()
-        assert (estate := Estate(gateway, ["blue", "red"])).ask() == {}
-        assert "remove cluster_manager.tenants" in estate.answer.error
+        assert (site := Site(gateway, ["blue", "red"])).ask() == {}
+        assert "remove cluster_manager.tenants" in site.answer.error
