@@ -63,7 +63,7 @@ class Facts:
     ledger_error: Text | None = None
     targets: dict[str, InTarget] = field(default_factory=dict)
     neighbours: set[Key] = field(default_factory=set)
-    namesakes: dict[Key, bytes] = field(default_factory=dict)  # those that may win its record
+    peers: dict[Key, bytes] = field(default_factory=dict)  # those that may win its record
 
     @property
     def selected_content(self) -> bytes | None:
@@ -106,13 +106,13 @@ def _in_cluster(fleet: Fleet, reader: ReaderSpec, key: Key, tell: Tell) -> Facts
     cluster = reader.cluster
     facts, kind = Facts(cluster, key), kind_of(key)
     try:
-        namesakes = {route.precedence.winning_peer(key) or key for route in reader.routes.values()}
+        peers = {route.precedence.winning_peer(key) or key for route in reader.routes.values()}
         objects, coverage, *_ = read_once(
             replace(reader, cluster=_with_any_labels(cluster)),
-            {kind, *map(kind_of, namesakes)},
+            {kind, *map(kind_of, peers)},
             lambda n: tell(f"Reading {cluster.id}: {n:,}"),
         )
-        facts.namesakes = {each: objects[each] for each in namesakes if each in objects}
+        facts.peers = {each: objects[each] for each in peers if each in objects}
         facts.content, facts.neighbours = objects.get(key), {each for each in objects if kind_of(each) == kind}
         if facts.content is None:
             facts.source_error = reason_for(key, {**coverage.passed_over, **coverage.incomplete})
@@ -183,11 +183,11 @@ def _in_target(route: Route, facts: Facts) -> InTarget:
 
 
 def _winning_record(target: OpenTarget, facts: Facts, content: bytes) -> Record:
-    """The object's own, unless a namesake takes its address. Raises Unconvertible."""
+    """The object's own, unless a peer takes its address. Raises Unconvertible."""
     own = {kind_of(facts.key): [(facts.key, content)]}
     convert = target.converter(target.read_context(lambda kind: own.get(kind, ())))
     record = convert(facts.key, content)
-    namesakes = {key: convert(key, its) for key, its in facts.namesakes.items() if target.precedence.is_winning(key)}
-    candidates = {key: its for key, its in namesakes.items() if its.address == record.address}
+    peers = {key: convert(key, its) for key, its in facts.peers.items() if target.precedence.is_winning(key)}
+    candidates = {key: its for key, its in peers.items() if its.address == record.address}
     candidates[facts.key] = record
     return candidates[target.precedence.ranked(record.address, candidates)[0]]

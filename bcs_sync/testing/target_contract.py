@@ -116,7 +116,7 @@ class TargetContract:
         theirs.put([kept := theirs.record("web", 1)], probably_exists=False)
         ours.put([record := ours.record("web", 2)], probably_exists=True)
         ours.delete(record.address)
-        theirs.require_listed([kept], "after another cluster wrote and deleted its namesake")
+        theirs.require_listed([kept], "after another cluster wrote and deleted one of the same name")
 
     def test_nothing_is_sent_through_a_closed_gate(self) -> None:
         ours = self._ours()

@@ -21,7 +21,7 @@ from watcher.discovery import RosterKeeper
 _numbers = count()
 
 
-class Estate:
+class Site:
     def __init__(self, fleet, api):
         self.fleet, self.api, self.gateway = fleet, api, FakeGateway()
         self.token_file = fleet.folder / "token"
@@ -59,87 +59,87 @@ class Estate:
 
 @pytest.fixture(scope="module")
 def running(module_fleet, api):
-    estate = Estate(module_fleet, api)
-    yield estate
+    site = Site(module_fleet, api)
+    yield site
     module_fleet.stop()
-    estate.gateway.stop()
+    site.gateway.stop()
 
 
 @pytest.fixture
-def estate(running):
+def site(running):
     yield running
     running.gateway.fault = None
     running.gateway.add(ID, running.api)
 
 
-def test_a_cluster_that_appears_reaches_storage_and_cmdb(estate):
-    fleet = estate.fleet
-    assert stored(fleet, "Pod", estate.namespace).keys() == {"web"}
-    assert fleet.cmdb.records("pod", estate.namespace)["web"]["bk_biz_id"] == 3
-    assert "data" not in estate.synced_change()
+def test_a_cluster_that_appears_reaches_storage_and_cmdb(site):
+    fleet = site.fleet
+    assert stored(fleet, "Pod", site.namespace).keys() == {"web"}
+    assert fleet.cmdb.records("pod", site.namespace)["web"]["bk_biz_id"] == 3
+    assert "data" not in site.synced_change()
     assert fleet.problems() == ""
     assert "it lists 1 clusters" in fleet.run("check").stdout
     assert "No differences" in fleet.run("diff").stdout
 
 
-def test_a_resync_spares_a_guests_namespace_in_storage(estate):
-    fleet, annotations = estate.fleet, {"io.tencent.bcs.projectcode": "red"}
-    estate.gateway.projects["red"] = "3"
-    estate.api.create(
+def test_a_resync_spares_a_guests_namespace_in_storage(site):
+    fleet, annotations = site.fleet, {"io.tencent.bcs.projectcode": "red"}
+    site.gateway.projects["red"] = "3"
+    site.api.create(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "guest", "annotations": annotations}}
     )
     fleet.settle()
     before = len(fleet.storage.writes(ID))
     fleet.run("resync", "Namespace")
     written = {each.path.rpartition("/")[2] for each in fleet.storage.writes(ID)[before:]}
-    assert ("guest" in written, estate.namespace in written) == (False, True)
+    assert ("guest" in written, site.namespace in written) == (False, True)
 
 
-def test_a_change_of_the_clusters_fields_does_not_restart_its_reader(estate):
-    estate.gateway.clusters[ID]["clusterName"] = "renamed"
-    eventually(lambda: b"renamed" in ledger_of(estate.fleet).get("bcs:roster:answers"))
-    estate.await_listings()
-    assert "its settings changed" not in estate.fleet.log()
+def test_a_change_of_the_clusters_fields_does_not_restart_its_reader(site):
+    site.gateway.clusters[ID]["clusterName"] = "renamed"
+    eventually(lambda: b"renamed" in ledger_of(site.fleet).get("bcs:roster:answers"))
+    site.await_listings()
+    assert "its settings changed" not in site.fleet.log()
 
 
-def test_a_rotated_token_is_taken_up_and_neither_is_kept(estate):
-    estate.gateway.tokens.add(new := f"rotated-{TOKEN}")
-    estate.token_file.write_text(new)
-    estate.gateway.tokens.remove(TOKEN)
-    estate.fleet.run("reconcile")
-    estate.synced_change()
-    eventually(lambda: estate.gateway.requests[-1].headers["authorization"].endswith(new))
-    becomes(estate.fleet.problems, "")
-    assert "its settings changed" not in estate.fleet.log()
-    client = ledger_of(estate.fleet)
+def test_a_rotated_token_is_taken_up_and_neither_is_kept(site):
+    site.gateway.tokens.add(new := f"rotated-{TOKEN}")
+    site.token_file.write_text(new)
+    site.gateway.tokens.remove(TOKEN)
+    site.fleet.run("reconcile")
+    site.synced_change()
+    eventually(lambda: site.gateway.requests[-1].headers["authorization"].endswith(new))
+    becomes(site.fleet.problems, "")
+    assert "its settings changed" not in site.fleet.log()
+    client = ledger_of(site.fleet)
     client.config_set("rdbcompression", "no")
     everything = b"".join(client.dump(key) or b"" for key in client.scan_iter())
     assert b"cls-example1" in everything
-    assert TOKEN not in everything.decode(errors="replace") + estate.fleet.log()
+    assert TOKEN not in everything.decode(errors="replace") + site.fleet.log()
 
 
-def test_a_watcher_that_restarts_on_a_failed_and_then_an_empty_list_goes_on_syncing(estate):
-    estate.gateway.fault = lambda request: "/clustermanager/" in request.path and DATABASE_FAILURE
-    estate.watcher.terminate()
-    estate.watcher.wait(30)
-    estate.watcher = estate.fleet.start("watch")
-    estate.synced_change()
-    eventually(lambda: estate.fleet.found("provider-down", provider="cluster-manager"))
-    estate.gateway.clusters.clear()
-    estate.gateway.fault = None
-    eventually(lambda: "not known to be DELETED" in estate.notes())
-    estate.synced_change()
-    assert "retire" not in estate.notes()
-    assert "is still synced" in estate.fleet.run("retire", ID, "--purge", expect=2).stderr
-    assert estate.deletions() == []
+def test_a_watcher_that_restarts_on_a_failed_and_then_an_empty_list_goes_on_syncing(site):
+    site.gateway.fault = lambda request: "/clustermanager/" in request.path and DATABASE_FAILURE
+    site.watcher.terminate()
+    site.watcher.wait(30)
+    site.watcher = site.fleet.start("watch")
+    site.synced_change()
+    eventually(lambda: site.fleet.found("provider-down", provider="cluster-manager"))
+    site.gateway.clusters.clear()
+    site.gateway.fault = None
+    eventually(lambda: "not known to be DELETED" in site.notes())
+    site.synced_change()
+    assert "retire" not in site.notes()
+    assert "is still synced" in site.fleet.run("retire", ID, "--purge", expect=2).stderr
+    assert site.deletions() == []
 
 
-def test_a_deleted_cluster_is_offered_for_retirement(estate):
-    estate.gateway.clusters[ID]["status"] = "DELETED"
-    eventually(lambda: estate.fleet.found("departed", cluster=ID))
-    assert estate.deletions() == []
-    eventually(lambda: estate.fleet.run("retire", ID, "--purge", expect=None).returncode == 0)
-    assert stored(estate.fleet, "Pod", estate.namespace) == estate.fleet.cmdb.records("pod") == {}
+def test_a_deleted_cluster_is_offered_for_retirement(site):
+    site.gateway.clusters[ID]["status"] = "DELETED"
+    eventually(lambda: site.fleet.found("departed", cluster=ID))
+    assert site.deletions() == []
+    eventually(lambda: site.fleet.run("retire", ID, "--purge", expect=None).returncode == 0)
+    assert stored(site.fleet, "Pod", site.namespace) == site.fleet.cmdb.records("pod") == {}
 
 
 def test_a_watcher_puts_back_the_clusters_that_another_began_without(redis, gateway):
