@@ -60,7 +60,7 @@ class _Presence:
             return
         self._due = now + presence.INTERVAL
         if not readers.any_has_stalled(liveness.STALE_SECONDS):
-            liveness.touch(self._latest(), "watcher")
+            liveness.touch(self._latest().liveness_dir, "watcher")
         with suppress(RedisError):
             self._presence.announce(self._latest())
 

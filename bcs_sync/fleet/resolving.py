@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from bcs_sync.api import ProviderTable, Site, Table
 from bcs_sync.api.table import cause_of
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import Installation, Pair, ReaderSpec, Route, Tables
+from bcs_sync.fleet.routes import Installation, Pair, ReaderSpec, Route, TablesByName
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.cluster_patterns import is_one_id, matching, unknown_cluster
@@ -155,7 +155,7 @@ def is_wanted(table: ProviderTable, name: str) -> bool:
 
 
 def _installation(settings: Settings, variants: Collection[str]) -> Installation:
-    tables = Tables({name: value for name, value in settings if isinstance(value, Table)})
+    tables = TablesByName({name: value for name, value in settings if isinstance(value, Table)})
     for name in tables.keys() & settings.target_names:
         if keep_variant := TARGETS.load(name).keep_variant:
             apis = {api for target, _, api in (each.partition(".") for each in variants) if target == name}

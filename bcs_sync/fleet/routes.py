@@ -18,7 +18,7 @@ from bcs_sync.settings.tables import Guard
 Pair = tuple[str, str]  # a cluster's id and a target's name
 
 
-class Tables(dict[str, Table]):
+class TablesByName(dict[str, Table]):
     """For `Site.table`. Unlike a function, it equals another that gives the same."""
 
     def __call__(self, name: str) -> Table | None:
@@ -57,8 +57,8 @@ class Installation:
         return f"{target}.{table.api}" if table and TARGETS.load(target).variants else target
 
     def with_table(self, name: str, table: Table) -> Self:
-        assert isinstance(self.site.table, Tables)
-        return replace(self, site=replace(self.site, table=Tables(self.site.table | {name: table})))
+        assert isinstance(self.site.table, TablesByName)
+        return replace(self, site=replace(self.site, table=TablesByName(self.site.table | {name: table})))
 
     def reader(self, cluster: Cluster) -> "ReaderSpec":
         """With every target that takes the cluster."""
