@@ -10,7 +10,7 @@ CLIENTS = {
     "bcs_sync.systems.cmdb.pods.client",
     "bcs_sync.systems.dns.etcd",
     "bcs_sync.systems.storage.client",
-    "pycurl",
+    "requests",
 }
 
 
