@@ -51,7 +51,7 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
     def _announce(self) -> None:
         if time.monotonic() >= self._announce_at:
             self._announce_at = time.monotonic() + presence.INTERVAL
-            liveness.touch(shared.settings(), "beat")
+            liveness.touch(shared.settings().liveness_dir, "beat")
             self._presence.announce(shared.settings())
 
 

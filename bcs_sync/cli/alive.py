@@ -10,7 +10,7 @@ from bcs_sync.settings import Settings
 def alive(settings: Settings, *, as_json: bool = False) -> int:
     if not settings.liveness_dir:
         raise SyncError("liveness_dir is not set, so the roles leave no sign of life")
-    silences = liveness.silences(settings)
+    silences = liveness.silences(settings.liveness_dir)
     living = {role for role, seconds in silences.items() if seconds < liveness.STALE_SECONDS}
     is_alive = bool(silences) and living == silences.keys()
     if as_json:

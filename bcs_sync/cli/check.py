@@ -21,7 +21,7 @@ def check(scope: Scope, *, as_json: bool) -> int:
         for number, found in enumerate(pool.map(run_check, checks), 1):
             results += found
             tell(f"Checked {number} of {len(checks)}")
-    results += sources.warnings(scope.settings)
+    results += sources.warnings(scope)
     results += [warning("settings", each) for each in settings_warnings(scope)]
     if as_json:
         print_json(results)

@@ -2,21 +2,20 @@
 
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from bcs_sync import private_folder
-from bcs_sync.settings import Settings
 
 STALE_SECONDS = 60
 
 
-def touch(settings: Settings, role: str) -> None:
-    if folder := settings.liveness_dir:
+def touch(folder: Path | None, role: str) -> None:
+    if folder:
         with suppress(OSError):  # `alive` then says that the role is silent
             private_folder.make_private(folder)  # it may lie within state_dir
             (folder / f"{role}.alive").touch()
 
 
-def silences(settings: Settings) -> dict[str, float]:
+def silences(folder: Path) -> dict[str, float]:
     """Seconds since each role's last sign of life."""
-    files = settings.liveness_dir.glob("*.alive") if settings.liveness_dir else ()
-    return {file.stem: time.time() - file.stat().st_mtime for file in sorted(files)}
+    return {file.stem: time.time() - file.stat().st_mtime for file in sorted(folder.glob("*.alive"))}

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from bcs_sync.audit.entries import Query
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.logs import describe_fault, iso_time
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.report.audit import alike_as_one, read_audit
@@ -23,7 +24,7 @@ from bcs_sync.report.progress import Tell
 from bcs_sync.report.reconciliations import recent
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, report
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings import state_dir
 from bcs_sync.settings.redis_urls import URL_FILE
 
 _ROWS = 1000  # of each list
@@ -54,7 +55,7 @@ def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) 
     readers: dict[str, Callable[[], Any]] = {
         "versions": _versions,
         "settings": lambda: masked.json,
-        "redis": lambda: _redis_facts(settings),
+        "redis": lambda: _redis_facts(scope.redis_servers),
         "status": lambda: report(scope, settings_error),
         "failed": lambda: list(islice(failures(scope.live_routes(), sample=True), _ROWS)),
         "reconciliations": lambda: _worth_sending(recent(scope)),
@@ -64,13 +65,13 @@ def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) 
     for name, read in readers.items():
         tell(f"Reading {name}")
         try:
-            with naming_redis_errors(settings.redis_servers):
+            with naming_redis_errors(scope.redis_servers):
                 parts[name] = read()
         except SyncError as error:
             missing[name] = str(error)
         except Exception as error:
             missing[name] = f"reading it raised {describe_fault(error)}"
-    return scrubbed(parts, [*masked.hidden, *_made_by_up(settings)])
+    return scrubbed(parts, [*masked.hidden, *_made_by_up(scope)])
 
 
 def _versions() -> Json:
@@ -91,8 +92,8 @@ def _version_of(package: str) -> str | None:
     return None
 
 
-def _redis_facts(settings: Settings) -> Json:
-    info: Any = redis_client.connect(settings.redis_servers).info()
+def _redis_facts(servers: RedisServers) -> Json:
+    info: Any = redis_client.connect(servers).info()
     return {name: info[name] for name in _REDIS_FACTS if name in info}
 
 
@@ -106,10 +107,10 @@ def _counted(details: Json) -> Json:
     return {name: len(value) if isinstance(value, list) else value for name, value in details.items()}
 
 
-def _made_by_up(settings: Settings) -> Iterator[str]:
+def _made_by_up(scope: Scope) -> Iterator[str]:
     for name in (URL_FILE, state_dir.STORE_TOKEN, state_dir.FLOWER_LOGIN):
         with suppress(SyncError):
-            yield state_dir.read(settings, name) or ""
+            yield state_dir.read(scope.settings, name) or ""
 
 
 def scrubbed(parts: Json, secrets: Iterable[str]) -> Json:

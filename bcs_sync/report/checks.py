@@ -16,7 +16,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
 from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.providers import Answer
-from bcs_sync.fleet.resolving import title_of
+from bcs_sync.fleet.resolving import Fleet, title_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import ReaderSpec, Route, by_cluster
 from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
@@ -32,7 +32,7 @@ from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
 from bcs_sync.report.unkept import forbidden_records, passed_over_kinds, unsynced_records
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings import Cluster
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.systems.handover import elections
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
@@ -83,12 +83,12 @@ class Sources:
     found_kinds: dict[str, dict[str, str]] = field(default_factory=dict)
     coverages: dict[str, Coverage] = field(default_factory=dict)
 
-    def warnings(self, settings: Settings) -> list[Result]:
+    def warnings(self, scope: Scope) -> list[Result]:
         roster, processes = replace(self.roster, found_kinds=self.roster.found_kinds | self.found_kinds), []
-        fleet = fleet_of(settings, roster)
+        fleet = fleet_of(scope.settings, roster)
         cmdb = fleet.installation.site.table("cmdb")
         found = [warning("settings", str(each)) for each in (cmdb.warnings() if cmdb else ())]
-        if not settings.providers:
+        if not scope.settings.providers:
             return found
         with suppress(RedisError, SyncError):  # no fleet need run
             processes = presence.living(redis_client.connect(fleet.redis_servers))
@@ -99,11 +99,11 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
     settings, sources = scope.settings, sources or Sources()
     sources.roster = roster = fresh_roster(scope.fleet)
     scope = scope.under(roster)
-    yield "Redis", partial(_check_redis, settings)
-    if ledger := settings.redis_servers.ledger:
-        yield "Ledger", partial(check_server, settings, ledger)
-    if former := settings.redis_servers.former_ledger:
-        yield "Former ledger", partial(check_server, settings, former)
+    yield "Redis", partial(_check_redis, scope.fleet)
+    if ledger := scope.redis_servers.ledger:
+        yield "Ledger", partial(check_server, scope.fleet, ledger)
+    if former := scope.redis_servers.former_ledger:
+        yield "Former ledger", partial(check_server, scope.fleet, former)
     yield "Database", partial(check_database, settings)
     for provider in settings.providers:
         yield (
@@ -138,12 +138,12 @@ def _check_autoscaler(site: Site, cluster: Cluster) -> str:
         return scaler.check()
 
 
-def _check_redis(settings: Settings) -> str:
-    if not settings.redis:
+def _check_redis(fleet: Fleet) -> str:
+    if fleet.redis_servers.is_private:
         if not shutil.which("redis-server"):
             raise SyncError("`up` needs redis-server for its private Redis; install it, or set `redis`")
         return "`up` starts a private one"
-    return check_server(settings, settings.redis_servers.broker)
+    return check_server(fleet, fleet.redis_servers.broker)
 
 
 def _check_provider(answer: Answer, notes: list[str]) -> str:

@@ -7,9 +7,9 @@ from redis import Redis, ResponseError
 from redis.exceptions import NoPermissionError
 
 from bcs_sync.fleet import task_names
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import RedisServer
-from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
 
 _KEY = "bcs:processes"
@@ -45,9 +45,9 @@ ON_A_CLUSTER: dict[str, tuple[str, ...]] = {"CLUSTER NODES": (), "CLUSTER SLOTS"
 _Question = tuple[str, tuple[str, ...]]
 
 
-def missing_rights(settings: Settings, server: RedisServer | None = None, node: Redis | None = None) -> list[str]:
+def missing_rights(fleet: Fleet, server: RedisServer | None = None, node: Redis | None = None) -> list[str]:
     """Of the broker by default. Redis judges a command as it joins a transaction, and this one is never run."""
-    server = server or settings.redis_servers.broker
+    server = server or fleet.redis_servers.broker
     pool = (node or redis_client.connect_to(server)).connection_pool
     connection: Any = pool.get_connection()
     try:
@@ -57,7 +57,7 @@ def missing_rights(settings: Settings, server: RedisServer | None = None, node: 
         for name in ("MULTI", "EXEC", "MULTI"):
             if _refusal(connection, name):
                 return [name]
-        questions = (_of_the_broker if server.is_broker else _of_a_ledger)(settings, server, connection.db)
+        questions = (_of_the_broker if server.is_broker else _of_a_ledger)(fleet, server, connection.db)
         return outside + [subject for subject, words in questions if _forbids(_refusal(connection, *words))]
     finally:
         connection.disconnect()
@@ -70,27 +70,27 @@ def _commands(commands: Mapping[str, tuple[str, ...]], database: int, key: str =
             yield name, (*name.split(), *(key if each == _KEY else each.format(db=database) for each in arguments))
 
 
-def _of_a_ledger(settings: Settings, server: RedisServer, database: int) -> Iterator[_Question]:
+def _of_a_ledger(fleet: Fleet, server: RedisServer, database: int) -> Iterator[_Question]:
     own = {name: arguments for name, arguments in COMMANDS.items() if name not in _ONLY_ON_THE_BROKER}
-    keys = [f"bcs:{{{cluster.id}}}:meta" for cluster in settings.clusters] or ["bcs:{any}:meta"]
+    keys = [f"bcs:{{{cluster}}}:meta" for cluster in fleet.readers] or ["bcs:{any}:meta"]
     yield from _commands(own | (ON_A_CLUSTER if server.is_cluster else {}), database, keys[0])
     for key in keys:
         yield f"the key {key}", ("HINCRBY", key, "0", "0")
 
 
-def _of_the_broker(settings: Settings, _server: RedisServer, database: int) -> Iterator[_Question]:
+def _of_the_broker(fleet: Fleet, _server: RedisServer, database: int) -> Iterator[_Question]:
     yield from _commands(COMMANDS, database)
-    for key in _keys(settings):
+    for key in _keys(fleet):
         yield f"the key {key}", ("RPOP", key)  # it takes the rights to read and to write
     for pattern in (f"/{database}.celery.pidbox", f"/{database}.celeryev/*"):
         yield f"the channel {pattern}", ("PSUBSCRIBE", pattern)
 
 
-def _keys(settings: Settings) -> Iterator[str]:
+def _keys(fleet: Fleet) -> Iterator[str]:
     yield from (_KEY, "bcs:roster", task_names.CONTROL)
-    yield from (f"bcs:{{{cluster.id}}}:meta" for cluster in settings.clusters)
-    yield from (task_names.shard_queue(target, settings.shards - 1) for target in settings.target_names)
-    if settings.table(AUTOSCALER):
+    yield from (f"bcs:{{{cluster}}}:meta" for cluster in fleet.readers)
+    yield from (task_names.shard_queue(target, fleet.redis_servers.shards - 1) for target in fleet.installation.targets)
+    if fleet.installation.site.table(AUTOSCALER):
         yield task_names.AUTOSCALE
     yield from (f"_kombu.binding.{name}" for name in (task_names.CONTROL, "celeryev", "celery.pidbox"))
     yield from (f"celery-task-meta-{_ANY_ID}", f"{_ANY_ID}.reply.celery.pidbox")

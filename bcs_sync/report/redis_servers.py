@@ -9,28 +9,28 @@ from redis import Redis, RedisError, ResponseError
 from redis.exceptions import NoPermissionError
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.servers import RedisServer
+from bcs_sync.ledger.servers import RedisServer, RedisServers
 from bcs_sync.model.findings import Finding
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.redis_rights import missing_rights
-from bcs_sync.settings import Settings
 
 _OLDEST_REDIS = (6, 2)
 
 _Members = Mapping[str, Mapping[str, Any]]  # what CLUSTER NODES says, by address
 
 
-def check_server(settings: Settings, server: RedisServer) -> str:
+def check_server(fleet: Fleet, server: RedisServer) -> str:
     """Describes it, or raises SyncError."""
-    with naming_redis_errors(settings.redis_servers), redis_client.blaming(server):
+    with naming_redis_errors(fleet.redis_servers), redis_client.blaming(server):
         client = redis_client.connect_to(server)
-        return _check_cluster(settings, server, client) if server.is_cluster else _check_node(settings, server, client)
+        return _check_cluster(fleet, server, client) if server.is_cluster else _check_node(fleet, server, client)
 
 
-def ledger_notes(settings: Settings) -> list[Finding]:
+def ledger_notes(servers: RedisServers) -> list[Finding]:
     """What endangers a separate ledger. What has stopped it shows as its clusters' problem."""
-    if not (server := settings.redis_servers.ledger):
+    if not (server := servers.ledger):
         return []
     found: list[Finding] = []
     with suppress(RedisError):
@@ -54,11 +54,11 @@ def _info(node: Redis) -> Any:
     return {}
 
 
-def _check_node(settings: Settings, server: RedisServer, node: Redis) -> str:
+def _check_node(fleet: Fleet, server: RedisServer, node: Redis) -> str:
     info = _info(node)
     if faults := _node_faults(server, info):
         raise SyncError("; ".join(map(str, faults)))
-    if missing := missing_rights(settings, server, node):
+    if missing := missing_rights(fleet, server, node):
         raise SyncError(f"its ACL forbids {', '.join(missing)}; docs/operations.md gives one that suffices")
     # Valkey gives the version of Redis from which it was forked.
     return f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"version {info['redis_version']}"
@@ -77,19 +77,19 @@ def _node_faults(server: RedisServer, info: Mapping[str, Any]) -> list[Finding]:
     return [fault for fault, applies in faults.items() if applies]
 
 
-def _check_cluster(settings: Settings, server: RedisServer, client: Any) -> str:
+def _check_cluster(fleet: Fleet, server: RedisServer, client: Any) -> str:
     """Replicas too, since each node has an ACL and a configuration of its own."""
     members, versions, nodes_by_fault = _members(client), set(), defaultdict(list)
     for address, node in _living_nodes(client, members):
         try:
             with redis_client.blaming(server):
-                versions.add(_check_node(settings, server, node))
+                versions.add(_check_node(fleet, server, node))
         except SyncError as error:
             nodes_by_fault[str(error)].append(address)
         except RedisError as error:
-            nodes_by_fault[
-                redis_client.describe_error(settings.redis_servers, error).replace(server.title, "it")
-            ].append(address)
+            nodes_by_fault[redis_client.describe_error(fleet.redis_servers, error).replace(server.title, "it")].append(
+                address
+            )
     faults = [f"{', '.join(nodes)}: {fault}" for fault, nodes in nodes_by_fault.items()]
     if faults := [*map(str, _cluster_faults(members)), *faults]:
         raise SyncError("; ".join(faults))

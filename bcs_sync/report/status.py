@@ -27,7 +27,7 @@ def report(scope: Scope, settings_error: str = "") -> Json:
         is_named = any(settings_error.split("\n")[0].rpartition("/")[2] in each.error for each in seen.notices)
         if not is_named:
             found = [*(Finding("settings-refused.error", error=line) for line in settings_error.split("\n")), *found]
-    noted = [Finding("partly-read")] if settings_error else [*notes(seen), *ledger_notes(scope.settings)]
+    noted = [Finding("partly-read")] if settings_error else [*notes(seen), *ledger_notes(scope.redis_servers)]
     return {
         "healthy": not found,
         "problems": list(map(str, found)),

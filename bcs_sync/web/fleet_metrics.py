@@ -90,13 +90,13 @@ def _freshness(seen: Observation) -> Iterator[Metric]:
         "bcs_sync_delay_seconds", "From a change reaching the watcher to its confirmation.", labels=["target"]
     )
     for target in sorted({target for each in written for target in each.targets}):
-        counts, seconds = delays.read(seen.scope.settings.redis_servers, target)
+        counts, seconds = delays.read(seen.scope.redis_servers, target)
         delay.add_metric([target], [(floatToGoString(bound), count) for bound, count in counts.items()], seconds)  # type: ignore[no-untyped-call]
     yield from (staleness, delay)
 
 
 def _work_done(seen: Observation) -> Iterator[Metric]:
-    settings = seen.scope.settings
+    installation = seen.scope.installation
     writes = CounterMetricFamily("bcs_sync_writes", "Records sent to the target.", labels=(*_PAIR, "outcome"))
     events = CounterMetricFamily("bcs_sync_events", "Events sent or dropped.", labels=(*_PAIR, "outcome"))
     keys = CounterMetricFamily("bcs_sync_dns_keys", "Keys changed in etcd.", labels=("cluster", "operation"))
@@ -105,17 +105,17 @@ def _work_done(seen: Observation) -> Iterator[Metric]:
     )
     for each in seen.clusters:
         for target, state in each.targets.items():
-            counts = LedgerView(settings.redis_servers, each.cluster.id).counts(target)
+            counts = LedgerView(installation.redis_servers, each.cluster.id).counts(target)
             for outcome in _OUTCOMES:
                 writes.add_metric((each.cluster.id, target, outcome), counts.get(outcome, 0))
-            takes_log = settings.target_spec(target).takes_log(each.cluster)
+            takes_log = installation.target_spec(target).takes_log(each.cluster)
             for outcome, name in (("sent", log.SENT), ("dropped", log.DROPPED)) if takes_log else ():
                 events.add_metric((each.cluster.id, target, outcome), counts.get(name, 0))
             for operation in ("put", "delete") if target == "dns" else ():
                 keys.add_metric((each.cluster.id, operation), counts.get(f"keys {operation}", 0))
             reconciled.add_metric((each.cluster.id, target), (state.planned_at or 0) / 1000)
     yield from (writes, events, keys, reconciled)
-    yield GaugeMetricFamily("bcs_sync_reconcile_interval_seconds", "The setting.", settings.reconcile_interval)
+    yield GaugeMetricFamily("bcs_sync_reconcile_interval_seconds", "The setting.", installation.reconcile_interval)
 
 
 def _scaling(seen: Observation) -> Iterator[Metric]:

@@ -39,7 +39,7 @@ def serve(scope: Scope) -> None:
                 servers.enter_context(Server(_answer_as_upstream, other.port, other.host))
             _log.info("serving http://%s/healthz", other)
         while not stop.wait(0.5):
-            liveness.touch(settings, "metrics")
+            liveness.touch(settings.liveness_dir, "metrics")
 
 
 def _answer_as_upstream(request: Request) -> Response:
@@ -69,7 +69,7 @@ class _Reading:
 
 def _read(scope: Scope) -> _Reading:
     try:
-        with naming_redis_errors(scope.settings.redis_servers):
+        with naming_redis_errors(scope.redis_servers):
             seen = observe(scope)
             return _Reading([*fleet_metrics(seen), *UpstreamMetrics(scope, seen.clusters).collect()])
     except SyncError:

@@ -29,9 +29,7 @@ class UpstreamMetrics:
 
     def __init__(self, scope: Scope, clusters: list[ClusterState]) -> None:
         self._clusters = [each for each in clusters if "storage" in each.targets]
-        self._views = {
-            each.cluster.id: Inspector(scope.settings.redis_servers, each.cluster.id) for each in self._clusters
-        }
+        self._views = {each.cluster.id: Inspector(scope.redis_servers, each.cluster.id) for each in self._clusters}
         self._counts = {cluster: view.counts("storage") for cluster, view in self._views.items()}
         self._pending = {
             each.cluster.id: self._views[each.cluster.id].pending_by_kind("storage")

@@ -8,6 +8,7 @@ import pytest
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Inspector, await_changes
 from bcs_sync.ledger.pacing import Pace
@@ -185,7 +186,7 @@ def test_a_retired_cluster_leaves_no_key_on_either_server(cluster, ledger):
 
 
 def checked(settings):
-    return check_server(settings, settings.redis_servers.ledger or settings.redis_servers.broker)
+    return check_server(resolve(settings), settings.redis_servers.ledger or settings.redis_servers.broker)
 
 
 @contextmanager
@@ -218,7 +219,7 @@ def test_check_and_status_name_the_node_that_may_evict(cluster, ledger):
     with changed(node, "CONFIG SET maxmemory 1gb maxmemory-policy allkeys-lru", "CONFIG SET maxmemory 0"):
         with pytest.raises(SyncError, match=f"^{node.address}: it may evict keys"):
             checked(ledger.settings)
-        [note] = ledger_notes(ledger.settings)
+        [note] = ledger_notes(ledger.settings.redis_servers)
     assert f"{node.address}: it may evict keys" in str(note)
 
 
@@ -253,11 +254,18 @@ def test_status_notes_a_dead_replica(cluster, ledger):
     replica = next(node for node in cluster.nodes if node not in cluster.masters())
     replica.stop()
     try:
-        eventually(lambda: f"the node {replica.address} has failed" in "".join(map(str, ledger_notes(ledger.settings))))
-        assert "redis-no-replica" in [each.values["finding"].code for each in ledger_notes(ledger.settings)]
+        eventually(
+            lambda: (
+                f"the node {replica.address} has failed"
+                in "".join(map(str, ledger_notes(ledger.settings.redis_servers)))
+            )
+        )
+        assert "redis-no-replica" in [
+            each.values["finding"].code for each in ledger_notes(ledger.settings.redis_servers)
+        ]
     finally:
         replica.start()
-    becomes(lambda: ledger_notes(ledger.settings), [])
+    becomes(lambda: ledger_notes(ledger.settings.redis_servers), [])
 
 
 def test_a_cluster_is_reached_over_tls(redis, tmp_path, request):

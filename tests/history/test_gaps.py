@@ -2,6 +2,7 @@
 
 import pytest
 
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.web.page.search import search
 from tests.support.history import pod
 
@@ -24,7 +25,9 @@ def test_a_kind_without_ips_nodes_and_images_hides_none_of_them(past, question):
 
 def test_any_kind_may_hide_a_name(past):
     assert (
-        kinds_of(past.ask().gaps) == kinds_of(search(past.settings, q="10.0.0.1")["gaps"]) == {"ConfigMap", "Service"}
+        kinds_of(past.ask().gaps)
+        == kinds_of(search(resolve(past.settings), q="10.0.0.1")["gaps"])
+        == {"ConfigMap", "Service"}
     )
 
 

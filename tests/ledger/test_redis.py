@@ -8,6 +8,7 @@ from celery import Celery
 from redis import Redis as Client
 
 from bcs_sync.fleet import broker
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import redis_client
 from bcs_sync.report.redis_rights import COMMANDS, missing_rights
 from bcs_sync.settings import Settings
@@ -95,7 +96,7 @@ def test_a_fleet_under_the_acl_of_the_manual_follows_a_new_master_behind_one_add
 def rights_missing_with(redis, *rules):
     with admin(redis) as client:
         client.execute_command("ACL", "SETUSER", "sync", "on", ">pw", *rules_in_the_manual(), *rules)
-        missing = missing_rights(Settings(redis=f"redis://sync:pw@{redis.address}"))
+        missing = missing_rights(resolve(Settings(redis=f"redis://sync:pw@{redis.address}")))
         assert client.dbsize() == 0
     return missing
 

@@ -64,7 +64,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
     def _show_life(self, **_: Any) -> None:
         pools = {queue.partition(".")[0] for queue in self.app.amqp.queues.consume_from}
-        liveness.touch(shared.settings(), "-".join(["worker", *sorted(pools)]))
+        liveness.touch(shared.settings().liveness_dir, "-".join(["worker", *sorted(pools)]))
 
     def _complain(self, error: Exception, _interval: float) -> None:
         self._show_life()

@@ -23,7 +23,7 @@ def flower(settings: Settings) -> None:
     runtime.start_collecting_garbage()
     runtime.follow_settings()
     routes.install(LiveScope(Scope(resolve(settings))))
-    PeriodicCallback(lambda: liveness.touch(settings, "flower"), 2000).start()
+    PeriodicCallback(lambda: liveness.touch(settings.liveness_dir, "flower"), 2000).start()
     listen = settings.flower.listen
     login = settings.state_dir / state_dir.FLOWER_LOGIN
     _log.info("serving http://%s/sync%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")

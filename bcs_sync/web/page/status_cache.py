@@ -132,9 +132,9 @@ class StatusCache:
             self._wake_pulse.wait(_PULSE_SECONDS if self._is_open() else None)
 
     def _take_pulse(self) -> None:
-        settings, now = self._scope().settings, time.monotonic()
-        processes = presence.living(redis_client.connect(settings.redis_servers))
-        silences = [LedgerView(settings.redis_servers, cluster).watcher_silence() for cluster in self.last.led]
+        servers, now = self._scope().redis_servers, time.monotonic()
+        processes = presence.living(redis_client.connect(servers))
+        silences = [LedgerView(servers, cluster).watcher_silence() for cluster in self.last.led]
         if processes != self._processes or LEASE_SECONDS in silences:
             self.note_change()
         # If the status had no watcher, it says so, and that is still true.

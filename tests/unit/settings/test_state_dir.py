@@ -29,7 +29,7 @@ def test_every_folder_on_the_way_is_private(tmp_path):
 
 def test_a_liveness_folder_within_it_leaves_it_usable(tmp_path):
     settings = Settings(state_dir=tmp_path / "state", liveness_dir=tmp_path / "state/alive")
-    liveness.touch(settings, "watcher")
+    liveness.touch(settings.liveness_dir, "watcher")
     assert mode(private_folder.prepare(settings.state_dir)) == 0o700
 
 
