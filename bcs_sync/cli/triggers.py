@@ -29,7 +29,7 @@ from workers.reconcile.launch import approvals
 
 _POLL_SECONDS = 0.1
 _STALLED_SECONDS = 15
-_PAIRS_IN_A_LOOK = 10
+_PAIRS_IN_A_POLL = 10
 
 
 def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason: str | None, as_json: bool) -> int:
@@ -46,7 +46,7 @@ def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason:
             most_held = max(map(len, approvals(scope.redis_servers, pairs, at_most=at_most).values()), default=0)
             arguments |= {"allow_deletes": True, "at_most": most_held}
         count = _PlanCount(scope.redis_servers, pairs, tell)
-        outcomes = run_task(scope.redis_servers, task_names.RECONCILE_TASK, arguments, reason, tell, count.look)
+        outcomes = run_task(scope.redis_servers, task_names.RECONCILE_TASK, arguments, reason, tell, count.poll)
     return print_outcomes(outcomes, as_json=as_json)
 
 
@@ -84,13 +84,13 @@ def trust(scope: Scope, *, reason: str | None, as_json: bool) -> int:
 
 
 class _PlanCount:
-    """Tells for how many targets the journal has a task's outcome. It looks at a few at a time, to spare Redis."""
+    """Tells for how many targets the journal has a task's outcome. It reads a few at a time, to spare Redis."""
 
     def __init__(self, servers: RedisServers, pairs: list[Pair], tell: Tell) -> None:
         self._servers, self._tell, self._total, self._waiting = servers, tell, len(pairs), deque(pairs)
 
-    def look(self, task_id: str) -> None:
-        for _ in range(min(_PAIRS_IN_A_LOOK, len(self._waiting))):
+    def poll(self, task_id: str) -> None:
+        for _ in range(min(_PAIRS_IN_A_POLL, len(self._waiting))):
             if not self._is_done(pair := self._waiting.popleft(), task_id):
                 self._waiting.append(pair)
         self._tell(f"Reconciling: {self._total - len(self._waiting):,} of {self._total:,} targets done")

@@ -148,15 +148,15 @@ class FirstSync:
     def __init__(self, scope: Scope) -> None:
         self._catch_up = CatchUp(scope, read_afresh=False)
         self._started = time.monotonic()
-        self._next_look = self._started + _PROGRESS_SECONDS
+        self._next_poll = self._started + _PROGRESS_SECONDS
         self._last_line = ""
 
     def is_over(self) -> bool:
-        if (began := time.monotonic()) < self._next_look:
+        if (began := time.monotonic()) < self._next_poll:
             return False
         is_done = self._catch_up.is_reached()
         # Observing hundreds of clusters would otherwise compete with their sync.
-        self._next_look = began + min(max(_PROGRESS_SECONDS, 20 * (time.monotonic() - began)), _RAREST_PROGRESS_SECONDS)
+        self._next_poll = began + min(max(_PROGRESS_SECONDS, 20 * (time.monotonic() - began)), _RAREST_PROGRESS_SECONDS)
         if not (seen := self._catch_up.seen):
             return False  # the watcher says what is wrong with Redis
         if is_done:
