@@ -24,10 +24,12 @@ class Finding:
     code: str
     cluster: str | None
     target: str | None
-    # Numbers, text, other findings, and lists or mappings of those. The one called `count` picks the plural.
+    # Numbers, text, other findings, and lists or mappings of those. An error stands for its own text.
+    # The one called `count` picks the plural. Text from outside is called `message` or `error`.
     values: Mapping[str, Any]
 
     def __init__(self, code: str, cluster: str | None = None, target: str | None = None, **values: Any) -> None:
+        values = {name: text_of(each) if isinstance(each, BaseException) else each for name, each in values.items()}
         vars(self).update(code=code, cluster=cluster, target=target, values=values)
 
     def __str__(self) -> str:
@@ -47,6 +49,17 @@ Text = Finding | str
 def text_of(error: BaseException) -> Text:
     """An error carries a finding by being raised with one."""
     return error.args[0] if error.args and isinstance(error.args[0], Finding) else str(error)
+
+
+def redacted(text: Text, hide: Callable[[str], str]) -> Text:
+    """With `hide` applied to all text from outside, which may quote a secret."""
+    if not isinstance(text, Finding):
+        return text and hide(text)
+    values = dict(text.values)
+    for name, each in text.values.items():
+        if name in ("message", "error") or isinstance(each, Finding):
+            values[name] = [redacted(part, hide) for part in each] if isinstance(each, list) else redacted(each, hide)
+    return Finding(text.code, text.cluster, text.target, **values)
 
 
 def to_json(value: Any) -> Any:
@@ -87,8 +100,10 @@ def dump_text(text: Text) -> str:
 
 
 def load_text(stored: str) -> Text:
-    text: Text = from_json(json.loads(stored[1:])) if stored.startswith(_STORED) else stored
-    return text
+    if not stored.startswith(_STORED + '{"code": '):
+        return stored
+    finding: Finding = from_json(json.loads(stored[1:]))
+    return finding
 
 
 class Catalogue(Formatter):
@@ -114,7 +129,7 @@ class Catalogue(Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         if format_spec == "duration":
             return self.word(duration(value))
-        if format_spec.startswith("first") and len(value) > (named := int(format_spec.removeprefix("first"))):
+        if isinstance(value, list) and format_spec.startswith("first") and len(value) > (named := int(format_spec[5:])):
             return self.word(Finding("and-more", names=value[:named], count=len(value) - named))
         if isinstance(value, Mapping):
             value = [f"{count:,} {name}" for name, count in value.items()]

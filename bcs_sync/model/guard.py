@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Set
 from typing import Protocol
 
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.kinds import KindTraits
 from bcs_sync.model.objects import Coverage
@@ -16,12 +17,12 @@ class GuardLimits(Protocol):
     def max_percent(self) -> float: ...
 
 
-def reason_to_hold(guard: GuardLimits, coverage: Coverage, *, kind: str, count: int, total: int) -> str | None:
+def reason_to_hold(guard: GuardLimits, coverage: Coverage, *, kind: str, count: int, total: int) -> Text | None:
     """Why `count` inferred deletions out of `total` must wait, or None when they may go."""
     if kind in coverage.absent:
         return coverage.absent[kind]
     if count > guard.max_count and count * 100 > total * guard.max_percent:
-        return f"{count} of {max(count, total)} would go, and the limit is {guard.max_percent:g}%"
+        return Finding("guard-limit", deletions=count, total=max(count, total), percent=guard.max_percent)
     return None
 
 

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from bcs_sync.model.findings import Finding
+
 HIDDEN = "(hidden)"
 
 
-def suggestion(word: str, choices: list[str], *, at_most: int = 100) -> str:
-    close = get_close_matches(word, choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"expected one of {some_of(choices, at_most)}"
+def suggestion(word: str, choices: list[str], *, at_most: int = 100) -> Finding:
+    if close := get_close_matches(word, choices, n=1):
+        return Finding("did-you-mean", name=close[0])
+    more = len(choices) - at_most
+    names = Finding("and-more", names=choices[:at_most], count=more) if more > 0 else choices
+    return Finding("expected-one-of", names=names)
 
 
 def plain_key(written: str) -> str:

@@ -43,13 +43,13 @@ class CatchUp:
             if time.monotonic() < self._taken_up_by and any(map(self._has_other_settings, seen.processes)):
                 self.waiting_for = ["the roles have not taken up these settings"]
                 return False
-            self.waiting_for = seen.scope.waiting_reasons()
-            self.waiting_for += seen.errors.values()
+            self.waiting_for = list(map(str, seen.scope.waiting_reasons()))
+            self.waiting_for += map(str, seen.errors.values())
             self.waiting_for += [work for each in seen.clusters for work in self._unfinished(each)]
         except SyncError as error:
             self.waiting_for = [str(error)]
         except RedisError as error:
-            self.waiting_for = [redis_client.describe_error(self._scope.redis_servers, error)]
+            self.waiting_for = [str(redis_client.describe_error(self._scope.redis_servers, error))]
         return not self.waiting_for
 
     def explanation(self) -> list[str]:

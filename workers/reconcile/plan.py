@@ -10,13 +10,13 @@
 An object that the guard keeps in the ledger, though the source lacks it, counts as none.
 """
 
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.target import Converter, Record
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kinds import NO_PRECEDENCE, NO_TRAITS, KindTraits, Precedence, have_same_name
 from bcs_sync.model.objects import Coverage
@@ -28,9 +28,9 @@ class Desired:
     identities: dict[Key, str] = field(default_factory=dict)  # likewise
     alternatives: dict[Key, tuple[str, ...]] = field(default_factory=dict)  # likewise
     moved: dict[Key, Key] = field(default_factory=dict)  # key to address, where the two differ
-    unreadable: dict[Key, str] = field(default_factory=dict)  # key to reason
-    duplicates: dict[Key, str] = field(default_factory=dict)  # likewise
-    remarks: dict[Key, str] = field(default_factory=dict)  # likewise
+    unreadable: dict[Key, Text] = field(default_factory=dict)  # key to reason
+    duplicates: dict[Key, Text] = field(default_factory=dict)  # likewise
+    remarks: dict[Key, Text] = field(default_factory=dict)  # likewise
     owners: dict[Key, Key] = field(default_factory=dict)  # address to key, where the two differ
     # Addresses whose object says that there must be no record.
     must_not_exist: set[Key] = field(default_factory=set)
@@ -107,7 +107,7 @@ def desire(
         try:
             record = convert(key, content)
         except Unconvertible as error:
-            desired.unreadable[key] = str(error)
+            desired.unreadable[key] = text_of(error)
             desired.untouchable |= {key, error.address or last_moved.get(key, key)}
             continue
         address = record.address
@@ -119,7 +119,7 @@ def desire(
         if address in desired.digests and (owner := desired.owners.get(address, address)) != key:
             winner, loser = precedence.ranked(address, (key, owner))
             if not have_same_name(loser, winner):
-                desired.duplicates[loser] = f"it names the same record as {winner}"
+                desired.duplicates[loser] = Finding("same-record", winner=winner)
             if winner != key:
                 continue
         desired.digests[address] = record.digest
@@ -179,24 +179,29 @@ def count_by_kind(keys: Iterable[Key]) -> dict[str, int]:
 
 
 def unread_kinds(
-    kinds: Collection[str], coverage: Coverage, problems: Collection[str], watched: Collection[str] | None = None
-) -> dict[str, str]:
+    kinds: Collection[str], coverage: Coverage, problems: Collection[Text], watched: Collection[str] | None = None
+) -> dict[str, Text]:
     """Those that cannot be compared, and why. An absent kind is one of them if its source calls that a problem."""
     reasons = {kind: reason for kind, reason in coverage.absent.items() if reason in problems}
     reasons |= coverage.incomplete_kinds()
     if watched is not None:
-        reasons |= {kind: "the watcher's settings lack that kind" for kind in kinds if kind not in watched}
+        reasons |= {kind: Finding("kind-unwatched") for kind in kinds if kind not in watched}
     return {kind: reasons[kind] for kind in sorted(kinds) if kind in reasons}
 
 
-def describe_unread(unread: Mapping[str, str]) -> str:
+def describe_unread(unread: Mapping[str, Text]) -> Finding:
     """Reasons that differ only in the kind that they name are given once."""
-    kinds_by_reason: dict[tuple[str, ...], list[str]] = {}
+    alike = defaultdict(list)
     for kind, reason in unread.items():
-        around_kind = re.split(rf"(?<= ){re.escape(kind)}\b", reason, maxsplit=1)
-        kinds_by_reason.setdefault(tuple(around_kind), []).append(kind)
+        alike[_with_kind(reason, "")].append(kind)
     reasons = [
-        (f"each of {', '.join(kinds)}" if len(kinds) > 1 else kinds[0]).join(around_kind)
-        for around_kind, kinds in kinds_by_reason.items()
+        _with_kind(reason, Finding("each-of", kinds=kinds)) if len(kinds) > 1 else unread[kinds[0]]
+        for reason, kinds in alike.items()
     ]
-    return f"{', '.join(unread)} could not be read: {'; '.join(reasons)}"
+    return Finding("kinds-unread", kinds=list(unread), reasons=reasons)
+
+
+def _with_kind(reason: Text, kind: Text) -> Text:
+    if isinstance(reason, Finding) and "kind" in reason.values:
+        return Finding(reason.code, **{**reason.values, "kind": kind})
+    return reason

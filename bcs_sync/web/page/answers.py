@@ -14,6 +14,7 @@ from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.cluster_patterns import is_one_id
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import kind_of
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.selection import Selection
@@ -133,7 +134,7 @@ def audit(
     # Times are printed to the millisecond, and an entry's own must find it.
     end = parse_time(until, "until", clock.now(fleet.redis_servers)) + 0.001 if until else None
     if action not in (None, *ACTIONS):
-        raise SyncError(f"unknown action {action!r}; {suggestion(action or '', list(ACTIONS))}")
+        raise SyncError(Finding("unknown-action", action=repr(action), hint=suggestion(action or "", list(ACTIONS))))
     query = Query(start, end, cluster, target, action, int(last))
     entries, errors = read_audit(fleet.settings, query)
     return {"entries": entries, "errors": errors, "notes": list(unknown_names(fleet.settings, query, entries))}
@@ -142,7 +143,7 @@ def audit(
 def _scope(fleet: Fleet, cluster: str, target: str | None = None) -> Scope:
     """Not of a pattern, or one request could make Flower read every source."""
     if not is_one_id(cluster):
-        raise SyncError(f"cluster: expected one cluster, but got the pattern {cluster!r}")
+        raise SyncError(Finding("one-cluster-expected", pattern=repr(cluster)))
     return Scope(fleet, cluster, target)
 
 

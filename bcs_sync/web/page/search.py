@@ -12,6 +12,7 @@ from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import key_parts
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.times import parse_time
@@ -24,16 +25,16 @@ _LEDGER_SECONDS = 3
 
 def search(fleet: Fleet, *, q: str, at: str | None = None) -> Json:
     if not q.isprintable():
-        raise SyncError(f"q: {q!r} cannot be printed")
+        raise SyncError(Finding("query-unprintable", text=repr(q)))
     moment = parse_time(at, "at", clock.now(fleet.redis_servers)) if at else None
     clusters = list(fleet_of(fleet.settings, roster_store.last_known(fleet.settings)).readers)
     found: Json = {"clusters": [each for each in clusters if q.lower() in each.lower()][:_SHOWN]}
     try:
         if not fleet.installation.records_history:
-            raise SyncError("history.record_objects is false")
+            raise SyncError(Finding("history-off"))
         return found | _in_history(fleet, q, moment)
     except SyncError as error:
-        return found | _in_ledgers(fleet, q, clusters, why=str(error))
+        return found | _in_ledgers(fleet, q, clusters, why=text_of(error))
 
 
 def _in_history(fleet: Fleet, text: str, moment: float | None) -> Json:
@@ -76,16 +77,16 @@ def _questions(text: str, moment: float | None, now: float) -> list[tuple[str, Q
     return questions
 
 
-def _in_ledgers(fleet: Fleet, text: str, clusters: list[str], *, why: str) -> Json:
+def _in_ledgers(fleet: Fleet, text: str, clusters: list[str], *, why: Text) -> Json:
     spans: list[Json] = []
-    warnings = [f"only the names of today's objects are searched: {why}"]
+    warnings = [Finding("search-names-only", reason=why)]
     nothing_else: Json = {"from": None, "until": None, "ip": None, "ips": [], "node": None, "images": []}
     deadline = time.monotonic() + _LEDGER_SECONDS
     for number, cluster in enumerate(clusters):
         if len(spans) > _SHOWN:
             break
         if time.monotonic() > deadline:
-            warnings.append(f"only {number:,} of {len(clusters):,} clusters could be searched in time")
+            warnings.append(Finding("search-cut", searched=number, total=len(clusters)))
             break
         keys = sorted(key for key in Inspector(fleet.redis_servers, cluster).keys() if text.lower() in key.lower())  # noqa: SIM118
         spans += [{"cluster": cluster, **key_parts(key), **nothing_else} for key in keys[: _SHOWN + 1]]
