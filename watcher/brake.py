@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kinds import KindTraits
 from bcs_sync.model.objects import Change
@@ -18,7 +19,7 @@ _LARGEST_SURGE = 2
 class BrakeDecision(NamedTuple):
     passed: list[Change]
     held: set[Key]
-    reasons: dict[str, str]  # by kind
+    reasons: dict[str, Text]  # by kind
     released: set[Key]  # deletions that were held, and may go now
 
 
@@ -114,9 +115,12 @@ class Brake:
         if deleted and _has_shrunk(kind, guard):
             kind.former_size = max(kind.size_before(), kind.former_size if kind.braked else 0)
             self._hold(deleted, kind, decision)
-            decision.reasons[name] = (
-                f"the kind shrank from {kind.size_before():,} to {len(kind.live):,} within {guard.live_window:g} s, "
-                f"and the limit is {guard.live_percent:g}%"
+            decision.reasons[name] = Finding(
+                "brake-limit",
+                before=kind.size_before(),
+                after=len(kind.live),
+                window=guard.live_window,
+                percent=guard.live_percent,
             )
         elif origin := self._traits.origins.get(name):
             derived = {key for key in deleted if self._traits.origin_of(key) in self._kinds[origin].held}

@@ -8,6 +8,7 @@ from bcs_sync.api.source import Delivery
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.fleet.sources import OpenSource
 from bcs_sync.ledger.publishing import HeartbeatReply, Publisher
+from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope, reason_for
 from bcs_sync.model.times import period_of
@@ -41,7 +42,7 @@ class Following:
         self._missing: MissingObjects | None = None  # set while a snapshot runs
         self._due_kinds: Set[str] | None = None  # of a snapshot that waits for its slot
         self._wanted_kinds: Collection[str] = ()
-        self._problems: Sequence[str] = ()
+        self._problems: Sequence[Text] = ()
         self._unwatched_kinds: Collection[str] = ()
         self._relisted_kinds: Collection[str] = ()  # on which the running snapshot must catch up
         # Redis's milliseconds: the last heartbeat, and the start of the last snapshot of all kinds.
@@ -191,5 +192,5 @@ class Following:
         if before is None:
             self.on_first_snapshot()
         if before is None or coverage.incomplete != before.incomplete:
-            for reason in sorted(set(coverage.incomplete.values())):
+            for reason in sorted(set(map(str, coverage.incomplete.values()))):
                 _log.warning("%s: %s", self._cluster, reason)

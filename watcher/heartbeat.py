@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from bcs_sync.api.election import ElectionResult
 from bcs_sync.ledger.publishing import HeartbeatReply, Publisher, Shard
 from bcs_sync.logs import LogOnce
+from bcs_sync.model.findings import Text
 from watcher.elections import Elections, Rewriter
 from watcher.shared import SHORTEST_HEARTBEAT_SECONDS, Shared
 
@@ -18,7 +19,7 @@ class Heartbeats:
         self._cluster, self._shared, self._ledger, self._elections = cluster, shared, ledger, elections
         self._rewriters = {target: Rewriter(ledger, target) for target in elections.results()}
         self._log_once = LogOnce(_log)
-        self._problems: set[str] = set()
+        self._problems: set[Text] = set()
         self._results: Mapping[str, ElectionResult] = {}
         self._due = 0.0
 
@@ -28,7 +29,7 @@ class Heartbeats:
     def hurry(self) -> None:
         self._due = float("-inf")
 
-    def beat(self, problems: Sequence[str], unfollowed: Set[str]) -> HeartbeatReply:
+    def beat(self, problems: Sequence[Text], unfollowed: Set[str]) -> HeartbeatReply:
         self._elections.stand()
         self._results, sweeps = self._elections.results(), self._elections.sweeps()
         upstream_watchers = [writer for each in sweeps.values() for writer in each.writers]
@@ -53,7 +54,7 @@ class Heartbeats:
         for target, shard in shards:
             self._shared.sender.wake_shard(self._cluster, target, shard)
 
-    def _log_news(self, problems: Sequence[str]) -> None:
+    def _log_news(self, problems: Sequence[Text]) -> None:
         for problem in set(problems) - self._problems:
             _log.warning("%s: %s", self._cluster, problem)
         self._problems = set(problems)

@@ -24,6 +24,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import Deposed, Fenced
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.logs import LogOnce, describe_fault
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.identity import OtherCluster
 from bcs_sync.model.keys import kind_of
 from watcher.elections import Elections
@@ -230,5 +231,5 @@ def _until(condition: Callable[[], bool], seconds: float) -> Steps:
         yield 0.02
 
 
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, SyncError) else f"reading it raised {describe_fault(error)}"
+def _describe(error: Exception) -> Text:
+    return text_of(error) if isinstance(error, SyncError) else Finding("source-raised", error=describe_fault(error))

@@ -4,6 +4,7 @@ from typing import Any
 
 from bcs_sync.audit import queue as audit
 from bcs_sync.audit.entries import Entry
+from bcs_sync.model.findings import worded
 from bcs_sync.settings import Settings
 from workers.outcomes import Outcome
 from workers.runtime.auditing import current_caller
@@ -21,12 +22,12 @@ class Auditor:
         audit.record(self._settings, [self._entry(each, details) for each in outcomes])
 
     def _entry(self, outcome: Outcome, details: dict[str, Any]) -> Entry:
-        result = {name: outcome[name] for name in ("summary", "error", "skipped") if name in outcome}
+        result: Outcome = {name: outcome[name] for name in ("summary", "error", "skipped") if name in outcome}
         return Entry(
             **self._caller._asdict(),
             action=self._action,
             cluster=outcome["cluster"],
             target=outcome.get("target"),
             reason=self._reason or None,
-            details=self._arguments | result | details,
+            details=self._arguments | worded(result) | details,
         )

@@ -10,6 +10,7 @@ from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.scaling import ScalingLedger
+from bcs_sync.model.findings import text_of
 from bcs_sync.settings.plugins import AUTOSCALER, resolve
 from workers import shared
 from workers.decisions import Keeper
@@ -39,7 +40,7 @@ def _run(cluster: str) -> Outcome:
         try:
             counts = opened.scaler.run(ledger)
         except SyncError as error:
-            ledger.release(str(error))
+            ledger.release(text_of(error))
             raise
     ledger.release("")
     return dict(counts)

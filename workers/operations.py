@@ -24,6 +24,7 @@ from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.model.cluster_patterns import is_one_id, matches
+from bcs_sync.model.findings import Finding, Text, worded
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.limits import check_argument
 from bcs_sync.model.selection import Selection
@@ -58,13 +59,15 @@ def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, 
         for name, value in (*zip(names, args, strict=False), *kwargs.items()):
             check_argument(name, value)
         try:
-            return validated(*args, **kwargs)
+            return list(map(worded, validated(*args, **kwargs)))
         except ValidationError as error:
             first = error.errors()[0]
             place, cause = first["loc"][0], first["msg"]
             raise SyncError(f"{names[place] if isinstance(place, int) else place}: {cause}") from None
         except RedisError as error:
-            raise SyncError(redis_client.describe_error(shared.settings().redis_servers, error)) from None
+            raise SyncError(str(redis_client.describe_error(shared.settings().redis_servers, error))) from None
+        except SyncError as error:
+            raise SyncError(str(error)) from None  # Celery stores its argument, and shows that to the caller
 
     # Celery would check the wrapped signature as it sends, and Flower answer that with a bare 500.
     del run.__wrapped__
@@ -130,7 +133,7 @@ def resync(
 
     def work(target: OpenTarget) -> Outcome:
         if target.cluster.dry_run:
-            return {"skipped": "it is a dry run"}
+            return {"skipped": Finding("it-is-a-dry-run")}
         ledger = Inspector(fleet.redis_servers, target.cluster.id)
         launch.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
         keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
@@ -179,7 +182,7 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
         while (control.is_writing() or control.is_pause_unheard()) and time.monotonic() < deadline:
             time.sleep(0.05)
     for (each, name), control in controls.items():
-        warnings = ["a write that had begun is still on its way"] if control.is_writing() else []
+        warnings: list[Text] = [Finding("write-on-its-way")] if control.is_writing() else []
         warn = name != AUTOSCALER and fleet.installation.target_spec(name).sweep_warning
         if warn and (writers := Inspector(fleet.redis_servers, each).source().upstream_watchers):
             warnings.append(warn(fleet.installation.site, writers))
@@ -205,10 +208,10 @@ def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
     auditor = Auditor(fleet.settings, "trust", reason)
     outcome: Outcome = {"cluster": chosen.id, "target": None}
     if (identity := DecisionLedger(fleet.redis_servers, chosen.id).trust()) is None:
-        outcome |= {"summary": "no other cluster answers there", "changed": False}
+        outcome |= {"summary": Finding("no-other-cluster"), "changed": False}
         auditor.record(outcome)
         return [outcome]
-    summary = f"its identity is now {identity}" if identity else "the cluster that answers there is now trusted"
+    summary = Finding("identity-trusted", identity=identity) if identity else Finding("cluster-trusted")
     _log.info("%s: %s", chosen.id, summary)
     outcome |= {"summary": summary, "changed": True, "identity": identity}
     auditor.record(outcome)
@@ -230,8 +233,8 @@ def _switch_each(
 
 def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
     if not (controls.pause() if to_paused else controls.resume()):
-        return {"summary": "already paused" if to_paused else "was not paused", "changed": False}
-    summary = "paused" if to_paused else "resumed"
+        return {"summary": Finding("already-paused") if to_paused else Finding("was-not-paused"), "changed": False}
+    summary = Finding("paused") if to_paused else Finding("resumed")
     _log.info("%s %s: %s", *pair, summary)
     return {"summary": summary, "changed": True}
 
@@ -287,7 +290,7 @@ def _queue(target: OpenTarget, keys: list[Key], *, rewrite: bool) -> Outcome:
     Controls(target.redis_servers, *target.pair).mark(
         [*keys, *addresses], rewrite=rewrite, one_shard=target.spec.one_shard
     )
-    summary = f"{len(keys):,} to write again" if rewrite else f"{len(keys):,} to try again"
+    summary = Finding("to-write-again", count=len(keys)) if rewrite else Finding("to-try-again", count=len(keys))
     if keys:
         _log.info("%s %s: %s, on request", *target.pair, summary)
     return {"summary": summary, "queued": len(keys)}

@@ -14,6 +14,7 @@ from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.logs import LogOnce, describe_fault
+from bcs_sync.model.findings import Finding, text_of
 from workers import shared
 
 Outcome = dict[str, Any]
@@ -33,15 +34,15 @@ def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcom
         outcome = work()
     except shared.NotOurs as reason:
         # Nothing is lost: the work is in the ledger, and the watcher sends another task for it.
-        outcome = {"skipped": str(reason)}
+        outcome = {"skipped": text_of(reason)}
     except SyncError as error:
-        outcome = {"error": str(error)}
+        outcome = {"error": text_of(error)}
     except RedisError as error:
         outcome = {"error": redis_client.describe_error(shared.settings().redis_servers, error)}
     except Exception as error:
-        outcome = {"error": f"the task raised {describe_fault(error)}"}
+        outcome = {"error": Finding("task-raised", error=describe_fault(error))}
     if "error" in outcome:
-        _log_once.report(subject, outcome["error"])
+        _log_once.report(subject, str(outcome["error"]))
     elif "skipped" not in outcome:
         _log_once.clear(subject)
     return {"cluster": cluster, "target": target, **outcome}
@@ -62,5 +63,5 @@ def _heeding_pauses(work: Work, target: OpenTarget) -> Outcome:
     try:
         return work(target)
     except Throttled as error:
-        Pace(target.redis_servers, *target.pair).throttle(error.seconds, str(error))
+        Pace(target.redis_servers, *target.pair).throttle(error.seconds, text_of(error))
         raise

@@ -7,6 +7,7 @@ from celery import Celery
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
+from bcs_sync.model.findings import worded
 from bcs_sync.settings.plugins import TARGETS
 from workers import operations, shared
 from workers.autoscaling import autoscale
@@ -45,21 +46,21 @@ def register(app: Celery) -> None:
 def _sync_task(target: str) -> Callable[[str, int], Outcome]:
     def sync(cluster: str, shard: int) -> Outcome:
         """Work on one shard for a moment, and queue again if more remains."""
-        return attempt(cluster, target, partial(sync_shard, sender=shared.sender(), shard=shard))
+        return worded(attempt(cluster, target, partial(sync_shard, sender=shared.sender(), shard=shard)))
 
     return sync
 
 
 def log(cluster: str, target: str) -> Outcome:
     """Send a cluster's log for a moment, and queue again if more remain."""
-    return attempt(cluster, target, partial(send_log, sender=shared.sender()))
+    return worded(attempt(cluster, target, partial(send_log, sender=shared.sender())))
 
 
 def refresh(cluster: str, target: str) -> Outcome:
     """Read again what a target's records depend on, such as a topology."""
-    return attempt(cluster, target, reconciliation.refresh_context)
+    return worded(attempt(cluster, target, reconciliation.refresh_context))
 
 
 def probe(cluster: str, target: str) -> Outcome:
     """Find out whether a target works, even while there is nothing to write."""
-    return attempt(cluster, target, probe_target)
+    return worded(attempt(cluster, target, probe_target))

@@ -16,6 +16,7 @@ from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, ReaderSpec
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger.planning import PlanLedger
+from bcs_sync.model.findings import text_of
 from bcs_sync.settings import Settings
 from bcs_sync.settings.live import live_settings
 
@@ -97,7 +98,7 @@ def target(cluster: str, name: str) -> OpenTarget:
     try:
         [route] = clients.fleet.select(clients.fleet.reader(cluster).cluster.id, name)
     except SyncError as error:
-        raise NotOurs(str(error)) from None
+        raise NotOurs(text_of(error)) from None
     if route.pair not in clients.targets:
         clients.targets[route.pair] = open_target(route)
     return clients.targets[route.pair]

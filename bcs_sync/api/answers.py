@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.source import Delivery, LogDelivery
 from bcs_sync.api.target import Applied, Record
+from bcs_sync.model.findings import Text
 from bcs_sync.model.objects import Coverage
 
 
@@ -51,7 +52,7 @@ def fault_in_delivery(delivery: object) -> str | None:
             return _in_place_of(change[1], "bytes or None")
     if not (delivery.coverage is None or isinstance(delivery.coverage, Coverage)):
         return _in_place_of(delivery.coverage, "a Coverage")
-    if not (isinstance(delivery.problems, Sequence) and are_words(delivery.problems)):
+    if not (isinstance(delivery.problems, list | tuple) and all(isinstance(each, Text) for each in delivery.problems)):
         return _in_place_of(delivery.problems, "a list of problems")
     for kinds in (delivery.wants_snapshot, delivery.unwatched):
         if not are_words(kinds):

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from bcs_sync.model.findings import Text
+
 
 @dataclass
 class ScalingMemory:
@@ -20,14 +22,14 @@ class ScalingMemory:
     usage: dict[str, float | None] = field(default_factory=dict)
     samples: dict[str, dict[str, float]] = field(default_factory=dict)  # by taskgroup
     decision: str = ""
-    problem: str = ""
+    problem: Text = ""
 
 
 class ScalingState(NamedTuple):
     now: float
     paused: bool
     seconds_since_round: float | None
-    error: str
+    error: Text
     driver: str
     memories: dict[str, ScalingMemory]  # by namespace/name
 

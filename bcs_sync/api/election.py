@@ -5,12 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from bcs_sync.model.findings import Text
+
 
 @dataclass(frozen=True)
 class ElectionResult:
     """An election's result for one target. Without a reason to stand by, it is our turn to write."""
 
-    standby_reason: str = ""
+    standby_reason: Text = ""
     has_other_writer: bool = False
     is_decided: bool = True
     has_failed: bool = False
@@ -20,7 +22,7 @@ class ElectionResult:
 class Sweep(NamedTuple):
     """Other writers delete the records of these kinds, unless we rewrite each of them once in every period."""
 
-    writers: Sequence[str]
+    writers: Sequence[Text]
     kinds: Collection[str]
     period: float
 

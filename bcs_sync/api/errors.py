@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key
 
 
@@ -15,7 +16,7 @@ class FoundKinds(SourceLost):
 
     def __init__(self, kinds: Mapping[str, str]) -> None:
         """Each comes with any text that the source needs in order to read it."""
-        super().__init__(f"it has new kinds ({', '.join(sorted(kinds))}), which are about to be read")
+        super().__init__(Finding("new-kinds", kinds=sorted(kinds)))
         self.kinds = dict(kinds)
 
 
@@ -24,7 +25,7 @@ class Unconvertible(Exception):
 
     address: Key | None = None
 
-    def __init__(self, reason: str, *, address: Key | None = None) -> None:
+    def __init__(self, reason: Text, *, address: Key | None = None) -> None:
         """Give `address` if the record is not under the object's own key."""
         super().__init__(reason)
         self.address = address
@@ -41,7 +42,7 @@ class TargetError(SyncError):
 class Refused(TargetError):
     """The server understood the request, and said no."""
 
-    def __init__(self, message: str, *, code: object = None) -> None:
+    def __init__(self, message: Text, *, code: object = None) -> None:
         super().__init__(message)
         self.code = code
 
@@ -56,7 +57,7 @@ class NoAnswer(TargetError):
 class Throttled(TargetError):
     """The server asked to be left alone. No worker sends it anything for this many seconds."""
 
-    def __init__(self, message: str, *, seconds: float) -> None:
+    def __init__(self, message: Text, *, seconds: float) -> None:
         super().__init__(message)
         self.seconds = seconds
 
@@ -64,7 +65,7 @@ class Throttled(TargetError):
 class Blocked(TargetError):
     """A record waits for something else, such as its parent. When that is routine, it is not reported at first."""
 
-    def __init__(self, message: str, *, is_routine: bool = False) -> None:
+    def __init__(self, message: Text, *, is_routine: bool = False) -> None:
         super().__init__(message)
         self.is_routine = is_routine
 
@@ -72,7 +73,7 @@ class Blocked(TargetError):
 class WouldReplace(TargetError):
     """The write needs to replace more than it may, and has changed nothing. A plan puts that before the guard."""
 
-    def __init__(self, message: str, *, may_stay: bool = False) -> None:
+    def __init__(self, message: Text, *, may_stay: bool = False) -> None:
         """With `may_stay`, the record does for now, since its identity is among the wanted one's `alternatives`."""
         super().__init__(message)
         self.may_stay = may_stay
@@ -81,6 +82,6 @@ class WouldReplace(TargetError):
 class Altered(TargetError):
     """The target took the record, but holds something else, whose digest this is. It is not written again."""
 
-    def __init__(self, message: str, *, digest: str) -> None:
+    def __init__(self, message: Text, *, digest: str) -> None:
         super().__init__(message)
         self.digest = digest

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple, Protocol
 
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.values import LIST, Interval
+from bcs_sync.model.findings import Text
 
 
 class ProviderTable(Table):
@@ -20,11 +21,11 @@ class Listing(NamedTuple):
     # By id, keys of the cluster's [[clusters]] table. They are kept in Redis as JSON, so none may be a secret.
     clusters: Mapping[str, Mapping[str, Any]]
     # Why some clusters may be lacking. While there is any, no cluster leaves.
-    errors: Sequence[str] = ()
+    errors: Sequence[Text] = ()
     # With `ProviderSpec.reports_deletions`, the ids of the only clusters that leave.
     deleted: Collection[str] = ()
     # By id, what `status` should tell of a cluster, listed or not. Each is a phrase, such as "being created".
-    notes: Mapping[str, str] = {}
+    notes: Mapping[str, Text] = {}
 
 
 class ClusterProvider(Protocol):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Change, Coverage
 
@@ -14,7 +15,7 @@ class Delivery(NamedTuple):
     # Kinds of which the source may have missed a change. It asks until `begin_snapshot` is called for them.
     wants_snapshot: Collection[str] = ()
     # What is wrong just now, without stopping the source. `status` shows it.
-    problems: Sequence[str] = ()
+    problems: Sequence[Text] = ()
     # During a snapshot: objects of `known` that are still as this source last delivered them.
     unchanged: Collection[Key] = ()
     # True when the changes come from a snapshot, so that live ones may overtake them on their way to a target.

@@ -14,6 +14,7 @@ from bcs_sync.api.source import Source
 from bcs_sync.api.table import Table
 from bcs_sync.api.target import Target
 from bcs_sync.api.tls import Tls
+from bcs_sync.model.findings import Text
 from bcs_sync.model.kinds import NO_TRAITS, KindTraits
 from bcs_sync.model.objects import Placement
 
@@ -106,7 +107,7 @@ class TargetSpec:
     # None for a cluster that needs none.
     election: str | None = None
     # What a pause would cost, given the writers of a Sweep.
-    sweep_warning: Callable[[Site, Sequence[str]], str] | None = None
+    sweep_warning: Callable[[Site, Sequence[Text]], Text] | None = None
     # Given a cluster of which it has no record yet, raises a TargetError if none may be written under that id.
     check_id: Callable[[Any], None] | None = None
     # If its table has a key `api`: for each value, the spec that takes this one's place.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.gate import WriteGate
+from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Replacing
 
@@ -22,7 +23,7 @@ class Record(NamedTuple):
     # Records that are made along with this one if need be, and so are not surplus. It cannot outlast them.
     needs: tuple[Key, ...] = ()
     # What had to be left out. `status` shows it.
-    remark: str = ""
+    remark: Text = ""
     # A digest of the parts that the target cannot change in place. If it differs, an update replaces the record.
     identity: str = ""
     # Of a listed record: its object's labels. Without them, it is deleted under a label selector only when seen to go.
@@ -32,13 +33,13 @@ class Record(NamedTuple):
     # Of a converted record: the digests and identities of other records that will do in its place.
     alternatives: tuple[str, ...] = ()
     # Of `no_record`: why there must be none. `explain` shows it.
-    because: str = ""
+    because: Text = ""
 
     def is_met_by(self, digest: str | None) -> bool:
         return digest == self.digest or digest in self.alternatives
 
 
-def no_record(address: Key, because: str = "") -> Record:
+def no_record(address: Key, because: Text = "") -> Record:
     """The object was read, and what it says is that there must be no record here."""
     return Record(address, None, "", because=because)
 

@@ -9,6 +9,7 @@ from typing import Self
 from pydantic import PrivateAttr, SecretStr, ValidationInfo, model_validator
 
 from bcs_sync.api.table import LocalPath, Table, note_file
+from bcs_sync.model.findings import Finding
 
 _DIGESTED_BYTES = 1 << 20
 _ALERTS_ABOUT_OUR_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA", "ALERT_HANDSHAKE_FAILURE")
@@ -96,7 +97,7 @@ class Tls(Table):
 
 def describe_tls_failure(
     error: BaseException | None, address: tuple[str, int], make_context: Callable[[], ssl.SSLContext] | None
-) -> str | None:
+) -> Finding | None:
     """A phrase that follows the server's name, or None when TLS is not at fault.
 
     Some libraries hide the cause, and a server that refuses our certificate may hang up before we have read why.
@@ -108,18 +109,18 @@ def describe_tls_failure(
     return trouble
 
 
-def _describe(error: BaseException) -> str | None:
+def _describe(error: BaseException) -> Finding | None:
     for cause in _causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"has a certificate that we refuse ({cause.verify_message}); check ca_file and check_hostname"
+            return Finding("certificate-refused", message=cause.verify_message, keys="ca_file and check_hostname")
         if isinstance(cause, ssl.SSLError) and (reason := getattr(cause, "reason", None)) and "EOF" not in reason:
             if any(words in reason for words in _ALERTS_ABOUT_OUR_CERTIFICATE):
-                return f"refused our certificate ({reason}); check cert_file and key_file"
-            return f"failed at TLS ({reason})"
+                return Finding("our-certificate-refused", message=reason, keys="cert_file and key_file")
+            return Finding("tls-failed", message=reason)
     return None
 
 
-def _try_handshake(address: tuple[str, int], context: ssl.SSLContext) -> str | None:
+def _try_handshake(address: tuple[str, int], context: ssl.SSLContext) -> Finding | None:
     try:
         with socket.create_connection(address, 0.5) as raw, context.wrap_socket(raw, server_hostname=address[0]) as tls:
             tls.recv(1)  # under TLS 1.3, a refusal of our certificate comes only after the handshake

@@ -1,7 +1,6 @@
 """`autoscalers`: each one's samples and last decision, and what `status` has to say of them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from bcs_sync.api.autoscaler import ScalingMemory
@@ -43,7 +42,7 @@ def autoscalers(scope: Scope, *, as_json: bool, with_samples: bool) -> None:
 
 def _as_json(cluster: str, full_name: str, memory: ScalingMemory) -> dict[str, Any]:
     namespace, name = full_name.split("/")
-    return {"cluster": cluster, "namespace": namespace, "name": name} | asdict(memory)
+    return {"cluster": cluster, "namespace": namespace, "name": name} | vars(memory) | {"problem": str(memory.problem)}
 
 
 def _summary(memory: ScalingMemory, now: float) -> list[str]:

@@ -81,8 +81,8 @@ class Fleet:
         if (chosen := [route for route in routes if route.name == wanted]) or self.autoscaled(cluster, target):
             return chosen
         in_use = sorted({route.name for route in routes} | {AUTOSCALER for _ in self.autoscaled(cluster)})
-        hint = suggestion(wanted, in_use) if in_use else "it syncs to none"
-        raise SyncError(f"{cluster or 'this fleet'} has no target {target!r}; {hint}")
+        hint = suggestion(wanted, in_use) if in_use else Finding("syncs-to-none")
+        raise SyncError(Finding("unknown-target", owner=cluster or "this fleet", name=repr(target), hint=hint))
 
     def autoscaled(self, cluster: str | None = None, target: str | None = None) -> list[ReaderSpec]:
         if not self.installation.site.table(AUTOSCALER) or (target or AUTOSCALER).strip().lower() != AUTOSCALER:

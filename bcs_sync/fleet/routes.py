@@ -9,6 +9,7 @@ from typing import Self
 from bcs_sync.api import Coverage, Key, KindTraits, Site, SourceSpec, Table, TargetSpec, kind_of
 from bcs_sync.database.spec import DatabaseSpec
 from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.model.findings import Text
 from bcs_sync.model.kinds import Precedence
 from bcs_sync.model.objects import kind_of_scope
 from bcs_sync.settings import Cluster
@@ -160,7 +161,7 @@ class Route:
         Such a record may come from objects of any namespace, so one that was not read puts the whole kind in doubt.
         """
 
-        def extended(reasons: Mapping[str, str]) -> dict[str, str]:
+        def extended(reasons: Mapping[str, Text]) -> dict[str, Text]:
             by_kind = {kind_of_scope(scope): reason for scope, reason in reasons.items()}
             pairs = ((kind, each) for kind, origins in self.spec.derived_kinds.items() for each in origins)
             return {**reasons, **{kind: by_kind[origin] for kind, origin in pairs if origin in by_kind}}

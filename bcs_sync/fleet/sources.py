@@ -14,6 +14,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings.plugins import resolve
@@ -26,7 +27,7 @@ _READS_FOR_FOUND_KINDS = 5
 class Snapshot(NamedTuple):
     objects: dict[Key, bytes]
     coverage: Coverage
-    problems: list[str]
+    problems: list[Text]
     identity: str | None
 
     def objects_of(self, kind: str) -> Iterator[tuple[Key, bytes]]:
@@ -48,14 +49,14 @@ class OpenSource:
         with _as_sync_error():
             delivery = self._plugin.poll(timeout)
         if fault := fault_in_delivery(delivery):
-            raise SyncError(f"reading it gave {fault}")
+            raise SyncError(Finding("source-gave", error=fault))
         return delivery
 
     def read_log(self, room: int, *, again: bool) -> LogDelivery:
         with _as_sync_error():
             delivery = self._log.read_log(room, again=again) if self._log else LogDelivery()
         if fault := fault_in_log(delivery):
-            raise SyncError(f"reading its log gave {fault}")
+            raise SyncError(Finding("log-gave", error=fault))
         return delivery
 
     def close(self) -> None:
@@ -70,7 +71,7 @@ def _as_sync_error() -> Iterator[None]:
     except SyncError:
         raise
     except Exception as error:
-        raise SyncError(f"reading it raised {describe_fault(error)}") from None
+        raise SyncError(Finding("source-raised", error=describe_fault(error))) from None
 
 
 def open_source(reader: ReaderSpec, kinds: Collection[str], notify: Callable[[], None] = lambda: None) -> OpenSource:
@@ -100,7 +101,7 @@ def read_with_found_kinds(
             return reader, _read(reader, kinds_of(reader), on_count)
         except FoundKinds as found:
             reader = replace(reader, cluster=reader.cluster.with_found_kinds(found.kinds))
-    raise SyncError("it keeps getting new kinds; try again in a moment")
+    raise SyncError(Finding("kinds-keep-coming"))
 
 
 def _read(reader: ReaderSpec, kinds: Collection[str], on_count: Callable[[int], None]) -> Snapshot:
@@ -120,7 +121,7 @@ def _read(reader: ReaderSpec, kinds: Collection[str], on_count: Callable[[int], 
             objects.update(delivery.changes)
             on_count(len(objects))
     except Hung:
-        raise SyncError(f"its snapshot gave neither an object nor a coverage for {_HANG_SECONDS:g} s") from None
+        raise SyncError(Finding("snapshot-hangs", seconds=_HANG_SECONDS)) from None
     finally:
         is_over.set()
     assert delivery.coverage is not None

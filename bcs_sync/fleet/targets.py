@@ -16,6 +16,7 @@ from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.batches import batched
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage, why_unreadable
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.settings import state_dir
@@ -72,9 +73,9 @@ class OpenTarget(Route):
             except Unconvertible:
                 raise
             except Exception as error:
-                raise Unconvertible(f"converting it raised {describe_fault(error)}") from None
+                raise Unconvertible(Finding("conversion-raised", error=describe_fault(error))) from None
             if fault := fault_in_record(record):
-                raise Unconvertible(f"converting it gave {fault}")
+                raise Unconvertible(Finding("conversion-gave", error=fault))
             return record
 
         return convert
@@ -84,13 +85,13 @@ class OpenTarget(Route):
         try:
             applied = self.plugin.apply(writes, gate)
             if fault := fault_in_applied(applied):
-                raise NoAnswer(f"writing it gave {fault}")
+                raise NoAnswer(Finding("write-gave", error=fault))
             return applied
         except TargetError as error:
             return Applied(dict.fromkeys((write.address for write in writes), error))
         except Exception as error:
             if len(writes) == 1:
-                return Applied({writes[0].address: NoAnswer(f"writing it raised {describe_fault(error)}")})
+                return Applied({writes[0].address: NoAnswer(Finding("write-raised", error=describe_fault(error)))})
         first, second = (self.apply(half, gate) for half in (writes[: len(writes) // 2], writes[len(writes) // 2 :]))
         counts = {
             name: first.counts.get(name, 0) + second.counts.get(name, 0) for name in {*first.counts, *second.counts}
@@ -101,11 +102,11 @@ class OpenTarget(Route):
         """It never raises."""
         try:
             if not isinstance(self.plugin, api.AppendsLog):
-                raise TargetError("its spec takes the log, but it has no method `append`")
+                raise TargetError(Finding("no-append"))
             with _as_target_error("appending to it"):
                 applied = self.plugin.append(entries, gate)
             if fault := fault_in_applied(applied):
-                raise NoAnswer(f"appending to it gave {fault}")
+                raise NoAnswer(Finding("append-gave", error=fault))
             return applied
         except TargetError as error:
             return Applied(dict.fromkeys(entries, error))
@@ -124,7 +125,7 @@ class OpenTarget(Route):
             for chunk in chunks:
                 for record in chunk:
                     if fault := fault_in_record(record):
-                        raise TargetError(f"listing it gave {fault}")
+                        raise TargetError(Finding("listing-gave", error=fault))
                     if self.owns(record.address):
                         yield record
                     elif api.kind_of(record.address) in self.record_kinds:
@@ -171,7 +172,7 @@ class OpenTarget(Route):
             return {each.address: each for each in self.records() if each.address == address}.get(address)
         record = self._ask("reading a record", lambda: plugin.read(address))
         if record is not None and (fault := fault_in_record(record)):
-            raise TargetError(f"reading a record gave {fault}")
+            raise TargetError(Finding("read-gave", error=fault))
         return record
 
     def comparable(self, body: Any, *, beside: Record | None = None) -> Any:
@@ -180,7 +181,7 @@ class OpenTarget(Route):
                 body = self.plugin.closest_form(body, beside.body)
             return self.plugin.comparable(body) if isinstance(self.plugin, api.ShowsBodies) else body
         except Exception as error:
-            raise TargetError(f"showing a record raised {describe_fault(error)}") from None
+            raise TargetError(Finding("showing-raised", error=describe_fault(error))) from None
 
     def check(self) -> str:
         if isinstance(plugin := self.plugin, api.ChecksAccessForObjects):
@@ -211,7 +212,7 @@ class OpenTarget(Route):
         with _as_target_error(doing):
             result = self.watchdog.call(work)
         if not isinstance(result, gives):
-            raise TargetError(f"{doing} gave {type(result).__name__} in place of {gives.__name__}")
+            raise TargetError(Finding("plugin-gave", doing=doing, found=type(result).__name__, expected=gives.__name__))
         return result
 
 
@@ -222,9 +223,9 @@ def _as_target_error(doing: str) -> Iterator[None]:
     except SyncError:
         raise
     except Hung as error:
-        raise TargetError(f"{doing} {error}") from None
+        raise TargetError(Finding("plugin-hangs", doing=doing, error=error)) from None
     except Exception as error:
-        raise TargetError(f"{doing} raised {describe_fault(error)}") from None
+        raise TargetError(Finding("target-raised", doing=doing, error=describe_fault(error))) from None
 
 
 def open_target(route: Route) -> OpenTarget:
@@ -235,9 +236,9 @@ def open_target(route: Route) -> OpenTarget:
     with _as_target_error("opening it"):
         plugin = Watchdog(Limits.hang_seconds).call(lambda: make(setup))
     if not isinstance(plugin, api.Target):
-        raise TargetError(f"opening it gave {type(plugin).__name__} in place of a Target")
+        raise TargetError(Finding("not-a-target", found=type(plugin).__name__))
     if not isinstance(plugin.limits, Limits):
-        raise TargetError(f"its limits are {type(plugin.limits).__name__} in place of Limits")
+        raise TargetError(Finding("not-limits", found=type(plugin.limits).__name__))
     watchdog = Watchdog(plugin.limits.hang_seconds)
     return OpenTarget(route.installation, route.cluster, route.name, plugin, watchdog, _standing_records(plugin))
 
@@ -246,5 +247,5 @@ def _standing_records(plugin: api.Target) -> dict[Key, Record]:
     with _as_target_error("opening it"):
         records = list(plugin.standing_records()) if isinstance(plugin, api.HasStandingRecords) else []
     for fault in filter(None, map(fault_in_record, records)):
-        raise TargetError(f"its standing records have {fault}")
+        raise TargetError(Finding("standing-faulty", error=fault))
     return {each.address: each for each in records}

@@ -9,6 +9,8 @@ from contextlib import suppress
 from queue import Empty, Queue
 from typing import Any, TypeVar
 
+from bcs_sync.model.findings import Finding
+
 _Item = TypeVar("_Item")
 _END = object()
 
@@ -33,7 +35,7 @@ class Watchdog:
             yield from work()
             return
         if self._given_up and self._given_up.is_alive():
-            raise Hung(f"is not tried, since an earlier call has hung for over {self._seconds:g} s")
+            raise Hung(Finding("still-hung", seconds=self._seconds))
         # An item, or else an error.
         results: Queue[tuple[Any, BaseException | None]] = Queue(2)
         is_unwanted = threading.Event()
@@ -56,7 +58,7 @@ class Watchdog:
                     item, error = results.get(timeout=self._seconds)
                 except Empty:
                     self._given_up = thread
-                    raise Hung(f"has hung for {self._seconds:g} s") from None
+                    raise Hung(Finding("hung", seconds=self._seconds)) from None
                 if error:
                     raise error
                 if item is _END:

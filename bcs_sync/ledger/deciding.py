@@ -6,6 +6,7 @@ from typing import Any
 from bcs_sync.database.memory import Copy, Decisions
 from bcs_sync.ledger.base import LedgerAccess
 from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.model.findings import Text, load_text
 
 
 class DecisionLedger(LedgerAccess):
@@ -30,7 +31,9 @@ class DecisionLedger(LedgerAccess):
         read_at, text = self._call("exchange", copy=decisions, read_at=kept.read_at)
         return Copy(Decisions.decode(text), read_at)
 
-    def reasons(self) -> dict[str, str]:
+    def reasons(self) -> dict[str, Text]:
         """By kind, why the brake holds deletions."""
         stored: Any = self._redis.hgetall(self._at("decisions"))
-        return {name[4:].decode(): text.decode() for name, text in stored.items() if name.startswith(b"why:")}
+        return {
+            name[4:].decode(): load_text(text.decode()) for name, text in stored.items() if name.startswith(b"why:")
+        }

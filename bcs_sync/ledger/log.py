@@ -7,6 +7,7 @@ from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess
 from bcs_sync.ledger.codecs import by_name, rows
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched_by_weight
+from bcs_sync.model.findings import Finding, Text, dump_text
 from bcs_sync.model.keys import Key
 
 # Among the target's counts.
@@ -53,6 +54,6 @@ class LogLedger(LedgerAccess):
     def take(self, limit: int) -> dict[Key, bytes]:
         return {Key(row["key"].decode()): row["content"] for row in rows(self._call("take", limit=limit))}
 
-    def settle(self, sent: Collection[Key], failed: Mapping[Key, str], counts: Mapping[str, float]) -> None:
-        error = next((f"{key}: {reason}" for key, reason in failed.items()), None)
+    def settle(self, sent: Collection[Key], failed: Mapping[Key, Text], counts: Mapping[str, float]) -> None:
+        error = next((dump_text(Finding("at", place=key, finding=reason)) for key, reason in failed.items()), None)
         self._call("settle", sent=list(sent), failed=list(failed), error=error, counts={**counts, SENT: len(sent)})

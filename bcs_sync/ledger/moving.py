@@ -18,6 +18,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.redis_cluster import on_node_of
 from bcs_sync.ledger.scripts import prefix_of, run
 from bcs_sync.ledger.servers import RedisServer, RedisServers
+from bcs_sync.model.findings import Finding
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class _Place:
             code, _, reason = str(error).partition(" ")
             if code != "FENCED":
                 raise
-            raise Elsewhere(f"the ledger of {self._cluster} cannot be used here now: {reason}") from None
+            raise Elsewhere(Finding("ledger-unusable", cluster=self._cluster, reason=reason)) from None
 
     def state(self) -> _PlaceState:
         return _PlaceState(**orjson.loads(self.call("state")))
@@ -147,20 +148,17 @@ class LedgerMove:
             state = old.state()
             # The same server may have been given another name.
             if old.address != where and state.generation < pointer.generation:
-                raise Elsewhere(f"the ledger of {self._cluster} is at {where}; correct `former_ledger`")
+                raise Elsewhere(Finding("ledger-at", cluster=self._cluster, where=where))
             if state.moved_to in (None, self._new.address):
                 return old
             where = state.moved_to
-        remedy = "remove `ledger`" if where == _BROKER else "set `ledger` to that, or `former_ledger` to move it here"
-        raise Elsewhere(f"the ledger of {self._cluster} has moved to {where}; {remedy}. See docs/ledger.md")
+        remedy = Finding("remove-ledger") if where == _BROKER else Finding("set-ledger")
+        raise Elsewhere(Finding("ledger-moved", cluster=self._cluster, where=where, remedy=remedy))
 
     def _waiting(self, old: _Place | None, *, is_in_use: bool) -> Elsewhere:
-        if is_in_use:
-            remedy = "it moves once every watcher has been restarted with this `ledger`"
-        else:
-            remedy = "a watcher with this `ledger` moves it; start one, or wait for it"
-        where = old.address if old else "the server that `former_ledger` calls lost"
-        return Elsewhere(f"the ledger of {self._cluster} is still at {where}; {remedy}")
+        remedy = Finding("moves-after-restart") if is_in_use else Finding("moves-with-watcher")
+        where = old.address if old else Finding("lost-server")
+        return Elsewhere(Finding("ledger-still-at", cluster=self._cluster, where=where, remedy=remedy))
 
     def _bring(self, old: _Place | None, generation: int) -> int:
         """Returns the number of the move."""
@@ -170,9 +168,9 @@ class LedgerMove:
             return generation
         if (before := old.state()).mover == self._token:
             names = f"`{self._new.server.setting}` and `{old.server.setting}`"
-            raise Elsewhere(f"{names} are two names of one database; correct or remove one")
+            raise Elsewhere(Finding("two-names", names=names))
         if before.moved_to not in (None, self._new.address):
-            raise Elsewhere(f"the ledger of {self._cluster} has just moved to {before.moved_to}")
+            raise Elsewhere(Finding("ledger-just-moved-to", cluster=self._cluster, where=before.moved_to))
         generation = max(generation, before.generation + 1)
         old.call("seal", address=self._new.address, generation=generation, seen_generation=before.generation)
         queues = old.call("hand_over", names=old.names())

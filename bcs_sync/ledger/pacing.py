@@ -4,6 +4,7 @@ from math import ceil
 
 from bcs_sync.ledger.base import LedgerAccess, throttles
 from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.model.findings import Text, dump_text
 
 
 class Pace(LedgerAccess):
@@ -17,9 +18,9 @@ class Pace(LedgerAccess):
         """Seconds until these writes may start."""
         return float(self._call("reserve", writes=writes, rate=per_second)) / 1000
 
-    def throttle(self, seconds: float, reason: str) -> None:
+    def throttle(self, seconds: float, reason: Text) -> None:
         """No sync or plan of any cluster starts for this long."""
-        self._call("throttle", ms=max(ceil(seconds * 1000), 1), reason=reason)
+        self._call("throttle", ms=max(ceil(seconds * 1000), 1), reason=dump_text(reason))
         throttles.cache_clear()
 
     def note_writer(self) -> None:

@@ -19,10 +19,10 @@ function operations.acquire()
         return fenced('the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards)
     end
     if state(target, 'has_other_writer') then
-        return fenced('standing by: ' .. state(target, 'standby_reason'))
+        return fenced('STANDBY ' .. state(target, 'standby_reason'))
     end
     if throttled(target) then
-        return fenced('the target asked for a pause: ' .. throttled(target))
+        return fenced('THROTTLED ' .. throttled(target))
     end
     local last = tonumber(state(target, 'planned_at')) or 0
     local needless = now - last < args.min_age_ms and not has_due(at(target, 'plans'))

@@ -10,6 +10,7 @@ from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess, as
 from bcs_sync.ledger.codecs import by_name, decode, encode, rows
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.syncing import KEPT, Alteration
+from bcs_sync.model.findings import Text, dump_text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Replacing
 
@@ -26,9 +27,9 @@ class PlanReport:
     update: int = 0
     delete: int = 0
     held: dict[str, int] = field(default_factory=dict)  # by kind
-    held_because: dict[str, str] = field(default_factory=dict)
+    held_because: dict[str, Text] = field(default_factory=dict)
     # Samples. Objects that cannot be synced and why, and how many plans in a row repaired an address.
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, Text] = field(default_factory=dict)
     repairs: dict[str, int] = field(default_factory=dict)
     unselected: dict[str, int] = field(default_factory=dict)  # records outside the selection, by kind
     unkept: dict[str, int] = field(default_factory=dict)  # records of kinds that are not read, by kind
@@ -80,8 +81,8 @@ class PlanLedger(LedgerAccess):
     def recount(self, purged_kinds: Iterable[str]) -> None:
         self._call("recount", kinds=list(purged_kinds))
 
-    def fail_context(self, error: str) -> None:
-        self._call("fail_context", error=error)
+    def fail_context(self, error: Text) -> None:
+        self._call("fail_context", error=dump_text(error))
 
     def record_listing(self, listing: Mapping[Key, str], unlisted_kinds: Collection[str] = ()) -> set[Key]:
         """Make `written` agree with the listing, and return the addresses where it did not."""
@@ -213,8 +214,8 @@ class PlanLedger(LedgerAccess):
     def finish(self, report: PlanReport, *, writes: bool = True) -> None:
         self._call("finish", writes=writes, report=encode(report))
 
-    def fail(self, error: str) -> None:
-        self._call("fail", error=error, max_delay_ms=_MAX_RETRY_SECONDS * 1000)
+    def fail(self, error: Text) -> None:
+        self._call("fail", error=dump_text(error), max_delay_ms=_MAX_RETRY_SECONDS * 1000)
 
     def _for_keys(self, operation: str, keys: Iterable[Key], **arguments: Any) -> None:
         for chunk in in_chunks(keys):

@@ -20,6 +20,7 @@ from bcs_sync.ledger.moving import POINTER_SECONDS, LedgerMove
 from bcs_sync.ledger.redis_cluster import node_of
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched, batched_by_weight
+from bcs_sync.model.findings import Text, dump_text
 from bcs_sync.model.identity import OtherCluster
 from bcs_sync.model.keys import Key, kind_of, shard_of
 from bcs_sync.model.objects import Change, Coverage
@@ -133,15 +134,15 @@ class Publisher(LedgerAccess):
         self,
         election_results: Mapping[str, ElectionResult] = {},
         *,
-        problems: Sequence[str] = (),
-        upstream_watchers: Sequence[str] = (),
+        problems: Sequence[Text] = (),
+        upstream_watchers: Sequence[Text] = (),
         unfollowed: Set[str] = frozenset(),
     ) -> HeartbeatReply:
         """`unfollowed` are the kinds that may have changed unseen, although the source is being read."""
         lacking = {target: not unfollowed.isdisjoint(kinds) for target, kinds in self._interests.items()}
         texts = {
-            "problems": orjson.dumps(problems).decode(),
-            "upstream_watchers": orjson.dumps(upstream_watchers).decode(),
+            "problems": orjson.dumps(list(map(dump_text, problems))).decode(),
+            "upstream_watchers": orjson.dumps(list(map(dump_text, upstream_watchers))).decode(),
         }
         turns = self._turns(election_results)
         reply = by_name(self._call("heartbeat", election_results=turns, unfollowed=lacking, **texts))
@@ -162,7 +163,11 @@ class Publisher(LedgerAccess):
                 return None
             return 0 if self._clock_ahead is None else int((until + self._clock_ahead) * 1000)
 
-        return {target: vars(each) | {"valid_until": in_redis(each.valid_until)} for target, each in results.items()}
+        return {
+            target: vars(each)
+            | {"valid_until": in_redis(each.valid_until), "standby_reason": dump_text(each.standby_reason)}
+            for target, each in results.items()
+        }
 
     @property
     def epoch(self) -> str:
@@ -251,21 +256,21 @@ class Publisher(LedgerAccess):
         for chunk in in_chunks(addresses):
             self._call("rewrite", target=target, keys=[self._routed(address, one_shard) for address in chunk])
 
-    def hold(self, missing: Iterable[Key], reasons: Mapping[str, str] = {}) -> None:
+    def hold(self, missing: Iterable[Key], reasons: Mapping[str, Text] = {}) -> None:
         """`reasons` are by kind. Without one, a plan finds its own."""
         for chunk in in_chunks(missing):
-            self._write("hold", keys=chunk, reasons=reasons)
+            self._write("hold", keys=chunk, reasons={kind: dump_text(each) for kind, each in reasons.items()})
 
     def want_plans(self) -> None:
         self._call("want_plans")
 
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
-        error = min(coverage.incomplete.values()) if coverage.is_blind(self.kinds) else None
+        error = min(map(dump_text, coverage.incomplete.values())) if coverage.is_blind(self.kinds) else None
         self._write("finish_snapshot", coverage=encode(coverage), began=began, replan=replan, error=error)
 
-    def lose_source(self, reason: str) -> int:
+    def lose_source(self, reason: Text) -> int:
         """Returns when a snapshot was last asked for."""
-        return int(self._write("lose_source", reason=reason))
+        return int(self._write("lose_source", reason=dump_text(reason)))
 
     def _remember_identity(self, reply: Mapping[str, Any]) -> None:
         self._identity = (reply["identity"] or b"").decode() or self._identity

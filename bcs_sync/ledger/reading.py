@@ -11,6 +11,7 @@ from bcs_sync.ledger.base import LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import from_fields
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.syncing import Alteration, Failure
+from bcs_sync.model.findings import Text, load_text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 
@@ -19,15 +20,15 @@ from bcs_sync.model.objects import Coverage
 class SourceState:
     now: int
     objects: int
-    problems: list[str]
-    upstream_watchers: list[str]  # upstream's watchers that are registered
+    problems: list[Text]
+    upstream_watchers: list[Text]  # upstream's watchers that are registered
     leader: str | None = None
     shards: int | None = None
     coverage: Coverage | None = None  # None while no watcher follows the source
     kinds: list[str] | None = None  # that the watcher reads
     selection: str = ""  # as the watcher's settings have it
     snapshot_began: int = 0
-    error: str | None = None
+    error: Text | None = None
     identity: str | None = None  # that is trusted
     answering: str | None = None  # another identity; empty if none can be read
     is_verified: bool = True  # no target's records have yet to say whether they are of this cluster
@@ -46,7 +47,7 @@ class LogState:
     lag: float = 0
     failing: int = 0
     failing_since: int | None = None
-    error: str | None = None
+    error: Text | None = None
     dropped_at: int | None = None
     has_caught_up: bool = False  # the source has no older entries to give
 
@@ -72,11 +73,15 @@ class TargetState:
     planned_at: int | None = None
     paused_at: int | None = None
     written_at: int | None = None
-    standby_reason: str | None = None  # why it is not our turn
-    context_error: str | None = None
-    throttled: str | None = None  # why the target asked for a pause
-    down: str | None = None
-    plan_error: str | None = None
+    standby_reason: Text | None = None  # why it is not our turn
+    context_error: Text | None = None
+    throttled: Text | None = None  # why the target asked for a pause
+    down: Text | None = None
+    plan_error: Text | None = None
+
+
+def _with_texts(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return fields | {name: load_text(fields[name]) for name in names if name in fields}
 
 
 class LedgerView(LedgerAccess):
@@ -85,23 +90,24 @@ class LedgerView(LedgerAccess):
     def source(self) -> SourceState:
         fields = orjson.loads(self._call("source"))
         for name in ("problems", "upstream_watchers"):
-            fields[name] = orjson.loads(fields[name]) if "leader" in fields else []
+            fields[name] = list(map(load_text, orjson.loads(fields[name]))) if "leader" in fields else []
         if "kinds" in fields:
             fields["kinds"] = orjson.loads(fields["kinds"])
         if "coverage" in fields:
             fields["coverage"] = from_fields(Coverage, fields["coverage"])
         if "leader" in fields:
             fields["leader"] = fields["leader"].rpartition("/")[0]
-        return SourceState(**fields)
+        return SourceState(**_with_texts(fields, "error"))
 
     def target(self, name: str) -> TargetState:
         fields = orjson.loads(self._call("target", target=name))
         fields["failures"] = {key: from_fields(Failure, failure) for key, failure in sorted(fields["failures"].items())}
         fields["report"] = from_fields(PlanReport, fields["report"])
-        fields["log"] = LogState(**fields.get("log", {}))
+        fields["log"] = LogState(**_with_texts(fields.get("log", {}), "error"))
         fields["alterations"] = {
             key: from_fields(Alteration, each) for key, each in sorted(fields["alterations"].items())
         }
+        fields = _with_texts(fields, "standby_reason", "context_error", "throttled", "down", "plan_error")
         held = self.held(name) if fields.pop("holds") else ()
         return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, held)).items())))
 

@@ -17,6 +17,7 @@ from bcs_sync.api.tls import Tls, describe_tls_failure
 from bcs_sync.ledger.failover import Connection, NotMaster, SentinelConnection, TlsConnection
 from bcs_sync.ledger.redis_cluster import ClusterClient, SlotMoving, Unavailable
 from bcs_sync.ledger.servers import RedisServer, RedisServers, Sentinel, parts_of
+from bcs_sync.model.findings import Finding, Text
 
 TIMEOUT = 5
 # Short, since the next sentinel can answer as well.
@@ -170,38 +171,38 @@ def connect_to(server: RedisServer) -> redis.Redis:
         return _separate_client(server)
 
 
-def describe_error(servers: RedisServers, error: Exception) -> str:
+def describe_error(servers: RedisServers, error: Exception) -> Finding:
     server: RedisServer = getattr(error, "server", None) or servers.broker
     title, (_, login, hosts, _) = server.title, parts_of(server.url)
     if server.is_cluster:
         error = _first_cause(error)
     if trouble := _cluster_trouble(error) if server.is_cluster else _mistaken_node(server, error):
-        return f"{title} {trouble}"
+        return Finding("at-server", server=title, error=trouble)
     if isinstance(error, NotMaster):
-        return f"{title} is a replica; unless a failover is under way, name the master"
+        return Finding("redis-replica", server=title)
     if isinstance(error, MasterNotFoundError):
         master, table = (server.sentinel or Sentinel()).master, "redis" if server.is_broker else "ledger"
-        return f"no Redis sentinel at {hosts} names a master for {master!r}; check them, and [{table}_sentinel]"
+        return Finding("no-sentinel", hosts=hosts, master=repr(master), table=table)
     if isinstance(error, redis.AuthenticationError):
-        return f"{title} refused the password; check `{server.setting}` in the settings{_login_hint(login)}"
+        return Finding("redis-password-refused", server=title, setting=server.setting, hint=_login_hint(login))
     if isinstance(error, redis.OutOfMemoryError):
-        return f"{title} is out of memory; raise its maxmemory"
+        return Finding("redis-out-of-memory", server=title)
     if isinstance(error, redis.ResponseError):
-        return f"{title} {_refusal(server, error)}"
+        return Finding("at-server", server=title, error=_refusal(server, error))
     node = _failed_node(error) if server.is_cluster else None
     if server.url.startswith("rediss") and (trouble := _tls_trouble(server, node or hosts.partition(",")[0], error)):
-        return f"{title} {trouble}"
+        return Finding("at-server", server=title, error=trouble)
     if node:
-        return f"{title} has a node that does not answer, {node}"
-    hint = "; is `bcs-sync up` running?" if server.is_broker and servers.is_private else ""
-    return f"{title} does not answer{hint}"
+        return Finding("redis-node-silent", server=title, node=node)
+    hint = Finding("is-up-running") if server.is_broker and servers.is_private else ""
+    return Finding("redis-silent", server=title, hint=hint)
 
 
-def _refusal(server: RedisServer, error: redis.ResponseError) -> str:
+def _refusal(server: RedisServer, error: redis.ResponseError) -> Finding:
     if "DB index is out of range" not in str(error):
-        return f"refused a command: {error}"
+        return Finding("redis-refused", error=error)
     # A node of Valkey's cluster answers so too.
-    return f"has no such database; correct the number in `{server.setting}`. Or it is {as_a_node(server)}"
+    return Finding("redis-no-database", setting=server.setting, what=as_a_node(server))
 
 
 def _first_cause(error: Exception) -> Exception:
@@ -213,28 +214,28 @@ def _first_cause(error: Exception) -> Exception:
     return error
 
 
-def _cluster_trouble(error: Exception) -> str | None:
+def _cluster_trouble(error: Exception) -> Finding | None:
     if isinstance(error, SlotMoving):
-        return "is moving a slot, whose clusters wait; unless it is being resharded, run `redis-cli --cluster fix`"
+        return Finding("redis-slot-moving")
     if isinstance(error, ClusterDownError) or "not covered" in str(error):
-        return "has slots without a master; unless a failover is under way, run `redis-cli --cluster check`"
+        return Finding("redis-slots-uncovered")
     if "cluster support disabled" in str(error):
-        return "is a single server; write its URL without +cluster"
+        return Finding("redis-is-single")
     if isinstance(error, NoPermissionError):
-        return f"refused a command: {error}; docs/operations.md gives an ACL that suffices"
+        return Finding("redis-acl-refused", error=error)
     return None
 
 
-def _mistaken_node(server: RedisServer, error: Exception) -> str | None:
+def _mistaken_node(server: RedisServer, error: Exception) -> Finding | None:
     if isinstance(error, AskError | ClusterCrossSlotError | ClusterDownError) or "in cluster mode" in str(error):
-        return f"is {as_a_node(server)}"
+        return Finding("redis-is-node", what=as_a_node(server))
     return None
 
 
-def as_a_node(server: RedisServer) -> str:
+def as_a_node(server: RedisServer) -> Finding:
     if server.is_broker:
-        return "a node of a Redis Cluster, which Celery cannot use; give it as `ledger`, and one server as `redis`"
-    return f"a node of a Redis Cluster; begin `{server.setting}` with {parts_of(server.url)[0]}+cluster://"
+        return Finding("node-as-broker")
+    return Finding("node-as-ledger", setting=server.setting, scheme=parts_of(server.url)[0])
 
 
 def _failed_node(error: Exception) -> str | None:
@@ -242,12 +243,12 @@ def _failed_node(error: Exception) -> str | None:
     return place and f"{f'[{place.host}]' if ':' in place.host else place.host}:{place.port}"
 
 
-def _tls_trouble(server: RedisServer, address: str, error: Exception) -> str | None:
+def _tls_trouble(server: RedisServer, address: str, error: Exception) -> Finding | None:
     url, tls = urlsplit(f"//{address}"), server.tls or Tls()
     return describe_tls_failure(error, (url.hostname or "", url.port or 6379), tls.ssl_context)
 
 
-def _login_hint(login: str) -> str:
+def _login_hint(login: str) -> Text:
     if login and ":" not in login:
-        return ", where a colon comes before the password"
-    return ", where a percent sign is written as %25" if "%" in login else ""
+        return Finding("colon-before-password")
+    return Finding("percent-in-password") if "%" in login else ""

@@ -9,6 +9,7 @@ from bcs_sync.api.autoscaler import ScalingMemory, ScalingState
 from bcs_sync.ledger.base import LedgerAccess
 from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.ledger.redis_cluster import on_node_of
+from bcs_sync.model.findings import Text, dump_text, load_text
 
 
 class ScalingLedger(LedgerAccess):
@@ -21,8 +22,8 @@ class ScalingLedger(LedgerAccess):
     def renew(self) -> None:
         self._call("renew")
 
-    def release(self, error: str) -> None:
-        self._call("release", error=error)
+    def release(self, error: Text) -> None:
+        self._call("release", error=dump_text(error))
 
     def remember(self, name: str, memory: ScalingMemory) -> None:
         self._call("remember", encode(memory).encode(), name=name)
@@ -46,7 +47,7 @@ class ScalingLedger(LedgerAccess):
             now,
             paused="paused" in fields,
             seconds_since_round=now - int(fields["ended"]) / 1000 if "ended" in fields else None,
-            error=fields.get("error", ""),
+            error=load_text(fields.get("error", "")),
             driver=fields.get("driver", ""),
             memories={name: decode(ScalingMemory, text) for name, text in sorted(memories.items())},
         )

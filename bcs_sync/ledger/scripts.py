@@ -11,6 +11,7 @@ import redis
 from redis.commands.core import Script
 
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding
 
 _log = logging.getLogger(__name__)
 
@@ -45,10 +46,7 @@ def run(
         if code != "FORMAT":
             raise
     if detail not in _FORMER_FORMATS:
-        raise SyncError(
-            f"the ledger of {cluster} has format {detail}, which this release cannot read; "
-            "upgrade bcs-sync, or give it an empty Redis database"
-        )
+        raise SyncError(Finding("ledger-too-new", cluster, version=detail))
     client.register_script(_text("migrating"))(keys=[prefix_of(cluster)], args=[])
     _log.info("%s: its ledger has format 2 now, which earlier releases refuse", cluster)
     return run(client, name, cluster, operation, arguments, blobs)

@@ -7,6 +7,7 @@ from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import HeaderText, Password
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding
 
 
 class Sentinel(Table):
@@ -76,7 +77,7 @@ class RedisServers:
         try:
             return RedisServer("redis", self.redis.read_text().strip(), None, None)
         except FileNotFoundError:
-            remedy = "set `redis`, or run `bcs-sync up` to start a private one"
-            raise SyncError(f"there is no Redis to use: {remedy}") from None
+            remedy = Finding("set-redis")
+            raise SyncError(Finding("no-redis", remedy=remedy)) from None
         except OSError as error:
             raise SyncError(f"state_dir: cannot read {self.redis}: {error.strerror}") from None

@@ -10,6 +10,7 @@ from bcs_sync.ledger.base import BYTES_PER_CALL, LedgerAccess, as_keys
 from bcs_sync.ledger.codecs import by_name, decode, encode, rows
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.model.findings import Text, dump_text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage, Replacing
 
@@ -19,7 +20,7 @@ KEPT = "kept:"
 
 @dataclass(frozen=True)
 class Failure:
-    error: str
+    error: Text
     attempts: int
     since: int
     # The object is at fault, not the target, so only a change or a plan tries it again.
@@ -32,7 +33,7 @@ class Alteration:
 
     sent: str  # a digest
     held: str  # likewise
-    reason: str
+    reason: Text
 
 
 class Item(NamedTuple):
@@ -156,8 +157,8 @@ class ShardLedger(LedgerAccess):
     def want_plan(self) -> None:
         self._call("want_plan")
 
-    def set_down(self, reason: str | None) -> None:
-        self._call("set_down", reason=reason)
+    def set_down(self, reason: Text | None) -> None:
+        self._call("set_down", reason=reason and dump_text(reason))
 
 
 def _item(row: dict[str, Any]) -> Item:

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from bcs_sync.errors import SyncError
-from bcs_sync.model.words import some_of, suggestion
+from bcs_sync.model.findings import Finding
+from bcs_sync.model.words import suggestion
 
 
 def parts_of(pattern: str) -> list[str]:
@@ -27,11 +28,11 @@ def matching(pattern: str, known: Collection[str]) -> set[str]:
         if not (chosen := {each for each in known if fnmatchcase(each.lower(), part.lower())}):
             if is_one_id(part):
                 raise unknown_cluster(part, known)
-            raise SyncError(f"no cluster matches {part!r}; there are {some_of(list(known)) or 'none'}")
+            raise SyncError(Finding("no-cluster-matches", pattern=repr(part), known=list(known) or Finding("none")))
         found |= chosen
     return found
 
 
 def unknown_cluster(name: str, known: Collection[str]) -> SyncError:
-    hint = suggestion(name.upper(), list(known), at_most=10) if known else "there are none"
-    return SyncError(f"unknown cluster {name!r}; {hint}")
+    hint = suggestion(name.upper(), list(known), at_most=10) if known else Finding("no-clusters")
+    return SyncError(Finding("unknown-cluster", name=repr(name), hint=hint))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from bcs_sync.model.findings import Finding, Text, dump_text, load_text
 from bcs_sync.model.keys import Key, kind_of, make_key
 
 # An object's new bytes, or None when the source saw it deleted.
@@ -16,19 +17,21 @@ _UNREADABLE = b"\0unreadable: "
 _MAX_BYTES = 4 << 20
 
 
-def unreadable(reason: str) -> bytes:
+def unreadable(reason: Text) -> bytes:
     """Stands for the bytes of an object that exists, but that the source cannot give."""
-    return _UNREADABLE + reason.encode()
+    return _UNREADABLE + dump_text(reason).encode()
 
 
 def within_limit(content: bytes, limit: int = _MAX_BYTES) -> bytes:
     if len(content) <= limit:
         return content
-    return unreadable(f"it has {len(content):,} bytes, and the limit is {limit >> 20} MiB")
+    return unreadable(Finding("object-too-large", size=len(content), limit=limit >> 20))
 
 
-def why_unreadable(content: bytes) -> str | None:
-    return content.removeprefix(_UNREADABLE).decode(errors="replace") if content.startswith(_UNREADABLE) else None
+def why_unreadable(content: bytes) -> Text | None:
+    if not content.startswith(_UNREADABLE):
+        return None
+    return load_text(content.removeprefix(_UNREADABLE).decode(errors="replace"))
 
 
 def scope_of(kind: str, namespace: str = "") -> str:
@@ -45,7 +48,7 @@ def scopes_of(key: Key) -> tuple[str, str]:
     return kind_of(key), key.rpartition("/")[0]
 
 
-def reason_for(key: Key, reasons: Mapping[str, str]) -> str | None:
+def reason_for(key: Key, reasons: Mapping[str, Text]) -> Text | None:
     """Of reasons by scope, the one that concerns this key."""
     return next((reasons[scope] for scope in scopes_of(key) if scope in reasons), None) if reasons else None
 
@@ -55,13 +58,13 @@ class Coverage:
     """How far a finished snapshot can be trusted. What no field names was read whole."""
 
     # Scope to reason. It could not be read, which is a problem.
-    incomplete: Mapping[str, str] = field(default_factory=dict)
+    incomplete: Mapping[str, Text] = field(default_factory=dict)
     # Kind to reason. Its own node is gone, which looks more like an accident than like a clean-up.
-    absent: Mapping[str, str] = field(default_factory=dict)
+    absent: Mapping[str, Text] = field(default_factory=dict)
     # The root is gone too: the cluster is brand new, or its address is mistyped.
     rootless: bool = False
     # Scope to reason. The account may not read it, but no setting asks for it, so the cluster counts as whole.
-    passed_over: Mapping[str, str] = field(default_factory=dict)
+    passed_over: Mapping[str, Text] = field(default_factory=dict)
     # Kinds that the cluster has, and that are not read. Targets are asked whether they have records of them.
     other_kinds: Sequence[str] = field(default_factory=list)
 
@@ -72,13 +75,13 @@ class Coverage:
     def unread_scopes(self) -> Set[str]:
         return self.incomplete.keys() | self.passed_over.keys()
 
-    def incomplete_kinds(self) -> dict[str, str]:
+    def incomplete_kinds(self) -> dict[str, Text]:
         """Those that are incomplete as a whole. A single namespace holds up nothing but itself."""
         return {scope: reason for scope, reason in self.incomplete.items() if "/" not in scope}
 
-    def reasons_of_namespaces(self) -> list[str]:
+    def reasons_of_namespaces(self) -> list[Text]:
         """Why those scopes are incomplete that are only one namespace of a kind."""
-        return sorted({reason for scope, reason in self.incomplete.items() if "/" in scope})
+        return sorted({reason for scope, reason in self.incomplete.items() if "/" in scope}, key=str)
 
     def is_blind(self, kinds: Set[str]) -> bool:
         """Whether the source gave nothing of these kinds, although it should have."""

@@ -8,9 +8,10 @@ from typing import Self
 from urllib.parse import unquote
 
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.model.kind_names import KUBERNETES_OWN, kind_meant
-from bcs_sync.model.words import some_of, suggestion
+from bcs_sync.model.words import suggestion
 
 _COMPARED_CHARACTERS, _COMPARED_KEYS = 200, 50
 
@@ -30,9 +31,7 @@ class Selection:
             return cls()
         parts = text.strip().strip("/").split("/")
         if not parts[0] or len(parts) > 3:
-            raise SyncError(
-                f"{text!r} is not KIND, KIND/NAMESPACE or KIND/NAMESPACE/NAME; write a slash in a name as %2F"
-            )
+            raise SyncError(Finding("selection-malformed", text=repr(text)))
         return cls(*map(unquote, parts))
 
     def __str__(self) -> str:
@@ -51,18 +50,20 @@ class Selection:
         if kind := kind_meant(self.kind, kinds):
             return replace(self, kind=kind)
         if kind := kind_meant(self.kind, KUBERNETES_OWN):
-            advice = "A Kubernetes cluster's `kinds`, `extra_kinds` and `exclude_kinds` choose them"
+            advice = Finding("kinds-are-chosen")
             if kind in ("ConfigMap", "Secret"):
-                advice = f"A {kind} leaves its cluster only if `extra_kinds` or `kinds` names that kind"
+                advice = Finding("kind-only-by-name", kind=kind)
             elif kind == "Event":
-                advice = "Events go straight to storage's /events, and are not kept as objects"
-            raise SyncError(f"no {kind} is synced here, only {some_of(sorted(kinds), 20)}. {advice}")
+                advice = Finding("events-are-no-objects")
+            raise SyncError(Finding("kind-not-synced", kind=kind, kinds=sorted(kinds), advice=advice))
         known = sorted({kind.lower() for kind in kinds})
-        raise SyncError(f"unknown kind {self.kind!r}; {suggestion(self.kind.strip().lower(), known)}")
+        raise SyncError(
+            Finding("unknown-kind", kind=repr(self.kind), hint=suggestion(self.kind.strip().lower(), known))
+        )
 
     def as_key(self) -> Key:
         if self.kind is None or self.namespace is None:
-            raise SyncError(f"name one object, as KIND/NAMESPACE/NAME; `bcs-sync get {self}` lists them")
+            raise SyncError(Finding("name-one-object", selection=str(self)))
         if self.name is None:
             return make_key(self.kind, "", self.namespace)
         return make_key(self.kind, self.namespace, self.name)
@@ -78,11 +79,12 @@ class Selection:
         # kubectl's KIND/NAME has no namespace.
         name = self.namespace if self.name is None else self.name
         if elsewhere := [key for key in keys if split_key(key)[::2] == (self.kind, name)]:
-            return SyncError(f"there is no {self} in {where}; did you mean {some_of(elsewhere)}?")
+            return SyncError(Finding("no-such-object-but", name=str(self), where=where, near=elsewhere))
         depth = 2 if self.name is None else 3
         choices = sorted({key if "//" in key else "/".join(key.split("/")[:depth]) for key in keys})
-        nearest = _nearest(str(self), choices)
-        return SyncError(f"there is no {self} in {where}" + (f"; did you mean {nearest}?" if nearest else ""))
+        if nearest := _nearest(str(self), choices):
+            return SyncError(Finding("no-such-object-but", name=str(self), where=where, near=[nearest]))
+        return SyncError(Finding("no-such-object", name=str(self), where=where))
 
 
 def _nearest(text: str, keys: Iterable[str]) -> str | None:

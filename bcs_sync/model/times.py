@@ -5,6 +5,7 @@ from datetime import datetime
 from zlib import crc32
 
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding
 
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _AGE = re.compile(r"-?([0-9]{1,9}(?:\.[0-9]+)?) *(s|m|min|h|d|w)(?: +ago)?")
@@ -23,9 +24,7 @@ def parse_time(text: str, option: str, now: float) -> float:
     try:
         return datetime.fromisoformat(plain.upper()).timestamp()
     except (ValueError, OverflowError, OSError):
-        raise SyncError(
-            f"{option}: expected a time such as 2026-03-01T22:15:00Z, or an age such as 8h, but got {text!r}"
-        ) from None
+        raise SyncError(Finding("time-malformed", option=option, text=repr(text))) from None
 
 
 def parse_period(at: str | None, since: str | None, until: str | None, now: float) -> tuple[float | None, float | None]:

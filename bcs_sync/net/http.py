@@ -6,7 +6,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import sleep
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ from urllib3.util import Retry, parse_url
 from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.tls import Tls, describe_tls_failure
+from bcs_sync.model.findings import Finding, Text, redacted, text_of
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.net.curl import MAX_SHORT_REPLY_BYTES, SILENCES_PER_ANSWER, CurlFailure, CurlRequest, Reply, Transport
 
@@ -35,8 +36,8 @@ _DEFAULT_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 600
 _READ_RETRIES, _READ_PATIENCE_SECONDS = 3, 15
 _ALERT_ABOUT_OUR_CERTIFICATE = re.compile(r"alert [a-z ]*(certificate|unknown ca|handshake failure)[a-z ]*")
 
-# By URL, and shared by all of this process's clients: when a pause ends, and the answer that asked for it.
-_pauses: dict[str, tuple[float, str]] = {}
+# By URL, for all of this process's clients: when a pause ends, and the answer and status that asked for it.
+_pauses: dict[str, tuple[float, Text, int]] = {}
 
 
 class BadStatus(TargetError):
@@ -44,30 +45,42 @@ class BadStatus(TargetError):
 
     def __init__(self, status: int, message: str = "") -> None:
         self.status, self.message = status, _one_short_line(message)
-        text = f"refused the token or login (HTTP {status})" if status in (401, 403) else f"answered HTTP {status}"
-        super().__init__(f"{text}: {self.message}" if self.message else text)
+        text = (
+            Finding("http-login-refused", status=status)
+            if status in (401, 403)
+            else Finding("http-status", status=status)
+        )
+        super().__init__(Finding("with-message", finding=text, message=self.message) if self.message else text)
+
+
+class Paused(Throttled):
+    def __init__(self, message: Text, *, status: int, seconds: float) -> None:
+        super().__init__(message, seconds=seconds)
+        self.status = status
 
 
 class Malformed(NoAnswer):
-    def __init__(self, expected: str) -> None:
-        super().__init__(f"gave a malformed reply; expected {expected}")
+    def __init__(self, expected: Text) -> None:
+        super().__init__(Finding("malformed", expected=expected))
 
 
 class TooLarge(NoAnswer):
     def __init__(self, max_bytes: int) -> None:
-        super().__init__(f"gave an answer of more than {max_bytes / (1 << 20):g} MiB")
+        super().__init__(Finding("answer-too-large", size=max_bytes / (1 << 20)))
 
 
-def unreachable(reason: str, *, is_proxied: bool = False) -> TargetError:
-    return TargetError(f"cannot be reached{' through the proxy' if is_proxied else ''} ({reason})")
+def unreachable(reason: Text, *, is_proxied: bool = False) -> TargetError:
+    return TargetError(
+        Finding("unreachable-by-proxy", error=reason) if is_proxied else Finding("unreachable", error=reason)
+    )
 
 
 def timed_out(seconds: float) -> NoAnswer:
-    return NoAnswer(f"did not answer within {seconds:g} s")
+    return NoAnswer(Finding("no-answer-within", seconds=seconds))
 
 
 def broken_off() -> NoAnswer:
-    return NoAnswer("broke off its answer")
+    return NoAnswer(Finding("answer-broken-off"))
 
 
 class Call(NamedTuple):
@@ -184,13 +197,13 @@ class Servers:
             else:
                 self._preferred = place
                 return answer
-        errors[-1].args = ("; ".join(sorted(map(str, errors))),)
+        errors[-1].args = (Finding("errors", error=sorted(map(text_of, errors), key=str)),)
         raise errors[-1]
 
     def note_refusal(self, url: str, status: int, retry_after: str, content: bytes) -> TargetError:
         error = refusal(status, retry_after, content, self._secret, quotes_pauses=self._quotes_pauses)
         if isinstance(error, Throttled):
-            _pauses[url] = time.monotonic() + error.seconds, str(error)
+            _pauses[url] = time.monotonic() + error.seconds, text_of(error), status
         return error
 
     def _in_order(self) -> list[tuple[int, str]]:
@@ -231,7 +244,9 @@ class Servers:
         raise timed_out(timeout) if reply.timed_out else broken_off()
 
     def _naming(self, url: str, error: TargetError) -> TargetError:
-        error.args = (f"{url} {_without(self._secret, str(error))}",)
+        error.args = (
+            Finding("at-server", server=url, error=redacted(text_of(error), partial(_without, self._secret))),
+        )
         return error
 
 
@@ -243,25 +258,26 @@ def connection_error(
     identity_keys: str = "cert_file and key_file",
 ) -> TargetError | None:
     """Why no connection came about, if that is what failed. The keys are the settings to check."""
-    reason = {
-        pycurl.E_COULDNT_CONNECT: os.strerror(failure.errno) if failure.errno else "no connection",
-        pycurl.E_COULDNT_RESOLVE_HOST: "no address was found for its name",
-        pycurl.E_OPERATION_TIMEDOUT: "timed out",
-        pycurl.E_URL_MALFORMAT: "its address is malformed",
+    reasons: dict[int, Text] = {
+        pycurl.E_COULDNT_CONNECT: os.strerror(failure.errno) if failure.errno else Finding("no-connection"),
+        pycurl.E_COULDNT_RESOLVE_HOST: Finding("name-unresolved"),
+        pycurl.E_OPERATION_TIMEDOUT: Finding("timed-out"),
+        pycurl.E_URL_MALFORMAT: Finding("address-malformed"),
         pycurl.E_FAILED_INIT: failure.text,
-    }.get(failure.code)
+    }
+    reason = reasons.get(failure.code)
     if failure.proxy_status >= 300:
-        reason = f"it answered HTTP {failure.proxy_status}"
+        reason = Finding("proxy-status", status=failure.proxy_status)
     if reason:
         return unreachable(reason, is_proxied=is_proxied)
     if failure.code == pycurl.E_PEER_FAILED_VERIFICATION:
-        cause = failure.text.rpartition(": ")[2]
-        cause = f"name mismatch: {cause}" if "subject name" in failure.text else cause
-        return TargetError(f"has a certificate that we refuse ({cause}); check {trust_keys}")
+        cause: Text = failure.text.rpartition(": ")[2]
+        cause = Finding("name-mismatch", message=cause) if "subject name" in failure.text else cause
+        return TargetError(Finding("certificate-refused", message=cause, keys=trust_keys))
     if alert := _ALERT_ABOUT_OUR_CERTIFICATE.search(failure.text):
-        return TargetError(f"refused our certificate ({alert[0]}); check {identity_keys}")
+        return TargetError(Finding("our-certificate-refused", message=alert[0], keys=identity_keys))
     if failure.code in (pycurl.E_SSL_CONNECT_ERROR, pycurl.E_SSL_CERTPROBLEM, pycurl.E_SSL_CACERT_BADFILE):
-        return TargetError(f"failed at TLS ({failure.text})")
+        return TargetError(Finding("tls-failed", message=failure.text))
     return None
 
 
@@ -278,16 +294,17 @@ def refusal(status: int, retry_after: str, content: bytes, secret: str, *, quote
     """What an answer other than 200 means."""
     message = _one_short_line(_without(secret, _message_in(content))) if len(content) <= MAX_REFUSAL_BYTES else ""
     if seconds := _pause_asked_by(status, retry_after):
-        quoted = f": {message}" if message and quotes_pauses else ""
-        return Throttled(f"answered HTTP {status}, and asked for a pause{quoted}", seconds=seconds)
+        pause = Finding("http-pause", status=status)
+        quoted = Finding("with-message", finding=pause, message=message) if message and quotes_pauses else pause
+        return Paused(quoted, status=status, seconds=seconds)
     if status in _GATEWAY_GAVE_UP:
-        return NoAnswer(f"answered HTTP {status}")
+        return NoAnswer(Finding("http-status", status=status))
     return BadStatus(status, message)
 
 
 def _check_pause(url: str) -> None:
     if url in _pauses and (left := _pauses[url][0] - time.monotonic()) > 0:
-        raise Throttled(_pauses[url][1], seconds=left)
+        raise Paused(_pauses[url][1], status=_pauses[url][2], seconds=left)
 
 
 @lru_cache
@@ -327,7 +344,7 @@ def envelope_in(content: bytes) -> dict[str, Any]:
     with suppress(orjson.JSONDecodeError):
         if isinstance(envelope := orjson.loads(content), dict):
             return envelope
-    raise Malformed("the JSON envelope of its API")
+    raise Malformed(Finding("expected-envelope"))
 
 
 def _pause_asked_by(status: int, retry_after: str) -> float | None:
@@ -343,8 +360,15 @@ def _pause_asked_by(status: int, retry_after: str) -> float | None:
 def data_of(envelope: dict[str, Any], *, code_key: str = "code", message_key: str = "message") -> Any:
     """The payload of BlueKing's usual envelope, in which HTTP 200 does not mean success."""
     if not isinstance(envelope.get("result"), bool):
-        raise Malformed("the JSON envelope of its API")
+        raise Malformed(Finding("expected-envelope"))
     code = envelope.get(code_key, 0)
     if not envelope["result"] or code != 0:
-        raise Refused(f"refused with code {code}: {_one_short_line(str(envelope.get(message_key)))}", code=code)
+        raise Refused(
+            Finding(
+                "refused-with-code",
+                number=_one_short_line(str(code)),
+                message=_one_short_line(str(envelope.get(message_key))),
+            ),
+            code=code,
+        )
     return envelope.get("data")

@@ -7,6 +7,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ConnectTimeoutError, MaxRetryError
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import broken_off, timed_out, tls_error, unreachable
 
 
@@ -27,7 +28,7 @@ def open_response(
         wrapped = error.args[0] if error.args else None
         # That is urllib3's base for every failure to connect.
         if isinstance(wrapped, MaxRetryError) and isinstance(wrapped.reason, ConnectTimeoutError):
-            raise unreachable(getattr(wrapped.reason.__cause__, "strerror", None) or "timed out") from None
+            raise unreachable(getattr(wrapped.reason.__cause__, "strerror", None) or Finding("timed-out")) from None
         raise tls_error(error, url, lambda: context) or broken_off() from None
 
 

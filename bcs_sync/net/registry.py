@@ -19,6 +19,7 @@ from kazoo.security import ACL, OPEN_ACL_UNSAFE, READ_ACL_UNSAFE, Permissions, m
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.values import Address, bare_host
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.kazoo_workarounds import KAZOO_ERRORS, stop_client
 from bcs_sync.net.zookeeper import Ensemble
 
@@ -129,9 +130,9 @@ class Registry:
         try:
             yield client
         except NoAuthError:
-            raise RegistryError(f"{self.ensemble} refused the login for {path}; check zookeeper_auth") from None
+            raise RegistryError(Finding("zookeeper-path-refused", ensemble=str(self.ensemble), path=path)) from None
         except KAZOO_ERRORS:
-            raise RegistryError(f"{self.ensemble} does not answer") from None
+            raise RegistryError(Finding("zookeeper-silent", ensemble=str(self.ensemble))) from None
 
     def _connected_client(self) -> Any:
         with self._lock:
@@ -221,8 +222,10 @@ class Addresses:
     def __call__(self) -> list[str]:
         if urls := self.known():
             return urls
-        hint = "; give its URLs instead" if self._service == "storage" else ""
-        raise RegistryError(f"no {self._service} is registered in {self._registry.ensemble}{hint}")
+        hint = Finding("give-urls") if self._service == "storage" else ""
+        raise RegistryError(
+            Finding("service-unregistered", service=self._service, ensemble=str(self._registry.ensemble), hint=hint)
+        )
 
 
 def parse_info(content: bytes | None) -> dict[str, Any]:

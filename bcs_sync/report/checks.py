@@ -174,7 +174,7 @@ def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityChec
     remark = identities.remark(cluster, snapshot)
     if coverage.rootless and coverage.absent:
         raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
-    if faults := [*sorted(set(coverage.incomplete.values())), *problems]:
+    if faults := [*sorted(set(map(str, coverage.incomplete.values()))), *map(str, problems)]:
         raise SyncError(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
     assert isinstance(cluster, KubernetesCluster)  # every cluster has its keys
     finds = "its patterns match" if cluster.kind_patterns() else "its kinds include"

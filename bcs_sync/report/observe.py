@@ -19,6 +19,7 @@ from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.ledger.redis_cluster import SlotMoving
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Cluster
 
@@ -37,7 +38,7 @@ class Observation:
     clusters: list[ClusterState] = field(default_factory=list)
     processes: list[presence.Process] = field(default_factory=list)
     scaling: dict[str, ScalingState] = field(default_factory=dict)  # by cluster
-    errors: dict[str, str] = field(default_factory=dict)  # by cluster, for those whose ledger cannot be read
+    errors: dict[str, Text] = field(default_factory=dict)  # by cluster, for those whose ledger cannot be read
     notices: list[reloading.Notice] = field(default_factory=list)
     recorder: recorder_state.RecorderState = field(default_factory=recorder_state.RecorderState)
     other_history_file: str = ""  # of a control worker that does not share the recorder's
@@ -71,9 +72,11 @@ def observe(scope: Scope) -> Observation:
                 targets = {name: view.target(name) for name in reader.targets}
                 clusters.append(ClusterState(cluster, view.source(), targets))
             except SyncError as error:
-                errors[cluster.id] = str(error)
+                errors[cluster.id] = text_of(error)
             except SlotMoving as error:
-                errors[cluster.id] = f"{cluster.id}: {redis_client.describe_error(servers, error)}"
+                errors[cluster.id] = Finding(
+                    "in-cluster", cluster.id, finding=redis_client.describe_error(servers, error)
+                )
         scaling = {each.id: ScalingLedger(servers, each.id).state() for each in scope.autoscaled()}
         return Observation(
             scope=scope,

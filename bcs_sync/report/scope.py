@@ -58,8 +58,8 @@ class Scope:
         complete = (each for each in self.settings.clusters if all(getattr(each, key, None) for key in spec.completes))
         return not {each.id.lower() for each in complete}.issuperset(parts_of(self.cluster.lower()))
 
-    def waiting_reasons(self) -> list[str]:
-        return [f"{title_of(name)} has not listed the clusters yet" for name in self.awaited()]
+    def waiting_reasons(self) -> list[Finding]:
+        return [Finding("provider-awaited", provider=title_of(name)) for name in self.awaited()]
 
     def refusals(self) -> list[Finding]:
         return [refusal for name, refusal in self.fleet.refused.items() if self.covers(name)]
@@ -78,7 +78,7 @@ class Scope:
         """As the running fleet has them."""
         live = self.under(roster_store.load(self.settings) or Roster())
         if not (routes := live.routes()) and (reasons := live.waiting_reasons()):
-            raise SyncError(f"{reasons[0]}; see `bcs-sync status`")
+            raise SyncError(Finding("see-status", reason=reasons[0]))
         return routes
 
     def autoscaled(self) -> list[Cluster]:

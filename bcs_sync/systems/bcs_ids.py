@@ -4,6 +4,7 @@ import re
 
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.errors import TargetError
+from bcs_sync.model.findings import Finding
 
 _KUBERNETES_ID = re.compile(r"BCS-K8S-[0-9]+")
 # Before cluster-manager, a Mesos cluster could have any word in the middle.
@@ -22,6 +23,4 @@ def is_in_wrong_case(cluster: Cluster) -> bool:
 def check_id(cluster: Cluster) -> None:
     """In the wrong case, its id would give the cluster a second set of records."""
     if is_in_wrong_case(cluster):
-        raise TargetError(
-            f'nothing is written under the id {cluster.id}, where BCS would not look; set id = "{cluster.id.upper()}"'
-        )
+        raise TargetError(Finding("id-not-upper", id=cluster.id, wanted=cluster.id.upper()))

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from bcs_sync.api.errors import Unconvertible
+from bcs_sync.model.findings import Finding, Text
 
 ZERO_TIME = "0001-01-01T00:00:00Z"
 # MongoDB, behind storage, takes 100 levels in all.
@@ -37,16 +38,15 @@ _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<lone>ud[89a-f][0-9a-f]{2})
 
 
 class ShapeError(Unconvertible, ValueError):
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: Text) -> None:
+        super().__init__(cause)
         self.cause = cause
         self.path: list[str] = []
 
     def inside(self, step: str | int) -> "ShapeError":
         self.path.insert(0, str(step))
+        self.args = (Finding("at", place=".".join(self.path), finding=self.cause),)
         return self
-
-    def __str__(self) -> str:
-        return f"{'.'.join(self.path)}: {self.cause}" if self.path else self.cause
 
 
 class Shape(NamedTuple):
@@ -58,7 +58,7 @@ class Shape(NamedTuple):
 
 
 def _wrong_type(expected: type, value: Any) -> ShapeError:
-    return ShapeError(f"expected {_TYPE_NAMES[expected]}, found {_TYPE_NAMES[type(value)]}")
+    return ShapeError(Finding("wrong-type", expected=_TYPE_NAMES[expected], found=_TYPE_NAMES[type(value)]))
 
 
 def _exactly(expected: type) -> Callable[[Any], Any]:
@@ -75,7 +75,7 @@ def _integer(lowest: int, highest: int) -> Shape:
         if type(value) is not int:
             raise _wrong_type(int, value)
         if not lowest <= value <= highest:
-            raise ShapeError(f"expected a whole number from {lowest} to {highest}")
+            raise ShapeError(Finding("expected-whole-number", lowest=lowest, highest=highest))
         return value
 
     return Shape(read, 0)
@@ -97,7 +97,7 @@ def _time(value: Any) -> str:
         seconds, fraction, offset = _RFC_3339.fullmatch(value).groups("")  # type: ignore[union-attr]
         datetime.fromisoformat(seconds)
     except (AttributeError, TypeError, ValueError):
-        raise ShapeError("expected an RFC 3339 time") from None
+        raise ShapeError(Finding("expected-time")) from None
     return seconds + f".{fraction[:9]}".rstrip("0").rstrip(".") + ("Z" if offset[1:] == "00:00" else offset)
 
 
@@ -105,12 +105,12 @@ def _base64(value: Any) -> str:
     try:
         content = base64.b64decode(re.sub(r"[\r\n]", "", value), validate=True)
     except (TypeError, ValueError):
-        raise ShapeError("expected base64 text") from None
+        raise ShapeError(Finding("expected-base64")) from None
     return base64.b64encode(content).decode()
 
 
-def too_deep(levels: int) -> str:
-    return f"it is nested too deeply; the limit is {levels} levels"
+def too_deep(levels: int) -> Finding:
+    return Finding("nested-too-deeply", levels=levels)
 
 
 def any_object(*, levels: int) -> Shape:
@@ -152,7 +152,7 @@ def list_of(item: Shape, *, at_most: int = _MAX_ITEMS) -> Shape:
         if type(value) is not list:
             raise _wrong_type(list, value)
         if len(value) > at_most:
-            raise ShapeError(f"it has {len(value):,} items, and the limit is {at_most:,}")
+            raise ShapeError(Finding("too-many-items", count=len(value), limit=at_most))
         items: list[Any] = []
         try:
             for each in value:
@@ -232,7 +232,7 @@ def _parse_leniently(content: str | bytes) -> Any:
     try:
         return orjson.loads(mended(content))
     except orjson.JSONDecodeError as error:
-        cause = too_deep(_MAX_NESTING) if "depth" in error.msg else f"not valid JSON at character {error.pos}"
+        cause = too_deep(_MAX_NESTING) if "depth" in error.msg else Finding("invalid-json", position=error.pos)
         raise ShapeError(cause) from None
 
 
@@ -255,7 +255,7 @@ def unix_time(seconds: int, zone: tzinfo) -> str:
     try:
         moment = (_EPOCH + timedelta(seconds=seconds)).astimezone(zone)
     except OverflowError:
-        raise ShapeError("a Unix time lies outside the years 1 to 9999") from None
+        raise ShapeError(Finding("time-out-of-range")) from None
     # Old local times can have seconds in their offset, which RFC 3339 cannot carry.
     return moment.isoformat()[:25].replace("+00:00", "Z")
 

@@ -245,7 +245,7 @@ def test_a_wrong_url_is_explained_alike_by_check_and_by_a_role(cluster, redis, g
         checked(settings)
     with pytest.raises(RedisError) as of_role:
         LedgerView(settings.redis_servers, "C").source()
-    for text in (str(of_check.value), redis_client.describe_error(settings.redis_servers, of_role.value)):
+    for text in (str(of_check.value), str(redis_client.describe_error(settings.redis_servers, of_role.value))):
         assert said.format(**words) in text
         assert SECRET not in text
 

@@ -65,7 +65,9 @@ def test_an_unexpected_exception_fails_only_its_record_with_unknown_outcome(ledg
     ledger.watcher.publish([(A, b"1"), (B, b"1")])
     sync_shard(opened(ledger, target := kind()), sender=NOBODY, shard=0)
     assert target.held == {B}
-    assert ledger.view.target("storage").failures[A].error.startswith("writing it raised KeyError at test_isolation.py")
+    assert str(ledger.view.target("storage").failures[A].error).startswith(
+        "writing it raised KeyError at test_isolation.py"
+    )
     assert ledger.redis.hgetall("bcs:{C}:storage:written") == {A.encode(): b"", B.encode(): b"digest"}
 
 
@@ -73,7 +75,7 @@ def test_a_listing_that_never_ends_gives_up_its_lease(ledger, monkeypatch):
     monkeypatch.setattr(reconciliation, "KeptLease", lambda renew: KeptLease(renew, longest=0))
     with pytest.raises(TargetError, match="its listing did not end within"):
         reconciliation.Reconciliation(opened(ledger, Faulty()), ledger.planner(), NOBODY, approved=set()).run()
-    assert "did not end" in ledger.view.target("storage").plan_error
+    assert ledger.view.target("storage").plan_error.code == "listing-too-long"
     ledger.planner()
 
 
@@ -101,7 +103,7 @@ def test_a_reader_that_fails_says_so_and_starts_again(ledger, monkeypatch):
     )
     reader = ClusterReader(shared_by(settings), reader_taking(settings, {"secret"}))
     StepPool().start(reader.steps(), may_wait=True)
-    eventually(lambda: "reading it raised IndexError" in (ledger.view.source().error or ""))
+    eventually(lambda: "reading it raised IndexError" in str(ledger.view.source().error))
     is_mended.set()
     eventually(lambda: ledger.view.source().coverage)
     reader.is_stopping = True

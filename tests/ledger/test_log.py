@@ -4,6 +4,7 @@ import pytest
 
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.log import DROPPED, LogLedger
+from bcs_sync.model.findings import Finding
 
 
 def entries(count, content=b"{}"):
@@ -65,7 +66,7 @@ def test_a_refused_entry_waits_and_holds_up_no_other(ledger, log):
     log.settle([], {"Event/n/e0@1": "refused"}, {})
     assert list(log.take(1)) == ["Event/n/e1@1"]
     state = ledger.view.target("storage").log
-    assert (state.pending, state.failing, state.error) == (2, 1, "Event/n/e0@1: refused")
+    assert (state.pending, state.failing, state.error) == (2, 1, Finding("at", place="Event/n/e0@1", finding="refused"))
 
 
 def test_nothing_is_sent_to_a_paused_target(ledger, log):

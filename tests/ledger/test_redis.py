@@ -51,7 +51,10 @@ def test_any_password_reaches_the_ledger_the_broker_and_the_results(redis, user,
     app.send_task("any", queue="queue", ignore_result=True)
     assert redis_client.connect(settings.redis_servers).llen("queue") == app.backend.client.llen("queue") == 1
     assert redis_client.connect(settings.redis_servers).acl_whoami() == (user or "default")
-    assert redis_client.describe_error(settings.redis_servers, OSError()) == f"Redis at {redis.address} does not answer"
+    assert (
+        str(redis_client.describe_error(settings.redis_servers, OSError()))
+        == f"Redis at {redis.address} does not answer"
+    )
 
 
 def test_a_fleet_under_the_acl_of_the_manual_follows_a_new_master_behind_one_address(fleet, tmp_path, request):

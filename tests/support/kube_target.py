@@ -59,7 +59,7 @@ def planned(target, *values):
     for row in found.differences:
         paths = " ".join(each["path"] for each in row.get("fields", ()))
         rows[make_key(row["kind"], row["namespace"], row["name"])] = f"{action_of(row)} {paths}".strip()
-    return rows | ({"remarks": found.skipped} if found.skipped else {})
+    return rows | ({"remarks": list(map(str, found.skipped))} if found.skipped else {})
 
 
 def write_all(target, *values, may_replace=Replacing.NOTHING, context=None):

@@ -138,7 +138,7 @@ def test_a_bad_answer_from_paas_is_never_an_empty_list(paas, reply):
     paas.projects = {"p": (3, {ONE: "prod"})}
     paas.fault = lambda request: "/clusters" in request.path and reply
     [error] = PaasProvider(settings).list_clusters().errors
-    assert error.startswith(f"project p: {paas.url}")
+    assert str(error).startswith(f"project p: {paas.url}")
     paas.fault = lambda _: reply
     with pytest.raises(TargetError, match=r"malformed|refused"):
         PaasProvider(settings).list_clusters()

@@ -83,7 +83,7 @@ def test_a_silent_server_renews_no_result_though_the_connection_stands(own_zooke
     eventually(lambda: time.monotonic() > stopped_at + 2)
     candidate.take_part()
     with later(stopped_at + 8 - time.monotonic()):
-        assert "cannot be held" in candidate.result().standby_reason
+        assert candidate.result().standby_reason.code == "election-failed"
 
 
 class TestTheLedgersTurn:

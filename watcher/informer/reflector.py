@@ -48,7 +48,7 @@ class Reflector:
             delivery = source.poll(_POLL_SECONDS)
             self._apply(delivery, unseen or set(), is_resync=is_resync)
             if coverage := delivery.coverage:
-                self._complain(next(iter([*coverage.incomplete.values(), *delivery.problems]), None))
+                self._complain(next(map(str, [*coverage.incomplete.values(), *delivery.problems]), None))
                 if unseen is not None and not coverage.incomplete_kinds():
                     self._finish_snapshot(set(filter(coverage.proves_absence, unseen)))
                 now = time.monotonic()

@@ -13,6 +13,7 @@ from bcs_sync.fleet.routes import Route
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.planning import Journal
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.findings import Finding, text_of, to_json, worded
 
 _ERROR_LENGTH = 1000
 
@@ -25,7 +26,7 @@ class JournalWriter:
     def note(self, outcome: Mapping[str, Any], *, has_news: bool) -> None:
         if self._is_manual or has_news or "error" in outcome:
             with suppress(SyncError, RedisError):  # the outcome matters more than its record
-                self._journal.note(self._entry(outcome), sameness=self._sameness(outcome))
+                self._journal.note(self._entry(worded(outcome)), sameness=self._sameness(outcome))
 
     @contextmanager
     def noting_errors(self) -> Iterator[None]:
@@ -36,7 +37,11 @@ class JournalWriter:
         except Exception as error:
             # A routine plan that was fenced off has not failed: another one follows.
             if self._is_manual or not isinstance(error, Fenced):
-                cause = str(error) if isinstance(error, SyncError) else f"planning raised {describe_fault(error)}"
+                cause = (
+                    text_of(error)
+                    if isinstance(error, SyncError)
+                    else Finding("planning-raised", error=describe_fault(error))
+                )
                 self.note({"error": cause}, has_news=True)
             raise
 
@@ -49,4 +54,4 @@ class JournalWriter:
             return None
         if "summary" not in outcome:
             return "failed"  # an outage words itself differently from try to try
-        return digest_of(orjson.dumps(outcome, option=orjson.OPT_SORT_KEYS))
+        return digest_of(orjson.dumps(to_json(outcome), option=orjson.OPT_SORT_KEYS))

@@ -14,8 +14,8 @@ from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key
-from bcs_sync.model.words import some_of
 from workers.decisions import Keeper
 from workers.reconcile.journal import JournalWriter
 from workers.reconcile.reconciliation import Reconciliation
@@ -47,12 +47,11 @@ def approvals(servers: RedisServers, pairs: Collection[Pair], *, at_most: int | 
     """The deletions that are held at this moment. Approval covers these, and none that is found later."""
     held = {pair: PlanLedger(servers, *pair).all_held() for pair in pairs}
     if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
-        raise SyncError(f"{some_of(holders)} hold deletions; approve one at a time with --cluster")
+        raise SyncError(Finding("several-hold", clusters=holders))
     for (cluster, target), keys in held.items():
         if at_most is not None and len(keys) > at_most:
             raise SyncError(
-                f"{cluster} {target} now holds {len(keys):,} deletions, more than the {at_most:,} approved; "
-                "nothing was deleted. Review them again with `bcs-sync diff`"
+                Finding("more-than-approved", cluster=cluster, target=target, count=len(keys), at_most=at_most)
             )
     return held
 
@@ -86,7 +85,7 @@ def reconcile_now(
     journal = JournalWriter(target, is_manual=True, task_id=task_id)
     with journal.noting_errors():
         await_snapshot(LedgerView(target.redis_servers, cluster), asked_at.get(cluster, 0))
-        _wait_for(ledger.acquire, "the plan that is already running")
+        _wait_for(ledger.acquire, Finding("running-plan"))
     approval = approvals[cluster, target.name]
     run = Reconciliation(target, ledger, sender, approved=approval.keys, keeper=keeper, is_manual=True)
     try:
@@ -103,17 +102,17 @@ def reconcile_now(
 def await_snapshot(view: LedgerView, asked_at: int) -> None:
     def is_read() -> bool:
         source = view.source()
-        trouble = source.error if source.leader else "no watcher is running; start `bcs-sync watch`"
+        trouble = source.error if source.leader else Finding("no-watcher-runs")
         if trouble and source.now - asked_at > _SOURCE_PATIENCE_SECONDS * 1000:
-            raise SyncError(f"the source cannot be read: {trouble}")
+            raise SyncError(Finding("source-unreadable", error=trouble))
         return source.is_read_since(asked_at)
 
-    _wait_for(is_read, "a snapshot of the source")
+    _wait_for(is_read, Finding("source-snapshot"))
 
 
-def _wait_for(condition: Callable[[], bool], what: str) -> None:
+def _wait_for(condition: Callable[[], bool], what: Finding) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not condition():
         if time.monotonic() > deadline:
-            raise SyncError(f"gave up after waiting {_PATIENCE_SECONDS} s for {what}")
+            raise SyncError(Finding("gave-up", seconds=_PATIENCE_SECONDS, what=what))
         time.sleep(0.1)

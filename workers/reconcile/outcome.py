@@ -5,6 +5,7 @@ from heapq import nsmallest
 from typing import Any
 
 from bcs_sync.ledger.planning import PlanReport
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key
 from workers.reconcile.plan import describe_unread
 from workers.reconcile.repairs import Repairs
@@ -18,7 +19,7 @@ def describe_outcome(
     *,
     found: Set[Key],
     unreadable: int,
-    unread: Mapping[str, str],
+    unread: Mapping[str, Text],
     is_dry_run: bool,
 ) -> dict[str, Any]:
     """The addresses in `found` are named first. `unread` gives a reason for each kind that was not compared."""
@@ -28,16 +29,25 @@ def describe_outcome(
         action: nsmallest(_NAMED, addresses, key=lambda address: (address not in found, address))
         for action, addresses in repairs.by_action().items()
     }
-    outcome: dict[str, Any] = {"summary": _summary(counts), **counts, "repaired": repaired}
-    if unread:
-        summary = f"of the other kinds, {outcome['summary'].replace('in sync', 'nothing to repair')}"
-        outcome |= {"unread": dict(unread), "summary": summary, "error": f"{describe_unread(unread)}; {summary}"}
-    return outcome
+    if not unread:
+        return {"summary": _summary(counts, is_whole=True), **counts, "repaired": repaired}
+    summary = Finding("of-other-kinds", summary=_summary(counts, is_whole=False))
+    error = Finding("errors", error=[describe_unread(unread), summary])
+    return {"summary": summary, **counts, "repaired": repaired, "unread": dict(unread), "error": error}
 
 
-def _summary(counts: Mapping[str, Any]) -> str:
-    actions = [f"{counts[action]:,} to {action}" for action in ("create", "update", "delete") if counts[action]]
-    summary = ", ".join(actions) or ("nothing to repair" if counts["held"] or counts["unreadable"] else "in sync")
+def _summary(counts: Mapping[str, Any], *, is_whole: bool) -> Finding:
+    actions = [
+        Finding("to-create", count=counts["create"]),
+        Finding("to-update", count=counts["update"]),
+        Finding("to-delete", count=counts["delete"]),
+    ]
+    if actions := [each for each in actions if each.values["count"]]:
+        summary = Finding("repairs", actions=actions)
+    elif is_whole and not (counts["held"] or counts["unreadable"]):
+        summary = Finding("in-sync")
+    else:
+        summary = Finding("nothing-to-repair")
     if counts["replace"]:
-        summary += f"; {counts['replace']:,} of the updates delete a record and make it again"
-    return f"{summary} (a dry run: nothing is written)" if counts["dry_run"] else summary
+        summary = Finding("with-replacements", summary=summary, count=counts["replace"])
+    return Finding("as-dry-run", summary=summary) if counts["dry_run"] else summary

@@ -21,7 +21,7 @@ from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.logs import describe_fault
-from bcs_sync.model.findings import Finding
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from workers.decisions import Keeper
@@ -34,8 +34,8 @@ from workers.reconcile.unkept import unkept_records
 _log = logging.getLogger(__name__)
 
 _SAMPLE = 100  # of the skipped objects, and of the repaired records, in a report
-_NOT_READ = {"skipped": "the source has not been read yet"}
-_HOLDS_UNKNOWN = "the database cannot tell which deletions were held before Redis was emptied"
+_NOT_READ = {"skipped": Finding("source-not-read")}
+_HOLDS_UNKNOWN = Finding("holds-unknown")
 
 
 def refresh_context(target: OpenTarget) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def _read_context(target: OpenTarget, ledger: PlanLedger, *, replan: bool) -> by
     try:
         context = target.read_context(ledger.objects_of)
     except TargetError as error:
-        ledger.fail_context(str(error))
+        ledger.fail_context(text_of(error))
         raise
     if context is not None:
         ledger.set_context(context, replan=replan)
@@ -82,12 +82,12 @@ class Reconciliation:
             with KeptLease(self._ledger.renew) as lease:
                 return self._plan(lease)
         except TargetError as error:
-            self._ledger.fail(str(error))
+            self._ledger.fail(text_of(error))
             raise
         except (SyncError, RedisError):
             raise
         except Exception as error:
-            self._ledger.fail(f"planning raised {describe_fault(error)}")
+            self._ledger.fail(Finding("planning-raised", error=describe_fault(error)))
             raise
         finally:
             self._ledger.release()
@@ -150,7 +150,7 @@ class Reconciliation:
             report, repairs, found=found, unreadable=len(desired.unreadable), unread=unread, is_dry_run=not self._writes
         )
         if reasons := source.coverage.reasons_of_namespaces():
-            outcome["warnings"] = [f"not compared: {reason}" for reason in reasons]
+            outcome["warnings"] = [Finding("warning-not-compared", reason=reason) for reason in reasons]
         return outcome
 
     def _verify_cluster(self, *, has_records: bool) -> bool:
@@ -180,12 +180,12 @@ class Reconciliation:
             _log.warning("%s %s: its other kinds cannot be counted: %s", *self._target.pair, error)
             return last
 
-    def _unread_kinds(self, source: SourceState, *, knows_holds: bool) -> dict[str, str]:
+    def _unread_kinds(self, source: SourceState, *, knows_holds: bool) -> dict[str, Text]:
         kinds = sorted(self._target.kinds)
         if not knows_holds:
             return dict.fromkeys(kinds, _HOLDS_UNKNOWN)
         if source.selection != self._target.cluster.selection():
-            return dict.fromkeys(kinds, "the watcher's settings select other objects than these")
+            return dict.fromkeys(kinds, Finding("other-selection"))
         assert source.coverage is not None
         return unread_kinds(kinds, source.coverage, source.problems, watched=source.kinds)
 
@@ -207,7 +207,7 @@ class Reconciliation:
         listing, altered = Listing(), self._ledger.altered()
         for record in self._target.records(on_unselected=listing.unselected.add):
             if lease.is_overdue():
-                raise TargetError(f"its listing did not end within {LONGEST_HOLD_SECONDS} s")
+                raise TargetError(Finding("listing-too-long", seconds=LONGEST_HOLD_SECONDS))
             known = altered.get(record.address)
             if known and known.held == record.digest:
                 record = record._replace(digest=known.sent)
@@ -284,7 +284,7 @@ class Reconciliation:
             update=len(addresses["update"]),
             delete=len(addresses["delete"]),
             held=held,
-            held_because={kind: reasons.get(kind, "the source's last snapshot lacked too many") for kind in held},
+            held_because={kind: reasons.get(kind, Finding("snapshot-lacked")) for kind in held},
             skipped=dict(islice(skipped.items(), _SAMPLE)),
             repairs={key: streak for streak, key in streaks[:_SAMPLE]},
         )

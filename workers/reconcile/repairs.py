@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 from itertools import filterfalse
 
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.guard import GuardLimits, reason_to_hold, with_origin_held
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kinds import NO_TRAITS, KindTraits
 from bcs_sync.model.objects import Coverage, Replacing
 from workers.reconcile.plan import Desired, Listing, Plan, count_by_kind, make_plan, replacements
 
-_REPLACED = "the target cannot change them in place, so they would be deleted and made again"
+_REPLACED = Finding("would-be-replaced")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class LedgerFacts:
 class GuardDecision:
     allowed: set[Key]
     held: set[Key]
-    reasons: dict[str, str]  # by kind, for what is newly held
+    reasons: dict[str, Text]  # by kind, for what is newly held
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Repairs:
     remade: set[Key]  # those that get one, and the records that go along with them
     held: set[Key]
     held_replacements: set[Key]
-    reasons: dict[str, str]
+    reasons: dict[str, Text]
     unhold: set[Key]
     mark: set[Key]
     released: set[Key]  # missing objects that the ledger can drop
@@ -107,7 +108,7 @@ def decide_repairs(
     held_replacements = waiting | (decision.held - surplus)
     reasons = dict(decision.reasons)
     for kind in count_by_kind(held_replacements):
-        reasons[kind] = f"{reasons[kind]}; {_REPLACED}" if kind in reasons else _REPLACED
+        reasons[kind] = Finding("errors", error=[reasons[kind], _REPLACED]) if kind in reasons else _REPLACED
     emptied = desired.must_not_exist.intersection(plan.delete)
     settled = delete | desired.digests.keys() | desired.must_not_exist
     retried = {*facts.tombstones, *facts.moved, *facts.failed, *desired.unreadable}
@@ -183,5 +184,5 @@ def judge_deletions(
     decision.allowed.difference_update(derived)
     decision.held.update(derived)
     for kind in count_by_kind(derived):
-        decision.reasons.setdefault(kind, "they derive from objects whose deletion is held")
+        decision.reasons.setdefault(kind, Finding("origin-held"))
     return decision

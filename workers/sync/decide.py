@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from bcs_sync.api.errors import Blocked, Unconvertible
 from bcs_sync.api.target import Converter, Record
 from bcs_sync.ledger.syncing import KEPT, Failure, Item, Result
+from bcs_sync.model.findings import Text, text_of
 from bcs_sync.model.keys import Key
 from bcs_sync.model.kinds import NO_PRECEDENCE, Precedence
 from bcs_sync.model.objects import Replacing
@@ -24,7 +25,7 @@ class Decision:
     delete: bool = False
     # Where the object's value points, if not to its own key.
     moved_to: Key | None = None
-    unreadable: str | None = None
+    unreadable: Text | None = None
 
 
 def decide(item: Item, convert: Converter, precedence: Precedence = NO_PRECEDENCE) -> Decision:
@@ -35,7 +36,7 @@ def decide(item: Item, convert: Converter, precedence: Precedence = NO_PRECEDENC
             record = convert(key, contents[key])
         except Unconvertible as error:
             if key == item.key:
-                return Decision(moved_to=item.moved_to, unreadable=str(error))
+                return Decision(moved_to=item.moved_to, unreadable=text_of(error))
             return Decision(moved_to=moved_to)
         if record.address != item.key:
             moved_to = record.address if key == item.key else moved_to
@@ -54,19 +55,19 @@ def _is_settled(record: Record, item: Item) -> bool:
     return is_kept or record.is_met_by(item.written)
 
 
-def set_aside(item: Item, reason: str, *, now: int) -> Result:
+def set_aside(item: Item, reason: Text, *, now: int) -> Result:
     since = item.failure.since if item.failure else now
     return Result(item.key, done=True, failure=Failure(reason, attempts=1, since=since, unreadable=True))
 
 
-def await_permit(item: Item, reason: str, *, now: int) -> Result:
+def await_permit(item: Item, reason: Text, *, now: int) -> Result:
     """Only a plan tries it again."""
     previous = item.failure if item.failure and not item.failure.unreadable else Failure(reason, 0, now)
     failure = Failure(reason, previous.attempts + 1, previous.since)
     return Result(item.key, done=True, digest=item.written, failure=failure, needs_permit=True)
 
 
-def retry_later(item: Item, error: str, *, now: int, longest: float, jitter: float) -> Result:
+def retry_later(item: Item, error: Text, *, now: int, longest: float, jitter: float) -> Result:
     """Wait a quarter of the time that the key has been failing. `jitter` lies between 0 and 1."""
     previous = item.failure if item.failure and not item.failure.unreadable else Failure(error, 0, now)
     failing_for = (now - previous.since) / 1000
@@ -77,7 +78,7 @@ def retry_later(item: Item, error: str, *, now: int, longest: float, jitter: flo
 
 def wait_for_others(item: Item, error: Blocked, *, now: int, jitter: float) -> Result:
     """What it waits for sends no signal, so it is tried often, and soon stops counting as pending."""
-    result = retry_later(item, str(error), now=now, longest=_LONGEST_WAIT_SECONDS, jitter=jitter)
+    result = retry_later(item, text_of(error), now=now, longest=_LONGEST_WAIT_SECONDS, jitter=jitter)
     assert result.failure is not None
     seconds = (now - result.failure.since) / 1000
     failure = replace(result.failure, attempts=1) if error.is_routine and seconds < _ROUTINE_SECONDS else result.failure

@@ -14,6 +14,7 @@ from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.log import LogLedger
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.syncing import ShardLedger
+from bcs_sync.model.findings import Text, text_of
 from workers.sync.permit import WritePermit
 
 _RUN_SECONDS = 0.2
@@ -55,7 +56,7 @@ def _run(target: OpenTarget, ledger: LogLedger, permit: WritePermit) -> dict[str
         applied = target.append(entries, WriteGate(width, permit.holds))
         errors = {key: error for key, error in applied.outcomes.items() if error}
         outage = _outage(target, pace, list(errors.values())) if errors else None
-        sent, failed = applied.outcomes.keys() - errors, {} if outage else {key: str(errors[key]) for key in errors}
+        sent, failed = applied.outcomes.keys() - errors, {} if outage else {key: text_of(errors[key]) for key in errors}
         ledger.settle(sent, failed, applied.counts)
         total += len(sent)
         if outage:
@@ -63,7 +64,7 @@ def _run(target: OpenTarget, ledger: LogLedger, permit: WritePermit) -> dict[str
     return {"sent": total}
 
 
-def _outage(target: OpenTarget, pace: Pace, errors: list[TargetError]) -> str | None:
+def _outage(target: OpenTarget, pace: Pace, errors: list[TargetError]) -> Text | None:
     """A failure is the entry's own only if reading still works."""
     try:
         for error in errors:
@@ -71,9 +72,9 @@ def _outage(target: OpenTarget, pace: Pace, errors: list[TargetError]) -> str | 
                 raise error
         target.probe()
     except Throttled as error:
-        pace.throttle(error.seconds, str(error))
-        return str(error)
+        pace.throttle(error.seconds, text_of(error))
+        return text_of(error)
     except TargetError as error:
-        ShardLedger(target.redis_servers, *target.pair, 0).set_down(str(error))
-        return str(error)
+        ShardLedger(target.redis_servers, *target.pair, 0).set_down(text_of(error))
+        return text_of(error)
     return None

@@ -8,6 +8,7 @@ import logging
 import random
 import time
 from collections import Counter
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -21,6 +22,7 @@ from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.syncing import KEPT, Alteration, Item, Result, ShardLedger, TakenBatch
+from bcs_sync.model.findings import Finding, Text, redacted, text_of
 from bcs_sync.model.keys import Key, kind_of
 from workers.sync.decide import await_permit, decide, retry_later, set_aside, wait_for_others
 from workers.sync.permit import WritePermit
@@ -65,7 +67,7 @@ def probe_target(target: OpenTarget) -> dict[str, Any]:
         target.probe()
     except TargetError as error:
         if not isinstance(error, Throttled):
-            ledger.set_down(str(error))
+            ledger.set_down(text_of(error))
         raise
     if state.down:
         ledger.set_down(None)
@@ -81,7 +83,7 @@ class _ShardRun:
         self._pace = Pace(target.redis_servers, *target.pair)
         self._subject = f"{target.cluster.id} {target.name}"
         self._counts: Counter[str] = Counter()
-        self._outage: str | None = None
+        self._outage: Text | None = None
         self._limits = target.limits
         self._shards = 1 if target.spec.one_shard else target.redis_servers.shards
         # Divided, so that more shards put no more requests in front of another cluster's.
@@ -184,12 +186,12 @@ class _ShardRun:
         except Throttled as error:
             self._heed(error)
         except TargetError as error:
-            self._outage = str(error)
+            self._outage = text_of(error)
             self._ledger.set_down(self._outage)
         return not self._outage
 
     def _heed(self, error: Throttled) -> None:
-        self._outage = str(error)
+        self._outage = text_of(error)
         self._pace.throttle(error.seconds, self._outage)
 
     def _result(self, item: Item, record: Record | None, outcomes: Outcomes, *, now: int) -> Result:
@@ -202,10 +204,10 @@ class _ShardRun:
             self._counts["unchanged"] += 1
             return Result(item.key, done=True, digest=KEPT + record.digest)
         if isinstance(error, WouldReplace):
-            return await_permit(item, str(error), now=now)
+            return await_permit(item, text_of(error), now=now)
         if isinstance(error, Altered) and record:
             self._counts["written"] += 1
-            altered = Alteration(sent=record.digest, held=error.digest, reason=str(error))
+            altered = Alteration(sent=record.digest, held=error.digest, reason=text_of(error))
             return Result(item.key, done=True, digest=record.digest, altered=altered)
         self._counts["failed"] += 1
         if isinstance(error, Blocked):
@@ -219,13 +221,17 @@ class _ShardRun:
                 self._log_refusal(item.key, reason)
         return result._replace(may_land_late=isinstance(error, NoAnswer))
 
-    def _reason(self, error: TargetError, record: Record | None) -> str:
-        ours, colon, theirs = str(error).partition(": ")
-        if record and not isinstance(error, NoAnswer):
-            theirs = self._target.without_secrets(theirs, record)
-        return ours + colon + theirs
+    def _reason(self, error: TargetError, record: Record | None) -> Text:
+        reason = text_of(error)
+        if not record or isinstance(error, NoAnswer):
+            return reason
+        hide = partial(self._target.without_secrets, record=record)
+        if isinstance(reason, Finding):
+            return redacted(reason, hide)
+        plugins, colon, servers = reason.partition(": ")
+        return plugins + colon + hide(servers)
 
-    def _log_refusal(self, key: Key, reason: str) -> None:
+    def _log_refusal(self, key: Key, reason: Text) -> None:
         """A target that refuses everything must not fill the log."""
         if time.monotonic() >= _quiet_until.get(self._subject, 0):
             _quiet_until[self._subject] = time.monotonic() + _REFUSAL_LOG_SECONDS

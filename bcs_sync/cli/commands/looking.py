@@ -155,7 +155,7 @@ def _audit(
     from bcs_sync.model.times import parse_period
 
     if action is not None and action not in ACTIONS:
-        raise typer.BadParameter(suggestion(action, list(ACTIONS)), param_hint="--action")
+        raise typer.BadParameter(str(suggestion(action, list(ACTIONS))), param_hint="--action")
     use_config(config)
     loaded = load_settings()  # also once the last cluster has gone
     query = Query(*parse_period(None, since, until, clock.now(loaded.redis_servers)), cluster, target, action, last)

@@ -70,7 +70,7 @@ class Section(BaseModel):
             if key not in section.without_effect:
                 hint = suggestion(key[:100], list(section.spellings().values()))
                 note = f"{origin}: unknown key '{place}{shown(key)}' is ignored, as upstream ignores it"
-                notes.append(f"{note}; {hint}" if hint.startswith("did you") else note)
+                notes.append(f"{note}; {hint}" if hint.code == "did-you-mean" else note)
         return notes
 
     def _other_keys(self, place: str = "") -> Iterator[tuple[str, "Section", str]]:

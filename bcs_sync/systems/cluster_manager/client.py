@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net import gateway
 from bcs_sync.net.http import Servers, data_of
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
@@ -14,7 +15,7 @@ _MAX_ANSWER_BYTES = 256 << 20
 
 
 class Service:
-    def __init__(self, table: ClusterManager, name: str, *, right: str, tenant: str | None) -> None:
+    def __init__(self, table: ClusterManager, name: str, *, right: Text, tenant: str | None) -> None:
         self._url, self._right = f"{table.url}/bcsapi/v4/{name}/v1", right
         headers = {"Authorization": f"Bearer {table.token.get_secret_value()}"}
         if tenant:
@@ -32,7 +33,7 @@ class Service:
             return self._servers.call("GET", path, None, unwrap=unwrap, is_read=True, max_bytes=_MAX_ANSWER_BYTES)
         except TargetError as error:
             if phrase := gateway.reworded(error, right=self._right):
-                error.args = (f"{self._url} {phrase}",)
+                error.args = (Finding("at-server", server=self._url, error=phrase),)
             raise
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.systems.cluster_manager.client import business_in
 from bcs_sync.systems.gojson import text_at
 from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
@@ -31,14 +32,14 @@ def is_federation(entry: Entry) -> bool:
     return text_in(entry, "clusterType") == "federation"
 
 
-def why_unfit(entry: Entry) -> str | None:
+def why_unfit(entry: Entry) -> Finding | None:
     """Whatever its status."""
     if is_federation(entry):
-        return "a federation, whose objects are its members'"
+        return Finding("listed-federation")
     if text_in(entry, "engineType") != "k8s":
-        return "not a Kubernetes cluster"
+        return Finding("listed-not-kubernetes")
     if not CLUSTER_ID.fullmatch(text_in(entry, "clusterID")):
-        return "under an id that the gateway does not route"
+        return Finding("listed-unroutable")
     return None
 
 

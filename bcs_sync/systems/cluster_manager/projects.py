@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from bcs_sync.api.errors import Refused, TargetError
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import Malformed
 from bcs_sync.systems.cluster_manager.client import Service, business_in
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
@@ -24,7 +25,7 @@ _DATABASES_WORD_FOR_NONE = "record not found"
 # Past this many lookups in one interval, all projects are read at once.
 _SINGLE_LOOKUPS = 20
 _RETRY_SECONDS = 5
-_RIGHT = "the right to read projects (BCSProject.GetProject)"
+_RIGHT = Finding("right-to-projects")
 
 
 class Projects:
@@ -79,8 +80,8 @@ class _Directory:
         try:
             self._keep([(code, business := self._look_up(code))])
         except TargetError as error:
-            hint = f"; the token needs {_RIGHT}" if getattr(error, "code", None) == _NO_PERMISSION else ""
-            doubt = TargetError(f"project-manager cannot tell a project's business: {error}{hint}")
+            hint = Finding("token-needs", right=_RIGHT) if getattr(error, "code", None) == _NO_PERMISSION else ""
+            doubt = TargetError(Finding("project-business-unknown", error=error, hint=hint))
             failure = time.monotonic() + min(_RETRY_SECONDS, self.table.interval), doubt
             if isinstance(error, Refused | Malformed):
                 self._answers[code] = failure
@@ -120,7 +121,7 @@ def _business(project: Any) -> int | None:
     if isinstance(project, dict):
         with suppress(ValueError):
             return business_in(project)
-    raise Malformed("a project with a businessID")
+    raise Malformed(Finding("expected-project"))
 
 
 def _listed(data: Any) -> dict[str, int | None]:
@@ -128,4 +129,4 @@ def _listed(data: Any) -> dict[str, int | None]:
         case {"total": int(total), "results": list(projects)} if total == len(projects):
             businesses = list(map(_business, projects))
             return {str(each.get("projectCode")): business for each, business in zip(projects, businesses, strict=True)}
-    raise Malformed("a whole list of projects")
+    raise Malformed(Finding("expected-all-projects"))

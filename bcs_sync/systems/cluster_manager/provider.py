@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from bcs_sync.api.errors import Refused, TargetError
 from bcs_sync.api.provider import Listing
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import Malformed
 from bcs_sync.systems.cluster_manager.client import Service
 from bcs_sync.systems.cluster_manager.entries import (
@@ -27,9 +28,9 @@ from bcs_sync.systems.cluster_manager.settings import ClusterManager
 
 # Of one listing. They are drawn by lot, so that every cluster has its turn.
 _SINGLE_GETS = 100
-_RIGHT = "the right to list and get clusters (ClusterManager.ListCluster and GetCluster)"
-_ABSENT = "missing from the list, but not known to be DELETED"
-_FOREIGN = "of a tenant that cluster_manager.tenants does not name"
+_RIGHT = Finding("right-to-clusters")
+_ABSENT = Finding("listed-absent")
+_FOREIGN = Finding("listed-foreign")
 
 
 class ClusterManagerProvider:
@@ -62,11 +63,11 @@ class ClusterManagerProvider:
                 if status in IN_SERVICE or name in known:
                     clusters[name] = keys_of(entry, self._biz_id)
                 if status != RUNNING:
-                    notes[name] = f"in the status {status or 'of no name'}"
+                    notes[name] = Finding("listed-status", status=status or Finding("nameless"))
                 elif is_virtual(entry):
-                    notes[name] = "virtual, and so without a business for CMDB"
+                    notes[name] = Finding("listed-virtual")
                 elif "biz_id" not in clusters[name]:
-                    notes[name] = "without a business, which CMDB needs"
+                    notes[name] = Finding("listed-without-business")
         return Listing(clusters, deleted=deleted, notes=notes)
 
     def _list(self, tenant: str | None) -> list[Entry]:
@@ -80,13 +81,10 @@ class ClusterManagerProvider:
             try:
                 listed += (its_entries := self._list(tenant))
             except TargetError as error:
-                raise TargetError(f"for the tenant {tenant}, {error}") from None
+                raise TargetError(Finding("for-tenant", tenant=tenant, error=error)) from None
             for name in (text_in(each, "clusterID") for each in its_entries if not each.get("is_shared")):
                 if owners.setdefault(name, tenant) != tenant:
-                    raise TargetError(
-                        f"it lists {name} for both {owners[name]} and {tenant}, so it has no tenants; "
-                        "remove cluster_manager.tenants, and give each cluster its tenant_id"
-                    )
+                    raise TargetError(Finding("no-tenants", name=name, first=owners[name], second=tenant))
         entries = _by_id(listed)
         return {name: entries[name] | {TENANT: owners[name]} for name in owners}, entries.keys() - owners.keys()
 
@@ -104,10 +102,10 @@ class ClusterManagerProvider:
 
 def _entries(data: Any) -> list[Entry]:
     if not isinstance(data, list):
-        raise Malformed("a list of clusters")
+        raise Malformed(Finding("expected-clusters"))
     entries = [each for each in data if text_in(each, "clusterID")]
     if data and not entries:
-        raise Malformed("a clusterID for each cluster")
+        raise Malformed(Finding("expected-cluster-ids"))
     return entries
 
 
@@ -118,5 +116,5 @@ def _by_id(entries: list[Entry]) -> dict[str, Entry]:
 
 def _entry(name: str, data: Any) -> Entry:
     if not (isinstance(data, dict) and text_in(data, "clusterID") == name):
-        raise Malformed("that cluster")
+        raise Malformed(Finding("expected-that-cluster"))
     return data

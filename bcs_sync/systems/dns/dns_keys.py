@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Any
 
+from bcs_sync.model.findings import Finding, Text
+
 Json = dict[str, Any]
 
 _LABEL = re.compile(r"[a-z0-9_-]{1,63}", re.ASCII | re.IGNORECASE)
@@ -30,7 +32,7 @@ def is_vip(service: Json) -> bool:
 class Keys:
     ttl: int
     values: dict[str, Json] = field(default_factory=dict)  # by the rest of the key
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[Text] = field(default_factory=list)
 
     def add(self, folder: str, host: str, ports: Iterable[tuple[Json, int]]) -> None:
         leaf = re.sub("[.:]", "-", host)[:63]
@@ -43,7 +45,7 @@ class Keys:
                 value = {"host": host, "port": number, "ttl": self.ttl, "targetstrip": _SRV_DEPTH}
                 self.values[f"{protocol}/{name}/{leaf}-{number}"] = value
             else:
-                self.left_out.append(f"the port {port['name'][:100]!r}")
+                self.left_out.append(Finding("dns-port", name=repr(port["name"][:100])))
 
 
 def _address(text: str) -> str | None:
@@ -63,7 +65,7 @@ def of_vip(service: Json, ttl: int) -> Keys:
         if not keys.values and _HOST_NAME.fullmatch(entry):
             keys.add("_vip", entry.lower().rstrip("."), ())
         elif not _address(entry):
-            keys.left_out.append(f"{entry[:100]!r} in clusterIP")
+            keys.left_out.append(Finding("dns-cluster-ip", name=repr(entry[:100])))
     return keys
 
 
@@ -75,10 +77,10 @@ def of_pods(endpoint: Json, ttl: int) -> Keys:
         if mode == "none" or not text:
             continue
         if not (address := _address(text)):
-            keys.left_out.append(f"the address {text[:100]!r}")
+            keys.left_out.append(Finding("dns-address", name=repr(text[:100])))
             continue
         if pod and not is_label(pod):
-            keys.left_out.append(f"the name of the pod {pod[:100]!r}")
+            keys.left_out.append(Finding("dns-pod-name", name=repr(pod[:100])))
         ports = [(port, port["containerPort"]) for port in entry.get("ports", ())]
         keys.add(pod.lower() if is_label(pod) else "_pod", address, ports)
     return keys

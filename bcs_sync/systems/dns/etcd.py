@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.api.tls import Tls
 from bcs_sync.model.batches import batched
+from bcs_sync.model.findings import Finding, text_of
 from bcs_sync.net.http import Malformed, Servers
 from bcs_sync.systems.dns.settings import Dns
 
@@ -21,10 +22,10 @@ _NO_LOGIN = "user name is empty"
 _TOKEN_FAULTS = (_NO_LOGIN, "invalid auth token", "revision of auth store is old")
 _LOGINS_ARE_OFF = "authentication is not enabled"
 _NEXT_STEPS = {
-    _NO_LOGIN: "give dns.user and dns.password",
-    "permission denied": "grant dns.user readwrite on the keys below dns.path",
-    "database space exceeded": "compact and defragment etcd, then disarm its alarm",
-    "too many operations": f"set etcd's --max-txn-ops to at least {_OPERATIONS_PER_TRANSACTION}",
+    _NO_LOGIN: Finding("etcd-give-login"),
+    "permission denied": Finding("etcd-grant"),
+    "database space exceeded": Finding("etcd-compact"),
+    "too many operations": Finding("etcd-max-operations", operations=_OPERATIONS_PER_TRANSACTION),
 }
 
 
@@ -36,14 +37,14 @@ def _pairs(answer: dict[str, Any]) -> list[tuple[str, bytes]]:
     try:
         pairs = [(b64decode(each["key"]), b64decode(each.get("value", ""))) for each in answer.get("kvs", ())]
     except (KeyError, TypeError, ValueError):
-        raise Malformed("a range of keys") from None
+        raise Malformed(Finding("expected-range")) from None
     return [(key.decode(errors="replace"), value) for key, value in pairs]
 
 
 def _checked(answer: dict[str, Any]) -> dict[str, Any]:
     # An empty range has no other field, so nothing else tells etcd from any server that says {}.
     if not isinstance(answer.get("header"), dict):
-        raise Malformed("an answer of etcd")
+        raise Malformed(Finding("expected-etcd"))
     return answer
 
 
@@ -85,7 +86,7 @@ class _Session:
         except TargetError as error:
             if _LOGINS_ARE_OFF in str(error):
                 return ""
-            raise TargetError(str(error)) from None  # whatever became of the login, no write was made
+            raise TargetError(text_of(error)) from None  # whatever became of the login, no write was made
 
     def _with_token(self, token: str) -> Servers:
         headers = {"Authorization": token} if token else {}
@@ -120,7 +121,7 @@ class EtcdClient:
         match self._call("txn", {"success": [{"request_range": each} for each in ranges]}, is_read=True):
             case {"responses": [{"response_range": dict(at)}, {"response_range": dict(below)}]}:
                 return dict(_pairs(at) + _pairs(below))
-        raise Malformed("two ranges of keys")
+        raise Malformed(Finding("expected-two-ranges"))
 
     def change(self, puts: Mapping[str, bytes], deletions: Iterable[str]) -> None:
         """In one transaction if it fits. Otherwise the new keys come first, so that a name is never empty."""
@@ -140,5 +141,5 @@ class EtcdClient:
             return self._session.call(f"/v3/kv/{verb}", body, is_read=is_read)
         except TargetError as error:
             steps = [step for words, step in _NEXT_STEPS.items() if words in str(error)]
-            error.args = ("; ".join([str(error), *steps]),)
+            error.args = (Finding("errors", error=[text_of(error), *steps]),)
             raise

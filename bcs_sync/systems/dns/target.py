@@ -14,6 +14,7 @@ from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Applied, Limits, Record, Target, Write, digest_of, no_record
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.systems.dns import dns_keys
 from bcs_sync.systems.dns.etcd import EtcdClient
@@ -76,19 +77,15 @@ class DnsTarget(Target):
         kind = kind_of(key)
         value = decode_node(kind, content)
         if kind == "service" and not dns_keys.is_vip(value):
-            return no_record(key, "it has no virtual IP, so its endpoint gives the name")
+            return no_record(key, Finding("no-virtual-ip"))
         namespace, name = value["metadata"]["namespace"], value["metadata"]["name"]
         for what, label in (("namespace", namespace), ("name", name)):
             if not dns_keys.is_label(label):
-                raise Unconvertible(f"its value has the {what} {label[:100]!r}, which DNS cannot carry")
+                raise Unconvertible(Finding("unfit-for-dns", what=what, name=repr(label[:100])))
         address = make_key(DNS_NAME, namespace.lower(), name.lower())
         keys = (dns_keys.of_vip if kind == "service" else dns_keys.of_pods)(value, self._ttl)
-        record = (
-            _record(address, keys.values) if keys.values else no_record(address, "it has no address to answer with")
-        )
-        return record._replace(
-            remark=f"DNS cannot carry {keys.left_out[0]}, so that is left out" if keys.left_out else ""
-        )
+        record = _record(address, keys.values) if keys.values else no_record(address, Finding("no-address-to-answer"))
+        return record._replace(remark=Finding("left-out-of-dns", part=keys.left_out[0]) if keys.left_out else "")
 
 
 def _record(address: Key, values: dict[str, Any]) -> Record:

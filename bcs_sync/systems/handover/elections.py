@@ -20,6 +20,7 @@ from typing import Any
 
 from bcs_sync.api import Cluster, Setup, Site
 from bcs_sync.api.election import ElectionResult, Sweep
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import Member, Registry, RegistryError, registry_in
 from bcs_sync.systems.handover import rounds
@@ -34,17 +35,17 @@ _PRODUCT = "bcs-sync"
 _LEADING_ROUND_SECONDS = 0.5
 # A watcher that has not reached the ledger for this long makes way for others.
 _CANDIDACY_SECONDS = 20
-_UNDECIDED = ElectionResult("the election is not decided yet", is_decided=False)
+_UNDECIDED = ElectionResult(Finding("election-undecided"), is_decided=False)
 
 
 def _is_ours(member: Member) -> bool:
     return str(member.info.get("version")).startswith(_PRODUCT)
 
 
-def describe_member(member: Member) -> str:
+def describe_member(member: Member) -> Finding:
     host = member.info.get("hostname") or member.info.get("ip") or member.node
     shown = "".join(filter(str.isprintable, str(host)[:100]))
-    return f"{'another bcs-sync' if _is_ours(member) else 'an upstream instance'} on {shown}"
+    return Finding("other-fleet-on", host=shown) if _is_ours(member) else Finding("upstream-on", host=shown)
 
 
 def ensemble_for(site: Site, cluster: Cluster, targets: Collection[str]) -> zookeeper.Ensemble | None:
@@ -116,7 +117,7 @@ class _Candidate:
             return _UNDECIDED
         if self._is_me(first := candidates[0]):
             return ElectionResult() if first.is_own else _UNDECIDED
-        return ElectionResult(f"{describe_member(first)} leads the election", has_other_writer=True)
+        return ElectionResult(Finding("election-led", member=describe_member(first)), has_other_writer=True)
 
     def withdraw(self) -> None:
         if self._has_stood:
@@ -184,7 +185,7 @@ class _Election:
             safe_until = self._registry.safe_until()
             result = self._decide(self._candidate.stand(self._deposed))
         except RegistryError as error:
-            self._failure = ElectionResult(f"the election cannot be held: {error}", has_failed=True)
+            self._failure = ElectionResult(Finding("election-failed", error=error), has_failed=True)
             if self.result().standby_reason:
                 self._result = None
         else:
@@ -205,7 +206,7 @@ class _StorageElection(_Election):
         own = zookeeper.of_cluster(setup.site, setup.cluster) or ensemble
         # A node in the cluster's own ZooKeeper, where bcs-mesos-watch has one too. It decides nothing.
         self._presence = _Candidate(registry_in(own), _MESOS_WATCH, name, _server_info(setup))
-        self._upstream_watchers: list[str] = []  # leading or not
+        self._upstream_watchers: list[Text] = []  # leading or not
         rounds.join(frozenset({ensemble, own}), self)
 
     def sweep(self) -> Sweep | None:
@@ -239,7 +240,7 @@ class _CmdbElection(_Election):
         # The synchronizer that registers in ZooKeeper writes only through the pod API.
         if self._setup.settings.api == "pods" and (synchronizers := self._registry.members(_SYNCHRONIZER)):
             return ElectionResult(
-                f"bcs-bkcmdb-synchronizer runs as {describe_member(synchronizers[0])}", has_other_writer=True
+                Finding("synchronizer-runs", member=describe_member(synchronizers[0])), has_other_writer=True
             )
         return super()._decide(candidates)
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from bcs_sync.api.errors import SourceLost, TargetError, Throttled
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.curl import SILENCES_PER_ANSWER
 from bcs_sync.net.http import MAX_REFUSAL_BYTES, BadStatus, Malformed, TooLarge, refusal, timed_out
 from bcs_sync.net.multiplex import Session, Transfer
@@ -135,7 +136,7 @@ class KubernetesClient:
 
     def _open(self, access: Access, request: _ApiRequest) -> Task[Transfer]:
         if self._access and self._access.server != access.server:
-            raise SourceLost("the kubeconfig names another server now")
+            raise SourceLost(Finding("other-server"))
         self._access = access
         send = partial(self._send, access, request)
         transfer = yield from self.identity.vetted(send) if request.is_vetted else send(True)
@@ -205,5 +206,5 @@ class KubernetesClient:
 
     def _named(self, error: TargetError) -> TargetError:
         if self._access:
-            error.args = (f"{self._access.server} {error}",)
+            error.args = (Finding("at-server", server=self._access.server, error=error),)
         return error

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.words import suggestion
 from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.kubernetes.kinds import EVENT
@@ -69,7 +70,7 @@ def discover_at(get: Callable[[str], Task[Json]], kind: str, api_version: str) -
             raise
         resources = {}
     if kind not in resources:
-        raise NotServed(f"the cluster no longer has the kind {kind} of {api_version}")
+        raise NotServed(Finding("kind-gone", kind=kind, api_version=api_version))
     return resources[kind]
 
 
@@ -78,7 +79,7 @@ def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group
     groups = _first_groups.get((cluster_id, kind)) if group is None else frozenset({group})
     found: dict[str, ApiResource] = {}
     offered: list[str] = []
-    outages: list[str] = []
+    outages: list[Text] = []
     for version in (yield from versions_of(get, groups)):
         if (its_group := group_of(version)) in found:
             continue
@@ -98,7 +99,7 @@ def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group
                 break
     if len(found) > 1:
         names = " or ".join(f"{kind}.{each}" for each in sorted(found))
-        raise Undiscovered(f"more than one API group has this kind; write {names} in extra_kinds")
+        raise Undiscovered(Finding("kind-ambiguous", names=names))
     if found:
         [(its_group, resource)] = found.items()
         if group is None:
@@ -106,17 +107,17 @@ def discover(get: Callable[[str], Task[Json]], cluster_id: str, kind: str, group
                 BUILT_IN_GROUPS if its_group in BUILT_IN_GROUPS else frozenset({its_group})
             )
         return resource
-    hint = suggestion(kind, offered) if offered else ""
-    hint = f"; {hint}" if hint.startswith("did you") else ""
+    closest = suggestion(kind, offered)
+    hint = Finding("and-hint", hint=closest) if closest.code == "did-you-mean" else ""
     if outages:
-        raise Undiscovered(outages[0] if groups else f"{outages[0]}. No API that answers has this kind{hint}")
+        raise Undiscovered(outages[0] if groups else Finding("kind-in-no-api", error=outages[0], hint=hint))
     name = f"{kind}.{min(groups)}".rstrip(".") if groups else kind
-    raise NotServed(f"the cluster has no kind {name}{hint}")
+    raise NotServed(Finding("no-such-kind", name=name, hint=hint))
 
 
-def _outage(version: str, error: TargetError) -> str:
+def _outage(version: str, error: TargetError) -> Finding:
     group, _, number = version.partition("/")
-    return f"the aggregated API {version} is down ({error}); see `kubectl get apiservice {number}.{group}`"
+    return Finding("aggregated-api-down", version=version, error=error, number=number, group=group)
 
 
 def versions_of(get: Callable[[str], Task[Json]], groups: frozenset[str] | None) -> Task[list[str]]:
@@ -127,7 +128,7 @@ def versions_of(get: Callable[[str], Task[Json]], groups: frozenset[str] | None)
     try:
         listed = [str(version["groupVersion"]) for group in answer["groups"] for version in group["versions"]]
     except (KeyError, TypeError):
-        raise Malformed("a list of API groups") from None
+        raise Malformed(Finding("expected-groups")) from None
     versions = [each for each in ("v1", *listed) if groups is None or group_of(each) in groups]
     return sorted(versions, key=lambda each: group_of(each) not in BUILT_IN_GROUPS)
 
@@ -140,7 +141,7 @@ def resources_in(answer: Json, api_version: str) -> dict[str, ApiResource]:
             if "/" not in each["name"]
         }
     except (KeyError, TypeError):
-        raise Malformed("a list of resources") from None
+        raise Malformed(Finding("expected-resources")) from None
 
 
 def path_of(api_version: str) -> str:

@@ -8,6 +8,7 @@ from contextlib import closing
 
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
 from bcs_sync.api.source import LogDelivery, LogEntry
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.net.http import BadStatus
@@ -49,7 +50,7 @@ class EventLog:
         self.live: list[LogEntry] = []
         self.listed: list[LogEntry] = []
         self.untried: set[str] = set()  # the namespaces of which it is not known yet whether they can be read
-        self.problems: list[str] = []
+        self.problems: list[Text] = []
         self.coverage = Coverage()
         self._troubles: dict[str, dict[str, Trouble]] = {"watch": {}, "list": {}}  # by namespace
         self._has_new_troubles = False
@@ -65,7 +66,7 @@ class EventLog:
         due = min(self.watches.step(), self.lists.step()) if self.is_wanted else self.watches.step()
         if self._has_new_troubles:
             self._has_new_troubles = False
-            self.problems = sorted(set(self._reasons(Impact.INCOMPLETE).values()))
+            self.problems = sorted(set(self._reasons(Impact.INCOMPLETE).values()), key=str)
             self.coverage = Coverage(passed_over=self._reasons(Impact.PASSED_OVER))
         return due
 
@@ -97,7 +98,7 @@ class EventLog:
         for stream in self._streams.values():
             stream.close()
 
-    def _reasons(self, effect: Impact) -> dict[str, str]:
+    def _reasons(self, effect: Impact) -> dict[str, Text]:
         troubles = self._troubles["list"] | self._troubles["watch"]
         alike = {namespace: each for namespace, each in troubles.items() if each.effect is effect}
         return reasons_by_scope(EVENT, alike, len(self._streams))
@@ -194,9 +195,9 @@ class _Stream:
         if is_forbidden(error):
             trouble = forbidden(EVENT, self._namespace, is_optional=is_optional)
         elif is_optional and getattr(error, "status", None) == NOT_FOUND:
-            trouble = Trouble("the cluster has no Events", Impact.ABSENT, is_expected=True)
+            trouble = Trouble(Finding("no-events"), Impact.ABSENT, is_expected=True)
         else:
-            trouble = Trouble(f"Events cannot be read: {error}", Impact.INCOMPLETE)
+            trouble = Trouble(Finding("events-unread", error=error), Impact.INCOMPLETE)
         self._events.note(doing, self._namespace, trouble)
         return self._pauses.next(error, is_expected=trouble.is_expected)
 

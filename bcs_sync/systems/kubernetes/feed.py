@@ -8,6 +8,7 @@ from bcs_sync.api import Setup
 from bcs_sync.api.errors import SourceLost
 from bcs_sync.api.source import Delivery, Source
 from bcs_sync.errors import SettingsError
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.kubernetes.kinds import checked_kind, entry_of
@@ -51,8 +52,8 @@ class KubernetesFeed:
     def identify(self, identity: str) -> None:
         self._identity = self._identity or identity
         if identity != self._identity:
-            uids = f"the uid of kube-system is {identity}, and was {self._identity}"
-            raise SourceLost(f"another cluster answers at its address: {uids}")
+            uids = Finding("uid-changed", now=identity, old=self._identity)
+            raise SourceLost(Finding("other-cluster-answers", uids=uids))
 
 
 class _CautiousSource(KubernetesSource):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
 
 from bcs_sync.api.errors import FoundKinds, NoAnswer, TargetError, Throttled
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.kubernetes.client import JSON, KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS, ApiResource, path_of, resources_in, versions_of
@@ -43,7 +44,7 @@ class KindFinder:
         self._retry_seconds = _RETRY_SECONDS if self._named_groups else _USUAL_RETRY_SECONDS
         self.has_discovered = not (self._groups or cluster.may_have_records_of_any_kind())
         self.other_kinds: Sequence[str] = ()  # custom kinds that the cluster serves, and that are not read
-        self.problems: list[str] = []
+        self.problems: list[Text] = []
         self._served: Set[str] | None = None
         self._due = [0.0]
 
@@ -55,7 +56,7 @@ class KindFinder:
             while time.monotonic() < min(self._due):
                 yield min(self._due)
             self._due = [each for each in self._due if each > time.monotonic()] or [time.monotonic() + _ROUTINE_SECONDS]
-            problems: list[str] = []
+            problems: list[Text] = []
             offers = yield from self._offers(problems)
             found = self._unambiguous(offers, problems)
             if new := dict(found.items() - self._cluster.found_kinds.items()):
@@ -87,7 +88,7 @@ class KindFinder:
             self._due = [time.monotonic() + seconds for seconds in _SECONDS_AFTER_A_CHANGE]
         yield from ()
 
-    def _offers(self, problems: list[str]) -> Task[dict[str, list[str]]]:
+    def _offers(self, problems: list[Text]) -> Task[dict[str, list[str]]]:
         """For each kind, its API version in each group that has it."""
         chosen: dict[tuple[str, str], str] = {}
         unread = set()
@@ -113,7 +114,7 @@ class KindFinder:
                 offers[kind].append(version)
         return offers
 
-    def _note_failure(self, error: TargetError, version: str | None, problems: list[str]) -> None:
+    def _note_failure(self, error: TargetError, version: str | None, problems: list[Text]) -> None:
         """Of one API version, or of the list of them all."""
         status = getattr(error, "status", None)
         is_named = group_of(version) in self._named_groups if version else bool(self._named_groups)
@@ -123,14 +124,18 @@ class KindFinder:
             raise error
         self._due.append(time.monotonic() + self._retry_seconds)
         if is_named:
-            problems.append(f"new kinds{f' of {version}' if version else ''} cannot be found: {error}")
+            problems.append(
+                Finding("version-undiscovered", version=version, error=error)
+                if version
+                else Finding("kinds-undiscovered", error=error)
+            )
 
     def _may_hide_game_kinds(self, version: str) -> bool:
         """A first discovery that missed them would send their pods to CMDB without their workloads."""
         is_wanted = group_of(version) == GAME_GROUP and any(self._cluster.wants(kind, version) for kind in GAME_KINDS)
         return is_wanted and self._cluster.found_kinds.keys().isdisjoint(GAME_KINDS)
 
-    def _unambiguous(self, offers: dict[str, list[str]], problems: list[str]) -> dict[str, str]:
+    def _unambiguous(self, offers: dict[str, list[str]], problems: list[Text]) -> dict[str, str]:
         """Storage knows a kind by its name alone, so a name stays with the group that has it."""
         found, fixed, matched = {}, self._cluster.fixed_kinds(), self._cluster.matched_kinds()
         for kind, versions in offers.items():
@@ -144,8 +149,7 @@ class KindFinder:
             if owner in groups and kind not in fixed:
                 found[kind] = groups[owner]
             problems += [
-                f"{full_name(kind, group)} is not synced, because storage knows a kind by its name alone and another "
-                "kind has that name; add one of them to exclude_kinds"
+                Finding("kind-name-taken", kind=full_name(kind, group))
                 for group in sorted(named - {owner} - BUILT_IN_GROUPS)
             ]
         return found

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.client import KubernetesClient
@@ -53,7 +54,7 @@ class KindContext:
     found_version: str | None
     is_optional: bool
     on_step: Callable[["Follower"], None]
-    disproved: set[str]  # see Masks; all kinds share it
+    disproved: set[Text]  # see Masks; all kinds share it
     watches: TaskRunner = field(default_factory=TaskRunner)
     lists: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
     recoveries: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
@@ -84,7 +85,7 @@ class Follower:
         self._is_whole = False  # the mirror has all objects, as far as the watch has come
         self._touched: set[Key] | None = None  # by the watch, since the running list began
         self._event_at = 0.0
-        self._mask_problems: list[str] | None = None
+        self._mask_problems: list[Text] | None = None
         self._pauses = Pauses(len(shared.owners) if namespace else 1)
 
     def begin_list(self, known: Container[Key], *, is_turn: Callable[[], bool], turn_by: float) -> None:
@@ -98,7 +99,7 @@ class Follower:
     def has_outdated_workloads(self) -> bool:
         return self.kind == "Pod" and any(each.have_changed for each in self._owners.values())
 
-    def mask_problems(self) -> list[str] | None:
+    def mask_problems(self) -> list[Text] | None:
         """None without objects, which show nothing about masks."""
         if self._is_whole:
             self._mask_problems = self._mirror.mask_problems()
@@ -286,15 +287,15 @@ class Follower:
     def _trouble_of(self, error: TargetError) -> Trouble:
         shared, resource = self._shared, self._discovered
         if isinstance(error, NotServed):
-            return Trouble(str(error), Impact.ABSENT, is_expected=shared.is_optional or bool(shared.found_version))
+            return Trouble(text_of(error), Impact.ABSENT, is_expected=shared.is_optional or bool(shared.found_version))
         if is_forbidden(error):
-            is_optional, other_way = shared.is_optional, ""
+            is_optional, may_narrow = shared.is_optional, False
             if resource and not resource.is_namespaced:
                 # An account for some namespaces need not read what a pattern finds outside them.
                 is_optional |= bool(shared.found_version) and "" not in shared.owners
             elif resource and not self.namespace:
-                other_way = ", or set `namespaces`"
-            return forbidden(self.kind, self.namespace, is_optional=is_optional, other_way=other_way)
+                may_narrow = True
+            return forbidden(self.kind, self.namespace, is_optional=is_optional, may_narrow=may_narrow)
         if isinstance(error, BadStatus) and error.status == FORBIDDEN:
-            return Trouble(f"Kubernetes forbids the kubeconfig's `as`: {error.message}", Impact.INCOMPLETE)
-        return Trouble(f"{self.kind} cannot be read: {error}", Impact.INCOMPLETE)
+            return Trouble(Finding("impersonation-forbidden", message=error.message), Impact.INCOMPLETE)
+        return Trouble(Finding("kind-unread", kind=self.kind, error=error), Impact.INCOMPLETE)

@@ -10,6 +10,7 @@ One address can lead to several clusters, so an answer counts only if it passes 
 from collections.abc import Callable
 
 from bcs_sync.api.errors import SourceLost
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import BadStatus
 from bcs_sync.net.multiplex import Transfer
 from bcs_sync.systems.kubernetes.tasks import Future, Task
@@ -23,7 +24,7 @@ _SAMPLES = 16
 _CONNECTION_ATTEMPTS = 3
 _REMEMBERED_CONNECTIONS = 200
 
-UNREADABLE = f"the namespace {_NAME} cannot be read"
+UNREADABLE = Finding("namespace-unread", name=_NAME)
 
 
 def signature_of(answer: Transfer) -> str:
@@ -96,13 +97,9 @@ class Identity:
         if self.uid is None:
             self.uid = uid
         elif uid and not self.uid:
-            raise SourceLost(f"its identity can now be read, and is {uid}, so the cluster is read anew")
+            raise SourceLost(Finding("identity-now-read", uid=uid))
         elif uid != self.uid:
-            raise SourceLost(
-                f"another cluster may answer at its address, so reading has stopped: the identity was "
-                f"{self.uid}, and is now {uid or 'unreadable'}. "
-                "If this lasts, the address leads to several clusters; see to its balancer or its DNS name"
-            )
+            raise SourceLost(Finding("identity-changed", old=self.uid, now=uid or "unreadable"))
         if answer:
             self._remember(answer.connection)
             self._signatures.update(filter(None, [signature_of(answer)]))

@@ -7,6 +7,7 @@ those, so nothing here goes through all of them at each step.
 import time
 from collections.abc import Callable, Container, Mapping, Sequence
 
+from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage, scope_of
 from bcs_sync.systems.kubernetes.client import KubernetesClient
@@ -30,7 +31,7 @@ class KindReader:
         owners: Mapping[str, Owners],
         outbox: Outbox | None,
         is_optional: bool,
-        disproved: set[str],
+        disproved: set[Text],
     ) -> None:
         found_version = cluster.matched_kinds().get(kind)
         self._shared = shared = KindContext(
@@ -46,7 +47,7 @@ class KindReader:
         self._troubles: dict[str, Trouble] = {}
         self._unexpected: dict[str, Trouble] = {}
         self._wanting_lists: set[str] = set()
-        self._idle_masks: dict[str, list[str]] = {}
+        self._idle_masks: dict[str, list[Text]] = {}
 
     @property
     def wants_list(self) -> bool:
@@ -79,12 +80,12 @@ class KindReader:
             absent = [each.reason for each in self._troubles.values() if each.effect is Impact.ABSENT]
             self._coverage = Coverage(
                 incomplete=self._reasons(Impact.INCOMPLETE),
-                absent={self.kind: min(absent)} if absent else {},
+                absent={self.kind: min(absent, key=repr)} if absent else {},
                 passed_over=self._reasons(Impact.PASSED_OVER),
             )
         return self._coverage
 
-    def problems(self) -> set[str]:
+    def problems(self) -> set[Text]:
         """Those that the coverage does not tell of. A mask is one if it matches in no namespace."""
         found = {each.reason for each in self._unexpected.values() if each.effect is Impact.ABSENT}
         if self._unexpected and not self.is_delivered:
@@ -132,6 +133,6 @@ class KindReader:
         else:
             self._idle_masks[namespace] = idle
 
-    def _reasons(self, effect: Impact) -> dict[str, str]:
+    def _reasons(self, effect: Impact) -> dict[str, Text]:
         troubles = {namespace: each for namespace, each in self._troubles.items() if each.effect is effect}
         return reasons_by_scope(self.kind, troubles, len(self._followers))

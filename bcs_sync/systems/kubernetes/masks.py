@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
 from bcs_sync.systems.kubernetes.kinds import entry_of
 from bcs_sync.systems.kubernetes.objects import group_of
@@ -83,7 +84,7 @@ class _Path:
 class Masks:
     """Those that cover one kind. It remembers which of its own have matched."""
 
-    def __init__(self, masks: Iterable[Mask], kind: str, disproved: set[str] | None = None) -> None:
+    def __init__(self, masks: Iterable[Mask], kind: str, disproved: set[Text] | None = None) -> None:
         """`disproved` gets the problem of another kind's mask that has matched here, and so does hide something."""
         masks = [mask for mask in masks if mask.covers(kind)]
         self._kind, self._disproved = kind, set() if disproved is None else disproved
@@ -132,7 +133,7 @@ class Masks:
             return list(pod_templates(value))
         return [copy] if (copy := copy_of(entry_of(mask.kind).kind, self._kind, value)) else []
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Text]:
         """A kind without objects shows nothing about its masks."""
         return [
             _describe(mask)
@@ -159,10 +160,10 @@ def _exact_places(mask: Mask, value: Json) -> Iterator[_Place]:
         yield parent, last
 
 
-def _describe(mask: Mask) -> str:
-    scope = f" in the namespace {mask.namespace!r}" if mask.namespace else ""
+def _describe(mask: Mask) -> Text:
+    scope = Finding("in-namespace", namespace=repr(mask.namespace)) if mask.namespace else ""
     path = ".".join(mask.path)
-    return f"the mask {path!r} matches no {mask.kind}{scope}, so it hides nothing; correct it or remove it"
+    return Finding("mask-idle", path=repr(path), kind=mask.kind, scope=scope)
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, make_key
 from bcs_sync.model.objects import Change, unreadable, within_limit
 from bcs_sync.systems.gojson import too_deep
@@ -92,7 +93,7 @@ class Mirror:
         if self._outbox:
             self._outbox.changes.append((key, None))
 
-    def mask_problems(self) -> list[str] | None:
+    def mask_problems(self) -> list[Text] | None:
         return self._masks.problems() if self._fingerprints else None
 
     def _forget(self, key: Key) -> None:
@@ -122,6 +123,6 @@ def content_of(value: dict[str, Any], masks: Masks, *, keeps_managed_fields: boo
         else:
             steady = content.replace(b'"resourceVersion":' + orjson.dumps(metadata.get("resourceVersion")), b"", 1)
     except orjson.JSONEncodeError as error:
-        reason = "it holds a number that is out of range" if "OutOfRange" in str(error) else too_deep(MAX_LEVELS)
+        reason = Finding("number-out-of-range") if "OutOfRange" in str(error) else too_deep(MAX_LEVELS)
         return unreadable(reason), hash(reason)
     return within_limit(content, MAX_BYTES), hash(steady)

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.table import Effect, MustAgree
 from bcs_sync.api.values import LIST
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.systems.kubernetes import labels as selectors
 from bcs_sync.systems.kubernetes.kinds import (
@@ -213,18 +214,18 @@ class SelectingCluster(Cluster, defer_build=True):
     def _includes(self, namespace: str) -> bool:
         return not self.namespaces or _fits(namespace, self.namespaces)
 
-    def rule_against(self, key: Key, content: bytes | None) -> str:
+    def rule_against(self, key: Key, content: bytes | None) -> Text:
         """In words, the key of the settings that leaves an object out. Empty if none does."""
         kind, namespace, name = split_key(key)
         namespace = name if kind == "Namespace" else namespace
         if self.selects(key):
             is_selected = content is None or self.selects_content(kind, content)
-            return "" if is_selected else f"its labels do not match {self.label_selector(kind)!r} in `label_selectors`"
+            return "" if is_selected else Finding("rule-labels", selector=repr(self.label_selector(kind)))
         if namespace and not self._includes(namespace):
-            return "`namespaces` lacks its namespace"
+            return Finding("rule-namespaces")
         if _fits(name, self.exclude_names):
-            return "`exclude_names` matches its name"
-        return "`exclude_namespaces` matches its namespace"
+            return Finding("rule-excluded-name")
+        return Finding("rule-excluded-namespace")
 
     def selects_event(self, key: Key) -> bool:
         _, namespace, name = split_key(key)

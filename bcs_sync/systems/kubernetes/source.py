@@ -8,6 +8,7 @@ from functools import partial
 from bcs_sync.api.errors import SourceLost, TargetError
 from bcs_sync.api.source import Delivery, LogDelivery
 from bcs_sync.api.specs import Setup
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage
 from bcs_sync.open_files import exhausted_limit
@@ -50,7 +51,7 @@ class KubernetesSource:
         between = owners[namespaces[0]].kinds if "Pod" in self._kinds else set()
         # Labels can tell a pod's Deployment, but nothing else tells its custom workload.
         required = between if custom_kinds else set()
-        self._disproved: set[str] = set()
+        self._disproved: set[Text] = set()
         self._readers = [
             KindReader(
                 *(client, cluster, kind),
@@ -91,7 +92,7 @@ class KubernetesSource:
             try:
                 is_listing, due = self._step()
             except TargetError as error:
-                raise SourceLost(f"Kubernetes cannot be read: {_shortage_of_files() or error}") from None
+                raise SourceLost(Finding("kubernetes-unread", error=_shortage_of_files() or error)) from None
             if due <= (now := time.monotonic()):
                 self._wake()
             else:
@@ -187,12 +188,19 @@ class KubernetesSource:
             problems.add(self._client.login.problem)
         identity = self._client.identity.uid
         if self._is_pinned and identity == "":
-            problems.add(f"cluster_uid cannot be checked, since {UNREADABLE}; grant get on it, or remove the setting")
+            problems.add(Finding("uid-unchecked", reason=UNREADABLE))
         # The coverage says so too, but only once every other kind has been listed.
         unwatched = {scope for each in self._readers for scope in each.unwatched()}
         coverage = self._new_coverage()
         return Delivery(
-            changes, coverage, wanted, sorted(problems), unchanged, is_listing, unwatched=unwatched, identity=identity
+            changes,
+            coverage,
+            wanted,
+            sorted(problems, key=str),
+            unchanged,
+            is_listing,
+            unwatched=unwatched,
+            identity=identity,
         )
 
     def _awaits_events(self) -> bool:
@@ -213,7 +221,7 @@ class KubernetesSource:
         )
 
 
-def _merged(parts: Iterable[Mapping[str, str]]) -> dict[str, str]:
+def _merged(parts: Iterable[Mapping[str, Text]]) -> dict[str, Text]:
     return {scope: reason for each in parts for scope, reason in each.items()}
 
 
@@ -236,10 +244,10 @@ def _stage(kind: str) -> int:
     return _STAGES.get(kind, 1)
 
 
-def _shortage_of_files() -> str:
+def _shortage_of_files() -> Text:
     limit = exhausted_limit()
-    advice = "raise it (`ulimit -n`, or systemd's LimitNOFILE) to 256 plus 30 for each cluster"
-    return f"this process has reached its limit of {limit} open files; {advice}" if limit else ""
+    advice = Finding("raise-file-limit")
+    return Finding("out-of-files", limit=limit, advice=advice) if limit else ""
 
 
 def keep_in_touch(client: KubernetesClient) -> Task[None]:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import pycurl
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.curl import CurlFailure, Options, tls_options
 from bcs_sync.net.http import broken_off, connection_error, unreachable
 from bcs_sync.systems.kubernetes.access.resolving import Access
@@ -32,7 +33,7 @@ def route_to(access: Access, notify: Callable[[], None]) -> Task[Options]:
         ip_address(host)
         return options
     if not (addresses := (yield from addresses_of(host, notify))):
-        raise unreachable("no address was found for its name", is_proxied=bool(access.proxy))
+        raise unreachable(Finding("name-unresolved"), is_proxied=bool(access.proxy))
     return options | {pycurl.RESOLVE: [f"{host}:{port}:{','.join(map(_bracketed, addresses))}"]}
 
 

@@ -6,15 +6,14 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from bcs_sync.api.errors import TargetError, Throttled
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.objects import scope_of
-from bcs_sync.model.words import some_of
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.wire import FORBIDDEN
 
 # With more named namespaces than this, one watch of the whole cluster is tried before a watch of each.
 FEW_NAMESPACES = 10
 
-_NAMED_AT_MOST = 5
 # The first pause and the longest. What is no problem may stay as it is for good, in hundreds of clusters.
 _PAUSES_OF_A_PROBLEM, _PAUSES_OF_THE_EXPECTED = (2, 15), (15, 300)
 
@@ -28,7 +27,7 @@ class Impact(Enum):
 
 
 class Trouble(NamedTuple):
-    reason: str
+    reason: Text
     effect: Impact
     is_expected: bool = False  # no problem by itself
     is_forbidden: bool = False
@@ -39,12 +38,16 @@ def is_forbidden(error: TargetError) -> bool:
     return isinstance(error, BadStatus) and error.status == FORBIDDEN and "cannot impersonate" not in error.message
 
 
-def forbidden(kind: str, namespace: str, *, is_optional: bool, other_way: str = "") -> Trouble:
-    reason = _why_forbidden(kind, [namespace] if namespace else []) + other_way
+def forbidden(kind: str, namespace: str, *, is_optional: bool, may_narrow: bool = False) -> Trouble:
+    reason = (
+        Finding("kind-forbidden-widely", kind=kind)
+        if may_narrow
+        else _why_forbidden(kind, [namespace] if namespace else [])
+    )
     return Trouble(reason, Impact.PASSED_OVER if is_optional else Impact.INCOMPLETE, is_optional, is_forbidden=True)
 
 
-def reasons_by_scope(kind: str, troubles: Mapping[str, Trouble], namespaces: int) -> dict[str, str]:
+def reasons_by_scope(kind: str, troubles: Mapping[str, Trouble], namespaces: int) -> dict[str, Text]:
     """`troubles` are by namespace, out of so many. Those that are forbidden share one reason."""
     reasons = {namespace: trouble.reason for namespace, trouble in troubles.items()}
     if len(refused := [namespace for namespace, trouble in troubles.items() if trouble.is_forbidden]) > 1:
@@ -54,10 +57,10 @@ def reasons_by_scope(kind: str, troubles: Mapping[str, Trouble], namespaces: int
     return {scope_of(kind, namespace): reason for namespace, reason in reasons.items()}
 
 
-def _why_forbidden(kind: str, namespaces: Collection[str]) -> str:
-    where = f" in {some_of(sorted(namespaces), _NAMED_AT_MOST)}" if namespaces else ""
-    other_way = ", or correct `namespaces`" if namespaces else ""
-    return f"Kubernetes forbids reading {kind}{where}; grant list and watch on it{other_way}"
+def _why_forbidden(kind: str, namespaces: Collection[str]) -> Finding:
+    if namespaces:
+        return Finding("kind-forbidden-in", kind=kind, namespaces=sorted(namespaces))
+    return Finding("kind-forbidden", kind=kind)
 
 
 class Pauses:

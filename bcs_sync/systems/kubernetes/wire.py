@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from bcs_sync.api.errors import NoAnswer
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.gojson import mended
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
@@ -40,7 +41,7 @@ def document_in(content: bytes, *, is_whole: bool = False) -> Json:
             text = _without_depths(mended(content))
             document = json.loads(text, parse_int=_number, parse_float=_number, parse_constant=_number)
     if not isinstance(document, dict):
-        raise Malformed("JSON from an API server")
+        raise Malformed(Finding("expected-api-json"))
     return document
 
 
@@ -51,7 +52,7 @@ def page_in(answer: Json) -> tuple[list[Json], Json]:
             map(_is_object, items or ())
         ):
             return items or [], answer["metadata"]
-    raise Malformed("a list of objects")
+    raise Malformed(Finding("expected-objects"))
 
 
 class WatchParser:
@@ -72,9 +73,9 @@ class WatchParser:
             self._began = time.monotonic()
         self._line += rest
         if len(self._line) > MAX_LINE_BYTES:
-            raise NoAnswer(f"its watch sent a line of more than {MAX_LINE_BYTES >> 20} MiB, which is the limit")
+            raise NoAnswer(Finding("watch-line-too-long", size=MAX_LINE_BYTES >> 20))
         if time.monotonic() - self._began > _LINE_SECONDS:
-            raise NoAnswer(f"its watch did not finish a line within {_LINE_SECONDS} s")
+            raise NoAnswer(Finding("watch-line-too-slow", seconds=_LINE_SECONDS))
 
 
 def _without_managed_fields(content: bytes) -> Json | None:
@@ -100,7 +101,7 @@ def _event(event: Json) -> tuple[str, Json]:
             return event["type"], event["object"]
         case {"type": "ADDED" | "MODIFIED" | "DELETED", "object": value} if _is_object(value):
             return event["type"], value
-    raise Malformed("a stream of events")
+    raise Malformed(Finding("expected-watch"))
 
 
 def _is_object(value: Any) -> bool:

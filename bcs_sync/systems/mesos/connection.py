@@ -17,6 +17,7 @@ from kazoo.exceptions import AuthFailedError, KazooException, NoAuthError, NoNod
 from kazoo.protocol.states import EventType
 
 from bcs_sync.api.errors import SourceLost
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.kazoo_workarounds import stop_client
 from bcs_sync.net.zookeeper import SESSION_SECONDS, Ensemble
 
@@ -97,7 +98,7 @@ class TreeConnection:
             elif notice == KazooState.CONNECTED and not self.is_ready:
                 self.is_ready = True
             elif notice is not None:
-                raise SourceLost(f"{self._ensemble} dropped the connection")
+                raise SourceLost(Finding("zookeeper-dropped", ensemble=str(self._ensemble)))
         # A server that has taken the connection is only slow, and starting over would never get its greeting.
         patience = SESSION_SECONDS if not self.is_ready and self._client.has_socket() else 0
         if (self._asked or not self.is_ready) and time.monotonic() > self._deadline + patience:
@@ -115,9 +116,9 @@ class TreeConnection:
         except NoAuthError:
             value = Denial.FORBIDDEN
         except AuthFailedError:
-            raise SourceLost(f"{self._ensemble} refused the login; check zookeeper_auth") from None
+            raise SourceLost(Finding("zookeeper-login-refused", ensemble=str(self._ensemble))) from None
         except KazooException:
-            raise SourceLost(f"{self._ensemble} dropped the connection") from None
+            raise SourceLost(Finding("zookeeper-dropped", ensemble=str(self._ensemble))) from None
         else:
             if ask is Ask.DATA:
                 value = value[0] or b""

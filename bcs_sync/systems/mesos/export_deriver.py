@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import orjson
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, unreadable
 from bcs_sync.systems.gojson import ShapeError
@@ -64,7 +65,7 @@ class ExportDeriver:
 
     def _content(self, key: Key) -> bytes | None:
         if key in self._unreadable_services:
-            return unreadable("its service cannot be read, so it is unknown whether it is exported")
+            return unreadable(Finding("service-unread"))
         if key not in self._services:
             return None
         backends = (backend for group in self._selected_by[key] for backend in self._supplies[group].backends)

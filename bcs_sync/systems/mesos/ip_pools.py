@@ -9,6 +9,7 @@ import orjson
 
 from bcs_sync.api.errors import Refused, TargetError
 from bcs_sync.api.specs import Site
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, make_key
 from bcs_sync.model.objects import Change
 from bcs_sync.net import zookeeper
@@ -34,7 +35,7 @@ class IpPoolPoller:
         self._news: dict[Key, bytes] = {}
         self._closed = threading.Event()
         self.has_tried = threading.Event()
-        self.problems: list[str] = []
+        self.problems: list[Text] = []
         threading.Thread(target=self._run, daemon=True).start()
 
     def take(self) -> list[Change]:
@@ -59,7 +60,7 @@ class IpPoolPoller:
                 self.problems = []
                 return 0
         except TargetError as error:
-            self.problems = [f"netservice cannot be found: {error}"]
+            self.problems = [Finding("netservice-unfound", error=error)]
             return 0
         problems = set()
         for kind in sorted(IP_POOL_KINDS):
@@ -68,8 +69,8 @@ class IpPoolPoller:
                     key = make_key(kind, "", f"{kind}-{self._cluster}")
                     self._news[key] = orjson.dumps(pools, option=orjson.OPT_SORT_KEYS)
             except (TargetError, orjson.JSONEncodeError) as error:
-                problems.add(f"its IP pools are left as they are: netservice {error}")
-        self.problems = sorted(problems)
+                problems.add(Finding("ip-pools-unread", error=error))
+        self.problems = sorted(problems, key=str)
         return min(self._interval, _RETRY_SECONDS) if problems else self._interval
 
 
@@ -92,7 +93,9 @@ class NetserviceClient:
 
 def _data(type_number: int, json_type: type, answer: dict[str, Any]) -> Any:
     if isinstance(code := answer.get("code"), int) and code != 0:
-        raise Refused(f"refused with code {code}: {str(answer.get('message'))[:200]}", code=code)
+        raise Refused(
+            Finding("refused-with-code", number=str(code), message=str(answer.get("message"))[:200]), code=code
+        )
     if code != 0 or answer.get("type") != type_number or not isinstance(answer.get("data"), json_type | None):
-        raise Malformed(f"an answer of type {type_number}")
+        raise Malformed(Finding("expected-type", number=type_number))
     return answer.get("data")

@@ -3,6 +3,7 @@
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.systems import gojson
 from bcs_sync.systems.mesos.shapes import SHAPES, STATUS_DATA
 
@@ -23,7 +24,7 @@ class MesosReport(NamedTuple):
 def decode_node(kind: str, content: bytes) -> Json:
     """Raises ShapeError when the node cannot be read."""
     if not content:
-        raise gojson.ShapeError("the node is empty")
+        raise gojson.ShapeError(Finding("node-empty"))
     return gojson.decode(SHAPES[kind], content)
 
 

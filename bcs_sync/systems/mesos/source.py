@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from bcs_sync.api.source import Delivery
 from bcs_sync.api.specs import Setup
+from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.net import zookeeper
@@ -71,7 +72,7 @@ class MesosSource:
         return exports.take(everything=coverage is not None)
 
 
-def _first(reasons: Mapping[str, str], kinds: Collection[str]) -> str | None:
+def _first(reasons: Mapping[str, Text], kinds: Collection[str]) -> Text | None:
     return next((reasons[kind] for kind in kinds if kind in reasons), None)
 
 

@@ -12,13 +12,14 @@ from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from itertools import islice
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, make_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.net.kazoo_workarounds import MAX_CALLS_IN_FLIGHT
 from bcs_sync.net.zookeeper import Ensemble
 from bcs_sync.systems.mesos.connection import Ask, Denial, Fired, TreeConnection, TreeReply
 
-_FORBIDDEN = unreadable("the source forbids reading it")
+_FORBIDDEN = unreadable(Finding("object-forbidden"))
 
 
 class _Lane(Enum):
@@ -183,12 +184,12 @@ class SchedulerTree:
         for kind in self._kinds:
             branch = self._branch_of(kind)
             if branch in self._absent:
-                absent[kind] = f"{self._root if self._root in self._absent else branch} does not exist"
+                absent[kind] = Finding("path-absent", path=self._root if self._root in self._absent else branch)
             forbidden = [
                 path
                 for path in self._unlistable
                 if f"{path}/".startswith(f"{branch}/") and (kind == "taskgroup" or len(self._steps(path)) < 3)
             ]
             if forbidden:
-                incomplete[kind] = f"ZooKeeper forbids listing {min(forbidden)}; check zookeeper_auth"
+                incomplete[kind] = Finding("path-forbidden", path=min(forbidden))
         return Coverage(incomplete, absent, rootless=self._root in self._absent)

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.provider import Listing
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import Malformed, Servers, data_of
 from bcs_sync.systems.paas.settings import Paas
 
@@ -37,7 +38,7 @@ class PaasProvider:
                 )
                 clusters.update({name: {"biz_id": biz_id} for name in names})
             except TargetError as error:
-                errors.append(f"project {project}: {error}")
+                errors.append(Finding("for-project", project=project, error=error))
         return Listing(clusters, errors)
 
     def _ask(self, path: str, unwrap: Callable[[dict[str, Any]], Any]) -> Any:
@@ -47,7 +48,7 @@ class PaasProvider:
 def _projects(envelope: dict[str, Any]) -> list[tuple[str, int]]:
     projects = data_of(envelope)
     if not isinstance(projects, list) or not projects:
-        raise Malformed("a list of at least one project")
+        raise Malformed(Finding("expected-projects"))
     found = []
     for project in projects:
         match project:
@@ -55,7 +56,7 @@ def _projects(envelope: dict[str, Any]) -> list[tuple[str, int]]:
                 if biz_id > 0:
                     found.append((project_id, biz_id))
             case _:
-                raise Malformed("a project_id and a cc_app_id for each project")
+                raise Malformed(Finding("expected-project-ids"))
     return found
 
 
@@ -71,4 +72,4 @@ def _clusters(environment: str, envelope: dict[str, Any]) -> list[str]:
                 for each in clusters
                 if each["cluster_id"] and each.get("environment", "") == environment
             ]
-    raise Malformed("a list of clusters")
+    raise Malformed(Finding("expected-clusters"))

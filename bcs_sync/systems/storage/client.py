@@ -10,6 +10,7 @@ from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.errors import TargetError
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.specs import Site
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Call, Malformed, Servers, TooLarge, WriteResult, data_of
@@ -50,7 +51,7 @@ class StorageClient:
         else:
             ensemble = zookeeper.of_services(site, cluster, storage.zookeeper)
             if ensemble is None:
-                raise TargetError("storage cannot be found; give storage.urls or bcs_zookeeper")
+                raise TargetError(Finding("storage-unfound"))
             urls = Addresses(ensemble, "storage")
         headers = {"Authorization": f"Bearer {storage.token.get_secret_value()}"} if storage.token else {}
         self.servers = Servers(urls, timeout=storage.timeout, tls=storage.tls, headers=headers)
@@ -118,11 +119,11 @@ class StorageClient:
                     yield record
                 seen.add(identity)
             if gapless and offset and len(seen) - seen_before == len(page):
-                raise TargetError(f"the list of {kind} shrank too much while it was read")
+                raise TargetError(Finding("list-shrank", kind=kind))
             if len(page) < size:
                 return
             if len(seen) == seen_before:
-                raise TargetError(f"the list of {kind} repeats itself from record {offset} on")
+                raise TargetError(Finding("list-repeats", kind=kind, offset=offset))
             offset += len(page) - max(size // 20, 1)
 
     def watch_path(self, kind: str) -> str:
@@ -147,7 +148,7 @@ class StorageClient:
     def _path(self, kind: str, namespace: str, name: str, *, watch_copy: bool = False) -> str:
         # On the route without a namespace, a deletion would remove the name from all of them.
         if not (can_address(name) and (can_address(namespace) if namespace else may_lack_namespace(kind))):
-            raise TargetError("bcs-storage has no address for this namespace and name")
+            raise TargetError(Finding("no-storage-address"))
         if not namespace:
             family, scope = "dynamic/cluster_resources", ""
         else:
@@ -166,14 +167,14 @@ def _record_if_any(envelope: dict[str, Any]) -> Record | None:
 def _records(envelope: dict[str, Any]) -> list[Record]:
     page = data_of(envelope)
     if not isinstance(page, list) or not all(map(_is_record, page)):
-        raise Malformed("a list of records")
+        raise Malformed(Finding("expected-records"))
     return page
 
 
 def _total(envelope: dict[str, Any]) -> int:
     data_of(envelope)
     if not isinstance(total := envelope.get("total"), int):
-        raise Malformed("a list of Events")
+        raise Malformed(Finding("expected-events"))
     return total
 
 

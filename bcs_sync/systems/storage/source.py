@@ -15,6 +15,7 @@ import orjson
 from bcs_sync.api.errors import SourceLost, TargetError
 from bcs_sync.api.source import Delivery
 from bcs_sync.api.specs import Setup
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.systems.gojson import too_deep
@@ -54,7 +55,7 @@ class StorageSource:
             [change for change in delivery.changes if self._selects(change[0])],
             self._merged_coverage() if is_whole and delivery.coverage else None,
             wants_snapshot=self._kinds if is_whole and any(each.is_due() for each in self._followers) else (),
-            problems=sorted({problem for each in self._followers for problem in each.watch_problems}),
+            problems=sorted({problem for each in self._followers for problem in each.watch_problems}, key=str),
             unwatched=[each.kind for each in self._followers if each.watch_problems],
         )
 
@@ -78,7 +79,7 @@ class _Follower:
         # Release 1.16 names a deleted record by its id alone.
         self._keys_by_id: dict[object, Key] = {}
         self._stream: ChangeStream | None = None
-        self.watch_problems: list[str] = []
+        self.watch_problems: list[Text] = []
         self._tried_watch = threading.Event()
         self._closed = threading.Event()
         self._may_have_missed = False
@@ -106,7 +107,7 @@ class _Follower:
         try:
             work()
         except TargetError as error:
-            self._deliveries.put(SourceLost(f"storage cannot be read: {error}"))
+            self._deliveries.put(SourceLost(Finding("storage-unread", error=error)))
         except Exception as error:
             self._deliveries.put(error)
 
@@ -116,7 +117,7 @@ class _Follower:
                 had_changes = self._listen_until_break()
             except TargetError as error:
                 had_changes = False
-                self.watch_problems = [f"changes arrive only with each list, since storage's watch {error}"]
+                self.watch_problems = [Finding("storage-watch-failed", error=error)]
             self._tried_watch.set()
             self._closed.wait(0 if had_changes else _REOPEN_SECONDS)
 
@@ -202,7 +203,7 @@ class _Follower:
         self._deliveries.put(Delivery(changes))
         unlisted = known - listed
         self._keys_by_id |= {record_id: key for record_id, key in earlier_ids.items() if key in unlisted}
-        absent = {} if listed else {self.kind: f"storage lists no {self.kind} at all"}
+        absent = {} if listed else {self.kind: Finding("storage-lists-none", kind=self.kind)}
         coverage = Coverage(self._confirm_absence(unlisted), absent)
         now = time.monotonic()
         self._list_due_at = began + self._client.settings.list_interval
@@ -210,7 +211,7 @@ class _Follower:
         self._may_list_at = min(now + max(1, now - began), self._list_due_at)
         self._deliveries.put(Delivery([], coverage))
 
-    def _confirm_absence(self, keys: set[Key]) -> dict[str, str]:
+    def _confirm_absence(self, keys: set[Key]) -> dict[str, Text]:
         """What is really gone is left out of the snapshot, for the guard. Returns why that is unsure."""
         for key in keys:
             self._answer_prompts()
@@ -220,5 +221,5 @@ class _Follower:
                 if all(map(can_address, filter(None, split_key(key)))) and (content := self._get(key)):
                     self._deliveries.put(Delivery([(key, content)]))
             except TargetError as error:
-                return {self.kind: f"the absence of {key} cannot be confirmed: {error}"}
+                return {self.kind: Finding("absence-unconfirmed", key=key, error=error)}
         return {}

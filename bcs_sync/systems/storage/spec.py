@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bcs_sync.api import Site, SourceSpec, TargetSpec
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.systems.bcs_ids import check_id
 from bcs_sync.systems.kubernetes import placements as kubernetes
 from bcs_sync.systems.mesos import placements as mesos
@@ -11,10 +12,9 @@ from bcs_sync.systems.storage.kinds import other_kinds
 from bcs_sync.systems.storage.settings import Storage, StoredCluster
 
 
-def _sweep_warning(site: Site, watchers: Sequence[str]) -> str:
-    return (
-        f"bcs-mesos-watch is registered ({'; '.join(watchers)}), and deletes every record that is not rewritten for "
-        f"600 s; stop it, or resume within {600 - 2 * site.table('election').rewrite_interval:g} s"
+def _sweep_warning(site: Site, watchers: Sequence[Text]) -> Finding:
+    return Finding(
+        "pause-while-swept", watchers=list(watchers), seconds=600 - 2 * site.table("election").rewrite_interval
     )
 
 

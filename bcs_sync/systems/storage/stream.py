@@ -12,6 +12,7 @@ import urllib3
 
 from bcs_sync.api.errors import NoAnswer
 from bcs_sync.api.tls import Tls
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import MAX_REFUSAL_BYTES, Call, Malformed, Servers
 from bcs_sync.net.plain import open_response
 
@@ -43,11 +44,11 @@ def parse_messages(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
             yield message
             text, tried = text[end:].lstrip(), 0
         if len(text) > _MAX_MESSAGE_CHARACTERS:
-            raise NoAnswer(f"sent a message of more than {_MAX_MESSAGE_CHARACTERS >> 20} MiB, which is the limit")
+            raise NoAnswer(Finding("message-too-large", size=_MAX_MESSAGE_CHARACTERS >> 20))
         if text[:1] not in ("", "{"):
             break
     if text:
-        raise Malformed("a stream of changes")
+        raise Malformed(Finding("expected-changes"))
 
 
 class ChangeStream:
@@ -61,7 +62,7 @@ class ChangeStream:
         with self._response:
             for message in parse_messages(self._chunks()):
                 if not isinstance(message.get("type"), int):
-                    raise Malformed("a stream of changes")
+                    raise Malformed(Finding("expected-changes"))
                 if message["type"] == _BREAK:
                     return
                 if isinstance(message.get("value"), dict):

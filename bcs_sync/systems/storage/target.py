@@ -12,6 +12,7 @@ from bcs_sync.api.errors import Refused, Unconvertible
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record, Target, Write, digest_of
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import kind_of_scope, why_unreadable
 from bcs_sync.systems import gojson, recognition
@@ -175,13 +176,13 @@ class StorageTarget(Target):
         for what, segment in segments.items():
             # Listed in ASCII, a name with a full-width dollar or dot would pass for another record's.
             if not can_address(segment) or not (segment.isascii() or segment.translate(_NARROWED) == segment):
-                raise Unconvertible(f"its value has the {what} {segment[:100]!r}, which storage cannot hold")
+                raise Unconvertible(Finding("unfit-for-storage", what=what, name=repr(segment[:100])))
         address, canonical = make_key(kind, namespace, name), _canonical(data)
         if len(canonical) > _MAX_RECORD_BYTES:
-            reason = f"its record would have {len(canonical):,} bytes, and the limit is {_MAX_RECORD_BYTES:,}"
+            reason = Finding("record-too-large", size=len(canonical), limit=_MAX_RECORD_BYTES)
             raise Unconvertible(reason, address=address)
         if b"\\u0000" in canonical and _has_nul_in_key(data):
-            raise Unconvertible("a key holds a NUL character, which storage cannot hold", address=address)
+            raise Unconvertible(Finding("nul-in-key"), address=address)
         return Record(address, _storable(data), digest_of(canonical))
 
 
@@ -197,7 +198,7 @@ def _event_in(content: bytes) -> dict[str, Any]:
     if reason := why_unreadable(content):
         raise Unconvertible(reason)
     if not is_addressed(event := gojson.decode(_KUBERNETES_OBJECT, content)):
-        raise Unconvertible("a mask has removed its name or its namespace")
+        raise Unconvertible(Finding("masked-name"))
     return dict(event)
 
 

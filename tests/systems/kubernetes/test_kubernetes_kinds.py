@@ -11,6 +11,7 @@ import psutil
 import yaml
 
 from bcs_sync.fleet.sources import open_source, read_once
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
@@ -43,11 +44,12 @@ def test_a_kind_without_a_group_stays_in_its_first_and_is_otherwise_ambiguous(ap
     assert set(read_once(*source)[0]) == {f"Certificate/{shop}/second"}
     objects, coverage, *_ = read_once(*reading(api, tmp_path, "Certificate", cluster_id="started-later"))
     assert not objects
-    assert "write Certificate.one.example.com or Certificate.two.example.com" in coverage.incomplete["Certificate"]
+    assert "write Certificate.one.example.com or Certificate.two.example.com" in str(coverage.incomplete["Certificate"])
 
     api.delete(definition)
     becomes(
-        lambda: read_once(*source)[1].absent, {"Certificate": "the cluster has no kind Certificate.two.example.com"}
+        lambda: read_once(*source)[1].absent,
+        {"Certificate": Finding("no-such-kind", name="Certificate.two.example.com", hint="")},
     )
 
 
@@ -70,7 +72,9 @@ def test_a_deep_object_alone_is_unreadable_in_a_list_and_in_a_watch(api, tmp_pat
     def poll():
         delivery = source.poll(0.1)
         assert not delivery.wants_snapshot
-        seen.update({key.rpartition("/")[2]: why_unreadable(content) for key, content in delivery.changes})
+        seen.update(
+            {key.rpartition("/")[2]: (why := why_unreadable(content)) and str(why) for key, content in delivery.changes}
+        )
         return seen
 
     create("listed", 1100)
@@ -93,7 +97,7 @@ def test_an_aggregated_api_that_is_down_is_named_and_proves_no_absence(api, tmp_
     for kind in ("Gauge.down.example.com", "Gauge"):
         source = reading(api, tmp_path, kind)
         reason = eventually(lambda source=source: read_once(*source)[1].incomplete)["Gauge"]
-        assert "the aggregated API down.example.com/v1 is down" in reason
+        assert "the aggregated API down.example.com/v1 is down" in str(reason)
     api.define("Dial", "up.example.com")
     becomes(lambda: read_once(*reading(api, tmp_path, "Dial"))[1].incomplete, {})
 
@@ -104,7 +108,7 @@ def test_the_cluster_is_read_as_the_user_that_the_kubeconfig_impersonates(api, t
     user = k8s.case("impersonation")[0]["users"][0]["user"] | {"token": api.token_of(shop, "actor")}
     user["as-groups"].append("another")
     source = reading(api, tmp_path, "Node", **user)
-    assert "forbids the kubeconfig's `as`" in read_once(*source)[1].incomplete["Node"]
+    assert "forbids the kubeconfig's `as`" in str(read_once(*source)[1].incomplete["Node"])
 
     rule = {"apiGroups": [""], "resources": ["users", "groups"], "verbs": ["impersonate"]}
     api.create(k8s.resource(version, "ClusterRole", "", shop) | {"rules": [rule]})

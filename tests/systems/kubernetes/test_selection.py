@@ -29,7 +29,9 @@ def read(cluster):
     _, (objects, coverage, problems, _) = read_with_found_kinds(
         reader_spec(Settings(), cluster), ConfiguredCluster.kubernetes_kinds
     )
-    return {key: json.loads(content) for key, content in objects.items()}, [*coverage.incomplete.values(), *problems]
+    return {key: json.loads(content) for key, content in objects.items()}, list(
+        map(str, [*coverage.incomplete.values(), *problems])
+    )
 
 
 def config_map(namespace, name, **labels):

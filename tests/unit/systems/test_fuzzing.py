@@ -15,6 +15,7 @@ from bcs_sync.api.errors import Unconvertible
 from bcs_sync.cli.upstream.importing import import_files
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.targets import open_target
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.registry import Member, parse_info
 from bcs_sync.settings import Settings
 from bcs_sync.settings.loading import validate
@@ -124,7 +125,7 @@ def test_no_registration_crashes_an_election_or_a_lookup():
     sample = {"ip": "10.0.0.1", "port": 80, "scheme": "http", "hostname": "old", "version": "1.21", "pid": 1}
     for _ in range(ROUNDS):
         member = Member("node", parse_info(damaged(sample, chance)), is_own=False)
-        assert describe_member(member).isprintable()
+        assert str(describe_member(member)).isprintable()
         assert not has_died_here(member)
         urls.add(member.url())
     assert {None, "http://10.0.0.1:80"} <= urls
@@ -133,7 +134,7 @@ def test_no_registration_crashes_an_election_or_a_lookup():
 
 def test_a_deep_registration_counts_as_a_rival():
     content = b'{"ip": "10.0.0.1", "version": ' + b"[" * 1020 + b"]" * 1020 + b"}"
-    assert describe_member(Member("node", parse_info(content), is_own=False)) == "an upstream instance on 10.0.0.1"
+    assert describe_member(Member("node", parse_info(content), is_own=False)) == Finding("upstream-on", host="10.0.0.1")
 
 
 FILES = [

@@ -1,5 +1,6 @@
 """The brake's judgement, on values alone."""
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.kinds import KindTraits
 from bcs_sync.settings.tables import Guard
 from watcher.brake import Brake
@@ -44,7 +45,7 @@ def test_deletions_pass_until_the_kind_has_shrunk_by_the_limit():
     pods = Watched(old := keys("old", 62))
     pods.delete(old)
     assert pods.objects == pods.held == set(old[31:])
-    assert pods.reasons == {"Pod": "the kind shrank from 62 to 0 within 300 s, and the limit is 50%"}
+    assert pods.reasons == {"Pod": Finding("brake-limit", before=62, after=0, window=300, percent=50)}
 
 
 def test_a_batch_that_crosses_the_limit_is_held_whole():

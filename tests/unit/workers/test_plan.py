@@ -4,6 +4,7 @@ import pytest
 
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.target import Record
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings.tables import Guard
 from workers.reconcile.plan import Plan, describe_unread, desire, make_plan
@@ -83,8 +84,8 @@ def test_approval_covers_only_what_was_approved():
 
 
 def test_a_reason_that_many_kinds_share_is_given_once():
-    unread = {kind: f"Kubernetes forbids reading {kind}; grant it" for kind in ("Pod", "PodTemplate")}
-    assert describe_unread(unread | {"Node": "Node is not served"}) == (
+    unread = {kind: Finding("kind-forbidden", kind=kind) for kind in ("Pod", "PodTemplate")}
+    assert str(describe_unread(unread | {"Node": "Node is not served"})) == (
         "Pod, PodTemplate, Node could not be read: "
-        "Kubernetes forbids reading each of Pod, PodTemplate; grant it; Node is not served"
+        "Kubernetes forbids reading each of Pod, PodTemplate; grant list and watch on it; Node is not served"
     )

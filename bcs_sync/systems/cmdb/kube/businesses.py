@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from bcs_sync.api.errors import Refused, TargetError
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.cmdb.kube.client import KubeClient, NoSuchRoute
 
@@ -13,8 +14,8 @@ _TRUSTED_SECONDS = 600
 _PASSING_CODES = (1199002, 1199017)
 
 
-def no_such_business(biz_id: int) -> str:
-    return f"CMDB has no business {biz_id}, has archived it, or hides it from cmdb.user; check where that id is given"
+def no_such_business(biz_id: int) -> Finding:
+    return Finding("no-such-business", biz_id=biz_id)
 
 
 def _is_lasting(error: TargetError) -> bool:
@@ -57,7 +58,7 @@ class Businesses:
                 raise
             return f"a mistyped business would go unnoticed without the grant search_business ({error})"
         if missing:
-            raise TargetError("; ".join(map(no_such_business, missing)))
+            raise TargetError(Finding("errors", error=list(map(no_such_business, missing))))
         return ""
 
     def _exists(self, biz_id: int) -> bool:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from bcs_sync.api.errors import Refused, TargetError, Throttled
 from bcs_sync.model.batches import batched
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of
 from bcs_sync.systems.cmdb.kube.fields import Json, cmdb_name
 from bcs_sync.systems.cmdb.pods.client import envelope_of, identity_headers, lacks_route
@@ -31,9 +32,9 @@ class Interrupted(Exception):
 
 
 class NoSuchRoute(TargetError):
-    def __init__(self, answer: str) -> None:
-        advice = 'it takes release 3.12 or later; check cmdb.url, or set cmdb.api = "pods" if it has the pod API'
-        super().__init__(f"this CMDB has no such route of the kube API; {advice} ({answer})")
+    def __init__(self, answer: Text) -> None:
+        advice = Finding("kube-api-advice")
+        super().__init__(Finding("no-kube-route", advice=advice, error=answer))
 
 
 def equal(field: str, value: object) -> Json:
@@ -86,7 +87,7 @@ class KubeClient:
             if len(page) < _PAGE:
                 return
             if page[-1]["id"] <= after:
-                raise Malformed("records in the order of their ids")
+                raise Malformed(Finding("expected-ordered-records"))
             after = page[-1]["id"]
 
     def find_among(self, table: str, field: str, values: Iterable[Any], *rules: Json) -> Iterator[Json]:
@@ -122,7 +123,7 @@ class KubeClient:
         match self.write("POST", f"/createmany/kube/{cmdb_name(table)}", body):
             case {"ids": list(ids)} if len(ids) == len(records):
                 return ids
-        raise Malformed("an id for each record")
+        raise Malformed(Finding("expected-record-ids"))
 
     def update(self, table: str, record_id: int, fields: Json, *, biz_id: int) -> None:
         body = {"bk_biz_id": biz_id, "ids": [record_id], "data": fields}
@@ -147,7 +148,7 @@ class KubeClient:
             return self._servers.call(method, f"/api/v3{path}", body, decode=envelope_of, **options)
         except BadStatus as error:
             if lacks_route(error):
-                raise NoSuchRoute(str(error)) from None
+                raise NoSuchRoute(text_of(error)) from None
             raise
 
 
@@ -158,7 +159,7 @@ def _data(envelope: Json) -> Any:
         return data_of(envelope, **keys)
     except Refused as refusal:
         if refusal.code == _TOO_MANY_REQUESTS:
-            raise Throttled(f"has too many requests, and {refusal}", seconds=3) from None
+            raise Throttled(Finding("too-many-requests", error=refusal), seconds=3) from None
         raise
 
 
@@ -170,4 +171,4 @@ def _records(id_field: str, envelope: Json) -> list[Json]:
             isinstance(each, dict) and isinstance(each.get(id_field), int) for each in records
         ):
             return records
-    raise Malformed("a list of records")
+    raise Malformed(Finding("expected-records"))

@@ -1,6 +1,7 @@
 """The cluster's own record: finding it, making it, and keeping the fields that the settings give."""
 
 from bcs_sync.api.errors import Blocked, Refused, TargetError
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import Malformed
 from bcs_sync.systems.cmdb.kube.client import INVALID, KubeClient, equal
 from bcs_sync.systems.cmdb.kube.fields import Json
@@ -27,10 +28,7 @@ class ClusterRecord:
         cluster = next((each for each in client.find("cluster", equal("uid", uid)) if each.get("uid") == uid), None)
         # A shared cluster also shows to the businesses that have a namespace in it.
         if cluster and (owner := cluster.get("bk_biz_id", client.biz_id)) != client.biz_id:
-            raise TargetError(
-                f"this cluster belongs to business {owner}, and business {client.biz_id} is only its guest; "
-                f"set biz_id = {owner}, and name the guest in [[clusters.businesses]]"
-            )
+            raise TargetError(Finding("cluster-of-other-business", owner=owner, biz_id=client.biz_id))
         return cluster
 
     def compared(self, stored: Json) -> Json:
@@ -59,9 +57,7 @@ class ClusterRecord:
     def _create(self, client: KubeClient) -> Json:
         # Its type decides where its namespaces go, and some fields can be given only now.
         if self._awaits_fields:
-            raise Blocked(
-                "the cluster is registered once cluster-manager has given its fields, or cmdb_fields its type"
-            )
+            raise Blocked(Finding("cluster-awaits-fields"))
         record = {
             "bk_biz_id": client.biz_id,
             "name": self._cluster.id,
@@ -73,11 +69,11 @@ class ClusterRecord:
             client.write("POST", "/create/kube/cluster", record | self._given)
         except Refused as refusal:
             if refusal.code in _DUPLICATE:
-                advice = "another business seems to have this cluster; check biz_id, or retire it there"
-                raise Refused(f"{advice} ({refusal})", code=refusal.code) from None
+                advice = Finding("cluster-taken")
+                raise Refused(Finding("with-error", finding=advice, error=refusal), code=refusal.code) from None
             raise
         if not (stored := self.find(client)):
-            raise Malformed("the cluster that it has just made")
+            raise Malformed(Finding("expected-new-cluster"))
         return stored
 
     def _set_type(self, client: KubeClient, stored: Json, wanted: str) -> None:
@@ -86,6 +82,6 @@ class ClusterRecord:
             client.write("PUT", "/update/kube/cluster/type", body)
         except Refused as refusal:
             if wanted == INDEPENDENT and refusal.code == INVALID:
-                advice = "the cluster stays shared as long as another business has a namespace in it"
-                raise Refused(f"{advice} ({refusal})", code=refusal.code) from None
+                advice = Finding("cluster-stays-shared")
+                raise Refused(Finding("with-error", finding=advice, error=refusal), code=refusal.code) from None
             raise

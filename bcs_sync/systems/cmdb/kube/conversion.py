@@ -5,6 +5,7 @@ import orjson
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Record, digest_of, no_record
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos, inherited
 from bcs_sync.systems.cmdb.kube.context import Context, context_in
@@ -17,7 +18,7 @@ from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.mesos import reports
 
-NO_CUSTOM_WORKLOADS = "this release of CMDB has no custom workloads; take out custom_workloads"
+NO_CUSTOM_WORKLOADS = Finding("no-custom-workloads")
 
 
 class Conversion:
@@ -39,10 +40,10 @@ class Conversion:
         if self._cluster.source == "zookeeper":
             namespace, name, value = reports.report(kind, content, self._zone)
         elif not (value := objects.decode(content)):
-            raise Unconvertible("its value is empty")
+            raise Unconvertible(Finding("value-empty"))
         place = Place(self._ownership.tables[kind], namespace, name)
         if not name or not (namespace or place.table in (NODE, NAMESPACE)):
-            raise Unconvertible("its value lacks a name or a namespace")
+            raise Unconvertible(Finding("value-unnamed"))
         try:
             if place.table == NODE:
                 record = self._checked(place, from_kubernetes.node(value))
@@ -53,7 +54,7 @@ class Conversion:
                 return self._pod(place, value, context_in(context))
             return self._workload(place, kind, value, context_in(context))
         except (AttributeError, KeyError, TypeError):
-            raise Unconvertible(f"it does not have the shape of a {kind}") from None
+            raise Unconvertible(Finding("wrong-shape", kind=kind)) from None
 
     def _namespace(self, place: Place, value: Json, context: Context) -> Record:
         fields = {"labels": part(value, "metadata", "labels"), **self._namespaces.fields(place.name, value, context)}
@@ -73,7 +74,7 @@ class Conversion:
             return self._checked(place, from_kubernetes.custom_workload(kind, value))
         # Only our own watcher tells a pod what its workload belongs to.
         if self._cluster.source == "kubernetes" and from_kubernetes.is_part_of(kind, value, self._custom(context)):
-            return no_record(self._ownership.address(place), "the custom workload that owns it stands for it")
+            return no_record(self._ownership.address(place), Finding("owned-by-custom-workload"))
         return self._checked(place, from_kubernetes.workload(kind, value))
 
     def _pod(self, place: Place, value: Json, context: Context) -> Record:
@@ -89,13 +90,13 @@ class Conversion:
         pod = with_plain_dots(pod)
         return self._checked(place, pod)._replace(alternatives=(inherited.run_of(pod), *inherited.other_forms(pod)))
 
-    def _why_no_pod(self, value: Json) -> str:
+    def _why_no_pod(self, value: Json) -> Text:
         if self._cluster.is_mesos:
             phase, host = value.get("status"), value.get("hostIP")
         else:
             phase, host = part(value, "status", "phase"), part(value, "spec", "nodeName")
-        state = f"it is {str(phase)[:40]}" if phase else "it has no status"
-        return f"{state}{'' if host else ' and on no node'}, and CMDB takes only pods that run on a node"
+        state = Finding("pod-phase", phase=str(phase)[:40]) if phase else Finding("pod-without-status")
+        return Finding("pod-not-running", state=state) if host else Finding("pod-on-no-node", state=state)
 
     def _custom(self, context: Context) -> dict[str, str | None]:
         return {} if context.lacks_custom_workloads else self._custom_groups

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bcs_sync.api.errors import Unconvertible
+from bcs_sync.model.findings import Finding
 from bcs_sync.systems.cmdb.kube.fields import CREATOR_LABEL, CUSTOM, HOLDER, MOUNT, NAMESPACE, NODE, POD, Json
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS, WORKLOAD_FIELD
 
@@ -52,7 +53,7 @@ def node(value: Json) -> Json:
         return [each["address"] for each in part(value, "status", "addresses") or () if each.get("type") == kind]
 
     if not (addresses("InternalIP") or addresses("ExternalIP")):
-        raise Unconvertible("it has no address yet, so its host in CMDB cannot be found")
+        raise Unconvertible(Finding("node-without-address"))
     labels = part(value, "metadata", "labels") or {}
     return {
         "roles": ",".join(

@@ -6,6 +6,7 @@ from contextlib import suppress
 from ipaddress import IPv6Address
 
 from bcs_sync.api.errors import Blocked, Refused
+from bcs_sync.model.findings import Finding
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, IPV6_FIELD, KubeClient, equal
 from bcs_sync.systems.cmdb.kube.fields import WRONG_HOST, Json
 
@@ -64,19 +65,19 @@ class Hosts:
             return self._fixed_host
         for address in _addresses(node):
             if len(ids := self._ids[address]) > 1:
-                raise Blocked(f"several hosts have the address {address}; give the cluster a cloud_id")
+                raise Blocked(Finding("several-hosts", address=address))
             if ids:
                 return min(ids)
-        addresses = " or ".join(_addresses(node)) or "of this node, which is not known yet"
-        area = "" if self._cloud_id is None else f" in cloud area {self._cloud_id}"
-        raise Blocked(f"business {self._client.biz_id} has no host with the address {addresses}{area}; add it to CMDB")
+        addresses = " or ".join(_addresses(node)) or Finding("address-unknown")
+        area = "" if self._cloud_id is None else Finding("in-cloud-area", cloud_id=self._cloud_id)
+        raise Blocked(Finding("no-host-with-address", biz_id=self._client.biz_id, addresses=addresses, area=area))
 
     def require_fixed_host(self) -> None:
         if not self._fixed_host or self._has_fixed_host:
             return
         with suppress(Refused):  # the write will tell
             if not self._client.has_hosts(self._client.biz_id, equal("bk_host_id", self._fixed_host)):
-                raise Blocked(f"business {self._client.biz_id} has no host {self._fixed_host}; check host_id")
+                raise Blocked(Finding("no-such-host", biz_id=self._client.biz_id, host_id=self._fixed_host))
         self._has_fixed_host = True
 
     def belongs_elsewhere(self, stored: Json) -> bool:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from bcs_sync.api.errors import Blocked, TargetError
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.systems.cluster_manager.projects import Projects
 from bcs_sync.systems.cmdb.kube.businesses import no_such_business
 from bcs_sync.systems.cmdb.kube.context import Context
@@ -61,7 +62,7 @@ class NamespaceBusinesses:
             IS_UNASKED: bool(code) and not needs_no_lookup,
         }
 
-    def remark(self, namespace: str, fields: Json, context: Context) -> str:
+    def remark(self, namespace: str, fields: Json, context: Context) -> Text:
         """What is wrong with a namespace that may need no write, so that none would fail."""
         if (biz_id := context.businesses.get(namespace)) and biz_id in context.missing:
             return no_such_business(biz_id)
@@ -77,7 +78,7 @@ class NamespaceBusinesses:
                 if biz_id := self._projects.business_of(code):
                     return biz_id
             except TargetError as error:
-                raise Blocked(_undecided(code, str(error))) from None
+                raise Blocked(_undecided(code, text_of(error))) from None
         return current or (int(fields["bk_biz_id"]) if takes_guests else self._own)
 
     def business_unseen(self, namespace: str, *, takes_guests: bool) -> int | None:
@@ -108,5 +109,5 @@ def faults_in(context: Context) -> list[str]:
     ]
 
 
-def _undecided(code: str, cause: str) -> str:
-    return f"it is neither placed nor moved while the business of project {code[:64]!r} is unknown: {cause}"
+def _undecided(code: str, cause: Text) -> Finding:
+    return Finding("project-undecided", project=repr(code[:64]), error=cause)

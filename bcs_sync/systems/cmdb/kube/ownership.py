@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.net.http import Malformed
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos
@@ -37,7 +38,7 @@ class Place(NamedTuple):
 def place_of(table: str, record: Json) -> Place:
     namespace, name = "" if table in (NODE, NAMESPACE) else record.get("namespace"), record.get("name", "")
     if not (isinstance(namespace, str) and isinstance(name, str)):
-        raise Malformed("records with a namespace and a name")
+        raise Malformed(Finding("expected-named-records"))
     return Place(table, namespace, name)
 
 
@@ -79,15 +80,15 @@ class Ownership:
         """Such a pod lies under a workload of a kind that only another tool records."""
         return table == POD and workload_of("", record).table not in self._pods_parents
 
-    def why_it_stays(self, place: Place, record: Json) -> str:
+    def why_it_stays(self, place: Place, record: Json) -> Text:
         """Why a record below another must stay, as the end of a sentence about that other. Empty if it may go."""
         if place.table == HOLDER_TABLE:
             return ""
         workload = workload_of("", record) if place.table == POD else place
         if place.table not in (POD, *self._pods_parents) or self.is_foreign_pod(place.table, record):
-            return f"another tool has the {place} below it{self.how_to_take_over(workload)}"
+            return Finding("foreign-record-below", place=str(place), advice=self.how_to_take_over(workload))
         if not self._is_selected(place, record):
-            return f"the {place} below it is outside the cluster's selection"
+            return Finding("unselected-record-below", place=str(place))
         return ""
 
     def _is_selected(self, place: Place, record: Json) -> bool:
@@ -95,11 +96,11 @@ class Ownership:
             return False
         return self._cluster.selects(self.address(place)) and self._cluster.selects_labels(kind, labels_of(record))
 
-    def how_to_take_over(self, workload: Place) -> str:
+    def how_to_take_over(self, workload: Place) -> Text:
         if self._cluster.is_mesos:
             return ""
         if kind := _GAME_KINDS_BY_TABLE.get(workload.table):
-            return f"; to take it over, add {kind}.tkex.tencent.com to extra_kinds, or take it out of exclude_kinds"
+            return Finding("take-over-game-kind", kind=kind)
         if is_custom(workload.table):
-            return "; to take it over, add its kind to extra_kinds and to custom_workloads"
+            return Finding("take-over-custom-kind")
         return ""

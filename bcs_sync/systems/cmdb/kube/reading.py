@@ -5,6 +5,7 @@ from typing import Any
 
 from bcs_sync.api.errors import Altered
 from bcs_sync.model.batches import batched
+from bcs_sync.model.findings import Finding
 from bcs_sync.systems.cmdb.kube.containers import Containers
 from bcs_sync.systems.cmdb.kube.fields import NODE, POD, WRONG_HOST, Json, differing, digest
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
@@ -13,7 +14,7 @@ from bcs_sync.systems.cmdb.kube.tree import Tree
 
 
 def alteration(names: Iterable[str], stored_digest: str) -> Altered:
-    return Altered(f"CMDB took the record, but dropped or changed {', '.join(names)}", digest=stored_digest)
+    return Altered(Finding("cmdb-altered", fields=names), digest=stored_digest)
 
 
 class Reading:

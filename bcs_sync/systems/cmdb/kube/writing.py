@@ -10,6 +10,7 @@ from typing import Any
 
 from bcs_sync.api.errors import Blocked, Refused, TargetError, WouldReplace
 from bcs_sync.model.batches import batched
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.objects import Replacing
 from bcs_sync.systems.cmdb.kube import inherited
 from bcs_sync.systems.cmdb.kube.businesses import no_such_business
@@ -37,10 +38,7 @@ from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 _NODES_PER_CALL, _RECORDS_PER_CALL = 100, 200
 # No permission, or the database's own trouble: no single record is to blame.
 _ABOUT_THE_WHOLE_CALL = (9900403, 1199017, 1199066)
-_NEEDS_ITS_OBJECT = (
-    "its project decides its business, so it is made only from its own object; "
-    "if Namespaces are not read, name it in `namespaces` of the first [[clusters.businesses]]"
-)
+_NEEDS_ITS_OBJECT = Finding("namespace-needs-object")
 
 _OPERATOR_LABELS = (CREATOR_LABEL, "io.tencent.paas.updater")
 
@@ -146,14 +144,16 @@ class Writing:
     def _is_ready(self, place: Place, body: Json) -> bool:
         for parent in parents_of(place, body):
             if parent not in self._stored:
-                self.outcomes[place] = Blocked(f"it waits for its {parent}: {self._why_missing(parent, body)}")
+                self.outcomes[place] = Blocked(
+                    Finding("waits-for-parent", parent=str(parent), error=self._why_missing(parent, body))
+                )
                 return False
         if place.namespace and self._is_missing(biz_id := self._business(place, {})):
             self.outcomes[place] = Blocked(no_such_business(biz_id))
             return False
         return True
 
-    def _why_missing(self, parent: Place, child: Json) -> str:
+    def _why_missing(self, parent: Place, child: Json) -> Text:
         error = self.outcomes.get(parent)
         # A pod is retried now with its node's object and now without. Its own address gives one reason for both.
         if parent.table == NODE and isinstance(error, Blocked) and child.get("host_ip"):
@@ -163,8 +163,8 @@ class Writing:
             except Blocked as own:
                 error = own
         if error:
-            return str(error)
-        return _NEEDS_ITS_OBJECT if parent.table == NAMESPACE else "that has no record yet"
+            return text_of(error)
+        return _NEEDS_ITS_OBJECT if parent.table == NAMESPACE else Finding("parent-without-record")
 
     def _id(self, place: Place, field: str = "id") -> Any:
         """Its record's own id, or that of its host or business."""
@@ -214,9 +214,9 @@ class Writing:
         for place in wanted.keys() - self.outcomes.keys():
             if workload := self._tree.foreign_pods.get(place):
                 advice = self._ownership.how_to_take_over(workload)
-                self.outcomes[place] = Blocked(f"another tool has recorded it under its {workload}{advice}")
+                self.outcomes[place] = Blocked(Finding("recorded-by-another", workload=str(workload), advice=advice))
             elif place in self._stored and self._may_replace[place] < Replacing.ITSELF:
-                self.outcomes[place] = WouldReplace("CMDB cannot update a pod, so it must be deleted and made again")
+                self.outcomes[place] = WouldReplace(Finding("pod-must-be-replaced"))
         changed = [place for place in wanted if place not in self.outcomes]
         try:
             self._delete(changed)
@@ -234,7 +234,7 @@ class Writing:
         if digest(POD, stored) in (digest(POD, wanted), *inherited.other_forms(wanted)):
             self.outcomes[place] = None
         elif inherited.is_kept(stored, wanted) and self._may_replace[place] < Replacing.ITSELF:
-            self.outcomes[place] = WouldReplace("its inherited record keeps its id", may_stay=True)
+            self.outcomes[place] = WouldReplace(Finding("inherited-keeps-id"), may_stay=True)
 
     def _new_pod(self, place: Place, body: Json) -> Json:
         namespace, node, workload = parents_of(place, body)
@@ -283,16 +283,16 @@ class Writing:
 
     def _explain_refused_deletions(self, table: str, places: Sequence[Place]) -> None:
         """The code for "it has dependants" is that of any invalid request, so only a read can tell."""
-        reasons: dict[Place, str] = {}
+        reasons: dict[Place, Text] = {}
         for child, record in self._tree.below(table, [self._stored[place][0] for place in places]):
             for parent in parents_of(child, record):
                 reasons[parent] = reasons.get(parent) or self._ownership.why_it_stays(child, record)
         for place in reasons.keys() & places:
             refusal = self.outcomes[place]
             if reasons[place]:
-                self.outcomes[place] = Blocked(f"{reasons[place]} ({refusal})")
+                self.outcomes[place] = Blocked(Finding("with-error", finding=reasons[place], error=refusal))
             else:
-                waiting = f"it is deleted once the records below it have gone ({refusal})"
+                waiting = Finding("waits-for-dependants", error=refusal)
                 self.outcomes[place] = Blocked(waiting, is_routine=True)
 
     def _business(self, place: Place, record: Json) -> int:
@@ -325,7 +325,7 @@ class Writing:
         below: defaultdict[Place, list[Json]] = defaultdict(list)
         for place, record in self._tree.below(parent.table, self._stored[parent]):
             if reason := self._ownership.why_it_stays(place, record):
-                raise Blocked(f"it must be made anew, but {reason}")
+                raise Blocked(Finding("cannot-be-replaced", reason=reason))
             below[place].append(record)
         self._require_permission(parent, [place for place in below if place.table != HOLDER_TABLE])
         self._stored |= below
@@ -345,8 +345,8 @@ class Writing:
             dependants = ()  # each of them may be replaced anyway
         if allowed < (Replacing.WITH_DEPENDANTS if dependants else Replacing.ITSELF):
             change = "host" if parent.table == NODE else "business"
-            rest = f", with the {len(dependants):,} records below it" if dependants else ""
-            raise WouldReplace(f"to change its {change}, the {parent} must be deleted and made again{rest}")
+            rest = Finding("with-dependants", count=len(dependants)) if dependants else ""
+            raise WouldReplace(Finding("must-be-replaced", change=change, parent=str(parent), rest=rest))
 
 
 def _replacing_fields(table: str) -> tuple[str, ...]:

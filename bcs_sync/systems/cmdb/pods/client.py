@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import BadStatus, Malformed, Servers, data_of, envelope_in
 from bcs_sync.systems.cmdb.settings import Cmdb
 
@@ -62,7 +63,7 @@ class CmdbClient:
             yield from (pod for pod in page if pod.get("bk_pod_cluster") == cluster)
             last = max(pod["bk_pod_id"] for pod in page)
             if last <= after:
-                raise TargetError(f"the list of pods repeats itself from id {after} on")
+                raise TargetError(Finding("pods-repeat", after=after))
             after = last
 
     def modules(self) -> list[tuple[str, str, int]]:
@@ -93,8 +94,8 @@ class CmdbClient:
             return self._servers.call(method, path, body, decode=envelope_of, **options)
         except BadStatus as error:
             if lacks_route(error):
-                advice = 'set cmdb.api = "kube" for release 3.12 or later, or check cmdb.url'
-                raise TargetError(f"this CMDB has no pod API; {advice} ({error})") from None
+                advice = Finding("pod-api-advice")
+                raise TargetError(Finding("no-pod-api", advice=advice, error=error)) from None
             raise
 
 
@@ -110,7 +111,7 @@ def _pods(envelope: dict[str, Any]) -> list[Pod]:
     match _data(envelope):
         case {"info": list(pods)} if all(map(_is_pod, pods)):
             return pods
-    raise Malformed("a list of pods")
+    raise Malformed(Finding("expected-pods"))
 
 
 def _is_pod(pod: Any) -> bool:

@@ -9,6 +9,7 @@ import orjson
 from bcs_sync.api.errors import Refused, TargetError, Unconvertible
 from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Limits, ObjectsOfKind, Record, SimpleTarget, digest_of
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.systems import gojson
 from bcs_sync.systems.cmdb.pods.client import DUPLICATE, NOTHING_TO_UPDATE, CmdbClient
@@ -40,7 +41,7 @@ class CmdbTarget(SimpleTarget):
 
     def read_context(self) -> bytes:
         if not (modules := self._client.modules()):
-            raise TargetError(f"CMDB shows no modules for business {self._biz_id}; check biz_id")
+            raise TargetError(Finding("no-modules", biz_id=self._biz_id))
         return orjson.dumps([self._biz_id, modules])
 
     def records(self) -> Iterator[Record]:
@@ -63,7 +64,7 @@ class CmdbTarget(SimpleTarget):
         self.probe()
         _, modules = _topology_in(self.read_context())
         if choose_module(PodFacts(), modules) is None:
-            raise TargetError(f"business {self._biz_id} has no module bkbcs in a set bkbcs; create it")
+            raise TargetError(Finding("no-default-module", biz_id=self._biz_id))
         return f"business {self._biz_id} has {len(modules):,} modules"
 
     def put(self, record: Record, *, probably_exists: bool) -> None:
@@ -80,8 +81,7 @@ class CmdbTarget(SimpleTarget):
                     raise
                 refusals[wrong_guess] = refusal
         raise Refused(
-            "CMDB has a pod with this uuid in another namespace, cluster or business; see former_biz_ids "
-            f"({refusals[DUPLICATE]})",
+            Finding("pod-elsewhere", error=refusals[DUPLICATE]),
             code=DUPLICATE,
         )
 
@@ -111,12 +111,12 @@ class CmdbTarget(SimpleTarget):
         module_id = choose_module(facts, modules)
         pod = pod_record(facts, cluster=self._cluster.id, biz_id=self._biz_id, module_id=module_id or 0)
         if not pod["bk_pod_name"] or not pod["bk_pod_namespace"]:
-            raise Unconvertible("its value lacks a name or a namespace")
+            raise Unconvertible(Finding("value-unnamed"))
         if biz_id != self._biz_id:
-            raise Unconvertible(f"the modules of business {self._biz_id} are not known yet", address=self._address(pod))
+            raise Unconvertible(Finding("modules-unknown", biz_id=self._biz_id), address=self._address(pod))
         if module_id is None:
             raise Unconvertible(
-                f"business {self._biz_id} has no module bkbcs in a set bkbcs, and no annotation names another",
+                Finding("no-module-for-pod", biz_id=self._biz_id),
                 address=self._address(pod),
             )
         return Record(self._address(pod), pod, _digest(pod))

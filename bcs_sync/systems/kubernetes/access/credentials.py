@@ -5,6 +5,7 @@ import threading
 import time
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable
 from bcs_sync.systems.kubernetes.access.resolving import Access, access_of, stamp_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
@@ -19,7 +20,7 @@ class Credentials:
         self._cluster = cluster
         self._lock = threading.Lock()
         self._access: Access | None = None
-        self._failure = ""
+        self._failure: Text = ""
         self._read_at = self._due_at = -math.inf
 
     def access(self, *, refused: Access | None = None, may_wait: bool = True) -> Access:
@@ -45,13 +46,13 @@ class Credentials:
             self._access = access_of(self._cluster, may_wait)
             seconds = max(min(self._access.expires_at - time.time(), _RELOAD_SECONDS), _SOONEST_RELOAD_SECONDS)
         except (Unusable, ValueError) as error:
-            cause = "it holds broken Unicode" if isinstance(error, UnicodeError) else error
-            self._access, self._failure = None, f"{_origin_of(self._cluster)} cannot be used: {cause}"
+            cause = Finding("broken-unicode") if isinstance(error, UnicodeError) else error
+            self._access, self._failure = None, Finding("login-unusable", origin=_origin_of(self._cluster), error=cause)
         self._read_at = time.monotonic()
         self._due_at = self._read_at + seconds
 
 
-def _origin_of(cluster: KubernetesCluster) -> str:
+def _origin_of(cluster: KubernetesCluster) -> Text:
     if cluster.gateway:
         return "[cluster_manager]"
-    return str(cluster.kubeconfig or "there is no `kubeconfig`, and the pod's service account")
+    return str(cluster.kubeconfig) if cluster.kubeconfig else Finding("service-account")

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, Field
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.systems.kubernetes.access.kubeconfig import KubeconfigEntry, Plugin, ServerEntry, Unusable, validated
 
 _SECONDS = 30
@@ -26,7 +27,7 @@ class Issued(KubeconfigEntry):
 
 def run_plugin(plugin: Plugin, cluster: ServerEntry, ca: bytes, folder: Path) -> Issued:
     if plugin.interactive_mode == "Always":
-        raise Unusable("interactiveMode: its exec plugin always needs a terminal, and a service has none")
+        raise Unusable(Finding("exec-needs-terminal"))
     spec: dict[str, Any] = {"interactive": False}
     if plugin.provide_cluster_info:
         spec["cluster"] = _cluster_info(cluster, ca)
@@ -35,12 +36,12 @@ def run_plugin(plugin: Plugin, cluster: ServerEntry, ca: bytes, folder: Path) ->
     try:
         status = json.loads(_output_of(plugin, variables, folder))["status"]
     except (KeyError, TypeError, ValueError, RecursionError):
-        raise Unusable(f"its exec plugin {plugin.command} did not print an ExecCredential") from None
+        raise Unusable(Finding("exec-no-credential", command=plugin.command)) from None
     return validated(Issued, status, "the status that its exec plugin printed")
 
 
 def _output_of(plugin: Plugin, variables: dict[str, str], folder: Path) -> bytes:
-    name = f"its exec plugin {plugin.command}"
+    name = Finding("exec-plugin", command=plugin.command)
     try:
         process = subprocess.Popen(
             [plugin.command, *plugin.args],
@@ -52,16 +53,16 @@ def _output_of(plugin: Plugin, variables: dict[str, str], folder: Path) -> bytes
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        raise Unusable(f"{name} cannot be started: {getattr(error, 'strerror', error)}") from None
+        raise Unusable(Finding("exec-not-started", plugin=name, error=getattr(error, "strerror", error))) from None
     with process:
         try:
             output, _ = process.communicate(timeout=_SECONDS)
         except subprocess.TimeoutExpired:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            raise Unusable(f"{name} did not end within {_SECONDS} s") from None
+            raise Unusable(Finding("exec-timed-out", plugin=name, seconds=_SECONDS)) from None
     if process.returncode:
-        raise Unusable(f"{name} ended with code {process.returncode}; run it yourself to see why")
+        raise Unusable(Finding("exec-failed", plugin=name, status=process.returncode))
     return output
 
 

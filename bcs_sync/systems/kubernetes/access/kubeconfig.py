@@ -14,6 +14,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from bcs_sync.api.table import cause_of
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.limits import MAX_DEPTH, TOO_DEEP, PastLimit, check_depth
 from bcs_sync.model.words import suggestion
 
@@ -141,7 +142,7 @@ def read_context(path: Path, name: str | None) -> KubeContext:
     """Without a name, the file's current context."""
     file = _parsed(read_file(path))
     if not (name := name or file.current_context):
-        raise Unusable("it has no current-context; give `context` in the settings")
+        raise Unusable(Finding("no-current-context"))
     names = _chosen(_Names, file.contexts, "context", name)
     user = _chosen(User, file.users, "user", names.user) if names.user else User.model_validate({})
     return KubeContext(name, _chosen(ServerEntry, file.clusters, "cluster", names.cluster), user)
@@ -165,12 +166,12 @@ def read_file(path: Path, key: str = "") -> bytes:
         with path.open("rb") as file:
             if len(content := file.read(_MAX_BYTES + 1)) <= _MAX_BYTES:
                 return content
-        cause = f"it is larger than {_MAX_BYTES >> 20} MiB"
+        cause: Text = Finding("file-too-large", size=_MAX_BYTES >> 20)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
     # What stands for a path may be a key that was pasted in the wrong place.
     shown = path if len(str(path)) < 200 and str(path).isprintable() else "the file"
-    raise Unusable(f"{key}: cannot read {shown}: {cause}" if key else cause)
+    raise Unusable(Finding("file-unread", key=key, path=str(shown), error=cause) if key else cause)
 
 
 def validated(model: type[_Entry], value: Any, place: str) -> _Entry:
@@ -199,15 +200,15 @@ def _document(content: bytes) -> dict[str, Any]:
     except PastLimit as error:
         raise Unusable(str(error)) from None
     except yaml.MarkedYAMLError as error:
-        raise Unusable(f"line {error.problem_mark.line + 1 if error.problem_mark else 1} is not valid YAML") from None
+        raise Unusable(Finding("invalid-yaml", line=error.problem_mark.line + 1 if error.problem_mark else 1)) from None
     except yaml.YAMLError:
-        raise Unusable("it is not UTF-8 text") from None
+        raise Unusable(Finding("not-utf-8")) from None
     except RecursionError:
         raise Unusable(TOO_DEEP) from None
     except ValueError:
         document = None
     if not isinstance(document, dict):
-        raise Unusable("it is not a kubeconfig")
+        raise Unusable(Finding("not-a-kubeconfig"))
     return document
 
 
@@ -229,14 +230,14 @@ def _check_yaml(content: bytes) -> None:
             if len(open_nodes) > MAX_DEPTH:
                 raise PastLimit(TOO_DEEP)
             if count > _MAX_YAML_NODES:
-                raise PastLimit(f"it has too many keys and values; the limit is {_MAX_YAML_NODES:,}")
+                raise PastLimit(Finding("too-many-keys", limit=_MAX_YAML_NODES))
 
 
 def _chosen(model: type[_Entry], entries: list[_Named], what: str, name: str) -> _Entry:
     found = [getattr(each, what) or {} for each in entries if each.name == name]
     if not found:
-        hint = f"; {suggestion(name, [each.name for each in entries])}" if entries else ""
-        raise Unusable(f"it has no {what} {name!r}{hint}"[:300])
+        hint = Finding("and-hint", hint=suggestion(name, [each.name for each in entries], at_most=5)) if entries else ""
+        raise Unusable(Finding("kubeconfig-lacks", what=what, name=repr(name[:100]), hint=hint))
     if len(found) > 1:
-        raise Unusable(f"it has more than one {what} {name!r}")
+        raise Unusable(Finding("kubeconfig-ambiguous", what=what, name=repr(name)))
     return validated(model, found[0], f"{what} {name!r}")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.systems.kubernetes.access.credentials import Credentials
 from bcs_sync.systems.kubernetes.access.resolving import Access, MustWait
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
@@ -20,7 +21,7 @@ _failed: set[str] = set()
 class Login:
     def __init__(self, cluster: KubernetesCluster, notify: Callable[[], None]) -> None:
         self.changes = 0  # how often the access has changed
-        self.problem = ""
+        self.problem: Text = ""
         self._cluster, self._notify = cluster.id, notify
         self._credentials = Credentials(cluster)
         self._access: Access | None = None
@@ -39,7 +40,7 @@ class Login:
                 try:
                     yield from self._shared_reading(before)
                 except TargetError as error:
-                    self.problem = f"{error}. Its earlier credentials are used for as long as they work"
+                    self.problem = Finding("earlier-credentials", error=error)
 
     def close(self) -> None:
         if self._reading:

@@ -14,6 +14,7 @@ from urllib.parse import quote_plus
 import urllib3
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import broken_off
 from bcs_sync.net.plain import open_response
 from bcs_sync.net.tls import context_from
@@ -36,7 +37,7 @@ def id_token(config: Oidc, ca: bytes, kubeconfig: Path) -> str:
             if expiry_of(token) > time.time():
                 return token
         if not (known.refresh_token and known.idp_issuer_url):
-            raise Unusable("its id-token has expired, and it lacks a refresh-token or idp-issuer-url; log in again")
+            raise Unusable(Finding("oidc-expired"))
         _renewed[config.refresh_token] = renewed = _renew(known, ca)
         if renewed.refresh_token != known.refresh_token:
             _save(kubeconfig, config, renewed)
@@ -63,7 +64,7 @@ def _renew(config: Oidc, ca: bytes) -> Oidc:
         form |= {key: value for key, value in client.items() if value}
     answer = _ask("POST", str(metadata.get("token_endpoint")), context, data=form, auth=login)
     if not isinstance(token := answer.get("id_token"), str):
-        raise Unusable("its OIDC issuer gave no id_token; log in again, with the scope openid")
+        raise Unusable(Finding("oidc-no-token"))
     return config.model_copy(
         update={"id_token": token, "refresh_token": str(answer.get("refresh_token") or config.refresh_token)}
     )
@@ -75,13 +76,13 @@ def _ask(method: str, url: str, context: ssl.SSLContext, **request: Any) -> dict
             content = response.raw.read(_MAX_ANSWER_BYTES, decode_content=True)
     except (TargetError, urllib3.exceptions.HTTPError) as error:
         cause = error if isinstance(error, TargetError) else broken_off()
-        raise Unusable(f"its OIDC issuer {cause}; check idp-issuer-url") from None
+        raise Unusable(Finding("oidc-unreachable", error=cause)) from None
     if (status := response.status_code) != 200:
-        raise Unusable(f"its OIDC issuer answered HTTP {status} when asked for a new id-token; log in again")
+        raise Unusable(Finding("oidc-refused", status=status))
     with suppress(ValueError, RecursionError):
         if isinstance(answer := json.loads(content), dict):
             return answer
-    raise Unusable("its OIDC issuer did not answer in JSON; check idp-issuer-url")
+    raise Unusable(Finding("oidc-not-json"))
 
 
 def _save(kubeconfig: Path, old: Oidc, new: Oidc) -> None:

@@ -3,13 +3,14 @@
 import re
 
 from bcs_sync.api.errors import NoAnswer, TargetError
+from bcs_sync.model.findings import Finding
 from bcs_sync.net import gateway
 from bcs_sync.net.http import BadStatus, Malformed, envelope_in
 from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
 
 # cluster-manager says this in Kubernetes's own form, with HTTP 403.
 _NO_TUNNEL = "no cluster session can be found"
-_RIGHT = "a grant of GET on this cluster"
+_RIGHT = Finding("right-to-get")
 
 
 def as_seen_through(server: str, error: TargetError, content: bytes) -> TargetError:
@@ -21,16 +22,13 @@ def as_seen_through(server: str, error: TargetError, content: bytes) -> TargetEr
         return error
     status = getattr(error, "status", None)
     if status == 403 and _NO_TUNNEL in str(error):
-        return TargetError(
-            "is refused by BCS's gateway with HTTP 403: it has no tunnel to this cluster, or does not know it; "
-            "see to the cluster's bcs-kube-agent, and to its status in cluster-manager"
-        )
+        return TargetError(Finding("gateway-no-tunnel"))
     if _is_from_kubernetes(content):
         if status == 401:
-            error.args = ("refuses the login that BCS's gateway has for it (HTTP 401); renew that in cluster-manager",)
+            error.args = (Finding("gateway-login-refused"),)
         return error
     if isinstance(error, NoAnswer):
-        error.args = (f"{error}: BCS's gateway cannot reach the cluster's API server",)
+        error.args = (Finding("gateway-cannot-reach", error=error),)
     elif phrase := gateway.reworded(error, right=_RIGHT):
         error.args = (phrase,)
         if isinstance(error, BadStatus) and status != 401:  # after a 401, the token is read again

@@ -12,6 +12,7 @@ from urllib.parse import quote, urlsplit
 
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import Address
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.tls import context_from
 from bcs_sync.systems.kubernetes.access import oidc
 from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
@@ -74,7 +75,7 @@ def access_of(cluster: KubernetesCluster, may_wait: bool) -> Access:
         return _through(cluster.gateway, cluster.id)
     if not (path := cluster.kubeconfig):
         if cluster.context:
-            raise Unusable("`context` needs a `kubeconfig`")
+            raise Unusable(Finding("context-without-kubeconfig"))
         return _resolve(_pods_context(), _SERVICE_ACCOUNT / "token", {}, may_wait)
     files = {path: stamp_of(path)}
     context = read_context(path, cluster.context or _first_contexts.get((cluster.id, path)))
@@ -96,7 +97,7 @@ def _through(gateway: Gateway, cluster_id: str) -> Access:
     tls, given = gateway.tls or Tls.model_construct(), gateway.token
     token = content(given, "token_file").decode().strip() if isinstance(given, Path) else given.get_secret_value()
     if not token:
-        raise Unusable("its token_file is empty")
+        raise Unusable(Finding("token-file-empty"))
     return Access(
         server=f"{gateway.url}/clusters/{cluster_id}",
         ca=content(tls.ca_file, "ca_file"),
@@ -117,7 +118,7 @@ def _through(gateway: Gateway, cluster_id: str) -> Access:
 def _pods_context() -> KubeContext:
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "")
     if not host or not port.isdigit():
-        raise Unusable("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set, so this is no pod")
+        raise Unusable(Finding("not-a-pod"))
     server = {"server": f"https://{Address(host, int(port))}", "certificate-authority": "ca.crt"}
     return KubeContext("", ServerEntry.model_validate(server), User.model_validate({"tokenFile": "token"}))
 
@@ -140,7 +141,7 @@ def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_
         token = content(b"", user.token_file, "tokenFile").decode()
     if provider := None if token else user.auth_provider:
         if provider.name != "oidc":
-            raise Unusable(f"auth-provider: {provider.name!r} is not supported; use its exec plugin")
+            raise Unusable(Finding("auth-provider-unsupported", name=repr(provider.name)))
         if not may_wait:
             raise MustWait
         config = provider.config
@@ -157,7 +158,7 @@ def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_
         expires_at = issued.expires.timestamp() if issued.expires else math.inf
     login = _login(token.strip(), user)
     if server.startswith("https:") and not (login or chain):
-        raise Unusable("it gives no token or certificate")
+        raise Unusable(Finding("no-credentials"))
     context_from(ca=ca, certificate=chain, key=key, verify=False)  # so that a broken certificate is named here
     return Access(
         server=server,
@@ -178,13 +179,13 @@ def _server_url(text: str, *, has_tls: bool) -> str:
     if "://" not in url:
         url = f"{'https' if has_tls else 'http'}://{url}"
     if _scheme_of(url) not in ("http", "https") or re.search(r"[@?#]", url):
-        raise Unusable("server: expected a URL such as https://host:6443")
+        raise Unusable(Finding("server-malformed"))
     return urlsplit(url).geturl()
 
 
 def _proxy_url(url: str) -> str:
     if url and _scheme_of(url) not in ("http", "https"):
-        raise Unusable("proxy-url: only http:// and https:// proxies are supported")
+        raise Unusable(Finding("proxy-unsupported"))
     return url
 
 
@@ -199,7 +200,7 @@ def _scheme_of(url: str) -> str:
 
 def _login(token: str, user: User) -> list[tuple[str, str]]:
     if not token.isprintable():
-        raise Unusable("its token is not one line of text")
+        raise Unusable(Finding("token-malformed"))
     if token:
         return [("Authorization", f"Bearer {token}")]
     if user.username:
@@ -214,7 +215,7 @@ def _impersonation(user: User) -> list[tuple[str, str]]:
         headers += [(f"Impersonate-Extra-{quote(name, safe='')}", value) for value in values]
     headers = [(name, value.strip()) for name, value in headers if value]
     if headers and not user.as_user:
-        raise Unusable("as-uid, as-groups and as-user-extra need `as`")
+        raise Unusable(Finding("impersonation-incomplete"))
     if not all(value.isprintable() for _, value in headers):
-        raise Unusable("as, as-uid, as-groups and as-user-extra must each be one line of text")
+        raise Unusable(Finding("impersonation-malformed"))
     return headers

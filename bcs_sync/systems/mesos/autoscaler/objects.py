@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.systems import gojson
 from bcs_sync.systems.gojson import INT, NUM, TEXT, TIME, ShapeError, list_of, nullable, struct
 
@@ -80,7 +81,7 @@ def seconds_of(time: str) -> float:
 def parse(namespace: str, name: str, content: bytes, stat: Any = None) -> Autoscaler:
     """Raises ShapeError, with what is wrong."""
     if not content:
-        raise ShapeError("the node is empty")
+        raise ShapeError(Finding("node-empty"))
     document = gojson.decode(gojson.ANY_OBJECT, content.decode("utf-8-sig", errors="replace")) or {}
     definition = _DEFINITION.read(document)
     try:
@@ -92,29 +93,29 @@ def parse(namespace: str, name: str, content: bytes, stat: Any = None) -> Autosc
 
 def _spec(spec: Json | None) -> Spec:
     if not spec or not spec["ScaleTargetRef"]:
-        raise ShapeError("it has no spec.scaleTargetRef")
+        raise ShapeError(Finding("autoscaler-no-ref"))
     kind, name = spec["ScaleTargetRef"]["kind"].strip().lower(), spec["ScaleTargetRef"]["name"].strip()
     if kind not in ("deployment", "application"):
-        raise ShapeError("scaleTargetRef.kind must be Deployment or Application")
+        raise ShapeError(Finding("autoscaler-wrong-kind"))
     if name in ("", ".", "..") or "/" in name or not name.isprintable():
-        raise ShapeError("scaleTargetRef.name is not a name")
+        raise ShapeError(Finding("autoscaler-wrong-name"))
     minimum, maximum = spec["MinInstance"] or 1, spec["MaxInstance"] or 2
     if not 0 < minimum <= maximum:
-        raise ShapeError(f"minInstance ({minimum}) must lie between 1 and maxInstance ({maximum})")
+        raise ShapeError(Finding("autoscaler-wrong-range", minimum=minimum, maximum=maximum))
     metrics = tuple(_metric(index, each) for index, each in enumerate(spec["metrics"] or ()))
     if not any(metric.target for metric in metrics):
-        raise ShapeError("it needs a Resource metric named cpu or memory, with an AverageUtilization")
+        raise ShapeError(Finding("autoscaler-no-metric"))
     return Spec(kind, name, minimum, maximum, metrics)
 
 
 def _metric(index: int, metric: Json) -> Metric:
     if not (target := metric["Target"]):
-        raise ShapeError(f"metrics[{index}] has no target")
+        raise ShapeError(Finding("autoscaler-no-target", index=index))
     words = (metric["Type"], target["Type"], metric["Name"])
     kind, measure, resource = (word.strip().lower() for word in words)
     is_measured = (kind, measure) == ("resource", "averageutilization") and resource in RESOURCES
     if is_measured and target["averageUtilization"] <= 0:
-        raise ShapeError(f"metrics[{index}].target.averageUtilization must be above 0")
+        raise ShapeError(Finding("autoscaler-zero-target", index=index))
     return Metric(
         metric["Type"], metric["Name"], metric["Description"], target["averageUtilization"] if is_measured else None
     )

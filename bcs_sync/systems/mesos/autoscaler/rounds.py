@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bcs_sync.api.autoscaler import ScalingMemory, ScalingStore
 from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.api.specs import Setup
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Malformed
 from bcs_sync.systems.gojson import ShapeError
@@ -27,7 +28,7 @@ class _Scaled(NamedTuple):
     status: str
     instances: int | None = None
     running: tuple[Json, ...] = ()
-    problem: str = ""
+    problem: Text = ""
     application: str = ""
 
 
@@ -37,7 +38,7 @@ def _claim(autoscaler: Autoscaler, target: _Scaled) -> tuple[str, ...]:
     return autoscaler.namespace, *what
 
 
-def _refused(before: ScalingMemory | None, problem: str) -> ScalingMemory:
+def _refused(before: ScalingMemory | None, problem: Text) -> ScalingMemory:
     memory = before or ScalingMemory()
     return replace(memory, problem=problem, decision=f"does nothing: {problem}", usage={}, samples={})
 
@@ -85,10 +86,10 @@ class _Round:
         claims: dict[tuple[str, ...], str] = {}  # for each thing that is scaled, its first autoscaler
         for name, autoscaler in listed.items():
             before = state.memories.get(name)
-            if isinstance(autoscaler, str):
-                memory = _refused(before, f"it is invalid: {autoscaler}")
+            if not isinstance(autoscaler, Autoscaler):
+                memory = _refused(before, Finding("autoscaler-invalid", reason=autoscaler))
             elif (first := claims.setdefault(_claim(autoscaler, targets[name]), name)) != name:
-                memory = _refused(before, f"{first} scales the same application")
+                memory = _refused(before, Finding("autoscaler-duplicate", first=first))
             else:
                 memory = recall(autoscaler, before, now=state.now, window=self._rules.down_window)
                 memory = self._attend(autoscaler, memory, targets[name])
@@ -108,17 +109,17 @@ class _Round:
         try:
             if spec.kind == "deployment":
                 if not (deployment := self._nodes.read("deployment", namespace, name)):
-                    return _Scaled("none", problem=f"there is no deployment {name}")
+                    return _Scaled("none", problem=Finding("no-deployment", name=name))
                 if deployment["status"] != "Running" or not deployment["application"]:
                     return _Scaled(deployment["status"])
                 name = deployment["application"]["name"]
             if not (application := self._nodes.read("application", namespace, name)):
-                return _Scaled("none", problem=f"there is no application {name}")
+                return _Scaled("none", problem=Finding("no-application", name=name))
             if application["Status"] not in ("Running", "Abnormal"):
                 return _Scaled(application["Status"], application=name)
             groups = self._nodes.application_taskgroups(namespace, name)
         except (ShapeError, Forbidden) as error:
-            return _Scaled("none", problem=f"its {spec.kind} cannot be read: {error}")
+            return _Scaled("none", problem=Finding("scaled-unread", kind=spec.kind, error=error))
         running = tuple(group for group in groups if group["Status"] == "Running")
         return _Scaled(application["Status"], application["Instances"], running, application=name)
 
@@ -151,7 +152,7 @@ class _Round:
                 # An earlier wish that is no higher can never count again.
                 memory.wishes = [*(each for each in memory.wishes if each[1] > decision.wish), (now, decision.wish)]
             if target.running and not any(by_group.values()):
-                memory.problem = "cAdvisor gives no sample of any taskgroup; check it, and cadvisor_port"
+                memory.problem = Finding("no-samples")
             memory = self._act(autoscaler, memory, decision, target.instances)
         status = new_status(autoscaler, memory, target_status=target.status, now=now)
         if status and not self._cluster.dry_run:
@@ -160,7 +161,7 @@ class _Round:
             except Edited:
                 pass  # the next round writes it
             except Forbidden:
-                memory.problem = memory.problem or "ZooKeeper forbids writing its status"
+                memory.problem = memory.problem or Finding("autoscaler-unwritable")
         return memory
 
     def _act(self, autoscaler: Autoscaler, memory: ScalingMemory, decision: ScaleDecision, count: int) -> ScalingMemory:
@@ -189,7 +190,9 @@ class _Round:
         except TargetError as error:
             # A scheduler that is not the master gives an empty reply, and does nothing.
             may_have_scaled = isinstance(error, NoAnswer) and not isinstance(error, Malformed)
-            problem = f"scaling {'may have' if may_have_scaled else 'has'} failed: {error}"
+            problem = (
+                Finding("scaling-in-doubt", error=error) if may_have_scaled else Finding("scaling-failed", error=error)
+            )
             memory = replace(scaled if may_have_scaled else memory, problem=problem)
             self._store.remember(autoscaler.key, memory)
             return replace(memory, decision=f"tried to scale {step}")

@@ -12,6 +12,7 @@ from kazoo.exceptions import BadVersionError, NoAuthError, NoNodeError
 from bcs_sync.api.tls import Tls
 from bcs_sync.errors import SyncError
 from bcs_sync.model.batches import batched
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.net.http import Servers, data_of
 from bcs_sync.net.kazoo_workarounds import KAZOO_ERRORS, stop_client
 from bcs_sync.net.registry import Addresses
@@ -46,22 +47,22 @@ class SchedulerNodes:
             stop_client(self._client)
         self._client = None
 
-    def autoscalers(self) -> dict[str, Autoscaler | str]:
+    def autoscalers(self) -> dict[str, Autoscaler | Text]:
         """By namespace/name: each one, or why it cannot be used."""
         namespaces = self._children(self._base)
         paths = [f"{self._base}/{each}" for each in namespaces]
         listed = dict(zip(namespaces, self._each("get_children_async", paths), strict=True))
         keys = [f"{namespace}/{name}" for namespace, names in listed.items() for name in sorted(names or ())]
-        found: dict[str, Autoscaler | str] = {}
+        found: dict[str, Autoscaler | Text] = {}
         for key, node in zip(keys, self._each("get_async", [f"{self._base}/{key}" for key in keys]), strict=True):
             try:
                 if node is not None:
                     namespace, name = key.split("/")
-                    found[key] = parse(namespace, name, *node) if node else "ZooKeeper forbids reading it"
+                    found[key] = parse(namespace, name, *node) if node else Finding("autoscaler-forbidden")
             except ShapeError as error:
-                found[key] = str(error)
+                found[key] = text_of(error)
         unlisted = (f"{namespace}/*" for namespace, names in listed.items() if names is False)
-        return found | dict.fromkeys(unlisted, "ZooKeeper forbids listing its namespace")
+        return found | dict.fromkeys(unlisted, Finding("autoscaler-unlisted"))
 
     def require_unchanged(self, autoscaler: Autoscaler) -> None:
         path = f"{self._base}/{autoscaler.key}"
@@ -136,9 +137,9 @@ class SchedulerNodes:
         try:
             yield self._client
         except NoAuthError:
-            raise Forbidden(f"{self._ensemble} refused the login; check zookeeper_auth") from None
+            raise Forbidden(Finding("zookeeper-login-refused", ensemble=str(self._ensemble))) from None
         except KAZOO_ERRORS:
-            raise SyncError(f"{self._ensemble} does not answer") from None
+            raise SyncError(Finding("zookeeper-silent", ensemble=str(self._ensemble))) from None
 
 
 class DriverClient:

@@ -18,7 +18,7 @@ def trouble(gateway, **table):
     settings = Settings(cluster_manager=gateway.table | table, clusters=[{"id": ID}])
     try:
         coverage = read_once(reader_spec(settings), ["Node"]).coverage
-        return {**coverage.incomplete, **coverage.passed_over}["Node"]
+        return str({**coverage.incomplete, **coverage.passed_over}["Node"])
     except SourceLost as error:
         return str(error)
 

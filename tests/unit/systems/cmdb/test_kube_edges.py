@@ -9,6 +9,7 @@ from bcs_sync.api.errors import Altered, Blocked, TargetError, WouldReplace
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Write
 from bcs_sync.demo import samples
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Replacing
 from bcs_sync.net.server import Response
 from bcs_sync.report.fields import describe, differing_fields
@@ -143,7 +144,7 @@ def test_a_namespace_whose_business_has_gone_is_named_and_gets_no_more(cmdb):
     apply(target_for(cmdb, **GUEST), NODE, SHOP, POD)
     cmdb.application.businesses.remove(7)
     target, writes = target_for(cmdb, **GUEST), cmdb.writes()
-    assert "no business 7" in desired(target, SHOP).remark
+    assert desired(target, SHOP).remark == Finding("no-such-business", biz_id=7)
     assert "no business 7" in str(write(target, CHANGED_POD))
     assert cmdb.writes() == writes
 

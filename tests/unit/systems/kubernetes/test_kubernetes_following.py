@@ -332,7 +332,7 @@ def test_a_kubeconfig_that_breaks_is_a_problem_and_changes_still_arrive(api, mon
         api.cluster.kubeconfig.write_text("half")
         api.send("nodes", "ADDED", api.put("nodes", "d"))
         reader.until(lambda: reader.last.problems and "Node//d" in reader.objects)
-        assert "k.yaml cannot be used: it is not a kubeconfig" in reader.last.problems[0]
+        assert "k.yaml cannot be used: it is not a kubeconfig" in str(reader.last.problems[0])
         api.kubeconfig(api.cluster.kubeconfig)
         reader.until(lambda: not reader.last.problems)
 

@@ -10,6 +10,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.mirror import content_of
@@ -76,14 +77,14 @@ def test_a_mask_that_matches_no_object_is_named_until_one_matches():
     masks = masks_of("data", "spec.evn")
     assert masks.problems() == []
     content_of(pod(data=1, spec={"env": 1}), masks)
-    assert masks.problems() == ["the mask 'spec.evn' matches no Pod, so it hides nothing; correct it or remove it"]
+    assert masks.problems() == [Finding("mask-idle", path="'spec.evn'", kind="Pod", scope="")]
     content_of(pod(spec={"evn": 1}), masks)
     assert masks.problems() == []
 
 
 def test_a_mask_for_a_misspelt_namespace_is_named():
     content_of(pod(data=1), masks := masks_of("data", namespace="shpo"))
-    assert "matches no Pod in the namespace 'shpo'" in masks.problems()[0]
+    assert "matches no Pod in the namespace 'shpo'" in str(masks.problems()[0])
 
 
 def test_the_copy_that_kapp_keeps_goes():
@@ -117,7 +118,7 @@ def test_any_tools_copy_goes_and_other_annotations_stay(name, text):
 def test_an_object_that_is_deep_on_a_masks_path_is_named():
     deep = reduce(lambda inner, _: [inner], range(1000), {"password": 1})
     content, _ = content_of(pod(spec=deep), masks_of("spec.password"))
-    assert why_unreadable(content) == "it is nested too deeply; the limit is 200 levels"
+    assert why_unreadable(content) == Finding("nested-too-deeply", levels=200)
 
 
 def test_masks_may_remove_what_names_the_object():

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from bcs_sync.demo.api_server import ApiServer
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.systems.kubernetes import tasks, troubles
 from tests.support import kubernetes as k8s
@@ -53,7 +54,7 @@ class TestAUsualKindThatIsForbidden:
     def test_it_is_passed_over_and_is_no_problem(self, api, reader_of):
         api.forbidden = "/services"
         reader = reader_of(api.port, KINDS).snapshot()
-        reason = "Kubernetes forbids reading Service; grant list and watch on it, or set `namespaces`"
+        reason = Finding("kind-forbidden-widely", kind="Service")
         assert reader.coverage == Coverage(passed_over={"Service": reason})
         assert (reader.last.problems, reader.last.unwatched) == ([], set())
 
@@ -98,7 +99,7 @@ class TestEventsThatAreForbidden:
     def test_asked_for_they_are_a_problem(self, api, reader_of):
         api.forbidden = "/events"
         reader = reader_of(api.port, KINDS, events=True).snapshot()
-        assert reader.last.problems == ["Kubernetes forbids reading Event; grant list and watch on it"]
+        assert reader.last.problems == [Finding("kind-forbidden", kind="Event")]
         assert not reader.source.read_log(100, again=False).has_caught_up
 
     def test_they_are_read_once_the_right_is_granted(self, api, reader_of, short_pauses):
@@ -155,7 +156,7 @@ class TestManyNamedNamespaces:
         coverage = reader_of(api.port, {"Service"}, kinds=["Service"], namespaces=MANY).snapshot().coverage
         assert len(coverage.incomplete) == 10
         [reason] = coverage.reasons_of_namespaces()
-        assert "Service in team-20, team-21, team-22, team-23, team-24 and 5 more;" in reason
+        assert "Service in team-20, team-21, team-22, team-23, team-24 and 5 more;" in str(reason)
 
     def test_an_idle_watch_is_not_stepped(self, api, reader_of, monkeypatch):
         api.forbidden = OF_ALL_NAMESPACES

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from bcs_sync.api.errors import NoAnswer, SourceLost, TargetError
 from bcs_sync.fleet.sources import open_source, read_once
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.net.server import Response
 from bcs_sync.settings import Settings
@@ -57,7 +58,7 @@ def workload_of(pod, replica_set):
 
 def read(values):
     contents = (content_of(each, masks_of())[0] for each in values)
-    return [why_unreadable(each) or json.loads(each)["spec"] for each in contents]
+    return [str(why) if (why := why_unreadable(each)) else json.loads(each)["spec"] for each in contents]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,13 @@ def test_a_kind_that_gets_no_answer_stops_no_other(server):
     server.fault = lambda request: "/services" in request.path and Response(b"", 504)
     objects, coverage, *_ = read_once(*server.source)
     assert set(objects) == {"Node//a"}
-    assert coverage.incomplete == {"Service": f"Service cannot be read: {server.url} answered HTTP 504"}
+    assert coverage.incomplete == {
+        "Service": Finding(
+            "kind-unread",
+            kind="Service",
+            error=Finding("at-server", server=server.url, error=Finding("http-status", status=504)),
+        )
+    }
 
 
 def test_a_kind_in_trouble_is_unwatched_while_another_is_still_listed(server, monkeypatch):
@@ -216,7 +223,7 @@ def test_a_watch_line_that_never_ends_stops_its_kind_alone(server):
     with closing(open_source(*server.source)) as source:
         source.begin_snapshot((), {"Node", "Service"})
         incomplete = eventually(lambda: getattr(source.poll(0.1).coverage, "incomplete", None), timeout=15)
-    assert incomplete == {"Node": "Node cannot be read: its watch sent a line of more than 32 MiB, which is the limit"}
+    assert incomplete == {"Node": Finding("kind-unread", kind="Node", error=Finding("watch-line-too-long", size=32))}
 
 
 @pytest.mark.parametrize("fault", ["silent", 401, 502, 503])
