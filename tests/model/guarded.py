@@ -18,8 +18,8 @@ class Database:
     def __init__(self):
         self.copy = Copy()
 
-    def keep(self, settings, cluster):
-        self.copy = DecisionLedger(settings.redis_servers, cluster, ["storage"]).exchange(self.copy)
+    def keep(self, servers, _database, cluster):
+        self.copy = DecisionLedger(servers, cluster, ["storage"]).exchange(self.copy)
         return True
 
 

@@ -41,7 +41,7 @@ class OperatedMachine(Machine):
         self._watchers_catch_up()
         controls = Controls(self.settings.redis_servers, "C", "storage")
         tasks = [self._run(self._start(partial(self._sync, shard)), before) for shard in range(self.settings.shards)]
-        self.target.is_paused = controls.pause()
+        self.target.is_paused = self.target.was_paused = controls.pause()
         for task in tasks:
             self._run(task)
         self.target.is_paused = not controls.resume()

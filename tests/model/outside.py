@@ -111,7 +111,7 @@ class Records(SimpleTarget):
         self.values, self.on_their_way = {}, []
         self.writes_sent = 0
         self.needless_writes = 0
-        self.is_paused = False
+        self.is_paused = self.was_paused = False
         self.removed_by_others = set()  # values, whose objects have gone
 
     def land(self, write):
@@ -155,7 +155,9 @@ class Records(SimpleTarget):
         self._check(Promise.HEEDS_A_PAUSE, not self.is_paused, f"{write.key} was sent")
         self._check(Promise.HEEDS_THE_KINDS, kind_of(write.key) in self.kinds, f"{write.key} was sent")
         self.writes_sent += 1
-        self.needless_writes += self.values.get(write.key) == write.value
+        # A pause can stop a write that the ledger has noted as begun. It must then assume that the record exists.
+        if write.value or not self.was_paused:
+            self.needless_writes += self.values.get(write.key) == write.value
         self.on_their_way.append(write)
         outcome = pause("write")
         if outcome == "times out":
