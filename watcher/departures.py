@@ -1,4 +1,4 @@
-"""Frees the ledger of clusters that have left. Their records stay, and so do their pauses."""
+"""Frees the ledger of clusters that have left. Their records stay, and so do their memories."""
 
 import time
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ class Departures:
         self._due = time.monotonic() + _ROUND_SECONDS
         present = set(fleet.ids)
         self._freed -= present
-        for cluster in (self._seen_leaving | roster.targets.keys()) - present - self._freed:
+        for cluster in (self._seen_leaving | roster.with_records()) - present - self._freed:
             patience = _SEEN_LEAVING_SECONDS if cluster in self._seen_leaving else _FOUND_ABSENT_SECONDS
             with suppress(RedisError, SyncError):
                 if LedgerMove(fleet.redis_servers, cluster).free(unwatched_for=patience):

@@ -1,20 +1,37 @@
-"""An entry of the audit log."""
+"""An entry of the audit log, and who makes it."""
 
 import json
+import os
+import pwd
+import socket
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from bcs_sync.model import cluster_patterns
 
 ACTIONS = ("approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust")
+COMMAND = "command"  # as a means of calling
 
 
 class Caller(NamedTuple):
     actor: str  # who
     origin: str  # by what means, and from where
+
+
+def local_caller(means: str) -> Caller:
+    """The user of this process."""
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # as in many containers
+        user = f"uid {os.getuid()}"
+    person = os.getenv("SUDO_USER", user)
+    origin = f"{means} on {socket.gethostname()}"
+    if ssh_client := os.getenv("SSH_CLIENT", "").split():
+        origin += f" from {ssh_client[0]}"
+    return Caller(user if person == user else f"{person} as {user}", origin)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +53,10 @@ class Entry:
 
     @classmethod
     def decode(cls, text: str | bytes) -> "Entry":
-        """Raises ValueError. It ignores fields that a later release may add."""
-        stored = json.loads(text)
+        """Raises ValueError."""
         try:
-            return cls(**{each.name: stored[each.name] for each in fields(cls)})
-        except (KeyError, TypeError):
+            return cls(**json.loads(text))
+        except TypeError:
             raise ValueError("not an audit entry") from None
 
 

@@ -1,41 +1,31 @@
-"""Takes audit entries to the database. Any number of workers may do so at once."""
+"""Takes audit entries to the database. Any number of processes may do so at once."""
 
-import logging
-import socket
+import json
+from collections.abc import Collection
 from contextlib import suppress
 
-from redis import RedisError
+from bcs_sync.audit import queue
+from bcs_sync.audit.entries import Entry
+from bcs_sync.database.connection import insert, transaction
+from bcs_sync.database.spec import DatabaseSpec
+from bcs_sync.database.tables import audit
+from bcs_sync.ledger.servers import RedisServers
 
-from bcs_sync.audit import queue as audit
-from bcs_sync.database.spec import DatabaseUnavailable
-from bcs_sync.errors import SyncError
-from bcs_sync.logs import LogOnce
-from bcs_sync.settings import Settings
-
-_log_once = LogOnce(logging.getLogger(__name__))
+_TIMEOUT_SECONDS = 5
 
 
-def deliver(settings: Settings) -> bool:
-    """False when entries still wait for the database."""
-    waiting = audit.spooled(settings)
-    with suppress(RedisError, SyncError):  # others say what is wrong with Redis
-        waiting += audit.in_outbox(settings)
-    if not (entries := {each.id: each for each in waiting}.values()):
-        return True
-    from bcs_sync.audit.queries import store  # noqa: PLC0415 (only now is SQLAlchemy needed)
+def store(database: DatabaseSpec, entries: Collection[Entry]) -> None:
+    rows = [vars(entry) | {"details": json.dumps(entry.details)} for entry in entries]
+    with transaction(database, timeout=_TIMEOUT_SECONDS) as connection:
+        connection.execute(insert(connection, audit).on_conflict_do_nothing(), rows)
 
-    try:
-        store(settings.database, entries)
-    except DatabaseUnavailable as error:
-        with suppress(OSError, SyncError):  # so that they also outlast Redis
-            audit.spool(settings, entries)
-        _log_once.report("audit", f"{error}; the entries wait")
-        count = "1 audit entry waits" if len(entries) == 1 else f"{len(entries):,} audit entries wait"
-        with suppress(RedisError, SyncError):
-            audit.note_problem(settings, f"{count}, since {error}")
-        return False
-    _log_once.clear("audit")
-    host = f" on {socket.gethostname()}" if settings.database.file else ""
-    with suppress(RedisError, SyncError):
-        audit.note_stored(settings, entries, settings.database.name + host)
-    return True
+
+def deliver(servers: RedisServers, database: DatabaseSpec, own: Collection[Entry] = ()) -> None:
+    """Stores all that wait, and the caller's own even if Redis has lost them."""
+    files = queue.left_in_files(database.state_dir)
+    if entries := {each.id: each for each in (*own, *queue.waiting(servers), *files.values())}.values():
+        store(database, entries)
+        queue.drop(servers, entries)
+    for file in files:
+        with suppress(OSError):
+            file.unlink()

@@ -19,8 +19,8 @@ from bcs_sync.database.spec import LOCKED, DatabaseSpec, DatabaseUnavailable, No
 from bcs_sync.database.tables import database_format
 from bcs_sync.errors import SyncError
 
-FORMAT_VERSION = 1
-LAST_STEP = 2
+FORMAT_VERSION = 2
+LAST_STEP = 3
 _UPGRADE_SECONDS = 60
 _UPGRADE_LOCK = 0
 _LOCK_NOT_AVAILABLE = "55P03"
@@ -29,16 +29,17 @@ _LOCK_NOT_AVAILABLE = "55P03"
 @contextmanager
 def transaction(database: DatabaseSpec, *, read_only: bool = False, timeout: float = 5) -> Iterator[Connection]:
     """Commits unless the block raises. A writer first makes the database, or brings its tables up to date.
+    A reader changes nothing, since the fleet may still run the last release.
 
     Connecting may take `timeout` seconds, and so may the rest. Every failure of the database is raised as
     `DatabaseUnavailable`. If the commit itself fails, it may still have happened.
     """
     with connected(database, read_only, timeout) as connection:
-        step = _step_of(connection, database)
-        if step >= LAST_STEP:
+        step = step_of(connection, database)
+        if step == LAST_STEP or (read_only and step):
             yield connection
             return
-    if read_only and not step:
+    if read_only:
         raise NoDatabaseYet(f"the database {database.name} is empty")
     _upgrade(database)
     with connected(database, read_only, timeout) as connection:
@@ -74,20 +75,22 @@ def identity(connection: Connection) -> str:
     return str(connection.scalar(select(database_format.c.identity)))
 
 
-def _step_of(connection: Connection, database: DatabaseSpec) -> int:
-    """The last migration that it has had. A later release may have added steps that we do not know."""
+def step_of(connection: Connection, database: DatabaseSpec) -> int:
+    """The last migration that it has had. 0 if it is empty."""
     if not inspect(connection).has_table(database_format.name):
         if inspect(connection).has_table("alembic_version"):
             raise DatabaseUnavailable(
                 f"the database {database.name} belongs to another program; give history.url one of its own"
             )
         return 0
-    if (version := connection.scalar(select(database_format.c.version))) != FORMAT_VERSION:
+    version = connection.scalar(select(database_format.c.version))
+    step = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if version not in range(1, FORMAT_VERSION + 1) or step not in map(str, range(1, LAST_STEP + 1)):
         raise DatabaseUnavailable(
-            f"the database {database.name} has format {version}, and this release knows only format "
-            f"{FORMAT_VERSION}; upgrade bcs-sync"
+            f"the database {database.name} has format {version} at step {step}, and this release knows only format "
+            f"{FORMAT_VERSION} at step {LAST_STEP}; upgrade bcs-sync"
         )
-    return int(connection.scalar(text("SELECT version_num FROM alembic_version")))
+    return int(step)
 
 
 def _upgrade(database: DatabaseSpec) -> None:
@@ -95,7 +98,7 @@ def _upgrade(database: DatabaseSpec) -> None:
 
     with connected(database, False, _UPGRADE_SECONDS) as connection:
         lock(connection, _UPGRADE_LOCK)
-        if _step_of(connection, database) < LAST_STEP:  # unless another process was quicker
+        if step_of(connection, database) < LAST_STEP:  # unless another process was quicker
             upgrade(connection)
 
 

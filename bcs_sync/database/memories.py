@@ -1,35 +1,53 @@
-"""The database's copy of each cluster's decisions."""
+"""The table of the clusters' memories."""
 
-from sqlalchemy import delete, select
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-from bcs_sync.database.connection import insert, transaction
-from bcs_sync.database.memory import Copy, Decisions
+import orjson
+from sqlalchemy import Connection, column, select, table
+
+from bcs_sync.database.connection import LAST_STEP, identity, insert, lock, step_of, transaction
+from bcs_sync.database.memory import BLANK, ClusterMemory
 from bcs_sync.database.spec import DatabaseSpec, NoDatabaseYet
-from bcs_sync.database.tables import decisions
+from bcs_sync.database.tables import memories
 
-# A plan waits for these.
-_TIMEOUT_SECONDS = 2
+_TIMEOUT_SECONDS = 2  # a plan waits for these
+_LOCK = 16
 
 
-def load(database: DatabaseSpec, cluster: str) -> Copy:
+def load(database: DatabaseSpec, clusters: Collection[str] | None = None) -> tuple[str, dict[str, ClusterMemory]]:
+    """The database's identity, and the memories of these clusters or of all. Both are empty if it does not exist."""
     try:
         with transaction(database, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
-            row = connection.execute(select(decisions).where(decisions.c.cluster == cluster)).first()
+            # A command that only looks must not upgrade the database under a running 0.2.0.
+            name = memories.name if step_of(connection, database) == LAST_STEP else "decisions"
+            return identity(connection), _select(connection, name, clusters)
     except NoDatabaseYet:
-        return Copy()
-    return Copy(Decisions.decode(row.content), round(row.read_at * 1000)) if row else Copy()
+        return "", {}
 
 
-def save(database: DatabaseSpec, cluster: str, copy: Copy) -> None:
-    """Unless a later copy is there already."""
-    values = {"read_at": copy.read_at / 1000, "content": copy.decisions.encode()}
+def save(database: DatabaseSpec, changed: Mapping[str, ClusterMemory]) -> None:
+    """Each is merged with what another process may have saved meanwhile."""
     with transaction(database, timeout=_TIMEOUT_SECONDS) as connection:
-        statement = insert(connection, decisions).values(cluster=cluster, **values)
-        is_older = decisions.c.read_at < values["read_at"]
-        connection.execute(statement.on_conflict_do_update(index_elements=["cluster"], set_=values, where=is_older))
+        lock(connection, _LOCK)
+        stored = _select(connection, memories.name, list(changed))
+        merged = {name: each.merged(stored.get(name, BLANK)) for name, each in changed.items()}
+        upsert = insert(connection, memories)
+        connection.execute(
+            upsert.on_conflict_do_update(
+                index_elements=["cluster"], set_={name: upsert.excluded[name] for name in ("read_at", "content")}
+            ),
+            [
+                {"cluster": name, "read_at": each.read_at / 1000, "content": each.dumps()}
+                for name, each in merged.items()
+            ],
+        )
 
 
-def forget(database: DatabaseSpec, cluster: str) -> None:
-    if load(database, cluster).read_at:
-        with transaction(database) as connection:
-            connection.execute(delete(decisions).where(decisions.c.cluster == cluster))
+def _select(connection: Connection, name: str, clusters: Collection[str] | None) -> dict[str, ClusterMemory]:
+    rows = table(name, *(column(each.name, each.type) for each in memories.columns))
+    statement = select(rows) if clusters is None else select(rows).where(rows.c.cluster.in_(clusters))
+    return {
+        row.cluster: replace(ClusterMemory.decode(orjson.loads(row.content)), read_at=round(row.read_at * 1000))
+        for row in connection.execute(statement)
+    }

@@ -4,7 +4,7 @@ from sqlalchemy import delete, false, update
 
 from bcs_sync import private_folder
 from bcs_sync.database import sqlite
-from bcs_sync.database.connection import connected, identity, transaction, unusable
+from bcs_sync.database.connection import LAST_STEP, connected, identity, step_of, transaction, unusable
 from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable, NoDatabaseYet
 from bcs_sync.database.tables import database_format, metadata
 from bcs_sync.errors import SyncError
@@ -39,12 +39,13 @@ def require_usable(database: DatabaseSpec, *, seconds: float) -> bool:
         except SyncError as error:
             raise DatabaseUnavailable(f"the database cannot be made: {error}") from None
     try:
-        with transaction(database, read_only=True):
-            pass
+        with transaction(database, read_only=True) as connection:
+            is_current = step_of(connection, database) == LAST_STEP
     except NoDatabaseYet:
         _require_creatable(database)
         return False
-    probe(database)
+    if is_current:  # or writing would upgrade it, perhaps under a running fleet
+        probe(database)
     look_for_damage(database, seconds=seconds)
     return True
 

@@ -1,71 +1,71 @@
-"""Which process records the history, and how that goes. It is kept on the broker."""
+"""Which database is the fleet's, and how recording in it goes. The recorder notes both on the broker."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
 import redis
 
-_LEASE, _STATE, _OTHER_FILE = "bcs:recorder", "bcs:recorder-state", "bcs:recorder-other-file"
+from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable
+from bcs_sync.model.findings import Finding, Text, from_json, to_json
+
+LOCK = "bcs:recorder"  # its holder is the recorder
+_STATE = "bcs:recorder:state"
+_REFUSED = "bcs:recorder:refused"  # where a worker has a file that is not the fleet's database
 _STATE_SECONDS = _MOVE_WORTH_TELLING_SECONDS = 86_400
+_REFUSED_SECONDS = 10
 _QUEUES_PER_SECOND = 50
+
+
+class SecondDatabase(DatabaseUnavailable):
+    """The fleet has another database than the one that this process would use."""
 
 
 @dataclass(frozen=True)
 class RecorderState:
-    error: str = ""
-    # Of the database that it last wrote to: its identity, and where it is.
-    database: str = ""
+    error: Text = ""
+    # Of the fleet's database.
+    identity: str = ""
     place: str = ""
-    host: str = ""  # empty unless it is a file
-    # The last database that it left for another, and when.
+    # The last database that the fleet left for another, and when.
     former_place: str = ""
     moved_at: float = 0
 
-    def recent_move(self, now: float) -> str:
+    def refusal(self, database: DatabaseSpec, identity: str) -> Finding | None:
+        """The fleet has one database, which is the recorder's. A new one in the same place has replaced it.
+
+        Containers that share a volume have one file in several places, and are told so by its identity.
+        """
+        if self.identity in ("", identity) or self.place == database.place:
+            return None
+        return Finding("second-database", name=database.name, place=self.place)
+
+    def recent_move(self, now: float) -> Finding | None:
         if now - self.moved_at > _MOVE_WORTH_TELLING_SECONDS:
-            return ""
+            return None
         if self.former_place == self.place:
-            return f"the database {self.place} was replaced by another"
-        return f"the fleet recorded in {self.former_place}, and now records in {self.place}"
+            return Finding("database-replaced", place=self.place)
+        return Finding("database-moved", former=self.former_place, place=self.place)
 
 
 def round_seconds(clusters: int) -> float:
-    """How often the recorder goes through the clusters' queues."""
+    """How often the recorder goes through the clusters' queues of history."""
     return max(1, clusters / _QUEUES_PER_SECOND)
-
-
-def take_lease(client: redis.Redis, name: str, seconds: int) -> bool:
-    """Two at once would do no harm. The lease only keeps the work, and so an SQLite file, with one process."""
-    if client.get(_LEASE) == name.encode():
-        return bool(client.expire(_LEASE, seconds))
-    return bool(client.set(_LEASE, name, nx=True, ex=seconds))
-
-
-def release_lease(client: redis.Redis, name: str) -> None:
-    if client.get(_LEASE) == name.encode():
-        client.delete(_LEASE)
-
-
-def is_at_work(client: redis.Redis) -> bool:
-    return bool(client.exists(_LEASE))
 
 
 def load(client: redis.Redis) -> RecorderState:
     text: Any = client.get(_STATE)
-    stored = orjson.loads(text or b"{}")
-    return RecorderState(**{each.name: stored[each.name] for each in fields(RecorderState) if each.name in stored})
+    return RecorderState(**from_json(orjson.loads(text or b"{}")))
 
 
 def save(client: redis.Redis, state: RecorderState) -> None:
-    client.set(_STATE, orjson.dumps(asdict(state)), ex=_STATE_SECONDS)
+    client.set(_STATE, orjson.dumps(to_json(vars(state))), ex=_STATE_SECONDS)
 
 
-def note_other_file(client: redis.Redis, place: str, seconds: int) -> None:
-    """A worker that stands by would record there."""
-    client.set(_OTHER_FILE, place, ex=seconds)
+def note_refused(client: redis.Redis, database: DatabaseSpec) -> None:
+    client.set(_REFUSED, database.place, ex=_REFUSED_SECONDS)
 
 
-def other_file(client: redis.Redis) -> str:
-    place: Any = client.get(_OTHER_FILE)
+def refused(client: redis.Redis) -> str:
+    place: Any = client.get(_REFUSED)
     return place.decode() if place and place.decode() != load(client).place else ""  # unless it has taken over

@@ -1,5 +1,6 @@
 """Where the database is, and what using it raises."""
 
+import socket
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,11 @@ class DatabaseSpec:
         if self.url is None or self.file:
             return str(self.file)
         return POSTGRESQL + self.url.removeprefix(POSTGRESQL).rpartition("@")[2].partition("?")[0]
+
+    @property
+    def place(self) -> str:
+        """Unlike its name, this differs between two hosts that each have a file."""
+        return f"{self.name} on {socket.gethostname()}" if self.file else self.name
 
 
 class DatabaseUnavailable(SyncError):

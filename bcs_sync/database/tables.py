@@ -30,8 +30,9 @@ database_format = Table(
     Column("identity", Text, nullable=False),
 )
 
-decisions = Table(
-    "decisions",
+# Each `content` is a ClusterMemory.
+memories = Table(
+    "memories",
     metadata,
     Column("cluster", AnyText, primary_key=True),
     Column("read_at", Double, nullable=False),

@@ -1,108 +1,105 @@
-"""The roster: which clusters the providers list, and where each cluster's records have ever gone."""
+"""The roster: what the providers have answered, and each cluster's memory but for its decisions. Pure."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from bcs_sync.database.memory import BLANK, ClusterMemory
 from bcs_sync.fleet.providers import Answer
-from bcs_sync.fleet.resolving import Fleet, Listings, Past
-
-# Each former business costs a call in every plan and every deletion.
-_BUSINESSES_REMEMBERED = 5
+from bcs_sync.fleet.resolving import Fleet, Listings
+from bcs_sync.fleet.routes import Route
+from bcs_sync.settings.plugins import TARGETS
 
 
 @dataclass(frozen=True)
 class Roster:
-    answers: dict[str, Answer] = field(default_factory=dict)  # by provider
-    businesses: dict[str, list[int]] = field(default_factory=dict)  # the newest last
-    targets: dict[str, list[str]] = field(default_factory=dict)
-    # By cluster, and by target as `Route.variant` names it: the kinds that were ever synced there.
-    kinds: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    changed_at: int = 0  # Redis's milliseconds
-    found_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # by cluster
-    tenants: dict[str, str] = field(default_factory=dict)  # likewise: the last in which its business lay
-    kept_kinds: dict[str, list[str]] = field(default_factory=dict)  # likewise: retired, with their records left there
+    memories: dict[str, ClusterMemory] = field(default_factory=dict)
+    # By provider. What one that reports deletions has listed is in the memories instead.
+    answers: dict[str, Answer] = field(default_factory=dict)
+    is_whole: bool = False  # it has all that the database has
+    # Redis's milliseconds.
+    changed_at: int = 0
+    emptied_at: int = 0  # when Redis was last found without it
 
-    def listings(self) -> Listings:
-        return {provider: each.clusters for provider, each in self.answers.items() if each.clusters is not None}
-
-    def pasts(self) -> dict[str, Past]:
-        return {
-            name: Past(
-                self.found_kinds.get(name, {}),
-                self.businesses.get(name, []),
-                {*self.kinds.get(name, ()), *self.targets.get(name, ())},
-            )
-            for name in {*self.found_kinds, *self.businesses, *self.kinds, *self.targets}
-        }
+    def memory_of(self, cluster: str) -> ClusterMemory:
+        return self.memories.get(cluster, BLANK)
 
     def answer_of(self, provider: str) -> Answer:
-        return self.answers.get(provider, Answer())
+        answer = self.answers.get(provider, Answer())
+        if answer.clusters is not None and answer.deleted is None:
+            return answer
+        known = {name: each.listed[provider] for name, each in self.memories.items() if provider in each.listed}
+        if not known:
+            return answer
+        listed = {name: keys for name, keys in known.items() if keys is not None}
+        return replace(answer, clusters=listed or answer.clusters, deleted=sorted(known.keys() - listed.keys()))
 
-    def with_answer(self, provider: str, answer: Answer) -> "Roster":
-        return replace(self, answers=self.answers | {provider: self.answer_of(provider).followed_by(answer)})
+    def listings(self) -> Listings:
+        providers = {*self.answers, *(provider for each in self.memories.values() for provider in each.listed)}
+        return {each: clusters for each in providers if (clusters := self.answer_of(each).clusters) is not None}
+
+    def with_records(self) -> set[str]:
+        return {name for name, each in self.memories.items() if each.targets}
 
     def departed(self, fleet: Fleet) -> list[str]:
-        return [] if fleet.unlisted else sorted(self.targets.keys() - set(fleet.ids))
+        return [] if fleet.unlisted else sorted(self.with_records() - set(fleet.ids))
+
+    def may_lack_variant(self, route: Route) -> bool:
+        """The settings leave the target's variant to what the fleet has written before, and that is not known."""
+        spec, table = TARGETS.load(route.name), route.table
+        if self.is_whole or not (table and spec.keep_variant):
+            return False
+        return any(spec.keep_variant(table, {variant}) != table for variant in spec.variants)
+
+    def with_answer(self, provider: str, answer: Answer) -> "Roster":
+        """After any error no cluster leaves, since it may be among those that could not be read."""
+        last, roster = self.answers.get(provider, Answer()), self
+        if answer.asked_at < last.asked_at:
+            return self  # another watcher has asked since
+        if (clusters := answer.clusters) is None:
+            answer = replace(last, error=answer.error)
+        elif answer.deleted is not None:
+            listed = dict.fromkeys(answer.deleted) | clusters
+            roster = self.adding({name: ClusterMemory(listed={provider: keys}) for name, keys in listed.items()})
+            answer = replace(answer, clusters={}, deleted=[])
+        elif answer.error:
+            answer = replace(answer, clusters=(last.clusters or {}) | clusters)
+        return replace(roster, answers=self.answers | {provider: answer})
 
     def remembering(self, fleet: Fleet) -> "Roster":
-        """With the present targets, businesses and tenants added to those that it remembers."""
-        businesses, targets, tenants = dict(self.businesses), dict(self.targets), dict(self.tenants)
+        """With the targets, kinds and businesses that are written now."""
+        memories = dict(self.memories)
         for route in fleet.routes.values():
-            cluster, target = route.cluster, route.name
-            if cluster.dry_run or fleet.installation.embedded_store:
+            if (cluster := route.cluster).dry_run or self.may_lack_variant(route):
                 continue
-            targets[cluster.id] = sorted({*targets.get(cluster.id, ()), target})
+            written = ClusterMemory(written_to={route.variant: list(route.kinds)})
             if cluster.biz_id and route.spec.files_by_business:
-                earlier = [each for each in businesses.get(cluster.id, ()) if each != cluster.biz_id]
-                businesses[cluster.id] = [*earlier, cluster.biz_id][-_BUSINESSES_REMEMBERED:]
-                if cluster.tenant_id:
-                    tenants[cluster.id] = cluster.tenant_id
-                else:
-                    tenants.pop(cluster.id, None)
-        return replace(self, businesses=businesses, targets=targets, tenants=tenants)
+                written = replace(written, businesses=[cluster.biz_id], tenant=cluster.tenant_id)
+            memories[cluster.id] = memories.get(cluster.id, BLANK).followed_by(written)
+        return replace(self, memories=memories)
 
-    def with_kinds(self, synced: Iterable[tuple[str, str, Iterable[str]]]) -> "Roster":
-        """Each is a cluster, a target's variant, and kinds that are synced there."""
-        kinds = {cluster: dict(variants) for cluster, variants in self.kinds.items()}
-        for cluster, variant, more in synced:
-            variants = kinds.setdefault(cluster, {})
-            variants[variant] = sorted({*variants.get(variant, ()), *more})
-        return replace(self, kinds=kinds)
+    def with_memory(self, cluster: str, memory: ClusterMemory) -> "Roster":
+        return replace(self, memories=self.memories | {cluster: memory})
 
-    def with_found_kinds(self, cluster: str, kinds: Mapping[str, str]) -> "Roster":
-        return replace(self, found_kinds=self.found_kinds | {cluster: {**self.found_kinds.get(cluster, {}), **kinds}})
+    def adding(self, news: Mapping[str, ClusterMemory]) -> "Roster":
+        added = {name: self.memory_of(name).followed_by(each) for name, each in news.items()}
+        return replace(self, memories=self.memories | added)
 
-    def without_kinds(self, cluster: str, retired: Mapping[str, Collection[str]]) -> "Roster":
-        """`retired` is by variant. A target that is left with no kind is forgotten."""
-        kept = {
-            variant: rest
-            for variant, kinds in self.kinds.get(cluster, {}).items()
-            if (rest := [kind for kind in kinds if kind not in retired.get(variant, ())])
+    def merged(self, known: "Roster", now: int) -> "Roster":
+        """`self` is what Redis has, and `known` a copy from elsewhere. Either may be the older."""
+        memories = {
+            name: own if (own := self.memory_of(name)) == each else own.merged(each).with_decisions_of(BLANK)
+            for name, each in known.memories.items()
         }
-        gone = {target_of(variant) for variant in retired} - {target_of(variant) for variant in kept}
-        targets = {
-            name: [each for each in names if name != cluster or each not in gone]
-            for name, names in self.targets.items()
+        later = {
+            provider: each
+            for provider, each in known.answers.items()
+            if provider not in self.answers or self.answers[provider].asked_at < each.asked_at
         }
-        return replace(self, kinds=self.kinds | {cluster: kept}, targets=targets)
-
-    def keeping(self, cluster: str, kinds: Iterable[str]) -> "Roster":
-        return replace(
-            self, kept_kinds=self.kept_kinds | {cluster: sorted({*self.kept_kinds.get(cluster, ()), *kinds})}
+        was_emptied = known.is_whole and known.memories and not self.is_whole
+        return Roster(
+            self.memories | memories,
+            self.answers | later,
+            self.is_whole or known.is_whole,
+            self.changed_at,
+            now if was_emptied else self.emptied_at,
         )
-
-    def forgetting(self, cluster: str) -> "Roster":
-        return replace(
-            self,
-            answers={provider: answer.without(cluster) for provider, answer in self.answers.items()},
-            businesses={name: each for name, each in self.businesses.items() if name != cluster},
-            targets={name: each for name, each in self.targets.items() if name != cluster},
-            kinds={name: each for name, each in self.kinds.items() if name != cluster},
-            found_kinds={name: each for name, each in self.found_kinds.items() if name != cluster},
-            tenants={name: each for name, each in self.tenants.items() if name != cluster},
-            kept_kinds={name: each for name, each in self.kept_kinds.items() if name != cluster},
-        )
-
-
-def target_of(variant: str) -> str:
-    return variant.partition(".")[0]

@@ -1,152 +1,136 @@
-"""Where the roster is kept.
+"""The roster in Redis. Watchers keep it up to date and every role reads it, so all agree on the clusters."""
 
-Watchers keep it in Redis, and every other role reads it from there, so that all agree on the clusters
-without a restart. A fleet with a private Redis also keeps a *mirror* of it in `state_dir`.
-"""
-
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import orjson
-from redis import RedisError
 
+from bcs_sync import private_folder
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync.ledger.servers import RedisServers
 
-_FORMAT = 1
-# The first release fails on a field that it does not know, so later ones are stored apart.
-_FIRST, _ANSWERS, _MORE = "bcs:roster", "bcs:roster:answers", "bcs:roster:more"
-_KEYS = (_FIRST, _ANSWERS, _MORE)
-# The roster's `changed_at`, which is cheaper to ask for than all of it.
-_STAMP = "bcs:roster:stamp"
-_FILES = {_FIRST: state_dir.ROSTER, _ANSWERS: "roster-answers.json", _MORE: "roster-more.json"}
-# The first release had this one provider, whose clusters it stores as their businesses.
-_FIRST_PROVIDER = "paas"
+_FORMAT = 2
+_KEY = "bcs:roster"
+_STAMP = "bcs:roster:stamp"  # its `changed_at`, which is cheaper to ask for than all of it
+# Format 1 had three parts. A fleet with a private Redis also kept them in `state_dir`.
+_FORMER_KEYS = ("bcs:roster:answers", "bcs:roster:more")
+_FORMER_FILES = ("roster.json", "roster-answers.json", "roster-more.json")
 
-
-def _fields_in(content: Any) -> dict[str, Any]:
-    fields: dict[str, Any] = orjson.loads(content) if content else {"format": _FORMAT}
-    if fields["format"] != _FORMAT:
-        raise SyncError(f"the roster has format {fields['format']}, which this release cannot read; upgrade bcs-sync")
-    return fields
+_latest: dict[RedisServers, tuple[Any, Roster]] = {}
 
 
-def _decode(parts: Iterable[Any]) -> Roster:
-    first, others, more = map(_fields_in, parts)
-    answers = {
-        provider: Answer(each["clusters"], each["error"], each["asked_at"], each.get("deleted"), each.get("notes", {}))
-        for provider, each in others.get("answers", {}).items()
-    }
-    listed = first.get("listed")
-    if listed is not None or first.get("error"):
-        clusters = None if listed is None else {name: {"biz_id": biz_id} for name, biz_id in listed.items()}
-        answers[_FIRST_PROVIDER] = Answer(clusters, first.get("error"), more.get("listed_at", 0))
-    return Roster(
-        answers,
-        first.get("businesses", {}),
-        first.get("targets", {}),
-        more.get("kinds", {}),
-        more.get("changed_at", 0),
-        others.get("found_kinds", {}),
-        others.get("tenants", {}),
-        more.get("kept_kinds", {}),
-    )
+def stamp(servers: RedisServers) -> int:
+    stored: Any = redis_client.connect(servers).get(_STAMP)
+    return int(stored or 0)
 
 
-def _encode(roster: Roster) -> dict[str, bytes]:
-    own = roster.answer_of(_FIRST_PROVIDER)
-    listed = None if own.clusters is None else {name: keys["biz_id"] for name, keys in own.clusters.items()}
-    answers = {
-        provider: {key: getattr(each, key) for key in ("clusters", "error", "asked_at", "deleted", "notes")}
-        for provider, each in roster.answers.items()
-        if provider != _FIRST_PROVIDER
-    }
-    parts: dict[str, dict[str, Any]] = {
-        _FIRST: {"listed": listed, "error": own.error, "businesses": roster.businesses, "targets": roster.targets},
-        _ANSWERS: {"answers": answers, "found_kinds": roster.found_kinds, "tenants": roster.tenants},
-        _MORE: {
-            "kinds": roster.kinds,
-            "kept_kinds": roster.kept_kinds,
-            "listed_at": own.asked_at,
-            "changed_at": roster.changed_at,
-        },
-    }
-    return {key: orjson.dumps(fields | {"format": _FORMAT}) for key, fields in parts.items()}
+def load(servers: RedisServers) -> Roster:
+    return _read(redis_client.connect(servers))[0]
 
 
-def load(settings: Settings) -> Roster | None:
-    parts: Any = redis_client.connect(settings.redis_servers).mget(_KEYS)
-    return _decode(parts) if parts[0] else None
+def latest(servers: RedisServers) -> Roster:
+    """The same object until it changes. What Redis has lost stays in it."""
+    last_stamp, last = _latest.get(servers, (None, Roster()))
+    if (new_stamp := stamp(servers)) != last_stamp or not new_stamp:
+        stored = load(servers)
+        roster = stored if stored.is_whole else stored.merged(last, last.emptied_at)
+        _latest[servers] = new_stamp, (last := last if roster == last else roster)
+    return last
 
 
-def update(settings: Settings, change: Callable[[Roster | None, int], Roster]) -> Roster:
-    """`change` gets what is stored and Redis's time, and is called again if another process stores meanwhile."""
+def update(servers: RedisServers, known: Roster, change: Callable[[Roster, int], Roster] | None = None) -> Roster:
+    """Puts back whatever Redis lacks of `known`, and then makes the change, which gets Redis's time.
+
+    `change` is called again if another process stores meanwhile.
+    """
 
     def attempt(pipeline: Any) -> Roster:
-        parts, (seconds, microseconds) = pipeline.mget(_KEYS), pipeline.time()
-        stored, now = _decode(parts) if parts[0] else None, seconds * 1000 + microseconds // 1000
-        if (roster := change(stored, now)) != stored:
-            roster = replace(roster, changed_at=max(now, roster.changed_at + 1))
-            pipeline.multi()
-            pipeline.mset({**_encode(roster), _STAMP: roster.changed_at})
+        (stored, is_current), (seconds, microseconds) = _read(pipeline), pipeline.time()
+        merged = stored.merged(known, now := seconds * 1000 + microseconds // 1000)
+        now = max(now, stored.changed_at + 1)
+        roster = change(merged, now) if change else merged
+        if roster == stored and is_current:
+            return roster
+        memories = {
+            name: each if each == (before := merged.memory_of(name)) else _changed(each, before, now)
+            for name, each in roster.memories.items()
+        }
+        roster = replace(roster, memories=memories, changed_at=now)
+        pipeline.multi()
+        pipeline.mset({_KEY: _encode(roster), _STAMP: now})
+        pipeline.delete(*_FORMER_KEYS)
         return roster
 
-    client: Any = redis_client.connect(settings.redis_servers)
-    updated: Roster = client.transaction(attempt, *_KEYS, value_from_callable=True)
+    client: Any = redis_client.connect(servers)
+    updated: Roster = client.transaction(attempt, _KEY, value_from_callable=True)
     return updated
 
 
-def load_mirror(settings: Settings) -> Roster:
-    """The private Redis forgets all at each restart, but a business that changed meanwhile must be noticed."""
-    if settings.redis:
+def _changed(memory: ClusterMemory, before: ClusterMemory, now: int) -> ClusterMemory:
+    """Its time never runs backwards, although another Redis's clock may be behind."""
+    return replace(memory, changed_at=max(now, before.changed_at + 1))
+
+
+def _encode(roster: Roster) -> bytes:
+    memories = {name: each.encode() for name, each in roster.memories.items()}
+    return orjson.dumps(vars(roster) | {"memories": memories, "format": _FORMAT})
+
+
+def _read(client: Any) -> tuple[Roster, bool]:
+    """With False unless it is stored in today's format."""
+    if not (content := client.get(_KEY)):
+        return Roster(), False
+    fields = orjson.loads(content)
+    if (found := fields.pop("format")) == 1:
+        return _from_format_1(content, *client.mget(_FORMER_KEYS)), False
+    if found != _FORMAT:
+        raise SyncError(f"the roster has format {found}, which this release cannot read; upgrade bcs-sync")
+    fields["memories"] = {name: ClusterMemory.decode(each) for name, each in fields["memories"].items()}
+    fields["answers"] = {provider: Answer(**each) for provider, each in fields["answers"].items()}
+    return Roster(**fields), True
+
+
+def in_former_files(state_dir: Path) -> Roster:
+    with private_folder.naming_errors(state_dir):
+        files = [state_dir / name for name in _FORMER_FILES]
+        return _from_format_1(*(each.read_bytes() if each.exists() else None for each in files))
+
+
+def close_former_files(state_dir: Path) -> None:
+    """Once the database has their content. The first stays, with a format that keeps earlier releases out."""
+    with private_folder.naming_errors(state_dir):
+        first, *others = (state_dir / name for name in _FORMER_FILES)
+        (draft := first.with_name("roster-draft.json")).write_bytes(orjson.dumps({"format": _FORMAT}))
+        draft.replace(first)
+        for each in others:
+            each.unlink(missing_ok=True)
+
+
+def _from_format_1(*parts: bytes | None) -> Roster:
+    first, second, third = (orjson.loads(each or b"{}") for each in parts)
+    if first.get("format") != 1:
         return Roster()
-    return _decode(state_dir.read(settings, _FILES[key]) for key in _KEYS)
-
-
-def save_mirror(settings: Settings, roster: Roster) -> None:
-    if not settings.redis:
-        parts = _encode(_remembered(roster))
-        for key, name in _FILES.items():
-            state_dir.write(settings, name, parts[key].decode())
-
-
-def _remembered(roster: Roster) -> Roster:
-    """What no provider could tell again. That includes the clusters of one that reports deletions."""
-    answers = {
-        provider: Answer(each.clusters, deleted=each.deleted)
-        for provider, each in roster.answers.items()
-        if each.deleted is not None
-    }
-    return replace(roster, answers=answers)
-
-
-def last_known(settings: Settings) -> Roster:
-    """Only what the roster remembers: from Redis, or else from the mirror."""
-    with suppress(RedisError, SyncError):
-        if roster := load(settings):
-            return _remembered(roster)
-    return load_mirror(settings)
-
-
-def amend(settings: Settings, change: Callable[[Roster], Roster]) -> None:
-    """Changes what the roster remembers, in the mirror and in Redis."""
-    save_mirror(settings, change(load_mirror(settings)))
-    with suppress(RedisError, SyncError):
-        if loaded := load(settings):
-            update(settings, lambda stored, _: change(stored or loaded))
-
-
-_latest: tuple[Any, Roster] = "unread", Roster()
-
-
-def latest(settings: Settings) -> Roster:
-    """The same object until it changes. While Redis is empty, it is the last one, until a watcher puts that back."""
-    global _latest
-    if (stamp := redis_client.connect(settings.redis_servers).get(_STAMP)) != _latest[0]:
-        _latest = stamp, load(settings) or _latest[1]
-    return _latest[1]
+    kinds, memories = third.get("kinds", {}), {}
+    for name in {*first["targets"], *kinds, *second.get("found_kinds", ())}:
+        memory = ClusterMemory(
+            written_to=kinds.get(name, {}),
+            businesses=first["businesses"].get(name, []),
+            tenant=second.get("tenants", {}).get(name),
+            kept_kinds=third.get("kept_kinds", {}).get(name, []),
+            found_kinds=second.get("found_kinds", {}).get(name, {}),
+        )
+        targets = ClusterMemory(written_to={target: [] for target in first["targets"].get(name, ())})
+        memories[name] = targets.followed_by(memory)
+    roster = Roster(memories, is_whole=True)
+    for provider, answer in second.get("answers", {}).items():
+        roster = roster.with_answer(provider, Answer(**answer))
+    if (listed := first["listed"]) is not None:  # the first provider's clusters were stored as their businesses
+        clusters = {name: {"biz_id": biz_id} for name, biz_id in listed.items()}
+        roster = roster.with_answer("paas", Answer(clusters, first["error"], third.get("listed_at", 0)))
+    return roster

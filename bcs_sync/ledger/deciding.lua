@@ -66,14 +66,24 @@ local function restore_holds(target, copy)
     end
 end
 
+local function restore_pause(target, copy)
+    local resumed = math.max(copy.resumed[target] or 0, tonumber(decision('resumed:' .. target)) or 0)
+    local since = math.max(copy.paused[target] or 0, tonumber(state(target, 'paused')) or 0)
+    if resumed > 0 then
+        redis.call('HSET', at('decisions'), 'resumed:' .. target, resumed)
+    end
+    if since > resumed then
+        redis.call('HSET', at(target, 'state'), 'paused', since)
+    else
+        redis.call('HDEL', at(target, 'state'), 'paused')
+    end
+end
+
 -- What has been decided since the loss stays.
-local function restore(copy, read_at)
-    restore_identity(copy.identity, read_at)
+local function restore(copy)
+    restore_identity(copy.identity, copy.read_at)
     for _, target in ipairs(args.targets) do
-        local since = copy.paused[target]
-        if since and since > (tonumber(decision('resumed:' .. target)) or 0) then
-            redis.call('HSETNX', at(target, 'state'), 'paused', since)
-        end
+        restore_pause(target, copy)
         restore_holds(target, copy)
     end
     for kind, reason in pairs(copy.reasons) do
@@ -82,7 +92,8 @@ local function restore(copy, read_at)
 end
 
 local function current_decisions()
-    local found = {identity = verified_identity() or '', paused = {}, held = {}, held_replacements = {}, reasons = {}}
+    local found = {identity = verified_identity() or '', paused = {}, resumed = {}, reasons = {}}
+    found.held, found.held_replacements = {}, {}
     local missing, held_kinds = redis.call('SMEMBERS', at('missing')), {}
     local function note_kinds(keys)
         for _, key in ipairs(keys) do
@@ -92,6 +103,7 @@ local function current_decisions()
     note_kinds(missing)
     for _, target in ipairs(args.targets) do
         found.paused[target] = tonumber(state(target, 'paused'))
+        found.resumed[target] = tonumber(decision('resumed:' .. target))
         for field, part in pairs(HOLDS) do
             local addresses = redis.call('SMEMBERS', at(target, part))
             -- Those that no plan has noted yet.
@@ -117,16 +129,15 @@ local function current_decisions()
     return found
 end
 
--- A copy that was read later than this ledger knows of shows that the ledger has lost writes.
+-- The ledger may lack a part of a copy that was read later than it knows of, or that another database has.
 function operations.exchange()
-    local last = operations.read_at()
-    if args.read_at > last then
-        if not args.copy then
-            return fenced('Redis lost some of its writes')
-        end
-        restore(args.copy, args.read_at)
+    local last, copy = operations.read_at(), args.copy
+    if last < args.last_read_at then
+        return fenced('Redis lost some of its writes') -- and the copy may be older than those
+    elseif copy.read_at > last or decision('database') ~= args.database then
+        restore(copy)
     end
-    local read_at = math.max(now, last + 1, args.read_at + 1)
-    redis.call('HSET', at('decisions'), 'read_at', read_at)
+    local read_at = math.max(now, last + 1, copy.read_at + 1, copy.forgotten_at + 1)
+    redis.call('HSET', at('decisions'), 'read_at', read_at, 'database', args.database)
     return {read_at, cjson.encode(current_decisions())}
 end

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from bcs_sync.database.memory import Copy, Decisions
+import orjson
+
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.ledger.base import LedgerAccess
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Text, load_text
@@ -25,11 +27,13 @@ class DecisionLedger(LedgerAccess):
         """When a copy was last taken. 0 if none has been since the ledger was empty."""
         return int(self._call("read_at"))
 
-    def exchange(self, kept: Copy) -> Copy:
-        """Takes back from `kept` what the ledger has lost, and returns a new copy."""
-        decisions = kept.decisions if kept.read_at > self.read_at() else None
-        read_at, text = self._call("exchange", copy=decisions, read_at=kept.read_at)
-        return Copy(Decisions.decode(text), read_at)
+    def exchange(self, memory: ClusterMemory, database: str, *, last_read_at: int = 0) -> ClusterMemory:
+        """Takes back from the memory what the ledger has lost, and returns it with the ledger's decisions.
+
+        `database` is the identity of the one that has the memory, and `last_read_at` is from before that was read.
+        """
+        read_at, text = self._call("exchange", copy=memory, database=database, last_read_at=last_read_at)
+        return memory.with_decisions_of(ClusterMemory.decode(orjson.loads(text) | {"read_at": read_at}))
 
     def reasons(self) -> dict[str, Text]:
         """By kind, why the brake holds deletions."""

@@ -23,8 +23,8 @@ class Controls(LedgerAccess):
         """False when it was not paused."""
         return bool(self._call("resume"))
 
-    def is_pause_unheard(self) -> bool:
-        return bool(self._call("is_pause_unheard"))
+    def is_unheard(self) -> bool:
+        return bool(self._call("is_unheard"))
 
     def is_writing(self) -> bool:
         return bool(self._call("is_writing"))

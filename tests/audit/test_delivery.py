@@ -10,9 +10,13 @@ import pytest
 from bcs_sync.audit import queue as audit
 from bcs_sync.audit.entries import Entry, Query
 from bcs_sync.audit.queries import find
-from bcs_sync.audit.recorder import deliver
 from bcs_sync.database.probing import probe
+from bcs_sync.fleet.memory_store import MemoryStore
+from bcs_sync.fleet.resolving import resolve
+from bcs_sync.report import recording
 from bcs_sync.report.audit import read_audit
+from bcs_sync.report.observe import observe
+from bcs_sync.report.scope import Scope
 from bcs_sync.settings import Settings
 from bcs_sync.settings.history import History
 from tests.support.waiting import eventually
@@ -49,29 +53,37 @@ def with_database(settings, url):
     return settings.model_copy(update={"history": History(url=url)})
 
 
+def recorder_of(settings):
+    return Recorder(resolve(settings).installation)
+
+
+def record(settings):
+    recorder_of(settings).record([])
+
+
 def actions(settings, **query):
     return [each["action"] for each in read_audit(settings, Query(**query)).entries]
 
 
 def test_an_entry_reads_the_same_before_and_after_it_is_stored(on_each_database):
-    audit.record(on_each_database, [replace(PAUSE, reason="'); DROP TABLE audit; -- \0 \udcff %s 理由")])
+    audit.add(on_each_database.redis_servers, [replace(PAUSE, reason="'); DROP TABLE audit; -- \0 \udcff %s 理由")])
     before = read_audit(on_each_database, Query())
     assert before.entries[0]["reason"] == "'); DROP TABLE audit; -- \\x00 \\udcff %s 理由"
-    assert deliver(on_each_database)
-    assert audit.in_outbox(on_each_database) == []
+    record(on_each_database)
+    assert audit.waiting(on_each_database.redis_servers) == []
     assert read_audit(on_each_database, Query()) == before
 
 
 def test_an_entry_that_is_delivered_twice_is_stored_once(on_each_database):
     for _ in range(2):
-        audit.record(on_each_database, [PAUSE])
+        audit.add(on_each_database.redis_servers, [PAUSE])
         assert actions(on_each_database) == ["pause"]
-        assert deliver(on_each_database)
+        record(on_each_database)
     assert find(on_each_database.database, Query()) == [PAUSE]
 
 
 def test_a_query_narrows_waiting_and_stored_entries_alike(on_each_database):
-    audit.record(settings := on_each_database, [RELOAD, PAUSE, RESUME])
+    audit.add((settings := on_each_database).redis_servers, [RELOAD, PAUSE, RESUME])
     for _ in range(2):
         assert actions(settings, since=200) == actions(settings, last=2) == ["resume", "reload"]
         assert actions(settings, until=200) == ["pause", "resume"]
@@ -79,49 +91,56 @@ def test_a_query_narrows_waiting_and_stored_entries_alike(on_each_database):
         assert actions(settings, cluster="a", until=250, last=1) == ["pause"]
         assert actions(settings, action="resume", last=1) == ["resume"]
         assert actions(settings, last=0) == []
-        assert deliver(settings)
+        record(settings)
 
 
 def test_while_the_database_is_away_an_entry_is_shown_and_the_cause_is_named(database_away):
-    audit.record(database_away, [PAUSE])
-    assert not deliver(database_away)
-    assert audit.problem(database_away).startswith("1 audit entry waits, since the database postgresql://127.0.0.1")
+    audit.add(database_away.redis_servers, [PAUSE])
+    record(database_away)
+    found = {each.code: each for each in recording.problems(observe(Scope(resolve(database_away))))}
+    assert found["database-down.entries-wait"].values["count"] == 1
     [entry], [error] = read_audit(database_away, Query())
     assert entry["action"] == "pause"
-    assert "only the entries that wait are shown" in error
-    assert "hunter2" not in error + audit.problem(database_away)
+    assert "only the entries that wait are shown" in str(error)
+    assert "hunter2" not in f"{error} {found}"
 
 
-def test_an_entry_outlasts_the_loss_of_redis_while_the_database_is_away(settings, database_away, redis):
-    audit.record(database_away, [PAUSE])
-    deliver(database_away)
+def test_an_entry_outlasts_the_loss_of_redis_while_the_database_is_away(settings, redis, tmp_path):
+    settings = with_database(settings, f"sqlite:///{tmp_path}/later/history.db")
+    audit.add(settings.redis_servers, [PAUSE])
+    (recorder := recorder_of(settings)).record([])
     redis.flush()
-    deliver(database_away)
-    assert deliver(settings)
+    (tmp_path / "later").mkdir()
+    recorder.record([])
     assert find(settings.database, Query()) == [PAUSE]
-    assert (audit.spooled(settings), audit.problem(settings)) == ([], "")
 
 
-def test_an_entry_that_is_made_while_redis_is_away_is_stored_later(settings, closed_port):
+def test_an_entry_that_is_made_while_redis_is_away_goes_straight_to_the_database(settings, closed_port):
     without_redis = Settings(redis=f"redis://127.0.0.1:{closed_port}", state_dir=settings.state_dir)
-    audit.record(without_redis, [PAUSE])
-    [_], [error] = read_audit(without_redis, Query())
-    assert "the newest entries may be missing" in error
-    assert deliver(settings)
+    assert MemoryStore(without_redis.redis_servers, without_redis.database).confirm([PAUSE]) is None
     assert find(settings.database, Query()) == [PAUSE]
 
 
-def test_a_damaged_file_holds_up_no_other_entry(settings):
-    audit.spool(settings, [PAUSE])
+def test_an_entry_that_nothing_takes_is_logged_and_warned_of(database_away, closed_port, caplog):
+    servers = Settings(redis=f"redis://127.0.0.1:{closed_port}").redis_servers
+    assert MemoryStore(servers, database_away.database).confirm([PAUSE]).code == "not-audited"
+    assert PAUSE.encode() in caplog.text
+
+
+def test_the_entries_that_the_last_release_left_in_files_are_stored_beside_a_damaged_one(settings):
+    settings.state_dir.mkdir(mode=0o700)
+    (settings.state_dir / "audit-0123.json").write_text(PAUSE.encode() + "\n")
     (settings.state_dir / "audit-damaged.json").write_text("[]")
-    assert deliver(settings)
+    assert actions(settings) == ["pause"]
+    record(settings)
     assert find(settings.database, Query()) == [PAUSE]
+    assert [each.name for each in settings.state_dir.glob("audit-*")] == ["audit-damaged.json"]
 
 
 def test_a_host_that_lacks_the_fleets_file_says_where_it_is(settings, tmp_path):
     elsewhere = settings.model_copy(update={"state_dir": tmp_path / "elsewhere"})
-    audit.record(settings, [PAUSE])
-    deliver(settings)
+    audit.add(settings.redis_servers, [PAUSE])
+    record(settings)
     [error] = read_audit(elsewhere, Query()).errors
     assert f"the fleet has stored entries in {settings.state_dir}/history.db on " in error
 
@@ -132,17 +151,17 @@ def test_a_log_that_no_fleet_has_made_is_not_taken_for_an_empty_one(settings):
 
 
 def test_a_host_with_another_file_than_the_fleets_says_so(settings, tmp_path):
-    probe(elsewhere := settings.model_copy(update={"state_dir": tmp_path / "elsewhere"}))
-    Recorder().work(settings, [])
+    probe((elsewhere := settings.model_copy(update={"state_dir": tmp_path / "elsewhere"})).database)
+    record(settings)
     assert read_audit(settings, Query()) == ([], [])
     [error] = read_audit(elsewhere, Query()).errors
     assert "the fleet records in another" in error
 
 
 def test_entries_that_went_with_a_replaced_file_are_missed(settings):
-    Recorder().work(settings, [])
+    record(settings)
     (settings.state_dir / "history.db").unlink()
-    Recorder().work(settings, [])
+    record(settings)
     [error] = read_audit(settings, Query()).errors
     assert "was replaced by another" in error
     assert read_audit(settings, Query(since=time.time())).errors == []
@@ -151,14 +170,14 @@ def test_entries_that_went_with_a_replaced_file_are_missed(settings):
 def test_a_change_of_settings_is_recorded_once_each_time_it_is_made(settings, monkeypatch):
     for number, process in enumerate(["watcher", "worker", "beat", "worker", "watcher", "beat"]):
         monkeypatch.setattr(audit, "process_name", lambda process=process: process)
-        audit.record_reload(settings, replace(RELOAD, id=str(number)), running_for=60)
-    assert sorted(each.id for each in audit.in_outbox(settings)) == ["0", "3"]
+        audit.add_reload(settings.redis_servers, replace(RELOAD, id=str(number)), running_for=60)
+    assert sorted(each.id for each in audit.waiting(settings.redis_servers)) == ["0", "3"]
 
 
 def test_a_change_after_a_restart_is_not_taken_for_a_like_one_before_it(settings, monkeypatch):
-    audit.record_reload(settings, replace(RELOAD, id="before"), running_for=60)
+    audit.add_reload(settings.redis_servers, replace(RELOAD, id="before"), running_for=60)
     recorded_at = time.monotonic()
     eventually(lambda: time.monotonic() > recorded_at + 0.01)
     monkeypatch.setattr(audit, "process_name", lambda: "new")
-    audit.record_reload(settings, replace(RELOAD, id="after"), running_for=0)
-    assert sorted(each.id for each in audit.in_outbox(settings)) == ["after", "before"]
+    audit.add_reload(settings.redis_servers, replace(RELOAD, id="after"), running_for=0)
+    assert sorted(each.id for each in audit.waiting(settings.redis_servers)) == ["after", "before"]

@@ -11,19 +11,19 @@ from sqlalchemy import select, text
 
 from bcs_sync.database.connection import LAST_STEP, identity, insert, transaction
 from bcs_sync.database.spec import DatabaseUnavailable, NoDatabaseYet
-from bcs_sync.database.tables import decisions, metadata
+from bcs_sync.database.tables import memories, metadata
 from bcs_sync.errors import SettingsError
 from bcs_sync.local.servers import free_port
 from bcs_sync.settings import Settings, load_settings
 
 
 def decide(connection, content="paused"):
-    connection.execute(insert(connection, decisions).values(cluster="a", read_at=1.5, content=content))
+    connection.execute(insert(connection, memories).values(cluster="a", read_at=1.5, content=content))
 
 
 def decided(database):
     with transaction(database.database, read_only=True) as connection:
-        return list(connection.scalars(select(decisions.c.content)))
+        return list(connection.scalars(select(memories.c.content)))
 
 
 def run(database, statement, **options):
@@ -71,16 +71,15 @@ def test_a_reader_makes_no_database(database, tmp_path):
 
 
 def test_a_newer_format_is_refused(database):
-    run(database, "UPDATE database_format SET version = 2")
-    with pytest.raises(DatabaseUnavailable, match=r"has format 2.*upgrade bcs-sync"):
+    run(database, "UPDATE database_format SET version = 3")
+    with pytest.raises(DatabaseUnavailable, match=r"has format 3.*upgrade bcs-sync"):
         decided(database)
 
 
-def test_a_later_step_of_the_same_format_is_accepted(database):
+def test_a_step_that_this_release_does_not_know_is_refused(database):
     run(database, "UPDATE alembic_version SET version_num = '999'")
-    with transaction(database.database) as connection:
-        decide(connection)
-    assert decided(database) == ["paused"]
+    with pytest.raises(DatabaseUnavailable, match=r"at step 999.*upgrade bcs-sync"):
+        decided(database)
 
 
 def test_an_endless_query_is_cut_off(database):

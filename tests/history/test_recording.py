@@ -10,9 +10,10 @@ from sqlalchemy import func, select
 from bcs_sync.api import Coverage, Delivery
 from bcs_sync.database.connection import transaction
 from bcs_sync.database.tables import changes, gaps, image_sets, recordings, spans
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.history.expiry import expire_some
 from bcs_sync.history.queries import Question, find_gaps
+from bcs_sync.history.recorder import expire_some
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.report import recording
 from bcs_sync.report.observe import observe
@@ -22,8 +23,6 @@ from tests.support.history import gone, moment, pod
 from tests.support.routes import reader_spec
 from tests.support.waiting import eventually
 from watcher.following import Following
-from workers.decisions import keep_now
-from workers.recorder import Recorder
 
 QUEUE = "bcs:{C}:history"
 
@@ -115,8 +114,8 @@ def test_expiry_keeps_what_lasts_and_then_drops_a_cluster_that_left(past):
     cutoff = moment()
     past.publish(pod("stays", labels={}))
     past.record()
+    assert expire_some(past.settings.database, cutoff)
     with transaction(past.settings.database) as connection:
-        assert expire_some(connection, cutoff)
         assert list(connection.scalars(select(spans.c.name))) == ["stays"]
         assert list(connection.scalars(select(changes.c.action))) == ["changed"]
         assert list(connection.scalars(select(image_sets.c.images))) == ["shop/app:1"]
@@ -174,12 +173,12 @@ def test_what_an_emptied_ledger_took_from_another_cluster_is_not_recorded(past_i
     past.start(pod("ours"), identity="ours")
     past.redis.hdel("bcs:{C}:decisions", "unverified")  # as once the targets' records agree
     before = past.ask().spans
-    keep_now(past.settings.redis_servers, past.settings.database, "C")
+    memory_store(past.shared.installation).exchange(["C"])
     past.redis.flushall()
     past.ledger = past.new_watcher()
     past.start(pod("theirs"), identity="theirs")
     past.feed.note([pod("theirs-too")], None)
-    past.record() if restorer == "the recorder" else keep_now(past.settings.redis_servers, past.settings.database, "C")
+    past.record() if restorer == "the recorder" else memory_store(past.shared.installation).exchange(["C"])
     past.feed.close()
     assert past.ask().spans == before
 
@@ -222,7 +221,7 @@ def test_what_waited_for_an_absent_database_is_recorded_later(past_in_a_file, tm
     past.publish(pod("brief"), gone("brief"))
     past.record()
     [problem] = recording.problems(seen_by_status(past))
-    assert "later/history.db cannot be used: No such file" in problem.detail
+    assert "later/history.db cannot be used: No such file" in str(problem)
     (tmp_path / "later").mkdir()
     assert past.changes("brief") == [("created",), ("deleted",)]
     assert past.gaps() == recording.problems(seen_by_status(past)) == []
@@ -256,29 +255,6 @@ def test_a_move_to_a_file_on_a_second_host_is_noted(past_in_a_file, tmp_path, mo
     past.publish(pod("a"))
     past.record()
     assert "on second-host, which lacks the earlier history" in str(next(recording.notes(seen_by_status(past))))
-
-
-def test_a_worker_that_stands_by_says_that_it_lacks_the_file(past_in_a_file, tmp_path, monkeypatch):
-    past = past_in_a_file
-    past.start()
-    past.record()
-    monkeypatch.setattr("socket.gethostname", lambda: "second-host")
-    Recorder().stand_by(past.settings)
-    assert recording.problems(seen_by_status(past)) == []  # as containers that share a volume
-    (tmp_path / "history.db").unlink()
-    Recorder().stand_by(past.settings)
-    assert "on second-host. A fleet on several hosts needs" in str(*recording.problems(seen_by_status(past)))
-
-
-def test_a_worker_that_has_taken_over_from_a_dead_one_is_no_second_host(past_in_a_file, tmp_path, monkeypatch):
-    past = past_in_a_file
-    past.start()
-    past.record()
-    monkeypatch.setattr("socket.gethostname", lambda: "second-host")
-    (tmp_path / "history.db").unlink()
-    Recorder().stand_by(past.settings)
-    past.record()
-    assert recording.problems(seen_by_status(past)) == []
 
 
 def test_a_full_queue_stops_growing_and_becomes_a_gap(past_in_a_file):

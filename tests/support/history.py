@@ -71,8 +71,8 @@ class Recorded:
         self.feed.step(is_heartbeat=True)
 
     def record(self):
-        recorder = Recorder()
-        while recorder.work(self.settings, resolve(self.settings).readers):
+        recorder = Recorder(self.shared.installation)
+        while recorder.record(["C"]):
             pass
 
     def ask(self, objects=None, limit=100_000, **question):

@@ -1,28 +1,26 @@
-"""Has Celery 5.7 carry a task's caller, and a `control` worker deliver audit entries."""
+"""Who asks for a task, which Celery is made to carry, and the audit entries of what they asked for."""
 
-import logging
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
 import click
-from celery import bootsteps, current_task, signals
+from celery import current_task, signals
+from redis import RedisError
 
-from bcs_sync.audit.entries import Caller
-from bcs_sync.audit.queue import COMMAND, local_caller
-from bcs_sync.audit.recorder import deliver
-from bcs_sync.fleet import task_names
-from bcs_sync.logs import LogOnce, describe_fault
+from bcs_sync.audit import queue
+from bcs_sync.audit.entries import COMMAND, Caller, Entry, local_caller
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.memory_store import memory_store
+from bcs_sync.fleet.routes import Installation
+from bcs_sync.ledger import clock
+from bcs_sync.model.findings import worded
 from bcs_sync.model.limits import MAX_ACTOR, check_length
-from workers import shared
-
-_log_once = LogOnce(logging.getLogger(__name__))
+from workers.outcomes import Outcome
 
 # A header, so that the tasks' arguments are only those that a caller gives.
 CALLER_HEADER = "bcs_caller"
-_DELIVERY_SECONDS, _RETRY_SECONDS = 1, 3
 
 _acting_for: ContextVar[Caller | None] = ContextVar("acting_for", default=None)
 
@@ -69,31 +67,41 @@ def _add_caller(headers: dict[str, Any], **_: Any) -> None:
         headers[CALLER_HEADER] = local_caller("celery call" if command and command.info_name == "call" else "Python")
 
 
-class Delivering(bootsteps.StartStopStep):  # type: ignore[misc]
-    """On a thread, so that entries are stored without beat, and while the pool is busy."""
+class Auditor:
+    """Turns the outcomes of an operator's request into audit entries.
 
-    _thread: threading.Thread | None = None
+    Make it on the task's own thread, which alone knows the caller. Any thread may then use it.
+    """
 
-    def start(self, worker: Any) -> None:
-        if task_names.CONTROL in worker.app.amqp.queues.consume_from:
-            self._stopped = threading.Event()
-            self._thread = threading.Thread(target=self._repeat, name="audit", daemon=True)
-            self._thread.start()
+    def __init__(self, installation: Installation, action: str, reason: str | None, **arguments: Any) -> None:
+        self._servers, self._memory = installation.redis_servers, memory_store(installation)
+        self._action, self._reason, self._caller, self._arguments = action, reason, current_caller(), arguments
+        self._entries: list[Entry] = []
 
-    def stop(self, worker: Any) -> None:
-        if self._thread:
-            self._stopped.set()
-            self._thread.join(_RETRY_SECONDS)
+    def record(self, *outcomes: Outcome, action: str | None = None, **details: Any) -> None:
+        """One entry for each cluster and target. Never fails, since the action has happened."""
+        entries = [self._entry(each, action or self._action, details) for each in outcomes]
+        self._entries += entries
+        with suppress(RedisError, SyncError):
+            queue.add(self._servers, entries)
 
-    def _repeat(self) -> None:
-        while not self._stopped.wait(_DELIVERY_SECONDS if _try_to_deliver() else _RETRY_SECONDS):
-            pass
-        _try_to_deliver()  # a private Redis is about to lose them
+    def confirm(self, outcomes: list[Outcome], clusters: Collection[str] = ()) -> list[Outcome]:
+        """Stores the entries and these clusters' decisions. If that fails, the outcomes get a warning."""
+        if warning := self._memory.confirm(self._entries, clusters):
+            for outcome in outcomes:
+                if "error" not in outcome:
+                    outcome["warnings"] = [*outcome.get("warnings", ()), warning]
+        return outcomes
 
-
-def _try_to_deliver() -> bool:
-    try:
-        return deliver(shared.settings())
-    except Exception as error:
-        _log_once.report("audit", f"storing entries raised {describe_fault(error)}")
-        return False
+    def _entry(self, outcome: Outcome, action: str, details: dict[str, Any]) -> Entry:
+        given = {name: value for name, value in (self._arguments | details).items() if value is not None}
+        return Entry(
+            **self._caller._asdict(),
+            time=clock.now(self._servers),
+            action=action,
+            cluster=outcome["cluster"],
+            target=outcome.get("target"),
+            reason=self._reason or None,
+            details=given
+            | worded({name: outcome[name] for name in ("summary", "error", "skipped") if name in outcome}),
+        )

@@ -2,43 +2,47 @@
 
 import threading
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 from celery import bootsteps
 from redis import RedisError
 
-from bcs_sync.database import recorder_state
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
-from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.base import LEASE_SECONDS, process_name
 from workers import shared
+
+_ROUND_SECONDS = 1
+_BUSY_SECONDS = 0.1  # in which others can write to an SQLite file
+_LAST_ROUND_SECONDS = 3
 
 
 class Recording(bootsteps.StartStopStep):  # type: ignore[misc]
+    _thread: threading.Thread | None = None
+
     def start(self, worker: Any) -> None:
         if task_names.CONTROL in worker.app.amqp.queues.consume_from:
             self._stopped = threading.Event()
-            threading.Thread(target=self._repeat, daemon=True).start()
+            self._thread = threading.Thread(target=self._repeat, name="recorder", daemon=True)
+            self._thread.start()
 
     def stop(self, worker: Any) -> None:
-        if hasattr(self, "_stopped"):
+        if self._thread:
             self._stopped.set()
-            with suppress(RedisError):
-                recorder_state.release_lease(redis_client.connect(shared.settings().redis_servers), process_name())
+            self._thread.join(_LAST_ROUND_SECONDS)
 
     def _repeat(self) -> None:
-        recorder, pause = None, 1.0
-        while not self._stopped.wait(pause):
-            pause = 1
-            with suppress(RedisError, SyncError):
+        from workers.recorder import Recorder  # noqa: PLC0415 (the other pools do without SQLAlchemy)
+
+        recorder, has_more = None, True
+        while not self._stopped.wait(_BUSY_SECONDS if has_more else _ROUND_SECONDS):
+            has_more = False
+            with suppress(RedisError, SyncError):  # others say what is wrong with Redis
                 fleet = shared.fleet()
-                pause = recorder_state.round_seconds(len(fleet.readers))
-                # Only now, since it loads SQLAlchemy.
-                recorder = recorder or import_module("workers.recorder").Recorder()
-                seconds = int(pause) + LEASE_SECONDS
-                if not recorder_state.take_lease(redis_client.connect(fleet.redis_servers), process_name(), seconds):
-                    recorder.stand_by(fleet.settings)
-                elif recorder.work(fleet.settings, fleet.readers):
-                    pause = 0.1  # in which others can write to an SQLite file
+                if recorder and recorder.database != fleet.installation.database:
+                    recorder.close()
+                    recorder = None
+                recorder = recorder or Recorder(fleet.installation)
+                has_more = recorder.run_once(fleet.ids)
+        if recorder:
+            with suppress(RedisError, SyncError):
+                recorder.close()
