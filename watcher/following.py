@@ -29,7 +29,6 @@ class Following:
     ) -> None:
         self.coverage: Coverage | None = None  # None until the first snapshot has ended
         self.on_first_snapshot: Callable[[], None] = lambda: None
-        self.on_found_record: Callable[[tuple[str, str]], None] = lambda _: None
         cluster = spec.cluster
         self._cluster, self._shared, self._ledger, self._heartbeats = cluster.id, shared, ledger, heartbeats
         self._wake = wake
@@ -110,11 +109,8 @@ class Following:
     def _forget_unselected(self, known: set[Key]) -> set[Key]:
         """Those that earlier settings took, by their kind, namespace or name. Returns the rest."""
         former = {key for key in known if kind_of(key) not in self._ledger.kinds}
-        for kind in set(map(kind_of, former)):
-            for target in self._ledger.forget(key for key in former if kind_of(key) == kind):
-                self.on_found_record((target, kind))
         unselected = {key for key in known - former if not self._selection.selects(key)}
-        self._ledger.forget(unselected)
+        self._ledger.forget(former | unselected)
         if former or unselected:
             self._brake = None  # their kind has not shrunk
         return known - former - unselected

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
 from hashlib import blake2b
-from queue import SimpleQueue
 
 import orjson
 from redis import RedisError
@@ -74,7 +73,6 @@ class ClusterReader:
         self.wants_lead = False
         self.failed_trial_at = float("-inf")
         # Targets and kinds, of records that earlier settings left behind.
-        self.found_records: SimpleQueue[tuple[str, str]] = SimpleQueue()
         self.found_kinds: Mapping[str, str] = {}  # that the cluster lacks
         self._shared = shared
         self._elections = Elections(spec, self._wake)
@@ -175,7 +173,7 @@ class ClusterReader:
         try:
             while not self.is_stopping:
                 following = Following(self.spec, self._shared, self.ledger, self._heartbeats, self._wake)
-                following.on_first_snapshot, following.on_found_record = self._announce, self.found_records.put
+                following.on_first_snapshot = self._announce
                 try:
                     with closing(self._open_source()) as source, closing(following):
                         while not self.is_stopping:

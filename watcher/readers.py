@@ -55,11 +55,6 @@ class Readers:
                 self._start(spec)
         return departed
 
-    def found_records(self) -> Iterator[tuple[str, str, str]]:
-        for name, (reader, _) in self._running.items():
-            while not reader.found_records.empty():
-                yield name, *reader.found_records.get()
-
     def found_kinds(self) -> Iterator[tuple[str, Mapping[str, str]]]:
         for name, (reader, _) in self._running.items():
             if kinds := reader.found_kinds:

@@ -14,7 +14,7 @@ from bcs_sync.ledger.base import LEASE_SECONDS
 from bcs_sync.ledger.publishing import extend_leases
 from bcs_sync.settings import Settings
 from watcher.departures import Departures
-from watcher.discovery import RosterKeeper
+from watcher.discovery import RosterWriter
 from watcher.readers import Readers
 from watcher.shared import Shared
 
@@ -24,18 +24,16 @@ _ROUND_SECONDS = 0.5
 def watch(latest: Callable[[], Settings], only: str | None, stop: threading.Event) -> None:
     """`latest` gives the settings as their files have them."""
     open_files.raise_limit()
-    keeper, departures = RosterKeeper(latest), Departures()
-    shared = Shared(keeper.fleet.installation, Sender(keeper.fleet.redis_servers, lambda: keeper.fleet))
-    with closing(keeper), closing(_Presence(latest)) as shown, closing(Readers(shared, only)) as readers:
+    writer, departures = RosterWriter(latest), Departures()
+    shared = Shared(writer.fleet.installation, Sender(writer.fleet.redis_servers, lambda: writer.fleet))
+    with closing(writer), closing(_Presence(latest)) as shown, closing(Readers(shared, only)) as readers:
         threading.Thread(target=_keep_leases, args=(readers, stop), name="leases", daemon=True).start()
         while not stop.is_set():
-            for found in readers.found_records():
-                keeper.remember(*found)
             for cluster, kinds in readers.found_kinds():
-                keeper.add_found_kinds(cluster, kinds)
-            fleet = keeper.refresh()
+                writer.add_found_kinds(cluster, kinds)
+            fleet = writer.refresh()
             departures.add(readers.follow(fleet))
-            departures.free(fleet, keeper.roster)
+            departures.free(fleet, writer.roster)
             readers.balance()
             shown.show(readers)
             # With a timeout, since a signal that lands on another thread does not wake this one.

@@ -6,6 +6,7 @@ from functools import partial
 from bcs_sync.api import Setup
 from bcs_sync.api.autoscaler import Scaler
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import KeptLease
@@ -13,13 +14,10 @@ from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.model.findings import text_of
 from bcs_sync.settings.plugins import AUTOSCALER, resolve
 from workers import shared
-from workers.decisions import Keeper
 from workers.outcomes import Outcome, outcome_of
 
 # A second beat's task, or one that waited in the queue, finds that a round has just begun.
 _LEAST_SHARE_OF_INTERVAL = 0.7
-
-_keeper = Keeper()
 
 
 def autoscale(cluster: str | None = None) -> list[Outcome]:
@@ -32,7 +30,7 @@ def autoscale(cluster: str | None = None) -> list[Outcome]:
 def _run(cluster: str) -> Outcome:
     opened, settings = shared.autoscaler(cluster, _OpenScaler), shared.settings()
     if not DecisionLedger(settings.redis_servers, cluster).read_at():  # an emptied ledger may lack a pause
-        _keeper.keep(settings.redis_servers, settings.database, cluster)
+        memory_store(shared.fleet().installation).recall([cluster])
     ledger = ScalingLedger(settings.redis_servers, cluster)
     if not ledger.acquire(min_age=opened.interval * _LEAST_SHARE_OF_INTERVAL):
         return {"skipped": "a round is running, or ran a moment ago"}

@@ -1,7 +1,7 @@
 """The Celery app, which `celery -A workers` finds here."""
 
 from workers import registration
-from workers.runtime import auditing, command, fleet_time, heartbeat, recording, reloading
+from workers.runtime import command, fleet_time, heartbeat, recording, reloading
 
 __all__ = ["app"]
 
@@ -10,6 +10,5 @@ app.config_from_object("celeryconfig")
 app.steps["worker"].add(heartbeat.Heartbeat)
 app.steps["worker"].add(reloading.Reloading)
 app.steps["worker"].add(recording.Recording)
-app.steps["worker"].add(auditing.Delivering)
 registration.register(app)
 command.prepare(app)

@@ -4,7 +4,6 @@ import inspect
 import logging
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import asdict
 from functools import partial, wraps
 from typing import ParamSpec
@@ -13,10 +12,11 @@ from celery import current_task
 from pydantic import ConfigDict, NonNegativeInt, ValidationError, validate_call
 from redis import RedisError
 
+from bcs_sync.database.memory import target_of
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
-from bcs_sync.fleet.roster import target_of
 from bcs_sync.fleet.routes import Pair, Route, kinds_in
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
@@ -31,18 +31,15 @@ from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
-from workers.auditor import Auditor
-from workers.decisions import Keeper
 from workers.outcomes import Outcome, attempt, attempt_each, outcome_of
 from workers.reconcile import launch
+from workers.runtime.auditing import Auditor
 
 _log = logging.getLogger(__name__)
 _Arguments = ParamSpec("_Arguments")
 
 # A write that has begun gets the target's timeout, and a dead worker's lease must lapse.
 _DRAIN_SECONDS = 15
-
-_keeper = Keeper()  # for all plans of this process
 
 
 def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, list[Outcome]]:
@@ -85,33 +82,32 @@ def reconcile(
 ) -> list[Outcome]:
     """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
     if scheduled and cluster and target and not allow_deletes:
-        return [attempt(cluster, target, partial(launch.reconcile_if_due, sender=shared.sender(), keeper=_keeper))]
-    fleet = shared.newest_fleet()
+        _recall_roster(shared.fleet())
+        return [attempt(cluster, target, partial(launch.reconcile_if_due, sender=shared.sender()))]
+    fleet = _newest_fleet()
     pairs = _names(fleet.select(cluster, target))
     approved = launch.approvals(fleet.redis_servers, pairs, at_most=at_most) if allow_deletes else {}
     if scheduled:
-        return attempt_each(pairs, partial(launch.reconcile_if_due, sender=shared.sender(), keeper=_keeper))
+        return attempt_each(pairs, partial(launch.reconcile_if_due, sender=shared.sender()))
     asked_at = launch.request_snapshots(fleet.redis_servers, {each for each, _ in pairs})
-    reconciling = Auditor(fleet.settings, "reconcile", reason)
-    approving = Auditor(fleet.settings, "approve", reason, at_most=at_most)
+    auditor = Auditor(fleet.installation, "reconcile", reason)
     approvals = {pair: launch.Approval(approved.get(pair, set())) for pair in pairs}
 
     def record(outcome: Outcome) -> None:
         if (approval := approvals[outcome["cluster"], outcome["target"]]).keys:
             names = {"deleted": sorted(approval.deleted), "replaced": sorted(approval.replaced)}
-            approving.record(outcome, approved=len(approval.keys), **names)
+            auditor.record(outcome, action="approve", at_most=at_most, approved=len(approval.keys), **names)
         else:
-            reconciling.record(outcome)
+            auditor.record(outcome)
 
     work = partial(
         launch.reconcile_now,
         sender=shared.sender(),
         asked_at=asked_at,
         approvals=approvals,
-        keeper=_keeper,
         task_id=current_task.request.id if current_task else None,
     )
-    return attempt_each(pairs, work, record)
+    return auditor.confirm(attempt_each(pairs, work, record))
 
 
 @_trigger
@@ -124,7 +120,7 @@ def resync(
     reason: str | None = None,
 ) -> list[Outcome]:
     """Read the source afresh, and write these objects again, changed or not."""
-    fleet = shared.newest_fleet()
+    fleet = _newest_fleet()
     selection, pairs = _select(fleet, cluster, target, Selection(kind, namespace, name))
     if selection == Selection() and len({each for each, _ in pairs}) > 1:
         which = "each of these clusters" if cluster else "every cluster"
@@ -139,7 +135,8 @@ def resync(
         keys = [key for key in ledger.keys() - ledger.missing() if kind_of(key) in target.kinds]
         return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
 
-    outcomes = attempt_each(pairs, work, Auditor(fleet.settings, "resync", reason, **asdict(selection)).record)
+    auditor = Auditor(fleet.installation, "resync", reason, **asdict(selection))
+    outcomes = auditor.confirm(attempt_each(pairs, work, auditor.record))
     if selection.names_objects and all(outcome.get("queued") == 0 for outcome in outcomes):
         ledgers = [Inspector(fleet.redis_servers, each) for each in asked_at]
         known = (key for ledger in ledgers for key in ledger.keys() - ledger.missing())
@@ -157,30 +154,26 @@ def retry(
     reason: str | None = None,
 ) -> list[Outcome]:
     """Try the failed objects again now."""
-    fleet = shared.newest_fleet()
+    fleet = _newest_fleet()
     selection, pairs = _select(fleet, cluster, target, Selection(kind, namespace, name))
     failed = {(each, where): list(Inspector(fleet.redis_servers, each).failures(where)) for each, where in pairs}
     every = [key for keys in failed.values() for key in keys]
     if selection.names_objects and not any(map(selection.matches, every)):
         raise selection.not_found(every, where="the list of failed objects")
     chosen = {pair: list(filter(selection.matches, keys)) for pair, keys in failed.items()}
-    auditor = Auditor(fleet.settings, "retry", reason, **asdict(selection))
-    return attempt_each(
-        pairs, lambda target: _queue(target, chosen[target.cluster.id, target.name], rewrite=False), auditor.record
+    auditor = Auditor(fleet.installation, "retry", reason, **asdict(selection))
+    return auditor.confirm(
+        attempt_each(pairs, lambda each: _queue(each, chosen[each.pair], rewrite=False), auditor.record)
     )
 
 
 @_trigger
 def pause(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Stop writing. Changes wait, and none is lost."""
-    fleet = shared.newest_fleet()
+    fleet = _newest_fleet()
     controls = {pair: Controls(fleet.redis_servers, *pair) for pair in _pausable(fleet, cluster, target)}
-    outcomes = _switch_each(fleet, controls, Auditor(fleet.settings, "pause", reason), to_paused=True)
+    outcomes = _switch_each(controls, Auditor(fleet.installation, "pause", reason), to_paused=True)
     controls = {pair: each for pair, each in controls.items() if "error" not in outcomes[pair]}
-    deadline = time.monotonic() + _DRAIN_SECONDS
-    for control in controls.values():
-        while (control.is_writing() or control.is_pause_unheard()) and time.monotonic() < deadline:
-            time.sleep(0.05)
     for (each, name), control in controls.items():
         warnings: list[Text] = [Finding("write-on-its-way")] if control.is_writing() else []
         warn = name != AUTOSCALER and fleet.installation.target_spec(name).sweep_warning
@@ -193,42 +186,53 @@ def pause(cluster: str | None = None, target: str | None = None, reason: str | N
 @_trigger
 def resume(cluster: str | None = None, target: str | None = None, reason: str | None = None) -> list[Outcome]:
     """Write again, beginning with what has waited."""
-    fleet = shared.newest_fleet()
+    fleet = _newest_fleet()
     controls = {pair: Controls(fleet.redis_servers, *pair) for pair in _pausable(fleet, cluster, target)}
-    return list(_switch_each(fleet, controls, Auditor(fleet.settings, "resume", reason), to_paused=False).values())
+    return list(_switch_each(controls, Auditor(fleet.installation, "resume", reason), to_paused=False).values())
 
 
 @_trigger
 def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
     """Accept the cluster that now answers at this one's address. What it lacks still faces the guard."""
-    fleet = shared.newest_fleet()
+    fleet = _newest_fleet()
     chosen = fleet.reader(cluster).cluster
     if chosen.pinned_identity():
         raise SyncError(f"{chosen.id} has its identity in the settings; change its cluster_uid there")
-    auditor = Auditor(fleet.settings, "trust", reason)
+    auditor = Auditor(fleet.installation, "trust", reason)
     outcome: Outcome = {"cluster": chosen.id, "target": None}
     if (identity := DecisionLedger(fleet.redis_servers, chosen.id).trust()) is None:
         outcome |= {"summary": Finding("no-other-cluster"), "changed": False}
-        auditor.record(outcome)
-        return [outcome]
-    summary = Finding("identity-trusted", identity=identity) if identity else Finding("cluster-trusted")
-    _log.info("%s: %s", chosen.id, summary)
-    outcome |= {"summary": summary, "changed": True, "identity": identity}
+    else:
+        summary = Finding("identity-trusted", identity=identity) if identity else Finding("cluster-trusted")
+        _log.info("%s: %s", chosen.id, summary)
+        outcome |= {"summary": summary, "changed": True, "identity": identity}
     auditor.record(outcome)
-    return [outcome | _keep_decisions(fleet, chosen.id, Keeper())]
+    return auditor.confirm([outcome], [chosen.id])
 
 
-def _switch_each(
-    fleet: Fleet, controls: dict[Pair, Controls], auditor: Auditor, *, to_paused: bool
-) -> dict[Pair, Outcome]:
-    """All are switched and audited before the database is asked, so that a slow one delays no pause."""
+def _newest_fleet() -> Fleet:
+    _recall_roster(shared.fleet())
+    return shared.newest_fleet()
+
+
+def _recall_roster(fleet: Fleet) -> None:
+    """After a loss of Redis, before any target is chosen or opened."""
+    if not roster_store.latest(fleet.redis_servers).is_whole:
+        memory_store(fleet.installation).recall()
+
+
+def _switch_each(controls: dict[Pair, Controls], auditor: Auditor, *, to_paused: bool) -> dict[Pair, Outcome]:
+    """All are switched before the database is asked, so that a slow one delays no pause."""
     outcomes = {
         pair: outcome_of(*pair, partial(_switch, each, pair, to_paused=to_paused)) for pair, each in controls.items()
     }
     auditor.record(*outcomes.values())
-    keeper = Keeper()
-    kept = {each: _keep_decisions(fleet, each, keeper) for each in {each for each, _ in controls}}
-    return {pair: outcome if "error" in outcome else outcome | kept[pair[0]] for pair, outcome in outcomes.items()}
+    auditor.confirm(list(outcomes.values()), {each for each, _ in controls})
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    for control in (each for pair, each in controls.items() if "error" not in outcomes[pair]):
+        while (control.is_unheard() or (to_paused and control.is_writing())) and time.monotonic() < deadline:
+            time.sleep(0.05)
+    return outcomes
 
 
 def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
@@ -237,13 +241,6 @@ def _switch(controls: Controls, pair: Pair, *, to_paused: bool) -> Outcome:
     summary = Finding("paused") if to_paused else Finding("resumed")
     _log.info("%s %s: %s", *pair, summary)
     return {"summary": summary, "changed": True}
-
-
-def _keep_decisions(fleet: Fleet, cluster: str, keeper: Keeper) -> Outcome:
-    """Saves the cluster's decisions in the database. Gives a warning for the outcome if that fails."""
-    with suppress(SyncError, RedisError):  # the outcome already says what is wrong with a ledger
-        keeper.keep(fleet.redis_servers, fleet.installation.database, cluster)
-    return {"warnings": [f"for now this is only in Redis, since {keeper.error}"]} if keeper.error else {}
 
 
 def _pausable(fleet: Fleet, cluster: str | None, target: str | None) -> list[Pair]:
@@ -261,9 +258,8 @@ def _pausable(fleet: Fleet, cluster: str | None, target: str | None) -> list[Pai
 
 def former_pairs(fleet: Fleet, cluster: str | None, target: str | None) -> list[Pair]:
     """Where records remain that are no longer synced."""
-    roster, synced = roster_store.last_known(fleet.settings), fleet.routes.keys()
-    known = {(each, name) for each, names in roster.targets.items() for name in names}
-    known |= {(each, target_of(variant)) for each, variants in roster.kinds.items() for variant in variants}
+    memories, synced = memory_store(fleet.installation).last_known().memories, fleet.routes.keys()
+    known = {(each, target_of(variant)) for each, memory in memories.items() for variant in memory.written_to}
     return sorted(
         (each, name)
         for each, name in known - synced

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from bcs_sync.audit.queue import COMMAND, local_caller
+from bcs_sync.audit.entries import COMMAND, local_caller
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, task_names
 from bcs_sync.ledger import redis_client
@@ -39,8 +39,7 @@ def run_task(
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
             raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
         time.sleep(_POLL_SECONDS)
-    if reason:
-        arguments = arguments | {"reason": reason}
+    arguments = arguments | {"reason": reason}
     headers = {CALLER_HEADER: local_caller(COMMAND)}
     task = app.send_task(name, kwargs=arguments, headers=headers, expires=_EXPIRES_SECONDS, ignore_result=False)
     sent = seen_at = time.monotonic()

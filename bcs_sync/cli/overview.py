@@ -102,7 +102,10 @@ def _verdict(found: Json) -> Line:
 
 def _problems(found: Json, width: int | None) -> Iterator[_Part]:
     if found["clusters"] and not found["processes"]:
-        yield _Part(_Rank.VERDICT, [("No role is running. `bcs-sync up` starts them all.", "bold")], wraps=True)
+        verdict = "No role is running. `bcs-sync up` starts them all."
+        if any(each["code"] == "redis-emptied" for each in found["findings"]["notes"]):
+            verdict = "Redis was emptied. Roles that are running report again within seconds."
+        yield _Part(_Rank.VERDICT, [(verdict, "bold")], wraps=True)
     for group in found["problem_groups"]:
         subject = f"{group['target']}: {group['cause']}" if group["target"] else group["cause"]
         cause = f"* {subject}"

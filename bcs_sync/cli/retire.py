@@ -2,25 +2,24 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.audit import queue as audit
-from bcs_sync.audit.entries import Entry
+from bcs_sync.audit.entries import COMMAND, Entry, local_caller
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.cli.retire_pacing import PacedTarget, require_unpaused
 from bcs_sync.cli.retired_records import open_records
-from bcs_sync.database import memories
-from bcs_sync.database.spec import DatabaseUnavailable
+from bcs_sync.database.memory import ClusterMemory, target_of
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
-from bcs_sync.fleet.roster import Roster, target_of
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.targets import open_target
+from bcs_sync.ledger import clock
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.cluster_patterns import is_one_id
@@ -52,17 +51,21 @@ def retire(
     if purge and keep:
         raise SyncError("give --purge or --keep, not both")
     fleet = fleet_of(fleet.settings, roster := fresh_roster(fleet))
-    known = [*roster.targets, *roster.kinds]
+    if not roster.is_whole:
+        raise SyncError(
+            f"it is unknown where {name} has records, since the database cannot be read; see `bcs-sync check`"
+        )
+    known = [each for each, memory in roster.memories.items() if memory.written_to]
     if (name := name.strip()) not in known:
         name = next((each for each in known if each.lower() == name.lower()), name)
-    businesses = [*roster.businesses.get(name, ()), *([biz_id] if biz_id else [])]
+    businesses = [*roster.memory_of(name).businesses, *([biz_id] if biz_id else [])]
     if is_partial := bool(kind or target):
         chosen = _former_parts(fleet, roster, name, kind=kind, target=target)
         in_use = {route.variant for route in fleet.reader(name).routes.values()}
     else:
         _require_departed(fleet, roster, name)
         chosen, in_use = _all_parts(fleet, roster, name, biz_id), set()
-    tenant = roster.tenants.get(name)
+    tenant, memories = roster.memory_of(name).tenant, memory_store(fleet.installation)
     parts = [
         open_records(
             fleet.installation,
@@ -94,14 +97,12 @@ def retire(
             report.add(target_of(part.variant), count, never_deleted=part.never_deleted())
             done.append(f"deleted {count:,} records from {target_of(part.variant)}")
         if is_partial:
-            kept = [each for kinds in chosen.values() for each in kinds] if keep else []
-            roster_store.amend(fleet.settings, lambda each: each.without_kinds(name, chosen).keeping(name, kept))
+            memories.retire(name, lambda memory, now: memory.without(chosen, now, keep=keep))
             for variant, kinds in chosen.items():
                 _recount(fleet, name, target_of(variant), kinds)
             report.end("They stay, and `status` no longer names them." if keep else "Done.")
         else:
-            roster_store.amend(fleet.settings, lambda each: each.forgetting(name))
-            _forget_decisions(fleet, name)
+            memories.retire(name, lambda _, now: ClusterMemory.forgotten(now))
             with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
                 LedgerView(fleet.redis_servers, name).erase()
             report.end(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
@@ -113,13 +114,6 @@ def _recount(fleet: Fleet, name: str, target: str, kinds: Iterable[str] = ()) ->
     """`status` has its counts of records from the last plan."""
     with suppress(RedisError, SyncError):
         PlanLedger(fleet.redis_servers, name, target).recount(kinds)
-
-
-def _forget_decisions(fleet: Fleet, name: str) -> None:
-    try:
-        memories.forget(fleet.installation.database, name)
-    except DatabaseUnavailable as error:
-        warn(f"A later cluster with this id will get its pauses, holds and identity, since {error}")
 
 
 def _require_one_id(name: str) -> None:
@@ -165,9 +159,10 @@ def _audited(
         details["error"] = str(error) if isinstance(error, SyncError) else f"it ended with {type(error).__name__}"
         raise
     finally:
-        details["summary"], caller = ", ".join(done), audit.local_caller(audit.COMMAND)._asdict()
+        details["summary"], caller = ", ".join(done), local_caller(COMMAND)._asdict()
         entry = Entry(**caller, action="retire", cluster=cluster, target=target, reason=reason or None, details=details)
-        audit.record(fleet.settings, [entry])
+        if warning := memory_store(fleet.installation).confirm([replace(entry, time=clock.now(fleet.redis_servers))]):
+            warn(f"Warning: {warning}")
 
 
 def retire_unselected(
@@ -244,7 +239,7 @@ def _require_departed(fleet: Fleet, roster: Roster, name: str) -> None:
     for title, error in provider_errors(fleet, roster).items():
         raise SyncError(f"it is unknown whether {name} is still in use, since {title} cannot be read: {error}")
     # To BCS, an id in another letter case is another cluster. To DNS, for one, it is the same.
-    used = roster.targets.get(name, [])
+    used = roster.memory_of(name).targets
     spelling = str if used and bcs_targets(fleet.installation, used) == used else str.lower
     if any(spelling(each) == spelling(name) for each in fleet.ids):
         raise SyncError(
@@ -271,10 +266,10 @@ def _source_state(fleet: Fleet, name: str) -> SourceState | None:
 def _all_parts(fleet: Fleet, roster: Roster, name: str, biz_id: int | None) -> dict[str, list[str]]:
     parts = {
         variant: kinds
-        for variant, kinds in roster.kinds.get(name, {}).items()
-        if fleet.installation.embedded_store or not variant.endswith(".embedded")
+        for variant, kinds in roster.memory_of(name).written_to.items()
+        if kinds and (fleet.installation.embedded_store or not variant.endswith(".embedded"))
     }
-    for target in {*roster.targets.get(name, ()), *(["cmdb"] if biz_id else [])} - set(map(target_of, parts)):
+    for target in {*roster.memory_of(name).targets, *(["cmdb"] if biz_id else [])} - set(map(target_of, parts)):
         parts[fleet.installation.variant_of(target)] = []
     if not parts:
         departed = roster.departed(fleet)

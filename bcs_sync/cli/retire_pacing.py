@@ -12,8 +12,8 @@ from redis import RedisError
 from bcs_sync.api.errors import Blocked, TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Outcomes, Write
-from bcs_sync.database import memories
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.routes import Installation
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
@@ -23,7 +23,6 @@ from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.progress import Tell
-from workers.decisions import Keeper
 
 _Result = TypeVar("_Result")
 
@@ -35,13 +34,14 @@ _TRIES_IN_A_ROW = 10
 
 def require_unpaused(installation: Installation, cluster: str, targets: Iterable[str]) -> None:
     """A pause that Redis has lost counts too."""
+    memory = memory_store(installation)
     if _has_redis(servers := installation.redis_servers):
         with naming_redis_errors(servers):
-            if not (keeper := Keeper()).keep(servers, installation.database, cluster):
-                raise SyncError(f"it is unknown whether {cluster} is paused, since {keeper.error}")
+            if not memory.recall_decisions(cluster):
+                raise SyncError(f"it is unknown whether {cluster} is paused, since {memory.error}")
             paused = [each for each in targets if LedgerView(servers, cluster).target(each).paused_at]
     else:
-        paused = [each for each in targets if each in memories.load(installation.database, cluster).decisions.paused]
+        paused = [each for each in targets if each in memory.decisions_of(cluster).paused]
     if paused:
         raise _paused(cluster, paused[0])
 

@@ -1,6 +1,6 @@
 """Asks the providers which clusters there are."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -22,24 +22,6 @@ class Answer:
     # From a provider that reports deletions: the only clusters that have left. None from any other.
     deleted: list[str] | None = None
     notes: dict[str, str] = field(default_factory=dict)  # by id
-
-    def followed_by(self, later: "Answer") -> "Answer":
-        """After any error no cluster leaves, since it may be among those that could not be read."""
-        if later.asked_at < self.asked_at:
-            return self  # another watcher has asked since
-        if later.clusters is None:
-            return replace(self, error=later.error)
-        if later.deleted is not None:
-            deleted = {*(self.deleted or ()), *later.deleted} - later.clusters.keys()
-            kept = {name: keys for name, keys in (self.clusters or {}).items() if name not in deleted}
-            return replace(later, clusters=kept | later.clusters, deleted=sorted(deleted))
-        return replace(later, clusters=(self.clusters or {}) | later.clusters) if later.error else later
-
-    def without(self, cluster: str) -> "Answer":
-        """A retired cluster that is merely absent would otherwise be kept for ever."""
-        if self.deleted is None or cluster not in (self.clusters or ()):
-            return self
-        return self.followed_by(replace(self, clusters={}, deleted=[cluster]))
 
 
 def ask(provider: str, table: ProviderTable, last: Answer) -> Answer:

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import redis
 
-from bcs_sync.audit import queue as audit
+from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.changes import changes
 from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.settings.inputs import Inputs
@@ -74,17 +74,21 @@ class Reloader:
         self._leave_last_good()
         before, self._audited = self._audited, live.current
         if self._audited is not before:
-            origin = f"{live.role} on {socket.gethostname()}"
+            origin, now = f"{live.role} on {socket.gethostname()}", clock.now(live.current.redis_servers)
             details = {"summary": changes(resolve(before), resolve(self._audited)).summary}
             live.say(logging.INFO, f"took up new settings: {details['summary']}")
-            self._unrecorded.append(Entry(actor="settings file", origin=origin, action="reload", details=details))
+            self._unrecorded.append(
+                Entry(time=now, actor="settings file", origin=origin, action="reload", details=details)
+            )
         is_changing = live.has_pending_change or time.monotonic() - live.changed_at < _CHANGING_SECONDS
         notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing)
         has_news = notice.error or notice.needs_restart or is_changing
         with suppress(redis.RedisError, SyncError):  # others say what is wrong with Redis
             self._entry.show(redis_client.connect(live.current.redis_servers), encode(notice) if has_news else None)
             while self._unrecorded:
-                audit.record_reload(live.current, self._unrecorded[0], running_for=time.monotonic() - self._started_at)
+                queue.add_reload(
+                    live.current.redis_servers, self._unrecorded[0], running_for=time.monotonic() - self._started_at
+                )
                 del self._unrecorded[0]
 
     def _leave_last_good(self) -> None:

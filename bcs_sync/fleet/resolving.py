@@ -1,17 +1,18 @@
-"""Compiles the settings, the providers' listings and the clusters' pasts into a Fleet. Pure."""
+"""Compiles the settings, the providers' listings and the clusters' memories into a Fleet. Pure."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
 from bcs_sync.api import ProviderTable, Site, Table
 from bcs_sync.api.table import cause_of
+from bcs_sync.database.memory import BLANK, ClusterMemory
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Installation, Pair, ReaderSpec, Route, TablesByName
 from bcs_sync.ledger.servers import RedisServers
@@ -28,14 +29,6 @@ _Keys = Mapping[str, Any]
 # By provider, once it has answered, and then by the cluster's id.
 Listings = Mapping[str, Mapping[str, _Keys]]
 _NONE: Mapping[str, Any] = MappingProxyType({})
-
-
-class Past(NamedTuple):
-    """The part of a cluster's memory that bears on how it is synced."""
-
-    found_kinds: Mapping[str, str] = {}
-    businesses: Sequence[int] = ()
-    variants: Collection[str] = ()  # of the targets that it has been written to
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +98,12 @@ class Fleet:
 def resolve(
     settings: Settings,
     listings: Listings = _NONE,
-    memories: Mapping[str, Past] = _NONE,
+    memories: Mapping[str, ClusterMemory] = _NONE,
     *,
     previous: Fleet | None = None,
 ) -> Fleet:
     """Whatever equals its counterpart in `previous` is taken from there, so that what is cached for it stays."""
-    installation = _installation(settings, {variant for past in memories.values() for variant in past.variants})
+    installation = _installation(settings, {variant for memory in memories.values() for variant in memory.written_to})
     known: Mapping[str, ReaderSpec] = {}
     if previous and previous.installation == installation:
         installation, known = previous.installation, previous.readers
@@ -120,7 +113,7 @@ def resolve(
     }
 
     def add(cluster: Cluster) -> None:
-        cluster = _with_past(cluster, memories.get(cluster.id, Past()))
+        cluster = _with_memory(cluster, memories.get(cluster.id, BLANK))
         same = known.get(cluster.id)
         is_same = same and same.cluster == cluster and same.cluster.model_fields_set == cluster.model_fields_set
         readers[cluster.id] = same if same and is_same else _tried(installation.reader(cluster))
@@ -189,11 +182,11 @@ def _cause(error: Exception) -> Text:
     return text_of(error) if isinstance(error, SyncError) else Finding("plugin-raised", fault=describe_fault(error))
 
 
-def _with_past(cluster: Cluster, past: Past) -> Cluster:
-    if past.found_kinds:
-        cluster = cluster.with_found_kinds(past.found_kinds)
+def _with_memory(cluster: Cluster, memory: ClusterMemory) -> Cluster:
+    if memory.found_kinds:
+        cluster = cluster.with_found_kinds(memory.found_kinds)
     written = getattr(cluster, "former_biz_ids", [])  # see `TargetSpec.files_by_business`
-    former = sorted({*written, *past.businesses} - {cluster.biz_id})
+    former = sorted({*written, *memory.businesses} - {cluster.biz_id})
     return cluster if former == written else cluster.model_copy(update={"former_biz_ids": former})
 
 

@@ -17,7 +17,8 @@
 --                       read), why:<kind> (its deletions are held), resumed:<target> (a time),
 --                       unverified (the targets' records have not all been asked whether they are of this cluster;
 --                       'awaits_snapshot' once there are some to ask), objector (the target whose records are not),
---                       read_at (when the database last took a copy of these, the pauses and the holds)
+--                       read_at (when the database last took a copy of these, the pauses and the holds),
+--                       database (the identity of that database)
 --   changes     stream  key and action of the latest changes, never content
 --   history     hash    what waits for the database; see history.lua
 --

@@ -99,7 +99,12 @@ function operations.lead()
     local old_shards = tonumber(meta('shards')) or args.shards
     local has_lost_writes = may_be_outdated() or args.knew_ledger and not meta('epoch')
     for target, since in pairs(has_lost_writes and args.pauses or {}) do
-        redis.call('HSET', at(target, 'state'), 'paused', since)
+        if tonumber(since) > (tonumber(decision('resumed:' .. target)) or 0) then
+            redis.call('HSET', at(target, 'state'), 'paused', since)
+        end
+    end
+    if has_lost_writes then
+        redis.call('HDEL', at('decisions'), 'database') -- so that its copy, which may be newer than ours, comes back
     end
     if has_lost_writes and args.identity then
         redis.call('HSET', at('decisions'), 'identity', args.identity)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from redis import RedisError
 
-from bcs_sync.audit import queue as audit
+from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry, Query
 from bcs_sync.audit.queries import find
 from bcs_sync.database import recorder_state
@@ -37,7 +37,7 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
     # In the order in which an entry travels, so that none slips through.
     entries, errors = [], []
     try:
-        entries += audit.in_outbox(settings)
+        entries += queue.waiting(settings.redis_servers)
     except RedisError as error:
         if settings.redis:  # a private one that has stopped holds nothing
             errors.append(
@@ -45,14 +45,14 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
             )
     except SyncError:
         pass  # no private one was ever started
-    entries += audit.spooled(settings)
+    entries += queue.left_in_files(settings.state_dir).values()
     try:
         entries += find(settings.database, query)
         errors += _entries_elsewhere(settings, query)
     except NoDatabaseYet as error:
         place = ""
         with suppress(RedisError, SyncError):
-            place = audit.place(settings) or recorder_state.load(redis_client.connect(settings.redis_servers)).place
+            place = recorder_state.load(redis_client.connect(settings.redis_servers)).place
         if place:
             errors.append(f"{error}, but the fleet has stored entries in {place}; ask there, or set history.url")
         elif not entries:
@@ -68,15 +68,13 @@ def _entries_elsewhere(settings: Settings, query: Query) -> Iterator[str]:
     with transaction(settings.database, read_only=True) as connection:
         database = identity(connection)
     with suppress(RedisError, SyncError):
-        recorder = recorder_state.load(client := redis_client.connect(settings.redis_servers))
-        if recorder.database not in ("", database):
-            yield f"this is {settings.database.name}, but the fleet records in another: {recorder.place}"
+        recorder = recorder_state.load(redis_client.connect(settings.redis_servers))
+        if refusal := recorder.refusal(settings.database, database):
+            yield str(refusal)
         elif (move := recorder.recent_move(clock.now(settings.redis_servers))) and (
             query.since or 0
         ) < recorder.moved_at:
             yield f"earlier entries may be missing, since {move}"
-        if other := recorder_state.other_file(client):
-            yield f"a worker stores its entries in {other}; a fleet on several hosts needs PostgreSQL"
 
 
 def alike_as_one(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:

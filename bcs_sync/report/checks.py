@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from redis import RedisError
 
 from bcs_sync.api import Setup, Site
 from bcs_sync.api.errors import TargetError
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
 from bcs_sync.fleet.live import fleet_of
@@ -80,11 +81,11 @@ class Sources:
     """What the checks have learnt of the clusters."""
 
     roster: Roster = field(default_factory=Roster)
-    found_kinds: dict[str, dict[str, str]] = field(default_factory=dict)
+    found: dict[str, ClusterMemory] = field(default_factory=dict)
     coverages: dict[str, Coverage] = field(default_factory=dict)
 
     def warnings(self, scope: Scope) -> list[Result]:
-        roster, processes = replace(self.roster, found_kinds=self.roster.found_kinds | self.found_kinds), []
+        roster, processes = self.roster.adding(self.found), []
         fleet = fleet_of(scope.settings, roster)
         cmdb = fleet.installation.site.table("cmdb")
         found = [warning("settings", str(each)) for each in (cmdb.warnings() if cmdb else ())]
@@ -157,7 +158,10 @@ def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sourc
     reader, snapshot = read_with_found_kinds(reader, lambda each: each.kinds - IP_POOL_KINDS)
     cluster = reader.cluster
     subject, coverage = f"{cluster.id} source", snapshot.coverage
-    sources.found_kinds[cluster.id], sources.coverages[cluster.id] = dict(cluster.found_kinds), coverage
+    sources.found[cluster.id], sources.coverages[cluster.id] = (
+        ClusterMemory(found_kinds=dict(cluster.found_kinds)),
+        coverage,
+    )
     results = run_check((subject, partial(_check_source, cluster, snapshot, identities)))
     results += [warning(subject, str(each)) for each in passed_over_kinds(coverage)]
     for name, route in () if reader.installation.embedded_store else reader.routes.items():

@@ -57,7 +57,9 @@ def compare(scope: Scope, tell: Tell = lambda _: None, *, store: Table | None = 
     total = Comparison(errors=[_failed(title, error) for title, error in provider_errors(scope.fleet, roster).items()])
     total.errors += [_failed(str(each.cluster), each.values["cause"]) for each in scope.refusals()]
     readers = by_cluster(scope.routes())
-    total.is_before_first_start = any(each.cluster.dry_run or each.cluster.id not in roster.kinds for each in readers)
+    total.is_before_first_start = any(
+        each.cluster.dry_run or not roster.memory_of(each.cluster.id).written_to for each in readers
+    )
     for found in each_cluster(readers, _compare_cluster, tell):
         total.differences += found.differences
         total.skipped += found.skipped

@@ -23,8 +23,6 @@ def problems(seen: Observation) -> list[Finding]:
     installation = seen.scope.installation
     found = [*_process_problems(seen), *agreement.problems(seen), *_discovery_problems(seen)]
     found += [Finding("ledger-unreadable.error", cluster, error=error) for cluster, error in seen.errors.items()]
-    if seen.audit_problem:
-        found.append(Finding("database-down.entries-wait", error=seen.audit_problem))
     for each in seen.clusters:
         found += _source_problems(installation, each)
         for name in each.targets:

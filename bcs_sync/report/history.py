@@ -15,9 +15,10 @@ from bcs_sync.database.probing import require_usable
 from bcs_sync.database.recorder_state import RecorderState
 from bcs_sync.database.spec import NoDatabaseYet
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import presence, roster_store
+from bcs_sync.fleet import presence
 from bcs_sync.fleet.live import current_fleet, fleet_of
-from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.memory_store import memory_store
+from bcs_sync.fleet.resolving import Fleet, resolve
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.task_names import CONTROL
 from bcs_sync.history import queries
@@ -73,7 +74,9 @@ def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
                     sources[cluster] = view.source()
             return Recording(current, recorder_state.load(client), sources)
     except SyncError as error:
-        return Recording(fleet_of(settings, roster_store.load_mirror(settings)), error=str(error))
+        return Recording(
+            fleet_of(settings, memory_store(resolve(settings).installation).last_known()), error=str(error)
+        )
 
 
 def ask(settings: Settings, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
@@ -96,8 +99,8 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
     routes = [each for each in fleet.select() if matches(question.cluster or "*", each.cluster.id)]
     clusters = {each.cluster.id for each in routes}
     doubts = list(_why_outdated(recording, question, {each: recorded_until.get(each) for each in clusters}))
-    if recorder.database not in ("", database):
-        doubts.append(f"this is {settings.database.name}, but the fleet records in another: {recorder.place}")
+    if refusal := recorder.refusal(settings.database, database):
+        doubts.append(str(refusal))
     if (earliest := _earliest(question)) is not None and earliest < now - settings.history.keep_days * 86_400:
         doubts.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
     if (kind := question.objects.kind) and routes and not kind_meant(kind, _kinds_read(recording, routes)):
@@ -114,7 +117,7 @@ def check_database(settings: Settings) -> str:
     with suppress(RedisError, SyncError):
         client = redis_client.connect(settings.redis_servers)
         if any(CONTROL in each.queues for each in presence.living(client)):
-            error = recorder_state.load(client).error
+            error = str(recorder_state.load(client).error)
     if name in error:
         raise SyncError(f"the fleet says that {error}")
     return f"{name} can be written" if exists else f"the fleet will make {name}"

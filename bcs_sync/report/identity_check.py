@@ -5,8 +5,8 @@ from contextlib import suppress
 from redis import RedisError
 
 from bcs_sync.api.errors import TargetError
-from bcs_sync.database import memories
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.recognition import objecting_target, targets_with_records
 from bcs_sync.fleet.routes import Installation
 from bcs_sync.fleet.sources import Snapshot
@@ -48,5 +48,5 @@ class IdentityCheck:
             if identity := LedgerView(self._installation.redis_servers, cluster).verified_identity():
                 return identity
         with suppress(SyncError):
-            return memories.load(self._installation.database, cluster).decisions.identity
+            return memory_store(self._installation).decisions_of(cluster).identity
         return None

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from bcs_sync.fleet.roster import Roster, target_of
+from bcs_sync.database.memory import target_of
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.model.findings import Finding
 
@@ -11,7 +12,8 @@ def leftovers(reader: ReaderSpec, roster: Roster) -> dict[str, list[str]]:
     """The kinds that were once synced and are not now, by the target's variant. An empty list stands for all."""
     cluster, installation = reader.cluster, reader.installation
     synced = {route.variant: route.kinds for route in reader.routes.values()}
-    remembered = roster.kinds.get(cluster.id, {})
+    memory = roster.memory_of(cluster.id)
+    remembered = {variant: kinds for variant, kinds in memory.written_to.items() if kinds}
     found = {
         variant: former
         for variant, kinds in remembered.items()
@@ -19,9 +21,7 @@ def leftovers(reader: ReaderSpec, roster: Roster) -> dict[str, list[str]]:
         and (installation.embedded_store or not variant.endswith(".embedded"))
     }
     known = {*map(target_of, remembered), *reader.targets}
-    return found | {
-        installation.variant_of(name): [] for name in roster.targets.get(cluster.id, ()) if name not in known
-    }
+    return found | {installation.variant_of(name): [] for name in memory.targets if name not in known}
 
 
 def leftover_notes(reader: ReaderSpec, roster: Roster) -> Iterator[Finding]:

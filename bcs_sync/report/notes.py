@@ -93,7 +93,7 @@ def _unkept_notes(seen: Observation, state: ClusterState, name: str) -> Iterator
     if coverage := state.source.coverage:
         cluster, reader = state.cluster, seen.scope.fleet.readers[state.cluster.id]
         former = leftovers(reader, seen.roster).get(reader.routes[name].variant, [])
-        former += seen.roster.kept_kinds.get(cluster.id, ())
+        former += seen.roster.memory_of(cluster.id).kept_kinds
         unkept = {kind: count for kind, count in state.targets[name].report.unkept.items() if kind not in former}
         for each in unsynced_records(cluster.id, name, unkept, coverage):
             yield Finding("in-cluster", cluster.id, finding=each)

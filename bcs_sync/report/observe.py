@@ -8,13 +8,14 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from bcs_sync.api.autoscaler import ScalingState
-from bcs_sync.audit import queue as audit
+from bcs_sync.audit import queue
 from bcs_sync.database import recorder_state
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, reloading, roster_store
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import by_cluster
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.ledger.redis_cluster import SlotMoving
 from bcs_sync.ledger.scaling import ScalingLedger
@@ -41,8 +42,8 @@ class Observation:
     errors: dict[str, Text] = field(default_factory=dict)  # by cluster, for those whose ledger cannot be read
     notices: list[reloading.Notice] = field(default_factory=list)
     recorder: recorder_state.RecorderState = field(default_factory=recorder_state.RecorderState)
-    other_history_file: str = ""  # of a control worker that does not share the recorder's
-    audit_problem: str = ""
+    refused_file: str = ""  # of a control worker that does not share the fleet's database
+    waiting_entries: int = 0  # of the audit log
     cancelled_queues: dict[str, str] = field(default_factory=dict)  # with the worker that gave each up
 
 
@@ -59,7 +60,9 @@ def observe(scope: Scope) -> Observation:
     with naming_redis_errors(servers):
         broker = redis_client.connect(servers)
         processes, notices = presence.living(broker), reloading.notices(broker)
-        scope = scope.under(roster := roster_store.load(scope.settings) or Roster())
+        if not ((roster := roster_store.load(servers)).is_whole or processes):
+            roster = roster.merged(memory_store(scope.installation).last_known(), round(clock.now(servers) * 1000))
+        scope = scope.under(roster)
         running = {each.shards for each in processes}
         if len(running) == 1 and any(each.error or "shards" in each.needs_restart for each in notices):
             servers = replace(servers, shards=running.pop())  # or every queue would seem unserved
@@ -87,7 +90,7 @@ def observe(scope: Scope) -> Observation:
             errors=errors,
             notices=notices,
             recorder=recorder_state.load(broker),
-            other_history_file=recorder_state.other_file(broker),
-            audit_problem=audit.problem(scope.settings),
+            refused_file=recorder_state.refused(broker),
+            waiting_entries=queue.count(servers),
             cancelled_queues=presence.cancelled_queues(broker, processes),
         )

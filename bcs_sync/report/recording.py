@@ -1,4 +1,4 @@
-"""What `status` says of the history. Pure."""
+"""What `status` says of the database and the history. Pure."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from bcs_sync.report.observe import Observation
 
 _MAX_LAG_SECONDS = 60
 _WORTH_NOTING_SECONDS = 3600
+_EMPTIED_SECONDS = 300
 
 
 def lags(seen: Observation) -> dict[str, float]:
@@ -18,6 +19,9 @@ def lags(seen: Observation) -> dict[str, float]:
 def notes(seen: Observation) -> Iterator[Finding]:
     if seen.clusters and (move := seen.recorder.recent_move(seen.clusters[0].source.now / 1000)):
         yield Finding("history-moved", move=move)
+    if seen.clusters and not seen.scope.redis_servers.is_private:
+        age = (seen.clusters[0].source.now - seen.roster.emptied_at) / 1000
+        yield from [Finding("redis-emptied")] if age < _EMPTIED_SECONDS else []
     overflows = {
         each.cluster.id: age
         for each in seen.clusters
@@ -30,11 +34,13 @@ def notes(seen: Observation) -> Iterator[Finding]:
 def problems(seen: Observation) -> Iterator[Finding]:
     settings, recorder = seen.scope.settings, seen.recorder
     late = {cluster: lag for cluster, lag in lags(seen).items() if lag > _MAX_LAG_SECONDS}
+    if recorder.error and seen.waiting_entries:
+        yield Finding("database-down.entries-wait", count=seen.waiting_entries, error=recorder.error)
     if recorder.error and settings.history.record_objects:
         yield Finding("history-down.error", error=recorder.error)
     elif recorder.error:
         yield Finding("database-down.error", error=recorder.error)
     elif late:
         yield Finding("history-behind.lag", clusters=list(late), age=max(late.values()))
-    if settings.database.file and seen.other_history_file:
-        yield Finding("history-split.files", place=recorder.place, other=seen.other_history_file)
+    if seen.refused_file:
+        yield Finding("history-split.files", place=recorder.place, other=seen.refused_file)

@@ -7,6 +7,7 @@ from typing import Self
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import providers, roster_store, task_names
 from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet, resolve, title_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import Installation, Route
@@ -76,7 +77,7 @@ class Scope:
 
     def live_routes(self) -> list[Route]:
         """As the running fleet has them."""
-        live = self.under(roster_store.load(self.settings) or Roster())
+        live = self.under(roster_store.load(self.redis_servers))
         if not (routes := live.routes()) and (reasons := live.waiting_reasons()):
             raise SyncError(Finding("see-status", reason=reasons[0]))
         return routes
@@ -111,7 +112,7 @@ class LiveScope:
 
 def fresh_roster(fleet: Fleet) -> Roster:
     """For commands that need no fleet. They ask the providers themselves."""
-    roster = roster_store.last_known(fleet.settings)
+    roster = memory_store(fleet.installation).last_known()
     for provider, table in fleet.settings.providers.items():
         roster = roster.with_answer(provider, providers.ask(provider, table, roster.answer_of(provider)))
     return roster

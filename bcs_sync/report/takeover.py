@@ -26,7 +26,11 @@ def bcs_targets(installation: Installation, names: Iterable[str]) -> list[str]:
 
 
 def takeover_checks(routes: Iterable[Route], roster: Roster) -> Iterator[tuple[str, Callable[[], str]]]:
-    listed = {name for answer in roster.answers.values() for name in (*(answer.clusters or ()), *answer.notes)}
+    listed = {
+        name
+        for answer in map(roster.answer_of, roster.listings())
+        for name in (*(answer.clusters or ()), *answer.notes)
+    }
     stored = []
     for reader in by_cluster(routes):
         installation, cluster = reader.installation, reader.cluster
@@ -75,7 +79,7 @@ def _likely_id(cluster: CmdbCluster, roster: Roster) -> str | None:
             context, server = chosen.name, chosen.cluster.server
     if found := re.search(r"BCS-K8S-[0-9]+", f"{server} {context}".upper()):
         return found[0]
-    for answer in roster.answers.values():
+    for answer in map(roster.answer_of, roster.listings()):
         for name, keys in (answer.clusters or {}).items():
             if str(keys.get("cmdb_fields", {}).get("name")).lower() in (cluster.id.lower(), context.lower()):
                 return name

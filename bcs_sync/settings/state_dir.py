@@ -13,7 +13,6 @@ STORE_URL = "store-url"
 STORE_TOKEN = "store-token"
 STORE_FILE = "store.sqlite"
 FLOWER_LOGIN = "flower-login"
-ROSTER = "roster.json"
 
 
 def read(settings: Settings, name: str) -> str | None:

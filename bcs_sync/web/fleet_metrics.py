@@ -59,7 +59,7 @@ def _processes(seen: Observation) -> Iterator[Metric]:
 
 
 def _database(seen: Observation) -> Iterator[Metric]:
-    is_up, lag = not (seen.recorder.error or seen.audit_problem), max(recording.lags(seen).values(), default=0)
+    is_up, lag = not seen.recorder.error, max(recording.lags(seen).values(), default=0)
     yield GaugeMetricFamily("bcs_sync_database_up", "1 unless writing to the database fails.", is_up)
     yield GaugeMetricFamily("bcs_sync_history_lag_seconds", "How long the oldest unrecorded change has waited.", lag)
 

@@ -30,8 +30,8 @@ def typed(module_fleet):
     fleet.settings["clusters"].append({"id": "prod", "source": "kubernetes"})
     fleet.settings["paas"] = {"url": "http://127.0.0.1:1", "environment": "prod"}
     fleet.run("--version")  # which writes the settings
-    listed = Roster({"paas": Answer({"BCS-K8S-40077": {"biz_id": 3}})})
-    roster_store.update(load_settings(fleet.folder / "bcs-sync.toml", {}), lambda *_: listed)
+    listed = Roster(answers={"paas": Answer({"BCS-K8S-40077": {"biz_id": 3}})})
+    roster_store.update(load_settings(fleet.folder / "bcs-sync.toml", {}).redis_servers, listed)
     (fleet.folder / "other.toml").write_text('[[clusters]]\nid = "elsewhere"\nsource = "kubernetes"\n')
     (fleet.folder / "rc").write_text(RC)
     ours, theirs = pty.openpty()

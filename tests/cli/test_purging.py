@@ -1,10 +1,10 @@
 """`retire --purge` writes to a target by itself, under the same rules as the fleet."""
 
 import time
-from dataclasses import replace
 
 import pytest
 
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger.operating import Controls
@@ -43,7 +43,7 @@ def fleet(module_fleet):
 
 
 def remember(fleet):
-    roster_store.update(fleet.loaded, lambda *_: replace(Roster(), targets={GONE: ["storage"]}))
+    roster_store.update(fleet.loaded.redis_servers, Roster({GONE: ClusterMemory(written_to={"storage": []})}))
 
 
 def purge(fleet, expect=0):

@@ -7,6 +7,7 @@ import pytest
 from bcs_sync.demo import samples
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.providers import Answer
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.net.server import Response
 from bcs_sync.settings import load_settings
 from tests.faults.proxy import Proxy
@@ -49,12 +50,7 @@ def test_the_objects_of_a_removed_kind_leave_redis_and_are_never_written_again(f
     assert fleet.problems() == ""
 
 
-@pytest.mark.parametrize("roster", ["kept", "from before it knew of kinds"])
-def test_status_names_the_command_that_deletes_a_removed_kinds_records(fleet, shop, roster):
-    fleet.stop()
-    if roster != "kept":
-        ledger_of(fleet).delete("bcs:roster:more")
-        fleet.settings["cmdb"]["api"] = "kube"
+def test_status_names_the_command_that_deletes_a_removed_kinds_records(fleet, shop):
     restart(fleet, extra_kinds=[])
     eventually(lambda: fleet.found("former-kind", cluster=ID, target="storage", kind="Secret"))
     fleet.run("retire", ID, "--kind", "secret", "--purge")
@@ -154,11 +150,11 @@ def test_a_restored_redis_does_not_bring_back_an_older_list_of_clusters(fleet, p
     paas.projects = {"p": (4, {ID: "prod"})}
     eventually(lambda: fleet.cmdb.pods(ID, 4))
     paas.fault = lambda _: Response(b"", 500)
-    eventually(lambda: roster_store.load(settings).answer_of("paas").error)
+    eventually(lambda: roster_store.load(settings.redis_servers).answer_of("paas").error)
     ledger_of(fleet).mset(dump)
-    becomes(lambda: roster_store.load(settings).answer_of("paas").clusters, {ID: {"biz_id": 4}})
+    becomes(lambda: roster_store.load(settings.redis_servers).answer_of("paas").clusters, {ID: {"biz_id": 4}})
 
 
 def test_an_answer_to_an_earlier_request_does_not_replace_a_later_ones():
-    later = Answer({ID: {"biz_id": 4}}, asked_at=2000)
-    assert later.followed_by(Answer({ID: {"biz_id": 3}}, asked_at=1000)) == later
+    later = Roster().with_answer("paas", Answer({ID: {"biz_id": 4}}, asked_at=2000))
+    assert later.with_answer("paas", Answer({ID: {"biz_id": 3}}, asked_at=1000)) == later

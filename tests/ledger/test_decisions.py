@@ -1,17 +1,18 @@
 """Pauses, holds and the identity, between a real Redis and a real database."""
 
+from dataclasses import replace
+
 import pytest
 
 from bcs_sync.database import memories
-from bcs_sync.database.memory import Copy, Decisions
+from bcs_sync.database.memory import ClusterMemory
+from bcs_sync.fleet.memory_store import MemoryStore
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.local.servers import free_port
 from bcs_sync.model.identity import OtherCluster
-from bcs_sync.settings import Settings
 from tests.support.ledger import A, B, Ledger
-from workers.decisions import Keeper, keep_now
 
 
 @pytest.fixture
@@ -19,8 +20,12 @@ def ledger(redis, tmp_path):
     return Ledger(redis.url, state_dir=tmp_path / "state")
 
 
+def store(ledger, database=None):
+    return MemoryStore(ledger.settings.redis_servers, database or ledger.settings.database)
+
+
 def keep(ledger):
-    keep_now(ledger.settings.redis_servers, ledger.settings.database, "C")
+    store(ledger).exchange(["C"])
 
 
 def controls(ledger):
@@ -115,19 +120,84 @@ def test_a_trusted_identity_is_not_taken_back_by_the_older_copy(ledger):
         ledger.watcher.identify("rebuilt")
     assert DecisionLedger(ledger.settings.redis_servers, "C").trust() == "rebuilt"
     keep(ledger)
-    assert memories.load(ledger.settings.database, "C").decisions.identity == "rebuilt"
+    assert store(ledger).decisions_of("C").identity == "rebuilt"
 
 
 def test_an_unreachable_database_puts_only_an_emptied_ledger_in_doubt(ledger):
-    away = Settings(redis=ledger.settings.redis, history={"url": f"postgresql://127.0.0.1:{free_port()}/bcs"})
+    away = replace(ledger.settings.database, url=f"postgresql://127.0.0.1:{free_port()}/bcs")
     keep(ledger)
-    assert Keeper().keep(away.redis_servers, away.database, "C")
+    assert store(ledger, away).recall_decisions("C")
     lose_redis_and_watcher(ledger)
-    assert not Keeper().keep(away.redis_servers, away.database, "C")
+    assert not store(ledger, away).recall_decisions("C")
+
+
+def test_a_damaged_default_file_puts_an_emptied_ledger_in_doubt(ledger):
+    ledger.watcher.identify("ours")
+    keep(ledger)
+    ledger.settings.database.file.write_bytes(b"damaged" * 1000)
+    lose_redis_and_watcher(ledger)
+    assert not store(ledger).recall_decisions("C")
+
+
+def test_a_deleted_file_leaves_no_doubt(ledger):
+    ledger.watcher.identify("ours")
+    keep(ledger)
+    ledger.settings.database.file.unlink()
+    lose_redis_and_watcher(ledger)
+    assert store(ledger).recall_decisions("C")
+
+
+def test_a_resume_is_not_undone_by_a_redis_that_was_restored_from_before_it(ledger):
+    controls(ledger).pause()
+    keep(ledger)
+    dump = {name: ledger.redis.dump(name) for name in ledger.redis.scan_iter()}
+    controls(ledger).resume()
+    keep(ledger)
+    for name, value in dump.items():
+        ledger.redis.restore(name, 0, value, replace=True)
+    assert ledger.view.target("storage").paused_at
+    keep(ledger)
+    assert not ledger.view.target("storage").paused_at
+
+
+@pytest.mark.parametrize("first", ["the watcher", "the database"])
+def test_a_resume_is_not_undone_by_a_watcher_that_had_not_heard_of_it(ledger, first):
+    controls(ledger).pause()
+    ledger.watcher.heartbeat()
+    controls(ledger).resume()
+    keep(ledger)
+    ledger.redis.flushall()
+    if first == "the database":
+        keep(ledger)
+    assert ledger.watcher.lead()
+    keep(ledger)
+    assert not ledger.view.target("storage").paused_at
+
+
+def test_a_trust_is_not_undone_by_a_watcher_that_had_not_heard_of_it(ledger):
+    ledger.watcher.identify("ours")
+    with pytest.raises(OtherCluster):
+        ledger.watcher.identify("rebuilt")
+    DecisionLedger(ledger.settings.redis_servers, "C").trust()
+    keep(ledger)
+    ledger.redis.flushall()
+    keep(ledger)
+    assert ledger.watcher.lead()
+    keep(ledger)
+    assert ledger.view.source().identity == "rebuilt"
+
+
+def test_a_host_without_the_file_does_not_make_an_emptied_ledger_pass_for_whole(ledger, tmp_path):
+    controls(ledger).pause()
+    keep(ledger)
+    lose_redis_and_watcher(ledger)
+    store(ledger, replace(ledger.settings.database, state_dir=tmp_path / "elsewhere")).exchange(["C"])
+    keep(ledger)
+    assert ledger.view.target("storage").paused_at
 
 
 def test_an_older_copy_does_not_replace_a_newer_one(database):
-    settings, newer = database, Copy(Decisions(identity="new"), 1_798_000_000_002)
-    memories.save(settings.database, "C", newer)
-    memories.save(settings.database, "C", Copy(Decisions(identity="old"), newer.read_at - 1))
-    assert memories.load(settings.database, "C") == newer
+    newer = ClusterMemory(identity="new", read_at=1_798_000_000_002)
+    memories.save(database.database, {"C": newer})
+    memories.save(database.database, {"C": ClusterMemory(identity="old", read_at=newer.read_at - 1)})
+    assert memories.load(database.database)[1] == {"C": newer}

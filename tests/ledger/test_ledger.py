@@ -36,8 +36,8 @@ def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
 def test_a_pause_is_unheard_until_the_watcher_could_restore_it(ledger):
     controls = Controls(ledger.settings.redis_servers, "C", "storage")
     controls.pause()
-    assert controls.is_pause_unheard()
-    eventually(lambda: ledger.watcher.heartbeat() and not controls.is_pause_unheard())
+    assert controls.is_unheard()
+    eventually(lambda: ledger.watcher.heartbeat() and not controls.is_unheard())
     ledger.redis.flushdb()
     ledger.watcher.lead()
     assert controls.resume()

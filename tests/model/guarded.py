@@ -3,10 +3,10 @@
 from hypothesis import strategies as st
 from hypothesis.stateful import rule
 
-from bcs_sync.database.memory import Copy
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.settings.tables import Guard
-from tests.model.machine import KEYS
+from tests.model.machine import KEYS, NoDatabase
 from tests.model.operated import OperatedMachine
 from tests.model.outside import ALIAS, ALIASED
 from tests.model.promises import Promise
@@ -14,13 +14,13 @@ from tests.model.promises import Promise
 losses = st.sampled_from(["everything", "everything", "the processes", "nothing"])
 
 
-class Database:
-    def __init__(self):
-        self.copy = Copy()
+class Database(NoDatabase):
+    def __init__(self, machine):
+        self.machine, self.copy = machine, ClusterMemory()
 
-    def keep(self, servers, _database, cluster):
-        self.copy = DecisionLedger(servers, cluster, ["storage"]).exchange(self.copy)
-        return True
+    def recall(self, clusters):
+        ledger = DecisionLedger(self.machine.settings.redis_servers, *clusters, ["storage"])
+        self.copy = ledger.exchange(self.copy, "database")
 
 
 class GuardedMachine(OperatedMachine):
@@ -28,7 +28,7 @@ class GuardedMachine(OperatedMachine):
     guard = Guard(max_count=0, max_percent=100, live_percent=50)
 
     def __init__(self, *arguments):
-        self.keeper = Database()
+        self.memory = Database(self)
         super().__init__(*arguments)
 
     @rule(lost=losses)

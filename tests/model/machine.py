@@ -38,9 +38,18 @@ _PREFIX = "bcs:{C}:"
 LATE_WRITE_MS = 40_000
 
 
+class NoDatabase:
+    def recall(self, clusters):
+        pass
+
+    def recall_decisions(self, cluster):
+        self.recall([cluster])
+        return True
+
+
 class Machine(RuleBasedStateMachine):
     guard = Guard()
-    keeper = None
+    memory = NoDatabase()
 
     def __init__(self, settings, stage, promises=Promise):
         """Only a breach of one of `promises` ends an example."""
@@ -60,7 +69,7 @@ class Machine(RuleBasedStateMachine):
             wake_shard=lambda _cluster, _target, shard: self.queued.append(partial(self._sync, shard)),
             probe=lambda *_: None,
             wake_planner=lambda *_: self.queued.append(
-                partial(reconcile_if_due, self._opened(), sender=self.sender, keeper=self.keeper)
+                partial(reconcile_if_due, self._opened(), sender=self.sender, memory=self.memory)
             ),
         )
         self.patches = patch.multiple(
@@ -300,7 +309,7 @@ class Machine(RuleBasedStateMachine):
                 ledger,
                 self.sender,
                 approved=ledger.members("held") if approve else set(),
-                keeper=self.keeper,
+                memory=self.memory,
             ).run()
 
     def _start(self, work):

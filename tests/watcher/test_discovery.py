@@ -12,7 +12,7 @@ from bcs_sync.systems.paas.provider import PaasProvider
 from bcs_sync.systems.paas.settings import Paas
 from tests.support.targets import FakeStorage, answer, pod
 from tests.support.waiting import becomes, eventually
-from watcher.discovery import RosterKeeper
+from watcher.discovery import RosterWriter
 
 ONE, TWO = "BCS-K8S-40001", "BCS-K8S-40002"
 
@@ -21,7 +21,7 @@ def pools(mesos):
     return [list(mesos.stored(kind).values()) for kind in ("IPPoolStatic", "IPPoolStaticDetail")]
 
 
-def test_storage_and_netservice_are_found_and_followed_through_zookeeper(fleet, registry, netservice):
+def test_storage_and_netservice_are_found_and_followed_through_zoowriter(fleet, registry, netservice):
     fleet.settings |= {"storage": {}, "netservice": {"interval": 1}}
     mesos = fleet.add_cluster(targets=["storage"])
     mesos.launch("shop", "web", 1)
@@ -149,8 +149,8 @@ def test_a_provider_is_asked_again_at_once_with_a_rotated_secret(ledger, paas):
     paas.fault = lambda request: None if b"second" in request.body else Response(b"", 401)
     table = Paas(url=f"{paas.url}/prod", environment="prod", app_code="sync", app_secret="first")
     versions = [ledger.settings.model_copy(update={"paas": table})]
-    with closing(RosterKeeper(lambda: versions[-1])) as keeper:
-        eventually(lambda: keeper.refresh() and keeper.roster.answer_of("paas").error)
+    with closing(RosterWriter(lambda: versions[-1])) as writer:
+        eventually(lambda: writer.refresh() and writer.roster.answer_of("paas").error)
         rotated = table.model_copy(update={"app_secret": SecretStr("second")})
         versions.append(ledger.settings.model_copy(update={"paas": rotated}))
-        eventually(lambda: ONE in keeper.refresh().readers)
+        eventually(lambda: ONE in writer.refresh().readers)

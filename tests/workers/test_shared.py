@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
@@ -48,10 +49,12 @@ def test_a_changed_table_reaches_an_open_target(use):
 def test_tasks_do_not_fetch_an_unchanged_roster_and_see_a_changed_one_at_once(use):
     settings = use({"id": "a", "biz_id": 4})
     client = redis_client.connect(settings.redis_servers)
+    roster_store.update(settings.redis_servers, Roster())
+    client.config_resetstat()
     for _ in range(100):
-        shared.target("a", "storage")
-    assert client.info("commandstats")["cmdstat_mget"]["calls"] < 10
-    roster_store.update(settings, lambda *_: Roster(businesses={"a": [3]}))
+        shared.fleet()
+    assert client.info("commandstats")["cmdstat_get"]["calls"] == 101  # the stamp each time, and the roster once
+    roster_store.update(settings.redis_servers, Roster({"a": ClusterMemory(businesses=[3])}))
     assert shared.target("a", "storage").cluster.former_biz_ids == [3]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
+from bcs_sync.fleet.memory_store import MemoryStore
 from bcs_sync.fleet.routes import Pair
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
@@ -16,7 +17,6 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key
-from workers.decisions import Keeper
 from workers.reconcile.journal import JournalWriter
 from workers.reconcile.reconciliation import Reconciliation
 
@@ -56,14 +56,14 @@ def approvals(servers: RedisServers, pairs: Collection[Pair], *, at_most: int | 
     return held
 
 
-def reconcile_if_due(target: OpenTarget, *, sender: Sender, keeper: Keeper | None = None) -> dict[str, Any]:
+def reconcile_if_due(target: OpenTarget, *, sender: Sender, memory: MemoryStore | None = None) -> dict[str, Any]:
     ledger = PlanLedger(target.redis_servers, *target.pair, one_shard=target.spec.one_shard)
     try:
         if not ledger.acquire(min_age=target.installation.reconcile_interval / 2):
             return {"skipped": "a plan is running, or ran a moment ago"}
     except Fenced as reason:
         return {"skipped": str(reason)}
-    run = Reconciliation(target, ledger, sender, approved=set(), keeper=keeper)
+    run = Reconciliation(target, ledger, sender, approved=set(), memory=memory)
     journal = JournalWriter(target, is_manual=False)
     with journal.noting_errors():
         outcome = run.run()
@@ -77,7 +77,6 @@ def reconcile_now(
     sender: Sender,
     asked_at: Mapping[str, int],
     approvals: Mapping[Pair, Approval],
-    keeper: Keeper,
     task_id: str | None = None,
 ) -> dict[str, Any]:
     cluster = target.cluster.id
@@ -87,7 +86,7 @@ def reconcile_now(
         await_snapshot(LedgerView(target.redis_servers, cluster), asked_at.get(cluster, 0))
         _wait_for(ledger.acquire, Finding("running-plan"))
     approval = approvals[cluster, target.name]
-    run = Reconciliation(target, ledger, sender, approved=approval.keys, keeper=keeper, is_manual=True)
+    run = Reconciliation(target, ledger, sender, approved=approval.keys, is_manual=True)
     try:
         with journal.noting_errors():
             outcome = run.run()

@@ -13,7 +13,9 @@ from redis import RedisError
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.broker import Sender
+from bcs_sync.fleet.memory_store import MemoryStore, memory_store
 from bcs_sync.fleet.recognition import can_recognize, objecting_target, targets_with_records
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.deciding import DecisionLedger
@@ -24,7 +26,6 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
-from workers.decisions import Keeper
 from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.outcome import describe_outcome
 from workers.reconcile.plan import Desired, Listing, count_by_kind, desire, unread_kinds
@@ -63,14 +64,14 @@ class Reconciliation:
         sender: Sender,
         *,
         approved: set[Key],
-        keeper: Keeper | None = None,
+        memory: MemoryStore | None = None,
         is_manual: bool = False,
     ) -> None:
         self._target = target
         self._ledger = ledger
         self._sender = sender
         self._approved = approved
-        self._keeper = keeper
+        self._memory = memory or memory_store(target.installation)
         self._is_manual = is_manual
         self._view = LedgerView(target.redis_servers, target.cluster.id)
         self._writes = not target.cluster.dry_run
@@ -94,8 +95,10 @@ class Reconciliation:
 
     def _plan(self, lease: KeptLease) -> dict[str, Any]:
         # Before the first listing, since an emptied ledger writes nothing until then.
-        knows_holds = self._keep_decisions()
+        knows_holds = self._memory.recall_decisions(self._target.cluster.id)
         is_first_listing = self._writes and not self._ledger.has_listing
+        if is_first_listing and roster_store.latest(self._target.redis_servers).may_lack_variant(self._target):
+            raise TargetError(Finding("api-unknown", target=self._target.name, error=self._memory.error))
         if not is_first_listing and not self._view.source().coverage:
             return _NOT_READ
         context = self._fresh_context()
@@ -114,7 +117,7 @@ class Reconciliation:
             self._ledger.finish_first_listing(count_by_kind(listing.digests))
             self._wake()
         if is_unverified:
-            self._keep_decisions()
+            self._memory.recall([self._target.cluster.id])
         if not (source := self._view.source()).coverage:
             return _NOT_READ
 
@@ -188,11 +191,6 @@ class Reconciliation:
             return dict.fromkeys(kinds, Finding("other-selection"))
         assert source.coverage is not None
         return unread_kinds(kinds, source.coverage, source.problems, watched=source.kinds)
-
-    def _keep_decisions(self) -> bool:
-        return self._keeper is None or self._keeper.keep(
-            self._target.redis_servers, self._target.installation.database, self._target.cluster.id
-        )
 
     def _fresh_context(self) -> bytes | None:
         previous = self._ledger.context()
@@ -290,7 +288,7 @@ class Reconciliation:
         )
         self.has_news = held != last.held
         if held or last.held:
-            self._keep_decisions()
+            self._memory.recall([self._target.cluster.id])
         self._ledger.finish(report, writes=self._writes)
         if (any(addresses.values()) and (self._writes or report != last)) or held != last.held:
             _log.info(

@@ -6,8 +6,8 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
@@ -27,7 +27,7 @@ def search(fleet: Fleet, *, q: str, at: str | None = None) -> Json:
     if not q.isprintable():
         raise SyncError(Finding("query-unprintable", text=repr(q)))
     moment = parse_time(at, "at", clock.now(fleet.redis_servers)) if at else None
-    clusters = list(fleet_of(fleet.settings, roster_store.last_known(fleet.settings)).readers)
+    clusters = list(fleet_of(fleet.settings, memory_store(fleet.installation).last_known()).readers)
     found: Json = {"clusters": [each for each in clusters if q.lower() in each.lower()][:_SHOWN]}
     try:
         if not fleet.installation.records_history:

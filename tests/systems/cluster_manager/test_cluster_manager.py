@@ -16,7 +16,7 @@ from tests.support.gateway import DATABASE_FAILURE, TOKEN, FakeGateway
 from tests.support.kube_fleet import ID, stored
 from tests.support.kubernetes import pod, resource
 from tests.support.waiting import becomes, eventually
-from watcher.discovery import RosterKeeper
+from watcher.discovery import RosterWriter
 
 _numbers = count()
 
@@ -97,7 +97,7 @@ def test_a_resync_spares_a_guests_namespace_in_storage(site):
 
 def test_a_change_of_the_clusters_fields_does_not_restart_its_reader(site):
     site.gateway.clusters[ID]["clusterName"] = "renamed"
-    eventually(lambda: b"renamed" in ledger_of(site.fleet).get("bcs:roster:answers"))
+    eventually(lambda: b"renamed" in ledger_of(site.fleet).get("bcs:roster"))
     site.await_listings()
     assert "its settings changed" not in site.fleet.log()
 
@@ -145,8 +145,12 @@ def test_a_deleted_cluster_is_offered_for_retirement(site):
 def test_a_watcher_puts_back_the_clusters_that_another_began_without(redis, gateway):
     gateway.add(ID)
     settings = Settings(redis=redis.url, cluster_manager=gateway.table | {"interval": 600})
-    with closing(RosterKeeper(lambda: settings)) as keeper:
-        eventually(lambda: keeper.refresh().clusters)
+    with closing(RosterWriter(lambda: settings)) as writer:
+        eventually(lambda: writer.refresh().ids)
         redis_client.connect(settings.redis_servers).flushall()
-        roster_store.update(settings, lambda _, now: Roster({"cluster_manager": Answer({}, None, now + 1, [])}))
-        assert [each.id for each in keeper.refresh().clusters] == [ID]
+        roster_store.update(
+            settings.redis_servers,
+            Roster(),
+            lambda each, now: each.with_answer("cluster_manager", Answer({}, None, now + 1, [])),
+        )
+        assert writer.refresh().ids == [ID]

@@ -2,11 +2,17 @@
 
 import pytest
 
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.settings import Settings
 
-WROTE_PODS = Roster(targets={"C": ["cmdb"]}, kinds={"C": {"cmdb.pods": ["taskgroup"]}})
+
+def wrote(variant, *kinds):
+    return Roster({"C": ClusterMemory(written_to={variant: list(kinds)})})
+
+
+WROTE_PODS = wrote("cmdb.pods", "taskgroup")
 
 
 def settings_with(**table):
@@ -17,10 +23,10 @@ def settings_with(**table):
     ("roster", "api"),
     [
         (Roster(), "kube"),
-        (Roster(targets={"C": ["storage"]}), "kube"),
-        (Roster(targets={"C": ["cmdb"]}, kinds={"C": {"cmdb.kube": ["taskgroup"]}}), "kube"),
+        (wrote("storage"), "kube"),
+        (wrote("cmdb.kube", "taskgroup"), "kube"),
         (WROTE_PODS, "pods"),
-        (Roster(targets={"C": ["cmdb"]}), "pods"),
+        (wrote("cmdb"), "pods"),
     ],
     ids=["a new fleet", "without CMDB so far", "wrote through the kube API", "wrote through the pod API", "of 0.1.0"],
 )

@@ -1,8 +1,11 @@
 """What cluster-manager's answers do to the roster."""
 
+import json
+
 import pytest
 
-from bcs_sync.fleet import providers, roster_store
+from bcs_sync.database.memory import ClusterMemory
+from bcs_sync.fleet import providers
 from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.report.listings import listing_notes
@@ -170,17 +173,17 @@ def test_a_strange_entry_harms_only_itself(gateway, site):
     assert "BCS-K8S-3: without a business" in site.notes
 
 
-def test_the_clusters_outlast_a_private_redis(gateway, site):
-    roster_store.save_mirror(site.settings, site.roster)
-    assert not any(TOKEN in file.read_text() for file in site.settings.state_dir.iterdir())
-    site.roster = roster_store.load_mirror(site.settings)
+def test_the_clusters_outlast_redis_without_the_token(gateway, site):
+    stored = {name: each.dumps() for name, each in site.roster.memories.items()}
+    assert TOKEN not in str(stored)
+    site.roster = Roster({name: ClusterMemory.decode(json.loads(each)) for name, each in stored.items()})
     gateway.clusters.clear()
     assert (site.ask().keys(), site.departed) == ({ONE, TWO}, [])
 
 
 def test_a_retired_cluster_is_no_longer_asked_after(gateway, site):
     del gateway.clusters[ONE]
-    site.roster = site.roster.forgetting(ONE)
+    site.roster = site.roster.with_memory(ONE, ClusterMemory.forgotten(1))
     assert (site.ask().keys(), gateway.paths("/cluster/")) == ({TWO}, [])
 
 

@@ -102,7 +102,7 @@ def test_a_cluster_with_its_own_business_is_not_registered_before_cluster_manage
 
     assert "once cluster-manager has given its fields" in str(failures(Roster())[key_of(SHOP)])
     assert cmdb.writes() == []
-    assert failures(Roster({"cluster_manager": Answer({})})) == {}
+    assert failures(Roster(answers={"cluster_manager": Answer({})})) == {}
 
 
 def test_without_project_manager_a_guests_namespace_and_pods_stay_where_they_are(cmdb):
