@@ -24,7 +24,7 @@ from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.operating import Controls
 from bcs_sync.model.cluster_patterns import is_one_id, matches
-from bcs_sync.model.findings import Finding, Text, worded
+from bcs_sync.model.findings import Finding, Text, text_of, worded
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.limits import check_argument
 from bcs_sync.model.selection import Selection
@@ -61,10 +61,11 @@ def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, 
             first = error.errors()[0]
             place, cause = first["loc"][0], first["msg"]
             raise SyncError(f"{names[place] if isinstance(place, int) else place}: {cause}") from None
-        except RedisError as error:
-            raise SyncError(str(redis_client.describe_error(shared.settings().redis_servers, error))) from None
-        except SyncError as error:
-            raise SyncError(str(error)) from None  # Celery stores its argument, and shows that to the caller
+        except (RedisError, SyncError) as error:
+            is_ours = isinstance(error, SyncError)
+            text = text_of(error) if is_ours else redis_client.describe_error(shared.settings().redis_servers, error)
+            # Celery stores an error's argument, and shows that to the task's caller.
+            raise SyncError(str(text) if current_task else text) from None
 
     # Celery would check the wrapped signature as it sends, and Flower answer that with a bare 500.
     del run.__wrapped__
@@ -197,7 +198,7 @@ def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
     fleet = _newest_fleet()
     chosen = fleet.reader(cluster).cluster
     if chosen.pinned_identity():
-        raise SyncError(f"{chosen.id} has its identity in the settings; change its cluster_uid there")
+        raise SyncError(Finding("identity-pinned", chosen.id))
     auditor = Auditor(fleet.installation, "trust", reason)
     outcome: Outcome = {"cluster": chosen.id, "target": None}
     if (identity := DecisionLedger(fleet.redis_servers, chosen.id).trust()) is None:

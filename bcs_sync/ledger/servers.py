@@ -43,9 +43,15 @@ class RedisServer:
         return f"{scheme}://{','.join(sorted(hosts.split(',')))}{database.removesuffix('/0')}{master}"
 
     @property
-    def title(self) -> str:
-        whose = {"redis": "", "ledger": "the ledger's ", "former_ledger": "the former ledger's "}[self.setting]
-        return f"{whose}Redis{' Cluster' if self.is_cluster else ''} at {parts_of(self.url)[2]}"
+    def title(self) -> Finding:
+        server = Finding("redis-at", kind="Redis Cluster" if self.is_cluster else "Redis", hosts=parts_of(self.url)[2])
+        if self.is_broker:
+            return server
+        return (
+            Finding("the-ledgers", server=server)
+            if self.setting == "ledger"
+            else Finding("the-former-ledgers", server=server)
+        )
 
 
 def parts_of(url: str) -> tuple[str, str, str, str]:

@@ -130,9 +130,9 @@ class Registry:
         try:
             yield client
         except NoAuthError:
-            raise RegistryError(Finding("zookeeper-path-refused", ensemble=str(self.ensemble), path=path)) from None
+            raise RegistryError(Finding("zookeeper-path-refused", hosts=self.ensemble.hosts, path=path)) from None
         except KAZOO_ERRORS:
-            raise RegistryError(Finding("zookeeper-silent", ensemble=str(self.ensemble))) from None
+            raise RegistryError(Finding("zookeeper-silent", hosts=self.ensemble.hosts)) from None
 
     def _connected_client(self) -> Any:
         with self._lock:
@@ -224,7 +224,7 @@ class Addresses:
             return urls
         hint = Finding("give-urls") if self._service == "storage" else ""
         raise RegistryError(
-            Finding("service-unregistered", service=self._service, ensemble=str(self._registry.ensemble), hint=hint)
+            Finding("service-unregistered", service=self._service, hosts=self._registry.ensemble.hosts, hint=hint)
         )
 
 

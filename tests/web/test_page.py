@@ -385,6 +385,15 @@ class TestAFleetInTrouble:
             page.reload()
             expect(page.locator("#problems h3").last).to_have_text("Deletions held storage")
 
+    def test_no_sentence_stays_english_in_chinese(self, browser, fleet):
+        shop = f"clusters/{SHOP}"
+        with opened(browser, fleet, locale="zh-CN") as page:
+            for view in ("", shop, f"{shop}/diff", f"{shop}/objects/service/shop/web"):
+                visit(page, view)
+                expect(page.locator(".sentence").first).to_be_attached()
+                assert page.locator(".sentence[lang=en]").all_text_contents() == [], view
+            expect(page.locator("#way")).to_contain_text(re.compile(r"已失败 \d+ 次.+ 拒绝了请求"))
+
     def test_an_approval_is_refused_if_as_many_others_are_held_by_then(self, fleet, page):
         def swap(old, new):
             fleet.storage.delete(SHOP, "taskgroup", old)

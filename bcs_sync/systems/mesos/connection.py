@@ -98,7 +98,7 @@ class TreeConnection:
             elif notice == KazooState.CONNECTED and not self.is_ready:
                 self.is_ready = True
             elif notice is not None:
-                raise SourceLost(Finding("zookeeper-dropped", ensemble=str(self._ensemble)))
+                raise SourceLost(Finding("zookeeper-dropped", hosts=self._ensemble.hosts))
         # A server that has taken the connection is only slow, and starting over would never get its greeting.
         patience = SESSION_SECONDS if not self.is_ready and self._client.has_socket() else 0
         if (self._asked or not self.is_ready) and time.monotonic() > self._deadline + patience:
@@ -116,9 +116,9 @@ class TreeConnection:
         except NoAuthError:
             value = Denial.FORBIDDEN
         except AuthFailedError:
-            raise SourceLost(Finding("zookeeper-login-refused", ensemble=str(self._ensemble))) from None
+            raise SourceLost(Finding("zookeeper-login-refused", hosts=self._ensemble.hosts)) from None
         except KazooException:
-            raise SourceLost(Finding("zookeeper-dropped", ensemble=str(self._ensemble))) from None
+            raise SourceLost(Finding("zookeeper-dropped", hosts=self._ensemble.hosts)) from None
         else:
             if ask is Ask.DATA:
                 value = value[0] or b""

@@ -137,9 +137,9 @@ class SchedulerNodes:
         try:
             yield self._client
         except NoAuthError:
-            raise Forbidden(Finding("zookeeper-login-refused", ensemble=str(self._ensemble))) from None
+            raise Forbidden(Finding("zookeeper-login-refused", hosts=self._ensemble.hosts)) from None
         except KAZOO_ERRORS:
-            raise SyncError(Finding("zookeeper-silent", ensemble=str(self._ensemble))) from None
+            raise SyncError(Finding("zookeeper-silent", hosts=self._ensemble.hosts)) from None
 
 
 class DriverClient:
