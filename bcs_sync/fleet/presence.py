@@ -15,9 +15,9 @@ from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import decode, encode
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.plugins import spec_of_table, table_names
+from bcs_sync.settings.whole import Settings
 
 INTERVAL = 2
 _LIFETIME = 10
