@@ -12,7 +12,7 @@ from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.local.servers import free_port
 from bcs_sync.net.server import Server
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.mesos.autoscaler.rounds import MesosScaler
 from benchmarks.rig import CLUSTER, empty_cluster, report
 from tests.support.servers import Redis

@@ -15,7 +15,7 @@ from bcs_sync.database.connection import transaction
 from bcs_sync.database.tables import spans
 from bcs_sync.history.queries import Question, find_spans
 from bcs_sync.report.history import ask
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from benchmarks.instant_storage import InstantStorage
 from benchmarks.kubernetes.cluster import running_cluster
 from benchmarks.rig import Up, changes, clean_environment, empty_cluster, fill, report, rest, time_changes

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from bcs_sync import open_files
 from bcs_sync.fleet.sources import open_source
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.whole import Settings
 from benchmarks.kubernetes.cluster import running_cluster
 from tests.support import kubernetes as k8s
 from tests.support.routes import reader_spec

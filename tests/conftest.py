@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 pytest.register_assert_rewrite("tests.support")
 

@@ -18,7 +18,7 @@ from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.resolving import Fleet, title_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.logs import LogOnce
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 _log_once = LogOnce(logging.getLogger(__name__))
 

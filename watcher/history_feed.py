@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from redis import RedisError
 
+from bcs_sync.api import Cluster
 from bcs_sync.errors import SyncError
 from bcs_sync.history.batches import DELETED, Entry, RollCall, pack
 from bcs_sync.history.entries import Describer
@@ -15,7 +16,6 @@ from bcs_sync.ledger.history import HistoryQueue
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope
-from bcs_sync.settings import Cluster
 from bcs_sync.settings.plugins import SOURCES
 from watcher.shared import Shared
 

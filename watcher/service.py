@@ -12,7 +12,7 @@ from bcs_sync.fleet import liveness, presence
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.ledger.base import LEASE_SECONDS
 from bcs_sync.ledger.publishing import extend_leases
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from watcher.departures import Departures
 from watcher.discovery import RosterWriter
 from watcher.readers import Readers

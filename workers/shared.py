@@ -17,8 +17,8 @@ from bcs_sync.fleet.routes import Pair, ReaderSpec
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.model.findings import text_of
-from bcs_sync.settings import Settings
 from bcs_sync.settings.live import live_settings
+from bcs_sync.settings.whole import Settings
 
 _Client = TypeVar("_Client")
 

@@ -4,7 +4,7 @@ from bcs_sync.cli.output import print_json, say
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness
 from bcs_sync.model.words import duration
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 
 def alive(settings: Settings, *, as_json: bool = False) -> int:

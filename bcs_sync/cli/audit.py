@@ -7,7 +7,7 @@ from typing import Any
 from bcs_sync.audit.entries import Query
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.report.audit import alike_as_one, read_audit, unknown_names
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 _COLUMNS = ("time", "action", "cluster", "target", "actor", "origin", "reason")
 

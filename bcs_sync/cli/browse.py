@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from bcs_sync.api import Cluster
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.errors import SyncError
@@ -17,7 +18,6 @@ from bcs_sync.model.words import HIDDEN, duration, some_of
 from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Cluster
 
 
 def get(scope: Scope, text: str | None, *, as_json: bool) -> None:

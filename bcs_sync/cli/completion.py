@@ -14,8 +14,8 @@ from bcs_sync.fleet.live import current_fleet
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.watchdog import Hung, Watchdog
-from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import TARGETS
+from bcs_sync.settings.whole import Settings
 
 _REDIS_PATIENCE_SECONDS = 1
 # What a parameter takes, by its name.

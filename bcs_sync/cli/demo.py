@@ -35,8 +35,9 @@ from bcs_sync.report.comparison import compare
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import report
-from bcs_sync.settings import Settings, load_settings, state_dir
-from bcs_sync.settings.loading import CONFIG_VARIABLE
+from bcs_sync.settings import state_dir
+from bcs_sync.settings.loading import CONFIG_VARIABLE, load_settings
+from bcs_sync.settings.whole import Settings
 
 _log = logging.getLogger(__name__)
 

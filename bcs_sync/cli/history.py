@@ -6,7 +6,7 @@ from bcs_sync.cli.output import print_json, print_table, progress, say, warn
 from bcs_sync.history.queries import Json, Question
 from bcs_sync.model.words import some_of
 from bcs_sync.report.history import ask, look_at_recording
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 _ROWS_IN_A_TABLE, _ROWS_IN_JSON = 200, 100_000
 _GAPS_NAMED = 5

@@ -7,6 +7,7 @@ from typing import Any
 
 from redis import RedisError
 
+from bcs_sync.api import Cluster
 from bcs_sync.audit.entries import COMMAND, Entry, local_caller
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.cli.retire_pacing import PacedTarget, require_unpaused
@@ -30,7 +31,6 @@ from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
 from bcs_sync.report.takeover import bcs_targets
-from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes.kinds import EVENT
 from workers.reconcile.plan import count_by_kind
 

@@ -3,11 +3,11 @@
 from collections.abc import Set
 from typing import NamedTuple
 
+from bcs_sync.api import Cluster
 from bcs_sync.api.table import Effect, values_with
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, ReaderSpec, Route
 from bcs_sync.model.words import some_of
-from bcs_sync.settings import Cluster
 from bcs_sync.settings.plugins import AUTOSCALER
 
 

@@ -7,7 +7,7 @@ from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.resolving import Fleet, Listings, resolve
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 
 class _Resolved(NamedTuple):

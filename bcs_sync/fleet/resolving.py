@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
-from bcs_sync.api import ProviderTable, Site, Table
+from bcs_sync.api import Cluster, ProviderTable, Site, Table
 from bcs_sync.api.table import cause_of
 from bcs_sync.database.memory import BLANK, ClusterMemory
 from bcs_sync.errors import SyncError
@@ -20,10 +20,10 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.cluster_patterns import is_one_id, matching, unknown_cluster
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.clusters import cluster_type
 from bcs_sync.settings.defaults import inherited, keys_of
 from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, TARGETS
+from bcs_sync.settings.whole import Settings
 
 _Keys = Mapping[str, Any]
 # By provider, once it has answered, and then by the cluster's id.

@@ -6,13 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from bcs_sync.api import Coverage, Key, KindTraits, Site, SourceSpec, Table, TargetSpec, kind_of
+from bcs_sync.api import Cluster, Coverage, Key, KindTraits, Site, SourceSpec, Table, TargetSpec, kind_of
 from bcs_sync.database.spec import DatabaseSpec
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Text
 from bcs_sync.model.kinds import Precedence
 from bcs_sync.model.objects import kind_of_scope
-from bcs_sync.settings import Cluster
 from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, TARGETS
 from bcs_sync.settings.tables import Guard
 

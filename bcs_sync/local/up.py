@@ -24,9 +24,10 @@ from bcs_sync.report.catching_up import CatchUp
 from bcs_sync.report.notes import settings_notes
 from bcs_sync.report.observe import Observation
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings import state_dir
 from bcs_sync.settings.live import catch_hangups
 from bcs_sync.settings.redis_urls import URL_FILE
+from bcs_sync.settings.whole import Settings
 
 _log = logging.getLogger(__name__)
 

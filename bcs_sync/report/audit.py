@@ -22,8 +22,8 @@ from bcs_sync.ledger import clock, redis_client
 from bcs_sync.logs import iso_time
 from bcs_sync.model.cluster_patterns import matches, parts_of
 from bcs_sync.model.words import some_of
-from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
+from bcs_sync.settings.whole import Settings
 
 _ALIKE_LISTED_AT_MOST = 10
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.api import Setup, Site
+from bcs_sync.api import Cluster, Setup, Site
 from bcs_sync.api.errors import TargetError
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
@@ -33,7 +33,6 @@ from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
 from bcs_sync.report.unkept import forbidden_records, passed_over_kinds, unsynced_records
-from bcs_sync.settings import Cluster
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.systems.handover import elections
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster

@@ -29,7 +29,7 @@ from bcs_sync.model.cluster_patterns import is_one_id, matches, matching
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.words import duration, some_of, suggestion
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 _QUERY_SECONDS = 60
 _DAMAGE_SECONDS = 10

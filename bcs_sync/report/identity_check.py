@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from redis import RedisError
 
+from bcs_sync.api import Cluster
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.memory_store import memory_store
@@ -13,7 +14,6 @@ from bcs_sync.fleet.sources import Snapshot
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.identity import OtherCluster
-from bcs_sync.settings import Cluster
 
 
 class IdentityCheck:

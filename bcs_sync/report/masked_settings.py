@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 
+from bcs_sync.api import Cluster
 from bcs_sync.api.values import Address
 from bcs_sync.model.words import HIDDEN
-from bcs_sync.settings import Cluster, Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes.gateway import Gateway
 
 

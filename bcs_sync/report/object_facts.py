@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from redis import RedisError
 
+from bcs_sync.api import Cluster
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.target import Record
 from bcs_sync.errors import SyncError
@@ -23,7 +24,6 @@ from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.observe import ClusterState, Observation, observe
 from bcs_sync.report.progress import Tell, each_cluster
 from bcs_sync.report.scope import Scope, fresh_roster
-from bcs_sync.settings import Cluster
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
 
 _MANY_CLUSTERS = 10

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from bcs_sync.api import Cluster
 from bcs_sync.api.autoscaler import ScalingState
 from bcs_sync.audit import queue
 from bcs_sync.database import recorder_state
@@ -22,7 +23,6 @@ from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Cluster
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
+from bcs_sync.api import Cluster
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import providers, roster_store, task_names
 from bcs_sync.fleet.live import fleet_of
@@ -14,9 +15,9 @@ from bcs_sync.fleet.routes import Installation, Route
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.cluster_patterns import matches, parts_of
 from bcs_sync.model.findings import Finding
-from bcs_sync.settings import Cluster, Settings
 from bcs_sync.settings.live import live_settings
 from bcs_sync.settings.plugins import PROVIDERS
+from bcs_sync.settings.whole import Settings
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from subprocess import DEVNULL, Popen
 from typing import NamedTuple
 
 from bcs_sync.local.supervisor import role_command
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from benchmarks.instant_storage import InstantStorage
 from benchmarks.kubernetes.cluster import ANY_POD, Cluster, new_marker
 from benchmarks.kubernetes.pods import NAMESPACE

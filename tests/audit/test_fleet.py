@@ -14,7 +14,7 @@ from bcs_sync.audit.entries import Query
 from bcs_sync.audit.queries import find
 from bcs_sync.demo import samples
 from bcs_sync.report.audit import read_audit
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from tests.cli.test_operating import LOGIN, by_celery, by_flower, by_python
 from tests.support.waiting import becomes, eventually
 

@@ -8,7 +8,7 @@ from bcs_sync.api import Table
 from bcs_sync.database.probing import probe
 from bcs_sync.report.bundle import scrubbed
 from bcs_sync.report.masked_settings import MaskedSettings
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 MARKER = "zq7marker"
 NOWHERE = "127.0.0.1:1"

@@ -11,7 +11,7 @@ import pytest
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from tests.support.fleet import BIN, environment
 
 # Ctrl-T prints the line as it stands, and empties it.

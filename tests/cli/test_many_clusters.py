@@ -10,7 +10,7 @@ from bcs_sync.demo import samples
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.report.reconciliations import recent
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 
 SOME, SOME_IDS = "*-3000[12]", ["BCS-MESOS-30001", "BCS-MESOS-30002"]
 UNREAD = "BCS-MESOS-39999"

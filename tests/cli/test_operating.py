@@ -12,7 +12,7 @@ from bcs_sync.demo import samples
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.report.reconciliations import recent
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from tests.support import ROOT
 from tests.support.fleet import BIN, environment, ledger_of
 from tests.support.targets import storage_refusal

@@ -11,7 +11,7 @@ from bcs_sync.ledger.operating import Controls
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.waiting import eventually
 
 GONE, STAYS, COUNT = "BCS-K8S-40002", "BCS-K8S-40001", 6

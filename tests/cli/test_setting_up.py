@@ -6,7 +6,7 @@ import re
 import stat
 
 from bcs_sync.net.server import Response
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from tests.support.waiting import becomes, eventually
 
 

@@ -12,7 +12,7 @@ from bcs_sync.demo.api_server import ApiServer
 from bcs_sync.fleet.memory_store import MemoryStore
 from bcs_sync.local.store.routes import Store
 from bcs_sync.net.server import Request, Server
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from tests.compatibility.stored import HERE, recorded
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID

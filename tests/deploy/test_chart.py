@@ -8,7 +8,7 @@ import tomllib
 import pytest
 import yaml
 
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes.kinds import USUAL_KINDS, USUAL_PATTERNS
 from tests.support import ROOT
 from tests.support.helm import CHART, helm, render

@@ -18,7 +18,7 @@ from bcs_sync.ledger.redis_cluster import SlotMoving
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.local.servers import free_port
 from bcs_sync.report.redis_servers import check_server, ledger_notes
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.faults.scenarios import ON_REDIS_CLUSTER
 from tests.faults.servers import PASSWORD, ClusterNode, RedisCluster
 from tests.faults.world import SMALL, World

@@ -9,7 +9,7 @@ from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.net.server import Response
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from tests.faults.proxy import Proxy
 from tests.support import kubernetes as k8s
 from tests.support.fleet import ledger_of

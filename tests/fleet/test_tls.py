@@ -9,7 +9,7 @@ from bcs_sync.api.gate import WriteGate
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.servers import free_port
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.storage.client import StorageClient
 from tests.support.certificates import Certificates
 from tests.support.servers import Redis, ZooKeeper

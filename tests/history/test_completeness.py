@@ -8,7 +8,7 @@ from bcs_sync.cli.history import history
 from bcs_sync.history.queries import Question
 from bcs_sync.model.objects import Coverage
 from bcs_sync.model.selection import Selection
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.history import moment, pod
 
 

@@ -14,7 +14,8 @@ from bcs_sync.database.spec import DatabaseUnavailable, NoDatabaseYet
 from bcs_sync.database.tables import memories, metadata
 from bcs_sync.errors import SettingsError
 from bcs_sync.local.servers import free_port
-from bcs_sync.settings import Settings, load_settings
+from bcs_sync.settings.loading import load_settings
+from bcs_sync.settings.whole import Settings
 
 
 def decide(connection, content="paused"):

@@ -14,7 +14,7 @@ from bcs_sync.ledger.moving import Elsewhere, LedgerMove
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.scaling import ScalingLedger
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.compatibility.stored import recorded, restore_redis
 
 MESOS, KUBERNETES = "BCS-MESOS-10001", "BCS-K8S-40001"

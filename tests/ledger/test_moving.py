@@ -17,7 +17,7 @@ from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.ledger.syncing import ShardLedger
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.ledger import A, B
 
 

@@ -11,7 +11,7 @@ from bcs_sync.fleet import broker
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import redis_client
 from bcs_sync.report.redis_rights import COMMANDS, missing_rights
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.faults.proxy import Proxy
 from tests.faults.servers import PASSWORD, SENTINEL_PASSWORD, SentinelRedis
 from tests.support import ROOT

@@ -9,7 +9,7 @@ import pytest
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.servers import free_port
 from bcs_sync.local.stopped_store import readable_store
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.waiting import eventually
 from tests.support.web import fetch
 

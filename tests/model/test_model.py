@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.model.guarded import GuardedMachine
 from tests.model.machine import KEYS, Machine
 from tests.model.operated import OperatedMachine

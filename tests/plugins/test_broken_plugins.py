@@ -9,8 +9,8 @@ from bcs_sync.api import Applied, Delivery, Limits, Record, TargetError, TargetS
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import SOURCES, TARGETS
+from bcs_sync.settings.whole import Settings
 from tests.plugins.broken import SECRET, Vault, blow_up, source_with, target_with
 from tests.plugins.installing import declare, fleet_with
 from tests.support.routes import reader_spec, route_of

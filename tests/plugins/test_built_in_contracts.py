@@ -11,7 +11,7 @@ from bcs_sync.demo import samples
 from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.fleet.sources import open_source
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.testing import SourceContract, TargetContract
 from tests.support import kubernetes as k8s
 from tests.support.dns import endpoint

@@ -38,7 +38,7 @@ LOADER = """
 import json, pathlib, sys
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.presence import fingerprint
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.settings.loading import require_work
 

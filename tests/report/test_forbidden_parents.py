@@ -10,7 +10,7 @@ from bcs_sync.model.objects import Coverage
 from bcs_sync.report import health
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 
 @pytest.mark.parametrize("failed", [0, 1])

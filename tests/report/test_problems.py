@@ -13,7 +13,7 @@ from bcs_sync.report.observe import observe
 from bcs_sync.report.problem import by_cause
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import report
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.ledger import Ledger
 
 

@@ -16,7 +16,7 @@ from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.ledger import redis_client
 from bcs_sync.local.servers import free_port
 from bcs_sync.model.findings import ENGLISH, Finding, catalogue, from_json
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from tests.support.forked import ENTRY_POINTS, Forked
 from tests.support.servers import Redis
 from tests.support.targets import FakeCmdb, FakeKubeCmdb, FakeStorage

@@ -10,7 +10,7 @@ from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.objects import Coverage
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.history import ask
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from watcher.history_feed import HistoryFeed
 from watcher.shared import Shared
 from workers.recorder import Recorder

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from bcs_sync.fleet.sources import open_source
 from bcs_sync.model.keys import kind_of
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import client
 from tests.support.routes import reader_spec
 

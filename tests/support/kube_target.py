@@ -8,7 +8,7 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.keys import kind_of, make_key
 from bcs_sync.model.objects import Coverage, Replacing
 from bcs_sync.report.comparison import Comparison, _compare_target
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support import kubernetes as k8s
 from tests.support.routes import route_of
 from tests.support.targets import FakeKubeCmdb, digests

@@ -5,7 +5,7 @@ from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.syncing import ShardLedger
 from bcs_sync.model.objects import Coverage
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 A, B = "secret/n/a", "secret/n/b"
 

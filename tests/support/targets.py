@@ -7,7 +7,7 @@ from bcs_sync.demo.cmdb import CmdbStandIn, node, sample_business
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.local.store.routes import Store
 from bcs_sync.net.server import Request, Response, Server
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.kube_cmdb.server import RELEASES, KubeCmdb
 from tests.support.routes import route_of
 

@@ -3,7 +3,7 @@
 import gc
 from importlib import import_module
 
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 _MODULES = (
     *(f"bcs_sync.cli.{name}" for name in ("main", "status", "check", "triggers", "explain", "diff", "wait")),

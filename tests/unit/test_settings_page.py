@@ -9,7 +9,7 @@ import pytest
 
 from bcs_sync.api.table import Table
 from bcs_sync.api.values import Address
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
 from tests.support import ROOT
 

@@ -10,7 +10,7 @@ from bcs_sync.fleet.resolving import resolve
 from bcs_sync.net.server import Request
 from bcs_sync.report.scope import fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 ID = "BCS-K8S-40001"
 CMDB = {"url": "http://127.0.0.1:1", "api": "kube"}

@@ -14,7 +14,7 @@ from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.net import zookeeper as sessions
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.handover import elections, rounds
 from bcs_sync.systems.mesos.connection import TreeConnection
 from tests.support.waiting import becomes, eventually

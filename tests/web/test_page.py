@@ -17,7 +17,7 @@ from bcs_sync.demo.gateway import ON_TRIAL, DemoGateway
 from bcs_sync.demo.kubernetes import KubernetesStandIn
 from bcs_sync.ledger.scripts import prefix_of
 from bcs_sync.net.server import Response, Server
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from bcs_sync.web.page.search import search
 from tests.support.fleet import ledger_of
 from tests.support.targets import storage_refusal

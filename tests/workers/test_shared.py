@@ -12,7 +12,7 @@ from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.net.registry import registry_in
 from bcs_sync.net.zookeeper import Ensemble
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.waiting import eventually
 from workers import shared
 

@@ -11,7 +11,7 @@ from flower.options import options
 from tornado.ioloop import PeriodicCallback
 
 from bcs_sync.fleet.reloading import Reloader
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from workers import shared
 from workers.runtime import flower_limits, flower_logins, flower_pages
 from workers.runtime.flower_events import Events, State

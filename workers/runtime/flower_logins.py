@@ -16,7 +16,8 @@ from flower.views.tasks import TasksDataTable
 from tornado.web import HTTPError
 
 from bcs_sync.audit.entries import Caller
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings import state_dir
+from bcs_sync.settings.whole import Settings
 from workers.runtime.auditing import CALLER_HEADER
 
 _PAGE_HEADER = "X-Bcs-Sync-Page"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bcs_sync.settings import Settings, load_settings
 from bcs_sync.settings.live import catch_hangups, live_settings
-from bcs_sync.settings.loading import CONFIG_VARIABLE, require_work
+from bcs_sync.settings.loading import CONFIG_VARIABLE, load_settings, require_work
+from bcs_sync.settings.whole import Settings
 
 if TYPE_CHECKING:
     from bcs_sync.fleet.resolving import Fleet

@@ -9,7 +9,7 @@ import typer
 from bcs_sync.audit.entries import ACTIONS, Query
 from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, settings, use_config
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Look")

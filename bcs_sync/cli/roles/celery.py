@@ -11,8 +11,8 @@ from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.roles import Roles, pool_roles
 from bcs_sync.local.supervisor import Supervisor, stop_on_signal
 from bcs_sync.report.scope import Scope, pools
-from bcs_sync.settings import Settings
 from bcs_sync.settings.plugins import AUTOSCALER
+from bcs_sync.settings.whole import Settings
 from workers.beat import Scheduler
 from workers.celery import app
 from workers.runtime.command import configure_logging

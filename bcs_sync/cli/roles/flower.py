@@ -8,7 +8,8 @@ from bcs_sync.fleet import liveness
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.net.server import naming_port_errors
 from bcs_sync.report.scope import LiveScope, Scope
-from bcs_sync.settings import Settings, state_dir
+from bcs_sync.settings import state_dir
+from bcs_sync.settings.whole import Settings
 from bcs_sync.web.page import routes
 from workers.celery import app
 from workers.runtime import flower as runtime

@@ -32,8 +32,8 @@ from bcs_sync.cli.upstream.variables import assign, read_rendered
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.servers import free_port
-from bcs_sync.settings import load_settings, state_dir
-from bcs_sync.settings.loading import CONFIG_VARIABLE, validate
+from bcs_sync.settings import state_dir
+from bcs_sync.settings.loading import CONFIG_VARIABLE, load_settings, validate
 
 _log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.fleet import ledger_of
 from tests.support.gateway import DATABASE_FAILURE, TOKEN, FakeGateway
 from tests.support.kube_fleet import ID, stored

@@ -6,7 +6,7 @@ import pytest
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.dns.etcd import EtcdClient
 from bcs_sync.systems.dns.settings import Dns
 from tests.support.routes import route_of

@@ -13,8 +13,8 @@ import yaml
 from bcs_sync.api.errors import TargetError
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.net.http import BadStatus
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import lists
 from tests.faults.proxy import Proxy
 from tests.support import ROOT

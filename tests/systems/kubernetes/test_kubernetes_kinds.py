@@ -13,8 +13,8 @@ import yaml
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import why_unreadable
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import lists
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, add_cluster, stored

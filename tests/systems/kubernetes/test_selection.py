@@ -7,8 +7,8 @@ import pytest
 
 from bcs_sync.fleet.sources import read_once, read_with_found_kinds
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import client, finder
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, limited_token, stored

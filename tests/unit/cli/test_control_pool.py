@@ -7,7 +7,7 @@ import pytest
 
 from bcs_sync.cli import control_pool
 from bcs_sync.errors import SyncError
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 WAITING = "Waiting for a free worker of the control pool"
 OUTCOMES = [{"summary": "in sync"}]

@@ -5,7 +5,7 @@ import pytest
 from bcs_sync.cli import history
 from bcs_sync.history.queries import Question
 from bcs_sync.report.history import Answer
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 GAPS = [{"cluster": f"C{number}", "kind": None, "from": "9:00", "until": "9:01"} for number in range(10)]
 POD = {"kind": "Pod", "namespace": "shop", "name": "web", "ips": [], "node": None, "images": []}

@@ -9,7 +9,7 @@ from bcs_sync.cli.upstream.daemons import MesosWatch
 from bcs_sync.cli.upstream.importing import import_files
 from bcs_sync.cli.upstream.reading import interpret, parse_flags
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from tests.support.upstream import COREFILE, SYNC, WATCH
 
 

@@ -11,8 +11,8 @@ from bcs_sync.cli.upstream.importing import import_files
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet import providers
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.settings import load_settings
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.loading import load_settings
 from tests.support import targets
 from tests.support.gateway import SAMPLES, TOKEN
 from tests.support.routes import route_of

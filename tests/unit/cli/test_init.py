@@ -9,7 +9,7 @@ import yaml
 
 from bcs_sync.cli.init import init
 from bcs_sync.errors import SyncError
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 
 SETTINGS = Path("bcs-sync.toml")
 

@@ -6,7 +6,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
 from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
 

@@ -4,7 +4,7 @@ import pytest
 
 from bcs_sync.fleet.changes import changes
 from bcs_sync.fleet.resolving import Past, resolve
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 URL = "http://127.0.0.1:1"
 KUBE, MESOS = "BCS-K8S-1", "BCS-MESOS-1"

@@ -8,10 +8,11 @@ from pydantic import field_validator
 from bcs_sync.api import Cluster
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.resolving import Past, resolve
-from bcs_sync.settings import Settings, plugins
+from bcs_sync.settings import plugins
 from bcs_sync.settings.clusters import cluster_type
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.settings.loading import require_work
+from bcs_sync.settings.whole import Settings
 from tests.plugins.broken import SECRET
 
 URL = "http://127.0.0.1:1"

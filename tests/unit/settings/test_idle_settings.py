@@ -6,8 +6,8 @@ from copy import deepcopy
 import pytest
 
 from bcs_sync.cli.upstream.daemons import DnsPlugin, HpaController, MesosWatch, Synchronizer
-from bcs_sync.settings import Settings
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.whole import Settings
 
 MESOS = {"id": "BCS-MESOS-1", "zookeeper": "zk"}
 K8S = {"id": "BCS-K8S-2", "source": "kubernetes"}

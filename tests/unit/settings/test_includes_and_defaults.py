@@ -2,8 +2,8 @@ import pytest
 
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.settings import load_settings
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.loading import load_settings
 
 INCLUDE = 'include = ["conf.d/*.toml"]\n'
 TARGETS = '[storage]\nurls = ["http://storage"]\n[cmdb]\nurl = "http://cmdb"\n'

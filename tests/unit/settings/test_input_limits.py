@@ -4,7 +4,7 @@ import pytest
 
 from bcs_sync.cli.upstream.reading import read_object
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable, context_names
 
 DOTS = "a." * 100_000 + "a"

@@ -3,7 +3,7 @@ import pytest
 from bcs_sync import private_folder
 from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 
 CLUSTER = '[[clusters]]\nid = "BCS-MESOS-10001"\nzookeeper = "zk1:2181,zk2:2181/blueking"\nbiz_id = 3\n'
 TARGETS = '[storage]\nurls = ["http://storage:50024"]\n[cmdb]\nurl = "http://cmdb:8080"\n'

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from bcs_sync.api import Table
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings import load_settings
+from bcs_sync.settings.loading import load_settings
 from bcs_sync.settings.spelling import respelt
 
 CMDB = '[CMDB]\nURL = "http://cmdb"\napi = "kube"\n'

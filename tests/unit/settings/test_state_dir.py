@@ -7,7 +7,7 @@ import pytest
 from bcs_sync import private_folder
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 
 
 @pytest.fixture(autouse=True)

@@ -17,8 +17,8 @@ from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.findings import Finding
 from bcs_sync.net.registry import Member, parse_info
-from bcs_sync.settings import Settings
 from bcs_sync.settings.loading import validate
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.handover.elections import describe_member, has_died_here
 from bcs_sync.systems.mesos.export_deriver import ExportDeriver
 from tests.support.dns import endpoint

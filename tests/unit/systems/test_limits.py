@@ -11,7 +11,7 @@ from bcs_sync.api.errors import Unconvertible
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.keys import make_key, split_key
 from bcs_sync.model.objects import within_limit
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.routes import route_of
 from tests.support.targets import pod
 from tests.support.values import SAMPLES, damaged, named, nested, secret

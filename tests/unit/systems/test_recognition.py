@@ -7,7 +7,7 @@ import pytest
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.keys import kind_of
 from bcs_sync.model.objects import Coverage
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support import kubernetes as k8s
 from tests.support.kube_target import NODE, SHOP, key_of, target_for, write_all
 from tests.support.routes import route_of

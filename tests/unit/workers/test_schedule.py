@@ -2,7 +2,7 @@ from collections import Counter
 
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.fleet.task_names import PROBE_TASK, RECONCILE_TASK
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from workers.schedule import Schedule
 
 START = 1_800_000_000

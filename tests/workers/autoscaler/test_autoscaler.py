@@ -12,7 +12,7 @@ from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.net.server import Response
 from bcs_sync.net.zookeeper import Ensemble
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.mesos.autoscaler.scheduler import Edited, SchedulerNodes
 from tests.support.targets import Observed, answer
 from tests.support.waiting import becomes, eventually

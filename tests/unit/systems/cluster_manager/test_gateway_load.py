@@ -9,7 +9,7 @@ from bcs_sync.report.gateway_load import gateway_warnings, watches_of
 from bcs_sync.report.notes import notes
 from bcs_sync.report.observe import Observation
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.routes import reader_spec
 
 MANAGER = {"url": "http://127.0.0.1:1", "token": "text"}

@@ -5,7 +5,7 @@ import pytest
 from bcs_sync.api import SourceLost
 from bcs_sync.fleet.sources import read_once
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import client
 from tests.support.certificates import Certificates
 from tests.support.gateway import REFUSALS, TOKEN, FakeGateway, kubernetes_status

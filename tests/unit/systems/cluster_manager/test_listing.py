@@ -10,7 +10,7 @@ from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.gateway import DATABASE_FAILURE, REFUSALS, SAMPLES, TOKEN
 from tests.support.targets import answer
 

@@ -1,8 +1,8 @@
 import pytest
 
 from bcs_sync.errors import SettingsError
-from bcs_sync.settings import load_settings
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.loading import load_settings
 
 MANAGER = '[cluster_manager]\nurl = "https://gateway"\ntoken = "marker"\n'
 TABLE = '[[clusters]]\nid = "BCS-K8S-40001"\n'

@@ -7,8 +7,8 @@ from bcs_sync.api.errors import SourceLost
 from bcs_sync.demo.api_server import API_VERSIONS
 from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.whole import Settings
 from tests.support.kube_reader import parts_of
 from tests.support.targets import Observed, answer
 

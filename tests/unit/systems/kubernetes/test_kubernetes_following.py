@@ -18,8 +18,8 @@ from bcs_sync.api.errors import SourceLost
 from bcs_sync.fleet.sources import open_source
 from bcs_sync.net import multiplex
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import follower, lists, names, watch
 from bcs_sync.systems.kubernetes.access import login
 from tests.support.kube_reader import Reader, note_requests, parts_of

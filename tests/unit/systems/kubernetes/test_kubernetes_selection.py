@@ -4,9 +4,9 @@ import pytest
 from pydantic import ValidationError
 
 from bcs_sync.model.findings import Finding
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.idle import idle_patterns, idle_settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes.labels import checked_selector, matches
 
 

@@ -15,8 +15,8 @@ from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.net.server import Response
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import source as source_module
 from bcs_sync.systems.kubernetes import wire
 from bcs_sync.systems.kubernetes.mirror import content_of

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from bcs_sync.settings import Settings
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.mirror import content_of
 from bcs_sync.systems.kubernetes.settings import Mask

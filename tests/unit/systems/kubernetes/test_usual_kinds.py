@@ -3,9 +3,9 @@
 import pytest
 
 from bcs_sync.model.findings import Finding
-from bcs_sync.settings import Settings
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.idle import idle_patterns, idle_settings
+from bcs_sync.settings.whole import Settings
 from tests.support.routes import route_of
 
 GAME = {"GameDeployment": "tkex.tencent.com/v1alpha1"}

@@ -6,7 +6,7 @@ import pytest
 
 from bcs_sync.api import Write, WriteGate
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.routes import route_of
 from tests.support.targets import storage_refusal
 

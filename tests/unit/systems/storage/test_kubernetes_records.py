@@ -7,7 +7,7 @@ import pytest
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.net.server import Request
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes.objects import without_heartbeats
 from tests.support.routes import route_of
 from tests.support.values import nested

@@ -7,7 +7,7 @@ from bcs_sync.fleet.secrecy import masked
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.report.fields import differing_fields
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from tests.support.routes import route_of
 
 WIDGET = {

@@ -3,7 +3,7 @@
 import pytest
 
 from bcs_sync.fleet.targets import open_target
-from bcs_sync.settings import Settings
+from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.storage import client
 from tests.support.routes import route_of
 
