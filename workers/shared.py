@@ -81,7 +81,10 @@ def _carried_over(old: _Clients, current: Fleet) -> _Clients:
     for pair, known in old.targets.copy().items():
         if pair not in changed.targets:
             route = current.routes[pair]
-            new.targets[pair] = replace(known, installation=route.installation, cluster=route.cluster)
+            is_same = route is old.fleet.routes[pair]
+            new.targets[pair] = (
+                known if is_same else replace(known, installation=route.installation, cluster=route.cluster)
+            )
         elif pair in changed.to_plan:
             # The watcher asks for a plan only when its reader restarts, and we may have served that one as of old.
             with suppress(SyncError):

@@ -25,13 +25,14 @@ def current_fleet(settings: Settings) -> Fleet:
     return fleet_of(settings, roster_store.latest(settings.redis_servers))
 
 
-def fleet_of(settings: Settings, roster: Roster) -> Fleet:
+def fleet_of(settings: Settings, roster: Roster, *, first: Fleet | None = None) -> Fleet:
+    """`first` is one that a command has resolved by itself. What has not changed since is taken from it."""
     global _last
     with _lock:
         is_same_file = _last and _last.fleet.settings is settings
         if _last and is_same_file and _last.roster is roster:
             return _last.fleet
-        inputs, fleet = (roster.listings(), roster.memories), _last.fleet if _last else None
+        inputs, fleet = (roster.listings(), roster.memories), _last.fleet if _last else first
         if not (fleet and _last and is_same_file and _last.inputs == inputs):
             fleet = resolve(settings, *inputs, previous=fleet)
         _last = _Resolved(roster, inputs, fleet)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from bcs_sync.api import ProviderTable, TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import describe_fault
-from bcs_sync.settings.plugins import PROVIDERS, resolve
+from bcs_sync.settings.plugins import PROVIDERS, import_named
 
 _Keys = dict[str, Any]
 
@@ -28,7 +28,7 @@ def ask(provider: str, table: ProviderTable, last: Answer) -> Answer:
     try:
         spec = PROVIDERS.load(provider)
         known = [last.clusters or {}] if spec.reports_deletions else []
-        listing = resolve(spec.open)(table).list_clusters(*known)
+        listing = import_named(spec.open)(table).list_clusters(*known)
         clusters = TypeAdapter(dict[str, _Keys]).validate_json(orjson.dumps(listing.clusters, default=dict))
         return Answer(
             clusters,

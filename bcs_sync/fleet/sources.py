@@ -17,7 +17,7 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
-from bcs_sync.settings.plugins import resolve
+from bcs_sync.settings.plugins import import_named
 
 # How long a command waits for a snapshot's next object.
 _HANG_SECONDS = 300
@@ -75,7 +75,7 @@ def _as_sync_error() -> Iterator[None]:
 
 
 def open_source(reader: ReaderSpec, kinds: Collection[str], notify: Callable[[], None] = lambda: None) -> OpenSource:
-    make, installation = resolve(reader.source.open), reader.installation
+    make, installation = import_named(reader.source.open), reader.installation
     # All of them, also where a command is about one, so that it reads what the watcher does.
     specs = [route.spec for route in installation.reader(reader.cluster).routes.values()]
     with _as_sync_error():

@@ -20,7 +20,7 @@ from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage, why_unreadable
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.settings import state_dir
-from bcs_sync.settings.plugins import resolve
+from bcs_sync.settings.plugins import import_named
 
 _Result = TypeVar("_Result")
 
@@ -232,7 +232,7 @@ def open_target(route: Route) -> OpenTarget:
     store = route.installation.embedded_store
     table = route.table or (store and state_dir.embedded_store(store))
     setup = Setup(table, route.cluster, route.kinds, route.installation.site)
-    make = resolve(route.spec.open)
+    make = import_named(route.spec.open)
     with _as_target_error("opening it"):
         plugin = Watchdog(Limits.hang_seconds).call(lambda: make(setup))
     if not isinstance(plugin, api.Target):

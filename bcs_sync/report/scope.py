@@ -42,7 +42,7 @@ class Scope:
         return self.fleet.redis_servers
 
     def under(self, roster: Roster) -> Self:
-        return replace(self, fleet=fleet_of(self.settings, roster))
+        return replace(self, fleet=fleet_of(self.settings, roster, first=self.fleet))
 
     def covers(self, cluster: str) -> bool:
         return self.cluster is None or matches(self.cluster, cluster)

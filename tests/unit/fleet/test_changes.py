@@ -2,8 +2,9 @@
 
 import pytest
 
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet.changes import changes
-from bcs_sync.fleet.resolving import Past, resolve
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.settings.whole import Settings
 
 URL = "http://127.0.0.1:1"
@@ -49,11 +50,11 @@ def test_writing_out_a_default_that_has_another_meaning_restarts_the_reader():
 
 
 def test_a_found_kind_restarts_the_reader():
-    assert effects_of(memories={KUBE: Past(found_kinds={"Nest": "example.com/v1"})})[0] == {KUBE}
+    assert effects_of(memories={KUBE: ClusterMemory(found_kinds={"Nest": "example.com/v1"})})[0] == {KUBE}
 
 
 def test_a_former_business_is_planned_for_without_a_restart():
-    assert effects_of(memories={KUBE: Past(businesses=[3])}) == (NONE, OF_KUBE, NONE, OF_KUBE)
+    assert effects_of(memories={KUBE: ClusterMemory(businesses=[3])}) == (NONE, OF_KUBE, NONE, OF_KUBE)
 
 
 def test_a_targets_table_plans_only_that_target_and_restarts_only_sources_that_read_the_site():

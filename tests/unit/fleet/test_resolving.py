@@ -1,4 +1,4 @@
-"""What the settings, the listings and the clusters' pasts compile to."""
+"""What the settings, the listings and the clusters' memories compile to."""
 
 from dataclasses import replace
 
@@ -6,8 +6,9 @@ import pytest
 from pydantic import field_validator
 
 from bcs_sync.api import Cluster
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.resolving import Past, resolve
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.settings import plugins
 from bcs_sync.settings.clusters import cluster_type
 from bcs_sync.settings.idle import idle_settings
@@ -41,9 +42,9 @@ def test_a_provider_is_awaited_until_it_has_answered():
 
 
 def test_a_cluster_gets_its_former_businesses_and_found_kinds():
-    past = Past(found_kinds={"Nest": "example.com/v1"}, businesses=[3, 4])
-    cluster = resolve(settings_with(GOOD), {}, {GOOD: past}).readers[GOOD].cluster
-    assert (cluster.former_biz_ids, cluster.found_kinds) == ([3], past.found_kinds)
+    memory = ClusterMemory(found_kinds={"Nest": "example.com/v1"}, businesses=[3, 4])
+    cluster = resolve(settings_with(GOOD), {}, {GOOD: memory}).readers[GOOD].cluster
+    assert (cluster.former_biz_ids, cluster.found_kinds) == ([3], memory.found_kinds)
 
 
 def test_a_route_that_has_not_changed_is_the_same_object():
