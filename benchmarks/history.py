@@ -13,6 +13,7 @@ from sqlalchemy import text
 
 from bcs_sync.database.connection import transaction
 from bcs_sync.database.tables import spans
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.history.queries import Question, find_spans
 from bcs_sync.report.history import ask
 from bcs_sync.settings.whole import Settings
@@ -60,7 +61,7 @@ def questions(settings, start, server_pid=None):
     def milliseconds(name, **facts):
         at = start + _SECONDS * random.uniform(0.6, 1)
         used, began = cpu_seconds(), time.perf_counter()
-        assert ask(settings, Question(since=at, until=at, **facts), limit=1000).spans
+        assert ask(resolve(settings), Question(since=at, until=at, **facts), limit=1000).spans
         elapsed = time.perf_counter() - began
         return {f"{name} (ms)": elapsed * 1000, f"{name} (ms of CPU)": (cpu_seconds() - used) * 1000}
 

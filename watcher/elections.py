@@ -10,7 +10,7 @@ from bcs_sync.api.election import Election, ElectionResult, Sweep
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.keys import Key, kind_of
-from bcs_sync.settings.plugins import resolve
+from bcs_sync.settings.plugins import import_named
 
 # Records that appear between two listings have just been written, and can wait that much longer.
 _LISTINGS_PER_PERIOD = 6
@@ -23,7 +23,7 @@ class Elections:
         self.name = f"_c_{uuid.uuid4().hex}"
         self._elections: dict[str, Election] = {}
         for target, route in () if reader.installation.embedded_store else reader.routes.items():
-            join = resolve(route.spec.election)
+            join = import_named(route.spec.election)
             setup = Setup(route.table, route.cluster, (), route.installation.site, on_change)
             if join and (election := join(setup, self.name)):
                 self._elections[target] = election

@@ -12,7 +12,7 @@ from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.model.findings import text_of
-from bcs_sync.settings.plugins import AUTOSCALER, resolve
+from bcs_sync.settings.plugins import AUTOSCALER, import_named
 from workers import shared
 from workers.outcomes import Outcome, outcome_of
 
@@ -48,6 +48,8 @@ class _OpenScaler:
     def __init__(self, spec: ReaderSpec) -> None:
         site = spec.installation.site
         self.interval = site.table(AUTOSCALER).interval
-        self.scaler: Scaler = resolve(spec.source.autoscaler)(Setup(site.table(AUTOSCALER), spec.cluster, (), site))
+        self.scaler: Scaler = import_named(spec.source.autoscaler)(
+            Setup(site.table(AUTOSCALER), spec.cluster, (), site)
+        )
         # Not as soon as the settings change, since a round may still be running.
         weakref.finalize(self, self.scaler.close).atexit = False

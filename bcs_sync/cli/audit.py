@@ -6,14 +6,14 @@ from typing import Any
 
 from bcs_sync.audit.entries import Query
 from bcs_sync.cli.output import print_json, print_table, say, warn
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.report.audit import alike_as_one, read_audit, unknown_names
-from bcs_sync.settings.whole import Settings
 
 _COLUMNS = ("time", "action", "cluster", "target", "actor", "origin", "reason")
 
 
-def audit(settings: Settings, query: Query, *, as_json: bool) -> int:
-    entries, errors = read_audit(settings, query)
+def audit(fleet: Fleet, query: Query, *, as_json: bool) -> int:
+    entries, errors = read_audit(fleet, query)
     if as_json:
         print_json(entries)
     elif entries:
@@ -22,7 +22,7 @@ def audit(settings: Settings, query: Query, *, as_json: bool) -> int:
         print_table([*map(str.upper, _COLUMNS), "OUTCOME"], rows)
     elif not errors:
         say("No entries.")
-    for note in unknown_names(settings, query, entries):
+    for note in unknown_names(fleet, query, entries):
         warn(f"Note: {note}")
     for error in errors:
         warn(f"bcs-sync: {error}")

@@ -18,12 +18,11 @@ from bcs_sync.database.connection import identity, transaction
 from bcs_sync.database.spec import DatabaseUnavailable, NoDatabaseYet
 from bcs_sync.database.tables import storable
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.logs import iso_time
 from bcs_sync.model.cluster_patterns import matches, parts_of
 from bcs_sync.model.words import some_of
-from bcs_sync.settings.plugins import AUTOSCALER
-from bcs_sync.settings.whole import Settings
 
 _ALIKE_LISTED_AT_MOST = 10
 
@@ -33,26 +32,26 @@ class AuditLog(NamedTuple):
     errors: list[str]  # why some may be missing
 
 
-def read_audit(settings: Settings, query: Query) -> AuditLog:
+def read_audit(fleet: Fleet, query: Query) -> AuditLog:
     # In the order in which an entry travels, so that none slips through.
     entries, errors = [], []
     try:
-        entries += queue.waiting(settings.redis_servers)
+        entries += queue.waiting(fleet.redis_servers)
     except RedisError as error:
-        if settings.redis:  # a private one that has stopped holds nothing
+        if not fleet.redis_servers.is_private:  # a private one that has stopped holds nothing
             errors.append(
-                f"the newest entries may be missing: {redis_client.describe_error(settings.redis_servers, error)}"
+                f"the newest entries may be missing: {redis_client.describe_error(fleet.redis_servers, error)}"
             )
     except SyncError:
         pass  # no private one was ever started
-    entries += queue.left_in_files(settings.state_dir).values()
+    entries += queue.left_in_files(fleet.settings.state_dir).values()
     try:
-        entries += find(settings.database, query)
-        errors += _entries_elsewhere(settings, query)
+        entries += find(fleet.installation.database, query)
+        errors += _entries_elsewhere(fleet, query)
     except NoDatabaseYet as error:
         place = ""
         with suppress(RedisError, SyncError):
-            place = recorder_state.load(redis_client.connect(settings.redis_servers)).place
+            place = recorder_state.load(redis_client.connect(fleet.redis_servers)).place
         if place:
             errors.append(f"{error}, but the fleet has stored entries in {place}; ask there, or set history.url")
         elif not entries:
@@ -64,16 +63,14 @@ def read_audit(settings: Settings, query: Query) -> AuditLog:
     return AuditLog([_as_json(each) for each in newest], errors)
 
 
-def _entries_elsewhere(settings: Settings, query: Query) -> Iterator[str]:
-    with transaction(settings.database, read_only=True) as connection:
+def _entries_elsewhere(fleet: Fleet, query: Query) -> Iterator[str]:
+    with transaction(fleet.installation.database, read_only=True) as connection:
         database = identity(connection)
     with suppress(RedisError, SyncError):
-        recorder = recorder_state.load(redis_client.connect(settings.redis_servers))
-        if refusal := recorder.refusal(settings.database, database):
+        recorder = recorder_state.load(redis_client.connect(fleet.redis_servers))
+        if refusal := recorder.refusal(fleet.installation.database, database):
             yield str(refusal)
-        elif (move := recorder.recent_move(clock.now(settings.redis_servers))) and (
-            query.since or 0
-        ) < recorder.moved_at:
+        elif (move := recorder.recent_move(clock.now(fleet.redis_servers))) and (query.since or 0) < recorder.moved_at:
             yield f"earlier entries may be missing, since {move}"
 
 
@@ -93,10 +90,9 @@ def alike_as_one(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(shown, key=itemgetter("time"))
 
 
-def unknown_names(settings: Settings, query: Query, entries: list[dict[str, Any]]) -> Iterator[str]:
+def unknown_names(fleet: Fleet, query: Query, entries: list[dict[str, Any]]) -> Iterator[str]:
     """No error, since a cluster may have been discovered or retired. But a slip must not look like an empty log."""
-    clusters = [each.id for each in settings.clusters]
-    targets = [*settings.target_names, *([AUTOSCALER] if settings.table(AUTOSCALER) else [])]
+    clusters, targets = fleet.ids, fleet.installation.pausable
     asked = [("cluster", part, clusters) for part in parts_of(query.cluster or "")]
     for field, name, known in (*asked, ("target", query.target, targets)):
         named = {each.lower() for each in (*known, *(entry[field] for entry in entries)) if each}

@@ -45,7 +45,7 @@ def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) 
 
     def audit() -> list[Json]:
         query = Query(cluster=scope.cluster, target=scope.target, last=_AUDIT_ENTRIES_READ)
-        entries, errors = read_audit(settings, query)
+        entries, errors = read_audit(scope.fleet, query)
         entries = alike_as_one(entries)[-_AUDIT_ENTRIES:]
         if errors:
             missing["some of audit"] = "; ".join(errors)

@@ -104,7 +104,7 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
         yield "Ledger", partial(check_server, scope.fleet, ledger)
     if former := scope.redis_servers.former_ledger:
         yield "Former ledger", partial(check_server, scope.fleet, former)
-    yield "Database", partial(check_database, settings)
+    yield "Database", partial(check_database, scope.fleet)
     for provider in settings.providers:
         yield (
             title_of(provider),

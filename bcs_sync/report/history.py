@@ -18,7 +18,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
 from bcs_sync.fleet.live import current_fleet, fleet_of
 from bcs_sync.fleet.memory_store import memory_store
-from bcs_sync.fleet.resolving import Fleet, resolve
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.task_names import CONTROL
 from bcs_sync.history import queries
@@ -29,7 +29,6 @@ from bcs_sync.model.cluster_patterns import is_one_id, matches, matching
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.words import duration, some_of, suggestion
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.settings.whole import Settings
 
 _QUERY_SECONDS = 60
 _DAMAGE_SECONDS = 10
@@ -60,11 +59,11 @@ class Recording:
     error: str = ""  # why that cannot be read
 
 
-def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
+def look_at_recording(fleet: Fleet, *, waits: bool = False) -> Recording:
     """With `waits`, it first gives the recorder its usual time to store what is queued."""
     try:
-        with naming_redis_errors(settings.redis_servers):
-            current, client = current_fleet(settings), redis_client.connect(settings.redis_servers)
+        with naming_redis_errors(fleet.redis_servers):
+            current, client = current_fleet(fleet.settings), redis_client.connect(fleet.redis_servers)
             views = {name: LedgerView(current.redis_servers, name) for name, _ in current.routes}
             sources = {cluster: view.source() for cluster, view in views.items()}
             for cluster, view in views.items() if waits else ():
@@ -74,16 +73,14 @@ def look_at_recording(settings: Settings, *, waits: bool = False) -> Recording:
                     sources[cluster] = view.source()
             return Recording(current, recorder_state.load(client), sources)
     except SyncError as error:
-        return Recording(
-            fleet_of(settings, memory_store(resolve(settings).installation).last_known()), error=str(error)
-        )
+        return Recording(fleet_of(fleet.settings, memory_store(fleet.installation).last_known()), error=str(error))
 
 
-def ask(settings: Settings, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
-    question, recording = _checked(question), recording or look_at_recording(settings)
-    fleet, recorder, now = recording.fleet, recording.recorder, clock.now(settings.redis_servers)
+def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
+    question, recording = _checked(question), recording or look_at_recording(fleet)
+    fleet, recorder, now = recording.fleet, recording.recorder, clock.now(fleet.redis_servers)
     try:
-        with transaction(settings.database, read_only=True, timeout=_QUERY_SECONDS) as connection:
+        with transaction(fleet.installation.database, read_only=True, timeout=_QUERY_SECONDS) as connection:
             recorded_until = queries.recorded_until(connection)
             question = _with_ids(question, fleet, list(recorded_until))
             spans = queries.find_spans(connection, question, limit + 1) if limit else []
@@ -93,16 +90,18 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
                 is_cut |= sum(len(span["changes"]) for span in spans) == limit
             gaps, database = queries.find_gaps(connection, question, now), identity(connection)
     except NoDatabaseYet as error:
-        raise SyncError(f"there is no history: {error}. {_why_none(settings, recorder)}") from None
+        raise SyncError(f"there is no history: {error}. {_why_none(fleet, recorder)}") from None
     if question.ip or question.node or question.image:
         gaps = _of_placed_kinds(fleet, gaps)
     routes = [each for each in fleet.select() if matches(question.cluster or "*", each.cluster.id)]
     clusters = {each.cluster.id for each in routes}
     doubts = list(_why_outdated(recording, question, {each: recorded_until.get(each) for each in clusters}))
-    if refusal := recorder.refusal(settings.database, database):
+    if refusal := recorder.refusal(fleet.installation.database, database):
         doubts.append(str(refusal))
-    if (earliest := _earliest(question)) is not None and earliest < now - settings.history.keep_days * 86_400:
-        doubts.append(f"what ended more than {settings.history.keep_days:g} days ago is no longer kept")
+    if (
+        earliest := _earliest(question)
+    ) is not None and earliest < now - fleet.installation.database.keep_days * 86_400:
+        doubts.append(f"what ended more than {fleet.installation.database.keep_days:g} days ago is no longer kept")
     if (kind := question.objects.kind) and routes and not kind_meant(kind, _kinds_read(recording, routes)):
         doubts.append(f"{kind} is not read from {some_of(sorted(clusters))}, so its changes are not recorded")
     cut = f"only the newest {limit:,} are shown; ask more narrowly, or raise --limit" if is_cut else ""
@@ -110,12 +109,15 @@ def ask(settings: Settings, question: Question, *, limit: int, recording: Record
     return Answer(spans[-limit:], gaps, hiding, doubts, cut)
 
 
-def check_database(settings: Settings) -> str:
-    exists, name = require_usable(settings.database, seconds=_DAMAGE_SECONDS), settings.database.name
+def check_database(fleet: Fleet) -> str:
+    exists, name = (
+        require_usable(fleet.installation.database, seconds=_DAMAGE_SECONDS),
+        fleet.installation.database.name,
+    )
     # The recorder may have another host's file, or meet what only a larger write does.
     error = ""
     with suppress(RedisError, SyncError):
-        client = redis_client.connect(settings.redis_servers)
+        client = redis_client.connect(fleet.redis_servers)
         if any(CONTROL in each.queues for each in presence.living(client)):
             error = str(recorder_state.load(client).error)
     if name in error:
@@ -150,13 +152,13 @@ def _hiding(gaps: list[Json], question: Question, clusters: set[str]) -> list[Js
 
 def _why_outdated(recording: Recording, question: Question, until: dict[str, float | None]) -> Iterator[str]:
     """`until` tells how far each of the question's clusters is recorded."""
-    settings, error = recording.fleet.settings, recording.recorder.error
+    fleet, error = recording.fleet, recording.recorder.error
     if unknown := sorted(cluster for cluster, end in until.items() if end is None):
         yield f"nothing is recorded of {some_of(unknown)}"
     asked = sorted(cluster for cluster, end in until.items() if question.until is None or question.until > (end or 0))
     if not asked and until:
         return
-    if not settings.history.record_objects:
+    if not fleet.installation.records_history:
         yield "nothing new is recorded, since history.record_objects is false"
     elif error:
         yield f"the history is not being recorded: {error}"
@@ -225,8 +227,8 @@ def _names_one_object(question: Question, spans: list[Json]) -> bool:
     return objects.name is not None or is_of_the_cluster
 
 
-def _why_none(settings: Settings, recorder: RecorderState) -> str:
-    if not settings.history.record_objects:
+def _why_none(fleet: Fleet, recorder: RecorderState) -> str:
+    if not fleet.installation.records_history:
         return "None is recorded, since history.record_objects is false"
     if recorder.error:
         return f"The fleet cannot record it: {recorder.error}"

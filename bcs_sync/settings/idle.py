@@ -13,7 +13,7 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.settings.clusters import cluster_type
 from bcs_sync.settings.defaults import inherited
-from bcs_sync.settings.plugins import BROKEN_SYSTEMS, PROVIDERS, SYSTEMS, resolve
+from bcs_sync.settings.plugins import BROKEN_SYSTEMS, PROVIDERS, SYSTEMS, import_named
 from bcs_sync.settings.whole import Settings
 
 _SAMPLE_ID = "BCS-K8S-0"
@@ -33,7 +33,7 @@ class _AllRules:
         for name, spec in SYSTEMS.items():
             try:
                 if name not in self._rules:
-                    self._rules[name] = resolve(spec.idle)(self._settings)
+                    self._rules[name] = import_named(spec.idle)(self._settings)
                 found += question(self._rules[name])
             except Exception as error:
                 self.faults[name] = Finding("idle-rules-broken", plugin=name, fault=describe_fault(error))

@@ -56,7 +56,7 @@ class Plugins(Generic[_Spec]):
             raise SettingsError(
                 f"the plugin {name} comes from both {entries[0].value} and {entries[1].value}; remove one"
             )
-        if not isinstance(spec := resolve(entries[0].value), self._spec_type):
+        if not isinstance(spec := import_named(entries[0].value), self._spec_type):
             raise SettingsError(
                 f"the plugin {name} names {entries[0].value}, which is not a {self._spec_type.__name__}"
             )
@@ -96,7 +96,7 @@ def _checked_function(name: str, field: str, function: Callable[[Any], Any]) -> 
     return call
 
 
-def resolve(named: Any) -> Any:
+def import_named(named: Any) -> Any:
     """What "module:name" names. Anything else comes back as it is."""
     try:
         return resolve_name(named) if isinstance(named, str) else named

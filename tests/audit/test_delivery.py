@@ -62,16 +62,16 @@ def record(settings):
 
 
 def actions(settings, **query):
-    return [each["action"] for each in read_audit(settings, Query(**query)).entries]
+    return [each["action"] for each in read_audit(resolve(settings), Query(**query)).entries]
 
 
 def test_an_entry_reads_the_same_before_and_after_it_is_stored(on_each_database):
     audit.add(on_each_database.redis_servers, [replace(PAUSE, reason="'); DROP TABLE audit; -- \0 \udcff %s 理由")])
-    before = read_audit(on_each_database, Query())
+    before = read_audit(resolve(on_each_database), Query())
     assert before.entries[0]["reason"] == "'); DROP TABLE audit; -- \\x00 \\udcff %s 理由"
     record(on_each_database)
     assert audit.waiting(on_each_database.redis_servers) == []
-    assert read_audit(on_each_database, Query()) == before
+    assert read_audit(resolve(on_each_database), Query()) == before
 
 
 def test_an_entry_that_is_delivered_twice_is_stored_once(on_each_database):
@@ -99,7 +99,7 @@ def test_while_the_database_is_away_an_entry_is_shown_and_the_cause_is_named(dat
     record(database_away)
     found = {each.code: each for each in recording.problems(observe(Scope(resolve(database_away))))}
     assert found["database-down.entries-wait"].values["count"] == 1
-    [entry], [error] = read_audit(database_away, Query())
+    [entry], [error] = read_audit(resolve(database_away), Query())
     assert entry["action"] == "pause"
     assert "only the entries that wait are shown" in str(error)
     assert "hunter2" not in f"{error} {found}"
@@ -141,20 +141,20 @@ def test_a_host_that_lacks_the_fleets_file_says_where_it_is(settings, tmp_path):
     elsewhere = settings.model_copy(update={"state_dir": tmp_path / "elsewhere"})
     audit.add(settings.redis_servers, [PAUSE])
     record(settings)
-    [error] = read_audit(elsewhere, Query()).errors
+    [error] = read_audit(resolve(elsewhere), Query()).errors
     assert f"the fleet has stored entries in {settings.state_dir}/history.db on " in error
 
 
 def test_a_log_that_no_fleet_has_made_is_not_taken_for_an_empty_one(settings):
-    [error] = read_audit(settings, Query()).errors
+    [error] = read_audit(resolve(settings), Query()).errors
     assert "there is no audit log" in error
 
 
 def test_a_host_with_another_file_than_the_fleets_says_so(settings, tmp_path):
     probe((elsewhere := settings.model_copy(update={"state_dir": tmp_path / "elsewhere"})).database)
     record(settings)
-    assert read_audit(settings, Query()) == ([], [])
-    [error] = read_audit(elsewhere, Query()).errors
+    assert read_audit(resolve(settings), Query()) == ([], [])
+    [error] = read_audit(resolve(elsewhere), Query()).errors
     assert "the fleet records in another" in error
 
 
@@ -162,9 +162,9 @@ def test_entries_that_went_with_a_replaced_file_are_missed(settings):
     record(settings)
     (settings.state_dir / "history.db").unlink()
     record(settings)
-    [error] = read_audit(settings, Query()).errors
+    [error] = read_audit(resolve(settings), Query()).errors
     assert "was replaced by another" in error
-    assert read_audit(settings, Query(since=time.time())).errors == []
+    assert read_audit(resolve(settings), Query(since=time.time())).errors == []
 
 
 def test_a_change_of_settings_is_recorded_once_each_time_it_is_made(settings, monkeypatch):

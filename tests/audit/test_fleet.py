@@ -13,6 +13,7 @@ from tornado.web import URLSpec
 from bcs_sync.audit.entries import Query
 from bcs_sync.audit.queries import find
 from bcs_sync.demo import samples
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.report.audit import read_audit
 from bcs_sync.settings.loading import load_settings
 from tests.cli.test_operating import LOGIN, by_celery, by_flower, by_python
@@ -45,7 +46,9 @@ def settings_of(fleet):
 
 
 def entries(fleet, reason=None, **query):
-    return [each for each in read_audit(settings_of(fleet), Query(**query)).entries if each["reason"] == reason]
+    return [
+        each for each in read_audit(resolve(settings_of(fleet)), Query(**query)).entries if each["reason"] == reason
+    ]
 
 
 def by_command(fleet, task, arguments):
@@ -139,7 +142,9 @@ def test_a_reload_is_recorded_once_and_so_is_retiring_the_cluster_that_left(flee
 def test_a_database_that_cannot_be_used_holds_up_no_action_and_shows_in_status(fleet, cluster):
     cluster.run("resume")
     settings = settings_of(fleet)
-    eventually(lambda: (settings.state_dir / "history.db").exists() and read_audit(settings, Query()).errors == [])
+    eventually(
+        lambda: (settings.state_dir / "history.db").exists() and read_audit(resolve(settings), Query()).errors == []
+    )
     with closing(sqlite3.connect(settings.state_dir / "history.db", isolation_level=None)) as database:
         eventually(lambda: database.execute("SELECT 1 FROM sqlite_master WHERE name = 'audit'").fetchall())
         database.execute("UPDATE database_format SET version = version + 1")

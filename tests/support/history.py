@@ -77,7 +77,7 @@ class Recorded:
 
     def ask(self, objects=None, limit=100_000, **question):
         self.record()
-        return ask(self.settings, Question(Selection.parse(objects), **question), limit=limit)
+        return ask(resolve(self.settings), Question(Selection.parse(objects), **question), limit=limit)
 
     def names(self, objects=None, **question):
         return [span["name"] for span in self.ask(objects, **question).spans]

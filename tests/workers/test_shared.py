@@ -8,6 +8,7 @@ import pytest
 
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet import roster_store
+from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.net.registry import registry_in
@@ -21,9 +22,11 @@ from workers import shared
 def use(redis, monkeypatch):
     monkeypatch.setattr(shared, "_clients", None)
 
-    def use(*clusters, **storage):
+    def use(*clusters, top=(), **storage):
         tables = [{"source": "kubernetes"} | each for each in clusters]
-        settings = Settings(redis=redis.url, clusters=tables, storage={"urls": ["http://127.0.0.1:1"], **storage})
+        settings = Settings(
+            redis=redis.url, clusters=tables, storage={"urls": ["http://127.0.0.1:1"], **storage}, **dict(top)
+        )
         monkeypatch.setattr(shared, "live_settings", lambda: SimpleNamespace(current=settings))
         return settings
 
@@ -44,6 +47,31 @@ def test_a_changed_table_reaches_an_open_target(use):
     shared.target("a", "storage")
     use({"id": "a"}, concurrency=3)
     assert shared.target("a", "storage").limits.concurrency == 3
+
+
+def test_a_poll_that_brings_no_news_leaves_the_fleet_and_its_open_targets_as_they_are(use):
+    settings = use(top={"cluster_manager": {"url": "http://127.0.0.1:1", "token": "t"}})
+
+    def poll(at, *ids):
+        answer = Answer({each: {} for each in ids}, asked_at=at)
+        roster_store.update(settings.redis_servers, Roster(), lambda old, _: old.with_answer("cluster_manager", answer))
+
+    poll(1, "BCS-K8S-1")
+    fleet, target = shared.fleet(), shared.target("BCS-K8S-1", "storage")
+    poll(2, "BCS-K8S-1")
+    assert shared.target("BCS-K8S-1", "storage") is target
+    assert shared.fleet() is fleet
+    poll(3, "BCS-K8S-1", "BCS-K8S-2")
+    assert shared.target("BCS-K8S-1", "storage") is target
+    assert list(shared.fleet().readers) == ["BCS-K8S-1", "BCS-K8S-2"]
+
+
+def test_a_key_that_takes_effect_at_once_reaches_an_open_target_and_keeps_its_conversions(use):
+    use({"id": "a"})
+    conversions = shared.target("a", "storage").conversions
+    use({"id": "a"}, top={"guard": {"max_count": 3}})
+    target = shared.target("a", "storage")
+    assert (target.installation.guard.max_count, target.conversions) == (3, conversions)
 
 
 def test_tasks_do_not_fetch_an_unchanged_roster_and_see_a_changed_one_at_once(use):

@@ -11,7 +11,7 @@ from bcs_sync.api.source import Feed
 from bcs_sync.api.table import cause_of
 from bcs_sync.errors import SettingsError
 from bcs_sync.model.keys import make_key
-from bcs_sync.settings.plugins import SOURCES, resolve
+from bcs_sync.settings.plugins import SOURCES, import_named
 from watcher.informer.cache import Cache, Resource, Subscriber
 from watcher.informer.reflector import Reflector
 
@@ -103,7 +103,7 @@ class Informer:
 
 def _feed(source: str, *arguments: object) -> Feed:
     try:
-        feed: Feed = resolve(SOURCES.load(source).feed)(*arguments)
+        feed: Feed = import_named(SOURCES.load(source).feed)(*arguments)
     except ValidationError as error:
         faults = (filter(None, [".".join(map(str, each["loc"])), cause_of(each)]) for each in error.errors())
         raise SettingsError("\n".join(map(": ".join, faults))) from None

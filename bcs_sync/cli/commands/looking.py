@@ -7,9 +7,18 @@ from typing import Annotated
 import typer
 
 from bcs_sync.audit.entries import ACTIONS, Query
-from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, examples, scope, settings, use_config
+from bcs_sync.cli.commands.common import (
+    Cluster,
+    Config,
+    Json,
+    Objects,
+    Target,
+    any_fleet,
+    examples,
+    scope,
+    use_config,
+)
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings.loading import load_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Look")
@@ -133,9 +142,9 @@ def _history(
     from bcs_sync.model.selection import Selection
     from bcs_sync.model.times import parse_period
 
-    period = parse_period(at, since, until, clock.now((loaded := settings(config)).redis_servers))
+    period = parse_period(at, since, until, clock.now((fleet := scope(config, None).fleet).redis_servers))
     question = Question(Selection.parse(objects), cluster, ip, node, image, *period)
-    raise typer.Exit(history(loaded, question, limit=limit, only_gaps=gaps, as_json=as_json))
+    raise typer.Exit(history(fleet, question, limit=limit, only_gaps=gaps, as_json=as_json))
 
 
 @_command("audit", epilog=examples("audit --since 24h", "audit --action approve --json | jq '.[].details.deleted'"))
@@ -157,9 +166,9 @@ def _audit(
     if action is not None and action not in ACTIONS:
         raise typer.BadParameter(str(suggestion(action, list(ACTIONS))), param_hint="--action")
     use_config(config)
-    loaded = load_settings()  # also once the last cluster has gone
-    query = Query(*parse_period(None, since, until, clock.now(loaded.redis_servers)), cluster, target, action, last)
-    raise typer.Exit(audit(loaded, query, as_json=as_json))
+    fleet = any_fleet()
+    query = Query(*parse_period(None, since, until, clock.now(fleet.redis_servers)), cluster, target, action, last)
+    raise typer.Exit(audit(fleet, query, as_json=as_json))
 
 
 @_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))

@@ -114,7 +114,7 @@ def explain(fleet: Fleet, *, cluster: str, key: str) -> Json:
 def timeline(fleet: Fleet, *, cluster: str, key: str) -> Json:
     objects = Selection.parse(key)
     objects.as_key()  # it must name one
-    answer = history.ask(fleet.settings, Question(objects, cluster), limit=_NAMES_SHOWN)
+    answer = history.ask(fleet, Question(objects, cluster), limit=_NAMES_SHOWN)
     return {"spans": answer.spans, "gaps": answer.hiding_gaps, "warnings": answer.warnings}
 
 
@@ -136,8 +136,8 @@ def audit(
     if action not in (None, *ACTIONS):
         raise SyncError(Finding("unknown-action", action=repr(action), hint=suggestion(action or "", list(ACTIONS))))
     query = Query(start, end, cluster, target, action, int(last))
-    entries, errors = read_audit(fleet.settings, query)
-    return {"entries": entries, "errors": errors, "notes": list(unknown_names(fleet.settings, query, entries))}
+    entries, errors = read_audit(fleet, query)
+    return {"entries": entries, "errors": errors, "notes": list(unknown_names(fleet, query, entries))}
 
 
 def _scope(fleet: Fleet, cluster: str, target: str | None = None) -> Scope:
