@@ -17,7 +17,7 @@ from bcs_sync.report import recording
 from bcs_sync.report.audit import read_audit
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings.history import History
+from bcs_sync.settings.tables import History
 from bcs_sync.settings.whole import Settings
 from tests.support.waiting import eventually
 from workers.recorder import Recorder

@@ -17,7 +17,7 @@ from bcs_sync.report import recording
 from bcs_sync.report.checks import checks_of, run_check
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
-from bcs_sync.settings.history import History
+from bcs_sync.settings.tables import History
 from bcs_sync.settings.whole import Settings
 from bcs_sync.web.fleet_metrics import fleet_metrics
 from tests.support.history import pod
