@@ -38,7 +38,6 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, ClusterTable, Unvalidated
 from bcs_sync.settings.defaults import completed_table, validated
-from bcs_sync.settings.history import History
 from bcs_sync.settings.plugins import (
     AUTOSCALER,
     EMBEDDED_TARGET,
@@ -52,7 +51,7 @@ from bcs_sync.settings.plugins import (
     table_names,
 )
 from bcs_sync.settings.redis_urls import LOST, URL_FILE, FormerLedgerUrl, LedgerUrl, RedisUrl
-from bcs_sync.settings.tables import Flower, Guard, Metrics
+from bcs_sync.settings.tables import Flower, Guard, History, Metrics
 
 Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], LIST]
 
