@@ -191,22 +191,12 @@ operations.mark_unconfirmed = leading(function()
     end
 end)
 
--- For objects of a kind that is no longer read. Returns the targets that hold a record of any of them.
+-- For objects of a kind that is no longer read.
 operations.forget = leading(function()
     redis.call('HINCRBY', at('meta'), 'count', 1)
-    local holders = {}
-    for _, target in ipairs(args.targets) do
-        for _, digest in ipairs(redis.call('HMGET', at(target, 'written'), unpack(args.keys))) do
-            if digest then
-                table.insert(holders, target)
-                break
-            end
-        end
-    end
     redis.call('HDEL', at('objects'), unpack(args.keys))
     redis.call('SREM', at('missing'), unpack(args.keys))
     redis.call('SREM', at('unconfirmed'), unpack(args.keys))
-    return holders
 end)
 
 operations.finish_snapshot = leading(function()

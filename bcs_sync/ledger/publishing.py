@@ -244,9 +244,10 @@ class Publisher(LedgerAccess):
         for chunk in in_chunks(keys):
             self._write("mark_unconfirmed", keys=chunk)
 
-    def forget(self, keys: Iterable[Key]) -> set[str]:
-        """Drops objects, and deletes no record. Returns the targets that hold a record of any."""
-        return {target.decode() for chunk in in_chunks(keys) for target in self._write("forget", keys=chunk)}
+    def forget(self, keys: Iterable[Key]) -> None:
+        """Drops objects, and deletes no record."""
+        for chunk in in_chunks(keys):
+            self._write("forget", keys=chunk)
 
     def written(self, target: str) -> set[Key]:
         return as_keys(self._redis.hkeys(self._at(target, "written")))
