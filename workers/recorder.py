@@ -15,7 +15,7 @@ from redis import RedisError
 from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry
 from bcs_sync.database import recorder_state
-from bcs_sync.database.probing import look_for_damage, probe
+from bcs_sync.database.probing import probe, search_for_damage
 from bcs_sync.database.recorder_state import RecorderState
 from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.fleet.memory_store import memory_store
@@ -24,7 +24,7 @@ from bcs_sync.history.recorder import drain, expire_some
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.base import LEASE_SECONDS
 from bcs_sync.logs import LogOnce, describe_fault
-from bcs_sync.model.findings import text_of
+from bcs_sync.model.findings import Finding, text_of
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
@@ -44,7 +44,7 @@ class Recorder:
         self._others_lock_ends: float | None = None
         self._is_refused = False
         self._unstored: list[Entry] = []  # while the database is away, in case Redis loses them too
-        self._drain_at = self._expire_at = self._probe_at = self._look_for_damage_at = 0.0
+        self._drain_at = self._expire_at = self._probe_at = self._search_for_damage_at = 0.0
 
     def run_once(self, clusters: Collection[str]) -> bool:
         """True if more is waiting."""
@@ -72,11 +72,15 @@ class Recorder:
             self._memory.serve()
             has_more = self._drain(clusters) | self._expire()
             if is_probing:
-                self._look_for_damage()
+                self._search_for_damage()
         except RedisError:
             raise
         except Exception as fault:
-            error = text_of(fault) if isinstance(fault, DatabaseUnavailable) else f"it raised {describe_fault(fault)}"
+            error = (
+                text_of(fault)
+                if isinstance(fault, DatabaseUnavailable)
+                else Finding("recorder-raised", fault=describe_fault(fault))
+            )
             _log_once.report("history", f"not recorded: {error}")
             recorder_state.save(self._redis, replace(state, error=error))
             self._probe_at, self._drain_at, self._unstored = 0, 0, queue.waiting(self._servers)
@@ -118,10 +122,10 @@ class Recorder:
         recorder_state.save(self._redis, state := replace(state, identity=identity, place=self.database.place))
         return state
 
-    def _look_for_damage(self) -> None:
-        if (began := time.monotonic()) >= self._look_for_damage_at:
-            look_for_damage(self.database, seconds=_DAMAGE_SECONDS)
-            self._look_for_damage_at = began + _DAMAGE_PAUSES * (time.monotonic() - began)
+    def _search_for_damage(self) -> None:
+        if (began := time.monotonic()) >= self._search_for_damage_at:
+            search_for_damage(self.database, seconds=_DAMAGE_SECONDS)
+            self._search_for_damage_at = began + _DAMAGE_PAUSES * (time.monotonic() - began)
 
     def _drain(self, clusters: Collection[str]) -> bool:
         if time.monotonic() < self._drain_at:

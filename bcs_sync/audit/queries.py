@@ -1,26 +1,72 @@
-"""The audit log's table."""
+"""The audit log as data, with the entries that have not reached the database yet."""
 
 import json
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from redis import RedisError
+from sqlalchemy import Connection, select
 
+from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry, Query
-from bcs_sync.database.connection import insert, transaction
-from bcs_sync.database.spec import DatabaseSpec
-from bcs_sync.database.tables import audit
-from bcs_sync.model.cluster_patterns import matches
+from bcs_sync.database import recorder_state
+from bcs_sync.database.connection import identity, transaction
+from bcs_sync.database.recorder_state import RecorderState
+from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable, NoDatabaseYet
+from bcs_sync.database.tables import audit, storable
+from bcs_sync.errors import SyncError
+from bcs_sync.ledger import clock, redis_client
+from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.logs import iso_time
+from bcs_sync.model.cluster_patterns import matches, parts_of
+from bcs_sync.model.findings import Finding, text_of
+from bcs_sync.model.words import some_of
 
 _TIMEOUT_SECONDS = 10
+_ALIKE_LISTED_AT_MOST = 10
 
 
-def store(database: DatabaseSpec, entries: Collection[Entry]) -> None:
-    rows = [vars(entry) | {"details": json.dumps(entry.details)} for entry in entries]
-    with transaction(database, timeout=_TIMEOUT_SECONDS) as connection:
-        connection.execute(insert(connection, audit).on_conflict_do_nothing(), rows)
+class AuditLog(NamedTuple):
+    entries: list[dict[str, Any]]  # as JSON, the oldest first
+    errors: list[Finding]  # why some may be missing
 
 
-def find(database: DatabaseSpec, query: Query) -> list[Entry]:
+def read_audit(servers: RedisServers, database: DatabaseSpec, query: Query) -> AuditLog:
+    # In the order in which an entry travels, so that none slips through.
+    entries, errors, recorder = [*queue.left_in_files(database.state_dir).values()], [], RecorderState()
+    try:
+        with suppress(SyncError):  # no private Redis was ever started
+            entries += queue.waiting(servers)
+            recorder = recorder_state.load(redis_client.connect(servers))
+    except RedisError as error:
+        if not servers.is_private:  # one that has stopped holds nothing
+            errors.append(Finding("audit-lacks-newest", error=redis_client.describe_error(servers, error)))
+    try:
+        with transaction(database, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
+            entries += find(connection, query)
+            refusal = recorder.refusal(database, identity(connection))
+        if refusal:
+            errors.append(refusal)
+        elif (move := recorder.recent_move(clock.now(servers))) and (query.since or 0) < recorder.moved_at:
+            errors.append(Finding("audit-lacks-earlier", move=move))
+    except NoDatabaseYet as error:
+        if recorder.place:
+            errors.append(Finding("audit-elsewhere", error=text_of(error), place=recorder.place))
+        elif not entries:
+            errors.append(Finding("audit-not-begun", error=text_of(error)))
+    except DatabaseUnavailable as error:
+        errors.append(Finding("audit-only-waiting", error=text_of(error)))
+    found = sorted({each.id: each for each in entries if query.matches(each)}.values(), key=lambda e: (e.time, e.id))
+    newest = found if query.last is None else found[max(len(found) - query.last, 0) :]
+    return AuditLog([_as_json(each) for each in newest], errors)
+
+
+def find(connection: Connection, query: Query) -> list[Entry]:
     """The newest first."""
     column = audit.c
     statement = select(audit).order_by(column.time.desc(), column.id.desc()).limit(query.last)
@@ -32,10 +78,48 @@ def find(database: DatabaseSpec, query: Query) -> list[Entry]:
         statement = statement.where(column.target.is_(None) | (column.target == query.target.lower()))
     if query.action:
         statement = statement.where(column.action == query.action)
-    with transaction(database, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
-        if query.cluster:
-            named = connection.scalars(select(column.cluster).distinct())
-            chosen = [each for each in named if each and matches(query.cluster, each)]
-            statement = statement.where(column.cluster.is_(None) | column.cluster.in_(chosen))
-        rows = connection.execute(statement).mappings()
-        return [Entry(**{**row, "details": json.loads(row["details"] or "{}")}) for row in rows]
+    if query.cluster:
+        named = connection.scalars(select(column.cluster).distinct())
+        chosen = [each for each in named if each and matches(query.cluster, each)]
+        statement = statement.where(column.cluster.is_(None) | column.cluster.in_(chosen))
+    rows = connection.execute(statement).mappings()
+    return [Entry(**{**row, "details": json.loads(row["details"] or "{}")}) for row in rows]
+
+
+def alike_as_one(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One request has an entry for each cluster. Many with the same outcome become their first, which names them."""
+    shown = []
+    for _, run in groupby(entries, key=itemgetter("action", "actor", "origin", "reason")):
+        alike, seen = defaultdict(list), Counter[tuple[str, str]]()
+        for entry in run:
+            seen[pair := (entry["cluster"], entry["target"])] += 1  # a second entry is of a second request
+            alike[seen[pair], entry["target"], repr(entry["details"])].append(entry)
+        for group in alike.values():
+            if len(group) > _ALIKE_LISTED_AT_MOST:
+                shown.append(group[0] | {"cluster": some_of(sorted(each["cluster"] or "all" for each in group), 1)})
+            else:
+                shown += group
+    return sorted(shown, key=itemgetter("time"))
+
+
+def unknown_names(
+    query: Query, entries: list[dict[str, Any]], clusters: Sequence[str], targets: Sequence[str]
+) -> Iterator[Finding]:
+    """No error, since a cluster may have been discovered or retired. But a slip must not look like an empty log."""
+    asked = [("cluster", part, clusters) for part in parts_of(query.cluster or "")]
+    for field, name, known in (*asked, ("target", query.target, targets)):
+        named = {each.lower() for each in (*known, *(entry[field] for entry in entries)) if each}
+        if name and not (any(matches(name, each) for each in named) if field == "cluster" else name.lower() in named):
+            unknown = (
+                Finding("audit-no-cluster", name=repr(name))
+                if field == "cluster"
+                else Finding("audit-no-target", name=repr(name))
+            )
+            close = get_close_matches(name, known, n=1)
+            yield Finding("audit-misspelt", unknown=unknown, name=close[0]) if close else unknown
+
+
+def _as_json(entry: Entry) -> dict[str, Any]:
+    """It reads the same before and after it is stored."""
+    fields = {name: storable(value) if isinstance(value, str) else value for name, value in vars(entry).items()}
+    return fields | {"time": iso_time(entry.time)}

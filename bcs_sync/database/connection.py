@@ -18,6 +18,7 @@ from bcs_sync.database import sqlite
 from bcs_sync.database.spec import LOCKED, DatabaseSpec, DatabaseUnavailable, NoDatabaseYet
 from bcs_sync.database.tables import database_format
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding, Text, text_of
 
 FORMAT_VERSION = 2
 LAST_STEP = 3
@@ -40,7 +41,7 @@ def transaction(database: DatabaseSpec, *, read_only: bool = False, timeout: flo
             yield connection
             return
     if read_only:
-        raise NoDatabaseYet(f"the database {database.name} is empty")
+        raise NoDatabaseYet(Finding("database-empty", name=database.name))
     _upgrade(database)
     with connected(database, read_only, timeout) as connection:
         yield connection
@@ -79,16 +80,15 @@ def step_of(connection: Connection, database: DatabaseSpec) -> int:
     """The last migration that it has had. 0 if it is empty."""
     if not inspect(connection).has_table(database_format.name):
         if inspect(connection).has_table("alembic_version"):
-            raise DatabaseUnavailable(
-                f"the database {database.name} belongs to another program; give history.url one of its own"
-            )
+            raise DatabaseUnavailable(Finding("database-foreign", name=database.name))
         return 0
     version = connection.scalar(select(database_format.c.version))
     step = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if version not in range(1, FORMAT_VERSION + 1) or step not in map(str, range(1, LAST_STEP + 1)):
         raise DatabaseUnavailable(
-            f"the database {database.name} has format {version} at step {step}, and this release knows only format "
-            f"{FORMAT_VERSION} at step {LAST_STEP}; upgrade bcs-sync"
+            Finding(
+                "database-too-new", name=database.name, version=version, step=step, known=FORMAT_VERSION, last=LAST_STEP
+            )
         )
     return int(step)
 
@@ -123,13 +123,13 @@ def connected(database: DatabaseSpec, read_only: bool, timeout: float) -> Iterat
             raise  # the caller's own
         reason = getattr(error, "orig", None) or error
         cause = _known_cause(database, reason) or (
-            f"no answer within {timeout:g} s" if is_late.is_set() else _first_line(reason)
+            Finding("database-late", seconds=timeout) if is_late.is_set() else _first_line(reason)
         )
         raise unusable(database, cause) from None
 
 
-def unusable(database: DatabaseSpec, cause: str) -> DatabaseUnavailable:
-    return DatabaseUnavailable(f"the database {database.name} cannot be used: {cause}")
+def unusable(database: DatabaseSpec, cause: Text) -> DatabaseUnavailable:
+    return DatabaseUnavailable(Finding("database-unusable", name=database.name, cause=cause))
 
 
 def _driver(
@@ -139,7 +139,7 @@ def _driver(
         try:
             private_folder.prepare(database.state_dir)
         except SyncError as error:
-            raise DatabaseUnavailable(f"the database cannot be made: {error}") from None
+            raise DatabaseUnavailable(Finding("database-not-made", error=text_of(error))) from None
     if file := database.file:
         return sqlite.DIALECT, sqlite.Error, sqlite.connect(file, read_only=read_only, timeout=timeout)
     from bcs_sync.database import postgresql
@@ -173,7 +173,7 @@ def _deadline(seconds: float, *actions: Callable[[], None]) -> Iterator[None]:
         timer.join()
 
 
-def _known_cause(database: DatabaseSpec, error: BaseException) -> str | None:
+def _known_cause(database: DatabaseSpec, error: BaseException) -> Text | None:
     if file := database.file:
         return sqlite.cause_of(error, file)
     return LOCKED if getattr(error, "sqlstate", None) == _LOCK_NOT_AVAILABLE else None

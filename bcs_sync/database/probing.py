@@ -8,6 +8,7 @@ from bcs_sync.database.connection import LAST_STEP, connected, identity, step_of
 from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable, NoDatabaseYet
 from bcs_sync.database.tables import database_format, metadata
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding, text_of
 
 _TIMEOUT_SECONDS = 20
 
@@ -23,7 +24,7 @@ def probe(database: DatabaseSpec, *, timeout: float = _TIMEOUT_SECONDS) -> str:
         return identity(connection)
 
 
-def look_for_damage(database: DatabaseSpec, *, seconds: float) -> None:
+def search_for_damage(database: DatabaseSpec, *, seconds: float) -> None:
     """Reads as much of an SQLite file as that time allows."""
     if database.file:
         with transaction(database, read_only=True, timeout=seconds + _TIMEOUT_SECONDS) as connection:
@@ -37,7 +38,7 @@ def require_usable(database: DatabaseSpec, *, seconds: float) -> bool:
         try:
             private_folder.require_own(database.state_dir)
         except SyncError as error:
-            raise DatabaseUnavailable(f"the database cannot be made: {error}") from None
+            raise DatabaseUnavailable(Finding("database-not-made", error=text_of(error))) from None
     try:
         with transaction(database, read_only=True) as connection:
             is_current = step_of(connection, database) == LAST_STEP
@@ -46,7 +47,7 @@ def require_usable(database: DatabaseSpec, *, seconds: float) -> bool:
         return False
     if is_current:  # or writing would upgrade it, perhaps under a running fleet
         probe(database)
-    look_for_damage(database, seconds=seconds)
+    search_for_damage(database, seconds=seconds)
     return True
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding
 
 SQLITE, POSTGRESQL = "sqlite:///", "postgresql://"
 DEFAULT_FILE = "history.db"
-LOCKED = "another program has locked it"
+LOCKED = Finding("database-locked")
 
 
 @dataclass(frozen=True)

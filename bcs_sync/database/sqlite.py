@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from bcs_sync.database.spec import LOCKED, NoDatabaseYet
+from bcs_sync.model.findings import Finding, Text
 
 DIALECT = "sqlite://"
 Error = sqlite3.Error
-DAMAGED = "it is damaged; restore it from a backup, or move it away to begin a new one"
+DAMAGED = Finding("database-damaged")
 
 _LOCK_SECONDS = 10
 # As much as SQLite needs to open a file, and to store a batch.
@@ -27,7 +28,7 @@ def connect(file: Path, *, read_only: bool, timeout: float) -> Iterator[tuple[sq
     """A connection, and a function with which another thread ends its work."""
     if not file.exists():
         if read_only:
-            raise NoDatabaseYet(f"the database {file} does not exist")
+            raise NoDatabaseYet(Finding("database-absent", name=str(file)))
         os.close(os.open(file, os.O_CREAT | os.O_WRONLY, 0o600))
     timeout = min(timeout, _LOCK_SECONDS)
     with closing(sqlite3.connect(file, timeout=timeout, isolation_level=None)) as connection:
@@ -36,7 +37,7 @@ def connect(file: Path, *, read_only: bool, timeout: float) -> Iterator[tuple[sq
         yield connection, connection.interrupt
 
 
-def cause_of(error: BaseException, file: Path) -> str | None:
+def cause_of(error: BaseException, file: Path) -> Text | None:
     """SQLite often says only "disk I/O error" or "unable to open database file", so this asks the disk."""
     match getattr(error, "sqlite_errorcode", 0) & 0xFF:
         case sqlite3.SQLITE_BUSY:
@@ -44,21 +45,21 @@ def cause_of(error: BaseException, file: Path) -> str | None:
         case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
             return DAMAGED
         case sqlite3.SQLITE_READONLY:
-            return obstacle_in(file.parent) or "it is read-only"
+            return obstacle_in(file.parent) or Finding("database-read-only")
         case sqlite3.SQLITE_IOERR if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
-            return f"{error}, perhaps since the limit on a file's size (ulimit -f) is {limit:,} bytes"
+            return Finding("database-size-limit", error=str(error), limit=limit)
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN:
-            return obstacle_in(file.parent) or (None if os.access(file, os.R_OK) else "this user may not read it")
+            return obstacle_in(file.parent) or (None if os.access(file, os.R_OK) else Finding("database-forbidden"))
     return None
 
 
-def obstacle_in(folder: Path) -> str | None:
+def obstacle_in(folder: Path) -> Text | None:
     """Why a file cannot be written there. The trial leaves nothing behind."""
     try:
         with tempfile.TemporaryFile(dir=folder) as trial:
             trial.write(bytes(_TRIAL_BYTES))
     except OSError as error:
-        return "its disk is full" if error.errno == errno.ENOSPC else f"{error.strerror}: {folder}"
+        return Finding("database-disk-full") if error.errno == errno.ENOSPC else f"{error.strerror}: {folder}"
     return None
 
 

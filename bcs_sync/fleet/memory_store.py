@@ -42,17 +42,17 @@ _RETRY_SECONDS = 15
 _RECORDER_SECONDS = 5
 
 
-def memory_store(installation: Installation) -> "MemoryStore":
+def memory_store(installation: Installation) -> "ClusterMemoryStore":
     """This process's."""
     return _store(installation.redis_servers, installation.database)
 
 
 @cache
-def _store(servers: RedisServers, database: DatabaseSpec) -> "MemoryStore":
-    return MemoryStore(servers, database)
+def _store(servers: RedisServers, database: DatabaseSpec) -> "ClusterMemoryStore":
+    return ClusterMemoryStore(servers, database)
 
 
-class MemoryStore:
+class ClusterMemoryStore:
     def __init__(self, servers: RedisServers, database: DatabaseSpec) -> None:
         self._servers, self._database = servers, database
         self._saved = "", 0  # the database's identity, and the stamp of the last roster that it was given

@@ -1,1 +1,4 @@
-"""What happened to objects. A change passes `entries`, `batches`, `recording` and `spans`, and `queries` finds it."""
+"""What happened to objects.
+
+A change passes `entries`, `queue`, `recorder`, `recording` and `spans` in this order, and `queries` finds it.
+"""

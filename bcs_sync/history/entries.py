@@ -5,10 +5,19 @@ from typing import Any
 
 import orjson
 
-from bcs_sync.history.batches import CHANGED, CREATED, FOUND, NO_FACTS, Entry, Facts
 from bcs_sync.model.differences import changed_fields
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Placement
+
+CREATED, CHANGED, DELETED = "created", "changed", "deleted"
+# These two happened at an unknown time before.
+FOUND, MISSING = "found", "missing"
+
+# Its IP, second IP, node, node's IP, images (one a line) and uid.
+Facts = tuple[str, str, str, str, str, str]
+NO_FACTS: Facts = ("", "", "", "", "", "")
+# A key, an action, the facts unless they stay as they were, and the changed fields' names as JSON.
+Entry = tuple[str, str, Facts | None, str | None]
 
 _LONGEST_FACT = 500  # PostgreSQL indexes at most 2,700 bytes
 _NOWHERE = Placement()

@@ -10,9 +10,8 @@ from bcs_sync.database.connection import lock, transaction
 from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable
 from bcs_sync.database.tables import LASTS, changes, gaps, image_sets, recordings, spans
 from bcs_sync.errors import SyncError
-from bcs_sync.history.batches import Batch
+from bcs_sync.history.queue import HistoryQueue, WaitingBatches
 from bcs_sync.history.recording import RECORDING_LOCK, record
-from bcs_sync.ledger.history import HistoryQueue, Waiting
 from bcs_sync.ledger.servers import RedisServers
 
 _BYTES_PER_TRANSACTION = 64 * 1024
@@ -24,7 +23,7 @@ def drain(
     servers: RedisServers, database: DatabaseSpec, clusters: Iterable[str], restore: Callable[[Collection[str]], None]
 ) -> bool:
     """One round through the queues. True if more is waiting. `restore` gives clusters their decisions back."""
-    taken: dict[str, Waiting] = {}
+    taken: dict[str, WaitingBatches] = {}
     size, has_more = 0, False
     for cluster in clusters:
         queue = HistoryQueue(servers, cluster)
@@ -39,7 +38,7 @@ def drain(
             continue  # `status` says why its ledger cannot be read
         if waiting.batches and not waiting.is_in_doubt:
             taken[cluster] = waiting
-            size += sum(len(content) for *_, content in waiting.batches)
+            size += sum(len(each.packed) for each in waiting.batches)
         if size >= _BYTES_PER_TRANSACTION:
             _store(servers, database, taken)
             taken, size, has_more = {}, 0, True
@@ -48,8 +47,8 @@ def drain(
     return has_more
 
 
-def _store(servers: RedisServers, database: DatabaseSpec, taken: dict[str, Waiting]) -> None:
-    batches = {cluster: [Batch(*each) for each in waiting.batches] for cluster, waiting in taken.items()}
+def _store(servers: RedisServers, database: DatabaseSpec, taken: dict[str, WaitingBatches]) -> None:
+    batches = {cluster: waiting.batches for cluster, waiting in taken.items()}
     with transaction(database, timeout=_TRANSACTION_SECONDS) as connection:
         broken = record(connection, batches)
     for cluster, waiting in taken.items():

@@ -7,7 +7,8 @@ from sqlalchemy import Connection, select, update
 
 from bcs_sync.database.connection import insert, lock
 from bcs_sync.database.tables import LASTS, gaps, recordings
-from bcs_sync.history.batches import Batch, Entry, RollCall, unpack
+from bcs_sync.history.entries import Entry
+from bcs_sync.history.queue import Batch, Inventory, unpack
 from bcs_sync.history.spans import SpanWriter
 
 RECORDING_LOCK = 15
@@ -71,16 +72,16 @@ class _Recording:
             position.time = max(position.time, round(batch.time - age, 3))
             self._moments.append((position.time, entries))
         position.number, position.time = batch.number, max(position.time, batch.time)
-        if roll_call := content["roll_call"]:
-            self._write(roll_call)
+        if inventory := content["inventory"]:
+            self._write(inventory)
             if is_whole:
-                self._set_unwatched(set(roll_call["unread_kinds"]))
+                self._set_unwatched(set(inventory["unread_kinds"]))
 
-    def _write(self, roll_call: RollCall | None = None) -> None:
+    def _write(self, inventory: Inventory | None = None) -> None:
         writer = SpanWriter(self._connection, self._cluster)
         writer.apply(self._moments)
-        if roll_call:
-            writer.call_roll(roll_call, self._position.time)
+        if inventory:
+            writer.take_inventory(inventory, self._position.time)
         writer.write()
         self._moments = []
 

@@ -10,7 +10,8 @@ from sqlalchemy import ColumnElement, Connection, select, update
 
 from bcs_sync.database.connection import insert, insert_many
 from bcs_sync.database.tables import LASTS, changes, image_sets, spans, storable
-from bcs_sync.history.batches import CHANGED, DELETED, MISSING, NO_FACTS, Entry, Facts, RollCall
+from bcs_sync.history.entries import CHANGED, DELETED, MISSING, NO_FACTS, Entry, Facts
+from bcs_sync.history.queue import Inventory
 from bcs_sync.model.batches import batched
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.model.objects import scope_of
@@ -78,10 +79,10 @@ class SpanWriter:
                 else:
                     self._meet(name, action, facts, time)
 
-    def call_roll(self, roll_call: RollCall, time: float) -> None:
+    def take_inventory(self, inventory: Inventory, time: float) -> None:
         """Ends all that it does not name."""
-        present = set(map(stored_name, roll_call["keys"]))
-        unread = {*roll_call["unread_kinds"], *roll_call.get("passed_over", ())}
+        present = set(map(stored_name, inventory["keys"]))
+        unread = {*inventory["unread_kinds"], *inventory.get("passed_over", ())}
         self._load_where()
         for name in [name for name in self._lasting if name not in present]:
             if unread.isdisjoint((name[0], scope_of(*name[:2]))):

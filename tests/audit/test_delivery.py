@@ -9,16 +9,15 @@ import pytest
 
 from bcs_sync.audit import queue as audit
 from bcs_sync.audit.entries import Entry, Query
-from bcs_sync.audit.queries import find
 from bcs_sync.database.probing import probe
-from bcs_sync.fleet.memory_store import MemoryStore
+from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.report import recording
-from bcs_sync.report.audit import read_audit
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings.tables import History
 from bcs_sync.settings.whole import Settings
+from tests.support.history import audit_log, stored_entries
 from tests.support.waiting import eventually
 from workers.recorder import Recorder
 
@@ -62,16 +61,16 @@ def record(settings):
 
 
 def actions(settings, **query):
-    return [each["action"] for each in read_audit(resolve(settings), Query(**query)).entries]
+    return [each["action"] for each in audit_log(settings, Query(**query)).entries]
 
 
 def test_an_entry_reads_the_same_before_and_after_it_is_stored(on_each_database):
     audit.add(on_each_database.redis_servers, [replace(PAUSE, reason="'); DROP TABLE audit; -- \0 \udcff %s 理由")])
-    before = read_audit(resolve(on_each_database), Query())
+    before = audit_log(on_each_database, Query())
     assert before.entries[0]["reason"] == "'); DROP TABLE audit; -- \\x00 \\udcff %s 理由"
     record(on_each_database)
     assert audit.waiting(on_each_database.redis_servers) == []
-    assert read_audit(resolve(on_each_database), Query()) == before
+    assert audit_log(on_each_database, Query()) == before
 
 
 def test_an_entry_that_is_delivered_twice_is_stored_once(on_each_database):
@@ -79,7 +78,7 @@ def test_an_entry_that_is_delivered_twice_is_stored_once(on_each_database):
         audit.add(on_each_database.redis_servers, [PAUSE])
         assert actions(on_each_database) == ["pause"]
         record(on_each_database)
-    assert find(on_each_database.database, Query()) == [PAUSE]
+    assert stored_entries(on_each_database) == [PAUSE]
 
 
 def test_a_query_narrows_waiting_and_stored_entries_alike(on_each_database):
@@ -99,7 +98,7 @@ def test_while_the_database_is_away_an_entry_is_shown_and_the_cause_is_named(dat
     record(database_away)
     found = {each.code: each for each in recording.problems(observe(Scope(resolve(database_away))))}
     assert found["database-down.entries-wait"].values["count"] == 1
-    [entry], [error] = read_audit(resolve(database_away), Query())
+    [entry], [error] = audit_log(database_away, Query())
     assert entry["action"] == "pause"
     assert "only the entries that wait are shown" in str(error)
     assert "hunter2" not in f"{error} {found}"
@@ -112,18 +111,18 @@ def test_an_entry_outlasts_the_loss_of_redis_while_the_database_is_away(settings
     redis.flush()
     (tmp_path / "later").mkdir()
     recorder.record([])
-    assert find(settings.database, Query()) == [PAUSE]
+    assert stored_entries(settings) == [PAUSE]
 
 
 def test_an_entry_that_is_made_while_redis_is_away_goes_straight_to_the_database(settings, closed_port):
     without_redis = Settings(redis=f"redis://127.0.0.1:{closed_port}", state_dir=settings.state_dir)
-    assert MemoryStore(without_redis.redis_servers, without_redis.database).confirm([PAUSE]) is None
-    assert find(settings.database, Query()) == [PAUSE]
+    assert ClusterMemoryStore(without_redis.redis_servers, without_redis.database).confirm([PAUSE]) is None
+    assert stored_entries(settings) == [PAUSE]
 
 
 def test_an_entry_that_nothing_takes_is_logged_and_warned_of(database_away, closed_port, caplog):
     servers = Settings(redis=f"redis://127.0.0.1:{closed_port}").redis_servers
-    assert MemoryStore(servers, database_away.database).confirm([PAUSE]).code == "not-audited"
+    assert ClusterMemoryStore(servers, database_away.database).confirm([PAUSE]).code == "not-audited"
     assert PAUSE.encode() in caplog.text
 
 
@@ -133,7 +132,7 @@ def test_the_entries_that_the_last_release_left_in_files_are_stored_beside_a_dam
     (settings.state_dir / "audit-damaged.json").write_text("[]")
     assert actions(settings) == ["pause"]
     record(settings)
-    assert find(settings.database, Query()) == [PAUSE]
+    assert stored_entries(settings) == [PAUSE]
     assert [each.name for each in settings.state_dir.glob("audit-*")] == ["audit-damaged.json"]
 
 
@@ -141,30 +140,30 @@ def test_a_host_that_lacks_the_fleets_file_says_where_it_is(settings, tmp_path):
     elsewhere = settings.model_copy(update={"state_dir": tmp_path / "elsewhere"})
     audit.add(settings.redis_servers, [PAUSE])
     record(settings)
-    [error] = read_audit(resolve(elsewhere), Query()).errors
-    assert f"the fleet has stored entries in {settings.state_dir}/history.db on " in error
+    [error] = audit_log(elsewhere, Query()).errors
+    assert f"the fleet has stored entries in {settings.state_dir}/history.db on " in str(error)
 
 
 def test_a_log_that_no_fleet_has_made_is_not_taken_for_an_empty_one(settings):
-    [error] = read_audit(resolve(settings), Query()).errors
-    assert "there is no audit log" in error
+    [error] = audit_log(settings, Query()).errors
+    assert "there is no audit log" in str(error)
 
 
 def test_a_host_with_another_file_than_the_fleets_says_so(settings, tmp_path):
     probe((elsewhere := settings.model_copy(update={"state_dir": tmp_path / "elsewhere"})).database)
     record(settings)
-    assert read_audit(resolve(settings), Query()) == ([], [])
-    [error] = read_audit(resolve(elsewhere), Query()).errors
-    assert "the fleet records in another" in error
+    assert audit_log(settings, Query()) == ([], [])
+    [error] = audit_log(elsewhere, Query()).errors
+    assert "the fleet records in another" in str(error)
 
 
 def test_entries_that_went_with_a_replaced_file_are_missed(settings):
     record(settings)
     (settings.state_dir / "history.db").unlink()
     record(settings)
-    [error] = read_audit(resolve(settings), Query()).errors
-    assert "was replaced by another" in error
-    assert read_audit(resolve(settings), Query(since=time.time())).errors == []
+    [error] = audit_log(settings, Query()).errors
+    assert "was replaced by another" in str(error)
+    assert audit_log(settings, Query(since=time.time())).errors == []
 
 
 def test_a_change_of_settings_is_recorded_once_each_time_it_is_made(settings, monkeypatch):

@@ -11,12 +11,10 @@ from flower.urls import handlers
 from tornado.web import URLSpec
 
 from bcs_sync.audit.entries import Query
-from bcs_sync.audit.queries import find
 from bcs_sync.demo import samples
-from bcs_sync.fleet.resolving import resolve
-from bcs_sync.report.audit import read_audit
 from bcs_sync.settings.loading import load_settings
 from tests.cli.test_operating import LOGIN, by_celery, by_flower, by_python
+from tests.support.history import audit_log, stored_entries
 from tests.support.waiting import becomes, eventually
 
 VIEWER = ("viewer", "looks-only")
@@ -46,9 +44,7 @@ def settings_of(fleet):
 
 
 def entries(fleet, reason=None, **query):
-    return [
-        each for each in read_audit(resolve(settings_of(fleet)), Query(**query)).entries if each["reason"] == reason
-    ]
+    return [each for each in audit_log(settings_of(fleet), Query(**query)).entries if each["reason"] == reason]
 
 
 def by_command(fleet, task, arguments):
@@ -142,9 +138,7 @@ def test_a_reload_is_recorded_once_and_so_is_retiring_the_cluster_that_left(flee
 def test_a_database_that_cannot_be_used_holds_up_no_action_and_shows_in_status(fleet, cluster):
     cluster.run("resume")
     settings = settings_of(fleet)
-    eventually(
-        lambda: (settings.state_dir / "history.db").exists() and read_audit(resolve(settings), Query()).errors == []
-    )
+    eventually(lambda: (settings.state_dir / "history.db").exists() and audit_log(settings, Query()).errors == [])
     with closing(sqlite3.connect(settings.state_dir / "history.db", isolation_level=None)) as database:
         eventually(lambda: database.execute("SELECT 1 FROM sqlite_master WHERE name = 'audit'").fetchall())
         database.execute("UPDATE database_format SET version = version + 1")
@@ -152,7 +146,7 @@ def test_a_database_that_cannot_be_used_holds_up_no_action_and_shows_in_status(f
         eventually(lambda: "audit entr" in fleet.problems())
         assert "meanwhile" in fleet.run("audit", expect=1).stdout
         database.execute("UPDATE database_format SET version = version - 1")
-    eventually(lambda: "meanwhile" in [each.reason for each in find(settings.database, Query())])
+    eventually(lambda: "meanwhile" in [each.reason for each in stored_entries(settings)])
     eventually(lambda: "audit entr" not in fleet.problems())
 
 

@@ -224,7 +224,7 @@ def test_what_waited_for_an_absent_database_is_recorded_later(past_in_a_file, tm
     assert "later/history.db cannot be used: No such file" in str(problem)
     (tmp_path / "later").mkdir()
     assert past.changes("brief") == [("created",), ("deleted",)]
-    assert past.gaps() == recording.problems(seen_by_status(past)) == []
+    assert past.gaps() == list(recording.problems(seen_by_status(past))) == []
 
 
 def test_without_a_history_table_its_trouble_is_a_problem_too(past_in_a_file, tmp_path):

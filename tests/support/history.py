@@ -4,6 +4,9 @@ import time
 
 import orjson
 
+from bcs_sync.audit.entries import Query
+from bcs_sync.audit.queries import find, read_audit
+from bcs_sync.database.connection import transaction
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger.publishing import Publisher
@@ -97,3 +100,12 @@ def moment():
     now = time.time()
     time.sleep(0.02)
     return now
+
+
+def audit_log(settings, query):
+    return read_audit(settings.redis_servers, settings.database, query)
+
+
+def stored_entries(settings):
+    with transaction(settings.database, read_only=True) as connection:
+        return find(connection, Query())

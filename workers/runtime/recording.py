@@ -16,7 +16,7 @@ _BUSY_SECONDS = 0.1  # in which others can write to an SQLite file
 _LAST_ROUND_SECONDS = 3
 
 
-class Recording(bootsteps.StartStopStep):  # type: ignore[misc]
+class RecorderStep(bootsteps.StartStopStep):  # type: ignore[misc]
     _thread: threading.Thread | None = None
 
     def start(self, worker: Any) -> None:
