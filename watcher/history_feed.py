@@ -9,10 +9,9 @@ from redis import RedisError
 
 from bcs_sync.api import Cluster
 from bcs_sync.errors import SyncError
-from bcs_sync.history.batches import DELETED, Entry, RollCall, pack
-from bcs_sync.history.entries import Describer
+from bcs_sync.history.entries import DELETED, Describer, Entry
+from bcs_sync.history.queue import HistoryQueue, Inventory, pack
 from bcs_sync.ledger.base import KEYS_PER_CALL
-from bcs_sync.ledger.history import HistoryQueue
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope
@@ -73,13 +72,13 @@ class HistoryFeed:
         taken = frozenset(each for each in scopes if kind_of_scope(each) in self._ledger.kinds)
         self._unwatched = taken | (before if is_catching_up else frozenset())
         if self._unwatched != before and not self._unnamed:
-            self._call_roll()
+            self._take_inventory()
 
     def finish_snapshot(self, coverage: Coverage, *, lacked_any: bool) -> None:
         before, self._coverage = self._coverage, coverage
         is_as_before = before and _unread(before) == _unread(coverage)
         if not self._unnamed and (lacked_any or not is_as_before):
-            self._call_roll()
+            self._take_inventory()
 
     def step(self, *, is_heartbeat: bool) -> None:
         silence = time.monotonic() - self._sent_at
@@ -122,14 +121,14 @@ class HistoryFeed:
         contents = dict(self._ledger.contents(key for key in present if kind_of(key) in describer.placed_kinds))
         self._add([entry for key in present for entry in describer.found(key, contents.get(key, b""))])
         if not self._unnamed:
-            self._call_roll()
+            self._take_inventory()
 
-    def _call_roll(self) -> None:
+    def _take_inventory(self) -> None:
         if self._run and self._coverage:
             keys = sorted(self._ledger.known() - self._ledger.held())
             incomplete, passed_over = _unread(self._coverage)
             unread = sorted({*incomplete, *self._unwatched})
-            self._send(RollCall(keys=keys, unread_kinds=unread, passed_over=passed_over))
+            self._send(Inventory(keys=keys, unread_kinds=unread, passed_over=passed_over))
 
     def _add(self, entries: list[Entry]) -> None:
         if entries:
@@ -138,12 +137,12 @@ class HistoryFeed:
         if self._count >= _ENTRIES_PER_BATCH:
             self._send()
 
-    def _send(self, roll_call: RollCall | None = None) -> None:
+    def _send(self, inventory: Inventory | None = None) -> None:
         if not self._run:
             return
         self._sent_at = now = time.monotonic()
         moments = [(round(now - then, 3), entries) for then, entries in self._moments]
-        content = pack({"moments": moments, "roll_call": roll_call})
+        content = pack({"moments": moments, "inventory": inventory})
         # If the call fails, it may still have happened, and so the run cannot go on.
         run, number, unnamed = self._run, self._number, self._unnamed
         self._end_run()

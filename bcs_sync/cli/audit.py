@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from bcs_sync.audit.entries import Query
+from bcs_sync.audit.queries import alike_as_one, read_audit, unknown_names
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.fleet.resolving import Fleet
-from bcs_sync.report.audit import alike_as_one, read_audit, unknown_names
 
 _COLUMNS = ("time", "action", "cluster", "target", "actor", "origin", "reason")
 
 
 def audit(fleet: Fleet, query: Query, *, as_json: bool) -> int:
-    entries, errors = read_audit(fleet, query)
+    entries, errors = read_audit(fleet.redis_servers, fleet.installation.database, query)
     if as_json:
         print_json(entries)
     elif entries:
@@ -22,7 +22,7 @@ def audit(fleet: Fleet, query: Query, *, as_json: bool) -> int:
         print_table([*map(str.upper, _COLUMNS), "OUTCOME"], rows)
     elif not errors:
         say("No entries.")
-    for note in unknown_names(fleet, query, entries):
+    for note in unknown_names(query, entries, fleet.ids, fleet.installation.pausable):
         warn(f"Note: {note}")
     for error in errors:
         warn(f"bcs-sync: {error}")

@@ -20,7 +20,7 @@
 --                       read_at (when the database last took a copy of these, the pauses and the holds),
 --                       database (the identity of that database)
 --   changes     stream  key and action of the latest changes, never content
---   history     hash    what waits for the database; see history.lua
+--   history     hash    what waits for the database; see history/queue.lua
 --
 -- Per target
 --   state       hash    has_listing, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,

@@ -11,12 +11,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from bcs_sync.audit.entries import Query
+from bcs_sync.audit.queries import alike_as_one, read_audit
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.logs import describe_fault, iso_time
 from bcs_sync.model.words import HIDDEN
-from bcs_sync.report.audit import alike_as_one, read_audit
 from bcs_sync.report.failures import failures
 from bcs_sync.report.masked_settings import MaskedSettings
 from bcs_sync.report.observe import naming_redis_errors
@@ -45,10 +45,10 @@ def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) 
 
     def audit() -> list[Json]:
         query = Query(cluster=scope.cluster, target=scope.target, last=_AUDIT_ENTRIES_READ)
-        entries, errors = read_audit(scope.fleet, query)
+        entries, errors = read_audit(scope.redis_servers, scope.installation.database, query)
         entries = alike_as_one(entries)[-_AUDIT_ENTRIES:]
         if errors:
-            missing["some of audit"] = "; ".join(errors)
+            missing["some of audit"] = "; ".join(map(str, errors))
         # A reason is free text, and an approval names every record that it deleted.
         return [each | {"reason": each["reason"] and HIDDEN, "details": _counted(each["details"])} for each in entries]
 

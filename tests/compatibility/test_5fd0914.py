@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from bcs_sync.demo.api_server import ApiServer
-from bcs_sync.fleet.memory_store import MemoryStore
+from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.local.store.routes import Store
 from bcs_sync.net.server import Request, Server
 from bcs_sync.settings.loading import load_settings
@@ -47,7 +47,7 @@ def lost(rows, today):
 def found_kinds(fleet):
     fleet.run("status", expect=None)  # which writes the settings file
     settings = load_settings(fleet.folder / "bcs-sync.toml", {})
-    memories = MemoryStore(settings.redis_servers, settings.database).last_known().memories
+    memories = ClusterMemoryStore(settings.redis_servers, settings.database).last_known().memories
     return {name: each.found_kinds for name, each in memories.items() if each.found_kinds}
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from bcs_sync.database import memories
 from bcs_sync.database.memory import ClusterMemory
-from bcs_sync.fleet.memory_store import MemoryStore
+from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.operating import Controls
@@ -21,7 +21,7 @@ def ledger(redis, tmp_path):
 
 
 def store(ledger, database=None):
-    return MemoryStore(ledger.settings.redis_servers, database or ledger.settings.database)
+    return ClusterMemoryStore(ledger.settings.redis_servers, database or ledger.settings.database)
 
 
 def keep(ledger):

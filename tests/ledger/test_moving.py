@@ -7,9 +7,9 @@ from redis import ConnectionError as RedisConnectionError
 
 from bcs_sync.api.autoscaler import ScalingMemory
 from bcs_sync.errors import SyncError
+from bcs_sync.history.queue import HistoryQueue
 from bcs_sync.ledger import moving, redis_client
 from bcs_sync.ledger.base import Fenced
-from bcs_sync.ledger.history import HistoryQueue
 from bcs_sync.ledger.log import LogLedger
 from bcs_sync.ledger.moving import Elsewhere, LedgerMove
 from bcs_sync.ledger.operating import Controls

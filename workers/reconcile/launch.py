@@ -8,7 +8,7 @@ from typing import Any
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
-from bcs_sync.fleet.memory_store import MemoryStore
+from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.fleet.routes import Pair
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
@@ -56,7 +56,7 @@ def approvals(servers: RedisServers, pairs: Collection[Pair], *, at_most: int | 
     return held
 
 
-def reconcile_if_due(target: OpenTarget, *, sender: Sender, memory: MemoryStore | None = None) -> dict[str, Any]:
+def reconcile_if_due(target: OpenTarget, *, sender: Sender, memory: ClusterMemoryStore | None = None) -> dict[str, Any]:
     ledger = PlanLedger(target.redis_servers, *target.pair, one_shard=target.spec.one_shard)
     try:
         if not ledger.acquire(min_age=target.installation.reconcile_interval / 2):

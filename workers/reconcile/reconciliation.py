@@ -15,7 +15,7 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.broker import Sender
-from bcs_sync.fleet.memory_store import MemoryStore, memory_store
+from bcs_sync.fleet.memory_store import ClusterMemoryStore, memory_store
 from bcs_sync.fleet.recognition import can_recognize, objecting_target, targets_with_records
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.deciding import DecisionLedger
@@ -64,7 +64,7 @@ class Reconciliation:
         sender: Sender,
         *,
         approved: set[Key],
-        memory: MemoryStore | None = None,
+        memory: ClusterMemoryStore | None = None,
         is_manual: bool = False,
     ) -> None:
         self._target = target

@@ -7,6 +7,7 @@ from heapq import nsmallest
 from itertools import islice
 
 from bcs_sync.audit.entries import ACTIONS, Query
+from bcs_sync.audit.queries import read_audit, unknown_names
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.live import current_fleet
 from bcs_sync.fleet.resolving import Fleet
@@ -21,7 +22,6 @@ from bcs_sync.model.selection import Selection
 from bcs_sync.model.times import parse_time
 from bcs_sync.model.words import suggestion
 from bcs_sync.report import history, reconciliations
-from bcs_sync.report.audit import read_audit, unknown_names
 from bcs_sync.report.comparison import compare
 from bcs_sync.report.explanation import explanations
 from bcs_sync.report.failures import failures
@@ -136,8 +136,12 @@ def audit(
     if action not in (None, *ACTIONS):
         raise SyncError(Finding("unknown-action", action=repr(action), hint=suggestion(action or "", list(ACTIONS))))
     query = Query(start, end, cluster, target, action, int(last))
-    entries, errors = read_audit(fleet, query)
-    return {"entries": entries, "errors": errors, "notes": list(unknown_names(fleet, query, entries))}
+    entries, errors = read_audit(fleet.redis_servers, fleet.installation.database, query)
+    return {
+        "entries": entries,
+        "errors": errors,
+        "notes": list(unknown_names(query, entries, fleet.ids, fleet.installation.pausable)),
+    }
 
 
 def _scope(fleet: Fleet, cluster: str, target: str | None = None) -> Scope:

@@ -1,6 +1,6 @@
 """The audit log of requests that reached hundreds of clusters."""
 
-from bcs_sync.report.audit import alike_as_one
+from bcs_sync.audit.queries import alike_as_one
 
 
 def request(action, time, failing=None):
