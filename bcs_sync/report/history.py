@@ -26,8 +26,9 @@ from bcs_sync.history.queries import Json, Question
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.cluster_patterns import is_one_id, matches, matching
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.kind_names import kind_meant
-from bcs_sync.model.words import duration, some_of, suggestion
+from bcs_sync.model.words import suggestion
 from bcs_sync.report.observe import naming_redis_errors
 
 _QUERY_SECONDS = 60
@@ -38,13 +39,13 @@ _DAMAGE_SECONDS = 10
 class Answer:
     spans: list[Json]  # with their `changes`, if the question names one object
     gaps: list[Json]  # all that overlap its period
-    # Those of them that may hide a part of the answer, and sentences on why else it may be incomplete.
+    # Those of them that may hide a part of the answer, and why else it may be incomplete.
     hiding_gaps: list[Json]
-    doubts: list[str]
-    cut: str = ""  # a sentence, if there is more than the limit
+    doubts: list[Text]
+    cut: Text = ""  # if there is more than the limit
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Text]:
         return [self.cut, *self.doubts] if self.cut else self.doubts
 
 
@@ -56,7 +57,7 @@ class Recording:
     recorder: RecorderState = field(default_factory=RecorderState)
     # By cluster.
     sources: dict[str, SourceState] = field(default_factory=dict)
-    error: str = ""  # why that cannot be read
+    error: Text = ""  # why that cannot be read
 
 
 def look_at_recording(fleet: Fleet, *, waits: bool = False) -> Recording:
@@ -73,7 +74,7 @@ def look_at_recording(fleet: Fleet, *, waits: bool = False) -> Recording:
                     sources[cluster] = view.source()
             return Recording(current, recorder_state.load(client), sources)
     except SyncError as error:
-        return Recording(fleet_of(fleet.settings, memory_store(fleet.installation).last_known()), error=str(error))
+        return Recording(fleet_of(fleet.settings, memory_store(fleet.installation).last_known()), error=text_of(error))
 
 
 def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
@@ -90,21 +91,20 @@ def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | 
                 is_cut |= sum(len(span["changes"]) for span in spans) == limit
             gaps, database = queries.find_gaps(connection, question, now), identity(connection)
     except NoDatabaseYet as error:
-        raise SyncError(f"there is no history: {error}. {_why_none(fleet, recorder)}") from None
+        raise SyncError(Finding("no-history", error=error, why=_why_none(fleet, recorder))) from None
     if question.ip or question.node or question.image:
         gaps = _of_placed_kinds(fleet, gaps)
     routes = [each for each in fleet.select() if matches(question.cluster or "*", each.cluster.id)]
     clusters = {each.cluster.id for each in routes}
     doubts = list(_why_outdated(recording, question, {each: recorded_until.get(each) for each in clusters}))
     if refusal := recorder.refusal(fleet.installation.database, database):
-        doubts.append(str(refusal))
-    if (
-        earliest := _earliest(question)
-    ) is not None and earliest < now - fleet.installation.database.keep_days * 86_400:
-        doubts.append(f"what ended more than {fleet.installation.database.keep_days:g} days ago is no longer kept")
+        doubts.append(refusal)
+    days = fleet.installation.database.keep_days
+    if (earliest := _earliest(question)) is not None and earliest < now - days * 86_400:
+        doubts.append(Finding("history-expired", days=days))
     if (kind := question.objects.kind) and routes and not kind_meant(kind, _kinds_read(recording, routes)):
-        doubts.append(f"{kind} is not read from {some_of(sorted(clusters))}, so its changes are not recorded")
-    cut = f"only the newest {limit:,} are shown; ask more narrowly, or raise --limit" if is_cut else ""
+        doubts.append(Finding("kind-not-recorded", kind=kind, clusters=sorted(clusters)))
+    cut = Finding("history-cut", limit=limit) if is_cut else ""
     hiding = _hiding(gaps, question, clusters | {each["cluster"] for each in spans})
     return Answer(spans[-limit:], gaps, hiding, doubts, cut)
 
@@ -150,28 +150,28 @@ def _hiding(gaps: list[Json], question: Question, clusters: set[str]) -> list[Js
     return list(filter(hides, gaps))
 
 
-def _why_outdated(recording: Recording, question: Question, until: dict[str, float | None]) -> Iterator[str]:
+def _why_outdated(recording: Recording, question: Question, until: dict[str, float | None]) -> Iterator[Text]:
     """`until` tells how far each of the question's clusters is recorded."""
     fleet, error = recording.fleet, recording.recorder.error
     if unknown := sorted(cluster for cluster, end in until.items() if end is None):
-        yield f"nothing is recorded of {some_of(unknown)}"
+        yield Finding("nothing-recorded", clusters=unknown)
     asked = sorted(cluster for cluster, end in until.items() if question.until is None or question.until > (end or 0))
     if not asked and until:
         return
     if not fleet.installation.records_history:
-        yield "nothing new is recorded, since history.record_objects is false"
+        yield Finding("history-not-growing")
     elif error:
-        yield f"the history is not being recorded: {error}"
+        yield Finding("history-not-recorded", error=error)
     elif recording.error:
-        yield f"the newest changes may be missing: {recording.error}"
+        yield Finding("changes-may-be-missing", error=recording.error)
     else:
         sources = {cluster: recording.sources[cluster] for cluster in asked}
         if unwatched := [cluster for cluster, each in sources.items() if not each.coverage]:
-            yield f"no watcher follows {some_of(unwatched)}, so the newest changes are missing"
+            yield Finding("unwatched-history", clusters=unwatched)
         if late := {
             cluster: lag for cluster, each in sources.items() if (lag := _lag(each)) > _usual_lag(recording.fleet)
         }:
-            yield f"the history of {some_of(list(late))} is {duration(max(late.values()))} behind"
+            yield Finding("history-late", clusters=list(late), age=max(late.values()))
 
 
 def _lag(source: SourceState) -> float:
@@ -201,10 +201,10 @@ def _checked(question: Question) -> Question:
     for name in ("cluster", "ip", "node", "image"):
         if (text := getattr(question, name)) is not None:
             if not (text := text.strip()) or not text.isprintable():
-                raise SyncError(f"{name}: {text!r} is empty, or cannot be printed")
+                raise SyncError(Finding("empty-or-unprintable", name=name, text=repr(text)))
             question = replace(question, **{name: text})
     if question.since is not None and question.until is not None and question.since > question.until:
-        raise SyncError("the period ends before it begins")
+        raise SyncError(Finding("period-reversed"))
     try:
         return question if question.ip is None else replace(question, ip=str(ip_address(question.ip.strip("[]"))))
     except ValueError:
@@ -217,7 +217,7 @@ def _with_ids(question: Question, fleet: Fleet, recorded: list[str]) -> Question
     if not (cluster := question.cluster) or not known:
         return question
     if is_one_id(cluster) and cluster.lower() not in map(str.lower, known):
-        raise SyncError(f"the history has no cluster {cluster!r}; {suggestion(cluster, known, at_most=10)}")
+        raise SyncError(Finding("unknown-in-history", name=repr(cluster), hint=suggestion(cluster, known, at_most=10)))
     return replace(question, cluster=",".join(sorted(matching(cluster, known))))
 
 
@@ -227,11 +227,11 @@ def _names_one_object(question: Question, spans: list[Json]) -> bool:
     return objects.name is not None or is_of_the_cluster
 
 
-def _why_none(fleet: Fleet, recorder: RecorderState) -> str:
+def _why_none(fleet: Fleet, recorder: RecorderState) -> Finding:
     if not fleet.installation.records_history:
-        return "None is recorded, since history.record_objects is false"
+        return Finding("none-recorded")
     if recorder.error:
-        return f"The fleet cannot record it: {recorder.error}"
+        return Finding("cannot-record", error=recorder.error)
     if recorder.place:
-        return f"The fleet records in {recorder.place}; ask there, or set history.url"
-    return "It begins once a watcher and the control pool run"
+        return Finding("records-elsewhere", place=recorder.place)
+    return Finding("history-begins")

@@ -73,7 +73,8 @@ function inChinese(english, found) {
   if (isFinding(found)) return CHINESE.has(found.code) ? formatted(found) : english;
   const sentences = Object(english);
   if (Array.isArray(found)) return found.map((each, n) => inChinese(sentences[n], each));
-  return Object.fromEntries(Object.entries(found).map(([name, each]) => [name, inChinese(sentences[name], each)]));
+  const fields = Object.entries(found).map(([name, each]) => [name, inChinese(sentences[name], each)]);
+  return { ...sentences, ...Object.fromEntries(fields) };
 }
 
 /** An answer of the server's, in the reader's language: each field that has `findings` beside it is worded anew.
@@ -83,7 +84,7 @@ export function translated(answer) {
   if (Array.isArray(answer)) return /** @type {T} */ (answer.map(translated));
   // A record's own fields are the user's, whatever they are called.
   const own = Object.entries(answer).map(([name, each]) => [name, name === "fields" ? each : translated(each)]);
-  return { ...Object.fromEntries(own), ...("findings" in answer && Object(inChinese(answer, answer.findings))) };
+  return /** @type {T} */ (inChinese(Object.fromEntries(own), "findings" in answer && answer.findings));
 }
 
 /** @param {string} text */
