@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from bcs_sync.model import cluster_patterns
+from bcs_sync.model.findings import Finding, dump_text, load_text, worded
 
 ACTIONS = ("approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust")
 COMMAND = "command"  # as a means of calling
@@ -18,7 +19,7 @@ COMMAND = "command"  # as a means of calling
 
 class Caller(NamedTuple):
     actor: str  # who
-    origin: str  # by what means, and from where
+    origin: str  # by what means, and from where; as `dump_text` gives it, since it travels in a header
 
 
 def local_caller(means: str) -> Caller:
@@ -28,10 +29,10 @@ def local_caller(means: str) -> Caller:
     except KeyError:  # as in many containers
         user = f"uid {os.getuid()}"
     person = os.getenv("SUDO_USER", user)
-    origin = f"{means} on {socket.gethostname()}"
+    origin = Finding("origin-on", means=means, host=socket.gethostname())
     if ssh_client := os.getenv("SSH_CLIENT", "").split():
-        origin += f" from {ssh_client[0]}"
-    return Caller(user if person == user else f"{person} as {user}", origin)
+        origin = Finding("origin-from", means=origin, address=ssh_client[0])
+    return Caller(user if person == user else f"{person} as {user}", dump_text(origin))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,11 @@ class Entry:
     target: str | None = None
     reason: str | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """An entry outlasts the catalogue, so it keeps the English too. `details` gets the `findings`."""
+        details = worded({**self.details, "origin": load_text(self.origin)})
+        vars(self).update(origin=details.pop("origin"), details=details)
 
     def encode(self) -> str:
         # The standard library's, since it also takes a reason that is not valid Unicode.

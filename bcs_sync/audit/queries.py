@@ -122,4 +122,7 @@ def unknown_names(
 def _as_json(entry: Entry) -> dict[str, Any]:
     """It reads the same before and after it is stored."""
     fields = {name: storable(value) if isinstance(value, str) else value for name, value in vars(entry).items()}
-    return fields | {"time": iso_time(entry.time)}
+    details = dict(entry.details)
+    said = dict(details.pop("findings", {}))
+    findings = {"origin": said.pop("origin", entry.origin), "details": said}
+    return fields | {"time": iso_time(entry.time), "details": details, "findings": findings}

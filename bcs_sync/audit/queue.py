@@ -35,7 +35,7 @@ def add(servers: RedisServers, entries: Collection[Entry]) -> None:
 
 def add_reload(servers: RedisServers, entry: Entry, *, running_for: float) -> None:
     """Every role takes up each change, and only the first one's entry is kept."""
-    change = _RELOAD.format(blake2b(repr(entry.details).encode(), digest_size=8).hexdigest())
+    change = _RELOAD.format(blake2b(repr(entry.details.get("summary")).encode(), digest_size=8).hexdigest())
     script = redis_client.connect(servers).register_script(_ADD_RELOAD)
     script(keys=[change, _QUEUE], args=[process_name(), _RELOAD_SECONDS, entry.id, entry.encode(), running_for])
 

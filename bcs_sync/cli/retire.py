@@ -24,8 +24,9 @@ from bcs_sync.ledger import clock
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.cluster_patterns import is_one_id
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.kind_names import kind_meant
-from bcs_sync.model.words import suggestion
+from bcs_sync.model.words import counted, suggestion
 from bcs_sync.report.comparison import compare
 from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
@@ -95,7 +96,7 @@ def retire(
             with progress(f"Listing {target_of(part.variant)}") as tell:
                 count = part.purge(tell)
             report.add(target_of(part.variant), count, never_deleted=part.never_deleted())
-            done.append(f"deleted {count:,} records from {target_of(part.variant)}")
+            done.append(Finding("retired-records", None, target_of(part.variant), count=count))
         if is_partial:
             memories.retire(name, lambda memory, now: memory.without(chosen, now, keep=keep))
             for variant, kinds in chosen.items():
@@ -107,7 +108,7 @@ def retire(
                 LedgerView(fleet.redis_servers, name).erase()
             report.end(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")
         if keep:
-            done.append("the records stay")
+            done.append(Finding("records-stay"))
 
 
 def _recount(fleet: Fleet, name: str, target: str, kinds: Iterable[str] = ()) -> None:
@@ -135,7 +136,7 @@ class _Report:
         if self.as_json:
             return
         subject = f"{self.cluster} {target}"
-        say(f"{subject}: {'deleted ' if self.action == 'purge' else ''}{records:,} records{detail}")
+        say(f"{subject}: {'deleted ' if self.action == 'purge' else ''}{counted(records, 'record')}{detail}")
         if never_deleted:
             say(f"{subject}: the records of {' and '.join(never_deleted)} remain, since those kinds are never deleted")
 
@@ -149,17 +150,19 @@ class _Report:
 @contextmanager
 def _audited(
     fleet: Fleet, cluster: str, target: str | None, reason: str | None, *, kind: str | None = None
-) -> Iterator[list[str]]:
+) -> Iterator[list[Finding]]:
     """Gives a list for what was done. A purge that fails or is interrupted is recorded too, as it may have deleted."""
-    done: list[str] = []
-    details = {"kind": kind} if kind else {}
+    done: list[Finding] = []
+    details: dict[str, Text] = {"kind": kind} if kind else {}
     try:
         yield done
     except BaseException as error:
-        details["error"] = str(error) if isinstance(error, SyncError) else f"it ended with {type(error).__name__}"
+        details["error"] = (
+            text_of(error) if isinstance(error, SyncError) else Finding("ended-with", error=type(error).__name__)
+        )
         raise
     finally:
-        details["summary"], caller = ", ".join(done), local_caller(COMMAND)._asdict()
+        details["summary"], caller = Finding("actions", actions=done), local_caller(COMMAND)._asdict()
         entry = Entry(**caller, action="retire", cluster=cluster, target=target, reason=reason or None, details=details)
         if warning := memory_store(fleet.installation).confirm([replace(entry, time=clock.now(fleet.redis_servers))]):
             warn(f"Warning: {warning}")
@@ -192,7 +195,7 @@ def retire_unselected(
             with _audited(fleet, cluster.id, route.name, reason) as done, progress("Deleting") as tell:
                 opened = open_target(Route(route.installation, cluster.without_selection(), route.name))
                 PacedTarget(opened, tell).delete(addresses)
-                done.append(f"deleted {len(addresses):,} records outside the selection ({counts})")
+                done.append(Finding("retired-unselected", count=len(addresses), counts=counts))
         report.add(route.name, len(addresses), detail=f" ({counts})")
         if purge:
             _recount(fleet, cluster.id, route.name)

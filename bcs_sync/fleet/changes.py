@@ -7,7 +7,7 @@ from bcs_sync.api import Cluster
 from bcs_sync.api.table import Effect, values_with
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, ReaderSpec, Route
-from bcs_sync.model.words import some_of
+from bcs_sync.model.findings import Finding
 from bcs_sync.settings.plugins import AUTOSCALER
 
 
@@ -18,7 +18,7 @@ class Changes(NamedTuple):
     targets: Set[Pair]
     autoscalers: Set[str]
     to_plan: Set[Pair]  # the routes whose records may have to change
-    summary: str  # for the log
+    summary: Finding  # for the log and the audit log
 
 
 def changes(old: Fleet, new: Fleet) -> Changes:
@@ -44,19 +44,18 @@ def changes(old: Fleet, new: Fleet) -> Changes:
     return Changes(stopped, closed, unscaled, to_plan, _summary(old, new))
 
 
-def _summary(old: Fleet, new: Fleet) -> str:
+def _summary(old: Fleet, new: Fleet) -> Finding:
     before, after = dict(old.settings), dict(new.settings)
     kept = ((name, old.readers[name], each) for name, each in new.readers.items() if name in old.readers)
-    groups = {
-        "added": [name for name in new.readers if name not in old.readers],
-        "changed": [
-            *(key for key in before | after if key != "clusters" and before.get(key) != after.get(key)),
-            *(name for name, was, now in kept if was is not now and was.cluster != now.cluster),
-        ],
-        "removed": [name for name in old.readers if name not in new.readers],
-    }
-    phrases = [f"{verb} {some_of(names, 5)}" for verb, names in groups.items() if names]
-    return "; ".join(phrases) or "the same clusters, in other places"
+    changed = [key for key in before | after if key != "clusters" and before.get(key) != after.get(key)]
+    changed += [name for name, was, now in kept if was is not now and was.cluster != now.cluster]
+    parts = [
+        Finding("settings-added", names=[name for name in new.readers if name not in old.readers]),
+        Finding("settings-changed", names=changed),
+        Finding("settings-removed", names=[name for name in old.readers if name not in new.readers]),
+    ]
+    parts = [each for each in parts if each.values["names"]]
+    return Finding("all-of", parts=parts) if parts else Finding("settings-rearranged")
 
 
 def _of_reader(reader: ReaderSpec) -> list[object]:

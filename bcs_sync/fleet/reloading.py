@@ -19,6 +19,7 @@ from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import decode, encode
+from bcs_sync.model.findings import Finding, dump_text
 from bcs_sync.settings.inputs import Inputs
 from bcs_sync.settings.last_good import leave_last_good
 from bcs_sync.settings.live import POLL_SECONDS, catch_hangups, live_settings, wait_for_hangup
@@ -74,7 +75,10 @@ class Reloader:
         self._leave_last_good()
         before, self._audited = self._audited, live.current
         if self._audited is not before:
-            origin, now = f"{live.role} on {socket.gethostname()}", clock.now(live.current.redis_servers)
+            origin, now = (
+                dump_text(Finding("origin-on", means=live.role, host=socket.gethostname())),
+                clock.now(live.current.redis_servers),
+            )
             details = {"summary": changes(resolve(before), resolve(self._audited)).summary}
             live.say(logging.INFO, f"took up new settings: {details['summary']}")
             self._unrecorded.append(

@@ -10,6 +10,7 @@ from pydantic import SecretStr
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.specs import Site
 from bcs_sync.api.tls import Tls, describe_tls_failure
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.kazoo_workarounds import Client, InlineHandler
 
 SESSION_SECONDS = 10
@@ -29,10 +30,12 @@ class Ensemble(NamedTuple):
     def connect_timeout(self) -> float:
         return _CONNECT_SECONDS_PER_HOST * len(self.hosts.split(","))
 
-    def why_unreachable(self) -> str:
+    def why_unreachable(self) -> Finding:
         [first, *_], _ = collect_hosts(self.hosts)
         trouble = describe_tls_failure(None, first, self.tls.ssl_context if self.tls else None)
-        return f"{self} {trouble or 'does not answer'}"
+        if trouble:
+            return Finding("zookeeper-trouble", hosts=self.hosts, error=trouble)
+        return Finding("zookeeper-silent", hosts=self.hosts)
 
     def start_client(self, on_state: Callable[[str], None]) -> Any:
         """Returns at once, and connects in the background."""

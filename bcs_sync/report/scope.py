@@ -14,7 +14,7 @@ from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import Installation, Route
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.cluster_patterns import matches, parts_of
-from bcs_sync.model.findings import Finding
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.settings.live import live_settings
 from bcs_sync.settings.plugins import PROVIDERS
 from bcs_sync.settings.whole import Settings
@@ -119,7 +119,7 @@ def fresh_roster(fleet: Fleet) -> Roster:
     return roster
 
 
-def provider_errors(fleet: Fleet, roster: Roster) -> dict[str, str]:
+def provider_errors(fleet: Fleet, roster: Roster) -> dict[str, Text]:
     """By the provider's title."""
     return {title_of(name): error for name in fleet.settings.providers if (error := roster.answer_of(name).error)}
 

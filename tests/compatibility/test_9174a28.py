@@ -115,7 +115,7 @@ def test_the_roster_file_still_names_a_departed_clusters_targets_and_business(fl
     fleet.settings["cmdb"]["api"] = None
     fleet.cmdb.add("BCS-MESOS-10001", "shop/web")
     lines = fleet.run("retire", "BCS-MESOS-10001").stdout.splitlines()
-    assert lines[:2] == ["BCS-MESOS-10001 cmdb: 1 records", "BCS-MESOS-10001 storage: 0 records"]
+    assert lines[:2] == ["BCS-MESOS-10001 cmdb: 1 record", "BCS-MESOS-10001 storage: 0 records"]
 
 
 def test_the_embedded_store_keeps_its_records(fleet):

@@ -148,6 +148,6 @@ def test_the_password_is_in_no_target_and_not_in_redis(fleet):
 
 
 def test_retire_deletes_the_record_that_nobody_keeps(fleet):
-    assert "deleted 1 records" in fleet.run("retire", ID, "--kind", "ingress", "--purge").stdout
+    assert "deleted 1 record\n" in fleet.run("retire", ID, "--kind", "ingress", "--purge").stdout
     eventually(lambda: json.loads(fleet.run("status", "--json").stdout)["notes"] == [])
     assert fleet.storage.records(ID, "Ingress") == {}

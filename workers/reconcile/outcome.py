@@ -43,7 +43,7 @@ def _summary(counts: Mapping[str, Any], *, is_whole: bool) -> Finding:
         Finding("to-delete", count=counts["delete"]),
     ]
     if actions := [each for each in actions if each.values["count"]]:
-        summary = Finding("repairs", actions=actions)
+        summary = Finding("actions", actions=actions)
     elif is_whole and not (counts["held"] or counts["unreadable"]):
         summary = Finding("in-sync")
     else:

@@ -15,7 +15,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.routes import Installation
 from bcs_sync.ledger import clock
-from bcs_sync.model.findings import worded
+from bcs_sync.model.findings import Finding, dump_text, load_text
 from bcs_sync.model.limits import MAX_ACTOR, check_length
 from workers.outcomes import Outcome
 
@@ -39,7 +39,7 @@ def current_caller() -> Caller:
     """Of the task that this thread runs. Outside any task, a command is calling the task's function itself."""
     caller = _caller()
     for name, text in caller._asdict().items():
-        check_length(name, text, MAX_ACTOR)
+        check_length(name, str(load_text(text)), MAX_ACTOR)
     return caller
 
 
@@ -52,7 +52,7 @@ def _caller() -> Caller:
     match request.get(CALLER_HEADER):
         case [str(actor), str(origin)]:
             return Caller(actor, origin)
-    return Caller("unknown", f"Celery client {request.origin or 'without a name'}")
+    return Caller("unknown", dump_text(Finding("origin-celery", name=request.origin or "without a name")))
 
 
 def name_callers(tasks: Iterable[str]) -> None:
@@ -102,6 +102,5 @@ class Auditor:
             cluster=outcome["cluster"],
             target=outcome.get("target"),
             reason=self._reason or None,
-            details=given
-            | worded({name: outcome[name] for name in ("summary", "error", "skipped") if name in outcome}),
+            details=given | {name: outcome[name] for name in ("summary", "error", "skipped") if name in outcome},
         )

@@ -16,6 +16,7 @@ from flower.views.tasks import TasksDataTable
 from tornado.web import HTTPError
 
 from bcs_sync.audit.entries import Caller
+from bcs_sync.model.findings import Finding, dump_text
 from bcs_sync.settings import state_dir
 from bcs_sync.settings.whole import Settings
 from workers.runtime.auditing import CALLER_HEADER
@@ -47,7 +48,7 @@ def caller_of(handler: Any) -> Caller:
     if not isinstance(user, str):  # as it is under OAuth
         user = _login(handler).partition(":")[0] if handler.application.options.basic_auth else "unknown"
     means = "page" if _PAGE_HEADER in request.headers else "Flower's API"
-    return Caller(user, f"{means} from {request.remote_ip}")
+    return Caller(user, dump_text(Finding("origin-from", means=means, address=request.remote_ip)))
 
 
 def _login(handler: Any) -> str:

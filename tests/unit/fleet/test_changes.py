@@ -78,4 +78,4 @@ def test_a_cluster_that_has_left_is_stopped_and_not_planned():
 def test_the_summary_names_what_was_added_changed_and_removed():
     clusters = [{"id": KUBE, "source": "kubernetes", "biz_id": 5}, {"id": "NEW", "source": "kubernetes"}]
     found = changes(fleet_with(), fleet_with(clusters=clusters, guard={"max_count": 1}))
-    assert found.summary == f"added NEW; changed guard, {KUBE}; removed {MESOS}"
+    assert str(found.summary) == f"added NEW; changed guard, {KUBE}; removed {MESOS}"

@@ -119,7 +119,7 @@ def test_a_failed_or_empty_list_changes_nothing(gateway, site, reply):
 def test_the_gateways_refusal_is_named(gateway, site, status):
     gateway.fault = lambda _: REFUSALS[status]
     site.ask()
-    assert f"refused by BCS's gateway with HTTP {status}" in site.answer.error
+    assert f"refused by BCS's gateway with HTTP {status}" in str(site.answer.error)
 
 
 def test_a_cluster_that_no_get_finds_stays(gateway, site):
@@ -291,9 +291,9 @@ class TestTenants:
         before = (site := Site(gateway, ["blue", "red"])).ask()
         gateway.fault = lambda request: request.headers["x-bk-tenant-id"] == "red" and DATABASE_FAILURE
         assert site.ask() == before
-        assert site.answer.error.startswith("for the tenant red, ")
+        assert str(site.answer.error).startswith("for the tenant red, ")
 
     def test_a_release_without_them_is_named(self, gateway):
         gateway.tenants.clear()
         assert (site := Site(gateway, ["blue", "red"])).ask() == {}
-        assert "remove cluster_manager.tenants" in site.answer.error
+        assert "remove cluster_manager.tenants" in str(site.answer.error)
