@@ -11,6 +11,7 @@ from rich.text import Text
 
 from bcs_sync.cli.output import Line, table
 from bcs_sync.logs import printable
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.words import counted, duration, some_of
 from bcs_sync.report.status import Json
 
@@ -103,7 +104,7 @@ def _verdict(found: Json) -> Line:
 def _problems(found: Json, width: int | None) -> Iterator[_Part]:
     if found["clusters"] and not found["processes"]:
         verdict = "No role is running. `bcs-sync up` starts them all."
-        if any(each["code"] == "redis-emptied" for each in found["findings"]["notes"]):
+        if Finding("redis-emptied").as_json() in found["findings"]["notes"]:
             verdict = "Redis was emptied. Roles that are running report again within seconds."
         yield _Part(_Rank.VERDICT, [(verdict, "bold")], wraps=True)
     for group in found["problem_groups"]:
