@@ -60,7 +60,7 @@ class Recording:
     error: Text = ""  # why that cannot be read
 
 
-def look_at_recording(fleet: Fleet, *, waits: bool = False) -> Recording:
+def read_recording(fleet: Fleet, *, waits: bool = False) -> Recording:
     """With `waits`, it first gives the recorder its usual time to store what is queued."""
     try:
         with naming_redis_errors(fleet.redis_servers):
@@ -78,7 +78,7 @@ def look_at_recording(fleet: Fleet, *, waits: bool = False) -> Recording:
 
 
 def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
-    question, recording = _checked(question), recording or look_at_recording(fleet)
+    question, recording = _checked(question), recording or read_recording(fleet)
     fleet, recorder, now = recording.fleet, recording.recorder, clock.now(fleet.redis_servers)
     try:
         with transaction(fleet.installation.database, read_only=True, timeout=_QUERY_SECONDS) as connection:

@@ -40,7 +40,7 @@ def search(fleet: Fleet, *, q: str, at: str | None = None) -> Json:
 def _in_history(fleet: Fleet, text: str, moment: float | None) -> Json:
     spans: dict[str, dict[tuple[str, ...], Json]] = {}
     gaps, warnings, cut = [], [], set()
-    recording = history.look_at_recording(fleet)
+    recording = history.read_recording(fleet)
     for by, question in _questions(text, moment, clock.now(fleet.redis_servers)):
         answer = history.ask(fleet, question, limit=_SHOWN, recording=recording)
         for span in reversed(answer.spans):  # only the newest of each object

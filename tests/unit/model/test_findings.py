@@ -41,6 +41,14 @@ def test_an_error_gives_back_its_finding_or_its_plain_text():
     assert (text_of(SyncError(PAUSE)), str(SyncError(PAUSE)), text_of(SyncError("no"))) == (PAUSE, str(PAUSE), "no")
 
 
+def test_outside_text_is_redacted_at_any_depth_and_our_own_values_stay():
+    def refusal(message):
+        said = Finding("at-server", server="hunter2.example.com", error=Finding("tls-failed", message=message))
+        return Finding("errors", error=[said, message])
+
+    assert redacted(refusal("bad hunter2"), lambda text: text.replace("hunter2", "*")) == refusal("bad *")
+
+
 def test_json_has_the_sentences_and_their_findings():
     assert worded({"count": 2, "warnings": ["plain", PAUSE]}) == {
         "count": 2,

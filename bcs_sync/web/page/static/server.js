@@ -42,7 +42,7 @@ export function outdated() {
 }
 
 /** @template T @typedef {{ data?: T, error?: string, at?: number }} Answer */
-/** @typedef {Answer<unknown> & { renewal?: number, askedAt: number, look?: number, busy?: boolean, used?: boolean }} Kept */
+/** @typedef {Answer<unknown> & { renewal?: number, askedAt: number, refresh?: number, busy?: boolean, used?: boolean }} Kept */
 
 /** @type {Map<string, Kept>} */
 const answers = new Map();
@@ -60,7 +60,7 @@ export function ask(route, query = {}, renewal) {
 
 /** @param {string} path @param {Kept} kept */
 async function load(path, kept) {
-  Object.assign(kept, { busy: true, askedAt: performance.now(), look: fleet.pulse?.look });
+  Object.assign(kept, { busy: true, askedAt: performance.now(), refresh: fleet.pulse?.look });
   try {
     const data = await call(path, undefined, kept.renewal ? 10_000 : TIMEOUT_MS);
     Object.assign(kept, { data, error: undefined, at: Date.now() });
@@ -90,9 +90,9 @@ export function askAgain() {
 }
 
 /** @param {Kept} kept */
-function isDue({ renewal, busy, error, look, askedAt }) {
+function isDue({ renewal, busy, error, refresh, askedAt }) {
   if (!renewal || busy) return false;
-  return error || look !== fleet.pulse?.look || performance.now() - askedAt > renewal * 1000 - 100;
+  return error || refresh !== fleet.pulse?.look || performance.now() - askedAt > renewal * 1000 - 100;
 }
 
 export async function followPulse() {
