@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.findings import Finding
 
 _Name = TypeVar("_Name")
 _Job = TypeVar("_Job")
@@ -41,7 +42,7 @@ class WriteGate(NamedTuple):
                 except TargetError as error:
                     outcomes[name] = error
                 except Exception as error:
-                    outcomes[name] = NoAnswer(f"writing it raised {describe_fault(error)}")
+                    outcomes[name] = NoAnswer(Finding("write-raised", error=describe_fault(error)))
 
         helpers = [_threads.submit(lane) for _ in range(min(len(jobs), self.width) - 1)]
         lane()

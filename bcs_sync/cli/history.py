@@ -6,7 +6,7 @@ from bcs_sync.cli.output import print_json, print_table, progress, say, warn
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.history.queries import Json, Question
 from bcs_sync.model.words import some_of
-from bcs_sync.report.history import ask, look_at_recording
+from bcs_sync.report.history import ask, read_recording
 
 _ROWS_IN_A_TABLE, _ROWS_IN_JSON = 200, 100_000
 _GAPS_NAMED = 5
@@ -16,7 +16,7 @@ def history(fleet: Fleet, question: Question, *, limit: int | None, only_gaps: b
     """Returns 1 if the answer may be incomplete. Rows beyond a given `limit` were not asked for."""
     rows = 0 if only_gaps else limit or (_ROWS_IN_JSON if as_json else _ROWS_IN_A_TABLE)
     with progress("Searching the history"):
-        answer = ask(fleet, question, limit=rows, recording=look_at_recording(fleet, waits=True))
+        answer = ask(fleet, question, limit=rows, recording=read_recording(fleet, waits=True))
     if as_json:
         print_json(answer.gaps if only_gaps else answer.spans)
     elif only_gaps:

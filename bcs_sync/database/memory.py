@@ -10,6 +10,7 @@ from typing import Any, Self
 import orjson
 
 from bcs_sync.errors import SyncError
+from bcs_sync.model.findings import Finding
 
 VERSION = 2
 # Each former business costs a call in every plan and every deletion.
@@ -56,9 +57,7 @@ class ClusterMemory:
     def decode(cls, stored: dict[str, Any]) -> Self:
         """Version 1 had only decisions, and named no version."""
         if (version := stored.pop("version", 1)) > VERSION:
-            raise SyncError(
-                f"a cluster's memory has version {version}, which this release cannot read; upgrade bcs-sync"
-            )
+            raise SyncError(Finding("memory-too-new", version=version))
         memory = cls(**stored)
         for addresses in (*memory.held.values(), *memory.held_replacements.values()):
             addresses.sort()

@@ -14,7 +14,7 @@ from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.model.findings import from_json
+from bcs_sync.model.findings import Finding, from_json
 
 _FORMAT = 2
 _KEY = "bcs:roster"
@@ -91,7 +91,7 @@ def _read(client: Any) -> tuple[Roster, bool]:
     if (found := fields.pop("format")) == 1:
         return _from_format_1(content, *client.mget(_FORMER_KEYS)), False
     if found != _FORMAT:
-        raise SyncError(f"the roster has format {found}, which this release cannot read; upgrade bcs-sync")
+        raise SyncError(Finding("roster-too-new", version=found))
     fields["memories"] = {name: ClusterMemory.decode(each) for name, each in fields["memories"].items()}
     fields["answers"] = {provider: Answer(**from_json(each)) for provider, each in fields["answers"].items()}
     return Roster(**fields), True

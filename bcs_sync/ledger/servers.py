@@ -86,4 +86,4 @@ class RedisServers:
             remedy = Finding("set-redis")
             raise SyncError(Finding("no-redis", remedy=remedy)) from None
         except OSError as error:
-            raise SyncError(f"state_dir: cannot read {self.redis}: {error.strerror}") from None
+            raise SyncError(Finding("state-dir-unread", path=str(self.redis), error=error.strerror)) from None

@@ -1,4 +1,4 @@
-"""One look at the fleet, through Redis."""
+"""The state of the fleet at one moment, as Redis has it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

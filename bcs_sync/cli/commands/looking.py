@@ -38,11 +38,11 @@ def _status(
     """Show whether the fleet works, on one screen. Exits 0 when healthy, else 1."""
     from bcs_sync.cli.status import read_status, show, watch_status
 
-    look = partial(read_status, partial(scope, config, cluster, target), cluster, target)
+    read = partial(read_status, partial(scope, config, cluster, target), cluster, target)
     if watch:
-        watch_status(look, as_json=as_json, in_full=in_full)
+        watch_status(read, as_json=as_json, in_full=in_full)
     else:
-        raise typer.Exit(show(look(), as_json=as_json, in_full=in_full))
+        raise typer.Exit(show(read(), as_json=as_json, in_full=in_full))
 
 
 @_command("explain", epilog=examples("explain service/shop/web", "explain secret/shop/web --target storage --json"))

@@ -15,7 +15,7 @@ POD = {"kind": "Pod", "namespace": "shop", "name": "web", "ips": [], "node": Non
 def told(monkeypatch, capsys):
     def lines(spans):
         monkeypatch.setattr(history, "ask", lambda *_, **__: Answer(spans, GAPS, GAPS, []))
-        monkeypatch.setattr(history, "look_at_recording", lambda *_, **__: None)
+        monkeypatch.setattr(history, "read_recording", lambda *_, **__: None)
         history.history(Settings(), Question(ip="10.0.0.1"), limit=None, only_gaps=False, as_json=False)
         return [line for line in capsys.readouterr().out.splitlines() if line.startswith("Gap:")]
 
