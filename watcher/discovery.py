@@ -55,8 +55,11 @@ class RosterWriter:
         while not self._replies.empty():
             reply = self._replies.get()
             self._unsaved_replies[reply.provider] = reply
+        servers, has_news = self._settings.redis_servers, self._unsaved_replies or self._unsaved_finds
         try:
-            roster = roster_store.update(self._settings.redis_servers, self.roster, self._with_news)
+            if not (has_news or self._has_new_settings) and roster_store.stamp(servers) == self.roster.changed_at:
+                return self.fleet
+            roster = roster_store.update(servers, self.roster, self._with_news)
         except RedisError:  # the readers say what is wrong with Redis
             return self.fleet
         self._unsaved_replies, self._unsaved_finds = {}, {}
