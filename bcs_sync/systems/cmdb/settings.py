@@ -109,7 +109,7 @@ class Cmdb(Table):
         return table
 
     def warnings(self) -> list[str]:
-        advice = 'write api = "pods" under [cmdb], or it changes to the kube API once the roster is lost'
+        advice = 'write api = "pods" under [cmdb], or it changes to the kube API if Redis and the database are lost'
         remembered = f"cmdb.api is not set, and this fleet keeps to the pod API since it has written there; {advice}"
         return [remembered] if self._is_api_remembered else []
 
