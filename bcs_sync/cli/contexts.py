@@ -14,8 +14,7 @@ from bcs_sync.model.words import suggestion
 from bcs_sync.systems.kubernetes.access.credentials import Credentials
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable, context_names, namespace_of, read_context
 from bcs_sync.systems.kubernetes.access.resolving import MustWait
-from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
-from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+from bcs_sync.systems.kubernetes.settings import CLUSTER_ID, KubernetesCluster
 
 _BCS_ID = re.compile(CLUSTER_ID.pattern, re.IGNORECASE | re.ASCII)
 _LONGEST_ID = 100  # leaves room for a number

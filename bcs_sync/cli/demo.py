@@ -19,7 +19,7 @@ from bcs_sync.cli.autoscalers import autoscalers
 from bcs_sync.cli.output import say, table
 from bcs_sync.cli.status import show
 from bcs_sync.demo.cmdb import CmdbStandIn, sample_business
-from bcs_sync.demo.gateway import GAME, ON_TRIAL, RESTORED, SHOP, DemoGateway
+from bcs_sync.demo.kubernetes import GAME, ON_TRIAL, RESTORED, SHOP, DemoGateway
 from bcs_sync.demo.scaled_application import ScaledApplications, autoscaler
 from bcs_sync.demo.scheduler import DemoCluster, SchedulerStandIn
 from bcs_sync.errors import SyncError

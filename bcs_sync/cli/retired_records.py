@@ -14,7 +14,7 @@ from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.report.progress import Tell
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS
-from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
+from bcs_sync.systems.mesos.settings import IP_POOL_KINDS
 from workers.reconcile.plan import Listing
 
 

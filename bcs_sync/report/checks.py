@@ -38,8 +38,7 @@ from bcs_sync.systems.handover import elections
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.autoscaler.rounds import MesosScaler
 from bcs_sync.systems.mesos.ip_pools import NetserviceClient
-from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
-from bcs_sync.systems.mesos.settings import MesosCluster
+from bcs_sync.systems.mesos.settings import IP_POOL_KINDS, MesosCluster
 from workers.reconcile.unkept import unkept_records
 
 Result = dict[str, Any]

@@ -11,7 +11,7 @@ from bcs_sync.api import Cluster
 from bcs_sync.api.values import Address
 from bcs_sync.model.words import HIDDEN
 from bcs_sync.settings.whole import Settings
-from bcs_sync.systems.kubernetes.gateway import Gateway
+from bcs_sync.systems.kubernetes.settings import Gateway
 
 
 class MaskedSettings:

@@ -13,7 +13,7 @@ from bcs_sync.report.observe import ClusterState
 from bcs_sync.report.scope import Scope
 from bcs_sync.systems.kubernetes.kinds import EVENT
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
+from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, SCHEDULER_KINDS
 from bcs_sync.systems.storage.tally import BUCKETS
 
 _REQUEST_LABELS = ("cluster_id", "datatype", "action", "handler", "status")

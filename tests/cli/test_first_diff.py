@@ -4,7 +4,7 @@ import json
 import subprocess
 from contextlib import closing
 
-from bcs_sync.demo.gateway import put_records
+from bcs_sync.demo.kubernetes import put_records
 from bcs_sync.local.store.routes import Store
 from tests.support.fleet import BIN, environment
 from tests.support.kubernetes import resource

@@ -13,8 +13,7 @@ from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
 from bcs_sync.demo import samples
-from bcs_sync.demo.gateway import ON_TRIAL, DemoGateway
-from bcs_sync.demo.kubernetes import KubernetesStandIn
+from bcs_sync.demo.kubernetes import ON_TRIAL, DemoGateway, KubernetesStandIn
 from bcs_sync.ledger.scripts import prefix_of
 from bcs_sync.net.server import Response, Server
 from bcs_sync.settings.loading import load_settings

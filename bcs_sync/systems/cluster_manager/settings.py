@@ -19,7 +19,7 @@ from bcs_sync.api.rules import ClusterUse, Idle, IdleRules, SettingsSpec, tls_wi
 from bcs_sync.api.table import Effect, LocalPath, MustAgree
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import LIST, BizId, HeaderText, HttpUrl, Interval, Timeout, Token
-from bcs_sync.systems.kubernetes.gateway import Gateway
+from bcs_sync.systems.kubernetes.settings import Gateway
 
 
 def _root(url: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from bcs_sync.api.specs import ProviderSpec
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
-from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
+from bcs_sync.systems.kubernetes.settings import CLUSTER_ID
 
 
 def _through_gateway(table: ClusterManager, cluster_id: str) -> dict[str, Any]:

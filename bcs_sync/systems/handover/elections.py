@@ -24,7 +24,7 @@ from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import Member, Registry, RegistryError, registry_in
 from bcs_sync.systems.handover import rounds
-from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
+from bcs_sync.systems.mesos.settings import SCHEDULER_KINDS
 
 _MESOS_WATCH = "mesosdatawatch"
 _SYNCHRONIZER = "bkcmdb-synchronizer"

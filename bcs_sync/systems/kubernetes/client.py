@@ -12,14 +12,13 @@ from bcs_sync.model.findings import Finding
 from bcs_sync.net.curl import SILENCES_PER_ANSWER
 from bcs_sync.net.http import MAX_REFUSAL_BYTES, BadStatus, Malformed, TooLarge, refusal, timed_out
 from bcs_sync.net.multiplex import Session, Transfer
-from bcs_sync.systems.kubernetes.access.login import Login
-from bcs_sync.systems.kubernetes.access.refusals import as_seen_through
+from bcs_sync.systems.kubernetes.access.credentials import Login
 from bcs_sync.systems.kubernetes.access.resolving import Access
 from bcs_sync.systems.kubernetes.discovery import ApiResource, discover
 from bcs_sync.systems.kubernetes.identity import Identity
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, wait_until
-from bcs_sync.systems.kubernetes.transport import error_of, options_for, route_to
+from bcs_sync.systems.kubernetes.transport import as_seen_through, error_of, options_for, route_to
 from bcs_sync.systems.kubernetes.wire import Json, document_in
 
 JSON = "application/json"

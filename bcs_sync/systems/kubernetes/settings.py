@@ -1,6 +1,9 @@
 """The keys of a Kubernetes cluster."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Self
 from uuid import UUID
 
@@ -8,14 +11,17 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PlainSerializer,
+    PlainValidator,
+    SecretStr,
     model_validator,
 )
 
 from bcs_sync.api.rules import SettingsSpec
 from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
+from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import Whole
 from bcs_sync.model.words import suggestion
-from bcs_sync.systems.kubernetes.gateway import GatewayKey
 from bcs_sync.systems.kubernetes.kinds import (
     EVENT,
     GAME_KINDS,
@@ -27,6 +33,31 @@ from bcs_sync.systems.kubernetes.kinds import (
 )
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
 from bcs_sync.systems.kubernetes.templates import may_copy, may_have_template
+
+# The gateway has a route for no other ids.
+CLUSTER_ID = re.compile(r"BCS-K8S-[0-9]{1,20}")
+
+
+@dataclass(frozen=True)
+class Gateway:
+    """BCS's API gateway, which passes <url>/clusters/<id> on to that cluster."""
+
+    url: str
+    # A file is read as it changes, so a rotated token leaves the clusters' settings, and their readers, as they are.
+    token: SecretStr | Path
+    tls: Tls | None
+
+
+def _given_gateway(value: Any) -> Gateway | None:
+    """[cluster_manager] gives a cluster its gateway. A table can only decline it."""
+    if value is None or isinstance(value, Gateway):
+        return value
+    if str(value).strip().lower() != "false":
+        raise ValueError("expected false; with a [cluster_manager] table, leave it out to read through the gateway")
+    return None
+
+
+_GatewayKey = Annotated[Gateway | None, PlainValidator(_given_gateway), PlainSerializer(lambda each: each and each.url)]
 
 
 class Mask(Table):
@@ -65,7 +96,7 @@ class KubernetesCluster(SelectingCluster, defer_build=False):
     kubeconfig: Annotated[LocalPath | None, Effect.RESNAPSHOT] = None
     context: Annotated[str | None, Effect.RESNAPSHOT] = None
     cluster_uid: Annotated[Annotated[str, AfterValidator(_checked_uid)] | None, Effect.RESNAPSHOT, MustAgree] = None
-    gateway: Annotated[GatewayKey, Effect.RESNAPSHOT] = None
+    gateway: Annotated[_GatewayKey, Effect.RESNAPSHOT] = None
     masks: Annotated[list[Mask], Effect.RESNAPSHOT, MustAgree] = []
     managed_fields: Annotated[bool, Effect.RESNAPSHOT, MustAgree] = False
     watch_timeout: Annotated[Annotated[Whole, Field(ge=1, le=3600)] | None, Effect.RESNAPSHOT] = None

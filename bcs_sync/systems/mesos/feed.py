@@ -9,8 +9,7 @@ from bcs_sync.errors import SettingsError
 from bcs_sync.model.keys import Key
 from bcs_sync.net import zookeeper
 from bcs_sync.systems import gojson
-from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
-from bcs_sync.systems.mesos.settings import MesosCluster
+from bcs_sync.systems.mesos.settings import SCHEDULER_KINDS, MesosCluster
 from bcs_sync.systems.mesos.tree import SchedulerTree
 
 _CUSTOM_KINDS = ("autoscaler",)

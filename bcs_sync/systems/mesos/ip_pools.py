@@ -15,8 +15,7 @@ from bcs_sync.model.objects import Change
 from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Malformed, Servers
 from bcs_sync.net.registry import Addresses
-from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
-from bcs_sync.systems.mesos.settings import MesosCluster
+from bcs_sync.systems.mesos.settings import IP_POOL_KINDS, MesosCluster
 
 _RETRY_SECONDS = 5
 

@@ -1,4 +1,4 @@
-"""The [netservice] and [autoscaler] tables, and the keys of a Mesos cluster."""
+"""The [netservice] and [autoscaler] tables, and the keys and kinds of a Mesos cluster."""
 
 from typing import Annotated, Self
 
@@ -15,7 +15,11 @@ from bcs_sync.api.values import (
     Timeout,
     Whole,
 )
-from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
+
+SCHEDULER_KINDS = frozenset({"application", "taskgroup", "deployment", "service", "endpoint", "configmap", "secret"})
+EXPORT_SERVICE = "exportservice"
+# These belong to the cluster as a whole, and are never deleted.
+IP_POOL_KINDS = frozenset({"IPPoolStatic", "IPPoolStaticDetail"})
 
 _Pause = Annotated[Number, Field(ge=0, le=86_400)]
 

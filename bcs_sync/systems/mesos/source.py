@@ -10,10 +10,9 @@ from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.net import zookeeper
-from bcs_sync.systems.mesos.export_deriver import READS, ExportDeriver
+from bcs_sync.systems.mesos.exports import READS, ExportDeriver
 from bcs_sync.systems.mesos.ip_pools import IpPoolPoller
-from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
-from bcs_sync.systems.mesos.settings import MesosCluster
+from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS, MesosCluster
 from bcs_sync.systems.mesos.tree import SchedulerTree
 
 # A deletion takes fewer reads than a creation, and can overtake it. So export services wait

@@ -2,7 +2,7 @@
 
 from bcs_sync.api import Cluster
 from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
-from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
+from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
 
 _NAMESPACED = {*SCHEDULER_KINDS, EXPORT_SERVICE, *KUBERNETES_KINDS, *GAME_KINDS, "Secret"} - {"Namespace", "Node"}
 

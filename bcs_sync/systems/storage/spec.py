@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from bcs_sync.api import Site, SourceSpec, TargetSpec
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.systems.bcs_ids import check_id
-from bcs_sync.systems.kubernetes import placements as kubernetes
-from bcs_sync.systems.mesos import placements as mesos
-from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, SCHEDULER_KINDS
+from bcs_sync.systems.kubernetes import spec as kubernetes
+from bcs_sync.systems.mesos import spec as mesos
+from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, SCHEDULER_KINDS
 from bcs_sync.systems.storage.kinds import other_kinds
 from bcs_sync.systems.storage.settings import Storage, StoredCluster
 

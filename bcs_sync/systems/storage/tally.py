@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.net.http import WriteResult
-from bcs_sync.systems.mesos.kinds import IP_POOL_KINDS
+from bcs_sync.systems.mesos.settings import IP_POOL_KINDS
 
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3)
 

@@ -21,7 +21,7 @@ from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.kubernetes.kinds import EVENT, WORKLOAD_FIELD
 from bcs_sync.systems.kubernetes.selection import labels_of
 from bcs_sync.systems.mesos import reports
-from bcs_sync.systems.mesos.kinds import EXPORT_SERVICE, IP_POOL_KINDS
+from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS
 from bcs_sync.systems.storage import kept_backends
 from bcs_sync.systems.storage.client import StorageClient, can_address
 from bcs_sync.systems.storage.events import event_row, is_addressed

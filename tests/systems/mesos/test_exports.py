@@ -4,7 +4,7 @@ import json
 import random
 
 from bcs_sync.demo import samples
-from bcs_sync.systems.mesos.export_deriver import ExportDeriver
+from bcs_sync.systems.mesos.exports import ExportDeriver
 from tests.support.waiting import becomes, eventually
 
 

@@ -8,7 +8,7 @@ from bcs_sync.model.selection import Selection
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
-from bcs_sync.systems.mesos.kinds import SCHEDULER_KINDS
+from bcs_sync.systems.mesos.settings import SCHEDULER_KINDS
 
 IDS = ("BCS-K8S-40001", "BCS-K8S-40002", "BCS-K8S-50001", "lab")
 CLUSTERS = [{"id": each, "source": "kubernetes"} for each in IDS]

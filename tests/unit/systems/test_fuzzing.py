@@ -20,7 +20,7 @@ from bcs_sync.net.registry import Member, parse_info
 from bcs_sync.settings.loading import validate
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.handover.elections import describe_member, has_died_here
-from bcs_sync.systems.mesos.export_deriver import ExportDeriver
+from bcs_sync.systems.mesos.exports import ExportDeriver
 from tests.support.dns import endpoint
 from tests.support.routes import route_of
 from tests.support.upstream import COREFILE, FILTER, K8S_WATCH, KUBE_SYNC, SYNC, WATCH, watcher_file

@@ -8,11 +8,10 @@ from bcs_sync.api.target import Record, digest_of, no_record
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.systems.cmdb.kube import from_kubernetes, from_mesos, inherited
-from bcs_sync.systems.cmdb.kube.context import Context, context_in
+from bcs_sync.systems.cmdb.kube.businesses import IS_UNASKED, Context, NamespaceBusinesses, context_in
 from bcs_sync.systems.cmdb.kube.fields import NAMESPACE, NODE, POD, Json, digest, is_custom, labels_of, with_plain_dots
 from bcs_sync.systems.cmdb.kube.from_kubernetes import part
 from bcs_sync.systems.cmdb.kube.hosts import binding_of
-from bcs_sync.systems.cmdb.kube.namespace_businesses import IS_UNASKED, NamespaceBusinesses
 from bcs_sync.systems.cmdb.kube.ownership import Ownership, Place, parents_of
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.kubernetes import objects

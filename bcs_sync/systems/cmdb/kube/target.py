@@ -15,17 +15,14 @@ from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.model.words import some_of
 from bcs_sync.systems.cluster_manager.projects import Projects
 from bcs_sync.systems.cmdb.kube import inherited
-from bcs_sync.systems.cmdb.kube.businesses import Businesses
+from bcs_sync.systems.cmdb.kube.businesses import Businesses, Context, NamespaceBusinesses, faults_in
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, Interrupted, KubeClient
 from bcs_sync.systems.cmdb.kube.cluster_record import ClusterRecord
-from bcs_sync.systems.cmdb.kube.containers import Containers
-from bcs_sync.systems.cmdb.kube.context import Context
 from bcs_sync.systems.cmdb.kube.conversion import NO_CUSTOM_WORKLOADS, Conversion
 from bcs_sync.systems.cmdb.kube.fields import CLUSTER, DUPLICATE, NAMESPACE, NODE, POD, Json, canonical
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
-from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses, faults_in
 from bcs_sync.systems.cmdb.kube.ownership import Ownership, Place, parents_of, place_of
-from bcs_sync.systems.cmdb.kube.reading import Reading, alteration
+from bcs_sync.systems.cmdb.kube.reading import Containers, Reading, alteration
 from bcs_sync.systems.cmdb.kube.tree import Tree, has_custom_workloads, recognizes_kubernetes, recognizes_mesos
 from bcs_sync.systems.cmdb.kube.writing import Operators, Writing
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster

@@ -13,7 +13,7 @@ from bcs_sync.model.batches import batched
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.objects import Replacing
 from bcs_sync.systems.cmdb.kube import inherited
-from bcs_sync.systems.cmdb.kube.businesses import no_such_business
+from bcs_sync.systems.cmdb.kube.businesses import NamespaceBusinesses, no_such_business
 from bcs_sync.systems.cmdb.kube.client import INVALID
 from bcs_sync.systems.cmdb.kube.fields import (
     CREATOR_LABEL,
@@ -30,7 +30,6 @@ from bcs_sync.systems.cmdb.kube.fields import (
     digest,
     labels_of,
 )
-from bcs_sync.systems.cmdb.kube.namespace_businesses import NamespaceBusinesses
 from bcs_sync.systems.cmdb.kube.ownership import Place, parents_of, place_of
 from bcs_sync.systems.cmdb.kube.reading import Reading
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster

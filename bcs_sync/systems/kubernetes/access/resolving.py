@@ -24,8 +24,7 @@ from bcs_sync.systems.kubernetes.access.kubeconfig import (
     read_context,
     read_file,
 )
-from bcs_sync.systems.kubernetes.gateway import Gateway
-from bcs_sync.systems.kubernetes.settings import KubernetesCluster
+from bcs_sync.systems.kubernetes.settings import Gateway, KubernetesCluster
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

@@ -1,14 +1,18 @@
-"""The autoscaler object as users and upstream write it, with keys in any letter case. Pure."""
+"""The autoscaler object as users and upstream write it, with keys in any letter case. Pure.
 
-from dataclasses import dataclass, field
-from datetime import datetime
+Its status is in upstream's spelling. It and our memory make up for each other.
+"""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
 
+from bcs_sync.api.autoscaler import ScalingMemory
 from bcs_sync.model.findings import Finding
 from bcs_sync.systems import gojson
-from bcs_sync.systems.gojson import INT, NUM, TEXT, TIME, ShapeError, list_of, nullable, struct
+from bcs_sync.systems.gojson import INT, NUM, TEXT, TIME, ZERO_TIME, ShapeError, list_of, nullable, struct
 
 Json = dict[str, Any]
 
@@ -31,6 +35,9 @@ _STATUS = struct(
     CurrentMetrics=list_of(struct(Type=TEXT, Name=TEXT, Description=TEXT, Current=_AMOUNT, Timestamp=TIME)),
     TargetRefStatus=TEXT,
 )
+
+# A last scale that lies further in the future is a mistake, and must not stop all scaling until then.
+_CLOCK_SKEW_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -119,3 +126,52 @@ def _metric(index: int, metric: Json) -> Metric:
     return Metric(
         metric["Type"], metric["Name"], metric["Description"], target["averageUtilization"] if is_measured else None
     )
+
+
+def recall(autoscaler: Autoscaler, remembered: ScalingMemory | None, *, now: float, window: float) -> ScalingMemory:
+    """A user's edit wipes the status, and our memory may be lost, so the later scale of the two counts."""
+    status, memory = autoscaler.status, remembered or ScalingMemory()
+    wishes = [(at, wish) for at, wish in memory.wishes if now - at < window]
+    if not remembered:
+        # Its wishes are lost, or were upstream's. Any of them may have been to stay as it is.
+        stamps = [seconds_of(each["Timestamp"]) for each in status["CurrentMetrics"] or ()]
+        wishes = [(min(at, now), status["CurrentInstance"]) for at in stamps if now - at < window]
+    memory = replace(memory, wishes=wishes, scales=max(memory.scales, status["ScaleNumber"]), problem="")
+    if memory.scaled_at + 1 < (scaled_at := seconds_of(status["LastScaleTime"])) < now + _CLOCK_SKEW_SECONDS:
+        direction, desired = status["LastScaleOPeratorType"], status["DesiredInstance"]
+        return replace(memory, scaled_at=scaled_at, direction=direction, desired=desired)
+    return memory
+
+
+def new_status(autoscaler: Autoscaler, memory: ScalingMemory, *, target_status: str, now: float) -> Json | None:
+    """None when the node already says the same."""
+    old = autoscaler.status
+    is_same_scale = abs(seconds_of(old["LastScaleTime"]) - memory.scaled_at) <= 1
+    instances = old["CurrentInstance"] if memory.instances is None else memory.instances
+    status = {
+        "ScaleNumber": memory.scales,
+        "LastScaleTime": old["LastScaleTime"] if is_same_scale else _time(memory.scaled_at),
+        "LastScaleOPeratorType": memory.direction or "none",
+        "CurrentInstance": instances,
+        "DesiredInstance": memory.desired or instances,
+        "CurrentMetrics": [
+            _current(metric, memory, old["CurrentMetrics"] or [], now) for metric in autoscaler.spec.metrics
+        ],
+        "TargetRefStatus": target_status,
+    }
+    return None if status == old else status
+
+
+def _current(metric: Metric, memory: ScalingMemory, before: list[Json], now: float) -> Json:
+    value = memory.usage.get(metric.resource) if metric.target else None
+    entry = {"Type": metric.type, "Name": metric.name, "Description": metric.description}
+    current = {"Type": "AverageUtilization", "averageUtilization": value or 0}
+    for old in before:
+        # A value keeps the time at which it was first seen, or the node would be written in every round.
+        if entry.items() <= old.items() and (value is None or old["Current"] == current):
+            return old
+    return entry | {"Current": current, "Timestamp": ZERO_TIME if value is None else _time(now)}
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if seconds > 0 else ZERO_TIME

@@ -14,9 +14,8 @@ from bcs_sync.net.http import Malformed
 from bcs_sync.systems.gojson import ShapeError
 from bcs_sync.systems.mesos.autoscaler import sampling
 from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, LastScale, ScaleDecision, average, decide
-from bcs_sync.systems.mesos.autoscaler.objects import RESOURCES, Autoscaler, Json
+from bcs_sync.systems.mesos.autoscaler.objects import RESOURCES, Autoscaler, Json, new_status, recall
 from bcs_sync.systems.mesos.autoscaler.scheduler import DriverClient, Edited, Forbidden, SchedulerNodes
-from bcs_sync.systems.mesos.autoscaler.status import new_status, recall
 from bcs_sync.systems.mesos.settings import AutoscalerTable
 
 _log = logging.getLogger(__name__)

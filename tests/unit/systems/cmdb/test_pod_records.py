@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync.demo.cmdb_rules import check, with_blanks
+from bcs_sync.demo.cmdb import check, with_blanks
 from bcs_sync.systems import gojson
 from bcs_sync.systems.cmdb.pods.facts import (
     KUBERNETES_POD,

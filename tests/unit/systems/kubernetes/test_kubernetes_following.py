@@ -20,8 +20,8 @@ from bcs_sync.net import multiplex
 from bcs_sync.net.server import Response
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.whole import Settings
-from bcs_sync.systems.kubernetes import follower, lists, names, watch
-from bcs_sync.systems.kubernetes.access import login
+from bcs_sync.systems.kubernetes import follower, lists, transport, watch
+from bcs_sync.systems.kubernetes.access import credentials
 from tests.support.kube_reader import Reader, note_requests, parts_of
 from tests.support.routes import reader_spec
 from tests.support.targets import Observed, answer
@@ -308,7 +308,7 @@ def last_login(api):
 
 @pytest.mark.parametrize("file", ["token", "k.yaml"])
 def test_credentials_in_a_swapped_folder_are_picked_up_without_a_refusal(api, tmp_path, monkeypatch, file):
-    monkeypatch.setattr(login, "_CHECK_SECONDS", 0.05)
+    monkeypatch.setattr(credentials, "_CHECK_SECONDS", 0.05)
     for version in ("old", "new"):
         (tmp_path / version).mkdir()
         (tmp_path / version / "token").write_text(version)
@@ -326,7 +326,7 @@ def test_credentials_in_a_swapped_folder_are_picked_up_without_a_refusal(api, tm
 
 
 def test_a_kubeconfig_that_breaks_is_a_problem_and_changes_still_arrive(api, monkeypatch):
-    monkeypatch.setattr(login, "_CHECK_SECONDS", 0.05)
+    monkeypatch.setattr(credentials, "_CHECK_SECONDS", 0.05)
     with closing(Reader(api.cluster, KINDS)) as reader:
         following(api, reader)
         api.cluster.kubeconfig.write_text("half")
@@ -354,9 +354,9 @@ def test_plugins_that_hang_hold_up_no_other_cluster_and_take_few_threads(api, re
     for each in hanging:
         request.addfinalizer(each.close)
         each.begin()
-    becomes(busy_threads, login._LOGINS.threads)
+    becomes(busy_threads, credentials._LOGINS.threads)
     assert len(reader.snapshot().objects) == 4
-    assert busy_threads() == login._LOGINS.threads
+    assert busy_threads() == credentials._LOGINS.threads
 
 
 def test_a_name_that_hangs_holds_up_no_other_and_one_that_fails_later_keeps_its_address(api, monkeypatch, request):
@@ -379,7 +379,7 @@ def test_a_name_that_hangs_holds_up_no_other_and_one_that_fails_later_keeps_its_
 
     request.addfinalizer(ended.set)
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
-    monkeypatch.setattr(names, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(transport, "_FRESH_SECONDS", 0)
     (hanging := reader_of("hangs.test")).begin()
     hanging.source.poll(0.2)
     assert len(reader_of("api.test").snapshot().snapshot().unchanged) == 4
