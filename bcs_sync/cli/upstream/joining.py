@@ -12,7 +12,7 @@ from bcs_sync.cli.upstream.reading import parse_json, read_object
 from bcs_sync.cli.upstream.sections import Section, plain
 from bcs_sync.cli.upstream.synchronizer import USUAL_SELECTION, KubeSynchronizer
 from bcs_sync.errors import SettingsError
-from bcs_sync.systems.kubernetes.gateway import CLUSTER_ID
+from bcs_sync.systems.kubernetes.settings import CLUSTER_ID
 
 # The keys that can go to [defaults], each with the value by which a cluster declines the default.
 _SHARED: Tables = {
