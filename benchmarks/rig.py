@@ -18,11 +18,15 @@ import tomli_w
 from bcs_sync.demo import samples
 from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.local.servers import free_port, zookeeper_command
-from bcs_sync.local.supervisor import Supervisor, role_command
+from bcs_sync.local.supervisor import Supervisor
 from bcs_sync.model.batches import batched
 
 CLUSTER = "BCS-MESOS-10001"
 INSTANCES = 50
+
+
+def role_command(*arguments):
+    return [sys.executable, "-P", "-m", "bcs_sync.cli", *arguments]
 
 
 def clean_environment():

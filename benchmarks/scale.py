@@ -6,9 +6,8 @@ import sys
 import time
 from contextlib import ExitStack
 
-from bcs_sync.local.supervisor import role_command
 from benchmarks.instant_storage import InstantStorage
-from benchmarks.rig import Program, Up, empty_cluster, fill, median_delay, report, rest
+from benchmarks.rig import Program, Up, empty_cluster, fill, median_delay, report, rest, role_command
 from benchmarks.speed import at_once
 
 TIME_RATIO, PER_OBJECT = "first sync, 100,000 over 10,000", "growth of peak memory (kB an object)"

@@ -24,7 +24,7 @@ from bcs_sync.ledger.base import Deposed, Fenced
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.model.findings import Finding, Text, text_of
-from bcs_sync.model.identity import OtherCluster
+from bcs_sync.model.guard import OtherCluster
 from bcs_sync.model.keys import kind_of
 from watcher.elections import Elections
 from watcher.following import Following

@@ -9,7 +9,7 @@ from bcs_sync.fleet.changes import changes
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.ledger.publishing import Publisher
-from bcs_sync.model import cluster_patterns
+from bcs_sync.model.selection import cluster_matches
 from watcher.balance import clusters_to_take
 from watcher.reader import ClusterReader
 from watcher.shared import Shared
@@ -108,7 +108,7 @@ class Readers:
                 running.job.wake()
 
     def _covers(self, cluster: str) -> bool:
-        return not self._only or cluster_patterns.matches(self._only, cluster)
+        return not self._only or cluster_matches(self._only, cluster)
 
     def _start(self, spec: ReaderSpec) -> None:
         reader = ClusterReader(self._shared, spec)

@@ -15,7 +15,7 @@ from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.logs import LogOnce
 from workers import shared
-from workers.schedule import Entry, Schedule
+from workers.schedule import Schedule, ScheduledTask
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
@@ -55,7 +55,7 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
             self._presence.announce(shared.settings())
 
 
-def _send(fleet: Fleet, entry: Entry) -> None:
+def _send(fleet: Fleet, entry: ScheduledTask) -> None:
     if not shared.sender().send_control(entry.task, entry.kwargs) and entry.task == task_names.RECONCILE_TASK:
         # The queue is full. The watcher goes on asking for a plan that the ledger has as due.
         with suppress(SyncError):

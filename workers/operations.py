@@ -23,11 +23,10 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.operating import Controls
-from bcs_sync.model.cluster_patterns import is_one_id, matches
 from bcs_sync.model.findings import Finding, Text, text_of, worded
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.limits import check_argument
-from bcs_sync.model.selection import Selection
+from bcs_sync.model.selection import Selection, cluster_matches, is_one_id
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
@@ -264,7 +263,7 @@ def former_pairs(fleet: Fleet, cluster: str | None, target: str | None) -> list[
     return sorted(
         (each, name)
         for each, name in known - synced
-        if (cluster is None or matches(cluster, each)) and (target is None or name == target.strip().lower())
+        if (cluster is None or cluster_matches(cluster, each)) and (target is None or name == target.strip().lower())
     )
 
 

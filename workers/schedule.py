@@ -13,7 +13,7 @@ _PROBE_SECONDS = 30
 _PROBES_PER_SECOND = 2
 
 
-class Entry(NamedTuple):
+class ScheduledTask(NamedTuple):
     task: str
     kwargs: dict[str, Any]
     interval: float
@@ -23,10 +23,10 @@ class Entry(NamedTuple):
 class Schedule:
     def __init__(self) -> None:
         self._fleet: Fleet | None = None
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, ScheduledTask] = {}
         self._due: dict[str, float] = {}
 
-    def take_due(self, fleet: Fleet, now: float) -> Iterator[Entry]:
+    def take_due(self, fleet: Fleet, now: float) -> Iterator[ScheduledTask]:
         """Each entry has its own moment in its interval, so that no two hundred plans start in one second."""
         if fleet is not self._fleet:
             self._follow(fleet, now)
@@ -45,19 +45,19 @@ class Schedule:
         self._fleet, self._entries = fleet, entries
 
 
-def _first_time(name: str, entry: Entry, now: float) -> float:
+def _first_time(name: str, entry: ScheduledTask, now: float) -> float:
     return now if entry.begins_at_once else next_moment(name, now, entry.interval)
 
 
-def _entries_of(fleet: Fleet) -> Iterator[Entry]:
+def _entries_of(fleet: Fleet) -> Iterator[ScheduledTask]:
     interval = fleet.installation.reconcile_interval
     probe_interval = min(max(_PROBE_SECONDS, len(fleet.routes) / _PROBES_PER_SECOND), interval)
     for (cluster, target), route in fleet.routes.items():
         pair = {"cluster": cluster, "target": target}
-        yield Entry(task_names.RECONCILE_TASK, {**pair, "scheduled": True}, interval)
-        yield Entry(task_names.PROBE_TASK, pair, probe_interval)
+        yield ScheduledTask(task_names.RECONCILE_TASK, {**pair, "scheduled": True}, interval)
+        yield ScheduledTask(task_names.PROBE_TASK, pair, probe_interval)
         if interval_of := route.spec.context_interval:
-            yield Entry(task_names.REFRESH_TASK, pair, interval_of(route.table))
+            yield ScheduledTask(task_names.REFRESH_TASK, pair, interval_of(route.table))
     for each in fleet.autoscaled():
         seconds = fleet.installation.site.table(AUTOSCALER).interval
-        yield Entry(task_names.AUTOSCALE_TASK, {"cluster": each.cluster.id}, seconds, begins_at_once=True)
+        yield ScheduledTask(task_names.AUTOSCALE_TASK, {"cluster": each.cluster.id}, seconds, begins_at_once=True)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from bcs_sync.model import cluster_patterns
 from bcs_sync.model.findings import Finding, dump_text, load_text, worded
+from bcs_sync.model.selection import cluster_matches
 
 ACTIONS = ("approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust")
 COMMAND = "command"  # as a means of calling
@@ -82,7 +82,7 @@ class Query:
         return (
             (self.since is None or entry.time >= self.since)
             and (self.until is None or entry.time <= self.until)
-            and (not self.cluster or not entry.cluster or cluster_patterns.matches(self.cluster, entry.cluster))
+            and (not self.cluster or not entry.cluster or cluster_matches(self.cluster, entry.cluster))
             and (not self.target or entry.target in (None, self.target.lower()))
             and self.action in (None, entry.action)
         )

@@ -23,8 +23,8 @@ from bcs_sync.errors import SyncError
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.logs import iso_time
-from bcs_sync.model.cluster_patterns import matches, parts_of
 from bcs_sync.model.findings import Finding, text_of
+from bcs_sync.model.selection import cluster_matches, parts_of
 from bcs_sync.model.words import some_of
 
 _TIMEOUT_SECONDS = 10
@@ -80,7 +80,7 @@ def find(connection: Connection, query: Query) -> list[Entry]:
         statement = statement.where(column.action == query.action)
     if query.cluster:
         named = connection.scalars(select(column.cluster).distinct())
-        chosen = [each for each in named if each and matches(query.cluster, each)]
+        chosen = [each for each in named if each and cluster_matches(query.cluster, each)]
         statement = statement.where(column.cluster.is_(None) | column.cluster.in_(chosen))
     rows = connection.execute(statement).mappings()
     return [Entry(**{**row, "details": json.loads(row["details"] or "{}")}) for row in rows]
@@ -109,7 +109,9 @@ def unknown_names(
     asked = [("cluster", part, clusters) for part in parts_of(query.cluster or "")]
     for field, name, known in (*asked, ("target", query.target, targets)):
         named = {each.lower() for each in (*known, *(entry[field] for entry in entries)) if each}
-        if name and not (any(matches(name, each) for each in named) if field == "cluster" else name.lower() in named):
+        if name and not (
+            any(cluster_matches(name, each) for each in named) if field == "cluster" else name.lower() in named
+        ):
             unknown = (
                 Finding("audit-no-cluster", name=repr(name))
                 if field == "cluster"

@@ -10,8 +10,7 @@ from redis import RedisError
 from bcs_sync.api import Cluster
 from bcs_sync.audit.entries import COMMAND, Entry, local_caller
 from bcs_sync.cli.output import print_json, progress, say, warn
-from bcs_sync.cli.retire_pacing import PacedTarget, require_unpaused
-from bcs_sync.cli.retired_records import open_records
+from bcs_sync.cli.retired_records import PacedTarget, open_records, require_unpaused
 from bcs_sync.database.memory import ClusterMemory, target_of
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.live import fleet_of
@@ -23,9 +22,9 @@ from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
-from bcs_sync.model.cluster_patterns import is_one_id
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.kind_names import kind_meant
+from bcs_sync.model.selection import is_one_id
 from bcs_sync.model.words import counted, suggestion
 from bcs_sync.report.comparison import compare
 from bcs_sync.report.leftovers import leftover_notes, leftovers

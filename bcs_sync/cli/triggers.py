@@ -7,8 +7,7 @@ from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.cli.control_pool import run_task
-from bcs_sync.cli.outcomes import print_outcomes
+from bcs_sync.cli.control_pool import print_outcomes, run_task
 from bcs_sync.cli.output import progress
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names

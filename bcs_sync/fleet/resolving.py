@@ -17,8 +17,8 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Installation, Pair, ReaderSpec, Route, TablesByName
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.logs import describe_fault
-from bcs_sync.model.cluster_patterns import is_one_id, matching, unknown_cluster
 from bcs_sync.model.findings import Finding, Text, text_of
+from bcs_sync.model.selection import is_one_id, matching, unknown_cluster
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import cluster_type
 from bcs_sync.settings.defaults import inherited, keys_of

@@ -12,9 +12,8 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, func, literal_colu
 
 from bcs_sync.database.tables import LASTS, changes, gaps, image_sets, recordings, spans
 from bcs_sync.history.spans import stored_part
-from bcs_sync.model.cluster_patterns import parts_of
 from bcs_sync.model.kind_names import readings
-from bcs_sync.model.selection import Selection
+from bcs_sync.model.selection import Selection, parts_of
 
 Json = dict[str, Any]
 

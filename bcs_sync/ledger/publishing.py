@@ -21,7 +21,7 @@ from bcs_sync.ledger.redis_cluster import node_of
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched, batched_by_weight
 from bcs_sync.model.findings import Text, dump_text
-from bcs_sync.model.identity import OtherCluster
+from bcs_sync.model.guard import OtherCluster
 from bcs_sync.model.keys import Key, kind_of, shard_of
 from bcs_sync.model.objects import Change, Coverage
 

@@ -1,8 +1,9 @@
-"""The deletion guard: is an absence too large, or too odd, to act on without an operator?"""
+"""What keeps a wrong source from deleting: the deletion guard, and a cluster's identity."""
 
 from collections.abc import Iterable, Set
 from typing import Protocol
 
+from bcs_sync.errors import SyncError
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.kinds import KindTraits
@@ -29,3 +30,11 @@ def reason_to_hold(guard: GuardLimits, coverage: Coverage, *, kind: str, count: 
 def with_origin_held(deletions: Iterable[Key], held: Set[Key], traits: KindTraits) -> set[Key]:
     """A derived record stays for as long as the object that it comes from."""
     return {key for key in deletions if traits.origin_of(key) in held}
+
+
+class OtherCluster(SyncError):
+    """Its identity is not that of the cluster that used to answer at this address."""
+
+    def __init__(self, cluster: str, answering: str, trusted: str, *, is_pinned: bool) -> None:
+        remedy = Finding("change-cluster-uid") if is_pinned else Finding("run-trust", cluster)
+        super().__init__(Finding("other-identity", cluster, answering=answering, trusted=trusted, remedy=remedy))

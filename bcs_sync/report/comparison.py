@@ -24,7 +24,7 @@ from bcs_sync.report.summary import Summary
 from bcs_sync.report.unkept import forbidden, forbidden_records, passed_over_kinds, unsynced_records
 from bcs_sync.settings.plugins import EMBEDDED_TARGET
 from workers.reconcile.plan import (
-    Listing,
+    TargetListing,
     count_by_kind,
     describe_unread,
     desire,
@@ -115,7 +115,7 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     convert, standing = target.converter(context), dict.fromkeys(target.standing, b"")
     taken = (each for each in objects.items() if kind_of(each[0]) in target.kinds)
     desired = desire(chain(taken, standing.items()), convert, {}, target.precedence)
-    listing = Listing()
+    listing = TargetListing()
     fields: dict[Key, list[Field]] = {}
     for record in target.records(on_unselected=listing.unselected.add):
         address = record.address

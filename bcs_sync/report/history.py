@@ -25,9 +25,9 @@ from bcs_sync.history import queries
 from bcs_sync.history.queries import Json, Question
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState
-from bcs_sync.model.cluster_patterns import is_one_id, matches, matching
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.kind_names import kind_meant
+from bcs_sync.model.selection import cluster_matches, is_one_id, matching
 from bcs_sync.model.words import suggestion
 from bcs_sync.report.observe import naming_redis_errors
 
@@ -36,7 +36,7 @@ _DAMAGE_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Answer:
+class HistoryAnswer:
     spans: list[Json]  # with their `changes`, if the question names one object
     gaps: list[Json]  # all that overlap its period
     # Those of them that may hide a part of the answer, and why else it may be incomplete.
@@ -77,7 +77,7 @@ def read_recording(fleet: Fleet, *, waits: bool = False) -> Recording:
         return Recording(fleet_of(fleet.settings, memory_store(fleet.installation).last_known()), error=text_of(error))
 
 
-def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | None = None) -> Answer:
+def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | None = None) -> HistoryAnswer:
     question, recording = _checked(question), recording or read_recording(fleet)
     fleet, recorder, now = recording.fleet, recording.recorder, clock.now(fleet.redis_servers)
     try:
@@ -94,7 +94,7 @@ def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | 
         raise SyncError(Finding("no-history", error=error, why=_why_none(fleet, recorder))) from None
     if question.ip or question.node or question.image:
         gaps = _of_placed_kinds(fleet, gaps)
-    routes = [each for each in fleet.select() if matches(question.cluster or "*", each.cluster.id)]
+    routes = [each for each in fleet.select() if cluster_matches(question.cluster or "*", each.cluster.id)]
     clusters = {each.cluster.id for each in routes}
     doubts = list(_why_outdated(recording, question, {each: recorded_until.get(each) for each in clusters}))
     if refusal := recorder.refusal(fleet.installation.database, database):
@@ -106,7 +106,7 @@ def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | 
         doubts.append(Finding("kind-not-recorded", kind=kind, clusters=sorted(clusters)))
     cut = Finding("history-cut", limit=limit) if is_cut else ""
     hiding = _hiding(gaps, question, clusters | {each["cluster"] for each in spans})
-    return Answer(spans[-limit:], gaps, hiding, doubts, cut)
+    return HistoryAnswer(spans[-limit:], gaps, hiding, doubts, cut)
 
 
 def check_database(fleet: Fleet) -> str:

@@ -13,7 +13,7 @@ from bcs_sync.fleet.routes import Installation
 from bcs_sync.fleet.sources import Snapshot
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.findings import Finding
-from bcs_sync.model.identity import OtherCluster
+from bcs_sync.model.guard import OtherCluster
 
 
 class IdentityCheck:

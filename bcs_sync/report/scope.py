@@ -13,8 +13,8 @@ from bcs_sync.fleet.resolving import Fleet, resolve, title_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import Installation, Route
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.model.cluster_patterns import matches, parts_of
 from bcs_sync.model.findings import Finding, Text
+from bcs_sync.model.selection import cluster_matches, parts_of
 from bcs_sync.settings.live import live_settings
 from bcs_sync.settings.plugins import PROVIDERS
 from bcs_sync.settings.whole import Settings
@@ -45,7 +45,7 @@ class Scope:
         return replace(self, fleet=fleet_of(self.settings, roster, first=self.fleet))
 
     def covers(self, cluster: str) -> bool:
-        return self.cluster is None or matches(self.cluster, cluster)
+        return self.cluster is None or cluster_matches(self.cluster, cluster)
 
     def awaited(self) -> list[str]:
         """The providers that have yet to say something that this scope depends on."""

@@ -6,13 +6,12 @@ from pathlib import Path
 from subprocess import DEVNULL, Popen
 from typing import NamedTuple
 
-from bcs_sync.local.supervisor import role_command
 from bcs_sync.settings.whole import Settings
 from benchmarks.instant_storage import InstantStorage
 from benchmarks.kubernetes.cluster import ANY_POD, Cluster, new_marker
 from benchmarks.kubernetes.pods import NAMESPACE
 from benchmarks.kubernetes.programs import Upstream, ours
-from benchmarks.rig import Up, median_delay, rest
+from benchmarks.rig import Up, median_delay, rest, role_command
 
 _IDLE_SECONDS = 15
 _WATCHER = "bcs-sync watch"

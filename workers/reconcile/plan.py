@@ -59,7 +59,7 @@ class Plan:
 
 
 @dataclass
-class Listing:
+class TargetListing:
     """What a target holds, by address, without the bodies."""
 
     digests: dict[Key, str] = field(default_factory=dict)
@@ -161,7 +161,7 @@ def make_plan(
     )
 
 
-def replacements(plan: Plan, desired: Desired, listing: Listing) -> dict[Key, set[Key]]:
+def replacements(plan: Plan, desired: Desired, listing: TargetListing) -> dict[Key, set[Key]]:
     """The updates that delete a record and make it again, each with the records that go along with it."""
     identities = desired.identities
     return listing.dependants(

@@ -28,7 +28,7 @@ from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.outcome import describe_outcome
-from workers.reconcile.plan import Desired, Listing, count_by_kind, desire, unread_kinds
+from workers.reconcile.plan import Desired, TargetListing, count_by_kind, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
 from workers.reconcile.unkept import unkept_records
 
@@ -173,7 +173,7 @@ class Reconciliation:
             raise SyncError(Finding("foreign-records", own.cluster.id, objector))
         return True
 
-    def _unkept(self, coverage: Coverage, listing: Listing) -> dict[str, int]:
+    def _unkept(self, coverage: Coverage, listing: TargetListing) -> dict[str, int]:
         """A routine plan looks only at the kinds that were found before. Syncing does not depend on the answer."""
         last = self._ledger.last_report().unkept
         is_routine = not self._is_manual and self._view.target(self._target.name).planned
@@ -201,8 +201,8 @@ class Reconciliation:
                 raise
             return previous
 
-    def _list(self, lease: KeptLease, other_writer: OtherWriter) -> Listing:
-        listing, altered = Listing(), self._ledger.altered()
+    def _list(self, lease: KeptLease, other_writer: OtherWriter) -> TargetListing:
+        listing, altered = TargetListing(), self._ledger.altered()
         for record in self._target.records(on_unselected=listing.unselected.add):
             if lease.is_overdue():
                 raise TargetError(Finding("listing-too-long", seconds=LONGEST_HOLD_SECONDS))
@@ -213,7 +213,7 @@ class Reconciliation:
             other_writer.see(record)
         return listing
 
-    def _compare(self, context: bytes | None, listing: Listing, coverage: Coverage) -> tuple[Desired, Repairs]:
+    def _compare(self, context: bytes | None, listing: TargetListing, coverage: Coverage) -> tuple[Desired, Repairs]:
         ledger, kinds = self._ledger, self._target.kinds
         moved = ledger.moved()
         missing, unconfirmed = (

@@ -10,7 +10,7 @@ from bcs_sync.model.guard import GuardLimits, reason_to_hold, with_origin_held
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kinds import NO_TRAITS, KindTraits
 from bcs_sync.model.objects import Coverage, Replacing
-from workers.reconcile.plan import Desired, Listing, Plan, count_by_kind, make_plan, replacements
+from workers.reconcile.plan import Desired, Plan, TargetListing, count_by_kind, make_plan, replacements
 
 _REPLACED = Finding("would-be-replaced")
 
@@ -72,7 +72,7 @@ class Repairs:
 
 def decide_repairs(
     desired: Desired,
-    listing: Listing,
+    listing: TargetListing,
     facts: LedgerFacts,
     *,
     coverage: Coverage,
@@ -133,7 +133,7 @@ def decide_repairs(
     )
 
 
-def _inherited(plan: Plan, desired: Desired, listing: Listing) -> tuple[set[Key], set[Key]]:
+def _inherited(plan: Plan, desired: Desired, listing: TargetListing) -> tuple[set[Key], set[Key]]:
     """The updates whose record may stay as it is, and those whose record could but for a parent that must go."""
     found = {each for each in plan.update if listing.identities.get(each) in desired.alternatives.get(each, ())}
     going = set(plan.delete) if found else set()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, any_fleet, examples, scope, use_config
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, any_fleet, examples, scope
 from bcs_sync.fleet.task_names import RESYNC_TASK, RETRY_TASK
 
 app = typer.Typer()
@@ -48,11 +48,8 @@ def _resync(
     """Write an object, a kind or a cluster again, changed or not."""
     from bcs_sync.cli.triggers import queue_again
 
-    raise typer.Exit(
-        queue_again(
-            RESYNC_TASK, scope(config, cluster, target), objects, wait=not no_wait, reason=reason, as_json=as_json
-        )
-    )
+    chosen = scope(config, cluster, target)
+    raise typer.Exit(queue_again(RESYNC_TASK, chosen, objects, wait=not no_wait, reason=reason, as_json=as_json))
 
 
 @_command("retry", epilog=examples("retry", "retry taskgroup/shop --target cmdb"))
@@ -68,11 +65,8 @@ def _retry(
     """Try the failed objects again now. Exits 1 when any fails again."""
     from bcs_sync.cli.triggers import queue_again
 
-    raise typer.Exit(
-        queue_again(
-            RETRY_TASK, scope(config, cluster, target), objects, wait=not no_wait, reason=reason, as_json=as_json
-        )
-    )
+    chosen = scope(config, cluster, target)
+    raise typer.Exit(queue_again(RETRY_TASK, chosen, objects, wait=not no_wait, reason=reason, as_json=as_json))
 
 
 @_command("pause", epilog=examples("pause --target cmdb", "pause --cluster BCS-MESOS-10001"))
@@ -82,8 +76,7 @@ def _pause(
     """Stop writing. Changes wait, and none is lost."""
     from bcs_sync.cli.triggers import pause_or_resume
 
-    use_config(config)
-    raise typer.Exit(pause_or_resume(any_fleet(), cluster, target, paused=True, reason=reason, as_json=as_json))
+    raise typer.Exit(pause_or_resume(any_fleet(config), cluster, target, paused=True, reason=reason, as_json=as_json))
 
 
 @_command("resume", epilog=examples("resume", "resume --target cmdb"))
@@ -93,8 +86,7 @@ def _resume(
     """Write again after a pause."""
     from bcs_sync.cli.triggers import pause_or_resume
 
-    use_config(config)
-    raise typer.Exit(pause_or_resume(any_fleet(), cluster, target, paused=False, reason=reason, as_json=as_json))
+    raise typer.Exit(pause_or_resume(any_fleet(config), cluster, target, paused=False, reason=reason, as_json=as_json))
 
 
 @_command("trust", epilog=examples("trust BCS-K8S-40001"))
@@ -128,21 +120,12 @@ def _retire(
     """Count or delete the records of a cluster, a target or a kind that is no longer synced."""
     from bcs_sync.cli.retire import retire, retire_unselected
 
-    use_config(config)
     if unselected and (keep or kind or biz_id):
         raise typer.BadParameter("it goes only with --target and --purge", param_hint="--unselected")
-    fleet = any_fleet()
+    fleet = any_fleet(config)
     if unselected:
         retire_unselected(fleet, cluster, purge=purge, target=target, reason=reason, as_json=as_json)
         return
     retire(
-        fleet,
-        cluster,
-        purge=purge,
-        keep=keep,
-        biz_id=biz_id,
-        kind=kind,
-        target=target,
-        reason=reason,
-        as_json=as_json,
+        fleet, cluster, purge=purge, keep=keep, biz_id=biz_id, kind=kind, target=target, reason=reason, as_json=as_json
     )

@@ -47,10 +47,11 @@ def settings(config: Path | None) -> Settings:
     return require_work(load_settings())
 
 
-def any_fleet() -> "Fleet":
+def any_fleet(config: Path | None) -> "Fleet":
     """Also one whose last cluster has gone."""
     from bcs_sync.fleet.resolving import resolve
 
+    use_config(config)
     return resolve(load_settings())
 
 

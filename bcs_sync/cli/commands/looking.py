@@ -7,17 +7,7 @@ from typing import Annotated
 import typer
 
 from bcs_sync.audit.entries import ACTIONS, Query
-from bcs_sync.cli.commands.common import (
-    Cluster,
-    Config,
-    Json,
-    Objects,
-    Target,
-    any_fleet,
-    examples,
-    scope,
-    use_config,
-)
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, any_fleet, examples, scope
 from bcs_sync.model.words import suggestion
 
 app = typer.Typer()
@@ -165,8 +155,7 @@ def _audit(
 
     if action is not None and action not in ACTIONS:
         raise typer.BadParameter(str(suggestion(action, list(ACTIONS))), param_hint="--action")
-    use_config(config)
-    fleet = any_fleet()
+    fleet = any_fleet(config)
     query = Query(*parse_period(None, since, until, clock.now(fleet.redis_servers)), cluster, target, action, last)
     raise typer.Exit(audit(fleet, query, as_json=as_json))
 

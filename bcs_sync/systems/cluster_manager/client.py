@@ -5,8 +5,7 @@ from typing import Any, TypeVar
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.model.findings import Finding, Text
-from bcs_sync.net import gateway
-from bcs_sync.net.http import Servers, data_of
+from bcs_sync.net.http import Servers, data_of, gateway_refusal
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
 
 _Answer = TypeVar("_Answer")
@@ -32,7 +31,7 @@ class Service:
         try:
             return self._servers.call("GET", path, None, unwrap=unwrap, is_read=True, max_bytes=_MAX_ANSWER_BYTES)
         except TargetError as error:
-            if phrase := gateway.reworded(error, right=self._right):
+            if phrase := gateway_refusal(error, right=self._right):
                 error.args = (Finding("at-server", server=self._url, error=phrase),)
             raise
 

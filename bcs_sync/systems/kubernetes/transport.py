@@ -18,9 +18,16 @@ import pycurl
 
 from bcs_sync.api.errors import NoAnswer, TargetError
 from bcs_sync.model.findings import Finding
-from bcs_sync.net import gateway
 from bcs_sync.net.curl import CurlFailure, Options, tls_options
-from bcs_sync.net.http import BadStatus, Malformed, broken_off, connection_error, envelope_in, unreachable
+from bcs_sync.net.http import (
+    BadStatus,
+    Malformed,
+    broken_off,
+    connection_error,
+    envelope_in,
+    gateway_refusal,
+    unreachable,
+)
 from bcs_sync.systems.kubernetes.access.resolving import Access
 from bcs_sync.systems.kubernetes.settings import CLUSTER_ID
 from bcs_sync.systems.kubernetes.tasks import Pool, Task, wait_until
@@ -158,7 +165,7 @@ def as_seen_through(server: str, error: TargetError, content: bytes) -> TargetEr
         return error
     if isinstance(error, NoAnswer):
         error.args = (Finding("gateway-cannot-reach", error=error),)
-    elif phrase := gateway.reworded(error, right=_RIGHT):
+    elif phrase := gateway_refusal(error, right=_RIGHT):
         error.args = (phrase,)
         if isinstance(error, BadStatus) and status != 401:  # after a 401, the token is read again
             return TargetError(phrase)

@@ -14,11 +14,10 @@ from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
-from bcs_sync.model.cluster_patterns import is_one_id
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import kind_of
 from bcs_sync.model.kind_names import kind_meant
-from bcs_sync.model.selection import Selection
+from bcs_sync.model.selection import Selection, is_one_id
 from bcs_sync.model.times import parse_time
 from bcs_sync.model.words import suggestion
 from bcs_sync.report import history, reconciliations

@@ -4,7 +4,7 @@ import pytest
 
 from bcs_sync.cli import history
 from bcs_sync.history.queries import Question
-from bcs_sync.report.history import Answer
+from bcs_sync.report.history import HistoryAnswer
 from bcs_sync.settings.whole import Settings
 
 GAPS = [{"cluster": f"C{number}", "kind": None, "from": "9:00", "until": "9:01"} for number in range(10)]
@@ -14,7 +14,7 @@ POD = {"kind": "Pod", "namespace": "shop", "name": "web", "ips": [], "node": Non
 @pytest.fixture
 def told(monkeypatch, capsys):
     def lines(spans):
-        monkeypatch.setattr(history, "ask", lambda *_, **__: Answer(spans, GAPS, GAPS, []))
+        monkeypatch.setattr(history, "ask", lambda *_, **__: HistoryAnswer(spans, GAPS, GAPS, []))
         monkeypatch.setattr(history, "read_recording", lambda *_, **__: None)
         history.history(Settings(), Question(ip="10.0.0.1"), limit=None, only_gaps=False, as_json=False)
         return [line for line in capsys.readouterr().out.splitlines() if line.startswith("Gap:")]

@@ -3,14 +3,14 @@
 from bcs_sync.api.target import Record
 from bcs_sync.model.objects import Coverage, Replacing
 from bcs_sync.settings.tables import Guard
-from workers.reconcile.plan import Desired, Listing
+from workers.reconcile.plan import Desired, TargetListing
 from workers.reconcile.repairs import LedgerFacts, decide_repairs
 
 SHOP, PODS = "Namespace//shop", [f"Pod/shop/{number}" for number in range(20)]
 
 
 def repairs_for(changed, *, approved=(), unreadable=(), guard=None, **facts):
-    listing, desired = Listing(), Desired(untouchable=set(unreadable))
+    listing, desired = TargetListing(), Desired(untouchable=set(unreadable))
     for address in (SHOP, *PODS):
         listing.add(Record(address, {}, "old", needs=(SHOP,) if address in PODS else (), identity="old"))
         desired.digests[address] = desired.identities[address] = "new" if address in changed else "old"

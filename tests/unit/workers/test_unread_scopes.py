@@ -8,7 +8,7 @@ from bcs_sync.api import Coverage
 from bcs_sync.fleet.routes import Route
 from bcs_sync.model.kinds import NO_TRAITS
 from watcher.missing import MissingObjects
-from workers.reconcile.plan import Desired, Listing
+from workers.reconcile.plan import Desired, TargetListing
 from workers.reconcile.repairs import LedgerFacts, decide_repairs
 
 GUARD = SimpleNamespace(max_count=10, max_percent=30)
@@ -21,7 +21,7 @@ def coverage(request):
 
 
 def repairs_of(coverage, records):
-    listing = Listing(dict.fromkeys(records, "digest"), needs=records)
+    listing = TargetListing(dict.fromkeys(records, "digest"), needs=records)
     return decide_repairs(Desired(), listing, LedgerFacts(), coverage=coverage, guard=GUARD, approved=set())
 
 
