@@ -13,7 +13,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from typing import Self, TypeAlias
@@ -54,10 +53,6 @@ def stop_on_signal() -> threading.Event:
         # On another thread, since the interrupted one may be holding the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop
-
-
-def role_command(*arguments: str) -> list[str]:
-    return _module_command(_COMMAND, arguments)
 
 
 def _module_command(module: str, arguments: Sequence[str]) -> list[str]:
@@ -126,15 +121,13 @@ def _spawn(command: Sequence[str], *, stderr: int | None = None) -> "subprocess.
 _Process: TypeAlias = "subprocess.Popen[bytes] | _Fork"
 
 
-@dataclass
 class _Child:
-    name: str
-    launch: Callable[[], _Process]
-    restart_at: float | None = None
-    pause: float = _FIRST_RESTART_SECONDS
+    def __init__(self, name: str, launch: Callable[[], _Process]) -> None:
+        self.name, self.launch, self.pause = name, launch, _FIRST_RESTART_SECONDS
+        self.start()
 
     def start(self) -> None:
-        self.restart_at = None
+        self.restart_at: float | None = None
         self.started_at = time.monotonic()
         self.process = self.launch()
 
@@ -172,13 +165,10 @@ class Supervisor:
         _stop(self._servers)
 
     def start_server(self, name: str, command: Sequence[str]) -> None:
-        self._servers.append(_started(_Child(name, partial(_spawn, command, stderr=subprocess.DEVNULL))))
+        self._servers.append(_Child(name, partial(_spawn, command, stderr=subprocess.DEVNULL)))
 
     def start_python_server(self, name: str, module: str, *arguments: str) -> None:
-        self._servers.append(_started(_Child(name, partial(self._launch, module, arguments))))
-
-    def start_role(self, name: str, *arguments: str) -> None:
-        self._roles.append(_started(_Child(name, partial(self._launch, _COMMAND, arguments))))
+        self._servers.append(_Child(name, partial(self._launch, module, arguments)))
 
     def keep_roles(self, wanted: Mapping[str, Sequence[str]]) -> None:
         """Stops those that are not named, and starts those that are missing, each with its arguments."""
@@ -188,7 +178,7 @@ class Supervisor:
         running = {child.name for child in self._roles}
         for name, arguments in wanted.items():
             if name not in running:
-                self.start_role(name, *arguments)
+                self._roles.append(_Child(name, partial(self._launch, _COMMAND, arguments)))
 
     def hang_up_roles(self) -> None:
         for child in self._roles:
@@ -203,11 +193,6 @@ class Supervisor:
 
     def _launch(self, module: str, arguments: Sequence[str]) -> _Process:
         return _Fork(module, arguments) if self._forks else _spawn(_module_command(module, arguments))
-
-
-def _started(child: _Child) -> _Child:
-    child.start()
-    return child
 
 
 def _stop(children: list[_Child]) -> None:

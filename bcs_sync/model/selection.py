@@ -1,8 +1,9 @@
-"""What an operator means by KIND, KIND/NAMESPACE or KIND/NAMESPACE/NAME."""
+"""What an operator means by KIND/NAMESPACE/NAME, and by `--cluster`."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from heapq import nlargest
 from typing import Self
 from urllib.parse import unquote
@@ -93,3 +94,36 @@ def _nearest(text: str, keys: Iterable[str]) -> str | None:
     triples = {text[start : start + 3] for start in range(len(text))}
     likely = nlargest(_COMPARED_KEYS, spelled, key=lambda key: (sum(map(key.__contains__, triples)), -len(key)))
     return next((spelled[key] for key in get_close_matches(text, likely, n=1, cutoff=0)), None)
+
+
+def parts_of(pattern: str) -> list[str]:
+    """Ids and patterns such as BCS-K8S-4*, joined by commas, in any case.
+
+    An empty text is one part that matches nothing: an unset shell variable must not mean every cluster.
+    """
+    return [part.strip() for part in pattern.split(",") if part.strip()] or [""]
+
+
+def is_one_id(pattern: str) -> bool:
+    return not set("*?[,") & set(pattern)
+
+
+def cluster_matches(pattern: str, cluster: str) -> bool:
+    return any(fnmatchcase(cluster.lower(), part.lower()) for part in parts_of(pattern))
+
+
+def matching(pattern: str, known: Collection[str]) -> set[str]:
+    """Raises SyncError for a part that matches none, so that a slip leaves no cluster out unnoticed."""
+    found: set[str] = set()
+    for part in parts_of(pattern):
+        if not (chosen := {each for each in known if fnmatchcase(each.lower(), part.lower())}):
+            if is_one_id(part):
+                raise unknown_cluster(part, known)
+            raise SyncError(Finding("no-cluster-matches", pattern=repr(part), known=list(known) or Finding("none")))
+        found |= chosen
+    return found
+
+
+def unknown_cluster(name: str, known: Collection[str]) -> SyncError:
+    hint = suggestion(name.upper(), list(known), at_most=10) if known else Finding("no-clusters")
+    return SyncError(Finding("unknown-cluster", name=repr(name), hint=hint))

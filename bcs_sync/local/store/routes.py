@@ -13,8 +13,16 @@ from urllib.parse import parse_qsl, unquote
 import orjson
 
 from bcs_sync.local.store.database import Database, RecordPath
-from bcs_sync.local.store.query import Record, choose_fields, filters, updated_at
-from bcs_sync.local.store.values import as_read_back, is_storable, underflows, with_wide_keys
+from bcs_sync.local.store.query import (
+    Record,
+    as_read_back,
+    choose_fields,
+    filters,
+    is_storable,
+    underflows,
+    updated_at,
+    with_wide_keys,
+)
 from bcs_sync.net.server import NOT_ALLOWED, NOT_FOUND, Application, Request, Response
 
 _RESOURCES = re.compile(
