@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import redis
 
@@ -70,12 +70,12 @@ class LedgerAccess:
     # These fetch the ledger if it is still on another server. The rest then raise Elsewhere.
     _moving_operations: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, servers: RedisServers, cluster: str, **arguments: Any) -> None:
-        """`arguments` go to every operation."""
+    def __init__(self, servers: RedisServers, cluster: str, *, one_shard: bool = False, **arguments: Any) -> None:
+        """`arguments` go to every operation. With `one_shard`, all keys go through one, and are written in order."""
         self._separate = servers.ledger
         self._cluster = cluster
         self._prefix = prefix_of(cluster)
-        self._servers, self._shards = servers, servers.shards
+        self._servers, self._shards, self._one_shard = servers, servers.shards, one_shard
         self._arguments = {
             "shards": servers.shards,
             "token": f"{process_name()}/{secrets.token_hex(6)}",
@@ -90,9 +90,46 @@ class LedgerAccess:
     def _at(self, *parts: str) -> str:
         return self._prefix + ":".join(parts)
 
-    def _routed(self, key: Key, one_shard: bool) -> dict[str, Any]:
-        """With `one_shard`, all of the cluster's keys go through one, so that they are written in order."""
-        return {"key": key, "shard": shard_of(Key(self._cluster) if one_shard else key, self._shards)}
+    def known(self) -> set[Key]:
+        """The keys of all objects."""
+        return as_keys(self._redis.hkeys(self._at("objects")))
+
+    def missing(self) -> set[Key]:
+        """The objects that a snapshot lacked, and whose deletion is held."""
+        return self._members("missing")
+
+    def unconfirmed(self) -> set[Key]:
+        """The objects that the last snapshot could not read."""
+        return self._members("unconfirmed")
+
+    def _members(self, *parts: str) -> set[Key]:
+        return as_keys(self._redis.smembers(self._at(*parts)))
+
+    def _scan(self, *parts: str, match: str | None = None) -> Iterator[tuple[Key, bytes]]:
+        pairs = self._redis.hscan_iter(self._at(*parts), match=match, count=KEYS_PER_CALL)
+        return ((Key(key.decode()), value) for key, value in pairs)
+
+    def _value(self, field: str, *parts: str) -> bytes | None:
+        return cast("bytes | None", self._redis.hget(self._at(*parts), field))
+
+    def _values(self, keys: Iterable[Key], *parts: str, per_call: int = KEYS_PER_CALL) -> Iterator[tuple[Key, bytes]]:
+        """Of those that the hash has."""
+        for chunk in batched(keys, per_call):
+            stored: Any = self._redis.hmget(self._at(*parts), chunk)
+            yield from ((key, value) for key, value in zip(chunk, stored, strict=True) if value is not None)
+
+    def _hash(self, *parts: str) -> dict[str, str]:
+        stored: Any = self._redis.hgetall(self._at(*parts))
+        return {name.decode(): value.decode() for name, value in stored.items()}
+
+    def _for_keys(self, operation: str, keys: Iterable[Key], *, one_shard: bool = False, **arguments: Any) -> set[Key]:
+        """For an operation that is made with `for_each_key`."""
+        chunks = in_chunks(self._routed(key, one_shard) for key in keys)
+        return as_keys(key for chunk in chunks for key in self._call(operation, keys=chunk, **arguments))
+
+    def _routed(self, key: Key, one_shard: bool = False) -> dict[str, Any]:
+        is_in_order = one_shard or self._one_shard
+        return {"key": key, "shard": shard_of(Key(self._cluster) if is_in_order else key, self._shards)}
 
     def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
         # Lua's JSON null is not nil, so None is left out.
@@ -124,6 +161,26 @@ class LedgerAccess:
             if code == "ELSEWHERE":
                 raise _NotHere(Finding("ledger-just-moved", cluster=self._cluster)) from None
             raise
+
+
+class TargetAccess(LedgerAccess):
+    """Its operations all concern one target."""
+
+    def __init__(self, servers: RedisServers, cluster: str, target: str, **arguments: Any) -> None:
+        super().__init__(servers, cluster, target=target, **arguments)
+        self._target = target
+
+
+class TaskAccess(TargetAccess):
+    """For a task that works under a lease."""
+
+    def renew(self) -> bool:
+        """False when no request may begin now, as under a pause."""
+        return self._call("renew") is None
+
+    def release(self) -> bool:
+        """True when work remains, and the caller must queue the next task."""
+        return bool(self._call("release"))
 
 
 def process_name() -> str:

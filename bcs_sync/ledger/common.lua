@@ -185,6 +185,19 @@ local function under_lease(lease, reason)
     end
 end
 
+-- An operation that acts on each of args.keys, which come with their shards. It returns those whose action says true.
+local function for_each_key(action)
+    return function()
+        local found = {}
+        for _, each in ipairs(args.keys) do
+            if action(each.key, each.shard, each) then
+                table.insert(found, each.key)
+            end
+        end
+        return found
+    end
+end
+
 -- Another process than before means a restart or a failover. Empty where an ACL forbids INFO.
 local run_id
 local function server_id()
@@ -238,6 +251,17 @@ end
 
 local function is_missing(key)
     return redis.call('SISMEMBER', at('missing'), key) == 1
+end
+
+-- The source has it, as far as the ledger knows.
+local function is_present(key)
+    return redis.call('HEXISTS', at('objects'), key) == 1 and not is_missing(key)
+end
+
+local function is_queued(target, shard, key)
+    return redis.call('ZSCORE', at(target, 'pending', shard), key)
+        or redis.call('ZSCORE', at(target, 'taken', shard), key)
+        or redis.call('ZSCORE', at(target, 'parked', shard), key)
 end
 
 local function has_turn(target)

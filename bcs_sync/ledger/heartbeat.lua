@@ -27,10 +27,8 @@ end
 
 local function needs_work(target, key)
     for shard = 0, args.shards - 1 do
-        for _, part in ipairs({'pending', 'taken', 'parked'}) do
-            if redis.call('ZSCORE', at(target, part, shard), key) then
-                return true
-            end
+        if is_queued(target, shard, key) then
+            return true
         end
     end
     return false

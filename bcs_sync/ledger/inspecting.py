@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from bcs_sync.ledger.base import as_keys
 from bcs_sync.ledger.codecs import decode, from_fields
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.redis_cluster import ClusterClient
@@ -47,26 +46,19 @@ class Trace:
 
 class Inspector(LedgerView):
     def keys(self) -> set[Key]:
-        return as_keys(self._redis.hkeys(self._at("objects")))
-
-    def missing(self) -> set[Key]:
-        return as_keys(self._redis.smembers(self._at("missing")))
+        return self.known()
 
     def content(self, key: Key) -> bytes | None:
-        content: Any = self._redis.hget(self._at("objects"), key)
-        return None if content is None else bytes(content)
+        return self._value(key, "objects")
 
     def context(self, target: str) -> bytes | None:
-        context: Any = self._redis.hget(self._at(target, "state"), "context")
-        return None if context is None else bytes(context)
+        return self._value("context", target, "state")
 
     def moved(self, target: str) -> dict[Key, Key]:
-        pairs = self._redis.hscan_iter(self._at(target, "moved"), count=500)
-        return {Key(key.decode()): Key(address.decode()) for key, address in pairs}
+        return {key: Key(address.decode()) for key, address in self._scan(target, "moved")}
 
     def failures(self, target: str) -> dict[Key, Failure]:
-        pairs = self._redis.hscan_iter(self._at(target, "failed"), count=500)
-        return {Key(key.decode()): decode(Failure, failure) for key, failure in sorted(pairs)}
+        return {key: decode(Failure, failure) for key, failure in sorted(self._scan(target, "failed"))}
 
     def trace(self, target: str, key: Key, *, one_shard: bool) -> Trace:
         fields = orjson.loads(self._call("trace", target=target, **self._routed(key, one_shard)))

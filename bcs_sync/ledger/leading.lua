@@ -4,6 +4,7 @@
 local is_dry_run = #args.targets == 0
 
 -- A lease that lapsed is taken up again. Nobody else has led meanwhile, or the epoch would be another.
+-- Redis and the watcher both count its writes, so that a loss shows.
 local function leading(operation)
     return function()
         local holder, is_our_epoch = redis.call('GET', at('watcher')), meta('epoch') == args.epoch
@@ -15,6 +16,9 @@ local function leading(operation)
             return fenced('Redis lost some of its writes')
         end
         redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
+        if args.is_counted then
+            redis.call('HINCRBY', at('meta'), 'count', 1)
+        end
         return operation()
     end
 end

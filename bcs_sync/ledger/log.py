@@ -3,9 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess
+from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, TaskAccess
 from bcs_sync.ledger.codecs import by_name, rows
-from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.findings import Finding, Text, dump_text
 from bcs_sync.model.keys import Key
@@ -21,11 +20,8 @@ class Appended(NamedTuple):
     needs_task: bool = False
 
 
-class LogLedger(LedgerAccess):
+class LogLedger(TaskAccess):
     _script_name = "log"
-
-    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
-        super().__init__(servers, cluster, target=target)
 
     def append(self, entries: Sequence[tuple[Key, bytes]], *, has_caught_up: bool) -> Appended:
         chunks = [
@@ -42,14 +38,6 @@ class LogLedger(LedgerAccess):
     def acquire(self) -> None:
         """Raises Fenced when nothing may be sent now."""
         self._call("acquire")
-
-    def renew(self) -> bool:
-        """False when no request may begin."""
-        return self._call("renew") is None
-
-    def release(self) -> bool:
-        """True when the caller must send another task."""
-        return bool(self._call("release"))
 
     def take(self, limit: int) -> dict[Key, bytes]:
         return {Key(row["key"].decode()): row["content"] for row in rows(self._call("take", limit=limit))}

@@ -2,16 +2,16 @@
 
 from math import ceil
 
-from bcs_sync.ledger.base import LedgerAccess, throttles
+from bcs_sync.ledger.base import TargetAccess, throttles
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Text, dump_text
 
 
-class Pace(LedgerAccess):
+class Pace(TargetAccess):
     _script_name = "pacing"
 
     def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
-        super().__init__(servers, cluster, target=target, runs_anywhere=True)
+        super().__init__(servers, cluster, target, runs_anywhere=True)
         self._separate = None
 
     def reserve(self, writes: int, *, per_second: float) -> float:
@@ -31,12 +31,8 @@ class Pace(LedgerAccess):
         return bool(self._call("has_other_writer"))
 
 
-class Wakes(LedgerAccess):
+class Wakes(TargetAccess):
     """Prolongs the flag that says that a task is queued. A task that has begun has removed its flag for good."""
-
-    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
-        super().__init__(servers, cluster)
-        self._target = target
 
     def expect_sync(self, shard: int, *, within: float) -> None:
         self._redis.pexpire(self._at(self._target, "woken", str(shard)), round(within * 1000))

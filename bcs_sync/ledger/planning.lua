@@ -12,6 +12,15 @@ local function leased(operation)
     end)
 end
 
+local function while_followed(operation)
+    return function()
+        if not source_is_followed() then
+            return fenced('the source was lost during the plan')
+        end
+        return operation()
+    end
+end
+
 -- Returns false when the plan cannot or need not run now.
 function operations.acquire()
     local shards = tonumber(meta('shards'))
@@ -77,36 +86,27 @@ function operations.set_context()
 end
 
 -- Corrects `written` from the listing. Returns the addresses that someone else had changed.
-operations.record_listing = leased(function()
-    local drifted = {}
-    for _, record in ipairs(args.records) do
-        local address, listed = record.key, record.digest
-        local believed = redis.call('HGET', written, address)
-        local is_news = believed ~= listed
-            and believed ~= IN_FLIGHT
-            and redis.call('SISMEMBER', at(target, 'touched'), address) == 0
-        if is_news then
-            -- Paging can skip a record, so absence must not cancel its later deletion. One that was never
-            -- confirmed may go, or a target that refuses every write would collect tombstones for ever.
-            local may_exist = listed or believed ~= UNKNOWN or record.has_hidden_copy
-            local in_use = redis.call('HEXISTS', at('objects'), address) == 1 and not is_missing(address)
-                or redis.call('HEXISTS', at(target, 'claims'), address) == 1
-                or may_exist and redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
-            if listed or in_use then
-                redis.call('HSET', written, address, listed or UNKNOWN)
-            else
-                drop_written(target, address)
-            end
-            if in_use then
-                mark(target, record.shard, address)
-            end
-            if believed ~= UNKNOWN then
-                table.insert(drifted, address)
-            end
-        end
+operations.record_listing = leased(for_each_key(function(address, shard, record)
+    local listed, believed = record.digest, redis.call('HGET', written, address)
+    if believed == listed or believed == IN_FLIGHT or redis.call('SISMEMBER', at(target, 'touched'), address) == 1 then
+        return false
     end
-    return drifted
-end)
+    -- Paging can skip a record, so absence must not cancel its later deletion. One that was never
+    -- confirmed may go, or a target that refuses every write would collect tombstones for ever.
+    local may_exist = listed or believed ~= UNKNOWN or record.has_hidden_copy
+    local in_use = is_present(address)
+        or redis.call('HEXISTS', at(target, 'claims'), address) == 1
+        or may_exist and redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
+    if listed or in_use then
+        redis.call('HSET', written, address, listed or UNKNOWN)
+    else
+        drop_written(target, address)
+    end
+    if in_use then
+        mark(target, shard, address)
+    end
+    return believed ~= UNKNOWN
+end))
 
 operations.await_snapshot = leased(function()
     if decision('unverified') then
@@ -144,20 +144,13 @@ operations.finish_first_listing = leased(function()
     redis.call('HDEL', at('decisions'), 'unverified')
 end)
 
-operations.mark = leased(function()
-    for _, each in ipairs(args.keys) do
-        mark(target, each.shard, each.key)
-    end
-end)
+operations.mark = leased(for_each_key(function(key, shard)
+    mark(target, shard, key)
+end))
 
-operations.set_tombstone = leased(function()
-    if not source_is_followed() then
-        return fenced('the source was lost during the plan')
-    end
-    for _, each in ipairs(args.keys) do
-        set_tombstone(target, each.shard, each.key)
-    end
-end)
+operations.set_tombstone = leased(while_followed(for_each_key(function(address, shard)
+    set_tombstone(target, shard, address)
+end)))
 
 local function has_record_elsewhere(key)
     for _, each in ipairs(args.targets) do
@@ -184,89 +177,53 @@ local function awaits_record(key)
 end
 
 -- An object that has returned meanwhile is no longer in `missing`, and stays.
-operations.forget_missing = leased(function()
-    for _, each in ipairs(args.keys) do
-        local key = each.key
-        if is_missing(key) and not (args.targets and (has_record_elsewhere(key) or awaits_record(key))) then
-            redis.call('SREM', at('missing'), key)
-            redis.call('HDEL', at('objects'), key)
-            mark(target, each.shard, key)
-        end
+operations.forget_missing = leased(for_each_key(function(key, shard)
+    if is_missing(key) and not (args.targets and (has_record_elsewhere(key) or awaits_record(key))) then
+        redis.call('SREM', at('missing'), key)
+        redis.call('HDEL', at('objects'), key)
+        mark(target, shard, key)
     end
+end))
+
+operations.hold = leased(for_each_key(function(address)
+    local has_returned = is_present(address) and redis.call('HEXISTS', at(target, 'moved'), address) == 0
+    if not has_returned then
+        redis.call('SADD', at(target, 'held'), address)
+    end
+end))
+
+operations.unhold = leased(for_each_key(function(address)
+    redis.call('SREM', at(target, 'held'), address)
+end))
+
+operations.hold_replacements = leased(for_each_key(function(address)
+    redis.call('SADD', at(target, 'held-replacements'), address)
+    redis.call('ZADD', at(target, 'overdue'), 'NX', now, address)
+    redis.call('HDEL', at(target, 'failed'), address)
+end))
+
+operations.unhold_replacements = leased(for_each_key(function(address)
+    redis.call('SREM', at(target, 'held-replacements'), address)
+end))
+
+operations.permit = leased(while_followed(for_each_key(function(address, shard)
+    redis.call('HSET', at(target, 'permits'), address, args.permit)
+    mark(target, shard, address)
+end)))
+
+operations.add_protected_keys = leased(for_each_key(function(key)
+    redis.call('SADD', at(target, 'protected'), key)
+end))
+
+operations.unwritten_since = for_each_key(function(address)
+    local digest = redis.call('HGET', written, address)
+    local is_settled = digest and digest ~= UNKNOWN and digest ~= IN_FLIGHT
+    return is_settled and (tonumber(redis.call('HGET', at(target, 'written_at'), address)) or 0) < args.time
 end)
 
-operations.hold = leased(function()
-    for _, each in ipairs(args.keys) do
-        local returned = redis.call('HEXISTS', at('objects'), each.key) == 1
-            and not is_missing(each.key)
-            and redis.call('HEXISTS', at(target, 'moved'), each.key) == 0
-        if not returned then
-            redis.call('SADD', at(target, 'held'), each.key)
-        end
-    end
+operations.unqueued = for_each_key(function(address, shard)
+    return redis.call('SISMEMBER', at(target, 'touched'), address) == 0 and not is_queued(target, shard, address)
 end)
-
-operations.unhold = leased(function()
-    for _, each in ipairs(args.keys) do
-        redis.call('SREM', at(target, 'held'), each.key)
-    end
-end)
-
-operations.hold_replacements = leased(function()
-    for _, each in ipairs(args.keys) do
-        redis.call('SADD', at(target, 'held-replacements'), each.key)
-        redis.call('ZADD', at(target, 'overdue'), 'NX', now, each.key)
-        redis.call('HDEL', at(target, 'failed'), each.key)
-    end
-end)
-
-operations.unhold_replacements = leased(function()
-    for _, each in ipairs(args.keys) do
-        redis.call('SREM', at(target, 'held-replacements'), each.key)
-    end
-end)
-
-operations.permit = leased(function()
-    if not source_is_followed() then
-        return fenced('the source was lost during the plan')
-    end
-    for _, each in ipairs(args.keys) do
-        redis.call('HSET', at(target, 'permits'), each.key, args.permit)
-        mark(target, each.shard, each.key)
-    end
-end)
-
-operations.add_protected_keys = leased(function()
-    for _, each in ipairs(args.keys) do
-        redis.call('SADD', at(target, 'protected'), each.key)
-    end
-end)
-
-function operations.unwritten_since()
-    local found = {}
-    for _, key in ipairs(args.keys) do
-        local digest = redis.call('HGET', written, key)
-        local is_settled = digest and digest ~= UNKNOWN and digest ~= IN_FLIGHT
-        if is_settled and (tonumber(redis.call('HGET', at(target, 'written_at'), key)) or 0) < args.time then
-            table.insert(found, key)
-        end
-    end
-    return found
-end
-
-function operations.unqueued()
-    local found = {}
-    for _, each in ipairs(args.keys) do
-        local is_known = redis.call('SISMEMBER', at(target, 'touched'), each.key) == 1
-        for _, queue in ipairs({'pending', 'taken', 'parked'}) do
-            is_known = is_known or redis.call('ZSCORE', at(target, queue, each.shard), each.key)
-        end
-        if not is_known then
-            table.insert(found, each.key)
-        end
-    end
-    return found
-end
 
 function operations.wake()
     return shards_to_wake({target}, args.shards)

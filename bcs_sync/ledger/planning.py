@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, TargetAccess, TaskAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import by_name, decode, encode, rows
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.syncing import KEPT, Alteration
@@ -44,12 +44,11 @@ class PlanReport:
     plans_with_rewrites: int = 0
 
 
-class PlanLedger(LedgerAccess):
+class PlanLedger(TaskAccess):
     _script_name = "planning"
 
     def __init__(self, servers: RedisServers, cluster: str, target: str, *, one_shard: bool = False) -> None:
-        super().__init__(servers, cluster, target=target)
-        self._target, self._one_shard = target, one_shard
+        super().__init__(servers, cluster, target, one_shard=one_shard)
         self.has_listing, self.began = False, 0
         self.newly_listed: set[Key] = set()  # by `record_listing`: the records of which the ledger knew nothing
 
@@ -62,15 +61,8 @@ class PlanLedger(LedgerAccess):
         self.has_listing, self.began = bool(fields["has_listing"]), fields["began"]
         return True
 
-    def renew(self) -> None:
-        self._call("renew")
-
-    def release(self) -> None:
-        self._call("release")
-
     def context(self) -> bytes | None:
-        context: bytes | None = self._state("context")
-        return context
+        return self._state("context")
 
     def set_context(self, context: bytes, *, replan: bool) -> None:
         self._call("set_context", context, replan=replan)
@@ -86,19 +78,19 @@ class PlanLedger(LedgerAccess):
 
     def record_listing(self, listing: Mapping[Key, str], unlisted_kinds: Collection[str] = ()) -> set[Key]:
         """Make `written` agree with the listing, and return the addresses where it did not."""
-        believed = {Key(key.decode()): digest.decode() for key, digest in self._scan(self._target, "written")}
+        believed = {key: digest.decode() for key, digest in self._scan(self._target, "written")}
         self.newly_listed = listing.keys() - believed.keys()
         kept = {key for key, digest in believed.items() if digest.startswith(KEPT) and key in listing}
         records = (
             {
-                **self._routed(key, self._one_shard),
+                **self._routed(key),
                 "digest": listing.get(key, False),
                 "has_hidden_copy": kind_of(key) in unlisted_kinds,
             }
             for key in believed.keys() | listing.keys()
             if believed.get(key) != listing.get(key) and key not in kept
         )
-        return as_keys(key for chunk in in_chunks(records) for key in self._call("record_listing", records=chunk))
+        return as_keys(key for chunk in in_chunks(records) for key in self._call("record_listing", keys=chunk))
 
     def await_snapshot(self) -> None:
         """No more plans are asked for until there is one."""
@@ -128,55 +120,41 @@ class PlanLedger(LedgerAccess):
             count = max(min(fitting, 2 * count, KEYS_PER_CALL), 1)
 
     def objects_of(self, kind: str) -> Iterator[tuple[Key, bytes]]:
-        found = self._redis.hscan_iter(self._at("objects"), match=f"{kind}/*", count=500)
-        return ((Key(key.decode()), content) for key, content in found)
-
-    def missing(self) -> set[Key]:
-        return as_keys(self._redis.smembers(self._at("missing")))
-
-    def unconfirmed(self) -> set[Key]:
-        return as_keys(self._redis.smembers(self._at("unconfirmed")))
+        return self._scan("objects", match=f"{kind}/*")
 
     def permits(self) -> dict[Key, Replacing]:
-        return {Key(key.decode()): Replacing(int(permit)) for key, permit in self._scan(self._target, "permits")}
+        return {key: Replacing(int(permit)) for key, permit in self._scan(self._target, "permits")}
 
     def written(self, addresses: Iterable[Key]) -> dict[Key, str]:
-        name = self._at(self._target, "written")
-        pairs = (pair for chunk in in_chunks(addresses) for pair in zip(chunk, self._hmget(name, chunk), strict=True))
-        return {address: digest.decode() for address, digest in pairs if digest is not None}
+        return {address: digest.decode() for address, digest in self._values(addresses, self._target, "written")}
 
     def altered(self) -> dict[Key, Alteration]:
-        return {Key(key.decode()): decode(Alteration, text) for key, text in self._scan(self._target, "altered")}
+        return {key: decode(Alteration, text) for key, text in self._scan(self._target, "altered")}
 
     def all_held(self) -> set[Key]:
         """Deletions and replacements that wait for approval."""
         return self.members("held") | self.members("held-replacements")
 
     def moved(self) -> dict[Key, Key]:
-        return {Key(key.decode()): Key(address.decode()) for key, address in self._scan(self._target, "moved")}
+        return {key: Key(address.decode()) for key, address in self._scan(self._target, "moved")}
 
     def failed(self) -> set[Key]:
         return as_keys(self._redis.hkeys(self._at(self._target, "failed")))
 
     def members(self, name: str) -> set[Key]:
         """One of the target's sets: held, held-replacements, tombstones or touched."""
-        return as_keys(self._redis.smembers(self._at(self._target, name)))
+        return self._members(self._target, name)
 
     def last_report(self) -> PlanReport:
         return decode(PlanReport, self._state("report") or b"{}")
 
     def unwritten_since(self, addresses: Iterable[Key], time: int) -> set[Key]:
         """Those to which no write of ours can have gone since."""
-        chunks = (self._call("unwritten_since", keys=chunk, time=time) for chunk in in_chunks(addresses))
-        return as_keys(key for chunk in chunks for key in chunk)
+        return self._for_keys("unwritten_since", addresses, time=time)
 
     def unqueued(self, addresses: Iterable[Key]) -> set[Key]:
         """Those that no sync is about to write, or has sent since the plan began."""
-        chunks = (
-            self._call("unqueued", keys=[self._routed(key, self._one_shard) for key in chunk])
-            for chunk in in_chunks(addresses)
-        )
-        return as_keys(key for chunk in chunks for key in chunk)
+        return self._for_keys("unqueued", addresses)
 
     def mark(self, keys: Iterable[Key]) -> None:
         self._for_keys("mark", keys)
@@ -217,18 +195,8 @@ class PlanLedger(LedgerAccess):
     def fail(self, error: Text) -> None:
         self._call("fail", error=dump_text(error), max_delay_ms=_MAX_RETRY_SECONDS * 1000)
 
-    def _for_keys(self, operation: str, keys: Iterable[Key], **arguments: Any) -> None:
-        for chunk in in_chunks(keys):
-            self._call(operation, keys=[self._routed(key, self._one_shard) for key in chunk], **arguments)
-
-    def _hmget(self, name: str, fields: list[Key]) -> Any:
-        return self._redis.hmget(name, fields)
-
-    def _state(self, name: str) -> Any:
-        return self._redis.hget(self._at(self._target, "state"), name)
-
-    def _scan(self, *parts: str) -> Iterator[tuple[Any, Any]]:
-        return self._redis.hscan_iter(self._at(*parts), count=500)
+    def _state(self, name: str) -> bytes | None:
+        return self._value(name, self._target, "state")
 
 
 class JournalEntry(NamedTuple):
@@ -239,13 +207,10 @@ class JournalEntry(NamedTuple):
     outcome: dict[str, Any]
 
 
-class Journal(LedgerAccess):
+class Journal(TargetAccess):
     """The latest reconciliations that are worth telling of."""
 
     _script_name = "planning"
-
-    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
-        super().__init__(servers, cluster, target=target)
 
     def note(self, outcome: Mapping[str, Any], *, sameness: str | None = None) -> None:
         self._call("note_in_journal", outcome=orjson.dumps(outcome).decode(), sameness=sameness, kept=JOURNAL_ENTRIES)

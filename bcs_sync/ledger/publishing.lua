@@ -92,7 +92,6 @@ end
 
 -- ARGV[2 + i] holds the bytes of the i-th change. Returns the shards to wake.
 operations.publish = leading(function()
-    redis.call('HINCRBY', at('meta'), 'count', 1)
     local wake, considered = {}, {}
     drop_missing, drop_unconfirmed = unless_empty('SREM', at('missing')), unless_empty('SREM', at('unconfirmed'))
     for _, target in ipairs(args.targets) do
@@ -128,7 +127,7 @@ end)
 function operations.present()
     local found = {}
     for _, key in ipairs(args.keys) do
-        if redis.call('HEXISTS', at('objects'), key) == 1 and not is_missing(key) then
+        if is_present(key) then
             table.insert(found, key)
         end
     end
@@ -136,7 +135,6 @@ function operations.present()
 end
 
 operations.hold = leading(function()
-    redis.call('HINCRBY', at('meta'), 'count', 1)
     for _, key in ipairs(args.keys) do
         -- An approval may have removed the object since the snapshot began.
         if redis.call('HEXISTS', at('objects'), key) == 1 then
@@ -158,7 +156,6 @@ end)
 
 -- Returns the identity that is trusted. That is the first one, unless the settings pin one or a target's records object.
 operations.identify = leading(function()
-    redis.call('HINCRBY', at('meta'), 'count', 1)
     if args.pinned and args.pinned ~= decision('identity') then
         redis.call('HSET', at('decisions'), 'identity', args.pinned, 'trusted_at', now)
         redis.call('HDEL', at('decisions'), 'unverified')
@@ -179,7 +176,6 @@ end)
 
 -- Of a deletion that can no longer be confirmed, a later plan must find out again.
 operations.mark_unconfirmed = leading(function()
-    redis.call('HINCRBY', at('meta'), 'count', 1)
     for _, key in ipairs(args.keys) do
         if redis.call('HEXISTS', at('objects'), key) == 1 then
             redis.call('SADD', at('unconfirmed'), key)
@@ -193,14 +189,12 @@ end)
 
 -- For objects of a kind that is no longer read.
 operations.forget = leading(function()
-    redis.call('HINCRBY', at('meta'), 'count', 1)
     redis.call('HDEL', at('objects'), unpack(args.keys))
     redis.call('SREM', at('missing'), unpack(args.keys))
     redis.call('SREM', at('unconfirmed'), unpack(args.keys))
 end)
 
 operations.finish_snapshot = leading(function()
-    redis.call('HINCRBY', at('meta'), 'count', 1)
     redis.call('HSET', at('meta'), 'coverage', args.coverage, 'snapshot_began', args.began, 'server', server_id())
     redis.call('HDEL', at('meta'), 'source_error', 'awaits_snapshot')
     if args.error then
@@ -212,16 +206,13 @@ operations.finish_snapshot = leading(function()
 end)
 
 operations.lose_source = leading(function()
-    redis.call('HINCRBY', at('meta'), 'count', 1)
     redis.call('HSET', at('meta'), 'source_error', args.reason, 'seen_at', now)
     redis.call('HDEL', at('meta'), 'coverage')
     return tonumber(meta('snapshot_wanted')) or 0
 end)
 
-operations.rewrite = leading(function()
-    for _, each in ipairs(args.keys) do
-        if forget_digest(args.target, each.shard, each.key) then
-            mark(args.target, each.shard, each.key)
-        end
+operations.rewrite = leading(for_each_key(function(address, shard)
+    if forget_digest(args.target, shard, address) then
+        mark(args.target, shard, address)
     end
-end)
+end))

@@ -19,7 +19,7 @@ from bcs_sync.ledger.codecs import by_name, encode, rows
 from bcs_sync.ledger.moving import POINTER_SECONDS, LedgerMove
 from bcs_sync.ledger.redis_cluster import node_of
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.model.batches import batched, batched_by_weight
+from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.findings import Text, dump_text
 from bcs_sync.model.guard import OtherCluster
 from bcs_sync.model.keys import Key, kind_of, shard_of
@@ -194,7 +194,7 @@ class Publisher(LedgerAccess):
         for chunk in batched_by_weight(changes, KEYS_PER_CALL, weight_of=_size, enough=BYTES_PER_CALL):
             described = [
                 {
-                    **self._routed(key, one_shard=False),
+                    **self._routed(key),
                     "deleted": content is None,
                     "targets": self._interested_in(key),
                     "express": key in express,
@@ -209,36 +209,26 @@ class Publisher(LedgerAccess):
                 replaced += (new if old == _IS_SAME else None if old == _IS_NEW else old for old, new in pairs)
         return to_wake
 
-    def known(self) -> set[Key]:
-        return as_keys(self._redis.hkeys(self._at("objects")))
-
     def contents(self, keys: Iterable[Key]) -> Iterator[tuple[Key, bytes]]:
-        for chunk in batched(keys, _CONTENTS_PER_CALL):
-            stored: Any = self._redis.hmget(self._at("objects"), chunk)
-            yield from ((key, content) for key, content in zip(chunk, stored, strict=True) if content is not None)
+        return self._values(keys, "objects", per_call=_CONTENTS_PER_CALL)
 
     def present(self, keys: Collection[Key]) -> list[Key]:
         """Those of a few keys that the source has, as far as the ledger knows."""
         return [Key(key.decode()) for key in self._call("present", keys=list(keys))]
 
     def held(self) -> set[Key]:
-        return as_keys(self._redis.smembers(self._at("missing")))
+        return self.missing()
 
     def is_any_held(self, keys: Iterable[Key]) -> bool:
         """Judged by a sample."""
         answers: Any = self._redis.smismember(self._at("missing"), list(islice(keys, KEYS_PER_CALL)))
         return any(answers)
 
-    def unconfirmed(self) -> set[Key]:
-        return as_keys(self._redis.smembers(self._at("unconfirmed")))
-
     def outdated_tombstones(self) -> set[Key]:
         """Those from before a long stop or a change of settings, which the next snapshot must confirm."""
         if not self._redis.hexists(self._at("meta"), "awaits_snapshot"):
             return set()
-        return {
-            key for target in self._interests for key in as_keys(self._redis.smembers(self._at(target, "tombstones")))
-        }
+        return {key for target in self._interests for key in self._members(target, "tombstones")}
 
     def mark_unconfirmed(self, keys: Iterable[Key]) -> None:
         for chunk in in_chunks(keys):
@@ -253,9 +243,7 @@ class Publisher(LedgerAccess):
         return as_keys(self._redis.hkeys(self._at(target, "written")))
 
     def rewrite(self, target: str, addresses: Iterable[Key]) -> None:
-        one_shard = target in self._arguments["only_shard"]
-        for chunk in in_chunks(addresses):
-            self._call("rewrite", target=target, keys=[self._routed(address, one_shard) for address in chunk])
+        self._for_keys("rewrite", addresses, one_shard=target in self._arguments["only_shard"], target=target)
 
     def hold(self, missing: Iterable[Key], reasons: Mapping[str, Text] = {}) -> None:
         """`reasons` are by kind. Without one, a plan finds its own."""
@@ -281,7 +269,7 @@ class Publisher(LedgerAccess):
         return [target for target, kinds in self._interests.items() if kind in kinds]
 
     def _write(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
-        reply = self._call(operation, *blobs, **arguments)
+        reply = self._call(operation, *blobs, is_counted=True, **arguments)
         self._arguments["count"] += 1
         return reply
 

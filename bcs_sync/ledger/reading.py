@@ -115,7 +115,7 @@ class LedgerView(LedgerAccess):
         return as_keys(self._redis.sunion([self._at(target, "held"), self._at(target, "held-replacements")]))
 
     def held_replacements(self, target: str) -> set[Key]:
-        return as_keys(self._redis.smembers(self._at(target, "held-replacements")))
+        return self._members(target, "held-replacements")
 
     def verified_identity(self) -> str | None:
         """It runs no script, and so migrates nothing: `check` and `diff` may be tried while the last release runs."""
@@ -132,8 +132,7 @@ class LedgerView(LedgerAccess):
         return int(self._call("request_snapshot"))
 
     def counts(self, target: str) -> dict[str, float]:
-        stored: Any = self._redis.hgetall(self._at(target, "counts"))
-        return {name.decode(): float(amount) for name, amount in stored.items()}
+        return {name: float(amount) for name, amount in self._hash(target, "counts").items()}
 
     def pending_by_kind(self, target: str) -> Counter[str]:
         queues = (self._at(target, "pending", str(shard)) for shard in range(self._shards))

@@ -23,7 +23,8 @@ TIMEOUT = 5
 # Short, since the next sentinel can answer as well.
 _SENTINEL_TIMEOUT = 1
 # No client retries, so no script runs twice. Callers start over instead.
-_LIMITS: dict[str, Any] = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "max_connections": 4096}
+_TIMEOUTS = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT}
+_OPTIONS: dict[str, Any] = {**_TIMEOUTS, "max_connections": 4096, "protocol": 2}
 
 
 class _MaskedPassword(str):
@@ -70,42 +71,35 @@ class _SeparateRedis(_Blaming, redis.Redis):
 class _SeparateCluster(_Blaming, ClusterClient):
     def __init__(self, server: RedisServer) -> None:
         self.server = server
-        places = _places(server.url)
-        nodes, tls = [(each["host"], each["port"]) for each in places], tls_options(server.url, server.tls)
+        nodes, login = _addresses_and_login(server.url)
         with blaming(server):
-            super().__init__(nodes, tls, protocol=2, **_LIMITS, **_login(places[0]))
+            super().__init__(nodes, tls_options(server.url, server.tls), **_OPTIONS, **login)
 
 
 @cache
-def _client(url: str, tls: Tls | None, sentinel: Sentinel | None, kind: type[redis.Redis] = redis.Redis) -> redis.Redis:
-    if not (options := sentinel_options(url, sentinel)):
-        secure = tls_options(url, tls) or {}
-        pool = redis.ConnectionPool.from_url(celery_url(url), protocol=2, **_LIMITS, **secure)
-        pool.connection_class = TlsConnection if secure else Connection
-        return kind(connection_pool=pool)
-    places = _places(url)
-    addresses, login = [(each["host"], each["port"]) for each in places], _login(places[0])
-    sentinels = redis.Sentinel(addresses, sentinel_kwargs=options["sentinel_kwargs"], protocol=2, **_LIMITS, **login)
-    master: redis.Redis = sentinels.master_for(options["master_name"], kind, connection_class=SentinelConnection)
-    return master
-
-
-@cache
-def _separate_client(server: RedisServer) -> redis.Redis:
+def _client(server: RedisServer) -> redis.Redis:
     if server.is_cluster:
         return cast("redis.Redis", _SeparateCluster(server))  # it has all the commands that the ledger uses
-    client = cast("_SeparateRedis", _client.__wrapped__(server.url, server.tls, server.sentinel, _SeparateRedis))
-    client.server = server
+    client: redis.Redis
+    url, kind = server.url, redis.Redis if server.is_broker else _SeparateRedis
+    if options := sentinel_options(url, server.sentinel):
+        addresses, login = _addresses_and_login(url)
+        sentinels = redis.Sentinel(addresses, sentinel_kwargs=options["sentinel_kwargs"], **_OPTIONS, **login)
+        client = sentinels.master_for(options["master_name"], kind, connection_class=SentinelConnection)
+    else:
+        secure = tls_options(url, server.tls) or {}
+        pool = redis.ConnectionPool.from_url(celery_url(url), **_OPTIONS, **secure)
+        pool.connection_class = TlsConnection if secure else Connection
+        client = kind(connection_pool=pool)
+    vars(client)["server"] = server
     return client
 
 
-def _places(url: str) -> list[dict[str, Any]]:
+def _addresses_and_login(url: str) -> tuple[list[tuple[str, int]], dict[str, Any]]:
     urls = celery_url(f"redis://{url.partition('://')[2]}").split(";")
-    return [redis.ConnectionPool.from_url(each).connection_kwargs for each in urls]
-
-
-def _login(place: dict[str, Any]) -> dict[str, Any]:
-    return {name: place[name] for name in ("username", "password", "db") if name in place}
+    places = [redis.ConnectionPool.from_url(each).connection_kwargs for each in urls]
+    login: dict[str, Any] = {name: places[0][name] for name in ("username", "password", "db") if name in places[0]}
+    return [(each["host"], each["port"]) for each in places], login
 
 
 def celery_url(url: str) -> str:
@@ -166,9 +160,9 @@ def _lock_of(_server: RedisServer) -> threading.Lock:
 def connect_to(server: RedisServer) -> redis.Redis:
     """For a Redis Cluster, this raises RedisError until a node has answered."""
     if server.is_broker:
-        return _client(server.url, server.tls, server.sentinel)
+        return _client(server)
     with _lock_of(server):
-        return _separate_client(server)
+        return _client(server)
 
 
 def describe_error(servers: RedisServers, error: Exception) -> Finding:

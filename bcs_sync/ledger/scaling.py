@@ -42,7 +42,8 @@ class ScalingLedger(LedgerAccess):
 
     def state(self) -> ScalingState:
         seconds, microseconds = self._redis.time(**on_node_of(self._redis, self._prefix))
-        now, (fields, memories) = seconds + microseconds / 1e6, map(self._hash, ("state", "memory"))
+        now = seconds + microseconds / 1e6
+        fields, memories = self._hash("autoscaler", "state"), self._hash("autoscaler", "memory")
         return ScalingState(
             now,
             paused="paused" in fields,
@@ -51,7 +52,3 @@ class ScalingLedger(LedgerAccess):
             driver=fields.get("driver", ""),
             memories={name: decode(ScalingMemory, text) for name, text in sorted(memories.items())},
         )
-
-    def _hash(self, part: str) -> dict[str, str]:
-        stored: Any = self._redis.hgetall(self._at("autoscaler", part))
-        return {name.decode(): value.decode() for name, value in stored.items()}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from bcs_sync.api import Limits, Target
 from bcs_sync.ledger import delays
-from bcs_sync.ledger.base import BYTES_PER_CALL, LedgerAccess, as_keys
+from bcs_sync.ledger.base import BYTES_PER_CALL, TaskAccess, as_keys
 from bcs_sync.ledger.codecs import by_name, decode, encode, rows
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.servers import RedisServers
@@ -83,7 +83,7 @@ class Result(NamedTuple):
     forget: bool = False  # its kind is no longer this target's
 
 
-class ShardLedger(LedgerAccess):
+class ShardLedger(TaskAccess):
     _script_name = "syncing"
 
     def __init__(
@@ -97,22 +97,13 @@ class ShardLedger(LedgerAccess):
         one_shard: bool = False,
     ) -> None:
         late_write_ms = round(limits.late_write_seconds * 1000)
-        super().__init__(servers, cluster, target=target, shard=shard, late_write_ms=late_write_ms)
-        self._target, self._one_shard = target, one_shard
+        super().__init__(servers, cluster, target, one_shard=one_shard, shard=shard, late_write_ms=late_write_ms)
         # On the broker, the script itself notes and sees who writes.
         self._pace = Pace(servers, cluster, target) if self._separate else None
 
     def acquire(self) -> bool:
         """Take the lease, or raise Fenced with the reason for doing nothing. True when the target is down."""
         return bool(self._call("acquire"))
-
-    def renew(self) -> bool:
-        """False when no request may begin now, as under a pause."""
-        return self._call("renew") is None
-
-    def release(self) -> bool:
-        """True when work remains, and the caller must queue the next task."""
-        return bool(self._call("release"))
 
     def take(self, limit: int, *, share: int | None = None, winning_kind: str | None = None) -> TakenBatch:
         """A batch that gives way has `share` keys, or all that are due if those are fewer than three times that."""
@@ -134,8 +125,8 @@ class ShardLedger(LedgerAccess):
         self._call(
             "redirect",
             key=item.key,
-            old=self._routed(item.moved_to, self._one_shard) if item.moved_to and leaves_old else None,
-            new=self._routed(address, self._one_shard) if address else None,
+            old=self._routed(item.moved_to) if item.moved_to and leaves_old else None,
+            new=self._routed(address) if address else None,
             source_confirmed=item.content is not None or item.tombstone,
             # The record under the object's own name is now surplus, and a plan must judge it.
             leaves_record=item.moved_to is None and item.written is not None,
@@ -152,7 +143,7 @@ class ShardLedger(LedgerAccess):
             delays.add(self._servers, self._target, [each / 1000 for each in waits])
 
     def mark_outcome_unknown(self, addresses: Iterable[Key]) -> None:
-        self._call("mark_outcome_unknown", addresses=[self._routed(address, self._one_shard) for address in addresses])
+        self._call("mark_outcome_unknown", addresses=[self._routed(address) for address in addresses])
 
     def want_plan(self) -> None:
         self._call("want_plan")
