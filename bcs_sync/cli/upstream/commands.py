@@ -14,11 +14,11 @@ from setproctitle import setproctitle
 
 from bcs_sync import logs
 from bcs_sync.api.values import Address
-from bcs_sync.cli.upstream.daemons import DAEMONS, Tables
+from bcs_sync.cli.upstream.daemons import DAEMONS
 from bcs_sync.cli.upstream.filters import Filter
 from bcs_sync.cli.upstream.importing import zone_notes
 from bcs_sync.cli.upstream.joining import section_of
-from bcs_sync.cli.upstream.k8s_watch import IMAGES_FILTER, K8sWatch
+from bcs_sync.cli.upstream.k8s_watch import IMAGES_FILTER, K8sWatch, assign, read_rendered
 from bcs_sync.cli.upstream.reading import (
     Flags,
     flat_keys,
@@ -28,7 +28,7 @@ from bcs_sync.cli.upstream.reading import (
     parse_json,
     read_object,
 )
-from bcs_sync.cli.upstream.variables import assign, read_rendered
+from bcs_sync.cli.upstream.sections import Tables
 from bcs_sync.errors import SettingsError
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.local.servers import free_port

@@ -1,48 +1,15 @@
 """The keys of each daemon of release 1.21, and the settings that they amount to."""
 
-import re
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    SecretStr,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
-from bcs_sync.api.table import with_home
-from bcs_sync.api.values import (
-    ANY_CASE,
-    Address,
-    ClusterId,
-    Ensemble,
-    HeaderText,
-    Host,
-    Hosts,
-    HttpUrl,
-    Whole,
-    with_scheme,
-)
+from bcs_sync.api.values import ANY_CASE, Address, ClusterId, Ensemble, HeaderText, Host, Hosts, HttpUrl, Whole
+from bcs_sync.cli.upstream.sections import COMMON_WITHOUT_EFFECT, File, Site, Tables, WithTls, given, split
 from bcs_sync.systems.dns.settings import Zone, number_in
-
-Tables = dict[str, Any]
 
 NO_ETCD = "http://127.0.0.1:2379"
 SWITCHES = frozenset({"logtostderr", "alsologtostderr", "is_external", "etcd_feature"})
-COMMON_WITHOUT_EFFECT = (
-    *("port", "ipv6_address", "insecure_address", "insecure_port", "external_ip", "external_ipv6", "external_port"),
-    *("log_dir", "log_max_size", "log_max_num", "logtostderr", "alsologtostderr", "v", "vmodule"),
-    *("stderrthreshold", "log_backtrace_at", "log_flush_frequency", "pid_dir"),
-)
-
-
-def split(value: Any) -> Any:
-    return [word for word in re.split("[,;]", value) if word.strip()] if isinstance(value, str) else value
 
 
 def _zookeeper_only(driver: str) -> str:
@@ -57,26 +24,11 @@ def _off(is_on: bool) -> bool:
     return is_on
 
 
-File = Annotated[Path, AfterValidator(lambda path: with_home(path).absolute())]
 _Interval = Annotated[Whole, Field(ge=10, le=604_800)]
-Site = Annotated[HttpUrl, BeforeValidator(lambda value: with_scheme(value))]
 
 
-class Daemon(BaseModel):
-    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
-
-    without_effect: ClassVar[tuple[str, ...]]
-    # The keys of the authority, the certificate and its key.
-    tls_keys: ClassVar[tuple[str, str, str]]
-
+class Daemon(WithTls):
     address: Host = "127.0.0.1"
-
-    @model_validator(mode="after")
-    def _check_pair(self) -> Self:
-        _, certificate, key = self.tls_keys
-        if (getattr(self, certificate) is None) != (getattr(self, key) is None):
-            raise ValueError(f"give both {certificate} and {key}, or neither")
-        return self
 
     def tables(self) -> Tables:
         raise NotImplementedError
@@ -84,9 +36,6 @@ class Daemon(BaseModel):
     def instance_name(self) -> str:
         """Tells apart the instances that may share a machine."""
         raise NotImplementedError
-
-    def _tls(self) -> Tables | None:
-        return tls_table(*(getattr(self, key) for key in self.tls_keys))
 
 
 class MesosWatch(Daemon):
@@ -122,7 +71,7 @@ class MesosWatch(Daemon):
         scheme = "https" if self.server_cert_file and self.server_key_file else None
         return given(
             clusters=[given(**cluster)],
-            storage=given(urls=self.storage_address or None, tls=self._tls()),
+            storage=given(urls=self.storage_address or None, tls=self.tls_table()),
             election=given(address=self.address, scheme=scheme),
             metrics={"listen": str(Address(self.address, self.metric_port))} if self.metric_port else None,
         )
@@ -159,7 +108,7 @@ class Synchronizer(Daemon):
         return {
             "reconcile_interval": self.full_sync_interval,
             "bcs_zookeeper": self.zk,
-            "storage": given(zookeeper=self.storage_zk, tls=self._tls()),
+            "storage": given(zookeeper=self.storage_zk, tls=self.tls_table()),
             "cmdb": given(url=self.cmdb_addr, api="pods", user=self.cmdb_user, supplier_id=self.cmdb_supplier_id),
             "paas": given(
                 url=f"{self.paas_addr}/{self.paas_env}".rstrip("/"),
@@ -193,7 +142,7 @@ class HpaController(Daemon):
             "zookeeper": f"{self.cluster_zookeeper}/blueking",
             "bcs_zookeeper": self.bcs_zookeeper,
         }
-        return {"clusters": [cluster], "autoscaler": given(cadvisor_port=self.cadvisor_port, tls=self._tls())}
+        return {"clusters": [cluster], "autoscaler": given(cadvisor_port=self.cadvisor_port, tls=self.tls_table())}
 
 
 class DnsPlugin(Daemon):
@@ -233,19 +182,10 @@ class DnsPlugin(Daemon):
             "id": f"BCS-MESOS-{self.cluster}" if self.cluster.isdecimal() else self.cluster,
             "zookeeper": f"{self.endpoints}/{self.endpoints_path.strip('/')}",
         }
-        return {"clusters": [cluster], "dns": given(etcd=self.storage or [NO_ETCD], zone=self.zone, tls=self._tls())}
+        return {
+            "clusters": [cluster],
+            "dns": given(etcd=self.storage or [NO_ETCD], zone=self.zone, tls=self.tls_table()),
+        }
 
 
 DAEMONS: dict[str, type[Daemon]] = {"mesos-watch": MesosWatch, "cmdb-synchronizer": Synchronizer}
-
-
-def given(**values: Any) -> Tables:
-    return {key: value for key, value in values.items() if value is not None}
-
-
-def tls_table(authority: Path | None, certificate: Path | None, key: Path | None) -> Tables | None:
-    files = {"ca_file": authority, "cert_file": certificate, "key_file": key}
-    if not (table := {name: str(path) for name, path in files.items() if path}):
-        return None
-    # Upstream verifies nothing, so its certificates seldom name the address in use.
-    return table | {"check_hostname": False}

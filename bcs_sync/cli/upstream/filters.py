@@ -3,13 +3,12 @@
 import glob
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bcs_sync.api.values import as_list
-from bcs_sync.cli.upstream.daemons import Tables
-from bcs_sync.cli.upstream.sections import Section, is_blank, shown
+from bcs_sync.cli.upstream.sections import Section, Tables, is_blank, shown
 from bcs_sync.systems.kubernetes.discovery import BUILT_IN_GROUPS
 from bcs_sync.systems.kubernetes.kinds import EVENT, ONLY_BY_NAME, checked_kind, full_name
 from bcs_sync.systems.kubernetes.objects import group_of
@@ -83,27 +82,22 @@ class Filter(Section):
     maskers: Annotated[list[_Masker], _AT_MOST] = Field([], alias="resourceMaskers")
 
 
-class Narrowing(NamedTuple):
-    """What the watcher's own file adds to the filter."""
-
-    namespace: str | None
-    reads_custom_kinds: bool
-    label_selectors: dict[str, str]
-
-
 class FilterSelection:
     """What upstream selects with one filter file, said in our keys."""
 
-    def __init__(self, file: Filter, narrowing: Narrowing) -> None:
-        self._file, self._narrowing = file, narrowing
+    def __init__(
+        self, file: Filter, namespace: str | None, selectors: dict[str, str], *, reads_custom_kinds: bool
+    ) -> None:
+        """The rest is what the watcher's own file adds to the filter."""
+        self._file, self._namespace, self._selectors = file, namespace, selectors
         self._built_in = [each for each in dict.fromkeys(file.built_in) if _GROUP_VERSION.fullmatch(each)]
-        self._custom = list(filter(_is_custom, dict.fromkeys(file.custom))) if narrowing.reads_custom_kinds else []
+        self._custom = list(filter(_is_custom, dict.fromkeys(file.custom))) if reads_custom_kinds else []
         # Of two entries for one version, the later counts.
         self._exceptions = {each.group_version: each.kinds for each in file.exceptions}
         self._specification = {each.group_version: each.kinds for each in file.specification}
         self._namespaces = sorted({each.lower() for each in file.namespaces if _NAMESPACE.fullmatch(each.lower())})
         # To upstream, an object that lies in no namespace lies in "".
-        self._is_namespaced_only = bool(narrowing.namespace) or "" in file.namespaces
+        self._is_namespaced_only = bool(namespace) or "" in file.namespaces
 
     def cluster_keys(self) -> Tables:
         """Raises ValueError if nothing is selected."""
@@ -119,7 +113,7 @@ class FilterSelection:
         keys = {
             "kinds": list(dict.fromkeys(kinds)),
             "exclude_kinds": list(dict.fromkeys(excluded)),
-            "namespaces": list(filter(None, [self._narrowing.namespace])),
+            "namespaces": list(filter(None, [self._namespace])),
             "exclude_namespaces": self._namespaces,
             "exclude_names": sorted(set(map(glob.escape, self._file.names))),
             "unfiltered_kinds": self._unfiltered_kinds(),
@@ -166,7 +160,7 @@ class FilterSelection:
         return [*(["Namespace"] if self._spares_namespace_objects() else []), *(f"*.{each}" for each in groups)]
 
     def _label_selectors(self) -> dict[str, str]:
-        selectors = dict(self._narrowing.label_selectors)
+        selectors = dict(self._selectors)
         names = sorted(set(filter(_NAMESPACE.fullmatch, self._file.names)))
         if names and self._spares_namespace_objects():  # the filter of names still applies to them
             by_name = f"kubernetes.io/metadata.name notin ({','.join(names)})"

@@ -10,9 +10,10 @@ from typing import Any
 import tomli_w
 
 from bcs_sync.cli.output import warn
-from bcs_sync.cli.upstream.daemons import NO_ETCD, Tables
+from bcs_sync.cli.upstream.daemons import NO_ETCD
 from bcs_sync.cli.upstream.joining import JoinedFiles, section_of
 from bcs_sync.cli.upstream.reading import daemon_of, flat_keys, interpret, read_object
+from bcs_sync.cli.upstream.sections import Tables
 from bcs_sync.errors import SettingsError
 
 _LINE_LENGTH = 100

@@ -5,13 +5,13 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bcs_sync.cli.upstream.daemons import Tables
 from bcs_sync.cli.upstream.filters import Filter
 from bcs_sync.cli.upstream.k8s_watch import K8sWatch
 from bcs_sync.cli.upstream.reading import parse_json, read_object
-from bcs_sync.cli.upstream.sections import Section, plain
+from bcs_sync.cli.upstream.sections import Section, Tables
 from bcs_sync.cli.upstream.synchronizer import USUAL_SELECTION, KubeSynchronizer
 from bcs_sync.errors import SettingsError
+from bcs_sync.model.words import plain_key
 from bcs_sync.systems.kubernetes.settings import CLUSTER_ID
 
 # The keys that can go to [defaults], each with the value by which a cluster declines the default.
@@ -49,7 +49,7 @@ class _Watcher(NamedTuple):
 
 def section_of(values: dict[str, Any]) -> type[Section] | None:
     """None for a file that is not today's."""
-    keys = set(map(plain, values))
+    keys = set(map(plain_key, values))
     if keys & {"default", "watch_resource", "filterconfigpath", "bcs"}:
         return K8sWatch
     if keys & {"synchronizer", "bcsapi"}:

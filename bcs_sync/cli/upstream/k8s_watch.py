@@ -1,19 +1,33 @@
-"""The keys of today's bcs-k8s-watch, and the settings that they amount to."""
+"""The keys of today's bcs-k8s-watch, from its file or its start script's variables, and the settings that they give."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from bcs_sync.api.table import with_home
 from bcs_sync.api.values import ClusterId, Host, HttpUrl, Whole
-from bcs_sync.cli.upstream.daemons import COMMON_WITHOUT_EFFECT, File, Site, Tables, given, split, tls_table
-from bcs_sync.cli.upstream.filters import Filter, FilterSelection, Kind, Narrowing
-from bcs_sync.cli.upstream.sections import Section, is_blank
+from bcs_sync.cli.upstream.filters import Filter, FilterSelection, Kind
+from bcs_sync.cli.upstream.reading import parse_json, read_object
+from bcs_sync.cli.upstream.sections import (
+    COMMON_WITHOUT_EFFECT,
+    File,
+    Section,
+    Site,
+    Tables,
+    WithTls,
+    given,
+    is_blank,
+    split,
+)
 from bcs_sync.errors import SettingsError
+from bcs_sync.model.words import plain_key
 from bcs_sync.systems.kubernetes.labels import checked_selector
 
 IMAGES_FILTER = "/data/bcs/bcs-k8s-watch/filter.json"
@@ -37,6 +51,9 @@ VARIABLES = {
     "serverCertFile": "server_cert_file",
     "serverKeyFile": "server_key_file",
 }
+_TEMPLATE = ".template"
+_VARIABLE = r"\$(?:\{(\w+)\}|([A-Za-z_]\w*))"
+_STRING_OR_VARIABLE = re.compile(rf'"(?:[^"\\\n]|\\.)*+"?|{_VARIABLE}')
 
 
 def _namespace(text: str) -> str:
@@ -67,17 +84,11 @@ class _WatchResource(Section):
     label_selectors: _Selectors = {}
 
 
-class _Tls(Section):
+class _Tls(WithTls):
     ca_file: File | None = Field(None, alias="ca-file")
     cert_file: File | None = Field(None, alias="cert-file")
     key_file: File | None = Field(None, alias="key-file")
     password: SecretStr | None = None
-
-    @model_validator(mode="after")
-    def _check_pair(self) -> Self:
-        if (self.cert_file is None) != (self.key_file is None):
-            raise ValueError("give both cert-file and key-file, or neither")
-        return self
 
 
 class _Bcs(Section):
@@ -123,7 +134,7 @@ class K8sWatch(Section):
     def cluster(self, filters: Filter, filter_file: Path) -> tuple[Tables, list[str]]:
         """Its table, but for how it is reached; and notes on the filter file."""
         own = self.watch_resource
-        selection = FilterSelection(filters, Narrowing(own.namespace, not own.disable_crd, own.label_selectors))
+        selection = FilterSelection(filters, own.namespace, own.label_selectors, reads_custom_kinds=not own.disable_crd)
         try:
             keys = selection.cluster_keys()
         except ValueError as error:
@@ -138,9 +149,7 @@ class K8sWatch(Section):
         """Without the key's password."""
         if not self.uses_tls:
             return {"urls": self.bcs.storage}
-        tls = self.bcs.tls
-        files = tls_table(tls.ca_file, tls.cert_file, tls.key_file)
-        return {"urls": self.bcs.storage, "tls": files or {"check_hostname": False}}
+        return {"urls": self.bcs.storage, "tls": self.bcs.tls.tls_table() or {"check_hostname": False}}
 
     def masters_kubeconfig(self) -> Tables:
         tls = self.k8s.tls if str(self.k8s.master).startswith("https:") else _Tls.model_validate({})
@@ -172,3 +181,63 @@ class K8sWatch(Section):
                 "storage's certificate is verified, but not its name; to verify nothing, as upstream does, "
                 "set BCS_SYNC_STORAGE__TLS__VERIFY=false"
             )
+
+
+def read_rendered(file: Path | None, environ: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The keys that upstream would start with; and which variable gave a key, by its place."""
+    renders = environ.get("BCS_CONFIG_TYPE", "").strip().lower() == "render"
+    if file and renders and os.path.exists(template := f"{file}{_TEMPLATE}"):  # noqa: PTH110
+        file = Path(template)
+    if file and file.suffix == _TEMPLATE:
+        return read_object(file, partial(_parse_template, environ)), {}
+    if file and not renders:
+        return read_object(file, parse_json), {}
+    exists = file and os.path.exists(file)  # noqa: PTH110
+    values = read_object(file, partial(_parse_either, environ)) if file and exists else {}
+    origins = {}
+    for variable, place in VARIABLES.items():
+        if not is_blank(text := environ.get(variable, "")):
+            assign(values, place, _value_of(variable, text) if place.endswith("label_selectors") else text)
+        if not (is_blank(text) and exists):
+            origins[plain_key(place)] = variable
+    return values, origins
+
+
+def assign(values: dict[str, Any], place: str, value: Any) -> None:
+    key, _, rest = place.partition(".")
+    earlier = [values.pop(each) for each in list(values) if plain_key(each) == plain_key(key)]
+    if not rest:
+        values[key] = value
+    else:
+        values[key] = earlier[0] if earlier and isinstance(earlier[0], dict) else {}
+        assign(values[key], rest, value)
+
+
+def _value_of(variable: str, text: str) -> Any:
+    """One that stands in the template without quotes."""
+    if is_blank(text):
+        return None
+    with suppress(ValueError, RecursionError):
+        return parse_json(text)
+    if text.lstrip().startswith(("{", "[")):
+        raise SettingsError(f"{variable}: this is not valid JSON")
+    return text
+
+
+def _parse_either(environ: Mapping[str, str], text: str) -> Any:
+    """A template, or a file that is rendered already, whose password may hold a "$"."""
+    return _parse_template(environ, text) if re.search(r"\$\{\w+\}", text) else parse_json(text)
+
+
+def _parse_template(environ: Mapping[str, str], text: str) -> Any:
+    """Unlike envsubst, this keeps a value with a quote or a backslash whole, and takes an unset one as not given."""
+
+    def within_string(found: re.Match[str]) -> str:
+        return json.dumps(environ.get(found[1] or found[2], ""))[1:-1]
+
+    def rendered(found: re.Match[str]) -> str:
+        if variable := found[1] or found[2]:
+            return json.dumps(_value_of(variable, environ.get(variable, "")))
+        return re.sub(_VARIABLE, within_string, found[0])
+
+    return parse_json(_STRING_OR_VARIABLE.sub(rendered, text))

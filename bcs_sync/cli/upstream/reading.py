@@ -1,9 +1,10 @@
-"""Reads a daemon's keys from a JSON file and from flags, as upstream does: a flag beats the file."""
+"""Reads a daemon's keys from a JSON file or a Corefile, and from flags. As in upstream, a flag beats the file."""
 
 import argparse
 import json
-from collections.abc import Callable, Iterable
-from difflib import get_close_matches
+import re
+import shlex
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -11,15 +12,19 @@ from typing import Any, NamedTuple, NoReturn
 from pydantic import ValidationError
 
 from bcs_sync.api.table import cause_of
-from bcs_sync.cli.upstream import corefile
 from bcs_sync.cli.upstream.daemons import DAEMONS, SWITCHES, Daemon, DnsPlugin, HpaController, MesosWatch, Synchronizer
-from bcs_sync.cli.upstream.sections import is_blank, plain, shown
+from bcs_sync.cli.upstream.sections import IS_IGNORED, hint, is_blank, shown
 from bcs_sync.errors import SettingsError
+from bcs_sync.model.words import plain_key
 from bcs_sync.settings.loading import read_file
 
 _KNOWN: tuple[type[Daemon], ...] = (MesosWatch, Synchronizer, HpaController)
 _SHORT_FLAGS = {"address": "-a", "port": "-p", "v": "-v"}
 _MAX_KEYS = 1000
+# Of a Corefile.
+_TLS_KEYS = ("storage_cert", "storage_key", "storage_ca")
+_LISTS = ("endpoints", "registery", "storage")
+_MAX_LINES = _MAX_LINE_LENGTH = 10_000
 
 
 class Flags(NamedTuple):
@@ -62,7 +67,7 @@ def parse_flags_of(command: str, helps: dict[str, str], epilog: str, arguments: 
         parser.add_argument(*names, **value, metavar="VALUE", help=text)
     parsed, unknown = parser.parse_known_args(list(map(_with_underscores, arguments)))
     if flags := [word.partition("=")[0] for word in unknown if word.startswith("-")]:
-        raise SettingsError(f"{flags[0]}: there is no such flag{_hint(helps, flags[0].lstrip('-'))}")
+        raise SettingsError(f"{flags[0]}: there is no such flag{hint(flags[0].lstrip('-'), helps)}")
     if unknown:  # not quoted, since it may be a secret that lost its flag
         raise SettingsError("a value stands without a flag; a JSON file is given with -f")
     values = vars(parsed)
@@ -77,12 +82,12 @@ def _help(daemon: type[Daemon], key: str) -> str:
 
 def _with_underscores(word: str) -> str:
     name, equals, value = word.partition("=")
-    return f"--{plain(name[2:])}{equals}{value}" if name.startswith("--") else word
+    return f"--{plain_key(name[2:])}{equals}{value}" if name.startswith("--") else word
 
 
-def parse_any(text: str) -> Any:
-    if corefile.is_corefile(text):
-        return corefile.read_block(text)
+def _parse_any(text: str) -> Any:
+    if _is_corefile(text):
+        return _parse_corefile(text)
     if not text.lstrip().startswith(("{", "[")):
         raise ValueError("expected a JSON object, which starts with {, or a Corefile with a bcsscheduler block")
     return parse_json(text)
@@ -98,7 +103,7 @@ def parse_json(text: str) -> Any:
         raise ValueError(f"not valid JSON: {error}") from None
 
 
-def read_object(file: Path, parse: Callable[[str], Any] = parse_any) -> dict[str, Any]:
+def read_object(file: Path, parse: Callable[[str], Any] = _parse_any) -> dict[str, Any]:
     values = read_file(file, parse)
     if not isinstance(values, dict):
         raise SettingsError(f"{file}: expected a JSON object")
@@ -107,12 +112,12 @@ def read_object(file: Path, parse: Callable[[str], Any] = parse_any) -> dict[str
 
 def flat_keys(file: Path, written: dict[str, Any]) -> dict[str, Any]:
     """Those of a daemon of release 1.21, in plain spelling."""
-    values = {plain(key): value for key, value in written.items()}
+    values = {plain_key(key): value for key, value in written.items()}
     if not isinstance(etcd := values.pop("etcdregistry", None) or {}, dict):
         raise SettingsError(f"{file}: etcdRegistry: expected a JSON object")
     if (count := len(values) + len(etcd)) > _MAX_KEYS:
         raise SettingsError(f"{file}: it has {count:,} keys, and the limit is {_MAX_KEYS:,}")
-    return values | {plain(key): value for key, value in etcd.items()}
+    return values | {plain_key(key): value for key, value in etcd.items()}
 
 
 def _number(text: str) -> float:
@@ -123,9 +128,9 @@ def _number(text: str) -> float:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in pairs:
-        if plain(key) in values and values[plain(key)] != value:
-            raise ValueError(f"{shown(plain(key))} is given twice, with different values")
-        values[plain(key)] = value
+        if plain_key(key) in values and values[plain_key(key)] != value:
+            raise ValueError(f"{shown(plain_key(key))} is given twice, with different values")
+        values[plain_key(key)] = value
     return dict(pairs)
 
 
@@ -151,11 +156,7 @@ def interpret(
     """The daemon's configuration, and notes on the keys that were left aside."""
     given = {key: value for key, value in (in_file | flags).items() if not is_blank(value)}
     known = (*daemon.model_fields, *daemon.without_effect)
-    notes = [
-        f"{file}: unknown key {key[:100]!r} is ignored, as upstream ignores it{_hint(known, key)}"
-        for key in in_file
-        if key not in known
-    ]
+    notes = [f"{file}: unknown key {key[:100]!r} {IS_IGNORED}{hint(key, known)}" for key in in_file if key not in known]
     if idle := [key for key in daemon.without_effect if key in given]:
         notes.append(f"these keys have no effect: {', '.join(idle)}")
     try:
@@ -169,6 +170,41 @@ def interpret(
         raise SettingsError("\n".join(lines)) from None
 
 
-def _hint(known: Iterable[str], key: str) -> str:
-    close = get_close_matches(key[:100], list(known), n=1)
-    return f"; did you mean {close[0]}?" if close else ""
+def _is_corefile(text: str) -> bool:
+    words = (line.lstrip()[:20].lower() for line in text.splitlines())
+    return not text.lstrip().startswith(("{", "[")) and any(re.match(r"bcsscheduler\b", each) for each in words if each)
+
+
+def _parse_corefile(text: str) -> dict[str, Any]:
+    """The `bcsscheduler` block of bcs-dns's Corefile, as the keys of a daemon."""
+    blocks: list[dict[str, Any]] = []
+    block: dict[str, Any] | None = None
+    for number, line in enumerate(text.splitlines(), 1):
+        if number > _MAX_LINES:
+            raise ValueError(f"a Corefile can have at most {_MAX_LINES:,} lines")
+        if len(line) > _MAX_LINE_LENGTH:
+            raise ValueError(f"line {number} is longer than {_MAX_LINE_LENGTH:,} characters")
+        try:
+            word, *arguments = shlex.split(line, comments=True) or [""]
+        except ValueError:
+            raise ValueError(f"line {number}: a quote is not closed") from None
+        key = word.lower().replace("-", "_")
+        if key == "bcsscheduler":
+            block = {"zone": next((each for each in arguments if each != "{"), None)}
+        elif block is not None and key == "}":
+            blocks.append(block)
+            block = None
+        elif block is not None and key not in ("", "{"):
+            if "{$" in "".join(arguments):
+                raise ValueError(f"line {number}: write out the value of the variable in {word[:100]!r}")
+            if key == "storage_tls":
+                if len(arguments) != len(_TLS_KEYS):
+                    raise ValueError(f"line {number}: storage-tls takes a certificate, a key and an authority")
+                block |= dict(zip(_TLS_KEYS, arguments, strict=True))
+            elif key in block:
+                raise ValueError(f"line {number}: {word[:100]!r} is given twice")
+            else:
+                block[key] = ("," if key in _LISTS else " ").join(arguments) or "true"
+    if block is not None or len(blocks) != 1:
+        raise ValueError("expected one bcsscheduler block, with its closing brace")
+    return blocks[0]

@@ -1,20 +1,37 @@
-"""The JSON objects in the files of today's daemons, whose keys are nested."""
+"""The JSON objects in the files of upstream's daemons, and the kinds of keys that they share."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from bcs_sync.api.table import cause_of
+from bcs_sync.api.table import cause_of, with_home
+from bcs_sync.api.values import HttpUrl, with_scheme
 from bcs_sync.errors import SettingsError
-from bcs_sync.model.words import suggestion
+from bcs_sync.model.words import plain_key
 
+Tables = dict[str, Any]
+File = Annotated[Path, AfterValidator(lambda path: with_home(path).absolute())]
+Site = Annotated[HttpUrl, BeforeValidator(lambda value: with_scheme(value))]
+
+COMMON_WITHOUT_EFFECT = (
+    *("port", "ipv6_address", "insecure_address", "insecure_port", "external_ip", "external_ipv6", "external_port"),
+    *("log_dir", "log_max_size", "log_max_num", "logtostderr", "alsologtostderr", "v", "vmodule"),
+    *("stderrthreshold", "log_backtrace_at", "log_flush_frequency", "pid_dir"),
+)
+IS_IGNORED = "is ignored, as upstream ignores it"
 _MOST_NAMED = 20
 
 
-def plain(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
+def split(value: Any) -> Any:
+    return [word for word in re.split("[,;]", value) if word.strip()] if isinstance(value, str) else value
+
+
+def given(**values: Any) -> Tables:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def is_blank(value: Any) -> bool:
@@ -34,15 +51,15 @@ class Section(BaseModel):
     @classmethod
     def spellings(cls) -> dict[str, str]:
         keys = [*(field.alias or name for name, field in cls.model_fields.items()), *cls.without_effect]
-        return {plain(key): key for key in keys}
+        return {plain_key(key): key for key in keys}
 
     @model_validator(mode="before")
     @classmethod
-    def _respell(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
+    def _respell(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
         known = cls.spellings()
-        return {known.get(plain(key), key): value for key, value in given.items() if not is_blank(value)}
+        return {known.get(plain_key(key), key): value for key, value in values.items() if not is_blank(value)}
 
     @classmethod
     def read(cls, values: dict[str, Any], origin: Path | str, origins: dict[str, str] | None = None) -> Self:
@@ -56,7 +73,7 @@ class Section(BaseModel):
                 place = "".join(steps).lstrip(".")
                 is_object = details["type"] in ("model_type", "dict_type")
                 cause = "expected a JSON object" if is_object else cause_of(details)
-                own = [name for key, name in (origins or {}).items() if plain(place).startswith(key)]
+                own = [name for key, name in (origins or {}).items() if plain_key(place).startswith(key)]
                 lines.append(": ".join(filter(None, [*(own[:1] or [str(origin), place]), cause])))
             raise SettingsError("\n".join(lines)) from None
 
@@ -65,13 +82,11 @@ class Section(BaseModel):
         return [place + key for place, section, key in self._other_keys() if key in section.without_effect]
 
     def unknown_key_notes(self, origin: Path | str) -> list[str]:
-        notes = []
-        for place, section, key in self._other_keys():
-            if key not in section.without_effect:
-                hint = suggestion(key[:100], list(section.spellings().values()))
-                note = f"{origin}: unknown key '{place}{shown(key)}' is ignored, as upstream ignores it"
-                notes.append(f"{note}; {hint}" if hint.code == "did-you-mean" else note)
-        return notes
+        return [
+            f"{origin}: unknown key '{place}{shown(key)}' {IS_IGNORED}{hint(key, section.spellings().values())}"
+            for place, section, key in self._other_keys()
+            if key not in section.without_effect
+        ]
 
     def _other_keys(self, place: str = "") -> Iterator[tuple[str, "Section", str]]:
         yield from ((place, self, key) for key in self.model_extra or ())
@@ -83,6 +98,31 @@ class Section(BaseModel):
                 for index, each in enumerate(value):
                     if isinstance(each, Section):
                         yield from each._other_keys(f"{key}[{index}].")
+
+
+class WithTls(Section):
+    # The fields of the authority, the certificate and its key.
+    tls_keys: ClassVar[tuple[str, str, str]] = ("ca_file", "cert_file", "key_file")
+
+    @model_validator(mode="after")
+    def _check_pair(self) -> Self:
+        _, certificate, key = self.tls_keys
+        if (getattr(self, certificate) is None) != (getattr(self, key) is None):
+            names = (type(self).model_fields[each].alias or each for each in (certificate, key))
+            raise ValueError(f"give both {' and '.join(names)}, or neither")
+        return self
+
+    def tls_table(self) -> Tables | None:
+        files = zip(WithTls.tls_keys, (getattr(self, key) for key in self.tls_keys), strict=True)
+        if not (table := {name: str(path) for name, path in files if path}):
+            return None
+        # Upstream verifies nothing, so its certificates seldom name the address in use.
+        return table | {"check_hostname": False}
+
+
+def hint(key: str, known: Iterable[str]) -> str:
+    close = get_close_matches(key[:100], list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
 
 
 def shown(text: str) -> str:

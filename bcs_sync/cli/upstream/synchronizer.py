@@ -9,9 +9,8 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from bcs_sync.api.values import ClusterId, HeaderText, Whole
-from bcs_sync.cli.upstream.daemons import File, Site, Tables, given, split, tls_table
 from bcs_sync.cli.upstream.filters import Kind
-from bcs_sync.cli.upstream.sections import Section
+from bcs_sync.cli.upstream.sections import File, Section, Site, Tables, WithTls, given, split
 from bcs_sync.systems.cmdb.settings import checked_annotation
 
 # What upstream records in CMDB, less the namespace and the name that the filter in its watcher's image skips.
@@ -40,17 +39,13 @@ class _Own(Section):
     has_tenants: bool | None = Field(None, alias="enableMultiTenantMode")  # None in a release without tenants
 
 
-class _Client(Section):
+class _Client(WithTls):
+    tls_keys = ("client_ca", "client_crt", "client_key")
+
     client_ca: File | None = None
     client_crt: File | None = None
     client_key: File | None = None
     client_crt_pwd: SecretStr | None = None
-
-    @model_validator(mode="after")
-    def _check_pair(self) -> Self:
-        if (self.client_crt is None) != (self.client_key is None):
-            raise ValueError("give both client_crt and client_key, or neither")
-        return self
 
 
 class _Api(Section):
@@ -96,9 +91,8 @@ class KubeSynchronizer(Section):
 
     def tables(self) -> Tables:
         """A secret is never copied. Until it is given, the settings are refused with its name."""
-        own, client, cmdb = self.synchronizer, self.client, self.cmdb
+        own, cmdb, tls = self.synchronizer, self.cmdb, self.client.tls_table()
         url = (self.bcsapi.http_addr if self.bcsapi.has_gateway else self.bcsapi.grpc_addr) or self.bcsapi.http_addr
-        tls = tls_table(client.client_ca, client.client_crt, client.client_key)
         return {
             "cluster_manager": given(
                 url=re.sub("^http:", "https:", str(url)) if tls else url,
