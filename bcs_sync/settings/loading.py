@@ -161,9 +161,7 @@ def _clusters_in(file: Path, tables: dict[str, Any], defaults: Any) -> list[Clus
 
 def require_work(settings: Settings) -> Settings:
     """Most commands refuse settings that leave the fleet nothing to do, unless clusters may yet come."""
-    if settings.providers or any(
-        settings.targets_of(each) or settings.is_autoscaled(each) for each in settings.clusters
-    ):
+    if settings.providers or any(use.targets or use.is_autoscaled for use in map(settings.use_of, settings.clusters)):
         return settings
     if broken := settings.broken_clusters:
         raise SettingsError("\n".join(f"{cluster}: {fault}" for cluster, fault in broken.items()))

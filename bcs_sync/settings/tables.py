@@ -7,13 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, model_validator
 
 from bcs_sync.api.table import Effect, MustAgree, Table, with_home
-from bcs_sync.api.values import (
-    Address,
-    Listen,
-    Login,
-    Number,
-    Whole,
-)
+from bcs_sync.api.values import Address, Listen, Login, Number, Whole
 from bcs_sync.database.spec import POSTGRESQL, SQLITE
 
 _EXPECTED_URL = "expected sqlite:///file, sqlite:////absolute/file or postgresql://user:password@host:port/database"

@@ -22,16 +22,7 @@ from bcs_sync.api.rules import ClusterUse
 from bcs_sync.api.specs import TargetSpec
 from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import (
-    ANY_CASE,
-    LIST,
-    Hosts,
-    Interval,
-    Login,
-    ShownField,
-    TimeZone,
-    Whole,
-)
+from bcs_sync.api.values import ANY_CASE, LIST, Hosts, Interval, Login, ShownField, TimeZone, Whole
 from bcs_sync.database.spec import DatabaseSpec
 from bcs_sync.ledger.servers import RedisServer, RedisServers, Sentinel
 from bcs_sync.logs import describe_fault
@@ -224,11 +215,9 @@ class Settings(Table):
     def use_of(self, cluster: Cluster, place: str = "") -> ClusterUse:
         names = self.targets_of(_with_a_business(cluster) if self.providers else cluster)
         targets = {name: self.target_spec(name) for name in names}
-        return ClusterUse(cluster, place, SOURCES.load(cluster.source), targets, self.is_autoscaled(cluster))
-
-    def is_autoscaled(self, cluster: Cluster) -> bool:
-        is_chosen = cluster.targets is None or AUTOSCALER in cluster.targets
-        return bool(self.table(AUTOSCALER) and is_chosen and SOURCES.load(cluster.source).autoscaler)
+        source, is_chosen = SOURCES.load(cluster.source), cluster.targets is None or AUTOSCALER in cluster.targets
+        is_autoscaled = bool(self.table(AUTOSCALER) and is_chosen and source.autoscaler)
+        return ClusterUse(cluster, place, source, targets, is_autoscaled)
 
     @property
     def database(self) -> DatabaseSpec:
