@@ -7,7 +7,7 @@ from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.model.words import counted
 from bcs_sync.report import health
 from bcs_sync.report.catching_up import CatchUp
-from bcs_sync.report.problem import by_cause
+from bcs_sync.report.health import by_cause
 from bcs_sync.report.scope import Scope
 
 _POLL_SECONDS = 0.1

@@ -1,15 +1,21 @@
 """The support bundle: what someone needs who helps from afar. It names objects, and never holds their content."""
 
+import inspect
 import platform
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from importlib import metadata
 from itertools import islice
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from pydantic import BaseModel, SecretBytes, SecretStr
+
+from bcs_sync.api import Cluster
+from bcs_sync.api.values import Address
 from bcs_sync.audit.entries import Query
 from bcs_sync.audit.queries import alike_as_one, read_audit
 from bcs_sync.errors import SyncError
@@ -17,15 +23,13 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.logs import describe_fault, iso_time
 from bcs_sync.model.words import HIDDEN
-from bcs_sync.report.failures import failures
-from bcs_sync.report.masked_settings import MaskedSettings
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.progress import Tell
-from bcs_sync.report.reconciliations import recent
-from bcs_sync.report.scope import Scope
-from bcs_sync.report.status import Json, report
+from bcs_sync.report.scope import Scope, Tell
+from bcs_sync.report.status import Json, failures, reconciliations, report
 from bcs_sync.settings import state_dir
 from bcs_sync.settings.redis_urls import URL_FILE
+from bcs_sync.settings.whole import Settings
+from bcs_sync.systems.kubernetes.settings import Gateway
 
 _ROWS = 1000  # of each list
 _AUDIT_ENTRIES, _AUDIT_ENTRIES_READ = 200, 20_000
@@ -58,7 +62,7 @@ def bundle(scope: Scope, settings_error: str = "", tell: Tell = lambda _: None) 
         "redis": lambda: _redis_facts(scope.redis_servers),
         "status": lambda: report(scope, settings_error),
         "failed": lambda: list(islice(failures(scope.live_routes(), sample=True), _ROWS)),
-        "reconciliations": lambda: _worth_sending(recent(scope)),
+        "reconciliations": lambda: _worth_sending(reconciliations(scope.live_routes())),
         "audit": audit,
     }
     parts: Json = {"time": iso_time(time.time()), "missing": missing}
@@ -97,10 +101,10 @@ def _redis_facts(servers: RedisServers) -> Json:
     return {name: info[name] for name in _REDIS_FACTS if name in info}
 
 
-def _worth_sending(reconciliations: list[Json]) -> list[Json]:
+def _worth_sending(outcomes: list[Json]) -> list[Json]:
     """One `reconcile` of a large fleet must not push out those that found something."""
     news = ("error", "create", "update", "delete", "held", "unreadable")
-    return [each for each in reconciliations if any(map(each.get, news))][:_ROWS]
+    return [each for each in outcomes if any(map(each.get, news))][:_ROWS]
 
 
 def _counted(details: Json) -> Json:
@@ -136,3 +140,51 @@ def _forms_of(secret: str) -> set[str]:
     login = rest.rpartition("@")[0] if is_url else secret
     passwords = {login.partition(":")[2], *re.findall(r"password=([^&]+)", rest)}
     return {secret, login, *passwords, *map(unquote, passwords)}
+
+
+class MaskedSettings:
+    """The given settings, without secrets. Any text of a plugin's keys may be one, so those are hidden too."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.hidden: set[str] = set()  # the texts that `json` leaves out
+        self.json: dict[str, Any] = self._table(settings)
+
+    def _table(self, table: BaseModel) -> dict[str, Any]:
+        secret_keys = getattr(table, "secret_keys", ())
+        given = {key: value for key, value in table if key in table.model_fields_set and value is not None}
+        return {key: self._entry(type(table), key, value, is_secret=key in secret_keys) for key, value in given.items()}
+
+    def _entry(self, model: type[BaseModel], key: str, value: Any, *, is_secret: bool) -> Any:
+        if is_secret:
+            return self._hide(value)
+        if model is Settings and key == "defaults":
+            return {name: self._entry(Cluster, name, each, is_secret=False) for name, each in value.items()}
+        return self._value(value, is_ours=_is_ours(model, key))
+
+    def _value(self, value: Any, *, is_ours: bool) -> Any:
+        match value:
+            case BaseModel():
+                return self._table(value)
+            case None | bool() | int() | float():
+                return value
+            case Gateway():
+                self._hide(value.token)
+                return value.url
+            case str() | Path() | Address() if is_ours:
+                return str(value)
+            case list() | tuple() | set():
+                return [self._value(each, is_ours=is_ours) for each in value]
+            case Mapping() if is_ours:
+                return {str(name): self._value(each, is_ours=is_ours) for name, each in value.items()}
+        return self._hide(value) if isinstance(value, SecretStr | SecretBytes) else HIDDEN
+
+    def _hide(self, value: Any) -> str:
+        if isinstance(value, SecretStr | str):
+            self.hidden.add(value if isinstance(value, str) else value.get_secret_value())
+        return HIDDEN
+
+
+def _is_ours(model: type[BaseModel], key: str) -> bool:
+    """Whether bcs-sync itself declares the key, and no plugin's subclass does."""
+    declaring = next((each for each in model.__mro__ if key in inspect.get_annotations(each)), None)
+    return declaring is not None and declaring.__module__.startswith("bcs_sync.")

@@ -3,15 +3,13 @@
 import time
 from collections.abc import Iterator
 
-from redis import RedisError
-
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
+from bcs_sync.fleet.resolving import title_of
 from bcs_sync.fleet.routes import Route
-from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView, TargetState
 from bcs_sync.report import health
-from bcs_sync.report.observe import ClusterState, Observation, observe
+from bcs_sync.report.observe import ClusterState, Observation, naming_redis_errors, observe
 from bcs_sync.report.scope import Scope
 from workers.sync.decide import PARK_AFTER_SECONDS
 from workers.sync.run import POSTPONE_SECONDS
@@ -39,21 +37,22 @@ class CatchUp:
     def is_reached(self) -> bool:
         self.seen = None
         try:
-            self.seen = seen = observe(self._scope)
-            if time.monotonic() < self._taken_up_by and any(map(self._has_other_settings, seen.processes)):
-                self.waiting_for = ["the roles have not taken up these settings"]
-                return False
-            self.waiting_for = list(map(str, seen.scope.waiting_reasons()))
-            self.waiting_for += map(str, seen.errors.values())
-            self.waiting_for += [work for each in seen.clusters for work in self._unfinished(each)]
+            with naming_redis_errors(self._scope.redis_servers):
+                self.seen = observe(self._scope)
+                self.waiting_for = self._reasons(self.seen)
         except SyncError as error:
             self.waiting_for = [str(error)]
-        except RedisError as error:
-            self.waiting_for = [str(redis_client.describe_error(self._scope.redis_servers, error))]
         return not self.waiting_for
 
     def explanation(self) -> list[str]:
         return self.waiting_for + [str(each) for each in (health.problems(self.seen) if self.seen else ())]
+
+    def _reasons(self, seen: Observation) -> list[str]:
+        if time.monotonic() < self._taken_up_by and any(map(self._has_other_settings, seen.processes)):
+            return ["the roles have not taken up these settings"]
+        reasons = [f"{title_of(each)} has not listed the clusters yet" for each in seen.scope.awaited()]
+        reasons += map(str, seen.errors.values())
+        return reasons + [work for each in seen.clusters for work in self._unfinished(each)]
 
     def _has_other_settings(self, process: presence.Process) -> bool:
         return any(process.settings.get(key, digest) != digest for key, digest in self._fingerprint.items())

@@ -1,22 +1,28 @@
-"""Pure judgement of an observation: its problems, each with a cause and a next step."""
+"""The problems of an observation, and their groups. A problem is a finding whose code is "<cause>.<case>". Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
+from bcs_sync.api.autoscaler import ScalingState
 from bcs_sync.fleet import task_names
 from bcs_sync.fleet.resolving import title_of
 from bcs_sync.fleet.routes import Installation
 from bcs_sync.ledger.reading import TargetState
-from bcs_sync.model.findings import Finding
-from bcs_sync.report import agreement, recording, scaling
+from bcs_sync.model.findings import Finding, worded
+from bcs_sync.report import agreement, recording
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.report.unkept import forbidden_records
+from bcs_sync.settings.plugins import AUTOSCALER
 
 MAX_LAG_SECONDS = 30
 _ATTEMPTS_WORTH_NAMING = 3
 REPAIRS_THAT_SHOW_ANOTHER_WRITER = 3
 _NAMED_AT_MOST = 20
 _ALIKE_NAMED_AT_MOST = 3
+_AUTOSCALERS_NAMED = 10
+_EXAMPLES = 20
 
 
 def problems(seen: Observation) -> list[Finding]:
@@ -27,7 +33,7 @@ def problems(seen: Observation) -> list[Finding]:
         found += _source_problems(installation, each)
         for name in each.targets:
             found += _target_problems(installation, each, name)
-    return [*found, *scaling.problems(installation, seen.scaling), *recording.problems(seen)]
+    return [*found, *_scaling_problems(installation, seen.scaling), *recording.problems(seen)]
 
 
 def unhealthy_clusters(seen: Observation, found: list[Finding]) -> set[str]:
@@ -220,3 +226,62 @@ def _event_problems(state: ClusterState, name: str) -> Iterator[Finding]:
             yield Finding("events-behind.paused", cluster, name, count=log.pending, age=log.lag)
         else:
             yield Finding("events-behind.slow", cluster, name, count=log.pending, age=log.lag)
+
+
+def _scaling_problems(installation: Installation, states: Mapping[str, ScalingState]) -> Iterator[Finding]:
+    for cluster, state in states.items():
+        for reason in round_problems(installation, state):
+            yield Finding("not-scaling.reason", cluster, AUTOSCALER, reason=reason)
+        named = [
+            Finding("autoscaler-failing.error", cluster, AUTOSCALER, name=name, error=each.problem)
+            for name, each in state.memories.items()
+            if each.problem
+        ]
+        yield from named[:_AUTOSCALERS_NAMED]
+        if len(named) > _AUTOSCALERS_NAMED:
+            yield Finding("autoscaler-failing.in-all", cluster, AUTOSCALER, count=len(named))
+
+
+def round_problems(installation: Installation, state: ScalingState) -> Iterator[Finding]:
+    if state.error:
+        yield Finding("round-failed", error=state.error)
+    if state.seconds_since_round is None:
+        yield Finding("no-round-yet")
+    elif state.seconds_since_round > 2 * installation.site.table(AUTOSCALER).interval + 30:
+        yield Finding("round-overdue", age=state.seconds_since_round)
+
+
+@dataclass(frozen=True)
+class ProblemGroup:
+    """The problems with one cause and one target. An outage of storage is one group, however many clusters it stops."""
+
+    code: str  # of the cause
+    target: str | None
+    problems: list[Finding]
+
+    @property
+    def clusters(self) -> list[str]:
+        return list(dict.fromkeys(each.cluster for each in self.problems if each.cluster))
+
+    @property
+    def is_fleet_wide(self) -> bool:
+        return any(each.cluster is None for each in self.problems)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "code": self.code,
+            "cause": str(Finding(self.code)),
+            "target": self.target,
+            "clusters": self.clusters,
+            "count": len(self.problems),
+            **worded({"examples": self.problems[:_EXAMPLES]}),
+        }
+
+
+def by_cause(problems: Iterable[Finding]) -> list[ProblemGroup]:
+    """The whole fleet's come first, since others follow from them, and then those of the most clusters."""
+    alike = defaultdict(list)
+    for problem in problems:
+        alike[problem.code.partition(".")[0], problem.target].append(problem)
+    groups = [ProblemGroup(cause, target, members) for (cause, target), members in alike.items()]
+    return sorted(groups, key=lambda group: (not group.is_fleet_wide, -len(group.clusters)))

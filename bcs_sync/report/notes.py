@@ -3,29 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from bcs_sync.fleet.resolving import is_wanted, title_of
+from bcs_sync.fleet.roster import Roster
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import agreement, recording
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.health import MAX_LAG_SECONDS, REPAIRS_THAT_SHOW_ANOTHER_WRITER, pause_of, rewrites_of
-from bcs_sync.report.leftovers import leftover_notes, leftovers
-from bcs_sync.report.listings import listing_notes
 from bcs_sync.report.observe import ClusterState, Observation
-from bcs_sync.report.unkept import passed_over_kinds, unsynced_records
+from bcs_sync.report.scope import Scope
+from bcs_sync.report.unkept import leftover_notes, leftovers, passed_over_kinds, unsynced_records
 from bcs_sync.settings.idle import idle_patterns, idle_settings
 
 _RECENT_SECONDS = 600
 
 
 def notes(seen: Observation) -> list[Text]:
+    coverages = {each.cluster.id: each.source.coverage for each in seen.clusters}
     return [
         *settings_notes(seen),
         *_source_notes(seen),
-        *gateway_warnings(
-            seen.scope.fleet,
-            {each.cluster.id: each.source.coverage for each in seen.clusters},
-            seen.processes,
-        ),
+        *gateway_warnings(seen.scope.fleet, coverages, seen.processes),
         *(Finding("autoscaler-paused", cluster) for cluster, state in seen.scaling.items() if state.paused),
         *(note for each in seen.clusters for name in each.targets for note in _target_notes(seen, each, name)),
         *agreement.notes(seen),
@@ -117,3 +115,30 @@ def _target_notes(seen: Observation, state: ClusterState, name: str) -> Iterator
         report = target.report
         delete = report.delete + sum(report.held.values())
         yield Finding("would-write", cluster, name, create=report.create, update=report.update, delete=delete)
+
+
+def listing_notes(scope: Scope, roster: Roster, provider: str) -> Iterator[Finding]:
+    """Clusters that are alike share a sentence."""
+    own, table = {each.id for each in scope.settings.clusters}, scope.settings.providers[provider]
+    answer, title, alike = roster.answer_of(provider), title_of(provider), defaultdict(list)
+    synced = {name for name, _ in scope.fleet.routes}
+    for name, note in answer.notes.items():
+        if scope.covers(name) and is_wanted(table, name):
+            so = Finding("synced-anyway") if name in synced else Finding("not-synced")
+            alike[Finding("provider-says", provider=title, note=note, so=so)].append(name)
+    for name in filter(scope.covers, sorted(own.intersection(answer.deleted or ()) - answer.notes.keys())):
+        alike[Finding("provider-deleted", provider=title)].append(name)
+    for name in _without_business(scope):
+        if not is_wanted(table, name):
+            alike[Finding("skips-cmdb-left-out", table=provider)].append(name)
+        elif name not in answer.notes and name not in (answer.deleted or ()) and name not in (answer.clusters or ()):
+            alike[Finding("skips-cmdb-unlisted", provider=title)].append(name)
+    yield from (Finding("in-listed-clusters", clusters=names, finding=each) for each, names in alike.items())
+
+
+def _without_business(scope: Scope) -> Iterator[str]:
+    """The tables that name CMDB, and were accepted only because a provider might give their business."""
+    for cluster in () if scope.awaited() else scope.settings.clusters:
+        names_cmdb = scope.covers(cluster.id) and "cmdb" in (cluster.targets or ())
+        if names_cmdb and (reader := scope.fleet.readers.get(cluster.id)) and reader.cluster.biz_id is None:
+            yield cluster.id

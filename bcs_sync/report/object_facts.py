@@ -22,8 +22,7 @@ from bcs_sync.model.objects import reason_for
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.observe import ClusterState, Observation, observe
-from bcs_sync.report.progress import Tell, each_cluster
-from bcs_sync.report.scope import Scope, fresh_roster
+from bcs_sync.report.scope import Scope, Tell, each_cluster, fresh_roster
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
 
 _MANY_CLUSTERS = 10

@@ -87,9 +87,8 @@ def _check_cluster(fleet: Fleet, server: RedisServer, client: Any) -> str:
         except SyncError as error:
             nodes_by_fault[str(error)].append(address)
         except RedisError as error:
-            nodes_by_fault[
-                str(redis_client.describe_error(fleet.redis_servers, error)).replace(str(server.title), "it")
-            ].append(address)
+            cause = redis_client.describe_error(fleet.redis_servers, error)
+            nodes_by_fault[str(Finding(cause.code, **{**cause.values, "server": "it"}))].append(address)
     faults = [f"{', '.join(nodes)}: {fault}" for fault, nodes in nodes_by_fault.items()]
     if faults := [*map(str, _cluster_faults(members)), *faults]:
         raise SyncError("; ".join(faults))

@@ -1,13 +1,19 @@
-"""The fleet's state as JSON, for `status` and the page."""
+"""The fleet's state, its failing objects and its recent reconciliations, as JSON, for commands and the page."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from bcs_sync.errors import SyncError
-from bcs_sync.model.findings import Finding, text_of, to_json
+from bcs_sync.fleet.routes import Route
+from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.ledger.planning import Journal
+from bcs_sync.logs import iso_time
+from bcs_sync.model.findings import Finding, text_of, to_json, worded
+from bcs_sync.model.keys import key_parts
 from bcs_sync.report import health
+from bcs_sync.report.health import by_cause
 from bcs_sync.report.notes import notes
 from bcs_sync.report.observe import ClusterState, Observation, observe
-from bcs_sync.report.problem import by_cause
 from bcs_sync.report.redis_servers import ledger_notes
 from bcs_sync.report.scope import Scope
 
@@ -95,3 +101,35 @@ def _in_a_word(state: ClusterState, name: str) -> str:
         "syncing": target.pending or target.failed,
     }
     return next((word for word, applies in words.items() if applies), "synced")
+
+
+def failures(routes: Iterable[Route], *, sample: bool = False) -> Iterator[Json]:
+    for route in routes:
+        cluster, name = route.pair
+        ledger = Inspector(route.redis_servers, cluster)
+        now = ledger.source().now
+        for key, failure in (ledger.target(name).failures if sample else ledger.failures(name)).items():
+            seconds = (now - failure.since) / 1000
+            row = {"cluster": cluster, "target": name, "key": key, **key_parts(key), "attempts": failure.attempts}
+            yield worded(row | {"seconds": seconds, "unreadable": failure.unreadable, "error": failure.error})
+
+
+def reconciliations(routes: Iterable[Route]) -> list[Json]:
+    """Those that were asked for, and routine ones with news; the newest first.
+
+    Each is an outcome as `reconcile --json` gives it, with `time`, `manual` and `task_id`.
+    `times` and `since` tell where alike routine ones in a row share an entry.
+    One that failed may have only `error` of the outcome's fields.
+    """
+    found = [(each, *route.pair) for route in routes for each in Journal(route.redis_servers, *route.pair).entries()]
+    return [
+        {
+            "time": iso_time(entry.time / 1000),
+            "cluster": cluster,
+            "target": name,
+            "times": entry.times,
+            "since": iso_time(entry.since / 1000),
+            **entry.outcome,
+        }
+        for entry, cluster, name in sorted(found, key=lambda each: -each[0].time)
+    ]

@@ -1,7 +1,10 @@
-"""Findings on a target's records that nobody keeps current. Pure."""
+"""A target's records that nobody keeps current. Nothing deletes them but `retire`. Pure."""
 
 from collections.abc import Iterator, Mapping
 
+from bcs_sync.database.memory import target_of
+from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage, kind_of_scope
 
@@ -28,3 +31,31 @@ def unsynced_records(cluster: str, target: str, unkept: Mapping[str, int], cover
 def passed_over_kinds(coverage: Coverage) -> Iterator[Finding]:
     if kinds := sorted(set(map(kind_of_scope, coverage.passed_over))):
         yield Finding("passed-over-kinds", kinds=kinds)
+
+
+def leftovers(reader: ReaderSpec, roster: Roster) -> dict[str, list[str]]:
+    """The kinds that were once synced and are not now, by the target's variant. An empty list stands for all."""
+    cluster, installation = reader.cluster, reader.installation
+    synced = {route.variant: route.kinds for route in reader.routes.values()}
+    memory = roster.memory_of(cluster.id)
+    remembered = {variant: kinds for variant, kinds in memory.written_to.items() if kinds}
+    found = {
+        variant: former
+        for variant, kinds in remembered.items()
+        if (former := [kind for kind in kinds if kind not in synced.get(variant, ())])
+        and (installation.embedded_store or not variant.endswith(".embedded"))
+    }
+    known = {*map(target_of, remembered), *reader.targets}
+    return found | {installation.variant_of(name): [] for name in memory.targets if name not in known}
+
+
+def leftover_notes(reader: ReaderSpec, roster: Roster) -> Iterator[Finding]:
+    cluster, synced = reader.cluster, {route.variant for route in reader.routes.values()}
+    for variant, kinds in leftovers(reader, roster).items():
+        target, _, api = variant.partition(".")
+        if variant in synced:
+            yield from (Finding("former-kind", cluster.id, target, kind=kind) for kind in kinds)
+        elif api and api != "embedded":
+            yield Finding("former-api", cluster.id, target, api=api)
+        else:
+            yield Finding("former-target", cluster.id, target)

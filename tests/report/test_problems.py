@@ -9,8 +9,8 @@ from bcs_sync.fleet.resolving import resolve
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import health
+from bcs_sync.report.health import by_cause
 from bcs_sync.report.observe import observe
-from bcs_sync.report.problem import by_cause
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import report
 from bcs_sync.settings.whole import Settings

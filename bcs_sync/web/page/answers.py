@@ -20,14 +20,13 @@ from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.selection import Selection, is_one_id
 from bcs_sync.model.times import parse_time
 from bcs_sync.model.words import suggestion
-from bcs_sync.report import history, reconciliations
+from bcs_sync.report import history
 from bcs_sync.report.comparison import compare
 from bcs_sync.report.explanation import explanations
-from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
-from bcs_sync.report.status import Json, report
-from bcs_sync.web.page.trends import Trends
+from bcs_sync.report.status import Json, failures, reconciliations, report
+from bcs_sync.web.page.status_cache import Trends
 
 _FAILURES_SHOWN, _NAMES_SHOWN = 100, 500
 _PLOT_SECONDS = 900
@@ -36,27 +35,26 @@ _MOST_AUDIT_ENTRIES = 10_000
 
 def cluster(fleet: Fleet, *, cluster: str) -> Json:
     scope, ledger = _scope(fleet, cluster), _ledger(fleet, cluster)
-    found: Json = report(scope) | {"failed": [], "held": [], "reconciliations": []}
-    found["identity"] = {"trusted": None, "answering": None}
+    found = _in_detail(scope) | {"reconciliations": [], "identity": {"trusted": None, "answering": None}}
     with suppress(SyncError), naming_redis_errors(fleet.redis_servers):  # the report names it
         source = ledger.source()
         trusted, answering = (None, source.identity) if source.objector else (source.identity, source.answering)
         found["identity"] = {"trusted": trusted, "answering": answering}
-        found["failed"] = _some_failures(scope)
-        found["held"] = _held_deletions(scope, _NAMES_SHOWN)
-        found["reconciliations"] = reconciliations.recent(scope)
+        found["reconciliations"] = reconciliations(scope.live_routes())
     return found
 
 
 def state(scope: Scope, trends: Trends) -> Json:
     """/sync/state, which scripts read."""
     now = time.time()
-    found = report(scope) | {"failed": [], "held": [], "plot_seconds": _PLOT_SECONDS}
-    found["lag"] = [
-        (round(each.time - now, 1), each.lag) for each in trends.samples if now - each.time <= _PLOT_SECONDS
-    ]
+    lag = [(round(each.time - now, 1), each.lag) for each in trends.samples if now - each.time <= _PLOT_SECONDS]
+    return _in_detail(scope) | {"plot_seconds": _PLOT_SECONDS, "lag": lag}
+
+
+def _in_detail(scope: Scope) -> Json:
+    found: Json = report(scope) | {"failed": [], "held": []}
     with suppress(SyncError), naming_redis_errors(scope.redis_servers):  # the report names it
-        found["failed"] = _some_failures(scope)
+        found["failed"] = list(islice(failures(scope.live_routes(), sample=True), _FAILURES_SHOWN))
         found["held"] = _held_deletions(scope, _NAMES_SHOWN)
     return found
 
@@ -67,10 +65,6 @@ def kinds(fleet: Fleet, *, cluster: str) -> Json:
 
 def held(fleet: Fleet, *, cluster: str, target: str | None = None) -> Json:
     return {"held": _held_deletions(_scope(fleet, cluster, target), None)}
-
-
-def _some_failures(scope: Scope) -> list[Json]:
-    return list(islice(failures(scope.live_routes(), sample=True), _FAILURES_SHOWN))
 
 
 def _held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
@@ -136,11 +130,8 @@ def audit(
         raise SyncError(Finding("unknown-action", action=repr(action), hint=suggestion(action or "", list(ACTIONS))))
     query = Query(start, end, cluster, target, action, int(last))
     entries, errors = read_audit(fleet.redis_servers, fleet.installation.database, query)
-    return {
-        "entries": entries,
-        "errors": errors,
-        "notes": list(unknown_names(query, entries, fleet.ids, fleet.installation.pausable)),
-    }
+    notes = list(unknown_names(query, entries, fleet.ids, fleet.installation.pausable))
+    return {"entries": entries, "errors": errors, "notes": notes}
 
 
 def _scope(fleet: Fleet, cluster: str, target: str | None = None) -> Scope:

@@ -5,7 +5,7 @@ from rich.cells import cell_len
 
 from bcs_sync.cli.overview import overview
 from bcs_sync.model.findings import Finding, worded
-from bcs_sync.report.problem import by_cause
+from bcs_sync.report.health import by_cause
 
 HELD = Finding(
     "deletions-held.kind", "C499", "cmdb", count=9, kind="配置/\x1b[2J", reason="", approval="`bcs-sync reconcile`"

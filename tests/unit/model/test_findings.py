@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from bcs_sync.errors import SyncError
-from bcs_sync.model.findings import Finding, dump_text, load_text, text_of, worded
+from bcs_sync.model.findings import Finding, dump_text, load_text, redacted, text_of, worded
 
 PAUSE = Finding("paused.changes-wait", "C", "cmdb", age=300, count=1)
 

@@ -45,38 +45,29 @@ export function button(action, subject) {
 
 /** @param {Action} action @param {Subject} subject @returns {Promise<Question>} */
 async function questionOf(action, { cluster = "", target = "", object, identity }) {
-  switch (action) {
-    case "reconcile":
-      return {
-        text: t(
-          "Reads the source again, compares every record with it, and repairs what differs. Held deletions stay held.",
-        ),
-      };
-    case "resync":
-      if (object) return { text: t("Writes this record to {target} again, changed or not.", { target }) };
-      return { text: t("Writes every record of this cluster to {target} again, changed or not.", { target }) };
-    case "retry":
-      return { text: t("Tries what has failed again now.") };
-    case "pause":
-      return {
-        text: t(
-          "Stops writing to {target} until it is resumed, also across a restart. Changes wait, and none is lost.",
-          { target },
-        ),
-      };
-    case "resume":
-      return { text: t("Writes to {target} again, beginning with what has waited.", { target }) };
-    case "trust":
-      return await trusting(
-        cluster,
-        identity?.trusted ?? t("the one whose records the targets have"),
-        identity?.answering ?? "",
-      );
-    case "approve":
-      return await approval(async () =>
-        (await call(`sync/api/held?${new URLSearchParams({ cluster, target })}`)).held[0]
-      );
+  if (action === "approve") {
+    return await approval(async () =>
+      (await call(`sync/api/held?${new URLSearchParams({ cluster, target })}`)).held[0]
+    );
   }
+  if (action === "trust") {
+    const old = identity?.trusted ?? t("the one whose records the targets have");
+    return await trusting(cluster, old, identity?.answering ?? "");
+  }
+  const effects = {
+    reconcile: t(
+      "Reads the source again, compares every record with it, and repairs what differs. Held deletions stay held.",
+    ),
+    resync: object
+      ? t("Writes this record to {target} again, changed or not.", { target })
+      : t("Writes every record of this cluster to {target} again, changed or not.", { target }),
+    retry: t("Tries what has failed again now."),
+    pause: t("Stops writing to {target} until it is resumed, also across a restart. Changes wait, and none is lost.", {
+      target,
+    }),
+    resume: t("Writes to {target} again, beginning with what has waited.", { target }),
+  };
+  return { text: effects[action] };
 }
 
 /** @param {string} cluster @param {string} old @param {string} now @returns {Promise<Question>} */

@@ -8,6 +8,7 @@ import { ask } from "./server.js";
 import { capital, named, t } from "./words.js";
 
 const ACTIONS = ["approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust"];
+const GRAVE = ["approve", "retire", "trust"];
 const ROWS = 100;
 
 /** @param {Record<string, string>} query @returns {parts.View} */
@@ -42,20 +43,8 @@ export function auditView({ cluster = "", action = "", until = "" }) {
 function log({ entries, errors, notes }) {
   const rows = table([...entries].reverse(), (each) => each.id, [
     [t("Time"), (each) => parts.moment(each.time), "lead"],
-    [
-      t("Action"),
-      (each) => parts.badge(/approve|retire|trust/.test(each.action) ? "warn" : "plain", capital(named(each.action))),
-    ],
-    [
-      t("Cluster"),
-      (
-        each,
-      ) => [
-        each.cluster ? parts.clusterLink(each.cluster) : t("the whole fleet"),
-        " ",
-        each.target && h("span.tag", {}, each.target),
-      ],
-    ],
+    [t("Action"), ({ action }) => parts.badge(GRAVE.includes(action) ? "warn" : "plain", capital(named(action)))],
+    [t("Cluster"), place],
     [t("Who"), (each) => [h("b", {}, each.actor), h("p.muted", {}, sentence(each.origin))], "loose"],
     [t("Reason"), (each) => each.reason, "loose"],
     [t("Outcome"), outcome, "loose"],
@@ -69,6 +58,11 @@ function log({ entries, errors, notes }) {
       entries.length ? [rows, older && h("p.footer", {}, older)] : parts.empty(t("No entries.")),
     ),
   ];
+}
+
+/** @param {AuditEntry} entry */
+function place({ cluster, target }) {
+  return [cluster ? parts.clusterLink(cluster) : t("the whole fleet"), " ", target && h("span.tag", {}, target)];
 }
 
 /** @param {AuditEntry} entry */

@@ -29,16 +29,11 @@ function differences(cluster, { counts, differences, errors, skipped, notes }) {
     : [!outdated() && parts.icon("good"), t("No differences.")];
   const rows = table(differences, (each) => `${each.target} ${keyOf(each)}`, [
     [t("Target"), (each) => each.target],
-    [
-      t("Change"),
-      (
-        each,
-      ) => [
-        changeBadge(each.action),
-        each.replaces && parts.badge("bad", t("(deleted and made again)")),
-        each.stays && t("(inherited, so it stays)"),
-      ],
-    ],
+    [t("Change"), (each) => [
+      changeBadge(each.action),
+      each.replaces && parts.badge("bad", t("(deleted and made again)")),
+      each.stays && t("(inherited, so it stays)"),
+    ]],
     [t("Record"), (each) => [parts.objectLink(cluster, keyOf(each)), parts.fieldChanges(each.fields ?? [])], "wide"],
   ]);
   const rest = t("These are the first {shown} of {n}. `bcs-sync diff` lists all.", {

@@ -83,24 +83,11 @@ function way(cluster, object, { key, source, ledger, shard, masked, targets, oth
   };
   const other = (/** @type {Verdict} */ each) =>
     stop(h("h3", {}, each.target, " ", badge("plain", named(each.reason))), h("p.muted", {}, sentence(each.verdict)));
+  const masks = masked.length > 0 && facts([[t("Masked"), masked.join(", ")]]);
+  const tag = h("span.tag", {}, t("shard {n}", { n: shard }));
   return h("ol.way", {}, [
-    h(
-      "li",
-      {},
-      stop(
-        h("h3", {}, t("Source")),
-        h("p", {}, sentence(source)),
-        masked.length > 0 && facts([[t("Masked"), masked.join(", ")]]),
-      ),
-    ),
-    h(
-      "li",
-      {},
-      stop(
-        h("h3", {}, t("Ledger"), " ", h("span.tag", {}, t("shard {n}", { n: shard }))),
-        h("p", {}, timed(ledger)),
-      ),
-    ),
+    h("li", {}, stop(h("h3", {}, t("Source")), h("p", {}, sentence(source)), masks)),
+    h("li", {}, stop(h("h3", {}, t("Ledger"), " ", tag), h("p", {}, timed(ledger)))),
     h("li", {}, targets.map(target), others.map(other)),
   ]);
 }

@@ -52,27 +52,22 @@ export function overview({ query }) {
     content: [
       verdict(data, filter),
       parts.problemList(groups, toAll),
-      !words.length && h(
-        "div.columns",
-        {},
-        card(
-          "freshness",
-          t("Freshness"),
-          chart(data, "staleness", SECONDS, duration),
-          h("span.muted", {}, t("staleness of the worst cluster")),
-        ),
-        card(
-          "backlog",
-          t("Backlog"),
-          chart(data, "pending", COUNTS, count),
-          h("span.muted", {}, t("changes that wait, in all clusters")),
-        ),
-      ),
+      !words.length && charts(data),
       data.clusters.length > 0 && clusterTable(clusters, Boolean(query.all)),
       !words.length && data.clusters.length > 1 && targetTable(data.clusters),
       parts.noteList(data.notes.filter((note) => matches([note]))),
     ],
   };
+}
+
+/** @param {Overview} data */
+function charts(data) {
+  const aside = (/** @type {string} */ text) => h("span.muted", {}, text);
+  const staleness = chart(data, "staleness", SECONDS, duration), pending = chart(data, "pending", COUNTS, count);
+  return h("div.columns", {}, [
+    card("freshness", t("Freshness"), staleness, aside(t("staleness of the worst cluster"))),
+    card("backlog", t("Backlog"), pending, aside(t("changes that wait, in all clusters"))),
+  ]);
 }
 
 /** @param {Group} group @param {(texts: string[]) => boolean} matches @returns {Group[]} */

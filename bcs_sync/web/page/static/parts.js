@@ -154,22 +154,15 @@ function problemGroup(group, all) {
   const { target, clusters, examples, count: total } = group, [first, ...others] = examples.map(sentence);
   const more = clusters.length - CLUSTERS_NAMED;
   const size = clusters.length ? plural("{n} cluster", "{n} clusters", { n: clusters.length }) : t("the whole fleet");
+  const chips = h("p.chips", {}, [
+    clusters.slice(0, CLUSTERS_NAMED).map(clusterLink),
+    more > 0 && h("a.more", { href: all }, t("and {n} more", { n: more })),
+  ]);
+  const title = h("h3", {}, capital(causeOf(group)), " ", target && h("span.tag", {}, target));
   return h(
     "li.problem",
     { "data-key": `${group.cause} ${target}` },
-    h(
-      "div.heading",
-      {},
-      h("h3", {}, capital(causeOf(group)), " ", target && h("span.tag", {}, target)),
-      all &&
-        h(
-          "p.chips",
-          {},
-          clusters.slice(0, CLUSTERS_NAMED).map(clusterLink),
-          more > 0 && h("a.more", { href: all }, t("and {n} more", { n: more })),
-        ),
-      (all || !clusters.length) && badge("bad", size),
-    ),
+    h("div.heading", {}, title, all && chips, (all || !clusters.length) && badge("bad", size)),
     h("p.detail", {}, first),
     others.length > 0 && h(
       "details",
