@@ -7,8 +7,8 @@ from bcs_sync.api.autoscaler import ScalingMemory
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.errors import SyncError
 from bcs_sync.model.words import ago
+from bcs_sync.report.health import round_problems
 from bcs_sync.report.observe import observe
-from bcs_sync.report.scaling import round_problems
 from bcs_sync.report.scope import Scope
 
 

@@ -15,9 +15,9 @@ from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key, key_parts, kind_of, split_key
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import HIDDEN, duration, some_of
-from bcs_sync.report.failures import failures
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import failures
 
 
 def get(scope: Scope, text: str | None, *, as_json: bool) -> None:

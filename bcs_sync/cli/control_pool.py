@@ -13,7 +13,7 @@ from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.words import some_of
 from bcs_sync.report.health import how_to_approve
-from bcs_sync.report.progress import Tell
+from bcs_sync.report.scope import Tell
 from workers.celery import app
 from workers.outcomes import Outcome
 from workers.runtime.auditing import CALLER_HEADER

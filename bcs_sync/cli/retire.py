@@ -27,10 +27,10 @@ from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.selection import is_one_id
 from bcs_sync.model.words import counted, suggestion
 from bcs_sync.report.comparison import compare
-from bcs_sync.report.leftovers import leftover_notes, leftovers
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
 from bcs_sync.report.takeover import bcs_targets
+from bcs_sync.report.unkept import leftover_notes, leftovers
 from bcs_sync.systems.kubernetes.kinds import EVENT
 from workers.reconcile.plan import count_by_kind
 

@@ -24,7 +24,7 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.progress import Tell
+from bcs_sync.report.scope import Tell
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.systems.kubernetes.kinds import EVENT, GAME_KINDS
 from bcs_sync.systems.mesos.settings import IP_POOL_KINDS

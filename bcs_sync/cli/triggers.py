@@ -19,8 +19,7 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.observe import naming_redis_errors
-from bcs_sync.report.progress import Tell
-from bcs_sync.report.scope import Scope
+from bcs_sync.report.scope import Scope, Tell
 from bcs_sync.settings.loading import require_work
 from workers import operations
 from workers.outcomes import Outcome

@@ -16,19 +16,21 @@ from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
 from bcs_sync.fleet.live import fleet_of
-from bcs_sync.fleet.providers import Answer
+from bcs_sync.fleet.memory_store import memory_store
+from bcs_sync.fleet.recognition import objecting_target, targets_with_records
 from bcs_sync.fleet.resolving import Fleet, title_of
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.fleet.routes import ReaderSpec, Route, by_cluster
+from bcs_sync.fleet.routes import Installation, ReaderSpec, Route, by_cluster
 from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.findings import Finding
+from bcs_sync.model.guard import OtherCluster
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.history import check_database
-from bcs_sync.report.identity_check import IdentityCheck
-from bcs_sync.report.listings import listing_notes
+from bcs_sync.report.notes import listing_notes
 from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
@@ -46,6 +48,42 @@ Result = dict[str, Any]
 _Check = tuple[str, Callable[[], str | list[Result]]]
 # Celery lets these beat its configuration.
 _CELERYS_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND")
+
+
+class IdentityCheck:
+    """For the clusters of one run of a command."""
+
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
+        self._first_ids: dict[str, str] = {}
+
+    def require_trusted(self, cluster: Cluster, snapshot: Snapshot) -> None:
+        """Raises SyncError if the fleet would take the cluster that answered for another."""
+        identity, pinned = snapshot.identity, cluster.pinned_identity()
+        if identity and (trusted := pinned or self._remembered(cluster.id)):
+            if trusted != identity:
+                raise OtherCluster(cluster.id, identity, trusted, is_pinned=bool(pinned))
+            return
+        with suppress(TargetError):  # whoever reads that target next says so
+            targets = targets_with_records(self._installation.reader(cluster).routes.values())
+            if objector := objecting_target(targets, snapshot.objects_of, snapshot.coverage):
+                raise SyncError(Finding("foreign-records", cluster.id, objector))
+
+    def remark(self, cluster: Cluster, snapshot: Snapshot) -> str:
+        self.require_trusted(cluster, snapshot)
+        if not (identity := snapshot.identity):
+            return "" if identity is None else str(Finding("identity-unread"))
+        twin = self._first_ids.setdefault(identity, cluster.id)
+        return f"its identity is {identity}" + (f", the same as that of {twin}" if twin != cluster.id else "")
+
+    def _remembered(self, cluster: str) -> str | None:
+        """Redis and the database have checks of their own."""
+        with suppress(SyncError, RedisError):
+            if identity := LedgerView(self._installation.redis_servers, cluster).verified_identity():
+                return identity
+        with suppress(SyncError):
+            return memory_store(self._installation).decisions_of(cluster).identity
+        return None
 
 
 def settings_warnings(scope: Scope) -> Iterator[str]:
@@ -105,12 +143,7 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
         yield "Former ledger", partial(check_server, scope.fleet, former)
     yield "Database", partial(check_database, scope.fleet)
     for provider in settings.providers:
-        yield (
-            title_of(provider),
-            partial(
-                _check_provider, roster.answer_of(provider), list(map(str, listing_notes(scope, roster, provider)))
-            ),
-        )
+        yield title_of(provider), partial(_check_provider, scope, roster, provider)
     for refusal in scope.refusals():
         yield f"{refusal.cluster}", partial(_fail, refusal)
     identities, site = IdentityCheck(scope.installation), scope.installation.site
@@ -145,10 +178,12 @@ def _check_redis(fleet: Fleet) -> str:
     return check_server(fleet, fleet.redis_servers.broker)
 
 
-def _check_provider(answer: Answer, notes: list[str]) -> str:
-    if answer.error:
+def _check_provider(scope: Scope, roster: Roster, provider: str) -> str:
+    if (answer := roster.answer_of(provider)).error:
         raise SyncError(answer.error)
-    return ". ".join([f"it lists {len(answer.clusters or ()):,} clusters", *notes])
+    return ". ".join(
+        [f"it lists {len(answer.clusters or ()):,} clusters", *map(str, listing_notes(scope, roster, provider))]
+    )
 
 
 def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sources) -> list[Result]:
@@ -156,10 +191,8 @@ def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sourc
     reader, snapshot = read_with_found_kinds(reader, lambda each: each.kinds - IP_POOL_KINDS)
     cluster = reader.cluster
     subject, coverage = f"{cluster.id} source", snapshot.coverage
-    sources.found[cluster.id], sources.coverages[cluster.id] = (
-        ClusterMemory(found_kinds=dict(cluster.found_kinds)),
-        coverage,
-    )
+    sources.found[cluster.id] = ClusterMemory(found_kinds=dict(cluster.found_kinds))
+    sources.coverages[cluster.id] = coverage
     results = run_check((subject, partial(_check_source, cluster, snapshot, identities)))
     results += [warning(subject, str(each)) for each in passed_over_kinds(coverage)]
     for name, route in () if reader.installation.embedded_store else reader.routes.items():

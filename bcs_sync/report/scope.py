@@ -1,8 +1,10 @@
 """What a command is about: the clusters and targets that its options name, among those that there are now."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 from bcs_sync.api import Cluster
 from bcs_sync.errors import SyncError
@@ -11,13 +13,18 @@ from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet, resolve, title_of
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.fleet.routes import Installation, Route
+from bcs_sync.fleet.routes import Installation, ReaderSpec, Route
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.selection import cluster_matches, parts_of
 from bcs_sync.settings.live import live_settings
 from bcs_sync.settings.plugins import PROVIDERS
 from bcs_sync.settings.whole import Settings
+
+Tell = Callable[[str], None]  # takes a line of progress, for whoever waits
+_Result = TypeVar("_Result")
+
+_CLUSTERS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,6 @@ class Scope:
         complete = (each for each in self.settings.clusters if all(getattr(each, key, None) for key in spec.completes))
         return not {each.id.lower() for each in complete}.issuperset(parts_of(self.cluster.lower()))
 
-    def waiting_reasons(self) -> list[Finding]:
-        return [Finding("provider-awaited", provider=title_of(name)) for name in self.awaited()]
-
     def refusals(self) -> list[Finding]:
         return [refusal for name, refusal in self.fleet.refused.items() if self.covers(name)]
 
@@ -79,8 +83,8 @@ class Scope:
     def live_routes(self) -> list[Route]:
         """As the running fleet has them."""
         live = self.under(roster_store.load(self.redis_servers))
-        if not (routes := live.routes()) and (reasons := live.waiting_reasons()):
-            raise SyncError(Finding("see-status", reason=reasons[0]))
+        if not (routes := live.routes()) and (awaited := live.awaited()):
+            raise SyncError(Finding("provider-awaited", provider=title_of(awaited[0])))
         return routes
 
     def autoscaled(self) -> list[Cluster]:
@@ -127,3 +131,20 @@ def provider_errors(fleet: Fleet, roster: Roster) -> dict[str, Text]:
 def pools(scope: Scope) -> list[str]:
     autoscale = [task_names.AUTOSCALE] if scope.autoscaled() else []
     return [*scope.targets(), *autoscale, task_names.CONTROL]
+
+
+def each_cluster(
+    clusters: Sequence[ReaderSpec], work: Callable[[ReaderSpec, Tell], _Result], tell: Tell
+) -> list[_Result]:
+    done: list[str] = []
+
+    def tell_with_count(news: str) -> None:
+        tell(f"{len(done):,} of {len(clusters):,} clusters done. {news}" if len(clusters) > 1 else news)
+
+    def run(each: ReaderSpec) -> _Result:
+        result = work(each, tell_with_count)
+        done.append(each.cluster.id)
+        return result
+
+    with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
+        return list(pool.map(run, clusters))

@@ -6,8 +6,7 @@ import pytest
 
 from bcs_sync.api import Table
 from bcs_sync.database.probing import probe
-from bcs_sync.report.bundle import scrubbed
-from bcs_sync.report.masked_settings import MaskedSettings
+from bcs_sync.report.bundle import MaskedSettings, scrubbed
 from bcs_sync.settings.whole import Settings
 
 MARKER = "zq7marker"

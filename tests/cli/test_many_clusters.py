@@ -8,8 +8,8 @@ import pytest
 from bcs_sync.cli import triggers
 from bcs_sync.demo import samples
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.report.reconciliations import recent
 from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import recent
 from bcs_sync.settings.loading import load_settings
 
 SOME, SOME_IDS = "*-3000[12]", ["BCS-MESOS-30001", "BCS-MESOS-30002"]

@@ -10,8 +10,8 @@ import pytest
 
 from bcs_sync.demo import samples
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.report.reconciliations import recent
 from bcs_sync.report.scope import Scope
+from bcs_sync.report.status import recent
 from bcs_sync.settings.loading import load_settings
 from tests.support import ROOT
 from tests.support.fleet import BIN, environment, ledger_of

@@ -14,7 +14,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from bcs_sync.demo import samples
 from bcs_sync.demo.kubernetes import ON_TRIAL, DemoGateway, KubernetesStandIn
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger.scripts import prefix_of
+from bcs_sync.model.findings import Finding
 from bcs_sync.net.server import Response, Server
 from bcs_sync.settings.loading import load_settings
 from bcs_sync.web.page.search import search
@@ -176,9 +178,9 @@ class TestAHealthyFleet:
 
     def test_without_a_history_search_finds_names_and_says_so(self, fleet):
         settings = load_settings(fleet.folder / "bcs-sync.toml", {"BCS_SYNC_HISTORY__RECORD_OBJECTS": "false"})
-        found = search(settings, q="1.WEB.shop")
+        found = search(resolve(settings), q="1.WEB.shop")
         assert WEB_1 in [span["name"] for span in found["matches"][0]["spans"]]
-        assert "history.record_objects is false" in found["warnings"][0]
+        assert found["warnings"][0].values == {"reason": Finding("history-off")}
 
     def test_a_kind_may_be_named_in_the_plural(self, fleet):
         assert api(fleet, "objects", cluster=GAME, kind="Taskgroups").json()["count"] == 3

@@ -1,4 +1,4 @@
-from bcs_sync.web.page.trends import Trends
+from bcs_sync.web.page.status_cache import Trends
 
 
 def status(*targets):

@@ -8,7 +8,7 @@ from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet import providers
 from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.report.listings import listing_notes
+from bcs_sync.report.notes import listing_notes
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings.whole import Settings
 from tests.support.gateway import DATABASE_FAILURE, REFUSALS, SAMPLES, TOKEN
