@@ -17,7 +17,7 @@ _TIMEOUT_SECONDS = 5
 def store(database: DatabaseSpec, entries: Collection[Entry]) -> None:
     rows = [vars(entry) | {"details": json.dumps(entry.details)} for entry in entries]
     with transaction(database, timeout=_TIMEOUT_SECONDS) as connection:
-        connection.execute(insert(connection, audit).on_conflict_do_nothing(), rows)
+        insert(connection, audit, rows)
 
 
 def deliver(servers: RedisServers, database: DatabaseSpec, own: Collection[Entry] = ()) -> None:

@@ -4,7 +4,7 @@ Each transaction has a connection of its own. So it is safe in any thread and af
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -21,7 +21,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.model.findings import Finding, Text, text_of
 
 FORMAT_VERSION = 2
-LAST_STEP = 3
+_FIRST_STEP, LAST_STEP = 2, 3
 _UPGRADE_SECONDS = 60
 _UPGRADE_LOCK = 0
 _LOCK_NOT_AVAILABLE = "55P03"
@@ -47,9 +47,13 @@ def transaction(database: DatabaseSpec, *, read_only: bool = False, timeout: flo
         yield connection
 
 
-def insert(connection: Connection, table: Table) -> postgresql_sql.Insert | sqlite_sql.Insert:
-    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-    return sqlite_sql.insert(table) if connection.dialect.name == "sqlite" else postgresql_sql.insert(table)
+def insert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, replace: bool = False) -> None:
+    """A row whose key is there already is skipped, or with `replace` takes the place of the old one."""
+    statement = sqlite_sql.insert(table) if connection.dialect.name == "sqlite" else postgresql_sql.insert(table)
+    if replace:
+        statement = statement.on_conflict_do_update(index_elements=table.primary_key, set_=dict(statement.excluded))
+    if rows:
+        connection.execute(statement if replace else statement.on_conflict_do_nothing(), rows)
 
 
 def insert_many(connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -84,7 +88,7 @@ def step_of(connection: Connection, database: DatabaseSpec) -> int:
         return 0
     version = connection.scalar(select(database_format.c.version))
     step = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    if version not in range(1, FORMAT_VERSION + 1) or step not in map(str, range(1, LAST_STEP + 1)):
+    if version not in range(1, FORMAT_VERSION + 1) or step not in map(str, range(_FIRST_STEP, LAST_STEP + 1)):
         raise DatabaseUnavailable(
             Finding(
                 "database-too-new", name=database.name, version=version, step=step, known=FORMAT_VERSION, last=LAST_STEP
@@ -108,7 +112,7 @@ def connected(database: DatabaseSpec, read_only: bool, timeout: float) -> Iterat
     dialect, driver_error, connecting = _driver(database, read_only, timeout)
     is_late, is_connected = threading.Event(), False
     try:
-        with connecting as (raw, interrupt), _deadline(timeout, is_late.set, interrupt):
+        with connecting as (raw, interrupt), _deadline(timeout, is_late, interrupt):
             is_connected = True
             engine = create_engine(dialect, creator=lambda: raw, poolclass=StaticPool, hide_parameters=True)
             with engine.begin() as connection:
@@ -158,12 +162,12 @@ def _limit_server(connection: Connection, timeout: float) -> None:
 
 
 @contextmanager
-def _deadline(seconds: float, *actions: Callable[[], None]) -> Iterator[None]:
-    def act() -> None:
-        for action in actions:
-            action()
+def _deadline(seconds: float, is_late: threading.Event, interrupt: Callable[[], None]) -> Iterator[None]:
+    def give_up() -> None:
+        is_late.set()
+        interrupt()
 
-    timer = threading.Timer(seconds, act)
+    timer = threading.Timer(seconds, give_up)
     timer.daemon = True
     timer.start()
     try:

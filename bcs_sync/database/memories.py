@@ -32,16 +32,10 @@ def save(database: DatabaseSpec, changed: Mapping[str, ClusterMemory]) -> None:
         lock(connection, _LOCK)
         stored = _select(connection, memories.name, list(changed))
         merged = {name: each.merged(stored.get(name, BLANK)) for name, each in changed.items()}
-        upsert = insert(connection, memories)
-        connection.execute(
-            upsert.on_conflict_do_update(
-                index_elements=["cluster"], set_={name: upsert.excluded[name] for name in ("read_at", "content")}
-            ),
-            [
-                {"cluster": name, "read_at": each.read_at / 1000, "content": each.dumps()}
-                for name, each in merged.items()
-            ],
-        )
+        rows = [
+            {"cluster": name, "read_at": each.read_at / 1000, "content": each.dumps()} for name, each in merged.items()
+        ]
+        insert(connection, memories, rows, replace=True)
 
 
 def _select(connection: Connection, name: str, clusters: Collection[str] | None) -> dict[str, ClusterMemory]:

@@ -104,10 +104,10 @@ class ClusterMemoryStore:
             return None
         except DatabaseUnavailable as error:
             return Finding("only-in-redis", error=text_of(error))
-        except (RedisError, SyncError) as error:
-            cause = (
-                redis_client.describe_error(self._servers, error) if isinstance(error, RedisError) else text_of(error)
-            )
+        except RedisError as error:
+            cause: Text = redis_client.describe_error(self._servers, error)
+        except SyncError as error:
+            cause = text_of(error)
         try:
             recorder.store(self._database, entries)
         except DatabaseUnavailable as error:

@@ -1,4 +1,1 @@
-"""What happened to objects.
-
-A change passes `entries`, `queue`, `recorder`, `recording` and `spans` in this order, and `queries` finds it.
-"""
+"""What happened to objects. A change passes `entries`, `queue`, `recorder` and `spans`, and `queries` finds it."""

@@ -1,22 +1,37 @@
-"""Takes the history from the clusters' queues to the database, and removes what is older than `keep_days`."""
+"""Takes the history from the clusters' queues to the database, and removes what is older than `keep_days`.
 
-from collections.abc import Callable, Collection, Iterable
+A batch that comes twice is stored once, and one that never comes leaves a gap.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from redis import RedisError
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select, update
 
-from bcs_sync.database.connection import lock, transaction
+from bcs_sync.database.connection import insert, lock, transaction
 from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable
 from bcs_sync.database.tables import LASTS, changes, gaps, image_sets, recordings, spans
 from bcs_sync.errors import SyncError
-from bcs_sync.history.queue import HistoryQueue, WaitingBatches
-from bcs_sync.history.recording import RECORDING_LOCK, record
+from bcs_sync.history.entries import Entry
+from bcs_sync.history.queue import Batch, HistoryQueue, Inventory, WaitingBatches, unpack
+from bcs_sync.history.spans import SpanWriter
 from bcs_sync.ledger.servers import RedisServers
 
 _BYTES_PER_TRANSACTION = 64 * 1024
 _TRANSACTION_SECONDS = 20
 _ROWS_AT_ONCE = 5000
+_LOCK = 15
+_RUNS_REMEMBERED = 10
+_ALL_KINDS = ""
+
+
+@dataclass
+class _Position:
+    runs: list[str] = field(default_factory=list)
+    number: int = -1
+    time: float = 0
 
 
 def drain(
@@ -50,16 +65,81 @@ def drain(
 def _store(servers: RedisServers, database: DatabaseSpec, taken: dict[str, WaitingBatches]) -> None:
     batches = {cluster: waiting.batches for cluster, waiting in taken.items()}
     with transaction(database, timeout=_TRANSACTION_SECONDS) as connection:
-        broken = record(connection, batches)
+        broken = _record(connection, batches)
     for cluster, waiting in taken.items():
         with suppress(RedisError, SyncError):  # the batches then come again, and are known
             HistoryQueue(servers, cluster).drop(waiting, unwanted_run=broken.get(cluster))
 
 
+def _record(connection: Connection, batches: Mapping[str, Sequence[Batch]]) -> dict[str, str]:
+    """Takes them by cluster. Returns, for each cluster that has one, a run that its watcher must begin anew."""
+    lock(connection, _LOCK)
+    positions = {cluster: _Position() for cluster in batches} | {
+        row.cluster: _Position(row.runs.split(), row.number, row.time)
+        for row in connection.execute(select(recordings).where(recordings.c.cluster.in_(batches)))
+    }
+    broken = {cluster: _Recording(connection, cluster, positions[cluster]).add(batches[cluster]) for cluster in batches}
+    rows = [vars(each) | {"cluster": cluster, "runs": " ".join(each.runs)} for cluster, each in positions.items()]
+    insert(connection, recordings, rows, replace=True)
+    return {cluster: run for cluster, run in broken.items() if run}
+
+
+class _Recording:
+    def __init__(self, connection: Connection, cluster: str, position: _Position) -> None:
+        self._connection, self._cluster, self._position = connection, cluster, position
+        self._moments: list[tuple[float, Sequence[Entry]]] = []
+
+    def add(self, batches: Sequence[Batch]) -> str | None:
+        position, broken = self._position, None
+        for batch in batches:
+            is_current = batch.run in position.runs[-1:]
+            if batch.run in position.runs[:-1]:
+                broken = batch.run  # a failover has brought it back, or the database was restored
+            elif not is_current or batch.number > position.number:
+                if not is_current or batch.number > position.number + 1:
+                    self._set_unwatched({_ALL_KINDS})
+                    broken = batch.run if batch.number else None
+                if not is_current:
+                    position.runs = [*position.runs, batch.run][-_RUNS_REMEMBERED:]
+                self._add(batch, is_whole=broken != batch.run)
+        self._write()
+        return broken
+
+    def _add(self, batch: Batch, *, is_whole: bool) -> None:
+        position, content = self._position, unpack(batch.packed)
+        # Time never runs backwards here, although the next Redis server's clock may be behind.
+        for age, entries in content["moments"]:
+            position.time = max(position.time, round(batch.time - age, 3))
+            self._moments.append((position.time, entries))
+        position.number, position.time = batch.number, max(position.time, batch.time)
+        if inventory := content["inventory"]:
+            self._write(inventory)
+            if is_whole:
+                self._set_unwatched(set(inventory["unread_kinds"]))
+
+    def _write(self, inventory: Inventory | None = None) -> None:
+        writer = SpanWriter(self._connection, self._cluster)
+        writer.apply(self._moments)
+        if inventory:
+            writer.take_inventory(inventory, self._position.time)
+        writer.write()
+        self._moments = []
+
+    def _set_unwatched(self, kinds: set[str]) -> None:
+        """From the last batch on, exactly these have a gap."""
+        connection, time = self._connection, self._position.time
+        lasting = (gaps.c.until == LASTS, gaps.c.cluster == self._cluster)
+        before = set(connection.scalars(select(gaps.c.kind).where(*lasting)))
+        if ended := before - kinds:
+            connection.execute(update(gaps).where(*lasting, gaps.c.kind.in_(ended)).values(until=time))
+        for kind in sorted(kinds - before):
+            connection.execute(gaps.insert().values(cluster=self._cluster, kind=kind, since=time, until=LASTS))
+
+
 def expire_some(database: DatabaseSpec, before: float) -> bool:
     """Few enough for a short transaction. True when nothing is left to remove."""
     with transaction(database, timeout=_TRANSACTION_SECONDS) as connection:
-        lock(connection, RECORDING_LOCK)
+        lock(connection, _LOCK)
         # Nobody has watched these clusters since, so nothing will ever end what lasts of them.
         departed = select(recordings.c.cluster).where(recordings.c.time < before)
         counts = [_delete_some(connection, changes, changes.c.time < before)]

@@ -93,8 +93,8 @@ class SpanWriter:
         for time, ids in self._ended.items():
             for chunk in batched(ids, _PER_STATEMENT):
                 connection.execute(update(spans).where(spans.c.id.in_(chunk)).values(until=time))
-        if sets := [{"id": number, "images": images} for images, number in self._image_sets.items() if images]:
-            connection.execute(insert(connection, image_sets).on_conflict_do_nothing(), sets)
+        sets = [{"id": number, "images": images} for images, number in self._image_sets.items() if images]
+        insert(connection, image_sets, sets)
         rows = [(cluster, *span.name, *span.facts, span.since, span.until) for span in self._new]
         insert_many(connection, spans, ("cluster", *_NAME, *_FACTS, "since", "until"), rows)
         insert_many(connection, changes, ("cluster", *_NAME, "action", "time", "fields"), self._changes)

@@ -1,4 +1,4 @@
-"""The ledger's side of a cluster's decisions."""
+"""The ledger's side of a cluster's decisions, and of an operator's triggers for one of its targets."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import orjson
 
 from bcs_sync.database.memory import ClusterMemory
-from bcs_sync.ledger.base import LedgerAccess
+from bcs_sync.ledger.base import LedgerAccess, in_chunks
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Text, load_text
+from bcs_sync.model.keys import Key
 
 
 class DecisionLedger(LedgerAccess):
@@ -41,3 +42,31 @@ class DecisionLedger(LedgerAccess):
         return {
             name[4:].decode(): load_text(text.decode()) for name, text in stored.items() if name.startswith(b"why:")
         }
+
+
+class Controls(LedgerAccess):
+    """The watcher's next heartbeat wakes the shards that these leave work for."""
+
+    _script_name = "operating"
+
+    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
+        super().__init__(servers, cluster, target=target)
+
+    def pause(self) -> bool:
+        """False when it was paused already."""
+        return bool(self._call("pause"))
+
+    def resume(self) -> bool:
+        """False when it was not paused."""
+        return bool(self._call("resume"))
+
+    def is_unheard(self) -> bool:
+        return bool(self._call("is_unheard"))
+
+    def is_writing(self) -> bool:
+        return bool(self._call("is_writing"))
+
+    def mark(self, keys: Iterable[Key], *, rewrite: bool = False, one_shard: bool = False) -> None:
+        """With `rewrite`, a record is sent even if the target is believed to hold it."""
+        for chunk in in_chunks(keys):
+            self._call("mark", keys=[self._routed(key, one_shard) for key in chunk], rewrite=rewrite)

@@ -19,7 +19,7 @@ from bcs_sync.settings.whole import Settings
 
 
 def decide(connection, content="paused"):
-    connection.execute(insert(connection, memories).values(cluster="a", read_at=1.5, content=content))
+    insert(connection, memories, [{"cluster": "a", "read_at": 1.5, "content": content}])
 
 
 def decided(database):

@@ -98,7 +98,7 @@ class TestADamagedDatabaseAndAnEmptiedRedis:
         assert "shop/surplus" in fleet.clusters[0].stored()
 
     def test_a_target_whose_api_was_remembered_waits_and_says_why(self, fleet):
-        eventually(lambda: "set cmdb.api" in fleet.problems())
+        eventually(lambda: "api-unknown" in fleet.status("--json"))
         assert [each.path for each in fleet.cmdb.requests if "/findmany/" not in each.path] == []
 
     def test_a_pause_works_and_says_that_it_is_not_safe_yet(self, fleet):

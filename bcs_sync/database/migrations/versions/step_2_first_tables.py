@@ -1,18 +1,20 @@
-"""The history of objects."""
+"""The first tables, as 0.2.0 has them."""
+
+from uuid import uuid4
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Double, Integer, Text, text
 
 revision = "2"
-down_revision = "1"
+down_revision = None
 
 
 def _id() -> Column[int]:
     return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
 
 
-def _texts(names: str) -> list[Column[str]]:
-    return [Column(name, Text, nullable=False) for name in names.split()]
+def _texts(names: str, *, nullable: bool = False) -> list[Column[str]]:
+    return [Column(name, Text, nullable=nullable) for name in names.split()]
 
 
 def _times(names: str) -> list[Column[float]]:
@@ -20,6 +22,17 @@ def _times(names: str) -> list[Column[float]]:
 
 
 def upgrade() -> None:
+    version = Column("version", Integer, primary_key=True, autoincrement=False)
+    database_format = op.create_table("database_format", version, *_texts("identity"))
+    op.bulk_insert(database_format, [{"version": 1, "identity": uuid4().hex}])
+    op.create_table("decisions", Column("cluster", Text, primary_key=True), *_times("read_at"), *_texts("content"))
+    op.create_table(
+        "audit",
+        Column("id", Text, primary_key=True),
+        Column("time", Double, nullable=False, index=True),
+        *_texts("actor origin action"),
+        *_texts("cluster target reason details", nullable=True),
+    )
     op.create_table(
         "spans",
         _id(),
