@@ -20,9 +20,8 @@ from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, Route, kinds_in
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.deciding import DecisionLedger
+from bcs_sync.ledger.deciding import Controls, DecisionLedger
 from bcs_sync.ledger.inspecting import Inspector
-from bcs_sync.ledger.operating import Controls
 from bcs_sync.model.findings import Finding, Text, text_of, worded
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.limits import check_argument

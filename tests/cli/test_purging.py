@@ -7,7 +7,7 @@ import pytest
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.roster import Roster
-from bcs_sync.ledger.operating import Controls
+from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.net.server import Response

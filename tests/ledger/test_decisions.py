@@ -8,8 +8,7 @@ from bcs_sync.database import memories
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.ledger.base import Fenced
-from bcs_sync.ledger.deciding import DecisionLedger
-from bcs_sync.ledger.operating import Controls
+from bcs_sync.ledger.deciding import Controls, DecisionLedger
 from bcs_sync.local.servers import free_port
 from bcs_sync.model.guard import OtherCluster
 from tests.support.ledger import A, B, Ledger

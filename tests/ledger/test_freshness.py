@@ -5,7 +5,7 @@ from math import inf
 import pytest
 
 from bcs_sync.ledger import delays
-from bcs_sync.ledger.operating import Controls
+from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.syncing import Failure, Result
 from bcs_sync.model.objects import Coverage

@@ -4,7 +4,7 @@ import pytest
 
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger.base import Fenced
-from bcs_sync.ledger.operating import Controls
+from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.syncing import Failure, Result, ShardLedger

@@ -10,9 +10,9 @@ from bcs_sync.errors import SyncError
 from bcs_sync.history.queue import HistoryQueue
 from bcs_sync.ledger import moving, redis_client
 from bcs_sync.ledger.base import Fenced
+from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.log import LogLedger
 from bcs_sync.ledger.moving import Elsewhere, LedgerMove
-from bcs_sync.ledger.operating import Controls
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.scaling import ScalingLedger

@@ -3,8 +3,8 @@
 import pytest
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, Fenced
+from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.moving import LedgerMove
-from bcs_sync.ledger.operating import Controls
 from bcs_sync.ledger.planning import Journal
 from bcs_sync.ledger.publishing import extend_leases
 from tests.support.ledger import A

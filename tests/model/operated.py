@@ -5,7 +5,7 @@ from functools import partial
 from hypothesis import strategies as st
 from hypothesis.stateful import rule
 
-from bcs_sync.ledger.operating import Controls
+from bcs_sync.ledger.deciding import Controls
 from tests.model.machine import ADDRESSES, KEYS, LATE_WRITE_MS, Machine, keys
 from tests.model.outside import UNREADABLE
 
