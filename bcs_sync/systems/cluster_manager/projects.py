@@ -29,22 +29,8 @@ _RIGHT = Finding("right-to-projects")
 
 
 class Projects:
-    """Safe to share between threads. All those of a process share what they learn, for the table's `interval`."""
+    """Safe to share between threads. It keeps what it learns for the table's `interval`."""
 
-    def __init__(self, table: ClusterManager, tenant: str | None = None) -> None:
-        tenant = tenant if table.tenants else None  # or else only CMDB has tenants
-        with _lock:
-            if tenant not in _directories or _directories[tenant].table != table:
-                _directories[tenant] = _Directory(table, tenant)
-            self._directory = _directories[tenant]
-
-    def business_of(self, code: str) -> int | None:
-        """None if the project certainly has no business, or certainly does not exist. Any doubt is a TargetError."""
-        code = code.strip()
-        return self._directory.business_of(code) if 0 < len(code) <= _LONGEST_CODE else None
-
-
-class _Directory:
     def __init__(self, table: ClusterManager, tenant: str | None) -> None:
         self.table = table
         self._service = Service(table, "bcsproject", right=_RIGHT, tenant=tenant)
@@ -54,6 +40,9 @@ class _Directory:
         self._lookups, self._interval_ends = 0, -math.inf
 
     def business_of(self, code: str) -> int | None:
+        """None if the project certainly has no business, or certainly does not exist. Any doubt is a TargetError."""
+        if not 0 < len(code := code.strip()) <= _LONGEST_CODE:
+            return None
         lapses_at, answer = self._answers.get(code, (-math.inf, None))
         if lapses_at <= time.monotonic():
             with self._lock:
@@ -113,8 +102,17 @@ class _Directory:
         return self._service.get(f"/projects?{urlencode({'all': 'true', 'projectCode': code})}", _listed).get(code)
 
 
-_directories: dict[str | None, _Directory] = {}  # by tenant
+_by_tenant: dict[str | None, Projects] = {}
 _lock = threading.Lock()
+
+
+def projects_of(table: ClusterManager, tenant: str | None = None) -> Projects:
+    """All clusters of a process share them."""
+    tenant = tenant if table.tenants else None  # or else only CMDB has tenants
+    with _lock:
+        if tenant not in _by_tenant or _by_tenant[tenant].table != table:
+            _by_tenant[tenant] = Projects(table, tenant)
+        return _by_tenant[tenant]
 
 
 def _business(project: Any) -> int | None:

@@ -7,7 +7,6 @@ from bcs_sync.api import TargetSpec
 from bcs_sync.systems.bcs_ids import check_id
 from bcs_sync.systems.cmdb.kube import fields, from_kubernetes, from_mesos
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
-from bcs_sync.systems.storage.kinds import pod_kind
 
 
 def _kinds_of_kube_api(cluster: CmdbCluster) -> Collection[str]:
@@ -22,7 +21,7 @@ _PODS = TargetSpec(
     settings=Cmdb,
     open="bcs_sync.systems.cmdb.pods.target:CmdbTarget",
     accepts=lambda cluster: cluster.biz_id is not None and cluster.source in ("zookeeper", "kubernetes", "storage"),
-    kinds=lambda cluster: {pod_kind(is_mesos=cluster.is_mesos)},
+    kinds=lambda cluster: {"taskgroup" if cluster.is_mesos else "Pod"},
     files_by_business=True,
     check_id=check_id,
     context_interval=lambda table: table.topology_interval,

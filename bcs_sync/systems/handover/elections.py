@@ -106,27 +106,20 @@ class _Candidate:
         self._has_stood = True
         for member in self._registry.members(self._service):
             is_deposed = member.node.startswith(f"{deposed}-")
-            if (self._is_me(member) and not member.is_own) or is_deposed or has_died_here(member):
+            if (self.is_me(member) and not member.is_own) or is_deposed or has_died_here(member):
                 self._registry.remove(self._service, member)
-        if not any(map(self._is_me, self._registry.members(self._service))):
+        if not any(map(self.is_me, self._registry.members(self._service))):
             self._registry.register(self._service, self._prefix, self._info)
         return self._registry.members(self._service)
-
-    def result(self, candidates: list[Member]) -> ElectionResult:
-        if not candidates:
-            return _UNDECIDED
-        if self._is_me(first := candidates[0]):
-            return ElectionResult() if first.is_own else _UNDECIDED
-        return ElectionResult(Finding("election-led", member=describe_member(first)), has_other_writer=True)
 
     def withdraw(self) -> None:
         if self._has_stood:
             with suppress(RegistryError):
-                for member in filter(self._is_me, self._registry.members(self._service)):
+                for member in filter(self.is_me, self._registry.members(self._service)):
                     self._registry.remove(self._service, member)
                 self._has_stood = False
 
-    def _is_me(self, member: Member) -> bool:
+    def is_me(self, member: Member) -> bool:
         return member.node.startswith(self._prefix)
 
 
@@ -193,7 +186,11 @@ class _Election:
             self._failure = None
 
     def _decide(self, candidates: list[Member]) -> ElectionResult:
-        return self._candidate.result(candidates)
+        if not candidates:
+            return _UNDECIDED
+        if self._candidate.is_me(first := candidates[0]):
+            return ElectionResult() if first.is_own else _UNDECIDED
+        return ElectionResult(Finding("election-led", member=describe_member(first)), has_other_writer=True)
 
     def _leave(self) -> None:
         self._result = self._failure = None

@@ -17,7 +17,7 @@ from bcs_sync.systems.kubernetes.access.resolving import Access
 from bcs_sync.systems.kubernetes.discovery import ApiResource, discover
 from bcs_sync.systems.kubernetes.identity import Identity
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Future, Task, wait_until
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, SharedTasks, Task, wait_until
 from bcs_sync.systems.kubernetes.transport import as_seen_through, error_of, options_for, route_to
 from bcs_sync.systems.kubernetes.wire import Json, document_in
 
@@ -46,8 +46,7 @@ class KubernetesClient:
         self.keeps_managed_fields = cluster.managed_fields
         self._cluster = cluster
         self._access: Access | None = None  # the last one used
-        self._discoveries: dict[str, Future[Json]] = {}
-        self._probe: Future[None] | None = None
+        self._shared = SharedTasks()
 
     def discover(self, kind: str, group: str | None) -> Task[ApiResource]:
         return discover(self.discovery_document, self._cluster.id, kind, group)
@@ -72,18 +71,13 @@ class KubernetesClient:
 
     def probe(self) -> Task[None]:
         """Raises TargetError unless the API server is there, and takes our login."""
-        if not self._probe or self._probe.is_done:
-            self._probe = Future(self._ask_for_version())
-        return self._probe.result()
+        return self._shared.run("probe", self._ask_for_version())
 
     def hear(self) -> None:
         self.heard_at = time.monotonic()
 
     def close(self) -> None:
-        for future in self._discoveries.values():
-            future.close()
-        if self._probe:
-            self._probe.close()
+        self._shared.close()
         self.identity.close()
         self.login.close()
         self.session.close()
@@ -102,14 +96,7 @@ class KubernetesClient:
 
     def discovery_document(self, path: str) -> Task[Json]:
         """Kinds that ask at the same time share one request."""
-        if path not in self._discoveries:
-            self._discoveries[path] = Future(self._document(path))
-        future = self._discoveries[path]
-        try:
-            return (yield from future.result())
-        finally:
-            if future.is_done and self._discoveries.get(path) is future:
-                del self._discoveries[path]
+        return self._shared.run(path, self._document(path))
 
     def _document(self, path: str) -> Task[Json]:
         return self._parsed((yield from self.get(path, silence=_DISCOVERY_SECONDS)))

@@ -99,9 +99,7 @@ class EventLog:
             stream.close()
 
     def _reasons(self, effect: Impact) -> dict[str, Text]:
-        troubles = self._troubles["list"] | self._troubles["watch"]
-        alike = {namespace: each for namespace, each in troubles.items() if each.effect is effect}
-        return reasons_by_scope(EVENT, alike, len(self._streams))
+        return reasons_by_scope(EVENT, self._troubles["list"] | self._troubles["watch"], effect, len(self._streams))
 
 
 class _Stream:

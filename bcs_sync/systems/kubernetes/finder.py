@@ -160,23 +160,19 @@ def _custom_kinds(client: KubernetesClient) -> Task[set[str]]:
     kinds: set[str] = set()
     slots: list[Slot] = []
 
-    def start(task: Task[None]) -> None:
-        slots.append(slot := Slot())
-        slot.start(task)
-
     def read_groups() -> Task[None]:
         with suppress(TargetError, AttributeError, KeyError, TypeError):
             answer = document_in((yield from client.get("/apis", accept=_ALL_AT_ONCE)))
             kinds.update(_kinds_in_all_groups(answer))
             for group in (each for each in answer.get("groups") or () if each["name"] not in BUILT_IN_GROUPS):
                 for version in group["versions"]:
-                    start(read_version(str(version["groupVersion"])))
+                    slots.append(Slot().start(read_version(str(version["groupVersion"]))))
 
     def read_version(version: str) -> Task[None]:
         with suppress(TargetError):
             kinds.update(_watchable(document_in((yield from client.get(path_of(version)))), version))
 
-    start(read_groups())
+    slots.append(Slot().start(read_groups()))
     deadline = time.monotonic() + _SURVEY_SECONDS
     try:
         while any(slots) and time.monotonic() < deadline:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Container, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
 from bcs_sync.model.findings import Finding, Text, text_of
@@ -53,7 +53,6 @@ class KindContext:
     owners: Mapping[str, Owners]  # for each named namespace, or else one under ""
     found_version: str | None
     is_optional: bool
-    on_step: Callable[["Follower"], None]
     disproved: set[Text]  # see Masks; all kinds share it
     watches: TaskRunner = field(default_factory=TaskRunner)
     lists: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
@@ -66,10 +65,16 @@ class _Listed(NamedTuple):
 
 
 class Follower:
-    def __init__(self, shared: KindContext, namespace: str = "", discovered: ApiResource | None = None) -> None:
+    def __init__(
+        self,
+        shared: KindContext,
+        on_step: Callable[[Self], None],
+        namespace: str = "",
+        discovered: ApiResource | None = None,
+    ) -> None:
         self.kind, self.namespace = shared.kind, namespace
         self.watching, self.listing, self.recovering = (
-            Slot(each, lambda: shared.on_step(self)) for each in (shared.watches, shared.lists, shared.recoveries)
+            Slot(each, lambda: on_step(self)) for each in (shared.watches, shared.lists, shared.recoveries)
         )
         self.trouble: Trouble | None = None
         self.wants_list = False

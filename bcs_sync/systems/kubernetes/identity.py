@@ -13,7 +13,7 @@ from bcs_sync.api.errors import SourceLost
 from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import BadStatus
 from bcs_sync.net.multiplex import Transfer
-from bcs_sync.systems.kubernetes.tasks import Future, Task
+from bcs_sync.systems.kubernetes.tasks import SharedTasks, Task
 from bcs_sync.systems.kubernetes.wire import FORBIDDEN, NOT_FOUND, Json
 
 _NAME = "kube-system"
@@ -38,17 +38,14 @@ class Identity:
         self.uid: str | None = None  # empty if it may not be read, and then nothing is vetted
         self._read = read
         self._paths = [_LIST, _GET]
-        self._asking: Future[None] | None = None
+        self._shared = SharedTasks()
         self._connections: dict[int | None, None] = {}  # those that have told it, the last one used at the end
         self._signatures: set[str] = set()
-        self._samplings: dict[str, Future[None]] = {}
         self._reuses, self._keeps_connections = 0, True
 
     def confirm(self) -> Task[None]:
         """Raises SourceLost unless the answer is the same as the first. Those who ask together share a request."""
-        if not self._asking or self._asking.is_done:
-            self._asking = Future(self._ask())
-        return self._asking.result()
+        return self._shared.run("confirm", self._ask())
 
     def vetted(self, send: Callable[[bool], Task[Transfer]]) -> Task[Transfer]:
         """An answer of our cluster. `send` is told whether it may open a connection, and may be called again."""
@@ -66,8 +63,7 @@ class Identity:
             self._keeps_connections &= attempts <= _CONNECTION_ATTEMPTS
 
     def close(self) -> None:
-        for future in filter(None, (self._asking, *self._samplings.values())):
-            future.close()
+        self._shared.close()
 
     def _vouches_for(self, transfer: Transfer) -> Task[bool]:
         if transfer.lacked_connection:
@@ -82,9 +78,7 @@ class Identity:
             self._reuses += 1
         # A gateway's own refusal has no signature.
         if (signature := signature_of(transfer)) not in self._signatures and (signature or transfer.status == 200):
-            if signature not in self._samplings or self._samplings[signature].is_done:
-                self._samplings[signature] = Future(self._sample(signature))
-            yield from self._samplings[signature].result()
+            yield from self._shared.run(f"sample {signature}", self._sample(signature))
         return True
 
     def _sample(self, signature: str) -> Task[None]:

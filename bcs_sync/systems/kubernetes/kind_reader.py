@@ -5,16 +5,12 @@ those, so nothing here goes through all of them at each step.
 """
 
 import time
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Coverage, scope_of
-from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.follower import Follower, KindContext
-from bcs_sync.systems.kubernetes.mirror import Outbox
-from bcs_sync.systems.kubernetes.owners import Owners
-from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE
 from bcs_sync.systems.kubernetes.troubles import Impact, Trouble, reasons_by_scope
 
@@ -22,24 +18,10 @@ _PARENT_PATIENCE_SECONDS = 10
 
 
 class KindReader:
-    def __init__(
-        self,
-        client: KubernetesClient,
-        cluster: KubernetesCluster,
-        kind: str,
-        *,
-        owners: Mapping[str, Owners],
-        outbox: Outbox | None,
-        is_optional: bool,
-        disproved: set[Text],
-    ) -> None:
-        found_version = cluster.matched_kinds().get(kind)
-        self._shared = shared = KindContext(
-            client, cluster, kind, outbox, owners, found_version, is_optional, self._note, disproved
-        )
-        self.kind, self.is_delivered = kind, outbox is not None
+    def __init__(self, shared: KindContext) -> None:
+        self._shared, self.kind, self.is_delivered = shared, shared.kind, shared.outbox is not None
         self.watches, self.lists, self.recoveries = shared.watches, shared.lists, shared.recoveries
-        self._followers = {"": Follower(shared)}
+        self._followers = {"": Follower(shared, self._note)}
         self._parents: Sequence[KindReader] = ()
         self._turn_by = 0.0
         self._coverage: Coverage | None = None  # None when a trouble has changed since
@@ -108,7 +90,7 @@ class KindReader:
     def _begin_lists(self, known: Container[Key]) -> None:
         if (whole := self._followers.get("")) and (resource := whole.leaves_to_namespaces):
             whole.close()
-            self._followers = {each: Follower(self._shared, each, resource) for each in self._shared.owners}
+            self._followers = {each: Follower(self._shared, self._note, each, resource) for each in self._shared.owners}
             self._troubles, self._unexpected, self._idle_masks, self._coverage = {}, {}, {}, None
         for follower in self._followers.values():
             follower.begin_list(known, is_turn=self._is_turn, turn_by=self._turn_by)
@@ -134,5 +116,4 @@ class KindReader:
             self._idle_masks[namespace] = idle
 
     def _reasons(self, effect: Impact) -> dict[str, Text]:
-        troubles = {namespace: each for namespace, each in self._troubles.items() if each.effect is effect}
-        return reasons_by_scope(self.kind, troubles, len(self._followers))
+        return reasons_by_scope(self.kind, self._troubles, effect, len(self._followers))

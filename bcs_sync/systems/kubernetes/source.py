@@ -20,6 +20,7 @@ from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import ApiResource
 from bcs_sync.systems.kubernetes.events import EventLog
 from bcs_sync.systems.kubernetes.finder import KindFinder
+from bcs_sync.systems.kubernetes.follower import KindContext
 from bcs_sync.systems.kubernetes.identity import UNREADABLE
 from bcs_sync.systems.kubernetes.kind_reader import KindReader
 from bcs_sync.systems.kubernetes.kinds import checked_kind, entry_of
@@ -57,19 +58,16 @@ class KubernetesSource:
         # Labels can tell a pod's Deployment, but nothing else tells its custom workload.
         required = between if custom_kinds else set()
         self._disproved: set[Text] = set()
-        self._readers = [
-            KindReader(
-                *(client, cluster, kind),
-                owners=owners,
-                outbox=self._outbox if kind in self._kinds else None,
-                is_optional=cluster.is_optional(kind) and kind not in required,
-                disproved=self._disproved,
-            )
-            for kind in sorted(self._kinds | between, key=lambda kind: (_stage(kind), kind))
-        ]
+        self._readers: list[KindReader] = []
+        for kind in sorted(self._kinds | between, key=lambda kind: (_stage(kind), kind)):
+            outbox = self._outbox if kind in self._kinds else None
+            is_optional = cluster.is_optional(kind) and kind not in required
+            version = cluster.matched_kinds().get(kind)
+            shared = KindContext(client, cluster, kind, outbox, owners, version, is_optional, self._disproved)
+            self._readers.append(KindReader(shared))
         self._events = EventLog(client, cluster)
-        self._upkeep = _started(client.login.keep_fresh(), keep_in_touch(client))
-        self._finding = _started(self._finder.watch_definitions(), self._finder.discover())
+        self._upkeep = [Slot().start(client.login.keep_fresh()), Slot().start(keep_in_touch(client))]
+        self._finding = [Slot().start(self._finder.watch_definitions()), Slot().start(self._finder.discover())]
         self._is_pinned, self._logins = bool(cluster.pinned_identity()), client.login.changes
         self._identifying, self._may_list = Slot(), False
         self._events_due_by = ON_NEWS
@@ -232,13 +230,6 @@ def _merged(parts: Iterable[Mapping[str, Text]]) -> dict[str, Text]:
 
 def _find_owner(client: KubernetesClient, kind: str, namespace: str, name: str) -> Task[Json | None]:
     return find(client, ApiResource("apps/v1", f"{kind.lower()}s"), namespace, name)
-
-
-def _started(*tasks: Task[None]) -> list[Slot]:
-    slots = [Slot() for _ in tasks]
-    for slot, task in zip(slots, tasks, strict=True):
-        slot.start(task)
-    return slots
 
 
 def _step_all(slots: Iterable[Slot]) -> float:

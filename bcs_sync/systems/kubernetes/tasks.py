@@ -64,11 +64,12 @@ class Slot:
     def __bool__(self) -> bool:
         return self._task is not None
 
-    def start(self, task: Task[None]) -> None:
+    def start(self, task: Task[None]) -> Self:
         self.stop()
         self._task = task
         if self._runner is not None:
             self._runner.add(self)
+        return self
 
     def stop(self) -> None:
         if self._task:
@@ -179,6 +180,28 @@ class Future(Generic[_Result]):
             self._error = error
         self.is_done = True
         return AT_ONCE
+
+
+class SharedTasks:
+    """Those who ask for the same thing at the same time share one task."""
+
+    def __init__(self) -> None:
+        self._running: dict[str, Future[Any]] = {}
+
+    def run(self, name: str, task: Task[_Result]) -> Task[_Result]:
+        """`task` never begins if another of that name is under way."""
+        if name not in self._running or self._running[name].is_done:
+            self._running[name] = Future(task)
+        future: Future[_Result] = self._running[name]
+        try:
+            return (yield from future.result())
+        finally:
+            if future.is_done and self._running.get(name) is future:
+                del self._running[name]
+
+    def close(self) -> None:
+        for future in self._running.values():
+            future.close()
 
 
 class Pool:

@@ -47,8 +47,9 @@ def forbidden(kind: str, namespace: str, *, is_optional: bool, may_narrow: bool 
     return Trouble(reason, Impact.PASSED_OVER if is_optional else Impact.INCOMPLETE, is_optional, is_forbidden=True)
 
 
-def reasons_by_scope(kind: str, troubles: Mapping[str, Trouble], namespaces: int) -> dict[str, Text]:
-    """`troubles` are by namespace, out of so many. Those that are forbidden share one reason."""
+def reasons_by_scope(kind: str, troubles: Mapping[str, Trouble], effect: Impact, namespaces: int) -> dict[str, Text]:
+    """Of the troubles with that effect. They are by namespace, out of so many. The forbidden share one reason."""
+    troubles = {namespace: trouble for namespace, trouble in troubles.items() if trouble.effect is effect}
     reasons = {namespace: trouble.reason for namespace, trouble in troubles.items()}
     if len(refused := [namespace for namespace, trouble in troubles.items() if trouble.is_forbidden]) > 1:
         reasons |= dict.fromkeys(refused, _why_forbidden(kind, refused))

@@ -9,6 +9,7 @@ A connection is never revived (`kazoo_workarounds` says why), so the first disco
 import time
 from collections import deque
 from enum import Enum, auto
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
@@ -56,6 +57,8 @@ class TreeConnection:
         self._ensemble = ensemble
         self._inbox: SimpleQueue[Fired | str | None] = SimpleQueue()
         self._asked: deque[tuple[Ask, str, Any, Any]] = deque()
+        # Made once, since kazoo would call each new function for the same change.
+        self._watchers = {ask: partial(self._fire, ask) for ask in Ask}
         self.is_ready = False
         self._deadline = time.monotonic() + ensemble.connect_timeout
         self._client = ensemble.start_client(self._inbox.put)
@@ -65,11 +68,11 @@ class TreeConnection:
         client = self._client
         match ask:
             case Ask.DATA:
-                result = client.get_async(path, self._on_data)
+                result = client.get_async(path, self._watchers[ask])
             case Ask.CHILDREN:
-                result = client.get_children_async(path, self._on_children)
+                result = client.get_children_async(path, self._watchers[ask])
             case Ask.EXISTS:
-                result = client.exists_async(path, self._on_existence)
+                result = client.exists_async(path, self._watchers[ask])
             case Ask.SYNC:
                 result = client.sync_async(path)
         if not self._asked:
@@ -128,15 +131,6 @@ class TreeConnection:
 
     def _on_reply(self, _result: Any) -> None:
         self._inbox.put(None)
-
-    def _on_data(self, event: Any) -> None:
-        self._fire(Ask.DATA, event)
-
-    def _on_children(self, event: Any) -> None:
-        self._fire(Ask.CHILDREN, event)
-
-    def _on_existence(self, event: Any) -> None:
-        self._fire(Ask.EXISTS, event)
 
     def _fire(self, ask: Ask, event: Any) -> None:
         if event.type != EventType.NONE:

@@ -8,13 +8,7 @@ from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.rules import SettingsSpec
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import (
-    Hosts,
-    Interval,
-    Number,
-    Timeout,
-    Whole,
-)
+from bcs_sync.api.values import Hosts, Interval, Number, Timeout, Whole
 
 SCHEDULER_KINDS = frozenset({"application", "taskgroup", "deployment", "service", "endpoint", "configmap", "secret"})
 EXPORT_SERVICE = "exportservice"

@@ -15,7 +15,8 @@ from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Call, Malformed, Servers, TooLarge, WriteResult, data_of
 from bcs_sync.net.registry import Addresses
-from bcs_sync.systems.storage.kinds import may_lack_namespace
+from bcs_sync.systems.kubernetes.kinds import GAME_KINDS, KUBERNETES_KINDS
+from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, SCHEDULER_KINDS
 from bcs_sync.systems.storage.settings import Storage
 
 Record = dict[str, Any]
@@ -24,6 +25,7 @@ _DIRECT, _GATEWAY = "/bcsstorage/v1", "/bcsapi/v4/storage"
 _MAX_SEGMENT_BYTES = 1024
 _DELETE_FAILED = 1405084
 _NOT_FOUND = 1405087
+_NAMESPACED = {*SCHEDULER_KINDS, EXPORT_SERVICE, *KUBERNETES_KINDS, *GAME_KINDS, "Secret"} - {"Namespace", "Node"}
 
 # Records to a page, from the most that stays below the server's silent cut at 3000. A page of too many bytes is asked
 # for again in the next size. Pages overlap, so that deletions between two of them do not shift records out of sight.
@@ -35,6 +37,10 @@ _LIST_TIMEOUT_FACTOR = 3
 def can_address(segment: str) -> bool:
     """Anything else would miss every route or, worse, reach the route that deletes a whole list."""
     return segment not in ("", ".", "..") and "/" not in segment and len(segment.encode()) <= _MAX_SEGMENT_BYTES
+
+
+def may_lack_namespace(kind: str) -> bool:
+    return kind not in _NAMESPACED
 
 
 class StorageClient:

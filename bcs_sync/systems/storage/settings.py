@@ -8,16 +8,7 @@ from pydantic import Field, model_validator
 from bcs_sync.api.rules import ClusterUse, Idle, IdleRules, SettingsSpec, Tables, given, tls_without_https
 from bcs_sync.api.table import Effect, MustAgree, Table
 from bcs_sync.api.tls import Tls
-from bcs_sync.api.values import (
-    LIST,
-    Concurrency,
-    Hosts,
-    HttpUrl,
-    Number,
-    Rate,
-    Timeout,
-    Token,
-)
+from bcs_sync.api.values import LIST, Concurrency, Hosts, HttpUrl, Number, Rate, Timeout, Token
 from bcs_sync.model.findings import Finding
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.idle import has_pools

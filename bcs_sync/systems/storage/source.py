@@ -20,8 +20,7 @@ from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.systems.gojson import too_deep
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
-from bcs_sync.systems.storage.client import Record, StorageClient, can_address
-from bcs_sync.systems.storage.kinds import may_lack_namespace
+from bcs_sync.systems.storage.client import Record, StorageClient, can_address, may_lack_namespace
 from bcs_sync.systems.storage.settings import Storage
 from bcs_sync.systems.storage.stream import ChangeStream
 

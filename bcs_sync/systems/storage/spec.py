@@ -7,9 +7,21 @@ from bcs_sync.model.findings import Finding, Text
 from bcs_sync.systems.bcs_ids import check_id
 from bcs_sync.systems.kubernetes import spec as kubernetes
 from bcs_sync.systems.mesos import spec as mesos
-from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, SCHEDULER_KINDS
-from bcs_sync.systems.storage.kinds import other_kinds
+from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS
 from bcs_sync.systems.storage.settings import Storage, StoredCluster
+
+# Kubernetes's own, past and present, and those that some release of bcs-k8s-watch has sent.
+_KNOWN = (
+    *("Namespace", "Node", "Pod", "Service", "Endpoints", "EndpointSlice", "ConfigMap", "Secret", "ServiceAccount"),
+    *("PersistentVolume", "PersistentVolumeClaim", "ResourceQuota", "LimitRange", "PodTemplate", "Event"),
+    *("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "ControllerRevision"),
+    *("Job", "CronJob", "HorizontalPodAutoscaler", "PodDisruptionBudget", "PodSecurityPolicy", "PriorityClass"),
+    *("Ingress", "IngressClass", "NetworkPolicy", "Lease", "RuntimeClass", "CertificateSigningRequest"),
+    *("StorageClass", "VolumeAttachment", "CSIDriver", "CSINode", "CustomResourceDefinition", "APIService"),
+    *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"),
+    *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
+    *("GameDeployment", "GameStatefulSet", "HookRun", "HookTemplate", "GeneralPodAutoscaler", "BcsLogConfig"),
+)
 
 
 def _sweep_warning(site: Site, watchers: Sequence[Text]) -> Finding:
@@ -31,7 +43,8 @@ TARGET = TargetSpec(
     accepts=lambda cluster: cluster.source != "storage",
     check_id=check_id,
     takes_log=lambda cluster: cluster.events and cluster.source == "kubernetes",
-    other_kinds=other_kinds,
+    # Another writer may have left records of these. Storage cannot list the kinds that it has.
+    other_kinds=lambda cluster: () if cluster.is_mesos else (*_KNOWN, *IP_POOL_KINDS),
     unlisted_kinds=(EXPORT_SERVICE,),
     election="bcs_sync.systems.handover.elections:for_storage",
     sweep_warning=_sweep_warning,

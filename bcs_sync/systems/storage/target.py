@@ -1,7 +1,8 @@
-"""bcs-storage: one record for each object."""
+"""bcs-storage: one record for each object, and one row for each version of an Event."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from datetime import datetime
 from operator import itemgetter
 from typing import Any
@@ -23,9 +24,7 @@ from bcs_sync.systems.kubernetes.selection import labels_of
 from bcs_sync.systems.mesos import reports
 from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS
 from bcs_sync.systems.storage import kept_backends
-from bcs_sync.systems.storage.client import StorageClient, can_address
-from bcs_sync.systems.storage.events import event_row, is_addressed
-from bcs_sync.systems.storage.kinds import may_lack_namespace, pod_kind
+from bcs_sync.systems.storage.client import StorageClient, can_address, may_lack_namespace
 from bcs_sync.systems.storage.settings import Storage
 from bcs_sync.systems.storage.tally import Tally
 
@@ -122,7 +121,7 @@ class StorageTarget(Target):
         outcomes: Outcomes = {}
         for key, content in entries.items():
             try:
-                rows[key] = event_row(self._cluster.id, _storable(_event_in(content)))
+                rows[key] = _event_row(self._cluster.id, _storable(_event_in(content)))
             except Unconvertible as error:
                 outcomes[key] = Refused(str(error))
         for key, result in self._client.add_events(rows, gate).items():
@@ -131,7 +130,7 @@ class StorageTarget(Target):
         return Applied(outcomes, counts=tally.counts)
 
     def probe(self) -> None:
-        self._client.probe(pod_kind(is_mesos=self._cluster.is_mesos))
+        self._client.probe("taskgroup" if self._cluster.is_mesos else "Pod")
 
     def _send(self, records: Mapping[Key, Any], gate: WriteGate, tally: Tally, *, watch_copy: bool) -> Outcomes:
         results = self._client.write_all(records, gate, watch_copy=watch_copy)
@@ -197,9 +196,11 @@ def _may_be_guest(record: Record) -> bool:
 def _event_in(content: bytes) -> dict[str, Any]:
     if reason := why_unreadable(content):
         raise Unconvertible(reason)
-    if not is_addressed(event := gojson.decode(_KUBERNETES_OBJECT, content)):
+    event = gojson.decode(_KUBERNETES_OBJECT, content)
+    # Storage's handler crashes on one without these.
+    if not (text_at(event, "metadata", "namespace") and text_at(event, "metadata", "name")):
         raise Unconvertible(Finding("masked-name"))
-    return dict(event)
+    return event
 
 
 def _as_record(address: Key, stored: dict[str, Any]) -> Record:
@@ -289,3 +290,28 @@ def _as_read_back(value: Any) -> Any:
         case dict():
             return {key.translate(_NARROWED): _as_read_back(item) for key, item in value.items()}
     return value
+
+
+def _event_row(cluster_id: str, event: dict[str, Any]) -> dict[str, Any]:
+    """A Kubernetes Event as storage's route /events takes it."""
+    subject = {name: text_at(event, "involvedObject", name) for name in ("namespace", "name", "kind")}
+    return {
+        "id": "",
+        "env": "k8s",
+        "clusterId": cluster_id,
+        "kind": subject["kind"],
+        "level": text_at(event, "type"),
+        "type": text_at(event, "reason"),
+        "describe": text_at(event, "message"),
+        "component": text_at(event, "source", "component"),
+        "eventTime": _event_time(event),
+        "extraInfo": subject,
+        "data": event,
+    }
+
+
+def _event_time(event: dict[str, Any]) -> int:
+    for path in (["lastTimestamp"], ["firstTimestamp"], ["eventTime"], ["metadata", "creationTimestamp"]):
+        with suppress(ValueError):
+            return int(datetime.fromisoformat(text_at(event, *path)).timestamp())
+    return 0

@@ -13,7 +13,7 @@ from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record, Target, Write, digest_of
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.model.words import some_of
-from bcs_sync.systems.cluster_manager.projects import Projects
+from bcs_sync.systems.cluster_manager.projects import projects_of
 from bcs_sync.systems.cmdb.kube import inherited
 from bcs_sync.systems.cmdb.kube.businesses import Businesses, Context, NamespaceBusinesses, faults_in
 from bcs_sync.systems.cmdb.kube.client import IPV4_FIELD, Interrupted, KubeClient
@@ -23,9 +23,10 @@ from bcs_sync.systems.cmdb.kube.fields import CLUSTER, DUPLICATE, NAMESPACE, NOD
 from bcs_sync.systems.cmdb.kube.hosts import Hosts
 from bcs_sync.systems.cmdb.kube.ownership import Ownership, Place, parents_of, place_of
 from bcs_sync.systems.cmdb.kube.reading import Containers, Reading, alteration
-from bcs_sync.systems.cmdb.kube.tree import Tree, has_custom_workloads, recognizes_kubernetes, recognizes_mesos
+from bcs_sync.systems.cmdb.kube.tree import Tree, has_custom_workloads, recognizes_kubernetes
 from bcs_sync.systems.cmdb.kube.writing import Operators, Writing
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
+from bcs_sync.systems.recognition import by_taskgroup_names
 
 _FAULTS_NAMED = 5
 _RECORDED_TWICE = {DUPLICATE: "it has more than one record"}
@@ -39,7 +40,7 @@ class KubeTarget(Target):
         self._client = KubeClient(cmdb, self._cluster.biz_id)
         self._businesses, self._containers = Businesses(self._client), Containers(self._client, cmdb)
         manager = setup.site.table("cluster_manager")
-        projects = manager and Projects(manager, cmdb.tenant_id)
+        projects = manager and projects_of(manager, cmdb.tenant_id)
         self._namespaces = NamespaceBusinesses(self._cluster, cmdb.project_annotation, projects)
         self._operators = Operators(cmdb, self._cluster)
         self._ownership = Ownership(self._cluster, self._kinds)
@@ -111,7 +112,7 @@ class KubeTarget(Target):
         if not (tree := self._tree()):
             return None
         if self._cluster.is_mesos:
-            return recognizes_mesos(tree, objects_of)
+            return by_taskgroup_names((each["name"] for each in tree.every(POD)), objects_of)
         return recognizes_kubernetes(tree, objects_of, was_read)
 
     def comparable(self, body: Any) -> Any:

@@ -12,7 +12,7 @@ from bcs_sync.systems.cmdb.kube.client import BAD_REQUEST, KubeClient, equal
 from bcs_sync.systems.cmdb.kube.fields import CUSTOM, CUSTOM_TABLE, HOLDER_TABLE, NAMESPACE, NODE, POD, Json, is_custom
 from bcs_sync.systems.cmdb.kube.from_kubernetes import TABLES, part
 from bcs_sync.systems.cmdb.kube.ownership import Ownership, Place, place_of, workload_of
-from bcs_sync.systems.recognition import by_overlap, by_taskgroup_names, parsed
+from bcs_sync.systems.recognition import by_overlap, parsed
 
 _WORKLOAD_TABLES = (*(table for table in TABLES.values() if table.startswith("workload/")), HOLDER_TABLE, CUSTOM_TABLE)
 
@@ -90,10 +90,6 @@ class Tree:
 
 def _table_of(table: str, record: Json) -> str:
     return f"{CUSTOM_TABLE}:{record.get('cr_kind')}" if is_custom(table) else table
-
-
-def recognizes_mesos(tree: Tree, objects_of: ObjectsOfKind) -> bool | None:
-    return by_taskgroup_names((each["name"] for each in tree.every(POD)), objects_of)
 
 
 def recognizes_kubernetes(tree: Tree, objects_of: ObjectsOfKind, was_read: Callable[[Key], bool]) -> bool | None:

@@ -80,10 +80,7 @@ class CmdbTarget(SimpleTarget):
                 if refusal.code != wrong_guess:
                     raise
                 refusals[wrong_guess] = refusal
-        raise Refused(
-            Finding("pod-elsewhere", error=refusals[DUPLICATE]),
-            code=DUPLICATE,
-        )
+        raise Refused(Finding("pod-elsewhere", error=refusals[DUPLICATE]), code=DUPLICATE)
 
     def delete(self, address: Key) -> None:
         self._delete_in([*self._former, self._client], address)
@@ -115,10 +112,7 @@ class CmdbTarget(SimpleTarget):
         if biz_id != self._biz_id:
             raise Unconvertible(Finding("modules-unknown", biz_id=self._biz_id), address=self._address(pod))
         if module_id is None:
-            raise Unconvertible(
-                Finding("no-module-for-pod", biz_id=self._biz_id),
-                address=self._address(pod),
-            )
+            raise Unconvertible(Finding("no-module-for-pod", biz_id=self._biz_id), address=self._address(pod))
         return Record(self._address(pod), pod, _digest(pod))
 
 

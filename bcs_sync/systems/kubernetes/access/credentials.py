@@ -13,7 +13,7 @@ from bcs_sync.model.findings import Finding, Text
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable
 from bcs_sync.systems.kubernetes.access.resolving import Access, MustWait, access_of, stamp_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import Future, Pool, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.tasks import Pool, SharedTasks, Task, sleep, wait_until
 
 _RELOAD_SECONDS, _SOONEST_RELOAD_SECONDS = 300, 1
 
@@ -77,12 +77,12 @@ class Login:
         self._cluster, self._notify = cluster.id, notify
         self._credentials = Credentials(cluster)
         self._access: Access | None = None
-        self._reading: Future[Access] | None = None
+        self._shared = SharedTasks()
 
     def access(self, *, refused: Access | None = None) -> Task[Access]:
         if self._access and self._access is not refused and time.time() < self._access.expires_at:
             return self._access
-        return (yield from self._shared_reading(refused))
+        return (yield from self._shared.run("read", self._read(refused)))
 
     def keep_fresh(self) -> Task[None]:
         """While a file is broken, as it may be halfway through a rotation, the last good access stays in use."""
@@ -90,18 +90,12 @@ class Login:
             yield from sleep(_CHECK_SECONDS)
             if (before := self._access) and self._credentials.is_outdated():
                 try:
-                    yield from self._shared_reading(before)
+                    yield from self._shared.run("read", self._read(before))
                 except TargetError as error:
                     self.problem = Finding("earlier-credentials", error=error)
 
     def close(self) -> None:
-        if self._reading:
-            self._reading.close()
-
-    def _shared_reading(self, refused: Access | None) -> Task[Access]:
-        if not self._reading or self._reading.is_done:
-            self._reading = Future(self._read(refused))
-        return self._reading.result()
+        self._shared.close()
 
     def _read(self, refused: Access | None) -> Task[Access]:
         try:

@@ -40,13 +40,13 @@ class Access:
     server: str
     ca: bytes
     verify: bool
-    server_name: str
     certificate_chain: bytes
     key: bytes
     headers: tuple[tuple[str, str], ...]
-    proxy: str
-    expires_at: float = field(compare=False)  # Unix time
     files: Mapping[Path, object] = field(compare=False)  # those that it was read from, each with its stamp
+    expires_at: float = field(default=math.inf, compare=False)  # Unix time
+    server_name: str = ""
+    proxy: str = ""
     check_hostname: bool = True
     key_password: str = ""
     tls_table: str = ""  # where its TLS is set, if not in a kubeconfig
@@ -101,12 +101,9 @@ def _through(gateway: Gateway, cluster_id: str) -> Access:
         server=f"{gateway.url}/clusters/{cluster_id}",
         ca=content(tls.ca_file, "ca_file"),
         verify=tls.verify,
-        server_name="",
         certificate_chain=content(tls.cert_file, "cert_file"),
         key=content(tls.key_file, "key_file"),
         headers=tuple(_login(token, User.model_validate({}))),
-        proxy="",
-        expires_at=math.inf,
         files=files,
         check_hostname=tls.check_hostname,
         key_password=tls.key_password.get_secret_value() if tls.key_password else "",

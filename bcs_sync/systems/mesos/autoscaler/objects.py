@@ -4,12 +4,13 @@ Its status is in upstream's spelling. It and our memory make up for each other.
 """
 
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import orjson
 
 from bcs_sync.api.autoscaler import ScalingMemory
+from bcs_sync.logs import iso_time
 from bcs_sync.model.findings import Finding
 from bcs_sync.systems import gojson
 from bcs_sync.systems.gojson import INT, NUM, TEXT, TIME, ZERO_TIME, ShapeError, list_of, nullable, struct
@@ -174,4 +175,4 @@ def _current(metric: Metric, memory: ScalingMemory, before: list[Json], now: flo
 
 
 def _time(seconds: float) -> str:
-    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if seconds > 0 else ZERO_TIME
+    return iso_time(seconds) if seconds > 0 else ZERO_TIME

@@ -44,10 +44,8 @@ def _refused(before: ScalingMemory | None, problem: Text) -> ScalingMemory:
 
 class MesosScaler:
     def __init__(self, setup: Setup[AutoscalerTable]) -> None:
-        own, services = (
-            zookeeper.of_cluster(setup.site, setup.cluster),
-            zookeeper.of_services(setup.site, setup.cluster),
-        )
+        own = zookeeper.of_cluster(setup.site, setup.cluster)
+        services = zookeeper.of_services(setup.site, setup.cluster)
         assert own is not None
         self._setup = setup
         self._nodes = SchedulerNodes(own, zookeeper.root_of(setup.cluster.zookeeper or ""))

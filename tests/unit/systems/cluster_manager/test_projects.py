@@ -1,7 +1,7 @@
 import pytest
 
 from bcs_sync.api import TargetError
-from bcs_sync.systems.cluster_manager.projects import Projects
+from bcs_sync.systems.cluster_manager.projects import projects_of as shared_projects
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
 from tests.support.gateway import REFUSALS, SAMPLES, TOKEN, project_failure
 from tests.support.targets import answer
@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 
 
 def projects_of(gateway, **table):
-    return Projects(ClusterManager(**gateway.table | {"interval": 600} | table))
+    return shared_projects(ClusterManager(**gateway.table | {"interval": 600} | table))
 
 
 def test_the_sample_gives_its_business(gateway):
@@ -89,5 +89,5 @@ def test_a_changed_business_is_noticed(gateway):
 def test_projects_are_asked_for_in_the_clusters_tenant_if_bcs_has_tenants(gateway, tenants, asked_in):
     table = ClusterManager(**gateway.table | {"interval": 600, "tenants": tenants})
     for tenant in ("blue", "red", "blue"):
-        Projects(table, tenant).business_of("shop")
+        shared_projects(table, tenant).business_of("shop")
     assert [each.headers.get("x-bk-tenant-id") for each in gateway.requests] == asked_in
