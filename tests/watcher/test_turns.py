@@ -15,7 +15,7 @@ from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.net import zookeeper as sessions
 from bcs_sync.settings.whole import Settings
-from bcs_sync.systems.handover import elections, rounds
+from bcs_sync.systems.handover import elections
 from bcs_sync.systems.mesos.connection import TreeConnection
 from tests.support.waiting import becomes, eventually
 
@@ -30,7 +30,7 @@ def settings_for(zookeeper, **more):
 @pytest.fixture
 def win(monkeypatch, zookeeper):
     """The test holds the rounds, so there are none while it only looks, as on a starved machine."""
-    monkeypatch.setattr(rounds, "join", lambda *_: None)
+    monkeypatch.setattr(elections, "_join_rounds", lambda *_: None)
     stood = []
 
     def win(server=zookeeper):

@@ -10,6 +10,7 @@ One that is won holds for as long as the ZooKeeper session is safe, however slow
 
 import os
 import socket
+import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -23,7 +24,6 @@ from bcs_sync.api.election import ElectionResult, Sweep
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net import zookeeper
 from bcs_sync.net.registry import Member, Registry, RegistryError, registry_in
-from bcs_sync.systems.handover import rounds
 from bcs_sync.systems.mesos.settings import SCHEDULER_KINDS
 
 _MESOS_WATCH = "mesosdatawatch"
@@ -36,6 +36,13 @@ _LEADING_ROUND_SECONDS = 0.5
 # A watcher that has not reached the ledger for this long makes way for others.
 _CANDIDACY_SECONDS = 20
 _UNDECIDED = ElectionResult(Finding("election-undecided"), is_decided=False)
+
+_ROUND_SECONDS = 0.1
+# Registering takes many calls. Hundreds of new candidates must not keep a winner waiting until its result lapses.
+_CANDIDATES_SECONDS = 0.3
+
+_lock = threading.Lock()
+_groups: dict[frozenset[zookeeper.Ensemble], list["_Election"]] = {}
 
 
 def _is_ours(member: Member) -> bool:
@@ -156,10 +163,11 @@ class _Election:
         return self._has_left
 
     def has_won(self) -> bool:
-        """In the last round, however long ago that was."""
+        """In the last round, however long ago that was. Taking part then normally needs no call to ZooKeeper."""
         return self._result is not None and not self._result.standby_reason
 
     def take_part(self) -> bool:
+        """False once it has left for good."""
         if self._is_closed:
             self._leave()
             self._has_left = True
@@ -204,7 +212,7 @@ class _StorageElection(_Election):
         # A node in the cluster's own ZooKeeper, where bcs-mesos-watch has one too. It decides nothing.
         self._presence = _Candidate(registry_in(own), _MESOS_WATCH, name, _server_info(setup))
         self._upstream_watchers: list[Text] = []  # leading or not
-        rounds.join(frozenset({ensemble, own}), self)
+        _join_rounds(frozenset({ensemble, own}), self)
 
     def sweep(self) -> Sweep | None:
         watchers = self._upstream_watchers
@@ -231,7 +239,7 @@ class _StorageElection(_Election):
 class _CmdbElection(_Election):
     def __init__(self, setup: Setup[Any], ensemble: zookeeper.Ensemble, name: str) -> None:
         super().__init__(setup, ensemble, _OWN_CMDB_ELECTION, name)
-        rounds.join(frozenset({ensemble}), self)
+        _join_rounds(frozenset({ensemble}), self)
 
     def _decide(self, candidates: list[Member]) -> ElectionResult:
         # The synchronizer that registers in ZooKeeper writes only through the pod API.
@@ -260,3 +268,34 @@ def _server_info(setup: Setup[Any]) -> dict[str, Any]:
         "cluster": setup.cluster.id,
         "pid": os.getpid(),
     }
+
+
+def _join_rounds(ensembles: frozenset[zookeeper.Ensemble], election: _Election) -> None:
+    """Each set of ensembles has a thread, so a ZooKeeper that hangs delays only the elections that need it."""
+    with _lock:
+        if ensembles not in _groups:
+            _groups[ensembles] = []
+            threading.Thread(target=_hold_rounds, args=(ensembles,), name="elections", daemon=True).start()
+        _groups[ensembles].append(election)
+
+
+def _hold_rounds(ensembles: frozenset[zookeeper.Ensemble]) -> None:
+    line = _groups[ensembles]
+    while True:
+        time.sleep(_ROUND_SECONDS)
+        stays = _hold_round(line.copy())
+        with _lock:
+            line[:] = [each for each in line if each not in stays] + [each for each in stays if stays[each]]
+            if not line:
+                del _groups[ensembles]
+                return
+
+
+def _hold_round(line: list[_Election]) -> dict[_Election, bool]:
+    """Those that took part, and whether each stays."""
+    stays = {each: each.take_part() for each in line if each.has_won()}
+    deadline = time.monotonic() + _CANDIDATES_SECONDS
+    for each in line:
+        if each not in stays and time.monotonic() < deadline:
+            stays[each] = each.take_part()
+    return stays

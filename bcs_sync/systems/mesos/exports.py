@@ -7,7 +7,9 @@ A taskgroup's change costs a look at its namespace's exported services, however 
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -206,3 +208,38 @@ class ExportDeriver:
                 if supply.is_selected_by(self._services[service]):
                     self._selected_by[service].add(key)
                     self.stale.add(service)
+
+
+def kept_backends(protected_taskgroups: Iterable[Any], exports: Iterable[tuple[Key, Any]]) -> bytes:
+    """Those that export services keep for taskgroups that are held or unreadable, as a target's context.
+
+    The source no longer tells of them, and Redis may never have known them. So they are taken from storage's records:
+    the backends that an export service has there, and that a protected taskgroup's record can account for.
+    """
+    sockets = {socket for taskgroup in protected_taskgroups for socket in _sockets_of(taskgroup)}
+    kept = {}
+    for address, export in exports:
+        with suppress(TypeError, ValueError):
+            if backends := sorted(tuple(each) for each in backends_of(export) if (each.ip, each.port) in sockets):
+                kept[address] = backends
+    return orjson.dumps(kept, option=orjson.OPT_SORT_KEYS) if kept else b""
+
+
+def with_kept_backends(context: bytes, address: Key, export: dict[str, Any]) -> dict[str, Any]:
+    kept = [ExportBackend(*each) for each in _decoded(context).get(address, ())]
+    return with_backends(export, backends_of(export) + kept) if kept else export
+
+
+@lru_cache(maxsize=16)
+def _decoded(context: bytes) -> dict[str, Any]:
+    return dict(orjson.loads(context or b"{}"))
+
+
+def _sockets_of(taskgroup: Any) -> Iterator[tuple[str, int]]:
+    with suppress(AttributeError, TypeError):  # anyone may have written the record
+        for container in taskgroup.get("containerStatuses") or ():
+            for port in container.get("containerPort") or ():
+                for ip in (taskgroup.get("hostIP"), taskgroup.get("podIP")):
+                    for number in (port.get("hostPort"), port.get("containerPort")):
+                        if isinstance(ip, str) and isinstance(number, int):
+                            yield ip, number

@@ -22,8 +22,8 @@ from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.kubernetes.kinds import EVENT, WORKLOAD_FIELD
 from bcs_sync.systems.kubernetes.selection import labels_of
 from bcs_sync.systems.mesos import reports
+from bcs_sync.systems.mesos.exports import kept_backends, with_kept_backends
 from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS
-from bcs_sync.systems.storage import kept_backends
 from bcs_sync.systems.storage.client import StorageClient, can_address, may_lack_namespace
 from bcs_sync.systems.storage.settings import Storage
 from bcs_sync.systems.storage.tally import Tally
@@ -48,7 +48,7 @@ class StorageTarget(Target):
         if not any(kind_of(key) == "taskgroup" for key in protected_keys):
             return b""
         taskgroups = (data for address, data in self._records("taskgroup") if address in protected_keys)
-        return kept_backends.find(taskgroups, self._records(EXPORT_SERVICE))
+        return kept_backends(taskgroups, self._records(EXPORT_SERVICE))
 
     def records(self) -> Iterator[Record]:
         for kind in sorted(self._kinds):
@@ -162,7 +162,7 @@ class StorageTarget(Target):
         if kind == EXPORT_SERVICE:
             data = orjson.loads(content)
             namespace, name = data["namespace"], data["serviceName"]
-            data = kept_backends.add(context, make_key(kind, namespace, name), data)
+            data = with_kept_backends(context, make_key(kind, namespace, name), data)
         elif self._cluster.source != "zookeeper":
             _, namespace, name = split_key(key)
             data = gojson.decode(_KUBERNETES_OBJECT, content)
