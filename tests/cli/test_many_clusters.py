@@ -9,7 +9,7 @@ from bcs_sync.cli import triggers
 from bcs_sync.demo import samples
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.report.scope import Scope
-from bcs_sync.report.status import recent
+from bcs_sync.report.status import reconciliations
 from bcs_sync.settings.loading import load_settings
 
 SOME, SOME_IDS = "*-3000[12]", ["BCS-MESOS-30001", "BCS-MESOS-30002"]
@@ -75,8 +75,9 @@ def test_progress_counts_the_targets_that_its_own_task_has_reconciled(fleet):
     settings, told = load_settings(fleet.folder / "bcs-sync.toml", {}), []
     fleet.run("reconcile", "--cluster", SOME_IDS[1])
     fleet.run("reconcile", "--cluster", SOME_IDS[0])
-    task_id = next(each["task_id"] for each in recent(Scope(resolve(settings), SOME_IDS[0])) if each["manual"])
-    triggers._PlanCount(settings, [(each, "storage") for each in SOME_IDS], told.append).look(task_id)
+    routes = Scope(resolve(settings), SOME_IDS[0]).routes()
+    task_id = next(each["task_id"] for each in reconciliations(routes) if each["manual"])
+    triggers._PlanCount(settings.redis_servers, [(each, "storage") for each in SOME_IDS], told.append).poll(task_id)
     assert told == ["Reconciling: 1 of 2 targets done"]
 
 
