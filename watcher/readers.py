@@ -1,8 +1,10 @@
 """The readers of one watcher. It compares those that the fleet has with those that run."""
 
 import logging
+import random
 import time
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from bcs_sync.fleet.changes import changes
@@ -10,7 +12,6 @@ from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.selection import cluster_matches
-from watcher.balance import clusters_to_take
 from watcher.reader import ClusterReader
 from watcher.shared import Shared
 from watcher.steps import Job, StepPool
@@ -22,6 +23,7 @@ _HANG_SECONDS = 20
 # A cluster that we could not read is left with its leader for this long.
 _BARRED_SECONDS = 60
 _STOP_SECONDS = 10
+MOVES_AT_ONCE = 5
 
 
 class _Running(NamedTuple):
@@ -103,7 +105,7 @@ class Readers:
                 _log.error("%s", refusal)
         for name in changes(old, fleet).readers if old else ():
             if (running := self._running.get(name)) and not running.reader.is_stopping:
-                _log.info("%s: %s", name, "its settings changed" if name in self._wanted else "it left the list")
+                _log.info("%s: %s", name, "its settings changed" if name in fleet.ids else "it left the list")
                 running.reader.is_stopping = True
                 running.job.wake()
 
@@ -116,3 +118,23 @@ class Readers:
         reader.wake = job.wake
         self._running[spec.cluster.id] = _Running(reader, job)
         job.wake()
+
+
+def clusters_to_take(own: int, leaders: Mapping[str, str], *, barred: Collection[str] = ()) -> list[str]:
+    """`own` counts those that we lead. `leaders` names the watcher of each other one. We cannot read the `barred`.
+
+    A watcher stands by for each cluster that it does not lead, so it knows who leads each, and needs to talk to none.
+    """
+    counts = Counter(leaders.values())
+    chosen: list[str] = []
+    # In random order, so that two watchers seldom reach for the same cluster.
+    candidates = sorted(leaders.keys() - barred)
+    random.shuffle(candidates)
+    while candidates and len(chosen) < MOVES_AT_ONCE:
+        cluster = max(candidates, key=lambda each: counts[leaders[each]])
+        if counts[leaders[cluster]] < own + len(chosen) + 2:
+            break
+        counts[leaders[cluster]] -= 1
+        candidates.remove(cluster)
+        chosen.append(cluster)
+    return chosen

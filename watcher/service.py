@@ -1,7 +1,6 @@
 """The watcher process. Its main thread follows the list of clusters, and another keeps the leases."""
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
@@ -13,8 +12,7 @@ from bcs_sync.fleet.broker import Sender
 from bcs_sync.ledger.base import LEASE_SECONDS
 from bcs_sync.ledger.publishing import extend_leases
 from bcs_sync.settings.whole import Settings
-from watcher.departures import Departures
-from watcher.discovery import RosterWriter
+from watcher.discovery import Departures, RosterWriter
 from watcher.readers import Readers
 from watcher.shared import Shared
 
@@ -26,16 +24,16 @@ def watch(latest: Callable[[], Settings], only: str | None, stop: threading.Even
     open_files.raise_limit()
     writer, departures = RosterWriter(latest), Departures()
     shared = Shared(writer.fleet.installation, Sender(writer.fleet.redis_servers, lambda: writer.fleet))
-    with closing(writer), closing(_Presence(latest)) as shown, closing(Readers(shared, only)) as readers:
+    with closing(writer), closing(presence.Presence("watcher")) as shown, closing(Readers(shared, only)) as readers:
         threading.Thread(target=_keep_leases, args=(readers, stop), name="leases", daemon=True).start()
         while not stop.is_set():
             for cluster, kinds in readers.found_kinds():
                 writer.add_found_kinds(cluster, kinds)
             fleet = writer.refresh()
-            departures.add(readers.follow(fleet))
-            departures.free(fleet, writer.roster)
+            departures.free(fleet, writer.roster, just_left=readers.follow(fleet))
             readers.balance()
-            shown.show(readers)
+            with suppress(RedisError):
+                shown.announce_if_due(latest(), lambda: not readers.any_has_stalled(liveness.STALE_SECONDS))
             # With a timeout, since a signal that lands on another thread does not wake this one.
             stop.wait(_ROUND_SECONDS)
 
@@ -45,23 +43,3 @@ def _keep_leases(readers: Readers, stop: threading.Event) -> None:
     while not stop.wait(LEASE_SECONDS / 4):
         with suppress(RedisError):  # the readers say what is wrong with Redis
             extend_leases(readers.leases())
-
-
-class _Presence:
-    def __init__(self, latest: Callable[[], Settings]) -> None:
-        self._latest = latest
-        self._presence = presence.Presence("watcher")
-        self._due = 0.0
-
-    def show(self, readers: Readers) -> None:
-        if (now := time.monotonic()) < self._due:
-            return
-        self._due = now + presence.INTERVAL
-        if not readers.any_has_stalled(liveness.STALE_SECONDS):
-            liveness.touch(self._latest().liveness_dir, "watcher")
-        with suppress(RedisError):
-            self._presence.announce(self._latest())
-
-    def close(self) -> None:
-        with suppress(RedisError):
-            self._presence.withdraw()

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial, wraps
 from typing import ParamSpec
@@ -17,9 +17,8 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
-from bcs_sync.fleet.routes import Pair, Route, kinds_in
+from bcs_sync.fleet.routes import Pair, kinds_in
 from bcs_sync.fleet.targets import OpenTarget
-from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.deciding import Controls, DecisionLedger
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.findings import Finding, Text, text_of, worded
@@ -60,8 +59,7 @@ def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, 
             place, cause = first["loc"][0], first["msg"]
             raise SyncError(f"{names[place] if isinstance(place, int) else place}: {cause}") from None
         except (RedisError, SyncError) as error:
-            is_ours = isinstance(error, SyncError)
-            text = text_of(error) if is_ours else redis_client.describe_error(shared.settings().redis_servers, error)
+            text = text_of(error) if isinstance(error, SyncError) else shared.describe(error)
             # Celery stores an error's argument, and shows that to the task's caller.
             raise SyncError(str(text) if current_task else text) from None
 
@@ -84,7 +82,7 @@ def reconcile(
         _recall_roster(shared.fleet())
         return [attempt(cluster, target, partial(launch.reconcile_if_due, sender=shared.sender()))]
     fleet = _newest_fleet()
-    pairs = _names(fleet.select(cluster, target))
+    pairs = [route.pair for route in fleet.select(cluster, target)]
     approved = launch.approvals(fleet.redis_servers, pairs, at_most=at_most) if allow_deletes else {}
     if scheduled:
         return attempt_each(pairs, partial(launch.reconcile_if_due, sender=shared.sender()))
@@ -246,7 +244,7 @@ def _pausable(fleet: Fleet, cluster: str | None, target: str | None) -> list[Pai
     """With those that are no longer synced, since a pause also stops `retire`."""
     former = former_pairs(fleet, cluster, target)
     try:
-        pairs = _names(fleet.select(cluster, target))
+        pairs = [route.pair for route in fleet.select(cluster, target)]
         pairs += [(each.cluster.id, AUTOSCALER) for each in fleet.autoscaled(cluster, target)]
     except SyncError:
         if not former or (cluster and not is_one_id(cluster)):
@@ -264,10 +262,6 @@ def former_pairs(fleet: Fleet, cluster: str | None, target: str | None) -> list[
         for each, name in known - synced
         if (cluster is None or cluster_matches(cluster, each)) and (target is None or name == target.strip().lower())
     )
-
-
-def _names(routes: Iterable[Route]) -> list[Pair]:
-    return [route.pair for route in routes]
 
 
 def _select(

@@ -15,8 +15,9 @@ from bcs_sync.fleet.live import current_fleet
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, ReaderSpec
 from bcs_sync.fleet.targets import OpenTarget, open_target
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.planning import PlanLedger
-from bcs_sync.model.findings import text_of
+from bcs_sync.model.findings import Text, text_of
 from bcs_sync.settings.live import live_settings
 from bcs_sync.settings.whole import Settings
 
@@ -31,6 +32,11 @@ class NotOurs(SyncError):
 
 def settings() -> Settings:
     return live_settings().current
+
+
+def describe(error: Exception) -> Text:
+    """One of Redis's or kombu's."""
+    return redis_client.describe_error(settings().redis_servers, error)
 
 
 def fleet() -> Fleet:

@@ -52,7 +52,8 @@ def _summary(old: Fleet, new: Fleet) -> Finding:
     parts = [
         Finding("settings-added", names=[name for name in new.readers if name not in old.readers]),
         Finding("settings-changed", names=changed),
-        Finding("settings-removed", names=[name for name in old.readers if name not in new.readers]),
+        Finding("settings-unsynced", names=[name for name in new.refused if name not in old.refused]),
+        Finding("settings-removed", names=sorted(set(old.ids) - set(new.ids))),
     ]
     parts = [each for each in parts if each.values["names"]]
     return Finding("all-of", parts=parts) if parts else Finding("settings-rearranged")

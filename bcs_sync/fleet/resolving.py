@@ -131,9 +131,8 @@ def resolve(
             refused[name] = Finding(
                 "cluster-refused.listed", name, title=title, provider=provider, name=repr(name[:128]), cause=cause
             )
-    return Fleet(
-        settings, installation, readers, refused, [name for name in settings.providers if name not in listings]
-    )
+    unlisted = [name for name in settings.providers if name not in listings]
+    return Fleet(settings, installation, readers, refused, unlisted)
 
 
 def title_of(provider: str) -> str:
@@ -185,9 +184,8 @@ def _cause(error: Exception) -> Text:
 def _with_memory(cluster: Cluster, memory: ClusterMemory) -> Cluster:
     if memory.found_kinds:
         cluster = cluster.with_found_kinds(memory.found_kinds)
-    written = getattr(cluster, "former_biz_ids", [])  # see `TargetSpec.files_by_business`
-    former = sorted({*written, *memory.businesses} - {cluster.biz_id})
-    return cluster if former == written else cluster.model_copy(update={"former_biz_ids": former})
+    former = sorted({*cluster.former_biz_ids, *memory.businesses}.difference([cluster.biz_id]))
+    return cluster if former == cluster.former_biz_ids else cluster.model_copy(update={"former_biz_ids": former})
 
 
 def _completed(cluster: Cluster, settings: Settings, listings: Listings) -> Cluster:

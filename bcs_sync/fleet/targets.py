@@ -249,3 +249,26 @@ def _standing_records(plugin: api.Target) -> dict[Key, Record]:
     for fault in filter(None, map(fault_in_record, records)):
         raise TargetError(Finding("standing-faulty", error=fault))
     return {each.address: each for each in records}
+
+
+def targets_with_records(routes: Iterable[Route]) -> list[OpenTarget]:
+    """Those that could tell whose they are. One that cannot be read has its say before its own first write."""
+    found = []
+    for route in routes:
+        with suppress(SyncError):
+            if can_recognize(target := open_target(route)):
+                with closing(target.records()) as records:
+                    found += [target] if any(records) else []
+    return found
+
+
+def can_recognize(target: OpenTarget) -> bool:
+    return isinstance(target.plugin, api.RecognizesCluster)
+
+
+def objecting_target(targets: Iterable[OpenTarget], objects_of: ObjectsOfKind, coverage: Coverage) -> str:
+    """The name of the one whose records are another cluster's, if any. The first that can tell decides."""
+    for target in targets:
+        if (is_recognized := target.recognizes(objects_of, coverage)) is not None:
+            return "" if is_recognized else target.name
+    return ""

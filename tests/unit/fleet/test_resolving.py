@@ -8,6 +8,7 @@ from pydantic import field_validator
 from bcs_sync.api import Cluster
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
+from bcs_sync.fleet.changes import changes
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.settings import plugins
 from bcs_sync.settings.clusters import cluster_type
@@ -109,6 +110,11 @@ class TestAPluginThatRaisesForOneCluster:
 
     def test_it_has_not_left_the_fleet(self, fleet):
         assert BAD in fleet.ids
+
+    def test_a_reload_stops_its_reader_and_does_not_call_it_removed(self, fleet):
+        running = replace(fleet, readers={**fleet.readers, BAD: fleet.readers[GOOD]}, refused={})
+        found = changes(running, fleet)
+        assert (found.readers, str(found.summary)) == ({BAD}, f"refused {BAD}")
 
     def test_a_command_for_it_gets_the_refusal(self, fleet):
         with pytest.raises(SyncError) as error:
