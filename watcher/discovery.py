@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -12,17 +13,24 @@ from redis import RedisError
 
 from bcs_sync.api import ProviderTable
 from bcs_sync.database.memory import ClusterMemory
+from bcs_sync.errors import SyncError
 from bcs_sync.fleet import providers, roster_store
 from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.resolving import Fleet, title_of
 from bcs_sync.fleet.roster import Roster
+from bcs_sync.ledger.moving import LedgerMove
 from bcs_sync.logs import LogOnce
 from bcs_sync.settings.whole import Settings
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
 _RETRY_SECONDS = 10
+# By then no write is on its way any more, and a returning cluster would be listed afresh anyway.
+_SEEN_LEAVING_SECONDS = 40
+# A cluster that this process never had may be that of a watcher with other settings, which is down for a while.
+_FOUND_ABSENT_SECONDS = 3600
+_FREEING_SECONDS = 5
 
 
 class _Reply(NamedTuple):
@@ -105,3 +113,26 @@ class RosterWriter:
             else:
                 _log_once.clear(title)
             stop.wait(min(table.interval, _RETRY_SECONDS) if answer.error else table.interval)
+
+
+class Departures:
+    """Frees the ledger of clusters that have left. Their records stay, and so do their memories."""
+
+    def __init__(self) -> None:
+        self._seen_leaving: set[str] = set()
+        self._freed: set[str] = set()
+        self._due = 0.0
+
+    def free(self, fleet: Fleet, roster: Roster, *, just_left: Iterable[str] = ()) -> None:
+        self._seen_leaving.update(just_left)
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + _FREEING_SECONDS
+        present = set(fleet.ids)
+        self._freed -= present
+        for cluster in (self._seen_leaving | roster.with_records()) - present - self._freed:
+            patience = _SEEN_LEAVING_SECONDS if cluster in self._seen_leaving else _FOUND_ABSENT_SECONDS
+            with suppress(RedisError, SyncError):
+                if LedgerMove(fleet.redis_servers, cluster).free(unwatched_for=patience):
+                    self._freed.add(cluster)
+                    self._seen_leaving.discard(cluster)

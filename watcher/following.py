@@ -2,25 +2,79 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence, Set
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 
-from bcs_sync.api.source import Delivery
+from bcs_sync.api.source import Delivery, LogEntry
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.fleet.sources import OpenSource
+from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL
+from bcs_sync.ledger.log import Appended, LogLedger
 from bcs_sync.ledger.publishing import HeartbeatReply, Publisher
 from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope, reason_for
 from bcs_sync.model.times import period_of
 from watcher.brake import Brake
-from watcher.express import ExpressLane
 from watcher.heartbeat import Heartbeats
 from watcher.history_feed import HistoryFeed
-from watcher.log_feed import LogFeed
 from watcher.missing import MissingObjects
 from watcher.shared import Shared
 
 _log = logging.getLogger(__name__)
+_CHANGES_PER_SECOND = 10
+
+
+class LogFeed:
+    """Takes a source's log to the ledger, in batches."""
+
+    def __init__(self, cluster: str, targets: Sequence[str], shared: Shared) -> None:
+        self._cluster, self._shared = cluster, shared
+        self._ledgers = {target: LogLedger(shared.installation.redis_servers, cluster, target) for target in targets}
+        self._last = [Appended()]
+        self._entries: list[LogEntry] = []
+        self._bytes = 0
+        self._had_caught_up = self._again = False
+
+    def step(self, source: OpenSource, *, may_wait: bool) -> None:
+        """A few entries wait for the heartbeat, and an idle log costs no call."""
+        if not self._ledgers:
+            return
+        room = max(min(each.room for each in self._last) - len(self._entries), 0)
+        entries, has_caught_up = source.read_log(room, again=self._again)
+        self._entries, self._again = [*self._entries, *entries], False
+        self._bytes += sum(len(content) for _, content in entries)
+        has_news = self._entries or has_caught_up != self._had_caught_up or not all(each.is_idle for each in self._last)
+        if (has_news and not may_wait) or len(self._entries) >= KEYS_PER_CALL or self._bytes >= BYTES_PER_CALL:
+            self._append(has_caught_up)
+
+    def _append(self, has_caught_up: bool) -> None:
+        self._last = []
+        for target, ledger in self._ledgers.items():
+            self._last.append(appended := ledger.append(self._entries, has_caught_up=has_caught_up))
+            if appended.needs_task:
+                self._shared.sender.wake_log(self._cluster, target)
+        self._entries, self._bytes, self._had_caught_up = [], 0, has_caught_up
+        self._again = any(each.again for each in self._last)
+
+
+class ExpressLane:
+    """Picks the changes that may overtake a backlog: those of a kind that is changing slowly."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._second = 0
+        self._counts: Counter[str] = Counter()
+
+    def admit(self, keys: Iterable[Key]) -> set[Key]:
+        if (second := int(self._clock())) != self._second:
+            self._second, self._counts = second, Counter()
+        admitted = set()
+        for key in keys:
+            if self._counts[kind := kind_of(key)] < _CHANGES_PER_SECOND:
+                self._counts[kind] += 1
+                admitted.add(key)
+        return admitted
 
 
 class Following:

@@ -28,10 +28,10 @@ def autoscale(cluster: str | None = None) -> list[Outcome]:
 
 
 def _run(cluster: str) -> Outcome:
-    opened, settings = shared.autoscaler(cluster, _OpenScaler), shared.settings()
-    if not DecisionLedger(settings.redis_servers, cluster).read_at():  # an emptied ledger may lack a pause
-        memory_store(shared.fleet().installation).recall([cluster])
-    ledger = ScalingLedger(settings.redis_servers, cluster)
+    opened, fleet = shared.autoscaler(cluster, _OpenScaler), shared.fleet()
+    if not DecisionLedger(fleet.redis_servers, cluster).read_at():  # an emptied ledger may lack a pause
+        memory_store(fleet.installation).recall([cluster])
+    ledger = ScalingLedger(fleet.redis_servers, cluster)
     if not ledger.acquire(min_age=opened.interval * _LEAST_SHARE_OF_INTERVAL):
         return {"skipped": "a round is running, or ran a moment ago"}
     with KeptLease(ledger.renew):
@@ -47,9 +47,8 @@ def _run(cluster: str) -> Outcome:
 class _OpenScaler:
     def __init__(self, spec: ReaderSpec) -> None:
         site = spec.installation.site
-        self.interval = site.table(AUTOSCALER).interval
-        self.scaler: Scaler = import_named(spec.source.autoscaler)(
-            Setup(site.table(AUTOSCALER), spec.cluster, (), site)
-        )
+        setup = Setup(site.table(AUTOSCALER), spec.cluster, (), site)
+        self.interval = setup.settings.interval
+        self.scaler: Scaler = import_named(spec.source.autoscaler)(setup)
         # Not as soon as the settings change, since a round may still be running.
         weakref.finalize(self, self.scaler.close).atexit = False

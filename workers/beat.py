@@ -1,17 +1,16 @@
 """Beat. Any number may run: a plan that is not due ends at once."""
 
 import logging
-import time
 from contextlib import suppress
 
 from celery import beat
 from redis import RedisError
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import liveness, presence, task_names
+from bcs_sync.fleet import presence, task_names
 from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.fleet.resolving import Fleet
-from bcs_sync.ledger import clock, redis_client
+from bcs_sync.ledger import clock
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.logs import LogOnce
 from workers import shared
@@ -29,30 +28,20 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
         Reloader("beat").start()
         self._presence = presence.Presence("beat")
         self._schedule = Schedule()
-        self._announce_at = 0.0
 
     def tick(self) -> float:
         try:
-            self._announce()
+            self._presence.announce_if_due(shared.settings())
             fleet = shared.fleet()
             for entry in self._schedule.take_due(fleet, clock.now(fleet.redis_servers)):
                 _send(fleet, entry)
             _log_once.clear("schedule")
         except RedisError as error:
-            _log_once.report(
-                "schedule", f"{redis_client.describe_error(shared.settings().redis_servers, error)}; waiting"
-            )
+            _log_once.report("schedule", f"{shared.describe(error)}; waiting")
         return _TICK_SECONDS
 
     def close(self) -> None:
-        with suppress(RedisError):
-            self._presence.withdraw()
-
-    def _announce(self) -> None:
-        if time.monotonic() >= self._announce_at:
-            self._announce_at = time.monotonic() + presence.INTERVAL
-            liveness.touch(shared.settings().liveness_dir, "beat")
-            self._presence.announce(shared.settings())
+        self._presence.close()
 
 
 def _send(fleet: Fleet, entry: ScheduledTask) -> None:

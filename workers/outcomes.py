@@ -11,7 +11,6 @@ from bcs_sync.api.errors import Throttled
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Pair
 from bcs_sync.fleet.targets import OpenTarget
-from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.logs import LogOnce, describe_fault
 from bcs_sync.model.findings import Finding, text_of
@@ -38,7 +37,7 @@ def outcome_of(cluster: str, target: str, work: Callable[[], Outcome]) -> Outcom
     except SyncError as error:
         outcome = {"error": text_of(error)}
     except RedisError as error:
-        outcome = {"error": redis_client.describe_error(shared.settings().redis_servers, error)}
+        outcome = {"error": shared.describe(error)}
     except Exception as error:
         outcome = {"error": Finding("task-raised", error=describe_fault(error))}
     if "error" in outcome:

@@ -1,6 +1,8 @@
 """Which watchers, workers and beats are alive. Each repeats its own entry, which lapses when it stops."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -11,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from bcs_sync.api import Table
 from bcs_sync.api.table import agreed_keys
-from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
+from bcs_sync.fleet import liveness
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import decode, encode
@@ -23,6 +25,34 @@ INTERVAL = 2
 _LIFETIME = 10
 _KEY = "bcs:processes"  # sorted set: a process as JSON, by the Redis time at which it lapses
 _CANCELLED = "bcs:processes:cancelled"  # likewise: a worker's name, and those of its queues that it has given up
+
+
+class LapsingEntry:
+    """One process's entry in a sorted set, scored with the Redis time at which it lapses."""
+
+    def __init__(self, key: str, lifetime: int) -> None:
+        self._key, self._lifetime = key, lifetime
+        self._shown: str | None = None
+
+    def show(self, client: redis.Redis, text: str | None) -> None:
+        """In place of what it showed before, in one step. None withdraws it."""
+        if text is None and self._shown is None:
+            return
+        now, _ = client.time()
+        steps = client.pipeline()
+        steps.zremrangebyscore(self._key, "-inf", now)
+        if self._shown is not None and self._shown != text:
+            steps.zrem(self._key, self._shown)
+        if text is not None:
+            steps.zadd(self._key, {text: now + self._lifetime})
+        steps.execute()
+        self._shown = text
+
+
+def entries_in(client: redis.Redis, key: str) -> list[bytes]:
+    now, _ = client.time()
+    entries: Any = client.zrangebyscore(key, f"({now}", "+inf")
+    return list(entries)
 
 
 def fingerprint(settings: Settings) -> dict[str, str]:
@@ -68,7 +98,7 @@ class Presence:
         self._first_queues, self._cancelled = set(self._queues), LapsingEntry(_CANCELLED, _LIFETIME)
         self._entry = LapsingEntry(_KEY, _LIFETIME)
         self._settings: Settings | None = None
-        self._text = ""
+        self._text, self._due = "", 0.0
 
     def consume(self, queues: Iterable[str]) -> None:
         if (queues := sorted(queues)) != self._queues:
@@ -82,9 +112,18 @@ class Presence:
         self._cancelled.show(client, orjson.dumps([self._name, gone]).decode() if gone else None)
         self._entry.show(client, self._text)
 
-    def withdraw(self) -> None:
+    def announce_if_due(self, settings: Settings, is_alive: Callable[[], bool] = lambda: True) -> None:
+        """For a role's main loop, which so also leaves its sign of life."""
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + INTERVAL
+            if is_alive():
+                liveness.touch(settings.liveness_dir, self._role)
+            self.announce(settings)
+
+    def close(self) -> None:
         if self._settings:
-            self._entry.show(redis_client.connect(self._settings.redis_servers), None)
+            with suppress(redis.RedisError):
+                self._entry.show(redis_client.connect(self._settings.redis_servers), None)
 
 
 def cancelled_queues(client: redis.Redis, processes: Iterable[Process]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.changes import changes
-from bcs_sync.fleet.lapsing import LapsingEntry, entries_in
+from bcs_sync.fleet.presence import LapsingEntry, entries_in
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.base import process_name

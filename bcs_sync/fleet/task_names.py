@@ -1,4 +1,4 @@
-"""The names of tasks and queues. Old and new roles must agree on them, so none ever changes."""
+"""The names of tasks and queues. Users call the tasks, so none of their names ever changes."""
 
 CONTROL, AUTOSCALE = "control", "autoscale"
 AUTOSCALE_TASK = "bcs.autoscale"

@@ -17,12 +17,11 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
 from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.memory_store import memory_store
-from bcs_sync.fleet.recognition import objecting_target, targets_with_records
 from bcs_sync.fleet.resolving import Fleet, title_of
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.routes import Installation, ReaderSpec, Route, by_cluster
 from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
-from bcs_sync.fleet.targets import open_target
+from bcs_sync.fleet.targets import objecting_target, open_target, targets_with_records
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.findings import Finding

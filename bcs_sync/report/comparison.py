@@ -10,10 +10,9 @@ from typing import Any
 from bcs_sync.api import Table
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.recognition import objecting_target
 from bcs_sync.fleet.routes import ReaderSpec, by_cluster
 from bcs_sync.fleet.sources import read_with_found_kinds
-from bcs_sync.fleet.targets import OpenTarget, open_target
+from bcs_sync.fleet.targets import OpenTarget, objecting_target, open_target
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Coverage, reason_for

@@ -17,7 +17,7 @@ from greenlet import getcurrent, greenlet
 
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import base, scripts
-from watcher.express import ExpressLane
+from watcher.following import ExpressLane
 
 _OUTSIDE_FACTS = {
     "redis.call('TIME')": "{0, args.clock * 1000}",

@@ -16,8 +16,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.memory_store import ClusterMemoryStore, memory_store
-from bcs_sync.fleet.recognition import can_recognize, objecting_target, targets_with_records
-from bcs_sync.fleet.targets import OpenTarget
+from bcs_sync.fleet.targets import OpenTarget, can_recognize, objecting_target, targets_with_records
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import PlanLedger, PlanReport

@@ -15,7 +15,6 @@ from celery.worker.state import maybe_shutdown
 from kombu import Connection
 
 from bcs_sync.fleet import liveness
-from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
 
@@ -68,7 +67,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
     def _complain(self, error: Exception, _interval: float) -> None:
         self._show_life()
-        _log_once.report("broker", f"{redis_client.describe_error(shared.settings().redis_servers, error)}; waiting")
+        _log_once.report("broker", f"{shared.describe(error)}; waiting")
 
 
 def _unless_threads(command: Callable[..., Any]) -> Callable[..., Any]:

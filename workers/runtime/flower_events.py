@@ -12,7 +12,6 @@ from celery.events import EventReceiver
 from flower import events
 
 from bcs_sync.fleet import task_names
-from bcs_sync.ledger import redis_client
 from bcs_sync.logs import LogOnce
 from workers import shared
 
@@ -77,7 +76,5 @@ class Events(events.Events):  # type: ignore[misc]
                     _log_once.clear("events")
                     _Receiver(connection, handlers={"*": self.on_event}, app=self.capp).capture(wakeup=True)
             except Exception as error:
-                _log_once.report(
-                    "events", f"{redis_client.describe_error(shared.settings().redis_servers, error)}; waiting"
-                )
+                _log_once.report("events", f"{shared.describe(error)}; waiting")
                 time.sleep(1)

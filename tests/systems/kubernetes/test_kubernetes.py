@@ -241,12 +241,12 @@ def test_credentials_by_certificate_plugin_and_rotating_file(api, tmp_path):
         (tmp_path / "token").write_text(f"{k8s.TOKEN}\n")
         return (yield from client.discover("Ingress", None))
 
-    assert ask(follow(api, tmp_path, (), tokenFile="token")[1], rotate).api_version == "networking.k8s.io/v1"
+    assert ask(follow(api, tmp_path, (), tokenFile="token")[0].cluster, rotate).api_version == "networking.k8s.io/v1"
 
 
 def test_a_plugin_that_fails_is_no_anonymous_login_and_the_context_stays_as_it_first_was(api, tmp_path):
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "false"}
-    cluster = follow(api, tmp_path, (), exec=plugin)[1]
+    cluster = follow(api, tmp_path, (), exec=plugin)[0].cluster
     with pytest.raises(TargetError, match="exec plugin false ended with code 1"):
         probe(cluster)
     config = yaml.safe_load(Path(api.kubeconfig(cluster.kubeconfig)).read_text()) | {"current-context": "other"}

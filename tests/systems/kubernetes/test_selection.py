@@ -27,7 +27,7 @@ def cluster_of(api, folder, token=k8s.TOKEN, **keys):
 
 def read(cluster):
     _, (objects, coverage, problems, _) = read_with_found_kinds(
-        reader_spec(Settings(), cluster), ConfiguredCluster.kubernetes_kinds
+        reader_spec(Settings(), cluster), lambda each: each.cluster.kubernetes_kinds()
     )
     return {key: json.loads(content) for key, content in objects.items()}, list(
         map(str, [*coverage.incomplete.values(), *problems])
@@ -156,8 +156,8 @@ class TestTheUsualCustomKinds:
     def test_a_cluster_that_goes_only_to_cmdb_is_asked_for_no_more(self, api, tmp_path, shop, monkeypatch):
         requests, cluster = note_requests(monkeypatch), cluster_of(api, tmp_path, namespaces=[shop], biz_id=3)
         settings = Settings(cmdb={"url": "http://127.0.0.1:1", "api": "kube"})
-        cluster, _ = read_with_found_kinds(reader_spec(settings, cluster), lambda each: each.routes["cmdb"].kinds)
-        assert set(cluster.found_kinds) == {"GameDeployment"}
+        reader, _ = read_with_found_kinds(reader_spec(settings, cluster), lambda each: each.routes["cmdb"].kinds)
+        assert set(reader.cluster.found_kinds) == {"GameDeployment"}
         assert {resource for resource, _ in requests}.isdisjoint({"events", "bcslogconfigs", "persistentvolumes"})
 
     @pytest.mark.parametrize("accept", [finder._ALL_AT_ONCE, client.JSON], ids=["at once", "as before 1.26"])

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from watcher.balance import MOVES_AT_ONCE, clusters_to_take
+from watcher.readers import MOVES_AT_ONCE, clusters_to_take
 
 
 def led_by(**counts):

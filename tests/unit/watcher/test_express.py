@@ -1,6 +1,6 @@
 from unittest.mock import Mock
 
-from watcher.express import ExpressLane
+from watcher.following import ExpressLane
 
 STORM = [f"Node//{number}" for number in range(1000)]
 

@@ -2,7 +2,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from watcher.slots import SnapshotSlots
+from watcher.shared import SnapshotSlots
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from bcs_sync.net.server import Response
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.whole import Settings
 from tests.support.kube_reader import parts_of
+from tests.support.routes import reader_spec
 from tests.support.targets import Observed, answer
 
 GAME, FEDERATION = "tkex.tencent.com/v1alpha1", "federation.bkbcs.tencent.com/v1"
@@ -45,7 +46,7 @@ def server(tmp_path):
 
     def read(**keys):
         cluster = ConfiguredCluster(id="C", kubeconfig=tmp_path / "k.yaml", **keys)
-        return read_with_found_kinds(Settings(), cluster, ConfiguredCluster.kubernetes_kinds)[1]
+        return read_with_found_kinds(reader_spec(Settings(), cluster), lambda each: each.cluster.kubernetes_kinds())[1]
 
     server.read = read
     yield server
