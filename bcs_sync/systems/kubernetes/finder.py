@@ -4,7 +4,7 @@ import base64
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 
 from bcs_sync.api.errors import FoundKinds, NoAnswer, TargetError, Throttled
@@ -43,7 +43,7 @@ class KindFinder:
         self._groups = self._named_groups.union(each.group or "" for each in cluster.usual_patterns())
         self._retry_seconds = _RETRY_SECONDS if self._named_groups else _USUAL_RETRY_SECONDS
         self.has_discovered = not (self._groups or cluster.may_have_records_of_any_kind())
-        self.other_kinds: Sequence[str] = ()  # custom kinds that the cluster serves, and that are not read
+        self.other_kinds: list[str] = []  # custom kinds that the cluster serves, and that are not read
         self.problems: list[Text] = []
         self._served: Set[str] | None = None
         self._due = [0.0]
@@ -69,7 +69,7 @@ class KindFinder:
     def _end_first_discovery(self) -> Task[None]:
         if not self.has_discovered and self._cluster.may_have_records_of_any_kind():
             served = yield from _custom_kinds(self._client)
-            self.other_kinds = sorted(served - self._cluster.kubernetes_kinds().keys()) or ()
+            self.other_kinds = sorted(served - self._cluster.kubernetes_kinds().keys())
         self.has_discovered = True
         yield AT_ONCE
 

@@ -10,6 +10,7 @@ from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.objects import Replacing
+from bcs_sync.settings.whole import Settings
 from tests.support import kubernetes as k8s
 from tests.support.gateway import REFUSALS
 from tests.support.kube_cmdb.synchronizer import fill
@@ -95,7 +96,8 @@ def test_after_a_failed_lookup_a_new_namespace_waits_with_its_pods(cmdb, gateway
 
 
 def test_a_cluster_with_its_own_business_is_not_registered_before_cluster_manager_has_answered(cmdb, gateway):
-    settings = target_for(cmdb, gateway=gateway).settings
+    cluster = {"id": "C", "source": "kubernetes", "biz_id": 3}
+    settings = Settings(clusters=[cluster], cmdb={"url": cmdb.url}, cluster_manager=gateway.table)
 
     def failures(roster):
         return write_all(open_target(fleet_of(settings, roster).select(target="cmdb")[0]), shop_of("red"))
