@@ -11,6 +11,7 @@ import pytest
 
 from bcs_sync.api import make_key
 from bcs_sync.demo import samples
+from bcs_sync.model.words import counted
 from tests.plugins.installing import fleet_with, install
 from tests.plugins.test_folder import folder_at, put
 from tests.support import ROOT
@@ -205,8 +206,8 @@ def test_retire_purges_the_files_of_clusters_that_have_left(running):
     running.settings["clusters"] = [each for each in running.settings["clusters"] if each["id"] == running.mesos.id]
     for cluster in (NOTES, K8S):
         count = len(files(running, cluster))
-        assert f"{cluster} folder: {count} records" in running.run("retire", cluster).stdout
-        assert f"{cluster} folder: deleted {count} records" in running.run("retire", cluster, "--purge").stdout
+        assert f"{cluster} folder: {counted(count, 'record')}" in running.run("retire", cluster).stdout
+        assert f"{cluster} folder: deleted {counted(count, 'record')}" in running.run("retire", cluster, "--purge").stdout
         assert files(running, cluster) == {}
     assert foreign.exists()
     assert files(running, running.mesos.id)
