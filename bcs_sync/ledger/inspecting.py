@@ -45,9 +45,6 @@ class Trace:
 
 
 class Inspector(LedgerView):
-    def keys(self) -> set[Key]:
-        return self.known()
-
     def content(self, key: Key) -> bytes | None:
         return self._value(key, "objects")
 

@@ -216,9 +216,6 @@ class Publisher(LedgerAccess):
         """Those of a few keys that the source has, as far as the ledger knows."""
         return [Key(key.decode()) for key in self._call("present", keys=list(keys))]
 
-    def held(self) -> set[Key]:
-        return self.missing()
-
     def is_any_held(self, keys: Iterable[Key]) -> bool:
         """Judged by a sample."""
         answers: Any = self._redis.smismember(self._at("missing"), list(islice(keys, KEYS_PER_CALL)))

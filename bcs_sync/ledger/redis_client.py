@@ -2,6 +2,7 @@
 
 import ssl
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -10,11 +11,10 @@ from urllib.parse import quote, unquote, urlsplit
 
 import redis
 from pydantic import SecretStr
-from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, NoPermissionError
-from redis.sentinel import MasterNotFoundError
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, MasterDownError, NoPermissionError
+from redis.sentinel import MasterNotFoundError, SentinelManagedConnection
 
 from bcs_sync.api.tls import Tls, describe_tls_failure
-from bcs_sync.ledger.failover import Connection, NotMaster, SentinelConnection, TlsConnection
 from bcs_sync.ledger.redis_cluster import ClusterClient, SlotMoving, Unavailable
 from bcs_sync.ledger.servers import RedisServer, RedisServers, Sentinel, parts_of
 from bcs_sync.model.findings import Finding, Text
@@ -25,6 +25,52 @@ _SENTINEL_TIMEOUT = 1
 # No client retries, so no script runs twice. Callers start over instead.
 _TIMEOUTS = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT}
 _OPTIONS: dict[str, Any] = {**_TIMEOUTS, "max_connections": 4096, "protocol": 2}
+
+
+class _NotMaster(redis.ConnectionError):
+    pass
+
+
+def _comes_from_a_replica(error: redis.ResponseError) -> bool:
+    # Redis 6.2 wraps the errors of a script in words of its own.
+    words = ("-READONLY ", "UNBLOCKED force unblock")
+    return isinstance(error, redis.ReadOnlyError | MasterDownError) or any(each in str(error) for each in words)
+
+
+class Connection(redis.Connection):
+    """It leaves a Redis that has become a replica.
+
+    Managed services move their one address to the new master, and leave open connections on the old one.
+    """
+
+    # For the whole process, so that its other connections need not each fail once, or go on reading the replica.
+    _demoted_at = 0.0
+    _checked_at = 0.0
+
+    def connect(self) -> None:
+        """A pool calls this whenever it lends the connection."""
+        if self._checked_at < Connection._demoted_at:
+            self.disconnect()  # type: ignore[no-untyped-call]
+        self._checked_at = time.monotonic()
+        super().connect()  # type: ignore[no-untyped-call]
+
+    def read_response(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return super().read_response(*arguments, **keywords)
+        except redis.ResponseError as error:
+            if not _comes_from_a_replica(error):
+                raise
+            Connection._demoted_at = time.monotonic()
+            self.disconnect()  # type: ignore[no-untyped-call]
+            raise _NotMaster("Redis has become a replica") from None
+
+
+class TlsConnection(Connection, redis.SSLConnection):
+    pass
+
+
+class _SentinelConnection(Connection, SentinelManagedConnection):
+    pass
 
 
 class _MaskedPassword(str):
@@ -85,7 +131,7 @@ def _client(server: RedisServer) -> redis.Redis:
     if options := sentinel_options(url, server.sentinel):
         addresses, login = _addresses_and_login(url)
         sentinels = redis.Sentinel(addresses, sentinel_kwargs=options["sentinel_kwargs"], **_OPTIONS, **login)
-        client = sentinels.master_for(options["master_name"], kind, connection_class=SentinelConnection)
+        client = sentinels.master_for(options["master_name"], kind, connection_class=_SentinelConnection)
     else:
         secure = tls_options(url, server.tls) or {}
         pool = redis.ConnectionPool.from_url(celery_url(url), **_OPTIONS, **secure)
@@ -172,7 +218,7 @@ def describe_error(servers: RedisServers, error: Exception) -> Finding:
         error = _first_cause(error)
     if trouble := _cluster_trouble(error) if server.is_cluster else _mistaken_node(server, error):
         return Finding("at-server", server=title, error=trouble)
-    if isinstance(error, NotMaster):
+    if isinstance(error, _NotMaster):
         return Finding("redis-replica", server=title)
     if isinstance(error, MasterNotFoundError):
         master, table = (server.sentinel or Sentinel()).master, "redis" if server.is_broker else "ledger"

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bcs_sync.api import Limits, Target
-from bcs_sync.ledger import delays
 from bcs_sync.ledger.base import BYTES_PER_CALL, TaskAccess, as_keys
 from bcs_sync.ledger.codecs import by_name, decode, encode, rows
-from bcs_sync.ledger.pacing import Pace
+from bcs_sync.ledger.pacing import Pace, add_delays
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Text, dump_text
 from bcs_sync.model.keys import Key
@@ -140,7 +139,7 @@ class ShardLedger(TaskAccess):
 
     def settle(self, results: Iterable[Result], counts: Mapping[str, float] = {}) -> None:
         if waits := self._call("settle", results=[_encoded(result) for result in results], counts=counts):
-            delays.add(self._servers, self._target, [each / 1000 for each in waits])
+            add_delays(self._servers, self._target, [each / 1000 for each in waits])
 
     def mark_outcome_unknown(self, addresses: Iterable[Key]) -> None:
         self._call("mark_outcome_unknown", addresses=[self._routed(address) for address in addresses])

@@ -11,8 +11,7 @@ from bcs_sync.api.table import Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text
-from bcs_sync.settings.clusters import cluster_type
-from bcs_sync.settings.defaults import inherited
+from bcs_sync.settings.clusters import cluster_type, inherited
 from bcs_sync.settings.plugins import BROKEN_SYSTEMS, PROVIDERS, SYSTEMS, import_named
 from bcs_sync.settings.whole import Settings
 

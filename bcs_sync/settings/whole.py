@@ -27,8 +27,7 @@ from bcs_sync.database.spec import DatabaseSpec
 from bcs_sync.ledger.servers import RedisServer, RedisServers, Sentinel
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings.clusters import AnyCluster, ClusterTable, Unvalidated
-from bcs_sync.settings.defaults import completed_table, validated
+from bcs_sync.settings.clusters import AnyCluster, ClusterTable, Unvalidated, completed_table, validated_defaults
 from bcs_sync.settings.plugins import (
     AUTOSCALER,
     EMBEDDED_TARGET,
@@ -104,7 +103,7 @@ class Settings(Table):
         if not isinstance(given, dict):
             return given
         if given.get("defaults") is not None:
-            given = given | {"defaults": validated(given["defaults"], info.context)}
+            given = given | {"defaults": validated_defaults(given["defaults"], info.context)}
         providers = {name: given[name] for name in PROVIDERS.names if given.get(name)}
         if not isinstance(clusters := given.get("clusters"), list) or not (providers or given.get("defaults")):
             return given
