@@ -158,7 +158,7 @@ class Following:
             self._began = self._now
         known = {key for key in self._forget_unselected(ledger.known()) if kind_of(key) in kinds}
         self._missing = MissingObjects(self._traits, known, ledger.outdated_tombstones())
-        source.begin_snapshot(known - ledger.held() - ledger.unconfirmed(), kinds)
+        source.begin_snapshot(known - ledger.missing() - ledger.unconfirmed(), kinds)
 
     def _forget_unselected(self, known: set[Key]) -> set[Key]:
         """Those that earlier settings took, by their kind, namespace or name. Returns the rest."""
@@ -206,7 +206,7 @@ class Following:
         if not changes:
             return changes, []
         if not self._brake:
-            self._brake = Brake(self._traits, ledger.known(), ledger.held(), is_any_held=ledger.is_any_held, now=now)
+            self._brake = Brake(self._traits, ledger.known(), ledger.missing(), is_any_held=ledger.is_any_held, now=now)
         decision = self._brake.judge(changes, guard, now)
         ledger.hold(decision.held, decision.reasons)
         if decision.held or decision.released:
@@ -218,7 +218,7 @@ class Following:
     def _finish_snapshot(self, coverage: Coverage) -> None:
         ledger, before, missing = self._ledger, self.coverage, self._missing or MissingObjects(self._traits)
         self._forget_by_labels(missing)
-        already_held = ledger.held()
+        already_held = ledger.missing()
         gone, held = missing.judge(self._shared.installation.guard, coverage, already_held)
         if before is None:
             self._brake = None  # filling the ledger was no growth

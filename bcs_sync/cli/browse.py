@@ -30,7 +30,7 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
         known = [
             (cluster, key)
             for cluster in clusters
-            for key in sorted(Inspector(servers, cluster.id).keys())
+            for key in sorted(Inspector(servers, cluster.id).known())
             if selection.kind in (None, kind_of(key)) and kind_of(key) in kinds
         ]
         found = [(cluster, key) for cluster, key in known if selection.matches(key)]

@@ -19,7 +19,7 @@ from bcs_sync.fleet.task_names import (
     shard_queue,
     sync_task,
 )
-from bcs_sync.ledger import failover, redis_client
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.pacing import Wakes
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.keys import Key, shard_of
@@ -31,8 +31,8 @@ _MESSAGES_PER_CLUSTER = 4
 _LONG_QUEUE, _SECONDS_PER_PLACE, _LONGEST_WAIT_SECONDS = 8, 0.5, 60
 
 # kombu 5.7 has no option for this, and a transport of our own would change the URL that Flower reads.
-Channel.connection_class = failover.Connection
-Channel.connection_class_ssl = failover.TlsConnection
+Channel.connection_class = redis_client.Connection
+Channel.connection_class_ssl = redis_client.TlsConnection
 
 
 def connection_options(servers: RedisServers) -> dict[str, Any]:

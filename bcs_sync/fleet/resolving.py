@@ -20,8 +20,7 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.selection import is_one_id, matching, unknown_cluster
 from bcs_sync.model.words import suggestion
-from bcs_sync.settings.clusters import cluster_type
-from bcs_sync.settings.defaults import inherited, keys_of
+from bcs_sync.settings.clusters import cluster_type, inherited, keys_of
 from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, TARGETS
 from bcs_sync.settings.whole import Settings
 

@@ -56,8 +56,7 @@ end
 
 local function restore_holds(target, copy)
     for _, address in ipairs(copy.held[target] or {}) do
-        local has_returned = redis.call('HEXISTS', at('objects'), address) == 1 and not is_missing(address)
-        if not has_returned and redis.call('SISMEMBER', at(target, 'tombstones'), address) == 0 then
+        if not is_present(address) and redis.call('SISMEMBER', at(target, 'tombstones'), address) == 0 then
             redis.call('SADD', at(target, 'held'), address)
         end
     end

@@ -1,12 +1,11 @@
 """The ledger's side of a cluster's decisions, and of an operator's triggers for one of its targets."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import orjson
 
 from bcs_sync.database.memory import ClusterMemory
-from bcs_sync.ledger.base import LedgerAccess, in_chunks
+from bcs_sync.ledger.base import LedgerAccess, TargetAccess
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Text, load_text
 from bcs_sync.model.keys import Key
@@ -38,19 +37,13 @@ class DecisionLedger(LedgerAccess):
 
     def reasons(self) -> dict[str, Text]:
         """By kind, why the brake holds deletions."""
-        stored: Any = self._redis.hgetall(self._at("decisions"))
-        return {
-            name[4:].decode(): load_text(text.decode()) for name, text in stored.items() if name.startswith(b"why:")
-        }
+        return {name[4:]: load_text(text) for name, text in self._hash("decisions").items() if name.startswith("why:")}
 
 
-class Controls(LedgerAccess):
+class Controls(TargetAccess):
     """The watcher's next heartbeat wakes the shards that these leave work for."""
 
     _script_name = "operating"
-
-    def __init__(self, servers: RedisServers, cluster: str, target: str) -> None:
-        super().__init__(servers, cluster, target=target)
 
     def pause(self) -> bool:
         """False when it was paused already."""
@@ -68,5 +61,4 @@ class Controls(LedgerAccess):
 
     def mark(self, keys: Iterable[Key], *, rewrite: bool = False, one_shard: bool = False) -> None:
         """With `rewrite`, a record is sent even if the target is believed to hold it."""
-        for chunk in in_chunks(keys):
-            self._call("mark", keys=[self._routed(key, one_shard) for key in chunk], rewrite=rewrite)
+        self._for_keys("mark", keys, one_shard=one_shard, rewrite=rewrite)

@@ -36,15 +36,17 @@ function operations.is_writing()
     return false
 end
 
+local mark_keys = for_each_key(function(key, shard)
+    if args.rewrite then
+        forget_digest(target, shard, key)
+    end
+    mark(target, shard, key)
+end)
+
 function operations.mark()
     local shards = tonumber(meta('shards'))
     if shards ~= args.shards then
         return fenced('the ledger has ' .. (shards or 'no') .. ' shards, but this process is set to ' .. args.shards)
     end
-    for _, each in ipairs(args.keys) do
-        if args.rewrite then
-            forget_digest(target, each.shard, each.key)
-        end
-        mark(target, each.shard, each.key)
-    end
+    return mark_keys()
 end

@@ -7,7 +7,8 @@ from math import inf
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from bcs_sync.ledger import delays, log
+from bcs_sync.ledger import log
+from bcs_sync.ledger.pacing import read_delays
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.report import health, recording
 from bcs_sync.report.observe import Observation
@@ -90,7 +91,7 @@ def _freshness(seen: Observation) -> Iterator[Metric]:
         "bcs_sync_delay_seconds", "From a change reaching the watcher to its confirmation.", labels=["target"]
     )
     for target in sorted({target for each in written for target in each.targets}):
-        counts, seconds = delays.read(seen.scope.redis_servers, target)
+        counts, seconds = read_delays(seen.scope.redis_servers, target)
         delay.add_metric([target], [(floatToGoString(bound), count) for bound, count in counts.items()], seconds)  # type: ignore[no-untyped-call]
     yield from (staleness, delay)
 

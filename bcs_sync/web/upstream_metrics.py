@@ -109,7 +109,7 @@ class UpstreamMetrics:
 
     def _kubernetes_watchers(self, state: ClusterState) -> Iterator[Metric]:
         """These have no label for the cluster, and the first reads every key."""
-        objects = Counter(map(kind_of, self._views[state.cluster.id].keys()))
+        objects = Counter(map(kind_of, self._views[state.cluster.id].known()))
         cached = GaugeMetricFamily("bcs_k8s_watch_cache_keys_num", "Objects in the ledger.", labels=["watcher"])
         waiting = GaugeMetricFamily("bcs_k8s_watch_queue_watcher_queue_num", "Changes that wait.", labels=["watcher"])
         for kind, count in self._waiting(state).items():

@@ -157,9 +157,9 @@ def test_a_deletion_that_the_brake_holds_ends_the_span_when_it_is_seen(past_in_a
     before = moment()
     deliver(gone("a"), pod("b", "10.0.0.2"), gone("b"))
     after = moment()
-    assert len(past.ledger.held()) == 2
+    assert len(past.ledger.missing()) == 2
     deliver(pod("c", "10.0.0.3"), pod("d", "10.0.0.4"))
-    assert not past.ledger.held()
+    assert not past.ledger.missing()
     following.close()
     assert past.names(since=before, until=before) == ["a", "b"]
     assert past.names(since=after) == ["c", "d"]

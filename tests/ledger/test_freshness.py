@@ -4,8 +4,8 @@ from math import inf
 
 import pytest
 
-from bcs_sync.ledger import delays
 from bcs_sync.ledger.deciding import Controls
+from bcs_sync.ledger.pacing import read_delays
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.syncing import Failure, Result
 from bcs_sync.model.objects import Coverage
@@ -46,7 +46,7 @@ def backdate(ledger, key, seconds):
 
 
 def counted(ledger):
-    return delays.read(ledger.settings.redis_servers, "storage").counts
+    return read_delays(ledger.settings.redis_servers, "storage").counts
 
 
 @pytest.fixture
@@ -156,7 +156,7 @@ def test_a_delay_runs_from_the_oldest_merged_change_through_every_retry(ledger):
     assert counted(ledger)[inf] == 0
     ledger.watcher.publish([(A, b"2")])
     finish(ledger, WRITTEN)
-    counts, seconds = delays.read(ledger.settings.redis_servers, "storage")
+    counts, seconds = read_delays(ledger.settings.redis_servers, "storage")
     assert (counts[60], counts[300], counts[inf]) == (0, 1, 1)
     assert 100 <= seconds < 300
 

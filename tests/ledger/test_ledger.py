@@ -256,7 +256,7 @@ class TestAHeldObjectWhoseRecordIsNotListed:
         planner.record_listing({})
         planner.forget_missing([A], unless_in=["storage"])
         planner.finish(PlanReport())
-        return ledger.watcher.held()
+        return ledger.watcher.missing()
 
     def test_is_dropped_if_it_was_never_sent(self, ledger):
         ledger.watcher.publish([(A, b"1")])

@@ -23,4 +23,4 @@ def test_what_is_passed_over_from_now_on_stays_but_is_no_longer_confirmed(ledger
     deliveries.put(Delivery([], Coverage(passed_over={"secret/south": "forbidden"})))
     following.step(source)
     following.step(source)
-    assert (publisher.known(), publisher.unconfirmed(), publisher.held()) == ({NORTH, SOUTH}, {SOUTH}, set())
+    assert (publisher.known(), publisher.unconfirmed(), publisher.missing()) == ({NORTH, SOUTH}, {SOUTH}, set())

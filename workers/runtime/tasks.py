@@ -7,7 +7,7 @@ from celery.backends.redis import RedisBackend
 from redis import RedisError
 
 from bcs_sync.fleet import task_names
-from bcs_sync.ledger.failover import Connection, TlsConnection
+from bcs_sync.ledger.redis_client import Connection, TlsConnection
 from workers.runtime.fleet_time import FleetTimeRequest
 
 

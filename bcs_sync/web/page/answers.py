@@ -60,7 +60,7 @@ def _in_detail(scope: Scope) -> Json:
 
 
 def kinds(fleet: Fleet, *, cluster: str) -> Json:
-    return {"kinds": dict(sorted(Counter(map(kind_of, _ledger(fleet, cluster).keys())).items()))}
+    return {"kinds": dict(sorted(Counter(map(kind_of, _ledger(fleet, cluster).known())).items()))}
 
 
 def held(fleet: Fleet, *, cluster: str, target: str | None = None) -> Json:
@@ -82,7 +82,7 @@ def _held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
 
 
 def objects(fleet: Fleet, *, cluster: str, kind: str, filter: str = "") -> Json:
-    every = list(_ledger(fleet, cluster).keys())
+    every = list(_ledger(fleet, cluster).known())
     meant = kind_meant(kind, set(map(kind_of, every)))
     keys = [key for key in every if kind_of(key) == meant and filter.lower() in key.partition("/")[2].lower()]
     return {"count": len(keys), "keys": nsmallest(_NAMES_SHOWN, keys)}

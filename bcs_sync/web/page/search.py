@@ -88,7 +88,7 @@ def _in_ledgers(fleet: Fleet, text: str, clusters: list[str], *, why: Text) -> J
         if time.monotonic() > deadline:
             warnings.append(Finding("search-cut", searched=number, total=len(clusters)))
             break
-        keys = sorted(key for key in Inspector(fleet.redis_servers, cluster).keys() if text.lower() in key.lower())  # noqa: SIM118
+        keys = sorted(key for key in Inspector(fleet.redis_servers, cluster).known() if text.lower() in key.lower())
         spans += [{"cluster": cluster, **key_parts(key), **nothing_else} for key in keys[: _SHOWN + 1]]
     matches = [{"by": "name", "more": len(spans) > _SHOWN, "spans": spans[:_SHOWN]}] if spans else []
     return {"matches": matches, "gaps": [], "warnings": warnings}
