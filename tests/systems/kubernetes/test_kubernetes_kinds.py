@@ -136,9 +136,9 @@ def test_the_server_is_reached_through_the_proxy_of_the_kubeconfig(api, tmp_path
     request.addfinalizer(proxy.server_close)
     request.addfinalizer(proxy.shutdown)
     source = reading(api, tmp_path, "Node")
-    config = yaml.safe_load(source[1].kubeconfig.read_text())
+    config = yaml.safe_load(source[0].cluster.kubeconfig.read_text())
     config["clusters"][0]["cluster"]["proxy-url"] = f"http://127.0.0.1:{proxy.server_address[1]}"
-    source[1].kubeconfig.write_text(yaml.safe_dump(config))
+    source[0].cluster.kubeconfig.write_text(yaml.safe_dump(config))
     assert (set(read_once(*source)[0]), asked) == ({"Node//node-a"}, {(b"CONNECT", api.address.encode())})
 
 
@@ -181,7 +181,7 @@ def test_pods_come_in_pages_and_a_second_snapshot_reads_only_their_metadata(api,
         api.create(k8s.pod(shop, f"p{number}", "node-a"))
     monkeypatch.setattr(lists, "_FIRST_LIMIT", 2)
     monkeypatch.setattr(lists, "_HIGHEST_LIMIT", 2)
-    with closing(Reader(*reading(api, tmp_path, "Pod")[1:])) as reader:
+    with closing(Reader(reading(api, tmp_path, "Pod")[0].cluster, {"Pod"})) as reader:
         assert {f"Pod/{shop}/p{number}" for number in range(5)} <= reader.snapshot().objects.keys()
         assert requests.count(("pods", "list")) >= 3
         requests.clear()
@@ -194,7 +194,7 @@ def test_a_pod_whose_replica_set_changes_owner_is_fetched_alone(api, tmp_path, m
     replicas = k8s.workload("ReplicaSet", shop, "web-1", owner=k8s.workload("Deployment", shop, "web"))
     for value in (replicas, k8s.pod(shop, "owned", "node-a", owner=replicas), k8s.pod(shop, "bare", "node-a")):
         api.create(value)
-    with closing(Reader(*reading(api, tmp_path, "Pod")[1:])) as reader:
+    with closing(Reader(reading(api, tmp_path, "Pod")[0].cluster, {"Pod"})) as reader:
         assert reader.snapshot().objects[key := f"Pod/{shop}/owned"]["_workload"] == ["Deployment", "web"]
         api.patch(replicas, {"metadata": {"ownerReferences": None}})
         reader.until(lambda: reader.last.wants_snapshot == {"Pod"})
@@ -209,7 +209,7 @@ def test_all_kinds_share_one_connection_which_goes_with_the_source(api, tmp_path
         return {each.laddr for each in psutil.Process().net_connections() if each.raddr[1:] == (api.port,)} - before
 
     before = set()
-    before, cluster = connections(), reading(api, tmp_path, "Pod")[1]
+    before, cluster = connections(), reading(api, tmp_path, "Pod")[0].cluster
     with closing(Reader(cluster, set(cluster.kubernetes_kinds()))) as reader:
         reader.snapshot()
         assert len(connections()) == 1
