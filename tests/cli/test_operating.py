@@ -11,7 +11,7 @@ import pytest
 from bcs_sync.demo import samples
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.report.scope import Scope
-from bcs_sync.report.status import recent
+from bcs_sync.report.status import reconciliations
 from bcs_sync.settings.loading import load_settings
 from tests.support import ROOT
 from tests.support.fleet import BIN, environment, ledger_of
@@ -76,7 +76,9 @@ def test_the_command_that_explain_advises_repairs_drift(mesos):
 
 
 def journal_of(mesos):
-    return recent(Scope(resolve(load_settings(mesos.fleet.folder / "bcs-sync.toml", {})), mesos.id, "storage"))
+    return reconciliations(
+        Scope(resolve(load_settings(mesos.fleet.folder / "bcs-sync.toml", {})), mesos.id, "storage").live_routes()
+    )
 
 
 def reconcile_routinely(mesos):

@@ -207,7 +207,9 @@ def test_retire_purges_the_files_of_clusters_that_have_left(running):
     for cluster in (NOTES, K8S):
         count = len(files(running, cluster))
         assert f"{cluster} folder: {counted(count, 'record')}" in running.run("retire", cluster).stdout
-        assert f"{cluster} folder: deleted {counted(count, 'record')}" in running.run("retire", cluster, "--purge").stdout
+        assert (
+            f"{cluster} folder: deleted {counted(count, 'record')}" in running.run("retire", cluster, "--purge").stdout
+        )
         assert files(running, cluster) == {}
     assert foreign.exists()
     assert files(running, running.mesos.id)
