@@ -197,4 +197,6 @@ def test_a_task_for_a_cluster_that_a_worker_does_not_know_is_no_failure(mount):
     reply = eventually(
         lambda: mount.fleet.flower("/api/task/apply/bcs.reconcile", method="POST", auth=mount.login, json=call)
     )
-    assert (reply.json()["state"], list(reply.json()["result"][0])) == ("SUCCESS", ["cluster", "target", "skipped"])
+    [outcome] = reply.json()["result"]
+    assert (reply.json()["state"], list(outcome)) == ("SUCCESS", ["cluster", "target", "skipped", "findings"])
+    assert outcome["findings"]["skipped"]["code"] == "unknown-cluster"

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from bcs_sync.cli.history import history
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.history.queries import Question
 from bcs_sync.model.objects import Coverage
 from bcs_sync.model.selection import Selection
@@ -26,7 +27,7 @@ def doubt(past, capsys):
 
     def ask(objects=None, limit=None, **question):
         question = Question(Selection.parse(objects), **question)
-        status = history(past.settings, question, limit=limit, only_gaps=False, as_json=True)
+        status = history(resolve(past.settings), question, limit=limit, only_gaps=False, as_json=True)
         said = capsys.readouterr().err
         assert status == 0 or said
         return said if status else ""

@@ -115,7 +115,7 @@ def test_an_answer_that_lacks_what_a_locked_database_refused_exits_1(past, capsy
     with locked(past.file):
         past.publish(pod("b", image="new"))
         past.record()
-        assert history(past.settings, Question(image="new"), limit=None, only_gaps=False, as_json=True) == 1
+        assert history(resolve(past.settings), Question(image="new"), limit=None, only_gaps=False, as_json=True) == 1
     printed = capsys.readouterr()
     assert printed.out.strip() == "[]"
     assert "another program has locked it" in printed.err
