@@ -1,7 +1,10 @@
 -- Brings a cluster's ledger from format 1 to format 2. KEYS[1] is the cluster's prefix.
+-- If ARGV[1] is 'command', it leaves a ledger that an old watcher leads, and returns 1.
 --
 -- Redis runs it in one piece, but undoes nothing if a command fails. So the first write shuts out every role, only the
 -- last lets the new ones in, and each step between them can be repeated.
+
+local LEASE_MS = 6000
 
 local prefix = KEYS[1]
 local meta = prefix .. 'meta'
@@ -49,9 +52,17 @@ local function migrate_target(target)
     drop_inherited(prefix .. target .. ':altered')
 end
 
+-- A separate ledger has the lease, and the broker only the time at which its pointer was renewed.
+local function is_led()
+    local led_at = tonumber(redis.call('HGET', meta, 'led_at')) or 0
+    return redis.call('EXISTS', prefix .. 'watcher') == 1 or redis.call('TIME')[1] * 1000 - led_at < LEASE_MS
+end
+
 local format, epoch, described, targets = unpack(redis.call('HMGET', meta, 'format', 'epoch', 'described', 'targets'))
 if format ~= '1' and format ~= 'moved' and format ~= '1-to-2' then
     return
+elseif ARGV[1] == 'command' and format ~= '1-to-2' and is_led() then
+    return 1
 end
 redis.call('HSET', meta, 'format', '1-to-2')
 -- The old watcher can publish no more, so a new one need not wait for its lease.

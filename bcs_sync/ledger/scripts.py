@@ -19,6 +19,9 @@ _PARTS = {"publishing": ("leading", "publishing", "heartbeat")}
 # The last two are format 1's mark of a ledger that has left, and that of a migration that broke off.
 _FORMER_FORMATS = ("1", "moved", "1-to-2")
 
+# A migration stops the earlier release's roles. So while they run, only a role makes it, and never a command.
+is_role = False
+
 
 def prefix_of(cluster: str) -> str:
     """On a Redis Cluster, the braces put all of a cluster's keys in one slot."""
@@ -47,6 +50,7 @@ def run(
             raise
     if detail not in _FORMER_FORMATS:
         raise SyncError(Finding("ledger-too-new", cluster, version=detail))
-    client.register_script(_text("migrating"))(keys=[prefix_of(cluster)], args=[])
+    if client.register_script(_text("migrating"))(keys=[prefix_of(cluster)], args=["role" if is_role else "command"]):
+        raise SyncError(Finding("ledger-too-old", cluster))
     _log.info("%s: its ledger has format 2 now, which earlier releases refuse", cluster)
     return run(client, name, cluster, operation, arguments, blobs)

@@ -1,4 +1,4 @@
-"""Whoever first meets a ledger in format 1 migrates it. These are the ledgers that the releases stored."""
+"""A ledger in format 1 is migrated when it is first met. These are the ledgers that the releases stored."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +8,7 @@ import pytest
 from redis import Redis, ResponseError
 
 from bcs_sync.api import Cluster
+from bcs_sync.errors import SyncError
 from bcs_sync.ledger import scripts
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.moving import Elsewhere, LedgerMove
@@ -109,7 +110,31 @@ def test_many_roles_may_meet_it_at_once(redis):
     assert {(each.report.held["secret"], each.report.began) for each in states} == {(12, 1798888952654)}
 
 
-def test_a_new_watcher_need_not_wait_for_the_old_ones_lease(redis, client):
+@pytest.fixture
+def as_a_command(monkeypatch):
+    monkeypatch.setattr(scripts, "is_role", False)
+
+
+def test_a_command_leaves_the_ledger_of_a_running_old_watcher(redis, client, as_a_command):
+    restore(redis.url, "5fd0914/busy", MESOS)
+    before = contents(client)
+    client.set(lease := f"bcs:{{{MESOS}}}:watcher", "old", ex=60)
+    with pytest.raises(SyncError, match="earlier release"):
+        Inspector(servers_of(redis), MESOS).source()
+    assert client.getdel(lease) == b"old"
+    assert contents(client) == before
+
+
+def test_a_command_leaves_the_pointer_that_a_running_old_watcher_renews(redis, client, as_a_command):
+    pointer = {"format": "moved", "moved_to": "redis://ledger", "home": 5, "led_at": client.time()[0] * 1000}
+    client.hset(meta := f"bcs:{{{MESOS}}}:meta", mapping=pointer)
+    with pytest.raises(SyncError, match="earlier release"):
+        Inspector(servers_of(redis), MESOS).source()
+    assert client.hget(meta, "format") == b"moved"
+
+
+def test_a_new_watcher_need_not_wait_for_the_old_ones_lease(redis, client, monkeypatch):
+    monkeypatch.setattr(scripts, "is_role", True)
     restore(redis.url, "5fd0914/busy", MESOS)
     client.set(f"bcs:{{{MESOS}}}:watcher", "old", ex=60)
     assert lead(servers_of(redis))
