@@ -16,7 +16,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.changes import changes
 from bcs_sync.fleet.presence import LapsingEntry, entries_in
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.ledger import clock, redis_client
+from bcs_sync.ledger import clock, redis_client, scripts
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.model.findings import Finding, dump_text
@@ -51,6 +51,7 @@ class Reloader:
     def __init__(self, role: str) -> None:
         self._live = live_settings()
         self._live.role = role
+        scripts.is_role = True
         self._entry = LapsingEntry(_KEY, _LIFETIME)
         self._started_at, self._audited = time.monotonic(), self._live.current
         self._unrecorded: list[Entry] = []  # while Redis is away

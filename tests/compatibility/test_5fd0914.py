@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from redis import Redis
 
 from bcs_sync.demo.api_server import ApiServer
 from bcs_sync.fleet.memory_store import ClusterMemoryStore
@@ -74,6 +75,21 @@ class TestBeforeAnyRoleStarts:
 
     def test_the_roster_has_the_kinds_that_a_pattern_found(self, old_fleet):
         assert found_kinds(old_fleet) == {ID: {"Widget": "example.com/v1"}}
+
+
+class TestBesideItsRunningWatcher:
+    name = "busy"
+
+    @pytest.mark.parametrize(("command", "code"), [("status", 1), ("history", 1), ("audit", 0)])
+    def test_a_command_that_only_looks_migrates_nothing(self, old_fleet, command, code):
+        with Redis.from_url(old_fleet.redis.url) as client:
+            for cluster in (MESOS, ID):
+                client.set(f"bcs:{{{cluster}}}:watcher", "old", ex=60)
+            old_fleet.run(command, expect=code)
+            assert [client.hget(f"bcs:{{{each}}}:meta", "format") for each in (MESOS, ID)] == [b"1", b"1"]
+            assert json.loads(client.get("bcs:roster"))["format"] == 1
+        with closing(sqlite3.connect(next(old_fleet.folder.rglob("history.db")))) as database:
+            assert database.execute("SELECT version FROM database_format").fetchall() == [(1,)]
 
 
 class TestAnotherClusterAtTheAddress:
