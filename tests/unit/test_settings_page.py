@@ -9,8 +9,9 @@ import pytest
 
 from bcs_sync.api.table import Table
 from bcs_sync.api.values import Address
+from bcs_sync.settings.clusters import ConfiguredCluster
+from bcs_sync.settings.plugins import model_of_table, table_names
 from bcs_sync.settings.whole import Settings
-from bcs_sync.systems.cluster_manager.settings import ClusterManager
 from tests.support import ROOT
 
 PAGE = (ROOT / "docs/configuration.md").read_text()
@@ -33,7 +34,8 @@ def places(model, place=""):
             yield from places(table, f"{place}.{key}".lstrip("."))
 
 
-PLACES = dict([*places(Settings), *places(ClusterManager, "cluster_manager")])
+MODELS = {"": Settings, "clusters": ConfiguredCluster, **{name: model_of_table(name) for name in table_names()}}
+PLACES = {place: table for name, model in MODELS.items() for place, table in places(model, name)}
 HEADINGS = {heading.strip("`[]"): heading for heading in SECTIONS if heading.startswith("`[")}
 HEADINGS |= {"": "Top level", "redis_tls": "TLS"}
 DESCRIBED = [place for place in PLACES if place in HEADINGS]
