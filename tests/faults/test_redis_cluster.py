@@ -151,6 +151,7 @@ def test_a_ledger_in_the_former_format_is_migrated_there(cluster, ledger):
     node.rename(f"{prefix}changes", f"{prefix}events")
     node.hset(f"{prefix}meta", mapping={"format": 1, "home": node.hget(f"{prefix}meta", "generation")})
     node.hdel(f"{prefix}meta", "generation")
+    node.delete(f"{prefix}watcher")
     assert ledger.view.source().newest[1:] == [A, "create"]
     assert node.hget(f"{prefix}meta", "format") == b"2"
 
