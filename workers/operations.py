@@ -208,7 +208,8 @@ def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
 
 
 def _newest_fleet() -> Fleet:
-    _recall_roster(shared.fleet())
+    roster_store.require_no_former_watcher(fleet := shared.fleet())
+    _recall_roster(fleet)
     return shared.newest_fleet()
 
 
@@ -224,7 +225,7 @@ def _switch_each(controls: dict[Pair, Controls], auditor: Auditor, *, to_paused:
         pair: outcome_of(*pair, partial(_switch, each, pair, to_paused=to_paused)) for pair, each in controls.items()
     }
     auditor.record(*outcomes.values())
-    auditor.confirm(list(outcomes.values()), {each for each, _ in controls})
+    auditor.confirm(list(outcomes.values()), {each for (each, _), done in outcomes.items() if "error" not in done})
     deadline = time.monotonic() + _DRAIN_SECONDS
     for control in (each for pair, each in controls.items() if "error" not in outcomes[pair]):
         while (control.is_unheard() or (to_paused and control.is_writing())) and time.monotonic() < deadline:

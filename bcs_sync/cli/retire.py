@@ -17,6 +17,7 @@ from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster_store import require_no_former_watcher
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger import clock
@@ -50,6 +51,8 @@ def retire(
     _require_one_id(name)
     if purge and keep:
         raise SyncError("give --purge or --keep, not both")
+    if purge or keep:
+        require_no_former_watcher(fleet)
     fleet = fleet_of(fleet.settings, roster := fresh_roster(fleet))
     if not roster.is_whole:
         raise SyncError(
@@ -182,6 +185,7 @@ def retire_unselected(
         report.end("No record lies outside the selection.")
         return
     if purge:
+        require_no_former_watcher(fleet)
         require_unpaused(fleet.installation, name, (route.name for route, _ in found.unselected))
     for route, addresses in found.unselected:
         cluster, counts = route.cluster, ", ".join(f"{n:,} {kind}" for kind, n in count_by_kind(addresses).items())

@@ -155,13 +155,14 @@ class ClusterMemoryStore:
         if asked != served:
             client.hset(_REQUESTS, "served", asked)
 
-    def exchange(self, clusters: Collection[str]) -> None:
+    def exchange(self, clusters: Collection[str]) -> list[Exception]:
         """Gives each of Redis and the database what only the other has: of the roster, and of these clusters' ledgers.
 
-        If that fails, the recorder does it once it can.
+        If the database fails, the recorder does it once it can. A ledger that fails harms only its own cluster, so its
+        error is returned.
         """
         try:
-            self._exchange(clusters)
+            return self._exchange(clusters)
         except DatabaseUnavailable:
             self.ask_recorder(clusters)
             raise
@@ -169,7 +170,8 @@ class ClusterMemoryStore:
     def _save(self, clusters: Collection[str]) -> bool:
         """False if it was the recorder that did it."""
         try:
-            self.exchange(clusters)
+            if errors := self.exchange(clusters):
+                raise errors[0]
             return True
         except SecondDatabase:
             client: Any = redis_client.connect(self._servers)
@@ -180,14 +182,16 @@ class ClusterMemoryStore:
                 time.sleep(0.05)
             return False
 
-    def _exchange(self, clusters: Collection[str]) -> None:
+    def _exchange(self, clusters: Collection[str]) -> list[Exception]:
         from bcs_sync.database import memories
 
-        # A ledger that cannot be used harms only its own cluster, and `status` names it.
+        errors: list[Exception] = []
         ledgers, last_read_at = {each: DecisionLedger(self._servers, each, TARGETS.names) for each in clusters}, {}
         for cluster, ledger in ledgers.items():
-            with suppress(RedisError, SyncError):
+            try:
                 last_read_at[cluster] = ledger.read_at()
+            except (RedisError, SyncError) as error:
+                errors.append(error)
         identity, stored = self._load(clusters)
         if refusal := self._refusal(identity):
             raise SecondDatabase(refusal)
@@ -198,15 +202,17 @@ class ClusterMemoryStore:
             current = {name: each.merged(stored.get(name, BLANK)) for name, each in roster.memories.items()}
             stamp = roster.changed_at
         for cluster, read_at in last_read_at.items():
-            with suppress(RedisError, SyncError):
-                current[cluster] = ledgers[cluster].exchange(
-                    current.get(cluster, BLANK), identity, last_read_at=read_at
-                )
+            try:
+                memory = current.get(cluster, BLANK)
+                current[cluster] = ledgers[cluster].exchange(memory, identity, last_read_at=read_at)
+            except (RedisError, SyncError) as error:
+                errors.append(error)
         if changed := {name: each for name, each in current.items() if each.differs_from(stored.get(name, BLANK))}:
             memories.save(self._database, changed)
         if files.is_whole:
             roster_store.close_former_files(self._database.state_dir)
         self._saved = identity, stamp
+        return errors
 
     def _load(self, clusters: Collection[str] | None) -> tuple[str, dict[str, ClusterMemory]]:
         with suppress(OSError):  # which loading then names

@@ -1,18 +1,22 @@
 """The roster in Redis. Watchers keep it up to date and every role reads it, so all agree on the clusters."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import orjson
+from redis import RedisError
 
 from bcs_sync import private_folder
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.providers import Answer
+from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.roster import Roster
 from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Finding, from_json
 
@@ -95,6 +99,16 @@ def _read(client: Any) -> tuple[Roster, bool]:
     fields["memories"] = {name: ClusterMemory.decode(each) for name, each in fields["memories"].items()}
     fields["answers"] = {provider: Answer(**from_json(each)) for provider, each in fields["answers"].items()}
     return Roster(**fields), True
+
+
+def require_no_former_watcher(fleet: Fleet) -> None:
+    """Before a command acts. It would migrate the roster and the database, and so stop the earlier release's roles."""
+    roster, is_current = Roster(), False
+    with suppress(RedisError, SyncError):  # whoever needs Redis next says so
+        roster, is_current = _read(redis_client.connect(fleet.redis_servers))
+    for cluster in {*fleet.ids, *roster.memories} if roster.is_whole and not is_current else ():
+        with suppress(RedisError):
+            DecisionLedger(fleet.redis_servers, cluster).read_at()  # which such a watcher's ledger refuses
 
 
 def in_former_files(state_dir: Path) -> Roster:

@@ -35,7 +35,7 @@ class _Position:
 
 
 def drain(
-    servers: RedisServers, database: DatabaseSpec, clusters: Iterable[str], restore: Callable[[Collection[str]], None]
+    servers: RedisServers, database: DatabaseSpec, clusters: Iterable[str], restore: Callable[[Collection[str]], object]
 ) -> bool:
     """One round through the queues. True if more is waiting. `restore` gives clusters their decisions back."""
     taken: dict[str, WaitingBatches] = {}

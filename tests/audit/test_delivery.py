@@ -12,6 +12,8 @@ from bcs_sync.audit.entries import Entry, Query
 from bcs_sync.database.probing import probe
 from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.fleet.resolving import resolve
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.deciding import Controls
 from bcs_sync.report import recording
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
@@ -180,3 +182,13 @@ def test_a_change_after_a_restart_is_not_taken_for_a_like_one_before_it(settings
     monkeypatch.setattr(audit, "process_name", lambda: "new")
     audit.add_reload(settings.redis_servers, replace(RELOAD, id="after"), running_for=0)
     assert sorted(each.id for each in audit.waiting(settings.redis_servers)) == ["after", "before"]
+
+
+def test_a_decision_whose_ledger_cannot_be_read_back_is_not_confirmed_as_safe(settings):
+    redis_client.connect(settings.redis_servers).hset("bcs:{A}:meta", "format", "99")
+    Controls(settings.redis_servers, "B", "storage").pause()
+    store = ClusterMemoryStore(settings.redis_servers, settings.database)
+    warning = store.confirm([PAUSE], ["A", "B"])
+    assert (warning.code, warning.values["error"].code) == ("only-in-redis", "ledger-too-new")
+    assert list(store.decisions_of("B").paused) == ["storage"]
+    assert stored_entries(settings) == [PAUSE]

@@ -3,6 +3,8 @@
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -104,3 +106,17 @@ def test_the_manuals_way_back_gives_the_last_releases_tables_with_all_their_rows
     with closing(sqlite3.connect(settings.database.file)) as database:
         database.executescript(manual.partition("```sql")[2].partition("```")[0])
     assert content() == before
+
+
+@pytest.mark.parametrize("command", [["pause"], ["retire", DEPARTED, "--keep"]], ids=" ".join)
+def test_a_command_that_acts_migrates_nothing_under_a_running_old_watcher(redis, tmp_path, command):
+    settings = restored(redis, tmp_path, "5fd0914/busy")
+    (client := redis_client.connect(settings.redis_servers)).set(f"bcs:{{{ID}}}:watcher", "old", ex=60)
+    (file := tmp_path / "bcs-sync.toml").write_text(
+        f'redis = "{redis.url}"\nstate_dir = "state"\n[storage]\nurls = ["http://127.0.0.1:1"]\n'
+        f'[[clusters]]\nid = "{ID}"\nzookeeper = "127.0.0.1:1/blueking"\n'
+    )
+    done = subprocess.run([sys.executable, "-m", "bcs_sync.cli", "-c", file, *command], capture_output=True, text=True)
+    assert json.loads(client.get("bcs:roster"))["format"] == 1
+    assert sql(settings, "SELECT version FROM database_format") == [(1,)]
+    assert (done.returncode, "earlier release" in done.stderr) == (2, True)
