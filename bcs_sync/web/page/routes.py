@@ -26,6 +26,7 @@ from bcs_sync.web.page.search import search
 from bcs_sync.web.page.sharing import SharedWork
 from bcs_sync.web.page.status_cache import FIRST_PULSE_SECONDS, StatusCache
 from workers import operations
+from workers.celery import app
 from workers.runtime.auditing import acting_for
 from workers.runtime.flower import add_route
 from workers.runtime.flower_logins import caller_of, is_read_only
@@ -49,6 +50,7 @@ _QUESTIONS: dict[str, tuple[Callable[..., Json], SharedWork]] = {
     "objects": (answers.objects, _LOOKUPS),
     "timeline": (answers.timeline, _LOOKUPS),
     "audit": (answers.audit, _LOOKUPS),
+    "failure": (lambda fleet, task: app.backend.failure_of(task), _LOOKUPS),
     "search": (search, _LOOKUPS),
     "diff": (answers.diff, _OF_SOURCES),
     "explain": (answers.explain, _OF_SOURCES),

@@ -194,7 +194,7 @@ async function runTask(report, task, kwargs) {
   for (const began = Date.now();; await sleep(Math.min(200 + (Date.now() - began) / 10, 2000))) {
     const { state, result } = await call(`api/task/result/${report.taskId}`, undefined, 15_000);
     if (state === "SUCCESS") return result;
-    if (state === "FAILURE") throw new Error(result.replace(/^SyncError\(["'](.*)["']\)$/s, "$1"));
+    if (state === "FAILURE") throw new Error((await call(`sync/api/failure?task=${report.taskId}`)).error);
     report.isTaken = state === "STARTED";
     if (!report.isTaken && Date.now() - began > EXPIRES_SECONDS * 1000) {
       throw new Error(t("No control worker took the request, so it was dropped."));

@@ -10,6 +10,8 @@ import { capital, named, t } from "./words.js";
 const ACTIONS = ["approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust"];
 const GRAVE = ["approve", "retire", "trust"];
 const ROWS = 100;
+// Any other actor is somebody's name.
+const who = (/** @type {string} */ actor) => (["settings file", "unknown"].includes(actor) ? named(actor) : actor);
 
 /** @param {Record<string, string>} query @returns {parts.View} */
 export function auditView({ cluster = "", action = "", until = "" }) {
@@ -45,7 +47,7 @@ function log({ entries, errors, notes }) {
     [t("Time"), (each) => parts.moment(each.time), "lead"],
     [t("Action"), ({ action }) => parts.badge(GRAVE.includes(action) ? "warn" : "plain", capital(named(action)))],
     [t("Cluster"), place],
-    [t("Who"), (each) => [h("b", {}, each.actor), h("p.muted", {}, sentence(each.origin))], "loose"],
+    [t("Who"), (each) => [h("b", {}, who(each.actor)), h("p.muted", {}, sentence(each.origin))], "loose"],
     [t("Reason"), (each) => each.reason, "loose"],
     [t("Outcome"), outcome, "loose"],
   ]);

@@ -34,7 +34,7 @@ function differences(cluster, { counts, differences, errors, skipped, notes }) {
       each.replaces && parts.badge("bad", t("(deleted and made again)")),
       each.stays && t("(inherited, so it stays)"),
     ]],
-    [t("Record"), (each) => [parts.objectLink(cluster, keyOf(each)), parts.fieldChanges(each.fields ?? [])], "wide"],
+    [t("Record"), (each) => [parts.objectLink(cluster, keyOf(each)), parts.fieldChanges(each)], "wide"],
   ]);
   const rest = t("These are the first {shown} of {n}. `bcs-sync diff` lists all.", {
     shown: differences.length,

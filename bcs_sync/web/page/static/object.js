@@ -78,7 +78,7 @@ function way(cluster, object, { key, source, ledger, shard, masked, targets, oth
         [t("Written"), timed(each.written)],
         [t("Holds"), sentence(each.holds)],
       ]),
-      parts.fieldChanges(each.fields),
+      parts.fieldChanges(each),
     );
   };
   const other = (/** @type {Verdict} */ each) =>

@@ -123,12 +123,13 @@ export const nameList = (items, total = items.length) =>
     total > items.length && h("li.muted", {}, t("and {n} more", { n: total - items.length })),
   );
 
-/** @param {Field[]} fields */
-export function fieldChanges(fields) {
+/** @param {{ target: string, fields?: Field[] }} record */
+export function fieldChanges({ target, fields = [] }) {
+  const faults = target === "cmdb" ? ["duplicate", "wrong_host"] : []; // these are no fields of its records
   const value = (/** @type {Field} */ field, /** @type {"target" | "source"} */ side) =>
     side in field ? JSON.stringify(field[side]).replace(/^(.{200}).+/s, "$1…") : t("(absent)");
   const lines = fields.slice(0, 20).map((field) => [
-    h("b", {}, field.path || t("the whole record")),
+    h("b", {}, faults.includes(field.path) ? named(field.path) : field.path || t("the whole record")),
     " ",
     h("del", {}, value(field, "target")),
     " → ",
