@@ -6,6 +6,8 @@ import time
 import traceback
 from pathlib import Path
 
+from bcs_sync.model.findings import Finding
+
 
 def printable(text: str) -> str:
     """Spell out control characters, which could forge a log line or steer a terminal."""
@@ -67,7 +69,7 @@ class LogOnce:
         return self._current.pop(subject, None) is not None
 
 
-def describe_fault(error: Exception) -> str:
+def describe_fault(error: Exception) -> Finding:
     """For an exception that nobody expected. Its own text could quote a secret."""
     place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}; please report this"
+    return Finding("fault", exception=type(error).__name__, place=f"{Path(place.filename).name}:{place.lineno}")

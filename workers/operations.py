@@ -59,9 +59,7 @@ def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, 
             place, cause = first["loc"][0], first["msg"]
             raise SyncError(f"{names[place] if isinstance(place, int) else place}: {cause}") from None
         except (RedisError, SyncError) as error:
-            text = text_of(error) if isinstance(error, SyncError) else shared.describe(error)
-            # Celery stores an error's argument, and shows that to the task's caller.
-            raise SyncError(str(text) if current_task else text) from None
+            raise SyncError(text_of(error) if isinstance(error, SyncError) else shared.describe(error)) from None
 
     # Celery would check the wrapped signature as it sends, and Flower answer that with a bare 500.
     del run.__wrapped__

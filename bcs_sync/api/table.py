@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails
 
+from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.limits import MAX_VALUE
 from bcs_sync.model.words import suggestion
 
@@ -76,8 +77,8 @@ class Table(BaseModel):
                 continue
             # In TOML, a key written after a table's heading belongs to that table.
             if key in (info.context or {}).get("top_keys", ()):
-                raise ValueError(f"{key} belongs at the top of the file, before the first table")
-            raise ValueError(f"unknown key {key!r}; {suggestion(key, cls.known_keys())}")
+                raise ValueError(Finding("key-misplaced", key=key))
+            raise ValueError(Finding("unknown-key", key=repr(key), hint=suggestion(key, cls.known_keys())))
         table = dict(given)
         for key in cls.secret_keys:
             if (name := table.pop(f"{key}_file", None)) is None:
@@ -90,7 +91,7 @@ class Table(BaseModel):
                 with path.open(encoding="utf-8-sig") as file:
                     secret = file.read(MAX_VALUE + 1)
             except OSError as error:
-                raise ValueError(f"{key}_file: cannot read {path}: {error.strerror}") from None
+                raise ValueError(Finding("secret-unread", key=key, path=str(path), error=error.strerror)) from None
             except UnicodeDecodeError:
                 raise ValueError(f"{key}_file: {path} is not UTF-8 text") from None
             if len(secret) > MAX_VALUE:
@@ -133,10 +134,12 @@ def agreed_keys(model: type[Table], named: Collection[str] | None = None) -> set
     return {key for key, field in model.model_fields.items() if MustAgree in field.metadata or key in named}
 
 
-def cause_of(error: ErrorDetails) -> str:
+def cause_of(error: ErrorDetails) -> Text:
+    if isinstance(raised := error.get("ctx", {}).get("error"), ValueError) and type(text_of(raised)) is Finding:
+        return text_of(raised)
     return {
-        "missing": "this key is required",
-        "model_type": "expected a table",
-        "list_type": "expected a list" + (", written as [[clusters]]" if error["loc"] == ("clusters",) else ""),
-        "too_short": "the list cannot be empty",
-    }.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input should", "should"))
+        "missing": Finding("key-required"),
+        "model_type": Finding("expected-a-table"),
+        "list_type": Finding("expected-cluster-list") if error["loc"] == ("clusters",) else Finding("expected-a-list"),
+        "too_short": Finding("list-empty"),
+    }.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "should")

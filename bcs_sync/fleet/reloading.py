@@ -19,7 +19,7 @@ from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import clock, redis_client, scripts
 from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import decode, encode
-from bcs_sync.model.findings import Finding, dump_text
+from bcs_sync.model.findings import Finding, Text, dump_text
 from bcs_sync.settings.inputs import Inputs
 from bcs_sync.settings.last_good import leave_last_good
 from bcs_sync.settings.live import POLL_SECONDS, catch_hangups, live_settings, wait_for_hangup
@@ -38,7 +38,7 @@ class Notice:
 
     role: str
     name: str
-    error: str  # why it refuses its files
+    error: Text  # why it refuses its files
     needs_restart: list[str]
     is_changing: bool
 

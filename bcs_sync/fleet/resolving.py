@@ -175,8 +175,8 @@ def _tried(reader: ReaderSpec) -> ReaderSpec:
 
 def _cause(error: Exception) -> Text:
     if isinstance(error, ValidationError):
-        details = error.errors()[0]
-        return ": ".join([*map(str, details["loc"][:1]), cause_of(details)])
+        place, cause = (details := error.errors()[0])["loc"], cause_of(details)
+        return Finding("settings-error", place=place[0], error=cause) if place else cause
     return text_of(error) if isinstance(error, SyncError) else Finding("plugin-raised", fault=describe_fault(error))
 
 

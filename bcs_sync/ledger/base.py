@@ -13,10 +13,10 @@ import redis
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.moving import LedgerMove
-from bcs_sync.ledger.scripts import prefix_of, run
+from bcs_sync.ledger.scripts import prefix_of, run, why_fenced
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched
-from bcs_sync.model.findings import Finding, Text, load_text
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, shard_of
 
 _Item = TypeVar("_Item")
@@ -53,16 +53,6 @@ def throttles(servers: RedisServers, targets: tuple[str, ...], _period: float) -
     """Why each of these targets asked for a pause. That is on the broker, where a separate ledger cannot look."""
     stored: Any = targets and redis_client.connect(servers).mget([f"bcs:throttled:{each}" for each in targets])
     return {target: reason.decode() for target, reason in zip(targets, stored, strict=True) if reason}
-
-
-def _why_fenced(detail: str) -> Text:
-    """A script may pass on a reason that it has stored."""
-    match detail.split(" ", 1):
-        case ["STANDBY", reason]:
-            return Finding("fenced-standing-by", reason=load_text(reason))
-        case ["THROTTLED", reason]:
-            return Finding("fenced-throttled", reason=load_text(reason))
-    return detail
 
 
 class LedgerAccess:
@@ -155,7 +145,7 @@ class LedgerAccess:
         except redis.ResponseError as error:
             code, _, detail = str(error).partition(" ")
             if code == "FENCED":
-                raise Fenced(_why_fenced(detail)) from None
+                raise Fenced(why_fenced(detail)) from None
             if code == "DEPOSED":
                 raise Deposed(detail) from None
             if code == "ELSEWHERE":

@@ -168,8 +168,9 @@ local function rows(tables)
     return reply
 end
 
-local function fenced(why)
-    return redis.error_reply('FENCED ' .. why)
+-- Refuses with a finding.
+local function fenced(code, values)
+    return redis.error_reply('FENCED ' .. cjson.encode({ code, values or {} }))
 end
 
 -- Wraps operations that only the lease's holder may run. Each of them renews it.
@@ -269,20 +270,20 @@ local function has_turn(target)
     return not turn_until or tonumber(turn_until) > now
 end
 
--- May we write? Returns why not, or nil.
+-- May we write? Returns the code of why not, or nil.
 local function why_not_write(target)
     if not (state(target, 'has_listing') and passed(meta('resume_at'))) then
-        return 'waiting for the first listing'
+        return 'fenced-unlisted'
     elseif not has_turn(target) then
-        return 'it is not our turn to write'
+        return 'fenced-not-our-turn'
     elseif state(target, 'paused') then
-        return 'it is paused'
+        return 'fenced-paused'
     elseif throttled(target) then
-        return 'the target asked for a pause'
+        return 'fenced-pause-asked'
     elseif has_long_gap() or meta('awaits_snapshot') then
-        return 'waiting for a snapshot, since the source may have changed unseen'
+        return 'fenced-gap'
     elseif may_be_outdated() then
-        return 'waiting for a snapshot, since another Redis server has taken over'
+        return 'fenced-outdated'
     end
 end
 

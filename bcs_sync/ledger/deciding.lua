@@ -132,7 +132,7 @@ end
 function operations.exchange()
     local last, copy = operations.read_at(), args.copy
     if last < args.last_read_at then
-        return fenced('Redis lost some of its writes') -- and the copy may be older than those
+        return fenced('fenced-writes-lost') -- and the copy may be older than those
     elseif copy.read_at > last or decision('database') ~= args.database then
         restore(copy)
     end

@@ -74,7 +74,7 @@ end
 
 operations.heartbeat = leading(function()
     if meta('coverage') and may_be_outdated() then
-        return fenced('another Redis server has taken over')
+        return fenced('fenced-failover')
     end
     redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'upstream_watchers', args.upstream_watchers)
     local plans, probes = {}, {}

@@ -11,9 +11,9 @@ local function leading(operation)
         if holder and holder ~= args.token then
             return redis.error_reply('DEPOSED another watcher has taken over')
         elseif not holder and (not is_our_epoch or has_long_gap()) then
-            return fenced('its lease is gone')
+            return fenced('fenced-watcher-lease')
         elseif not is_our_epoch or tonumber(meta('count')) ~= args.count then
-            return fenced('Redis lost some of its writes')
+            return fenced('fenced-writes-lost')
         end
         redis.call('SET', at('watcher'), args.token, 'PX', args.lease_ms)
         if args.is_counted then

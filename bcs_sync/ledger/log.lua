@@ -10,7 +10,7 @@ local target = args.target
 local queue, entries, failing = at(target, 'log'), at(target, 'log-entries'), at(target, 'log-failing')
 local logged, fields, lease = at(target, 'logged'), at(target, 'log-state'), at(target, 'log-lease')
 
-local leased = under_lease(lease, 'the lease is gone')
+local leased = under_lease(lease, 'fenced-lease')
 
 local function field(name)
     return redis.call('HGET', fields, name)
@@ -22,7 +22,7 @@ local function count_dropped(count)
 end
 
 local function why_not_send()
-    return why_not_write(target) or state(target, 'down') and 'the target is down' or nil
+    return why_not_write(target) or state(target, 'down') and 'fenced-target-down' or nil
 end
 
 local function claim_log_wake()
@@ -35,7 +35,7 @@ end
 -- ARGV[2 + i] holds the bytes of the i-th entry.
 function operations.append()
     if not meta('epoch') then
-        return fenced('Redis lost some of its writes')
+        return fenced('fenced-writes-lost')
     end
     local count, bytes, dropped = redis.call('ZCARD', queue), tonumber(field('bytes')) or 0, 0
     for index, key in ipairs(args.keys) do
@@ -74,7 +74,7 @@ function operations.acquire()
     if reason then
         return fenced(reason)
     elseif not redis.call('SET', lease, args.token, 'NX', 'PX', args.lease_ms) then
-        return fenced('another task has the log')
+        return fenced('fenced-log-taken')
     end
 end
 

@@ -101,7 +101,7 @@ function operations.begin()
     if not meta('moved_to') and (meta('generation') or args.is_broker) then
         return false
     elseif not redis.call('SET', mover, args.token, 'NX', 'PX', args.lease_ms) then
-        return fenced('another process is moving it')
+        return fenced('fenced-being-moved')
     end
     return true
 end
@@ -115,7 +115,7 @@ end
 -- On the old server, which must be as the mover last saw it.
 function operations.seal()
     if is_in_use() or generation() ~= args.seen_generation then
-        return fenced('another process has just used it')
+        return fenced('fenced-just-used')
     end
     seal(args.address)
 end
@@ -125,7 +125,7 @@ function operations.hand_over()
 end
 
 -- On the new server. ARGV[3] is from `hand_over`. If no watcher has read that ledger, it joins what is here.
-operations.arrive = under_lease(mover, 'another process is moving it')(function()
+operations.arrive = under_lease(mover, 'fenced-being-moved')(function()
     local own = args.was_read and {} or handover()
     remove_all()
     replay(own)
@@ -141,7 +141,7 @@ end)
 -- On the broker. Fails if it knows of a later move. True if a ledger's keys are left there.
 function operations.point()
     if generation() > args.generation then
-        return fenced('it has moved on')
+        return fenced('fenced-moved-on')
     end
     seal(args.address)
     return meta('epoch') ~= false

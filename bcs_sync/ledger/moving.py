@@ -16,7 +16,7 @@ import redis
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.redis_cluster import on_node_of
-from bcs_sync.ledger.scripts import prefix_of, run
+from bcs_sync.ledger.scripts import prefix_of, run, why_fenced
 from bcs_sync.ledger.servers import RedisServer, RedisServers
 from bcs_sync.model.findings import Finding
 
@@ -59,7 +59,7 @@ class _Place:
             code, _, reason = str(error).partition(" ")
             if code != "FENCED":
                 raise
-            raise Elsewhere(Finding("ledger-unusable", cluster=self._cluster, reason=reason)) from None
+            raise Elsewhere(Finding("ledger-unusable", cluster=self._cluster, reason=why_fenced(reason))) from None
 
     def state(self) -> _PlaceState:
         return _PlaceState(**orjson.loads(self.call("state")))

@@ -46,7 +46,8 @@ end)
 function operations.mark()
     local shards = tonumber(meta('shards'))
     if shards ~= args.shards then
-        return fenced('the ledger has ' .. (shards or 'no') .. ' shards, but this process is set to ' .. args.shards)
+        return shards and fenced('fenced-process-shards', { shards = shards, own = args.shards })
+            or fenced('fenced-no-shards', { own = args.shards })
     end
     return mark_keys()
 end

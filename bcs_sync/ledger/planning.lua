@@ -4,9 +4,9 @@ local target = args.target
 local planner, written = at(target, 'planner'), at(target, 'written')
 
 local function leased(operation)
-    return under_lease(planner, 'the plan lost its lease')(function()
+    return under_lease(planner, 'fenced-plan-lease')(function()
         if meta('epoch') ~= args.epoch then
-            return fenced('a watcher started a new epoch during the plan')
+            return fenced('fenced-new-epoch')
         end
         return operation()
     end)
@@ -15,7 +15,7 @@ end
 local function while_followed(operation)
     return function()
         if not source_is_followed() then
-            return fenced('the source was lost during the plan')
+            return fenced('fenced-source-lost')
         end
         return operation()
     end
@@ -25,13 +25,13 @@ end
 function operations.acquire()
     local shards = tonumber(meta('shards'))
     if shards and shards ~= args.shards then
-        return fenced('the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards)
+        return fenced('fenced-worker-shards', { shards = shards, own = args.shards })
     end
     if state(target, 'has_other_writer') then
-        return fenced('STANDBY ' .. state(target, 'standby_reason'))
+        return fenced('fenced-standing-by', { reason = state(target, 'standby_reason') })
     end
     if throttled(target) then
-        return fenced('THROTTLED ' .. throttled(target))
+        return fenced('fenced-throttled', { reason = throttled(target) })
     end
     local last = tonumber(state(target, 'planned_at')) or 0
     local needless = now - last < args.min_age_ms and not has_due(at(target, 'plans'))
@@ -133,7 +133,7 @@ end)
 -- The cluster is verified once every target has had its say.
 operations.finish_first_listing = leased(function()
     if decision('objector') then
-        return fenced(decision('objector') .. ' has the records of another cluster')
+        return fenced('fenced-other-cluster', { objector = decision('objector') })
     end
     redis.call('HSET', at(target, 'state'), 'has_listing', 1, 'baseline', args.baseline)
     for _, each in ipairs(planned_targets()) do
@@ -232,7 +232,7 @@ end
 operations.finish = leased(function()
     local fields = at(target, 'state')
     if args.writes and not state(target, 'has_listing') then
-        return fenced('another writer took the lead during the plan')
+        return fenced('fenced-other-writer')
     end
     redis.call('HSET', fields, 'planned_epoch', args.epoch, 'planned_at', now, 'report', args.report)
     redis.call('HDEL', fields, 'baseline', 'plan_error', 'plan_failing_since', 'plan_retry_at', 'down', 'probe_at')

@@ -9,7 +9,7 @@ local RESTORE_MS = 3000
 
 local lease, fields, memory = at('autoscaler', 'lease'), at('autoscaler', 'state'), at('autoscaler', 'memory')
 
-local leased = under_lease(lease, 'the round lost its lease')
+local leased = under_lease(lease, 'fenced-round-lease')
 
 function operations.acquire()
     local is_early = now - (tonumber(state('autoscaler', 'began')) or 0) < args.min_age_ms

@@ -11,7 +11,7 @@ import redis
 from redis.commands.core import Script
 
 from bcs_sync.errors import SyncError
-from bcs_sync.model.findings import Finding
+from bcs_sync.model.findings import Finding, load_text
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +37,13 @@ def _text(name: str) -> str:
 @cache
 def script(client: redis.Redis, name: str) -> Script:
     return client.register_script("\n".join([*map(_text, ["common", *_PARTS.get(name, [name])]), "return run()"]))
+
+
+def why_fenced(detail: str) -> Finding:
+    """What a script gave to `fenced`. A value may be a reason that it has stored."""
+    code, values = orjson.loads(detail)
+    given: dict[str, Any] = {name: load_text(str(each)) for name, each in values.items()}
+    return Finding(code, **given)
 
 
 def run(

@@ -9,24 +9,24 @@ local lease, written = at(target, 'lease', shard), at(target, 'written')
 local pending, taken, parked = at(target, 'pending', shard), at(target, 'taken', shard), at(target, 'parked', shard)
 local overdue, rewrites = at(target, 'overdue'), at(target, 'rewrites')
 
-local leased = under_lease(lease, 'the lease is gone')
+local leased = under_lease(lease, 'fenced-lease')
 
 -- Returns whether the target is down.
 function operations.acquire()
     local shards = tonumber(meta('shards'))
     if shards and shards ~= args.shards then
-        return fenced('the ledger has ' .. shards .. ' shards, but this worker is set to ' .. args.shards)
+        return fenced('fenced-worker-shards', { shards = shards, own = args.shards })
     end
     redis.call('DEL', at(target, 'woken', shard))
-    local reason = not shards and 'waiting for the first listing' or why_not_write(target)
+    local reason = not shards and 'fenced-unlisted' or why_not_write(target)
     if reason then
         return fenced(reason)
     end
     if not passed(state(target, 'probe_at')) then
-        return fenced('the target is down')
+        return fenced('fenced-target-down')
     end
     if not redis.call('SET', lease, args.token, 'NX', 'PX', args.lease_ms) then
-        return fenced('another task has this shard')
+        return fenced('fenced-shard-taken')
     end
     take_back(target, shard)
     local down = state(target, 'down') ~= false

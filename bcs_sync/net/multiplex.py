@@ -220,7 +220,7 @@ class Session:
             configure(handle, options | own)
             self._multi.add_handle(handle)
         except (pycurl.error, TypeError, ValueError) as error:
-            transfer.on_end(CurlFailure(pycurl.E_FAILED_INIT, describe_fault(error)))
+            transfer.on_end(CurlFailure(pycurl.E_FAILED_INIT, str(describe_fault(error))))
         else:
             handle.transfer, self._handles[transfer] = transfer, handle
 
@@ -235,7 +235,7 @@ class Session:
             try:
                 handle.pause(pycurl.PAUSE_CONT)
             except pycurl.error as error:
-                self._end(transfer, CurlFailure(pycurl.E_RECV_ERROR, describe_fault(error)))
+                self._end(transfer, CurlFailure(pycurl.E_RECV_ERROR, str(describe_fault(error))))
 
     def _end(self, transfer: Transfer, failure: CurlFailure | None) -> None:
         self._remove(transfer)

@@ -30,7 +30,7 @@ def report(scope: Scope, settings_error: str = "") -> Json:
     unhealthy = health.unhealthy_clusters(seen, found)
     if settings_error:
         # The roles' own word is enough, if it is about the same file.
-        is_named = any(settings_error.split("\n")[0].rpartition("/")[2] in each.error for each in seen.notices)
+        is_named = any(settings_error.split("\n")[0].rpartition("/")[2] in str(each.error) for each in seen.notices)
         if not is_named:
             found = [*(Finding("settings-refused.error", error=line) for line in settings_error.split("\n")), *found]
     noted = [Finding("partly-read")] if settings_error else [*notes(seen), *ledger_notes(scope.redis_servers)]

@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 
 from bcs_sync.errors import SettingsError
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.settings.inputs import Inputs
 from bcs_sync.settings.loading import load_noting, require_work, settings_file
 from bcs_sync.settings.restart import concerns, with_running_values
@@ -42,7 +43,7 @@ class LiveSettings:
         self.current = load_noting(self._inputs, None, environ)
         file, _ = settings_file(None, environ)
         self._path = file if file.exists() else None  # so that it is missed when it goes
-        self.error = ""  # why the files are refused
+        self.error: Text = ""  # why the files are refused
         self.changed_at = float("-inf")
         self._kept: list[str] = []
         self._seen, self._in_step_at = self._inputs.as_read, clock()
@@ -79,20 +80,20 @@ class LiveSettings:
             self._reload(Inputs(only={*seen.files, *self.good_inputs.as_read.files} - self._touched_at.keys()))
 
     def _reload(self, inputs: Inputs) -> None:
-        loaded, error = self.current, ""
+        loaded = self.current
+        error: Text = ""
         try:
             loaded, kept = with_running_values(self.current, load_noting(inputs, self._path, self._environ))
             require_work(loaded)
         except SettingsError as refusal:
-            lines = str(refusal).split("\n")
-            more = [f"and {len(lines) - _ERRORS_NAMED:,} more"] if len(lines) > _ERRORS_NAMED else []
-            error = "; ".join([*lines[:_ERRORS_NAMED], *more])
+            named, rest = list(refusal.problems[:_ERRORS_NAMED]), refusal.problems[_ERRORS_NAMED:]
+            error = Finding("errors", error=[*named, Finding("more-errors", count=len(rest))] if rest else named)
         except Exception as fault:
-            error = f"reading them raised {describe_fault(fault)}"
+            error = Finding("settings-raised", fault=describe_fault(fault))
         if not inputs.were_read_whole():
             return
         if emptied := inputs.emptied_since(self.good_inputs):
-            error = f"{emptied} has been emptied; write it again, or delete it if it is no longer needed"
+            error = Finding("settings-emptied", file=str(emptied))
         if not error:
             self._take(loaded, kept)
             self.good_inputs = inputs

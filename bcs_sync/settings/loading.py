@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from bcs_sync.api.table import Table, cause_of, with_home
 from bcs_sync.errors import SettingsError
+from bcs_sync.model.findings import Finding
 from bcs_sync.model.limits import MAX_DEPTH, TOO_DEEP, check_depth, check_texts
 from bcs_sync.settings.clusters import ClusterTable
 from bcs_sync.settings.environment import Place, overlay
@@ -98,8 +99,8 @@ def validate(
         errors = [*_errors_beside(error, tables, context), *error.errors()]
         problems = [_describe(details, origin, variables, clusters) for details in errors[:_ERRORS_SHOWN]]
         if (more := len(errors) - _ERRORS_SHOWN) > 0:
-            problems.append(f"and {more:,} more")
-        raise SettingsError("\n".join(problems)) from None
+            problems.append(Finding("more-errors", count=more))
+        raise SettingsError(*problems) from None
 
 
 def _errors_beside(error: ValidationError, tables: dict[str, Any], context: dict[str, Any]) -> list[ErrorDetails]:
@@ -164,15 +165,12 @@ def require_work(settings: Settings) -> Settings:
     if settings.providers or any(use.targets or use.is_autoscaled for use in map(settings.use_of, settings.clusters)):
         return settings
     if broken := settings.broken_clusters:
-        raise SettingsError("\n".join(f"{cluster}: {fault}" for cluster, fault in broken.items()))
+        raise SettingsError(*(Finding("settings-error", place=name, error=fault) for name, fault in broken.items()))
     if settings.include and not settings.clusters:
         return settings
     if not settings.clusters:
-        raise SettingsError(
-            "clusters: there are none; add a [[clusters]] table to ./bcs-sync.toml (`bcs-sync init` writes one), "
-            "or name a file with --config"
-        )
-    raise SettingsError("clusters: none has a target; add [storage], or [cmdb] and a biz_id")
+        raise SettingsError(Finding("settings-without-clusters"))
+    raise SettingsError(Finding("settings-without-targets"))
 
 
 def read_file(file: Path, parse: Callable[[str], Any]) -> Any:
@@ -184,24 +182,25 @@ def read_file(file: Path, parse: Callable[[str], Any]) -> Any:
         check_depth(parsed := parse(content.decode("utf-8-sig")))
         return parsed
     except OSError as error:
-        raise SettingsError(f"{file}: {error.strerror}") from None
+        raise SettingsError(Finding("settings-unread", file=str(file), error=error.strerror)) from None
     except UnicodeDecodeError as error:
-        raise SettingsError(f"{file}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
+        raise SettingsError(Finding("settings-not-utf8", file=str(file), position=error.start)) from None
     except RecursionError:
         raise SettingsError(f"{file}: {TOO_DEEP}") from None
     except ValueError as error:
-        raise SettingsError(f"{file}: {error}") from None
+        raise SettingsError(Finding("settings-unparsed", file=str(file), error=error)) from None
 
 
 def _describe(
     error: ErrorDetails, origin: str, variables: dict[Place, str], clusters: Sequence[ClusterTable] = ()
-) -> str:
+) -> Finding:
     place, cause = error["loc"], cause_of(error)
     match place:
         case ("clusters", int(index), *rest) if clusters and clusters[index].file:
             origin, place, variables = str(clusters[index].file), ("clusters", clusters[index].number, *rest), {}
     key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
     origins = [name for where, name in variables.items() if place[: len(where)] == where]
-    if cause.startswith("unknown key"):
-        origins = [name for where, name in variables.items() if f"unknown key {where[-1]!r}" in cause]
-    return ": ".join(part for part in (origins[0] if origins else origin, key, cause) if part)
+    if str(cause).startswith("unknown key"):
+        origins = [name for where, name in variables.items() if f"unknown key {where[-1]!r}" in str(cause)]
+    at = ": ".join(filter(None, (origins[0] if origins else origin, key)))
+    return Finding("settings-error", place=at, error=cause)

@@ -26,6 +26,7 @@ from bcs_sync.api.values import ANY_CASE, LIST, Hosts, Interval, Login, ShownFie
 from bcs_sync.database.spec import DatabaseSpec
 from bcs_sync.ledger.servers import RedisServer, RedisServers, Sentinel
 from bcs_sync.logs import describe_fault
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import AnyCluster, ClusterTable, Unvalidated, completed_table, validated_defaults
 from bcs_sync.settings.plugins import (
@@ -135,7 +136,7 @@ class Settings(Table):
         for index, cluster in enumerate(self.clusters):
             place = self.place_of(index)
             if (first := first_with_id.setdefault(cluster.id.lower(), index)) != index:
-                raise ValueError(f"{place}.id: {cluster.id} is already the id of {self.place_of(first)}")
+                raise ValueError(Finding("id-taken", place=place, id=cluster.id, other=self.place_of(first)))
             try:
                 self._try_plugins(cluster)
                 self._check_targets_of(cluster, place)
@@ -157,11 +158,11 @@ class Settings(Table):
     def _check_targets_of(self, cluster: Cluster, place: str) -> None:
         for target in cluster.targets or ():
             if target not in self.target_names and not (target == AUTOSCALER and self.table(AUTOSCALER)):
-                raise ValueError(f"{place}.targets: names {target}, but there is no [{target}] table")
+                raise ValueError(Finding("target-without-table", target=target, place=place))
             if target == AUTOSCALER or (spec := self.target_spec(target)).accepts(cluster):
                 continue
             if spec.files_by_business and cluster.biz_id is None and not self.providers:
-                raise ValueError(f"{place}.targets: names {target}, but the cluster has no biz_id")
+                raise ValueError(Finding("target-without-business", target=target, place=place))
             if not spec.accepts(_with_a_business(cluster)):
                 raise ValueError(f"{place}.targets: {target} does not take this cluster")
 
@@ -258,10 +259,10 @@ TARGETS.reserve(_TAKEN)
 PROVIDERS.reserve({*_TAKEN, *TARGETS.names})
 
 
-def _why_unknown(table: str, known: list[str]) -> str:
+def _why_unknown(table: str, known: list[str]) -> Text:
     if table in (*TARGETS.ignored, *PROVIDERS.ignored):
         return f"the plugin {table} cannot be used, since bcs-sync has another use for its name; rename its entry point"
-    return f"unknown key {table!r}, and no plugin of that name is installed; {suggestion(table, known)}"
+    return Finding("unknown-table", key=repr(table), hint=suggestion(table, known))
 
 
 @cache

@@ -256,6 +256,7 @@ class TestTheRoutes:
             ("diff", {"clutser": SHOP}, "did you mean cluster?"),
             ("diff", {"cluster": "BCS-*"}, "cluster: expected one cluster"),
             ("timeline", {"cluster": SHOP, "key": "taskgroup"}, "name one object"),
+            ("failure", {"task": "none"}, "no task with the id none"),
             ("audit", {"last": "-1"}, "last: expected a number"),
             ("audit", {"action": "pasue"}, "did you mean pause?"),
             ("search", {"q": "web", "at": "noon"}, "at: expected a time"),
@@ -394,6 +395,22 @@ class TestAFleetInTrouble:
                 expect(page.locator(".sentence").first).to_be_attached()
                 assert page.locator(".sentence[lang=en]").all_text_contents() == [], view
             expect(page.locator("#way")).to_contain_text(re.compile(r"已失败 \d+ 次.+ 拒绝了请求"))
+
+    def test_a_task_that_fails_as_a_whole_says_why_in_chinese(self, browser, fleet):
+        def approve_one(route):
+            body = route.request.post_data_json
+            route.continue_(post_data=body | {"kwargs": body["kwargs"] | {"at_most": 1}})
+
+        with opened(browser, fleet, locale="zh-CN") as page:
+            page.route("**/async-apply/*", approve_one)
+            visit(page, f"clusters/{SHOP}")
+            page.get_by_role("button", name=f"批准删除 {SHOP} storage").click()
+            page.locator("dialog input").fill("reviewed")
+            page.keyboard.press("Enter")
+            expect(page.locator(".report")).to_contain_text("多于批准的 1 条")
+            link = page.locator(".report a").get_attribute("href")
+        told = fleet.flower(f"/api/task/result/{link.removeprefix('task/')}", auth=LOGIN).json()["result"]
+        assert told.startswith(f"SyncError('{SHOP} storage now holds 14 deletions")
 
     def test_an_approval_is_refused_if_as_many_others_are_held_by_then(self, fleet, page):
         def swap(old, new):

@@ -105,6 +105,6 @@ def _feed(source: str, *arguments: object) -> Feed:
     try:
         feed: Feed = import_named(SOURCES.load(source).feed)(*arguments)
     except ValidationError as error:
-        faults = (filter(None, [".".join(map(str, each["loc"])), cause_of(each)]) for each in error.errors())
+        faults = (filter(None, [".".join(map(str, each["loc"])), str(cause_of(each))]) for each in error.errors())
         raise SettingsError("\n".join(map(": ".join, faults))) from None
     return feed

@@ -6,8 +6,10 @@ from typing import Any
 from celery.backends.redis import RedisBackend
 from redis import RedisError
 
+from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
 from bcs_sync.ledger.redis_client import Connection, TlsConnection
+from bcs_sync.model.findings import Finding, text_of, worded
 from workers.runtime.fleet_time import FleetTimeRequest
 
 
@@ -17,6 +19,17 @@ class Backend(RedisBackend):  # type: ignore[misc]
     def _get_pool(self, **options: Any) -> Any:
         is_tls = "ssl_cert_reqs" in options
         return super()._get_pool(**options | {"connection_class": TlsConnection if is_tls else Connection})
+
+    def prepare_exception(self, exc: BaseException, serializer: str | None = None) -> Any:
+        """Any Celery client gets the sentence as the error's argument. The console needs the finding too."""
+        told, text = (SyncError(str(exc)), text_of(exc)) if type(exc) is SyncError else (exc, repr(exc))
+        return super().prepare_exception(told, serializer) | {"failure": worded({"error": text})}
+
+    def failure_of(self, task_id: str) -> dict[str, Any]:
+        stored = self.decode(self.get(self.get_key_for_task(task_id))) or {}
+        if stored.get("status") != "FAILURE":
+            raise SyncError(Finding("no-failed-task", id=task_id))
+        return dict(stored["result"]["failure"])
 
 
 class OperatorRequest(FleetTimeRequest):

@@ -72,7 +72,7 @@ class Section(BaseModel):
                 steps = (f"[{step}]" if isinstance(step, int) else f".{shown(step)}" for step in details["loc"])
                 place = "".join(steps).lstrip(".")
                 is_object = details["type"] in ("model_type", "dict_type")
-                cause = "expected a JSON object" if is_object else cause_of(details)
+                cause = "expected a JSON object" if is_object else str(cause_of(details))
                 own = [name for key, name in (origins or {}).items() if plain_key(place).startswith(key)]
                 lines.append(": ".join(filter(None, [*(own[:1] or [str(origin), place]), cause])))
             raise SettingsError("\n".join(lines)) from None

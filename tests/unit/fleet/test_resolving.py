@@ -57,7 +57,7 @@ def test_a_route_that_has_not_changed_is_the_same_object():
 def test_a_listed_cluster_with_a_wrong_key_is_refused():
     fleet = resolve(settings_with(cluster_manager=MANAGER), listing(BAD, biz_id="many"))
     assert fleet.refused[BAD].code == "cluster-refused.listed"
-    assert fleet.refused[BAD].values["cause"].startswith("biz_id: ")
+    assert fleet.refused[BAD].values["cause"].values["place"] == "biz_id"
 
 
 def raising_for_one(answer):

@@ -11,8 +11,9 @@ import pytest
 from babel.messages.extract import extract
 
 import bcs_sync
-from bcs_sync.audit.entries import ACTIONS
+from bcs_sync.audit.entries import ACTIONS, COMMAND
 from bcs_sync.model.findings import CHINESE, ENGLISH, catalogue
+from bcs_sync.systems.gojson import _TYPE_NAMES
 
 ROOT = Path(bcs_sync.__file__).parent.parent
 IN_ENGLISH, IN_CHINESE = catalogue(ENGLISH).forms, catalogue(CHINESE).forms
@@ -28,7 +29,7 @@ def fields(*forms):
 @pytest.fixture(scope="module")
 def nodes():
     files = [file for folder in ("bcs_sync", "watcher", "workers") for file in (ROOT / folder).rglob("*.py")]
-    texts = [text for file in files if "Finding(" in (text := file.read_text()) or "action" in text]
+    texts = [text for file in files if re.search(r"Finding\(|action|Reloader\(|not_found\(", text := file.read_text())]
     return [node for text in texts for node in ast.walk(ast.parse(text))]
 
 
@@ -45,6 +46,9 @@ def made(nodes):
         places = {name for name, each in zip(("cluster", "target"), call.args[1:], strict=False) if not is_none(each)}
         places |= PLACES if any(isinstance(each, ast.Starred) for each in call.args) else set()
         given[call.args[0].value].append(places | {each.arg for each in call.keywords})
+    for script in (ROOT / "bcs_sync/ledger").glob("*.lua"):
+        for code, values in re.findall(r"'(fenced-[\w-]+)'(?:, \{(.*?)\})?", script.read_text()):
+            given[code].append(set(re.findall(r"(\w+) =", values)))
     assert len(given) > 100
     return dict(given)
 
@@ -84,6 +88,55 @@ def test_every_reason_of_explain_and_every_action_exists_in_chinese(nodes):
     reasons = {call.args[0].value for call in calls(nodes, "Verdict")}
     assert len(reasons) > 10
     assert {*reasons, *ACTIONS} - IN_CHINESE.keys() == set()
+
+
+def words_in(node):
+    """The fixed words that an expression may give."""
+    match node:
+        case ast.Constant(str(word)):
+            return {word}
+        case ast.IfExp(_, one, other):
+            return words_in(one) | words_in(other)
+        case ast.BoolOp(_, choices):
+            return {word for each in choices for word in words_in(each)}
+    return set()
+
+
+def words_for(name, nodes, takers=()):
+    """Those that a keyword or a variable of this name is given, and the first argument of the `takers`."""
+    given = []
+    for node in nodes:
+        match node:
+            case ast.keyword(key, value) | ast.Assign([ast.Name(key)], value) if key == name:
+                given.append(value)
+            case ast.Call(ast.Name(taker) | ast.Attribute(_, taker), [first, *_]) if taker in takers:
+                given.append(first)
+    return {word for each in given for word in words_in(each)}
+
+
+def test_every_word_that_a_sentence_looks_up_exists_in_chinese(nodes):
+    def at_the_finding(name):
+        given = [
+            each for call in calls(nodes, "Finding") if name in looked_up[call.args[0].value] for each in call.keywords
+        ]
+        return words_for(name, given)
+
+    looked_up = defaultdict(set)
+    for code, [form] in IN_CHINESE.items():
+        looked_up[code] = {name for _, name, its, _ in Formatter().parse(form) if its == "word"}
+    words = {name: at_the_finding(name) for name in ("name", "now", "owner")}
+    words |= {name: words_for(name, nodes) - {""} for name in ("change", "where")}
+    words |= {name: {*_TYPE_NAMES.values()} for name in ("expected", "found")}
+    of_targets = ast.walk(ast.parse((ROOT / "bcs_sync/fleet/targets.py").read_text()))
+    words |= {
+        "action": {"create", "update", "delete"},
+        "doing": words_for("doing", of_targets, takers=("_ask", "_as_target_error")),
+        "means": words_for("means", nodes, takers=("local_caller", "Reloader")) | {COMMAND},
+        "what": {"namespace", "name"},
+    }
+    assert words.keys() == set().union(*looked_up.values()), "say here where a new value's words come from"
+    assert all(words.values())
+    assert set().union(*words.values()) - IN_CHINESE.keys() == set()
 
 
 def test_chinese_has_nothing_that_is_never_said(nodes, on_the_page):

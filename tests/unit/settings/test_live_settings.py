@@ -77,7 +77,15 @@ def test_an_emptied_file_is_refused(role, name):
     role.write(name, "\n")
     role.look()
     assert role.live.current is before
-    assert f"{name} has been emptied" in role.live.error
+    assert f"{name} has been emptied" in str(role.live.error)
+
+
+def test_each_error_in_a_file_stays_a_finding(role):
+    role.start()
+    role.write("s.toml", TOP + STORAGE + "url = 1")
+    role.look()
+    [error] = role.live.error.values["error"]
+    assert (error.code, error.values["error"].code) == ("settings-error", "unknown-key")
 
 
 def test_a_file_that_was_never_named_is_missed_when_it_goes(role, monkeypatch):
@@ -87,7 +95,7 @@ def test_a_file_that_was_never_named_is_missed_when_it_goes(role, monkeypatch):
     role.start()
     (role.folder / "bcs-sync.toml").unlink()
     role.look()
-    assert role.live.error == "bcs-sync.toml: No such file or directory"
+    assert str(role.live.error) == "bcs-sync.toml: No such file or directory"
 
 
 def test_an_error_is_logged_once_and_ends_when_a_missing_secret_arrives(role, caplog):

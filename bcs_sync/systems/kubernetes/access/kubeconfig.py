@@ -179,7 +179,8 @@ def validated(model: type[_Entry], value: Any, place: str) -> _Entry:
         return model.model_validate(value)
     except ValidationError as error:
         first = error.errors()[0]
-        raise Unusable(": ".join(filter(None, (place, ".".join(map(str, first["loc"])), cause_of(first))))) from None
+        at = ": ".join(filter(None, (place, ".".join(map(str, first["loc"])))))
+        raise Unusable(Finding("settings-error", place=at, error=cause_of(first)) if at else cause_of(first)) from None
 
 
 @lru_cache(maxsize=4)
