@@ -14,11 +14,10 @@ from redis import RedisError
 from bcs_sync.api import ProviderTable
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import providers, roster_store
-from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet import providers
 from bcs_sync.fleet.providers import Answer
 from bcs_sync.fleet.resolving import Fleet, title_of
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, fleet_of, roster_stamp, update_roster
 from bcs_sync.ledger.moving import LedgerMove
 from bcs_sync.logs import LogOnce
 from bcs_sync.settings.whole import Settings
@@ -65,9 +64,9 @@ class RosterWriter:
             self._unsaved_replies[reply.provider] = reply
         servers, has_news = self._settings.redis_servers, self._unsaved_replies or self._unsaved_finds
         try:
-            if not (has_news or self._has_new_settings) and roster_store.stamp(servers) == self.roster.changed_at:
+            if not (has_news or self._has_new_settings) and roster_stamp(servers) == self.roster.changed_at:
                 return self.fleet
-            roster = roster_store.update(servers, self.roster, self._with_news)
+            roster = update_roster(servers, self.roster, self._with_news)
         except RedisError:  # the readers say what is wrong with Redis
             return self.fleet
         self._unsaved_replies, self._unsaved_finds = {}, {}

@@ -14,9 +14,9 @@ from redis import RedisError
 
 from bcs_sync.database.memory import target_of
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.roster import latest_roster, require_no_former_watcher
 from bcs_sync.fleet.routes import Pair, kinds_in
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.deciding import Controls, DecisionLedger
@@ -206,14 +206,14 @@ def trust(cluster: str, reason: str | None = None) -> list[Outcome]:
 
 
 def _newest_fleet() -> Fleet:
-    roster_store.require_no_former_watcher(fleet := shared.fleet())
+    require_no_former_watcher(fleet := shared.fleet())
     _recall_roster(fleet)
     return shared.newest_fleet()
 
 
 def _recall_roster(fleet: Fleet) -> None:
     """After a loss of Redis, before any target is chosen or opened."""
-    if not roster_store.latest(fleet.redis_servers).is_whole:
+    if not latest_roster(fleet.redis_servers).is_whole:
         memory_store(fleet.installation).recall()
 
 

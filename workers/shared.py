@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.changes import changes
-from bcs_sync.fleet.live import current_fleet
 from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.roster import current_fleet
 from bcs_sync.fleet.routes import Pair, ReaderSpec
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger import redis_client

@@ -3,7 +3,7 @@
 from bcs_sync.cli.output import print_json, say
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness
-from bcs_sync.model.words import duration
+from bcs_sync.model.findings import duration
 from bcs_sync.settings.whole import Settings
 
 

@@ -12,9 +12,10 @@ from bcs_sync.fleet.secrecy import masked
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.model.findings import duration
 from bcs_sync.model.keys import Key, key_parts, kind_of, split_key
 from bcs_sync.model.selection import Selection
-from bcs_sync.model.words import HIDDEN, duration, some_of
+from bcs_sync.model.words import HIDDEN, some_of
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import failures
@@ -93,7 +94,14 @@ def failed(scope: Scope, text: str | None, *, as_json: bool) -> int:
         print_table(
             ("CLUSTER", "TARGET", "OBJECT", "TRIES", "FOR", "ERROR"),
             (
-                (row["cluster"], row["target"], row["key"], row["attempts"], duration(row["seconds"]), row["error"])
+                (
+                    row["cluster"],
+                    row["target"],
+                    row["key"],
+                    row["attempts"],
+                    str(duration(row["seconds"])),
+                    row["error"],
+                )
                 for row in rows
             ),
         )

@@ -10,8 +10,8 @@ from redis import RedisError
 from bcs_sync.audit.entries import ACTIONS
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
-from bcs_sync.fleet.live import current_fleet
 from bcs_sync.fleet.resolving import resolve
+from bcs_sync.fleet.roster import current_fleet
 from bcs_sync.fleet.routes import kinds_in
 from bcs_sync.fleet.watchdog import Hung, Watchdog
 from bcs_sync.settings.plugins import TARGETS

@@ -18,7 +18,7 @@ from rich.text import Text
 
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import printable
-from bcs_sync.model.words import duration
+from bcs_sync.model.findings import duration
 
 Line = tuple[str, str]  # with its style
 

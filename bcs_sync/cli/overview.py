@@ -11,8 +11,8 @@ from rich.text import Text
 
 from bcs_sync.cli.output import Line, table
 from bcs_sync.logs import printable
-from bcs_sync.model.findings import Finding
-from bcs_sync.model.words import counted, duration, some_of
+from bcs_sync.model.findings import Finding, duration
+from bcs_sync.model.words import counted, some_of
 from bcs_sync.report.status import Json
 
 _FIRST_NOTES, _FIRST_ROWS, _FEW_CLUSTERS = 3, 5, 3
@@ -207,7 +207,7 @@ def _figures(targets: Sequence[Json]) -> tuple[str | int, ...]:
     return (
         sum(each["records"] for each in targets),
         sum(each["pending"] for each in targets),
-        duration(max(stalenesses)) if stalenesses else "-",
+        str(duration(max(stalenesses))) if stalenesses else "-",
         sum(each["failed"] for each in targets),
         sum(sum(each["held"].values()) for each in targets),
         ", ".join(f"{states[state]:,} {state}" if len(targets) > 1 else state for state in worst_first),

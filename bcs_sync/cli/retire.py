@@ -13,13 +13,12 @@ from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.cli.retired_records import PacedTarget, open_records, require_unpaused
 from bcs_sync.database.memory import ClusterMemory, target_of
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
-from bcs_sync.fleet.roster import Roster
-from bcs_sync.fleet.roster_store import require_no_former_watcher
+from bcs_sync.fleet.roster import Roster, fleet_of, require_no_former_watcher
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.targets import open_target
+from bcs_sync.fleet.unkept import leftover_notes, leftovers
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
@@ -31,7 +30,6 @@ from bcs_sync.report.comparison import compare
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
 from bcs_sync.report.takeover import bcs_targets
-from bcs_sync.report.unkept import leftover_notes, leftovers
 from bcs_sync.systems.kubernetes.kinds import EVENT
 from workers.reconcile.plan import count_by_kind
 

@@ -22,8 +22,7 @@ from bcs_sync.database.memory import BLANK, ClusterMemory
 from bcs_sync.database.recorder_state import RecorderState, SecondDatabase
 from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, close_former_files, in_former_files, load_roster, roster_stamp, update_roster
 from bcs_sync.fleet.routes import Installation
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.deciding import DecisionLedger
@@ -64,7 +63,7 @@ class ClusterMemoryStore:
         """For a command that needs no running fleet, and asks the providers itself. It changes nothing."""
         roster = Roster()
         with suppress(RedisError, SyncError):
-            roster = replace(roster_store.load(self._servers), answers={})
+            roster = replace(load_roster(self._servers), answers={})
         if roster.is_whole:
             return roster
         known = self._in_former_files()
@@ -126,7 +125,7 @@ class ClusterMemoryStore:
 
         known = Roster(self.last_known().memories)
         try:
-            roster_store.update(self._servers, known, changed)
+            update_roster(self._servers, known, changed)
         except (RedisError, SyncError):
             memories.save(self._database, changed(known, round(clock.estimate() * 1000)).memories)
 
@@ -147,7 +146,7 @@ class ClusterMemoryStore:
 
         client: Any = redis_client.connect(self._servers)
         asked, served = (int(each or 0) for each in client.hmget(_REQUESTS, "asked", "served"))
-        if asked != served or roster_store.stamp(self._servers) != self._saved[1]:
+        if asked != served or roster_stamp(self._servers) != self._saved[1]:
             if clusters := [each.decode() for each in client.smembers(_UNSAVED)]:
                 client.srem(_UNSAVED, *clusters)  # first, since a request that comes meanwhile must stay
             self.exchange(clusters)
@@ -195,10 +194,10 @@ class ClusterMemoryStore:
         identity, stored = self._load(clusters)
         if refusal := self._refusal(identity):
             raise SecondDatabase(refusal)
-        current, files, stamp = dict(stored), Roster(), roster_store.stamp(self._servers)
+        current, files, stamp = dict(stored), Roster(), roster_stamp(self._servers)
         if not stamp or (identity, stamp) != self._saved:
             stored, files = self._load(None)[1], self._in_former_files()
-            roster = roster_store.update(self._servers, Roster(stored, is_whole=True).merged(files, 0))
+            roster = update_roster(self._servers, Roster(stored, is_whole=True).merged(files, 0))
             current = {name: each.merged(stored.get(name, BLANK)) for name, each in roster.memories.items()}
             stamp = roster.changed_at
         for cluster, read_at in last_read_at.items():
@@ -210,7 +209,7 @@ class ClusterMemoryStore:
         if changed := {name: each for name, each in current.items() if each.differs_from(stored.get(name, BLANK))}:
             memories.save(self._database, changed)
         if files.is_whole:
-            roster_store.close_former_files(self._database.state_dir)
+            close_former_files(self._database.state_dir)
         self._saved = identity, stamp
         return errors
 
@@ -228,4 +227,4 @@ class ClusterMemoryStore:
         return self._recorder.refusal(self._database, identity)
 
     def _in_former_files(self) -> Roster:
-        return roster_store.in_former_files(self._database.state_dir) if self._servers.is_private else Roster()
+        return in_former_files(self._database.state_dir) if self._servers.is_private else Roster()

@@ -1,7 +1,7 @@
 """Which watchers, workers and beats are alive. Each repeats its own entry, which lapses when it stops."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -24,7 +24,6 @@ from bcs_sync.settings.whole import Settings
 INTERVAL = 2
 _LIFETIME = 10
 _KEY = "bcs:processes"  # sorted set: a process as JSON, by the Redis time at which it lapses
-_CANCELLED = "bcs:processes:cancelled"  # likewise: a worker's name, and those of its queues that it has given up
 
 
 class LapsingEntry:
@@ -84,18 +83,15 @@ class Process:
     shards: int
     queues: list[str]
     settings: dict[str, str]  # a fingerprint
-
-    @classmethod
-    def of(cls, settings: Settings, role: str, name: str = "", queues: Iterable[str] = ()) -> "Process":
-        return cls(role, name or process_name(), settings.shards, sorted(queues), fingerprint(settings))
+    cancelled: Sequence[str] = ()  # the queues that it was told to stop consuming
 
 
 class Presence:
     """One process's entry, which follows its settings."""
 
     def __init__(self, role: str, name: str = "", queues: Iterable[str] = ()) -> None:
-        self._role, self._name, self._queues = role, name, sorted(queues)
-        self._first_queues, self._cancelled = set(self._queues), LapsingEntry(_CANCELLED, _LIFETIME)
+        self._role, self._name, self._queues = role, name or process_name(), sorted(queues)
+        self._first_queues = set(self._queues)
         self._entry = LapsingEntry(_KEY, _LIFETIME)
         self._settings: Settings | None = None
         self._text, self._due = "", 0.0
@@ -106,11 +102,11 @@ class Presence:
 
     def announce(self, settings: Settings) -> None:
         if settings is not self._settings or not self._text:
-            self._text = encode(Process.of(settings, self._role, self._name, self._queues))
+            gone = sorted(self._first_queues.difference(self._queues))
+            process = Process(self._role, self._name, settings.shards, self._queues, fingerprint(settings), gone)
+            self._text = encode(process)
             self._settings = settings
-        client, gone = redis_client.connect(settings.redis_servers), sorted(self._first_queues.difference(self._queues))
-        self._cancelled.show(client, orjson.dumps([self._name, gone]).decode() if gone else None)
-        self._entry.show(client, self._text)
+        self._entry.show(redis_client.connect(settings.redis_servers), self._text)
 
     def announce_if_due(self, settings: Settings, is_alive: Callable[[], bool] = lambda: True) -> None:
         """For a role's main loop, which so also leaves its sign of life."""
@@ -124,12 +120,6 @@ class Presence:
         if self._settings:
             with suppress(redis.RedisError):
                 self._entry.show(redis_client.connect(self._settings.redis_servers), None)
-
-
-def cancelled_queues(client: redis.Redis, processes: Iterable[Process]) -> dict[str, str]:
-    """Each with one of these workers that was told to stop consuming it."""
-    names, entries = {each.name for each in processes}, map(orjson.loads, entries_in(client, _CANCELLED))
-    return {queue: name for name, queues in entries if name in names for queue in queues}
 
 
 def living(client: redis.Redis) -> list[Process]:

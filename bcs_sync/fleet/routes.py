@@ -12,7 +12,7 @@ from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Text
 from bcs_sync.model.kinds import Precedence
 from bcs_sync.model.objects import kind_of_scope
-from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, TARGETS
+from bcs_sync.settings.plugins import AUTOSCALER, SOURCES, TARGETS, target_spec
 from bcs_sync.settings.tables import Guard
 
 Pair = tuple[str, str]  # a cluster's id and a target's name
@@ -46,8 +46,7 @@ class Installation:
         return [*self.targets, *([AUTOSCALER] if self.site.table(AUTOSCALER) else [])]
 
     def target_spec(self, target: str) -> TargetSpec:
-        spec = TARGETS.load(target)
-        return spec.variants.get(getattr(self.site.table(target), "api", ""), spec)
+        return target_spec(target, self.site.table(target))
 
     def variant_of(self, target: str) -> str:
         """Its name, and after a dot whatever makes its records different ones: its API, or the embedded store."""

@@ -52,8 +52,8 @@ def serve_store(settings: Settings) -> None:
     logs.configure("store", settings.log_format)
     catch_hangups()
     stop = stop_on_signal()
-    with Supervisor() as supervisor, _only_up_in_this_folder(settings):
-        _start_embedded_store(supervisor, settings)
+    with Supervisor() as supervisor, _only_up_in_this_folder(settings.state_dir):
+        _start_embedded_store(supervisor, settings.state_dir)
         while not stop.wait(_TICK_SECONDS):
             supervisor.revive()
 
@@ -68,9 +68,9 @@ def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[Roles]:
     settings = scope.settings
     with ExitStack() as stack:
         if settings.redis is None or settings.uses_embedded_store:
-            stack.enter_context(_only_up_in_this_folder(settings))
+            stack.enter_context(_only_up_in_this_folder(settings.state_dir))
         if settings.uses_embedded_store:
-            _start_embedded_store(supervisor, settings)
+            _start_embedded_store(supervisor, settings.state_dir)
         if settings.redis is None:
             _start_private_redis(supervisor, settings)
         for note in settings_notes(Observation(scope)):
@@ -86,48 +86,46 @@ def _roles_of(scope: Scope) -> Wanted:
 
 
 @contextmanager
-def _only_up_in_this_folder(settings: Settings) -> Iterator[None]:
-    with _private_file(settings, "lock").open("w") as lock:
+def _only_up_in_this_folder(folder: Path) -> Iterator[None]:
+    with _private_file(folder, "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise SyncError(f"another `bcs-sync up` is already using {settings.state_dir}") from None
+            raise SyncError(f"another `bcs-sync up` is already using {folder}") from None
         yield
 
 
-def _private_file(settings: Settings, name: str) -> Path:
-    path = private_folder.prepare(settings.state_dir) / name
-    try:
+def _private_file(folder: Path, name: str) -> Path:
+    path = private_folder.prepare(folder) / name
+    with private_folder.naming_errors(path):
         path.touch()
         path.chmod(0o600)
-    except OSError as error:
-        raise SyncError(f"state_dir: cannot use {path}: {error.strerror}") from None
     return path
 
 
-def _start_embedded_store(supervisor: Supervisor, settings: Settings) -> None:
-    path = _private_file(settings, state_dir.STORE_FILE)
+def _start_embedded_store(supervisor: Supervisor, folder: Path) -> None:
+    path = _private_file(folder, state_dir.STORE_FILE)
     Database(path).close()  # a file that cannot be used fails here, once, rather than at every restart
     # The same token and address as last time, so that roles started by hand go on.
-    token = state_dir.read(settings, state_dir.STORE_TOKEN) or secrets.token_hex(24)
-    state_dir.write(settings, state_dir.STORE_TOKEN, token)
-    port = free_port(urlsplit(state_dir.read(settings, state_dir.STORE_URL) or "").port or 0)
+    token = state_dir.read(folder, state_dir.STORE_TOKEN) or secrets.token_hex(24)
+    state_dir.write(folder, state_dir.STORE_TOKEN, token)
+    port = free_port(urlsplit(state_dir.read(folder, state_dir.STORE_URL) or "").port or 0)
     supervisor.start_python_server("the embedded store", "bcs_sync.local.store", str(path), str(port))
     if not _comes_up(lambda: socket.create_connection(("127.0.0.1", port), _START_SECONDS).close()):
         raise SyncError(f"the embedded store did not start on 127.0.0.1:{port}")
-    state_dir.write(settings, state_dir.STORE_URL, url := f"http://127.0.0.1:{port}")
+    state_dir.write(folder, state_dir.STORE_URL, url := f"http://127.0.0.1:{port}")
     _log.info("no target is set up, so records go to the embedded store at %s", url)
-    _log.info("its bearer token is in %s", settings.state_dir / state_dir.STORE_TOKEN)
+    _log.info("its bearer token is in %s", folder / state_dir.STORE_TOKEN)
 
 
 def _start_private_redis(supervisor: Supervisor, settings: Settings) -> None:
     # The same address as last time, so that roles started by hand find it again.
-    last = urlsplit(state_dir.read(settings, URL_FILE) or "")
+    last = urlsplit(state_dir.read(settings.state_dir, URL_FILE) or "")
     port, password = free_port(last.port or 0), last.password or secrets.token_hex(24)
     supervisor.start_server(
         "the private Redis", redis_command(private_folder.prepare(settings.state_dir), port, password)
     )
-    state_dir.write(settings, URL_FILE, f"redis://:{password}@127.0.0.1:{port}/0")
+    state_dir.write(settings.state_dir, URL_FILE, f"redis://:{password}@127.0.0.1:{port}/0")
     if not _comes_up(redis_client.connect(settings.redis_servers).ping):
         raise SyncError(f"the private Redis did not start; try `redis-server {settings.state_dir}/redis.conf`")
     _log.info("started a private Redis on 127.0.0.1:%d", port)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from bcs_sync.model.findings import Finding
+from bcs_sync.model.findings import Finding, duration
 
 HIDDEN = "(hidden)"
 
@@ -28,13 +28,6 @@ def some_of(names: Sequence[str], at_most: int = 3) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit}"
-    return f"{max(seconds, 0):.0f} s"
 
 
 def ago(seconds: float | None) -> str:

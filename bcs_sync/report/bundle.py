@@ -114,7 +114,7 @@ def _counted(details: Json) -> Json:
 def _made_by_up(scope: Scope) -> Iterator[str]:
     for name in (URL_FILE, state_dir.STORE_TOKEN, state_dir.FLOWER_LOGIN):
         with suppress(SyncError):
-            yield state_dir.read(scope.settings, name) or ""
+            yield state_dir.read(scope.settings.state_dir, name) or ""
 
 
 def scrubbed(parts: Json, secrets: Iterable[str]) -> Json:

@@ -15,13 +15,13 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
-from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet, title_of
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, fleet_of
 from bcs_sync.fleet.routes import Installation, ReaderSpec, Route, by_cluster
 from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
 from bcs_sync.fleet.targets import objecting_target, open_target, targets_with_records
+from bcs_sync.fleet.unkept import forbidden_records, passed_over_kinds, unkept_records, unsynced_records
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.findings import Finding
@@ -33,14 +33,12 @@ from bcs_sync.report.notes import listing_notes
 from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
-from bcs_sync.report.unkept import forbidden_records, passed_over_kinds, unsynced_records
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.systems.handover import elections
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.autoscaler.rounds import MesosScaler
 from bcs_sync.systems.mesos.ip_pools import NetserviceClient
 from bcs_sync.systems.mesos.settings import IP_POOL_KINDS, MesosCluster
-from workers.reconcile.unkept import unkept_records
 
 Result = dict[str, Any]
 # It gives what it found, or a result for each of several subjects.
@@ -131,8 +129,7 @@ class Sources:
         return [*(warning("gateway", str(each)) for each in gateway_warnings(fleet, self.coverages, processes)), *found]
 
 
-def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
-    settings, sources = scope.settings, sources or Sources()
+def checks_of(scope: Scope, sources: Sources) -> Iterator[_Check]:
     sources.roster = roster = fresh_roster(scope.fleet)
     scope = scope.under(roster)
     yield "Redis", partial(_check_redis, scope.fleet)
@@ -141,7 +138,7 @@ def checks_of(scope: Scope, sources: Sources | None = None) -> Iterator[_Check]:
     if former := scope.redis_servers.former_ledger:
         yield "Former ledger", partial(check_server, scope.fleet, former)
     yield "Database", partial(check_database, scope.fleet)
-    for provider in settings.providers:
+    for provider in scope.settings.providers:
         yield title_of(provider), partial(_check_provider, scope, roster, provider)
     for refusal in scope.refusals():
         yield f"{refusal.cluster}", partial(_fail, refusal)

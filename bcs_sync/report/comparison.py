@@ -13,17 +13,16 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import ReaderSpec, by_cluster
 from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.fleet.targets import OpenTarget, objecting_target, open_target
+from bcs_sync.fleet.unkept import forbidden, forbidden_records, passed_over_kinds, unkept_records, unsynced_records
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Coverage, reason_for
 from bcs_sync.report.fields import Field, differing_fields
 from bcs_sync.report.scope import Scope, Tell, each_cluster, fresh_roster, provider_errors
 from bcs_sync.report.summary import Summary
-from bcs_sync.report.unkept import forbidden, forbidden_records, passed_over_kinds, unsynced_records
 from bcs_sync.settings.plugins import EMBEDDED_TARGET
 from workers.reconcile.plan import TargetListing, count_by_kind, describe_unread, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
-from workers.reconcile.unkept import unkept_records
 
 COLUMNS = ("cluster", "target", "action", "kind", "namespace", "name")
 

@@ -9,11 +9,11 @@ from bcs_sync.api.autoscaler import ScalingState
 from bcs_sync.fleet import task_names
 from bcs_sync.fleet.resolving import title_of
 from bcs_sync.fleet.routes import Installation
+from bcs_sync.fleet.unkept import forbidden_records
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.findings import Finding, worded
 from bcs_sync.report import agreement, recording
 from bcs_sync.report.observe import ClusterState, Observation
-from bcs_sync.report.unkept import forbidden_records
 from bcs_sync.settings.plugins import AUTOSCALER
 
 MAX_LAG_SECONDS = 30
@@ -82,12 +82,13 @@ def _overdue_after(installation: Installation) -> float:
 
 
 def _process_problems(seen: Observation) -> Iterator[Finding]:
+    cancelled = {queue: process.name for process in seen.processes for queue in process.cancelled}
     for pool, unserved in unserved_queues(seen).items():
         target = None if pool in (task_names.CONTROL, task_names.AUTOSCALE) else pool
         for queue in unserved:
-            if queue in seen.cancelled_queues:
-                yield Finding("queue-cancelled.by", None, target, queue=queue, worker=seen.cancelled_queues[queue])
-        if not (queues := [queue for queue in unserved if queue not in seen.cancelled_queues]):
+            if queue in cancelled:
+                yield Finding("queue-cancelled.by", None, target, queue=queue, worker=cancelled[queue])
+        if not (queues := [queue for queue in unserved if queue not in cancelled]):
             continue
         if pool == task_names.CONTROL:
             yield Finding("no-worker.control")

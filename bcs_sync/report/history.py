@@ -16,9 +16,9 @@ from bcs_sync.database.recorder_state import RecorderState
 from bcs_sync.database.spec import NoDatabaseYet
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
-from bcs_sync.fleet.live import current_fleet, fleet_of
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.roster import current_fleet, fleet_of
 from bcs_sync.fleet.routes import Route
 from bcs_sync.fleet.task_names import CONTROL
 from bcs_sync.history import queries
@@ -110,10 +110,8 @@ def ask(fleet: Fleet, question: Question, *, limit: int, recording: Recording | 
 
 
 def check_database(fleet: Fleet) -> str:
-    exists, name = (
-        require_usable(fleet.installation.database, seconds=_DAMAGE_SECONDS),
-        fleet.installation.database.name,
-    )
+    database = fleet.installation.database
+    exists, name = require_usable(database, seconds=_DAMAGE_SECONDS), database.name
     # The recorder may have another host's file, or meet what only a larger write does.
     error = ""
     with suppress(RedisError, SyncError):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from bcs_sync.fleet.resolving import is_wanted, title_of
 from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.unkept import leftover_notes, leftovers, passed_over_kinds, unsynced_records
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import agreement, recording
@@ -12,7 +13,6 @@ from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.health import MAX_LAG_SECONDS, REPAIRS_THAT_SHOW_ANOTHER_WRITER, pause_of, rewrites_of
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.report.scope import Scope
-from bcs_sync.report.unkept import leftover_notes, leftovers, passed_over_kinds, unsynced_records
 from bcs_sync.settings.idle import idle_patterns, idle_settings
 
 _RECENT_SECONDS = 600

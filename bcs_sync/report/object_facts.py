@@ -14,14 +14,13 @@ from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import ReaderSpec, Route, by_cluster, kinds_in
 from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.targets import OpenTarget, open_target
-from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.inspecting import Inspector, LoggedChange, Trace
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import reason_for
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.fields import Field, differing_fields
-from bcs_sync.report.observe import ClusterState, Observation, observe
+from bcs_sync.report.observe import ClusterState, Observation, naming_redis_errors, observe
 from bcs_sync.report.scope import Scope, Tell, each_cluster, fresh_roster
 from bcs_sync.systems.kubernetes.selection import SelectingCluster
 
@@ -120,11 +119,10 @@ def _in_cluster(fleet: Fleet, reader: ReaderSpec, key: Key, tell: Tell) -> Facts
     if isinstance(cluster, SelectingCluster):
         facts.left_out_by = cluster.rule_against(key, facts.content)
     try:
-        facts.ledger = _in_ledger(Scope(fleet, cluster.id), reader.targets, key)
+        with naming_redis_errors(fleet.redis_servers):
+            facts.ledger = _in_ledger(Scope(fleet, cluster.id), reader.targets, key)
     except SyncError as error:
         facts.ledger_error = text_of(error)
-    except RedisError as error:
-        facts.ledger_error = redis_client.describe_error(fleet.redis_servers, error)
     for name, route in reader.routes.items():
         tell(f"Asking {name}")
         facts.targets[name] = _in_target(route, facts)

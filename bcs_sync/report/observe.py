@@ -12,9 +12,9 @@ from bcs_sync.api.autoscaler import ScalingState
 from bcs_sync.audit import queue
 from bcs_sync.database import recorder_state
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import presence, reloading, roster_store
+from bcs_sync.fleet import presence, reloading
 from bcs_sync.fleet.memory_store import memory_store
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, load_roster
 from bcs_sync.fleet.routes import by_cluster
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
@@ -44,7 +44,6 @@ class Observation:
     recorder: recorder_state.RecorderState = field(default_factory=recorder_state.RecorderState)
     refused_file: str = ""  # of a control worker that does not share the fleet's database
     waiting_entries: int = 0  # of the audit log
-    cancelled_queues: dict[str, str] = field(default_factory=dict)  # with the worker that gave each up
 
 
 @contextmanager
@@ -60,7 +59,7 @@ def observe(scope: Scope) -> Observation:
     with naming_redis_errors(servers):
         broker = redis_client.connect(servers)
         processes, notices = presence.living(broker), reloading.notices(broker)
-        if not ((roster := roster_store.load(servers)).is_whole or processes):
+        if not ((roster := load_roster(servers)).is_whole or processes):
             roster = roster.merged(memory_store(scope.installation).last_known(), round(clock.now(servers) * 1000))
         scope = scope.under(roster)
         running = {each.shards for each in processes}
@@ -92,5 +91,4 @@ def observe(scope: Scope) -> Observation:
             recorder=recorder_state.load(broker),
             refused_file=recorder_state.refused(broker),
             waiting_entries=queue.count(servers),
-            cancelled_queues=presence.cancelled_queues(broker, processes),
         )

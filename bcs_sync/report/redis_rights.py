@@ -8,7 +8,6 @@ from redis.exceptions import NoPermissionError
 
 from bcs_sync.fleet import task_names
 from bcs_sync.fleet.resolving import Fleet
-from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.servers import RedisServer
 from bcs_sync.settings.plugins import AUTOSCALER
 
@@ -45,10 +44,9 @@ ON_A_CLUSTER: dict[str, tuple[str, ...]] = {"CLUSTER NODES": (), "CLUSTER SLOTS"
 _Question = tuple[str, tuple[str, ...]]
 
 
-def missing_rights(fleet: Fleet, server: RedisServer | None = None, node: Redis | None = None) -> list[str]:
-    """Of the broker by default. Redis judges a command as it joins a transaction, and this one is never run."""
-    server = server or fleet.redis_servers.broker
-    pool = (node or redis_client.connect_to(server)).connection_pool
+def missing_rights(fleet: Fleet, server: RedisServer, node: Redis) -> list[str]:
+    """Redis judges a command as it joins a transaction, and this one is never run."""
+    pool = node.connection_pool
     connection: Any = pool.get_connection()
     try:
         # Valkey refuses WATCH in a transaction before it looks at the ACL.

@@ -8,11 +8,10 @@ from typing import Self, TypeVar
 
 from bcs_sync.api import Cluster
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import providers, roster_store, task_names
-from bcs_sync.fleet.live import fleet_of
+from bcs_sync.fleet import providers, task_names
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet, resolve, title_of
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, fleet_of, load_roster
 from bcs_sync.fleet.routes import Installation, ReaderSpec, Route
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Finding, Text
@@ -82,7 +81,7 @@ class Scope:
 
     def live_routes(self) -> list[Route]:
         """As the running fleet has them."""
-        live = self.under(roster_store.load(self.redis_servers))
+        live = self.under(load_roster(self.redis_servers))
         if not (routes := live.routes()) and (awaited := live.awaited()):
             raise SyncError(Finding("provider-awaited", provider=title_of(awaited[0])))
         return routes

@@ -12,7 +12,7 @@ from bcs_sync.api.tls import Tls
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.settings.clusters import cluster_type, inherited
-from bcs_sync.settings.plugins import BROKEN_SYSTEMS, PROVIDERS, SYSTEMS, import_named
+from bcs_sync.settings.plugins import BROKEN_SYSTEMS, PROVIDERS, SYSTEMS, import_named, target_spec
 from bcs_sync.settings.whole import Settings
 
 _SAMPLE_ID = "BCS-K8S-0"
@@ -83,7 +83,7 @@ def _of_cluster(settings: Settings, rules: _AllRules, use: ClusterUse) -> Idle:
     if use.targets or use.is_autoscaled:
         yield from rules.ask(lambda system: system.of_cluster(use))
     elif use.cluster.biz_id is None and any(
-        settings.target_spec(each).files_by_business for each in settings.target_names
+        target_spec(each, settings.table(each)).files_by_business for each in settings.target_names
     ):
         yield "", Finding("idle-no-business", id=use.cluster.id)
     else:

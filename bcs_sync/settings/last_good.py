@@ -29,8 +29,8 @@ def leave_last_good(settings: Settings, inputs: Inputs, environ: Mapping[str, st
     """`settings` are those that the role runs with, and `inputs` the files that it last took up."""
     name = _name_for(settings_file(None, environ)[0])
     text = json.dumps({"main": inputs.main, "included": inputs.included}, default=str)
-    if inputs.main and state_dir.read(settings, name) != text:
-        state_dir.write(settings, name, text)
+    if inputs.main and state_dir.read(settings.state_dir, name) != text:
+        state_dir.write(settings.state_dir, name, text)
 
 
 def last_good_settings(environ: Mapping[str, str] = os.environ) -> Settings:
@@ -39,7 +39,7 @@ def last_good_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     fixed = {name: value for name, value in environ.items() if _is_fixed(name.upper().removeprefix("BCS_SYNC_"))}
     settings = validate(_state_dir_in(file), file, fixed, origin=str(file))
     with suppress(SyncError, ValueError):
-        kept = json.loads(state_dir.read(settings, _name_for(file)) or "")
+        kept = json.loads(state_dir.read(settings.state_dir, _name_for(file)) or "")
         to_find_the_fleet = {key: value for key, value in kept["main"].items() if _is_fixed(key)}
         with suppress(SettingsError):  # a secret's file or a certificate may be what is broken
             return validate(kept["main"], file, environ, origin=str(file), included=kept["included"])

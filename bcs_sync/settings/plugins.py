@@ -132,6 +132,12 @@ def table_names() -> list[str]:
     return [*TARGETS.names, *PROVIDERS.names, *OTHER_TABLES]
 
 
+def target_spec(target: str, table: Table | None) -> TargetSpec:
+    """That of the variant which its table chooses."""
+    spec = TARGETS.load(target)
+    return spec.variants.get(getattr(table, "api", ""), spec)
+
+
 def spec_of_table(name: str) -> TargetSpec | ProviderSpec | None:
     if name in TARGETS.names:
         return TARGETS.load(name)

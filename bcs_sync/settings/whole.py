@@ -1,4 +1,4 @@
-"""The settings as a whole: the rules that span several tables, and which clusters go to which targets."""
+"""The settings as a whole, and the rules that span several tables."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -19,7 +19,6 @@ from pydantic import (
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.rules import ClusterUse
-from bcs_sync.api.specs import TargetSpec
 from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import ANY_CASE, LIST, Hosts, Interval, Login, ShownField, TimeZone, Whole
@@ -40,6 +39,7 @@ from bcs_sync.settings.plugins import (
     PluginFault,
     model_of_table,
     table_names,
+    target_spec,
 )
 from bcs_sync.settings.redis_urls import LOST, URL_FILE, FormerLedgerUrl, LedgerUrl, RedisUrl
 from bcs_sync.settings.tables import Flower, Guard, History, Metrics
@@ -159,7 +159,7 @@ class Settings(Table):
         for target in cluster.targets or ():
             if target not in self.target_names and not (target == AUTOSCALER and self.table(AUTOSCALER)):
                 raise ValueError(Finding("target-without-table", target=target, place=place))
-            if target == AUTOSCALER or (spec := self.target_spec(target)).accepts(cluster):
+            if target == AUTOSCALER or (spec := target_spec(target, self.table(target))).accepts(cluster):
                 continue
             if spec.files_by_business and cluster.biz_id is None and not self.providers:
                 raise ValueError(Finding("target-without-business", target=target, place=place))
@@ -213,8 +213,9 @@ class Settings(Table):
         )
 
     def use_of(self, cluster: Cluster, place: str = "") -> ClusterUse:
-        names = self.targets_of(_with_a_business(cluster) if self.providers else cluster)
-        targets = {name: self.target_spec(name) for name in names}
+        completed = _with_a_business(cluster) if self.providers else cluster
+        named = (name for name in self.target_names if cluster.targets is None or name in cluster.targets)
+        targets = {name: spec for name in named if (spec := target_spec(name, self.table(name))).accepts(completed)}
         source, is_chosen = SOURCES.load(cluster.source), cluster.targets is None or AUTOSCALER in cluster.targets
         is_autoscaled = bool(self.table(AUTOSCALER) and is_chosen and source.autoscaler)
         return ClusterUse(cluster, place, source, targets, is_autoscaled)
@@ -240,17 +241,6 @@ class Settings(Table):
 
     def _named_targets(self) -> list[str]:
         return [name for name in TARGETS.names if self.table(name) is not None]
-
-    def targets_of(self, cluster: Cluster) -> list[str]:
-        return [
-            name
-            for name in self.target_names
-            if (cluster.targets is None or name in cluster.targets) and self.target_spec(name).accepts(cluster)
-        ]
-
-    def target_spec(self, target: str) -> TargetSpec:
-        spec = TARGETS.load(target)
-        return spec.variants.get(getattr(self.table(target), "api", ""), spec) if spec.variants else spec
 
 
 # "control" and "autoscale" are the pools that belong to no target.

@@ -8,9 +8,8 @@ import subprocess
 
 import pytest
 
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.providers import Answer
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, update_roster
 from bcs_sync.settings.loading import load_settings
 from tests.support.fleet import BIN, environment
 
@@ -31,7 +30,7 @@ def typed(module_fleet):
     fleet.settings["paas"] = {"url": "http://127.0.0.1:1", "environment": "prod"}
     fleet.run("--version")  # which writes the settings
     listed = Roster(answers={"paas": Answer({"BCS-K8S-40077": {"biz_id": 3}})})
-    roster_store.update(load_settings(fleet.folder / "bcs-sync.toml", {}).redis_servers, listed)
+    update_roster(load_settings(fleet.folder / "bcs-sync.toml", {}).redis_servers, listed)
     (fleet.folder / "other.toml").write_text('[[clusters]]\nid = "elsewhere"\nsource = "kubernetes"\n')
     (fleet.folder / "rc").write_text(RC)
     ours, theirs = pty.openpty()

@@ -5,8 +5,7 @@ import time
 import pytest
 
 from bcs_sync.database.memory import ClusterMemory
-from bcs_sync.fleet import roster_store
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, update_roster
 from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.ledger.reading import LedgerView
@@ -43,7 +42,7 @@ def fleet(module_fleet):
 
 
 def remember(fleet):
-    roster_store.update(fleet.loaded.redis_servers, Roster({GONE: ClusterMemory(written_to={"storage": []})}))
+    update_roster(fleet.loaded.redis_servers, Roster({GONE: ClusterMemory(written_to={"storage": []})}))
 
 
 def purge(fleet, expect=0):

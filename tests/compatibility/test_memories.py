@@ -11,8 +11,8 @@ import pytest
 
 from bcs_sync.database import memories
 from bcs_sync.database.probing import require_usable
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.memory_store import ClusterMemoryStore
+from bcs_sync.fleet.roster import load_roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.settings.whole import Settings
 from tests.compatibility.stored import HERE, recorded, restore_redis
@@ -73,13 +73,13 @@ def test_all_that_the_last_release_would_open_has_a_format_that_it_refuses(redis
 
 def test_the_roster_has_one_key_afterwards(redis, tmp_path):
     settings = restored(redis, tmp_path, "5fd0914/busy")
-    before = roster_store.load(settings.redis_servers)
+    before = load_roster(settings.redis_servers)
     store(settings).exchange([])
     assert sorted(redis_client.connect(settings.redis_servers).keys("bcs:roster*")) == [
         b"bcs:roster",
         b"bcs:roster:stamp",
     ]
-    assert roster_store.load(settings.redis_servers).memories == before.memories
+    assert load_roster(settings.redis_servers).memories == before.memories
 
 
 def test_commands_that_only_look_leave_all_to_the_running_release(redis, tmp_path):

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from bcs_sync.demo import samples
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.providers import Answer
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, load_roster
 from bcs_sync.net.server import Response
 from bcs_sync.settings.loading import load_settings
 from tests.faults.proxy import Proxy
@@ -150,9 +149,9 @@ def test_a_restored_redis_does_not_bring_back_an_older_list_of_clusters(fleet, p
     paas.projects = {"p": (4, {ID: "prod"})}
     eventually(lambda: fleet.cmdb.pods(ID, 4))
     paas.fault = lambda _: Response(b"", 500)
-    eventually(lambda: roster_store.load(settings.redis_servers).answer_of("paas").error)
+    eventually(lambda: load_roster(settings.redis_servers).answer_of("paas").error)
     ledger_of(fleet).mset(dump)
-    becomes(lambda: roster_store.load(settings.redis_servers).answer_of("paas").clusters, {ID: {"biz_id": 4}})
+    becomes(lambda: load_roster(settings.redis_servers).answer_of("paas").clusters, {ID: {"biz_id": 4}})
 
 
 def test_an_answer_to_an_earlier_request_does_not_replace_a_later_ones():

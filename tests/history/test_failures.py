@@ -14,7 +14,7 @@ from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.history.queries import Question
 from bcs_sync.report import recording
-from bcs_sync.report.checks import checks_of, run_check
+from bcs_sync.report.checks import Sources, checks_of, run_check
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings.tables import History
@@ -95,7 +95,7 @@ def is_up(past):
 
 
 def checked(settings):
-    [result] = run_check(next(each for each in checks_of(Scope(resolve(settings))) if each[0] == "Database"))
+    [result] = run_check(next(each for each in checks_of(Scope(resolve(settings)), Sources()) if each[0] == "Database"))
     return result
 
 

@@ -99,7 +99,8 @@ def test_a_fleet_under_the_acl_of_the_manual_follows_a_new_master_behind_one_add
 def rights_missing_with(redis, *rules):
     with admin(redis) as client:
         client.execute_command("ACL", "SETUSER", "sync", "on", ">pw", *rules_in_the_manual(), *rules)
-        missing = missing_rights(resolve(Settings(redis=f"redis://sync:pw@{redis.address}")))
+        fleet = resolve(Settings(redis=f"redis://sync:pw@{redis.address}"))
+        missing = missing_rights(fleet, fleet.redis_servers.broker, redis_client.connect(fleet.redis_servers))
         assert client.dbsize() == 0
     return missing
 

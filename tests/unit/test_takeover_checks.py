@@ -5,8 +5,8 @@ import json
 import pytest
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.resolving import resolve
+from bcs_sync.fleet.roster import fleet_of
 from bcs_sync.net.server import Request
 from bcs_sync.report.scope import fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks

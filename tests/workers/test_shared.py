@@ -7,9 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from bcs_sync.database.memory import ClusterMemory
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.providers import Answer
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, update_roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.net.registry import registry_in
 from bcs_sync.net.zookeeper import Ensemble
@@ -54,7 +53,7 @@ def test_a_poll_that_brings_no_news_leaves_the_fleet_and_its_open_targets_as_the
 
     def poll(at, *ids):
         answer = Answer({each: {} for each in ids}, asked_at=at)
-        roster_store.update(settings.redis_servers, Roster(), lambda old, _: old.with_answer("cluster_manager", answer))
+        update_roster(settings.redis_servers, Roster(), lambda old, _: old.with_answer("cluster_manager", answer))
 
     poll(1, "BCS-K8S-1")
     fleet, target = shared.fleet(), shared.target("BCS-K8S-1", "storage")
@@ -77,12 +76,12 @@ def test_a_key_that_takes_effect_at_once_reaches_an_open_target_and_keeps_its_co
 def test_tasks_do_not_fetch_an_unchanged_roster_and_see_a_changed_one_at_once(use):
     settings = use({"id": "a", "biz_id": 4})
     client = redis_client.connect(settings.redis_servers)
-    roster_store.update(settings.redis_servers, Roster())
+    update_roster(settings.redis_servers, Roster())
     client.config_resetstat()
     for _ in range(100):
         shared.fleet()
     assert client.info("commandstats")["cmdstat_get"]["calls"] == 101  # the stamp each time, and the roster once
-    roster_store.update(settings.redis_servers, Roster({"a": ClusterMemory(businesses=[3])}))
+    update_roster(settings.redis_servers, Roster({"a": ClusterMemory(businesses=[3])}))
     assert shared.target("a", "storage").cluster.former_biz_ids == [3]
 
 

@@ -1,28 +1,33 @@
-"""What leads up to a reconciliation: its schedule, or an operator's request with its snapshot and approval."""
+"""What surrounds a reconciliation: its schedule, or an operator's request and approval, and the journal."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
+from redis import RedisError
+
+from bcs_sync.api.target import digest_of
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.memory_store import ClusterMemoryStore
-from bcs_sync.fleet.routes import Pair
+from bcs_sync.fleet.routes import Pair, Route
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
-from bcs_sync.ledger.planning import PlanLedger
+from bcs_sync.ledger.planning import Journal, PlanLedger
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.model.findings import Finding
+from bcs_sync.logs import describe_fault
+from bcs_sync.model.findings import Finding, text_of, to_json, worded
 from bcs_sync.model.keys import Key
-from workers.reconcile.journal import JournalWriter
 from workers.reconcile.reconciliation import Reconciliation
 
 # How long a manual run waits for a watcher that is not reading, and at most for anything.
 _SOURCE_PATIENCE_SECONDS = 15
 _PATIENCE_SECONDS = 600
+_ERROR_LENGTH = 1000
 
 
 @dataclass
@@ -64,7 +69,7 @@ def reconcile_if_due(target: OpenTarget, *, sender: Sender, memory: ClusterMemor
     except Fenced as reason:
         return {"skipped": str(reason)}
     run = Reconciliation(target, ledger, sender, approved=set(), memory=memory)
-    journal = JournalWriter(target, is_manual=False)
+    journal = _JournalWriter(target, is_manual=False)
     with journal.noting_errors():
         outcome = run.run()
     journal.note(outcome, has_news=run.has_news)
@@ -81,7 +86,7 @@ def reconcile_now(
 ) -> dict[str, Any]:
     cluster = target.cluster.id
     ledger = PlanLedger(target.redis_servers, cluster, target.name, one_shard=target.spec.one_shard)
-    journal = JournalWriter(target, is_manual=True, task_id=task_id)
+    journal = _JournalWriter(target, is_manual=True, task_id=task_id)
     with journal.noting_errors():
         await_snapshot(LedgerView(target.redis_servers, cluster), asked_at.get(cluster, 0))
         _wait_for(ledger.acquire, Finding("running-plan"))
@@ -115,3 +120,44 @@ def _wait_for(condition: Callable[[], bool], what: Finding) -> None:
         if time.monotonic() > deadline:
             raise SyncError(Finding("gave-up", seconds=_PATIENCE_SECONDS, what=what))
         time.sleep(0.1)
+
+
+class _JournalWriter:
+    """The journal keeps each reconciliation that an operator asked for, and routine ones with news."""
+
+    def __init__(self, route: Route, *, is_manual: bool, task_id: str | None = None) -> None:
+        self._journal = Journal(route.redis_servers, *route.pair)
+        self._is_manual, self._task_id = is_manual, task_id
+
+    def note(self, outcome: Mapping[str, Any], *, has_news: bool) -> None:
+        if self._is_manual or has_news or "error" in outcome:
+            with suppress(SyncError, RedisError):  # the outcome matters more than its record
+                self._journal.note(self._entry(worded(outcome)), sameness=self._sameness(outcome))
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RedisError:
+            raise
+        except Exception as error:
+            # A routine plan that was fenced off has not failed: another one follows.
+            if self._is_manual or not isinstance(error, Fenced):
+                cause = (
+                    text_of(error)
+                    if isinstance(error, SyncError)
+                    else Finding("planning-raised", error=describe_fault(error))
+                )
+                self.note({"error": cause}, has_news=True)
+            raise
+
+    def _entry(self, outcome: Mapping[str, Any]) -> dict[str, Any]:
+        entry = {**outcome, "manual": self._is_manual, "task_id": self._task_id}
+        return entry | {"error": entry["error"][:_ERROR_LENGTH]} if "error" in entry else entry
+
+    def _sameness(self, outcome: Mapping[str, Any]) -> str | None:
+        if self._is_manual:
+            return None
+        if "summary" not in outcome:
+            return "failed"  # an outage words itself differently from try to try
+        return digest_of(orjson.dumps(to_json(outcome), option=orjson.OPT_SORT_KEYS))

@@ -3,6 +3,7 @@
 It has no hook for any of these.
 """
 
+import secrets
 from base64 import b64decode
 from hmac import compare_digest
 from itertools import product
@@ -32,7 +33,15 @@ class _ReadOnlyLogin(str):
 
 def logins(settings: Settings) -> list[str]:
     viewer = settings.flower.read_only_auth
-    return [state_dir.flower_login(settings), *([_ReadOnlyLogin(viewer.get_secret_value())] if viewer else [])]
+    return [_full_login(settings), *([_ReadOnlyLogin(viewer.get_secret_value())] if viewer else [])]
+
+
+def _full_login(settings: Settings) -> str:
+    if settings.flower.basic_auth:
+        return settings.flower.basic_auth.get_secret_value()
+    if not (login := state_dir.read(settings.state_dir, state_dir.FLOWER_LOGIN)):
+        state_dir.write(settings.state_dir, state_dir.FLOWER_LOGIN, login := f"admin:{secrets.token_urlsafe(18)}")
+    return login
 
 
 def install() -> None:

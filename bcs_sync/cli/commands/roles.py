@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from bcs_sync import logs
 from bcs_sync.cli.commands.common import Cluster, Config, Json, examples, role_scope, role_settings, settings
-from bcs_sync.errors import SettingsError
+from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.settings.last_good import last_good_settings
+from bcs_sync.settings.live import live_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="One role")
@@ -18,9 +20,15 @@ _command = partial(app.command, rich_help_panel="One role")
 def _watch(config: Config = None, cluster: Cluster = None) -> None:
     """Copy the clusters' changes into Redis. Several watchers share the clusters."""
     scope = role_scope(config, cluster)
-    from bcs_sync.cli.roles.watch import watch
+    from bcs_sync.fleet.reloading import Reloader
+    from bcs_sync.local.supervisor import stop_on_signal
+    from watcher.service import watch
 
-    watch(scope)
+    logs.configure("watch", scope.settings.log_format)
+    if cluster and not (scope.targets() or scope.autoscaled()):
+        raise SyncError(f"{cluster} has no target, so there is nothing to watch")
+    Reloader("watcher").start()
+    watch(lambda: live_settings().current, cluster and cluster.strip(), stop_on_signal())
 
 
 @_command("worker", epilog=examples("worker", "worker --target storage --shards 0-3"))

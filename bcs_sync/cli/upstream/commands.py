@@ -131,10 +131,10 @@ def _run(command: str, flags: Flags, instance: Instance) -> None:
         tables["redis"] = os.environ["BCS_SYNC_REDIS"] = flags.redis  # the flag beats the environment too
     settings = validate(deepcopy(tables), flags.file or Path(), os.environ, origin=command)
     if instance.kubeconfig:
-        state_dir.write(settings, _KUBECONFIG, json.dumps(instance.kubeconfig))
+        state_dir.write(settings.state_dir, _KUBECONFIG, json.dumps(instance.kubeconfig))
         tables["clusters"][0]["kubeconfig"] = _KUBECONFIG
     # The roles, and the operator's other commands, read the same settings from this file.
-    state_dir.write(settings, _SETTINGS_FILE, tomli_w.dumps(tables))
+    state_dir.write(settings.state_dir, _SETTINGS_FILE, tomli_w.dumps(tables))
     file = os.environ[CONFIG_VARIABLE] = str(settings.state_dir / _SETTINGS_FILE)
     logs.configure("up", settings.log_format)
     converts_times = command != "k8s-watch"

@@ -6,9 +6,8 @@ from itertools import count
 
 import pytest
 
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.providers import Answer
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, update_roster
 from bcs_sync.ledger import redis_client
 from bcs_sync.settings.whole import Settings
 from tests.support.fleet import ledger_of
@@ -148,7 +147,7 @@ def test_a_watcher_puts_back_the_clusters_that_another_began_without(redis, gate
     with closing(RosterWriter(lambda: settings)) as writer:
         eventually(lambda: writer.refresh().ids)
         redis_client.connect(settings.redis_servers).flushall()
-        roster_store.update(
+        update_roster(
             settings.redis_servers,
             Roster(),
             lambda each, now: each.with_answer("cluster_manager", Answer({}, None, now + 1, [])),

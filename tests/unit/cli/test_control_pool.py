@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bcs_sync.cli import control_pool
+from bcs_sync.cli import triggers
 from bcs_sync.errors import SyncError
 from bcs_sync.settings.whole import Settings
 
@@ -46,10 +46,10 @@ class Pool:
 @pytest.fixture
 def run(monkeypatch):
     def on(pool):
-        monkeypatch.setattr(control_pool, "app", pool)
-        monkeypatch.setattr(control_pool, "_control_workers", pool.workers)
-        monkeypatch.setattr(control_pool, "time", SimpleNamespace(monotonic=lambda: pool.now, sleep=pool.sleep))
-        return control_pool.run_task(Settings(), "bcs.retry", {}, None, pool.told.append, pool.told.append)
+        monkeypatch.setattr(triggers, "app", pool)
+        monkeypatch.setattr(triggers, "_control_workers", pool.workers)
+        monkeypatch.setattr(triggers, "time", SimpleNamespace(monotonic=lambda: pool.now, sleep=pool.sleep))
+        return triggers.run_task(Settings(), "bcs.retry", {}, None, pool.told.append, pool.told.append)
 
     return on
 

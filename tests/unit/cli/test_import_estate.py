@@ -175,7 +175,7 @@ def test_each_cluster_goes_only_where_a_daemon_sent_it(run_import, gateway):
         "BCS-K8S-1": (["cmdb", "storage"], True),
         "BCS-K8S-2": (["storage"], True),
     }
-    others = {each.id: settings.targets_of(each) for each in listed(settings, gateway)}
+    others = {each.id: list(resolve(settings).installation.reader(each).targets) for each in listed(settings, gateway)}
     assert others.pop("BCS-K8S-40004") == []  # it is virtual
     assert set(map(tuple, others.values())) == {("cmdb",)}
 

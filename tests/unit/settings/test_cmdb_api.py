@@ -3,8 +3,7 @@
 import pytest
 
 from bcs_sync.database.memory import ClusterMemory
-from bcs_sync.fleet.live import fleet_of
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, fleet_of
 from bcs_sync.settings.whole import Settings
 
 

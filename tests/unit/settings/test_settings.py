@@ -39,7 +39,7 @@ def test_defaults(load, tmp_path):
 )
 def test_a_clusters_targets(load, cluster, tables, targets):
     settings = load(cluster + tables)
-    assert settings.targets_of(settings.clusters[0]) == targets
+    assert [route.name for route in resolve(settings).select()] == targets
     assert settings.uses_embedded_store == (not tables)
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.fleet import providers
-from bcs_sync.fleet.live import fleet_of
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.resolving import resolve
+from bcs_sync.fleet.roster import Roster, fleet_of
 from bcs_sync.report.notes import listing_notes
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings.whole import Settings
@@ -231,7 +231,7 @@ def test_an_unlisted_table_that_needs_no_business_from_the_list_is_not_named(gat
 def test_a_virtual_cluster_goes_to_storage_alone_whatever_business_the_others_get(gateway, clusters):
     gateway.add(ONE, clusterType="virtual")
     site = Site(gateway, biz_id=8, defaults={"biz_id": 9}, clusters=clusters)
-    assert site.settings.targets_of(site.ask()[ONE]) == ["storage"]
+    assert resolve(site.settings).installation.reader(site.ask()[ONE]).targets == ("storage",)
 
 
 def test_a_virtual_cluster_without_storage_among_its_targets_is_not_called_synced(gateway):

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from bcs_sync.api.errors import Blocked, TargetError, WouldReplace
-from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.providers import Answer
-from bcs_sync.fleet.roster import Roster
+from bcs_sync.fleet.roster import Roster, fleet_of
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.objects import Replacing
 from bcs_sync.settings.whole import Settings
