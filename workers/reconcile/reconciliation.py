@@ -13,10 +13,11 @@ from redis import RedisError
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import roster_store
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.memory_store import ClusterMemoryStore, memory_store
+from bcs_sync.fleet.roster import latest_roster
 from bcs_sync.fleet.targets import OpenTarget, can_recognize, objecting_target, targets_with_records
+from bcs_sync.fleet.unkept import unkept_records
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import PlanLedger, PlanReport
@@ -29,7 +30,6 @@ from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.outcome import describe_outcome
 from workers.reconcile.plan import Desired, TargetListing, count_by_kind, desire, unread_kinds
 from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
-from workers.reconcile.unkept import unkept_records
 
 _log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class Reconciliation:
         # Before the first listing, since an emptied ledger writes nothing until then.
         knows_holds = self._memory.recall_decisions(self._target.cluster.id)
         is_first_listing = self._writes and not self._ledger.has_listing
-        if is_first_listing and roster_store.latest(self._target.redis_servers).may_lack_variant(self._target):
+        if is_first_listing and latest_roster(self._target.redis_servers).may_lack_variant(self._target):
             raise TargetError(Finding("api-unknown", target=self._target.name, error=self._memory.error))
         if not is_first_listing and not self._view.source().coverage:
             return _NOT_READ

@@ -9,8 +9,8 @@ from itertools import islice
 from bcs_sync.audit.entries import ACTIONS, Query
 from bcs_sync.audit.queries import read_audit, unknown_names
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.live import current_fleet
 from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.roster import current_fleet
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector

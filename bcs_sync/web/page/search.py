@@ -6,9 +6,9 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.live import fleet_of
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.fleet.roster import fleet_of
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
