@@ -123,6 +123,7 @@ operations.note_objector = leased(function()
         return false
     end
     redis.call('HSET', at('decisions'), 'objector', args.objector)
+    redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at') -- it was just listed
     for _, each in ipairs(planned_targets()) do
         redis.call('HDEL', at(each, 'state'), 'has_listing', 'planned_epoch')
     end

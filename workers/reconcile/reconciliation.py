@@ -106,7 +106,7 @@ class Reconciliation:
         listing = self._list(lease, other_writer)
         if is_first_listing and not listing.digests:
             self._target.check_id()
-        is_unverified = is_first_listing and not self._view.source().is_verified
+        is_unverified = (is_first_listing or not self._writes) and not self._view.source().is_verified
         if is_unverified and not self._verify_cluster(has_records=bool(listing.digests)):
             return _NOT_READ
         drifted = (
@@ -134,10 +134,9 @@ class Reconciliation:
                 repairs.mark.update(filter(self._target.traits.origin_of, desired.digests))
         changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
         found = (changed | repairs.emptied) - repairs.held_replacements
-        if self._writes and not is_first_listing:
-            # This leaves out the changes that were on their way in any case.
-            found = (found & drifted) | self._ledger.unqueued(found - drifted)
         if self._writes:
+            if not is_first_listing:  # leave out the changes that were on their way in any case
+                found = (found & drifted) | self._ledger.unqueued(found - drifted)
             self._apply(repairs)
         report = other_writer.report(
             repairs,

@@ -131,6 +131,31 @@ class TestANewFleetWhoseKubeconfigsLeadToAStranger:
         becomes(lambda: list(fleet.storage.records(self.IDS[1], "Secret")), ["default/theirs"])
 
 
+class TestADryRunWhoseKubeconfigLeadsToAStranger:
+    """Storage has our cluster's records, and is down at first."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def fleet(cls, class_fleet, api, stranger):
+        fleet = class_fleet
+        add_cluster(fleet, stranger.kubeconfig(fleet.folder / "theirs"), kinds=["Namespace", "Secret"], dry_run=True)
+        fleet.storage.put(ID, "Namespace", "/default", api.call("GET", "/api/v1/namespaces/default"))
+        fleet.storage.stop()
+        fleet.start_roles()
+        eventually(lambda: fleet.found("target-down"))
+        fleet.storage.start()
+        eventually(lambda: fleet.found("other-cluster"))
+        return fleet
+
+    def test_status_no_longer_says_that_storage_is_down(self, fleet):
+        assert not fleet.found("target-down")
+
+    def test_the_right_kubeconfig_needs_no_trust(self, fleet, api):
+        fleet.settings["clusters"][0] |= {"kubeconfig": api.kubeconfig(fleet.folder / "ours"), "dry_run": False}
+        fleet.settle()
+        becomes(lambda: set(stored(fleet, "Secret", "default")), {"ours"})
+
+
 def test_a_renewed_watch_delivers_nothing_of_a_stranger(api, stranger, address, tmp_path):
     kubeconfig = api.kubeconfig(tmp_path / "kubeconfig", port=address.port)
     with closing(Reader(ConfiguredCluster(id=ID, source="kubernetes", kubeconfig=kubeconfig), {"Secret"})) as reader:
