@@ -157,10 +157,9 @@ class Reconciliation:
     def _verify_cluster(self, *, has_records: bool) -> bool:
         """False if that takes a snapshot first. Raises SyncError if any target's records are another cluster's."""
         own, source = self._target, self._view.source()
-        reader = own.reader
-        targets = targets_with_records(route for name, route in reader.routes.items() if name != own.name)
+        targets = targets_with_records(route for name, route in own.reader.routes.items() if name != own.name)
         targets += [own] if has_records and can_recognize(own) else []
-        targets.sort(key=lambda each: reader.targets.index(each.name))
+        targets.sort(key=lambda each: own.reader.targets.index(each.name))
         if targets and not source.coverage:
             self._ledger.await_snapshot()
             return False
@@ -204,8 +203,7 @@ class Reconciliation:
         for record in self._target.records(on_unselected=listing.unselected.add):
             if lease.is_overdue():
                 raise TargetError(Finding("listing-too-long", seconds=LONGEST_HOLD_SECONDS))
-            known = altered.get(record.address)
-            if known and known.held == record.digest:
+            if (known := altered.get(record.address)) and known.held == record.digest:
                 record = record._replace(digest=known.sent)
             listing.add(record, is_selected=self._target.selects(record))
             other_writer.see(record)
