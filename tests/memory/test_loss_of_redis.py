@@ -4,9 +4,16 @@ import json
 
 import pytest
 
+from bcs_sync.audit import queue
+from bcs_sync.audit.entries import Entry
+from bcs_sync.database.probing import probe
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.model.findings import Finding
+from bcs_sync.settings.whole import Settings
 from tests.support.fleet import own_fleet
+from tests.support.history import stored_entries
 from tests.support.waiting import becomes, eventually
+from workers.recorder import Recorder
 
 
 def audit(fleet):
@@ -121,6 +128,26 @@ def test_a_pause_and_a_resume_outlast_a_redis_that_is_emptied_at_once(fleet):
     assert audit(fleet) == ["pause", "pause", "resume"]
     fleet.start("worker", "--target", "control")
     becomes(lambda: paused(fleet), {"storage"})
+
+
+def test_resume_says_that_it_ended_a_pause_that_redis_had_lost(fleet):
+    fleet.add_cluster(targets=["storage"])
+    fleet.run("pause")
+    fleet.redis.flush()
+    assert [each["changed"] for each in json.loads(fleet.run("resume", "--json").stdout)] == [True]
+
+
+def test_an_audit_entry_outlasts_a_redis_that_is_emptied_while_the_recorder_waits_for_the_database(
+    redis, tmp_path, monkeypatch
+):
+    settings = Settings(redis=redis.url, history={"url": f"sqlite:///{tmp_path}/later/history.db"})
+    queue.add(settings.redis_servers, [entry := Entry(time=1, actor="ana", origin="here", action="pause")])
+    (recorder := Recorder(resolve(settings).installation)).record([])
+    monkeypatch.setattr("workers.recorder.probe", lambda database: redis.flush() or probe(database))
+    recorder.record([])
+    (tmp_path / "later").mkdir()
+    recorder.record([])
+    assert stored_entries(settings) == [entry]
 
 
 def test_a_pause_on_a_host_without_the_database_is_saved_by_the_recorder(fleet):
