@@ -183,6 +183,7 @@ def resume(cluster: str | None = None, target: str | None = None, reason: str | 
     """Write again, beginning with what has waited."""
     fleet = _newest_fleet()
     controls = {pair: Controls(fleet.redis_servers, *pair) for pair in _pausable(fleet, cluster, target)}
+    memory_store(fleet.installation).recall({each for each, _ in controls})  # Redis may have lost the pause
     return list(_switch_each(controls, Auditor(fleet.installation, "resume", reason), to_paused=False).values())
 
 
