@@ -97,7 +97,7 @@ class RosterWriter:
         roster = roster.adding(self._unsaved_finds)
         if roster == self.roster and not self._has_new_settings:
             return roster
-        return roster.remembering(fleet_of(self._settings, roster))
+        return roster.remembering(fleet_of(self._settings, roster).routes.values())
 
     def _ask(self, provider: str, table: ProviderTable, stop: threading.Event) -> None:
         title = title_of(provider)

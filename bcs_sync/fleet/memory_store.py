@@ -15,6 +15,7 @@ from typing import Any
 
 from redis import RedisError
 
+from bcs_sync.api.errors import TargetError
 from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry
 from bcs_sync.database import recorder_state
@@ -22,8 +23,16 @@ from bcs_sync.database.memory import BLANK, ClusterMemory
 from bcs_sync.database.recorder_state import RecorderState, SecondDatabase
 from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.roster import Roster, close_former_files, in_former_files, load_roster, roster_stamp, update_roster
-from bcs_sync.fleet.routes import Installation
+from bcs_sync.fleet.roster import (
+    Roster,
+    close_former_files,
+    in_former_files,
+    latest_roster,
+    load_roster,
+    roster_stamp,
+    update_roster,
+)
+from bcs_sync.fleet.routes import Installation, Route, with_kept_variant
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.servers import RedisServers
@@ -91,6 +100,22 @@ class ClusterMemoryStore:
         """False if the database may have some that the ledger lacks."""
         self.recall([cluster])
         return DecisionLedger(self._servers, cluster).read_at() > 0
+
+    def remember(self, route: Route) -> bool:
+        """Before the first write, which must not wait for the watcher to do it. Call `recall` first.
+
+        False if the route was resolved before the roster came back, and leads to the wrong variant.
+        """
+        roster = latest_roster(self._servers)
+        if roster.may_lack_variant(route):
+            raise TargetError(Finding("api-unknown", target=route.name, error=self.error))
+        written = {variant for memory in roster.memories.values() for variant in memory.written_to}
+        if route.table and with_kept_variant(route.name, route.table, written) != route.table:
+            return False
+        if not route.kinds.issubset(roster.memory_of(route.cluster.id).written_to.get(route.variant, ())):
+            update_roster(self._servers, roster, lambda stored, _: stored.remembering([route]))
+            self.recall()
+        return True
 
     def confirm(self, entries: Collection[Entry], clusters: Collection[str] = ()) -> Finding | None:
         """Makes an action outlast Redis: its audit entries, and these clusters' decisions. Or says why it may not."""

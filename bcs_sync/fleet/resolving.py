@@ -14,14 +14,14 @@ from bcs_sync.api import Cluster, ProviderTable, Site, Table
 from bcs_sync.api.table import cause_of
 from bcs_sync.database.memory import BLANK, ClusterMemory
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import Installation, Pair, ReaderSpec, Route, TablesByName
+from bcs_sync.fleet.routes import Installation, Pair, ReaderSpec, Route, TablesByName, with_kept_variant
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.selection import is_one_id, matching, unknown_cluster
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.clusters import cluster_type, inherited, keys_of
-from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS, TARGETS
+from bcs_sync.settings.plugins import AUTOSCALER, PROVIDERS
 from bcs_sync.settings.whole import Settings
 
 _Keys = Mapping[str, Any]
@@ -148,9 +148,7 @@ def is_wanted(table: ProviderTable, name: str) -> bool:
 def _installation(settings: Settings, variants: Collection[str]) -> Installation:
     tables = TablesByName({name: value for name, value in settings if isinstance(value, Table)})
     for name in tables.keys() & settings.target_names:
-        if keep_variant := TARGETS.load(name).keep_variant:
-            apis = {api for target, _, api in (each.partition(".") for each in variants) if target == name}
-            tables[name] = keep_variant(tables[name], apis)
+        tables[name] = with_kept_variant(name, tables[name], variants)
     return Installation(
         redis_servers=settings.redis_servers,
         database=settings.database,

@@ -4,7 +4,7 @@ Watchers keep it up to date in Redis, and every role resolves its Fleet from it,
 """
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -82,10 +82,10 @@ class Roster:
             answer = replace(answer, clusters=(last.clusters or {}) | clusters)
         return replace(roster, answers=self.answers | {provider: answer})
 
-    def remembering(self, fleet: Fleet) -> "Roster":
+    def remembering(self, routes: Iterable[Route]) -> "Roster":
         """With the targets, kinds and businesses that are written now."""
         memories = dict(self.memories)
-        for route in fleet.routes.values():
+        for route in routes:
             if (cluster := route.cluster).dry_run or self.may_lack_variant(route):
                 continue
             written = ClusterMemory(written_to={route.variant: list(route.kinds)})

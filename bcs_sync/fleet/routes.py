@@ -172,6 +172,12 @@ class Route:
         )
 
 
+def with_kept_variant(target: str, table: Table, written: Iterable[str]) -> Table:
+    """The table to use, given the variants of any target to which the fleet has written."""
+    apis = {api for name, _, api in (each.partition(".") for each in written) if name == target}
+    return keep(table, apis) if (keep := TARGETS.load(target).keep_variant) else table
+
+
 def kinds_in(routes: Iterable[Route]) -> frozenset[str]:
     return frozenset().union(*(route.kinds for route in routes))
 

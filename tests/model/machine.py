@@ -42,6 +42,9 @@ class NoDatabase:
     def recall(self, clusters):
         pass
 
+    def remember(self, route):
+        return True
+
     def recall_decisions(self, cluster):
         self.recall([cluster])
         return True

@@ -28,7 +28,7 @@ class Site:
         """The clusters that are then synced."""
         reply = providers.ask("cluster_manager", self.settings.cluster_manager, self.answer)
         self.roster = self.roster.with_answer("cluster_manager", reply)
-        self.roster = self.roster.remembering(self.fleet)
+        self.roster = self.roster.remembering(self.fleet.select())
         return {name: each.cluster for name, each in self.fleet.readers.items()}
 
     @property
