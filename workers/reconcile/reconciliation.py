@@ -15,7 +15,6 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.memory_store import ClusterMemoryStore, memory_store
-from bcs_sync.fleet.roster import latest_roster
 from bcs_sync.fleet.targets import OpenTarget, can_recognize, objecting_target, targets_with_records
 from bcs_sync.fleet.unkept import unkept_records
 from bcs_sync.ledger.deciding import DecisionLedger
@@ -96,8 +95,9 @@ class Reconciliation:
         # Before the first listing, since an emptied ledger writes nothing until then.
         knows_holds = self._memory.recall_decisions(self._target.cluster.id)
         is_first_listing = self._writes and not self._ledger.has_listing
-        if is_first_listing and latest_roster(self._target.redis_servers).may_lack_variant(self._target):
-            raise TargetError(Finding("api-unknown", target=self._target.name, error=self._memory.error))
+        if is_first_listing and not self._memory.remember(self._target):
+            self._ledger.want_plan()
+            return {"skipped": "the fleet has written through another API, so the next plan uses that"}
         if not is_first_listing and not self._view.source().coverage:
             return _NOT_READ
         context = self._fresh_context()
