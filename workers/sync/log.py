@@ -5,7 +5,6 @@ import time
 from math import ceil
 from typing import Any
 
-from bcs_sync.api.errors import TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.targets import OpenTarget
@@ -13,9 +12,8 @@ from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.lease import KeptLease
 from bcs_sync.ledger.log import LogLedger
 from bcs_sync.ledger.pacing import Pace
-from bcs_sync.ledger.syncing import ShardLedger
-from bcs_sync.model.findings import Text, text_of
-from workers.sync.permit import WritePermit
+from bcs_sync.model.findings import text_of
+from workers.sync.permit import WritePermit, find_outage
 
 _RUN_SECONDS = 0.2
 # Logs get this part of a shard's requests, and of a worker's threads.
@@ -55,26 +53,10 @@ def _run(target: OpenTarget, ledger: LogLedger, permit: WritePermit) -> dict[str
             permit.wait(pace.reserve(len(entries), per_second=rate))
         applied = target.append(entries, WriteGate(width, permit.holds))
         errors = {key: error for key, error in applied.outcomes.items() if error}
-        outage = _outage(target, pace, list(errors.values())) if errors else None
+        outage = find_outage(target, errors.values()) if errors else None
         sent, failed = applied.outcomes.keys() - errors, {} if outage else {key: text_of(errors[key]) for key in errors}
         ledger.settle(sent, failed, applied.counts)
         total += len(sent)
         if outage:
             return {"sent": total, "error": outage}
     return {"sent": total}
-
-
-def _outage(target: OpenTarget, pace: Pace, errors: list[TargetError]) -> Text | None:
-    """A failure is the entry's own only if reading still works."""
-    try:
-        for error in errors:
-            if isinstance(error, Throttled):
-                raise error
-        target.probe()
-    except Throttled as error:
-        pace.throttle(error.seconds, text_of(error))
-        return text_of(error)
-    except TargetError as error:
-        ShardLedger(target.redis_servers, *target.pair, 0).set_down(text_of(error))
-        return text_of(error)
-    return None

@@ -25,7 +25,7 @@ from bcs_sync.ledger.syncing import KEPT, Alteration, Item, Result, ShardLedger,
 from bcs_sync.model.findings import Finding, Text, redacted, text_of
 from bcs_sync.model.keys import Key, kind_of
 from workers.sync.decide import await_permit, decide, retry_later, set_aside, wait_for_others
-from workers.sync.permit import WritePermit
+from workers.sync.permit import WritePermit, find_outage
 
 _log = logging.getLogger(__name__)
 
@@ -90,7 +90,8 @@ class _ShardRun:
         self._shared_width = min(self._limits.concurrency, max(2, self._limits.concurrency // self._shards))
 
     def run(self, *, was_down: bool) -> dict[str, Any]:
-        if was_down and self._probe():
+        self._outage = find_outage(self._target) if was_down else None
+        if was_down and not self._outage:
             self._ledger.set_down(None)
             _log.info("%s: the target answers again", self._subject)
         limit = self._limits.batch_size
@@ -128,10 +129,8 @@ class _ShardRun:
         width = self._shared_width if batch.gives_way else self._limits.concurrency
         applied = self._target.apply(writes, WriteGate(width, self._permit.holds))
         outcomes = applied.outcomes
-        if throttled := next((error for error in outcomes.values() if isinstance(error, Throttled)), None):
-            self._heed(throttled)
-        elif any(error and not isinstance(error, Blocked | WouldReplace | Altered) for error in outcomes.values()):
-            self._probe()
+        if any(error and not isinstance(error, Blocked | WouldReplace | Altered) for error in outcomes.values()):
+            self._outage = find_outage(self._target, outcomes.values())
         before = self._counts.copy()
         results += [self._result(items[write.address], write.record, outcomes, now=batch.now) for write in writes]
         try:
@@ -178,21 +177,6 @@ class _ShardRun:
     def _postpone(self, item: Item) -> Result:
         self._counts["postponed"] += 1
         return Result(item.key, delay=POSTPONE_SECONDS)
-
-    def _probe(self) -> bool:
-        """A failed write is the record's fault only if reading still works."""
-        try:
-            self._target.probe()
-        except Throttled as error:
-            self._heed(error)
-        except TargetError as error:
-            self._outage = text_of(error)
-            self._ledger.set_down(self._outage)
-        return not self._outage
-
-    def _heed(self, error: Throttled) -> None:
-        self._outage = text_of(error)
-        self._pace.throttle(error.seconds, self._outage)
 
     def _result(self, item: Item, record: Record | None, outcomes: Outcomes, *, now: int) -> Result:
         if item.key not in outcomes:
