@@ -52,6 +52,9 @@ class InstantStorage:
         return self._arrived_at
 
     def serve(self, method, path, body, answer):
+        if urlsplit(path).path.endswith("/events"):  # it keeps none
+            answer(b'{"result":true,"code":0,"data":[],"total":0}')
+            return
         if method == "GET":
             answer(*self._list(urlsplit(path)))
             return
