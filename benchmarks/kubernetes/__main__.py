@@ -52,7 +52,9 @@ def show(figure):
 
 def main():
     parser = argparse.ArgumentParser(prog="benchmark kubernetes", description=__doc__)
-    parser.add_argument("--upstream", type=Path, metavar="PATH", help="a bcs-k8s-watch 1.30.4 binary")
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("--usual-kinds", action="store_true", help="in place of the twelve that upstream is given")
+    kinds.add_argument("--upstream", type=Path, metavar="PATH", help="a bcs-k8s-watch 1.30.4 binary")
     parser.add_argument("--only", choices=SCENARIOS, nargs="+", default=SCENARIOS)
     parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1, help="of all sizes, for a quick look; the aims are for 1")
@@ -63,7 +65,7 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         own, shared = (stack.enter_context(running_cluster(folder / name)) for name in ("own", "shared"))
-        bench = scenarios.Bench(folder, own, shared, arguments.upstream, arguments.scale)
+        bench = scenarios.Bench(folder, own, shared, arguments.upstream, arguments.scale, arguments.usual_kinds)
         title = f"{os.cpu_count()} cores, pods of {own.pod_bytes / 1000:.1f} kB, medians of {arguments.runs} run(s)"
         print(_ROW.format(title, "ours", "upstream", "ratio", "at most", ""), flush=True)
         missed = [

@@ -20,11 +20,9 @@ def _new_folder(parent):
     return folder
 
 
-def ours(folder, kubeconfigs, storage):
-    clusters = [
-        {"id": _cluster_id(n), "kubeconfig": each, "kinds": list(KUBERNETES_KINDS)}
-        for n, each in enumerate(kubeconfigs)
-    ]
+def ours(folder, kubeconfigs, storage, *, usual_kinds=False):
+    kinds = {} if usual_kinds else {"kinds": list(KUBERNETES_KINDS)}
+    clusters = [{"id": _cluster_id(n), "kubeconfig": each, **kinds} for n, each in enumerate(kubeconfigs)]
     return Up(_new_folder(folder), storage=storage, clusters=clusters)
 
 

@@ -31,13 +31,14 @@ class Bench(NamedTuple):
     shared: Cluster  # read under all the others
     upstream: Path | None
     scale: float = 1
+    usual_kinds: bool = False
 
     def scaled(self, count):
         return max(round(count * self.scale), 2)
 
     def programs(self):
         """Ours, and then upstream's if there is one."""
-        yield lambda *arguments: ours(self.folder, *arguments)
+        yield lambda *arguments: ours(self.folder, *arguments, usual_kinds=self.usual_kinds)
         if self.upstream:
             yield lambda *arguments: Upstream(self.upstream, self.folder, *arguments)
 
