@@ -7,7 +7,7 @@ from bcs_sync.settings.whole import Settings
 
 _MODULES = (
     *(f"bcs_sync.cli.{name}" for name in ("main", "status", "check", "triggers", "explain", "diff", "wait")),
-    *(f"bcs_sync.cli.roles.{name}" for name in ("watch", "celery", "flower")),
+    *(f"bcs_sync.cli.roles.{name}" for name in ("celery", "flower")),
     *(f"bcs_sync.systems.{name}" for name in ("mesos.source", "kubernetes.source", "storage.target")),
     *(f"bcs_sync.systems.cmdb.{name}.target" for name in ("pods", "kube")),
     *("bcs_sync.local.up", "watcher.service", "workers.registration"),
