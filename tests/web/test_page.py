@@ -496,6 +496,13 @@ class TestAFleetThatIsAway:
         with frozen(fleet.up, *fleet.up.children()):
             expect_nothing_current(page, "Flower, which serves")
 
+    def test_the_state_is_unknown_when_the_overview_was_lost_before_the_pulse(self, fleet, page):
+        with page.route("**/sync/api/overview?*", lambda route: route.abort()):
+            page.reload()
+            expect(page.locator("main .notice.bad")).to_contain_text("Flower, which serves")
+            with frozen(fleet.up, *fleet.up.children()):
+                expect_nothing_current(page, "Flower, which serves")
+
     def test_nothing_looks_current_while_redis_is_frozen(self, fleet, page):
         expect_healthy(page)
         with frozen(psutil.Process(ledger_of(fleet).info()["process_id"])):

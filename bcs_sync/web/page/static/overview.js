@@ -19,7 +19,7 @@ const COUNTS = [1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((each) => 
 export function overview({ query }) {
   const answer = ask("overview", {}, Infinity);
   if (!answer.data) {
-    return {
+    return outdated() ? { title: t("Unknown"), content: [parts.heading(t("The fleet's state is unknown"))] } : {
       title: t("Overview"),
       content: [parts.heading(t("Overview")), parts.whenKnown(answer, () => "")],
     };
