@@ -14,7 +14,7 @@ from tests.support.ledger import Ledger  # noqa: E402
 from tests.support.postgresql import PostgreSql  # noqa: E402
 from tests.support.registry import Registry  # noqa: E402
 from tests.support.servers import Etcd, Redis, ZooKeeper  # noqa: E402
-from tests.support.targets import FakeCmdb, FakeNetservice, FakePaas, FakeStorage  # noqa: E402
+from tests.support.targets import FakeCmdb, FakeKubeCmdb, FakeNetservice, FakePaas, FakeStorage  # noqa: E402
 from tests.support.tiers import BEYOND_REDIS, is_unit, kept_to_its_tier  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -109,6 +109,13 @@ def storage():
 @pytest.fixture
 def cmdb():
     yield from _running(FakeCmdb())
+
+
+@pytest.fixture
+def kube_cmdb():
+    server = FakeKubeCmdb()
+    server.add_host("192.0.2.10")
+    yield from _running(server)
 
 
 @pytest.fixture

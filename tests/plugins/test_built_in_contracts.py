@@ -18,7 +18,6 @@ from tests.support.dns import endpoint
 from tests.support.kube_target import NODE, SHOP, WEB, key_of
 from tests.support.routes import reader_spec, route_of
 from tests.support.servers import Etcd
-from tests.support.targets import FakeKubeCmdb
 
 
 def as_object(value):
@@ -56,14 +55,6 @@ class TestCmdbPodsTarget(BuiltInTarget):
 
     def table(self, url):
         return {"url": url, "api": "pods"}
-
-
-@pytest.fixture
-def kube_cmdb():
-    server = FakeKubeCmdb()
-    server.add_host("192.0.2.10")
-    yield server
-    server.stop()
 
 
 class TestCmdbKubeTarget(BuiltInTarget):

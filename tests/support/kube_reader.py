@@ -5,11 +5,28 @@ import time
 from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
+import yaml
+
 from bcs_sync.fleet.sources import open_source
 from bcs_sync.model.keys import kind_of
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import client
 from tests.support.routes import reader_spec
+
+
+def write_kubeconfig(file, url, user=None):
+    """Its one context names no user unless one is given."""
+    context = {"cluster": "c"}
+    config = {
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": context}],
+        "clusters": [{"name": "c", "cluster": {"server": url}}],
+    }
+    if user is not None:
+        context["user"] = "c"
+        config["users"] = [{"name": "c", "user": user}]
+    file.write_text(yaml.safe_dump(config))
+    return file
 
 
 def parts_of(path):

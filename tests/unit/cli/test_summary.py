@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report.comparison import Comparison, _compare_target
@@ -11,7 +9,6 @@ from bcs_sync.settings.whole import Settings
 from tests.support import kubernetes as k8s
 from tests.support.kube_target import NODE, SHOP, key_of, target_for, write_all
 from tests.support.routes import route_of
-from tests.support.targets import FakeKubeCmdb
 
 ID = "BCS-K8S-40001"
 WHOLE = Coverage()
@@ -37,14 +34,6 @@ def storage_with(storage, *values, **cluster):
 
 def service(name, namespace="shop", **metadata):
     return k8s.resource("v1", "Service", namespace, name, **metadata)
-
-
-@pytest.fixture
-def kube_cmdb():
-    cmdb = FakeKubeCmdb()
-    cmdb.add_host("192.0.2.10")
-    yield cmdb
-    cmdb.stop()
 
 
 def test_each_record_is_counted_once(storage):

@@ -1,8 +1,7 @@
 import pytest
-import yaml
 
 from bcs_sync.settings.clusters import ConfiguredCluster
-from tests.support.kube_reader import Reader
+from tests.support.kube_reader import Reader, write_kubeconfig
 
 
 @pytest.fixture
@@ -10,13 +9,7 @@ def reader_of(tmp_path, request):
     """Makes a reader of the server at a port."""
 
     def make(port, followed, **keys):
-        config = {
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
-            "users": [{"name": "c", "user": {}}],
-        }
-        (file := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+        file = write_kubeconfig(tmp_path / "kubeconfig", f"http://127.0.0.1:{port}", user={})
         reader = Reader(ConfiguredCluster(id="C", source="kubernetes", kubeconfig=file, **keys), followed)
         request.addfinalizer(reader.close)
         return reader

@@ -1,7 +1,6 @@
 """The search for the usual kinds, on servers that a real one of today cannot be made to resemble."""
 
 import pytest
-import yaml
 
 from bcs_sync.api.errors import SourceLost
 from bcs_sync.demo.api_server import API_VERSIONS
@@ -9,7 +8,7 @@ from bcs_sync.fleet.sources import read_with_found_kinds
 from bcs_sync.net.server import Response
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.whole import Settings
-from tests.support.kube_reader import parts_of
+from tests.support.kube_reader import parts_of, write_kubeconfig
 from tests.support.routes import reader_spec
 from tests.support.targets import Observed, answer
 
@@ -37,12 +36,7 @@ def serve(request):
 @pytest.fixture
 def server(tmp_path):
     server = Observed(serve)
-    config = {
-        "current-context": "c",
-        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-        "clusters": [{"name": "c", "cluster": {"server": server.url}}],
-    }
-    (tmp_path / "k.yaml").write_text(yaml.safe_dump(config))
+    write_kubeconfig(tmp_path / "k.yaml", server.url)
 
     def read(**keys):
         cluster = ConfiguredCluster(id="C", kubeconfig=tmp_path / "k.yaml", **keys)

@@ -11,7 +11,6 @@ from queue import SimpleQueue
 
 import psutil
 import pytest
-import yaml
 
 from bcs_sync import open_files
 from bcs_sync.api.errors import SourceLost
@@ -22,7 +21,7 @@ from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.whole import Settings
 from bcs_sync.systems.kubernetes import follower, lists, transport, watch
 from bcs_sync.systems.kubernetes.access import credentials
-from tests.support.kube_reader import Reader, note_requests, parts_of
+from tests.support.kube_reader import Reader, note_requests, parts_of, write_kubeconfig
 from tests.support.routes import reader_spec
 from tests.support.targets import Observed, answer
 from tests.support.waiting import becomes, eventually
@@ -42,14 +41,7 @@ class Api(Observed):
         self.cluster = ConfiguredCluster(id="C", source="kubernetes", kubeconfig=self.kubeconfig(folder / "k.yaml"))
 
     def kubeconfig(self, file, **user):
-        config = {
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": self.url}}],
-            "users": [{"name": "c", "user": user}],
-        }
-        file.write_text(yaml.safe_dump(config))
-        return file
+        return write_kubeconfig(file, self.url, user)
 
     def put(self, plural, name, spec=1, **metadata):
         self._version += 1

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from itertools import repeat
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,6 +23,7 @@ from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.wire import WatchParser, document_in, page_in
 from bcs_sync.systems.storage.stream import parse_messages
 from tests.support import kubernetes as k8s
+from tests.support.kube_reader import write_kubeconfig
 from tests.support.kube_tasks import finished
 from tests.support.routes import reader_spec
 from tests.support.targets import Observed, answer
@@ -161,12 +161,7 @@ def server(tmp_path):
         return answer(resources=[{"kind": kind, "name": f"{kind.lower()}s"} for kind in ("Node", "Service")])
 
     server = Observed(serve)
-    config = {
-        "current-context": "c",
-        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-        "clusters": [{"name": "c", "cluster": {"server": server.url}}],
-    }
-    (tmp_path / "k.yaml").write_text(yaml.safe_dump(config))
+    write_kubeconfig(tmp_path / "k.yaml", server.url)
     server.ended, server.quiet = ended, quiet
     keys = {"kubeconfig": tmp_path / "k.yaml", "kinds": ["Node", "Service"], "watch_timeout": 3600}
     cluster = ConfiguredCluster(id="C", source="kubernetes", **keys)
