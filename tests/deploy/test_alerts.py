@@ -21,6 +21,7 @@ HEALTHY = {
     "redis_up": 1,
     "healthy": 1,
     "database_up": 1,
+    "expiring_credentials": 0,
     "reconcile_interval_seconds": 300,
     'source_up cluster="C"': 1,
     'unserved_queues pool="storage"': 0,
@@ -31,25 +32,27 @@ HEALTHY = {
     IN_TIME: "0+99",
     **dict.fromkeys(ALL_DELAYS, "0+100"),
 }
+STOPPED = {f"lag_seconds {PAIR}": 500, STALENESS: 500, RECONCILED: 0, "healthy": 0}
 CASES = [
     ({}, []),
     ({"redis_up": "_"}, ["MetricsAbsent"]),
-    ({"redis_up": 0}, ["RedisDown"]),
+    ({"redis_up": 0, "healthy": 0}, ["RedisDown"]),
     ({"database_up": 0}, ["DatabaseDown"]),
-    ({'source_up cluster="C"': 0}, ["SourceDown"]),
-    ({f"target_up {PAIR}": 0, f"lag_seconds {PAIR}": 500}, ["TargetDown"]),
-    ({'unserved_queues pool="storage"': 2}, ["NoWorker"]),
-    ({f"lag_seconds {PAIR}": 61}, ["Lagging"]),
+    ({'source_up cluster="C"': 0, **STOPPED}, ["SourceDown"]),
+    ({f"target_up {PAIR}": 0, f"failed_objects {PAIR}": 3, **STOPPED}, ["TargetDown"]),
+    ({'unserved_queues pool="storage"': 2, 'unserved_queues pool="control"': 1, **STOPPED}, ["NoWorker"]),
+    ({f"lag_seconds {PAIR}": 400, STALENESS: 400, IN_TIME: "0+10"}, ["Lagging"]),
+    ({"expiring_credentials": 80}, ["CredentialExpiring"]),
     ({f"held_deletions {PAIR}": 40}, ["DeletionsHeld"]),
-    ({f"failed_objects {PAIR}": 1}, ["ObjectsFailing"]),
-    ({f"paused {PAIR}": 1, f"lag_seconds {PAIR}": 500, STALENESS: 500}, ["NotWriting", "Stale"]),
+    ({f"failed_objects {PAIR}": 1, STALENESS: 500}, ["ObjectsFailing"]),
+    ({f"paused {PAIR}": 1, f"lag_seconds {PAIR}": 500, STALENESS: 500}, ["NotWriting"]),
     ({f"standing_by {PAIR}": 1, RECONCILED: 0, STALENESS: 500}, ["NotWriting"]),
-    ({f"standing_by {PAIR}": 1, 'source_up cluster="C"': 0, STALENESS: 500}, ["NotWriting", "SourceDown", "Stale"]),
+    ({f"standing_by {PAIR}": 1, 'source_up cluster="C"': 0, STALENESS: 500}, ["SourceDown"]),
     ({RECONCILED: 0}, ["ReconciliationOverdue"]),
     ({"healthy": 0}, ["Unhealthy"]),
     ({STALENESS: 301}, ["Stale"]),
     ({IN_TIME: "0+90"}, ["ChangesLate"]),
-    ({IN_TIME: "0+80"}, ["ChangesLate", "ManyChangesLate"]),
+    ({IN_TIME: "0+80"}, ["ManyChangesLate"]),
     ({IN_TIME: "0+0x45 0+100"}, []),  # it has recovered
     ({IN_TIME: 0, **dict.fromkeys(ALL_DELAYS, "0+0.1")}, []),  # too few to tell
 ]
@@ -57,13 +60,14 @@ each_labelling = pytest.mark.parametrize("cluster_label", ["cluster", "exported_
 
 
 def series(readings, cluster_label, site="east"):
-    """With `exported_cluster`, as a scrape stores them that adds a `cluster` label of its own."""
+    """Of three clusters. With `exported_cluster`, as a scrape stores them that adds a `cluster` label of its own."""
     added = ['job="bcs-sync"', 'instance="metrics:9108"'] + (
         [f'cluster="{site}"'] if cluster_label != "cluster" else []
     )
     for key, value in readings.items():
-        name, *labels = key.replace("cluster=", f"{cluster_label}=").split()
-        yield {"series": f"bcs_sync_{name}{{{','.join(labels + added)}}}", "values": f"{value}x90"}
+        for each in sorted({key.replace('cluster="C"', f'{cluster_label}="{cluster}"') for cluster in "CDE"}):
+            name, *labels = each.split()
+            yield {"series": f"bcs_sync_{name}{{{','.join(labels + added)}}}", "values": f"{value}x90"}
 
 
 def evaluate(folder, inputs, **checks):
@@ -79,7 +83,7 @@ def gives(expression, *labels):
 
 @each_labelling
 @pytest.mark.parametrize(("readings", "alerts"), CASES)
-def test_a_cause_fires_its_alerts_and_no_other(tmp_path, readings, alerts, cluster_label):
+def test_a_cause_in_all_clusters_fires_one_alert(tmp_path, readings, alerts, cluster_label):
     firing = gives(
         'count by (alertname) (ALERTS{alertstate="firing"})', *(f'{{alertname="BcsSync{each}"}}' for each in alerts)
     )
@@ -101,21 +105,20 @@ def test_a_label_that_is_added_only_where_ours_is_lacking_hides_no_alert(tmp_pat
     for each in inputs:
         if "cluster=" not in each["series"]:
             each["series"] = each["series"].replace("{", '{cluster="east",')
-    firing = gives("count by (alertname, cluster) (ALERTS)", '{alertname="BcsSyncReconciliationOverdue",cluster="C"}')
+    firing = gives("count by (alertname) (ALERTS)", '{alertname="BcsSyncReconciliationOverdue"}')
     evaluate(tmp_path, inputs, promql_expr_test=[firing])
 
 
 @each_labelling
-def test_a_summary_names_our_cluster(tmp_path, cluster_label):
-    labels = {"job": "bcs-sync", "instance": "metrics:9108", "severity": "warning", "target": "storage"}
+def test_a_summary_counts_the_clusters(tmp_path, cluster_label):
+    labels = {"job": "bcs-sync", "instance": "metrics:9108", "severity": "critical", "target": "storage"}
     alert = {
-        "exp_labels": labels | {"cluster": "east"} | {cluster_label: "C"},
-        "exp_annotations": ALERTS["BcsSyncStale"]["annotations"]
-        | {"summary": "C storage may lack changes of more than 5 minutes ago"},
+        "exp_labels": labels | {"cause": "target-down"} | ({"cluster": "east"} if cluster_label != "cluster" else {}),
+        "exp_annotations": ALERTS["BcsSyncTargetDown"]["annotations"]
+        | {"summary": "storage is down. Clusters that wait for it: 3"},
     }
-    check = {"eval_time": "10m", "alertname": "BcsSyncStale", "exp_alerts": [alert]}
-    evaluate(tmp_path, series(HEALTHY | {STALENESS: 301}, cluster_label), alert_rule_test=[check])
-    assert not re.search(r"\{\{ \$labels\.cluster", RULES.read_text())
+    check = {"eval_time": "10m", "alertname": "BcsSyncTargetDown", "exp_alerts": [alert]}
+    evaluate(tmp_path, series(HEALTHY | {f"target_up {PAIR}": 0}, cluster_label), alert_rule_test=[check])
 
 
 def test_each_alert_has_a_case_and_links_to_its_entry_in_the_runbook():
