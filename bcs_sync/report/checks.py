@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 from redis import RedisError
@@ -27,6 +28,8 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.guard import OtherCluster
 from bcs_sync.model.objects import Coverage
+from bcs_sync.net.expiry import is_expiry
+from bcs_sync.report.expiring import expiring_in
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.history import check_database
 from bcs_sync.report.notes import listing_notes
@@ -84,7 +87,7 @@ class IdentityCheck:
 
 
 def settings_warnings(scope: Scope) -> Iterator[str]:
-    yield from map(str, idle_settings(scope.settings))
+    yield from map(str, [*idle_settings(scope.settings), *expiring_in(scope.settings)])
     for variable in _CELERYS_VARIABLES:
         if os.environ.get(variable):
             yield f"`redis` has no effect on Celery while {variable} is set; unset it"
@@ -190,7 +193,9 @@ def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sourc
     sources.found[cluster.id] = ClusterMemory(found_kinds=dict(cluster.found_kinds))
     sources.coverages[cluster.id] = coverage
     results = run_check((subject, partial(_check_source, cluster, snapshot, identities)))
-    results += [warning(subject, str(each)) for each in passed_over_kinds(coverage)]
+    results += [
+        warning(subject, str(each)) for each in (*filter(is_expiry, snapshot.problems), *passed_over_kinds(coverage))
+    ]
     for name, route in () if reader.installation.embedded_store else reader.routes.items():
         with suppress(TargetError):  # its own check says so
             target, subject = open_target(route), f"{cluster.id} records"
@@ -205,7 +210,7 @@ def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityChec
     remark = identities.remark(cluster, snapshot)
     if coverage.rootless and coverage.absent:
         raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
-    if faults := [*sorted(set(map(str, coverage.incomplete.values()))), *map(str, problems)]:
+    if faults := [*sorted(set(map(str, coverage.incomplete.values()))), *map(str, filterfalse(is_expiry, problems))]:
         raise SyncError(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
     assert isinstance(cluster, KubernetesCluster)  # every cluster has its keys
     finds = "its patterns match" if cluster.kind_patterns() else "its kinds include"

@@ -9,6 +9,7 @@ from bcs_sync.fleet.unkept import leftover_notes, leftovers, passed_over_kinds, 
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import agreement, recording
+from bcs_sync.report.expiring import expiry_notes
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.health import MAX_LAG_SECONDS, REPAIRS_THAT_SHOW_ANOTHER_WRITER, pause_of, rewrites_of
 from bcs_sync.report.observe import ClusterState, Observation
@@ -21,6 +22,7 @@ _RECENT_SECONDS = 600
 def notes(seen: Observation) -> list[Text]:
     coverages = {each.cluster.id: each.source.coverage for each in seen.clusters}
     return [
+        *expiry_notes(seen),
         *settings_notes(seen),
         *_source_notes(seen),
         *gateway_warnings(seen.scope.fleet, coverages, seen.processes),

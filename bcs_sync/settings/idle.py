@@ -135,18 +135,24 @@ def _of_own_tables(settings: Settings) -> Idle:
         yield from given(settings.redis_sentinel, "redis_sentinel", ["user"], Finding("idle-no-password"))
 
 
-def _of_tls_tables(table: Table, place: str = "") -> Idle:
-    if isinstance(table, Tls):
-        if not table.verify:
+def _of_tls_tables(top: Table, top_place: str = "") -> Idle:
+    for place, table in tables_in(top, top_place):
+        if isinstance(table, Tls) and not table.verify:
             keys = ["ca_file", *(["check_hostname"] if table.check_hostname else [])]
             yield from given(table, place, keys, Finding("idle-unverified"))
-        if not table.key_file:
+        if isinstance(table, Tls) and not table.key_file:
             yield from given(table, place, ["key_password"], Finding("idle-no-key-file"))
+
+
+def tables_in(table: Table, place: str = "") -> Iterator[tuple[str, Table]]:
+    """Itself and those that are given within it, each after its place."""
+    yield place, table
     for key, value in table:
         if isinstance(value, Table) and key in table.model_fields_set:
-            yield from _of_tls_tables(value, f"{place}.{key}".lstrip("."))
+            yield from tables_in(value, f"{place}.{key}".lstrip("."))
         elif isinstance(value, list):
             for index, each in enumerate(value):
                 if isinstance(each, Table):
-                    where = table.place_of(index) if isinstance(table, Settings) else f"{key}[{index}]"
-                    yield from _of_tls_tables(each, where)
+                    yield from tables_in(
+                        each, table.place_of(index) if isinstance(table, Settings) else f"{key}[{index}]"
+                    )

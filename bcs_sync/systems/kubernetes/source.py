@@ -183,7 +183,7 @@ class KubernetesSource:
         return sum(len(content or b"") for _, content in self._outbox.changes) >= _ENOUGH_BYTES
 
     def _delivery(self, is_listing: bool) -> Delivery:
-        outbox, problems = self._outbox, {*self._finder.problems, *self._events.problems}
+        outbox, problems = self._outbox, {*self._finder.problems, *self._events.problems, *self._client.login.expiring}
         changes, unchanged, outbox.changes, outbox.unchanged = outbox.changes, outbox.unchanged, [], []
         wanted = {each.kind for each in self._readers if each.is_delivered and each.wants_list}
         problems.update(*(each.problems() - self._disproved for each in self._readers))

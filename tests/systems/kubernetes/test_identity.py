@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
@@ -79,6 +80,23 @@ def test_nothing_is_written_while_a_stranger_answers_even_after_redis_is_lost_un
     assert uid_of(stranger) in entry["details"]["summary"]
     becomes(lambda: set(stored(fleet, "Secret", "default")), {"theirs"})
     assert "no other cluster answers" in fleet.run("trust", ID).stdout
+
+
+def test_a_client_certificate_that_ends_soon_is_noted_until_it_is_replaced(fleet, api):
+    def issue(days):
+        end = datetime.now(UTC) + timedelta(days=days)
+        issued = api.authority.issue_cert("admin", common_name="a", organization_name="system:masters", not_after=end)
+        issued.private_key_and_cert_chain_pem.write_to_path(fleet.folder / "client.pem")
+
+    issue(days=5)
+    user = {"client-certificate": "client.pem", "client-key": "client.pem"}
+    add_cluster(fleet, api.kubeconfig(fleet.folder / "kubeconfig", **user))
+    assert f"{ID}: client-certificate" in fleet.run("check").stdout
+    fleet.start("up")
+    fleet.settle()
+    eventually(lambda: fleet.found("expiring.soon", cluster=ID) and not fleet.problems())
+    issue(days=365)
+    eventually(lambda: not fleet.found("expiring"))
 
 
 class TestANewFleetWhoseKubeconfigsLeadToAStranger:

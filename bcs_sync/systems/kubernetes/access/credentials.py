@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.model.findings import Finding, Text
+from bcs_sync.net.expiry import expiring
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable
 from bcs_sync.systems.kubernetes.access.resolving import Access, MustWait, access_of, stamp_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
@@ -74,6 +75,7 @@ class Login:
     def __init__(self, cluster: KubernetesCluster, notify: Callable[[], None]) -> None:
         self.changes = 0  # how often the access has changed
         self.problem: Text = ""
+        self.expiring: list[Finding] = []
         self._cluster, self._notify = cluster.id, notify
         self._credentials = Credentials(cluster)
         self._access: Access | None = None
@@ -110,7 +112,7 @@ class Login:
             _failed.discard(self._cluster)
         if self._access is not None and access != self._access:
             self.changes += 1
-        self._access, self.problem = access, ""
+        self._access, self.problem, self.expiring = access, "", expiring(access.expiries, self._cluster)
         return access
 
     def _read_in(self, pool: Pool, refused: Access | None, *, may_wait: bool) -> Task[Access]:

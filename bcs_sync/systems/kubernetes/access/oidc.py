@@ -1,7 +1,7 @@
 """A kubeconfig's `oidc` provider: an id token, renewed at its issuer once it has expired."""
 
-import base64
 import json
+import math
 import ssl
 import threading
 import time
@@ -15,6 +15,7 @@ import urllib3
 
 from bcs_sync.api.errors import TargetError
 from bcs_sync.model.findings import Finding
+from bcs_sync.net.expiry import end_of_token
 from bcs_sync.net.http import broken_off
 from bcs_sync.net.plain import open_response
 from bcs_sync.net.tls import context_from
@@ -46,10 +47,8 @@ def id_token(config: Oidc, ca: bytes, kubeconfig: Path) -> str:
 
 def expiry_of(token: str) -> float:
     """In Unix time, and a little early."""
-    try:
-        return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"]) - _MARGIN_SECONDS
-    except (LookupError, TypeError, ValueError):
-        return 0
+    end = end_of_token(token)
+    return end - _MARGIN_SECONDS if end < math.inf else 0
 
 
 def _renew(config: Oidc, ca: bytes) -> Oidc:

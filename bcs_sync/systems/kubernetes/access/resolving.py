@@ -5,7 +5,8 @@ import codecs
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -13,6 +14,7 @@ from urllib.parse import quote, urlsplit
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import Address
 from bcs_sync.model.findings import Finding
+from bcs_sync.net.expiry import Expiry, claims_of, end_of_authorities, end_of_chain, end_of_token
 from bcs_sync.net.tls import context_from
 from bcs_sync.systems.kubernetes.access import oidc
 from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
@@ -27,6 +29,7 @@ from bcs_sync.systems.kubernetes.access.kubeconfig import (
 from bcs_sync.systems.kubernetes.settings import Gateway, KubernetesCluster
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_DAY = 86_400
 
 # By cluster and file, and outlasting the clients: the context that was current at the first reading.
 # `kubectl config use-context` must not make us sync another cluster under this one's id.
@@ -45,6 +48,7 @@ class Access:
     headers: tuple[tuple[str, str], ...]
     files: Mapping[Path, object] = field(compare=False)  # those that it was read from, each with its stamp
     expires_at: float = field(default=math.inf, compare=False)  # Unix time
+    expiries: Sequence[Expiry] = field(default=(), compare=False)  # of the parts that nothing renews
     server_name: str = ""
     proxy: str = ""
     check_hostname: bool = True
@@ -133,8 +137,12 @@ def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_
     key = content(user.client_key_data, user.client_key, "client-key")
     server = _server_url(cluster.server, has_tls=bool(ca or chain or cluster.insecure_skip_tls_verify))
     token, expires_at = user.token, math.inf
+    ends = {"client-certificate": end_of_chain(chain), "token": end_of_token(token)}
+    if not cluster.insecure_skip_tls_verify:
+        ends["certificate-authority"] = end_of_authorities(ca)
     if user.token_file and (not token or (origin.parent / user.token_file).exists()):
         token = content(b"", user.token_file, "tokenFile").decode()
+        ends["token"] = math.inf if _is_rotated(token, origin.parent / user.token_file) else end_of_token(token)
     if provider := None if token else user.auth_provider:
         if provider.name != "oidc":
             raise Unusable(Finding("auth-provider-unsupported", name=repr(provider.name)))
@@ -146,6 +154,7 @@ def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_
         )
         token = oidc.id_token(config, issuers_ca, origin)
         expires_at = oidc.expiry_of(token)
+        ends["id-token"] = math.inf if config.refresh_token else end_of_token(token)
     elif user.exec and not (token or chain or user.username):
         if not may_wait:
             raise MustWait
@@ -166,8 +175,17 @@ def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_
         headers=(*login, *_impersonation(user)),
         proxy=_proxy_url(cluster.proxy_url.strip()),
         expires_at=expires_at,
+        expiries=[Expiry(key, str(origin), end) for key, end in ends.items()],
         files=files,
     )
+
+
+def _is_rotated(token: str, file: Path) -> bool:
+    """The kubelet renews a pod's token. So does something else, if it wrote one that had only a day left."""
+    binding = claims_of(token).get("kubernetes.io")
+    with suppress(OSError):
+        return (isinstance(binding, dict) and "pod" in binding) or end_of_token(token) <= file.stat().st_mtime + _DAY
+    return True  # it is being replaced just now
 
 
 def _server_url(text: str, *, has_tls: bool) -> str:
