@@ -8,7 +8,7 @@ from tests.support.servers import Etcd
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory, beyond_redis):
-    """A real kube-apiserver, with the cluster that the fleets of 5fd0914 read."""
+    """A real kube-apiserver, with the cluster that the stored fleets read."""
     folder = tmp_path_factory.mktemp("kubernetes")
     etcd = Etcd(folder / "etcd").start()
     restore_etcd(etcd, recorded("5fd0914/kubernetes"))
@@ -20,7 +20,7 @@ def api(tmp_path_factory, beyond_redis):
 
 @pytest.fixture(scope="class")
 def old_fleet(request, tmp_path_factory, zookeeper, api):
-    """The fleet of 5fd0914 that the class names. Nothing runs yet."""
+    """The stored fleet that the class names. Nothing runs yet."""
     with own_fleet(tmp_path_factory.mktemp("fleet"), zookeeper, first_number=10001) as fleet:
         api.kubeconfig(fleet.folder / "kubeconfig")
-        yield restore_fleet(fleet, f"5fd0914/{request.cls.name}")
+        yield restore_fleet(fleet, request.cls.name)

@@ -84,7 +84,7 @@ def _restore_storage(storage, records):
 
 
 def restore_fleet(fleet, name):
-    """One of the fleets of 5fd0914. The caller writes its kubeconfig."""
+    """`name` is its folder. The caller writes its kubeconfig."""
     folder, outside = HERE / name, recorded(f"{name}/outside")
     settings = tomllib.loads((folder / "bcs-sync.toml").read_text())
     restore_state_dir(fleet, *folder.glob("*.db"), *folder.glob("*.sqlite"), *folder.glob("roster*"))
@@ -94,7 +94,7 @@ def restore_fleet(fleet, name):
     if "redis" in settings:
         restore_redis(fleet.redis.url, recorded(f"{name}/redis"), "latin-1")
         _restore_storage(fleet.storage, outside["storage"])
-        if settings["cmdb"].get("api") == "kube":
+        if outside["hosts"]:  # only the kube API has them
             _restore_kube_tables(fleet.use_kube_api(), outside["cmdb"], outside["hosts"])
         else:
             restore_pods(fleet.cmdb, outside["cmdb"]["pod"])

@@ -9,10 +9,10 @@ import pytest
 from tests.compatibility.stored import HERE, recorded
 from tests.support.fleet import environment
 
-RELEASED = recorded("5fd0914/surface")
+RELEASED = recorded("28c9326/surface")
 
 # The changelog has the upgrade step for each.
-CHANGED_DEFAULTS = {"clusters: source", "clusters: kinds", "clusters: events", "cmdb: api", "cmdb: operator_chain"}
+CHANGED_DEFAULTS = {"guard: live_percent"}
 
 
 @pytest.fixture(scope="module")

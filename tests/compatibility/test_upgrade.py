@@ -49,7 +49,7 @@ def config_maps_in_redis(fleet):
 
 
 class TestWithTheOldRights:
-    name = "plain"
+    name = "5fd0914/plain"
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -100,7 +100,7 @@ class TestWithTheOldRights:
 
 
 class TestWithAllRights:
-    name = "plain"
+    name = "5fd0914/plain"
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -123,7 +123,7 @@ class TestWithAllRights:
 class TestWithAnEmptyRedis:
     """As when the upgrade restarts a Redis that keeps nothing on disk."""
 
-    name = "plain"
+    name = "5fd0914/plain"
 
     def test_no_record_is_deleted_and_the_fleet_is_healthy(self, old_fleet):
         old_fleet.redis.flush()
@@ -132,7 +132,7 @@ class TestWithAnEmptyRedis:
 
 
 class TestAChangedConfigMapThatWaited:
-    name = "busy"
+    name = "5fd0914/busy"
 
     def test_it_leaves_redis_during_the_pause_and_is_never_written(self, old_fleet):
         old_fleet.start_roles()
@@ -145,7 +145,7 @@ class TestAChangedConfigMapThatWaited:
 
 
 class TestThePodApiThatNoSettingNames:
-    name = "pod-api"
+    name = "5fd0914/pod-api"
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -168,7 +168,7 @@ class TestThePodApiThatNoSettingNames:
 
 
 class TestThePodApiWithAnEmptyRedis:
-    name = "pod-api"
+    name = "5fd0914/pod-api"
 
     def test_status_names_the_setting_and_no_record_is_deleted(self, old_fleet):
         old_fleet.redis.flush()

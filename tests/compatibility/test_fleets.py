@@ -1,4 +1,4 @@
-"""What 5fd0914 stored opens whole."""
+"""What 5fd0914 and 28c9326 stored opens whole."""
 
 import json
 import re
@@ -60,25 +60,29 @@ def started(fleet):
     return fleet
 
 
-class TestBeforeAnyRoleStarts:
-    name = "busy"
+class ReadsAsItDid:
+    """Before any role starts."""
 
     def test_the_ledger_reads_as_it_did(self, old_fleet):
         names = ("paused", "records", "pending", "failed", "held", "pending_events")
-        assert of_targets(said(old_fleet, "status"), *names) == of_targets(recorded("5fd0914/busy/status"), *names)
+        assert of_targets(said(old_fleet, "status"), *names) == of_targets(recorded(f"{self.name}/status"), *names)
 
     def test_the_history_reads_as_it_did(self, old_fleet):
-        assert lost(recorded("5fd0914/busy/history"), history(old_fleet)) == []
+        assert lost(recorded(f"{self.name}/history"), history(old_fleet)) == []
 
     def test_the_audit_log_reads_as_it_did(self, old_fleet):
-        assert lost(recorded("5fd0914/busy/audit"), said(old_fleet, "audit")) == []
+        assert lost(recorded(f"{self.name}/audit"), said(old_fleet, "audit")) == []
+
+
+class TestBeforeAnyRoleStarts(ReadsAsItDid):
+    name = "5fd0914/busy"
 
     def test_the_roster_has_the_kinds_that_a_pattern_found(self, old_fleet):
         assert found_kinds(old_fleet) == {ID: {"Widget": "example.com/v1"}}
 
 
 class TestBesideItsRunningWatcher:
-    name = "busy"
+    name = "5fd0914/busy"
 
     @pytest.mark.parametrize(("command", "code"), [("status", 1), ("history", 1), ("audit", 0)])
     def test_a_command_that_only_looks_migrates_nothing(self, old_fleet, command, code):
@@ -93,7 +97,7 @@ class TestBesideItsRunningWatcher:
 
 
 class TestAnotherClusterAtTheAddress:
-    name = "plain"
+    name = "5fd0914/plain"
 
     def test_the_stored_identity_keeps_it_out(self, old_fleet):
         (other := ApiServer()).put(k8s.resource("v1", "Namespace", "", "kube-system"))
@@ -107,7 +111,7 @@ class TestAnotherClusterAtTheAddress:
 
 
 class TestABusyFleet:
-    name = "busy"
+    name = "5fd0914/busy"
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -163,7 +167,7 @@ class TestABusyFleet:
 
 
 class TestABusyFleetThatIsResumed:
-    name = "busy"
+    name = "5fd0914/busy"
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -188,8 +192,68 @@ class TestABusyFleetThatIsResumed:
         becomes(counts, (1, 1))
 
 
+class TestHoldsBeforeAnyRoleStarts(ReadsAsItDid):
+    name = "28c9326/busy"
+
+
+class KeepsItsHolds:
+    name = "28c9326/busy"
+
+    def test_each_hold_keeps_its_cause(self, upgraded):
+        def causes():
+            held = upgraded.found("deletions-held")
+            return {(each.target, each.values["kind"]): (each.values["count"], rule_in(each)) for each in held}
+
+        def rule_in(hold):
+            return re.search(r"\w+-limit", repr(hold.values["reason"]))[0]
+
+        expected = {
+            ("storage", "secret"): (3, "guard-limit"),
+            ("storage", "taskgroup"): (3, "brake-limit"),
+            ("cmdb", "taskgroup"): (3, "brake-limit"),
+            ("cmdb", "Pod"): (2, "guard-limit"),
+        }
+        becomes(lambda: {place: cause for place, cause in causes().items() if place in expected}, expected)
+
+    def test_the_pause_stays(self, upgraded):
+        assert of_targets(said(upgraded, "status"), "paused")[MESOS, "storage"] == [True]
+
+    def test_only_an_approval_deletes_what_is_held(self, upgraded):
+        def held():
+            stored = [len(upgraded.storage.records(MESOS, kind)) for kind in ("secret", "taskgroup")]
+            return stored, old_pods & {each["id"] for each in upgraded.cmdb.application.tables["pod"].values()}
+
+        old_pods = {each["id"] for each in recorded(f"{self.name}/outside")["cmdb"]["pod"]}
+        upgraded.run("resume")
+        eventually(lambda: "shop/late" in upgraded.storage.records(MESOS, "configmap"))
+        upgraded.run("reconcile")
+        upgraded.settle()
+        assert [
+            each.path for each in upgraded.storage.requests + upgraded.cmdb.requests if each.method == "DELETE"
+        ] == []
+        assert held() == ([4, 3], old_pods)
+        for cluster in (ID, MESOS):
+            upgraded.run("reconcile", "--cluster", cluster, "--allow-deletes")
+        becomes(held, ([1, 0], set()))
+
+
+class TestHoldsInTheLedger(KeepsItsHolds):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def upgraded(cls, old_fleet):
+        return started(old_fleet)
+
+
+class TestHoldsThatOnlyTheDatabaseHas(KeepsItsHolds):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def upgraded(cls, old_fleet):
+        old_fleet.redis.flush()
+        return started(old_fleet)
+
+
 class TestAPrivateFleetBeforeItStarts:
-    name = "private"
+    name = "5fd0914/private"
 
     def test_the_roster_file_has_the_kinds_that_a_pattern_found(self, old_fleet):
         assert found_kinds(old_fleet) == {ID: {"Widget": "example.com/v1"}}
@@ -199,7 +263,7 @@ class TestAPrivateFleetBeforeItStarts:
 
 
 class TestAPrivateFleet:
-    name = "private"
+    name = "5fd0914/private"
 
     @pytest.fixture(scope="class")
     @classmethod
