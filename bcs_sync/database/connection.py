@@ -21,7 +21,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.model.findings import Finding, Text, text_of
 
 FORMAT_VERSION = 2
-_FIRST_STEP, LAST_STEP = 2, 3
+_FIRST_STEP, LAST_STEP = 2, 4
 _UPGRADE_SECONDS = 60
 _UPGRADE_LOCK = 0
 _LOCK_NOT_AVAILABLE = "55P03"

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import orjson
-from sqlalchemy import Connection, column, select, table
+from sqlalchemy import Connection, column, inspect, select, table
 
-from bcs_sync.database.connection import LAST_STEP, identity, insert, lock, step_of, transaction
+from bcs_sync.database.connection import identity, insert, lock, transaction
 from bcs_sync.database.memory import BLANK, ClusterMemory
 from bcs_sync.database.spec import DatabaseSpec, NoDatabaseYet
 from bcs_sync.database.tables import memories
@@ -20,7 +20,7 @@ def load(database: DatabaseSpec, clusters: Collection[str] | None = None) -> tup
     try:
         with transaction(database, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
             # A command that only looks must not upgrade the database under a running 0.2.0.
-            name = memories.name if step_of(connection, database) == LAST_STEP else "decisions"
+            name = memories.name if inspect(connection).has_table(memories.name) else "decisions"
             return identity(connection), _select(connection, name, clusters)
     except NoDatabaseYet:
         return "", {}

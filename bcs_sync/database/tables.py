@@ -1,6 +1,20 @@
 """The tables as they are today. Each change of them needs a step in `migrations/`. Times are Unix seconds."""
 
-from sqlalchemy import BigInteger, Column, Dialect, Double, Index, Integer, MetaData, Table, Text, TypeDecorator, text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    PrimaryKeyConstraint,
+    SmallInteger,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
 
 metadata = MetaData()
 
@@ -119,4 +133,49 @@ recordings = Table(
     Column("runs", AnyText, nullable=False),  # the latest few, with spaces between; the last is this batch's
     Column("number", BigInteger, nullable=False),
     Column("time", Double, nullable=False),
+)
+
+# The evidence. Its rows are many, so they hold little but integers, and their times are Unix milliseconds.
+TOTALS = ("total_reconciliations", "total_compared", "total_repaired", "total_held")
+
+# A cluster and one of its targets, with how far its evidence reaches and what its last reconciliation left.
+routes = Table(
+    "routes",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    *(Column(name, AnyText, nullable=False) for name in ("cluster", "target")),
+    *(Column(name, BigInteger, nullable=False) for name in ("began", "fresh_at", "watched_at", "reconciled_at")),
+    *(Column(name, BigInteger, nullable=False) for name in ("held", *TOTALS)),
+)
+
+# The totals run from the route's first row through this one, so two rows give the sums of any period.
+# `total_held` grows only by as much as `held` does, since a hold that lasts is still one hold.
+reconciliations = Table(
+    "reconciliations",
+    metadata,
+    *(Column(name, Integer, nullable=False) for name in ("route", "compared", "repaired", "held")),
+    *(Column(name, BigInteger, nullable=False) for name in ("time", *TOTALS)),
+    PrimaryKeyConstraint("route", "time"),
+    sqlite_with_rowid=False,
+)
+
+# The records that a reconciliation found to have drifted.
+repairs = Table(
+    "repairs",
+    metadata,
+    Column("time", BigInteger, primary_key=True),
+    *(Column(name, Integer, primary_key=True) for name in ("route", "number")),
+    *(Column(name, AnyText, nullable=False) for name in ("action", "address")),
+    sqlite_with_rowid=False,
+)
+
+# A time in which a route was stale, unwatched or unrecorded. `worst` is its highest staleness, or else its length.
+lapses = Table(
+    "lapses",
+    metadata,
+    *(Column(name, BigInteger, nullable=False) for name in ("until", "since", "worst")),
+    Column("route", Integer, nullable=False),
+    Column("kind", SmallInteger, nullable=False),
+    PrimaryKeyConstraint("kind", "until", "route"),
+    sqlite_with_rowid=False,
 )
