@@ -53,6 +53,14 @@ memories = Table(
     Column("content", AnyText, nullable=False),
 )
 
+# One row, with what has been told and what waits to be sent.
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("content", AnyText, nullable=False),
+)
+
 audit = Table(
     "audit",
     metadata,

@@ -1,4 +1,4 @@
-"""The tables behind `report`."""
+"""The tables behind `report`, and the state of the notifications."""
 
 from typing import Any
 
@@ -46,3 +46,4 @@ def upgrade() -> None:
         PrimaryKeyConstraint("kind", "until", "route"),
         sqlite_with_rowid=False,
     )
+    op.create_table("notifications", *_columns("id", Integer), *_columns("content", Text), PrimaryKeyConstraint("id"))
