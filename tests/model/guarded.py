@@ -15,11 +15,11 @@ losses = st.sampled_from(["everything", "everything", "the processes", "nothing"
 
 
 class Database(NoDatabase):
-    def __init__(self, machine):
-        self.machine, self.copy = machine, ClusterMemory()
+    def __init__(self, machine, targets=("storage",)):
+        self.machine, self.targets, self.copy = machine, targets, ClusterMemory()
 
     def recall(self, clusters):
-        ledger = DecisionLedger(self.machine.settings.redis_servers, *clusters, ["storage"])
+        ledger = DecisionLedger(self.machine.settings.redis_servers, *clusters, self.targets)
         self.copy = ledger.exchange(self.copy, "database")
 
 

@@ -14,6 +14,7 @@ from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.keys import kind_of, shard_of
 from bcs_sync.settings.tables import Guard
+from bcs_sync.settings.whole import Settings
 from tests.model.outside import ALIAS, ALIASED, UNREADABLE, Cluster, Connection, Records
 from tests.model.promises import BrokenPromise, Promise
 from tests.model.stage import Actor, pause
@@ -54,10 +55,18 @@ class Machine(RuleBasedStateMachine):
     guard = Guard()
     memory = NoDatabase()
 
-    def __init__(self, settings, stage, promises=Promise):
+    def __init__(self, redis, stage, promises=Promise):
         """Only a breach of one of `promises` ends an example."""
         super().__init__()
         stage.reset()
+        settings = Settings(
+            redis=redis.url,
+            shards=2,
+            reconcile_interval=604_800,
+            clusters=[{"id": "C", "zookeeper": "127.0.0.1"}],
+            election={"enabled": False},
+            guard=self.guard,
+        )
         self.settings, self.stage = settings, stage
         self.redis, self.view = redis_client.connect(settings.redis_servers), LedgerView(settings.redis_servers, "C")
         self._promises, self._broken = promises, []

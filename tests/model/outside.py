@@ -55,24 +55,25 @@ class Cluster:
 
     def _announce(self, key):
         for connection in self.connections if not self.blindness else ():
-            if kind_of(key) in connection.kinds:
+            if connection.takes(key):
                 connection.to_read.append(key)
 
 
 class Connection:
-    def __init__(self, cluster, kinds):
-        self._cluster, self.kinds = cluster, kinds
+    def __init__(self, cluster, kinds, selects=bool):
+        self._cluster, self.kinds, self._selects = cluster, kinds, selects
         self.to_read = []
         self._in_snapshot = False
         self._identity = "another" if cluster.is_impersonated else "ours"
         self._objects = {ALIASED: STRANGERS_VALUE} if cluster.is_impersonated else cluster.objects
         cluster.connections.append(self)
 
+    def takes(self, key):
+        return kind_of(key) in self.kinds and self._selects(key)
+
     def begin_snapshot(self, known, kinds):
         self._in_snapshot = True
-        self.to_read += (
-            [] if self._cluster.blindness else sorted(key for key in self._objects if kind_of(key) in self.kinds)
-        )
+        self.to_read += [] if self._cluster.blindness else sorted(filter(self.takes, self._objects))
 
     def poll(self, timeout):
         return self._news()._replace(identity=self._identity)

@@ -13,6 +13,12 @@ class Promise(Enum):
     HEEDS_A_PAUSE = "no request begins under a pause"
     HEEDS_THE_KINDS = "a kind that is not synced is not sent"
     KEEPS_HOLDS = "a held deletion waits for its approval"
+    HOLDS_THE_WHOLE_LOSS = "of a sudden loss, at most max_count records go"
+    KEEPS_THE_WINDOW = "the brake remembers a loss for as long as its window"
+    PASSES_WHAT_HAS_ENDED = "the deletion of a pod is never held"
+    KEEPS_PARENTS = "the parent of a held record stays"
+    SHOWS_HOLDS = "the holds that are shown are the records without an object"
+    HEEDS_AN_APPROVAL = "a record goes once its deletion is approved"
     KEEPS_TO_ITS_CLUSTER = "another cluster's object is never written"
 
 

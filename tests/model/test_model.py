@@ -8,7 +8,6 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from bcs_sync.settings.whole import Settings
 from tests.model.guarded import GuardedMachine
 from tests.model.machine import KEYS, Machine
 from tests.model.operated import OperatedMachine
@@ -64,19 +63,7 @@ SAFEGUARDS = {
 }
 
 
-def fleet_for(machine, redis):
-    return Settings(
-        redis=redis.url,
-        shards=2,
-        reconcile_interval=604_800,
-        clusters=[{"id": "C", "zookeeper": "127.0.0.1"}],
-        election={"enabled": False},
-        guard=machine.guard,
-    )
-
-
 def search(redis, *, examples, machine=OperatedMachine, mutation=None, promises=Promise, **options):
-    fleet = fleet_for(machine, redis)
     limits = settings(
         max_examples=examples,
         stateful_step_count=int(os.getenv("MODEL_STEPS", "6")),
@@ -86,7 +73,7 @@ def search(redis, *, examples, machine=OperatedMachine, mutation=None, promises=
         **options,
     )
     with Stage().set(mutation) as stage:
-        seeded = seed(os.getenv("MODEL_SEED", "1"))(lambda: machine(fleet, stage, promises))
+        seeded = seed(os.getenv("MODEL_SEED", "1"))(lambda: machine(redis, stage, promises))
         run_state_machine_as_test(seeded, settings=limits)
 
 
@@ -111,10 +98,10 @@ def test_the_promise_that_it_protects_breaks_without(redis, safeguard):
 
 
 def test_the_same_steps_give_the_same_run_whatever_ran_before(redis):
-    fleet, runs = fleet_for(GuardedMachine, redis), []
+    runs = []
     with Stage().set() as stage:
         for _ in range(2):
-            machine = GuardedMachine(fleet, stage)
+            machine = GuardedMachine(redis, stage)
             machine.begin(existing=set(KEYS), surplus=set(), phase=0)
             machine.a_sync_is_interrupted(KEYS[0], "saved", "write", "times out", is_overtaken=True)
             machine.a_whole_kind_is_deleted("everything")
