@@ -1,0 +1,216 @@
+"""The loop that reads the fleet's status, and tells the receivers.
+
+Every control worker has one, and the one that holds the lock in Redis is the sender. While Redis is away, the sender is
+whoever saved the state in the database last. While both are away, nobody changes sides.
+
+Only the loop touches the state, and it saves a message before it sends it. Reading the status and each delivery run
+on threads of their own, since any of them may hang.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from redis import RedisError
+
+from bcs_sync.database.spec import DatabaseUnavailable
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet import notifying, presence
+from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.ledger import clock, redis_client
+from bcs_sync.ledger.base import process_name
+from bcs_sync.logs import LogOnce
+from bcs_sync.model.findings import Finding, Text, text_of
+from bcs_sync.notify import state
+from bcs_sync.notify.incidents import Message, Tracker
+from bcs_sync.notify.receivers import Receiver, receivers_of
+from bcs_sync.notify.state import State
+from bcs_sync.report import health
+from bcs_sync.report.expiring import expiry_notes
+from bcs_sync.report.observe import observe
+from bcs_sync.report.scope import Scope
+from bcs_sync.settings.whole import Settings
+
+_log = logging.getLogger(__name__)
+_log_once = LogOnce(_log)
+_Result = TypeVar("_Result")
+
+_LOCK_SECONDS = 15
+_SAVE_SECONDS, _SAVED_LEASE_SECONDS = 10, 30
+# The shortest pause between two readings of the status, and the share of a core that they may take.
+_WHEN_CHANGED, _WHEN_IDLE = (0, 0.2), (2, 0.01)
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 60
+_SLOW_SECONDS = 5
+_KEPT_MESSAGES = 30
+
+
+def _in_thread(work: Callable[[], _Result]) -> Future[_Result]:
+    """Unlike an executor's thread, this one does not keep the process from ending."""
+    future: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="notify", daemon=True).start()
+    return future
+
+
+def _read_status(fleet: Fleet) -> tuple[list[Finding], float]:
+    """What is to be told, and the processor's time that it took."""
+    try:
+        seen = observe(Scope(fleet))
+    except SyncError as error:
+        return [Finding("redis-lost.error", error=text_of(error))], 0
+    problems = [each for each in health.problems(seen) if not each.code.startswith("receiver-down.")]
+    return [*problems, *(each for each in expiry_notes(seen) if isinstance(each, Finding))], time.thread_time()
+
+
+@dataclass
+class _Delivery:
+    """One receiver's way through the outbox."""
+
+    receiver: Receiver
+    sending: tuple[Message, Future[None]] | None = None
+    began: float = 0
+    pause: float = 0  # from the start of a try that failed to that of the next
+    error: Text = ""
+
+    def collect(self) -> bool:
+        """True if a message has arrived."""
+        if not self.sending or not self.sending[1].done():
+            return False
+        (message, future), self.sending = self.sending, None
+        if error := future.exception():
+            self.error = text_of(error)
+            self.pause = min(max(2 * self.pause, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
+            _log_once.report(self.receiver.name, str(self.error))
+            return False
+        self.error, self.pause = "", 0
+        _log_once.clear(self.receiver.name)
+        message.delivered.append(self.receiver.id)
+        return True
+
+    def advance(self, outbox: list[Message], settings: Settings) -> Finding | None:
+        """Starts the next try if it is due, and says what is wrong."""
+        name, age = self.receiver.name, time.monotonic() - self.began
+        if self.receiver.service is None:
+            return Finding("receiver-down.unusable", receiver=name, error=Finding("receiver-unusable"))
+        if not (waiting := [each for each in outbox if self.receiver.id not in each.delivered]):
+            return None
+        if not self.sending and age >= self.pause:
+            self.sending = waiting[0], _in_thread(partial(self.receiver.send, waiting[0], settings))
+            self.began, age = time.monotonic(), 0
+        error = self.error or (age > _SLOW_SECONDS and Finding("receiver-slow"))
+        return Finding("receiver-down.waiting", receiver=name, count=len(waiting), error=error) if error else None
+
+
+class Notifier:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet, self._name = fleet, process_name()
+        self._lock: Any = None
+        self._stands_by = self._was_lock_free = False
+        self._state = State()
+        self._tracker = Tracker(self._state.incidents)
+        self._deliveries: dict[str, _Delivery] = {}
+        self._reading: Future[tuple[list[Finding], float]] | None = None
+        self._read_at = self._cpu_seconds = self._save_at = 0.0
+        self._pulse: object = None  # as it was when the status was last read
+
+    def run_once(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._stands_by = not self._is_sender()
+        if self._stands_by:
+            self._reading, self._deliveries = None, {}
+            return
+        settings, outbox = fleet.settings, self._state.outbox
+        has_changed = self._collect()
+        self._follow(receivers_of(settings))
+        if self._reading and self._reading.done():
+            reading, self._reading, self._read_at = self._reading, None, time.monotonic()
+            problems, self._cpu_seconds = reading.result()
+            for message in self._tracker.update(problems, clock.estimate(), settings.notify.after):
+                _log.info("notifying: %s", message.title)
+                outbox.append(message)
+                has_changed = True
+        outbox[:] = [each for each in outbox if self._deliveries.keys() - each.delivered][-_KEPT_MESSAGES:]
+        if has_changed or time.monotonic() >= self._save_at:
+            self._save(self._name)
+        troubles = [trouble for each in self._deliveries.values() if (trouble := each.advance(outbox, settings))]
+        pulse = None
+        with suppress(RedisError, SyncError):
+            notifying.show_receivers(self._redis, troubles)
+            pulse = notifying.last_wake(self._redis), presence.living(self._redis)
+        pause, share = _WHEN_CHANGED if pulse != self._pulse or self._tracker.is_gathering else _WHEN_IDLE
+        if not self._reading and time.monotonic() - self._read_at >= max(pause, self._cpu_seconds / share):
+            self._pulse, self._reading = pulse, _in_thread(partial(_read_status, fleet))
+
+    def close(self) -> None:
+        """So that the next sender begins at once, and repeats nothing that has just arrived."""
+        if not self._stands_by:
+            wait([each.sending[1] for each in self._deliveries.values() if each.sending], 1)
+            self._collect()
+            self._save("")
+            with suppress(RedisError, SyncError):
+                notifying.show_receivers(self._redis, [])
+                if self._lock:
+                    self._lock.release()
+
+    @property
+    def _redis(self) -> Any:
+        return redis_client.connect(self._fleet.redis_servers)
+
+    def _is_sender(self) -> bool:
+        with suppress(RedisError, SyncError):
+            return self._has_lock()
+        with suppress(DatabaseUnavailable), state.locked(self._fleet.installation.database) as connection:
+            self._adopt(stored := state.load(connection))
+            if stored.sender not in ("", self._name) and clock.estimate() - stored.saved_at < _SAVED_LEASE_SECONDS:
+                return False
+            self._state.sender, self._state.saved_at = self._name, clock.estimate()
+            state.save(connection, self._state)
+            return True
+        return not self._stands_by
+
+    def _has_lock(self) -> bool:
+        self._lock = self._lock or self._redis.lock(notifying.LOCK, _LOCK_SECONDS, blocking=False, thread_local=False)
+        if self._lock.owned():
+            self._lock.reacquire()
+            return True
+        self._adopt(State.loads(self._redis.get(notifying.STATE)))
+        # After an emptied Redis the last sender gets a round's start, since it may know more than the database.
+        was_free, self._was_lock_free = self._was_lock_free, not self._lock.locked()
+        if (self._stands_by and not was_free) or not self._lock.acquire():
+            return False
+        with suppress(DatabaseUnavailable), state.locked(self._fleet.installation.database) as connection:
+            self._adopt(state.load(connection))
+        self._save_at = 0
+        return True
+
+    def _adopt(self, stored: State) -> None:
+        if stored.saved_at > self._state.saved_at:
+            self._state, self._tracker, self._deliveries = stored, Tracker(stored.incidents), {}
+
+    def _save(self, sender: str) -> None:
+        self._state.sender, self._state.saved_at = sender, clock.estimate()
+        self._save_at = time.monotonic() + _SAVE_SECONDS
+        with suppress(DatabaseUnavailable), state.locked(self._fleet.installation.database) as connection:
+            state.save(connection, self._state)
+        with suppress(RedisError, SyncError):
+            self._redis.set(notifying.STATE, self._state.dumps())
+
+    def _collect(self) -> bool:
+        return True in [each.collect() for each in self._deliveries.values()]
+
+    def _follow(self, receivers: list[Receiver]) -> None:
+        self._deliveries = {each.id: self._deliveries.get(each.id) or _Delivery(each) for each in receivers}
+        for each in receivers:
+            self._deliveries[each.id].receiver.number = each.number
