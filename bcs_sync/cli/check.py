@@ -1,10 +1,13 @@
 """`check`: runs the checks, and prints their results."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table
+from bcs_sync.errors import SyncError
+from bcs_sync.notify.receivers import receivers_of
 from bcs_sync.report.checks import Sources, checks_of, run_check, settings_warnings, warning
 from bcs_sync.report.scope import Scope
 
@@ -13,11 +16,14 @@ _ROWS_ON_A_SCREEN = 22
 _STYLES = {"ok": "", "warning": "yellow", "FAILED": "red"}
 
 
-def check(scope: Scope, *, as_json: bool) -> int:
+def check(scope: Scope, *, notifies: bool = False, as_json: bool) -> int:
     logs.configure("check")
-    results, sources = [], Sources()
+    results, sources, receivers = [], Sources(), receivers_of(scope.settings)
+    if notifies and not receivers:
+        raise SyncError("--notify: there is nobody to send to; give urls in [notify]. See docs/notifications.md")
     with progress("Connecting") as tell, ThreadPoolExecutor(_CHECKS_AT_ONCE) as pool:
         checks = list(checks_of(scope, sources))
+        checks += [(each.name, partial(each.check, scope.settings, sends=notifies)) for each in receivers]
         for number, found in enumerate(pool.map(run_check, checks), 1):
             results += found
             tell(f"Checked {number} of {len(checks)}")

@@ -179,6 +179,8 @@ class MaskedSettings:
         return self._hide(value) if isinstance(value, SecretStr | SecretBytes) else HIDDEN
 
     def _hide(self, value: Any) -> str:
+        for each in value if isinstance(value, list) else ():
+            self._hide(each)
         if isinstance(value, SecretStr | str):
             self.hidden.add(value if isinstance(value, str) else value.get_secret_value())
         return HIDDEN

@@ -34,6 +34,7 @@ def problems(seen: Observation) -> list[Finding]:
         found += _source_problems(installation, each)
         for name in each.targets:
             found += _target_problems(installation, each, name)
+    found += seen.receiver_problems or []
     return [*found, *_scaling_problems(installation, seen.scaling), *recording.problems(seen)]
 
 

@@ -30,6 +30,7 @@ def notes(seen: Observation) -> list[Text]:
         *(note for each in seen.clusters for name in each.targets for note in _target_notes(seen, each, name)),
         *agreement.notes(seen),
         *recording.notes(seen),
+        *([Finding("nobody-notifies")] if seen.scope.settings.notify.urls and seen.receiver_problems is None else []),
     ]
 
 

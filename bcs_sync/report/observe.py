@@ -12,7 +12,7 @@ from bcs_sync.api.autoscaler import ScalingState
 from bcs_sync.audit import queue
 from bcs_sync.database import recorder_state
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet import presence, reloading
+from bcs_sync.fleet import notifying, presence, reloading
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.roster import Roster, load_roster
 from bcs_sync.fleet.routes import by_cluster
@@ -44,6 +44,7 @@ class Observation:
     recorder: recorder_state.RecorderState = field(default_factory=recorder_state.RecorderState)
     refused_file: str = ""  # of a control worker that does not share the fleet's database
     waiting_entries: int = 0  # of the audit log
+    receiver_problems: list[Finding] | None = None  # None while nobody sends notifications
 
 
 @contextmanager
@@ -91,4 +92,5 @@ def observe(scope: Scope) -> Observation:
             recorder=recorder_state.load(broker),
             refused_file=recorder_state.refused(broker),
             waiting_entries=queue.count(servers),
+            receiver_problems=notifying.receivers(broker),
         )

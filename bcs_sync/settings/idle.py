@@ -131,6 +131,8 @@ def _of_own_tables(settings: Settings) -> Idle:
             yield provider, Finding("idle-provider")
     if settings.guard.live_percent is None:
         yield from given(settings.guard, "guard", ["live_window"], Finding("idle-needs", setting="live_percent"))
+    if not settings.notify.urls:
+        yield from given(settings, "", ["notify"], Finding("idle-needs", setting="urls"))
     if settings.redis_sentinel and not settings.redis_sentinel.password:
         yield from given(settings.redis_sentinel, "redis_sentinel", ["user"], Finding("idle-no-password"))
 

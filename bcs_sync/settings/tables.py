@@ -2,12 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, model_validator
 
 from bcs_sync.api.table import Effect, MustAgree, Table, with_home
-from bcs_sync.api.values import Address, Listen, Login, Number, Whole
+from bcs_sync.api.values import Address, HttpUrl, Listen, Login, Number, Whole
 from bcs_sync.database.spec import POSTGRESQL, SQLITE
 
 _EXPECTED_URL = "expected sqlite:///file, sqlite:////absolute/file or postgresql://user:password@host:port/database"
@@ -35,6 +35,24 @@ def _file(path: str, folder: Path) -> Path:
     if ":memory:" in path or "?" in path:
         raise ValueError("SQLite needs a file that all roles can open, and takes no options")
     return (folder / with_home(path[1:])).absolute()
+
+
+def _receiver_urls(value: Any) -> Any:
+    """A file or a variable has one a line, or commas between them. A URL may hold commas and spaces of its own."""
+    if not isinstance(value, str):
+        return value
+    lines = (line for line in map(str.strip, value.splitlines()) if line and not line.startswith("#"))
+    return [url for line in lines for url in re.split(r"[\s,]+(?=\w+://)", line.rstrip(","))]
+
+
+def _receiver_url(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[A-Za-z0-9]{1,20}://.*", url := secret.get_secret_value().strip()):
+        raise ValueError("expected one of Apprise's URLs, such as wecombot://KEY; see docs/notifications.md")
+    return SecretStr(url)
+
+
+def _language(value: Any) -> Any:
+    return re.split("[-_]", value.strip().lower())[0] if isinstance(value, str) else value
 
 
 class Guard(Table):
@@ -66,6 +84,17 @@ class Flower(Table):
         if self.read_only_auth and self.read_only_auth == self.basic_auth:
             raise ValueError("read_only_auth is the same as basic_auth; give it a login of its own")
         return self
+
+
+class Notify(Table):
+    secret_keys = ("urls",)
+
+    urls: Annotated[
+        list[Annotated[SecretStr, AfterValidator(_receiver_url)]], BeforeValidator(_receiver_urls), Effect.LIVE
+    ] = []
+    after: Annotated[Number, Field(ge=0, le=86_400), Effect.LIVE] = 30
+    language: Annotated[Literal["en", "zh"], BeforeValidator(_language), Effect.LIVE] = "en"
+    console_url: Annotated[HttpUrl | None, Effect.LIVE] = None
 
 
 class Metrics(Table):

@@ -42,7 +42,7 @@ from bcs_sync.settings.plugins import (
     target_spec,
 )
 from bcs_sync.settings.redis_urls import LOST, URL_FILE, FormerLedgerUrl, LedgerUrl, RedisUrl
-from bcs_sync.settings.tables import Flower, Guard, History, Metrics
+from bcs_sync.settings.tables import Flower, Guard, History, Metrics, Notify
 
 Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], LIST]
 
@@ -73,6 +73,7 @@ class Settings(Table):
     guard: Guard = Guard()
     history: History = History()
     flower: Flower = Flower()
+    notify: Notify = Notify()
     metrics: Annotated[Metrics | None, Effect.RESTART] = None
 
     # The tables of the systems, built-in ones included.

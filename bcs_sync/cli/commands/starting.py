@@ -28,12 +28,20 @@ def _init(
     init(path, kubeconfig, context or [])
 
 
-@_command("check", epilog=examples("check", "check --config new.toml --cluster BCS-MESOS-10001"))
-def _check(config: Config = None, cluster: Cluster = None, target: Target = None, as_json: Json = False) -> None:
+@_command("check", epilog=examples("check", "check --notify", "check --config new.toml --cluster BCS-MESOS-10001"))
+def _check(
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    notify: Annotated[
+        bool, typer.Option("--notify", help="Also send a trial message to each URL of notify.urls.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Try every connection, and write nothing. Exits 0 when all work, else 1."""
     from bcs_sync.cli.check import check
 
-    raise typer.Exit(check(scope(config, cluster, target), as_json=as_json))
+    raise typer.Exit(check(scope(config, cluster, target), notifies=notify, as_json=as_json))
 
 
 @_command("up", epilog=examples("up", "up --config /etc/bcs-sync.toml --target storage"))
