@@ -10,12 +10,13 @@ from typing import Any, Self
 import orjson
 
 from bcs_sync.errors import SyncError
-from bcs_sync.model.findings import Finding
+from bcs_sync.model.findings import Finding, dump_text
+from bcs_sync.model.keys import kind_of
 
-VERSION = 2
+VERSION = 3
 # Each former business costs a call in every plan and every deletion.
 _BUSINESSES_REMEMBERED = 5
-_DECISIONS = ("identity", "paused", "resumed", "held", "held_replacements", "reasons", "read_at")
+_DECISIONS = ("identity", "paused", "resumed", "holds", "window", "read_at")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +27,9 @@ class ClusterMemory:
     identity: str = ""
     paused: dict[str, int] = field(default_factory=dict)  # by target: since when
     resumed: dict[str, int] = field(default_factory=dict)  # by target: no pause from before then counts
-    held: dict[str, list[str]] = field(default_factory=dict)  # by target
-    held_replacements: dict[str, list[str]] = field(default_factory=dict)  # by target
-    reasons: dict[str, str] = field(default_factory=dict)  # by kind, for what the brake holds
+    # By target: each hold as the ledger stores it, with the addresses that share it.
+    holds: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    window: str = ""  # the brake's
     read_at: int = 0  # when these were copied from the ledger
 
     # Its entry in the roster.
@@ -58,8 +59,10 @@ class ClusterMemory:
         """Version 1 had only decisions, and named no version."""
         if (version := stored.pop("version", 1)) > VERSION:
             raise SyncError(Finding("memory-too-new", version=version))
+        if version < VERSION:
+            stored["holds"] = _holds_of_version_2(stored)
         memory = cls(**stored)
-        for addresses in (*memory.held.values(), *memory.held_replacements.values()):
+        for addresses in (each for holds in memory.holds.values() for each in holds.values()):
             addresses.sort()
         return memory
 
@@ -120,6 +123,20 @@ class ClusterMemory:
 
 
 BLANK = ClusterMemory()
+
+
+def _holds_of_version_2(stored: dict[str, Any]) -> dict[str, dict[str, list[str]]]:
+    """Takes out its lists of addresses. It knew a cause only for the kinds that the brake held."""
+    holds: dict[str, dict[str, list[str]]] = {}
+    causes = stored.pop("reasons", {})
+    sorts = ("held", "own", Finding("guard-holds")), ("held_replacements", "replaces", Finding("would-be-replaced"))
+    for name, flag, default in sorts:
+        for target, addresses in stored.pop(name, {}).items():
+            for address in addresses:
+                cause = causes.get(kind_of(address)) or dump_text(default)
+                hold = orjson.dumps({"cause": cause, "since": stored.get("read_at", 1), flag: True}).decode()
+                holds.setdefault(target, {}).setdefault(hold, []).append(address)
+    return holds
 
 
 def _is_embedded(variant: str) -> bool:

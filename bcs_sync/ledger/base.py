@@ -8,15 +8,18 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, TypeVar, cast
 
+import orjson
 import redis
 
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.codecs import decode_hold
 from bcs_sync.ledger.moving import LedgerMove
 from bcs_sync.ledger.scripts import prefix_of, run, why_fenced
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched
 from bcs_sync.model.findings import Finding
+from bcs_sync.model.holds import Hold
 from bcs_sync.model.keys import Key, shard_of
 
 _Item = TypeVar("_Item")
@@ -84,9 +87,15 @@ class LedgerAccess:
         """The keys of all objects."""
         return as_keys(self._redis.hkeys(self._at("objects")))
 
+    def holds(self, target: str, *, with_dormant: bool = False) -> dict[Key, Hold]:
+        holds = ((address, decode_hold(address, text)) for address, text in self._scan(target, "holds"))
+        return {address: hold for address, hold in holds if with_dormant or not hold.is_dormant}
+
     def missing(self) -> set[Key]:
-        """The objects that a snapshot lacked, and whose deletion is held."""
-        return self._members("missing")
+        """The objects for which any target's holds wait. None of them is among the `known`."""
+        targets = orjson.loads(self._value("targets", "meta") or b"[]")
+        awaited = {key for target in targets for hold in self.holds(target).values() for key in hold.objects}
+        return awaited.difference(key for key, _ in self._values(awaited, "objects"))
 
     def unconfirmed(self) -> set[Key]:
         """The objects that the last snapshot could not read."""

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import orjson
 
-from bcs_sync.model.findings import from_json, to_json
+from bcs_sync.model.findings import from_json, load_text, to_json
+from bcs_sync.model.holds import Hold
+from bcs_sync.model.keys import Key
 
 _Value = TypeVar("_Value")
+_load_cause = lru_cache(load_text)  # thousands of holds share one
 
 
 def encode(value: Any) -> str:
@@ -21,8 +25,15 @@ def decode(kind: type[_Value], text: bytes | str) -> _Value:
 
 
 def from_fields(kind: type[_Value], stored: Mapping[str, Any]) -> _Value:
-    """A field that is not stored keeps its default."""
-    return kind(**from_json(stored))
+    """A field that is not stored keeps its default, and one that an earlier release had is left out."""
+    names = vars(kind)["__dataclass_fields__"]
+    return kind(**{name: from_json(value) for name, value in stored.items() if name in names})
+
+
+def decode_hold(address: Key, text: bytes) -> Hold:
+    stored = orjson.loads(text)
+    objects = (*stored.get("keys", ()), *([address] if "own" in stored else ()))
+    return Hold(_load_cause(stored["cause"]), stored["since"], "replaces" in stored, objects, "dormant" in stored)
 
 
 def by_name(reply: list[Any]) -> dict[str, Any]:

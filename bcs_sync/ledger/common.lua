@@ -11,10 +11,9 @@
 --                       (moving.lua has the fields that say on which server the ledger is)
 --   watcher     lease   only its holder publishes
 --   objects     hash    key -> the newest bytes
---   missing     set     objects that a snapshot lacked and the guard held; always a part of `objects`
 --   unconfirmed set     objects that the last snapshot could not read; none is written. A part of `objects`
 --   decisions   hash    identity (that is trusted), trusted_at, answering (another identity; empty if none can be
---                       read), why:<kind> (its deletions are held), resumed:<target> (a time),
+--                       read), resumed:<target> (a time), window (the brake's),
 --                       unverified (the targets' records have not all been asked whether they are of this cluster;
 --                       'awaits_snapshot' once there are some to ask), objector (the target whose records are not),
 --                       read_at (when the database last took a copy of these, the pauses and the holds),
@@ -26,17 +25,18 @@
 --   state       hash    has_listing, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,
 --                       report, plan_error, plan_failing_since, plan_retry_at, paused, written_at,
 --                       under an election standby_reason, election_failed, has_other_writer and turn_until,
---                       fresh_at (the target holds all that the source held then), followed_since (without a gap)
+--                       fresh_at (the target holds all that the source held then), followed_since (without a gap),
+--                       held_at (when the watcher last began a hold that no plan has seen)
 --   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
 --                       hold anything. No entry means no record.
 --   written_at  hash    address -> when the target last confirmed a write; always a part of `written`
 --   tombstones  set     the only addresses that a sync may delete
---   held        set     addresses whose deletion waits for approval
+--   holds       hash    address -> what waits for approval, as JSON: cause, since, and if they apply replaces, dormant,
+--                       own (the object of that name is missing) and keys (other missing objects that ask for it).
+--                       No held address has a tombstone, and no missing object is in `objects`.
 --   permits     hash    address -> what its next write may delete in order to make it again; by default nothing
---   held-replacements
---               set     addresses that would be deleted and made again, and wait for approval
 --   altered     hash    address -> the digests that were sent and that the target kept, and how they differ
---   protected   set     held or unreadable objects for whose sake the context keeps derived entries
+--   protected   set     addresses whose change brings on a plan, for the sake of held or unreadable records
 --   counts      hash    the target's metrics, summed over all workers
 --   failed      hash    key -> its last failure, as JSON
 --   overdue     zset    key by the time it was first due, for those that a queue has put off or a sync has given up
@@ -71,7 +71,7 @@
 -- A script may touch other keys than its cluster's only on the broker, so never under `args.is_separate`.
 -- To change what is stored, raise the format and add a migration. moving.lua names what follows a move.
 
-local FORMAT = '2'
+local FORMAT = '3'
 local UNKNOWN, IN_FLIGHT = '', '?'
 local WOKEN_MS = 3000
 local DEFAULT_LATE_WRITE_MS = 35000
@@ -250,13 +250,8 @@ local function source_is_followed()
     return meta('coverage') ~= false and exists(at('watcher')) and not may_be_outdated()
 end
 
-local function is_missing(key)
-    return redis.call('SISMEMBER', at('missing'), key) == 1
-end
-
--- The source has it, as far as the ledger knows.
 local function is_present(key)
-    return redis.call('HEXISTS', at('objects'), key) == 1 and not is_missing(key)
+    return redis.call('HEXISTS', at('objects'), key) == 1
 end
 
 local function is_queued(target, shard, key)
@@ -296,9 +291,33 @@ local function mark(target, shard, key, due)
     redis.call('ZADD', at(target, 'pending', shard), 'LT', due or now, key)
 end
 
+local function hold_on(target, address)
+    local stored = redis.call('HGET', at(target, 'holds'), address)
+    return stored and cjson.decode(stored)
+end
+
+local function store_hold(target, address, hold)
+    redis.call('HSET', at(target, 'holds'), address, cjson.encode(hold))
+end
+
+local function is_replacement_held(target, address)
+    return (hold_on(target, address) or {}).replaces == true
+end
+
+-- Every hold begins here.
+local function start_hold(target, address, hold)
+    hold.since = now
+    store_hold(target, address, hold)
+    redis.call('SREM', at(target, 'tombstones'), address)
+end
+
+-- And ends here. `why` is returned, approved, deleted, gone, needless or retired.
+local function end_hold(target, address, why)
+    return redis.call('HDEL', at(target, 'holds'), address) == 1
+end
+
 local function set_tombstone(target, shard, address)
     redis.call('SADD', at(target, 'tombstones'), address)
-    redis.call('SREM', at(target, 'held'), address)
     mark(target, shard, address)
 end
 
@@ -326,7 +345,7 @@ end
 
 -- What an unverified or an emptied ledger took from another cluster. None of it has been written.
 local function drop_strangers_objects(targets)
-    redis.call('UNLINK', at('objects'), at('missing'), at('unconfirmed'), at('changes'), at('history'))
+    redis.call('UNLINK', at('objects'), at('unconfirmed'), at('changes'), at('history'))
     for _, target in ipairs(targets) do
         redis.call('UNLINK', at(target, 'tombstones'))
         drop_log(target)
@@ -369,6 +388,26 @@ end
 -- Rounded up, so that many keys share one plan.
 local function want_plan_after(target, time)
     want_plan(target, math.ceil(math.max(time, now) / 2000) * 2000)
+end
+
+-- The object `key` is back. The hold on its address ends, unless that still waits for another object.
+local function note_return(target, address, key)
+    local hold, others = hold_on(target, address), {}
+    if not hold or hold.replaces then
+        return
+    end
+    for _, other in ipairs(hold.keys or {}) do
+        others[#others + 1] = other ~= key and other or nil
+    end
+    if #others == 0 then
+        end_hold(target, address, 'returned')
+    elseif #others < #hold.keys then
+        hold.keys = others
+        store_hold(target, address, hold)
+    else
+        return
+    end
+    want_plan_after(target, now) -- which also tells the memory
 end
 
 -- A write to this address may yet land on top of a newer one. Once that has been made, a plan must look.

@@ -1,6 +1,4 @@
--- A cluster's decisions: its pauses, its holds and its identity. The database keeps a copy of them.
-
-local HOLDS = {held = 'held', held_replacements = 'held-replacements'}
+-- A cluster's decisions: its pauses, its holds, the brake's window and its identity. The database keeps a copy.
 
 local function verify()
     redis.call('HDEL', at('decisions'), 'unverified', 'objector')
@@ -55,13 +53,14 @@ local function restore_identity(identity, read_at)
 end
 
 local function restore_holds(target, copy)
-    for _, address in ipairs(copy.held[target] or {}) do
-        if not is_present(address) and redis.call('SISMEMBER', at(target, 'tombstones'), address) == 0 then
-            redis.call('SADD', at(target, 'held'), address)
+    for hold, addresses in pairs(copy.holds[target] or {}) do
+        local replaces = cjson.decode(hold).replaces
+        for _, address in ipairs(addresses) do
+            local has_tombstone = redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
+            if not has_tombstone and (replaces or not is_present(address)) then
+                redis.call('HSETNX', at(target, 'holds'), address, hold)
+            end
         end
-    end
-    for _, address in ipairs(copy.held_replacements[target] or {}) do
-        redis.call('SADD', at(target, 'held-replacements'), address)
     end
 end
 
@@ -85,45 +84,28 @@ local function restore(copy)
         restore_pause(target, copy)
         restore_holds(target, copy)
     end
-    for kind, reason in pairs(copy.reasons) do
-        redis.call('HSETNX', at('decisions'), 'why:' .. kind, reason)
+    if copy.window ~= '' then
+        redis.call('HSETNX', at('decisions'), 'window', copy.window)
     end
 end
 
-local function current_decisions()
-    local found = {identity = verified_identity() or '', paused = {}, resumed = {}, reasons = {}}
-    found.held, found.held_replacements = {}, {}
-    local missing, held_kinds = redis.call('SMEMBERS', at('missing')), {}
-    local function note_kinds(keys)
-        for _, key in ipairs(keys) do
-            held_kinds[key:match('^[^/]*')] = true
-        end
+local function addresses_by_hold(target)
+    local found, entries = {}, redis.call('HGETALL', at(target, 'holds'))
+    for index = 1, #entries, 2 do
+        local hold = entries[index + 1]
+        found[hold] = found[hold] or {}
+        table.insert(found[hold], entries[index])
     end
-    note_kinds(missing)
+    return next(found) and found
+end
+
+local function current_decisions()
+    local found = {identity = verified_identity() or '', window = decision('window') or ''}
+    found.paused, found.resumed, found.holds = {}, {}, {}
     for _, target in ipairs(args.targets) do
         found.paused[target] = tonumber(state(target, 'paused'))
         found.resumed[target] = tonumber(decision('resumed:' .. target))
-        for field, part in pairs(HOLDS) do
-            local addresses = redis.call('SMEMBERS', at(target, part))
-            -- Those that no plan has noted yet.
-            for _, key in ipairs(part == 'held' and missing or {}) do
-                local address = redis.call('HGET', at(target, 'moved'), key) or key
-                local has_record = redis.call('HEXISTS', at(target, 'written'), address) == 1
-                if has_record and redis.call('SISMEMBER', at(target, part), address) == 0 then
-                    table.insert(addresses, address)
-                end
-            end
-            note_kinds(addresses)
-            found[field][target] = #addresses > 0 and addresses or nil
-        end
-    end
-    for _, field in ipairs(redis.call('HKEYS', at('decisions'))) do
-        local kind = field:match('^why:(.*)')
-        if held_kinds[kind] then
-            found.reasons[kind] = decision(field)
-        elseif kind then
-            redis.call('HDEL', at('decisions'), field)
-        end
+        found.holds[target] = addresses_by_hold(target)
     end
     return found
 end

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 
 import orjson
 
-from bcs_sync.database.memory import ClusterMemory
+from bcs_sync.database.memory import VERSION, ClusterMemory
 from bcs_sync.ledger.base import LedgerAccess, TargetAccess
 from bcs_sync.ledger.servers import RedisServers
-from bcs_sync.model.findings import Text, load_text
 from bcs_sync.model.keys import Key
 
 
@@ -33,11 +32,8 @@ class DecisionLedger(LedgerAccess):
         `database` is the identity of the one that has the memory, and `last_read_at` is from before that was read.
         """
         read_at, text = self._call("exchange", copy=memory, database=database, last_read_at=last_read_at)
-        return memory.with_decisions_of(ClusterMemory.decode(orjson.loads(text) | {"read_at": read_at}))
-
-    def reasons(self) -> dict[str, Text]:
-        """By kind, why the brake holds deletions."""
-        return {name[4:]: load_text(text) for name, text in self._hash("decisions").items() if name.startswith("why:")}
+        decisions = orjson.loads(text) | {"version": VERSION, "read_at": read_at}
+        return memory.with_decisions_of(ClusterMemory.decode(decisions))
 
 
 class Controls(TargetAccess):

@@ -41,7 +41,7 @@ local function earliest_overdue(target)
         if not key then
             return nil
         elseif redis.call('HEXISTS', at(target, 'failed'), key) == 1
-            or redis.call('SISMEMBER', at(target, 'held-replacements'), key) == 1
+            or is_replacement_held(target, key)
             or needs_work(target, key) then
             break
         end

@@ -69,11 +69,11 @@ local function pauses()
     return cjson.encode(since)
 end
 
--- Its pause and its counts stay, in case it comes back.
+-- Its pause, its holds and its counts stay, in case it comes back.
 local function drop_target(target, shards)
     drop_queues(target, shards)
     drop_log(target)
-    for part in ('written written_at tombstones held held-replacements permits altered failed late'):gmatch('%S+') do
+    for part in ('written written_at tombstones permits altered failed late'):gmatch('%S+') do
         redis.call('UNLINK', at(target, part))
     end
     redis.call('UNLINK', at(target, 'moved'), at(target, 'claims'), at(target, 'protected'), at(target, 'plans'))

@@ -11,8 +11,7 @@
 -- the latest; the queues of history and Events; which Events were sent; and the autoscaler's memory.
 local HANDED_OVER = {
     decisions = 'HSET',
-    held = 'SADD',
-    ['held-replacements'] = 'SADD',
+    holds = 'HSET',
     history = 'HSET',
     memory = 'HSET',
     log = 'ZADD',
@@ -59,11 +58,7 @@ local function handover()
     local commands = pauses(0)
     for _, name in ipairs(args.names) do
         local command = HANDED_OVER[name:match('[^:]*$')]
-        if command == 'SADD' then
-            for _, member in ipairs(redis.call('SMEMBERS', name)) do
-                table.insert(commands, {command, name, member})
-            end
-        elseif command == 'HSET' then
+        if command == 'HSET' then
             local entries = redis.call('HGETALL', name)
             for index = 1, #entries, 2 do
                 table.insert(commands, {command, name, entries[index], entries[index + 1]})

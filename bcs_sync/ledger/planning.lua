@@ -150,67 +150,62 @@ operations.mark = leased(for_each_key(function(key, shard)
 end))
 
 operations.set_tombstone = leased(while_followed(for_each_key(function(address, shard)
+    end_hold(target, address, 'approved')
     set_tombstone(target, shard, address)
 end)))
 
-local function has_record_elsewhere(key)
-    for _, each in ipairs(args.targets) do
-        local address = redis.call('HGET', at(each, 'moved'), key) or key
-        if each ~= target and redis.call('HEXISTS', at(each, 'written'), address) == 1 then
-            return true
-        end
-    end
-end
+operations.permit = leased(while_followed(for_each_key(function(address, shard)
+    end_hold(target, address, 'approved')
+    redis.call('HSET', at(target, 'permits'), address, args.permit)
+    mark(target, shard, address)
+end)))
 
--- The listing cannot show a record that a sync is just making. Another plan must find it, and note it as held.
-local function awaits_record(key)
-    local address = redis.call('HGET', at(target, 'moved'), key) or key
-    for shard = 0, args.shards - 1 do
-        if redis.call('ZSCORE', at(target, 'taken', shard), address) then
-            redis.call('HSETNX', at(target, 'late'), address, now)
-            return true
-        end
+operations.hold = leased(for_each_key(function(address, _, each)
+    local known = hold_on(target, address)
+    local has_returned = is_present(address) and redis.call('HEXISTS', at(target, 'moved'), address) == 0
+    -- The watcher may have held its deletion since the plan read the object.
+    if each.replaces and not known then
+        start_hold(target, address, {cause = each.cause, replaces = true})
+        redis.call('ZADD', at(target, 'overdue'), 'NX', now, address)
+        redis.call('HDEL', at(target, 'failed'), address)
+    elseif not (each.replaces or has_returned) and (not known or known.replaces) then
+        start_hold(target, address, {cause = each.cause})
     end
-    if redis.call('SISMEMBER', at(target, 'touched'), address) == 1 then
+end))
+
+-- The listing cannot show a record that a sync is just making. Another plan must look.
+local function awaits_record(address, shard)
+    if redis.call('ZSCORE', at(target, 'taken', shard), address) then
+        redis.call('HSETNX', at(target, 'late'), address, now)
+        return true
+    elseif redis.call('SISMEMBER', at(target, 'touched'), address) == 1 then
         want_plan_after(target, now + 1)
         return true
     end
 end
 
--- An object that has returned meanwhile is no longer in `missing`, and stays.
-operations.forget_missing = leased(for_each_key(function(key, shard)
-    if is_missing(key) and not (args.targets and (has_record_elsewhere(key) or awaits_record(key))) then
-        redis.call('SREM', at('missing'), key)
-        redis.call('HDEL', at('objects'), key)
-        mark(target, shard, key)
+-- The plan may have read an object that has gone since.
+local function has_newer_holds()
+    return (tonumber(state(target, 'held_at')) or 0) >= args.began
+end
+
+operations.end_holds = leased(for_each_key(function(address, shard, each)
+    if each.why == 'approved' or not (has_newer_holds() or each.why == 'gone' and awaits_record(address, shard)) then
+        end_hold(target, address, each.why)
     end
 end))
 
-operations.hold = leased(for_each_key(function(address)
-    local has_returned = is_present(address) and redis.call('HEXISTS', at(target, 'moved'), address) == 0
-    if not has_returned then
-        redis.call('SADD', at(target, 'held'), address)
+operations.retire_holds = for_each_key(function(address)
+    end_hold(target, address, 'retired')
+end)
+
+operations.set_dormant = leased(for_each_key(function(address)
+    local known = hold_on(target, address)
+    if known then
+        known.dormant = args.is_dormant or nil
+        store_hold(target, address, known)
     end
 end))
-
-operations.unhold = leased(for_each_key(function(address)
-    redis.call('SREM', at(target, 'held'), address)
-end))
-
-operations.hold_replacements = leased(for_each_key(function(address)
-    redis.call('SADD', at(target, 'held-replacements'), address)
-    redis.call('ZADD', at(target, 'overdue'), 'NX', now, address)
-    redis.call('HDEL', at(target, 'failed'), address)
-end))
-
-operations.unhold_replacements = leased(for_each_key(function(address)
-    redis.call('SREM', at(target, 'held-replacements'), address)
-end))
-
-operations.permit = leased(while_followed(for_each_key(function(address, shard)
-    redis.call('HSET', at(target, 'permits'), address, args.permit)
-    mark(target, shard, address)
-end)))
 
 operations.add_protected_keys = leased(for_each_key(function(key)
     redis.call('SADD', at(target, 'protected'), key)
@@ -237,6 +232,9 @@ operations.finish = leased(function()
     end
     redis.call('HSET', fields, 'planned_epoch', args.epoch, 'planned_at', now, 'report', args.report)
     redis.call('HDEL', fields, 'baseline', 'plan_error', 'plan_failing_since', 'plan_retry_at', 'down', 'probe_at')
+    if not has_newer_holds() then
+        redis.call('HDEL', fields, 'held_at')
+    end
     redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', args.began)
 end)
 

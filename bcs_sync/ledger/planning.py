@@ -11,6 +11,7 @@ from bcs_sync.ledger.codecs import by_name, decode, encode, rows
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.syncing import KEPT, Alteration
 from bcs_sync.model.findings import Text, dump_text
+from bcs_sync.model.holds import Hold
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Replacing
 
@@ -26,8 +27,7 @@ class PlanReport:
     create: int = 0
     update: int = 0
     delete: int = 0
-    held: dict[str, int] = field(default_factory=dict)  # by kind
-    held_because: dict[str, Text] = field(default_factory=dict)
+    on_hold: int = 0  # or, in a dry run, what would be
     # Samples. Objects that cannot be synced and why, and how many plans in a row repaired an address.
     skipped: dict[str, Text] = field(default_factory=dict)
     repairs: dict[str, int] = field(default_factory=dict)
@@ -131,10 +131,6 @@ class PlanLedger(TaskAccess):
     def altered(self) -> dict[Key, Alteration]:
         return {key: decode(Alteration, text) for key, text in self._scan(self._target, "altered")}
 
-    def all_held(self) -> set[Key]:
-        """Deletions and replacements that wait for approval."""
-        return self.members("held") | self.members("held-replacements")
-
     def moved(self) -> dict[Key, Key]:
         return {key: Key(address.decode()) for key, address in self._scan(self._target, "moved")}
 
@@ -142,7 +138,7 @@ class PlanLedger(TaskAccess):
         return as_keys(self._redis.hkeys(self._at(self._target, "failed")))
 
     def members(self, name: str) -> set[Key]:
-        """One of the target's sets: held, held-replacements, tombstones or touched."""
+        """One of the target's sets: tombstones or touched."""
         return self._members(self._target, name)
 
     def last_report(self) -> PlanReport:
@@ -162,21 +158,23 @@ class PlanLedger(TaskAccess):
     def set_tombstone(self, addresses: Iterable[Key]) -> None:
         self._for_keys("set_tombstone", addresses)
 
-    def forget_missing(self, keys: Iterable[Key], *, unless_in: list[str] | None = None) -> None:
-        """`unless_in` spares the objects that have a record in another of these targets, or are getting one here."""
-        self._for_keys("forget_missing", keys, targets=unless_in)
+    def hold(self, holds: Mapping[Key, Hold]) -> None:
+        """An address that is held already keeps its cause and its time."""
+        for chunk in in_chunks(holds.items()):
+            keys = [{"key": key, "cause": dump_text(each.cause), "replaces": each.replaces} for key, each in chunk]
+            self._call("hold", keys=keys)
 
-    def hold(self, addresses: Iterable[Key]) -> None:
-        self._for_keys("hold", addresses)
+    def end_holds(self, why: Mapping[Key, str]) -> None:
+        """It deletes nothing. A tombstone or a permit ends its hold by itself."""
+        for chunk in in_chunks(why.items()):
+            self._call("end_holds", keys=[{**self._routed(address), "why": each} for address, each in chunk])
 
-    def unhold(self, addresses: Iterable[Key]) -> None:
-        self._for_keys("unhold", addresses)
+    def retire_holds(self, addresses: Iterable[Key]) -> None:
+        """It needs no lease."""
+        self._for_keys("retire_holds", addresses)
 
-    def hold_replacements(self, addresses: Iterable[Key]) -> None:
-        self._for_keys("hold_replacements", addresses)
-
-    def unhold_replacements(self, addresses: Iterable[Key]) -> None:
-        self._for_keys("unhold_replacements", addresses)
+    def set_dormant(self, addresses: Iterable[Key], *, is_dormant: bool) -> None:
+        self._for_keys("set_dormant", addresses, is_dormant=is_dormant)
 
     def permit_replacing(self, addresses: Iterable[Key]) -> None:
         self._for_keys("permit", addresses, permit=Replacing.WITH_DEPENDANTS)

@@ -12,6 +12,7 @@ from bcs_sync.ledger.codecs import from_fields
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.syncing import Alteration, Failure
 from bcs_sync.model.findings import Text, load_text
+from bcs_sync.model.holds import causes_by_kind
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 
@@ -67,6 +68,7 @@ class TargetState:
     has_turn: bool
     election_failed: bool
     report: PlanReport
+    held_because: dict[str, Text] = field(default_factory=dict)  # by kind, the newest cause
     log: LogState = field(default_factory=LogState)
     staleness: float | None = None  # in seconds; None until a watcher has led the cluster
     plan_age: float | None = None
@@ -108,14 +110,9 @@ class LedgerView(LedgerAccess):
             key: from_fields(Alteration, each) for key, each in sorted(fields["alterations"].items())
         }
         fields = _with_texts(fields, "standby_reason", "context_error", "throttled", "down", "plan_error")
-        held = self.held(name) if fields.pop("holds") else ()
-        return TargetState(**fields, held=dict(sorted(Counter(map(kind_of, held)).items())))
-
-    def held(self, target: str) -> set[Key]:
-        return as_keys(self._redis.sunion([self._at(target, "held"), self._at(target, "held-replacements")]))
-
-    def held_replacements(self, target: str) -> set[Key]:
-        return self._members(target, "held-replacements")
+        holds = self.holds(name) if fields.pop("holds") else {}
+        held = dict(sorted(Counter(map(kind_of, holds)).items()))
+        return TargetState(**fields, held=held, held_because=causes_by_kind(holds))
 
     def verified_identity(self) -> str | None:
         """It runs no script, and so migrates nothing: `check` and `diff` may be tried while the last release runs."""

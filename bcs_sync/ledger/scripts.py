@@ -1,4 +1,4 @@
-"""How the ledger's Lua scripts are run. A ledger in the former format is migrated when it is first met."""
+"""How the ledger's Lua scripts are run. A ledger in a former format is migrated when it is first met."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -16,8 +16,8 @@ from bcs_sync.model.findings import Finding, load_text
 _log = logging.getLogger(__name__)
 
 _PARTS = {"publishing": ("leading", "publishing", "heartbeat")}
-# The last two are format 1's mark of a ledger that has left, and that of a migration that broke off.
-_FORMER_FORMATS = ("1", "moved", "1-to-2")
+# The last three are format 1's mark of a ledger that has left, and those of a migration that broke off.
+_FORMER_FORMATS = ("1", "2", "moved", "1-to-2", "2-to-3")
 
 # A migration stops the earlier release's roles. So while they run, only a role makes it, and never a command.
 is_role = False
@@ -59,5 +59,5 @@ def run(
         raise SyncError(Finding("ledger-too-new", cluster, version=detail))
     if client.register_script(_text("migrating"))(keys=[prefix_of(cluster)], args=["role" if is_role else "command"]):
         raise SyncError(Finding("ledger-too-old", cluster))
-    _log.info("%s: its ledger has format 2 now, which earlier releases refuse", cluster)
+    _log.info("%s: its ledger has format 3 now, which earlier releases refuse", cluster)
     return run(client, name, cluster, operation, arguments, blobs)

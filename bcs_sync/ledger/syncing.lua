@@ -102,7 +102,7 @@ operations.take = leased(function()
     end
     local limit, gives_way = next_size()
     local due, items, bytes = next_due(limit), {}, 0
-    local objects, has_protected = at('objects'), exists(at('missing')) or exists(at('unconfirmed'))
+    local objects, has_unconfirmed = at('objects'), exists(at('unconfirmed'))
     local has_tombstone = unless_empty('SISMEMBER', at(target, 'tombstones'))
     local claims_on, move_of = unless_empty('HGET', at(target, 'claims')), unless_empty('HGET', at(target, 'moved'))
     local failure_of, permit_of = unless_empty('HGET', at(target, 'failed')), unless_empty('HGET', at(target, 'permits'))
@@ -115,13 +115,14 @@ operations.take = leased(function()
         bytes = bytes + #(content or '')
         redis.call('ZREM', pending, key)
         redis.call('ZADD', taken, due[index + 1], key)
-        local others, held, claims = {}, {}, claims_on(key)
-        if has_protected and (is_missing(key) or is_unconfirmed(key)) then
+        local others, claims = {}, claims_on(key)
+        local held = claims and (hold_on(target, key) or {}).keys or {}
+        if has_unconfirmed and is_unconfirmed(key) then
             table.insert(held, key)
         end
         for _, other in ipairs(claims and with_winner(key, cjson.decode(claims)) or {}) do
             table.insert(others, {key = other, content = redis.call('HGET', objects, other)})
-            if is_missing(other) or is_unconfirmed(other) then
+            if is_unconfirmed(other) then
                 table.insert(held, other)
             end
         end
@@ -142,7 +143,7 @@ operations.take = leased(function()
         items = rows(items),
         context = state(target, 'context'),
         coverage = source_is_followed() and meta('coverage'),
-        is_planned = is_planned(target),
+        is_planned = is_planned(target) and not state(target, 'held_at'),
         gives_way = gives_way,
     })
 end)
@@ -172,18 +173,18 @@ operations.redirect = leased(function()
     if args.old then
         redis.call('HDEL', at(target, 'moved'), args.key)
         set_claim(args.old.key, args.key, false)
-        local tell = args.source_confirmed and set_tombstone or mark
+        if is_present(args.key) then
+            note_return(target, args.old.key, args.key)
+        end
+        local hold = hold_on(target, args.old.key)
+        local tell = args.source_confirmed and not hold and set_tombstone or mark
         tell(target, args.old.shard, args.old.key)
     end
     if args.new then
         redis.call('HSET', at(target, 'moved'), args.key, args.new.key)
         set_claim(args.new.key, args.key, true)
-        local is_awaited = false
-        for _, other in ipairs(candidates(args.new.key)) do
-            is_awaited = is_awaited or is_missing(other)
-        end
-        if not is_awaited then
-            redis.call('SREM', at(target, 'held'), args.new.key)
+        if is_present(args.key) then
+            note_return(target, args.new.key, args.key)
         end
         mark(target, args.new.shard, args.new.key, redis.call('ZSCORE', taken, args.key))
         if args.leaves_record then
@@ -241,10 +242,9 @@ local function settle(result)
     local was_in_flight = redis.call('HGET', written, key) == IN_FLIGHT
     if result.forget then
         drop_written(target, key)
-        redis.call('SREM', at(target, 'held'), key)
     elseif was_in_flight and result.needs_permit then
         set_written(target, key, result.digest or UNKNOWN)
-        if redis.call('SISMEMBER', at(target, 'held-replacements'), key) == 1 then
+        if is_replacement_held(target, key) then
             result.failure = nil
         elseif cjson.decode(result.failure).attempts <= PLANS_FOR_A_PERMIT then
             want_plan_after(target, now)

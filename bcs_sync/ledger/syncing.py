@@ -46,7 +46,7 @@ class Item(NamedTuple):
     failure: Failure | None
     # Other objects that ask for this address, with their bytes.
     candidates: dict[Key, bytes]
-    # Those of all these objects that the source lacks, or that the last snapshot could not read.
+    # Objects that ask for this address, and that the last snapshot could not read or a hold waits for.
     missing: Set[Key] = frozenset()
     permit: Replacing = Replacing.NOTHING
 
@@ -55,7 +55,7 @@ class TakenBatch(NamedTuple):
     now: int
     context: bytes
     coverage: Coverage | None  # None while no watcher follows the source
-    # Until this epoch's first plan, the context may not yet keep what derived records must not lose.
+    # Until a plan has seen this epoch and its holds, the context may not keep what derived records must not lose.
     is_planned: bool
     # It is part of a backlog, while another cluster writes to the same target.
     gives_way: bool

@@ -1,12 +1,9 @@
 """What keeps a wrong source from deleting: the deletion guard, and a cluster's identity."""
 
-from collections.abc import Iterable, Set
 from typing import Protocol
 
 from bcs_sync.errors import SyncError
 from bcs_sync.model.findings import Finding, Text
-from bcs_sync.model.keys import Key
-from bcs_sync.model.kinds import KindTraits
 from bcs_sync.model.objects import Coverage
 
 
@@ -25,11 +22,6 @@ def reason_to_hold(guard: GuardLimits, coverage: Coverage, *, kind: str, count: 
     if count > guard.max_count and count * 100 > total * guard.max_percent:
         return Finding("guard-limit", deletions=count, total=max(count, total), percent=guard.max_percent)
     return None
-
-
-def with_origin_held(deletions: Iterable[Key], held: Set[Key], traits: KindTraits) -> set[Key]:
-    """A derived record stays for as long as the object that it comes from."""
-    return {key for key in deletions if traits.origin_of(key) in held}
 
 
 class OtherCluster(SyncError):

@@ -1,13 +1,11 @@
 """The pure plan: a source's objects and a target's listing go in, and differences come out.
 
-    object        record     plan
-    readable      none       create
-    readable      differs    update; if that replaces the record, only if the guard agrees
-    wants none    exists     delete
-    unreadable    any        nothing
-    none          exists     delete, if its scope was read whole, the record is selected and the guard agrees
-
-An object that the guard keeps in the ledger, though the source lacks it, counts as none.
+object        record     plan
+readable      none       create
+readable      differs    update; if that replaces the record, only if the guard agrees
+wants none    exists     delete
+unreadable    any        nothing
+none          exists     delete, if its scope was read whole, the record is selected and the guard agrees
 """
 
 from collections import Counter, defaultdict

@@ -6,7 +6,7 @@ that a sync has sent since the plan began, so the ledger leaves those alone.
 
 import logging
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any
 
 from redis import RedisError
@@ -17,12 +17,12 @@ from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.memory_store import ClusterMemoryStore, memory_store
 from bcs_sync.fleet.targets import OpenTarget, can_recognize, objecting_target, targets_with_records
 from bcs_sync.fleet.unkept import unkept_records
-from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.ledger.lease import LONGEST_HOLD_SECONDS, KeptLease
 from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text, text_of
+from bcs_sync.model.holds import Hold
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 from workers.reconcile.other_writer import OtherWriter
@@ -73,6 +73,7 @@ class Reconciliation:
         self._is_manual = is_manual
         self._view = LedgerView(target.redis_servers, target.cluster.id)
         self._writes = not target.cluster.dry_run
+        self._holds: dict[Key, Hold] = {}  # as the plan found them
         self.applied: Repairs | None = None  # after an error, perhaps only in part
         self.has_news = False  # it found what no sync was about to write, or other deletions to hold
 
@@ -126,12 +127,12 @@ class Reconciliation:
         coverage = self._target.covered(replace(source.coverage, incomplete={**source.coverage.incomplete, **unknown}))
         desired, repairs = self._compare(context, listing, coverage)
         protecting = self._target.context_protecting(repairs.protected_keys) if self._writes else None
-        if protecting is not None:
-            self._ledger.set_protected_keys(repairs.protected_keys if protecting else ())
-            if protecting != (context or b""):
-                self._ledger.set_context(protecting, replan=False)
-                desired, repairs = self._compare(protecting, listing, coverage)
-                repairs.mark.update(filter(self._target.traits.origin_of, desired.digests))
+        if self._writes:
+            self._ledger.set_protected_keys(repairs.parents.union(repairs.protected_keys if protecting else ()))
+        if protecting is not None and protecting != (context or b""):
+            self._ledger.set_context(protecting, replan=False)
+            desired, repairs = self._compare(protecting, listing, coverage)
+            repairs.mark.update(filter(self._target.traits.origin_of, desired.digests))
         changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
         found = (changed | repairs.emptied) - repairs.held_replacements
         if self._writes:
@@ -212,31 +213,28 @@ class Reconciliation:
     def _compare(self, context: bytes | None, listing: TargetListing, coverage: Coverage) -> tuple[Desired, Repairs]:
         ledger, kinds = self._ledger, self._target.kinds
         moved = ledger.moved()
-        missing, unconfirmed = (
-            {key: moved.get(key, key) for key in keys if kind_of(key) in kinds}
-            for keys in (ledger.missing(), ledger.unconfirmed())
-        )
+        unconfirmed = {key: moved.get(key, key) for key in ledger.unconfirmed() if kind_of(key) in kinds}
         objects = (
             (key, content)
             for key, content in ledger.objects()
-            if kind_of(key) in kinds
-            and self._target.cluster.selects(key)
-            and key not in missing
-            and key not in unconfirmed
+            if kind_of(key) in kinds and self._target.cluster.selects(key) and key not in unconfirmed
         )
         convert = self._target.conversions.reusing(self._target.converter(context), context)
         standing = dict.fromkeys(self._target.standing, b"").items()
         desired = desire(chain(objects, standing), convert, moved, self._target.precedence)
+        self._holds = ledger.holds(self._target.name, with_dormant=True)
+        holds = {address: hold for address, hold in self._holds.items() if self._target.owns(address)}
+        missing = {key: address for address, hold in holds.items() for key in hold.objects}
         desired.leave_alone(missing, unconfirmed, self._target.precedence)
         # In this order, since a finished write goes from the first two to the third.
         tombstones, permits, touched = ledger.members("tombstones"), ledger.permits(), ledger.members("touched")
+        others = (name for name in self._target.reader.targets if name != self._target.name)
         facts = LedgerFacts(
-            missing=missing,
+            holds=holds,
+            missing={key: hold for name in others for hold in ledger.holds(name).values() for key in hold.objects},
             moved=moved,
             tombstones=tombstones,
             touched=touched,
-            held=ledger.members("held"),
-            held_replacements=ledger.members("held-replacements"),
             permits=permits,
             written=ledger.written(touched & desired.identities.keys()),
             failed=ledger.failed(),
@@ -249,15 +247,15 @@ class Reconciliation:
 
     def _apply(self, repairs: Repairs) -> None:
         ledger, self.applied = self._ledger, repairs
-        ledger.forget_missing(repairs.released)
+        dormant = {address for address, hold in self._holds.items() if hold.is_dormant}
+        unselected = set(filterfalse(self._target.owns, self._holds))
+        ledger.set_dormant(unselected - dormant, is_dormant=True)
+        ledger.set_dormant(dormant - unselected, is_dormant=False)
+        ledger.end_holds(repairs.released)
+        ledger.hold({address: hold for address, hold in repairs.holds.items() if not hold.since})
         ledger.set_tombstone(repairs.delete)
-        ledger.hold(repairs.held)
-        ledger.unhold(repairs.unhold)
-        ledger.hold_replacements(repairs.held_replacements)
-        ledger.unhold_replacements(ledger.members("held-replacements") - repairs.held_replacements)
         ledger.permit_replacing(repairs.replace)
         ledger.mark(repairs.mark)
-        ledger.forget_missing(repairs.unlisted, unless_in=list(self._target.reader.targets))
 
     def _wake(self) -> None:
         for shard in self._ledger.shards_to_wake():
@@ -265,10 +263,6 @@ class Reconciliation:
 
     def _finish(self, repairs: Repairs, desired: Desired, report: PlanReport, *, repaired: set[Key]) -> PlanReport:
         last, addresses = self._ledger.last_report(), repairs.by_action()
-        held = count_by_kind(repairs.held | repairs.held_replacements)
-        reasons = last.held_because | repairs.reasons
-        if held:
-            reasons |= DecisionLedger(self._target.redis_servers, self._target.cluster.id).reasons()
         # In a dry run no sync meets the unreadable objects, so the plan must name them.
         skipped = desired.duplicates | desired.remarks | ({} if self._writes else desired.unreadable)
         streaks = sorted(((last.repairs.get(key, 0) + 1, key) for key in repaired), reverse=True)
@@ -277,19 +271,18 @@ class Reconciliation:
             create=len(addresses["create"]),
             update=len(addresses["update"]),
             delete=len(addresses["delete"]),
-            held=held,
-            held_because={kind: reasons.get(kind, Finding("snapshot-lacked")) for kind in held},
+            on_hold=len(repairs.holds),
             skipped=dict(islice(skipped.items(), _SAMPLE)),
             repairs={key: streak for streak, key in streaks[:_SAMPLE]},
         )
-        self.has_news = held != last.held
-        if held or last.held:
+        self.has_news = report.on_hold != last.on_hold
+        if report.on_hold or last.on_hold or self._holds:
             self._memory.recall([self._target.cluster.id])
         self._ledger.finish(report, writes=self._writes)
-        if (any(addresses.values()) and (self._writes or report != last)) or held != last.held:
+        if (any(addresses.values()) and (self._writes or report != last)) or self.has_news:
             _log.info(
                 "%s %s: %s%d to create, %d to update, %d to delete, %d held",
                 *(*self._target.pair, "" if self._writes else "dry run: "),
-                *(report.create, report.update, report.delete, sum(held.values())),
+                *(report.create, report.update, report.delete, len(repairs.holds)),
             )
         return report

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import filterfalse
 
 from bcs_sync.model.findings import Finding, Text
-from bcs_sync.model.guard import GuardLimits, reason_to_hold, with_origin_held
+from bcs_sync.model.guard import GuardLimits, reason_to_hold
+from bcs_sync.model.holds import NEEDED_BY_HELD, Hold, kept_with
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kinds import NO_TRAITS, KindTraits
 from bcs_sync.model.objects import Coverage, Replacing
@@ -19,26 +20,18 @@ _REPLACED = Finding("would-be-replaced")
 class LedgerFacts:
     """What the ledger knows of one target, read after its objects."""
 
-    # Key to address, for the objects that the ledger keeps only because the guard said so.
-    missing: Mapping[Key, Key] = field(default_factory=dict)
+    holds: Mapping[Key, Hold] = field(default_factory=dict)  # those inside the selection
+    # The holds on the objects that any target waits for. They count here too, even if this one was left out then.
+    missing: Mapping[Key, Hold] = field(default_factory=dict)
     moved: Mapping[Key, Key] = field(default_factory=dict)
     tombstones: Set[Key] = frozenset()
     # Addresses that a sync has sent since the listing began, which therefore says nothing of them.
     touched: Set[Key] = frozenset()
-    held: Set[Key] = frozenset()
-    held_replacements: Set[Key] = frozenset()
     permits: Mapping[Key, Replacing] = field(default_factory=dict)
     written: Mapping[Key, str] = field(default_factory=dict)  # digests of the touched addresses
     failed: Set[Key] = frozenset()
     # Records by kind before our first write, which must not dilute the guard's share.
     baseline: Mapping[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class GuardDecision:
-    allowed: set[Key]
-    held: set[Key]
-    reasons: dict[str, Text]  # by kind, for what is newly held
 
 
 @dataclass(frozen=True)
@@ -49,17 +42,22 @@ class Repairs:
     replace: set[Key]  # these get a permit
     replacing: dict[Key, set[Key]]  # all that need one, each with the records that go along with it
     remade: set[Key]  # those that get one, and the records that go along with them
-    held: set[Key]
-    held_replacements: set[Key]
-    reasons: dict[str, Text]
-    unhold: set[Key]
+    holds: dict[Key, Hold]  # all that are left after this plan
+    released: dict[Key, str]  # the holds that end with no tombstone and no permit, and why
     mark: set[Key]
-    released: set[Key]  # missing objects that the ledger can drop
-    unlisted: set[Key]  # those that it can drop unless another target has a record of them
     # Held or unreadable records, from which derived records must go on taking entries.
     protected_keys: set[Key]
+    parents: set[Key]  # the records that the held ones need
     unselected: set[Key]  # records that are left as they are
     kept: set[Key]  # inherited records that differ, and stay as they are
+
+    @property
+    def held(self) -> set[Key]:
+        return {address for address, hold in self.holds.items() if not hold.replaces}
+
+    @property
+    def held_replacements(self) -> set[Key]:
+        return {address for address, hold in self.holds.items() if hold.replaces}
 
     def by_action(self) -> dict[str, set[Key]]:
         """The addresses that will be written. What is held is left out."""
@@ -80,57 +78,78 @@ def decide_repairs(
     approved: Set[Key],
     traits: KindTraits = NO_TRAITS,
 ) -> Repairs:
-    ours = {*facts.missing.values(), *facts.tombstones}
+    ours = {*facts.holds, *facts.tombstones}
     selected = listing.selected(desired, ours)
     plan, listed = make_plan(desired, selected, coverage, traits, listing.needs), selected.keys()
     kept, evicted = _inherited(plan, desired, listing)
     plan = Plan(plan.create, [each for each in plan.update if each not in kept], plan.delete)
     replacing = replacements(plan, desired, listing) | listing.dependants(evicted)
-    once_held = {*facts.held, *facts.missing.values()}
     being_deleted = {*facts.tombstones, *(facts.moved[key] for key in facts.moved.keys() & facts.tombstones)}
-    surplus = set(plan.delete) - desired.must_not_exist - being_deleted - (facts.touched - once_held)
+    going = set(plan.delete) - desired.must_not_exist
+    surplus = going - being_deleted - (facts.touched - facts.holds.keys())
     replaced = _unpermitted(replacing, desired, facts)
     dependants = {each for below in replaced.values() for each in below} - being_deleted
     # What cannot be read could not be made again.
     irreplaceable = {each for each in dependants if each in desired.untouchable or not coverage.proves_absence(each)}
     irreplaceable |= dependants - listed
-    decision = judge_deletions(
+    earlier = {**facts.missing, **facts.holds}
+    causes = judge_deletions(
         surplus | replaced.keys() | dependants,
         totals=_totals(listed, facts.baseline, coverage),
-        already_held=once_held | facts.held_replacements | irreplaceable,
+        already_held=dict.fromkeys(irreplaceable, _REPLACED) | {key: hold.cause for key, hold in earlier.items()},
         approved=approved,
         guard=guard,
         coverage=coverage,
-        traits=traits,
     )
-    waiting = {address for address, below in replaced.items() if not decision.held.isdisjoint({address, *below})}
-    delete, held = decision.allowed & surplus, decision.held & surplus
-    held_replacements = waiting | (decision.held - surplus)
-    reasons = dict(decision.reasons)
-    for kind in count_by_kind(held_replacements):
-        reasons[kind] = Finding("errors", error=[reasons[kind], _REPLACED]) if kind in reasons else _REPLACED
+    waiting = {address for address, below in replaced.items() if not causes.keys().isdisjoint({address, *below})}
+    holds = {address: Hold(causes[address]) for address in causes.keys() & surplus}
+    for address in waiting | (causes.keys() - surplus):
+        cause = causes.get(address, _REPLACED)
+        holds[address] = Hold(cause if cause == _REPLACED else Finding("errors", error=[cause, _REPLACED]), 0, True)
+    released = {}
+    for address in facts.holds.keys() - holds.keys() - surplus - replaced.keys():
+        if why := _why_ended(address, facts.holds[address], desired, listed, coverage, approved):
+            released[address] = why
+        else:
+            holds[address] = facts.holds[address]
+    # A parent stays even if it was approved, or seen to go.
+    parents = {parent for address in holds for parent in listing.needs.get(address, ())}
+    absent = {address for address, hold in holds.items() if not hold.replaces}
+    needed = dict.fromkeys(parents & going, NEEDED_BY_HELD) | kept_with(going, absent, traits)
+    holds = {address: Hold(cause) for address, cause in needed.items()} | holds
+    holds |= {key: old for key, old in facts.holds.items() if key in holds and old.replaces == holds[key].replaces}
     emptied = desired.must_not_exist.intersection(plan.delete)
-    settled = delete | desired.digests.keys() | desired.must_not_exist
     retried = {*facts.tombstones, *facts.moved, *facts.failed, *desired.unreadable}
     return Repairs(
         plan=plan,
-        delete=delete,
+        delete=surplus - holds.keys(),
         emptied=emptied,
         replace=replaced.keys() - waiting,
         replacing=replacing,
         remade={each for address in replaced.keys() - waiting for each in (address, *replaced[address])},
-        held=held,
-        held_replacements=held_replacements,
-        reasons=reasons,
-        unhold={address for address in facts.held - held if coverage.proves_absence(address)},
+        holds=holds,
+        released=released,
         # A needless mark costs no write: the sync compares digests first.
         mark={*plan.create, *plan.update, *kept, *desired.moved, *emptied, *retried} - waiting,
-        released={key for key, address in facts.missing.items() if address in settled},
-        unlisted={key for key, address in facts.missing.items() if address not in listed},
-        protected_keys=held | (desired.untouchable & listed),
+        protected_keys=(absent | desired.untouchable) & listed,
+        parents=parents,
         unselected=listing.unselected_among(desired, ours),
         kept=kept.difference(*replacing.values()),
     )
+
+
+def _why_ended(
+    address: Key, hold: Hold, desired: Desired, listed: Set[Key], coverage: Coverage, approved: Set[Key]
+) -> str | None:
+    """Of a held record that this plan would not delete or replace anyway."""
+    if address not in listed:
+        return "gone"
+    if address in desired.digests or address in desired.must_not_exist:
+        return "returned" if not hold.replaces else "approved" if address in approved else "needless"
+    if address in desired.untouchable or not coverage.proves_absence(address):
+        return None
+    # Living records still need it.
+    return "approved" if address in approved else None if hold.objects else "needless"
 
 
 def _inherited(plan: Plan, desired: Desired, listing: TargetListing) -> tuple[set[Key], set[Key]]:
@@ -161,28 +180,22 @@ def judge_deletions(
     deletions: Collection[Key],
     *,
     totals: Mapping[str, int],
-    already_held: Set[Key],
+    already_held: Mapping[Key, Text],
     approved: Set[Key],
     guard: GuardLimits,
     coverage: Coverage,
-    traits: KindTraits = NO_TRAITS,
-) -> GuardDecision:
-    """What was once held stays held: a restore that is three quarters done must not free the rest."""
-    decision = GuardDecision(allowed=set(deletions) & approved, held=set(), reasons={})
+) -> dict[Key, Text]:
+    """Those to hold, and why. What was held stays held: a restore that is three quarters done must not free the rest.
+
+    Beside an approval nothing else may go, since the operator has not seen it.
+    """
+    held: dict[Key, Text] = {}
     by_kind = defaultdict(set)
     for address in deletions:
         if address not in approved:
             by_kind[kind_of(address)].add(address)
     for kind, addresses in by_kind.items():
         reason = reason_to_hold(guard, coverage, kind=kind, count=len(addresses), total=totals.get(kind, 0))
-        held = addresses if reason else addresses & already_held
-        decision.held.update(held)
-        decision.allowed.update(addresses - held)
-        if reason:
-            decision.reasons[kind] = reason
-    derived = with_origin_held(decision.allowed - approved, decision.held, traits)
-    decision.allowed.difference_update(derived)
-    decision.held.update(derived)
-    for kind in count_by_kind(derived):
-        decision.reasons.setdefault(kind, Finding("origin-held"))
-    return decision
+        if reason := reason or (Finding("not-reviewed") if approved else None):
+            held |= dict.fromkeys(addresses, reason)
+    return held | {each: already_held[each] for each in deletions if each in already_held and each not in approved}

@@ -31,7 +31,9 @@ class Decision:
 def decide(item: Item, convert: Converter, precedence: Precedence = NO_PRECEDENCE) -> Decision:
     contents = item.candidates if item.content is None else {item.key: item.content, **item.candidates}
     moved_to = None
-    for key in precedence.ranked(item.key, contents):
+    for key in precedence.ranked(item.key, {*contents, *item.missing}):
+        if key not in contents:
+            return Decision(moved_to=moved_to)  # a missing object keeps its record from the next in line
         try:
             record = convert(key, contents[key])
         except Unconvertible as error:
