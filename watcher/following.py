@@ -11,7 +11,7 @@ from bcs_sync.fleet.sources import OpenSource
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL
 from bcs_sync.ledger.log import Appended, LogLedger
 from bcs_sync.ledger.publishing import HeartbeatReply, Publisher
-from bcs_sync.model.findings import Text
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope, reason_for
 from bcs_sync.model.times import period_of
@@ -156,9 +156,10 @@ class Following:
         ledger, self._due_kinds, self._relisted_kinds = self._ledger, None, self._wanted_kinds
         if kinds == ledger.kinds:
             self._began = self._now
-        known = {key for key in self._forget_unselected(ledger.known()) if kind_of(key) in kinds}
+        missing = ledger.missing()
+        known = {key for key in self._forget_unselected(ledger.known() | missing) if kind_of(key) in kinds}
         self._missing = MissingObjects(self._traits, known, ledger.outdated_tombstones())
-        source.begin_snapshot(known - ledger.missing() - ledger.unconfirmed(), kinds)
+        source.begin_snapshot(known - missing - ledger.unconfirmed(), kinds)
 
     def _forget_unselected(self, known: set[Key]) -> set[Key]:
         """Those that earlier settings took, by their kind, namespace or name. Returns the rest."""
@@ -206,11 +207,16 @@ class Following:
         if not changes:
             return changes, []
         if not self._brake:
-            self._brake = Brake(self._traits, ledger.known(), ledger.missing(), is_any_held=ledger.is_any_held, now=now)
+            held = ledger.missing()
+            self._brake = Brake(
+                self._traits,
+                ledger.known() | held,
+                held,
+                is_any_held=lambda keys: not ledger.missing().isdisjoint(keys),
+                now=now,
+            )
         decision = self._brake.judge(changes, guard, now)
-        ledger.hold(decision.held, decision.reasons)
-        if decision.held or decision.released:
-            ledger.want_plans()
+        ledger.hold({key: decision.reasons.get(kind_of(key), Finding("origin-held")) for key in decision.held})
         passed = {key for key, _ in decision.passed}
         withheld = [change for change in changes if change[0] not in passed]
         return decision.passed + [(key, None) for key in decision.released], withheld
@@ -223,7 +229,7 @@ class Following:
         if before is None:
             self._brake = None  # filling the ledger was no growth
         elif self._brake:
-            self._brake.note_snapshot(gone, already_held | held)
+            self._brake.note_snapshot(gone, already_held | held.keys())
         ledger.hold(held)
         ledger.mark_unconfirmed(missing.unconfirmed(coverage))
         # A right can also go between snapshots, and what the ledger has is then no longer kept current.

@@ -107,7 +107,7 @@ class HistoryFeed:
         self._run, self._number = secrets.token_hex(8), 0
         self._send()
         if self._run:
-            self._unnamed = list(self._ledger.known() - self._ledger.missing() - self._ledger.unconfirmed())
+            self._unnamed = list(self._ledger.known() - self._ledger.unconfirmed())
             self._name_some()
 
     def _end_run(self) -> None:
@@ -125,7 +125,7 @@ class HistoryFeed:
 
     def _take_inventory(self) -> None:
         if self._run and self._coverage:
-            keys = sorted(self._ledger.known() - self._ledger.missing())
+            keys = sorted(self._ledger.known())
             incomplete, passed_over = _unread(self._coverage)
             unread = sorted({*incomplete, *self._unwatched})
             self._send(Inventory(keys=keys, unread_kinds=unread, passed_over=passed_over))

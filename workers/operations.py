@@ -127,14 +127,14 @@ def resync(
             return {"skipped": Finding("it-is-a-dry-run")}
         ledger = Inspector(fleet.redis_servers, target.cluster.id)
         launch.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
-        keys = [key for key in ledger.known() - ledger.missing() if kind_of(key) in target.kinds]
+        keys = [key for key in ledger.known() if kind_of(key) in target.kinds]
         return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
 
     auditor = Auditor(fleet.installation, "resync", reason, **asdict(selection))
     outcomes = auditor.confirm(attempt_each(pairs, work, auditor.record))
     if selection.names_objects and all(outcome.get("queued") == 0 for outcome in outcomes):
         ledgers = [Inspector(fleet.redis_servers, each) for each in asked_at]
-        known = (key for ledger in ledgers for key in ledger.known() - ledger.missing())
+        known = (key for ledger in ledgers for key in ledger.known())
         raise selection.not_found(known, where="the source")
     return outcomes
 

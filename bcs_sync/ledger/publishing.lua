@@ -29,36 +29,43 @@ local function leaves_no_trace(target, change)
         or redis.call('SCARD', at(target, 'tombstones')) >= redis.call('HLEN', at('objects')) + SPARE_TOMBSTONES
 end
 
+local function unqueue(target, change)
+    redis.call('ZREM', at(target, 'pending', shard_in(target, change)), change.key)
+    redis.call('ZREM', at(target, 'parked', shard_in(target, change)), change.key)
+    redis.call('HDEL', at(target, 'failed'), change.key)
+    redis.call('ZREM', at(target, 'overdue'), change.key)
+    redis.call('HDEL', at(target, 'permits'), change.key)
+    redis.call('SREM', at(target, 'tombstones'), change.key)
+end
+
+-- Set by `publish`, which adds to none of these. `of_target` has such functions for each target.
+local drop_unconfirmed
+local of_target = {}
+
 local function publish_deletion(change)
-    redis.call('SREM', at('missing'), change.key)
-    redis.call('SREM', at('unconfirmed'), change.key)
-    if redis.call('HDEL', at('objects'), change.key) == 1 then
+    drop_unconfirmed(change.key)
+    local existed = redis.call('HDEL', at('objects'), change.key) == 1
+    if existed then
         log_change(change.key, 'delete')
     end
     for _, target in ipairs(change.targets) do
-        if leaves_no_trace(target, change) then
-            redis.call('ZREM', at(target, 'pending', shard_in(target, change)), change.key)
-            redis.call('ZREM', at(target, 'parked', shard_in(target, change)), change.key)
-            redis.call('HDEL', at(target, 'failed'), change.key)
-            redis.call('ZREM', at(target, 'overdue'), change.key)
-            redis.call('HDEL', at(target, 'permits'), change.key)
-            redis.call('SREM', at(target, 'tombstones'), change.key)
-        else
-            set_tombstone(target, shard_in(target, change), change.key)
+        -- To hear again that a missing object is gone releases nothing.
+        if not of_target[target].is_held(change.key) or existed and end_hold(target, change.key, 'deleted') then
+            if leaves_no_trace(target, change) then
+                unqueue(target, change)
+            else
+                set_tombstone(target, shard_in(target, change), change.key)
+            end
         end
     end
     return true
 end
 
--- Set by `publish`, which adds to none of these sets. `of_target` has such functions for each target.
-local drop_missing, drop_unconfirmed
-local of_target = {}
 -- For the history: of each content, the bytes that it replaced, or one of these.
 local replaced, IS_SAME, IS_NEW = {}, 0, 1
 
 local function publish_content(change, content)
-    local was_missing, was_unconfirmed = drop_missing(change.key), drop_unconfirmed(change.key)
-    local returned = was_missing or was_unconfirmed
+    local returned = drop_unconfirmed(change.key)
     local before = redis.call('HGET', at('objects'), change.key)
     if args.tells_replaced then
         table.insert(replaced, (returned or not before) and IS_NEW or before == content and IS_SAME or before)
@@ -70,9 +77,12 @@ local function publish_content(change, content)
     log_change(change.key, before and 'update' or 'create')
     for _, target in ipairs(change.targets) do
         redis.call('SREM', at(target, 'tombstones'), change.key)
-        of_target[target].drop_held(change.key)
+        local is_held = of_target[target].is_held(change.key)
+        if is_held then
+            note_return(target, change.key, change.key)
+        end
         -- A change that is seen as it happens needs no approval, just as such a deletion needs none.
-        if of_target[target].is_planned and not of_target[target].has_held_replacement(change.key) then
+        if of_target[target].is_planned and not (is_held and is_replacement_held(target, change.key)) then
             redis.call('HSETNX', at(target, 'permits'), change.key, MAY_REPLACE_ITSELF)
         end
         mark(target, shard_in(target, change), change.key)
@@ -93,14 +103,13 @@ end
 -- ARGV[2 + i] holds the bytes of the i-th change. Returns the shards to wake.
 operations.publish = leading(function()
     local wake, considered = {}, {}
-    drop_missing, drop_unconfirmed = unless_empty('SREM', at('missing')), unless_empty('SREM', at('unconfirmed'))
+    drop_unconfirmed = unless_empty('SREM', at('unconfirmed'))
     for _, target in ipairs(args.targets) do
         considered[target] = {}
         of_target[target] = {
             is_planned = is_planned(target),
-            drop_held = unless_empty('SREM', at(target, 'held')),
+            is_held = unless_empty('HEXISTS', at(target, 'holds')),
             drop_protected = unless_empty('SREM', at(target, 'protected')),
-            has_held_replacement = unless_empty('SISMEMBER', at(target, 'held-replacements')),
         }
     end
     for index, change in ipairs(args.changes) do
@@ -134,23 +143,38 @@ function operations.present()
     return found
 end
 
+local function hold_record(target, change)
+    local moved_to = redis.call('HGET', at(target, 'moved'), change.key)
+    local address = moved_to or change.key
+    local hold = hold_on(target, address)
+    local is_new = not hold or hold.replaces
+    hold = is_new and {cause = change.cause} or hold
+    if moved_to then
+        hold.keys = {change.key, unpack(hold.keys or {})}
+    else
+        hold.own = true
+    end
+    local save = is_new and start_hold or store_hold
+    save(target, address, hold)
+end
+
+-- The objects leave the ledger, but set no tombstone.
 operations.hold = leading(function()
-    for _, key in ipairs(args.keys) do
-        -- An approval may have removed the object since the snapshot began.
-        if redis.call('HEXISTS', at('objects'), key) == 1 then
-            redis.call('SADD', at('missing'), key)
-            redis.call('SREM', at('unconfirmed'), key)
+    local holding = {}
+    for _, change in ipairs(args.changes) do
+        redis.call('SREM', at('unconfirmed'), change.key)
+        for _, target in ipairs(redis.call('HDEL', at('objects'), change.key) == 1 and change.targets or {}) do
+            if leaves_no_trace(target, change) then
+                unqueue(target, change)
+            else
+                hold_record(target, change)
+                holding[target] = true
+            end
         end
     end
-    for kind, reason in pairs(args.reasons) do
-        redis.call('HSET', at('decisions'), 'why:' .. kind, reason)
-    end
-end)
-
--- Plans bring each target's held records up to date.
-operations.want_plans = leading(function()
-    for _, target in ipairs(args.planned) do
-        want_plan_after(target, now)
+    for target in pairs(holding) do
+        redis.call('HSET', at(target, 'state'), 'held_at', now)
+        want_plan_after(target, now + 1)
     end
 end)
 
@@ -190,7 +214,6 @@ end)
 -- For objects of a kind that is no longer read.
 operations.forget = leading(function()
     redis.call('HDEL', at('objects'), unpack(args.keys))
-    redis.call('SREM', at('missing'), unpack(args.keys))
     redis.call('SREM', at('unconfirmed'), unpack(args.keys))
 end)
 

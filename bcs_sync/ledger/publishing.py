@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -22,7 +21,9 @@ from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.findings import Text, dump_text
 from bcs_sync.model.guard import OtherCluster
+from bcs_sync.model.holds import kept_with
 from bcs_sync.model.keys import Key, kind_of, shard_of
+from bcs_sync.model.kinds import NO_TRAITS, KindTraits
 from bcs_sync.model.objects import Change, Coverage
 
 Shard = tuple[str, int]  # a target's name and a shard's number
@@ -63,8 +64,9 @@ class Publisher(LedgerAccess):
         view: str = "",
         one_shard: Collection[str] = (),
         takes_log: Collection[str] = (),
+        traits: KindTraits = NO_TRAITS,
     ) -> None:
-        """`interests` gives, for each of the cluster's targets, the kinds that it reads. The last two name targets.
+        """`interests` gives, for each of the cluster's targets, the kinds that it reads. The collections name targets.
 
         `view` is a digest of the settings that decide what the objects are, and what becomes of them.
         """
@@ -79,6 +81,7 @@ class Publisher(LedgerAccess):
         self.kinds = frozenset(kind for kinds in interests.values() for kind in kinds)
         self._view, self._selection = view, cluster.selection()
         self.log_targets = [name for name in self._interests if name in takes_log]
+        self._traits, self._kept_kinds = traits, {*traits.parents, *traits.origins}
         self._knew_ledger = False
         self._pointer_due = 0.0
         # Redis's clock is at least this many seconds ahead of our monotonic one, since its answers take time to come.
@@ -192,6 +195,8 @@ class Publisher(LedgerAccess):
         """
         to_wake = []
         for chunk in batched_by_weight(changes, KEYS_PER_CALL, weight_of=_size, enough=BYTES_PER_CALL):
+            if gone := [key for key, content in chunk if content is None and kind_of(key) in self._kept_kinds]:
+                self.hold(kept_with(gone, self.missing(), self._traits))
             described = [
                 {
                     **self._routed(key),
@@ -216,11 +221,6 @@ class Publisher(LedgerAccess):
         """Those of a few keys that the source has, as far as the ledger knows."""
         return [Key(key.decode()) for key in self._call("present", keys=list(keys))]
 
-    def is_any_held(self, keys: Iterable[Key]) -> bool:
-        """Judged by a sample."""
-        answers: Any = self._redis.smismember(self._at("missing"), list(islice(keys, KEYS_PER_CALL)))
-        return any(answers)
-
     def outdated_tombstones(self) -> set[Key]:
         """Those from before a long stop or a change of settings, which the next snapshot must confirm."""
         if not self._redis.hexists(self._at("meta"), "awaits_snapshot"):
@@ -242,13 +242,14 @@ class Publisher(LedgerAccess):
     def rewrite(self, target: str, addresses: Iterable[Key]) -> None:
         self._for_keys("rewrite", addresses, one_shard=target in self._arguments["only_shard"], target=target)
 
-    def hold(self, missing: Iterable[Key], reasons: Mapping[str, Text] = {}) -> None:
-        """`reasons` are by kind. Without one, a plan finds its own."""
-        for chunk in in_chunks(missing):
-            self._write("hold", keys=chunk, reasons={kind: dump_text(each) for kind, each in reasons.items()})
-
-    def want_plans(self) -> None:
-        self._call("want_plans")
+    def hold(self, causes: Mapping[Key, Text]) -> None:
+        """Holds the deletion of these objects' records. Call it before `publish`, which then keeps their parents."""
+        for chunk in in_chunks(causes.items()):
+            described = [
+                {**self._routed(key), "targets": self._interested_in(key), "cause": dump_text(cause)}
+                for key, cause in chunk
+            ]
+            self._write("hold", changes=described)
 
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
         error = min(map(dump_text, coverage.incomplete.values())) if coverage.is_blind(self.kinds) else None

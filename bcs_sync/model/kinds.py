@@ -1,6 +1,6 @@
 """What sets some kinds of object apart, and which object wins an address that several name."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from bcs_sync.model.keys import Key, kind_of
@@ -12,6 +12,8 @@ class KindTraits:
     never_deleted: Collection[str] = ()
     # The source makes an object of each of these kinds from the one of another kind that has its name.
     origins: Mapping[str, str] = field(default_factory=dict)
+    # For each of these kinds: which of its objects a held one needs, as a key or as a scope such as `service/shop`.
+    parents: Mapping[str, Callable[[Key], str | None]] = field(default_factory=dict)
 
     def origin_of(self, key: Key) -> Key | None:
         """The object without which a derived one would not exist."""

@@ -134,7 +134,7 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     unread = {each for each in same if each in desired.untouchable or not covered.proves_absence(each)}
     summary = found.summaries[target.name] = Summary(
         unchanged=Counter(map(kind_of, same - unread)),
-        held=Counter(map(kind_of, repairs.held | repairs.held_replacements)),
+        held=Counter(map(kind_of, repairs.holds)),
         unread=Counter(map(kind_of, unread)),
         unsynced=Counter(unkept) - Counter(frozen),
         forbidden=Counter(frozen),

@@ -86,7 +86,7 @@ def _ledger(facts: Facts) -> Finding:
         return Finding("cannot-be-read", error=facts.ledger_error)
     if ledger.content is None:
         holds = Finding("ledger-lacks")
-    elif ledger.is_missing or facts.source_error:
+    elif facts.source_error:
         holds = Finding("ledger-has-last")
     else:
         holds = Finding("ledger-has-same") if ledger.content == facts.content else Finding("ledger-has-other")
@@ -182,7 +182,7 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> Verdict:
         error = source.error or Finding("still-reading")
         return Verdict("source unread", Finding("verdict-source-unread", error=error))
     approval = how_to_approve(cluster, name, target.held)
-    if facts.selected_content is None and (trace.is_held or ledger.is_missing):
+    if facts.selected_content is None and trace.is_held:
         return Verdict("held", Finding("verdict-held", approval=approval))
     if trace.is_replacement_held:
         return Verdict("held", Finding("verdict-replacement-held", approval=approval))

@@ -139,7 +139,7 @@ def _target_problems(installation: Installation, state: ClusterState, name: str)
     if problem := _why_not_in_step(installation, state, name):
         yield problem
     for kind, count in target.held.items():
-        reason = target.report.held_because.get(kind, Finding("guard-holds"))
+        reason = target.held_because[kind]
         approval = how_to_approve(cluster, name, target.held)
         yield Finding("deletions-held.kind", cluster, name, count=count, kind=kind, reason=reason, approval=approval)
     yield from failure_problems(state, name)

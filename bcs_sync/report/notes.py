@@ -116,7 +116,7 @@ def _target_notes(seen: Observation, state: ClusterState, name: str) -> Iterator
         yield Finding("rewritten-lately", cluster, name, rewrites=rewrites_of(target))
     if state.cluster.dry_run and target.planned:
         report = target.report
-        delete = report.delete + sum(report.held.values())
+        delete = report.delete + report.on_hold
         yield Finding("would-write", cluster, name, create=report.create, update=report.update, delete=delete)
 
 

@@ -32,7 +32,6 @@ class InLedger:
     fleet: Observation
     state: ClusterState
     content: bytes | None
-    is_missing: bool
     change: LoggedChange | None
     moved: dict[str, Key]  # by target
     traces: dict[str, Trace]
@@ -149,7 +148,7 @@ def _in_ledger(scope: Scope, names: Sequence[str], key: Key) -> InLedger:
     # An object that names another record waits first under its own key, and then under that one.
     traces |= {name: own for name in names if (own := trace(name, key)).due or own.failure}
     change = next((each for each in reversed(ledger.changes()) if each.key == key), None)
-    return InLedger(fleet, state, ledger.content(key), key in ledger.missing(), change, moved, traces)
+    return InLedger(fleet, state, ledger.content(key), change, moved, traces)
 
 
 def _in_target(route: Route, facts: Facts) -> InTarget:

@@ -205,13 +205,13 @@ class KeepsItsHolds:
             return {(each.target, each.values["kind"]): (each.values["count"], rule_in(each)) for each in held}
 
         def rule_in(hold):
-            return re.search(r"\w+-limit", repr(hold.values["reason"]))[0]
+            return re.search("guard|brake", repr(hold.values["reason"]))[0]
 
         expected = {
-            ("storage", "secret"): (3, "guard-limit"),
-            ("storage", "taskgroup"): (3, "brake-limit"),
-            ("cmdb", "taskgroup"): (3, "brake-limit"),
-            ("cmdb", "Pod"): (2, "guard-limit"),
+            ("storage", "secret"): (3, "guard"),
+            ("storage", "taskgroup"): (3, "brake"),
+            ("cmdb", "taskgroup"): (3, "brake"),
+            ("cmdb", "Pod"): (2, "guard"),
         }
         becomes(lambda: {place: cause for place, cause in causes().items() if place in expected}, expected)
 

@@ -95,7 +95,9 @@ def test_a_live_mass_deletion_stays_held_through_a_restart_with_an_empty_redis_u
     mesos.reconcile()
     assert set(mesos.stored()) == kept
 
-    mesos.reconcile("--allow-deletes", "--at-most", str(len(kept) - 1))
+    mesos.reconcile("--allow-deletes", "--at-most", str(len(kept)))  # less the cart, and with their application
     assert (len(mesos.stored()), mesos.found("deletions-held")) == (1, [])
     [entry] = json.loads(fleet.run("audit", "--action", "approve", "--json").stdout)
-    assert entry["details"]["deleted"] == sorted(f"taskgroup/{name}" for name in kept - set(mesos.stored()))
+    assert entry["details"]["deleted"] == sorted(
+        ["application/shop/web", *(f"taskgroup/{name}" for name in kept - set(mesos.stored()))]
+    )

@@ -65,21 +65,13 @@ def test_a_resume_since_the_loss_beats_the_kept_pause(ledger):
 def test_a_hold_that_no_plan_has_seen_comes_back_unless_its_object_did(ledger):
     ledger.watcher.publish([(A, b"1"), (B, b"1")])
     ledger.planner().record_listing({A: "digest", B: "digest"})
-    ledger.watcher.hold([A, B], {"secret": "it shrank"})
+    ledger.watcher.hold({A: "it shrank", B: "it shrank"})
+    before = ledger.view.holds("storage")
     keep(ledger)
     lose_redis_and_watcher(ledger)
     ledger.watcher.publish([(B, b"1")])
     keep(ledger)
-    assert ledger.view.held("storage") == {A}
-    assert DecisionLedger(ledger.settings.redis_servers, "C").reasons() == {"secret": "it shrank"}
-
-
-def test_a_reason_goes_with_the_last_hold_of_its_kind(ledger):
-    ledger.watcher.publish([(A, b"1")])
-    ledger.watcher.hold([A], {"secret": "it shrank"})
-    ledger.watcher.publish([(A, b"1")])
-    keep(ledger)
-    assert DecisionLedger(ledger.settings.redis_servers, "C").reasons() == {}
+    assert ledger.view.holds("storage") == {A: before[A]}
 
 
 def test_an_emptied_ledger_drops_what_it_took_from_a_stranger(ledger):

@@ -8,6 +8,7 @@ from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.pacing import read_delays
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.syncing import Failure, Result
+from bcs_sync.model.holds import Hold
 from bcs_sync.model.objects import Coverage
 from tests.support.ledger import A, B
 from tests.support.waiting import eventually
@@ -109,9 +110,9 @@ def test_a_failing_key_that_an_earlier_release_settles_is_forgotten(ledger):
 
 def test_a_held_replacement_keeps_the_target_stale(ledger):
     planner = ledger.planner()
-    planner.hold_replacements([A])
+    planner.hold({A: Hold("it would be replaced", replaces=True)})
     assert not is_caught_up(ledger)
-    planner.unhold_replacements([A])
+    planner.end_holds({A: "needless"})
     assert is_caught_up(ledger)
 
 

@@ -211,8 +211,8 @@ def test_queues_do_not_grow_while_no_worker_runs(ledger):
 
 
 def test_a_ledger_of_a_later_format_is_refused(ledger):
-    ledger.redis.hset("bcs:{C}:meta", "format", 3)
-    with pytest.raises(SyncError, match="has format 3"):
+    ledger.redis.hset("bcs:{C}:meta", "format", 4)
+    with pytest.raises(SyncError, match="has format 4"):
         ledger.new_watcher().lead()
 
 
@@ -254,26 +254,26 @@ class TestAHeldObjectWhoseRecordIsNotListed:
     @staticmethod
     def plan(ledger, planner):
         planner.record_listing({})
-        planner.forget_missing([A], unless_in=["storage"])
+        planner.end_holds({A: "gone"})
         planner.finish(PlanReport())
         return ledger.watcher.missing()
 
     def test_is_dropped_if_it_was_never_sent(self, ledger):
         ledger.watcher.publish([(A, b"1")])
-        ledger.watcher.hold([A])
+        ledger.watcher.hold({A: "it shrank"})
         assert self.plan(ledger, ledger.planner()) == set()
 
     def test_stays_while_a_sync_has_it_and_a_plan_follows_the_write(self, ledger):
         worker = ledger.sending(A)
-        ledger.watcher.hold([A])
+        ledger.watcher.hold({A: "it shrank"})
         assert self.plan(ledger, ledger.planner()) == {A}
-        assert ledger.plans_ahead() == []
+        ledger.redis.delete("bcs:{C}:storage:plans")  # the one that the hold asked for
         worker.settle([Result(A, done=True, digest="1")])
         assert len(ledger.plans_ahead()) == 1
 
     def test_stays_if_it_was_written_after_the_listing_and_a_plan_follows(self, ledger):
         worker = ledger.sending(A)
-        ledger.watcher.hold([A])
+        ledger.watcher.hold({A: "it shrank"})
         planner = ledger.planner()
         worker.settle([Result(A, done=True, digest="1")])
         assert self.plan(ledger, planner) == {A}

@@ -69,8 +69,13 @@ def test_all_but_the_renamed_stays_as_it_was(redis, client, release, cluster):
     before = contents(client)
     assert Inspector(servers_of(redis), cluster).changes()
     after = contents(client)
-    assert after.pop("meta")[b"format"] == b"2"
+    assert after.pop("meta")[b"format"] == b"3"
     before["changes"] = before.pop("events")
+    for target in ("storage", "cmdb"):
+        held = {*before.pop(f"{target}:held", ()), *before.pop(f"{target}:held-replacements", ())}
+        assert after.pop(f"{target}:holds", {}).keys() == held
+    for key in before.pop("missing", ()):
+        del before["objects"][key]
     for state in (before["storage:state"], before["cmdb:state"]):
         state[b"has_listing"] = state.pop(b"seeded")
         state[b"report"] |= json.loads(state.pop(b"findings", "{}"))
@@ -107,7 +112,7 @@ def test_many_roles_may_meet_it_at_once(redis):
     restore(redis.url, "5fd0914/busy", MESOS)
     with ThreadPoolExecutor(8) as pool:
         states = list(pool.map(lambda _: Inspector(servers_of(redis), MESOS).target("storage"), range(8)))
-    assert {(each.report.held["secret"], each.report.began) for each in states} == {(12, 1798888952654)}
+    assert {(each.held["secret"], each.report.began) for each in states} == {(12, 1798888952654)}
 
 
 @pytest.fixture
@@ -174,7 +179,7 @@ def test_a_departed_clusters_pause_stays(redis, client):
 
 def test_a_cluster_that_is_only_scaled_gets_the_format_too(redis, client):
     assert ScalingLedger(servers_of(redis), MESOS).acquire(min_age=0)
-    assert client.hget(f"bcs:{{{MESOS}}}:meta", "format") == b"2"
+    assert client.hget(f"bcs:{{{MESOS}}}:meta", "format") == b"3"
 
 
 class TestASeparateLedger:

@@ -37,7 +37,7 @@ class Roles:
         )
 
     def decisions(self):
-        return self.view.target("storage").paused_at is not None, self.view.held("storage")
+        return self.view.target("storage").paused_at is not None, set(self.view.holds("storage"))
 
 
 DECISIONS = True, {B}
@@ -73,8 +73,8 @@ def stopped(ledger):
     """A fleet with a pause and a held deletion, and with something in each queue."""
     fill_queues(ledger)
     ledger.watcher.publish([(A, b"1"), (B, b"2")])
-    ledger.watcher.hold([B])
-    ledger.planner().hold([B])
+    ledger.planner().record_listing({B: "digest"})
+    ledger.watcher.hold({B: "it shrank"})
     Controls(ledger.settings.redis_servers, "C", "storage").pause()
     ledger.watcher.resign()
     return ledger

@@ -320,7 +320,7 @@ class Machine(RuleBasedStateMachine):
                 self._opened(),
                 ledger,
                 self.sender,
-                approved=ledger.members("held") if approve else set(),
+                approved=set(ledger.holds("storage")) if approve else set(),
                 memory=self.memory,
             ).run()
 

@@ -50,7 +50,7 @@ def request_snapshots(servers: RedisServers, clusters: Iterable[str]) -> dict[st
 
 def approvals(servers: RedisServers, pairs: Collection[Pair], *, at_most: int | None) -> dict[Pair, set[Key]]:
     """The deletions that are held at this moment. Approval covers these, and none that is found later."""
-    held = {pair: PlanLedger(servers, *pair).all_held() for pair in pairs}
+    held = {pair: set(LedgerView(servers, pair[0]).holds(pair[1])) for pair in pairs}
     if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
         raise SyncError(Finding("several-hold", clusters=holders))
     for (cluster, target), keys in held.items():

@@ -6,8 +6,9 @@ from typing import Any
 
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.model.findings import Finding, Text
+from bcs_sync.model.holds import causes_by_kind
 from bcs_sync.model.keys import Key
-from workers.reconcile.plan import describe_unread
+from workers.reconcile.plan import count_by_kind, describe_unread
 from workers.reconcile.repairs import Repairs
 
 _NAMED = 20  # addresses of each action
@@ -23,7 +24,8 @@ def describe_outcome(
     is_dry_run: bool,
 ) -> dict[str, Any]:
     """The addresses in `found` are named first. `unread` gives a reason for each kind that was not compared."""
-    counts = {name: getattr(report, name) for name in ("create", "update", "delete", "held", "held_because")}
+    counts = {name: getattr(report, name) for name in ("create", "update", "delete")}
+    counts |= {"held": count_by_kind(repairs.holds), "held_because": causes_by_kind(repairs.holds)}
     counts |= {"replace": len(repairs.replace), "dry_run": is_dry_run, "unreadable": unreadable}
     repaired = {
         action: nsmallest(_NAMED, addresses, key=lambda address: (address not in found, address))

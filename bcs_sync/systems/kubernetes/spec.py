@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bcs_sync.api import Placement, SourceSpec
+from bcs_sync.api import KindTraits, Placement, SourceSpec
+from bcs_sync.model.keys import make_key, split_key
 from bcs_sync.systems.kubernetes.kinds import EVENT
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 
@@ -34,6 +35,7 @@ def _of_node(node: Any) -> Placement:
 
 
 PLACEMENTS = {"Pod": _of_pod, "Service": _of_service, "Node": _of_node}
+PARENTS = {"Namespace": lambda key: make_key("Namespace", "", split_key(key)[1])}
 
 SOURCE = SourceSpec(
     open="bcs_sync.systems.kubernetes.source:KubernetesSource",
@@ -42,6 +44,7 @@ SOURCE = SourceSpec(
     notifies=True,
     log_kind=EVENT,
     reads_site=False,
+    traits=KindTraits(parents=PARENTS),
     placements=PLACEMENTS,
     heartbeat_fields=HEARTBEAT_FIELDS,
     feed="bcs_sync.systems.kubernetes.source:KubernetesFeed",

@@ -1,10 +1,13 @@
 """The source "zookeeper", and what the history notes of a taskgroup."""
 
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
 from bcs_sync.api import KindTraits, Placement, SourceSpec
+from bcs_sync.model.keys import Key, kind_of, make_key, split_key
+from bcs_sync.model.objects import scope_of
 from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS, MesosCluster
 
 HEARTBEAT_FIELDS = frozenset({"UpdateTime", "LastUpdateTime", "lastUpdateTime"})
@@ -42,11 +45,24 @@ def _ip_of(task: Any) -> Any:
         return None
 
 
+def _application_of(key: Key) -> Key | None:
+    """A taskgroup is called <index>.<application>.<namespace>.<cluster>.<time>."""
+    kind, namespace, name = split_key(key)
+    return make_key("application", namespace, ".".join(name.split(".")[1:-3])) if kind == "taskgroup" else None
+
+
+def _beside_taskgroup(kind: str) -> Callable[[Key], str | None]:
+    """Its labels went with it, so any service of its namespace may be one that leads to it."""
+    return lambda key: scope_of(kind, split_key(key)[1]) if kind_of(key) == "taskgroup" else None
+
+
+PARENTS = {"application": _application_of, **{kind: _beside_taskgroup(kind) for kind in ("service", "endpoint")}}
+
 SOURCE = SourceSpec(
     open="bcs_sync.systems.mesos.source:MesosSource",
     kinds=lambda _: {*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS},
     cluster=MesosCluster,
-    traits=KindTraits(never_deleted=IP_POOL_KINDS, origins={EXPORT_SERVICE: "service"}),
+    traits=KindTraits(never_deleted=IP_POOL_KINDS, origins={EXPORT_SERVICE: "service"}, parents=PARENTS),
     placements={"taskgroup": of_taskgroup},
     heartbeat_fields=HEARTBEAT_FIELDS,
     autoscaler="bcs_sync.systems.mesos.autoscaler.rounds:MesosScaler",

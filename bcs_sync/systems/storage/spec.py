@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bcs_sync.api import Site, SourceSpec, TargetSpec
+from bcs_sync.api import KindTraits, Site, SourceSpec, TargetSpec
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.systems.bcs_ids import check_id
 from bcs_sync.systems.kubernetes import spec as kubernetes
@@ -34,6 +34,7 @@ SOURCE = SourceSpec(
     open="bcs_sync.systems.storage.source:StorageSource",
     kinds=lambda cluster: SCHEDULER_KINDS if cluster.is_mesos else cluster.kubernetes_kinds(),
     cluster=StoredCluster,
+    traits=KindTraits(parents={**kubernetes.PARENTS, **mesos.PARENTS}),
     placements={**kubernetes.PLACEMENTS, "taskgroup": mesos.of_reported_taskgroup},
     heartbeat_fields=kubernetes.HEARTBEAT_FIELDS | mesos.HEARTBEAT_FIELDS,
 )

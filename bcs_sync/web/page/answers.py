@@ -72,9 +72,9 @@ def _held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
     for route in scope.live_routes():
         each, target = route.pair
         ledger = Inspector(scope.redis_servers, each)
-        if keys := ledger.held(target):
+        if keys := ledger.holds(target):
             named = nsmallest(most_names or len(keys), keys)
-            replaced = sorted(ledger.held_replacements(target).intersection(named))
+            replaced = [key for key in named if keys[key].replaces]
             found.append(
                 {"cluster": each, "target": target, "count": len(keys), "keys": named, "replacements": replaced}
             )

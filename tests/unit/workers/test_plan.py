@@ -53,7 +53,7 @@ def keys(count, start=0):
 
 
 def judge(deletions, total, **given):
-    arguments = {"already_held": set(), "approved": set(), "guard": Guard(), "coverage": Coverage()} | given
+    arguments = {"already_held": {}, "approved": set(), "guard": Guard(), "coverage": Coverage()} | given
     return judge_deletions(deletions, totals={"k": total}, **arguments)
 
 
@@ -61,26 +61,24 @@ def judge(deletions, total, **given):
     ("count", "total", "held"), [(10, 10, False), (11, 11, True), (30, 100, False), (31, 100, True)]
 )
 def test_the_guard_holds_what_exceeds_both_limits(count, total, held):
-    decision = judge(keys(count), total)
-    assert (decision.held, decision.allowed) == ((keys(count), set()) if held else (set(), keys(count)))
+    assert judge(keys(count), total).keys() == (keys(count) if held else set())
 
 
 def test_limits_of_zero_hold_a_single_deletion():
-    assert judge({A}, 10_000, guard=Guard(max_count=0, max_percent=0)).held == {A}
+    assert judge({A}, 10_000, guard=Guard(max_count=0, max_percent=0)).keys() == {A}
 
 
 def test_an_absent_kind_holds_a_single_deletion():
-    assert judge({A}, 10_000, coverage=Coverage(absent={"k": "gone"})).reasons == {"k": "gone"}
+    assert judge({A}, 10_000, coverage=Coverage(absent={"k": "gone"})) == {A: "gone"}
 
 
 def test_what_was_held_stays_held_when_the_rest_returns():
-    decision = judge({A, B}, 100, already_held={A})
-    assert (decision.held, decision.allowed) == ({A}, {B})
+    assert judge({A, B}, 100, already_held={A: "it shrank"}) == {A: "it shrank"}
 
 
 def test_approval_covers_only_what_was_approved():
-    decision = judge(keys(40), 40, already_held=keys(20), approved=keys(20))
-    assert (decision.allowed, decision.held) == (keys(20), keys(20, start=20))
+    held = judge(keys(20), 100, already_held=dict.fromkeys(keys(16), "it shrank"), approved=keys(16))
+    assert held == dict.fromkeys(keys(4, start=16), Finding("not-reviewed"))
 
 
 def test_a_reason_that_many_kinds_share_is_given_once():

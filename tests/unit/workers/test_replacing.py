@@ -1,6 +1,7 @@
 """Which replacements the guard holds."""
 
 from bcs_sync.api.target import Record
+from bcs_sync.model.holds import Hold
 from bcs_sync.model.objects import Coverage, Replacing
 from bcs_sync.settings.tables import Guard
 from workers.reconcile.plan import Desired, TargetListing
@@ -38,7 +39,7 @@ def test_a_parent_is_held_for_one_record_that_could_not_be_made_again():
 
 
 def test_approval_permits_what_was_held():
-    repairs = repairs_for([SHOP], held_replacements={SHOP, *PODS}, approved=[SHOP, *PODS])
+    repairs = repairs_for([SHOP], holds=dict.fromkeys([SHOP, *PODS], Hold("too many", 1, True)), approved=[SHOP, *PODS])
     assert (repairs.replace, repairs.held_replacements, repairs.delete) == ({SHOP}, set(), set())
 
 

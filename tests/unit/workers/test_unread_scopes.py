@@ -27,11 +27,12 @@ def repairs_of(coverage, records):
 
 def test_the_watcher_deletes_only_what_it_could_have_seen(coverage):
     missing = MissingObjects(NO_TRAITS, {"Pod/north/0", *SOUTH})
-    assert (missing.judge(GUARD, coverage, set()), missing.unconfirmed(coverage)) == (({"Pod/north/0"}, set()), SOUTH)
+    assert (missing.judge(GUARD, coverage, set()), missing.unconfirmed(coverage)) == (({"Pod/north/0"}, {}), SOUTH)
 
 
 def test_unread_objects_do_not_shrink_the_share_of_the_missing(coverage):
-    assert MissingObjects(NO_TRAITS, NORTH | SOUTH).judge(GUARD, coverage, set()) == (set(), NORTH)
+    gone, held = MissingObjects(NO_TRAITS, NORTH | SOUTH).judge(GUARD, coverage, set())
+    assert (gone, held.keys()) == (set(), NORTH)
 
 
 def test_a_plan_neither_deletes_nor_holds_unread_records(coverage):
