@@ -1,7 +1,8 @@
 """The named tasks. Each is a few lines around a plain function, and returns counts for Flower."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
+from typing import Any
 
 from celery import Celery
 
@@ -13,13 +14,13 @@ from workers import operations, shared
 from workers.autoscaling import autoscale
 from workers.outcomes import Outcome, attempt
 from workers.reconcile import reconciliation
-from workers.runtime.auditing import name_callers
+from workers.runtime.auditing import auditing_refusal, name_callers
 from workers.runtime.fleet_time import FleetTimeRequest
 from workers.runtime.tasks import OperatorRequest
 from workers.sync.log import send_log
 from workers.sync.run import probe_target, sync_shard
 
-_OPERATIONS = {
+_OPERATIONS: dict[str, Callable[..., list[Outcome]]] = {
     task_names.RECONCILE_TASK: operations.reconcile,
     task_names.RESYNC_TASK: operations.resync,
     task_names.RETRY_TASK: operations.retry,
@@ -33,7 +34,7 @@ def register(app: Celery) -> None:
     # A SyncError is an answer for the operator, not a crash, so it gets no traceback.
     task = partial(app.task, throws=(SyncError,), shared=False, Request=FleetTimeRequest)
     for name, operation in _OPERATIONS.items():
-        task(name=name, Request=OperatorRequest)(operation)
+        task(name=name, Request=OperatorRequest)(_audited(operation))
     name_callers(_OPERATIONS)
     task(name=task_names.REFRESH_TASK, ignore_result=True)(refresh)
     task(name=task_names.LOG_TASK, ignore_result=True)(log)
@@ -41,6 +42,15 @@ def register(app: Celery) -> None:
     task(name=task_names.AUTOSCALE_TASK, ignore_result=True)(autoscale)
     for target in TARGETS.names:
         task(name=task_names.sync_task(target), ignore_result=True)(_sync_task(target))
+
+
+def _audited(operation: Callable[..., list[Outcome]]) -> Callable[..., list[Outcome]]:
+    @wraps(operation)
+    def run(*args: Any, **kwargs: Any) -> list[Outcome]:
+        with auditing_refusal(shared.settings().redis_servers, operation.__name__, kwargs):
+            return operation(*args, **kwargs)
+
+    return run
 
 
 def _sync_task(target: str) -> Callable[[str, int], Outcome]:

@@ -10,11 +10,17 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+from bcs_sync.errors import SyncError
 from bcs_sync.model.findings import Finding, dump_text, load_text, worded
 from bcs_sync.model.selection import cluster_matches
 
-ACTIONS = ("approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust")
+ACTIONS = ("approve", "pause", "reconcile", "refuse", "reload", "resume", "resync", "retire", "retry", "trust")
+UNKNOWN = "unknown"  # as an actor
 COMMAND = "command"  # as a means of calling
+
+
+class AuditedError(SyncError):
+    """It needs no entry as a refusal, since whoever raised it has made one."""
 
 
 class Caller(NamedTuple):

@@ -4,6 +4,8 @@ import json
 from collections.abc import Collection
 from contextlib import suppress
 
+from sqlalchemy import delete, select
+
 from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry
 from bcs_sync.database.connection import insert, transaction
@@ -12,6 +14,7 @@ from bcs_sync.database.tables import audit
 from bcs_sync.ledger.servers import RedisServers
 
 _TIMEOUT_SECONDS = 5
+_EXPIRED_AT_ONCE = 1000
 
 
 def store(database: DatabaseSpec, entries: Collection[Entry]) -> None:
@@ -29,3 +32,10 @@ def deliver(servers: RedisServers, database: DatabaseSpec, own: Collection[Entry
     for file in files:
         with suppress(OSError):
             file.unlink()
+
+
+def expire(database: DatabaseSpec, now: float) -> bool:
+    """Removes a few entries that are older than `audit_keep_days`. True when none is left."""
+    old = select(audit.c.id).where(audit.c.time < now - database.audit_keep_days * 86_400).limit(_EXPIRED_AT_ONCE)
+    with transaction(database, timeout=_TIMEOUT_SECONDS) as connection:
+        return connection.execute(delete(audit).where(audit.c.id.in_(old))).rowcount < _EXPIRED_AT_ONCE

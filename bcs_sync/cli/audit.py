@@ -1,6 +1,7 @@
 """`audit`: who did what to the fleet."""
 
 import sys
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from bcs_sync.audit.entries import Query
 from bcs_sync.audit.queries import alike_as_one, read_audit, unknown_names
 from bcs_sync.cli.output import print_json, print_table, say, warn
 from bcs_sync.fleet.resolving import Fleet
+from bcs_sync.model.findings import Finding
 
 _COLUMNS = ("time", "action", "cluster", "target", "actor", "origin", "reason")
 
@@ -24,6 +26,9 @@ def audit(fleet: Fleet, query: Query, *, as_json: bool) -> int:
         say("No entries.")
     for note in unknown_names(query, entries, fleet.ids, fleet.installation.pausable):
         warn(f"Note: {note}")
+    days = fleet.installation.database.audit_keep_days
+    if query.since is not None and query.since < time.time() - days * 86_400:
+        warn(f"Note: {Finding('audit-retention', days=days)}")
     for error in errors:
         warn(f"bcs-sync: {error}")
     return 1 if errors else 0
@@ -32,7 +37,7 @@ def audit(fleet: Fleet, query: Query, *, as_json: bool) -> int:
 def _outcome(details: Mapping[str, Any]) -> str:
     objects = "/".join(details[name] for name in ("kind", "namespace", "name") if name in details)
     trouble = details.get("error") or details.get("skipped")
-    parts = [objects, f"not done: {trouble}" if trouble else details.get("summary")]
+    parts = [details.get("request", objects), f"not done: {trouble}" if trouble else details.get("summary")]
     for verb in ("deleted", "replaced"):
         if names := details.get(verb):
             more = f" and {len(names) - 1:,} more, which --json names" if names[1:] else ""

@@ -41,6 +41,7 @@ class Notice:
     error: Text  # why it refuses its files
     needs_restart: list[str]
     is_changing: bool
+    problem: Finding | None = None  # with a file that only its role reads
 
 
 def notices(client: redis.Redis) -> list[Notice]:
@@ -56,6 +57,7 @@ class Reloader:
         self._started_at, self._audited = time.monotonic(), self._live.current
         self._unrecorded: list[Entry] = []  # while Redis is away
         self._left: Inputs | None = None
+        self.problem: Finding | None = None  # for the role to set
         self._leave_last_good()
 
     def start(self, after_each_poll: Callable[[], object] = lambda: None) -> None:
@@ -86,8 +88,8 @@ class Reloader:
                 Entry(time=now, actor="settings file", origin=origin, action="reload", details=details)
             )
         is_changing = live.has_pending_change or time.monotonic() - live.changed_at < _CHANGING_SECONDS
-        notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing)
-        has_news = notice.error or notice.needs_restart or is_changing
+        notice = Notice(live.role, process_name(), live.error, live.needs_restart, is_changing, self.problem)
+        has_news = notice.error or notice.needs_restart or is_changing or notice.problem
         with suppress(redis.RedisError, SyncError):  # others say what is wrong with Redis
             self._entry.show(redis_client.connect(live.current.redis_servers), encode(notice) if has_news else None)
             while self._unrecorded:

@@ -8,12 +8,14 @@ from socket import socket
 import pytest
 
 from bcs_sync.audit import queue as audit
-from bcs_sync.audit.entries import Entry, Query
+from bcs_sync.audit import refusals
+from bcs_sync.audit.entries import Caller, Entry, Query
 from bcs_sync.database.probing import probe
 from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.deciding import Controls
+from bcs_sync.model.findings import Finding
 from bcs_sync.report import recording
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
@@ -23,9 +25,10 @@ from tests.support.history import audit_log, stored_entries
 from tests.support.waiting import eventually
 from workers.recorder import Recorder
 
-PAUSE = Entry(time=100, actor="ana", origin="here", action="pause", cluster="A", target="cmdb", details={"n": [1]})
-RESUME = replace(PAUSE, id="resume", time=200, action="resume", cluster="B", target="storage")
-RELOAD = replace(PAUSE, id="reload", time=300, action="reload", cluster=None, target=None)
+T = round(time.time()) - 1000
+PAUSE = Entry(time=T + 100, actor="ana", origin="here", action="pause", cluster="A", target="cmdb", details={"n": [1]})
+RESUME = replace(PAUSE, id="resume", time=T + 200, action="resume", cluster="B", target="storage")
+RELOAD = replace(PAUSE, id="reload", time=T + 300, action="reload", cluster=None, target=None)
 
 
 @pytest.fixture
@@ -86,10 +89,10 @@ def test_an_entry_that_is_delivered_twice_is_stored_once(on_each_database):
 def test_a_query_narrows_waiting_and_stored_entries_alike(on_each_database):
     audit.add((settings := on_each_database).redis_servers, [RELOAD, PAUSE, RESUME])
     for _ in range(2):
-        assert actions(settings, since=200) == actions(settings, last=2) == ["resume", "reload"]
-        assert actions(settings, until=200) == ["pause", "resume"]
+        assert actions(settings, since=T + 200) == actions(settings, last=2) == ["resume", "reload"]
+        assert actions(settings, until=T + 200) == ["pause", "resume"]
         assert actions(settings, cluster="a") == actions(settings, target="CMDB") == ["pause", "reload"]
-        assert actions(settings, cluster="a", until=250, last=1) == ["pause"]
+        assert actions(settings, cluster="a", until=T + 250, last=1) == ["pause"]
         assert actions(settings, action="resume", last=1) == ["resume"]
         assert actions(settings, last=0) == []
         record(settings)
@@ -192,3 +195,23 @@ def test_a_decision_whose_ledger_cannot_be_read_back_is_not_confirmed_as_safe(se
     assert (warning.code, warning.values["error"].code) == ("only-in-redis", "ledger-too-new")
     assert list(store.decisions_of("B").paused) == ["storage"]
     assert stored_entries(settings) == [PAUSE]
+
+
+def test_an_entry_is_removed_after_its_retention(on_each_database):
+    kept, old = (replace(PAUSE, id=str(days), time=T - days * 86_400) for days in (399, 401))
+    audit.add(on_each_database.redis_servers, [kept, old])
+    record(on_each_database)
+    assert stored_entries(on_each_database) == [kept]
+
+
+def test_a_flood_of_refusals_leaves_few_entries_and_hides_no_other(settings):
+    servers, ana = settings.redis_servers, Caller("ana", "here")
+    eventually(lambda: time.time() % 3600 < 3590)  # the count begins anew each hour
+    for _ in range(150):
+        refusals.record(servers, ana, "x" * 60_000, Finding("refused-login"))
+    refusals.record(servers, ana, "approve", "too many are held")
+    *flood, hundredth, other = audit_log(settings, Query()).entries
+    assert len(flood) == 20
+    assert hundredth["findings"]["details"]["error"]["values"]["number"] == 100
+    assert len(hundredth["details"]["request"]) == 1000
+    assert other["details"] == {"request": "approve", "error": "too many are held"}

@@ -16,8 +16,11 @@ from bcs_sync.settings.loading import load_settings
 from tests.cli.test_operating import LOGIN, by_celery, by_flower, by_python
 from tests.support.history import audit_log, stored_entries
 from tests.support.waiting import becomes, eventually
+from tests.unit.settings.test_logins import BY_HTPASSWD
 
 VIEWER = ("viewer", "looks-only")
+ANA, LI = ("ana", "crème"), ("li", "crème")
+PEOPLE = f"ana:{BY_HTPASSWD}\nli:{BY_HTPASSWD}:look\n"
 USER, HOST = getpass.getuser(), socket.gethostname()
 
 
@@ -26,6 +29,8 @@ def fleet(module_fleet):
     """Each test leaves it healthy."""
     fleet = module_fleet
     fleet.settings["flower"] |= {"basic_auth": ":".join(LOGIN), "read_only_auth": ":".join(VIEWER)}
+    fleet.settings["flower"]["logins_file"] = "logins"
+    (fleet.folder / "logins").write_text(PEOPLE)
     fleet.add_cluster(targets=["storage"]).launch("shop", "web", 2)
     fleet.add_cluster(targets=["storage"]).launch("shop", "cart", 2)
     fleet.start("up")
@@ -131,7 +136,7 @@ def test_a_reload_is_recorded_once_and_so_is_retiring_the_cluster_that_left(flee
     [retired] = entries(fleet, "shut down")
     assert (retired["action"], retired["cluster"]) == ("retire", gone.id)
     assert retired["details"] == {"summary": "deleted 3 records from storage"}
-    assert entries(fleet, "only counted") == []
+    assert entries(fleet, "only counted", action="retire") == []
     assert [each["details"] for each in entries(fleet, action="reload")] == [{"summary": f"removed {gone.id}"}]
 
 
@@ -183,3 +188,79 @@ def test_the_read_only_login_sees_everything(fleet):
 
 def test_the_read_only_login_needs_its_own_password(fleet):
     assert fleet.flower("/sync/state", auth=("viewer", LOGIN[1])).status_code == 401
+
+
+@pytest.fixture
+def logins(fleet):
+    yield (file := fleet.folder / "logins")
+    file.write_text(PEOPLE)
+
+
+def refusals(fleet, actor, reason=None):
+    return [each for each in entries(fleet, reason, action="refuse") if each["actor"] == actor]
+
+
+@pytest.mark.parametrize("path", ["/sync/api/resume", "/api/task/apply/bcs.resume"])
+def test_an_action_has_the_name_of_the_person(fleet, cluster, path):
+    arguments = {"cluster": cluster.id, "reason": path}
+    fleet.flower(path, method="POST", json=arguments if "sync" in path else {"kwargs": arguments}, auth=ANA)
+    assert [(each["action"], each["actor"]) for each in entries(fleet, path)] == [("resume", "ana")]
+
+
+def test_a_person_who_can_only_look_is_refused_and_recorded(fleet):
+    assert fleet.flower("/sync/state", auth=LI).json()["read_only"]
+    assert fleet.flower("/sync/api/pause", method="POST", json={}, auth=LI).status_code == 403
+    [entry] = eventually(lambda: refusals(fleet, "li"))
+    assert entry["details"]["request"] == "POST /sync/api/pause"
+    assert entry["findings"]["details"]["error"]["code"] == "refused-looker"
+
+
+def test_a_removed_person_is_out_at_the_next_request(fleet, logins):
+    assert fleet.flower("/sync", auth=ANA).status_code == 200
+    logins.write_text(PEOPLE.partition("\n")[2])
+    assert [fleet.flower("/sync", auth=each).status_code for each in (ANA, LI)] == [401, 200]
+
+
+def test_a_broken_file_lets_none_of_its_people_in_and_shows_in_status_and_check(fleet, logins):
+    logins.write_text(PEOPLE + "bo:plain-marker\n")
+    tried = (ANA, ("bo", "plain-marker"), None, LOGIN)
+    assert [fleet.flower("/api/tasks", auth=each).status_code for each in tried] == [401, 401, 401, 200]
+    eventually(lambda: fleet.found("settings-refused.logins"))
+    shown = [fleet.run("check", expect=1).stdout, fleet.problems(), fleet.log()]
+    assert [("line 3" in each, "marker" in each) for each in shown] == [(True, False)] * 3
+
+
+def test_a_wrong_login_is_recorded_without_a_password(fleet):
+    for login in (("ana", "wrong-marker"), ("typed-marker", "crème")):
+        assert fleet.flower("/workers", auth=login).status_code == 401
+
+    def recorded():
+        return [each["actor"] for each in entries(fleet) if each["details"].get("request") == "GET /workers"]
+
+    becomes(recorded, ["ana", "unknown"])
+    assert "marker" not in json.dumps(entries(fleet))
+
+
+def by_console(fleet, task, arguments):
+    assert fleet.flower(f"/sync/api/{task}", method="POST", json=arguments, auth=ANA).status_code == 400
+
+
+def by_api(fleet, task, arguments):
+    assert fleet.flower(f"/api/task/apply/bcs.{task}", method="POST", json={"kwargs": arguments}, auth=ANA).ok
+
+
+def by_failing_command(fleet, task, arguments):
+    fleet.run(task, *(f"--{name}={value}" for name, value in arguments.items()), expect=2)
+
+
+@pytest.mark.parametrize(("call", "actor"), [(by_console, "ana"), (by_api, "ana"), (by_failing_command, USER)])
+def test_a_refused_request_is_recorded_once(fleet, call, actor):
+    call(fleet, "pause", {"target": "storge", "reason": call.__name__})
+    [entry] = entries(fleet, call.__name__)
+    assert (entry["action"], entry["target"], entry["details"]["request"]) == ("refuse", "storge", "pause")
+    assert actor in entry["actor"]
+
+
+def test_a_command_that_the_worker_refuses_is_recorded_once(fleet, cluster):
+    cluster.run("retry", "taskgroup/shop/absent", "--reason", "not failed", expect=2)
+    assert [(each["action"], each["cluster"]) for each in entries(fleet, "not failed")] == [("refuse", cluster.id)]

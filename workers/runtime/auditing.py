@@ -1,6 +1,6 @@
 """Who asks for a task, which Celery is made to carry, and the audit entries of what they asked for."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
@@ -9,13 +9,14 @@ import click
 from celery import current_task, signals
 from redis import RedisError
 
-from bcs_sync.audit import queue
-from bcs_sync.audit.entries import COMMAND, Caller, Entry, local_caller
+from bcs_sync.audit import queue, refusals
+from bcs_sync.audit.entries import COMMAND, UNKNOWN, AuditedError, Caller, Entry, local_caller
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.routes import Installation
 from bcs_sync.ledger import clock
-from bcs_sync.model.findings import Finding, dump_text, load_text
+from bcs_sync.ledger.servers import RedisServers
+from bcs_sync.model.findings import Finding, dump_text, load_text, text_of
 from bcs_sync.model.limits import MAX_ACTOR, check_length
 from workers.outcomes import Outcome
 
@@ -52,7 +53,7 @@ def _caller() -> Caller:
     match request.get(CALLER_HEADER):
         case [str(actor), str(origin)]:
             return Caller(actor, origin)
-    return Caller("unknown", dump_text(Finding("origin-celery", name=request.origin or "without a name")))
+    return Caller(UNKNOWN, dump_text(Finding("origin-celery", name=request.origin or "without a name")))
 
 
 def name_callers(tasks: Iterable[str]) -> None:
@@ -65,6 +66,18 @@ def _add_caller(headers: dict[str, Any], **_: Any) -> None:
     if CALLER_HEADER not in headers:
         command = click.get_current_context(silent=True)
         headers[CALLER_HEADER] = local_caller("celery call" if command and command.info_name == "call" else "Python")
+
+
+@contextmanager
+def auditing_refusal(servers: RedisServers, action: str, arguments: Mapping[str, Any]) -> Iterator[None]:
+    """Around a request to act, where it enters: in a command, a task or a route. The fleet's own are left out."""
+    try:
+        yield
+    except SyncError as error:
+        action = "approve" if arguments.get("allow_deletes") else action
+        if not isinstance(error, AuditedError) and (action == "approve" or not arguments.get("scheduled")):
+            refusals.record(servers, _caller(), action, text_of(error), arguments)
+        raise
 
 
 class Auditor:

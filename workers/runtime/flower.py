@@ -1,6 +1,7 @@
 """Flower 2.2's defaults and routes. It never runs without a login, however it is started."""
 
 import gc
+import logging
 from typing import Any
 
 import click
@@ -10,11 +11,17 @@ from flower import app, command, events, urls
 from flower.options import options
 from tornado.ioloop import PeriodicCallback
 
+from bcs_sync.errors import SyncError
 from bcs_sync.fleet.reloading import Reloader
+from bcs_sync.logs import LogOnce
+from bcs_sync.model.findings import Finding
+from bcs_sync.settings.logins import read_logins
 from bcs_sync.settings.whole import Settings
 from workers import shared
 from workers.runtime import flower_limits, flower_logins, flower_pages
 from workers.runtime.flower_events import Events, State
+
+_log_once = LogOnce(logging.getLogger(__name__))
 
 
 def configure(settings: Settings) -> None:
@@ -37,14 +44,23 @@ def run(celery: Celery) -> None:
 
 def follow_settings() -> None:
     """Flower 2.2 reads its logins at each request."""
-    known = shared.settings()
+    known, reloader = shared.settings(), Reloader("flower")
 
     def renew_login() -> None:
         nonlocal known
         if (settings := shared.settings()) is not known:
             options.basic_auth, known = flower_logins.logins(settings), settings
+        try:
+            if settings.flower.logins_file:
+                read_logins(settings.flower.logins_file)
+            reloader.problem = None
+        except SyncError as error:
+            reloader.problem = Finding("settings-refused.logins", error=error)
+            _log_once.report("logins", str(reloader.problem))
+        else:
+            _log_once.clear("logins")
 
-    Reloader("flower").start(after_each_poll=renew_login)
+    reloader.start(after_each_poll=renew_login)
 
 
 def add_route(pattern: str, handler: Any) -> None:

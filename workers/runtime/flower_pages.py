@@ -14,19 +14,22 @@ from flower.views.tasks import TaskView
 from redis import RedisError
 from tornado.ioloop import IOLoop
 from tornado.template import Loader, Template
+from tornado.web import HTTPError
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence
 from bcs_sync.ledger import redis_client
+from bcs_sync.model.findings import Finding
 from bcs_sync.settings import state_dir
 from workers import shared
+from workers.runtime.flower_logins import audit_refusal, is_read_only
 
 # It names no path, since whoever reads it has not logged in.
 _WHERE_THE_LOGIN_IS = (
-    "Access denied. The login is flower.basic_auth in the settings. If that is not set, it is in the file "
+    "Access denied. Give a login of flower.logins_file or flower.basic_auth. If neither is set, it is in the file "
     f"{state_dir.FLOWER_LOGIN} in state_dir, which by default is .bcs-sync beside the settings file.\n\n"
-    "访问被拒绝。登录账号见配置项 flower.basic_auth。若未设置，则在 state_dir（默认为配置文件旁的 .bcs-sync）"  # noqa: RUF001
-    f"下的 {state_dir.FLOWER_LOGIN} 文件中。\n"
+    "访问被拒绝。请使用 flower.logins_file 或 flower.basic_auth 中的账号。若均未设置，则账号在 "  # noqa: RUF001
+    f"state_dir（默认为配置文件旁的 .bcs-sync）下的 {state_dir.FLOWER_LOGIN} 文件中。\n"  # noqa: RUF001
 )
 _WAY_BACK = """
 <li class="nav-item">
@@ -56,6 +59,9 @@ def link_to_console() -> None:
 
 def _write_error(handler: Any, status_code: int, **details: Any) -> None:
     if status_code != 401:
+        if isinstance(error := details.get("exc_info", (None, None))[1], HTTPError) and status_code < 500:
+            why = Finding("refused-looker") if is_read_only(handler) else error.get_message() or str(error)
+            audit_refusal(handler, why)
         _flowers_errors[BaseApiHandler if isinstance(handler, BaseApiHandler) else BaseHandler](
             handler, status_code, **details
         )

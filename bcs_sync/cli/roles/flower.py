@@ -27,6 +27,7 @@ def flower(settings: Settings) -> None:
     PeriodicCallback(lambda: liveness.touch(settings.liveness_dir, "flower"), 2000).start()
     listen = settings.flower.listen
     login = settings.state_dir / state_dir.FLOWER_LOGIN
-    _log.info("serving http://%s/sync%s", listen, "" if settings.flower.basic_auth else f"; the login is in {login}")
+    is_generated = not (settings.flower.basic_auth or settings.flower.logins_file)
+    _log.info("serving http://%s/sync%s", listen, f"; the login is in {login}" if is_generated else "")
     with naming_port_errors("flower.listen", listen):
         runtime.run(app)

@@ -7,8 +7,8 @@ import { sentence, table } from "./parts.js";
 import { ask } from "./server.js";
 import { capital, named, t } from "./words.js";
 
-const ACTIONS = ["approve", "pause", "reconcile", "reload", "resume", "resync", "retire", "retry", "trust"];
-const GRAVE = ["approve", "retire", "trust"];
+const ACTIONS = ["approve", "pause", "reconcile", "refuse", "reload", "resume", "resync", "retire", "retry", "trust"];
+const GRAVE = ["approve", "refuse", "retire", "trust"];
 const ROWS = 100;
 // Any other actor is somebody's name.
 const who = (/** @type {string} */ actor) => (["settings file", "unknown"].includes(actor) ? named(actor) : actor);
@@ -42,7 +42,7 @@ export function auditView({ cluster = "", action = "", until = "" }) {
 }
 
 /** @param {Routes["audit"]} log */
-function log({ entries, errors, notes }) {
+function log({ entries, errors, notes, retention }) {
   const rows = table([...entries].reverse(), (each) => each.id, [
     [t("Time"), (each) => parts.moment(each.time), "lead"],
     [t("Action"), ({ action }) => parts.badge(GRAVE.includes(action) ? "warn" : "plain", capital(named(action)))],
@@ -59,6 +59,7 @@ function log({ entries, errors, notes }) {
       { id: "entries" },
       entries.length ? [rows, older && h("p.footer", {}, older)] : parts.empty(t("No entries.")),
     ),
+    h("p.muted", {}, sentence(retention)),
   ];
 }
 
@@ -68,9 +69,11 @@ function place({ cluster, target }) {
 }
 
 /** @param {AuditEntry} entry */
-function outcome({ details: { kind, namespace, name, error, skipped, summary = "", deleted = [], replaced = [] } }) {
+function outcome({ details }) {
+  const { request, kind, namespace, name, error, skipped, summary = "", deleted = [], replaced = [] } = details;
   const trouble = error || skipped, gone = [...deleted, ...replaced];
   return [
+    request && h("p.key", {}, request),
     kind && h("p.key", {}, [kind, namespace, name].filter(Boolean).join("/")),
     trouble ? [parts.badge("bad", t("Not done")), " ", sentence(trouble)] : sentence(summary),
     gone.length > 0 &&
