@@ -14,6 +14,7 @@ from redis import RedisError
 
 from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry
+from bcs_sync.audit.recorder import expire
 from bcs_sync.database import recorder_state
 from bcs_sync.database.probing import probe, search_for_damage
 from bcs_sync.database.recorder_state import RecorderState
@@ -138,6 +139,7 @@ class Recorder:
     def _expire(self) -> bool:
         if time.monotonic() < self._expire_at:
             return False
-        if is_done := expire_some(self.database, clock.now(self._servers) - self.database.keep_days * 86_400):
+        now = clock.now(self._servers)
+        if is_done := expire_some(self.database, now - self.database.keep_days * 86_400) & expire(self.database, now):
             self._expire_at = time.monotonic() + _EXPIRY_SECONDS
         return not is_done

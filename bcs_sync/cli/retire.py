@@ -8,7 +8,7 @@ from typing import Any
 from redis import RedisError
 
 from bcs_sync.api import Cluster
-from bcs_sync.audit.entries import COMMAND, Entry, local_caller
+from bcs_sync.audit.entries import COMMAND, AuditedError, Entry, local_caller
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.cli.retired_records import PacedTarget, open_records, require_unpaused
 from bcs_sync.database.memory import ClusterMemory, target_of
@@ -157,9 +157,10 @@ def _audited(
     try:
         yield done
     except BaseException as error:
-        details["error"] = (
-            text_of(error) if isinstance(error, SyncError) else Finding("ended-with", error=type(error).__name__)
-        )
+        if isinstance(error, SyncError):
+            details["error"] = text_of(error)
+            raise AuditedError(text_of(error)) from None
+        details["error"] = Finding("ended-with", error=type(error).__name__)
         raise
     finally:
         details["summary"], caller = Finding("actions", actions=done), local_caller(COMMAND)._asdict()

@@ -8,7 +8,7 @@ from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.audit.entries import COMMAND, local_caller
+from bcs_sync.audit.entries import COMMAND, AuditedError, local_caller
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, task_names
@@ -175,7 +175,7 @@ def run_task(
             meanwhile(task.id)
         time.sleep(_POLL_SECONDS)
     if not task.successful():
-        raise SyncError(str(task.result))
+        raise AuditedError(str(task.result))
     return list(task.result)
 
 

@@ -17,6 +17,7 @@ class DatabaseSpec:
     url: str | None = field(repr=False)  # None for the default file
     state_dir: Path
     keep_days: float = 30
+    audit_keep_days: float = 400
 
     @property
     def file(self) -> Path | None:

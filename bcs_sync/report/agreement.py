@@ -18,6 +18,7 @@ def problems(seen: Observation) -> Iterator[Finding]:
             refusing[notice.error].append(notice)
     for error, notices in refusing.items():
         yield Finding("settings-refused.by-roles", who=_who(notices), error=error)
+    yield from dict.fromkeys(notice.problem for notice in seen.notices if notice.problem)
     yield from _disagreements(seen)
 
 

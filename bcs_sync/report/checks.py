@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
+from pathlib import Path
 from typing import Any
 
 from redis import RedisError
@@ -37,6 +38,7 @@ from bcs_sync.report.redis_servers import check_server
 from bcs_sync.report.scope import Scope, fresh_roster
 from bcs_sync.report.takeover import Danger, takeover_checks
 from bcs_sync.settings.idle import idle_settings
+from bcs_sync.settings.logins import ACT, LOOK, read_logins
 from bcs_sync.systems.handover import elections
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.autoscaler.rounds import MesosScaler
@@ -141,6 +143,8 @@ def checks_of(scope: Scope, sources: Sources) -> Iterator[_Check]:
     if former := scope.redis_servers.former_ledger:
         yield "Former ledger", partial(check_server, scope.fleet, former)
     yield "Database", partial(check_database, scope.fleet)
+    if logins := scope.settings.flower.logins_file:
+        yield "Logins", partial(_check_logins, logins)
     for provider in scope.settings.providers:
         yield title_of(provider), partial(_check_provider, scope, roster, provider)
     for refusal in scope.refusals():
@@ -175,6 +179,11 @@ def _check_redis(fleet: Fleet) -> str:
             raise SyncError("`up` needs redis-server for its private Redis; install it, or set `redis`")
         return "`up` starts a private one"
     return check_server(fleet, fleet.redis_servers.broker)
+
+
+def _check_logins(file: Path) -> str:
+    rights = [each.right for each in read_logins(file).values()]
+    return f"in {file}, {rights.count(ACT):,} can act and {rights.count(LOOK):,} can only look"
 
 
 def _check_provider(scope: Scope, roster: Roster, provider: str) -> str:

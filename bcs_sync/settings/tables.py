@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, model_validator
 
-from bcs_sync.api.table import Effect, MustAgree, Table, with_home
+from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table, with_home
 from bcs_sync.api.values import Address, HttpUrl, Listen, Login, Number, Whole
 from bcs_sync.database.spec import POSTGRESQL, SQLITE
 
@@ -69,6 +69,7 @@ class History(Table):
 
     url: Annotated[Annotated[SecretStr, AfterValidator(_database_url)] | None, Effect.LIVE] = None
     keep_days: Annotated[Number, Field(gt=0, le=36_500), Effect.LIVE] = 30
+    audit_keep_days: Annotated[Number, Field(ge=1, le=36_500), Effect.LIVE] = 400
     record_objects: Annotated[bool, Effect.LIVE] = True
 
 
@@ -76,6 +77,7 @@ class Flower(Table):
     secret_keys = ("basic_auth", "read_only_auth")
 
     listen: Annotated[Listen, Effect.RESTART] = Address("127.0.0.1", 5555)
+    logins_file: Annotated[LocalPath | None, Effect.LIVE] = None
     basic_auth: Annotated[Login | None, Effect.LIVE] = None
     read_only_auth: Annotated[Login | None, Effect.LIVE] = None
 

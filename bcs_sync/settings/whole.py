@@ -224,7 +224,7 @@ class Settings(Table):
     @property
     def database(self) -> DatabaseSpec:
         url = self.history.url.get_secret_value() if self.history.url else None
-        return DatabaseSpec(url, self.state_dir, self.history.keep_days)
+        return DatabaseSpec(url, self.state_dir, self.history.keep_days, self.history.audit_keep_days)
 
     @property
     def uses_embedded_store(self) -> bool:

@@ -1,15 +1,31 @@
 """Commands that put things right."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from bcs_sync.cli.commands.common import Cluster, Config, Json, Objects, Target, any_fleet, examples, scope
+from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.fleet.task_names import RESYNC_TASK, RETRY_TASK
 
+
+class _AuditedCommand(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SettingsError:
+            raise  # so there is no telling where the audit log is
+        except SyncError:
+            from workers.runtime.auditing import auditing_refusal
+
+            with auditing_refusal(any_fleet(ctx.params["config"]).redis_servers, ctx.info_name, ctx.params):
+                raise
+
+
 app = typer.Typer()
-_command = partial(app.command, rich_help_panel="Act")
+_command = partial(app.command, rich_help_panel="Act", cls=_AuditedCommand)
 _Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
 _NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as they are queued.")]
 

@@ -44,6 +44,21 @@ def _check(
     raise typer.Exit(check(scope(config, cluster, target), notifies=notify, as_json=as_json))
 
 
+@_command("add-login", epilog=examples("add-login ana", "add-login li --look < password.txt"))
+def _add_login(
+    name: Annotated[str, typer.Argument(help="The person's name, as the audit log is to show it.")],
+    config: Config = None,
+    may_act: Annotated[
+        bool | None, typer.Option("--act/--look", help="Their right. By default the one they have, or else to act.")
+    ] = None,
+    file: Annotated[Path | None, typer.Option("--file", metavar="FILE", help="By default flower.logins_file.")] = None,
+) -> None:
+    """Give a person a login for the console, or a new password. It asks for the password."""
+    from bcs_sync.cli.logins import add_login
+
+    add_login(file or settings(config).flower.logins_file, name, may_act=may_act)
+
+
 @_command("up", epilog=examples("up", "up --config /etc/bcs-sync.toml --target storage"))
 def _up(config: Config = None, cluster: Cluster = None, target: Target = None) -> None:
     """Run and supervise every role on this machine."""

@@ -131,7 +131,8 @@ def audit(
     query = Query(start, end, cluster, target, action, int(last))
     entries, errors = read_audit(fleet.redis_servers, fleet.installation.database, query)
     notes = list(unknown_names(query, entries, fleet.ids, fleet.installation.pausable))
-    return {"entries": entries, "errors": errors, "notes": notes}
+    retention = Finding("audit-retention", days=fleet.installation.database.audit_keep_days)
+    return {"entries": entries, "errors": errors, "notes": notes, "retention": retention}
 
 
 def _scope(fleet: Fleet, cluster: str, target: str | None = None) -> Scope:

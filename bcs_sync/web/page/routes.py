@@ -27,7 +27,7 @@ from bcs_sync.web.page.sharing import SharedWork
 from bcs_sync.web.page.status_cache import FIRST_PULSE_SECONDS, StatusCache
 from workers import operations
 from workers.celery import app
-from workers.runtime.auditing import acting_for
+from workers.runtime.auditing import acting_for, auditing_refusal
 from workers.runtime.flower import add_route
 from workers.runtime.flower_logins import caller_of, is_read_only
 from workers.runtime.flower_pages import link_to_console
@@ -80,7 +80,8 @@ class _Handler(BaseHandler):  # type: ignore[misc]
     scope: LiveScope
     cache: StatusCache
 
-    def prepare(self) -> None:
+    async def prepare(self) -> None:
+        await super().prepare()
         self.set_header("Content-Security-Policy", _POLICY)
         self.set_header("Cache-Control", "no-store")
 
@@ -164,12 +165,14 @@ class _Action(_Handler):
         caller = caller_of(self)
 
         def act() -> Json:
-            with acting_for(caller):
-                return {"outcomes": _ACTIONS[name](**_keywords(self.request.body))}
+            keywords: dict[str, Any] = {}
+            with acting_for(caller), auditing_refusal(self.scope().redis_servers, name, keywords):
+                if self.request.query_arguments:  # or a pause that was meant for one cluster would stop them all
+                    raise SyncError("give the arguments in the body, as a JSON object")
+                keywords.update(_keywords(self.request.body))
+                return {"outcomes": _ACTIONS[name](**keywords)}
 
         try:
-            if self.request.query_arguments:  # or a pause that was meant for one cluster would stop them all
-                raise SyncError("give the arguments in the body, as a JSON object")
             self.write(await IOLoop.current().run_in_executor(None, act))
         except SyncError as error:
             self.refuse(error)

@@ -10,7 +10,7 @@ interface Routes {
   explain: Explanation;
   timeline: Timeline;
   search: SearchResults;
-  audit: { entries: AuditEntry[]; errors: string[]; notes: string[] };
+  audit: { entries: AuditEntry[]; errors: string[]; notes: string[]; retention: string };
 }
 
 interface Pulse {
@@ -193,6 +193,7 @@ interface AuditEntry {
   origin: string;
   reason: string | null;
   details: Partial<ObjectName> & {
+    request?: string;
     summary?: string;
     error?: string;
     skipped?: string;
