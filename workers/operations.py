@@ -21,6 +21,7 @@ from bcs_sync.fleet.routes import Pair, kinds_in
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.deciding import Controls, DecisionLedger
 from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.model.findings import Finding, Text, text_of, worded
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.limits import check_argument
@@ -28,8 +29,10 @@ from bcs_sync.model.selection import Selection, cluster_matches, is_one_id
 from bcs_sync.model.words import suggestion
 from bcs_sync.settings.plugins import AUTOSCALER
 from workers import shared
+from workers.awaiting import await_writes
 from workers.outcomes import Outcome, attempt, attempt_each, outcome_of
 from workers.reconcile import launch
+from workers.reconcile.approval import approvals, when_given
 from workers.runtime.auditing import Auditor
 
 _log = logging.getLogger(__name__)
@@ -74,32 +77,40 @@ def reconcile(
     scheduled: bool = False,
     at_most: NonNegativeInt | None = None,
     reason: str | None = None,
+    reviewed: str | None = None,
 ) -> list[Outcome]:
-    """Compare targets with their source, and mark what differs. `scheduled` is for the fleet's own use."""
+    """Compare targets with their source, and repair what differs. `scheduled` is for the fleet's own use."""
+    if reviewed is not None and not allow_deletes:
+        raise SyncError("reviewed names the records of an approval, so it needs allow_deletes")
     if scheduled and cluster and target and not allow_deletes:
         _recall_roster(shared.fleet())
         return [attempt(cluster, target, partial(launch.reconcile_if_due, sender=shared.sender()))]
     fleet = _newest_fleet()
     pairs = [route.pair for route in fleet.select(cluster, target)]
-    approved = launch.approvals(fleet.redis_servers, pairs, at_most=at_most) if allow_deletes else {}
+    approved = {}
+    if allow_deletes:
+        holds = {(each, name): Inspector(fleet.redis_servers, each).holds(name) for each, name in pairs}
+        approved = approvals(holds, given_at=when_given(), reviewed=reviewed, at_most=at_most)
     if scheduled:
         return attempt_each(pairs, partial(launch.reconcile_if_due, sender=shared.sender()))
     asked_at = launch.request_snapshots(fleet.redis_servers, {each for each, _ in pairs})
     auditor = Auditor(fleet.installation, "reconcile", reason)
-    approvals = {pair: launch.Approval(approved.get(pair, set())) for pair in pairs}
 
     def record(outcome: Outcome) -> None:
-        if (approval := approvals[outcome["cluster"], outcome["target"]]).keys:
-            names = {"deleted": sorted(approval.deleted), "replaced": sorted(approval.replaced)}
-            auditor.record(outcome, action="approve", at_most=at_most, approved=len(approval.keys), **names)
-        else:
+        if not (approval := approved.get((outcome["cluster"], outcome["target"]))):
             auditor.record(outcome)
+            return
+        if not approval.names:  # no plan was made
+            trouble = "error" if "error" in outcome else "skipped"
+            outcome[trouble] = Finding("approval-unused", error=outcome[trouble], count=len(approval.keys))
+        limits = {"at_most": at_most, "reviewed": reviewed, "approved": len(approval.keys)}
+        auditor.record(outcome, action="approve", **limits, **approval.names)
 
     work = partial(
         launch.reconcile_now,
         sender=shared.sender(),
         asked_at=asked_at,
-        approvals=approvals,
+        approvals=approved,
         task_id=current_task.request.id if current_task else None,
     )
     return auditor.confirm(attempt_each(pairs, work, record))
@@ -113,6 +124,7 @@ def resync(
     namespace: str | None = None,
     name: str | None = None,
     reason: str | None = None,
+    wait: bool = True,
 ) -> list[Outcome]:
     """Read the source afresh, and write these objects again, changed or not."""
     fleet = _newest_fleet()
@@ -128,7 +140,7 @@ def resync(
         ledger = Inspector(fleet.redis_servers, target.cluster.id)
         launch.await_snapshot(ledger, asked_at.get(target.cluster.id, 0))
         keys = [key for key in ledger.known() if kind_of(key) in target.kinds]
-        return _queue(target, list(filter(selection.matches, keys)), rewrite=True)
+        return _queue(target, list(filter(selection.matches, keys)), rewrite=True, wait=wait)
 
     auditor = Auditor(fleet.installation, "resync", reason, **asdict(selection))
     outcomes = auditor.confirm(attempt_each(pairs, work, auditor.record))
@@ -147,6 +159,7 @@ def retry(
     namespace: str | None = None,
     name: str | None = None,
     reason: str | None = None,
+    wait: bool = True,
 ) -> list[Outcome]:
     """Try the failed objects again now."""
     fleet = _newest_fleet()
@@ -158,7 +171,7 @@ def retry(
     chosen = {pair: list(filter(selection.matches, keys)) for pair, keys in failed.items()}
     auditor = Auditor(fleet.installation, "retry", reason, **asdict(selection))
     return auditor.confirm(
-        attempt_each(pairs, lambda each: _queue(each, chosen[each.pair], rewrite=False), auditor.record)
+        attempt_each(pairs, lambda each: _queue(each, chosen[each.pair], rewrite=False, wait=wait), auditor.record)
     )
 
 
@@ -273,13 +286,20 @@ def _select(
     return selection, [route.pair for route in routes if selection.kind in (None, *route.kinds)]
 
 
-def _queue(target: OpenTarget, keys: list[Key], *, rewrite: bool) -> Outcome:
-    moved = Inspector(target.redis_servers, target.cluster.id).moved(target.name)
-    addresses = [moved[key] for key in keys if key in moved]
-    Controls(target.redis_servers, *target.pair).mark(
-        [*keys, *addresses], rewrite=rewrite, one_shard=target.spec.one_shard
-    )
+def _queue(target: OpenTarget, keys: list[Key], *, rewrite: bool, wait: bool) -> Outcome:
+    servers, one_shard = target.redis_servers, target.spec.one_shard
+    moved = Inspector(servers, target.cluster.id).moved(target.name)
+    addresses = {moved[key]: key for key in keys if key in moved}
+    Controls(servers, *target.pair).mark([*keys, *addresses], rewrite=rewrite, one_shard=one_shard)
     summary = Finding("to-write-again", count=len(keys)) if rewrite else Finding("to-try-again", count=len(keys))
     if keys:
         _log.info("%s %s: %s, on request", *target.pair, summary)
-    return {"summary": summary, "queued": len(keys)}
+    if not (keys and wait):
+        return {"summary": summary, "queued": len(keys)}
+    for shard in PlanLedger(servers, *target.pair).shards_to_wake():
+        shared.sender().wake_shard(*target.pair, shard)
+    # A record is written from its address, so an object that names another has two keys to wait for.
+    unwritten = await_writes(target, [*keys, *addresses], one_shard=one_shard).renamed(addresses)
+    done = len(keys) - len(unwritten.keys)
+    summary = Finding("were-done", count=done) if done else Finding("nothing-written")
+    return unwritten.outcome(summary) | {"queued": len(keys)}

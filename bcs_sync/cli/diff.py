@@ -1,14 +1,25 @@
 """`diff`: prints what differs between the sources and their targets."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+from redis import RedisError
 
 from bcs_sync import logs
 from bcs_sync.cli.output import print_json, progress, say, table, warn
+from bcs_sync.errors import SyncError
+from bcs_sync.fleet.routes import Pair
+from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.local.stopped_store import readable_store
 from bcs_sync.model.findings import Finding, Text
+from bcs_sync.model.holds import fingerprint
+from bcs_sync.model.keys import Key, make_key
+from bcs_sync.model.words import counted
 from bcs_sync.report.comparison import COLUMNS, Comparison, compare
 from bcs_sync.report.fields import describe
+from bcs_sync.report.health import approving_command
 from bcs_sync.report.scope import Scope
 
 _STYLES = {"create": "green", "update": "yellow", "delete": "red"}
@@ -20,6 +31,7 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
         found = compare(scope, tell, store=store)
     if store:
         found.notes.append(Finding("compared-with-embedded"))
+    approvals = list(_approvals(scope, found.differences))
     has_unkept = any(each.unkept for each in found.summaries.values())
     if as_json:
         print_json([{name: row[name] for name in row if name != "fields" or not brief} for row in found.differences])
@@ -27,6 +39,8 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
         _print(found.differences, brief=brief)
     elif not found.errors:
         say("No differences in what is synced." if has_unkept else "No differences.")
+    for line in approvals:
+        (warn if as_json else say)(line)
     for line in found.skipped:
         warn(f"Not compared: {line}")
     for line in found.notes:
@@ -40,6 +54,25 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
     if found.errors:
         return 2
     return 1 if found.differences else 0
+
+
+def _approvals(scope: Scope, rows: list[dict[str, Any]]) -> Iterator[str]:
+    """Marks the rows that a running fleet holds, and gives the commands that approve just what is shown."""
+    deleting: dict[Pair, dict[Key, dict[str, Any]]] = defaultdict(dict)
+    for row in rows:
+        if row["action"] == "delete" or "replaces" in row:
+            deleting[row["cluster"], row["target"]][make_key(row["kind"], row["namespace"], row["name"])] = row
+    with suppress(RedisError, SyncError):  # `diff` needs no fleet
+        for (cluster, target), shown in deleting.items():
+            holds = LedgerView(scope.redis_servers, cluster).holds(target)
+            for address in sorted(holds):
+                if address in shown:
+                    shown[address]["held"] = True
+                else:
+                    yield f"{cluster} {target}: {address} is held too"
+            if holds:
+                command = approving_command(cluster, target, fingerprint(cluster, target, holds))
+                yield f"{cluster} {target}: approve the {counted(len(holds), 'held record')} with `{command}`"
 
 
 def _print_summaries(found: Comparison) -> None:
@@ -62,7 +95,7 @@ def _print(rows: list[dict[str, Any]], *, brief: bool) -> None:
     heading, *lines = table([name.upper() for name in COLUMNS], ([row[name] for name in COLUMNS] for row in rows))
     say(heading, "bold")
     for row, line in zip(rows, lines, strict=True):
-        say(line + _replacement_note(row), _STYLES[row["action"]])
+        say(line + _replacement_note(row) + ("  (held)" if "held" in row else ""), _STYLES[row["action"]])
         only_goes_along = "along_with" in row and not row.get("fields")
         if "fields" in row and not (brief or only_goes_along):
             for detail in describe(row["fields"]):

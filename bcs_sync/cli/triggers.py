@@ -14,7 +14,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, task_names
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, kinds_in
-from bcs_sync.ledger import redis_client
+from bcs_sync.ledger import clock, redis_client
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.planning import Journal
 from bcs_sync.ledger.reading import LedgerView
@@ -28,7 +28,7 @@ from bcs_sync.settings.loading import require_work
 from workers import operations
 from workers.celery import app
 from workers.outcomes import Outcome
-from workers.reconcile.launch import approvals
+from workers.reconcile.approval import GIVEN_HEADER
 from workers.runtime.auditing import CALLER_HEADER
 
 _POLL_SECONDS = 0.1
@@ -37,24 +37,23 @@ _WORKER_PATIENCE_SECONDS = 10
 _EXPIRES_SECONDS = 60
 _TIMEOUT_SECONDS = 3600
 _ALIKE_LISTED_AT_MOST = 10
-_STALLED_SECONDS = 15
 _PAIRS_IN_A_POLL = 10
 
 
-def reconcile(scope: Scope, *, allow_deletes: bool, at_most: int | None, reason: str | None, as_json: bool) -> int:
-    if at_most is not None and not allow_deletes:
-        raise SyncError("--at-most limits an approval, so it needs --allow-deletes")
+def reconcile(
+    scope: Scope, *, allow_deletes: bool, at_most: int | None, reviewed: str | None, reason: str | None, as_json: bool
+) -> int:
+    for flag, value in (("--at-most", at_most), ("--reviewed", reviewed)):
+        if value is not None and not allow_deletes:
+            raise SyncError(f"{flag} limits an approval, so it needs --allow-deletes")
     arguments: dict[str, Any] = {"cluster": scope.cluster, "target": scope.target}
+    if allow_deletes:
+        arguments |= {"allow_deletes": True, "at_most": at_most, "reviewed": reviewed}
     with (
         naming_redis_errors(scope.redis_servers),
         progress("Reading the source and listing the targets") as tell,
     ):
-        pairs = [route.pair for route in scope.live_routes()]
-        if allow_deletes:
-            # What is held while the request waits for a worker has not been shown to anyone.
-            most_held = max(map(len, approvals(scope.redis_servers, pairs, at_most=at_most).values()), default=0)
-            arguments |= {"allow_deletes": True, "at_most": most_held}
-        count = _PlanCount(scope.redis_servers, pairs, tell)
+        count = _PlanCount(scope.redis_servers, [route.pair for route in scope.live_routes()], tell)
         outcomes = run_task(scope.redis_servers, task_names.RECONCILE_TASK, arguments, reason, tell, count.poll)
     return print_outcomes(outcomes, as_json=as_json)
 
@@ -64,11 +63,9 @@ def queue_again(task: str, scope: Scope, text: str | None, *, wait: bool, reason
     servers = scope.redis_servers
     with naming_redis_errors(servers), progress("Asking the control pool") as tell:
         selection = Selection.parse(text).among(kinds_in(scope.live_routes()))
-        arguments = {"cluster": scope.cluster, "target": scope.target, **asdict(selection)}
-        outcomes = run_task(servers, task, arguments, reason, tell, lambda _: tell("Queueing the objects"))
-        for outcome in outcomes:
-            if wait and outcome.get("queued"):
-                outcome |= _follow(servers, outcome, selection, tell)
+        arguments = {"cluster": scope.cluster, "target": scope.target, "wait": wait, **asdict(selection)}
+        doing = "Writing the objects" if wait else "Queueing the objects"
+        outcomes = run_task(servers, task, arguments, reason, tell, lambda _: tell(doing))
     return print_outcomes(outcomes, as_json=as_json)
 
 
@@ -111,30 +108,6 @@ class _PlanCount:
             return False  # its outcome will say why
 
 
-def _follow(servers: RedisServers, outcome: Outcome, selection: Selection, tell: Tell) -> Outcome:
-    """Waits until all that is queued now has been tried, or until the queue stands still."""
-    cluster, name = outcome["cluster"], outcome["target"]
-    view = LedgerView(servers, cluster)
-    queued_by = moved_at = view.source().now
-    oldest = 0.0
-    while (target := view.target(name)).pending:
-        now = view.source().now
-        if (head := now - target.lag * 1000) > queued_by:
-            break
-        if head > oldest + 100 or (target.written_at or 0) > moved_at:
-            oldest, moved_at = head, now
-        reason = "it is paused" if target.paused_at else target.down or target.throttled or target.standby_reason
-        if reason or now - moved_at > _STALLED_SECONDS * 1000:
-            return {"error": f"{outcome['summary']}, but they wait: {reason or 'see `bcs-sync status`'}"}
-        tell(f"{cluster} {name}: {target.pending:,} pending")
-        time.sleep(_POLL_SECONDS)
-    failures = Inspector(servers, cluster).failures(name)
-    if failed := [key for key in failures if selection.matches(key)]:
-        cause = f"{failed[0]}: {failures[failed[0]].error}"
-        return {"error": f"{len(failed):,} of {outcome['queued']:,} failed, such as {cause}; see `bcs-sync failed`"}
-    return {"summary": f"{outcome['queued']:,} done"}
-
-
 def _control_workers(servers: RedisServers) -> set[str]:
     return {each.name for each in presence.living(redis_client.connect(servers)) if task_names.CONTROL in each.queues}
 
@@ -148,13 +121,13 @@ def run_task(
     meanwhile: Callable[[str], None],
 ) -> list[Outcome]:
     """While a worker runs the task, `meanwhile` is called with its id."""
+    headers = {CALLER_HEADER: local_caller(COMMAND), GIVEN_HEADER: clock.now(servers)}
     started = time.monotonic()
     while not (workers := _control_workers(servers)):
         if time.monotonic() - started > _WORKER_PATIENCE_SECONDS:
             raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
         time.sleep(_POLL_SECONDS)
     arguments = arguments | {"reason": reason}
-    headers = {CALLER_HEADER: local_caller(COMMAND)}
     task = app.send_task(name, kwargs=arguments, headers=headers, expires=_EXPIRES_SECONDS, ignore_result=False)
     sent = seen_at = time.monotonic()
     while not task.ready():
@@ -186,7 +159,7 @@ def print_outcomes(outcomes: list[Outcome], *, as_json: bool) -> int:
     else:
         for outcome in _alike_as_one(outcomes):
             _print(outcome)
-    return 1 if any("error" in outcome or "skipped" in outcome for outcome in outcomes) else 0
+    return 1 if any(outcome.keys() & {"error", "skipped", "waiting"} for outcome in outcomes) else 0
 
 
 def _alike_as_one(outcomes: list[Outcome]) -> list[Outcome]:
@@ -206,19 +179,27 @@ def _alike_as_one(outcomes: list[Outcome]) -> list[Outcome]:
 def _print(outcome: Outcome) -> None:
     subject = " ".join(filter(None, (outcome["cluster"], outcome["target"])))
     if trouble := outcome.get("error") or outcome.get("skipped"):
-        warn(f"{subject}: not done: {trouble}")
+        warn(f"{subject}: {'' if 'waiting' in outcome else 'not done: '}{trouble}", "red")
+    elif "waiting" in outcome:
+        warn(f"{subject}: {outcome['summary']}", "yellow")
     else:
-        say(f"{subject}: {outcome['summary']}")
+        is_clean = not any(map(outcome.get, ("held", "unreadable", "warnings", "dry_run")))
+        say(f"{subject}: {outcome['summary']}", "green" if is_clean else "yellow")
     for action, addresses in outcome.get("repaired", {}).items():
-        for address in addresses:
-            say(f"  {action} {address}")
-        if more := outcome[action] - len(addresses):
-            say(f"  and {more:,} more to {action}")
+        _name_some(action, addresses, outcome.get("written", outcome)[action])
+    _name_some("waiting:", outcome.get("unwritten", []), outcome.get("waiting", 0))
     for warning in outcome.get("warnings", ()):
         warn(f"  Warning: {warning}")
     if outcome.get("unreadable"):
         say(f"  {outcome['unreadable']:,} unreadable, and left alone; `bcs-sync failed` names them")
     for kind, count in outcome.get("held", {}).items():
-        say(f"  held: deletion of {count:,} of kind {kind}, because {outcome['held_because'][kind]}")
-    if outcome.get("held") and not outcome["dry_run"]:
-        say(f"  {how_to_approve(outcome['cluster'], outcome['target'], outcome['held'])}")
+        say(f"  held: deletion of {count:,} of kind {kind}, because {outcome['held_because'][kind]}", "yellow")
+    if outcome.get("fingerprint"):
+        say(f"  {how_to_approve(outcome['cluster'], outcome['target'], outcome['fingerprint'])}")
+
+
+def _name_some(label: str, addresses: list[str], total: int) -> None:
+    for address in addresses:
+        say(f"  {label} {address}")
+    if more := total - len(addresses):
+        say(f"  {label} {more:,} more")

@@ -1,4 +1,4 @@
-"""What a reconciliation tells its caller: counts, a sentence and some addresses. Pure."""
+"""What a reconciliation tells its caller: counts, a sentence and some addresses."""
 
 from collections.abc import Mapping, Set
 from heapq import nsmallest
@@ -8,6 +8,7 @@ from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.holds import causes_by_kind
 from bcs_sync.model.keys import Key
+from workers.awaiting import Unwritten
 from workers.reconcile.plan import count_by_kind, describe_unread
 from workers.reconcile.repairs import Repairs
 
@@ -31,25 +32,48 @@ def describe_outcome(
         action: nsmallest(_NAMED, addresses, key=lambda address: (address not in found, address))
         for action, addresses in repairs.by_action().items()
     }
-    if not unread:
-        return {"summary": _summary(counts, is_whole=True), **counts, "repaired": repaired}
-    summary = Finding("of-other-kinds", summary=_summary(counts, is_whole=False))
-    error = Finding("errors", error=[describe_unread(unread), summary])
-    return {"summary": summary, **counts, "repaired": repaired, "unread": dict(unread), "error": error}
-
-
-def _summary(counts: Mapping[str, Any], *, is_whole: bool) -> Finding:
+    outcome = {**counts, "repaired": repaired} | ({"unread": dict(unread)} if unread else {})
     actions = [
-        Finding("to-create", count=counts["create"]),
-        Finding("to-update", count=counts["update"]),
-        Finding("to-delete", count=counts["delete"]),
+        Finding("to-create", count=report.create),
+        Finding("to-update", count=report.update),
+        Finding("to-delete", count=report.delete),
     ]
+    return _with_summary(outcome, actions, Unwritten(), replaced=len(repairs.replace))
+
+
+def as_written(
+    outcome: Mapping[str, Any], repairs: Repairs, queued: Mapping[str, Set[Key]], unwritten: Unwritten
+) -> dict[str, Any]:
+    """A plan's outcome, once it is known what became of the addresses that are `queued` for each action."""
+    waiting = unwritten.keys
+    written = {action: len(addresses - waiting) for action, addresses in queued.items()}
+    repaired = {
+        action: [each for each in named if each not in waiting] for action, named in outcome["repaired"].items()
+    }
+    actions = [
+        Finding("were-created", count=written["create"]),
+        Finding("were-updated", count=written["update"]),
+        Finding("were-deleted", count=written["delete"]),
+    ]
+    outcome = {**outcome, "written": written, "repaired": repaired}
+    return _with_summary(outcome, actions, unwritten, replaced=len(repairs.replace - waiting))
+
+
+def _with_summary(
+    outcome: Mapping[str, Any], actions: list[Finding], unwritten: Unwritten, *, replaced: int
+) -> dict[str, Any]:
+    unread = outcome.get("unread")
     if actions := [each for each in actions if each.values["count"]]:
         summary = Finding("actions", actions=actions)
-    elif is_whole and not (counts["held"] or counts["unreadable"]):
-        summary = Finding("in-sync")
-    else:
+    elif unwritten.keys:
+        summary = Finding("nothing-written")
+    elif unread or outcome["held"] or outcome["unreadable"]:
         summary = Finding("nothing-to-repair")
-    if counts["replace"]:
-        summary = Finding("with-replacements", summary=summary, count=counts["replace"])
-    return Finding("as-dry-run", summary=summary) if counts["dry_run"] else summary
+    else:
+        summary = Finding("in-sync")
+    if replaced:
+        summary = Finding("with-replacements", summary=summary, count=replaced)
+    if outcome["dry_run"]:
+        summary = Finding("as-dry-run", summary=summary)
+    told = {**outcome, **unwritten.outcome(Finding("of-other-kinds", summary=summary) if unread else summary)}
+    return told | {"error": Finding("errors", error=[describe_unread(unread), told["summary"]])} if unread else told

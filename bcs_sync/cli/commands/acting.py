@@ -30,7 +30,7 @@ _Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the 
 _NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as they are queued.")]
 
 
-@_command("reconcile", epilog=examples("reconcile", "reconcile --cluster BCS-MESOS-10001 --allow-deletes --at-most 40"))
+@_command("reconcile", epilog=examples("reconcile", "reconcile --allow-deletes --reviewed 5f0c1b7e92ad"))
 def _reconcile(
     config: Config = None,
     cluster: Cluster = None,
@@ -39,16 +39,24 @@ def _reconcile(
         bool, typer.Option("--allow-deletes", help="Approve the deletions that the guard holds.")
     ] = False,
     at_most: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Refuse the approval if a target now holds more than N.")
+        int | None, typer.Option(metavar="N", min=0, help="Refuse the approval if a target holds more than N.")
+    ] = None,
+    reviewed: Annotated[
+        str | None,
+        typer.Option(metavar="FINGERPRINT", help="Approve only the records for which `status` or `diff` printed this."),
     ] = None,
     reason: _Reason = None,
     as_json: Json = False,
 ) -> None:
-    """Compare every record with its source now, and queue the repairs."""
+    """Compare every record with its source now, and repair what differs."""
     from bcs_sync.cli.triggers import reconcile
 
     chosen = scope(config, cluster, target)
-    raise typer.Exit(reconcile(chosen, allow_deletes=allow_deletes, at_most=at_most, reason=reason, as_json=as_json))
+    raise typer.Exit(
+        reconcile(
+            chosen, allow_deletes=allow_deletes, at_most=at_most, reviewed=reviewed, reason=reason, as_json=as_json
+        )
+    )
 
 
 @_command("resync", epilog=examples("resync service/shop/web", "resync taskgroup", "resync --cluster BCS-MESOS-10001"))

@@ -46,9 +46,7 @@ export function button(action, subject) {
 /** @param {Action} action @param {Subject} subject @returns {Promise<Question>} */
 async function questionOf(action, { cluster = "", target = "", object, identity }) {
   if (action === "approve") {
-    return await approval(async () =>
-      (await call(`sync/api/held?${new URLSearchParams({ cluster, target })}`)).held[0]
-    );
+    return approval((await call(`sync/api/held?${new URLSearchParams({ cluster, target })}`)).held[0]);
   }
   if (action === "trust") {
     const old = identity?.trusted ?? t("the one whose records the targets have");
@@ -94,11 +92,10 @@ async function trusting(cluster, old, now) {
   };
 }
 
-/** @param {() => Promise<Held | undefined>} heldNow with every name @returns {Promise<Question>} */
-async function approval(heldNow) {
-  const held = await heldNow();
+/** @param {Held | undefined} held with every name @returns {Question} */
+function approval(held) {
   if (!held) throw new Error(t("Nothing is held any more."));
-  const { count: n, target, keys } = held, replaced = new Set(held.replacements), reviewed = new Set(keys);
+  const { count: n, target, keys } = held, replaced = new Set(held.replacements);
   return {
     text: plural(
       "{n} record will be deleted from {target}. That cannot be undone.",
@@ -108,12 +105,7 @@ async function approval(heldNow) {
     more: nameList(keys.map((key) => (replaced.has(key) ? `${key} ${t("(deleted and made again)")}` : key))),
     confirm: plural("Delete {n} record", "Delete {n} records", { n }),
     isDestructive: true,
-    kwargs: { allow_deletes: true, at_most: n },
-    // The fleet checks only their count, and the question may have stood open for long.
-    async check() {
-      if ((await heldNow())?.keys.every((key) => reviewed.has(key))) return;
-      throw new Error(t("The held deletions have changed, so nothing was deleted. Review them again."));
-    },
+    kwargs: { allow_deletes: true, reviewed: held.fingerprint },
   };
 }
 

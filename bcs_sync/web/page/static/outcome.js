@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { badge, nameList, objectLink, sentence, sum } from "./parts.js";
 import { count, named, plural, t } from "./words.js";
 
+/** @import { Child } from "./dom.js" */
 /** @import { Tone } from "./parts.js" */
 
 export const CHANGES = /** @type {const} */ (["create", "update", "delete"]);
@@ -14,7 +15,8 @@ const heldIn = (outcome) => sum(Object.values(outcome.held ?? {}));
 /** Good only if nothing is left to worry about. @param {Outcome} outcome @returns {Tone} */
 export function toneOf(outcome) {
   if (outcome.error || outcome.skipped) return "bad";
-  return heldIn(outcome) || outcome.unreadable || outcome.warnings?.length || outcome.dry_run ? "warn" : "good";
+  const { waiting, unreadable, warnings, dry_run: isDryRun } = outcome;
+  return waiting || heldIn(outcome) || unreadable || warnings?.length || isDryRun ? "warn" : "good";
 }
 
 /** @param {Change} change @param {number} [n] */
@@ -23,20 +25,29 @@ export const changeBadge = (change, n) =>
 
 /** @param {Outcome} outcome @param {number} unfolded how many names are shown without a click */
 export function describe(outcome, unfolded = Infinity) {
-  const { error, skipped, summary = "", warnings = [], queued } = outcome;
+  const { cluster, error, skipped, summary = "", warnings = [], waiting, unwritten = [] } = outcome;
   const trouble = error || skipped;
-  const plain = queued === undefined ? sentence(summary) : t("{n} queued", { n: queued });
+  const label = waiting ? badge(toneOf(outcome), t("Waiting")) : trouble && badge("bad", t("Not done"));
+  const isPlan = outcome.create !== undefined;
   return [
-    trouble && h("p", {}, badge("bad", t("Not done")), " ", sentence(trouble)),
-    outcome.create === undefined ? !trouble && h("p", {}, plain) : repairs(outcome, unfolded),
+    (label || !isPlan) && h("p", {}, label, " ", sentence(trouble || summary)),
+    folded(unwritten.map((key) => [h("span.verb", {}, t("waits")), " ", objectLink(cluster, key)]), waiting, unfolded),
+    isPlan && repairs(outcome, unfolded),
     warnings.map((warning) => h("p.warn", {}, sentence(warning))),
   ];
 }
 
+/** @param {Child[]} names @param {number | undefined} total @param {number} unfolded */
+const folded = (names, total, unfolded) =>
+  names.length > unfolded
+    ? h("details", {}, h("summary", {}, t("Names")), nameList(names, total))
+    : names.length > 0 && nameList(names, total);
+
 /** @param {Outcome} outcome @param {number} unfolded */
 function repairs(outcome, unfolded) {
-  const { cluster, repaired, unreadable, dry_run: isDryRun } = outcome;
-  const total = sum(CHANGES.map((change) => outcome[change] ?? 0)), held = heldIn(outcome);
+  const { cluster, repaired, unreadable, waiting, dry_run: isDryRun } = outcome;
+  const counts = outcome.written ?? outcome; // only an operator's request waits for its writes
+  const total = sum(CHANGES.map((change) => counts[change] ?? 0)), held = heldIn(outcome);
   const names = CHANGES.flatMap((change) =>
     (repaired?.[change] ?? []).map((
       key,
@@ -45,14 +56,12 @@ function repairs(outcome, unfolded) {
   const isClean = !held && !unreadable && !outcome.error;
   return [
     h("p.badges", {}, [
-      CHANGES.map((change) => Boolean(outcome[change]) && changeBadge(change, outcome[change])),
-      !total && (isClean ? badge("good", named("in sync")) : badge("plain", t("nothing repaired"))),
+      CHANGES.map((change) => Boolean(counts[change]) && changeBadge(change, counts[change])),
+      !total && !waiting && (isClean ? badge("good", named("in sync")) : badge("plain", t("nothing repaired"))),
       held > 0 && badge("warn", plural("{n} deletion held", "{n} deletions held", { n: held })),
       !!unreadable && badge("warn", t("{n} unreadable", { n: unreadable })),
       isDryRun && badge("plain", t("a dry run: nothing is written")),
     ]),
-    names.length > unfolded
-      ? h("details", {}, h("summary", {}, t("Names")), nameList(names, total))
-      : names.length > 0 && nameList(names, total),
+    folded(names, total, unfolded),
   ];
 }
