@@ -38,7 +38,7 @@ class Unwritten:
         """`written` tells of the others."""
         if not self.by_reason:
             return {"summary": written}
-        waits = [Finding("waiting", count=len(keys), reason=reason) for reason, keys in self.by_reason.items()]
+        waits = [Finding("still-waiting", count=len(keys), reason=reason) for reason, keys in self.by_reason.items()]
         summary = Finding("errors", error=[written, *waits])
         outcome = {"summary": summary, "waiting": len(self.keys), "waiting_because": list(self.by_reason)}
         outcome["unwritten"] = nsmallest(_NAMED, self.keys)

@@ -39,8 +39,8 @@ def diff(scope: Scope, *, as_json: bool, brief: bool) -> int:
         _print(found.differences, brief=brief)
     elif not found.errors:
         say("No differences in what is synced." if has_unkept else "No differences.")
-    for line in approvals:
-        (warn if as_json else say)(line)
+    for advice in approvals:
+        (warn if as_json else say)(advice)
     for line in found.skipped:
         warn(f"Not compared: {line}")
     for line in found.notes:

@@ -15,9 +15,7 @@ from bcs_sync.fleet import presence, task_names
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import Pair, kinds_in
 from bcs_sync.ledger import clock, redis_client
-from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.planning import Journal
-from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import some_of

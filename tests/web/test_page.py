@@ -302,7 +302,7 @@ class TestAFleetInTrouble:
         shop.save(f"secret/shop/{HOSTILE}", b"{")
         for place in SURPLUS:
             fleet.storage.put(SHOP, "taskgroup", place, {})
-        shop.run("reconcile", "--reason", HOSTILE)
+        shop.run("reconcile", "--reason", HOSTILE, expect=1)
         yield
         fleet.storage.fault = None
         shop.delete("secret")
@@ -314,7 +314,7 @@ class TestAFleetInTrouble:
         expect(page.locator("#problems h3")).to_have_text(["Objects failing storage", "Deletions held storage"])
 
     def test_a_command_is_shown_without_its_backticks(self, page):
-        expect(page.locator("#problems code", has_text="--at-most 14")).to_be_visible()
+        expect(page.locator("#problems code", has_text="--reviewed")).to_be_visible()
         expect(page.locator("#problems")).not_to_contain_text("`")
 
     def test_a_cluster_shows_its_kinds_and_why_a_record_fails(self, page):
@@ -340,11 +340,11 @@ class TestAFleetInTrouble:
         visit(page, "audit")
         expect(page.locator("#entries")).to_contain_text(HOSTILE)
 
-    def test_a_reconciliation_that_leaves_something_undone_is_not_green(self, page):
+    def test_a_reconciliation_says_what_it_left_undone(self, page):
         visit(page, f"clusters/{SHOP}")
         report = act(page, f"Reconcile {SHOP} storage")
-        expect(report).to_contain_text(re.compile("14 deletions held.*1 unreadable"))
-        expect(report).to_have_attribute("data-tone", "warn")
+        expect(report).to_contain_text(re.compile("nothing written; 1 waiting.*refused.*14 deletions held.*1 unread"))
+        expect(report).to_have_attribute("data-tone", "bad")
 
     def test_the_read_only_login_sees_everything_and_no_button(self, browser, fleet):
         with opened(browser, fleet, VIEWER) as page:
@@ -416,14 +416,14 @@ class TestAFleetInTrouble:
         def swap(old, new):
             fleet.storage.delete(SHOP, "taskgroup", old)
             fleet.storage.put(SHOP, "taskgroup", new, {})
-            fleet.clusters[0].run("reconcile", "--target", "storage")
+            fleet.clusters[0].run("reconcile", "--target", "storage", expect=1)
 
         visit(page, f"clusters/{SHOP}")
         page.get_by_role("button", name=f"Approve {SHOP} storage").click()
         page.get_by_label("Reason").fill("reviewed")
         swap(SURPLUS[0], unseen := f"shop/{samples.taskgroup_id('shop', 'unseen', 0)}")
         page.keyboard.press("Enter")
-        expect(page.locator(".report")).to_contain_text("have changed, so nothing was deleted")
+        expect(page.locator(".report")).to_contain_text(re.compile("have changed.*nothing was deleted"))
         swap(unseen, SURPLUS[0])
 
     def test_an_approval_names_all_that_will_go_and_needs_a_reason(self, fleet, page):

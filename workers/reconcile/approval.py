@@ -7,13 +7,13 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
-from bcs_sync.model.holds import Hold, with_fingerprint
 from celery import current_task
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import Pair
 from bcs_sync.ledger import clock
 from bcs_sync.model.findings import Finding
+from bcs_sync.model.holds import Hold, with_fingerprint
 from bcs_sync.model.keys import Key
 from workers import shared
 from workers.reconcile.repairs import Repairs
@@ -43,7 +43,7 @@ def note_when_given(headers: dict[str, Any], **_: Any) -> None:
 
 
 def when_given() -> float:
-    """Of the task that this thread runs. A Celery client without our app does not say, so its request counts from now."""
+    """Of the task that this thread runs. A Celery client without our app does not say, so then it is now."""
     given = current_task.request.get(GIVEN_HEADER) if current_task else None
     return given if isinstance(given, float) else float("inf")
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Set
 from heapq import nsmallest
+from itertools import chain
 from typing import Any
 
-from bcs_sync.ledger.planning import PlanReport
+from bcs_sync.fleet.targets import OpenTarget
+from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.model.findings import Finding, Text
-from bcs_sync.model.holds import causes_by_kind
+from bcs_sync.model.holds import causes_by_kind, fingerprint
 from bcs_sync.model.keys import Key
-from workers.awaiting import Unwritten
+from workers.awaiting import Unwritten, await_writes
+from workers.reconcile.approval import Approval
 from workers.reconcile.plan import count_by_kind, describe_unread
 from workers.reconcile.repairs import Repairs
 
@@ -41,11 +44,17 @@ def describe_outcome(
     return _with_summary(outcome, actions, Unwritten(), replaced=len(repairs.replace))
 
 
-def as_written(
-    outcome: Mapping[str, Any], repairs: Repairs, queued: Mapping[str, Set[Key]], unwritten: Unwritten
+def once_written(
+    target: OpenTarget, ledger: PlanLedger, outcome: Mapping[str, Any], repairs: Repairs, approval: Approval
 ) -> dict[str, Any]:
-    """A plan's outcome, once it is known what became of the addresses that are `queued` for each action."""
-    waiting = unwritten.keys
+    """Waits for the writes of a plan, and gives its outcome with what became of them."""
+    queued = repairs.by_action()
+    # The plan leaves out the deletions that were waiting already.
+    queued["delete"] |= ledger.members("tombstones").intersection(repairs.plan.delete)
+    holds = {address: hold for address, hold in ledger.holds(target.name).items() if address in repairs.holds}
+    awaited = chain(*queued.values(), holds.keys() & approval.keys)
+    unwritten = await_writes(target, awaited, one_shard=target.spec.one_shard)
+    approval.note(repairs, waiting := unwritten.keys)
     written = {action: len(addresses - waiting) for action, addresses in queued.items()}
     repaired = {
         action: [each for each in named if each not in waiting] for action, named in outcome["repaired"].items()
@@ -56,6 +65,7 @@ def as_written(
         Finding("were-deleted", count=written["delete"]),
     ]
     outcome = {**outcome, "written": written, "repaired": repaired}
+    outcome |= {"fingerprint": fingerprint(*target.pair, holds)} if holds else {}
     return _with_summary(outcome, actions, unwritten, replaced=len(repairs.replace - waiting))
 
 
