@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from celery import Celery
+from celery import Celery, signals
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
@@ -13,7 +13,7 @@ from bcs_sync.settings.plugins import TARGETS
 from workers import operations, shared
 from workers.autoscaling import autoscale
 from workers.outcomes import Outcome, attempt
-from workers.reconcile import reconciliation
+from workers.reconcile import approval, reconciliation
 from workers.runtime.auditing import auditing_refusal, name_callers
 from workers.runtime.fleet_time import FleetTimeRequest
 from workers.runtime.tasks import OperatorRequest
@@ -36,6 +36,7 @@ def register(app: Celery) -> None:
     for name, operation in _OPERATIONS.items():
         task(name=name, Request=OperatorRequest)(_audited(operation))
     name_callers(_OPERATIONS)
+    signals.before_task_publish.connect(approval.note_when_given, sender=task_names.RECONCILE_TASK)
     task(name=task_names.REFRESH_TASK, ignore_result=True)(refresh)
     task(name=task_names.LOG_TASK, ignore_result=True)(log)
     task(name=task_names.PROBE_TASK, ignore_result=True)(probe)

@@ -26,8 +26,8 @@ _PIPED_PROGRESS_SECONDS = 10
 
 
 @cache
-def _terminal() -> Console:
-    return Console(soft_wrap=True)
+def _terminal(*, stderr: bool = False) -> Console:
+    return Console(soft_wrap=True, stderr=stderr)
 
 
 def say(line: str, style: str = "") -> None:
@@ -37,8 +37,11 @@ def say(line: str, style: str = "") -> None:
         print(printable(line), flush=True)
 
 
-def warn(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+def warn(line: str, style: str = "") -> None:
+    if style and sys.stderr.isatty():
+        _terminal(stderr=True).print(Text(printable(line), style))
+    else:
+        print(printable(line), file=sys.stderr, flush=True)
 
 
 def print_json(value: Any, *, one_line: bool = False) -> None:

@@ -1,7 +1,7 @@
 """Single objects and changes, for an operator who looks into the ledger."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -56,6 +56,9 @@ class Inspector(LedgerView):
 
     def failures(self, target: str) -> dict[Key, Failure]:
         return {key: decode(Failure, failure) for key, failure in sorted(self._scan(target, "failed"))}
+
+    def untried(self, target: str, keys: Iterable[Key], *, queued_by: int, one_shard: bool) -> set[Key]:
+        return self._for_keys("untried", keys, one_shard=one_shard, target=target, queued_by=queued_by)
 
     def trace(self, target: str, key: Key, *, one_shard: bool) -> Trace:
         fields = orjson.loads(self._call("trace", target=target, **self._routed(key, one_shard)))

@@ -119,6 +119,16 @@ function operations.trace()
     })
 end
 
+-- The keys that were queued by args.queued_by, and that no sync has settled or failed at since.
+operations.untried = for_each_key(function(key, shard)
+    local function was_due(...)
+        return (tonumber(redis.call('ZSCORE', at(args.target, ...), key)) or math.huge) <= args.queued_by
+    end
+    return was_due('pending', shard)
+        or was_due('taken', shard)
+        or was_due('overdue') and redis.call('HEXISTS', at(args.target, 'failed'), key) == 0
+end)
+
 -- Returns the time of the request: any snapshot that begins later answers it.
 function operations.request_snapshot()
     if meta('epoch') then

@@ -12,7 +12,7 @@ from bcs_sync.ledger.codecs import from_fields
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.syncing import Alteration, Failure
 from bcs_sync.model.findings import Text, load_text
-from bcs_sync.model.holds import causes_by_kind
+from bcs_sync.model.holds import causes_by_kind, fingerprint
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
 
@@ -69,6 +69,7 @@ class TargetState:
     election_failed: bool
     report: PlanReport
     held_because: dict[str, Text] = field(default_factory=dict)  # by kind, the newest cause
+    fingerprint: str = ""  # of the holds
     log: LogState = field(default_factory=LogState)
     staleness: float | None = None  # in seconds; None until a watcher has led the cluster
     plan_age: float | None = None
@@ -112,6 +113,7 @@ class LedgerView(LedgerAccess):
         fields = _with_texts(fields, "standby_reason", "context_error", "throttled", "down", "plan_error")
         holds = self.holds(name) if fields.pop("holds") else {}
         held = dict(sorted(Counter(map(kind_of, holds)).items()))
+        fields["fingerprint"] = fingerprint(self._cluster, name, holds)
         return TargetState(**fields, held=held, held_because=causes_by_kind(holds))
 
     def verified_identity(self) -> str | None:

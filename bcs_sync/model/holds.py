@@ -1,6 +1,8 @@
 """Holds: the deletions and replacements that wait for approval, whether the guard or the brake stopped them. Pure."""
 
-from collections.abc import Collection, Mapping, Set
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Set
+from hashlib import blake2b
 from typing import NamedTuple
 
 from bcs_sync.model.findings import Finding, Text
@@ -24,8 +26,32 @@ class Hold(NamedTuple):
 
 def causes_by_kind(holds: Mapping[Key, Hold]) -> dict[str, Text]:
     """The newest of each kind."""
-    oldest_first = sorted(holds.items(), key=lambda each: (not each[1].since, each[1].since, each[0]))
-    return {kind_of(address): hold.cause for address, hold in oldest_first}
+    return {kind_of(address): holds[address].cause for address in _oldest_first(holds)}
+
+
+def fingerprint(cluster: str, target: str, holds: Mapping[Key, Hold]) -> str:
+    """Names just these holds, so that an approval can be bound to them. Empty if there are none."""
+    return "".join(deque(_fingerprints(cluster, target, holds), maxlen=1))
+
+
+def with_fingerprint(cluster: str, target: str, holds: Mapping[Key, Hold], wanted: str) -> set[Key]:
+    """The holds that had this fingerprint. They are the oldest, unless one has ended since, and then there are none."""
+    for count, each in enumerate(_fingerprints(cluster, target, holds), 1):
+        if each == wanted:
+            return set(_oldest_first(holds)[:count])
+    return set()
+
+
+def _fingerprints(cluster: str, target: str, holds: Mapping[Key, Hold]) -> Iterator[str]:
+    """Of the oldest hold, of the two oldest, and so on."""
+    digest = blake2b(f"{cluster} {target}".encode(), digest_size=6)
+    for address in _oldest_first(holds):
+        digest.update(f"\0{address}\0{holds[address].since} {holds[address].replaces}".encode())
+        yield digest.hexdigest()
+
+
+def _oldest_first(holds: Mapping[Key, Hold]) -> list[Key]:
+    return sorted(holds, key=lambda address: (not holds[address].since, holds[address].since, address))
 
 
 def kept_with(deletions: Collection[Key], held: Set[Key], traits: KindTraits) -> dict[Key, Text]:

@@ -181,7 +181,7 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> Verdict:
     if not source.coverage:
         error = source.error or Finding("still-reading")
         return Verdict("source unread", Finding("verdict-source-unread", error=error))
-    approval = how_to_approve(cluster, name, target.held)
+    approval = how_to_approve(cluster, name, target.fingerprint)
     if facts.selected_content is None and trace.is_held:
         return Verdict("held", Finding("verdict-held", approval=approval))
     if trace.is_replacement_held:

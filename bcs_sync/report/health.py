@@ -45,8 +45,12 @@ def unhealthy_clusters(seen: Observation, found: list[Finding]) -> set[str]:
     return writing | {problem.cluster for problem in found if problem.cluster}
 
 
-def how_to_approve(cluster: str, target: str, held: Mapping[str, int]) -> Finding:
-    return Finding("how-to-approve", cluster, target, count=sum(held.values()))
+def approving_command(cluster: str, target: str, fingerprint: str) -> str:
+    return f"bcs-sync reconcile --cluster {cluster} --allow-deletes --target {target} --reviewed {fingerprint}"
+
+
+def how_to_approve(cluster: str, target: str, fingerprint: str) -> Finding:
+    return Finding("how-to-approve", cluster, target, command=approving_command(cluster, target, fingerprint))
 
 
 def unserved_queues(seen: Observation) -> dict[str, list[str]]:
@@ -140,7 +144,7 @@ def _target_problems(installation: Installation, state: ClusterState, name: str)
         yield problem
     for kind, count in target.held.items():
         reason = target.held_because[kind]
-        approval = how_to_approve(cluster, name, target.held)
+        approval = how_to_approve(cluster, name, target.fingerprint)
         yield Finding("deletions-held.kind", cluster, name, count=count, kind=kind, reason=reason, approval=approval)
     yield from failure_problems(state, name)
     yield from _object_problems(state, name)

@@ -74,6 +74,7 @@ def _cluster(state: ClusterState, *, is_healthy: bool) -> Json:
                 "staleness_seconds": None if state.cluster.dry_run else target.staleness,
                 "failed": target.failed,
                 "held": target.held,
+                "held_fingerprint": target.fingerprint or None,
                 "unselected": target.report.unselected,
                 "unkept": target.report.unkept,
                 "pending_events": target.log.pending,

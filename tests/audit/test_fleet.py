@@ -125,6 +125,8 @@ def test_an_approval_keeps_the_names_of_what_it_deleted_and_no_others(fleet, clu
     [entry] = entries(fleet, "clean-up")
     assert entry["action"] == "approve"
     assert entry["details"]["deleted"] == sorted(f"taskgroup/{name}" for name in names[1:])
+    assert "shop/never-held" in cluster.stored()
+    cluster.reconcile("--allow-deletes")
     assert len(cluster.stored()) == 3
 
 

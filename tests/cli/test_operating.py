@@ -88,7 +88,7 @@ def reconcile_routinely(mesos):
 
 def test_reconcile_names_what_it_repaired(mesos):
     drift(mesos)
-    assert "storage: 1 to update\n  update service/shop/web\n" in mesos.run("reconcile").stdout
+    assert "storage: 1 updated\n  update service/shop/web\n" in mesos.run("reconcile").stdout
     newest = journal_of(mesos)[0]
     assert (newest["manual"], bool(newest["task_id"])) == (True, True)
 

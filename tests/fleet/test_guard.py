@@ -52,7 +52,7 @@ def test_thresholds_of_zero_hold_every_inferred_deletion_and_no_witnessed_one(fl
     fleet.storage.put(mesos.id, "taskgroup", "shop/shown", {})
     fleet.start_roles()
     fleet.settle()
-    assert "--allow-deletes --target storage --at-most 1`" in mesos.problems()
+    assert "--allow-deletes --target storage --reviewed " in mesos.problems()
 
     mesos.delete("application/shop/web")
     becomes(lambda: len(mesos.stored()), 3)

@@ -155,7 +155,7 @@ def test_diff_lists_drift_in_both_targets_and_nothing_of_another_owner(mesos):
 def test_reconcile_repairs_drift_and_touches_no_other_cluster_or_kind(mesos):
     storage, cmdb = mesos.fleet.storage, mesos.fleet.cmdb
     *_, right = drift(mesos, "OTHER")
-    assert "storage: 1 to create, 1 to update, 1 to delete" in mesos.run("reconcile").stdout
+    assert "storage: 1 created, 1 updated, 1 deleted" in mesos.run("reconcile").stdout
     mesos.settle()
     assert records(mesos) == right
     assert (len(storage.records("OTHER")), len(cmdb.pods("OTHER")), len(mesos.stored("IPPoolStatic"))) == (1, 1, 1)

@@ -1,9 +1,8 @@
 """What surrounds a reconciliation: its schedule, or an operator's request and approval, and the journal."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -21,22 +20,14 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, text_of, to_json, worded
-from bcs_sync.model.keys import Key
+from workers.reconcile.approval import Approval
+from workers.reconcile.outcome import once_written
 from workers.reconcile.reconciliation import Reconciliation
 
 # How long a manual run waits for a watcher that is not reading, and at most for anything.
 _SOURCE_PATIENCE_SECONDS = 15
 _PATIENCE_SECONDS = 600
 _ERROR_LENGTH = 1000
-
-
-@dataclass
-class Approval:
-    """The held deletions of one target that an operator has approved, and what the plan made of them."""
-
-    keys: set[Key]
-    deleted: set[Key] = field(default_factory=set)
-    replaced: set[Key] = field(default_factory=set)
 
 
 def request_snapshots(servers: RedisServers, clusters: Iterable[str]) -> dict[str, int]:
@@ -46,19 +37,6 @@ def request_snapshots(servers: RedisServers, clusters: Iterable[str]) -> dict[st
         with suppress(SyncError):
             asked_at[cluster] = LedgerView(servers, cluster).request_snapshot()
     return asked_at
-
-
-def approvals(servers: RedisServers, pairs: Collection[Pair], *, at_most: int | None) -> dict[Pair, set[Key]]:
-    """The deletions that are held at this moment. Approval covers these, and none that is found later."""
-    held = {pair: set(LedgerView(servers, pair[0]).holds(pair[1])) for pair in pairs}
-    if len(holders := sorted({cluster for (cluster, _), keys in held.items() if keys})) > 1:
-        raise SyncError(Finding("several-hold", clusters=holders))
-    for (cluster, target), keys in held.items():
-        if at_most is not None and len(keys) > at_most:
-            raise SyncError(
-                Finding("more-than-approved", cluster=cluster, target=target, count=len(keys), at_most=at_most)
-            )
-    return held
 
 
 def reconcile_if_due(target: OpenTarget, *, sender: Sender, memory: ClusterMemoryStore | None = None) -> dict[str, Any]:
@@ -90,17 +68,18 @@ def reconcile_now(
     with journal.noting_errors():
         await_snapshot(LedgerView(target.redis_servers, cluster), asked_at.get(cluster, 0))
         _wait_for(ledger.acquire, Finding("running-plan"))
-    approval = approvals[cluster, target.name]
-    run = Reconciliation(target, ledger, sender, approved=approval.keys, is_manual=True)
-    try:
-        with journal.noting_errors():
+    approval = approvals.get(target.pair, Approval())
+    run = Reconciliation(target, ledger, sender, approved=set(approval.keys), is_manual=True)
+    with journal.noting_errors():
+        try:
             outcome = run.run()
-        journal.note(outcome, has_news=run.has_news)
-        return outcome
-    finally:
-        if repairs := run.applied:
-            approval.deleted = approval.keys & repairs.delete
-            approval.replaced = approval.keys & repairs.remade
+        finally:
+            if run.applied:  # an error may yet hide what became of them
+                approval.note(run.applied, {*approval.keys, *run.applied.by_action()["delete"]})
+        if run.applied:
+            outcome = once_written(target, ledger, outcome, run.applied, approval)
+    journal.note(outcome, has_news=run.has_news)
+    return outcome
 
 
 def await_snapshot(view: LedgerView, asked_at: int) -> None:

@@ -15,6 +15,7 @@ from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.model.findings import Finding
+from bcs_sync.model.holds import fingerprint
 from bcs_sync.model.keys import kind_of
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.selection import Selection, is_one_id
@@ -77,6 +78,7 @@ def _held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
             replaced = [key for key in named if keys[key].replaces]
             found.append(
                 {"cluster": each, "target": target, "count": len(keys), "keys": named, "replacements": replaced}
+                | {"fingerprint": fingerprint(each, target, keys)}
             )
     return found
 

@@ -98,6 +98,7 @@ interface Held {
   count: number;
   keys: string[];
   replacements: string[];
+  fingerprint: string;
 }
 
 type Change = "create" | "update" | "delete";
@@ -113,7 +114,9 @@ interface Outcome extends Partial<Record<Change, number>> {
   held?: Record<string, number>;
   unreadable?: number;
   dry_run?: boolean;
-  queued?: number;
+  written?: Record<Change, number>;
+  waiting?: number;
+  unwritten?: string[];
 }
 
 interface Reconciliation extends Outcome {
