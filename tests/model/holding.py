@@ -45,6 +45,8 @@ EDITS = {
 }
 UPSETS = ["a restart", "an emptied Redis", "a restart on an emptied Redis", "a reconnect", "a restored Redis"]
 events = st.sampled_from([*EDITS, *UPSETS])
+# When the watcher sees a loss: at once, or only after that event.
+sightings = st.sampled_from(["at once", "at once", "a restart", "a restart on an emptied Redis"])
 some = st.lists(st.sampled_from(WRITTEN), min_size=1, unique=True)
 most = st.lists(st.sampled_from(WRITTEN), min_size=5, unique=True)
 
@@ -103,13 +105,13 @@ class HoldingMachine(RuleBasedStateMachine):
             each.start()
 
     # At 100% the guard would let everything go, so that only the hold itself keeps a record.
-    @initialize(max_percent=st.sampled_from([100, 30]))
-    def begin(self, max_percent):
+    @initialize(max_percent=st.sampled_from([100, 30]), lost=most | some, seen=sightings)
+    def begin(self, max_percent, lost=(), seen="at once"):
         self.guard["max_percent"] = max_percent
         for key in (*NAMESPACES, *WRITTEN, *PODS):
             self.source.save(key)
-        self._restart()
-        self._come_to_rest()
+        self._meet("a restart")
+        self.objects_are_deleted(lost, seen)
 
     @rule(keys=most, milliseconds_apart=st.sampled_from([0, 500]))
     def most_of_a_kind_is_lost(self, keys, milliseconds_apart):
@@ -134,9 +136,8 @@ class HoldingMachine(RuleBasedStateMachine):
             gone = set(second) - target.values.keys()
             self._check(Promise.KEEPS_THE_WINDOW, len(gone) <= MAX_COUNT, f"{target.name} lost {sorted(gone)}")
 
-    @rule(keys=most | some, seen=st.sampled_from(["at once", "at once", "a restart", "a restart on an emptied Redis"]))
+    @rule(keys=most | some, seen=sightings)
     def objects_are_deleted(self, keys, seen):
-        """`seen` is at once, or only after that event."""
         if seen in UPSETS:
             self.source.disconnect(None)
         for key in keys:
@@ -308,7 +309,7 @@ class HoldingMachine(RuleBasedStateMachine):
         Reconciliation(opened, ledger, sender, approved=keys, memory=self.memory).run()
 
     def _shown(self, name):
-        return PlanLedger(self.settings.redis_servers, "C", name).all_held()
+        return set(PlanLedger(self.settings.redis_servers, "C", name).holds(name))
 
     def _come_to_rest(self):
         """The memory is saved, and an operator looks at what is held."""
