@@ -14,7 +14,10 @@ from bcs_sync.errors import SyncError
 from bcs_sync.model.findings import Finding, dump_text, load_text, worded
 from bcs_sync.model.selection import cluster_matches
 
-ACTIONS = ("approve", "pause", "reconcile", "refuse", "reload", "resume", "resync", "retire", "retry", "trust")
+ACTIONS = (
+    *("approve", "hold", "pause", "reconcile", "refuse", "release"),
+    *("reload", "resume", "resync", "retire", "retry", "trust"),
+)
 UNKNOWN = "unknown"  # as an actor
 COMMAND = "command"  # as a means of calling
 

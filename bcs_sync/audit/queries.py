@@ -48,7 +48,7 @@ def read_audit(servers: RedisServers, database: DatabaseSpec, query: Query) -> A
             errors.append(Finding("audit-lacks-newest", error=redis_client.describe_error(servers, error)))
     try:
         with transaction(database, read_only=True, timeout=_TIMEOUT_SECONDS) as connection:
-            entries += find(connection, query)
+            entries = find(connection, query) + entries  # one that waits is the later version
             refusal = recorder.refusal(database, identity(connection))
         if refusal:
             errors.append(refusal)

@@ -33,6 +33,14 @@ def add(servers: RedisServers, entries: Collection[Entry]) -> None:
         redis_client.connect(servers).hset(_QUEUE, mapping={each.id: each.encode() for each in entries})
 
 
+def put_back(servers: RedisServers, entries: Collection[Entry]) -> None:
+    """Those that Redis has lost. It may have a later version of the others."""
+    with redis_client.connect(servers).pipeline(transaction=False) as steps:
+        for each in entries:
+            steps.hsetnx(_QUEUE, each.id, each.encode())
+        steps.execute()
+
+
 def add_reload(servers: RedisServers, entry: Entry, *, running_for: float) -> None:
     """Every role takes up each change, and only the first one's entry is kept."""
     change = _RELOAD.format(blake2b(repr(entry.details.get("summary")).encode(), digest_size=8).hexdigest())

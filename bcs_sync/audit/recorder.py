@@ -20,7 +20,7 @@ _EXPIRED_AT_ONCE = 1000
 def store(database: DatabaseSpec, entries: Collection[Entry]) -> None:
     rows = [vars(entry) | {"details": json.dumps(entry.details)} for entry in entries]
     with transaction(database, timeout=_TIMEOUT_SECONDS) as connection:
-        insert(connection, audit, rows)
+        insert(connection, audit, rows, replace=True)  # a burst of holds may have grown
 
 
 def deliver(servers: RedisServers, database: DatabaseSpec, own: Collection[Entry] = ()) -> None:

@@ -126,6 +126,10 @@ def test_an_approval_keeps_the_names_of_what_it_deleted_and_no_others(fleet, clu
     assert entry["action"] == "approve"
     assert entry["details"]["deleted"] == sorted(f"taskgroup/{name}" for name in names[1:])
     assert "shop/never-held" in cluster.stored()
+    [hold, *_] = entries(fleet, action="hold")
+    assert set(hold["details"]["names"]) >= {f"taskgroup/{name}" for name in names}
+    released = {each["details"]["ended"]: each["details"]["names"] for each in entries(fleet, action="release")}
+    assert released == {"returned": [f"taskgroup/{names[0]}"], "approved": entry["details"]["deleted"]}
     cluster.reconcile("--allow-deletes")
     assert len(cluster.stored()) == 3
 

@@ -7,11 +7,26 @@ import { sentence, table } from "./parts.js";
 import { ask } from "./server.js";
 import { capital, named, t } from "./words.js";
 
-const ACTIONS = ["approve", "pause", "reconcile", "refuse", "reload", "resume", "resync", "retire", "retry", "trust"];
-const GRAVE = ["approve", "refuse", "retire", "trust"];
+const ACTIONS = [
+  "approve",
+  "hold",
+  "pause",
+  "reconcile",
+  "refuse",
+  "release",
+  "reload",
+  "resume",
+  "resync",
+  "retire",
+  "retry",
+  "trust",
+];
+const GRAVE = ["approve", "hold", "refuse", "retire", "trust"];
 const ROWS = 100;
 // Any other actor is somebody's name.
-const who = (/** @type {string} */ actor) => (["settings file", "unknown"].includes(actor) ? named(actor) : actor);
+const who = (
+  /** @type {string} */ actor,
+) => (["fleet", "settings file", "unknown"].includes(actor) ? named(actor) : actor);
 
 /** @param {Record<string, string>} query @returns {parts.View} */
 export function auditView({ cluster = "", action = "", until = "" }) {
