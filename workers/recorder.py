@@ -68,7 +68,7 @@ class Recorder:
         try:
             if is_probing := time.monotonic() >= self._probe_at or not state.identity:
                 state = self._probe(state, clusters)
-            queue.add(self._servers, self._unstored)  # only now, since a probe may wait long
+            queue.put_back(self._servers, self._unstored)  # only now, since a probe may wait long
             self._memory.serve()
             self._unstored = []
             has_more = self._drain(clusters) | self._expire()
@@ -84,7 +84,7 @@ class Recorder:
             )
             _log_once.report("history", f"not recorded: {error}")
             recorder_state.save(self._redis, replace(state, error=error))
-            queue.add(self._servers, self._unstored)
+            queue.put_back(self._servers, self._unstored)
             self._probe_at, self._drain_at, self._unstored = 0, 0, queue.waiting(self._servers)
             return False
         if is_probing:

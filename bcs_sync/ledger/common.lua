@@ -34,6 +34,7 @@
 --   holds       hash    address -> what waits for approval, as JSON: cause, since, and if they apply replaces, dormant,
 --                       own (the object of that name is missing) and keys (other missing objects that ask for it).
 --                       No held address has a tombstone, and no missing object is in `objects`.
+--   hold-notes  hash    "<time> <began, or how it ended> <address>" -> the hold, until the audit log has its whole burst
 --   permits     hash    address -> what its next write may delete in order to make it again; by default nothing
 --   altered     hash    address -> the digests that were sent and that the target kept, and how they differ
 --   protected   set     addresses whose change brings on a plan, for the sake of held or unreadable records
@@ -304,16 +305,23 @@ local function is_replacement_held(target, address)
     return (hold_on(target, address) or {}).replaces == true
 end
 
+-- For the audit log. False if the address has no hold.
+local function note_hold(target, address, change)
+    local stored = redis.call('HGET', at(target, 'holds'), address)
+    return stored and redis.call('HSET', at(target, 'hold-notes'), table.concat({now, change, address}, ' '), stored)
+end
+
 -- Every hold begins here.
 local function start_hold(target, address, hold)
     hold.since = now
     store_hold(target, address, hold)
+    note_hold(target, address, 'began')
     redis.call('SREM', at(target, 'tombstones'), address)
 end
 
 -- And ends here. `why` is returned, approved, deleted, gone, needless or retired.
 local function end_hold(target, address, why)
-    return redis.call('HDEL', at(target, 'holds'), address) == 1
+    return note_hold(target, address, why) and redis.call('HDEL', at(target, 'holds'), address) == 1
 end
 
 local function set_tombstone(target, shard, address)

@@ -12,6 +12,7 @@
 local HANDED_OVER = {
     decisions = 'HSET',
     holds = 'HSET',
+    ['hold-notes'] = 'HSET',
     history = 'HSET',
     memory = 'HSET',
     log = 'ZADD',

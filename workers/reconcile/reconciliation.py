@@ -12,6 +12,7 @@ from typing import Any
 from redis import RedisError
 
 from bcs_sync.api.errors import TargetError
+from bcs_sync.audit.holds import auditing_holds
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.memory_store import ClusterMemoryStore, memory_store
@@ -79,7 +80,7 @@ class Reconciliation:
 
     def run(self) -> dict[str, Any]:
         try:
-            with KeptLease(self._ledger.renew) as lease:
+            with KeptLease(self._ledger.renew) as lease, auditing_holds(self._target.redis_servers, *self._target.pair):
                 return self._plan(lease)
         except TargetError as error:
             self._ledger.fail(text_of(error))
