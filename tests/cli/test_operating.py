@@ -133,7 +133,7 @@ class TestARecordThatIsRefused:
         assert "refused with code" in refused.run("explain", "service/shop/web", expect=1).stdout
 
     def test_retry_says_that_it_failed_again(self, refused):
-        assert "1 of 1 failed" in refused.run("retry", expect=1).stderr
+        assert "1 waiting, since writing fails" in refused.run("retry", expect=1).stderr
 
 
 def test_a_refusal_is_forgotten_once_the_record_lands(mesos):

@@ -68,7 +68,7 @@ def reconcile_now(
     with journal.noting_errors():
         await_snapshot(LedgerView(target.redis_servers, cluster), asked_at.get(cluster, 0))
         _wait_for(ledger.acquire, Finding("running-plan"))
-    approval = approvals.get(target.pair, Approval())
+    approval = approvals[target.pair]
     run = Reconciliation(target, ledger, sender, approved=set(approval.keys), is_manual=True)
     with journal.noting_errors():
         try:

@@ -137,7 +137,7 @@ def _history(
     raise typer.Exit(history(fleet, question, limit=limit, only_gaps=gaps, as_json=as_json))
 
 
-@_command("audit", epilog=examples("audit --since 24h", "audit --action approve --json | jq '.[].details.deleted'"))
+@_command("audit", epilog=examples("audit --since 24h", "audit --action approve --names"))
 def _audit(
     config: Config = None,
     cluster: Cluster = None,
@@ -146,6 +146,7 @@ def _audit(
     since: Annotated[str | None, typer.Option(metavar="TIME", help="In ISO 8601, or an age such as 2h.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Likewise.")] = None,
     last: Annotated[int | None, typer.Option(metavar="N", min=0, max=10**9, help="Only the N newest.")] = None,
+    names: Annotated[bool, typer.Option("--names", help="List all the records that each entry names.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show who paused, approved or changed what, and why. Exits 1 when entries may be missing."""
@@ -157,7 +158,7 @@ def _audit(
         raise typer.BadParameter(str(suggestion(action, list(ACTIONS))), param_hint="--action")
     fleet = any_fleet(config)
     query = Query(*parse_period(None, since, until, clock.now(fleet.redis_servers)), cluster, target, action, last)
-    raise typer.Exit(audit(fleet, query, as_json=as_json))
+    raise typer.Exit(audit(fleet, query, with_names=names, as_json=as_json))
 
 
 @_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))

@@ -85,18 +85,22 @@ function place({ cluster, target }) {
 
 /** @param {AuditEntry} entry */
 function outcome({ details }) {
-  const { request, kind, namespace, name, error, skipped, summary = "", deleted = [], replaced = [] } = details;
-  const trouble = error || skipped, gone = [...deleted, ...replaced];
+  const { request, kind, namespace, name, error, skipped, summary = "", deleted, replaced, waiting } = details;
+  const trouble = error || skipped;
+  const label = waiting?.length
+    ? parts.badge(trouble ? "bad" : "warn", t("Waiting"))
+    : trouble && parts.badge("bad", t("Not done"));
   return [
     request && h("p.key", {}, request),
     kind && h("p.key", {}, [kind, namespace, name].filter(Boolean).join("/")),
-    trouble ? [parts.badge("bad", t("Not done")), " ", sentence(trouble)] : sentence(summary),
-    gone.length > 0 &&
-    h(
-      "details",
-      {},
-      h("summary", {}, t("{n} deleted", { n: gone.length })),
-      parts.nameList(gone.slice(0, 1000), gone.length),
-    ),
+    [label, " ", sentence(trouble || summary)],
+    records(deleted, (n) => t("{n} deleted", { n })),
+    records(replaced, (n) => t("{n} deleted and made again", { n })),
+    records(waiting, (n) => t("{n} still waited then", { n })),
+    records(details.names, () => t("Names")),
   ];
 }
+
+/** @param {string[] | undefined} names @param {(n: number) => string} title */
+const records = (names, title) =>
+  !!names?.length && h("details", {}, h("summary", {}, title(names.length)), parts.nameList(names));

@@ -202,5 +202,7 @@ interface AuditEntry {
     skipped?: string;
     deleted?: string[];
     replaced?: string[];
+    waiting?: string[];
+    names?: string[];
   };
 }
