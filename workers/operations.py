@@ -32,7 +32,7 @@ from workers import shared
 from workers.awaiting import await_writes
 from workers.outcomes import Outcome, attempt, attempt_each, outcome_of
 from workers.reconcile import launch
-from workers.reconcile.approval import approvals, when_given
+from workers.reconcile.approval import Approval, approvals, when_given
 from workers.runtime.auditing import Auditor
 
 _log = logging.getLogger(__name__)
@@ -87,18 +87,19 @@ def reconcile(
         return [attempt(cluster, target, partial(launch.reconcile_if_due, sender=shared.sender()))]
     fleet = _newest_fleet()
     pairs = [route.pair for route in fleet.select(cluster, target)]
-    approved = {}
+    approved = {pair: Approval() for pair in pairs}
     if allow_deletes:
         holds = {(each, name): Inspector(fleet.redis_servers, each).holds(name) for each, name in pairs}
-        approved = approvals(holds, given_at=when_given(), reviewed=reviewed, at_most=at_most)
+        approved |= approvals(holds, given_at=when_given(), reviewed=reviewed, at_most=at_most)
     if scheduled:
         return attempt_each(pairs, partial(launch.reconcile_if_due, sender=shared.sender()))
     asked_at = launch.request_snapshots(fleet.redis_servers, {each for each, _ in pairs})
     auditor = Auditor(fleet.installation, "reconcile", reason)
 
     def record(outcome: Outcome) -> None:
-        if not (approval := approved.get((outcome["cluster"], outcome["target"]))):
-            auditor.record(outcome)
+        approval = approved[outcome["cluster"], outcome["target"]]
+        if not approval.keys:
+            auditor.record(outcome, action=None, **{verb: names or None for verb, names in approval.names.items()})
             return
         if not approval.names:  # no plan was made
             trouble = "error" if "error" in outcome else "skipped"

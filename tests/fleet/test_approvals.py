@@ -67,7 +67,8 @@ def test_records_that_became_surplus_after_status_are_held_though_they_are_few(m
     assert "storage: 16 deleted\n" in mesos.fleet.run(*command).stdout
     assert secrets(mesos) == LATER
     assert last_approval(mesos)["deleted"] == REVIEWED
-    assert mesos.run("audit", "--last", "1", "--names").stdout.count("deleted secret/shop/old-") >= 16
+    listed = mesos.run("audit", "--action", "approve", "--last", "1", "--names").stdout.splitlines()
+    assert listed[2:] == [f"  deleted {address}" for address in REVIEWED]
 
 
 def test_records_that_were_held_after_the_diff_stay(mesos):

@@ -426,17 +426,23 @@ class TestAFleetInTrouble:
         expect(page.locator(".report")).to_contain_text(re.compile("have changed.*nothing was deleted"))
         swap(unseen, SURPLUS[0])
 
-    def test_an_approval_names_all_that_will_go_and_needs_a_reason(self, fleet, page):
+    def test_an_approval_needs_a_reason_and_deletes_just_what_it_names(self, fleet, page):
         visit(page, f"clusters/{SHOP}")
         page.get_by_role("button", name=f"Approve {SHOP} storage").click()
         expect(page.locator("dialog li")).to_have_text(sorted(f"taskgroup/{place}" for place in SURPLUS))
         page.get_by_role("button", name="Delete 14 records").click()
         page.locator("dialog input:invalid").fill("left by the old scheduler")
+        fleet.storage.put(SHOP, "taskgroup", "shop/unseen", {})
         page.get_by_role("button", name="Delete 14 records").click()
-        becomes(lambda: len(fleet.clusters[0].stored()), 20)
+        expect(page.locator(".report .badges")).to_contain_text(re.compile("delete 14.*1 deletion held"))
+        assert len(fleet.clusters[0].stored()) == 21
+        fleet.storage.delete(SHOP, "taskgroup", "shop/unseen")
+        fleet.clusters[0].run("reconcile", "--target", "storage", expect=1)
         [entry] = eventually(lambda: api(fleet, "audit", action="approve").json()["entries"])
         assert (entry["actor"], entry["origin"]) == ("ops", "page from 127.0.0.1")
         assert entry["reason"] == "left by the old scheduler"
+        visit(page, "audit?action=approve")
+        expect(page.locator("#entries li")).to_have_count(14)
 
 
 class TestFlower:

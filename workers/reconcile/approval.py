@@ -24,7 +24,7 @@ GIVEN_HEADER = "bcs_given_at"
 
 @dataclass
 class Approval:
-    """Of one target."""
+    """Of one target. A reconciliation that approves nothing has no `keys`."""
 
     keys: Set[Key] = frozenset()
     names: dict[str, list[Key]] = field(default_factory=dict)  # for the audit log
