@@ -57,6 +57,8 @@ def fault_in_delivery(delivery: object) -> str | None:
     for kinds in (delivery.wants_snapshot, delivery.unwatched):
         if not are_words(kinds):
             return _in_place_of(kinds, "a collection of kinds")
+    if not are_words(delivery.ended):
+        return _in_place_of(delivery.ended, "a collection of keys")
     if not (delivery.identity is None or isinstance(delivery.identity, str)):
         return _in_place_of(delivery.identity, "an identity in text")
     return None

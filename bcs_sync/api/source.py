@@ -25,6 +25,9 @@ class Delivery(NamedTuple):
     unwatched: Collection[str] = ()
     # What tells this cluster from any other, from the first change on. Empty if the source may not read that.
     identity: str | None = None
+    # Deleted objects that have really ended, as a pod does. The brake holds only other deletions. A key may also come a
+    # few seconds after its deletion.
+    ended: Collection[Key] = ()
 
 
 class Source(Protocol):

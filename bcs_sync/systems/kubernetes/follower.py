@@ -19,11 +19,11 @@ from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net.http import BadStatus
 from bcs_sync.systems.kubernetes.client import KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import ApiResource, NotServed, Undiscovered, discover_at, narrowed
-from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS
+from bcs_sync.systems.kubernetes.kinds import KUBERNETES_KINDS, MADE_BY_CONTROLLERS
 from bcs_sync.systems.kubernetes.lists import Pages, PageSize, current_version, find
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.mirror import Mirror, Outbox, Workload, key_of
-from bcs_sync.systems.kubernetes.owners import Owners
+from bcs_sync.systems.kubernetes.owners import Owners, has_controller
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Slot, Task, TaskRunner, sleep, wait_until
 from bcs_sync.systems.kubernetes.troubles import FEW_NAMESPACES, Impact, Pauses, Trouble, forbidden, is_forbidden
@@ -219,7 +219,7 @@ class Follower:
         if action == "BOOKMARK" or not self._cluster.selects(key := key_of(self.kind, value)):
             return
         if action == "DELETED":
-            self._mirror.delete(key)
+            self._mirror.delete(key, has_ended=(yield from self._has_ended(key, value)))
         else:
             if self._is_owner:
                 self._owners_of(value).note(key, value)
@@ -227,6 +227,16 @@ class Follower:
         if self._touched is not None:
             self._touched.add(key)
             self._event_at = time.monotonic()
+
+    def _has_ended(self, key: Key, value: Json) -> Task[bool]:
+        if not (self._shared.outbox and (self.kind in MADE_BY_CONTROLLERS or has_controller(value))):
+            return False
+        if value["metadata"].get("deletionTimestamp") or not self._cluster.label_selector(self.kind):
+            return True
+        # One that has only left the selector comes as DELETED too, and with its former labels.
+        resource = (yield from self._discover())._replace(labels="")
+        found = yield from find(self._client, resource, *split_key(key)[1:])
+        return not found or found["metadata"].get("uid") != value["metadata"].get("uid")
 
     def _workload_of(self, value: Json) -> Task[Workload]:
         return (yield from self._owners_of(value).workload_of(value)) if self.kind == "Pod" else None

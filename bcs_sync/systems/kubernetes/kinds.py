@@ -20,6 +20,11 @@ USUAL_KINDS = {
     "HorizontalPodAutoscaler": "autoscaling",
 }
 CLUSTER_SCOPED = ("Namespace", "Node", "PersistentVolume", "StorageClass")  # of those
+# Controllers make and unmake these all the time, so the brake never holds one that has gone.
+MADE_BY_CONTROLLERS = {
+    *("Pod", "ReplicaSet", "Job", "Endpoints", "EndpointSlice", "ControllerRevision", "Node"),
+    *("Lease", "CSINode", "CSIStorageCapacity", "VolumeAttachment", "CertificateSigningRequest", "Event"),
+}
 GAME_KINDS, GAME_GROUP = ("GameDeployment", "GameStatefulSet"), "tkex.tencent.com"
 # The watcher adds this field to a pod, for the workloads above it that the pod itself does not name.
 WORKLOAD_FIELD = "_workload"

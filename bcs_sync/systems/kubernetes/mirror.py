@@ -24,6 +24,7 @@ class Outbox:
 
     changes: list[Change] = field(default_factory=list)
     unchanged: list[Key] = field(default_factory=list)
+    ended: list[Key] = field(default_factory=list)
 
 
 class Mirror:
@@ -86,12 +87,13 @@ class Mirror:
             if self._named is not None:
                 self._named.add(key)
 
-    def delete(self, key: Key) -> None:
+    def delete(self, key: Key, *, has_ended: bool) -> None:
         self._forget(key)
         if self._named:
             self._named.discard(key)
         if self._outbox:
             self._outbox.changes.append((key, None))
+            self._outbox.ended += [key] if has_ended else []
 
     def mask_problems(self) -> list[Text] | None:
         return self._masks.problems() if self._fingerprints else None

@@ -16,6 +16,10 @@ def _owners(value: Json | None) -> list[Json]:
     return [each for each in owners if each.get("controller")] or owners
 
 
+def has_controller(value: Json) -> bool:
+    return any(each.get("controller") for each in _owners(value))
+
+
 def _owner(value: Json | None, kind: str) -> str | None:
     """Its name, where that is of Kubernetes's own `kind`."""
     for owner in _owners(value):

@@ -184,7 +184,8 @@ class KubernetesSource:
 
     def _delivery(self, is_listing: bool) -> Delivery:
         outbox, problems = self._outbox, {*self._finder.problems, *self._events.problems, *self._client.login.expiring}
-        changes, unchanged, outbox.changes, outbox.unchanged = outbox.changes, outbox.unchanged, [], []
+        changes, unchanged, ended = outbox.changes, outbox.unchanged, outbox.ended
+        outbox.changes, outbox.unchanged, outbox.ended = [], [], []
         wanted = {each.kind for each in self._readers if each.is_delivered and each.wants_list}
         problems.update(*(each.problems() - self._disproved for each in self._readers))
         if self._client.login.problem:
@@ -204,6 +205,7 @@ class KubernetesSource:
             is_listing,
             unwatched=unwatched,
             identity=identity,
+            ended=ended,
         )
 
     def _awaits_events(self) -> bool:

@@ -7,9 +7,10 @@ from dataclasses import replace
 from bcs_sync.api.source import Delivery
 from bcs_sync.api.specs import Setup
 from bcs_sync.model.findings import Text
-from bcs_sync.model.keys import Key
+from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.net import zookeeper
+from bcs_sync.systems.mesos.endings import IN_SCHEDULER, Endings
 from bcs_sync.systems.mesos.exports import READS, ExportDeriver
 from bcs_sync.systems.mesos.ip_pools import IpPoolPoller
 from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS, MesosCluster
@@ -28,9 +29,11 @@ class MesosSource:
         kinds = {*setup.kinds, *READS} if EXPORT_SERVICE in setup.kinds else setup.kinds
         ensemble = zookeeper.of_cluster(setup.site, cluster)
         assert ensemble is not None
-        self._tree = SchedulerTree(
-            ensemble, zookeeper.root_of(cluster.zookeeper or ""), SCHEDULER_KINDS.intersection(kinds)
-        )
+        # Applications tell which taskgroups have ended, so they are read even where no target wants them.
+        self._hides_applications = "taskgroup" in kinds and "application" not in kinds
+        read = SCHEDULER_KINDS.intersection([*kinds, "application"] if self._hides_applications else kinds)
+        self._tree = SchedulerTree(ensemble, zookeeper.root_of(cluster.zookeeper or ""), read)
+        self._endings = Endings(IN_SCHEDULER)
         self._exports = ExportDeriver() if EXPORT_SERVICE in kinds else None
         self._pools = IpPoolPoller(setup.site, cluster) if IP_POOL_KINDS.intersection(kinds) else None
         self._opened_at = self._exported_at = time.monotonic()
@@ -41,16 +44,20 @@ class MesosSource:
 
     def poll(self, timeout: float) -> Delivery:
         changes, coverage = self._tree.poll(timeout)
+        ended = self._endings.among(changes)
+        if self._hides_applications:
+            changes = [change for change in changes if kind_of(change[0]) != "application"]
+            coverage = coverage and _without(coverage, "application")
         if self._exports:
             changes += self._derive(self._exports, changes, coverage)
             coverage = coverage and _covering_exports(coverage)
         if not self._pools:
-            return Delivery(changes, coverage)
+            return Delivery(changes, coverage, ended=ended)
         if coverage:
             self._pools.has_tried.wait(self._opened_at + _POOL_PATIENCE_SECONDS - time.monotonic())
         problems = self._pools.problems
         unwatched = IP_POOL_KINDS if problems else ()
-        return Delivery(changes + self._pools.take(), coverage, problems=problems, unwatched=unwatched)
+        return Delivery(changes + self._pools.take(), coverage, problems=problems, unwatched=unwatched, ended=ended)
 
     def close(self) -> None:
         self._tree.close()
@@ -73,6 +80,13 @@ class MesosSource:
 
 def _first(reasons: Mapping[str, Text], kinds: Collection[str]) -> Text | None:
     return next((reasons[kind] for kind in kinds if kind in reasons), None)
+
+
+def _without(coverage: Coverage, kind: str) -> Coverage:
+    incomplete, absent = (
+        {k: why for k, why in each.items() if k != kind} for each in (coverage.incomplete, coverage.absent)
+    )
+    return replace(coverage, incomplete=incomplete, absent=absent)
 
 
 def _covering_exports(coverage: Coverage) -> Coverage:

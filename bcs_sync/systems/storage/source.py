@@ -19,7 +19,9 @@ from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
 from bcs_sync.systems.gojson import too_deep
+from bcs_sync.systems.kubernetes.kinds import MADE_BY_CONTROLLERS
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
+from bcs_sync.systems.mesos.endings import IN_STORAGE, Endings
 from bcs_sync.systems.storage.client import Record, StorageClient, can_address, may_lack_namespace
 from bcs_sync.systems.storage.settings import Storage
 from bcs_sync.systems.storage.stream import ChangeStream
@@ -35,6 +37,7 @@ class StorageSource:
         self._followers = [_Follower(client, kind, self._deliveries) for kind in setup.kinds]
         self._kinds, self._selects = setup.kinds, setup.cluster.selects
         self._coverages: list[Coverage] = []
+        self._endings = Endings(IN_STORAGE)
 
     def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
         self._coverages = []
@@ -50,12 +53,15 @@ class StorageSource:
             raise delivery
         self._coverages += filter(None, [delivery.coverage])
         is_whole = len(self._coverages) == len(self._followers)
+        changes = [change for change in delivery.changes if self._selects(change[0])]
+        ended = [key for key, content in changes if content is None and kind_of(key) in MADE_BY_CONTROLLERS]
         return Delivery(
-            [change for change in delivery.changes if self._selects(change[0])],
+            changes,
             self._merged_coverage() if is_whole and delivery.coverage else None,
             wants_snapshot=self._kinds if is_whole and any(each.is_due() for each in self._followers) else (),
             problems=sorted({problem for each in self._followers for problem in each.watch_problems}, key=str),
             unwatched=[each.kind for each in self._followers if each.watch_problems],
+            ended=ended + self._endings.among(changes),
         )
 
     def close(self) -> None:
