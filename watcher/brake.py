@@ -1,151 +1,219 @@
-"""The brake: holds deletions that are seen live, once their kind has shrunk too much too fast. Pure."""
+"""The brake: holds deletions that are seen live, once their kind has shrunk too much too fast.
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+It concerns only deletions in doubt, which are those that the source does not call ended. They come in bursts. The first
+`max_count` of a burst pass at once. The rest wait here, and their objects stay in the ledger, until the burst is over
+or their kind is past the limit. If the watcher dies meanwhile, they are missing from the next snapshot and face the
+guard. The ledger keeps the window, and has each deletion in it from the moment that it is seen.
+"""
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
+import orjson
+
+from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.findings import Finding, Text
-from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.kinds import KindTraits
 from bcs_sync.model.objects import Change
 from bcs_sync.settings.tables import Guard
 
-_SAMPLES_PER_WINDOW = 100
-# A rollout may start every new object before it stops an old one.
-_LARGEST_SURGE = 2
+# A burst is over once it has lost no more for this long.
+QUIET_SECONDS = 5
+_STEPS_PER_WINDOW = 100
 
 
 class BrakeDecision(NamedTuple):
     passed: list[Change]
-    held: set[Key]
-    reasons: dict[str, Text]  # by kind
-    released: set[Key]  # deletions that were held, and may go now
+    held: dict[Key, Text]  # each with its cause
 
 
 @dataclass
-class _Sample:
-    time: float
-    size: int
-    peak: int  # until the next sample
+class _Shrinkage:
+    """How far one kind is below its largest size in the window. What has ended counts for neither."""
+
+    size: int = 0
+    losses: list[list[int]] = field(default_factory=list)  # Redis's milliseconds and a count, the oldest first
+    has_holds: bool = False
+
+    @property
+    def loss(self) -> int:
+        return sum(count for _, count in self.losses)
+
+    def lose(self, count: int, now: int, step: float) -> None:
+        if not self.losses or now - self.losses[-1][0] >= step:
+            self.losses.append([now, 0])
+        self.losses[-1][1] += count
+        self.size -= count
+
+    def regain(self, count: int) -> int:
+        """Returns how much of the loss that makes good."""
+        left = regained = max(min(count, self.loss), 0)
+        while left and left >= self.losses[-1][1]:
+            left -= self.losses.pop()[1]
+        if left:
+            self.losses[-1][1] -= left
+        return regained
 
 
 @dataclass
-class _Kind:
-    live: set[Key] = field(default_factory=set)
-    held: set[Key] = field(default_factory=set)  # by the brake or by the guard
-    samples: deque[_Sample] = field(default_factory=deque)
-    # What the brake has held for this kind's sake, and the size at which it lets go of that.
-    braked: set[Key] = field(default_factory=set)
-    former_size: int = 0
+class _Burst:
+    """Its counts are of all kinds together, less the objects that have come meanwhile."""
 
-    def note_size(self, size: int, now: float, window: float) -> None:
-        while self.samples and self.samples[0].time < now - window:
-            self.samples.popleft()
-        if self.samples and now - self.samples[-1].time < window / _SAMPLES_PER_WINDOW:
-            self.samples[-1].peak = max(self.samples[-1].peak, size)
-        else:
-            self.samples.append(_Sample(now, size, size))
-
-    def size_before(self) -> int:
-        """The size when the window began, since the end of a surge is no loss. But more than a surge is growth."""
-        first, peak = self.samples[0].size, max(each.peak for each in self.samples)
-        return first if peak <= _LARGEST_SURGE * first else peak
+    ends_at: float
+    kinds: set[str] = field(default_factory=set)
+    passed: int = 0
+    lost: int = 0
+    most_lost: int = 0
 
 
 class Brake:
-    def __init__(
-        self,
-        traits: KindTraits,
-        known: Set[Key],
-        held: Set[Key],
-        *,
-        is_any_held: Callable[[Collection[Key]], bool],
-        now: float,
-    ) -> None:
-        """`known` are all objects in the ledger. `is_any_held` asks it, since only it learns of an approval."""
-        self._traits, self._is_any_held = traits, is_any_held
-        self._kinds: defaultdict[str, _Kind] = defaultdict(_Kind)
-        for key in known:
-            kind = self._kinds[kind_of(key)]
-            (kind.held if key in held else kind.live).add(key)
-        for kind in self._kinds.values():
-            if kind.held:  # a mass deletion may have gone on through a restart
-                size = len(kind.live) + len(kind.held)
-                kind.samples.append(_Sample(now, size, size))
+    def __init__(self, ledger: Publisher, traits: KindTraits, on_window_change: Callable[[], object]) -> None:
+        self._ledger, self._traits, self._on_window_change = ledger, traits, on_window_change
+        self._judged_kinds = ledger.kinds.difference(traits.never_deleted)
+        self._unjudged: dict[Key, None] = {}
+        self._waiting: defaultdict[str, dict[Key, float]] = defaultdict(dict)  # by kind: since when, the oldest first
+        self._explained: Counter[str] = Counter()  # by kind: those in the window that turned out to have ended
+        # Derived objects wait too, in the namespaces where they would lose a part by a deletion that waits.
+        self._derived: dict[Key, bytes] = {}
+        self._namespaces: set[str] = set()
+        self._burst: _Burst | None = None
+        self._review_at = math.inf
 
-    def judge(self, changes: list[Change], guard: Guard, now: float) -> BrakeDecision:
-        exists: defaultdict[str, dict[Key, bool]] = defaultdict(dict)
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._burst or self._unjudged or self._derived)
+
+    def seconds_left(self) -> float:
+        return max(self._review_at - time.monotonic(), 0)
+
+    def delayed_kinds(self) -> set[str]:
+        return {kind for kind, keys in self._waiting.items() if keys} | set(map(kind_of, self._derived))
+
+    def delayed_keys(self) -> list[Key]:
+        return [*self._unjudged, *self._derived, *(key for keys in self._waiting.values() for key in keys)]
+
+    def delays_since(self) -> float:
+        """When the oldest deletion that waits was seen."""
+        times = [next(iter(keys.values())) for keys in self._waiting.values() if keys]
+        return -math.inf if self._unjudged else min(times, default=math.inf)
+
+    def admit(self, changes: list[Change], ended: Collection[Key], *, is_first_snapshot: bool) -> list[Change]:
+        """The changes that need no judgement. Publish them, and then call `judge`."""
+        if not (self.is_busy or any(content is None for _, content in changes)):
+            return changes
+        last, ended = dict(changes), set(ended)
+        passed: list[Change] = [(key, None) for key in ended - last.keys() if self._withdraw(key, has_ended=True)]
         for key, content in changes:
-            exists[kind_of(key)][key] = content is not None
-        decision = BrakeDecision([], set(), {}, set())
-        # Origins first, since what derives from them follows their fate.
-        names = exists.keys() - set(self._traits.never_deleted)
-        for name in sorted(names, key=lambda each: each in self._traits.origins):
-            self._judge_kind(name, exists[name], guard, now, decision)
-        decision.passed.extend(change for change in changes if not self._is_held(change[0]))
+            self._derived.pop(key, None)
+            if content is None and last[key] is None and key not in ended and kind_of(key) in self._judged_kinds:
+                self._unjudged[key] = None
+                continue
+            self._withdraw(key, has_ended=content is None)
+            if content is not None and kind_of(key) in self._traits.origins and not is_first_snapshot:
+                self._derived[key] = content
+            else:
+                passed.append((key, content))
+        return passed
+
+    def judge(self, guard: Guard, *, is_last_time: bool = False) -> BrakeDecision:
+        """Not before the first snapshot has ended, since the ledger cannot tell a kind's size until then."""
+        decision = BrakeDecision([], {})
+        if self._unjudged or (self._burst and (is_last_time or not self.seconds_left())):
+            self._review(guard, decision, is_last_time)
+        if self._derived:
+            free = [key for key in self._derived if split_key(key)[1] not in self._namespaces]
+            decision.passed.extend((key, self._derived.pop(key)) for key in free)
         return decision
 
-    def note_snapshot(self, gone: Iterable[Key], held: Set[Key]) -> None:
-        """`held` is all that the ledger holds now."""
-        for key in gone:
-            self._kinds[kind_of(key)].live.discard(key)
-        for key in held:
-            self._kinds[kind_of(key)].live.discard(key)
-            self._kinds[kind_of(key)].held.add(key)
-        for kind in self._kinds.values():
-            if kind.held and kind.held.isdisjoint(held):
-                kind.samples.clear()  # approved
-            kind.held &= held
-            kind.braked &= held
+    def _withdraw(self, key: Key, *, has_ended: bool) -> bool:
+        """True if its deletion was delayed."""
+        was_unjudged = key in self._unjudged
+        self._unjudged.pop(key, None)
+        was_waiting = self._waiting[kind_of(key)].pop(key, None) is not None
+        self._explained[kind_of(key)] += was_waiting and has_ended
+        return was_unjudged or was_waiting
 
-    def _judge_kind(
-        self, name: str, exists: Mapping[Key, bool], guard: Guard, now: float, decision: BrakeDecision
-    ) -> None:
-        kind = self._kinds[name]
-        kind.note_size(size := len(kind.live), now, guard.live_window)
-        present = {key for key, is_there in exists.items() if is_there}
-        deleted = {key for key, is_there in exists.items() if not is_there and key in kind.live}
-        kind.live |= present
-        kind.live -= deleted
-        kind.held -= present
-        if deleted and _has_shrunk(kind, guard) and kind.held and not self._is_any_held(kind.held):
-            # Approved, so that loss no longer counts.
-            kind.held, kind.braked, kind.samples = set(), set(), deque([_Sample(now, size, size)])
-        if deleted and _has_shrunk(kind, guard):
-            kind.former_size = max(kind.size_before(), kind.former_size if kind.braked else 0)
-            self._hold(deleted, kind, decision)
-            decision.reasons[name] = Finding(
-                "brake-limit",
-                before=kind.size_before(),
-                after=len(kind.live),
-                window=guard.live_window,
-                percent=guard.live_percent,
-            )
-        elif origin := self._traits.origins.get(name):
-            derived = {key for key in deleted if self._traits.origin_of(key) in self._kinds[origin].held}
-            self._hold(derived, self._kinds[origin], decision)
-        if kind.braked and len(kind.live) >= kind.former_size:
-            self._release(kind, decision)
+    def _review(self, guard: Guard, decision: BrakeDecision, is_last_time: bool) -> None:
+        now, is_first_in_line = time.monotonic(), not self.delayed_kinds() - self._traits.origins.keys()
+        # Of an object that the ledger lacks, any record is held already, or is surplus and faces the guard.
+        new = [key for key in self._ledger.present(self._unjudged) if key not in self._waiting[kind_of(key)]]
+        self._unjudged = {}
+        burst = self._burst = self._burst or _Burst(now + QUIET_SECONDS)
+        stored, window = self._window_with(new, burst, guard)
+        for key in new:
+            self._waiting[kind_of(key)][key] = now
+        if burst.lost > burst.most_lost:
+            burst.most_lost, burst.ends_at = burst.lost, now + QUIET_SECONDS
+        is_over = now >= burst.ends_at
+        causes = _causes({kind: window[kind] for kind in burst.kinds}, guard)
+        # Not at once, since the objects may be about to come back, or the source to learn that they have ended.
+        if is_over or is_last_time or now >= self.delays_since() + QUIET_SECONDS:
+            for kind, cause in causes.items():
+                window[kind].has_holds |= bool(self._waiting[kind])
+                decision.held.update(dict.fromkeys(self._waiting.pop(kind), cause))
+        elif is_first_in_line and not causes and burst.passed + len(new) <= guard.max_count:
+            burst.passed += len(new)
+            decision.passed.extend(self._release(now))
+        if is_over or not guard.brakes:
+            decision.passed.extend(self._release(now))
+        elif not causes:
+            decision.passed.extend(self._release(now - guard.live_window))
+        self._namespaces.update(split_key(key)[1] for key in new if kind_of(key) in self._traits.ingredients)
+        if self.delayed_kinds().isdisjoint(self._traits.ingredients):
+            self._namespaces.clear()
+        self._burst, self._review_at = (None, math.inf) if is_over else (burst, burst.ends_at)
+        if (text := orjson.dumps({kind: each for kind, each in window.items() if each.losses})) != stored:
+            self._ledger.set_window(text)
+            self._on_window_change()
 
-    def _hold(self, keys: set[Key], cause: _Kind, decision: BrakeDecision) -> None:
-        for key in keys:
-            self._kinds[kind_of(key)].held.add(key)
-        cause.braked |= keys
-        decision.held.update(keys)
+    def _window_with(self, new: list[Key], burst: _Burst, guard: Guard) -> tuple[bytes, dict[str, _Shrinkage]]:
+        """The window as the ledger has it, and as it is now."""
+        now, sizes, stored = self._ledger.window()
+        window = defaultdict(_Shrinkage, {kind: _Shrinkage(**each) for kind, each in orjson.loads(stored).items()})
+        length, counts = guard.live_window * 1000, Counter(map(kind_of, new))
+        for each in window.values():
+            each.losses = [loss for loss in each.losses if loss[0] > now - length]
+        burst.kinds.update(counts)
+        for kind in self._approved({kind for kind in counts if window[kind].has_holds}):
+            window[kind] = _Shrinkage()
+        for kind in burst.kinds:
+            shrinkage, size = window[kind], sizes.get(kind, 0) - len(self._waiting[kind])
+            regained = shrinkage.regain(max(size - shrinkage.size, 0) + self._explained.pop(kind, 0))
+            burst.passed, burst.lost = max(burst.passed - regained, 0), max(burst.lost - regained, 0)
+            shrinkage.size = size
+            if counts[kind]:
+                shrinkage.lose(counts[kind], now, length / _STEPS_PER_WINDOW)
+        burst.lost += len(new)
+        return stored, window
 
-    def _release(self, cause: _Kind, decision: BrakeDecision) -> None:
-        """As many objects have come as went, so they were being replaced."""
-        for key in filter(self._is_held, cause.braked):
-            self._kinds[kind_of(key)].held.remove(key)
-            decision.released.add(key)
-        cause.braked = set()
+    def _approved(self, kinds: Set[str]) -> Set[str]:
+        """Those of which nothing is held any more. Their loss has been accepted, and no longer counts."""
+        return kinds and kinds - set(map(kind_of, self._ledger.missing()))
 
-    def _is_held(self, key: Key) -> bool:
-        return key in self._kinds[kind_of(key)].held
+    def _release(self, seen_by: float) -> list[Change]:
+        released: list[Change] = []
+        for keys in self._waiting.values():
+            for key, _ in list(takewhile(lambda each: each[1] <= seen_by, keys.items())):
+                del keys[key]
+                released.append((key, None))
+        return released
 
 
-def _has_shrunk(kind: _Kind, guard: Guard) -> bool:
-    before = kind.size_before()
-    loss = before - len(kind.live)
-    return guard.live_percent is not None and loss > guard.max_count and loss * 100 > before * guard.live_percent
+def _causes(kinds: dict[str, _Shrinkage], guard: Guard) -> dict[str, Text]:
+    """By kind. Small kinds that vanish together count as one loss."""
+    shrunk = {
+        kind: each for kind, each in kinds.items() if each.loss * 100 > (each.size + each.loss) * guard.live_percent
+    }
+    if sum(each.loss for each in shrunk.values()) <= guard.max_count:
+        return {}
+    limit = {"window": guard.live_window, "percent": guard.live_percent}
+    return {
+        kind: Finding("brake-limit", None, None, before=each.size + each.loss, after=each.size, **limit)
+        for kind, each in shrunk.items()
+    }

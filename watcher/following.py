@@ -1,17 +1,24 @@
 """Follows one connection to a source: publishes what it delivers, and takes a snapshot whenever one is due."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence, Set
+from contextlib import suppress
+
+from redis import RedisError
 
 from bcs_sync.api.source import Delivery, LogEntry
+from bcs_sync.database.recorder_state import ask_recorder
+from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.fleet.sources import OpenSource
+from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL
 from bcs_sync.ledger.log import Appended, LogLedger
 from bcs_sync.ledger.publishing import HeartbeatReply, Publisher
-from bcs_sync.model.findings import Finding, Text
+from bcs_sync.model.findings import Text
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, Coverage, kind_of_scope, reason_for
 from bcs_sync.model.times import period_of
@@ -90,7 +97,7 @@ class Following:
         self._selection = cluster
         self._express, self._log_feed = ExpressLane(), LogFeed(cluster.id, ledger.log_targets, shared)
         self._history = HistoryFeed(cluster, shared, ledger)
-        self._brake: Brake | None = None  # made from the ledger when it is needed
+        self._brake = Brake(ledger, self._traits, self._save_window)
         self._identity: str | None = None
         self._missing: MissingObjects | None = None  # set while a snapshot runs
         self._due_kinds: Set[str] | None = None  # of a snapshot that waits for its slot
@@ -100,6 +107,10 @@ class Following:
         self._relisted_kinds: Collection[str] = ()  # on which the running snapshot must catch up
         # Redis's milliseconds: the last heartbeat, and the start of the last snapshot of all kinds.
         self._now = self._began = 0
+        # `wait` and `reconcile` go by the start of the last snapshot. So the ledger learns of it only once the brake
+        # has decided on every deletion that came before that snapshot's end.
+        self._told_began = 0
+        self._untold: tuple[int, float] | None = None  # a start, and the end by our own clock
         heartbeats.hurry()
 
     def step(self, source: OpenSource) -> float:
@@ -117,16 +128,21 @@ class Following:
         if self.coverage:
             # Before the end of a snapshot too, so that `wait` sees the entries that came until then.
             self._log_feed.step(source, may_wait=not (is_heartbeat or delivery.coverage))
-        self._publish(delivery)
+        self._take(delivery)
         self._history.step(is_heartbeat=is_heartbeat)
         return self._seconds_left() if self._notifies else 0
 
     def close(self) -> None:
         self._shared.slots.release(self._wake)
+        with suppress(RedisError, SyncError):
+            self._apply_brake(is_last_time=True)
         self._history.close()
 
+    def _save_window(self) -> None:
+        ask_recorder(redis_client.connect(self._shared.installation.redis_servers), [self._cluster])
+
     def _seconds_left(self) -> float:
-        return 0 if self._history.is_busy else self._heartbeats.seconds_left()
+        return 0 if self._history.is_busy else min(self._heartbeats.seconds_left(), self._brake.seconds_left())
 
     def _beat(self) -> HeartbeatReply:
         # Until the first snapshot, the source's own error says it all.
@@ -139,7 +155,7 @@ class Following:
             return self._ledger.kinds
         unserved = (kind for kind, reason in self.coverage.absent.items() if reason in self._problems)
         scopes = (*self.coverage.incomplete, *self._unwatched_kinds, *self._relisted_kinds)
-        return {*map(kind_of_scope, scopes), *unserved, *self._wanted_kinds}
+        return {*map(kind_of_scope, scopes), *unserved, *self._wanted_kinds, *self._brake.delayed_kinds()}
 
     def _note_due_snapshot(self, heartbeat: HeartbeatReply) -> None:
         if self._missing:
@@ -159,6 +175,9 @@ class Following:
         missing = ledger.missing()
         known = {key for key in self._forget_unselected(ledger.known() | missing) if kind_of(key) in kinds}
         self._missing = MissingObjects(self._traits, known, ledger.outdated_tombstones())
+        self._missing.hear_of(self._brake.delayed_keys())
+        if not self.coverage:
+            ledger.set_sizes(known - missing)
         source.begin_snapshot(known - missing - ledger.unconfirmed(), kinds)
 
     def _forget_unselected(self, known: set[Key]) -> set[Key]:
@@ -166,8 +185,6 @@ class Following:
         former = {key for key in known if kind_of(key) not in self._ledger.kinds}
         unselected = {key for key in known - former if not self._selection.selects(key)}
         self._ledger.forget(former | unselected)
-        if former or unselected:
-            self._brake = None  # their kind has not shrunk
         return known - former - unselected
 
     def _forget_by_labels(self, missing: MissingObjects) -> None:
@@ -176,60 +193,46 @@ class Following:
         unselected = [key for key, content in contents if not self._selection.selects_content(kind_of(key), content)]
         self._ledger.forget(unselected)
         missing.hear_of(unselected)
-        if unselected:
-            self._brake = None
 
-    def _publish(self, delivery: Delivery) -> None:
+    def _take(self, delivery: Delivery) -> None:
         self._wanted_kinds, self._problems = delivery.wants_snapshot, delivery.problems
         self._unwatched_kinds = delivery.unwatched
-        keys = [key for key, _ in delivery.changes]
-        express = () if delivery.is_listing else self._express.admit(keys)
-        changes, withheld = self._past_brake(delivery.changes)
-        replaced: list[bytes | None] | None = [] if self._history.wants_replaced else None
-        self._heartbeats.wake_shards(self._ledger.publish(changes, express=express, replaced=replaced))
-        self._history.note(changes, replaced)
-        self._history.note(withheld, None)
-        if self._missing and (keys or delivery.unchanged):
-            self._missing.hear_of([*keys, *delivery.unchanged])
+        changes = delivery.changes
+        if self._shared.installation.guard.brakes or self._brake.is_busy:
+            changes = self._brake.admit(changes, delivery.ended, is_first_snapshot=not self.coverage)
+        self._publish(changes, may_overtake=not delivery.is_listing)
+        if self._missing and (delivery.changes or delivery.unchanged):
+            self._missing.hear_of([*(key for key, _ in delivery.changes), *delivery.unchanged])
             self._shared.slots.keep(self._wake)
         if delivery.coverage:
             self._relisted_kinds = {*self._relisted_kinds, *delivery.coverage.incomplete}
             self._beat()
             self._finish_snapshot(delivery.coverage)
+        self._apply_brake()
         self._history.note_unwatched(delivery.unwatched, is_catching_up=self._missing is not None)
 
-    def _past_brake(self, changes: list[Change]) -> tuple[list[Change], list[Change]]:
-        """What may be published now, and the changes of objects whose deletion is held."""
-        ledger, guard, now = self._ledger, self._shared.installation.guard, time.monotonic()
-        if guard.live_percent is None:
-            self._brake = None
-            return changes, []
-        if not changes:
-            return changes, []
-        if not self._brake:
-            held = ledger.missing()
-            self._brake = Brake(
-                self._traits,
-                ledger.known() | held,
-                held,
-                is_any_held=lambda keys: not ledger.missing().isdisjoint(keys),
-                now=now,
-            )
-        decision = self._brake.judge(changes, guard, now)
-        ledger.hold({key: decision.reasons.get(kind_of(key), Finding("origin-held")) for key in decision.held})
-        passed = {key for key, _ in decision.passed}
-        withheld = [change for change in changes if change[0] not in passed]
-        return decision.passed + [(key, None) for key in decision.released], withheld
+    def _publish(self, changes: list[Change], *, may_overtake: bool = True) -> None:
+        express = self._express.admit(key for key, _ in changes) if may_overtake else ()
+        replaced: list[bytes | None] | None = [] if self._history.wants_replaced else None
+        self._heartbeats.wake_shards(self._ledger.publish(changes, express=express, replaced=replaced))
+        self._history.note(changes, replaced)
+
+    def _apply_brake(self, *, is_last_time: bool = False) -> None:
+        if not self.coverage:
+            return
+        if self._brake.is_busy:
+            passed, held = self._brake.judge(self._shared.installation.guard, is_last_time=is_last_time)
+            self._ledger.hold(held)
+            self._history.note([(key, None) for key in held], None)
+            self._publish(passed)
+        if self._untold and self._brake.delays_since() > self._untold[1]:
+            self._told_began, self._untold = self._untold[0], None
+            self._ledger.finish_snapshot(self.coverage, began=self._told_began, replan=False)
 
     def _finish_snapshot(self, coverage: Coverage) -> None:
         ledger, before, missing = self._ledger, self.coverage, self._missing or MissingObjects(self._traits)
         self._forget_by_labels(missing)
-        already_held = ledger.missing()
-        gone, held = missing.judge(self._shared.installation.guard, coverage, already_held)
-        if before is None:
-            self._brake = None  # filling the ledger was no growth
-        elif self._brake:
-            self._brake.note_snapshot(gone, already_held | held.keys())
+        gone, held = missing.judge(self._shared.installation.guard, coverage, ledger.missing())
         ledger.hold(held)
         ledger.mark_unconfirmed(missing.unconfirmed(coverage))
         # A right can also go between snapshots, and what the ledger has is then no longer kept current.
@@ -239,7 +242,9 @@ class Following:
         self._heartbeats.wake_shards(ledger.publish((key, None) for key in gone))
         # Plans have so far left alone what could not be read.
         recovered = before is not None and before.unread_scopes() - coverage.unread_scopes()
-        ledger.finish_snapshot(coverage, began=self._began, replan=bool(held or recovered))
+        self._untold = (self._began, time.monotonic()) if self._brake.delays_since() < math.inf else None
+        self._told_began = self._told_began if self._untold else self._began
+        ledger.finish_snapshot(coverage, began=self._told_began, replan=bool(held or recovered))
         self._history.finish_snapshot(coverage, lacked_any=bool(gone or held))
         if self._missing:
             self._shared.slots.release(self._wake)

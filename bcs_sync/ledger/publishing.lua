@@ -15,6 +15,19 @@ local function log_change(key, action)
     redis.call('XADD', at('changes'), 'MAXLEN', '~', CHANGES_KEPT, '*', 'key', key, 'action', action)
 end
 
+local function resize(key, by)
+    redis.call('HINCRBY', at('sizes'), key:match('^[^/]*'), by)
+end
+
+-- True if the ledger had it.
+local function drop_object(key)
+    local existed = redis.call('HDEL', at('objects'), key) == 1
+    if existed then
+        resize(key, -1)
+    end
+    return existed
+end
+
 -- With no worker, or a dead target, objects that come and go must leave nothing behind.
 local function leaves_no_trace(target, change)
     local function has(part)
@@ -44,7 +57,7 @@ local of_target = {}
 
 local function publish_deletion(change)
     drop_unconfirmed(change.key)
-    local existed = redis.call('HDEL', at('objects'), change.key) == 1
+    local existed = drop_object(change.key)
     if existed then
         log_change(change.key, 'delete')
     end
@@ -74,6 +87,9 @@ local function publish_content(change, content)
         return false
     end
     redis.call('HSET', at('objects'), change.key, content)
+    if not before then
+        resize(change.key, 1)
+    end
     log_change(change.key, before and 'update' or 'create')
     for _, target in ipairs(change.targets) do
         redis.call('SREM', at(target, 'tombstones'), change.key)
@@ -143,6 +159,21 @@ function operations.present()
     return found
 end
 
+operations.set_sizes = leading(function()
+    redis.call('DEL', at('sizes'))
+    for kind, size in pairs(args.sizes) do
+        redis.call('HSET', at('sizes'), kind, size)
+    end
+end)
+
+function operations.window()
+    return {now, redis.call('HGETALL', at('sizes')), decision('window') or '{}'}
+end
+
+operations.set_window = leading(function()
+    redis.call('HSET', at('decisions'), 'window', ARGV[3])
+end)
+
 local function hold_record(target, change)
     local moved_to = redis.call('HGET', at(target, 'moved'), change.key)
     local address = moved_to or change.key
@@ -163,7 +194,7 @@ operations.hold = leading(function()
     local holding = {}
     for _, change in ipairs(args.changes) do
         redis.call('SREM', at('unconfirmed'), change.key)
-        for _, target in ipairs(redis.call('HDEL', at('objects'), change.key) == 1 and change.targets or {}) do
+        for _, target in ipairs(drop_object(change.key) and change.targets or {}) do
             if leaves_no_trace(target, change) then
                 unqueue(target, change)
             else
@@ -213,7 +244,9 @@ end)
 
 -- For objects of a kind that is no longer read.
 operations.forget = leading(function()
-    redis.call('HDEL', at('objects'), unpack(args.keys))
+    for _, key in ipairs(args.keys) do
+        drop_object(key)
+    end
     redis.call('SREM', at('unconfirmed'), unpack(args.keys))
 end)
 

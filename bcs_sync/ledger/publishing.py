@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -217,9 +217,21 @@ class Publisher(LedgerAccess):
     def contents(self, keys: Iterable[Key]) -> Iterator[tuple[Key, bytes]]:
         return self._values(keys, "objects", per_call=_CONTENTS_PER_CALL)
 
-    def present(self, keys: Collection[Key]) -> list[Key]:
-        """Those of a few keys that the source has, as far as the ledger knows."""
-        return [Key(key.decode()) for key in self._call("present", keys=list(keys))]
+    def present(self, keys: Iterable[Key]) -> list[Key]:
+        """Those that the source has, as far as the ledger knows."""
+        return [Key(key.decode()) for chunk in in_chunks(keys) for key in self._call("present", keys=chunk)]
+
+    def set_sizes(self, known: Iterable[Key]) -> None:
+        """The ledger goes on counting by itself."""
+        self._write("set_sizes", sizes=Counter(map(kind_of, known)))
+
+    def window(self) -> tuple[int, dict[str, int], bytes]:
+        """Redis's time, the size of each kind, and the brake's window as JSON."""
+        now, sizes, window = self._call("window")
+        return now, {kind: int(size) for kind, size in by_name(sizes).items()}, window
+
+    def set_window(self, window: bytes) -> None:
+        self._write("set_window", window)
 
     def outdated_tombstones(self) -> set[Key]:
         """Those from before a long stop or a change of settings, which the next snapshot must confirm."""

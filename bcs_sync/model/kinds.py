@@ -14,6 +14,8 @@ class KindTraits:
     origins: Mapping[str, str] = field(default_factory=dict)
     # For each of these kinds: which of its objects a held one needs, as a key or as a scope such as `service/shop`.
     parents: Mapping[str, Callable[[Key], str | None]] = field(default_factory=dict)
+    # Objects of these kinds add to the derived ones of their namespace, which therefore wait while the brake decides.
+    ingredients: Collection[str] = ()
 
     def origin_of(self, key: Key) -> Key | None:
         """The object without which a derived one would not exist."""

@@ -1,7 +1,7 @@
 """Tells the taskgroups that the scheduler has ended from those that vanished while they ran. Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
@@ -27,11 +27,20 @@ IN_SCHEDULER = FieldNames("Status", "DefineInstances", "Message")
 IN_STORAGE = FieldNames("status", "instance", "message")
 
 
+def application_of(key: Key) -> Key | None:
+    """A taskgroup is called <index>.<application>.<namespace>.<cluster>.<time>."""
+    kind, namespace, name = split_key(key)
+    application = name.partition(".")[2].rsplit(".", 2)[0].removesuffix(f".{namespace}")
+    return make_key("application", namespace, application) if kind == "taskgroup" else None
+
+
 class Endings:
     def __init__(self, names: FieldNames) -> None:
         self._names = names
         self._stopped: set[Key] = set()
         self._wanted: dict[Key, int] = {}  # by application
+        # Those that we saw ask for fewer. The number alone proves nothing, since a rolling update does not keep it.
+        self._shrunk: set[Key] = set()
         # By application and index. The application's own change may come later, and explain them.
         self._vanished: defaultdict[Key, dict[int, Key]] = defaultdict(dict)
 
@@ -58,25 +67,31 @@ class Endings:
         )
 
     def _is_unwanted(self, taskgroup: Key) -> bool:
-        """Its name is <index>.<application>.<namespace>.<cluster>.<time>, and the highest indexes go first."""
-        _, namespace, name = split_key(taskgroup)
-        index, _, rest = name.partition(".")
-        application = make_key("application", namespace, rest.rsplit(".", 2)[0].removesuffix(f".{namespace}"))
-        if application not in self._wanted or not (index.isdecimal() and len(index) < 10):
+        """The highest indexes go first."""
+        application, index = application_of(taskgroup), split_key(taskgroup)[2].partition(".")[0]
+        if application is None or application not in self._wanted or not (index.isdecimal() and len(index) < 10):
             return False
-        if is_wanted := int(index) < self._wanted[application]:
-            self._vanished[application][int(index)] = taskgroup
-        return not is_wanted
+        if application in self._shrunk and int(index) >= self._wanted[application]:
+            return True
+        self._vanished[application][int(index)] = taskgroup
+        return False
 
-    def _note_application(self, key: Key, content: bytes | None) -> Iterator[Key]:
-        value = _parsed(content or b"")
+    def _note_application(self, key: Key, content: bytes | None) -> list[Key]:
+        """Returns the taskgroups whose earlier deletion it explains."""
+        value, before = _parsed(content or b""), self._wanted.pop(key, 0)
         wanted = 0 if value.get(self._names.message) == _DELETING else value.get(self._names.instances)
         if not isinstance(wanted, int):
-            self._wanted.pop(key, None)
+            self._shrunk.discard(key)
             self._vanished.pop(key, None)
-            return
-        self._wanted[key], vanished = wanted, self._vanished.get(key, {})
-        yield from [vanished.pop(index) for index in list(vanished) if index >= wanted]
+            return []
+        self._wanted[key] = wanted
+        if wanted > before:
+            self._shrunk.discard(key)
+        elif wanted < before:
+            self._shrunk.add(key)
+            vanished = self._vanished.get(key, {})
+            return [vanished.pop(index) for index in list(vanished) if index >= wanted]
+        return []
 
 
 def _parsed(content: bytes) -> dict[str, Any]:

@@ -61,6 +61,10 @@ def test_those_beyond_what_the_application_asks_for_have_ended(ended_by):
     assert ended_by(application(1), *ALL_GO) == KEYS[1:]
 
 
+def test_an_application_that_always_had_more_than_it_asks_for_ends_nothing(ended_by):
+    assert ended_by((APPLICATION, None), application(1), *ALL_GO) == []
+
+
 def test_an_application_that_is_saved_last_still_explains_them(ended_by):
     assert ended_by(*ALL_GO, application(3)) == []
     assert ended_by(application(0)) == KEYS
