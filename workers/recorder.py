@@ -118,7 +118,7 @@ class Recorder:
         self._probe_at = time.monotonic() + _PROBE_SECONDS
         if identity != state.identity:
             # Redis or the database is new, so the other may have all that it lacks.
-            self._memory.ask_recorder(clusters)
+            recorder_state.ask_recorder(self._redis, clusters)
             if state.identity:
                 state = replace(state, former_place=state.place, moved_at=clock.now(self._servers))
         recorder_state.save(self._redis, state := replace(state, identity=identity, place=self.database.place))

@@ -1,5 +1,6 @@
 """Which database is the fleet's, and how recording in it goes. The recorder notes both on the broker."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable
 from bcs_sync.model.findings import Finding, Text, from_json, to_json
 
 LOCK = "bcs:recorder"  # its holder is the recorder
+UNSAVED = "bcs:memory:unsaved"  # set: the clusters whose ledgers the recorder is to exchange with the database
+REQUESTS = "bcs:memory:requests"  # hash: how many times the recorder was `asked`, and how many it has `served`
 _STATE = "bcs:recorder:state"
 _REFUSED = "bcs:recorder:refused"  # where a worker has a file that is not the fleet's database
 _STATE_SECONDS = _MOVE_WORTH_TELLING_SECONDS = 86_400
@@ -69,3 +72,10 @@ def note_refused(client: redis.Redis, database: DatabaseSpec) -> None:
 def refused(client: redis.Redis) -> str:
     place: Any = client.get(_REFUSED)
     return place.decode() if place and place.decode() != load(client).place else ""  # unless it has taken over
+
+
+def ask_recorder(client: Any, clusters: Collection[str]) -> int:
+    """To save these clusters' memories. Gives the request's number."""
+    if clusters:
+        client.sadd(UNSAVED, *clusters)
+    return int(client.hincrby(REQUESTS, "asked", 1))

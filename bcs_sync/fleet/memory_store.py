@@ -20,7 +20,7 @@ from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry
 from bcs_sync.database import recorder_state
 from bcs_sync.database.memory import BLANK, ClusterMemory
-from bcs_sync.database.recorder_state import RecorderState, SecondDatabase
+from bcs_sync.database.recorder_state import REQUESTS, UNSAVED, RecorderState, SecondDatabase, ask_recorder
 from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.roster import (
@@ -43,8 +43,6 @@ from bcs_sync.settings.plugins import TARGETS
 _log = logging.getLogger(__name__)
 _log_once = LogOnce(_log)
 
-_UNSAVED = "bcs:memory:unsaved"  # set: the clusters whose ledgers the recorder is to exchange with the database
-_REQUESTS = "bcs:memory:requests"  # hash: how many times the recorder was `asked`, and how many it has `served`
 # After a failure, plans leave the database alone for so long, or each of many clusters would wait for it.
 _RETRY_SECONDS = 15
 _RECORDER_SECONDS = 5
@@ -88,7 +86,7 @@ class ClusterMemoryStore:
         """Before anything relies on the roster, or on these clusters' decisions. The database may be away."""
         try:
             if time.monotonic() < self._retry_at:
-                self.ask_recorder(clusters)
+                ask_recorder(redis_client.connect(self._servers), clusters)
             else:
                 self._save(clusters)
                 _log_once.clear("memory")
@@ -158,26 +156,19 @@ class ClusterMemoryStore:
         """Why this process may not use its database, if the fleet has another."""
         return self._refusal(self._load([])[0])
 
-    def ask_recorder(self, clusters: Collection[str]) -> int:
-        """Gives the request's number."""
-        client = redis_client.connect(self._servers)
-        if clusters:
-            client.sadd(_UNSAVED, *clusters)
-        return int(client.hincrby(_REQUESTS, "asked", 1))
-
     def serve(self) -> None:
         """The recorder's round. Raises DatabaseUnavailable."""
         from bcs_sync.audit import recorder
 
         client: Any = redis_client.connect(self._servers)
-        asked, served = (int(each or 0) for each in client.hmget(_REQUESTS, "asked", "served"))
+        asked, served = (int(each or 0) for each in client.hmget(REQUESTS, "asked", "served"))
         if asked != served or roster_stamp(self._servers) != self._saved[1]:
-            if clusters := [each.decode() for each in client.smembers(_UNSAVED)]:
-                client.srem(_UNSAVED, *clusters)  # first, since a request that comes meanwhile must stay
+            if clusters := [each.decode() for each in client.smembers(UNSAVED)]:
+                client.srem(UNSAVED, *clusters)  # first, since a request that comes meanwhile must stay
             self.exchange(clusters)
         recorder.deliver(self._servers, self._database)
         if asked != served:
-            client.hset(_REQUESTS, "served", asked)
+            client.hset(REQUESTS, "served", asked)
 
     def exchange(self, clusters: Collection[str]) -> list[Exception]:
         """Gives each of Redis and the database what only the other has: of the roster, and of these clusters' ledgers.
@@ -188,7 +179,7 @@ class ClusterMemoryStore:
         try:
             return self._exchange(clusters)
         except DatabaseUnavailable:
-            self.ask_recorder(clusters)
+            ask_recorder(redis_client.connect(self._servers), clusters)
             raise
 
     def _save(self, clusters: Collection[str]) -> bool:
@@ -199,8 +190,8 @@ class ClusterMemoryStore:
             return True
         except SecondDatabase:
             client: Any = redis_client.connect(self._servers)
-            number, deadline = self.ask_recorder(clusters), time.monotonic() + _RECORDER_SECONDS
-            while int(client.hget(_REQUESTS, "served") or 0) < number:
+            number, deadline = ask_recorder(client, clusters), time.monotonic() + _RECORDER_SECONDS
+            while int(client.hget(REQUESTS, "served") or 0) < number:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)

@@ -11,6 +11,7 @@
 --                       (moving.lua has the fields that say on which server the ledger is)
 --   watcher     lease   only its holder publishes
 --   objects     hash    key -> the newest bytes
+--   sizes       hash    kind -> how many of `objects` it has, from the epoch's first snapshot on
 --   unconfirmed set     objects that the last snapshot could not read; none is written. A part of `objects`
 --   decisions   hash    identity (that is trusted), trusted_at, answering (another identity; empty if none can be
 --                       read), resumed:<target> (a time), window (the brake's),

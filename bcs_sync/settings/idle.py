@@ -129,8 +129,8 @@ def _of_own_tables(settings: Settings) -> Idle:
     for provider, table in settings.providers.items():
         if not table.include or "*" in table.exclude:
             yield provider, Finding("idle-provider")
-    if settings.guard.live_percent is None:
-        yield from given(settings.guard, "guard", ["live_window"], Finding("idle-needs", setting="live_percent"))
+    if not settings.guard.brakes:
+        yield from given(settings.guard, "guard", ["live_window"], Finding("idle-brake-off"))
     if not settings.notify.urls:
         yield from given(settings, "", ["notify"], Finding("idle-needs", setting="urls"))
     if settings.redis_sentinel and not settings.redis_sentinel.password:

@@ -60,8 +60,12 @@ class Guard(Table):
 
     max_count: Annotated[Whole, Field(ge=0), Effect.LIVE, MustAgree] = 10
     max_percent: Annotated[Number, Field(ge=0, le=100), Effect.LIVE, MustAgree] = 30
-    live_percent: Annotated[Annotated[Number, Field(ge=0, lt=100)] | None, Effect.LIVE, MustAgree] = None
+    live_percent: Annotated[Number, Field(ge=0, le=100), Effect.LIVE, MustAgree] = 50
     live_window: Annotated[Number, Field(ge=1, le=86_400), Effect.LIVE, MustAgree] = 300
+
+    @property
+    def brakes(self) -> bool:
+        return self.live_percent < 100
 
 
 class History(Table):

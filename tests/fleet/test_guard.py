@@ -45,7 +45,7 @@ def test_keys_that_were_pending_are_held_like_any_others(fleet, keep_redis):
 
 
 def test_thresholds_of_zero_hold_every_inferred_deletion_and_no_witnessed_one(fleet):
-    fleet.settings["guard"] = {"max_count": 0, "max_percent": 0}
+    fleet.settings["guard"] = {"max_count": 0, "max_percent": 0, "live_percent": 100}
     mesos = fleet.add_cluster(targets=["storage"])
     mesos.launch("shop", "web", 40)
     mesos.launch("shop", "cart", 2)
@@ -73,7 +73,7 @@ def is_held_by_the_brake(mesos):
 
 def test_a_live_mass_deletion_stays_held_through_a_restart_with_an_empty_redis_until_approved(fleet):
     # The guard alone would let every one of them go.
-    fleet.settings["guard"] = {"max_percent": 100, "live_percent": 50}
+    fleet.settings["guard"] = {"max_percent": 100}
     mesos = fleet.add_cluster(targets=["storage"])
     mesos.launch("shop", "web", 40)
     fleet.start_roles()
@@ -83,7 +83,7 @@ def test_a_live_mass_deletion_stays_held_through_a_restart_with_an_empty_redis_u
     mesos.launch("shop", "cart", 1)
     mesos.reconcile()
     kept = set(mesos.stored())
-    assert len(kept) > 20
+    assert len(kept) > 30
     assert any("cart" in name for name in kept)
 
     fleet.run("pause")

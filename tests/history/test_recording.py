@@ -143,9 +143,10 @@ def test_a_held_object_is_missing_until_it_returns(past_in_a_file):
     assert past.changes("a") == [("found",), ("missing",), ("created",)]
 
 
-def test_a_deletion_that_the_brake_holds_ends_the_span_when_it_is_seen(past_in_a_file):
+def test_a_deletion_that_the_brake_holds_ends_the_span(past_in_a_file, monkeypatch):
     past = past_in_a_file
-    past.settings = past.settings.model_copy(update={"guard": Guard(live_percent=50, max_count=0)})
+    monkeypatch.setattr("watcher.brake.QUIET_SECONDS", 0)
+    past.settings = past.settings.model_copy(update={"guard": Guard(max_count=0)})
     assert past.ledger.lead()
     heartbeats = Mock(seconds_left=lambda: 1)
     following = Following(reader_spec(past.settings), past.shared, past.ledger, heartbeats, lambda: None)
@@ -157,9 +158,8 @@ def test_a_deletion_that_the_brake_holds_ends_the_span_when_it_is_seen(past_in_a
     before = moment()
     deliver(gone("a"), pod("b", "10.0.0.2"), gone("b"))
     after = moment()
-    assert len(past.ledger.missing()) == 2
     deliver(pod("c", "10.0.0.3"), pod("d", "10.0.0.4"))
-    assert not past.ledger.missing()
+    assert len(past.ledger.missing()) == 2
     following.close()
     assert past.names(since=before, until=before) == ["a", "b"]
     assert past.names(since=after) == ["c", "d"]

@@ -6,13 +6,12 @@ from typing import Any
 import orjson
 
 from bcs_sync.api import KindTraits, Placement, SourceSpec
-from bcs_sync.model.keys import Key, kind_of, make_key, split_key
+from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.objects import scope_of
+from bcs_sync.systems.mesos.endings import FINISHED, application_of
 from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS, MesosCluster
 
 HEARTBEAT_FIELDS = frozenset({"UpdateTime", "LastUpdateTime", "lastUpdateTime"})
-# Not "Lost": such a taskgroup may well be running still.
-_FINISHED = ("Finish", "Failed", "Killed", "Error")
 
 
 def of_taskgroup(group: Any) -> Placement:
@@ -23,7 +22,7 @@ def of_taskgroup(group: Any) -> Placement:
         group.get("HostName", ""),
         tasks[-1].get("AgentIPAddress", "") if tasks else "",
         [task.get("Image", "") for task in tasks],
-        has_finished=group.get("Status") in _FINISHED,
+        has_finished=group.get("Status") in FINISHED,
     )
 
 
@@ -34,7 +33,7 @@ def of_reported_taskgroup(group: Any) -> Placement:
         group.get("hostName", ""),
         group.get("hostIP", ""),
         [each.get("image", "") for each in group.get("containerStatuses") or ()],
-        has_finished=group.get("status") in _FINISHED,
+        has_finished=group.get("status") in FINISHED,
     )
 
 
@@ -45,24 +44,20 @@ def _ip_of(task: Any) -> Any:
         return None
 
 
-def _application_of(key: Key) -> Key | None:
-    """A taskgroup is called <index>.<application>.<namespace>.<cluster>.<time>."""
-    kind, namespace, name = split_key(key)
-    return make_key("application", namespace, ".".join(name.split(".")[1:-3])) if kind == "taskgroup" else None
-
-
 def _beside_taskgroup(kind: str) -> Callable[[Key], str | None]:
     """Its labels went with it, so any service of its namespace may be one that leads to it."""
     return lambda key: scope_of(kind, split_key(key)[1]) if kind_of(key) == "taskgroup" else None
 
 
-PARENTS = {"application": _application_of, **{kind: _beside_taskgroup(kind) for kind in ("service", "endpoint")}}
+PARENTS = {"application": application_of, **{kind: _beside_taskgroup(kind) for kind in ("service", "endpoint")}}
 
 SOURCE = SourceSpec(
     open="bcs_sync.systems.mesos.source:MesosSource",
     kinds=lambda _: {*SCHEDULER_KINDS, EXPORT_SERVICE, *IP_POOL_KINDS},
     cluster=MesosCluster,
-    traits=KindTraits(never_deleted=IP_POOL_KINDS, origins={EXPORT_SERVICE: "service"}, parents=PARENTS),
+    traits=KindTraits(
+        never_deleted=IP_POOL_KINDS, origins={EXPORT_SERVICE: "service"}, parents=PARENTS, ingredients=("taskgroup",)
+    ),
     placements={"taskgroup": of_taskgroup},
     heartbeat_fields=HEARTBEAT_FIELDS,
     autoscaler="bcs_sync.systems.mesos.autoscaler.rounds:MesosScaler",

@@ -15,9 +15,7 @@ cluster:
 
 # The settings file, key for key. Without a target, records go to the embedded store.
 # It becomes a ConfigMap, so give each secret as a file, such as `token_file: /secrets/bcs/token`.
-settings:
-  guard:
-    live_percent: 50
+settings: {}
 
 # The same, for the tables of plugins. The chart cannot check these.
 pluginSettings: {}
