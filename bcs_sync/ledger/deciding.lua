@@ -52,13 +52,16 @@ local function restore_identity(identity, read_at)
     end
 end
 
+-- In a ledger that is older than the copy, a tombstone is no approval, and an object may be from before its hold.
 local function restore_holds(target, copy)
+    local is_older, is_outdated = copy.read_at > operations.read_at(), may_be_outdated() or meta('awaits_snapshot')
     for hold, addresses in pairs(copy.holds[target] or {}) do
         local replaces = cjson.decode(hold).replaces
         for _, address in ipairs(addresses) do
-            local has_tombstone = redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
-            if not has_tombstone and (replaces or not is_present(address)) then
+            local is_approved = not is_older and redis.call('SISMEMBER', at(target, 'tombstones'), address) == 1
+            if not is_approved and (replaces or is_outdated or not is_present(address)) then
                 redis.call('HSETNX', at(target, 'holds'), address, hold)
+                redis.call('SREM', at(target, 'tombstones'), address)
             end
         end
     end

@@ -1,0 +1,59 @@
+"""How holds begin and end in the ledger."""
+
+import pytest
+
+from bcs_sync.ledger.planning import PlanReport
+from bcs_sync.ledger.syncing import Result
+from tests.support.ledger import A, B, Ledger
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def ledger(redis):
+    ledger = Ledger(redis.url)
+    for key in (A, B):
+        worker = ledger.sending(key)
+        worker.settle([Result(key, done=True, digest="1")])
+        worker.release()
+    return ledger
+
+
+def let_time_pass(ledger):
+    now = ledger.view.source().now
+    eventually(lambda: ledger.view.source().now > now)
+
+
+def test_a_hold_shows_before_any_plan_with_its_newest_cause(ledger):
+    ledger.watcher.hold({B: "first"})
+    let_time_pass(ledger)
+    ledger.watcher.hold({A: "second"})
+    state = ledger.view.target("storage")
+    assert (state.held, state.held_because) == ({"secret": 2}, {"secret": "second"})
+
+
+def test_hearing_again_that_a_held_object_is_gone_deletes_nothing(ledger):
+    ledger.watcher.hold({A: "it shrank"})
+    ledger.watcher.publish([(A, None), (B, None)])
+    assert (ledger.watcher.missing(), ledger.planner().members("tombstones")) == ({A}, {B})
+
+
+def test_an_object_that_returns_ends_only_its_own_hold(ledger):
+    ledger.watcher.hold({A: "it shrank", B: "it shrank"})
+    ledger.watcher.publish([(A, b"1")])
+    assert ledger.view.holds("storage").keys() == {B}
+
+
+def test_a_plan_ends_no_hold_that_began_after_it_read_the_object(ledger):
+    planner = ledger.planner()
+    ledger.watcher.hold({A: "it shrank"})
+    planner.end_holds({A: "returned"})
+    assert ledger.view.holds("storage").keys() == {A}
+
+
+def test_derived_records_wait_until_a_plan_has_seen_a_new_hold(ledger):
+    worker = ledger.worker()
+    ledger.watcher.hold({A: "it shrank"})
+    assert not worker.take(1).is_planned
+    let_time_pass(ledger)
+    ledger.planner().finish(PlanReport())
+    assert worker.take(1).is_planned
