@@ -1,6 +1,6 @@
 """`retire`: deals with the records of a cluster, a target or a kind that is no longer synced."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,6 +9,7 @@ from redis import RedisError
 
 from bcs_sync.api import Cluster
 from bcs_sync.audit.entries import COMMAND, AuditedError, Entry, local_caller
+from bcs_sync.audit.holds import auditing_holds
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.cli.retired_records import PacedTarget, open_records, require_unpaused
 from bcs_sync.database.memory import ClusterMemory, target_of
@@ -23,6 +24,7 @@ from bcs_sync.ledger import clock
 from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.reading import LedgerView, SourceState
 from bcs_sync.model.findings import Finding, Text, text_of
+from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.selection import is_one_id
 from bcs_sync.model.words import counted, suggestion
@@ -100,7 +102,7 @@ def retire(
         if is_partial:
             memories.retire(name, lambda memory, now: memory.without(chosen, now, keep=keep))
             for variant, kinds in chosen.items():
-                _recount(fleet, name, target_of(variant), kinds)
+                _tell_ledger(fleet, name, target_of(variant), kinds=kinds)
             report.end("They stay, and `status` no longer names them." if keep else "Done.")
         else:
             memories.retire(name, lambda _, now: ClusterMemory.forgotten(now))
@@ -111,10 +113,21 @@ def retire(
             done.append(Finding("records-stay"))
 
 
-def _recount(fleet: Fleet, name: str, target: str, kinds: Iterable[str] = ()) -> None:
-    """`status` has its counts of records from the last plan."""
-    with suppress(RedisError, SyncError):
-        PlanLedger(fleet.redis_servers, name, target).recount(kinds)
+def _tell_ledger(
+    fleet: Fleet, name: str, target: str, *, kinds: Collection[str] = (), addresses: Collection[Key] = ()
+) -> None:
+    """Ends the holds on what was retired. `status` has its counts of records from the last plan."""
+    route, store = fleet.routes.get((name, target)), memory_store(fleet.installation)
+    with suppress(RedisError, SyncError), auditing_holds(fleet.redis_servers, name, target):
+        ledger = PlanLedger(fleet.redis_servers, name, target)
+        store.recall([name])  # Redis may have lost the holds
+        ledger.retire_holds(
+            each
+            for each in ledger.holds(target, with_dormant=True)
+            if not route or each in addresses or (kind_of(each) in kinds and not route.owns(each))
+        )
+        ledger.recount(kinds)
+        store.recall([name])
 
 
 def _require_one_id(name: str) -> None:
@@ -200,7 +213,7 @@ def retire_unselected(
                 done.append(Finding("retired-unselected", count=len(addresses), counts=counts))
         report.add(route.name, len(addresses), detail=f" ({counts})")
         if purge:
-            _recount(fleet, cluster.id, route.name)
+            _tell_ledger(fleet, cluster.id, route.name, addresses=addresses)
     report.end("" if purge else "Nothing was changed. Add --purge to delete them.")
 
 

@@ -57,13 +57,18 @@ local of_target = {}
 
 local function publish_deletion(change)
     drop_unconfirmed(change.key)
+<<<<<<< Updated upstream
     local existed = drop_object(change.key)
     if existed then
+=======
+    if redis.call('HDEL', at('objects'), change.key) == 1 then
+>>>>>>> Stashed changes
         log_change(change.key, 'delete')
     end
     for _, target in ipairs(change.targets) do
         -- To hear again that a missing object is gone releases nothing.
-        if not of_target[target].is_held(change.key) or existed and end_hold(target, change.key, 'deleted') then
+        local is_held = of_target[target].is_held(change.key)
+        if not is_held or is_replacement_held(target, change.key) and end_hold(target, change.key, 'deleted') then
             if leaves_no_trace(target, change) then
                 unqueue(target, change)
             else

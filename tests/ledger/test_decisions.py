@@ -74,6 +74,25 @@ def test_a_hold_that_no_plan_has_seen_comes_back_unless_its_object_did(ledger):
     assert ledger.view.holds("storage") == {A: before[A]}
 
 
+@pytest.mark.parametrize("snapshot_comes_first", [False, True])
+def test_a_hold_comes_back_to_a_ledger_from_before_it(ledger, snapshot_comes_first):
+    ledger.watcher.publish([(A, b"1")])
+    ledger.planner().record_listing({A: "digest"})
+    keep(ledger)
+    backup = {name: ledger.redis.dump(name) for name in ledger.redis.keys("bcs:{C}:*") if b"watcher" not in name}
+    ledger.watcher.hold({A: "it shrank"})
+    keep(ledger)
+    ledger.redis.flushall()
+    for name, value in backup.items():
+        ledger.redis.restore(name, 0, value)
+    ledger.redis.hset("bcs:{C}:meta", "server", "another")
+    assert ledger.watcher.lead()
+    steps = [lambda: keep(ledger), lambda: ledger.watcher.publish([(A, None)])]
+    for step in reversed(steps) if snapshot_comes_first else steps:
+        step()
+    assert (ledger.watcher.missing(), ledger.redis.exists("bcs:{C}:storage:tombstones")) == ({A}, 0)
+
+
 def test_an_emptied_ledger_drops_what_it_took_from_a_stranger(ledger):
     ledger.watcher.identify("ours")
     keep(ledger)

@@ -57,5 +57,5 @@ def test_a_target_without_kinds_gives_way_to_its_variant():
 
 
 def test_a_later_version_is_refused():
-    with pytest.raises(SyncError, match="version 3"):
-        ClusterMemory.decode(BEFORE.encode() | {"version": 3})
+    with pytest.raises(SyncError, match="version 4"):
+        ClusterMemory.decode(BEFORE.encode() | {"version": 4})

@@ -64,7 +64,10 @@ class Recorded:
         self.feed = HistoryFeed(self.settings.clusters[0], self.shared, self.ledger)
         self.publish(*objects)
         unseen = self.ledger.known() - {key for key, _ in objects}
-        (self.ledger.mark_unconfirmed if incomplete else self.ledger.hold)(unseen)
+        if incomplete:
+            self.ledger.mark_unconfirmed(unseen)
+        else:
+            self.ledger.hold(dict.fromkeys(unseen, "too many"))
         self.feed.finish_snapshot(Coverage(dict.fromkeys(incomplete, "forbidden")), lacked_any=bool(unseen))
 
     def publish(self, *changes):
