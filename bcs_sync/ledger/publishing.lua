@@ -57,12 +57,7 @@ local of_target = {}
 
 local function publish_deletion(change)
     drop_unconfirmed(change.key)
-<<<<<<< Updated upstream
-    local existed = drop_object(change.key)
-    if existed then
-=======
-    if redis.call('HDEL', at('objects'), change.key) == 1 then
->>>>>>> Stashed changes
+    if drop_object(change.key) then
         log_change(change.key, 'delete')
     end
     for _, target in ipairs(change.targets) do
