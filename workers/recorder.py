@@ -1,4 +1,4 @@
-"""The recorder: the one loop that takes memories, audit entries and the history to the database.
+"""The recorder: the one loop that takes memories, audit entries, evidence and the history to the database.
 
 Every worker of the control pool has one, on a thread. The one that holds the lock records, and the others stand by.
 """
@@ -19,6 +19,7 @@ from bcs_sync.database import recorder_state
 from bcs_sync.database.probing import probe, search_for_damage
 from bcs_sync.database.recorder_state import RecorderState
 from bcs_sync.database.spec import DatabaseUnavailable
+from bcs_sync.evidence import recorder as evidence
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.routes import Installation
 from bcs_sync.history.recorder import drain, expire_some
@@ -31,6 +32,7 @@ _log_once = LogOnce(logging.getLogger(__name__))
 
 _EXPIRY_SECONDS = 600
 _PROBE_SECONDS = 5
+_EVIDENCE_QUEUES_PER_SECOND = 20
 # A search for damage takes at most this long, and the next waits for this many times as long as it took.
 _DAMAGE_SECONDS, _DAMAGE_PAUSES = 2, 500
 
@@ -44,7 +46,9 @@ class Recorder:
         self._lock = self._redis.lock(recorder_state.LOCK, LEASE_SECONDS + 1, blocking=False, thread_local=False)
         self._others_lock_ends: float | None = None
         self._is_refused = False
+        self._clusters: Collection[str] = ()
         self._unstored: list[Entry] = []  # while the database is away, in case Redis loses them too
+        self._evidence_at = self._idle_evidence_at = 0.0
         self._drain_at = self._expire_at = self._probe_at = self._search_for_damage_at = 0.0
 
     def run_once(self, clusters: Collection[str]) -> bool:
@@ -61,6 +65,7 @@ class Recorder:
             self._lock.release()
             with suppress(DatabaseUnavailable):
                 self._memory.serve()
+                evidence.drain(self._servers, self.database, self._clusters)
 
     def record(self, clusters: Collection[str]) -> bool:
         """One round. Only one that ends without a failure ends the error that `status` shows."""
@@ -71,6 +76,7 @@ class Recorder:
             queue.put_back(self._servers, self._unstored)  # only now, since a probe may wait long
             self._memory.serve()
             self._unstored = []
+            self._drain_evidence(clusters)
             has_more = self._drain(clusters) | self._expire()
             if is_probing:
                 self._search_for_damage()
@@ -136,10 +142,20 @@ class Recorder:
             self._drain_at = time.monotonic() + recorder_state.round_seconds(len(clusters)) - 1
         return has_more
 
+    def _drain_evidence(self, clusters: Collection[str]) -> None:
+        """Each second in a small fleet. With 500 clusters it is every 25 s, since `report` reads what waits too."""
+        self._clusters = clusters
+        if (now := time.monotonic()) >= self._evidence_at:
+            evidence.drain(self._servers, self.database, clusters, if_idle=(if_idle := now >= self._idle_evidence_at))
+            self._evidence_at = now + len(clusters) / _EVIDENCE_QUEUES_PER_SECOND
+            self._idle_evidence_at = now + _PROBE_SECONDS if if_idle else self._idle_evidence_at
+
     def _expire(self) -> bool:
         if time.monotonic() < self._expire_at:
             return False
         now = clock.now(self._servers)
-        if is_done := expire_some(self.database, now - self.database.keep_days * 86_400) & expire(self.database, now):
+        before = now - self.database.keep_days * 86_400
+        is_done = expire_some(self.database, before) & evidence.expire_some(self.database, before)
+        if is_done := is_done & expire(self.database, now):
             self._expire_at = time.monotonic() + _EXPIRY_SECONDS
         return not is_done

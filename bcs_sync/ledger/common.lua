@@ -21,12 +21,15 @@
 --                       database (the identity of that database)
 --   changes     stream  key and action of the latest changes, never content
 --   history     hash    what waits for the database; see history/queue.lua
+--   evidence    zset    reconciliations and lapses that wait for the database, by time; see evidence/queue.lua
 --
 -- Per target
 --   state       hash    has_listing, baseline, context, context_error, down, probe_at, planned_epoch, planned_at,
 --                       report, plan_error, plan_failing_since, plan_retry_at, paused, written_at,
 --                       under an election standby_reason, election_failed, has_other_writer and turn_until,
 --                       fresh_at (the target holds all that the source held then), followed_since (without a gap),
+--                       first_led_at, watched_at, reconciled_at, queued_names (of repairs, in `evidence`),
+--                       stale_since (0 if before this ledger) and stale_worst (of a lapse that is not queued yet),
 --                       held_at (when the watcher last began a hold that no plan has seen)
 --   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
 --                       hold anything. No entry means no record.
@@ -338,6 +341,10 @@ local function want_plan(target, time)
     if due > 1 then
         redis.call('ZREMRANGEBYRANK', plans, 0, due - 2)
     end
+end
+
+local function queue_evidence(target, time, values)
+    redis.call('ZADD', at('evidence'), time, cjson.encode({target, time, unpack(values)}))
 end
 
 local function drop_written(target, address)

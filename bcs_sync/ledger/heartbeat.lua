@@ -4,6 +4,11 @@
 local IDLE_PROBE_MS = 10000
 -- In one heartbeat.
 local OVERDUE_CHECKED = 50
+-- A target that keeps lagging leaves one lapse in the evidence for each such time.
+local LAPSE_MS = 300000
+
+-- Only more than this is a lapse, since staleness grows between two heartbeats even while all is well.
+local usual_staleness
 
 local function claim_plan_wake(target)
     -- Without a snapshot, all that a plan can do is fill `written` for the first time.
@@ -50,11 +55,29 @@ local function earliest_overdue(target)
     return earliest(at(target, 'overdue'))
 end
 
+local function note_watching(target)
+    local since = tonumber(state(target, 'watched_at')) or 0
+    if now - since > usual_staleness then
+        queue_evidence(target, now, {'UNWATCHED', since, now - since})
+    end
+    redis.call('HSET', at(target, 'state'), 'watched_at', now)
+end
+
+-- Staleness is highest just before `fresh_at` moves up.
+local function note_staleness(target, since, worst, fresh_at)
+    if now - fresh_at > usual_staleness and fresh_at - since < LAPSE_MS then
+        redis.call('HSET', at(target, 'state'), 'stale_since', since, 'stale_worst', worst)
+    else
+        queue_evidence(target, now, {'STALE', since, worst})
+        redis.call('HDEL', at(target, 'state'), 'stale_since', 'stale_worst')
+    end
+end
+
 -- Moves `fresh_at` up to the oldest change that the target still lacks.
 local function note_freshness(target, is_followed)
     local fields = at(target, 'state')
-    local since, fresh_at, paused, down, plan_error =
-        unpack(redis.call('HMGET', fields, 'followed_since', 'fresh_at', 'paused', 'down', 'plan_error'))
+    local since, fresh_at, paused, down, plan_error, stale_since, stale_worst = unpack(redis.call('HMGET', fields,
+        'followed_since', 'fresh_at', 'paused', 'down', 'plan_error', 'stale_since', 'stale_worst'))
     if not (is_followed and is_planned(target)) then
         redis.call('HDEL', fields, 'followed_since')
         return
@@ -68,7 +91,13 @@ local function note_freshness(target, is_followed)
     local oldest = math.min(earliest_overdue(target) or math.huge, select(2, queued(target, args.shards)))
     -- What was marked until a gap ended may have happened at any time in that gap.
     if oldest > tonumber(since) then
-        redis.call('HSET', fields, 'fresh_at', math.max(math.min(oldest, now), tonumber(fresh_at) or 0))
+        local before = tonumber(fresh_at) or 0
+        fresh_at = math.max(math.min(oldest, now), before)
+        redis.call('HSET', fields, 'fresh_at', fresh_at)
+        if stale_since or now - before > usual_staleness then
+            local worst = math.max(tonumber(stale_worst) or 0, now - before)
+            note_staleness(target, tonumber(stale_since) or before, worst, fresh_at)
+        end
     end
 end
 
@@ -76,10 +105,14 @@ operations.heartbeat = leading(function()
     if meta('coverage') and may_be_outdated() then
         return fenced('fenced-failover')
     end
+    usual_staleness = math.min(2000 + now - (tonumber(meta('seen_at')) or now), 5000)
     redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'upstream_watchers', args.upstream_watchers)
-    local plans, probes = {}, {}
+    local plans, probes, has_source = {}, {}, source_is_followed()
     for _, target in ipairs(args.planned) do
         record_turn(target)
+        if has_source and not args.unfollowed[target] then
+            note_watching(target)
+        end
         if claim_plan_wake(target) then
             table.insert(plans, target)
         end
@@ -87,7 +120,6 @@ operations.heartbeat = leading(function()
             table.insert(probes, target)
         end
     end
-    local has_source = source_is_followed()
     for _, target in ipairs(args.targets) do
         note_freshness(target, has_source and not args.unfollowed[target])
     end

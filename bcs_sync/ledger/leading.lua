@@ -150,7 +150,10 @@ function operations.lead()
             redis.call('UNLINK', at(target, 'failed'))
         end
         redis.call('HDEL', at(target, 'state'), 'plan_error', 'plan_failing_since', 'plan_retry_at', 'followed_since')
-        redis.call('HSETNX', at(target, 'state'), 'fresh_at', now)
+        redis.call('HSETNX', at(target, 'state'), 'first_led_at', now)
+        if redis.call('HSETNX', at(target, 'state'), 'fresh_at', now) == 1 then
+            redis.call('HSET', at(target, 'state'), 'stale_since', 0)
+        end
         want_plan(target, now)
         record_turn(target)
     end

@@ -14,6 +14,7 @@ local HANDED_OVER = {
     holds = 'HSET',
     ['hold-notes'] = 'HSET',
     history = 'HSET',
+    evidence = 'ZADD',
     memory = 'HSET',
     log = 'ZADD',
     logged = 'ZADD',

@@ -102,6 +102,7 @@ def _freshness(seen: Observation) -> Iterator[Metric]:
 def _work_done(seen: Observation) -> Iterator[Metric]:
     installation = seen.scope.installation
     writes = CounterMetricFamily("bcs_sync_writes", "Records sent to the target.", labels=(*_PAIR, "outcome"))
+    drift = CounterMetricFamily("bcs_sync_drift", "Records that had drifted, and were repaired.", labels=_PAIR)
     events = CounterMetricFamily("bcs_sync_events", "Events sent or dropped.", labels=(*_PAIR, "outcome"))
     keys = CounterMetricFamily("bcs_sync_dns_keys", "Keys changed in etcd.", labels=("cluster", "operation"))
     reconciled = GaugeMetricFamily(
@@ -112,13 +113,14 @@ def _work_done(seen: Observation) -> Iterator[Metric]:
             counts = LedgerView(installation.redis_servers, each.cluster.id).counts(target)
             for outcome in _OUTCOMES:
                 writes.add_metric((each.cluster.id, target, outcome), counts.get(outcome, 0))
+            drift.add_metric((each.cluster.id, target), counts.get("drifted", 0))
             takes_log = installation.target_spec(target).takes_log(each.cluster)
             for outcome, name in (("sent", log.SENT), ("dropped", log.DROPPED)) if takes_log else ():
                 events.add_metric((each.cluster.id, target, outcome), counts.get(name, 0))
             for operation in ("put", "delete") if target == "dns" else ():
                 keys.add_metric((each.cluster.id, operation), counts.get(f"keys {operation}", 0))
             reconciled.add_metric((each.cluster.id, target), (state.planned_at or 0) / 1000)
-    yield from (writes, events, keys, reconciled)
+    yield from (writes, drift, events, keys, reconciled)
     yield GaugeMetricFamily("bcs_sync_reconcile_interval_seconds", "The setting.", installation.reconcile_interval)
 
 

@@ -102,6 +102,29 @@ def test_the_journal_has_a_routine_repair_but_no_routine_look(mesos):
     assert journal_of(mesos)[0] == newest
 
 
+def test_the_report_and_the_metric_have_the_drift_but_not_the_first_fill(mesos):
+    drift(mesos)
+    reconcile_routinely(mesos)
+    [row] = json.loads(mesos.run("report", "--target", "storage", "--json").stdout)
+    assert (row["repaired"], [each["key"] for each in row["drift"]]) == (1, ["service/shop/web"])
+    assert row["reconciliations"] >= 2
+    assert re.search(r"storage +update +service/shop/web\n", mesos.run("report").stdout)
+    assert f'bcs_sync_drift_total{{cluster="{mesos.id}",target="storage"}} 1.0' in mesos.fleet.metrics().text
+
+
+def test_the_report_takes_no_change_on_its_way_for_drift(mesos):
+    refuse_writes(mesos)
+    mesos.save("service/shop/web", SERVICE)
+    eventually(lambda: mesos.run("failed", expect=None).returncode == 1)
+    ledger_of(mesos.fleet).zadd(f"bcs:{{{mesos.id}}}:storage:plans", {"1": 1})
+
+    def row():
+        return json.loads(mesos.run("report", "--target", "storage", "--json").stdout)[0]
+
+    eventually(lambda: row()["compared"])
+    assert row()["repaired"] == 0
+
+
 def test_the_journal_has_a_routine_failure(mesos):
     mesos.fleet.storage.fault = lambda each: mesos.id in each.path and storage_refusal()
     ledger_of(mesos.fleet).zadd(f"bcs:{{{mesos.id}}}:storage:plans", {"1": 1})

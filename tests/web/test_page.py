@@ -199,6 +199,15 @@ class TestAHealthyFleet:
         page.get_by_role("link", name="← bcs-sync").click()
         expect(page.locator("#reconciliations .events > li").first).to_contain_text(f"create taskgroup/shop/{WEB_1}")
 
+    def test_the_report_names_a_repair_as_text(self, fleet, page):
+        fleet.storage.put(GAME, "taskgroup", f"game/{HOSTILE}", {})
+        fleet.run("reconcile", "--cluster", GAME, "--target", "storage")
+        visit(page, "report")
+        page.get_by_label("Cluster", exact=True).fill(GAME)
+        page.keyboard.press("Enter")
+        expect(page.locator("#figures tbody tr")).to_have_count(2)
+        expect(page.locator("#drift")).to_contain_text("taskgroup/game/<img src=x onerror=alert(1)>")
+
     def test_the_focus_stays_on_a_button_through_its_action_and_refreshes(self, page):
         visit(page, f"clusters/{GAME}")
         page.get_by_role("button", name=f"Pause {GAME} cmdb").focus()
@@ -369,7 +378,7 @@ class TestAFleetInTrouble:
             return [(each["id"], each["nodes"][0]["html"]) for each in found], is_too_wide
 
         shop = f"clusters/{SHOP}"
-        views = ["", "audit", "search?q=node-1", f"{shop}/diff", f"{shop}/objects/secret"]
+        views = ["", "report", "audit", "search?q=node-1", f"{shop}/diff", f"{shop}/objects/secret"]
         with opened(browser, fleet, **options) as page:
             page.evaluate(AXE_SCRIPT)
             for view in [*views, f"{shop}/objects/service/shop/web", shop]:
@@ -390,7 +399,7 @@ class TestAFleetInTrouble:
     def test_no_sentence_stays_english_in_chinese(self, browser, fleet):
         shop = f"clusters/{SHOP}"
         with opened(browser, fleet, locale="zh-CN") as page:
-            for view in ("", shop, f"{shop}/diff", "audit", f"{shop}/objects/service/shop/web"):
+            for view in ("", shop, f"{shop}/diff", "audit", "report", f"{shop}/objects/service/shop/web"):
                 visit(page, view)
                 expect(page.locator(".sentence").first).to_be_attached()
                 assert page.locator(".sentence[lang=en]").all_text_contents() == [], view

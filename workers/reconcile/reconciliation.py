@@ -14,6 +14,7 @@ from redis import RedisError
 from bcs_sync.api.errors import TargetError
 from bcs_sync.audit.holds import auditing_holds
 from bcs_sync.errors import SyncError
+from bcs_sync.evidence.queue import EvidenceQueue
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.memory_store import ClusterMemoryStore, memory_store
 from bcs_sync.fleet.targets import OpenTarget, can_recognize, objecting_target, targets_with_records
@@ -145,6 +146,7 @@ class Reconciliation:
             drifted - self._ledger.newly_listed,
             lambda keys, since: self._ledger.unwritten_since(keys, since) if self._writes else set(),
         )
+        self._note_evidence(listing, repairs, drifted & found, report)
         report = replace(report, unkept=self._unkept(source.coverage, listing))
         report = self._finish(repairs, desired, report, repaired=set() if is_first_listing else drifted & changed)
         self._wake()
@@ -257,6 +259,17 @@ class Reconciliation:
         ledger.set_tombstone(repairs.delete)
         ledger.permit_replacing(repairs.replace)
         ledger.mark(repairs.mark)
+
+    def _note_evidence(self, listing: TargetListing, repairs: Repairs, drifted: set[Key], report: PlanReport) -> None:
+        # A first fill has no last plan to drift from, and other settings may read a record differently.
+        if drifted and report.settings != self._ledger.last_report().settings:
+            drifted = set()
+        EvidenceQueue(self._target.redis_servers, self._target.cluster.id).note(
+            self._target.name,
+            compared=len(listing.digests) + len(repairs.plan.create),
+            repaired={action: addresses & drifted for action, addresses in repairs.by_action().items()},
+            held=len(repairs.holds),
+        )
 
     def _wake(self) -> None:
         for shard in self._ledger.shards_to_wake():

@@ -161,6 +161,28 @@ def _audit(
     raise typer.Exit(audit(fleet, query, with_names=names, as_json=as_json))
 
 
+@_command("report", epilog=examples("report --since 7d", "report --since 2026-03-01 --until 2026-03-08 --csv"))
+def _report(
+    config: Config = None,
+    cluster: Cluster = None,
+    target: Target = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="In ISO 8601, or an age such as 7d.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Likewise.")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, max=10**9, help="List only the newest N.")] = None,
+    as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """Show how stale each target was, what drifted, and when nobody watched. Exits 1 if incomplete."""
+    from bcs_sync.cli.report import show
+    from bcs_sync.report.evidence import report_period
+
+    if as_json and as_csv:
+        raise typer.BadParameter("it cannot go with --json", param_hint="--csv")
+    most = limit or (10_000 if as_json or as_csv else 200)
+    found = report_period(any_fleet(config), since=since, until=until, cluster=cluster, target=target, limit=most)
+    raise typer.Exit(show(found, limit=most, is_limit_given=bool(limit), as_json=as_json, as_csv=as_csv))
+
+
 @_command("autoscalers", epilog=examples("autoscalers", "autoscalers --samples | grep shop/web"))
 def _autoscalers(
     config: Config = None,

@@ -23,6 +23,7 @@ from bcs_sync.model.times import parse_time
 from bcs_sync.model.words import suggestion
 from bcs_sync.report import history
 from bcs_sync.report.comparison import compare
+from bcs_sync.report.evidence import report_period
 from bcs_sync.report.explanation import explanations
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
@@ -104,6 +105,19 @@ def diff(fleet: Fleet, *, cluster: str, target: str | None = None) -> Json:
 
 def explain(fleet: Fleet, *, cluster: str, key: str) -> Json:
     return explanations(_scope(fleet, cluster), Selection.parse(key))[0]
+
+
+def evidence(
+    fleet: Fleet,
+    *,
+    since: str | None = None,
+    until: str | None = None,
+    cluster: str | None = None,
+    target: str | None = None,
+) -> Json:
+    found = report_period(fleet, since=since, until=until, cluster=cluster, target=target, limit=_NAMES_SHOWN)
+    cut = [Finding("report-cut", limit=_NAMES_SHOWN)] if found.is_cut else []
+    return {"rows": found.rows, "warnings": [*cut, *found.doubts]}
 
 
 def timeline(fleet: Fleet, *, cluster: str, key: str) -> Json:

@@ -48,6 +48,7 @@ _QUESTIONS: dict[str, tuple[Callable[..., Json], SharedWork]] = {
     "kinds": (answers.kinds, _OF_CLUSTERS),
     "held": (answers.held, _LOOKUPS),
     "objects": (answers.objects, _LOOKUPS),
+    "report": (answers.evidence, _LOOKUPS),
     "timeline": (answers.timeline, _LOOKUPS),
     "audit": (answers.audit, _LOOKUPS),
     "failure": (lambda fleet, task: app.backend.failure_of(task), _LOOKUPS),

@@ -9,6 +9,7 @@ import { h, show, submitted, valueOf } from "./dom.js";
 import { kindView, objectView } from "./object.js";
 import { overview } from "./overview.js";
 import { badge, heading, trail } from "./parts.js";
+import { reportView } from "./report.js";
 import { searchView } from "./search.js";
 import { askAgain, fleet, followPulse, forgetUnused, outdated } from "./server.js";
 import { ago, language, preference, t } from "./words.js";
@@ -23,6 +24,7 @@ function viewAt(address) {
   const { path: [first, cluster, part, ...key], query } = address;
   if (!first) return overview(address);
   if (first === "search") return searchView(query);
+  if (first === "report") return reportView(query);
   if (first === "audit") return auditView(query);
   if (first === "clusters" && cluster) {
     if (!part) return clusterView(cluster);
@@ -68,6 +70,7 @@ function header({ path: [first], query }) {
       h("a.brand", { href: "#/" }, h("img", { src: "sync/icon.svg", alt: "", width: 24, height: 24 }), "bcs-sync"),
       h("nav", { "aria-label": t("Views") }, [
         h("a", { href: "#/", "aria-current": !first && "page" }, t("Overview")),
+        h("a", { href: "#/report", "aria-current": first === "report" && "page" }, t("Report")),
         h("a", { href: "#/audit", "aria-current": first === "audit" && "page" }, t("Audit log")),
         h("a", { href: "workers" }, t("Workers")),
         h("a", { href: "tasks" }, t("Tasks")),

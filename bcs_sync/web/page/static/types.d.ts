@@ -9,6 +9,7 @@ interface Routes {
   diff: Diff;
   explain: Explanation;
   timeline: Timeline;
+  report: { rows: ReportRow[]; warnings: string[] };
   search: SearchResults;
   audit: { entries: AuditEntry[]; errors: string[]; notes: string[]; retention: string };
 }
@@ -177,6 +178,16 @@ interface Timeline {
   spans: Span[];
   gaps: Gap[];
   warnings: string[];
+}
+
+interface ReportRow extends Record<"reconciliations" | "compared" | "repaired" | "held", number> {
+  cluster: string;
+  target: string;
+  worst_staleness_seconds: number | null;
+  unwatched_seconds: number | null;
+  from: string | null;
+  drift: { time: string; action: Change; key: string }[];
+  unwatched: { from: string; until: string }[];
 }
 
 interface SearchResults {
