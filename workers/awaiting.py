@@ -86,8 +86,8 @@ def _why_not_written(route: Route, state: TargetState, still: float) -> Finding 
         return Finding("waits-paused", *route.pair)
     if not state.has_turn:
         return Finding("waits-standing-by", reason=state.standby_reason or Finding("watcher-stalled"))
-    if state.down:
-        return Finding("waits-down", error=state.down)
+    if error := state.down or (not state.planned and state.plan_error):
+        return Finding("waits-down", error=error)
     if still > _STALLED_SECONDS:
         if state.throttled:
             return Finding("waits-throttled", error=state.throttled)

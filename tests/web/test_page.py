@@ -443,7 +443,7 @@ class TestAFleetInTrouble:
         page.locator("dialog input:invalid").fill("left by the old scheduler")
         fleet.storage.put(SHOP, "taskgroup", "shop/unseen", {})
         page.get_by_role("button", name="Delete 14 records").click()
-        expect(page.locator(".report .badges")).to_contain_text(re.compile("delete 14.*1 deletion held"))
+        expect(page.locator(".report .badges")).to_contain_text(re.compile("deleted 14.*1 deletion held"))
         assert len(fleet.clusters[0].stored()) == 21
         fleet.storage.delete(SHOP, "taskgroup", "shop/unseen")
         fleet.clusters[0].run("reconcile", "--target", "storage", expect=1)

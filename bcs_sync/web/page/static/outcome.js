@@ -8,6 +8,7 @@ import { count, named, plural, t } from "./words.js";
 /** @import { Tone } from "./parts.js" */
 
 export const CHANGES = /** @type {const} */ (["create", "update", "delete"]);
+const DONE = { create: "created", update: "updated", delete: "deleted" };
 
 /** @param {Outcome} outcome */
 const heldIn = (outcome) => sum(Object.values(outcome.held ?? {}));
@@ -19,9 +20,9 @@ export function toneOf(outcome) {
   return waiting || heldIn(outcome) || unreadable || warnings?.length || isDryRun ? "warn" : "good";
 }
 
-/** @param {Change} change @param {number} [n] */
-export const changeBadge = (change, n) =>
-  h(`span.badge.${change}`, {}, named(change), n !== undefined && ` ${count(n)}`);
+/** @param {Change} change @param {number} [n] @param {string} word */
+export const changeBadge = (change, n, word = change) =>
+  h(`span.badge.${change}`, {}, named(word), n !== undefined && ` ${count(n)}`);
 
 /** @param {Outcome} outcome @param {number} unfolded how many names are shown without a click */
 export function describe(outcome, unfolded = Infinity) {
@@ -31,8 +32,8 @@ export function describe(outcome, unfolded = Infinity) {
   const isPlan = outcome.create !== undefined;
   return [
     (label || !isPlan) && h("p", {}, label, " ", sentence(trouble || summary)),
-    folded(unwritten.map((key) => [h("span.verb", {}, t("waits")), " ", objectLink(cluster, key)]), waiting, unfolded),
     isPlan && repairs(outcome, unfolded),
+    folded(unwritten.map((key) => [h("span.verb", {}, t("waits")), " ", objectLink(cluster, key)]), waiting, unfolded),
     warnings.map((warning) => h("p.warn", {}, sentence(warning))),
   ];
 }
@@ -47,21 +48,25 @@ const folded = (names, total, unfolded) =>
 function repairs(outcome, unfolded) {
   const { cluster, repaired, unreadable, waiting, dry_run: isDryRun } = outcome;
   const counts = outcome.written ?? outcome; // only an operator's request waits for its writes
+  const wordOf = (/** @type {Change} */ change) => (outcome.written ? DONE[change] : change);
   const total = sum(CHANGES.map((change) => counts[change] ?? 0)), held = heldIn(outcome);
   const names = CHANGES.flatMap((change) =>
     (repaired?.[change] ?? []).map((
       key,
-    ) => [h(`span.verb.${change}`, {}, named(change)), " ", objectLink(cluster, key)])
+    ) => [h(`span.verb.${change}`, {}, named(wordOf(change))), " ", objectLink(cluster, key)])
   );
   const isClean = !held && !unreadable && !outcome.error;
   return [
     h("p.badges", {}, [
-      CHANGES.map((change) => Boolean(counts[change]) && changeBadge(change, counts[change])),
+      CHANGES.map((change) => Boolean(counts[change]) && changeBadge(change, counts[change], wordOf(change))),
       !total && !waiting && (isClean ? badge("good", named("in sync")) : badge("plain", t("nothing repaired"))),
       held > 0 && badge("warn", plural("{n} deletion held", "{n} deletions held", { n: held })),
       !!unreadable && badge("warn", t("{n} unreadable", { n: unreadable })),
       isDryRun && badge("plain", t("a dry run: nothing is written")),
     ]),
+    Object.entries(outcome.held_because ?? {}).map(([kind, cause]) =>
+      h("p.muted", {}, t("{kind} is held:", { kind }), " ", sentence(cause))
+    ),
     folded(names, total, unfolded),
   ];
 }
