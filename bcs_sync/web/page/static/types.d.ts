@@ -115,6 +115,7 @@ interface Outcome extends Partial<Record<Change, number>> {
   held?: Record<string, number>;
   unreadable?: number;
   dry_run?: boolean;
+  held_because?: Record<string, string>;
   written?: Record<Change, number>;
   waiting?: number;
   unwritten?: string[];
