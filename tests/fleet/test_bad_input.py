@@ -12,7 +12,7 @@ def test_odd_names_reach_their_own_records_and_no_other(mesos):
     places = [each.split("/") for each in neighbours] + [["shop", name] for name in ODD_NAMES]
     places += [[name, f"in {number}"] for number, name in enumerate(ODD_NAMES)]
     for namespace, name in places:
-        mesos.save(f"application/{namespace}/web/{name}", named(namespace, name))
+        mesos.save(f"application/{namespace}/web/{name}", named(namespace, name) | {"Status": "Killed"})
     for number, name in enumerate(["a/b", "../a", "..", "a/"]):
         mesos.save(f"application/shop/web/bad{number}", named("shop", name))
     mesos.settle()

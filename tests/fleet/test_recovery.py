@@ -168,6 +168,7 @@ def test_the_records_of_a_forbidden_node_stay_until_it_can_be_read_again(fleet):
 
 
 def test_the_number_of_shards_changes_with_work_pending(fleet):
+    fleet.settings["guard"] = {"live_percent": 100}
     mesos = fleet.add_cluster(targets=["storage"])
     gone = mesos.launch("shop", "web", 30)[:20]
     worker = fleet.start("worker")

@@ -11,6 +11,7 @@ from bcs_sync.demo import samples
 from bcs_sync.demo.scheduler import SchedulerStandIn
 from bcs_sync.fleet.sources import open_source
 from bcs_sync.fleet.targets import open_target
+from bcs_sync.model.keys import kind_of
 from bcs_sync.settings.whole import Settings
 from bcs_sync.testing import SourceContract, TargetContract
 from tests.support import kubernetes as k8s
@@ -18,6 +19,7 @@ from tests.support.dns import endpoint
 from tests.support.kube_target import NODE, SHOP, WEB, key_of
 from tests.support.routes import reader_spec, route_of
 from tests.support.servers import Etcd
+from tests.support.waiting import eventually
 
 
 def as_object(value):
@@ -99,6 +101,13 @@ class BuiltInSource(SourceContract):
         return int(json.loads(content)["metadata"]["labels"]["version"])
 
 
+def polled_until(source, field):
+    """All deliveries up to the first that has this field."""
+    deliveries = []
+    eventually(lambda: deliveries.append(source.poll(0.02)) or getattr(deliveries[-1], field))
+    return deliveries
+
+
 class TestZooKeeperSource(BuiltInSource):
     kinds = {"service"}
 
@@ -123,6 +132,17 @@ class TestZooKeeperSource(BuiltInSource):
     def remove(self, name):
         self.scheduler.delete(f"service/shop/{name}")
 
+    def test_a_scale_down_ends_a_taskgroup_although_no_target_wants_applications(self):
+        self.kinds, (kept, gone) = {"taskgroup"}, self.scheduler.launch("shop", "web", 2)
+        with closing(self.open()) as source:
+            source.begin_snapshot((), self.kinds)
+            deliveries = polled_until(source, "coverage")
+            self.scheduler.save("application/shop/web", samples.application("shop", "web", [kept]))
+            self.scheduler.delete(f"application/shop/web/{gone}")
+            deliveries += polled_until(source, "ended")
+        assert deliveries[-1].ended == [f"taskgroup/shop/{gone}"]
+        assert {kind_of(key) for each in deliveries for key, _ in each.changes} == {"taskgroup"}
+
 
 class TestStorageSource(BuiltInSource):
     kinds = {"Pod"}
@@ -144,6 +164,14 @@ class TestStorageSource(BuiltInSource):
 
     def remove(self, name):
         self.storage.delete("BCS-K8S-40001", "Pod", f"shop/{name}")
+
+    def test_a_deleted_pod_has_ended(self):
+        key = self.put("web", 1)
+        with closing(self.open()) as source:
+            source.begin_snapshot((), self.kinds)
+            polled_until(source, "coverage")
+            self.remove("web")
+            assert polled_until(source, "ended")[-1].ended == [key]
 
 
 class TestKubernetesSource(BuiltInSource):

@@ -60,6 +60,25 @@ def test_the_api_server_leaves_out_excluded_namespaces_names_and_labels(api, tmp
     assert b"".join(answers).count(b'"test":"server"') == 1
 
 
+@pytest.mark.parametrize("selector", [{}, dict.fromkeys(("Pod", "ReplicaSet"), "tier!=batch")], ids=["all", "some"])
+def test_what_controllers_make_has_ended_unless_it_only_left_the_selector(api, tmp_path, selector):
+    shop, kinds = api.namespace(), ["Pod", "ReplicaSet", "ConfigMap"]
+    pods, sets = [k8s.pod(shop, name, "node-a") for name in "ab"], [k8s.workload("ReplicaSet", shop, n) for n in "ab"]
+    written, owned = config_map(shop, "written"), k8s.resource("v1", "ConfigMap", shop, "owned", owner=sets[0])
+    for each in (*pods, *sets, written, owned):
+        api.create(each)
+    cluster = cluster_of(api, tmp_path, kinds=kinds, namespaces=[shop], label_selectors=selector)
+    with closing(Reader(cluster, set(kinds))) as reader:
+        reader.snapshot()
+        for each in (pods[1], sets[1]):
+            api.patch(each, {"metadata": {"labels": {"tier": "batch"}}})
+        for each in (pods[0], sets[0], written, owned):
+            api.delete(each)
+        reader.until(lambda: len(reader.objects) == (0 if selector else 2))
+    ended = {key for each in reader.deliveries for key in each.ended}
+    assert ended == {f"Pod/{shop}/a", f"ReplicaSet/{shop}/a", f"ConfigMap/{shop}/owned"}
+
+
 def test_a_pattern_of_namespaces_keeps_the_nodes_and_its_own_namespaces(api, tmp_path):
     shop, other = api.namespace(), api.namespace()
     api.create(config_map(shop, "a"))
