@@ -8,6 +8,7 @@ from sqlalchemy import func, select, update
 
 from bcs_sync.cli.report import show
 from bcs_sync.database.connection import transaction
+from bcs_sync.database.probing import require_usable
 from bcs_sync.database.spec import DatabaseSpec, DatabaseUnavailable
 from bcs_sync.database.tables import lapses, reconciliations, repairs, routes
 from bcs_sync.errors import SyncError
@@ -163,6 +164,14 @@ def test_a_replaced_database_puts_the_answer_in_doubt(evidence):
     evidence.settings.database.file.unlink()
     evidence.record()
     assert evidence.doubts() == ["evidence-lacking"]
+
+
+def test_sqlite_takes_no_row_for_damage(evidence):
+    evidence.note(update={A})
+    evidence.stand_still(HOUR, "watched_at", "fresh_at")
+    evidence.beat()
+    evidence.record()
+    assert require_usable(evidence.settings.database, seconds=10)
 
 
 def test_a_fleet_that_keeps_up_has_no_lapse(evidence):

@@ -23,10 +23,12 @@ def upgrade() -> None:
         *_columns(f"began fresh_at watched_at reconciled_at held {totals}", BigInteger),
         PrimaryKeyConstraint("id"),
     )
+    # Without a rowid the key's columns must come first, or the `quick_check` of SQLite 3.40 calls the table damaged.
     op.create_table(
         "reconciliations",
-        *_columns("route compared repaired held", Integer),
+        *_columns("route", Integer),
         *_columns(f"time {totals}", BigInteger),
+        *_columns("compared repaired held", Integer),
         PrimaryKeyConstraint("route", "time"),
         sqlite_with_rowid=False,
     )
@@ -40,9 +42,10 @@ def upgrade() -> None:
     )
     op.create_table(
         "lapses",
-        *_columns("until since worst", BigInteger),
-        *_columns("route", Integer),
         *_columns("kind", SmallInteger),
+        *_columns("until", BigInteger),
+        *_columns("route", Integer),
+        *_columns("since worst", BigInteger),
         PrimaryKeyConstraint("kind", "until", "route"),
         sqlite_with_rowid=False,
     )
