@@ -89,7 +89,7 @@ class LedgerAccess:
 
     def holds(self, target: str, *, with_dormant: bool = False) -> dict[Key, Hold]:
         holds = ((address, decode_hold(address, text)) for address, text in self._scan(target, "holds"))
-        return {address: hold for address, hold in holds if with_dormant or not hold.is_dormant}
+        return {address: hold for address, hold in holds if with_dormant or not hold.dormant_since}
 
     def missing(self) -> set[Key]:
         """The objects for which any target's holds wait. None of them is among the `known`."""

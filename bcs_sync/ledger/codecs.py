@@ -33,7 +33,8 @@ def from_fields(kind: type[_Value], stored: Mapping[str, Any]) -> _Value:
 def decode_hold(address: Key, text: bytes) -> Hold:
     stored = orjson.loads(text)
     objects = (*stored.get("keys", ()), *([address] if "own" in stored else ()))
-    return Hold(_load_cause(stored["cause"]), stored["since"], "replaces" in stored, objects, "dormant" in stored)
+    cause, dormant_since = _load_cause(stored["cause"]), stored.get("dormant", 0)
+    return Hold(cause, stored["since"], "replaces" in stored, objects, dormant_since)
 
 
 def by_name(reply: list[Any]) -> dict[str, Any]:

@@ -35,9 +35,9 @@
 --                       hold anything. No entry means no record.
 --   written_at  hash    address -> when the target last confirmed a write; always a part of `written`
 --   tombstones  set     the only addresses that a sync may delete
---   holds       hash    address -> what waits for approval, as JSON: cause, since, and if they apply replaces, dormant,
---                       own (the object of that name is missing) and keys (other missing objects that ask for it).
---                       No held address has a tombstone, and no missing object is in `objects`.
+--   holds       hash    address -> what waits for approval, as JSON: cause, since, and if they apply replaces,
+--                       dormant (since when), own (the object of that name is missing) and keys (other missing
+--                       objects that ask for it). No held address has a tombstone.
 --   hold-notes  hash    "<time> <began, or how it ended> <address>" -> the hold, until the audit log has its whole burst
 --   permits     hash    address -> what its next write may delete in order to make it again; by default nothing
 --   altered     hash    address -> the digests that were sent and that the target kept, and how they differ

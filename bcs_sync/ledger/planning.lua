@@ -173,24 +173,13 @@ operations.hold = leased(for_each_key(function(address, _, each)
     end
 end))
 
--- The listing cannot show a record that a sync is just making. Another plan must look.
-local function awaits_record(address, shard)
-    if redis.call('ZSCORE', at(target, 'taken', shard), address) then
-        redis.call('HSETNX', at(target, 'late'), address, now)
-        return true
-    elseif redis.call('SISMEMBER', at(target, 'touched'), address) == 1 then
-        want_plan_after(target, now + 1)
-        return true
-    end
-end
-
 -- The plan may have read an object that has gone since.
 local function has_newer_holds()
     return (tonumber(state(target, 'held_at')) or 0) >= args.began
 end
 
-operations.end_holds = leased(for_each_key(function(address, shard, each)
-    if each.why == 'approved' or not (has_newer_holds() or each.why == 'gone' and awaits_record(address, shard)) then
+operations.end_holds = leased(for_each_key(function(address, _, each)
+    if each.why == 'approved' or not has_newer_holds() then
         end_hold(target, address, each.why)
     end
 end))
@@ -199,10 +188,13 @@ operations.retire_holds = for_each_key(function(address)
     end_hold(target, address, 'retired')
 end)
 
-operations.set_dormant = leased(for_each_key(function(address)
+operations.set_dormant = leased(for_each_key(function(address, shard)
     local known = hold_on(target, address)
-    if known then
-        known.dormant = args.is_dormant or nil
+    -- The listing cannot show a record that a sync is just making.
+    local may_be_new = redis.call('SISMEMBER', at(target, 'touched'), address) == 1
+        or redis.call('ZSCORE', at(target, 'taken', shard), address)
+    if known and not (args.is_dormant and may_be_new) then
+        known.dormant = args.is_dormant and now or nil
         store_hold(target, address, known)
     end
 end))

@@ -167,7 +167,7 @@ class PlanLedger(TaskAccess):
     def end_holds(self, why: Mapping[Key, str]) -> None:
         """It deletes nothing. A tombstone or a permit ends its hold by itself."""
         for chunk in in_chunks(why.items()):
-            self._call("end_holds", keys=[{**self._routed(address), "why": each} for address, each in chunk])
+            self._call("end_holds", keys=[{"key": address, "why": each} for address, each in chunk])
 
     def retire_holds(self, addresses: Iterable[Key]) -> None:
         """It needs no lease."""

@@ -20,8 +20,8 @@ class Hold(NamedTuple):
     replaces: bool = False  # the record would be deleted and made again
     # The objects that the watcher saw go, or found missing. A hold that a plan began names none.
     objects: tuple[Key, ...] = ()
-    # Its record is outside the selection for now, so it is neither shown nor approved.
-    is_dormant: bool = False
+    # While its record is outside the selection or the listing, it is kept, but neither shown nor approved.
+    dormant_since: int = 0
 
 
 def causes_by_kind(holds: Mapping[Key, Hold]) -> dict[str, Text]:

@@ -42,6 +42,7 @@ def scene(tmp_path_factory, zookeeper):
         names = mesos.launch("shop", "web", 3)
         mesos.launch("game", "lobby", 17)
         mesos.save("service/shop/web", samples.exported_service("shop", "web"))
+        mesos.save("secret/shop/web", samples.companions("shop", "web")["secret"])
         fleet.start_roles()
         fleet.settle()
         fleet.stop()
@@ -51,6 +52,7 @@ def scene(tmp_path_factory, zookeeper):
                 fleet.storage.delete(f"BCS-K8S-4000{number}", "Pod", f"lost{number}/web-{index}")
         for name in names:
             mesos.delete(f"application/shop/web/{name}")
+        mesos.delete("secret/shop/web")
         fleet.settings["guard"] = {"max_count": 0, "max_percent": 0}
         fleet.start_roles()
         becomes(lambda: len(fleet.found("deletions-held", count=3)), 5)
@@ -89,6 +91,14 @@ def test_a_hold_and_its_cause_outlast_the_exclusion_of_its_target(narrowed):
     assert (hold.values["reason"].code, len(narrowed.mesos.stored())) == ("guard-limit", 20)
 
 
+def test_a_hold_outlasts_a_listing_that_lacks_its_record(narrowed):
+    mesos, storage = narrowed.mesos, narrowed.fleet.storage
+    storage.delete(mesos.id, "secret", "shop/web")
+    assert mesos.reconcile()["storage"]["held"] == {"taskgroup": 3}
+    storage.put(mesos.id, "secret", "shop/web", {})
+    assert mesos.reconcile()["storage"]["held"] == {"secret": 1, "taskgroup": 3}
+
+
 def test_retiring_a_kind_ends_its_holds(narrowed):
     assert held(narrowed.fleet, narrowed.retired["id"]) == {"cmdb": {}}
 
@@ -109,9 +119,9 @@ def test_held_taskgroups_keep_their_application_service_and_backends(narrowed):
     mesos = narrowed.mesos
     mesos.delete("application/shop/web")
     mesos.delete("service/shop/web")
-    expected = {"application": 1, "exportservice": 1, "service": 1, "taskgroup": 3}
+    expected = {"application": 1, "exportservice": 1, "secret": 1, "service": 1, "taskgroup": 3}
     becomes(lambda: held(narrowed.fleet, mesos.id), {"storage": expected})
     mesos.reconcile()
     assert len(mesos.stored("exportservice")["shop/web"]["ports"][0]["backends"]) == 3
     mesos.reconcile("--allow-deletes")
-    assert [len(mesos.stored(kind)) for kind in expected] == [1, 0, 0, 17]
+    assert [len(mesos.stored(kind)) for kind in expected] == [1, 0, 0, 0, 17]

@@ -50,6 +50,22 @@ def test_a_plan_ends_no_hold_that_began_after_it_read_the_object(ledger):
     assert ledger.view.holds("storage").keys() == {A}
 
 
+def test_an_object_that_was_never_sent_leaves_no_hold(ledger):
+    ledger.watcher.publish([("secret/n/new", b"1")])
+    ledger.watcher.hold({"secret/n/new": "it shrank"})
+    assert (ledger.view.holds("storage"), ledger.view.target("storage").pending) == ({}, 0)
+
+
+@pytest.mark.parametrize("is_settled", [False, True])
+def test_a_hold_stays_shown_if_its_record_was_sent_after_the_listing(ledger, is_settled):
+    worker, planner = ledger.sending(A, b"2"), ledger.planner()
+    ledger.watcher.hold({A: "it shrank", B: "it shrank"})
+    if is_settled:
+        worker.settle([Result(A, done=True, digest="2")])
+    planner.set_dormant([A, B], is_dormant=True)
+    assert ledger.view.holds("storage").keys() == {A}
+
+
 def test_derived_records_wait_until_a_plan_has_seen_a_new_hold(ledger):
     worker = ledger.worker()
     ledger.watcher.hold({A: "it shrank"})

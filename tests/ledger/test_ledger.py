@@ -5,7 +5,7 @@ import pytest
 from bcs_sync.errors import SyncError
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.deciding import Controls
-from bcs_sync.ledger.planning import PlanLedger, PlanReport
+from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.syncing import Failure, Result, ShardLedger
 from bcs_sync.model.objects import Coverage
@@ -248,33 +248,3 @@ def test_requests_for_a_plan_do_not_pile_up(ledger):
     for began in range(300):
         ledger.watcher.finish_snapshot(Coverage(), began=began, replan=True)
     assert len(ledger.plans_ahead()) == 1
-
-
-class TestAHeldObjectWhoseRecordIsNotListed:
-    @staticmethod
-    def plan(ledger, planner):
-        planner.record_listing({})
-        planner.end_holds({A: "gone"})
-        planner.finish(PlanReport())
-        return ledger.watcher.missing()
-
-    def test_is_dropped_if_it_was_never_sent(self, ledger):
-        ledger.watcher.publish([(A, b"1")])
-        ledger.watcher.hold({A: "it shrank"})
-        assert self.plan(ledger, ledger.planner()) == set()
-
-    def test_stays_while_a_sync_has_it_and_a_plan_follows_the_write(self, ledger):
-        worker = ledger.sending(A)
-        ledger.watcher.hold({A: "it shrank"})
-        assert self.plan(ledger, ledger.planner()) == {A}
-        ledger.redis.delete("bcs:{C}:storage:plans")  # the one that the hold asked for
-        worker.settle([Result(A, done=True, digest="1")])
-        assert len(ledger.plans_ahead()) == 1
-
-    def test_stays_if_it_was_written_after_the_listing_and_a_plan_follows(self, ledger):
-        worker = ledger.sending(A)
-        ledger.watcher.hold({A: "it shrank"})
-        planner = ledger.planner()
-        worker.settle([Result(A, done=True, digest="1")])
-        assert self.plan(ledger, planner) == {A}
-        assert len(ledger.plans_ahead()) == 1

@@ -6,7 +6,7 @@ that a sync has sent since the plan began, so the ledger leaves those alone.
 
 import logging
 from dataclasses import replace
-from itertools import chain, filterfalse, islice
+from itertools import chain, islice
 from typing import Any
 
 from redis import RedisError
@@ -35,6 +35,7 @@ from workers.reconcile.repairs import LedgerFacts, Repairs, decide_repairs
 _log = logging.getLogger(__name__)
 
 _SAMPLE = 100  # of the skipped objects, and of the repaired records, in a report
+_UNLISTED_MS = 86_400_000
 _NOT_READ = {"skipped": Finding("source-not-read")}
 _HOLDS_UNKNOWN = Finding("holds-unknown")
 
@@ -227,7 +228,7 @@ class Reconciliation:
         desired = desire(chain(objects, standing), convert, moved, self._target.precedence)
         self._holds = ledger.holds(self._target.name, with_dormant=True)
         holds = {address: hold for address, hold in self._holds.items() if self._target.owns(address)}
-        missing = {key: address for address, hold in holds.items() for key in hold.objects}
+        missing = {key: address for address in holds.keys() & listing.digests for key in holds[address].objects}
         desired.leave_alone(missing, unconfirmed, self._target.precedence)
         # In this order, since a finished write goes from the first two to the third.
         tombstones, permits, touched = ledger.members("tombstones"), ledger.permits(), ledger.members("touched")
@@ -250,11 +251,13 @@ class Reconciliation:
 
     def _apply(self, repairs: Repairs) -> None:
         ledger, self.applied = self._ledger, repairs
-        dormant = {address for address, hold in self._holds.items() if hold.is_dormant}
-        unselected = set(filterfalse(self._target.owns, self._holds))
-        ledger.set_dormant(unselected - dormant, is_dormant=True)
-        ledger.set_dormant(dormant - unselected, is_dormant=False)
-        ledger.end_holds(repairs.released)
+        # A listing can skip a record, and a wrong address can be put right. So a hold outlasts its record for a while.
+        unseen = self._holds.keys() - repairs.holds.keys() - repairs.released.keys() - repairs.delete - repairs.replace
+        dormant = {address for address, hold in self._holds.items() if hold.dormant_since}
+        ledger.set_dormant(unseen - dormant, is_dormant=True)
+        ledger.set_dormant(dormant - unseen, is_dormant=False)
+        expired = (each for each in unseen & dormant if self._holds[each].dormant_since < ledger.began - _UNLISTED_MS)
+        ledger.end_holds(repairs.released | dict.fromkeys(filter(self._target.owns, expired), "gone"))
         ledger.hold({address: hold for address, hold in repairs.holds.items() if not hold.since})
         ledger.set_tombstone(repairs.delete)
         ledger.permit_replacing(repairs.replace)

@@ -42,7 +42,7 @@ class Repairs:
     replace: set[Key]  # these get a permit
     replacing: dict[Key, set[Key]]  # all that need one, each with the records that go along with it
     remade: set[Key]  # those that get one, and the records that go along with them
-    holds: dict[Key, Hold]  # all that are left after this plan
+    holds: dict[Key, Hold]  # all that are left after this plan, but for those whose record was not listed
     released: dict[Key, str]  # the holds that end with no tombstone and no permit, and why
     mark: set[Key]
     # Held or unreadable records, from which derived records must go on taking entries.
@@ -50,10 +50,6 @@ class Repairs:
     parents: set[Key]  # the records that the held ones need
     unselected: set[Key]  # records that are left as they are
     kept: set[Key]  # inherited records that differ, and stay as they are
-
-    @property
-    def held(self) -> set[Key]:
-        return {address for address, hold in self.holds.items() if not hold.replaces}
 
     @property
     def held_replacements(self) -> set[Key]:
@@ -103,15 +99,10 @@ def decide_repairs(
     )
     waiting = {address for address, below in replaced.items() if not causes.keys().isdisjoint({address, *below})}
     holds = {address: Hold(causes[address]) for address in causes.keys() & surplus}
-    for address in waiting | (causes.keys() - surplus):
-        cause = causes.get(address, _REPLACED)
-        holds[address] = Hold(cause if cause == _REPLACED else Finding("errors", error=[cause, _REPLACED]), 0, True)
-    released = {}
-    for address in facts.holds.keys() - holds.keys() - surplus - replaced.keys():
-        if why := _why_ended(address, facts.holds[address], desired, listed, coverage, approved):
-            released[address] = why
-        else:
-            holds[address] = facts.holds[address]
+    holds |= {address: _replacement_hold(causes.get(address)) for address in waiting | (causes.keys() - surplus)}
+    others = facts.holds.keys() - holds.keys() - surplus - replaced.keys()
+    released = {key: why for key in others if (why := _why_ended(key, facts.holds[key], desired, coverage, approved))}
+    holds |= {address: facts.holds[address] for address in others - released.keys() if address in listed}
     # A parent stays even if it was approved, or seen to go.
     parents = {parent for address in holds for parent in listing.needs.get(address, ())}
     absent = {address for address, hold in holds.items() if not hold.replaces}
@@ -138,18 +129,21 @@ def decide_repairs(
     )
 
 
-def _why_ended(
-    address: Key, hold: Hold, desired: Desired, listed: Set[Key], coverage: Coverage, approved: Set[Key]
-) -> str | None:
-    """Of a held record that this plan would not delete or replace anyway."""
-    if address not in listed:
-        return "gone"
-    if address in desired.digests or address in desired.must_not_exist:
-        return "returned" if not hold.replaces else "approved" if address in approved else "needless"
+def _replacement_hold(cause: Text | None) -> Hold:
+    is_own = cause and cause != _REPLACED
+    return Hold(Finding("errors", error=[cause, _REPLACED]) if is_own else _REPLACED, replaces=True)
+
+
+def _why_ended(address: Key, hold: Hold, desired: Desired, coverage: Coverage, approved: Set[Key]) -> str | None:
+    """Of a held record that this plan would neither delete nor replace."""
+    is_wanted = address in desired.digests or address in desired.must_not_exist
+    if is_wanted and not hold.replaces:
+        return "returned"
     if address in desired.untouchable or not coverage.proves_absence(address):
         return None
-    # Living records still need it.
-    return "approved" if address in approved else None if hold.objects else "needless"
+    if address in approved:
+        return "approved"
+    return "needless" if is_wanted or (address in desired.needed and not hold.objects) else None
 
 
 def _inherited(plan: Plan, desired: Desired, listing: TargetListing) -> tuple[set[Key], set[Key]]:

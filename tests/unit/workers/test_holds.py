@@ -26,7 +26,7 @@ def test_a_held_record_keeps_a_parent_that_was_seen_to_go():
 
 def test_an_approved_parent_stays_for_a_record_that_is_still_held():
     repairs = repairs_for(holds={POD: HOLD, NODE: Hold(NEEDED_BY_HELD, since=1)}, approved=[NODE])
-    assert (repairs.delete, repairs.held) == (set(), {POD, NODE})
+    assert (repairs.delete, repairs.holds.keys()) == (set(), {POD, NODE})
 
 
 def test_a_hold_outlasts_a_label_selector_that_leaves_its_record_out():
@@ -43,5 +43,6 @@ def test_what_another_target_waits_for_is_held_here_too():
     assert repairs_for(missing={POD: HOLD}).holds[POD] == Hold("it shrank")
 
 
-def test_a_hold_ends_with_its_record():
-    assert repairs_for(holds={"Pod/shop/other": HOLD}).released == {"Pod/shop/other": "gone"}
+def test_a_listing_that_skips_a_held_record_ends_no_hold():
+    repairs = repairs_for(holds={"Pod/shop/other": HOLD})
+    assert (repairs.holds, repairs.released) == ({}, {})

@@ -37,11 +37,11 @@ def test_unread_objects_do_not_shrink_the_share_of_the_missing(coverage):
 
 def test_a_plan_neither_deletes_nor_holds_unread_records(coverage):
     repairs = repairs_of(coverage, dict.fromkeys({"Pod/north/0", *SOUTH}, ()))
-    assert (repairs.delete, repairs.held) == ({"Pod/north/0"}, set())
+    assert (repairs.delete, repairs.holds) == ({"Pod/north/0"}, {})
 
 
 def test_unread_records_do_not_shrink_the_share_of_the_surplus(coverage):
-    assert repairs_of(coverage, dict.fromkeys(NORTH | SOUTH, ())).held == NORTH
+    assert repairs_of(coverage, dict.fromkeys(NORTH | SOUTH, ())).holds.keys() == NORTH
 
 
 def test_an_unread_record_keeps_what_it_needs(coverage):
