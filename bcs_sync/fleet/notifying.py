@@ -6,6 +6,8 @@ from typing import Any
 import orjson
 import redis
 
+from bcs_sync.ledger import redis_client
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Finding, from_json, to_json
 
 LOCK = "bcs:notify"  # its holder is the sender
@@ -25,8 +27,8 @@ def receivers(client: redis.Redis) -> list[Finding] | None:
     return list(from_json(orjson.loads(text))) if text else None
 
 
-def wake(client: redis.Redis) -> None:
-    client.set(_WAKE, secrets.token_hex(4))
+def wake(servers: RedisServers) -> None:
+    redis_client.connect(servers).set(_WAKE, secrets.token_hex(4))
 
 
 def last_wake(client: redis.Redis) -> object:

@@ -52,6 +52,7 @@ class Incident:
     since: float
     told_at: float = 0
     parts: set[Part] = field(default_factory=set)  # that were told, and are not over. Without any, it has ended
+    ended: set[Part] = field(default_factory=set)  # for the last message to name
     messages: int = 0
     relapses: int = 0
 
@@ -118,13 +119,14 @@ class Tracker:
                 if now - incident.told_at > _REMEMBERED_SECONDS:
                     del self._incidents[name]
             elif over != incident.parts:
-                incident.parts -= over
+                incident.parts, incident.ended = incident.parts - over, incident.ended | over
             elif name not in lasting:
                 age = max(map(self._gone_since.__getitem__, over)) - incident.since
-                incident.parts, incident.told_at = set(), now
-                footer = Finding("notice-lasted", time=iso_time(incident.since), age=age)
-                title = Finding("notice-over", what=_what(part._replace(cluster="") for part in over))
-                yield Message(title, [], footer, kind="success")
+                title = Finding("notice-over", what=_what(incident.ended | over))
+                incident.parts, incident.ended, incident.told_at = set(), set(), now
+                yield Message(
+                    title, [], Finding("notice-lasted", time=iso_time(incident.since), age=age), kind="success"
+                )
 
     def _begin(self, present: Mapping[Part, Finding], now: float, after: float) -> Iterator[Message]:
         untold = defaultdict(list)

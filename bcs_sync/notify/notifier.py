@@ -117,6 +117,7 @@ class Notifier:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._name = fleet, process_name()
         self._lock: Any = None
+        self._redis: Any = None  # unless it has failed in this round, since each call would wait for it anew
         self._stands_by = self._was_lock_free = False
         self._state = State()
         self._tracker = Tracker(self._state.incidents)
@@ -146,9 +147,10 @@ class Notifier:
             self._save(self._name)
         troubles = [trouble for each in self._deliveries.values() if (trouble := each.advance(outbox, settings))]
         pulse = None
-        with suppress(RedisError, SyncError):
-            notifying.show_receivers(self._redis, troubles)
-            pulse = notifying.last_wake(self._redis), presence.living(self._redis)
+        if self._redis:
+            with suppress(RedisError):
+                notifying.show_receivers(self._redis, troubles)
+                pulse = notifying.last_wake(self._redis), presence.living(self._redis)
         pause, share = _WHEN_CHANGED if pulse != self._pulse or self._tracker.is_gathering else _WHEN_IDLE
         if not self._reading and time.monotonic() - self._read_at >= max(pause, self._cpu_seconds / share):
             self._pulse, self._reading = pulse, _in_thread(partial(_read_status, fleet))
@@ -159,18 +161,16 @@ class Notifier:
             wait([each.sending[1] for each in self._deliveries.values() if each.sending], 1)
             self._collect()
             self._save("")
-            with suppress(RedisError, SyncError):
-                notifying.show_receivers(self._redis, [])
-                if self._lock:
+            if self._redis:
+                with suppress(RedisError):
+                    notifying.show_receivers(self._redis, [])
                     self._lock.release()
-
-    @property
-    def _redis(self) -> Any:
-        return redis_client.connect(self._fleet.redis_servers)
 
     def _is_sender(self) -> bool:
         with suppress(RedisError, SyncError):
+            self._redis = redis_client.connect(self._fleet.redis_servers)
             return self._has_lock()
+        self._redis = None
         with suppress(DatabaseUnavailable), state.locked(self._fleet.installation.database) as connection:
             self._adopt(stored := state.load(connection))
             if stored.sender not in ("", self._name) and clock.estimate() - stored.saved_at < _SAVED_LEASE_SECONDS:
@@ -204,8 +204,9 @@ class Notifier:
         self._save_at = time.monotonic() + _SAVE_SECONDS
         with suppress(DatabaseUnavailable), state.locked(self._fleet.installation.database) as connection:
             state.save(connection, self._state)
-        with suppress(RedisError, SyncError):
-            self._redis.set(notifying.STATE, self._state.dumps())
+        if self._redis:
+            with suppress(RedisError):
+                self._redis.set(notifying.STATE, self._state.dumps())
 
     def _collect(self) -> bool:
         return True in [each.collect() for each in self._deliveries.values()]

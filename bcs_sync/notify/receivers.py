@@ -46,7 +46,8 @@ class Receiver:
             logging.getLogger(name).propagate = False
             logging.getLogger(name).handlers = [logging.NullHandler()]
         try:
-            service = apprise.Apprise.instantiate(self.url)
+            # For a deadline of its own, Apprise 2.5 sends on an executor's thread, for which a stopping worker waits.
+            service = apprise.Apprise.instantiate(self.url, asset=apprise.AppriseAsset(service_timeout=0))
         except Exception:  # its parsers do not foresee every slip
             return None
         if service is not None and not re.search("[?&]rto=", self.url):

@@ -34,7 +34,7 @@ class State:
             return cls()
         stored = from_json(orjson.loads(text))
         incidents = {
-            name: Incident(**each | {"parts": set(map(Part._make, each["parts"]))})
+            name: Incident(**each | {key: set(map(Part._make, each[key])) for key in ("parts", "ended")})
             for name, each in stored["incidents"].items()
         }
         return cls(stored["sender"], stored["saved_at"], incidents, [Message(**each) for each in stored["outbox"]])

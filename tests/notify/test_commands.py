@@ -1,16 +1,11 @@
 import json
-from contextlib import closing
 
 import pytest
 
-from tests.support.receiver import SECRET, Webhook
+from bcs_sync.fleet import notifying
+from tests.support.fleet import ledger_of
+from tests.support.receiver import SECRET
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def webhook():
-    with closing(Webhook()) as webhook:
-        yield webhook
 
 
 def test_a_hold_is_told_at_once_by_one_of_two_control_workers(fleet, webhook):
@@ -27,6 +22,7 @@ def test_a_hold_is_told_at_once_by_one_of_two_control_workers(fleet, webhook):
     assert message["title"] == f"bcs-sync: storage: deletions held, in {mesos.id}"
     assert "--allow-deletes" in message["message"]
     assert message["message"].endswith(f"http://127.0.0.1:{fleet.flower_port}/sync#/clusters/{mesos.id}")
+    assert notifying.last_wake(ledger_of(fleet))
     assert SECRET not in fleet.status("--json") + fleet.log() + message["message"]
 
 

@@ -30,12 +30,6 @@ def _hurried(monkeypatch):
 
 
 @pytest.fixture
-def webhook():
-    with closing(Webhook()) as webhook:
-        yield webhook
-
-
-@pytest.fixture
 def other_webhook():
     with closing(Webhook()) as webhook:
         yield webhook
@@ -124,6 +118,16 @@ def test_two_workers_tell_the_loss_of_redis_once_and_its_return(workers, redis, 
 def test_two_workers_that_start_without_redis_tell_its_loss_once(workers, redis):
     redis.stop()
     workers.tell([LOST])
+
+
+def test_a_wake_has_the_status_read_at_once_however_rare_that_is(workers, monkeypatch):
+    workers.tell(TOLD)
+    monkeypatch.setattr(notifier, "_WHEN_IDLE", (3600, 1))
+    sender = workers.notifiers[0]
+    eventually(lambda: not workers.turn().notifiers[0]._reading)
+    before = sender._read_at
+    notifying.wake(workers.fleet.redis_servers)
+    eventually(lambda: workers.turn().notifiers[0]._read_at > before)
 
 
 def test_a_receiver_that_hangs_delays_no_other_and_shows_in_status(workers, other_webhook):

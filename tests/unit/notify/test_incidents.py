@@ -97,6 +97,14 @@ def test_a_second_hold_in_a_cluster_is_told_while_that_of_another_lasts(night):
     assert (night.lasts(20, held("A")), night.lasts(6, held("A") + held("B"))) == ([], [SPREAD])
 
 
+def test_the_last_message_names_the_clusters_whose_holds_ended_earlier_too(night):
+    night.lasts(20, held("A") + held("B", "cmdb"))
+    night.lasts(20, held("A"))
+    night.restart()
+    assert night.lasts(20) == [OVER]
+    assert str(night.messages[-1].title) == "bcs-sync, resolved: cmdb, storage: deletions held, in A, B"
+
+
 def test_holds_that_reach_80_clusters_one_by_one_are_one_message(night):
     growing = ([each for cluster in CLUSTERS[: n * 8] for each in held(cluster)] for n in [*range(1, 11), 10, 10, 10])
     assert [code for holds in growing for code in night.lasts(2, holds)] == [BEGUN]

@@ -1,5 +1,6 @@
 import logging
-from contextlib import closing
+import subprocess
+import sys
 
 import pytest
 from pydantic import ValidationError
@@ -11,19 +12,15 @@ from bcs_sync.notify.receivers import receivers_of, worded
 from bcs_sync.report.bundle import MaskedSettings
 from bcs_sync.settings.idle import idle_settings
 from bcs_sync.settings.whole import Settings
-from tests.support.receiver import SECRET, Webhook
+from tests.support import ROOT
+from tests.support.receiver import SECRET
+from tests.support.waiting import eventually
 
 
 def message(error="refused", examples=1):
     problem = Finding("target-down.unlisted", "A", "cmdb", error=error)
     title = Finding("notice-begun", what=Finding("target-down"))
     return Message(title, [problem] * examples, Finding("notice-since", time="then"), "A")
-
-
-@pytest.fixture
-def webhook():
-    with closing(Webhook()) as webhook:
-        yield webhook
 
 
 def send(url, sent, **table):
@@ -63,6 +60,19 @@ def test_a_refusal_gives_its_number_and_neither_it_nor_the_log_has_the_url(webho
         send(webhook.url, message())
     assert text_of(raised.value) == Finding("receiver-refused", number="503")
     assert SECRET not in caplog.text
+
+
+def test_a_receiver_that_hangs_does_not_keep_the_process_from_ending(webhook):
+    webhook.answers.clear()
+    program = f"""
+import sys, threading
+from tests.unit.notify.test_receivers import message, send
+threading.Thread(target=send, args=("{webhook.url}?rto=600", message()), daemon=True).start()
+sys.stdin.read()"""
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, cwd=ROOT) as process:
+        eventually(lambda: webhook.requests)
+        process.stdin.close()
+        assert process.wait(20) == 0
 
 
 @pytest.mark.parametrize("url", [f"nosuch://127.0.0.1/{SECRET}", "json://"])
