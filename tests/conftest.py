@@ -12,6 +12,7 @@ from tests.support.gateway import FakeGateway  # noqa: E402
 from tests.support.kubernetes import ApiServer, node  # noqa: E402
 from tests.support.ledger import Ledger  # noqa: E402
 from tests.support.postgresql import PostgreSql  # noqa: E402
+from tests.support.receiver import Webhook  # noqa: E402
 from tests.support.registry import Registry  # noqa: E402
 from tests.support.servers import Etcd, Redis, ZooKeeper  # noqa: E402
 from tests.support.targets import FakeCmdb, FakeKubeCmdb, FakeNetservice, FakePaas, FakeStorage  # noqa: E402
@@ -131,6 +132,12 @@ def paas():
 @pytest.fixture
 def gateway():
     yield from _running(FakeGateway())
+
+
+@pytest.fixture
+def webhook():
+    with closing(Webhook()) as webhook:
+        yield webhook
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from bcs_sync.api.errors import TargetError
 from bcs_sync.audit.holds import auditing_holds
 from bcs_sync.errors import SyncError
 from bcs_sync.evidence.queue import EvidenceQueue
+from bcs_sync.fleet import notifying
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.memory_store import ClusterMemoryStore, memory_store
 from bcs_sync.fleet.targets import OpenTarget, can_recognize, objecting_target, targets_with_records
@@ -296,6 +297,8 @@ class Reconciliation:
         if report.on_hold or last.on_hold or self._holds:
             self._memory.recall([self._target.cluster.id])
         self._ledger.finish(report, writes=self._writes)
+        if report.on_hold != last.on_hold:
+            notifying.wake(self._target.redis_servers)
         if (any(addresses.values()) and (self._writes or report != last)) or self.has_news:
             _log.info(
                 "%s %s: %s%d to create, %d to update, %d to delete, %d held",

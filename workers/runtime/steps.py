@@ -54,15 +54,15 @@ class Heartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             self._stopped.wait(presence.INTERVAL)
 
 
-class RecorderStep(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Runs the recorder, in the control pool."""
+class ControlStep(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Runs `_repeat` in the control pool. That gets a moment for a last round once `_stopped` is set."""
 
     _thread: threading.Thread | None = None
 
     def start(self, worker: Any) -> None:
         if task_names.CONTROL in worker.app.amqp.queues.consume_from:
             self._stopped = threading.Event()
-            self._thread = threading.Thread(target=self._repeat, name="recorder", daemon=True)
+            self._thread = threading.Thread(target=self._repeat, name=type(self).__name__, daemon=True)
             self._thread.start()
 
     def stop(self, worker: Any) -> None:
@@ -70,6 +70,8 @@ class RecorderStep(bootsteps.StartStopStep):  # type: ignore[misc]
             self._stopped.set()
             self._thread.join(_LAST_ROUND_SECONDS)
 
+
+class RecorderStep(ControlStep):
     def _repeat(self) -> None:
         from workers.recorder import Recorder  # noqa: PLC0415 (the other pools do without SQLAlchemy)
 
