@@ -28,9 +28,9 @@ function operations.peek()
         local first_led_at, reconciled_at, watched_at, fresh_at, stale_since, worst = unpack(values)
         targets[target] = {
             first_led_at = tonumber(first_led_at) or now,
-            reconciled_at = tonumber(reconciled_at) or 0,
-            watched_at = tonumber(watched_at) or 0,
-            fresh_at = tonumber(stale_since or fresh_at) or 0,
+            reconciled_at = tonumber(reconciled_at),
+            watched_at = tonumber(watched_at),
+            fresh_at = tonumber(stale_since or fresh_at),
             staleness = worst and math.max(tonumber(worst), now - (tonumber(fresh_at) or 0)) or nil,
         }
     end

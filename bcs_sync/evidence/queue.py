@@ -20,11 +20,11 @@ class TargetEvidence:
 
     now: int
     first_led_at: int
-    # The entries tell all that happened up to these.
-    reconciled_at: int
-    watched_at: int
-    fresh_at: int
     entries: Sequence[list[Any]]  # the oldest first
+    # The entries tell all that happened up to these.
+    reconciled_at: int = 0
+    watched_at: int = 0
+    fresh_at: int = 0
     staleness: int | None = None  # the worst since `fresh_at`, if the target has partly caught up
 
 
@@ -48,7 +48,9 @@ class EvidenceQueue(LedgerAccess):
         entries = defaultdict(list)
         for target, *entry in map(orjson.loads, stored):
             entries[target].append(entry)
-        states = orjson.loads(targets).items()
+        # A target that has left may still have entries.
+        left = {name: {"first_led_at": each[0][0] - 1} for name, each in entries.items()}
+        states = (left | orjson.loads(targets)).items()
         return WaitingEvidence({name: TargetEvidence(now, entries=entries[name], **it) for name, it in states}, stored)
 
     def drop(self, recorded: WaitingEvidence) -> None:

@@ -127,11 +127,8 @@ def _choose(
         if not (pairs := [pair for pair in pairs if pair[1] == wanted]):
             hint = suggestion(wanted, targets) if targets else Finding("syncs-to-none")
             raise SyncError(Finding("unknown-target", owner=cluster or "this fleet", name=repr(target), hint=hint))
-    chosen = {
-        pair: rows.routes.get(pair)
-        for pair in pairs
-        if _is_current(pair, ledgers.fleet) or rows.routes[pair].watched_at >= period.since
-    }
+    recent = {pair for pair, route in rows.routes.items() if max(route.watched_at, route.reconciled_at) >= period.since}
+    chosen = {pair: rows.routes.get(pair) for pair in pairs if pair in recent or _is_current(pair, ledgers.fleet)}
     period.figures = {route.id: Figures() for route in chosen.values() if route}
     return chosen
 
@@ -148,7 +145,7 @@ def _lasting(route: RouteRow, ledgers: _Ledgers, now: int) -> Iterator[Lapse]:
     """The lapses that have not ended. Those of a route that has left end where its evidence does."""
     pair = route.cluster, route.target
     waiting = ledgers.waiting.get(pair)
-    end = waiting.now if waiting else now if _is_current(pair, ledgers.fleet) else route.watched_at
+    end = (waiting.now if waiting else now) if _is_current(pair, ledgers.fleet) else route.watched_at
     if (length := end - route.watched_at) > _USUAL_MS:
         yield Lapse(route.id, LapseKind.UNWATCHED, route.watched_at, end, length)
     worst = (waiting and waiting.staleness) or end - route.fresh_at

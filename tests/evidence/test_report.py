@@ -240,6 +240,15 @@ def test_a_cluster_that_has_left_keeps_its_rows_and_is_not_unwatched(evidence):
     assert (row["cluster"], row["reconciliations"], row["unwatched_seconds"]) == ("C", 1, 0)
 
 
+def test_a_target_that_leaves_keeps_the_rows_that_still_waited(evidence):
+    evidence.note()
+    evidence.stand_still(HOUR, "watched_at", "fresh_at")
+    evidence.ledger.redis.hset("bcs:{C}:meta", "targets", "[]")
+    evidence.record()
+    [row] = evidence.report(Settings(redis=evidence.redis.url, **evidence.tables), since="10m").rows
+    assert (row["reconciliations"], row["unwatched_seconds"]) == (1, 0)
+
+
 def test_a_period_before_the_first_record_is_unknown(evidence):
     [row] = evidence.report(until="3h").rows
     assert (row["worst_staleness_seconds"], row["unwatched_seconds"]) == (None, None)
