@@ -245,9 +245,15 @@ class Reconciliation:
             failed=ledger.failed(),
             baseline=ledger.baseline(),
         )
-        guard, traits = self._target.installation.guard, self._target.traits
         return desired, decide_repairs(
-            desired, listing, facts, coverage=coverage, guard=guard, approved=self._approved, traits=traits
+            desired,
+            listing,
+            facts,
+            coverage=coverage,
+            guard=self._target.installation.guard,
+            approved=self._approved,
+            traits=self._target.traits,
+            implied_kinds=self._target.spec.implied_kinds,
         )
 
     def _apply(self, repairs: Repairs) -> None:

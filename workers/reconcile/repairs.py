@@ -73,6 +73,7 @@ def decide_repairs(
     guard: GuardLimits,
     approved: Set[Key],
     traits: KindTraits = NO_TRAITS,
+    implied_kinds: Collection[str] = (),
 ) -> Repairs:
     ours = {*facts.holds, *facts.tombstones}
     selected = listing.selected(desired, ours)
@@ -83,6 +84,8 @@ def decide_repairs(
     being_deleted = {*facts.tombstones, *(facts.moved[key] for key in facts.moved.keys() & facts.tombstones)}
     going = set(plan.delete) - desired.must_not_exist
     surplus = going - being_deleted - (facts.touched - facts.holds.keys())
+    unused = {address for address in surplus if kind_of(address) in implied_kinds and address not in facts.holds}
+    surplus -= unused
     replaced = _unpermitted(replacing, desired, facts)
     dependants = {each for below in replaced.values() for each in below} - being_deleted
     # What cannot be read could not be made again.
@@ -101,7 +104,8 @@ def decide_repairs(
     holds = {address: Hold(causes[address]) for address in causes.keys() & surplus}
     holds |= {address: _replacement_hold(causes.get(address)) for address in waiting | (causes.keys() - surplus)}
     others = facts.holds.keys() - holds.keys() - surplus - replaced.keys()
-    released = {key: why for key in others if (why := _why_ended(key, facts.holds[key], desired, coverage, approved))}
+    ending = others.difference(*(replaced[address] for address in waiting))
+    released = {key: why for key in ending if (why := _why_ended(key, facts.holds[key], desired, coverage, approved))}
     holds |= {address: facts.holds[address] for address in others - released.keys() if address in listed}
     # A parent stays even if it was approved, or seen to go.
     parents = {parent for address in holds for parent in listing.needs.get(address, ())}
@@ -113,7 +117,7 @@ def decide_repairs(
     retried = {*facts.tombstones, *facts.moved, *facts.failed, *desired.unreadable}
     return Repairs(
         plan=plan,
-        delete=surplus - holds.keys(),
+        delete=(surplus if approved else surplus | unused) - holds.keys(),
         emptied=emptied,
         replace=replaced.keys() - waiting,
         replacing=replacing,

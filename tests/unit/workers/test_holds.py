@@ -1,5 +1,7 @@
 """What a plan makes of the holds that it finds."""
 
+import pytest
+
 from bcs_sync.api.target import Record
 from bcs_sync.model.holds import NEEDED_BY_HELD, Hold
 from bcs_sync.model.objects import Coverage
@@ -46,3 +48,11 @@ def test_what_another_target_waits_for_is_held_here_too():
 def test_a_listing_that_skips_a_held_record_ends_no_hold():
     repairs = repairs_for(holds={"Pod/shop/other": HOLD})
     assert (repairs.holds, repairs.released) == ({}, {})
+
+
+@pytest.mark.parametrize(("approved", "count"), [((), 50), ([POD], 0)])
+def test_unused_records_that_only_others_implied_go_unjudged_but_not_beside_an_approval(approved, count):
+    listing = TargetListing({f"node//{number}": "1" for number in range(50)})
+    given = {"coverage": Coverage(), "guard": Guard(), "approved": set(approved), "implied_kinds": ["node"]}
+    repairs = decide_repairs(Desired(), listing, LedgerFacts(), **given)
+    assert (len(repairs.delete), repairs.holds) == (count, {})
