@@ -93,6 +93,8 @@ class TargetSpec:
     files_by_business: bool = False
     # Kinds that only its records have, each with the kinds that it is made from. Those must have been read whole.
     derived_kinds: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # Those of them whose records exist only for others, and are listed only once unused. The guard lets these go.
+    implied_kinds: Collection[str] = ()
     # When two objects with one namespace and name ask for the same record, the one of this kind wins.
     winning_kind: str | None = None
     # Records of these kinds have a copy that `records` cannot list, so their absence from it proves nothing.

@@ -119,7 +119,14 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     found.skipped += [Finding("not-compared", *subject, key=key, reason=why) for key, why in skipped]
     covered, guard = target.covered(coverage), target.installation.guard
     repairs = decide_repairs(
-        desired, listing, LedgerFacts(), coverage=covered, guard=guard, approved=set(), traits=target.traits
+        desired,
+        listing,
+        LedgerFacts(),
+        coverage=covered,
+        guard=guard,
+        approved=set(),
+        traits=target.traits,
+        implied_kinds=target.spec.implied_kinds,
     )
     if left := repairs.unselected:
         found.unselected.append((target, left))

@@ -33,6 +33,7 @@ _KUBE = replace(
     kinds=_kinds_of_kube_api,
     one_shard=True,
     derived_kinds=dict.fromkeys((*from_mesos.IMPLIED, fields.CLUSTER), ()),
+    implied_kinds=tuple(from_mesos.IMPLIED),
     context_interval=None,
 )
 TARGET = replace(_PODS, variants={"pods": _PODS, "kube": _KUBE}, keep_variant=Cmdb.after_writing)

@@ -49,3 +49,9 @@ def test_changes_that_were_seen_live_are_not_held():
 
 def test_a_record_that_was_replaced_since_the_listing_is_not_counted():
     assert repairs_for(PODS, written=dict.fromkeys(PODS, "new")).held_replacements == set()
+
+
+def test_approved_dependants_stay_held_while_a_later_one_keeps_their_parent():
+    reviewed = dict.fromkeys([SHOP, *PODS[1:]], Hold("too many", 1, True))
+    repairs = repairs_for([SHOP], holds=reviewed, approved=reviewed)
+    assert (repairs.replace, repairs.held_replacements, repairs.released) == (set(), {SHOP, *PODS}, {})
