@@ -25,6 +25,7 @@ from bcs_sync.settings.tables import Guard
 
 # A burst is over once it has lost no more for this long.
 QUIET_SECONDS = 5
+_MOMENT_SECONDS = 0.25
 _STEPS_PER_WINDOW = 100
 
 
@@ -140,7 +141,7 @@ class Brake:
         return was_unjudged or was_waiting
 
     def _review(self, guard: Guard, decision: BrakeDecision, is_last_time: bool) -> None:
-        now, is_first_in_line = time.monotonic(), not self.delayed_kinds() - self._traits.origins.keys()
+        now = time.monotonic()
         # Of an object that the ledger lacks, any record is held already, or is surplus and faces the guard.
         new = [key for key in self._ledger.present(self._unjudged) if key not in self._waiting[kind_of(key)]]
         self._unjudged = {}
@@ -152,14 +153,20 @@ class Brake:
             burst.most_lost, burst.ends_at = burst.lost, now + QUIET_SECONDS
         is_over = now >= burst.ends_at
         causes = _causes({kind: window[kind] for kind in burst.kinds}, guard)
+        review_at = burst.ends_at
         # Not at once, since the objects may be about to come back, or the source to learn that they have ended.
         if is_over or is_last_time or now >= self.delays_since() + QUIET_SECONDS:
             for kind, cause in causes.items():
                 window[kind].has_holds |= bool(self._waiting[kind])
                 decision.held.update(dict.fromkeys(self._waiting.pop(kind), cause))
-        elif is_first_in_line and not causes and burst.passed + len(new) <= guard.max_count:
-            burst.passed += len(new)
-            decision.passed.extend(self._release(now))
+        elif not causes and (count := burst.passed + sum(map(len, self._waiting.values()))) <= guard.max_count:
+            # The first few could be most of a small kind. So all but the very first wait a moment, to see if more come.
+            is_small = any(window[kind].size * guard.live_percent < guard.max_count * 100 for kind in burst.kinds)
+            if count > 1 and is_small and now < (due := self.delays_since() + _MOMENT_SECONDS):
+                review_at = min(review_at, due)
+            else:
+                burst.passed = count
+                decision.passed.extend(self._release(now))
         if is_over or not guard.brakes:
             decision.passed.extend(self._release(now))
         elif not causes:
@@ -167,7 +174,7 @@ class Brake:
         self._namespaces.update(split_key(key)[1] for key in new if kind_of(key) in self._traits.ingredients)
         if self.delayed_kinds().isdisjoint(self._traits.ingredients):
             self._namespaces.clear()
-        self._burst, self._review_at = (None, math.inf) if is_over else (burst, burst.ends_at)
+        self._burst, self._review_at = (None, math.inf) if is_over else (burst, review_at)
         if (text := orjson.dumps({kind: each for kind, each in window.items() if each.losses})) != stored:
             self._ledger.set_window(text)
             self._on_window_change()

@@ -1,6 +1,5 @@
 """The brake, between a scripted source and a real ledger. The test moves the watcher's clock."""
 
-import time
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -28,7 +27,7 @@ class Watched:
     """No plan has listed the target, so any object may have a record there."""
 
     def __init__(self, ledger):
-        self.ledger, self.skipped, self.source = ledger, 0, {}
+        self.ledger, self.now, self.source = ledger, 0, {}
         ledger.redis.flushall()
 
     def start(self, *objects, **guard):
@@ -63,11 +62,11 @@ class Watched:
 
     def delete(self, keys, seconds_apart=0):
         for key in keys:
-            self.skipped += seconds_apart
+            self.now += seconds_apart
             self.deliver([(key, None)])
 
-    def rest(self):
-        self.skipped += QUIET_SECONDS
+    def rest(self, seconds=QUIET_SECONDS):
+        self.now += seconds
         self.deliver()
 
     @property
@@ -86,7 +85,7 @@ class Watched:
 @pytest.fixture
 def watched(redis, monkeypatch):
     watched = Watched(Ledger(redis.url, storage={"urls": ["http://127.0.0.1:1"]}))
-    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + watched.skipped)
+    clock = SimpleNamespace(monotonic=lambda: watched.now)
     for module in ("brake", "following"):
         monkeypatch.setattr(f"watcher.{module}.time", clock)
     return watched
@@ -122,12 +121,13 @@ def test_small_kinds_that_vanish_together_are_one_loss(watched):
     watched.start(*(old := [key for kind in ("secret", "configmap", "deployment") for key in keys(6, kind)]))
     watched.delete(old)
     watched.rest()
-    assert (watched.deleted, watched.held) == (set(old[:10]), set(old[10:]))
+    assert (watched.deleted, watched.held) == (set(old[:1]), set(old[1:]))
 
 
-def test_one_small_kind_may_vanish(watched):
+def test_one_small_kind_may_vanish_after_a_moment(watched):
     watched.start(*(old := keys(10)))
     watched.delete(old)
+    watched.rest(0.25)
     assert watched.deleted == set(old)
 
 
@@ -232,8 +232,8 @@ def test_an_approved_loss_no_longer_counts(watched):
     watched.delete(old[:50])
     watched.rest()
     assert watched.ledger.redis.delete("bcs:{C}:storage:holds", "bcs:{C}:cmdb:holds")
-    watched.delete(old[50:52])
-    assert watched.deleted >= set(old[50:52])
+    watched.delete(old[50:51])
+    assert old[50] in watched.deleted
 
 
 def test_at_100_percent_nothing_waits(watched):

@@ -50,6 +50,7 @@ class Fired(NamedTuple):
 
     ask: Ask
     path: str
+    was_written: bool = False
 
 
 class TreeConnection:
@@ -134,4 +135,4 @@ class TreeConnection:
 
     def _fire(self, ask: Ask, event: Any) -> None:
         if event.type != EventType.NONE:
-            self._inbox.put(Fired(ask, event.path))
+            self._inbox.put(Fired(ask, event.path, event.type == EventType.CHANGED))

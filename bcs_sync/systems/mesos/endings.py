@@ -15,6 +15,7 @@ _STOPPED = (*FINISHED, "Killing")
 _STOPPED_IN_JSON = [orjson.dumps(each) for each in _STOPPED]
 # A forced deletion does not wait for the taskgroups to stop, and only this message announces it.
 _DELETING = "application in deleting"
+_RECENT_DELETIONS = 20
 
 
 class FieldNames(NamedTuple):
@@ -43,6 +44,8 @@ class Endings:
         self._shrunk: set[Key] = set()
         # By application and index. The application's own change may come later, and explain them.
         self._vanished: defaultdict[Key, dict[int, Key]] = defaultdict(dict)
+        self._recent: dict[Key, bool] = {}  # the last deletions, and whether each had ended
+        self._unread: list[Key] = []
 
     def among(self, changes: Iterable[Change]) -> list[Key]:
         """It must be given every change, in order."""
@@ -55,9 +58,26 @@ class Endings:
             elif content is not None and self._is_stopped(content):
                 self._stopped.add(key)
             else:
-                if content is None and (key in self._stopped or self._is_unwanted(key)):
-                    ended.append(key)
+                if content is None:
+                    self._recent[key] = key in self._stopped or self._is_unwanted(key)
+                    ended += [key] if self._recent[key] else []
+                    if len(self._recent) > _RECENT_DELETIONS:
+                        del self._recent[next(iter(self._recent))]
                 self._stopped.discard(key)
+        return ended
+
+    def among_unread(self, keys: Iterable[Key]) -> list[Key]:
+        """These were written just before they went, as a taskgroup is when it stops.
+
+        A few running ones are too, in the middle of a wipe. So they count only while most others have ended as well.
+        """
+        self._unread += (key for key in keys if kind_of(key) == "taskgroup")
+        if not self._unread:
+            return []
+        self._recent |= dict.fromkeys(self._recent.keys() & self._unread, True)
+        if 2 * sum(self._recent.values()) <= len(self._recent):
+            return []
+        ended, self._unread = self._unread, []
         return ended
 
     def _is_stopped(self, content: bytes) -> bool:

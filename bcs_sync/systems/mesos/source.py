@@ -44,7 +44,7 @@ class MesosSource:
 
     def poll(self, timeout: float) -> Delivery:
         changes, coverage = self._tree.poll(timeout)
-        ended = self._endings.among(changes)
+        ended = self._endings.among(changes) + self._endings.among_unread(self._tree.gone_unread)
         if self._hides_applications:
             changes = [change for change in changes if kind_of(change[0]) != "application"]
             coverage = coverage and _without(coverage, "application")

@@ -42,6 +42,9 @@ class SchedulerTree:
         self._unlistable: set[str] = set()
         self._changes: list[Change] = []
         self._reported: Coverage | None = None
+        self._unread: set[str] = set()  # written since we last read them
+        # As the last poll learnt it: objects that were written, and then deleted before they could be read.
+        self.gone_unread: list[Key] = []
 
     def begin_snapshot(self) -> None:
         self._reported = None
@@ -50,9 +53,12 @@ class SchedulerTree:
 
     def poll(self, timeout: float) -> tuple[list[Change], Coverage | None]:
         self._send()
+        self.gone_unread = []
         for news in self._connection.receive(timeout):
             if isinstance(news, Fired):
                 self._want(_Lane.LIVE, news.ask, news.path)
+                if news.was_written and (key := self._key(news.path)):
+                    self._note_write(news.path, key)
             else:
                 self._in_flight[news.tag] -= 1
                 self._handle(news)
@@ -107,6 +113,12 @@ class SchedulerTree:
                 self._in_flight[lane] += 1
                 self._connection.ask(ask, path, lane)
 
+    def _note_write(self, path: str, key: Key) -> None:
+        if self._is_followed(path):
+            self._unread.add(path)
+        else:  # the listing that lacks it has overtaken its watch
+            self.gone_unread.append(key)
+
     def _handle(self, reply: TreeReply) -> None:
         ask, path, lane, value = reply
         if ask is Ask.SYNC:
@@ -125,6 +137,7 @@ class SchedulerTree:
         elif ask is Ask.CHILDREN:
             self._handle_listing(lane, path, value)
         elif key := self._key(path):
+            self._unread.discard(path)
             self._changes.append((key, _FORBIDDEN if value is Denial.FORBIDDEN else within_limit(value)))
 
     def _handle_existence(self, path: str, *, exists: bool) -> None:
@@ -157,6 +170,9 @@ class SchedulerTree:
         parent, _, name = path.rpartition("/")
         self._children.get(parent, set()).discard(name)
         if key := self._key(path):
+            if path in self._unread:
+                self._unread.remove(path)
+                self.gone_unread.append(key)
             if twin := next(self._twins_of(path), None):
                 self._want_node(_Lane.LIVE, twin)
             else:

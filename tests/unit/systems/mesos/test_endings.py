@@ -77,3 +77,10 @@ def test_a_forced_deletion_of_the_application_ends_them(ended_by):
 @pytest.mark.parametrize("content", [b"", b'["Killed"]', b'{"Status": ["Killed"], "DefineInstances": "0"}'])
 def test_unreadable_nodes_end_nothing(ended_by, content):
     assert ended_by((APPLICATION, content), (KEYS[0], content), *ALL_GO, ("taskgroup/shop/odd", None)) == []
+
+
+@pytest.mark.parametrize(("unread", "ended"), [(KEYS[:2], KEYS[:2]), (KEYS[:1], [])], ids=["most", "few"])
+def test_those_whose_last_write_was_missed_have_ended_if_most_were_like_that(unread, ended):
+    endings = Endings(IN_SCHEDULER)
+    assert endings.among(ALL_GO) == []
+    assert endings.among_unread(unread) == ended
