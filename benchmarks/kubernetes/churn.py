@@ -6,7 +6,7 @@ import time
 
 from benchmarks.kubernetes.cluster import new_marker, pod_name
 from benchmarks.kubernetes.pods import NAMESPACE
-from tests.faults.checker import Checker
+from tests.faults.checker import Checker, Deletion
 
 _RESCHEDULED_SHARE = 0.05
 
@@ -18,6 +18,8 @@ def version_in(marker):
 class PodChecker(Checker):
     """Of storage alone."""
 
+    kind = "Pod"
+
     def _storage_write(self, request):
         if f"/clusters/{self._cluster}/" not in request.path:
             return None
@@ -27,7 +29,7 @@ class PodChecker(Checker):
         if kind == "Pod" and request.method == "DELETE":
             return name, None
         if request.method == "DELETE":
-            self.live_deletions.append(request.path)
+            self.live_deletions.append(Deletion("storage", kind, name))
         return None
 
     def _judge(self, target, name):

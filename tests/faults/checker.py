@@ -22,7 +22,15 @@ class Spell(NamedTuple):
     ended: float | None
 
 
+class Deletion(NamedTuple):
+    target: str
+    kind: str
+    name: str
+
+
 class Checker:
+    kind = "taskgroup"
+
     def __init__(self, cluster):
         self._cluster = cluster
         self._lock = threading.RLock()
@@ -72,9 +80,9 @@ class Checker:
         if request.method == "GET" or f"/clusters/{self._cluster}/" not in request.path:
             return None
         kind, name = request.path.split("/")[-2:]
-        if kind != "taskgroup":
+        if kind != self.kind:
             if request.method == "DELETE":  # objects of the other kinds are never deleted
-                self.live_deletions.append(request.path)
+                self.live_deletions.append(Deletion("storage", kind, name))
             return None
         return name, None if request.method == "DELETE" else version_in_storage(request.json()["data"])
 
@@ -93,7 +101,7 @@ class Checker:
         self.counts["writes"] += 1
         if version is None:
             if before is not None and self._source.get(name) is not None:
-                self.live_deletions.append(f"{target} {name}")
+                self.live_deletions.append(Deletion(target, self.kind, name))
         elif version == before:
             self.counts["rewrites"] += 1
         elif before is not None and version < before:

@@ -3,7 +3,8 @@
 import random
 import threading
 import time
-from contextlib import suppress
+from collections import Counter
+from contextlib import contextmanager, suppress
 from itertools import count
 
 from kazoo.exceptions import KazooException, NoNodeError
@@ -23,15 +24,10 @@ class Churn:
         self._versions = count(1)
         self._generations = {(f"app{number // _INSTANCES}", number % _INSTANCES): 0 for number in range(taskgroups)}
         self._apps = sorted({"still", *(app for app, _ in self._generations)})
-        self._stopped = threading.Event()
+        self._stopped, self._turn = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self.made = 0
-        for app in self._apps:
-            mesos.save(f"application/shop/{app}", samples.application("shop", app, []))
-            mesos.save(f"service/shop/{app}", samples.exported_service("shop", app))
-        for place in self._generations:
-            self._save(*place, generation=0)
-        self.change_the_still_one()
+        self._launch()
 
     def start(self):
         self._thread.start()
@@ -44,6 +40,27 @@ class Churn:
     def change_the_still_one(self):
         """A taskgroup that nothing else changes. Returns its name and new version."""
         return self._save("still", 0, generation=0)
+
+    @contextmanager
+    def wiped(self):
+        """The tree goes, and the checker is not told, since the containers run on. Yields the taskgroups' number."""
+        with self._turn:
+            for path in self._random.choice([[""], ["application"], ["service", "application"]]):
+                self._persistently(self._mesos.delete, path)
+            yield len(self._generations) + 1
+            self._launch()
+
+    @contextmanager
+    def scaled_to_zero(self):
+        """All but the still one. Their taskgroups are still marked as running when they go."""
+        with self._turn:
+            for app in self._apps[:-1]:
+                self._save_application(app, instances=0)
+            for place, generation in self._generations.items():
+                self._delete(*place, generation=generation)
+                self._generations[place] += 1
+            yield
+            self._launch()
 
     def versions(self):
         """Read back from ZooKeeper."""
@@ -61,11 +78,24 @@ class Churn:
                 due = max(due + 1 / self._per_second, time.monotonic() - 1)
                 if self._stopped.wait(due - time.monotonic()):
                     return
-                if self._random.random() < _RESCHEDULED_SHARE:
-                    self._delete(*place, generation=self._generations[place])
-                    self._generations[place] += 1
-                self._save(*place, generation=self._generations[place])
+                with self._turn:
+                    if self._random.random() < _RESCHEDULED_SHARE:
+                        self._delete(*place, generation=self._generations[place])
+                        self._generations[place] += 1
+                    self._save(*place, generation=self._generations[place])
                 self.made += 1
+
+    def _launch(self):
+        for app, instances in Counter(["still", *(app for app, _ in self._generations)]).items():
+            self._save_application(app, instances=instances)
+            self._persistently(self._mesos.save_all, {f"service/shop/{app}": samples.exported_service("shop", app)})
+        for place, generation in self._generations.items():
+            self._save(*place, generation=generation)
+        self.change_the_still_one()
+
+    def _save_application(self, app, *, instances):
+        ids = [samples.taskgroup_id("shop", app, index) for index in range(instances)]
+        self._persistently(self._mesos.save_all, {f"application/shop/{app}": samples.application("shop", app, ids)})
 
     def _save(self, app, index, *, generation):
         group, version = samples.taskgroup("shop", app, index, generation), next(self._versions)

@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,10 +12,11 @@ from typing import NamedTuple
 from bcs_sync.net.server import Response
 from tests.faults.world import ROLES
 from tests.support.targets import answer, storage_refusal
-from tests.support.waiting import eventually
+from tests.support.waiting import becomes, eventually
 
 _SLOW_WRITE_SECONDS = 0.005
 _BACKLOG_PER_CHANGE = 5
+_MAX_COUNT = 10  # the guard's default
 
 
 class Scenario(NamedTuple):
@@ -184,6 +186,32 @@ def _zookeeper_changes_leader(world):
     return seconds
 
 
+def _the_tree_is_wiped(world):
+    """The checker counts every deletion as a live one, and only as many as the limit allows are forgiven."""
+    with world.churn.wiped() as taskgroups:
+
+        def held():
+            found = world.fleet.found("deletions-held", kind="taskgroup")
+            return {each.target for each in found if each.values["count"] >= taskgroups - _MAX_COUNT}
+
+        becomes(held, world.targets.keys(), 120)
+        world.mesos.reconcile()
+        lost = Counter((each.target, each.kind) for each in world.checker.live_deletions)
+        assert max(lost.values(), default=0) <= _MAX_COUNT, lost
+        world.checker.live_deletions.clear()
+    seconds = world.recover()
+    eventually(lambda: not world.fleet.found("deletions-held"))
+    return seconds
+
+
+def _all_is_scaled_to_zero(world):
+    with world.churn.scaled_to_zero():
+        began = time.monotonic()
+        becomes(lambda: world.checker.spells(float("inf")), [], 120)
+        seconds = time.monotonic() - began
+    return max(seconds, world.recover())
+
+
 def _links_are_slow(world):
     with ExitStack() as stack:
         for link in (*world.links.values(), *world.zookeeper_links):
@@ -284,6 +312,8 @@ SCENARIOS = [
     Scenario("ZooKeeper restarts", "zookeeper", 15, _zookeeper_restarts),
     Scenario("ZooKeeper expires our connection", "zookeeper", 15, _zookeeper_expires_us),
     Scenario("ZooKeeper changes leader", "zookeeper", 15, _zookeeper_changes_leader),
+    Scenario("the tree is wiped, and restored", None, 15, _the_tree_is_wiped),
+    Scenario("all is scaled to zero", None, 15, _all_is_scaled_to_zero),
     Scenario("every link is slow", None, 10, _links_are_slow),
     Scenario("all start in a random order", None, 15, _anything_starts_first),
     Scenario("a timed-out write lands late", "target", 45, _a_write_lands_late),

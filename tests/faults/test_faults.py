@@ -30,7 +30,7 @@ class TestOneFleet:
         name, version = world.churn.change_the_still_one()
         world.recover()
         world.fleet.storage.delete(world.mesos.id, "taskgroup", f"shop/{name}")
-        assert world.checker.live_deletions.pop() == f"storage {name}"
+        assert world.checker.live_deletions.pop() == ("storage", "taskgroup", name)
         assert any(spell.name == name and not spell.ended for spell in world.checker.spells(float("inf")))
         world.fleet.run("reconcile")
         world.recover()
