@@ -86,7 +86,8 @@ class Connection:
         if self.to_read:
             key = self.to_read.pop(0)
             value = self._objects.get(key)
-            return Delivery([(key, value and value.encode())])
+            ended = [key] if kind_of(key) == "Pod" and not value else []
+            return Delivery([(key, value and value.encode())], ended=ended)
         if self._in_snapshot:
             self._in_snapshot, blindness = False, self._cluster.blindness
             return Delivery([], Coverage(**({blindness: dict.fromkeys(self.kinds, blindness)} if blindness else {})))
