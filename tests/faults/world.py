@@ -13,7 +13,7 @@ from tests.faults.proxy import Proxy
 from tests.faults.servers import Ensemble, SentinelRedis
 from tests.support.fleet import Fleet
 from tests.support.servers import Redis
-from tests.support.waiting import eventually
+from tests.support.waiting import becomes, eventually
 
 ROLES = {
     "watcher 1": ("watch",),
@@ -156,4 +156,4 @@ class World:
         assert self.checker.live_deletions == []
         self.fleet.run("diff")
         assert [role for role, process in self.processes.items() if process.poll() is not None] == []
-        eventually(lambda: not self.fleet.problems())
+        becomes(self.fleet.problems, "")

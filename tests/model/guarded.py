@@ -6,7 +6,7 @@ from hypothesis.stateful import rule
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.ledger.deciding import DecisionLedger
 from bcs_sync.settings.tables import Guard
-from tests.model.machine import KEYS, NoDatabase
+from tests.model.machine import KEYS, LATE_WRITE_MS, NoDatabase
 from tests.model.operated import OperatedMachine
 from tests.model.outside import ALIAS, ALIASED
 from tests.model.promises import Promise
@@ -37,6 +37,7 @@ class GuardedMachine(OperatedMachine):
         self._end_faults()
         for key in (ALIAS, ALIASED, KEYS[0]):
             self.an_object_is(key, "deleted", "synced")
+        self.time_passes_and_queued_tasks_run(LATE_WRITE_MS)  # the brake waits for the end of the burst
         self._come_to_rest()
         self._lose(lost)
         self._come_to_rest()

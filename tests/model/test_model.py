@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.model.guarded import GuardedMachine
+from tests.model.holding import EDITS, UPSETS, HoldingMachine
 from tests.model.machine import KEYS, Machine
 from tests.model.operated import OperatedMachine
 from tests.model.promises import BrokenPromise, Promise
@@ -40,7 +41,7 @@ SAFEGUARDS = {
         Promise.WRITES_ONLY_CHANGES, Machine, "state(target, 'has_listing')", "(state(target, 'has_listing') or 1)"
     ),
     "dropping the objects of a former kind": Safeguard(
-        Promise.LEAVES_NOTHING_BEHIND, OperatedMachine, "redis.call('HDEL', at('objects'), unpack(args.keys))"
+        Promise.LEAVES_NOTHING_BEHIND, OperatedMachine, "        drop_object(key)\n    end\n    redis", "end redis"
     ),
     "waiting for a snapshot after a long stop": Safeguard(
         Promise.NEWEST_WINS, OperatedMachine, "redis.call('HSET', at('meta'), 'awaits_snapshot', 1)"
@@ -85,6 +86,25 @@ def test_the_promises_hold_in_any_order_of_events(redis):
 @pytest.mark.timeout(0 if "MODEL_EXAMPLES" in os.environ else 180)
 def test_the_promises_hold_with_the_brake_on_and_a_stranger_at_the_address(redis):
     search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "15")), machine=GuardedMachine)
+
+
+@pytest.mark.timeout(0 if "MODEL_EXAMPLES" in os.environ else 180)
+def test_a_hold_ends_only_when_its_object_is_back_or_by_an_approval(redis):
+    search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "8")), machine=HoldingMachine)
+
+
+@pytest.mark.parametrize("event", [*EDITS, *UPSETS])
+def test_the_window_and_the_holds_outlast(redis, event):
+    """A short search may miss one of these."""
+    with Stage().set() as stage:
+        machine = HoldingMachine(redis, stage)
+        try:
+            machine.begin(max_percent=100)
+            machine.a_kind_is_lost_in_two_parts([event])
+            assert all(target.held for target in machine.targets.values())
+            machine.something_happens(event, is_undone=True)
+        finally:
+            machine.teardown()
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS.values(), ids=SAFEGUARDS)
