@@ -193,11 +193,11 @@ class TestAHealthyFleet:
         fleet.storage.delete(SHOP, "taskgroup", f"shop/{WEB_1}")
         visit(page, f"clusters/{SHOP}")
         report = act(page, f"Reconcile {SHOP} storage")
-        expect(report).to_contain_text(f"create taskgroup/shop/{WEB_1}")
+        expect(report).to_contain_text(f"created taskgroup/shop/{WEB_1}")
         report.get_by_role("link", name="Task in Flower").click()
         expect(page.locator("#task-page")).to_contain_text("bcs.reconcile")
         page.get_by_role("link", name="← bcs-sync").click()
-        expect(page.locator("#reconciliations .events > li").first).to_contain_text(f"create taskgroup/shop/{WEB_1}")
+        expect(page.locator("#reconciliations .events > li").first).to_contain_text(f"created taskgroup/shop/{WEB_1}")
 
     def test_the_report_names_a_repair_as_text(self, fleet, page):
         fleet.storage.put(GAME, "taskgroup", f"game/{HOSTILE}", {})
