@@ -47,6 +47,7 @@ class Pool:
 def run(monkeypatch):
     def on(pool):
         monkeypatch.setattr(triggers, "app", pool)
+        monkeypatch.setattr(triggers, "clock", SimpleNamespace(now=lambda _: pool.now))
         monkeypatch.setattr(triggers, "_control_workers", pool.workers)
         monkeypatch.setattr(triggers, "time", SimpleNamespace(monotonic=lambda: pool.now, sleep=pool.sleep))
         return triggers.run_task(Settings(), "bcs.retry", {}, None, pool.told.append, pool.told.append)
