@@ -14,7 +14,8 @@ from bcs_sync.report.evidence import Json, Report
 
 _COUNTS = ("reconciliations", "compared", "repaired", "held")
 _TIMES = ("worst_staleness_seconds", "unwatched_seconds")
-_COLUMNS = ("cluster", "target", *_COUNTS, *_TIMES, "from", "drift", "unwatched")
+_LISTS = {"drift": ("time", "action", "key"), "unwatched": ("from", "until")}
+_COLUMNS = ("cluster", "target", *_COUNTS, *_TIMES, "from", *_LISTS)
 _CELL_CHARACTERS = 32_767  # Excel's limit
 
 
@@ -63,8 +64,8 @@ def _print_csv(rows: list[Json]) -> bool:
     writer.writerow(_COLUMNS)
     for row in rows:
         cells = row | {name: _as_text(row[name]) for name in ("cluster", "target")}
-        for name in ("drift", "unwatched"):
-            lines = [printable(" ".join(each.values())) for each in row[name]]
+        for name, fields in _LISTS.items():
+            lines = [printable(" ".join(map(each.get, fields))) for each in row[name]]
             fitting = sum(size <= _CELL_CHARACTERS for size in accumulate(len(line) + 1 for line in lines))
             cells[name], is_whole = "\n".join(lines[:fitting]), is_whole and fitting == len(lines)
         writer.writerow(cells[name] for name in _COLUMNS)

@@ -23,6 +23,7 @@ from bcs_sync.fleet.routes import Pair
 from bcs_sync.ledger import clock, redis_client
 from bcs_sync.logs import iso_time
 from bcs_sync.model.findings import Finding, Text, text_of
+from bcs_sync.model.keys import Key, key_parts
 from bcs_sync.model.selection import cluster_matches, matching
 from bcs_sync.model.times import parse_period
 from bcs_sync.model.words import suggestion
@@ -173,7 +174,8 @@ def _row(pair: Pair, route: RouteRow | None, period: Period, fleet: Fleet) -> Js
 def _name(rows: dict[int, Json], period: Period, limit: int) -> bool:
     """Gives the rows, which are by route, their share of the newest repairs and unwatched times. True if more exist."""
     for repair in sorted(period.repairs)[-limit:]:
-        rows[repair.route]["drift"].append({"time": _iso(repair.time), "action": repair.action, "key": repair.address})
+        entry = {"time": _iso(repair.time), "action": repair.action, "key": repair.address}
+        rows[repair.route]["drift"].append(entry | key_parts(Key(repair.address)))
     for lapse in sorted(period.unwatched, key=attrgetter("until"))[-limit:]:
         since, until = max(lapse.since, period.since), min(lapse.until, period.until)
         rows[lapse.route]["unwatched"].append({"from": _iso(since), "until": _iso(until)})
