@@ -139,13 +139,15 @@ class Tracker:
         for name, parts in untold.items():
             times = [self._seen_since[part] for part in parts]
             incident = self._incidents.get(name) or Incident(min(times))
-            if incident.parts and parts[0].cause in _OF_ONE_TARGET and now - incident.told_at < _SPREAD_SECONDS:
+            is_outage = parts[0].cause in _OF_ONE_TARGET
+            if is_outage and incident.parts and now - incident.told_at < _SPREAD_SECONDS:
                 incident.parts.update(parts)
                 continue
             due = min(self._seen_since[part] + _patience(present[part], after) for part in parts)
             if now < max(due, incident.told_at + _pause(incident, parts)):
                 continue
-            if now - max(times) < _GATHER_SECONDS and now - due < _LONGEST_GATHER_SECONDS:
+            longest = _GATHER_SECONDS if is_outage else _LONGEST_GATHER_SECONDS
+            if now - max(times) < _GATHER_SECONDS and now - due < longest:
                 self.is_gathering = True
                 continue
             what = _what(parts)

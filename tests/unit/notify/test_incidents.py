@@ -63,6 +63,10 @@ def test_an_outage_that_500_idle_clusters_meet_one_by_one_is_one_message(night):
     assert [code for n in range(1, 51) for code in night.lasts(10, down(clusters=CLUSTERS[: n * 10]))] == [BEGUN]
 
 
+def test_an_outage_does_not_wait_for_every_cluster_to_meet_it(night):
+    assert [code for n in range(1, 20) for code in night.lasts(2, down(clusters=CLUSTERS[:n]))] == [BEGUN]
+
+
 def test_two_targets_are_two_causes(night):
     assert night.lasts(40, down() + down("cmdb")) == [BEGUN, BEGUN]
 
