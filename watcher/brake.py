@@ -152,32 +152,36 @@ class Brake:
         if burst.lost > burst.most_lost:
             burst.most_lost, burst.ends_at = burst.lost, now + QUIET_SECONDS
         is_over = now >= burst.ends_at
+        self._burst, self._review_at = (None, math.inf) if is_over else (burst, burst.ends_at)
         causes = _causes({kind: window[kind] for kind in burst.kinds}, guard)
-        review_at = burst.ends_at
         # Not at once, since the objects may be about to come back, or the source to learn that they have ended.
         if is_over or is_last_time or now >= self.delays_since() + QUIET_SECONDS:
             for kind, cause in causes.items():
                 window[kind].has_holds |= bool(self._waiting[kind])
                 decision.held.update(dict.fromkeys(self._waiting.pop(kind), cause))
-        elif not causes and (count := burst.passed + sum(map(len, self._waiting.values()))) <= guard.max_count:
-            # The first few could be most of a small kind. So all but the very first wait a moment, to see if more come.
-            is_small = any(window[kind].size * guard.live_percent < guard.max_count * 100 for kind in burst.kinds)
-            if count > 1 and is_small and now < (due := self.delays_since() + _MOMENT_SECONDS):
-                review_at = min(review_at, due)
-            else:
-                burst.passed = count
-                decision.passed.extend(self._release(now))
         if is_over or not guard.brakes:
             decision.passed.extend(self._release(now))
         elif not causes:
-            decision.passed.extend(self._release(now - guard.live_window))
+            are_few = self._may_pass_as_few(burst, window, guard, now)
+            decision.passed.extend(self._release(now if are_few else now - guard.live_window))
         self._namespaces.update(split_key(key)[1] for key in new if kind_of(key) in self._traits.ingredients)
         if self.delayed_kinds().isdisjoint(self._traits.ingredients):
             self._namespaces.clear()
-        self._burst, self._review_at = (None, math.inf) if is_over else (burst, review_at)
         if (text := orjson.dumps({kind: each for kind, each in window.items() if each.losses})) != stored:
             self._ledger.set_window(text)
             self._on_window_change()
+
+    def _may_pass_as_few(self, burst: _Burst, window: dict[str, _Shrinkage], guard: Guard, now: float) -> bool:
+        """Whether all that wait are among the burst's first few. If so, they are counted as passed."""
+        if (count := burst.passed + sum(map(len, self._waiting.values()))) > guard.max_count:
+            return False
+        # The first few could be most of a small kind. So all but the very first wait a moment, to see if more come.
+        is_small = any(window[kind].size * guard.live_percent < guard.max_count * 100 for kind in burst.kinds)
+        if count > 1 and is_small and now < (due := self.delays_since() + _MOMENT_SECONDS):
+            self._review_at = min(self._review_at, due)
+            return False
+        burst.passed = count
+        return True
 
     def _window_with(self, new: list[Key], burst: _Burst, guard: Guard) -> tuple[bytes, dict[str, _Shrinkage]]:
         """The window as the ledger has it, and as it is now."""
