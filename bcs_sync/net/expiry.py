@@ -28,8 +28,10 @@ def expiring(expiries: Iterable[Expiry], cluster: str | None = None) -> list[Fin
             credential = f"{key} ({file})" if file else key
             named = Finding("in-cluster", cluster, finding=credential) if cluster else credential
             at = f"{datetime.fromtimestamp(max(end, 0), UTC):%Y-%m-%d %H:%M} UTC"
-            code = "expiring.soon" if end > now else "expiring.ended"
-            found.append(Finding(code, cluster, credential=named, time=at))
+            if end > now:
+                found.append(Finding("expiring.soon", cluster, credential=named, time=at))
+            else:
+                found.append(Finding("expiring.ended", cluster, credential=named, time=at))
     return found
 
 
