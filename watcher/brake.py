@@ -2,15 +2,16 @@
 
 It concerns only deletions in doubt, which are those that the source does not call ended. They come in bursts. The first
 `max_count` of a burst pass at once. The rest wait here, and their objects stay in the ledger, until the burst is over
-or their kind is past the limit. If the watcher dies meanwhile, they are missing from the next snapshot and face the
-guard. The ledger keeps the window, and has each deletion in it from the moment that it is seen.
+or their kind is past the limit. If the watcher dies meanwhile, they are missing from the next snapshot, and are judged
+then. The ledger keeps the window, and has each deletion in it from the moment that it is seen.
 """
 
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Set
+from collections.abc import Callable, Collection, Iterable, Set
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -60,6 +61,29 @@ class _Shrinkage:
         if left:
             self.losses[-1][1] -= left
         return regained
+
+
+class _Window:
+    """The ledger's, as it is now."""
+
+    def __init__(self, ledger: Publisher, seconds: float) -> None:
+        self.now, self.sizes, self.stored = ledger.window()
+        stored = {kind: _Shrinkage(**each) for kind, each in orjson.loads(self.stored).items()}
+        self.kinds, self.step = defaultdict(_Shrinkage, stored), seconds * 1000 / _STEPS_PER_WINDOW
+        for each in stored.values():
+            each.losses = [loss for loss in each.losses if loss[0] > self.now - seconds * 1000]
+
+    def causes(self, kinds: Iterable[str], guard: Guard) -> dict[str, Text]:
+        """By kind, for those that are past the limit. Small kinds that vanish together count as one loss."""
+        shrunk = {
+            kind: each
+            for kind in kinds
+            if (each := self.kinds[kind]).loss * 100 > (each.size + each.loss) * guard.live_percent
+        }
+        if sum(each.loss for each in shrunk.values()) <= guard.max_count:
+            return {}
+        limit = partial(Finding, "brake-limit", window=guard.live_window, percent=guard.live_percent)
+        return {kind: limit(before=each.size + each.loss, after=each.size) for kind, each in shrunk.items()}
 
 
 @dataclass
@@ -132,6 +156,18 @@ class Brake:
             decision.passed.extend((key, self._derived.pop(key)) for key in free)
         return decision
 
+    def judge_missing(self, gone: Set[Key], held: Collection[Key], guard: Guard) -> dict[Key, Text]:
+        """Which to hold of those that the guard lets go. A loss that we saw begin may have gone on unseen."""
+        if not (guard.brakes and (gone or held)):
+            return {}
+        window, burst = _Window(self._ledger, guard.live_window), _Burst(ends_at=0)
+        self._count([key for key in (*gone, *held) if window.kinds[kind_of(key)].losses], burst, window)
+        causes = window.causes(burst.kinds, guard)
+        for kind in {*causes, *map(kind_of, held)}:
+            window.kinds[kind].has_holds = True
+        self._save(window)
+        return {key: causes[kind_of(key)] for key in gone if kind_of(key) in causes}
+
     def _withdraw(self, key: Key, *, has_ended: bool) -> bool:
         """True if its deletion was delayed."""
         was_unjudged = key in self._unjudged
@@ -146,18 +182,19 @@ class Brake:
         new = [key for key in self._ledger.present(self._unjudged) if key not in self._waiting[kind_of(key)]]
         self._unjudged = {}
         burst = self._burst = self._burst or _Burst(now + QUIET_SECONDS)
-        stored, window = self._window_with(new, burst, guard)
+        window = _Window(self._ledger, guard.live_window)
+        self._count(new, burst, window)
         for key in new:
             self._waiting[kind_of(key)][key] = now
         if burst.lost > burst.most_lost:
             burst.most_lost, burst.ends_at = burst.lost, now + QUIET_SECONDS
         is_over = now >= burst.ends_at
         self._burst, self._review_at = (None, math.inf) if is_over else (burst, burst.ends_at)
-        causes = _causes({kind: window[kind] for kind in burst.kinds}, guard)
+        causes = window.causes(burst.kinds, guard)
         # Not at once, since the objects may be about to come back, or the source to learn that they have ended.
         if is_over or is_last_time or now >= self.delays_since() + QUIET_SECONDS:
             for kind, cause in causes.items():
-                window[kind].has_holds |= bool(self._waiting[kind])
+                window.kinds[kind].has_holds |= bool(self._waiting[kind])
                 decision.held.update(dict.fromkeys(self._waiting.pop(kind), cause))
         if is_over or not guard.brakes:
             decision.passed.extend(self._release(now))
@@ -167,41 +204,39 @@ class Brake:
         self._namespaces.update(split_key(key)[1] for key in new if kind_of(key) in self._traits.ingredients)
         if self.delayed_kinds().isdisjoint(self._traits.ingredients):
             self._namespaces.clear()
-        if (text := orjson.dumps({kind: each for kind, each in window.items() if each.losses})) != stored:
-            self._ledger.set_window(text)
-            self._on_window_change()
+        self._save(window)
 
-    def _may_pass_as_few(self, burst: _Burst, window: dict[str, _Shrinkage], guard: Guard, now: float) -> bool:
+    def _may_pass_as_few(self, burst: _Burst, window: _Window, guard: Guard, now: float) -> bool:
         """Whether all that wait are among the burst's first few. If so, they are counted as passed."""
         if (count := burst.passed + sum(map(len, self._waiting.values()))) > guard.max_count:
             return False
         # The first few could be most of a small kind. So all but the very first wait a moment, to see if more come.
-        is_small = any(window[kind].size * guard.live_percent < guard.max_count * 100 for kind in burst.kinds)
+        is_small = any(window.kinds[kind].size * guard.live_percent < guard.max_count * 100 for kind in burst.kinds)
         if count > 1 and is_small and now < (due := self.delays_since() + _MOMENT_SECONDS):
             self._review_at = min(self._review_at, due)
             return False
         burst.passed = count
         return True
 
-    def _window_with(self, new: list[Key], burst: _Burst, guard: Guard) -> tuple[bytes, dict[str, _Shrinkage]]:
-        """The window as the ledger has it, and as it is now."""
-        now, sizes, stored = self._ledger.window()
-        window = defaultdict(_Shrinkage, {kind: _Shrinkage(**each) for kind, each in orjson.loads(stored).items()})
-        length, counts = guard.live_window * 1000, Counter(map(kind_of, new))
-        for each in window.values():
-            each.losses = [loss for loss in each.losses if loss[0] > now - length]
+    def _count(self, lost: Collection[Key], burst: _Burst, window: _Window) -> None:
+        """Brings both up to date, with these deletions and with the objects that have come."""
+        counts = Counter(map(kind_of, lost))
         burst.kinds.update(counts)
-        for kind in self._approved({kind for kind in counts if window[kind].has_holds}):
-            window[kind] = _Shrinkage()
+        for kind in self._approved({kind for kind in counts if window.kinds[kind].has_holds}):
+            window.kinds[kind] = _Shrinkage()
         for kind in burst.kinds:
-            shrinkage, size = window[kind], sizes.get(kind, 0) - len(self._waiting[kind])
+            shrinkage, size = window.kinds[kind], window.sizes.get(kind, 0) - len(self._waiting[kind])
             regained = shrinkage.regain(max(size - shrinkage.size, 0) + self._explained.pop(kind, 0))
             burst.passed, burst.lost = max(burst.passed - regained, 0), max(burst.lost - regained, 0)
             shrinkage.size = size
             if counts[kind]:
-                shrinkage.lose(counts[kind], now, length / _STEPS_PER_WINDOW)
-        burst.lost += len(new)
-        return stored, window
+                shrinkage.lose(counts[kind], window.now, window.step)
+        burst.lost += len(lost)
+
+    def _save(self, window: _Window) -> None:
+        if (text := orjson.dumps({kind: each for kind, each in window.kinds.items() if each.losses})) != window.stored:
+            self._ledger.set_window(text)
+            self._on_window_change()
 
     def _approved(self, kinds: Set[str]) -> Set[str]:
         """Those of which nothing is held any more. Their loss has been accepted, and no longer counts."""
@@ -214,17 +249,3 @@ class Brake:
                 del keys[key]
                 released.append((key, None))
         return released
-
-
-def _causes(kinds: dict[str, _Shrinkage], guard: Guard) -> dict[str, Text]:
-    """By kind. Small kinds that vanish together count as one loss."""
-    shrunk = {
-        kind: each for kind, each in kinds.items() if each.loss * 100 > (each.size + each.loss) * guard.live_percent
-    }
-    if sum(each.loss for each in shrunk.values()) <= guard.max_count:
-        return {}
-    limit = {"window": guard.live_window, "percent": guard.live_percent}
-    return {
-        kind: Finding("brake-limit", None, None, before=each.size + each.loss, after=each.size, **limit)
-        for kind, each in shrunk.items()
-    }

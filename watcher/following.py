@@ -232,7 +232,10 @@ class Following:
     def _finish_snapshot(self, coverage: Coverage) -> None:
         ledger, before, missing = self._ledger, self.coverage, self._missing or MissingObjects(self._traits)
         self._forget_by_labels(missing)
-        gone, held = missing.judge(self._shared.installation.guard, coverage, ledger.missing())
+        guard = self._shared.installation.guard
+        gone, held = missing.judge(guard, coverage, ledger.missing())
+        held |= self._brake.judge_missing(gone, held, guard)
+        gone -= held.keys()
         ledger.hold(held)
         ledger.mark_unconfirmed(missing.unconfirmed(coverage))
         # A right can also go between snapshots, and what the ledger has is then no longer kept current.

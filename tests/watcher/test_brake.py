@@ -216,6 +216,22 @@ def test_the_window_outlasts(watched, event):
     assert (watched.held, watched.causes) == (set(old[45:70]), {"secret": shrank(100, 30)})
 
 
+def test_what_goes_during_a_restart_adds_to_the_window_although_the_guard_would_pass_it(watched):
+    watched.start(*(old := keys(100)))
+    watched.delete(old[:45])
+    watched.rest()
+    watched.source = dict.fromkeys(old[60:], b"1")
+    watched.start()
+    assert (watched.held, watched.causes) == (set(old[45:60]), {"secret": shrank(100, 40)})
+
+
+def test_a_burst_that_a_restart_cuts_short_counts_once(watched):
+    watched.start(*(old := keys(100)))
+    watched.delete(old[:35])
+    watched.start()
+    assert (watched.deleted, watched.held) == (set(old[:35]), set())
+
+
 def test_a_loss_from_before_the_window_does_not_count(watched):
     watched.start(*(old := keys(100)), live_window=1)
     watched.deliver((key, None) for key in old[:45])
