@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from bcs_sync.audit import queue
 from bcs_sync.audit.entries import Entry
+from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.base import LedgerAccess, in_chunks
 from bcs_sync.ledger.codecs import decode_hold
@@ -50,6 +51,15 @@ def auditing_holds(servers: RedisServers, cluster: str, target: str) -> Iterator
     notes.record(target)
 
 
+def retired_holds(cluster: str, memory: ClusterMemory, now: float) -> list[Entry]:
+    """For a cluster that is retired as a whole, and may have no ledger any more."""
+    entries = []
+    for target, by_hold in memory.holds.items():
+        holds = {Key(each): decode_hold(Key(each), hold.encode()) for hold in by_hold for each in by_hold[hold]}
+        entries.append(_entry(cluster, target, "retired", round(now * 1000), holds))
+    return entries
+
+
 class _Notes(LedgerAccess):
     def record(self, target: str) -> None:
         if not self._redis.exists(notes_key := self._at(target, "hold-notes")):
@@ -62,7 +72,7 @@ class _Notes(LedgerAccess):
         for change, notes in by_change.items():
             for burst in _bursts(notes):
                 holds = {each.address: each.hold for each in burst}
-                queue.add(self._servers, [entry_of(self._cluster, target, change, burst[0].time, holds)])
+                queue.add(self._servers, [_entry(self._cluster, target, change, burst[0].time, holds)])
                 for chunk in in_chunks(burst if now - burst[-1].time > _PAUSE_MS else ()):
                     self._redis.hdel(notes_key, *(each.field for each in chunk))
 
@@ -77,7 +87,7 @@ def _bursts(notes: Iterable[_Note]) -> Iterator[list[_Note]]:
     yield burst
 
 
-def entry_of(cluster: str, target: str, change: str, time: int, holds: dict[Key, Hold]) -> Entry:
+def _entry(cluster: str, target: str, change: str, time: int, holds: dict[Key, Hold]) -> Entry:
     """`change` is "began", or how these holds ended. The time is in milliseconds."""
     causes = list(dict.fromkeys(causes_by_kind(holds).values()))
     details: dict[str, Text]

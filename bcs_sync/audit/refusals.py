@@ -25,6 +25,8 @@ def record(
 ) -> None:
     """Never fails. Of an hour's refusals of one actor for one cause, it takes the first few, and each power of ten."""
     given = {name: each[:_MAX_TEXT] for name, each in (arguments or {}).items() if isinstance(each, str)}
+    if isinstance(why, Finding):
+        given |= {name: each for name, each in (("cluster", why.cluster), ("target", why.target)) if each}
     # A pattern counts as all.
     cluster, target = (re.fullmatch(r"[\w.-]+", given.get(name, "").strip()) for name in ("cluster", "target"))
     actor = caller.actor[:MAX_ACTOR]

@@ -19,9 +19,9 @@ def add_login(file: Path | None, name: str, *, may_act: bool | None) -> None:
         raise SyncError('set logins_file = "logins" in the table [flower], or name a file with --file')
     if not is_name(name := normalize("NFC", name.strip())):
         raise SyncError("a name has 1 to 255 printable characters, no colon, and no # at its start")
-    hashed = bcrypt.hashpw(_password(), bcrypt.gensalt()).decode()
     known = read_file(file, parse_logins).get(name) if file.exists() else None
     lines: list[str] = read_file(file, str.splitlines) if file.exists() else []
+    hashed = bcrypt.hashpw(_password(), bcrypt.gensalt()).decode()
     right = known.right if known and may_act is None else LOOK if may_act is False else ACT
     at = known.line - 1 if known else len(lines)
     lines[at : at + 1] = [f"{name}:{hashed}:{right}"]

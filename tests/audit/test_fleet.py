@@ -135,13 +135,18 @@ def test_an_approval_keeps_the_names_of_what_it_deleted_and_no_others(fleet, clu
 
 
 def test_a_reload_is_recorded_once_and_so_is_retiring_the_cluster_that_left(fleet):
-    gone = fleet.clusters[1]
+    gone, held = fleet.clusters[1], [f"shop/{samples.taskgroup_id('shop', 'old', number)}" for number in range(12)]
+    for name in held:
+        fleet.storage.put(gone.id, "taskgroup", name, {})
+    gone.run("reconcile", expect=None)
     fleet.settings["clusters"].remove(gone.settings)
     eventually(lambda: fleet.run("retire", gone.id, "--reason", "only counted", expect=None).returncode == 0)
     fleet.run("retire", gone.id, "--purge", "--reason", "shut down")
     [retired] = entries(fleet, "shut down")
     assert (retired["action"], retired["cluster"]) == ("retire", gone.id)
-    assert retired["details"] == {"summary": "deleted 3 records from storage"}
+    assert retired["details"] == {"summary": "deleted 15 records from storage"}
+    [released] = entries(fleet, action="release", cluster=gone.id)
+    assert (released["details"]["ended"], len(released["details"]["names"])) == ("retired", 12)
     assert entries(fleet, "only counted", action="retire") == []
     assert [each["details"] for each in entries(fleet, action="reload")] == [{"summary": f"removed {gone.id}"}]
 
