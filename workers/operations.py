@@ -50,9 +50,9 @@ def _trigger(work: Callable[_Arguments, list[Outcome]]) -> Callable[_Arguments, 
     @wraps(work)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> list[Outcome]:
         if unknown := sorted(kwargs.keys() - set(names)):
-            raise SyncError(f"unknown argument {unknown[0]!r}; {suggestion(unknown[0], names)}")
+            raise SyncError(Finding("unknown-argument", argument=repr(unknown[0]), hint=suggestion(unknown[0], names)))
         if len(args) > len(names):
-            raise SyncError(f"too many arguments; expected at most {', '.join(names)}")
+            raise SyncError(Finding("arguments-too-many", names=names))
         for name, value in (*zip(names, args, strict=False), *kwargs.items()):
             check_argument(name, value)
         try:

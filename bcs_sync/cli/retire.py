@@ -9,10 +9,11 @@ from redis import RedisError
 
 from bcs_sync.api import Cluster
 from bcs_sync.audit.entries import COMMAND, AuditedError, Entry, local_caller
-from bcs_sync.audit.holds import auditing_holds
+from bcs_sync.audit.holds import auditing_holds, retired_holds
 from bcs_sync.cli.output import print_json, progress, say, warn
 from bcs_sync.cli.retired_records import PacedTarget, open_records, require_unpaused
 from bcs_sync.database.memory import ClusterMemory, target_of
+from bcs_sync.database.spec import DatabaseUnavailable
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet
@@ -105,7 +106,11 @@ def retire(
                 _tell_ledger(fleet, name, target_of(variant), kinds=kinds)
             report.end("They stay, and `status` no longer names them." if keep else "Done.")
         else:
+            released = []
+            with suppress(DatabaseUnavailable):
+                released = retired_holds(name, memories.decisions_of(name), clock.now(fleet.redis_servers))
             memories.retire(name, lambda _, now: ClusterMemory.forgotten(now))
+            memories.confirm(released)  # the entry of `retire` itself warns if this fails
             with suppress(RedisError, SyncError):  # a private Redis that is not running holds nothing
                 LedgerView(fleet.redis_servers, name).erase()
             report.end(f"{name} is retired, and its records stay." if keep else f"{name} is retired.")

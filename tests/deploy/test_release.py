@@ -11,6 +11,7 @@ from tests.support.helm import CHART, Kubelet, helm
 from tests.support.kube_fleet import ID, stored
 from tests.support.waiting import becomes, eventually
 from tests.support.web import fetch
+from tests.unit.settings.test_logins import BY_HTPASSWD
 
 
 class Release(Kubelet):
@@ -49,12 +50,14 @@ def test_with_default_values_it_syncs_its_own_cluster_and_passes_its_probes(rele
 
 
 def test_an_upgrade_of_the_settings_reaches_running_pods_and_restarts_none(release, api, fleet):
-    login = {"data": {"login": base64.b64encode(b"ann:hunter2").decode()}}
+    files = {"login": "ann:hunter2", "logins": f"li:{BY_HTPASSWD}"}
+    login = {"data": {name: base64.b64encode(text.encode()).decode() for name, text in files.items()}}
+    flower = {"basic_auth_file": "/secrets/bcs/login", "logins_file": "/secrets/bcs/logins"}
     api.create(k8s.resource("v1", "Secret", release.namespace, "bcs") | login)
     api.create(k8s.pod(shop := api.namespace(), "web", "node-a"))
     values = {
         "cluster": {"id": ID, "kinds": ["Pod"], "namespaces": [shop]},
-        "settings": {"storage": {"urls": [fleet.storage.url]}, "flower": {"basic_auth_file": "/secrets/bcs/login"}},
+        "settings": {"storage": {"urls": [fleet.storage.url]}, "flower": flower},
         "secrets": ["bcs"],
         "networkPolicy": {"enabled": True},
     }
@@ -62,6 +65,7 @@ def test_an_upgrade_of_the_settings_reaches_running_pods_and_restarts_none(relea
     release.start()
     becomes(lambda: set(stored(fleet, "Pod", shop)), {"web"})
     becomes(lambda: fetch(release.ports["5555"], "/sync", auth=("ann", "hunter2")).status_code, 200)
+    assert fetch(release.ports["5555"], "/sync", auth=("li", "crème")).status_code == 200
     pods, password = release.pods(), release.secret("bcs-sync-redis")
 
     api.create(k8s.resource("v1", "ConfigMap", shop, "texts"))

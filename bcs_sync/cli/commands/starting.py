@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bcs_sync.cli.commands.common import Cluster, Config, Json, Target, examples, role_scope, scope, settings
+from bcs_sync.cli.commands.common import Cluster, Config, Json, Target, any_fleet, examples, role_scope, scope, settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="Start")
@@ -56,7 +56,7 @@ def _add_login(
     """Give a person a login for the console, or a new password. It asks for the password."""
     from bcs_sync.cli.logins import add_login
 
-    add_login(file or settings(config).flower.logins_file, name, may_act=may_act)
+    add_login(file or any_fleet(config).settings.flower.logins_file, name, may_act=may_act)
 
 
 @_command("up", epilog=examples("up", "up --config /etc/bcs-sync.toml --target storage"))

@@ -169,7 +169,7 @@ class _Action(_Handler):
             keywords: dict[str, Any] = {}
             with acting_for(caller), auditing_refusal(self.scope().redis_servers, name, keywords):
                 if self.request.query_arguments:  # or a pause that was meant for one cluster would stop them all
-                    raise SyncError("give the arguments in the body, as a JSON object")
+                    raise SyncError(Finding("arguments-in-query"))
                 keywords.update(_keywords(self.request.body))
                 return {"outcomes": _ACTIONS[name](**keywords)}
 
@@ -197,7 +197,7 @@ def _keywords(body: bytes) -> dict[str, Any]:
             return keywords
     except ValueError:
         pass
-    raise SyncError('the body must be a JSON object, such as {"cluster": "BCS-K8S-40001"}')
+    raise SyncError(Finding("arguments-no-object", example='{"cluster": "BCS-K8S-40001"}'))
 
 
 async def _until(condition: Callable[[], bool], seconds: float) -> None:
