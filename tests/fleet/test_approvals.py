@@ -90,6 +90,17 @@ def test_records_that_were_held_while_the_task_waited_stay(mesos):
     assert secrets(mesos) == LATER
 
 
+def test_holds_that_were_not_shown_at_the_review_stay(mesos):
+    hidden = REVIEWED[:2]
+    for address in hidden:
+        mesos.fleet.storage.delete(mesos.id, *address.split("/", 1))
+    fingerprint = reconcile(mesos)["fingerprint"]
+    add_surplus(mesos, hidden)
+    assert reconcile(mesos)["held"] == {"secret": 16}
+    reconcile(mesos, "--allow-deletes", "--reviewed", fingerprint)
+    assert secrets(mesos) == hidden
+
+
 def test_an_approval_under_a_pause_says_that_all_waits_and_so_does_the_next_reconciliation(mesos):
     mesos.run("pause")
     try:

@@ -54,6 +54,11 @@ def once_written(
     holds = {address: hold for address, hold in ledger.holds(target.name).items() if address in repairs.holds}
     awaited = chain(*queued.values(), holds.keys() & approval.keys)
     unwritten = await_writes(target, awaited, one_shard=target.spec.one_shard)
+    # The records that went with a replaced parent are queued only once it is written.
+    along = {each for address in repairs.replace - unwritten.keys for each in repairs.replacing[address]}
+    if along := along.difference(repairs.plan.delete):
+        queued["update"] |= along
+        unwritten = await_writes(target, unwritten.keys | along, one_shard=target.spec.one_shard)
     approval.note(repairs, waiting := unwritten.keys)
     written = {action: len(addresses - waiting) for action, addresses in queued.items()}
     repaired = {
@@ -66,7 +71,7 @@ def once_written(
     ]
     outcome = {**outcome, "written": written, "repaired": repaired}
     outcome |= {"fingerprint": fingerprint(*target.pair, holds)} if holds else {}
-    return _with_summary(outcome, actions, unwritten, replaced=len(repairs.replace - waiting))
+    return _with_summary(outcome, actions, unwritten, replaced=len((repairs.replace | along) - waiting))
 
 
 def _with_summary(
