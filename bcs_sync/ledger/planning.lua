@@ -195,6 +195,8 @@ operations.set_dormant = leased(for_each_key(function(address, shard)
         or redis.call('ZSCORE', at(target, 'taken', shard), address)
     if known and not (args.is_dormant and may_be_new) then
         known.dormant = args.is_dormant and now or nil
+        -- An approval that was given while it was not shown must not cover it.
+        known.since = args.is_dormant and known.since or now
         store_hold(target, address, known)
     end
 end))

@@ -7,7 +7,7 @@ import pytest
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import add_cluster
 from tests.support.kube_target import dropping
-from tests.support.waiting import becomes, eventually
+from tests.support.waiting import becomes
 
 
 @pytest.fixture
@@ -44,8 +44,8 @@ def test_settings_that_would_remake_pods_show_in_diff_and_wait_for_approval(flee
     [held] = fleet.found("deletions-held", kind="Pod", count=3)
     assert "3 of 3 would go" in str(held.values["reason"])
     assert ids(fleet, shop) == before
-    fleet.run("reconcile", "--allow-deletes")
-    eventually(lambda: len(ids(fleet, shop) - before) == 3)
+    [outcome] = json.loads(fleet.run("reconcile", "--allow-deletes", "--json").stdout)
+    assert (outcome["written"]["update"], len(ids(fleet, shop) - before)) == (len(rows), 3)
     fleet.settle()
     fleet.run("diff")
 
