@@ -91,10 +91,11 @@ class LedgerAccess:
         holds = ((address, decode_hold(address, text)) for address, text in self._scan(target, "holds"))
         return {address: hold for address, hold in holds if with_dormant or not hold.dormant_since}
 
-    def missing(self) -> set[Key]:
+    def missing(self, *, with_dormant: bool = False) -> set[Key]:
         """The objects for which any target's holds wait. None of them is among the `known`."""
         targets = orjson.loads(self._value("targets", "meta") or b"[]")
-        awaited = {key for target in targets for hold in self.holds(target).values() for key in hold.objects}
+        holds = (hold for target in targets for hold in self.holds(target, with_dormant=with_dormant).values())
+        awaited = {key for hold in holds for key in hold.objects}
         return awaited.difference(key for key, _ in self._values(awaited, "objects"))
 
     def unconfirmed(self) -> set[Key]:

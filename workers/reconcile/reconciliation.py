@@ -236,6 +236,7 @@ class Reconciliation:
         others = (name for name in self._target.reader.targets if name != self._target.name)
         facts = LedgerFacts(
             holds=holds,
+            excluded=self._holds.keys() - holds.keys(),
             missing={key: hold for name in others for hold in ledger.holds(name).values() for key in hold.objects},
             moved=moved,
             tombstones=tombstones,

@@ -21,6 +21,7 @@ class LedgerFacts:
     """What the ledger knows of one target, read after its objects."""
 
     holds: Mapping[Key, Hold] = field(default_factory=dict)  # those inside the selection
+    excluded: Set[Key] = frozenset()  # the addresses of the others
     # The holds on the objects that any target waits for. They count here too, even if this one was left out then.
     missing: Mapping[Key, Hold] = field(default_factory=dict)
     moved: Mapping[Key, Key] = field(default_factory=dict)
@@ -110,7 +111,7 @@ def decide_repairs(
     # A parent stays even if it was approved, or seen to go.
     parents = {parent for address in holds for parent in listing.needs.get(address, ())}
     absent = {address for address, hold in holds.items() if not hold.replaces}
-    needed = dict.fromkeys(parents & going, NEEDED_BY_HELD) | kept_with(going, absent, traits)
+    needed = dict.fromkeys(parents & going, NEEDED_BY_HELD) | kept_with(going, absent | facts.excluded, traits)
     holds = {address: Hold(cause) for address, cause in needed.items()} | holds
     holds |= {key: old for key, old in facts.holds.items() if key in holds and old.replaces == holds[key].replaces}
     emptied = desired.must_not_exist.intersection(plan.delete)

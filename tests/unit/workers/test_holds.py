@@ -6,6 +6,7 @@ from bcs_sync.api.target import Record
 from bcs_sync.model.holds import NEEDED_BY_HELD, Hold
 from bcs_sync.model.objects import Coverage
 from bcs_sync.settings.tables import Guard
+from bcs_sync.systems.kubernetes import spec as kubernetes
 from workers.reconcile.plan import Desired, TargetListing
 from workers.reconcile.repairs import LedgerFacts, decide_repairs
 
@@ -56,3 +57,9 @@ def test_unused_records_that_only_others_implied_go_unjudged_but_not_beside_an_a
     given = {"coverage": Coverage(), "guard": Guard(), "approved": set(approved), "implied_kinds": ["node"]}
     repairs = decide_repairs(Desired(), listing, LedgerFacts(), **given)
     assert (len(repairs.delete), repairs.holds) == (count, {})
+
+
+def test_a_held_record_of_an_excluded_kind_keeps_its_namespace():
+    given = {"coverage": Coverage(), "guard": Guard(), "approved": set(), "traits": kubernetes.SOURCE.traits}
+    repairs = decide_repairs(Desired(), TargetListing({"Namespace//shop": "1"}), LedgerFacts(excluded={POD}), **given)
+    assert repairs.holds == {"Namespace//shop": Hold(NEEDED_BY_HELD)}
