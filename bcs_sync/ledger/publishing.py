@@ -196,7 +196,7 @@ class Publisher(LedgerAccess):
         to_wake = []
         for chunk in batched_by_weight(changes, KEYS_PER_CALL, weight_of=_size, enough=BYTES_PER_CALL):
             if gone := [key for key, content in chunk if content is None and kind_of(key) in self._kept_kinds]:
-                self.hold(kept_with(gone, self.missing(), self._traits))
+                self.hold(kept_with(gone, self.missing(with_dormant=True), self._traits))
             described = [
                 {
                     **self._routed(key),
