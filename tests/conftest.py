@@ -78,6 +78,13 @@ def redis(tmp_path):
     yield from _running(Redis(tmp_path / "redis").start())
 
 
+@pytest.fixture(scope="module")
+def module_redis(tmp_path_factory):
+    redis = Redis(tmp_path_factory.mktemp("redis")).start()
+    yield redis
+    redis.stop()
+
+
 @pytest.fixture
 def etcd(tmp_path, beyond_redis):
     yield from _running(Etcd(tmp_path / "etcd").start())

@@ -1,14 +1,6 @@
 import pytest
 
 from tests.support.history import Recorded
-from tests.support.servers import Redis
-
-
-@pytest.fixture(scope="module")
-def module_redis(tmp_path_factory):
-    redis = Redis(tmp_path_factory.mktemp("redis")).start()
-    yield redis
-    redis.stop()
 
 
 @pytest.fixture
