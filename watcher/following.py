@@ -103,6 +103,7 @@ class Following:
         self._due_kinds: Set[str] | None = None  # of a snapshot that waits for its slot
         self._wanted_kinds: Collection[str] = ()
         self._problems: Sequence[Text] = ()
+        self._expiring: Sequence[Text] = ()
         self._unwatched_kinds: Collection[str] = ()
         self._relisted_kinds: Collection[str] = ()  # on which the running snapshot must catch up
         # Redis's milliseconds: the last heartbeat, and the start of the last snapshot of all kinds.
@@ -146,7 +147,9 @@ class Following:
 
     def _beat(self) -> HeartbeatReply:
         # Until the first snapshot, the source's own error says it all.
-        heartbeat = self._heartbeats.beat(self._problems if self.coverage else (), self._unfollowed_kinds())
+        heartbeat = self._heartbeats.beat(
+            self._problems if self.coverage else (), self._expiring, self._unfollowed_kinds()
+        )
         self._now = heartbeat.now
         return heartbeat
 
@@ -196,6 +199,7 @@ class Following:
 
     def _take(self, delivery: Delivery) -> None:
         self._wanted_kinds, self._problems = delivery.wants_snapshot, delivery.problems
+        self._expiring = delivery.expiring
         self._unwatched_kinds = delivery.unwatched
         changes = delivery.changes
         if self._shared.installation.guard.brakes or self._brake.is_busy:

@@ -29,12 +29,16 @@ class Heartbeats:
     def hurry(self) -> None:
         self._due = float("-inf")
 
-    def beat(self, problems: Sequence[Text], unfollowed: Set[str]) -> HeartbeatReply:
+    def beat(self, problems: Sequence[Text], expiring: Sequence[Text], unfollowed: Set[str]) -> HeartbeatReply:
         self._elections.stand()
         self._results, sweeps = self._elections.results(), self._elections.sweeps()
         upstream_watchers = [writer for each in sweeps.values() for writer in each.writers]
         heartbeat = self._ledger.heartbeat(
-            self._results, problems=problems, upstream_watchers=upstream_watchers, unfollowed=unfollowed
+            self._results,
+            problems=problems,
+            expiring=expiring,
+            upstream_watchers=upstream_watchers,
+            unfollowed=unfollowed,
         )
         # Sooner if a turn would otherwise end first, as under a ZooKeeper that grants only short sessions.
         now = time.monotonic()
@@ -47,7 +51,7 @@ class Heartbeats:
             self._shared.sender.probe(self._cluster, target)
         for target, rewriter in self._rewriters.items():
             rewriter.follow(self._results[target], sweeps.get(target), now=heartbeat.now / 1000)
-        self._log_news(problems)
+        self._log_news([*problems, *expiring])
         return heartbeat
 
     def wake_shards(self, shards: Iterable[Shard]) -> None:

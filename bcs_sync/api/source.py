@@ -28,6 +28,8 @@ class Delivery(NamedTuple):
     # Deleted objects that have really ended, as a pod does. The brake holds only other deletions. A key may also come a
     # few seconds after its deletion.
     ended: Collection[Key] = ()
+    # Its credentials that are about to end. `status` notes them.
+    expiring: Sequence[Text] = ()
 
 
 class Source(Protocol):

@@ -1,7 +1,7 @@
 """Opens a cluster's source, and turns its faults into errors."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -29,6 +29,7 @@ class Snapshot(NamedTuple):
     coverage: Coverage
     problems: list[Text]
     identity: str | None
+    expiring: Sequence[Text] = ()
 
     def objects_of(self, kind: str) -> Iterator[tuple[Key, bytes]]:
         return (each for each in self.objects.items() if kind_of(each[0]) == kind)
@@ -126,4 +127,4 @@ def _read(reader: ReaderSpec, kinds: Collection[str], on_count: Callable[[int], 
         is_over.set()
     assert delivery.coverage is not None
     existing = {key: content for key, content in objects.items() if content is not None}
-    return Snapshot(existing, delivery.coverage, list(delivery.problems), delivery.identity)
+    return Snapshot(existing, delivery.coverage, list(delivery.problems), delivery.identity, delivery.expiring)

@@ -4,7 +4,7 @@
 -- Per cluster
 --   meta        hash    format, epoch, count (of publishes in this epoch), shards, resume_at, seen_at,
 --                       coverage (present only while the objects are known to follow the source),
---                       snapshot_wanted, snapshot_began, source_error, problems, upstream_watchers,
+--                       snapshot_wanted, snapshot_began, source_error, problems, expiring, upstream_watchers,
 --                       candidate (the leader's name in elections), server (that took the last snapshot),
 --                       view (a digest of the settings behind the objects), kinds (that are read), selection, targets,
 --                       awaits_snapshot (nothing may be written before the next)

@@ -106,7 +106,8 @@ operations.heartbeat = leading(function()
         return fenced('fenced-failover')
     end
     usual_staleness = math.min(2000 + now - (tonumber(meta('seen_at')) or now), 5000)
-    redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'upstream_watchers', args.upstream_watchers)
+    redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'expiring', args.expiring,
+        'upstream_watchers', args.upstream_watchers)
     local plans, probes, has_source = {}, {}, source_is_followed()
     for _, target in ipairs(args.planned) do
         record_turn(target)

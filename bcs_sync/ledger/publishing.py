@@ -138,6 +138,7 @@ class Publisher(LedgerAccess):
         election_results: Mapping[str, ElectionResult] = {},
         *,
         problems: Sequence[Text] = (),
+        expiring: Sequence[Text] = (),
         upstream_watchers: Sequence[Text] = (),
         unfollowed: Set[str] = frozenset(),
     ) -> HeartbeatReply:
@@ -145,6 +146,7 @@ class Publisher(LedgerAccess):
         lacking = {target: not unfollowed.isdisjoint(kinds) for target, kinds in self._interests.items()}
         texts = {
             "problems": orjson.dumps(list(map(dump_text, problems))).decode(),
+            "expiring": orjson.dumps(list(map(dump_text, expiring))).decode(),
             "upstream_watchers": orjson.dumps(list(map(dump_text, upstream_watchers))).decode(),
         }
         turns = self._turns(election_results)

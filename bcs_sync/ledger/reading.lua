@@ -34,6 +34,7 @@ function operations.source()
         selection = meta('selection') or nil,
         snapshot_began = tonumber(meta('snapshot_began')),
         problems = meta('problems') or '[]',
+        expiring = meta('expiring') or '[]',
         upstream_watchers = meta('upstream_watchers') or '[]',
         error = meta('source_error') or nil,
         history_waits_since = history_waits_since,

@@ -22,6 +22,7 @@ class SourceState:
     now: int
     objects: int
     problems: list[Text]
+    expiring: list[Text]
     upstream_watchers: list[Text]  # upstream's watchers that are registered
     leader: str | None = None
     shards: int | None = None
@@ -92,7 +93,7 @@ class LedgerView(LedgerAccess):
 
     def source(self) -> SourceState:
         fields = orjson.loads(self._call("source"))
-        for name in ("problems", "upstream_watchers"):
+        for name in ("problems", "expiring", "upstream_watchers"):
             fields[name] = list(map(load_text, orjson.loads(fields[name]))) if "leader" in fields else []
         if "kinds" in fields:
             fields["kinds"] = orjson.loads(fields["kinds"])

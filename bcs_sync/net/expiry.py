@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from bcs_sync.model.findings import Finding, Text
+from bcs_sync.model.findings import Finding
 
 _NOTICE_SECONDS = 14 * 86_400
 
@@ -33,10 +33,6 @@ def expiring(expiries: Iterable[Expiry], cluster: str | None = None) -> list[Fin
             else:
                 found.append(Finding("expiring.ended", cluster, credential=named, time=at))
     return found
-
-
-def is_expiry(text: Text) -> bool:
-    return isinstance(text, Finding) and text.code.startswith("expiring.")
 
 
 def end_of_chain(pem: bytes) -> float:

@@ -32,7 +32,7 @@ from bcs_sync.notify.incidents import Message, Tracker
 from bcs_sync.notify.receivers import Receiver, receivers_of
 from bcs_sync.notify.state import State
 from bcs_sync.report import health
-from bcs_sync.report.expiring import expiry_notes
+from bcs_sync.report.notes import credential_notes
 from bcs_sync.report.observe import observe
 from bcs_sync.report.scope import Scope
 from bcs_sync.settings.whole import Settings
@@ -71,7 +71,7 @@ def _read_status(fleet: Fleet) -> tuple[list[Finding], float]:
     except SyncError as error:
         return [Finding("redis-lost.error", error=text_of(error))], 0
     problems = [each for each in health.problems(seen) if not each.code.startswith("receiver-down.")]
-    return [*problems, *(each for each in expiry_notes(seen) if isinstance(each, Finding))], time.thread_time()
+    return [*problems, *(each for each in credential_notes(seen) if isinstance(each, Finding))], time.thread_time()
 
 
 @dataclass

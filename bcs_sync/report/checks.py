@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,6 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.guard import OtherCluster
 from bcs_sync.model.objects import Coverage
-from bcs_sync.net.expiry import is_expiry
 from bcs_sync.report.expiring import expiring_in
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.history import check_database
@@ -202,9 +200,7 @@ def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sourc
     sources.found[cluster.id] = ClusterMemory(found_kinds=dict(cluster.found_kinds))
     sources.coverages[cluster.id] = coverage
     results = run_check((subject, partial(_check_source, cluster, snapshot, identities)))
-    results += [
-        warning(subject, str(each)) for each in (*filter(is_expiry, snapshot.problems), *passed_over_kinds(coverage))
-    ]
+    results += [warning(subject, str(each)) for each in (*snapshot.expiring, *passed_over_kinds(coverage))]
     for name, route in () if reader.installation.embedded_store else reader.routes.items():
         with suppress(TargetError):  # its own check says so
             target, subject = open_target(route), f"{cluster.id} records"
@@ -215,11 +211,11 @@ def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sourc
 
 
 def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityCheck) -> str:
-    objects, coverage, problems, _ = snapshot
+    objects, coverage, problems, *_ = snapshot
     remark = identities.remark(cluster, snapshot)
     if coverage.rootless and coverage.absent:
         raise SyncError(f"{next(iter(coverage.absent.values()))}; unless the cluster is new, check its root")
-    if faults := [*sorted(set(map(str, coverage.incomplete.values()))), *map(str, filterfalse(is_expiry, problems))]:
+    if faults := [*sorted(set(map(str, coverage.incomplete.values()))), *map(str, problems)]:
         raise SyncError(faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else ""))
     assert isinstance(cluster, KubernetesCluster)  # every cluster has its keys
     finds = "its patterns match" if cluster.kind_patterns() else "its kinds include"

@@ -79,7 +79,7 @@ def _compare_cluster(reader: ReaderSpec, tell: Tell) -> Comparison:
         )
     except SyncError as error:
         return Comparison(errors=[_failed(cluster.id, text_of(error))])
-    objects, coverage, problems, _ = snapshot
+    objects, coverage, problems, *_ = snapshot
     unread = unread_kinds(reader.kinds, coverage, problems)
     found = Comparison(errors=[_failed(cluster.id, describe_unread(unread))] if unread else [])
     found.skipped += _in_cluster(cluster.id, coverage.reasons_of_namespaces())

@@ -1,4 +1,4 @@
-"""The certificates and tokens that are about to end: those of the settings, and those that the sources name."""
+"""The certificates and tokens of the settings that are about to end. A source notes its own."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,16 +6,10 @@ from contextlib import suppress
 from pydantic import SecretStr
 
 from bcs_sync.api.tls import Tls
-from bcs_sync.model.findings import Finding, Text
-from bcs_sync.net.expiry import Expiry, end_of_authorities, end_of_chain, end_of_token, expiring, is_expiry
-from bcs_sync.report.observe import Observation
+from bcs_sync.model.findings import Finding
+from bcs_sync.net.expiry import Expiry, end_of_authorities, end_of_chain, end_of_token, expiring
 from bcs_sync.settings.idle import tables_in
 from bcs_sync.settings.whole import Settings
-
-
-def expiry_notes(seen: Observation) -> list[Text]:
-    of_sources = (problem for each in seen.clusters for problem in each.source.problems)
-    return [*expiring_in(seen.scope.settings), *filter(is_expiry, of_sources)]
 
 
 def expiring_in(settings: Settings) -> list[Finding]:

@@ -12,7 +12,6 @@ from bcs_sync.fleet.routes import Installation
 from bcs_sync.fleet.unkept import forbidden_records
 from bcs_sync.ledger.reading import TargetState
 from bcs_sync.model.findings import Finding, worded
-from bcs_sync.net.expiry import is_expiry
 from bcs_sync.report import agreement, recording
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.settings.plugins import AUTOSCALER
@@ -115,9 +114,7 @@ def _source_problems(installation: Installation, state: ClusterState) -> Iterato
         yield Finding(
             "settings-differ.watcher", cluster, shards=source.shards, expected=installation.redis_servers.shards
         )
-    yield from (
-        Finding("source-troubled.error", cluster, error=each) for each in source.problems if not is_expiry(each)
-    )
+    yield from (Finding("source-troubled.error", cluster, error=each) for each in source.problems)
     if source.objector:
         yield Finding("other-cluster.error", cluster, error=Finding("foreign-records", cluster, source.objector))
     if not source.coverage:

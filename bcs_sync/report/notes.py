@@ -9,7 +9,7 @@ from bcs_sync.fleet.unkept import leftover_notes, leftovers, passed_over_kinds, 
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import agreement, recording
-from bcs_sync.report.expiring import expiry_notes
+from bcs_sync.report.expiring import expiring_in
 from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.health import MAX_LAG_SECONDS, REPAIRS_THAT_SHOW_ANOTHER_WRITER, pause_of, rewrites_of
 from bcs_sync.report.observe import ClusterState, Observation
@@ -22,7 +22,7 @@ _RECENT_SECONDS = 600
 def notes(seen: Observation) -> list[Text]:
     coverages = {each.cluster.id: each.source.coverage for each in seen.clusters}
     return [
-        *expiry_notes(seen),
+        *credential_notes(seen),
         *settings_notes(seen),
         *_source_notes(seen),
         *gateway_warnings(seen.scope.fleet, coverages, seen.processes),
@@ -32,6 +32,10 @@ def notes(seen: Observation) -> list[Text]:
         *recording.notes(seen),
         *([Finding("nobody-notifies")] if seen.scope.settings.notify.urls and seen.receiver_problems is None else []),
     ]
+
+
+def credential_notes(seen: Observation) -> list[Text]:
+    return [*expiring_in(seen.scope.settings), *(note for each in seen.clusters for note in each.source.expiring)]
 
 
 def settings_notes(seen: Observation) -> list[Text]:

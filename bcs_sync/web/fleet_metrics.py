@@ -11,7 +11,7 @@ from bcs_sync.ledger import log
 from bcs_sync.ledger.pacing import read_delays
 from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
 from bcs_sync.report import health, recording
-from bcs_sync.report.expiring import expiry_notes
+from bcs_sync.report.notes import credential_notes
 from bcs_sync.report.observe import Observation
 
 _OF_SOURCE: dict[str, tuple[str, Callable[[SourceState], float]]] = {
@@ -43,7 +43,7 @@ def fleet_metrics(seen: Observation | None) -> Iterator[Metric]:
     if seen:
         yield from _processes(seen)
         yield from _database(seen)
-        ending = len(expiry_notes(seen))
+        ending = len(credential_notes(seen))
         yield GaugeMetricFamily("bcs_sync_expiring_credentials", "Certificates and tokens that end in 14 days.", ending)
         yield from _states(seen)
         yield from _freshness(seen)

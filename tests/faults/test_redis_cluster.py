@@ -153,7 +153,7 @@ def test_a_ledger_in_the_former_format_is_migrated_there(cluster, ledger):
     node.hdel(f"{prefix}meta", "generation")
     node.delete(f"{prefix}watcher")
     assert ledger.view.source().newest[1:] == [A, "create"]
-    assert node.hget(f"{prefix}meta", "format") == b"2"
+    assert node.hget(f"{prefix}meta", "format") == b"3"
 
 
 def test_leases_are_extended(ledger):

@@ -112,11 +112,11 @@ def test_a_reader_that_fails_says_so_and_starts_again(ledger, monkeypatch):
 def test_a_ledger_of_a_later_format_stops_only_its_cluster(fleet):
     later, other = fleet.add_cluster(), fleet.add_cluster()
     fleet.run("status", expect=1)
-    ledger_of(fleet).hset(f"bcs:{{{later.id}}}:meta", "format", 3)
+    ledger_of(fleet).hset(f"bcs:{{{later.id}}}:meta", "format", 99)
     fleet.start_roles()
     other.launch("shop", "web", 1)
     becomes(lambda: len(other.stored()), 1)
-    assert f"the ledger of {later.id} has format 3" in fleet.problems()
+    assert f"the ledger of {later.id} has format 99" in fleet.problems()
     for command in ("reconcile", "pause"):
         outcomes = json.loads(fleet.run(command, "--json", expect=1).stdout)
         assert {(each["cluster"], "error" in each) for each in outcomes} == {(later.id, True), (other.id, False)}

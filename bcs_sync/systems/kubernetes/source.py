@@ -183,7 +183,7 @@ class KubernetesSource:
         return sum(len(content or b"") for _, content in self._outbox.changes) >= _ENOUGH_BYTES
 
     def _delivery(self, is_listing: bool) -> Delivery:
-        outbox, problems = self._outbox, {*self._finder.problems, *self._events.problems, *self._client.login.expiring}
+        outbox, problems = self._outbox, {*self._finder.problems, *self._events.problems}
         changes, unchanged, ended = outbox.changes, outbox.unchanged, outbox.ended
         outbox.changes, outbox.unchanged, outbox.ended = [], [], []
         wanted = {each.kind for each in self._readers if each.is_delivered and each.wants_list}
@@ -205,6 +205,7 @@ class KubernetesSource:
             is_listing,
             unwatched=unwatched,
             identity=identity,
+            expiring=self._client.login.expiring,
             ended=ended,
         )
 
