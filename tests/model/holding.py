@@ -124,14 +124,14 @@ class HoldingMachine(RuleBasedStateMachine):
             gone = set(keys) - target.values.keys()
             self._check(Promise.HOLDS_THE_WHOLE_LOSS, len(gone) <= MAX_COUNT, f"{target.name} lost {sorted(gone)}")
 
-    @rule(between=st.lists(events, max_size=2))
-    def a_kind_is_lost_in_two_parts(self, between):
+    @rule(between=st.lists(events, max_size=2), seen=st.sampled_from(["at once", "a restart", "a reconnect"]))
+    def a_kind_is_lost_in_two_parts(self, between, seen="at once"):
         self._begin_afresh()
         self.objects_are_deleted(WRITTEN[1:7:2], "at once")
         for event in between:
             self._meet(event)
         self.every_edit_is_undone()
-        self.objects_are_deleted(second := WRITTEN[:6:2], "at once")
+        self.objects_are_deleted(second := WRITTEN[:6:2], seen)
         for target in self.targets.values():
             gone = set(second) - target.values.keys()
             self._check(Promise.KEEPS_THE_WINDOW, len(gone) <= MAX_COUNT, f"{target.name} lost {sorted(gone)}")

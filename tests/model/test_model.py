@@ -93,10 +93,8 @@ def test_a_hold_ends_only_when_its_object_is_back_or_by_an_approval(redis):
     search(redis, examples=int(os.getenv("MODEL_EXAMPLES", "8")), machine=HoldingMachine)
 
 
-@pytest.mark.parametrize("event", [*EDITS, *UPSETS])
-def test_the_window_and_the_holds_outlast(redis, event):
-    """A short search may miss one of these."""
-    with Stage().set() as stage:
+def meet_a_loss_and_its_hold(redis, event, mutation=None):
+    with Stage().set(mutation) as stage:
         machine = HoldingMachine(redis, stage)
         try:
             machine.begin(max_percent=100)
@@ -105,6 +103,19 @@ def test_the_window_and_the_holds_outlast(redis, event):
             machine.something_happens(event, is_undone=True)
         finally:
             machine.teardown()
+
+
+@pytest.mark.parametrize("event", [*EDITS, *UPSETS])
+def test_the_window_and_the_holds_outlast(redis, event):
+    """A short search may miss one of these."""
+    meet_a_loss_and_its_hold(redis, event)
+
+
+def test_the_model_notices_a_window_that_an_emptied_ledger_does_not_get_back(redis):
+    mutation = "redis.call('HSETNX', at('decisions'), 'window', copy.window)", ""
+    with pytest.raises(BrokenPromise) as broken:
+        meet_a_loss_and_its_hold(redis, "an emptied Redis", mutation)
+    assert broken.value.promise is Promise.KEEPS_THE_WINDOW
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS.values(), ids=SAFEGUARDS)
