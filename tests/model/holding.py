@@ -126,12 +126,13 @@ class HoldingMachine(RuleBasedStateMachine):
 
     @rule(between=st.lists(events, max_size=2), seen=st.sampled_from(["at once", "a restart", "a reconnect"]))
     def a_kind_is_lost_in_two_parts(self, between, seen="at once"):
+        """Three of eight, and then two of five. Each part alone is within the limit."""
         self._begin_afresh()
         self.objects_are_deleted(WRITTEN[1:7:2], "at once")
         for event in between:
             self._meet(event)
         self.every_edit_is_undone()
-        self.objects_are_deleted(second := WRITTEN[:6:2], seen)
+        self.objects_are_deleted(second := WRITTEN[::4], seen)
         for target in self.targets.values():
             gone = set(second) - target.values.keys()
             self._check(Promise.KEEPS_THE_WINDOW, len(gone) <= MAX_COUNT, f"{target.name} lost {sorted(gone)}")

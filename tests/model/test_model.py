@@ -114,7 +114,7 @@ def test_the_window_and_the_holds_outlast(redis, event):
 def test_the_model_notices_a_window_that_an_emptied_ledger_does_not_get_back(redis):
     mutation = "redis.call('HSETNX', at('decisions'), 'window', copy.window)", ""
     with pytest.raises(BrokenPromise) as broken:
-        meet_a_loss_and_its_hold(redis, "an emptied Redis", mutation)
+        meet_a_loss_and_its_hold(redis, "a restart on an emptied Redis", mutation)
     assert broken.value.promise is Promise.KEEPS_THE_WINDOW
 
 
