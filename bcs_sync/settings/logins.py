@@ -43,7 +43,7 @@ def parse_logins(text: str) -> dict[str, Person]:
         name, hashed, right, *_ = map(str.strip, [*normalize("NFC", line).split(":", 2), "", ""])
         if not (is_name(name) and _BCRYPT.fullmatch(hashed)):
             raise ValueError(Finding("logins-no-hash", line=number))
-        if (right := right.lower() or ACT) not in (ACT, LOOK):
+        if (right := right.lower() or LOOK) not in (ACT, LOOK):  # htpasswd drops it along with the old password
             raise ValueError(Finding("logins-no-right", line=number))
         if name in people:
             raise ValueError(Finding("logins-twice", line=number, first=people[name].line))

@@ -20,7 +20,7 @@ from tests.unit.settings.test_logins import BY_HTPASSWD
 
 VIEWER = ("viewer", "looks-only")
 ANA, LI = ("ana", "crème"), ("li", "crème")
-PEOPLE = f"ana:{BY_HTPASSWD}\nli:{BY_HTPASSWD}:look\n"
+PEOPLE = f"ana:{BY_HTPASSWD}:act\nli:{BY_HTPASSWD}:look\n"
 USER, HOST = getpass.getuser(), socket.gethostname()
 
 

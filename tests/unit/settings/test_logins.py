@@ -36,8 +36,13 @@ def rights(file):
 
 
 def test_a_file_as_windows_saves_it_is_read(file):
-    file.write_text(f"\ufeff# ops\r\nana:{BY_HTPASSWD}\r\n\r\n 李 : {BY_HTPASSWD} : Look ")
+    file.write_text(f"\ufeff# ops\r\nana:{BY_HTPASSWD}:act\r\n\r\n 李 : {BY_HTPASSWD} : Look ")
     assert rights(file) == {"ana": "act", "李": "look"}
+
+
+def test_a_line_whose_right_htpasswd_has_dropped_can_only_look(file):
+    file.write_text(f"li:{BY_HTPASSWD}\n")
+    assert rights(file) == {"li": "look"}
 
 
 @pytest.mark.parametrize(
