@@ -1,9 +1,10 @@
 """Audit entries on their way to the database. They wait on the broker, so that no action depends on the database."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
+from typing import Any
 
 from bcs_sync.audit.entries import Entry
 from bcs_sync.ledger import redis_client
@@ -25,6 +26,13 @@ if left < 0 or started_since or redis.call('SISMEMBER', KEYS[1], ARGV[1]) == 1 t
 end
 redis.call('SADD', KEYS[1], ARGV[1])
 redis.call('EXPIRE', KEYS[1], ARGV[2])
+"""
+_DROP = """
+for at = 1, #ARGV, 2 do
+    if redis.call('HGET', KEYS[1], ARGV[at]) == ARGV[at + 1] then
+        redis.call('HDEL', KEYS[1], ARGV[at])
+    end
+end
 """
 
 
@@ -49,19 +57,28 @@ def add_reload(servers: RedisServers, entry: Entry, *, running_for: float) -> No
 
 
 def waiting(servers: RedisServers) -> list[Entry]:
-    entries = []
+    return list(_by_text(servers).values())
+
+
+@contextmanager
+def taking(servers: RedisServers) -> Iterator[Collection[Entry]]:
+    """Those that wait. They leave once the block has ended well, but for any that has grown meanwhile."""
+    yield (taken := _by_text(servers)).values()
+    if taken:
+        drop = redis_client.connect(servers).register_script(_DROP)
+        drop(keys=[_QUEUE], args=[part for text, each in taken.items() for part in (each.id, text)])
+
+
+def _by_text(servers: RedisServers) -> dict[Any, Entry]:
+    entries = {}
     for _, text in redis_client.connect(servers).hscan_iter(_QUEUE, count=500):
         with suppress(ValueError):
-            entries.append(Entry.decode(text))
+            entries[text] = Entry.decode(text)
     return entries
 
 
 def count(servers: RedisServers) -> int:
     return int(redis_client.connect(servers).hlen(_QUEUE))
-
-
-def drop(servers: RedisServers, entries: Collection[Entry]) -> None:
-    redis_client.connect(servers).hdel(_QUEUE, *(each.id for each in entries))
 
 
 def left_in_files(state_dir: Path) -> dict[Path, Entry]:

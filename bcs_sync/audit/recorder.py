@@ -26,9 +26,9 @@ def store(database: DatabaseSpec, entries: Collection[Entry]) -> None:
 def deliver(servers: RedisServers, database: DatabaseSpec, own: Collection[Entry] = ()) -> None:
     """Stores all that wait, and the caller's own even if Redis has lost them."""
     files = queue.left_in_files(database.state_dir)
-    if entries := {each.id: each for each in (*own, *queue.waiting(servers), *files.values())}.values():
-        store(database, entries)
-        queue.drop(servers, entries)
+    with queue.taking(servers) as waiting:
+        if entries := {each.id: each for each in (*own, *waiting, *files.values())}.values():
+            store(database, entries)
     for file in files:
         with suppress(OSError):
             file.unlink()

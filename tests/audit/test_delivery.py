@@ -8,6 +8,7 @@ from socket import socket
 import pytest
 
 from bcs_sync.audit import queue as audit
+from bcs_sync.audit import recorder as storing
 from bcs_sync.audit import refusals
 from bcs_sync.audit.entries import Caller, Entry, Query
 from bcs_sync.database.probing import probe
@@ -215,3 +216,11 @@ def test_a_flood_of_refusals_leaves_few_entries_and_hides_no_other(settings):
     assert hundredth["findings"]["details"]["error"]["values"]["number"] == 100
     assert len(hundredth["details"]["request"]) == 1000
     assert other["details"] == {"request": "approve", "error": "too many are held"}
+
+
+def test_an_entry_that_grows_while_it_is_being_stored_keeps_its_new_names(settings, monkeypatch):
+    servers, store, grown = settings.redis_servers, storing.store, replace(PAUSE, details={"names": ["a", "b"]})
+    audit.add(servers, [PAUSE, RESUME])
+    monkeypatch.setattr(storing, "store", lambda *given: (store(*given), audit.add(servers, [grown])))
+    storing.deliver(servers, settings.database)
+    assert audit.waiting(servers) == [grown]
