@@ -5,9 +5,17 @@ from collections.abc import Collection
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from bcs_sync.model.findings import Finding, Text, text_of
@@ -98,6 +106,26 @@ class Table(BaseModel):
                 raise ValueError(f"{key}_file: {path} is too long; the limit is {MAX_VALUE:,} characters")
             table[key] = secret.strip()
         return table
+
+
+class TokenTable(Table):
+    """One with a `token`. It knows the token's file, which something may renew."""
+
+    secret_keys = ("token",)
+
+    _token_file: Path | None = PrivateAttr(None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_token_file(cls, given: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        table = validate(given)
+        if isinstance(given, dict) and (name := given.get("token_file")) is not None:
+            table._token_file = _beside_the_file(Path(str(name)), info)
+        return table
+
+    @property
+    def token_file(self) -> Path | None:
+        return self._token_file
 
 
 @cache

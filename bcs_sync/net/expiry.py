@@ -7,11 +7,13 @@ import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from bcs_sync.model.findings import Finding
 
-_NOTICE_SECONDS = 14 * 86_400
+_DAY = 86_400
+_NOTICE_SECONDS = 14 * _DAY
 
 
 class Expiry(NamedTuple):
@@ -57,7 +59,7 @@ def _ends(pem: bytes) -> list[float]:
         return []
 
 
-def claims_of(token: str) -> dict[str, Any]:
+def _claims_of(token: str) -> dict[str, Any]:
     """Empty unless it is a JSON Web Token."""
     try:
         return dict(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
@@ -65,6 +67,15 @@ def claims_of(token: str) -> dict[str, Any]:
         return {}
 
 
-def end_of_token(token: str) -> float:
-    end = claims_of(token).get("exp")
-    return end if isinstance(end, int | float) else math.inf
+def end_of_token(token: str, file: Path | None = None) -> float:
+    """One in a `file` has none if something renews it: the kubelet, or whatever wrote it with only a day left."""
+    claims = _claims_of(token)
+    if not isinstance(end := claims.get("exp"), int | float):
+        return math.inf
+    if not file:
+        return end
+    is_pods = isinstance(binding := claims.get("kubernetes.io"), dict) and "pod" in binding
+    try:
+        return math.inf if is_pods or end <= file.stat().st_mtime + _DAY else end
+    except OSError:  # it is being replaced just now
+        return math.inf

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pydantic import SecretStr
 
+from bcs_sync.api.table import TokenTable
 from bcs_sync.api.tls import Tls
 from bcs_sync.model.findings import Finding
 from bcs_sync.net.expiry import Expiry, end_of_authorities, end_of_chain, end_of_token, expiring
@@ -20,7 +21,8 @@ def _expiries(settings: Settings) -> Iterator[Expiry]:
     files = set()  # hundreds of clusters may name one
     for place, table in tables_in(settings):
         if isinstance(token := getattr(table, "token", None), SecretStr):
-            yield Expiry(f"{place}.token", "", end_of_token(token.get_secret_value()))
+            file = table.token_file if isinstance(table, TokenTable) else None
+            yield Expiry(f"{place}.token", str(file or ""), end_of_token(token.get_secret_value(), file))
         if not isinstance(table, Tls):
             continue
         authorities = table.ca_file if table.verify else None

@@ -2,21 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated
 
-from pydantic import (
-    AfterValidator,
-    ModelWrapValidatorHandler,
-    PrivateAttr,
-    TypeAdapter,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import AfterValidator
 
 from bcs_sync.api.provider import ProviderTable
 from bcs_sync.api.rules import ClusterUse, Idle, IdleRules, SettingsSpec, tls_without_https
-from bcs_sync.api.table import Effect, LocalPath, MustAgree
+from bcs_sync.api.table import Effect, MustAgree, TokenTable
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import LIST, BizId, HeaderText, HttpUrl, Interval, Timeout, Token
 from bcs_sync.systems.kubernetes.settings import Gateway
@@ -27,9 +19,7 @@ def _root(url: str) -> str:
     return re.sub(r"(?<!/)/bcsapi(/v4(/.*)?)?$", "", url)
 
 
-class ClusterManager(ProviderTable):
-    secret_keys = ("token",)
-
+class ClusterManager(TokenTable, ProviderTable):
     url: Annotated[HttpUrl, AfterValidator(_root), Effect.REOPEN, MustAgree]
     token: Annotated[Token, Effect.REOPEN]
     tls: Annotated[Tls | None, Effect.REOPEN] = None
@@ -38,19 +28,9 @@ class ClusterManager(ProviderTable):
     biz_id: Annotated[BizId | None, Effect.LIVE, MustAgree] = None
     tenants: Annotated[list[HeaderText], LIST, Effect.LIVE, MustAgree] = []
 
-    _token_file: Path | None = PrivateAttr(None)
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _note_token_file(cls, given: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
-        table = validate(given)
-        if isinstance(given, dict) and (name := given.get("token_file")) is not None:
-            table._token_file = TypeAdapter(LocalPath).validate_python(str(name), context=info.context)
-        return table
-
     @property
     def gateway(self) -> Gateway:
-        return Gateway(self.url, self._token_file or self.token, self.tls)
+        return Gateway(self.url, self.token_file or self.token, self.tls)
 
 
 class ClusterManagerRules(IdleRules):

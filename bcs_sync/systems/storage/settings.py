@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, model_validator
 
 from bcs_sync.api.rules import ClusterUse, Idle, IdleRules, SettingsSpec, Tables, given, tls_without_https
-from bcs_sync.api.table import Effect, MustAgree, Table
+from bcs_sync.api.table import Effect, MustAgree, TokenTable
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import LIST, Concurrency, Hosts, HttpUrl, Number, Rate, Timeout, Token
 from bcs_sync.model.findings import Finding
@@ -14,9 +14,7 @@ from bcs_sync.systems.kubernetes.settings import KubernetesCluster
 from bcs_sync.systems.mesos.idle import has_pools
 
 
-class Storage(Table):
-    secret_keys = ("token",)
-
+class Storage(TokenTable):
     urls: Annotated[Annotated[list[HttpUrl], Field(min_length=1), LIST] | None, Effect.RESTART, MustAgree] = None
     zookeeper: Annotated[Hosts | None, Effect.RESTART, MustAgree] = None
     token: Annotated[Token | None, Effect.REOPEN] = None

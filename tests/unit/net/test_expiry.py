@@ -57,6 +57,13 @@ def test_a_token_of_the_settings_is_named_by_its_key_and_not_shown():
     assert "e30." not in str(told)
 
 
+@pytest.mark.parametrize(("days", "told"), [(7, ["expiring.soon"]), (0.1, [])], ids=["made once", "short-lived"])
+def test_a_token_file_of_the_settings_is_told_unless_something_renews_it(tmp_path, days, told):
+    (file := tmp_path / "token").write_text(token(days))
+    gateway = Settings(cluster_manager={"url": "https://127.0.0.1", "token_file": str(file)})
+    assert (codes(of_storage(token_file=str(file))), codes(expiring_in(gateway))) == (told, told)
+
+
 @pytest.mark.parametrize("text", ["opaque", "a.b.c", "e30.WzFd.x", "e30.eyJleHAiOiAieCJ9.x"])
 def test_a_token_that_tells_no_end_is_not_told(text):
     assert of_storage(token=text) == []

@@ -6,7 +6,6 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -14,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import Address
 from bcs_sync.model.findings import Finding
-from bcs_sync.net.expiry import Expiry, claims_of, end_of_authorities, end_of_chain, end_of_token
+from bcs_sync.net.expiry import Expiry, end_of_authorities, end_of_chain, end_of_token
 from bcs_sync.net.tls import context_from
 from bcs_sync.systems.kubernetes.access import oidc
 from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
@@ -29,7 +28,6 @@ from bcs_sync.systems.kubernetes.access.kubeconfig import (
 from bcs_sync.systems.kubernetes.settings import Gateway, KubernetesCluster
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_DAY = 86_400
 
 # By cluster and file, and outlasting the clients: the context that was current at the first reading.
 # `kubectl config use-context` must not make us sync another cluster under this one's id.
@@ -142,7 +140,7 @@ def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_
         ends["certificate-authority"] = end_of_authorities(ca)
     if user.token_file and (not token or (origin.parent / user.token_file).exists()):
         token = content(b"", user.token_file, "tokenFile").decode()
-        ends["token"] = math.inf if _is_rotated(token, origin.parent / user.token_file) else end_of_token(token)
+        ends["token"] = end_of_token(token, origin.parent / user.token_file)
     if provider := None if token else user.auth_provider:
         if provider.name != "oidc":
             raise Unusable(Finding("auth-provider-unsupported", name=repr(provider.name)))
@@ -178,14 +176,6 @@ def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_
         expiries=[Expiry(key, str(origin), end) for key, end in ends.items()],
         files=files,
     )
-
-
-def _is_rotated(token: str, file: Path) -> bool:
-    """The kubelet renews a pod's token. So does something else, if it wrote one that had only a day left."""
-    binding = claims_of(token).get("kubernetes.io")
-    with suppress(OSError):
-        return (isinstance(binding, dict) and "pod" in binding) or end_of_token(token) <= file.stat().st_mtime + _DAY
-    return True  # it is being replaced just now
 
 
 def _server_url(text: str, *, has_tls: bool) -> str:
