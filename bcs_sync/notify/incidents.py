@@ -169,8 +169,8 @@ def _patience(problem: Finding, after: float) -> float:
 def _pause(incident: Incident, parts: list[Part]) -> float:
     if not incident.parts:
         return 0
-    told = {each.cluster for each in incident.parts}
-    is_new_hold = parts[0].cause == _HELD and {each.cluster for each in parts} - told
+    told = {(each.cluster, each.subject) for each in incident.parts}
+    is_new_hold = parts[0].cause == _HELD and {(each.cluster, each.subject) for each in parts} - told
     return (_HOLD_PAUSE_SECONDS if is_new_hold else _PAUSE_SECONDS) << min(incident.messages - 1, _MOST_DOUBLINGS)
 
 

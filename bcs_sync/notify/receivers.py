@@ -18,7 +18,7 @@ from bcs_sync.settings.whole import Settings
 # Apprise waits 4 s for an answer. A receiver that is only slow would then get the message again with each try.
 _ANSWER_SECONDS = 30
 _QUOTED_CHARACTERS = 250
-_EXAMPLES_BYTES = 1400  # WeCom cuts a message at 2,048, and the link comes last
+_EXAMPLES_BYTES = 1400  # WeCom takes 2,048 in all
 # Even in plain text, chats act on <at>, <@name>, @all and [words](link).
 _MARKUP = re.compile(r"[<@](?=\S)|(?<=\])\(")
 _FULL_WIDTH = 0xFEE0  # from a character of ASCII to its wide form, which no chat acts on
@@ -92,7 +92,7 @@ def worded(message: Message, settings: Settings) -> tuple[str, str]:
         words = printable(language.word(redacted(text, _shortened)))
         return _MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH), words)
 
-    lines = list(map(line, message.examples))
+    lines = [_fitting(line(each)) for each in message.examples]
     while len(lines) > 1 and len("".join(lines).encode()) > _EXAMPLES_BYTES:
         lines.pop()
     view = f"#/clusters/{message.cluster}" if message.cluster else ""
@@ -102,6 +102,14 @@ def worded(message: Message, settings: Settings) -> tuple[str, str]:
 
 def _shortened(quoted: str) -> str:
     return quoted if len(quoted) <= _QUOTED_CHARACTERS else f"{quoted[:_QUOTED_CHARACTERS]}…"
+
+
+def _fitting(line: str) -> str:
+    """A line that is too long by itself loses its middle, since its end has the next step."""
+    if len(encoded := line.encode()) <= _EXAMPLES_BYTES:
+        return line
+    half = _EXAMPLES_BYTES // 2
+    return "…".join(each.decode(errors="ignore") for each in (encoded[:half], encoded[-half:]))
 
 
 def _console(settings: Settings) -> str:

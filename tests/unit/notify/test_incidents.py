@@ -96,6 +96,12 @@ def test_a_new_hold_is_not_swallowed_by_an_older_one(night):
     assert night.messages[-1].cluster == "B"
 
 
+def test_a_hold_of_another_kind_in_the_same_cluster_is_told_within_seconds(night):
+    night.lasts(20, held("A"))
+    assert night.lasts(6, held("A") + held("A", kind="Service")) == [SPREAD]
+    assert [each.values["kind"] for each in night.messages[-1].examples] == ["Service"]
+
+
 def test_a_second_hold_in_a_cluster_is_told_while_that_of_another_lasts(night):
     night.lasts(20, held("A") + held("B"))
     assert (night.lasts(20, held("A")), night.lasts(6, held("A") + held("B"))) == ([], [SPREAD])

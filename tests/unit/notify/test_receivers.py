@@ -1,6 +1,7 @@
 import logging
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from pydantic import ValidationError
@@ -52,6 +53,14 @@ def test_long_errors_leave_room_in_wecom_for_the_next_step_and_the_link():
     title, body = worded(message("长" * 5000, examples=6), Settings(notify={"language": "zh"}))
     assert len(f"{title}\r\n{body}".encode()) < 2048
     assert "`bcs-sync check`" in body
+
+
+def test_a_long_reason_leaves_room_in_wecom_for_the_next_step_and_the_link():
+    values = {"count": 12, "kind": "Pod", "reason": "长" * 5000, "approval": "run `bcs-sync reconcile`"}
+    long = replace(message(), examples=[Finding("deletions-held.kind", "A", "cmdb", **values)])
+    title, body = worded(long, Settings(notify={"language": "zh"}))
+    assert len(f"{title}\r\n{body}".encode()) < 2048
+    assert "`bcs-sync reconcile`" in body
 
 
 def test_a_refusal_gives_its_number_and_neither_it_nor_the_log_has_the_url(webhook, caplog):
