@@ -1,1 +1,1 @@
-"""Notifications. `step` runs the `notifier`, which turns problems into `incidents`, and those go to the `receivers`."""
+"""Notifications. The `notifier` turns problems into `incidents`, and those go to the `receivers`."""

@@ -1,5 +1,6 @@
 """What a worker does beside its tasks, each on a thread, so that no backlog can hold it up."""
 
+import logging
 import threading
 from contextlib import suppress
 from importlib import import_module
@@ -11,8 +12,12 @@ from redis import RedisError
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, task_names
 from bcs_sync.fleet.reloading import Reloader
+from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import clock
+from bcs_sync.logs import LogOnce, describe_fault
 from workers import shared
+
+_log_once = LogOnce(logging.getLogger(__name__))
 
 _ROUND_SECONDS = 1
 _BUSY_SECONDS = 0.1  # in which others can write to an SQLite file
@@ -88,3 +93,24 @@ class RecorderStep(ControlStep):
         if recorder:
             with suppress(RedisError, SyncError):
                 recorder.close()
+
+
+class NotifierStep(ControlStep):
+    """Runs the notifier while the settings name a receiver."""
+
+    def _repeat(self) -> None:
+        while not self._stopped.wait(_ROUND_SECONDS):
+            if shared.settings().notify.urls:
+                self._notify()
+
+    def _notify(self) -> None:
+        from bcs_sync.notify.notifier import Notifier  # noqa: PLC0415  (no other worker needs its imports)
+
+        notifier = Notifier(fleet := resolve(shared.settings()))
+        while (settings := shared.settings()).notify.urls and not self._stopped.is_set():
+            try:
+                notifier.run_once(fleet := fleet if fleet.settings is settings else resolve(settings))
+            except Exception as fault:
+                _log_once.report("notify", str(describe_fault(fault)))
+            self._stopped.wait(_ROUND_SECONDS)
+        notifier.close()
