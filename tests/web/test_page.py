@@ -399,7 +399,7 @@ class TestAFleetInTrouble:
     def test_no_sentence_stays_english_in_chinese(self, browser, fleet):
         shop = f"clusters/{SHOP}"
         with opened(browser, fleet, locale="zh-CN") as page:
-            for view in ("", shop, f"{shop}/diff", "audit", "report", f"{shop}/objects/service/shop/web"):
+            for view in ("", shop, f"{shop}/diff", "audit", "report?since=1d", f"{shop}/objects/service/shop/web"):
                 visit(page, view)
                 expect(page.locator(".sentence").first).to_be_attached()
                 assert page.locator(".sentence[lang=en]").all_text_contents() == [], view
