@@ -103,7 +103,8 @@ def retire(
         if is_partial:
             memories.retire(name, lambda memory, now: memory.without(chosen, now, keep=keep))
             for variant, kinds in chosen.items():
-                _tell_ledger(fleet, name, target_of(variant), kinds=kinds)
+                is_whole = not kind and (name, target_of(variant)) not in fleet.routes
+                _tell_ledger(fleet, name, target_of(variant), kinds=kinds, is_whole=is_whole)
             report.end("They stay, and `status` no longer names them." if keep else "Done.")
         else:
             released = []
@@ -119,7 +120,13 @@ def retire(
 
 
 def _tell_ledger(
-    fleet: Fleet, name: str, target: str, *, kinds: Collection[str] = (), addresses: Collection[Key] = ()
+    fleet: Fleet,
+    name: str,
+    target: str,
+    *,
+    kinds: Collection[str] = (),
+    addresses: Collection[Key] = (),
+    is_whole: bool = False,
 ) -> None:
     """Ends the holds on what was retired. `status` has its counts of records from the last plan."""
     route, store = fleet.routes.get((name, target)), memory_store(fleet.installation)
@@ -129,7 +136,7 @@ def _tell_ledger(
         ledger.retire_holds(
             each
             for each in ledger.holds(target, with_dormant=True)
-            if not route or each in addresses or (kind_of(each) in kinds and not route.owns(each))
+            if is_whole or each in addresses or (kind_of(each) in kinds and not (route and route.owns(each)))
         )
         ledger.recount(kinds)
         store.recall([name])

@@ -71,6 +71,8 @@ def narrowed(scene):
     for cluster in (scene.namespace, scene.kind, scene.retired):
         becomes(lambda each=cluster: held(fleet, each["id"]), {"cmdb": {}})
     eventually(lambda: fleet.run("retire", scene.retired["id"], "--kind", "Pod", "--keep", expect=None).returncode == 0)
+    retire_other = ("retire", scene.mesos.id, "--kind", "configmap", "--keep")
+    eventually(lambda: fleet.run(*retire_other, expect=None).returncode == 0)
     fleet.stop()
     fleet.redis.flush()
     fleet.settings["clusters"] = before
@@ -86,7 +88,7 @@ def test_a_hold_outlasts_the_exclusion_of_its(narrowed, number, excluded):
     assert len(narrowed.fleet.cmdb.records("pod", f"lost{number}")) == 3
 
 
-def test_a_hold_and_its_cause_outlast_the_exclusion_of_its_target(narrowed):
+def test_a_hold_and_its_cause_outlast_the_exclusion_of_its_target_and_the_retiring_of_another_kind(narrowed):
     [hold] = narrowed.mesos.found("deletions-held", target="storage", kind="taskgroup", count=3)
     assert (hold.values["reason"].code, len(narrowed.mesos.stored())) == ("guard-limit", 20)
 
