@@ -149,16 +149,25 @@ operations.mark = leased(for_each_key(function(key, shard)
     mark(target, shard, key)
 end))
 
-operations.set_tombstone = leased(while_followed(for_each_key(function(address, shard)
-    end_hold(target, address, 'approved')
-    set_tombstone(target, shard, address)
-end)))
+-- An action that deletes records, and ends their holds. Nobody can have approved one that is newer than the plan.
+local function deleting(action)
+    return leased(while_followed(for_each_key(function(address, shard)
+        local hold = hold_on(target, address)
+        if not hold or hold.since <= args.began then
+            end_hold(target, address, 'approved')
+            action(address, shard)
+        end
+    end)))
+end
 
-operations.permit = leased(while_followed(for_each_key(function(address, shard)
-    end_hold(target, address, 'approved')
+operations.set_tombstone = deleting(function(address, shard)
+    set_tombstone(target, shard, address)
+end)
+
+operations.permit = deleting(function(address, shard)
     redis.call('HSET', at(target, 'permits'), address, args.permit)
     mark(target, shard, address)
-end)))
+end)
 
 operations.hold = leased(for_each_key(function(address, _, each)
     local known = hold_on(target, address)

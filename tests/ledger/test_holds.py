@@ -1,16 +1,33 @@
 """How holds begin and end in the ledger."""
 
+from unittest.mock import Mock
+
 import pytest
 
+from bcs_sync.api.target import Record, SimpleTarget
+from bcs_sync.fleet.resolving import resolve
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.syncing import Result
 from tests.support.ledger import A, B, Ledger
 from tests.support.waiting import eventually
+from workers.reconcile import reconciliation
+from workers.reconcile.plan import desire
+
+
+class Listing(SimpleTarget):
+    def convert(self, key, content, context):
+        return Record(key, content, "1")
+
+    def records(self):
+        return [Record(key, None, "1") for key in (A, B)]
+
+    put = delete = probe = Mock()
 
 
 @pytest.fixture
-def ledger(redis):
-    ledger = Ledger(redis.url)
+def ledger(redis, tmp_path):
+    ledger = Ledger(redis.url, storage={"urls": ["http://127.0.0.1:1"]}, state_dir=tmp_path)
     for key in (A, B):
         worker = ledger.sending(key)
         worker.settle([Result(key, done=True, digest="1")])
@@ -73,3 +90,26 @@ def test_derived_records_wait_until_a_plan_has_seen_a_new_hold(ledger):
     let_time_pass(ledger)
     ledger.planner().finish(PlanReport())
     assert worker.take(1).is_planned
+
+
+@pytest.mark.parametrize("decision", ["set_tombstone", "permit_replacing"])
+def test_a_plan_does_not_approve_a_hold_that_began_while_it_ran(ledger, decision):
+    planner = ledger.planner()
+    let_time_pass(ledger)
+    ledger.watcher.hold({A: "it shrank"})
+    getattr(planner, decision)([A, B])
+    assert ledger.view.holds("storage").keys() == {A}
+    assert {*planner.members("tombstones"), *planner.permits()} == {B}
+
+
+def test_a_plan_does_not_take_an_object_for_surplus_that_returns_while_it_compares(ledger, monkeypatch):
+    def desire_and_return(*arguments):
+        desired = desire(*arguments)
+        ledger.watcher.publish([(A, b"1")])
+        return desired
+
+    ledger.watcher.hold({A: "it shrank"})
+    monkeypatch.setattr(reconciliation, "desire", desire_and_return)
+    target = OpenTarget(resolve(ledger.settings).installation, ledger.settings.clusters[0], "storage", Listing())
+    outcome = reconciliation.Reconciliation(target, planner := ledger.planner(), Mock(), approved=set()).run()
+    assert (outcome["delete"], planner.members("tombstones"), ledger.view.holds("storage")) == (0, set(), {})

@@ -217,7 +217,7 @@ class Reconciliation:
 
     def _compare(self, context: bytes | None, listing: TargetListing, coverage: Coverage) -> tuple[Desired, Repairs]:
         ledger, kinds = self._ledger, self._target.kinds
-        moved = ledger.moved()
+        moved, were_held = ledger.moved(), ledger.holds(self._target.name).keys()
         unconfirmed = {key: moved.get(key, key) for key in ledger.unconfirmed() if kind_of(key) in kinds}
         objects = (
             (key, content)
@@ -238,6 +238,7 @@ class Reconciliation:
             holds=holds,
             excluded=self._holds.keys() - holds.keys(),
             missing={key: hold for name in others for hold in ledger.holds(name).values() for key in hold.objects},
+            returned=were_held - self._holds.keys(),
             moved=moved,
             tombstones=tombstones,
             touched=touched,

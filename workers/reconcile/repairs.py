@@ -24,6 +24,7 @@ class LedgerFacts:
     excluded: Set[Key] = frozenset()  # the addresses of the others
     # The holds on the objects that any target waits for. They count here too, even if this one was left out then.
     missing: Mapping[Key, Hold] = field(default_factory=dict)
+    returned: Set[Key] = frozenset()  # the addresses whose holds ended while the objects were read
     moved: Mapping[Key, Key] = field(default_factory=dict)
     tombstones: Set[Key] = frozenset()
     # Addresses that a sync has sent since the listing began, which therefore says nothing of them.
@@ -84,7 +85,7 @@ def decide_repairs(
     replacing = replacements(plan, desired, listing) | listing.dependants(evicted)
     being_deleted = {*facts.tombstones, *(facts.moved[key] for key in facts.moved.keys() & facts.tombstones)}
     going = set(plan.delete) - desired.must_not_exist
-    surplus = going - being_deleted - (facts.touched - facts.holds.keys())
+    surplus = going - being_deleted - facts.returned - (facts.touched - facts.holds.keys())
     unused = {address for address in surplus if kind_of(address) in implied_kinds and address not in facts.holds}
     surplus -= unused
     replaced = _unpermitted(replacing, desired, facts)
