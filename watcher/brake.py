@@ -11,7 +11,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Set
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -46,6 +45,10 @@ class _Shrinkage:
     @property
     def loss(self) -> int:
         return sum(count for _, count in self.losses)
+
+    def cause(self, guard: Guard) -> Finding:
+        before, window, percent = self.size + self.loss, guard.live_window, guard.live_percent
+        return Finding("brake-limit", before=before, after=self.size, window=window, percent=percent)
 
     def lose(self, count: int, now: int, step: float) -> None:
         if not self.losses or now - self.losses[-1][0] >= step:
@@ -82,8 +85,7 @@ class _Window:
         }
         if sum(each.loss for each in shrunk.values()) <= guard.max_count:
             return {}
-        limit = partial(Finding, "brake-limit", window=guard.live_window, percent=guard.live_percent)
-        return {kind: limit(before=each.size + each.loss, after=each.size) for kind, each in shrunk.items()}
+        return {kind: each.cause(guard) for kind, each in shrunk.items()}
 
 
 @dataclass
@@ -240,7 +242,7 @@ class Brake:
 
     def _approved(self, kinds: Set[str]) -> Set[str]:
         """Those of which nothing is held any more. Their loss has been accepted, and no longer counts."""
-        return kinds and kinds - set(map(kind_of, self._ledger.missing()))
+        return kinds and kinds - set(map(kind_of, self._ledger.missing(with_dormant=True)))
 
     def _release(self, seen_by: float) -> list[Change]:
         released: list[Change] = []

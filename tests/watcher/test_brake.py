@@ -8,6 +8,7 @@ import pytest
 from bcs_sync.api import Coverage, Delivery
 from bcs_sync.database.memory import BLANK
 from bcs_sync.ledger.deciding import DecisionLedger
+from bcs_sync.ledger.planning import PlanLedger
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.holds import causes_by_kind
@@ -42,7 +43,7 @@ class Watched:
         self.following = Following(spec, self.shared, self.publisher, self.heartbeats, bool)
         self.snapshot()
 
-    def _beat(self, _problems, unfollowed):
+    def _beat(self, _problems, _expiring, unfollowed):
         self.unfollowed = unfollowed
         return self.publisher.heartbeat()
 
@@ -250,6 +251,19 @@ def test_an_approved_loss_no_longer_counts(watched):
     assert watched.ledger.redis.delete("bcs:{C}:storage:holds", "bcs:{C}:cmdb:holds")
     watched.delete(old[50:51])
     assert old[50] in watched.deleted
+
+
+def test_a_loss_still_counts_while_its_holds_are_outside_the_selection(watched):
+    watched.start(*(old := keys(60)))
+    watched.delete(old[:50])
+    watched.rest()
+    for target in watched.publisher._interests:
+        planner = PlanLedger(watched.ledger.settings.redis_servers, "C", target)
+        assert planner.acquire()
+        planner.set_dormant(old[10:50], is_dormant=True)
+    watched.delete(old[50:51])
+    watched.rest()
+    assert watched.held == {old[50]}
 
 
 def test_at_100_percent_nothing_waits(watched):
