@@ -16,6 +16,7 @@ VARYING = {
     r"\d{4}-\d\d-\d\dT[\d:]+Z": "TIME",
     r"\b\d+ (s|min)\b": "DURATION",
     r"digest [0-9a-f]{8}": "DIGEST",
+    r"--reviewed [0-9a-f]{12}": "FINGERPRINT",
     r"\d+ objects": "OBJECTS",
     r"(?m)^((?:BCS-K8S-4000[12] |BCS-MESOS-10001 )?(?:storage|cmdb)) \d+": r"\1 RECORDS",
 }
