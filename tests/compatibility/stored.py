@@ -102,3 +102,9 @@ def restore_fleet(fleet, name):
         settings["storage"]["urls"] = [fleet.storage.url]
     fleet.settings = settings | {"flower": fleet.settings["flower"]}
     return fleet
+
+
+def reconciles(fleet, *arguments):
+    """True if every target was compared in full. Paused and refused writes still wait, so the exit code cannot tell."""
+    outcomes = json.loads(fleet.run("reconcile", "--json", *arguments, expect=None).stdout or "[]")
+    return bool(outcomes) and all("written" in each and "unread" not in each for each in outcomes)

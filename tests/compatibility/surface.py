@@ -69,7 +69,8 @@ def tasks():
     found = {}
     for name, task in app.tasks.items():
         if name.startswith("bcs."):
-            work = inspect.getclosurevars(task.run).nonlocals.get("names")  # a trigger checks its own keywords
+            # A trigger checks its own keywords.
+            work = inspect.getclosurevars(inspect.unwrap(task.run)).nonlocals.get("names")
             found[name] = work or list(inspect.signature(task.run).parameters)
     return found
 

@@ -14,7 +14,7 @@ from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.local.store.routes import Store
 from bcs_sync.net.server import Request, Server
 from bcs_sync.settings.loading import load_settings
-from tests.compatibility.stored import HERE, recorded
+from tests.compatibility.stored import HERE, reconciles, recorded
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID
 from tests.support.targets import storage_refusal
@@ -56,7 +56,7 @@ def started(fleet):
     fleet.storage.fault = lambda request: request.method == "PUT" and "refused" in request.path and storage_refusal()
     fleet.start_roles()
     fleet.start("beat")
-    eventually(lambda: fleet.run("reconcile", expect=None).returncode == 0)
+    eventually(lambda: reconciles(fleet))
     return fleet
 
 
@@ -185,10 +185,10 @@ class TestABusyFleetThatIsResumed:
         def counts():
             return len(resumed.storage.records(ID, "Widget")), len(resumed.storage.records(MESOS, "secret"))
 
-        resumed.run("reconcile", "--target", "storage")
+        assert reconciles(resumed, "--target", "storage")
         assert counts() == (13, 13)
         for cluster in (ID, MESOS):
-            resumed.run("reconcile", "--cluster", cluster, "--target", "storage", "--allow-deletes")
+            assert reconciles(resumed, "--cluster", cluster, "--target", "storage", "--allow-deletes")
         becomes(counts, (1, 1))
 
 
@@ -205,13 +205,13 @@ class KeepsItsHolds:
             return {(each.target, each.values["kind"]): (each.values["count"], rule_in(each)) for each in held}
 
         def rule_in(hold):
-            return re.search("guard|brake", repr(hold.values["reason"]))[0]
+            return re.search("guard|brake|would-be-replaced", repr(hold.values["reason"]))[0]
 
         expected = {
             ("storage", "secret"): (3, "guard"),
             ("storage", "taskgroup"): (3, "brake"),
             ("cmdb", "taskgroup"): (3, "brake"),
-            ("cmdb", "Pod"): (2, "guard"),
+            ("cmdb", "Pod"): (2, self.cause_of_replacements),
         }
         becomes(lambda: {place: cause for place, cause in causes().items() if place in expected}, expected)
 
@@ -238,6 +238,8 @@ class KeepsItsHolds:
 
 
 class TestHoldsInTheLedger(KeepsItsHolds):
+    cause_of_replacements = "guard"
+
     @pytest.fixture(scope="class")
     @classmethod
     def upgraded(cls, old_fleet):
@@ -245,6 +247,8 @@ class TestHoldsInTheLedger(KeepsItsHolds):
 
 
 class TestHoldsThatOnlyTheDatabaseHas(KeepsItsHolds):
+    cause_of_replacements = "would-be-replaced"  # the database had no other
+
     @pytest.fixture(scope="class")
     @classmethod
     def upgraded(cls, old_fleet):
@@ -269,7 +273,7 @@ class TestAPrivateFleet:
     @classmethod
     def upgraded(cls, old_fleet):
         old_fleet.start("up")
-        eventually(lambda: old_fleet.run("reconcile", expect=None).returncode == 0)
+        eventually(lambda: reconciles(old_fleet))
         return old_fleet
 
     def test_a_pause_comes_back_from_the_database(self, upgraded):

@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from itertools import chain
 
 import pytest
 
@@ -57,7 +58,10 @@ def test_the_roster_and_the_decisions_become_one_document(redis, tmp_path, fleet
     decided = {name: json.loads(text) for name, text in sql(settings, "SELECT cluster, content FROM decisions")}
     store(settings).exchange([])
     kept = memories.load(settings.database)[1]
-    assert {name: {key: getattr(kept[name], key) for key in each} for name, each in decided.items()} == decided != {}
+    assert decided
+    for name, old in decided.items():
+        held = {target: sorted(chain(*holds.values())) for target, holds in kept[name].holds.items()}
+        assert (kept[name].identity, kept[name].paused, held) == (old["identity"], old["paused"], old["held"])
     assert kept[ID].found_kinds == {"Widget": "example.com/v1"}
     assert (kept[DEPARTED].businesses, kept[DEPARTED].targets) == ([3], ["cmdb", "storage"])
 
