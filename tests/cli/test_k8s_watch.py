@@ -57,6 +57,8 @@ def records_after(requests):
 def events_among(requests):
     """Each once, since a repeat has no effect. The time of one that has none is when it was made."""
     bodies = (each["body"] for each in requests if (each["method"], each["path"]) == ("PUT", EVENTS))
+    # An API server that has just started may tell of its own repairs.
+    bodies = (each for each in bodies if each["data"].get("reportingComponent") != "ipallocator-repair-controller")
     timeless = (each | {"eventTime": 0} if each["data"]["metadata"]["name"] == "no-times" else each for each in bodies)
     return sorted({json.dumps(golden.without(each, *MADE_UP), sort_keys=True) for each in timeless})
 

@@ -1,6 +1,7 @@
 """What a running fleet remembers once Redis has lost it, through the real commands."""
 
 import json
+import time
 
 import pytest
 
@@ -141,7 +142,7 @@ def test_an_audit_entry_outlasts_a_redis_that_is_emptied_while_the_recorder_wait
     redis, tmp_path, monkeypatch
 ):
     settings = Settings(redis=redis.url, history={"url": f"sqlite:///{tmp_path}/later/history.db"})
-    queue.add(settings.redis_servers, [entry := Entry(time=1, actor="ana", origin="here", action="pause")])
+    queue.add(settings.redis_servers, [entry := Entry(time=time.time(), actor="ana", origin="here", action="pause")])
     (recorder := Recorder(resolve(settings).installation)).record([])
     monkeypatch.setattr("workers.recorder.probe", lambda database: redis.flush() or probe(database))
     recorder.record([])

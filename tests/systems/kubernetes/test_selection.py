@@ -26,7 +26,7 @@ def cluster_of(api, folder, token=k8s.TOKEN, **keys):
 
 
 def read(cluster):
-    _, (objects, coverage, problems, _) = read_with_found_kinds(
+    _, (objects, coverage, problems, *_) = read_with_found_kinds(
         reader_spec(Settings(), cluster), lambda each: each.cluster.kubernetes_kinds()
     )
     return {key: json.loads(content) for key, content in objects.items()}, list(
