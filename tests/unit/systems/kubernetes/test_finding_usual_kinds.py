@@ -48,7 +48,7 @@ def server(tmp_path):
 
 
 def test_an_old_cluster_gives_its_cron_jobs_and_ingresses(server):
-    objects, coverage, problems, _ = server.read()
+    objects, coverage, problems, *_ = server.read()
     assert objects.keys() >= {"CronJob//a", "Ingress//a", "GameDeployment//a"}
     assert (coverage.incomplete, problems) == ({}, [])
 
@@ -61,7 +61,7 @@ def test_finding_a_kind_costs_no_second_list(server):
 
 def test_a_usual_group_that_is_down_is_no_problem(server):
     server.fault = lambda request: FEDERATION in request.path and Response(b"", 503)
-    objects, coverage, problems, _ = server.read()
+    objects, coverage, problems, *_ = server.read()
     assert ("GameDeployment//a" in objects, coverage.incomplete, problems) == (True, {}, [])
 
 
