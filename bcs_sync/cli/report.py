@@ -30,7 +30,7 @@ def show(found: Report, *, limit: int, is_limit_given: bool, as_json: bool, as_c
         doubts.append("a spreadsheet's cell cannot hold all of a list; ask more narrowly, or use --json")
     if found.is_cut:
         warn(f"Note: {Finding('report-cut', limit=limit)}, or raise --limit")
-    for doubt in doubts:
+    for doubt in (*found.notes, *doubts):
         warn(f"Note: {doubt}")
     return 1 if doubts or (found.is_cut and not is_limit_given) else 0
 

@@ -41,6 +41,7 @@ class Report:
     rows: list[Json]
     doubts: list[Text]  # why it may be incomplete
     is_cut: bool  # there are more repairs or unwatched times than the limit
+    notes: list[Text]
 
 
 @dataclass
@@ -82,9 +83,11 @@ def report_period(
     found = {pair: _row(pair, route, period, ledgers.fleet) for pair, route in chosen.items()}
     is_cut = _name({route.id: found[route.cluster, route.target] for route in known}, period, limit)
     doubts: list[Text] = [refusal] if refusal else []
+    notes: list[Text] = []
     if (earliest := end if start is None else start) is not None:
         if (began := min((route.began for route in known), default=0)) > max(earliest * 1000, kept_since):
-            doubts.append(Finding("evidence-begins", time=_iso(began)))
+            # Each row says where it begins, and is whole from there on.
+            (notes if began < period.until else doubts).append(Finding("evidence-begins", time=_iso(began)))
         elif round(earliest * 1000) < kept_since:
             doubts.append(Finding("history-expired", days=database.keep_days))
     if ledgers.error and any(period.until > route.watched_at for route in known):
@@ -93,7 +96,7 @@ def report_period(
         doubts.append(Finding("evidence-lacking", clusters=sorted(lost)))
     if not is_cut and (short := {row["cluster"] for row in found.values() if len(row["drift"]) < row["repaired"]}):
         doubts.append(Finding("drift-unnamed", clusters=sorted(short)))
-    return Report(list(found.values()), doubts, is_cut)
+    return Report(list(found.values()), doubts, is_cut, notes)
 
 
 def _read_ledgers(fleet: Fleet, pattern: str | None) -> _Ledgers:

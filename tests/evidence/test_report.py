@@ -246,7 +246,12 @@ def test_a_target_that_leaves_keeps_the_rows_that_still_waited(evidence):
 def test_a_period_before_the_first_record_is_unknown(evidence):
     [row] = evidence.report(until="3h").rows
     assert (row["worst_staleness_seconds"], row["unwatched_seconds"]) == (None, None)
-    assert evidence.doubts(until="3h") == evidence.doubts(since="3h") == ["evidence-begins"]
+    assert evidence.doubts(until="3h") == ["evidence-begins"]
+
+
+def test_a_period_that_begins_before_the_fleet_did_is_noted_and_not_in_doubt(evidence):
+    found = evidence.report(since="3h")
+    assert ([each.code for each in found.notes], found.doubts) == (["evidence-begins"], [])
 
 
 def test_a_period_that_is_no_longer_kept_is_in_doubt(evidence):

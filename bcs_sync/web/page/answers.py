@@ -117,7 +117,7 @@ def evidence(
 ) -> Json:
     found = report_period(fleet, since=since, until=until, cluster=cluster, target=target, limit=_NAMES_SHOWN)
     cut = [Finding("report-cut", limit=_NAMES_SHOWN)] if found.is_cut else []
-    return {"rows": found.rows, "warnings": [*cut, *found.doubts]}
+    return {"rows": found.rows, "warnings": [*cut, *found.notes, *found.doubts]}
 
 
 def timeline(fleet: Fleet, *, cluster: str, key: str) -> Json:
