@@ -10,7 +10,7 @@
 --                       awaits_snapshot (nothing may be written before the next)
 --                       (moving.lua has the fields that say on which server the ledger is)
 --   watcher     lease   only its holder publishes
---   objects     hash    key -> the newest bytes
+--   objects     hash    key -> the newest bytes, as compression.py stores them
 --   sizes       hash    kind -> how many of `objects` it has, from the epoch's first snapshot on
 --   unconfirmed set     objects that the last snapshot could not read; none is written. A part of `objects`
 --   decisions   hash    identity (that is trusted), trusted_at, answering (another identity; empty if none can be

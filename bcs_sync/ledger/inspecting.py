@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from bcs_sync.ledger.codecs import decode, from_fields
+from bcs_sync.ledger.compression import each_decompressed
 from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.redis_cluster import ClusterClient
 from bcs_sync.ledger.syncing import Failure
@@ -46,7 +47,7 @@ class Trace:
 
 class Inspector(LedgerView):
     def content(self, key: Key) -> bytes | None:
-        return self._value(key, "objects")
+        return dict(each_decompressed(self._values([key], "objects"))).get(key)
 
     def context(self, target: str) -> bytes | None:
         return self._value("context", target, "state")

@@ -15,6 +15,7 @@ from bcs_sync.api import Cluster
 from bcs_sync.api.election import ElectionResult
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import by_name, encode, rows
+from bcs_sync.ledger.compression import compressed, decompressed, each_decompressed
 from bcs_sync.ledger.moving import POINTER_SECONDS, LedgerMove
 from bcs_sync.ledger.redis_cluster import node_of
 from bcs_sync.ledger.servers import RedisServers
@@ -208,16 +209,17 @@ class Publisher(LedgerAccess):
                 }
                 for key, content in chunk
             ]
-            blobs = (content or b"" for _, content in chunk)
+            blobs = compressed([content or b"" for _, content in chunk])
             reply = by_name(self._write("publish", *blobs, changes=described, tells_replaced=replaced is not None))
             to_wake += _shards(reply["wake"])
             if replaced is not None:
-                pairs = zip(reply["replaced"], (content for _, content in chunk if content is not None), strict=True)
+                contents = (content for _, content in chunk if content is not None)
+                pairs = zip(decompressed(reply["replaced"]), contents, strict=True)
                 replaced += (new if old == _IS_SAME else None if old == _IS_NEW else old for old, new in pairs)
         return to_wake
 
     def contents(self, keys: Iterable[Key]) -> Iterator[tuple[Key, bytes]]:
-        return self._values(keys, "objects", per_call=_CONTENTS_PER_CALL)
+        return each_decompressed(self._values(keys, "objects", per_call=_CONTENTS_PER_CALL))
 
     def present(self, keys: Iterable[Key]) -> list[Key]:
         """Those that the source has, as far as the ledger knows."""

@@ -93,6 +93,16 @@ local function next_due(limit)
     return due
 end
 
+-- Of an object, once it is decompressed. A zstd frame's header says it (RFC 8878, section 3.1.1.1).
+local function full_size(stored)
+    if stored:sub(1, 4) ~= '\40\181\47\253' then
+        return #stored
+    end
+    local descriptor = stored:byte(5)
+    local width, has_window = 2 ^ math.floor(descriptor / 64), descriptor % 64 < 32
+    return struct.unpack('<I' .. width, stored, has_window and 7 or 6) + (width == 2 and 256 or 0)
+end
+
 operations.take = leased(function()
     if why_not_write(target) then
         return by_name({now = now, items = {}})
@@ -112,7 +122,7 @@ operations.take = leased(function()
         end
         local key = due[index]
         local content = redis.call('HGET', objects, key)
-        bytes = bytes + #(content or '')
+        bytes = bytes + full_size(content or '')
         redis.call('ZREM', pending, key)
         redis.call('ZADD', taken, due[index + 1], key)
         local others, claims = {}, claims_on(key)

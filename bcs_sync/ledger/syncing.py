@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from bcs_sync.api import Limits, Target
 from bcs_sync.ledger.base import BYTES_PER_CALL, TaskAccess, as_keys
 from bcs_sync.ledger.codecs import by_name, decode, encode, rows
+from bcs_sync.ledger.compression import decompressed, each_decompressed
 from bcs_sync.ledger.pacing import Pace, add_delays
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import Text, dump_text
@@ -109,13 +110,14 @@ class ShardLedger(TaskAccess):
         bounds = {"limit": limit, "share": min(limit, share or limit), "enough_bytes": BYTES_PER_CALL}
         is_shared = self._pace and self._pace.has_other_writer()
         reply = by_name(self._call("take", **bounds, winning_kind=winning_kind, is_shared=is_shared))
+        taken = list(rows(reply["items"]))
         return TakenBatch(
             now=reply["now"],
             context=reply.get("context") or b"",
             coverage=decode(Coverage, reply["coverage"]) if reply.get("coverage") else None,
             is_planned=bool(reply.get("is_planned")),
             gives_way=bool(reply.get("gives_way")),
-            items=[_item(row) for row in rows(reply["items"])],
+            items=list(map(_item, taken, decompressed([row["content"] for row in taken]))),
         )
 
     def redirect(self, item: Item, address: Key | None) -> None:
@@ -151,16 +153,17 @@ class ShardLedger(TaskAccess):
         self._call("set_down", reason=reason and dump_text(reason))
 
 
-def _item(row: dict[str, Any]) -> Item:
-    candidates = rows(row["candidates"]) if row["candidates"] else ()
+def _item(row: dict[str, Any], content: bytes | None) -> Item:
+    others = rows(row["candidates"]) if row["candidates"] else ()
+    candidates = [(Key(each["key"].decode()), each["content"]) for each in others if each["content"] is not None]
     return Item(
         key=Key(row["key"].decode()),
-        content=row["content"],
+        content=content,
         tombstone=bool(row["tombstone"]),
         written=None if row["written"] is None else row["written"].decode(),
         moved_to=Key(row["moved_to"].decode()) if row["moved_to"] else None,
         failure=decode(Failure, row["failure"]) if row["failure"] else None,
-        candidates={Key(each["key"].decode()): each["content"] for each in candidates if each["content"] is not None},
+        candidates=dict(each_decompressed(candidates)) if candidates else {},
         missing=as_keys(row["missing"]),
         permit=Replacing(row["permit"]),
     )

@@ -1,5 +1,7 @@
 """What the ledger does for a fleet that has more work than time, and for clusters that come and go."""
 
+import random
+
 import pytest
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, Fenced
@@ -69,7 +71,7 @@ def test_a_batch_of_large_objects_ends_at_its_bytes(ledger):
 
 
 def test_a_plan_reads_large_objects_a_few_at_a_time(ledger, monkeypatch):
-    objects = {f"secret/large/{number}": b"x" * (BYTES_PER_CALL // 8) for number in range(60)}
+    objects = {f"secret/large/{number}": random.randbytes(BYTES_PER_CALL // 8) for number in range(60)}
     ledger.watcher.publish(objects.items())
     pages, scan = [], ledger.redis.hscan
     monkeypatch.setattr(ledger.redis, "hscan", lambda *a, **k: pages.append(scan(*a, **k)) or pages[-1])

@@ -1,0 +1,35 @@
+"""Objects are compressed in Redis, and every reader gets the bytes that were published."""
+
+import pytest
+import zstandard
+
+from bcs_sync.ledger.base import BYTES_PER_CALL
+from bcs_sync.ledger.inspecting import Inspector
+from tests.support.ledger import A
+
+TEXT = b'{"name": "value"}' * 500
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"1", TEXT, zstandard.compress(b"1"), zstandard.FRAME_HEADER], ids=lambda each: str(len(each))
+)
+def test_every_reader_gets_the_published_bytes(ledger, content):
+    ledger.watcher.publish([(A, content)])
+    planner = ledger.planner()
+    assert [*ledger.watcher.contents([A]), *planner.objects(), *planner.objects_of("secret")] == [(A, content)] * 3
+    assert Inspector(ledger.settings.redis_servers, "C").content(A) == content
+    assert [item.content for item in ledger.worker().take(1).items] == [content]
+    ledger.watcher.publish([(A, b"next")], replaced=(replaced := []))
+    assert replaced == [content]
+
+
+def test_an_object_takes_less_room_than_its_bytes(ledger):
+    ledger.watcher.publish([(A, TEXT)])
+    assert 0 < ledger.redis.hstrlen("bcs:{C}:objects", A) < len(TEXT) / 10
+
+
+@pytest.mark.parametrize("size", [50_000, 300_000, 1_500_000])
+def test_a_batch_is_limited_by_the_size_of_its_objects_once_they_are_decompressed(ledger, size):
+    enough = BYTES_PER_CALL // size + 1
+    ledger.watcher.publish((f"{A}{number}", b"x" * size) for number in range(enough + 2))
+    assert len(ledger.worker().take(100).items) == enough
