@@ -8,6 +8,7 @@ import orjson
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, TargetAccess, TaskAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import by_name, decode, encode, rows
+from bcs_sync.ledger.compression import each_decompressed
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.syncing import KEPT, Alteration
 from bcs_sync.model.findings import Text, dump_text
@@ -113,14 +114,14 @@ class PlanLedger(TaskAccess):
         while True:
             reply: Any = self._redis.hscan(self._at("objects"), cursor, count=count)
             cursor, page = reply
-            yield from ((Key(key.decode()), content) for key, content in page.items())
+            yield from each_decompressed((Key(key.decode()), content) for key, content in page.items())
             if not cursor:
                 return
             fitting = count * BYTES_PER_CALL // (sum(map(len, page.values())) + 1)
             count = max(min(fitting, 2 * count, KEYS_PER_CALL), 1)
 
     def objects_of(self, kind: str) -> Iterator[tuple[Key, bytes]]:
-        return self._scan("objects", match=f"{kind}/*")
+        return each_decompressed(self._scan("objects", match=f"{kind}/*"))
 
     def permits(self) -> dict[Key, Replacing]:
         return {key: Replacing(int(permit)) for key, permit in self._scan(self._target, "permits")}
