@@ -71,6 +71,9 @@ def _read(scope: Scope) -> _Reading:
     try:
         with naming_redis_errors(scope.redis_servers):
             seen = observe(scope)
-            return _Reading([*fleet_metrics(seen), *UpstreamMetrics(scope, seen.clusters).collect()])
+            families = list(fleet_metrics(seen))
+            if (table := scope.settings.metrics) and table.upstream_names:
+                families += UpstreamMetrics(scope, seen.clusters).collect()
+            return _Reading(families)
     except SyncError:
         return _Reading(list(fleet_metrics(None)))

@@ -38,11 +38,12 @@ class UpstreamMetrics:
             for each in self._clusters
         }
         self._kubernetes = [each for each in self._clusters if each.cluster.source == "kubernetes"]
+        self._mesos = [each for each in self._clusters if each.cluster.is_mesos]
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._writes()
-        yield from self._queues()
-        if self._clusters:
+        if self._mesos:
+            yield from self._writes()
+            yield from self._queues()
             yield from self._states()
         if self._kubernetes:
             yield from self._kubernetes_requests()
@@ -53,13 +54,13 @@ class UpstreamMetrics:
     def _writes(self) -> Iterator[Metric]:
         syncs = Metric("bkbcs_mesoswatch_sync", "Records written to storage.", "counter")
         requests: _Requests = defaultdict(dict)
-        for cluster, counts in self._counts.items():
-            for name, amount in sorted(counts.items()):
+        for cluster in (each.cluster.id for each in self._mesos):
+            for name, amount in sorted(self._counts[cluster].items()):
                 match name.split():
                     case ["sync", datatype, action, status]:
                         labels = {"cluster_id": cluster, "datatype": datatype, "action": action, "status": status}
                         syncs.add_sample(f"{syncs.name}_total", labels, amount)
-                    case ["request", *values, part] if "events" not in values:
+                    case ["request", *values, part]:
                         requests[cluster, *values][part] = amount
         yield syncs
         yield from _request_families("bkbcs_mesoswatch_storage_request", _REQUEST_LABELS, requests)
@@ -70,7 +71,8 @@ class UpstreamMetrics:
         dropped = UnknownMetricFamily(
             "bkbcs_mesoswatch_queue_handler_discard_events", "None is ever dropped.", labels=labels
         )
-        for cluster, pending in self._pending.items():
+        for cluster in (each.cluster.id for each in self._mesos):
+            pending = self._pending[cluster]
             by_handler = {kind: pending[kind] for kind in (*SCHEDULER_KINDS, EXPORT_SERVICE)}
             for handler, count in sorted((by_handler | {"ccstore": pending.total()}).items()):
                 waiting.add_metric((cluster, handler), count)
@@ -79,9 +81,9 @@ class UpstreamMetrics:
 
     def _states(self) -> Iterator[Metric]:
         """Upstream gives these no labels, so each tells of the cluster that is worst off."""
-        storages = [each.targets["storage"] for each in self._clusters]
-        leads = all(each.source.leader and each.targets["storage"].has_turn for each in self._clusters)
-        state = max(map(_cluster_state, self._clusters), key=lambda each: (each != _WELL, each))
+        storages = [each.targets["storage"] for each in self._mesos]
+        leads = all(each.source.leader and each.targets["storage"].has_turn for each in self._mesos)
+        state = max(map(_cluster_state, self._mesos), key=lambda each: (each != _WELL, each))
         works = not any(each.down or each.plan_error for each in storages)
         yield GaugeMetricFamily("bkbcs_datawatch_mesos_role_state", "1 leader, 0 standby.", leads)
         yield GaugeMetricFamily("bkbcs_datawatch_mesos_cluster_state", "0 starting, 1 well, above 1 failing.", state)
