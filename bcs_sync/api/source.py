@@ -8,6 +8,22 @@ from bcs_sync.model.keys import Key
 from bcs_sync.model.objects import Change, Coverage
 
 
+class Excerpt(NamedTuple):
+    """All that a command needs of its one snapshot. A source may leave out the rest, which is then not deleted.
+
+    By default it is the whole snapshot, as the watcher always asks.
+    """
+
+    # For `explain`: of each kind, only the object with this namespace and name.
+    namespace: str = ""
+    name: str | None = None
+    # For `check`: some objects of each kind, to show that it can be read.
+    is_sample: bool = False
+
+
+WHOLE = Excerpt()
+
+
 class Delivery(NamedTuple):
     changes: list[Change]
     # Given when a snapshot ends with these changes, and whenever it has changed since.

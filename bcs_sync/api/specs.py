@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.provider import ClusterProvider, ProviderTable
-from bcs_sync.api.source import Source
+from bcs_sync.api.source import WHOLE, Excerpt, Source
 from bcs_sync.api.table import Table
 from bcs_sync.api.target import Target
 from bcs_sync.api.tls import Tls
@@ -44,6 +44,7 @@ class Setup(Generic[_Settings, _Cluster]):
     site: Site = field(default_factory=Site)
     # See `SourceSpec.notifies`. Any thread may call it.
     notify: Callable[[], None] = lambda: None
+    excerpt: Excerpt = WHOLE  # for a source
 
 
 @dataclass(frozen=True, kw_only=True)

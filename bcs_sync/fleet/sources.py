@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bcs_sync.api import Setup
 from bcs_sync.api.answers import fault_in_delivery, fault_in_log
 from bcs_sync.api.errors import FoundKinds
-from bcs_sync.api.source import Delivery, KeepsLog, LogDelivery, Source
+from bcs_sync.api.source import WHOLE, Delivery, Excerpt, KeepsLog, LogDelivery, Source
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.routes import ReaderSpec
 from bcs_sync.fleet.watchdog import Hung, Watchdog
@@ -75,7 +75,9 @@ def _as_sync_error() -> Iterator[None]:
         raise SyncError(Finding("source-raised", error=describe_fault(error))) from None
 
 
-def open_source(reader: ReaderSpec, kinds: Collection[str], notify: Callable[[], None] = lambda: None) -> OpenSource:
+def open_source(
+    reader: ReaderSpec, kinds: Collection[str], notify: Callable[[], None] = lambda: None, excerpt: Excerpt = WHOLE
+) -> OpenSource:
     make, installation = import_named(reader.source.open), reader.installation
     # All of them, also where a command is about one, so that it reads what the watcher does.
     specs = [route.spec for route in installation.reader(reader.cluster).routes.values()]
@@ -84,33 +86,39 @@ def open_source(reader: ReaderSpec, kinds: Collection[str], notify: Callable[[],
             takes_all_kinds=any(each.kinds is None for each in specs),
             takes_log=any(each.takes_log(reader.cluster) for each in specs),
         )
-        return OpenSource(make(Setup(None, cluster, kinds, installation.site, notify)))
+        return OpenSource(make(Setup(None, cluster, kinds, installation.site, notify, excerpt)))
 
 
-def read_once(reader: ReaderSpec, kinds: Collection[str], on_count: Callable[[int], None] = lambda _: None) -> Snapshot:
+def read_once(
+    reader: ReaderSpec,
+    kinds: Collection[str],
+    on_count: Callable[[int], None] = lambda _: None,
+    excerpt: Excerpt = WHOLE,
+) -> Snapshot:
     """One snapshot, straight from the source."""
-    return read_with_found_kinds(reader, lambda _: kinds, on_count)[1]
+    return read_with_found_kinds(reader, lambda _: kinds, on_count, excerpt)[1]
 
 
 def read_with_found_kinds(
     reader: ReaderSpec,
     kinds_of: Callable[[ReaderSpec], Collection[str]],
     on_count: Callable[[int], None] = lambda _: None,
+    excerpt: Excerpt = WHOLE,
 ) -> tuple[ReaderSpec, Snapshot]:
     for _ in range(_READS_FOR_FOUND_KINDS):
         try:
-            return reader, _read(reader, kinds_of(reader), on_count)
+            return reader, _read(reader, kinds_of(reader), on_count, excerpt)
         except FoundKinds as found:
             reader = replace(reader, cluster=reader.cluster.with_found_kinds(found.kinds))
     raise SyncError(Finding("kinds-keep-coming"))
 
 
-def _read(reader: ReaderSpec, kinds: Collection[str], on_count: Callable[[int], None]) -> Snapshot:
+def _read(reader: ReaderSpec, kinds: Collection[str], on_count: Callable[[int], None], excerpt: Excerpt) -> Snapshot:
     objects: dict[Key, bytes | None] = {}
     is_over = threading.Event()
 
     def news() -> Iterator[Delivery]:
-        with closing(open_source(reader, kinds)) as source:
+        with closing(open_source(reader, kinds, excerpt=excerpt)) as source:
             source.begin_snapshot((), kinds)
             while not ((delivery := source.poll(timeout=0.25)).coverage or is_over.is_set()):
                 if delivery.changes:

@@ -11,7 +11,7 @@ from typing import Any
 
 from redis import RedisError
 
-from bcs_sync.api import Cluster, Setup, Site
+from bcs_sync.api import Cluster, Excerpt, Setup, Site
 from bcs_sync.api.errors import TargetError
 from bcs_sync.database.memory import ClusterMemory
 from bcs_sync.errors import SyncError
@@ -20,7 +20,7 @@ from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.resolving import Fleet, title_of
 from bcs_sync.fleet.roster import Roster, fleet_of
 from bcs_sync.fleet.routes import Installation, ReaderSpec, Route, by_cluster
-from bcs_sync.fleet.sources import Snapshot, read_with_found_kinds
+from bcs_sync.fleet.sources import Snapshot, read_once, read_with_found_kinds
 from bcs_sync.fleet.targets import objecting_target, open_target, targets_with_records
 from bcs_sync.fleet.unkept import forbidden_records, passed_over_kinds, unkept_records, unsynced_records
 from bcs_sync.ledger import redis_client
@@ -57,17 +57,20 @@ class IdentityCheck:
         self._installation = installation
         self._first_ids: dict[str, str] = {}
 
-    def require_trusted(self, cluster: Cluster, snapshot: Snapshot) -> None:
+    def require_trusted(self, cluster: Cluster, sample: Snapshot) -> None:
         """Raises SyncError if the fleet would take the cluster that answered for another."""
-        identity, pinned = snapshot.identity, cluster.pinned_identity()
+        identity, pinned = sample.identity, cluster.pinned_identity()
         if identity and (trusted := pinned or self._remembered(cluster.id)):
             if trusted != identity:
                 raise OtherCluster(cluster.id, identity, trusted, is_pinned=bool(pinned))
             return
         with suppress(TargetError):  # whoever reads that target next says so
-            targets = targets_with_records(self._installation.reader(cluster).routes.values())
-            if objector := objecting_target(targets, snapshot.objects_of, snapshot.coverage):
-                raise SyncError(Finding("foreign-records", cluster.id, objector))
+            targets = targets_with_records((reader := self._installation.reader(cluster)).routes.values())
+            if objecting_target(targets, sample.objects_of, sample.coverage):
+                # The objects that match the records may lie outside the sample.
+                whole = read_once(reader, reader.kinds - IP_POOL_KINDS)
+                if objector := objecting_target(targets, whole.objects_of, whole.coverage):
+                    raise SyncError(Finding("foreign-records", cluster.id, objector))
 
     def remark(self, cluster: Cluster, snapshot: Snapshot) -> str:
         self.require_trusted(cluster, snapshot)
@@ -194,7 +197,9 @@ def _check_provider(scope: Scope, roster: Roster, provider: str) -> str:
 
 def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sources) -> list[Result]:
     """Its source, and what the targets' records say beside it."""
-    reader, snapshot = read_with_found_kinds(reader, lambda each: each.kinds - IP_POOL_KINDS)
+    reader, snapshot = read_with_found_kinds(
+        reader, lambda each: each.kinds - IP_POOL_KINDS, excerpt=Excerpt(is_sample=True)
+    )
     cluster = reader.cluster
     subject, coverage = f"{cluster.id} source", snapshot.coverage
     sources.found[cluster.id] = ClusterMemory(found_kinds=dict(cluster.found_kinds))

@@ -9,7 +9,7 @@ from bcs_sync.ledger.syncing import KEPT
 from bcs_sync.logs import iso_time
 from bcs_sync.model.findings import Finding, worded
 from bcs_sync.model.keys import kind_of, shard_of, split_key
-from bcs_sync.model.objects import why_unreadable
+from bcs_sync.model.objects import reason_for, why_unreadable
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.health import how_to_approve
 from bcs_sync.report.object_facts import Facts, InLedger, InTarget, gather
@@ -181,6 +181,8 @@ def _why_stale(facts: Facts, ledger: InLedger, name: str) -> Verdict:
     if not source.coverage:
         error = source.error or Finding("still-reading")
         return Verdict("source unread", Finding("verdict-source-unread", error=error))
+    if unread := reason_for(facts.key, source.coverage.incomplete):  # reading one object may take fewer rights
+        return Verdict("source unread", Finding("verdict-source-unread", error=unread))
     approval = how_to_approve(cluster, name, target.fingerprint)
     if facts.selected_content is None and trace.is_held:
         return Verdict("held", Finding("verdict-held", approval=approval))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from redis import RedisError
 
-from bcs_sync.api import Cluster
+from bcs_sync.api import Cluster, Excerpt
 from bcs_sync.api.errors import Unconvertible
 from bcs_sync.api.target import Record
 from bcs_sync.errors import SyncError
@@ -16,7 +16,7 @@ from bcs_sync.fleet.sources import read_once
 from bcs_sync.fleet.targets import OpenTarget, open_target
 from bcs_sync.ledger.inspecting import Inspector, LoggedChange, Trace
 from bcs_sync.model.findings import Finding, Text, text_of
-from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.keys import Key, kind_of, split_key
 from bcs_sync.model.objects import reason_for
 from bcs_sync.model.selection import Selection
 from bcs_sync.report.fields import Field, differing_fields
@@ -59,7 +59,6 @@ class Facts:
     ledger: InLedger | None = None
     ledger_error: Text | None = None
     targets: dict[str, InTarget] = field(default_factory=dict)
-    neighbours: set[Key] = field(default_factory=set)
     peers: dict[Key, bytes] = field(default_factory=dict)  # those that may win its record
 
     @property
@@ -93,10 +92,20 @@ def gather(scope: Scope, selection: Selection, tell: Tell) -> list[Facts]:
     )
     if found := [facts for facts in every if facts.is_anywhere] or [facts for facts in every if facts.source_error]:
         return found
-    neighbours = {neighbour for facts in every for neighbour in facts.neighbours}
+    neighbours = set[Key]().union(*each_cluster(clusters, lambda reader, _: _keys_of(reader, kind_of(key)), tell))
     if selection.name is None and any(map(selection.matches, neighbours)):
         raise SyncError(Finding("name-one-object", selection=str(selection)))
     raise selection.not_found(neighbours, where=every[0].cluster.id if len(every) == 1 else "any cluster")
+
+
+def _keys_of(reader: ReaderSpec, kind: str) -> set[Key]:
+    """Names to suggest: those in the ledger, or else some of the source's."""
+    keys: set[Key] = set()
+    with suppress(RedisError, SyncError):
+        keys = Inspector(reader.installation.redis_servers, reader.cluster.id).known()
+    with suppress(SyncError):
+        keys = keys or set(read_once(reader, [kind], excerpt=Excerpt(is_sample=True)).objects)
+    return {key for key in keys if kind_of(key) == kind}
 
 
 def _in_cluster(fleet: Fleet, reader: ReaderSpec, key: Key, tell: Tell) -> Facts:
@@ -108,9 +117,10 @@ def _in_cluster(fleet: Fleet, reader: ReaderSpec, key: Key, tell: Tell) -> Facts
             replace(reader, cluster=_with_any_labels(cluster)),
             {kind, *map(kind_of, peers)},
             lambda n: tell(f"Reading {cluster.id}: {n:,}"),
+            Excerpt(*split_key(key)[1:]),  # its peers have the same namespace and name
         )
         facts.peers = {each: objects[each] for each in peers if each in objects}
-        facts.content, facts.neighbours = objects.get(key), {each for each in objects if kind_of(each) == kind}
+        facts.content = objects.get(key)
         if facts.content is None:
             facts.source_error = reason_for(key, {**coverage.passed_over, **coverage.incomplete})
     except SyncError as error:
@@ -139,7 +149,7 @@ def _in_ledger(scope: Scope, names: Sequence[str], key: Key) -> InLedger:
         raise SyncError(next(iter(fleet.errors.values()), Finding("cluster-unheard-of")))
     [state] = fleet.clusters
     ledger = Inspector(scope.redis_servers, state.cluster.id)
-    moved = {name: ledger.moved(name).get(key, key) for name in names}
+    moved = {name: ledger.address_of(name, key) for name in names}
 
     def trace(name: str, address: Key) -> Trace:
         return ledger.trace(name, address, one_shard=scope.installation.target_spec(name).one_shard)
@@ -147,8 +157,7 @@ def _in_ledger(scope: Scope, names: Sequence[str], key: Key) -> InLedger:
     traces = {name: trace(name, address) for name, address in moved.items()}
     # An object that names another record waits first under its own key, and then under that one.
     traces |= {name: own for name in names if (own := trace(name, key)).due or own.failure}
-    change = next((each for each in reversed(ledger.changes()) if each.key == key), None)
-    return InLedger(fleet, state, ledger.content(key), change, moved, traces)
+    return InLedger(fleet, state, ledger.content(key), ledger.last_change(key), moved, traces)
 
 
 def _in_target(route: Route, facts: Facts) -> InTarget:

@@ -7,13 +7,14 @@ so that the last change delivered for a key is the newest. The caller's thread n
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from itertools import islice
 from queue import Empty, SimpleQueue
 
 import orjson
 
 from bcs_sync.api.errors import SourceLost, TargetError
-from bcs_sync.api.source import Delivery
+from bcs_sync.api.source import Delivery, Excerpt
 from bcs_sync.api.specs import Setup
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
@@ -34,7 +35,7 @@ class StorageSource:
     def __init__(self, setup: Setup) -> None:
         self._deliveries: SimpleQueue[Delivery | Exception] = SimpleQueue()
         client = StorageClient(setup.site.table("storage") or Storage(), setup.site, setup.cluster)
-        self._followers = [_Follower(client, kind, self._deliveries) for kind in setup.kinds]
+        self._followers = [_Follower(client, kind, self._deliveries, setup.excerpt) for kind in setup.kinds]
         self._kinds, self._selects = setup.kinds, setup.cluster.selects
         self._coverages: list[Coverage] = []
         self._endings = Endings(IN_STORAGE)
@@ -76,8 +77,10 @@ class StorageSource:
 
 
 class _Follower:
-    def __init__(self, client: StorageClient, kind: str, deliveries: SimpleQueue[Delivery | Exception]) -> None:
-        self._client, self.kind, self._deliveries = client, kind, deliveries
+    def __init__(
+        self, client: StorageClient, kind: str, deliveries: SimpleQueue[Delivery | Exception], excerpt: Excerpt
+    ) -> None:
+        self._client, self.kind, self._deliveries, self._excerpt = client, kind, deliveries, excerpt
         self._work = threading.Condition()
         self._prompts: dict[Key, None] = {}
         self._snapshot_of: set[Key] | None = None
@@ -198,7 +201,7 @@ class _Follower:
         earlier_ids, self._keys_by_id = self._keys_by_id, {}
         listed: set[Key] = set()
         changes: list[Change] = []
-        for record in self._client.records(self.kind, gapless=True):
+        for record in self._records():
             if key := self._key(record):
                 listed.add(key)
                 changes.append((key, self._content(key, record)))
@@ -215,6 +218,12 @@ class _Follower:
         # Breaks come every few events in a busy cluster; lists must leave time for the events.
         self._may_list_at = min(now + max(1, now - began), self._list_due_at)
         self._deliveries.put(Delivery([], coverage))
+
+    def _records(self) -> Iterable[Record]:
+        namespace, name, is_sample = self._excerpt
+        if name and can_address(name) and (can_address(namespace) if namespace else may_lack_namespace(self.kind)):
+            return filter(None, [self._client.get(self.kind, namespace, name)])
+        return islice(self._client.records(self.kind, gapless=True), _CHUNK if is_sample else None)
 
     def _confirm_absence(self, keys: set[Key]) -> dict[str, Text]:
         """What is really gone is left out of the snapshot, for the guard. Returns why that is unsure."""

@@ -55,11 +55,11 @@ class CmdbClient:
     def probe(self, cluster: str) -> None:
         self._page(cluster, after=0, limit=1, timeout=self._servers.timeout)
 
-    def pods(self, cluster: str) -> Iterator[Pod]:
-        """Paged by id, so that writes between two pages hide nothing."""
+    def pods(self, cluster: str, **fields: str) -> Iterator[Pod]:
+        """Those with these fields. Paged by id, so that writes between two pages hide nothing."""
         timeout = self._servers.timeout * _LIST_TIMEOUT_FACTOR
         after = 0
-        while page := self._page(cluster, after=after, limit=_PAGE, timeout=timeout):
+        while page := self._page(cluster, after=after, limit=_PAGE, timeout=timeout, **fields):
             yield from (pod for pod in page if pod.get("bk_pod_cluster") == cluster)
             last = max(pod["bk_pod_id"] for pod in page)
             if last <= after:
@@ -71,10 +71,11 @@ class CmdbClient:
         path = f"/api/v3/find/topoinst_with_statistics/biz/{self._biz_id}"
         return list(self._call("POST", path, {}, unwrap=_modules, is_read=True))
 
-    def _page(self, cluster: str, *, after: int, limit: int, timeout: float) -> list[Pod]:
+    def _page(self, cluster: str, *, after: int, limit: int, timeout: float, **fields: str) -> list[Pod]:
         rules = [
             {"field": "bk_pod_cluster", "operator": "equal", "value": cluster},
             {"field": "bk_pod_id", "operator": "greater", "value": after},
+            *({"field": name, "operator": "equal", "value": value} for name, value in fields.items()),
         ]
         body = {
             "bk_biz_id": self._biz_id,

@@ -45,9 +45,15 @@ class CmdbTarget(SimpleTarget):
         return orjson.dumps([self._biz_id, modules])
 
     def records(self) -> Iterator[Record]:
+        return self._records()
+
+    def read(self, address: Key) -> Record | None:
+        return {each.address: each for each in self._records(bk_pod_name=split_key(address)[2])}.get(address)
+
+    def _records(self, **fields: str) -> Iterator[Record]:
         # A pod in a former business differs by its business id. It comes last, so that it is the one that counts.
         for client in (self._client, *self._former):
-            for pod in client.pods(self._cluster.id):
+            for pod in client.pods(self._cluster.id, **fields):
                 yield Record(self._address(pod), pod, _digest(pod), labels=labels_in(pod))
 
     def recognizes(self, objects_of: ObjectsOfKind, was_read: Callable[[Key], bool]) -> bool | None:
