@@ -16,7 +16,7 @@ from bcs_sync.api.errors import (
 from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.provider import ClusterProvider, Listing, ProviderTable
 from bcs_sync.api.rules import ClusterUse, IdleRules, SettingsSpec
-from bcs_sync.api.source import Delivery, KeepsLog, LogDelivery, LogEntry, Source
+from bcs_sync.api.source import Delivery, Excerpt, KeepsLog, LogDelivery, LogEntry, Source
 from bcs_sync.api.specs import ProviderSpec, Setup, Site, SourceSpec, TargetSpec
 from bcs_sync.api.table import Effect, LocalPath, MustAgree, Table
 from bcs_sync.api.target import (
@@ -63,6 +63,7 @@ __all__ = [
     "Coverage",
     "Delivery",
     "Effect",
+    "Excerpt",
     "FoundKinds",
     "HasOtherForms",
     "HasStandingRecords",

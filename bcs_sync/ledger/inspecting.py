@@ -55,6 +55,9 @@ class Inspector(LedgerView):
     def moved(self, target: str) -> dict[Key, Key]:
         return {key: Key(address.decode()) for key, address in self._scan(target, "moved")}
 
+    def address_of(self, target: str, key: Key) -> Key:
+        return Key(address.decode()) if (address := self._value(key, target, "moved")) else key
+
     def failures(self, target: str) -> dict[Key, Failure]:
         return {key: decode(Failure, failure) for key, failure in sorted(self._scan(target, "failed"))}
 
@@ -69,6 +72,10 @@ class Inspector(LedgerView):
         """All that are kept, the oldest first."""
         self._call("check_format")
         return list(self._changes(self._redis.xrange(self._at("changes"))))
+
+    def last_change(self, key: Key) -> LoggedChange | None:
+        found = self._call("last_change", key=key)
+        return LoggedChange(found[0].decode(), self._cluster, key, found[1].decode()) if found else None
 
     def _changes(self, entries: Any) -> Iterator[LoggedChange]:
         for number, fields in entries:

@@ -120,6 +120,15 @@ function operations.trace()
     })
 end
 
+-- Returns its id and its action, if the log of changes still has one.
+function operations.last_change()
+    for _, change in ipairs(redis.call('XREVRANGE', at('changes'), '+', '-')) do
+        if change[2][2] == args.key then
+            return {change[1], change[2][4]}
+        end
+    end
+end
+
 -- The keys that were queued by args.queued_by, and that no sync has settled or failed at since.
 operations.untried = for_each_key(function(key, shard)
     local function was_due(...)

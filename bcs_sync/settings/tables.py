@@ -106,3 +106,4 @@ class Notify(Table):
 class Metrics(Table):
     listen: Listen = Address("127.0.0.1", 9108)
     liveness_listen: Listen | None = None
+    upstream_names: bool = False

@@ -47,11 +47,13 @@ def by_overlap(stored: Set[str], current: Set[str]) -> bool | None:
 def by_taskgroup_names(stored: Iterable[str], objects_of: ObjectsOfKind) -> bool | None:
     """The scheduler names a taskgroup index.application.namespace.cluster-number.time."""
 
-    def numbers(names: Iterable[str]) -> set[str]:
-        return {parts[3] for name in names if len(parts := name.split(".")) == 5}
+    def numbers(names: Iterable[str]) -> Iterator[str]:
+        return (parts[3] for name in names if len(parts := name.split(".")) == 5)
 
-    theirs, ours = numbers(stored), numbers(split_key(key)[2] for key, _ in objects_of("taskgroup"))
-    return not theirs.isdisjoint(ours) if theirs and ours else None
+    theirs, ours = numbers(stored), set(numbers(split_key(key)[2] for key, _ in objects_of("taskgroup")))
+    if (first := next(theirs, None)) is None or not ours:
+        return None
+    return first in ours or any(number in ours for number in theirs)
 
 
 def parsed(objects: Iterable[tuple[Key, bytes]]) -> Iterator[tuple[Key, Any]]:

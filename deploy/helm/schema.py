@@ -18,7 +18,7 @@ from bcs_sync.settings.whole import Settings
 
 CHART = Path(__file__).parent / "bcs-sync"
 
-SET_BY_THE_CHART = {"state_dir", "liveness_dir", "metrics", "listen"}
+SET_BY_THE_CHART = {"state_dir", "liveness_dir", "listen", "liveness_listen"}
 NOT_OF_THE_OWN_CLUSTER = {"source", "type", "kubeconfig", "context", "gateway"}
 # These are secret only if they hold a password.
 URLS = {"redis", "ledger", "former_ledger", "url"}

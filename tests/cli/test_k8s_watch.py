@@ -184,6 +184,10 @@ def test_the_metrics_have_upstreams_names_and_labels(replay):
     assert value("bcs_k8s_watch_queue_watcher_queue_num", watcher="Pod") == 0
 
 
+def test_the_metrics_lack_the_names_for_mesos(replay):
+    assert {each.name.split("_")[1] for each in replay.samples if each.name.startswith("bkbcs_")} == {"k8swatch"}
+
+
 def test_a_takeover_deletes_nothing_and_rewrites_no_record(cluster, replay):
     storage, fleet = FakeStorage(), cluster.fleet
     store(storage, replay.upstreams_at_end)

@@ -312,16 +312,19 @@ class TestTheMetrics:
     @pytest.fixture(scope="class")
     @classmethod
     def ours(cls, class_mesos):
-        """Without those that keep upstream's names."""
         with_service(class_mesos)
         written = f'bcs_sync_writes_total{{cluster="{class_mesos.id}",outcome="written",target="storage"}} 1.0'
         eventually(lambda: written in class_mesos.fleet.metrics().text)
-        lines = class_mesos.fleet.metrics().text.splitlines(keepends=True)
-        return "".join(line for line in lines if "bkbcs_" not in line)
+        return class_mesos.fleet.metrics().text
 
     @pytest.fixture
     def served(self, ours):
         return set(re.findall(r"# TYPE (bcs_sync_\w+)", ours))
+
+    def test_a_cluster_with_storage_and_cmdb_has_at_most_40_series(self, ours, class_mesos):
+        series = [line for line in ours.splitlines() if class_mesos.id in line]
+        assert {"storage", "cmdb"} <= set(re.findall(r'target="(\w+)"', "".join(series)))
+        assert len(series) <= 40
 
     def test_they_follow_the_naming_rules(self, ours):
         linted = subprocess.run(["promtool", "check", "metrics"], input=ours, text=True, capture_output=True)

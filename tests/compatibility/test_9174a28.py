@@ -53,7 +53,7 @@ def upgraded(tmp_path_factory, zookeeper):
     folder = tmp_path_factory.mktemp("upgraded")
     redis = Redis(folder / "redis").start()
     with closing(Fleet(folder, zookeeper, redis)) as fleet:
-        fleet.settings["metrics"] = {"listen": fleet.metrics_port}
+        fleet.settings["metrics"] = {"listen": fleet.metrics_port, "upstream_names": True}
         fleet.settings["flower"]["basic_auth"] = "ops:secret"
         mesos = restore(fleet)
         fleet.start("up")

@@ -106,6 +106,7 @@ def k8s_watch_instance(flags: Flags, environ: Mapping[str, str]) -> Instance:
     metrics = {
         "listen": str(Address(keys.address, keys.metric_port or free_port())),
         "liveness_listen": str(Address(keys.address, port)),
+        "upstream_names": True,
     }
     notes = [*keys.unknown_key_notes(origin), *filters.unknown_key_notes(filter_file)]
     if idle := [*keys.idle_keys(), *keys.overruled_keys(), *filters.idle_keys()]:

@@ -69,11 +69,12 @@ class MesosWatch(Daemon):
             "netservice_zookeeper": self.netservice_zookeeper,
         }
         scheme = "https" if self.server_cert_file and self.server_key_file else None
+        metrics = {"listen": str(Address(self.address, self.metric_port)), "upstream_names": True}
         return given(
             clusters=[given(**cluster)],
             storage=given(urls=self.storage_address or None, tls=self.tls_table()),
             election=given(address=self.address, scheme=scheme),
-            metrics={"listen": str(Address(self.address, self.metric_port))} if self.metric_port else None,
+            metrics=metrics if self.metric_port else None,
         )
 
     def instance_name(self) -> str:

@@ -75,7 +75,7 @@ class JoinedFiles:
             self.notes += keys.differences()
             if keys.bcs.tls.password and keys.uses_tls:
                 self.notes.append("bcs.tls.password is left out; give it again as storage.tls.key_password")
-            return {"storage": keys.storage()}
+            return {"storage": keys.storage(), "metrics": {"upstream_names": True}}
         if isinstance(keys, KubeSynchronizer):
             earlier, self._synchronizer = self._synchronizer or keys, keys
             if earlier.synchronizer.model_dump() != keys.synchronizer.model_dump():

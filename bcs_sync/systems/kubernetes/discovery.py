@@ -1,5 +1,6 @@
 """Finds the resource that serves a kind, and narrows it to the selection."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
@@ -56,6 +57,12 @@ class ApiResource(NamedTuple):
         selectors = {"fieldSelector": ",".join(self.fields), "labelSelector": self.labels}
         query = query | {name: text for name, text in selectors.items() if text}
         return f"{path_of(self.api_version)}{scope}/{quote(self.plural, safe='')}?{urlencode(query)}"
+
+    def of_one(self, namespace: str, name: str) -> "ApiResource":
+        """The server finds that object without going through the others."""
+        is_in_path = self.is_namespaced and re.fullmatch("[a-z0-9-]+", namespace)
+        fields = (*self.fields, field_selector("metadata.name", "=", name))
+        return self._replace(namespace=namespace if is_in_path else self.namespace, fields=fields)
 
 
 def field_selector(field: str, operator: str, value: str) -> str:

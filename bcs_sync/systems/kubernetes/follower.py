@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from bcs_sync.api.errors import NoAnswer, TargetError, Throttled
+from bcs_sync.api.source import Excerpt
 from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.keys import Key, split_key
 from bcs_sync.net.http import BadStatus
@@ -54,6 +55,7 @@ class KindContext:
     found_version: str | None
     is_optional: bool
     disproved: set[Text]  # see Masks; all kinds share it
+    excerpt: Excerpt
     watches: TaskRunner = field(default_factory=TaskRunner)
     lists: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
     recoveries: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
@@ -190,6 +192,8 @@ class Follower:
                     is_news = yield from self._take(key, value, only_metadata=only_metadata)
                     if is_news and only_metadata:
                         listed.differing[key] = value["metadata"]["resourceVersion"]
+                if self._shared.excerpt.is_sample and not self._mirror.mask_problems():
+                    break  # only all the objects can show that a mask matches none
                 yield AT_ONCE
         return listed
 
@@ -297,7 +301,8 @@ class Follower:
             else:
                 group = self._cluster.kubernetes_kinds().get(self.kind, KUBERNETES_KINDS.get(self.kind))
                 self._discovered = yield from self._client.discover(self.kind, group)
-        return narrowed(self._discovered, self._cluster, self.kind, self.namespace)
+        resource, excerpt = narrowed(self._discovered, self._cluster, self.kind, self.namespace), self._shared.excerpt
+        return resource if excerpt.name is None else resource.of_one(excerpt.namespace, excerpt.name)
 
     def _trouble_of(self, error: TargetError) -> Trouble:
         shared, resource = self._shared, self._discovered

@@ -49,12 +49,15 @@ class KubernetesSource:
         self._has_news = threading.Event()
         self._client = client = KubernetesClient(cluster, self._wake)
         self._outbox, self._finder = Outbox(), KindFinder(client, cluster, self._list_again)
-        namespaces = cluster.listed_namespaces() or [""]
+        namespaces, excerpt = cluster.listed_namespaces() or [""], setup.excerpt
+        if excerpt.namespace and excerpt.namespace in namespaces:
+            namespaces = [excerpt.namespace]
         find_owner = partial(_find_owner, client) if finds_workloads else None
         custom_kinds = cluster.custom_kinds()
         owners = {each: Owners(find_owner, custom_kinds) for each in namespaces}
         # The kinds between a pod and its workload are followed for the pods' sake, even where nobody wants them.
-        between = owners[namespaces[0]].kinds if "Pod" in self._kinds else set()
+        # The owners of a single pod are looked up instead.
+        between = owners[namespaces[0]].kinds if "Pod" in self._kinds and excerpt.name is None else set()
         # Labels can tell a pod's Deployment, but nothing else tells its custom workload.
         required = between if custom_kinds else set()
         self._disproved: set[Text] = set()
@@ -63,7 +66,7 @@ class KubernetesSource:
             outbox = self._outbox if kind in self._kinds else None
             is_optional = cluster.is_optional(kind) and kind not in required
             version = cluster.matched_kinds().get(kind)
-            shared = KindContext(client, cluster, kind, outbox, owners, version, is_optional, self._disproved)
+            shared = KindContext(client, cluster, kind, outbox, owners, version, is_optional, self._disproved, excerpt)
             self._readers.append(KindReader(shared))
         self._events = EventLog(client, cluster)
         self._upkeep = [Slot().start(client.login.keep_fresh()), Slot().start(keep_in_touch(client))]

@@ -1,16 +1,18 @@
 """A Mesos cluster as a whole: the scheduler's tree, the export services that follow from it, and IP pools."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
-from bcs_sync.api.source import Delivery
+from bcs_sync.api.source import Delivery, Excerpt
 from bcs_sync.api.specs import Setup
 from bcs_sync.model.findings import Text
-from bcs_sync.model.keys import Key, kind_of
+from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Change, Coverage
 from bcs_sync.net import zookeeper
-from bcs_sync.systems.mesos.endings import IN_SCHEDULER, Endings
+from bcs_sync.systems.mesos.endings import IN_SCHEDULER, Endings, application_of
 from bcs_sync.systems.mesos.exports import READS, ExportDeriver
 from bcs_sync.systems.mesos.ip_pools import IpPoolPoller
 from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS, MesosCluster
@@ -21,6 +23,8 @@ from bcs_sync.systems.mesos.tree import SchedulerTree
 _CATCH_UP_SECONDS = 1.0
 # The first snapshot gives netservice this long, so that `wait` and `diff` normally cover the pools.
 _POOL_PATIENCE_SECONDS = 1.0
+# Objects of each kind. Every namespace is still listed, which shows whether it may be.
+_SAMPLE_SIZE = 100
 
 
 class MesosSource:
@@ -32,7 +36,10 @@ class MesosSource:
         # Applications tell which taskgroups have ended, so they are read even where no target wants them.
         self._hides_applications = "taskgroup" in kinds and "application" not in kinds
         read = SCHEDULER_KINDS.intersection([*kinds, "application"] if self._hides_applications else kinds)
-        self._tree = SchedulerTree(ensemble, zookeeper.root_of(cluster.zookeeper or ""), read)
+        choose = (
+            partial(_sample, Counter()) if setup.excerpt.is_sample else partial(_leading_to, setup.excerpt, setup.kinds)
+        )
+        self._tree = SchedulerTree(ensemble, zookeeper.root_of(cluster.zookeeper or ""), read, choose)
         self._endings = Endings(IN_SCHEDULER)
         self._exports = ExportDeriver() if EXPORT_SERVICE in kinds else None
         self._pools = IpPoolPoller(setup.site, cluster) if IP_POOL_KINDS.intersection(kinds) else None
@@ -76,6 +83,31 @@ class MesosSource:
             return []
         self._exported_at = now
         return exports.take(everything=coverage is not None)
+
+
+def _sample(taken: Counter[tuple[str, int]], steps: list[str], names: list[str]) -> list[str]:
+    if len(steps) > 1:
+        names = names[: _SAMPLE_SIZE - taken[steps[0], len(steps)]]
+        taken[steps[0], len(steps)] += len(names)
+    return names
+
+
+def _leading_to(excerpt: Excerpt, kinds: Collection[str], steps: list[str], names: list[str]) -> list[str]:
+    """Those of a node's children that lead to the excerpt."""
+    if excerpt.name is None:
+        return names
+    wanted = {excerpt.name}
+    match steps:
+        case [_]:
+            wanted = {excerpt.namespace}
+        case ["application", *_] if EXPORT_SERVICE in kinds:
+            return names  # any taskgroup of the namespace may be a backend
+        case ["application", _] if "taskgroup" in kinds:
+            if f".{excerpt.namespace}." not in excerpt.name:
+                return names  # the scheduler did not name it, so its name does not tell its application
+            if application := application_of(make_key("taskgroup", excerpt.namespace, excerpt.name)):
+                wanted.add(split_key(application)[2])
+    return list(wanted.intersection(names))
 
 
 def _first(reasons: Mapping[str, Text], kinds: Collection[str]) -> Text | None:

@@ -8,7 +8,7 @@ server's order, so the last change delivered for a key is always the newest. Rea
 lanes, so that a snapshot never delays a live change.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import Enum, auto
 from itertools import islice
 
@@ -21,6 +21,9 @@ from bcs_sync.systems.mesos.connection import Ask, Denial, Fired, TreeConnection
 
 _FORBIDDEN = unreadable(Finding("object-forbidden"))
 
+# Given the steps from the root to a node, and the names of its children: those that are to be followed.
+Choice = Callable[[list[str], list[str]], list[str]]
+
 
 class _Lane(Enum):
     LIVE = auto()
@@ -28,7 +31,10 @@ class _Lane(Enum):
 
 
 class SchedulerTree:
-    def __init__(self, ensemble: Ensemble, root: str, kinds: Collection[str]) -> None:
+    def __init__(
+        self, ensemble: Ensemble, root: str, kinds: Collection[str], choose: Choice = lambda _, names: names
+    ) -> None:
+        self._choose = choose
         self._connection = TreeConnection(ensemble)
         self._root = root
         self._kinds = kinds
@@ -155,7 +161,7 @@ class SchedulerTree:
             self._unlistable.add(path)
             return
         self._unlistable.discard(path)
-        before, now = self._children.get(path, set()), set(listed)
+        before, now = self._children.get(path, set()), set(self._choose(self._steps(path), listed))
         for name in before - now:
             self._drop(f"{path}/{name}")
         self._children[path] = now

@@ -119,7 +119,7 @@ def test_flags_take_both_spellings_and_the_short_forms():
     )
     assert dashes == underscores
     daemon, notes = dashes
-    assert (daemon.cluster, daemon.tables()["metrics"]) == ("my-id", {"listen": "[::1]:1"})
+    assert (daemon.cluster, daemon.tables()["metrics"]) == ("my-id", {"listen": "[::1]:1", "upstream_names": True})
     assert notes == ["these keys have no effect: port, v, is_external"]
 
 

@@ -236,7 +236,7 @@ def summary(tables):
 
 FROM_VARIABLES = (
     *("BCS-K8S-7", ["http://127.0.0.1:2"], "team=red"),
-    {"listen": "127.0.0.1:8081", "liveness_listen": "127.0.0.1:10251"},
+    {"listen": "127.0.0.1:8081", "liveness_listen": "127.0.0.1:10251", "upstream_names": True},
 )
 
 

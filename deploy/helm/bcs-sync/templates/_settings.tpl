@@ -18,7 +18,7 @@
   {{- $_ := set $settings "clusters" (prepend ($settings.clusters | default list) $own) -}}
 {{- end -}}
 {{- $_ := set $settings "flower" (set ($settings.flower | default dict) "listen" "0.0.0.0:5555") -}}
-{{- $_ := set $settings "metrics" (dict "listen" "0.0.0.0:9108") -}}
+{{- $_ := set $settings "metrics" (set ($settings.metrics | default dict) "listen" "0.0.0.0:9108") -}}
 {{- toJson $settings -}}
 {{- end -}}
 
