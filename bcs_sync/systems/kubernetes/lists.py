@@ -4,7 +4,7 @@ from bcs_sync.net.http import TooLarge
 from bcs_sync.systems.kubernetes.client import JSON, MAX_ANSWER_BYTES, KubernetesClient
 from bcs_sync.systems.kubernetes.discovery import ApiResource, field_selector
 from bcs_sync.systems.kubernetes.tasks import Future, Task
-from bcs_sync.systems.kubernetes.wire import Json, document_in, page_in
+from bcs_sync.systems.kubernetes.wire import Json, page_in
 
 # A server that cannot leave out the rest sends whole objects, which serve as well.
 _METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -40,10 +40,10 @@ class Pages:
         if not self._next:
             return None
         content = yield from self._next.result()
-        items, metadata = page_in(document_in(content, is_whole=self._client.keeps_managed_fields))
+        items, metadata = page_in(content)
         self._size.fit(len(items), len(content))
-        self.version = metadata["resourceVersion"]
-        self._next = Future(self._fetch({"continue": metadata["continue"]})) if metadata.get("continue") else None
+        self.version = metadata.resource_version
+        self._next = Future(self._fetch({"continue": metadata.continue_})) if metadata.continue_ else None
         return items
 
     def close(self) -> None:
@@ -67,12 +67,12 @@ class Pages:
 def current_version(client: KubernetesClient, resource: ApiResource) -> Task[str]:
     # With selectors, the server might go through every object to find the first.
     content = yield from client.get(resource._replace(fields=(), labels="").url({"limit": 1}), accept=_METADATA)
-    return str(page_in(document_in(content))[1]["resourceVersion"])
+    return page_in(content)[1].resource_version
 
 
 def find(client: KubernetesClient, resource: ApiResource, namespace: str, name: str) -> Task[Json | None]:
     """By a list, so that it takes no right to `get`."""
     one = resource._replace(namespace=namespace, fields=(field_selector("metadata.name", "=", name),))
     content = yield from client.get(one.url({}))
-    items, _ = page_in(document_in(content, is_whole=client.keeps_managed_fields))
+    items, _ = page_in(content)
     return next((each for each in items if each["metadata"]["name"] == name), None)

@@ -92,13 +92,14 @@ class Masks:
         self._exact = [mask for mask in masks if mask.exact]
         self.forget_matches()
 
+    def __bool__(self) -> bool:
+        return bool(self._masks or self._exact)
+
     def forget_matches(self) -> None:
         self._matched: set[int] = set()
         self._has_objects = False
 
     def apply(self, value: Json) -> None:
-        if not (self._masks or self._exact):
-            return
         self._has_objects = True
         metadata = value["metadata"]
         places = [place for mask in self._exact for place in _exact_places(mask, value)]

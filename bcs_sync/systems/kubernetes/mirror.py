@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Set
 from dataclasses import dataclass, field
-from typing import Any
 
-import orjson
+from msgspec import ValidationError
+from msgspec.json import Encoder
 
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, make_key
@@ -13,9 +13,12 @@ from bcs_sync.systems.gojson import too_deep
 from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.objects import MAX_BYTES, MAX_LEVELS, may_have_heartbeats, without_heartbeats
-from bcs_sync.systems.kubernetes.wire import Json
+from bcs_sync.systems.kubernetes.wire import TOO_DEEP, Json, parsed
 
 Workload = list[str] | None
+
+# Sorted, so that an object has the same bytes from a list as from a watch.
+_encode = Encoder(order="sorted").encode
 
 
 @dataclass
@@ -108,23 +111,27 @@ class Mirror:
         return hash((metadata["resourceVersion"], str(metadata.get("uid")), self.api_version, owner))
 
 
-def key_of(kind: str, value: dict[str, Any]) -> Key:
+def key_of(kind: str, value: Json) -> Key:
     return make_key(kind, value["metadata"].get("namespace", ""), value["metadata"]["name"])
 
 
-def content_of(value: dict[str, Any], masks: Masks, *, keeps_managed_fields: bool = False) -> tuple[bytes, int]:
-    """Its bytes, and a fingerprint that heartbeats leave alone. It masks `value`, so Redis never sees those fields."""
+def content_of(value: Json, masks: Masks, *, keeps_managed_fields: bool = False) -> tuple[bytes, int]:
+    """Its bytes, and a fingerprint that heartbeats leave alone. They are masked, so Redis never sees those fields."""
     metadata = value["metadata"]
-    masks.apply(value)
-    if not keeps_managed_fields:
-        metadata.pop("managedFields", None)
+    if not keeps_managed_fields and "managedFields" in metadata:
+        metadata["managedFields"] = []  # a mask that names them still matches
     try:
-        content = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+        if masks:
+            masks.apply(value := parsed(value))
+        if not keeps_managed_fields:
+            value.get("metadata", {}).pop("managedFields", None)
+        if TOO_DEEP in (content := _encode(value)):
+            raise RecursionError
         if may_have_heartbeats(content):
-            steady = orjson.dumps(without_heartbeats(value), option=orjson.OPT_SORT_KEYS)
+            steady = _encode(without_heartbeats(parsed(value)))
         else:
-            steady = content.replace(b'"resourceVersion":' + orjson.dumps(metadata.get("resourceVersion")), b"", 1)
-    except orjson.JSONEncodeError as error:
-        reason = Finding("number-out-of-range") if "OutOfRange" in str(error) else too_deep(MAX_LEVELS)
+            steady = content.replace(b'"resourceVersion":' + _encode(metadata.get("resourceVersion")), b"", 1)
+    except (RecursionError, ValidationError) as error:
+        reason = too_deep(MAX_LEVELS) if isinstance(error, RecursionError) else Finding("number-out-of-range")
         return unreadable(reason), hash(reason)
     return within_limit(content, MAX_BYTES), hash(steady)

@@ -1,74 +1,87 @@
-"""The API server's pages and watch lines. One odd object spoils neither its page nor its stream."""
+"""The API server's pages and watch lines. One odd object spoils neither its page nor its stream.
 
-import json
+Of an object, only the metadata is parsed. Its other fields, and its managed fields, stay `Raw`: the server's own bytes.
+"""
+
 import re
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from io import BytesIO
+from typing import Any, TypeVar
 
-import orjson
+from msgspec import MsgspecError, Raw, Struct, ValidationError, field
+from msgspec.json import Decoder, encode
 
 from bcs_sync.api.errors import NoAnswer
-from bcs_sync.model.findings import Finding
+from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net.http import BadStatus, Malformed
 from bcs_sync.systems.gojson import mended
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
 
 Json = dict[str, Any]
+_Shape = TypeVar("_Shape")
 
 FORBIDDEN, NOT_FOUND, EXPIRED = 403, 404, 410
-# Above the limit of an object, which is measured without its managed fields and with fewer escapes.
+# Above the limit of an object, which is measured without its managed fields.
 MAX_LINE_BYTES = 32 << 20
 _LINE_SECONDS = 60
-# So far past the limit that an object cut here is still refused, and not taken for whole.
+# So far past the limit that no object within it is cut.
 _CUT_LEVEL = MAX_LEVELS + 100
+# Stands for a part that was cut off for its depth. No object can hold it by itself.
+TOO_DEEP = secrets.token_hex(16).encode()
 _UP_TO_A_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])', re.DOTALL)
-_MANAGED_FIELDS = re.compile(rb'"managedFields":\[[^\]]*\]?')
 
 
-class OutOfRange:
-    """Stands for a number that no float holds, so that its object cannot be written as JSON."""
+class ListMetadata(Struct, rename="camel"):
+    resource_version: str
+    continue_: str | None = field(default=None, name="continue")
 
 
-def document_in(content: bytes, *, is_whole: bool = False) -> Json:
-    """Unless it must be whole, its objects may lack the content of their managed fields."""
-    try:
-        document = (None if is_whole else _without_managed_fields(content)) or orjson.loads(content)
-    except orjson.JSONDecodeError:
-        document = None
-        with suppress(ValueError):
-            text = _without_depths(mended(content))
-            document = json.loads(text, parse_int=_number, parse_float=_number, parse_constant=_number)
-    if not isinstance(document, dict):
-        raise Malformed(Finding("expected-api-json"))
-    return document
+class _Page(Struct):
+    items: list[dict[str, Raw]] | None
+    metadata: ListMetadata
 
 
-def page_in(answer: Json) -> tuple[list[Json], Json]:
-    """The objects, and the list's metadata."""
-    match answer:
-        case {"items": list() | None as items, "metadata": {"resourceVersion": str()}} if all(
-            map(_is_object, items or ())
-        ):
-            return items or [], answer["metadata"]
-    raise Malformed(Finding("expected-objects"))
+class _Event(Struct):
+    type: str
+    object: dict[str, Raw]
+
+
+_PAGE, _EVENT, _FIELDS, _DOCUMENT = Decoder(_Page), Decoder(_Event), Decoder(dict[str, Raw]), Decoder(Json)
+_NO_DOCUMENT, _NO_PAGE, _NO_EVENT = Finding("expected-api-json"), Finding("expected-objects"), Finding("expected-watch")
+
+
+def document_in(content: bytes) -> Json:
+    return _decoded(_DOCUMENT, content, _NO_DOCUMENT)
+
+
+def page_in(content: bytes) -> tuple[list[Json], ListMetadata]:
+    page = _decoded(_PAGE, content, _NO_PAGE)
+    return [_object(each, _NO_PAGE) for each in page.items or ()], page.metadata
+
+
+def parsed(value: Json) -> Json:
+    """A copy in which nothing is `Raw`."""
+    return _DOCUMENT.decode(encode(value))
 
 
 class WatchParser:
     """Splits one stream into events. A line that the end of the stream cuts off is never given."""
 
-    def __init__(self, *, are_whole: bool = False) -> None:
-        self._line, self._began, self._are_whole = bytearray(), 0.0, are_whole
+    def __init__(self) -> None:
+        self._line, self._began = bytearray(), 0.0
 
     def feed(self, chunk: bytes) -> Iterator[tuple[str, Json]]:
         """The type and object of each event that this chunk completes."""
-        *lines, rest = chunk.split(b"\n")
+        lines = BytesIO(chunk).readlines()  # far quicker than `split`
+        rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         if lines and self._line:
             lines[0], self._line = bytes(self._line) + lines[0], bytearray()
         for line in lines:
-            if line and not line.isspace():
-                yield _event(document_in(line, is_whole=self._are_whole))
+            if not line.isspace():
+                yield _event(_decoded(_EVENT, line, _NO_EVENT))
         if not self._line:
             self._began = time.monotonic()
         self._line += rest
@@ -78,44 +91,39 @@ class WatchParser:
             raise NoAnswer(Finding("watch-line-too-slow", seconds=_LINE_SECONDS))
 
 
-def _without_managed_fields(content: bytes) -> Json | None:
-    """A page or an event, parsed in half the time. None unless each cut took exactly one object's managed fields.
-
-    A cut that ends too early leaves no valid JSON, and one in another place leaves its 0 there.
-    """
-    lean, cuts = _MANAGED_FIELDS.subn(b'"managedFields":0', content)
-    with suppress(orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
-        if cuts:
-            document: Json = orjson.loads(lean)
-            values = document.get("items") or [document["object"]]
-            if sum(each["metadata"].get("managedFields") == 0 for each in values) == cuts:
-                return document
-    return None
-
-
-def _event(event: Json) -> tuple[str, Json]:
-    match event:
-        case {"type": "ERROR", "object": {"code": int(code)} as status}:
-            raise BadStatus(code, message if isinstance(message := status.get("message"), str) else "")
-        case {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": str()}}}:
-            return event["type"], event["object"]
-        case {"type": "ADDED" | "MODIFIED" | "DELETED", "object": value} if _is_object(value):
-            return event["type"], value
-    raise Malformed(Finding("expected-watch"))
-
-
-def _is_object(value: Any) -> bool:
-    match value:
-        case {"metadata": {"name": str(), "resourceVersion": str()} as metadata}:
-            return isinstance(metadata.get("namespace", ""), str)
-    return False
-
-
-def _number(literal: str) -> Any:
+def _decoded(decoder: Decoder[_Shape], content: bytes, misfit: Text) -> _Shape:
+    # msgspec does not look at the encoding of what stays raw.
+    with suppress(MsgspecError, UnicodeError, RecursionError):
+        return decoder.decode(content if content.isascii() else content.decode())
     try:
-        return orjson.loads(literal)
-    except orjson.JSONDecodeError:
-        return OutOfRange()
+        return decoder.decode(_without_depths(mended(content)))
+    except (MsgspecError, RecursionError) as error:
+        raise Malformed(misfit if isinstance(error, ValidationError) else _NO_DOCUMENT) from None
+
+
+def _event(event: _Event) -> tuple[str, Json]:
+    if event.type in ("ADDED", "MODIFIED", "DELETED"):
+        return event.type, _object(event.object, _NO_EVENT)
+    match event.type, _decoded(_DOCUMENT, encode(event.object), _NO_EVENT):
+        case "ERROR", {"code": int(code)} as status:
+            raise BadStatus(code, message if isinstance(message := status.get("message"), str) else "")
+        case "BOOKMARK", {"metadata": {"resourceVersion": str()}} as bookmark:
+            return event.type, bookmark
+    raise Malformed(_NO_EVENT)
+
+
+def _object(value: Json, misfit: Text) -> Json:
+    try:
+        fields = _FIELDS.decode(value["metadata"])
+        managed = fields.pop("managedFields", None)
+        metadata = value["metadata"] = parsed(fields)
+        if type(metadata["name"]) is type(metadata["resourceVersion"]) is type(metadata.get("namespace", "")) is str:
+            if managed is not None:
+                metadata["managedFields"] = managed
+            return value
+    except (KeyError, MsgspecError, RecursionError):
+        pass
+    raise Malformed(misfit)
 
 
 def _without_depths(text: str) -> str:
@@ -126,7 +134,7 @@ def _without_depths(text: str) -> str:
         if found[1] in "[{":
             level += 1
             if level == _CUT_LEVEL:
-                kept.append(text[start : position - 1] + "[]")
+                kept.append(f'{text[start : position - 1]}"{TOO_DEEP.decode()}"')
                 start = len(text)
         else:
             if level == _CUT_LEVEL:

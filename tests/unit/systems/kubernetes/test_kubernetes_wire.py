@@ -9,18 +9,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync.api.errors import NoAnswer, SourceLost, TargetError
+from bcs_sync.api.errors import NoAnswer, SourceLost, TargetError, Unconvertible
 from bcs_sync.fleet.sources import open_source, read_once
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.objects import why_unreadable
 from bcs_sync.net.server import Response
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.whole import Settings
+from bcs_sync.systems.kubernetes import objects, wire
 from bcs_sync.systems.kubernetes import source as source_module
-from bcs_sync.systems.kubernetes import wire
 from bcs_sync.systems.kubernetes.mirror import content_of
 from bcs_sync.systems.kubernetes.owners import Owners
-from bcs_sync.systems.kubernetes.wire import WatchParser, document_in, page_in
+from bcs_sync.systems.kubernetes.wire import WatchParser, page_in
 from bcs_sync.systems.storage.stream import parse_messages
 from tests.support import kubernetes as k8s
 from tests.support.kube_reader import write_kubeconfig
@@ -56,11 +56,19 @@ def workload_of(pod, replica_set):
     return finished(Owners(find).workload_of(pod))
 
 
-def read(values):
-    contents = (content_of(each, masks_of())[0] for each in values)
-    return [str(why) if (why := why_unreadable(each)) else json.loads(each)["spec"] for each in contents]
+def spec_in(content):
+    """Or why a target cannot have it."""
+    try:
+        return str(why) if (why := why_unreadable(content)) else objects.decode(content)["spec"]
+    except Unconvertible as error:
+        return str(error)
 
 
+def read(values, *masks):
+    return [spec_in(content_of(each, masks_of(*masks))[0]) for each in values]
+
+
+@pytest.mark.parametrize("masks", [[], ["status"]], ids=["raw", "masked"])
 @pytest.mark.parametrize(
     ("spec", "outcome"),
     [
@@ -72,11 +80,24 @@ def read(values):
     ],
     ids=["lists", "objects", "number", "unicode", "size"],
 )
-def test_an_odd_object_spoils_neither_its_page_nor_its_stream(spec, outcome):
+def test_an_odd_object_spoils_neither_its_page_nor_its_stream(spec, outcome, masks):
     items = item("a", b'["[\\"{", 1.5, 18446744073709551616]'), item("odd", spec), item("b")
     expected = [['["{', 1.5, 2.0**64], outcome, 1]
-    assert read(page_in(document_in(page(*items)))[0]) == expected
-    assert read(value for _, value in events_in(map(line, items))) == expected
+    assert read(page_in(page(*items))[0], *masks) == expected
+    assert read((value for _, value in events_in(map(line, items))), *masks) == expected
+
+
+def test_an_object_has_the_same_bytes_from_a_list_as_from_a_watch():
+    [listed], _ = page_in(page(item("a", b'{"b":1,"a":2}')))
+    [(_, watched)] = events_in([line(b'{"kind":"Node",' + item("a", b'{"b":1,"a":2}')[1:])])
+    assert content_of(listed | {"kind": "Node"}, masks_of()) == content_of(watched, masks_of())
+
+
+@pytest.mark.parametrize(("keeps", "kept"), [(True, [{"manager": "m"}]), (False, None)])
+def test_managed_fields_stay_only_where_they_are_wanted(keeps, kept):
+    [value], _ = page_in(page(item("a").replace(b'"name"', b'"managedFields": [{"manager": "m"}], "name"')))
+    content, _ = content_of(value, masks_of(), keeps_managed_fields=keeps)
+    assert json.loads(content)["metadata"].get("managedFields") == kept
 
 
 TRICKY = st.lists(st.sampled_from(["]", "[", "}", '"', "\\", ",", '"managedFields":[', "managedFields"])).map("".join)
@@ -90,7 +111,7 @@ def test_passing_over_managed_fields_takes_nothing_else(parts):
         for fields, spec in parts
     ]
     items, specs = [json.dumps(each, separators=(",", ":")).encode() for each in values], [spec for _, spec in parts]
-    assert read(page_in(document_in(page(*items)))[0]) == specs
+    assert read(page_in(page(*items))[0]) == specs
     assert read(value for _, value in events_in(map(line, items))) == specs
 
 
@@ -130,7 +151,7 @@ def test_events_are_the_same_wherever_the_stream_is_cut(texts, cuts, ending):
     stream = b"".join(line(item("a", json.dumps(each, ensure_ascii=False).encode()))[:-1] + ending for each in texts)
     edges = [0, *sorted(cuts), None]
     chunks = [stream[edges[index] : edges[index + 1]] for index in range(len(edges) - 1)]
-    assert [value["spec"] for _, value in events_in(chunks)] == texts
+    assert read(value for _, value in events_in(chunks)) == texts
 
 
 @pytest.mark.parametrize(("group", "workload"), [("apps", ["Deployment", "web"]), ("other.example", [])])
@@ -173,14 +194,14 @@ def server(tmp_path):
 
 def test_a_kind_that_is_throttled_for_long_delays_no_other(server):
     server.fault = lambda request: "/nodes" in request.path and Response(b"", 429, {"Retry-After": "60"})
-    objects, coverage, *_ = read_once(*server.source)
-    assert (set(objects), set(coverage.incomplete)) == ({"Service//a"}, {"Node"})
+    found, coverage, *_ = read_once(*server.source)
+    assert (set(found), set(coverage.incomplete)) == ({"Service//a"}, {"Node"})
 
 
 def test_a_kind_that_gets_no_answer_stops_no_other(server):
     server.fault = lambda request: "/services" in request.path and Response(b"", 504)
-    objects, coverage, *_ = read_once(*server.source)
-    assert set(objects) == {"Node//a"}
+    found, coverage, *_ = read_once(*server.source)
+    assert set(found) == {"Node//a"}
     assert coverage.incomplete == {
         "Service": Finding(
             "kind-unread",
@@ -203,8 +224,8 @@ def test_a_kind_in_trouble_is_unwatched_while_another_is_still_listed(server, mo
 def test_a_kind_whose_cache_is_starting_is_asked_again(server):
     refusals = [Response(b"", 429, {"Retry-After": "1"})]
     server.fault = lambda request: "/nodes" in request.path and refusals and refusals.pop()
-    objects, coverage, *_ = read_once(*server.source)
-    assert (set(objects), coverage.incomplete) == ({"Node//a", "Service//a"}, {})
+    found, coverage, *_ = read_once(*server.source)
+    assert (set(found), coverage.incomplete) == ({"Node//a", "Service//a"}, {})
 
 
 def test_a_page_that_is_too_large_is_asked_for_in_smaller_parts(server, monkeypatch):
