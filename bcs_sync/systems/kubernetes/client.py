@@ -43,7 +43,6 @@ class KubernetesClient:
         self.login, self.session = Login(cluster, notify), Session(notify)
         self.heard_at = time.monotonic()
         self.identity = Identity(self._unvetted_document)
-        self.keeps_managed_fields = cluster.managed_fields
         self._cluster = cluster
         self._access: Access | None = None  # the last one used
         self._shared = SharedTasks()

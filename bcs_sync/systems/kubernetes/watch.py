@@ -54,7 +54,7 @@ class Watch:
         return self._client.open(self._resource.url(query), {"Accept": JSON}, patience)
 
     def _read(self, transfer: Transfer, seconds: int, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
-        parser, login = WatchParser(are_whole=self._client.keeps_managed_fields), self._client.login
+        parser, login = WatchParser(), self._client.login
         ends_at, logins = time.monotonic() + seconds, login.changes
         # Whatever else comes over a shared connection shows that it works. On its own one, a watch must speak itself.
         must_speak = not transfer.shares_connection
