@@ -16,8 +16,8 @@ from bcs_sync.api.target import Applied, Limits, ObjectsOfKind, Outcomes, Record
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import kind_of_scope, why_unreadable
-from bcs_sync.systems import gojson, recognition
-from bcs_sync.systems.gojson import text_at
+from bcs_sync.systems import recognition
+from bcs_sync.systems.decoding import decode_object, text_at
 from bcs_sync.systems.kubernetes import objects
 from bcs_sync.systems.kubernetes.kinds import EVENT, WORKLOAD_FIELD
 from bcs_sync.systems.kubernetes.selection import labels_of
@@ -35,7 +35,7 @@ _LARGE_FLOAT = re.compile(rb"e\+?1[6-8][,\]}]")
 # MongoDB takes 16 MiB, with storage's own fields.
 _MAX_RECORD_BYTES = 15_000_000
 # It takes 100 levels, and storage's own record is the first.
-_KUBERNETES_OBJECT = gojson.any_object(levels=99)
+_MAX_LEVELS = 99
 
 
 class StorageTarget(Target):
@@ -165,7 +165,7 @@ class StorageTarget(Target):
             data = with_kept_backends(context, make_key(kind, namespace, name), data)
         elif self._cluster.source != "zookeeper":
             _, namespace, name = split_key(key)
-            data = gojson.decode(_KUBERNETES_OBJECT, content)
+            data = decode_object(content, levels=_MAX_LEVELS)
             if kind == "Pod":
                 data.pop(WORKLOAD_FIELD, None)
         else:
@@ -196,7 +196,7 @@ def _may_be_guest(record: Record) -> bool:
 def _event_in(content: bytes) -> dict[str, Any]:
     if reason := why_unreadable(content):
         raise Unconvertible(reason)
-    event = gojson.decode(_KUBERNETES_OBJECT, content)
+    event = decode_object(content, levels=_MAX_LEVELS)
     # Storage's handler crashes on one without these.
     if not (text_at(event, "metadata", "namespace") and text_at(event, "metadata", "name")):
         raise Unconvertible(Finding("masked-name"))
