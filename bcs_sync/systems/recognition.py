@@ -8,7 +8,7 @@ import orjson
 from bcs_sync.api.target import ObjectsOfKind
 from bcs_sync.model.keys import Key, make_key, split_key
 from bcs_sync.model.objects import why_unreadable
-from bcs_sync.systems.gojson import text_at
+from bcs_sync.systems.decoding import text_at
 
 # Fewer records than this, with no counterpart in the cluster, may just be leftovers.
 _TELLING = 3

@@ -13,7 +13,7 @@ from bcs_sync.model.findings import Finding
 from bcs_sync.net.http import Malformed
 from bcs_sync.systems.cluster_manager.client import Service, business_in
 from bcs_sync.systems.cluster_manager.settings import ClusterManager
-from bcs_sync.systems.gojson import text_at
+from bcs_sync.systems.decoding import text_at
 from bcs_sync.systems.kubernetes.settings import CLUSTER_ID
 
 # Of one listing. They are drawn by lot, so that every cluster has its turn.

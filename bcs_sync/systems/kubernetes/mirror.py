@@ -9,7 +9,7 @@ from msgspec.json import Encoder
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, make_key
 from bcs_sync.model.objects import Change, unreadable, within_limit
-from bcs_sync.systems.gojson import too_deep
+from bcs_sync.systems.decoding import too_deep
 from bcs_sync.systems.kubernetes.kinds import WORKLOAD_FIELD
 from bcs_sync.systems.kubernetes.masks import Masks
 from bcs_sync.systems.kubernetes.objects import MAX_BYTES, MAX_LEVELS, may_have_heartbeats, without_heartbeats

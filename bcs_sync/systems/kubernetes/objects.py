@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from bcs_sync.systems import gojson
+from bcs_sync.systems.decoding import decode_object
 
 # etcd takes 1.5 MiB, and JSON may spend six bytes on one of them.
 MAX_BYTES = 10 << 20
 MAX_LEVELS = 200
 
-_OBJECT = gojson.any_object(levels=MAX_LEVELS)
 _LEADER_ANNOTATION = "control-plane.alpha.kubernetes.io/leader"
 
 
 def decode(content: bytes) -> dict[str, Any]:
     """An object from the ledger; empty for null. Raises ShapeError."""
-    return gojson.decode(_OBJECT, content) or {}
+    return decode_object(content, levels=MAX_LEVELS)
 
 
 def group_of(api_version: str) -> str:

@@ -17,7 +17,7 @@ from msgspec.json import Decoder, encode
 from bcs_sync.api.errors import NoAnswer
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net.http import BadStatus, Malformed
-from bcs_sync.systems.gojson import mended
+from bcs_sync.systems.decoding import mended
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
 
 Json = dict[str, Any]

@@ -17,9 +17,10 @@ import orjson
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Change, unreadable
-from bcs_sync.systems.gojson import ShapeError
-from bcs_sync.systems.mesos.reports import Json, decode_node, executor_state, present
+from bcs_sync.systems.decoding import ShapeError
+from bcs_sync.systems.mesos.reports import Json, decode_node, executor_state, present, read_node
 from bcs_sync.systems.mesos.settings import EXPORT_SERVICE
+from bcs_sync.systems.mesos.shapes import ExecutorState, PortMapping, Task, TaskGroup
 
 _WEIGHT_PREFIX = "BCS-WEIGHT-"
 
@@ -44,26 +45,26 @@ class Supply(NamedTuple):
         return self.namespace == service["metadata"]["namespace"] and selector.items() <= self.labels.items()
 
 
-def supply_of(group: Json) -> Supply | None:
-    tasks = present(group["Taskgroup"])
-    if group["Status"] not in ("Running", "Lost") or not tasks or tasks[0]["Labels"] is None:
+def supply_of(group: TaskGroup) -> Supply | None:
+    tasks = present(group.Taskgroup)
+    if group.Status not in ("Running", "Lost") or not tasks or tasks[0].Labels is None:
         return None
     backends = []
     for task in tasks:
-        mappings = present(task["PortMappings"])
-        state = executor_state(task) if mappings else {}
-        backends += [_backend(task, state, mapping) for mapping in mappings]
+        if mappings := present(task.PortMappings):
+            state = executor_state(task)
+            backends += [_backend(task, state, mapping) for mapping in mappings]
     usable = tuple(backend for backend in backends if backend.ip and backend.port > 0)
-    return Supply(group["ObjectMeta"]["namespace"], tasks[0]["Labels"], usable) if usable else None
+    return Supply(group.ObjectMeta.namespace, tasks[0].Labels, usable) if usable else None
 
 
-def _backend(task: Json, state: Json, mapping: Json) -> ExportBackend:
-    network = task["Network"].lower()
+def _backend(task: Task, state: ExecutorState, mapping: PortMapping) -> ExportBackend:
+    network = task.Network.lower()
     if network == "host":
-        return ExportBackend(mapping["Name"], state["NodeAddress"], mapping["ContainerPort"])
-    if (network == "bridge" or task["NetworkType"].lower() == "cnm") and mapping["HostPort"] > 0:
-        return ExportBackend(mapping["Name"], state["NodeAddress"], mapping["HostPort"])
-    return ExportBackend(mapping["Name"], state["IPAddress"], mapping["ContainerPort"])
+        return ExportBackend(mapping.Name, state.NodeAddress, mapping.ContainerPort)
+    if (network == "bridge" or task.NetworkType.lower() == "cnm") and mapping.HostPort > 0:
+        return ExportBackend(mapping.Name, state.NodeAddress, mapping.HostPort)
+    return ExportBackend(mapping.Name, state.IPAddress, mapping.ContainerPort)
 
 
 def is_exported(service: Json) -> bool:
@@ -151,18 +152,17 @@ class ExportDeriver:
             else:
                 self._fingerprints[key] = hash(content)
             try:
-                value = None if content is None else decode_node(kind, content)
+                if kind == "service":
+                    service = None if content is None else decode_node(kind, content)
+                    self._set_service(key, service if service and is_exported(service) else None)
+                else:
+                    self._set_supply(key, None if content is None else supply_of(read_node(TaskGroup, content)))
             except ShapeError:
                 # An unreadable taskgroup keeps the backends that it had.
                 if kind == "service":
                     self._set_service(key, None)
                     self._unreadable_services.add(key)
                     self.stale.add(key)
-                continue
-            if kind == "service":
-                self._set_service(key, value if value and is_exported(value) else None)
-            else:
-                self._set_supply(key, supply_of(value) if value else None)
 
     def take(self, *, everything: bool) -> list[Change]:
         keys = self.stale | self._services.keys() | self._unreadable_services if everything else self.stale

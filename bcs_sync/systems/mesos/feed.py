@@ -8,7 +8,7 @@ from bcs_sync.api.source import Delivery, Source
 from bcs_sync.errors import SettingsError
 from bcs_sync.model.keys import Key
 from bcs_sync.net import zookeeper
-from bcs_sync.systems import gojson
+from bcs_sync.systems.decoding import decode_object
 from bcs_sync.systems.mesos.settings import SCHEDULER_KINDS, MesosCluster
 from bcs_sync.systems.mesos.tree import SchedulerTree
 
@@ -33,7 +33,7 @@ class MesosFeed:
         return _TreeSource(SchedulerTree(ensemble, root, [self.kind]), self.kind)
 
     def decode(self, content: bytes) -> dict[str, Any]:
-        return gojson.decode(gojson.ANY_OBJECT, content) or {}
+        return decode_object(content)
 
 
 class _TreeSource:

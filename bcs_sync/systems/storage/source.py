@@ -19,7 +19,7 @@ from bcs_sync.api.specs import Setup
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.keys import Key, kind_of, make_key, split_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
-from bcs_sync.systems.gojson import too_deep
+from bcs_sync.systems.decoding import too_deep
 from bcs_sync.systems.kubernetes.kinds import MADE_BY_CONTROLLERS
 from bcs_sync.systems.kubernetes.objects import MAX_LEVELS
 from bcs_sync.systems.mesos.endings import IN_STORAGE, Endings

@@ -13,7 +13,7 @@ from babel.messages.extract import extract
 import bcs_sync
 from bcs_sync.audit.entries import ACTIONS, COMMAND
 from bcs_sync.model.findings import CHINESE, ENGLISH, catalogue
-from bcs_sync.systems.gojson import _TYPE_NAMES
+from bcs_sync.systems.decoding import _TYPE_NAMES
 
 ROOT = Path(bcs_sync.__file__).parent.parent
 IN_ENGLISH, IN_CHINESE = catalogue(ENGLISH).forms, catalogue(CHINESE).forms

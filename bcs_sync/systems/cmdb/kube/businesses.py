@@ -17,7 +17,7 @@ from bcs_sync.systems.cmdb.kube.client import KubeClient, NoSuchRoute
 from bcs_sync.systems.cmdb.kube.fields import Json
 from bcs_sync.systems.cmdb.kube.from_kubernetes import part
 from bcs_sync.systems.cmdb.settings import Business, CmdbCluster
-from bcs_sync.systems.gojson import ShapeError
+from bcs_sync.systems.decoding import ShapeError
 from bcs_sync.systems.kubernetes import objects
 
 _TRUSTED_SECONDS = 600

@@ -2,46 +2,99 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
-from bcs_sync.systems.gojson import ANY_OBJECT, BOOL, INT, TEXT, TIME, list_of, map_of, struct
+from msgspec import Meta
+
+from bcs_sync.systems.decoding import ZERO_TIME, AnyObject, Int, Items, Shape, Time, as_json, decode
 from bcs_sync.systems.mesos.shapes import MAX_CONTAINERS
 
 Json = dict[str, Any]
+_Item = TypeVar("_Item")
+_Containers = Annotated[list[_Item], Meta(max_length=MAX_CONTAINERS)]
 
-_containers = partial(list_of, at_most=MAX_CONTAINERS)
-_PORT = struct(name=TEXT, hostPort=INT, containerPort=INT, hostIP=TEXT, protocol=TEXT)
 _CONTAINER_TEXTS = ("name", "containerID", "status", "lastStatus", "image")
-_METADATA = {
-    "name": TEXT,
-    "namespace": TEXT,
-    "creationTimestamp": TIME,
-    "labels": map_of(TEXT),
-    "annotations": map_of(TEXT),
-}
 
-# The parts that are read of the records in storage.
-STORED_TASKGROUP = struct(
-    metadata=struct(**_METADATA),
-    **dict.fromkeys(("rcname", "status", "hostIP", "podIP"), TEXT),
-    startTime=TIME,
-    containerStatuses=_containers(
-        struct(**dict.fromkeys(_CONTAINER_TEXTS, TEXT), networkMode=TEXT, containerPort=list_of(_PORT))
-    ),
-)
-KUBERNETES_POD = struct(
-    metadata=struct(**_METADATA, uid=TEXT, ownerReferences=list_of(struct(kind=TEXT, name=TEXT))),
-    spec=struct(
-        hostNetwork=BOOL,
-        containers=_containers(struct(name=TEXT, image=TEXT, ports=list_of(_PORT), resources=ANY_OBJECT)),
-    ),
-    status=struct(
-        **dict.fromkeys(("phase", "hostIP", "podIP"), TEXT),
-        startTime=TIME,
-        containerStatuses=_containers(struct(name=TEXT, ready=BOOL, restartCount=INT, containerID=TEXT)),
-    ),
-)
+
+class _Part(Shape, forbid_unknown_fields=False):
+    """What is read of a record, which has much more. Some are sent on as JSON text, so the order of fields shows."""
+
+
+class _Named(_Part):
+    name: str = ""
+
+
+class _Port(_Named):
+    hostPort: Int = 0
+    containerPort: Int = 0
+    hostIP: str = ""
+    protocol: str = ""
+
+
+class _Owner(_Named):
+    kind: str = ""
+
+
+class _Metadata(_Named):
+    namespace: str = ""
+    uid: str = ""
+    creationTimestamp: Time = ZERO_TIME
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    ownerReferences: Items[_Owner] | None = None
+
+
+class _TaskStatus(_Named):
+    containerID: str = ""
+    status: str = ""
+    lastStatus: str = ""
+    image: str = ""
+    networkMode: str = ""
+    containerPort: Items[_Port] | None = None
+
+
+class _Placed(_Part):
+    hostIP: str = ""
+    podIP: str = ""
+    startTime: Time = ZERO_TIME
+
+
+class _StoredTaskGroup(_Placed):
+    metadata: _Metadata = _Metadata()
+    rcname: str = ""
+    status: str = ""
+    containerStatuses: _Containers[_TaskStatus] | None = None
+
+
+class _Container(_Named):
+    image: str = ""
+    ports: Items[_Port] | None = None
+    resources: AnyObject | None = None
+
+
+class _ContainerStatus(_Named):
+    ready: bool = False
+    restartCount: Int = 0
+    containerID: str = ""
+
+
+class _PodSpec(_Part):
+    hostNetwork: bool = False
+    containers: _Containers[_Container] | None = None
+
+
+class _PodStatus(_Placed):
+    phase: str = ""
+    containerStatuses: _Containers[_ContainerStatus] | None = None
+
+
+class _Pod(_Part):
+    metadata: _Metadata = _Metadata()
+    spec: _PodSpec = _PodSpec()
+    status: _PodStatus = _PodStatus()
+
+
+_ZERO_PORT = as_json(_Port())
 
 
 class PodFacts(NamedTuple):
@@ -88,34 +141,39 @@ def facts_of_taskgroup(taskgroup: Json, *, namespace: str = "") -> PodFacts:
         containers=[
             {
                 **{name: status.get(name, "") for name in _CONTAINER_TEXTS},
-                "containerPort": [_PORT.zero | port for port in status.get("containerPort") or ()] or None,
+                "containerPort": [_ZERO_PORT | port for port in status.get("containerPort") or ()] or None,
             }
             for status in statuses
         ],
     )
 
 
-def facts_of_pod(pod: Json, zone: tzinfo) -> PodFacts:
-    metadata, spec, status = pod["metadata"], pod["spec"], pod["status"]
-    [owner, *_] = metadata["ownerReferences"] or [{"kind": "", "name": ""}]
+def facts_of_stored_taskgroup(content: bytes, *, namespace: str = "") -> PodFacts:
+    return facts_of_taskgroup(as_json(decode(_StoredTaskGroup, content)), namespace=namespace)
+
+
+def facts_of_pod(content: bytes, zone: tzinfo) -> PodFacts:
+    pod = decode(_Pod, content)
+    metadata, status = pod.metadata, pod.status
+    [owner, *_] = metadata.ownerReferences or [_Owner()]
     return PodFacts(
         cluster_type="k8s",
-        name=metadata["name"],
-        namespace=metadata["namespace"],
-        uuid=metadata["uid"],
-        workload_type=owner["kind"],
-        workload_name=owner["name"],
-        labels=metadata["labels"] or {},
-        annotations=metadata["annotations"] or {},
-        host_ip=status["hostIP"],
-        pod_ip=status["podIP"],
-        network_mode="host" if spec["hostNetwork"] else "cni",
+        name=metadata.name,
+        namespace=metadata.namespace,
+        uuid=metadata.uid,
+        workload_type=owner.kind,
+        workload_name=owner.name,
+        labels=metadata.labels or {},
+        annotations=metadata.annotations or {},
+        host_ip=status.hostIP,
+        pod_ip=status.podIP,
+        network_mode="host" if pod.spec.hostNetwork else "cni",
         network_type="cni",
-        status=status["phase"],
-        created=_in_zone(metadata["creationTimestamp"], zone),
-        started=_in_zone(status["startTime"], zone),
-        containers=spec["containers"] or (),
-        container_statuses=status["containerStatuses"] or (),
+        status=status.phase,
+        created=_in_zone(metadata.creationTimestamp, zone),
+        started=_in_zone(status.startTime, zone),
+        containers=as_json(pod.spec.containers) or (),
+        container_statuses=as_json(status.containerStatuses) or (),
     )
 
 

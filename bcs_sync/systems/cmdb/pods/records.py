@@ -8,8 +8,8 @@ from typing import Any
 
 import orjson
 
-from bcs_sync.systems import gojson
 from bcs_sync.systems.cmdb.pods.facts import Json, PodFacts
+from bcs_sync.systems.decoding import encode
 
 Modules = Mapping[tuple[str, str], int]  # by set name and module name
 
@@ -85,7 +85,7 @@ def _wall_clock(time: str) -> str:
 
 
 def _without_blanks(value: Any) -> str:
-    return gojson.encode(value).replace(" ", "\\u0020")
+    return encode(value).replace(" ", "\\u0020")
 
 
 def _pairs(pairs: Mapping[str, str]) -> str:
@@ -120,10 +120,10 @@ def _containers(pod: PodFacts) -> str:
 
     def encoded(containers: Sequence[Json]) -> str:
         if pod.cluster_type == "mesos":
-            return gojson.encode(containers)
+            return encode(containers)
         names = {container["name"] for container in containers}
         statuses = [status for status in pod.container_statuses if status["name"] in names]
-        return gojson.encode({"containers": containers, "containerStatuses": statuses})
+        return encode({"containers": containers, "containerStatuses": statuses})
 
     if _size(text := encoded(pod.containers)) <= _LONG_BYTES:
         return text

@@ -11,15 +11,8 @@ from bcs_sync.api.specs import Setup
 from bcs_sync.api.target import Limits, ObjectsOfKind, Record, SimpleTarget, digest_of
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, make_key, split_key
-from bcs_sync.systems import gojson
 from bcs_sync.systems.cmdb.pods.client import DUPLICATE, NOTHING_TO_UPDATE, CmdbClient
-from bcs_sync.systems.cmdb.pods.facts import (
-    KUBERNETES_POD,
-    STORED_TASKGROUP,
-    PodFacts,
-    facts_of_pod,
-    facts_of_taskgroup,
-)
+from bcs_sync.systems.cmdb.pods.facts import PodFacts, facts_of_pod, facts_of_stored_taskgroup, facts_of_taskgroup
 from bcs_sync.systems.cmdb.pods.records import Modules, choose_module, labels_in, pod_record
 from bcs_sync.systems.cmdb.settings import Cmdb, CmdbCluster
 from bcs_sync.systems.mesos import reports
@@ -108,9 +101,9 @@ class CmdbTarget(SimpleTarget):
             namespace, _, taskgroup = reports.report("taskgroup", content, self._zone)
             facts = facts_of_taskgroup(taskgroup, namespace=namespace)
         elif self._cluster.is_mesos:
-            facts = facts_of_taskgroup(gojson.decode(STORED_TASKGROUP, content), namespace=split_key(key)[1])
+            facts = facts_of_stored_taskgroup(content, namespace=split_key(key)[1])
         else:
-            facts = facts_of_pod(gojson.decode(KUBERNETES_POD, content), self._zone)
+            facts = facts_of_pod(content, self._zone)
         module_id = choose_module(facts, modules)
         pod = pod_record(facts, cluster=self._cluster.id, biz_id=self._biz_id, module_id=module_id or 0)
         if not pod["bk_pod_name"] or not pod["bk_pod_namespace"]:

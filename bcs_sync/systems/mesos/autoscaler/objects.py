@@ -5,40 +5,82 @@ Its status is in upstream's spelling. It and our memory make up for each other.
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
+from msgspec import Meta
 
 from bcs_sync.api.autoscaler import ScalingMemory
 from bcs_sync.logs import iso_time
 from bcs_sync.model.findings import Finding
-from bcs_sync.systems import gojson
-from bcs_sync.systems.gojson import INT, NUM, TEXT, TIME, ZERO_TIME, ShapeError, list_of, nullable, struct
+from bcs_sync.systems.decoding import (
+    ZERO_TIME,
+    Int,
+    Items,
+    Number,
+    Shape,
+    ShapeError,
+    Time,
+    as_json,
+    decode,
+    decode_object,
+)
 
 Json = dict[str, Any]
 
 RESOURCES = ("cpu", "memory")
-_AMOUNT = nullable(struct(Type=TEXT, averageUtilization=NUM))
-_DEFINITION = struct(
-    Spec=nullable(
-        struct(
-            ScaleTargetRef=nullable(struct(kind=TEXT, name=TEXT)),
-            MinInstance=INT,
-            MaxInstance=INT,
-            metrics=list_of(struct(Type=TEXT, Name=TEXT, Description=TEXT, Target=_AMOUNT), at_most=100),
-        )
-    ),
-)
-_STATUS = struct(
-    **dict.fromkeys(("ScaleNumber", "CurrentInstance", "DesiredInstance"), INT),
-    LastScaleTime=TIME,
-    LastScaleOPeratorType=TEXT,
-    CurrentMetrics=list_of(struct(Type=TEXT, Name=TEXT, Description=TEXT, Current=_AMOUNT, Timestamp=TIME)),
-    TargetRefStatus=TEXT,
-)
-
 # A last scale that lies further in the future is a mistake, and must not stop all scaling until then.
 _CLOCK_SKEW_SECONDS = 60
+
+
+class _Amount(Shape):
+    Type: str = ""
+    averageUtilization: Number = Number()
+
+
+class _Described(Shape):
+    Type: str = ""
+    Name: str = ""
+    Description: str = ""
+
+
+class _WantedMetric(_Described):
+    Target: _Amount | None = None
+
+
+class _CurrentMetric(_Described):
+    Current: _Amount | None = None
+    Timestamp: Time = ZERO_TIME
+
+
+class _Reference(Shape):
+    kind: str = ""
+    name: str = ""
+
+
+class _WrittenSpec(Shape):
+    ScaleTargetRef: _Reference | None = None
+    MinInstance: Int = 0
+    MaxInstance: Int = 0
+    metrics: Annotated[list[_WantedMetric], Meta(max_length=100)] = []
+
+
+class _Status(Shape):
+    ScaleNumber: Int = 0
+    CurrentInstance: Int = 0
+    DesiredInstance: Int = 0
+    LastScaleTime: Time = ZERO_TIME
+    LastScaleOPeratorType: str = ""
+    CurrentMetrics: Items[_CurrentMetric] | None = None
+    TargetRefStatus: str = ""
+
+
+class _WithSpec(Shape):
+    Spec: _WrittenSpec = _WrittenSpec()
+
+
+class _WithStatus(Shape):
+    Status: _Status = _Status()
 
 
 @dataclass(frozen=True)
@@ -90,43 +132,40 @@ def parse(namespace: str, name: str, content: bytes, stat: Any = None) -> Autosc
     """Raises ShapeError, with what is wrong."""
     if not content:
         raise ShapeError(Finding("node-empty"))
-    document = gojson.decode(gojson.ANY_OBJECT, content.decode("utf-8-sig", errors="replace")) or {}
-    definition = _DEFINITION.read(document)
+    document = decode_object(text := content.decode("utf-8-sig", errors="replace"))
     try:
-        status = struct(Status=_STATUS).read(document)["Status"]
+        status = decode(_WithStatus, text).Status
     except ShapeError:
-        status = _STATUS.zero  # it is ours to write
-    return Autoscaler(namespace, name, _spec(definition["Spec"]), status, document, stat)
+        status = _Status()  # it is ours to write
+    return Autoscaler(namespace, name, _spec(decode(_WithSpec, text).Spec), as_json(status), document, stat)
 
 
-def _spec(spec: Json | None) -> Spec:
-    if not spec or not spec["ScaleTargetRef"]:
+def _spec(spec: _WrittenSpec) -> Spec:
+    if not spec.ScaleTargetRef:
         raise ShapeError(Finding("autoscaler-no-ref"))
-    kind, name = spec["ScaleTargetRef"]["kind"].strip().lower(), spec["ScaleTargetRef"]["name"].strip()
+    kind, name = spec.ScaleTargetRef.kind.strip().lower(), spec.ScaleTargetRef.name.strip()
     if kind not in ("deployment", "application"):
         raise ShapeError(Finding("autoscaler-wrong-kind"))
     if name in ("", ".", "..") or "/" in name or not name.isprintable():
         raise ShapeError(Finding("autoscaler-wrong-name"))
-    minimum, maximum = spec["MinInstance"] or 1, spec["MaxInstance"] or 2
+    minimum, maximum = spec.MinInstance or 1, spec.MaxInstance or 2
     if not 0 < minimum <= maximum:
         raise ShapeError(Finding("autoscaler-wrong-range", minimum=minimum, maximum=maximum))
-    metrics = tuple(_metric(index, each) for index, each in enumerate(spec["metrics"] or ()))
+    metrics = tuple(_metric(index, each) for index, each in enumerate(spec.metrics))
     if not any(metric.target for metric in metrics):
         raise ShapeError(Finding("autoscaler-no-metric"))
     return Spec(kind, name, minimum, maximum, metrics)
 
 
-def _metric(index: int, metric: Json) -> Metric:
-    if not (target := metric["Target"]):
+def _metric(index: int, metric: _WantedMetric) -> Metric:
+    if not (target := metric.Target):
         raise ShapeError(Finding("autoscaler-no-target", index=index))
-    words = (metric["Type"], target["Type"], metric["Name"])
-    kind, measure, resource = (word.strip().lower() for word in words)
+    kind, measure, resource = (word.strip().lower() for word in (metric.Type, target.Type, metric.Name))
     is_measured = (kind, measure) == ("resource", "averageutilization") and resource in RESOURCES
-    if is_measured and target["averageUtilization"] <= 0:
+    if is_measured and target.averageUtilization <= 0:
         raise ShapeError(Finding("autoscaler-zero-target", index=index))
-    return Metric(
-        metric["Type"], metric["Name"], metric["Description"], target["averageUtilization"] if is_measured else None
-    )
+    percent = as_json(target.averageUtilization) if is_measured else None
+    return Metric(metric.Type, metric.Name, metric.Description, percent)
 
 
 def recall(autoscaler: Autoscaler, remembered: ScalingMemory | None, *, now: float, window: float) -> ScalingMemory:

@@ -11,12 +11,13 @@ from bcs_sync.api.specs import Setup
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.net import zookeeper
 from bcs_sync.net.http import Malformed
-from bcs_sync.systems.gojson import ShapeError
+from bcs_sync.systems.decoding import ShapeError
 from bcs_sync.systems.mesos.autoscaler import sampling
 from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, LastScale, ScaleDecision, average, decide
-from bcs_sync.systems.mesos.autoscaler.objects import RESOURCES, Autoscaler, Json, new_status, recall
+from bcs_sync.systems.mesos.autoscaler.objects import RESOURCES, Autoscaler, new_status, recall
 from bcs_sync.systems.mesos.autoscaler.scheduler import DriverClient, Edited, Forbidden, SchedulerNodes
 from bcs_sync.systems.mesos.settings import AutoscalerTable
+from bcs_sync.systems.mesos.shapes import TaskGroup
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class _Scaled(NamedTuple):
 
     status: str
     instances: int | None = None
-    running: tuple[Json, ...] = ()
+    running: tuple[TaskGroup, ...] = ()
     problem: Text = ""
     application: str = ""
 
@@ -117,12 +118,12 @@ class _Round:
             groups = self._nodes.application_taskgroups(namespace, name)
         except (ShapeError, Forbidden) as error:
             return _Scaled("none", problem=Finding("scaled-unread", kind=spec.kind, error=error))
-        running = tuple(group for group in groups if group["Status"] == "Running")
+        running = tuple(group for group in groups if group.Status == "Running")
         return _Scaled(application["Status"], application["Instances"], running, application=name)
 
     def _attend(self, autoscaler: Autoscaler, memory: ScalingMemory, target: _Scaled) -> ScalingMemory:
         now = self._state.now
-        by_group = {group["ID"]: sampling.usage_of(group, self._samples) for group in target.running}
+        by_group = {group.ID: sampling.usage_of(group, self._samples) for group in target.running}
         usage = {resource: [each[resource] for each in by_group.values() if resource in each] for resource in RESOURCES}
         memory = replace(
             memory,

@@ -17,8 +17,9 @@ from bcs_sync.api.tls import Tls
 from bcs_sync.api.values import Address
 from bcs_sync.net import curl
 from bcs_sync.systems.mesos.autoscaler.decision import exact
-from bcs_sync.systems.mesos.reports import Json, executor_state, present
+from bcs_sync.systems.mesos.reports import executor_state, present
 from bcs_sync.systems.mesos.settings import AutoscalerTable
+from bcs_sync.systems.mesos.shapes import TaskGroup
 
 _AT_ONCE = 256
 _QUESTION = b'{"num_stats":1}'
@@ -38,21 +39,21 @@ class ContainerSample(NamedTuple):
     cores: str | None = None  # in use since the sample before, as a fraction
 
 
-def containers_of(group: Json) -> list[Container]:
-    tasks = present(group["Taskgroup"])
-    return [Container(tasks[0]["AgentIPAddress"], executor_state(task)["ID"]) for task in tasks]
+def containers_of(group: TaskGroup) -> list[Container]:
+    tasks = present(group.Taskgroup)
+    return [Container(tasks[0].AgentIPAddress, executor_state(task).ID) for task in tasks]
 
 
-def usage_of(group: Json, samples: Mapping[str, ContainerSample]) -> dict[str, Fraction]:
+def usage_of(group: TaskGroup, samples: Mapping[str, ContainerSample]) -> dict[str, Fraction]:
     """In percent of its limits. A resource is left out unless every container has a figure."""
     own = [samples.get(container.id) for container in containers_of(group)]
-    found, limits, usage = [each for each in own if each], group["LaunchResource"], {}
+    found, limits, usage = [each for each in own if each], group.LaunchResource, {}
     if not (limits and found and len(found) == len(own)):
         return {}
-    if limits["Mem"] > 0:
-        usage["memory"] = 100 * Fraction(sum(each.memory for each in found), 1 << 20) / exact(limits["Mem"])
-    if limits["Cpus"] > 0 and all(each.cores for each in found):
-        usage["cpu"] = 100 * sum(Fraction(each.cores or 0) for each in found) / exact(limits["Cpus"])
+    if limits.Mem > 0:
+        usage["memory"] = 100 * Fraction(sum(each.memory for each in found), 1 << 20) / exact(limits.Mem)
+    if limits.Cpus > 0 and all(each.cores for each in found):
+        usage["cpu"] = 100 * sum(Fraction(each.cores or 0) for each in found) / exact(limits.Cpus)
     return usage
 
 

@@ -17,9 +17,10 @@ from bcs_sync.net.http import Servers, data_of
 from bcs_sync.net.kazoo_workarounds import KAZOO_ERRORS, stop_client
 from bcs_sync.net.registry import Addresses
 from bcs_sync.net.zookeeper import Ensemble
-from bcs_sync.systems.gojson import ShapeError
+from bcs_sync.systems.decoding import ShapeError
 from bcs_sync.systems.mesos.autoscaler.objects import Autoscaler, parse
-from bcs_sync.systems.mesos.reports import Json, decode_node
+from bcs_sync.systems.mesos.reports import Json, decode_node, read_node
+from bcs_sync.systems.mesos.shapes import TaskGroup
 
 _TIMEOUT = 10
 _READS_AT_ONCE = 100
@@ -82,14 +83,14 @@ class SchedulerNodes:
             except (BadVersionError, NoNodeError):
                 raise Edited("it was edited meanwhile") from None
 
-    def application_taskgroups(self, namespace: str, name: str) -> list[Json]:
+    def application_taskgroups(self, namespace: str, name: str) -> list[TaskGroup]:
         """Without those that cannot be read."""
         names = self._children(parent := f"{self._root}/application/{namespace}/{name}")
         groups = []
         for found in self._each("get_async", [f"{parent}/{each}" for each in names]):
             if found:
                 with suppress(ShapeError):
-                    groups.append(decode_node("taskgroup", found[0]))
+                    groups.append(read_node(TaskGroup, found[0]))
         return groups
 
     def read(self, kind: str, namespace: str, name: str) -> Json | None:

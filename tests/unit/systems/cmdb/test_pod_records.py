@@ -7,14 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bcs_sync.demo.cmdb import check, with_blanks
-from bcs_sync.systems import gojson
-from bcs_sync.systems.cmdb.pods.facts import (
-    KUBERNETES_POD,
-    STORED_TASKGROUP,
-    PodFacts,
-    facts_of_pod,
-    facts_of_taskgroup,
-)
+from bcs_sync.systems.cmdb.pods.facts import PodFacts, facts_of_pod, facts_of_stored_taskgroup, facts_of_taskgroup
 from bcs_sync.systems.cmdb.pods.records import choose_module, pod_record
 from tests.support import golden
 
@@ -30,9 +23,9 @@ def record(metadata=None, **fields):
 
 def from_storage(case, zone=UTC):
     if case["kind"] == "Pod":
-        facts = facts_of_pod(gojson.decode(KUBERNETES_POD, json.dumps(case["input"])), zone)
+        facts = facts_of_pod(json.dumps(case["input"]), zone)
     else:
-        facts = facts_of_taskgroup(gojson.decode(STORED_TASKGROUP, json.dumps(case["input"])))
+        facts = facts_of_stored_taskgroup(json.dumps(case["input"]))
     return pod_record(facts, cluster=case["cluster"], biz_id=0, module_id=0)
 
 

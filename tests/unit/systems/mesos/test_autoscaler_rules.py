@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 from bcs_sync.demo.scaled_application import autoscaler
-from bcs_sync.systems.gojson import ShapeError
+from bcs_sync.systems.decoding import ShapeError
 from bcs_sync.systems.mesos.autoscaler.decision import DOWN, UP, LastScale, decide, exact
 from bcs_sync.systems.mesos.autoscaler.objects import parse
 from bcs_sync.systems.mesos.autoscaler.sampling import ContainerSample, following, fresh

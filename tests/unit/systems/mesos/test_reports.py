@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bcs_sync.systems.gojson import ShapeError
+from bcs_sync.systems.decoding import ShapeError
 from bcs_sync.systems.mesos.reports import report
 from tests.support.values import SAMPLES, damaged
 
