@@ -56,7 +56,7 @@ class InstantStorage:
             answer(b'{"result":true,"code":0,"data":[],"total":0}')
             return
         if method == "GET":
-            answer(*self._list(urlsplit(path)))
+            answer(*(self._list(urlsplit(path)) if "?" in path else self._get(path)))
             return
         wait = self.delay
         if self.rate:
@@ -66,6 +66,13 @@ class InstantStorage:
             self._loop.call_later(wait, self._write, method, path, body, answer)
         else:
             self._write(method, path, body, answer)
+
+    def _get(self, path):
+        cluster, *scope, kind, name = path.partition("/clusters/")[2].split("/")
+        if not (body := self._bodies[cluster, kind].get((namespace := scope[-1] if scope else "", name))):
+            return [b'{"result":false,"code":1405087}']
+        record = {"namespace": namespace, "resourceName": name} | orjson.loads(body)
+        return [orjson.dumps({"result": True, "code": 0, "data": record})]
 
     def _list(self, url):
         query = dict(parse_qsl(url.query))
