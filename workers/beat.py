@@ -18,18 +18,14 @@ from workers.schedule import Schedule, ScheduledTask
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
-_TICK_SECONDS = 0.5
+TICK_SECONDS = 0.5
 
 
-class Scheduler(beat.Scheduler):  # type: ignore[misc]
-    max_interval = _TICK_SECONDS
+class Beat:
+    def __init__(self) -> None:
+        self._presence, self._schedule = presence.Presence("beat"), Schedule()
 
-    def setup_schedule(self) -> None:
-        Reloader("beat").start()
-        self._presence = presence.Presence("beat")
-        self._schedule = Schedule()
-
-    def tick(self) -> float:
+    def tick(self) -> None:
         try:
             self._presence.announce_if_due(shared.settings())
             fleet = shared.fleet()
@@ -38,10 +34,26 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
             _log_once.clear("schedule")
         except RedisError as error:
             _log_once.report("schedule", f"{shared.describe(error)}; waiting")
-        return _TICK_SECONDS
 
     def close(self) -> None:
         self._presence.close()
+
+
+class Scheduler(beat.Scheduler):  # type: ignore[misc]
+    """For a beat that has a process of its own."""
+
+    max_interval = TICK_SECONDS
+
+    def setup_schedule(self) -> None:
+        Reloader("beat").start()
+        self._beat = Beat()
+
+    def tick(self) -> float:
+        self._beat.tick()
+        return TICK_SECONDS
+
+    def close(self) -> None:
+        self._beat.close()
 
 
 def _send(fleet: Fleet, entry: ScheduledTask) -> None:

@@ -62,8 +62,9 @@ class MustAgree:
 class Table(BaseModel):
     """A pydantic model that refuses unknown keys, and cannot be changed."""
 
+    # Most tables are in no settings file, so a validator is built only when it is first used.
     model_config = ConfigDict(
-        frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+        frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True, hide_input_in_errors=True, defer_build=True
     )
 
     # Each of these may be given as <key>_file instead.

@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from copy import copy
 from importlib.metadata import version
 from itertools import pairwise
 from typing import Annotated
@@ -27,22 +28,36 @@ _app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _group in (starting, looking, acting, roles, upstream):
-    _app.add_typer(_group.app)
+_app.registered_commands = [
+    command for group in (starting, looking, acting, roles, upstream) for command in group.app.registered_commands
+]
 
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports and batches make many objects, and hardly any cycles
+    # Pydantic would search every package for plugins, and show them the settings' secrets.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names need not fit the locale
     try:
         _check_lengths(sys.argv[1:])
-        _app(prog_name="bcs-sync")
+        _app_for(sys.argv[1:2])(prog_name="bcs-sync")
     except SyncError as error:
         lines = str(error).split("\n") if isinstance(error, SettingsError) else [str(error)]
         for line in lines:
             print(f"bcs-sync: {printable(line)}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or the exit would search all that was imported for garbage, several times
+
+
+def _app_for(first_word: list[str]) -> typer.Typer:
+    """Typer builds a parser for each command that it has, so it gets only the one that is named."""
+    app = copy(_app)
+    if first_word != ["completion"]:  # which lists the others
+        named = [each for each in _app.registered_commands if [each.name] == first_word]
+        app.registered_commands = named or _app.registered_commands
+    return app
 
 
 def _check_lengths(words: list[str]) -> None:

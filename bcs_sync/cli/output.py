@@ -7,14 +7,11 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-from rich.text import Text
 
 from bcs_sync.errors import SyncError
 from bcs_sync.logs import printable
@@ -25,23 +22,22 @@ Line = tuple[str, str]  # with its style
 _PIPED_PROGRESS_SECONDS = 10
 
 
-@cache
-def _terminal(*, stderr: bool = False) -> Console:
-    return Console(soft_wrap=True, stderr=stderr)
-
-
 def say(line: str, style: str = "") -> None:
-    if style and sys.stdout.isatty():
-        _terminal().print(Text(printable(line), style))
-    else:
-        print(printable(line), flush=True)
+    _print(line, style, sys.stdout)
 
 
 def warn(line: str, style: str = "") -> None:
-    if style and sys.stderr.isatty():
-        _terminal(stderr=True).print(Text(printable(line), style))
+    _print(line, style, sys.stderr)
+
+
+def _print(line: str, style: str, stream: TextIO) -> None:
+    if style and stream.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        Console(file=stream, soft_wrap=True).print(Text(printable(line), style))
     else:
-        print(printable(line), file=sys.stderr, flush=True)
+        print(printable(line), file=stream, flush=True)
 
 
 def print_json(value: Any, *, one_line: bool = False) -> None:
@@ -68,6 +64,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) ->
 def progress(text: str) -> Iterator[Callable[[str], None]]:
     """On stderr: a spinner in a terminal, and elsewhere a line now and then. Gives a way to change the text."""
     if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
         columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
         with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5) as spinner:
             task = spinner.add_task(printable(text), total=None)

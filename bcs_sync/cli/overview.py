@@ -6,8 +6,6 @@ from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 from bcs_sync.cli.output import Line, table
 from bcs_sync.logs import printable
@@ -20,7 +18,6 @@ _FIGURES = ("RECORDS", "PENDING", "STALE", "FAILED", "HELD", "STATE")
 _DROPPED_WHEN_NARROW = ("RECORDS", "HELD", "FAILED", "PENDING", "STALE")  # in this order
 _STATE_CELLS = 12
 _CALM_STATES = ("synced", "syncing", "dry-run")
-_MEASURER = Console()
 
 
 class _Rank(IntEnum):
@@ -82,13 +79,16 @@ def _fitting(parts: list[_Part], height: int, width: int | None) -> dict[int, li
 
 def _laid_out(line: Line, width: int | None, wraps: bool) -> list[Line]:
     words, style = printable(line[0]), line[1]
-    if width is None:
+    if width is None or cell_len(words) + 2 <= width:
         return [(words, style)]
+    from rich.console import Console
+    from rich.text import Text
+
     if not wraps or width < 10:
         (text := Text(words)).truncate(width, overflow="ellipsis")
         return [(text.plain, style)]
     indent = " " * (len(words) - len(words.lstrip()))
-    first, *rest = (each.plain.rstrip() for each in Text(words.lstrip()).wrap(_MEASURER, width - len(indent) - 2))
+    first, *rest = (each.plain.rstrip() for each in Text(words.lstrip()).wrap(Console(), width - len(indent) - 2))
     return [(indent + first, style), *((f"{indent}  {each}", style) for each in rest)]
 
 

@@ -7,14 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 
-from rich.live import Live
-from rich.text import Text
-
 from bcs_sync.cli.output import Line, print_json, say, table
 from bcs_sync.cli.overview import overview
 from bcs_sync.errors import SettingsError, SyncError
 from bcs_sync.fleet.resolving import resolve
-from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.logs import iso_time, printable
 from bcs_sync.model.words import ago
 from bcs_sync.report.scope import Scope
@@ -75,6 +71,9 @@ def watch_status(read: Callable[[], Json], *, as_json: bool, in_full: bool) -> N
                 _print(found, in_full=in_full)
                 say("")
         return
+    from rich.live import Live
+    from rich.text import Text
+
     # A screen of its own keeps no remains of the last report when the window changes its size.
     with Live(auto_refresh=False, screen=not in_full) as screen:
         for found in _reports(read):
@@ -84,6 +83,8 @@ def watch_status(read: Callable[[], Json], *, as_json: bool, in_full: bool) -> N
 
 
 def _reports(read: Callable[[], Json]) -> Iterator[Json]:
+    from bcs_sync.local.supervisor import stop_on_signal
+
     stop = stop_on_signal()
     while not stop.is_set():
         yield read()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from bcs_sync.audit.entries import COMMAND, AuditedError, local_caller
@@ -126,7 +127,10 @@ def run_task(
             raise SyncError("no worker serves control; start `bcs-sync up`, or `bcs-sync worker`")
         time.sleep(_POLL_SECONDS)
     arguments = arguments | {"reason": reason}
-    task = app.send_task(name, kwargs=arguments, headers=headers, expires=_EXPIRES_SECONDS, ignore_result=False)
+    try:
+        task = app.send_task(name, kwargs=arguments, headers=headers, expires=_EXPIRES_SECONDS, ignore_result=False)
+    except OperationalError as error:
+        raise SyncError(redis_client.describe_error(servers, error)) from None
     sent = seen_at = time.monotonic()
     while not task.ready():
         waited, is_queued = time.monotonic() - sent, task.state == "PENDING"

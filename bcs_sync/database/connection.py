@@ -5,18 +5,20 @@ Each transaction has a connection of its own. So it is safe in any thread and af
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
 from typing import Any
+from uuid import uuid4
 
-from sqlalchemy import Connection, StaticPool, Table, create_engine, inspect, select, text
-from sqlalchemy.dialects import postgresql as postgresql_sql
-from sqlalchemy.dialects import sqlite as sqlite_sql
+from sqlalchemy import Connection, Engine, NullPool, Table, create_engine, inspect, select, text
 from sqlalchemy.exc import DBAPIError
 
 from bcs_sync import private_folder
 from bcs_sync.database import sqlite
 from bcs_sync.database.spec import LOCKED, DatabaseSpec, DatabaseUnavailable, NoDatabaseYet
-from bcs_sync.database.tables import database_format
+from bcs_sync.database.tables import database_format, metadata
 from bcs_sync.errors import SyncError
 from bcs_sync.model.findings import Finding, Text, text_of
 
@@ -25,6 +27,8 @@ _FIRST_STEP, LAST_STEP = 2, 4
 _UPGRADE_SECONDS = 60
 _UPGRADE_LOCK = 0
 _LOCK_NOT_AVAILABLE = "55P03"
+
+_opened: ContextVar[Any] = ContextVar("opened")  # the connection that an engine is to use next
 
 
 @contextmanager
@@ -49,7 +53,7 @@ def transaction(database: DatabaseSpec, *, read_only: bool = False, timeout: flo
 
 def insert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, replace: bool = False) -> None:
     """A row whose key is there already is skipped, or with `replace` takes the place of the old one."""
-    statement = sqlite_sql.insert(table) if connection.dialect.name == "sqlite" else postgresql_sql.insert(table)
+    statement = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
     if replace:
         statement = statement.on_conflict_do_update(index_elements=table.primary_key, set_=dict(statement.excluded))
     if rows:
@@ -98,12 +102,24 @@ def step_of(connection: Connection, database: DatabaseSpec) -> int:
 
 
 def _upgrade(database: DatabaseSpec) -> None:
-    from bcs_sync.database.migrations import upgrade
-
     with connected(database, False, _UPGRADE_SECONDS) as connection:
         lock(connection, _UPGRADE_LOCK)
-        if step_of(connection, database) < LAST_STEP:  # unless another process was quicker
+        if not (step := step_of(connection, database)):
+            _create_tables(connection)
+        elif step < LAST_STEP:  # unless another process was quicker
+            from bcs_sync.database.migrations import upgrade
+
             upgrade(connection)
+
+
+def _create_tables(connection: Connection) -> None:
+    """The first write waits for this, so it does without Alembic, and leaves what Alembic's `stamp` would."""
+    for index in (each for table in metadata.tables.values() for each in table.indexes if "where" in each.info):
+        index.dialect_options[connection.dialect.name]["where"] = index.info["where"]
+    metadata.create_all(connection, checkfirst=False)
+    connection.execute(database_format.insert(), {"version": FORMAT_VERSION, "identity": uuid4().hex})
+    connection.execute(text("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"))
+    connection.execute(text("INSERT INTO alembic_version VALUES (:step)"), {"step": str(LAST_STEP)})
 
 
 @contextmanager
@@ -114,8 +130,8 @@ def connected(database: DatabaseSpec, read_only: bool, timeout: float) -> Iterat
     try:
         with connecting as (raw, interrupt), _deadline(timeout, is_late, interrupt):
             is_connected = True
-            engine = create_engine(dialect, creator=lambda: raw, poolclass=StaticPool, hide_parameters=True)
-            with engine.begin() as connection:
+            _opened.set(raw)
+            with _engine(dialect, database).begin() as connection:
                 if dialect == sqlite.DIALECT:
                     # A writer that took its lock only later could not wait for it.
                     connection.exec_driver_sql("BEGIN" if read_only else "BEGIN IMMEDIATE")
@@ -130,6 +146,12 @@ def connected(database: DatabaseSpec, read_only: bool, timeout: float) -> Iterat
             Finding("database-late", seconds=timeout) if is_late.is_set() else _first_line(reason)
         )
         raise unusable(database, cause) from None
+
+
+@cache
+def _engine(dialect: str, _database: DatabaseSpec) -> Engine:
+    """It keeps no connection, but what it has learnt of that server, and the statements that it has compiled."""
+    return create_engine(dialect, creator=_opened.get, poolclass=NullPool, hide_parameters=True)
 
 
 def unusable(database: DatabaseSpec, cause: Text) -> DatabaseUnavailable:
@@ -165,7 +187,8 @@ def _limit_server(connection: Connection, timeout: float) -> None:
 def _deadline(seconds: float, is_late: threading.Event, interrupt: Callable[[], None]) -> Iterator[None]:
     def give_up() -> None:
         is_late.set()
-        interrupt()
+        with suppress(sqlite.Error):  # it has just been closed
+            interrupt()
 
     timer = threading.Timer(seconds, give_up)
     timer.daemon = True

@@ -92,13 +92,9 @@ spans = Table(
     Index("spans_by_name", "name", "until", "cluster"),
     Index("spans_by_until", "until", "cluster"),
     Index("spans_by_image_set", "image_set", "until"),
+    # A dialect's own option for `where` would load that dialect, so it is set only when the index is made.
     *(
-        Index(
-            f"spans_by_{name}",
-            *(name, "until", "since"),
-            sqlite_where=text(f"{name} <> ''"),
-            postgresql_where=text(f"{name} <> ''"),
-        )
+        Index(f"spans_by_{name}", name, "until", "since", info={"where": text(f"{name} <> ''")})
         for name in ("ip", "second_ip", "node", "node_ip")
     ),
 )

@@ -12,9 +12,11 @@ from bcs_sync.settings.live import POLL_SECONDS, wait_for_hangup
 Wanted = Mapping[str, Sequence[str]]  # by name, a role's arguments
 
 
-def pool_roles(scope: Scope, *, options: Sequence[str] = (), with_control: bool = True) -> Wanted:
-    chosen = [pool for pool in pools(scope) if with_control or pool != CONTROL]
-    return {f"the {pool} pool": ["worker", "--target", pool, *options] for pool in chosen}
+def pool_roles(scope: Scope, *, options: Sequence[str] = (), with_control: bool = True, beats: bool = False) -> Wanted:
+    """`control` comes first, since the others wait for its plans."""
+    own_options = {CONTROL: ["--beat"] if beats else []} if with_control else {}
+    own_options |= {pool: [] for pool in pools(scope) if pool != CONTROL}
+    return {f"the {pool} pool": ["worker", "--target", pool, *options, *own] for pool, own in own_options.items()}
 
 
 class Roles:

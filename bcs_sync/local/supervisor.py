@@ -29,17 +29,12 @@ _STEADY_SECONDS = 10
 _FIRST_RESTART_SECONDS = 0.2
 _LONGEST_RESTART_SECONDS = 15
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-# Imported before the first fork, since several roles need them.
-_SHARED_MODULES = (
-    "celery.app.amqp",
-    "celery.apps.worker",
-    "celery.backends.redis",
-    "celery.concurrency.thread",
-    "celery.worker.components",
-    "celery.worker.consumer",
-    "kombu.transport.redis",
-    "workers.registration",
-    "bcs_sync.net.http",
+# What several children need is imported before they are forked. The watcher needs the least, and so starts first.
+_SHARED_MODULES = ("bcs_sync.fleet.broker", "bcs_sync.ledger.publishing", "bcs_sync.net.http")
+_WORKERS_MODULES = (
+    *("celery.app.amqp", "celery.apps.worker", "celery.backends.redis", "celery.concurrency.thread"),
+    *("celery.worker.autoscale", "celery.worker.components", "celery.worker.consumer", "kombu.transport.redis"),
+    *("bcs_sync.cli.roles.celery", "bcs_sync.systems.storage.target", "workers.runtime.consumer"),
 )
 _PR_SET_PDEATHSIG = 1
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)
@@ -70,7 +65,7 @@ class _Fork:
     """A child that inherits our imports, which take it longer than all else at its start. It acts as a Popen."""
 
     def __init__(self, module: str, arguments: Sequence[str]) -> None:
-        for shared in _SHARED_MODULES:
+        for shared in _SHARED_MODULES + (_WORKERS_MODULES if arguments[0] == "worker" else ()):
             import_module(shared)
         self._process = multiprocessing.get_context("fork").Process(target=_run_module, args=(module, arguments))
         gc.freeze()  # or each child's collector would copy the pages that it shares

@@ -81,7 +81,7 @@ def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[Roles]:
 
 def _roles_of(scope: Scope) -> Wanted:
     narrowing = ["--cluster", scope.cluster] if scope.cluster else []
-    roles = {"the watcher": ["watch", *narrowing], "beat": ["beat"], **pool_roles(scope), "Flower": ["flower"]}
+    roles = {"the watcher": ["watch", *narrowing], **pool_roles(scope, beats=True), "Flower": ["flower"]}
     return roles | {"metrics": ["metrics", *narrowing]} if scope.settings.metrics else roles
 
 
@@ -137,7 +137,7 @@ def _comes_up(ask: Callable[[], object]) -> bool:
         with suppress(OSError, RedisError):
             ask()
             return True
-        time.sleep(0.02)
+        time.sleep(0.002)
     return False
 
 

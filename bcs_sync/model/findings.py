@@ -3,17 +3,18 @@
 The sentence of each code is in `locales/en.po` and `locales/zh_CN.po`. They are read when the first one is needed.
 """
 
-import gettext
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from string import Formatter
 from typing import Any
 
 ENGLISH, CHINESE = "en", "zh_CN"
 _STORED = "\x1e"  # begins a stored finding, as it does a record in RFC 7464
+_PO_ENTRY = re.compile(r'^msgid (".+")\n(?:msgid_plural .*\n)?((?:msgstr.*\n?)+)', re.MULTILINE)
 
 
 @dataclass(frozen=True, init=False)
@@ -112,16 +113,16 @@ class Catalogue(Formatter):
     A list is joined by commas, or with `{errors:;}` by semicolons; `{names:first3}` only counts the rest.
     """
 
-    def __init__(self, forms: Mapping[str, tuple[str, ...]], plural: Callable[[int], int]) -> None:
+    def __init__(self, forms: Mapping[str, tuple[str, ...]]) -> None:
+        """Two forms are the singular and the plural."""
         self.forms = forms
-        self._plural = plural
 
     def word(self, text: Text) -> str:
         if isinstance(text, str):
             return text
         try:
             forms = self.forms[text.code]
-            form = forms[self._plural(text.values["count"]) if len(forms) > 1 else 0]
+            form = forms[len(forms) > 1 and text.values["count"] != 1]
             return self.format(form, cluster=text.cluster, target=text.target, **text.values)
         except KeyError:  # another release stored it
             return f"{text.code} {json.dumps(to_json(text.values), ensure_ascii=False)}"
@@ -151,12 +152,11 @@ def duration(seconds: float) -> Finding:
 
 @cache
 def catalogue(language: str) -> Catalogue:
-    from babel.messages.pofile import read_po  # noqa: PLC0415  (a role that has nothing to say never loads Babel)
-
-    with (resources.files(__package__) / "locales" / f"{language}.po").open("rb") as file:
-        messages = read_po(file, abort_invalid=True)
-    forms = {}
-    for message in filter(lambda each: each.id, messages):
-        code, text = message.id if isinstance(message.id, str) else message.id[0], message.string or ""
-        forms[code] = (text,) if isinstance(text, str) else tuple(text)
-    return Catalogue(forms, gettext.c2py(messages.plural_expr))
+    """Each string is on one line. Babel would take longer to read a catalogue than `status` takes for all its work."""
+    text = (Path(__file__).parent / "locales" / f"{language}.po").read_text(encoding="utf-8")
+    entries = (
+        (code, *(line.partition(" ")[2] for line in forms.splitlines())) for code, forms in _PO_ENTRY.findall(text)
+    )
+    # Their strings are quoted as JSON's are.
+    strings = json.loads("[[" + "],[".join(map(",".join, entries)) + "]]")
+    return Catalogue({code: tuple(forms) for code, *forms in strings})

@@ -39,13 +39,13 @@ _UNIQUE = {"id": "each cluster needs an id of its own"} | {
 
 
 def _joined(name: str, *models: type[Cluster]) -> type[Cluster]:
-    """The validators of the last run first. A model that is used only here has `defer_build`, for a faster start."""
+    """The validators of the last run first."""
     bases = [each for each in dict.fromkeys(models) if not any(each in other.__mro__[1:] for other in models)]
     secret_keys = tuple(dict.fromkeys(key for each in bases for key in each.secret_keys))
-    return type(name, tuple(bases), {"secret_keys": secret_keys, "__module__": __name__}, defer_build=False)
+    return type(name, tuple(bases), {"secret_keys": secret_keys, "__module__": __name__})
 
 
-class _OfInstalledPlugins(Cluster, defer_build=True):
+class _OfInstalledPlugins(Cluster):
     """Its source and its targets are installed ones."""
 
     source: Annotated[str, ANY_CASE, one_of(SOURCES.names), Effect.RESNAPSHOT, MustAgree] = _USUAL_SOURCE

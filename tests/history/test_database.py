@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import select, text
+from sqlalchemy import inspect, select, text
 
-from bcs_sync.database.connection import LAST_STEP, identity, insert, transaction
+from bcs_sync.database.connection import FORMAT_VERSION, LAST_STEP, connected, identity, insert, transaction
+from bcs_sync.database.migrations import upgrade
 from bcs_sync.database.spec import DatabaseUnavailable, NoDatabaseYet
-from bcs_sync.database.tables import memories, metadata
+from bcs_sync.database.tables import database_format, memories, metadata
 from bcs_sync.errors import SettingsError
 from bcs_sync.local.servers import free_port
 from bcs_sync.settings.loading import load_settings
@@ -32,11 +33,22 @@ def run(database, statement, **options):
         connection.execute(text(statement))
 
 
-def test_the_migrations_give_todays_tables(database):
+@pytest.mark.parametrize("first_step", [None, "2"], ids=["a new database", "the first release's"])
+def test_every_database_gets_todays_tables(database, first_step):
+    if first_step:
+        with connected(database.database, False, 30) as connection:
+            upgrade(connection, first_step)
     with transaction(database.database) as connection:
+        assert connection.scalar(select(database_format.c.version)) == FORMAT_VERSION
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == str(LAST_STEP)
+
+
+def test_a_new_database_has_the_partial_indexes(database):
+    with transaction(database.database) as connection:
+        [index] = [each for each in inspect(connection).get_indexes("spans") if each["name"] == "spans_by_ip"]
+        assert "ip <> ''" in str(index["dialect_options"][f"{connection.dialect.name}_where"])
 
 
 def test_writers_that_start_at_once_share_one_database(database):

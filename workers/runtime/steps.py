@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib import import_module
 from typing import Any
 
@@ -15,7 +15,9 @@ from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.ledger import clock
 from bcs_sync.logs import LogOnce, describe_fault
+from bcs_sync.model.findings import text_of
 from workers import shared
+from workers.beat import TICK_SECONDS, Beat
 
 _log_once = LogOnce(logging.getLogger(__name__))
 
@@ -74,6 +76,22 @@ class ControlStep(bootsteps.StartStopStep):  # type: ignore[misc]
         if self._thread:
             self._stopped.set()
             self._thread.join(_LAST_ROUND_SECONDS)
+
+
+class BeatStep(ControlStep):
+    """For `worker --beat`. Celery 5.7's own embedded beat is a process, and sets up signals and logging anew."""
+
+    def _repeat(self) -> None:
+        with closing(Beat()) as beat:
+            while not self._stopped.is_set():
+                try:
+                    beat.tick()
+                    _log_once.clear("beat")
+                except Exception as fault:
+                    _log_once.report(
+                        "beat", str(text_of(fault) if isinstance(fault, SyncError) else describe_fault(fault))
+                    )
+                self._stopped.wait(TICK_SECONDS)
 
 
 class RecorderStep(ControlStep):

@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bcs_sync.settings.live import catch_hangups, live_settings
-from bcs_sync.settings.loading import CONFIG_VARIABLE, load_settings, require_work
-from bcs_sync.settings.whole import Settings
-
 if TYPE_CHECKING:
     from bcs_sync.fleet.resolving import Fleet
     from bcs_sync.report.scope import Scope
+    from bcs_sync.settings.whole import Settings
 
 Config = Annotated[
     Path | None,
@@ -39,10 +36,14 @@ def examples(*lines: str) -> str:
 def use_config(config: Path | None) -> None:
     # Through the environment it also reaches Celery's app and the roles that `up` starts.
     if config:
+        from bcs_sync.settings.loading import CONFIG_VARIABLE
+
         os.environ[CONFIG_VARIABLE] = str(config)
 
 
-def settings(config: Path | None) -> Settings:
+def settings(config: Path | None) -> "Settings":
+    from bcs_sync.settings.loading import load_settings, require_work
+
     use_config(config)
     return require_work(load_settings())
 
@@ -50,6 +51,7 @@ def settings(config: Path | None) -> Settings:
 def any_fleet(config: Path | None) -> "Fleet":
     """Also one whose last cluster has gone."""
     from bcs_sync.fleet.resolving import resolve
+    from bcs_sync.settings.loading import load_settings
 
     use_config(config)
     return resolve(load_settings())
@@ -62,8 +64,11 @@ def scope(config: Path | None, cluster: str | None, target: str | None = None) -
     return Scope(resolve(settings(config)), cluster, target)
 
 
-def role_settings(config: Path | None) -> Settings:
+def role_settings(config: Path | None) -> "Settings":
     """For a process that runs on, and follows them. Call it before the slow imports, since it catches SIGHUP."""
+    from bcs_sync.settings.live import catch_hangups, live_settings
+    from bcs_sync.settings.loading import require_work
+
     catch_hangups()
     use_config(config)
     return require_work(live_settings().current)

@@ -9,8 +9,6 @@ import typer
 from bcs_sync import logs
 from bcs_sync.cli.commands.common import Cluster, Config, Json, examples, role_scope, role_settings, settings
 from bcs_sync.errors import SettingsError, SyncError
-from bcs_sync.settings.last_good import last_good_settings
-from bcs_sync.settings.live import live_settings
 
 app = typer.Typer()
 _command = partial(app.command, rich_help_panel="One role")
@@ -22,6 +20,7 @@ def _watch(config: Config = None, cluster: Cluster = None) -> None:
     scope = role_scope(config, cluster)
     from bcs_sync.fleet.reloading import Reloader
     from bcs_sync.local.supervisor import stop_on_signal
+    from bcs_sync.settings.live import live_settings
     from watcher.service import watch
 
     logs.configure("watch", scope.settings.log_format)
@@ -39,12 +38,13 @@ def _worker(
     ] = None,
     shards: Annotated[str | None, typer.Option(metavar="LIST", help="Only these shards, as in 0-3,6.")] = None,
     no_control: Annotated[bool, typer.Option("--no-control", help="Every pool but control.")] = False,
+    beats: Annotated[bool, typer.Option("--beat", help="Let the control pool do beat's work too.")] = False,
 ) -> None:
     """Write to the targets and reconcile them. Runs every pool unless narrowed."""
     loaded = role_settings(config)
     from bcs_sync.cli.roles.celery import worker
 
-    worker(loaded, target, shards, with_control=not no_control)
+    worker(loaded, target, shards, with_control=not no_control, beats=beats)
 
 
 @_command("beat", epilog=examples("beat"))
@@ -89,6 +89,7 @@ def _store(config: Config = None) -> None:
 def _alive(config: Config = None, as_json: Json = False) -> None:
     """Exit 0 unless a role that shares this liveness_dir hangs. For a container's health check."""
     from bcs_sync.cli.alive import alive
+    from bcs_sync.settings.last_good import last_good_settings
 
     try:
         loaded = settings(config)

@@ -2,7 +2,12 @@
 
 import os
 import re
+import sys
+import threading
+from contextlib import suppress
 from functools import partial
+
+from celery import signals
 
 from bcs_sync import logs
 from bcs_sync.errors import SyncError
@@ -16,15 +21,18 @@ from bcs_sync.settings.whole import Settings
 from workers.beat import Scheduler
 from workers.celery import app
 from workers.runtime.command import configure_logging
+from workers.runtime.steps import BeatStep
 
 
-def worker(settings: Settings, pool: str | None, shards: str | None, *, with_control: bool = True) -> None:
+def worker(settings: Settings, pool: str | None, shards: str | None, *, with_control: bool, beats: bool) -> None:
+    if beats and not (with_control and (pool or task_names.CONTROL).strip().lower() == task_names.CONTROL):
+        raise SyncError("--beat needs the control pool; beside any other, run `bcs-sync beat`")
     if pool is not None and not with_control:
         raise SyncError("--target already names the one pool to run, so leave out --no-control")
     numbers = _parse_shards(shards, settings.shards) if shards is not None else range(settings.shards)
     _ = settings.redis_servers.broker  # fails here, once, rather than in every pool
     if pool is None:
-        _supervise_pools(settings, shards, with_control=with_control)
+        _supervise_pools(settings, shards, with_control=with_control, beats=beats)
         return
     pool = pool.strip().lower().replace(AUTOSCALER, task_names.AUTOSCALE)
     awaited = settings.target_names if settings.include else []  # their clusters may yet come
@@ -36,7 +44,9 @@ def worker(settings: Settings, pool: str | None, shards: str | None, *, with_con
         else [task_names.shard_queue(pool, number) for number in numbers]
     )
     if pool == task_names.CONTROL:
-        os.nice(5)  # on a busy machine, changes come before plans
+        _lower_priority_after_first_task()
+    if beats:
+        app.steps["worker"].add(BeatStep)
     configure_logging(app, pool, settings.log_format)
     worker = app.Worker(
         hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",
@@ -49,18 +59,32 @@ def worker(settings: Settings, pool: str | None, shards: str | None, *, with_con
     raise SystemExit(worker.exitcode)
 
 
+def _lower_priority_after_first_task() -> None:
+    """On a busy machine, changes come before plans. But the first writes wait for the first plan."""
+    priority = os.getpriority(os.PRIO_PROCESS, 0) + 5
+
+    def lower(**_: object) -> None:
+        signals.task_postrun.disconnect(lower)
+        # On Linux each thread has a priority, which it passes on to those that it starts.
+        for thread in [each.native_id or 0 for each in threading.enumerate()] if sys.platform == "linux" else [0]:
+            with suppress(OSError):  # it has ended, or is lower already
+                os.setpriority(os.PRIO_PROCESS, thread, priority)
+
+    signals.task_postrun.connect(lower, weak=False)
+
+
 def beat(settings: Settings) -> None:
     configure_logging(app, "beat", settings.log_format)
     # Celery would import it only after it handles signals, and its handler fails on a half-imported module.
     app.Beat(scheduler=Scheduler, quiet=True, socket_timeout=None).run()
 
 
-def _supervise_pools(settings: Settings, shards: str | None, *, with_control: bool) -> None:
+def _supervise_pools(settings: Settings, shards: str | None, *, with_control: bool, beats: bool) -> None:
     logs.configure("worker", settings.log_format)
     stop = stop_on_signal()
     with Supervisor(forks=True) as supervisor:
         narrowing = ["--shards", shards] if shards else []
-        wanted = partial(pool_roles, options=narrowing, with_control=with_control)
+        wanted = partial(pool_roles, options=narrowing, with_control=with_control, beats=beats)
         roles = Roles(supervisor, "worker", Scope(resolve(settings)), wanted)
         while not stop.wait(0.2):
             roles.tend()

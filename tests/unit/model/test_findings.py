@@ -1,10 +1,20 @@
-import subprocess
-import sys
+from importlib.resources import files
 
 import pytest
+from babel.messages.pofile import read_po
 
 from bcs_sync.errors import SyncError
-from bcs_sync.model.findings import Finding, dump_text, load_text, redacted, text_of, worded
+from bcs_sync.model.findings import (
+    CHINESE,
+    ENGLISH,
+    Finding,
+    catalogue,
+    dump_text,
+    load_text,
+    redacted,
+    text_of,
+    worded,
+)
 
 PAUSE = Finding("paused.changes-wait", "C", "cmdb", age=300, count=1)
 
@@ -57,6 +67,11 @@ def test_json_has_the_sentences_and_their_findings():
     }
 
 
-def test_no_role_or_command_reads_a_catalogue_as_it_starts():
-    program = "import sys, bcs_sync.cli.status, watcher.service, workers.sync.run; print('babel' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+@pytest.mark.parametrize("language", [ENGLISH, CHINESE])
+def test_a_catalogue_is_read_as_babel_reads_it(language):
+    with (files("bcs_sync.model") / f"locales/{language}.po").open("rb") as file:
+        messages = [each for each in read_po(file, abort_invalid=True) if each.id]
+    assert catalogue(language).forms == {
+        (each.id[0] if each.pluralizable else each.id): (each.string if each.pluralizable else (each.string,))
+        for each in messages
+    }
