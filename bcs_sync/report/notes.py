@@ -10,7 +10,6 @@ from bcs_sync.model.findings import Finding, Text
 from bcs_sync.model.objects import Coverage
 from bcs_sync.report import agreement, recording
 from bcs_sync.report.expiring import expiring_in
-from bcs_sync.report.gateway_load import gateway_warnings
 from bcs_sync.report.health import MAX_LAG_SECONDS, REPAIRS_THAT_SHOW_ANOTHER_WRITER, pause_of, rewrites_of
 from bcs_sync.report.observe import ClusterState, Observation
 from bcs_sync.report.scope import Scope
@@ -20,18 +19,25 @@ _RECENT_SECONDS = 600
 
 
 def notes(seen: Observation) -> list[Text]:
-    coverages = {each.cluster.id: each.source.coverage for each in seen.clusters}
     return [
         *credential_notes(seen),
         *settings_notes(seen),
         *_source_notes(seen),
-        *gateway_warnings(seen.scope.fleet, coverages, seen.processes),
+        *_gateway_notes(seen),
         *(Finding("autoscaler-paused", cluster) for cluster, state in seen.scaling.items() if state.paused),
         *(note for each in seen.clusters for name in each.targets for note in _target_notes(seen, each, name)),
         *agreement.notes(seen),
         *recording.notes(seen),
         *([Finding("nobody-notifies")] if seen.scope.settings.notify.urls and seen.receiver_problems is None else []),
     ]
+
+
+def _gateway_notes(seen: Observation) -> Iterator[Finding]:
+    if any(getattr(each.cluster, "gateway", None) for each in seen.scope.fleet.readers.values()):
+        from bcs_sync.report.gateway_load import gateway_warnings  # noqa: PLC0415  (it loads the source, and libcurl)
+
+        coverages = {each.cluster.id: each.source.coverage for each in seen.clusters}
+        yield from gateway_warnings(seen.scope.fleet, coverages, seen.processes)
 
 
 def credential_notes(seen: Observation) -> list[Text]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from bcs_sync.api import Cluster
@@ -51,7 +50,7 @@ class Observation:
 def naming_redis_errors(servers: RedisServers) -> Iterator[None]:
     try:
         yield
-    except (RedisError, OperationalError) as error:
+    except RedisError as error:
         raise SyncError(redis_client.describe_error(servers, error)) from None
 
 

@@ -89,7 +89,7 @@ def test_even_a_killed_up_leaves_no_process(fleet):
     fleet.settings["redis"] = None
     fleet.add_cluster()
     up = fleet.start("up")
-    becomes(lambda: len(children(up)), 7)
+    becomes(lambda: len(children(up)), 6)
     processes = children(up)
     up.kill()
     becomes(lambda: [process for process in processes if is_alive(process)], [])

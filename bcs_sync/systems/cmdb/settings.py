@@ -134,7 +134,7 @@ class Business(Table):
     projects: Annotated[list[str], LIST] = []
 
 
-class CmdbCluster(KubernetesCluster, defer_build=True):
+class CmdbCluster(KubernetesCluster):
     cloud_id: Annotated[Annotated[Whole, Field(ge=0)] | None, Effect.RESNAPSHOT, MustAgree] = None
     businesses: Annotated[list[Business], Effect.RESNAPSHOT, MustAgree] = []
     # A plain table, because a provider's listing completes it as it is.

@@ -67,7 +67,7 @@ _Selectors = Annotated[
 ]
 
 
-class SelectingCluster(Cluster, defer_build=True):
+class SelectingCluster(Cluster):
     kinds: Annotated[Annotated[_Kinds, Field(min_length=1)] | None, Effect.RESNAPSHOT, MustAgree] = None
     extra_kinds: Annotated[_Kinds, Effect.RESNAPSHOT, MustAgree] = []
     exclude_kinds: Annotated[_Kinds, Effect.RESNAPSHOT, MustAgree] = []

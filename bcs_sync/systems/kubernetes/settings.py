@@ -84,7 +84,7 @@ def _checked_uid(text: str) -> str:
         raise ValueError("expected the uid that `kubectl get namespace kube-system -o yaml` shows") from None
 
 
-class KubernetesCluster(SelectingCluster, defer_build=False):
+class KubernetesCluster(SelectingCluster):
     kubeconfig: Annotated[LocalPath | None, Effect.RESNAPSHOT] = None
     context: Annotated[str | None, Effect.RESNAPSHOT] = None
     cluster_uid: Annotated[Annotated[str, AfterValidator(_checked_uid)] | None, Effect.RESNAPSHOT, MustAgree] = None

@@ -25,7 +25,7 @@ class Storage(TokenTable):
     list_interval: Annotated[Number, Field(ge=1, le=60), Effect.REOPEN] = 50
 
 
-class StoredCluster(KubernetesCluster, defer_build=True):
+class StoredCluster(KubernetesCluster):
     """One that may be read from storage."""
 
     # They concern an API server, so [defaults] does not give them to such a cluster.
