@@ -11,6 +11,8 @@ from tempfile import TemporaryDirectory
 from benchmarks.kubernetes import scenarios
 from benchmarks.kubernetes.cluster import running_cluster
 from benchmarks.kubernetes.cmdb import cmdb
+from benchmarks.kubernetes.floor import floor
+from benchmarks.kubernetes.million import million
 from benchmarks.kubernetes.recovery import recovery
 from benchmarks.rig import clean_environment
 
@@ -23,6 +25,8 @@ SCENARIOS = {
         scenarios.config_maps,
         recovery,
         cmdb,
+        million,
+        floor,
         scenarios.changes,
         scenarios.large,
     )
@@ -33,6 +37,12 @@ _ROW = "{:58}{:>9}{:>10}{:>7}{:>15}  {}"
 def median_of(runs):
     upstream = None if runs[0].upstream is None else statistics.median(each.upstream for each in runs)
     return runs[0]._replace(ours=statistics.median(each.ours for each in runs), upstream=upstream)
+
+
+def medians(scenario, bench, runs):
+    """A long scenario yields its figures one by one, and those of the last run are shown as they come."""
+    earlier = [list(scenario(bench)) for _ in range(runs - 1)]
+    return map(median_of, zip(*earlier, scenario(bench), strict=True))
 
 
 def show(figure):
@@ -69,10 +79,10 @@ def main():
         title = f"{os.cpu_count()} cores, pods of {own.pod_bytes / 1000:.1f} kB, medians of {arguments.runs} run(s)"
         print(_ROW.format(title, "ours", "upstream", "ratio", "at most", ""), flush=True)
         missed = [
-            show(median_of(runs))
+            show(figure)
             for name, scenario in SCENARIOS.items()
             if name in arguments.only
-            for runs in zip(*(scenario(bench) for _ in range(arguments.runs)), strict=True)
+            for figure in medians(scenario, bench, arguments.runs)
         ]
     sys.exit(any(missed))
 
