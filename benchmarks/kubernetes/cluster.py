@@ -37,6 +37,13 @@ class _ApiServer(k8s.ApiServer):
         yield
         self._process.send_signal(signal.SIGCONT)
 
+    def stream(self, path):
+        return self._session.get(self.url + path, stream=True, timeout=120)
+
+    def cpu_seconds(self):
+        """Its own and etcd's."""
+        return sum(sum(psutil.Process(each._process.pid).cpu_times()[:2]) for each in (self, self.etcd))
+
     def bytes_sent(self):
         """All that its process has written, to etcd too."""
         return psutil.Process(self._process.pid).io_counters().write_chars

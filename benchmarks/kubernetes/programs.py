@@ -11,7 +11,7 @@ from benchmarks.rig import Program, Up
 from tests.support.waiting import eventually
 
 
-def _cluster_id(number):
+def cluster_id(number):
     return f"BCS-K8S-{40001 + number}"
 
 
@@ -20,10 +20,10 @@ def _new_folder(parent):
     return folder
 
 
-def ours(folder, kubeconfigs, storage, *, usual_kinds=False):
+def ours(folder, kubeconfigs, storage, *, usual_kinds=False, **options):
     kinds = {} if usual_kinds else {"kinds": list(KUBERNETES_KINDS)}
-    clusters = [{"id": _cluster_id(n), "kubeconfig": each, **kinds} for n, each in enumerate(kubeconfigs)]
-    return Up(_new_folder(folder), storage=storage, clusters=clusters)
+    clusters = [{"id": cluster_id(n), "kubeconfig": each, **kinds} for n, each in enumerate(kubeconfigs)]
+    return Up(_new_folder(folder), storage=storage, clusters=clusters, **options)
 
 
 class Upstream(ExitStack):
@@ -33,7 +33,7 @@ class Upstream(ExitStack):
         super().__init__()
         self._name = binary.name
         self._programs = [
-            _bcs_k8s_watch(binary, _new_folder(folder), _cluster_id(number), kubeconfig, storage)
+            _bcs_k8s_watch(binary, _new_folder(folder), cluster_id(number), kubeconfig, storage)
             for number, kubeconfig in enumerate(kubeconfigs)
         ]
 
@@ -55,7 +55,7 @@ class Upstream(ExitStack):
         return sum(each.memory() for each in self._programs)
 
 
-def _bcs_k8s_watch(binary, folder, cluster_id, kubeconfig, storage):
+def _bcs_k8s_watch(binary, folder, cluster, kubeconfig, storage):
     kinds = defaultdict(list)
     for kind, group in KUBERNETES_KINDS.items():
         kinds[f"{group}/v1".lstrip("/")].append(kind)
@@ -65,7 +65,7 @@ def _bcs_k8s_watch(binary, folder, cluster_id, kubeconfig, storage):
         "crdVersionSupport": "v1",
     }
     settings = {
-        "default": {"clusterID": cluster_id},
+        "default": {"clusterID": cluster},
         "bcs": {"custom-storage-endpoints": storage.url, "podQueueNum": 30, "writerQueueLen": 10240},
         "k8s": {"kubeconfig": kubeconfig},
         "watch_resource": {"disable_netservice": True, "disable_crd": True},

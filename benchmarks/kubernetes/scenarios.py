@@ -164,14 +164,14 @@ def changes(bench):
             )
 
     aims = {
-        f"{count:,} pods: start until stored (s)": 0.8,
+        f"{count:,} pods: start until stored (s)": 0.33,
         "  CPU from the start until at rest (s)": None,
-        "  all change at once (s)": 0.8,
-        "  CPU for that (s)": 0.8,
+        "  all change at once (s)": 0.33,
+        "  CPU for that (s)": 0.3,
         f"  {few:,} change ten times in 5 s, at 400 writes/s (s)": 0.4,
         f"  {some:,} change, storage answering after 500 ms (s)": 0.5,
         "  delay of one change (ms)": 3.0,
-        "  memory at the end (MB)": 1.0,
+        "  memory at the end (MB)": 0.25,
     }
     return _compared(aims, *map(measure, bench.programs()))
 
