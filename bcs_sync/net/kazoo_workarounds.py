@@ -6,19 +6,23 @@ old position for ever, which that refuses. So a client that was away is replaced
 
 import select
 import socket
+import ssl
 import threading
-from collections.abc import Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from kazoo.client import KazooClient
 from kazoo.exceptions import KazooException
 from kazoo.handlers.threading import KazooTimeoutError, SequentialThreadingHandler
+from kazoo.protocol.connection import CLOSE_RESPONSE
+from kazoo.protocol.serialization import int_struct
+from kazoo.protocol.states import KeeperState
 
 # Its timeout is not among its own exceptions.
 KAZOO_ERRORS = (KazooException, KazooTimeoutError)
-# It has no limit on calls in flight, and blocks its caller at about 278 unsent ones.
-MAX_CALLS_IN_FLIGHT = 200
 _READ_AHEAD_BYTES = 1 << 16
 
 
@@ -40,6 +44,53 @@ class Client(KazooClient):  # type: ignore[misc]
     def has_socket(self) -> bool:
         """Whether a server has taken the connection, though it may not have answered yet."""
         return bool((wire := self._connection._socket) and wire.fileno() >= 0)
+
+
+class PipeliningClient(Client):
+    """kazoo connects, logs in and keeps the session alive. The caller sends and gets packets, many at a time.
+
+    kazoo's own calls cost 40 µs each: for a result object, a hand-over between threads and a register of watches.
+    They must not be used on this client.
+    """
+
+    def __init__(self, hosts: str, *, on_packets: Callable[[list[bytes]], None], **options: Any) -> None:
+        super().__init__(hosts, **options)
+        self.gather_seconds = 0.0  # how long packets pile up before they are read
+        self.was_login_refused = False
+        self._on_packets = on_packets
+        self._unsent: deque[bytes] = deque()
+        connection = self._connection
+        self._send_own_request = connection._send_request
+        connection._send_request, connection._read_socket = self._send_request, self._read_socket
+
+    def send(self, packets: bytes) -> None:
+        """Each begins with its length."""
+        self._unsent.append(packets)
+        self._connection._write_sock.send(b"\0")
+
+    def _send_request(self, read_timeout: float, write_timeout: float) -> None:
+        if not self._unsent:
+            self._send_own_request(read_timeout, write_timeout)
+            return
+        self._connection._read_sock.recv(1)
+        self._connection._socket.send(self._unsent.popleft())
+        self._connection._socket.flush(write_timeout)
+
+    def _read_socket(self, timeout: float) -> int | None:
+        connection = self._connection
+        if self.gather_seconds:
+            time.sleep(self.gather_seconds)
+        [length] = int_struct.unpack(connection._read(int_struct.size, timeout))
+        packets = [connection._read(length, timeout), *connection._socket.whole_packets()]
+        connection.ping_outstanding.clear()
+        self._on_packets(packets)
+        # The only call that kazoo itself waits for is the one that ends the session.
+        [xid] = int_struct.unpack_from(packets[-1])
+        return CLOSE_RESPONSE if self._pending and self._pending[0][-1] == xid else None
+
+    def _session_callback(self, state: str) -> None:
+        self.was_login_refused |= state == KeeperState.AUTH_FAILED  # listeners only hear that the session is lost
+        super()._session_callback(state)
 
 
 def stop_client(client: Any) -> None:
@@ -69,6 +120,21 @@ class _BufferedSocket:
         chunk = bytes(self._received[:size])
         del self._received[:size]
         return chunk
+
+    def whole_packets(self) -> list[bytes]:
+        """All that have arrived, without their lengths. It does not wait."""
+        with suppress(BlockingIOError, ssl.SSLWantReadError):
+            while chunk := self._raw.recv(_READ_AHEAD_BYTES):
+                self._received += chunk
+        packets, taken, size = [], 0, len(self._received)
+        with memoryview(self._received) as received:
+            while (start := taken + int_struct.size) <= size:
+                if (end := start + int_struct.unpack_from(received, taken)[0]) > size or end <= start:
+                    break
+                packets.append(received[start:end].tobytes())
+                taken = end
+        del self._received[:taken]
+        return packets
 
     def send(self, data: bytes) -> int:
         self._unsent += data

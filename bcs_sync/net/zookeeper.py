@@ -37,9 +37,9 @@ class Ensemble(NamedTuple):
             return Finding("zookeeper-trouble", hosts=self.hosts, error=trouble)
         return Finding("zookeeper-silent", hosts=self.hosts)
 
-    def start_client(self, on_state: Callable[[str], None]) -> Any:
+    def start_client(self, on_state: Callable[[str], None], make: Callable[..., Client] = Client) -> Any:
         """Returns at once, and connects in the background."""
-        client = Client(
+        client = make(
             self.hosts,
             handler=InlineHandler(),
             timeout=SESSION_SECONDS,

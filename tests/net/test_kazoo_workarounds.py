@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from bcs_sync.net.kazoo_workarounds import MAX_CALLS_IN_FLIGHT, stop_client
+from bcs_sync.net.kazoo_workarounds import stop_client
 from bcs_sync.net.zookeeper import Ensemble
 from tests.support.waiting import eventually
 
@@ -25,7 +25,7 @@ def test_nodes_larger_than_the_buffers_are_written_and_read_whole(client):
 
 
 def test_replies_that_arrive_together_each_reach_their_caller(client):
-    paths = [f"/small-{secrets.token_hex(8)}" for _ in range(MAX_CALLS_IN_FLIGHT)]
+    paths = [f"/small-{secrets.token_hex(8)}" for _ in range(200)]
     for path in paths:
         client.create_async(path, path.encode(), ephemeral=True)
     reads = [client.get_async(path) for path in paths]

@@ -9,23 +9,25 @@ lanes, so that a snapshot never delays a live change.
 """
 
 from collections.abc import Callable, Collection, Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from itertools import islice
+from typing import Any
 
 from bcs_sync.model.findings import Finding
 from bcs_sync.model.keys import Key, make_key
 from bcs_sync.model.objects import Change, Coverage, unreadable, within_limit
-from bcs_sync.net.kazoo_workarounds import MAX_CALLS_IN_FLIGHT
 from bcs_sync.net.zookeeper import Ensemble
-from bcs_sync.systems.mesos.connection import Ask, Denial, Fired, TreeConnection, TreeReply
+from bcs_sync.systems.mesos.connection import Ask, Denial, Event, Read, TreeConnection
 
 _FORBIDDEN = unreadable(Finding("object-forbidden"))
+# In each lane. A server slows all its clients down once it has a thousand requests to answer.
+_READS_IN_FLIGHT = 400
 
 # Given the steps from the root to a node, and the names of its children: those that are to be followed.
 Choice = Callable[[list[str], list[str]], list[str]]
 
 
-class _Lane(Enum):
+class _Lane(IntEnum):
     LIVE = auto()
     SNAPSHOT = auto()
 
@@ -40,7 +42,7 @@ class SchedulerTree:
         self._kinds = kinds
         self._branches = {self._branch_of(kind) for kind in kinds}
         # Ordered sets: a read that is wanted twice waits once.
-        self._wanted: dict[_Lane, dict[tuple[Ask, str], None]] = {lane: {} for lane in _Lane}
+        self._wanted: dict[_Lane, dict[Read, None]] = {lane: {} for lane in _Lane}
         self._in_flight = dict.fromkeys(_Lane, 0)
         # A node is followed only while its parent's entry names it.
         self._children: dict[str, set[str]] = {}
@@ -60,14 +62,12 @@ class SchedulerTree:
     def poll(self, timeout: float) -> tuple[list[Change], Coverage | None]:
         self._send()
         self.gone_unread = []
-        for news in self._connection.receive(timeout):
-            if isinstance(news, Fired):
-                self._want(_Lane.LIVE, news.ask, news.path)
-                if news.was_written and (key := self._key(news.path)):
-                    self._note_write(news.path, key)
+        for what, path, lane, value in self._connection.receive(timeout):
+            if isinstance(what, Event):
+                self._handle_event(what, path)
             else:
-                self._in_flight[news.tag] -= 1
-                self._handle(news)
+                self._in_flight[lane] -= 1
+                self._handle_reply(what, path, lane, value)
         self._send()
         changes, self._changes = self._changes, []
         return changes, self._new_coverage()
@@ -114,19 +114,27 @@ class SchedulerTree:
         if not self._connection.is_ready:
             return
         for lane, wanted in self._wanted.items():
-            for ask, path in list(islice(wanted, MAX_CALLS_IN_FLIGHT - self._in_flight[lane])):
-                del wanted[ask, path]
-                self._in_flight[lane] += 1
-                self._connection.ask(ask, path, lane)
+            if reads := list(islice(wanted, _READS_IN_FLIGHT - self._in_flight[lane])):
+                for read in reads:
+                    del wanted[read]
+                self._in_flight[lane] += len(reads)
+                self._connection.ask(reads, lane)
 
-    def _note_write(self, path: str, key: Key) -> None:
-        if self._is_followed(path):
-            self._unread.add(path)
-        else:  # the listing that lacks it has overtaken its watch
-            self.gone_unread.append(key)
+    def _handle_event(self, event: Event, path: str) -> None:
+        if path == self._root or event is Event.CREATED:
+            self._want(_Lane.LIVE, Ask.EXISTS, path)
+        elif event is Event.WRITTEN:
+            self._want(_Lane.LIVE, Ask.DATA, path)
+            if self._is_followed(path):
+                self._unread.add(path)
+            elif key := self._key(path):  # a listing that lacks it came first
+                self.gone_unread.append(key)
+        elif event is Event.DELETED:
+            self._want_node(_Lane.LIVE, path)  # it may be back already, and its parent's listing then looks the same
+        else:
+            self._want(_Lane.LIVE, Ask.CHILDREN, path)
 
-    def _handle(self, reply: TreeReply) -> None:
-        ask, path, lane, value = reply
+    def _handle_reply(self, ask: Ask, path: str, lane: _Lane, value: Any) -> None:
         if ask is Ask.SYNC:
             self._want(lane, Ask.EXISTS, self._root)
             for branch in self._branches:
