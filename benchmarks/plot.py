@@ -11,12 +11,12 @@ def _x(ratio):
 
 def plot_ratios(ratios, limits):
     bottom = 40 + _ROW * len(ratios)
-    shapes = [f'<text x="{_LEFT}" y="18">Our time over upstream\'s. Shorter is better; red marks the limit.</text>']
+    shapes = [f'<text x="{_LEFT}" y="18">Our figure over upstream\'s. Shorter is better; red marks the limit.</text>']
     for tick in (0.0001, 0.001, 0.01, 0.1, 1, 10):
         shapes.append(f'<path d="M{_x(tick)} 30V{bottom}" stroke="{"#333" if tick == 1 else "#ddd"}"/>')
         shapes.append(f'<text x="{_x(tick)}" y="{bottom + 16}" text-anchor="middle">{tick:g}</text>')
     for row, (name, ratio) in enumerate(ratios.items()):
-        top, limit = 40 + _ROW * row, limits[name][0]
+        top, limit = 40 + _ROW * row, limits[name]
         shapes.append(f'<text x="{_LEFT - 8}" y="{top + 13}" text-anchor="end">{name}</text>')
         shapes.append(f'<rect x="{_LEFT}" y="{top}" width="{_x(ratio) - _LEFT}" height="18" fill="#7fb2e5"/>')
         shapes.append(f'<path d="M{_x(limit)} {top - 3}v24" stroke="#c22" stroke-width="2"/>')

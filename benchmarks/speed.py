@@ -6,25 +6,34 @@ import json
 import statistics
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
+
+import psutil
 
 from bcs_sync.demo import samples
 from bcs_sync.local.servers import free_port
 from benchmarks.instant_storage import InstantStorage
 from benchmarks.plot import plot_ratios
-from benchmarks.rig import CLUSTER, Program, Up, changes, empty_cluster, fill, median_delay, rest, time_changes
+from benchmarks.rig import (
+    CLUSTER,
+    INSTANCES,
+    Program,
+    Up,
+    changes,
+    empty_cluster,
+    fill,
+    median_delay,
+    rest,
+    time_changes,
+)
 
-TASKGROUPS = 10_000
-REWRITES = "Writes when idle, and at a restart"
-# Our time over upstream's: at most, and the aim.
-RATIOS = {
-    "Process start until all is stored": (1.5, 0.8),
-    "All 10,000 change at once": (1.25, 0.8),
-    "2,000 change, storage answering after 500 ms": (1.0, 0.5),
-    "1,000 change ten times, at 400 writes/s": (0.4, 0.3),
-    "Delay of one taskgroup change": (4, 2),
-    "Delay of one service change": (0.01, 0.002),
-}
+START, BURST = "Process start until all is stored", "All change at once"
+SLOW, ROLLOUT = "2,000 change, storage answering after 500 ms", "1,000 change ten times, at 400 writes/s"
+TASKGROUP_DELAY, SERVICE_DELAY = "Delay of one taskgroup change", "Delay of one service change"
+MEMORY, REWRITES = "Memory at the end (MB)", "Writes when idle, and at a restart"
+# Our figure over upstream's, at most.
+LIMITS = {START: 0.5, BURST: 0.5, SLOW: 0.5, ROLLOUT: 0.4, TASKGROUP_DELAY: 4, SERVICE_DELAY: 0.01, MEMORY: 1.0}
 _markers = (f"marker {number};" for number in itertools.count())
 
 
@@ -60,67 +69,105 @@ def service_change(scheduler, storage):
     return storage.arrival() - started
 
 
-def measure(program, scheduler, storage, objects):
-    storage.expect(b"", objects)
-    started = time.perf_counter()
-    with program:
-        times = [storage.arrival() - started]
-        for delay, rate, scenario in (
-            (0, None, lambda: at_once(scheduler, storage, range(TASKGROUPS))),
-            (0.5, None, lambda: at_once(scheduler, storage, range(2000))),
-            (0, 400, lambda: ten_times(scheduler, storage)),
-            (0, None, lambda: median_delay(lambda n: at_once(scheduler, storage, [n * 97]), 60, pause=0.03)),
-        ):
-            rest(program)
-            storage.delay, storage.rate = delay, rate
-            times.append(scenario())
-        count, pause = (60, 0.03) if isinstance(program, Up) else (5, 2)
-        times.append(median_delay(lambda _: service_change(scheduler, storage), count, pause=pause))
-        figures = dict(zip(RATIOS, times, strict=True)) | {"Memory at the end (MB)": program.memory() / 1e6}
+def measure(program, scheduler, storage, objects, arguments):
+    def timed(name, what, scenario):
+        """No program can be quicker than the CPU that ZooKeeper and the storage take, shared among the cores."""
+        before = servers_cpu_seconds()
+        figures[name] = scenario()
+        figures[f"  CPU of ZooKeeper and storage for {what}"] = servers_cpu_seconds() - before
+
+    def start():
+        storage.expect(b"", objects)
+        started = time.perf_counter()
+        stack.enter_context(program)
+        return storage.arrival() - started
+
+    figures = {}
+    with ExitStack() as stack:
+        timed(START, "the start", start)
+        rest(program)
+        marker = next(_markers)
+        transactions, before = changes(scheduler, range(arguments.taskgroups), marker), program.cpu_seconds()
+        timed(BURST, "the burst", lambda: time_changes(storage, transactions, marker))
+        rest(program)
+        figures["  CPU of the program for the burst"] = program.cpu_seconds() - before
+        if not arguments.quick:
+            figures |= measure_the_rest(program, scheduler, storage)
+        figures[MEMORY] = program.memory() / 1e6
+        if arguments.quick or not isinstance(program, Up):
+            return figures
         writes = storage.writes
-        if isinstance(program, Up):
-            program.command("reconcile")
-    if isinstance(program, Up):
-        with program:
-            program.command("wait")
-        figures[REWRITES] = storage.writes - writes
-    return figures
+        program.command("reconcile")
+    with program:
+        program.command("wait")
+    return figures | {REWRITES: storage.writes - writes}
+
+
+def measure_the_rest(program, scheduler, storage):
+    figures = {}
+    for name, delay, rate, scenario in (
+        (SLOW, 0.5, None, lambda: at_once(scheduler, storage, range(2000))),
+        (ROLLOUT, 0, 400, lambda: ten_times(scheduler, storage)),
+        (
+            TASKGROUP_DELAY,
+            0,
+            None,
+            lambda: median_delay(lambda n: at_once(scheduler, storage, [n * 31]), 60, pause=0.03),
+        ),
+    ):
+        storage.delay, storage.rate = delay, rate
+        figures[name] = scenario()
+        rest(program)
+    count, pause = (60, 0.03) if isinstance(program, Up) else (5, 2)
+    return figures | {SERVICE_DELAY: median_delay(lambda _: service_change(scheduler, storage), count, pause=pause)}
+
+
+def servers_cpu_seconds():
+    """This process is the storage, and the scheduler too."""
+    [zookeeper] = [each for each in psutil.Process().children() if each.name() == "java"]
+    return time.process_time() + sum(zookeeper.cpu_times()[:2])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--upstream", type=Path, metavar="PATH", help="a bcs-mesos-watch 1.21.1 binary")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--taskgroups", type=int, default=10_000, help="at least 2,000, unless --quick")
+    parser.add_argument("--quick", action="store_true", help="only the start, the burst and the memory")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="an SVG of the ratios; needs --upstream")
     arguments = parser.parse_args()
     if arguments.upstream and "k8s" in arguments.upstream.name:
         parser.error(f"for bcs-k8s-watch, run `./scripts/benchmark kubernetes --upstream {arguments.upstream}`")
+    if arguments.taskgroups % INSTANCES or arguments.taskgroups < (INSTANCES if arguments.quick else 2000):
+        parser.error(f"--taskgroups must be a multiple of {INSTANCES}, and at least 2,000 without --quick")
     ours, theirs = [], []
     with empty_cluster() as (scheduler, zookeeper, folder):
-        objects = fill(scheduler, TASKGROUPS) + 1
+        objects = fill(scheduler, arguments.taskgroups) + 1
         scheduler.save("service/bench/app0", samples.companions("bench", "app0")["service"])
         # Or upstream's two registrations race to make it, and the loser waits for 3 s.
         scheduler.client.ensure_path(f"/bcs/services/endpoints/mesosdatawatch/{CLUSTER}")
         for _ in range(arguments.runs):
-            ours.append(measure(Up(folder, zookeeper, storage := InstantStorage()), scheduler, storage, objects))
+            with InstantStorage() as storage:
+                ours.append(measure(Up(folder, zookeeper, storage), scheduler, storage, objects, arguments))
             if arguments.upstream:
-                program = upstream(arguments.upstream, folder, zookeeper, storage := InstantStorage())
-                theirs.append(measure(program, scheduler, storage, objects))
+                with InstantStorage() as storage:
+                    program = upstream(arguments.upstream, folder, zookeeper, storage)
+                    theirs.append(measure(program, scheduler, storage, objects, arguments))
     ratios = print_table(ours, theirs)
     if arguments.plot and ratios:
-        arguments.plot.write_text(plot_ratios(ratios, RATIOS))
-    sys.exit(any(run[REWRITES] for run in ours) or any(ratio > RATIOS[name][0] for name, ratio in ratios.items()))
+        arguments.plot.write_text(plot_ratios(ratios, LIMITS))
+    sys.exit(any(run.get(REWRITES) for run in ours) or any(ratio > LIMITS[name] for name, ratio in ratios.items()))
 
 
 def print_table(ours, theirs):
     ratios, title = {}, f"Medians of {len(ours)} runs, in seconds"
-    print(f"{title:48}{'ours':>10}{'upstream':>10}{'ratio':>9}{'at most':>9}{'aim':>7}")
+    print(f"{title:48}{'ours':>10}{'upstream':>10}{'ratio':>9}{'at most':>9}")
     for name in ours[0]:
         medians = [statistics.median(run[name] for run in runs) for runs in (ours, theirs) if runs and name in runs[0]]
         line = f"{name:48}" + "".join(f"{each:10.4g}" for each in medians)
-        if theirs and name in RATIOS:
+        if theirs and name in LIMITS:
             ratio = ratios[name] = medians[0] / medians[1]
-            line += f"{ratio:9.3g}{RATIOS[name][0]:9}{RATIOS[name][1]:7}{'  MISSED' if ratio > RATIOS[name][0] else ''}"
+            line += f"{ratio:9.3g}{LIMITS[name]:9}{'  MISSED' if ratio > LIMITS[name] else ''}"
         print(line)
     return ratios
 
