@@ -86,10 +86,10 @@ def broken_off() -> NoAnswer:
 class Call(NamedTuple):
     method: str
     path: str
-    body: Any = None
+    body: Any = None  # bytes are JSON already
 
     def to(self, url: str) -> CurlRequest:
-        body = None if self.body is None else orjson.dumps(self.body)
+        body = self.body if self.body is None or isinstance(self.body, bytes) else orjson.dumps(self.body)
         return CurlRequest(self.method, _in_ascii(url) + self.path, body)
 
 
@@ -341,10 +341,13 @@ def _one_short_line(text: str) -> str:
 
 
 def envelope_in(content: bytes) -> dict[str, Any]:
-    with suppress(orjson.JSONDecodeError):
-        if isinstance(envelope := orjson.loads(content), dict):
-            return envelope
-    raise Malformed(Finding("expected-envelope"))
+    try:
+        envelope = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        envelope = None
+    if not isinstance(envelope, dict):
+        raise Malformed(Finding("expected-envelope"))
+    return envelope
 
 
 def _pause_asked_by(status: int, retry_after: str) -> float | None:

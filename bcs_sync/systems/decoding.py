@@ -134,6 +134,8 @@ def _parse(content: str | bytes) -> Any:
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
+        if "infinity" in error.msg:
+            raise ShapeError(Finding("number-out-of-range")) from None
         cause = too_deep(_MAX_NESTING) if "depth" in error.msg else Finding("invalid-json", position=error.pos)
         raise ShapeError(cause) from None
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, quote_from_bytes, urlencode
 
 from bcs_sync.api.cluster import Cluster
 from bcs_sync.api.errors import TargetError
@@ -66,19 +66,24 @@ class StorageClient:
         record: Record | None = self._read(self._path(kind, namespace, name), _record_if_any)
         return record
 
-    def write_all(self, records: Mapping[Key, Any], gate: WriteGate, *, watch_copy: bool) -> dict[Key, WriteResult]:
-        """None deletes. Gives a result for each write that was begun."""
+    def write_all(
+        self, bodies: Mapping[Key, bytes | None], gate: WriteGate, *, watch_copy: bool
+    ) -> dict[Key, WriteResult]:
+        """Each body is JSON, and None deletes. Gives a result for each write that was begun."""
         calls, results = {}, {}
-        for key, data in records.items():
+        for key, body in bodies.items():
             try:
-                path = self._path(*split_key(key), watch_copy=watch_copy)
-                calls[key] = Call("DELETE", path) if data is None else Call("PUT", path, {"data": data})
+                kind, namespace, name = split_key(key)
+                path = self._path(kind, namespace, name, watch_copy=watch_copy)
+                calls[key] = Call("DELETE", path) if body is None else Call("PUT", path, b'{"data":%b}' % body)
             except TargetError as error:
                 results[key] = WriteResult(error)
         results |= self.servers.write_all(calls, gate, unwrap=data_of)
         # Release 1.16 also fails the deletion of a record that is already gone.
         failed_deletions = {
-            key: each for key, each in results.items() if getattr(each.error, "code", 0) == _DELETE_FAILED
+            key: each
+            for key, each in results.items()
+            if each.error and getattr(each.error, "code", 0) == _DELETE_FAILED
         }
         for key, result in () if watch_copy else gate.admit(failed_deletions):
             with suppress(TargetError):
@@ -152,14 +157,21 @@ class StorageClient:
         return f"{family}/clusters/{self._cluster}/{quote(kind, safe='')}?limit={limit}&offset={offset}"
 
     def _path(self, kind: str, namespace: str, name: str, *, watch_copy: bool = False) -> str:
-        # On the route without a namespace, a deletion would remove the name from all of them.
-        if not (can_address(name) and (can_address(namespace) if namespace else may_lack_namespace(kind))):
+        if not can_address(name):
             raise TargetError(Finding("no-storage-address"))
-        if not namespace:
-            family, scope = "dynamic/cluster_resources", ""
-        else:
-            family, scope = "watch" if watch_copy else "dynamic/namespace_resources", f"/namespaces/{quote(namespace)}"
-        return f"{self._base}/{self._environment}/{family}/clusters/{self._cluster}{scope}/{kind}/{quote(name)}"
+        folder = _folder(self._cluster, kind, namespace, watch_copy)
+        return f"{self._base}/{self._environment}/{folder}/{quote_from_bytes(name.encode())}"
+
+
+@lru_cache(maxsize=1024)
+def _folder(cluster: str, kind: str, namespace: str, watch_copy: bool) -> str:
+    # On the route without a namespace, a deletion would remove the name from all of them.
+    if not (can_address(namespace) if namespace else may_lack_namespace(kind)):
+        raise TargetError(Finding("no-storage-address"))
+    if not namespace:
+        return f"dynamic/cluster_resources/clusters/{cluster}/{kind}"
+    family = "watch" if watch_copy else "dynamic/namespace_resources"
+    return f"{family}/clusters/{cluster}/namespaces/{quote(namespace)}/{kind}"
 
 
 def _record_if_any(envelope: dict[str, Any]) -> Record | None:

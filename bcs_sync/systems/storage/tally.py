@@ -1,8 +1,10 @@
 """Counts writes to storage under bcs-mesos-watch's label values. Names are words joined by spaces."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 
+from bcs_sync.api.target import Outcomes, Write
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.net.http import WriteResult
 from bcs_sync.systems.mesos.settings import IP_POOL_KINDS
@@ -21,19 +23,34 @@ class Tally:
     def __init__(self) -> None:
         self.counts: defaultdict[str, float] = defaultdict(float)
 
-    def sync(self, kind: str, action: str, *, failed: bool) -> None:
+    def syncs(self, writes: Iterable[Write], outcomes: Outcomes) -> None:
         """Counts "sync <datatype> <action> <status>"."""
-        self.counts[f"sync {_datatype(kind)} {action} {_STATUSES[failed]}"] += 1
+        alike = Counter(
+            (kind_of(address), "Delete" if not record else "Update" if exists else "Add", outcomes[address] is not None)
+            for address, record, exists, _ in writes
+            if address in outcomes
+        )
+        for (kind, action, failed), count in alike.items():
+            self.counts[f"sync {_datatype(kind)} {action} {_STATUSES[failed]}"] += count
 
-    def request(self, address: Key, method: str, result: WriteResult, *, watch_copy: bool) -> None:
+    def requests(
+        self, bodies: Mapping[Key, bytes | None], results: Mapping[Key, WriteResult], *, watch_copy: bool
+    ) -> None:
         """Counts "request <datatype> <method> <handler> <status> <the bucket's index, or sum>"."""
-        scope = "cluster" if "//" in address else "watch_cluster_namespace" if watch_copy else "cluster_namespace"
-        self._count(f"{_datatype(kind_of(address))} {method} mesos_{scope}_type_name", result)
+        alike = defaultdict(list)
+        for address, result in results.items():
+            alike[kind_of(address), "DELETE" if bodies[address] is None else "PUT", "//" in address].append(result)
+        for (kind, method, is_clusterwide), found in alike.items():
+            scope = "cluster" if is_clusterwide else "watch_cluster_namespace" if watch_copy else "cluster_namespace"
+            self._count(f"{_datatype(kind)} {method} mesos_{scope}_type_name", found)
 
-    def event(self, result: WriteResult) -> None:
-        self._count("Event PUT events", result)
+    def events(self, results: Iterable[WriteResult]) -> None:
+        self._count("Event PUT events", results)
 
-    def _count(self, labels: str, result: WriteResult) -> None:
-        name = f"request {labels} {_STATUSES[bool(result.error)]}"
-        self.counts[f"{name} {bisect_left(BUCKETS, result.seconds)}"] += 1
-        self.counts[f"{name} sum"] += result.seconds
+    def _count(self, labels: str, results: Iterable[WriteResult]) -> None:
+        times = defaultdict(list)
+        for error, seconds, _ in results:
+            times[error is not None, bisect_left(BUCKETS, seconds)].append(seconds)
+        for (failed, bucket), found in times.items():
+            self.counts[f"request {labels} {_STATUSES[failed]} {bucket}"] += len(found)
+            self.counts[f"request {labels} {_STATUSES[failed]} sum"] += sum(found)

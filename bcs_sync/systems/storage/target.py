@@ -30,8 +30,9 @@ from bcs_sync.systems.storage.tally import Tally
 
 # Storage reads a full-width dollar or dot back as ASCII, and may turn 1.0 into 1.
 _NARROWED = str.maketrans("\uff04\uff0e", "$.")
-_WIDE, _WHOLE_FLOAT = b"\xef", re.compile(rb"\.0[,\]}]")
-_LARGE_FLOAT = re.compile(rb"e\+?1[6-8][,\]}]")
+_WHOLE_FLOAT = re.compile(rb"\.0[,\]}]")
+# Most records lack even the first byte of these, which `in` finds far sooner than a pattern does.
+_LARGE_FLOAT, _WIDE = re.compile(rb"\+1[6-8][,\]}]"), re.compile(rb"\xef\xbc[\x84\x8e]")
 # MongoDB takes 16 MiB, with storage's own fields.
 _MAX_RECORD_BYTES = 15_000_000
 # It takes 100 levels, and storage's own record is the first.
@@ -39,6 +40,8 @@ _MAX_LEVELS = 99
 
 
 class StorageTarget(Target):
+    """The body of a converted record is JSON in bytes, ready to be sent. That of a listed one is parsed."""
+
     def __init__(self, setup: Setup[Storage]) -> None:
         table, self._cluster, self._kinds, self._zone = setup.settings, setup.cluster, setup.kinds, setup.site.timezone
         self._client = StorageClient(table, setup.site, setup.cluster)
@@ -78,26 +81,23 @@ class StorageTarget(Target):
         return counts | {scope: self._client.count_events(scope.partition("/")[2]) for scope in set(scopes) - kinds}
 
     def comparable(self, body: Any) -> Any:
-        return orjson.loads(_canonical(body))
+        return orjson.loads(_canonical(orjson.loads(body) if isinstance(body, bytes) else body))
 
     def apply(self, writes: Sequence[Write], gate: WriteGate) -> Applied:
         tally = Tally()
         spared, writes = self._spare_guests(writes, gate)
-        now = datetime.now(self._zone).isoformat().replace("+00:00", "Z")
-        records = {address: record and _stamped(record, now) for address, record, *_ in writes}
+        stamp = b'{"reportTime":"%s",' % datetime.now(self._zone).isoformat().replace("+00:00", "Z").encode()
+        bodies = {address: record and _stamped(record, stamp) for address, record, _, _ in writes}
         # The watch copy cannot be listed. It goes first, so that the one that can vouches for both.
-        copies = {address: data for address, data in records.items() if kind_of(address) == EXPORT_SERVICE}
+        copies = {address: body for address, body in bodies.items() if address.startswith(f"{EXPORT_SERVICE}/")}
         outcomes = self._send(copies, gate, tally, watch_copy=True) if copies else {}
         for address in copies:
             if address not in outcomes or outcomes[address]:
-                del records[address]
+                del bodies[address]
             else:
                 del outcomes[address]
-        outcomes |= self._send(records, gate, tally, watch_copy=False)
-        for address, record, exists, _ in writes:
-            if address in outcomes:
-                action = "Delete" if not record else "Update" if exists else "Add"
-                tally.sync(kind_of(address), action, failed=bool(outcomes[address]))
+        outcomes |= self._send(bodies, gate, tally, watch_copy=False)
+        tally.syncs(writes, outcomes)
         return Applied(spared | outcomes, counts=tally.counts)
 
     def _spare_guests(self, writes: Sequence[Write], gate: WriteGate) -> tuple[Outcomes, list[Write]]:
@@ -121,21 +121,18 @@ class StorageTarget(Target):
         outcomes: Outcomes = {}
         for key, content in entries.items():
             try:
-                rows[key] = _event_row(self._cluster.id, _storable(_event_in(content)))
+                rows[key] = _event_row(self._cluster.id, _event_in(content))
             except Unconvertible as error:
                 outcomes[key] = Refused(str(error))
-        for key, result in self._client.add_events(rows, gate).items():
-            outcomes[key] = result.error
-            tally.event(result)
-        return Applied(outcomes, counts=tally.counts)
+        tally.events((results := self._client.add_events(rows, gate)).values())
+        return Applied(outcomes | {key: result.error for key, result in results.items()}, counts=tally.counts)
 
     def probe(self) -> None:
         self._client.probe("taskgroup" if self._cluster.is_mesos else "Pod")
 
-    def _send(self, records: Mapping[Key, Any], gate: WriteGate, tally: Tally, *, watch_copy: bool) -> Outcomes:
-        results = self._client.write_all(records, gate, watch_copy=watch_copy)
-        for address, result in results.items():
-            tally.request(address, "DELETE" if records[address] is None else "PUT", result, watch_copy=watch_copy)
+    def _send(self, bodies: Mapping[Key, bytes | None], gate: WriteGate, tally: Tally, *, watch_copy: bool) -> Outcomes:
+        results = self._client.write_all(bodies, gate, watch_copy=watch_copy)
+        tally.requests(bodies, results, watch_copy=watch_copy)
         return {address: result.error for address, result in results.items()}
 
     def _records(self, kind: str) -> Iterator[tuple[Key, Any]]:
@@ -157,8 +154,7 @@ class StorageTarget(Target):
     def convert(self, key: Key, content: bytes, context: bytes) -> Record:
         kind = kind_of(key)
         if kind in IP_POOL_KINDS:
-            pools = orjson.loads(content)
-            return Record(key, _storable(pools), _digest(pools))
+            return _record(key, orjson.loads(content))
         if kind == EXPORT_SERVICE:
             data = orjson.loads(content)
             namespace, name = data["namespace"], data["serviceName"]
@@ -170,25 +166,30 @@ class StorageTarget(Target):
                 data.pop(WORKLOAD_FIELD, None)
         else:
             namespace, name, data = reports.report(kind, content, self._zone)
-        is_clusterwide = not namespace and may_lack_namespace(kind)
-        segments = {"name": name} if is_clusterwide else {"namespace": namespace, "name": name}
-        for what, segment in segments.items():
-            # Listed in ASCII, a name with a full-width dollar or dot would pass for another record's.
-            if not can_address(segment) or not (segment.isascii() or segment.translate(_NARROWED) == segment):
-                raise Unconvertible(Finding("unfit-for-storage", what=what, name=repr(segment[:100])))
-        address, canonical = make_key(kind, namespace, name), _canonical(data)
-        if len(canonical) > _MAX_RECORD_BYTES:
-            reason = Finding("record-too-large", size=len(canonical), limit=_MAX_RECORD_BYTES)
-            raise Unconvertible(reason, address=address)
-        if b"\\u0000" in canonical and _has_nul_in_key(data):
-            raise Unconvertible(Finding("nul-in-key"), address=address)
-        return Record(address, _storable(data), digest_of(canonical))
+        if namespace or not may_lack_namespace(kind):
+            _check_segment("namespace", namespace)
+        _check_segment("name", name)
+        return _record(make_key(kind, namespace, name), data)
+
+
+def _check_segment(what: str, segment: str) -> None:
+    # Listed in ASCII, a name with a full-width dollar or dot would pass for another record's.
+    if not can_address(segment) or not (segment.isascii() or segment.translate(_NARROWED) == segment):
+        raise Unconvertible(Finding("unfit-for-storage", what=what, name=repr(segment[:100])))
+
+
+def _record(address: Key, data: Any) -> Record:
+    if len(body := _encoded(data)) > _MAX_RECORD_BYTES:
+        raise Unconvertible(Finding("record-too-large", size=len(body), limit=_MAX_RECORD_BYTES), address=address)
+    if b"\\" in body and b"\\u0000" in body and _has_nul_in_key(data):
+        raise Unconvertible(Finding("nul-in-key"), address=address)
+    return Record(address, body, digest_of(_canonical(data, body)))
 
 
 def _may_be_guest(record: Record) -> bool:
     """An annotation names a guest's project, and the synchronizer's own settings say which."""
-    match kind_of(record.address), record.body:
-        case "Namespace", {"metadata": {"annotations": annotations}}:
+    match record.address.startswith("Namespace/") and orjson.loads(record.body):
+        case {"metadata": {"annotations": annotations}}:
             return bool(annotations)
     return False
 
@@ -215,10 +216,9 @@ def _seconds(time: Any) -> float | None:
         return None
 
 
-def _stamped(record: Record, now: str) -> Any:
-    return (
-        {**record.body, "reportTime": now} if kind_of(record.address) in reports.KINDS_WITH_REPORT_TIME else record.body
-    )
+def _stamped(record: Record, stamp: bytes) -> bytes:
+    body: bytes = record.body
+    return stamp + body[1:] if kind_of(record.address) in reports.KINDS_WITH_REPORT_TIME else body
 
 
 def _in_order(export: Any) -> Any:
@@ -237,29 +237,30 @@ def _digest(data: Any) -> str:
     return digest_of(_canonical(data))
 
 
-def _canonical(data: Any) -> bytes:
-    if isinstance(data, dict) and "reportTime" in data:
-        data = {name: value for name, value in data.items() if name != "reportTime"}
-    data = objects.without_heartbeats(data)
+def _canonical(data: Any, encoded: bytes = b"") -> bytes:
+    """What storage would give back, less what changes by itself. `encoded` spares encoding `data` again."""
+    steady = objects.without_heartbeats(data)
+    if isinstance(steady, dict) and "reportTime" in steady:
+        steady = {name: value for name, value in steady.items() if name != "reportTime"}
     try:
-        try:
-            text = orjson.dumps(data, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
-        except orjson.JSONEncodeError:
-            text = orjson.dumps(data := _with_floats(data), option=orjson.OPT_SORT_KEYS)
+        text = encoded if encoded and steady is data else _encoded(steady)
     except (orjson.JSONEncodeError, RecursionError):
         return b'"too deep"'  # someone else's record; nothing that we write nests so far
-    if _WIDE in text or _WHOLE_FLOAT.search(text) or _LARGE_FLOAT.search(text):
-        text = orjson.dumps(_as_read_back(data), option=orjson.OPT_SORT_KEYS)
+    if (
+        _WHOLE_FLOAT.search(text)
+        or (b"+" in text and _LARGE_FLOAT.search(text))
+        or (b"\xef" in text and _WIDE.search(text))
+    ):
+        return _encoded(_as_read_back(steady))
     return text
 
 
-def _storable(data: Any) -> Any:
+def _encoded(data: Any) -> bytes:
     """Storage refuses an integer from 2^63 on. It takes it as a float, and may give that back as an integer."""
-    try:
-        orjson.dumps(data, option=orjson.OPT_STRICT_INTEGER)  # far quicker than looking for a large one ourselves
+    try:  # far quicker than looking for a large one ourselves
+        return orjson.dumps(data, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
     except orjson.JSONEncodeError:
-        return _with_floats(data)
-    return data
+        return orjson.dumps(_with_floats(data), option=orjson.OPT_SORT_KEYS)
 
 
 def _with_floats(value: Any) -> Any:
@@ -306,7 +307,7 @@ def _event_row(cluster_id: str, event: dict[str, Any]) -> dict[str, Any]:
         "component": text_at(event, "source", "component"),
         "eventTime": _event_time(event),
         "extraInfo": subject,
-        "data": event,
+        "data": orjson.Fragment(_encoded(event)),
     }
 
 
