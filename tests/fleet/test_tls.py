@@ -30,7 +30,7 @@ def strangers(tmp_path):
 def probe(server, **table):
     settings = Settings(clusters=[{"id": "C", "zookeeper": "127.0.0.1"}], storage={"urls": [server.url], **table})
     client = StorageClient(settings.storage, resolve(settings).installation.site, settings.clusters[0])
-    [verdict] = client.write_all({"secret/shop/web": {}}, WriteGate(1), watch_copy=False).values()
+    [verdict] = client.write_all({"secret/shop/web": b"{}"}, WriteGate(1), watch_copy=False).values()
     try:
         client.probe("secret")
     except TargetError:

@@ -45,4 +45,7 @@ def without_heartbeats(value: Any) -> Any:
 
 
 def _without(value: Any, name: str) -> Any:
-    return {key: each for key, each in value.items() if key != name} if isinstance(value, dict) else value
+    if isinstance(value, dict) and name in value:
+        value = value.copy()
+        del value[name]
+    return value

@@ -34,9 +34,9 @@ def is_taken(storage, data):
 @pytest.mark.parametrize("number", [2**63 - 1, 2**63, 9223372036854776000, 2**64 - 1, 10**20, -(2**63) - 1, 1e16])
 def test_a_large_number_lands_and_reads_back_equal(storage, target, number):
     record = convert(target, {"spec": [{"maximum": number}]})
-    assert is_taken(storage, record.body)
+    assert is_taken(storage, body := json.loads(record.body))
     assert target.read(KEY).digest == record.digest
-    assert record.body["spec"][0]["maximum"] == (number if abs(number) < 2**63 else float(number))
+    assert body["spec"][0]["maximum"] == (number if abs(number) < 2**63 else float(number))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_the_stand_in_refuses_the_integers_that_storage_refuses(storage, number,
 
 
 def test_an_object_as_deep_as_storage_allows_lands(storage, target):
-    assert is_taken(storage, convert(target, nested(99)).body)
+    assert is_taken(storage, json.loads(convert(target, nested(99)).body))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,8 @@ def test_what_storage_cannot_hold_is_refused_before_it_is_sent(target, value, me
 
 
 def test_only_a_pod_loses_the_note_of_its_workload(target):
-    assert convert(target, {"_workload": "its own", "text": "\0"}).body == {"_workload": "its own", "text": "\0"}
+    value = {"_workload": "its own", "text": "\0"}
+    assert json.loads(convert(target, value).body) == value
 
 
 @pytest.mark.parametrize(("version", "spec"), [("coordination.k8s.io/v1", {}), ("cars.example/v1", {"renewTime": 1})])
