@@ -5,10 +5,13 @@ import re
 import threading
 import time
 from collections import defaultdict, deque
+from datetime import UTC, datetime
 from itertools import islice
 from urllib.parse import parse_qsl, urlsplit
 
 import orjson
+
+from bcs_sync.local.store.query import choose_fields
 
 _LENGTH = re.compile(rb"(?i)content-length: (\d+)")
 _DONE = b'{"result":true,"code":0,"data":{}}'
@@ -19,8 +22,9 @@ class InstantStorage:
     def __init__(self):
         self.delay = 0  # before each write's answer
         self.rate = None  # writes a second, one after the other
-        self.writes = self.deletions = 0
-        self._bodies = defaultdict(dict)  # by cluster and kind, then by namespace and name
+        self.writes = self.deletions = self.bytes_read = 0
+        # By cluster and kind, then by namespace and name: a body, and when it was written.
+        self._bodies = defaultdict(dict)
         self._free_at = 0
         self.expect(b"", 0)
         self._loop = asyncio.new_event_loop()
@@ -56,7 +60,9 @@ class InstantStorage:
             answer(b'{"result":true,"code":0,"data":[],"total":0}')
             return
         if method == "GET":
-            answer(*(self._list(urlsplit(path)) if "?" in path else self._get(path)))
+            pieces = self._list(urlsplit(path)) if "?" in path else self._get(path)
+            self.bytes_read += sum(map(len, pieces))
+            answer(*pieces)
             return
         wait = self.delay
         if self.rate:
@@ -69,26 +75,26 @@ class InstantStorage:
 
     def _get(self, path):
         cluster, *scope, kind, name = path.partition("/clusters/")[2].split("/")
-        if not (body := self._bodies[cluster, kind].get((namespace := scope[-1] if scope else "", name))):
+        if not (stored := self._bodies[cluster, kind].get(place := (scope[-1] if scope else "", name))):
             return [b'{"result":false,"code":1405087}']
-        record = {"namespace": namespace, "resourceName": name} | orjson.loads(body)
-        return [orjson.dumps({"result": True, "code": 0, "data": record})]
+        return [b'{"result":true,"code":0,"data":', *_record(cluster, kind, place, *stored, {}), b"}"]
 
     def _list(self, url):
         query = dict(parse_qsl(url.query))
         offset, limit = int(query.get("offset", 0)), int(query.get("limit", 3000))
         cluster, *scope, kind = url.path.partition("/clusters/")[2].split("/")
         records = (each for each in self._bodies[cluster, kind].items() if not scope or each[0][0] == scope[-1])
+        if before := int(query.get("updateTimeBefore", 0)):
+            records = (each for each in records if each[1][1] < before)
         page = islice(records, offset, offset + limit)
         # bcs-k8s-watch lists names, a namespace at a time, and writes again whatever it does not find.
         if query.get("field") == "resourceName":
             names = [{"resourceName": name} for (_, name), _ in page]
             return [orjson.dumps({"result": True, "code": 0, "data": names})]
-        pieces = [b'{"result":true,"code":0,"data":[']
-        for number, ((namespace, name), body) in enumerate(page):
-            start = orjson.dumps({"namespace": namespace, "resourceName": name})[:-1] + b","
-            pieces += [b"," + start if number else start, memoryview(body)[1:]]
-        return [*pieces, b"]}"]
+        pieces = []
+        for place, stored in page:
+            pieces += [b",", *_record(cluster, kind, place, *stored, query)]
+        return [b'{"result":true,"code":0,"data":[', *pieces[1:], b"]}"]
 
     def _write(self, method, path, body, answer):
         cluster, *scope, kind, name = path.partition("/clusters/")[2].split("/")
@@ -98,13 +104,25 @@ class InstantStorage:
             self.deletions += 1
             self._bodies[cluster, kind].pop((namespace, name), None)
         elif "/watch/" not in path:
-            self._bodies[cluster, kind][namespace, name] = body
+            self._bodies[cluster, kind][namespace, name] = body, time.time()
             if self._marker in body and not self._all_arrived.is_set():
                 self._arrived.add(path)
                 if len(self._arrived) == self._count:
                     self._arrived_at = time.perf_counter()
                     self._all_arrived.set()
         answer(_DONE)
+
+
+def _record(cluster, kind, place, body, written_at, query):
+    """In pieces, with the fields that the real server adds, so that the bytes of a listing are true to it."""
+    text = datetime.fromtimestamp(written_at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    record = {"_id": f"{hash(place) % 2**96:024x}", "namespace": place[0], "resourceName": place[1]}
+    record |= {"clusterId": cluster, "resourceType": kind, "createTime": text, "updateTime": text}
+    if not (fields := query.get("field")):
+        return orjson.dumps(record)[:-1] + b",", memoryview(body)[1:]
+    if "data" in fields:
+        return [orjson.dumps(choose_fields(record | orjson.loads(body), query))]
+    return [orjson.dumps({name: record[name] for name in ("_id", *fields.split(","))})]
 
 
 class _Connection(asyncio.Protocol):
