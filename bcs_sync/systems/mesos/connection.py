@@ -62,8 +62,8 @@ _DENIALS = {each.value: each for each in Denial}
 _WATCH_FLAGS = {each: b"" if each is Ask.SYNC else b"\1" for each in Ask}
 
 Read = tuple[Ask, str]
-# An event and its path. Or a read with its tag and its value: bytes, a list of names, None, or a Denial.
-News = tuple[Event, str, None, None] | tuple[Ask, str, Any, Any]
+# What happened to a path, or was asked of it. A read also has its tag and its value: bytes, names, None or a Denial.
+News = tuple[Event | Ask, str, Any, Any]
 
 
 class TreeConnection:
