@@ -26,8 +26,7 @@ _RETRY_SECONDS = 2
 
 class HistoryFeed:
     def __init__(self, cluster: Cluster, shared: Shared, ledger: Publisher) -> None:
-        spec = SOURCES.load(cluster.source)
-        self._describer = Describer(spec.placements, spec.heartbeat_fields)
+        self._describer = Describer(SOURCES.load(cluster.source))
         self._shared, self._ledger = shared, ledger
         self._queue = HistoryQueue(shared.installation.redis_servers, cluster.id)
         self._coverage: Coverage | None = None

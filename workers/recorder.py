@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from redis import RedisError
@@ -38,7 +39,9 @@ _DAMAGE_SECONDS, _DAMAGE_PAUSES = 2, 500
 
 
 class Recorder:
-    def __init__(self, installation: Installation) -> None:
+    def __init__(self, installation: Installation, *, defer_seconds: float = 0) -> None:
+        """`defer_seconds` is how long the history of a burst waits."""
+        self._defer_seconds = defer_seconds
         self.database, self._servers = installation.database, installation.redis_servers
         self._memory = memory_store(installation)
         self._redis: Any = redis_client.connect(self._servers)
@@ -63,9 +66,10 @@ class Recorder:
         """With a last round for what waits, since a private Redis is about to lose that."""
         if self._lock.owned():
             self._lock.release()
-            with suppress(DatabaseUnavailable):
-                self._memory.serve()
-                evidence.drain(self._servers, self.database, self._clusters)
+            self._defer_seconds = self._drain_at = self._evidence_at = self._idle_evidence_at = 0
+            self._expire_at = self._probe_at = self._search_for_damage_at = inf
+            while self.record(self._clusters):
+                pass
 
     def record(self, clusters: Collection[str]) -> bool:
         """One round. Only one that ends without a failure ends the error that `status` shows."""
@@ -138,7 +142,10 @@ class Recorder:
     def _drain(self, clusters: Collection[str]) -> bool:
         if time.monotonic() < self._drain_at:
             return False
-        if not (has_more := drain(self._servers, self.database, clusters, self._memory.exchange)):
+        has_more = drain(
+            self._servers, self.database, clusters, self._memory.exchange, defer_seconds=self._defer_seconds
+        )
+        if not has_more:
             self._drain_at = time.monotonic() + recorder_state.round_seconds(len(clusters)) - 1
         return has_more
 

@@ -1,11 +1,12 @@
 """Turns an object's bytes into entries of the history, which hold no value but its placement. Pure."""
 
-from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 import orjson
 
-from bcs_sync.model.differences import changed_fields
+from bcs_sync.api.specs import SourceSpec
+from bcs_sync.model.differences import AND_MORE, changed_fields
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Placement
 
@@ -24,9 +25,10 @@ _NOWHERE = Placement()
 
 
 class Describer:
-    def __init__(self, placements: Mapping[str, Callable[[Any], Placement]], heartbeat_fields: Collection[str]) -> None:
-        self.placed_kinds = placements.keys()
-        self._placements, self._heartbeat_fields = placements, frozenset(heartbeat_fields)
+    def __init__(self, source: SourceSpec) -> None:
+        self.placed_kinds = source.placements.keys()
+        self._placements, self._placement_fields = source.placements, frozenset(source.placement_fields)
+        self._heartbeat_fields = frozenset(source.heartbeat_fields)
 
     def found(self, key: Key, content: bytes) -> list[Entry]:
         placement = self._placement_in(key, content)
@@ -36,34 +38,36 @@ class Describer:
         return _placing(key, CREATED, self._placement_in(key, content) or _NOWHERE, None, had_finished=False)
 
     def changed(self, key: Key, before: bytes, content: bytes) -> list[Entry]:
-        old, new = _parsed(before), _parsed(content)
-        names = changed_fields(old, new, self._heartbeat_fields)
-        if not names and new is not None:
+        if not (names := changed_fields(before, content, self._heartbeat_fields)):
             return []
-        fields = orjson.dumps([name for name in names if name]).decode()
-        placement, former = self._placement(key, new), self._placement(key, old)
+        fields, may_have_moved = _summary(tuple(names), self._placement_fields)
+        if not (may_have_moved and kind_of(key) in self._placements):
+            return [(key, CHANGED, None, fields)]
+        placement, former = self._placement_in(key, content), self._placement_in(key, before)
         if placement is None or placement == former:
             return [(key, CHANGED, None, fields)]
         return _placing(key, CHANGED, placement, fields, had_finished=bool(former and former.has_finished))
 
     def _placement_in(self, key: Key, content: bytes) -> Placement | None:
-        return self._placement(key, _parsed(content)) if kind_of(key) in self._placements else _NOWHERE
-
-    def _placement(self, key: Key, value: Any) -> Placement | None:
         """None if the object does not say. What was last known of it then stays."""
         if not (placement_of := self._placements.get(kind_of(key))):
-            return None
+            return _NOWHERE
         try:
-            return placement_of(value)
+            return placement_of(orjson.loads(content))
         except Exception:  # an object may hold anything, and the function may be a plugin's
             return None
 
 
-def _parsed(content: bytes) -> Any:
-    try:
-        return orjson.loads(content)
-    except orjson.JSONDecodeError:
-        return None
+@lru_cache(maxsize=256)
+def _summary(names: tuple[str, ...], placement_fields: frozenset[str]) -> tuple[str, bool]:
+    """The changed fields as JSON, and whether any of them is, holds or lies in one that a placement reads."""
+    overlaps = any(
+        f"{name}.".startswith(f"{field}.") or field.startswith(f"{name}.")
+        for name in names
+        for field in placement_fields
+    )
+    is_unknown = not placement_fields or "" in names or AND_MORE in names
+    return orjson.dumps([name for name in names if name]).decode(), overlaps or is_unknown
 
 
 def _placing(key: Key, action: str, placement: Placement, fields: str | None, *, had_finished: bool) -> list[Entry]:

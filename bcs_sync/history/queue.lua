@@ -5,10 +5,16 @@
 --                  barred (an epoch that read another cluster), and for each place "<time> <run> <number> <content>"
 
 local SPARE_BYTES, BYTES_PER_OBJECT = 512 * 1024, 200
+-- Several hundred entries.
+local BURST_BYTES = 4096
 local queue = at('history')
 
 local function number(field)
     return tonumber(redis.call('HGET', queue, field)) or 0
+end
+
+local function room()
+    return SPARE_BYTES + BYTES_PER_OBJECT * redis.call('HLEN', at('objects'))
 end
 
 -- False if the run is over. A new one begins only when there is room for all that it has to say.
@@ -17,8 +23,7 @@ function operations.append()
     if meta('epoch') ~= args.epoch or barred == args.epoch or unwanted == args.run then
         return false
     end
-    local limit = SPARE_BYTES + BYTES_PER_OBJECT * redis.call('HLEN', at('objects'))
-    if number('bytes') > (args.number == 0 and limit / 4 or limit) then
+    if number('bytes') > room() / (args.number == 0 and 4 or 1) then
         redis.call('HSET', queue, 'refused_at', now)
         return false
     end
@@ -29,9 +34,17 @@ function operations.append()
     return true
 end
 
+-- The syncs of a burst get the cores first, unless the queue is filling up.
+local function is_deferred(done)
+    local bytes = number('bytes')
+    return bytes >= BURST_BYTES
+        and bytes < room() / 4
+        and math.abs(now - tonumber(redis.call('HGET', queue, done + 1):match('%d+'))) < args.defer_ms
+end
+
 function operations.peek()
     local batches, bytes, done = {}, 0, number('done')
-    for place = done + 1, number('last') do
+    for place = done + 1, is_deferred(done) and done or number('last') do
         table.insert(batches, redis.call('HGET', queue, place))
         bytes = bytes + #batches[#batches]
         if bytes >= args.bytes then

@@ -59,9 +59,9 @@ class HistoryQueue(LedgerAccess):
         """False if it was refused, which ends the run."""
         return bool(self._call("append", content, epoch=epoch, run=run, number=number))
 
-    def peek(self, enough_bytes: int) -> WaitingBatches:
-        """The oldest batches. They stay until they are dropped."""
-        reply = by_name(self._call("peek", bytes=enough_bytes))
+    def peek(self, enough_bytes: int, *, defer_seconds: float = 0) -> WaitingBatches:
+        """The oldest batches, which stay until they are dropped. None of a burst that is under `defer_seconds` old."""
+        reply = by_name(self._call("peek", bytes=enough_bytes, defer_ms=defer_seconds * 1000))
         parts = (each.split(b" ", 3) for each in reply["batches"])
         batches = [Batch(run.decode(), int(number), int(time) / 1000, content) for time, run, number, content in parts]
         return WaitingBatches(batches, reply["born"], reply["through"], bool(reply["in_doubt"]))

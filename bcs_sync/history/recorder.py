@@ -35,7 +35,12 @@ class _Position:
 
 
 def drain(
-    servers: RedisServers, database: DatabaseSpec, clusters: Iterable[str], restore: Callable[[Collection[str]], object]
+    servers: RedisServers,
+    database: DatabaseSpec,
+    clusters: Iterable[str],
+    restore: Callable[[Collection[str]], object],
+    *,
+    defer_seconds: float,
 ) -> bool:
     """One round through the queues. True if more is waiting. `restore` gives clusters their decisions back."""
     taken: dict[str, WaitingBatches] = {}
@@ -43,8 +48,9 @@ def drain(
     for cluster in clusters:
         queue = HistoryQueue(servers, cluster)
         try:
+            waiting = queue.peek(_BYTES_PER_TRANSACTION, defer_seconds=defer_seconds)
             # An emptied ledger trusts whoever answers first. Restoring its identity drops what another cluster said.
-            if (waiting := queue.peek(_BYTES_PER_TRANSACTION)).batches and waiting.is_in_doubt:
+            if waiting.batches and waiting.is_in_doubt:
                 restore([cluster])
                 waiting = queue.peek(_BYTES_PER_TRANSACTION)
         except DatabaseUnavailable:

@@ -4,6 +4,8 @@ from collections.abc import Container
 from itertools import zip_longest
 from typing import Any
 
+import msgspec
+
 # The keys and indexes that lead to a value.
 Path = tuple[str | int, ...]
 Difference = tuple[Path, Any, Any]
@@ -11,6 +13,10 @@ Difference = tuple[Path, Any, Any]
 ABSENT = object()
 AND_MORE = "..."
 _LEVELS, _MOST_NAMES, _LONGEST_NAME = 5, 20, 199
+_LEVELS_SKIMMED = 2
+_BRACE = memoryview(b"{")
+_parse = msgspec.json.Decoder().decode
+_split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def differences(old: Any, new: Any, *, ignored: Container[str] = (), exact: bool = False) -> list[Difference]:
@@ -23,12 +29,17 @@ def differences(old: Any, new: Any, *, ignored: Container[str] = (), exact: bool
     return found
 
 
-def changed_fields(old: Any, new: Any, ignored: Container[str] = ()) -> list[str]:
-    """Such as spec.containers.image. A field that is null counts as absent."""
+def changed_fields(before: bytes, after: bytes, ignored: Container[str] = ()) -> list[str]:
+    """Of two JSON texts, such as spec.containers.image. A field that is null counts as absent.
+
+    The name is empty if they differ as a whole, as when one is no JSON.
+    """
     try:
-        found = differences(old, new, ignored=ignored)
+        found = differences(*_unequal_parts(before, after, ignored, _LEVELS_SKIMMED), ignored=ignored)
     except RecursionError:
         return [AND_MORE]
+    except ValueError:
+        return [""]
     names = sorted(
         {
             ".".join([step for step in path[:_LEVELS] if isinstance(step, str)])[:_LONGEST_NAME]
@@ -37,6 +48,23 @@ def changed_fields(old: Any, new: Any, ignored: Container[str] = ()) -> list[str
         }
     )
     return names if len(names) <= _MOST_NAMES else [*names[:_MOST_NAMES], AND_MORE]
+
+
+def _unequal_parts(before: Any, after: Any, ignored: Container[str], levels: int) -> tuple[Any, Any]:
+    """Both parsed, but for the fields that have the same bytes in both. Most of an object is never parsed."""
+    if not (levels and memoryview(before)[:1] == _BRACE == memoryview(after)[:1]):
+        return _parse(before), _parse(after)
+    old_fields, old, new = _split_fields(before), {}, {}
+    for name, value in _split_fields(after).items():
+        if (former := old_fields.pop(name, None)) == value or name in ignored:
+            continue
+        if former is None:
+            new[name] = _parse(value)
+        else:
+            old[name], new[name] = _unequal_parts(former, value, ignored, levels - 1)
+    for name, former in old_fields.items():
+        old[name] = _parse(former)
+    return old, new
 
 
 def _compare(old: Any, new: Any, path: Path, ignored: Container[str], exact: bool, found: list[Difference]) -> None:

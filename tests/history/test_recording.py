@@ -23,6 +23,7 @@ from tests.support.history import gone, moment, pod
 from tests.support.routes import reader_spec
 from tests.support.waiting import eventually
 from watcher.following import Following
+from workers.recorder import Recorder
 
 QUEUE = "bcs:{C}:history"
 
@@ -295,3 +296,31 @@ def test_recording_that_is_switched_off_queues_nothing_and_leaves_a_gap(past_in_
     past.configure()
     eventually(lambda: past.publish() or past.gaps())
     assert past.changes("a") == [("found",), ("missing",)]
+
+
+class TestARecorderThatDefersBursts:
+    @pytest.fixture
+    def waiting_after(self, past_in_a_file):
+        def waiting_after(count, seconds=60, *, closes=False):
+            past_in_a_file.start(*(pod(secrets.token_hex(16)) for _ in range(count)))
+            recorder = Recorder(past_in_a_file.shared.installation, defer_seconds=seconds)
+            moment()
+            while recorder.run_once(["C"]):
+                pass
+            if closes:
+                recorder.close()
+            return LedgerView(past_in_a_file.settings.redis_servers, "C").source().history_waits_since is not None
+
+        return waiting_after
+
+    def test_takes_a_few_changes_at_once(self, waiting_after):
+        assert not waiting_after(10)
+
+    def test_leaves_a_young_burst(self, waiting_after):
+        assert waiting_after(500)
+
+    def test_takes_a_burst_that_has_waited(self, waiting_after):
+        assert not waiting_after(500, seconds=0.01)
+
+    def test_takes_a_young_burst_when_it_stops(self, waiting_after):
+        assert not waiting_after(500, closes=True)
