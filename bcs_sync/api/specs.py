@@ -65,6 +65,8 @@ class SourceSpec:
     reads_site: bool = True
     # For the history, by kind: a quick, pure function of an object's parsed JSON. If it raises, nothing is noted.
     placements: Mapping[str, Callable[[Any], Placement]] = field(default_factory=dict)
+    # All the fields that those read, such as spec.containers.image. A change of others then needs no call of them.
+    placement_fields: Collection[str] = ()
     # Names of fields that change all the time. The history leaves them out, at any depth.
     heartbeat_fields: Collection[str] = ()
     # The kind of its log's entries, if it is a KeepsLog.

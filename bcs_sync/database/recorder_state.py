@@ -13,6 +13,7 @@ from bcs_sync.model.findings import Finding, Text, from_json, to_json
 LOCK = "bcs:recorder"  # its holder is the recorder
 UNSAVED = "bcs:memory:unsaved"  # set: the clusters whose ledgers the recorder is to exchange with the database
 REQUESTS = "bcs:memory:requests"  # hash: how many times the recorder was `asked`, and how many it has `served`
+BURST_SECONDS = 3  # for which the history of a burst waits, so that its syncs have the cores
 _STATE = "bcs:recorder:state"
 _REFUSED = "bcs:recorder:refused"  # where a worker has a file that is not the fleet's database
 _STATE_SECONDS = _MOVE_WORTH_TELLING_SECONDS = 86_400

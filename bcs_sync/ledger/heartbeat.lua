@@ -6,9 +6,17 @@ local IDLE_PROBE_MS = 10000
 local OVERDUE_CHECKED = 50
 -- A target that keeps lagging leaves one lapse in the evidence for each such time.
 local LAPSE_MS = 300000
+local YIELD_MS, LARGE_BACKLOG = 10000, 500
 
 -- Only more than this is a lapse, since staleness grows between two heartbeats even while all is well.
 local usual_staleness
+
+-- The first plan of an epoch converts every object. It lets the syncs of a large backlog have the cores for a while.
+local function yields_to_syncs(target)
+    return now < (tonumber(meta('snapshot_began')) or 0) + YIELD_MS
+        and not (is_planned(target) or why_not_write(target) or state(target, 'down'))
+        and queued(target, args.shards) >= LARGE_BACKLOG
+end
 
 local function claim_plan_wake(target)
     -- Without a snapshot, all that a plan can do is fill `written` for the first time.
@@ -20,6 +28,7 @@ local function claim_plan_wake(target)
         and has_due(at(target, 'plans'))
         and passed(state(target, 'plan_retry_at'))
         and not exists(at(target, 'planner'))
+        and not yields_to_syncs(target)
         and redis.call('SET', at(target, 'plan-woken'), 1, 'NX', 'PX', WOKEN_MS)
 end
 

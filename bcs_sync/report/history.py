@@ -177,8 +177,8 @@ def _lag(source: SourceState) -> float:
 
 
 def _usual_lag(fleet: Fleet) -> float:
-    """Two of the recorder's rounds, and time to write."""
-    return 2 * recorder_state.round_seconds(len(fleet.readers)) + 3
+    """Two of the recorder's rounds, the wait of a burst, and time to write."""
+    return 2 * recorder_state.round_seconds(len(fleet.readers)) + recorder_state.BURST_SECONDS + 3
 
 
 def _is_on_its_way(source: SourceState, asked_at: int, fleet: Fleet) -> bool:

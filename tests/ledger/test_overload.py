@@ -9,6 +9,7 @@ from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.moving import LedgerMove
 from bcs_sync.ledger.planning import Journal
 from bcs_sync.ledger.publishing import extend_leases
+from bcs_sync.model.objects import Coverage
 from tests.support.ledger import A
 from tests.support.routes import sender_of
 
@@ -139,3 +140,16 @@ def test_a_cluster_that_a_watcher_leads_is_not_freed(ledger):
 def test_a_cluster_that_was_read_a_moment_ago_is_not_freed(ledger):
     ledger.watcher.resign()
     assert not LedgerMove(ledger.settings.redis_servers, "C").free(unwatched_for=60)
+
+
+@pytest.mark.parametrize(
+    ("backlog", "snapshot_age", "is_paused", "plans"),
+    [(500, 0, False, []), (499, 0, False, ["storage"]), (500, 10, False, ["storage"]), (500, 0, True, ["storage"])],
+)
+def test_a_first_plan_waits_a_while_for_a_large_backlog_that_moves(ledger, backlog, snapshot_age, is_paused, plans):
+    assert ledger.watcher.lead()
+    ledger.watcher.publish((f"secret/backlog/{number}", b"1") for number in range(backlog))
+    ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now - snapshot_age * 1000, replan=True)
+    if is_paused:
+        ledger.redis.hset("bcs:{C}:storage:state", "paused", "{}")
+    assert ledger.watcher.heartbeat().targets_to_plan == plans

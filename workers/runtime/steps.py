@@ -9,6 +9,7 @@ from typing import Any
 from celery import bootsteps
 from redis import RedisError
 
+from bcs_sync.database.recorder_state import BURST_SECONDS
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import presence, task_names
 from bcs_sync.fleet.reloading import Reloader
@@ -106,7 +107,7 @@ class RecorderStep(ControlStep):
                 if recorder and recorder.database != fleet.installation.database:
                     recorder.close()
                     recorder = None
-                recorder = recorder or Recorder(fleet.installation)
+                recorder = recorder or Recorder(fleet.installation, defer_seconds=BURST_SECONDS)
                 has_more = recorder.run_once(fleet.ids)
         if recorder:
             with suppress(RedisError, SyncError):

@@ -35,6 +35,12 @@ def _of_node(node: Any) -> Placement:
 
 
 PLACEMENTS = {"Pod": _of_pod, "Service": _of_service, "Node": _of_node}
+PLACEMENT_FIELDS = (
+    "metadata.uid",
+    *(f"spec.{each}.image" for each in ("containers", "initContainers", "ephemeralContainers")),
+    *(f"spec.{each}" for each in ("nodeName", "clusterIP", "clusterIPs")),
+    *(f"status.{each}" for each in ("podIP", "podIPs", "hostIP", "phase", "addresses")),
+)
 PARENTS = {"Namespace": lambda key: make_key("Namespace", "", split_key(key)[1])}
 
 SOURCE = SourceSpec(
@@ -46,6 +52,7 @@ SOURCE = SourceSpec(
     reads_site=False,
     traits=KindTraits(parents=PARENTS),
     placements=PLACEMENTS,
+    placement_fields=PLACEMENT_FIELDS,
     heartbeat_fields=HEARTBEAT_FIELDS,
     feed="bcs_sync.systems.kubernetes.source:KubernetesFeed",
 )

@@ -12,6 +12,8 @@ from bcs_sync.systems.mesos.endings import FINISHED, application_of
 from bcs_sync.systems.mesos.settings import EXPORT_SERVICE, IP_POOL_KINDS, SCHEDULER_KINDS, MesosCluster
 
 HEARTBEAT_FIELDS = frozenset({"UpdateTime", "LastUpdateTime", "lastUpdateTime"})
+PLACEMENT_FIELDS = ("HostName", "Status", "Taskgroup.AgentIPAddress", "Taskgroup.Image", "Taskgroup.StatusData")
+REPORTED_PLACEMENT_FIELDS = ("podIP", "hostName", "hostIP", "status", "containerStatuses.image")
 
 
 def of_taskgroup(group: Any) -> Placement:
@@ -59,6 +61,7 @@ SOURCE = SourceSpec(
         never_deleted=IP_POOL_KINDS, origins={EXPORT_SERVICE: "service"}, parents=PARENTS, ingredients=("taskgroup",)
     ),
     placements={"taskgroup": of_taskgroup},
+    placement_fields=PLACEMENT_FIELDS,
     heartbeat_fields=HEARTBEAT_FIELDS,
     autoscaler="bcs_sync.systems.mesos.autoscaler.rounds:MesosScaler",
     feed="bcs_sync.systems.mesos.feed:MesosFeed",

@@ -36,6 +36,7 @@ SOURCE = SourceSpec(
     cluster=StoredCluster,
     traits=KindTraits(parents={**kubernetes.PARENTS, **mesos.PARENTS}),
     placements={**kubernetes.PLACEMENTS, "taskgroup": mesos.of_reported_taskgroup},
+    placement_fields=(*kubernetes.PLACEMENT_FIELDS, *mesos.REPORTED_PLACEMENT_FIELDS),
     heartbeat_fields=kubernetes.HEARTBEAT_FIELDS | mesos.HEARTBEAT_FIELDS,
 )
 TARGET = TargetSpec(
