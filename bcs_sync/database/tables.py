@@ -140,6 +140,7 @@ recordings = Table(
 )
 
 # The evidence. Its rows are many, so they hold little but integers, and their times are Unix milliseconds.
+# Without a rowid the key's columns must come first, or the `quick_check` of SQLite 3.40 calls the table damaged.
 TOTALS = ("total_reconciliations", "total_compared", "total_repaired", "total_held")
 
 # A cluster and one of its targets, with how far its evidence reaches and what its last reconciliation left.
@@ -157,8 +158,9 @@ routes = Table(
 reconciliations = Table(
     "reconciliations",
     metadata,
-    *(Column(name, Integer, nullable=False) for name in ("route", "compared", "repaired", "held")),
+    Column("route", Integer, nullable=False),
     *(Column(name, BigInteger, nullable=False) for name in ("time", *TOTALS)),
+    *(Column(name, Integer, nullable=False) for name in ("compared", "repaired", "held")),
     PrimaryKeyConstraint("route", "time"),
     sqlite_with_rowid=False,
 )
@@ -177,9 +179,10 @@ repairs = Table(
 lapses = Table(
     "lapses",
     metadata,
-    *(Column(name, BigInteger, nullable=False) for name in ("until", "since", "worst")),
-    Column("route", Integer, nullable=False),
     Column("kind", SmallInteger, nullable=False),
+    Column("until", BigInteger, nullable=False),
+    Column("route", Integer, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("since", "worst")),
     PrimaryKeyConstraint("kind", "until", "route"),
     sqlite_with_rowid=False,
 )

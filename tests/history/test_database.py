@@ -43,6 +43,8 @@ def test_every_database_gets_todays_tables(database, first_step):
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == str(LAST_STEP)
+        for name, table in metadata.tables.items():  # Alembic does not compare their order
+            assert [each["name"] for each in inspect(connection).get_columns(name)] == table.columns.keys()
 
 
 def test_a_new_database_has_the_partial_indexes(database):
