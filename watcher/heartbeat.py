@@ -1,4 +1,7 @@
-"""A leader's heartbeat tells the ledger how the source and the elections stand, and sends the tasks that are due."""
+"""A leader's heartbeat tells the ledger how the source and the elections stand, and sends the tasks that are due.
+
+While a reader is idle, its last heartbeat is repeated for it, in one call with those of the other idle readers.
+"""
 
 import logging
 import time
@@ -13,6 +16,9 @@ from watcher.shared import SHORTEST_HEARTBEAT_SECONDS, Shared
 
 _log = logging.getLogger(__name__)
 
+# After so many the reader makes one itself, and sees whether a snapshot or a batch of history is due.
+_MOST_REPEATS = 12
+
 
 class Heartbeats:
     def __init__(self, cluster: str, shared: Shared, ledger: Publisher, elections: Elections) -> None:
@@ -21,15 +27,29 @@ class Heartbeats:
         self._log_once = LogOnce(_log)
         self._problems: set[Text] = set()
         self._results: Mapping[str, ElectionResult] = {}
-        self._due = 0.0
+        self._told: object = None
+        self._due = self._repeats_end = 0.0
+        self._is_hurried = True
 
     def seconds_left(self) -> float:
-        return max(self._due - time.monotonic(), 0) if self._elections.results() == self._results else 0
+        if self._is_hurried or self._elections.results() != self._results:
+            return 0
+        return max(self._due - time.monotonic(), 0)
 
     def hurry(self) -> None:
-        self._due = float("-inf")
+        self._is_hurried = True
+
+    def repeatable_until(self, problems: Sequence[Text], expiring: Sequence[Text], unfollowed: Set[str]) -> float:
+        """0 unless the last heartbeat has told just this."""
+        is_same = self._ledger.repeat and not self._is_hurried and self._told == (problems, expiring, unfollowed)
+        return self._repeats_end if is_same else 0
+
+    def postpone(self, until: float) -> None:
+        """After a repeat, from any thread."""
+        self._due = until
 
     def beat(self, problems: Sequence[Text], expiring: Sequence[Text], unfollowed: Set[str]) -> HeartbeatReply:
+        self._is_hurried = False
         self._elections.stand()
         self._results, sweeps = self._elections.results(), self._elections.sweeps()
         upstream_watchers = [writer for each in sweeps.values() for writer in each.writers]
@@ -43,7 +63,9 @@ class Heartbeats:
         # Sooner if a turn would otherwise end first, as under a ZooKeeper that grants only short sessions.
         now = time.monotonic()
         halves = [max((each.valid_until - now) / 2, SHORTEST_HEARTBEAT_SECONDS) for each in self._results.values()]
-        self._due = now + min([self._shared.heartbeat_seconds, *halves])
+        self._due, self._told = now + min([self._shared.heartbeat_seconds, *halves]), (problems, expiring, unfollowed)
+        interval = self._shared.installation.reconcile_interval
+        self._repeats_end = now + min(_MOST_REPEATS * self._shared.heartbeat_seconds, interval / 10)
         self.wake_shards(heartbeat.shards_to_wake)
         for target in heartbeat.targets_to_plan:
             self._shared.sender.wake_planner(self._cluster, target)

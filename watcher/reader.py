@@ -68,16 +68,16 @@ class ClusterReader:
         self.spec, self.cluster = spec, spec.cluster
         self.ledger = _publisher(spec)
         self.leads = False
+        self.idle_until = 0.0  # as its last step found it
         # The service sets these three.
         self.wake: Callable[[], None] = lambda: None
         self.is_stopping = False
         self.wants_lead = False
         self.failed_trial_at = float("-inf")
-        # Targets and kinds, of records that earlier settings left behind.
         self.found_kinds: Mapping[str, str] = {}  # that the cluster lacks
         self._shared = shared
         self._elections = Elections(spec, self._wake)
-        self._heartbeats = Heartbeats(spec.cluster.id, shared, self.ledger, self._elections)
+        self.heartbeats = Heartbeats(spec.cluster.id, shared, self.ledger, self._elections)
         self._log_once = LogOnce(_log)
         self._relieve_at = time.monotonic() + _RELIEF_SECONDS
         self._well_at = time.monotonic()  # when its leader, we or another, was last not failing
@@ -173,12 +173,15 @@ class ClusterReader:
         self.leads, self.wants_lead, self._well_at = True, False, time.monotonic()
         try:
             while not self.is_stopping:
-                following = Following(self.spec, self._shared, self.ledger, self._heartbeats, self._wake)
+                following = Following(self.spec, self._shared, self.ledger, self.heartbeats, self._wake)
                 following.on_first_snapshot = self._announce
                 try:
                     with closing(self._open_source()) as source, closing(following):
                         while not self.is_stopping:
-                            yield following.step(source)
+                            wait = following.step(source)
+                            self.idle_until = following.idle_until()
+                            yield wait
+                            self.idle_until = 0
                 except (Fenced, RedisError):
                     raise
                 except FoundKinds as found:

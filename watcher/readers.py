@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bcs_sync.fleet.changes import changes
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.routes import ReaderSpec
-from bcs_sync.ledger.publishing import Publisher
+from bcs_sync.ledger.publishing import Publisher, repeat_heartbeats
 from bcs_sync.model.selection import cluster_matches
 from watcher.reader import ClusterReader
 from watcher.shared import Shared
@@ -24,6 +24,8 @@ _HANG_SECONDS = 20
 _BARRED_SECONDS = 60
 _STOP_SECONDS = 10
 MOVES_AT_ONCE = 5
+# If the next repeat is later than this share of a heartbeat, the reader makes the heartbeat itself.
+_REPEAT_GRACE = 0.15
 
 
 class _Running(NamedTuple):
@@ -81,9 +83,25 @@ class Readers:
             self._balance_at = now + self._shared.heartbeat_seconds
 
     def leases(self) -> list[Publisher]:
-        """Those that should be kept. Any thread may ask."""
+        """Those whose readers may be late for a heartbeat, but do not hang. Any thread may ask."""
         running = list(self._running.values())
-        return [reader.ledger for reader, job in running if reader.leads and not job.has_stalled(_HANG_SECONDS)]
+        busy = (each for each in running if each.reader.leads and each.job.is_busy)
+        return [reader.ledger for reader, job in busy if not job.has_stalled(_HANG_SECONDS)]
+
+    def repeat_heartbeats(self) -> None:
+        """For the readers that are idle. One that waits for a thread, or hangs, is not. Any thread may call it."""
+        now, running = time.monotonic(), list(self._running.values())
+        idle = [(reader, job, job.due) for reader, job in running if reader.idle_until > now and not job.is_busy]
+        if not idle:
+            return
+        were_repeated = repeat_heartbeats([reader.ledger for reader, _, _ in idle])
+        until = now + self._shared.heartbeat_seconds * (1 + _REPEAT_GRACE)
+        for (reader, job, due), was_repeated in zip(idle, were_repeated, strict=True):
+            if not was_repeated:
+                reader.heartbeats.hurry()
+                job.wake()
+            elif job.postpone(due, until):
+                reader.heartbeats.postpone(until)
 
     def any_has_stalled(self, seconds: float) -> bool:
         return any(each.job.has_stalled(seconds) for each in self._running.values())

@@ -1,6 +1,7 @@
-"""The watcher process. Its main thread follows the list of clusters, and another keeps the leases."""
+"""The watcher process. Its main thread follows the list of clusters, and two others keep the leases."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
@@ -26,6 +27,7 @@ def watch(latest: Callable[[], Settings], only: str | None, stop: threading.Even
     shared = Shared(writer.fleet.installation, Sender(writer.fleet.redis_servers, lambda: writer.fleet))
     with closing(writer), closing(presence.Presence("watcher")) as shown, closing(Readers(shared, only)) as readers:
         threading.Thread(target=_keep_leases, args=(readers, stop), name="leases", daemon=True).start()
+        threading.Thread(target=_repeat_heartbeats, args=(readers, shared, stop), name="idle", daemon=True).start()
         while not stop.is_set():
             for cluster, kinds in readers.found_kinds():
                 writer.add_found_kinds(cluster, kinds)
@@ -43,3 +45,10 @@ def _keep_leases(readers: Readers, stop: threading.Event) -> None:
     while not stop.wait(LEASE_SECONDS / 4):
         with suppress(RedisError):  # the readers say what is wrong with Redis
             extend_leases(readers.leases())
+
+
+def _repeat_heartbeats(readers: Readers, shared: Shared, stop: threading.Event) -> None:
+    """If this is late or fails, each reader makes its own."""
+    while not stop.wait(shared.heartbeat_seconds - time.monotonic() % shared.heartbeat_seconds):
+        with suppress(RedisError):
+            readers.repeat_heartbeats()

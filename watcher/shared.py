@@ -10,7 +10,7 @@ from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.routes import Installation
 
 # Heartbeats are most of an idle watcher's work, so with many clusters each has fewer.
-_HEARTBEATS_PER_SECOND = 50
+_HEARTBEATS_PER_SECOND = 20
 SHORTEST_HEARTBEAT_SECONDS, _LONGEST_HEARTBEAT_SECONDS = 0.25, 2.5
 # A reader is known by the function that wakes it.
 _Reader = Callable[[], None]

@@ -1,5 +1,6 @@
 """What beat sends, and when. Pure."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from bcs_sync.settings.plugins import AUTOSCALER
 
 _PROBE_SECONDS = 30
 # All clusters share a target, so with many of them each need ask it only seldom.
-_PROBES_PER_SECOND = 2
+_SECONDS_BETWEEN_PROBES = 3
 
 
 class ScheduledTask(NamedTuple):
@@ -51,10 +52,11 @@ def _first_time(name: str, entry: ScheduledTask, now: float) -> float:
 
 def _entries_of(fleet: Fleet) -> Iterator[ScheduledTask]:
     interval = fleet.installation.reconcile_interval
-    probe_interval = min(max(_PROBE_SECONDS, len(fleet.routes) / _PROBES_PER_SECOND), interval)
+    clusters = Counter(target for _, target in fleet.routes)
     for (cluster, target), route in fleet.routes.items():
         pair = {"cluster": cluster, "target": target}
         yield ScheduledTask(task_names.RECONCILE_TASK, {**pair, "scheduled": True}, interval)
+        probe_interval = max(min(_PROBE_SECONDS, interval), (clusters[target] - 1) * _SECONDS_BETWEEN_PROBES)
         yield ScheduledTask(task_names.PROBE_TASK, pair, probe_interval)
         if interval_of := route.spec.context_interval:
             yield ScheduledTask(task_names.REFRESH_TASK, pair, interval_of(route.table))

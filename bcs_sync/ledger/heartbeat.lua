@@ -19,13 +19,15 @@ local function yields_to_syncs(target)
 end
 
 local function claim_plan_wake(target)
+    if not has_due(at(target, 'plans')) then
+        return false
+    end
     -- Without a snapshot, all that a plan can do is fill `written` for the first time.
     local can_work = meta('coverage')
         or not (is_dry_run or state(target, 'has_listing') or decision('unverified') == 'awaits_snapshot')
     return can_work
         and not state(target, 'has_other_writer')
         and not throttled(target)
-        and has_due(at(target, 'plans'))
         and passed(state(target, 'plan_retry_at'))
         and not exists(at(target, 'planner'))
         and not yields_to_syncs(target)
@@ -83,7 +85,7 @@ local function note_staleness(target, since, worst, fresh_at)
 end
 
 -- Moves `fresh_at` up to the oldest change that the target still lacks.
-local function note_freshness(target, is_followed)
+local function note_freshness(target, is_followed, has_work)
     local fields = at(target, 'state')
     local since, fresh_at, paused, down, plan_error, stale_since, stale_worst = unpack(redis.call('HMGET', fields,
         'followed_since', 'fresh_at', 'paused', 'down', 'plan_error', 'stale_since', 'stale_worst'))
@@ -97,7 +99,7 @@ local function note_freshness(target, is_followed)
     if paused or down or plan_error or not has_turn(target) then
         return
     end
-    local oldest = math.min(earliest_overdue(target) or math.huge, select(2, queued(target, args.shards)))
+    local oldest = math.min(earliest_overdue(target) or math.huge, select(2, queued(target, has_work and args.shards or 0)))
     -- What was marked until a gap ended may have happened at any time in that gap.
     if oldest > tonumber(since) then
         local before = tonumber(fresh_at) or 0
@@ -110,36 +112,63 @@ local function note_freshness(target, is_followed)
     end
 end
 
+-- The cluster is still watched, and each target is as fresh as its queues allow.
+local function note_time(has_work)
+    usual_staleness = math.min(2000 + now - (tonumber(meta('seen_at')) or now), 5000)
+    redis.call('HSET', at('meta'), 'seen_at', now)
+    local has_source = source_is_followed()
+    for _, target in ipairs(args.planned) do
+        if has_source and not args.unfollowed[target] then
+            note_watching(target)
+        end
+    end
+    for _, target in ipairs(args.targets) do
+        note_freshness(target, has_source and not args.unfollowed[target], has_work)
+    end
+    return has_source
+end
+
+-- All that a heartbeat would tell the leader, as one text. False if it might have a task for the leader to send.
+local function idle_answer()
+    for _, target in ipairs(args.planned) do
+        if has_keys(target, args.shards) or has_due(at(target, 'plans')) or state(target, 'probe_at') then
+            return false
+        end
+    end
+    return table.concat({meta('snapshot_wanted') or '', pauses(), verified_identity() or ''}, ' ')
+end
+
 operations.heartbeat = leading(function()
     if meta('coverage') and may_be_outdated() then
         return fenced('fenced-failover')
     end
-    usual_staleness = math.min(2000 + now - (tonumber(meta('seen_at')) or now), 5000)
-    redis.call('HSET', at('meta'), 'seen_at', now, 'problems', args.problems, 'expiring', args.expiring,
+    redis.call('HSET', at('meta'), 'problems', args.problems, 'expiring', args.expiring,
         'upstream_watchers', args.upstream_watchers)
-    local plans, probes, has_source = {}, {}, source_is_followed()
+    local plans, probes, idle = {}, {}, idle_answer()
     for _, target in ipairs(args.planned) do
         record_turn(target)
-        if has_source and not args.unfollowed[target] then
-            note_watching(target)
-        end
-        if claim_plan_wake(target) then
+        if not idle and claim_plan_wake(target) then
             table.insert(plans, target)
         end
-        if claim_probe(target) then
+        if not idle and claim_probe(target) then
             table.insert(probes, target)
         end
     end
-    for _, target in ipairs(args.targets) do
-        note_freshness(target, has_source and not args.unfollowed[target])
-    end
+    note_time(not idle)
     return by_name({
         now = now,
         snapshot_wanted = tonumber(meta('snapshot_wanted')) or 0,
-        shards = shards_to_wake(args.targets, args.shards),
+        shards = shards_to_wake(idle and {} or args.targets, args.shards),
         plans = plans,
         probes = probes,
         pauses = pauses(),
         identity = verified_identity(),
+        idle_answer = idle,
     })
 end)
+
+-- For an idle leader, whose last heartbeat gave args.idle_answer. False if the leader must now make one itself.
+function operations.repeat_heartbeat()
+    -- The lease comes first, since `leading` would take up one that the leader has just given up.
+    return exists(at('watcher')) and idle_answer() == args.idle_answer and leading(note_time)()
+end

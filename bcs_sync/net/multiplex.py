@@ -153,6 +153,7 @@ class Session:
 
     def __init__(self, notify: Callable[[], None]) -> None:
         self.loop, self.notify = _Loop.of_this_process(), notify
+        self.loop.sessions.add(self)
         self.waiting_bytes = 0
         self._alarm = _Timer(self.loop, lambda: self.loop.with_news.add(self))
         self._alarm_at = math.inf
@@ -192,6 +193,7 @@ class Session:
 
     def close(self) -> None:
         self.notify = lambda: None
+        self.loop.sessions.discard(self)
         self.loop.post(self._close)
 
     def note_news(self, transfer: Transfer) -> None:
@@ -298,6 +300,7 @@ class _Loop:
     def __init__(self) -> None:
         self.lock = threading.Lock()  # over all buffers and their counts
         self.waiting_bytes = 0
+        self.sessions: set[Session] = set()  # those that are open
         self.with_news: set[Session] = set()
         self.timers: list[list[Any]] = []
         self.serials = count()

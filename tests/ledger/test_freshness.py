@@ -7,6 +7,7 @@ import pytest
 from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.pacing import read_delays
 from bcs_sync.ledger.planning import PlanReport
+from bcs_sync.ledger.publishing import repeat_heartbeats
 from bcs_sync.ledger.syncing import Failure, Result
 from bcs_sync.model.holds import Hold
 from bcs_sync.model.objects import Coverage
@@ -185,3 +186,33 @@ def test_the_histogram_does_not_fall_when_a_cluster_leaves(ledger):
     ledger.sending(A).settle([WRITTEN])
     ledger.view.erase()
     assert counted(ledger)[inf] == 1
+
+
+def test_a_repeated_heartbeat_keeps_an_idle_target_fresh(ledger):
+    ledger.watcher.heartbeat()
+    before = tick(ledger)
+    assert repeat_heartbeats([ledger.watcher]) == [True]
+    assert int(ledger.redis.hget("bcs:{C}:storage:state", "fresh_at")) > before
+
+
+NEWS = {
+    "a marked key": lambda ledger: ledger.redis.zadd("bcs:{C}:storage:pending:0", {A: 1}),
+    "a wanted plan": lambda ledger: ledger.planner().want_plan(),
+    "a wanted snapshot": lambda ledger: ledger.view.request_snapshot(),
+    "a pause": lambda ledger: Controls(ledger.settings.redis_servers, "C", "storage").pause(),
+    "a later heartbeat": lambda ledger: ledger.watcher.heartbeat(unfollowed=ledger.watcher.kinds),
+    "a lease that was given up": lambda ledger: ledger.watcher.resign(),
+    "an emptied Redis": lambda ledger: ledger.redis.flushall(),
+}
+
+
+@pytest.mark.parametrize("news", NEWS)
+def test_a_heartbeat_is_not_repeated_after(ledger, news):
+    ledger.watcher.heartbeat()
+    assert repeat_heartbeats([ledger.watcher]) == [True]
+    repeat = ledger.watcher.repeat
+    NEWS[news](ledger)
+    ledger.watcher.repeat, seen_at = repeat, ledger.redis.hget("bcs:{C}:meta", "seen_at")
+    tick(ledger)
+    assert repeat_heartbeats([ledger.watcher]) == [False]
+    assert ledger.redis.hget("bcs:{C}:meta", "seen_at") == seen_at

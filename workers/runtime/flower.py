@@ -1,6 +1,5 @@
 """Flower 2.2's defaults and routes. It never runs without a login, however it is started."""
 
-import gc
 import logging
 from typing import Any
 
@@ -9,7 +8,6 @@ from celery import Celery
 from celery.bin.base import CLIContext
 from flower import app, command, events, urls
 from flower.options import options
-from tornado.ioloop import PeriodicCallback
 
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.reloading import Reloader
@@ -31,8 +29,9 @@ def configure(settings: Settings) -> None:
     flower_pages.install()
     options.address, options.port = settings.flower.listen
     options.basic_auth = flower_logins.logins(settings)
-    # Its default of 100,000 remembered tasks takes hundreds of megabytes.
-    options.max_tasks = 2000
+    # Its default of 100,000 tasks takes hundreds of megabytes. State's own limits keep it below this one.
+    options.max_tasks = 5000
+    options.enable_events = False  # our workers always send them, and need not be asked every 5 s
     options.purge_offline_workers = 300
 
 
@@ -66,12 +65,3 @@ def follow_settings() -> None:
 def add_route(pattern: str, handler: Any) -> None:
     """Flower 2.2 has no hook for this, and its last route catches everything."""
     urls.handlers.insert(-1, (pattern, handler))
-
-
-def start_collecting_garbage() -> None:
-    """Each task that Flower 2.2 forgets is a cycle, and would linger for many minutes."""
-
-    def collect() -> None:
-        gc.collect()  # Tornado would try to await its result
-
-    PeriodicCallback(collect, 10_000).start()

@@ -1,13 +1,16 @@
 """Flower 2.2's receiver of events, with a bounded backlog and a short pause after losing Redis.
 
-Routine tasks come by the thousand. None of them takes the place of an operator's task, in the backlog or in the list.
+Routine tasks come by the thousand. None of them takes the place of an operator's task or of a failure.
 """
 
+import gc
 import logging
 import threading
 import time
+from collections import defaultdict
 from typing import Any
 
+from celery import states
 from celery.events import EventReceiver
 from flower import events
 
@@ -19,7 +22,11 @@ _log_once = LogOnce(logging.getLogger(__name__))
 
 _BACKLOG = 2000
 _MASTER_CHECK_SECONDS = 2
-_OPERATORS_TASKS_KEPT = 200
+# Of each sort of task.
+_OPERATORS_TASKS_KEPT, _OTHERS_KEPT = 500, 100
+_OPERATORS, _UNFINISHED = "an operator's", "unfinished"
+# Each task that Flower 2.2 forgets is a cycle, and would linger for many minutes.
+_FORGOTTEN_PER_COLLECTION = 1000
 
 # The ids of the newest, from old to new. Only the receiver's thread writes.
 _operators_tasks: dict[str, None] = {}
@@ -40,17 +47,48 @@ class _Receiver(EventReceiver):  # type: ignore[misc]
 
 
 class State(events.EventsState):  # type: ignore[misc]
-    def _eviction_candidate(self, task_id: str) -> str | None:
-        for _ in range(_OPERATORS_TASKS_KEPT):
-            if (oldest := super()._eviction_candidate(task_id)) not in _operators_tasks:
-                break
-            self.tasks[oldest]  # reading it makes it the newest
-        return super()._eviction_candidate(task_id)  # type: ignore[no-any-return]
+    """Remembers the newest tasks of each sort."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._ids_by_sort: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._forgotten = 0
+
+    def event(self, event: Any) -> None:
+        super().event(event)
+        if task := self.tasks.data.get(event.get("uuid")):
+            for ids in self._ids_by_sort.values():
+                ids.pop(task.id, None)
+            (ids := self._ids_by_sort[sort := _sort_of(task)])[task.id] = None
+            if len(ids) > (_OPERATORS_TASKS_KEPT if sort in (_OPERATORS, _UNFINISHED) else _OTHERS_KEPT):
+                del ids[oldest := next(iter(ids))]
+                self._forget(oldest)
+
+    def _forget(self, task_id: str) -> None:
+        self.tasks.pop(task_id, None)
+        self.search_engine.remove(task_id)
+        self._forgotten += 1
+        if self._forgotten % _FORGOTTEN_PER_COLLECTION == 0:
+            gc.collect()
+
+
+def _sort_of(task: Any) -> str:
+    if _was_asked_for(task.name, task.kwargs):
+        return _OPERATORS
+    if task.state not in states.READY_STATES:
+        return _UNFINISHED
+    # A routine task returns its trouble, which Flower has only as text.
+    has_failed = task.state != states.SUCCESS or any(key in str(task.result) for key in ("'error':", "'failed':"))
+    return f"{task.name} {'failed' if has_failed else 'worked'}"
+
+
+def _was_asked_for(name: str | None, kwargs: object) -> bool:
+    return name in task_names.OPERATORS_TASKS and "'scheduled': True" not in str(kwargs)
 
 
 def _is_an_operators(event: Any) -> bool:
     """Only a task's first event has its name."""
-    if event.get("name") in task_names.OPERATORS_TASKS and "'scheduled': True" not in str(event.get("kwargs")):
+    if _was_asked_for(event.get("name"), event.get("kwargs")):
         _operators_tasks[event["uuid"]] = None
         if len(_operators_tasks) > _OPERATORS_TASKS_KEPT:
             del _operators_tasks[next(iter(_operators_tasks))]
@@ -61,7 +99,7 @@ class Events(events.Events):  # type: ignore[misc]
     _room = threading.Semaphore(_BACKLOG)
 
     def on_event(self, event: Any) -> None:
-        if _is_an_operators(event):
+        if _is_an_operators(event) or event["type"] == "task-failed":
             super().on_event(event)
         # Dropped rather than awaited, or the backlog would grow in Redis instead.
         elif self._room.acquire(blocking=False):

@@ -42,6 +42,7 @@ class KubernetesClient:
     def __init__(self, cluster: KubernetesCluster, notify: Callable[[], None]) -> None:
         self.login, self.session = Login(cluster, notify), Session(notify)
         self.heard_at = time.monotonic()
+        self.shares_connection = True  # as the last answer did
         self.identity = Identity(self._unvetted_document)
         self._cluster = cluster
         self._access: Access | None = None  # the last one used
@@ -131,6 +132,7 @@ class KubernetesClient:
             refused = refusal(transfer.status, transfer.headers.get("retry-after", ""), content, access.secret)
             raise self._named(as_seen_through(access.server, refused, content))
         self.hear()
+        self.shares_connection = transfer.shares_connection
         return transfer
 
     def _send(self, access: Access, request: _ApiRequest, may_connect: bool) -> Task[Transfer]:

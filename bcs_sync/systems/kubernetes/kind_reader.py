@@ -20,8 +20,9 @@ _PARENT_PATIENCE_SECONDS = 10
 class KindReader:
     def __init__(self, shared: KindContext) -> None:
         self._shared, self.kind, self.is_delivered = shared, shared.kind, shared.outbox is not None
-        self.watches, self.lists, self.recoveries = shared.watches, shared.lists, shared.recoveries
+        self.lists, self.recoveries = shared.lists, shared.recoveries
         self._followers = {"": Follower(shared, self._note)}
+        self.has_troubles = False  # if not, `problems` and `unwatched` have nothing
         self._parents: Sequence[KindReader] = ()
         self._turn_by = 0.0
         self._coverage: Coverage | None = None  # None when a trouble has changed since
@@ -114,6 +115,7 @@ class KindReader:
             self._idle_masks.pop(namespace, None)
         else:
             self._idle_masks[namespace] = idle
+        self.has_troubles = bool(self._unexpected or self._wanting_lists or next(iter(self._idle_masks.values()), ()))
 
     def _reasons(self, effect: Impact) -> dict[str, Text]:
         return reasons_by_scope(self.kind, self._troubles, effect, len(self._followers))

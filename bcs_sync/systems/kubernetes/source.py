@@ -28,7 +28,7 @@ from bcs_sync.systems.kubernetes.lists import find
 from bcs_sync.systems.kubernetes.mirror import Outbox
 from bcs_sync.systems.kubernetes.owners import Owners
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.tasks import AT_ONCE, ON_NEWS, Slot, Task, TaskRunner, sleep, together, wait_until
 from bcs_sync.systems.kubernetes.wire import Json
 
 # Parents are listed first, so that they also reach a target first.
@@ -37,7 +37,8 @@ _ENOUGH_BYTES = 1 << 20
 # A snapshot waits this long to learn whether Events can be read.
 _EVENTS_PATIENCE_SECONDS = 2
 
-_PROBE_AFTER_SECONDS = 15
+# A quiet cluster is probed after so long, or after twice that if its process reads many.
+_PROBE_AFTER_SECONDS, _MANY_CLUSTERS = 15, 20
 # A probe that fails sooner than this is repeated, since it may have met a dead connection or a restarting gateway.
 _PROBE_PATIENCE_SECONDS = 6
 _PROBE_RETRY_SECONDS = 1
@@ -62,11 +63,14 @@ class KubernetesSource:
         required = between if custom_kinds else set()
         self._disproved: set[Text] = set()
         self._readers: list[KindReader] = []
+        self._watches = TaskRunner()
         for kind in sorted(self._kinds | between, key=lambda kind: (_stage(kind), kind)):
             outbox = self._outbox if kind in self._kinds else None
             is_optional = cluster.is_optional(kind) and kind not in required
             version = cluster.matched_kinds().get(kind)
-            shared = KindContext(client, cluster, kind, outbox, owners, version, is_optional, self._disproved, excerpt)
+            shared = KindContext(
+                client, cluster, kind, outbox, owners, version, is_optional, self._disproved, excerpt, self._watches
+            )
             self._readers.append(KindReader(shared))
         self._events = EventLog(client, cluster)
         self._upkeep = [Slot().start(client.login.keep_fresh()), Slot().start(keep_in_touch(client))]
@@ -150,7 +154,7 @@ class KubernetesSource:
         self._pass_on_news()
         if self._client.identity.uid is None:
             return False, due  # until then, no answer can be vetted
-        due = min(due, _step_all(self._finding), self._events.step(), *(each.recoveries.step() for each in readers))
+        due = min(due, _step_all(self._finding), self._events.step(), _step_all(each.recoveries for each in readers))
         if self._awaits_events():
             due = min(due, self._events_due_by)
         if not self._finder.has_discovered:
@@ -159,7 +163,7 @@ class KubernetesSource:
             if not reader.is_delivered and reader.wants_list:
                 reader.begin_list((), after=())  # it has no records to put before the guard
         for of_lists in (self._is_turn_of_lists, not self._is_turn_of_lists):
-            due = min([due, self._step_lists()] if of_lists else [due, *(each.watches.step() for each in readers)])
+            due = min(due, self._step_lists() if of_lists else self._watches.step())
             if self._outbox.changes or self._outbox.unchanged:
                 self._is_turn_of_lists = not of_lists and any(each.lists for each in readers)
                 return of_lists, AT_ONCE if of_lists or self._is_turn_of_lists else due
@@ -167,7 +171,7 @@ class KubernetesSource:
 
     def _pass_on_news(self) -> None:
         news, logins = self._client.session.take_news(), self._client.login.changes
-        for watches in (self._events.watches, *(each.watches for each in self._readers)):
+        for watches in (self._events.watches, self._watches):
             watches.hear(news)
             if logins != self._logins:
                 watches.wake_all()
@@ -190,14 +194,15 @@ class KubernetesSource:
         changes, unchanged, ended = outbox.changes, outbox.unchanged, outbox.ended
         outbox.changes, outbox.unchanged, outbox.ended = [], [], []
         wanted = {each.kind for each in self._readers if each.is_delivered and each.wants_list}
-        problems.update(*(each.problems() - self._disproved for each in self._readers))
+        troubled = [each for each in self._readers if each.has_troubles]
+        problems.update(*(each.problems() - self._disproved for each in troubled))
         if self._client.login.problem:
             problems.add(self._client.login.problem)
         identity = self._client.identity.uid
         if self._is_pinned and identity == "":
             problems.add(Finding("uid-unchecked", reason=UNREADABLE))
         # The coverage says so too, but only once every other kind has been listed.
-        unwatched = {scope for each in self._readers for scope in each.unwatched()}
+        unwatched = {scope for each in troubled for scope in each.unwatched()}
         coverage = self._new_coverage()
         return Delivery(
             changes,
@@ -238,8 +243,8 @@ def _find_owner(client: KubernetesClient, kind: str, namespace: str, name: str) 
     return find(client, ApiResource("apps/v1", f"{kind.lower()}s"), namespace, name)
 
 
-def _step_all(slots: Iterable[Slot]) -> float:
-    return min([slot.step() for slot in slots], default=ON_NEWS)
+def _step_all(slots: Iterable[Slot | TaskRunner]) -> float:
+    return min([slot.step() for slot in slots if slot], default=ON_NEWS)
 
 
 def _stage(kind: str) -> int:
@@ -255,7 +260,8 @@ def _shortage_of_files() -> Text:
 def keep_in_touch(client: KubernetesClient) -> Task[None]:
     """Raises TargetError once the API server is gone. A watch cannot tell: a quiet one and a lost one look alike."""
     while True:
-        while time.monotonic() < (due := client.heard_at + _PROBE_AFTER_SECONDS):
+        quiet = _PROBE_AFTER_SECONDS * (2 if len(client.session.loop.sessions) > _MANY_CLUSTERS else 1)
+        while time.monotonic() < (due := together(client.heard_at, quiet)):
             yield due
         yield from client.login.access()  # a slow exec plugin has its own time limit
         asked_at = time.monotonic()

@@ -15,7 +15,9 @@ from bcs_sync.systems.kubernetes.tasks import AT_ONCE, Quiet, Task, sleep
 from bcs_sync.systems.kubernetes.wire import Json, WatchParser
 
 # How long a request lasts, at random so that they do not all end together.
-_LONG_SECONDS, _SHORT_SECONDS = (300, 600), (50, 55)
+_LONG_SECONDS = (300, 600)
+# The same for all, since a cluster's watches are cheaper to renew together.
+_SHORT_SECONDS = 55
 # A server that sends bookmarks sends one this often. It need not send any, and many do not for a quiet kind.
 _BOOKMARK_SECONDS = 60
 # How late a bookmark or the end of a request may be.
@@ -33,14 +35,15 @@ class Watch:
     def __init__(self, client: KubernetesClient, resource: ApiResource, version: str, *, seconds: int | None) -> None:
         """`seconds` is how long each request lasts, if the settings say so."""
         self._client, self._resource, self._version, self._seconds = client, resource, version, seconds
-        self._is_short = False
+        # Giving up would cost a watch its own connection. So until it has a bookmark, the server ends it in time.
+        self._is_short = not client.shares_connection
         self._event_times: deque[float] = deque(maxlen=_BUSY_EVENTS)
 
     def follow(self, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
         """It ends only by an error."""
         for request in count():
             began = time.monotonic()
-            seconds = self._seconds or random.randint(*_SHORT_SECONDS if self._is_short else _LONG_SECONDS)
+            seconds = self._seconds or (_SHORT_SECONDS if self._is_short else random.randint(*_LONG_SECONDS))
             with closing((yield from self.open(seconds))) as transfer:
                 # A proxy may lead to another cluster by now, which would take our version for one of its own.
                 if request and not signature_of(transfer):
@@ -79,7 +82,6 @@ class Watch:
             if must_speak and not self._seconds:
                 expected = min(ends_at, transfer.heard_at + _BOOKMARK_SECONDS)
             if time.monotonic() >= (given_up_at := max(expected, transfer.heard_at) + _GRACE_SECONDS):
-                # Giving up costs such a watch its connection. So let the server end the next ones in time.
                 self._is_short = not transfer.shares_connection
                 return
             if not transfer.is_over:

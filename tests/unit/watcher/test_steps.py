@@ -53,3 +53,15 @@ def test_a_reader_that_raises_ends_with_its_error():
     job = POOL.start((1 / 0 for _ in "x"), may_wait=False)
     eventually(lambda: job.has_ended)
     assert isinstance(job.error, ZeroDivisionError)
+
+
+def test_a_step_is_postponed_only_if_none_has_come_between():
+    steps = []
+    job = POOL.start((steps.append(1) or 3600 for _ in range(3)), may_wait=False)
+    eventually(lambda: steps and not job.is_busy)
+    due = job.due
+    job.wake()
+    eventually(lambda: len(steps) == 2 and not job.is_busy)
+    assert not job.postpone(due, due + 60)
+    assert job.postpone(job.due, due + 60)
+    assert job.due == due + 60

@@ -34,7 +34,8 @@ def test_plans_are_spread_over_the_interval():
 
 
 def test_many_clusters_do_not_flood_their_target_with_probes():
-    assert len(sent(Schedule(), fleet_with(500), range(251), PROBE_TASK)) == 500
+    probes = sent(Schedule(), fleet_with(50), range(148), PROBE_TASK)
+    assert len(probes) == len({cluster for _, cluster in probes}) == 50
 
 
 def test_a_new_cluster_moves_no_other_clusters_plan():

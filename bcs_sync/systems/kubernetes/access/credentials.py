@@ -14,7 +14,7 @@ from bcs_sync.net.expiry import expiring
 from bcs_sync.systems.kubernetes.access.kubeconfig import Unusable
 from bcs_sync.systems.kubernetes.access.resolving import Access, MustWait, access_of, stamp_of
 from bcs_sync.systems.kubernetes.settings import KubernetesCluster
-from bcs_sync.systems.kubernetes.tasks import Pool, SharedTasks, Task, sleep, wait_until
+from bcs_sync.systems.kubernetes.tasks import Pool, SharedTasks, Task, sleep, together, wait_until
 
 _RELOAD_SECONDS, _SOONEST_RELOAD_SECONDS = 300, 1
 
@@ -89,7 +89,7 @@ class Login:
     def keep_fresh(self) -> Task[None]:
         """While a file is broken, as it may be halfway through a rotation, the last good access stays in use."""
         while True:
-            yield from sleep(_CHECK_SECONDS)
+            yield from sleep(together(now := time.monotonic(), _CHECK_SECONDS) - now)
             if (before := self._access) and self._credentials.is_outdated():
                 try:
                     yield from self._shared.run("read", self._read(before))

@@ -277,14 +277,22 @@ def watches_of(api, plural):
     ]
 
 
-def test_a_watch_lasts_minutes_and_a_silent_one_is_renewed_from_its_bookmark(api, reader, monkeypatch):
+def test_a_watch_on_its_own_connection_is_short_and_a_silent_one_is_renewed_from_its_bookmark(api, reader, monkeypatch):
     following(api, reader)
     monkeypatch.setattr(watch, "_BOOKMARK_SECONDS", 0.5)
     monkeypatch.setattr(watch, "_GRACE_SECONDS", 0.5)
     api.send("nodes", "BOOKMARK", {"metadata": {"resourceVersion": "77"}})
     reader.until(lambda: watches_of(api, "nodes")[-1]["resourceVersion"] == "77")
     first, *_, renewed = watches_of(api, "nodes")
-    assert int(renewed["timeoutSeconds"]) < 60 < 300 <= int(first["timeoutSeconds"]) <= 600
+    assert first["timeoutSeconds"] == renewed["timeoutSeconds"] == "55"
+
+
+def test_a_watch_that_gets_bookmarks_lasts_minutes(api, reader):
+    following(api, reader)
+    api.send("nodes", "BOOKMARK", {"metadata": {"resourceVersion": "77"}})
+    api.watches["nodes"][-1].put(None)
+    reader.until(lambda: watches_of(api, "nodes")[-1]["resourceVersion"] == "77")
+    assert 300 <= int(watches_of(api, "nodes")[-1]["timeoutSeconds"]) <= 600
     assert not reader.last.wants_snapshot
 
 
