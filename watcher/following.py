@@ -42,6 +42,7 @@ class LogFeed:
         self._entries: list[LogEntry] = []
         self._bytes = 0
         self._had_caught_up = self._again = False
+        self.is_idle = not targets
 
     def step(self, source: OpenSource, *, may_wait: bool) -> None:
         """A few entries wait for the heartbeat, and an idle log costs no call."""
@@ -51,8 +52,8 @@ class LogFeed:
         entries, has_caught_up = source.read_log(room, again=self._again)
         self._entries, self._again = [*self._entries, *entries], False
         self._bytes += sum(len(content) for _, content in entries)
-        has_news = self._entries or has_caught_up != self._had_caught_up or not all(each.is_idle for each in self._last)
-        if (has_news and not may_wait) or len(self._entries) >= KEYS_PER_CALL or self._bytes >= BYTES_PER_CALL:
+        self.is_idle = not self._entries and has_caught_up == self._had_caught_up and all(e.is_idle for e in self._last)
+        if not (self.is_idle or may_wait) or len(self._entries) >= KEYS_PER_CALL or self._bytes >= BYTES_PER_CALL:
             self._append(has_caught_up)
 
     def _append(self, has_caught_up: bool) -> None:
@@ -132,6 +133,13 @@ class Following:
         self._take(delivery)
         self._history.step(is_heartbeat=is_heartbeat)
         return self._seconds_left() if self._notifies else 0
+
+    def idle_until(self) -> float:
+        """Until then, or until the source notifies, it needs no step if its heartbeat is repeated. Or else 0."""
+        has_work = self._missing or self._due_kinds or self._wanted_kinds or self._untold or self._brake.is_busy
+        if has_work or not (self._notifies and self.coverage and self._history.is_idle and self._log_feed.is_idle):
+            return 0
+        return self._heartbeats.repeatable_until(self._problems, self._expiring, self._unfollowed_kinds())
 
     def close(self) -> None:
         self._shared.slots.release(self._wake)

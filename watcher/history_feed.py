@@ -48,6 +48,10 @@ class HistoryFeed:
     def is_busy(self) -> bool:
         return bool(self._unnamed)
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._moments or self._unnamed) and bool(self._run) == self._is_wanted()
+
     def note(self, changes: Sequence[Change], replaced: Sequence[bytes | None] | None) -> None:
         """`replaced` is what the ledger told, if it was wanted."""
         if not (self._run and changes):

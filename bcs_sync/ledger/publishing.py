@@ -18,6 +18,7 @@ from bcs_sync.ledger.codecs import by_name, encode, rows
 from bcs_sync.ledger.compression import compressed, decompressed, each_decompressed
 from bcs_sync.ledger.moving import POINTER_SECONDS, LedgerMove
 from bcs_sync.ledger.redis_cluster import node_of
+from bcs_sync.ledger.scripts import script
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.findings import Text, dump_text
@@ -90,6 +91,7 @@ class Publisher(LedgerAccess):
         self._pauses: dict[str, str] = {}
         self._pinned_identity = cluster.pinned_identity()
         self._identity: str | None = None  # once it is verified, it is remembered as the pauses are
+        self.repeat: bytes | None = None  # the arguments that repeat the last heartbeat, while that is possible
         self.predecessor = ""
         self.leader = Leader()  # as the last call of `lead` found it
 
@@ -107,6 +109,7 @@ class Publisher(LedgerAccess):
         `depose` is the token of a leader, which then loses the lease.
         """
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
+        self.repeat = None
         reply = self._call(
             "lead",
             election_results=self._turns(election_results),
@@ -151,7 +154,11 @@ class Publisher(LedgerAccess):
             "upstream_watchers": orjson.dumps(list(map(dump_text, upstream_watchers))).decode(),
         }
         turns = self._turns(election_results)
-        reply = by_name(self._call("heartbeat", election_results=turns, unfollowed=lacking, **texts))
+        # It is counted, so that a late repeat of an earlier one is refused.
+        reply = by_name(self._write("heartbeat", election_results=turns, unfollowed=lacking, **texts))
+        # A turn and a pointer must be renewed as well.
+        if (idle := reply["idle_answer"]) and not (turns or self._separate):
+            self.repeat = orjson.dumps(self._arguments | {"unfollowed": lacking, "idle_answer": idle.decode()})
         self._clock_ahead = reply["now"] / 1000 - time.monotonic()
         self._pauses = orjson.loads(reply["pauses"])
         self._remember_identity(reply)
@@ -283,9 +290,21 @@ class Publisher(LedgerAccess):
         return [target for target, kinds in self._interests.items() if kind in kinds]
 
     def _write(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
+        self.repeat = None
         reply = self._call(operation, *blobs, is_counted=True, **arguments)
         self._arguments["count"] += 1
         return reply
+
+
+def repeat_heartbeats(publishers: Sequence[Publisher]) -> list[bool]:
+    """In one round trip. False for each leader that has something to hear, and so must make a heartbeat itself."""
+    client = publishers[0]._redis
+    sha = script(client, Publisher._script_name).sha
+    with client.pipeline(transaction=False) as pipeline:
+        for publisher in (repeats := {each: repeat for each in publishers if (repeat := each.repeat)}):
+            pipeline.evalsha(sha, 1, publisher._prefix, "repeat_heartbeat", repeats[publisher])
+        replies = dict(zip(repeats, pipeline.execute(raise_on_error=False), strict=True))
+    return [replies.get(each) == 1 for each in publishers]
 
 
 def extend_leases(publishers: Sequence[Publisher]) -> None:

@@ -21,7 +21,6 @@ _log = logging.getLogger(__name__)
 def flower(settings: Settings) -> None:
     configure_logging(app, "flower", settings.log_format)
     runtime.configure(settings)
-    runtime.start_collecting_garbage()
     runtime.follow_settings()
     routes.install(LiveScope(Scope(resolve(settings))))
     PeriodicCallback(lambda: liveness.touch(settings.liveness_dir, "flower"), 2000).start()

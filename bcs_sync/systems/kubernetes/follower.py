@@ -56,7 +56,7 @@ class KindContext:
     is_optional: bool
     disproved: set[Text]  # see Masks; all kinds share it
     excerpt: Excerpt
-    watches: TaskRunner = field(default_factory=TaskRunner)
+    watches: TaskRunner  # of all kinds
     lists: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
     recoveries: TaskRunner = field(default_factory=lambda: TaskRunner(_LISTS_AT_ONCE))
 
