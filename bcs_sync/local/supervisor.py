@@ -30,11 +30,15 @@ _FIRST_RESTART_SECONDS = 0.2
 _LONGEST_RESTART_SECONDS = 15
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # What several children need is imported before they are forked. The watcher needs the least, and so starts first.
-_SHARED_MODULES = ("bcs_sync.fleet.broker", "bcs_sync.ledger.publishing", "bcs_sync.net.http")
+_SHARED_MODULES = (
+    *("bcs_sync.fleet.broker", "bcs_sync.heap", "bcs_sync.ledger.publishing", "bcs_sync.net.http"),
+    *("bcs_sync.net.registry", "celery.app.amqp", "celery.backends.base", "celery.events", "celery.fixups.django"),
+)
 _WORKERS_MODULES = (
-    *("celery.app.amqp", "celery.apps.worker", "celery.backends.redis", "celery.concurrency.thread"),
-    *("celery.worker.autoscale", "celery.worker.components", "celery.worker.consumer", "kombu.transport.redis"),
-    *("bcs_sync.cli.roles.celery", "bcs_sync.systems.storage.target", "workers.runtime.consumer"),
+    *("billiard.pool", "celery.app.control", "celery.app.log", "celery.apps.worker", "celery.concurrency.thread"),
+    *("celery.worker.autoscale", "celery.worker.components", "celery.worker.consumer.delayed_delivery"),
+    *("celery.worker.strategy", "workers.runtime.consumer"),
+    *("bcs_sync.cli.roles.celery", "bcs_sync.systems.storage.target"),
 )
 _PR_SET_PDEATHSIG = 1
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)

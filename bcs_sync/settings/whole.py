@@ -260,6 +260,8 @@ def _why_unknown(table: str, known: list[str]) -> Text:
 def _holder(*names: str) -> type[BaseModel]:
     """A model around these tables, so that an error names the table."""
     fields: dict[str, Any] = {name: (model_of_table(name), ...) for name in names}
+    for model, _ in fields.values():
+        model.model_rebuild()  # or each role would build it a second time, for its fingerprint
     return create_model("Tables", **fields)
 
 

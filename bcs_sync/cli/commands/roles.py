@@ -18,6 +18,7 @@ _command = partial(app.command, rich_help_panel="One role")
 def _watch(config: Config = None, cluster: Cluster = None) -> None:
     """Copy the clusters' changes into Redis. Several watchers share the clusters."""
     scope = role_scope(config, cluster)
+    from bcs_sync import heap
     from bcs_sync.fleet.reloading import Reloader
     from bcs_sync.local.supervisor import stop_on_signal
     from bcs_sync.settings.live import live_settings
@@ -26,6 +27,7 @@ def _watch(config: Config = None, cluster: Cluster = None) -> None:
     logs.configure("watch", scope.settings.log_format)
     if cluster and not (scope.targets() or scope.autoscaled()):
         raise SyncError(f"{cluster} has no target, so there is nothing to watch")
+    heap.keep_small()
     Reloader("watcher").start()
     watch(lambda: live_settings().current, cluster and cluster.strip(), stop_on_signal())
 
@@ -71,8 +73,10 @@ def _flower(config: Config = None) -> None:
 def _metrics(config: Config = None, cluster: Cluster = None) -> None:
     """Serve /metrics, /healthz and /livez for the whole fleet."""
     scope = role_scope(config, cluster)
+    from bcs_sync import heap
     from bcs_sync.web.metrics import serve
 
+    heap.keep_small()
     serve(scope)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from celery import signals
 
-from bcs_sync import logs
+from bcs_sync import heap, logs
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import task_names
 from bcs_sync.fleet.resolving import resolve
@@ -47,6 +47,7 @@ def worker(settings: Settings, pool: str | None, shards: str | None, *, with_con
         _lower_priority_after_first_task()
     if beats:
         app.steps["worker"].add(BeatStep)
+    heap.keep_small()
     configure_logging(app, pool, settings.log_format)
     worker = app.Worker(
         hostname=f"{pool}-{os.getpid()}@{os.uname().nodename}",

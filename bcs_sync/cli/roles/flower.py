@@ -4,6 +4,7 @@ import logging
 
 from tornado.ioloop import PeriodicCallback
 
+from bcs_sync import heap
 from bcs_sync.fleet import liveness
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.net.server import naming_port_errors
@@ -19,6 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 def flower(settings: Settings) -> None:
+    heap.keep_small()
     configure_logging(app, "flower", settings.log_format)
     runtime.configure(settings)
     runtime.follow_settings()
