@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import Connection, select, update
 
 from bcs_sync.database.connection import insert, insert_many
 from bcs_sync.database.tables import LASTS, changes, image_sets, spans, storable
@@ -83,7 +83,8 @@ class SpanWriter:
         """Ends all that it does not name."""
         present = set(map(stored_name, inventory["keys"]))
         unread = {*inventory["unread_kinds"], *inventory.get("passed_over", ())}
-        self._load_where()
+        names = select(*spans.c[_NAME]).where(spans.c.until == LASTS, spans.c.cluster == self._cluster)
+        self._load(row.name for row in self._connection.execute(names) if row[:] not in present)
         for name in [name for name in self._lasting if name not in present]:
             if unread.isdisjoint((name[0], scope_of(*name[:2]))):
                 self._remove(name, MISSING, time)
@@ -100,13 +101,10 @@ class SpanWriter:
         insert_many(connection, changes, ("cluster", *_NAME, "action", "time", "fields"), self._changes)
 
     def _load(self, names: Iterable[str]) -> None:
-        for chunk in batched(set(names), _PER_STATEMENT):
-            self._load_where(spans.c.name.in_(chunk))
-
-    def _load_where(self, *conditions: ColumnElement[bool]) -> None:
         query = select(*spans.c["id", *_NAME, *_FACTS]).where(spans.c.until == LASTS, spans.c.cluster == self._cluster)
-        for row in self._connection.execute(query.where(*conditions)):
-            self._lasting.setdefault(row[1:4], _Span(row[1:4], row[4:], row[0]))
+        for chunk in batched(set(names), _PER_STATEMENT):
+            for row in self._connection.execute(query.where(spans.c.name.in_(chunk))):
+                self._lasting.setdefault(row[1:4], _Span(row[1:4], row[4:], row[0]))
 
     def _meet(self, name: Name, action: str, facts: Facts | None, time: float) -> None:
         """An object that is known already is news only if its facts differ."""

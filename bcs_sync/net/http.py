@@ -13,8 +13,6 @@ from urllib.parse import urlsplit
 
 import orjson
 import pycurl
-from urllib3.exceptions import InvalidHeader, LocationParseError
-from urllib3.util import Retry, parse_url
 
 from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
@@ -310,8 +308,11 @@ def _check_pause(url: str) -> None:
 @lru_cache
 def _in_ascii(url: str) -> str:
     """libcurl takes neither a host's name in another script, nor a space."""
-    with suppress(LocationParseError):  # libcurl will say so too
-        return parse_url(url).url
+    if not (url.isascii() and url.isprintable()) or " " in url:
+        from urllib3.util import parse_url
+
+        with suppress(ValueError):  # libcurl will say so too
+            return parse_url(url).url
     return url
 
 
@@ -353,6 +354,9 @@ def envelope_in(content: bytes) -> dict[str, Any]:
 def _pause_asked_by(status: int, retry_after: str) -> float | None:
     if status not in (_TOO_MANY_REQUESTS, _UNAVAILABLE):
         return None
+    from urllib3.exceptions import InvalidHeader
+    from urllib3.util import Retry
+
     try:
         seconds = Retry().parse_retry_after(retry_after)
     except (InvalidHeader, OverflowError, ValueError):

@@ -11,7 +11,7 @@ _MODULES = (
     *(f"bcs_sync.systems.{name}" for name in ("mesos.source", "kubernetes.source", "storage.target")),
     *(f"bcs_sync.systems.cmdb.{name}.target" for name in ("pods", "kube")),
     *("bcs_sync.local.up", "watcher.service", "workers.registration"),
-    *("workers.recorder", "bcs_sync.database.migrations"),
+    *("workers.recorder", "bcs_sync.web.page.answers", "bcs_sync.web.page.search"),
     *("celery.app.amqp", "celery.apps.worker", "celery.backends.redis", "celery.worker.consumer", "celery.beat"),
     *("celery.events.receiver", "kombu.transport.redis"),
 )

@@ -57,11 +57,11 @@ class _Patterns(list[str]):
 
 
 _AT_MOST = Field(max_length=1000)
+# Pydantic would parse the signature of the class itself from text, which is slow.
+_AS_PATTERNS = AfterValidator(lambda given: _Patterns(given))
 _Kinds = Annotated[list[Annotated[str, AfterValidator(checked_entry)]], _AT_MOST, LIST]
-_Namespaces = Annotated[
-    list[Annotated[str, AfterValidator(_namespace_pattern)]], _AT_MOST, LIST, AfterValidator(_Patterns)
-]
-_Names = Annotated[list[Annotated[str, Field(min_length=1, max_length=253)]], _AT_MOST, LIST, AfterValidator(_Patterns)]
+_Namespaces = Annotated[list[Annotated[str, AfterValidator(_namespace_pattern)]], _AT_MOST, LIST, _AS_PATTERNS]
+_Names = Annotated[list[Annotated[str, Field(min_length=1, max_length=253)]], _AT_MOST, LIST, _AS_PATTERNS]
 _Selectors = Annotated[
     dict[str, Annotated[str, AfterValidator(selectors.checked_selector)]], AfterValidator(_one_selector_for_each_kind)
 ]

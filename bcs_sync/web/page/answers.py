@@ -29,6 +29,7 @@ from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope
 from bcs_sync.report.status import Json, failures, reconciliations, report
 from bcs_sync.web.page.status_cache import Trends
+from workers.celery import app
 
 _FAILURES_SHOWN, _NAMES_SHOWN = 100, 500
 _PLOT_SECONDS = 900
@@ -101,6 +102,10 @@ def diff(fleet: Fleet, *, cluster: str, target: str | None = None) -> Json:
         "notes": [*found.warnings, *found.notes],
         "errors": found.errors,
     }
+
+
+def failure(fleet: Fleet, *, task: str) -> Json:
+    return dict(app.backend.failure_of(task))
 
 
 def explain(fleet: Fleet, *, cluster: str, key: str) -> Json:

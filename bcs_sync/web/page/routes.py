@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.resources import files
 from pathlib import PurePath
+from pkgutil import resolve_name
 from typing import Any
 
 from flower.views import BaseHandler
@@ -21,12 +22,9 @@ from bcs_sync.model.words import suggestion
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import LiveScope
 from bcs_sync.report.status import Json
-from bcs_sync.web.page import answers
-from bcs_sync.web.page.search import search
 from bcs_sync.web.page.sharing import SharedWork
 from bcs_sync.web.page.status_cache import FIRST_PULSE_SECONDS, StatusCache
 from workers import operations
-from workers.celery import app
 from workers.runtime.auditing import acting_for, auditing_refusal
 from workers.runtime.flower import add_route
 from workers.runtime.flower_logins import caller_of, is_read_only
@@ -43,18 +41,18 @@ _PATIENCE_SECONDS, _FIRST_STATUS_SECONDS = 0.4, 8
 _OF_CLUSTERS = SharedWork(threads=2, keeps_answers=True)
 _LOOKUPS = SharedWork(threads=3)
 _OF_SOURCES = SharedWork(threads=2)  # each holds a source's objects in memory
-_QUESTIONS: dict[str, tuple[Callable[..., Json], SharedWork]] = {
-    "cluster": (answers.cluster, _OF_CLUSTERS),
-    "kinds": (answers.kinds, _OF_CLUSTERS),
-    "held": (answers.held, _LOOKUPS),
-    "objects": (answers.objects, _LOOKUPS),
-    "report": (answers.evidence, _LOOKUPS),
-    "timeline": (answers.timeline, _LOOKUPS),
-    "audit": (answers.audit, _LOOKUPS),
-    "failure": (lambda fleet, task: app.backend.failure_of(task), _LOOKUPS),
-    "search": (search, _LOOKUPS),
-    "diff": (answers.diff, _OF_SOURCES),
-    "explain": (answers.explain, _OF_SOURCES),
+_QUESTIONS = {
+    "cluster": ("answers:cluster", _OF_CLUSTERS),
+    "kinds": ("answers:kinds", _OF_CLUSTERS),
+    "held": ("answers:held", _LOOKUPS),
+    "objects": ("answers:objects", _LOOKUPS),
+    "report": ("answers:evidence", _LOOKUPS),
+    "timeline": ("answers:timeline", _LOOKUPS),
+    "audit": ("answers:audit", _LOOKUPS),
+    "failure": ("answers:failure", _LOOKUPS),
+    "search": ("search:search", _LOOKUPS),
+    "diff": ("answers:diff", _OF_SOURCES),
+    "explain": ("answers:explain", _OF_SOURCES),
 }
 # Run here, as the commands do: stopping writes must not depend on a free control worker.
 _ACTIONS: dict[str, Callable[..., list[Json]]] = {
@@ -115,7 +113,7 @@ class _Chinese(_Handler):
 class _State(_Handler):
     @authenticated
     async def get(self) -> None:
-        state = await _LOOKUPS.run("state", partial(answers.state, self.scope(), self.cache.trends))
+        state = await _LOOKUPS.run("state", partial(_answer("answers:state"), self.scope(), self.cache.trends))
         self.write(state | {"read_only": is_read_only(self)})
 
 
@@ -148,7 +146,8 @@ class _Overview(_Handler):
 class _Question(_Handler):
     @authenticated
     async def get(self, name: str) -> None:
-        (answer, work), fleet = _QUESTIONS[name], self.scope().fleet
+        function, work = _QUESTIONS[name]
+        answer, fleet = _answer(function), self.scope().fleet
         values = {key: self.get_query_argument(key) for key in sorted(self.request.query_arguments)}
         try:
             given = _checked(answer, values)
@@ -179,6 +178,11 @@ class _Action(_Handler):
             self.refuse(error)
         _OF_CLUSTERS.forget()
         self.cache.note_change()
+
+
+def _answer(function: str) -> Callable[..., Json]:
+    """It is imported at the first question, so a Flower that nobody asks does without SQLAlchemy."""
+    return resolve_name(f"{__package__}.{function}")  # type: ignore[no-any-return]
 
 
 def _checked(answer: Callable[..., Json], values: Mapping[str, str]) -> dict[str, str]:

@@ -15,7 +15,6 @@ from bcs_sync.api.values import Address
 from bcs_sync.model.findings import Finding
 from bcs_sync.net.expiry import Expiry, end_of_authorities, end_of_chain, end_of_token
 from bcs_sync.net.tls import context_from
-from bcs_sync.systems.kubernetes.access import oidc
 from bcs_sync.systems.kubernetes.access.exec_plugin import run_plugin
 from bcs_sync.systems.kubernetes.access.kubeconfig import (
     KubeContext,
@@ -150,6 +149,8 @@ def _resolve(context: KubeContext, origin: Path, files: dict[Path, object], may_
         issuers_ca = content(
             config.idp_certificate_authority_data, config.idp_certificate_authority, "idp-certificate-authority"
         )
+        from bcs_sync.systems.kubernetes.access import oidc  # noqa: PLC0415  (no other login needs requests)
+
         token = oidc.id_token(config, issuers_ca, origin)
         expires_at = oidc.expiry_of(token)
         ends["id-token"] = math.inf if config.refresh_token else end_of_token(token)
