@@ -92,6 +92,8 @@ class TargetSpec:
     agreed_keys: Collection[str] | None = None
     # Its records depend on each other, so all those of one cluster are written in order, by one task at a time.
     one_shard: bool = False
+    # False if it changes every record in place, and so never looks at `Write.may_replace`. Each change then costs less.
+    replaces_records: bool = True
     # Its records belong to the cluster's business, so the fleet remembers former ones, as `former_biz_ids`.
     files_by_business: bool = False
     # Kinds that only its records have, each with the kinds that it is made from. Those must have been read whole.

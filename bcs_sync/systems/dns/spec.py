@@ -11,6 +11,7 @@ TARGET = TargetSpec(
     accepts=lambda cluster: cluster.source == "zookeeper",
     kinds=lambda _: _READS,
     one_shard=True,
+    replaces_records=False,
     derived_kinds={DNS_NAME: _READS},
     winning_kind="service",
 )

@@ -44,6 +44,7 @@ TARGET = TargetSpec(
     open="bcs_sync.systems.storage.target:StorageTarget",
     accepts=lambda cluster: cluster.source != "storage",
     check_id=check_id,
+    replaces_records=False,
     takes_log=lambda cluster: cluster.events and cluster.source == "kubernetes",
     # Another writer may have left records of these. Storage cannot list the kinds that it has.
     other_kinds=lambda cluster: () if cluster.is_mesos else (*_KNOWN, *IP_POOL_KINDS),

@@ -9,7 +9,7 @@ from workers.sync.decide import Decision, decide, retry_later
 
 
 def item(content=None, *, tombstone=False, written="old", candidates=None, failure=None):
-    return Item(A, content, tombstone, written, None, failure, candidates or {})
+    return Item(A, content, tombstone, written, None, failure, candidates=candidates or {})
 
 
 @pytest.mark.parametrize(
