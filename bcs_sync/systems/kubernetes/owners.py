@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Set
 
 from bcs_sync.model.keys import Key, kind_of, make_key
 from bcs_sync.net.http import BadStatus
+from bcs_sync.systems.decoding import text_at
 from bcs_sync.systems.kubernetes.objects import group_of
 from bcs_sync.systems.kubernetes.tasks import Task
 from bcs_sync.systems.kubernetes.wire import FORBIDDEN, Json
@@ -23,10 +24,8 @@ def has_controller(value: Json) -> bool:
 def _owner(value: Json | None, kind: str) -> str | None:
     """Its name, where that is of Kubernetes's own `kind`."""
     for owner in _owners(value):
-        match owner:
-            case {"apiVersion": str(version), "name": str(name)} if owner.get("kind") == kind:
-                if group_of(version) in ("apps", "extensions"):
-                    return name
+        if owner.get("kind") == kind and group_of(text_at(owner, "apiVersion")) in ("apps", "extensions"):
+            return text_at(owner, "name") or None
     return None
 
 
