@@ -271,3 +271,12 @@ def test_a_watch_that_is_throttled_at_first_goes_on_without_a_new_list(server):
         source.begin_snapshot((), {"Node", "Service"})
         eventually(lambda: "Node//b" in dict(source.poll(0.1).changes), timeout=15)
         assert not source.poll(0).wants_snapshot
+
+
+def test_a_busy_watch_that_the_server_ends_goes_on_without_a_pause(server, monkeypatch):
+    monkeypatch.setattr("bcs_sync.systems.kubernetes.watch._SHORTEST_SECONDS", 3600)
+    streams = [[line(item("last"))], [line(item(f"busy-{number}")) for number in range(30)]]
+    server.fault = lambda request: "/nodes?watch" in request.path and streams and Response(iter(streams.pop()))
+    with closing(open_source(*server.source)) as source:
+        source.begin_snapshot((), {"Node", "Service"})
+        eventually(lambda: "Node//last" in dict(source.poll(0.1).changes), timeout=15)
