@@ -25,6 +25,8 @@ _log = logging.getLogger(__name__)
 
 # A transfer pauses while this much waits to be taken. One that has nothing waiting never does, so none starves.
 _TRANSFER_BYTES, _SESSION_BYTES, _PROCESS_BYTES = 2 << 20, 8 << 20, 64 << 20
+# After a turn that brought only a few bytes for which nobody waits, the sockets are left to fill for a moment.
+_FEW_BYTES, _GATHER_SECONDS = 128 << 10, 0.004
 
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
@@ -44,7 +46,7 @@ class Transfer:
         self.shares_connection = False
         self.failure: CurlFailure | None = None
         self.heard_at = time.monotonic()
-        self.notifies = True  # the owner clears it while it lets bytes gather
+        self.wanted_bytes = 1  # fewer are no news, so that the owner can let them gather
         self._session, self._loop = session, session.loop
         self._chunks: deque[bytes] = deque()
         self._waiting_bytes = self._announced_status = 0
@@ -108,8 +110,8 @@ class Transfer:
             name, _, value = text.partition(":")
             self.headers[name.lower()] = value.strip()
         elif self._announced_status >= 200:
-            self.status = self._announced_status
-            self._hear()
+            self.status, self.heard_at = self._announced_status, time.monotonic()
+            self._session.note_news(self)
 
     def on_body(self, chunk: bytes) -> int | None:
         with self._loop.lock:
@@ -117,20 +119,20 @@ class Transfer:
                 return None
             if self._chunks and self._is_full():
                 self._is_paused = True
+                self._session.note_news(self)
                 return pycurl.WRITEFUNC_PAUSE
             self._chunks.append(chunk)
             self._count(len(chunk))
-        self._hear()
+        self.heard_at = time.monotonic()
+        if self._waiting_bytes >= self.wanted_bytes:
+            self._session.note_news(self)
+        else:
+            self._loop.gathered_bytes += len(chunk)
         return None
 
     def on_end(self, failure: CurlFailure | None) -> None:
         self.failure, self._has_ended = failure, True
         self._session.note_news(self)
-
-    def _hear(self) -> None:
-        self.heard_at = time.monotonic()
-        if self.notifies:
-            self._session.note_news(self)
 
     def _is_full(self) -> bool:
         return (
@@ -301,6 +303,7 @@ class _Loop:
         self.lock = threading.Lock()  # over all buffers and their counts
         self.waiting_bytes = 0
         self.sessions: set[Session] = set()  # those that are open
+        self.gathered_bytes = 0  # since this turn began, or an owner was told of news
         self.with_news: set[Session] = set()
         self.timers: list[list[Any]] = []
         self.serials = count()
@@ -325,6 +328,9 @@ class _Loop:
                 _log.error("the loop of HTTP transfers raised %s", describe_fault(error))
 
     def _turn(self) -> None:
+        if 0 < self.gathered_bytes < _FEW_BYTES and not self._commands:
+            time.sleep(_GATHER_SECONDS)
+        self.gathered_bytes = 0
         wait = max(self.timers[0][0] - time.monotonic(), 0) if self.timers else None
         for key, events in self.selector.select(0 if self._commands or self.with_news else wait):
             if key.data is None:
@@ -344,4 +350,5 @@ class _Loop:
 
     def _tell(self) -> None:
         while self.with_news:
+            self.gathered_bytes = 0
             self.with_news.pop().notify()

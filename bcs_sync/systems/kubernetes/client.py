@@ -23,7 +23,7 @@ from bcs_sync.systems.kubernetes.wire import Json, document_in
 
 JSON = "application/json"
 MAX_ANSWER_BYTES = 256 << 20
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES, _WANTED_BYTES = 1 << 20, 256 << 10
 _LIST_SECONDS, _DISCOVERY_SECONDS, _PROBE_SECONDS = 60, 10, 8
 # A kind whose cache is starting answers 429 for a moment.
 _THROTTLE_PATIENCE_SECONDS = 5
@@ -168,6 +168,7 @@ class KubernetesClient:
     def _body_of(self, transfer: Transfer, silence: float, max_bytes: int) -> Task[bytes]:
         is_packed = transfer.headers.get("content-encoding", "").lower() == "gzip"
         unpacker, pieces, room = zlib.decompressobj(zlib.MAX_WBITS | 16), [], max_bytes
+        transfer.wanted_bytes = min(_WANTED_BYTES, max_bytes)
         deadline = time.monotonic() + (longest := silence * SILENCES_PER_ANSWER)
         while not transfer.is_over:
             if time.monotonic() >= deadline:

@@ -1,7 +1,9 @@
 """A watch that goes on, request after request, from the last version that it has seen."""
 
 import random
+import sys
 import time
+from bisect import bisect
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
@@ -23,12 +25,14 @@ _BOOKMARK_SECONDS = 60
 # How late a bookmark or the end of a request may be.
 _GRACE_SECONDS = 5
 _ANSWER_SECONDS = 30
-# A proxy may end every stream at once.
+# A proxy may end every stream at once. The API server ends a busy one that falls behind, and that must not wait.
 _SHORTEST_SECONDS = 0.5
 # Of one step, so that a kind's backlog does not hold up the others.
-_STEP_BYTES = 1 << 20
-# With more events than this in a tenth of a second, they are taken in batches, which costs far less for each.
-_BUSY_EVENTS, _BATCH_SECONDS = 20, 0.025
+_STEP_BYTES = 2 << 20
+# From this many events in a tenth of a second they are taken in batches, which costs far less for each.
+_BUSY_EVENTS = 20
+# The more there are, the longer a batch gathers: from 25 ms to 100.
+_GATHER_SECONDS_PER_EVENT, _GATHERED_EVENTS = 0.0005, (50, 200)
 
 
 class Watch:
@@ -37,7 +41,7 @@ class Watch:
         self._client, self._resource, self._version, self._seconds = client, resource, version, seconds
         # Giving up would cost a watch its own connection. So until it has a bookmark, the server ends it in time.
         self._is_short = not client.shares_connection
-        self._event_times: deque[float] = deque(maxlen=_BUSY_EVENTS)
+        self._event_times: deque[float] = deque(maxlen=_GATHERED_EVENTS[1])
 
     def follow(self, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
         """It ends only by an error."""
@@ -49,12 +53,16 @@ class Watch:
                 if request and not signature_of(transfer):
                     yield from self._client.identity.confirm()
                 yield from self._read(transfer, seconds, on_event)
-            yield from sleep(began + _SHORTEST_SECONDS - time.monotonic())
+            if self._events_since(began) < _BUSY_EVENTS:
+                yield from sleep(began + _SHORTEST_SECONDS - time.monotonic())
 
     def open(self, seconds: int) -> Task[Transfer]:
         query = {"watch": 1, "resourceVersion": self._version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         patience = min(seconds + _GRACE_SECONDS, _ANSWER_SECONDS)
         return self._client.open(self._resource.url(query), {"Accept": JSON}, patience)
+
+    def _events_since(self, moment: float) -> int:
+        return len(self._event_times) - bisect(self._event_times, moment)
 
     def _read(self, transfer: Transfer, seconds: int, on_event: Callable[[str, Json], Task[None]]) -> Task[None]:
         parser, login = WatchParser(), self._client.login
@@ -73,10 +81,10 @@ class Watch:
                 if len(piece) >= _STEP_BYTES:
                     yield AT_ONCE
                     continue
-                if len(self._event_times) == _BUSY_EVENTS and time.monotonic() - self._event_times[0] < 0.1:
-                    transfer.notifies = False
-                    yield from sleep(_BATCH_SECONDS)
-                    transfer.notifies = True
+                if (recent := self._events_since(time.monotonic() - 0.1)) >= _BUSY_EVENTS and not transfer.is_over:
+                    transfer.wanted_bytes = sys.maxsize
+                    yield from sleep(max(recent, _GATHERED_EVENTS[0]) * _GATHER_SECONDS_PER_EVENT)
+                    transfer.wanted_bytes = 1
                     continue
             expected = ends_at
             if must_speak and not self._seconds:
