@@ -92,28 +92,60 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local LATE_WRITE_MS = args.late_write_ms or DEFAULT_LATE_WRITE_MS
 local operations = {}
 
-local function at(...)
-    return prefix .. table.concat({...}, ':')
+-- Redis would turn the number into text anew for each key.
+local NOW = tostring(now)
+-- Lua passes at most 8,000 arguments. An even number, so that pairs stay together.
+local ARGUMENTS_AT_ONCE = 2000
+
+local function at(first, second, third)
+    return third and prefix .. first .. ':' .. second .. ':' .. third
+        or second and prefix .. first .. ':' .. second
+        or prefix .. first
 end
 
-local function exists(name)
-    return redis.call('EXISTS', name) == 1
+local function exists(...)
+    return redis.call('EXISTS', ...) > 0
 end
 
-local function nothing()
-    return false
-end
-
--- Most sets and hashes are nearly always empty, and asking that once saves a call for each key. This gives a function
--- that runs the command for a key, with false for 0. It may overlook whatever the script adds afterwards.
-local function unless_empty(command, name)
-    if not exists(name) then
-        return nothing
+-- A command costs several times more than one of its arguments, so a batch's keys share one. It returns the sum of the
+-- counts, or all the values. `option` comes before the arguments.
+local function for_all(command, name, arguments, option)
+    local all
+    for first = 1, #arguments, ARGUMENTS_AT_ONCE do
+        local last, reply = math.min(first + ARGUMENTS_AT_ONCE - 1, #arguments)
+        if option then
+            reply = redis.call(command, name, option, unpack(arguments, first, last))
+        else
+            reply = redis.call(command, name, unpack(arguments, first, last))
+        end
+        if type(all) == 'table' then
+            for index, value in ipairs(reply) do
+                all[first + index - 1] = value
+            end
+        else
+            all = all and all + reply or reply
+        end
     end
-    return function(key)
-        local reply = redis.call(command, name, key)
-        return reply ~= 0 and reply
+    return all
+end
+
+-- Most sets and hashes are nearly always empty. These two then spare Redis the keys, and give nothing.
+local function read_all(command, name, keys)
+    return keys[1] and exists(name) and for_all(command, name, keys) or {}
+end
+
+local function remove_from(command, name, keys)
+    return keys[1] and exists(name) and for_all(command, name, keys) or 0
+end
+
+-- Each key beside one value, as HSET takes them. ZADD takes the value first.
+local function paired(keys, value, is_value_first)
+    local pairs, offset = {}, is_value_first and 1 or 0
+    for index = 1, #keys do
+        pairs[2 * index - 1], pairs[2 * index] = value, value
+        pairs[2 * index - 1 + offset] = keys[index]
     end
+    return pairs
 end
 
 local function meta(field)
@@ -296,6 +328,11 @@ local function mark(target, shard, key, due)
     redis.call('ZADD', at(target, 'pending', shard), 'LT', due or now, key)
 end
 
+local function mark_all(target, shard, keys)
+    remove_from('ZREM', at(target, 'parked', shard), keys)
+    for_all('ZADD', at(target, 'pending', shard), paired(keys, NOW, true), 'LT')
+end
+
 local function hold_on(target, address)
     local stored = redis.call('HGET', at(target, 'holds'), address)
     return stored and cjson.decode(stored)
@@ -373,27 +410,22 @@ local function verified_identity()
     return not decision('unverified') and decision('identity')
 end
 
-local has_planner = {}
+local function note_touched(target, addresses)
+    if exists(at(target, 'planner')) then
+        for_all('SADD', at(target, 'touched'), addresses)
+    end
+end
 
-local function set_written(target, address, digest)
-    if digest then
-        redis.call('HSET', at(target, 'written'), address, digest)
-    else
-        drop_written(target, address)
-    end
-    if has_planner[target] == nil then
-        has_planner[target] = exists(at(target, 'planner'))
-    end
-    if has_planner[target] then
-        redis.call('SADD', at(target, 'touched'), address)
-    end
+local function set_written(target, addresses, digest)
+    for_all('HSET', at(target, 'written'), paired(addresses, digest))
+    note_touched(target, addresses)
 end
 
 -- So that the next sync sends the record, changed or not. True unless there is none, or it is being sent.
 local function forget_digest(target, shard, address)
     local digest = redis.call('HGET', at(target, 'written'), address)
     if digest and digest ~= IN_FLIGHT then
-        set_written(target, address, UNKNOWN)
+        set_written(target, {address}, UNKNOWN)
         if digest ~= UNKNOWN and not redis.call('ZSCORE', at(target, 'pending', shard), address) then
             redis.call('SADD', at(target, 'rewrites'), address)
         end
@@ -428,7 +460,7 @@ end
 
 -- A write to this address may yet land on top of a newer one. Once that has been made, a plan must look.
 local function mark_outcome_unknown(target, address)
-    set_written(target, address, UNKNOWN)
+    set_written(target, {address}, UNKNOWN)
     redis.call('HSET', at(target, 'late'), address, now + LATE_WRITE_MS)
 end
 
@@ -446,7 +478,7 @@ end
 
 -- True when the caller must now send the shard a task.
 local function claim_wake(target, shard)
-    return not exists(at(target, 'lease', shard))
+    return not exists(at(target, 'lease', shard), at(target, 'woken', shard))
         and (has_due(at(target, 'pending', shard))
             or has_due(at(target, 'parked', shard))
             or exists(at(target, 'taken', shard)))

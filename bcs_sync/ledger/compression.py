@@ -1,9 +1,14 @@
 """The ledger keeps an object as a zstd frame, or as it is if it is tiny or an earlier release stored it.
 
+One object is too short to repeat much, so every frame may refer to vocabulary.txt, which has the field names and usual
+values of pods and taskgroups. That halves their frames. The file is part of the ledger's format, and must not change.
+
 A whole batch goes through one call of the library, since each call hands the interpreter to another thread.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import zstandard
@@ -19,12 +24,13 @@ _OBJECTS_AT_ONCE, _BYTES_AT_ONCE = 500, 2**20
 
 def compressed(contents: Sequence[bytes]) -> list[bytes]:
     is_chosen = [len(each) > _TINY_BYTES or _is_frame(each) for each in contents]
-    return _changed(contents, is_chosen, zstandard.ZstdCompressor(_LEVEL).multi_compress_to_buffer)
+    return _changed(contents, is_chosen, zstandard.ZstdCompressor(_LEVEL, _vocabulary()).multi_compress_to_buffer)
 
 
 def decompressed(stored: Sequence[Any]) -> list[Any]:
     """Whatever is no frame stays as it is, such as the None of an absent object."""
-    return _changed(stored, list(map(_is_frame, stored)), zstandard.ZstdDecompressor().multi_decompress_to_buffer)
+    decompressor = zstandard.ZstdDecompressor(_vocabulary())
+    return _changed(stored, list(map(_is_frame, stored)), decompressor.multi_decompress_to_buffer)
 
 
 def each_decompressed(stored: Iterable[tuple[Key, bytes]]) -> Iterator[tuple[Key, bytes]]:
@@ -32,6 +38,16 @@ def each_decompressed(stored: Iterable[tuple[Key, bytes]]) -> Iterator[tuple[Key
     for batch in batched_by_weight(stored, _OBJECTS_AT_ONCE, weight_of=_full_size, enough=_BYTES_AT_ONCE):
         keys, contents = zip(*batch, strict=True)
         yield from zip(keys, decompressed(contents), strict=True)
+
+
+@cache
+def _vocabulary() -> zstandard.ZstdCompressionDict:
+    lines = files(__package__).joinpath("vocabulary.txt").read_bytes().splitlines()
+    vocabulary = zstandard.ZstdCompressionDict(b"".join(lines), dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+    vocabulary.precompute_compress(level=_LEVEL)
+    # The library prepares it for decompressing at its first use, which two threads must not share.
+    zstandard.ZstdDecompressor(vocabulary)
+    return vocabulary
 
 
 def _is_frame(stored: object) -> bool:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import accumulate
 from math import ceil, inf
@@ -30,13 +30,16 @@ class Delays(NamedTuple):
     seconds: float  # of all together
 
 
-def add_delays(servers: RedisServers, target: str, seconds: Collection[float]) -> None:
-    counts, key = Counter(_BOUNDS[bisect_left(_BOUNDS, each)] for each in seconds), _DELAYS.format(target)
+def add_delays(servers: RedisServers, target: str, waits: Mapping[int, int]) -> None:
+    """`waits` says how many changes took each number of milliseconds."""
+    counts, key = Counter[float](), _DELAYS.format(target)
+    for wait, count in waits.items():
+        counts[_BOUNDS[bisect_left(_BOUNDS, wait / 1000)]] += count
     # A figure is not worth stopping a sync for.
     with suppress(RedisError), redis_client.connect(servers).pipeline(transaction=False) as pipeline:
         for bound, count in counts.items():
             pipeline.hincrby(key, str(bound), count)
-        pipeline.hincrbyfloat(key, "sum", sum(seconds))
+        pipeline.hincrbyfloat(key, "sum", sum(wait * count for wait, count in waits.items()) / 1000)
         pipeline.execute()
 
 

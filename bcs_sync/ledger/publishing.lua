@@ -1,152 +1,203 @@
 -- What the leader tells of its source: changes, held deletions and snapshots.
 
 local CHANGES_KEPT = 10000
-local MAY_REPLACE_ITSELF = 1
+local MAY_REPLACE_ITSELF = '1'
 -- In each shard. More would be a backlog of their own.
 local EXPRESS_KEYS = 100
 -- Beyond one for each object.
 local SPARE_TOMBSTONES = 10000
 
-local function shard_in(target, change)
-    return args.only_shard[target] or change.shard
-end
+-- A change is an index into args.keys. args.routes[target] has its shard there, or false if the target ignores it.
+local keys = args.keys
+local objects, changes = at('objects'), at('changes')
 
 local function log_change(key, action)
-    redis.call('XADD', at('changes'), 'MAXLEN', '~', CHANGES_KEPT, '*', 'key', key, 'action', action)
+    redis.call('XADD', changes, '*', 'key', key, 'action', action)
 end
 
-local function resize(key, by)
-    redis.call('HINCRBY', at('sizes'), key:match('^[^/]*'), by)
+local function kind_of(key)
+    return key:match('^[^/]*')
 end
 
 -- True if the ledger had it.
 local function drop_object(key)
-    local existed = redis.call('HDEL', at('objects'), key) == 1
+    local existed = redis.call('HDEL', objects, key) == 1
     if existed then
-        resize(key, -1)
+        redis.call('HINCRBY', at('sizes'), kind_of(key), -1)
     end
     return existed
 end
 
 -- With no worker, or a dead target, objects that come and go must leave nothing behind.
-local function leaves_no_trace(target, change)
+local function leaves_no_trace(target, shard, key)
     local function has(part)
-        return redis.call('HEXISTS', at(target, part), change.key) == 1
+        return redis.call('HEXISTS', at(target, part), key) == 1
     end
-    local is_taken = redis.call('ZSCORE', at(target, 'taken', shard_in(target, change)), change.key)
-    if is_taken or has('written') or has('moved') or has('claims') or has('late') then
+    if has('written') or has('moved') or has('claims') or has('late') then
+        return false
+    elseif redis.call('ZSCORE', at(target, 'taken', shard), key) then
         return false
     end
     -- Before the first listing it is unknown whether there is a record. Past the limit, a plan must find out.
     return state(target, 'has_listing')
-        or redis.call('SCARD', at(target, 'tombstones')) >= redis.call('HLEN', at('objects')) + SPARE_TOMBSTONES
+        or redis.call('SCARD', at(target, 'tombstones')) >= redis.call('HLEN', objects) + SPARE_TOMBSTONES
 end
 
-local function unqueue(target, change)
-    redis.call('ZREM', at(target, 'pending', shard_in(target, change)), change.key)
-    redis.call('ZREM', at(target, 'parked', shard_in(target, change)), change.key)
-    redis.call('HDEL', at(target, 'failed'), change.key)
-    redis.call('ZREM', at(target, 'overdue'), change.key)
-    redis.call('HDEL', at(target, 'permits'), change.key)
-    redis.call('SREM', at(target, 'tombstones'), change.key)
+local function unqueue(target, shard, key)
+    redis.call('ZREM', at(target, 'pending', shard), key)
+    redis.call('ZREM', at(target, 'parked', shard), key)
+    redis.call('HDEL', at(target, 'failed'), key)
+    redis.call('ZREM', at(target, 'overdue'), key)
+    redis.call('HDEL', at(target, 'permits'), key)
+    redis.call('SREM', at(target, 'tombstones'), key)
 end
 
--- Set by `publish`, which adds to none of these. `of_target` has such functions for each target.
-local drop_unconfirmed
-local of_target = {}
-
-local function publish_deletion(change)
-    drop_unconfirmed(change.key)
-    if drop_object(change.key) then
-        log_change(change.key, 'delete')
-    end
-    for _, target in ipairs(change.targets) do
+local function queue_deletions(target, shard, deleted)
+    for _, key in ipairs(deleted) do
+        local hold = hold_on(target, key)
         -- To hear again that a missing object is gone releases nothing.
-        local is_held = of_target[target].is_held(change.key)
-        if not is_held or is_replacement_held(target, change.key) and end_hold(target, change.key, 'deleted') then
-            if leaves_no_trace(target, change) then
-                unqueue(target, change)
+        if not hold or hold.replaces and end_hold(target, key, 'deleted') then
+            if leaves_no_trace(target, shard, key) then
+                unqueue(target, shard, key)
             else
-                set_tombstone(target, shard_in(target, change), change.key)
+                set_tombstone(target, shard, key)
             end
         end
     end
-    return true
+end
+
+-- A change that is seen as it happens needs no approval, just as such a deletion needs none.
+local function permit_replacing(target, changed, holds)
+    local has_permit, permitted = read_all('HMGET', at(target, 'permits'), changed), {}
+    for index, key in ipairs(changed) do
+        if not (has_permit[index] or holds[index] and is_replacement_held(target, key)) then
+            permitted[#permitted + 1] = key
+        end
+    end
+    for_all('HSET', at(target, 'permits'), paired(permitted, MAY_REPLACE_ITSELF))
+end
+
+local function note_contents(target, changed)
+    remove_from('SREM', at(target, 'tombstones'), changed)
+    local holds = read_all('HMGET', at(target, 'holds'), changed)
+    for index, hold in ipairs(holds) do
+        if hold then
+            note_return(target, changed[index], changed[index])
+        end
+    end
+    if not args.in_place[target] and is_planned(target) then
+        permit_replacing(target, changed, holds)
+    end
+end
+
+local function let_overtake(target, shard, key)
+    -- Where the order matters, a new record may need one that waits before it.
+    local needs_order = args.only_shard[target] and redis.call('HEXISTS', at(target, 'written'), key) == 0
+    if not needs_order and (redis.call('ZRANK', at(target, 'pending', shard), key) or 0) > 0 then
+        redis.call('ZADD', at(target, 'express', shard), 'NX', now, key)
+        redis.call('ZREMRANGEBYRANK', at(target, 'express', shard), 0, -EXPRESS_KEYS - 1)
+    end
 end
 
 -- For the history: of each content, the bytes that it replaced, or one of these.
 local replaced, IS_SAME, IS_NEW = {}, 0, 1
 
-local function publish_content(change, content)
-    local returned = drop_unconfirmed(change.key)
-    local before = redis.call('HGET', at('objects'), change.key)
-    if args.tells_replaced then
-        table.insert(replaced, (returned or not before) and IS_NEW or before == content and IS_SAME or before)
+-- Returns those of the changes that are news.
+local function store_contents(indexes)
+    local own, news, fields, growth = {}, {}, {}, {}
+    for place, index in ipairs(indexes) do
+        own[place] = keys[index]
     end
-    if before == content and not returned then
-        return false
-    end
-    redis.call('HSET', at('objects'), change.key, content)
-    if not before then
-        resize(change.key, 1)
-    end
-    log_change(change.key, before and 'update' or 'create')
-    for _, target in ipairs(change.targets) do
-        redis.call('SREM', at(target, 'tombstones'), change.key)
-        local is_held = of_target[target].is_held(change.key)
-        if is_held then
-            note_return(target, change.key, change.key)
+    local stored, returned = read_all('HMGET', objects, own), read_all('SMISMEMBER', at('unconfirmed'), own)
+    remove_from('SREM', at('unconfirmed'), own)
+    for place, index in ipairs(indexes) do
+        local key, before, content = keys[index], stored[place], ARGV[2 + index]
+        local former = (returned[place] == 1 or not before) and IS_NEW or before == content and IS_SAME or before
+        replaced[#replaced + 1] = former
+        if former ~= IS_SAME then
+            local count = #news + 1
+            news[count], fields[2 * count - 1], fields[2 * count] = index, key, content
+            log_change(key, before and 'update' or 'create')
         end
-        -- A change that is seen as it happens needs no approval, just as such a deletion needs none.
-        if of_target[target].is_planned and not (is_held and is_replacement_held(target, change.key)) then
-            redis.call('HSETNX', at(target, 'permits'), change.key, MAY_REPLACE_ITSELF)
+        if not before then
+            local kind = kind_of(key)
+            growth[kind] = (growth[kind] or 0) + 1
         end
-        mark(target, shard_in(target, change), change.key)
     end
-    return true
+    for_all('HSET', objects, fields)
+    for kind, count in pairs(growth) do
+        redis.call('HINCRBY', at('sizes'), kind, count)
+    end
+    return news
 end
 
-local function let_overtake(target, change)
-    local shard = shard_in(target, change)
-    -- Where the order matters, a new record may need one that waits before it.
-    local needs_order = args.only_shard[target] and redis.call('HEXISTS', at(target, 'written'), change.key) == 0
-    if not needs_order and (redis.call('ZRANK', at(target, 'pending', shard), change.key) or 0) > 0 then
-        redis.call('ZADD', at(target, 'express', shard), 'NX', now, change.key)
-        redis.call('ZREMRANGEBYRANK', at(target, 'express', shard), 0, -EXPRESS_KEYS - 1)
+local function store_deletions(indexes)
+    for _, index in ipairs(indexes) do
+        redis.call('SREM', at('unconfirmed'), keys[index])
+        if drop_object(keys[index]) then
+            log_change(keys[index], 'delete')
+        end
+    end
+end
+
+-- The keys of those changes that concern the target: all together, and by shard.
+local function routed(target, indexes)
+    local route, all, by_shard = args.routes[target], {}, {}
+    for _, index in ipairs(indexes) do
+        local shard = route[index]
+        if shard then
+            local own = by_shard[shard] or {}
+            all[#all + 1], own[#own + 1], by_shard[shard] = keys[index], keys[index], own
+        end
+    end
+    return all, by_shard
+end
+
+-- No key occurs twice in these changes, so their order does not matter. It notes in `wake` which shards need a task.
+local function publish_round(contents, deletions, wake)
+    local news = store_contents(contents)
+    store_deletions(deletions)
+    for _, target in ipairs(args.targets) do
+        local changed, changed_in = routed(target, news)
+        local deleted, deleted_in = routed(target, deletions)
+        note_contents(target, changed)
+        local protected = at(target, 'protected')
+        if remove_from('SREM', protected, changed) + remove_from('SREM', protected, deleted) > 0 then
+            want_plan(target, now)
+        end
+        for shard = 0, args.shards - 1 do
+            if changed_in[shard] or deleted_in[shard] then
+                mark_all(target, shard, changed_in[shard] or {})
+                queue_deletions(target, shard, deleted_in[shard] or {})
+                if claim_wake(target, shard) then
+                    table.insert(wake, {target = target, shard = shard})
+                end
+            end
+        end
     end
 end
 
 -- ARGV[2 + i] holds the bytes of the i-th change. Returns the shards to wake.
 operations.publish = leading(function()
-    local wake, considered = {}, {}
-    drop_unconfirmed = unless_empty('SREM', at('unconfirmed'))
-    for _, target in ipairs(args.targets) do
-        considered[target] = {}
-        of_target[target] = {
-            is_planned = is_planned(target),
-            is_held = unless_empty('HEXISTS', at(target, 'holds')),
-            drop_protected = unless_empty('SREM', at(target, 'protected')),
-        }
+    local wake, contents, deletions, is_in_round = {}, {}, {}, {}
+    for index, key in ipairs(keys) do
+        if is_in_round[key] then
+            publish_round(contents, deletions, wake)
+            contents, deletions, is_in_round = {}, {}, {}
+        end
+        local own = args.is_deletion[index] and deletions or contents
+        own[#own + 1], is_in_round[key] = index, true
     end
-    for index, change in ipairs(args.changes) do
-        local publish = change.deleted and publish_deletion or publish_content
-        if publish(change, ARGV[2 + index]) then
-            for _, target in ipairs(change.targets) do
-                if of_target[target].drop_protected(change.key) then
-                    want_plan(target, now)
-                end
-                if change.express then
-                    let_overtake(target, change)
-                end
-                local shard = shard_in(target, change)
-                if not considered[target][shard] and claim_wake(target, shard) then
-                    table.insert(wake, {target = target, shard = shard})
-                end
-                considered[target][shard] = true
+    publish_round(contents, deletions, wake)
+    for _, index in ipairs(args.express) do
+        for _, target in ipairs(args.targets) do
+            if args.routes[target][index] then
+                let_overtake(target, args.routes[target][index], keys[index])
             end
         end
     end
-    return by_name({wake = rows(wake), replaced = replaced})
+    redis.call('XTRIM', changes, 'MAXLEN', '~', CHANGES_KEPT)
+    return by_name({wake = rows(wake), replaced = args.tells_replaced and replaced or {}})
 end)
 
 function operations.present()
@@ -174,14 +225,14 @@ operations.set_window = leading(function()
     redis.call('HSET', at('decisions'), 'window', ARGV[3])
 end)
 
-local function hold_record(target, change)
-    local moved_to = redis.call('HGET', at(target, 'moved'), change.key)
-    local address = moved_to or change.key
+local function hold_record(target, key, cause)
+    local moved_to = redis.call('HGET', at(target, 'moved'), key)
+    local address = moved_to or key
     local hold = hold_on(target, address)
     local is_new = not hold or hold.replaces
-    hold = is_new and {cause = change.cause} or hold
+    hold = is_new and {cause = cause} or hold
     if moved_to then
-        hold.keys = {change.key, unpack(hold.keys or {})}
+        hold.keys = {key, unpack(hold.keys or {})}
     else
         hold.own = true
     end
@@ -192,13 +243,14 @@ end
 -- The objects leave the ledger, but set no tombstone.
 operations.hold = leading(function()
     local holding = {}
-    for _, change in ipairs(args.changes) do
-        redis.call('SREM', at('unconfirmed'), change.key)
-        for _, target in ipairs(drop_object(change.key) and change.targets or {}) do
-            if leaves_no_trace(target, change) then
-                unqueue(target, change)
-            else
-                hold_record(target, change)
+    remove_from('SREM', at('unconfirmed'), keys)
+    for index, key in ipairs(keys) do
+        for _, target in ipairs(drop_object(key) and args.targets or {}) do
+            local shard = args.routes[target][index]
+            if shard and leaves_no_trace(target, shard, key) then
+                unqueue(target, shard, key)
+            elseif shard then
+                hold_record(target, key, args.causes[index])
                 holding[target] = true
             end
         end

@@ -65,11 +65,13 @@ class Publisher(LedgerAccess):
         *,
         view: str = "",
         one_shard: Collection[str] = (),
+        in_place: Collection[str] = (),
         takes_log: Collection[str] = (),
         traits: KindTraits = NO_TRAITS,
     ) -> None:
         """`interests` gives, for each of the cluster's targets, the kinds that it reads. The collections name targets.
 
+        Those of `in_place` never delete a record in order to make it again.
         `view` is a digest of the settings that decide what the objects are, and what becomes of them.
         """
         self._interests = {} if cluster.dry_run else interests
@@ -81,6 +83,7 @@ class Publisher(LedgerAccess):
             only_shard=dict.fromkeys(one_shard, shard_of(Key(cluster.id), servers.shards)),
         )
         self.kinds = frozenset(kind for kinds in interests.values() for kind in kinds)
+        self._in_place = dict.fromkeys(in_place, True)
         self._view, self._selection = view, cluster.selection()
         self.log_targets = [name for name in self._interests if name in takes_log]
         self._traits, self._kept_kinds = traits, {*traits.parents, *traits.origins}
@@ -207,21 +210,22 @@ class Publisher(LedgerAccess):
         for chunk in batched_by_weight(changes, KEYS_PER_CALL, weight_of=_size, enough=BYTES_PER_CALL):
             if gone := [key for key, content in chunk if content is None and kind_of(key) in self._kept_kinds]:
                 self.hold(kept_with(gone, self.missing(with_dormant=True), self._traits))
-            described = [
-                {
-                    **self._routed(key),
-                    "deleted": content is None,
-                    "targets": self._interested_in(key),
-                    "express": key in express,
-                }
-                for key, content in chunk
-            ]
-            blobs = compressed([content or b"" for _, content in chunk])
-            reply = by_name(self._write("publish", *blobs, changes=described, tells_replaced=replaced is not None))
+            keys, contents = [key for key, _ in chunk], [content for _, content in chunk]
+            answer = self._write(
+                "publish",
+                *compressed([content or b"" for content in contents]),
+                keys=keys,
+                routes=self._routes(keys),
+                is_deletion=[content is None for content in contents],
+                express=[index for index, key in enumerate(keys, 1) if key in express],
+                in_place=self._in_place,
+                tells_replaced=replaced is not None,
+            )
+            reply = by_name(answer)
             to_wake += _shards(reply["wake"])
             if replaced is not None:
-                contents = (content for _, content in chunk if content is not None)
-                pairs = zip(decompressed(reply["replaced"]), contents, strict=True)
+                saved = (content for content in contents if content is not None)
+                pairs = zip(decompressed(reply["replaced"]), saved, strict=True)
                 replaced += (new if old == _IS_SAME else None if old == _IS_NEW else old for old, new in pairs)
         return to_wake
 
@@ -267,12 +271,8 @@ class Publisher(LedgerAccess):
 
     def hold(self, causes: Mapping[Key, Text]) -> None:
         """Holds the deletion of these objects' records. Call it before `publish`, which then keeps their parents."""
-        for chunk in in_chunks(causes.items()):
-            described = [
-                {**self._routed(key), "targets": self._interested_in(key), "cause": dump_text(cause)}
-                for key, cause in chunk
-            ]
-            self._write("hold", changes=described)
+        for keys in in_chunks(causes):
+            self._write("hold", keys=keys, routes=self._routes(keys), causes=[dump_text(causes[key]) for key in keys])
 
     def finish_snapshot(self, coverage: Coverage, *, began: int, replan: bool) -> None:
         error = min(map(dump_text, coverage.incomplete.values())) if coverage.is_blind(self.kinds) else None
@@ -285,9 +285,16 @@ class Publisher(LedgerAccess):
     def _remember_identity(self, reply: Mapping[str, Any]) -> None:
         self._identity = (reply["identity"] or b"").decode() or self._identity
 
-    def _interested_in(self, key: Key) -> list[str]:
-        kind = kind_of(key)
-        return [target for target, kinds in self._interests.items() if kind in kinds]
+    def _routes(self, keys: Sequence[Key]) -> dict[str, list[int]]:
+        """For each target, the shard of each key, or False if it does not read that kind."""
+        places, only_shard = (
+            [(kind_of(key), shard_of(key, self._shards)) for key in keys],
+            self._arguments["only_shard"],
+        )
+        return {
+            target: [kind in kinds and only_shard.get(target, shard) for kind, shard in places]
+            for target, kinds in self._interests.items()
+        }
 
     def _write(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
         self.repeat = None

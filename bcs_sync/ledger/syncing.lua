@@ -8,6 +8,7 @@ local target, shard = args.target, args.shard
 local lease, written = at(target, 'lease', shard), at(target, 'written')
 local pending, taken, parked = at(target, 'pending', shard), at(target, 'taken', shard), at(target, 'parked', shard)
 local overdue, rewrites = at(target, 'overdue'), at(target, 'rewrites')
+local failed, permits, tombstones = at(target, 'failed'), at(target, 'permits'), at(target, 'tombstones')
 
 local leased = under_lease(lease, 'fenced-lease')
 
@@ -71,26 +72,26 @@ local function with_winner(address, keys)
     return keys
 end
 
--- Keys by turns with their times. Up to half of them, rounded up, have overtaken the rest.
+-- The keys and their times. Up to half of them, rounded up, have overtaken the rest.
 local function next_due(limit)
-    local due, is_chosen = {}, {}
-    local function choose(key, time)
-        if time and tonumber(time) <= now and not is_chosen[key] and #due < 2 * limit then
-            is_chosen[key] = true
-            table.insert(due, key)
-            table.insert(due, time)
+    local keys, times, is_chosen = {}, {}, {}
+    local express = at(target, 'express', shard)
+    local overtaking = redis.call('ZRANGE', express, 0, math.ceil(limit / 2) - 1)
+    remove_from('ZREM', express, overtaking)
+    for index, time in ipairs(read_all('ZMSCORE', pending, overtaking)) do
+        if time and passed(time) then
+            keys[#keys + 1], times[#times + 1], is_chosen[overtaking[index]] = overtaking[index], time, true
         end
     end
-    local express = at(target, 'express', shard)
-    for _, key in ipairs(redis.call('ZRANGE', express, 0, math.ceil(limit / 2) - 1)) do
-        redis.call('ZREM', express, key)
-        choose(key, redis.call('ZSCORE', pending, key))
-    end
-    local oldest = redis.call('ZRANGE', pending, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit, 'WITHSCORES')
+    local count = #keys
+    local oldest = redis.call('ZRANGE', pending, '-inf', NOW, 'BYSCORE', 'LIMIT', 0, limit, 'WITHSCORES')
     for index = 1, #oldest, 2 do
-        choose(oldest[index], oldest[index + 1])
+        if count < limit and not is_chosen[oldest[index]] then
+            count = count + 1
+            keys[count], times[count] = oldest[index], oldest[index + 1]
+        end
     end
-    return due
+    return keys, times
 end
 
 -- Of an object, once it is decompressed. A zstd frame's header says it (RFC 8878, section 3.1.1.1).
@@ -103,54 +104,63 @@ local function full_size(stored)
     return struct.unpack('<I' .. width, stored, has_window and 7 or 6) + (width == 2 and 256 or 0)
 end
 
-operations.take = leased(function()
-    if why_not_write(target) then
-        return by_name({now = now, items = {}})
-    end
-    for _, key in ipairs(redis.call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
-        mark(target, shard, key)
-    end
-    local limit, gives_way = next_size()
-    local due, items, bytes = next_due(limit), {}, 0
-    local objects, has_unconfirmed = at('objects'), exists(at('unconfirmed'))
-    local has_tombstone = unless_empty('SISMEMBER', at(target, 'tombstones'))
-    local claims_on, move_of = unless_empty('HGET', at(target, 'claims')), unless_empty('HGET', at(target, 'moved'))
-    local failure_of, permit_of = unless_empty('HGET', at(target, 'failed')), unless_empty('HGET', at(target, 'permits'))
-    for index = 1, #due, 2 do
+-- Moves keys from `pending` to `taken` until their objects are large enough. Returns those keys and objects.
+local function take_due(limit)
+    local due, times = next_due(limit)
+    local objects, keys, contents, entries, bytes = at('objects'), {}, {}, {}, 0
+    for index, key in ipairs(due) do
+        local content = redis.call('HGET', objects, key)
+        keys[index], contents[index], entries[2 * index - 1], entries[2 * index] = key, content, times[index], key
+        bytes = bytes + (content and full_size(content) or 0)
         if bytes >= args.enough_bytes then
             break
         end
-        local key = due[index]
-        local content = redis.call('HGET', objects, key)
-        bytes = bytes + full_size(content or '')
-        redis.call('ZREM', pending, key)
-        redis.call('ZADD', taken, due[index + 1], key)
-        local others, claims = {}, claims_on(key)
-        local held = claims and (hold_on(target, key) or {}).keys or {}
-        if has_unconfirmed and is_unconfirmed(key) then
-            table.insert(held, key)
+    end
+    for_all('ZREM', pending, keys)
+    for_all('ZADD', taken, entries)
+    return keys, contents
+end
+
+-- For the rare address that other objects ask for, or whose own is unconfirmed: those, and which of all are missing.
+local function contests(keys)
+    local found, claims = {}, read_all('HMGET', at(target, 'claims'), keys)
+    local unconfirmed = read_all('SMISMEMBER', at('unconfirmed'), keys)
+    for index, key in ipairs((claims[1] ~= nil or unconfirmed[1]) and keys or {}) do
+        local others, missing = {}, claims[index] and (hold_on(target, key) or {}).keys or {}
+        if unconfirmed[index] == 1 then
+            table.insert(missing, key)
         end
-        for _, other in ipairs(claims and with_winner(key, cjson.decode(claims)) or {}) do
-            table.insert(others, {key = other, content = redis.call('HGET', objects, other)})
+        for _, other in ipairs(claims[index] and with_winner(key, cjson.decode(claims[index])) or {}) do
+            table.insert(others, {key = other, content = redis.call('HGET', at('objects'), other)})
             if is_unconfirmed(other) then
-                table.insert(held, other)
+                table.insert(missing, other)
             end
         end
-        table.insert(items, {
-            key = key,
-            content = content,
-            tombstone = has_tombstone(key),
-            written = redis.call('HGET', written, key),
-            moved_to = move_of(key),
-            failure = failure_of(key),
-            candidates = #others > 0 and rows(others),
-            missing = held,
-            permit = tonumber(permit_of(key)) or 0,
-        })
+        if others[1] or missing[1] then
+            table.insert(found, {place = index - 1, candidates = rows(others), missing = missing})
+        end
     end
+    return rows(found)
+end
+
+-- Each list in the reply has a value for each key, or is empty if no key has one.
+operations.take = leased(function()
+    if why_not_write(target) then
+        return by_name({now = now})
+    end
+    mark_all(target, shard, redis.call('ZRANGE', parked, '-inf', NOW, 'BYSCORE', 'LIMIT', 0, args.limit))
+    local limit, gives_way = next_size()
+    local keys, contents = take_due(limit)
     return by_name({
         now = now,
-        items = rows(items),
+        keys = keys,
+        contents = contents,
+        tombstones = read_all('SMISMEMBER', tombstones, keys),
+        written = read_all('HMGET', written, keys),
+        moves = read_all('HMGET', at(target, 'moved'), keys),
+        failures = read_all('HMGET', failed, keys),
+        permits = read_all('HMGET', permits, keys),
+        contests = contests(keys),
         context = state(target, 'context'),
         coverage = source_is_followed() and meta('coverage'),
         is_planned = is_planned(target) and not state(target, 'held_at'),
@@ -212,112 +222,134 @@ operations.begin_writes = leased(function()
     if not args.is_separate then
         note_writer(target)
     end
-    for _, address in ipairs(args.addresses) do
-        set_written(target, address, IN_FLIGHT)
-    end
+    set_written(target, args.addresses, IN_FLIGHT)
 end)
 
--- Set by `settle`. A batch has each key once, so what one key adds is nothing to another.
-local first_due_of, late_until_of, drop_rewrite, drop_alteration, drop_failure, drop_tombstone, drop_permit
-local has_written = false
-
--- Returns how long the key's oldest change has waited, once it needs no more work.
-local function end_wait(result, due)
-    local key = result.key
-    if result.failure or result.delay then
-        redis.call('ZADD', overdue, 'LT', due, key)
-        return nil
-    elseif not result.done then
-        return nil
+-- Notes what the writes have left in the target. Each result that had one under way gets `was_sent`.
+local function settle_writes(results, keys)
+    local before, sent, digests, confirmed, unaltered = read_all('HMGET', written, keys), {}, {}, {}, {}
+    local has_written = false
+    for index, result in ipairs(results) do
+        local key = result.key
+        if result.forget then
+            drop_written(target, key)
+        elseif before[index] == IN_FLIGHT then
+            -- Anything else means that this write was never begun, or its outcome was marked unknown meanwhile.
+            sent[#sent + 1], result.was_sent = key, true
+            local digest = result.done and result.digest or UNKNOWN
+            if result.needs_permit then
+                if is_replacement_held(target, key) then
+                    result.failure = nil
+                    redis.call('HDEL', failed, key)
+                elseif cjson.decode(result.failure).attempts <= PLANS_FOR_A_PERMIT then
+                    want_plan_after(target, now)
+                end
+            elseif result.done then
+                has_written, digest = true, result.digest
+                confirmed[#confirmed + 1] = digest and key
+                if result.altered then
+                    redis.call('HSET', at(target, 'altered'), key, result.altered)
+                else
+                    unaltered[#unaltered + 1] = key
+                end
+            end
+            if digest then
+                local count = #digests
+                digests[count + 1], digests[count + 2] = key, digest
+            else
+                drop_written(target, key)
+            end
+        end
     end
-    local first_due = tonumber(first_due_of(key))
-    if first_due then
-        redis.call('ZREM', overdue, key)
+    for_all('HSET', written, digests)
+    for_all('HSET', at(target, 'written_at'), paired(confirmed, NOW))
+    remove_from('HDEL', at(target, 'altered'), unaltered)
+    note_touched(target, sent)
+    if has_written then
+        redis.call('HSET', at(target, 'state'), 'written_at', NOW)
     end
-    if drop_rewrite(key) then
-        return nil
-    end
-    return now - math.min(due, first_due or due)
 end
 
--- Returns the delay of the change that the target has confirmed, if any.
-local function settle(result)
-    local key = result.key
-    local due = redis.call('ZSCORE', taken, key)
-    local waited = end_wait(result, tonumber(due) or now)
-    local marked_again = redis.call('ZSCORE', pending, key)
-    redis.call('ZREM', taken, key)
-
-    -- Anything but IN_FLIGHT means that this write was never begun, or its outcome was marked unknown meanwhile.
-    local was_in_flight = redis.call('HGET', written, key) == IN_FLIGHT
-    if result.forget then
-        drop_written(target, key)
-    elseif was_in_flight and result.needs_permit then
-        set_written(target, key, result.digest or UNKNOWN)
-        if is_replacement_held(target, key) then
-            result.failure = nil
-        elseif cjson.decode(result.failure).attempts <= PLANS_FOR_A_PERMIT then
-            want_plan_after(target, now)
-        end
-    elseif was_in_flight then
-        set_written(target, key, not result.done and UNKNOWN or result.digest)
-        if result.altered then
-            redis.call('HSET', at(target, 'altered'), key, result.altered)
-        elseif result.done then
-            drop_alteration(key)
-        end
-        has_written = has_written or result.done
-        if result.digest then
-            redis.call('HSET', at(target, 'written_at'), key, now)
-        end
+local function queue_again(result)
+    local key, retry_at = result.key, result.delay and now + math.floor(result.delay * 1000)
+    if not retry_at then
+        mark(target, shard, key, result.due)
+    elseif not result.park then
+        mark(target, shard, key, retry_at)
+    elseif not redis.call('ZSCORE', pending, key) then
+        redis.call('ZADD', parked, retry_at, key)
     end
-    if result.may_land_late then
-        mark_outcome_unknown(target, key)
-    end
+end
 
-    if result.failure then
-        redis.call('HSET', at(target, 'failed'), key, result.failure)
-    elseif result.done then
-        drop_failure(key)
-    end
-
-    if result.done then
-        local late = late_until_of(key)
+-- For keys that need no more work, unless they have been marked again.
+local function finish(keys)
+    for index, late in ipairs(read_all('HMGET', at(target, 'late'), keys)) do
         if late then
-            redis.call('HDEL', at(target, 'late'), key)
+            redis.call('HDEL', at(target, 'late'), keys[index])
             want_plan_after(target, tonumber(late))
         end
-        if not marked_again then
-            drop_tombstone(key)
-            drop_permit(key)
-        end
-    elseif not result.delay then
-        mark(target, shard, key, due)
-    elseif not result.park then
-        mark(target, shard, key, now + result.delay)
-    elseif not marked_again then
-        redis.call('ZADD', parked, now + result.delay, key)
     end
-    return was_in_flight and not result.forget and waited or nil
+    if exists(tombstones, permits) then
+        local marked_again, quiet = read_all('ZMSCORE', pending, keys), {}
+        for index, key in ipairs(keys) do
+            quiet[#quiet + 1] = not marked_again[index] and key or nil
+        end
+        remove_from('SREM', tombstones, quiet)
+        remove_from('HDEL', permits, quiet)
+    end
 end
 
--- Returns the delays.
+-- For keys that have succeeded. Returns how long the oldest change of each has waited, if it was written.
+local function end_waits(results, keys)
+    local first_due, is_rewrite, waits = read_all('ZMSCORE', overdue, keys), read_all('SMISMEMBER', rewrites, keys), {}
+    for index, result in ipairs(results) do
+        if result.was_sent and is_rewrite[index] ~= 1 then
+            waits[#waits + 1] = now - math.min(result.due, first_due[index] or result.due)
+        end
+    end
+    remove_from('ZREM', overdue, keys)
+    remove_from('SREM', rewrites, keys)
+    remove_from('HDEL', failed, keys)
+    return waits
+end
+
+-- A batch has each key once. Returns the delays of the changes that the target has confirmed.
 operations.settle = leased(function()
-    first_due_of, late_until_of = unless_empty('ZSCORE', overdue), unless_empty('HGET', at(target, 'late'))
-    drop_rewrite, drop_tombstone = unless_empty('SREM', rewrites), unless_empty('SREM', at(target, 'tombstones'))
-    drop_alteration = unless_empty('HDEL', at(target, 'altered'))
-    drop_failure, drop_permit = unless_empty('HDEL', at(target, 'failed')), unless_empty('HDEL', at(target, 'permits'))
-    local delays = {}
-    for _, result in ipairs(args.results) do
-        delays[#delays + 1] = settle(result)
+    local results, keys = args.results, {}
+    for index, result in ipairs(results) do
+        keys[index] = result.key
     end
-    if has_written then
-        redis.call('HSET', at(target, 'state'), 'written_at', now)
+    local due = read_all('ZMSCORE', taken, keys)
+    remove_from('ZREM', taken, keys)
+    local done, succeeded, succeeded_keys = {}, {}, {}
+    for index, result in ipairs(results) do
+        result.due = tonumber(due[index]) or now
+        if result.failure or result.delay then
+            redis.call('ZADD', overdue, 'LT', result.due, result.key)
+        elseif result.done then
+            local count = #succeeded + 1
+            succeeded[count], succeeded_keys[count] = result, result.key
+        end
     end
+    settle_writes(results, keys)
+    for _, result in ipairs(results) do
+        if result.may_land_late then
+            mark_outcome_unknown(target, result.key)
+        end
+        if result.failure then
+            redis.call('HSET', failed, result.key, result.failure)
+        end
+        if result.done then
+            done[#done + 1] = result.key
+        else
+            queue_again(result)
+        end
+    end
+    finish(done)
     for name, amount in pairs(args.counts) do
         redis.call('HINCRBYFLOAT', at(target, 'counts'), name, amount)
     end
-    return delays
+    return end_waits(succeeded, succeeded_keys)
 end)
 
 -- Needs no lease: a worker that lost it mid-write may have overwritten its successor.

@@ -1,8 +1,16 @@
 """A sync task's side of the ledger: one shard of one target, under its lease."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+from types import MappingProxyType
 from typing import Any, NamedTuple
+
+import orjson
+from msgspec import Struct, json
+from msgspec.structs import replace
 
 from bcs_sync.api import Limits, Target
 from bcs_sync.ledger.base import BYTES_PER_CALL, TaskAccess, as_keys
@@ -16,6 +24,7 @@ from bcs_sync.model.objects import Coverage, Replacing
 
 # Noted before a digest: that record was wanted, and the target kept another in its place.
 KEPT = "kept:"
+_PERMITS = {b"%d" % each: each for each in Replacing}
 
 
 @dataclass(frozen=True)
@@ -36,7 +45,7 @@ class Alteration:
     reason: Text
 
 
-class Item(NamedTuple):
+class Item(Struct, frozen=True, gc=False):
     """A taken key, which stands both for the object and for the address of that name."""
 
     key: Key
@@ -45,11 +54,11 @@ class Item(NamedTuple):
     written: str | None
     moved_to: Key | None
     failure: Failure | None
+    permit: Replacing = Replacing.NOTHING
     # Other objects that ask for this address, with their bytes.
-    candidates: dict[Key, bytes]
+    candidates: Mapping[Key, bytes] = MappingProxyType({})
     # Objects that ask for this address, and that the last snapshot could not read or a hold waits for.
     missing: Set[Key] = frozenset()
-    permit: Replacing = Replacing.NOTHING
 
 
 class TakenBatch(NamedTuple):
@@ -67,7 +76,7 @@ class TakenBatch(NamedTuple):
         return self.coverage is not None
 
 
-class Result(NamedTuple):
+class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """With nothing but the key, it goes back to its old place in the queue."""
 
     key: Key
@@ -100,6 +109,7 @@ class ShardLedger(TaskAccess):
         super().__init__(servers, cluster, target, one_shard=one_shard, shard=shard, late_write_ms=late_write_ms)
         # On the broker, the script itself notes and sees who writes.
         self._pace = Pace(servers, cluster, target) if self._separate else None
+        self._waits: Counter[int] = Counter()  # of the settled changes, in milliseconds
 
     def acquire(self) -> bool:
         """Take the lease, or raise Fenced with the reason for doing nothing. True when the target is down."""
@@ -110,14 +120,13 @@ class ShardLedger(TaskAccess):
         bounds = {"limit": limit, "share": min(limit, share or limit), "enough_bytes": BYTES_PER_CALL}
         is_shared = self._pace and self._pace.has_other_writer()
         reply = by_name(self._call("take", **bounds, winning_kind=winning_kind, is_shared=is_shared))
-        taken = list(rows(reply["items"]))
         return TakenBatch(
             now=reply["now"],
             context=reply.get("context") or b"",
             coverage=decode(Coverage, reply["coverage"]) if reply.get("coverage") else None,
             is_planned=bool(reply.get("is_planned")),
             gives_way=bool(reply.get("gives_way")),
-            items=list(map(_item, taken, decompressed([row["content"] for row in taken]))),
+            items=_items(reply) if reply.get("keys") else [],
         )
 
     def redirect(self, item: Item, address: Key | None) -> None:
@@ -140,8 +149,14 @@ class ShardLedger(TaskAccess):
         return self._call("begin_writes", addresses=addresses) is None
 
     def settle(self, results: Iterable[Result], counts: Mapping[str, float] = {}) -> None:
-        if waits := self._call("settle", results=[_encoded(result) for result in results], counts=counts):
-            add_delays(self._servers, self._target, [each / 1000 for each in waits])
+        given = json.encode([_with_stored_forms(each) if each.failure or each.altered else each for each in results])
+        self._waits.update(self._call("settle", results=orjson.Fragment(given), counts=counts))
+
+    def release(self) -> bool:
+        if self._waits:
+            add_delays(self._servers, self._target, self._waits)
+            self._waits.clear()
+        return super().release()
 
     def mark_outcome_unknown(self, addresses: Iterable[Key]) -> None:
         self._call("mark_outcome_unknown", addresses=[self._routed(address) for address in addresses])
@@ -153,28 +168,27 @@ class ShardLedger(TaskAccess):
         self._call("set_down", reason=reason and dump_text(reason))
 
 
-def _item(row: dict[str, Any], content: bytes | None) -> Item:
-    others = rows(row["candidates"]) if row["candidates"] else ()
-    candidates = [(Key(each["key"].decode()), each["content"]) for each in others if each["content"] is not None]
-    return Item(
-        key=Key(row["key"].decode()),
-        content=content,
-        tombstone=bool(row["tombstone"]),
-        written=None if row["written"] is None else row["written"].decode(),
-        moved_to=Key(row["moved_to"].decode()) if row["moved_to"] else None,
-        failure=decode(Failure, row["failure"]) if row["failure"] else None,
-        candidates=dict(each_decompressed(candidates)) if candidates else {},
-        missing=as_keys(row["missing"]),
-        permit=Replacing(row["permit"]),
+def _items(reply: Mapping[str, Any]) -> list[Item]:
+    def column(name: str, read: Callable[[Any], Any], default: Any = None) -> Iterable[Any]:
+        return [default if each is None else read(each) for each in reply[name]] or repeat(default)
+
+    columns = (
+        column("keys", bytes.decode),
+        decompressed(reply["contents"]),
+        column("tombstones", bool, False),
+        column("written", bytes.decode),
+        column("moves", bytes.decode),
+        column("failures", partial(decode, Failure)),
+        column("permits", _PERMITS.get, Replacing.NOTHING),
     )
+    items = list(map(Item, *columns))
+    for row in rows(reply["contests"]):
+        others = [(Key(each["key"].decode()), each["content"]) for each in rows(row["candidates"])]
+        candidates = dict(each_decompressed(pair for pair in others if pair[1] is not None))
+        items[row["place"]] = replace(items[row["place"]], candidates=candidates, missing=as_keys(row["missing"]))
+    return items
 
 
-def _encoded(result: Result) -> dict[str, Any]:
-    fields = {name: value for name, value in result._asdict().items() if value}
-    if result.failure:
-        fields["failure"] = encode(result.failure)
-    if result.altered:
-        fields["altered"] = encode(result.altered)
-    if result.delay is not None:
-        fields["delay"] = round(result.delay * 1000)
-    return fields
+def _with_stored_forms(result: Result) -> Result:
+    failure, altered = result.failure, result.altered
+    return replace(result, failure=failure and encode(failure), altered=altered and encode(altered))

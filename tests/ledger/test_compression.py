@@ -1,8 +1,11 @@
 """Objects are compressed in Redis, and every reader gets the bytes that were published."""
 
+from hashlib import sha256
+
 import pytest
 import zstandard
 
+from bcs_sync.ledger import compression
 from bcs_sync.ledger.base import BYTES_PER_CALL
 from bcs_sync.ledger.inspecting import Inspector
 from tests.support.ledger import A
@@ -33,3 +36,8 @@ def test_a_batch_is_limited_by_the_size_of_its_objects_once_they_are_decompresse
     enough = BYTES_PER_CALL // size + 1
     ledger.watcher.publish((f"{A}{number}", b"x" * size) for number in range(enough + 2))
     assert len(ledger.worker().take(100).items) == enough
+
+
+def test_the_vocabulary_is_the_one_under_which_stored_objects_were_compressed():
+    digest = sha256(compression._vocabulary().as_bytes()).hexdigest()
+    assert digest == "df9a2a4b74aab839bd92ea8e5e9196c85c196dffc4cdb0409c8b42334cf2e8ad"

@@ -4,7 +4,9 @@ A record is only ever written from the shard of its address. An object whose val
 address is handed over to that shard, so every address has one writer.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct, structs
 
 from bcs_sync.api.errors import Blocked, Unconvertible
 from bcs_sync.api.target import Converter, Record
@@ -19,8 +21,7 @@ PARK_AFTER_SECONDS = 30
 _PARK_BLOCKED_AFTER_SECONDS, _LONGEST_WAIT_SECONDS, _ROUTINE_SECONDS = 3, 10, 120
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True, gc=False):
     put: Record | None = None
     delete: bool = False
     # Where the object's value points, if not to its own key.
@@ -30,8 +31,8 @@ class Decision:
 
 def decide(item: Item, convert: Converter, precedence: Precedence = NO_PRECEDENCE) -> Decision:
     contents = item.candidates if item.content is None else {item.key: item.content, **item.candidates}
-    moved_to = None
-    for key in precedence.ranked(item.key, {*contents, *item.missing}):
+    keys, moved_to = {*contents, *item.missing}, None
+    for key in precedence.ranked(item.key, keys) if len(keys) > 1 else keys:
         if key not in contents:
             return Decision(moved_to=moved_to)  # a missing object keeps its record from the next in line
         try:
@@ -84,4 +85,4 @@ def wait_for_others(item: Item, error: Blocked, *, now: int, jitter: float) -> R
     assert result.failure is not None
     seconds = (now - result.failure.since) / 1000
     failure = replace(result.failure, attempts=1) if error.is_routine and seconds < _ROUTINE_SECONDS else result.failure
-    return result._replace(failure=failure, park=seconds >= _PARK_BLOCKED_AFTER_SECONDS)
+    return structs.replace(result, failure=failure, park=seconds >= _PARK_BLOCKED_AFTER_SECONDS)

@@ -8,13 +8,16 @@ import logging
 import random
 import time
 from collections import Counter
+from collections.abc import Set
 from functools import partial
 from math import ceil
 from typing import Any
 
+from msgspec.structs import replace
+
 from bcs_sync.api.errors import Altered, Blocked, NoAnswer, Refused, TargetError, Throttled, WouldReplace
 from bcs_sync.api.gate import WriteGate
-from bcs_sync.api.target import Outcomes, Record, Write
+from bcs_sync.api.target import Converter, Outcomes, Record, Write
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
@@ -85,6 +88,7 @@ class _ShardRun:
         self._counts: Counter[str] = Counter()
         self._outage: Text | None = None
         self._limits = target.limits
+        self._derived_kinds = {*target.spec.derived_kinds, *target.traits.origins}
         self._shards = 1 if target.spec.one_shard else target.redis_servers.shards
         # Divided, so that more shards put no more requests in front of another cluster's.
         self._shared_width = min(self._limits.concurrency, max(2, self._limits.concurrency // self._shards))
@@ -110,8 +114,10 @@ class _ShardRun:
 
     def _work(self, batch: TakenBatch) -> None:
         results, writes, items = [], [], {item.key: item for item in batch.items}
+        convert = self._target.converter(batch.context)
+        awaiting = {kind for kind in self._derived_kinds if self._awaits_origins(kind, batch)}
         for item in batch.items:
-            step = self._prepare(item, batch)
+            step = self._prepare(item, batch, convert, awaiting)
             if isinstance(step, Write):
                 writes.append(step)
             else:
@@ -141,16 +147,16 @@ class _ShardRun:
         if applied.removed:
             self._ledger.mark_outcome_unknown(applied.removed)
 
-    def _prepare(self, item: Item, batch: TakenBatch) -> Write | Result:
+    def _prepare(self, item: Item, batch: TakenBatch, convert: Converter, awaiting: Set[str]) -> Write | Result:
         if not self._target.owns(item.key):
             if item.moved_to:
-                self._ledger.redirect(item._replace(content=None, tombstone=False), None)
+                self._ledger.redirect(replace(item, content=None, tombstone=False), None)
             return Result(item.key, done=True, forget=True)
-        if self._awaits_origins(item.key, batch):
+        if awaiting and kind_of(item.key) in awaiting:
             return self._postpone(item)
         if item.key in self._target.standing:
-            item = item._replace(content=b"")
-        decision = decide(item, self._target.converter(batch.context), self._target.precedence)
+            item = replace(item, content=b"")
+        decision = decide(item, convert, self._target.precedence)
         if decision.unreadable:
             self._counts["unreadable"] += 1
             if not item.failure or item.failure.error != decision.unreadable:
@@ -163,15 +169,14 @@ class _ShardRun:
         if decision.delete and not batch.may_delete:
             return self._postpone(item)
         if decision.put or decision.delete:
-            return Write(item.key, decision.put, probably_exists=item.written is not None, may_replace=item.permit)
+            return Write(item.key, decision.put, item.written is not None, item.permit)
         self._counts["unchanged"] += 1
         return Result(item.key, done=True)
 
-    def _awaits_origins(self, address: Key, batch: TakenBatch) -> bool:
+    def _awaits_origins(self, kind: str, batch: TakenBatch) -> bool:
         """A record that comes from several objects must wait until they are all there."""
-        kind = kind_of(address)
         if (origins := self._target.spec.derived_kinds.get(kind)) is None:
-            return kind in self._target.traits.origins and not batch.is_planned
+            return not batch.is_planned
         return not (batch.is_planned and batch.coverage and batch.coverage.incomplete.keys().isdisjoint(origins))
 
     def _postpone(self, item: Item) -> Result:
@@ -203,7 +208,7 @@ class _ShardRun:
             result = retry_later(item, reason, now=now, longest=longest, jitter=random.random())
             if isinstance(error, Refused) and result.failure and result.failure.attempts == 3:
                 self._log_refusal(item.key, reason)
-        return result._replace(may_land_late=isinstance(error, NoAnswer))
+        return replace(result, may_land_late=isinstance(error, NoAnswer))
 
     def _reason(self, error: TargetError, record: Record | None) -> Text:
         reason = text_of(error)
