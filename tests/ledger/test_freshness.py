@@ -168,6 +168,7 @@ def test_a_change_that_needs_no_write_has_no_delay(ledger):
     worker = ledger.worker()
     worker.take(10)
     worker.settle([Result(A, done=True)])
+    worker.release()
     assert counted(ledger)[inf] == 0
 
 
@@ -183,7 +184,8 @@ def test_a_resync_has_no_delay_but_the_next_change_has(ledger):
 
 
 def test_the_histogram_does_not_fall_when_a_cluster_leaves(ledger):
-    ledger.sending(A).settle([WRITTEN])
+    ledger.watcher.publish([(A, b"1")])
+    finish(ledger, WRITTEN)
     ledger.view.erase()
     assert counted(ledger)[inf] == 1
 
