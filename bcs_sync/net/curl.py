@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import pycurl
+from msgspec import Struct
 
 from bcs_sync.api.tls import Tls
 
@@ -32,7 +33,7 @@ _KEPT_CONNECTIONS = 64
 _SLOWEST_BYTES_PER_SECOND = 1_000_000
 
 
-class CurlRequest(NamedTuple):
+class CurlRequest(Struct, frozen=True):
     method: str
     url: str
     body: bytes | None
@@ -45,7 +46,7 @@ class CurlFailure(NamedTuple):
     proxy_status: int = 0
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True):
     status: int  # 0 when none came
     body: bytes
     retry_after: str

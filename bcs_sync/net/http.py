@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from time import sleep
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import orjson
 import pycurl
+from msgspec import Struct
 
 from bcs_sync.api.errors import NoAnswer, Refused, TargetError, Throttled
 from bcs_sync.api.gate import WriteGate
@@ -81,7 +82,7 @@ def broken_off() -> NoAnswer:
     return NoAnswer(Finding("answer-broken-off"))
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     method: str
     path: str
     body: Any = None  # bytes are JSON already
@@ -91,7 +92,7 @@ class Call(NamedTuple):
         return CurlRequest(self.method, _in_ascii(url) + self.path, body)
 
 
-class WriteResult(NamedTuple):
+class WriteResult(Struct, frozen=True):
     error: TargetError | None
     seconds: float = 0
     value: object = None  # what `unwrap` gave

@@ -88,7 +88,7 @@ class StorageClient:
         for key, result in () if watch_copy else gate.admit(failed_deletions):
             with suppress(TargetError):
                 if not self.get(*split_key(key)):
-                    results[key] = result._replace(error=None)
+                    results[key] = WriteResult(None, result.seconds)
         return results
 
     def add_events(self, rows: Mapping[Key, Any], gate: WriteGate) -> dict[Key, WriteResult]:

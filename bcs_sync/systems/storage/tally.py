@@ -49,8 +49,8 @@ class Tally:
 
     def _count(self, labels: str, results: Iterable[WriteResult]) -> None:
         times = defaultdict(list)
-        for error, seconds, _ in results:
-            times[error is not None, bisect_left(BUCKETS, seconds)].append(seconds)
+        for result in results:
+            times[result.error is not None, bisect_left(BUCKETS, result.seconds)].append(result.seconds)
         for (failed, bucket), found in times.items():
             self.counts[f"request {labels} {_STATUSES[failed]} {bucket}"] += len(found)
             self.counts[f"request {labels} {_STATUSES[failed]} sum"] += sum(found)
