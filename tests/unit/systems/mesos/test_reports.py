@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from bcs_sync.systems.decoding import ShapeError
 from bcs_sync.systems.mesos.reports import report
-from tests.support.values import SAMPLES, damaged
+from tests.support.values import SAMPLES, damaged, nested
 
 
 def convert(kind, value, zone=UTC):
@@ -126,3 +126,23 @@ def test_a_damaged_node_is_converted_or_refused_but_never_crashes(kind, data):
 def test_a_lone_surrogate_becomes_the_replacement_character():
     content = rb'{"metadata": {"name": "\ud800 \ud83d\ude00 \\ud800"}}'
     assert report("secret", content, UTC).name == "\ufffd \U0001f600 \\ud800"
+
+
+@pytest.mark.parametrize("kind", sorted(SAMPLES))
+def test_odd_letter_case_and_unknown_fields_change_nothing(kind):
+    odd = {name.swapcase(): value for name, value in SAMPLES[kind].items()} | {"unknown": nested(300)}
+    assert convert(kind, odd) == convert(kind, SAMPLES[kind])
+
+
+def test_of_two_spellings_of_a_field_the_later_counts():
+    assert convert("deployment", {"status": "old", "STATUS": "new"})["status"] == "new"
+
+
+def test_an_unsigned_number_may_use_all_64_bits():
+    assert convert("application", {"Instances": 2**64 - 1})["buildedInstance"] == 2**64 - 1
+
+
+@pytest.mark.parametrize("number", [2**64, 10**400])
+def test_an_unsigned_number_past_64_bits_is_refused(number):
+    with pytest.raises(ShapeError):
+        convert("application", {"Instances": number})

@@ -68,3 +68,10 @@ def test_only_a_pod_loses_the_note_of_its_workload(target):
 def test_only_the_built_in_lease_has_a_heartbeat(version, spec):
     lease = {"apiVersion": version, "kind": "Lease", "metadata": {"resourceVersion": "1"}, "spec": {"renewTime": 1}}
     assert without_heartbeats(lease)["spec"] == spec
+
+
+@pytest.mark.parametrize(("sent", "read_back"), [(1.0, 1), (1e17, 10**17), ("\uff04a\uff0e", "$a.")])
+def test_a_value_that_storage_alters_is_sent_as_it_is_but_has_the_altered_digest(target, sent, read_back):
+    record = convert(target, {"spec": sent})
+    assert repr(json.loads(record.body)["spec"]) == repr(sent)
+    assert record.digest == convert(target, {"spec": read_back}).digest
