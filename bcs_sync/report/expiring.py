@@ -5,21 +5,28 @@ from contextlib import suppress
 
 from pydantic import SecretStr
 
-from bcs_sync.api.table import TokenTable
+from bcs_sync.api.table import Table, TokenTable
 from bcs_sync.api.tls import Tls
 from bcs_sync.model.findings import Finding
 from bcs_sync.net.expiry import Expiry, end_of_authorities, end_of_chain, end_of_token, expiring
 from bcs_sync.settings.idle import tables_in
-from bcs_sync.settings.whole import Settings
+from bcs_sync.settings.whole import Settings, once_for_settings
 
 
 def expiring_in(settings: Settings) -> list[Finding]:
     return expiring(_expiries(settings))
 
 
+@once_for_settings
+def _tables_with_credentials(settings: Settings) -> list[tuple[str, Table]]:
+    return [
+        (place, each) for place, each in tables_in(settings) if isinstance(each, Tls) or getattr(each, "token", None)
+    ]
+
+
 def _expiries(settings: Settings) -> Iterator[Expiry]:
     files = set()  # hundreds of clusters may name one
-    for place, table in tables_in(settings):
+    for place, table in _tables_with_credentials(settings):
         if isinstance(token := getattr(table, "token", None), SecretStr):
             file = table.token_file if isinstance(table, TokenTable) else None
             yield Expiry(f"{place}.token", str(file or ""), end_of_token(token.get_secret_value(), file))

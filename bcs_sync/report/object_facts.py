@@ -157,7 +157,8 @@ def _in_ledger(scope: Scope, names: Sequence[str], key: Key) -> InLedger:
     traces = {name: trace(name, address) for name, address in moved.items()}
     # An object that names another record waits first under its own key, and then under that one.
     traces |= {name: own for name in names if (own := trace(name, key)).due or own.failure}
-    return InLedger(fleet, state, ledger.content(key), ledger.last_change(key), moved, traces)
+    _, changes = ledger.changes(1, [key])
+    return InLedger(fleet, state, ledger.content(key), next(iter(changes), None), moved, traces)
 
 
 def _in_target(route: Route, facts: Facts) -> InTarget:

@@ -16,7 +16,7 @@ from bcs_sync.fleet.memory_store import memory_store
 from bcs_sync.fleet.roster import Roster, load_roster
 from bcs_sync.fleet.routes import by_cluster
 from bcs_sync.ledger import clock, redis_client
-from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
+from bcs_sync.ledger.reading import SourceState, TargetState, read_states
 from bcs_sync.ledger.redis_cluster import SlotMoving
 from bcs_sync.ledger.scaling import ScalingLedger
 from bcs_sync.ledger.servers import RedisServers
@@ -67,12 +67,11 @@ def observe(scope: Scope) -> Observation:
             servers = replace(servers, shards=running.pop())  # or every queue would seem unserved
             scope = replace(scope, fleet=scope.fleet.on(replace(scope.installation, redis_servers=servers)))
         clusters, errors = [], {}
-        for reader in by_cluster(scope.routes()):
-            cluster = reader.cluster
-            view = LedgerView(servers, cluster.id)
+        readers = by_cluster(scope.routes())
+        states = read_states(servers, {each.cluster.id: each.targets for each in readers})
+        for cluster in (each.cluster for each in readers):
             try:
-                targets = {name: view.target(name) for name in reader.targets}
-                clusters.append(ClusterState(cluster, view.source(), targets))
+                clusters.append(ClusterState(cluster, *states[cluster.id]()))
             except SyncError as error:
                 errors[cluster.id] = text_of(error)
             except SlotMoving as error:

@@ -1,12 +1,13 @@
 """The fleet's state, its failing objects and its recent reconciliations, as JSON, for commands and the page."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import Route
+from bcs_sync.fleet.routes import Route, by_cluster
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.planning import Journal
+from bcs_sync.ledger.reading import read_states
 from bcs_sync.logs import iso_time
 from bcs_sync.model.findings import Finding, text_of, to_json, worded
 from bcs_sync.model.keys import key_parts
@@ -104,15 +105,18 @@ def _in_a_word(state: ClusterState, name: str) -> str:
     return next((word for word, applies in words.items() if applies), "synced")
 
 
-def failures(routes: Iterable[Route], *, sample: bool = False) -> Iterator[Json]:
-    for route in routes:
-        cluster, name = route.pair
-        ledger = Inspector(route.redis_servers, cluster)
-        now = ledger.source().now
-        for key, failure in (ledger.target(name).failures if sample else ledger.failures(name)).items():
-            seconds = (now - failure.since) / 1000
-            row = {"cluster": cluster, "target": name, "key": key, **key_parts(key), "attempts": failure.attempts}
-            yield worded(row | {"seconds": seconds, "unreadable": failure.unreadable, "error": failure.error})
+def failures(routes: Sequence[Route], *, sample: bool = False) -> Iterator[Json]:
+    if not routes:
+        return
+    servers = routes[0].redis_servers
+    for cluster, states in read_states(servers, {each.cluster.id: each.targets for each in by_cluster(routes)}).items():
+        source, targets = states()
+        for name, target in targets.items():
+            is_enough = sample or len(target.failures) == target.failed
+            for key, failure in (target.failures if is_enough else Inspector(servers, cluster).failures(name)).items():
+                seconds = (source.now - failure.since) / 1000
+                row = {"cluster": cluster, "target": name, "key": key, **key_parts(key), "attempts": failure.attempts}
+                yield worded(row | {"seconds": seconds, "unreadable": failure.unreadable, "error": failure.error})
 
 
 def reconciliations(routes: Iterable[Route]) -> list[Json]:

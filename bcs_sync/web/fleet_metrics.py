@@ -9,7 +9,7 @@ from prometheus_client.utils import floatToGoString
 
 from bcs_sync.ledger import log
 from bcs_sync.ledger.pacing import read_delays
-from bcs_sync.ledger.reading import LedgerView, SourceState, TargetState
+from bcs_sync.ledger.reading import Counters, SourceState, TargetState
 from bcs_sync.report import health, recording
 from bcs_sync.report.notes import credential_notes
 from bcs_sync.report.observe import Observation
@@ -36,7 +36,7 @@ _PAIR = ("cluster", "target")
 _OUTCOMES = ("written", "deleted", "failed")
 
 
-def fleet_metrics(seen: Observation | None) -> Iterator[Metric]:
+def fleet_metrics(seen: Observation | None, counters: Counters) -> Iterator[Metric]:
     """`seen` is None when Redis cannot be read."""
     yield GaugeMetricFamily("bcs_sync_redis_up", "1 while Redis answers.", seen is not None)
     yield GaugeMetricFamily("bcs_sync_healthy", "1 while status is healthy.", bool(seen and not health.problems(seen)))
@@ -47,7 +47,7 @@ def fleet_metrics(seen: Observation | None) -> Iterator[Metric]:
         yield GaugeMetricFamily("bcs_sync_expiring_credentials", "Certificates and tokens that end in 14 days.", ending)
         yield from _states(seen)
         yield from _freshness(seen)
-        yield from _work_done(seen)
+        yield from _work_done(seen, counters)
         yield from _scaling(seen)
 
 
@@ -99,7 +99,7 @@ def _freshness(seen: Observation) -> Iterator[Metric]:
     yield from (staleness, delay)
 
 
-def _work_done(seen: Observation) -> Iterator[Metric]:
+def _work_done(seen: Observation, counters: Counters) -> Iterator[Metric]:
     installation = seen.scope.installation
     writes = CounterMetricFamily("bcs_sync_writes", "Records sent to the target.", labels=(*_PAIR, "outcome"))
     drift = CounterMetricFamily("bcs_sync_drift", "Records that had drifted, and were repaired.", labels=_PAIR)
@@ -110,7 +110,7 @@ def _work_done(seen: Observation) -> Iterator[Metric]:
     )
     for each in seen.clusters:
         for target, state in each.targets.items():
-            counts = LedgerView(installation.redis_servers, each.cluster.id).counts(target)
+            counts = counters[each.cluster.id, target]
             for outcome in _OUTCOMES:
                 writes.add_metric((each.cluster.id, target, outcome), counts.get(outcome, 0))
             drift.add_metric((each.cluster.id, target), counts.get("drifted", 0))

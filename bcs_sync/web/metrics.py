@@ -13,6 +13,7 @@ from bcs_sync import logs
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet import liveness
 from bcs_sync.fleet.reloading import Reloader
+from bcs_sync.ledger.reading import read_counts
 from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.net.server import NOT_FOUND, Request, Response, Server, naming_port_errors
 from bcs_sync.report.observe import naming_redis_errors, observe
@@ -71,9 +72,10 @@ def _read(scope: Scope) -> _Reading:
     try:
         with naming_redis_errors(scope.redis_servers):
             seen = observe(scope)
-            families = list(fleet_metrics(seen))
+            pairs = [(each.cluster.id, name) for each in seen.clusters for name in each.targets]
+            families = list(fleet_metrics(seen, counters := read_counts(scope.redis_servers, pairs)))
             if (table := scope.settings.metrics) and table.upstream_names:
-                families += UpstreamMetrics(scope, seen.clusters).collect()
+                families += UpstreamMetrics(scope, seen.clusters, counters).collect()
             return _Reading(families)
     except SyncError:
-        return _Reading(list(fleet_metrics(None)))
+        return _Reading(list(fleet_metrics(None, {})))

@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.log import DROPPED
+from bcs_sync.ledger.reading import Counters
 from bcs_sync.model.keys import kind_of
 from bcs_sync.report.observe import ClusterState
 from bcs_sync.report.scope import Scope
@@ -27,10 +28,10 @@ _Requests = dict[tuple[str, ...], dict[str, float]]
 class UpstreamMetrics:
     """Two of its counters are untyped, since a counter's name must end in _total."""
 
-    def __init__(self, scope: Scope, clusters: list[ClusterState]) -> None:
+    def __init__(self, scope: Scope, clusters: list[ClusterState], counters: Counters) -> None:
         self._clusters = [each for each in clusters if "storage" in each.targets]
         self._views = {each.cluster.id: Inspector(scope.redis_servers, each.cluster.id) for each in self._clusters}
-        self._counts = {cluster: view.counts("storage") for cluster, view in self._views.items()}
+        self._counts = {cluster: counters[cluster, "storage"] for cluster in self._views}
         self._pending = {
             each.cluster.id: self._views[each.cluster.id].pending_by_kind("storage")
             if each.targets["storage"].pending

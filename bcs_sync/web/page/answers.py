@@ -11,6 +11,7 @@ from bcs_sync.audit.queries import read_audit, unknown_names
 from bcs_sync.errors import SyncError
 from bcs_sync.fleet.resolving import Fleet
 from bcs_sync.fleet.roster import current_fleet
+from bcs_sync.fleet.routes import Route
 from bcs_sync.history.queries import Question
 from bcs_sync.ledger import clock
 from bcs_sync.ledger.inspecting import Inspector
@@ -56,9 +57,12 @@ def state(scope: Scope, trends: Trends) -> Json:
 
 def _in_detail(scope: Scope) -> Json:
     found: Json = report(scope) | {"failed": [], "held": []}
+    targets = ((each["cluster"], target) for each in found["clusters"] for target in each["targets"])
+    pairs = {(cluster, target["target"]) for cluster, target in targets if target["failed"] or target["held"]}
     with suppress(SyncError), naming_redis_errors(scope.redis_servers):  # the report names it
-        found["failed"] = list(islice(failures(scope.live_routes(), sample=True), _FAILURES_SHOWN))
-        found["held"] = _held_deletions(scope, _NAMES_SHOWN)
+        troubled = [route for route in scope.live_routes() if route.pair in pairs]
+        found["failed"] = list(islice(failures(troubled, sample=True), _FAILURES_SHOWN))
+        found["held"] = _held_deletions(troubled, _NAMES_SHOWN)
     return found
 
 
@@ -67,14 +71,14 @@ def kinds(fleet: Fleet, *, cluster: str) -> Json:
 
 
 def held(fleet: Fleet, *, cluster: str, target: str | None = None) -> Json:
-    return {"held": _held_deletions(_scope(fleet, cluster, target), None)}
+    return {"held": _held_deletions(_scope(fleet, cluster, target).live_routes(), None)}
 
 
-def _held_deletions(scope: Scope, most_names: int | None) -> list[Json]:
+def _held_deletions(routes: list[Route], most_names: int | None) -> list[Json]:
     found = []
-    for route in scope.live_routes():
+    for route in routes:
         each, target = route.pair
-        ledger = Inspector(scope.redis_servers, each)
+        ledger = Inspector(route.redis_servers, each)
         if keys := ledger.holds(target):
             named = nsmallest(most_names or len(keys), keys)
             replaced = [key for key in named if keys[key].replaces]

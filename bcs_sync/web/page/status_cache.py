@@ -30,8 +30,8 @@ _log_once = LogOnce(logging.getLogger(__name__))
 _PULSE_SECONDS, FIRST_PULSE_SECONDS = 0.5, 2
 _CLUSTERS_IN_A_PULSE = 8
 _OPEN_SECONDS = 5  # a page counts as open for this long after it has asked
-# The shortest pause between refreshes, and the share of a core that they may take.
-_WHEN_CHANGED, _WHEN_OPEN, _WHEN_CLOSED = (0.3, 0.2), (2, 0.03), (10, 0.01)
+# The shortest pause between refreshes, and the share of a core that they may take here. Redis needs as much again.
+_WHEN_CHANGED, _WHEN_OPEN, _WHEN_CLOSED = (0.3, 0.2), (2, 0.015), (10, 0.005)
 _STEP_SECONDS, _KEPT_SECONDS = 15, 3600
 
 
