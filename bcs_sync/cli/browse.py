@@ -11,9 +11,10 @@ from bcs_sync.fleet.routes import Route, by_cluster, kinds_in
 from bcs_sync.fleet.secrecy import masked
 from bcs_sync.fleet.targets import open_target
 from bcs_sync.ledger.inspecting import Inspector
+from bcs_sync.ledger.reading import read_states
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.findings import duration
-from bcs_sync.model.keys import Key, key_parts, kind_of, split_key
+from bcs_sync.model.keys import Key, key_parts, kind_of
 from bcs_sync.model.selection import Selection
 from bcs_sync.model.words import HIDDEN, some_of
 from bcs_sync.report.observe import naming_redis_errors
@@ -28,6 +29,11 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
         selection = Selection.parse(text).among(kinds := kinds_in(routes))
         clusters = [each.cluster for each in by_cluster(routes)]
         _note_unread(servers, clusters)
+        if selection.names_objects:
+            one = selection.as_key()
+            if having := [each for each in clusters if Inspector(servers, each.id).content(one) is not None]:
+                _print_record(routes, [(each, one) for each in having])
+                return
         known = [
             (cluster, key)
             for cluster in clusters
@@ -37,9 +43,6 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
         found = [(cluster, key) for cluster, key in known if selection.matches(key)]
         if selection.names_objects and not found:
             raise selection.not_found((key for _, key in known), where="the ledger")
-        if selection.name is not None or (selection.names_objects and not split_key(found[0][1])[1]):
-            _print_record(routes, found)
-            return
     rows: list[dict[str, Any]]
     if selection.kind:
         rows = [{"cluster": cluster.id, **key_parts(key)} for cluster, key in found]
@@ -57,7 +60,8 @@ def get(scope: Scope, text: str | None, *, as_json: bool) -> None:
 
 
 def _note_unread(servers: RedisServers, clusters: list[Cluster]) -> None:
-    if unread := [each.id for each in clusters if not Inspector(servers, each.id).source().coverage]:
+    states = read_states(servers, {each.id: () for each in clusters})
+    if unread := [cluster for cluster, read in states.items() if not read()[0].coverage]:
         subject = f"{some_of(unread)} {'are' if unread[1:] else 'is'}"
         warn(f"Note: {subject} not being read, so this may be out of date; see `bcs-sync status`")
 

@@ -24,11 +24,10 @@ def events(scope: Scope, text: str | None, *, last: int, follow: bool, as_json: 
         routes = scope.live_routes()
         selection = Selection.parse(text).among(kinds_in(routes))
         ledgers = {each.cluster.id: Inspector(scope.redis_servers, each.cluster.id) for each in routes}
-        after, newest = dict.fromkeys(ledgers.values(), "0"), list[LoggedChange]()
+        after, newest = {}, list[LoggedChange]()
         for ledger in ledgers.values():
-            if kept := ledger.changes():
-                after[ledger] = kept[-1].id
-                newest += [change for change in kept if selection.matches(change.key)][-last:] if last else []
+            after[ledger], found = ledger.changes(last, selection.paths())
+            newest += reversed(found)
     for change in sorted(newest, key=lambda each: each.time)[-last:]:
         _print(change, as_json=as_json)
     stop = stop_on_signal()

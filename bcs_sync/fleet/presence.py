@@ -19,7 +19,7 @@ from bcs_sync.ledger.base import process_name
 from bcs_sync.ledger.codecs import decode, encode
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.plugins import spec_of_table, table_names
-from bcs_sync.settings.whole import Settings
+from bcs_sync.settings.whole import Settings, once_for_settings
 
 INTERVAL = 2
 _LIFETIME = 10
@@ -54,6 +54,7 @@ def entries_in(client: redis.Redis, key: str) -> list[bytes]:
     return list(entries)
 
 
+@once_for_settings
 def fingerprint(settings: Settings) -> dict[str, str]:
     """For each key and table of the top level, a digest of all in it that roles must agree on."""
     values = settings.model_dump(include=agreed_keys(Settings), mode="json")

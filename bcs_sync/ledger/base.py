@@ -4,8 +4,10 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, TypeVar, cast
 
 import orjson
@@ -15,7 +17,8 @@ from bcs_sync.errors import SyncError
 from bcs_sync.ledger import redis_client
 from bcs_sync.ledger.codecs import decode_hold
 from bcs_sync.ledger.moving import LedgerMove
-from bcs_sync.ledger.scripts import prefix_of, run, why_fenced
+from bcs_sync.ledger.redis_cluster import node_of
+from bcs_sync.ledger.scripts import prefix_of, run, script, why_fenced
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched
 from bcs_sync.model.findings import Finding
@@ -27,6 +30,7 @@ _Item = TypeVar("_Item")
 LEASE_SECONDS = 6
 # Redis runs one script at a time, so none gets more keys than this, nor much more content.
 KEYS_PER_CALL, BYTES_PER_CALL = 500, 2 * 2**20
+_CALLS_PER_TRIP = 50
 # As long as a sync goes without asking whether it may still write.
 _THROTTLE_CHECK_SECONDS = 0.05
 
@@ -131,13 +135,17 @@ class LedgerAccess:
         is_in_order = one_shard or self._one_shard
         return {"key": key, "shard": shard_of(Key(self._cluster) if is_in_order else key, self._shards)}
 
-    def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
+    def _given(self, arguments: dict[str, Any]) -> dict[str, Any]:
         # Lua's JSON null is not nil, so None is left out.
         given = {name: value for name, value in (self._arguments | arguments).items() if value is not None}
         if self._separate:
             targets = (given["target"],) if "target" in given else tuple(given.get("planned", ()))
             period = time.monotonic() // _THROTTLE_CHECK_SECONDS
             given.update(is_separate=True, throttles=throttles(self._servers, targets, period))
+        return given
+
+    def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
+        given = self._given(arguments)
         try:
             return self._run(operation, given, blobs)
         except _NotHere:
@@ -161,6 +169,32 @@ class LedgerAccess:
             if code == "ELSEWHERE":
                 raise _NotHere(Finding("ledger-just-moved", cluster=self._cluster)) from None
             raise
+
+
+def read_together(operation: str, calls: Sequence[tuple[LedgerAccess, dict[str, Any]]]) -> list[Callable[[], Any]]:
+    """Runs an operation that only reads, on many ledgers, in few round trips. Each function gives one reply.
+
+    A call that failed is made again by its function, so its error is that of a single call, and only its own.
+    """
+    replies: list[Callable[[], Any]] = [partial(ledger._call, operation, **arguments) for ledger, arguments in calls]
+    by_node = defaultdict(list)
+    for number, (ledger, arguments) in enumerate(calls):
+        digest, given = script(ledger._redis, ledger._script_name).sha, orjson.dumps(ledger._given(arguments))
+        with suppress(LookupError):  # no node has its slot
+            by_node[node_of(ledger._redis, ledger._prefix)].append(
+                (number, (digest, 1, ledger._prefix, operation, given))
+            )
+    for node, numbered in by_node.items():
+        # A node of a Redis Cluster may just have been replaced, which a single call finds out.
+        with redis_client.blaming(server) if (server := vars(node).get("server")) else suppress(redis.RedisError):
+            for trip in batched(numbered, _CALLS_PER_TRIP):
+                pipeline = node.pipeline(transaction=False)
+                for _, command in trip:
+                    pipeline.evalsha(*command)
+                for (number, _), reply in zip(trip, pipeline.execute(raise_on_error=False), strict=True):
+                    if not isinstance(reply, Exception):
+                        replies[number] = partial(lambda known: known, reply)
+    return replies
 
 
 class TargetAccess(LedgerAccess):

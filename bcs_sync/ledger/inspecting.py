@@ -1,7 +1,7 @@
 """Single objects and changes, for an operator who looks into the ledger."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -68,14 +68,11 @@ class Inspector(LedgerView):
         fields = orjson.loads(self._call("trace", target=target, **self._routed(key, one_shard)))
         return Trace(**fields | {"failure": from_fields(Failure, fields["failure"]) if "failure" in fields else None})
 
-    def changes(self) -> list[LoggedChange]:
-        """All that are kept, the oldest first."""
-        self._call("check_format")
-        return list(self._changes(self._redis.xrange(self._at("changes"))))
-
-    def last_change(self, key: Key) -> LoggedChange | None:
-        found = self._call("last_change", key=key)
-        return LoggedChange(found[0].decode(), self._cluster, key, found[1].decode()) if found else None
+    def changes(self, count: int, paths: Sequence[str] = ()) -> tuple[str, list[LoggedChange]]:
+        """The id to follow from, and the last changes, the newest first. A path is a key, or its first parts."""
+        reply = orjson.loads(self._call("changes", count=count, paths=paths))
+        found = [LoggedChange(number, self._cluster, key, action) for number, key, action in reply["found"]]
+        return reply.get("newest", "0"), found
 
     def _changes(self, entries: Any) -> Iterator[LoggedChange]:
         for number, fields in entries:

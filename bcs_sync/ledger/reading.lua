@@ -17,9 +17,6 @@ local function history_state()
     return oldest and tonumber(oldest:match('%d+')) or nil, tonumber(fields[2])
 end
 
--- For a caller that goes on to read a key by itself.
-function operations.check_format() end
-
 function operations.source()
     local history_waits_since, history_refused_at = history_state()
     local newest = redis.call('XREVRANGE', at('changes'), '+', '-', 'COUNT', 1)[1]
@@ -67,8 +64,7 @@ local function log_state(target)
     } or nil
 end
 
-function operations.target()
-    local target = args.target
+local function target_state(target)
     local waiting, lag = backlog(target)
     local planned_at = tonumber(state(target, 'planned_at'))
     local fresh_at = tonumber(state(target, 'fresh_at'))
@@ -100,6 +96,27 @@ function operations.target()
     })
 end
 
+function operations.target()
+    return target_state(args.target)
+end
+
+-- The source's, and then that of each target.
+function operations.states()
+    local states = { operations.source() }
+    for _, target in ipairs(args.planned) do
+        states[#states + 1] = target_state(target)
+    end
+    return states
+end
+
+function operations.counts()
+    local counts, fields = {}, redis.call('HGETALL', at(args.target, 'counts'))
+    for index = 1, #fields, 2 do
+        counts[fields[index]] = tonumber(fields[index + 1])
+    end
+    return cjson.encode(counts)
+end
+
 function operations.trace()
     local target, key, shard = args.target, args.key, args.shard
     local function due_in(part)
@@ -120,13 +137,28 @@ function operations.trace()
     })
 end
 
--- Returns its id and its action, if the log of changes still has one.
-function operations.last_change()
-    for _, change in ipairs(redis.call('XREVRANGE', at('changes'), '+', '-')) do
-        if change[2][2] == args.key then
-            return {change[1], change[2][4]}
+local function is_below(key, paths)
+    for _, path in ipairs(paths) do
+        if key == path or key:sub(1, #path + 1) == path .. '/' then
+            return true
         end
     end
+    return #paths == 0
+end
+
+-- Returns the id of the newest change of all, and the newest args.count at or below any of args.paths.
+function operations.changes()
+    local newest, found, before = nil, {}, '+'
+    repeat
+        local page = redis.call('XREVRANGE', at('changes'), before, '-', 'COUNT', 100)
+        for _, change in ipairs(page) do
+            newest, before = newest or change[1], '(' .. change[1]
+            if #found < args.count and is_below(change[2][2], args.paths) then
+                found[#found + 1] = { change[1], change[2][2], change[2][4] }
+            end
+        end
+    until #page == 0 or #found == args.count
+    return cjson.encode({ newest = newest, found = found })
 end
 
 -- The keys that were queued by args.queued_by, and that no sync has settled or failed at since.

@@ -1,15 +1,18 @@
 """The state of a cluster and its targets, for commands and for tasks that wait."""
 
 from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import orjson
 
 from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.base import LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.base import LEASE_SECONDS, LedgerAccess, as_keys, in_chunks, read_together
 from bcs_sync.ledger.codecs import from_fields
 from bcs_sync.ledger.planning import PlanReport
+from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.syncing import Alteration, Failure
 from bcs_sync.model.findings import Text, load_text
 from bcs_sync.model.holds import causes_by_kind, fingerprint
@@ -92,7 +95,13 @@ class LedgerView(LedgerAccess):
     _script_name = "reading"
 
     def source(self) -> SourceState:
-        fields = orjson.loads(self._call("source"))
+        return self._source_in(self._call("source"))
+
+    def target(self, name: str) -> TargetState:
+        return self._target_in(name, self._call("target", target=name))
+
+    def _source_in(self, reply: bytes) -> SourceState:
+        fields = orjson.loads(reply)
         for name in ("problems", "expiring", "upstream_watchers"):
             fields[name] = list(map(load_text, orjson.loads(fields[name]))) if "leader" in fields else []
         if "kinds" in fields:
@@ -103,8 +112,8 @@ class LedgerView(LedgerAccess):
             fields["leader"] = fields["leader"].rpartition("/")[0]
         return SourceState(**_with_texts(fields, "error"))
 
-    def target(self, name: str) -> TargetState:
-        fields = orjson.loads(self._call("target", target=name))
+    def _target_in(self, name: str, reply: bytes) -> TargetState:
+        fields = orjson.loads(reply)
         fields["failures"] = {key: from_fields(Failure, failure) for key, failure in sorted(fields["failures"].items())}
         fields["report"] = from_fields(PlanReport, fields["report"])
         fields["log"] = LogState(**_with_texts(fields.get("log", {}), "error"))
@@ -131,9 +140,6 @@ class LedgerView(LedgerAccess):
         """Ask the watcher to read the source again. Pass the result to `is_read_since`."""
         return int(self._call("request_snapshot"))
 
-    def counts(self, target: str) -> dict[str, float]:
-        return {name: float(amount) for name, amount in self._hash(target, "counts").items()}
-
     def pending_by_kind(self, target: str) -> Counter[str]:
         queues = (self._at(target, "pending", str(shard)) for shard in range(self._shards))
         return Counter(kind_of(key) for queue in queues for key in as_keys(self._redis.zrange(queue, 0, -1)))
@@ -143,3 +149,28 @@ class LedgerView(LedgerAccess):
         for client in {self._redis, redis_client.connect(self._servers)}:
             for names in in_chunks(client.scan_iter(f"{self._prefix}*", count=1000)):
                 client.unlink(*names)
+
+
+States = tuple[SourceState, dict[str, TargetState]]
+Counters = dict[tuple[str, str], dict[str, float]]  # by cluster and target
+
+
+def read_states(servers: RedisServers, targets: Mapping[str, Collection[str]]) -> dict[str, Callable[[], States]]:
+    """Given each cluster's targets. A function raises if its cluster's ledger cannot be read."""
+
+    def states(view: LedgerView, names: Collection[str], reply: Callable[[], list[bytes]]) -> States:
+        source, *others = reply()
+        return view._source_in(source), {
+            name: view._target_in(name, each) for name, each in zip(names, others, strict=True)
+        }
+
+    views = {cluster: LedgerView(servers, cluster) for cluster in targets}
+    replies = read_together("states", [(view, {"planned": list(targets[each])}) for each, view in views.items()])
+    return {
+        each: partial(states, views[each], targets[each], reply) for each, reply in zip(views, replies, strict=True)
+    }
+
+
+def read_counts(servers: RedisServers, pairs: Sequence[tuple[str, str]]) -> Counters:
+    replies = read_together("counts", [(LedgerView(servers, cluster), {"target": name}) for cluster, name in pairs])
+    return {pair: orjson.loads(reply()) for pair, reply in zip(pairs, replies, strict=True)}

@@ -69,6 +69,14 @@ class Selection:
             return make_key(self.kind, "", self.namespace)
         return make_key(self.kind, self.namespace, self.name)
 
+    def paths(self) -> list[str]:
+        """The keys that match are these, or lie below them. Empty if all do. Only its last parts may be None."""
+        if self.kind is None:
+            return []
+        parts = [part for part in (self.kind, self.namespace, self.name) if part is not None]
+        path = make_key(*(*parts, "", "")[:3]).removesuffix("/" * (3 - len(parts)))
+        return [path, self.as_key()] if len(parts) == 2 else [path]
+
     def matches(self, key: Key) -> bool:
         kind, namespace, name = split_key(key)
         if not namespace and self.name is None:

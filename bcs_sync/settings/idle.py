@@ -13,7 +13,7 @@ from bcs_sync.logs import describe_fault
 from bcs_sync.model.findings import Finding, Text
 from bcs_sync.settings.clusters import cluster_type, inherited
 from bcs_sync.settings.plugins import BROKEN_SYSTEMS, PROVIDERS, SYSTEMS, import_named, target_spec
-from bcs_sync.settings.whole import Settings
+from bcs_sync.settings.whole import Settings, once_for_settings
 
 _SAMPLE_ID = "BCS-K8S-0"
 _Found = TypeVar("_Found")
@@ -39,6 +39,7 @@ class _AllRules:
         return found
 
 
+@once_for_settings
 def idle_settings(settings: Settings) -> list[Text]:
     """`settings` are as loaded, without what the providers add."""
     rules = _AllRules(settings)

@@ -1,9 +1,9 @@
 """The settings as a whole, and the rules that span several tables."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -45,6 +45,7 @@ from bcs_sync.settings.redis_urls import LOST, URL_FILE, FormerLedgerUrl, Ledger
 from bcs_sync.settings.tables import Flower, Guard, History, Metrics, Notify
 
 Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], LIST]
+_Found = TypeVar("_Found")
 
 
 class Settings(Table):
@@ -268,3 +269,17 @@ def _holder(*names: str) -> type[BaseModel]:
 def _with_a_business(cluster: Cluster) -> Cluster:
     """A provider may yet give it one."""
     return cluster.model_copy(update={"biz_id": 1})
+
+
+def once_for_settings(work: Callable[[Settings], _Found]) -> Callable[[Settings], _Found]:
+    """Keeps the result for the last settings, which are frozen but have no hash. Callers must not change it."""
+    last: tuple[Settings, _Found] | None = None
+
+    @wraps(work)
+    def remembered(settings: Settings) -> _Found:
+        nonlocal last
+        if not (known := last) or known[0] is not settings:
+            known = last = settings, work(settings)
+        return known[1]
+
+    return remembered

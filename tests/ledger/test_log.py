@@ -4,6 +4,7 @@ import pytest
 
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.log import DROPPED, LogLedger
+from bcs_sync.ledger.reading import read_counts
 from bcs_sync.model.findings import Finding
 
 
@@ -35,7 +36,8 @@ def test_an_entry_that_was_sent_is_not_queued_again(log):
 
 def test_a_storm_is_cut_at_the_bound_and_counted(ledger, log):
     assert log.append(entries(5003), has_caught_up=True).room == 0
-    assert (ledger.view.target("storage").log.pending, ledger.view.counts("storage")[DROPPED]) == (5000, 3)
+    [counts] = read_counts(ledger.view._servers, [(ledger.view._cluster, "storage")]).values()
+    assert (ledger.view.target("storage").log.pending, counts[DROPPED]) == (5000, 3)
 
 
 def test_large_entries_are_bounded_by_their_bytes(ledger, log):

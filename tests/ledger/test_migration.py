@@ -67,7 +67,7 @@ def client(redis):
 def test_all_but_the_renamed_stays_as_it_was(redis, client, release, cluster):
     restore(redis.url, release, cluster)
     before = contents(client)
-    assert Inspector(servers_of(redis), cluster).changes()
+    assert Inspector(servers_of(redis), cluster).changes(1)[1]
     after = contents(client)
     assert after.pop("meta")[b"format"] == b"3"
     before["changes"] = before.pop("events")
