@@ -7,7 +7,7 @@
 --                       snapshot_wanted, snapshot_began, source_error, problems, expiring, upstream_watchers,
 --                       candidate (the leader's name in elections), server (that took the last snapshot),
 --                       view (a digest of the settings behind the objects), kinds (that are read), selection, targets,
---                       awaits_snapshot (nothing may be written before the next)
+--                       awaits_snapshot (nothing may be written before the next), compressor (of all objects)
 --                       (moving.lua has the fields that say on which server the ledger is)
 --   watcher     lease   only its holder publishes
 --   objects     hash    key -> the newest bytes, as compression.py stores them

@@ -17,6 +17,8 @@ from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.keys import Key
 
 _LEVEL = 1
+# Under one of these, an object always gives the same frame.
+COMPRESSOR = f"zstd {zstandard.ZSTD_VERSION}, level {_LEVEL}"
 # A frame would make these longer.
 _TINY_BYTES = 64
 _OBJECTS_AT_ONCE, _BYTES_AT_ONCE = 500, 2**20

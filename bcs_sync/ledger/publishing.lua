@@ -200,6 +200,16 @@ operations.publish = leading(function()
     return by_name({wake = rows(wake), replaced = args.tells_replaced and replaced or {}})
 end)
 
+-- ARGV[2 + i] holds the same object as args.keys[i] has now.
+operations.recompress = leading(function()
+    for index, key in ipairs(keys) do
+        if is_present(key) then
+            redis.call('HSET', objects, key, ARGV[2 + index])
+        end
+    end
+    redis.call('HSET', at('meta'), 'compressor', args.compressor)
+end)
+
 function operations.present()
     local found = {}
     for _, key in ipairs(args.keys) do

@@ -15,7 +15,7 @@ from bcs_sync.api import Cluster
 from bcs_sync.api.election import ElectionResult
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import by_name, encode, rows
-from bcs_sync.ledger.compression import compressed, decompressed, each_decompressed
+from bcs_sync.ledger.compression import COMPRESSOR, compressed, decompressed, each_decompressed
 from bcs_sync.ledger.moving import POINTER_SECONDS, LedgerMove
 from bcs_sync.ledger.redis_cluster import node_of
 from bcs_sync.ledger.scripts import script
@@ -87,7 +87,7 @@ class Publisher(LedgerAccess):
         self._view, self._selection = view, cluster.selection()
         self.log_targets = [name for name in self._interests if name in takes_log]
         self._traits, self._kept_kinds = traits, {*traits.parents, *traits.origins}
-        self._knew_ledger = False
+        self._knew_ledger = self._compresses_alike = False
         self._pointer_due = 0.0
         # Redis's clock is at least this many seconds ahead of our monotonic one, since its answers take time to come.
         self._clock_ahead: float | None = None
@@ -112,6 +112,7 @@ class Publisher(LedgerAccess):
         `depose` is the token of a leader, which then loses the lease.
         """
         self._arguments.update(epoch=secrets.token_hex(8), count=0)
+        self._compresses_alike = False
         self.repeat = None
         reply = self._call(
             "lead",
@@ -207,7 +208,9 @@ class Publisher(LedgerAccess):
         For each change but a deletion, `replaced` gets the object's former bytes, or None if it was absent.
         """
         to_wake = []
-        for chunk in batched_by_weight(changes, KEYS_PER_CALL, weight_of=_size, enough=BYTES_PER_CALL):
+        for chunk in _in_calls(changes):
+            if not self._compresses_alike:
+                self._recompress()
             if gone := [key for key, content in chunk if content is None and kind_of(key) in self._kept_kinds]:
                 self.hold(kept_with(gone, self.missing(with_dormant=True), self._traits))
             keys, contents = [key for key, _ in chunk], [content for _, content in chunk]
@@ -228,6 +231,15 @@ class Publisher(LedgerAccess):
                 pairs = zip(decompressed(reply["replaced"]), saved, strict=True)
                 replaced += (new if old == _IS_SAME else None if old == _IS_NEW else old for old, new in pairs)
         return to_wake
+
+    def _recompress(self) -> None:
+        """The script compares stored bytes, so those of an earlier release or another zstd must be made as ours are."""
+        if self._value("compressor", "meta") != COMPRESSOR.encode():
+            for chunk in _in_calls(self.contents(self.known())):
+                contents = compressed([content or b"" for _, content in chunk])
+                self._write("recompress", *contents, keys=[key for key, _ in chunk], compressor="")
+            self._write("recompress", keys=[], compressor=COMPRESSOR)
+        self._compresses_alike = True
 
     def contents(self, keys: Iterable[Key]) -> Iterator[tuple[Key, bytes]]:
         return each_decompressed(self._values(keys, "objects", per_call=_CONTENTS_PER_CALL))
@@ -328,8 +340,8 @@ def extend_leases(publishers: Sequence[Publisher]) -> None:
             pipeline.execute()
 
 
-def _size(change: Change) -> int:
-    return len(change[1] or b"")
+def _in_calls(changes: Iterable[Change]) -> Iterator[list[Change]]:
+    return batched_by_weight(changes, KEYS_PER_CALL, weight_of=lambda each: len(each[1] or b""), enough=BYTES_PER_CALL)
 
 
 def _shards(reply: list[Any]) -> list[Shard]:

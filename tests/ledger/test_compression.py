@@ -8,7 +8,7 @@ import zstandard
 from bcs_sync.ledger import compression
 from bcs_sync.ledger.base import BYTES_PER_CALL
 from bcs_sync.ledger.inspecting import Inspector
-from tests.support.ledger import A
+from tests.support.ledger import A, B
 
 TEXT = b'{"name": "value"}' * 500
 
@@ -41,3 +41,12 @@ def test_a_batch_is_limited_by_the_size_of_its_objects_once_they_are_decompresse
 def test_the_vocabulary_is_the_one_under_which_stored_objects_were_compressed():
     digest = sha256(compression._vocabulary().as_bytes()).hexdigest()
     assert digest == "df9a2a4b74aab839bd92ea8e5e9196c85c196dffc4cdb0409c8b42334cf2e8ad"
+
+
+@pytest.mark.parametrize("stored", [TEXT, zstandard.compress(TEXT, 19)], ids=["an earlier release", "another zstd"])
+def test_an_object_that_was_stored_in_another_way_does_not_count_as_changed(ledger, stored):
+    ledger.redis.hset("bcs:{C}:objects", A, stored)
+    assert list(ledger.watcher.contents([A])) == [(A, TEXT)]
+    ledger.watcher.publish([(A, TEXT), (B, TEXT)])
+    assert [change.key for change in Inspector(ledger.settings.redis_servers, "C").changes()] == [B]
+    assert [item.key for item in ledger.worker().take(2).items] == [B]
