@@ -124,6 +124,7 @@ class Transport:
             pycurl.ACCEPT_ENCODING: "identity",  # which also unpacks what comes packed all the same
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.PROXY: "",
+            pycurl.UPLOAD_BUFFERSIZE: 16 << 10,  # each of hundreds of handles keeps one, by default of 64 kB
             pycurl.MAXFILESIZE_LARGE: MAX_SHORT_REPLY_BYTES,
         }
 
