@@ -1,108 +1,73 @@
-"""Measures the CPU that the ledger spends on one change, in Redis and in its callers, with an idle target."""
+"""Measures what `bcs-sync up` costs Redis: CPU for a change in a Mesos burst, and memory for a pod of 8 kB."""
 
 import argparse
-import secrets
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import Mock
 
-import orjson
+from redis import Redis
 
-from bcs_sync.api import Applied, Limits, Record, Target
-from bcs_sync.demo import samples
-from bcs_sync.fleet.resolving import resolve
-from bcs_sync.fleet.targets import OpenTarget
-from bcs_sync.ledger import redis_client
-from bcs_sync.ledger.planning import PlanLedger, PlanReport
-from bcs_sync.ledger.publishing import Publisher
-from bcs_sync.model.batches import batched
-from bcs_sync.model.objects import Coverage
-from bcs_sync.settings.whole import Settings
-from benchmarks.rig import CLUSTER, INSTANCES, clean_environment, report
-from tests.support.servers import Redis
-from workers.sync.run import sync_shard
+from bcs_sync.settings.redis_urls import URL_FILE
+from benchmarks.instant_storage import InstantStorage
+from benchmarks.kubernetes.cluster import ANY_POD, running_cluster
+from benchmarks.kubernetes.programs import ours
+from benchmarks.rig import Up, changes, clean_environment, empty_cluster, fill, report, rest, time_changes
+from tests.support.waiting import eventually
 
-LIMITS = {"Redis, µs for a change": 25}
+CPU, MEMORY = "Redis's CPU for a change (µs)", "Redis's memory for a pod (bytes)"
+LIMITS = {CPU: 25, MEMORY: 2500}
 
 
-class IdleTarget(Target):
-    limits = Limits(concurrency=32, batch_size=64)  # storage's
-    writes = 0
-
-    def convert(self, key, content, context):
-        return Record(key, content, content[-26:-2].decode())
-
-    def records(self):
-        return iter(())
-
-    def apply(self, writes, gate):
-        self.writes += len(writes)
-        return Applied({write.address: None for write in writes})
-
-    def probe(self):
-        pass
+def redis_info(up):
+    with Redis.from_url((up.folder / ".bcs-sync" / URL_FILE).read_text().strip()) as client:
+        return client.info()
 
 
-def taskgroups(count):
-    """Each ends with a new text, which serves as its digest."""
-    groups = (samples.taskgroup("bench", f"app{number // INSTANCES}", number % INSTANCES) for number in range(count))
-    return [(f"taskgroup/bench/{each['ID']}", orjson.dumps(each | {"Mark": secrets.token_hex(12)})) for each in groups]
+def cpu_for_a_change(taskgroups):
+    """Of three bursts. It includes Celery's and the history's use of Redis."""
+    with empty_cluster() as (scheduler, zookeeper, folder), InstantStorage() as storage:
+        storage.expect(b"", fill(scheduler, taskgroups))
+        with Up(folder, zookeeper, storage) as up:
+            storage.arrival()
+            for marker in ("first burst", "second burst", "third burst"):
+                transactions = changes(scheduler, range(taskgroups), marker)
+                rest(up)
+                before = redis_info(up)
+                time_changes(storage, transactions, marker)
+                after = redis_info(up)
+                yield sum(after[each] - before[each] for each in ("used_cpu_user", "used_cpu_sys")) / taskgroups * 1e6
 
 
-class Rig:
-    def __init__(self, redis):
-        redis.flush()
-        settings = Settings(redis=redis.url, clusters=[{"id": CLUSTER, "zookeeper": "127.0.0.1"}])
-        self._servers, cluster = settings.redis_servers, settings.clusters[0]
-        self.client = redis_client.connect(self._servers)
-        self._target = OpenTarget(resolve(settings).installation, cluster, "storage", IdleTarget())
-        self._watcher = Publisher(self._servers, cluster, {"storage": self._target.kinds}, in_place=["storage"])
-        assert self._watcher.lead()
-        self._watcher.finish_snapshot(Coverage(), began=1, replan=False)
-        planner = PlanLedger(self._servers, CLUSTER, "storage")
-        assert planner.acquire()
-        planner.finish_first_listing({})
-        planner.finish(PlanReport())
-        planner.release()
+def memory_for_a_pod(pods):
+    """How much Redis grows by, once the pods have been created, changed and reconciled.
 
-    def sync(self, changes, *, at_once):
-        """Microseconds of CPU for each change."""
-        redis, began, writes = self._redis_seconds(), time.process_time(), self._target.plugin.writes
-        for delivery in batched(changes, at_once):
-            self._watcher.publish(delivery, replaced=[])
-        published, waiting, sender = time.process_time(), list(range(self._servers.shards)), Mock()
-        sender.wake_shard = lambda _cluster, _target, shard: waiting.append(shard)
-        while waiting:
-            sync_shard(self._target, sender=sender, shard=waiting.pop())
-        seconds = {"Redis": self._redis_seconds() - redis, "publishing": published - began}
-        seconds["syncing"] = time.process_time() - published
-        assert self._target.plugin.writes - writes == len(changes)
-        return {f"{name}, µs for a change": each / len(changes) * 1e6 for name, each in seconds.items()}
-
-    def _redis_seconds(self):
-        used = self.client.info("cpu")
-        return used["used_cpu_user"] + used["used_cpu_sys"]
+    Each is compressed by itself, so it does not matter that they are of one workload.
+    """
+    with (
+        TemporaryDirectory() as folder,
+        running_cluster(Path(folder) / "cluster") as cluster,
+        InstantStorage() as storage,
+        ours(Path(folder), [cluster.kubeconfig], storage) as up,
+    ):
+        eventually(lambda: (up.folder / ".bcs-sync" / URL_FILE).exists())
+        up.command("wait")
+        before = redis_info(up)["used_memory"]
+        storage.expect(ANY_POD, pods)
+        cluster.resize(pods)
+        storage.arrival()
+        cluster.time_all_changing(storage, pods)
+        up.command("reconcile")
+        rest(up)
+        return (redis_info(up)["used_memory"] - before) / pods
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--objects", type=int, default=10_000)
-    parser.add_argument("--at-once", type=int, default=100, help="changes in one delivery")
-    parser.add_argument("--runs", type=int, default=3)
-    arguments = parser.parse_args()
+    objects = parser.parse_args().objects
     clean_environment()
-    with TemporaryDirectory() as folder:
-        redis = Redis(Path(folder)).start()
-        try:
-            rig = Rig(redis)
-            runs = [
-                rig.sync(taskgroups(arguments.objects), at_once=arguments.at_once) for _ in range(1 + arguments.runs)
-            ]
-        finally:
-            redis.stop()
-    sys.exit(report(runs[1:], LIMITS))  # the first creates them
+    has_missed = report([{CPU: each} for each in cpu_for_a_change(objects)], LIMITS)
+    sys.exit(report([{MEMORY: memory_for_a_pod(objects)}], LIMITS) or has_missed)
 
 
 if __name__ == "__main__":
