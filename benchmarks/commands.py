@@ -21,6 +21,8 @@ from benchmarks import rig
 from benchmarks.instant_storage import InstantStorage
 from benchmarks.kubernetes.cluster import pod_name, running_cluster
 from benchmarks.kubernetes.pods import NAMESPACE
+from tests.support.waiting import eventually
+from tests.support.web import fetch
 
 USUAL = {"clusters": 50, "pods": 3000, "taskgroups": 3000}
 LOGIN = ("ops", "benchmark")
@@ -131,6 +133,7 @@ class Fleet(rig.Up):
 
     def costs(self, only):
         self.command("wait", "--timeout", "900")
+        eventually(lambda: fetch(self._flower, "/healthcheck") and fetch(self._metrics, "/livez"))
         commands, routes = ([name for name in each if not only or only in name] for each in (COMMANDS, ROUTES))
         for route in routes:  # the first request imports what it needs
             self.time_route(route)

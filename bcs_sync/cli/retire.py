@@ -29,7 +29,7 @@ from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.kind_names import kind_meant
 from bcs_sync.model.selection import is_one_id
 from bcs_sync.model.words import counted, suggestion
-from bcs_sync.report.comparison import compare
+from bcs_sync.report.comparison import unselected_records
 from bcs_sync.report.observe import naming_redis_errors
 from bcs_sync.report.scope import Scope, fresh_roster, provider_errors
 from bcs_sync.report.takeover import bcs_targets
@@ -200,18 +200,22 @@ def retire_unselected(
     _require_one_id(name)
     scope = Scope(fleet, name, target)
     with progress("Connecting") as tell:
-        found = compare(scope, tell)
-    if found.errors:
-        raise SyncError(f"it is unknown which records are outside the selection: {found.errors[0]}")
-    name = found.unselected[0][0].cluster.id if found.unselected else name.strip()
+        scope = scope.under(roster := fresh_roster(fleet))
+        try:
+            for title, error in provider_errors(scope.fleet, roster).items():
+                raise SyncError(f"{title} cannot be read: {error}")
+            found = [(route, left) for route in scope.routes() if (left := unselected_records(route, tell))]
+        except SyncError as error:
+            raise SyncError(f"it is unknown which records are outside the selection: {error}") from None
+    name = found[0][0].cluster.id if found else name.strip()
     report = _Report(name, "purge" if purge else "count", as_json)
-    if not found.unselected:
+    if not found:
         report.end("No record lies outside the selection.")
         return
     if purge:
         require_no_former_watcher(fleet)
-        require_unpaused(fleet.installation, name, (route.name for route, _ in found.unselected))
-    for route, addresses in found.unselected:
+        require_unpaused(fleet.installation, name, (route.name for route, _ in found))
+    for route, addresses in found:
         cluster, counts = route.cluster, ", ".join(f"{n:,} {kind}" for kind, n in count_by_kind(addresses).items())
         if purge:
             source = _source_state(fleet, cluster.id)

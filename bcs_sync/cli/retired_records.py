@@ -88,14 +88,16 @@ class RetiredRecords:
         if self.only is not None:
             return []
         pools = (view for view in self.views if IP_POOL_KINDS.intersection(view.kinds))
-        return sorted({kind_of(address) for view in pools for address, *_ in view.records()} & IP_POOL_KINDS)
+        return sorted(
+            {kind_of(address) for view in pools for address, *_ in view.records(only_labels=True)} & IP_POOL_KINDS
+        )
 
     def purge(self, tell: Tell) -> int:
         return sum(self._purge(view, tell) for view in self.views)
 
     def _addresses(self, target: OpenTarget) -> set[Key]:
         listing = TargetListing()
-        for record in target.records():
+        for record in target.records(only_labels=True):
             listing.add(record)
         if self.only is None:
             return {address for address in listing.digests if kind_of(address) not in IP_POOL_KINDS}

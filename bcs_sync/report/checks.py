@@ -209,7 +209,7 @@ def _check_cluster(reader: ReaderSpec, identities: IdentityCheck, sources: Sourc
     for name, route in () if reader.installation.embedded_store else reader.routes.items():
         with suppress(TargetError):  # its own check says so
             target, subject = open_target(route), f"{cluster.id} records"
-            unkept = unkept_records(target, coverage, (each.address for each in target.records()))
+            unkept = unkept_records(target, coverage, (each.address for each in target.records(only_labels=True)))
             results += [failure(subject, str(each)) for each in forbidden_records(name, unkept, coverage)]
             results += [warning(subject, str(each)) for each in unsynced_records(cluster.id, name, unkept, coverage)]
     return results

@@ -10,8 +10,8 @@ from typing import Any
 from bcs_sync.api import Table
 from bcs_sync.api.errors import TargetError
 from bcs_sync.errors import SyncError
-from bcs_sync.fleet.routes import ReaderSpec, by_cluster
-from bcs_sync.fleet.sources import read_with_found_kinds
+from bcs_sync.fleet.routes import ReaderSpec, Route, by_cluster
+from bcs_sync.fleet.sources import read_once, read_with_found_kinds
 from bcs_sync.fleet.targets import OpenTarget, objecting_target, open_target
 from bcs_sync.fleet.unkept import forbidden, forbidden_records, passed_over_kinds, unkept_records, unsynced_records
 from bcs_sync.model.findings import Finding, Text, text_of
@@ -33,7 +33,6 @@ class Comparison:
     skipped: list[Finding] = field(default_factory=list)
     errors: list[Finding] = field(default_factory=list)
     notes: list[Finding] = field(default_factory=list)
-    unselected: list[tuple[OpenTarget, set[Key]]] = field(default_factory=list)
     # Why a start would write nothing at all.
     warnings: list[Finding] = field(default_factory=list)
     summaries: defaultdict[str, Summary] = field(default_factory=lambda: defaultdict(Summary))  # by target
@@ -56,7 +55,6 @@ def compare(scope: Scope, tell: Tell = lambda _: None, *, store: Table | None = 
         total.skipped += found.skipped
         total.errors += found.errors
         total.notes += found.notes
-        total.unselected += found.unselected
         total.warnings += found.warnings
         for name, summary in found.summaries.items():
             total.summaries[name].add(summary)
@@ -129,7 +127,6 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
         implied_kinds=target.spec.implied_kinds,
     )
     if left := repairs.unselected:
-        found.unselected.append((target, left))
         found.notes.append(Finding("unselected-records", *subject, counts=count_by_kind(left)))
     rows = list(_rows(subject, repairs, fields))
     found.differences += rows
@@ -150,6 +147,24 @@ def _compare_target(target: OpenTarget, objects: Mapping[Key, bytes], coverage: 
     summary.count_differences(rows)
     found.notes += _in_cluster(subject[0], forbidden_records(target.name, unkept, coverage))
     found.notes += _in_cluster(subject[0], unsynced_records(*subject, unkept, coverage))
+
+
+def unselected_records(route: Route, tell: Tell) -> set[Key]:
+    """Those outside the cluster's selection that no selected object or record asks for. Raises SyncError."""
+    target, listing = open_target(route), TargetListing()
+    tell(f"Listing {route.name}")
+    for record in target.records(on_unselected=listing.unselected.add, only_labels=True):
+        listing.add(record, is_selected=target.selects(record))
+    left = listing.unselected
+    # Its labels may be outdated or unknown, so the object decides.
+    if kinds := route.kinds & set(map(kind_of, by_labels := left & listing.digests.keys())):
+        objects, coverage, problems, *_ = read_once(
+            route.reader, kinds, lambda count: tell(f"Reading {count:,} objects")
+        )
+        if unread := unread_kinds(kinds, coverage, problems):
+            raise SyncError(describe_unread(unread))
+        left -= {each for each in by_labels if each in objects or not coverage.proves_absence(each)}
+    return left.difference(*(needs for address, needs in listing.needs.items() if address not in left))
 
 
 def _rows(subject: tuple[str, str], repairs: Repairs, fields: Mapping[Key, list[Field]]) -> Iterator[dict[str, Any]]:

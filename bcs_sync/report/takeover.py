@@ -65,7 +65,7 @@ def _check_id(installation: Installation, cluster: CmdbCluster, targets: list[st
 def _has_records(installation: Installation, cluster: CmdbCluster, target: str) -> bool:
     """The target has a check of its own."""
     with suppress(SyncError):
-        return next(open_target(Route(installation, cluster, target)).records(), None) is not None
+        return next(open_target(Route(installation, cluster, target)).records(only_labels=True), None) is not None
     return False
 
 
