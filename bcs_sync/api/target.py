@@ -184,6 +184,12 @@ class ReadsOneRecord(Protocol):
 
 
 @runtime_checkable
+class ListsLabels(Protocol):
+    def labels(self) -> Iterator[Record]:
+        """As `records`, but only `address`, `labels` and `needs` must be right. For commands that count records."""
+
+
+@runtime_checkable
 class ShowsBodies(Protocol):
     def comparable(self, body: Any) -> Any:
         """A body, converted or listed, as JSON in which only real differences show. By default the body itself."""

@@ -118,9 +118,14 @@ class OpenTarget(Route):
         """By its labels. If not, it is ours only for as long as an object asks for it."""
         return self.cluster.selects_labels(api.kind_of(record.address), record.labels)
 
-    def records(self, on_unselected: Callable[[Key], None] = lambda _: None) -> Generator[Record]:
+    def records(
+        self, on_unselected: Callable[[Key], None] = lambda _: None, *, only_labels: bool = False
+    ) -> Generator[Record]:
         """Without those of other kinds, namespaces or names, which are not ours."""
-        chunks = self.watchdog.each(lambda: batched(self.plugin.records(), _RECORDS_AT_ONCE))
+        listing = (
+            self.plugin.labels if only_labels and isinstance(self.plugin, api.ListsLabels) else self.plugin.records
+        )
+        chunks = self.watchdog.each(lambda: batched(listing(), _RECORDS_AT_ONCE))
         with _as_target_error("listing it"), closing(chunks):
             for chunk in chunks:
                 for record in chunk:
@@ -257,7 +262,7 @@ def targets_with_records(routes: Iterable[Route]) -> list[OpenTarget]:
     for route in routes:
         with suppress(SyncError):
             if can_recognize(target := open_target(route)):
-                with closing(target.records()) as records:
+                with closing(target.records(only_labels=True)) as records:
                     found += [target] if any(records) else []
     return found
 

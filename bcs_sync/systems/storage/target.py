@@ -57,6 +57,13 @@ class StorageTarget(Target):
         for kind in sorted(self._kinds):
             yield from (_as_record(address, stored) for address, stored in self._stored(kind))
 
+    def labels(self) -> Iterator[Record]:
+        for kind in sorted(self._kinds):
+            # With the name, an object that has no labels still has its metadata.
+            wanted = () if self._cluster.selects_labels(kind, None) else ("data.metadata.name", "data.metadata.labels")
+            for address, stored in self._stored(kind, fields=["clusterId", *wanted]):
+                yield Record(address, None, "", labels=labels_of(stored.get("data")))
+
     def read(self, address: Key) -> Record | None:
         kind, namespace, name = split_key(address)
         if kind in IP_POOL_KINDS or not ((not namespace or can_address(namespace)) and can_address(name)):

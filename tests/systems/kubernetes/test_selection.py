@@ -5,15 +5,18 @@ from contextlib import closing
 
 import pytest
 
+from bcs_sync.api import Excerpt
 from bcs_sync.fleet.sources import read_once, read_with_found_kinds
 from bcs_sync.net.server import Response
+from bcs_sync.report.comparison import unselected_records
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.whole import Settings
-from bcs_sync.systems.kubernetes import client, finder
+from bcs_sync.systems.kubernetes import client, finder, lists
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID, limited_token, stored
 from tests.support.kube_reader import Reader, note_requests
-from tests.support.routes import reader_spec
+from tests.support.routes import reader_spec, route_of
+from tests.support.targets import FakeStorage
 from tests.support.waiting import becomes, eventually
 
 pytestmark = pytest.mark.long
@@ -58,6 +61,41 @@ def test_the_api_server_leaves_out_excluded_namespaces_names_and_labels(api, tmp
     objects, _ = read(cluster_of(api, tmp_path, kinds=["ConfigMap"], label_selectors=selectors, **selection))
     assert set(objects) == {f"ConfigMap/{shop}/a"}
     assert b"".join(answers).count(b'"test":"server"') == 1
+
+
+def test_one_pod_is_read_alone_and_as_a_whole_snapshot_has_it(api, tmp_path, monkeypatch):
+    shop = api.namespace()
+    owner = api.create(k8s.workload("ReplicaSet", shop, "web-1", owner=k8s.workload("Deployment", shop, "web")))
+    for name in "ab":
+        api.create(k8s.pod(shop, name, "node-a", owner=owner))
+    reader, key = reader_spec(Settings(), cluster_of(api, tmp_path, kinds=["Pod"])), f"Pod/{shop}/a"
+    whole, requests = read_once(reader, ["Pod"]).objects, note_requests(monkeypatch)
+    assert read_once(reader, ["Pod"], excerpt=Excerpt(shop, "a")).objects == {key: whole[key]}
+    assert {each for each in requests if each[1] != "watch"} == {("pods", "a"), ("replicasets", "web-1")}
+
+
+def test_a_sample_is_one_page_unless_a_mask_has_yet_to_match(api, tmp_path, monkeypatch):
+    monkeypatch.setattr(lists, "_FIRST_LIMIT", 2)
+    shop, sample = api.namespace(), Excerpt(is_sample=True)
+    for value in (config_map(shop, "a"), config_map(shop, "b"), config_map(shop, "c") | {"data": {"password": "x"}}):
+        api.create(value)
+    for masks, count in (([], 2), ([{"kind": "ConfigMap", "path": "data.password"}], 3)):
+        cluster = cluster_of(api, tmp_path, kinds=["ConfigMap"], namespaces=[shop], masks=masks)
+        found = read_once(reader_spec(Settings(), cluster), ["ConfigMap"], excerpt=sample)
+        assert (len(found.objects), found.problems) == (count, [])
+
+
+def test_a_record_whose_labels_are_outdated_is_not_outside_the_selection(api, tmp_path):
+    api.create(config_map(shop := api.namespace(), "moved-in", tier="web"))
+    cluster = cluster_of(api, tmp_path, kinds=["ConfigMap"], label_selectors={"ConfigMap": "tier!=batch"})
+    storage = FakeStorage()
+    try:
+        for name, labels in {"moved-in": {"tier": "batch"}, "job": {"tier": "batch"}, "surplus": {}}.items():
+            storage.put(ID, "ConfigMap", f"{shop}/{name}", config_map(shop, name, **labels))
+        route = route_of(Settings(storage={"urls": [storage.url]}), "storage", cluster)
+        assert unselected_records(route, lambda _: None) == {f"ConfigMap/{shop}/job"}
+    finally:
+        storage.stop()
 
 
 @pytest.mark.parametrize("selector", [{}, dict.fromkeys(("Pod", "ReplicaSet"), "tier!=batch")], ids=["all", "some"])
