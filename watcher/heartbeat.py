@@ -5,6 +5,7 @@ While a reader is idle, its last heartbeat is repeated for it, in one call with 
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from bcs_sync.api.election import ElectionResult
@@ -27,6 +28,7 @@ class Heartbeats:
         self._log_once = LogOnce(_log)
         self._problems: set[Text] = set()
         self._results: Mapping[str, ElectionResult] = {}
+        self._unwoken: defaultdict[str, list[int]] = defaultdict(list)
         self._told: object = None
         self._due = self._repeats_end = 0.0
         self._is_hurried = True
@@ -66,6 +68,9 @@ class Heartbeats:
         self._due, self._told = now + min([self._shared.heartbeat_seconds, *halves]), (problems, expiring, unfollowed)
         interval = self._shared.installation.reconcile_interval
         self._repeats_end = now + min(_MOST_REPEATS * self._shared.heartbeat_seconds, interval / 10)
+        while self._unwoken:
+            target, numbers = self._unwoken.popitem()
+            self._shared.sender.wake_shard(self._cluster, target, *numbers)
         self.wake_shards(heartbeat.shards_to_wake)
         for target in heartbeat.targets_to_plan:
             self._shared.sender.wake_planner(self._cluster, target)
@@ -76,9 +81,14 @@ class Heartbeats:
         self._log_news([*problems, *expiring])
         return heartbeat
 
-    def wake_shards(self, shards: Iterable[Shard]) -> None:
+    def wake_shards(self, shards: Iterable[Shard], *, may_wait: bool = False) -> None:
+        """Those that `may_wait` share one task at the next heartbeat, unless a call without it comes first."""
         for target, shard in shards:
-            self._shared.sender.wake_shard(self._cluster, target, shard)
+            self._unwoken[target].append(shard)
+        while self._unwoken and not may_wait:
+            target, numbers = self._unwoken.popitem()
+            for shard in numbers:
+                self._shared.sender.wake_shard(self._cluster, target, shard)
 
     def _log_news(self, problems: Sequence[Text]) -> None:
         for problem in set(problems) - self._problems:

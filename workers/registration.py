@@ -1,6 +1,6 @@
 """The named tasks. Each is a few lines around a plain function, and returns counts for Flower."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any
 
@@ -18,7 +18,7 @@ from workers.runtime.auditing import auditing_refusal, name_callers
 from workers.runtime.fleet_time import FleetTimeRequest
 from workers.runtime.tasks import OperatorRequest
 from workers.sync.log import send_log
-from workers.sync.run import probe_target, sync_shard
+from workers.sync.run import probe_target, sync_shards
 
 _OPERATIONS: dict[str, Callable[..., list[Outcome]]] = {
     task_names.RECONCILE_TASK: operations.reconcile,
@@ -54,10 +54,10 @@ def _audited(operation: Callable[..., list[Outcome]]) -> Callable[..., list[Outc
     return run
 
 
-def _sync_task(target: str) -> Callable[[str, int], Outcome]:
-    def sync(cluster: str, shard: int) -> Outcome:
-        """Work on one shard for a moment, and queue again if more remains."""
-        return worded(attempt(cluster, target, partial(sync_shard, sender=shared.sender(), shard=shard)))
+def _sync_task(target: str) -> Callable[..., Outcome]:
+    def sync(cluster: str, shard: int, others: Sequence[int] = ()) -> Outcome:
+        """Work on a shard for a moment, and queue again if more remains. Then do the same for the `others`."""
+        return worded(attempt(cluster, target, partial(sync_shards, sender=shared.sender(), shards=[shard, *others])))
 
     return sync
 

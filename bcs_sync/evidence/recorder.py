@@ -12,6 +12,7 @@ from bcs_sync.database.tables import lapses, reconciliations, repairs, routes
 from bcs_sync.errors import SyncError
 from bcs_sync.evidence.queue import EvidenceQueue, WaitingEvidence
 from bcs_sync.evidence.rows import LapseKind, RouteRow, Rows
+from bcs_sync.ledger.base import clusters_with
 from bcs_sync.ledger.servers import RedisServers
 
 _ENTRIES_PER_TRANSACTION = 5000
@@ -24,7 +25,7 @@ def drain(servers: RedisServers, database: DatabaseSpec, clusters: Iterable[str]
     """One round through the ledgers. With `if_idle`, it also notes how far those without entries were watched."""
     taken: dict[str, WaitingEvidence] = {}
     size = 0
-    for cluster in clusters:
+    for cluster in clusters if if_idle else clusters_with(servers, clusters, "ZCARD", "evidence"):
         with suppress(RedisError, SyncError):  # `status` says why its ledger cannot be read
             if (waiting := EvidenceQueue(servers, cluster).peek()).stored or (if_idle and waiting.targets):
                 taken[cluster] = waiting

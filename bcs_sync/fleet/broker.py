@@ -66,10 +66,13 @@ class Sender:
         self._app = Celery(set_as_current=False)
         self._app.conf.update(connection_options(self._servers), task_publish_retry=False)
 
-    def wake_shard(self, cluster: str, target: str, shard: int) -> None:
-        queue = shard_queue(target, shard)
-        if (place := self._send(sync_task(target), {"cluster": cluster, "shard": shard}, queue)) > _LONG_QUEUE:
-            Wakes(self._servers, cluster, target).expect_sync(shard, within=_longest_wait(place))
+    def wake_shard(self, cluster: str, target: str, shard: int, *others: int) -> None:
+        """The same task goes on to the `others`."""
+        kwargs = {"cluster": cluster, "shard": shard} | ({"others": others} if others else {})
+        if (place := self._send(sync_task(target), kwargs, shard_queue(target, shard))) > _LONG_QUEUE:
+            wakes = Wakes(self._servers, cluster, target)
+            for each in (shard, *others):
+                wakes.expect_sync(each, within=_longest_wait(place))
 
     def wake_log(self, cluster: str, target: str) -> None:
         queue = shard_queue(target, shard_of(Key(cluster), self._servers.shards))
@@ -99,8 +102,10 @@ class Sender:
         waiting: Any = self._redis.llen(queue)
         if self._is_full(queue, waiting):
             return 0
+        # Redis needs no queue declared, and these arguments are short enough to show as they are.
+        options = {"declare": [], "argsrepr": "()", "kwargsrepr": repr(kwargs), "ignore_result": True}
         try:
-            self._app.send_task(task, kwargs=kwargs, queue=queue, ignore_result=True)
+            self._app.send_task(task, kwargs=kwargs, queue=queue, **options)
         except OperationalError as error:
             raise RedisConnectionError(str(error)) from error
         return int(waiting) + 1

@@ -31,6 +31,17 @@ def new_marker():
 
 
 class _ApiServer(k8s.ApiServer):
+    speaks_http2 = True
+
+    def command(self):
+        return [*super().command(), f"--disable-http2-serving={not self.speaks_http2}"]
+
+    def restart(self, *, speaks_http2):
+        if speaks_http2 != self.speaks_http2:
+            self.speaks_http2 = speaks_http2
+            self.stop()
+            self.start()
+
     @contextmanager
     def frozen(self):
         self._process.send_signal(signal.SIGSTOP)

@@ -1,7 +1,7 @@
 """Each scenario gives its figures, with upstream's beside those that are compared."""
 
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from benchmarks.kubernetes.cluster import ANY_POD, Cluster, new_marker
 from benchmarks.kubernetes.pods import NAMESPACE
 from benchmarks.kubernetes.programs import Upstream, ours
 from benchmarks.rig import Up, median_delay, rest, role_command
+from benchmarks.routine import routine_round
 
-_IDLE_SECONDS = 15
+# Long enough for every timer but the round of reconciliations, such as the renewal of watches without HTTP/2.
+_IDLE_SECONDS = 60
 _WATCHER = "bcs-sync watch"
 
 
@@ -71,7 +73,7 @@ def _cpu_seconds_of(program, action):
 
 
 def _idle_percent(program):
-    """Without reconciliations, and with them. One round is run by hand, and its cost spread over the interval."""
+    """Without reconciliations, and with them. One round is brought on, and its cost spread over the interval."""
     if isinstance(program, Up):
         program.command("wait", "--timeout", "600")
     else:
@@ -81,7 +83,7 @@ def _idle_percent(program):
     if not isinstance(program, Up):
         return 100 * share, 100 * share
     started = time.perf_counter()
-    extra = _cpu_seconds_of(program, lambda: program.command("reconcile")) - share * (time.perf_counter() - started)
+    extra = _cpu_seconds_of(program, lambda: routine_round(program)) - share * (time.perf_counter() - started)
     return 100 * share, 100 * (share + extra / Settings().reconcile_interval)
 
 
@@ -90,6 +92,19 @@ def _delay_ms(cluster, storage):
 
 
 def many(bench):
+    yield from _many(bench, "HTTP/2")
+
+
+def many_over_http1(bench):
+    """As behind a gateway that lacks HTTP/2."""
+    with ExitStack() as stack:
+        for cluster in (bench.own, bench.shared):
+            cluster.api.restart(speaks_http2=False)
+            stack.callback(cluster.api.restart, speaks_http2=True)
+        yield from _many(bench, "HTTP/1.1")
+
+
+def _many(bench, protocol):
     count = bench.scaled(500)
     with synced(next(bench.programs()), bench.small_clusters(count), count * 100) as (up, storage, seconds):
         threads = up.threads(_WATCHER)
@@ -97,10 +112,10 @@ def many(bench):
         delay, log = _delay_ms(bench.own, storage), up.log()
         assert log.count("now following its changes") >= count, "the log no longer says what this counts"
         return [
-            Figure(f"{count} clusters of 100 pods: first sync (s)", seconds, 120),
+            Figure(f"{count} clusters of 100 pods, {protocol}: first sync (s)", seconds, 40),
             Figure("  leases lost", log.count("starting over"), 0),
             Figure("  the watcher's threads", max(threads, up.threads(_WATCHER)), 99),
-            Figure("  idle (% of a core)", idle, 25),
+            Figure("  idle (% of a core)", idle, 15),
             Figure("  idle, between reconciliations (% of a core)", between),
             Figure("  delay of one change (ms)", delay, 50),
             Figure("  memory (MB)", up.memory() / 1e6),
@@ -116,9 +131,9 @@ def idle(bench):
             return with_reconciliations, between, program.memory() / 1e6
 
     aims = {
-        f"{count} clusters of 100 pods: idle (% of a core)": 1.0,
+        f"{count} clusters of 100 pods: idle (% of a core)": 0.3,
         "  idle, between reconciliations (% of a core)": None,
-        "  memory (MB)": 0.3,
+        "  memory (MB)": 0.17,
     }
     return _compared(aims, *map(measure, bench.programs()))
 

@@ -36,6 +36,8 @@ _STAGES = {"Namespace": 0, "Node": 0, "Pod": 2}
 _ENOUGH_BYTES = 1 << 20
 # A snapshot waits this long to learn whether Events can be read.
 _EVENTS_PATIENCE_SECONDS = 2
+# Without HTTP/2, kinds are listed one at a time for this long, which is then all that a slow one can delay the rest.
+_IN_TURN_SECONDS = 3
 
 # A quiet cluster is probed after so long, or after twice that if its process reads many.
 _PROBE_AFTER_SECONDS, _MANY_CLUSTERS = 15, 20
@@ -80,11 +82,14 @@ class KubernetesSource:
         self._events_due_by = ON_NEWS
         self._has_begun = False
         self._reported: list[Coverage] | None = None  # the parts of the last coverage
-        self._is_turn_of_lists = False
+        self._is_turn_of_lists, self._lists_in_turn_until = False, 0.0
 
     def begin_snapshot(self, known: Collection[Key], kinds: Collection[str]) -> None:
         is_full = self._kinds <= set(kinds)
         readers = [each for each in self._readers if is_full or each.kind in kinds]
+        # Lists side by side would each open a connection. Those of the first snapshot leave theirs to the watches.
+        if self._has_begun and not self._client.shares_connection:
+            self._lists_in_turn_until = time.monotonic() + _IN_TURN_SECONDS
         self._has_begun, self._reported = True, None
         known = known if isinstance(known, Set) else set(known)
         for reader in readers:
@@ -184,6 +189,8 @@ class KubernetesSource:
                 due = min(due, reader.step_lists(self._has_enough))
                 if self._has_enough():
                     break
+                if reader.lists and time.monotonic() < self._lists_in_turn_until:
+                    return min(due, self._lists_in_turn_until)
         return due
 
     def _has_enough(self) -> bool:
