@@ -100,6 +100,7 @@ class Following:
         self._history = HistoryFeed(cluster, shared, ledger)
         self._brake = Brake(ledger, self._traits, self._save_window)
         self._identity: str | None = None
+        self._listed = 0  # changes that lists have brought
         self._missing: MissingObjects | None = None  # set while a snapshot runs
         self._due_kinds: Set[str] | None = None  # of a snapshot that waits for its slot
         self._wanted_kinds: Collection[str] = ()
@@ -226,7 +227,11 @@ class Following:
     def _publish(self, changes: list[Change], *, may_overtake: bool = True) -> None:
         express = self._express.admit(key for key, _ in changes) if may_overtake else ()
         replaced: list[bytes | None] | None = [] if self._history.wants_replaced else None
-        self._heartbeats.wake_shards(self._ledger.publish(changes, express=express, replaced=replaced))
+        shards = self._ledger.publish(changes, express=express, replaced=replaced)
+        # A small cluster's snapshot comes kind by kind, and each kind would cost a task for each shard.
+        self._listed += 0 if may_overtake else len(changes)
+        may_wait = not changes or (not may_overtake and self._listed < KEYS_PER_CALL)
+        self._heartbeats.wake_shards(shards, may_wait=may_wait)
         self._history.note(changes, replaced)
 
     def _apply_brake(self, *, is_last_time: bool = False) -> None:

@@ -34,6 +34,8 @@ _log_once = LogOnce(logging.getLogger(__name__))
 _EXPIRY_SECONDS = 600
 _PROBE_SECONDS = 5
 _EVIDENCE_QUEUES_PER_SECOND = 20
+# A large fleet notes this often how far its idle clusters were watched.
+_IDLE_EVIDENCE_SECONDS = 25
 # A search for damage takes at most this long, and the next waits for this many times as long as it took.
 _DAMAGE_SECONDS, _DAMAGE_PAUSES = 2, 500
 
@@ -155,7 +157,8 @@ class Recorder:
         if (now := time.monotonic()) >= self._evidence_at:
             evidence.drain(self._servers, self.database, clusters, if_idle=(if_idle := now >= self._idle_evidence_at))
             self._evidence_at = now + len(clusters) / _EVIDENCE_QUEUES_PER_SECOND
-            self._idle_evidence_at = now + _PROBE_SECONDS if if_idle else self._idle_evidence_at
+            if if_idle:
+                self._idle_evidence_at = now + max(_PROBE_SECONDS, min(len(clusters) / 2, _IDLE_EVIDENCE_SECONDS))
 
     def _expire(self) -> bool:
         if time.monotonic() < self._expire_at:

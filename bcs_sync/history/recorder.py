@@ -17,6 +17,7 @@ from bcs_sync.errors import SyncError
 from bcs_sync.history.entries import Entry
 from bcs_sync.history.queue import Batch, HistoryQueue, Inventory, WaitingBatches, unpack
 from bcs_sync.history.spans import SpanWriter
+from bcs_sync.ledger.base import clusters_with
 from bcs_sync.ledger.servers import RedisServers
 
 _BYTES_PER_TRANSACTION = 16 * 1024  # a few thousand entries, which take 200 times as much while they are stored
@@ -45,7 +46,7 @@ def drain(
     """One round through the queues. True if more is waiting. `restore` gives clusters their decisions back."""
     taken: dict[str, WaitingBatches] = {}
     size, has_more = 0, False
-    for cluster in clusters:
+    for cluster in clusters_with(servers, clusters, "HGET", "history", "bytes"):
         queue = HistoryQueue(servers, cluster)
         try:
             waiting = queue.peek(_BYTES_PER_TRANSACTION, defer_seconds=defer_seconds)

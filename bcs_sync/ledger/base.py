@@ -144,6 +144,11 @@ class LedgerAccess:
             given.update(is_separate=True, throttles=throttles(self._servers, targets, period))
         return given
 
+    def _command(self, operation: str, arguments: dict[str, Any]) -> tuple[Any, ...]:
+        """For `send_together`."""
+        digest = script(self._redis, self._script_name).sha
+        return "EVALSHA", digest, 1, self._prefix, operation, orjson.dumps(self._given(arguments))
+
     def _call(self, operation: str, *blobs: bytes, **arguments: Any) -> Any:
         given = self._given(arguments)
         try:
@@ -171,30 +176,44 @@ class LedgerAccess:
             raise
 
 
+def send_together(commands: Sequence[tuple[LedgerAccess, Sequence[Any]]]) -> list[Any]:
+    """A command for each of many ledgers, in few round trips. Gives each one's reply, or an error in its place."""
+    replies: list[Any] = [LookupError("its node did not answer")] * len(commands)
+    by_node = defaultdict(list)
+    for number, (ledger, _) in enumerate(commands):
+        with suppress(LookupError):  # no node has its slot
+            by_node[node_of(ledger._redis, ledger._prefix)].append(number)
+    for node, numbers in by_node.items():
+        # A node of a Redis Cluster may just have been replaced, which a single call finds out.
+        with redis_client.blaming(server) if (server := vars(node).get("server")) else suppress(redis.RedisError):
+            for trip in batched(numbers, _CALLS_PER_TRIP):
+                pipeline: Any = node.pipeline(transaction=False)
+                for number in trip:
+                    pipeline.execute_command(*commands[number][1])
+                for number, reply in zip(trip, pipeline.execute(raise_on_error=False), strict=True):
+                    replies[number] = reply
+    return replies
+
+
 def read_together(operation: str, calls: Sequence[tuple[LedgerAccess, dict[str, Any]]]) -> list[Callable[[], Any]]:
-    """Runs an operation that only reads, on many ledgers, in few round trips. Each function gives one reply.
+    """Runs an operation that only reads, on many ledgers. Each function gives one reply.
 
     A call that failed is made again by its function, so its error is that of a single call, and only its own.
     """
-    replies: list[Callable[[], Any]] = [partial(ledger._call, operation, **arguments) for ledger, arguments in calls]
-    by_node = defaultdict(list)
-    for number, (ledger, arguments) in enumerate(calls):
-        digest, given = script(ledger._redis, ledger._script_name).sha, orjson.dumps(ledger._given(arguments))
-        with suppress(LookupError):  # no node has its slot
-            by_node[node_of(ledger._redis, ledger._prefix)].append(
-                (number, (digest, 1, ledger._prefix, operation, given))
-            )
-    for node, numbered in by_node.items():
-        # A node of a Redis Cluster may just have been replaced, which a single call finds out.
-        with redis_client.blaming(server) if (server := vars(node).get("server")) else suppress(redis.RedisError):
-            for trip in batched(numbered, _CALLS_PER_TRIP):
-                pipeline = node.pipeline(transaction=False)
-                for _, command in trip:
-                    pipeline.evalsha(*command)
-                for (number, _), reply in zip(trip, pipeline.execute(raise_on_error=False), strict=True):
-                    if not isinstance(reply, Exception):
-                        replies[number] = partial(lambda known: known, reply)
-    return replies
+    replies = send_together([(ledger, ledger._command(operation, arguments)) for ledger, arguments in calls])
+    return [
+        partial(ledger._call, operation, **arguments) if isinstance(reply, Exception) else partial(lambda it: it, reply)
+        for (ledger, arguments), reply in zip(calls, replies, strict=True)
+    ]
+
+
+def clusters_with(servers: RedisServers, clusters: Iterable[str], command: str, key: str, *rest: str) -> list[str]:
+    """Those in whose ledger the command finds a count above 0, or fails. A single call then learns why."""
+    ledgers = [LedgerAccess(servers, each) for each in clusters]
+    with suppress(redis.RedisError):
+        counts = send_together([(each, (command, each._at(key), *rest)) for each in ledgers])
+        ledgers = [each for each, count in zip(ledgers, counts, strict=True) if count not in (None, 0, b"0")]
+    return [each._cluster for each in ledgers]
 
 
 class TargetAccess(LedgerAccess):

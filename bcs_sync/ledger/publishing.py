@@ -3,22 +3,26 @@
 import math
 import secrets
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import orjson
-from redis import RedisError
 
 from bcs_sync.api import Cluster
 from bcs_sync.api.election import ElectionResult
-from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, LEASE_SECONDS, LedgerAccess, as_keys, in_chunks
+from bcs_sync.ledger.base import (
+    BYTES_PER_CALL,
+    KEYS_PER_CALL,
+    LEASE_SECONDS,
+    LedgerAccess,
+    as_keys,
+    in_chunks,
+    send_together,
+)
 from bcs_sync.ledger.codecs import by_name, encode, rows
 from bcs_sync.ledger.compression import COMPRESSOR, compressed, decompressed, each_decompressed
 from bcs_sync.ledger.moving import POINTER_SECONDS, LedgerMove
-from bcs_sync.ledger.redis_cluster import node_of
-from bcs_sync.ledger.scripts import script
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.model.batches import batched_by_weight
 from bcs_sync.model.findings import Text, dump_text
@@ -94,7 +98,7 @@ class Publisher(LedgerAccess):
         self._pauses: dict[str, str] = {}
         self._pinned_identity = cluster.pinned_identity()
         self._identity: str | None = None  # once it is verified, it is remembered as the pauses are
-        self.repeat: bytes | None = None  # the arguments that repeat the last heartbeat, while that is possible
+        self.repeat: Sequence[Any] | None = None  # the command that repeats the last heartbeat, while that is possible
         self.predecessor = ""
         self.leader = Leader()  # as the last call of `lead` found it
 
@@ -162,7 +166,7 @@ class Publisher(LedgerAccess):
         reply = by_name(self._write("heartbeat", election_results=turns, unfollowed=lacking, **texts))
         # A turn and a pointer must be renewed as well.
         if (idle := reply["idle_answer"]) and not (turns or self._separate):
-            self.repeat = orjson.dumps(self._arguments | {"unfollowed": lacking, "idle_answer": idle.decode()})
+            self.repeat = self._command("repeat_heartbeat", {"unfollowed": lacking, "idle_answer": idle.decode()})
         self._clock_ahead = reply["now"] / 1000 - time.monotonic()
         self._pauses = orjson.loads(reply["pauses"])
         self._remember_identity(reply)
@@ -316,28 +320,15 @@ class Publisher(LedgerAccess):
 
 
 def repeat_heartbeats(publishers: Sequence[Publisher]) -> list[bool]:
-    """In one round trip. False for each leader that has something to hear, and so must make a heartbeat itself."""
-    client = publishers[0]._redis
-    sha = script(client, Publisher._script_name).sha
-    with client.pipeline(transaction=False) as pipeline:
-        for publisher in (repeats := {each: repeat for each in publishers if (repeat := each.repeat)}):
-            pipeline.evalsha(sha, 1, publisher._prefix, "repeat_heartbeat", repeats[publisher])
-        replies = dict(zip(repeats, pipeline.execute(raise_on_error=False), strict=True))
+    """False for each leader that has something to hear, and so must make a heartbeat itself."""
+    repeats = {each: repeat for each in publishers if (repeat := each.repeat)}
+    replies = dict(zip(repeats, send_together(list(repeats.items())), strict=True))
     return [replies.get(each) == 1 for each in publishers]
 
 
 def extend_leases(publishers: Sequence[Publisher]) -> None:
-    """In one round trip to each node. It may lengthen a successor's lease a little, which only that one would miss."""
-    by_node = defaultdict(list)
-    for publisher in publishers:
-        lease = publisher._at("watcher")
-        by_node[node_of(publisher._redis, lease)].append(lease)
-    for node, leases in by_node.items():
-        # The readers say what is wrong with a node.
-        with suppress(RedisError), node.pipeline(transaction=False) as pipeline:
-            for lease in leases:
-                pipeline.pexpire(lease, LEASE_SECONDS * 1000)
-            pipeline.execute()
+    """It may lengthen a successor's lease a little, which only that one would miss."""
+    send_together([(each, ("PEXPIRE", each._at("watcher"), LEASE_SECONDS * 1000)) for each in publishers])
 
 
 def _in_calls(changes: Iterable[Change]) -> Iterator[list[Change]]:

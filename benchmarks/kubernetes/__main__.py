@@ -21,6 +21,7 @@ SCENARIOS = {
     each.__name__: each
     for each in (
         scenarios.many,
+        scenarios.many_over_http1,
         scenarios.idle,
         scenarios.config_maps,
         recovery,

@@ -45,7 +45,22 @@ _REFUSAL_LOG_SECONDS = 10
 _quiet_until: dict[str, float] = {}
 
 
-def sync_shard(target: OpenTarget, *, sender: Sender, shard: int) -> dict[str, Any]:
+def sync_shards(target: OpenTarget, *, sender: Sender, shards: list[int]) -> dict[str, Any]:
+    """One after the other. If one is slow or has trouble, the rest get tasks of their own."""
+    counts: Counter[str] = Counter()
+    for done, shard in enumerate(shards, 1):
+        deadline = time.monotonic() + _RUN_SECONDS
+        outcome = sync_shard(target, sender=sender, shard=shard, gathers=len(shards) == 1)
+        trouble: dict[str, Any] = {name: outcome.pop(name) for name in ("error", "skipped") if name in outcome}
+        counts.update(outcome)
+        if trouble or time.monotonic() > deadline:
+            for each in shards[done:]:
+                sender.wake_shard(*target.pair, each)
+            break
+    return {**counts, **trouble}
+
+
+def sync_shard(target: OpenTarget, *, sender: Sender, shard: int, gathers: bool = True) -> dict[str, Any]:
     if target.cluster.dry_run:
         return {"skipped": "dry run"}
     ledger = ShardLedger(target.redis_servers, *target.pair, shard, target.limits, one_shard=target.spec.one_shard)
@@ -54,7 +69,7 @@ def sync_shard(target: OpenTarget, *, sender: Sender, shard: int) -> dict[str, A
     except Fenced as reason:
         return {"skipped": str(reason)}
     with KeptLease(ledger.renew) as lease:
-        outcome = _ShardRun(target, ledger, lease).run(was_down=was_down)
+        outcome = _ShardRun(target, ledger, lease).run(was_down=was_down, gathers=gathers)
     # Not reached after an error: the lease then lapses, which paces the next try.
     if ledger.release():
         sender.wake_shard(*target.pair, shard)
@@ -93,7 +108,7 @@ class _ShardRun:
         # Divided, so that more shards put no more requests in front of another cluster's.
         self._shared_width = min(self._limits.concurrency, max(2, self._limits.concurrency // self._shards))
 
-    def run(self, *, was_down: bool) -> dict[str, Any]:
+    def run(self, *, was_down: bool, gathers: bool) -> dict[str, Any]:
         self._outage = find_outage(self._target) if was_down else None
         if was_down and not self._outage:
             self._ledger.set_down(None)
@@ -106,7 +121,7 @@ class _ShardRun:
         while not (self._outage or self._permit.has_ended):
             batch = self._ledger.take(limit, share=share, winning_kind=self._target.spec.winning_kind)
             self._work(batch)
-            if time.monotonic() > deadline or len(batch.items) < min(limit, _BURST):
+            if not gathers or time.monotonic() > deadline or len(batch.items) < min(limit, _BURST):
                 break
             if len(batch.items) < limit:
                 time.sleep(min(len(batch.items) * _GATHER_SECONDS_PER_KEY, _LONGEST_GATHER_SECONDS))
