@@ -61,7 +61,8 @@ local function next_size()
         return args.limit, false
     end
     -- A small rest goes along, since it would cost a task of its own.
-    return backlog < 3 * args.share and math.min(backlog, args.limit) or args.share, true
+    local size = backlog < 3 * args.share and backlog or math.max(args.share, args.fitting)
+    return math.min(size, args.limit), true
 end
 
 local function with_winner(address, keys)

@@ -115,11 +115,16 @@ class ShardLedger(TaskAccess):
         """Take the lease, or raise Fenced with the reason for doing nothing. True when the target is down."""
         return bool(self._call("acquire"))
 
-    def take(self, limit: int, *, share: int | None = None, winning_kind: str | None = None) -> TakenBatch:
-        """A batch that gives way has `share` keys, or all that are due if those are fewer than three times that."""
+    def take(
+        self, limit: int, *, share: int | None = None, fitting: int = 0, winning_kind: str | None = None
+    ) -> TakenBatch:
+        """A batch that gives way has `share` keys, or all that are due if those are fewer than three times that.
+
+        It has more where the caller can write `fitting` keys in a short time.
+        """
         bounds = {"limit": limit, "share": min(limit, share or limit), "enough_bytes": BYTES_PER_CALL}
         is_shared = self._pace and self._pace.has_other_writer()
-        reply = by_name(self._call("take", **bounds, winning_kind=winning_kind, is_shared=is_shared))
+        reply = by_name(self._call("take", **bounds, fitting=fitting, winning_kind=winning_kind, is_shared=is_shared))
         return TakenBatch(
             now=reply["now"],
             context=reply.get("context") or b"",

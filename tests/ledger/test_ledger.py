@@ -21,7 +21,7 @@ def test_many_changes_to_a_key_are_one_piece_of_work_and_one_task(ledger):
 
 
 def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
-    ledger.watcher.publish([(f"secret/n/{number}", b"1") for number in range(24)])
+    ledger.watcher.publish([(f"secret/n/{number}", b"1") for number in range(30)])
     worker = ledger.worker()
     worker.begin_writes([])
     batches = [worker.take(10, share=4)]
@@ -29,8 +29,9 @@ def test_only_a_backlog_gives_way_and_only_to_another_cluster(ledger):
     ledger.redis.set("bcs:{D}:storage:lease:0", neighbour._arguments["token"])
     ledger.redis.hset("bcs:{D}:storage:state", "has_listing", 1)
     neighbour.begin_writes([])
-    batches += [worker.take(8, share=4) for _ in range(3)]
-    assert [(len(each.items), each.gives_way) for each in batches] == [(10, False), (4, True), (8, True), (2, False)]
+    batches += [worker.take(8, share=4, fitting=fitting) for fitting in (6, 0, 0, 0)]
+    sizes = [(len(each.items), each.gives_way) for each in batches]
+    assert sizes == [(10, False), (6, True), (4, True), (8, True), (2, False)]
 
 
 def test_a_pause_is_unheard_until_the_watcher_could_restore_it(ledger):

@@ -43,6 +43,8 @@ POSTPONE_SECONDS = 0.5
 _REFUSAL_LOG_SECONDS = 10
 
 _quiet_until: dict[str, float] = {}
+# For each cluster and target: how many writes fit in a run, at the pace of the last batch that gave way.
+_writes_per_run: dict[str, int] = {}
 
 
 def sync_shards(target: OpenTarget, *, sender: Sender, shards: list[int]) -> dict[str, Any]:
@@ -119,7 +121,8 @@ class _ShardRun:
             limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._shards))
         deadline = time.monotonic() + _RUN_SECONDS
         while not (self._outage or self._permit.has_ended):
-            batch = self._ledger.take(limit, share=share, winning_kind=self._target.spec.winning_kind)
+            fitting = _writes_per_run.get(self._subject, 0)
+            batch = self._ledger.take(limit, share=share, fitting=fitting, winning_kind=self._target.spec.winning_kind)
             self._work(batch)
             if not gathers or time.monotonic() > deadline or len(batch.items) < min(limit, _BURST):
                 break
@@ -148,8 +151,11 @@ class _ShardRun:
             self._ledger.settle([*results, *(Result(write.address) for write in writes)])
             return
         width = self._shared_width if batch.gives_way else self._limits.concurrency
+        began = time.perf_counter()
         applied = self._target.apply(writes, WriteGate(width, self._permit.holds))
         outcomes = applied.outcomes
+        if batch.gives_way:
+            _writes_per_run[self._subject] = int(len(outcomes) * _RUN_SECONDS / (time.perf_counter() - began))
         if any(error and not isinstance(error, Blocked | WouldReplace | Altered) for error in outcomes.values()):
             self._outage = find_outage(self._target, outcomes.values())
         before = self._counts.copy()

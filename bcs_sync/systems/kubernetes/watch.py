@@ -32,7 +32,7 @@ _STEP_BYTES = 2 << 20
 # From this many events in a tenth of a second they are taken in batches, which costs far less for each.
 _BUSY_EVENTS = 20
 # The more there are, the longer a batch gathers: from 25 ms to 100.
-_GATHER_SECONDS_PER_EVENT, _GATHERED_EVENTS = 0.0005, (50, 200)
+_GATHER_SECONDS_PER_EVENT, _GATHERED_EVENTS = 0.001, (25, 100)
 
 
 class Watch:
