@@ -20,7 +20,7 @@ from bcs_sync.history.spans import SpanWriter
 from bcs_sync.ledger.base import clusters_with
 from bcs_sync.ledger.servers import RedisServers
 
-_BYTES_PER_TRANSACTION = 16 * 1024  # a few thousand entries, which take 200 times as much while they are stored
+_BYTES_PER_TRANSACTION = 8 * 1024  # up to a few thousand entries, which take megabytes while they are stored
 _TRANSACTION_SECONDS = 20
 _ROWS_AT_ONCE = 5000
 _LOCK = 15

@@ -81,11 +81,11 @@ class SpanWriter:
 
     def take_inventory(self, inventory: Inventory, time: float) -> None:
         """Ends all that it does not name."""
-        present = set(map(stored_name, inventory["keys"]))
+        present = {"/".join(stored_name(key)) for key in inventory["keys"]}
         unread = {*inventory["unread_kinds"], *inventory.get("passed_over", ())}
         names = select(*spans.c[_NAME]).where(spans.c.until == LASTS, spans.c.cluster == self._cluster)
-        self._load(row.name for row in self._connection.execute(names) if row[:] not in present)
-        for name in [name for name in self._lasting if name not in present]:
+        self._load(row.name for row in self._connection.execute(names) if "/".join(row) not in present)
+        for name in [name for name in self._lasting if "/".join(name) not in present]:
             if unread.isdisjoint((name[0], scope_of(*name[:2]))):
                 self._remove(name, MISSING, time)
 
