@@ -6,8 +6,8 @@ import time
 
 _M_ARENA_MAX = -8
 _POLL_SECONDS = 0.5
-# Both are CPU time: the most that an idle process uses between two polls, and the least work that is worth a trim.
-_IDLE_SECONDS, _WORK_SECONDS = 0.1, 0.3
+_IDLE_SECONDS = 0.1  # the most CPU time that an idle process uses between two polls
+_WORK_PER_TRIM = 50  # trimming a large heap takes longer, and so is done less often
 
 
 def keep_small() -> None:
@@ -20,10 +20,11 @@ def keep_small() -> None:
 
 def _trim_after_work(libc: ctypes.CDLL) -> None:
     """Not during it, since the next batch would have to fetch the same pages again."""
-    trimmed_at = 0.0
+    due = 0.0
     while True:
         before = time.process_time()
         time.sleep(_POLL_SECONDS)
-        if (used := time.process_time()) - before < _IDLE_SECONDS and used - trimmed_at > _WORK_SECONDS:
+        if due <= time.process_time() < before + _IDLE_SECONDS:
+            began = time.thread_time()
             libc.malloc_trim(0)
-            trimmed_at = time.process_time()
+            due = time.process_time() + _WORK_PER_TRIM * (time.thread_time() - began)

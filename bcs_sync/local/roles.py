@@ -1,7 +1,7 @@
 """A supervisor's roles, which follow the settings: a target that comes into use gets its pool."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from bcs_sync.fleet.reloading import Reloader
 from bcs_sync.fleet.task_names import CONTROL
@@ -10,6 +10,8 @@ from bcs_sync.report.scope import LiveScope, Scope, pools
 from bcs_sync.settings.live import POLL_SECONDS, wait_for_hangup
 
 Wanted = Mapping[str, Sequence[str]]  # by name, a role's arguments
+
+_LATE_SECONDS = 0.5  # in which the others get to their first write
 
 
 def pool_roles(scope: Scope, *, options: Sequence[str] = (), with_control: bool = True, beats: bool = False) -> Wanted:
@@ -22,12 +24,21 @@ def pool_roles(scope: Scope, *, options: Sequence[str] = (), with_control: bool 
 class Roles:
     """It starts no thread, since its supervisor may fork. Call `tend` several times a second."""
 
-    def __init__(self, supervisor: Supervisor, role: str, scope: Scope, wanted: Callable[[Scope], Wanted]) -> None:
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        role: str,
+        scope: Scope,
+        wanted: Callable[[Scope], Wanted],
+        late: Collection[str] = (),
+    ) -> None:
+        """Those that are named in `late` leave the cores to the others at first."""
         self._supervisor, self._wanted = supervisor, wanted
         self._reloader = Reloader(role)
-        self._latest, self._scope = LiveScope(scope), scope
-        self._poll_at = 0.0
-        supervisor.keep_roles(wanted(scope))
+        self._latest = LiveScope(scope)
+        self._scope: Scope | None = None  # whose roles all run
+        supervisor.keep_roles({name: each for name, each in wanted(scope).items() if name not in late})
+        self._poll_at = time.monotonic() + _LATE_SECONDS
 
     def tend(self) -> None:
         if has_hangup := wait_for_hangup(0):

@@ -32,13 +32,13 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # What several children need is imported before they are forked. The watcher needs the least, and so starts first.
 _SHARED_MODULES = (
     *("bcs_sync.fleet.broker", "bcs_sync.heap", "bcs_sync.ledger.publishing", "bcs_sync.net.http"),
-    *("bcs_sync.net.registry", "celery.app.amqp", "celery.backends.base", "celery.events", "celery.fixups.django"),
+    *("bcs_sync.systems.storage.target", "importlib.readers"),
+    *("celery.app.amqp", "celery.app.events", "celery.backends.base", "celery.events", "celery.fixups.django"),
 )
 _WORKERS_MODULES = (
     *("billiard.pool", "celery.app.control", "celery.app.log", "celery.apps.worker", "celery.concurrency.thread"),
     *("celery.worker.autoscale", "celery.worker.components", "celery.worker.consumer.delayed_delivery"),
-    *("celery.worker.strategy", "workers.runtime.consumer"),
-    *("bcs_sync.cli.roles.celery", "bcs_sync.systems.storage.target"),
+    *("celery.worker.strategy", "bcs_sync.cli.roles.celery", "workers.runtime.consumer"),
 )
 _PR_SET_PDEATHSIG = 1
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)

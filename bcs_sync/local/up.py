@@ -76,7 +76,7 @@ def running_fleet(supervisor: Supervisor, scope: Scope) -> Iterator[Roles]:
         for note in settings_notes(Observation(scope)):
             _log.info("%s", note)
         stack.callback(supervisor.stop_roles)
-        yield Roles(supervisor, "up", scope, _roles_of)
+        yield Roles(supervisor, "up", scope, _roles_of, late=["Flower"])
 
 
 def _roles_of(scope: Scope) -> Wanted:
