@@ -8,6 +8,7 @@ from redis import Redis
 from tests.compatibility.stored import recorded
 from tests.support import kubernetes as k8s
 from tests.support.kube_fleet import ID
+from tests.support.ledger import all_bytes_in
 from tests.support.waiting import becomes, eventually
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -44,8 +45,7 @@ def notes(fleet):
 
 def config_maps_in_redis(fleet):
     with Redis.from_url(fleet.redis.url) as client:
-        hashes = client.scan_iter(_type="hash")
-        return [name for name in hashes if any(b"configmap-marker" in each for each in client.hvals(name))]
+        return b"configmap-marker" in all_bytes_in(client)
 
 
 class TestWithTheOldRights:
@@ -93,7 +93,7 @@ class TestWithTheOldRights:
         assert upgraded.storage.records(ID, "ConfigMap")["shop/settings"]["data"] == {"password": "configmap-marker"}
 
     def test_a_config_maps_contents_leave_redis(self, upgraded):
-        assert config_maps_in_redis(upgraded) == []
+        assert not config_maps_in_redis(upgraded)
 
     def test_status_says_how_to_retire_the_config_maps(self, upgraded):
         assert upgraded.found("former-kind", kind="ConfigMap")
@@ -136,7 +136,7 @@ class TestAChangedConfigMapThatWaited:
 
     def test_it_leaves_redis_during_the_pause_and_is_never_written(self, old_fleet):
         old_fleet.start_roles()
-        becomes(lambda: config_maps_in_redis(old_fleet), [])
+        becomes(lambda: config_maps_in_redis(old_fleet), False)
         old_fleet.run("resume")
         eventually(lambda: "shop/web-1-c" in old_fleet.storage.records(ID, "Pod"))
         eventually(lambda: old_fleet.run("reconcile", "--cluster", ID, expect=None).returncode == 0)

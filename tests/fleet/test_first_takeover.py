@@ -10,6 +10,7 @@ from tests.support import golden
 from tests.support import kubernetes as k8s
 from tests.support.kube_cmdb import synchronizer
 from tests.support.kube_fleet import ID, stored
+from tests.support.ledger import all_bytes_in
 from tests.support.waiting import eventually
 
 PASSWORD = "correct-horse-battery"
@@ -138,8 +139,7 @@ def test_claims_and_game_workloads_are_kept_current(fleet, api):
 
 def test_the_password_is_in_no_target_and_not_in_redis(fleet):
     with Redis.from_url(fleet.redis.url) as client:
-        client.config_set("rdbcompression", "no")
-        in_redis = b"".join(client.dump(key) or b"" for key in client.scan_iter())
+        in_redis = all_bytes_in(client)
     sent = b"".join(each.body for each in writes(fleet))
     on_disk = b"".join(file.read_bytes() for file in (fleet.folder / ".bcs-sync").iterdir() if file.is_file())
     for place in (in_redis, sent, on_disk):

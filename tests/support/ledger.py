@@ -1,5 +1,6 @@
 """A ledger on a real Redis, with each role's side of it."""
 
+from bcs_sync.ledger.compression import decompressed
 from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.reading import LedgerView
@@ -8,6 +9,14 @@ from bcs_sync.model.objects import Coverage
 from bcs_sync.settings.whole import Settings
 
 A, B = "secret/n/a", "secret/n/b"
+
+
+def all_bytes_in(client):
+    """To search Redis for a secret, which no compression may hide."""
+    client.config_set("rdbcompression", "no")
+    dumps = [client.dump(name) or b"" for name in client.scan_iter()]
+    objects = [each for name in client.scan_iter("*:objects") for each in client.hvals(name)]
+    return b"".join(dumps + decompressed(objects))
 
 
 class Ledger:

@@ -14,6 +14,7 @@ from tests.support.fleet import ledger_of
 from tests.support.gateway import DATABASE_FAILURE, TOKEN, FakeGateway
 from tests.support.kube_fleet import ID, stored
 from tests.support.kubernetes import pod, resource
+from tests.support.ledger import all_bytes_in
 from tests.support.waiting import becomes, eventually
 from watcher.discovery import RosterWriter
 
@@ -110,9 +111,7 @@ def test_a_rotated_token_is_taken_up_and_neither_is_kept(site):
     eventually(lambda: site.gateway.requests[-1].headers["authorization"].endswith(new))
     becomes(site.fleet.problems, "")
     assert "its settings changed" not in site.fleet.log()
-    client = ledger_of(site.fleet)
-    client.config_set("rdbcompression", "no")
-    everything = b"".join(client.dump(key) or b"" for key in client.scan_iter())
+    everything = all_bytes_in(ledger_of(site.fleet))
     assert b"cls-example1" in everything
     assert TOKEN not in everything.decode(errors="replace") + site.fleet.log()
 
