@@ -53,6 +53,9 @@ end
 function operations.want_plan()
     if meta('epoch') then
         want_plan(target, now)
+        if args.reconvert then
+            redis.call('HSET', at(target, 'state'), 'reconvert_at', now)
+        end
     end
 end
 
@@ -78,12 +81,16 @@ function operations.set_context()
     redis.call('HDEL', at(target, 'state'), 'context_error')
     local before = state(target, 'context')
     if meta('epoch') and before ~= ARGV[3] then
-        redis.call('HSET', at(target, 'state'), 'context', ARGV[3])
+        redis.call('HSET', at(target, 'state'), 'context', ARGV[3], 'reconvert_at', now)
         if before and args.replan then
             want_plan(target, now)
         end
     end
 end
+
+operations.keep_listing = leased(function()
+    redis.call('SET', at(target, 'listing'), ARGV[3])
+end)
 
 -- Corrects `written` from the listing. Returns the addresses that someone else had changed.
 operations.record_listing = leased(for_each_key(function(address, shard, record)
@@ -224,6 +231,16 @@ operations.unqueued = for_each_key(function(address, shard)
     return redis.call('SISMEMBER', at(target, 'touched'), address) == 0 and not is_queued(target, shard, address)
 end)
 
+function operations.queued()
+    local queues = {}
+    for shard = 0, has_keys(target, args.shards) and args.shards - 1 or -1 do
+        for _, part in ipairs({'pending', 'taken', 'parked'}) do
+            table.insert(queues, redis.call('ZRANGE', at(target, part, shard), 0, -1))
+        end
+    end
+    return queues
+end
+
 function operations.wake()
     return shards_to_wake({target}, args.shards)
 end
@@ -238,6 +255,10 @@ operations.finish = leased(function()
     if not has_newer_holds() then
         redis.call('HDEL', fields, 'held_at')
     end
+    if (tonumber(state(target, 'reconvert_at')) or now) < args.began then
+        redis.call('HDEL', fields, 'reconvert_at')
+    end
+    redis.call('ZREMRANGEBYSCORE', at(target, 'overtaken'), '-inf', args.began)
     redis.call('ZREMRANGEBYSCORE', at(target, 'plans'), '-inf', args.began)
 end)
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
 
 from bcs_sync.ledger.base import BYTES_PER_CALL, KEYS_PER_CALL, TargetAccess, TaskAccess, as_keys, in_chunks
 from bcs_sync.ledger.codecs import by_name, decode, encode, rows
-from bcs_sync.ledger.compression import each_decompressed
+from bcs_sync.ledger.compression import compressed, decompressed, each_decompressed
 from bcs_sync.ledger.servers import RedisServers
 from bcs_sync.ledger.syncing import KEPT, Alteration
 from bcs_sync.model.findings import Text, dump_text
@@ -19,6 +21,8 @@ from bcs_sync.model.objects import Replacing
 _MAX_RETRY_SECONDS = 6
 _FIRST_PAGE = 8
 JOURNAL_ENTRIES = 20
+# In place of a digest, as in common.lua.
+UNKNOWN, IN_FLIGHT = "", "?"
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,30 @@ class PlanReport:
     plans_with_rewrites: int = 0
 
 
+class Listed(msgspec.Struct, array_like=True, gc=False):
+    time: float | None  # on the target's clock
+    digest: str | None  # None unless the record was read whole when it had that time
+    is_selected: bool
+    number: int  # of the last listing that showed it
+
+
+class KeptListing(msgspec.Struct):
+    """The last one of a target that lists write times. Without it, a plan reads every record."""
+
+    settings: str = ""  # a digest of those under which it listed
+    epoch: str = ""
+    began: int = 0
+    number: int = 0
+    sizes: dict[str, int] = {}  # of a usual body, by kind
+    records: dict[Key, Listed] = {}
+
+
 class PlanLedger(TaskAccess):
     _script_name = "planning"
 
     def __init__(self, servers: RedisServers, cluster: str, target: str, *, one_shard: bool = False) -> None:
         super().__init__(servers, cluster, target, one_shard=one_shard)
-        self.has_listing, self.began = False, 0
+        self.has_listing, self.began, self.epoch = False, 0, ""
         self.newly_listed: set[Key] = set()  # by `record_listing`: the records of which the ledger knew nothing
 
     def acquire(self, *, min_age: float = 0) -> bool:
@@ -58,8 +80,12 @@ class PlanLedger(TaskAccess):
         if not (reply := self._call("acquire", min_age_ms=min_age * 1000)):
             return False
         fields = by_name(reply)
-        self._arguments.update(began=fields["began"], epoch=fields["epoch"].decode())
-        self.has_listing, self.began = bool(fields["has_listing"]), fields["began"]
+        self.has_listing, self.began, self.epoch = (
+            bool(fields["has_listing"]),
+            fields["began"],
+            fields["epoch"].decode(),
+        )
+        self._arguments.update(began=self.began, epoch=self.epoch)
         return True
 
     def context(self) -> bytes | None:
@@ -68,8 +94,23 @@ class PlanLedger(TaskAccess):
     def set_context(self, context: bytes, *, replan: bool) -> None:
         self._call("set_context", context, replan=replan)
 
-    def want_plan(self) -> None:
-        self._call("want_plan")
+    def want_plan(self, *, reconvert: bool = False) -> None:
+        """With `reconvert`, syncs may have converted under other settings, so that plan converts every object."""
+        self._call("want_plan", reconvert=reconvert)
+
+    def must_reconvert(self) -> bool:
+        return self._state("reconvert_at") is not None
+
+    def is_planned(self) -> bool:
+        """In this epoch."""
+        return self._state("planned_epoch") == self.epoch.encode()
+
+    def kept_listing(self) -> KeptListing:
+        [stored] = decompressed([self._redis.get(self._at(self._target, "listing"))])
+        return msgspec.msgpack.decode(stored, type=KeptListing) if stored else KeptListing()
+
+    def keep_listing(self, listing: KeptListing) -> None:
+        self._call("keep_listing", *compressed([msgspec.msgpack.encode(listing)]))
 
     def recount(self, purged_kinds: Iterable[str]) -> None:
         self._call("recount", kinds=list(purged_kinds))
@@ -79,7 +120,7 @@ class PlanLedger(TaskAccess):
 
     def record_listing(self, listing: Mapping[Key, str], unlisted_kinds: Collection[str] = ()) -> set[Key]:
         """Make `written` agree with the listing, and return the addresses where it did not."""
-        believed = {key: digest.decode() for key, digest in self._scan(self._target, "written")}
+        believed = self.all_written()
         self.newly_listed = listing.keys() - believed.keys()
         kept = {key for key, digest in believed.items() if digest.startswith(KEPT) and key in listing}
         records = (
@@ -108,16 +149,13 @@ class PlanLedger(TaskAccess):
         """How many records the target had before our first write; empty after the first plan."""
         return dict(orjson.loads(self._state("baseline") or b"{}"))
 
-    def objects(self) -> Iterator[tuple[Key, bytes]]:
-        """A scan's page can be limited only by count, so each count follows from the bytes of the page before."""
-        cursor, count = 0, _FIRST_PAGE
-        while True:
-            reply: Any = self._redis.hscan(self._at("objects"), cursor, count=count)
-            cursor, page = reply
-            yield from each_decompressed((Key(key.decode()), content) for key, content in page.items())
-            if not cursor:
-                return
-            fitting = count * BYTES_PER_CALL // (sum(map(len, page.values())) + 1)
+    def objects(self, keys: Iterable[Key]) -> Iterator[tuple[Key, bytes]]:
+        """Those that it still has. Each page's count follows from the bytes of the last, so do not sort the keys."""
+        rest, count = iter(keys), _FIRST_PAGE
+        while chunk := list(islice(rest, count)):
+            page = list(self._values(chunk, "objects"))
+            yield from each_decompressed(page)
+            fitting = count * BYTES_PER_CALL // (sum(len(content) for _, content in page) + 1)
             count = max(min(fitting, 2 * count, KEYS_PER_CALL), 1)
 
     def objects_of(self, kind: str) -> Iterator[tuple[Key, bytes]]:
@@ -128,6 +166,19 @@ class PlanLedger(TaskAccess):
 
     def written(self, addresses: Iterable[Key]) -> dict[Key, str]:
         return {address: digest.decode() for address, digest in self._values(addresses, self._target, "written")}
+
+    def all_written(self) -> dict[Key, str]:
+        return {address: digest.decode() for address, digest in self._scan(self._target, "written")}
+
+    def write_times(self) -> dict[Key, int]:
+        return {address: int(time) for address, time in self._scan(self._target, "written_at")}
+
+    def overtaken(self) -> set[Key]:
+        """The addresses at which an older write of ours may have landed on top of a newer one."""
+        return as_keys(self._redis.zrange(self._at(self._target, "overtaken"), 0, -1))
+
+    def queued(self) -> set[Key]:
+        return as_keys(chain.from_iterable(self._call("queued")))
 
     def altered(self) -> dict[Key, Alteration]:
         return {key: decode(Alteration, text) for key, text in self._scan(self._target, "altered")}

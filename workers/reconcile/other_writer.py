@@ -19,13 +19,14 @@ class OtherWriter:
     def __init__(self, route: Route, last: PlanReport, began: int) -> None:
         self._last, self._began = last, began
         table = route.table
-        self._settings = digest_of(f"{table and table.model_dump_json()}{route.cluster.model_dump_json()}".encode())
+        self.settings = digest_of(f"{table and table.model_dump_json()}{route.cluster.model_dump_json()}".encode())
         self._newest = last.newest_write
         self._written_since: set[Key] = set()
 
-    def see(self, record: Record) -> None:
+    def see(self, record: Record, *, had_time: bool = True) -> None:
+        """Without `had_time`, the last listing did not show when we had written the record."""
         if record.written_at is not None:
-            if self._last.newest_write and record.written_at > self._last.newest_write:
+            if had_time and self._last.newest_write and record.written_at > self._last.newest_write:
                 self._written_since.add(record.address)
             self._newest = max(self._newest, record.written_at)
 
@@ -33,7 +34,7 @@ class OtherWriter:
         self, repairs: Repairs, drifted: Set[Key], not_written_by_us: Callable[[Collection[Key], int], set[Key]]
     ) -> PlanReport:
         """`drifted` are the records that the ledger knew, and that the listing has otherwise or lacks."""
-        if self._settings != self._last.settings:  # other settings may read the same record differently
+        if self.settings != self._last.settings:  # other settings may read the same record differently
             drifted = set()
         deleted = set(repairs.plan.create) & drifted
         rewritten = {*repairs.plan.update, *repairs.kept} & drifted
@@ -42,7 +43,7 @@ class OtherWriter:
             unselected=count_by_kind(repairs.unselected),
             inherited=count_by_kind(repairs.kept),
             began=self._began,
-            settings=self._settings,
+            settings=self.settings,
             newest_write=self._newest,
             rewritten=len(rewritten),
             deleted=len(deleted),

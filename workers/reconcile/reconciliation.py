@@ -5,6 +5,7 @@ that a sync has sent since the plan began, so the ledger leaves those alone.
 """
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -28,6 +29,7 @@ from bcs_sync.model.findings import Finding, Text, text_of
 from bcs_sync.model.holds import Hold
 from bcs_sync.model.keys import Key, kind_of
 from bcs_sync.model.objects import Coverage
+from workers.reconcile.listing import Lister
 from workers.reconcile.other_writer import OtherWriter
 from workers.reconcile.outcome import describe_outcome
 from workers.reconcile.plan import Desired, TargetListing, count_by_kind, desire, unread_kinds
@@ -108,7 +110,8 @@ class Reconciliation:
         context = self._fresh_context()
         last = PlanReport() if is_first_listing else self._ledger.last_report()
         other_writer = OtherWriter(self._target, last, self._ledger.began)
-        listing = self._list(lease, other_writer)
+        lister = self._list(lease, other_writer, whole=self._is_manual or is_first_listing)
+        listing = lister.listing
         if is_first_listing and not listing.digests:
             self._target.check_id()
         is_unverified = (is_first_listing or not self._writes) and not self._view.source().is_verified
@@ -129,13 +132,13 @@ class Reconciliation:
         # An absent kind was read, and found empty. Only approval deletes its records.
         unknown = {kind: reason for kind, reason in unread.items() if kind not in source.coverage.absent}
         coverage = self._target.covered(replace(source.coverage, incomplete={**source.coverage.incomplete, **unknown}))
-        desired, repairs = self._compare(context, listing, coverage)
+        desired, repairs = self._compare(context, lister, coverage)
         protecting = self._target.context_protecting(repairs.protected_keys) if self._writes else None
         if self._writes:
             self._ledger.set_protected_keys(repairs.parents.union(repairs.protected_keys if protecting else ()))
         if protecting is not None and protecting != (context or b""):
             self._ledger.set_context(protecting, replan=False)
-            desired, repairs = self._compare(protecting, listing, coverage)
+            desired, repairs = self._compare(protecting, lister, coverage)
             repairs.mark.update(filter(self._target.traits.origin_of, desired.digests))
         changed = {*repairs.plan.create, *repairs.plan.update, *repairs.delete}
         found = (changed | repairs.emptied) - repairs.held_replacements
@@ -204,29 +207,36 @@ class Reconciliation:
                 raise
             return previous
 
-    def _list(self, lease: KeptLease, other_writer: OtherWriter) -> TargetListing:
-        listing, altered = TargetListing(), self._ledger.altered()
-        for record in self._target.records(on_unselected=listing.unselected.add):
+    def _list(self, lease: KeptLease, other_writer: OtherWriter, *, whole: bool) -> Lister:
+        lister = Lister(self._target, self._ledger, other_writer.settings)
+        for record in lister.records(whole=whole):
             if lease.is_overdue():
                 raise TargetError(Finding("listing-too-long", seconds=LONGEST_HOLD_SECONDS))
-            if (known := altered.get(record.address)) and known.held == record.digest:
-                record = record._replace(digest=known.sent)
-            listing.add(record, is_selected=self._target.selects(record))
-            other_writer.see(record)
-        return listing
+            other_writer.see(record, had_time=lister.had_time(record.address))
+        return lister
 
-    def _compare(self, context: bytes | None, listing: TargetListing, coverage: Coverage) -> tuple[Desired, Repairs]:
-        ledger, kinds = self._ledger, self._target.kinds
-        moved, were_held = ledger.moved(), ledger.holds(self._target.name).keys()
-        unconfirmed = {key: moved.get(key, key) for key in ledger.unconfirmed() if kind_of(key) in kinds}
-        objects = (
-            (key, content)
-            for key, content in ledger.objects()
-            if kind_of(key) in kinds and self._target.cluster.selects(key) and key not in unconfirmed
-        )
-        convert = self._target.conversions.reusing(self._target.converter(context), context)
-        standing = dict.fromkeys(self._target.standing, b"").items()
-        desired = desire(chain(objects, standing), convert, moved, self._target.precedence)
+    def _settled(self, lister: Lister, moved: Mapping[Key, Key]) -> set[Key]:
+        """The keys that a sync has made right, and whose records are unchanged. Their objects need no converting."""
+        ledger = self._ledger
+        if not lister.as_noted or ledger.must_reconvert():
+            return set()
+        # An earlier epoch may have had other settings, or another release.
+        keys = lister.as_noted if ledger.is_planned() else lister.written_in_this_epoch()
+        return keys.difference(ledger.queued(), ledger.failed(), moved, moved.values())
+
+    def _compare(self, context: bytes | None, lister: Lister, coverage: Coverage) -> tuple[Desired, Repairs]:
+        ledger, target, listing = self._ledger, self._target, lister.listing
+        moved, were_held = ledger.moved(), ledger.holds(target.name).keys()
+        unconfirmed = {key: moved.get(key, key) for key in ledger.unconfirmed() if kind_of(key) in target.kinds}
+        keys = {key for key in ledger.known() if kind_of(key) in target.kinds and target.cluster.selects(key)}
+        keys -= unconfirmed.keys()
+        settled = keys & self._settled(lister, moved)
+        convert = target.converter(context)
+        if not (self._writes and target.lists_write_times):  # otherwise the ledger's digests serve
+            convert = target.conversions.reusing(convert, context)
+        standing = dict.fromkeys(target.standing, b"").items()
+        desired = desire(chain(ledger.objects(keys - settled), standing), convert, moved, target.precedence)
+        desired.digests = {key: listing.digests[key] for key in settled - desired.must_not_exist} | desired.digests
         self._holds = ledger.holds(self._target.name, with_dormant=True)
         holds = {address: hold for address, hold in self._holds.items() if self._target.owns(address)}
         missing = {key: address for address in holds.keys() & listing.digests for key in holds[address].objects}
