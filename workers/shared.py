@@ -94,7 +94,7 @@ def _carried_over(old: _Clients, current: Fleet) -> _Clients:
         elif pair in changed.to_plan:
             # The watcher asks for a plan only when its reader restarts, and we may have served that one as of old.
             with suppress(SyncError):
-                PlanLedger(current.redis_servers, *pair).want_plan()
+                PlanLedger(current.redis_servers, *pair).want_plan(reconvert=True)
     new.autoscalers = {name: each for name, each in old.autoscalers.copy().items() if name not in changed.autoscalers}
     return new
 

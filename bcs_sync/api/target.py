@@ -190,6 +190,18 @@ class ListsLabels(Protocol):
 
 
 @runtime_checkable
+class ListsWriteTimes(ReadsOneRecord, Protocol):
+    def write_times(
+        self, kind: str, *, offset: int = 0, limit: int | None = None, before: int | None = None
+    ) -> Iterable[tuple[Key, float | None]]:
+        """The address and `written_at` of each record of a kind, as `records` would give them, in a steady order.
+
+        Every write must change that time. A routine plan then reads few records, and converts few objects. With
+        `before`, records that were written in that second or later may be left out, before `offset` counts.
+        """
+
+
+@runtime_checkable
 class ShowsBodies(Protocol):
     def comparable(self, body: Any) -> Any:
         """A body, converted or listed, as JSON in which only real differences show. By default the body itself."""

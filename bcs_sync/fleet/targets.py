@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeVar, cast
 
 from bcs_sync import api
 from bcs_sync.api import Applied, Key, Limits, NoAnswer, Record, Setup, TargetError, Unconvertible, Write, WriteGate
@@ -24,7 +26,7 @@ from bcs_sync.settings.plugins import import_named
 
 _Result = TypeVar("_Result")
 
-_RECORDS_AT_ONCE = 100
+_RECORDS_AT_ONCE, _READS_AT_ONCE = 100, 8
 
 
 class Conversions:
@@ -119,22 +121,52 @@ class OpenTarget(Route):
         return self.cluster.selects_labels(api.kind_of(record.address), record.labels)
 
     def records(
-        self, on_unselected: Callable[[Key], None] = lambda _: None, *, only_labels: bool = False
+        self,
+        on_unselected: Callable[[Key], None] = lambda _: None,
+        *,
+        only_labels: bool = False,
+        with_bodies: bool = True,
     ) -> Generator[Record]:
         """Without those of other kinds, namespaces or names, which are not ours."""
         listing = (
             self.plugin.labels if only_labels and isinstance(self.plugin, api.ListsLabels) else self.plugin.records
         )
-        chunks = self.watchdog.each(lambda: batched(listing(), _RECORDS_AT_ONCE))
+
+        def checked(record: Record) -> Record:
+            if fault := fault_in_record(record):
+                raise TargetError(Finding("listing-gave", error=fault))
+            return record if with_bodies else record._replace(body=None)
+
+        chunks = self.watchdog.each(lambda: batched(map(checked, listing()), _RECORDS_AT_ONCE))
         with _as_target_error("listing it"), closing(chunks):
-            for chunk in chunks:
-                for record in chunk:
-                    if fault := fault_in_record(record):
-                        raise TargetError(Finding("listing-gave", error=fault))
-                    if self.owns(record.address):
-                        yield record
-                    elif api.kind_of(record.address) in self.record_kinds:
-                        on_unselected(record.address)
+            for record in chain.from_iterable(chunks):
+                if self.owns(record.address):
+                    yield record
+                elif api.kind_of(record.address) in self.record_kinds:
+                    on_unselected(record.address)
+
+    @cached_property
+    def lists_write_times(self) -> bool:
+        return isinstance(self.plugin, api.ListsWriteTimes)
+
+    def write_times(self, kind: str, **part: int) -> dict[Key, float | None]:
+        plugin = cast("api.ListsWriteTimes", self.plugin)
+        return self._ask("listing it", lambda: dict(plugin.write_times(kind, **part)))
+
+    def read_each(self, addresses: Collection[Key]) -> list[tuple[Key, Record | None, int]]:
+        """Several at once. Each record comes without its body, but with about the body's size."""
+        found, waiting = [], {address: address for address in sorted(addresses)}
+
+        def read(address: Key) -> None:
+            record = self.read(address)
+            found.append((address, record and record._replace(body=None), len(str(record and record.body))))
+
+        while waiting:
+            for address, error in WriteGate(min(self.limits.concurrency, _READS_AT_ONCE)).run(read, waiting).items():
+                if error:
+                    raise error
+                del waiting[address]
+        return found
 
     def check_id(self) -> None:
         """Before the first record of its cluster. Nobody else looks anything up in the embedded store."""

@@ -30,7 +30,8 @@
 --                       fresh_at (the target holds all that the source held then), followed_since (without a gap),
 --                       first_led_at, watched_at, reconciled_at, queued_names (of repairs, in `evidence`),
 --                       stale_since (0 if before this ledger) and stale_worst (of a lapse that is not queued yet),
---                       held_at (when the watcher last began a hold that no plan has seen)
+--                       held_at (when the watcher last began a hold that no plan has seen),
+--                       reconvert_at (a plan that begins later must convert every object)
 --   written     hash    address -> digest of what the target holds; UNKNOWN or IN_FLIGHT if it may
 --                       hold anything. No entry means no record.
 --   written_at  hash    address -> when the target last confirmed a write; always a part of `written`
@@ -47,6 +48,8 @@
 --   overdue     zset    key by the time it was first due, for those that a queue has put off or a sync has given up
 --   rewrites    set     pending addresses that are sent again although nothing changed, and so have no delay
 --   late        hash    address -> time until which a write with no verdict may still land
+--   overtaken   zset    such addresses that have been written again since, by that time; plans read them whole
+--   listing     string  the last listing of a target that lists write times; see KeptListing in planning.py
 --   moved       hash    key -> address, for the rare object whose value names another address
 --   claims      hash    address -> JSON list of keys; the inverse of `moved`
 --   planner     lease   one plan at a time

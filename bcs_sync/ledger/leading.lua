@@ -73,7 +73,7 @@ end
 local function drop_target(target, shards)
     drop_queues(target, shards)
     drop_log(target)
-    for part in ('written written_at tombstones permits altered failed late'):gmatch('%S+') do
+    for part in ('written written_at tombstones permits altered failed late overtaken listing'):gmatch('%S+') do
         redis.call('UNLINK', at(target, part))
     end
     redis.call('UNLINK', at(target, 'moved'), at(target, 'claims'), at(target, 'protected'), at(target, 'plans'))

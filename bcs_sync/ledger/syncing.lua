@@ -287,6 +287,7 @@ local function finish(keys)
     for index, late in ipairs(read_all('HMGET', at(target, 'late'), keys)) do
         if late then
             redis.call('HDEL', at(target, 'late'), keys[index])
+            redis.call('ZADD', at(target, 'overtaken'), late, keys[index])
             want_plan_after(target, tonumber(late))
         end
     end

@@ -19,7 +19,7 @@ TEXT = b'{"name": "value"}' * 500
 def test_every_reader_gets_the_published_bytes(ledger, content):
     ledger.watcher.publish([(A, content)])
     planner = ledger.planner()
-    assert [*ledger.watcher.contents([A]), *planner.objects(), *planner.objects_of("secret")] == [(A, content)] * 3
+    assert [*ledger.watcher.contents([A]), *planner.objects([A]), *planner.objects_of("secret")] == [(A, content)] * 3
     assert Inspector(ledger.settings.redis_servers, "C").content(A) == content
     assert [item.content for item in ledger.worker().take(1).items] == [content]
     ledger.watcher.publish([(A, b"next")], replaced=(replaced := []))

@@ -74,10 +74,10 @@ def test_a_batch_of_large_objects_ends_at_its_bytes(ledger):
 def test_a_plan_reads_large_objects_a_few_at_a_time(ledger, monkeypatch):
     objects = {f"secret/large/{number}": random.randbytes(BYTES_PER_CALL // 8) for number in range(60)}
     ledger.watcher.publish(objects.items())
-    pages, scan = [], ledger.redis.hscan
-    monkeypatch.setattr(ledger.redis, "hscan", lambda *a, **k: pages.append(scan(*a, **k)) or pages[-1])
-    assert dict(ledger.planner().objects()) == objects
-    assert 0 < max(len(page) for _, page in pages) < 20
+    pages, read = [], ledger.redis.hmget
+    monkeypatch.setattr(ledger.redis, "hmget", lambda *a, **k: pages.append(read(*a, **k)) or pages[-1])
+    assert dict(ledger.planner().objects(objects)) == objects
+    assert 0 < max(map(len, pages)) < 20
 
 
 def _among_many(ledger, waiting):

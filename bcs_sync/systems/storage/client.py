@@ -64,7 +64,7 @@ class StorageClient:
 
     def get(self, kind: str, namespace: str, name: str) -> Record | None:
         record: Record | None = self._read(self._path(kind, namespace, name), _record_if_any)
-        return record
+        return record if record and self._is_ours(record) else None
 
     def write_all(
         self, bodies: Mapping[Key, bytes | None], gate: WriteGate, *, watch_copy: bool
@@ -116,9 +116,9 @@ class StorageClient:
     def records(self, kind: str, *, gapless: bool = False, fields: Sequence[str] | None = None) -> Iterator[Record]:
         """Every record of a kind, each once. With `gapless`, pages that no longer overlap are an error.
 
-        With `fields`, a record has only these paths beside its address, which costs storage far less.
+        With `fields`, a record has only these paths beside its namespace and name, which costs storage far less.
         """
-        query = "" if fields is None else f"&field={','.join(['clusterId', 'namespace', 'resourceName', *fields])}"
+        query = "" if fields is None else _only(fields)
         seen: set[tuple[Any, Any]] = set()
         offset, size = 0, _PAGE_SIZES[0]
         while True:
@@ -126,7 +126,7 @@ class StorageClient:
             seen_before = len(seen)
             for record in page:
                 identity = record.get("namespace"), record["resourceName"]
-                if identity not in seen and record.get("clusterId", self._cluster) == self._cluster:
+                if identity not in seen and self._is_ours(record):
                     yield record
                 seen.add(identity)
             if gapless and offset and len(seen) - seen_before == len(page):
@@ -137,8 +137,20 @@ class StorageClient:
                 raise TargetError(Finding("list-repeats", kind=kind, offset=offset))
             offset += len(page) - max(size // 20, 1)
 
+    def part(
+        self, kind: str, fields: Sequence[str], *, offset: int, limit: int, before: int | None
+    ) -> Iterator[Record]:
+        """Release 1.16 ignores `before`."""
+        query, size = _only(fields) + (f"&updateTimeBefore={before}" if before else ""), _PAGE_SIZES[0]
+        for start in range(offset, offset + limit, size):
+            path = self._list_path(kind, limit=min(size, offset + limit - start), offset=start) + query
+            yield from self._read(path, _records, timeout=self.servers.timeout * _LIST_TIMEOUT_FACTOR)
+
     def watch_path(self, kind: str) -> str:
         return f"{self._base}/dynamic/watch/{self._cluster}/{kind}"
+
+    def _is_ours(self, record: Record) -> bool:
+        return bool(record.get("clusterId", self._cluster) == self._cluster)
 
     def _page(self, kind: str, offset: int, query: str, *, at_most: int) -> tuple[list[Record], int]:
         """With the size that was asked for."""
@@ -172,6 +184,10 @@ def _folder(cluster: str, kind: str, namespace: str, watch_copy: bool) -> str:
         return f"dynamic/cluster_resources/clusters/{cluster}/{kind}"
     family = "watch" if watch_copy else "dynamic/namespace_resources"
     return f"{family}/clusters/{cluster}/namespaces/{quote(namespace)}/{kind}"
+
+
+def _only(fields: Sequence[str]) -> str:
+    return f"&field={','.join(['namespace', 'resourceName', *fields])}"
 
 
 def _record_if_any(envelope: dict[str, Any]) -> Record | None:

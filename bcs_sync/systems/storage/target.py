@@ -1,7 +1,7 @@
 """bcs-storage: one record for each object, and one row for each version of an Event."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
 from operator import itemgetter
@@ -37,6 +37,7 @@ _LARGE_FLOAT, _WIDE = re.compile(rb"\+1[6-8][,\]}]"), re.compile(rb"\xef\xbc[\x8
 _MAX_RECORD_BYTES = 15_000_000
 # It takes 100 levels, and storage's own record is the first.
 _MAX_LEVELS = 99
+_MOST_SINGLE_READS = 50
 
 
 class StorageTarget(Target):
@@ -48,9 +49,12 @@ class StorageTarget(Target):
         self.limits = Limits(table.concurrency, 2 * table.concurrency, table.max_writes_per_second)
 
     def context_protecting(self, protected_keys: Set[Key]) -> bytes:
-        if not any(kind_of(key) == "taskgroup" for key in protected_keys):
+        if not (keys := {key for key in protected_keys if kind_of(key) == "taskgroup"}):
             return b""
-        taskgroups = (data for address, data in self._records("taskgroup") if address in protected_keys)
+        if len(keys) <= _MOST_SINGLE_READS:
+            taskgroups = (record.body for record in map(self.read, sorted(keys)) if record)
+        else:
+            taskgroups = (data for address, data in self._records("taskgroup") if address in keys)
         return kept_backends(taskgroups, self._records(EXPORT_SERVICE))
 
     def records(self) -> Iterator[Record]:
@@ -61,8 +65,18 @@ class StorageTarget(Target):
         for kind in sorted(self._kinds):
             # With the name, an object that has no labels still has its metadata.
             wanted = () if self._cluster.selects_labels(kind, None) else ("data.metadata.name", "data.metadata.labels")
-            for address, stored in self._stored(kind, fields=["clusterId", *wanted]):
+            for address, stored in self._stored(kind, fields=wanted):
                 yield Record(address, None, "", labels=labels_of(stored.get("data")))
+
+    def write_times(
+        self, kind: str, *, offset: int = 0, limit: int | None = None, before: int | None = None
+    ) -> Iterator[tuple[Key, float | None]]:
+        """Without `clusterId`, for its bytes. A record that we did not write is read, and that checks it."""
+        if limit is None:
+            records = self._client.records(kind, fields=["updateTime"])
+        else:
+            records = self._client.part(kind, ["updateTime"], offset=offset, limit=limit, before=before)
+        return ((address, _seconds(each.get("updateTime"))) for address, each in _addressed(kind, records))
 
     def read(self, address: Key) -> Record | None:
         kind, namespace, name = split_key(address)
@@ -84,7 +98,7 @@ class StorageTarget(Target):
     def count(self, scopes: Collection[str]) -> dict[str, int]:
         kinds = {scope for scope in scopes if kind_of_scope(scope) != EVENT}
         present = self._client.kinds_with_records(kinds, at_once=self.limits.concurrency)
-        counts = {kind: sum(1 for _ in self._client.records(kind, fields=())) for kind in present}
+        counts = {kind: sum(1 for _ in self._client.records(kind, fields=["clusterId"])) for kind in present}
         return counts | {scope: self._client.count_events(scope.partition("/")[2]) for scope in set(scopes) - kinds}
 
     def comparable(self, body: Any) -> Any:
@@ -146,17 +160,7 @@ class StorageTarget(Target):
         return ((address, stored.get("data")) for address, stored in self._stored(kind))
 
     def _stored(self, kind: str, fields: Sequence[str] | None = None) -> Iterator[tuple[Key, dict[str, Any]]]:
-        is_clusterwide, clusterwide = may_lack_namespace(kind), []
-        for record in self._client.records(kind, fields=fields):
-            namespace, name = record.get("namespace", ""), record["resourceName"]
-            if not namespace and can_address(name):
-                clusterwide.append((make_key(kind, "", name), record))
-            elif can_address(namespace) and can_address(name) and kind not in IP_POOL_KINDS:
-                is_clusterwide = False
-                yield make_key(kind, namespace, name), record
-        # Otherwise deleting a record without a namespace would remove its name from all of them.
-        if is_clusterwide:
-            yield from clusterwide
+        return _addressed(kind, self._client.records(kind, fields=None if fields is None else ["clusterId", *fields]))
 
     def convert(self, key: Key, content: bytes, context: bytes) -> Record:
         kind = kind_of(key)
@@ -177,6 +181,20 @@ class StorageTarget(Target):
             _check_segment("namespace", namespace)
         _check_segment("name", name)
         return _record(make_key(kind, namespace, name), data)
+
+
+def _addressed(kind: str, records: Iterable[dict[str, Any]]) -> Iterator[tuple[Key, dict[str, Any]]]:
+    is_clusterwide, clusterwide = may_lack_namespace(kind), []
+    for record in records:
+        namespace, name = record.get("namespace", ""), record["resourceName"]
+        if not namespace and can_address(name):
+            clusterwide.append((make_key(kind, "", name), record))
+        elif can_address(namespace) and can_address(name) and kind not in IP_POOL_KINDS:
+            is_clusterwide = False
+            yield make_key(kind, namespace, name), record
+    # Otherwise deleting a record without a namespace would remove its name from all of them.
+    if is_clusterwide:
+        yield from clusterwide
 
 
 def _check_segment(what: str, segment: str) -> None:
