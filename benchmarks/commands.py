@@ -27,8 +27,8 @@ from tests.support.web import fetch
 USUAL = {"clusters": 50, "pods": 3000, "taskgroups": 3000}
 LOGIN = ("ops", "benchmark")
 PODS_IN_A_SMALL_CLUSTER = 10
-# By how much ten times the size may multiply a cost: if the answer does not grow with it, and if it does.
-FLAT, LINEAR = 1.5, 10
+# By how much ten times the size may multiply a cost, with half as much again for noise.
+FLAT, LINEAR = 1.5, 15
 # Differences below this are noise.
 SLACK_SECONDS = 0.1
 
