@@ -1,6 +1,7 @@
 """Keeps a role's memory near what it uses. Left alone, glibc keeps each thread's peak for good."""
 
 import ctypes
+import gc
 import threading
 import time
 
@@ -12,6 +13,7 @@ _WORK_PER_TRIM = 50  # trimming a large heap takes longer, and so is done less o
 
 def keep_small() -> None:
     """Call it before any thread starts. It starts one, so it is not for a process that forks."""
+    gc.set_threshold(50_000)  # lower than a command's, since a role runs on
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):  # only glibc has it
         libc.mallopt(_M_ARENA_MAX, 1)  # the threads take turns on the interpreter anyway

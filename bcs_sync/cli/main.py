@@ -34,7 +34,7 @@ _app.registered_commands = [
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports and batches make many objects, and hardly any cycles
+    gc.set_threshold(200_000)  # imports and batches make many objects, and hardly any cycles
     # Pydantic would search every package for plugins, and show them the settings' secrets.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     if isinstance(sys.stdout, io.TextIOWrapper):

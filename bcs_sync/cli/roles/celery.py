@@ -75,6 +75,7 @@ def _lower_priority_after_first_task() -> None:
 
 
 def beat(settings: Settings) -> None:
+    heap.keep_small()
     configure_logging(app, "beat", settings.log_format)
     # Celery would import it only after it handles signals, and its handler fails on a half-imported module.
     app.Beat(scheduler=Scheduler, quiet=True, socket_timeout=None).run()

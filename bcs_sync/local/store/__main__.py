@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from bcs_sync import heap
 from bcs_sync.local.store.routes import Store, behind_token
 from bcs_sync.local.supervisor import stop_on_signal
 from bcs_sync.net.server import Server
@@ -11,6 +12,7 @@ from bcs_sync.settings import state_dir
 
 
 def _serve(path: str, port: str) -> None:
+    heap.keep_small()
     stop = stop_on_signal()
     # From its file, since every user can read a command line.
     token = Path(path).with_name(state_dir.STORE_TOKEN).read_text().strip()
