@@ -11,8 +11,7 @@ from bcs_sync.ledger.reading import LedgerView, TargetState
 from bcs_sync.report import health
 from bcs_sync.report.observe import ClusterState, Observation, naming_redis_errors, observe
 from bcs_sync.report.scope import Scope
-from workers.sync.decide import PARK_AFTER_SECONDS
-from workers.sync.run import POSTPONE_SECONDS
+from workers.sync.decide import PARK_AFTER_SECONDS, POSTPONE_SECONDS
 
 # A role that has other settings after this long reads another file, or needs a restart.
 _TAKING_UP_SECONDS = 10

@@ -106,6 +106,11 @@ def test_a_role_stops_whichever_thread_gets_the_signal(fleet, role):
     assert process.wait(30) == 0
 
 
+def test_beat_goes_with_no_pool_but_control(fleet):
+    fleet.add_cluster()
+    assert "--beat needs the control pool" in fleet.run("worker", "--target", "storage", "--beat", expect=2).stderr
+
+
 def test_two_beats_repair_drift_once(fleet):
     fleet.settings["reconcile_interval"] = 1
     mesos = fleet.add_cluster()

@@ -17,6 +17,7 @@ from bcs_sync.model.kinds import NO_PRECEDENCE, Precedence
 from bcs_sync.model.objects import Replacing
 
 _FIRST_RETRY_SECONDS = 0.5
+POSTPONE_SECONDS = 0.5
 PARK_AFTER_SECONDS = 30
 _PARK_BLOCKED_AFTER_SECONDS, _LONGEST_WAIT_SECONDS, _ROUTINE_SECONDS = 3, 10, 120
 

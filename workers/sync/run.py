@@ -27,7 +27,7 @@ from bcs_sync.ledger.reading import LedgerView
 from bcs_sync.ledger.syncing import KEPT, Alteration, Item, Result, ShardLedger, TakenBatch
 from bcs_sync.model.findings import Finding, Text, redacted, text_of
 from bcs_sync.model.keys import Key, kind_of
-from workers.sync.decide import await_permit, decide, retry_later, set_aside, wait_for_others
+from workers.sync.decide import POSTPONE_SECONDS, await_permit, decide, retry_later, set_aside, wait_for_others
 from workers.sync.permit import WritePermit, find_outage
 
 _log = logging.getLogger(__name__)
@@ -39,7 +39,6 @@ _BURST = 2
 _GATHER_SECONDS_PER_KEY, _LONGEST_GATHER_SECONDS = 0.01, 0.1
 # Under a rate limit, one batch from each shard takes this long.
 _PACED_ROUND_SECONDS = 0.25
-POSTPONE_SECONDS = 0.5
 _REFUSAL_LOG_SECONDS = 10
 
 _quiet_until: dict[str, float] = {}
