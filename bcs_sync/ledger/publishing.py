@@ -153,8 +153,12 @@ class Publisher(LedgerAccess):
         expiring: Sequence[Text] = (),
         upstream_watchers: Sequence[Text] = (),
         unfollowed: Set[str] = frozenset(),
+        is_crowded: bool = False,
     ) -> HeartbeatReply:
-        """`unfollowed` are the kinds that may have changed unseen, although the source is being read."""
+        """`unfollowed` are the kinds that may have changed unseen, although the source is being read.
+
+        `is_crowded` says that snapshots of other clusters wait in line.
+        """
         lacking = {target: not unfollowed.isdisjoint(kinds) for target, kinds in self._interests.items()}
         texts = {
             "problems": orjson.dumps(list(map(dump_text, problems))).decode(),
@@ -163,7 +167,9 @@ class Publisher(LedgerAccess):
         }
         turns = self._turns(election_results)
         # It is counted, so that a late repeat of an earlier one is refused.
-        reply = by_name(self._write("heartbeat", election_results=turns, unfollowed=lacking, **texts))
+        reply = by_name(
+            self._write("heartbeat", election_results=turns, unfollowed=lacking, is_crowded=is_crowded, **texts)
+        )
         # A turn and a pointer must be renewed as well.
         if (idle := reply["idle_answer"]) and not (turns or self._separate):
             self.repeat = self._command("repeat_heartbeat", {"unfollowed": lacking, "idle_answer": idle.decode()})

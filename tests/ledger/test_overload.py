@@ -153,3 +153,16 @@ def test_a_first_plan_waits_a_while_for_a_large_backlog_that_moves(ledger, backl
     if is_paused:
         ledger.redis.hset("bcs:{C}:storage:state", "paused", "{}")
     assert ledger.watcher.heartbeat().targets_to_plan == plans
+
+
+def test_a_first_plan_waits_while_other_snapshots_stand_in_line(ledger):
+    ledger.watcher.lead()
+    ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now, replan=False)
+    assert ledger.watcher.heartbeat(is_crowded=True).targets_to_plan == []
+    assert ledger.watcher.heartbeat().targets_to_plan == ["storage"]
+
+
+def test_a_first_plan_does_not_wait_for_ever(ledger):
+    ledger.watcher.lead()
+    ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now - 45_000, replan=False)
+    assert ledger.watcher.heartbeat(is_crowded=True).targets_to_plan == ["storage"]
