@@ -61,6 +61,7 @@ class Heartbeats:
             expiring=expiring,
             upstream_watchers=upstream_watchers,
             unfollowed=unfollowed,
+            is_crowded=self._shared.slots.has_line,
         )
         # Sooner if a turn would otherwise end first, as under a ZooKeeper that grants only short sessions.
         now = time.monotonic()

@@ -29,6 +29,10 @@ class SnapshotSlots:
         self._heard_at: dict[_Reader, float] = {}
         self._waiting: dict[_Reader, None] = {}
 
+    @property
+    def has_line(self) -> bool:
+        return len(self._waiting) > _SLOTS
+
     def take(self, reader: _Reader) -> bool:
         """If there is none, the reader keeps its place in the line, and is woken when its turn comes."""
         with self._lock:

@@ -6,16 +6,18 @@ local IDLE_PROBE_MS = 10000
 local OVERDUE_CHECKED = 50
 -- A target that keeps lagging leaves one lapse in the evidence for each such time.
 local LAPSE_MS = 300000
-local YIELD_MS, LARGE_BACKLOG = 10000, 500
+local YIELD_MS, LARGE_BACKLOG, CROWDED_YIELD_MS = 10000, 500, 45000
 
 -- Only more than this is a lapse, since staleness grows between two heartbeats even while all is well.
 local usual_staleness
 
--- The first plan of an epoch converts every object. It lets the syncs of a large backlog have the cores for a while.
+-- The first plan of an epoch converts every object. It lets the syncs of a large backlog have the cores for a while,
+-- and also the other clusters whose snapshots wait in line.
 local function yields_to_syncs(target)
-    return now < (tonumber(meta('snapshot_began')) or 0) + YIELD_MS
+    local age = now - (tonumber(meta('snapshot_began')) or 0)
+    return age < CROWDED_YIELD_MS
         and not (is_planned(target) or why_not_write(target) or state(target, 'down'))
-        and queued(target, args.shards) >= LARGE_BACKLOG
+        and (args.is_crowded or age < YIELD_MS and queued(target, args.shards) >= LARGE_BACKLOG)
 end
 
 local function claim_plan_wake(target)

@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 _TRANSFER_BYTES, _SESSION_BYTES, _PROCESS_BYTES = 2 << 20, 8 << 20, 64 << 20
 # After a turn that brought only a few bytes for which nobody waits, the sockets are left to fill for a moment.
 _FEW_BYTES, _GATHER_SECONDS = 128 << 10, 0.004
+_PATIENCE_SECONDS, _QUIET_SECONDS = 0.2, 1
 
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
@@ -38,7 +39,7 @@ _EVENTS = {
 class Transfer:
     """One request. Its owner reads the fields, takes the body as it comes, and must close it."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: "Session", is_patient: bool) -> None:
         self.connection: int | None = None  # its number within the session, soon after it is sent
         self.lacked_connection = False  # it was not allowed to open one, and so was never sent
         self.status = 0  # until all headers have come
@@ -47,7 +48,7 @@ class Transfer:
         self.failure: CurlFailure | None = None
         self.heard_at = time.monotonic()
         self.wanted_bytes = 1  # fewer are no news, so that the owner can let them gather
-        self._session, self._loop = session, session.loop
+        self._session, self._loop, self._is_patient = session, session.loop, is_patient
         self._chunks: deque[bytes] = deque()
         self._waiting_bytes = self._announced_status = 0
         self._is_connected = self._is_paused = self._has_ended = self._is_closed = False
@@ -111,7 +112,7 @@ class Transfer:
             self.headers[name.lower()] = value.strip()
         elif self._announced_status >= 200:
             self.status, self.heard_at = self._announced_status, time.monotonic()
-            self._session.note_news(self)
+            self._session.note_news(self, may_wait=self._is_patient and self.status == 200)
 
     def on_body(self, chunk: bytes) -> int | None:
         with self._loop.lock:
@@ -132,7 +133,8 @@ class Transfer:
 
     def on_end(self, failure: CurlFailure | None) -> None:
         self.failure, self._has_ended = failure, True
-        self._session.note_news(self)
+        was_quiet = not failure and time.monotonic() - self.heard_at > _QUIET_SECONDS
+        self._session.note_news(self, may_wait=self._is_patient and was_quiet)
 
     def _is_full(self) -> bool:
         return (
@@ -162,17 +164,20 @@ class Session:
         self._with_news: set[Transfer] = set()
         # The rest is the loop's.
         self._timer = _Timer(self.loop, partial(self.act, pycurl.SOCKET_TIMEOUT, 0))
+        self._patience, self._patience_ends = _Timer(self.loop, lambda: self.loop.with_news.add(self)), 0.0
         self.just_connected: list[Transfer] = []
         self._multi: Any = None
         self._handles: dict[Transfer, Any] = {}
         self._sockets: set[int] = set()
 
-    def start(self, options: Options, *, may_connect: bool = True) -> Transfer:
+    def start(self, options: Options, *, may_connect: bool = True, is_patient: bool = False) -> Transfer:
         """Unless it `may_connect`, it needs a connection that is open.
+
+        If it `is_patient`, news of its headers and of a quiet end waits a moment for that of the session's others.
 
         Give a host's addresses under RESOLVE. Closing a session waits for libcurl's own lookups, and so would the loop.
         """
-        transfer = Transfer(self)
+        transfer = Transfer(self, is_patient)
         refusal = {} if may_connect else {pycurl.OPENSOCKETFUNCTION: transfer.refuse_socket}
         self.loop.post(self._add, transfer, {**options, **refusal})
         return transfer
@@ -198,9 +203,13 @@ class Session:
         self.loop.sessions.discard(self)
         self.loop.post(self._close)
 
-    def note_news(self, transfer: Transfer) -> None:
+    def note_news(self, transfer: Transfer, *, may_wait: bool = False) -> None:
         self._with_news.add(transfer)
-        self.loop.with_news.add(self)
+        if not may_wait:
+            self.loop.with_news.add(self)
+        elif (now := time.monotonic()) >= self._patience_ends:
+            self._patience_ends = now + _PATIENCE_SECONDS
+            self._patience.set(self._patience_ends)
 
     def act(self, socket: int, events: int) -> None:
         if not self._multi:

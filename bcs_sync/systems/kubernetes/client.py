@@ -34,6 +34,7 @@ class _ApiRequest(NamedTuple):
     headers: Mapping[str, str]
     silence: float
     is_vetted: bool  # its answer must be shown to come from our cluster
+    is_patient: bool = False  # see Session.start
 
 
 class KubernetesClient:
@@ -57,12 +58,14 @@ class KubernetesClient:
         transfer = yield from self.open(path, {"Accept": accept, "Accept-Encoding": "gzip"}, silence)
         return (yield from self._content_of(transfer, silence, max_bytes))
 
-    def open(self, path: str, headers: Mapping[str, str], silence: float, *, is_vetted: bool = True) -> Task[Transfer]:
+    def open(
+        self, path: str, headers: Mapping[str, str], silence: float, *, is_vetted: bool = True, is_patient: bool = False
+    ) -> Task[Transfer]:
         """An answer of status 200, whose body has yet to be taken."""
         deadline = time.monotonic() + _THROTTLE_PATIENCE_SECONDS
         while True:
             try:
-                return (yield from self._open_logged_in(_ApiRequest(path, headers, silence, is_vetted)))
+                return (yield from self._open_logged_in(_ApiRequest(path, headers, silence, is_vetted, is_patient)))
             except Throttled as error:
                 if time.monotonic() + error.seconds > deadline:
                     raise
@@ -142,7 +145,7 @@ class KubernetesClient:
         except TargetError as error:
             raise self._named(error) from None
         options = route | options_for(access, request.path, request.headers.items())
-        transfer = self.session.start(options, may_connect=may_connect)
+        transfer = self.session.start(options, may_connect=may_connect, is_patient=request.is_patient)
         try:
             yield from wait_until(lambda: transfer.has_answer or transfer.is_over, request.silence)
             if not (transfer.has_answer or transfer.lacked_connection):

@@ -25,6 +25,7 @@ _Result = TypeVar("_Result")
 Task = Generator[float, None, _Result]
 
 AT_ONCE, ON_NEWS = 0.0, math.inf
+_ALARM_SLACK_SECONDS = 10
 
 
 class Quiet(float):
@@ -130,10 +131,9 @@ class TaskRunner:
     def step(self, has_enough: Callable[[], bool] = lambda: False) -> float:
         """Returns when the next step is due."""
         now, due = time.monotonic(), ON_NEWS
-        while self._alarms and self._alarms[0][0] <= now:
-            when, _, slot = heapq.heappop(self._alarms)
-            if self._alarm_at.get(slot) == when:
-                self._alarm_at[slot], self._awake[slot] = ON_NEWS, None
+        while self._next_alarm() <= now:
+            slot = heapq.heappop(self._alarms)[-1]
+            self._alarm_at[slot], self._awake[slot] = ON_NEWS, None
         while self._line and len(self._awake) < self._at_once:
             if slot := self._line.popleft():
                 self._awake[slot] = None
@@ -146,13 +146,22 @@ class TaskRunner:
                 return AT_ONCE
         if self._line and len(self._awake) < self._at_once:
             return AT_ONCE
-        return min(due, self._alarms[0][0]) if self._alarms else due
+        return min(due, self._next_alarm())
+
+    def _next_alarm(self) -> float:
+        while self._alarms:
+            when, _, slot = self._alarms[0]
+            if self._alarm_at.get(slot) == when:
+                return when
+            heapq.heappop(self._alarms)  # it was moved, or its task has ended
+        return ON_NEWS
 
     def _put_aside(self, slot: Slot, until: Quiet) -> None:
         self._awake.pop(slot, None)
         if until.awaited:
             self._awaiting[until.awaited] = slot
-        if until < self._alarm_at[slot]:  # an alarm that comes too early does no harm
+        # An alarm that comes too early costs only a step. So a busy task's is not moved each time.
+        if until != ON_NEWS and not 0 <= until - self._alarm_at[slot] < _ALARM_SLACK_SECONDS:
             self._alarm_at[slot] = when = float(until)
             heapq.heappush(self._alarms, (when, next(self._serials), slot))
 

@@ -82,6 +82,14 @@ def _addresses_of(name: str, notify: Callable[[], None]) -> Task[list[str]]:
     return host.addresses
 
 
+@cache
+def _is_address(host: str) -> bool:
+    with suppress(ValueError):
+        ip_address(host)
+        return True
+    return False
+
+
 def route_to(access: Access, notify: Callable[[], None]) -> Task[Options]:
     """Options that say where the connection goes. Raises TargetError."""
     url = urlsplit(access.proxy or access.server)
@@ -89,8 +97,7 @@ def route_to(access: Access, notify: Callable[[], None]) -> Task[Options]:
     options: Options = {pycurl.PROXY: access.proxy, pycurl.NOPROXY: ""}
     if access.proxy:
         options |= {pycurl.PROXYPORT: port, **_system_authorities(pycurl.PROXY_CAINFO, pycurl.PROXY_CAPATH)}
-    with suppress(ValueError):
-        ip_address(host)
+    if _is_address(host):
         return options
     if not (addresses := (yield from _addresses_of(host, notify))):
         raise unreachable(Finding("name-unresolved"), is_proxied=bool(access.proxy))

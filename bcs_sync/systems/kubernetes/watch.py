@@ -48,7 +48,7 @@ class Watch:
         for request in count():
             began = time.monotonic()
             seconds = self._seconds or (_SHORT_SECONDS if self._is_short else random.randint(*_LONG_SECONDS))
-            with closing((yield from self.open(seconds))) as transfer:
+            with closing((yield from self.open(seconds, is_patient=True))) as transfer:
                 # A proxy may lead to another cluster by now, which would take our version for one of its own.
                 if request and not signature_of(transfer):
                     yield from self._client.identity.confirm()
@@ -56,10 +56,10 @@ class Watch:
             if self._events_since(began) < _BUSY_EVENTS:
                 yield from sleep(began + _SHORTEST_SECONDS - time.monotonic())
 
-    def open(self, seconds: int) -> Task[Transfer]:
+    def open(self, seconds: int, *, is_patient: bool = False) -> Task[Transfer]:
         query = {"watch": 1, "resourceVersion": self._version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         patience = min(seconds + _GRACE_SECONDS, _ANSWER_SECONDS)
-        return self._client.open(self._resource.url(query), {"Accept": JSON}, patience)
+        return self._client.open(self._resource.url(query), {"Accept": JSON}, patience, is_patient=is_patient)
 
     def _events_since(self, moment: float) -> int:
         return len(self._event_times) - bisect(self._event_times, moment)
