@@ -69,6 +69,10 @@ class Applied:
     # Amounts to add to the target's counters.
     counts: Mapping[str, float] = field(default_factory=dict)
 
+    def __or__(self, other: "Applied") -> "Applied":
+        counts = {**self.counts, **{name: self.counts.get(name, 0) + each for name, each in other.counts.items()}}
+        return Applied(self.outcomes | other.outcomes, {*self.removed, *other.removed}, counts)
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -78,6 +82,8 @@ class Limits:
     late_write_seconds: float = 35  # how long after a timeout a write can still land
     # A read that takes this long counts as failed, though its thread runs on. A listing has it for every 100 records.
     hang_seconds: float = 300
+    # Of a write. If given, the fleet has fewer in flight while answers come near it. Each write must be one request.
+    timeout: float | None = None
 
     def __post_init__(self) -> None:
         if min(self.concurrency, self.batch_size, self.hang_seconds) <= 0:

@@ -95,10 +95,7 @@ class OpenTarget(Route):
             if len(writes) == 1:
                 return Applied({writes[0].address: NoAnswer(Finding("write-raised", error=describe_fault(error)))})
         first, second = (self.apply(half, gate) for half in (writes[: len(writes) // 2], writes[len(writes) // 2 :]))
-        counts = {
-            name: first.counts.get(name, 0) + second.counts.get(name, 0) for name in {*first.counts, *second.counts}
-        }
-        return Applied(first.outcomes | second.outcomes, {*first.removed, *second.removed}, counts)
+        return first | second
 
     def append(self, entries: Mapping[Key, bytes], gate: WriteGate) -> Applied:
         """It never raises."""

@@ -73,6 +73,24 @@ class Pace(TargetAccess):
         return bool(self._call("has_other_writer"))
 
 
+class Window(TargetAccess):
+    """One sync's part in the requests that the whole fleet has in flight."""
+
+    _script_name = "window"
+
+    def __init__(self, servers: RedisServers, cluster: str, target: str, *, timeout: float) -> None:
+        super().__init__(servers, cluster, target, runs_anywhere=True, timeout_ms=ceil(timeout * 1000))
+        self._separate = None
+
+    def enter(self, wanted: int) -> int:
+        """How many requests may begin, which may be none."""
+        return int(self._call("enter", wanted=wanted))
+
+    def leave(self, requests: int, *, seconds: float) -> None:
+        """`seconds` is what each of them took."""
+        self._call("leave", requests=requests, ms=max(seconds * 1000, 1))
+
+
 class Wakes(TargetAccess):
     """Prolongs the flag that says that a task is queued. A task that has begun has removed its flag for good."""
 

@@ -5,7 +5,6 @@ import time
 from math import ceil
 from typing import Any
 
-from bcs_sync.api.gate import WriteGate
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.base import Fenced
@@ -14,6 +13,7 @@ from bcs_sync.ledger.log import LogLedger
 from bcs_sync.ledger.pacing import Pace
 from bcs_sync.model.findings import text_of
 from workers.sync.permit import WritePermit, find_outage
+from workers.sync.window import send_in_window
 
 _RUN_SECONDS = 0.2
 # Logs get this part of a shard's requests, and of a worker's threads.
@@ -51,7 +51,9 @@ def _run(target: OpenTarget, ledger: LogLedger, permit: WritePermit) -> dict[str
     while time.monotonic() < deadline and permit.holds() and (entries := ledger.take(limit)):
         if rate:
             permit.wait(pace.reserve(len(entries), per_second=rate))
-        applied = target.append(entries, WriteGate(width, permit.holds))
+        applied = send_in_window(
+            target, permit, lambda some, gate: target.append(dict(some), gate), [*entries.items()], width=width
+        )
         errors = {key: error for key, error in applied.outcomes.items() if error}
         outage = find_outage(target, errors.values()) if errors else None
         sent, failed = applied.outcomes.keys() - errors, {} if outage else {key: text_of(errors[key]) for key in errors}

@@ -16,7 +16,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from bcs_sync.api.errors import Altered, Blocked, NoAnswer, Refused, TargetError, Throttled, WouldReplace
-from bcs_sync.api.gate import WriteGate
 from bcs_sync.api.target import Converter, Outcomes, Record, Write
 from bcs_sync.fleet.broker import Sender
 from bcs_sync.fleet.targets import OpenTarget
@@ -29,6 +28,7 @@ from bcs_sync.model.findings import Finding, Text, redacted, text_of
 from bcs_sync.model.keys import Key, kind_of
 from workers.sync.decide import POSTPONE_SECONDS, await_permit, decide, retry_later, set_aside, wait_for_others
 from workers.sync.permit import WritePermit, find_outage
+from workers.sync.window import send_in_window
 
 _log = logging.getLogger(__name__)
 
@@ -151,7 +151,7 @@ class _ShardRun:
             return
         width = self._shared_width if batch.gives_way else self._limits.concurrency
         began = time.perf_counter()
-        applied = self._target.apply(writes, WriteGate(width, self._permit.holds))
+        applied = send_in_window(self._target, self._permit, self._target.apply, writes, width=width)
         outcomes = applied.outcomes
         if batch.gives_way:
             _writes_per_run[self._subject] = int(len(outcomes) * _RUN_SECONDS / (time.perf_counter() - began))

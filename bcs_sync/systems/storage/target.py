@@ -46,7 +46,9 @@ class StorageTarget(Target):
     def __init__(self, setup: Setup[Storage]) -> None:
         table, self._cluster, self._kinds, self._zone = setup.settings, setup.cluster, setup.kinds, setup.site.timezone
         self._client = StorageClient(table, setup.site, setup.cluster)
-        self.limits = Limits(table.concurrency, 2 * table.concurrency, table.max_writes_per_second)
+        self.limits = Limits(
+            table.concurrency, 2 * table.concurrency, table.max_writes_per_second, timeout=table.timeout
+        )
 
     def context_protecting(self, protected_keys: Set[Key]) -> bytes:
         if not (keys := {key for key in protected_keys if kind_of(key) == "taskgroup"}):
