@@ -8,7 +8,8 @@ from bcs_sync.ledger.base import BYTES_PER_CALL, Fenced
 from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.moving import LedgerMove
 from bcs_sync.ledger.planning import Journal
-from bcs_sync.ledger.publishing import extend_leases
+from bcs_sync.ledger.publishing import Publisher, extend_leases
+from bcs_sync.model.kinds import KindTraits
 from bcs_sync.model.objects import Coverage
 from tests.support.ledger import A
 from tests.support.routes import sender_of
@@ -155,6 +156,7 @@ def test_a_first_plan_waits_a_while_for_a_large_backlog_that_moves(ledger, backl
     assert ledger.watcher.heartbeat().targets_to_plan == plans
 
 
+<<<<<<< Updated upstream
 def test_a_first_plan_waits_while_other_snapshots_stand_in_line(ledger):
     ledger.watcher.lead()
     ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now, replan=False)
@@ -166,3 +168,13 @@ def test_a_first_plan_does_not_wait_for_ever(ledger):
     ledger.watcher.lead()
     ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now - 45_000, replan=False)
     assert ledger.watcher.heartbeat(is_crowded=True).targets_to_plan == ["storage"]
+=======
+@pytest.mark.parametrize("options", [{"deriving": ["storage"]}, {"traits": KindTraits(origins={"secret": "service"})}])
+def test_a_first_plan_does_not_wait_for_a_backlog_that_waits_for_it(ledger, options):
+    ledger.watcher.resign()
+    watcher = Publisher(ledger.settings.redis_servers, ledger.settings.clusters[0], {"storage": {"secret"}}, **options)
+    assert watcher.lead()
+    watcher.publish((f"secret/backlog/{number}", b"1") for number in range(500))
+    watcher.finish_snapshot(Coverage(), began=ledger.view.source().now, replan=True)
+    assert watcher.heartbeat().targets_to_plan == ["storage"]
+>>>>>>> Stashed changes
