@@ -1,5 +1,6 @@
 """A million pods: 200 clusters of 5,000, all but one of which are the same API server under different ids."""
 
+import sys
 import time
 
 from benchmarks.instant_storage import InstantStorage
@@ -9,7 +10,7 @@ from benchmarks.kubernetes.scenarios import Figure
 from benchmarks.rig import median_delay
 
 _PODS, _INTERVAL_SECONDS = 5000, 3600
-_IDLE_SECONDS, _SETTLING_SECONDS = 15, 60
+_IDLE_SECONDS, _SETTLING_SECONDS, _PROGRESS_SECONDS = 15, 60, 60
 # Reconciling all would take minutes. The clusters are alike, so a few stand for the rest.
 _RECONCILED_CLUSTERS = 5
 
@@ -33,8 +34,20 @@ def _share_of_a_core(program, action):
     return (program.cpu_seconds() - before) / seconds, seconds
 
 
+def _arrival(up, storage):
+    """It takes minutes, so it tells how far it is, and gives up once nothing moves."""
+    while True:
+        writes = storage.writes
+        try:
+            return storage.arrival(_PROGRESS_SECONDS)
+        except TimeoutError as error:
+            if storage.writes == writes or up.process.poll() is not None:
+                raise
+            print(f"{error}, with {up.memory() / 1e6:.0f} MB in use", file=sys.stderr)
+
+
 def _settle(up):
-    """The history trails the first sync. What is still left after a minute counts as idle work."""
+    """Plans and the history trail the first sync. What is still left after a minute counts as idle work."""
     deadline = time.monotonic() + _SETTLING_SECONDS
     while time.monotonic() < deadline and _share_of_a_core(up, lambda: time.sleep(2))[0] > 0.25:
         pass
@@ -50,7 +63,7 @@ def million(bench):
         options = {"usual_kinds": bench.usual_kinds, "samples_memory": True, "reconcile_interval": _INTERVAL_SECONDS}
         started = time.perf_counter()
         with ours(bench.folder, kubeconfigs, storage, **options) as up:
-            yield Figure(f"{count * _PODS:,} pods in {count} clusters: first sync (s)", storage.arrival() - started)
+            yield Figure(f"{count * _PODS:,} pods in {count} clusters: first sync (s)", _arrival(up, storage) - started)
             yield Figure("  leases lost", up.log().count("starting over"), 0)
             _settle(up)
             yield Figure("  memory (MB)", up.memory() / 1e6, 6000)
