@@ -11,15 +11,6 @@ local YIELD_MS, LARGE_BACKLOG, CROWDED_YIELD_MS = 10000, 500, 45000
 -- Only more than this is a lapse, since staleness grows between two heartbeats even while all is well.
 local usual_staleness
 
-<<<<<<< Updated upstream
--- The first plan of an epoch converts every object. It lets the syncs of a large backlog have the cores for a while,
--- and also the other clusters whose snapshots wait in line.
-local function yields_to_syncs(target)
-    local age = now - (tonumber(meta('snapshot_began')) or 0)
-    return age < CROWDED_YIELD_MS
-        and not (is_planned(target) or why_not_write(target) or state(target, 'down'))
-        and (args.is_crowded or age < YIELD_MS and queued(target, args.shards) >= LARGE_BACKLOG)
-=======
 -- They are not written before the epoch's first plan.
 local function has_derived_records(target)
     for _, kind in ipairs(args.derived_kinds) do
@@ -30,12 +21,13 @@ local function has_derived_records(target)
     return args.deriving[target]
 end
 
--- The first plan of an epoch converts every object. It lets the syncs of a large backlog have the cores for a while.
+-- The first plan of an epoch converts every object. It lets the syncs of a large backlog have the cores for a while,
+-- and also the other clusters whose snapshots wait in line.
 local function yields_to_syncs(target)
-    return now < (tonumber(meta('snapshot_began')) or 0) + YIELD_MS
+    local age = now - (tonumber(meta('snapshot_began')) or 0)
+    return age < CROWDED_YIELD_MS
         and not (is_planned(target) or why_not_write(target) or state(target, 'down') or has_derived_records(target))
-        and queued(target, args.shards) >= LARGE_BACKLOG
->>>>>>> Stashed changes
+        and (args.is_crowded or age < YIELD_MS and queued(target, args.shards) >= LARGE_BACKLOG)
 end
 
 local function claim_plan_wake(target)

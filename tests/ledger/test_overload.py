@@ -156,7 +156,6 @@ def test_a_first_plan_waits_a_while_for_a_large_backlog_that_moves(ledger, backl
     assert ledger.watcher.heartbeat().targets_to_plan == plans
 
 
-<<<<<<< Updated upstream
 def test_a_first_plan_waits_while_other_snapshots_stand_in_line(ledger):
     ledger.watcher.lead()
     ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now, replan=False)
@@ -168,7 +167,8 @@ def test_a_first_plan_does_not_wait_for_ever(ledger):
     ledger.watcher.lead()
     ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now - 45_000, replan=False)
     assert ledger.watcher.heartbeat(is_crowded=True).targets_to_plan == ["storage"]
-=======
+
+
 @pytest.mark.parametrize("options", [{"deriving": ["storage"]}, {"traits": KindTraits(origins={"secret": "service"})}])
 def test_a_first_plan_does_not_wait_for_a_backlog_that_waits_for_it(ledger, options):
     ledger.watcher.resign()
@@ -177,4 +177,3 @@ def test_a_first_plan_does_not_wait_for_a_backlog_that_waits_for_it(ledger, opti
     watcher.publish((f"secret/backlog/{number}", b"1") for number in range(500))
     watcher.finish_snapshot(Coverage(), began=ledger.view.source().now, replan=True)
     assert watcher.heartbeat().targets_to_plan == ["storage"]
->>>>>>> Stashed changes
