@@ -1,11 +1,13 @@
 """What the workers rely on in a target, as tests."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 
 import orjson
 
 from bcs_sync.api import (
     Key,
+    ListsWriteTimes,
     Outcomes,
     ReadsContext,
     ReadsContextForObjects,
@@ -17,6 +19,7 @@ from bcs_sync.api import (
     Unconvertible,
     Write,
     WriteGate,
+    kind_of,
 )
 from bcs_sync.api.answers import fault_in_applied, fault_in_record
 from bcs_sync.testing.source_contract import require
@@ -24,6 +27,8 @@ from bcs_sync.testing.source_contract import require
 _ODD_NAMES = ("..", "../up", "a/b", "a%2Fb", "a b?c=d#e", "*", "名字", "x" * 300)
 # A gate closes after a second, and what it did not let through is offered again.
 _ROUNDS = 50
+# A clock that is coarser would hide an edit that follows a write.
+_TICK_SECONDS = 0.01
 
 
 class TargetContract:
@@ -161,6 +166,23 @@ class TargetContract:
         found = read(record.address)
         require(found and found.digest == record.digest, "read does not give the record that was written")
         require(read(ours.record("cart").address) is None, "read gives a record that does not exist")
+
+    def test_write_times_agree_with_the_listing_and_change_with_every_write(self) -> None:
+        ours = self._ours()
+        ours.put(records := [ours.record(f"web-{number}") for number in range(3)], probably_exists=False)
+        address, target = records[0].address, ours.target
+        kind, listed = kind_of(address), ours.listing()
+        ours.require_listed(records, "after they were written")
+        if isinstance(target, ListsWriteTimes):
+            times = list(target.write_times(kind))
+            wanted = {key: each.written_at for key, each in listed.items() if kind_of(key) == kind}
+            require(dict(times) == wanted, "write_times and records give different addresses or times")
+            require(list(target.write_times(kind, offset=1, limit=1)) == times[1:2], "write_times gives another part")
+            time.sleep(_TICK_SECONDS)
+            ours.put(records[:1], probably_exists=True)
+            require(
+                dict(target.write_times(kind))[address] != wanted[address], "a write did not change its time"
+            )
 
     def test_a_probe_tells_a_working_target_from_an_unreachable_one(self) -> None:
         self.open(self.cluster_id).probe()

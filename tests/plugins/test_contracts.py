@@ -172,6 +172,12 @@ class ReadsNothing(MemoryTarget):
         return None
 
 
+@fails("write_times", "different addresses or times")
+class ListsNoTimes(ReadsNothing):
+    def write_times(self, kind, **part):
+        return []
+
+
 @fails("a_probe", "probe raised no TargetError")
 class NeverProbes(MemoryTarget):
     def probe(self):

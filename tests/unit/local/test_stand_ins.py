@@ -12,6 +12,7 @@ from bcs_sync.demo.cmdb import node
 from bcs_sync.errors import SyncError
 from bcs_sync.local.store.routes import Store
 from bcs_sync.net.server import Request
+from benchmarks.instant_storage import InstantStorage
 from tests.support import golden
 
 RECORD = "/bcsstorage/v1/mesos/dynamic/namespace_resources/clusters/C/namespaces/shop/secret/web"
@@ -54,6 +55,20 @@ def test_the_store_replays_the_events_transcript(storage):
         assert by_form(golden.without(answer, "")) == by_form(golden.without(exchange["response"], "")), exchange[
             "name"
         ]
+
+
+def test_the_store_and_the_benchmarks_storage_replay_a_list_of_chosen_fields(storage):
+    """The recording's other exchange is a list over clusters, which nothing here asks for."""
+    exchange = golden.load("storage/cheap-lists")["exchanges"][0]
+    folder = "/bcsstorage/v1/k8s/dynamic/namespace_resources/clusters/BCS-K8S-40010/namespaces/bulk/Pod"
+    records = [*exchange["answer"]["data"], {"resourceName": "big-2", "data": {"metadata": {}}}]
+    with InstantStorage() as instant:
+        for url in (storage.url, instant.url):
+            for each in records:
+                data = {"metadata": each["data"]["metadata"] | {"name": each["resourceName"]}, "spec": {}}
+                send(url, {"method": "PUT", "path": f"{folder}/{each['resourceName']}", "body": {"data": data}}).close()
+            with closing(send(url, exchange)) as response:
+                assert by_form(json.load(response)["data"]) == by_form(exchange["answer"]["data"])
 
 
 def read_event(response):
