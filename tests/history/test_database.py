@@ -7,16 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from sqlalchemy import inspect, select, text
 
 from bcs_sync.database.connection import FORMAT_VERSION, LAST_STEP, connected, identity, insert, transaction
-from bcs_sync.database.migrations import upgrade
 from bcs_sync.database.spec import DatabaseUnavailable, NoDatabaseYet
 from bcs_sync.database.tables import database_format, memories, metadata
 from bcs_sync.errors import SettingsError
 from bcs_sync.local.servers import free_port
 from bcs_sync.settings.loading import load_settings
 from bcs_sync.settings.whole import Settings
+from tests.history import first_tables
 
 
 def decide(connection, content="paused"):
@@ -33,11 +34,11 @@ def run(database, statement, **options):
         connection.execute(text(statement))
 
 
-@pytest.mark.parametrize("first_step", [None, "2"], ids=["a new database", "the first release's"])
-def test_every_database_gets_todays_tables(database, first_step):
-    if first_step:
-        with connected(database.database, False, 30) as connection:
-            upgrade(connection, first_step)
+@pytest.mark.parametrize("is_old", [False, True], ids=["a new database", "the first release's"])
+def test_every_database_gets_todays_tables(database, is_old):
+    if is_old:
+        with connected(database.database, False, 30) as old, Operations.context(MigrationContext.configure(old)):
+            first_tables.create()
     with transaction(database.database) as connection:
         assert connection.scalar(select(database_format.c.version)) == FORMAT_VERSION
         context = MigrationContext.configure(connection)

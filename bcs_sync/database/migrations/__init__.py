@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 _ALEMBIC = threading.Lock()  # it keeps its state in globals
 
 
-def upgrade(connection: Connection, step: str = "head") -> None:
+def upgrade(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     with _ALEMBIC:
-        command.upgrade(config, step)
+        command.upgrade(config, "head")
