@@ -59,6 +59,7 @@ def _publisher(spec: ReaderSpec) -> Publisher:
         view=blake2b(orjson.dumps([table, kinds], option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest(),
         one_shard=[route.name for route in routes if route.spec.one_shard],
         in_place=[route.name for route in routes if not route.spec.replaces_records],
+        deriving=[route.name for route in routes if route.spec.derived_kinds],
         traits=spec.source.traits,
         takes_log=[route.name for route in routes if route.spec.takes_log(spec.cluster)],
     )

@@ -71,11 +71,12 @@ class Publisher(LedgerAccess):
         one_shard: Collection[str] = (),
         in_place: Collection[str] = (),
         takes_log: Collection[str] = (),
+        deriving: Collection[str] = (),
         traits: KindTraits = NO_TRAITS,
     ) -> None:
         """`interests` gives, for each of the cluster's targets, the kinds that it reads. The collections name targets.
 
-        Those of `in_place` never delete a record in order to make it again.
+        Those of `in_place` never delete a record in order to make it again. Those of `deriving` have derived kinds.
         `view` is a digest of the settings that decide what the objects are, and what becomes of them.
         """
         self._interests = {} if cluster.dry_run else interests
@@ -84,6 +85,8 @@ class Publisher(LedgerAccess):
             cluster.id,
             targets=list(self._interests),
             planned=list(interests),
+            deriving=dict.fromkeys(deriving, True),
+            derived_kinds=list(traits.origins),
             only_shard=dict.fromkeys(one_shard, shard_of(Key(cluster.id), servers.shards)),
         )
         self.kinds = frozenset(kind for kinds in interests.values() for kind in kinds)
