@@ -31,7 +31,7 @@ class Heartbeats:
         self._unwoken: defaultdict[str, list[int]] = defaultdict(list)
         self._told: object = None
         self._due = self._repeats_end = 0.0
-        self._is_hurried = True
+        self._is_hurried, self._was_crowded = True, False
 
     def seconds_left(self) -> float:
         if self._is_hurried or self._elections.results() != self._results:
@@ -46,12 +46,16 @@ class Heartbeats:
         is_same = self._ledger.repeat and not self._is_hurried and self._told == (problems, expiring, unfollowed)
         return self._repeats_end if is_same else 0
 
+    def is_outdated(self) -> bool:
+        """A plan may be waiting for a line of snapshots that has ended."""
+        return self._was_crowded and not self._shared.slots.has_line
+
     def postpone(self, until: float) -> None:
         """After a repeat, from any thread."""
         self._due = until
 
     def beat(self, problems: Sequence[Text], expiring: Sequence[Text], unfollowed: Set[str]) -> HeartbeatReply:
-        self._is_hurried = False
+        self._is_hurried, self._was_crowded = False, self._shared.slots.has_line
         self._elections.stand()
         self._results, sweeps = self._elections.results(), self._elections.sweeps()
         upstream_watchers = [writer for each in sweeps.values() for writer in each.writers]
@@ -61,7 +65,7 @@ class Heartbeats:
             expiring=expiring,
             upstream_watchers=upstream_watchers,
             unfollowed=unfollowed,
-            is_crowded=self._shared.slots.has_line,
+            is_crowded=self._was_crowded,
         )
         # Sooner if a turn would otherwise end first, as under a ZooKeeper that grants only short sessions.
         now = time.monotonic()

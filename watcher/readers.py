@@ -92,8 +92,7 @@ class Readers:
         """For the readers that are idle. One that waits for a thread, or hangs, is not. Any thread may call it."""
         now, running = time.monotonic(), list(self._running.values())
         idle = [(reader, job, job.due) for reader, job in running if reader.idle_until > now and not job.is_busy]
-        if not idle:
-            return
+        idle = [each for each in idle if not each[0].heartbeats.is_outdated()]
         were_repeated = repeat_heartbeats([reader.ledger for reader, _, _ in idle])
         until = now + self._shared.heartbeat_seconds * (1 + _REPEAT_GRACE)
         for (reader, job, due), was_repeated in zip(idle, were_repeated, strict=True):

@@ -34,6 +34,7 @@ def watch(latest: Callable[[], Settings], only: str | None, stop: threading.Even
             fleet = writer.refresh()
             departures.free(fleet, writer.roster, just_left=readers.follow(fleet))
             readers.balance()
+            shared.slots.wake_next()
             with suppress(RedisError):
                 shown.announce_if_due(latest(), lambda: not readers.any_has_stalled(liveness.STALE_SECONDS))
             # With a timeout, since a signal that lands on another thread does not wake this one.

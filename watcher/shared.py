@@ -55,6 +55,11 @@ class SnapshotSlots:
         with self._lock:
             self._heard_at.pop(reader, None)
             self._waiting.pop(reader, None)
+        self.wake_next()
+
+    def wake_next(self) -> None:
+        """Call it now and then too, since a silent snapshot loses its slot without any call."""
+        with self._lock:
             first = self._first_in_line()
         for other in first:
             other()

@@ -30,7 +30,7 @@ local function yields_to_syncs(target)
         and (args.is_crowded or age < YIELD_MS and queued(target, args.shards) >= LARGE_BACKLOG)
 end
 
-local function claim_plan_wake(target)
+local function needs_plan(target)
     if not has_due(at(target, 'plans')) then
         return false
     end
@@ -43,7 +43,10 @@ local function claim_plan_wake(target)
         and passed(state(target, 'plan_retry_at'))
         and not exists(at(target, 'planner'))
         and not yields_to_syncs(target)
-        and redis.call('SET', at(target, 'plan-woken'), 1, 'NX', 'PX', WOKEN_MS)
+end
+
+local function claim_plan_wake(target)
+    return needs_plan(target) and redis.call('SET', at(target, 'plan-woken'), 1, 'NX', 'PX', WOKEN_MS)
 end
 
 local function claim_probe(target)
@@ -143,7 +146,7 @@ end
 -- All that a heartbeat would tell the leader, as one text. False if it might have a task for the leader to send.
 local function idle_answer()
     for _, target in ipairs(args.planned) do
-        if has_keys(target, args.shards) or has_due(at(target, 'plans')) or state(target, 'probe_at') then
+        if has_keys(target, args.shards) or needs_plan(target) or state(target, 'probe_at') then
             return false
         end
     end

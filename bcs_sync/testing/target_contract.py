@@ -180,9 +180,7 @@ class TargetContract:
             require(list(target.write_times(kind, offset=1, limit=1)) == times[1:2], "write_times gives another part")
             time.sleep(_TICK_SECONDS)
             ours.put(records[:1], probably_exists=True)
-            require(
-                dict(target.write_times(kind))[address] != wanted[address], "a write did not change its time"
-            )
+            require(dict(target.write_times(kind))[address] != wanted[address], "a write did not change its time")
 
     def test_a_probe_tells_a_working_target_from_an_unreachable_one(self) -> None:
         self.open(self.cluster_id).probe()

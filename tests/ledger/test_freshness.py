@@ -6,7 +6,7 @@ import pytest
 
 from bcs_sync.ledger.deciding import Controls
 from bcs_sync.ledger.pacing import read_delays
-from bcs_sync.ledger.planning import PlanReport
+from bcs_sync.ledger.planning import PlanLedger, PlanReport
 from bcs_sync.ledger.publishing import repeat_heartbeats
 from bcs_sync.ledger.syncing import Failure, Result
 from bcs_sync.model.holds import Hold
@@ -199,7 +199,7 @@ def test_a_repeated_heartbeat_keeps_an_idle_target_fresh(ledger):
 
 NEWS = {
     "a marked key": lambda ledger: ledger.redis.zadd("bcs:{C}:storage:pending:0", {A: 1}),
-    "a wanted plan": lambda ledger: ledger.planner().want_plan(),
+    "a wanted plan": lambda ledger: PlanLedger(ledger.settings.redis_servers, "C", "storage").want_plan(),
     "a wanted snapshot": lambda ledger: ledger.view.request_snapshot(),
     "a pause": lambda ledger: Controls(ledger.settings.redis_servers, "C", "storage").pause(),
     "a later heartbeat": lambda ledger: ledger.watcher.heartbeat(unfollowed=ledger.watcher.kinds),

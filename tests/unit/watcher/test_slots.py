@@ -51,3 +51,12 @@ def test_only_a_silent_snapshot_loses_its_slot(slots, running, clock):
         slots.keep(reader)
     clock.return_value = 1.5
     assert (slots.take(Mock()), slots.take(Mock())) == (True, False)
+
+
+def test_the_next_in_line_is_woken_after_a_silence_without_asking_again(slots, running, clock):
+    slots.take(waiting := Mock())
+    slots.wake_next()
+    assert not waiting.called
+    clock.return_value = 1.5
+    slots.wake_next()
+    assert waiting.called
