@@ -137,10 +137,12 @@ class Following:
 
     def idle_until(self) -> float:
         """Until then, or until the source notifies, it needs no step if its heartbeat is repeated. Or else 0."""
-        has_work = self._missing or self._due_kinds or self._wanted_kinds or self._untold or self._brake.is_busy
-        if has_work or not (self._notifies and self.coverage and self._history.is_idle and self._log_feed.is_idle):
+        # A snapshot that only waits in line is no work, since its slot wakes the reader.
+        has_work = self._missing or self._wanted_kinds or self._untold or self._brake.is_busy
+        is_at_rest = self._log_feed.is_idle if self.coverage else self._due_kinds is not None
+        if has_work or not (self._notifies and is_at_rest and self._history.is_idle):
             return 0
-        return self._heartbeats.repeatable_until(self._problems, self._expiring, self._unfollowed_kinds())
+        return self._heartbeats.repeatable_until(*self._condition())
 
     def close(self) -> None:
         self._shared.slots.release(self._wake)
@@ -155,12 +157,13 @@ class Following:
         return 0 if self._history.is_busy else min(self._heartbeats.seconds_left(), self._brake.seconds_left())
 
     def _beat(self) -> HeartbeatReply:
-        # Until the first snapshot, the source's own error says it all.
-        heartbeat = self._heartbeats.beat(
-            self._problems if self.coverage else (), self._expiring, self._unfollowed_kinds()
-        )
+        heartbeat = self._heartbeats.beat(*self._condition())
         self._now = heartbeat.now
         return heartbeat
+
+    def _condition(self) -> tuple[Sequence[Text], Sequence[Text], Set[str]]:
+        # Until the first snapshot, the source's own error says it all.
+        return self._problems if self.coverage else (), self._expiring, self._unfollowed_kinds()
 
     def _unfollowed_kinds(self) -> Set[str]:
         if not self.coverage:

@@ -169,13 +169,12 @@ class Publisher(LedgerAccess):
             "upstream_watchers": orjson.dumps(list(map(dump_text, upstream_watchers))).decode(),
         }
         turns = self._turns(election_results)
+        standing: dict[str, Any] = {"unfollowed": lacking, "is_crowded": is_crowded}
         # It is counted, so that a late repeat of an earlier one is refused.
-        reply = by_name(
-            self._write("heartbeat", election_results=turns, unfollowed=lacking, is_crowded=is_crowded, **texts)
-        )
+        reply = by_name(self._write("heartbeat", election_results=turns, **standing, **texts))
         # A turn and a pointer must be renewed as well.
         if (idle := reply["idle_answer"]) and not (turns or self._separate):
-            self.repeat = self._command("repeat_heartbeat", {"unfollowed": lacking, "idle_answer": idle.decode()})
+            self.repeat = self._command("repeat_heartbeat", standing | {"idle_answer": idle.decode()})
         self._clock_ahead = reply["now"] / 1000 - time.monotonic()
         self._pauses = orjson.loads(reply["pauses"])
         self._remember_identity(reply)

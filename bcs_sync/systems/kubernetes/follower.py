@@ -194,7 +194,8 @@ class Follower:
                         listed.differing[key] = value["metadata"]["resourceVersion"]
                 if self._shared.excerpt.is_sample and not self._mirror.mask_problems():
                     break  # only all the objects can show that a mask matches none
-                yield AT_ONCE
+                if listed.keys:  # most kinds of a small cluster have nothing to deliver
+                    yield AT_ONCE
         return listed
 
     def _fetch(self, resource: ApiResource, key: Key, listed_version: str) -> Task[bool]:
