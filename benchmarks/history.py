@@ -12,6 +12,7 @@ import psutil
 from sqlalchemy import text
 
 from bcs_sync.database.connection import transaction
+from bcs_sync.database.recorder_state import BURST_SECONDS
 from bcs_sync.database.tables import spans
 from bcs_sync.fleet.resolving import resolve
 from bcs_sync.history.queries import Question, find_spans
@@ -95,10 +96,12 @@ def bursts(folder, cluster, runs, size, change_all):
             rest(up)
             expected, before = recorded() + (size if records else 0), up.cpu_seconds()
             change_all(storage)
-            time.sleep(2)
+            time.sleep(BURST_SECONDS + 2)
             eventually(lambda: time.sleep(0.3) or recorded() == expected, timeout=120)
             rest(up)
-            return up.cpu_seconds() - before
+            after = up.cpu_seconds()
+            time.sleep(BURST_SECONDS)  # the idle time for which the recorder waits is no part of the burst
+            return after - before - (up.cpu_seconds() - after)
 
         up.command("wait")
         cpu_seconds(records=True)

@@ -49,7 +49,7 @@ class Client(KazooClient):  # type: ignore[misc]
 class PipeliningClient(Client):
     """kazoo connects, logs in and keeps the session alive. The caller sends and gets packets, many at a time.
 
-    kazoo's own calls cost 40 µs each: for a result object, a hand-over between threads and a register of watches.
+    Each of kazoo's own calls pays for a result object, a hand-over between threads and a register of watches.
     They must not be used on this client.
     """
 
