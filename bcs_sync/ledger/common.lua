@@ -41,6 +41,7 @@
 --                       objects that ask for it). No held address has a tombstone.
 --   hold-notes  hash    "<time> <began, or how it ended> <address>" -> the hold, until the audit log has its whole burst
 --   permits     hash    address -> what its next write may delete in order to make it again; by default nothing
+--                       (a change brings none if the target changes its records in place)
 --   altered     hash    address -> the digests that were sent and that the target kept, and how they differ
 --   protected   set     addresses whose change brings on a plan, for the sake of held or unreadable records
 --   counts      hash    the target's metrics, summed over all workers

@@ -1,20 +1,27 @@
 """A batch's keys share their commands, and each still ends as it would alone."""
 
+from unittest.mock import Mock
+
 import pytest
 
+from bcs_sync.api import Applied, Limits, Record
+from bcs_sync.fleet.resolving import resolve
+from bcs_sync.fleet.targets import OpenTarget
 from bcs_sync.ledger.inspecting import Inspector
 from bcs_sync.ledger.planning import PlanReport
 from bcs_sync.ledger.publishing import Publisher
 from bcs_sync.ledger.syncing import Failure, Result
 from bcs_sync.model.objects import Replacing
 from tests.support.ledger import A, B
+from workers.sync.run import sync_shard
 
 
 def test_a_key_that_changes_several_times_in_one_call_goes_through_each_change(ledger):
     changes = [(A, b"1"), (B, b"1"), (A, b"1"), (A, b"2"), (B, None), (A, None), (A, b"3")]
     ledger.watcher.publish(changes, replaced=(replaced := []))
     assert replaced == [None, None, b"1", b"1", None]
-    logged = [(each.key, each.action) for each in Inspector(ledger.settings.redis_servers, "C").changes()]
+    _, newest = Inspector(ledger.settings.redis_servers, "C").changes(10)
+    logged = [(each.key, each.action) for each in reversed(newest)]
     assert logged == [(A, "create"), (B, "create"), (A, "update"), (B, "delete"), (A, "delete"), (A, "create")]
     assert [(item.key, item.content, item.tombstone) for item in ledger.worker().take(10).items] == [(A, b"3", False)]
     assert ledger.watcher.window()[1] == {"secret": 1}
@@ -58,3 +65,18 @@ def test_a_change_brings_a_permit_unless_the_target_changes_records_in_place(led
     ledger.planner().finish(PlanReport())
     watcher.publish([(A, b"1")])
     assert [item.permit for item in ledger.worker().take(1).items] == [permit]
+
+
+def test_a_batch_is_smaller_after_one_of_which_the_target_took_only_a_part(ledger):
+    sizes = []
+
+    def apply(writes, _gate):
+        sizes.append(len(writes))
+        return Applied({each.address: None for each in (writes[:5] if len(sizes) <= 2 else writes)})
+
+    plugin = Mock(limits=Limits(batch_size=40), apply=apply, convert=lambda key, *_: Record(key, {}, "digest"))
+    target = OpenTarget(resolve(ledger.settings).installation, ledger.settings.clusters[0], "storage", plugin)
+    ledger.watcher.publish((f"{A}{number}", b"1") for number in range(60))
+    for _ in range(4):
+        sync_shard(target, sender=Mock(), shard=0, gathers=False)
+    assert sizes == [40, 10, 10, 40]

@@ -48,5 +48,5 @@ def test_an_object_that_was_stored_in_another_way_does_not_count_as_changed(ledg
     ledger.redis.hset("bcs:{C}:objects", A, stored)
     assert list(ledger.watcher.contents([A])) == [(A, TEXT)]
     ledger.watcher.publish([(A, TEXT), (B, TEXT)])
-    assert [change.key for change in Inspector(ledger.settings.redis_servers, "C").changes()] == [B]
+    assert [change.key for change in Inspector(ledger.settings.redis_servers, "C").changes(10)[1]] == [B]
     assert [item.key for item in ledger.worker().take(2).items] == [B]

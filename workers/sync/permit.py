@@ -1,7 +1,7 @@
 """Whether a request may begin just now: we must still have the right to write, and the target must work."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from redis import RedisError
 
@@ -27,12 +27,19 @@ class WritePermit:
         self._checked_at = time.monotonic()
         self.has_ended = False
 
+    def ask(self, call: Callable[[], bool]) -> bool:
+        """`call` renews the lease, and says whether we may still write."""
+        if not self.has_ended:
+            asked_at = time.monotonic()
+            self.has_ended |= not call()
+            self._checked_at = asked_at
+            self._lease.note_renewal(asked_at)
+        return not self.has_ended
+
     def holds(self) -> bool:
-        if not self.has_ended and (now := time.monotonic()) - self._checked_at > _RECHECK_SECONDS:
+        if time.monotonic() - self._checked_at > _RECHECK_SECONDS:
             try:
-                self.has_ended |= not self._ledger.renew()
-                self._checked_at = now
-                self._lease.note_renewal(now)
+                self.ask(self._ledger.renew)
             except (Fenced, RedisError):
                 self.has_ended = True
         return not self.has_ended and self._lease.holds()

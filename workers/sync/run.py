@@ -12,6 +12,7 @@ from collections.abc import Set
 from functools import partial
 from math import ceil
 from typing import Any
+from weakref import WeakSet
 
 from msgspec.structs import replace
 
@@ -34,6 +35,8 @@ _log = logging.getLogger(__name__)
 
 # After this the task queues itself again, so that no other cluster waits for a backlog.
 _RUN_SECONDS = 0.2
+# While at most half of a worker's 16 threads are busy, no task waits for one. A sync then saves itself new tasks.
+_FEW_RUNS, _UNDISTURBED_RUN_SECONDS = 8, 1.0
 # In a burst, waiting a moment for more keys costs less than a task for every few.
 _BURST = 2
 _GATHER_SECONDS_PER_KEY, _LONGEST_GATHER_SECONDS = 0.01, 0.1
@@ -42,8 +45,11 @@ _PACED_ROUND_SECONDS = 0.25
 _REFUSAL_LOG_SECONDS = 10
 
 _quiet_until: dict[str, float] = {}
+_runs: WeakSet["_ShardRun"] = WeakSet()
 # For each cluster and target: how many writes fit in a run, at the pace of the last batch that gave way.
 _writes_per_run: dict[str, int] = {}
+# For each shard of which the target took only part of the last batch, the next one's size. It is converted whole.
+_smaller_batch: dict[tuple[str, int], int] = {}
 
 
 def sync_shards(target: OpenTarget, *, sender: Sender, shards: list[int]) -> dict[str, Any]:
@@ -70,7 +76,7 @@ def sync_shard(target: OpenTarget, *, sender: Sender, shard: int, gathers: bool 
     except Fenced as reason:
         return {"skipped": str(reason)}
     with KeptLease(ledger.renew) as lease:
-        outcome = _ShardRun(target, ledger, lease).run(was_down=was_down, gathers=gathers)
+        outcome = _ShardRun(target, shard, ledger, lease).run(was_down=was_down, gathers=gathers)
     # Not reached after an error: the lease then lapses, which paces the next try.
     if ledger.release():
         sender.wake_shard(*target.pair, shard)
@@ -95,8 +101,9 @@ def probe_target(target: OpenTarget) -> dict[str, Any]:
 
 
 class _ShardRun:
-    def __init__(self, target: OpenTarget, ledger: ShardLedger, lease: KeptLease) -> None:
-        self._target = target
+    def __init__(self, target: OpenTarget, shard: int, ledger: ShardLedger, lease: KeptLease) -> None:
+        _runs.add(self)
+        self._target, self._shard = target, shard
         self._ledger = ledger
         self._permit = WritePermit(ledger, lease)
         self._pace = Pace(target.redis_servers, *target.pair)
@@ -114,19 +121,27 @@ class _ShardRun:
         if was_down and not self._outage:
             self._ledger.set_down(None)
             _log.info("%s: the target answers again", self._subject)
-        limit = self._limits.batch_size
-        share = max(limit * self._shared_width // self._limits.concurrency, 1)
+        most, concurrency = self._limits.batch_size, self._limits.concurrency
+        # On its fewer connections, a batch that gives way takes half as long as a whole one.
+        share = most if self._shared_width == concurrency else ceil(most * self._shared_width / concurrency / 2)
         if rate := self._limits.max_writes_per_second:
-            limit = min(limit, ceil(rate * _PACED_ROUND_SECONDS / self._shards))
-        deadline = time.monotonic() + _RUN_SECONDS
+            most = min(most, ceil(rate * _PACED_ROUND_SECONDS / self._shards))
+        began, gathered = time.monotonic(), 0.0
         while not (self._outage or self._permit.has_ended):
+            limit = min(most, _smaller_batch.pop((self._subject, self._shard), most))
             fitting = _writes_per_run.get(self._subject, 0)
             batch = self._ledger.take(limit, share=share, fitting=fitting, winning_kind=self._target.spec.winning_kind)
             self._work(batch)
-            if not gathers or time.monotonic() > deadline or len(batch.items) < min(limit, _BURST):
+            is_undisturbed = len(_runs) <= _FEW_RUNS
+            if not gathers or time.monotonic() - began > (_UNDISTURBED_RUN_SECONDS if is_undisturbed else _RUN_SECONDS):
                 break
+            # A storm comes in waves, and one wait may just miss the next.
+            is_lull = is_undisturbed and gathered == _LONGEST_GATHER_SECONDS
+            if len(batch.items) < min(limit, _BURST) and not is_lull:
+                break
+            gathered = min(len(batch.items) * _GATHER_SECONDS_PER_KEY, _LONGEST_GATHER_SECONDS)
             if len(batch.items) < limit:
-                time.sleep(min(len(batch.items) * _GATHER_SECONDS_PER_KEY, _LONGEST_GATHER_SECONDS))
+                time.sleep(gathered or _LONGEST_GATHER_SECONDS / 2)
         return {**self._counts, "error": self._outage} if self._outage else dict(self._counts)
 
     def _work(self, batch: TakenBatch) -> None:
@@ -145,16 +160,17 @@ class _ShardRun:
             return
         if rate := self._limits.max_writes_per_second:
             self._permit.wait(self._pace.reserve(len(writes), per_second=rate))
-        if self._permit.has_ended or not self._ledger.begin_writes([write.address for write in writes]):
-            self._permit.has_ended = True
+        if not self._permit.ask(partial(self._ledger.begin_writes, [write.address for write in writes])):
             self._ledger.settle([*results, *(Result(write.address) for write in writes)])
             return
         width = self._shared_width if batch.gives_way else self._limits.concurrency
-        began = time.perf_counter()
+        began = time.monotonic()
         applied = send_in_window(self._target, self._permit, self._target.apply, writes, width=width)
         outcomes = applied.outcomes
+        if len(outcomes) < len(writes):
+            _smaller_batch[self._subject, self._shard] = max(2 * len(outcomes), self._limits.concurrency)
         if batch.gives_way:
-            _writes_per_run[self._subject] = int(len(outcomes) * _RUN_SECONDS / (time.perf_counter() - began))
+            _writes_per_run[self._subject] = int(len(outcomes) * _RUN_SECONDS / (time.monotonic() - began))
         if any(error and not isinstance(error, Blocked | WouldReplace | Altered) for error in outcomes.values()):
             self._outage = find_outage(self._target, outcomes.values())
         before = self._counts.copy()
