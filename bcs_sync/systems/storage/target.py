@@ -47,7 +47,7 @@ class StorageTarget(Target):
         table, self._cluster, self._kinds, self._zone = setup.settings, setup.cluster, setup.kinds, setup.site.timezone
         self._client = StorageClient(table, setup.site, setup.cluster)
         self.limits = Limits(
-            table.concurrency, 2 * table.concurrency, table.max_writes_per_second, timeout=table.timeout
+            table.concurrency, 4 * table.concurrency, table.max_writes_per_second, timeout=table.timeout
         )
 
     def context_protecting(self, protected_keys: Set[Key]) -> bytes:
