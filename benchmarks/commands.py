@@ -78,12 +78,16 @@ ROUTES = {
     "/sync/api/search?q=no-such-name": CLUSTERS | OBJECTS,
     "/sync/api/report": CLUSTERS,
     "/sync/api/audit": (),
+    "/sync/api/failure?task=none": (),
     "/sync/state": CLUSTERS,
     "/metrics": CLUSTERS,
     "/healthz": CLUSTERS,
     "POST /sync/api/pause": CLUSTERS,
     "POST /sync/api/resume": CLUSTERS,
+    "POST /sync/api/trust": (),
 }
+# No cluster is autoscaled and no task has failed, so these are timed up to their refusal.
+REFUSED = {"autoscalers", "/sync/api/failure?task=none"}
 
 
 class Cost(NamedTuple):
@@ -120,15 +124,17 @@ class Fleet(rig.Up):
         done = subprocess.run(
             rig.role_command(*arguments), cwd=self.folder, input="benchmark-login\n", text=True, capture_output=True
         )
-        if done.returncode and command != "autoscalers":  # it is refused, since no cluster is autoscaled
+        if done.returncode and command not in REFUSED:
             raise RuntimeError(f"{command} exited with {done.returncode}: {done.stdout[-1000:]}{done.stderr[-1000:]}")
         return Cost(time.perf_counter() - began, cpu() - before)
 
     def time_route(self, route):
         method, _, path = route.format(**self.names).rpartition(" ")
         url = f"http://127.0.0.1:{self._flower if path.startswith('/sync') else self._metrics}{path}"
-        began = time.perf_counter()
-        requests.request(method or "GET", url, auth=LOGIN, json={} if method else None, timeout=600).raise_for_status()
+        body, began = {"cluster": self.names["cluster"]} if path.endswith("trust") else {}, time.perf_counter()
+        answer = requests.request(method or "GET", url, auth=LOGIN, json=body if method else None, timeout=600)
+        if route not in REFUSED:
+            answer.raise_for_status()
         return Cost(seconds := time.perf_counter() - began, seconds)
 
     def costs(self, only):
