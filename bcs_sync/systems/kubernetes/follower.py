@@ -85,7 +85,7 @@ class Follower:
         self._shared, self._client, self._cluster = shared, shared.client, shared.cluster
         self._owners = {namespace: shared.owners[namespace]} if namespace else shared.owners
         self._is_owner = self.kind in next(iter(self._owners.values())).kinds
-        masks = Masks(self._cluster.masks, self.kind, shared.disproved)
+        self._masks = masks = Masks(self._cluster.masks, self.kind, shared.disproved)
         self._mirror = Mirror(self.kind, masks, shared.outbox, keeps_managed_fields=self._cluster.managed_fields)
         self._discovered = discovered
         self._page_sizes = {True: PageSize(), False: PageSize()}  # with only metadata, and without
@@ -192,7 +192,7 @@ class Follower:
                     is_news = yield from self._take(key, value, only_metadata=only_metadata)
                     if is_news and only_metadata:
                         listed.differing[key] = value["metadata"]["resourceVersion"]
-                if self._shared.excerpt.is_sample and not self._mirror.mask_problems():
+                if self._shared.excerpt.is_sample and not self._masks.have_yet_to_match():
                     break  # only all the objects can show that a mask matches none
                 if listed.keys:  # most kinds of a small cluster have nothing to deliver
                     yield AT_ONCE

@@ -134,6 +134,9 @@ class Masks:
             return list(pod_templates(value))
         return [copy] if (copy := copy_of(entry_of(mask.kind).kind, self._kind, value)) else []
 
+    def have_yet_to_match(self) -> bool:
+        return self._has_objects and len(self._matched) < len(self._masks)
+
     def problems(self) -> list[Text]:
         """A kind without objects shows nothing about its masks."""
         return [

@@ -85,6 +85,19 @@ def test_a_sample_is_one_page_unless_a_mask_has_yet_to_match(api, tmp_path, monk
         assert (len(found.objects), found.problems) == (count, [])
 
 
+def test_a_sample_does_not_miss_the_template_that_a_mask_matches(api, tmp_path, monkeypatch):
+    monkeypatch.setattr(lists, "_FIRST_LIMIT", 1)
+    shop = api.namespace()
+    last = k8s.workload("Deployment", shop, "b")
+    last["spec"]["template"]["spec"] = last["spec"]["template"]["spec"] | {"hostname": "secret"}
+    for value in (k8s.pod(shop, "a", "node-a"), k8s.workload("Deployment", shop, "a"), last):
+        api.create(value)
+    kinds, masks = ["Pod", "Deployment"], [{"kind": "Pod", "path": "spec.hostname"}]
+    reader = reader_spec(Settings(), cluster_of(api, tmp_path, kinds=kinds, namespaces=[shop], masks=masks))
+    found = read_once(reader, kinds, excerpt=Excerpt(is_sample=True))
+    assert (len(found.objects), found.problems) == (3, [])
+
+
 def test_a_record_whose_labels_are_outdated_is_not_outside_the_selection(api, tmp_path):
     api.create(config_map(shop := api.namespace(), "moved-in", tier="web"))
     cluster = cluster_of(api, tmp_path, kinds=["ConfigMap"], label_selectors={"ConfigMap": "tier!=batch"})
