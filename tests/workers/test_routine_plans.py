@@ -138,6 +138,15 @@ def test_edits_just_after_our_writes_are_all_found_whatever_storages_clock(start
     assert (synced.plan(), synced.report.rewritten) == ({"update": edited}, 15)
 
 
+def test_when_all_were_edited_after_our_writes_they_are_listed_whole(start):
+    synced = start()
+    for number in range(COUNT):
+        synced.edit(number)
+    synced.storage.requests.clear()
+    synced.plan()
+    assert (synced.report.update, len(synced.storage.requests) < COUNT / 2) == (COUNT, True)
+
+
 def test_times_in_another_zone_are_read(start):
     synced = start(count=1)
     zoned = datetime.fromtimestamp(1000.5, timezone(timedelta(hours=8))).isoformat()

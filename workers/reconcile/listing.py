@@ -47,6 +47,7 @@ class Lister:
         self._times: dict[Key, float | None] = {}  # None where no part has shown it since we wrote the record
         self._left_out: set[Key] = set()  # of this plan's parts
         self._read: dict[Key, Record | None] = {}
+        self._spare_reads = 0  # for records that someone else has written
         self.listing = TargetListing()
         # Records that were not read, since nothing says that they have changed from what the ledger has noted.
         self.as_noted: set[Key] = set()
@@ -112,13 +113,14 @@ class Lister:
         self._written_at |= dict.fromkeys(touched, ledger.began)
         unread = [each for each in self._times if not self._is_as_read(each) and self._target.owns(each)]
         strange = {each for each in unread if not self._is_presumed(each)} | (ledger.overtaken() & self._times.keys())
-        if len(strange) > min(len(self._times) // 10 + _FEW_READS, _MOST_READS):
+        self._spare_reads = min(len(self._times) // 10 + _FEW_READS, _MOST_READS) - len(strange)
+        if self._spare_reads < 0:
             return False
         self._read_whole(strange)
         settled = (each for each in unread if each not in self._read and each not in touched and self._is_settled(each))
         for kind, presumed in _by_kind(settled).items():
             self._check_presumed(presumed, share=min(ceil(len(expected[kind]) * _FOR_PRESUMED), _MOST_READS))
-        return True
+        return self._spare_reads >= 0
 
     def _expected(self) -> set[Key]:
         """The last listing, with our own writes and deletions since."""
@@ -144,7 +146,7 @@ class Lister:
             return None
         size = ceil(count / parts)
         part = self._target.write_times(kind, offset=number % parts * size, limit=size)
-        if not part.keys() <= times.keys():
+        if any(each not in times or times[each] not in (None, time) for each, time in part.items()):
             return None
         self._left_out |= times.keys() - part.keys()
         return times | part
@@ -175,11 +177,12 @@ class Lister:
 
     def _read_until_right(self, addresses: list[Key], count: int) -> None:
         """Until that many have turned out to be what we wrote."""
-        while count > 0 and addresses:
+        while count > 0 and addresses and self._spare_reads >= 0:
             chosen, addresses = addresses[:count], addresses[count:]
             self._read_whole(chosen)
             found = filter(None, map(self._read.get, chosen))
-            count -= sum(record.digest == self._written[record.address] for record in found)
+            right = sum(record.digest == self._written[record.address] for record in found)
+            count, self._spare_reads = count - right, self._spare_reads - (len(chosen) - right)
 
     def _read_whole(self, addresses: Collection[Key]) -> None:
         sizes = self._next.sizes
