@@ -83,16 +83,19 @@ class Readers:
             self._balance_at = now + self._shared.heartbeat_seconds
 
     def leases(self) -> list[Publisher]:
-        """Those whose readers may be late for a heartbeat, but do not hang. Any thread may ask."""
+        """Those that should be kept, and that no repeat renews. Any thread may ask."""
         running = list(self._running.values())
-        busy = (each for each in running if each.reader.leads and each.job.is_busy)
-        return [reader.ledger for reader, job in busy if not job.has_stalled(_HANG_SECONDS)]
+        at_work = (each for each in running if each.job.is_busy or not each.reader.idle_until)
+        return [reader.ledger for reader, job in at_work if reader.leads and not job.has_stalled(_HANG_SECONDS)]
 
     def repeat_heartbeats(self) -> None:
         """For the readers that are idle. One that waits for a thread, or hangs, is not. Any thread may call it."""
         now, running = time.monotonic(), list(self._running.values())
-        idle = [(reader, job, job.due) for reader, job in running if reader.idle_until > now and not job.is_busy]
-        idle = [each for each in idle if not each[0].heartbeats.is_outdated()]
+        idle = [
+            (reader, job, job.due)
+            for reader, job in running
+            if reader.idle_until > now and not (job.is_busy or reader.heartbeats.is_outdated())
+        ]
         were_repeated = repeat_heartbeats([reader.ledger for reader, _, _ in idle])
         until = now + self._shared.heartbeat_seconds * (1 + _REPEAT_GRACE)
         for (reader, job, due), was_repeated in zip(idle, were_repeated, strict=True):

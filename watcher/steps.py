@@ -16,7 +16,7 @@ Steps = Iterator[float]
 _THREADS, _MOST_THREADS = 4, 32
 # The thread of a step that takes longer than this is waiting for something, and another takes its place.
 _SLOW_SECONDS = 1
-# The clock looks for such steps this often, and wakes no more often than the second.
+# The clock sleeps until a step is due, but also looks for slow ones.
 _LONGEST_TICK_SECONDS, _SHORTEST_TICK_SECONDS = 0.5, 0.02
 
 
