@@ -111,6 +111,7 @@ class Records(SimpleTarget):
         self.kinds = {"secret", "configmap"}
         self._source, self._check = cluster, check
         self.values, self.on_their_way = {}, []
+        self._times = {}
         self.writes_sent = 0
         self.needless_writes = 0
         self.is_paused = self.was_paused = False
@@ -132,7 +133,20 @@ class Records(SimpleTarget):
         pause("list")
         listed = dict(self.values)
         pause("listed")
-        return [Record(key, value, value) for key, value in listed.items() if kind_of(key) in self.kinds]
+        return [self._record(key, value) for key, value in listed.items() if kind_of(key) in self.kinds]
+
+    def write_times(self, kind):
+        return [(each.address, each.written_at) for each in self.records() if kind_of(each.address) == kind]
+
+    def read(self, address):
+        pause("list")
+        value = self.values.get(address)
+        pause("listed")
+        return value and self._record(address, value)
+
+    def _record(self, key, value):
+        """Its clock has nothing to do with the fleet's."""
+        return Record(key, value, value, written_at=self._times.setdefault(value, len(self._times) + 1))
 
     def put(self, record, *, probably_exists):
         before = getcurrent().values_at_start.get(record.address)

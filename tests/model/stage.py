@@ -98,7 +98,7 @@ class Stage:
             patch.multiple(
                 "workers.sync.run",
                 KeptLease=kept_lease,
-                time=SimpleNamespace(monotonic=float, sleep=float),
+                time=SimpleNamespace(monotonic=float, sleep=float, perf_counter=time.perf_counter),
                 random=SimpleNamespace(random=float),
             ),
             patch("bcs_sync.api.gate.time", SimpleNamespace(monotonic=float)),
