@@ -304,7 +304,7 @@ def test_a_slip_is_refused(evidence, question, code):
 def as_csv(evidence, capsysbinary, cluster, keys):
     drift = [{"time": "2026-03-01T22:15:00Z", "action": "update", "key": key} for key in keys]
     rows = [evidence.report().rows[0] | {"cluster": cluster, "drift": drift}]
-    code = show(Report(rows, [], False), limit=1, is_limit_given=False, as_json=False, as_csv=True)
+    code = show(Report(rows, [], False, notes=[]), limit=1, is_limit_given=False, as_json=False, as_csv=True)
     return code, capsysbinary.readouterr().out
 
 
