@@ -237,6 +237,6 @@ def config_maps(bench):
         worst = max(worst, _worst_delay_in_reconciliation(up, bench.own, storage))
         return [
             Figure(f"{count} ConfigMaps of 1 MB: the watcher's peak memory (MB)", up.peak_rss(_WATCHER) / 1e6, 400),
-            Figure("  that of the control pool (MB)", up.peak_rss("--target control") / 1e6),
+            Figure("  that of the control pool (MB)", up.peak_rss("--target control") / 1e6, 250),
             Figure("  worst delay of another cluster's change (s)", worst, 1),
         ]
