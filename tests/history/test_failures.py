@@ -2,6 +2,7 @@
 
 import resource
 import sqlite3
+from collections import defaultdict
 from contextlib import closing, contextmanager
 
 import pytest
@@ -90,7 +91,7 @@ def problems(past):
 
 
 def is_up(past):
-    families = {each.name: each for each in fleet_metrics(observe(Scope(resolve(past.settings))))}
+    families = {each.name: each for each in fleet_metrics(observe(Scope(resolve(past.settings))), defaultdict(dict))}
     return families["bcs_sync_database_up"].samples[0].value
 
 
