@@ -6,6 +6,7 @@ Any thread may use a store. It loads SQLAlchemy only once it needs the database.
 """
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -64,6 +65,8 @@ class ClusterMemoryStore:
         self._saved = "", 0  # the database's identity, and the stamp of the last roster that it was given
         self._recorder = RecorderState()  # the last that named a database, since Redis may lose that too
         self._retry_at = 0.0
+        # The database takes one writer at a time. Many busy threads would each wait for it longer than they may.
+        self._turn = threading.Condition()
         self.error: Text = ""  # why `recall` last failed
 
     def last_known(self) -> Roster:
@@ -84,15 +87,16 @@ class ClusterMemoryStore:
 
     def recall(self, clusters: Collection[str] = ()) -> None:
         """Before anything relies on the roster, or on these clusters' decisions. The database may be away."""
-        try:
-            if time.monotonic() < self._retry_at:
-                ask_recorder(redis_client.connect(self._servers), clusters)
-            else:
-                self._save(clusters)
-                _log_once.clear("memory")
-        except DatabaseUnavailable as error:
-            self.error, self._retry_at = text_of(error), time.monotonic() + _RETRY_SECONDS
-            _log_once.report("memory", f"{error}; meanwhile pauses, holds and identities are only in Redis")
+        with self._turn:
+            try:
+                if time.monotonic() < self._retry_at:
+                    ask_recorder(redis_client.connect(self._servers), clusters)
+                else:
+                    self._save(clusters)
+                    _log_once.clear("memory")
+            except DatabaseUnavailable as error:
+                self.error, self._retry_at = text_of(error), time.monotonic() + _RETRY_SECONDS
+                _log_once.report("memory", f"{error}; meanwhile pauses, holds and identities are only in Redis")
 
     def recall_decisions(self, cluster: str) -> bool:
         """False if the database may have some that the ledger lacks."""
@@ -184,18 +188,19 @@ class ClusterMemoryStore:
 
     def _save(self, clusters: Collection[str]) -> bool:
         """False if it was the recorder that did it."""
-        try:
-            if errors := self.exchange(clusters):
-                raise errors[0]
-            return True
-        except SecondDatabase:
-            client: Any = redis_client.connect(self._servers)
-            number, deadline = ask_recorder(client, clusters), time.monotonic() + _RECORDER_SECONDS
-            while int(client.hget(REQUESTS, "served") or 0) < number:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
-            return False
+        with self._turn:
+            try:
+                if errors := self.exchange(clusters):
+                    raise errors[0]
+                return True
+            except SecondDatabase:
+                client: Any = redis_client.connect(self._servers)
+                number, deadline = ask_recorder(client, clusters), time.monotonic() + _RECORDER_SECONDS
+                while int(client.hget(REQUESTS, "served") or 0) < number:
+                    if time.monotonic() > deadline:
+                        raise
+                    self._turn.wait(0.05)  # others may ask meanwhile
+                return False
 
     def _exchange(self, clusters: Collection[str]) -> list[Exception]:
         from bcs_sync.database import memories

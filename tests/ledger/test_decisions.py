@@ -1,11 +1,14 @@
 """Pauses, holds and the identity, between a real Redis and a real database."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
 from bcs_sync.database import memories
 from bcs_sync.database.memory import ClusterMemory
+from bcs_sync.database.spec import LOCKED, DatabaseUnavailable
 from bcs_sync.fleet.memory_store import ClusterMemoryStore
 from bcs_sync.ledger.base import Fenced
 from bcs_sync.ledger.deciding import Controls, DecisionLedger
@@ -44,6 +47,36 @@ def test_a_pause_comes_back_with_its_time(ledger):
     lose_redis_and_watcher(ledger)
     keep(ledger)
     assert ledger.view.target("storage").paused_at == since is not None
+
+
+def recall_at_once(ledger):
+    """As the plans of a first sync do. Each cluster has a pause to keep."""
+    shared, clusters = store(ledger), [f"C{number}" for number in range(16)]
+    for each in clusters:
+        Controls(ledger.settings.redis_servers, each, "storage").pause()
+    with ThreadPoolExecutor(len(clusters)) as threads:
+        list(threads.map(shared.recall, ([each] for each in clusters)))
+    return shared
+
+
+def test_the_plans_of_one_process_do_not_lock_each_other_out_of_the_database(ledger, monkeypatch):
+    def slow_insert(*arguments, insert=memories.insert, **options):
+        time.sleep(0.14)  # as on a busy machine: sixteen take longer than one may wait
+        insert(*arguments, **options)
+
+    monkeypatch.setattr(memories, "insert", slow_insert)
+    assert recall_at_once(ledger).error == ""
+    assert len(memories.load(ledger.settings.database)[1]) == 16
+
+
+def test_of_plans_that_come_together_only_one_waits_for_a_locked_database(ledger, monkeypatch):
+    def locked(*_):
+        tries.append(time.sleep(0.05))
+        raise DatabaseUnavailable(LOCKED)
+
+    tries = []
+    monkeypatch.setattr(memories, "save", locked)
+    assert (recall_at_once(ledger).error, len(tries)) == (LOCKED, 1)
 
 
 def test_a_pause_that_was_ended_stays_ended(ledger):
