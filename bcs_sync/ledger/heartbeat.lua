@@ -22,10 +22,11 @@ local function has_derived_records(target)
 end
 
 -- The first plan of an epoch converts every object. It lets the syncs of a large backlog have the cores for a while,
--- and also the other clusters whose snapshots wait in line.
+-- and also the other clusters whose snapshots wait in line. But it is the plan that saves a new hold, and tells of it.
 local function yields_to_syncs(target)
     local age = now - (tonumber(meta('snapshot_began')) or 0)
     return age < CROWDED_YIELD_MS
+        and not state(target, 'held_at')
         and not (is_planned(target) or why_not_write(target) or state(target, 'down') or has_derived_records(target))
         and (args.is_crowded or age < YIELD_MS and queued(target, args.shards) >= LARGE_BACKLOG)
 end

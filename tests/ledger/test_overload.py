@@ -163,6 +163,16 @@ def test_a_first_plan_waits_while_other_snapshots_stand_in_line(ledger):
     assert ledger.watcher.heartbeat().targets_to_plan == ["storage"]
 
 
+def test_a_first_plan_does_not_keep_a_new_hold_waiting(ledger):
+    ledger.watcher.publish([(A, b"1")])
+    ledger.planner().record_listing({A: "digest"})
+    ledger.redis.delete("bcs:{C}:storage:planner")
+    ledger.watcher.lead()
+    ledger.watcher.hold({A: "it shrank"})
+    ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now, replan=False)
+    assert ledger.watcher.heartbeat(is_crowded=True).targets_to_plan == ["storage"]
+
+
 def test_a_first_plan_does_not_wait_for_ever(ledger):
     ledger.watcher.lead()
     ledger.watcher.finish_snapshot(Coverage(), began=ledger.view.source().now - 45_000, replan=False)
