@@ -34,6 +34,8 @@ class Conversions:
 
     def __init__(self) -> None:
         self._known: dict[Key, tuple[int, Record]] = {}
+        # The addresses that this process's last plan wanted updated. None before its first.
+        self.disputed: set[Key] | None = None
 
     def reusing(self, convert: Converter, context: bytes | None) -> Converter:
         """A converter for one plan. Its records have no bodies. Objects that it is not given are forgotten."""

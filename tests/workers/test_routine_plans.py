@@ -40,12 +40,16 @@ class Synced:
             redis=redis.url, shards=1, state_dir=folder, clusters=[cluster], storage={"urls": [storage.url]}
         )
         self.servers, route = settings.redis_servers, current_fleet(settings).routes[ID, "storage"]
-        self.target = open_target(route)
-        self.target.plugin.convert = self.convert = Mock(wraps=self.target.plugin.convert)
+        self.route = route
+        self.restart_worker()
         self.watcher = Publisher(self.servers, route.cluster, {"storage": route.kinds})
         assert self.watcher.lead()
         self.watcher.finish_snapshot(Coverage(), began=1, replan=False)
         self.plan()
+
+    def restart_worker(self):
+        self.target = open_target(self.route)
+        self.target.plugin.convert = self.convert = Mock(wraps=self.target.plugin.convert)
 
     def _serve(self, request):
         path = request.path if self.has_filters else re.sub(r"&updateTimeBefore=\d+", "", request.path)
@@ -243,6 +247,68 @@ def test_a_worker_with_new_settings_has_all_converted_once(start):
     synced.planner().want_plan(reconvert=True)
     time.sleep(0.002)
     assert [synced.plan() or synced.convert.call_count == COUNT for _ in range(2)] == [True, False]
+
+
+def restart_with_other_conversion(synced):
+    synced.restart_worker()
+    convert = open_target(synced.route).plugin.convert
+    synced.convert.side_effect = lambda key, content, context: convert(key, content.replace(b"x", b"y"), context)
+
+
+def test_a_restarted_worker_that_converts_differently_finds_every_record_outdated(start):
+    synced = start(count=5)
+    synced.plan(is_manual=True)
+    restart_with_other_conversion(synced)
+    assert len(synced.plan().get("update", ())) == 5
+
+
+def test_updates_that_a_worker_from_before_the_restart_passed_over_are_found_again(start):
+    synced = start(count=5)
+    synced.plan(is_manual=True)
+    former = synced.target
+    restart_with_other_conversion(synced)
+    synced.planner().want_plan(reconvert=True)
+    time.sleep(0.002)
+    synced.plan()
+    assert sync_shard(former, sender=Mock(), shard=0) == {"unchanged": 5}
+    assert len(synced.plan().get("update", ())) == 5
+
+
+@pytest.fixture
+def same_second(start, clock):
+    """Release 1.16 gives whole seconds. Here a write, a plan and another write all fall into one."""
+    clock.now = lambda zone: datetime(2024, 1, 1, tzinfo=zone)
+    synced = start(count=1)
+    synced.plan()
+    synced.write([0], version=2)
+    return synced
+
+
+def test_a_write_that_leaves_the_time_as_it_was_is_not_taken_for_drift(same_second):
+    assert (same_second.plan(), same_second.report.rewritten) == ({}, 0)
+
+
+def test_a_change_back_after_a_write_that_left_the_time_as_it_was_is_written(same_second):
+    same_second.publish([0], version=1)
+    same_second.plan()
+    same_second.sync()
+    assert same_second.target.read("ConfigMap/shop/c000").body["data"]["version"] == "1"
+
+
+def test_records_that_others_need_are_not_deleted_after_those_were_written(start):
+    def with_parent(give):
+        def tied(*arguments):
+            record = give(*arguments)
+            return record._replace(needs=(record.address.replace("/c0", "/c9"),) if "/c0" in record.address else ())
+
+        return tied
+
+    synced = start(count=5)
+    for number in range(900, 905):
+        synced.edit(number)
+    plugin = synced.target.plugin
+    plugin.convert, plugin.read = with_parent(plugin.convert), with_parent(plugin.read)
+    assert synced.plan() == {}
 
 
 def test_a_dry_run_also_takes_a_tenth(start):

@@ -58,11 +58,10 @@ class Lister:
         for record, listed in self._remembered() if is_cheap else self._whole():
             self.listing.add(record, is_selected=listed.is_selected)
             yield record
-            # These have no place in what is kept, so such a record is read each time.
-            if self._target.lists_write_times and not (record.needs or record.identity):
+            if self._target.lists_write_times:
                 self._next.records[record.address] = listed
         if self._target.lists_write_times:
-            self._ledger.keep_listing(self._next)
+            self._ledger.keep_listing(KeptListing() if self.listing.needs or self.listing.identities else self._next)
 
     def had_time(self, address: Key) -> bool:
         """False if the last plan did not see when we had written it, so that its time is no news."""
@@ -100,7 +99,7 @@ class Lister:
         return record, Listed(record.written_at, record.digest, self._target.selects(record), self._next.number)
 
     def _list_times(self) -> bool:
-        """Also reads what that leaves in doubt. False if those are too many."""
+        """Also reads what that leaves in doubt. False if those are too many, or a digest does not say all of them."""
         ledger = self._ledger
         if not self._target.cluster.dry_run:
             self._written, self._written_at = ledger.all_written(), ledger.write_times()
@@ -113,6 +112,7 @@ class Lister:
         self._written_at |= dict.fromkeys(touched, ledger.began)
         unread = [each for each in self._times if not self._is_as_read(each) and self._target.owns(each)]
         strange = {each for each in unread if not self._is_presumed(each)} | (ledger.overtaken() & self._times.keys())
+        strange.update(filter(self._hides_our_write, self._times))
         self._spare_reads = min(len(self._times) // 10 + _FEW_READS, _MOST_READS) - len(strange)
         if self._spare_reads < 0:
             return False
@@ -120,7 +120,7 @@ class Lister:
         settled = (each for each in unread if each not in self._read and each not in touched and self._is_settled(each))
         for kind, presumed in _by_kind(settled).items():
             self._check_presumed(presumed, share=min(ceil(len(expected[kind]) * _FOR_PRESUMED), _MOST_READS))
-        return self._spare_reads >= 0
+        return self._spare_reads >= 0 and not any(each.needs or each.identity for each in self._read.values() if each)
 
     def _expected(self) -> set[Key]:
         """The last listing, with our own writes and deletions since."""
@@ -194,6 +194,11 @@ class Lister:
     def _is_as_read(self, address: Key) -> bool:
         last = self._last.records.get(address)
         return bool(last and last.digest and last.time is not None and last.time == self._times[address])
+
+    def _hides_our_write(self, address: Key) -> bool:
+        """Its time has stayed the same. Either the write is lost, or the target's times are whole seconds."""
+        is_suspect = self._is_newly_written(address) and self._is_as_read(address)
+        return is_suspect and self._last.records[address].digest != self._written.get(address)
 
     def _is_presumed(self, address: Key) -> bool:
         if address not in self._written or (self._times[address] is None and address not in self._left_out):

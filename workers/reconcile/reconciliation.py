@@ -217,11 +217,14 @@ class Reconciliation:
 
     def _settled(self, lister: Lister, moved: Mapping[Key, Key]) -> set[Key]:
         """The keys that a sync has made right, and whose records are unchanged. Their objects need no converting."""
-        ledger = self._ledger
+        ledger, disputed = self._ledger, self._target.conversions.disputed
         if not lister.as_noted or ledger.must_reconvert():
             return set()
-        # An earlier epoch may have had other settings, or another release.
-        keys = lister.as_noted if ledger.is_planned() else lister.written_in_this_epoch()
+        # An earlier epoch may have had other settings or another release, and so may another process.
+        if not ledger.is_planned():
+            keys = lister.written_in_this_epoch()
+        else:
+            keys = set() if disputed is None else lister.as_noted - disputed
         return keys.difference(ledger.queued(), ledger.failed(), moved, moved.values())
 
     def _compare(self, context: bytes | None, lister: Lister, coverage: Coverage) -> tuple[Desired, Repairs]:
@@ -315,6 +318,7 @@ class Reconciliation:
         if report.on_hold or last.on_hold or self._holds:
             self._memory.recall([self._target.cluster.id])
         self._ledger.finish(report, writes=self._writes)
+        self._target.conversions.disputed = addresses["update"]
         if report.on_hold != last.on_hold:
             notifying.wake(self._target.redis_servers)
         if (any(addresses.values()) and (self._writes or report != last)) or self.has_news:
