@@ -202,8 +202,9 @@ class ListsWriteTimes(ReadsOneRecord, Protocol):
     ) -> Iterable[tuple[Key, float | None]]:
         """The address and `written_at` of each record of a kind, as `records` would give them, in a steady order.
 
-        Every write must change that time. A routine plan then reads few records, and converts few objects. With
-        `before`, records that were written in that second or later may be left out, before `offset` counts.
+        Every write must set that time. A routine plan then reads few records and converts few objects, unless records
+        have `needs` or an `identity`. With `before`, records that were written in that second or later may be left
+        out, before `offset` counts.
         """
 
 
