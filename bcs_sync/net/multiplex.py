@@ -88,6 +88,7 @@ class Transfer:
             self._is_closed = True
             self._chunks.clear()
             self._count(-self._waiting_bytes)
+        self._session.unclosed.discard(self)
         if not self._has_ended:
             self._session.cancel(self)
 
@@ -159,6 +160,7 @@ class Session:
         self.loop, self.notify = _Loop.of_this_process(), notify
         self.loop.sessions.add(self)
         self.waiting_bytes = 0
+        self.unclosed: set[Transfer] = set()
         self._alarm = _Timer(self.loop, lambda: self.loop.with_news.add(self))
         self._alarm_at = math.inf
         self._with_news: set[Transfer] = set()
@@ -177,7 +179,7 @@ class Session:
 
         Give a host's addresses under RESOLVE. Closing a session waits for libcurl's own lookups, and so would the loop.
         """
-        transfer = Transfer(self, is_patient)
+        self.unclosed.add(transfer := Transfer(self, is_patient))
         refusal = {} if may_connect else {pycurl.OPENSOCKETFUNCTION: transfer.refuse_socket}
         self.loop.post(self._add, transfer, {**options, **refusal})
         return transfer
@@ -262,6 +264,7 @@ class Session:
     def _close(self) -> None:
         for transfer in list(self._handles):
             self._remove(transfer)
+        for transfer in self.unclosed.copy():  # also those that have ended, whose bytes count until then
             transfer.close()
         for socket in list(self._sockets):
             self._on_socket(pycurl.POLL_REMOVE, socket)

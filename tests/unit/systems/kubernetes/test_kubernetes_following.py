@@ -10,6 +10,7 @@ from contextlib import closing
 from queue import SimpleQueue
 
 import psutil
+import pycurl
 import pytest
 
 from bcs_sync import open_files
@@ -254,6 +255,13 @@ def test_a_closed_source_frees_its_backlog_and_its_connections(api, reader):
     eventually(lambda: loop.waiting_bytes)
     reader.close()
     becomes(lambda: (loop.waiting_bytes, psutil.Process().num_fds() <= files - 2), (0, True))
+
+
+def test_a_closed_session_frees_an_answer_that_had_ended_unread(api):
+    with closing(multiplex.Session(lambda: None)) as session:
+        transfer = session.start({pycurl.URL: f"{api.url}/api/v1", pycurl.PROXY: ""})
+        eventually(lambda: transfer.has_bytes and transfer._has_ended)
+    becomes(lambda: session.waiting_bytes, 0)
 
 
 def test_a_source_that_is_polled_only_when_it_notifies_misses_nothing(api):
