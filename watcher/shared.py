@@ -46,9 +46,9 @@ class SnapshotSlots:
         return has_turn
 
     def keep(self, reader: _Reader) -> None:
+        """Its snapshot has brought something. If it had lost its slot, it counts again, even past the limit."""
         with self._lock:
-            if reader in self._heard_at:
-                self._heard_at[reader] = self._clock()
+            self._heard_at[reader] = self._clock()
 
     def release(self, reader: _Reader) -> None:
         """Also gives up a place in the line."""
@@ -67,7 +67,7 @@ class SnapshotSlots:
     def _first_in_line(self) -> list[_Reader]:
         earliest = self._clock() - _SILENCE_SECONDS
         self._heard_at = {reader: at for reader, at in self._heard_at.items() if at > earliest}
-        return list(islice(self._waiting, _SLOTS - len(self._heard_at)))
+        return list(islice(self._waiting, max(_SLOTS - len(self._heard_at), 0)))
 
 
 @dataclass

@@ -53,6 +53,17 @@ def test_only_a_silent_snapshot_loses_its_slot(slots, running, clock):
     assert (slots.take(Mock()), slots.take(Mock())) == (True, False)
 
 
+def test_snapshots_that_were_only_slow_hold_up_the_line_again(slots, running, clock):
+    clock.return_value = 1.5
+    assert slots.take(Mock())
+    for reader in running:
+        slots.keep(reader)
+    assert not slots.take(waiting := Mock())
+    for reader in running[:2]:
+        slots.release(reader)
+    assert slots.take(waiting)
+
+
 def test_the_next_in_line_is_woken_after_a_silence_without_asking_again(slots, running, clock):
     slots.take(waiting := Mock())
     slots.wake_next()
