@@ -92,9 +92,11 @@ ZERO_TIME = Time("0001-01-01T00:00:00Z")
 def decode(shape: type[_Shape], content: str | bytes) -> _Shape:
     """Raises ShapeError."""
     try:
-        return msgspec.json.decode(content, type=shape, dec_hook=_custom)
+        if shape.__struct_config__.forbid_unknown_fields:  # any other would silently drop a name in another case
+            return msgspec.json.decode(content, type=shape, dec_hook=_custom)
     except (msgspec.DecodeError, RecursionError):
-        content = orjson.dumps(_put_right(_type_info(shape), _parse(content)))
+        pass
+    content = orjson.dumps(_put_right(_type_info(shape), _parse(content)))
     return msgspec.json.decode(content, type=shape, dec_hook=_custom)
 
 

@@ -60,6 +60,16 @@ def test_a_kubernetes_pod_gets_what_upstream_loses_or_sends_wrong():
     assert (bare["bk_pod_workloadtype"], bare["bk_pod_workloadname"]) == ("Pod", bare["bk_pod_name"])
 
 
+def test_a_pods_fields_may_be_in_any_letter_case():
+    facts = facts_of_pod(b'{"Metadata": {"NAME": "web"}, "status": {"podIp": "192.0.2.1"}, "other": 1}', UTC)
+    assert (facts.name, facts.pod_ip) == ("web", "192.0.2.1")
+
+
+def test_a_stored_taskgroups_fields_may_be_in_any_letter_case():
+    facts = facts_of_stored_taskgroup(b'{"metadata": {"Name": "0.web.shop.10001.1"}, "HostIP": "192.0.2.1"}')
+    assert (facts.name, facts.host_ip) == ("0.web.shop.10001.1", "192.0.2.1")
+
+
 def test_a_kubernetes_time_is_put_in_the_configured_zone():
     case = {"kind": "Pod", "cluster": "C", "input": {"metadata": {"creationTimestamp": "2024-03-09T16:00:07Z"}}}
     pod = from_storage(case, ZoneInfo("Asia/Shanghai"))
