@@ -225,7 +225,7 @@ def _check_source(cluster: Cluster, snapshot: Snapshot, identities: IdentityChec
     assert isinstance(cluster, KubernetesCluster)  # every cluster has its keys
     finds = "its patterns match" if cluster.kind_patterns() else "its kinds include"
     found = f"; {finds} {', '.join(sorted(matched))}" if (matched := cluster.matched_kinds()) else ""
-    return f"read {len(objects):,} objects from {cluster.source}{found}" + (remark and f"; {remark}")
+    return f"read {len(objects):,} objects from {cluster.source} as a sample{found}" + (remark and f"; {remark}")
 
 
 def _check_netservice(site: Site, cluster: Cluster) -> str:

@@ -23,7 +23,7 @@ def test_init_writes_a_private_file_whose_every_example_is_valid(fleet):
 def test_check_names_each_broken_connection_and_writes_nothing(fleet):
     mesos = fleet.add_cluster()
     mesos.launch("shop", "web", 1)
-    assert "read 2 objects from zookeeper" in fleet.run("check").stdout
+    assert "read 2 objects from zookeeper as a sample" in fleet.run("check").stdout
     mesos.settings |= {"zookeeper": mesos.settings["zookeeper"] + "x", "biz_id": 99}
     fleet.storage.fault = lambda _: Response(b"", 401)
     fleet.redis.ask(b"CONFIG SET maxmemory 1gb maxmemory-policy allkeys-lru\r\n")

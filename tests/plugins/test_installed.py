@@ -115,7 +115,7 @@ def test_the_manuals_source_reaches_the_folder_and_storage(running):
 
 def test_check_tries_the_plugins_and_finds_no_setting_idle(running):
     results = {each["subject"]: each["detail"] for each in in_json(running, "check", expect=0)}
-    assert results[f"{NOTES} source"] == "read 1 objects from notes"
+    assert results[f"{NOTES} source"] == "read 1 objects from notes as a sample"
     assert results[f"{K8S} folder"] == "it answers"
     assert "settings" not in results
 
