@@ -67,6 +67,7 @@ class ClusterMemoryStore:
         self._retry_at = 0.0
         # The database takes one writer at a time. Many busy threads would each wait for it longer than they may.
         self._turn = threading.Condition()
+        self._waiting: dict[int, Collection[str]] = {}  # by thread: the clusters that it wants recalled
         self.error: Text = ""  # why `recall` last failed
 
     def last_known(self) -> Roster:
@@ -87,12 +88,15 @@ class ClusterMemoryStore:
 
     def recall(self, clusters: Collection[str] = ()) -> None:
         """Before anything relies on the roster, or on these clusters' decisions. The database may be away."""
+        self._waiting[own := threading.get_ident()] = clusters
         with self._turn:
+            if self._waiting.pop(own, None) is None:
+                return  # the thread before has done it
             try:
                 if time.monotonic() < self._retry_at:
                     ask_recorder(redis_client.connect(self._servers), clusters)
                 else:
-                    self._save(clusters)
+                    self._save_with_waiting(clusters)
                     _log_once.clear("memory")
             except DatabaseUnavailable as error:
                 self.error, self._retry_at = text_of(error), time.monotonic() + _RETRY_SECONDS
@@ -185,6 +189,16 @@ class ClusterMemoryStore:
         except DatabaseUnavailable:
             ask_recorder(redis_client.connect(self._servers), clusters)
             raise
+
+    def _save_with_waiting(self, clusters: Collection[str]) -> None:
+        """One exchange serves all threads that wait. If that fails for any cluster, each makes its own."""
+        others = self._waiting.copy()
+        with suppress(SecondDatabase):
+            if others and not self.exchange(set(clusters).union(*others.values())):
+                for thread in others:
+                    del self._waiting[thread]
+                return
+        self._save(clusters)
 
     def _save(self, clusters: Collection[str]) -> bool:
         """False if it was the recorder that did it."""

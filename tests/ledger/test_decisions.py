@@ -49,14 +49,16 @@ def test_a_pause_comes_back_with_its_time(ledger):
     assert ledger.view.target("storage").paused_at == since is not None
 
 
-def recall_at_once(ledger):
-    """As the plans of a first sync do. Each cluster has a pause to keep."""
+def recall_at_once(ledger, *, unreadable=()):
+    """As the plans of a first sync do. Each cluster has a pause to keep. Gives the store and those that raised."""
     shared, clusters = store(ledger), [f"C{number}" for number in range(16)]
     for each in clusters:
         Controls(ledger.settings.redis_servers, each, "storage").pause()
+    for each in unreadable:
+        ledger.redis.hset(f"bcs:{{{each}}}:meta", "format", 99)
     with ThreadPoolExecutor(len(clusters)) as threads:
-        list(threads.map(shared.recall, ([each] for each in clusters)))
-    return shared
+        calls = {each: threads.submit(shared.recall, [each]) for each in clusters}
+    return shared, [each for each, call in calls.items() if call.exception()]
 
 
 def test_the_plans_of_one_process_do_not_lock_each_other_out_of_the_database(ledger, monkeypatch):
@@ -65,8 +67,13 @@ def test_the_plans_of_one_process_do_not_lock_each_other_out_of_the_database(led
         insert(*arguments, **options)
 
     monkeypatch.setattr(memories, "insert", slow_insert)
-    assert recall_at_once(ledger).error == ""
-    assert len(memories.load(ledger.settings.database)[1]) == 16
+    shared, raised = recall_at_once(ledger)
+    assert (shared.error, raised, len(memories.load(ledger.settings.database)[1])) == ("", [], 16)
+
+
+def test_of_plans_that_come_together_only_the_one_with_an_unreadable_ledger_fails(ledger):
+    _, raised = recall_at_once(ledger, unreadable=["C9"])
+    assert (raised, len(memories.load(ledger.settings.database)[1])) == (["C9"], 15)
 
 
 def test_of_plans_that_come_together_only_one_waits_for_a_locked_database(ledger, monkeypatch):
@@ -76,7 +83,7 @@ def test_of_plans_that_come_together_only_one_waits_for_a_locked_database(ledger
 
     tries = []
     monkeypatch.setattr(memories, "save", locked)
-    assert (recall_at_once(ledger).error, len(tries)) == (LOCKED, 1)
+    assert (recall_at_once(ledger)[0].error, len(tries)) == (LOCKED, 1)
 
 
 def test_a_pause_that_was_ended_stays_ended(ledger):
