@@ -48,13 +48,18 @@ class Proxy:
         yield
         self._delay = 0
 
-    def stop(self):
-        async def close():
-            self._server.close()
+    def break_connections(self):
+        """New ones are still taken."""
+
+        async def abort():
             for writer in list(self._writers):
                 writer.transport.abort()
 
-        _run(close())
+        _run(abort())
+
+    def stop(self):
+        _loop().call_soon_threadsafe(self._server.close)
+        self.break_connections()
 
     async def _listen(self):
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", self.port, backlog=1024)

@@ -80,8 +80,8 @@ class TestABalancerThatChoosesForEachConnection:
 
     def test_events_that_are_read_after_the_snapshot_bring_nothing_of_the_other(self, balancer, reader_of):
         reader = reader_of(balancer.port, {"Node"}, events=True).snapshot()
-        with balancer.cut():
-            balancer.lead_to(balancer.theirs)
+        balancer.lead_to(balancer.theirs)
+        balancer.break_connections()
         assert "uid-of-theirs" in read_until_lost(reader)
 
     def test_another_that_hides_its_identity_is_not_taken_for_ours(self, balancer, reader_of, serve, theirs):
