@@ -70,7 +70,9 @@ def _claims_of(token: str) -> dict[str, Any]:
 def end_of_token(token: str, file: Path | None = None) -> float:
     """One in a `file` has none if something renews it: the kubelet, or whatever wrote it with only a day left."""
     claims = _claims_of(token)
-    if not isinstance(end := claims.get("exp"), int | float):
+    try:
+        end = float(claims["exp"])  # some issuers quote it
+    except (KeyError, TypeError, ValueError, OverflowError):
         return math.inf
     if not file:
         return end

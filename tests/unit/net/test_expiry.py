@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 
-from bcs_sync.net.expiry import expiring
+from bcs_sync.net.expiry import end_of_token, expiring
 from bcs_sync.report.expiring import expiring_in
 from bcs_sync.settings.clusters import ConfiguredCluster
 from bcs_sync.settings.whole import Settings
@@ -67,6 +67,10 @@ def test_a_token_file_of_the_settings_is_told_unless_something_renews_it(tmp_pat
 @pytest.mark.parametrize("text", ["opaque", "a.b.c", "e30.WzFd.x", "e30.eyJleHAiOiAieCJ9.x"])
 def test_a_token_that_tells_no_end_is_not_told(text):
     assert of_storage(token=text) == []
+
+
+def test_a_token_may_give_its_end_as_text():
+    assert end_of_token(token(0, exp="1900000000")) == 1_900_000_000
 
 
 def test_a_client_certificate_of_a_kubeconfig_is_told_with_its_cluster_and_file(tmp_path):
