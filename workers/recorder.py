@@ -51,7 +51,7 @@ class Recorder:
         self._lock = self._redis.lock(recorder_state.LOCK, LEASE_SECONDS + 1, blocking=False, thread_local=False)
         self._others_lock_ends: float | None = None
         self._is_refused = False
-        self._clusters: Collection[str] = ()
+        self._clusters: Collection[str] = ()  # of the last round, for the one that `close` makes
         self._unstored: list[Entry] = []  # while the database is away, in case Redis loses them too
         self._evidence_at = self._idle_evidence_at = 0.0
         self._drain_at = self._expire_at = self._probe_at = self._search_for_damage_at = 0.0
@@ -82,6 +82,7 @@ class Recorder:
             queue.put_back(self._servers, self._unstored)  # only now, since a probe may wait long
             self._memory.serve()
             self._unstored = []
+            self._clusters = clusters
             self._drain_evidence(clusters)
             has_more = self._drain(clusters) | self._expire()
             if is_probing:
@@ -153,9 +154,9 @@ class Recorder:
 
     def _drain_evidence(self, clusters: Collection[str]) -> None:
         """Each second in a small fleet. With 500 clusters it is every 25 s, since `report` reads what waits too."""
-        self._clusters = clusters
         if (now := time.monotonic()) >= self._evidence_at:
-            evidence.drain(self._servers, self.database, clusters, if_idle=(if_idle := now >= self._idle_evidence_at))
+            if_idle = now >= self._idle_evidence_at
+            evidence.drain(self._servers, self.database, clusters, if_idle=if_idle)
             self._evidence_at = now + len(clusters) / _EVIDENCE_QUEUES_PER_SECOND
             if if_idle:
                 self._idle_evidence_at = now + max(_PROBE_SECONDS, min(len(clusters) / 2, _IDLE_EVIDENCE_SECONDS))
